@@ -1,0 +1,36 @@
+/* buffer.h - a growing run of bytes, also used as an array of any one type.
+ *
+ * A zeroed buffer is empty. A failed allocation sets `failed` and makes later appends do nothing,
+ * so a series of appends needs one check, at its end. A NUL always follows the bytes.
+ */
+#pragma once
+
+#include "fs/base/macros.h"
+
+struct buffer {
+	char *data; /* NULL until the first append */
+	size_t size;
+	size_t capacity;
+	bool failed;
+};
+
+/* Makes room for `extra` more bytes. These three return false once the buffer has failed. */
+bool buffer_reserve(struct buffer *buffer, size_t extra);
+bool buffer_append(struct buffer *buffer, const void *bytes, size_t size);
+bool buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
+
+/* Drops the first `size` bytes. */
+void buffer_consume(struct buffer *buffer, size_t size);
+
+/* The bytes as a string, valid until the next change; "" if there are none. */
+const char *buffer_text(const struct buffer *buffer);
+
+/* Hands the bytes over as a string to free(), or NULL after a failure. Empties the buffer. */
+char *buffer_take(struct buffer *buffer);
+
+/* Empties the buffer and forgets a failure. */
+void buffer_free(struct buffer *buffer);
+
+#define AUTO_BUFFER CLEANUP(buffer_free)
+#define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
+#define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))

@@ -1,0 +1,44 @@
+#include "fs/base/io.h"
+
+#include <fcntl.h>
+#include <poll.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/units.h"
+
+int io_write_all(int fd, const void *bytes, size_t size)
+{
+	for (const char *next = bytes; size > 0;) {
+		ssize_t written = write(fd, next, size);
+		if (written >= 0) {
+			next += written;
+			size -= (size_t)written;
+		} else if (errno == EAGAIN) {
+			poll(&(struct pollfd){ .fd = fd, .events = POLLOUT }, 1, -1);
+		} else if (errno != EINTR) {
+			return -errno;
+		}
+	}
+	return 0;
+}
+
+int io_read_file(int dir_fd, const char *path, size_t limit, struct buffer *out, struct error *err)
+{
+	AUTO_CLOSE int fd = openat(dir_fd, path, O_RDONLY | O_CLOEXEC | O_NOCTTY);
+	if (fd < 0)
+		return error_set(err, errno, "open '%s'", path);
+
+	for (size_t total = 0; total <= limit;) {
+		char block[16384];
+		ssize_t got = TEMP_FAILURE_RETRY(read(fd, block, sizeof(block)));
+		if (got < 0)
+			return error_set(err, errno, "read '%s'", path);
+		if (!buffer_append(out, block, (size_t)got))
+			return error_oom(err);
+		if (got == 0)
+			return 0;
+		total += (size_t)got;
+	}
+	return error_say(err, EFBIG, "'%s' is larger than the limit of %s", path,
+	                 size_format(limit).text);
+}

@@ -1,0 +1,12 @@
+/* io.h - whole reads and writes on blocking descriptors. */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
+
+/* Returns 0 or a negative errno. Also waits on a descriptor that someone made non-blocking. */
+MUST_CHECK int io_write_all(int fd, const void *bytes, size_t size);
+
+/* Appends the file at `path` (relative to dir_fd) to `out`. -EFBIG past `limit` bytes. */
+MUST_CHECK int io_read_file(int dir_fd, const char *path, size_t limit, struct buffer *out,
+                            struct error *err);

@@ -1,0 +1,34 @@
+/* map.h - a hash table whose links live inside its items.
+ *
+ * The map knows only hashes: the caller compares keys, owns the items and does the locking.
+ * A zeroed map is empty. Adding never fails; without memory to grow, chains just get longer.
+ * An integer key is its own hash. Hash a key that a job chooses with a secret seed.
+ */
+#pragma once
+
+#include "fs/base/macros.h"
+
+struct map_link {
+	struct map_link *next;
+	uint64_t hash;
+};
+
+struct map {
+	struct map_link **buckets; /* NULL while `only` serves as the one bucket */
+	struct map_link *only;
+	unsigned bits;
+	size_t count;
+};
+
+void map_add(struct map *map, struct map_link *link, uint64_t hash);
+void map_remove(struct map *map, struct map_link *link);
+
+/* The first item with this hash, and the next one with the same; NULL when there is none. */
+struct map_link *map_find(const struct map *map, uint64_t hash);
+struct map_link *map_find_next(const struct map_link *link);
+
+/* Walks all items: pass NULL for the first. Fetch the next before removing the current one. */
+struct map_link *map_walk(const struct map *map, const struct map_link *after);
+
+/* Empties the map, without touching its items. */
+void map_free(struct map *map);

@@ -1,0 +1,12 @@
+base = declare_dependency(
+  link_with: static_library('base',
+    files(
+      'buffer.c', 'clock.c', 'error.c', 'io.c', 'lock.c', 'log.c', 'map.c', 'path.c', 'text.c',
+      'units.c', 'wire.c',
+    ),
+    include_directories: root,
+    dependencies: [jansson, threads],
+  ),
+  include_directories: root,
+  dependencies: [jansson, threads],
+)

@@ -1,0 +1,56 @@
+#include "fs/base/path.h"
+
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+
+bool path_within(const char *path, const char *dir)
+{
+	size_t size = strcmp(dir, "/") == 0 ? 0 : strlen(dir);
+	return strncmp(path, dir, size) == 0 && (path[size] == '/' || path[size] == '\0');
+}
+
+int path_make_directories(const char *path, unsigned mode, struct error *err)
+{
+	AUTO_FREE char *prefix = strdup(path);
+	if (!prefix)
+		return error_oom(err);
+	for (char *end = prefix; *end;) {
+		end += strspn(end, "/");
+		end += strcspn(end, "/");
+		bool last = end[strspn(end, "/")] == '\0';
+		char held = *end;
+		*end = '\0';
+		if (mkdir(prefix, last ? mode : 0755) < 0 && errno != EEXIST)
+			return error_set(err, errno, "make directory '%s'", prefix);
+		*end = held;
+	}
+	return 0;
+}
+
+int path_of_program(const char *name, char **out_path, struct error *err)
+{
+	AUTO_FREE char *self = realpath("/proc/self/exe", NULL);
+	if (!self)
+		return error_set(err, errno, "find this program through /proc/self/exe");
+	char *path;
+	if (asprintf(&path, "%s/%s", dirname(self), name) < 0)
+		return error_oom(err);
+	*out_path = path;
+	return 0;
+}
+
+int id_check(const char *what, const char *id, struct error *err)
+{
+	static const char allowed[] =
+		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789._-";
+	size_t size = strlen(id);
+	if (size >= 1 && size <= ID_MAX && strspn(id, allowed) == size && !strchr("._-", id[0]))
+		return 0;
+	return error_say(err, EINVAL,
+	                 "'%.100s' is not a valid %s: use 1 to %d letters, digits, '.', '_' or "
+	                 "'-', starting with a letter or a digit",
+	                 id, what, ID_MAX);
+}

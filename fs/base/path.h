@@ -1,0 +1,21 @@
+/* path.h - questions about paths and names. */
+#pragma once
+
+#include "fs/base/error.h"
+
+enum {
+	ID_MAX = 64
+};
+
+/* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
+bool path_within(const char *path, const char *dir);
+
+/* As `mkdir -p`: missing parents get mode 0755 and the last directory `mode`, less the umask. */
+MUST_CHECK int path_make_directories(const char *path, unsigned mode, struct error *err);
+
+/* The path of another of our programs, which lies beside the running one. The caller frees it. */
+MUST_CHECK int path_of_program(const char *name, char **out_path, struct error *err);
+
+/* Checks [A-Za-z0-9][A-Za-z0-9._-]{0,63}, which is safe as a file name and in a URL.
+ * `what` names the thing in the error, such as "job id". */
+MUST_CHECK int id_check(const char *what, const char *id, struct error *err);

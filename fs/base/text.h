@@ -1,0 +1,20 @@
+/* text.h - showing bytes that a user or a job chose, whatever the locale.
+ *
+ * Each function appends to `out` and returns buffer_text(out).
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+
+/* Keeps printable UTF-8. Control characters, those that reorder text, and bytes that aren't
+ * UTF-8 become \n, \t or \xNN, so the result is one line that does nothing to a terminal. */
+const char *text_for_terminal(struct buffer *out, const char *bytes);
+
+/* Valid UTF-8, for JSON and SQL: each byte that isn't becomes U+FFFD. */
+const char *text_as_utf8(struct buffer *out, const char *bytes);
+
+/* Two lowercase digits a byte. */
+const char *text_hex(struct buffer *out, const void *bytes, size_t size);
+
+/* Undoes text_hex(). Check for NULL, which says that `hex` is something else. */
+const char *text_unhex(struct buffer *out, const char *hex);

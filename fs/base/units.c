@@ -1,0 +1,164 @@
+#include "fs/base/units.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/clock.h"
+
+#define MINUTE (60 * SECOND)
+#define HOUR (60 * MINUTE)
+#define DAY (24 * HOUR)
+#define TIB (1024 * GIB)
+
+struct unit {
+	const char *name;
+	uint64_t worth;
+};
+
+struct quantity {
+	const char *noun;
+	const char *examples;
+	uint64_t most;
+	bool whole;
+	struct unit units[16];
+};
+
+static const struct quantity counts = { "count", "1000", INT64_MAX, true, { { "", 1 } } };
+
+static const struct quantity sizes = {
+	"size",
+	"1048576, 512K, 1MiB or 50MB",
+	INT64_MAX,
+	false,
+	{
+		{ "", 1 },
+		{ "B", 1 },
+		{ "K", KIB },
+		{ "KiB", KIB },
+		{ "KB", 1000 },
+		{ "M", MIB },
+		{ "MiB", MIB },
+		{ "MB", 1000000 },
+		{ "G", GIB },
+		{ "GiB", GIB },
+		{ "GB", 1000000000 },
+		{ "T", TIB },
+		{ "TiB", TIB },
+		{ "TB", 1000000000000 },
+	},
+};
+
+static const struct quantity durations = {
+	"duration",
+	"90, 90s, 5m, 2h or 30d",
+	36525 * DAY,
+	false,
+	{ { "", SECOND },
+	  { "ms", MILLISECOND },
+	  { "s", SECOND },
+	  { "m", MINUTE },
+	  { "h", HOUR },
+	  { "d", DAY } },
+};
+
+static const struct unit *find_unit(const struct quantity *kind, const char *name)
+{
+	for (const struct unit *unit = kind->units; unit->name; unit++)
+		if (strcasecmp(unit->name, name) == 0)
+			return unit;
+	return NULL;
+}
+
+static int parse(const struct quantity *kind, const char *text, uint64_t *out, struct error *err)
+{
+	enum {
+		DIGITS_MAX = 24
+	}; /* times the largest unit, still within 128 bits */
+	size_t whole = strspn(text, "0123456789");
+	size_t fraction =
+		text[whole] == '.' && !kind->whole ? strspn(text + whole + 1, "0123456789") : 0;
+	const char *end = text + whole + (fraction ? fraction + 1 : 0);
+	const struct unit *unit = find_unit(kind, end + strspn(end, " "));
+	if (whole == 0 || !unit)
+		return error_say(err, EINVAL, "'%.60s' is not a %s such as %s", text, kind->noun,
+		                 kind->examples);
+
+	unsigned __int128 value = 0;
+	for (const char *digit = text; digit < end; digit++)
+		if (*digit != '.')
+			value = value * 10 + (unsigned)(*digit - '0');
+	value *= unit->worth;
+	for (size_t i = 0; i < fraction; i++)
+		value /= 10;
+	if (whole + fraction > DIGITS_MAX || value > kind->most)
+		return error_say(err, ERANGE, "'%.60s' is too large a %s", text, kind->noun);
+	*out = (uint64_t)value;
+	return 0;
+}
+
+int count_parse(const char *text, uint64_t *out_count, struct error *err)
+{
+	return parse(&counts, text, out_count, err);
+}
+
+int size_parse(const char *text, uint64_t *out_bytes, struct error *err)
+{
+	return parse(&sizes, text, out_bytes, err);
+}
+
+int duration_parse(const char *text, int64_t *out_nanoseconds, struct error *err)
+{
+	uint64_t value;
+	int rc = parse(&durations, text, &value, err);
+	if (rc == 0)
+		*out_nanoseconds = (int64_t)value;
+	return rc;
+}
+
+/* In the largest of `units` that fits, with one decimal unless that is zero. */
+static struct short_text format(uint64_t value, const struct unit *units, size_t count)
+{
+	const struct unit *unit = &units[count - 1];
+	while (unit > units && value < unit->worth)
+		unit--;
+	uint64_t tenths =
+		(uint64_t)(((unsigned __int128)value * 10 + unit->worth / 2) / unit->worth);
+
+	struct short_text out;
+	if (tenths % 10 == 0)
+		(void)snprintf(out.text, sizeof(out.text), "%" PRIu64 "%s", tenths / 10,
+		               unit->name);
+	else
+		(void)snprintf(out.text, sizeof(out.text), "%.1f%s", (double)tenths / 10,
+		               unit->name);
+	return out;
+}
+
+struct short_text size_format(uint64_t bytes)
+{
+	static const struct unit units[] = {
+		{ " B", 1 }, { " KiB", KIB }, { " MiB", MIB }, { " GiB", GIB }, { " TiB", TIB },
+	};
+	return format(bytes, units, ARRAY_SIZE(units));
+}
+
+struct short_text duration_format(int64_t nanoseconds)
+{
+	static const struct unit units[] = {
+		{ "ms", MILLISECOND }, { "s", SECOND }, { "m", MINUTE },
+		{ "h", HOUR },         { "d", DAY },
+	};
+	return format((uint64_t)MAX(nanoseconds, 0), units, ARRAY_SIZE(units));
+}
+
+struct short_text time_format(int64_t wall_nanoseconds)
+{
+	struct timespec time = clock_timespec(wall_nanoseconds);
+	struct tm parts;
+	struct short_text out;
+	size_t used = strftime(out.text, sizeof(out.text), "%FT%T", gmtime_r(&time.tv_sec, &parts));
+	(void)snprintf(out.text + used, sizeof(out.text) - used, ".%03dZ",
+	               (int)(time.tv_nsec / MILLISECOND));
+	return out;
+}

@@ -1,0 +1,22 @@
+/* units.h - counts, sizes, durations and times as people write and read them. */
+#pragma once
+
+#include "fs/base/error.h"
+
+/* A whole decimal number up to INT64_MAX. */
+MUST_CHECK int count_parse(const char *text, uint64_t *out_count, struct error *err);
+
+/* 1048576, 512K, 1.5MiB, "50 MB", in any letter case. K and KiB are 1024, KB is 1000. */
+MUST_CHECK int size_parse(const char *text, uint64_t *out_bytes, struct error *err);
+
+/* 90 (seconds), 500ms, 1.5s, 5m, 2h, 30d, in any letter case, up to 100 years. */
+MUST_CHECK int duration_parse(const char *text, int64_t *out_nanoseconds, struct error *err);
+
+/* Returned by value, to be used within one expression: size_format(n).text */
+struct short_text {
+	char text[40];
+};
+
+struct short_text size_format(uint64_t bytes);           /* 1.5 MiB */
+struct short_text duration_format(int64_t nanoseconds);  /* 2.5s */
+struct short_text time_format(int64_t wall_nanoseconds); /* 2031-01-05T09:30:00.250Z */

@@ -1,0 +1,40 @@
+project('jobfs', 'c',
+  version: '0.1.0',
+  meson_version: '>= 1.0',
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+)
+
+cc = meson.get_compiler('c')
+add_project_arguments(
+  '-D_GNU_SOURCE',
+  '-D_FILE_OFFSET_BITS=64',
+  '-DJOBFS_VERSION="@0@"'.format(meson.project_version()),
+  cc.get_supported_arguments(
+    '-fstack-protector-strong', '-Wshadow', '-Wformat=2', '-Wvla', '-Wmissing-prototypes',
+    '-Wstrict-prototypes', '-Wno-missing-field-initializers', '-Wno-unused-parameter',
+  ),
+  language: 'c',
+)
+add_project_link_arguments('-Wl,-z,relro,-z,now', language: 'c')
+
+root = include_directories('.')
+threads = dependency('threads')
+jansson = dependency('jansson')
+crypto = dependency('libcrypto')
+
+# Each folder may use only those above it.
+subdir('fs/base')
+subdir('fs/store')
+subdir('fs/tree')
+subdir('fs/artifact')
+subdir('fs/mount')
+subdir('policies')
+subdir('runner/policy')
+subdir('runner/sandbox')
+subdir('runner/job')
+subdir('tools/jobfs')
+subdir('tools/jobfsd')
+
+# The programs are declared here so that they lie side by side, as they do once installed.
+
+subdir('tests/unit')

@@ -1,0 +1,29 @@
+/* settings.h - config.yaml in the store, read once when the daemon starts.
+ *
+ * Ownership: settings_load() fills your struct and settings_free() releases what it holds.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "runner/policy/policy.h"
+
+#define NO_GROUP ((gid_t)-1)
+
+struct settings {
+	char *mount_path;              /* absolute; NULL for the default */
+	gid_t control_group;           /* or NO_GROUP */
+	struct policy *default_policy; /* never NULL: the built-in one if none is named */
+
+	/* Ceilings on what a policy or a flag may ask for; INT64_MAX for none. */
+	uint64_t max_bytes, max_file_bytes, max_files;
+
+	uint64_t store_bytes; /* INT64_MAX for the whole disk */
+	uint64_t log_bytes;   /* of each stream of a job */
+	uint64_t jobs;        /* running at once */
+};
+
+/* A store without config.yaml gives the defaults. Errors read "path:line:column: what is wrong". */
+MUST_CHECK int settings_load(const char *store_path, struct settings *out_settings,
+                             struct error *err);
+void settings_free(struct settings *settings);
