@@ -1,0 +1,254 @@
+#include "runner/policy/policy.h"
+
+#include <inttypes.h>
+#include <openssl/sha.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/text.h"
+#include "fs/base/units.h"
+#include "fs/base/wire.h"
+#include "policies/builtin.h"
+#include "runner/policy/schema.h"
+
+enum {
+	PATHS_MAX = 256,   /* read_only and read_write together */
+	SANDBOX_ID = 1000, /* the user and the group named `sandbox` */
+};
+
+/* A policy while it is read. Its lists are NULL until the file or the defaults give them. */
+struct draft {
+	struct policy policy;
+	const struct policy *defaults;
+};
+
+static size_t count_paths(char *const *paths)
+{
+	size_t count = 0;
+	while (paths && paths[count])
+		count++;
+	return count;
+}
+
+static int compare_paths(const void *a, const void *b)
+{
+	return strcmp(*(char *const *)a, *(char *const *)b);
+}
+
+/* Sorted and without repeats, so that the hash doesn't follow the order in the file. */
+static void sort_paths(char **paths)
+{
+	size_t count = count_paths(paths), kept = 0;
+	qsort(paths, count, sizeof(*paths), compare_paths);
+	for (size_t i = 0; i < count; i++) {
+		if (kept > 0 && strcmp(paths[kept - 1], paths[i]) == 0)
+			free(paths[i]);
+		else
+			paths[kept++] = paths[i];
+	}
+	paths[kept] = NULL;
+}
+
+static bool settle_list(char ***paths, char *const *inherited)
+{
+	if (*paths) {
+		sort_paths(*paths);
+		return true;
+	}
+	size_t count = count_paths(inherited);
+	*paths = calloc(count + 1, sizeof(char *));
+	bool copied = *paths != NULL;
+	for (size_t i = 0; copied && i < count; i++)
+		copied = ((*paths)[i] = strdup(inherited[i])) != NULL;
+	return copied;
+}
+
+static int settle_paths(struct draft *draft, struct error *err)
+{
+	struct policy *policy = &draft->policy;
+	if (!settle_list(&policy->read_only, draft->defaults->read_only) ||
+	    !settle_list(&policy->read_write, draft->defaults->read_write))
+		return error_oom(err);
+
+	size_t readable = count_paths(policy->read_only);
+	if (readable + count_paths(policy->read_write) > PATHS_MAX)
+		return error_say(err, EINVAL, "more paths than the limit of %d", PATHS_MAX);
+	for (char **path = policy->read_write; *path; path++)
+		if (bsearch(path, policy->read_only, readable, sizeof(*path), compare_paths))
+			return error_say(err, EINVAL, "'%.200s' is both read_only and read_write",
+			                 *path);
+	return 0;
+}
+
+static int finish_filesystem(void *target, struct error *err)
+{
+	struct draft *draft = target;
+	draft->policy.default_paths = false;
+	return settle_paths(draft, err);
+}
+
+static int parse_version(const char *text, void *field, struct error *err)
+{
+	if (strcmp(text, "1") != 0)
+		return error_say(err, EINVAL, "'%.60s' is not supported: it must be 1", text);
+	return 0;
+}
+
+static int parse_writable_path(const char *text, void *field, struct error *err)
+{
+	int rc = schema_path(text, field, err);
+	if (rc == 0 && strcmp(*(char **)field, "/") == 0)
+		return error_say(err, EINVAL, "'/' may not be writable");
+	return rc;
+}
+
+static int parse_compatibility(const char *text, void *field, struct error *err)
+{
+	bool best_effort = strcasecmp(text, "best_effort") == 0;
+	if (!best_effort && strcasecmp(text, "hard_requirement") != 0)
+		return error_say(err, EINVAL, "'%.60s' is neither hard_requirement nor best_effort",
+		                 text);
+	*(bool *)field = best_effort;
+	return 0;
+}
+
+static int parse_identity(const char *text, void *field, struct error *err)
+{
+	uint64_t id = SANDBOX_ID;
+	if (strcasecmp(text, "sandbox") != 0 &&
+	    (count_parse(text, &id, NULL) < 0 || id == 0 || id >= UINT32_MAX))
+		return error_say(
+			err, EINVAL,
+			"'%.60s' is not allowed: use sandbox or a number from 1 to %" PRIu32
+			", never root",
+			text, UINT32_MAX - 1);
+	*(uint32_t *)field = (uint32_t)id;
+	return 0;
+}
+
+#define FIELD(name) offsetof(struct draft, policy.name)
+#define NOT_ENFORCED "not supported by this version, which can't enforce it"
+#define NO_NETWORK "not supported by this version, whose sandboxes have no network"
+
+static const struct schema_key filesystem_keys[] = {
+	{ "read_only", FIELD(read_only), .parse_item = schema_path },
+	{ "read_write", FIELD(read_write), .parse_item = parse_writable_path },
+	{ "include_workdir", FIELD(include_workdir), .parse = schema_bool },
+	{ 0 },
+};
+
+static const struct schema_key landlock_keys[] = {
+	{ "compatibility", FIELD(best_effort), .parse = parse_compatibility },
+	{ 0 },
+};
+
+static const struct schema_key process_keys[] = {
+	{ "run_as_user", FIELD(uid), .parse = parse_identity },
+	{ "run_as_group", FIELD(gid), .parse = parse_identity },
+	{ 0 },
+};
+
+static const struct schema_key artifacts_keys[] = {
+	{ "max_bytes", FIELD(max_bytes), .parse = schema_size },
+	{ "max_file_bytes", FIELD(max_file_bytes), .parse = schema_size },
+	{ "max_files", FIELD(max_files), .parse = schema_count },
+	{ "allow_extensions", .unsupported = NOT_ENFORCED },
+	{ 0 },
+};
+
+static const struct schema_key limits_keys[] = {
+	{ "scratch", FIELD(scratch_bytes), .parse = schema_size },
+	{ "timeout", FIELD(timeout), .parse = schema_duration },
+	{ "memory", .unsupported = NOT_ENFORCED },
+	{ "cpus", .unsupported = NOT_ENFORCED },
+	{ "pids", .unsupported = NOT_ENFORCED },
+	{ "idle_timeout", .unsupported = NOT_ENFORCED },
+	{ 0 },
+};
+
+static const struct schema_key policy_keys[] = {
+	{ "version", .required = true, .parse = parse_version },
+	{ "filesystem_policy", .keys = filesystem_keys, .finish = finish_filesystem },
+	{ "landlock", .keys = landlock_keys },
+	{ "process", .keys = process_keys },
+	{ "artifacts", .keys = artifacts_keys },
+	{ "limits", .keys = limits_keys },
+	{ "network_policies", .unsupported = NO_NETWORK },
+	{ "network_middlewares", .unsupported = NO_NETWORK },
+	{ 0 },
+};
+
+/* Each path goes with its length, so that no path can pass for two. */
+static void describe_paths(struct buffer *out, const char *label, char *const *paths)
+{
+	for (; *paths; paths++)
+		buffer_printf(out, "%s %zu %s\n", label, strlen(*paths), *paths);
+}
+
+/* Hashes are kept with jobs. A new field adds its line only where it is set, to keep them valid. */
+static int compute_hash(struct policy *policy, struct error *err)
+{
+	AUTO_BUFFER struct buffer values = { 0 };
+	describe_paths(&values, "read_only", policy->read_only);
+	describe_paths(&values, "read_write", policy->read_write);
+	buffer_printf(&values, "include_workdir %d\nbest_effort %d\n", policy->include_workdir,
+	              policy->best_effort);
+	buffer_printf(&values, "uid %" PRIu32 "\ngid %" PRIu32 "\n", policy->uid, policy->gid);
+	buffer_printf(&values,
+	              "max_bytes %" PRIu64 "\nmax_file_bytes %" PRIu64 "\nmax_files %" PRIu64 "\n",
+	              policy->max_bytes, policy->max_file_bytes, policy->max_files);
+	buffer_printf(&values, "scratch %" PRIu64 "\ntimeout %" PRId64 "\n", policy->scratch_bytes,
+	              policy->timeout);
+
+	unsigned char digest[SHA256_DIGEST_LENGTH];
+	if (values.failed || !SHA256((unsigned char *)values.data, values.size, digest))
+		return error_oom(err);
+	AUTO_BUFFER struct buffer hex = { 0 };
+	(void)snprintf(policy->hash, sizeof(policy->hash), "%s",
+	               text_hex(&hex, digest, sizeof(digest)));
+	return hex.failed ? error_oom(err) : 0;
+}
+
+int policy_parse(const char *name, const char *text, size_t size, const struct policy *defaults,
+                 struct policy **out_policy, struct error *err)
+{
+	struct policy *policy = malloc(sizeof(*policy));
+	if (!policy)
+		return error_oom(err);
+	struct draft draft = { *defaults, defaults };
+	draft.policy.read_only = draft.policy.read_write = NULL;
+	draft.policy.default_paths = true;
+
+	int rc = schema_read(name, text, size, policy_keys, &draft, err);
+	if (rc == 0 && draft.policy.default_paths)
+		rc = settle_paths(&draft, err);
+	if (rc == 0)
+		rc = compute_hash(&draft.policy, err);
+	*policy = draft.policy;
+	if (rc < 0)
+		policy_free(policy);
+	else
+		*out_policy = policy;
+	return rc;
+}
+
+int policy_builtin(const char *name, struct policy **out_policy, struct error *err)
+{
+	static const struct policy unlimited = { .max_file_bytes = INT64_MAX };
+	if (strcmp(name, "default") != 0 && strcmp(name, "default.yaml") != 0)
+		return error_say(
+			err, ENOENT,
+			"there is no policy '%.200s': name a file, or a built-in policy (default)",
+			name);
+	return policy_parse("default.yaml", DEFAULT_POLICY_YAML, strlen(DEFAULT_POLICY_YAML),
+	                    &unlimited, out_policy, err);
+}
+
+void policy_free(struct policy *policy)
+{
+	if (!policy)
+		return;
+	wire_vector_free(policy->read_only);
+	wire_vector_free(policy->read_write);
+	free(policy);
+}

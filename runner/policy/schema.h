@@ -1,0 +1,46 @@
+/* schema.h - reads a YAML file into a struct, as a table of its keys directs.
+ *
+ * Whatever the table doesn't list is an error, "name:line:column: key: what is wrong". Only what
+ * it lists is visited, so an alias can't make the work larger than the table allows.
+ *
+ * Ownership: strings and lists that were stored in the target are the caller's, after a failure
+ * too. Locking:   none is needed.
+ */
+#pragma once
+
+#include "fs/base/error.h"
+
+#define SCHEMA_BYTES_MAX MIB
+enum {
+	SCHEMA_VALUE_MAX = 4095, /* bytes of one value: the longest path */
+	SCHEMA_LIST_MAX = 256,   /* items of one list */
+};
+
+/* Checks one value and stores it. The reader adds the place to the error. */
+typedef int schema_parser(const char *text, void *field, struct error *err);
+
+/* A row sets one of `parse`, `parse_item`, `keys` and `unsupported`. An empty row ends a table. */
+struct schema_key {
+	const char *name;
+	size_t offset; /* of the field, from the start of the whole target */
+	bool required;
+
+	schema_parser *parse;          /* a single value */
+	schema_parser *parse_item;     /* a list: the field is a NULL-terminated char **, and this
+	                                  fills one char * of it */
+	const struct schema_key *keys; /* a section */
+	const char *unsupported;       /* why the key is refused, unless it is empty */
+
+	/* For a section that is present: runs after its keys, for rules that span several. */
+	int (*finish)(void *target, struct error *err);
+};
+
+/* Leaves alone the fields of keys that the text doesn't have. */
+MUST_CHECK int schema_read(const char *name, const char *text, size_t size,
+                           const struct schema_key *keys, void *target, struct error *err);
+
+schema_parser schema_bool;     /* bool */
+schema_parser schema_count;    /* uint64_t, more than 0 */
+schema_parser schema_size;     /* uint64_t, more than 0 */
+schema_parser schema_duration; /* int64_t nanoseconds */
+schema_parser schema_path;     /* char *: absolute, with no ".", "..", "//" or trailing "/" */

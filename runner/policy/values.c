@@ -1,0 +1,57 @@
+/* values.c - the kinds of value that schema.h offers to every table. */
+#include <string.h>
+
+#include "fs/base/buffer.h"
+#include "fs/base/units.h"
+#include "runner/policy/schema.h"
+
+int schema_bool(const char *text, void *field, struct error *err)
+{
+	bool value = strcasecmp(text, "true") == 0;
+	if (!value && strcasecmp(text, "false") != 0)
+		return error_say(err, EINVAL, "'%.60s' is neither true nor false", text);
+	*(bool *)field = value;
+	return 0;
+}
+
+/* Zero means "no limit" in some programs and "nothing" in others, so it is not guessed at. */
+static int check_positive(int rc, const uint64_t *value, struct error *err)
+{
+	return rc == 0 && *value == 0 ? error_say(err, ERANGE, "must be more than 0") : rc;
+}
+
+int schema_count(const char *text, void *field, struct error *err)
+{
+	return check_positive(count_parse(text, field, err), field, err);
+}
+
+int schema_size(const char *text, void *field, struct error *err)
+{
+	return check_positive(size_parse(text, field, err), field, err);
+}
+
+int schema_duration(const char *text, void *field, struct error *err)
+{
+	return duration_parse(text, field, err);
+}
+
+int schema_path(const char *text, void *field, struct error *err)
+{
+	if (*text != '/')
+		return error_say(err, EINVAL, "'%.200s' is not an absolute path", text);
+
+	AUTO_BUFFER struct buffer path = { 0 };
+	for (const char *name = text; *(name += strspn(name, "/"));) {
+		size_t size = strcspn(name, "/");
+		if (size == 2 && strncmp(name, "..", 2) == 0)
+			return error_say(err, EINVAL, "'%.200s' may not contain '..'", text);
+		if (size != 1 || *name != '.')
+			buffer_printf(&path, "/%.*s", (int)size, name);
+		name += size;
+	}
+	if (path.size == 0)
+		buffer_append(&path, "/", 1);
+	char **out_path = field;
+	*out_path = buffer_take(&path);
+	return *out_path ? 0 : error_oom(err);
+}
