@@ -2,6 +2,10 @@
 
 #include <string.h>
 
+/* It comes with text pasted from a web page, and YAML takes it for a letter. */
+#define NO_BREAK_SPACE "\xc2\xa0"
+#define NO_BREAK_SPACE_ADVICE "a no-break space (U+00A0) is here: type a plain space"
+
 struct census {
 	size_t depth, nodes;
 };
@@ -22,6 +26,11 @@ static int count_token(struct census *census, const yaml_token_t *token, struct 
 		census->depth -= census->depth > 0;
 		break;
 	case YAML_SCALAR_TOKEN:
+		if (token->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
+		    strstr((const char *)token->data.scalar.value, NO_BREAK_SPACE))
+			return error_say(err, EINVAL, NO_BREAK_SPACE_ADVICE);
+		census->nodes++;
+		break;
 	case YAML_ALIAS_TOKEN:
 	case YAML_ANCHOR_TOKEN:
 		census->nodes++;
@@ -81,11 +90,21 @@ static int explain(const yaml_parser_t *parser, const char *name, const char *te
 		yaml_mark_t mark = mark_at(text, MIN(parser->problem_offset, size));
 		return document_refuse(err, name, mark, "not UTF-8 text: %s", parser->problem);
 	}
-	/* libyaml calls this one "a character that cannot start any token". */
-	if (parser->error == YAML_SCANNER_ERROR && parser->unread > 0 &&
-	    *parser->buffer.pointer == '\t')
+	/* libyaml says only that "a character cannot start any token". */
+	int next = parser->error == YAML_SCANNER_ERROR && parser->unread > 0
+	                   ? *parser->buffer.pointer
+	                   : 0;
+	if (next == '\t')
 		return document_refuse(err, name, parser->problem_mark,
 		                       "YAML allows no tab here: indent with spaces");
+	if (next == '`' || next == '@')
+		return document_refuse(err, name, parser->problem_mark,
+		                       "YAML allows no '%c' here: remove it, or quote the value",
+		                       next);
+	const char *space = memmem(text, size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
+	yaml_mark_t space_mark = mark_at(text, space ? (size_t)(space - text) : 0);
+	if (space && parser->context && space_mark.line == parser->context_mark.line)
+		return document_refuse(err, name, space_mark, NO_BREAK_SPACE_ADVICE);
 	if (parser->context)
 		return document_refuse(err, name, parser->problem_mark, "%s (%s at line %zu)",
 		                       parser->problem, parser->context,
