@@ -36,5 +36,6 @@ subdir('tools/jobfs')
 subdir('tools/jobfsd')
 
 # The programs are declared here so that they lie side by side, as they do once installed.
+executable('jobfs', client_sources, dependencies: base, install: true)
 
 subdir('tests/unit')

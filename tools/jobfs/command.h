@@ -1,0 +1,54 @@
+/* command.h - the commands of jobfs and their options, as rows that parsing and help both read. */
+#pragma once
+
+#include "fs/base/wire.h"
+
+enum {
+	EXIT_USAGE = 2,
+	EXIT_JOBFS_FAILED = 125, /* of a command that otherwise exits as its job does */
+};
+
+/* A parsed command line. Its strings point into argv. */
+struct invocation {
+	const char *store; /* NULL unless --store was given */
+	bool help, version, json, quiet;
+	json_t *request; /* what options have added to the request for the daemon */
+	char **operands; /* NULL-terminated */
+};
+
+/* An empty row ends a table. A row with only a name is refused as not supported. */
+struct option_spec {
+	const char *name;  /* "--timeout" */
+	const char *value; /* its placeholder in the help; NULL if it takes none */
+	const char *help;
+	int (*apply)(struct invocation *call, const char *key, const char *value,
+	             struct error *err);
+	const char *key;   /* for `apply`: what it sets in the request */
+	const char *alias; /* "-q" */
+};
+
+struct command {
+	const char *name;
+	const char *operands; /* for the help */
+	const char *summary;
+	const struct option_spec *options; /* may be NULL */
+	size_t least, most;                /* operands */
+	bool reports;                      /* takes --json */
+	bool names_job;                    /* its first operand is a job's id */
+	bool wraps_command; /* options end at the first operand, and failures exit with 125 */
+
+	/* Returns the exit status, or a negative errno for main() to report. */
+	int (*run)(const struct invocation *call, struct error *err);
+};
+
+extern const struct command command_run, command_ls, command_show, command_cat, command_logs,
+	command_mount, command_status, command_stop, command_doctor;
+
+/* Reads the options before the command's name. The operands are that name and all after it. */
+MUST_CHECK int options_parse_global(char **args, struct invocation *call, struct error *err);
+
+/* Reads what follows the name, moving the operands to the front of `args`. */
+MUST_CHECK int options_parse(const struct command *command, char **args, struct invocation *call,
+                             struct error *err);
+
+void options_print_help(const struct command *command);

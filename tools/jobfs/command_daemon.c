@@ -1,0 +1,155 @@
+/* command_daemon.c - the commands about the daemon itself: mount, status, stop and doctor. */
+#include "fs/base/cleanup.h"
+#include "fs/base/path.h"
+#include "fs/base/text.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/fields.h"
+#include "tools/jobfs/output.h"
+#include "tools/jobfs/reach.h"
+#include "tools/jobfs/request.h"
+
+static void field_bytes(struct buffer *out, const json_t *value, const json_t *record)
+{
+	AUTO_FREE char *bytes = wire_to_bytes(value);
+	text_for_terminal(out, bytes ?: "");
+}
+
+static const struct field status_fields[] = {
+	{ "store", "store", field_bytes },
+	{ "mount", "mount", field_bytes },
+	{ "pid", "pid", field_plain },
+	{ "version", "version", field_plain },
+	{ "store format", "format", field_plain },
+	{ "started", "started_at", field_time },
+	{ "jobs", "jobs", field_plain },
+	{ "running jobs", "running_jobs", field_plain },
+	{ "store size", "store_bytes", field_size },
+	{ "store error", "store_error", field_plain },
+	{ 0 },
+};
+
+/* Its paths come as bytes, and readers of JSON expect text. */
+static int print_result(json_t *result, struct error *err)
+{
+	static const char *const paths[] = { "mount", "store" };
+	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {
+		const json_t *value = json_object_get(result, paths[i]);
+		if (!json_is_string(value))
+			continue;
+		AUTO_FREE char *bytes = wire_to_bytes(value);
+		AUTO_BUFFER struct buffer text = { 0 };
+		if (!bytes || json_object_set_new(result, paths[i],
+		                                  json_string(text_as_utf8(&text, bytes))) < 0)
+			return error_oom(err);
+	}
+	output_json(result);
+	return 0;
+}
+
+static int status(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	int rc = request_make(call->store, json_pack("{s:s}", "op", "status"), NULL, &result, err);
+	if (rc < 0)
+		return rc;
+	return call->json ? print_result(result, err) : fields_print(status_fields, result, err);
+}
+
+static int ask_mount(const struct invocation *call, json_t **out_result, struct error *err)
+{
+	const char *dir = call->operands[0];
+	if (!dir)
+		return request_make(call->store, json_pack("{s:s}", "op", "mount"), NULL,
+		                    out_result, err);
+	AUTO_FREE char *path = NULL;
+	int rc = reach_absolute_path(dir, &path, err);
+	if (rc < 0)
+		return rc;
+	json_t *request = json_pack("{s:s, s:o}", "op", "mount", "path", wire_from_bytes(path));
+	return request_make(call->store, request, NULL, out_result, err);
+}
+
+static int mount(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	int rc = ask_mount(call, &result, err);
+	if (rc < 0)
+		return rc;
+	if (call->json)
+		return print_result(result, err);
+
+	AUTO_FREE char *path = wire_to_bytes(json_object_get(result, "mount"));
+	if (!path)
+		return error_say(err, EBADMSG, "the daemon named no mount point");
+	AUTO_BUFFER struct buffer shown = { 0 };
+	printf("%s\n", isatty(STDOUT_FILENO) ? text_for_terminal(&shown, path) : path);
+	return 0;
+}
+
+static int stop_once(const struct invocation *call, struct error *err)
+{
+	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	int rc = reach_daemon(call->store, TO_STOP, &wire, err);
+	if (rc <= 0)
+		return rc;
+	rc = wire_send(&wire, json_pack("{s:s}", "op", "stop"), NULL, err);
+	if (rc == 0)
+		rc = request_await(&wire, NULL, NULL, err);
+	if (rc < 0)
+		return rc;
+	/* The connection ends as the daemon exits, when all is committed and unmounted. */
+	rc = request_await(&wire, NULL, NULL, err);
+	return rc == -ECONNRESET ? 0 : rc;
+}
+
+static int stop(const struct invocation *call, struct error *err)
+{
+	int rc = stop_once(call, err);
+	/* It went without a word: another `stop` came first, or it crashed and left its mount. */
+	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(call, err) : rc;
+}
+
+/* The checks need the daemon's libraries, and must work where no daemon can start. */
+static int doctor(const struct invocation *call, struct error *err)
+{
+	AUTO_FREE char *program = NULL, *store = NULL;
+	int rc = path_of_program("jobfsd", &program, err);
+	if (rc == 0)
+		rc = reach_store_path(call->store, &store, err);
+	if (rc < 0)
+		return rc;
+	execl(program, program, "--doctor", "--store", store, call->json ? "--json" : NULL, NULL);
+	return error_set(err, errno, "run '%s'", program);
+}
+
+const struct command command_mount = {
+	.name = "mount",
+	.operands = "[DIR]",
+	.summary = "Print the mount point, or move it to DIR",
+	.most = 1,
+	.reports = true,
+	.run = mount,
+};
+
+const struct command command_status = {
+	.name = "status",
+	.operands = "",
+	.summary = "Show the state of the daemon and its store",
+	.reports = true,
+	.run = status,
+};
+
+const struct command command_stop = {
+	.name = "stop",
+	.operands = "",
+	.summary = "End the running jobs, commit, unmount and stop the daemon",
+	.run = stop,
+};
+
+const struct command command_doctor = {
+	.name = "doctor",
+	.operands = "",
+	.summary = "Check that this machine can run jobs, and name the fixes",
+	.reports = true,
+	.run = doctor,
+};

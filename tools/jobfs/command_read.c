@@ -1,0 +1,81 @@
+/* command_read.c - `jobfs cat` and `jobfs logs`: stored bytes, exactly as they were written. */
+#include <unistd.h>
+
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/pump.h"
+#include "tools/jobfs/request.h"
+
+static int copy_stream(void *stdio_fd, int pipes[3], struct error *err)
+{
+	if (pipes[STDOUT_FILENO] < 0)
+		return error_say(err, EBADMSG, "the daemon sent the wrong pipes");
+	return pump_copy(pipes[STDOUT_FILENO], *(int *)stdio_fd, err);
+}
+
+static int fetch(const struct invocation *call, json_t *request, int stdio_fd, struct error *err)
+{
+	struct receiver receiver = { .streams = copy_stream, .context = &stdio_fd };
+	return request_make(call->store, request, &receiver, NULL, err);
+}
+
+static int cat(const struct invocation *call, struct error *err)
+{
+	json_t *request = json_pack("{s:s, s:s, s:o}", "op", "cat", "job", call->operands[0],
+	                            "path", wire_from_bytes(call->operands[1]));
+	return fetch(call, request, STDOUT_FILENO, err);
+}
+
+static int fetch_log(const struct invocation *call, const char *stream, int stdio_fd,
+                     struct error *err)
+{
+	json_t *request = json_pack("{s:s, s:s, s:s}", "op", "log", "job", call->operands[0],
+	                            "stream", stream);
+	return fetch(call, request, stdio_fd, err);
+}
+
+static int logs(const struct invocation *call, struct error *err)
+{
+	const char *only = json_string_value(json_object_get(call->request, "stream"));
+	if (only)
+		return fetch_log(call, only, STDOUT_FILENO, err);
+	return fetch_log(call, "stdout", STDOUT_FILENO, err)
+	               ?: fetch_log(call, "stderr", STDERR_FILENO, err);
+}
+
+static int choose_stream(struct invocation *call, const char *stream, const char *value,
+                         struct error *err)
+{
+	if (json_object_get(call->request, "stream"))
+		return error_say(err, EINVAL, "choose one stream, or neither to get both");
+	if (json_object_set_new(call->request, "stream", json_string(stream)) < 0)
+		return error_oom(err);
+	return 0;
+}
+
+static const struct option_spec logs_options[] = {
+	{ "--stdout", NULL, "print only its stdout", choose_stream, "stdout" },
+	{ "--stderr", NULL, "print only its stderr, on stdout", choose_stream, "stderr" },
+	{ "-f", .alias = "--follow" },
+	{ 0 },
+};
+
+const struct command command_cat = {
+	.name = "cat",
+	.operands = "JOB PATH",
+	.summary = "Print a job's file, by its path or its artifact id",
+	.least = 2,
+	.most = 2,
+	.names_job = true,
+	.run = cat,
+};
+
+const struct command command_logs = {
+	.name = "logs",
+	.operands = "JOB",
+	.summary = "Replay a job's stdout and stderr",
+	.options = logs_options,
+	.least = 1,
+	.most = 1,
+	.names_job = true,
+	.run = logs,
+};

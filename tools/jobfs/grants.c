@@ -1,0 +1,147 @@
+#include "tools/jobfs/grants.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/sandbox.h"
+
+struct source {
+	char path[PATH_MAX]; /* canonical */
+	struct stat status;
+};
+
+static int find_source(const char *path, struct source *source, struct error *err)
+{
+	if (stat(path, &source->status) < 0)
+		return error_set(err, errno, "'%s'", path);
+	if (!S_ISREG(source->status.st_mode) && !S_ISDIR(source->status.st_mode))
+		return error_say(err, EINVAL, "'%s' is neither a regular file nor a directory",
+		                 path);
+	if (faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0 || !realpath(path, source->path))
+		return error_set(err, errno, "'%s'", path);
+	return 0;
+}
+
+static int add_grant(json_t *grants, const struct source *source, const char *target,
+                     struct error *err)
+{
+	AUTO_JSON json_t *grant =
+		json_pack("{s:o, s:o, s:I, s:I}", "source", wire_from_bytes(source->path), "target",
+	                  wire_from_bytes(target), "device", (json_int_t)source->status.st_dev,
+	                  "inode", (json_int_t)source->status.st_ino);
+	for (size_t i = 0; i < json_array_size(grants); i++) {
+		const json_t *other = json_array_get(grants, i);
+		if (json_equal(other, grant))
+			return 0;
+		if (json_equal(json_object_get(other, "target"), json_object_get(grant, "target")))
+			return error_say(
+				err, EEXIST,
+				"two paths would both be '%s': rename one with --input PATH:NAME",
+				target);
+	}
+	if (json_array_size(grants) >= SANDBOX_GRANTS_MAX)
+		return error_say(err, E2BIG, "more paths than the limit of %d", SANDBOX_GRANTS_MAX);
+	return json_array_append(grants, grant) < 0 ? error_oom(err) : 0;
+}
+
+static bool is_file_name(const char *name)
+{
+	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+	       strcmp(name, "..") != 0;
+}
+
+/* Either half may hold colons, so the path is the longest start that exists. Returns its size. */
+static size_t measure_path(char *argument)
+{
+	size_t whole = strlen(argument);
+	for (size_t size = whole; size > 0; size--) {
+		char held = argument[size];
+		if (held != ':' && held != '\0')
+			continue;
+		struct stat status;
+		argument[size] = '\0';
+		bool exists = lstat(argument, &status) == 0;
+		argument[size] = held;
+		if (exists)
+			return size;
+	}
+	return whole;
+}
+
+/* The last component as typed, so that a link keeps its name. "." and ".." have none to keep. */
+static const char *default_name(char *path, const struct source *source)
+{
+	for (size_t size = strlen(path); size > 0 && path[size - 1] == '/'; size--)
+		path[size - 1] = '\0';
+	return is_file_name(basename(path)) ? basename(path) : basename(source->path);
+}
+
+int grants_add_input(json_t *grants, const char *argument, struct error *err)
+{
+	AUTO_FREE char *path = strdup(argument);
+	if (!path)
+		return error_oom(err);
+	size_t size = measure_path(path);
+	path[size] = '\0';
+	struct source source;
+	int rc = find_source(path, &source, err);
+	if (rc < 0)
+		return rc;
+
+	const char *name = argument[size] ? argument + size + 1 : default_name(path, &source);
+	if (!is_file_name(name))
+		return error_say(
+			err, EINVAL,
+			"'%.300s' needs a name of 1 to %d bytes with no '/', as in PATH:NAME",
+			argument, NAME_MAX);
+	char target[sizeof("/inputs/") + NAME_MAX];
+	(void)snprintf(target, sizeof(target), "/inputs/%s", name);
+	return add_grant(grants, &source, target, err);
+}
+
+/* Appends the components of `path`, resolving "." and ".." by their spelling, as `cd` does. */
+static void append_components(struct buffer *out, const char *path)
+{
+	while (*(path += strspn(path, "/"))) {
+		size_t size = strcspn(path, "/");
+		bool dots = size <= 2 && strspn(path, ".") == size;
+		if (!dots) {
+			buffer_printf(out, "/%.*s", (int)size, path);
+		} else if (size == 2 && out->size > 0) {
+			out->size = (size_t)(strrchr(out->data, '/') - out->data);
+			out->data[out->size] = '\0';
+		}
+		path += size;
+	}
+}
+
+int grants_add_read_only(json_t *grants, const char *path, struct error *err)
+{
+	struct source source;
+	int rc = find_source(path, &source, err);
+	if (rc < 0)
+		return rc;
+	/* A venv's scripts name it by the path that it was made under, which may be either. */
+	rc = add_grant(grants, &source, source.path, err);
+	if (rc < 0)
+		return rc;
+
+	AUTO_BUFFER struct buffer typed = { 0 };
+	if (*path != '/') {
+		AUTO_FREE char *here = get_current_dir_name(); /* $PWD, with its links */
+		if (!here)
+			return error_set(err, errno, "find the working directory");
+		append_components(&typed, here);
+	}
+	append_components(&typed, path);
+	if (typed.failed)
+		return error_oom(err);
+
+	/* After a link, ".." can make the spelling name another place. */
+	char resolved[PATH_MAX];
+	bool same = realpath(buffer_text(&typed), resolved) && strcmp(resolved, source.path) == 0;
+	return same ? add_grant(grants, &source, buffer_text(&typed), err) : 0;
+}

@@ -1,0 +1,169 @@
+/* options.c - the command line. Unlike getopt_long() it takes no abbreviations, which a later
+ * option would break. */
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/path.h"
+#include "tools/jobfs/command.h"
+
+static int set_store(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	call->store = value;
+	return 0;
+}
+
+static int set_help(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	call->help = true;
+	return 0;
+}
+
+static int set_version(struct invocation *call, const char *key, const char *value,
+                       struct error *err)
+{
+	call->version = true;
+	return 0;
+}
+
+static int set_json(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	call->json = true;
+	return 0;
+}
+
+static const struct option_spec common_options[] = {
+	{ "--store", "DIR", "use this store, not $JOBFS_STORE or the default one", set_store },
+	{ "--help", NULL, "show this help", set_help, .alias = "-h" },
+	{ 0 },
+};
+
+static const struct option_spec report_options[] = {
+	{ "--json", NULL, "print JSON", set_json },
+	{ 0 },
+};
+
+static const struct option_spec global_options[] = {
+	{ "--version", NULL, "print the version", set_version },
+	{ 0 },
+};
+
+/* The tables that apply to one command; some may be NULL. */
+struct scope {
+	const struct option_spec *tables[3];
+};
+
+static struct scope scope_of(const struct command *command)
+{
+	return (struct scope){ { command->options, command->reports ? report_options : NULL,
+		                 common_options } };
+}
+
+static bool is_spelled(const char *name, const char *word, size_t size)
+{
+	return name && strlen(name) == size && strncmp(name, word, size) == 0;
+}
+
+static const struct option_spec *find_option(const struct scope *scope, const char *word,
+                                             size_t size)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(scope->tables); i++)
+		for (const struct option_spec *row = scope->tables[i]; row && row->name; row++)
+			if (is_spelled(row->name, word, size) || is_spelled(row->alias, word, size))
+				return row;
+	return NULL;
+}
+
+/* Returns how many words of `args` the option took. */
+static int take_option(const struct command *command, char **args, struct invocation *call,
+                       struct error *err)
+{
+	struct scope scope = scope_of(command);
+	size_t size = strcspn(args[0], "=");
+	const struct option_spec *option = find_option(&scope, args[0], size);
+	if (!option)
+		return error_say(err, EINVAL, "unknown option '%.*s': see 'jobfs %s%s--help'",
+		                 (int)MIN(size, 100), args[0], command->name,
+		                 *command->name ? " " : "");
+	if (!option->apply)
+		return error_say(err, ENOTSUP, "%s is not supported by this version", option->name);
+
+	bool joined = args[0][size] == '=';
+	if (joined && !option->value)
+		return error_say(err, EINVAL, "%s takes no value", option->name);
+	const char *value = joined ? args[0] + size + 1 : option->value ? args[1] : NULL;
+	if (option->value && (!value || !*value || (!joined && strcmp(value, "--") == 0)))
+		return error_say(err, EINVAL, "%s needs a value: %s %s", option->name, option->name,
+		                 option->value);
+	int rc = option->apply(call, option->key, value, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "%s", option->name);
+	return option->value && !joined ? 2 : 1;
+}
+
+/* Returns the number of operands. */
+static int separate(const struct command *command, char **args, struct invocation *call,
+                    struct error *err)
+{
+	int count = 0;
+	bool options_ended = false;
+	for (char **next = args; *next;) {
+		int taken = 1;
+		if (options_ended || (*next)[0] != '-' || (*next)[1] == '\0') {
+			args[count++] = *next;
+			options_ended |= command->wraps_command;
+		} else if (strcmp(*next, "--") == 0) {
+			options_ended = true;
+		} else {
+			taken = take_option(command, next, call, err);
+		}
+		if (taken < 0)
+			return taken;
+		next += taken;
+	}
+	args[count] = NULL;
+	call->operands = args;
+	return count;
+}
+
+int options_parse_global(char **args, struct invocation *call, struct error *err)
+{
+	static const struct command jobfs = { "", .options = global_options,
+		                              .wraps_command = true };
+	int count = separate(&jobfs, args, call, err);
+	return MIN(count, 0);
+}
+
+int options_parse(const struct command *command, char **args, struct invocation *call,
+                  struct error *err)
+{
+	int count = separate(command, args, call, err);
+	if (count < 0 || call->help)
+		return MIN(count, 0);
+	if ((size_t)count < command->least)
+		return error_say(err, EINVAL, "%s is missing: use 'jobfs %s %s'",
+		                 command->wraps_command ? "the command" : "an argument",
+		                 command->name, command->operands);
+	if ((size_t)count > command->most)
+		return error_say(err, EINVAL, "unexpected argument '%.100s': see 'jobfs %s --help'",
+		                 args[command->most], command->name);
+	return command->names_job && count > 0 ? id_check("job id", args[0], err) : 0;
+}
+
+static void print_option(const struct option_spec *option)
+{
+	char usage[64];
+	(void)snprintf(usage, sizeof(usage), "%s%s%s %s", option->alias ?: "",
+	               option->alias ? ", " : "", option->name, option->value ?: "");
+	printf("  %-23s%s\n", usage, option->help);
+}
+
+void options_print_help(const struct command *command)
+{
+	printf("Usage: jobfs %s [OPTIONS]%s%s\n\n%s.\n\nOptions:\n", command->name,
+	       *command->operands ? " " : "", command->operands, command->summary);
+	struct scope scope = scope_of(command);
+	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
+		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
+			if (row->apply)
+				print_option(row);
+}

@@ -1,0 +1,18 @@
+/* output.h - what jobfs itself prints. */
+#pragma once
+
+#include "fs/base/wire.h"
+
+/* One line on stderr, "jobfs: ...", safe for a terminal whatever it quotes. */
+void output_say(const char *format, ...) PRINTF_LIKE(1, 2);
+
+/* The same for a string that wire_from_bytes() made. */
+void output_say_bytes(const json_t *bytes);
+
+/* JSON in ASCII, which is safe for a terminal: a whole document, or one line without its end. */
+void output_json(const json_t *value);
+void output_json_inline(const json_t *value);
+
+/* Whether all that was printed to stdout so far was written. The first doesn't flush. */
+MUST_CHECK int output_check(struct error *err);
+MUST_CHECK int output_flush(struct error *err);

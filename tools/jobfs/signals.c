@@ -1,0 +1,111 @@
+#include "tools/jobfs/signals.h"
+
+#include <poll.h>
+#include <pthread.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+
+#define ECHO_WINDOW (50 * MILLISECOND)
+
+struct forwarder {
+	struct wire *wire;
+	sigset_t caught, sent;
+	int signal_fd, stop_fd;
+	pthread_t thread;
+	unsigned interrupts;
+	int64_t interrupted_at;
+};
+
+/* timeout(1) signals its child and then the process group that it leads. That is one request. */
+static bool is_echo(const struct forwarder *forwarder, const struct signalfd_siginfo *info)
+{
+	return forwarder->interrupts > 0 && (pid_t)info->ssi_pid == getpgrp() &&
+	       clock_steady() - forwarder->interrupted_at < ECHO_WINDOW;
+}
+
+static void forward(struct forwarder *forwarder, const struct signalfd_siginfo *info)
+{
+	int number = (int)info->ssi_signo;
+	bool interrupts = number == SIGINT || number == SIGTERM;
+	if (interrupts && is_echo(forwarder, info))
+		return;
+	if (interrupts) {
+		forwarder->interrupts++;
+		forwarder->interrupted_at = clock_steady();
+	}
+	if (forwarder->interrupts > 2) {
+		pthread_sigmask(SIG_UNBLOCK, &forwarder->caught, NULL);
+		(void)raise(number);
+	}
+
+	bool cancel = interrupts && forwarder->interrupts > 1;
+	json_t *message =
+		cancel ? json_pack("{s:b}", "cancel", true) : json_pack("{s:i}", "signal", number);
+	/* A failure means that the daemon has hung up, which the receiving side finds out too. */
+	if (wire_send(forwarder->wire, message, NULL, NULL) == 0)
+		sigaddset(&forwarder->sent, cancel ? SIGKILL : number);
+}
+
+static void *forward_until_stopped(void *argument)
+{
+	struct forwarder *forwarder = argument;
+	struct pollfd waits[] = { { forwarder->signal_fd, POLLIN },
+		                  { forwarder->stop_fd, POLLIN } };
+	while (TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) > 0 && waits[0].revents) {
+		struct signalfd_siginfo info;
+		if (read(forwarder->signal_fd, &info, sizeof(info)) == sizeof(info))
+			forward(forwarder, &info);
+	}
+	return NULL;
+}
+
+static void release(struct forwarder *forwarder)
+{
+	pthread_sigmask(SIG_UNBLOCK, &forwarder->caught, NULL);
+	close_fd(&forwarder->signal_fd);
+	close_fd(&forwarder->stop_fd);
+	free(forwarder);
+}
+
+int signals_forward(struct wire *wire, struct forwarder **out_forwarder, struct error *err)
+{
+	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT };
+	struct forwarder *forwarder = calloc(1, sizeof(*forwarder));
+	if (!forwarder)
+		return error_oom(err);
+	forwarder->wire = wire;
+	sigemptyset(&forwarder->caught);
+	sigemptyset(&forwarder->sent);
+	for (size_t i = 0; i < ARRAY_SIZE(numbers); i++) {
+		struct sigaction action;
+		if (sigaction(numbers[i], NULL, &action) == 0 && action.sa_handler != SIG_IGN)
+			sigaddset(&forwarder->caught, numbers[i]);
+	}
+
+	pthread_sigmask(SIG_BLOCK, &forwarder->caught, NULL);
+	forwarder->signal_fd = signalfd(-1, &forwarder->caught, SFD_CLOEXEC | SFD_NONBLOCK);
+	forwarder->stop_fd = eventfd(0, EFD_CLOEXEC);
+	int code = forwarder->signal_fd < 0 || forwarder->stop_fd < 0
+	                   ? errno
+	                   : pthread_create(&forwarder->thread, NULL, forward_until_stopped,
+	                                    forwarder);
+	if (code != 0) {
+		release(forwarder);
+		return error_set(err, code, "watch for signals");
+	}
+	*out_forwarder = forwarder;
+	return 0;
+}
+
+bool signals_stop(struct forwarder *forwarder, int exit_code)
+{
+	eventfd_write(forwarder->stop_fd, 1);
+	pthread_join(forwarder->thread, NULL);
+	bool caused = sigismember(&forwarder->sent, exit_code - 128) == 1;
+	release(forwarder);
+	return caused;
+}

@@ -1,0 +1,21 @@
+/* signals.h - passing SIGINT, SIGTERM, SIGHUP and SIGQUIT on to a job.
+ *
+ * A thread of its own does it, so that it works however our output is blocked. The first SIGINT
+ * or SIGTERM goes to the command, the second cancels the job, and the third ends this process.
+ *
+ * Ownership: signals_forward() hands you the forwarder and signals_stop() ends it.
+ * Locking:   in between, only the forwarder sends on the wire.
+ */
+#pragma once
+
+#include "fs/base/wire.h"
+
+struct forwarder;
+
+/* Call it before any other thread is started. A signal that is ignored stays so. */
+MUST_CHECK int signals_forward(struct wire *wire, struct forwarder **out_forwarder,
+                               struct error *err);
+
+/* Gives the signals their usual effect back. Returns whether one of them is why the job ended
+ * with this exit code. */
+bool signals_stop(struct forwarder *forwarder, int exit_code);

@@ -1,0 +1,106 @@
+#include "tools/jobfs/spawn.h"
+
+#include <fcntl.h>
+#include <signal.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/path.h"
+#include "fs/base/wire.h"
+#include "tools/jobfs/protocol.h"
+
+/* The daemon outlives this command, so it must keep nothing of it: a pipe that it held would
+ * never end, and a working directory could never be unmounted. *ready_fd stays valid throughout. */
+static int detach(int lock_fd, int *ready_fd, struct error *err)
+{
+	/* First out of the way, since each may have the number that the other needs. */
+	int lock = fcntl(lock_fd, F_DUPFD, DAEMON_READY_FD + 1);
+	int ready = fcntl(*ready_fd, F_DUPFD, DAEMON_READY_FD + 1);
+	int null = open("/dev/null", O_RDWR);
+	if (lock < 0 || ready < 0 || null < 0)
+		return error_set(err, errno, "prepare its descriptors");
+	*ready_fd = ready;
+	const int sources[] = {
+		null, null, null, [DAEMON_LOCK_FD] = lock, [DAEMON_READY_FD] = ready,
+	};
+	for (int fd = 0; fd <= DAEMON_READY_FD; fd++)
+		if (dup2(sources[fd], fd) < 0)
+			return error_set(err, errno, "prepare its descriptors");
+	*ready_fd = DAEMON_READY_FD;
+	closefrom(DAEMON_READY_FD + 1);
+
+	if (setsid() < 0 || chdir("/") < 0)
+		return error_set(err, errno, "detach it");
+	umask(022);
+	for (int number = 1; number < NSIG; number++)
+		(void)signal(number, SIG_DFL);
+	sigset_t none;
+	sigemptyset(&none);
+	sigprocmask(SIG_SETMASK, &none, NULL);
+	return 0;
+}
+
+/* Forks once more, so that the daemon is no descendant of ours for a supervisor to kill with us.
+ * Returns only in a process that has nothing left to do but report. */
+static int exec_daemon(const char *store_path, int lock_fd, int *ready_fd, struct error *err)
+{
+	pid_t pid = fork();
+	if (pid != 0)
+		return pid < 0 ? error_set(err, errno, "fork") : 0;
+
+	AUTO_FREE char *program = NULL;
+	int rc = path_of_program("jobfsd", &program, err);
+	if (rc == 0)
+		rc = detach(lock_fd, ready_fd, err);
+	if (rc < 0)
+		return rc;
+	execl(program, program, "--store", store_path, "--on-demand", NULL);
+	return error_set(err, errno, "run '%s'", program);
+}
+
+static _Noreturn void run_child(const char *store_path, int lock_fd, int ready_fd)
+{
+	struct error err;
+	if (exec_daemon(store_path, lock_fd, &ready_fd, &err) == 0)
+		_exit(EXIT_SUCCESS);
+	error_prepend(&err, "start the daemon");
+	struct wire ready = { .fd = ready_fd };
+	_exit(-wire_send(&ready, json_pack("{s:o}", "error", wire_from_error(&err)), NULL, NULL));
+}
+
+/* With no time limit: recovering a large store after a crash takes as long as it takes. */
+static int await_ready(const char *store_path, int ready_fd, struct error *err)
+{
+	CLEANUP(wire_free) struct wire wire = { .fd = ready_fd };
+	AUTO_JSON json_t *message = NULL;
+	int rc = wire_receive(&wire, NEVER, &message, NULL, err);
+	if (rc == -ECONNRESET)
+		return error_say(err, EIO, "the daemon ended while it was starting: see '%s/%s'",
+		                 store_path, DAEMON_LOG);
+	if (rc < 0)
+		return error_wrap(err, rc, "wait for the daemon");
+	const json_t *failure = json_object_get(message, "error");
+	return failure ? wire_to_error(failure, err) : 0;
+}
+
+int spawn_daemon(const char *store_path, int lock_fd, struct error *err)
+{
+	AUTO_CLOSE int lock = lock_fd;
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_set(err, errno, "start the daemon: make a socket");
+	AUTO_CLOSE int ours = pair[0], theirs = pair[1];
+
+	pid_t child = fork();
+	if (child < 0)
+		return error_set(err, errno, "start the daemon: fork");
+	if (child == 0)
+		run_child(store_path, lock, theirs);
+	close_fd(&lock);
+	close_fd(&theirs);
+	TEMP_FAILURE_RETRY(waitpid(child, NULL, 0));
+	return await_ready(store_path, ours, err);
+}

@@ -1,0 +1,64 @@
+#include "tools/jobfs/table.h"
+
+#include <stdio.h>
+#include <string.h>
+
+#include "tools/jobfs/output.h"
+
+#define BATCH_BYTES (256 * KIB)
+
+/* A NULL record stands for the titles. */
+static void hold_row(struct table *table, const json_t *record)
+{
+	struct buffer *cells = &table->cells;
+	for (size_t i = 0; table->columns[i].title; i++) {
+		size_t start = cells->size;
+		if (record)
+			field_text(cells, &table->columns[i], record);
+		else
+			buffer_printf(cells, "%s", table->columns[i].title);
+		if (cells->size == start)
+			buffer_printf(cells, "-");
+		table->widths[i] = MAX(table->widths[i], cells->size - start);
+		buffer_append(cells, "", 1);
+	}
+}
+
+static void hold_titles(struct table *table)
+{
+	if (!table->has_titles)
+		hold_row(table, NULL);
+	table->has_titles = true;
+}
+
+int table_add(struct table *table, const json_t *record, struct error *err)
+{
+	hold_titles(table);
+	hold_row(table, record);
+	return table->cells.size < BATCH_BYTES ? 0 : table_flush(table, err);
+}
+
+int table_flush(struct table *table, struct error *err)
+{
+	hold_titles(table);
+	if (table->cells.failed)
+		return error_oom(err);
+	for (size_t at = 0, i = 0; at < table->cells.size;) {
+		const char *cell = table->cells.data + at;
+		int width = (int)table->widths[i];
+		bool last = !table->columns[i + 1].title;
+		if (last)
+			printf("%s\n", cell);
+		else
+			printf("%*s  ", table->columns[i].flush_right ? width : -width, cell);
+		at += strlen(cell) + 1;
+		i = last ? 0 : i + 1;
+	}
+	buffer_consume(&table->cells, table->cells.size);
+	return output_check(err);
+}
+
+void table_free(struct table *table)
+{
+	buffer_free(&table->cells);
+}
