@@ -1,0 +1,16 @@
+cmocka = dependency('cmocka', required: false)
+
+# test_NAME.c, with the dependencies and the further sources that it needs.
+unit_tests = {
+  'base': {'uses': [base]},
+  'policy': {'uses': [policy]},
+  'settings': {'uses': [policy], 'sources': files('../../tools/jobfsd/settings.c')},
+}
+
+if cmocka.found()
+  foreach name, unit : unit_tests
+    test(name, executable('test_' + name, 'test_' + name + '.c', unit.get('sources', []),
+      dependencies: [cmocka, unit['uses']],
+    ))
+  endforeach
+endif
