@@ -1,0 +1,25 @@
+libseccomp = dependency('libseccomp')
+
+# What the probes share with the launcher, so that they try the real thing.
+confinement = static_library('confinement',
+  files(
+    'diagnose.c', 'filter.c', 'identity.c', 'landlock.c', 'mountinfo.c', 'namespaces.c', 'spec.c',
+    'syscalls.c',
+  ),
+  dependencies: [base, libseccomp],
+)
+
+sandbox = declare_dependency(
+  link_with: static_library('sandbox',
+    files('launcher.c', 'probe.c', 'sandbox.c'),
+    link_with: confinement,
+    dependencies: base,
+  ),
+  dependencies: [base, libseccomp],
+)
+
+launcher_sources = files(
+  'builder.c', 'command.c', 'etc.c', 'guard.c', 'hidden.c', 'idmap.c', 'init.c', 'layout.c',
+  'main.c', 'mountpoint.c', 'plan.c', 'rootfs.c', 'sources.c', 'stage.c',
+)
+launcher_dependency = declare_dependency(link_with: confinement, dependencies: [base, libseccomp])

@@ -11,7 +11,8 @@
 #include "runner/sandbox/launcher.h"
 
 enum {
-	SANDBOX_GRANTS_MAX = 256
+	SANDBOX_GRANTS_MAX = 256,
+	SANDBOX_VARIABLES_MAX = 4096, /* in a command's `env`; each is compared with the others */
 };
 
 struct sandbox;

@@ -1,0 +1,266 @@
+#include "runner/sandbox/builder.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <sched.h>
+#include <signal.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/path.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/init.h"
+#include "runner/sandbox/landlock.h"
+#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/plan.h"
+#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/rootfs.h"
+#include "runner/sandbox/sources.h"
+#include "runner/sandbox/spec.h"
+
+enum {
+	JOB_TASKS_MAX = 4096, /* processes and threads: ample for a build, too few to sink a host */
+	JOB_OPEN_FILES = 1024, /* the soft limit, which programs that use select() rely on */
+};
+
+struct build {
+	const struct heritage *heritage;
+	struct wire daemon;
+	bool root_daemon;
+	const struct sandbox_spec *spec;
+	struct layout layout;
+	struct init init;
+};
+
+typedef int build_step(struct build *build, struct error *err);
+
+static int die_with_launcher(struct build *build, struct error *err)
+{
+	struct pollfd ended = { .fd = build->heritage->launcher, .events = POLLIN };
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&ended, 1, 0) != 0)
+		return error_say(err, ESRCH, LAUNCHER_PROGRAM " was killed");
+	return 0;
+}
+
+/* Comes before anything that can block, so that the daemon can always kill what is stuck. */
+static int announce_process(struct build *build, struct error *err)
+{
+	AUTO_CLOSE int self = pidfd_open(getpid(), 0);
+	if (self < 0)
+		return error_set(err, errno, "open a pidfd");
+	return wire_send(&build->daemon, json_pack("{s:s}", "event", "process"),
+	                 &(struct wire_fds){ { self }, 1 }, err);
+}
+
+static int read_spec(struct build *build, struct error *err)
+{
+	AUTO_JSON json_t *message = NULL;
+	int rc = wire_receive(&build->daemon, NEVER, &message, NULL, err);
+	return rc < 0 ? rc : spec_decode(message, &build->spec, err);
+}
+
+static int set_limit(int resource, rlim_t soft, rlim_t hard)
+{
+	struct rlimit limit;
+	if (getrlimit(resource, &limit) < 0)
+		return -1;
+	limit.rlim_max = MIN(limit.rlim_max, hard);
+	limit.rlim_cur = MIN(limit.rlim_max, soft);
+	return setrlimit(resource, &limit);
+}
+
+static int plan(struct build *build, struct error *err)
+{
+	/* Each entry of the layout will hold a descriptor. */
+	if (set_limit(RLIMIT_NOFILE, RLIM_INFINITY, RLIM_INFINITY) < 0)
+		return error_set(err, errno, "raise the limit on open files");
+	build->layout.spec = build->spec;
+	build->layout.user = build->heritage->user;
+	return plan_layout(&build->layout, err);
+}
+
+/* Root must take its binds while it is still root... */
+static int open_sources_as_root(struct build *build, struct error *err)
+{
+	if (!build->root_daemon)
+		return 0;
+	int rc = namespaces_check_root(err);
+	return rc < 0 ? rc : sources_open(&build->layout, err);
+}
+
+/* ...and anyone else may take them only in a mount namespace of their own. */
+static int open_sources_rootless(struct build *build, struct error *err)
+{
+	return build->root_daemon ? 0 : sources_open(&build->layout, err);
+}
+
+/* Returns only in init, which becomes a child of the launcher. */
+static int clone_init(struct build *build, struct error *err)
+{
+	int pid = namespaces_create(build->heritage->user, CLONE_PARENT, err);
+	if (pid > 0)
+		_exit(0);
+	return pid;
+}
+
+static int set_up_namespaces(struct build *build, struct error *err)
+{
+	const struct policy *policy = build->spec->policy;
+	return namespaces_set_up(build->heritage->user, policy->uid, policy->gid, err);
+}
+
+static int enter_root(struct build *build, struct error *err)
+{
+	return rootfs_enter(&build->layout, err);
+}
+
+/* The launcher's standard descriptors are the host's /dev/null, and would pin the host's /dev. */
+static int leave_launcher_session(struct build *build, struct error *err)
+{
+	AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
+	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
+		if (null < 0 || dup2(null, fd) < 0)
+			return error_set(err, errno, "open the sandbox's /dev/null");
+	return setsid() < 0 ? error_set(err, errno, "start a session") : 0;
+}
+
+static int drop_privileges(struct build *build, struct error *err)
+{
+	return identity_drop_privileges(err);
+}
+
+/* All that the root shows is meant to be read, so only writing needs a rule for each place. */
+static int add_landlock_rules(const struct landlock *landlock, const struct layout *layout,
+                              struct error *err)
+{
+	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
+	if (rc == 0)
+		rc = landlock_allow(landlock, "/dev", LANDLOCK_WRITE, err);
+	if (rc == 0)
+		rc = landlock_allow(landlock, "/proc", LANDLOCK_WRITE, err);
+	LAYOUT_EACH (entry, layout)
+		if (rc == 0 && entry->place && entry_is_writable(entry))
+			rc = landlock_allow(landlock, entry->place, LANDLOCK_READ_WRITE, err);
+	return rc;
+}
+
+static int apply_landlock(struct build *build, struct error *err)
+{
+	int abi = landlock_abi(err);
+	if (abi < 0)
+		return layout_fall_short(&build->layout, abi, err);
+	struct landlock landlock;
+	int rc = landlock_begin(abi, &landlock, err);
+	if (rc < 0)
+		return rc;
+	rc = add_landlock_rules(&landlock, &build->layout, err);
+	if (rc == 0)
+		rc = landlock_enforce(&landlock, err);
+	close_fd(&landlock.ruleset);
+	return rc;
+}
+
+static int apply_seccomp(struct build *build, struct error *err)
+{
+	return filter_load(&build->heritage->filter, err);
+}
+
+/* By now init has exactly the job's rights, so what it can reach the job can. */
+static int check_view(struct build *build, struct error *err)
+{
+	return rootfs_check(&build->layout, err);
+}
+
+/* Only /artifacts and scratch are writable, so only there can a missing one be made. */
+static int prepare_workdir(struct build *build, struct error *err)
+{
+	const char *workdir = build->spec->workdir;
+	struct stat found;
+	if (stat(workdir, &found) < 0 && errno == ENOENT) {
+		int rc = path_make_directories(workdir, 0755, err);
+		if (rc == -EROFS || rc == -EACCES || rc == -ENOENT)
+			return error_say(
+				err, ENOENT,
+				"the working directory '%s' doesn't exist in the sandbox: "
+				"grant it with --ro, or choose one under /artifacts or /tmp",
+				workdir);
+		if (rc < 0)
+			return rc;
+	}
+	if (chdir(workdir) < 0 || chdir("/") < 0)
+		return error_set(err, errno, "enter the working directory '%s'", workdir);
+	return 0;
+}
+
+/* The kernel counts tasks for each user namespace, so RLIMIT_NPROC is this sandbox's alone. */
+static int set_job_limits(struct build *build, struct error *err)
+{
+	if (set_limit(RLIMIT_CORE, 0, 0) < 0 ||
+	    set_limit(RLIMIT_NPROC, JOB_TASKS_MAX, JOB_TASKS_MAX) < 0 ||
+	    set_limit(RLIMIT_NOFILE, JOB_OPEN_FILES, RLIM_INFINITY) < 0)
+		return error_set(err, errno, "set the job's resource limits");
+	return 0;
+}
+
+static int become_init(struct build *build, struct error *err)
+{
+	layout_close(&build->layout);
+	close(build->heritage->launcher);
+	return init_prepare(&build->init, &build->daemon, build->spec, err);
+}
+
+static int report_ready(struct build *build, struct error *err)
+{
+	json_t *warnings = build->layout.warnings ? build->layout.warnings : json_array();
+	return wire_send(&build->daemon,
+	                 json_pack("{s:s, s:o}", "event", "ready", "warnings", warnings), NULL,
+	                 err);
+}
+
+static build_step *const steps[] = {
+	/* In the builder */
+	die_with_launcher,
+	announce_process,
+	read_spec,
+	plan,
+	open_sources_as_root,
+	clone_init,
+	/* In init, with every capability over the new namespaces */
+	die_with_launcher,
+	announce_process,
+	set_up_namespaces,
+	open_sources_rootless,
+	enter_root,
+	leave_launcher_session,
+	drop_privileges,
+	/* In init, with none */
+	apply_landlock,
+	apply_seccomp,
+	check_view,
+	prepare_workdir,
+	set_job_limits,
+	become_init,
+	report_ready,
+};
+
+void builder_run(const struct heritage *heritage, int socket)
+{
+	struct build build = {
+		.heritage = heritage,
+		.daemon = { .fd = socket, .accepts_fds = true },
+		.root_daemon = identity_is_root(),
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
+		struct error err;
+		if (steps[i](&build, &err) < 0) {
+			int rc = wire_send(&build.daemon, message_from_error(&err), NULL, NULL);
+			_exit(rc < 0 ? 2 : 1);
+		}
+	}
+	init_serve(&build.init);
+	_exit(0);
+}

@@ -1,0 +1,97 @@
+#include "runner/sandbox/etc.h"
+
+#include <glob.h>
+#include <string.h>
+
+#include "runner/sandbox/namespaces.h"
+
+/* The host's, where it has them. Nothing here is a place for credentials, which rules out the
+ * likes of gitconfig, pip.conf, npmrc, maven and ssl/private. */
+static const char *const host_patterns[] = {
+	/* Finding programs and libraries */
+	"/etc/alternatives",
+	"/etc/ld.so.cache",
+	"/etc/ld.so.conf",
+	"/etc/ld.so.conf.d",
+	/* Tables */
+	"/etc/debian_version",
+	"/etc/fonts",
+	"/etc/localtime",
+	"/etc/mime.types",
+	"/etc/os-release",
+	"/etc/protocols",
+	"/etc/services",
+	"/etc/terminfo",
+	"/etc/timezone",
+	/* Public certificates, as Debian and Fedora keep them */
+	"/etc/ssl/certs",
+	"/etc/ssl/openssl.cnf",
+	"/etc/pki/ca-trust",
+	"/etc/pki/tls/certs",
+	/* What Debian moved here out of a runtime's own directory */
+	"/etc/R",
+	"/etc/java-*",
+	"/etc/matplotlibrc",
+	"/etc/python3*",
+};
+
+static const struct {
+	const char *path;
+	const char *text;
+} fixed_files[] = {
+	{ "/etc/hostname", SANDBOX_HOSTNAME "\n" },
+	/* git won't commit until the host has a name with a dot, to make an address of. */
+	{ "/etc/hosts", "127.0.0.1 localhost\n"
+	                "::1 localhost ip6-localhost\n"
+	                "127.0.1.1 " SANDBOX_HOSTNAME ".localdomain " SANDBOX_HOSTNAME "\n" },
+	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files\n" },
+};
+
+static void add_unless_shown(struct layout *layout, const char *path)
+{
+	if (!layout_covering(layout, path))
+		layout_add_host(layout, ENTRY_SYSTEM, path);
+}
+
+static void plan_host_files(struct layout *layout)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(host_patterns); i++) {
+		glob_t found = { 0 };
+		if (glob(host_patterns[i], GLOB_NOSORT | GLOB_NOMAGIC, NULL, &found) == 0)
+			for (size_t j = 0; j < found.gl_pathc; j++)
+				add_unless_shown(layout, found.gl_pathv[j]);
+		globfree(&found);
+	}
+}
+
+/* Optional, because a granted /etc is read-only and may lack a file to lay one of these over. */
+static void add_text(struct layout *layout, const char *path, const char *text)
+{
+	layout_add(layout, ENTRY_TEXT, NEED_OPTIONAL, path, text);
+}
+
+/* Every owner but the job's user shows as 65534. */
+static void plan_accounts(struct layout *layout)
+{
+	const struct policy *policy = layout->spec->policy;
+	AUTO_BUFFER struct buffer users = { 0 };
+	AUTO_BUFFER struct buffer groups = { 0 };
+	buffer_printf(&users,
+	              "root:x:0:0:root:/root:/usr/sbin/nologin\n"
+	              "sandbox:x:%u:%u:sandbox:" HOME_PATH ":/bin/sh\n"
+	              "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
+	              policy->uid, policy->gid);
+	buffer_printf(&groups, "root:x:0:\nsandbox:x:%u:\nnogroup:x:65534:\n", policy->gid);
+	layout->entries.failed |= users.failed || groups.failed;
+	add_text(layout, "/etc/passwd", buffer_text(&users));
+	add_text(layout, "/etc/group", buffer_text(&groups));
+}
+
+void etc_plan(struct layout *layout)
+{
+	plan_host_files(layout);
+	plan_accounts(layout);
+	for (size_t i = 0; i < ARRAY_SIZE(fixed_files); i++)
+		add_text(layout, fixed_files[i].path, fixed_files[i].text);
+	layout_add(layout, ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");
+}

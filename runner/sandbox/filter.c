@@ -1,0 +1,187 @@
+#include "runner/sandbox/filter.h"
+
+#include <linux/filter.h>
+#include <linux/netlink.h>
+#include <linux/seccomp.h>
+#include <sched.h>
+#include <seccomp.h>
+#include <string.h>
+#include <sys/ioctl.h>
+#include <sys/mman.h>
+#include <sys/socket.h>
+#include <sys/syscall.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/syscalls.h"
+
+enum {
+	INIT_PID = 1,
+	BINARY_TREE = 2, /* as SCMP_FLTATR_CTL_OPTIMIZE: loads four times as fast as a list */
+};
+
+/* Calls that are refused when an argument has a certain value. */
+static const struct {
+	int call;
+	unsigned argument;
+	uint32_t value;
+} refused_values[] = {
+	/* Typing into a terminal */
+	{ SCMP_SYS(ioctl), 1, TIOCSTI },
+	{ SCMP_SYS(ioctl), 1, TIOCLINUX },
+	/* Starving init, which has the job's uid */
+	{ SCMP_SYS(prlimit64), 0, INIT_PID },
+	{ SCMP_SYS(sched_setaffinity), 0, INIT_PID },
+	{ SCMP_SYS(sched_setscheduler), 0, INIT_PID },
+	{ SCMP_SYS(sched_setattr), 0, INIT_PID },
+	{ SCMP_SYS(setpriority), 1, INIT_PID },
+};
+
+/* Every other kind of namespace needs a capability, which only this one would give. */
+static const int namespace_calls[] = { SCMP_SYS(clone), SCMP_SYS(unshare) };
+
+static const int socket_calls[] = { SCMP_SYS(socket), SCMP_SYS(socketpair) };
+
+/* The network namespace confines these. It doesn't confine vsock or Bluetooth, and the rest are
+ * kernel code that no job needs. */
+static bool family_allowed(unsigned family)
+{
+	return family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
+}
+
+/* The kernel ignores the upper half of an int argument, so a comparison must too. */
+static struct scmp_arg_cmp int_equals(unsigned argument, uint32_t value)
+{
+	return SCMP_CMP(argument, SCMP_CMP_MASKED_EQ, UINT32_MAX, value);
+}
+
+static int refuse_if(scmp_filter_ctx context, int call, int code, struct scmp_arg_cmp condition)
+{
+	return seccomp_rule_add_array(context, SCMP_ACT_ERRNO(code), call, 1, &condition);
+}
+
+static int refuse_families(scmp_filter_ctx context, int call)
+{
+	int rc = refuse_if(context, call, EAFNOSUPPORT, SCMP_A0(SCMP_CMP_GT, AF_NETLINK));
+	for (unsigned family = 0; rc == 0 && family < AF_NETLINK; family++)
+		if (!family_allowed(family))
+			rc = refuse_if(context, call, EAFNOSUPPORT, SCMP_A0(SCMP_CMP_EQ, family));
+	if (rc < 0)
+		return rc;
+	/* Of netlink, only what getifaddrs() and getaddrinfo() use. */
+	return seccomp_rule_add(context, SCMP_ACT_ERRNO(EPROTONOSUPPORT), call, 2,
+	                        SCMP_A0(SCMP_CMP_EQ, AF_NETLINK),
+	                        SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
+}
+
+static int add_argument_rules(scmp_filter_ctx context)
+{
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(refused_values); i++)
+		rc = refuse_if(context, refused_values[i].call, EPERM,
+		               int_equals(refused_values[i].argument, refused_values[i].value));
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(namespace_calls); i++)
+		rc = refuse_if(context, namespace_calls[i], EPERM,
+		               SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(socket_calls); i++)
+		rc = refuse_families(context, socket_calls[i]);
+	return rc;
+}
+
+static int add_names(scmp_filter_ctx context, const char *names, uint32_t action)
+{
+	AUTO_FREE char *copy = strdup(names);
+	if (!copy)
+		return -ENOMEM;
+	for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
+		/* Negative for a call that this architecture or this libseccomp doesn't have. */
+		int call = seccomp_syscall_resolve_name(name);
+		int rc = call < 0 ? 0 : seccomp_rule_add(context, action, call, 0);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+static int add_name_rules(scmp_filter_ctx context)
+{
+	int rc = add_names(context, syscalls_allowed, SCMP_ACT_ALLOW);
+	return rc < 0 ? rc : add_names(context, syscalls_refused, SCMP_ACT_ERRNO(EPERM));
+}
+
+/* libseccomp 2.5 exports only to a descriptor. */
+static int export_program(scmp_filter_ctx context, struct buffer *program)
+{
+	AUTO_CLOSE int fd = memfd_create("seccomp", MFD_CLOEXEC);
+	if (fd < 0)
+		return -errno;
+	int rc = seccomp_export_bpf(context, fd);
+	if (rc < 0)
+		return rc;
+	off_t size = lseek(fd, 0, SEEK_CUR);
+	if (size < 0 || !buffer_reserve(program, (size_t)size))
+		return -ENOMEM;
+	if (pread(fd, program->data, (size_t)size, 0) != size)
+		return -EIO;
+	program->size = (size_t)size;
+	return 0;
+}
+
+static int compile(uint32_t otherwise, int (*add_rules)(scmp_filter_ctx), struct buffer *program)
+{
+	scmp_filter_ctx context = seccomp_init(otherwise);
+	if (!context)
+		return -ENOSYS;
+	/* Another architecture's calls, such as i386's on x86-64, have other numbers. */
+	int rc = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
+	if (rc == 0)
+		rc = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
+	if (rc == 0)
+		rc = add_rules(context);
+	if (rc == 0)
+		rc = export_program(context, program);
+	seccomp_release(context);
+	return rc;
+}
+
+static int explain(int code, const char *action, struct error *err)
+{
+	if (code == ENOMEM)
+		return error_oom(err);
+	char scratch[128];
+	return error_say(err, code,
+	                 "the seccomp filter can't be %s (%s): boot a kernel with "
+	                 "CONFIG_SECCOMP_FILTER, and let a container's own filter pass seccomp()",
+	                 action, strerror_r(code, scratch, sizeof(scratch)));
+}
+
+/* ENOSYS and not EPERM for the unknown, or glibc would not fall back from a call that is newer
+ * than the lists. */
+int filter_compile(struct filter *filter, struct error *err)
+{
+	int rc = compile(SCMP_ACT_ERRNO(ENOSYS), add_name_rules, &filter->by_name);
+	if (rc == 0)
+		rc = compile(SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument);
+	return rc < 0 ? explain(-rc, "compiled", err) : 0;
+}
+
+static long load(const struct buffer *program)
+{
+	struct sock_fprog header = {
+		.len = (unsigned short)BUFFER_COUNT(program, struct sock_filter),
+		.filter = BUFFER_ITEMS(program, struct sock_filter),
+	};
+	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &header);
+}
+
+int filter_load(const struct filter *filter, struct error *err)
+{
+	if (load(&filter->by_name) < 0 || load(&filter->by_argument) < 0)
+		return explain(errno, "loaded", err);
+	return 0;
+}
+
+void filter_free(struct filter *filter)
+{
+	buffer_free(&filter->by_name);
+	buffer_free(&filter->by_argument);
+}

@@ -1,0 +1,24 @@
+/* filter.h - the seccomp filter on a job's system calls.
+ *
+ * Compiling takes several times as long as all the rest of a sandbox, so the launcher does it once.
+ *
+ * Ownership: start a filter zeroed, and end it with filter_free().
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
+
+/* Two BPF programs, both of which must pass a call. libseccomp can't say "this call, except with
+ * these arguments" in one. */
+struct filter {
+	struct buffer by_name;
+	struct buffer by_argument;
+};
+
+MUST_CHECK int filter_compile(struct filter *filter, struct error *err);
+
+/* Confines this thread and its future children. Needs no_new_privs. */
+MUST_CHECK int filter_load(const struct filter *filter, struct error *err);
+
+void filter_free(struct filter *filter);

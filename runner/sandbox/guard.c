@@ -1,0 +1,64 @@
+#include "runner/sandbox/guard.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mount.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/mountinfo.h"
+
+#define FUSECTL "/sys/fs/fuse/connections"
+
+enum {
+	KERNEL_MINOR_BITS = 20 /* fusectl names a connection by the kernel's own form of dev_t */
+};
+
+static int open_abort_file(int fusectl, const struct mount_record *mount)
+{
+	char name[32];
+	(void)snprintf(name, sizeof(name), "%u/abort",
+	               mount->major << KERNEL_MINOR_BITS | mount->minor);
+	return fusectl < 0 ? -1 : openat(fusectl, name, O_WRONLY | O_CLOEXEC);
+}
+
+/* Attached nowhere, so no one else sees it. Only root may do this. */
+static int mount_own_fusectl(void)
+{
+	AUTO_CLOSE int context = fsopen("fusectl", FSOPEN_CLOEXEC);
+	if (context < 0 || fsconfig(context, FSCONFIG_CMD_CREATE, NULL, NULL, 0) < 0)
+		return -1;
+	return fsmount(context, FSMOUNT_CLOEXEC, 0);
+}
+
+int guard_open(const char *mount_point, int *out_guard, struct error *err)
+{
+	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
+	int rc = mountinfo_read(&mounts, err);
+	if (rc < 0)
+		return rc;
+	const struct mount_record *mount = mountinfo_find(&mounts, mount_point);
+	if (!mount || strcmp(mount->point, mount_point) != 0 ||
+	    strncmp(mount->type, "fuse", strlen("fuse")) != 0)
+		return error_say(err, ENOENT, "'%s' is not a FUSE mount point", mount_point);
+
+	AUTO_CLOSE int shared = open(FUSECTL, O_PATH | O_CLOEXEC);
+	int guard = open_abort_file(shared, mount);
+	if (guard < 0) {
+		AUTO_CLOSE int own = mount_own_fusectl();
+		guard = open_abort_file(own, mount);
+	}
+	if (guard < 0)
+		return error_say(
+			err, EOPNOTSUPP,
+			"fusectl isn't mounted, so a crash of the daemon could leave users "
+			"of '%s' hanging: run 'sudo mount -t fusectl none " FUSECTL "'",
+			mount_point);
+	*out_guard = guard;
+	return 0;
+}
+
+void guard_abort(int guard)
+{
+	/* Any byte will do, and there is no one left to tell of a failure. */
+	TEMP_FAILURE_RETRY(write(guard, "1", 1));
+}

@@ -1,0 +1,16 @@
+/* guard.h - aborting the FUSE connection of a daemon that has died.
+ *
+ * A thread of the daemon can outlive SIGKILL, waiting in the kernel for a request that nobody will
+ * answer. It keeps /dev/fuse open, so every user of the mount would hang until the next boot.
+ *
+ * Ownership: a guard is a descriptor, and the caller closes it. It stands for one connection, and
+ * does nothing once that has ended, even if another has taken its number.
+ */
+#pragma once
+
+#include "fs/base/error.h"
+
+/* Never touches the mount. -EOPNOTSUPP where this user has no means to abort it. */
+MUST_CHECK int guard_open(const char *mount_point, int *out_guard, struct error *err);
+
+void guard_abort(int guard);

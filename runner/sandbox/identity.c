@@ -1,0 +1,141 @@
+#include "runner/sandbox/identity.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sys/prctl.h>
+#include <sys/syscall.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+
+/* Ids for jobs under root, best first. One lies above what useradd, /etc/subuid and systemd's
+ * containers hand out. The other is for a daemon in a container with only 65536 ids, from the
+ * range that Debian reserves and systemd leaves unused. */
+static const uint32_t job_ids[] = { 1900000000, 65521 };
+
+/* The kernel allows a map 340 lines of 33 bytes. */
+#define ID_MAP_BYTES_MAX (16 * KIB)
+
+bool identity_is_root(void)
+{
+	return getuid() == 0;
+}
+
+static bool id_exists(const char *map_path, uint32_t id)
+{
+	AUTO_BUFFER struct buffer map = { 0 };
+	if (io_read_file(AT_FDCWD, map_path, ID_MAP_BYTES_MAX, &map, NULL) < 0 || !map.data)
+		return true; /* a kernel without user namespaces, which is diagnosed later */
+	for (char *next = map.data;;) {
+		uint64_t range[3]; /* first id, first id outside, count */
+		for (size_t i = 0; i < ARRAY_SIZE(range); i++)
+			range[i] = strtoull(next, &next, 10);
+		if (range[2] == 0)
+			return false;
+		if (id >= range[0] && id - range[0] < range[2])
+			return true;
+	}
+}
+
+int identity_job_user(struct job_user *out_user, struct error *err)
+{
+	if (!identity_is_root()) {
+		*out_user = (struct job_user){ geteuid(), getegid() };
+		return 0;
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(job_ids); i++) {
+		uint32_t id = job_ids[i];
+		if (id_exists("/proc/self/uid_map", id) && id_exists("/proc/self/gid_map", id)) {
+			*out_user = (struct job_user){ id, id };
+			return 0;
+		}
+	}
+	return error_say(err, EINVAL,
+	                 "jobfs runs as root of a user namespace that has no id to spare for "
+	                 "jobs: map 65536 ids into it, or run jobfs as an ordinary user");
+}
+
+/* Keeps only the capabilities in `permitted`, and uses only those of them in `effective`. */
+static int limit_capabilities(uint64_t permitted, uint64_t effective)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	if (syscall(SYS_capget, &header, sets) < 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
+		sets[i].permitted &= (uint32_t)(permitted >> (32 * i));
+		sets[i].effective = sets[i].permitted & (uint32_t)(effective >> (32 * i));
+		sets[i].inheritable = 0;
+	}
+	return (int)syscall(SYS_capset, &header, sets);
+}
+
+/* The kernel forgets the parent-death signal whenever a process changes its ids. */
+static int death_signal(void)
+{
+	int signal = 0;
+	prctl(PR_GET_PDEATHSIG, &signal);
+	return signal;
+}
+
+/* The effective ids and not just the file system ids, or capabilities such as CAP_SYS_PTRACE
+ * would stay in force. */
+int identity_borrow(const struct caller *caller, struct error *err)
+{
+	int signal = death_signal();
+	bool failed = identity_is_root()
+	                      ? setgroups(caller->group_count, caller->groups) < 0 ||
+	                                setegid(caller->gid) < 0 || seteuid(caller->uid) < 0
+	                      : limit_capabilities(UINT64_MAX, 0) < 0;
+	if (failed || prctl(PR_SET_PDEATHSIG, signal) < 0)
+		return error_set(err, errno, "take the rights of user %u", caller->uid);
+	return 0;
+}
+
+int identity_return(struct error *err)
+{
+	int signal = death_signal();
+	bool failed = identity_is_root()
+	                      ? seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0
+	                      : limit_capabilities(UINT64_MAX, UINT64_MAX) < 0;
+	if (failed || prctl(PR_SET_PDEATHSIG, signal) < 0)
+		return error_set(err, errno, "take back the daemon's rights");
+	return 0;
+}
+
+/* This comes before the user namespace is made, because the kernel charges what is used inside
+ * one (inotify watches, pending signals) to its maker, and a job must not use up root's share. */
+int identity_become(struct job_user user, struct error *err)
+{
+	if (!identity_is_root())
+		return 0;
+	uint64_t admin = (uint64_t)1 << CAP_SYS_ADMIN;
+	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 ||
+	    setresgid(user.gid, user.gid, user.gid) < 0 ||
+	    setresuid(user.uid, user.uid, user.uid) < 0 || limit_capabilities(admin, admin) < 0)
+		return error_set(err, errno, "become the jobs' user %u", user.uid);
+	return 0;
+}
+
+int identity_drop_privileges(struct error *err)
+{
+	unsigned long locks = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |
+	                      SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED;
+	if (prctl(PR_SET_SECUREBITS, locks) < 0)
+		return error_set(err, errno, "lock the secure bits");
+
+	/* EINVAL comes after the last capability that this kernel knows. */
+	for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
+		capability++;
+	if (errno != EINVAL)
+		return error_set(err, errno, "empty the capability bounding set");
+
+	/* The ambient set can hold only what is permitted, so this empties it too. */
+	if (limit_capabilities(0, 0) < 0)
+		return error_set(err, errno, "drop capabilities");
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return error_set(err, errno, "set no_new_privs");
+	return 0;
+}

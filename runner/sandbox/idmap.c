@@ -1,0 +1,64 @@
+#include "runner/sandbox/idmap.h"
+
+#include <fcntl.h>
+#include <sched.h>
+#include <sys/mount.h>
+#include <sys/wait.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/namespaces.h"
+
+static int map_and_open(pid_t holder, const struct idmap *map)
+{
+	char process[16], path[48];
+	(void)snprintf(process, sizeof(process), "%d", holder);
+	(void)snprintf(path, sizeof(path), "/proc/%d/ns/user", holder);
+	if (namespaces_map_ids(process, map->uid, map->gid, map->user) < 0)
+		return -1;
+	return open(path, O_RDONLY | O_CLOEXEC);
+}
+
+/* A namespace can only be made with a process in it. That one waits for a pipe to close. */
+static int make_namespace(const struct idmap *map)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return -1;
+	AUTO_CLOSE int wait_end = ends[0];
+	AUTO_CLOSE int release_end = ends[1];
+
+	pid_t holder = namespaces_fork(CLONE_NEWUSER);
+	if (holder == 0) {
+		char byte;
+		close_fd(&release_end);
+		_exit(read(wait_end, &byte, 1) < 0);
+	}
+	if (holder < 0)
+		return -1;
+	int namespace = map_and_open(holder, map);
+	close_fd(&release_end);
+	waitpid(holder, NULL, 0);
+	return namespace;
+}
+
+bool idmap_apply(struct idmap *map, int tree, uid_t uid, gid_t gid)
+{
+	if (map->namespace < 0 || map->uid != uid || map->gid != gid) {
+		idmap_free(map);
+		map->uid = uid;
+		map->gid = gid;
+		map->namespace = make_namespace(map);
+		if (map->namespace < 0)
+			return false;
+	}
+	/* One mount below that can't be mapped shouldn't cost the job the rest. */
+	struct mount_attr change = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = map->namespace };
+	return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) ==
+	               0 ||
+	       mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0;
+}
+
+void idmap_free(struct idmap *map)
+{
+	close_fd(&map->namespace);
+}

@@ -1,0 +1,33 @@
+/* landlock.h - a second fence around the sandbox's files, which holds even if a mount is wrong or
+ * a descriptor of the host finds its way in.
+ *
+ * Ownership: a ruleset is a descriptor, and the caller closes it.
+ */
+#pragma once
+
+#include "fs/base/error.h"
+
+enum landlock_use {
+	LANDLOCK_READ,       /* read, list and execute */
+	LANDLOCK_WRITE,      /* write to the files and devices that are there */
+	LANDLOCK_READ_WRITE, /* anything but making a device */
+};
+
+struct landlock {
+	int ruleset;
+	uint64_t rights; /* those that this kernel can withhold */
+};
+
+/* The kernel's ABI version, or a failure that says how to get a usable one. */
+MUST_CHECK int landlock_abi(struct error *err);
+
+/* Whether that ABI can stop a connection to a host's socket that lies in a granted directory. */
+bool landlock_guards_sockets(int abi);
+
+/* Starts a ruleset that allows nothing. */
+MUST_CHECK int landlock_begin(int abi, struct landlock *out_landlock, struct error *err);
+MUST_CHECK int landlock_allow(const struct landlock *landlock, const char *directory,
+                              enum landlock_use use, struct error *err);
+
+/* Confines this thread and its future children. Needs no_new_privs. */
+MUST_CHECK int landlock_enforce(const struct landlock *landlock, struct error *err);

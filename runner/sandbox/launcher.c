@@ -1,0 +1,243 @@
+#include "runner/sandbox/launcher.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <semaphore.h>
+#include <signal.h>
+#include <spawn.h>
+#include <string.h>
+#include <sys/socket.h>
+#include <sys/wait.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/lock.h"
+#include "fs/base/log.h"
+#include "fs/base/path.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/protocol.h"
+
+/* The launcher never waits for anything, so only a machine in deep trouble takes this long. */
+#define ANSWER_TIMEOUT (30 * SECOND)
+
+struct launcher {
+	char *program;
+	struct job_user user;
+
+	pthread_mutex_t mutex; /* guards the rest */
+	struct wire wire;      /* its fd is -1 while there is no process, and so no parent thread */
+	pthread_t parent;
+	char *mount;
+};
+
+struct birth {
+	const char *program;
+	int socket;
+	int code; /* an errno, valid once `done` is posted */
+	sem_t done;
+};
+
+static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket)
+{
+	int code = posix_spawn_file_actions_adddup2(actions, socket, LAUNCHER_FD);
+	for (int fd = 0; code == 0 && fd < LAUNCHER_FD; fd++)
+		code = posix_spawn_file_actions_addopen(actions, fd, "/dev/null", O_RDWR, 0);
+	if (code == 0)
+		code = posix_spawn_file_actions_addclosefrom_np(actions, LAUNCHER_FD + 1);
+	return code ? code : posix_spawn_file_actions_addchdir_np(actions, "/");
+}
+
+static int spawn(const char *program, int socket, pid_t *out_pid)
+{
+	/* In a session of its own, it survives a signal to the daemon's whole group. */
+	posix_spawnattr_t attributes;
+	posix_spawnattr_init(&attributes);
+	posix_spawnattr_setflags(&attributes, POSIX_SPAWN_SETSID);
+	posix_spawn_file_actions_t actions;
+	posix_spawn_file_actions_init(&actions);
+
+	int code = arrange_descriptors(&actions, socket);
+	if (code == 0)
+		code = posix_spawn(out_pid, program, &actions, &attributes,
+		                   (char *[]){ LAUNCHER_PROGRAM, NULL }, (char *[]){ NULL });
+	posix_spawn_file_actions_destroy(&actions);
+	posix_spawnattr_destroy(&attributes);
+	return code;
+}
+
+/* The launcher learns of the daemon's death by PDEATHSIG, which the kernel sends when the
+ * *thread* that spawned it ends. So it gets a thread that lives exactly as long as it does. */
+static void *be_parent(void *argument)
+{
+	struct birth *birth = argument;
+	pid_t pid = 0;
+	int code = spawn(birth->program, birth->socket, &pid);
+	birth->code = code;
+	sem_post(&birth->done);
+	if (code == 0)
+		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
+	return NULL;
+}
+
+static int start_parent(pthread_t *out_thread, struct birth *birth)
+{
+	/* The daemon's signals are not this thread's business. */
+	sigset_t all;
+	sigfillset(&all);
+	pthread_attr_t attributes;
+	pthread_attr_init(&attributes);
+	int code = pthread_attr_setsigmask_np(&attributes, &all);
+	if (code == 0)
+		code = pthread_create(out_thread, &attributes, be_parent, birth);
+	pthread_attr_destroy(&attributes);
+	return code;
+}
+
+static void end_process(struct launcher *launcher)
+{
+	if (launcher->wire.fd < 0)
+		return;
+	shutdown(launcher->wire.fd, SHUT_RDWR);
+	pthread_join(launcher->parent, NULL);
+	close_fd(&launcher->wire.fd);
+	wire_free(&launcher->wire);
+}
+
+static int await_answer(struct launcher *launcher, struct error *err)
+{
+	AUTO_JSON json_t *answer = NULL;
+	int rc = wire_receive(&launcher->wire, clock_steady() + ANSWER_TIMEOUT, &answer, NULL, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "wait for " LAUNCHER_PROGRAM);
+	return message_to_error(answer, err);
+}
+
+static int send_guard(struct launcher *launcher, const char *path, struct error *err)
+{
+	json_t *request =
+		path ? json_pack("{s:s, s:o}", "op", "guard", "path", wire_from_bytes(path))
+		     : json_pack("{s:s}", "op", "guard");
+	int rc = wire_send(&launcher->wire, request, NULL, err);
+	if (rc < 0)
+		return rc;
+
+	struct error cause;
+	rc = await_answer(launcher, &cause);
+	if (rc == -EOPNOTSUPP) {
+		/* Jobs are as safe as ever, and a crash seldom needs the guard: not worth a
+		 * refusal. */
+		log_line("%s", cause.text);
+		return 0;
+	}
+	return rc < 0 ? error_say(err, cause.code, "%s", cause.text) : 0;
+}
+
+static int spawn_process(struct launcher *launcher, struct error *err)
+{
+	int pair[2];
+	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0)
+		return error_set(err, errno, "make a socket for " LAUNCHER_PROGRAM);
+	AUTO_CLOSE int ours = pair[0];
+	AUTO_CLOSE int theirs = pair[1];
+
+	struct birth birth = { .program = launcher->program, .socket = theirs };
+	sem_init(&birth.done, 0, 0);
+	int code = start_parent(&launcher->parent, &birth);
+	if (code == 0) {
+		TEMP_FAILURE_RETRY(sem_wait(&birth.done));
+		code = birth.code;
+		launcher->wire.fd = take_fd(&ours);
+	}
+	sem_destroy(&birth.done);
+	return code ? error_set(err, code, "start '%s'", launcher->program) : 0;
+}
+
+static bool process_alive(const struct launcher *launcher)
+{
+	struct pollfd hangup = { .fd = launcher->wire.fd, .events = POLLRDHUP };
+	return hangup.fd >= 0 && poll(&hangup, 1, 0) <= 0;
+}
+
+static int ensure_process(struct launcher *launcher, struct error *err)
+{
+	if (process_alive(launcher))
+		return 0;
+	if (launcher->wire.fd >= 0)
+		log_line(LAUNCHER_PROGRAM " has died, and its sandboxes with it; starting another");
+	end_process(launcher);
+
+	int rc = spawn_process(launcher, err);
+	if (rc == 0)
+		rc = await_answer(launcher, err);
+	if (rc == 0 && launcher->mount)
+		rc = send_guard(launcher, launcher->mount, err);
+	if (rc < 0)
+		end_process(launcher);
+	return rc;
+}
+
+int launcher_start(struct launcher **out_launcher, struct error *err)
+{
+	struct launcher *launcher = malloc(sizeof(*launcher));
+	if (!launcher)
+		return error_oom(err);
+	*launcher = (struct launcher){ .mutex = PTHREAD_MUTEX_INITIALIZER, .wire.fd = -1 };
+
+	int rc = identity_job_user(&launcher->user, err);
+	if (rc == 0)
+		rc = path_of_program(LAUNCHER_PROGRAM, &launcher->program, err);
+	if (rc == 0)
+		rc = ensure_process(launcher, err);
+	if (rc < 0) {
+		launcher_stop(launcher);
+		return rc;
+	}
+	*out_launcher = launcher;
+	return 0;
+}
+
+void launcher_stop(struct launcher *launcher)
+{
+	if (!launcher)
+		return;
+	/* To the launcher, a closed socket looks like a crash. */
+	struct error err;
+	if (launcher->mount && process_alive(launcher) && send_guard(launcher, NULL, &err) < 0)
+		log_line("stop " LAUNCHER_PROGRAM ": %s", err.text);
+	end_process(launcher);
+	free(launcher->mount);
+	free(launcher->program);
+	free(launcher);
+}
+
+struct job_user launcher_job_user(const struct launcher *launcher)
+{
+	return launcher->user;
+}
+
+int launcher_guard_mount(struct launcher *launcher, const char *path, struct error *err)
+{
+	HOLD(&launcher->mutex);
+	free(TAKE(launcher->mount));
+	AUTO_FREE char *copy = path ? strdup(path) : NULL;
+	if (path && !copy)
+		return error_oom(err);
+
+	int rc = ensure_process(launcher, err);
+	if (rc == 0)
+		rc = send_guard(launcher, path, err);
+	if (rc == 0)
+		launcher->mount = TAKE(copy);
+	return rc;
+}
+
+int launcher_request_sandbox(struct launcher *launcher, int socket, struct error *err)
+{
+	HOLD(&launcher->mutex);
+	int rc = ensure_process(launcher, err);
+	if (rc < 0)
+		return rc;
+	rc = wire_send(&launcher->wire, json_pack("{s:s}", "op", "create"),
+	               &(struct wire_fds){ { socket }, 1 }, err);
+	return rc < 0 ? error_wrap(err, rc, "ask " LAUNCHER_PROGRAM " for a sandbox") : 0;
+}

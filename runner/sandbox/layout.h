@@ -1,0 +1,92 @@
+/* layout.h - what a sandbox's file system is made of: a list of entries, each a thing at a path.
+ *
+ * plan.h lists the entries, sources.h takes hold of what they show of the host, and rootfs.h puts
+ * them in place. Those three need a non-NULL `err`, whose text may become a warning.
+ *
+ * Ownership: memory lasts as long as the process; layout_close() ends the descriptors.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "runner/sandbox/each.h"
+#include "runner/sandbox/sandbox.h"
+
+#define ARTIFACTS_PATH "/artifacts"
+#define INPUTS_PATH "/inputs"
+#define HOME_PATH "/sandbox"
+
+/* Of two entries at one path, the later kind lies on top. */
+enum entry_kind {
+	ENTRY_DIRECTORY, /* an empty one */
+	ENTRY_LINK,      /* `source` is its content */
+	ENTRY_DEVICE,    /* the host's node `source` */
+	ENTRY_SYSTEM,    /* the host's `source`, which the daemon chose, read-only */
+	ENTRY_POLICY,    /* likewise, but the policy chose it */
+	ENTRY_SCRATCH,   /* a private, writable directory */
+	ENTRY_TEXT,      /* a read-only file that holds `source` */
+	ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
+	ENTRY_ARTIFACTS, /* the host's `source`, writable */
+	ENTRY_EXPECTED,  /* a policy's path that another entry has to supply, such as /dev/null */
+};
+
+/* What it means if an entry's path turns out to be unusable. */
+enum entry_need {
+	NEED_ALWAYS,   /* the job is refused */
+	NEED_LISTED,   /* the policy lists it: hard_requirement refuses, best_effort warns */
+	NEED_OPTIONAL, /* nothing */
+};
+
+struct entry {
+	enum entry_kind kind;
+	enum entry_need need;
+	const char *name;   /* its path in the sandbox as the user wrote it, for messages */
+	const char *target; /* the same, past the links of a merged /usr */
+	const char *source;
+	const struct grant *grant;
+	bool skipped;
+
+	/* From sources_open() */
+	int tree;            /* a detached bind of the source */
+	int content;         /* or the file itself, to be copied */
+	bool is_file;        /* and not a directory */
+	struct buffer masks; /* of char *: what to hide, relative to the tree */
+
+	/* From rootfs_enter() */
+	char *place; /* the target with every link resolved */
+};
+
+/* Start one zeroed, with `spec` and `user` set. */
+struct layout {
+	const struct sandbox_spec *spec;
+	struct job_user user;
+	struct buffer entries;
+	json_t *warnings; /* an array for wire_to_vector(); NULL while there are none */
+};
+
+#define LAYOUT_EACH(item, layout) BUFFER_EACH (struct entry, item, &(layout)->entries)
+
+/* Copies the strings; `source` may be NULL. The entry is valid until the next is added. Without
+ * memory this returns NULL and sets entries.failed, so that one check serves a whole plan. */
+struct entry *layout_add(struct layout *layout, enum entry_kind kind, enum entry_need need,
+                         const char *target, const char *source);
+
+/* Adds the host's `path` at the same path, as a link if it is one, and only if the host has it. */
+void layout_add_host(struct layout *layout, enum entry_kind kind, const char *path);
+
+/* The deepest entry that mounts something at or above `path`; NULL if there is none. */
+const struct entry *layout_covering(const struct layout *layout, const char *path);
+
+bool entry_is_writable(const struct entry *entry);
+
+/* Whether nothing may be put at `path`: "/", or a part of /artifacts, /proc or /dev. */
+bool layout_reserves(const char *path);
+
+/* For a described failure to do what the policy asks. Under best_effort it becomes a warning and
+ * 0 is returned; otherwise `rc`. */
+MUST_CHECK int layout_fall_short(struct layout *layout, int rc, struct error *err);
+
+/* For a described failure to use an entry's path: 0 if its need lets the entry be skipped. */
+MUST_CHECK int layout_skip(struct layout *layout, struct entry *entry, int rc, struct error *err);
+
+void layout_close(struct layout *layout);

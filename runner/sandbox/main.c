@@ -1,0 +1,134 @@
+/* main.c - jobfs-launcher: forks a builder for each sandbox, and cleans up after a dead daemon.
+ *
+ * 1. It has one thread, so its children may do anything after fork.
+ * 2. It opens no path that a caller named and nothing on the mount, so it never blocks.
+ * 3. It reads nothing of a job, so no sandbox inherits another's secrets.
+ * 4. Builders and inits are its children and get SIGKILL when it ends, however it ends.
+ */
+#include <poll.h>
+#include <signal.h>
+#include <string.h>
+#include <sys/pidfd.h>
+#include <sys/prctl.h>
+#include <sys/signalfd.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/builder.h"
+#include "runner/sandbox/guard.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/protocol.h"
+
+struct server {
+	struct wire daemon;
+	int daemon_death; /* a signalfd */
+	int guard;
+	struct heritage heritage;
+};
+
+/* Neither an end of file nor a pidfd can be relied on: both wait for the daemon's last thread,
+ * which may be stuck until the connection is aborted. */
+static int watch_daemon(struct server *server, struct error *err)
+{
+	sigset_t death;
+	sigemptyset(&death);
+	sigaddset(&death, SIGHUP);
+	server->daemon_death = signalfd(-1, &death, SFD_CLOEXEC);
+	if (server->daemon_death < 0 || sigprocmask(SIG_SETMASK, &death, NULL) < 0 ||
+	    prctl(PR_SET_PDEATHSIG, SIGHUP) < 0)
+		return error_set(err, errno, "watch the daemon");
+	return 0;
+}
+
+static int prepare(struct server *server, struct error *err)
+{
+	umask(022);
+	(void)signal(SIGCHLD, SIG_IGN); /* has the kernel reap; the daemon watches by pidfd */
+	server->heritage.launcher = pidfd_open(getpid(), 0);
+	if (server->heritage.launcher < 0)
+		return error_set(err, errno, "open a pidfd, which needs Linux 6.1 or later");
+	int rc = watch_daemon(server, err);
+	if (rc == 0)
+		rc = identity_job_user(&server->heritage.user, err);
+	return rc < 0 ? rc : filter_compile(&server->heritage.filter, err);
+}
+
+static int answer(struct wire *wire, int rc, const struct error *err)
+{
+	return wire_send(wire, rc < 0 ? message_from_error(err) : json_object(), NULL, NULL);
+}
+
+static int serve_guard(struct server *server, const json_t *request)
+{
+	close_fd(&server->guard);
+	struct error err;
+	AUTO_FREE char *path = wire_to_bytes(json_object_get(request, "path"));
+	int rc = path ? guard_open(path, &server->guard, &err) : 0;
+	return answer(&server->daemon, rc, &err);
+}
+
+static void serve_create(struct server *server, int socket)
+{
+	pid_t pid = fork();
+	if (pid == 0) {
+		wire_free(&server->daemon); /* it may hold the next sandbox's socket already */
+		close_fd(&server->daemon.fd);
+		close_fd(&server->daemon_death);
+		close_fd(&server->guard);
+		builder_run(&server->heritage, socket);
+	}
+	if (pid < 0) {
+		struct error err;
+		int rc = error_set(&err, errno, "fork a process for the sandbox");
+		answer(&(struct wire){ .fd = socket }, rc, &err);
+	}
+}
+
+/* Fails only when the daemon is gone. */
+static int serve_one(struct server *server)
+{
+	struct pollfd waits[] = {
+		{ .fd = server->daemon_death, .events = POLLIN },
+		{ .fd = server->daemon.fd, .events = POLLIN },
+	};
+	if (!wire_has_message(&server->daemon))
+		poll(waits, ARRAY_SIZE(waits), -1);
+	if (waits[0].revents)
+		return -ESRCH;
+
+	AUTO_JSON json_t *request = NULL;
+	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
+	int rc = wire_receive(&server->daemon, 0, &request, &fds, NULL);
+	if (rc < 0)
+		return rc == -ETIMEDOUT ? 0 : rc;
+
+	const char *op = message_word(request, "op");
+	if (strcmp(op, "guard") == 0)
+		return serve_guard(server, request);
+	if (strcmp(op, "create") == 0 && fds.count == 1)
+		serve_create(server, fds.fd[0]);
+	return 0;
+}
+
+int main(void)
+{
+	struct stat socket;
+	if (fstat(LAUNCHER_FD, &socket) < 0 || !S_ISSOCK(socket.st_mode)) {
+		(void)fputs(LAUNCHER_PROGRAM ": only jobfsd starts this; see 'jobfs --help'\n",
+		            stderr);
+		return 2;
+	}
+
+	struct server server = { .daemon = { LAUNCHER_FD, .accepts_fds = true }, .guard = -1 };
+	struct error err;
+	int rc = prepare(&server, &err);
+	if (answer(&server.daemon, rc, &err) == 0 && rc == 0)
+		while (serve_one(&server) == 0)
+			continue;
+
+	if (server.guard >= 0)
+		guard_abort(server.guard);
+	filter_free(&server.heritage.filter);
+	wire_free(&server.daemon);
+	return rc < 0;
+}

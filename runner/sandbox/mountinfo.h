@@ -1,0 +1,31 @@
+/* mountinfo.h - this process's mounts, learned without touching any of them.
+ *
+ * Ownership: start a table zeroed, and end it with mountinfo_free(), which ends its strings too.
+ */
+#pragma once
+
+#include "fs/base/error.h"
+#include "runner/sandbox/each.h"
+
+struct mount_record {
+	unsigned major, minor; /* the file system's device */
+	const char *root;      /* the directory of the file system that the mount shows */
+	const char *point;
+	const char *type;
+	const char *options; /* the file system's, not the mount's */
+};
+
+struct mountinfo {
+	struct buffer text;
+	struct buffer records; /* in the kernel's order: a mount follows the one that it covers */
+};
+
+MUST_CHECK int mountinfo_read(struct mountinfo *table, struct error *err);
+void mountinfo_free(struct mountinfo *table);
+
+/* The mount on which a canonical path lies; NULL if none is listed, as in a chroot. */
+const struct mount_record *mountinfo_find(const struct mountinfo *table, const char *path);
+
+#define AUTO_MOUNTINFO CLEANUP(mountinfo_free)
+#define MOUNTINFO_EACH(record, table)                                                              \
+	BUFFER_EACH (const struct mount_record, record, &(table)->records)

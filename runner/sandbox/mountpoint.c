@@ -1,0 +1,141 @@
+#include "runner/sandbox/mountpoint.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "fs/base/cleanup.h"
+
+enum {
+	LINKS_MAX = 40 /* as in the kernel */
+};
+
+/* The kernel can keep a walk within a root, but can't create a dangling link's destination. So the
+ * links are followed here, as text, and the kernel is only given paths that have none. */
+struct walk {
+	int root;
+	struct buffer *place; /* what has been walked */
+	char rest[PATH_MAX];  /* what hasn't */
+	unsigned links;
+};
+
+static int fail(int code)
+{
+	errno = code;
+	return -1;
+}
+
+int open_resolving(int dir, const char *path, uint64_t resolve)
+{
+	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
+	return (int)syscall(SYS_openat2, dir, path, &how, sizeof(how));
+}
+
+int bind_open(int dir, const char *path, uint64_t attributes)
+{
+	/* A bind of a shared mount is its peer, and would pass our mounts on to the host. */
+	struct mount_attr change = { .attr_set = attributes, .propagation = MS_PRIVATE };
+	unsigned whole = AT_EMPTY_PATH | AT_RECURSIVE;
+	AUTO_CLOSE int tree = open_tree(dir, path, OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | whole);
+	if (tree < 0 || mount_setattr(tree, "", whole, &change, sizeof(change)) < 0)
+		return -1;
+	return take_fd(&tree);
+}
+
+int bind_attach(int tree, int mount_point)
+{
+	return move_mount(tree, "", mount_point, "",
+	                  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
+}
+
+static int open_place(const struct walk *walk)
+{
+	const char *relative = walk->place->size ? walk->place->data + 1 : ".";
+	if (walk->place->failed)
+		return fail(ENOMEM);
+	return open_resolving(walk->root, relative, RESOLVE_NO_SYMLINKS);
+}
+
+static void truncate_place(struct walk *walk, size_t size)
+{
+	walk->place->size = size;
+	if (walk->place->data)
+		walk->place->data[size] = '\0';
+}
+
+static int follow(struct walk *walk, const char *link)
+{
+	char joined[PATH_MAX];
+	if (++walk->links > LINKS_MAX)
+		return fail(ELOOP);
+	if (snprintf(joined, sizeof(joined), "%s/%s", link, walk->rest) >= (int)sizeof(joined))
+		return fail(ENAMETOOLONG);
+	memcpy(walk->rest, joined, strlen(joined) + 1);
+	if (link[0] == '/')
+		truncate_place(walk, 0);
+	return 0;
+}
+
+static int step(struct walk *walk, const char *name, bool is_file)
+{
+	if (strcmp(name, ".") == 0)
+		return 0;
+	if (strcmp(name, "..") == 0) {
+		const char *place = buffer_text(walk->place), *slash = strrchr(place, '/');
+		truncate_place(walk, slash ? (size_t)(slash - place) : 0);
+		return 0;
+	}
+
+	AUTO_CLOSE int dir = open_place(walk);
+	if (dir < 0)
+		return -1;
+	char link[PATH_MAX];
+	ssize_t size = readlinkat(dir, name, link, sizeof(link) - 1);
+	if (size >= 0) {
+		link[size] = '\0';
+		return follow(walk, link);
+	}
+	if (errno == ENOENT) {
+		if (is_file ? mknodat(dir, name, S_IFREG | 0444, 0) : mkdirat(dir, name, 0755))
+			return errno == EROFS ? fail(ENOENT) : -1;
+	} else if (errno != EINVAL) {
+		return -1;
+	}
+	return buffer_printf(walk->place, "/%s", name) ? 0 : fail(ENOMEM);
+}
+
+/* Moves the first name of `rest` into `name`. */
+static int next_name(struct walk *walk, char name[NAME_MAX + 1])
+{
+	const char *start = walk->rest + strspn(walk->rest, "/");
+	size_t size = strcspn(start, "/");
+	if (size > NAME_MAX)
+		return fail(ENAMETOOLONG);
+	(void)snprintf(name, NAME_MAX + 1, "%.*s", size ? (int)size : 1, size ? start : ".");
+	const char *after = start + size + strspn(start + size, "/");
+	memmove(walk->rest, after, strlen(after) + 1);
+	return 0;
+}
+
+int mountpoint_open(int root, const char *path, bool is_file, struct buffer *place)
+{
+	struct walk walk = { .root = root, .place = place };
+	if (snprintf(walk.rest, sizeof(walk.rest), "%s", path) >= (int)sizeof(walk.rest))
+		return fail(ENAMETOOLONG);
+	while (walk.rest[0]) {
+		char name[NAME_MAX + 1];
+		if (next_name(&walk, name) < 0 || step(&walk, name, is_file && !walk.rest[0]) < 0)
+			return -1;
+	}
+	AUTO_CLOSE int fd = open_place(&walk);
+	struct stat found;
+	if (fd < 0 || fstat(fd, &found) < 0)
+		return -1;
+	if (S_ISDIR(found.st_mode) == is_file)
+		return fail(is_file ? EISDIR : ENOTDIR);
+	if (place->size == 0 && !buffer_printf(place, "/"))
+		return fail(ENOMEM);
+	return take_fd(&fd);
+}

@@ -1,0 +1,29 @@
+/* namespaces.h - creating a sandbox's seven namespaces and making them usable.
+ *
+ * For a process with one thread. Failures name their cause and fix.
+ */
+#pragma once
+
+#include "runner/sandbox/launcher.h"
+
+#define SANDBOX_HOSTNAME "jobfs"
+
+/* As fork(), with more CLONE_* flags. */
+pid_t namespaces_fork(unsigned long flags);
+
+/* Checks that root has the powers of root, which containers take away. Passes without root. */
+MUST_CHECK int namespaces_check_root(struct error *err);
+
+/* Becomes `user` and forks pid 1 of new namespaces. Returns as fork() does, or a negative errno. */
+MUST_CHECK int namespaces_create(struct job_user user, unsigned long more_flags, struct error *err);
+
+/* In that child: shows `user` as uid and gid, parts its mounts from the host's, names the host
+ * and brings loopback up. The child keeps its capabilities in the namespaces. */
+MUST_CHECK int namespaces_set_up(struct job_user user, uid_t uid, gid_t gid, struct error *err);
+
+/* Mounts the pid namespace's /proc, which the kernel allows only while the host's is in view. */
+MUST_CHECK int namespaces_mount_proc(const char *path, struct error *err);
+
+/* Maps one uid and one gid in the new user namespace of /proc/<process>. 0 or a negative errno. */
+MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, gid_t gid,
+                                  struct job_user outside);

@@ -1,0 +1,179 @@
+#include "runner/sandbox/probe.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/wait.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+#include "runner/sandbox/filter.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/landlock.h"
+#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/namespaces.h"
+
+enum {
+	PROBE_ID = 1000 /* any uid and gid but root's will do inside */
+};
+
+static const char *const wanted_controllers[] = { "memory", "pids", "cpu" };
+
+/* Waits for a child that has described its failure, if any, in the shared `report`. */
+static int await_trial(pid_t pid, struct error *report)
+{
+	int status = 0;
+	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
+	if (WIFSIGNALED(status))
+		return error_say(report, EPERM,
+		                 "the trial was killed by signal %d: run jobfs outside the seccomp "
+		                 "filter or supervisor that sent it",
+		                 WTERMSIG(status));
+	return -report->code;
+}
+
+/* Runs a trial in a child, since none of them can be undone. */
+static int try_in_child(int (*trial)(struct error *), struct error *err)
+{
+	struct error *report = mmap(NULL, sizeof(*report), PROT_READ | PROT_WRITE,
+	                            MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+	if (report == MAP_FAILED)
+		return error_oom(err);
+	pid_t pid = fork();
+	if (pid == 0)
+		_exit(trial(report) < 0);
+
+	int rc = pid < 0 ? error_set(report, errno, "fork") : await_trial(pid, report);
+	if (rc < 0 && err)
+		*err = *report;
+	munmap(report, sizeof(*report));
+	return rc;
+}
+
+static int try_namespaces(struct error *report)
+{
+	struct job_user user;
+	int rc = identity_job_user(&user, report);
+	if (rc == 0)
+		rc = namespaces_check_root(report);
+	if (rc == 0)
+		rc = namespaces_create(user, 0, report);
+	if (rc != 0)
+		return rc < 0 ? rc : await_trial(rc, report);
+
+	rc = namespaces_set_up(user, PROBE_ID, PROBE_ID, report);
+	return rc < 0 ? rc : namespaces_mount_proc("/proc", report);
+}
+
+int probe_namespaces(struct buffer *detail, struct error *err)
+{
+	struct job_user user;
+	int rc = identity_job_user(&user, err);
+	if (rc == 0)
+		rc = try_in_child(try_namespaces, err);
+	if (rc == 0)
+		buffer_printf(detail,
+		              "user, mount, pid, net, ipc, uts and cgroup; jobs run as uid %u",
+		              user.uid);
+	return rc;
+}
+
+static int forbid_new_privileges(struct error *report)
+{
+	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
+		return error_set(report, errno, "set no_new_privs");
+	return 0;
+}
+
+static int try_landlock(struct error *report)
+{
+	struct landlock landlock;
+	int rc = landlock_abi(report);
+	if (rc > 0)
+		rc = landlock_begin(rc, &landlock, report);
+	if (rc == 0)
+		rc = forbid_new_privileges(report);
+	return rc < 0 ? rc : landlock_enforce(&landlock, report);
+}
+
+int probe_landlock(struct buffer *detail, struct error *err)
+{
+	int rc = try_in_child(try_landlock, err);
+	if (rc < 0)
+		return rc;
+	int abi = landlock_abi(NULL);
+	buffer_printf(detail, "ABI %d", abi);
+	if (!landlock_guards_sockets(abi))
+		buffer_printf(detail, ", which can't stop a job from connecting to a Unix socket "
+		                      "in a directory that it may read");
+	return 0;
+}
+
+static int try_seccomp(struct error *report)
+{
+	CLEANUP(filter_free) struct filter filter = { 0 };
+	int rc = filter_compile(&filter, report);
+	if (rc == 0)
+		rc = forbid_new_privileges(report);
+	return rc < 0 ? rc : filter_load(&filter, report);
+}
+
+int probe_seccomp(struct buffer *detail, struct error *err)
+{
+	int rc = try_in_child(try_seccomp, err);
+	if (rc == 0)
+		buffer_printf(detail, "the system call filter loads");
+	return rc;
+}
+
+static bool has_word(const char *list, const char *word)
+{
+	for (size_t size; *list; list += size + (list[size] != '\0')) {
+		size = strcspn(list, ", \n");
+		if (size == strlen(word) && strncmp(list, word, size) == 0)
+			return true;
+	}
+	return false;
+}
+
+/* The version of cgroups that has this controller mounted; 0 for neither. */
+static int controller_version(const struct mountinfo *mounts, const char *controller)
+{
+	MOUNTINFO_EACH (mount, mounts) {
+		if (strcmp(mount->type, "cgroup") == 0 && has_word(mount->options, controller))
+			return 1;
+		if (strcmp(mount->type, "cgroup2") != 0)
+			continue;
+		AUTO_CLOSE int top = open(mount->point, O_PATH | O_CLOEXEC);
+		AUTO_BUFFER struct buffer list = { 0 };
+		if (io_read_file(top, "cgroup.controllers", KIB, &list, NULL) == 0 &&
+		    has_word(buffer_text(&list), controller))
+			return 2;
+	}
+	return 0;
+}
+
+int probe_cgroups(struct buffer *detail, struct error *err)
+{
+	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
+	int rc = mountinfo_read(&mounts, err);
+	if (rc < 0)
+		return rc;
+
+	AUTO_BUFFER struct buffer found = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(wanted_controllers); i++) {
+		const char *name = wanted_controllers[i];
+		int version = controller_version(&mounts, name);
+		if (version == 0)
+			return error_say(
+				err, ENOENT,
+				"the %s cgroup controller isn't available: mount cgroup2 at "
+				"/sys/fs/cgroup, and see that neither cgroup_disable= on the "
+				"kernel's command line nor a container withholds it",
+				name);
+		buffer_printf(&found, "%s%s (v%d)", i ? ", " : "", name, version);
+	}
+	buffer_printf(detail, "%s", buffer_text(&found));
+	return 0;
+}

@@ -1,0 +1,50 @@
+/* protocol.h - what the daemon, the launcher and a sandbox say to each other (see wire.h).
+ *
+ * The daemon asks the launcher, which has this socket as LAUNCHER_FD:
+ *
+ *   (on start)                                  {} or {error}
+ *   {op: "guard", path?}                        {} or {error}
+ *   {op: "create"} and a sandbox's socket       no answer here: it comes on that socket
+ *
+ * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
+ * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
+ *
+ *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
+ *                                               two; then {event: "ready", warnings} or {error}
+ *   {op: "start", argv, env} and stdio          {event: "started"} or {error}; and some time later
+ *                                               {event: "exited", code, others_alive}
+ *   {op: "signal", signal}                      no answer
+ *   {op: "ping", serial}                        {event: "pong", serial, reached}
+ */
+#pragma once
+
+#include "fs/base/wire.h"
+#include "runner/sandbox/launcher.h"
+
+#define LAUNCHER_PROGRAM "jobfs-launcher"
+
+enum {
+	LAUNCHER_FD = 3
+};
+
+/* The "op" or "event" of a message; "" if it has none. */
+static inline const char *message_word(const json_t *message, const char *key)
+{
+	const char *word = json_string_value(json_object_get(message, key));
+	return word ? word : "";
+}
+
+static inline json_t *message_from_error(const struct error *err)
+{
+	return json_pack("{s:o}", "error", wire_from_error(err));
+}
+
+/* 0, or the failure that the message reports. */
+static inline int message_to_error(const json_t *message, struct error *err)
+{
+	const json_t *failure = json_object_get(message, "error");
+	return failure ? wire_to_error(failure, err) : 0;
+}
+
+/* Has the launcher, started anew if it has died, fork a builder that serves `socket`. */
+MUST_CHECK int launcher_request_sandbox(struct launcher *launcher, int socket, struct error *err);

@@ -1,0 +1,205 @@
+#include "runner/sandbox/rootfs.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/syscall.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/path.h"
+#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/stage.h"
+
+/* Terminals come from one pool for the whole host. */
+#define DEVPTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=64"
+
+#define IN_ROOT(path) STAGE_ROOT path
+
+/* The job is not root, so most of these are shut to it already. */
+static const char *const proc_read_only[] = {
+	IN_ROOT("/proc/sys"),
+	IN_ROOT("/proc/sysrq-trigger"),
+	IN_ROOT("/proc/irq"),
+	IN_ROOT("/proc/bus"),
+};
+static const char *const proc_masked[] = {
+	IN_ROOT("/proc/kcore"),      IN_ROOT("/proc/keys"), IN_ROOT("/proc/key-users"),
+	IN_ROOT("/proc/timer_list"), IN_ROOT("/proc/acpi"), IN_ROOT("/proc/scsi"),
+};
+
+static int make_link(int root, const struct entry *entry, struct error *err)
+{
+	AUTO_FREE char *parent = strdup(entry->target);
+	if (!parent)
+		return error_oom(err);
+	AUTO_BUFFER struct buffer place = { 0 };
+	AUTO_CLOSE int dir = mountpoint_open(root, dirname(parent), false, &place);
+	if (dir < 0 || symlinkat(entry->source, dir, strrchr(entry->target, '/') + 1) < 0)
+		return error_set(err, errno, "make the link '%s'", entry->target);
+	return 0;
+}
+
+/* Whether a user chose where the entry goes. */
+static bool is_chosen(const struct entry *entry)
+{
+	return entry->kind == ENTRY_GRANT || entry->kind == ENTRY_POLICY ||
+	       (entry->kind == ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
+}
+
+/* Only now can this be told, because a link in one entry may lead another anywhere. */
+static int check_place(const struct layout *layout, const struct entry *entry, const char *place,
+                       struct error *err)
+{
+	if (!is_chosen(entry))
+		return 0;
+	if (layout_reserves(place) ||
+	    (entry->kind != ENTRY_GRANT && path_within(place, INPUTS_PATH)))
+		return error_say(err, EEXIST,
+		                 "'%s' is the sandbox's own, as are all of " ARTIFACTS_PATH
+		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
+		                 place);
+	LAYOUT_EACH (other, layout) {
+		if (!other->place || !path_within(other->place, place))
+			continue;
+		bool same = strcmp(other->place, place) == 0;
+		if (other->kind == ENTRY_GRANT || (other->kind == ENTRY_SCRATCH && !same))
+			return error_say(err, EEXIST, "it would cover '%s'", other->name);
+	}
+	return 0;
+}
+
+static int open_place(const struct layout *layout, int root, struct entry *entry, int *out_fd,
+                      struct error *err)
+{
+	AUTO_BUFFER struct buffer place = { 0 };
+	AUTO_CLOSE int fd = mountpoint_open(root, entry->target, entry->is_file, &place);
+	int code = errno;
+	int rc = check_place(layout, entry, fd < 0 ? entry->target : buffer_text(&place), err);
+	if (rc == 0 && fd < 0 && code == ENOENT)
+		rc = error_say(err, code, "it lies in a read-only directory that has no such name");
+	else if (rc == 0 && fd < 0)
+		rc = error_say(err, code, "%s", strerror(code));
+	if (rc < 0)
+		return error_wrap(err, rc, "can't put '%s' in the sandbox", entry->name);
+
+	entry->place = buffer_take(&place);
+	*out_fd = take_fd(&fd);
+	return 0;
+}
+
+/* What init can't reach, the job can't: they are one user, and init has capabilities besides. */
+static int mask_hidden(const struct entry *entry, struct error *err)
+{
+	BUFFER_EACH (char *, mask, &entry->masks) {
+		AUTO_CLOSE int fd = open_resolving(entry->tree, *mask, RESOLVE_NO_SYMLINKS);
+		if (fd < 0 ? errno != ENOENT && errno != EACCES : stage_mask(fd) < 0)
+			return error_set(err, errno, "hide '%s/%s' from the job", entry->name,
+			                 *mask);
+	}
+	return 0;
+}
+
+static int place_entry(struct layout *layout, int root, struct entry *entry, struct error *err)
+{
+	int rc = stage_entry(entry, err);
+	if (rc < 0)
+		return rc;
+	AUTO_CLOSE int mount_point = -1;
+	rc = entry->kind == ENTRY_LINK ? make_link(root, entry, err)
+	                               : open_place(layout, root, entry, &mount_point, err);
+	if (rc < 0)
+		return layout_skip(layout, entry, rc, err);
+	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
+		return error_set(err, errno, "mount '%s' in the sandbox", entry->name);
+	return mask_hidden(entry, err);
+}
+
+static int place_entries(struct layout *layout, struct error *err)
+{
+	AUTO_CLOSE int root = open(STAGE_ROOT, O_PATH | O_CLOEXEC);
+	int rc = root < 0 ? error_set(err, errno, "open the sandbox's root") : 0;
+	LAYOUT_EACH (entry, layout)
+		if (rc == 0 && !entry->skipped && entry->kind != ENTRY_EXPECTED)
+			rc = place_entry(layout, root, entry, err);
+	return rc;
+}
+
+static int make_read_only(int mount_point)
+{
+	AUTO_CLOSE int tree = bind_open(mount_point, "", BIND_READ_ONLY);
+	return tree < 0 ? -1 : bind_attach(tree, mount_point);
+}
+
+static int protect(const char *const *paths, size_t count, int (*how)(int), struct error *err)
+{
+	for (size_t i = 0; i < count; i++) {
+		AUTO_CLOSE int fd = open(paths[i], O_PATH | O_CLOEXEC);
+		if (fd < 0 ? errno != ENOENT : how(fd) < 0)
+			return error_set(err, errno, "protect '%s'", paths[i] + strlen(STAGE_ROOT));
+	}
+	return 0;
+}
+
+static int mount_kernel_views(struct error *err)
+{
+	if (mount("devpts", IN_ROOT("/dev/pts"), "devpts", MS_NOSUID | MS_NOEXEC, DEVPTS_OPTIONS) <
+	    0)
+		return error_set(err, errno, "mount /dev/pts");
+	int rc = namespaces_mount_proc(IN_ROOT("/proc"), err);
+	if (rc == 0)
+		rc = protect(proc_read_only, ARRAY_SIZE(proc_read_only), make_read_only, err);
+	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), stage_mask, err);
+}
+
+/* pivot_root(".", ".") stacks the old root on the new one, from where it can be detached. */
+static int pivot(struct error *err)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	if (chdir(STAGE_ROOT) < 0 ||
+	    mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof(read_only)) < 0 ||
+	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+		return error_set(err, errno, "move into the sandbox's root");
+	return 0;
+}
+
+int rootfs_enter(struct layout *layout, struct error *err)
+{
+	int rc = stage_enter(layout->spec->policy->scratch_bytes, err);
+	if (rc == 0)
+		rc = place_entries(layout, err);
+	if (rc == 0)
+		rc = mount_kernel_views(err);
+	return rc < 0 ? rc : pivot(err);
+}
+
+static int check_entry(struct layout *layout, struct entry *entry, struct error *err)
+{
+	if (entry->kind == ENTRY_EXPECTED && access(entry->target, F_OK) < 0) {
+		int rc =
+			error_say(err, errno,
+		                  "can't use the policy's path '%s': the sandbox has no such file, "
+		                  "and never shows the host's there",
+		                  entry->name);
+		return layout_skip(layout, entry, rc, err);
+	}
+	if (entry->kind != ENTRY_GRANT ||
+	    access(entry->place, entry->is_file ? R_OK : R_OK | X_OK) == 0)
+		return 0;
+	if (errno != EACCES)
+		return error_set(err, errno, "can't use '%s'", entry->source);
+	return error_say(
+		err, EACCES,
+		"can't use '%s': the job's user may not read it, and its file system can't "
+		"map owners: make it readable by others, or copy it to a local disk",
+		entry->source);
+}
+
+int rootfs_check(struct layout *layout, struct error *err)
+{
+	int rc = 0;
+	LAYOUT_EACH (entry, layout)
+		if (rc == 0 && !entry->skipped)
+			rc = check_entry(layout, entry, err);
+	return rc;
+}

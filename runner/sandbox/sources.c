@@ -1,0 +1,232 @@
+#include "runner/sandbox/sources.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/hidden.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/idmap.h"
+#include "runner/sandbox/mountpoint.h"
+
+struct opener {
+	const struct layout *layout;
+	const struct caller *caller;
+	struct hidden hidden;
+	struct idmap idmap;
+};
+
+/* A resolved path. */
+struct source {
+	int fd; /* O_PATH */
+	struct stat status;
+};
+
+struct fd_path {
+	char text[32];
+};
+
+static struct fd_path fd_path(int fd)
+{
+	struct fd_path path;
+	(void)snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
+	return path;
+}
+
+static bool named_by_caller(const struct sandbox_spec *spec, const struct entry *entry)
+{
+	return entry->kind == ENTRY_GRANT ||
+	       (entry->kind == ENTRY_POLICY && !spec->operator_policy &&
+	        !spec->policy->default_paths);
+}
+
+static int bare_error(int code, struct error *err)
+{
+	return error_say(err, code, "%s", strerror(code));
+}
+
+static int resolve(const char *path, struct source *source, struct error *err)
+{
+	source->fd = open_resolving(AT_FDCWD, path, RESOLVE_NO_MAGICLINKS);
+	if (source->fd < 0 || fstat(source->fd, &source->status) < 0)
+		return bare_error(errno, err);
+	return 0;
+}
+
+static int resolve_as_caller(const struct opener *opener, const char *path, struct source *source,
+                             struct error *err)
+{
+	int rc = identity_borrow(opener->caller, err);
+	if (rc < 0)
+		return rc;
+	rc = resolve(path, source, err);
+	if (rc == 0 &&
+	    faccessat(source->fd, "", S_ISDIR(source->status.st_mode) ? R_OK | X_OK : R_OK,
+	              AT_EMPTY_PATH | AT_EACCESS) < 0)
+		rc = bare_error(errno, err);
+	int returned = identity_return(err);
+	return returned < 0 ? returned : rc;
+}
+
+static int check_identity(const struct entry *entry, const struct stat *status, struct error *err)
+{
+	const struct grant *grant = entry->grant;
+	if (grant && (grant->device != status->st_dev || grant->inode != status->st_ino))
+		return error_say(
+			err, ESTALE,
+			"the daemon finds another file there, so it was just replaced or "
+			"lies in another mount namespace: copy it to a path that both see, "
+			"or run 'jobfs stop' and try again");
+	if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
+		return error_say(err, EINVAL,
+		                 "it is a %s, and a job can be given only files and directories",
+		                 S_ISSOCK(status->st_mode)   ? "socket"
+		                 : S_ISFIFO(status->st_mode) ? "FIFO"
+		                                             : "device");
+	return 0;
+}
+
+static int check_hidden(const struct opener *opener, struct entry *entry, int fd, struct error *err)
+{
+	char path[PATH_MAX];
+	ssize_t size = readlink(fd_path(fd).text, path, sizeof(path) - 1);
+	if (size < 0)
+		return error_set(err, errno, "find its real path");
+	path[size] = '\0';
+	return hidden_check(&opener->hidden, entry, path, err);
+}
+
+static bool caller_in_group(const struct caller *caller, gid_t group)
+{
+	for (size_t i = 0; i < caller->group_count; i++)
+		if (caller->groups[i] == group)
+			return true;
+	return false;
+}
+
+/* One uid and one gid can be mapped. Root may read anything, so for root they are the source's. */
+static bool map_owner(struct opener *opener, int tree, const struct stat *status)
+{
+	const struct caller *caller = opener->caller;
+	bool root = caller->uid == 0;
+	uid_t uid = root ? status->st_uid : caller->uid;
+	gid_t gid = root || caller_in_group(caller, status->st_gid) ? status->st_gid : caller->gid;
+	return idmap_apply(&opener->idmap, tree, uid, gid);
+}
+
+static int open_for_copy(const struct opener *opener, struct entry *entry, int fd,
+                         struct error *err)
+{
+	close_fd(&entry->tree);
+	int rc = identity_borrow(opener->caller, err);
+	if (rc < 0)
+		return rc;
+	entry->content = open(fd_path(fd).text, O_RDONLY | O_CLOEXEC);
+	rc = entry->content < 0 ? bare_error(errno, err) : 0;
+	int returned = identity_return(err);
+	return returned < 0 ? returned : rc;
+}
+
+/* Under root the job is not its caller. A directory that can't be mapped stays a plain bind, and
+ * rootfs_check() finds out whether the job can read that. */
+static int lend_to_job(struct opener *opener, struct entry *entry, const struct source *source,
+                       struct error *err)
+{
+	const struct stat *status = &source->status;
+	if (status->st_uid == opener->layout->user.uid || map_owner(opener, entry->tree, status))
+		return 0;
+	if (entry->is_file && !(status->st_mode & S_IROTH))
+		return open_for_copy(opener, entry, source->fd, err);
+	return 0;
+}
+
+static uint64_t restrictions(enum entry_kind kind)
+{
+	if (kind == ENTRY_ARTIFACTS)
+		return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
+	/* A device can still be written to; read-only guards the mode and times of the host's node.
+	 */
+	if (kind == ENTRY_DEVICE)
+		return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
+	return BIND_READ_ONLY;
+}
+
+static int take(struct opener *opener, struct entry *entry, const struct source *source,
+                struct error *err)
+{
+	if (entry->kind != ENTRY_DEVICE && entry->kind != ENTRY_ARTIFACTS) {
+		int rc = check_identity(entry, &source->status, err);
+		if (rc == 0)
+			rc = check_hidden(opener, entry, source->fd, err);
+		if (rc < 0)
+			return rc;
+	}
+	entry->is_file = !S_ISDIR(source->status.st_mode);
+	entry->tree = bind_open(source->fd, "", restrictions(entry->kind));
+	if (entry->tree < 0)
+		return error_set(err, errno, "bind it");
+	return entry->grant && identity_is_root() ? lend_to_job(opener, entry, source, err) : 0;
+}
+
+static int open_entry(struct opener *opener, struct entry *entry, struct error *err)
+{
+	struct source source = { .fd = -1 };
+	int rc = named_by_caller(opener->layout->spec, entry)
+	                 ? resolve_as_caller(opener, entry->source, &source, err)
+	                 : resolve(entry->source, &source, err);
+	if (rc == 0)
+		rc = take(opener, entry, &source, err);
+	close_fd(&source.fd);
+	if (rc < 0)
+		error_prepend(err, "can't use %s'%s'",
+		              entry->kind == ENTRY_POLICY ? "the policy's path " : "",
+		              entry->source);
+	return rc;
+}
+
+static bool has_source(const struct entry *entry)
+{
+	return entry->kind == ENTRY_DEVICE || entry->kind == ENTRY_SYSTEM ||
+	       entry->kind == ENTRY_POLICY || entry->kind == ENTRY_GRANT ||
+	       entry->kind == ENTRY_ARTIFACTS;
+}
+
+/* Not even best_effort lets this pass: the paths are fine, and the daemon is the wrong one. */
+static int check_caller(const struct layout *layout, struct error *err)
+{
+	uid_t caller = layout->spec->caller.uid;
+	if (identity_is_root() || caller == layout->user.uid)
+		return 0;
+	LAYOUT_EACH (entry, layout)
+		if (named_by_caller(layout->spec, entry))
+			return error_say(err, EPERM,
+			                 "can't use '%s': the daemon runs as user %u, so it can't "
+			                 "open paths with the rights of user %u: use a store of "
+			                 "your own, or a daemon that runs as root",
+			                 entry->source, layout->user.uid, caller);
+	return 0;
+}
+
+int sources_open(struct layout *layout, struct error *err)
+{
+	struct opener opener = {
+		.layout = layout,
+		.caller = &layout->spec->caller,
+		.idmap = { .user = layout->user, .namespace = -1 },
+	};
+	int rc = check_caller(layout, err);
+	if (rc == 0)
+		rc = hidden_find(&opener.hidden, layout->spec, err);
+	LAYOUT_EACH (entry, layout) {
+		if (rc < 0 || entry->skipped || !has_source(entry))
+			continue;
+		rc = open_entry(&opener, entry, err);
+		if (rc < 0)
+			rc = layout_skip(layout, entry, rc, err);
+	}
+	hidden_free(&opener.hidden);
+	idmap_free(&opener.idmap);
+	return rc;
+}

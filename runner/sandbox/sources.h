@@ -1,0 +1,12 @@
+/* sources.h - taking hold of the host's files that a layout shows.
+ *
+ * 1. A path is resolved once, with the rights of whoever named it. Every check, and the bind, is
+ *    of the descriptor that this gave, so a path that changes meanwhile changes nothing.
+ * 2. Each bind is read-only (but for the artifacts), nosuid and private before it is attached.
+ */
+#pragma once
+
+#include "runner/sandbox/layout.h"
+
+/* Needs CAP_SYS_ADMIN over the current mount namespace, which must still show the host. */
+MUST_CHECK int sources_open(struct layout *layout, struct error *err);

@@ -1,0 +1,117 @@
+#include "runner/sandbox/stage.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <string.h>
+#include <sys/sendfile.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+#include "runner/sandbox/diagnose.h"
+#include "runner/sandbox/mountpoint.h"
+
+/* Any directory would do that every host has and that is no longer needed: the devices are open. */
+#define STAGE_PATH "/dev"
+
+#define SCRATCH "scratch"
+#define EMPTY_DIRECTORY "empty"
+#define EMPTY_FILE "blank"
+
+/* An inode costs the kernel about 1 KiB that tmpfs doesn't count, so their number is capped too:
+ * one for each page that fits, and enough for the sandbox's own directories. */
+#define BYTES_PER_INODE (4 * KIB)
+#define SPARE_INODES 1024
+
+static int mount_scratch(uint64_t bytes)
+{
+	char options[96]; /* to tmpfs, a size of 0 means no limit */
+	(void)snprintf(options, sizeof(options), "mode=0755,size=%" PRIu64 ",nr_inodes=%" PRIu64,
+	               MAX(bytes, 1), bytes / BYTES_PER_INODE + SPARE_INODES);
+	if (mkdir(SCRATCH, 0755) < 0)
+		return -1;
+	return mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, options);
+}
+
+int stage_enter(uint64_t scratch_bytes, struct error *err)
+{
+	if (mount("sandbox", STAGE_PATH, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
+		return diagnose_setup(errno, "mount a tmpfs", err);
+	if (chdir(STAGE_PATH) < 0 || mkdir(STAGE_ROOT, 0755) < 0 ||
+	    mount(STAGE_ROOT, STAGE_ROOT, NULL, MS_BIND, NULL) < 0 ||
+	    mkdir(EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
+		return error_set(err, errno, "make the sandbox's root");
+	if (mount_scratch(scratch_bytes) < 0)
+		return error_set(err, errno, "make the sandbox's scratch");
+	return 0;
+}
+
+static int stage_scratch(struct entry *entry, struct error *err)
+{
+	char path[] = SCRATCH "/XXXXXX";
+	bool shared = strcmp(entry->target, "/tmp") == 0 || strcmp(entry->target, "/dev/shm") == 0;
+	if (mkdtemp(path) && chmod(path, shared ? 01777 : 0755) == 0)
+		entry->tree = bind_open(AT_FDCWD, path, 0);
+	return entry->tree < 0 ? error_set(err, errno, "make scratch for '%s'", entry->name) : 0;
+}
+
+static int stage_text(struct entry *entry, struct error *err)
+{
+	char path[] = "XXXXXX";
+	AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+	if (fd >= 0 && fchmod(fd, 0644) == 0 &&
+	    io_write_all(fd, entry->source, strlen(entry->source)) == 0)
+		entry->tree = bind_open(AT_FDCWD, path, BIND_READ_ONLY);
+	entry->is_file = true;
+	return entry->tree < 0 ? error_set(err, errno, "write '%s'", entry->name) : 0;
+}
+
+static int copy_file(int to, int from)
+{
+	struct stat status;
+	if (fstat(from, &status) < 0)
+		return -1;
+	for (ssize_t sent; (sent = sendfile(to, from, NULL, GIB)) != 0;)
+		if (sent < 0)
+			return -1;
+	if (fchmod(to, (status.st_mode & ACCESSPERMS) | S_IRUSR) < 0)
+		return -1;
+	return futimens(to, (struct timespec[]){ status.st_atim, status.st_mtim });
+}
+
+/* Into scratch, whose size then limits the copy's. */
+static int stage_copy(struct entry *entry, struct error *err)
+{
+	char path[] = SCRATCH "/XXXXXX";
+	AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
+	if (fd >= 0 && copy_file(fd, entry->content) == 0)
+		entry->tree = bind_open(AT_FDCWD, path, BIND_READ_ONLY);
+	if (entry->tree < 0 && errno == ENOSPC)
+		return error_say(err, ENOSPC,
+		                 "can't use '%s': its file system can't map owners, and a copy "
+		                 "doesn't fit in scratch: make it readable by others, or raise "
+		                 "limits.scratch in the policy",
+		                 entry->source);
+	return entry->tree < 0 ? error_set(err, errno, "copy '%s'", entry->source) : 0;
+}
+
+int stage_entry(struct entry *entry, struct error *err)
+{
+	if (entry->kind == ENTRY_SCRATCH)
+		return stage_scratch(entry, err);
+	if (entry->kind == ENTRY_TEXT)
+		return stage_text(entry, err);
+	return entry->content >= 0 ? stage_copy(entry, err) : 0;
+}
+
+static int cover(int mount_point, const char *with)
+{
+	AUTO_CLOSE int tree = bind_open(AT_FDCWD, with, BIND_READ_ONLY);
+	return tree < 0 ? -1 : bind_attach(tree, mount_point);
+}
+
+/* By trial, since a stat could hang on the mount of another daemon. */
+int stage_mask(int mount_point)
+{
+	return cover(mount_point, EMPTY_DIRECTORY) == 0 ? 0 : cover(mount_point, EMPTY_FILE);
+}

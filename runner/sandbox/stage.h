@@ -1,0 +1,20 @@
+/* stage.h - the memory file systems from which a sandbox's own files and directories are bound.
+ *
+ * One tmpfs holds the new root and the files that we write; another, of the policy's size, all
+ * scratch. They are mounted in the old root, and outlive it only through their binds.
+ * Entering the stage changes the working directory, which the other calls rely on.
+ */
+#pragma once
+
+#include "runner/sandbox/layout.h"
+
+/* The new root: a mount point, relative to the stage. */
+#define STAGE_ROOT "root"
+
+MUST_CHECK int stage_enter(uint64_t scratch_bytes, struct error *err);
+
+/* Gives a text, a copy or a scratch directory its `tree`. Leaves other entries alone. */
+MUST_CHECK int stage_entry(struct entry *entry, struct error *err);
+
+/* Covers `mount_point` with an empty, read-only directory or file. As a system call: 0 or -1. */
+MUST_CHECK int stage_mask(int mount_point);
