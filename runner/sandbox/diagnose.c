@@ -41,7 +41,7 @@ static int blame_confinement(int code, const char *action, struct error *err)
 			"AppArmor restricts user namespaces here "
 			"(kernel.apparmor_restrict_unprivileged_userns is 1): give jobfs-launcher "
 			"and jobfsd an AppArmor profile with the rule 'userns,', or run 'sudo "
-		        "sysctl "
+			"sysctl "
 			"kernel.apparmor_restrict_unprivileged_userns=0'");
 	if (prctl(PR_GET_SECCOMP) > 0)
 		return error_say(err, code,

@@ -27,14 +27,16 @@ struct launcher {
 	pthread_mutex_t mutex; /* guards the rest */
 	struct wire wire;      /* its fd is -1 while there is no process, and so no parent thread */
 	pthread_t parent;
+	pid_t pid;
 	char *mount;
 };
 
 struct birth {
 	const char *program;
 	int socket;
-	int code; /* an errno, valid once `done` is posted */
-	sem_t done;
+	sem_t done; /* posted once the rest is set */
+	int code;   /* an errno */
+	pid_t pid;
 };
 
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket)
@@ -73,6 +75,7 @@ static void *be_parent(void *argument)
 	pid_t pid = 0;
 	int code = spawn(birth->program, birth->socket, &pid);
 	birth->code = code;
+	birth->pid = pid;
 	sem_post(&birth->done);
 	if (code == 0)
 		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
@@ -107,8 +110,13 @@ static int await_answer(struct launcher *launcher, struct error *err)
 {
 	AUTO_JSON json_t *answer = NULL;
 	int rc = wire_receive(&launcher->wire, clock_steady() + ANSWER_TIMEOUT, &answer, NULL, err);
-	if (rc < 0)
+	if (rc == -ETIMEDOUT) /* its socket is open, so the pid is still its own */
+		kill(launcher->pid, SIGKILL);
+	if (rc < 0) {
+		/* A late answer would pass for that of the next request. */
+		end_process(launcher);
 		return error_wrap(err, rc, "wait for " LAUNCHER_PROGRAM);
+	}
 	return message_to_error(answer, err);
 }
 
@@ -146,6 +154,7 @@ static int spawn_process(struct launcher *launcher, struct error *err)
 	if (code == 0) {
 		TEMP_FAILURE_RETRY(sem_wait(&birth.done));
 		code = birth.code;
+		launcher->pid = birth.pid;
 		launcher->wire.fd = take_fd(&ours);
 	}
 	sem_destroy(&birth.done);
@@ -239,5 +248,6 @@ int launcher_request_sandbox(struct launcher *launcher, int socket, struct error
 		return rc;
 	rc = wire_send(&launcher->wire, json_pack("{s:s}", "op", "create"),
 	               &(struct wire_fds){ { socket }, 1 }, err);
-	return rc < 0 ? error_wrap(err, rc, "ask " LAUNCHER_PROGRAM " for a sandbox") : 0;
+	return rc < 0 ? error_wrap(err, rc, "ask " LAUNCHER_PROGRAM " for a sandbox")
+	              : await_answer(launcher, err);
 }

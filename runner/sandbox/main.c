@@ -67,11 +67,13 @@ static int serve_guard(struct server *server, const json_t *request)
 	return answer(&server->daemon, rc, &err);
 }
 
-static void serve_create(struct server *server, int socket)
+static int serve_create(struct server *server, int socket)
 {
+	int rc = answer(&server->daemon, 0, NULL);
+	if (rc < 0)
+		return rc;
 	pid_t pid = fork();
 	if (pid == 0) {
-		wire_free(&server->daemon); /* it may hold the next sandbox's socket already */
 		close_fd(&server->daemon.fd);
 		close_fd(&server->daemon_death);
 		close_fd(&server->guard);
@@ -79,9 +81,10 @@ static void serve_create(struct server *server, int socket)
 	}
 	if (pid < 0) {
 		struct error err;
-		int rc = error_set(&err, errno, "fork a process for the sandbox");
+		rc = error_set(&err, errno, "fork a process for the sandbox");
 		answer(&(struct wire){ .fd = socket }, rc, &err);
 	}
+	return 0;
 }
 
 /* Fails only when the daemon is gone. */
@@ -106,8 +109,8 @@ static int serve_one(struct server *server)
 	if (strcmp(op, "guard") == 0)
 		return serve_guard(server, request);
 	if (strcmp(op, "create") == 0 && fds.count == 1)
-		serve_create(server, fds.fd[0]);
-	return 0;
+		return serve_create(server, fds.fd[0]);
+	return -EBADMSG;
 }
 
 int main(void)

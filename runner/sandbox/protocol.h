@@ -4,8 +4,9 @@
  *
  *   (on start)                                  {} or {error}
  *   {op: "guard", path?}                        {} or {error}
- *   {op: "create"} and a sandbox's socket       no answer here: it comes on that socket
+ *   {op: "create"} and a sandbox's socket       {}, which says only that it was received
  *
+ * A request with descriptors is answered before the next is sent, since a wire keeps only one set.
  * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
  *

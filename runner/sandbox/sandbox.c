@@ -57,10 +57,12 @@ static int receive(struct sandbox *sandbox, int64_t deadline, json_t **out_messa
 	if (rc < 0)
 		return rc == -ECONNRESET ? sandbox_lost(err) : rc;
 
-	if (is_event(message, "process") && fds.count == 1) {
+	/* Of messages that are read together, the wire gives the descriptor to the last. */
+	if (fds.count == 1) {
 		close_fd(&sandbox->process);
 		sandbox->process = fds.fd[--fds.count];
-	} else if (is_event(message, "exited")) {
+	}
+	if (is_event(message, "exited")) {
 		sandbox->exited = true;
 		sandbox->exit.code = (int)json_integer_value(json_object_get(message, "code"));
 		sandbox->exit.others_alive = json_is_true(json_object_get(message, "others_alive"));

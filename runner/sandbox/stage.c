@@ -104,14 +104,15 @@ int stage_entry(struct entry *entry, struct error *err)
 	return entry->content >= 0 ? stage_copy(entry, err) : 0;
 }
 
-static int cover(int mount_point, const char *with)
-{
-	AUTO_CLOSE int tree = bind_open(AT_FDCWD, with, BIND_READ_ONLY);
-	return tree < 0 ? -1 : bind_attach(tree, mount_point);
-}
-
-/* By trial, since a stat could hang on the mount of another daemon. */
 int stage_mask(int mount_point)
 {
-	return cover(mount_point, EMPTY_DIRECTORY) == 0 ? 0 : cover(mount_point, EMPTY_FILE);
+	/* This may be the mount of a daemon that has hung, so it must not be asked. One that
+	 * belongs to another user won't even tell its type. */
+	struct statx status;
+	bool is_file = statx(mount_point, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, STATX_TYPE,
+	                     &status) == 0 &&
+	               !S_ISDIR(status.stx_mode);
+	AUTO_CLOSE int tree =
+		bind_open(AT_FDCWD, is_file ? EMPTY_FILE : EMPTY_DIRECTORY, BIND_READ_ONLY);
+	return tree < 0 ? -1 : bind_attach(tree, mount_point);
 }

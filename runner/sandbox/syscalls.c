@@ -10,7 +10,7 @@ const char syscalls_allowed[] =
 	"ftruncate cachestat io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
 	/* Files */
 	"open openat openat2 creat truncate stat lstat fstat newfstatat statx statfs fstatfs "
-        "access "
+	"access "
 	"faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir mknod "
 	"mknodat link linkat symlink symlinkat readlink readlinkat unlink unlinkat rename renameat "
 	"renameat2 chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat umask utime utimes "
