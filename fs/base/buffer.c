@@ -50,13 +50,25 @@ bool buffer_printf(struct buffer *buffer, const char *format, ...)
 	return !buffer->failed;
 }
 
+bool buffer_splice(struct buffer *buffer, size_t offset, size_t removed, const void *bytes,
+                   size_t size)
+{
+	if (size > removed && !buffer_reserve(buffer, size - removed))
+		return false;
+	if (size == 0 && removed == 0)
+		return true;
+	char *at = buffer->data + offset;
+	memmove(at + size, at + removed, buffer->size - offset - removed);
+	if (size > 0)
+		memcpy(at, bytes, size);
+	buffer->size = buffer->size - removed + size;
+	buffer->data[buffer->size] = '\0';
+	return true;
+}
+
 void buffer_consume(struct buffer *buffer, size_t size)
 {
-	if (size == 0)
-		return;
-	buffer->size -= size;
-	memmove(buffer->data, buffer->data + size, buffer->size);
-	buffer->data[buffer->size] = '\0';
+	buffer_splice(buffer, 0, size, NULL, 0);
 }
 
 const char *buffer_text(const struct buffer *buffer)

@@ -19,6 +19,11 @@ bool buffer_reserve(struct buffer *buffer, size_t extra);
 bool buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 bool buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
+/* Puts `size` bytes in the place of the `removed` ones at `offset`. It can't fail where room for
+ * the growth was reserved. */
+bool buffer_splice(struct buffer *buffer, size_t offset, size_t removed, const void *bytes,
+                   size_t size);
+
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
 

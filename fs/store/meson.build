@@ -1,0 +1,21 @@
+schema_literal = custom_target(
+  input: ['as-string.sed', 'schema.sql'],
+  output: 'schema.sql.inc',
+  command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'],
+  capture: true,
+)
+
+xxhash = dependency('libxxhash')
+store_needs = [base, crypto, xxhash, dependency('libzstd'), dependency('sqlite3')]
+store = declare_dependency(
+  link_with: static_library('store',
+    files(
+      'batch.c', 'blob.c', 'chunk.c', 'chunker.c', 'committer.c', 'content.c', 'db.c', 'dirty.c',
+      'job_rows.c', 'layout.c', 'pack.c', 'packer.c', 'pins.c', 'reap.c', 'room.c', 'schema.c', 'staging.c',
+      'store.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
+    ),
+    schema_literal,
+    dependencies: store_needs,
+  ),
+  dependencies: store_needs,
+)

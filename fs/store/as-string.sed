@@ -1,0 +1,3 @@
+# Turns each line of a text file into a C string literal.
+s/[\\"]/\\&/g
+s/.*/"&\\n"/

@@ -1,0 +1,68 @@
+#include "fs/store/batch.h"
+
+#include <assert.h>
+#include <string.h>
+
+#include "fs/store/pins.h"
+
+enum {
+	ARGS_MAX = 24
+};
+
+/* A statement is its SQL's address, then each value followed by its bytes, then DB_END. */
+
+static bool has_bytes(const struct db_value *value)
+{
+	return value->type == DB_TEXT || value->type == DB_BYTES;
+}
+
+void batch_add(struct batch *batch, const char *sql, const struct db_value *args)
+{
+	buffer_append(&batch->statements, &sql, sizeof(sql));
+	for (const struct db_value *value = args;; value++) {
+		assert(value - args < ARGS_MAX);
+		buffer_append(&batch->statements, value, offsetof(struct db_value, bytes));
+		if (value->type == DB_END)
+			return;
+		if (has_bytes(value))
+			buffer_append(&batch->statements, value->bytes, (size_t)value->number);
+	}
+}
+
+void batch_move(struct batch *to, struct batch *from)
+{
+	buffer_append(&to->statements, from->statements.data, from->statements.size);
+	to->statements.failed |= from->statements.failed;
+	buffer_free(&from->statements);
+	pins_move(&to->pins, &from->pins);
+}
+
+static const char *read_args(const char *next, struct db_value *out_args)
+{
+	for (struct db_value *value = out_args;; value++) {
+		memcpy(value, next, offsetof(struct db_value, bytes));
+		next += offsetof(struct db_value, bytes);
+		if (value->type == DB_END)
+			return next;
+		value->bytes = next;
+		if (has_bytes(value))
+			next += value->number;
+	}
+}
+
+int batch_run(const struct batch *batch, struct db *db, struct error *err)
+{
+	if (batch->statements.failed)
+		return error_say(err, ENOMEM,
+		                 "changes were lost for lack of memory: run `jobfs stop`");
+	const char *next = buffer_text(&batch->statements), *end = next + batch->statements.size;
+	int rc = 0;
+	while (rc == 0 && next < end) {
+		const char *sql;
+		struct db_value args[ARGS_MAX];
+		memcpy(&sql, next, sizeof(sql));
+		next = read_args(next + sizeof(sql), args);
+		rc = db_run(db, sql, args, err);
+	}
+	return rc;
+}

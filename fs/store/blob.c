@@ -1,0 +1,208 @@
+#include "fs/store/blob.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "fs/store/internal.h"
+#include "fs/store/pins.h"
+#include "fs/store/staging.h"
+#include "fs/store/workbench.h"
+
+/* Items are stored as LEB128 numbers: the gap since the item before, size, skip, and the
+ * difference between the ids, with its sign in the lowest bit. A last number checks them all, as
+ * a flipped bit could otherwise name another chunk that is sound in itself. */
+
+static void put_number(struct buffer *out, uint64_t number)
+{
+	unsigned char digits[10];
+	size_t count = 0;
+	for (; number >= 0x80; number >>= 7)
+		digits[count++] = (unsigned char)(number | 0x80);
+	digits[count++] = (unsigned char)number;
+	buffer_append(out, digits, count);
+}
+
+struct cursor {
+	const unsigned char *next, *end;
+	bool overrun;
+};
+
+static uint64_t get_number(struct cursor *cursor)
+{
+	uint64_t number = 0;
+	for (unsigned shift = 0; shift < 64 && cursor->next < cursor->end; shift += 7) {
+		unsigned char digit = *cursor->next++;
+		number |= (uint64_t)(digit & 0x7f) << shift;
+		if (digit < 0x80)
+			return number;
+	}
+	cursor->overrun = true;
+	return 0;
+}
+
+static uint32_t checksum(const struct object *list, const void *encoded, size_t size)
+{
+	return (uint32_t)XXH3_64bits_withSeed(encoded, size,
+	                                      list->size * 2 + (uint64_t)list->depth);
+}
+
+static uint64_t end_of(const struct item *item, int depth)
+{
+	return (uint64_t)item->start + (depth == 0 ? item->size : 1);
+}
+
+static struct bytes *encode(const struct object *list, const struct buffer *items)
+{
+	AUTO_BUFFER struct buffer out = { 0 };
+	uint64_t end = 0;
+	int64_t id = 0;
+	put_number(&out, BUFFER_COUNT(items, struct item));
+	for (size_t i = 0; i < BUFFER_COUNT(items, struct item); i++) {
+		const struct item *item = &BUFFER_ITEMS(items, struct item)[i];
+		put_number(&out, item->start - end);
+		put_number(&out, item->size);
+		put_number(&out, item->skip);
+		put_number(&out, item->id >= id ? (uint64_t)(item->id - id) << 1
+		                                : (uint64_t)(id - item->id) << 1 | 1);
+		end = end_of(item, list->depth);
+		id = item->id;
+	}
+	put_number(&out, checksum(list, out.data, out.size));
+	return out.failed ? NULL : bytes_new(out.data, out.size);
+}
+
+static int decode(const struct object *list, struct buffer *out_items, struct error *err)
+{
+	const unsigned char *encoded = list->data->data;
+	struct cursor cursor = { encoded, encoded + list->data->size, false };
+	uint64_t end = 0, id = 0;
+	for (uint64_t left = get_number(&cursor); left > 0 && !cursor.overrun; left--) {
+		struct item item = { .start = (uint32_t)(end + get_number(&cursor)) };
+		item.size = (uint32_t)get_number(&cursor);
+		item.skip = (uint32_t)get_number(&cursor);
+		uint64_t step = get_number(&cursor);
+		id = step & 1 ? id - (step >> 1) : id + (step >> 1);
+		item.id = (int64_t)id;
+		end = end_of(&item, list->depth);
+		buffer_append(out_items, &item, sizeof(item));
+	}
+	uint32_t expected = checksum(list, encoded, (size_t)(cursor.next - encoded));
+	if (get_number(&cursor) != expected || cursor.overrun)
+		return error_say(err, EIO, "the store is damaged: list %" PRId64 " is malformed",
+		                 list->id);
+	return out_items->failed ? error_oom(err) : 0;
+}
+
+int list_put(struct store *store, struct object *list, const struct buffer *items,
+             struct buffer *pins, struct error *err)
+{
+	for (size_t i = 0; list->depth == 0 && i < BUFFER_COUNT(items, struct item); i++)
+		staging_require(store->staging, BUFFER_ITEMS(items, struct item)[i].id);
+	list->kind = OBJECT_LIST;
+	list->data = encode(list, items);
+	int rc = list->data ? staging_add(store->staging, list, NULL, pins) : -ENOMEM;
+	object_clear(list);
+	return rc < 0 ? error_oom(err) : 0;
+}
+
+static int select_list(struct db *db, int64_t id, struct object *out_list, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, "SELECT depth, size, sha256, items FROM list WHERE id = ?",
+	                  DB_ARGS(db_int(id)), &row, err);
+	if (rc < 0)
+		return rc;
+	if (rc == 0)
+		return error_say(err, EIO, "the store is damaged: list %" PRId64 " is missing", id);
+	const void *items = sqlite3_column_blob(row, 3);
+	struct object list = {
+		.id = id,
+		.kind = OBJECT_LIST,
+		.depth = sqlite3_column_int(row, 0),
+		.size = (uint64_t)sqlite3_column_int64(row, 1),
+		.hashed = sqlite3_column_bytes(row, 2) == SHA256_BYTES,
+		.data = bytes_new(items, (size_t)sqlite3_column_bytes(row, 3)),
+	};
+	if (!list.data)
+		return error_oom(err);
+	if (list.hashed)
+		memcpy(list.hash, sqlite3_column_blob(row, 2), SHA256_BYTES);
+	*out_list = list;
+	return 0;
+}
+
+int list_get(struct store *store, int64_t id, struct object *out_list, struct buffer *out_items,
+             struct error *err)
+{
+	AUTO_OBJECT struct object list = { 0 };
+	if (!staging_get(store->staging, id, &list)) {
+		AUTO_RETURN struct workbench *bench = NULL;
+		int rc = workbench_borrow(store, &bench, err);
+		if (rc == 0)
+			rc = select_list(bench->db, id, &list, err);
+		if (rc < 0)
+			return rc;
+	}
+	int rc = decode(&list, out_items, err);
+	if (rc < 0)
+		return rc;
+	*out_list = list;
+	out_list->data = NULL;
+	return 0;
+}
+
+/* A failure to search is a miss: the content is then stored under a second blob. */
+int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins)
+{
+	int64_t id = staging_find(store->staging, like);
+	AUTO_RETURN struct workbench *bench = NULL;
+	if (!id && (workbench_borrow(store, &bench, NULL) < 0 ||
+	            db_integer(bench->db,
+	                       "SELECT id FROM list WHERE substr(sha256, 1, 8) = substr(?1, 1, 8)"
+	                       " AND sha256 = ?1 AND tenant = ?2 AND size = ?3"
+	                       " ORDER BY id DESC LIMIT 1",
+	                       DB_ARGS(db_bytes(like->hash, SHA256_BYTES), db_int(like->tenant),
+	                               db_int((int64_t)like->size)),
+	                       &id, NULL) < 0))
+		return 0;
+	return id && pins_add(store->pins, id, pins) == 0 ? id : 0;
+}
+
+static int count_references(struct db *writer, const struct object *list, int step,
+                            struct error *err)
+{
+	const char *sql = list->depth == 0 ? "UPDATE chunk SET refs = refs + ? WHERE id = ?"
+	                                   : "UPDATE list SET refs = refs + ? WHERE id = ?";
+	AUTO_BUFFER struct buffer items = { 0 };
+	int rc = decode(list, &items, err);
+	if (rc == -EIO) /* what a damaged list named is unknown, and so is kept */
+		return 0;
+	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&items, struct item); i++)
+		rc = db_run(writer, sql,
+		            DB_ARGS(db_int(step), db_int(BUFFER_ITEMS(&items, struct item)[i].id)),
+		            err);
+	return rc;
+}
+
+int list_insert(struct db *writer, const struct object *list, struct error *err)
+{
+	int rc = db_run(writer,
+	                "INSERT INTO list (id, tenant, depth, size, sha256, items)"
+	                " VALUES (?, ?, ?, ?, ?, ?)",
+	                DB_ARGS(db_int(list->id), db_int(list->tenant), db_int(list->depth),
+	                        db_int((int64_t)list->size),
+	                        db_bytes(list->hashed ? list->hash : NULL, SHA256_BYTES),
+	                        db_bytes(list->data->data, list->data->size)),
+	                err);
+	return rc < 0 ? rc : count_references(writer, list, 1, err);
+}
+
+int list_delete(struct db *writer, int64_t id, struct error *err)
+{
+	AUTO_OBJECT struct object list = { 0 };
+	int rc = select_list(writer, id, &list, err);
+	if (rc == 0)
+		rc = count_references(writer, &list, -1, err);
+	return rc < 0 ? rc
+	              : db_run(writer, "DELETE FROM list WHERE id = ?", DB_ARGS(db_int(id)), err);
+}

@@ -1,0 +1,242 @@
+#include "fs/store/chunk.h"
+
+#include <inttypes.h>
+#include <xxhash.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/lock.h"
+#include "fs/store/chunker.h"
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/pack.h"
+#include "fs/store/pins.h"
+#include "fs/store/staging.h"
+#include "fs/store/workbench.h"
+
+enum {
+	/* Compression runs while a writer waits, so speed counts for more than the last 5%. */
+	ZSTD_LEVEL = 1,
+	/* Reads don't end where chunks do, so the next one needs the same chunk. 24 MiB at most. */
+	CACHE_SLOTS = 64,
+	/* How often to search again after losing a race to store the same bytes. Someone who makes
+	 * collisions on purpose only gets copies. */
+	SEARCHES_MAX = 3,
+};
+
+struct chunk_cache {
+	pthread_mutex_t lock;
+	struct {
+		int64_t id;
+		struct bytes *plain;
+	} slots[CACHE_SLOTS];
+};
+
+struct chunk_cache *chunk_cache_new(void)
+{
+	return calloc(1, sizeof(struct chunk_cache));
+}
+
+void chunk_cache_free(struct chunk_cache *cache)
+{
+	for (size_t i = 0; cache && i < CACHE_SLOTS; i++)
+		bytes_drop(&cache->slots[i].plain);
+	free(cache);
+}
+
+static struct bytes *cache_get(struct chunk_cache *cache, int64_t id)
+{
+	size_t at = (uint64_t)id % CACHE_SLOTS;
+	HOLD(&cache->lock);
+	return cache->slots[at].id == id ? bytes_ref(cache->slots[at].plain) : NULL;
+}
+
+static void cache_put(struct chunk_cache *cache, int64_t id, struct bytes *plain)
+{
+	size_t at = (uint64_t)id % CACHE_SLOTS;
+	HOLD(&cache->lock);
+	bytes_drop(&cache->slots[at].plain);
+	cache->slots[at].id = id;
+	cache->slots[at].plain = bytes_ref(plain);
+}
+
+static XXH128_canonical_t hash_of(const void *data, size_t size)
+{
+	XXH128_canonical_t hash;
+	XXH128_canonicalFromHash(&hash, XXH3_128bits(data, size));
+	return hash;
+}
+
+static int damaged(int64_t id, const char *how, struct error *err)
+{
+	return error_say(err, EIO, "the store is damaged: chunk %" PRId64 " %s", id, how);
+}
+
+static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db,
+	                  "SELECT xxh3, size, codec, stored_size, pack, pack_offset, data"
+	                  " FROM chunk LEFT JOIN inline_chunk USING (id) WHERE id = ?",
+	                  DB_ARGS(db_int(id)), &row, err);
+	if (rc <= 0)
+		return rc < 0 ? rc : damaged(id, "is missing", err);
+	struct object chunk = {
+		.id = id,
+		.size = (uint64_t)sqlite3_column_int64(row, 1),
+		.codec = sqlite3_column_int(row, 2),
+		.stored_size = (size_t)sqlite3_column_int64(row, 3),
+		.pack = sqlite3_column_int64(row, 4),
+		.pack_offset = sqlite3_column_int64(row, 5),
+	};
+	if (sqlite3_column_bytes(row, 0) != XXH3_BYTES || chunk.size > CHUNK_MAX ||
+	    chunk.stored_size > CHUNK_MAX)
+		return damaged(id, "has a malformed row", err);
+	memcpy(chunk.hash, sqlite3_column_blob(row, 0), XXH3_BYTES);
+	if (!chunk.pack) {
+		const void *data = sqlite3_column_blob(row, 6);
+		chunk.data = bytes_new(data, (size_t)sqlite3_column_bytes(row, 6));
+		if (!chunk.data)
+			return error_oom(err);
+	}
+	*out_chunk = chunk;
+	return 0;
+}
+
+static int decode(struct workbench *bench, const struct object *chunk, struct bytes **out_plain,
+                  struct error *err)
+{
+	bool compressed = chunk->codec == CODEC_ZSTD;
+	AUTO_BYTES struct bytes *plain =
+		compressed ? bytes_new(NULL, chunk->size) : bytes_ref(chunk->data);
+	if (!plain)
+		return error_oom(err);
+	size_t size = compressed
+	                      ? ZSTD_decompressDCtx(bench->decompressor, plain->data, plain->size,
+	                                            chunk->data->data, chunk->data->size)
+	                      : plain->size;
+	if (size != chunk->size ||
+	    memcmp(hash_of(plain->data, size).digest, chunk->hash, XXH3_BYTES) != 0)
+		return damaged(chunk->id, "doesn't match its hash", err);
+	*out_plain = TAKE(plain);
+	return 0;
+}
+
+static int load(struct store *store, struct workbench *bench, int64_t id, struct bytes **out_plain,
+                struct error *err)
+{
+	AUTO_OBJECT struct object chunk = { 0 };
+	int rc = staging_get(store->staging, id, &chunk) ? 0
+	                                                 : select_chunk(bench->db, id, &chunk, err);
+	if (rc == 0 && !chunk.data)
+		rc = packs_read(store->packs, &chunk, &chunk.data, err);
+	return rc < 0 ? rc : decode(bench, &chunk, out_plain, err);
+}
+
+int chunk_get(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)
+{
+	struct bytes *plain = cache_get(store->cache, id);
+	if (!plain) {
+		AUTO_RETURN struct workbench *bench = NULL;
+		int rc = workbench_borrow(store, &bench, err);
+		if (rc == 0)
+			rc = load(store, bench, id, &plain, err);
+		if (rc < 0)
+			return rc;
+		cache_put(store->cache, id, plain);
+	}
+	*out_plain = plain;
+	return 0;
+}
+
+/* The newest, since a chunk is stored again only when its elder turned out wrong. */
+static int find_candidate(struct store *store, struct db *db, const struct object *chunk,
+                          int64_t *out_id, struct error *err)
+{
+	*out_id = staging_find(store->staging, chunk);
+	if (*out_id)
+		return 0;
+	return db_integer(
+		db, "SELECT id FROM chunk WHERE xxh3 = ? AND tenant = ? ORDER BY id DESC LIMIT 1",
+		DB_ARGS(db_bytes(chunk->hash, XXH3_BYTES), db_int(chunk->tenant)), out_id, err);
+}
+
+/* XXH3 can be made to collide and disks decay, so only the stored bytes themselves, not even the
+ * cache's, prove a match. */
+static bool adopt(struct store *store, struct workbench *bench, int64_t id, const void *data,
+                  size_t size, struct buffer *pins)
+{
+	AUTO_BYTES struct bytes *plain = NULL;
+	return pins_add(store->pins, id, pins) == 0 && load(store, bench, id, &plain, NULL) == 0 &&
+	       plain->size == size && memcmp(plain->data, data, size) == 0;
+}
+
+/* Compression must save a sixteenth to be worth undoing on every read. */
+static int encode(struct workbench *bench, struct object *chunk, const void *data,
+                  struct error *err)
+{
+	AUTO_BYTES struct bytes *room = bytes_new(NULL, chunk->size);
+	if (!room)
+		return error_oom(err);
+	size_t size =
+		ZSTD_compressCCtx(bench->compressor, room->data, chunk->size - chunk->size / 16,
+	                          data, chunk->size, ZSTD_LEVEL);
+	if (ZSTD_isError(size)) {
+		memcpy(room->data, data, chunk->size);
+		chunk->data = TAKE(room);
+	} else {
+		chunk->codec = CODEC_ZSTD;
+		chunk->data = bytes_new(room->data, size);
+		if (!chunk->data)
+			return error_oom(err);
+	}
+	chunk->stored_size = chunk->data->size;
+	return 0;
+}
+
+int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size,
+              struct buffer *pins, int64_t *out_id, struct error *err)
+{
+	AUTO_OBJECT struct object chunk = { .tenant = tenant, .hashed = true, .size = size };
+	memcpy(chunk.hash, hash_of(data, size).digest, XXH3_BYTES);
+	AUTO_RETURN struct workbench *bench = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+
+	for (int search = 1; rc == 0 && !chunk.id; search++) {
+		uint64_t generation = staging_generation(store->staging);
+		int64_t candidate = 0;
+		rc = find_candidate(store, bench->db, &chunk, &candidate, err);
+		if (rc == 0 && candidate && adopt(store, bench, candidate, data, size, pins)) {
+			*out_id = candidate;
+			return 0;
+		}
+		if (rc == 0 && !chunk.data)
+			rc = encode(bench, &chunk, data, err);
+		if (rc == 0 &&
+		    staging_add(store->staging, &chunk, search < SEARCHES_MAX ? &generation : NULL,
+		                pins) == -ENOMEM)
+			rc = error_oom(err);
+	}
+	if (rc < 0)
+		return rc;
+	if (staging_wants_commit(store->staging))
+		committer_hurry(store->committer);
+	*out_id = chunk.id;
+	return 0;
+}
+
+int chunk_insert(struct db *writer, const struct object *chunk, struct error *err)
+{
+	int rc = db_run(writer,
+	                "INSERT INTO chunk (id, tenant, xxh3, size, codec, stored_size, pack,"
+	                " pack_offset) VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
+	                DB_ARGS(db_int(chunk->id), db_int(chunk->tenant),
+	                        db_bytes(chunk->hash, XXH3_BYTES), db_int((int64_t)chunk->size),
+	                        db_int(chunk->codec), db_int((int64_t)chunk->stored_size),
+	                        db_id(chunk->pack), db_int(chunk->pack_offset)),
+	                err);
+	if (rc < 0 || chunk->pack)
+		return rc;
+	return db_run(writer, "INSERT INTO inline_chunk VALUES (?, ?)",
+	              DB_ARGS(db_int(chunk->id), db_bytes(chunk->data->data, chunk->data->size)),
+	              err);
+}

@@ -1,0 +1,241 @@
+#include "fs/store/committer.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/lock.h"
+#include "fs/base/log.h"
+#include "fs/store/batch.h"
+#include "fs/store/blob.h"
+#include "fs/store/chunk.h"
+#include "fs/store/internal.h"
+#include "fs/store/pins.h"
+#include "fs/store/reap.h"
+#include "fs/store/room.h"
+#include "fs/store/staging.h"
+#include "fs/store/waiter.h"
+
+/* Long enough that a short-lived file never reaches the disk, and well within the second in which
+ * a closed file is to be durable. */
+#define GATHER_FOR (200 * MILLISECOND)
+#define RETRY_AFTER SECOND
+
+struct committer {
+	struct store *store;
+	pthread_t thread;
+
+	pthread_mutex_t snapshot_lock; /* held while the function is set or runs */
+	void (*snapshot)(void *context, struct batch *);
+	void *snapshot_context;
+
+	pthread_mutex_t lock; /* for the next group */
+	pthread_cond_t wake;
+	struct batch added;
+	struct list waiters;
+	int64_t commit_at;
+	bool stopping;
+
+	/* The thread's own: what it has taken and not yet committed. */
+	struct batch batch;
+	struct list chunks, lists;
+	int64_t reap_at;
+	struct reaper reaper;
+};
+
+static void schedule(struct committer *committer, int64_t when)
+{
+	if (when < committer->commit_at) {
+		committer->commit_at = when;
+		pthread_cond_signal(&committer->wake);
+	}
+}
+
+static int write_all(struct db *db, void *context, struct error *err)
+{
+	struct committer *committer = context;
+	LIST_EACH (link, &committer->chunks) {
+		int rc = chunk_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, err);
+		if (rc < 0)
+			return rc;
+	}
+	LIST_EACH (link, &committer->lists) {
+		int rc = list_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, err);
+		if (rc < 0)
+			return rc;
+	}
+	return batch_run(&committer->batch, db, err);
+}
+
+static bool has_work(const struct committer *committer)
+{
+	const struct batch *batch = &committer->batch;
+	return batch->statements.size > 0 || batch->statements.failed || batch->pins.size > 0 ||
+	       !list_empty(&committer->chunks) || !list_empty(&committer->lists);
+}
+
+static void take_snapshot(struct committer *committer)
+{
+	HOLD(&committer->snapshot_lock);
+	if (committer->snapshot)
+		committer->snapshot(committer->snapshot_context, &committer->batch);
+}
+
+static void forget_committed(struct committer *committer)
+{
+	struct store *store = committer->store;
+	room_measure_database(store->room, store->writer);
+	list_splice(&committer->chunks, &committer->lists);
+	staging_committed(store->staging, &committer->chunks);
+	buffer_free(&committer->batch.statements);
+	pins_release(store->pins, &committer->batch.pins);
+	committer->reap_at = MIN(committer->reap_at, clock_steady() + GATHER_FOR);
+}
+
+/* The snapshot comes first, so that every list which it names is among those taken. */
+static int commit(struct committer *committer)
+{
+	struct store *store = committer->store;
+	take_snapshot(committer);
+	if (!staging_take_for_commit(store->staging, &committer->chunks, &committer->lists))
+		return store_fault(store, NULL) == -ENOSPC ? -ENOSPC : -EIO;
+	if (!has_work(committer))
+		return 0;
+
+	struct error err;
+	int rc = db_transaction(store->writer, write_all, committer, &err);
+	room_set_fault(store->room, FAULT_DATABASE, rc < 0 ? &err : NULL);
+	if (rc < 0) {
+		staging_commit_failed(store->staging);
+		return rc == -ENOSPC ? rc : -EIO;
+	}
+	forget_committed(committer);
+	return 0;
+}
+
+static void commit_group(struct committer *committer)
+{
+	struct list waiters;
+	list_init(&waiters);
+	list_splice(&waiters, &committer->waiters);
+	batch_move(&committer->batch, &committer->added);
+	committer->commit_at = NEVER;
+
+	pthread_mutex_unlock(&committer->lock);
+	int rc = commit(committer);
+	waiters_complete(&waiters, rc);
+	pthread_mutex_lock(&committer->lock);
+	if (rc < 0)
+		schedule(committer, clock_steady() + RETRY_AFTER);
+}
+
+static void reap(struct committer *committer)
+{
+	struct store *store = committer->store;
+	struct error err;
+	pthread_mutex_unlock(&committer->lock);
+	int rc = reap_some(store, &committer->reaper, &err);
+	if (rc < 0)
+		log_line("collect garbage: %s", err.text);
+	room_measure_database(store->room, store->writer);
+	committer->reap_at = rc > 0 ? 0 : NEVER;
+	pthread_mutex_lock(&committer->lock);
+}
+
+/* Reaping takes turns with commits, so a job that makes garbage quickly is slowed by it. */
+static void *run(void *argument)
+{
+	struct committer *committer = argument;
+	pthread_setname_np(pthread_self(), "committer");
+	HOLD(&committer->lock);
+	while (!committer->stopping) {
+		if (clock_steady() >= committer->commit_at)
+			commit_group(committer);
+		if (clock_steady() >= committer->reap_at)
+			reap(committer);
+		int64_t next = MIN(committer->commit_at, committer->reap_at);
+		if (!committer->stopping && next > clock_steady())
+			cond_wait_until(&committer->wake, &committer->lock, next);
+	}
+	return NULL;
+}
+
+int committer_start(struct store *store, struct committer **out_committer, struct error *err)
+{
+	AUTO_FREE struct committer *committer = calloc(1, sizeof(*committer));
+	if (!committer)
+		return error_oom(err);
+	committer->store = store;
+	committer->commit_at = NEVER;
+	committer->reap_at = clock_steady() + GATHER_FOR;
+	list_init(&committer->waiters);
+	list_init(&committer->chunks);
+	list_init(&committer->lists);
+	int code = pthread_create(&committer->thread, NULL, run, committer);
+	if (code)
+		return error_set(err, code, "start a thread");
+	*out_committer = TAKE(committer);
+	return 0;
+}
+
+void committer_stop(struct committer *committer)
+{
+	pthread_mutex_lock(&committer->lock);
+	committer->stopping = true;
+	pthread_cond_signal(&committer->wake);
+	pthread_mutex_unlock(&committer->lock);
+	pthread_join(committer->thread, NULL);
+
+	batch_move(&committer->batch, &committer->added);
+	buffer_free(&committer->batch.statements);
+	buffer_free(&committer->batch.pins);
+	free(committer);
+}
+
+void committer_add(struct committer *committer, const char *sql, const struct db_value *args)
+{
+	HOLD(&committer->lock);
+	batch_add(&committer->added, sql, args);
+	schedule(committer, clock_steady() + GATHER_FOR);
+}
+
+void committer_hurry(struct committer *committer)
+{
+	HOLD(&committer->lock);
+	schedule(committer, 0);
+}
+
+void store_set_snapshot(struct store *store, void (*snapshot)(void *context, struct batch *),
+                        void *context)
+{
+	HOLD(&store->committer->snapshot_lock);
+	store->committer->snapshot = snapshot;
+	store->committer->snapshot_context = context;
+}
+
+void store_changed(struct store *store)
+{
+	HOLD(&store->committer->lock);
+	schedule(store->committer, clock_steady() + GATHER_FOR);
+}
+
+static bool join_group(struct committer *committer, struct completion then)
+{
+	HOLD(&committer->lock);
+	schedule(committer, 0);
+	return waiters_add(&committer->waiters, then, 0);
+}
+
+void store_sync_then(struct store *store, struct completion then)
+{
+	if (!join_group(store->committer, then))
+		then.call(then.argument, -ENOMEM);
+}
+
+int store_sync(struct store *store, struct error *err)
+{
+	struct latch latch;
+	store_sync_then(store, latch_arm(&latch));
+	int rc = latch_wait(&latch);
+	if (rc < 0 && store_fault(store, err) == 0) /* it has passed since */
+		return error_set(err, -rc, "the store couldn't be written");
+	return rc;
+}

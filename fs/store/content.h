@@ -1,0 +1,58 @@
+/* content.h - the bytes of one file while it is open: a blob, and what was written since.
+ *
+ * Written bytes are buffered, then cut into chunks, and become part of a new blob when the content
+ * is sealed. The work follows the bytes that changed; only the SHA-256 may need a whole pass, and
+ * not even that for a file that was written in order.
+ *
+ * Ownership: content_open() hands you the content and content_close() ends it; NULL is fine.
+ *            The blob that it was opened from, or last sealed to, must stay in a committed inode
+ *            or pinned for that long.
+ * Locking:   one thread at a time. Nothing here waits for a commit.
+ */
+#pragma once
+
+#include "fs/store/pins.h"
+#include "fs/store/store.h"
+
+/* The list of a file this large is 2 MiB, and is written at each sync. */
+#define CONTENT_SIZE_MAX (1024 * GIB)
+
+struct content;
+
+/* What a seal leaves. */
+struct sealed {
+	int64_t blob;
+	bool hashed;
+	struct buffer pins; /* to hand to the commit that stores `blob` in an inode */
+};
+
+/* Blob 0 is empty. */
+MUST_CHECK int content_open(struct store *store, int64_t tenant, int64_t blob,
+                            struct content **out_content, struct error *err);
+void content_close(struct content *content);
+
+uint64_t content_size(const struct content *content);
+uint64_t content_allocated(const struct content *content); /* the size less the holes */
+size_t content_buffered(const struct content *content);    /* what it holds in memory */
+
+/* Returns the count of bytes read, which is short only at the end. */
+MUST_CHECK int content_read(struct content *content, uint64_t offset, void *out, size_t size,
+                            struct error *err);
+
+/* Only buffers, so it is quick. Follow it with content_digest() once content_wants_digest(). */
+MUST_CHECK int content_write(struct content *content, uint64_t offset, const void *data,
+                             size_t size, struct error *err);
+MUST_CHECK int content_truncate(struct content *content, uint64_t size, struct error *err);
+
+/* Cuts buffered bytes into chunks: `all` of them, or those that later writes are unlikely to
+ * extend. After a failure the rest stay buffered. */
+bool content_wants_digest(const struct content *content);
+MUST_CHECK int content_digest(struct content *content, bool all, struct error *err);
+
+/* Does a few milliseconds of the work that lets a seal be hashed. Returns 1 while more remains. */
+MUST_CHECK int content_settle_some(struct content *content, struct error *err);
+
+/* Makes a blob of the content as it is now. With `final`, if content_settle_some() has nothing
+ * left to do, the blob has its SHA-256, and is the tenant's existing one if there is one. */
+MUST_CHECK int content_seal(struct content *content, bool final, struct sealed *out_sealed,
+                            struct error *err);

@@ -1,0 +1,189 @@
+#include "fs/store/db.h"
+
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/map.h"
+
+/* Our own connections never wait for each other; this is for another program's. */
+enum {
+	BUSY_MILLISECONDS = 3000
+};
+
+struct db {
+	sqlite3 *handle;
+	struct map statements;
+};
+
+struct statement {
+	struct map_link link;
+	sqlite3_stmt *prepared;
+};
+
+static int errno_of(sqlite3 *handle, int result)
+{
+	int cause = sqlite3_system_errno(handle);
+	switch (result & 0xff) {
+	case SQLITE_FULL:
+		return ENOSPC;
+	case SQLITE_NOMEM:
+		return ENOMEM;
+	case SQLITE_BUSY:
+		return EBUSY;
+	case SQLITE_READONLY:
+		return EROFS;
+	case SQLITE_CANTOPEN:
+		return cause ? cause : EIO;
+	case SQLITE_IOERR:
+		return cause == ENOSPC || cause == EDQUOT || cause == EFBIG ? ENOSPC : EIO;
+	default:
+		return EIO;
+	}
+}
+
+static int fail(sqlite3 *handle, int result, struct error *err)
+{
+	return error_say(err, errno_of(handle, result), "%s: %s",
+	                 sqlite3_db_filename(handle, "main"), sqlite3_errmsg(handle));
+}
+
+struct db_value db_text(const char *text)
+{
+	return (struct db_value){ text ? DB_TEXT : DB_NULL, text ? (int64_t)strlen(text) : 0,
+		                  text };
+}
+
+int db_open(const char *path, int flags, const char *setup, struct db **out_db, struct error *err)
+{
+	struct db *db = calloc(1, sizeof(*db));
+	if (!db)
+		return error_oom(err);
+	int rc = 0;
+	int result = sqlite3_open_v2(path, &db->handle, flags | SQLITE_OPEN_NOMUTEX, NULL);
+	if (result != SQLITE_OK) {
+		rc = error_set(err, errno_of(db->handle, result), "open '%s'", path);
+	} else {
+		sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
+		rc = db_script(db, setup, err);
+	}
+	if (rc < 0) {
+		db_close(db);
+		return rc;
+	}
+	*out_db = db;
+	return 0;
+}
+
+void db_close(struct db *db)
+{
+	if (!db)
+		return;
+	for (struct map_link *link = map_walk(&db->statements, NULL), *next; link; link = next) {
+		next = map_walk(&db->statements, link);
+		struct statement *statement = CONTAINER_OF(link, struct statement, link);
+		sqlite3_finalize(statement->prepared);
+		free(statement);
+	}
+	map_free(&db->statements);
+	sqlite3_close(db->handle);
+	free(db);
+}
+
+sqlite3 *db_handle(struct db *db)
+{
+	return db->handle;
+}
+
+int db_script(struct db *db, const char *script, struct error *err)
+{
+	int result = sqlite3_exec(db->handle, script, NULL, NULL, NULL);
+	return result == SQLITE_OK ? 0 : fail(db->handle, result, err);
+}
+
+static int prepare(struct db *db, const char *sql, sqlite3_stmt **out_prepared, struct error *err)
+{
+	struct map_link *link = map_find(&db->statements, (uintptr_t)sql);
+	if (!link) {
+		AUTO_FREE struct statement *fresh = malloc(sizeof(*fresh));
+		if (!fresh)
+			return error_oom(err);
+		int result = sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
+		                                &fresh->prepared, NULL);
+		if (result != SQLITE_OK)
+			return fail(db->handle, result, err);
+		link = &TAKE(fresh)->link;
+		map_add(&db->statements, link, (uintptr_t)sql);
+	}
+	*out_prepared = CONTAINER_OF(link, struct statement, link)->prepared;
+	return 0;
+}
+
+static int bind_value(sqlite3_stmt *statement, int at, const struct db_value *value)
+{
+	switch (value->type) {
+	case DB_INTEGER:
+		return sqlite3_bind_int64(statement, at, value->number);
+	case DB_TEXT:
+		return sqlite3_bind_text(statement, at, value->bytes, (int)value->number, NULL);
+	case DB_BYTES:
+		return sqlite3_bind_blob(statement, at, value->bytes, (int)value->number, NULL);
+	default:
+		return sqlite3_bind_null(statement, at);
+	}
+}
+
+int db_first(struct db *db, const char *sql, const struct db_value *args, sqlite3_stmt **out_row,
+             struct error *err)
+{
+	int rc = prepare(db, sql, out_row, err);
+	if (rc < 0)
+		return rc;
+	for (int i = 0; args && args[i].type != DB_END; i++) {
+		int result = bind_value(*out_row, i + 1, &args[i]);
+		if (result != SQLITE_OK)
+			return fail(db->handle, result, err);
+	}
+	return db_next(*out_row, err);
+}
+
+int db_next(sqlite3_stmt *row, struct error *err)
+{
+	int result = sqlite3_step(row);
+	if (result == SQLITE_ROW || result == SQLITE_DONE)
+		return result == SQLITE_ROW;
+	return fail(sqlite3_db_handle(row), result, err);
+}
+
+int db_run(struct db *db, const char *sql, const struct db_value *args, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, sql, args, &row, err);
+	while (rc > 0)
+		rc = db_next(row, err);
+	return rc;
+}
+
+int db_integer(struct db *db, const char *sql, const struct db_value *args, int64_t *out_number,
+               struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, sql, args, &row, err);
+	if (rc < 0)
+		return rc;
+	*out_number = rc > 0 ? sqlite3_column_int64(row, 0) : 0;
+	return 0;
+}
+
+int db_transaction(struct db *db, int (*body)(struct db *, void *, struct error *), void *context,
+                   struct error *err)
+{
+	int rc = db_run(db, "BEGIN IMMEDIATE", NULL, err);
+	if (rc == 0)
+		rc = body(db, context, err);
+	if (rc == 0)
+		rc = db_run(db, "COMMIT", NULL, err);
+	/* SQLite undoes the transaction by itself after some failures, and not after others. */
+	if (rc < 0 && !sqlite3_get_autocommit(db->handle))
+		sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+	return rc;
+}

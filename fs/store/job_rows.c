@@ -1,0 +1,123 @@
+#include "fs/store/job_rows.h"
+
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/workbench.h"
+
+#define ARTIFACT_SELECT                                                                            \
+	"SELECT entry, artifact_id, job_id, path, filename, kind, mime_type, exact_path, "         \
+	"size_bytes,"                                                                              \
+	" sha256, status, created_at FROM artifact_detail"
+
+void job_row_put(struct store *store, const struct job_row *job)
+{
+	struct db_value exit_code = job->finished_at ? db_int(job->exit_code) : db_text(NULL);
+	committer_add(
+		store->committer,
+		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
+		" exit_code, created_at, finished_at, policy_hash, command, labels, usage)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
+	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
+	                db_text(job->error), exit_code, db_int(job->created_at),
+	                db_id(job->finished_at), db_text(job->policy_hash), db_text(job->command),
+	                db_text(job->labels), db_text(job->usage)));
+}
+
+static struct job_row read_job(sqlite3_stmt *row)
+{
+	return (struct job_row){
+		.volume = sqlite3_column_int64(row, 0),
+		.logs = sqlite3_column_int64(row, 1),
+		.name = db_column_text(row, 2),
+		.nonce = db_column_text(row, 3),
+		.tenant = db_column_text(row, 4),
+		.status = db_column_text(row, 5),
+		.end_reason = db_column_text(row, 6),
+		.error = db_column_text(row, 7),
+		.exit_code = sqlite3_column_int(row, 8),
+		.created_at = sqlite3_column_int64(row, 9),
+		.finished_at = sqlite3_column_int64(row, 10),
+		.policy_hash = db_column_text(row, 11),
+		.command = db_column_text(row, 12),
+		.labels = db_column_text(row, 13),
+		.usage = db_column_text(row, 14),
+	};
+}
+
+int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor *visit,
+                  void *context, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(
+			bench->db,
+			"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
+			" exit_code, created_at, finished_at, policy_hash, command, labels, usage"
+			" FROM job j CROSS JOIN volume v ON v.id = j.volume"
+			" CROSS JOIN tenant t ON t.id = v.tenant"
+			" WHERE j.volume BETWEEN ? AND ? ORDER BY j.volume",
+			DB_ARGS(db_int(first), db_int(last)), &row, err);
+	while (rc > 0) {
+		struct job_row job = read_job(row);
+		rc = visit(context, &job, err);
+		if (rc >= 0)
+			rc = db_next(row, err);
+	}
+	return rc;
+}
+
+static struct artifact_row read_artifact(sqlite3_stmt *row)
+{
+	return (struct artifact_row){
+		.entry = sqlite3_column_int64(row, 0),
+		.artifact_id = db_column_text(row, 1),
+		.job_id = db_column_text(row, 2),
+		.path = db_column_text(row, 3),
+		.filename = db_column_text(row, 4),
+		.kind = db_column_text(row, 5),
+		.mime_type = db_column_text(row, 6),
+		.exact_path = db_column_text(row, 7),
+		.size_bytes = sqlite3_column_int64(row, 8),
+		.sha256 = db_column_text(row, 9),
+		.status = db_column_text(row, 10),
+		.created_at = db_column_text(row, 11),
+	};
+}
+
+static int visit_artifacts(struct store *store, const char *sql, const struct db_value *args,
+                           artifact_visitor *visit, void *context, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(bench->db, sql, args, &row, err);
+	while (rc > 0) {
+		struct artifact_row artifact = read_artifact(row);
+		rc = visit(context, &artifact, err);
+		if (rc >= 0)
+			rc = db_next(row, err);
+	}
+	return rc;
+}
+
+int artifact_rows_after(struct store *store, int64_t volume, const char *path, int64_t entry,
+                        int limit, artifact_visitor *visit, void *context, struct error *err)
+{
+	return visit_artifacts(store,
+	                       ARTIFACT_SELECT " WHERE volume = ? AND (path, entry) > (?, ?)"
+	                                       " ORDER BY path, entry LIMIT ?",
+	                       DB_ARGS(db_int(volume), db_text(path), db_int(entry), db_int(limit)),
+	                       visit, context, err);
+}
+
+int artifact_row_get(struct store *store, int64_t volume, const char *artifact_id,
+                     artifact_visitor *visit, void *context, struct error *err)
+{
+	return visit_artifacts(store,
+	                       ARTIFACT_SELECT " WHERE volume = ? AND artifact_id = ? LIMIT 1",
+	                       DB_ARGS(db_int(volume), db_text(artifact_id)), visit, context, err);
+}

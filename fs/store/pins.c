@@ -1,0 +1,90 @@
+#include "fs/store/pins.h"
+
+#include <errno.h>
+#include <stdlib.h>
+
+#include "fs/base/lock.h"
+#include "fs/base/map.h"
+
+struct pin_table {
+	pthread_mutex_t lock;
+	struct map pins;
+};
+
+struct pin {
+	struct map_link link;
+	size_t count;
+	bool doomed;
+};
+
+struct pin_table *pin_table_new(void)
+{
+	return calloc(1, sizeof(struct pin_table));
+}
+
+void pin_table_free(struct pin_table *table)
+{
+	if (!table)
+		return;
+	for (struct map_link *link = map_walk(&table->pins, NULL), *next; link; link = next) {
+		next = map_walk(&table->pins, link);
+		free(CONTAINER_OF(link, struct pin, link));
+	}
+	map_free(&table->pins);
+	free(table);
+}
+
+static struct pin *find(struct pin_table *table, int64_t id)
+{
+	struct map_link *link = map_find(&table->pins, (uint64_t)id);
+	return link ? CONTAINER_OF(link, struct pin, link) : NULL;
+}
+
+static int add(struct pin_table *table, int64_t id, bool doom, struct buffer *pins)
+{
+	if (!buffer_reserve(pins, sizeof(id)))
+		return -ENOMEM;
+	HOLD(&table->lock);
+	struct pin *pin = find(table, id);
+	if (pin && (doom || pin->doomed))
+		return -ENOENT;
+	if (!pin) {
+		pin = calloc(1, sizeof(*pin));
+		if (!pin)
+			return -ENOMEM;
+		pin->doomed = doom;
+		map_add(&table->pins, &pin->link, (uint64_t)id);
+	}
+	pin->count++;
+	buffer_append(pins, &id, sizeof(id));
+	return 0;
+}
+
+int pins_add(struct pin_table *table, int64_t id, struct buffer *pins)
+{
+	return add(table, id, false, pins);
+}
+
+bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed)
+{
+	return add(table, id, true, doomed) == 0;
+}
+
+void pins_release(struct pin_table *table, struct buffer *pins)
+{
+	HOLD(&table->lock);
+	for (size_t i = 0; i < BUFFER_COUNT(pins, int64_t); i++) {
+		struct pin *pin = find(table, BUFFER_ITEMS(pins, int64_t)[i]);
+		if (--pin->count == 0) {
+			map_remove(&table->pins, &pin->link);
+			free(pin);
+		}
+	}
+	buffer_free(pins);
+}
+
+void pins_move(struct buffer *to, struct buffer *from)
+{
+	buffer_append(to, from->data, from->size);
+	buffer_free(from);
+}

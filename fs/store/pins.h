@@ -1,0 +1,25 @@
+/* pins.h - ids of chunks and lists that memory refers to and no committed row may yet.
+ *
+ * Ownership: a set of pins is a buffer of ids, which its holder gives back with pins_release().
+ * Locking:   any thread may call; a set is its holder's to guard.
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+
+struct pin_table;
+
+/* NULL for no memory. */
+struct pin_table *pin_table_new(void);
+void pin_table_free(struct pin_table *table);
+
+/* -ENOENT if the row is being deleted. It may be gone already, so read it after pinning it. */
+MUST_CHECK int pins_add(struct pin_table *table, int64_t id, struct buffer *pins);
+
+/* For the reaper: unless the id is pinned, keeps it from being pinned until the set is released. */
+bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed);
+
+void pins_release(struct pin_table *table, struct buffer *pins);
+
+/* Moves all of `from` to `to`. Without memory for that, the ids stay pinned for good. */
+void pins_move(struct buffer *to, struct buffer *from);

@@ -1,0 +1,339 @@
+#include "fs/store/staging.h"
+
+#include "fs/base/clock.h"
+#include "fs/base/lock.h"
+#include "fs/store/internal.h"
+#include "fs/store/pins.h"
+#include "fs/store/room.h"
+#include "fs/store/waiter.h"
+
+/* A pack's commit costs three syncs however much it holds, and keeps its readers out meanwhile. */
+#define PACK_BATCH_MIN (8 * MIB)
+#define PACK_BATCH_MAX (24 * MIB)
+/* More than this in one transaction would hold up everyone's fsync. */
+#define COMMIT_BATCH (4 * MIB)
+/* Enough that writers can fill one batch while another is written. */
+#define CONGESTED_BYTES (48 * MIB)
+#define RETRY_AFTER SECOND
+/* About what an object's row and index entries take. */
+enum {
+	ROW_BYTES = 100
+};
+
+struct staging {
+	struct store *store;
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t pack_wanted, pack_done;
+	struct map by_id, by_hash;
+	int64_t last_id;
+	uint64_t generation;
+
+	struct list for_pack, chunks, lists; /* not yet taken; each in the order of arrival */
+	size_t for_pack_bytes, for_commit_bytes;
+	_Atomic size_t held_bytes; /* of all staged objects, taken or not */
+	struct list writers;       /* held back until fewer are held */
+
+	int64_t required_id, packed_id; /* chunks are packed in the order of their ids */
+	uint64_t pack_failures;
+	bool retry_now, ended;
+};
+
+static bool awaits_pack(const struct object *object)
+{
+	return object->kind == OBJECT_CHUNK && object->data && object->data->size > INLINE_MAX;
+}
+
+static size_t held_by(const struct object *object)
+{
+	return object->data ? object->data->size : 0;
+}
+
+/* What goes into jobs.db passes through its log, and takes room there too. */
+static int64_t promised_for(const struct object *object)
+{
+	return (int64_t)(awaits_pack(object) ? held_by(object) : 2 * held_by(object)) + ROW_BYTES;
+}
+
+static uint64_t hash_key(const struct object *object)
+{
+	uint64_t key;
+	memcpy(&key, object->hash, sizeof(key));
+	return key;
+}
+
+static struct staged *find_id(struct staging *staging, int64_t id)
+{
+	struct map_link *link = map_find(&staging->by_id, (uint64_t)id);
+	return link ? CONTAINER_OF(link, struct staged, by_id) : NULL;
+}
+
+static int64_t find_twin(struct staging *staging, const struct object *like)
+{
+	struct map_link *link = map_find(&staging->by_hash, hash_key(like));
+	for (; link; link = map_find_next(link)) {
+		const struct object *object = &CONTAINER_OF(link, struct staged, by_hash)->object;
+		if (object->kind == like->kind && object->tenant == like->tenant &&
+		    object->size == like->size &&
+		    memcmp(object->hash, like->hash, SHA256_BYTES) == 0)
+			return object->id;
+	}
+	return 0;
+}
+
+static void account(struct staging *staging, const struct object *object, int sign)
+{
+	staging->held_bytes += (size_t)sign * held_by(object);
+	room_add_promised(staging->store->room, sign * promised_for(object));
+}
+
+static void discard(struct staging *staging, struct staged *staged)
+{
+	account(staging, &staged->object, -1);
+	map_remove(&staging->by_id, &staged->by_id);
+	if (staged->object.hashed)
+		map_remove(&staging->by_hash, &staged->by_hash);
+	object_clear(&staged->object);
+	free(staged);
+}
+
+struct staging *staging_new(struct store *store, int64_t last_id)
+{
+	struct staging *staging = calloc(1, sizeof(*staging));
+	if (!staging)
+		return NULL;
+	staging->store = store;
+	staging->last_id = last_id;
+	list_init(&staging->for_pack);
+	list_init(&staging->chunks);
+	list_init(&staging->lists);
+	list_init(&staging->writers);
+	return staging;
+}
+
+void staging_free(struct staging *staging)
+{
+	if (!staging)
+		return;
+	for (struct map_link *link = map_walk(&staging->by_id, NULL), *next; link; link = next) {
+		next = map_walk(&staging->by_id, link);
+		discard(staging, CONTAINER_OF(link, struct staged, by_id));
+	}
+	map_free(&staging->by_id);
+	map_free(&staging->by_hash);
+	free(staging);
+}
+
+uint64_t staging_generation(struct staging *staging)
+{
+	HOLD(&staging->lock);
+	return staging->generation;
+}
+
+static void enqueue(struct staging *staging, struct staged *staged)
+{
+	const struct object *object = &staged->object;
+	list_init(&staged->queue);
+	if (awaits_pack(object)) {
+		list_push(&staging->for_pack, &staged->queue);
+		staging->for_pack_bytes += held_by(object);
+		if (staging->for_pack_bytes >= PACK_BATCH_MIN)
+			pthread_cond_signal(&staging->pack_wanted);
+	} else {
+		list_push(object->kind == OBJECT_CHUNK ? &staging->chunks : &staging->lists,
+		          &staged->queue);
+		staging->for_commit_bytes += held_by(object);
+	}
+}
+
+int staging_add(struct staging *staging, struct object *object, const uint64_t *generation,
+                struct buffer *pins)
+{
+	HOLD(&staging->lock);
+	if (generation && (*generation != staging->generation || find_twin(staging, object)))
+		return -EAGAIN;
+	struct staged *staged = malloc(sizeof(*staged));
+	if (!staged || pins_add(staging->store->pins, staging->last_id + 1, pins) < 0) {
+		free(staged);
+		return -ENOMEM;
+	}
+	object->id = ++staging->last_id;
+	staged->object = *object;
+	bytes_ref(object->data);
+	map_add(&staging->by_id, &staged->by_id, (uint64_t)object->id);
+	if (object->hashed)
+		map_add(&staging->by_hash, &staged->by_hash, hash_key(object));
+	account(staging, object, 1);
+	enqueue(staging, staged);
+	return 0;
+}
+
+void staging_require(struct staging *staging, int64_t chunk)
+{
+	HOLD(&staging->lock);
+	struct staged *staged = find_id(staging, chunk);
+	if (staged && awaits_pack(&staged->object))
+		staging->required_id = MAX(staging->required_id, chunk);
+}
+
+bool staging_get(struct staging *staging, int64_t id, struct object *out_object)
+{
+	HOLD(&staging->lock);
+	struct staged *staged = find_id(staging, id);
+	if (!staged)
+		return false;
+	*out_object = staged->object;
+	bytes_ref(out_object->data);
+	return true;
+}
+
+int64_t staging_find(struct staging *staging, const struct object *like)
+{
+	HOLD(&staging->lock);
+	return find_twin(staging, like);
+}
+
+bool store_congested(struct store *store)
+{
+	return store->staging->held_bytes > CONGESTED_BYTES;
+}
+
+static bool hold_back(struct store *store, struct completion then, int result)
+{
+	HOLD(&store->staging->lock);
+	return store_congested(store) && store_fault(store, NULL) == 0 &&
+	       waiters_add(&store->staging->writers, then, result);
+}
+
+void store_drain_then(struct store *store, struct completion then, int result)
+{
+	if (!hold_back(store, then, result))
+		then.call(then.argument, result);
+}
+
+void store_drain(struct store *store)
+{
+	struct latch latch;
+	store_drain_then(store, latch_arm(&latch), 0);
+	latch_wait(&latch);
+}
+
+/* Their bytes were accepted, so even after a failure they succeed: the next write is refused. */
+static void release_writers(struct staging *staging, bool failed)
+{
+	struct list writers;
+	list_init(&writers);
+	pthread_mutex_lock(&staging->lock);
+	if (failed || !store_congested(staging->store))
+		list_splice(&writers, &staging->writers);
+	pthread_mutex_unlock(&staging->lock);
+	waiters_complete(&writers, 0);
+}
+
+static void wait_to_retry(struct staging *staging)
+{
+	int64_t deadline = clock_steady() + RETRY_AFTER;
+	while (!staging->ended && !staging->retry_now &&
+	       cond_wait_until(&staging->pack_wanted, &staging->lock, deadline))
+		;
+}
+
+static void wait_for_batch(struct staging *staging, struct list *out_chunks)
+{
+	while (!staging->ended && staging->for_pack_bytes < PACK_BATCH_MIN &&
+	       staging->required_id <= staging->packed_id)
+		pthread_cond_wait(&staging->pack_wanted, &staging->lock);
+
+	struct list *link;
+	for (size_t taken = 0; taken < PACK_BATCH_MAX && (link = list_pop(&staging->for_pack));) {
+		size_t size = held_by(&CONTAINER_OF(link, struct staged, queue)->object);
+		list_push(out_chunks, link);
+		staging->for_pack_bytes -= size;
+		taken += size;
+	}
+}
+
+bool staging_take_for_pack(struct staging *staging, struct list *out_chunks)
+{
+	HOLD(&staging->lock);
+	if (list_empty(out_chunks))
+		wait_for_batch(staging, out_chunks);
+	else
+		wait_to_retry(staging);
+	staging->retry_now = false;
+	return !staging->ended;
+}
+
+void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset)
+{
+	pthread_mutex_lock(&staging->lock);
+	LIST_EACH (link, chunks) {
+		struct object *chunk = &CONTAINER_OF(link, struct staged, queue)->object;
+		account(staging, chunk, -1);
+		object_clear(chunk);
+		account(staging, chunk, 1);
+		chunk->pack = pack;
+		chunk->pack_offset = offset;
+		offset += (int64_t)chunk->stored_size;
+		staging->packed_id = chunk->id;
+	}
+	list_splice(&staging->chunks, chunks);
+	pthread_cond_broadcast(&staging->pack_done);
+	pthread_mutex_unlock(&staging->lock);
+	release_writers(staging, false);
+}
+
+void staging_pack_failed(struct staging *staging)
+{
+	pthread_mutex_lock(&staging->lock);
+	staging->pack_failures++;
+	pthread_cond_broadcast(&staging->pack_done);
+	pthread_mutex_unlock(&staging->lock);
+	release_writers(staging, true);
+}
+
+void staging_end_packing(struct staging *staging)
+{
+	HOLD(&staging->lock);
+	staging->ended = true;
+	pthread_cond_signal(&staging->pack_wanted);
+}
+
+bool staging_wants_commit(struct staging *staging)
+{
+	HOLD(&staging->lock);
+	return staging->for_commit_bytes >= COMMIT_BATCH;
+}
+
+bool staging_take_for_commit(struct staging *staging, struct list *chunks, struct list *lists)
+{
+	HOLD(&staging->lock);
+	list_splice(lists, &staging->lists);
+	staging->for_commit_bytes = 0;
+
+	int64_t required = staging->required_id;
+	uint64_t failures = staging->pack_failures;
+	while (staging->packed_id < required && staging->pack_failures == failures) {
+		staging->retry_now = true;
+		pthread_cond_signal(&staging->pack_wanted);
+		pthread_cond_wait(&staging->pack_done, &staging->lock);
+	}
+	list_splice(chunks, &staging->chunks);
+	return staging->packed_id >= required;
+}
+
+void staging_committed(struct staging *staging, struct list *objects)
+{
+	if (list_empty(objects))
+		return;
+	pthread_mutex_lock(&staging->lock);
+	staging->generation++;
+	for (struct list *link; (link = list_pop(objects));)
+		discard(staging, CONTAINER_OF(link, struct staged, queue));
+	pthread_mutex_unlock(&staging->lock);
+	release_writers(staging, false);
+}
+
+void staging_commit_failed(struct staging *staging)
+{
+	release_writers(staging, true);
+}

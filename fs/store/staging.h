@@ -1,0 +1,63 @@
+/* staging.h - chunks and lists on their way to the disk.
+ *
+ * A large chunk waits for the packer and then for the committer; a small one or a list only for
+ * the committer. See internal.h for the invariants.
+ *
+ * Locking: any thread may call. Nothing is called back under staging's lock.
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/base/list.h"
+#include "fs/base/map.h"
+#include "fs/store/object.h"
+#include "fs/store/store.h"
+
+/* A stored chunk up to this size lives in jobs.db, where it is durable after one sync and its
+ * room is used again at once. Larger ones would be written twice there, so they go to packs. */
+#define INLINE_MAX (32 * KIB)
+
+struct staging;
+
+struct staged {
+	struct object object;
+	struct list queue; /* whoever took the object from staging may walk this, and read it */
+	struct map_link by_id, by_hash;
+};
+
+/* NULL for no memory. Ids continue after `last_id`. */
+struct staging *staging_new(struct store *store, int64_t last_id);
+void staging_free(struct staging *staging);
+
+/* A count that changes whenever objects leave for jobs.db. */
+uint64_t staging_generation(struct staging *staging);
+
+/* Gives the object an id and pins it. -EAGAIN if `generation` isn't NULL and the caller may have
+ * missed a twin: one was staged, or objects have left, since it read that and searched. */
+MUST_CHECK int staging_add(struct staging *staging, struct object *object,
+                           const uint64_t *generation, struct buffer *pins);
+
+/* Says that a list which names this chunk is about to be added. */
+void staging_require(struct staging *staging, int64_t chunk);
+
+/* A copy to clear, if the object is staged. */
+bool staging_get(struct staging *staging, int64_t id, struct object *out_object);
+
+/* The id of a staged object with the same kind, tenant, hash and size; 0 if there is none. */
+int64_t staging_find(struct staging *staging, const struct object *like);
+
+/* For the packer. Waits until there is work and moves it to `out_chunks`, which stay with the
+ * caller until they are written; false once staging_end_packing() was called. After a failure
+ * the caller passes the same chunks again, and the wait is for the time to retry. */
+bool staging_take_for_pack(struct staging *staging, struct list *out_chunks);
+void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset);
+void staging_pack_failed(struct staging *staging);
+void staging_end_packing(struct staging *staging);
+
+/* For the committer: whether it should hurry, and what it commits. Waits for the packer to write
+ * what the lists name, and returns false if that failed. Objects stay with the caller until
+ * staging_committed(), or staging_commit_failed() lets waiting writers go on. */
+bool staging_wants_commit(struct staging *staging);
+bool staging_take_for_commit(struct staging *staging, struct list *chunks, struct list *lists);
+void staging_committed(struct staging *staging, struct list *objects);
+void staging_commit_failed(struct staging *staging);

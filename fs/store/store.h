@@ -1,0 +1,74 @@
+/* store.h - a directory of SQLite files that holds content, trees and jobs.
+ *
+ * Changes gather in memory and are committed in groups by the store's own threads. This header
+ * opens the store and says when changes are durable; content.h, tree_rows.h and job_rows.h say
+ * what they are.
+ *
+ * Ownership: store_open() hands you the store and store_close() ends it; NULL is fine. The caller
+ *            sees to it that no other process has the store open for writing.
+ * Locking:   any thread may call, with any lock held, except where a function waits.
+ * Failure:   a commit that fails keeps all that it had and is tried again every second. Until one
+ *            succeeds, syncs fail and nothing more is admitted; reads go on.
+ */
+#pragma once
+
+#include "fs/base/error.h"
+
+enum {
+	STORE_FORMAT = 1,
+	DEFAULT_TENANT = 1
+};
+
+struct store;
+struct batch;
+
+/* How a caller that mustn't wait is told later. It is called once, perhaps before the function
+ * that took it returns, perhaps on a store thread, so it mustn't wait either. */
+struct completion {
+	void (*call)(void *argument, int result);
+	void *argument;
+};
+
+/* `max_bytes` caps what the store takes on disk; INT64_MAX for no cap. */
+MUST_CHECK int store_open(const char *path, uint64_t max_bytes, struct store **out_store,
+                          struct error *err);
+
+/* Commits what is left, and ends the store even if that fails. */
+MUST_CHECK int store_close(struct store *store, struct error *err);
+
+/* Whether store_open() would accept the store's format, changing nothing. */
+MUST_CHECK int store_check_format(const char *path, struct error *err);
+
+/* Every commit starts by calling `snapshot`, on the committing thread, to add the rows that
+ * changed. With NULL it waits until the previous function is no longer in use. */
+void store_set_snapshot(struct store *store, void (*snapshot)(void *context, struct batch *),
+                        void *context);
+
+/* Says that the snapshot has something new. A commit then starts within a fifth of a second. */
+void store_changed(struct store *store);
+
+/* Completes with 0 once all that changed before the call would survive a power cut. */
+void store_sync_then(struct store *store, struct completion then);
+
+/* The same, but waits. */
+MUST_CHECK int store_sync(struct store *store, struct error *err);
+
+/* Whether `bytes` more can be stored: -ENOSPC if not, or the error that commits are failing with.
+ */
+MUST_CHECK int store_admit(struct store *store, uint64_t bytes, struct error *err);
+
+/* The error that commits are failing with, or 0. */
+MUST_CHECK int store_fault(struct store *store, struct error *err);
+
+/* Whether more content waits in memory for the disk than should. A writer then holds back until
+ * store_drain_then() completes, with the `result` that it was given, or store_drain() returns. */
+bool store_congested(struct store *store);
+void store_drain_then(struct store *store, struct completion then, int result);
+void store_drain(struct store *store);
+
+struct store_usage {
+	uint64_t bytes; /* on disk */
+	uint64_t room;  /* that would still be admitted */
+};
+
+struct store_usage store_usage(struct store *store);

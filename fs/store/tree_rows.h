@@ -1,0 +1,104 @@
+/* tree_rows.h - volumes, inodes, entries and artifact records as jobs.db holds them.
+ *
+ * The put and drop calls add to a commit's snapshot, and the get and each calls read what was last
+ * committed, so whoever changes a row keeps it in memory until then. schema.sql explains the
+ * fields.
+ *
+ * Ownership: rows and their strings are borrowed for the call, both ways.
+ * Locking:   any thread may read.
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/store/store.h"
+
+/* Stands for the jobs' user or group, whose number differs between hosts. */
+#define JOB_OWNER UINT32_MAX
+
+enum {
+	PATH_KEY_BYTES = 10
+};
+
+enum volume_kind {
+	VOLUME_ARTIFACTS,
+	VOLUME_LOGS
+};
+
+struct quotas {
+	uint64_t bytes, file_bytes, files;
+};
+
+struct volume_row {
+	int64_t id, tenant;
+	enum volume_kind kind;
+	int64_t epoch;
+	uint64_t next_id;
+	uint64_t bytes, files, name_bytes;
+	struct quotas quotas;
+};
+
+enum file_state {
+	FILE_SETTLED, /* its blob is its content, and is hashed; also whatever isn't a regular file
+	               */
+	FILE_WRITING, /* its blob is content that it once had */
+	FILE_CLOSED,  /* its blob is its content */
+};
+
+struct inode_row {
+	uint64_t ino, parent;
+	uint32_t mode, uid, gid, nlink;
+	uint64_t size, allocated;
+	int64_t atime, mtime, ctime;
+	int64_t blob;
+	enum file_state state;
+	bool cut;
+	char *target;
+};
+
+struct entry_row {
+	uint64_t parent, id, ino;
+	const char *name;
+};
+
+struct record_row {
+	uint64_t entry, ino;
+	const char *path, *exact_path;
+	unsigned char path_key[PATH_KEY_BYTES];
+	const char *kind, *mime_type;
+	int64_t created_at;
+};
+
+void volume_row_put(struct batch *batch, const struct volume_row *volume);
+void inode_row_put(struct batch *batch, const struct volume_row *volume,
+                   const struct inode_row *inode);
+void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino);
+void entry_row_put(struct batch *batch, const struct volume_row *volume,
+                   const struct entry_row *entry);
+void record_row_put(struct batch *batch, const struct volume_row *volume,
+                    const struct record_row *record);
+
+/* Drops the entry's record too. */
+void entry_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t parent,
+                    uint64_t id);
+
+/* Drops the inodes that were unlinked and still open when a daemon died. */
+void inode_rows_drop_unlinked(struct batch *batch, const struct volume_row *volume);
+
+/* Takes the pins, and releases them when the batch is committed. */
+void batch_take_pins(struct batch *batch, struct buffer *pins);
+
+MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err);
+
+/* -ESTALE if there is none. */
+MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
+                              struct error *err);
+
+/* `entry` is NULL except in a listing. A negative result ends the walk, and is its result. */
+typedef int inode_visitor(void *context, const struct entry_row *entry,
+                          const struct inode_row *inode, struct error *err);
+
+/* The one inode, if it exists; a directory's entries by id. */
+MUST_CHECK int inode_row_get(struct store *store, int64_t volume, uint64_t ino,
+                             inode_visitor *visit, void *context, struct error *err);
+MUST_CHECK int inode_rows_in(struct store *store, int64_t volume, uint64_t directory,
+                             inode_visitor *visit, void *context, struct error *err);

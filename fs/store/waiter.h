@@ -1,0 +1,22 @@
+/* waiter.h - completions that wait in a list, and a thread that waits for one. */
+#pragma once
+
+#include <semaphore.h>
+
+#include "fs/base/list.h"
+#include "fs/store/store.h"
+
+/* False for no memory; the completion has then not been called. */
+bool waiters_add(struct list *waiters, struct completion then, int result);
+
+/* Empties the list, completing each with `failure` or, if that is 0, its own result. */
+void waiters_complete(struct list *waiters, int failure);
+
+struct latch {
+	sem_t done;
+	int result;
+};
+
+/* Readies the latch and returns the completion that opens it. */
+struct completion latch_arm(struct latch *latch);
+int latch_wait(struct latch *latch);

@@ -1,0 +1,103 @@
+#include "fs/store/workbench.h"
+
+#include <stdlib.h>
+
+#include "fs/base/lock.h"
+#include "fs/store/internal.h"
+
+enum {
+	IDLE_MAX = 12
+};
+
+struct workbenches {
+	const char *db_path;
+	pthread_mutex_t lock;
+	struct list idle;
+	size_t idle_count;
+};
+
+static void workbench_free(struct workbench *bench)
+{
+	db_close(bench->db);
+	ZSTD_freeCCtx(bench->compressor);
+	ZSTD_freeDCtx(bench->decompressor);
+	free(bench);
+}
+
+static int workbench_new(struct workbenches *pool, struct workbench **out_bench, struct error *err)
+{
+	struct workbench *bench = calloc(1, sizeof(*bench));
+	if (!bench)
+		return error_oom(err);
+	list_init(&bench->link);
+	bench->pool = pool;
+	bench->compressor = ZSTD_createCCtx();
+	bench->decompressor = ZSTD_createDCtx();
+	int rc = !bench->compressor || !bench->decompressor
+	                 ? error_oom(err)
+	                 : db_open(pool->db_path, SQLITE_OPEN_READONLY,
+	                           "PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY",
+	                           &bench->db, err);
+	if (rc < 0) {
+		workbench_free(bench);
+		return rc;
+	}
+	*out_bench = bench;
+	return 0;
+}
+
+struct workbenches *workbenches_new(const char *db_path)
+{
+	struct workbenches *pool = calloc(1, sizeof(*pool));
+	if (pool) {
+		pool->db_path = db_path;
+		list_init(&pool->idle);
+	}
+	return pool;
+}
+
+void workbenches_free(struct workbenches *pool)
+{
+	for (struct list *link; pool && (link = list_pop(&pool->idle));)
+		workbench_free(CONTAINER_OF(link, struct workbench, link));
+	free(pool);
+}
+
+/* The one returned last, whose caches are warmest. */
+static struct workbench *take_idle(struct workbenches *pool)
+{
+	HOLD(&pool->lock);
+	if (pool->idle_count == 0)
+		return NULL;
+	struct list *link = pool->idle.prev;
+	list_remove(link);
+	pool->idle_count--;
+	return CONTAINER_OF(link, struct workbench, link);
+}
+
+static bool keep_idle(struct workbench *bench)
+{
+	struct workbenches *pool = bench->pool;
+	HOLD(&pool->lock);
+	if (pool->idle_count == IDLE_MAX)
+		return false;
+	list_push(&pool->idle, &bench->link);
+	pool->idle_count++;
+	return true;
+}
+
+int workbench_borrow(struct store *store, struct workbench **out_bench, struct error *err)
+{
+	struct workbench *bench = take_idle(store->workbenches);
+	if (!bench)
+		return workbench_new(store->workbenches, out_bench, err);
+	*out_bench = bench;
+	return 0;
+}
+
+void workbench_return(struct workbench **bench)
+{
+	if (*bench && !keep_idle(*bench))
+		workbench_free(*bench);
+	*bench = NULL;
+}
