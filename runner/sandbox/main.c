@@ -30,11 +30,13 @@ struct server {
  * which may be stuck until the connection is aborted. */
 static int watch_daemon(struct server *server, struct error *err)
 {
-	sigset_t death;
+	/* A SIGTERM that is meant for all of jobfs is the daemon's to act on, in its own order. */
+	sigset_t all, death;
+	sigfillset(&all);
 	sigemptyset(&death);
 	sigaddset(&death, SIGHUP);
 	server->daemon_death = signalfd(-1, &death, SFD_CLOEXEC);
-	if (server->daemon_death < 0 || sigprocmask(SIG_SETMASK, &death, NULL) < 0 ||
+	if (server->daemon_death < 0 || sigprocmask(SIG_SETMASK, &all, NULL) < 0 ||
 	    prctl(PR_SET_PDEATHSIG, SIGHUP) < 0)
 		return error_set(err, errno, "watch the daemon");
 	return 0;
