@@ -57,11 +57,12 @@ int wire_send(struct wire *wire, json_t *message, const struct wire_fds *fds, st
 		                 size_format(WIRE_MESSAGE_MAX).text);
 	line[size - 1] = '\n';
 
-	/* Descriptors travel with the first byte alone. The kernel ends a read after that byte,
+	/* Descriptors travel with the last byte alone. The kernel ends a read after that byte,
 	 * which is how the receiver knows whose they are. */
+	size_t bare = fds ? size - 1 : size;
 	for (size_t done = 0; done < size;) {
-		bool attach = done == 0 && fds;
-		ssize_t sent = send_some(wire->fd, line + done, attach ? 1 : size - done,
+		bool attach = done == bare;
+		ssize_t sent = send_some(wire->fd, line + done, attach ? 1 : bare - done,
 		                         attach ? fds : NULL);
 		if (sent < 0)
 			return error_set(err, errno, "send a message");

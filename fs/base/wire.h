@@ -29,7 +29,7 @@ struct wire {
 	int fd;
 	bool accepts_fds;      /* otherwise the kernel discards what the peer attaches */
 	struct buffer pending; /* received, not yet returned */
-	struct wire_fds fds;   /* likewise; they belong to the last message begun in `pending` */
+	struct wire_fds fds;   /* likewise; they belong to the last message in `pending` */
 };
 
 void wire_free(struct wire *wire);
