@@ -36,6 +36,22 @@ char *buffer_take(struct buffer *buffer);
 /* Empties the buffer and forgets a failure. */
 void buffer_free(struct buffer *buffer);
 
+/* The first index `at` below `count` for which `is_before` is false, where it is true of all that
+ * come earlier; `count` if there is none. */
+#define FIRST_NOT(at, count, is_before)                                                            \
+	({                                                                                         \
+		size_t low_ = 0, high_ = (count);                                                  \
+		while (low_ < high_) {                                                             \
+			size_t at = low_ +                                                         \
+			            (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */   \
+			if (is_before)                                                             \
+				low_ = (at) + 1;                                                   \
+			else                                                                       \
+				high_ = (at);                                                      \
+		}                                                                                  \
+		low_;                                                                              \
+	})
+
 #define AUTO_BUFFER CLEANUP(buffer_free)
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))

@@ -21,7 +21,8 @@ int64_t clock_steady(void)
 
 struct timespec clock_timespec(int64_t time)
 {
-	return (struct timespec){ .tv_sec = time / SECOND, .tv_nsec = time % SECOND };
+	bool borrow = time % SECOND < 0; /* before 1970 */
+	return (struct timespec){ time / SECOND - borrow, time % SECOND + borrow * SECOND };
 }
 
 int clock_poll_timeout(int64_t deadline)

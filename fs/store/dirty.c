@@ -10,15 +10,7 @@ static uint64_t end_of(const struct range *range)
 /* The first range that reaches `offset` or lies beyond it. */
 static size_t search(const struct dirty *dirty, uint64_t offset)
 {
-	size_t low = 0, high = dirty_count(dirty);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (end_of(dirty_range(dirty, middle)) < offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return FIRST_NOT(at, dirty_count(dirty), end_of(dirty_range(dirty, at)) < offset);
 }
 
 /* Puts `count` ranges in the place of those from `first` up to `last`; room is reserved. */

@@ -53,15 +53,7 @@ static struct item *extent_at(const struct span *span, size_t at)
 /* The first span with this number or a higher one. */
 static size_t search_spans(const struct layout *layout, uint64_t number)
 {
-	size_t low = 0, high = span_count(layout);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (span_at(layout, middle)->number < number)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return FIRST_NOT(at, span_count(layout), span_at(layout, at)->number < number);
 }
 
 static struct span *find_span(const struct layout *layout, uint64_t number)
@@ -74,15 +66,8 @@ static struct span *find_span(const struct layout *layout, uint64_t number)
 /* The first extent that ends after `offset`. */
 static size_t search_extents(const struct span *span, uint32_t offset)
 {
-	size_t low = 0, high = extent_count(span);
-	while (low < high) {
-		size_t middle = low + (high - low) / 2;
-		if (extent_at(span, middle)->start + extent_at(span, middle)->size <= offset)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return low;
+	return FIRST_NOT(at, extent_count(span),
+	                 extent_at(span, at)->start + extent_at(span, at)->size <= offset);
 }
 
 static void note_recent(struct layout *layout, const struct span *span)

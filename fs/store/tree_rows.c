@@ -112,6 +112,11 @@ void record_row_put(struct batch *batch, const struct volume_row *volume,
 	                  db_text(record->mime_type), db_int(record->created_at)));
 }
 
+void batch_spoil(struct batch *batch)
+{
+	batch->statements.failed = true;
+}
+
 void batch_take_pins(struct batch *batch, struct buffer *pins)
 {
 	pins_move(&batch->pins, pins);

@@ -84,6 +84,9 @@ void entry_row_drop(struct batch *batch, const struct volume_row *volume, uint64
 /* Drops the inodes that were unlinked and still open when a daemon died. */
 void inode_rows_drop_unlinked(struct batch *batch, const struct volume_row *volume);
 
+/* Says that a change couldn't be written down, so that the rest is never committed without it. */
+void batch_spoil(struct batch *batch);
+
 /* Takes the pins, and releases them when the batch is committed. */
 void batch_take_pins(struct batch *batch, struct buffer *pins);
 

@@ -1,0 +1,38 @@
+/* catalog.h - every job's name and volumes, in memory, so that `jobs/` lists without the store.
+ *
+ * Ownership: catalog_new() hands you the catalog, or NULL for no memory; catalog_free() takes NULL.
+ * Locking:   any thread may call.
+ */
+#pragma once
+
+#include "fs/base/path.h"
+
+struct catalog;
+
+struct catalog_entry {
+	int64_t volume; /* of its artifacts, and the job's own number: a later job has a higher one
+	                 */
+	int64_t logs;
+	int64_t created_at;
+	int64_t finished_at; /* 0 until its record is final */
+	char name[ID_MAX + 1];
+};
+
+struct catalog *catalog_new(void);
+void catalog_free(struct catalog *catalog);
+
+/* -EEXIST if the name is taken. */
+MUST_CHECK int catalog_add(struct catalog *catalog, const struct catalog_entry *entry);
+void catalog_finish(struct catalog *catalog, int64_t volume, int64_t finished_at);
+void catalog_remove(struct catalog *catalog, int64_t volume);
+
+/* Each returns whether there is such a job. */
+bool catalog_find(struct catalog *catalog, const char *name, struct catalog_entry *out_entry);
+bool catalog_get(struct catalog *catalog, int64_t volume, struct catalog_entry *out_entry);
+bool catalog_next(struct catalog *catalog, int64_t after_volume, struct catalog_entry *out_entry);
+bool catalog_latest(struct catalog *catalog, struct catalog_entry *out_entry);
+
+size_t catalog_count(struct catalog *catalog);
+
+/* When a job was last added or removed, or the catalog made. */
+int64_t catalog_changed_at(struct catalog *catalog);

@@ -1,0 +1,243 @@
+/* Directories: loading, searching, listing and walking their entries. */
+#include <stdlib.h>
+#include <string.h>
+#include <xxhash.h>
+
+#include "fs/tree/internal.h"
+
+/* Entries' ids start above ROOT_INO, so these are free. */
+enum {
+	DOT_POSITION = 1,
+	DOT_DOT_POSITION = 2
+};
+
+static size_t slot_count(const struct directory *directory)
+{
+	return BUFFER_COUNT(&directory->slots, struct slot);
+}
+
+static struct slot *slot_at(const struct directory *directory, size_t at)
+{
+	return &BUFFER_ITEMS(&directory->slots, struct slot)[at];
+}
+
+/* The first slot with this id or a higher one. */
+static size_t search(const struct directory *directory, uint64_t id)
+{
+	return FIRST_NOT(at, slot_count(directory), slot_at(directory, at)->id < id);
+}
+
+static uint64_t name_hash(const struct volume *volume, const struct node *parent, const char *name)
+{
+	return XXH3_64bits_withSeed(name, strlen(name), volume->tree->name_seed + parent->row.ino);
+}
+
+struct entry *directory_find(struct volume *volume, const struct node *parent, const char *name)
+{
+	struct map_link *link = map_find(&volume->entries, name_hash(volume, parent, name));
+	for (; link; link = map_find_next(link)) {
+		struct entry *entry = CONTAINER_OF(link, struct entry, link);
+		if (entry->parent == parent && strcmp(entry->name, name) == 0)
+			return entry;
+	}
+	return NULL;
+}
+
+/* Reserves its slot too, so that inserting it can't fail. */
+struct entry *entry_new(struct node *parent, const char *name)
+{
+	size_t size = strlen(name) + 1;
+	struct entry *entry = buffer_reserve(&parent->directory->slots, sizeof(struct slot))
+	                              ? calloc(1, sizeof(*entry) + size)
+	                              : NULL;
+	if (!entry)
+		return NULL;
+	entry->parent = parent;
+	list_init(&entry->dirty_link);
+	memcpy(entry->name, name, size);
+	return entry;
+}
+
+void entry_point_to(struct entry *entry, struct node *node)
+{
+	entry->node = node;
+	if (S_ISDIR(node->row.mode))
+		node->directory->entry = entry;
+}
+
+void entry_insert(struct volume *volume, struct entry *entry, uint64_t id, struct node *node)
+{
+	struct directory *directory = entry->parent->directory;
+	entry->id = id;
+	entry_point_to(entry, node);
+	buffer_append(&directory->slots, &(struct slot){ id, entry }, sizeof(struct slot));
+	directory->count++;
+	map_add(&volume->entries, &entry->link, name_hash(volume, entry->parent, entry->name));
+}
+
+static void drop_empty_slots(struct directory *directory)
+{
+	size_t kept = 0;
+	for (size_t at = 0; at < slot_count(directory); at++)
+		if (slot_at(directory, at)->entry)
+			*slot_at(directory, kept++) = *slot_at(directory, at);
+	directory->slots.size = kept * sizeof(struct slot);
+}
+
+void entry_remove(struct volume *volume, struct entry *entry)
+{
+	struct directory *directory = entry->parent->directory;
+	slot_at(directory, search(directory, entry->id))->entry = NULL;
+	if (--directory->count < slot_count(directory) / 2)
+		drop_empty_slots(directory);
+	map_remove(&volume->entries, &entry->link);
+	free(entry);
+}
+
+static int load_entry(void *context, const struct entry_row *row, const struct inode_row *inode,
+                      struct error *err)
+{
+	struct volume *volume = context;
+	struct node *parent = node_cached(volume, row->parent);
+	if (directory_find(volume, parent, row->name)) /* from a load that failed halfway */
+		return 0;
+	struct node *node = node_cached(volume, inode->ino) ?: node_new(volume, inode);
+	struct entry *entry = node ? entry_new(parent, row->name) : NULL;
+	if (!entry)
+		return error_oom(err);
+	node->stored = entry->stored = true;
+	entry_insert(volume, entry, row->id, node);
+	return 0;
+}
+
+int directory_get(struct volume *volume, uint64_t ino, struct node **out_node, struct error *err)
+{
+	struct node *node;
+	int rc = node_get(volume, ino, &node, err);
+	if (rc < 0)
+		return rc;
+	if (!S_ISDIR(node->row.mode))
+		return error_set(err, ENOTDIR, "list");
+	if (!node->directory->loaded)
+		rc = inode_rows_in(volume->tree->store, volume->row.id, ino, load_entry, volume,
+		                   err);
+	if (rc < 0)
+		return rc;
+	node->directory->loaded = true;
+	*out_node = node;
+	return 0;
+}
+
+size_t directory_path_size(const struct node *node)
+{
+	size_t size = 0;
+	for (const struct entry *entry; (entry = node->directory->entry); node = entry->parent)
+		size += strlen(entry->name) + 1;
+	return size;
+}
+
+void directory_path(const struct node *node, struct buffer *out)
+{
+	size_t size = directory_path_size(node);
+	if (!buffer_reserve(out, size))
+		return;
+	out->size += size;
+	char *end = out->data + out->size;
+	*end = '\0';
+	for (const struct entry *entry; (entry = node->directory->entry); node = entry->parent) {
+		*--end = '/';
+		end -= strlen(entry->name);
+		memcpy(end, entry->name, strlen(entry->name)); /* NOLINT: the middle of a string */
+	}
+}
+
+int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit, void *context,
+                   struct error *err)
+{
+	struct pending {
+		uint64_t ino;
+		size_t path_size;
+	};
+	AUTO_BUFFER struct buffer queue = { 0 };
+	buffer_append(&queue, &(struct pending){ top->row.ino, 0 }, sizeof(struct pending));
+
+	for (size_t next = 0; next < BUFFER_COUNT(&queue, struct pending); next++) {
+		struct pending here = BUFFER_ITEMS(&queue, struct pending)[next];
+		struct node *node;
+		int rc = directory_get(volume, here.ino, &node, err);
+		if (rc < 0)
+			return rc;
+		for (size_t at = 0; at < slot_count(node->directory); at++) {
+			struct entry *entry = slot_at(node->directory, at)->entry;
+			if (!entry)
+				continue;
+			size_t size = here.path_size + strlen(entry->name);
+			visit(volume, entry, size, context);
+			if (S_ISDIR(entry->node->row.mode))
+				buffer_append(&queue,
+				              &(struct pending){ entry->node->row.ino, size + 1 },
+				              sizeof(struct pending));
+		}
+	}
+	return queue.failed ? error_oom(err) : 0;
+}
+
+/* Opening a FIFO of a finished job would wait for ever for its writer. */
+static bool is_shown(const struct volume *volume, const struct entry *entry)
+{
+	mode_t mode = entry ? entry->node->row.mode : 0;
+	return entry && (!volume->frozen || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
+}
+
+int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
+                  struct stat *out_stat, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *parent;
+	struct entry *entry;
+	int rc = name_find(volume, (struct place){ directory, name }, &parent, &entry, err);
+	if (rc < 0)
+		return rc;
+	if (!is_shown(volume, entry))
+		return error_set(err, ENOENT, "'%s'", name);
+	entry->node->lookups++;
+	node_stat(volume, entry->node, out_stat);
+	return 0;
+}
+
+static bool list_dots(const struct node *node, uint64_t after, listing_visitor *visit,
+                      void *context)
+{
+	struct stat self = { .st_ino = node->row.ino, .st_mode = S_IFDIR };
+	struct stat parent = { .st_ino = node->row.parent, .st_mode = S_IFDIR };
+	return (after >= DOT_POSITION || visit(context, ".", &self, DOT_POSITION)) &&
+	       (after >= DOT_DOT_POSITION || visit(context, "..", &parent, DOT_DOT_POSITION));
+}
+
+int volume_list(struct volume *volume, uint64_t ino, struct listing *listing,
+                listing_visitor *visit, void *context, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = directory_get(volume, ino, &node, err);
+	if (rc < 0)
+		return rc;
+	if (listing->after == 0 || listing->before == 0)
+		listing->before = volume->row.next_id;
+	if (!list_dots(node, listing->after, visit, context))
+		return 0;
+
+	const struct directory *directory = node->directory;
+	size_t end = search(directory, listing->before);
+	for (size_t at = search(directory, listing->after + 1); at < end; at++) {
+		struct entry *entry = slot_at(directory, at)->entry;
+		if (!is_shown(volume, entry))
+			continue;
+		struct stat stat;
+		node_stat(volume, entry->node, &stat);
+		if (!visit(context, entry->name, &stat, entry->id))
+			break;
+		entry->node->lookups += listing->counts_lookups;
+	}
+	return 0;
+}

@@ -1,0 +1,166 @@
+#include "fs/tree/ending.h"
+
+#include "fs/base/clock.h"
+#include "fs/tree/internal.h"
+
+/* The kernel closes a dead process's files at once. When no handle has been closed
+ * for this long, those that are left belong to someone on the host. */
+#define WRITER_PATIENCE (2 * SECOND)
+
+static bool has_writers(const struct node *node)
+{
+	return S_ISREG(node->row.mode) && node->file && node->file->writers > 0;
+}
+
+bool volume_has_writers(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	return volume->writers > 0;
+}
+
+void volume_cut_off(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	volume->cutting = true;
+	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
+		if (has_writers(node))
+			node_mark_cut(volume, node);
+}
+
+void volume_note_writers(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
+		node->noted = has_writers(node);
+}
+
+void volume_cut_noted(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
+		if (node->noted)
+			node_mark_cut(volume, node);
+}
+
+void volume_await_writers(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	int64_t deadline = clock_steady() + WRITER_PATIENCE;
+	for (size_t fewest = volume->writers; volume->writers > 0;) {
+		bool in_time = cond_wait_until(&volume->writer_left, &volume->lock, deadline);
+		/* A mapping's last pages may be held back, with the close behind them. */
+		if (volume->writers < fewest || (!in_time && store_congested(volume->tree->store) &&
+		                                 store_fault(volume->tree->store, NULL) == 0))
+			deadline = clock_steady() + WRITER_PATIENCE;
+		else if (!in_time)
+			return;
+		fewest = MIN(fewest, volume->writers);
+	}
+}
+
+static void freeze_node(struct volume *volume, struct node *node, struct buffer *out_changed)
+{
+	if (node->row.nlink > 0 && node_frozen_mode(node) != node->row.mode)
+		buffer_append(out_changed, &node->row.ino, sizeof(node->row.ino));
+	if (has_writers(node)) {
+		node_mark_cut(volume, node);
+		node->file->writers = 0;
+		file_restate(node->file);
+	}
+	if (S_ISREG(node->row.mode) && node->file) {
+		node->file->refs++; /* so that what it only remembers is let go */
+		file_put(node->file);
+	} else {
+		node_end_if_unused(volume, node);
+	}
+}
+
+static struct file *first_unsettled(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	if (list_empty(&volume->unsettled))
+		return NULL;
+	struct file *file = CONTAINER_OF(volume->unsettled.next, struct file, unsettled_link);
+	file->refs++;
+	return file;
+}
+
+/* Such a file stays `pending`, with the last content that could be sealed. */
+static void give_up(struct file *file)
+{
+	HOLD(&file->volume->lock);
+	node_mark_cut(file->volume, file->node);
+	list_remove(&file->unsettled_link);
+}
+
+static int settle_all(struct volume *volume, struct error *err)
+{
+	int result = 0;
+	for (struct file *file; (file = first_unsettled(volume));) {
+		store_drain(volume->tree->store);
+		int rc = file_advance(file, result == 0 ? err : NULL);
+		if (rc < 0)
+			give_up(file);
+		result = result ?: rc;
+		file_release(file);
+	}
+	return result;
+}
+
+int volume_freeze(struct volume *volume, struct buffer *out_changed, struct error *err)
+{
+	pthread_mutex_lock(&volume->lock);
+	volume->frozen = true;
+	volume->writers = 0;
+	for (struct node *node = node_walk(volume, NULL), *next; node; node = next) {
+		next = node_walk(volume, node);
+		freeze_node(volume, node, out_changed);
+	}
+	pthread_mutex_unlock(&volume->lock);
+	return settle_all(volume, err);
+}
+
+static int recover_node(struct volume *volume, struct node *node, struct error *err)
+{
+	quota_enter(volume, node);
+	if (node->row.state == FILE_SETTLED)
+		return 0;
+	struct file *file;
+	int rc = file_get(volume, node, &file, err);
+	if (rc < 0)
+		return rc;
+	if (node->row.state == FILE_WRITING)
+		node_mark_cut(volume, node);
+	file_restate(file);
+	file_put(file);
+	return 0;
+}
+
+static void ignore_entry(struct volume *volume, struct entry *entry, size_t path_size, void *unused)
+{
+}
+
+/* The stored totals include files that were unlinked and open, so count again. */
+static int load_for_recovery(struct volume *volume, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *root;
+	int rc = directory_get(volume, ROOT_INO, &root, err);
+	if (rc == 0)
+		rc = directory_walk(volume, root, ignore_entry, NULL, err);
+	if (rc < 0)
+		return rc;
+	volume->row.bytes = volume->row.files = 0;
+	volume->drop_unlinked = true;
+	volume_mark_changed(volume);
+	for (struct node *node = node_walk(volume, NULL); node && rc == 0;
+	     node = node_walk(volume, node))
+		rc = recover_node(volume, node, err);
+	return rc;
+}
+
+int volume_recover(struct volume *volume, struct error *err)
+{
+	int rc = load_for_recovery(volume, err);
+	return rc < 0 ? rc : settle_all(volume, err);
+}

@@ -1,0 +1,213 @@
+/* A regular file in use, on its way from written to sealed to settled. */
+#include <stdlib.h>
+
+#include "fs/base/clock.h"
+#include "fs/store/content.h"
+#include "fs/tree/internal.h"
+
+/* With the commit's own delay, an open file is durable every five seconds. */
+#define SEAL_OPEN_AFTER (4500 * MILLISECOND)
+/* A file that is opened again or removed at once is spared the work. */
+#define SETTLE_CLOSED_AFTER (20 * MILLISECOND)
+/* From this size, an append is worth remembering the running hash for. */
+#define REMEMBER_FROM MIB
+
+/* What all files may hold in memory, and those of one volume. */
+#define BUFFERED_MAX (64 * MIB)
+#define SHARE_MAX (32 * MIB)
+
+int file_get(struct volume *volume, struct node *node, struct file **out_file, struct error *err)
+{
+	if (!S_ISREG(node->row.mode))
+		return error_set(err, S_ISDIR(node->row.mode) ? EISDIR : EINVAL, "open");
+	if (!node->file) {
+		struct file *file = calloc(1, sizeof(*file));
+		if (!file)
+			return error_oom(err);
+		file->volume = volume;
+		file->node = node;
+		file->hashed = node->row.state == FILE_SETTLED;
+		list_init(&file->unsettled_link);
+		node->file = file;
+	}
+	node->file->refs++;
+	*out_file = node->file;
+	return 0;
+}
+
+int file_acquire(struct volume *volume, uint64_t ino, struct file **out_file, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = node_get(volume, ino, &node, err);
+	return rc < 0 ? rc : file_get(volume, node, out_file, err);
+}
+
+static void set_buffered(struct file *file, size_t bytes)
+{
+	struct volume *volume = file->volume;
+	size_t before = volume->buffered;
+	volume->buffered += bytes - file->buffered;
+	volume->tree->buffered += bytes - file->buffered;
+	volume->tree->buffering += (size_t)((volume->buffered > 0) - (before > 0));
+	file->buffered = bytes;
+}
+
+bool volume_is_pressed(const struct volume *volume, bool hard)
+{
+	size_t volumes = volume->tree->buffering;
+	size_t share = MIN(SHARE_MAX, BUFFERED_MAX / MAX(volumes, 1));
+	return hard ? volume->buffered > SHARE_MAX ||
+	                       (volume->buffered > share && volume->tree->buffered > BUFFERED_MAX)
+	            : volume->buffered > SHARE_MAX / 2;
+}
+
+void file_free(struct file *file)
+{
+	set_buffered(file, 0);
+	list_remove(&file->unsettled_link);
+	content_close(file->content);
+	file->node->file = NULL;
+	free(file);
+}
+
+void file_put(struct file *file)
+{
+	struct volume *volume = file->volume;
+	struct node *node = file->node;
+	if (--file->refs > 0)
+		return;
+	bool remember = file->written && node->row.size >= REMEMBER_FROM && !volume->frozen;
+	if (list_empty(&file->unsettled_link) && !remember)
+		file_free(file);
+	node_end_if_unused(volume, node);
+}
+
+void file_release(struct file *file)
+{
+	HOLD(&file->volume->lock);
+	file_put(file);
+}
+
+/* A deadline only ever moves closer, so a file that keeps changing is still sealed in time. */
+static void schedule(struct file *file, int64_t delay)
+{
+	int64_t due = clock_steady() + delay;
+	if (list_empty(&file->unsettled_link)) {
+		list_push(&file->volume->unsettled, &file->unsettled_link);
+		settler_watch(file->volume);
+		file->due = due;
+	}
+	file->due = MIN(file->due, due);
+}
+
+void file_restate(struct file *file)
+{
+	struct node *node = file->node;
+	enum file_state state = file->writers > 0 || file->unsealed ? FILE_WRITING
+	                        : file->hashed                      ? FILE_SETTLED
+	                                                            : FILE_CLOSED;
+	if (state != node->row.state) {
+		node->row.state = state;
+		node_mark_dirty(file->volume, node);
+	}
+	if (file->unsealed)
+		schedule(file, file->writers > 0 ? SEAL_OPEN_AFTER : SETTLE_CLOSED_AFTER);
+	else if (state ==
+	         FILE_CLOSED) /* about as long as hashing takes, as an edit would waste it */
+		schedule(file, MIN(SECOND, (int64_t)node->row.size));
+	else
+		list_remove(&file->unsettled_link);
+}
+
+int file_load(struct file *file, struct error *err)
+{
+	if (file->content)
+		return 0;
+	struct volume *volume = file->volume;
+	return content_open(volume->tree->store, volume->row.tenant, file->node->row.blob,
+	                    &file->content, err);
+}
+
+void file_note_content(struct file *file, bool modified)
+{
+	struct volume *volume = file->volume;
+	struct node *node = file->node;
+	quota_leave(volume, node);
+	node->row.size = content_size(file->content);
+	quota_enter(volume, node);
+	node->row.allocated = content_allocated(file->content);
+	set_buffered(file, content_buffered(file->content));
+	if (modified) {
+		file->unsealed = file->written = true;
+		node_touch(volume, node, true);
+		file_restate(file);
+	}
+}
+
+static void publish(struct file *file, struct sealed *sealed)
+{
+	struct volume *volume = file->volume;
+	HOLD(&volume->lock);
+	file->node->row.blob = sealed->blob;
+	file->hashed = sealed->hashed;
+	file->unsealed = false;
+	pins_move(&volume->pins, &sealed->pins);
+	file_note_content(file, false);
+	node_mark_dirty(volume, file->node);
+	list_remove(&file->unsettled_link);
+	file_restate(file);
+}
+
+/* Seals the file if it has changed, and with `settle` goes on with hashing one that hasn't. */
+static int advance(struct file *file, bool settle, struct error *err)
+{
+	HOLD_FAIR(&file->lock);
+	pthread_mutex_lock(&file->volume->lock);
+	bool unsealed = file->unsealed, closed = file->writers == 0;
+	pthread_mutex_unlock(&file->volume->lock);
+	if (!unsealed && !(settle && closed && !file->hashed))
+		return 0;
+
+	int rc = file_load(file, err);
+	if (rc == 0 && closed)
+		rc = content_settle_some(file->content, err);
+	if (rc < 0 || (rc > 0 && !unsealed))
+		return MIN(rc, 0);
+	struct sealed sealed;
+	rc = content_seal(file->content, closed, &sealed, err);
+	if (rc == 0)
+		publish(file, &sealed);
+	return rc;
+}
+
+int file_seal(struct file *file, struct error *err)
+{
+	return advance(file, false, err);
+}
+
+int file_advance(struct file *file, struct error *err)
+{
+	return advance(file, true, err);
+}
+
+int file_resize(struct file *file, uint64_t size, struct error *err)
+{
+	struct volume *volume = file->volume;
+	struct node *node = file->node;
+	HOLD_FAIR(&file->lock);
+	int rc = file_load(file, err);
+	HOLD(&volume->lock);
+	if (rc == 0)
+		rc = volume_check_writable(volume, err);
+	if (rc == 0)
+		rc = quota_admit_bytes(volume, node, size, 0, err);
+	if (rc == 0)
+		rc = content_truncate(file->content, size, err);
+	if (rc < 0)
+		return rc;
+	if (size == 0 && !volume->cutting) /* nothing is left of what was cut off */
+		node->row.cut = node->noted = false;
+	file_note_content(file, true);
+	return 0;
+}

@@ -1,0 +1,167 @@
+#include "fs/tree/handle.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/log.h"
+#include "fs/store/content.h"
+#include "fs/tree/internal.h"
+
+struct handle {
+	struct file *file;
+	bool writes;
+};
+
+static void count_handle(struct file *file, int step)
+{
+	quota_leave(file->volume, file->node);
+	file->handles += (size_t)step;
+	quota_enter(file->volume, file->node);
+}
+
+static void count_writer(struct file *file, int step)
+{
+	file->writers += (size_t)step;
+	file->volume->writers += (size_t)step;
+	file_restate(file);
+}
+
+int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle **out_handle,
+                struct error *err)
+{
+	AUTO_FREE struct handle *handle = calloc(1, sizeof(*handle));
+	if (!handle)
+		return error_oom(err);
+	HOLD(&volume->lock);
+	if (volume->handles >= HANDLES_MAX)
+		return error_say(err, ENFILE, "the job has %d files open", HANDLES_MAX);
+	struct node *node;
+	int rc = writes ? volume_check_writable(volume, err) : 0;
+	if (rc == 0)
+		rc = node_get(volume, ino, &node, err);
+	if (rc == 0)
+		rc = file_get(volume, node, &handle->file, err);
+	if (rc < 0)
+		return rc;
+
+	volume_ref(volume);
+	volume->handles++;
+	count_handle(handle->file, 1);
+	handle->writes = writes;
+	if (writes)
+		count_writer(handle->file, 1);
+	if (writes && volume->cutting)
+		node_mark_cut(volume, node);
+	*out_handle = TAKE(handle);
+	return 0;
+}
+
+void handle_close(struct handle *handle)
+{
+	if (!handle)
+		return;
+	struct file *file = handle->file;
+	AUTO_VOLUME struct volume *volume = file->volume;
+	HOLD(&volume->lock);
+	if (handle->writes && !volume->frozen) { /* freezing has dismissed the writers */
+		count_writer(file, -1);
+		pthread_cond_signal(&volume->writer_left);
+	}
+	volume->handles--;
+	count_handle(file, -1);
+	file_put(file);
+	free(handle);
+}
+
+int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, struct error *err)
+{
+	struct file *file = handle->file;
+	HOLD_FAIR(&file->lock);
+	int rc = file_load(file, err);
+	return rc < 0 ? rc : content_read(file->content, offset, out, size, err);
+}
+
+enum followup {
+	NOTHING,
+	DIGEST,
+	DIGEST_ALL
+};
+
+/* Returns an enum followup, which unless it is NOTHING comes with references to the file and its
+ * volume: the handle may be closed as soon as the write has completed. */
+static int accept_write(struct file *file, uint64_t offset, const void *data, size_t size)
+{
+	struct volume *volume = file->volume;
+	int rc = file_load(file, NULL);
+	/* Only after a digest has failed, which must not let the buffer grow without end. */
+	if (rc == 0 && content_wants_digest(file->content))
+		rc = content_digest(file->content, false, NULL);
+
+	HOLD(&volume->lock);
+	if (volume_check_writable(volume, NULL) < 0)
+		return -EROFS;
+	if (rc == 0)
+		rc = quota_admit_bytes(volume, file->node, offset + size, size, NULL);
+	if (rc == 0)
+		rc = content_write(file->content, offset, data, size, NULL);
+	if (rc < 0) {
+		node_mark_cut(volume, file->node);
+		return rc;
+	}
+	file_note_content(file, true);
+
+	bool pressed = volume_is_pressed(volume, true);
+	if (!pressed && !content_wants_digest(file->content))
+		return NOTHING;
+	file->refs++;
+	volume_ref(volume);
+	return pressed ? DIGEST_ALL : DIGEST;
+}
+
+static void digest(struct file *file, bool all)
+{
+	struct error err;
+	if (content_digest(file->content, all, &err) < 0)
+		log_line("store written bytes: %s", err.text);
+	HOLD(&file->volume->lock);
+	file_note_content(file, false);
+}
+
+void handle_write(struct handle *handle, uint64_t offset, const void *data, size_t size,
+                  struct completion then)
+{
+	struct file *file = handle->file;
+	struct store *store = file->volume->tree->store;
+	quota_catch_up(file->volume, size);
+
+	pthread_mutex_t *lock = fair_lock_enter(&file->lock);
+	int rc = accept_write(file, offset, data, size);
+	if (rc <= NOTHING) {
+		pthread_mutex_unlock(lock);
+		then.call(then.argument, rc < 0 ? rc : (int)size);
+		return;
+	}
+
+	/* Only a write that adds to the queue for the disk is held back, so a job that writes
+	 * little doesn't feel one that writes much. */
+	bool held_back = store_congested(store);
+	if (!held_back)
+		then.call(then.argument, (int)size);
+	digest(file, rc == DIGEST_ALL);
+	pthread_mutex_unlock(lock);
+
+	AUTO_VOLUME struct volume *volume = file->volume;
+	file_release(file);
+	if (held_back)
+		store_drain_then(store, then, (int)size);
+}
+
+void handle_sync(struct handle *handle, struct completion then)
+{
+	struct error err;
+	int rc = file_seal(handle->file, &err);
+	if (rc < 0) {
+		log_line("sync a file: %s", err.text);
+		then.call(then.argument, rc);
+		return;
+	}
+	store_sync_then(handle->file->volume->tree->store, then);
+}

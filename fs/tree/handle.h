@@ -1,0 +1,36 @@
+/* handle.h - open regular files.
+ *
+ * A file is sealed into a new blob when it is synced, within five seconds of a write, and soon
+ * after its last writer has closed it, when it is hashed too.
+ *
+ * Ownership: handle_open() hands you the handle and handle_close() ends it; NULL is fine.
+ *            A handle keeps its volume in memory.
+ * Locking:   any thread may call, also on one handle at once. Nothing here waits for a commit.
+ */
+#pragma once
+
+#include "fs/tree/tree.h"
+
+/* Of one volume at once. */
+enum {
+	HANDLES_MAX = 65536
+};
+
+struct handle;
+
+MUST_CHECK int handle_open(struct volume *volume, uint64_t ino, bool writes,
+                           struct handle **out_handle, struct error *err);
+void handle_close(struct handle *handle);
+
+/* Returns the count of bytes read, which is short only at the end. */
+MUST_CHECK int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size,
+                           struct error *err);
+
+/* Completes with `size`, or with an error and nothing written. That may be before the call
+ * returns, which lets the writer prepare its next write while this one is digested, or well after,
+ * which holds it back while the disk catches up. `data` is borrowed for the call. */
+void handle_write(struct handle *handle, uint64_t offset, const void *data, size_t size,
+                  struct completion then);
+
+/* Completes with 0 once the file, and every name in the store, would survive a power cut. */
+void handle_sync(struct handle *handle, struct completion then);

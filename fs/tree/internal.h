@@ -1,0 +1,210 @@
+/* internal.h - volumes, nodes, directories and files in memory, for this folder only.
+ *
+ * Locks are taken in this order: a file's, its volume's, the tree's, then the store's own.
+ * Unless it says otherwise, a function here is called with the volume locked.
+ *
+ * 1. Memory is newer than the store. A changed node or entry is on a dirty list until a snapshot
+ *    takes it, and a snapshot takes all of a volume's changes at once.
+ * 2. A node's `blob` is content that the file really had. It changes only under the file's lock.
+ * 3. A file whose blob isn't its hashed content is on its volume's `unsettled` list, or has
+ *    writers and is sealed.
+ * 4. A volume's bytes and files are the sum of what quota_enter() added for each node, so a change
+ *    of a node's size, links or handles stands between quota_leave() and quota_enter().
+ */
+#pragma once
+
+#include "fs/base/list.h"
+#include "fs/base/lock.h"
+#include "fs/base/map.h"
+#include "fs/tree/volume.h"
+
+struct tree {
+	struct store *store;
+	record_writer *write_record;
+	void (*catch_up)(void);
+	uint64_t name_seed; /* secret, so that a job can't choose names that collide */
+	struct settler *settler;
+	_Atomic size_t buffered;  /* bytes, of all files */
+	_Atomic size_t buffering; /* volumes that have some */
+
+	pthread_mutex_t lock; /* for all below, and for a volume's first group */
+	struct map volumes;
+	int64_t last_id;
+	struct list changed; /* volumes that the next snapshot takes; each holds a reference */
+	struct list idle;    /* volumes with no reference, the longest idle first */
+	size_t idle_weight;
+};
+
+struct volume {
+	struct tree *tree;
+	struct map_link link;
+	size_t refs;
+	struct list changed_link, idle_link;
+	size_t idle_weight;
+	int64_t idle_since;
+
+	struct list settler_link; /* the settler's own */
+	_Atomic size_t orphans;   /* files that are unlinked and open */
+
+	pthread_mutex_t lock; /* for all below, and for its nodes, entries and files */
+	struct volume_row row;
+	bool frozen, cutting;
+	bool partial; /* it came from the store, so a node that isn't in memory may be there */
+	struct map nodes, entries;
+
+	bool changed;
+	struct list dirty_nodes, dirty_entries;
+	struct buffer dropped_inos;    /* of uint64_t */
+	struct buffer dropped_entries; /* of struct entry_row */
+	struct buffer pins;
+	bool drop_unlinked;
+
+	struct list unsettled;
+	bool settler_knows;
+	size_t handles, writers;
+	pthread_cond_t writer_left;
+	size_t buffered;
+
+	uint64_t ghost_bytes; /* of files that are unlinked and closed, but still known by number */
+	unsigned reached;
+	char *store_refusal;
+};
+
+struct node {
+	struct map_link link;
+	struct inode_row row;
+	uint64_t lookups;
+	struct list dirty_link;
+	bool stored; /* a snapshot has taken its row */
+	bool noted;  /* by volume_note_writers() */
+	union {
+		struct file *file;           /* of a regular file, while it is in use */
+		struct directory *directory; /* of a directory, always */
+	};
+};
+
+struct entry {
+	struct map_link link;
+	struct node *parent, *node;
+	uint64_t id;
+	struct list dirty_link;
+	bool stored;
+	char name[];
+};
+
+struct slot {
+	uint64_t id;
+	struct entry *entry; /* NULL once it is removed */
+};
+
+struct directory {
+	struct entry *entry; /* its own name; NULL for the root, or while its parent isn't loaded */
+	bool loaded;
+	struct buffer slots; /* by id */
+	size_t count;        /* of slots that have an entry */
+};
+
+struct file {
+	struct volume *volume;
+	struct node *node;
+	size_t refs; /* handles, and calls at work on it */
+	size_t handles, writers;
+	bool unsealed; /* it has changed since its blob was made */
+	bool hashed;   /* its blob is */
+	bool written;  /* ever, so that its content may know a running hash */
+	size_t buffered;
+	struct list unsettled_link;
+	int64_t due; /* for the settler */
+	bool failed; /* when the settler last tried */
+
+	struct fair_lock lock;
+	struct content *content; /* opened when first needed */
+};
+
+/* tree.c; needs no lock */
+struct volume *volume_ref(struct volume *volume);
+
+/* snapshot.c */
+void volume_mark_changed(struct volume *volume);
+void node_mark_dirty(struct volume *volume, struct node *node);
+void entry_mark_dirty(struct volume *volume, struct entry *entry);
+void entry_mark_dropped(struct volume *volume, struct entry *entry);
+void tree_snapshot(void *tree, struct batch *batch); /* with no lock held */
+
+/* node.c */
+struct node *node_new(struct volume *volume, const struct inode_row *row); /* NULL for no memory */
+struct node *node_cached(struct volume *volume, uint64_t ino);
+MUST_CHECK int node_get(struct volume *volume, uint64_t ino, struct node **out_node,
+                        struct error *err);
+struct node *node_walk(struct volume *volume, struct node *after);
+void node_stat(const struct volume *volume, const struct node *node, struct stat *out_stat);
+mode_t node_frozen_mode(const struct node *node);
+void node_touch(struct volume *volume, struct node *node, bool modified);
+void node_mark_cut(struct volume *volume, struct node *node);
+void node_set_links(struct volume *volume, struct node *node, uint32_t nlink);
+void node_end_if_unused(struct volume *volume, struct node *node);
+void node_free(struct node *node); /* only its memory */
+MUST_CHECK int volume_check_writable(const struct volume *volume, struct error *err);
+
+/* directory.c */
+MUST_CHECK int directory_get(struct volume *volume, uint64_t ino, struct node **out_node,
+                             struct error *err); /* with its entries loaded */
+struct entry *directory_find(struct volume *volume, const struct node *parent, const char *name);
+size_t directory_path_size(const struct node *node); /* with a '/' at its end, unless it is "" */
+void directory_path(const struct node *node, struct buffer *out);
+struct entry *entry_new(struct node *parent, const char *name); /* NULL for no memory */
+void entry_insert(struct volume *volume, struct entry *entry, uint64_t id, struct node *node);
+void entry_point_to(struct entry *entry, struct node *node);
+void entry_remove(struct volume *volume, struct entry *entry);
+
+/* Visits each entry below a directory, with the size of its path from there. */
+typedef void entry_visitor(struct volume *, struct entry *, size_t path_size, void *context);
+MUST_CHECK int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit,
+                              void *context, struct error *err);
+
+/* names.c */
+MUST_CHECK int name_find(struct volume *volume, struct place place, struct node **out_parent,
+                         struct entry **out_entry, struct error *err); /* a NULL entry if free */
+MUST_CHECK int name_check_removable(struct volume *volume, struct node *node, bool is_directory,
+                                    struct error *err);
+size_t name_path_size(const struct node *parent, const char *name);
+MUST_CHECK int name_check_path(size_t path_size, struct error *err);
+void name_add(struct volume *volume, struct entry *entry, struct node *node);
+void name_remove(struct volume *volume, struct entry *entry);
+void node_lose_name(struct volume *volume, struct node *parent, struct node *node);
+
+/* quota.c */
+void quota_enter(struct volume *volume, const struct node *node);
+void quota_leave(struct volume *volume, const struct node *node);
+uint64_t quota_name_cost(size_t path_size);
+void quota_catch_up(struct volume *volume, uint64_t bytes); /* with no lock held */
+MUST_CHECK int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
+                                 struct error *err);
+MUST_CHECK int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end,
+                                 size_t written, struct error *err);
+
+/* file.c */
+MUST_CHECK int file_get(struct volume *volume, struct node *node, struct file **out_file,
+                        struct error *err);
+void file_put(struct file *file);
+void file_free(struct file *file);
+void file_restate(struct file *file); /* after a change of `writers`, `unsealed` or `hashed` */
+/* Whether its files hold so much in memory that the settler, or if `hard` a writer, must act. */
+bool volume_is_pressed(const struct volume *volume, bool hard);
+
+/* file.c; with no lock held, and but for the first with a reference */
+MUST_CHECK int file_acquire(struct volume *volume, uint64_t ino, struct file **out_file,
+                            struct error *err);
+void file_release(struct file *file);
+MUST_CHECK int file_seal(struct file *file, struct error *err);
+MUST_CHECK int file_advance(struct file *file, struct error *err);
+MUST_CHECK int file_resize(struct file *file, uint64_t size, struct error *err);
+
+/* file.c; with the file's lock held, and for the second the volume's too */
+MUST_CHECK int file_load(struct file *file, struct error *err);
+void file_note_content(struct file *file, bool modified);
+
+/* settler.c; the first two with no lock held */
+MUST_CHECK int settler_start(struct tree *tree, struct error *err);
+void settler_stop(struct tree *tree);
+void settler_watch(struct volume *volume);

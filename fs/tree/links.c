@@ -1,0 +1,204 @@
+#include "fs/tree/links.h"
+
+#include <limits.h>
+#include <string.h>
+
+#include "fs/tree/internal.h"
+
+/* Nothing can be made in /proc, so a path below this never exists. */
+#define NOWHERE "/proc/outside-the-job"
+
+/* As in the kernel. */
+enum {
+	FOLLOWS_MAX = 40
+};
+
+struct walk {
+	struct volume *volume;
+	struct node *directory; /* NULL for the sandbox's "/" */
+	struct node *found;     /* what `rest` names, if it is one name that exists; or NULL */
+	struct buffer rest;     /* of the path, from `directory` */
+	unsigned follows;
+};
+
+static void walk_free(struct walk *walk)
+{
+	buffer_free(&walk->rest);
+}
+
+static bool climbs(const char *path)
+{
+	for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
+		if ((dots == path || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
+			return true;
+	return false;
+}
+
+/* Replaces the first `size` bytes of what is left by a link's target. */
+static int follow(struct walk *walk, size_t size, const char *target, struct error *err)
+{
+	if (walk->follows++ > FOLLOWS_MAX)
+		return error_say(err, ELOOP, "too many levels of symbolic links");
+	if (target[0] == '/')
+		walk->directory = NULL;
+	return buffer_splice(&walk->rest, 0, size, target, strlen(target)) ? 1 : error_oom(err);
+}
+
+static int enter(struct walk *walk, size_t size, uint64_t ino, struct error *err)
+{
+	buffer_consume(&walk->rest, size);
+	walk->directory = NULL;
+	int rc = ino ? directory_get(walk->volume, ino, &walk->directory, err) : 0;
+	return rc < 0 ? rc : 1;
+}
+
+static int leaves(struct error *err)
+{
+	return error_say(err, EXDEV, "it leads out of the job's artifacts");
+}
+
+/* Returns 1 while there is more to walk. */
+static int step(struct walk *walk, struct error *err)
+{
+	buffer_consume(&walk->rest, strspn(buffer_text(&walk->rest), "/"));
+	size_t size = strcspn(buffer_text(&walk->rest), "/");
+	struct node *here = walk->directory;
+	if (size == 0 || size > NAME_MAX) {
+		walk->found = size == 0 ? here : NULL;
+		return here ? 0 : leaves(err);
+	}
+	char name[NAME_MAX + 1];
+	*(char *)mempcpy(name, walk->rest.data, size) = '\0';
+
+	if (strcmp(name, ".") == 0)
+		return enter(walk, size, here ? here->row.ino : 0, err);
+	if (strcmp(name, "..") == 0)
+		return enter(walk, size, here && here->row.ino != ROOT_INO ? here->row.parent : 0,
+		             err);
+	if (!here)
+		return strcmp(name, VOLUME_IN_SANDBOX) == 0 ? enter(walk, size, ROOT_INO, err)
+		                                            : leaves(err);
+
+	struct entry *entry = directory_find(walk->volume, here, name);
+	struct node *node = entry ? entry->node : NULL;
+	if (node && S_ISLNK(node->row.mode))
+		return follow(walk, size, node->row.target, err);
+	if (node && S_ISDIR(node->row.mode))
+		return enter(walk, size, node->row.ino, err);
+	walk->found = walk->rest.size == size ? node : NULL;
+	return 0;
+}
+
+/* Goes as far as directories and links lead. Directory 0 is the sandbox's "/". */
+static int walk_from(struct walk *walk, uint64_t directory, const char *path, struct error *err)
+{
+	int rc = enter(walk, 0, directory, err);
+	if (rc > 0)
+		rc = follow(walk, 0, path, err);
+	while (rc > 0)
+		rc = step(walk, err);
+	return rc;
+}
+
+int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino, struct error *err)
+{
+	HOLD(&volume->lock);
+	CLEANUP(walk_free) struct walk walk = { .volume = volume };
+	int rc = walk_from(&walk, ROOT_INO, path, err);
+	if (rc < 0)
+		return rc;
+	if (!walk.found)
+		return error_say(err, ENOENT, "there is no such file");
+	*out_ino = walk.found->row.ino;
+	return 0;
+}
+
+static int get_link(struct volume *volume, uint64_t ino, struct node **out_node, struct error *err)
+{
+	int rc = node_get(volume, ino, out_node, err);
+	if (rc == 0 && !S_ISLNK((*out_node)->row.mode))
+		return error_set(err, EINVAL, "read a link");
+	return rc;
+}
+
+int volume_read_link(struct volume *volume, uint64_t ino, struct buffer *out, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *link;
+	int rc = get_link(volume, ino, &link, err);
+	if (rc == 0 && !buffer_printf(out, "%s", link->row.target))
+		return error_oom(err);
+	return rc;
+}
+
+/* Loads the directories above one, so that it knows its path. Returns how many there are. */
+static int load_ancestors(struct volume *volume, uint64_t ino, struct error *err)
+{
+	for (int depth = 0; depth <= VOLUME_PATH_MAX; depth++) {
+		struct node *node;
+		int rc = directory_get(volume, ino, &node, err);
+		if (rc < 0 || ino == ROOT_INO)
+			return rc < 0 ? rc : depth;
+		ino = node->row.parent;
+	}
+	return error_say(err, EIO, "the store is damaged: a directory is its own ancestor");
+}
+
+/* Whether a target is `depth` or fewer "../", and then only goes down. */
+static bool climbs_safely(const char *target, int depth)
+{
+	for (; depth > 0 && strncmp(target, "..", 2) == 0 && strchr("/", target[2]); depth--)
+		target += 2 + strspn(target + 2, "/");
+	return target[0] != '/' && !climbs(target);
+}
+
+/* Each target that is given out is safe by itself, whatever the other links say by the time the
+ * reader meets them: it starts from a known directory of the volume and then only goes down. While
+ * a job can still move the link's directory, the only known one is the root, by its full path. */
+static int safe_target(struct volume *volume, const struct node *link, const char *root,
+                       struct buffer *out)
+{
+	const char *target = link->row.target;
+	bool placed = link->row.parent != 0 && link->row.nlink > 0;
+	bool stays = placed && volume->frozen;
+	int depth = stays ? load_ancestors(volume, link->row.parent, NULL) : 0;
+	if (depth < 0)
+		return depth;
+	if (climbs_safely(target, depth)) {
+		buffer_printf(out, "%s", target);
+		return 0;
+	}
+	if (!placed && target[0] != '/')
+		return -EXDEV;
+
+	CLEANUP(walk_free) struct walk walk = { .volume = volume };
+	int rc = walk_from(&walk, placed ? link->row.parent : 0, target, NULL);
+	if (rc == 0)
+		rc = load_ancestors(volume, walk.directory->row.ino, NULL);
+	if (rc < 0 || climbs(buffer_text(&walk.rest)))
+		return MIN(rc, -ENOENT);
+	if (!stays)
+		buffer_printf(out, "%s/", root);
+	for (int i = 0; i < depth; i++)
+		buffer_printf(out, "../");
+	directory_path(walk.directory, out);
+	buffer_printf(out, "%s", out->size + walk.rest.size > 0 ? buffer_text(&walk.rest) : ".");
+	return out->size < PATH_MAX ? 0 : -ENAMETOOLONG;
+}
+
+int volume_read_link_outside(struct volume *volume, uint64_t ino, const char *root,
+                             struct buffer *out, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *link;
+	int rc = get_link(volume, ino, &link, err);
+	if (rc < 0)
+		return rc;
+	if (safe_target(volume, link, root, out) < 0) {
+		const char *target = link->row.target;
+		buffer_free(out);
+		buffer_printf(out, NOWHERE "/%.*s", PATH_MAX - (int)sizeof(NOWHERE "/"),
+		              target + strspn(target, "/"));
+	}
+	return out->failed ? error_oom(err) : 0;
+}

@@ -1,0 +1,223 @@
+/* Making and removing names. Each call checks and allocates first, so that it changes all or
+ * nothing. */
+#include <limits.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/tree/internal.h"
+
+/* As on ext4. */
+enum {
+	LINKS_MAX = 65000
+};
+
+int name_find(struct volume *volume, struct place place, struct node **out_parent,
+              struct entry **out_entry, struct error *err)
+{
+	if (strlen(place.name) > NAME_MAX)
+		return error_set(err, ENAMETOOLONG, "'%.40s...'", place.name);
+	int rc = directory_get(volume, place.directory, out_parent, err);
+	if (rc < 0)
+		return rc;
+	if ((*out_parent)->row.nlink == 0)
+		return error_say(err, ENOENT, "the directory was removed");
+	*out_entry = directory_find(volume, *out_parent, place.name);
+	return 0;
+}
+
+size_t name_path_size(const struct node *parent, const char *name)
+{
+	return directory_path_size(parent) + strlen(name);
+}
+
+int name_check_path(size_t path_size, struct error *err)
+{
+	if (path_size > VOLUME_PATH_MAX)
+		return error_say(err, ENAMETOOLONG, "a path would pass %d bytes", VOLUME_PATH_MAX);
+	return 0;
+}
+
+void name_add(struct volume *volume, struct entry *entry, struct node *node)
+{
+	entry_insert(volume, entry, volume->row.next_id++, node);
+	volume->row.name_bytes += quota_name_cost(name_path_size(entry->parent, entry->name));
+	entry_mark_dirty(volume, entry);
+	node_touch(volume, entry->parent, true);
+}
+
+void name_remove(struct volume *volume, struct entry *entry)
+{
+	volume->row.name_bytes -= quota_name_cost(name_path_size(entry->parent, entry->name));
+	node_touch(volume, entry->parent, true);
+	entry_mark_dropped(volume, entry);
+	entry_remove(volume, entry);
+}
+
+void node_lose_name(struct volume *volume, struct node *parent, struct node *node)
+{
+	bool is_directory = S_ISDIR(node->row.mode);
+	if (is_directory) {
+		parent->row.nlink--;
+		node->directory->entry = NULL;
+	}
+	node_set_links(volume, node, is_directory ? 0 : node->row.nlink - 1);
+	node_end_if_unused(volume, node);
+}
+
+/* Readies the entry for a new name, with room for `files` more and for a link's target. */
+static int prepare_name(struct volume *volume, struct place place, uint64_t files,
+                        size_t target_size, struct entry **out_entry, struct error *err)
+{
+	struct node *parent;
+	struct entry *taken;
+	int rc = name_find(volume, place, &parent, &taken, err);
+	if (rc < 0)
+		return rc;
+	if (taken)
+		return error_set(err, EEXIST, "'%s'", place.name);
+	size_t path_size = name_path_size(parent, place.name);
+	rc = volume_check_writable(volume, err);
+	if (rc == 0)
+		rc = name_check_path(path_size, err);
+	if (rc == 0)
+		rc = quota_admit_names(volume, files,
+		                       (int64_t)(quota_name_cost(path_size) + target_size), err);
+	if (rc < 0)
+		return rc;
+	*out_entry = entry_new(parent, place.name);
+	return *out_entry ? 0 : error_oom(err);
+}
+
+static struct inode_row first_row(const struct node *parent, const struct creation *creation)
+{
+	int64_t now = clock_wall();
+	struct inode_row row = {
+		.parent = parent->row.ino,
+		.mode = creation->mode,
+		.uid = creation->uid,
+		.gid = creation->gid,
+		.nlink = S_ISDIR(creation->mode) ? 2 : 1,
+		.size = creation->target ? strlen(creation->target) : 0,
+		.atime = now,
+		.mtime = now,
+		.ctime = now,
+		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_SETTLED,
+		.target = (char *)creation->target,
+	};
+	/* So that a job can edit what the host put there. */
+	if (row.uid == 0 && parent->row.uid == JOB_OWNER)
+		row.uid = row.gid = JOB_OWNER;
+	if (parent->row.mode & S_ISGID) {
+		row.gid = parent->row.gid;
+		row.mode |= S_ISDIR(row.mode) ? S_ISGID : 0;
+	}
+	return row;
+}
+
+/* Even a file that nobody opens has to be sealed and hashed. */
+static int start_file(struct volume *volume, struct node *node, struct error *err)
+{
+	struct file *file;
+	int rc = file_get(volume, node, &file, err);
+	if (rc < 0) {
+		map_remove(&volume->nodes, &node->link);
+		node_free(node);
+		return rc;
+	}
+	file->unsealed = true;
+	file_restate(file);
+	file_put(file);
+	return 0;
+}
+
+int volume_make(struct volume *volume, uint64_t directory, const char *name,
+                const struct creation *creation, struct stat *out_stat, struct error *err)
+{
+	quota_catch_up(volume, 0);
+	HOLD(&volume->lock);
+	AUTO_FREE struct entry *entry = NULL;
+	int rc = prepare_name(volume, (struct place){ directory, name }, 1,
+	                      creation->target ? strlen(creation->target) : 0, &entry, err);
+	if (rc < 0)
+		return rc;
+	struct inode_row row = first_row(entry->parent, creation);
+	row.ino = volume->row.next_id++;
+	struct node *node = node_new(volume, &row);
+	if (!node)
+		return error_oom(err);
+	rc = S_ISREG(row.mode) ? start_file(volume, node, err) : 0;
+	if (rc < 0)
+		return rc;
+
+	if (S_ISDIR(row.mode)) {
+		node->directory->loaded = true;
+		entry->parent->row.nlink++;
+	}
+	volume->row.name_bytes += row.size;
+	quota_enter(volume, node);
+	node_mark_dirty(volume, node);
+	name_add(volume, TAKE(entry), node);
+	node->lookups++;
+	node_stat(volume, node, out_stat);
+	return 0;
+}
+
+int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const char *name,
+                struct stat *out_stat, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = node_get(volume, ino, &node, err);
+	if (rc < 0)
+		return rc;
+	if (S_ISDIR(node->row.mode))
+		return error_set(err, EPERM, "link a directory");
+	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
+		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
+	struct entry *entry;
+	rc = prepare_name(volume, (struct place){ directory, name }, 0, 0, &entry, err);
+	if (rc < 0)
+		return rc;
+
+	if (node->row.parent != directory)
+		node->row.parent = 0;
+	node_set_links(volume, node, node->row.nlink + 1);
+	name_add(volume, entry, node);
+	node->lookups++;
+	node_stat(volume, node, out_stat);
+	return 0;
+}
+
+int name_check_removable(struct volume *volume, struct node *node, bool is_directory,
+                         struct error *err)
+{
+	if (!is_directory)
+		return S_ISDIR(node->row.mode) ? error_set(err, EISDIR, "remove") : 0;
+	int rc = directory_get(volume, node->row.ino, &node, err);
+	if (rc == 0 && node->directory->count > 0)
+		return error_set(err, ENOTEMPTY, "remove");
+	return rc;
+}
+
+int volume_remove(struct volume *volume, uint64_t directory, const char *name, bool is_directory,
+                  struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *parent;
+	struct entry *entry;
+	int rc = volume_check_writable(volume, err);
+	if (rc == 0)
+		rc = name_find(volume, (struct place){ directory, name }, &parent, &entry, err);
+	if (rc < 0)
+		return rc;
+	if (!entry)
+		return error_set(err, ENOENT, "remove '%s'", name);
+	struct node *node = entry->node;
+	rc = name_check_removable(volume, node, is_directory, err);
+	if (rc < 0)
+		return rc;
+	name_remove(volume, entry);
+	node_lose_name(volume, parent, node);
+	return 0;
+}

@@ -1,0 +1,202 @@
+/* Renaming. A name that is replaced keeps its entry, so a listing that runs meanwhile shows it
+ * exactly once. */
+#include <stdio.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/tree/internal.h"
+
+/* One side of the rename. */
+struct side {
+	struct node *parent;
+	struct entry *entry; /* NULL if the name is free */
+	size_t path_size;
+};
+
+/* What lies below a directory that moves: every path there changes. */
+struct subtree {
+	struct buffer files; /* of struct entry *, whose records must follow */
+	int64_t entries;
+	size_t longest;
+};
+
+static void subtree_free(struct subtree *subtree)
+{
+	buffer_free(&subtree->files);
+}
+
+static void survey_entry(struct volume *volume, struct entry *entry, size_t path_size,
+                         void *context)
+{
+	struct subtree *subtree = context;
+	subtree->entries++;
+	subtree->longest = MAX(subtree->longest, path_size + 1);
+	if (S_ISREG(entry->node->row.mode))
+		buffer_append(&subtree->files, &entry, sizeof(struct entry *));
+}
+
+static bool is_within(const struct node *node, const struct node *ancestor)
+{
+	while (node != ancestor && node->directory->entry)
+		node = node->directory->entry->parent;
+	return node == ancestor;
+}
+
+/* Checks that what `from` names can move to `to`, and adds what that does to the names' bytes. */
+static int plan_move(struct volume *volume, const struct side *from, const struct side *to,
+                     struct subtree *out_below, int64_t *growth, struct error *err)
+{
+	struct node *node = from->entry->node;
+	if (S_ISDIR(node->row.mode)) {
+		if (is_within(to->parent, node))
+			return error_say(err, EINVAL, "a directory can't move into itself");
+		int rc = directory_walk(volume, node, survey_entry, out_below, err);
+		if (rc < 0 || out_below->files.failed)
+			return rc < 0 ? rc : error_oom(err);
+	}
+	*growth += out_below->entries * ((int64_t)to->path_size - (int64_t)from->path_size);
+	return name_check_path(to->path_size + out_below->longest, err);
+}
+
+static void note_move(struct volume *volume, struct node *node, const struct side *from,
+                      const struct side *to, const struct subtree *below)
+{
+	bool is_directory = S_ISDIR(node->row.mode);
+	if (is_directory) {
+		from->parent->row.nlink--;
+		to->parent->row.nlink++;
+	}
+	if (is_directory || node->row.nlink == 1)
+		node->row.parent = to->parent->row.ino;
+	else if (from->parent != to->parent)
+		node->row.parent = 0;
+	node_touch(volume, node, false);
+	for (size_t i = 0; i < BUFFER_COUNT(&below->files, struct entry *); i++)
+		entry_mark_dirty(volume, BUFFER_ITEMS(&below->files, struct entry *)[i]);
+}
+
+static void repoint(struct volume *volume, struct entry *entry, struct node *node)
+{
+	entry_mark_dropped(volume, entry);
+	entry_point_to(entry, node);
+	entry_mark_dirty(volume, entry);
+	node_touch(volume, entry->parent, true);
+}
+
+static int exchange(struct volume *volume, const struct side *one, const struct side *other,
+                    struct error *err)
+{
+	CLEANUP(subtree_free) struct subtree below_one = { 0 }, below_other = { 0 };
+	int64_t growth = 0;
+	int rc = plan_move(volume, one, other, &below_one, &growth, err);
+	if (rc == 0)
+		rc = plan_move(volume, other, one, &below_other, &growth, err);
+	if (rc == 0)
+		rc = quota_admit_names(volume, 0, growth, err);
+	if (rc < 0)
+		return rc;
+
+	struct node *first = one->entry->node, *second = other->entry->node;
+	repoint(volume, one->entry, second);
+	repoint(volume, other->entry, first);
+	note_move(volume, first, one, other, &below_one);
+	note_move(volume, second, other, one, &below_other);
+	volume->row.name_bytes += (uint64_t)growth;
+	return 0;
+}
+
+static int move(struct volume *volume, const struct side *from, const struct side *to,
+                const char *name, struct error *err)
+{
+	struct node *node = from->entry->node, *replaced = to->entry ? to->entry->node : NULL;
+	CLEANUP(subtree_free) struct subtree below = { 0 };
+	int64_t growth = 0,
+		own_growth = replaced ? 0 : (int64_t)to->path_size - (int64_t)from->path_size;
+	int rc = plan_move(volume, from, to, &below, &growth, err);
+	if (rc == 0 && replaced)
+		rc = name_check_removable(volume, replaced, S_ISDIR(node->row.mode), err);
+	if (rc == 0)
+		rc = quota_admit_names(volume, 0, growth + own_growth, err);
+	if (rc < 0)
+		return rc;
+
+	if (replaced) {
+		repoint(volume, to->entry, node);
+		node_lose_name(volume, to->parent, replaced);
+	} else {
+		struct entry *entry = entry_new(to->parent, name);
+		if (!entry)
+			return error_oom(err);
+		name_add(volume, entry, node);
+	}
+	name_remove(volume, from->entry);
+	note_move(volume, node, from, to, &below);
+	volume->row.name_bytes += (uint64_t)growth;
+	return 0;
+}
+
+static int find_side(struct volume *volume, struct place place, struct side *out_side,
+                     struct error *err)
+{
+	int rc = name_find(volume, place, &out_side->parent, &out_side->entry, err);
+	if (rc == 0)
+		out_side->path_size = name_path_size(out_side->parent, place.name);
+	return rc;
+}
+
+/* The file at `from`, if it has unsealed bytes and would replace something. */
+static struct file *unsealed_replacement(struct volume *volume, struct place from, struct place to)
+{
+	HOLD(&volume->lock);
+	struct side source, target;
+	if (find_side(volume, from, &source, NULL) < 0 ||
+	    find_side(volume, to, &target, NULL) < 0 || !source.entry || !target.entry)
+		return NULL;
+	struct node *node = source.entry->node;
+	if (!S_ISREG(node->row.mode) || !node->file || !node->file->unsealed)
+		return NULL;
+	node->file->refs++;
+	return node->file;
+}
+
+/* Programs replace a file by renaming a new one over it, and few sync it first. Sealing it now
+ * puts its bytes in the same commit as the rename, so a crash leaves the old file or the new. */
+static int seal_replacement(struct volume *volume, struct place from, struct place to,
+                            struct error *err)
+{
+	struct file *file = unsealed_replacement(volume, from, to);
+	if (!file)
+		return 0;
+	int rc = file_seal(file, err);
+	file_release(file);
+	return rc;
+}
+
+int volume_rename(struct volume *volume, struct place from, struct place to, unsigned flags,
+                  struct error *err)
+{
+	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
+		return error_set(err, EINVAL, "rename with flags %#x", flags);
+	int rc = seal_replacement(volume, from, to, err);
+	if (rc == 0 && flags == RENAME_EXCHANGE)
+		rc = seal_replacement(volume, to, from, err);
+
+	HOLD(&volume->lock);
+	struct side source, target;
+	if (rc == 0)
+		rc = volume_check_writable(volume, err);
+	if (rc == 0)
+		rc = find_side(volume, from, &source, err);
+	if (rc == 0)
+		rc = find_side(volume, to, &target, err);
+	if (rc < 0)
+		return rc;
+	if (!source.entry || (flags == RENAME_EXCHANGE && !target.entry))
+		return error_set(err, ENOENT, "rename '%s'", from.name);
+	if (flags == RENAME_NOREPLACE && target.entry)
+		return error_set(err, EEXIST, "rename to '%s'", to.name);
+	if (target.entry && target.entry->node == source.entry->node)
+		return 0;
+	return flags == RENAME_EXCHANGE ? exchange(volume, &source, &target, err)
+	                                : move(volume, &source, &target, to.name, err);
+}

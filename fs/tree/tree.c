@@ -1,0 +1,226 @@
+#include "fs/tree/tree.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/tree/internal.h"
+
+/* Idle volumes are kept up to this many nodes, about 35 MiB. One that was used just now is kept
+ * anyway, or readers of two large directories would keep loading them in turn. */
+enum {
+	IDLE_NODES_MAX = 100000,
+	VOLUME_WEIGHT = 8
+};
+#define IDLE_AT_LEAST (SECOND / 2)
+
+/* A volume's id and an inode's number share 64 bits. */
+#define VOLUME_ID_MAX (((int64_t)1 << (63 - INO_BITS)) - 1)
+
+static struct volume *volume_new(struct tree *tree, const struct volume_row *row)
+{
+	struct volume *volume = calloc(1, sizeof(*volume));
+	if (!volume)
+		return NULL;
+	volume->tree = tree;
+	volume->row = *row;
+	volume->refs = 1;
+	list_init(&volume->changed_link);
+	list_init(&volume->idle_link);
+	list_init(&volume->settler_link);
+	list_init(&volume->dirty_nodes);
+	list_init(&volume->dirty_entries);
+	list_init(&volume->unsettled);
+	map_add(&tree->volumes, &volume->link, (uint64_t)row->id);
+	return volume;
+}
+
+static void volume_free(struct volume *volume)
+{
+	for (struct node *node = node_walk(volume, NULL), *next; node; node = next) {
+		next = node_walk(volume, node);
+		node_free(node);
+	}
+	map_free(&volume->nodes);
+	map_free(&volume->entries);
+	buffer_free(&volume->dropped_inos);
+	buffer_free(&volume->dropped_entries);
+	buffer_free(&volume->pins);
+	free(volume->store_refusal);
+	free(volume);
+}
+
+int tree_open(struct store *store, record_writer *write_record, struct tree **out_tree,
+              struct error *err)
+{
+	AUTO_FREE struct tree *tree = calloc(1, sizeof(*tree));
+	if (!tree)
+		return error_oom(err);
+	tree->store = store;
+	tree->write_record = write_record;
+	list_init(&tree->changed);
+	list_init(&tree->idle);
+	arc4random_buf(&tree->name_seed, sizeof(tree->name_seed));
+
+	int rc = volume_row_last_id(store, &tree->last_id, err);
+	if (rc == 0)
+		rc = settler_start(tree, err);
+	if (rc < 0)
+		return rc;
+	store_set_snapshot(store, tree_snapshot, tree);
+	*out_tree = TAKE(tree);
+	return 0;
+}
+
+void tree_close(struct tree *tree)
+{
+	if (!tree)
+		return;
+	settler_stop(tree);
+	/* For its last snapshot. A failure leaves that with the store, whose closing reports it. */
+	if (store_sync(tree->store, NULL) < 0)
+		store_changed(tree->store);
+	store_set_snapshot(tree->store, NULL, NULL);
+
+	for (struct map_link *link = map_walk(&tree->volumes, NULL), *next; link; link = next) {
+		next = map_walk(&tree->volumes, link);
+		volume_free(CONTAINER_OF(link, struct volume, link));
+	}
+	map_free(&tree->volumes);
+	free(tree);
+}
+
+void tree_set_catch_up(struct tree *tree, void (*catch_up)(void))
+{
+	tree->catch_up = catch_up;
+}
+
+static int add_volume(struct tree *tree, struct volume_row *row, struct volume **out_volume,
+                      struct error *err)
+{
+	HOLD(&tree->lock);
+	if (tree->last_id == VOLUME_ID_MAX)
+		return error_say(err, ENOSPC, "the store has had all the jobs that it can number");
+	row->id = ++tree->last_id;
+	*out_volume = volume_new(tree, row);
+	return *out_volume ? 0 : error_oom(err);
+}
+
+static int add_root(struct volume *volume, struct error *err)
+{
+	int64_t now = clock_wall();
+	struct inode_row row = {
+		.ino = ROOT_INO,
+		.parent = ROOT_INO,
+		.mode = S_IFDIR | 0755,
+		.uid = JOB_OWNER,
+		.gid = JOB_OWNER,
+		.nlink = 2,
+		.atime = now,
+		.mtime = now,
+		.ctime = now,
+	};
+	HOLD(&volume->lock);
+	struct node *root = node_new(volume, &row);
+	if (!root)
+		return error_oom(err);
+	root->directory->loaded = true;
+	node_mark_dirty(volume, root);
+	return 0;
+}
+
+int volume_create(struct tree *tree, enum volume_kind kind, struct quotas quotas,
+                  struct volume **out_volume, struct error *err)
+{
+	struct volume_row row = {
+		.tenant = DEFAULT_TENANT,
+		.kind = kind,
+		.epoch = 1,
+		.next_id = ROOT_INO + 1,
+		.quotas = quotas,
+	};
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = add_volume(tree, &row, &volume, err);
+	if (rc == 0)
+		rc = add_root(volume, err);
+	if (rc == 0)
+		*out_volume = TAKE(volume);
+	return rc;
+}
+
+static void leave_idle(struct tree *tree, struct volume *volume)
+{
+	list_remove(&volume->idle_link);
+	tree->idle_weight -= volume->idle_weight;
+	volume->idle_weight = 0;
+}
+
+int volume_get(struct tree *tree, int64_t id, struct volume **out_volume, struct error *err)
+{
+	HOLD(&tree->lock);
+	struct map_link *link = map_find(&tree->volumes, (uint64_t)id);
+	if (link) {
+		struct volume *volume = CONTAINER_OF(link, struct volume, link);
+		leave_idle(tree, volume);
+		volume->refs++;
+		*out_volume = volume;
+		return 0;
+	}
+	struct volume_row row;
+	int rc = volume_row_get(tree->store, id, &row, err);
+	if (rc < 0)
+		return rc;
+	struct volume *volume = volume_new(tree, &row);
+	if (!volume)
+		return error_oom(err);
+	volume->frozen = volume->partial = true;
+	*out_volume = volume;
+	return 0;
+}
+
+struct volume *volume_ref(struct volume *volume)
+{
+	HOLD(&volume->tree->lock);
+	volume->refs++;
+	return volume;
+}
+
+/* Returns a volume for the caller to free, outside the lock. With no reference left, nobody else
+ * reads a volume's fields. */
+static struct volume *put_and_evict(struct tree *tree, struct volume *volume)
+{
+	HOLD(&tree->lock);
+	int64_t now = clock_steady();
+	if (volume && --volume->refs == 0 && volume->frozen) {
+		volume->idle_weight = volume->nodes.count + VOLUME_WEIGHT;
+		volume->idle_since = now;
+		tree->idle_weight += volume->idle_weight;
+		list_push(&tree->idle, &volume->idle_link);
+	}
+	if (tree->idle_weight <= IDLE_NODES_MAX)
+		return NULL;
+	struct volume *oldest = CONTAINER_OF(tree->idle.next, struct volume, idle_link);
+	if (now - oldest->idle_since < IDLE_AT_LEAST)
+		return NULL;
+	leave_idle(tree, oldest);
+	map_remove(&tree->volumes, &oldest->link);
+	return oldest;
+}
+
+void volume_drop(struct volume **volume)
+{
+	if (!*volume)
+		return;
+	struct tree *tree = (*volume)->tree;
+	for (struct volume *old = put_and_evict(tree, TAKE(*volume)); old;
+	     old = put_and_evict(tree, NULL))
+		volume_free(old);
+}
+
+int64_t volume_id(const struct volume *volume)
+{
+	return volume->row.id;
+}
+
+enum volume_kind volume_kind(const struct volume *volume)
+{
+	return volume->row.kind;
+}

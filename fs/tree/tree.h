@@ -1,0 +1,44 @@
+/* tree.h - the volumes of a store: trees of files, each with its own quotas.
+ *
+ * A volume is writable from its creation until it is frozen, and wholly in memory for that long.
+ * A frozen one is read from the store as needed, and dropped from memory when idle. Inode numbers
+ * stay the same throughout.
+ *
+ * Ownership: tree_open() hands you the tree and tree_close() ends it, once every volume was
+ *            dropped; NULL is fine. It borrows the store.
+ * Locking:   any thread may call.
+ */
+#pragma once
+
+#include "fs/store/tree_rows.h"
+
+struct tree;
+struct volume;
+
+/* Adds to a commit the artifact record of a regular file. `record` has the entry, the inode and
+ * the time; `path` is exact, and relative to the volume's root. */
+typedef void record_writer(struct batch *batch, const struct volume_row *volume,
+                           struct record_row *record, const char *path);
+
+MUST_CHECK int tree_open(struct store *store, record_writer *write_record, struct tree **out_tree,
+                         struct error *err);
+void tree_close(struct tree *tree);
+
+/* A program that closes a file isn't made to wait until we have heard of it. So before a quota
+ * refuses a call for room that an unlinked file may no longer hold, it calls `catch_up`, with no
+ * lock held, to have any such news delivered. Set it while no volume is in use. */
+void tree_set_catch_up(struct tree *tree, void (*catch_up)(void));
+
+/* Each of these two gives a reference, to be dropped. */
+MUST_CHECK int volume_create(struct tree *tree, enum volume_kind kind, struct quotas quotas,
+                             struct volume **out_volume, struct error *err);
+MUST_CHECK int volume_get(struct tree *tree, int64_t id, struct volume **out_volume,
+                          struct error *err);
+
+/* Takes NULL, and leaves NULL behind. */
+void volume_drop(struct volume **volume);
+
+#define AUTO_VOLUME CLEANUP(volume_drop)
+
+int64_t volume_id(const struct volume *volume);
+enum volume_kind volume_kind(const struct volume *volume);

@@ -1,0 +1,79 @@
+/* volume.h - the names and attributes in one volume.
+ *
+ * Calls fail with the errno that the system call would. Permissions are the caller's business.
+ * Changes are visible at once, and durable after the next commit.
+ *
+ * Ownership: a call that gives a `struct stat` for a name counts one lookup of that node. An
+ *            unlinked node lasts until its lookups are forgotten and its handles closed.
+ * Locking:   any thread may call. Nothing here waits for a commit.
+ */
+#pragma once
+
+#include <sys/stat.h>
+
+#include "fs/tree/tree.h"
+
+enum {
+	/* Lower numbers are left for whoever shows the volume. */
+	ROOT_INO = 16,
+	INO_BITS = 36,
+	/* From the volume's root. Twice PATH_MAX, since programs reach deeper by relative paths. */
+	VOLUME_PATH_MAX = 8191,
+};
+
+/* In a `struct stat`, st_ino is the number within the volume, and an owner may be JOB_OWNER.
+ * A frozen volume shows every file as readable, and shows no FIFO or socket. */
+MUST_CHECK int volume_stat(struct volume *volume, uint64_t ino, struct stat *out_stat,
+                           struct error *err);
+MUST_CHECK int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
+                             struct stat *out_stat, struct error *err);
+void volume_forget(struct volume *volume, uint64_t ino, uint64_t lookups);
+bool volume_is_frozen(struct volume *volume);
+
+/* Where a listing stands. Set `after` to 0 to start, or to an earlier entry's `position`. Names
+ * that are made after the start aren't listed, so renaming what one lists can't go on for ever. */
+struct listing {
+	uint64_t after, before;
+	bool counts_lookups; /* for each name but "." and ".." that the visitor takes */
+};
+
+/* Returns whether it took the entry; if not, the listing stops. Called with the volume locked. */
+typedef bool listing_visitor(void *context, const char *name, const struct stat *stat,
+                             uint64_t position);
+
+MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct listing *listing,
+                           listing_visitor *visit, void *context, struct error *err);
+
+struct creation {
+	mode_t mode; /* with the type */
+	uint32_t uid, gid;
+	const char *target; /* of a symbolic link */
+};
+
+MUST_CHECK int volume_make(struct volume *volume, uint64_t directory, const char *name,
+                           const struct creation *creation, struct stat *out_stat,
+                           struct error *err);
+MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directory,
+                           const char *name, struct stat *out_stat, struct error *err);
+MUST_CHECK int volume_remove(struct volume *volume, uint64_t directory, const char *name,
+                             bool is_directory, struct error *err);
+
+struct place {
+	uint64_t directory;
+	const char *name;
+};
+
+/* `flags` are those of renameat2(). */
+MUST_CHECK int volume_rename(struct volume *volume, struct place from, struct place to,
+                             unsigned flags, struct error *err);
+
+/* Each field that isn't NULL is set. */
+struct change {
+	const mode_t *mode;
+	const uint32_t *uid, *gid;
+	const uint64_t *size;
+	const int64_t *atime, *mtime;
+};
+
+MUST_CHECK int volume_change(struct volume *volume, uint64_t ino, const struct change *change,
+                             struct stat *out_stat, struct error *err);
