@@ -55,3 +55,8 @@ void buffer_free(struct buffer *buffer);
 #define AUTO_BUFFER CLEANUP(buffer_free)
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
+
+/* The body must not append to the buffer. */
+#define BUFFER_EACH(type, item, buffer)                                                            \
+	for (__typeof__(type) *(item) = BUFFER_ITEMS(buffer, __typeof__(type));                    \
+	     (item) && (const char *)(item) < (buffer)->data + (buffer)->size; (item)++)

@@ -1,0 +1,11 @@
+fuse = declare_dependency(dependencies: dependency('fuse3'), compile_args: '-DFUSE_USE_VERSION=312')
+mount = declare_dependency(
+  link_with: static_library('mount',
+    files(
+      'documents.c', 'files.c', 'frame.c', 'loop.c', 'mount.c', 'mountpoint.c', 'names.c',
+      'reply.c',
+    ),
+    dependencies: [tree, fuse],
+  ),
+  dependencies: [tree, fuse],
+)

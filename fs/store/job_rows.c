@@ -7,11 +7,11 @@
 #define ARTIFACT_SELECT                                                                            \
 	"SELECT entry, artifact_id, job_id, path, filename, kind, mime_type, exact_path, "         \
 	"size_bytes,"                                                                              \
-	" sha256, status, created_at FROM artifact_detail"
+	" sha256, status, created_at, content_url FROM artifact_detail"
 
 void job_row_put(struct store *store, const struct job_row *job)
 {
-	struct db_value exit_code = job->finished_at ? db_int(job->exit_code) : db_text(NULL);
+	struct db_value exit_code = job->exit_code >= 0 ? db_int(job->exit_code) : db_text(NULL);
 	committer_add(
 		store->committer,
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
@@ -35,7 +35,9 @@ static struct job_row read_job(sqlite3_stmt *row)
 		.status = db_column_text(row, 5),
 		.end_reason = db_column_text(row, 6),
 		.error = db_column_text(row, 7),
-		.exit_code = sqlite3_column_int(row, 8),
+		.exit_code = sqlite3_column_type(row, 8) == SQLITE_NULL
+		                     ? -1
+		                     : sqlite3_column_int(row, 8),
 		.created_at = sqlite3_column_int64(row, 9),
 		.finished_at = sqlite3_column_int64(row, 10),
 		.policy_hash = db_column_text(row, 11),
@@ -84,6 +86,7 @@ static struct artifact_row read_artifact(sqlite3_stmt *row)
 		.sha256 = db_column_text(row, 9),
 		.status = db_column_text(row, 10),
 		.created_at = db_column_text(row, 11),
+		.content_url = db_column_text(row, 12),
 	};
 }
 

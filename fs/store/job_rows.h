@@ -11,7 +11,7 @@ struct job_row {
 	int64_t volume, logs;
 	const char *name, *nonce, *tenant;
 	const char *status, *end_reason, *error; /* the last two may be NULL */
-	int exit_code;                           /* once it has finished */
+	int exit_code;                           /* -1 for none */
 	int64_t created_at, finished_at;         /* 0 until then */
 	const char *policy_hash;
 	const char *command, *labels, *usage; /* JSON */
@@ -24,7 +24,7 @@ struct artifact_row {
 	const char *exact_path; /* NULL if `path` is exact */
 	int64_t size_bytes;
 	const char *sha256; /* NULL while it is pending */
-	const char *status, *created_at;
+	const char *status, *created_at, *content_url;
 };
 
 /* A negative result ends the walk, and is its result. */

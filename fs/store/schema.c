@@ -88,13 +88,23 @@ static int read_format(struct db *db, const char *path, int64_t *out_format, str
 	return rc;
 }
 
+/* SQLite would make it readable by all, and gives the files beside it the same mode. */
+static int create_private(const char *path, struct error *err)
+{
+	if (mknod(path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
+		return error_set(err, errno, "create '%s'", path);
+	return 0;
+}
+
 int schema_open(const char *path, struct db **out_db, struct error *err)
 {
 	struct db *db = NULL;
 	int64_t format = 0;
 	int rc = schema_check(path, err);
 	if (rc == 0)
-		rc = db_open(path, SQLITE_OPEN_READWRITE | SQLITE_OPEN_CREATE, "", &db, err);
+		rc = create_private(path, err);
+	if (rc == 0)
+		rc = db_open(path, SQLITE_OPEN_READWRITE, "", &db, err);
 	if (rc == 0)
 		rc = read_format(db, path, &format, err);
 	if (rc == 0 && format == 0)

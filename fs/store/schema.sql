@@ -183,15 +183,16 @@ CREATE VIEW artifact_detail AS SELECT
         AS sha256,
     CASE WHEN i.state != 0 THEN 'pending' WHEN i.cut THEN 'incomplete' ELSE 'available' END
         AS status,
-    strftime('%Y-%m-%dT%H:%M:%fZ', r.created_at / 1000000 / 1000.0, 'unixepoch') AS created_at
+    strftime('%Y-%m-%dT%H:%M:%fZ', r.created_at / 1000000 / 1000.0, 'unixepoch') AS created_at,
+    '/v1/jobs/' || j.name || '/artifacts/art_' || j.nonce || lower(hex(r.path_key)) || '/content'
+        AS content_url
 FROM job j
 JOIN current_record r ON r.volume = j.volume
 JOIN current_inode i ON i.volume = r.volume AND i.ino = r.ino;
 
 CREATE VIEW artifacts AS SELECT
     artifact_id, job_id, path, filename, kind, mime_type, size_bytes, sha256,
-    NULL AS title, NULL AS caption, 0 AS inline, status, created_at,
-    '/v1/jobs/' || job_id || '/artifacts/' || artifact_id || '/content' AS content_url
+    NULL AS title, NULL AS caption, 0 AS inline, status, created_at, content_url
 FROM artifact_detail;
 
 CREATE VIEW jobs AS SELECT

@@ -90,9 +90,19 @@ int store_close(struct store *store, struct error *err)
 	return rc;
 }
 
-int store_check_format(const char *path, struct error *err)
+int store_examine(const char *path, uint64_t *out_room, struct error *err)
 {
 	AUTO_FREE char *db_path = NULL;
+	struct store store = { 0 };
 	int rc = name_database(path, &db_path, err);
-	return rc < 0 ? rc : schema_check(db_path, err);
+	if (rc == 0)
+		rc = schema_check(db_path, err);
+	if (rc == 0)
+		rc = room_open(path, INT64_MAX, &store.room, err);
+	if (rc == 0)
+		rc = store_admit(&store, 0, err);
+	if (rc == 0)
+		*out_room = store_usage(&store).room;
+	room_close(store.room);
+	return rc;
 }

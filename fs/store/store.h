@@ -36,8 +36,9 @@ MUST_CHECK int store_open(const char *path, uint64_t max_bytes, struct store **o
 /* Commits what is left, and ends the store even if that fails. */
 MUST_CHECK int store_close(struct store *store, struct error *err);
 
-/* Whether store_open() would accept the store's format, changing nothing. */
-MUST_CHECK int store_check_format(const char *path, struct error *err);
+/* For a store that this process hasn't opened: whether its format is ours and its disk has room,
+ * and how much. Changes nothing. */
+MUST_CHECK int store_examine(const char *path, uint64_t *out_room, struct error *err);
 
 /* Every commit starts by calling `snapshot`, on the committing thread, to add the rows that
  * changed. With NULL it waits until the previous function is no longer in use. */

@@ -50,6 +50,14 @@ void volume_row_put(struct batch *batch, const struct volume_row *volume)
 	                  db_count(volume->quotas.files)));
 }
 
+void volume_rows_drop(struct batch *batch, int64_t volume)
+{
+	batch_add(batch, "DELETE FROM record WHERE volume = ?", DB_ARGS(db_int(volume)));
+	batch_add(batch, "DELETE FROM entry WHERE volume = ?", DB_ARGS(db_int(volume)));
+	batch_add(batch, "DELETE FROM inode WHERE volume = ?", DB_ARGS(db_int(volume)));
+	batch_add(batch, "DELETE FROM volume WHERE id = ?", DB_ARGS(db_int(volume)));
+}
+
 /* An upsert, since REPLACE wouldn't fire the trigger that counts a blob's references. */
 void inode_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct inode_row *inode)

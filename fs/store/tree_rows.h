@@ -77,6 +77,9 @@ void entry_row_put(struct batch *batch, const struct volume_row *volume,
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record);
 
+/* With all that is in it. */
+void volume_rows_drop(struct batch *batch, int64_t volume);
+
 /* Drops the entry's record too. */
 void entry_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t parent,
                     uint64_t id);

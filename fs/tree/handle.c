@@ -7,7 +7,7 @@
 
 struct handle {
 	struct file *file;
-	bool writes;
+	bool writes, was_cut;
 };
 
 static void count_handle(struct file *file, int step)
@@ -46,6 +46,7 @@ int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle 
 	volume->handles++;
 	count_handle(handle->file, 1);
 	handle->writes = writes;
+	handle->was_cut = node->row.cut;
 	if (writes)
 		count_writer(handle->file, 1);
 	if (writes && volume->cutting)
@@ -69,6 +70,11 @@ void handle_close(struct handle *handle)
 	count_handle(file, -1);
 	file_put(file);
 	free(handle);
+}
+
+bool handle_was_cut(const struct handle *handle)
+{
+	return handle->was_cut;
 }
 
 int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, struct error *err)

@@ -22,6 +22,9 @@ MUST_CHECK int handle_open(struct volume *volume, uint64_t ino, bool writes,
                            struct handle **out_handle, struct error *err);
 void handle_close(struct handle *handle);
 
+/* Whether the file had been cut off when it was opened. */
+bool handle_was_cut(const struct handle *handle);
+
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size,
                            struct error *err);

@@ -20,8 +20,7 @@
 
 struct tree {
 	struct store *store;
-	record_writer *write_record;
-	void (*catch_up)(void);
+	struct tree_hooks hooks;
 	uint64_t name_seed; /* secret, so that a job can't choose names that collide */
 	struct settler *settler;
 	_Atomic size_t buffered;  /* bytes, of all files */
@@ -57,7 +56,7 @@ struct volume {
 	struct buffer dropped_inos;    /* of uint64_t */
 	struct buffer dropped_entries; /* of struct entry_row */
 	struct buffer pins;
-	bool drop_unlinked;
+	bool drop_unlinked, discarded;
 
 	struct list unsettled;
 	bool settler_knows;

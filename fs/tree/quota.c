@@ -53,8 +53,8 @@ static bool is_tight(struct volume *volume, uint64_t bytes)
 
 void quota_catch_up(struct volume *volume, uint64_t bytes)
 {
-	if (volume->orphans > 0 && volume->tree->catch_up && is_tight(volume, bytes))
-		volume->tree->catch_up();
+	if (volume->orphans > 0 && is_tight(volume, bytes))
+		volume->tree->hooks.catch_up();
 }
 
 static int refuse(struct volume *volume, enum limit limit, struct error *err)

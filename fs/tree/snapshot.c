@@ -41,6 +41,13 @@ void entry_mark_dropped(struct volume *volume, struct entry *entry)
 	volume_mark_changed(volume);
 }
 
+void volume_discard(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	volume->discarded = true;
+	volume_mark_changed(volume);
+}
+
 static void take_dropped(struct volume *volume, struct batch *batch)
 {
 	if (volume->dropped_entries.failed || volume->dropped_inos.failed)
@@ -70,7 +77,7 @@ static void take_record(struct volume *volume, const struct entry *entry, struct
 		.created_at = entry->node->row.ctime,
 	};
 	if (buffer_append(&path, entry->name, strlen(entry->name)))
-		volume->tree->write_record(batch, &volume->row, &record, path.data);
+		volume->tree->hooks.write_record(batch, &volume->row, &record, path.data);
 	else
 		batch_spoil(batch);
 }
@@ -99,6 +106,8 @@ static void take_volume(struct volume *volume, struct batch *batch)
 	}
 	for (struct list *link; (link = list_pop(&volume->dirty_entries));)
 		take_entry(volume, CONTAINER_OF(link, struct entry, dirty_link), batch);
+	if (volume->discarded)
+		volume_rows_drop(batch, volume->row.id);
 	batch_take_pins(batch, &volume->pins);
 }
 

@@ -48,14 +48,14 @@ static void volume_free(struct volume *volume)
 	free(volume);
 }
 
-int tree_open(struct store *store, record_writer *write_record, struct tree **out_tree,
+int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
               struct error *err)
 {
 	AUTO_FREE struct tree *tree = calloc(1, sizeof(*tree));
 	if (!tree)
 		return error_oom(err);
 	tree->store = store;
-	tree->write_record = write_record;
+	tree->hooks = hooks;
 	list_init(&tree->changed);
 	list_init(&tree->idle);
 	arc4random_buf(&tree->name_seed, sizeof(tree->name_seed));
@@ -86,11 +86,6 @@ void tree_close(struct tree *tree)
 	}
 	map_free(&tree->volumes);
 	free(tree);
-}
-
-void tree_set_catch_up(struct tree *tree, void (*catch_up)(void))
-{
-	tree->catch_up = catch_up;
 }
 
 static int add_volume(struct tree *tree, struct volume_row *row, struct volume **out_volume,
@@ -153,14 +148,28 @@ static void leave_idle(struct tree *tree, struct volume *volume)
 	volume->idle_weight = 0;
 }
 
+static struct volume *ref_cached(struct tree *tree, int64_t id)
+{
+	struct map_link *link = map_find(&tree->volumes, (uint64_t)id);
+	if (!link)
+		return NULL;
+	struct volume *volume = CONTAINER_OF(link, struct volume, link);
+	leave_idle(tree, volume);
+	volume->refs++;
+	return volume;
+}
+
+struct volume *volume_get_cached(struct tree *tree, int64_t id)
+{
+	HOLD(&tree->lock);
+	return ref_cached(tree, id);
+}
+
 int volume_get(struct tree *tree, int64_t id, struct volume **out_volume, struct error *err)
 {
 	HOLD(&tree->lock);
-	struct map_link *link = map_find(&tree->volumes, (uint64_t)id);
-	if (link) {
-		struct volume *volume = CONTAINER_OF(link, struct volume, link);
-		leave_idle(tree, volume);
-		volume->refs++;
+	struct volume *volume = ref_cached(tree, id);
+	if (volume) {
 		*out_volume = volume;
 		return 0;
 	}
@@ -168,7 +177,7 @@ int volume_get(struct tree *tree, int64_t id, struct volume **out_volume, struct
 	int rc = volume_row_get(tree->store, id, &row, err);
 	if (rc < 0)
 		return rc;
-	struct volume *volume = volume_new(tree, &row);
+	volume = volume_new(tree, &row);
 	if (!volume)
 		return error_oom(err);
 	volume->frozen = volume->partial = true;

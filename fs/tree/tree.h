@@ -15,25 +15,34 @@
 struct tree;
 struct volume;
 
-/* Adds to a commit the artifact record of a regular file. `record` has the entry, the inode and
+/* Adds to a commit the artifact record of a regular file. `file` has the entry, the inode and
  * the time; `path` is exact, and relative to the volume's root. */
 typedef void record_writer(struct batch *batch, const struct volume_row *volume,
-                           struct record_row *record, const char *path);
+                           const struct record_row *file, const char *path);
 
-MUST_CHECK int tree_open(struct store *store, record_writer *write_record, struct tree **out_tree,
+struct tree_hooks {
+	record_writer *write_record;
+	/* A program that closes a file isn't made to wait until we have heard of it. So before a
+	 * quota refuses a call for room that an unlinked file may no longer hold, it calls this,
+	 * with no lock held, to have any such news delivered. */
+	void (*catch_up)(void);
+};
+
+MUST_CHECK int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
                          struct error *err);
 void tree_close(struct tree *tree);
-
-/* A program that closes a file isn't made to wait until we have heard of it. So before a quota
- * refuses a call for room that an unlinked file may no longer hold, it calls `catch_up`, with no
- * lock held, to have any such news delivered. Set it while no volume is in use. */
-void tree_set_catch_up(struct tree *tree, void (*catch_up)(void));
 
 /* Each of these two gives a reference, to be dropped. */
 MUST_CHECK int volume_create(struct tree *tree, enum volume_kind kind, struct quotas quotas,
                              struct volume **out_volume, struct error *err);
 MUST_CHECK int volume_get(struct tree *tree, int64_t id, struct volume **out_volume,
                           struct error *err);
+
+/* The same, but NULL unless the volume is in memory. */
+struct volume *volume_get_cached(struct tree *tree, int64_t id);
+
+/* Has the next commit delete a frozen volume's rows. */
+void volume_discard(struct volume *volume);
 
 /* Takes NULL, and leaves NULL behind. */
 void volume_drop(struct volume **volume);

@@ -1,0 +1,9 @@
+job = declare_dependency(
+  link_with: static_library('job',
+    files(
+      'admit.c', 'finish.c', 'jobs.c', 'query.c', 'record.c', 'recover.c', 'relay.c', 'supervise.c',
+    ),
+    dependencies: [artifact, mount, policy, sandbox],
+  ),
+  dependencies: [artifact, mount, policy, sandbox],
+)

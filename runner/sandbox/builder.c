@@ -216,9 +216,13 @@ static int become_init(struct build *build, struct error *err)
 static int report_ready(struct build *build, struct error *err)
 {
 	json_t *warnings = build->layout.warnings ? build->layout.warnings : json_array();
+	struct stat namespace;
+	if (stat("/proc/self/ns/pid", &namespace) < 0)
+		return error_set(err, errno, "identify the pid namespace");
 	return wire_send(&build->daemon,
-	                 json_pack("{s:s, s:o}", "event", "ready", "warnings", warnings), NULL,
-	                 err);
+	                 json_pack("{s:s, s:o, s:I}", "event", "ready", "warnings", warnings,
+	                           "pid_namespace", (json_int_t) namespace.st_ino),
+	                 NULL, err);
 }
 
 static build_step *const steps[] = {

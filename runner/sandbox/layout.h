@@ -9,7 +9,7 @@
 
 #include <jansson.h>
 
-#include "runner/sandbox/each.h"
+#include "fs/base/buffer.h"
 #include "runner/sandbox/sandbox.h"
 
 #define ARTIFACTS_PATH "/artifacts"

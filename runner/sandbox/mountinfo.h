@@ -4,8 +4,8 @@
  */
 #pragma once
 
+#include "fs/base/buffer.h"
 #include "fs/base/error.h"
-#include "runner/sandbox/each.h"
 
 struct mount_record {
 	unsigned major, minor; /* the file system's device */

@@ -6,12 +6,12 @@
  *   {op: "guard", path?}                        {} or {error}
  *   {op: "create"} and a sandbox's socket       {}, which says only that it was received
  *
- * A request with descriptors is answered before the next is sent, since a wire keeps only one set.
  * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
  *
  *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
- *                                               two; then {event: "ready", warnings} or {error}
+ *                                               two; then {event: "ready", warnings,
+ *                                               pid_namespace} or {error}
  *   {op: "start", argv, env} and stdio          {event: "started"} or {error}; and some time later
  *                                               {event: "exited", code, others_alive}
  *   {op: "signal", signal}                      no answer

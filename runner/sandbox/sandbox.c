@@ -23,6 +23,7 @@ struct sandbox {
 	struct wire wire;
 	int process; /* a pidfd: the builder's, and then init's */
 	char **warnings;
+	uint64_t pid_namespace;
 	json_int_t ping_serial;
 	bool exited;
 	struct sandbox_exit exit;
@@ -57,7 +58,6 @@ static int receive(struct sandbox *sandbox, int64_t deadline, json_t **out_messa
 	if (rc < 0)
 		return rc == -ECONNRESET ? sandbox_lost(err) : rc;
 
-	/* Of messages that are read together, the wire gives the descriptor to the last. */
 	if (fds.count == 1) {
 		close_fd(&sandbox->process);
 		sandbox->process = fds.fd[--fds.count];
@@ -138,6 +138,8 @@ static int build(struct sandbox *sandbox, const struct sandbox_spec *spec, int c
 		                 duration_format(ANSWER_TIMEOUT).text);
 	if (rc < 0)
 		return rc;
+	sandbox->pid_namespace =
+		(uint64_t)json_integer_value(json_object_get(ready, "pid_namespace"));
 	sandbox->warnings = wire_to_vector(json_object_get(ready, "warnings"));
 	return sandbox->warnings ? 0 : error_oom(err);
 }
@@ -196,6 +198,11 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 const char *const *sandbox_warnings(const struct sandbox *sandbox)
 {
 	return (const char *const *)sandbox->warnings;
+}
+
+uint64_t sandbox_pid_namespace(const struct sandbox *sandbox)
+{
+	return sandbox->pid_namespace;
 }
 
 int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command, struct error *err)

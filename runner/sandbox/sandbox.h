@@ -65,6 +65,9 @@ MUST_CHECK int sandbox_create(struct launcher *launcher, const struct sandbox_sp
 /* What best_effort let pass, a line each, NULL-terminated. Empty if all was enforced. */
 const char *const *sandbox_warnings(const struct sandbox *sandbox);
 
+/* The inode number of /proc/PID/ns/pid for every process in the sandbox. */
+uint64_t sandbox_pid_namespace(const struct sandbox *sandbox);
+
 /* Starts the command in the working directory. One that can't be executed says why on its
  * stderr and exits with 126 or 127. */
 MUST_CHECK int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command,

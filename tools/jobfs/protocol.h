@@ -44,6 +44,9 @@
 
 enum {
 	PROTOCOL = 1,
+	/* Members of control.group must reach the socket, but may neither list nor lock the store.
+	 */
+	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,
 	DAEMON_READY_FD = 4,
 };

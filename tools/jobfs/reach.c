@@ -17,9 +17,6 @@
 #define LOCK_PATIENCE (10 * SECOND)
 #define RETRY_PAUSE (4 * MILLISECOND)
 enum {
-	/* Members of control.group must reach the socket, but may neither list nor lock the store.
-	 */
-	STORE_MODE = 0711,
 	/* A daemon may be stopped between its start and our request, but hardly again and again. */
 	STARTS_MAX = 20,
 };

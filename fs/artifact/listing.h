@@ -1,0 +1,20 @@
+/* listing.h - a job's artifacts as users see them, from the last commit.
+ *
+ * Locking: any thread may call. No snapshot of the store is open while `emit` runs, so it may wait.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "fs/store/store.h"
+
+/* Borrows the record. A negative result ends the listing, and is its result. */
+typedef int record_emitter(void *context, json_t *record, struct error *err);
+
+/* In the order of their paths, and in bounded memory. */
+MUST_CHECK int artifacts_list(struct store *store, int64_t volume, record_emitter *emit,
+                              void *context, struct error *err);
+
+/* The exact path of the artifact with this id, to free; NULL if there is none. */
+MUST_CHECK int artifact_find_path(struct store *store, int64_t volume, const char *artifact_id,
+                                  char **out_path, struct error *err);

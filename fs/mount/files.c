@@ -1,0 +1,197 @@
+/* Requests about open files and directories. There is no FLUSH: it isn't the last close, and every
+ * error was already reported by the write that met it. Locks are the kernel's own. */
+#include <fcntl.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/mount/internal.h"
+#include "fs/tree/handle.h"
+
+/* A read-only open with O_TRUNC is followed by a SETATTR, which is refused in its own right. */
+static bool writes(const struct fuse_file_info *info)
+{
+	return (info->flags & O_ACCMODE) != O_RDONLY;
+}
+
+static int open_file(struct mount *mount, struct volume *volume, uint64_t ino,
+                     struct fuse_file_info *info, struct error *err)
+{
+	struct opened *opened = opened_new(mount, info);
+	int rc = opened ? handle_open(volume, ino, writes(info), &opened->handle, err)
+	                : error_oom(err);
+	if (rc < 0) {
+		opened_free(mount, opened);
+		return rc;
+	}
+	/* The kernel may hold mapped pages that were refused, and logs grow behind its back. */
+	info->keep_cache = !handle_was_cut(opened->handle) && volume_kind(volume) != VOLUME_LOGS;
+	return 0;
+}
+
+static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+	if (in_frame(id) && !writes(info)) {
+		documents_answer(request, id, DOCUMENT_OPEN);
+		return;
+	}
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, writes(info));
+	if (!volume)
+		return;
+	struct error err;
+	int rc = open_file(mount_of(request), volume, ino_of(id), info, &err);
+	if (rc == 0)
+		reply_open(request, info);
+	else
+		reply_status(request, rc, &err);
+}
+
+static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                      struct fuse_file_info *info)
+{
+	struct mount *mount = mount_of(request);
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	struct creation creation = creation_of(request, S_IFREG | (mode & ALLPERMS), NULL);
+	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
+	if (rc < 0) {
+		reply_status(request, rc, &err);
+		return;
+	}
+
+	rc = open_file(mount, volume, stat.st_ino, info, &err);
+	struct fuse_entry_param entry = entry_of(mount, volume, &stat, false);
+	if (rc < 0) {
+		/* The kernel believes that the name is free, and holds the directory's lock. */
+		if (volume_remove(volume, ino_of(parent), name, false, NULL) == 0)
+			volume_forget(volume, stat.st_ino, 1);
+		reply_status(request, rc, &err);
+	} else if (fuse_reply_create(request, &entry, info) < 0) {
+		opened_free(mount, opened_of(info));
+		volume_forget(volume, stat.st_ino, 1);
+	}
+}
+
+static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                    struct fuse_file_info *info)
+{
+	struct opened *opened = opened_of(info);
+	struct error err;
+	AUTO_FREE char *bytes = malloc(size);
+	int rc;
+	if (!bytes)
+		rc = error_oom(&err);
+	else if (opened->handle)
+		rc = handle_read(opened->handle, (uint64_t)offset, bytes, size, &err);
+	else if ((rc = (int)pread(opened->document, bytes, size, offset)) < 0)
+		rc = error_set(&err, errno, "read a job's JSON file");
+	if (rc >= 0)
+		fuse_reply_buf(request, bytes, (size_t)rc);
+	else
+		reply_status(request, rc, &err);
+}
+
+static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
+                     struct fuse_file_info *info)
+{
+	handle_write(opened_of(info)->handle, (uint64_t)offset, data, size, defer_written(request));
+}
+
+/* One commit holds everything, so for a directory there is nothing to do but wait for it. */
+static void on_sync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
+{
+	struct handle *handle = opened_of(info)->handle;
+	if (handle)
+		handle_sync(handle, defer_status(request));
+	else
+		store_sync_then(mount_of(request)->config.store, defer_status(request));
+}
+
+static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+	opened_free(mount_of(request), opened_of(info));
+	fuse_reply_err(request, 0);
+}
+
+static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+	if (!in_frame(id)) {
+		AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+		if (!volume)
+			return;
+		/* Two readers share the kernel's copy, and may not be shown the same live names. */
+		info->cache_readdir = info->keep_cache = volume_is_frozen(volume);
+	}
+	if (opened_new(mount_of(request), info))
+		reply_open(request, info);
+	else
+		fuse_reply_err(request, ENOMEM);
+}
+
+struct lister {
+	struct page *page;
+	struct volume *volume;
+	bool frozen;
+};
+
+static bool add_entry(void *context, const char *name, const struct stat *stat, uint64_t position)
+{
+	struct lister *lister = context;
+	struct fuse_entry_param entry =
+		entry_of(mount_of(lister->page->request), lister->volume, stat, lister->frozen);
+	return page_add(lister->page, name, &entry, position);
+}
+
+static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                 struct fuse_file_info *info, bool plus)
+{
+	AUTO_VOLUME struct volume *volume =
+		in_frame(id) ? NULL : request_volume(request, id, false);
+	if (!volume && !in_frame(id))
+		return;
+	struct error err;
+	AUTO_FREE char *bytes = malloc(size);
+	struct page page = { request, plus, bytes, size, 0 };
+	int rc;
+	if (!bytes) {
+		rc = error_oom(&err);
+	} else if (!volume) {
+		rc = frame_list(mount_of(request), id, (uint64_t)offset, &page);
+	} else {
+		struct listing *listing = &opened_of(info)->listing;
+		struct lister lister = { &page, volume, volume_is_frozen(volume) };
+		listing->after = (uint64_t)offset;
+		listing->counts_lookups = plus;
+		rc = volume_list(volume, ino_of(id), listing, add_entry, &lister, &err);
+	}
+	if (rc == 0)
+		fuse_reply_buf(request, bytes, page.used);
+	else
+		reply_status(request, rc, &err);
+}
+
+static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                       struct fuse_file_info *info)
+{
+	list(request, id, size, offset, info, false);
+}
+
+static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                           struct fuse_file_info *info)
+{
+	list(request, id, size, offset, info, true);
+}
+
+void files_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->open = on_open;
+	operations->create = on_create;
+	operations->read = on_read;
+	operations->write = on_write;
+	operations->fsync = operations->fsyncdir = on_sync;
+	operations->release = operations->releasedir = on_release;
+	operations->opendir = on_opendir;
+	operations->readdir = on_readdir;
+	operations->readdirplus = on_readdirplus;
+}

@@ -1,0 +1,213 @@
+/* The frame: the mount's root, `jobs/`, `latest`, and each job's own directory. All of it is made
+ * from the catalog. */
+#include <string.h>
+
+#include "fs/base/clock.h"
+#include "fs/mount/internal.h"
+
+enum {
+	DOTS = 2
+};
+
+/* A name in the root or in a job's directory. */
+struct child {
+	const char *name;
+	mode_t type;
+	uint64_t ino;
+	bool in_logs;
+};
+
+static const struct child root_children[] = {
+	{ "jobs", S_IFDIR, FRAME_JOBS },
+	{ "latest", S_IFLNK, FRAME_LATEST },
+	{ 0 },
+};
+
+static const struct child job_children[] = {
+	{ "artifacts", S_IFDIR, ROOT_INO },
+	{ "artifacts.json", S_IFREG, FRAME_ARTIFACTS_JSON },
+	{ "job.json", S_IFREG, FRAME_JOB_JSON },
+	{ "logs", S_IFDIR, ROOT_INO, true },
+	{ 0 },
+};
+
+static fuse_ino_t child_id(const struct child *child, const struct catalog_entry *job)
+{
+	return node_id(child->in_logs ? job->logs : job->volume, child->ino);
+}
+
+/* The root and `jobs/` are the gates: the kernel has one mode for all who ask, so what lies behind
+ * them can be readable by anyone. A link count of 1 tells `find` that it counts nothing. */
+static struct fuse_entry_param frame_node(const struct mount *mount, fuse_ino_t id, mode_t mode,
+                                          int64_t time, bool lasting)
+{
+	struct timespec when = clock_timespec(time);
+	return (struct fuse_entry_param){
+		.ino = id,
+		.attr = { .st_ino = id,
+		          .st_mode = mode,
+		          .st_nlink = 1,
+		          .st_uid = mount->uid,
+		          .st_gid = mount->gid,
+		          .st_atim = when,
+		          .st_mtim = when,
+		          .st_ctim = when },
+		.attr_timeout = lasting ? CACHE_FOR_GOOD : 0,
+		.entry_timeout = lasting ? CACHE_FOR_GOOD : 0,
+	};
+}
+
+/* Until it has finished, a job may be refused and its name used again. */
+static struct fuse_entry_param job_node(const struct mount *mount, const struct catalog_entry *job)
+{
+	return frame_node(mount, node_id(job->volume, FRAME_JOB), S_IFDIR | 0555, job->created_at,
+	                  job->finished_at != 0);
+}
+
+int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry)
+{
+	struct catalog *catalog = mount->config.catalog;
+	struct catalog_entry job;
+	if (id == FRAME_ROOT || id == FRAME_JOBS) {
+		*out_entry =
+			frame_node(mount, id, S_IFDIR | 0500, catalog_changed_at(catalog), true);
+	} else if (id == FRAME_LATEST) {
+		if (!catalog_latest(catalog, &job))
+			return -ENOENT;
+		*out_entry = frame_node(mount, id, S_IFLNK | 0777, job.created_at, false);
+		out_entry->attr.st_size = (off_t)(strlen("jobs/") + strlen(job.name));
+	} else if (!catalog_get(catalog, volume_of(id), &job)) {
+		return -ESTALE;
+	} else if (ino_of(id) == FRAME_JOB) {
+		*out_entry = job_node(mount, &job);
+	} else {
+		*out_entry = frame_node(mount, id, S_IFREG | 0444, job.finished_at ?: clock_wall(),
+		                        job.finished_at != 0);
+	}
+	return 0;
+}
+
+static bool is_document(fuse_ino_t id)
+{
+	return ino_of(id) == FRAME_JOB_JSON || ino_of(id) == FRAME_ARTIFACTS_JSON;
+}
+
+static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	bool frozen = volume_is_frozen(volume);
+	int rc = volume_stat(volume, ROOT_INO, &stat, &err);
+	if (rc == 0)
+		reply_entry(request, volume, &stat, frozen);
+	else
+		reply_status(request, rc, &err);
+}
+
+/* 0 if there is no such name. */
+static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char *name)
+{
+	struct catalog_entry job = { 0 };
+	if (parent == FRAME_JOBS)
+		return catalog_find(mount->config.catalog, name, &job)
+		               ? node_id(job.volume, FRAME_JOB)
+		               : 0;
+	if (parent != FRAME_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
+		return 0;
+	const struct child *child = parent == FRAME_ROOT ? root_children : job_children;
+	while (child->name && strcmp(child->name, name) != 0)
+		child++;
+	return child->name ? child_id(child, &job) : 0;
+}
+
+/* A miss is never cached here, since the name may be the next job's. */
+void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	struct fuse_entry_param entry;
+	fuse_ino_t id = find_child(mount_of(request), parent, name);
+	if (!in_frame(id))
+		reply_volume_root(request, id);
+	else if (is_document(id))
+		documents_answer(request, id, DOCUMENT_LOOKUP);
+	else if (id != 0 && frame_entry(mount_of(request), id, &entry) == 0)
+		fuse_reply_entry(request, &entry);
+	else
+		fuse_reply_err(request, ENOENT);
+}
+
+void frame_getattr(fuse_req_t request, fuse_ino_t id)
+{
+	if (is_document(id)) {
+		documents_answer(request, id, DOCUMENT_GETATTR);
+		return;
+	}
+	struct fuse_entry_param entry;
+	int rc = frame_entry(mount_of(request), id, &entry);
+	if (rc == 0)
+		fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
+	else
+		reply_status(request, rc, NULL);
+}
+
+void frame_readlink(fuse_req_t request)
+{
+	struct catalog_entry job;
+	if (!catalog_latest(mount_of(request)->config.catalog, &job)) {
+		fuse_reply_err(request, ENOENT);
+		return;
+	}
+	char target[sizeof("jobs/") + ID_MAX];
+	(void)snprintf(target, sizeof(target), "jobs/%s", job.name);
+	fuse_reply_readlink(request, target);
+}
+
+static bool add_name(struct page *page, const char *name, fuse_ino_t id, mode_t type,
+                     uint64_t position)
+{
+	struct fuse_entry_param entry = { .attr = { .st_ino = id, .st_mode = type } };
+	return page_add(page, name, &entry, position);
+}
+
+static void list_jobs(struct mount *mount, uint64_t after, struct page *page)
+{
+	struct catalog_entry job = { .volume = (int64_t)(after - DOTS) };
+	while (catalog_next(mount->config.catalog, job.volume, &job)) {
+		struct fuse_entry_param entry = job_node(mount, &job);
+		if (!page_add(page, job.name, &entry, (uint64_t)job.volume + DOTS))
+			return;
+	}
+}
+
+static void list_children(struct mount *mount, const struct child *children,
+                          const struct catalog_entry *job, uint64_t after, struct page *page)
+{
+	for (uint64_t at = 0; children[at].name; at++) {
+		const struct child *child = &children[at];
+		uint64_t position = at + 1 + DOTS;
+		bool absent =
+			child->ino == FRAME_LATEST && catalog_count(mount->config.catalog) == 0;
+		if (position > after && !absent &&
+		    !add_name(page, child->name, child_id(child, job), child->type, position))
+			return;
+	}
+}
+
+int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page)
+{
+	bool is_job = ino_of(id) == FRAME_JOB;
+	struct catalog_entry job = { 0 };
+	if (is_job && !catalog_get(mount->config.catalog, volume_of(id), &job))
+		return -ENOENT;
+	if ((after < 1 && !add_name(page, ".", id, S_IFDIR, 1)) ||
+	    (after < DOTS &&
+	     !add_name(page, "..", is_job ? FRAME_JOBS : FRAME_ROOT, S_IFDIR, DOTS)))
+		return 0;
+	if (id == FRAME_JOBS)
+		list_jobs(mount, MAX(after, DOTS), page);
+	else
+		list_children(mount, is_job ? job_children : root_children, &job, after, page);
+	return 0;
+}

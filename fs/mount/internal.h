@@ -1,0 +1,142 @@
+/* internal.h - the parts of the FUSE adapter, for this folder only.
+ *
+ * All jobs share one connection and a few threads, so no handler waits for a commit: it hands its
+ * request to whoever will know the answer.
+ *
+ * A node id is a volume's id and an inode number, so it needs no table and never changes. Numbers
+ * below ROOT_INO are the frame: the directories and files around the volumes.
+ */
+#pragma once
+
+#include <fuse_lowlevel.h>
+
+#include "fs/base/list.h"
+#include "fs/base/lock.h"
+#include "fs/mount/mount.h"
+#include "fs/tree/volume.h"
+
+/* In seconds. */
+#define CACHE_FOR_GOOD 1e9
+
+enum frame_ino {
+	/* With volume 0. */
+	FRAME_ROOT = FUSE_ROOT_ID,
+	FRAME_JOBS,
+	FRAME_LATEST,
+	/* With the volume of a job's artifacts. */
+	FRAME_JOB,
+	FRAME_JOB_JSON,
+	FRAME_ARTIFACTS_JSON,
+};
+
+static inline fuse_ino_t node_id(int64_t volume, uint64_t ino)
+{
+	return (uint64_t)volume << INO_BITS | ino;
+}
+
+static inline int64_t volume_of(fuse_ino_t id)
+{
+	return (int64_t)(id >> INO_BITS);
+}
+
+static inline uint64_t ino_of(fuse_ino_t id)
+{
+	return id & (((uint64_t)1 << INO_BITS) - 1);
+}
+
+static inline bool in_frame(fuse_ino_t id)
+{
+	return ino_of(id) < ROOT_INO;
+}
+
+struct mount {
+	struct mount_config config; /* with strings of its own */
+	uid_t uid;                  /* of the frame */
+	gid_t gid;
+	struct fuse_session *session;
+	struct loop *loop;
+	struct documents *documents;
+
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t answered;
+	size_t deferred;    /* requests that the store will answer */
+	struct list opened; /* what the kernel hasn't released, and won't after an unmount */
+};
+
+/* What a FUSE file handle points to: one of the three. */
+struct opened {
+	struct list link;
+	struct handle *handle;
+	struct listing listing;
+	int document; /* a descriptor, or -1 */
+};
+
+static inline struct mount *mount_of(fuse_req_t request)
+{
+	return fuse_req_userdata(request);
+}
+
+static inline struct opened *opened_of(const struct fuse_file_info *info)
+{
+	return (struct opened *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
+}
+
+/* reply.c */
+void reply_status(fuse_req_t request, int rc, const struct error *err); /* logs damage */
+/* For these three, ask whether the volume is `frozen` before asking for `stat`. */
+struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
+                                 const struct stat *stat, bool frozen);
+void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
+void reply_attr(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
+struct opened *opened_new(struct mount *mount,
+                          struct fuse_file_info *info); /* NULL for no memory */
+void opened_free(struct mount *mount, struct opened *opened);
+void reply_open(fuse_req_t request, const struct fuse_file_info *info);
+struct completion defer_status(fuse_req_t request);
+struct completion defer_written(fuse_req_t request);
+uint32_t owner_to_store(uint32_t id, uint32_t job_id);
+
+/* Gives the volume of a node that isn't in the frame; with `to_change`, of one that the mount may
+ * change. Otherwise it replies with the error and gives NULL. */
+struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change);
+
+/* A reply to READDIR or READDIRPLUS that is being filled. */
+struct page {
+	fuse_req_t request;
+	bool plus;
+	char *bytes;
+	size_t size, used;
+};
+
+/* An entry whose `ino` is 0 gives only a name, a number and a type. False once it is full. */
+bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,
+              uint64_t position);
+
+/* names.c */
+struct creation creation_of(fuse_req_t request, mode_t mode, const char *target);
+
+/* frame.c */
+MUST_CHECK int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry);
+void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
+void frame_getattr(fuse_req_t request, fuse_ino_t id);
+void frame_readlink(fuse_req_t request);
+MUST_CHECK int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page);
+
+/* documents.c */
+enum document_task {
+	DOCUMENT_LOOKUP,
+	DOCUMENT_GETATTR,
+	DOCUMENT_OPEN
+};
+
+MUST_CHECK int documents_start(struct mount *mount, struct error *err);
+void documents_stop(struct mount *mount);
+void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task task);
+
+/* loop.c */
+MUST_CHECK int loop_start(struct mount *mount, struct error *err);
+void loop_stop(struct mount *mount);
+
+/* Each fills in the operations that it serves. */
+void names_operations(struct fuse_lowlevel_ops *operations);
+void files_operations(struct fuse_lowlevel_ops *operations);

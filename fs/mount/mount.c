@@ -1,0 +1,139 @@
+#include "fs/mount/mount.h"
+
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/log.h"
+#include "fs/mount/internal.h"
+#include "fs/mount/mountpoint.h"
+
+static void on_init(void *mount, struct fuse_conn_info *connection)
+{
+	/* Only these. The writeback cache would move quota errors from write() to close(), a cached
+	 * link couldn't differ by reader, and the kernel itself truncates and drops set-id bits. */
+	connection->want = connection->capable &
+	                   (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS | FUSE_CAP_READDIRPLUS |
+	                    FUSE_CAP_READDIRPLUS_AUTO | FUSE_CAP_ASYNC_DIO);
+	connection->max_write = MIB;
+	/* Past this many, a RELEASE would be held back, and a later request could overtake it. */
+	connection->max_background = UINT16_MAX;
+}
+
+PRINTF_LIKE(2, 0)
+static void on_message(enum fuse_log_level level, const char *format, va_list args)
+{
+	char text[512];
+	(void)vsnprintf(text, sizeof(text), format, args);
+	log_line("%.*s", (int)strcspn(text, "\n"), text);
+}
+
+static int new_session(struct mount *mount, struct error *err)
+{
+	struct fuse_lowlevel_ops operations = { .init = on_init };
+	names_operations(&operations);
+	files_operations(&operations);
+
+	/* Under root, jobs are another user. Otherwise FUSE itself keeps other users out. */
+	AUTO_FREE char *options = strdup(geteuid() == 0 ? "allow_other" : "rw");
+	AUTO_BUFFER struct buffer source = { 0 };
+	if (!options || !buffer_printf(&source, "fsname=%s", mount->config.store_path) ||
+	    fuse_opt_add_opt(&options, "subtype=jobfs,default_permissions,nodev,nosuid,noatime") <
+	            0 ||
+	    fuse_opt_add_opt_escaped(&options, source.data) < 0)
+		return error_oom(err);
+
+	struct fuse_args args = FUSE_ARGS_INIT(3, ((char *[]){ "jobfsd", "-o", options, NULL }));
+	fuse_set_log_func(on_message);
+	mount->session = fuse_session_new(&args, &operations, sizeof(operations), mount);
+	fuse_opt_free_args(&args);
+	return mount->session ? 0
+	                      : error_say(err, EINVAL, "libfuse refused the options '%s'", options);
+}
+
+static int attach(struct mount *mount, struct error *err)
+{
+	if (fuse_session_mount(mount->session, mount->config.path) == 0)
+		return 0;
+	AUTO_BUFFER struct buffer detail = { 0 };
+	if (mountpoint_probe_fuse(&detail, err) < 0)
+		return error_wrap(err, -EPERM, "mount '%s'", mount->config.path);
+	return error_say(err, EPERM,
+	                 "the mount on '%s' was refused: the daemon's log in the store says why; "
+	                 "mount.path in config.yaml chooses another place",
+	                 mount->config.path);
+}
+
+int mount_start(const struct mount_config *config, struct mount **out_mount, struct error *err)
+{
+	struct mount *mount = calloc(1, sizeof(*mount));
+	if (!mount)
+		return error_oom(err);
+	mount->config = *config;
+	mount->config.path = strdup(config->path);
+	mount->config.store_path = strdup(config->store_path);
+	mount->uid = geteuid();
+	mount->gid = getegid();
+	list_init(&mount->opened);
+
+	int rc = mount->config.path && mount->config.store_path ? new_session(mount, err)
+	                                                        : error_oom(err);
+	if (rc == 0)
+		rc = documents_start(mount, err);
+	if (rc == 0)
+		rc = attach(mount, err);
+	if (rc == 0)
+		rc = loop_start(mount, err);
+	if (rc < 0) {
+		mount_stop(mount);
+		return rc;
+	}
+	*out_mount = mount;
+	return 0;
+}
+
+static void await_deferred(struct mount *mount)
+{
+	HOLD(&mount->lock);
+	while (mount->deferred > 0)
+		pthread_cond_wait(&mount->answered, &mount->lock);
+}
+
+void mount_stop(struct mount *mount)
+{
+	if (!mount)
+		return;
+	loop_stop(mount);
+	documents_stop(mount);
+	await_deferred(mount);
+	if (mount->session && fuse_session_fd(mount->session) >= 0)
+		fuse_session_unmount(mount->session);
+	if (mount->session)
+		fuse_session_destroy(mount->session);
+	for (struct list *link; (link = list_pop(&mount->opened));)
+		opened_free(mount, CONTAINER_OF(link, struct opened, link));
+	free((char *)mount->config.path);
+	free((char *)mount->config.store_path);
+	free(mount);
+}
+
+const char *mount_path(const struct mount *mount)
+{
+	return mount->config.path;
+}
+
+/* With a negative offset this drops no pages, so it takes no lock that a request could hold. */
+static void refresh(struct mount *mount, fuse_ino_t id)
+{
+	fuse_lowlevel_notify_inval_inode(mount->session, id, -1, 0);
+}
+
+void mount_refresh_jobs(struct mount *mount)
+{
+	refresh(mount, FRAME_ROOT);
+	refresh(mount, FRAME_JOBS);
+}
+
+void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino)
+{
+	refresh(mount, node_id(volume, ino));
+}

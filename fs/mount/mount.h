@@ -1,0 +1,62 @@
+/* mount.h - the store's one FUSE mount.
+ *
+ *   jobs/<id>/artifacts/   jobs/<id>/job.json   jobs/<id>/artifacts.json   jobs/<id>/logs/   latest
+ *
+ * Every change to a job's artifacts passes through here, so the kernel is allowed to cache them for
+ * good. The process that serves the mount must never touch it: it would wait for itself.
+ *
+ * Ownership: mount_start() hands you the mount and mount_stop() ends it; NULL is fine. It borrows
+ *            what the configuration points to, except the strings.
+ * Locking:   any thread may call but one that is in a callback; mount_stop() must run alone.
+ */
+#pragma once
+
+#include <stdio.h>
+#include <sys/types.h>
+
+#include "fs/tree/catalog.h"
+#include "fs/tree/tree.h"
+
+struct mount;
+
+enum document {
+	DOCUMENT_JOB,
+	DOCUMENT_ARTIFACTS
+};
+
+struct mount_config {
+	const char *path;       /* as mountpoint_prepare() gave it */
+	const char *store_path; /* shown as the mount's source */
+	struct store *store;
+	struct tree *tree;
+	struct catalog *catalog;
+	uid_t job_uid; /* what JOB_OWNER is shown as */
+	gid_t job_gid;
+
+	void *context;
+	/* Writes one of a job's JSON files. It runs on a thread of its own, and may wait. */
+	int (*write_document)(void *context, int64_t job, enum document which, FILE *out,
+	                      struct error *err);
+	/* Whether a process is in a sandbox, and so may see links as they were written. */
+	bool (*is_sandboxed)(void *context, pid_t pid);
+	/* Someone else has unmounted it. */
+	void (*on_lost)(void *context);
+};
+
+MUST_CHECK int mount_start(const struct mount_config *config, struct mount **out_mount,
+                           struct error *err);
+
+/* Unmounts even if files are open; their holders get ENOTCONN. */
+void mount_stop(struct mount *mount);
+
+const char *mount_path(const struct mount *mount);
+
+/* Waits until every request that a thread has taken up by now was handled. */
+void mount_quiesce(struct mount *mount);
+
+/* The same from within a request, for tree_open(). On any other thread it does nothing. */
+void mount_catch_up(void);
+
+/* These have the kernel ask again for attributes that changed behind its back. */
+void mount_refresh_jobs(struct mount *mount);
+void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino);

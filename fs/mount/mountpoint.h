@@ -1,0 +1,26 @@
+/* mountpoint.h - where a store is mounted, and whether it can be.
+ *
+ * Paths of stores are canonical. Nothing here touches a live mount of this process.
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
+
+/* Makes or checks an empty directory for the mount: `wanted`, which is absolute, or if that is NULL
+ * one of the store's own under the runtime directory. `current` is where this process has the store
+ * mounted now, or NULL, and is given back if `wanted` names it. The caller frees the result. */
+MUST_CHECK int mountpoint_prepare(const char *store_path, const char *wanted, const char *current,
+                                  char **out_path, struct error *err);
+
+/* Removes a directory that was made for the store under the runtime directory; no other. */
+void mountpoint_tidy(const char *store_path, const char *path);
+
+/* Unmounts what dead daemons of this store left. Call it holding the store's lock, unmounted. */
+MUST_CHECK int mountpoint_clear_dead(const char *store_path, struct error *err);
+
+/* Refuses a store that lies in a jobfs mount. */
+MUST_CHECK int mountpoint_check_store(const char *store_path, struct error *err);
+
+/* Whether this user can mount FUSE; if not, the cause and the fix. */
+MUST_CHECK int mountpoint_probe_fuse(struct buffer *detail, struct error *err);

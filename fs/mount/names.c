@@ -1,0 +1,284 @@
+/* Requests about names and attributes. */
+#include <limits.h>
+#include <sys/statvfs.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/mount/internal.h"
+#include "fs/tree/links.h"
+#include "fs/tree/quota.h"
+
+enum {
+	BLOCK_BYTES = 1024
+};
+
+static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	if (in_frame(parent)) {
+		frame_lookup(request, parent, name);
+		return;
+	}
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	bool frozen = volume_is_frozen(volume);
+	int rc = volume_lookup(volume, ino_of(parent), name, &stat, &err);
+	if (rc == 0)
+		reply_entry(request, volume, &stat, frozen);
+	else if (rc == -ENOENT)
+		fuse_reply_entry(request,
+		                 &(struct fuse_entry_param){ .entry_timeout = CACHE_FOR_GOOD });
+	else
+		reply_status(request, rc, &err);
+}
+
+static void forget(struct mount *mount, fuse_ino_t id, uint64_t lookups)
+{
+	AUTO_VOLUME struct volume *volume =
+		in_frame(id) ? NULL : volume_get_cached(mount->config.tree, volume_of(id));
+	if (volume)
+		volume_forget(volume, ino_of(id), lookups);
+}
+
+static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
+{
+	forget(mount_of(request), id, lookups);
+	fuse_reply_none(request);
+}
+
+static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget_data *nodes)
+{
+	for (size_t i = 0; i < count; i++)
+		forget(mount_of(request), nodes[i].ino, nodes[i].nlookup);
+	fuse_reply_none(request);
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+	if (in_frame(id)) {
+		frame_getattr(request, id);
+		return;
+	}
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	bool frozen = volume_is_frozen(volume);
+	int rc = volume_stat(volume, ino_of(id), &stat, &err);
+	if (rc == 0)
+		reply_attr(request, volume, &stat, frozen);
+	else
+		reply_status(request, rc, &err);
+}
+
+/* Times outside 1678 to 2262 are moved to those ends, as other file systems do at theirs. */
+static int64_t time_to_store(struct timespec time, bool now)
+{
+	int64_t most = INT64_MAX / SECOND - 1;
+	return now ? clock_wall() : MAX(-most, MIN(time.tv_sec, most)) * SECOND + time.tv_nsec;
+}
+
+static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int set,
+                       struct fuse_file_info *info)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, true);
+	if (!volume)
+		return;
+	const struct mount_config *config = &mount_of(request)->config;
+	uint32_t uid = owner_to_store(attr->st_uid, config->job_uid);
+	uint32_t gid = owner_to_store(attr->st_gid, config->job_gid);
+	uint64_t size = (uint64_t)attr->st_size;
+	int64_t atime = time_to_store(attr->st_atim, set & FUSE_SET_ATTR_ATIME_NOW);
+	int64_t mtime = time_to_store(attr->st_mtim, set & FUSE_SET_ATTR_MTIME_NOW);
+	struct change change = {
+		.mode = set & FUSE_SET_ATTR_MODE ? &attr->st_mode : NULL,
+		.uid = set & FUSE_SET_ATTR_UID ? &uid : NULL,
+		.gid = set & FUSE_SET_ATTR_GID ? &gid : NULL,
+		.size = set & FUSE_SET_ATTR_SIZE ? &size : NULL,
+		.atime = set & FUSE_SET_ATTR_ATIME ? &atime : NULL,
+		.mtime = set & FUSE_SET_ATTR_MTIME ? &mtime : NULL,
+	};
+	struct error err;
+	struct stat stat;
+	int rc = volume_change(volume, ino_of(id), &change, &stat, &err);
+	if (rc == 0)
+		reply_attr(request, volume, &stat, false);
+	else
+		reply_status(request, rc, &err);
+}
+
+static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, struct buffer *out,
+                     struct error *err)
+{
+	const struct mount_config *config = &mount_of(request)->config;
+	if (config->is_sandboxed(config->context, fuse_req_ctx(request)->pid))
+		return volume_read_link(volume, ino, out, err);
+
+	struct catalog_entry job;
+	if (!catalog_get(config->catalog, volume_id(volume), &job))
+		return -ESTALE;
+	AUTO_BUFFER struct buffer root = { 0 };
+	if (!buffer_printf(&root, "%s/jobs/%s/artifacts", config->path, job.name))
+		return error_oom(err);
+	return volume_read_link_outside(volume, ino, root.data, out, err);
+}
+
+static void on_readlink(fuse_req_t request, fuse_ino_t id)
+{
+	if (in_frame(id)) {
+		frame_readlink(request);
+		return;
+	}
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	if (!volume)
+		return;
+	struct error err;
+	AUTO_BUFFER struct buffer target = { 0 };
+	int rc = read_link(request, volume, ino_of(id), &target, &err);
+	if (rc == 0)
+		fuse_reply_readlink(request, buffer_text(&target));
+	else
+		reply_status(request, rc, &err);
+}
+
+struct creation creation_of(fuse_req_t request, mode_t mode, const char *target)
+{
+	const struct mount_config *config = &mount_of(request)->config;
+	const struct fuse_ctx *caller = fuse_req_ctx(request);
+	return (struct creation){ mode, owner_to_store(caller->uid, config->job_uid),
+		                  owner_to_store(caller->gid, config->job_gid), target };
+}
+
+static void make(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                 const char *target)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	struct creation creation = creation_of(request, mode, target);
+	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
+	if (rc == 0)
+		reply_entry(request, volume, &stat, false);
+	else
+		reply_status(request, rc, &err);
+}
+
+static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                     dev_t device)
+{
+	if (S_ISCHR(mode) || S_ISBLK(mode))
+		fuse_reply_err(request, EPERM);
+	else
+		make(request, parent, name, mode, NULL);
+}
+
+static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
+{
+	make(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL);
+}
+
+static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
+{
+	make(request, parent, name, S_IFLNK | ACCESSPERMS, target);
+}
+
+static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const char *name)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	int rc = in_frame(id) || volume_of(id) != volume_of(parent)
+	                 ? -EXDEV
+	                 : volume_link(volume, ino_of(id), ino_of(parent), name, &stat, &err);
+	if (rc == 0)
+		reply_entry(request, volume, &stat, false);
+	else
+		reply_status(request, rc, &err);
+}
+
+static void remove_name(fuse_req_t request, fuse_ino_t parent, const char *name, bool is_directory)
+{
+	struct error err;
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
+	if (volume)
+		reply_status(request,
+		             volume_remove(volume, ino_of(parent), name, is_directory, &err), &err);
+}
+
+static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	remove_name(request, parent, name, false);
+}
+
+static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	remove_name(request, parent, name, true);
+}
+
+static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
+                      fuse_ino_t new_parent, const char *new_name, unsigned flags)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
+	if (!volume)
+		return;
+	struct error err;
+	struct place from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
+	int rc = in_frame(new_parent) || volume_of(new_parent) != volume_of(parent)
+	                 ? -EXDEV
+	                 : volume_rename(volume, from, to, flags, &err);
+	reply_status(request, rc, &err);
+}
+
+static uint64_t left_of(uint64_t quota, uint64_t used)
+{
+	return quota - MIN(used, quota);
+}
+
+/* A job is told only of its quota, since the store's room would show what others are doing. */
+static void on_statfs(fuse_req_t request, fuse_ino_t id)
+{
+	struct statvfs result = { .f_bsize = BLOCK_BYTES,
+		                  .f_frsize = BLOCK_BYTES,
+		                  .f_namemax = NAME_MAX };
+	if (in_frame(id)) {
+		struct store_usage usage = store_usage(mount_of(request)->config.store);
+		result.f_blocks = (usage.bytes + usage.room) / BLOCK_BYTES;
+		result.f_bfree = usage.room / BLOCK_BYTES;
+	} else {
+		AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+		if (!volume)
+			return;
+		struct volume_usage usage = volume_usage(volume);
+		result.f_blocks = usage.quotas.bytes / BLOCK_BYTES;
+		result.f_bfree = left_of(usage.quotas.bytes, usage.bytes) / BLOCK_BYTES;
+		result.f_files = usage.quotas.files;
+		result.f_ffree = result.f_favail = left_of(usage.quotas.files, usage.files);
+	}
+	result.f_bavail = result.f_bfree;
+	fuse_reply_statfs(request, &result);
+}
+
+void names_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->lookup = on_lookup;
+	operations->forget = on_forget;
+	operations->forget_multi = on_forget_multi;
+	operations->getattr = on_getattr;
+	operations->setattr = on_setattr;
+	operations->readlink = on_readlink;
+	operations->mknod = on_mknod;
+	operations->mkdir = on_mkdir;
+	operations->symlink = on_symlink;
+	operations->link = on_link;
+	operations->unlink = on_unlink;
+	operations->rmdir = on_rmdir;
+	operations->rename = on_rename;
+	operations->statfs = on_statfs;
+}

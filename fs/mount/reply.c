@@ -1,0 +1,154 @@
+/* Between the tree's terms and the kernel's: attributes, file handles and answers. */
+#include "fs/base/cleanup.h"
+#include "fs/base/log.h"
+#include "fs/mount/internal.h"
+#include "fs/tree/handle.h"
+
+void reply_status(fuse_req_t request, int rc, const struct error *err)
+{
+	if (rc == -EIO && err)
+		log_line("%s", err->text);
+	fuse_reply_err(request, rc < 0 ? -rc : 0);
+}
+
+struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change)
+{
+	struct error err;
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = in_frame(id)
+	                 ? -EROFS
+	                 : volume_get(mount_of(request)->config.tree, volume_of(id), &volume, &err);
+	if (rc == 0 && to_change && volume_kind(volume) == VOLUME_LOGS)
+		rc = -EROFS;
+	if (rc == 0)
+		return TAKE(volume);
+	reply_status(request, rc, &err);
+	return NULL;
+}
+
+uint32_t owner_to_store(uint32_t id, uint32_t job_id)
+{
+	return id == job_id ? JOB_OWNER : id;
+}
+
+struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
+                                 const struct stat *stat, bool frozen)
+{
+	/* Logs grow without the kernel's knowing, and FIFOs and sockets vanish when their job ends.
+	 */
+	bool grows = !frozen && volume_kind(volume) == VOLUME_LOGS;
+	bool vanishes = S_ISFIFO(stat->st_mode) || S_ISSOCK(stat->st_mode);
+	struct fuse_entry_param entry = {
+		.ino = node_id(volume_id(volume), stat->st_ino),
+		.attr = *stat,
+		.attr_timeout = grows ? 0 : CACHE_FOR_GOOD,
+		.entry_timeout = vanishes ? 0 : CACHE_FOR_GOOD,
+	};
+	entry.attr.st_ino = entry.ino;
+	if (stat->st_uid == JOB_OWNER)
+		entry.attr.st_uid = mount->config.job_uid;
+	if (stat->st_gid == JOB_OWNER)
+		entry.attr.st_gid = mount->config.job_gid;
+	return entry;
+}
+
+/* The kernel counts a lookup only if the reply reaches it, which an interrupted call's doesn't. */
+void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen)
+{
+	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
+	if (fuse_reply_entry(request, &entry) < 0)
+		volume_forget(volume, stat->st_ino, 1);
+}
+
+void reply_attr(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen)
+{
+	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
+	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
+}
+
+struct opened *opened_new(struct mount *mount, struct fuse_file_info *info)
+{
+	struct opened *opened = calloc(1, sizeof(*opened));
+	if (!opened)
+		return NULL;
+	opened->document = -1;
+	list_init(&opened->link);
+	info->fh = (uintptr_t)opened;
+	HOLD(&mount->lock);
+	list_push(&mount->opened, &opened->link);
+	return opened;
+}
+
+void opened_free(struct mount *mount, struct opened *opened)
+{
+	if (!opened)
+		return;
+	pthread_mutex_lock(&mount->lock);
+	list_remove(&opened->link);
+	pthread_mutex_unlock(&mount->lock);
+	handle_close(opened->handle);
+	close_fd(&opened->document);
+	free(opened);
+}
+
+void reply_open(fuse_req_t request, const struct fuse_file_info *info)
+{
+	struct mount *mount = mount_of(request);
+	if (fuse_reply_open(request, info) < 0)
+		opened_free(mount, opened_of(info));
+}
+
+static void answer(fuse_req_t request, int result, bool is_count)
+{
+	struct mount *mount = mount_of(request);
+	if (is_count && result >= 0)
+		fuse_reply_write(request, (size_t)result);
+	else
+		reply_status(request, result, NULL);
+	HOLD(&mount->lock);
+	if (--mount->deferred == 0)
+		pthread_cond_signal(&mount->answered);
+}
+
+static void answer_status(void *request, int result)
+{
+	answer(request, result, false);
+}
+
+static void answer_written(void *request, int result)
+{
+	answer(request, result, true);
+}
+
+static struct completion defer(fuse_req_t request, void (*call)(void *, int))
+{
+	struct mount *mount = mount_of(request);
+	HOLD(&mount->lock);
+	mount->deferred++;
+	return (struct completion){ call, request };
+}
+
+struct completion defer_status(fuse_req_t request)
+{
+	return defer(request, answer_status);
+}
+
+struct completion defer_written(fuse_req_t request)
+{
+	return defer(request, answer_written);
+}
+
+bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,
+              uint64_t position)
+{
+	char *at = page->bytes + page->used;
+	size_t room = page->size - page->used;
+	size_t size = page->plus ? fuse_add_direntry_plus(page->request, at, room, name, entry,
+	                                                  (off_t)position)
+	                         : fuse_add_direntry(page->request, at, room, name, &entry->attr,
+	                                             (off_t)position);
+	if (size > room)
+		return false;
+	page->used += size;
+	return true;
+}

@@ -1,0 +1,106 @@
+/* internal.h - the service and its jobs, for this folder only.
+ *
+ * The service's lock is taken before any of the tree's or the store's, and is never held while
+ * waiting: threads that serve the mount take it too.
+ */
+#pragma once
+
+#include "fs/artifact/record.h"
+#include "fs/base/list.h"
+#include "fs/base/lock.h"
+#include "fs/mount/mount.h"
+#include "fs/store/job_rows.h"
+#include "runner/job/job.h"
+#include "runner/job/relay.h"
+
+/* ASCII does nothing to a terminal, and 15 digits show 0.1 as 0.1. */
+#define RECORD_JSON (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
+struct jobs {
+	struct jobs_config config;
+	struct store *store;
+	struct tree *tree;
+	struct catalog *catalog;
+	struct launcher *launcher;
+
+	pthread_mutex_t lock; /* for all below, and for a job's last group */
+	pthread_cond_t changed;
+	struct mount *mount; /* changes only while `moving`, when no job is active */
+	bool moving, stopping;
+	struct list live; /* jobs whose final record isn't committed; each holds a reference */
+	size_t running;   /* jobs that haven't finished */
+	struct list
+		active; /* jobs that have a thread, which lasts until their output is delivered */
+	int64_t last_id_time;
+};
+
+enum ending {
+	END_NONE,
+	END_EXITED,
+	END_TIMEOUT,
+	END_CANCELLED,
+	END_STOPPED,
+	END_REFUSED,
+	END_SANDBOX_LOST,
+	END_STORE_ERROR,
+	END_DAEMON_LOST,
+};
+
+struct outcome {
+	enum ending ending;
+	int exit_code;      /* the command's, if it exited */
+	struct error error; /* for the endings that have no words of their own */
+};
+
+struct job {
+	struct jobs *jobs;
+	const struct job_request *request;
+	const struct policy *policy;
+	struct catalog_entry entry;
+	struct quotas quotas;
+	int64_t timeout;
+	struct volume *artifacts, *logs;
+	int cancel_fd, signal_fd, news_fd; /* eventfds; the first is never read */
+
+	/* Its thread's own. */
+	struct sandbox *sandbox;
+	int command_stdio[3];
+	struct relay *relays[2];
+	uint64_t forwarded; /* a bit for each signal that the command was sent */
+
+	struct list link, active_link;
+	size_t refs;
+	struct job_row row; /* what readers are shown; its strings are below or constant */
+	char *command, *labels, *usage, *error;
+	char nonce[2 * JOB_NONCE_BYTES + 1], policy_hash[65];
+	enum ending cancelled;  /* END_NONE, or who asked first */
+	uint64_t signals;       /* a bit for each that waits to be forwarded */
+	uint64_t pid_namespace; /* of its sandbox, while there is one */
+	json_t *warnings, *notes;
+	bool durable; /* its final record is */
+	bool ended;
+	struct error refusal; /* why it got no sandbox; code 0 if it did */
+};
+
+/* admit.c */
+void job_free(struct job *job);
+
+/* supervise.c: the job's thread */
+void *job_run(void *job);
+void job_end(struct job *job, enum ending why); /* with the service locked */
+
+/* finish.c */
+void job_finish(struct job *job, struct outcome *outcome);
+void job_abandon(struct job *job); /* one that got no sandbox */
+
+/* record.c */
+void record_set_outcome(struct job_row *row, const struct outcome *outcome);
+char *record_usage(struct volume *artifacts, const struct job_row *row); /* NULL for no memory */
+json_t *record_describe(const struct job_row *row);                      /* likewise */
+
+/* recover.c */
+MUST_CHECK int jobs_load(struct jobs *jobs, struct error *err);
+
+/* query.c, for the mount */
+int jobs_write_document(void *jobs, int64_t volume, enum document which, FILE *out,
+                        struct error *err);

@@ -1,0 +1,52 @@
+/* jobs.h - the job API: a store with its mount, and the jobs that run in it.
+ *
+ * Every way of reaching jobfs is an adapter over this header, job.h and query.h.
+ *
+ * Ownership: jobs_open() hands you the service and jobs_close() ends it; NULL is fine. It borrows
+ *            what the configuration points to.
+ * Locking:   any thread may call; jobs_close() must run alone, with every job released.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "fs/store/tree_rows.h"
+#include "runner/policy/policy.h"
+
+struct jobs;
+
+struct jobs_config {
+	const char *store_path; /* canonical, and locked by the caller */
+	const struct policy *default_policy;
+	struct quotas ceilings; /* on what a policy or a request may ask for */
+	uint64_t store_bytes, log_bytes, running_max;
+	void (*on_unmounted)(void); /* by someone else; called on any thread */
+};
+
+/* Opens the store and changes nothing else. */
+MUST_CHECK int jobs_open(const struct jobs_config *config, struct jobs **out_jobs,
+                         struct error *err);
+
+/* Finishes the jobs that a dead daemon left, clears its mount, and mounts the store at `path`, or
+ * at its default place if that is NULL. */
+MUST_CHECK int jobs_serve(struct jobs *jobs, const char *path, struct error *err);
+
+/* Moves the mount, unless a job is running. After a failure it is where it was. */
+MUST_CHECK int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err);
+
+/* The mount point, to free; NULL for no memory. */
+char *jobs_mount_path(struct jobs *jobs);
+
+struct jobs_status {
+	size_t jobs, running;
+	uint64_t store_bytes;
+	struct error store_fault; /* code 0 if commits work */
+};
+
+struct jobs_status jobs_status(struct jobs *jobs);
+
+/* Refuses new jobs, ends those that run, and waits until they have finished. */
+void jobs_stop(struct jobs *jobs);
+
+/* Unmounts and commits. It ends the service even if that fails. */
+MUST_CHECK int jobs_close(struct jobs *jobs, struct error *err);

@@ -1,0 +1,30 @@
+/* query.h - reading jobs, running or finished. A `name` is a job's id, or "latest".
+ *
+ * Ownership: JSON that is handed out is the caller's.
+ * Locking:   any thread may call that is free to wait.
+ */
+#pragma once
+
+#include "fs/artifact/listing.h"
+#include "fs/tree/catalog.h"
+#include "runner/job/jobs.h"
+
+MUST_CHECK int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job,
+                         struct error *err);
+
+MUST_CHECK int jobs_describe(struct jobs *jobs, const struct catalog_entry *job,
+                             json_t **out_record, struct error *err);
+
+/* Oldest first. */
+MUST_CHECK int jobs_list(struct jobs *jobs, record_emitter *emit, void *context, struct error *err);
+
+MUST_CHECK int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                                   record_emitter *emit, void *context, struct error *err);
+
+/* These two give a handle to read and close. `path` may be an artifact's id; its links are followed
+ * only within the job. `stream` is "stdout" or "stderr". */
+struct handle;
+MUST_CHECK int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry *job,
+                                  const char *path, struct handle **out_handle, struct error *err);
+MUST_CHECK int jobs_open_log(struct jobs *jobs, const struct catalog_entry *job, const char *stream,
+                             struct handle **out_handle, struct error *err);

@@ -1,0 +1,62 @@
+/* Reading the jobs at start, and finishing those that a dead daemon left running. */
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/log.h"
+#include "fs/tree/ending.h"
+#include "runner/job/internal.h"
+
+struct loader {
+	struct jobs *jobs;
+	struct buffer volumes; /* of struct volume *, to keep in memory until they are committed */
+};
+
+/* Damage to one job mustn't keep the others from being served. */
+static struct volume *recover_volume(struct loader *loader, const char *job, int64_t id)
+{
+	struct error err;
+	struct volume *volume = NULL;
+	int rc = volume_get(loader->jobs->tree, id, &volume, &err);
+	if (rc == 0) {
+		buffer_append(&loader->volumes, &volume, sizeof(struct volume *));
+		rc = volume_recover(volume, &err);
+	}
+	if (rc < 0)
+		log_line("recover job %s: %s", job, err.text);
+	return volume;
+}
+
+static int64_t recover_job(struct loader *loader, const struct job_row *stored)
+{
+	struct job_row row = *stored;
+	recover_volume(loader, row.name, row.logs);
+	struct volume *artifacts = recover_volume(loader, row.name, row.volume);
+	row.finished_at = clock_wall();
+	AUTO_FREE char *usage = artifacts ? record_usage(artifacts, &row) : NULL;
+	row.usage = usage ?: "{}";
+	record_set_outcome(&row, &(struct outcome){ END_DAEMON_LOST });
+	job_row_put(loader->jobs->store, &row);
+	log_line("job %s was running when the last daemon died", row.name);
+	return row.finished_at;
+}
+
+static int load_job(void *context, const struct job_row *row, struct error *err)
+{
+	struct loader *loader = context;
+	struct catalog_entry entry = { row->volume, row->logs, row->created_at,
+		                       row->finished_at ?: recover_job(loader, row) };
+	(void)snprintf(entry.name, sizeof(entry.name), "%s", row->name);
+	return catalog_add(loader->jobs->catalog, &entry) < 0 ? error_oom(err) : 0;
+}
+
+int jobs_load(struct jobs *jobs, struct error *err)
+{
+	struct loader loader = { jobs };
+	int rc = job_rows_each(jobs->store, 0, INT64_MAX, load_job, &loader, err);
+	/* On a full disk the files can still be read, and the store tries again by itself. The
+	 * volumes then stay in memory, where they are newer, until the tree is closed. */
+	bool durable = loader.volumes.size == 0 || store_sync(jobs->store, NULL) == 0;
+	for (size_t i = 0; durable && i < BUFFER_COUNT(&loader.volumes, struct volume *); i++)
+		volume_drop(&BUFFER_ITEMS(&loader.volumes, struct volume *)[i]);
+	buffer_free(&loader.volumes);
+	return rc;
+}

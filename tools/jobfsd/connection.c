@@ -1,0 +1,119 @@
+#include "tools/jobfsd/connection.h"
+
+#include <string.h>
+#include <sys/socket.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "tools/jobfs/protocol.h"
+
+/* A client sends its request as soon as it is greeted. */
+#define REQUEST_PATIENCE (60 * SECOND)
+
+/* All that the socket offers. */
+static const struct operation {
+	const char *name;
+	request_handler *handle;
+	bool owner_only;
+} operations[] = {
+	{ "status", request_status },
+	{ "mount", request_mount }, /* which lets only the owner move it */
+	{ "stop", request_stop, .owner_only = true },
+	{ "jobs", request_jobs },
+	{ "artifacts", request_artifacts },
+	{ "show", request_show },
+	{ "cat", request_cat },
+	{ "log", request_log },
+	{ "run", request_run },
+};
+
+static int read_groups(int fd, struct buffer *out_groups, struct error *err)
+{
+	socklen_t size = 0;
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, NULL, &size) < 0 && errno != ERANGE)
+		return error_set(err, errno, "ask for the caller's groups");
+	if (!buffer_reserve(out_groups, size))
+		return error_oom(err);
+	if (getsockopt(fd, SOL_SOCKET, SO_PEERGROUPS, out_groups->data, &size) < 0)
+		return error_set(err, errno, "ask for the caller's groups");
+	out_groups->size = size;
+	return 0;
+}
+
+static bool is_member(const struct caller *caller, gid_t group)
+{
+	for (size_t i = 0; i < caller->group_count; i++)
+		if (caller->groups[i] == group)
+			return true;
+	return caller->gid == group;
+}
+
+/* The socket's mode says the same, but that is a file's, and anyone may have changed it. */
+static int identify(struct connection *connection, struct buffer *groups, struct error *err)
+{
+	struct ucred peer;
+	socklen_t size = sizeof(peer);
+	if (getsockopt(connection->wire.fd, SOL_SOCKET, SO_PEERCRED, &peer, &size) < 0)
+		return error_set(err, errno, "ask who the caller is");
+	int rc = read_groups(connection->wire.fd, groups, err);
+	if (rc < 0)
+		return rc;
+	connection->caller = (struct caller){ peer.uid, peer.gid, BUFFER_ITEMS(groups, gid_t),
+		                              BUFFER_COUNT(groups, gid_t) };
+	connection->is_owner = peer.uid == geteuid() || peer.uid == 0;
+
+	gid_t group = connection->service->settings->control_group;
+	if (connection->is_owner || (group != NO_GROUP && is_member(&connection->caller, group)))
+		return 0;
+	return error_say(
+		err, EACCES,
+		"permission denied: the store '%s' is only for its owner and the members of "
+		"its control.group",
+		connection->service->store_path);
+}
+
+static int dispatch(struct connection *connection, const json_t *request, json_t **out_result,
+                    struct error *err)
+{
+	const char *name = json_string_value(json_object_get(request, "op")) ?: "";
+	for (const struct operation *op = operations; op < operations + ARRAY_SIZE(operations);
+	     op++) {
+		if (strcmp(op->name, name) != 0)
+			continue;
+		if (op->owner_only && !connection->is_owner)
+			return error_say(err, EACCES,
+			                 "permission denied: only the store's owner may %s it",
+			                 name);
+		return op->handle(connection, request, out_result, err);
+	}
+	return error_malformed(err, "op");
+}
+
+void connection_conclude(struct connection *connection, json_t *result, const struct error *failure)
+{
+	AUTO_JSON json_t *owned = result;
+	json_t *message = failure ? json_pack("{s:o}", "error", wire_from_error(failure))
+	                          : json_pack("{s:O}", "result", owned);
+	/* A client that can't be told has gone, or learns from the end of the connection. */
+	if (wire_send(&connection->wire, message, NULL, NULL) < 0)
+		shutdown(connection->wire.fd, SHUT_RDWR);
+}
+
+void connection_serve(struct connection *connection)
+{
+	struct error err;
+	AUTO_BUFFER struct buffer groups = { 0 };
+	AUTO_JSON json_t *request = NULL;
+	json_t *result = NULL;
+	int rc = identify(connection, &groups, &err);
+	if (rc == 0)
+		rc = wire_send(&connection->wire, json_pack("{s:i}", "protocol", PROTOCOL), NULL,
+		               &err);
+	if (rc == 0)
+		rc = wire_receive(&connection->wire, clock_steady() + REQUEST_PATIENCE, &request,
+		                  NULL, &err);
+	if (rc == 0)
+		rc = dispatch(connection, request, &result, &err);
+	if (!connection->wants_stop)
+		connection_conclude(connection, result, rc < 0 ? &err : NULL);
+}

@@ -1,0 +1,41 @@
+/* connection.h - one client's request, from the greeting to the result. See protocol.h. */
+#pragma once
+
+#include "fs/base/wire.h"
+#include "runner/job/job.h"
+#include "tools/jobfsd/settings.h"
+
+/* What every connection shares. */
+struct service {
+	struct jobs *jobs;
+	const char *store_path;
+	const struct settings *settings;
+	int64_t started_at;
+	int closing_fd; /* readable once the daemon has no more patience with slow clients */
+};
+
+struct connection {
+	const struct service *service;
+	struct wire wire;
+	struct caller caller;
+	bool is_owner;   /* of the store, or root; otherwise a member of control.group */
+	bool wants_stop; /* its answer is then the server's to give */
+};
+
+/* Serves the connection on this thread. It neither closes the socket nor frees the wire. */
+void connection_serve(struct connection *connection);
+
+/* Sends {result}, or {error} if `failure` isn't NULL. Consumes the result. */
+void connection_conclude(struct connection *connection, json_t *result,
+                         const struct error *failure);
+
+/* A handler gives the result, which is sent for it. */
+typedef int request_handler(struct connection *connection, const json_t *request,
+                            json_t **out_result, struct error *err);
+
+request_handler request_status, request_mount, request_stop, request_jobs, request_artifacts,
+	request_show, request_cat, request_log, request_run;
+
+/* For a request that no jobfs of this version sends. */
+#define error_malformed(err, field)                                                                \
+	error_say(err, EBADMSG, "the request's '%s' is malformed", field)

@@ -1,0 +1,123 @@
+#include "tools/jobfsd/doctor.h"
+
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/text.h"
+#include "fs/base/units.h"
+#include "fs/base/wire.h"
+#include "fs/mount/mountpoint.h"
+#include "fs/store/store.h"
+#include "runner/sandbox/probe.h"
+#include "tools/jobfs/protocol.h"
+#include "tools/jobfsd/owner.h"
+#include "tools/jobfsd/settings.h"
+
+static const struct machine_check {
+	const char *name;
+	int (*probe)(struct buffer *detail, struct error *err);
+	bool optional;
+} machine_checks[] = {
+	{ "fuse", mountpoint_probe_fuse },
+	{ "namespaces", probe_namespaces },
+	{ "landlock", probe_landlock },
+	{ "seccomp", probe_seccomp },
+	{ "cgroups", probe_cgroups, .optional = true },
+};
+
+static int probe_new_store(const char *path, struct buffer *detail, struct error *err)
+{
+	AUTO_FREE char *copy = strdup(path);
+	if (!copy)
+		return error_oom(err);
+	char *parent = copy;
+	while (access(parent, F_OK) < 0 && errno == ENOENT)
+		parent = dirname(parent);
+	if (faccessat(AT_FDCWD, parent, W_OK | X_OK, AT_EACCESS) < 0)
+		return error_say(
+			err, errno,
+			"the store '%s' can't be made in '%s' (%s): name another with --store",
+			path, parent, strerror(errno));
+	buffer_printf(detail, "%s will be made on first use", path);
+	return 0;
+}
+
+static int probe_own_store(const char *path, struct buffer *detail, struct error *err)
+{
+	struct settings settings;
+	uint64_t room = 0;
+	int rc = mountpoint_check_store(path, err);
+	if (rc == 0)
+		rc = store_examine(path, &room, err);
+	if (rc == 0)
+		rc = settings_load(path, &settings, err);
+	if (rc < 0)
+		return rc;
+	settings_free(&settings);
+	buffer_printf(detail, "%s, with room for %s on its disk", path, size_format(room).text);
+	return 0;
+}
+
+static int probe_store(const char *named, struct buffer *detail, struct error *err)
+{
+	AUTO_FREE char *path = realpath(named, NULL);
+	if (!path)
+		return errno == ENOENT ? probe_new_store(named, detail, err)
+		                       : error_set(err, errno, "open the store '%s'", named);
+	int rc = owner_check(path, err);
+	if (rc == 0)
+		return probe_own_store(path, detail, err);
+
+	AUTO_CLOSE int store = open(path, O_PATH | O_CLOEXEC);
+	if (rc != -EACCES || faccessat(store, CONTROL_SOCKET, W_OK, AT_EACCESS) < 0)
+		return rc;
+	buffer_printf(detail, "%s is another user's, whose daemon you may use", path);
+	return 0;
+}
+
+struct report {
+	json_t *checks; /* NULL to print lines instead */
+	bool failed;
+};
+
+static void record(struct report *report, const char *name, bool optional, int rc,
+                   const char *detail)
+{
+	const char *status = rc == 0 ? "ok" : optional ? "warning" : "failed";
+	AUTO_BUFFER struct buffer text = { 0 };
+	report->failed |= rc < 0 && !optional;
+	if (report->checks)
+		json_array_append_new(report->checks,
+		                      json_pack("{s:s, s:s, s:s}", "name", name, "status", status,
+		                                "detail", text_as_utf8(&text, detail)));
+	else
+		(void)printf("%-8s %-11s %s\n", status, name, text_for_terminal(&text, detail));
+	(void)fflush(stdout); /* before the next probe forks */
+}
+
+int doctor_run(const char *store_path, bool as_json)
+{
+	AUTO_JSON json_t *checks = as_json ? json_array() : NULL;
+	struct report report = { checks, false };
+	struct error err;
+	for (size_t i = 0; i < ARRAY_SIZE(machine_checks); i++) {
+		const struct machine_check *check = &machine_checks[i];
+		AUTO_BUFFER struct buffer detail = { 0 };
+		int rc = check->probe(&detail, &err);
+		record(&report, check->name, check->optional, rc,
+		       rc < 0 ? err.text : buffer_text(&detail));
+	}
+	AUTO_BUFFER struct buffer detail = { 0 };
+	int rc = probe_store(store_path, &detail, &err);
+	record(&report, "store", false, rc, rc < 0 ? err.text : buffer_text(&detail));
+
+	if (as_json) {
+		AUTO_JSON json_t *all =
+			json_pack("{s:b, s:O}", "ok", !report.failed, "checks", checks);
+		if (json_dumpf(all, stdout, JSON_INDENT(2) | JSON_ENSURE_ASCII) < 0 || puts("") < 0)
+			return EXIT_FAILURE;
+	}
+	return report.failed || fflush(stdout) != 0 || ferror(stdout) ? EXIT_FAILURE : EXIT_SUCCESS;
+}

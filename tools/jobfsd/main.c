@@ -1,0 +1,191 @@
+/* jobfsd - the daemon that owns one store and its mount. `jobfs` starts it when it is needed. */
+#include <fcntl.h>
+#include <getopt.h>
+#include <malloc.h>
+#include <signal.h>
+#include <sys/resource.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/log.h"
+#include "fs/base/text.h"
+#include "fs/base/wire.h"
+#include "tools/jobfs/protocol.h"
+#include "tools/jobfsd/doctor.h"
+#include "tools/jobfsd/owner.h"
+#include "tools/jobfsd/server.h"
+
+enum {
+	EXIT_USAGE = 2
+};
+
+/* A log that has grown past this is started again with the next daemon. */
+#define LOG_KEPT_BYTES (4 * MIB)
+
+static const char usage[] =
+	"Usage: jobfsd --store DIR\n"
+	"\n"
+	"Serves the store in the foreground, logging to stderr, until SIGTERM or `jobfs stop`.\n"
+	"You needn't run it yourself: any jobfs command starts it.\n";
+
+struct options {
+	const char *store;
+	int on_demand, doctor, json, help;
+};
+
+struct daemon {
+	int lock_fd;
+	char *store_path;
+	struct settings settings;
+	struct jobs *jobs;
+	struct server *server;
+};
+
+static bool parse_options(int argc, char **argv, struct options *options)
+{
+	const struct option known[] = {
+		{ "store", required_argument, NULL, 's' },
+		{ "on-demand", no_argument, &options->on_demand, true },
+		{ "doctor", no_argument, &options->doctor, true },
+		{ "json", no_argument, &options->json, true },
+		{ "help", no_argument, &options->help, true },
+		{ 0 },
+	};
+	for (int found; (found = getopt_long(argc, argv, "", known, NULL)) != -1;) {
+		if (found == '?')
+			return false;
+		if (found == 's')
+			options->store = optarg;
+	}
+	return options->help || (options->store && optind == argc);
+}
+
+static void prepare_process(void)
+{
+	sigset_t signals;
+	server_stop_signals(&signals);
+	pthread_sigmask(SIG_BLOCK, &signals, NULL);
+	(void)signal(SIGPIPE, SIG_IGN);
+	(void)signal(SIGXFSZ, SIG_IGN);
+	umask(022);
+
+	struct rlimit files;
+	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
+		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
+
+	/* Chunks are allocated by one thread and freed by another, gigabytes of them. Left to
+	 * itself malloc would keep a peak's worth for each thread, and map and unmap the larger
+	 * buffers. */
+	mallopt(M_ARENA_MAX, 2);
+	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
+	mallopt(M_TRIM_THRESHOLD, 32 * MIB);
+}
+
+static int log_to_store(int store_fd, struct error *err)
+{
+	struct stat old = { 0 };
+	(void)fstatat(store_fd, DAEMON_LOG, &old, 0);
+	int flags =
+		O_WRONLY | O_CREAT | O_APPEND | (old.st_size > (off_t)LOG_KEPT_BYTES ? O_TRUNC : 0);
+	AUTO_CLOSE int log = openat(store_fd, DAEMON_LOG, flags | O_NOFOLLOW | O_CLOEXEC, 0600);
+	return log < 0 || dup2(log, STDERR_FILENO) < 0 ? error_set(err, errno, "open " DAEMON_LOG)
+	                                               : 0;
+}
+
+static void stop_soon(void)
+{
+	kill(getpid(), SIGTERM);
+}
+
+static int open_jobs(struct daemon *daemon, struct error *err)
+{
+	const struct settings *settings = &daemon->settings;
+	struct jobs_config config = {
+		.store_path = daemon->store_path,
+		.default_policy = settings->default_policy,
+		.ceilings = { settings->max_bytes, settings->max_file_bytes, settings->max_files },
+		.store_bytes = settings->store_bytes,
+		.log_bytes = settings->log_bytes,
+		.running_max = settings->jobs,
+		.on_unmounted = stop_soon,
+	};
+	return jobs_open(&config, &daemon->jobs, err);
+}
+
+/* Nothing is written until the store's format is known to be ours, and the socket comes before
+ * recovery, which may take long, so that other clients know what they are waiting for. */
+static int start(struct daemon *daemon, const struct options *options, struct error *err)
+{
+	int rc = owner_claim(options->store, &daemon->lock_fd, &daemon->store_path, err);
+	if (rc == 0 && chdir("/") < 0)
+		rc = error_set(err, errno, "enter /");
+	if (rc == 0)
+		rc = settings_load(daemon->store_path, &daemon->settings, err);
+	if (rc == 0)
+		rc = open_jobs(daemon, err);
+	if (rc == 0 && options->on_demand)
+		rc = log_to_store(daemon->lock_fd, err);
+	if (rc == 0)
+		rc = server_listen(daemon->lock_fd, daemon->store_path, &daemon->settings,
+		                   daemon->jobs, &daemon->server, err);
+	return rc < 0 ? rc : jobs_serve(daemon->jobs, daemon->settings.mount_path, err);
+}
+
+static int finish(struct daemon *daemon, struct error *err)
+{
+	int rc = jobs_close(daemon->jobs, err);
+	server_close(daemon->server, rc < 0 ? err : NULL);
+	settings_free(&daemon->settings);
+	free(daemon->store_path);
+	close_fd(&daemon->lock_fd);
+	return rc;
+}
+
+static void report_start(const struct options *options, const struct error *failure)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	if (!options->on_demand) {
+		if (failure)
+			(void)fprintf(stderr, "jobfsd: %s\n",
+			              text_for_terminal(&text, failure->text));
+		return;
+	}
+	AUTO_CLOSE int ready = DAEMON_READY_FD;
+	json_t *message =
+		failure ? json_pack("{s:o}", "error", wire_from_error(failure)) : json_object();
+	if (wire_send(&(struct wire){ .fd = ready }, message, NULL, NULL) < 0)
+		log_line("the client that started the daemon has gone");
+}
+
+static int serve(const struct options *options)
+{
+	struct daemon daemon = { .lock_fd = options->on_demand ? DAEMON_LOCK_FD : -1 };
+	struct error start_error, err;
+	if (options->on_demand)
+		fcntl(DAEMON_READY_FD, F_SETFD, FD_CLOEXEC);
+	prepare_process();
+
+	bool started = start(&daemon, options, &start_error) == 0;
+	if (started) {
+		report_start(options, NULL);
+		server_run(daemon.server);
+	}
+	bool finished = finish(&daemon, &err) == 0;
+	if (!finished)
+		log_line("%s", err.text);
+	if (!started) /* only now, so that whoever tries next finds the store free */
+		report_start(options, &start_error);
+	return started && finished ? EXIT_SUCCESS : EXIT_FAILURE;
+}
+
+int main(int argc, char **argv)
+{
+	struct options options = { 0 };
+	if (!parse_options(argc, argv, &options)) {
+		(void)fputs(usage, stderr);
+		return EXIT_USAGE;
+	}
+	if (options.help)
+		return fputs(usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+	return options.doctor ? doctor_run(options.store, options.json) : serve(&options);
+}

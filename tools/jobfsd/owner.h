@@ -1,0 +1,12 @@
+/* owner.h - becoming the one daemon of a store. Whoever holds flock() on its directory is that. */
+#pragma once
+
+#include "fs/base/error.h"
+
+/* Whether this user may serve the store, which exists. */
+MUST_CHECK int owner_check(const char *store_path, struct error *err);
+
+/* Makes the store's directory if need be, and locks it. `*lock_fd` is a descriptor of it that may
+ * be locked already, or -1, and is then set. The caller frees the canonical path. */
+MUST_CHECK int owner_claim(const char *store_path, int *lock_fd, char **out_path,
+                           struct error *err);

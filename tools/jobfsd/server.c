@@ -1,0 +1,207 @@
+#include "tools/jobfsd/server.h"
+
+#include <fcntl.h>
+#include <poll.h>
+#include <signal.h>
+#include <sys/eventfd.h>
+#include <sys/signalfd.h>
+#include <sys/socket.h>
+#include <sys/stat.h>
+#include <sys/un.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/list.h"
+#include "fs/base/lock.h"
+#include "tools/jobfs/protocol.h"
+#include "tools/jobfsd/connection.h"
+
+/* Beyond those of running jobs. Further clients wait in the socket's queue. */
+enum {
+	CONNECTIONS_MAX = 512
+};
+/* How long requests may go on once the jobs have ended. */
+#define CLOSING_PATIENCE (2 * SECOND)
+#define ACCEPT_PAUSE_MS 20
+
+struct server {
+	struct service service;
+	int store_fd, listener, signals;
+
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t left;
+	struct list clients; /* that have a thread */
+	size_t client_count;
+	struct list finished; /* whose thread is to be joined, or who wait for the end */
+};
+
+struct client {
+	struct list link;
+	struct server *server;
+	pthread_t thread;
+	bool joined;
+	struct connection connection;
+};
+
+static int bind_socket(struct server *server, struct error *err)
+{
+	/* An address holds 107 bytes, and the store's path may be longer. */
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	(void)snprintf(address.sun_path, sizeof(address.sun_path),
+	               "/proc/self/fd/%d/" CONTROL_SOCKET, server->store_fd);
+	gid_t group = server->service.settings->control_group;
+	unlinkat(server->store_fd, CONTROL_SOCKET, 0);
+	if (bind(server->listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||
+	    fchmodat(server->store_fd, CONTROL_SOCKET, group == NO_GROUP ? 0600 : 0660, 0) < 0)
+		return error_set(err, errno, "make '%s/" CONTROL_SOCKET "'",
+		                 server->service.store_path);
+	if (fchownat(server->store_fd, CONTROL_SOCKET, (uid_t)-1, group, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_set(
+			err, errno,
+			"give the socket to control.group, which the store's owner must be in");
+	return listen(server->listener, SOMAXCONN) < 0 ? error_set(err, errno, "listen") : 0;
+}
+
+void server_stop_signals(sigset_t *out_signals)
+{
+	sigemptyset(out_signals);
+	sigaddset(out_signals, SIGTERM);
+	sigaddset(out_signals, SIGINT);
+	sigaddset(out_signals, SIGHUP);
+}
+
+int server_listen(int store_fd, const char *store_path, const struct settings *settings,
+                  struct jobs *jobs, struct server **out_server, struct error *err)
+{
+	struct server *server = calloc(1, sizeof(*server));
+	if (!server)
+		return error_oom(err);
+	sigset_t signals;
+	server_stop_signals(&signals);
+	server->service = (struct service){ jobs, store_path, settings, clock_wall(),
+		                            eventfd(0, EFD_CLOEXEC) };
+	server->store_fd = store_fd;
+	server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	server->signals = signalfd(-1, &signals, SFD_CLOEXEC);
+	list_init(&server->clients);
+	list_init(&server->finished);
+	int rc = server->service.closing_fd < 0 || server->listener < 0 || server->signals < 0
+	                 ? error_set(err, errno, "make the control socket")
+	                 : bind_socket(server, err);
+	if (rc < 0) {
+		server_close(server, NULL);
+		return rc;
+	}
+	*out_server = server;
+	return 0;
+}
+
+static void client_free(struct client *client)
+{
+	close_fd(&client->connection.wire.fd);
+	wire_free(&client->connection.wire);
+	free(client);
+}
+
+static void *serve_client(void *argument)
+{
+	struct client *client = argument;
+	struct server *server = client->server;
+	pthread_setname_np(pthread_self(), "client");
+	connection_serve(&client->connection);
+	if (client->connection.wants_stop)
+		kill(getpid(), SIGTERM);
+	else
+		shutdown(client->connection.wire.fd, SHUT_RDWR);
+
+	HOLD(&server->lock);
+	list_push(&server->finished, &client->link);
+	server->client_count--;
+	pthread_cond_signal(&server->left);
+	return NULL;
+}
+
+static void join_finished(struct server *server)
+{
+	HOLD(&server->lock);
+	LIST_EACH (link, &server->finished) {
+		struct client *client = CONTAINER_OF(link, struct client, link);
+		if (!client->joined)
+			pthread_join(client->thread, NULL);
+		client->joined = true;
+		if (!client->connection.wants_stop) {
+			list_remove(link);
+			client_free(client);
+		}
+	}
+}
+
+/* False if it should be tried again later. */
+static bool accept_client(struct server *server)
+{
+	HOLD(&server->lock);
+	if (server->client_count >= server->service.settings->jobs + CONNECTIONS_MAX)
+		return false;
+	AUTO_CLOSE int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
+	AUTO_FREE struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
+	if (!client)
+		return errno == EAGAIN || errno == ECONNABORTED;
+	client->server = server;
+	client->connection =
+		(struct connection){ .service = &server->service, .wire = { .fd = fd } };
+	list_init(&client->link);
+	if (pthread_create(&client->thread, NULL, serve_client, client) != 0)
+		return false;
+	take_fd(&fd);
+	list_push(&server->clients, &TAKE(client)->link);
+	server->client_count++;
+	return true;
+}
+
+static void dismiss_clients(struct server *server)
+{
+	HOLD(&server->lock);
+	int64_t deadline = clock_steady() + CLOSING_PATIENCE;
+	while (server->client_count > 0 && cond_wait_until(&server->left, &server->lock, deadline))
+		;
+	eventfd_write(server->service.closing_fd, 1);
+	LIST_EACH (link, &server->clients)
+		shutdown(CONTAINER_OF(link, struct client, link)->connection.wire.fd, SHUT_RDWR);
+	while (server->client_count > 0)
+		pthread_cond_wait(&server->left, &server->lock);
+}
+
+/* The socket stays open to the end: a client that comes meanwhile waits in its queue, is dropped
+ * unanswered, and starts the next daemon. */
+void server_run(struct server *server)
+{
+	for (bool paused = false;;) {
+		struct pollfd waits[] = { { server->signals, POLLIN },
+			                  { paused ? -1 : server->listener, POLLIN } };
+		poll(waits, ARRAY_SIZE(waits), paused ? ACCEPT_PAUSE_MS : -1);
+		if (waits[0].revents)
+			break;
+		paused = !accept_client(server);
+		join_finished(server);
+	}
+	jobs_stop(server->service.jobs);
+	dismiss_clients(server);
+	join_finished(server);
+}
+
+void server_close(struct server *server, const struct error *failure)
+{
+	if (!server)
+		return;
+	unlinkat(server->store_fd, CONTROL_SOCKET, 0);
+	for (struct list *link; (link = list_pop(&server->finished));) {
+		struct client *client = CONTAINER_OF(link, struct client, link);
+		connection_conclude(&client->connection, json_object(), failure);
+		take_fd(&client->connection.wire.fd);
+		client_free(client);
+	}
+	close_fd(&server->listener);
+	close_fd(&server->signals);
+	close_fd(&server->service.closing_fd);
+	free(server);
+}
