@@ -13,7 +13,7 @@ enum {
 struct child {
 	const char *name;
 	mode_t type;
-	uint64_t ino;
+	uint8_t ino;
 	bool in_logs;
 };
 

@@ -131,7 +131,7 @@ enum document_task {
 
 MUST_CHECK int documents_start(struct mount *mount, struct error *err);
 void documents_stop(struct mount *mount);
-void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task task);
+void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind);
 
 /* loop.c */
 MUST_CHECK int loop_start(struct mount *mount, struct error *err);

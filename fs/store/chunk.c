@@ -129,7 +129,7 @@ static int load(struct store *store, struct workbench *bench, int64_t id, struct
 	                                                 : select_chunk(bench->db, id, &chunk, err);
 	if (rc == 0 && !chunk.data)
 		rc = packs_read(store->packs, &chunk, &chunk.data, err);
-	return rc < 0 ? rc : decode(bench, &chunk, out_plain, err);
+	return rc ?: decode(bench, &chunk, out_plain, err);
 }
 
 int chunk_get(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)

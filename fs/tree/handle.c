@@ -39,7 +39,7 @@ int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle 
 		rc = node_get(volume, ino, &node, err);
 	if (rc == 0)
 		rc = file_get(volume, node, &handle->file, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	volume_ref(volume);

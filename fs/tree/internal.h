@@ -128,7 +128,7 @@ void volume_mark_changed(struct volume *volume);
 void node_mark_dirty(struct volume *volume, struct node *node);
 void entry_mark_dirty(struct volume *volume, struct entry *entry);
 void entry_mark_dropped(struct volume *volume, struct entry *entry);
-void tree_snapshot(void *tree, struct batch *batch); /* with no lock held */
+void tree_snapshot(void *context, struct batch *batch); /* with no lock held */
 
 /* node.c */
 struct node *node_new(struct volume *volume, const struct inode_row *row); /* NULL for no memory */

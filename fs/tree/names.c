@@ -209,7 +209,7 @@ int volume_remove(struct volume *volume, uint64_t directory, const char *name, b
 	int rc = volume_check_writable(volume, err);
 	if (rc == 0)
 		rc = name_find(volume, (struct place){ directory, name }, &parent, &entry, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	if (!entry)
 		return error_set(err, ENOENT, "remove '%s'", name);

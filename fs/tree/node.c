@@ -202,7 +202,7 @@ int volume_change(struct volume *volume, uint64_t ino, const struct change *chan
 		rc = volume_check_writable(volume, err);
 	if (rc == 0)
 		rc = node_get(volume, ino, &node, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 
 	struct inode_row *row = &node->row;

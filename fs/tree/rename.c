@@ -189,7 +189,7 @@ int volume_rename(struct volume *volume, struct place from, struct place to, uns
 		rc = find_side(volume, from, &source, err);
 	if (rc == 0)
 		rc = find_side(volume, to, &target, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	if (!source.entry || (flags == RENAME_EXCHANGE && !target.entry))
 		return error_set(err, ENOENT, "rename '%s'", from.name);

@@ -86,7 +86,7 @@ struct job {
 void job_free(struct job *job);
 
 /* supervise.c: the job's thread */
-void *job_run(void *job);
+void *job_run(void *argument);
 void job_end(struct job *job, enum ending why); /* with the service locked */
 
 /* finish.c */

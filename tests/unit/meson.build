@@ -3,6 +3,7 @@ cmocka = dependency('cmocka', required: false)
 # test_NAME.c, with the dependencies and the further sources that it needs.
 unit_tests = {
   'base': {'uses': [base]},
+  'content': {'uses': [store]},
   'policy': {'uses': [policy]},
   'settings': {'uses': [policy], 'sources': files('../../tools/jobfsd/settings.c')},
 }
