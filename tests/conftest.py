@@ -1,0 +1,95 @@
+"""Gives each test a directory and a store, and fails it if it hangs or leaves anything behind."""
+
+import contextlib
+import os
+import shutil
+import signal
+import tempfile
+from pathlib import Path
+
+import pytest
+
+if "JOBFS_TEST_STAGE" not in os.environ:
+    pytest.exit("start the suite with tests/run, which takes pytest's arguments", returncode=2)
+
+from harness import STAGE, host, machine, wait_until  # noqa: E402
+from harness.product import Jobfs  # noqa: E402
+
+TEST_SECONDS = 120
+
+
+def pytest_configure():
+    machine.adopt_orphans()
+    # A shell starts a background job with this ignored, and every child would inherit that.
+    signal.signal(signal.SIGINT, signal.default_int_handler)
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("rootless_only" if os.getuid() == 0 else "root_only"):
+        pytest.skip("belongs to the other half of the suite")
+
+
+@pytest.hookimpl(hookwrapper=True)
+def pytest_runtest_protocol():
+    with machine.watchdog(TEST_SECONDS):
+        yield
+
+
+@pytest.fixture
+def tmp():
+    """The working directory. Unlike pytest's tmp_path, other users can enter it."""
+    path = Path(tempfile.mkdtemp(dir=STAGE / "work"))
+    path.chmod(0o755)
+    os.chdir(path)
+    yield path
+    os.chdir(STAGE)
+    for point in reversed(machine.mount_points()):
+        if point.is_relative_to(path):
+            machine.unmount(point)
+    shutil.rmtree(path, ignore_errors=True)
+
+
+@pytest.fixture
+def tmpfs(tmp):
+    """Makes a small disk, for root."""
+    def mount(size):
+        (tmp / "disk").mkdir()
+        host(["mount", "-t", "tmpfs", "-o", f"size={size},mode=755", "tmpfs", tmp / "disk"])
+        return tmp / "disk"
+    return mount
+
+
+@pytest.fixture
+def jobfs(tmp):
+    reports = tmp / "reports"
+    reports.mkdir()
+    reports.chmod(0o1777)
+    first = Jobfs(tmp, tmp / "store")
+    yield first
+
+    try:
+        for each in first.family:
+            each.shut_down()
+    finally:
+        faults = end_processes() + end_mounts(tmp)
+    faults += [report.read_text(errors="replace") for report in reports.iterdir()]
+    faults += {report for each in first.family for report in each.sanitizer_reports()}
+    if faults:
+        pytest.fail("\n".join(faults), pytrace=False)
+
+
+def end_processes():
+    with contextlib.suppress(AssertionError):
+        wait_until(lambda: not machine.descendants(), "every process has ended")
+    left = machine.descendants()
+    machine.kill_descendants()
+    return [f"{name} ({pid}) was left running" for pid, name in left.items()] + machine.reap()
+
+
+def end_mounts(tmp):
+    ours = [tmp, "/run/jobfs"] if os.getuid() == 0 else [tmp]
+    left = [point for point, kind, _ in machine.mounts()
+            if kind.startswith("fuse") and any(map(point.is_relative_to, ours))]
+    for point in left:
+        machine.unmount(point)
+    return [f"{point} was left mounted" for point in left]

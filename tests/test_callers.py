@@ -1,0 +1,90 @@
+"""Who may use root's daemon, and that they gain nothing by it."""
+
+import os
+
+import pytest
+
+from harness import host, write
+
+pytestmark = pytest.mark.root_only
+
+
+@pytest.fixture
+def member(jobfs):
+    jobfs("status")  # so that the directory has the mode that jobfs gives it
+    jobfs("stop")
+    jobfs.configure("control: {group: jobfs-control}\n")
+    jobfs("status")
+    return jobfs.other(user="jobfs-member")
+
+
+def test_by_default_only_the_owner_is_admitted(jobfs):
+    jobfs("status")
+    jobfs.other(user="jobfs-member").refuses()
+    assert jobfs.job_ids == []
+
+
+def test_a_member_of_the_control_group_can_run_jobs_and_read_them(member):
+    job = member.run("echo made > file")
+    assert member("cat", job.id, "file").out == "made\n"
+
+
+def test_a_store_made_by_hand_admits_the_group_or_names_the_fix(jobfs):
+    jobfs.store.mkdir(mode=0o700)
+    jobfs.configure("control: {group: jobfs-control}\n")
+    owners = jobfs("status", status=(0, 1))
+    members = jobfs.other(user="jobfs-member")("status", status=(0, 1))
+    assert members.status == 0 or "chmod" in owners.err + members.err, members.err
+
+
+def test_a_stranger_is_turned_away_even_by_an_open_socket(jobfs, member):
+    pid = jobfs.pid
+    jobfs.store.chmod(0o755)
+    (jobfs.store / "control.sock").chmod(0o777)
+    stranger = jobfs.other(user="jobfs-stranger")
+    stranger.refuses()
+    for command in ("ls", "status", "stop"):
+        stranger(command, status=1).complains()
+    assert jobfs.pid == pid and member.job_ids == []
+
+
+def test_a_member_cannot_read_the_stores_files(jobfs, member):
+    member.run("head -c 1M /dev/urandom > file")
+    for path in [*jobfs.store.glob("jobs.db*"), *jobfs.store.glob("packs/*")]:
+        assert "Permission denied" in member.host(["cat", path], status=1).err
+
+
+def test_a_members_own_private_file_can_be_an_input(member):
+    write("key", "mine", mode=0o600)
+    host("chown jobfs-member: key")
+    assert member.run("cat /inputs/key", input="key").out == "mine"
+
+
+@pytest.mark.parametrize("closed", ["data", "data/secret"])
+@pytest.mark.parametrize("granted", ["data", "data/secret"])
+@pytest.mark.parametrize("grant", ["input", "ro", "policy"])
+def test_a_member_cannot_read_roots_file_through_a_job(jobfs, member, tmp, grant, granted, closed):
+    secret = write(tmp / "data/secret", "classified")
+    os.chmod(closed, 0o700)
+    policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {tmp / granted}]}}\n"
+    options = {grant: write("policy.yaml", policy) if grant == "policy" else tmp / granted}
+    inside = {"data": "/inputs/data/secret", "data/secret": "/inputs/secret"}[granted]
+    command = ["cat", inside if grant == "input" else secret]
+    if grant != "policy":
+        assert jobfs.run(command, **options).out == "classified"
+    job = member.run(command, status=(1, 125), **options)
+    assert job.out == "" and "Permission denied" in job.err
+
+
+def test_a_member_cannot_have_roots_file_read_as_a_policy(member):
+    write("secret.yaml", "classified: 1\n", mode=0o600)
+    assert "classified" not in member.refuses("Permission denied", policy="secret.yaml").err
+
+
+def test_a_member_cannot_mount_over_roots_directory(jobfs, member, tmp):
+    before = jobfs.mount
+    os.mkdir("roots")
+    assert member.mount == before
+    member("mount", tmp / "roots", status=1).complains()
+    member("mount", tmp / "new", status=1).complains()
+    assert jobfs.mount == before and not os.path.exists("new")

@@ -1,0 +1,45 @@
+"""The commands in the docs work as written.
+
+On each page, the lines that start with "$ " run in order in one shell, at the top of the
+repository with a new store. A line that ends in a backslash goes on in the next.
+"""
+
+import csv
+import re
+from xml.etree import ElementTree
+
+import pytest
+
+from harness import STAGE, host
+
+PROMPT = re.compile(r"^ *\$ ((?:.*\\\n)*.*)$", re.MULTILINE)
+# These fetch, install or build, or are what is running now.
+NOT_RUN = re.compile(r"(\./)?(tools|tests)/|(sudo|apt|apt-get|meson|ninja|git clone|cd jobfs)\b")
+
+
+def commands(page):
+    return [line for line in PROMPT.findall(page.read_text()) if not NOT_RUN.match(line)]
+
+
+PAGES = ["README.md", *(str(page.relative_to(STAGE)) for page in sorted(STAGE.glob("docs/**/*.md"))
+                        if commands(page))]
+
+
+@pytest.mark.parametrize("page", PAGES)
+def test_the_commands_of_a_page(jobfs, page):
+    script = "\n".join(commands(STAGE / page))
+    assert "jobfs " in script
+    host(["cp", "-r", STAGE / "docs", STAGE / "policies", "."])
+    host(["ln", "-s", STAGE / "build", "build"])
+    jobfs.host(["bash", "-exc", script])
+
+
+def test_the_example_summarizes_and_draws_its_prices(jobfs):
+    examples = STAGE / "docs/examples"
+    job = jobfs.run(["python3", "/inputs/examples/summarize.py", "/inputs/examples/prices.csv"],
+                    input=examples)
+    with open(examples / "prices.csv") as prices, open(job.files / "summary.csv") as summary:
+        coffee = [row["price"] for row in csv.DictReader(prices) if row["item"] == "coffee"]
+        rows = {row["item"]: row for row in csv.DictReader(summary)}
+    assert rows["coffee"]["highest"] == max(coffee, key=float)
+    assert len(ElementTree.parse(job.files / "chart.svg").findall(".//{*}polyline")) == len(rows)
