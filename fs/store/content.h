@@ -39,6 +39,11 @@ size_t content_buffered(const struct content *content);    /* what it holds in m
 MUST_CHECK int content_read(struct content *content, uint64_t offset, void *out, size_t size,
                             struct error *err);
 
+/* The first offset from this one on that is in a hole, or that isn't. The end of the file is a
+ * hole. -ENXIO if there is none. */
+MUST_CHECK int content_seek(struct content *content, uint64_t offset, bool hole,
+                            uint64_t *out_offset, struct error *err);
+
 /* Only buffers, so it is quick. Follow it with content_digest() once content_wants_digest(). */
 MUST_CHECK int content_write(struct content *content, uint64_t offset, const void *data,
                              size_t size, struct error *err);

@@ -32,6 +32,9 @@ struct job_request {
 	const struct policy *policy; /* NULL for the default */
 	const struct grant *grants;
 	size_t grant_count;
+	const struct sandbox_space
+		*spaces; /* one that is missing is made, unless it is read-only */
+	size_t space_count;
 	struct quotas quotas; /* each 0 for the policy's */
 	int64_t timeout;      /* 0 for none, negative for the policy's */
 };

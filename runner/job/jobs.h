@@ -20,6 +20,10 @@ struct jobs_config {
 	const struct policy *default_policy;
 	struct quotas ceilings; /* on what a policy or a request may ask for */
 	uint64_t store_bytes, log_bytes, running_max;
+	struct quotas space_quotas;
+	gid_t reader_group;         /* who else may read the mount; -1 for nobody */
+	const char *jobs_path;      /* where else to show jobs/; may be NULL */
+	int64_t retention;          /* how long a finished job is kept; 0 for ever */
 	void (*on_unmounted)(void); /* by someone else; called on any thread */
 };
 

@@ -12,6 +12,7 @@
 
 enum {
 	SANDBOX_GRANTS_MAX = 256,
+	SANDBOX_SPACES_MAX = 64,
 	SANDBOX_VARIABLES_MAX = 4096, /* in a command's `env`; each is compared with the others */
 };
 
@@ -33,6 +34,12 @@ struct grant {
 	uint64_t inode;     /* lives in another mount namespace */
 };
 
+/* <mount>/spaces/NAME, which the job has at /spaces/NAME. */
+struct sandbox_space {
+	const char *name; /* a valid id, and no other space's */
+	bool read_only;
+};
+
 struct sandbox_spec {
 	const char *job_id;
 	const struct policy *policy;
@@ -40,6 +47,8 @@ struct sandbox_spec {
 	struct caller caller;
 	const struct grant *grants;
 	size_t grant_count;
+	const struct sandbox_space *spaces;
+	size_t space_count;
 	const char *workdir;   /* absolute, in the sandbox */
 	const char *artifacts; /* the host path of the job's directory of the mount */
 	const char *mount;     /* canonical; hidden from the job, whatever is granted */

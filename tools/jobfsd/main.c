@@ -107,6 +107,7 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 		.store_bytes = settings->store_bytes,
 		.log_bytes = settings->log_bytes,
 		.running_max = settings->jobs,
+		.reader_group = NO_GROUP,
 		.on_unmounted = stop_soon,
 	};
 	return jobs_open(&config, &daemon->jobs, err);

@@ -1,0 +1,39 @@
+/* inventory.h - all that a volume held at one moment, readable whatever happens to it later.
+ *
+ * Ownership: inventory_take() hands you the inventory and inventory_free() ends it; NULL is fine.
+ *            Items and contents must not outlive it.
+ * Locking:   one thread at a time, and one that is free to wait.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "fs/store/content.h"
+#include "fs/tree/tree.h"
+
+struct inventory;
+
+/* A directory, a regular file or a symbolic link. */
+struct inventory_item {
+	char *path;   /* exact, and relative to the root */
+	uint64_t ino; /* the same for each name of a file */
+	mode_t mode;  /* as it was set */
+	uint32_t nlink;
+	int64_t atime, mtime;
+	uint64_t size; /* of a regular file, as are the next two */
+	int64_t blob;
+	bool cut;
+	char *target; /* of a link: relative and within the tree, or leading nowhere */
+};
+
+MUST_CHECK int inventory_take(struct volume *volume, struct inventory **out_inventory,
+                              struct error *err);
+void inventory_free(struct inventory *inventory);
+
+/* A directory comes before what it holds. The root isn't an item. */
+size_t inventory_count(const struct inventory *inventory);
+const struct inventory_item *inventory_at(const struct inventory *inventory, size_t index);
+
+/* The content of a regular file, to read and close. */
+MUST_CHECK int inventory_open(struct inventory *inventory, const struct inventory_item *item,
+                              struct content **out_content, struct error *err);

@@ -1,0 +1,37 @@
+/* upkeep.h - removing, measuring, collecting, checking and copying, all safe beside running jobs.
+ *
+ * Ownership: JSON that is handed out is the caller's.
+ * Locking:   any thread may call that is free to wait.
+ */
+#pragma once
+
+#include "fs/store/upkeep.h"
+#include "fs/tree/inventory.h"
+#include "runner/job/query.h"
+
+/* Durably removes a job that has finished. Files of it that are open stay readable. */
+MUST_CHECK int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err);
+
+/* Emits {job_id or space, logical_bytes, files} for each job and space, and gives {logical_bytes,
+ * stored_bytes, saved_bytes, saved_by_sharing_bytes, saved_by_compression_bytes, hole_bytes}. */
+MUST_CHECK int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context,
+                            json_t **out_totals, struct error *err);
+
+/* Gives {freed_bytes, stored_bytes}. */
+MUST_CHECK int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **out_result,
+                            struct error *err);
+
+/* Reads every file and checks it against its hashes. Emits {job_id or space, path, path_hex?,
+ * error} for each that is damaged: `path` starts with "artifacts/" or "logs/" in a job, and is null
+ * if the tree itself can't be read. Damage to the index is {error} alone. Gives {ok, files, bytes}.
+ */
+MUST_CHECK int jobs_verify(struct jobs *jobs, const struct progress *progress, record_emitter *emit,
+                           void *context, json_t **out_result, struct error *err);
+
+/* A store that opens by itself, in which the jobs that run now were interrupted. */
+MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
+                           const struct progress *progress, struct error *err);
+
+/* The job's artifacts as they are now. */
+MUST_CHECK int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
+                                   struct inventory **out_inventory, struct error *err);
