@@ -81,6 +81,8 @@ def main() -> int:
     else:
         print("; ".join(f"{key}: {value}" for key, value in machine.items()))
         print(table(results))
+        if arguments.quick:
+            print(f"With --quick, each size is 1/{QUICK_DIVISOR} of what its row says.")
     return int(any(result.met is False for result in results))
 
 
