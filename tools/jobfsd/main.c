@@ -16,7 +16,8 @@
 #include "tools/jobfsd/server.h"
 
 enum {
-	EXIT_USAGE = 2
+	EXIT_USAGE = 2,
+	SPACE_FILES = 200000, /* unless limits.max_files is set: as many as a job gets by default */
 };
 
 /* A log that has grown past this is started again with the next daemon. */
@@ -100,6 +101,7 @@ static void stop_soon(void)
 static int open_jobs(struct daemon *daemon, struct error *err)
 {
 	const struct settings *settings = &daemon->settings;
+	uint64_t space_files = settings->max_files == INT64_MAX ? SPACE_FILES : settings->max_files;
 	struct jobs_config config = {
 		.store_path = daemon->store_path,
 		.default_policy = settings->default_policy,
@@ -107,7 +109,10 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 		.store_bytes = settings->store_bytes,
 		.log_bytes = settings->log_bytes,
 		.running_max = settings->jobs,
-		.reader_group = NO_GROUP,
+		.space_quotas = { settings->space_bytes, settings->max_file_bytes, space_files },
+		.reader_group = settings->mount_group,
+		.jobs_path = settings->jobs_path,
+		.retention = settings->retention,
 		.on_unmounted = stop_soon,
 	};
 	return jobs_open(&config, &daemon->jobs, err);

@@ -18,7 +18,7 @@ static int parse_mount_path(const char *text, void *field, struct error *err)
 {
 	int rc = schema_path(text, field, err);
 	if (rc == 0 && strcmp(*(char **)field, "/") == 0)
-		return error_say(err, EINVAL, "'/' can't be the mount point");
+		return error_say(err, EINVAL, "'/' can't be a mount point");
 	return rc;
 }
 
@@ -31,6 +31,16 @@ static int parse_group(const char *text, void *field, struct error *err)
 		return error_say(err, EINVAL, "there is no group '%.100s'", text);
 	*(gid_t *)field = (gid_t)number;
 	return 0;
+}
+
+/* Zero could be meant as "for ever" or as "not at all", and the wrong guess would remove jobs. */
+static int parse_retention(const char *text, void *field, struct error *err)
+{
+	int rc = schema_duration(text, field, err);
+	if (rc == 0 && *(int64_t *)field == 0)
+		return error_say(err, ERANGE,
+		                 "must be more than 0; leave it out to keep jobs for ever");
+	return rc;
 }
 
 static int load_policy(const char *name, const struct draft *draft, struct policy **out_policy,
@@ -67,8 +77,8 @@ static int parse_default_policy(const char *text, void *target, struct error *er
 
 static const struct schema_key mount_keys[] = {
 	{ "path", FIELD(mount_path), .parse = parse_mount_path },
-	{ "group", UNSUPPORTED },
-	{ "jobs_path", UNSUPPORTED },
+	{ "group", FIELD(mount_group), .parse = parse_group },
+	{ "jobs_path", FIELD(jobs_path), .parse = parse_mount_path },
 	{ 0 },
 };
 
@@ -84,7 +94,7 @@ static const struct schema_key limits_keys[] = {
 	{ "store_bytes", FIELD(store_bytes), .parse = schema_size },
 	{ "log_bytes", FIELD(log_bytes), .parse = schema_size },
 	{ "jobs", FIELD(jobs), .parse = schema_count },
-	{ "space_bytes", UNSUPPORTED },
+	{ "space_bytes", FIELD(space_bytes), .parse = schema_size },
 	{ "history_bytes", UNSUPPORTED },
 	{ "jobs_per_tenant", UNSUPPORTED },
 	{ 0 },
@@ -95,6 +105,7 @@ static const struct schema_key settings_keys[] = {
 	{ "control", .keys = control_keys },
 	{ "default_policy", .parse = parse_default_policy },
 	{ "limits", .keys = limits_keys },
+	{ "retention", FIELD(retention), .parse = parse_retention },
 	{ "listen", UNSUPPORTED },
 	{ "port_domain", UNSUPPORTED },
 	{ "artifacts", UNSUPPORTED },
@@ -103,18 +114,19 @@ static const struct schema_key settings_keys[] = {
 	{ "platform_egress", UNSUPPORTED },
 	{ "network", UNSUPPORTED },
 	{ "templates", UNSUPPORTED },
-	{ "retention", UNSUPPORTED },
 	{ "remote", UNSUPPORTED },
 	{ 0 },
 };
 
 static const struct settings defaults = {
+	.mount_group = NO_GROUP,
 	.control_group = NO_GROUP,
 	.max_bytes = INT64_MAX,
 	.max_file_bytes = INT64_MAX,
 	.max_files = INT64_MAX,
 	.store_bytes = INT64_MAX,
 	.log_bytes = 64 * MIB,
+	.space_bytes = 10 * GIB,
 	.jobs = 256,
 };
 
@@ -145,6 +157,7 @@ int settings_load(const char *store_path, struct settings *out_settings, struct 
 void settings_free(struct settings *settings)
 {
 	free(settings->mount_path);
+	free(settings->jobs_path);
 	policy_free(settings->default_policy);
 	*settings = defaults;
 }

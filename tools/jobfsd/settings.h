@@ -12,7 +12,9 @@
 
 struct settings {
 	char *mount_path;              /* absolute; NULL for the default */
-	gid_t control_group;           /* or NO_GROUP */
+	char *jobs_path;               /* absolute; NULL for none */
+	gid_t mount_group;             /* or NO_GROUP */
+	gid_t control_group;           /* likewise */
 	struct policy *default_policy; /* never NULL: the built-in one if none is named */
 
 	/* Ceilings on what a policy or a flag may ask for; INT64_MAX for none. */
@@ -20,7 +22,9 @@ struct settings {
 
 	uint64_t store_bytes; /* INT64_MAX for the whole disk */
 	uint64_t log_bytes;   /* of each stream of a job */
+	uint64_t space_bytes; /* of each space */
 	uint64_t jobs;        /* running at once */
+	int64_t retention;    /* of a finished job; 0 for ever */
 };
 
 /* A store without config.yaml gives the defaults. Errors read "path:line:column: what is wrong". */
