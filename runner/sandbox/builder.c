@@ -175,7 +175,7 @@ static int check_view(struct build *build, struct error *err)
 	return rootfs_check(&build->layout, err);
 }
 
-/* Only /artifacts and scratch are writable, so only there can a missing one be made. */
+/* A missing one can be made only where the job may write. */
 static int prepare_workdir(struct build *build, struct error *err)
 {
 	const char *workdir = build->spec->workdir;
@@ -183,11 +183,11 @@ static int prepare_workdir(struct build *build, struct error *err)
 	if (stat(workdir, &found) < 0 && errno == ENOENT) {
 		int rc = path_make_directories(workdir, 0755, err);
 		if (rc == -EROFS || rc == -EACCES || rc == -ENOENT)
-			return error_say(
-				err, ENOENT,
-				"the working directory '%s' doesn't exist in the sandbox: "
-				"grant it with --ro, or choose one under /artifacts or /tmp",
-				workdir);
+			return error_say(err, ENOENT,
+			                 "the working directory '%s' doesn't exist in the sandbox: "
+			                 "grant it with --ro or --space, or choose one under "
+			                 "/artifacts or /tmp",
+			                 workdir);
 		if (rc < 0)
 			return rc;
 	}

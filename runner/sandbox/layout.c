@@ -47,14 +47,21 @@ const struct entry *layout_covering(const struct layout *layout, const char *pat
 
 bool entry_is_writable(const struct entry *entry)
 {
-	return entry->kind == ENTRY_SCRATCH || entry->kind == ENTRY_ARTIFACTS;
+	return entry->kind == ENTRY_SCRATCH || entry->kind == ENTRY_ARTIFACTS ||
+	       entry->kind == ENTRY_SPACE;
+}
+
+bool entry_is_kept(const struct entry *entry)
+{
+	return entry->kind == ENTRY_ARTIFACTS || entry->kind == ENTRY_SPACE ||
+	       entry->kind == ENTRY_READ_ONLY_SPACE;
 }
 
 bool layout_reserves(const char *path)
 {
 	static const char in_shm[] = "/dev/shm/"; /* which is scratch like any other */
 	return strcmp(path, "/") == 0 || path_within(path, ARTIFACTS_PATH) ||
-	       path_within(path, "/proc") ||
+	       path_within(path, SPACES_PATH) || path_within(path, "/proc") ||
 	       (path_within(path, "/dev") && strncmp(path, in_shm, strlen(in_shm)) != 0);
 }
 

@@ -14,6 +14,7 @@
 
 #define ARTIFACTS_PATH "/artifacts"
 #define INPUTS_PATH "/inputs"
+#define SPACES_PATH "/spaces"
 #define HOME_PATH "/sandbox"
 
 /* Of two entries at one path, the later kind lies on top. */
@@ -27,7 +28,9 @@ enum entry_kind {
 	ENTRY_TEXT,      /* a read-only file that holds `source` */
 	ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
 	ENTRY_ARTIFACTS, /* the host's `source`, writable */
-	ENTRY_EXPECTED,  /* a policy's path that another entry has to supply, such as /dev/null */
+	ENTRY_SPACE,     /* likewise */
+	ENTRY_READ_ONLY_SPACE,
+	ENTRY_EXPECTED, /* a policy's path that another entry has to supply, such as /dev/null */
 };
 
 /* What it means if an entry's path turns out to be unusable. */
@@ -79,7 +82,10 @@ const struct entry *layout_covering(const struct layout *layout, const char *pat
 
 bool entry_is_writable(const struct entry *entry);
 
-/* Whether nothing may be put at `path`: "/", or a part of /artifacts, /proc or /dev. */
+/* Whether it shows a directory of the mount, which the daemon chose: the artifacts or a space. */
+bool entry_is_kept(const struct entry *entry);
+
+/* Whether nothing may be put at `path`: "/", or a part of /artifacts, /spaces, /proc or /dev. */
 bool layout_reserves(const char *path);
 
 /* For a described failure to do what the policy asks. Under best_effort it becomes a warning and

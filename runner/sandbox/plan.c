@@ -162,6 +162,36 @@ static int plan_grant(struct layout *layout, const struct grant *grant, struct e
 	return 0;
 }
 
+/* Whether one of the paths names the directory, a part of it, or all the spaces. */
+static const char *find_overlap(char *const *paths, const char *directory)
+{
+	for (; *paths; paths++)
+		if (path_within(*paths, directory) || strcmp(*paths, SPACES_PATH) == 0)
+			return *paths;
+	return NULL;
+}
+
+/* A policy may list a space, but can't change what the job may do in it, and mustn't seem to. */
+static int plan_space(struct layout *layout, const struct sandbox_space *space, struct error *err)
+{
+	AUTO_BUFFER struct buffer source = { 0 }, target = { 0 };
+	if (!buffer_printf(&source, "%s/spaces/%s", layout->spec->mount, space->name) ||
+	    !buffer_printf(&target, SPACES_PATH "/%s", space->name))
+		return error_oom(err);
+	const struct policy *policy = layout->spec->policy;
+	const char *contrary = find_overlap(
+		space->read_only ? policy->read_write : policy->read_only, target.data);
+	if (contrary)
+		return error_say(err, EEXIST,
+		                 "the policy lists '%s' as %s, but the space is not: change the "
+		                 "policy, or use --space %s%s",
+		                 contrary, space->read_only ? "read_write" : "read_only",
+		                 space->name, space->read_only ? "" : ":ro");
+	layout_add(layout, space->read_only ? ENTRY_READ_ONLY_SPACE : ENTRY_SPACE, NEED_ALWAYS,
+	           target.data, source.data);
+	return 0;
+}
+
 /* include_workdir makes it scratch, unless it is writable already or shows an input. */
 static void plan_workdir(struct layout *layout)
 {
@@ -183,8 +213,9 @@ static size_t depth(const char *path)
 	return slashes;
 }
 
-/* Parents come before what lies in them. The artifacts come after everything: as the only part of
- * the host that is writable, they are the only one in which a mount point could be made. */
+/* Parents come before what lies in them. The artifacts and spaces come after everything: as the
+ * only parts of the host that are writable, they are the only ones in which a mount point could be
+ * made. */
 static int compare_entries(const void *left, const void *right)
 {
 	const struct entry *a = left, *b = right;
@@ -201,6 +232,8 @@ int plan_layout(struct layout *layout, struct error *err)
 	int rc = plan_read_only(layout, err);
 	for (size_t i = 0; rc == 0 && i < layout->spec->grant_count; i++)
 		rc = plan_grant(layout, &layout->spec->grants[i], err);
+	for (size_t i = 0; rc == 0 && i < layout->spec->space_count; i++)
+		rc = plan_space(layout, &layout->spec->spaces[i], err);
 	if (rc < 0)
 		return rc;
 	plan_workdir(layout);

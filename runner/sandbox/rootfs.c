@@ -57,6 +57,7 @@ static int check_place(const struct layout *layout, const struct entry *entry, c
 	    (entry->kind != ENTRY_GRANT && path_within(place, INPUTS_PATH)))
 		return error_say(err, EEXIST,
 		                 "'%s' is the sandbox's own, as are all of " ARTIFACTS_PATH
+		                 ", " SPACES_PATH
 		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
 		                 place);
 	LAYOUT_EACH (other, layout) {

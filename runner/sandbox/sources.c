@@ -142,13 +142,13 @@ static int lend_to_job(struct opener *opener, struct entry *entry, const struct 
 	return 0;
 }
 
-static uint64_t restrictions(enum entry_kind kind)
+static uint64_t restrictions(const struct entry *entry)
 {
-	if (kind == ENTRY_ARTIFACTS)
+	if (entry_is_writable(entry))
 		return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 	/* A device can still be written to; read-only guards the mode and times of the host's node.
 	 */
-	if (kind == ENTRY_DEVICE)
+	if (entry->kind == ENTRY_DEVICE)
 		return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
 	return BIND_READ_ONLY;
 }
@@ -156,7 +156,7 @@ static uint64_t restrictions(enum entry_kind kind)
 static int take(struct opener *opener, struct entry *entry, const struct source *source,
                 struct error *err)
 {
-	if (entry->kind != ENTRY_DEVICE && entry->kind != ENTRY_ARTIFACTS) {
+	if (entry->kind != ENTRY_DEVICE && !entry_is_kept(entry)) {
 		int rc = check_identity(entry, &source->status, err);
 		if (rc == 0)
 			rc = check_hidden(opener, entry, source->fd, err);
@@ -164,7 +164,7 @@ static int take(struct opener *opener, struct entry *entry, const struct source 
 			return rc;
 	}
 	entry->is_file = !S_ISDIR(source->status.st_mode);
-	entry->tree = bind_open(source->fd, "", restrictions(entry->kind));
+	entry->tree = bind_open(source->fd, "", restrictions(entry));
 	if (entry->tree < 0)
 		return error_set(err, errno, "bind it");
 	return entry->grant && identity_is_root() ? lend_to_job(opener, entry, source, err) : 0;
@@ -189,8 +189,7 @@ static int open_entry(struct opener *opener, struct entry *entry, struct error *
 static bool has_source(const struct entry *entry)
 {
 	return entry->kind == ENTRY_DEVICE || entry->kind == ENTRY_SYSTEM ||
-	       entry->kind == ENTRY_POLICY || entry->kind == ENTRY_GRANT ||
-	       entry->kind == ENTRY_ARTIFACTS;
+	       entry->kind == ENTRY_POLICY || entry->kind == ENTRY_GRANT || entry_is_kept(entry);
 }
 
 /* Not even best_effort lets this pass: the paths are fine, and the daemon is the wrong one. */

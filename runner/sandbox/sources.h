@@ -2,7 +2,8 @@
  *
  * 1. A path is resolved once, with the rights of whoever named it. Every check, and the bind, is
  *    of the descriptor that this gave, so a path that changes meanwhile changes nothing.
- * 2. Each bind is read-only (but for the artifacts), nosuid and private before it is attached.
+ * 2. Each bind is read-only (but for the artifacts and writable spaces), nosuid and private before
+ *    it is attached.
  */
 #pragma once
 

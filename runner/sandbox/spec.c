@@ -7,6 +7,7 @@ struct decoded {
 	struct sandbox_spec spec;
 	struct policy policy;
 	struct grant grants[SANDBOX_GRANTS_MAX];
+	struct sandbox_space spaces[SANDBOX_SPACES_MAX];
 };
 
 static json_t *encode_policy(const struct policy *policy)
@@ -101,15 +102,45 @@ static bool decode_grants(const json_t *array, struct decoded *decoded)
 	return true;
 }
 
+static json_t *encode_spaces(const struct sandbox_spec *spec)
+{
+	AUTO_JSON json_t *array = json_array();
+	for (size_t i = 0; i < spec->space_count; i++) {
+		const struct sandbox_space *space = &spec->spaces[i];
+		json_t *value = json_pack("[o, b]", wire_from_bytes(space->name), space->read_only);
+		if (json_array_append_new(array, value) < 0)
+			return NULL;
+	}
+	return TAKE(array);
+}
+
+static bool decode_spaces(const json_t *array, struct decoded *decoded)
+{
+	decoded->spec.spaces = decoded->spaces;
+	decoded->spec.space_count = json_array_size(array);
+	if (decoded->spec.space_count > SANDBOX_SPACES_MAX)
+		return false;
+	for (size_t i = 0; i < decoded->spec.space_count; i++) {
+		const json_t *value = json_array_get(array, i);
+		decoded->spaces[i] =
+			(struct sandbox_space){ wire_to_bytes(json_array_get(value, 0)),
+			                        json_is_true(json_array_get(value, 1)) };
+		if (!decoded->spaces[i].name)
+			return false;
+	}
+	return true;
+}
+
 json_t *spec_encode(const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o}",
+	return json_pack("{s:o, s:o, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
 	                 "job_id", wire_from_bytes(spec->job_id),
 	                 "policy", encode_policy(spec->policy),
 	                 "operator_policy", spec->operator_policy,
 	                 "caller", encode_caller(&spec->caller),
 	                 "grants", encode_grants(spec),
+	                 "spaces", encode_spaces(spec),
 	                 "workdir", wire_from_bytes(spec->workdir),
 	                 "artifacts", wire_from_bytes(spec->artifacts),
 	                 "mount", wire_from_bytes(spec->mount),
@@ -135,7 +166,8 @@ int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct er
 	if (!spec->job_id || !spec->workdir || !spec->artifacts || !spec->mount || !spec->store ||
 	    !decode_policy(json_object_get(message, "policy"), &decoded->policy) ||
 	    !decode_caller(json_object_get(message, "caller"), &spec->caller) ||
-	    !decode_grants(json_object_get(message, "grants"), decoded))
+	    !decode_grants(json_object_get(message, "grants"), decoded) ||
+	    !decode_spaces(json_object_get(message, "spaces"), decoded))
 		return error_say(err, EBADMSG, "the sandbox's description is malformed");
 	*out_spec = spec;
 	return 0;

@@ -8,7 +8,7 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
-#include "runner/policy/policy.h"
+#include "runner/sandbox/sandbox.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/grants.h"
 #include "tools/jobfs/pump.h"
@@ -99,6 +99,27 @@ static int add_read_only(struct invocation *call, const char *key, const char *v
 	return grants_add_read_only(collection(call, key, json_array), value, err);
 }
 
+static int add_space(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	const char *mode = strchrnul(value, ':');
+	if (*mode && strcmp(mode, ":ro") != 0)
+		return error_say(err, EINVAL, "'%.100s' is neither NAME nor NAME:ro", value);
+	AUTO_FREE char *name = strndup(value, (size_t)(mode - value));
+	int rc = name ? id_check("space name", name, err) : error_oom(err);
+	if (rc < 0)
+		return rc;
+	json_t *spaces = collection(call, key, json_object);
+	const json_t *earlier = json_object_get(spaces, name), *read_only = json_boolean(*mode);
+	if (earlier && !json_equal(earlier, read_only))
+		return error_say(err, EINVAL, "'%s' is given both with and without :ro", name);
+	if (json_object_set_new(spaces, name, json_boolean(*mode)) < 0)
+		return error_oom(err);
+	if (json_object_size(spaces) > SANDBOX_SPACES_MAX)
+		return error_say(err, E2BIG, "more spaces than the limit of %d",
+		                 SANDBOX_SPACES_MAX);
+	return 0;
+}
+
 /* Returns the size of the K in K=V. */
 static int measure_name(const char *pair, struct error *err)
 {
@@ -142,6 +163,7 @@ static const struct option_spec run_options[] = {
 	{ "--input", "PATH[:NAME]", "show a file or directory at /inputs/NAME, read-only",
 	  add_input, "grants" },
 	{ "--ro", "PATH", "show a host path at the same path, read-only", add_read_only, "grants" },
+	{ "--space", "NAME[:ro]", "share a kept directory at /spaces/NAME", add_space, "spaces" },
 	{ "--env", "NAME=VALUE", "set a variable; the job inherits none", add_variable, "env" },
 	{ "--label", "NAME=VALUE", "keep a label with the job", add_label, "labels" },
 	{ "--workdir", "DIR", "start in this directory, not in /artifacts", set_bytes, "workdir" },
@@ -164,7 +186,6 @@ static const struct option_spec run_options[] = {
 	{ "--pids" },
 	{ "--scratch" },
 	{ "--secret" },
-	{ "--space" },
 	{ "--template" },
 	{ "--tenant" },
 	{ "--tty" },

@@ -32,10 +32,10 @@
  *
  * `run` takes command: [bytes], and optionally id, env: [bytes], labels: {K: V}, workdir (bytes),
  * policy: {name (bytes), text (bytes)?} (without text, a built-in one), grants: [{source (bytes),
- * target (bytes), device, inode}] as in sandbox.h, timeout (nanoseconds), max_bytes,
- * max_file_bytes and max_files. Until the result the client may send {signal: N} to signal the
- * command and {cancel: true} to end the job, which closing the connection does too. `notes` are
- * what the summary must tell: a quota that was reached, a log that was cut.
+ * target (bytes), device, inode}] as in sandbox.h, spaces: {NAME: whether it is read-only}, timeout
+ * (nanoseconds), max_bytes, max_file_bytes and max_files. Until the result the client may send
+ * {signal: N} to signal the command and {cancel: true} to end the job, which closing the connection
+ * does too. `notes` are what the summary must tell: a quota that was reached, a log that was cut.
  */
 #pragma once
 
@@ -43,7 +43,7 @@
 #define DAEMON_LOG "daemon.log"
 
 enum {
-	PROTOCOL = 1,
+	PROTOCOL = 2,
 	/* Members of control.group must reach the socket, but may neither list nor lock the store.
 	 */
 	STORE_MODE = 0711,

@@ -12,6 +12,7 @@ struct run {
 	char *workdir;
 	struct policy *policy;
 	struct buffer grants;
+	struct buffer spaces; /* whose names are the message's */
 };
 
 static void run_free(struct run *run)
@@ -21,6 +22,7 @@ static void run_free(struct run *run)
 		free((char *)BUFFER_ITEMS(&run->grants, struct grant)[i].target);
 	}
 	buffer_free(&run->grants);
+	buffer_free(&run->spaces);
 	wire_vector_free(run->command);
 	wire_vector_free(run->env);
 	free(run->workdir);
@@ -59,6 +61,18 @@ static int decode_grants(struct run *run, const json_t *array, struct error *err
 	return 0;
 }
 
+static int decode_spaces(struct run *run, json_t *object, struct error *err)
+{
+	const char *name;
+	const json_t *read_only;
+	json_object_foreach (object, name, read_only) {
+		struct sandbox_space space = { name, json_is_true(read_only) };
+		if (!buffer_append(&run->spaces, &space, sizeof(space)))
+			return error_oom(err);
+	}
+	return 0;
+}
+
 static uint64_t count_at(const json_t *message, const char *key)
 {
 	json_int_t count = json_integer_value(json_object_get(message, key));
@@ -77,6 +91,8 @@ static int decode(struct connection *connection, const json_t *message, struct r
 	if (!run->command || (env && !run->env) || (workdir && !run->workdir))
 		return error_malformed(err, "command, env or workdir");
 	int rc = decode_grants(run, json_object_get(message, "grants"), err);
+	if (rc == 0)
+		rc = decode_spaces(run, json_object_get(message, "spaces"), err);
 	if (rc == 0 && policy)
 		rc = decode_policy(run, policy, connection->service->settings->default_policy, err);
 
@@ -91,6 +107,8 @@ static int decode(struct connection *connection, const json_t *message, struct r
 		.policy = run->policy,
 		.grants = BUFFER_ITEMS(&run->grants, struct grant),
 		.grant_count = BUFFER_COUNT(&run->grants, struct grant),
+		.spaces = BUFFER_ITEMS(&run->spaces, struct sandbox_space),
+		.space_count = BUFFER_COUNT(&run->spaces, struct sandbox_space),
 		.quotas = { count_at(message, "max_bytes"), count_at(message, "max_file_bytes"),
 		            count_at(message, "max_files") },
 		.timeout = json_object_get(message, "timeout") ? (int64_t)timeout : -1,
