@@ -159,7 +159,7 @@ def test_a_store_on_a_read_only_disk(jobfs, tmpfs):
 def test_a_job_that_fills_the_disk_keeps_what_was_accepted(jobfs, tmpfs):
     small = jobfs.other(store=tmpfs("24M") / "store")
     earlier = small.run("echo kept > a")
-    job = small.run(python(fill, "big", 48 * MIB))
+    job = small.run(python(fill, "big", 48 * MIB), status=125)
     accepted, error = job.json
     assert 12 * MIB <= accepted < 24 * MIB and error == "ENOSPC"
     small("stop")

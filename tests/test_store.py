@@ -89,7 +89,8 @@ def test_a_reader_in_a_transaction_does_not_stall_a_job(jobfs):
 def test_the_store_is_sound_sqlite_files_and_little_else(jobfs):
     jobfs.run(python(write_copies, ["data"], 4 * MIB))
     jobfs("stop")
-    assert {path.name for path in jobfs.store.iterdir()} <= {"jobs.db", "packs", "daemon.log"}
+    assert {path.name for path in jobfs.store.iterdir()} <= {
+        "jobs.db", "packs", "daemon.log", "reserve"}
     packs = list((jobfs.store / "packs").iterdir())
     assert packs
     for database in [jobfs.store / "jobs.db", *packs]:

@@ -11,7 +11,7 @@
 /* Borrows the record. A negative result ends the listing, and is its result. */
 typedef int record_emitter(void *context, json_t *record, struct error *err);
 
-/* In the order of their paths, and in bounded memory. */
+/* By directory and then by name, and in bounded memory. */
 MUST_CHECK int artifacts_list(struct store *store, int64_t volume, record_emitter *emit,
                               void *context, struct error *err);
 

@@ -36,9 +36,9 @@ static const struct {
 	{ "zst", { "archive", "application/zstd" } },
 };
 
-struct artifact_type artifact_type_of(const char *path)
+struct artifact_type artifact_type_of(const char *name)
 {
-	const char *dot = strrchr(path, '.');
+	const char *dot = strrchr(name, '.');
 	for (size_t i = 0; dot && i < ARRAY_SIZE(types); i++)
 		if (strcasecmp(dot + 1, types[i].extension) == 0)
 			return types[i].type;

@@ -5,4 +5,4 @@ struct artifact_type {
 	const char *kind, *mime_type;
 };
 
-struct artifact_type artifact_type_of(const char *path);
+struct artifact_type artifact_type_of(const char *name);

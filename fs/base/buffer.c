@@ -71,6 +71,16 @@ void buffer_consume(struct buffer *buffer, size_t size)
 	buffer_splice(buffer, 0, size, NULL, 0);
 }
 
+void buffer_shrink(struct buffer *buffer)
+{
+	char *data = buffer->data ? realloc(buffer->data, buffer->size + 1) : NULL;
+	if (data) {
+		data[buffer->size] = '\0';
+		buffer->data = data;
+		buffer->capacity = buffer->size + 1;
+	}
+}
+
 const char *buffer_text(const struct buffer *buffer)
 {
 	return buffer->data ? buffer->data : "";

@@ -27,6 +27,9 @@ bool buffer_splice(struct buffer *buffer, size_t offset, size_t removed, const v
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
 
+/* Gives back the room that isn't in use. */
+void buffer_shrink(struct buffer *buffer);
+
 /* The bytes as a string, valid until the next change; "" if there are none. */
 const char *buffer_text(const struct buffer *buffer);
 

@@ -7,6 +7,8 @@
 #include <sys/param.h> /* MIN and MAX, which evaluate an argument twice */
 
 #define MUST_CHECK __attribute__((warn_unused_result))
+/* For a MUST_CHECK call whose failure changes nothing, which a cast to void doesn't quiet. */
+#define IGNORE_RESULT(call) ((void)!(call))
 #define PRINTF_LIKE(format_at, args_at) __attribute__((format(printf, format_at, args_at)))
 #define CLEANUP(function) __attribute__((cleanup(function)))
 

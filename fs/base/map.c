@@ -96,3 +96,17 @@ void map_free(struct map *map)
 	free(map->buckets);
 	*map = (struct map){ 0 };
 }
+
+void map_drain(struct map *map, void (*end)(struct map_link *link))
+{
+	for (struct map_link *link = map_walk(map, NULL), *next; link; link = next) {
+		next = map_walk(map, link);
+		end(link);
+	}
+	map_free(map);
+}
+
+void map_free_link(struct map_link *link)
+{
+	free(link);
+}

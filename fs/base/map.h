@@ -32,3 +32,9 @@ struct map_link *map_walk(const struct map *map, const struct map_link *after);
 
 /* Empties the map, without touching its items. */
 void map_free(struct map *map);
+
+/* The same, after giving each item to `end`, which may free it. */
+void map_drain(struct map *map, void (*end)(struct map_link *link));
+
+/* For items from malloc() whose first member is their link. */
+void map_free_link(struct map_link *link);

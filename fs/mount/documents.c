@@ -1,20 +1,12 @@
 /* job.json and artifacts.json. Even their size is known only by writing them, which may wait for a
- * commit, so a thread of their own answers for them. An open one is a copy that doesn't change. */
+ * commit, so they are errands. An open one is a copy that doesn't change. */
 #include <sys/mman.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 
-struct documents {
-	pthread_t thread;
-	pthread_mutex_t lock;
-	pthread_cond_t wake;
-	struct list tasks;
-	bool stopping;
-};
-
 struct task {
-	struct list link;
+	struct errand errand;
 	fuse_req_t request;
 	fuse_ino_t id;
 	enum document_task kind;
@@ -79,66 +71,18 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 	return 0;
 }
 
-static struct task *next_task(struct documents *documents)
+static void answer(struct mount *mount, struct errand *errand)
 {
-	HOLD(&documents->lock);
-	while (!documents->stopping && list_empty(&documents->tasks))
-		pthread_cond_wait(&documents->wake, &documents->lock);
-	struct list *link = list_pop(&documents->tasks);
-	return link ? CONTAINER_OF(link, struct task, link) : NULL;
-}
-
-static void *run(void *argument)
-{
-	struct mount *mount = argument;
-	pthread_setname_np(pthread_self(), "documents");
-	for (struct task *task; (task = next_task(mount->documents)); free(task)) {
-		struct error err;
-		int rc = task->kind == DOCUMENT_OPEN ? answer_open(mount, task, &err)
-		                                     : answer_stat(mount, task, &err);
-		if (rc < 0)
-			reply_status(task->request, rc, &err);
-	}
-	return NULL;
-}
-
-int documents_start(struct mount *mount, struct error *err)
-{
-	mount->documents = calloc(1, sizeof(*mount->documents));
-	if (!mount->documents)
-		return error_oom(err);
-	list_init(&mount->documents->tasks);
-	int code = pthread_create(&mount->documents->thread, NULL, run, mount);
-	if (code == 0)
-		return 0;
-	free(TAKE(mount->documents));
-	return error_set(err, code, "start a thread");
-}
-
-void documents_stop(struct mount *mount)
-{
-	struct documents *documents = mount->documents;
-	if (!documents)
-		return;
-	pthread_mutex_lock(&documents->lock);
-	documents->stopping = true;
-	pthread_cond_signal(&documents->wake);
-	pthread_mutex_unlock(&documents->lock);
-	pthread_join(documents->thread, NULL);
-	free(TAKE(mount->documents));
+	const struct task *task = CONTAINER_OF(errand, struct task, errand);
+	struct error err;
+	int rc = task->kind == DOCUMENT_OPEN ? answer_open(mount, task, &err)
+	                                     : answer_stat(mount, task, &err);
+	if (rc < 0)
+		reply_status(task->request, rc, &err);
 }
 
 void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind)
 {
-	struct documents *documents = mount_of(request)->documents;
-	struct task *task = malloc(sizeof(*task));
-	if (!task) {
-		fuse_reply_err(request, ENOMEM);
-		return;
-	}
-	*task = (struct task){ .request = request, .id = id, .kind = kind };
-	list_init(&task->link);
-	HOLD(&documents->lock);
-	list_push(&documents->tasks, &task->link);
-	pthread_cond_signal(&documents->wake);
+	struct task task = { { .run = answer }, request, id, kind };
+	errands_answer(request, &task.errand, sizeof(task));
 }

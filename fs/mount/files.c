@@ -53,7 +53,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 		return;
 	struct error err;
 	struct stat stat;
-	struct creation creation = creation_of(request, S_IFREG | (mode & ALLPERMS), NULL);
+	struct creation creation = creation_of(request, S_IFREG | (mode & ALLPERMS));
 	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
 	if (rc < 0) {
 		reply_status(request, rc, &err);
@@ -98,12 +98,16 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
 	handle_write(opened_of(info)->handle, (uint64_t)offset, data, size, defer_written(request));
 }
 
-/* One commit holds everything, so for a directory there is nothing to do but wait for it. */
-static void on_sync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
+static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
 	struct handle *handle = opened_of(info)->handle;
+	AUTO_VOLUME struct volume *volume =
+		in_frame(id) ? NULL
+			     : volume_get_cached(mount_of(request)->config.tree, volume_of(id));
 	if (handle)
 		handle_sync(handle, defer_status(request));
+	else if (volume)
+		volume_sync(volume, defer_status(request));
 	else
 		store_sync_then(mount_of(request)->config.store, defer_status(request));
 }
@@ -189,7 +193,7 @@ void files_operations(struct fuse_lowlevel_ops *operations)
 	operations->create = on_create;
 	operations->read = on_read;
 	operations->write = on_write;
-	operations->fsync = operations->fsyncdir = on_sync;
+	operations->fsync = operations->fsyncdir = on_fsync;
 	operations->release = operations->releasedir = on_release;
 	operations->opendir = on_opendir;
 	operations->readdir = on_readdir;

@@ -1,5 +1,5 @@
-/* The frame: the mount's root, `jobs/`, `latest`, and each job's own directory. All of it is made
- * from the catalog. */
+/* The frame: the mount's root, `jobs/`, `spaces/`, `latest`, and each job's own directory. All of
+ * it is made from the catalogs. */
 #include <string.h>
 
 #include "fs/base/clock.h"
@@ -20,6 +20,7 @@ struct child {
 static const struct child root_children[] = {
 	{ "jobs", S_IFDIR, FRAME_JOBS },
 	{ "latest", S_IFLNK, FRAME_LATEST },
+	{ "spaces", S_IFDIR, FRAME_SPACES },
 	{ 0 },
 };
 
@@ -36,8 +37,9 @@ static fuse_ino_t child_id(const struct child *child, const struct catalog_entry
 	return node_id(child->in_logs ? job->logs : job->volume, child->ino);
 }
 
-/* The root and `jobs/` are the gates: the kernel has one mode for all who ask, so what lies behind
- * them can be readable by anyone. A link count of 1 tells `find` that it counts nothing. */
+/* The root, `jobs/` and `spaces/` are the gates: the kernel has one mode for all who ask, so what
+ * lies behind them can be readable by anyone. A link count of 1 tells `find` that it counts
+ * nothing. */
 static struct fuse_entry_param frame_node(const struct mount *mount, fuse_ino_t id, mode_t mode,
                                           int64_t time, bool lasting)
 {
@@ -64,13 +66,21 @@ static struct fuse_entry_param job_node(const struct mount *mount, const struct 
 	                  job->finished_at != 0);
 }
 
+static struct catalog *catalog_of(const struct mount *mount, fuse_ino_t id)
+{
+	return id == FRAME_SPACES ? spaces_catalog(mount->config.spaces) : mount->config.catalog;
+}
+
 int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry)
 {
 	struct catalog *catalog = mount->config.catalog;
 	struct catalog_entry job;
-	if (id == FRAME_ROOT || id == FRAME_JOBS) {
-		*out_entry =
-			frame_node(mount, id, S_IFDIR | 0500, catalog_changed_at(catalog), true);
+	mode_t gate = S_IFDIR | 0500 | (mount->config.reader_group == (gid_t)-1 ? 0 : 0050);
+	if (id == FRAME_ROOT) {
+		*out_entry = frame_node(mount, id, gate, mount->started_at, true);
+	} else if (id == FRAME_JOBS || id == FRAME_SPACES) {
+		*out_entry = frame_node(mount, id, gate | (id == FRAME_SPACES ? S_IWUSR : 0),
+		                        catalog_changed_at(catalog_of(mount, id)), true);
 	} else if (id == FRAME_LATEST) {
 		if (!catalog_latest(catalog, &job))
 			return -ENOENT;
@@ -111,9 +121,9 @@ static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char *name)
 {
 	struct catalog_entry job = { 0 };
-	if (parent == FRAME_JOBS)
-		return catalog_find(mount->config.catalog, name, &job)
-		               ? node_id(job.volume, FRAME_JOB)
+	if (parent == FRAME_JOBS || parent == FRAME_SPACES)
+		return catalog_find(catalog_of(mount, parent), name, &job)
+		               ? node_id(job.volume, parent == FRAME_JOBS ? FRAME_JOB : ROOT_INO)
 		               : 0;
 	if (parent != FRAME_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
 		return 0;
@@ -164,6 +174,17 @@ void frame_readlink(fuse_req_t request)
 	fuse_reply_readlink(request, target);
 }
 
+void frame_make_space(fuse_req_t request, const char *name, mode_t mode)
+{
+	struct error err;
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = spaces_make(mount_of(request)->config.spaces, name, mode, &volume, &err);
+	if (rc == 0)
+		reply_volume_root(request, node_id(volume_id(volume), ROOT_INO));
+	else
+		reply_status(request, rc, &err);
+}
+
 static bool add_name(struct page *page, const char *name, fuse_ino_t id, mode_t type,
                      uint64_t position)
 {
@@ -171,13 +192,15 @@ static bool add_name(struct page *page, const char *name, fuse_ino_t id, mode_t 
 	return page_add(page, name, &entry, position);
 }
 
-static void list_jobs(struct mount *mount, uint64_t after, struct page *page)
+static void list_catalog(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page)
 {
-	struct catalog_entry job = { .volume = (int64_t)(after - DOTS) };
-	while (catalog_next(mount->config.catalog, job.volume, &job)) {
-		struct fuse_entry_param entry = job_node(mount, &job);
-		if (!page_add(page, job.name, &entry, (uint64_t)job.volume + DOTS))
-			return;
+	struct catalog_entry item = { .volume = (int64_t)(after - DOTS) };
+	for (bool room = true; room && catalog_next(catalog_of(mount, id), item.volume, &item);) {
+		uint64_t position = (uint64_t)item.volume + DOTS;
+		struct fuse_entry_param job = job_node(mount, &item);
+		room = id == FRAME_JOBS ? page_add(page, item.name, &job, position)
+		                        : add_name(page, item.name, node_id(item.volume, ROOT_INO),
+		                                   S_IFDIR, position);
 	}
 }
 
@@ -205,8 +228,8 @@ int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *
 	    (after < DOTS &&
 	     !add_name(page, "..", is_job ? FRAME_JOBS : FRAME_ROOT, S_IFDIR, DOTS)))
 		return 0;
-	if (id == FRAME_JOBS)
-		list_jobs(mount, MAX(after, DOTS), page);
+	if (id == FRAME_JOBS || id == FRAME_SPACES)
+		list_catalog(mount, id, MAX(after, DOTS), page);
 	else
 		list_children(mount, is_job ? job_children : root_children, &job, after, page);
 	return 0;

@@ -23,6 +23,7 @@ enum frame_ino {
 	FRAME_ROOT = FUSE_ROOT_ID,
 	FRAME_JOBS,
 	FRAME_LATEST,
+	FRAME_SPACES,
 	/* With the volume of a job's artifacts. */
 	FRAME_JOB,
 	FRAME_JOB_JSON,
@@ -53,9 +54,10 @@ struct mount {
 	struct mount_config config; /* with strings of its own */
 	uid_t uid;                  /* of the frame */
 	gid_t gid;
+	int64_t started_at;
 	struct fuse_session *session;
 	struct loop *loop;
-	struct documents *documents;
+	struct errands *errands;
 
 	pthread_mutex_t lock; /* for all below */
 	pthread_cond_t answered;
@@ -66,6 +68,7 @@ struct mount {
 /* What a FUSE file handle points to: one of the three. */
 struct opened {
 	struct list link;
+	bool writes;
 	struct handle *handle;
 	struct listing listing;
 	int document; /* a descriptor, or -1 */
@@ -92,6 +95,8 @@ struct opened *opened_new(struct mount *mount,
                           struct fuse_file_info *info); /* NULL for no memory */
 void opened_free(struct mount *mount, struct opened *opened);
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
+void mount_begin_deferral(struct mount *mount); /* the mount outlasts each */
+void mount_end_deferral(struct mount *mount);
 struct completion defer_status(fuse_req_t request);
 struct completion defer_written(fuse_req_t request);
 uint32_t owner_to_store(uint32_t id, uint32_t job_id);
@@ -113,13 +118,14 @@ bool page_add(struct page *page, const char *name, const struct fuse_entry_param
               uint64_t position);
 
 /* names.c */
-struct creation creation_of(fuse_req_t request, mode_t mode, const char *target);
+struct creation creation_of(fuse_req_t request, mode_t mode);
 
 /* frame.c */
 MUST_CHECK int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry);
 void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void frame_getattr(fuse_req_t request, fuse_ino_t id);
 void frame_readlink(fuse_req_t request);
+void frame_make_space(fuse_req_t request, const char *name, mode_t mode);
 MUST_CHECK int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page);
 
 /* documents.c */
@@ -129,9 +135,22 @@ enum document_task {
 	DOCUMENT_OPEN
 };
 
-MUST_CHECK int documents_start(struct mount *mount, struct error *err);
-void documents_stop(struct mount *mount);
 void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind);
+
+/* errands.c */
+struct errand { /* the first member of what `run` needs */
+	void (*run)(struct mount *mount, struct errand *errand);
+	struct list link;
+};
+
+MUST_CHECK int errands_start(struct mount *mount, struct error *err);
+void errands_stop(struct mount *mount); /* once those that it has are done */
+bool errands_add(struct mount *mount,
+                 struct errand *errand); /* which it frees; false once stopped */
+void errands_answer(fuse_req_t request, const struct errand *errand, size_t size); /* by a copy */
+
+/* backlog.c */
+bool backlog_hold(struct mount *mount, const struct fuse_buf *request); /* true if it took it */
 
 /* loop.c */
 MUST_CHECK int loop_start(struct mount *mount, struct error *err);
@@ -140,3 +159,5 @@ void loop_stop(struct mount *mount);
 /* Each fills in the operations that it serves. */
 void names_operations(struct fuse_lowlevel_ops *operations);
 void files_operations(struct fuse_lowlevel_ops *operations);
+void ranges_operations(struct fuse_lowlevel_ops *operations);
+void xattrs_operations(struct fuse_lowlevel_ops *operations);

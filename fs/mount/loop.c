@@ -40,7 +40,7 @@ static bool serve_one(struct worker *worker, struct fuse_buf *request)
 	struct fuse_session *session = worker->mount->session;
 	HOLD_FAIR(&worker->busy);
 	int size = fuse_session_receive_buf(session, request);
-	if (size > 0)
+	if (size > 0 && !backlog_hold(worker->mount, request))
 		fuse_session_process_buf(session, request);
 	return size > 0 || size == -EAGAIN || size == -EINTR;
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/log.h"
 #include "fs/mount/internal.h"
 #include "fs/mount/mountpoint.h"
@@ -32,9 +33,13 @@ static int new_session(struct mount *mount, struct error *err)
 	struct fuse_lowlevel_ops operations = { .init = on_init };
 	names_operations(&operations);
 	files_operations(&operations);
+	ranges_operations(&operations);
+	xattrs_operations(&operations);
 
-	/* Under root, jobs are another user. Otherwise FUSE itself keeps other users out. */
-	AUTO_FREE char *options = strdup(geteuid() == 0 ? "allow_other" : "rw");
+	/* Under root, jobs are another user. Without this option FUSE itself keeps other users out.
+	 */
+	bool shared = geteuid() == 0 || mount->config.reader_group != (gid_t)-1;
+	AUTO_FREE char *options = strdup(shared ? "allow_other" : "rw");
 	AUTO_BUFFER struct buffer source = { 0 };
 	if (!options || !buffer_printf(&source, "fsname=%s", mount->config.store_path) ||
 	    fuse_opt_add_opt(&options, "subtype=jobfs,default_permissions,nodev,nosuid,noatime") <
@@ -57,6 +62,12 @@ static int attach(struct mount *mount, struct error *err)
 	AUTO_BUFFER struct buffer detail = { 0 };
 	if (mountpoint_probe_fuse(&detail, err) < 0)
 		return error_wrap(err, -EPERM, "mount '%s'", mount->config.path);
+	if (geteuid() != 0 && mount->config.reader_group != (gid_t)-1)
+		return error_say(
+			err, EPERM,
+			"the mount on '%s' was refused: without root, mount.group needs the line "
+			"user_allow_other in /etc/fuse.conf",
+			mount->config.path);
 	return error_say(err, EPERM,
 	                 "the mount on '%s' was refused: the daemon's log in the store says why; "
 	                 "mount.path in config.yaml chooses another place",
@@ -72,13 +83,14 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	mount->config.path = strdup(config->path);
 	mount->config.store_path = strdup(config->store_path);
 	mount->uid = geteuid();
-	mount->gid = getegid();
+	mount->gid = config->reader_group == (gid_t)-1 ? getegid() : config->reader_group;
+	mount->started_at = clock_wall();
 	list_init(&mount->opened);
 
 	int rc = mount->config.path && mount->config.store_path ? new_session(mount, err)
 	                                                        : error_oom(err);
 	if (rc == 0)
-		rc = documents_start(mount, err);
+		rc = errands_start(mount, err);
 	if (rc == 0)
 		rc = attach(mount, err);
 	if (rc == 0)
@@ -102,9 +114,10 @@ void mount_stop(struct mount *mount)
 {
 	if (!mount)
 		return;
+	errands_stop(mount); /* first, as one may be waiting for the others' answers */
 	loop_stop(mount);
-	documents_stop(mount);
 	await_deferred(mount);
+	free(mount->errands);
 	if (mount->session && fuse_session_fd(mount->session) >= 0)
 		fuse_session_unmount(mount->session);
 	if (mount->session)
@@ -114,6 +127,15 @@ void mount_stop(struct mount *mount)
 	free((char *)mount->config.path);
 	free((char *)mount->config.store_path);
 	free(mount);
+}
+
+bool mount_has_writers(struct mount *mount)
+{
+	HOLD(&mount->lock);
+	LIST_EACH (link, &mount->opened)
+		if (CONTAINER_OF(link, struct opened, link)->writes)
+			return true;
+	return false;
 }
 
 const char *mount_path(const struct mount *mount)
@@ -127,10 +149,17 @@ static void refresh(struct mount *mount, fuse_ino_t id)
 	fuse_lowlevel_notify_inval_inode(mount->session, id, -1, 0);
 }
 
-void mount_refresh_jobs(struct mount *mount)
+/* Never the root: the kernel would ignore an answer that was on its way, and until it has had one
+ * it takes the root's mode for 0. */
+void mount_refresh_lists(struct mount *mount)
 {
-	refresh(mount, FRAME_ROOT);
 	refresh(mount, FRAME_JOBS);
+	refresh(mount, FRAME_SPACES);
+}
+
+void mount_forget_job(struct mount *mount, const char *name)
+{
+	fuse_lowlevel_notify_inval_entry(mount->session, FRAME_JOBS, name, strlen(name));
 }
 
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino)

@@ -1,6 +1,6 @@
 /* mount.h - the store's one FUSE mount.
  *
- *   jobs/<id>/artifacts/   jobs/<id>/job.json   jobs/<id>/artifacts.json   jobs/<id>/logs/   latest
+ *   jobs/<id>/{artifacts/, job.json, artifacts.json, logs/}   spaces/<name>/   latest
  *
  * Every change to a job's artifacts passes through here, so the kernel is allowed to cache them for
  * good. The process that serves the mount must never touch it: it would wait for itself.
@@ -14,8 +14,7 @@
 #include <stdio.h>
 #include <sys/types.h>
 
-#include "fs/tree/catalog.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/spaces.h"
 
 struct mount;
 
@@ -24,21 +23,30 @@ enum document {
 	DOCUMENT_ARTIFACTS
 };
 
+enum caller_kind {
+	CALLER_HOST,
+	CALLER_JOB,
+	CALLER_UNKNOWN
+};
+
 struct mount_config {
 	const char *path;       /* as mountpoint_prepare() gave it */
 	const char *store_path; /* shown as the mount's source */
 	struct store *store;
 	struct tree *tree;
-	struct catalog *catalog;
-	uid_t job_uid; /* what JOB_OWNER is shown as */
+	struct catalog *catalog; /* of jobs */
+	struct spaces *spaces;
+	gid_t reader_group; /* who else may enter; -1 for nobody */
+	uid_t job_uid;      /* what JOB_OWNER is shown as */
 	gid_t job_gid;
 
 	void *context;
 	/* Writes one of a job's JSON files. It runs on a thread of its own, and may wait. */
 	int (*write_document)(void *context, int64_t job, enum document which, FILE *out,
 	                      struct error *err);
-	/* Whether a process is in a sandbox, and so may see links as they were written. */
-	bool (*is_sandboxed)(void *context, pid_t pid);
+	/* Whether a process is in a sandbox: it then sees links as they were written, and those
+	 * that it makes aren't trusted. */
+	enum caller_kind (*identify)(void *context, pid_t pid);
 	/* Someone else has unmounted it. */
 	void (*on_lost)(void *context);
 };
@@ -51,6 +59,9 @@ void mount_stop(struct mount *mount);
 
 const char *mount_path(const struct mount *mount);
 
+/* Whether any file is open for writing through it. */
+bool mount_has_writers(struct mount *mount);
+
 /* Waits until every request that a thread has taken up by now was handled. */
 void mount_quiesce(struct mount *mount);
 
@@ -58,5 +69,8 @@ void mount_quiesce(struct mount *mount);
 void mount_catch_up(void);
 
 /* These have the kernel ask again for attributes that changed behind its back. */
-void mount_refresh_jobs(struct mount *mount);
+void mount_refresh_lists(struct mount *mount); /* `jobs/` and `spaces/` */
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino);
+
+/* Has it forget a job that was removed. This waits for the requests in `jobs/`. */
+void mount_forget_job(struct mount *mount, const char *name);

@@ -54,6 +54,17 @@ int mountpoint_check_store(const char *store_path, struct error *err)
 	return check_outside_mounts("store", store_path, err);
 }
 
+bool mountpoint_is_mounted(const char *store_path, const char *path)
+{
+	AUTO_BUFFER struct buffer points = { 0 };
+	if (list_mounts(store_path, &points, NULL) < 0)
+		return true;
+	EACH_POINT (point, points)
+		if (strcmp(point, path) == 0)
+			return true;
+	return false;
+}
+
 static int unmount(const char *path, struct error *err)
 {
 	if (geteuid() == 0)

@@ -19,6 +19,9 @@ void mountpoint_tidy(const char *store_path, const char *path);
 /* Unmounts what dead daemons of this store left. Call it holding the store's lock, unmounted. */
 MUST_CHECK int mountpoint_clear_dead(const char *store_path, struct error *err);
 
+/* Whether the store is still mounted there. */
+bool mountpoint_is_mounted(const char *store_path, const char *path);
+
 /* Refuses a store that lies in a jobfs mount. */
 MUST_CHECK int mountpoint_check_store(const char *store_path, struct error *err);
 

@@ -1,5 +1,6 @@
 /* Requests about names and attributes. */
 #include <limits.h>
+#include <string.h>
 #include <sys/statvfs.h>
 
 #include "fs/base/cleanup.h"
@@ -110,20 +111,38 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 		reply_status(request, rc, &err);
 }
 
+static enum caller_kind caller_of(fuse_req_t request)
+{
+	const struct mount_config *config = &mount_of(request)->config;
+	return config->identify(config->context, fuse_req_ctx(request)->pid);
+}
+
+/* Only a space has links of the host's. */
+static bool is_by_host(fuse_req_t request, struct volume *volume)
+{
+	return volume_kind(volume) == VOLUME_SPACE && caller_of(request) == CALLER_HOST;
+}
+
 static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, struct buffer *out,
                      struct error *err)
 {
 	const struct mount_config *config = &mount_of(request)->config;
-	if (config->is_sandboxed(config->context, fuse_req_ctx(request)->pid))
+	if (caller_of(request) == CALLER_JOB)
 		return volume_read_link(volume, ino, out, err);
 
-	struct catalog_entry job;
-	if (!catalog_get(config->catalog, volume_id(volume), &job))
+	bool is_space = volume_kind(volume) == VOLUME_SPACE;
+	struct catalog_entry owner;
+	if (!catalog_get(is_space ? spaces_catalog(config->spaces) : config->catalog,
+	                 volume_id(volume), &owner))
 		return -ESTALE;
 	AUTO_BUFFER struct buffer root = { 0 };
-	if (!buffer_printf(&root, "%s/jobs/%s/artifacts", config->path, job.name))
+	if (!buffer_printf(&root, is_space ? "%s/spaces/%s" : "%s/jobs/%s/artifacts", config->path,
+	                   owner.name))
 		return error_oom(err);
-	return volume_read_link_outside(volume, ino, root.data, out, err);
+	struct volume_roots roots = { is_space ? root.data + strlen(config->path)
+		                               : ARTIFACTS_IN_SANDBOX,
+		                      root.data };
+	return volume_read_link_outside(volume, ino, roots, out, err);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)
@@ -144,23 +163,22 @@ static void on_readlink(fuse_req_t request, fuse_ino_t id)
 		reply_status(request, rc, &err);
 }
 
-struct creation creation_of(fuse_req_t request, mode_t mode, const char *target)
+struct creation creation_of(fuse_req_t request, mode_t mode)
 {
 	const struct mount_config *config = &mount_of(request)->config;
 	const struct fuse_ctx *caller = fuse_req_ctx(request);
 	return (struct creation){ mode, owner_to_store(caller->uid, config->job_uid),
-		                  owner_to_store(caller->gid, config->job_gid), target };
+		                  owner_to_store(caller->gid, config->job_gid) };
 }
 
-static void make(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
-                 const char *target)
+static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct creation creation)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
 	struct error err;
 	struct stat stat;
-	struct creation creation = creation_of(request, mode, target);
+	creation.by_host = creation.target && is_by_host(request, volume);
 	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
@@ -168,23 +186,28 @@ static void make(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t
 		reply_status(request, rc, &err);
 }
 
+/* Only the host's root can make a device, and nobody can open it. */
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                      dev_t device)
 {
-	if (S_ISCHR(mode) || S_ISBLK(mode))
-		fuse_reply_err(request, EPERM);
-	else
-		make(request, parent, name, mode, NULL);
+	struct creation creation = creation_of(request, mode);
+	creation.device = S_ISCHR(mode) || S_ISBLK(mode) ? (uint32_t)device : 0;
+	make(request, parent, name, creation);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
-	make(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL);
+	if (parent == FRAME_SPACES)
+		frame_make_space(request, name, mode);
+	else
+		make(request, parent, name, creation_of(request, S_IFDIR | (mode & ALLPERMS)));
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
 {
-	make(request, parent, name, S_IFLNK | ACCESSPERMS, target);
+	struct creation creation = creation_of(request, S_IFLNK | ACCESSPERMS);
+	creation.target = target;
+	make(request, parent, name, creation);
 }
 
 static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const char *name)
@@ -196,7 +219,8 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 	struct stat stat;
 	int rc = in_frame(id) || volume_of(id) != volume_of(parent)
 	                 ? -EXDEV
-	                 : volume_link(volume, ino_of(id), ino_of(parent), name, &stat, &err);
+	                 : volume_link(volume, ino_of(id), ino_of(parent), name,
+	                               is_by_host(request, volume), &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else
@@ -219,20 +243,34 @@ static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-	remove_name(request, parent, name, true);
+	struct error err;
+	if (parent == FRAME_SPACES)
+		reply_status(request, spaces_remove(mount_of(request)->config.spaces, name, &err),
+		             &err);
+	else
+		remove_name(request, parent, name, true);
 }
 
 static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
                       fuse_ino_t new_parent, const char *new_name, unsigned flags)
 {
+	struct error err;
+	if (parent == FRAME_SPACES) {
+		struct spaces *spaces = mount_of(request)->config.spaces;
+		reply_status(request,
+		             new_parent == parent ? spaces_rename(spaces, name, new_name, &err)
+		                                  : -EXDEV,
+		             &err);
+		return;
+	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
-	struct error err;
 	struct place from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
-	int rc = in_frame(new_parent) || volume_of(new_parent) != volume_of(parent)
-	                 ? -EXDEV
-	                 : volume_rename(volume, from, to, flags, &err);
+	int rc =
+		in_frame(new_parent) || volume_of(new_parent) != volume_of(parent)
+			? -EXDEV
+			: volume_rename(volume, from, to, flags, is_by_host(request, volume), &err);
 	reply_status(request, rc, &err);
 }
 

@@ -72,6 +72,7 @@ struct opened *opened_new(struct mount *mount, struct fuse_file_info *info)
 	if (!opened)
 		return NULL;
 	opened->document = -1;
+	opened->writes = (info->flags & O_ACCMODE) != O_RDONLY;
 	list_init(&opened->link);
 	info->fh = (uintptr_t)opened;
 	HOLD(&mount->lock);
@@ -98,6 +99,19 @@ void reply_open(fuse_req_t request, const struct fuse_file_info *info)
 		opened_free(mount, opened_of(info));
 }
 
+void mount_begin_deferral(struct mount *mount)
+{
+	HOLD(&mount->lock);
+	mount->deferred++;
+}
+
+void mount_end_deferral(struct mount *mount)
+{
+	HOLD(&mount->lock);
+	if (--mount->deferred == 0)
+		pthread_cond_signal(&mount->answered);
+}
+
 static void answer(fuse_req_t request, int result, bool is_count)
 {
 	struct mount *mount = mount_of(request);
@@ -105,9 +119,7 @@ static void answer(fuse_req_t request, int result, bool is_count)
 		fuse_reply_write(request, (size_t)result);
 	else
 		reply_status(request, result, NULL);
-	HOLD(&mount->lock);
-	if (--mount->deferred == 0)
-		pthread_cond_signal(&mount->answered);
+	mount_end_deferral(mount);
 }
 
 static void answer_status(void *request, int result)
@@ -120,22 +132,16 @@ static void answer_written(void *request, int result)
 	answer(request, result, true);
 }
 
-static struct completion defer(fuse_req_t request, void (*call)(void *, int))
-{
-	struct mount *mount = mount_of(request);
-	HOLD(&mount->lock);
-	mount->deferred++;
-	return (struct completion){ call, request };
-}
-
 struct completion defer_status(fuse_req_t request)
 {
-	return defer(request, answer_status);
+	mount_begin_deferral(mount_of(request));
+	return (struct completion){ answer_status, request };
 }
 
 struct completion defer_written(fuse_req_t request)
 {
-	return defer(request, answer_written);
+	mount_begin_deferral(mount_of(request));
+	return (struct completion){ answer_written, request };
 }
 
 bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,

@@ -151,6 +151,12 @@ int list_get(struct store *store, int64_t id, struct object *out_list, struct bu
 	return 0;
 }
 
+int list_read_items(struct db *db, int64_t id, struct buffer *out_items, struct error *err)
+{
+	AUTO_OBJECT struct object list = { 0 };
+	return select_list(db, id, &list, err) ?: decode(&list, out_items, err);
+}
+
 /* A failure to search is a miss: the content is then stored under a second blob. */
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins)
 {

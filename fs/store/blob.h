@@ -35,6 +35,10 @@ MUST_CHECK int list_put(struct store *store, struct object *list, const struct b
 MUST_CHECK int list_get(struct store *store, int64_t id, struct object *out_list,
                         struct buffer *out_items, struct error *err);
 
+/* Appends the items of a list that has its row. */
+MUST_CHECK int list_read_items(struct db *db, int64_t id, struct buffer *out_items,
+                               struct error *err);
+
 /* Pins the tenant's blob with the hash and size of `like`; 0 if there is none. */
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins);
 

@@ -36,10 +36,17 @@ struct chunk_cache *chunk_cache_new(void)
 	return calloc(1, sizeof(struct chunk_cache));
 }
 
+void chunk_cache_clear(struct chunk_cache *cache)
+{
+	HOLD(&cache->lock);
+	for (size_t i = 0; i < CACHE_SLOTS; i++)
+		bytes_drop(&cache->slots[i].plain);
+}
+
 void chunk_cache_free(struct chunk_cache *cache)
 {
-	for (size_t i = 0; cache && i < CACHE_SLOTS; i++)
-		bytes_drop(&cache->slots[i].plain);
+	if (cache)
+		chunk_cache_clear(cache);
 	free(cache);
 }
 
@@ -121,15 +128,22 @@ static int decode(struct workbench *bench, const struct object *chunk, struct by
 	return 0;
 }
 
+/* The collector may move a chunk between our finding it and our reading it. */
 static int load(struct store *store, struct workbench *bench, int64_t id, struct bytes **out_plain,
                 struct error *err)
 {
-	AUTO_OBJECT struct object chunk = { 0 };
-	int rc = staging_get(store->staging, id, &chunk) ? 0
-	                                                 : select_chunk(bench->db, id, &chunk, err);
-	if (rc == 0 && !chunk.data)
-		rc = packs_read(store->packs, &chunk, &chunk.data, err);
-	return rc ?: decode(bench, &chunk, out_plain, err);
+	for (int64_t tried = 0;;) {
+		AUTO_OBJECT struct object chunk = { 0 };
+		int rc = staging_get(store->staging, id, &chunk)
+		                 ? 0
+		                 : select_chunk(bench->db, id, &chunk, err);
+		if (rc != 0)
+			return rc;
+		rc = chunk.data ? 0 : packs_read(store->packs, &chunk, &chunk.data, err);
+		if (rc == 0 || chunk.pack == tried)
+			return rc ?: decode(bench, &chunk, out_plain, err);
+		tried = chunk.pack;
+	}
 }
 
 int chunk_get(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)

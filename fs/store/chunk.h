@@ -13,6 +13,7 @@ struct chunk_cache;
 
 /* NULL for no memory. */
 struct chunk_cache *chunk_cache_new(void);
+void chunk_cache_clear(struct chunk_cache *cache);
 void chunk_cache_free(struct chunk_cache *cache);
 
 /* Finds the tenant's chunk with exactly these bytes, or stages a new one, and pins it. */

@@ -19,6 +19,14 @@
 #define GATHER_FOR (200 * MILLISECOND)
 #define RETRY_AFTER SECOND
 
+struct errand {
+	struct list link;
+	db_work *work;
+	void *context;
+	struct error *err;
+	struct completion then;
+};
+
 struct committer {
 	struct store *store;
 	pthread_t thread;
@@ -30,7 +38,7 @@ struct committer {
 	pthread_mutex_t lock; /* for the next group */
 	pthread_cond_t wake;
 	struct batch added;
-	struct list waiters;
+	struct list waiters, errands;
 	int64_t commit_at;
 	bool stopping;
 
@@ -83,6 +91,7 @@ static void forget_committed(struct committer *committer)
 {
 	struct store *store = committer->store;
 	room_measure_database(store->room, store->writer);
+	room_keep_reserve(store->room);
 	list_splice(&committer->chunks, &committer->lists);
 	staging_committed(store->staging, &committer->chunks);
 	buffer_free(&committer->batch.statements);
@@ -127,16 +136,45 @@ static void commit_group(struct committer *committer)
 		schedule(committer, clock_steady() + RETRY_AFTER);
 }
 
+static int work_on_full_disk(struct store *store, db_work *work, void *context, struct error *err)
+{
+	int rc = work(store->writer, context, err);
+	if (rc == -ENOSPC) {
+		room_spend_reserve(store->room);
+		IGNORE_RESULT(
+			db_checkpoint(store->writer, NULL)); /* which may free the log's room */
+		rc = work(store->writer, context, err);
+	}
+	room_measure_database(store->room, store->writer);
+	return rc;
+}
+
+static int reap_step(struct db *db, void *context, struct error *err)
+{
+	struct committer *committer = context;
+	int rc = reap_some(committer->store, &committer->reaper, err);
+	committer->reap_at = rc > 0 ? 0 : NEVER;
+	return rc;
+}
+
 static void reap(struct committer *committer)
 {
-	struct store *store = committer->store;
 	struct error err;
 	pthread_mutex_unlock(&committer->lock);
-	int rc = reap_some(store, &committer->reaper, &err);
-	if (rc < 0)
+	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
-	room_measure_database(store->room, store->writer);
-	committer->reap_at = rc > 0 ? 0 : NEVER;
+	pthread_mutex_lock(&committer->lock);
+}
+
+static void run_errand(struct committer *committer)
+{
+	struct list *link = list_pop(&committer->errands);
+	if (!link)
+		return;
+	struct errand *errand = CONTAINER_OF(link, struct errand, link);
+	pthread_mutex_unlock(&committer->lock);
+	int rc = work_on_full_disk(committer->store, errand->work, errand->context, errand->err);
+	errand->then.call(errand->then.argument, rc);
 	pthread_mutex_lock(&committer->lock);
 }
 
@@ -151,8 +189,10 @@ static void *run(void *argument)
 			commit_group(committer);
 		if (clock_steady() >= committer->reap_at)
 			reap(committer);
+		run_errand(committer);
 		int64_t next = MIN(committer->commit_at, committer->reap_at);
-		if (!committer->stopping && next > clock_steady())
+		if (!committer->stopping && list_empty(&committer->errands) &&
+		    next > clock_steady())
 			cond_wait_until(&committer->wake, &committer->lock, next);
 	}
 	return NULL;
@@ -167,6 +207,7 @@ int committer_start(struct store *store, struct committer **out_committer, struc
 	committer->commit_at = NEVER;
 	committer->reap_at = clock_steady() + GATHER_FOR;
 	list_init(&committer->waiters);
+	list_init(&committer->errands);
 	list_init(&committer->chunks);
 	list_init(&committer->lists);
 	int code = pthread_create(&committer->thread, NULL, run, committer);
@@ -201,6 +242,53 @@ void committer_hurry(struct committer *committer)
 {
 	HOLD(&committer->lock);
 	schedule(committer, 0);
+}
+
+int committer_do(struct committer *committer, db_work *work, void *context, struct error *err)
+{
+	struct latch latch;
+	struct errand errand = {
+		.work = work, .context = context, .err = err, .then = latch_arm(&latch)
+	};
+	list_init(&errand.link);
+	pthread_mutex_lock(&committer->lock);
+	list_push(&committer->errands, &errand.link);
+	pthread_cond_signal(&committer->wake);
+	pthread_mutex_unlock(&committer->lock);
+	return latch_wait(&latch);
+}
+
+struct deletion {
+	const char *sql;
+	int64_t id;
+};
+
+static int run_deletion(struct db *db, void *context, struct error *err)
+{
+	const struct deletion *deletion = context;
+	return db_run(db, deletion->sql, DB_ARGS(db_int(deletion->id)), err);
+}
+
+/* A failing commit may hold the very row, and would bring it back. */
+int committer_delete_now(struct committer *committer, const char *sql, int64_t id,
+                         struct error *err)
+{
+	int rc = committer_do(committer, run_deletion, &(struct deletion){ sql, id }, err);
+	if (rc == 0)
+		committer_add(committer, sql, DB_ARGS(db_int(id)));
+	return rc;
+}
+
+/* Reaping that is under way may have gone by rows that are garbage now, so it is done twice. */
+int committer_reap(struct committer *committer, const struct progress *progress, struct error *err)
+{
+	int rc = 0;
+	for (uint64_t steps = 0, times = 0; rc >= 0 && times < 2; steps++) {
+		rc = progress_report(progress, "deleting unused rows", steps, 0, err)
+		             ?: committer_do(committer, reap_step, committer, err);
+		times += rc == 0;
+	}
+	return MIN(rc, 0);
 }
 
 void store_set_snapshot(struct store *store, void (*snapshot)(void *context, struct batch *),

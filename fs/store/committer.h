@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/store/db.h"
-#include "fs/store/store.h"
+#include "fs/store/upkeep.h"
 
 struct committer;
 
@@ -15,3 +15,17 @@ void committer_add(struct committer *committer, const char *sql, const struct db
 
 /* Starts a commit without the usual wait for more. */
 void committer_hurry(struct committer *committer);
+
+/* Runs `work` with the writing connection, on the committer's thread and outside any transaction,
+ * and waits for it. It doesn't depend on commits, which may be failing. If the disk is full, the
+ * reserve is spent and `work` is run once more. */
+MUST_CHECK int committer_do(struct committer *committer, db_work *work, void *context,
+                            struct error *err);
+
+/* Runs a statement with one argument that way, and in order with the commits too. */
+MUST_CHECK int committer_delete_now(struct committer *committer, const char *sql, int64_t id,
+                                    struct error *err);
+
+/* Waits until the rows that nothing refers to now are deleted. */
+MUST_CHECK int committer_reap(struct committer *committer, const struct progress *progress,
+                              struct error *err);

@@ -1,77 +1,25 @@
 #include "fs/store/content.h"
 
 #include <inttypes.h>
-#include <openssl/evp.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/store/chunk.h"
 #include "fs/store/chunker.h"
-#include "fs/store/dirty.h"
+#include "fs/store/content_internal.h"
 #include "fs/store/internal.h"
-#include "fs/store/layout.h"
 #include "fs/store/room.h"
 
 /* A file's buffer is digested from this size, and emptied if scattered writes keep it this full. */
 #define DIGEST_FROM MIB
 #define RANGES_MAX 1024
-/* Hashed in one step. */
-#define SETTLE_STEP (8 * MIB)
 /* Tidying fills holes below this size with zeros, or a span could stay shattered. */
 #define HOLE_MIN (4 * KIB)
-
-struct content {
-	struct store *store;
-	int64_t tenant;
-	uint64_t size;
-	struct layout *layout;
-	struct dirty dirty; /* newer than the layout */
-	size_t promised;    /* the dirty bytes that the room knows of */
-	struct buffer pins; /* of all that was put since the last seal */
-
-	EVP_MD_CTX *sha256; /* has seen the first `hashed` bytes; NULL until needed */
-	uint64_t hashed;
-};
 
 static void update_room(struct content *content)
 {
 	room_add_promised(content->store->room,
 	                  (int64_t)content->dirty.bytes - (int64_t)content->promised);
 	content->promised = content->dirty.bytes;
-}
-
-static void forget_hash_from(struct content *content, uint64_t offset)
-{
-	if (offset < content->hashed) {
-		EVP_MD_CTX_free(TAKE(content->sha256));
-		content->hashed = 0;
-	}
-}
-
-static int hash_more(struct content *content, const void *data, size_t size, struct error *err)
-{
-	if (!content->sha256) {
-		content->sha256 = EVP_MD_CTX_new();
-		if (!content->sha256 || !EVP_DigestInit(content->sha256, EVP_sha256())) {
-			EVP_MD_CTX_free(TAKE(content->sha256));
-			return error_oom(err);
-		}
-	}
-	EVP_DigestUpdate(content->sha256, data, size);
-	content->hashed += size;
-	return 0;
-}
-
-/* Leaves the running state as it is, so that an append needn't start again. */
-static int finish_hash(struct content *content, unsigned char *out_hash, struct error *err)
-{
-	int rc = hash_more(content, "", 0, err);
-	if (rc < 0)
-		return rc;
-	EVP_MD_CTX *copy = EVP_MD_CTX_new();
-	bool done = copy && EVP_MD_CTX_copy_ex(copy, content->sha256) &&
-	            EVP_DigestFinal_ex(copy, out_hash, NULL);
-	EVP_MD_CTX_free(copy);
-	return done ? 0 : error_oom(err);
 }
 
 int content_open(struct store *store, int64_t tenant, int64_t blob, struct content **out_content,
@@ -87,6 +35,7 @@ int content_open(struct store *store, int64_t tenant, int64_t blob, struct conte
 	content->store = store;
 	content->tenant = tenant;
 	content->size = found.size;
+	content_know_hash(content, &found);
 	*out_content = TAKE(content);
 	return 0;
 }
@@ -118,8 +67,8 @@ size_t content_buffered(const struct content *content)
 	return content->dirty.bytes;
 }
 
-static int read_piece(struct store *store, const struct piece *piece, void *out, size_t size,
-                      struct error *err)
+int piece_read(struct store *store, const struct piece *piece, void *out, size_t size,
+               struct error *err)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
 	int rc = chunk_get(store, piece->chunk, &plain, err);
@@ -146,7 +95,7 @@ int content_read(struct content *content, uint64_t offset, void *out, size_t siz
 			 piece_end = MIN(piece.start + piece.size, end);
 		memset((char *)out + (at - offset), 0, hole_end - at);
 		if (hole_end < end)
-			rc = read_piece(content->store, &piece, (char *)out + (hole_end - offset),
+			rc = piece_read(content->store, &piece, (char *)out + (hole_end - offset),
 			                piece_end - hole_end, err);
 		if (rc < 0)
 			return rc;
@@ -164,19 +113,20 @@ int content_write(struct content *content, uint64_t offset, const void *data, si
 	if (!dirty_write(&content->dirty, offset, data, size))
 		return error_oom(err);
 	update_room(content);
-	forget_hash_from(content, offset);
+	content_forget_hash(content, offset);
 	content->size = MAX(content->size, offset + size);
 	return 0;
 }
 
 int content_truncate(struct content *content, uint64_t size, struct error *err)
 {
-	int rc = size < content->size ? layout_truncate(content->layout, size, err) : 0;
+	int rc = size < content->size ? layout_punch(content->layout, size, CONTENT_SIZE_MAX, err)
+	                              : 0;
 	if (rc < 0)
 		return rc;
 	dirty_truncate(&content->dirty, size);
 	update_room(content);
-	forget_hash_from(content, size);
+	content_forget_hash(content, size);
 	content->size = size;
 	return 0;
 }
@@ -190,7 +140,7 @@ static int store_chunk(struct content *content, uint64_t offset, const void *dat
 	if (rc == 0)
 		rc = layout_put(content->layout, piece, err);
 	if (rc == 0 && offset == content->hashed)
-		rc = hash_more(content, data, size, err);
+		rc = content_hash_more(content, data, size, err);
 	return rc;
 }
 
@@ -231,7 +181,7 @@ static int find_run(struct content *content, uint64_t *offset, uint64_t limit, u
 }
 
 /* Writes a span's own bytes over it, so that they are cut as if they had come in order. */
-static int tidy_span(struct content *content, uint64_t start, struct error *err)
+int content_tidy_span(struct content *content, uint64_t start, struct error *err)
 {
 	uint64_t offset = start, end = 0;
 	int rc;
@@ -262,101 +212,17 @@ int content_digest(struct content *content, bool all, struct error *err)
 	if (rc == 0 && (all || content_wants_digest(content)))
 		rc = cut_ranges(content, 1, err);
 	for (uint64_t start; rc == 0 && layout_find_untidy(content->layout, true, &start);)
-		rc = tidy_span(content, start, err);
+		rc = content_tidy_span(content, start, err);
 	return rc;
 }
 
-static int hash_some(struct content *content, struct error *err)
+int blob_pin(struct store *store, int64_t blob, struct buffer *pins, struct error *err)
 {
-	size_t block_size = MIN(content->size - content->hashed, 256 * KIB);
-	AUTO_FREE void *block = malloc(block_size);
-	if (!block)
-		return error_oom(err);
-	uint64_t end = MIN(content->size, content->hashed + SETTLE_STEP);
-	int rc = 0;
-	while (rc == 0 && content->hashed < end) {
-		rc = content_read(content, content->hashed, block, block_size, err);
-		if (rc > 0)
-			rc = hash_more(content, block, (size_t)rc, err);
-	}
-	return rc;
+	int rc = blob ? pins_add(store->pins, blob, pins) : 0;
+	return rc < 0 ? error_set(err, -rc, "keep a file's content") : 0;
 }
 
-static bool is_settled(struct content *content)
+void blob_unpin_all(struct store *store, struct buffer *pins)
 {
-	return content->hashed == content->size &&
-	       !layout_find_untidy(content->layout, false, &(uint64_t){ 0 });
-}
-
-int content_settle_some(struct content *content, struct error *err)
-{
-	uint64_t start;
-	int rc = content_digest(content, true, err);
-	if (rc < 0)
-		return rc;
-	if (layout_find_untidy(content->layout, false, &start)) {
-		/* Tidying is optional, and needs room until the old chunks are collected. */
-		if (store_admit(content->store, SPAN_BYTES, NULL) == 0)
-			rc = tidy_span(content, start, err);
-		else
-			layout_tidied(content->layout, start);
-	} else if (content->hashed < content->size) {
-		rc = hash_some(content, err);
-	}
-	return rc < 0 ? rc : !is_settled(content);
-}
-
-/* Our own chunks were just compared or hashed. Any other chunk of the twin must be read before we
- * give up good bytes for it. */
-static bool is_sound(struct content *content, struct layout *twin)
-{
-	struct piece theirs, ours;
-	int rc;
-	for (uint64_t at = 0; (rc = layout_next(twin, at, &theirs, NULL)) > 0;
-	     at = theirs.start + theirs.size) {
-		bool shared = layout_next(content->layout, theirs.start, &ours, NULL) > 0 &&
-		              ours.chunk == theirs.chunk;
-		if (!shared && read_piece(content->store, &theirs, NULL, theirs.size, NULL) < 0)
-			return false;
-	}
-	return rc == 0;
-}
-
-/* Holes must match too, or a file could gain or lose them by being equal to another. */
-static bool adopt_twin(struct content *content, struct object *blob)
-{
-	int64_t id = blob_find(content->store, blob, &content->pins);
-	struct layout *twin = NULL;
-	struct object found;
-	if (!id || layout_open(content->store, id, &found, &twin, NULL) < 0)
-		return false;
-	if (layout_allocated(twin) != layout_allocated(content->layout) ||
-	    !is_sound(content, twin)) {
-		layout_close(twin);
-		return false;
-	}
-	layout_close(content->layout);
-	content->layout = twin;
-	blob->id = id;
-	return true;
-}
-
-int content_seal(struct content *content, bool final, struct sealed *out_sealed, struct error *err)
-{
-	int rc = content_digest(content, true, err);
-	struct object blob = {
-		.kind = OBJECT_LIST,
-		.tenant = content->tenant,
-		.size = content->size,
-		.hashed = final && is_settled(content),
-	};
-	if (rc == 0 && blob.hashed)
-		rc = finish_hash(content, blob.hash, err);
-	if (rc == 0 && !(blob.hashed && adopt_twin(content, &blob)))
-		rc = layout_save(content->layout, &blob, &content->pins, err);
-	if (rc < 0)
-		return rc;
-	*out_sealed = (struct sealed){ blob.id, blob.hashed, content->pins };
-	content->pins = (struct buffer){ 0 };
-	return 0;
+	pins_release(store->pins, pins);
 }

@@ -14,8 +14,8 @@
 #include "fs/store/pins.h"
 #include "fs/store/store.h"
 
-/* The list of a file this large is 2 MiB, and is written at each sync. */
-#define CONTENT_SIZE_MAX (1024 * GIB)
+/* As on ext4. A file's top list takes 2 MiB for each TiB of data, and is written at each sync. */
+#define CONTENT_SIZE_MAX (16384 * GIB)
 
 struct content;
 
@@ -49,6 +49,25 @@ MUST_CHECK int content_write(struct content *content, uint64_t offset, const voi
                              size_t size, struct error *err);
 MUST_CHECK int content_truncate(struct content *content, uint64_t size, struct error *err);
 
+/* Makes a hole, and never changes the size. After a failure a part of it may be made. */
+MUST_CHECK int content_punch(struct content *content, uint64_t offset, uint64_t size,
+                             struct error *err);
+
+/* A part of a file by reference, to put into another without moving a byte. It may be shorter than
+ * was asked for, and is empty only at the end of the file. excerpt_free() takes NULL. */
+struct excerpt;
+
+MUST_CHECK int content_excerpt(struct content *content, uint64_t offset, uint64_t size,
+                               struct excerpt **out_excerpt, struct error *err);
+uint64_t excerpt_size(const struct excerpt *excerpt);
+size_t excerpt_list_bytes(const struct excerpt *excerpt); /* about what it takes in the store */
+void excerpt_free(struct excerpt *excerpt);
+
+/* As content_write() of its bytes. -EXDEV for another tenant's. After a failure a part of it may be
+ * in place, or a hole. */
+MUST_CHECK int content_paste(struct content *content, uint64_t offset, struct excerpt *excerpt,
+                             struct error *err);
+
 /* Cuts buffered bytes into chunks: `all` of them, or those that later writes are unlikely to
  * extend. After a failure the rest stay buffered. */
 bool content_wants_digest(const struct content *content);
@@ -61,3 +80,12 @@ MUST_CHECK int content_settle_some(struct content *content, struct error *err);
  * left to do, the blob has its SHA-256, and is the tenant's existing one if there is one. */
 MUST_CHECK int content_seal(struct content *content, bool final, struct sealed *out_sealed,
                             struct error *err);
+
+/* For content that was just opened: reads some more of it, and in the end compares it with its
+ * blob's SHA-256, if that has one. Returns 1 while more remains, and -EIO for damage. */
+MUST_CHECK int content_check_some(struct content *content, struct error *err);
+uint64_t content_checked(const struct content *content); /* the bytes that it has read */
+
+/* Keeps a blob that is safe from collection now so, until the pins are released. */
+MUST_CHECK int blob_pin(struct store *store, int64_t blob, struct buffer *pins, struct error *err);
+void blob_unpin_all(struct store *store, struct buffer *pins);

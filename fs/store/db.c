@@ -7,7 +7,9 @@
 
 /* Our own connections never wait for each other; this is for another program's. */
 enum {
-	BUSY_MILLISECONDS = 3000
+	BUSY_MILLISECONDS = 3000,
+	/* Every fsync waits meanwhile. */
+	CHECKPOINT_MILLISECONDS = 50,
 };
 
 struct db {
@@ -35,7 +37,11 @@ static int errno_of(sqlite3 *handle, int result)
 	case SQLITE_CANTOPEN:
 		return cause ? cause : EIO;
 	case SQLITE_IOERR:
-		return cause == ENOSPC || cause == EDQUOT || cause == EFBIG ? ENOSPC : EIO;
+		/* SQLite keeps no errno when it can't extend the log's index. */
+		return sqlite3_extended_errcode(handle) == SQLITE_IOERR_SHMSIZE ||
+		                       cause == ENOSPC || cause == EDQUOT || cause == EFBIG
+		               ? ENOSPC
+		               : EIO;
 	default:
 		return EIO;
 	}
@@ -43,8 +49,9 @@ static int errno_of(sqlite3 *handle, int result)
 
 static int fail(sqlite3 *handle, int result, struct error *err)
 {
-	return error_say(err, errno_of(handle, result), "%s: %s",
-	                 sqlite3_db_filename(handle, "main"), sqlite3_errmsg(handle));
+	int code = errno_of(handle, result);
+	return error_say(err, code, "%s: %s", sqlite3_db_filename(handle, "main"),
+	                 code == ENOSPC ? "the disk is full" : sqlite3_errmsg(handle));
 }
 
 struct db_value db_text(const char *text)
@@ -74,17 +81,17 @@ int db_open(const char *path, int flags, const char *setup, struct db **out_db, 
 	return 0;
 }
 
+static void end_statement(struct map_link *link)
+{
+	sqlite3_finalize(CONTAINER_OF(link, struct statement, link)->prepared);
+	free(link);
+}
+
 void db_close(struct db *db)
 {
 	if (!db)
 		return;
-	for (struct map_link *link = map_walk(&db->statements, NULL), *next; link; link = next) {
-		next = map_walk(&db->statements, link);
-		struct statement *statement = CONTAINER_OF(link, struct statement, link);
-		sqlite3_finalize(statement->prepared);
-		free(statement);
-	}
-	map_free(&db->statements);
+	map_drain(&db->statements, end_statement);
 	sqlite3_close(db->handle);
 	free(db);
 }
@@ -174,16 +181,31 @@ int db_integer(struct db *db, const char *sql, const struct db_value *args, int6
 	return 0;
 }
 
-int db_transaction(struct db *db, int (*body)(struct db *, void *, struct error *), void *context,
-                   struct error *err)
+/* SQLite ends a transaction by itself after some failures, and not after others. */
+void db_roll_back(struct db *db)
+{
+	if (!sqlite3_get_autocommit(db->handle))
+		sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+}
+
+int db_transaction(struct db *db, db_work *body, void *context, struct error *err)
 {
 	int rc = db_run(db, "BEGIN IMMEDIATE", NULL, err);
 	if (rc == 0)
 		rc = body(db, context, err);
 	if (rc == 0)
 		rc = db_run(db, "COMMIT", NULL, err);
-	/* SQLite undoes the transaction by itself after some failures, and not after others. */
-	if (rc < 0 && !sqlite3_get_autocommit(db->handle))
-		sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
+	if (rc < 0)
+		db_roll_back(db);
+	return rc;
+}
+
+int db_checkpoint(struct db *db, struct error *err)
+{
+	sqlite3_busy_timeout(db->handle, CHECKPOINT_MILLISECONDS);
+	int result = sqlite3_wal_checkpoint_v2(db->handle, "main", SQLITE_CHECKPOINT_TRUNCATE, NULL,
+	                                       NULL);
+	int rc = result == SQLITE_OK ? 0 : fail(db->handle, result, err);
+	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
 	return rc;
 }

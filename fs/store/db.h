@@ -71,9 +71,16 @@ MUST_CHECK int db_next(sqlite3_stmt *row, struct error *err);
 MUST_CHECK int db_integer(struct db *db, const char *sql, const struct db_value *args,
                           int64_t *out_number, struct error *err);
 
+typedef int db_work(struct db *db, void *context, struct error *err);
+
 /* Runs `body` in a write transaction, which commits if it returns 0 and is undone otherwise. */
-MUST_CHECK int db_transaction(struct db *db, int (*body)(struct db *, void *, struct error *),
-                              void *context, struct error *err);
+MUST_CHECK int db_transaction(struct db *db, db_work *body, void *context, struct error *err);
+
+/* Ends the transaction, if there is one, without committing it. */
+void db_roll_back(struct db *db);
+
+/* Moves the log into the file and empties it. -EBUSY if a reader is in the way for a moment. */
+MUST_CHECK int db_checkpoint(struct db *db, struct error *err);
 
 static inline const char *db_column_text(sqlite3_stmt *row, int column)
 {

@@ -90,6 +90,8 @@ bool dirty_consume(struct dirty *dirty, size_t at, size_t size)
 	buffer_consume(&range->bytes, size);
 	range->start += size;
 	dirty->bytes -= size;
+	if (dirty_count(dirty) > 1) /* a lone range is a stream's, which will fill it again */
+		buffer_shrink(&range->bytes);
 	return true;
 }
 
@@ -102,6 +104,7 @@ void dirty_truncate(struct dirty *dirty, uint64_t size)
 		} else {
 			dirty->bytes -= end_of(range) - size;
 			range->bytes.size = size - range->start;
+			buffer_shrink(&range->bytes);
 		}
 	}
 	if (dirty_count(dirty) == 0)

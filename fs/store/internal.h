@@ -3,14 +3,15 @@
  * New content passes through them in this order:
  *
  *   content -> chunk, blob -> staging -> packer -> packs/<n>.db       (large chunks only)
- *                                    \-> committer -> jobs.db -> reap
+ *                                    \-> committer -> jobs.db -> reap -> collector
  *
  * 1. A pack commits before the rows that point into it, and a list no earlier than what it names.
  * 2. A staged object stays readable in memory until its row is committed, so readers look in
  *    staging first and in jobs.db second.
  * 3. All that memory refers to is reachable from a committed inode or from a pinned id.
  * 4. A row is deleted only when no row refers to it and its id isn't pinned.
- * 5. Only the committer's thread writes jobs.db, and only the packer's thread writes packs.
+ * 5. Only the committer's thread writes jobs.db, and only who has the packer's turn writes packs.
+ * 6. A pack is removed only when no row points into it, and none can come to.
  */
 #pragma once
 
@@ -27,4 +28,5 @@ struct store {
 	struct chunk_cache *cache;
 	struct packer *packer;
 	struct committer *committer;
+	struct collector *collector;
 };

@@ -261,14 +261,23 @@ int layout_put(struct layout *layout, struct piece piece, struct error *err)
 	return rc;
 }
 
-int layout_truncate(struct layout *layout, uint64_t size, struct error *err)
+static int punch_part(struct layout *layout, uint64_t start, uint64_t end, struct error *err)
 {
-	uint32_t rest = (SPAN_BYTES - size % SPAN_BYTES) % SPAN_BYTES;
-	int rc = layout_put(layout, (struct piece){ .start = size, .size = rest }, err);
-	if (rc == 0)
-		remove_spans(layout, search_spans(layout, (size + rest) / SPAN_BYTES),
-		             span_count(layout));
-	return rc;
+	return layout_put(layout, (struct piece){ .start = start, .size = (uint32_t)(end - start) },
+	                  err);
+}
+
+/* Whole spans go without being loaded. */
+int layout_punch(struct layout *layout, uint64_t start, uint64_t end, struct error *err)
+{
+	uint64_t first = (start + SPAN_BYTES - 1) / SPAN_BYTES, last = end / SPAN_BYTES;
+	if (first > last)
+		return punch_part(layout, start, end, err);
+	int rc = punch_part(layout, start, first * SPAN_BYTES, err);
+	if (rc < 0)
+		return rc;
+	remove_spans(layout, search_spans(layout, first), search_spans(layout, last));
+	return punch_part(layout, last * SPAN_BYTES, end, err);
 }
 
 bool layout_find_untidy(struct layout *layout, bool shattered, uint64_t *out_start)

@@ -33,7 +33,8 @@ MUST_CHECK int layout_next(struct layout *layout, uint64_t offset, struct piece 
 /* Covers whatever was there. After a failure a part of the piece may be in place. */
 MUST_CHECK int layout_put(struct layout *layout, struct piece piece, struct error *err);
 
-MUST_CHECK int layout_truncate(struct layout *layout, uint64_t size, struct error *err);
+/* Makes a hole of [start, end). After a failure its first part may be one. */
+MUST_CHECK int layout_punch(struct layout *layout, uint64_t start, uint64_t end, struct error *err);
 
 /* Finds the start of a span that should be cut into chunks anew: one that is `shattered` into so
  * many extents that its list is costly, or else any whose chunks are much smaller than they need

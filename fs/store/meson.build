@@ -10,9 +10,10 @@ store_needs = [base, crypto, xxhash, dependency('libzstd'), dependency('sqlite3'
 store = declare_dependency(
   link_with: static_library('store',
     files(
-      'batch.c', 'blob.c', 'chunk.c', 'chunker.c', 'committer.c', 'content.c', 'db.c', 'dirty.c',
-      'job_rows.c', 'layout.c', 'pack.c', 'packer.c', 'pins.c', 'reap.c', 'room.c', 'schema.c', 'staging.c',
-      'store.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
+      'audit.c', 'backup.c', 'batch.c', 'blob.c', 'chunk.c', 'chunker.c', 'collector.c',
+      'committer.c', 'compact.c', 'content.c', 'db.c', 'dirty.c', 'excerpt.c', 'job_rows.c',
+      'layout.c', 'pack.c', 'packer.c', 'pins.c', 'reap.c', 'room.c', 'schema.c', 'seal.c',
+      'space_rows.c', 'staging.c', 'store.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
     ),
     schema_literal,
     dependencies: store_needs,

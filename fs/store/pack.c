@@ -9,10 +9,6 @@
 #include "fs/base/lock.h"
 #include "fs/store/db.h"
 #include "fs/store/room.h"
-#include "fs/store/staging.h"
-
-/* Small enough to rewrite quickly when most of it is garbage. */
-#define PACK_FULL ((int64_t)(128 * MIB))
 
 /* Packs that are kept open. Pack n uses slot n % SLOTS. */
 enum {
@@ -45,7 +41,7 @@ struct packs {
 };
 
 struct append {
-	const struct list *chunks;
+	const struct buffer *stored;
 	int64_t offset;
 };
 
@@ -56,7 +52,7 @@ struct pack_path {
 static struct pack_path path_of(const struct packs *packs, int64_t pack, const char *suffix)
 {
 	struct pack_path path;
-	(void)snprintf(path.text, sizeof(path.text), "%s/%08" PRId64 ".db%s", packs->path, pack,
+	(void)snprintf(path.text, sizeof(path.text), "%s/" PACK_NAME "%s", packs->path, pack,
 	               suffix);
 	return path;
 }
@@ -90,25 +86,45 @@ static int open_slot(struct packs *packs, struct slot *slot, int64_t pack, int f
 	               &slot->db, err);
 }
 
-/* Totals the packs' sizes, and removes those that a crash left with no row pointing into them. */
-static int survey(struct packs *packs, int64_t last_indexed, struct error *err)
+int packs_list(struct packs *packs, struct buffer *out_files, struct error *err)
 {
 	DIR *dir = opendir(packs->path);
 	if (!dir)
 		return error_set(err, errno, "open '%s'", packs->path);
-	int64_t total = 0;
 	for (struct dirent *entry; (entry = readdir(dir));) {
 		char *suffix;
-		int64_t pack = strtoll(entry->d_name, &suffix, 10);
-		if (pack <= 0 || strncmp(suffix, ".db", 3) != 0)
-			continue;
-		if (pack > last_indexed)
-			unlinkat(dirfd(dir), entry->d_name, 0);
-		else if (suffix[3] == '\0')
-			total += file_bytes(packs, pack);
+		int64_t id = strtoll(entry->d_name, &suffix, 10);
+		if (id > 0 && strcmp(suffix, ".db") == 0)
+			buffer_append(out_files, &(struct pack_file){ id, file_bytes(packs, id) },
+			              sizeof(struct pack_file));
 	}
 	closedir(dir);
+	return out_files->failed ? error_oom(err) : 0;
+}
+
+static int survey(struct packs *packs, struct error *err)
+{
+	AUTO_BUFFER struct buffer files = { 0 };
+	int64_t total = 0;
+	int rc = packs_list(packs, &files, err);
+	BUFFER_EACH (struct pack_file, file, &files) {
+		total += file->bytes;
+		packs->newest = MAX(packs->newest, file->id);
+	}
 	room_add_pack_bytes(packs->room, total);
+	return rc;
+}
+
+/* Once in a store's life, so this is also where the store's own name is made durable. */
+static int make_directory(const char *path, struct error *err)
+{
+	if (mkdir(path, 0700) < 0)
+		return errno == EEXIST ? 0 : error_set(err, errno, "make directory '%s'", path);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int store = openat(fd, "..", O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int parent = openat(fd, "../..", O_RDONLY | O_CLOEXEC);
+	if (fsync(store) < 0 || (parent >= 0 && fsync(parent) < 0))
+		return error_set(err, errno, "sync the directories above '%s'", path);
 	return 0;
 }
 
@@ -119,15 +135,13 @@ int packs_open(const char *store_path, int64_t last_indexed, struct room *room,
 	if (!packs || asprintf(&packs->path, "%s/packs", store_path) < 0)
 		return error_oom(err);
 	packs->room = room;
-	int rc = mkdir(packs->path, 0700) < 0 && errno != EEXIST
-	                 ? error_set(err, errno, "make directory '%s'", packs->path)
-	                 : survey(packs, last_indexed, err);
+	packs->newest = last_indexed;
+	int rc = make_directory(packs->path, err) ?: survey(packs, err);
 	if (rc < 0) {
 		free(packs->path);
 		return rc;
 	}
-	packs->newest = last_indexed;
-	packs->newest_file_bytes = file_bytes(packs, last_indexed);
+	packs->newest_file_bytes = file_bytes(packs, packs->newest);
 	if (packs->newest_file_bytes == 0) /* a lost pack's offsets mustn't get new meanings */
 		packs->newest++;
 	*out_packs = TAKE(packs);
@@ -156,13 +170,13 @@ static int insert_chunks(struct db *db, void *context, struct error *err)
 			db, "SELECT offset + length(data) FROM chunk ORDER BY offset DESC LIMIT 1",
 			NULL, &append->offset, err);
 	int64_t offset = append->offset;
-	LIST_EACH (link, append->chunks) {
-		if (rc < 0)
-			break;
-		const struct bytes *stored = CONTAINER_OF(link, struct staged, queue)->object.data;
-		rc = db_run(db, "INSERT INTO chunk VALUES (?, ?)",
-		            DB_ARGS(db_int(offset), db_bytes(stored->data, stored->size)), err);
-		offset += (int64_t)stored->size;
+	BUFFER_EACH (struct bytes *, stored, append->stored) {
+		rc = rc
+		             ?: db_run(db, "INSERT INTO chunk VALUES (?, ?)",
+		                       DB_ARGS(db_int(offset),
+		                               db_bytes((*stored)->data, (*stored)->size)),
+		                       err);
+		offset += (int64_t)(*stored)->size;
 	}
 	return rc;
 }
@@ -183,22 +197,27 @@ static int append_to_newest(struct packs *packs, struct append *append, struct e
 	return rc;
 }
 
-static void start_new_pack(struct packs *packs)
+void packs_end_appending(struct packs *packs, int64_t pack)
 {
-	packs->newest++;
-	packs->newest_file_bytes = 0;
+	if (pack == packs->newest) {
+		packs->newest++;
+		packs->newest_file_bytes = 0;
+	}
 }
 
-int packs_append(struct packs *packs, const struct list *chunks, int64_t *out_pack,
+int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_pack,
                  int64_t *out_offset, struct error *err)
 {
-	if (packs->newest_file_bytes >= PACK_FULL)
-		start_new_pack(packs);
-	struct append append = { .chunks = chunks };
+	uint64_t size = (uint64_t)packs->newest_file_bytes;
+	BUFFER_EACH (struct bytes *, chunk, stored)
+		size += (*chunk)->size;
+	if (packs->newest_file_bytes > 0 && size > room_pack_max(packs->room))
+		packs_end_appending(packs, packs->newest);
+	struct append append = { .stored = stored };
 	int rc = append_to_newest(packs, &append, err);
 	if (rc == -EIO &&
 	    packs->newest_file_bytes > 0) /* one damaged file mustn't stop the store */
-		start_new_pack(packs);
+		packs_end_appending(packs, packs->newest);
 	if (rc < 0)
 		return rc;
 	*out_pack = packs->newest;
@@ -234,5 +253,40 @@ int packs_read(struct packs *packs, const struct object *chunk, struct bytes **o
 		                 path_of(packs, chunk->pack, "").text, chunk->pack_offset,
 		                 sqlite3_errstr(result));
 	*out_stored = TAKE(stored);
+	return 0;
+}
+
+void packs_drop_caches(struct packs *packs)
+{
+	for (struct slot *slot = packs->slots; slot < packs->slots + SLOTS; slot++) {
+		HOLD_FAIR(&slot->lock);
+		close_slot(packs, slot);
+	}
+}
+
+/* Opening it as a database first undoes an append that a crash cut off. */
+int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error *err)
+{
+	struct slot *slot = &packs->slots[pack % SLOTS];
+	HOLD_FAIR(&slot->lock);
+	int rc = open_slot(packs, slot, pack, 0, err);
+	if (rc < 0)
+		return rc;
+	*out_fd = open(path_of(packs, pack, "").text, O_RDONLY | O_CLOEXEC);
+	return *out_fd < 0 ? error_set(err, errno, "open '%s'", path_of(packs, pack, "").text) : 0;
+}
+
+/* The journal goes first, or a later pack with this number could take it for its own. */
+int packs_remove(struct packs *packs, int64_t pack, struct error *err)
+{
+	struct slot *slot = &packs->slots[pack % SLOTS];
+	HOLD_FAIR(&slot->lock);
+	if (slot->pack == pack)
+		close_slot(packs, slot);
+	int64_t size = file_bytes(packs, pack);
+	unlink(path_of(packs, pack, "-journal").text);
+	if (unlink(path_of(packs, pack, "").text) < 0)
+		return error_set(err, errno, "remove '%s'", path_of(packs, pack, "").text);
+	room_add_pack_bytes(packs->room, -size);
 	return 0;
 }

@@ -9,22 +9,42 @@
  */
 #pragma once
 
+#include <inttypes.h>
+
+#include "fs/base/buffer.h"
 #include "fs/base/error.h"
-#include "fs/base/list.h"
 #include "fs/store/object.h"
+
+#define PACK_NAME "%08" PRId64 ".db"
 
 struct packs;
 struct room;
 
-/* `last_indexed` is the highest pack that jobs.db knows; later ones hold only garbage. */
+/* `last_indexed` is the highest pack that jobs.db knows, whose number is never used again. */
 MUST_CHECK int packs_open(const char *store_path, int64_t last_indexed, struct room *room,
                           struct packs **out_packs, struct error *err);
 void packs_close(struct packs *packs);
 
-/* Durably appends a list of `struct staged` chunks, end to end, and says where the first is. */
-MUST_CHECK int packs_append(struct packs *packs, const struct list *chunks, int64_t *out_pack,
+/* Durably appends chunks (struct bytes *) end to end, and says where the first is. */
+MUST_CHECK int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_pack,
                             int64_t *out_offset, struct error *err);
+
+/* If this is the newest pack, the next append starts another. By whoever may append. */
+void packs_end_appending(struct packs *packs, int64_t pack);
 
 /* Reads the chunk as stored, unchecked. */
 MUST_CHECK int packs_read(struct packs *packs, const struct object *chunk,
                           struct bytes **out_stored, struct error *err);
+void packs_drop_caches(struct packs *packs);
+
+struct pack_file {
+	int64_t id, bytes;
+};
+
+/* Appends a struct pack_file for each. */
+MUST_CHECK int packs_list(struct packs *packs, struct buffer *out_files, struct error *err);
+
+/* These two are for a pack that is no longer appended to. The file is whole, and needs no journal.
+ */
+MUST_CHECK int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error *err);
+MUST_CHECK int packs_remove(struct packs *packs, int64_t pack, struct error *err);

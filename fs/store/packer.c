@@ -1,8 +1,7 @@
 #include "fs/store/packer.h"
 
-#include <pthread.h>
-
 #include "fs/base/cleanup.h"
+#include "fs/base/lock.h"
 #include "fs/store/internal.h"
 #include "fs/store/pack.h"
 #include "fs/store/room.h"
@@ -11,25 +10,37 @@
 struct packer {
 	struct store *store;
 	pthread_t thread;
+	struct fair_lock turn;
 };
+
+static void pack_staged(struct packer *packer, struct list *chunks)
+{
+	struct store *store = packer->store;
+	AUTO_BUFFER struct buffer stored = { 0 };
+	LIST_EACH (link, chunks)
+		buffer_append(&stored, &CONTAINER_OF(link, struct staged, queue)->object.data,
+		              sizeof(struct bytes *));
+
+	HOLD_FAIR(&packer->turn);
+	struct error err;
+	int64_t pack = 0, offset = 0;
+	int rc = stored.failed ? error_oom(&err)
+	                       : packs_append(store->packs, &stored, &pack, &offset, &err);
+	room_set_fault(store->room, FAULT_PACKS, rc < 0 ? &err : NULL);
+	if (rc < 0)
+		staging_pack_failed(store->staging);
+	else
+		staging_packed(store->staging, chunks, pack, offset);
+}
 
 static void *run(void *argument)
 {
-	struct store *store = argument;
+	struct packer *packer = argument;
 	struct list chunks;
 	list_init(&chunks);
 	pthread_setname_np(pthread_self(), "packer");
-
-	while (staging_take_for_pack(store->staging, &chunks)) {
-		struct error err;
-		int64_t pack = 0, offset = 0;
-		int rc = packs_append(store->packs, &chunks, &pack, &offset, &err);
-		room_set_fault(store->room, FAULT_PACKS, rc < 0 ? &err : NULL);
-		if (rc < 0)
-			staging_pack_failed(store->staging);
-		else
-			staging_packed(store->staging, &chunks, pack, offset);
-	}
+	while (staging_take_for_pack(packer->store->staging, &chunks))
+		pack_staged(packer, &chunks);
 	return NULL;
 }
 
@@ -39,7 +50,7 @@ int packer_start(struct store *store, struct packer **out_packer, struct error *
 	if (!packer)
 		return error_oom(err);
 	packer->store = store;
-	int code = pthread_create(&packer->thread, NULL, run, store);
+	int code = pthread_create(&packer->thread, NULL, run, packer);
 	if (code)
 		return error_set(err, code, "start a thread");
 	*out_packer = TAKE(packer);
@@ -53,4 +64,17 @@ void packer_stop(struct packer *packer)
 	staging_end_packing(packer->store->staging);
 	pthread_join(packer->thread, NULL);
 	free(packer);
+}
+
+int packer_append(struct packer *packer, const struct buffer *stored, int64_t *out_pack,
+                  int64_t *out_offset, struct error *err)
+{
+	HOLD_FAIR(&packer->turn);
+	return packs_append(packer->store->packs, stored, out_pack, out_offset, err);
+}
+
+void packer_close_pack(struct packer *packer, int64_t pack)
+{
+	HOLD_FAIR(&packer->turn);
+	packs_end_appending(packer->store->packs, pack);
 }

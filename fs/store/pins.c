@@ -24,13 +24,8 @@ struct pin_table *pin_table_new(void)
 
 void pin_table_free(struct pin_table *table)
 {
-	if (!table)
-		return;
-	for (struct map_link *link = map_walk(&table->pins, NULL), *next; link; link = next) {
-		next = map_walk(&table->pins, link);
-		free(CONTAINER_OF(link, struct pin, link));
-	}
-	map_free(&table->pins);
+	if (table)
+		map_drain(&table->pins, map_free_link);
 	free(table);
 }
 

@@ -1,33 +1,77 @@
 #include "fs/store/reap.h"
 
 #include "fs/store/blob.h"
+#include "fs/store/collector.h"
 #include "fs/store/internal.h"
 #include "fs/store/pins.h"
 
-/* Rows looked at in one transaction, which an fsync may have to wait for. */
 enum {
-	LISTS_AT_ONCE = 512,
-	CHUNKS_AT_ONCE = 2048
+	/* Rows of a table in one transaction, which an fsync may have to wait for. */
+	ROWS_AT_ONCE = 1024,
+	/* Few enough that the pages which they change fit in the reserve. */
+	ROWS_CRAMPED = 8,
+	/* A blob leaves its spans unused, and they their chunks. Beside a job that makes garbage
+	 * there would always be more, so the number is fixed. */
+	PASSES = 3,
 };
 
 struct round {
 	struct store *store;
+	int64_t limit, volume;
 	struct buffer lists, chunks; /* doomed */
 	bool more;
 };
 
-static int doom_unused(struct round *round, const char *sql, int64_t *cursor, int64_t limit,
-                       struct buffer *doomed, struct error *err)
+static int empty_volume(struct db *db, void *context, struct error *err)
+{
+	static const char *const steps[] = {
+		"DELETE FROM record WHERE volume = ?1 AND entry IN"
+		" (SELECT entry FROM record WHERE volume = ?1 LIMIT ?2)",
+		"DELETE FROM folder WHERE volume = ?1 AND ino IN"
+		" (SELECT ino FROM folder WHERE volume = ?1 LIMIT ?2)",
+		"DELETE FROM entry WHERE volume = ?1 AND (parent, id) IN"
+		" (SELECT parent, id FROM entry WHERE volume = ?1 LIMIT ?2)",
+		"DELETE FROM inode WHERE volume = ?1 AND ino IN"
+		" (SELECT ino FROM inode WHERE volume = ?1 LIMIT ?2)",
+		"DELETE FROM volume WHERE id = ?1 AND ?2",
+	};
+	struct round *round = context;
+	for (size_t i = 0; i < ARRAY_SIZE(steps) && round->limit > 0; i++) {
+		int rc = db_run(db, steps[i], DB_ARGS(db_int(round->volume), db_int(round->limit)),
+		                err);
+		if (rc < 0)
+			return rc;
+		round->limit -= sqlite3_changes(db_handle(db));
+	}
+	return 0;
+}
+
+static int find_dead_volume(struct db *db, int64_t *out_volume, struct error *err)
+{
+	return db_integer(db, "SELECT id FROM volume WHERE dead LIMIT 1", NULL, out_volume, err);
+}
+
+static int empty_volumes(struct db *db, void *context, struct error *err)
+{
+	struct round *round = context;
+	int rc = 0;
+	while (rc == 0 && round->volume && round->limit > 0)
+		rc = empty_volume(db, round, err) ?: find_dead_volume(db, &round->volume, err);
+	return rc;
+}
+
+static int doom_unused(struct round *round, const char *sql, int64_t *cursor, struct buffer *doomed,
+                       struct error *err)
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
 	int64_t seen = 0;
-	int rc = db_first(round->store->writer, sql, DB_ARGS(db_int(*cursor), db_int(limit)), &row,
-	                  err);
+	int rc = db_first(round->store->writer, sql, DB_ARGS(db_int(*cursor), db_int(round->limit)),
+	                  &row, err);
 	for (; rc > 0; rc = db_next(row, err), seen++) {
 		*cursor = sqlite3_column_int64(row, 0);
 		pins_doom(round->store->pins, *cursor, doomed);
 	}
-	round->more |= seen == limit;
+	round->more |= seen == round->limit;
 	return rc;
 }
 
@@ -35,34 +79,57 @@ static int delete_doomed(struct db *db, void *context, struct error *err)
 {
 	struct round *round = context;
 	int rc = 0;
-	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&round->lists, int64_t); i++)
-		rc = list_delete(db, BUFFER_ITEMS(&round->lists, int64_t)[i], err);
-	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&round->chunks, int64_t); i++)
-		rc = db_run(db, "DELETE FROM chunk WHERE id = ?",
-		            DB_ARGS(db_int(BUFFER_ITEMS(&round->chunks, int64_t)[i])), err);
+	BUFFER_EACH (int64_t, id, &round->lists)
+		rc = rc ?: list_delete(db, *id, err);
+	BUFFER_EACH (int64_t, id, &round->chunks)
+		rc = rc ?: db_run(db, "DELETE FROM chunk WHERE id = ?", DB_ARGS(db_int(*id)), err);
 	return rc;
+}
+
+static int delete_unused(struct round *round, struct reaper *reaper, struct error *err)
+{
+	struct store *store = round->store;
+	int rc = doom_unused(round,
+	                     "SELECT id FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
+	                     &reaper->after_list, &round->lists, err);
+	if (rc == 0)
+		rc = doom_unused(
+			round, "SELECT id FROM chunk WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
+			&reaper->after_chunk, &round->chunks, err);
+	bool found = round->lists.size + round->chunks.size > 0;
+	if (rc == 0 && found) {
+		rc = db_transaction(store->writer, delete_doomed, round, err);
+		collector_nudge(store->collector);
+	}
+	reaper->left_unused |= round->lists.size > 0;
+	pins_release(store->pins, &round->lists);
+	pins_release(store->pins, &round->chunks);
+	return rc;
+}
+
+/* Returns whether another pass follows. */
+static bool end_pass(struct reaper *reaper)
+{
+	bool again = reaper->left_unused && reaper->passes + 1 < PASSES;
+	*reaper =
+		again ? (struct reaper){ .passes = reaper->passes + 1, .cramped = reaper->cramped }
+		      : (struct reaper){ 0 };
+	return again;
 }
 
 int reap_some(struct store *store, struct reaper *reaper, struct error *err)
 {
-	struct round round = { .store = store };
-	int rc = doom_unused(&round,
-	                     "SELECT id FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
-	                     &reaper->after_list, LISTS_AT_ONCE, &round.lists, err);
-	if (rc == 0)
-		rc = doom_unused(
-			&round,
-			"SELECT id FROM chunk WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
-			&reaper->after_chunk, CHUNKS_AT_ONCE, &round.chunks, err);
-	reaper->deleted |= round.lists.size > 0;
-	if (rc == 0 && round.lists.size + round.chunks.size > 0)
-		rc = db_transaction(store->writer, delete_doomed, &round, err);
-	pins_release(store->pins, &round.lists);
-	pins_release(store->pins, &round.chunks);
-	if (rc == 0 && round.more)
-		return 1;
-
-	bool again = reaper->deleted;
-	*reaper = (struct reaper){ 0 };
-	return rc < 0 ? rc : again;
+	struct round round = { .store = store,
+		               .limit = reaper->cramped ? ROWS_CRAMPED : ROWS_AT_ONCE };
+	int rc = find_dead_volume(store->writer, &round.volume, err);
+	if (rc == 0 && round.volume) {
+		*reaper = (struct reaper){ .cramped = reaper->cramped };
+		round.more = true;
+		rc = db_transaction(store->writer, empty_volumes, &round, err);
+	} else if (rc == 0) {
+		rc = delete_unused(&round, reaper, err);
+	}
+	if (rc < 0)
+		*reaper = (struct reaper){ .cramped = rc == -ENOSPC };
+	return rc ?: round.more || end_pass(reaper);
 }

@@ -1,4 +1,5 @@
-/* reap.h - deleting the lists and chunks that nothing refers to. On the committer's thread. */
+/* reap.h - deleting the rows that nothing refers to: dead volumes' and then the lists and chunks
+ * that they leave unused. On the committer's thread. */
 #pragma once
 
 #include "fs/store/store.h"
@@ -6,7 +7,9 @@
 /* Where a pass has got to. Zeroed at first. */
 struct reaper {
 	int64_t after_list, after_chunk;
-	bool deleted; /* in this pass, which may have left more rows unused */
+	unsigned passes;  /* since it last rested */
+	bool left_unused; /* this pass has deleted lists */
+	bool cramped;     /* the disk is full, so a transaction must be tiny */
 };
 
 /* One short transaction. Returns 1 if there is more to do, 0 if not. */

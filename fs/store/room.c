@@ -15,13 +15,17 @@
 /* Other programs fill and empty the disk too. */
 #define DISK_READING_LASTS (20 * MILLISECOND)
 
+#define RESERVE "reserve"
+#define RESERVE_BYTES (512 * KIB)
+
 struct room {
 	int dir_fd;
-	uint64_t max_bytes;
+	uint64_t max_bytes, pack_max;
+	bool has_reserve;
 	_Atomic int64_t promised;
 
 	pthread_mutex_t lock; /* for all below */
-	int64_t pack_bytes, database_bytes;
+	int64_t pack_bytes, database_bytes, free_page_bytes;
 	int64_t disk_room;
 	int64_t disk_read_at;
 	struct error faults[FAULT_SOURCES];
@@ -77,6 +81,10 @@ int room_open(const char *store_path, uint64_t max_bytes, struct room **out_room
 		return error_oom(err);
 	room->dir_fd = take_fd(&dir_fd);
 	room->max_bytes = max_bytes;
+	struct statvfs disk = { 0 };
+	(void)fstatvfs(room->dir_fd, &disk);
+	room->pack_max =
+		(uint64_t)kept_back(MIN(max_bytes, disk.f_blocks * disk.f_frsize ?: max_bytes)) / 2;
 	*out_room = room;
 	return 0;
 }
@@ -112,6 +120,7 @@ void room_measure_database(struct room *room, struct db *writer)
 	(void)fstatat(room->dir_fd, "jobs.db-wal", &log, 0);
 
 	HOLD(&room->lock);
+	room->free_page_bytes = free_pages * page_size;
 	room->database_bytes = (pages - free_pages) * page_size + log.st_size;
 	read_disk(room);
 }
@@ -130,6 +139,48 @@ void room_set_fault(struct room *room, enum fault_source source, const struct er
 		current->code = 0;
 }
 
+uint64_t store_backlog_max(struct store *store)
+{
+	return store->room->pack_max / 2;
+}
+
+int store_check_place(struct store *store, const char *path, struct error *err)
+{
+	struct stat ours, there;
+	if (fstat(store->room->dir_fd, &ours) == 0 && stat(path, &there) == 0 &&
+	    ours.st_dev == there.st_dev && ours.st_ino == there.st_ino)
+		return 0;
+	return error_say(err, ESTALE,
+	                 "the store was moved from '%s' while its daemon ran: run `jobfs stop`",
+	                 path);
+}
+
+uint64_t room_pack_max(const struct room *room)
+{
+	return room->pack_max;
+}
+
+bool room_spend_reserve(struct room *room)
+{
+	room->has_reserve = false;
+	return unlinkat(room->dir_fd, RESERVE, 0) == 0;
+}
+
+static bool disk_has_room(struct room *room)
+{
+	HOLD(&room->lock);
+	return room_on_disk(room) > 0;
+}
+
+void room_keep_reserve(struct room *room)
+{
+	if (room->has_reserve || !disk_has_room(room))
+		return;
+	AUTO_CLOSE int fd =
+		openat(room->dir_fd, RESERVE, O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
+	room->has_reserve = fd >= 0 && posix_fallocate(fd, 0, RESERVE_BYTES) == 0;
+}
+
 int store_fault(struct store *store, struct error *err)
 {
 	HOLD(&store->room->lock);
@@ -145,10 +196,12 @@ int store_admit(struct store *store, uint64_t bytes, struct error *err)
 		return rc;
 	if (room_under_cap(room) < (int64_t)bytes)
 		return error_say(
-			err, ENOSPC,
+			err, EDQUOT,
 			"the store has reached its quota of %s: raise limits.store_bytes in "
 			"its config.yaml",
 			size_format(room->max_bytes).text);
+	if (room_on_disk(room) < (int64_t)bytes)
+		read_disk(room);
 	if (room_on_disk(room) < (int64_t)bytes)
 		return error_say(err, ENOSPC,
 		                 "the disk that holds the store is full: free some space");
@@ -162,6 +215,8 @@ struct store_usage store_usage(struct store *store)
 	int64_t under_cap = room_under_cap(room), on_disk = room_on_disk(room);
 	return (struct store_usage){
 		.bytes = (uint64_t)(room->pack_bytes + room->database_bytes),
+		.on_disk =
+			(uint64_t)(room->pack_bytes + room->database_bytes + room->free_page_bytes),
 		.room = (uint64_t)MAX(0, MIN(under_cap, on_disk)),
 	};
 }

@@ -27,3 +27,12 @@ void room_measure_database(struct room *room, struct db *writer);
 
 /* How that source's last commit went; NULL if well. */
 void room_set_fault(struct room *room, enum fault_source source, const struct error *fault);
+
+/* How large a pack may grow. What is kept back holds two, so a full store can still rewrite one. */
+uint64_t room_pack_max(const struct room *room);
+
+/* A small file that is given up when something else has filled the disk, so that the store can
+ * still be opened and cleaned. Spending it says whether there was one. Only the committer's thread
+ * calls these once it runs. */
+bool room_spend_reserve(struct room *room);
+void room_keep_reserve(struct room *room);

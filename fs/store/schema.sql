@@ -12,7 +12,8 @@ INSERT INTO tenant VALUES (1, 'default');
 -- offsets, or both.
 CREATE TABLE pack (
     id         INTEGER PRIMARY KEY,
-    live_bytes INTEGER NOT NULL DEFAULT 0,  -- of the chunks that still have a row here
+    bytes      INTEGER NOT NULL DEFAULT 0,  -- up to the end of the last chunk that had a row here
+    live_bytes INTEGER NOT NULL DEFAULT 0,  -- of the chunks that still have one
     local      INTEGER NOT NULL DEFAULT 1,
     remote_key TEXT
 );
@@ -38,8 +39,15 @@ CREATE TABLE inline_chunk (
 );
 
 CREATE TRIGGER chunk_added AFTER INSERT ON chunk WHEN new.pack IS NOT NULL BEGIN
-    INSERT INTO pack (id, live_bytes) VALUES (new.pack, new.stored_size)
-        ON CONFLICT (id) DO UPDATE SET live_bytes = live_bytes + new.stored_size;
+    INSERT INTO pack (id) VALUES (new.pack) ON CONFLICT DO NOTHING;
+    UPDATE pack SET live_bytes = live_bytes + new.stored_size,
+        bytes = max(bytes, new.pack_offset + new.stored_size) WHERE id = new.pack;
+END;
+CREATE TRIGGER chunk_moved AFTER UPDATE OF pack ON chunk BEGIN
+    UPDATE pack SET live_bytes = live_bytes - old.stored_size WHERE id = old.pack;
+    INSERT INTO pack (id) VALUES (new.pack) ON CONFLICT DO NOTHING;
+    UPDATE pack SET live_bytes = live_bytes + new.stored_size,
+        bytes = max(bytes, new.pack_offset + new.stored_size) WHERE id = new.pack;
 END;
 CREATE TRIGGER chunk_removed AFTER DELETE ON chunk BEGIN
     UPDATE pack SET live_bytes = live_bytes - old.stored_size WHERE id = old.pack;
@@ -67,7 +75,8 @@ CREATE INDEX list_unused ON list (id) WHERE refs = 0;
 CREATE TABLE volume (
     id             INTEGER PRIMARY KEY,
     tenant         INTEGER NOT NULL,
-    kind           INTEGER NOT NULL,        -- 0 a job's artifacts, 1 its logs
+    kind           INTEGER NOT NULL,        -- 0 a job's artifacts, 1 its logs, 2 a space
+    dead           INTEGER NOT NULL DEFAULT 0,  -- its rows are being deleted, a few at a time
     epoch          INTEGER NOT NULL DEFAULT 1,
     base           INTEGER,
     base_epoch     INTEGER,
@@ -79,6 +88,7 @@ CREATE TABLE volume (
     max_file_bytes INTEGER NOT NULL,
     max_files      INTEGER NOT NULL
 );
+CREATE INDEX volume_dead ON volume (id) WHERE dead;
 
 CREATE TABLE inode (
     volume    INTEGER NOT NULL,
@@ -99,8 +109,12 @@ CREATE TABLE inode (
     state     INTEGER,                      -- 0 settled, 1 being written, 2 closed, not yet hashed
     cut       INTEGER,                      -- jobfs cut its writer off
     target    BLOB,                         -- of a symbolic link
+    by_host   INTEGER,                      -- no job has made or moved the link
+    device    INTEGER,
+    xattrs    BLOB,                         -- each a name, NUL, a 4-byte little-endian size, a value
     PRIMARY KEY (volume, ino, epoch)
 ) WITHOUT ROWID;
+CREATE INDEX inode_unsettled ON inode (volume) WHERE state != 0 OR nlink = 0;
 
 CREATE TRIGGER inode_added AFTER INSERT ON inode WHEN new.blob IS NOT NULL BEGIN
     UPDATE list SET refs = refs + 1 WHERE id = new.blob;
@@ -125,22 +139,38 @@ CREATE TABLE entry (
     PRIMARY KEY (volume, parent, id, epoch)
 ) WITHOUT ROWID;
 
+-- A directory of artifacts with its path, so that moving it rewrites no file's row. Here and in
+-- `record` a name is valid UTF-8, `exact` is NULL unless that lost something, and `key` is 63 bits
+-- of the exact name's SHA-256.
+CREATE TABLE folder (
+    volume INTEGER NOT NULL,
+    ino    INTEGER NOT NULL,
+    epoch  INTEGER NOT NULL,
+    gone   INTEGER NOT NULL DEFAULT 0,
+    path   TEXT,                            -- ends with '/', but for the root's ''
+    exact  BLOB,
+    key    INTEGER,
+    PRIMARY KEY (volume, ino, epoch)
+) WITHOUT ROWID;
+CREATE INDEX folder_by_path ON folder (volume, path);
+
 -- What makes the entry of a regular file an artifact.
 CREATE TABLE record (
     volume     INTEGER NOT NULL,
     entry      INTEGER NOT NULL,
     epoch      INTEGER NOT NULL,
     gone       INTEGER NOT NULL DEFAULT 0,
+    folder     INTEGER,
     ino        INTEGER,
-    path       TEXT,                        -- always valid UTF-8
-    exact_path BLOB,                        -- NULL unless that lost something
-    path_key   BLOB,                        -- the half of the artifact's id that its path gives
+    filename   TEXT,
+    exact      BLOB,
+    key        INTEGER,
     kind       TEXT,
     mime_type  TEXT,
     created_at INTEGER,
     PRIMARY KEY (volume, entry, epoch)
 ) WITHOUT ROWID;
-CREATE INDEX record_by_path ON record (volume, path);
+CREATE INDEX record_by_name ON record (volume, folder, filename);
 
 CREATE TABLE job (
     volume      INTEGER PRIMARY KEY,        -- of its artifacts
@@ -161,21 +191,30 @@ CREATE TABLE job (
     pushed      INTEGER NOT NULL DEFAULT 0
 );
 
+CREATE TABLE space (
+    volume     INTEGER PRIMARY KEY,
+    name       TEXT NOT NULL UNIQUE,
+    created_at INTEGER NOT NULL
+);
+
 CREATE VIEW current_inode AS SELECT * FROM inode i WHERE NOT gone AND NOT EXISTS
     (SELECT 1 FROM inode n WHERE n.volume = i.volume AND n.ino = i.ino AND n.epoch > i.epoch);
 CREATE VIEW current_entry AS SELECT * FROM entry e WHERE NOT gone AND NOT EXISTS
     (SELECT 1 FROM entry n
      WHERE n.volume = e.volume AND n.parent = e.parent AND n.id = e.id AND n.epoch > e.epoch);
+CREATE VIEW current_folder AS SELECT * FROM folder f WHERE NOT gone AND NOT EXISTS
+    (SELECT 1 FROM folder n WHERE n.volume = f.volume AND n.ino = f.ino AND n.epoch > f.epoch);
 CREATE VIEW current_record AS SELECT * FROM record r WHERE NOT gone AND NOT EXISTS
     (SELECT 1 FROM record n WHERE n.volume = r.volume AND n.entry = r.entry AND n.epoch > r.epoch);
 
 CREATE VIEW artifact_detail AS SELECT
-    r.volume, r.entry, r.exact_path,
-    'art_' || j.nonce || lower(hex(r.path_key)) AS artifact_id,
+    r.volume, r.folder, r.entry,
+    'art_' || j.nonce || printf('%016x', (f.key | r.key) - (f.key & r.key)) AS artifact_id,  -- xor
     j.name AS job_id,
-    r.path,
-    -- Trimming every character but '/' from the right leaves the directory.
-    substr(r.path, length(rtrim(r.path, replace(r.path, '/', ''))) + 1) AS filename,
+    f.path || r.filename AS path,
+    CASE WHEN ifnull(f.exact, r.exact) IS NOT NULL
+        THEN ifnull(f.exact, f.path) || ifnull(r.exact, r.filename) END AS exact_path,
+    r.filename,
     r.kind,
     r.mime_type,
     i.size AS size_bytes,
@@ -183,16 +222,16 @@ CREATE VIEW artifact_detail AS SELECT
         AS sha256,
     CASE WHEN i.state != 0 THEN 'pending' WHEN i.cut THEN 'incomplete' ELSE 'available' END
         AS status,
-    strftime('%Y-%m-%dT%H:%M:%fZ', r.created_at / 1000000 / 1000.0, 'unixepoch') AS created_at,
-    '/v1/jobs/' || j.name || '/artifacts/art_' || j.nonce || lower(hex(r.path_key)) || '/content'
-        AS content_url
+    strftime('%Y-%m-%dT%H:%M:%fZ', r.created_at / 1000000 / 1000.0, 'unixepoch') AS created_at
 FROM job j
-JOIN current_record r ON r.volume = j.volume
-JOIN current_inode i ON i.volume = r.volume AND i.ino = r.ino;
+CROSS JOIN current_folder f ON f.volume = j.volume
+CROSS JOIN current_record r ON r.volume = f.volume AND r.folder = f.ino
+CROSS JOIN current_inode i ON i.volume = r.volume AND i.ino = r.ino;
 
 CREATE VIEW artifacts AS SELECT
     artifact_id, job_id, path, filename, kind, mime_type, size_bytes, sha256,
-    NULL AS title, NULL AS caption, 0 AS inline, status, created_at, content_url
+    NULL AS title, NULL AS caption, 0 AS inline, status, created_at,
+    '/v1/jobs/' || job_id || '/artifacts/' || artifact_id || '/content' AS content_url
 FROM artifact_detail;
 
 CREATE VIEW jobs AS SELECT

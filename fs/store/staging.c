@@ -9,7 +9,7 @@
 
 /* A pack's commit costs three syncs however much it holds, and keeps its readers out meanwhile. */
 #define PACK_BATCH_MIN (8 * MIB)
-#define PACK_BATCH_MAX (24 * MIB)
+#define PACK_BATCH_MAX (16 * MIB)
 /* More than this in one transaction would hold up everyone's fsync. */
 #define COMMIT_BATCH (4 * MIB)
 /* Enough that writers can fill one batch while another is written. */
@@ -22,6 +22,7 @@ enum {
 
 struct staging {
 	struct store *store;
+	size_t batch_min, batch_max;
 	pthread_mutex_t lock; /* for all below */
 	pthread_cond_t pack_wanted, pack_done;
 	struct map by_id, by_hash;
@@ -34,6 +35,8 @@ struct staging {
 	struct list writers;       /* held back until fewer are held */
 
 	int64_t required_id, packed_id; /* chunks are packed in the order of their ids */
+	size_t in_packs; /* staged chunks that are, which leave in the order that they came */
+	int64_t first_pack, last_pack;
 	uint64_t pack_failures;
 	bool retry_now, ended;
 };
@@ -88,6 +91,10 @@ static void account(struct staging *staging, const struct object *object, int si
 
 static void discard(struct staging *staging, struct staged *staged)
 {
+	if (staged->object.pack) {
+		staging->in_packs--;
+		staging->first_pack = staged->object.pack;
+	}
 	account(staging, &staged->object, -1);
 	map_remove(&staging->by_id, &staged->by_id);
 	if (staged->object.hashed)
@@ -102,6 +109,8 @@ struct staging *staging_new(struct store *store, int64_t last_id)
 	if (!staging)
 		return NULL;
 	staging->store = store;
+	staging->batch_min = MIN(PACK_BATCH_MIN, room_pack_max(store->room) / 2);
+	staging->batch_max = MIN(PACK_BATCH_MAX, room_pack_max(store->room) / 2);
 	staging->last_id = last_id;
 	list_init(&staging->for_pack);
 	list_init(&staging->chunks);
@@ -136,7 +145,7 @@ static void enqueue(struct staging *staging, struct staged *staged)
 	if (awaits_pack(object)) {
 		list_push(&staging->for_pack, &staged->queue);
 		staging->for_pack_bytes += held_by(object);
-		if (staging->for_pack_bytes >= PACK_BATCH_MIN)
+		if (staging->for_pack_bytes >= staging->batch_min)
 			pthread_cond_signal(&staging->pack_wanted);
 	} else {
 		list_push(object->kind == OBJECT_CHUNK ? &staging->chunks : &staging->lists,
@@ -192,6 +201,12 @@ int64_t staging_find(struct staging *staging, const struct object *like)
 	return find_twin(staging, like);
 }
 
+bool staging_uses_pack(struct staging *staging, int64_t pack)
+{
+	HOLD(&staging->lock);
+	return staging->in_packs > 0 && pack >= staging->first_pack && pack <= staging->last_pack;
+}
+
 bool store_congested(struct store *store)
 {
 	return store->staging->held_bytes > CONGESTED_BYTES;
@@ -239,12 +254,13 @@ static void wait_to_retry(struct staging *staging)
 
 static void wait_for_batch(struct staging *staging, struct list *out_chunks)
 {
-	while (!staging->ended && staging->for_pack_bytes < PACK_BATCH_MIN &&
+	while (!staging->ended && staging->for_pack_bytes < staging->batch_min &&
 	       staging->required_id <= staging->packed_id)
 		pthread_cond_wait(&staging->pack_wanted, &staging->lock);
 
 	struct list *link;
-	for (size_t taken = 0; taken < PACK_BATCH_MAX && (link = list_pop(&staging->for_pack));) {
+	for (size_t taken = 0;
+	     taken < staging->batch_max && (link = list_pop(&staging->for_pack));) {
 		size_t size = held_by(&CONTAINER_OF(link, struct staged, queue)->object);
 		list_push(out_chunks, link);
 		staging->for_pack_bytes -= size;
@@ -275,6 +291,9 @@ void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, 
 		chunk->pack_offset = offset;
 		offset += (int64_t)chunk->stored_size;
 		staging->packed_id = chunk->id;
+		if (staging->in_packs++ == 0)
+			staging->first_pack = pack;
+		staging->last_pack = pack;
 	}
 	list_splice(&staging->chunks, chunks);
 	pthread_cond_broadcast(&staging->pack_done);

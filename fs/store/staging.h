@@ -46,6 +46,9 @@ bool staging_get(struct staging *staging, int64_t id, struct object *out_object)
 /* The id of a staged object with the same kind, tenant, hash and size; 0 if there is none. */
 int64_t staging_find(struct staging *staging, const struct object *like);
 
+/* Whether a chunk that has no row yet is in this pack. */
+bool staging_uses_pack(struct staging *staging, int64_t pack);
+
 /* For the packer. Waits until there is work and moves it to `out_chunks`, which stay with the
  * caller until they are written; false once staging_end_packing() was called. After a failure
  * the caller passes the same chunks again, and the wait is for the time to retry. */

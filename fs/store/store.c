@@ -1,7 +1,10 @@
 #include "fs/store/store.h"
 
+#include <sys/stat.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/store/chunk.h"
+#include "fs/store/collector.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
 #include "fs/store/pack.h"
@@ -21,12 +24,41 @@ static int name_database(const char *store_path, char **out_path, struct error *
 	return 0;
 }
 
+/* In a new jobs.db no row would point into the packs, and the collector would remove them all. */
+static int check_not_lost(const struct store *store, const char *path, struct error *err)
+{
+	struct stat file;
+	if (stat(store->db_path, &file) == 0 && file.st_size > 0)
+		return 0;
+	AUTO_BUFFER struct buffer packs = { 0 };
+	if (!buffer_printf(&packs, "%s/packs", path))
+		return error_oom(err);
+	if (rmdir(packs.data) < 0 && errno == ENOTEMPTY)
+		return error_say(
+			err, ENOENT,
+			"'%s' is missing or empty, but the store has packs: restore it, or move "
+			"the store away to start anew",
+			store->db_path);
+	return 0;
+}
+
+static int open_database(struct store *store, const char *path, struct error *err)
+{
+	int rc = check_not_lost(store, path, err)
+	                 ?: schema_open(store->db_path, &store->writer, err);
+	if (rc == -ENOSPC && room_spend_reserve(store->room))
+		rc = schema_open(store->db_path, &store->writer, err);
+	return rc;
+}
+
 static int open_parts(struct store *store, const char *path, uint64_t max_bytes, struct error *err)
 {
 	int64_t last_id = 0, last_pack = 0;
 	int rc = name_database(path, &store->db_path, err);
 	if (rc == 0)
-		rc = schema_open(store->db_path, &store->writer, err);
+		rc = room_open(path, max_bytes, &store->room, err);
+	if (rc == 0)
+		rc = open_database(store, path, err);
 	if (rc == 0)
 		rc = db_integer(store->writer,
 		                "SELECT max((SELECT ifnull(max(id), 0) FROM chunk),"
@@ -34,8 +66,6 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 		                NULL, &last_id, err);
 	if (rc == 0)
 		rc = db_integer(store->writer, "SELECT max(id) FROM pack", NULL, &last_pack, err);
-	if (rc == 0)
-		rc = room_open(path, max_bytes, &store->room, err);
 	if (rc == 0)
 		rc = packs_open(path, last_pack, store->room, &store->packs, err);
 	if (rc < 0)
@@ -48,12 +78,18 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 	store->cache = chunk_cache_new();
 	if (!store->workbenches || !store->pins || !store->staging || !store->cache)
 		return error_oom(err);
-	rc = packer_start(store, &store->packer, err);
-	return rc < 0 ? rc : committer_start(store, &store->committer, err);
+	room_keep_reserve(store->room);
+	rc = packer_start(store, &store->packer, err) ?: collector_start(store, &store->collector, err) ?: committer_start(store, &store->committer, err);
+	if (rc == 0) /* for what a crash left */
+		collector_nudge(store->collector);
+	else
+		collector_stop(store->collector);
+	return rc;
 }
 
 static void free_parts(struct store *store)
 {
+	collector_free(store->collector);
 	packer_stop(store->packer);
 	chunk_cache_free(store->cache);
 	staging_free(store->staging);
@@ -84,6 +120,7 @@ int store_close(struct store *store, struct error *err)
 {
 	if (!store)
 		return 0;
+	collector_stop(store->collector);
 	int rc = store_sync(store, err);
 	committer_stop(store->committer);
 	free_parts(store);
@@ -105,4 +142,26 @@ int store_examine(const char *path, uint64_t *out_room, struct error *err)
 		*out_room = store_usage(&store).room;
 	room_close(store.room);
 	return rc;
+}
+
+struct flush {
+	struct store *store;
+	struct completion then;
+};
+
+static void sync_drained(void *argument, int result)
+{
+	AUTO_FREE struct flush *flush = argument;
+	store_sync_then(flush->store, flush->then);
+}
+
+void store_flush_then(struct store *store, struct completion then)
+{
+	struct flush *flush = malloc(sizeof(*flush));
+	if (flush) {
+		*flush = (struct flush){ store, then };
+		store_drain_then(store, (struct completion){ sync_drained, flush }, 0);
+	} else {
+		store_sync_then(store, then);
+	}
 }

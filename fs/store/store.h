@@ -54,9 +54,19 @@ void store_sync_then(struct store *store, struct completion then);
 /* The same, but waits. */
 MUST_CHECK int store_sync(struct store *store, struct error *err);
 
-/* Whether `bytes` more can be stored: -ENOSPC if not, or the error that commits are failing with.
- */
+/* As store_sync_then(), once the store is no longer congested. */
+void store_flush_then(struct store *store, struct completion then);
+
+/* Whether `bytes` more can be stored: -EDQUOT at the store's cap, -ENOSPC on a full disk, or the
+ * error that commits are failing with. */
 MUST_CHECK int store_admit(struct store *store, uint64_t bytes, struct error *err);
+
+/* Rows aren't counted until they are committed. Whoever has this many bytes of them waiting must
+ * wait for a commit, so that they fit in the room that is kept back. */
+uint64_t store_backlog_max(struct store *store);
+
+/* Whether the store is still at the path that it was opened by. */
+MUST_CHECK int store_check_place(struct store *store, const char *path, struct error *err);
 
 /* The error that commits are failing with, or 0. */
 MUST_CHECK int store_fault(struct store *store, struct error *err);
@@ -68,8 +78,9 @@ void store_drain_then(struct store *store, struct completion then, int result);
 void store_drain(struct store *store);
 
 struct store_usage {
-	uint64_t bytes; /* on disk */
-	uint64_t room;  /* that would still be admitted */
+	uint64_t bytes;   /* in use, which is what its cap counts */
+	uint64_t on_disk; /* with the free pages of jobs.db */
+	uint64_t room;    /* that would still be admitted */
 };
 
 struct store_usage store_usage(struct store *store);

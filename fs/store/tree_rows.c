@@ -4,15 +4,17 @@
 #include <string.h>
 
 #include "fs/store/batch.h"
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
 #include "fs/store/pins.h"
 #include "fs/store/workbench.h"
 
 #define INODE_COLUMNS                                                                              \
 	"i.ino, i.parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob, "     \
 	"state,"                                                                                   \
-	" cut, target"
+	" cut, target, by_host, device, xattrs"
 enum {
-	INODE_COLUMN_COUNT = 15
+	INODE_COLUMN_COUNT = 18
 };
 
 static struct db_value db_count(uint64_t number)
@@ -50,12 +52,25 @@ void volume_row_put(struct batch *batch, const struct volume_row *volume)
 	                  db_count(volume->quotas.files)));
 }
 
-void volume_rows_drop(struct batch *batch, int64_t volume)
+#define DROP_VOLUME "UPDATE volume SET dead = 1 WHERE id = ?"
+
+void volume_row_drop(struct batch *batch, int64_t volume)
 {
-	batch_add(batch, "DELETE FROM record WHERE volume = ?", DB_ARGS(db_int(volume)));
-	batch_add(batch, "DELETE FROM entry WHERE volume = ?", DB_ARGS(db_int(volume)));
-	batch_add(batch, "DELETE FROM inode WHERE volume = ?", DB_ARGS(db_int(volume)));
-	batch_add(batch, "DELETE FROM volume WHERE id = ?", DB_ARGS(db_int(volume)));
+	batch_add(batch, DROP_VOLUME, DB_ARGS(db_int(volume)));
+}
+
+int volume_row_drop_now(struct store *store, int64_t volume, struct error *err)
+{
+	return committer_delete_now(store->committer, DROP_VOLUME, volume, err);
+}
+
+void volume_rows_drop_unowned(struct store *store, int64_t last_id)
+{
+	committer_add(store->committer,
+	              "UPDATE volume SET dead = 1 WHERE id <= ? AND id NOT IN"
+	              " (SELECT volume FROM job UNION SELECT logs FROM job UNION SELECT volume "
+	              "FROM space)",
+	              DB_ARGS(db_int(last_id)));
 }
 
 /* An upsert, since REPLACE wouldn't fire the trigger that counts a blob's references. */
@@ -63,18 +78,18 @@ void inode_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct inode_row *inode)
 {
 	batch_add(batch,
-	          "INSERT INTO inode VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, "
-	          "?13,"
-	          " ?14, ?15, ?16, ?17) ON CONFLICT DO UPDATE SET"
-	          " (parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob, "
-	          "state,"
-	          " cut) = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16)",
+	          "INSERT INTO inode VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,"
+	          " ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20) ON CONFLICT DO UPDATE SET"
+	          " (parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob,"
+	          " state, cut, by_host, xattrs) ="
+	          " (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?18, ?20)",
 	          DB_ARGS(db_int(volume->id), db_count(inode->ino), db_int(volume->epoch),
 	                  db_count(inode->parent), db_int(inode->mode), db_owner(inode->uid),
 	                  db_owner(inode->gid), db_int(inode->nlink), db_count(inode->size),
 	                  db_count(inode->allocated), db_int(inode->atime), db_int(inode->mtime),
 	                  db_int(inode->ctime), db_id(inode->blob), db_int(inode->state),
-	                  db_int(inode->cut), db_name(inode->target)));
+	                  db_int(inode->cut), db_name(inode->target), db_int(inode->by_host),
+	                  db_int(inode->device), db_bytes(inode->xattrs, inode->xattrs_size)));
 }
 
 void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino)
@@ -97,26 +112,37 @@ void entry_row_put(struct batch *batch, const struct volume_row *volume,
 	                  db_int(volume->epoch), db_name(entry->name), db_count(entry->ino)));
 }
 
-void entry_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t parent,
-                    uint64_t id)
+void entry_row_drop(struct batch *batch, const struct volume_row *volume,
+                    const struct entry_row *entry)
 {
-	batch_add(
-		batch, "DELETE FROM entry WHERE volume = ? AND parent = ? AND id = ? AND epoch = ?",
-		DB_ARGS(db_int(volume->id), db_count(parent), db_count(id), db_int(volume->epoch)));
-	batch_add(batch, "DELETE FROM record WHERE volume = ? AND entry = ? AND epoch = ?",
-	          DB_ARGS(db_int(volume->id), db_count(id), db_int(volume->epoch)));
+	batch_add(batch,
+	          "DELETE FROM entry WHERE volume = ? AND parent = ? AND id = ? AND epoch = ?",
+	          DB_ARGS(db_int(volume->id), db_count(entry->parent), db_count(entry->id),
+	                  db_int(volume->epoch)));
+	batch_add(batch,
+	          entry->ino ? "DELETE FROM folder WHERE volume = ? AND ino = ? AND epoch = ?"
+	                     : "DELETE FROM record WHERE volume = ? AND entry = ? AND epoch = ?",
+	          DB_ARGS(db_int(volume->id), db_count(entry->ino ?: entry->id),
+	                  db_int(volume->epoch)));
 }
 
-/* A record that moves with its directory keeps the time when it was made. */
+void folder_row_put(struct batch *batch, const struct volume_row *volume, uint64_t ino,
+                    const struct shown_name *path)
+{
+	batch_add(batch, "INSERT OR REPLACE INTO folder VALUES (?, ?, ?, 0, ?, ?, ?)",
+	          DB_ARGS(db_int(volume->id), db_count(ino), db_int(volume->epoch),
+	                  db_text(path->text), db_name(path->exact), db_int(path->key)));
+}
+
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record)
 {
 	batch_add(batch,
-	          "INSERT INTO record VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10)"
-	          " ON CONFLICT DO UPDATE SET (path, exact_path, path_key) = (?5, ?6, ?7)",
+	          "INSERT OR REPLACE INTO record VALUES (?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?)",
 	          DB_ARGS(db_int(volume->id), db_count(record->entry), db_int(volume->epoch),
-	                  db_count(record->ino), db_text(record->path), db_name(record->exact_path),
-	                  db_bytes(record->path_key, PATH_KEY_BYTES), db_text(record->kind),
+	                  db_count(record->folder), db_count(record->ino),
+	                  db_text(record->name.text), db_name(record->name.exact),
+	                  db_int(record->name.key), db_text(record->kind),
 	                  db_text(record->mime_type), db_int(record->created_at)));
 }
 
@@ -137,6 +163,18 @@ int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err)
 	return rc < 0 ? rc : db_integer(bench->db, "SELECT max(id) FROM volume", NULL, out_id, err);
 }
 
+int volume_row_is_unsettled(struct store *store, int64_t volume, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	return rc
+	               ?: db_first(bench->db,
+	                           "SELECT 1 FROM inode INDEXED BY inode_unsettled"
+	                           " WHERE volume = ? AND (state != 0 OR nlink = 0)",
+	                           DB_ARGS(db_int(volume)), &row, err);
+}
+
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
                    struct error *err)
 {
@@ -147,7 +185,7 @@ int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volum
 		rc = db_first(
 			bench->db,
 			"SELECT tenant, kind, epoch, next_id, bytes, files, name_bytes, max_bytes,"
-			" max_file_bytes, max_files FROM volume WHERE id = ?",
+			" max_file_bytes, max_files FROM volume WHERE id = ? AND NOT dead",
 			DB_ARGS(db_int(id)), &row, err);
 	if (rc <= 0)
 		return rc < 0 ? rc : error_say(err, ESTALE, "the store has no volume %" PRId64, id);
@@ -183,6 +221,10 @@ static int visit_row(sqlite3_stmt *row, inode_visitor *visit, void *context, str
 		.state = sqlite3_column_int(row, 12),
 		.cut = sqlite3_column_int(row, 13),
 		.target = (char *)db_column_text(row, 14),
+		.by_host = sqlite3_column_int(row, 15),
+		.device = (uint32_t)column_count(row, 16),
+		.xattrs = (char *)sqlite3_column_blob(row, 17),
+		.xattrs_size = (uint32_t)sqlite3_column_bytes(row, 17),
 	};
 	if (sqlite3_column_count(row) == INODE_COLUMN_COUNT)
 		return visit(context, NULL, &inode, err);

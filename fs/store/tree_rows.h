@@ -15,13 +15,10 @@
 /* Stands for the jobs' user or group, whose number differs between hosts. */
 #define JOB_OWNER UINT32_MAX
 
-enum {
-	PATH_KEY_BYTES = 10
-};
-
 enum volume_kind {
 	VOLUME_ARTIFACTS,
-	VOLUME_LOGS
+	VOLUME_LOGS,
+	VOLUME_SPACE,
 };
 
 struct quotas {
@@ -51,8 +48,10 @@ struct inode_row {
 	int64_t atime, mtime, ctime;
 	int64_t blob;
 	enum file_state state;
-	bool cut;
-	char *target;
+	bool cut, by_host;
+	uint32_t device;
+	uint32_t xattrs_size;
+	char *target, *xattrs;
 };
 
 struct entry_row {
@@ -60,10 +59,15 @@ struct entry_row {
 	const char *name;
 };
 
+/* A directory's path, or a file's name. */
+struct shown_name {
+	const char *text, *exact;
+	int64_t key;
+};
+
 struct record_row {
-	uint64_t entry, ino;
-	const char *path, *exact_path;
-	unsigned char path_key[PATH_KEY_BYTES];
+	uint64_t entry, folder, ino;
+	struct shown_name name;
 	const char *kind, *mime_type;
 	int64_t created_at;
 };
@@ -74,15 +78,17 @@ void inode_row_put(struct batch *batch, const struct volume_row *volume,
 void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino);
 void entry_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct entry_row *entry);
+void folder_row_put(struct batch *batch, const struct volume_row *volume, uint64_t ino,
+                    const struct shown_name *path);
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record);
 
-/* With all that is in it. */
-void volume_rows_drop(struct batch *batch, int64_t volume);
+/* What is in it is then deleted in the background. */
+void volume_row_drop(struct batch *batch, int64_t volume);
 
-/* Drops the entry's record too. */
-void entry_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t parent,
-                    uint64_t id);
+/* Drops its record too or, if `ino` isn't 0, that directory's folder. */
+void entry_row_drop(struct batch *batch, const struct volume_row *volume,
+                    const struct entry_row *entry);
 
 /* Drops the inodes that were unlinked and still open when a daemon died. */
 void inode_rows_drop_unlinked(struct batch *batch, const struct volume_row *volume);
@@ -93,7 +99,16 @@ void batch_spoil(struct batch *batch);
 /* Takes the pins, and releases them when the batch is committed. */
 void batch_take_pins(struct batch *batch, struct buffer *pins);
 
+/* The same at once and durably, even while commits are failing for lack of room. It waits. */
+MUST_CHECK int volume_row_drop_now(struct store *store, int64_t volume, struct error *err);
+
+/* Has the next commit drop those up to `last_id` that a crash left with no job or space. */
+void volume_rows_drop_unowned(struct store *store, int64_t last_id);
+
 MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err);
+
+/* Whether a daemon that died would have left files to recover: 1 or 0. */
+MUST_CHECK int volume_row_is_unsettled(struct store *store, int64_t volume, struct error *err);
 
 /* -ESTALE if there is none. */
 MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,

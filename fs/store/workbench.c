@@ -56,10 +56,18 @@ struct workbenches *workbenches_new(const char *db_path)
 	return pool;
 }
 
+void workbenches_drop_idle(struct workbenches *pool)
+{
+	HOLD(&pool->lock);
+	for (struct list *link; (link = list_pop(&pool->idle));)
+		workbench_free(CONTAINER_OF(link, struct workbench, link));
+	pool->idle_count = 0;
+}
+
 void workbenches_free(struct workbenches *pool)
 {
-	for (struct list *link; pool && (link = list_pop(&pool->idle));)
-		workbench_free(CONTAINER_OF(link, struct workbench, link));
+	if (pool)
+		workbenches_drop_idle(pool);
 	free(pool);
 }
 

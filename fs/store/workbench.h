@@ -23,6 +23,7 @@ struct workbench {
 
 /* Borrows `db_path`. NULL for no memory. */
 struct workbenches *workbenches_new(const char *db_path);
+void workbenches_drop_idle(struct workbenches *pool);
 void workbenches_free(struct workbenches *pool);
 
 MUST_CHECK int workbench_borrow(struct store *store, struct workbench **out_bench,

@@ -1,5 +1,6 @@
 #include "fs/tree/catalog.h"
 
+#include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -105,6 +106,18 @@ void catalog_finish(struct catalog *catalog, int64_t volume, int64_t finished_at
 	struct item *item = with_volume(catalog, volume);
 	if (item)
 		item->entry.finished_at = finished_at;
+}
+
+void catalog_rename(struct catalog *catalog, int64_t volume, const char *free_name)
+{
+	HOLD(&catalog->lock);
+	struct item *item = with_volume(catalog, volume);
+	if (!item)
+		return;
+	map_remove(&catalog->by_name, &item->link);
+	(void)snprintf(item->entry.name, sizeof(item->entry.name), "%s", free_name);
+	map_add(&catalog->by_name, &item->link, name_hash(catalog, item->entry.name));
+	catalog->changed_at = clock_wall();
 }
 
 void catalog_remove(struct catalog *catalog, int64_t volume)

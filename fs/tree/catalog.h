@@ -1,4 +1,5 @@
-/* catalog.h - every job's name and volumes, in memory, so that `jobs/` lists without the store.
+/* catalog.h - the names and volumes of all jobs, or of all spaces, in memory, so that they list
+ * without the store.
  *
  * Ownership: catalog_new() hands you the catalog, or NULL for no memory; catalog_free() takes NULL.
  * Locking:   any thread may call.
@@ -24,6 +25,7 @@ void catalog_free(struct catalog *catalog);
 /* -EEXIST if the name is taken. */
 MUST_CHECK int catalog_add(struct catalog *catalog, const struct catalog_entry *entry);
 void catalog_finish(struct catalog *catalog, int64_t volume, int64_t finished_at);
+void catalog_rename(struct catalog *catalog, int64_t volume, const char *free_name);
 void catalog_remove(struct catalog *catalog, int64_t volume);
 
 /* Each returns whether there is such a job. */

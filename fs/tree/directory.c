@@ -118,6 +118,8 @@ int directory_get(struct volume *volume, uint64_t ino, struct node **out_node, s
 		return rc;
 	if (!S_ISDIR(node->row.mode))
 		return error_set(err, ENOTDIR, "list");
+	if (!node->directory->loaded && volume->discarded) /* some of its rows may be left */
+		return error_say(err, ESTALE, "it was removed");
 	if (!node->directory->loaded)
 		rc = inode_rows_in(volume->tree->store, volume->row.id, ino, load_entry, volume,
 		                   err);

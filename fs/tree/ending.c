@@ -24,7 +24,7 @@ void volume_cut_off(struct volume *volume)
 	volume->cutting = true;
 	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
 		if (has_writers(node))
-			node_mark_cut(volume, node);
+			node_set_cut(volume, node, true);
 }
 
 void volume_note_writers(struct volume *volume)
@@ -39,7 +39,7 @@ void volume_cut_noted(struct volume *volume)
 	HOLD(&volume->lock);
 	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
 		if (node->noted)
-			node_mark_cut(volume, node);
+			node_set_cut(volume, node, true);
 }
 
 void volume_await_writers(struct volume *volume)
@@ -63,7 +63,7 @@ static void freeze_node(struct volume *volume, struct node *node, struct buffer 
 	if (node->row.nlink > 0 && node_frozen_mode(node) != node->row.mode)
 		buffer_append(out_changed, &node->row.ino, sizeof(node->row.ino));
 	if (has_writers(node)) {
-		node_mark_cut(volume, node);
+		node_set_cut(volume, node, true);
 		node->file->writers = 0;
 		file_restate(node->file);
 	}
@@ -89,7 +89,7 @@ static struct file *first_unsettled(struct volume *volume)
 static void give_up(struct file *file)
 {
 	HOLD(&file->volume->lock);
-	node_mark_cut(file->volume, file->node);
+	node_set_cut(file->volume, file->node, true);
 	list_remove(&file->unsettled_link);
 }
 
@@ -130,7 +130,9 @@ static int recover_node(struct volume *volume, struct node *node, struct error *
 	if (rc < 0)
 		return rc;
 	if (node->row.state == FILE_WRITING)
-		node_mark_cut(volume, node);
+		node_set_cut(volume, node, true);
+	if (file_load(file, NULL) == 0) /* the stored size may be newer than the blob */
+		file_note_content(file, false);
 	file_restate(file);
 	file_put(file);
 	return 0;
@@ -150,7 +152,7 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 		rc = directory_walk(volume, root, ignore_entry, NULL, err);
 	if (rc < 0)
 		return rc;
-	volume->row.bytes = volume->row.files = 0;
+	volume->row.bytes = volume->row.files = volume->file_names = volume->cut_names = 0;
 	volume->drop_unlinked = true;
 	volume_mark_changed(volume);
 	for (struct node *node = node_walk(volume, NULL); node && rc == 0;
@@ -162,5 +164,29 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 int volume_recover(struct volume *volume, struct error *err)
 {
 	int rc = load_for_recovery(volume, err);
-	return rc < 0 ? rc : settle_all(volume, err);
+	return rc < 0 || volume->row.kind == VOLUME_SPACE ? rc : settle_all(volume, err);
+}
+
+static int take_unsealed(struct volume *volume, struct buffer *out_files, struct error *err)
+{
+	HOLD(&volume->lock);
+	LIST_EACH (link, &volume->unsettled) {
+		struct file *file = CONTAINER_OF(link, struct file, unsettled_link);
+		if (file->unsealed && buffer_append(out_files, &file, sizeof(struct file *)))
+			file->refs++;
+	}
+	return out_files->failed ? error_oom(err) : 0;
+}
+
+int volume_seal(struct volume *volume, struct error *err)
+{
+	AUTO_BUFFER struct buffer files = { 0 };
+	int result = take_unsealed(volume, &files, err);
+	BUFFER_EACH (struct file *, file, &files) {
+		store_drain(volume->tree->store);
+		int rc = file_seal(*file, result == 0 ? err : NULL);
+		result = result ?: rc;
+		file_release(*file);
+	}
+	return result;
 }

@@ -23,5 +23,10 @@ void volume_await_writers(struct volume *volume);
  * attributes look different now. After a failure the volume is frozen too. */
 MUST_CHECK int volume_freeze(struct volume *volume, struct buffer *out_changed, struct error *err);
 
-/* The same for a volume that was writable when a daemon died. */
+/* The same for a volume that was writable when a daemon died. A space stays writable, and its
+ * files are hashed in the background. */
 MUST_CHECK int volume_recover(struct volume *volume, struct error *err);
+
+/* Has the next commit hold all that was written so far, and changes nothing else. Any number of
+ * threads may call this one. */
+MUST_CHECK int volume_seal(struct volume *volume, struct error *err);

@@ -20,6 +20,8 @@ int file_get(struct volume *volume, struct node *node, struct file **out_file, s
 {
 	if (!S_ISREG(node->row.mode))
 		return error_set(err, S_ISDIR(node->row.mode) ? EISDIR : EINVAL, "open");
+	if (volume->discarded)
+		return error_say(err, ENOENT, "it was removed");
 	if (!node->file) {
 		struct file *file = calloc(1, sizeof(*file));
 		if (!file)
@@ -62,11 +64,17 @@ bool volume_is_pressed(const struct volume *volume, bool hard)
 	            : volume->buffered > SHARE_MAX / 2;
 }
 
+void file_note_staged(struct file *file)
+{
+	file->volume->backlog += file->buffered;
+}
+
 void file_free(struct file *file)
 {
 	set_buffered(file, 0);
 	list_remove(&file->unsettled_link);
 	content_close(file->content);
+	blob_unpin_all(file->volume->tree->store, &file->pins);
 	file->node->file = NULL;
 	free(file);
 }
@@ -206,8 +214,10 @@ int file_resize(struct file *file, uint64_t size, struct error *err)
 		rc = content_truncate(file->content, size, err);
 	if (rc < 0)
 		return rc;
-	if (size == 0 && !volume->cutting) /* nothing is left of what was cut off */
-		node->row.cut = node->noted = false;
+	if (size == 0 && !volume->cutting) { /* nothing is left of what was cut off */
+		node->noted = false;
+		node_set_cut(volume, node, false);
+	}
 	file_note_content(file, true);
 	return 0;
 }

@@ -5,11 +5,6 @@
 #include "fs/store/content.h"
 #include "fs/tree/internal.h"
 
-struct handle {
-	struct file *file;
-	bool writes, was_cut;
-};
-
 static void count_handle(struct file *file, int step)
 {
 	quota_leave(file->volume, file->node);
@@ -50,7 +45,7 @@ int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle 
 	if (writes)
 		count_writer(handle->file, 1);
 	if (writes && volume->cutting)
-		node_mark_cut(volume, node);
+		node_set_cut(volume, node, true);
 	*out_handle = TAKE(handle);
 	return 0;
 }
@@ -102,14 +97,14 @@ static int accept_write(struct file *file, uint64_t offset, const void *data, si
 		rc = content_digest(file->content, false, NULL);
 
 	HOLD(&volume->lock);
-	if (volume_check_writable(volume, NULL) < 0)
+	if (volume->frozen)
 		return -EROFS;
 	if (rc == 0)
 		rc = quota_admit_bytes(volume, file->node, offset + size, size, NULL);
 	if (rc == 0)
 		rc = content_write(file->content, offset, data, size, NULL);
 	if (rc < 0) {
-		node_mark_cut(volume, file->node);
+		node_set_cut(volume, file->node, true);
 		return rc;
 	}
 	file_note_content(file, true);
@@ -160,14 +155,50 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 		store_drain_then(store, then, (int)size);
 }
 
+struct sync {
+	struct volume *volume;
+	struct completion then;
+};
+
+static void note_failed_sync(struct volume *volume, const struct error *why)
+{
+	HOLD(&volume->lock);
+	quota_note_store_error(volume, why);
+}
+
+static void end_sync(void *argument, int result)
+{
+	AUTO_FREE struct sync *sync = argument;
+	AUTO_VOLUME struct volume *volume = sync->volume;
+	struct error why;
+	if (result < 0) {
+		if (store_fault(volume->tree->store, &why) == 0) /* it has passed since */
+			error_describe(&why, -result, true, "the store couldn't be written");
+		note_failed_sync(volume, &why);
+	}
+	sync->then.call(sync->then.argument, result);
+}
+
+void volume_sync(struct volume *volume, struct completion then)
+{
+	struct sync *sync = malloc(sizeof(*sync));
+	if (!sync) {
+		then.call(then.argument, -ENOMEM);
+		return;
+	}
+	*sync = (struct sync){ volume_ref(volume), then };
+	store_sync_then(volume->tree->store, (struct completion){ end_sync, sync });
+}
+
 void handle_sync(struct handle *handle, struct completion then)
 {
 	struct error err;
 	int rc = file_seal(handle->file, &err);
-	if (rc < 0) {
-		log_line("sync a file: %s", err.text);
-		then.call(then.argument, rc);
+	if (rc == 0) {
+		volume_sync(handle->file->volume, then);
 		return;
 	}
-	store_sync_then(handle->file->volume->tree->store, then);
+	log_line("sync a file: %s", err.text);
+	note_failed_sync(handle->file->volume, &err);
+	then.call(then.argument, rc);
 }

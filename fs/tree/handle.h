@@ -37,3 +37,22 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 
 /* Completes with 0 once the file, and every name in the store, would survive a power cut. */
 void handle_sync(struct handle *handle, struct completion then);
+
+/* The same for the names alone. A failure of either is remembered as LIMIT_STORE_ERROR. */
+void volume_sync(struct volume *volume, struct completion then);
+
+/* As fallocate(), with its `mode`. Room is checked against the quotas, but no block is set aside,
+ * since stored bytes are never overwritten in place. */
+MUST_CHECK int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
+                               struct error *err);
+
+/* As lseek() with SEEK_HOLE or SEEK_DATA. */
+MUST_CHECK int handle_seek(struct handle *handle, uint64_t offset, bool hole, uint64_t *out_offset,
+                           struct error *err);
+
+/* Whether the file has holes and a writer, who may have filled them through a mapping. */
+bool handle_may_hide_pages(struct handle *handle);
+
+/* As copy_file_range(), by sharing chunks. Returns the count of bytes, which may be short. */
+MUST_CHECK int handle_copy(struct handle *from, uint64_t from_offset, struct handle *to,
+                           uint64_t to_offset, uint64_t size, struct error *err);

@@ -43,6 +43,7 @@ struct volume {
 	int64_t idle_since;
 
 	struct list settler_link; /* the settler's own */
+	_Atomic uint64_t backlog; /* about the bytes that the next commit writes for it */
 	_Atomic size_t orphans;   /* files that are unlinked and open */
 
 	pthread_mutex_t lock; /* for all below, and for its nodes, entries and files */
@@ -65,8 +66,12 @@ struct volume {
 	size_t buffered;
 
 	uint64_t ghost_bytes; /* of files that are unlinked and closed, but still known by number */
+	uint64_t file_names, cut_names; /* of regular files, and of those that were cut off */
 	unsigned reached;
+	unsigned last_reached;
+	uint64_t refusals;
 	char *store_refusal;
+	size_t users; /* of a space: the jobs that have it */
 };
 
 struct node {
@@ -118,6 +123,13 @@ struct file {
 
 	struct fair_lock lock;
 	struct content *content; /* opened when first needed */
+
+	struct buffer pins; /* of its blob once its volume is discarded; under the volume's lock */
+};
+
+struct handle {
+	struct file *file;
+	bool writes, was_cut;
 };
 
 /* tree.c; needs no lock */
@@ -139,7 +151,7 @@ struct node *node_walk(struct volume *volume, struct node *after);
 void node_stat(const struct volume *volume, const struct node *node, struct stat *out_stat);
 mode_t node_frozen_mode(const struct node *node);
 void node_touch(struct volume *volume, struct node *node, bool modified);
-void node_mark_cut(struct volume *volume, struct node *node);
+void node_set_cut(struct volume *volume, struct node *node, bool cut);
 void node_set_links(struct volume *volume, struct node *node, uint32_t nlink);
 void node_end_if_unused(struct volume *volume, struct node *node);
 void node_free(struct node *node); /* only its memory */
@@ -175,7 +187,10 @@ void node_lose_name(struct volume *volume, struct node *parent, struct node *nod
 /* quota.c */
 void quota_enter(struct volume *volume, const struct node *node);
 void quota_leave(struct volume *volume, const struct node *node);
-uint64_t quota_name_cost(size_t path_size);
+uint64_t quota_name_cost(const struct node *parent, const char *name, bool is_directory);
+uint64_t quota_row_cost(uint64_t name_cost); /* on disk, at the very most */
+MUST_CHECK int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *err);
+void quota_note_store_error(struct volume *volume, const struct error *why);
 void quota_catch_up(struct volume *volume, uint64_t bytes); /* with no lock held */
 MUST_CHECK int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
                                  struct error *err);
@@ -187,7 +202,8 @@ MUST_CHECK int file_get(struct volume *volume, struct node *node, struct file **
                         struct error *err);
 void file_put(struct file *file);
 void file_free(struct file *file);
-void file_restate(struct file *file); /* after a change of `writers`, `unsealed` or `hashed` */
+void file_note_staged(struct file *file); /* before what it has buffered is, not by a write */
+void file_restate(struct file *file);     /* after a change of `writers`, `unsealed` or `hashed` */
 /* Whether its files hold so much in memory that the settler, or if `hard` a writer, must act. */
 bool volume_is_pressed(const struct volume *volume, bool hard);
 
@@ -202,6 +218,11 @@ MUST_CHECK int file_resize(struct file *file, uint64_t size, struct error *err);
 /* file.c; with the file's lock held, and for the second the volume's too */
 MUST_CHECK int file_load(struct file *file, struct error *err);
 void file_note_content(struct file *file, bool modified);
+
+/* links.c */
+/* Gives the target of a link in `directory` for a reader of a copy of the volume. */
+void link_target_in_copy(struct volume *volume, const struct node *link, uint64_t directory,
+                         struct buffer *out);
 
 /* settler.c; the first two with no lock held */
 MUST_CHECK int settler_start(struct tree *tree, struct error *err);

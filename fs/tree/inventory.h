@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include <sys/types.h>
+#include <sys/stat.h>
 
 #include "fs/store/content.h"
 #include "fs/tree/tree.h"

@@ -15,7 +15,9 @@ enum {
 
 struct walk {
 	struct volume *volume;
-	struct node *directory; /* NULL for the sandbox's "/" */
+	const char *home;       /* the volume's path in a sandbox */
+	struct node *directory; /* NULL for one above the volume, */
+	size_t above;           /* whose path is this much of `home` */
 	struct node *found;     /* what `rest` names, if it is one name that exists; or NULL */
 	struct buffer rest;     /* of the path, from `directory` */
 	unsigned follows;
@@ -39,8 +41,10 @@ static int follow(struct walk *walk, size_t size, const char *target, struct err
 {
 	if (walk->follows++ > FOLLOWS_MAX)
 		return error_say(err, ELOOP, "too many levels of symbolic links");
-	if (target[0] == '/')
+	if (target[0] == '/') {
 		walk->directory = NULL;
+		walk->above = 0;
+	}
 	return buffer_splice(&walk->rest, 0, size, target, strlen(target)) ? 1 : error_oom(err);
 }
 
@@ -55,6 +59,25 @@ static int enter(struct walk *walk, size_t size, uint64_t ino, struct error *err
 static int leaves(struct error *err)
 {
 	return error_say(err, EXDEV, "it leads out of the job's artifacts");
+}
+
+static int climb_above(struct walk *walk, size_t size, struct error *err)
+{
+	const char *slash =
+		memrchr(walk->home, '/', walk->directory ? strlen(walk->home) : walk->above);
+	walk->above = slash ? (size_t)(slash - walk->home) : 0;
+	return enter(walk, size, 0, err);
+}
+
+/* Above the volume, the only way that is known is the one back into it. */
+static int descend_to_home(struct walk *walk, const char *name, struct error *err)
+{
+	const char *next = walk->home + walk->above + 1;
+	size_t size = strlen(name);
+	if (strcspn(next, "/") != size || strncmp(next, name, size) != 0)
+		return leaves(err);
+	walk->above += size + 1;
+	return enter(walk, size, next[size] ? 0 : ROOT_INO, err);
 }
 
 /* Returns 1 while there is more to walk. */
@@ -73,11 +96,10 @@ static int step(struct walk *walk, struct error *err)
 	if (strcmp(name, ".") == 0)
 		return enter(walk, size, here ? here->row.ino : 0, err);
 	if (strcmp(name, "..") == 0)
-		return enter(walk, size, here && here->row.ino != ROOT_INO ? here->row.parent : 0,
-		             err);
+		return here && here->row.ino != ROOT_INO ? enter(walk, size, here->row.parent, err)
+		                                         : climb_above(walk, size, err);
 	if (!here)
-		return strcmp(name, VOLUME_IN_SANDBOX) == 0 ? enter(walk, size, ROOT_INO, err)
-		                                            : leaves(err);
+		return descend_to_home(walk, name, err);
 
 	struct entry *entry = directory_find(walk->volume, here, name);
 	struct node *node = entry ? entry->node : NULL;
@@ -103,7 +125,7 @@ static int walk_from(struct walk *walk, uint64_t directory, const char *path, st
 int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino, struct error *err)
 {
 	HOLD(&volume->lock);
-	CLEANUP(walk_free) struct walk walk = { .volume = volume };
+	CLEANUP(walk_free) struct walk walk = { volume, ARTIFACTS_IN_SANDBOX };
 	int rc = walk_from(&walk, ROOT_INO, path, err);
 	if (rc < 0)
 		return rc;
@@ -152,33 +174,39 @@ static bool climbs_safely(const char *target, int depth)
 	return target[0] != '/' && !climbs(target);
 }
 
+/* Where a link is, as far as a reader can rely on it. */
+struct link_place {
+	uint64_t directory; /* 0 if it has names in several */
+	bool stays;         /* no job can move it any more */
+	struct volume_roots roots;
+};
+
 /* Each target that is given out is safe by itself, whatever the other links say by the time the
  * reader meets them: it starts from a known directory of the volume and then only goes down. While
  * a job can still move the link's directory, the only known one is the root, by its full path. */
-static int safe_target(struct volume *volume, const struct node *link, const char *root,
+static int safe_target(struct volume *volume, const char *target, const struct link_place *place,
                        struct buffer *out)
 {
-	const char *target = link->row.target;
-	bool placed = link->row.parent != 0 && link->row.nlink > 0;
-	bool stays = placed && volume->frozen;
-	int depth = stays ? load_ancestors(volume, link->row.parent, NULL) : 0;
+	bool stays = place->stays && place->directory;
+	int depth = stays ? load_ancestors(volume, place->directory, NULL) : 0;
 	if (depth < 0)
 		return depth;
-	if (climbs_safely(target, depth)) {
+	CLEANUP(walk_free) struct walk walk = { volume, place->roots.inside };
+	int rc = place->directory || target[0] == '/'
+	                 ? walk_from(&walk, place->directory, target, NULL)
+	                 : -EXDEV;
+
+	/* But in a space it could go down through one of the host's links, which lead anywhere. */
+	if (climbs_safely(target, depth) && (volume->row.kind != VOLUME_SPACE || rc != -EXDEV)) {
 		buffer_printf(out, "%s", target);
 		return 0;
 	}
-	if (!placed && target[0] != '/')
-		return -EXDEV;
-
-	CLEANUP(walk_free) struct walk walk = { .volume = volume };
-	int rc = walk_from(&walk, placed ? link->row.parent : 0, target, NULL);
 	if (rc == 0)
 		rc = load_ancestors(volume, walk.directory->row.ino, NULL);
 	if (rc < 0 || climbs(buffer_text(&walk.rest)))
 		return MIN(rc, -ENOENT);
 	if (!stays)
-		buffer_printf(out, "%s/", root);
+		buffer_printf(out, "%s/", place->roots.outside);
 	for (int i = 0; i < depth; i++)
 		buffer_printf(out, "../");
 	directory_path(walk.directory, out);
@@ -186,19 +214,42 @@ static int safe_target(struct volume *volume, const struct node *link, const cha
 	return out->size < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-int volume_read_link_outside(struct volume *volume, uint64_t ino, const char *root,
+/* The old target shows what was meant, but without any "..", which some readers resolve by its
+ * spelling alone. */
+static void outside_target(struct volume *volume, const struct node *link,
+                           const struct link_place *place, struct buffer *out)
+{
+	const char *target = link->row.target;
+	if (safe_target(volume, target, place, out) == 0)
+		return;
+	while (climbs(target))
+		target += strcspn(target, "/") ?: 1;
+	target += strspn(target, "/");
+	buffer_free(out);
+	buffer_printf(out, NOWHERE "/%s",
+	              sizeof(NOWHERE "/") + strlen(target) <= PATH_MAX ? target : "");
+}
+
+int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_roots roots,
                              struct buffer *out, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *link;
 	int rc = get_link(volume, ino, &link, err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
-	if (safe_target(volume, link, root, out) < 0) {
-		const char *target = link->row.target;
-		buffer_free(out);
-		buffer_printf(out, NOWHERE "/%.*s", PATH_MAX - (int)sizeof(NOWHERE "/"),
-		              target + strspn(target, "/"));
-	}
+	struct link_place place = { link->row.nlink > 0 ? link->row.parent : 0, volume->frozen,
+		                    roots };
+	if (link->row.by_host)
+		buffer_printf(out, "%s", link->row.target);
+	else
+		outside_target(volume, link, &place, out);
 	return out->failed ? error_oom(err) : 0;
+}
+
+void link_target_in_copy(struct volume *volume, const struct node *link, uint64_t directory,
+                         struct buffer *out)
+{
+	outside_target(volume, link,
+	               &(struct link_place){ directory, true, { ARTIFACTS_IN_SANDBOX } }, out);
 }

@@ -6,18 +6,24 @@
 
 #include "fs/tree/tree.h"
 
-/* Where a sandbox has its volume, and so what its absolute links start with. */
-#define VOLUME_IN_SANDBOX "artifacts"
+#define ARTIFACTS_IN_SANDBOX "/artifacts"
+#define SPACES_IN_SANDBOX "/spaces"
+
+/* The absolute paths of a volume's root. */
+struct volume_roots {
+	const char *inside;  /* in a sandbox, and so in the links that a job makes */
+	const char *outside; /* for the reader */
+};
 
 /* Gives the target as it was written. */
 MUST_CHECK int volume_read_link(struct volume *volume, uint64_t ino, struct buffer *out,
                                 struct error *err);
 
-/* Gives a target for a reader outside the sandbox, who has the volume at the absolute path
- * `root`. It leads where the link does in the sandbox if that is in the volume, and else nowhere.
- */
-MUST_CHECK int volume_read_link_outside(struct volume *volume, uint64_t ino, const char *root,
-                                        struct buffer *out, struct error *err);
+/* Gives a target for a reader outside the sandboxes. Unless the link is the host's own, it leads
+ * where the link does in a sandbox if that is in the volume, and else nowhere. */
+MUST_CHECK int volume_read_link_outside(struct volume *volume, uint64_t ino,
+                                        struct volume_roots roots, struct buffer *out,
+                                        struct error *err);
 
 /* The node at a path, which is relative to the root or as the sandbox would name it. -EXDEV if it
  * leads out of the volume. Counts no lookup. */

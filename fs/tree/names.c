@@ -41,14 +41,16 @@ int name_check_path(size_t path_size, struct error *err)
 void name_add(struct volume *volume, struct entry *entry, struct node *node)
 {
 	entry_insert(volume, entry, volume->row.next_id++, node);
-	volume->row.name_bytes += quota_name_cost(name_path_size(entry->parent, entry->name));
+	volume->row.name_bytes +=
+		quota_name_cost(entry->parent, entry->name, S_ISDIR(node->row.mode));
 	entry_mark_dirty(volume, entry);
 	node_touch(volume, entry->parent, true);
 }
 
 void name_remove(struct volume *volume, struct entry *entry)
 {
-	volume->row.name_bytes -= quota_name_cost(name_path_size(entry->parent, entry->name));
+	volume->row.name_bytes -=
+		quota_name_cost(entry->parent, entry->name, S_ISDIR(entry->node->row.mode));
 	node_touch(volume, entry->parent, true);
 	entry_mark_dropped(volume, entry);
 	entry_remove(volume, entry);
@@ -65,9 +67,9 @@ void node_lose_name(struct volume *volume, struct node *parent, struct node *nod
 	node_end_if_unused(volume, node);
 }
 
-/* Readies the entry for a new name, with room for `files` more and for a link's target. */
-static int prepare_name(struct volume *volume, struct place place, uint64_t files,
-                        size_t target_size, struct entry **out_entry, struct error *err)
+/* Readies the entry for a new name: of what `creation` makes or, with NULL, of a further link. */
+static int prepare_name(struct volume *volume, struct place place, const struct creation *creation,
+                        struct entry **out_entry, struct error *err)
 {
 	struct node *parent;
 	struct entry *taken;
@@ -76,13 +78,11 @@ static int prepare_name(struct volume *volume, struct place place, uint64_t file
 		return rc;
 	if (taken)
 		return error_set(err, EEXIST, "'%s'", place.name);
-	size_t path_size = name_path_size(parent, place.name);
-	rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = name_check_path(path_size, err);
-	if (rc == 0)
-		rc = quota_admit_names(volume, files,
-		                       (int64_t)(quota_name_cost(path_size) + target_size), err);
+	uint64_t cost = quota_name_cost(parent, place.name, creation && S_ISDIR(creation->mode));
+	if (creation && creation->target)
+		cost += strlen(creation->target);
+	rc = volume_check_writable(volume, err) ?: name_check_path(name_path_size(parent, place.name), err)
+	     ?: quota_admit_names(volume, creation != NULL, (int64_t)cost, err) ?: quota_admit_to_store(volume, quota_row_cost(cost), err);
 	if (rc < 0)
 		return rc;
 	*out_entry = entry_new(parent, place.name);
@@ -103,6 +103,8 @@ static struct inode_row first_row(const struct node *parent, const struct creati
 		.mtime = now,
 		.ctime = now,
 		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_SETTLED,
+		.by_host = creation->by_host,
+		.device = creation->device,
 		.target = (char *)creation->target,
 	};
 	/* So that a job can edit what the host put there. */
@@ -137,8 +139,7 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 	quota_catch_up(volume, 0);
 	HOLD(&volume->lock);
 	AUTO_FREE struct entry *entry = NULL;
-	int rc = prepare_name(volume, (struct place){ directory, name }, 1,
-	                      creation->target ? strlen(creation->target) : 0, &entry, err);
+	int rc = prepare_name(volume, (struct place){ directory, name }, creation, &entry, err);
 	if (rc < 0)
 		return rc;
 	struct inode_row row = first_row(entry->parent, creation);
@@ -164,7 +165,7 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 }
 
 int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const char *name,
-                struct stat *out_stat, struct error *err)
+                bool by_host, struct stat *out_stat, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *node;
@@ -176,12 +177,13 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
 		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
 	struct entry *entry;
-	rc = prepare_name(volume, (struct place){ directory, name }, 0, 0, &entry, err);
+	rc = prepare_name(volume, (struct place){ directory, name }, NULL, &entry, err);
 	if (rc < 0)
 		return rc;
 
 	if (node->row.parent != directory)
 		node->row.parent = 0;
+	node->row.by_host &= by_host;
 	node_set_links(volume, node, node->row.nlink + 1);
 	name_add(volume, entry, node);
 	node->lookups++;

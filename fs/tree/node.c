@@ -17,7 +17,8 @@ struct node *node_new(struct volume *volume, const struct inode_row *row)
 {
 	AUTO_FREE struct node *node = calloc(1, sizeof(*node));
 	AUTO_FREE char *target = S_ISLNK(row->mode) ? strdup(row->target ?: "") : NULL;
-	if (!node || (S_ISLNK(row->mode) && !target))
+	AUTO_FREE char *xattrs = row->xattrs_size ? malloc(row->xattrs_size) : NULL;
+	if (!node || (S_ISLNK(row->mode) && !target) || (row->xattrs_size && !xattrs))
 		return NULL;
 	if (S_ISDIR(row->mode)) {
 		node->directory = calloc(1, sizeof(*node->directory));
@@ -26,6 +27,7 @@ struct node *node_new(struct volume *volume, const struct inode_row *row)
 	}
 	node->row = *row;
 	node->row.target = TAKE(target);
+	node->row.xattrs = xattrs ? memcpy(TAKE(xattrs), row->xattrs, row->xattrs_size) : NULL;
 	list_init(&node->dirty_link);
 	map_add(&volume->nodes, &node->link, row->ino);
 	return TAKE(node);
@@ -43,6 +45,7 @@ void node_free(struct node *node)
 		file_free(node->file);
 	}
 	free(node->row.target);
+	free(node->row.xattrs);
 	free(node);
 }
 
@@ -73,7 +76,7 @@ static int load_node(void *volume, const struct entry_row *entry, const struct i
 int node_get(struct volume *volume, uint64_t ino, struct node **out_node, struct error *err)
 {
 	struct node *node = node_cached(volume, ino);
-	if (!node && volume->partial) {
+	if (!node && volume->partial && !volume->discarded) {
 		int rc = inode_row_get(volume->tree->store, volume->row.id, ino, load_node, volume,
 		                       err);
 		if (rc < 0)
@@ -93,8 +96,7 @@ void node_end_if_unused(struct volume *volume, struct node *node)
 	if (node->row.nlink > 0 || in_use || (node->lookups > 0 && !volume->frozen))
 		return;
 	quota_leave(volume, node);
-	if (node->row.target)
-		volume->row.name_bytes -= node->row.size;
+	volume->row.name_bytes -= node->row.xattrs_size + (node->row.target ? node->row.size : 0);
 	if (node->stored)
 		buffer_append(&volume->dropped_inos, &node->row.ino, sizeof(node->row.ino));
 	list_remove(&node->dirty_link);
@@ -111,9 +113,11 @@ void node_touch(struct volume *volume, struct node *node, bool modified)
 	node_mark_dirty(volume, node);
 }
 
-void node_mark_cut(struct volume *volume, struct node *node)
+void node_set_cut(struct volume *volume, struct node *node, bool cut)
 {
-	node->row.cut = true;
+	quota_leave(volume, node);
+	node->row.cut = cut;
+	quota_enter(volume, node);
 	node_mark_dirty(volume, node);
 }
 
@@ -141,6 +145,7 @@ void node_stat(const struct volume *volume, const struct node *node, struct stat
 		.st_uid = row->uid,
 		.st_gid = row->gid,
 		.st_size = S_ISDIR(row->mode) ? DIRECTORY_BYTES : (off_t)row->size,
+		.st_rdev = row->device,
 		.st_blksize = PREFERRED_IO_BYTES,
 		.st_blocks = (blkcnt_t)((row->allocated + BLOCK_BYTES - 1) / BLOCK_BYTES),
 		.st_atim = clock_timespec(row->atime),
@@ -151,6 +156,8 @@ void node_stat(const struct volume *volume, const struct node *node, struct stat
 
 int volume_check_writable(const struct volume *volume, struct error *err)
 {
+	if (volume->discarded)
+		return error_say(err, ENOENT, "it was removed");
 	return volume->frozen ? error_say(err, EROFS, "the job has finished") : 0;
 }
 

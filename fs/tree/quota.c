@@ -6,13 +6,15 @@
 #include "fs/store/content.h"
 #include "fs/tree/internal.h"
 
-/* Names take memory and rows but no quota of bytes, and hard links no quota of files. So they have
- * a budget of their own, for paths four times as long as a node_modules has on average. */
+/* Names, link targets and extended attributes take memory and rows but no quota of bytes, and hard
+ * links no quota of files. So they have a budget of their own. */
 #define NAME_BYTES_BASE (16 * MIB)
 enum {
 	NAME_BYTES_PER_FILE = 400,
 	ENTRY_BYTES = 128
 };
+
+#define GHOST_BYTES_FREE (256 * MIB)
 
 static void account(struct volume *volume, const struct node *node, int sign)
 {
@@ -27,6 +29,10 @@ static void account(struct volume *volume, const struct node *node, int sign)
 	}
 	if (node->row.nlink == 0 && open)
 		volume->orphans += one;
+	if (regular) {
+		volume->file_names += one * node->row.nlink;
+		volume->cut_names += node->row.cut ? one * node->row.nlink : 0;
+	}
 }
 
 void quota_enter(struct volume *volume, const struct node *node)
@@ -39,9 +45,17 @@ void quota_leave(struct volume *volume, const struct node *node)
 	account(volume, node, -1);
 }
 
-uint64_t quota_name_cost(size_t path_size)
+/* A directory's whole path is stored. */
+uint64_t quota_name_cost(const struct node *parent, const char *name, bool is_directory)
 {
-	return ENTRY_BYTES + path_size;
+	return ENTRY_BYTES + (is_directory ? name_path_size(parent, name) : strlen(name));
+}
+
+/* A name is stored exactly, and twice with three bytes for each that isn't UTF-8; all of it passes
+ * through the log. */
+uint64_t quota_row_cost(uint64_t name_cost)
+{
+	return 16 * name_cost;
 }
 
 static bool is_tight(struct volume *volume, uint64_t bytes)
@@ -60,19 +74,26 @@ void quota_catch_up(struct volume *volume, uint64_t bytes)
 static int refuse(struct volume *volume, enum limit limit, struct error *err)
 {
 	volume->reached |= limit;
+	volume->last_reached = limit;
+	volume->refusals++;
 	return error_set(err, EDQUOT, "write");
 }
 
-static int admit_to_store(struct volume *volume, uint64_t bytes, struct error *err)
+void quota_note_store_error(struct volume *volume, const struct error *why)
+{
+	refuse(volume, why->code == EDQUOT ? LIMIT_STORE : LIMIT_STORE_ERROR, NULL);
+	free(volume->store_refusal);
+	volume->store_refusal = strdup(why->text);
+}
+
+int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *err)
 {
 	struct error why;
 	int rc = store_admit(volume->tree->store, bytes, &why);
 	if (rc == 0)
 		return 0;
-	volume->reached |= LIMIT_STORE;
-	free(volume->store_refusal);
-	volume->store_refusal = strdup(why.text);
-	return error_say(err, -rc, "%s", why.text);
+	quota_note_store_error(volume, &why);
+	return error_say(err, rc == -EDQUOT ? ENOSPC : -rc, "%s", why.text);
 }
 
 int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes, struct error *err)
@@ -85,11 +106,9 @@ int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
 	if (row->next_id + 2 >= (uint64_t)1 << INO_BITS)
 		return error_say(err, ENOSPC,
 		                 "the volume has had all the files that it can number");
-	if (name_bytes <= 0)
-		return 0;
-	if (row->name_bytes + (uint64_t)name_bytes > budget)
+	if (name_bytes > 0 && row->name_bytes + (uint64_t)name_bytes > budget)
 		return refuse(volume, LIMIT_NAMES, err);
-	return admit_to_store(volume, (uint64_t)name_bytes, err);
+	return 0;
 }
 
 static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, struct error *err)
@@ -97,14 +116,17 @@ static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, stru
 	const struct volume_row *row = &volume->row;
 	if (end <= size)
 		return 0;
+	if (end > CONTENT_SIZE_MAX)
+		return error_set(err, EFBIG, "write");
 	if (end > row->quotas.file_bytes)
 		return refuse(volume, LIMIT_FILE_BYTES, err);
 	uint64_t bytes = row->bytes + (end - size);
 	/* A ghost is gone within microseconds, so it mustn't fail the next write. But O_PATH can
 	 * keep one, so they mustn't be free either. */
-	if (bytes > row->quotas.bytes || (bytes + volume->ghost_bytes) / 2 > row->quotas.bytes)
+	if (bytes > row->quotas.bytes ||
+	    volume->ghost_bytes > MAX(row->quotas.bytes, GHOST_BYTES_FREE))
 		return refuse(volume, LIMIT_BYTES, err);
-	return end > CONTENT_SIZE_MAX ? error_set(err, EFBIG, "write") : 0;
+	return 0;
 }
 
 int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, size_t written,
@@ -112,35 +134,37 @@ int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, si
 {
 	int rc = admit_growth(volume, node->row.size, end, err);
 	if (rc == 0 && written > 0)
-		rc = admit_to_store(volume, written, err);
+		rc = quota_admit_to_store(volume, written, err);
 	if (rc < 0)
-		node_mark_cut(volume, node);
+		node_set_cut(volume, node, true);
 	return rc;
 }
 
 struct volume_usage volume_usage(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	return (struct volume_usage){ volume->row.quotas, volume->row.bytes, volume->row.files,
-		                      volume->reached };
+	return (struct volume_usage){
+		.quotas = volume->row.quotas,
+		.bytes = volume->row.bytes,
+		.files = volume->row.files,
+		.file_names = volume->file_names,
+		.cut_names = volume->cut_names,
+		.reached = volume->reached,
+		.refusals = volume->refusals,
+		.last = volume->last_reached,
+	};
 }
 
 int volume_store_refusal(struct volume *volume, struct error *err)
 {
 	HOLD(&volume->lock);
-	if (!(volume->reached & LIMIT_STORE))
+	if (!(volume->reached & (LIMIT_STORE | LIMIT_STORE_ERROR)))
 		return 0;
 	return error_say(err, ENOSPC, "%s", volume->store_refusal ?: "the store had no room");
 }
 
-void volume_count_artifacts(struct volume *volume, uint64_t *out_all, uint64_t *out_cut)
+void volume_set_quotas(struct volume *volume, struct quotas quotas)
 {
 	HOLD(&volume->lock);
-	*out_all = *out_cut = 0;
-	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node)) {
-		if (S_ISREG(node->row.mode)) {
-			*out_all += node->row.nlink;
-			*out_cut += node->row.cut ? node->row.nlink : 0;
-		}
-	}
+	volume->row.quotas = quotas;
 }

@@ -11,15 +11,20 @@ enum limit {
 	LIMIT_BYTES = 1 << 0,
 	LIMIT_FILE_BYTES = 1 << 1,
 	LIMIT_FILES = 1 << 2,
-	LIMIT_NAMES =
-		1 << 3, /* the bytes of all paths and link targets, which grows with `files` */
+	LIMIT_NAMES = 1 << 3, /* for names, link targets and xattrs; it grows with `files` */
 	LIMIT_STORE = 1 << 4,
+	LIMIT_STORE_ERROR = 1 << 5, /* no quota: a full or failing disk refused a write or a sync */
 };
 
 struct volume_usage {
 	struct quotas quotas;
 	uint64_t bytes, files;
+	/* The names of regular files, and of those that were cut off. Only for a job's volume that
+	 * was created or recovered, and not dropped since. */
+	uint64_t file_names, cut_names;
 	unsigned reached; /* of enum limit */
+	uint64_t refusals;
+	enum limit last; /* to refuse */
 };
 
 struct volume_usage volume_usage(struct volume *volume);
@@ -27,6 +32,5 @@ struct volume_usage volume_usage(struct volume *volume);
 /* Why the store last refused the volume room; 0 if it never has. */
 int volume_store_refusal(struct volume *volume, struct error *err);
 
-/* Counts the names of regular files, and of those that were cut off, in a volume that is in
- * memory: one that was created or recovered, and not dropped since. */
-void volume_count_artifacts(struct volume *volume, uint64_t *out_all, uint64_t *out_cut);
+/* For a space, whose quotas are the settings' of the day. */
+void volume_set_quotas(struct volume *volume, struct quotas quotas);

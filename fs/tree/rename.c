@@ -9,30 +9,37 @@
 /* One side of the rename. */
 struct side {
 	struct node *parent;
+	const char *name;
 	struct entry *entry; /* NULL if the name is free */
 	size_t path_size;
+	bool by_host;
 };
 
 /* What lies below a directory that moves: every path there changes. */
 struct subtree {
-	struct buffer files; /* of struct entry *, whose records must follow */
-	int64_t entries;
+	struct buffer entries; /* of struct entry *: those of directories and of the host's links */
+	int64_t directories;
+	uint64_t path_bytes; /* of the directories, from there */
 	size_t longest;
 };
 
 static void subtree_free(struct subtree *subtree)
 {
-	buffer_free(&subtree->files);
+	buffer_free(&subtree->entries);
 }
 
 static void survey_entry(struct volume *volume, struct entry *entry, size_t path_size,
                          void *context)
 {
 	struct subtree *subtree = context;
-	subtree->entries++;
+	const struct inode_row *row = &entry->node->row;
 	subtree->longest = MAX(subtree->longest, path_size + 1);
-	if (S_ISREG(entry->node->row.mode))
-		buffer_append(&subtree->files, &entry, sizeof(struct entry *));
+	if (S_ISDIR(row->mode)) {
+		subtree->directories++;
+		subtree->path_bytes += path_size;
+	}
+	if (S_ISDIR(row->mode) || row->by_host)
+		buffer_append(&subtree->entries, &entry, sizeof(struct entry *));
 }
 
 static bool is_within(const struct node *node, const struct node *ancestor)
@@ -47,15 +54,22 @@ static int plan_move(struct volume *volume, const struct side *from, const struc
                      struct subtree *out_below, int64_t *growth, struct error *err)
 {
 	struct node *node = from->entry->node;
-	if (S_ISDIR(node->row.mode)) {
-		if (is_within(to->parent, node))
-			return error_say(err, EINVAL, "a directory can't move into itself");
-		int rc = directory_walk(volume, node, survey_entry, out_below, err);
-		if (rc < 0 || out_below->files.failed)
-			return rc < 0 ? rc : error_oom(err);
-	}
-	*growth += out_below->entries * ((int64_t)to->path_size - (int64_t)from->path_size);
-	return name_check_path(to->path_size + out_below->longest, err);
+	bool is_directory = S_ISDIR(node->row.mode);
+	if (is_directory && is_within(to->parent, node))
+		return error_say(err, EINVAL, "a directory can't move into itself");
+	int rc = is_directory ? directory_walk(volume, node, survey_entry, out_below, err) : 0;
+	if (rc < 0 || out_below->entries.failed)
+		return rc ?: error_oom(err);
+
+	uint64_t cost = quota_name_cost(to->parent, to->name, is_directory);
+	*growth += (int64_t)cost -
+	           (int64_t)quota_name_cost(from->parent, from->name, is_directory) +
+	           out_below->directories * ((int64_t)to->path_size - (int64_t)from->path_size);
+	uint64_t rewritten = (uint64_t)out_below->directories * cost + out_below->path_bytes;
+	return name_check_path(to->path_size + out_below->longest, err)
+	               ?: rewritten > 0
+	                  ? quota_admit_to_store(volume, quota_row_cost(rewritten), err)
+	                  : 0;
 }
 
 static void note_move(struct volume *volume, struct node *node, const struct side *from,
@@ -71,8 +85,16 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 	else if (from->parent != to->parent)
 		node->row.parent = 0;
 	node_touch(volume, node, false);
-	for (size_t i = 0; i < BUFFER_COUNT(&below->files, struct entry *); i++)
-		entry_mark_dirty(volume, BUFFER_ITEMS(&below->files, struct entry *)[i]);
+	node->row.by_host &= from->by_host;
+	BUFFER_EACH (struct entry *, entry, &below->entries) {
+		struct node *moved = (*entry)->node;
+		if (S_ISDIR(moved->row.mode)) {
+			entry_mark_dirty(volume, *entry);
+		} else if (!from->by_host) {
+			moved->row.by_host = false;
+			node_mark_dirty(volume, moved);
+		}
+	}
 }
 
 static void repoint(struct volume *volume, struct entry *entry, struct node *node)
@@ -106,32 +128,35 @@ static int exchange(struct volume *volume, const struct side *one, const struct 
 }
 
 static int move(struct volume *volume, const struct side *from, const struct side *to,
-                const char *name, struct error *err)
+                struct error *err)
 {
 	struct node *node = from->entry->node, *replaced = to->entry ? to->entry->node : NULL;
+	bool is_directory = S_ISDIR(node->row.mode);
 	CLEANUP(subtree_free) struct subtree below = { 0 };
-	int64_t growth = 0,
-		own_growth = replaced ? 0 : (int64_t)to->path_size - (int64_t)from->path_size;
+	int64_t growth =
+		replaced ? -(int64_t)quota_name_cost(to->parent, to->name, is_directory) : 0;
+	uint64_t name_bytes = volume->row.name_bytes;
 	int rc = plan_move(volume, from, to, &below, &growth, err);
 	if (rc == 0 && replaced)
-		rc = name_check_removable(volume, replaced, S_ISDIR(node->row.mode), err);
+		rc = name_check_removable(volume, replaced, is_directory, err);
 	if (rc == 0)
-		rc = quota_admit_names(volume, 0, growth + own_growth, err);
+		rc = quota_admit_names(volume, 0, growth, err);
 	if (rc < 0)
 		return rc;
 
 	if (replaced) {
 		repoint(volume, to->entry, node);
-		node_lose_name(volume, to->parent, replaced);
 	} else {
-		struct entry *entry = entry_new(to->parent, name);
+		struct entry *entry = entry_new(to->parent, to->name);
 		if (!entry)
 			return error_oom(err);
 		name_add(volume, entry, node);
 	}
 	name_remove(volume, from->entry);
+	volume->row.name_bytes = name_bytes + (uint64_t)growth;
 	note_move(volume, node, from, to, &below);
-	volume->row.name_bytes += (uint64_t)growth;
+	if (replaced)
+		node_lose_name(volume, to->parent, replaced);
 	return 0;
 }
 
@@ -139,6 +164,7 @@ static int find_side(struct volume *volume, struct place place, struct side *out
                      struct error *err)
 {
 	int rc = name_find(volume, place, &out_side->parent, &out_side->entry, err);
+	out_side->name = place.name;
 	if (rc == 0)
 		out_side->path_size = name_path_size(out_side->parent, place.name);
 	return rc;
@@ -156,6 +182,7 @@ static struct file *unsealed_replacement(struct volume *volume, struct place fro
 	if (!S_ISREG(node->row.mode) || !node->file || !node->file->unsealed)
 		return NULL;
 	node->file->refs++;
+	file_note_staged(node->file);
 	return node->file;
 }
 
@@ -173,7 +200,7 @@ static int seal_replacement(struct volume *volume, struct place from, struct pla
 }
 
 int volume_rename(struct volume *volume, struct place from, struct place to, unsigned flags,
-                  struct error *err)
+                  bool by_host, struct error *err)
 {
 	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
 		return error_set(err, EINVAL, "rename with flags %#x", flags);
@@ -182,7 +209,7 @@ int volume_rename(struct volume *volume, struct place from, struct place to, uns
 		rc = seal_replacement(volume, to, from, err);
 
 	HOLD(&volume->lock);
-	struct side source, target;
+	struct side source = { .by_host = by_host }, target = source;
 	if (rc == 0)
 		rc = volume_check_writable(volume, err);
 	if (rc == 0)
@@ -198,5 +225,5 @@ int volume_rename(struct volume *volume, struct place from, struct place to, uns
 	if (target.entry && target.entry->node == source.entry->node)
 		return 0;
 	return flags == RENAME_EXCHANGE ? exchange(volume, &source, &target, err)
-	                                : move(volume, &source, &target, to.name, err);
+	                                : move(volume, &source, &target, err);
 }

@@ -8,6 +8,7 @@
 #define TICK (10 * MILLISECOND)
 #define RETRY_AFTER SECOND
 /* Of one volume before the next has its turn. */
+#define TURN (5 * MILLISECOND)
 enum {
 	FILES_PER_TURN = 64
 };
@@ -32,7 +33,7 @@ void settler_watch(struct volume *volume)
 	pthread_cond_signal(&settler->wake);
 }
 
-/* Takes references to the files that are due, and sends them to the back of the queue. */
+/* Takes references to the files that are due. */
 static size_t pick_files(struct volume *volume, struct file **out_files)
 {
 	HOLD(&volume->lock);
@@ -46,10 +47,8 @@ static size_t pick_files(struct volume *volume, struct file **out_files)
 		if (count == FILES_PER_TURN)
 			break;
 	}
-	for (size_t i = 0; i < count; i++) {
+	for (size_t i = 0; i < count; i++)
 		out_files[i]->refs++;
-		list_push(&volume->unsettled, &out_files[i]->unsettled_link);
-	}
 	return count;
 }
 
@@ -63,6 +62,8 @@ static void work_on(struct file *file)
 	file->failed = rc < 0;
 	if (file->failed)
 		file->due = clock_steady() + RETRY_AFTER;
+	if (!list_empty(&file->unsettled_link))
+		list_push(&file->volume->unsettled, &file->unsettled_link);
 	file_put(file);
 }
 
@@ -71,7 +72,12 @@ static bool take_turn(struct settler *settler, struct volume *volume)
 {
 	struct file *files[FILES_PER_TURN];
 	size_t count = pick_files(volume, files);
+	int64_t deadline = clock_steady() + TURN;
 	for (size_t i = 0; i < count; i++) {
+		if (i > 0 && clock_steady() > deadline) {
+			file_release(files[i]);
+			continue;
+		}
 		store_drain(volume->tree->store);
 		work_on(files[i]);
 	}

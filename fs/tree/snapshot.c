@@ -1,7 +1,7 @@
 /* Which rows have changed, and handing them to a commit. A node that changes a thousand times
  * between two commits is written once, and one that lives and dies between them never. */
-#include <string.h>
-
+#include "fs/base/log.h"
+#include "fs/store/content.h"
 #include "fs/tree/internal.h"
 
 void volume_mark_changed(struct volume *volume)
@@ -19,21 +19,29 @@ void volume_mark_changed(struct volume *volume)
 
 void node_mark_dirty(struct volume *volume, struct node *node)
 {
-	if (list_empty(&node->dirty_link))
+	if (list_empty(&node->dirty_link)) {
 		list_push(&volume->dirty_nodes, &node->dirty_link);
+		volume->backlog +=
+			2 * (node->row.xattrs_size + (node->row.target ? node->row.size : 0));
+	}
 	volume_mark_changed(volume);
 }
 
 void entry_mark_dirty(struct volume *volume, struct entry *entry)
 {
-	if (list_empty(&entry->dirty_link))
+	if (list_empty(&entry->dirty_link)) {
 		list_push(&volume->dirty_entries, &entry->dirty_link);
+		volume->backlog += quota_row_cost(quota_name_cost(entry->parent, entry->name,
+		                                                  S_ISDIR(entry->node->row.mode)));
+	}
 	volume_mark_changed(volume);
 }
 
 void entry_mark_dropped(struct volume *volume, struct entry *entry)
 {
 	struct entry_row row = { .parent = entry->parent->row.ino, .id = entry->id };
+	if (S_ISDIR(entry->node->row.mode))
+		row.ino = entry->node->row.ino;
 	if (entry->stored)
 		buffer_append(&volume->dropped_entries, &row, sizeof(row));
 	entry->stored = false;
@@ -41,10 +49,19 @@ void entry_mark_dropped(struct volume *volume, struct entry *entry)
 	volume_mark_changed(volume);
 }
 
+bool volume_is_behind(const struct volume *volume)
+{
+	return volume->backlog > store_backlog_max(volume->tree->store);
+}
+
 void volume_discard(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	volume->discarded = true;
+	volume->discarded = volume->frozen = true;
+	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
+		if (S_ISREG(node->row.mode) && node->file &&
+		    blob_pin(volume->tree->store, node->row.blob, &node->file->pins, NULL) < 0)
+			log_line("a file that is open in a removed job may become unreadable");
 	volume_mark_changed(volume);
 }
 
@@ -52,14 +69,10 @@ static void take_dropped(struct volume *volume, struct batch *batch)
 {
 	if (volume->dropped_entries.failed || volume->dropped_inos.failed)
 		batch_spoil(batch);
-	for (size_t i = 0; i < BUFFER_COUNT(&volume->dropped_entries, struct entry_row); i++) {
-		const struct entry_row *row =
-			&BUFFER_ITEMS(&volume->dropped_entries, struct entry_row)[i];
-		entry_row_drop(batch, &volume->row, row->parent, row->id);
-	}
-	for (size_t i = 0; i < BUFFER_COUNT(&volume->dropped_inos, uint64_t); i++)
-		inode_row_drop(batch, &volume->row,
-		               BUFFER_ITEMS(&volume->dropped_inos, uint64_t)[i]);
+	BUFFER_EACH (struct entry_row, row, &volume->dropped_entries)
+		entry_row_drop(batch, &volume->row, row);
+	BUFFER_EACH (uint64_t, ino, &volume->dropped_inos)
+		inode_row_drop(batch, &volume->row, *ino);
 	if (volume->drop_unlinked)
 		inode_rows_drop_unlinked(batch, &volume->row);
 	volume->drop_unlinked = false;
@@ -67,47 +80,51 @@ static void take_dropped(struct volume *volume, struct batch *batch)
 	buffer_free(&volume->dropped_inos);
 }
 
-static void take_record(struct volume *volume, const struct entry *entry, struct batch *batch)
+static void take_folder(struct volume *volume, const struct node *node, struct batch *batch)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
-	directory_path(entry->parent, &path);
-	struct record_row record = {
-		.entry = entry->id,
-		.ino = entry->node->row.ino,
-		.created_at = entry->node->row.ctime,
-	};
-	if (buffer_append(&path, entry->name, strlen(entry->name)))
-		volume->tree->hooks.write_record(batch, &volume->row, &record, path.data);
-	else
+	if (volume->row.kind != VOLUME_ARTIFACTS)
+		return;
+	directory_path(node, &path);
+	if (path.failed)
 		batch_spoil(batch);
+	volume->tree->hooks.write_folder(batch, &volume->row, node->row.ino, buffer_text(&path));
+}
+
+static void take_node(struct volume *volume, struct node *node, struct batch *batch)
+{
+	inode_row_put(batch, &volume->row, &node->row);
+	if (!node->stored && node->row.ino == ROOT_INO) /* the others come with their entries */
+		take_folder(volume, node, batch);
+	node->stored = true;
 }
 
 static void take_entry(struct volume *volume, struct entry *entry, struct batch *batch)
 {
-	struct entry_row row = { entry->parent->row.ino, entry->id, entry->node->row.ino,
-		                 entry->name };
-	if (!entry->stored) /* otherwise only its path is new */
+	const struct inode_row *inode = &entry->node->row;
+	struct entry_row row = { entry->parent->row.ino, entry->id, inode->ino, entry->name };
+	if (!entry->stored) /* otherwise it is a directory's, and only its path is new */
 		entry_row_put(batch, &volume->row, &row);
 	entry->stored = true;
-	if (volume->row.kind == VOLUME_ARTIFACTS && S_ISREG(entry->node->row.mode))
-		take_record(volume, entry, batch);
+	if (S_ISDIR(inode->mode))
+		take_folder(volume, entry->node, batch);
+	else if (S_ISREG(inode->mode) && volume->row.kind == VOLUME_ARTIFACTS)
+		volume->tree->hooks.write_record(batch, &volume->row, &row, inode->ctime);
 }
 
 static void take_volume(struct volume *volume, struct batch *batch)
 {
 	HOLD(&volume->lock);
 	volume->changed = false;
+	volume->backlog = 0;
 	volume_row_put(batch, &volume->row);
 	take_dropped(volume, batch);
-	for (struct list *link; (link = list_pop(&volume->dirty_nodes));) {
-		struct node *node = CONTAINER_OF(link, struct node, dirty_link);
-		inode_row_put(batch, &volume->row, &node->row);
-		node->stored = true;
-	}
+	for (struct list *link; (link = list_pop(&volume->dirty_nodes));)
+		take_node(volume, CONTAINER_OF(link, struct node, dirty_link), batch);
 	for (struct list *link; (link = list_pop(&volume->dirty_entries));)
 		take_entry(volume, CONTAINER_OF(link, struct entry, dirty_link), batch);
 	if (volume->discarded)
-		volume_rows_drop(batch, volume->row.id);
+		volume_row_drop(batch, volume->row.id);
 	batch_take_pins(batch, &volume->pins);
 }
 

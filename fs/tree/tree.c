@@ -2,6 +2,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/store/content.h"
 #include "fs/tree/internal.h"
 
 /* Idle volumes are kept up to this many nodes, about 35 MiB. One that was used just now is kept
@@ -33,17 +34,18 @@ static struct volume *volume_new(struct tree *tree, const struct volume_row *row
 	return volume;
 }
 
+static void end_node(struct map_link *link)
+{
+	node_free(CONTAINER_OF(link, struct node, link));
+}
+
 static void volume_free(struct volume *volume)
 {
-	for (struct node *node = node_walk(volume, NULL), *next; node; node = next) {
-		next = node_walk(volume, node);
-		node_free(node);
-	}
-	map_free(&volume->nodes);
+	map_drain(&volume->nodes, end_node);
 	map_free(&volume->entries);
 	buffer_free(&volume->dropped_inos);
 	buffer_free(&volume->dropped_entries);
-	buffer_free(&volume->pins);
+	blob_unpin_all(volume->tree->store, &volume->pins);
 	free(volume->store_refusal);
 	free(volume);
 }
@@ -66,8 +68,14 @@ int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tr
 	if (rc < 0)
 		return rc;
 	store_set_snapshot(store, tree_snapshot, tree);
+	volume_rows_drop_unowned(store, tree->last_id);
 	*out_tree = TAKE(tree);
 	return 0;
+}
+
+static void end_volume(struct map_link *link)
+{
+	volume_free(CONTAINER_OF(link, struct volume, link));
 }
 
 void tree_close(struct tree *tree)
@@ -76,15 +84,10 @@ void tree_close(struct tree *tree)
 		return;
 	settler_stop(tree);
 	/* For its last snapshot. A failure leaves that with the store, whose closing reports it. */
-	if (store_sync(tree->store, NULL) < 0)
-		store_changed(tree->store);
+	IGNORE_RESULT(store_sync(tree->store, NULL));
 	store_set_snapshot(tree->store, NULL, NULL);
 
-	for (struct map_link *link = map_walk(&tree->volumes, NULL), *next; link; link = next) {
-		next = map_walk(&tree->volumes, link);
-		volume_free(CONTAINER_OF(link, struct volume, link));
-	}
-	map_free(&tree->volumes);
+	map_drain(&tree->volumes, end_volume);
 	free(tree);
 }
 
@@ -180,7 +183,8 @@ int volume_get(struct tree *tree, int64_t id, struct volume **out_volume, struct
 	volume = volume_new(tree, &row);
 	if (!volume)
 		return error_oom(err);
-	volume->frozen = volume->partial = true;
+	volume->partial = true;
+	volume->frozen = row.kind != VOLUME_SPACE;
 	*out_volume = volume;
 	return 0;
 }

@@ -8,7 +8,11 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
+#include "fs/tree/quota.h"
 #include "runner/job/internal.h"
+
+/* So that a job isn't started only to find that it can't log its first line. */
+#define ROOM_TO_START (16 * KIB)
 
 static int check_labels(const json_t *labels, struct error *err)
 {
@@ -29,6 +33,23 @@ static int check_labels(const json_t *labels, struct error *err)
 	return 0;
 }
 
+static int check_spaces(const struct job_request *request, struct error *err)
+{
+	if (request->space_count > SANDBOX_SPACES_MAX)
+		return error_say(err, E2BIG, "a job may have at most %d spaces",
+		                 SANDBOX_SPACES_MAX);
+	for (size_t i = 0; i < request->space_count; i++) {
+		const char *name = request->spaces[i].name;
+		int rc = id_check("name for a space", name, err);
+		for (size_t earlier = 0; rc == 0 && earlier < i; earlier++)
+			if (strcmp(request->spaces[earlier].name, name) == 0)
+				rc = error_say(err, EINVAL, "the space '%s' is given twice", name);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
 static int check_request(const struct job_request *request, struct error *err)
 {
 	if (!request->command || !request->command[0])
@@ -37,7 +58,7 @@ static int check_request(const struct job_request *request, struct error *err)
 		return error_say(err, EINVAL,
 		                 "'latest' can't be a job's id: it stands for the newest job");
 	int rc = request->id ? id_check("job id", request->id, err) : 0;
-	return rc < 0 ? rc : check_labels(request->labels, err);
+	return rc ?: check_labels(request->labels, err) ?: check_spaces(request, err);
 }
 
 static struct quotas effective_quotas(const struct job_request *request,
@@ -86,6 +107,26 @@ static int fill_row(struct job *job, struct error *err)
 		.usage = "{}",
 	};
 	return hex.failed || !job->command || !job->labels ? error_oom(err) : 0;
+}
+
+void job_give_back_spaces(struct job *job)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(job->spaces); i++)
+		spaces_give_back(&job->spaces[i].volume);
+}
+
+static int borrow_spaces(struct job *job, struct error *err)
+{
+	for (size_t i = 0; i < job->request->space_count; i++) {
+		const struct sandbox_space *wanted = &job->request->spaces[i];
+		struct lent_space *space = &job->spaces[i];
+		int rc = spaces_lend(job->jobs->spaces, wanted->name, !wanted->read_only,
+		                     &space->volume, err);
+		if (rc < 0)
+			return rc;
+		space->refusals = volume_usage(space->volume).refusals;
+	}
+	return 0;
 }
 
 void job_free(struct job *job)
@@ -181,7 +222,9 @@ static int check_room(struct jobs *jobs, const char *name, struct error *err)
 		                 "%zu jobs are running, which is the limit: wait for one, or raise "
 		                 "limits.jobs in the store's config.yaml",
 		                 jobs->running);
-	return store_admit(jobs->store, 0, err);
+	/* The store is hidden from jobs by its path. */
+	return store_check_place(jobs->store, jobs->config.store_path, err)
+	               ?: store_admit(jobs->store, ROOM_TO_START, err);
 }
 
 static int make_volumes(struct job *job, struct error *err)
@@ -207,7 +250,7 @@ static int enrol(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	HOLD(&jobs->lock);
-	while (jobs->moving)
+	while (jobs->mount_held)
 		pthread_cond_wait(&jobs->changed, &jobs->lock);
 	job->row.created_at = job->entry.created_at = clock_wall();
 	if (job->request->id)
@@ -216,6 +259,8 @@ static int enrol(struct job *job, struct error *err)
 		invent_name(jobs, &job->entry);
 
 	int rc = check_room(jobs, job->entry.name, err);
+	if (rc == 0)
+		rc = borrow_spaces(job, err);
 	if (rc == 0)
 		rc = make_volumes(job, err);
 	if (rc == 0 && catalog_add(jobs->catalog, &job->entry) < 0)
@@ -228,7 +273,7 @@ static int enrol(struct job *job, struct error *err)
 	if (code)
 		return error_set(err, code, "start the job's thread");
 	pthread_detach(thread);
-	job->refs++;
+	job->refs += 2; /* the list's and the thread's */
 	list_push(&jobs->live, &job->link);
 	list_push(&jobs->active, &job->active_link);
 	jobs->running++;

@@ -4,7 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/log.h"
+
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
@@ -31,7 +31,29 @@ static void note_quota(json_t *notes, const char *key, const char *flag, const c
 	         at_ceiling ? " in the store's config.yaml" : "");
 }
 
-static json_t *notes_on_limits(struct job *job)
+static void note_spaces(json_t *notes, struct job *job)
+{
+	for (size_t i = 0; i < job->request->space_count; i++) {
+		struct volume_usage usage = volume_usage(job->spaces[i].volume);
+		const struct sandbox_space *space = &job->request->spaces[i];
+		struct error why;
+		if (space->read_only || usage.refusals == job->spaces[i].refusals)
+			continue;
+		if (usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR) &&
+		    volume_store_refusal(job->spaces[i].volume, &why) < 0)
+			add_note(notes, "the space %s: %s", space->name, why.text);
+		else
+			add_note(notes,
+			         "the space %s reached a quota: raise limits.%s in the store's "
+			         "config.yaml",
+			         space->name,
+			         usage.last == LIMIT_BYTES        ? "space_bytes"
+			         : usage.last == LIMIT_FILE_BYTES ? "max_file_bytes"
+			                                          : "max_files");
+	}
+}
+
+static json_t *notes_on_limits(struct job *job, const struct outcome *outcome)
 {
 	json_t *notes = json_array();
 	const struct quotas *quotas = &job->quotas, *ceilings = &job->jobs->config.ceilings;
@@ -53,9 +75,11 @@ static json_t *notes_on_limits(struct job *job)
 		note_quota(notes, "max_files", "--max-files", "its room for paths and links",
 		           quotas->files == ceilings->files);
 
+	note_spaces(notes, job);
+
 	struct error why;
-	if (volume_store_refusal(job->artifacts, &why) < 0 ||
-	    volume_store_refusal(job->logs, &why) < 0)
+	if (outcome->ending != END_STORE_ERROR && (volume_store_refusal(job->artifacts, &why) < 0 ||
+	                                           volume_store_refusal(job->logs, &why) < 0))
 		add_note(notes, "%s", why.text);
 	if (volume_usage(job->logs).reached & LIMIT_FILE_BYTES)
 		add_note(notes,
@@ -95,9 +119,11 @@ static void put_final_row(struct job *job, const struct outcome *outcome, struct
 	job_row_put(job->jobs->store, row);
 }
 
-static void publish(struct job *job, const struct job_row *row, bool durable)
+static void publish(struct job *job, const struct outcome *outcome, const struct job_row *row,
+                    bool durable)
 {
-	json_t *notes = notes_on_limits(job);
+	json_t *notes = notes_on_limits(job, outcome);
+	job_give_back_spaces(job);
 	HOLD(&job->jobs->lock);
 	job->row = *row;
 	job->notes = notes;
@@ -105,6 +131,32 @@ static void publish(struct job *job, const struct job_row *row, bool durable)
 	job->jobs->running--;
 	if (durable)
 		catalog_finish(job->jobs->catalog, row->volume, row->finished_at);
+}
+
+/* A program may ignore a failed write, but its job mustn't look as if all was stored. */
+static void check_stored(struct volume *volume, struct outcome *outcome)
+{
+	struct error why;
+	if (volume_usage(volume).reached & LIMIT_STORE_ERROR &&
+	    volume_store_refusal(volume, &why) < 0)
+		fail_by_store(outcome, &why);
+}
+
+/* A space has other writers, who needn't stop, so its files are only brought up to date. */
+static void seal_spaces(struct job *job, struct outcome *outcome)
+{
+	struct error err;
+	for (size_t i = 0; i < job->request->space_count; i++) {
+		const struct lent_space *space = &job->spaces[i];
+		if (job->request->spaces[i].read_only)
+			continue;
+		mount_quiesce(job->jobs->mount);
+		struct volume_usage usage = volume_usage(space->volume);
+		if (usage.refusals != space->refusals && usage.last == LIMIT_STORE_ERROR)
+			check_stored(space->volume, outcome);
+		if (volume_seal(space->volume, &err) < 0)
+			fail_by_store(outcome, &err);
+	}
 }
 
 void job_finish(struct job *job, struct outcome *outcome)
@@ -118,6 +170,10 @@ void job_finish(struct job *job, struct outcome *outcome)
 	if (freeze(job, job->artifacts, &err) < 0)
 		fail_by_store(outcome, &err);
 
+	check_stored(job->logs, outcome);
+	check_stored(job->artifacts, outcome);
+	seal_spaces(job, outcome);
+
 	struct job_row row = job->row;
 	row.finished_at = clock_wall();
 	job->usage = record_usage(job->artifacts, &row);
@@ -130,18 +186,7 @@ void job_finish(struct job *job, struct outcome *outcome)
 		fail_by_store(outcome, &err);
 		put_final_row(job, outcome, &row);
 	}
-	publish(job, &row, durable);
-}
-
-static void discard(struct volume *volume)
-{
-	AUTO_BUFFER struct buffer changed = { 0 };
-	struct error err;
-	if (!volume)
-		return;
-	if (volume_freeze(volume, &changed, &err) < 0)
-		log_line("discard a refused job: %s", err.text);
-	volume_discard(volume);
+	publish(job, outcome, &row, durable);
 }
 
 void job_abandon(struct job *job)
@@ -151,6 +196,9 @@ void job_abandon(struct job *job)
 	relay_drain(job->relays[0]);
 	relay_drain(job->relays[1]);
 	catalog_remove(job->jobs->catalog, job->entry.volume);
-	discard(job->artifacts);
-	discard(job->logs);
+	job_give_back_spaces(job);
+	if (job->artifacts)
+		volume_discard(job->artifacts);
+	if (job->logs)
+		volume_discard(job->logs);
 }

@@ -21,12 +21,17 @@ struct jobs {
 	struct store *store;
 	struct tree *tree;
 	struct catalog *catalog;
+	struct spaces *spaces;
 	struct launcher *launcher;
+	pthread_t retention;
+	bool retains;             /* that thread runs */
+	bool aliased;             /* by whoever holds the mount */
+	pthread_mutex_t removing; /* taken first of all */
 
 	pthread_mutex_t lock; /* for all below, and for a job's last group */
-	pthread_cond_t changed;
-	struct mount *mount; /* changes only while `moving`, when no job is active */
-	bool moving, stopping;
+	pthread_cond_t changed, stop_asked;
+	struct mount *mount; /* changed only by who holds it, and while no job is running */
+	bool mount_held, stopping;
 	struct list live; /* jobs whose final record isn't committed; each holds a reference */
 	size_t running;   /* jobs that haven't finished */
 	struct list
@@ -52,6 +57,11 @@ struct outcome {
 	struct error error; /* for the endings that have no words of their own */
 };
 
+struct lent_space {
+	struct volume *volume;
+	uint64_t refusals; /* before the job */
+};
+
 struct job {
 	struct jobs *jobs;
 	const struct job_request *request;
@@ -60,7 +70,8 @@ struct job {
 	struct quotas quotas;
 	int64_t timeout;
 	struct volume *artifacts, *logs;
-	int cancel_fd, signal_fd, news_fd; /* eventfds; the first is never read */
+	struct lent_space spaces[SANDBOX_SPACES_MAX]; /* as many as its request has */
+	int cancel_fd, signal_fd, news_fd;            /* eventfds; the first is never read */
 
 	/* Its thread's own. */
 	struct sandbox *sandbox;
@@ -78,12 +89,28 @@ struct job {
 	uint64_t pid_namespace; /* of its sandbox, while there is one */
 	json_t *warnings, *notes;
 	bool durable; /* its final record is */
-	bool ended;
+	bool ended, output_cut;
 	struct error refusal; /* why it got no sandbox; code 0 if it did */
 };
 
+/* jobs.c */
+struct job *jobs_find_live(struct jobs *jobs, int64_t volume); /* with the service locked */
+void jobs_commit_if_possible(struct jobs *jobs); /* for a reader, who else gets the last commit */
+
+/* mounting.c */
+MUST_CHECK int jobs_mount(struct jobs *jobs, const char *point, struct error *err);
+void jobs_unmount(struct jobs *jobs);
+size_t jobs_hold_mount(struct jobs *jobs); /* no job starts meanwhile; gives how many run */
+void jobs_release_mount(struct jobs *jobs);
+MUST_CHECK int jobs_check_mounted(struct jobs *jobs, struct error *err); /* by a running job */
+
+/* retention.c */
+MUST_CHECK int retention_start(struct jobs *jobs, struct error *err);
+void retention_stop(struct jobs *jobs); /* once the service is stopping */
+
 /* admit.c */
 void job_free(struct job *job);
+void job_give_back_spaces(struct job *job);
 
 /* supervise.c: the job's thread */
 void *job_run(void *argument);

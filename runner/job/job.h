@@ -59,7 +59,8 @@ json_t *job_take_news(struct job *job, bool *out_ended);
 
 struct job_result {
 	json_t *record;
-	json_t *notes; /* wire bytes: the limits that it ran into, and how to raise them */
+	json_t *notes;   /* wire bytes: the limits that it ran into, and how to raise them */
+	bool output_cut; /* the reader didn't take all of it in time; the logs have it */
 };
 
 /* Waits until the job has finished and its output was delivered. Fails if it got no sandbox. */

@@ -35,7 +35,7 @@ MUST_CHECK int jobs_open(const struct jobs_config *config, struct jobs **out_job
  * at its default place if that is NULL. */
 MUST_CHECK int jobs_serve(struct jobs *jobs, const char *path, struct error *err);
 
-/* Moves the mount, unless a job is running. After a failure it is where it was. */
+/* Moves the mount, unless a job is running. */
 MUST_CHECK int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err);
 
 /* The mount point, to free; NULL for no memory. */

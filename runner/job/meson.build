@@ -1,7 +1,8 @@
 job = declare_dependency(
   link_with: static_library('job',
     files(
-      'admit.c', 'finish.c', 'jobs.c', 'query.c', 'record.c', 'recover.c', 'relay.c', 'supervise.c',
+      'admit.c', 'finish.c', 'jobs.c', 'mounting.c', 'query.c', 'record.c', 'recover.c', 'relay.c',
+      'retention.c', 'supervise.c', 'upkeep.c', 'verify.c',
     ),
     dependencies: [artifact, mount, policy, sandbox],
   ),

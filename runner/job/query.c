@@ -23,22 +23,24 @@ int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job
 static bool describe_live(struct jobs *jobs, int64_t volume, json_t **out_record)
 {
 	HOLD(&jobs->lock);
-	LIST_EACH (link, &jobs->live) {
-		struct job *job = CONTAINER_OF(link, struct job, link);
-		struct job_row row = job->row;
-		if (row.volume != volume)
-			continue;
-		AUTO_FREE char *usage = row.finished_at ? NULL : record_usage(job->artifacts, &row);
-		row.usage = usage ?: row.usage;
-		*out_record = record_describe(&row);
-		return true;
-	}
-	return false;
+	struct job *job = jobs_find_live(jobs, volume);
+	if (!job)
+		return false;
+	struct job_row row = job->row;
+	AUTO_FREE char *usage = row.finished_at ? NULL : record_usage(job->artifacts, &row);
+	row.usage = usage ?: row.usage;
+	*out_record = record_describe(&row);
+	return true;
 }
 
-static int describe_stored(void *out_record, const struct job_row *row, struct error *err)
+/* A job that isn't live and hasn't finished was recovered, and a full disk keeps us from saying so
+ * in its row. */
+static int describe_stored(void *out_record, const struct job_row *stored, struct error *err)
 {
-	*(json_t **)out_record = record_describe(row);
+	struct job_row row = *stored;
+	if (!row.finished_at)
+		record_set_outcome(&row, &(struct outcome){ END_DAEMON_LOST });
+	*(json_t **)out_record = record_describe(&row);
 	return *(json_t **)out_record ? 0 : error_oom(err);
 }
 
@@ -72,16 +74,17 @@ int jobs_list(struct jobs *jobs, record_emitter *emit, void *context, struct err
 }
 
 /* Records are read from the last commit, so bring that up to date with a job that isn't done. */
-static int commit_if_live(struct jobs *jobs, const struct catalog_entry *job, struct error *err)
+static void commit_if_live(struct jobs *jobs, const struct catalog_entry *job)
 {
-	return job->finished_at ? 0 : store_sync(jobs->store, err);
+	if (!job->finished_at)
+		jobs_commit_if_possible(jobs);
 }
 
 int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job, record_emitter *emit,
                         void *context, struct error *err)
 {
-	int rc = commit_if_live(jobs, job, err);
-	return rc < 0 ? rc : artifacts_list(jobs->store, job->volume, emit, context, err);
+	commit_if_live(jobs, job);
+	return artifacts_list(jobs->store, job->volume, emit, context, err);
 }
 
 static int open_path(struct jobs *jobs, int64_t id, const char *path, struct handle **out_handle,
@@ -100,10 +103,11 @@ int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry *job, const
 {
 	int rc = open_path(jobs, job->volume, path, out_handle, err);
 	AUTO_FREE char *named = NULL;
-	if (rc == -ENOENT && strncmp(path, "art_", 4) == 0 &&
-	    commit_if_live(jobs, job, NULL) == 0 &&
-	    artifact_find_path(jobs->store, job->volume, path, &named, NULL) == 0 && named)
-		rc = open_path(jobs, job->volume, named, out_handle, err);
+	if (rc == -ENOENT && strncmp(path, "art_", 4) == 0) {
+		commit_if_live(jobs, job);
+		if (artifact_find_path(jobs->store, job->volume, path, &named, NULL) == 0 && named)
+			rc = open_path(jobs, job->volume, named, out_handle, err);
+	}
 	return rc < 0 ? error_wrap(err, rc, "'%.300s' of job %s", path, job->name) : 0;
 }
 

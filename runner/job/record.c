@@ -62,14 +62,13 @@ static json_t *limits_reached(unsigned reached)
 char *record_usage(struct volume *artifacts, const struct job_row *row)
 {
 	struct volume_usage usage = volume_usage(artifacts);
-	uint64_t all, cut;
-	volume_count_artifacts(artifacts, &all, &cut);
+
 	int64_t milliseconds = ((row->finished_at ?: clock_wall()) - row->created_at) / MILLISECOND;
 	AUTO_JSON json_t *json = json_pack(
 		"{s:I, s:I, s:I, s:I, s:f, s:o}", "files", (json_int_t)usage.files, "bytes",
-		(json_int_t)usage.bytes, "artifacts", (json_int_t)all, "incomplete",
-		(json_int_t)cut, "seconds", (double)MAX(milliseconds, 0) / 1000, "quotas_reached",
-		limits_reached(usage.reached));
+		(json_int_t)usage.bytes, "artifacts", (json_int_t)usage.file_names, "incomplete",
+		(json_int_t)usage.cut_names, "seconds", (double)MAX(milliseconds, 0) / 1000,
+		"quotas_reached", limits_reached(usage.reached));
 	return json ? json_dumps(json, JSON_COMPACT | RECORD_JSON) : NULL;
 }
 

@@ -14,8 +14,8 @@
 
 /* An init that can't answer in this time is starved, and mustn't put off the kill. */
 #define BARRIER_PATIENCE (400 * MILLISECOND)
-/* How long the reader of a cancelled job has to take the last of its output. */
-#define LAST_OUTPUT_PATIENCE SECOND
+/* How long the reader of a job that was told to end has to take the last of its output. */
+#define LAST_OUTPUT_PATIENCE (2 * SECOND)
 
 enum {
 	EXIT_SIGNALLED = 128,
@@ -26,11 +26,11 @@ static int build_sandbox(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	const struct job_request *request = job->request;
-	const char *wanted = request->workdir ?: "/" VOLUME_IN_SANDBOX;
+	const char *wanted = request->workdir ?: ARTIFACTS_IN_SANDBOX;
 	AUTO_BUFFER struct buffer artifacts = { 0 }, workdir = { 0 };
 	if (!buffer_printf(&artifacts, "%s/jobs/%s/artifacts", mount_path(jobs->mount),
 	                   job->entry.name) ||
-	    !buffer_printf(&workdir, "%s%s", wanted[0] == '/' ? "" : "/" VOLUME_IN_SANDBOX "/",
+	    !buffer_printf(&workdir, "%s%s", wanted[0] == '/' ? "" : ARTIFACTS_IN_SANDBOX "/",
 	                   wanted))
 		return error_oom(err);
 	struct sandbox_spec spec = {
@@ -40,12 +40,15 @@ static int build_sandbox(struct job *job, struct error *err)
 		.caller = request->caller,
 		.grants = request->grants,
 		.grant_count = request->grant_count,
+		.spaces = request->spaces,
+		.space_count = request->space_count,
 		.workdir = workdir.data,
 		.artifacts = artifacts.data,
 		.mount = mount_path(jobs->mount),
 		.store = jobs->config.store_path,
 	};
-	return sandbox_create(jobs->launcher, &spec, job->cancel_fd, &job->sandbox, err);
+	int rc = sandbox_create(jobs->launcher, &spec, job->cancel_fd, &job->sandbox, err);
+	return rc < 0 ? jobs_check_mounted(jobs, err) ?: rc : 0;
 }
 
 static void announce_running(struct job *job)
@@ -156,7 +159,7 @@ static void end_sandbox(struct job *job, const struct outcome *outcome, bool oth
 		barrier(job);
 		volume_cut_off(job->artifacts);
 	}
-	if (outcome->ending != END_EXITED || died_of_forwarded_signal(job, outcome->exit_code))
+	if (died_of_forwarded_signal(job, outcome->exit_code))
 		volume_cut_noted(job->artifacts);
 	sandbox_destroy(TAKE(job->sandbox));
 
@@ -164,17 +167,23 @@ static void end_sandbox(struct job *job, const struct outcome *outcome, bool oth
 	job->pid_namespace = 0; /* the kernel will use the number again */
 }
 
-static void deliver_output(struct job *job)
+static bool output_is_behind(const struct job *job)
 {
-	int64_t deadline = NEVER;
-	while ((relay_is_behind(job->relays[0]) || relay_is_behind(job->relays[1])) &&
-	       clock_steady() < deadline) {
-		struct pollfd cancel = { .fd = deadline == NEVER ? job->cancel_fd : -1,
-			                 .events = POLLIN };
-		relay_until(job, &cancel, 1, deadline);
-		if (cancel.revents)
-			deadline = clock_steady() + LAST_OUTPUT_PATIENCE;
+	return relay_is_behind(job->relays[0]) || relay_is_behind(job->relays[1]);
+}
+
+/* A reader may take its time, until someone wants the job to end. */
+static void deliver_output(struct job *job, bool hurried)
+{
+	while (!hurried && output_is_behind(job)) {
+		struct pollfd waits[] = { { job->cancel_fd, POLLIN }, { job->signal_fd, POLLIN } };
+		relay_until(job, waits, ARRAY_SIZE(waits), NEVER);
+		hurried = waits[0].revents || waits[1].revents;
 	}
+	int64_t deadline = clock_steady() + LAST_OUTPUT_PATIENCE;
+	while (output_is_behind(job) && clock_steady() < deadline)
+		relay_until(job, &(struct pollfd){ -1 }, 1, deadline);
+	job->output_cut = output_is_behind(job);
 }
 
 static void run_command(struct job *job)
@@ -187,7 +196,7 @@ static void run_command(struct job *job)
 	outcome.exit_code = exit.code;
 	end_sandbox(job, &outcome, exit.others_alive);
 	job_finish(job, &outcome);
-	deliver_output(job);
+	deliver_output(job, died_of_forwarded_signal(job, exit.code));
 }
 
 /* After this the thread touches nothing, since the service may be closed at once. */
@@ -205,11 +214,12 @@ static void retire(struct job *job, const struct error *refusal)
 	eventfd_write(job->news_fd, 1);
 	list_remove(&job->active_link);
 	pthread_cond_broadcast(&jobs->changed);
-	if (refusal || job->durable) {
+	if ((refusal || job->durable) && !list_empty(&job->link)) { /* unless it was removed */
 		list_remove(&job->link);
-		if (--job->refs == 0)
-			job_free(job);
+		job->refs--;
 	}
+	if (--job->refs == 0)
+		job_free(job);
 }
 
 void *job_run(void *argument)
@@ -217,13 +227,13 @@ void *job_run(void *argument)
 	struct job *job = argument;
 	struct error err;
 	pthread_setname_np(pthread_self(), "job");
-	mount_refresh_jobs(job->jobs->mount);
+	mount_refresh_lists(job->jobs->mount);
 	int rc = build_sandbox(job, &err);
 	if (rc == 0) {
 		run_command(job);
 	} else {
 		job_abandon(job);
-		mount_refresh_jobs(job->jobs->mount);
+		mount_refresh_lists(job->jobs->mount);
 	}
 	retire(job, rc < 0 ? &err : NULL);
 	return NULL;
@@ -273,7 +283,7 @@ int job_result(struct job *job, struct job_result *out_result, struct error *err
 	json_t *record = record_describe(&job->row);
 	if (!record)
 		return error_oom(err);
-	*out_result = (struct job_result){ record, json_deep_copy(job->notes) };
+	*out_result = (struct job_result){ record, json_deep_copy(job->notes), job->output_cut };
 	return 0;
 }
 

@@ -202,7 +202,7 @@ static void content_matches_a_plain_array(void **state)
 	assert_int_equal(query(f, "SELECT count(*) FROM list"), 1);
 	assert_int_equal(query(f, "SELECT count(*) FROM chunk"), 0);
 	assert_int_equal(query(f, "SELECT count(*) FROM inline_chunk"), 0);
-	assert_int_equal(query(f, "SELECT sum(live_bytes) FROM pack"), 0);
+	assert_int_equal(query(f, "SELECT total(live_bytes) FROM pack"), 0);
 }
 
 static void equal_bytes_settle_to_one_blob_however_they_were_written(void **state)

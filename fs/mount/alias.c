@@ -1,0 +1,67 @@
+#include "fs/mount/alias.h"
+
+#include <libgen.h>
+#include <string.h>
+#include <sys/mount.h>
+#include <sys/stat.h>
+#include <sys/wait.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/log.h"
+#include "fs/base/path.h"
+#include "fs/mount/mountpoint.h"
+
+/* In a child that holds no descriptor of the connection, since it passes through the mount. */
+static int bind_jobs(const char *jobs, const char *path, struct error *err)
+{
+	pid_t child = _Fork();
+	if (child == 0) {
+		close_range(0, ~0U, 0);
+		_exit(mount(jobs, path, NULL, MS_BIND, NULL) < 0 ? errno : 0);
+	}
+	int status = 0;
+	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
+		return error_set(err, errno, "start a process");
+	return status == 0 ? 0
+	                   : error_set(err, WIFEXITED(status) ? WEXITSTATUS(status) : EINTR,
+	                               "bind jobs/ on '%s'", path);
+}
+
+/* Only a link that a daemon could have left is replaced. */
+static int link_jobs(const char *jobs, const char *path, struct error *err)
+{
+	char old[PATH_MAX] = "";
+	if (readlink(path, old, sizeof(old) - 1) > 0 && strcmp(basename(old), "jobs") == 0)
+		unlink(path);
+	else
+		rmdir(path);
+	if (symlink(jobs, path) < 0)
+		return error_set(
+			err, errno,
+			"without root it is a link, so its place must be free and its directory "
+			"yours: make '%s'",
+			path);
+	return 0;
+}
+
+int alias_make(const char *store_path, const char *mount_path, const char *path, struct error *err)
+{
+	AUTO_BUFFER struct buffer jobs = { 0 };
+	AUTO_FREE char *point = NULL;
+	int rc = buffer_printf(&jobs, "%s/jobs", mount_path) ? 0 : error_oom(err);
+	if (rc == 0 && (path_within(path, mount_path) || path_within(mount_path, path)))
+		rc = error_say(err, EINVAL, "'%s' and the mount '%s' mustn't lie in one another",
+		               path, mount_path);
+	if (rc == 0 && geteuid() == 0)
+		rc = mountpoint_prepare(store_path, path, mount_path, &point, err)
+		             ?: bind_jobs(jobs.data, point, err);
+	else if (rc == 0)
+		rc = link_jobs(jobs.data, path, err);
+	return rc < 0 ? error_wrap(err, rc, "mount.jobs_path") : 0;
+}
+
+void alias_remove(const char *path)
+{
+	if ((geteuid() == 0 ? umount2(path, MNT_DETACH) : unlink(path)) < 0)
+		log_line("remove '%s': %s", path, strerror(errno));
+}

@@ -1,0 +1,72 @@
+/* Holding back a job that changes names, or stages bytes, faster than they can be committed.
+ *
+ * Such a request is set aside as it came, before any handler has seen it, and is handled after the
+ * next commit. Its caller just finds the call slow, and no thread waits. */
+#include <linux/fuse.h>
+#include <stdlib.h>
+#include <string.h>
+
+#include "fs/mount/internal.h"
+
+struct held {
+	struct errand errand;
+	struct mount *mount;
+	size_t size;
+	_Alignas(struct fuse_in_header) char request[];
+};
+
+static bool adds_to_backlog(uint32_t opcode)
+{
+	switch (opcode) {
+	case FUSE_CREATE:
+	case FUSE_MKNOD:
+	case FUSE_MKDIR:
+	case FUSE_SYMLINK:
+	case FUSE_LINK:
+	case FUSE_RENAME:
+	case FUSE_RENAME2:
+	case FUSE_SETXATTR:
+	case FUSE_FALLOCATE:
+	case FUSE_LSEEK:
+	case FUSE_COPY_FILE_RANGE:
+		return true;
+	default:
+		return false;
+	}
+}
+
+static void handle_held(struct mount *mount, struct errand *errand)
+{
+	struct held *held = CONTAINER_OF(errand, struct held, errand);
+	fuse_session_process_buf(mount->session,
+	                         &(struct fuse_buf){ .size = held->size, .mem = held->request });
+}
+
+/* After a failure too: the store then refuses it, with the reason. One that comes too late for the
+ * errands gets its answer from the unmount. */
+static void release(void *argument, int result)
+{
+	struct held *held = argument;
+	struct mount *mount = held->mount;
+	if (!errands_add(mount, &held->errand))
+		free(held);
+	mount_end_deferral(mount);
+}
+
+bool backlog_hold(struct mount *mount, const struct fuse_buf *request)
+{
+	const struct fuse_in_header *header = request->mem;
+	if (!adds_to_backlog(header->opcode) || in_frame(header->nodeid))
+		return false;
+	AUTO_VOLUME struct volume *volume =
+		volume_get_cached(mount->config.tree, volume_of(header->nodeid));
+	struct held *held =
+		volume && volume_is_behind(volume) ? malloc(sizeof(*held) + request->size) : NULL;
+	if (!held)
+		return false;
+	*held = (struct held){ .errand.run = handle_held, .mount = mount, .size = request->size };
+	memcpy(held->request, request->mem, request->size);
+	mount_begin_deferral(mount);
+	store_flush_then(mount->config.store, (struct completion){ release, held });
+	return true;
+}

@@ -1,0 +1,82 @@
+/* Requests about ranges of an open file. */
+#include <unistd.h>
+
+#include "fs/mount/internal.h"
+#include "fs/tree/handle.h"
+
+static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
+                         struct fuse_file_info *info)
+{
+	struct error err;
+	int rc = handle_allocate(opened_of(info)->handle, mode, (uint64_t)offset, (uint64_t)size,
+	                         &err);
+	reply_status(request, rc, &err);
+}
+
+struct seek {
+	struct errand errand;
+	fuse_req_t request;
+	fuse_ino_t id;
+	struct handle *handle;
+	uint64_t offset;
+	bool hole;
+};
+
+static void answer_seek(const struct seek *seek)
+{
+	struct error err;
+	uint64_t found;
+	int rc = handle_seek(seek->handle, seek->offset, seek->hole, &found, &err);
+	if (rc == 0)
+		fuse_reply_lseek(seek->request, (off_t)found);
+	else
+		reply_status(seek->request, rc, &err);
+}
+
+/* The kernel may hold pages that were changed through a mapping, and asks us without writing them.
+ * Calling those a hole would make `cp` and `tar` leave them out. Dropping its cache writes them. */
+static void seek_after_writeback(struct mount *mount, struct errand *errand)
+{
+	const struct seek *seek = CONTAINER_OF(errand, struct seek, errand);
+	fuse_lowlevel_notify_inval_inode(mount->session, seek->id, 0, 0);
+	answer_seek(seek);
+}
+
+static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
+                     struct fuse_file_info *info)
+{
+	struct seek seek = {
+		{ .run = seek_after_writeback }, request,          id,
+		opened_of(info)->handle,         (uint64_t)offset, whence == SEEK_HOLE
+	};
+	if (!seek.handle) /* then programs take all of it for data */
+		fuse_reply_err(request, EINVAL);
+	else if (handle_may_hide_pages(seek.handle))
+		errands_answer(request, &seek.errand, sizeof(seek));
+	else
+		answer_seek(&seek);
+}
+
+/* On EXDEV the kernel copies the bytes itself. */
+/* NOLINTNEXTLINE(readability-function-size): libfuse chose the parameters */
+static void on_copy(fuse_req_t request, fuse_ino_t from_id, off_t from_offset,
+                    struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
+                    struct fuse_file_info *to, size_t size, int flags)
+{
+	struct error err;
+	struct handle *source = opened_of(from)->handle;
+	int rc = source ? handle_copy(source, (uint64_t)from_offset, opened_of(to)->handle,
+	                              (uint64_t)to_offset, size, &err)
+	                : -EXDEV;
+	if (rc >= 0)
+		fuse_reply_write(request, (size_t)rc);
+	else
+		reply_status(request, rc, &err);
+}
+
+void ranges_operations(struct fuse_lowlevel_ops *operations)
+{
+	operations->fallocate = on_fallocate;
+	operations->lseek = on_lseek;
+	operations->copy_file_range = on_copy;
+}

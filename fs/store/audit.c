@@ -1,0 +1,99 @@
+/* Questions about the store as a whole: how large it is, and whether its index holds together. */
+#include <xxhash.h>
+
+#include "fs/store/blob.h"
+#include "fs/store/chunk.h"
+#include "fs/store/internal.h"
+#include "fs/store/pack.h"
+#include "fs/store/upkeep.h"
+#include "fs/store/workbench.h"
+
+int store_measure(struct store *store, struct store_sizes *out_sizes, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(
+			bench->db,
+			"SELECT * FROM (SELECT total(size), total(allocated) FROM current_inode"
+			"  WHERE blob IS NOT NULL AND nlink > 0"
+			"  AND volume NOT IN (SELECT id FROM volume WHERE dead)),"
+			" (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
+			NULL, &row, err);
+	if (rc < 0)
+		return rc;
+	/* Chunks outlast a removed job by a moment, and may hold bytes that were overwritten. */
+	uint64_t sizes[4];
+	for (int i = 0; i < 4; i++)
+		sizes[i] = MIN((uint64_t)sqlite3_column_int64(row, i),
+		               i > 0 ? sizes[i - 1] : UINT64_MAX);
+	*out_sizes = (struct store_sizes){ sizes[0], sizes[1], sizes[2], sizes[3],
+		                           store_usage(store).on_disk };
+	return 0;
+}
+
+static int check_pages(struct db *db, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, "PRAGMA integrity_check(1)", NULL, &row, err);
+	if (rc > 0 && strcmp(db_column_text(row, 0) ?: "", "ok") != 0)
+		return error_say(err, EIO, "jobs.db is damaged: %s", db_column_text(row, 0));
+	return MIN(rc, 0);
+}
+
+static uint64_t weight_of(int64_t id)
+{
+	return XXH3_64bits(&id, sizeof(id));
+}
+
+static int subtract_items(struct db *db, uint64_t *balance, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, "SELECT id FROM list", NULL, &row, err);
+	for (; rc > 0; rc = db_next(row, err)) {
+		AUTO_BUFFER struct buffer items = { 0 };
+		rc = list_read_items(db, sqlite3_column_int64(row, 0), &items, err);
+		if (rc < 0)
+			return rc;
+		BUFFER_EACH (struct item, item, &items)
+			*balance -= weight_of(item->id);
+	}
+	return rc;
+}
+
+/* Each id has a random weight. Counts add it and references take it off, so a sum of zero shows,
+ * in no memory, that every count is right and that no reference dangles. */
+static int check_references(struct db *db, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	uint64_t balance = 0;
+	int rc = db_first(db,
+	                  "SELECT id, refs FROM chunk UNION ALL SELECT id, refs FROM list"
+	                  " UNION ALL SELECT blob, -1 FROM inode WHERE blob IS NOT NULL",
+	                  NULL, &row, err);
+	for (; rc > 0; rc = db_next(row, err))
+		balance += weight_of(sqlite3_column_int64(row, 0)) *
+		           (uint64_t)sqlite3_column_int64(row, 1);
+	if (rc == 0)
+		rc = subtract_items(db, &balance, err);
+	if (rc == 0 && balance != 0)
+		return error_say(err, EIO,
+		                 "jobs.db is damaged: its counts of references are wrong");
+	return rc;
+}
+
+int store_check_index(struct store *store, struct error *err)
+{
+	chunk_cache_clear(store->cache);
+	packs_drop_caches(store->packs);
+	workbenches_drop_idle(store->workbenches);
+
+	AUTO_RETURN struct workbench *bench = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc != 0)
+		return rc;
+	rc = db_script(bench->db, "BEGIN", err) ?: check_pages(bench->db, err) ?: check_references(bench->db, err);
+	db_roll_back(bench->db);
+	return rc;
+}

@@ -1,0 +1,123 @@
+/* A copy of the store as of one commit, read from its own files with no room needed for it. */
+#include <inttypes.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/lock.h"
+#include "fs/store/collector.h"
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/pack.h"
+#include "fs/store/packer.h"
+#include "fs/store/workbench.h"
+
+/* SQLite reads no more at once than its largest page. */
+enum {
+	BLOCK_BYTES = 65536,
+	FREEZE_TRIES = 200
+};
+
+struct backup {
+	struct store *store;
+	const struct backup_sink *sink;
+	const struct progress *progress;
+	struct db *reader;
+	uint64_t done, total;
+	char block[BLOCK_BYTES];
+};
+
+/* With the log empty the file is the whole database, and no checkpoint may change it for as long
+ * as a reader that began then is open. On the committer's thread, so nothing comes in between. */
+static int freeze_file(struct db *writer, void *reader, struct error *err)
+{
+	return db_checkpoint(writer, err) ?: db_script(reader, "BEGIN; SELECT 1 FROM tenant", err);
+}
+
+static int freeze(struct backup *backup, struct error *err)
+{
+	int rc = -EBUSY;
+	for (int tries = 0; rc == -EBUSY && tries < FREEZE_TRIES; tries++) {
+		rc = progress_report(backup->progress, "waiting for readers", 0, 0, err);
+		if (rc == 0)
+			rc = committer_do(backup->store->committer, freeze_file, backup->reader,
+			                  err);
+	}
+	return rc == -EBUSY ? error_say(err, EBUSY,
+	                                "a reader has kept a transaction open on jobs.db: try "
+	                                "again when it has ended")
+	                    : rc;
+}
+
+static int pass_on(struct backup *backup, size_t size, struct error *err)
+{
+	backup->done += size;
+	return backup->sink->write(backup->sink->context, backup->block, size, err)
+	               ?: progress_report(backup->progress, "copying", backup->done,
+	                                  MAX(backup->done, backup->total), err);
+}
+
+/* Through SQLite's own descriptor, as closing another would drop this process's locks. */
+static int copy_database(struct backup *backup, struct error *err)
+{
+	sqlite3_file *file = NULL;
+	sqlite3_int64 size = 0;
+	sqlite3_file_control(db_handle(backup->reader), "main", SQLITE_FCNTL_FILE_POINTER, &file);
+	if (!file || file->pMethods->xFileSize(file, &size) != SQLITE_OK)
+		return error_set(err, EIO, "read '%s'", backup->store->db_path);
+	int rc = backup->sink->begin(backup->sink->context, "jobs.db", (uint64_t)size, err);
+	for (int64_t offset = 0; rc == 0 && offset < size; offset += BLOCK_BYTES) {
+		int part = (int)MIN(size - offset, BLOCK_BYTES);
+		rc = file->pMethods->xRead(file, backup->block, part, offset) == SQLITE_OK
+		             ? pass_on(backup, (size_t)part, err)
+		             : error_set(err, EIO, "read '%s'", backup->store->db_path);
+	}
+	return rc;
+}
+
+static int copy_snapshot(struct backup *backup, struct buffer *out_packs, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(backup->reader, "SELECT id FROM pack WHERE live_bytes > 0", NULL, &row,
+	                  err);
+	for (; rc > 0; rc = db_next(row, err))
+		buffer_append(out_packs, &(int64_t){ sqlite3_column_int64(row, 0) },
+		              sizeof(int64_t));
+	return rc ?: out_packs->failed ? error_oom(err) : copy_database(backup, err);
+}
+
+static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
+{
+	AUTO_CLOSE int fd = -1;
+	struct stat file;
+	char name[64];
+	(void)snprintf(name, sizeof(name), "packs/" PACK_NAME, pack);
+	packer_close_pack(backup->store->packer, pack);
+	int rc = packs_open_file(backup->store->packs, pack, &fd, err);
+	if (rc < 0 || fstat(fd, &file) < 0)
+		return rc ?: error_set(err, errno, "read '%s'", name);
+	rc = backup->sink->begin(backup->sink->context, name, (uint64_t)file.st_size, err);
+	for (ssize_t got = 0, left = file.st_size; rc == 0 && left > 0; left -= got) {
+		got = read(fd, backup->block, (size_t)MIN(left, BLOCK_BYTES));
+		rc = got > 0 ? pass_on(backup, (size_t)got, err)
+		             : error_set(err, got ? errno : EIO, "read '%s'", name);
+	}
+	return rc;
+}
+
+int store_backup(struct store *store, const struct backup_sink *sink,
+                 const struct progress *progress, struct error *err)
+{
+	HOLD(collector_turn(store->collector));
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_BUFFER struct buffer packs = { 0 };
+	int rc = store_sync(store, err) ?: workbench_borrow(store, &bench, err);
+	if (rc != 0)
+		return rc;
+	struct backup backup = { store, sink, progress, bench->db,
+		                 .total = store_usage(store).bytes };
+	rc = freeze(&backup, err) ?: copy_snapshot(&backup, &packs, err);
+	db_roll_back(bench->db);
+	BUFFER_EACH (int64_t, pack, &packs)
+		rc = rc ?: copy_pack(&backup, *pack, err);
+	return rc;
+}

@@ -1,0 +1,159 @@
+#include "fs/store/collector.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/lock.h"
+#include "fs/base/log.h"
+#include "fs/store/committer.h"
+#include "fs/store/compact.h"
+#include "fs/store/internal.h"
+
+#define REST_AT_LEAST SECOND
+/* A database that overwrites its pages uses this many free ones again within a moment. */
+enum {
+	FREE_PAGES_KEPT = 1024
+};
+#define PAGES_AT_ONCE "512"
+#define PAGES_CRAMPED "16"
+
+struct collector {
+	struct store *store;
+	pthread_t thread;
+	pthread_mutex_t turn;
+
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t wake;
+	int64_t due;
+	bool stopping;
+};
+
+/* Returns 1 while more than *context pages are free. */
+static int shrink_some(struct db *db, void *context, struct error *err)
+{
+	int64_t free_pages = 0;
+	int rc = db_integer(db, "PRAGMA freelist_count", NULL, &free_pages, err);
+	if (rc < 0 || free_pages <= *(int64_t *)context)
+		return rc;
+	/* Pages pass through the log as they move, which on a full disk holds few. */
+	rc = db_run(db, "PRAGMA incremental_vacuum(" PAGES_AT_ONCE ")", NULL, err);
+	if (rc == -ENOSPC)
+		rc = db_run(db, "PRAGMA incremental_vacuum(" PAGES_CRAMPED ")", NULL, err);
+	return rc ?: 1;
+}
+
+static int empty_log(struct db *db, void *unused, struct error *err)
+{
+	int rc = db_checkpoint(db, err);
+	return rc == -EBUSY ? 0 : rc; /* then it is emptied later, by itself */
+}
+
+static int shrink_database(struct store *store, int64_t kept, const struct progress *progress,
+                           struct error *err)
+{
+	int rc = 1;
+	uint64_t steps = 0;
+	for (; rc > 0; steps++) {
+		rc = progress_report(progress, "shrinking jobs.db", steps, 0, err);
+		if (rc >= 0)
+			rc = committer_do(store->committer, shrink_some, &kept, err);
+	}
+	/* The file itself shrinks only when the log is moved into it. */
+	return rc == 0 && (kept == 0 || steps > 1)
+	               ? committer_do(store->committer, empty_log, NULL, err)
+	               : rc;
+}
+
+/* Each part goes on after the other has failed, since it may free the room that was lacking. */
+static int collect(struct store *store, bool thorough, const struct progress *progress,
+                   struct error *err)
+{
+	HOLD(&store->collector->turn);
+	int rc = compact_packs(store, thorough, progress, err);
+	int next = shrink_database(store, thorough ? 0 : FREE_PAGES_KEPT, progress,
+	                           rc < 0 ? NULL : err);
+	return rc == -ENOSPC && next == 0 ? compact_packs(store, thorough, progress, err) : rc ?: next;
+}
+
+int store_collect(struct store *store, const struct progress *progress, struct error *err)
+{
+	/* While commits fail, what they would have made garbage can wait for the next collection.
+	 */
+	IGNORE_RESULT(store_sync(store, NULL));
+	return committer_reap(store->committer, progress, err)
+	               ?: collect(store, true, progress, err);
+}
+
+static int check_not_stopping(void *context, const char *step, uint64_t done, uint64_t total,
+                              struct error *err)
+{
+	struct collector *collector = context;
+	HOLD(&collector->lock);
+	return collector->stopping ? error_say(err, ECANCELED, "the store is closing") : 0;
+}
+
+static bool await_work(struct collector *collector)
+{
+	HOLD(&collector->lock);
+	while (!collector->stopping && clock_steady() < collector->due)
+		cond_wait_until(&collector->wake, &collector->lock, collector->due);
+	collector->due = NEVER;
+	return !collector->stopping;
+}
+
+static void *run(void *argument)
+{
+	struct collector *collector = argument;
+	struct progress progress = { check_not_stopping, collector };
+	pthread_setname_np(pthread_self(), "collector");
+	while (await_work(collector)) {
+		struct error err;
+		int rc = collect(collector->store, false, &progress, &err);
+		if (rc < 0 && rc != -ECANCELED)
+			log_line("collect garbage: %s", err.text);
+	}
+	return NULL;
+}
+
+int collector_start(struct store *store, struct collector **out_collector, struct error *err)
+{
+	AUTO_FREE struct collector *collector = calloc(1, sizeof(*collector));
+	if (!collector)
+		return error_oom(err);
+	collector->store = store;
+	collector->due = NEVER;
+	int code = pthread_create(&collector->thread, NULL, run, collector);
+	if (code)
+		return error_set(err, code, "start a thread");
+	*out_collector = TAKE(collector);
+	return 0;
+}
+
+void collector_stop(struct collector *collector)
+{
+	if (!collector)
+		return;
+	pthread_mutex_lock(&collector->lock);
+	collector->stopping = true;
+	pthread_cond_signal(&collector->wake);
+	pthread_mutex_unlock(&collector->lock);
+	pthread_join(collector->thread, NULL);
+}
+
+void collector_free(struct collector *collector)
+{
+	free(collector);
+}
+
+void collector_nudge(struct collector *collector)
+{
+	HOLD(&collector->lock);
+	if (collector->due == NEVER) {
+		collector->due = clock_steady() + REST_AT_LEAST;
+		pthread_cond_signal(&collector->wake);
+	}
+}
+
+pthread_mutex_t *collector_turn(struct collector *collector)
+{
+	return &collector->turn;
+}

@@ -1,0 +1,152 @@
+#include "fs/store/compact.h"
+
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/pack.h"
+#include "fs/store/packer.h"
+#include "fs/store/staging.h"
+#include "fs/store/workbench.h"
+
+/* Moved with one append, which writers wait for. */
+#define MOVE_AT_ONCE (8 * MIB)
+
+struct move {
+	int64_t from, to, offset;
+	struct buffer ids;    /* of int64_t */
+	struct buffer stored; /* of struct bytes * */
+};
+
+static void move_clear(struct move *move)
+{
+	BUFFER_EACH (struct bytes *, stored, &move->stored)
+		bytes_drop(stored);
+	buffer_free(&move->stored);
+	buffer_free(&move->ids);
+}
+
+/* Unchecked, so that damage moves along and is still found. */
+static int read_live_chunks(struct store *store, struct move *move, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(bench->db,
+		              "SELECT id, pack_offset, stored_size FROM chunk WHERE pack = ? ORDER "
+		              "BY pack_offset",
+		              DB_ARGS(db_int(move->from)), &row, err);
+	for (size_t total = 0; rc > 0 && total < MOVE_AT_ONCE; rc = db_next(row, err)) {
+		struct object chunk = { .id = sqlite3_column_int64(row, 0),
+			                .pack = move->from,
+			                .pack_offset = sqlite3_column_int64(row, 1),
+			                .stored_size = (uint32_t)sqlite3_column_int(row, 2) };
+		if (!buffer_append(&move->ids, &chunk.id, sizeof(chunk.id)) ||
+		    !buffer_reserve(&move->stored, sizeof(struct bytes *)))
+			return error_oom(err);
+		rc = packs_read(store->packs, &chunk, &chunk.data, err);
+		if (rc < 0)
+			return rc;
+		buffer_append(&move->stored, &chunk.data, sizeof(struct bytes *));
+		total += chunk.stored_size;
+	}
+	return MIN(rc, 0);
+}
+
+static int update_rows(struct db *db, void *context, struct error *err)
+{
+	const struct move *move = context;
+	int64_t offset = move->offset;
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&move->ids, int64_t); i++) {
+		rc = db_run(db, "UPDATE chunk SET pack = ?, pack_offset = ? WHERE id = ?",
+		            DB_ARGS(db_int(move->to), db_int(offset),
+		                    db_int(BUFFER_ITEMS(&move->ids, int64_t)[i])),
+		            err);
+		offset += (int64_t)BUFFER_ITEMS(&move->stored, struct bytes *)[i]->size;
+	}
+	return rc;
+}
+
+static int commit_move(struct db *db, void *move, struct error *err)
+{
+	return db_transaction(db, update_rows, move, err);
+}
+
+static int forget_empty_packs(struct db *db, void *unused, struct error *err)
+{
+	return db_run(
+		db, "DELETE FROM pack WHERE NOT EXISTS (SELECT 1 FROM chunk WHERE pack = pack.id)",
+		NULL, err);
+}
+
+/* Once it is closed and staging has nothing in it, no further row can come to point into it. */
+static int remove_pack(struct store *store, int64_t pack, struct error *err)
+{
+	packer_close_pack(store->packer, pack);
+	if (staging_uses_pack(store->staging, pack))
+		return 0;
+	for (;;) {
+		CLEANUP(move_clear) struct move move = { .from = pack };
+		int rc = read_live_chunks(store, &move, err);
+		if (rc == 0 && move.ids.size == 0)
+			return packs_remove(store->packs, pack, err);
+		if (rc == 0)
+			rc = packer_append(store->packer, &move.stored, &move.to, &move.offset,
+			                   err);
+		if (rc == 0)
+			rc = committer_do(store->committer, commit_move, &move, err);
+		if (rc < 0)
+			return rc;
+	}
+}
+
+/* Whether the pack holds nothing live or, unless `only_dead`, enough garbage: 1 or 0. */
+static int is_wasteful(struct store *store, const struct pack_file *file, bool only_dead,
+                       bool thorough, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	if (staging_uses_pack(store->staging, file->id))
+		return 0;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(bench->db,
+		              "SELECT bytes, live_bytes FROM pack WHERE id = ? AND live_bytes > 0",
+		              DB_ARGS(db_int(file->id)), &row, err);
+	if (rc <= 0)
+		return rc ?: 1;
+	/* What a crash left at its end never had rows, and shows only in the file's size, which a
+	 * pack's own pages add at most a quarter to. */
+	int64_t live = sqlite3_column_int64(row, 1);
+	int64_t garbage =
+		MAX(sqlite3_column_int64(row, 0), file->bytes * 3 / 4 - (int64_t)(64 * KIB)) - live;
+	return !only_dead && garbage > live / (thorough ? 32 : 1);
+}
+
+int compact_packs(struct store *store, bool thorough, const struct progress *progress,
+                  struct error *err)
+{
+	AUTO_BUFFER struct buffer files = { 0 };
+	int result = packs_list(store->packs, &files, err);
+	size_t count = BUFFER_COUNT(&files, struct pack_file);
+	bool removed = false;
+
+	/* Dead packs first: they need no room, and make some. */
+	for (size_t step = 0; step < 2 * count; step++) {
+		struct pack_file *file = &BUFFER_ITEMS(&files, struct pack_file)[step % count];
+		struct error *why = result < 0 ? NULL : err;
+		int rc = progress_report(progress, "rewriting packs", step, 2 * count, err);
+		if (rc < 0)
+			return rc;
+		rc = file->id ? is_wasteful(store, file, step < count, thorough, why) : 0;
+		if (rc > 0) {
+			rc = remove_pack(store, file->id, why);
+			file->id = 0;
+			removed = true;
+		}
+		result = result ?: rc;
+	}
+	return result
+	               ?: removed ? committer_do(store->committer, forget_empty_packs, NULL, err)
+	                          : 0;
+}

@@ -1,0 +1,42 @@
+/* content_internal.h - what content.c, seal.c and excerpt.c share. */
+#pragma once
+
+#include <openssl/evp.h>
+
+#include "fs/store/content.h"
+#include "fs/store/dirty.h"
+#include "fs/store/layout.h"
+
+/* The hash of a blob whose first `matches` bytes are this content's too. It spares a file that is
+ * unchanged, or a copy, from being read again. */
+struct known_hash {
+	bool valid;
+	unsigned char sha256[SHA256_BYTES];
+	uint64_t size, matches;
+};
+
+struct content {
+	struct store *store;
+	int64_t tenant;
+	uint64_t size;
+	struct layout *layout;
+	struct dirty dirty; /* newer than the layout */
+	size_t promised;    /* the dirty bytes that the room knows of */
+	struct buffer pins; /* of all that was put since the last seal */
+
+	EVP_MD_CTX *sha256; /* has seen the first `hashed` bytes; NULL until needed */
+	uint64_t hashed;
+	struct known_hash known;
+};
+
+/* content.c. With NULL for `out`, piece_read() only checks that it could. */
+MUST_CHECK int piece_read(struct store *store, const struct piece *piece, void *out, size_t size,
+                          struct error *err);
+MUST_CHECK int content_tidy_span(struct content *content, uint64_t start, struct error *err);
+
+/* seal.c */
+void content_know_hash(struct content *content, const struct object *blob);
+bool content_hash_is_known(const struct content *content);
+void content_forget_hash(struct content *content, uint64_t offset); /* where it has changed */
+MUST_CHECK int content_hash_more(struct content *content, const void *data, size_t size,
+                                 struct error *err);

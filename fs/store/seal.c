@@ -1,0 +1,173 @@
+/* Content's SHA-256, and making blobs of it. */
+#include "fs/base/cleanup.h"
+#include "fs/store/content_internal.h"
+
+/* Hashed in one step. */
+#define SETTLE_STEP (8 * MIB)
+
+void content_know_hash(struct content *content, const struct object *blob)
+{
+	content->known = (struct known_hash){ .valid = blob->hashed,
+		                              .size = blob->size,
+		                              .matches = blob->size };
+	memcpy(content->known.sha256, blob->hash, SHA256_BYTES);
+}
+
+bool content_hash_is_known(const struct content *content)
+{
+	const struct known_hash *known = &content->known;
+	return known->valid && known->matches == known->size && known->size == content->size;
+}
+
+void content_forget_hash(struct content *content, uint64_t offset)
+{
+	content->known.matches = MIN(content->known.matches, offset);
+	if (offset < content->hashed) {
+		EVP_MD_CTX_free(TAKE(content->sha256));
+		content->hashed = 0;
+	}
+}
+
+int content_hash_more(struct content *content, const void *data, size_t size, struct error *err)
+{
+	if (!content->sha256) {
+		content->sha256 = EVP_MD_CTX_new();
+		if (!content->sha256 || !EVP_DigestInit(content->sha256, EVP_sha256())) {
+			EVP_MD_CTX_free(TAKE(content->sha256));
+			return error_oom(err);
+		}
+	}
+	EVP_DigestUpdate(content->sha256, data, size);
+	content->hashed += size;
+	return 0;
+}
+
+/* Leaves the running state as it is, so that an append needn't start again. */
+static int finish_hash(struct content *content, unsigned char *out_hash, struct error *err)
+{
+	int rc = content_hash_more(content, "", 0, err);
+	if (rc < 0)
+		return rc;
+	EVP_MD_CTX *copy = EVP_MD_CTX_new();
+	bool done = copy && EVP_MD_CTX_copy_ex(copy, content->sha256) &&
+	            EVP_DigestFinal_ex(copy, out_hash, NULL);
+	EVP_MD_CTX_free(copy);
+	return done ? 0 : error_oom(err);
+}
+
+static int hash_some(struct content *content, struct error *err)
+{
+	size_t block_size = MIN(content->size - content->hashed, 256 * KIB);
+	AUTO_FREE void *block = malloc(block_size);
+	if (!block)
+		return error_oom(err);
+	uint64_t end = MIN(content->size, content->hashed + SETTLE_STEP);
+	int rc = 0;
+	while (rc == 0 && content->hashed < end) {
+		rc = content_read(content, content->hashed, block, block_size, err);
+		if (rc > 0)
+			rc = content_hash_more(content, block, (size_t)rc, err);
+	}
+	return rc;
+}
+
+static bool is_settled(struct content *content)
+{
+	return (content->hashed == content->size || content_hash_is_known(content)) &&
+	       !layout_find_untidy(content->layout, false, &(uint64_t){ 0 });
+}
+
+int content_settle_some(struct content *content, struct error *err)
+{
+	uint64_t start;
+	int rc = content_digest(content, true, err);
+	if (rc < 0)
+		return rc;
+	if (layout_find_untidy(content->layout, false, &start)) {
+		/* Tidying is optional, and needs room until the old chunks are collected. */
+		if (store_admit(content->store, SPAN_BYTES, NULL) == 0)
+			rc = content_tidy_span(content, start, err);
+		else
+			layout_tidied(content->layout, start);
+	} else if (!is_settled(content)) {
+		rc = hash_some(content, err);
+	}
+	return rc < 0 ? rc : !is_settled(content);
+}
+
+/* Our own chunks were just compared or hashed. Any other chunk of the twin must be read before we
+ * give up good bytes for it. */
+static bool is_sound(struct content *content, struct layout *twin)
+{
+	struct piece theirs, ours;
+	int rc;
+	for (uint64_t at = 0; (rc = layout_next(twin, at, &theirs, NULL)) > 0;
+	     at = theirs.start + theirs.size) {
+		bool shared = layout_next(content->layout, theirs.start, &ours, NULL) > 0 &&
+		              ours.chunk == theirs.chunk;
+		if (!shared && piece_read(content->store, &theirs, NULL, theirs.size, NULL) < 0)
+			return false;
+	}
+	return rc == 0;
+}
+
+/* Holes must match too, or a file could gain or lose them by being equal to another. */
+static bool adopt_twin(struct content *content, struct object *blob)
+{
+	int64_t id = blob_find(content->store, blob, &content->pins);
+	struct layout *twin = NULL;
+	struct object found;
+	if (!id || layout_open(content->store, id, &found, &twin, NULL) < 0)
+		return false;
+	if (layout_allocated(twin) != layout_allocated(content->layout) ||
+	    !is_sound(content, twin)) {
+		layout_close(twin);
+		return false;
+	}
+	layout_close(content->layout);
+	content->layout = twin;
+	blob->id = id;
+	return true;
+}
+
+int content_seal(struct content *content, bool final, struct sealed *out_sealed, struct error *err)
+{
+	int rc = content_digest(content, true, err);
+	struct object blob = {
+		.kind = OBJECT_LIST,
+		.tenant = content->tenant,
+		.size = content->size,
+		.hashed = final && is_settled(content),
+	};
+	if (blob.hashed && content_hash_is_known(content))
+		memcpy(blob.hash, content->known.sha256, SHA256_BYTES);
+	else if (rc == 0 && blob.hashed)
+		rc = finish_hash(content, blob.hash, err);
+	if (rc == 0 && !(blob.hashed && adopt_twin(content, &blob)))
+		rc = layout_save(content->layout, &blob, &content->pins, err);
+	if (rc < 0)
+		return rc;
+	if (blob.hashed)
+		content_know_hash(content, &blob);
+	*out_sealed = (struct sealed){ blob.id, blob.hashed, content->pins };
+	content->pins = (struct buffer){ 0 };
+	return 0;
+}
+
+int content_check_some(struct content *content, struct error *err)
+{
+	unsigned char found[SHA256_BYTES];
+	if (content->hashed < content->size)
+		return hash_some(content, err) ?: 1;
+	int rc = finish_hash(content, found, err);
+	if (rc == 0 && content_hash_is_known(content) &&
+	    memcmp(found, content->known.sha256, SHA256_BYTES) != 0)
+		return error_say(err, EIO,
+		                 "the store is damaged: the bytes don't match their SHA-256");
+	return rc;
+}
+
+uint64_t content_checked(const struct content *content)
+{
+	return content->hashed;
+}

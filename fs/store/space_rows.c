@@ -1,0 +1,37 @@
+#include "fs/store/space_rows.h"
+
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/workbench.h"
+
+void space_row_put(struct store *store, const struct space_row *space)
+{
+	committer_add(
+		store->committer, "INSERT OR REPLACE INTO space VALUES (?, ?, ?)",
+		DB_ARGS(db_int(space->volume), db_text(space->name), db_int(space->created_at)));
+}
+
+void space_row_drop(struct store *store, int64_t volume)
+{
+	committer_add(store->committer, "DELETE FROM space WHERE volume = ?",
+	              DB_ARGS(db_int(volume)));
+}
+
+int space_rows_each(struct store *store, space_visitor *visit, void *context, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc == 0)
+		rc = db_first(bench->db,
+		              "SELECT volume, created_at, name FROM space ORDER BY volume", NULL,
+		              &row, err);
+	while (rc > 0) {
+		struct space_row space = { sqlite3_column_int64(row, 0),
+			                   sqlite3_column_int64(row, 1), db_column_text(row, 2) };
+		rc = visit(context, &space, err);
+		if (rc >= 0)
+			rc = db_next(row, err);
+	}
+	return rc;
+}

@@ -1,0 +1,107 @@
+/* Calls on a range of an open file that move no bytes: allocating, punching, seeking and copying.
+ */
+#include <fcntl.h>
+
+#include "fs/store/content.h"
+#include "fs/tree/handle.h"
+#include "fs/tree/internal.h"
+
+/* With the file's lock held. It is about to stage what it has buffered, which is better done
+ * before the volume is locked. */
+static int load_and_digest(struct file *file, struct error *err)
+{
+	int rc = file_load(file, err) ?: content_digest(file->content, true, err);
+	HOLD(&file->volume->lock);
+	file_note_staged(file);
+	if (file->content)
+		file_note_content(file, false);
+	return rc;
+}
+
+static int allocate(struct file *file, int mode, uint64_t offset, uint64_t size, struct error *err)
+{
+	struct volume *volume = file->volume;
+	bool zeroes = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
+	HOLD(&volume->lock);
+	int rc = volume_check_writable(volume, err);
+	if (rc == 0 && !(mode & FALLOC_FL_PUNCH_HOLE))
+		rc = quota_admit_bytes(volume, file->node, offset + size, 0, err);
+	bool grows = !(mode & FALLOC_FL_KEEP_SIZE) && offset + size > content_size(file->content);
+	if (rc < 0 || !(zeroes || grows))
+		return rc;
+	if (zeroes)
+		rc = content_punch(file->content, offset, size, err);
+	if (rc == 0 && grows)
+		rc = content_truncate(file->content, offset + size, err);
+	file_note_content(file, true);
+	return rc;
+}
+
+int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
+                    struct error *err)
+{
+	struct file *file = handle->file;
+	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
+		return error_set(err, EOPNOTSUPP, "fallocate");
+	quota_catch_up(file->volume, size);
+	HOLD_FAIR(&file->lock);
+	int rc = mode & ~FALLOC_FL_KEEP_SIZE ? load_and_digest(file, err) : file_load(file, err);
+	return rc ?: allocate(file, mode, offset, size, err);
+}
+
+int handle_seek(struct handle *handle, uint64_t offset, bool hole, uint64_t *out_offset,
+                struct error *err)
+{
+	struct file *file = handle->file;
+	HOLD_FAIR(&file->lock);
+	return load_and_digest(file, err)
+	               ?: content_seek(file->content, offset, hole, out_offset, err);
+}
+
+bool handle_may_hide_pages(struct handle *handle)
+{
+	HOLD(&handle->file->volume->lock);
+	const struct file *file = handle->file;
+	return file->writers > 0 &&
+	       (file->buffered > 0 || file->node->row.allocated < file->node->row.size);
+}
+
+static int take_excerpt(struct file *file, uint64_t offset, uint64_t size,
+                        struct excerpt **out_excerpt, struct error *err)
+{
+	HOLD_FAIR(&file->lock);
+	return load_and_digest(file, err)
+	               ?: content_excerpt(file->content, offset, size, out_excerpt, err);
+}
+
+static int paste(struct file *file, uint64_t offset, struct excerpt *excerpt, struct error *err)
+{
+	struct volume *volume = file->volume;
+	uint64_t size = excerpt_size(excerpt), list_bytes = excerpt_list_bytes(excerpt);
+	quota_catch_up(volume, size);
+	HOLD_FAIR(&file->lock);
+	int rc = load_and_digest(file, err);
+	HOLD(&volume->lock);
+	rc = rc ?: volume_check_writable(volume, err) ?: quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
+	if (rc < 0)
+		return rc;
+	rc = content_paste(file->content, offset, excerpt, err);
+	if (rc == -EXDEV)
+		return rc;
+	file_note_content(file, true);
+	if (rc < 0)
+		node_set_cut(volume, file->node, true);
+	return rc ?: (int)size;
+}
+
+/* One file is locked at a time, so two copies in opposite directions can't wait for each other. */
+int handle_copy(struct handle *from, uint64_t from_offset, struct handle *to, uint64_t to_offset,
+                uint64_t size, struct error *err)
+{
+	struct excerpt *excerpt = NULL;
+	int rc = take_excerpt(from->file, from_offset, size, &excerpt, err);
+	if (rc == 0 && excerpt_size(excerpt) > 0)
+		rc = paste(to->file, to_offset, excerpt, err);
+	excerpt_free(excerpt);
+	return rc;
+}

@@ -1,0 +1,223 @@
+#include "fs/tree/spaces.h"
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/log.h"
+#include "fs/store/space_rows.h"
+#include "fs/tree/ending.h"
+#include "fs/tree/internal.h"
+#include "fs/tree/quota.h"
+
+/* Each stays in memory, and has a quota of its own. */
+enum {
+	SPACES_MAX = 10000
+};
+
+struct spaces {
+	struct tree *tree;
+	struct quotas quotas;
+	pthread_mutex_t lock; /* for changes of the catalog; taken before a volume's */
+	struct catalog *catalog;
+};
+
+static int enter(struct spaces *spaces, const struct space_row *row, struct error *err)
+{
+	struct catalog_entry entry = { .volume = row->volume, .created_at = row->created_at };
+	(void)snprintf(entry.name, sizeof(entry.name), "%s", row->name);
+	return catalog_add(spaces->catalog, &entry) < 0 ? error_oom(err) : 0;
+}
+
+/* Damage to one space mustn't keep the rest of the store from being served. */
+static int load_space(void *context, const struct space_row *row, struct error *err)
+{
+	struct spaces *spaces = context;
+	struct error why;
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = volume_get(spaces->tree, row->volume, &volume, &why);
+	if (rc == 0) {
+		volume_set_quotas(volume, spaces->quotas);
+		rc = volume_row_is_unsettled(spaces->tree->store, row->volume, &why);
+	}
+	if (rc > 0)
+		rc = volume_recover(volume, &why);
+	if (rc < 0)
+		log_line("open the space %s: %s", row->name, why.text);
+	return enter(spaces, row, err);
+}
+
+int spaces_open(struct tree *tree, struct quotas quotas, struct spaces **out_spaces,
+                struct error *err)
+{
+	AUTO_FREE struct spaces *spaces = malloc(sizeof(*spaces));
+	if (!spaces)
+		return error_oom(err);
+	*spaces = (struct spaces){ .tree = tree, .quotas = quotas, .catalog = catalog_new() };
+	int rc = spaces->catalog ? space_rows_each(tree->store, load_space, spaces, err)
+	                         : error_oom(err);
+	if (rc < 0) {
+		catalog_free(spaces->catalog);
+		return rc;
+	}
+	*out_spaces = TAKE(spaces);
+	return 0;
+}
+
+int spaces_close(struct spaces *spaces, struct error *err)
+{
+	if (!spaces)
+		return 0;
+	int result = 0;
+	for (struct catalog_entry space = { 0 };
+	     catalog_next(spaces->catalog, space.volume, &space);) {
+		AUTO_VOLUME struct volume *volume = volume_get_cached(spaces->tree, space.volume);
+		int rc = volume ? volume_seal(volume, result == 0 ? err : NULL) : 0;
+		result = result ?: rc;
+	}
+	catalog_free(spaces->catalog);
+	free(spaces);
+	return result;
+}
+
+struct catalog *spaces_catalog(struct spaces *spaces)
+{
+	return spaces->catalog;
+}
+
+static void forget_lookups(struct volume *volume)
+{
+	HOLD(&volume->lock);
+	for (struct node *node = node_walk(volume, NULL), *next; node; node = next) {
+		next = node_walk(volume, node);
+		node->lookups = 0;
+		node_end_if_unused(volume, node);
+	}
+}
+
+void spaces_forget_lookups(struct spaces *spaces)
+{
+	for (struct catalog_entry space = { 0 };
+	     catalog_next(spaces->catalog, space.volume, &space);) {
+		AUTO_VOLUME struct volume *volume = volume_get_cached(spaces->tree, space.volume);
+		if (volume)
+			forget_lookups(volume);
+	}
+}
+
+static int check_free(struct spaces *spaces, const char *name, struct error *err)
+{
+	if (catalog_find(spaces->catalog, name, &(struct catalog_entry){ 0 }))
+		return error_say(err, EEXIST, "the space '%s' exists", name);
+	return id_check("name for a space", name, err);
+}
+
+static int make(struct spaces *spaces, const char *name, mode_t mode, struct volume **out_volume,
+                struct error *err)
+{
+	struct store *store = spaces->tree->store;
+	if (catalog_count(spaces->catalog) >= SPACES_MAX)
+		return error_say(err, ENOSPC, "a store may have %d spaces: remove one", SPACES_MAX);
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = check_free(spaces, name, err) ?: store_admit(store, 0, err) ?: volume_create(spaces->tree, VOLUME_SPACE, spaces->quotas, &volume, err);
+	if (rc != 0)
+		return rc == -EDQUOT ? -ENOSPC : rc;
+
+	struct space_row row = { volume_id(volume), clock_wall(), name };
+	rc = volume_change(volume, ROOT_INO, &(struct change){ .mode = &mode }, &(struct stat){ 0 },
+	                   err)
+	             ?: enter(spaces, &row, err);
+	if (rc < 0) {
+		volume_discard(volume);
+		return rc;
+	}
+	space_row_put(store, &row);
+	*out_volume = TAKE(volume);
+	return 0;
+}
+
+int spaces_make(struct spaces *spaces, const char *name, mode_t mode, struct volume **out_volume,
+                struct error *err)
+{
+	HOLD(&spaces->lock);
+	return make(spaces, name, mode, out_volume, err);
+}
+
+static int find(struct spaces *spaces, const char *name, struct catalog_entry *out_space,
+                struct volume **out_volume, struct error *err)
+{
+	if (!catalog_find(spaces->catalog, name, out_space))
+		return error_say(
+			err, ENOENT,
+			"there is no space '%.100s': make it with mkdir in the mount's spaces/",
+			name);
+	return volume_get(spaces->tree, out_space->volume, out_volume, err);
+}
+
+static int check_unused(struct volume *volume, struct error *err)
+{
+	HOLD(&volume->lock);
+	return volume->users > 0 ? error_say(err, EBUSY, "a running job has the space") : 0;
+}
+
+/* The kernel holds the directory's lock during an rmdir, so nothing is made in it meanwhile. */
+static int check_empty(struct volume *volume, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *root;
+	return node_get(volume, ROOT_INO, &root, err)
+	               ?: name_check_removable(volume, root, true, err);
+}
+
+int spaces_remove(struct spaces *spaces, const char *name, struct error *err)
+{
+	HOLD(&spaces->lock);
+	struct catalog_entry space;
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = find(spaces, name, &space, &volume, err) ?: check_unused(volume, err) ?: check_empty(volume, err);
+	if (rc != 0)
+		return rc;
+	catalog_remove(spaces->catalog, space.volume);
+	space_row_drop(spaces->tree->store, space.volume);
+	volume_discard(volume);
+	return 0;
+}
+
+int spaces_rename(struct spaces *spaces, const char *name, const char *new_name, struct error *err)
+{
+	HOLD(&spaces->lock);
+	struct catalog_entry space;
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = find(spaces, name, &space, &volume, err) ?: check_free(spaces, new_name, err) ?: check_unused(volume, err);
+	if (rc != 0)
+		return rc;
+	catalog_rename(spaces->catalog, space.volume, new_name);
+	space_row_put(spaces->tree->store,
+	              &(struct space_row){ space.volume, space.created_at, new_name });
+	return 0;
+}
+
+int spaces_lend(struct spaces *spaces, const char *name, bool make_if_missing,
+                struct volume **out_volume, struct error *err)
+{
+	HOLD(&spaces->lock);
+	struct volume *volume = NULL;
+	int rc = id_check("name for a space", name, err)
+	                 ?: find(spaces, name, &(struct catalog_entry){ 0 }, &volume, err);
+	if (rc == -ENOENT && make_if_missing)
+		rc = make(spaces, name, 0755, &volume, err);
+	if (rc != 0)
+		return rc;
+	HOLD(&volume->lock);
+	volume->users++;
+	*out_volume = volume;
+	return 0;
+}
+
+void spaces_give_back(struct volume **volume)
+{
+	if (!*volume)
+		return;
+	pthread_mutex_lock(&(*volume)->lock);
+	(*volume)->users--;
+	pthread_mutex_unlock(&(*volume)->lock);
+	volume_drop(volume);
+}

@@ -1,0 +1,41 @@
+/* spaces.h - named volumes that outlast jobs, and that jobs and the host share.
+ *
+ * Ownership: spaces_open() hands you the set and spaces_close() ends it; NULL is fine. It borrows
+ *            the tree.
+ * Locking:   any thread may call. Only opening and closing wait.
+ */
+#pragma once
+
+#include <sys/types.h>
+
+#include "fs/tree/catalog.h"
+#include "fs/tree/tree.h"
+
+struct spaces;
+
+/* Recovers those that a dead daemon was writing to. */
+MUST_CHECK int spaces_open(struct tree *tree, struct quotas quotas, struct spaces **out_spaces,
+                           struct error *err);
+
+/* Has the next commit hold all that was written, and ends the set even if that fails. */
+MUST_CHECK int spaces_close(struct spaces *spaces, struct error *err);
+
+/* Their names and volumes, only to read. */
+struct catalog *spaces_catalog(struct spaces *spaces);
+
+/* For when the mount that made them has gone. */
+void spaces_forget_lookups(struct spaces *spaces);
+
+/* It belongs to the jobs' user. Gives a reference. */
+MUST_CHECK int spaces_make(struct spaces *spaces, const char *name, mode_t mode,
+                           struct volume **out_volume, struct error *err);
+
+/* These two refuse a space that a job has. Only an empty one is removed, and none is replaced. */
+MUST_CHECK int spaces_remove(struct spaces *spaces, const char *name, struct error *err);
+MUST_CHECK int spaces_rename(struct spaces *spaces, const char *name, const char *new_name,
+                             struct error *err);
+
+/* Gives a job a space, with a reference that spaces_give_back() drops. */
+MUST_CHECK int spaces_lend(struct spaces *spaces, const char *name, bool make_if_missing,
+                           struct volume **out_volume, struct error *err);
+void spaces_give_back(struct volume **volume);

@@ -1,0 +1,129 @@
+#include "fs/tree/xattr.h"
+
+#include <endian.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/xattr.h>
+
+#include "fs/tree/internal.h"
+
+#define USER_PREFIX "user."
+#define OWN_PREFIX "user.jobfs."
+
+/* A node has few, so they lie end to end as the store has them. */
+struct xattr {
+	size_t start, end;
+	const char *name, *value;
+	uint32_t size;
+};
+
+/* Reads the one that follows. False at the end, or where the store is damaged. */
+static bool next_xattr(const struct inode_row *row, struct xattr *xattr)
+{
+	size_t start = xattr->end, left = row->xattrs_size - start;
+	if (left == 0)
+		return false;
+	const char *name = row->xattrs + start;
+	size_t header = strnlen(name, left) + 1 + sizeof(uint32_t);
+	uint32_t size;
+	if (header > left)
+		return false;
+	memcpy(&size, name + header - sizeof(size), sizeof(size));
+	size = le32toh(size);
+	*xattr = (struct xattr){ start, start + header + size, name, name + header, size };
+	return size <= left - header;
+}
+
+/* If there is none, `out_xattr` is empty and at the end. */
+static bool find_xattr(const struct inode_row *row, const char *name, struct xattr *out_xattr)
+{
+	*out_xattr = (struct xattr){ 0 };
+	while (next_xattr(row, out_xattr))
+		if (strcmp(out_xattr->name, name) == 0)
+			return true;
+	*out_xattr = (struct xattr){ row->xattrs_size, row->xattrs_size };
+	return false;
+}
+
+bool xattr_is_offered(const char *name)
+{
+	return strncmp(name, USER_PREFIX, strlen(USER_PREFIX)) == 0;
+}
+
+int volume_get_xattr(struct volume *volume, uint64_t ino, const char *name,
+                     struct buffer *out_value, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	struct xattr xattr;
+	int rc = node_get(volume, ino, &node, err);
+	if (rc != 0)
+		return rc;
+	if (!find_xattr(&node->row, name, &xattr))
+		return error_set(err, ENODATA, "'%s'", name);
+	return buffer_append(out_value, xattr.value, xattr.size) ? 0 : error_oom(err);
+}
+
+int volume_list_xattrs(struct volume *volume, uint64_t ino, struct buffer *out_names,
+                       struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = node_get(volume, ino, &node, err);
+	for (struct xattr xattr = { 0 }; rc == 0 && next_xattr(&node->row, &xattr);)
+		buffer_append(out_names, xattr.name, strlen(xattr.name) + 1);
+	return rc ?: out_names->failed ? error_oom(err) : 0;
+}
+
+static int replace(struct volume *volume, struct node *node, const struct xattr *old,
+                   const struct xattr *new, struct error *err)
+{
+	struct inode_row *row = &node->row;
+	AUTO_BUFFER struct buffer all = { 0 };
+	buffer_append(&all, row->xattrs, old->start);
+	if (new->value) {
+		buffer_append(&all, new->name, strlen(new->name) + 1);
+		buffer_append(&all, &(uint32_t){ htole32(new->size) }, sizeof(uint32_t));
+		buffer_append(&all, new->value, new->size);
+	}
+	if (old->end < row->xattrs_size)
+		buffer_append(&all, row->xattrs + old->end, row->xattrs_size - old->end);
+	if (all.failed)
+		return error_oom(err);
+	if (all.size > XATTR_BYTES_MAX)
+		return error_say(err, ENOSPC, "the file has too many extended attributes");
+
+	int64_t growth = (int64_t)all.size - row->xattrs_size;
+	int rc = quota_admit_names(volume, 0, growth, err)
+	                 ?: growth > 0 ? quota_admit_to_store(volume, all.size, err)
+	                               : 0;
+	if (rc < 0)
+		return rc;
+	volume->row.name_bytes += (uint64_t)growth;
+	volume->backlog += 2 * (uint64_t)MAX(growth, 0);
+	free(row->xattrs);
+	buffer_shrink(&all);
+	row->xattrs_size = (uint32_t)all.size;
+	row->xattrs = all.size > 0 ? buffer_take(&all) : NULL;
+	node_touch(volume, node, false);
+	return 0;
+}
+
+int volume_set_xattr(struct volume *volume, uint64_t ino, const char *name, const void *value,
+                     size_t size, int flags, struct error *err)
+{
+	if (strcmp(name, USER_PREFIX) == 0)
+		return error_say(err, EINVAL, "an extended attribute needs a name");
+	if (strncmp(name, OWN_PREFIX, strlen(OWN_PREFIX)) == 0)
+		return error_say(err, EPERM, "names that start with " OWN_PREFIX " are reserved");
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = volume_check_writable(volume, err) ?: node_get(volume, ino, &node, err);
+	if (rc != 0)
+		return rc;
+	struct xattr old, new = { .name = name, .value = value, .size = (uint32_t)size };
+	bool exists = find_xattr(&node->row, name, &old);
+	if (exists ? flags & XATTR_CREATE : !value || flags & XATTR_REPLACE)
+		return error_set(err, exists ? EEXIST : ENODATA, "'%s'", name);
+	return replace(volume, node, &old, &new, err);
+}

@@ -1,0 +1,61 @@
+/* The thread that removes jobs once they have been finished for as long as the settings keep them.
+ */
+#include "fs/base/clock.h"
+#include "fs/base/log.h"
+#include "runner/job/internal.h"
+#include "runner/job/upkeep.h"
+
+/* It looks this often at least, since the clock may be set or the machine asleep. */
+#define LOOK_EVERY (60 * SECOND)
+#define REST_AT_LEAST (200 * MILLISECOND)
+
+/* False once the service is stopping. */
+static bool rest(struct jobs *jobs, int64_t duration)
+{
+	int64_t deadline = clock_steady() + duration;
+	HOLD(&jobs->lock);
+	while (!jobs->stopping && cond_wait_until(&jobs->stop_asked, &jobs->lock, deadline))
+		;
+	return !jobs->stopping;
+}
+
+/* Returns how long it is until the next job could be due. */
+static int64_t remove_expired(struct jobs *jobs)
+{
+	int64_t retention = jobs->config.retention, next = MIN(retention, LOOK_EVERY);
+	for (struct catalog_entry job = { 0 }; catalog_next(jobs->catalog, job.volume, &job);) {
+		int64_t left = job.finished_at ? job.finished_at + retention - clock_wall() : next;
+		struct error err;
+		if (left > 0)
+			next = MIN(next, left);
+		else if (!rest(jobs, 0))
+			break;
+		else if (jobs_remove(jobs, &job, &err) < 0 && err.code != ENOENT)
+			log_line("remove the expired job %s: %s", job.name, err.text);
+	}
+	return MAX(next, REST_AT_LEAST);
+}
+
+static void *run(void *argument)
+{
+	struct jobs *jobs = argument;
+	pthread_setname_np(pthread_self(), "retention");
+	while (rest(jobs, remove_expired(jobs)))
+		;
+	return NULL;
+}
+
+int retention_start(struct jobs *jobs, struct error *err)
+{
+	int code =
+		jobs->config.retention > 0 ? pthread_create(&jobs->retention, NULL, run, jobs) : 0;
+	jobs->retains = jobs->config.retention > 0 && code == 0;
+	return code ? error_set(err, code, "start a thread") : 0;
+}
+
+void retention_stop(struct jobs *jobs)
+{
+	if (jobs->retains)
+		pthread_join(jobs->retention, NULL);
+	jobs->retains = false;
+}

@@ -1,0 +1,137 @@
+#include "runner/job/upkeep.h"
+
+#include "fs/base/wire.h"
+#include "fs/tree/ending.h"
+#include "runner/job/internal.h"
+
+/* One whose last commit is still failing has finished too, and may be why the disk is full. */
+static int check_finished(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)
+{
+	HOLD(&jobs->lock);
+	struct job *job = jobs_find_live(jobs, entry->volume);
+	if (job && !job->row.finished_at)
+		return error_say(err, EBUSY, "the job '%s' is still running", entry->name);
+	return 0;
+}
+
+static void forget(struct jobs *jobs, const struct catalog_entry *entry)
+{
+	jobs_hold_mount(jobs);
+	catalog_remove(jobs->catalog, entry->volume);
+	mount_forget_job(jobs->mount, entry->name);
+	jobs_release_mount(jobs);
+
+	pthread_mutex_lock(&jobs->lock);
+	struct job *job = jobs_find_live(jobs, entry->volume);
+	if (job)
+		list_remove(&job->link);
+	pthread_mutex_unlock(&jobs->lock);
+	job_release(job);
+}
+
+/* A volume that can't be dropped now is at the next start, since it then has no job. */
+static void drop_volume(struct jobs *jobs, int64_t id)
+{
+	AUTO_VOLUME struct volume *volume = NULL;
+	if (volume_get(jobs->tree, id, &volume, NULL) == 0)
+		volume_discard(volume);
+	if (store_fault(jobs->store, NULL) < 0 || !volume)
+		IGNORE_RESULT(volume_row_drop_now(jobs->store, id, NULL));
+}
+
+int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err)
+{
+	HOLD(&jobs->removing); /* or the second of two could forget a new job of the same name */
+	if (!catalog_get(jobs->catalog, job->volume, &(struct catalog_entry){ 0 }))
+		return error_say(err, ENOENT, "the job '%s' is gone", job->name);
+	int rc = check_finished(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
+	if (rc < 0)
+		return rc;
+	forget(jobs, job);
+	drop_volume(jobs, job->volume);
+	drop_volume(jobs, job->logs);
+	return 0;
+}
+
+static int measure_one(struct jobs *jobs, const char *kind, const struct catalog_entry *entry,
+                       record_emitter *emit, void *context, struct error *err)
+{
+	struct volume_row files, logs = { 0 };
+	int rc = volume_row_get(jobs->store, entry->volume, &files, err)
+	                 ?: entry->logs ? volume_row_get(jobs->store, entry->logs, &logs, err)
+	                                : 0;
+	if (rc != 0)
+		return rc == -ESTALE ? 0 : rc; /* made or removed just now */
+	AUTO_JSON json_t *record =
+		json_pack("{s:s, s:I, s:I}", kind, entry->name, "logical_bytes",
+	                  (json_int_t)(files.bytes + logs.bytes), "files", (json_int_t)files.files);
+	return record ? emit(context, record, err) : error_oom(err);
+}
+
+int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context, json_t **out_totals,
+                 struct error *err)
+{
+	jobs_commit_if_possible(jobs);
+	struct store_sizes sizes;
+	int rc = store_measure(jobs->store, &sizes, err);
+	for (struct catalog_entry job = { 0 };
+	     rc == 0 && catalog_next(jobs->catalog, job.volume, &job);)
+		rc = measure_one(jobs, "job_id", &job, emit, context, err);
+	for (struct catalog_entry space = { 0 };
+	     rc == 0 && catalog_next(spaces_catalog(jobs->spaces), space.volume, &space);)
+		rc = measure_one(jobs, "space", &space, emit, context, err);
+	if (rc != 0)
+		return rc;
+	*out_totals = json_pack(
+		"{s:I, s:I, s:I, s:I, s:I, s:I}", "logical_bytes", (json_int_t)sizes.logical,
+		"stored_bytes", (json_int_t)sizes.on_disk, "saved_bytes",
+		(json_int_t)(sizes.logical - MIN(sizes.logical, sizes.on_disk)),
+		"saved_by_sharing_bytes", (json_int_t)(sizes.allocated - sizes.unique),
+		"saved_by_compression_bytes", (json_int_t)(sizes.unique - sizes.compressed),
+		"hole_bytes", (json_int_t)(sizes.logical - sizes.allocated));
+	return *out_totals ? 0 : error_oom(err);
+}
+
+int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **out_result,
+                 struct error *err)
+{
+	uint64_t before = store_usage(jobs->store).on_disk;
+	int rc = store_collect(jobs->store, progress, err);
+	if (rc < 0)
+		return rc;
+	uint64_t after = store_usage(jobs->store).on_disk;
+	*out_result =
+		json_pack("{s:I, s:I}", "freed_bytes", (json_int_t)(before - MIN(before, after)),
+	                  "stored_bytes", (json_int_t)after);
+	return *out_result ? 0 : error_oom(err);
+}
+
+/* So that the copy has what was written a moment ago, as well as what was synced. */
+static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct error *err)
+{
+	int rc = 0;
+	for (struct catalog_entry entry = { 0 };
+	     rc == 0 && catalog_next(catalog, entry.volume, &entry);) {
+		AUTO_VOLUME struct volume *files =
+			entry.finished_at ? NULL : volume_get_cached(jobs->tree, entry.volume);
+		AUTO_VOLUME struct volume *logs =
+			entry.finished_at ? NULL : volume_get_cached(jobs->tree, entry.logs);
+		rc = (files ? volume_seal(files, err) : 0) ?: logs ? volume_seal(logs, err) : 0;
+	}
+	return rc;
+}
+
+int jobs_backup(struct jobs *jobs, const struct backup_sink *sink, const struct progress *progress,
+                struct error *err)
+{
+	return seal_writable(jobs, jobs->catalog, err) ?: seal_writable(jobs, spaces_catalog(jobs->spaces), err) ?: store_backup(jobs->store, sink, progress, err);
+}
+
+int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
+                        struct inventory **out_inventory, struct error *err)
+{
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = volume_get(jobs->tree, job->volume, &volume, err)
+	                 ?: inventory_take(volume, out_inventory, err);
+	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
+}
