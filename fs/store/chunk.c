@@ -140,8 +140,10 @@ static int load(struct store *store, struct workbench *bench, int64_t id, struct
 		if (rc != 0)
 			return rc;
 		rc = chunk.data ? 0 : packs_read(store->packs, &chunk, &chunk.data, err);
-		if (rc == 0 || chunk.pack == tried)
-			return rc ?: decode(bench, &chunk, out_plain, err);
+		if (chunk.data)
+			return decode(bench, &chunk, out_plain, err);
+		if (chunk.pack == tried)
+			return rc ?: -EIO;
 		tried = chunk.pack;
 	}
 }

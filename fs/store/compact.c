@@ -132,7 +132,7 @@ int compact_packs(struct store *store, bool thorough, const struct progress *pro
 	bool removed = false;
 
 	/* Dead packs first: they need no room, and make some. */
-	for (size_t step = 0; step < 2 * count; step++) {
+	for (size_t step = 0; step / 2 < count; step++) {
 		struct pack_file *file = &BUFFER_ITEMS(&files, struct pack_file)[step % count];
 		struct error *why = result < 0 ? NULL : err;
 		int rc = progress_report(progress, "rewriting packs", step, 2 * count, err);

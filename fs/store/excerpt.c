@@ -23,7 +23,7 @@ int content_seek(struct content *content, uint64_t offset, bool hole, uint64_t *
 {
 	if (offset >= content->size)
 		return error_set(err, ENXIO, "seek");
-	struct piece piece;
+	struct piece piece = { 0 };
 	int rc = content_digest(content, true, err)
 	                 ?: layout_next(content->layout, offset, &piece, err);
 	if (hole && layout_allocated(content->layout) == content->size)

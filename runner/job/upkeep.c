@@ -62,9 +62,9 @@ static int measure_one(struct jobs *jobs, const char *kind, const struct catalog
 	                                : 0;
 	if (rc != 0)
 		return rc == -ESTALE ? 0 : rc; /* made or removed just now */
-	AUTO_JSON json_t *record =
-		json_pack("{s:s, s:I, s:I}", kind, entry->name, "logical_bytes",
-	                  (json_int_t)(files.bytes + logs.bytes), "files", (json_int_t)files.files);
+	AUTO_JSON json_t *record = json_pack("{s:s, s:I, s:I}", kind, entry->name, "logical_bytes",
+	                                     (json_int_t)files.bytes + (json_int_t)logs.bytes,
+	                                     "files", (json_int_t)files.files);
 	return record ? emit(context, record, err) : error_oom(err);
 }
 
