@@ -16,6 +16,7 @@ from harness import STAGE, host, machine, wait_until  # noqa: E402
 from harness.product import Jobfs  # noqa: E402
 
 TEST_SECONDS = 120
+MOUNTED_BEFORE = machine.mount_points()  # such as the store that tools/demo leaves
 
 
 def pytest_configure():
@@ -89,7 +90,8 @@ def end_processes():
 def end_mounts(tmp):
     ours = [tmp, "/run/jobfs"] if os.getuid() == 0 else [tmp]
     left = [point for point, kind, _ in machine.mounts()
-            if kind.startswith("fuse") and any(map(point.is_relative_to, ours))]
+            if kind.startswith("fuse") and any(map(point.is_relative_to, ours))
+            and point not in MOUNTED_BEFORE]
     for point in left:
         machine.unmount(point)
     return [f"{point} was left mounted" for point in left]

@@ -196,3 +196,20 @@ def test_jobs_leave_no_descriptor_or_process_in_the_daemon(jobfs):
     for _ in range(20):
         jobfs.run("echo x > a")
     wait_until(lambda: held() < before + 10, "the daemon has let go of its jobs")
+
+
+def test_a_store_that_was_moved_under_its_daemon_starts_no_job(jobfs, tmp):
+    jobfs.run("echo kept > a")
+    os.rename(jobfs.store, tmp / "moved")
+    moved = jobfs.other(store=tmp / "moved")
+    moved.refuses("moved", "jobfs stop")
+    moved("stop")
+    assert moved("cat", "latest", "a").out == "kept\n"
+
+
+def test_a_mount_that_was_detached_under_a_job_is_named_as_the_cause(jobfs):
+    job = jobfs.start("echo ready; read; echo kept > a").expect("ready")
+    machine.unmount(jobfs.mount)
+    jobfs.refuses("unmounted", "jobfs stop")
+    job.send().wait()
+    assert jobfs("cat", job.id, "a").out == "kept\n"

@@ -139,3 +139,11 @@ def test_files_closed_just_before_the_end_are_not_taken_for_cut_off(jobfs):
 def test_a_file_that_is_only_being_read_is_not_cut_off(jobfs):
     job = jobfs.run("echo x > a; exec 3< a; sleep 600 &")
     assert job.statuses == {"a": "available"}
+
+
+def test_a_file_closed_after_a_signal_that_was_handled_is_whole(jobfs):
+    job = jobfs.start("exec 3> a; trap 'echo whole >&3; exec 3>&-; echo closed' TERM; echo ready; "
+                      "while :; do sleep 0.05 || true; done").expect("ready")
+    job.signal(signal.SIGTERM).expect("closed")
+    jobfs("stop")
+    assert job.wait(137).statuses == {"a": "available"}
