@@ -41,3 +41,4 @@ executable('jobfsd', daemon_sources, dependencies: job, install: true)
 executable('jobfs-launcher', launcher_sources, dependencies: launcher_dependency, install: true)
 
 subdir('tests/unit')
+subdir('tests/faults')
