@@ -37,7 +37,7 @@ subdir('tools/jobfsd')
 
 # The programs are declared here so that they lie side by side, as they do once installed.
 executable('jobfs', client_sources, dependencies: base, install: true)
-executable('jobfsd', daemon_sources, dependencies: job, install: true)
+executable('jobfsd', daemon_sources, dependencies: daemon_dependencies, install: true)
 executable('jobfs-launcher', launcher_sources, dependencies: launcher_dependency, install: true)
 
 subdir('tests/unit')

@@ -42,7 +42,16 @@ struct command {
 };
 
 extern const struct command command_run, command_ls, command_show, command_cat, command_logs,
-	command_mount, command_status, command_stop, command_doctor;
+	command_open, command_export, command_rm, command_du, command_gc, command_verify,
+	command_backup, command_mount, command_status, command_stop, command_doctor;
+
+/* For an `apply`: the request's array or object under `key`, which `make` makes on first use.
+ * jansson's calls fail cleanly on NULL. */
+json_t *option_collection(struct invocation *call, const char *key, json_t *(*make)(void));
+
+/* An `apply` that adds the value, as wire bytes, to an array. */
+MUST_CHECK int option_append(struct invocation *call, const char *key, const char *value,
+                             struct error *err);
 
 /* Reads the options before the command's name. The operands are that name and all after it. */
 MUST_CHECK int options_parse_global(char **args, struct invocation *call, struct error *err);

@@ -81,8 +81,7 @@ static int mount(const struct invocation *call, struct error *err)
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(result, "mount"));
 	if (!path)
 		return error_say(err, EBADMSG, "the daemon named no mount point");
-	AUTO_BUFFER struct buffer shown = { 0 };
-	printf("%s\n", isatty(STDOUT_FILENO) ? text_for_terminal(&shown, path) : path);
+	output_path(path);
 	return 0;
 }
 

@@ -50,17 +50,12 @@ static json_t *listing_request(const char *job)
 	return json_pack("{s:s, s:s*}", "op", job ? "artifacts" : "jobs", "job", job);
 }
 
-static int add_table_row(void *table, const json_t *row, struct error *err)
-{
-	return table_add(table, row, err);
-}
-
 static int list_as_table(const struct invocation *call, struct error *err)
 {
 	const char *job = call->operands[0];
 	CLEANUP(table_free)
 	struct table table = { .columns = job ? artifact_columns : job_columns };
-	struct receiver receiver = { .row = add_table_row, .context = &table };
+	struct receiver receiver = { .row = table_add, .context = &table };
 	return request_make(call->store, listing_request(job), &receiver, NULL, err)
 	               ?: table_flush(&table, err);
 }

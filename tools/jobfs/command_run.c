@@ -26,14 +26,6 @@ static int put(struct invocation *call, const char *key, json_t *value, struct e
 	return json_object_set_new(call->request, key, value) < 0 ? error_oom(err) : 0;
 }
 
-/* The array or object under `key`, made on first use. jansson's calls fail cleanly on NULL. */
-static json_t *collection(struct invocation *call, const char *key, json_t *(*make)(void))
-{
-	if (!json_object_get(call->request, key))
-		json_object_set_new(call->request, key, make());
-	return json_object_get(call->request, key);
-}
-
 static int set_id(struct invocation *call, const char *key, const char *value, struct error *err)
 {
 	return id_check("job id", value, err) ?: put(call, key, json_string(value), err);
@@ -90,13 +82,13 @@ static int set_policy(struct invocation *call, const char *key, const char *name
 
 static int add_input(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return grants_add_input(collection(call, key, json_array), value, err);
+	return grants_add_input(option_collection(call, key, json_array), value, err);
 }
 
 static int add_read_only(struct invocation *call, const char *key, const char *value,
                          struct error *err)
 {
-	return grants_add_read_only(collection(call, key, json_array), value, err);
+	return grants_add_read_only(option_collection(call, key, json_array), value, err);
 }
 
 static int add_space(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -108,7 +100,7 @@ static int add_space(struct invocation *call, const char *key, const char *value
 	int rc = name ? id_check("space name", name, err) : error_oom(err);
 	if (rc < 0)
 		return rc;
-	json_t *spaces = collection(call, key, json_object);
+	json_t *spaces = option_collection(call, key, json_object);
 	const json_t *earlier = json_object_get(spaces, name), *read_only = json_boolean(*mode);
 	if (earlier && !json_equal(earlier, read_only))
 		return error_say(err, EINVAL, "'%s' is given both with and without :ro", name);
@@ -133,11 +125,7 @@ static int add_variable(struct invocation *call, const char *key, const char *pa
                         struct error *err)
 {
 	int size = measure_name(pair, err);
-	if (size < 0)
-		return size;
-	if (json_array_append_new(collection(call, key, json_array), wire_from_bytes(pair)) < 0)
-		return error_oom(err);
-	return 0;
+	return size < 0 ? size : option_append(call, key, pair, err);
 }
 
 static int add_label(struct invocation *call, const char *key, const char *pair, struct error *err)
@@ -145,7 +133,7 @@ static int add_label(struct invocation *call, const char *key, const char *pair,
 	int size = measure_name(pair, err);
 	if (size < 0)
 		return size;
-	if (json_object_setn_new(collection(call, key, json_object), pair, (size_t)size,
+	if (json_object_setn_new(option_collection(call, key, json_object), pair, (size_t)size,
 	                         json_string(pair + size + 1)) < 0)
 		return error_say(err, EINVAL, "'%.100s' is not valid UTF-8", pair);
 	return 0;

@@ -4,11 +4,14 @@
 
 #include "fs/base/cleanup.h"
 #include "tools/jobfs/command.h"
+#include "tools/jobfs/interrupt.h"
 #include "tools/jobfs/output.h"
 
 static const struct command *const commands[] = {
-	&command_run,   &command_ls,     &command_show, &command_cat,    &command_logs,
-	&command_mount, &command_status, &command_stop, &command_doctor,
+	&command_run,   &command_ls,     &command_show,   &command_cat,
+	&command_logs,  &command_open,   &command_export, &command_rm,
+	&command_du,    &command_gc,     &command_verify, &command_backup,
+	&command_mount, &command_status, &command_stop,   &command_doctor,
 };
 
 static void print_help(void)
@@ -96,5 +99,6 @@ int main(int argc, char **argv)
 	if (parse(argv + (argc > 0), &call, &command, &err) < 0)
 		return fail(command, EXIT_USAGE, &err);
 	int status = perform(command, &call, &err);
+	interrupt_resume();
 	return status < 0 ? fail(command, EXIT_FAILURE, &err) : status;
 }

@@ -6,6 +6,19 @@
 #include "fs/base/path.h"
 #include "tools/jobfs/command.h"
 
+json_t *option_collection(struct invocation *call, const char *key, json_t *(*make)(void))
+{
+	if (!json_object_get(call->request, key))
+		json_object_set_new(call->request, key, make());
+	return json_object_get(call->request, key);
+}
+
+int option_append(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	json_t *array = option_collection(call, key, json_array);
+	return json_array_append_new(array, wire_from_bytes(value)) < 0 ? error_oom(err) : 0;
+}
+
 static int set_store(struct invocation *call, const char *key, const char *value, struct error *err)
 {
 	call->store = value;

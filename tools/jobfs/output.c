@@ -33,6 +33,12 @@ void output_say_bytes(const json_t *bytes)
 		output_say("%s", text);
 }
 
+void output_path(const char *path)
+{
+	AUTO_BUFFER struct buffer shown = { 0 };
+	printf("%s\n", isatty(STDOUT_FILENO) ? text_for_terminal(&shown, path) : path);
+}
+
 void output_json(const json_t *value)
 {
 	json_dumpf(value, stdout, JSON_STYLE | JSON_INDENT(2));

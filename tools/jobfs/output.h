@@ -9,6 +9,9 @@ void output_say(const char *format, ...) PRINTF_LIKE(1, 2);
 /* The same for a string that wire_from_bytes() made. */
 void output_say_bytes(const json_t *bytes);
 
+/* A line on stdout: exact for a script, and safe for a terminal. */
+void output_path(const char *path);
+
 /* JSON in ASCII, which is safe for a terminal: a whole document, or one line without its end. */
 void output_json(const json_t *value);
 void output_json_inline(const json_t *value);

@@ -13,7 +13,10 @@
  *   {row}      one record of a listing
  *   {streams}  pipes are attached, one for each name in the array: "stdout" and "stderr" to read
  *              until they end, "stdin" to write. Closing one early does what it does in a pipeline.
+ *   {block}    {file, offset, size}: that many bytes follow in "stdout". They belong to the file of
+ *              the row with this index, and come in order; what no block covers is a hole.
  *   {warning}  a line for stderr (bytes)
+ *   {progress} {step, done, total}, at most ten times a second; total is 0 if it isn't known
  *
  * Descriptors go only to the client. "bytes" marks the strings of wire_from_bytes().
  *
@@ -27,8 +30,19 @@
  *   show       job                        result: the job
  *   cat        job, path (bytes)          streams [stdout]; result {}
  *   log        job, stream                streams [stdout]; result {}
+ *   remove     jobs: [bytes]              a warning for each that stays; result {failed: N}
+ *   measure, collect, verify              rows and result as in runner/job/upkeep.h
+ *   backup                                streams [stdout]; a row {name} before the blocks of each
+ *                                         file, jobs.db first; result {}
+ *   export     job, include: [bytes],     see below; result {}
+ *              format?
  *   run        see below                  streams [stdin, stdout, stderr];
  *                                         result {job, artifacts_path (bytes), notes: [bytes]}
+ *
+ * `export` with a format (see archiver.h) sends streams [stdout] and the archive's blocks. Without
+ * one it first sends all its rows, {path (bytes), mode, atime, mtime, size, target (bytes),
+ * original}, each directory before what it holds; `original` is the index of a file's first name.
+ * Closing the connection ends a request that reports progress.
  *
  * `run` takes command: [bytes], and optionally id, env: [bytes], labels: {K: V}, workdir (bytes),
  * policy: {name (bytes), text (bytes)?} (without text, a built-in one), grants: [{source (bytes),

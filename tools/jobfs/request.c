@@ -4,11 +4,26 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "tools/jobfs/interrupt.h"
+#include "tools/jobfs/meter.h"
 #include "tools/jobfs/output.h"
 #include "tools/jobfs/reach.h"
 
-static int deliver_streams(const struct receiver *receiver, const json_t *names,
-                           struct wire_fds *fds, struct error *err)
+/* What lasts from one message to the next. */
+struct answer {
+	const struct receiver *receiver;
+	struct meter meter;
+	int blocks; /* the pipe that they come through */
+};
+
+static void answer_end(struct answer *answer)
+{
+	meter_clear(&answer->meter);
+	close_fd(&answer->blocks);
+}
+
+static int deliver_streams(struct answer *answer, const json_t *names, struct wire_fds *fds,
+                           struct error *err)
 {
 	static const char *const stdio_names[] = { "stdin", "stdout", "stderr" };
 	if (json_array_size(names) != fds->count)
@@ -22,35 +37,56 @@ static int deliver_streams(const struct receiver *receiver, const json_t *names,
 			if (pipes.fd[number] < 0 && strcmp(name, stdio_names[number]) == 0)
 				pipes.fd[number] = take_fd(&fds->fd[i]);
 	}
+	const struct receiver *receiver = answer->receiver;
+	if (receiver->block && answer->blocks < 0)
+		answer->blocks = take_fd(&pipes.fd[STDOUT_FILENO]);
 	return receiver->streams(receiver->context, pipes.fd, err);
 }
 
-static int deliver(const struct receiver *receiver, const json_t *message, struct wire_fds *fds,
+static int deliver_block(const struct answer *answer, const json_t *value, struct error *err)
+{
+	struct block block = {
+		.file = (size_t)json_integer_value(json_object_get(value, "file")),
+		.offset = (uint64_t)json_integer_value(json_object_get(value, "offset")),
+		.size = (uint64_t)json_integer_value(json_object_get(value, "size")),
+		.pipe = answer->blocks,
+	};
+	return answer->receiver->block(answer->receiver->context, &block, err);
+}
+
+static int deliver(struct answer *answer, const json_t *message, struct wire_fds *fds,
                    struct error *err)
 {
-	const json_t *failure = json_object_get(message, "error");
-	const json_t *warning = json_object_get(message, "warning");
-	const json_t *row = json_object_get(message, "row");
-	const json_t *streams = json_object_get(message, "streams");
-	if (failure)
-		return wire_to_error(failure, err);
-	if (row && receiver && receiver->row)
-		return receiver->row(receiver->context, row, err);
-	if (streams && receiver && receiver->streams)
-		return deliver_streams(receiver, streams, fds, err);
-	if (!warning)
-		return error_say(err, EBADMSG, "the daemon sent an unexpected message");
-	output_say_bytes(warning);
+	const struct receiver *receiver = answer->receiver;
+	const json_t *value;
+	if ((value = json_object_get(message, "block")) && answer->blocks >= 0)
+		return deliver_block(answer, value, err);
+	if ((value = json_object_get(message, "progress"))) {
+		meter_draw(&answer->meter, value);
+		return 0;
+	}
+	meter_clear(&answer->meter);
+	if ((value = json_object_get(message, "error")))
+		return wire_to_error(value, err);
+	if ((value = json_object_get(message, "row")) && receiver->row)
+		return receiver->row(receiver->context, value, err);
+	if ((value = json_object_get(message, "streams")) && receiver->streams)
+		return deliver_streams(answer, value, fds, err);
+	if (!(value = json_object_get(message, "warning")))
+		return error_unexpected(err);
+	output_say_bytes(value);
 	return 0;
 }
 
 int request_await(struct wire *wire, const struct receiver *receiver, json_t **out_result,
                   struct error *err)
 {
+	static const struct receiver nobody;
+	CLEANUP(answer_end) struct answer answer = { receiver ?: &nobody, .blocks = -1 };
 	for (;;) {
 		AUTO_JSON json_t *message = NULL;
 		CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
-		int rc = wire_receive(wire, NEVER, &message, &fds, err);
+		int rc = interrupt_check(err) ?: wire_receive(wire, NEVER, &message, &fds, err);
 		if (rc == -ECONNRESET)
 			return error_say(err, ECONNRESET,
 			                 "the daemon ended before it had answered");
@@ -60,19 +96,36 @@ int request_await(struct wire *wire, const struct receiver *receiver, json_t **o
 		json_t *result = json_object_get(message, "result");
 		if (result && out_result)
 			*out_result = json_incref(result);
-		rc = result ? 0 : deliver(receiver, message, &fds, err);
+		rc = result ? 0 : deliver(&answer, message, &fds, err);
 		if (result || rc < 0)
 			return rc;
 	}
 }
 
+static int submit(const char *store, json_t *request, struct wire *wire, struct error *err)
+{
+	AUTO_JSON json_t *unsent = request;
+	int rc = reach_daemon(store, TO_USE, wire, err);
+	return rc < 0 ? rc : wire_send(wire, TAKE(unsent), NULL, err);
+}
+
 int request_make(const char *store, json_t *request, const struct receiver *receiver,
                  json_t **out_result, struct error *err)
 {
-	AUTO_JSON json_t *unsent = request;
 	AUTO_CONNECTION struct wire wire = { .fd = -1 };
-	int rc = reach_daemon(store, TO_USE, &wire, err);
-	if (rc >= 0)
-		rc = wire_send(&wire, TAKE(unsent), NULL, err);
-	return rc < 0 ? rc : request_await(&wire, receiver, out_result, err);
+	return submit(store, request, &wire, err)
+	               ?: request_await(&wire, receiver, out_result, err);
+}
+
+int request_make_long(const char *store, json_t *request, const struct receiver *receiver,
+                      json_t **out_result, struct error *err)
+{
+	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	int rc = submit(store, request, &wire, err);
+	if (rc < 0)
+		return rc;
+	interrupt_watch(wire.fd);
+	rc = request_await(&wire, receiver, out_result, err);
+	interrupt_watch(-1);
+	return rc;
 }

@@ -3,20 +3,38 @@
 
 #include "fs/base/wire.h"
 
+/* Bytes of a file, which wait in a pipe. */
+struct block {
+	size_t file;
+	uint64_t offset, size;
+	int pipe;
+};
+
 /* Where the messages before the result go. One that has no receiver is a failure. */
 struct receiver {
 	int (*row)(void *context, const json_t *row, struct error *err);
 	/* The pipes by the number of the descriptor that each stands for, or -1. The callee may
 	 * take them with take_fd(). */
 	int (*streams)(void *context, int pipes[3], struct error *err);
+	/* Must read the block's bytes. With it, `streams` leaves "stdout" alone, which has them. */
+	int (*block)(void *context, const struct block *block, struct error *err);
 	void *context;
 };
 
-/* Reads up to the result, printing warnings. -ECONNRESET if the daemon is lost before that.
- * `receiver` and out_result may be NULL. */
+/* Reads up to the result, showing warnings and progress. -ECONNRESET if the daemon is lost before
+ * that. `receiver` and out_result may be NULL. */
 MUST_CHECK int request_await(struct wire *wire, const struct receiver *receiver,
                              json_t **out_result, struct error *err);
 
 /* Reaches the daemon of `store` (see reach.h), sends `request`, which it consumes, and awaits. */
 MUST_CHECK int request_make(const char *store, json_t *request, const struct receiver *receiver,
                             json_t **out_result, struct error *err);
+
+/* The same for one that leaves something to clean up when it is interrupted: a line of progress, or
+ * files. It then fails, and main() ends by the signal (see interrupt.h). */
+MUST_CHECK int request_make_long(const char *store, json_t *request,
+                                 const struct receiver *receiver, json_t **out_result,
+                                 struct error *err);
+
+/* For what no jobfsd of this version sends. */
+#define error_unexpected(err) error_say(err, EBADMSG, "the daemon sent an unexpected message")

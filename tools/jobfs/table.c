@@ -31,8 +31,9 @@ static void hold_titles(struct table *table)
 	table->has_titles = true;
 }
 
-int table_add(struct table *table, const json_t *record, struct error *err)
+int table_add(void *context, const json_t *record, struct error *err)
 {
+	struct table *table = context;
 	hold_titles(table);
 	hold_row(table, record);
 	return table->cells.size < BATCH_BYTES ? 0 : table_flush(table, err);

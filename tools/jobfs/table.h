@@ -20,7 +20,8 @@ struct table {
 	bool has_titles;
 };
 
-MUST_CHECK int table_add(struct table *table, const json_t *record, struct error *err);
+/* `context` is the table, so that this can receive a request's rows. */
+MUST_CHECK int table_add(void *context, const json_t *record, struct error *err);
 
 /* Prints what is held back; for a table without rows, its titles. */
 MUST_CHECK int table_flush(struct table *table, struct error *err);

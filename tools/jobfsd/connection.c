@@ -14,17 +14,23 @@
 static const struct operation {
 	const char *name;
 	request_handler *handle;
-	bool owner_only;
+	const char *owner_only; /* what it does, in the words of a refusal */
 } operations[] = {
 	{ "status", request_status },
 	{ "mount", request_mount }, /* which lets only the owner move it */
-	{ "stop", request_stop, .owner_only = true },
+	{ "stop", request_stop, .owner_only = "stop it" },
 	{ "jobs", request_jobs },
 	{ "artifacts", request_artifacts },
 	{ "show", request_show },
 	{ "cat", request_cat },
 	{ "log", request_log },
 	{ "run", request_run },
+	{ "export", request_export },
+	{ "remove", request_remove },
+	{ "measure", request_measure },
+	{ "collect", request_collect },
+	{ "verify", request_verify },
+	{ "backup", request_backup, .owner_only = "back it up" },
 };
 
 static int read_groups(int fd, struct buffer *out_groups, struct error *err)
@@ -82,11 +88,37 @@ static int dispatch(struct connection *connection, const json_t *request, json_t
 			continue;
 		if (op->owner_only && !connection->is_owner)
 			return error_say(err, EACCES,
-			                 "permission denied: only the store's owner may %s it",
-			                 name);
+			                 "permission denied: only the store's owner may %s",
+			                 op->owner_only);
 		return op->handle(connection, request, out_result, err);
 	}
 	return error_malformed(err, "op");
+}
+
+int request_give(json_t *result, json_t **out_result, struct error *err)
+{
+	*out_result = result;
+	return result ? 0 : error_oom(err);
+}
+
+int request_find_job(struct connection *connection, const json_t *request,
+                     struct catalog_entry *out_job, struct error *err)
+{
+	const char *name = json_string_value(json_object_get(request, "job"));
+	return name ? jobs_find(connection->service->jobs, name, out_job, err)
+	            : error_malformed(err, "job");
+}
+
+int connection_send_row(void *context, json_t *record, struct error *err)
+{
+	struct connection *connection = context;
+	return wire_send(&connection->wire, json_pack("{s:O}", "row", record), NULL, err);
+}
+
+int connection_warn(struct connection *connection, const char *text, struct error *err)
+{
+	return wire_send(&connection->wire, json_pack("{s:o}", "warning", wire_from_bytes(text)),
+	                 NULL, err);
 }
 
 void connection_conclude(struct connection *connection, json_t *result, const struct error *failure)

@@ -3,6 +3,7 @@
 
 #include "fs/base/wire.h"
 #include "runner/job/job.h"
+#include "runner/job/query.h"
 #include "tools/jobfsd/settings.h"
 
 /* What every connection shares. */
@@ -29,12 +30,25 @@ void connection_serve(struct connection *connection);
 void connection_conclude(struct connection *connection, json_t *result,
                          const struct error *failure);
 
+/* Sends {row}; `context` is the connection. */
+record_emitter connection_send_row;
+
+MUST_CHECK int connection_warn(struct connection *connection, const char *text, struct error *err);
+
 /* A handler gives the result, which is sent for it. */
 typedef int request_handler(struct connection *connection, const json_t *request,
                             json_t **out_result, struct error *err);
 
 request_handler request_status, request_mount, request_stop, request_jobs, request_artifacts,
-	request_show, request_cat, request_log, request_run;
+	request_show, request_cat, request_log, request_run, request_export, request_remove,
+	request_measure, request_collect, request_verify, request_backup;
+
+/* How a handler ends, where a NULL `result` means that memory ran out. */
+MUST_CHECK int request_give(json_t *result, json_t **out_result, struct error *err);
+
+/* The job that the request's `job` names. */
+MUST_CHECK int request_find_job(struct connection *connection, const json_t *request,
+                                struct catalog_entry *out_job, struct error *err);
 
 /* For a request that no jobfs of this version sends. */
 #define error_malformed(err, field)                                                                \

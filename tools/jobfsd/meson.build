@@ -1,4 +1,6 @@
 daemon_sources = files(
-  'connection.c', 'doctor.c', 'main.c', 'owner.c', 'request_run.c', 'requests.c', 'server.c',
+  'archiver.c', 'connection.c', 'doctor.c', 'feed.c', 'glob.c', 'main.c', 'owner.c',
+  'request_export.c', 'request_run.c', 'request_upkeep.c', 'requests.c', 'selection.c', 'server.c',
   'settings.c',
 )
+daemon_dependencies = [job, dependency('libarchive')]

@@ -1,0 +1,228 @@
+/* command_backup.c - `jobfs backup`: writing the daemon's copy of its store to a directory.
+ *
+ * jobs.db is what makes a directory a store, so it gets its name when all else is on the disk.
+ */
+#include <dirent.h>
+#include <fcntl.h>
+#include <libgen.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+#include "fs/base/path.h"
+#include "runner/policy/schema.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/draft.h"
+#include "tools/jobfs/interrupt.h"
+#include "tools/jobfs/protocol.h"
+
+#define INDEX "jobs.db"
+#define PACKS "packs"
+#define SETTINGS "config.yaml"
+/* Under its own name it would make the copy mount itself where the original is mounted. */
+#define SAVED_SETTINGS SETTINGS ".saved"
+
+struct backup {
+	const char *path;
+	int root, packs;
+	bool made_root;
+	struct draft index, pack;
+	char *pack_name;    /* of that draft */
+	struct buffer made; /* the files to remove after a failure, each with its NUL */
+};
+
+static int blame(const struct backup *backup, int rc, struct error *err)
+{
+	return rc < 0 ? error_wrap(err, rc, "can't back up to '%.800s'", backup->path) : 0;
+}
+
+/* Of the directory, or of the one that it will be made in. NULL with errno set. */
+static char *find_real_path(const char *path)
+{
+	char *real = realpath(path, NULL);
+	if (real || errno != ENOENT)
+		return real;
+	AUTO_FREE char *copy = strdup(path);
+	return copy ? realpath(dirname(copy), NULL) : NULL;
+}
+
+static int check_place(const char *path, const char *store, const char *mount, struct error *err)
+{
+	AUTO_FREE char *real = find_real_path(path);
+	if (!real)
+		return error_set(err, errno, "create");
+	if (path_within(real, store) || path_within(real, mount))
+		return error_say(err, EINVAL, "it is inside the store or its mount");
+	return 0;
+}
+
+static bool is_entry(const struct dirent *entry)
+{
+	return strcmp(entry->d_name, ".") != 0 && strcmp(entry->d_name, "..") != 0;
+}
+
+static int check_empty(const char *path, struct error *err)
+{
+	DIR *dir = opendir(path);
+	if (!dir)
+		return error_set(err, errno, "list");
+	const struct dirent *entry;
+	while ((entry = readdir(dir)) && !is_entry(entry))
+		continue;
+	int rc = entry ? error_say(err, ENOTEMPTY, "it is not empty: name a new directory") : 0;
+	closedir(dir);
+	return rc;
+}
+
+static int open_directories(struct backup *backup, struct error *err)
+{
+	backup->made_root = mkdir(backup->path, STORE_MODE) == 0;
+	if (!backup->made_root && errno != EEXIST)
+		return error_set(err, errno, "create");
+	int rc = check_empty(backup->path, err);
+	if (rc < 0)
+		return rc;
+	backup->root = open(backup->path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (backup->root >= 0 && mkdirat(backup->root, PACKS, 0700) == 0)
+		backup->packs =
+			openat(backup->root, PACKS, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+	return backup->packs < 0 ? error_set(err, errno, "create " PACKS) : 0;
+}
+
+/* The stream comes first, and only to one who may make a backup. */
+static int begin(void *context, int pipes[3], struct error *err)
+{
+	struct backup *backup = context;
+	int rc = open_directories(backup, err)
+	                 ?: draft_create(&backup->index, backup->root, 0600, err);
+	return blame(backup, rc, err);
+}
+
+/* `path` is relative to the backup, and lies in the draft's directory. */
+static int publish(struct backup *backup, struct draft *draft, const char *path, struct error *err)
+{
+	const char *slash = strrchr(path, '/');
+	if (!buffer_reserve(&backup->made, strlen(path) + 1))
+		return error_oom(err);
+	int rc = draft_publish(draft, slash ? slash + 1 : path, true, err);
+	if (rc == 0)
+		buffer_append(&backup->made, path, strlen(path) + 1);
+	return rc;
+}
+
+static int finish_pack(struct backup *backup, struct error *err)
+{
+	AUTO_FREE char *name = TAKE(backup->pack_name);
+	return name ? publish(backup, &backup->pack, name, err) : 0;
+}
+
+static int begin_file(void *context, const json_t *row, struct error *err)
+{
+	struct backup *backup = context;
+	const char *name = json_string_value(json_object_get(row, "name")) ?: "";
+	if (strcmp(name, INDEX) == 0)
+		return 0;
+	int rc = finish_pack(backup, err) ?: draft_create(&backup->pack, backup->packs, 0600, err);
+	if (rc < 0)
+		return blame(backup, rc, err);
+	backup->pack_name = strdup(name);
+	return backup->pack_name ? 0 : error_oom(err);
+}
+
+static int write_block(void *context, const struct block *block, struct error *err)
+{
+	struct backup *backup = context;
+	struct draft *draft = block->file == 0 ? &backup->index : &backup->pack;
+	return blame(backup, draft_receive(draft, block, err), err);
+}
+
+static int save_settings(struct backup *backup, const char *store, struct error *err)
+{
+	AUTO_BUFFER struct buffer path = { 0 }, text = { 0 };
+	if (!buffer_printf(&path, "%s/" SETTINGS, store))
+		return error_oom(err);
+	int rc = io_read_file(AT_FDCWD, path.data, SCHEMA_BYTES_MAX, &text, err);
+	if (rc < 0)
+		return rc == -ENOENT ? 0 : rc;
+	CLEANUP(draft_discard) struct draft draft = NO_DRAFT;
+	rc = draft_create(&draft, backup->root, 0600, err);
+	if (rc < 0)
+		return rc;
+	rc = io_write_all(draft.fd, text.data, text.size);
+	return rc < 0 ? error_set(err, -rc, "write") : publish(backup, &draft, SAVED_SETTINGS, err);
+}
+
+static int finish(struct backup *backup, const char *store, struct error *err)
+{
+	int rc = finish_pack(backup, err) ?: save_settings(backup, store, err);
+	if (rc == 0 && fchmod(backup->root, STORE_MODE) < 0)
+		rc = error_set(err, errno, "set its mode");
+	if (rc == 0)
+		rc = draft_sync_directory(backup->root, PACKS, err)
+		             ?: draft_sync_directory(backup->root, ".", err);
+	if (rc == 0)
+		rc = interrupt_check(err) ?: publish(backup, &backup->index, INDEX, err);
+	if (rc == 0)
+		rc = draft_sync_directory(backup->root, ".", err);
+	if (rc == 0 && backup->made_root)
+		rc = draft_sync_directory(backup->root, "..", err);
+	return rc;
+}
+
+static void undo(struct backup *backup)
+{
+	draft_discard(&backup->index);
+	draft_discard(&backup->pack);
+	for (size_t at = 0; at < backup->made.size; at += strlen(backup->made.data + at) + 1)
+		unlinkat(backup->root, backup->made.data + at, 0);
+	if (backup->packs >= 0)
+		unlinkat(backup->root, PACKS, AT_REMOVEDIR);
+	if (backup->made_root)
+		rmdir(backup->path);
+}
+
+static void backup_free(struct backup *backup)
+{
+	close_fd(&backup->root);
+	close_fd(&backup->packs);
+	free(backup->pack_name);
+	buffer_free(&backup->made);
+}
+
+static int back_up(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *status = NULL;
+	int rc = request_make(call->store, json_pack("{s:s}", "op", "status"), NULL, &status, err);
+	if (rc < 0)
+		return rc;
+	AUTO_FREE char *store = wire_to_bytes(json_object_get(status, "store"));
+	AUTO_FREE char *mount = wire_to_bytes(json_object_get(status, "mount"));
+	if (!store || !mount)
+		return error_unexpected(err);
+
+	umask(0); /* the modes are a store's, whatever the caller prefers for other files */
+	CLEANUP(backup_free)
+	struct backup backup = { call->operands[0], -1, -1, .index = NO_DRAFT, .pack = NO_DRAFT };
+	struct receiver receiver = {
+		.row = begin_file, .streams = begin, .block = write_block, .context = &backup
+	};
+	rc = blame(&backup, check_place(backup.path, store, mount, err), err);
+	if (rc == 0)
+		rc = request_make_long(call->store, json_pack("{s:s}", "op", "backup"), &receiver,
+		                       NULL, err);
+	if (rc == 0)
+		rc = blame(&backup, finish(&backup, store, err), err);
+	if (rc < 0)
+		undo(&backup);
+	return rc;
+}
+
+const struct command command_backup = {
+	.name = "backup",
+	.operands = "DIR",
+	.summary = "Copy the store to a new directory, while jobs run",
+	.least = 1,
+	.most = 1,
+	.run = back_up,
+};

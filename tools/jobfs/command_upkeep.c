@@ -1,0 +1,191 @@
+/* command_upkeep.c - the commands that look after the store: rm, du, gc and verify. */
+#include <stdio.h>
+
+#include "fs/base/units.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/output.h"
+#include "tools/jobfs/request.h"
+#include "tools/jobfs/table.h"
+
+static void field_job(struct buffer *out, const json_t *value, const json_t *record)
+{
+	buffer_printf(out, "jobs/");
+	field_plain(out, value, record);
+}
+
+static void field_space(struct buffer *out, const json_t *value, const json_t *record)
+{
+	buffer_printf(out, "spaces/");
+	field_plain(out, value, record);
+}
+
+/* Where a record's job or space is in the mount. */
+static void field_place(struct buffer *out, const json_t *value, const json_t *record)
+{
+	field_text(out, &(struct field){ .key = "job_id", .format = field_job }, record);
+	field_text(out, &(struct field){ .key = "space", .format = field_space }, record);
+}
+
+static const struct field usage_columns[] = {
+	{ "SIZE", "logical_bytes", field_size, .flush_right = true },
+	{ "FILES", "files", field_plain, .flush_right = true },
+	{ "JOB OR SPACE", "logical_bytes", field_place },
+	{ 0 },
+};
+
+static const struct field usage_totals[] = {
+	{ "logical size of all files", "logical_bytes", field_size },
+	{ "saved by sharing content", "saved_by_sharing_bytes", field_size },
+	{ "saved by compression", "saved_by_compression_bytes", field_size },
+	{ "saved by holes in files", "hole_bytes", field_size },
+	{ "stored on disk, with records", "stored_bytes", field_size },
+	{ 0 },
+};
+
+static const struct field collection_fields[] = {
+	{ "freed", "freed_bytes", field_size },
+	{ "stored on disk", "stored_bytes", field_size },
+	{ 0 },
+};
+
+static json_t *bare_request(const char *op)
+{
+	return json_pack("{s:s}", "op", op);
+}
+
+static int remove_jobs(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	json_t *request = json_pack("{s:s, s:o}", "op", "remove", "jobs",
+	                            wire_from_vector((const char *const *)call->operands));
+	return request_make_long(call->store, request, NULL, &result, err)
+	               ?: json_integer_value(json_object_get(result, "failed")) > 0;
+}
+
+static int append_row(void *array, const json_t *row, struct error *err)
+{
+	return json_array_append(array, (json_t *)row) < 0 ? error_oom(err) : 0;
+}
+
+static int sort_usage_row(void *lists, const json_t *row, struct error *err)
+{
+	return append_row(json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"),
+	                  row, err);
+}
+
+/* Prints the result together with `lists`, which the receiver fills and this consumes. */
+static int report_as_json(const struct invocation *call, const char *op, json_t *lists,
+                          const struct receiver *receiver, json_t **result, struct error *err)
+{
+	AUTO_JSON json_t *owned = lists;
+	int rc = request_make_long(call->store, bare_request(op), receiver, result, err);
+	if (rc < 0)
+		return rc;
+	if (json_object_update(*result, owned) < 0)
+		return error_oom(err);
+	output_json(*result);
+	return 0;
+}
+
+static int measure(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *totals = NULL;
+	if (call->json) {
+		json_t *lists = json_pack("{s:[], s:[]}", "jobs", "spaces");
+		struct receiver receiver = { .row = sort_usage_row, .context = lists };
+		return report_as_json(call, "measure", lists, &receiver, &totals, err);
+	}
+	CLEANUP(table_free) struct table table = { .columns = usage_columns };
+	struct receiver receiver = { .row = table_add, .context = &table };
+	int rc = request_make(call->store, bare_request("measure"), &receiver, &totals, err)
+	                 ?: table_flush(&table, err);
+	if (rc < 0)
+		return rc;
+	printf("\n");
+	return fields_print(usage_totals, totals, err);
+}
+
+static int collect(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	if (call->json)
+		return report_as_json(call, "collect", json_object(), NULL, &result, err);
+	return request_make_long(call->store, bare_request("collect"), NULL, &result, err)
+	               ?: fields_print(collection_fields, result, err);
+}
+
+/* jobs/ID/artifacts/PATH: what is wrong */
+static int print_damage(void *context, const json_t *row, struct error *err)
+{
+	AUTO_BUFFER struct buffer line = { 0 };
+	field_place(&line, NULL, row);
+	if (json_is_string(json_object_get(row, "path")))
+		buffer_printf(&line, "/");
+	field_text(&line, &(struct field){ .key = "path", .format = field_path }, row);
+	buffer_printf(&line, "%s: ", line.size > 0 ? "" : "jobs.db");
+	field_text(&line, &(struct field){ .key = "error", .format = field_plain }, row);
+	printf("%s\n", buffer_text(&line));
+	return output_flush(err);
+}
+
+static int verify_aloud(const struct invocation *call, json_t **result, struct error *err)
+{
+	int rc = request_make_long(call->store, bare_request("verify"),
+	                           &(struct receiver){ .row = print_damage }, result, err);
+	if (rc < 0)
+		return rc;
+	long long files = json_integer_value(json_object_get(*result, "files"));
+	uint64_t bytes = (uint64_t)json_integer_value(json_object_get(*result, "bytes"));
+	printf("%s: checked %lld file%s, %s\n",
+	       json_is_true(json_object_get(*result, "ok")) ? "ok" : "damaged", files,
+	       files == 1 ? "" : "s", size_format(bytes).text);
+	return 0;
+}
+
+static int verify_as_json(const struct invocation *call, json_t **result, struct error *err)
+{
+	json_t *lists = json_pack("{s:[]}", "damage");
+	struct receiver receiver = { .row = append_row,
+		                     .context = json_object_get(lists, "damage") };
+	return report_as_json(call, "verify", lists, &receiver, result, err);
+}
+
+static int verify(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	int rc = call->json ? verify_as_json(call, &result, err) : verify_aloud(call, &result, err);
+	return rc ?: !json_is_true(json_object_get(result, "ok"));
+}
+
+const struct command command_rm = {
+	.name = "rm",
+	.operands = "JOB...",
+	.summary = "Remove finished jobs and their files",
+	.least = 1,
+	.most = SIZE_MAX,
+	.run = remove_jobs,
+};
+
+const struct command command_du = {
+	.name = "du",
+	.operands = "",
+	.summary = "Show the size of each job and space, and of the store",
+	.reports = true,
+	.run = measure,
+};
+
+const struct command command_gc = {
+	.name = "gc",
+	.operands = "",
+	.summary = "Give the disk back the space that no file uses",
+	.reports = true,
+	.run = collect,
+};
+
+const struct command command_verify = {
+	.name = "verify",
+	.operands = "",
+	.summary = "Check every stored file, and name those that are damaged",
+	.reports = true,
+	.run = verify,
+};

@@ -1,0 +1,267 @@
+#include "tools/jobfs/unpack.h"
+
+#include <fcntl.h>
+#include <limits.h>
+#include <linux/openat2.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "tools/jobfs/draft.h"
+#include "tools/jobfs/interrupt.h"
+
+struct entry {
+	char *path, *target;
+	const char *name; /* the last of `path` */
+	mode_t mode;
+	struct timespec times[2];
+	off_t size;
+	size_t original; /* the index of the file's first name, which may be its own */
+	bool existed, made;
+};
+
+struct unpacking {
+	const char *directory;
+	int root;
+	bool made_root;
+	struct buffer entries;
+	size_t next;        /* the entries before this one are in place */
+	struct draft draft; /* of that one, once it has bytes */
+};
+
+static struct entry *entry_at(const struct unpacking *unpacking, size_t index)
+{
+	return BUFFER_ITEMS(&unpacking->entries, struct entry) + index;
+}
+
+static size_t entry_count(const struct unpacking *unpacking)
+{
+	return BUFFER_COUNT(&unpacking->entries, struct entry);
+}
+
+static int blame(const struct unpacking *unpacking, const struct entry *entry, int rc,
+                 struct error *err)
+{
+	return rc < 0 ? error_wrap(err, rc, "'%.300s/%.500s'", unpacking->directory, entry->path)
+	              : 0;
+}
+
+/* Opens the directory at the first `size` bytes of `path`, in pieces that the kernel takes. */
+static int open_beneath(int root, const char *path, size_t size, int flags)
+{
+	struct open_how how = { .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
+	AUTO_CLOSE int fd = -1;
+	for (const char *end = path + size, *cut = NULL; cut != end; path = cut + 1) {
+		char piece[PATH_MAX] = ".";
+		cut = end - path < PATH_MAX ? end : memrchr(path, '/', PATH_MAX);
+		if (!cut) {
+			errno = ENAMETOOLONG;
+			return -1;
+		}
+		if (cut > path)
+			*(char *)mempcpy(piece, path, (size_t)(cut - path)) = '\0';
+		how.flags = (uint64_t)((cut == end ? flags : O_PATH) | O_DIRECTORY | O_CLOEXEC);
+		AUTO_CLOSE int above = take_fd(&fd);
+		fd = (int)syscall(SYS_openat2, above < 0 ? root : above, piece, &how, sizeof(how));
+		if (fd < 0)
+			return -1;
+	}
+	return take_fd(&fd);
+}
+
+static int open_parent(const struct unpacking *unpacking, const struct entry *entry)
+{
+	size_t size = entry->name == entry->path ? 0 : (size_t)(entry->name - entry->path) - 1;
+	return open_beneath(unpacking->root, entry->path, size, O_PATH);
+}
+
+static int add_entry(void *context, const json_t *row, struct error *err)
+{
+	struct unpacking *unpacking = context;
+	json_t *path, *target;
+	json_int_t mode, atime, mtime, size, original;
+	if (json_unpack((json_t *)row, "{s:o, s:o, s:I, s:I, s:I, s:I, s:I}", "path", &path,
+	                "target", &target, "mode", &mode, "atime", &atime, "mtime", &mtime, "size",
+	                &size, "original", &original) < 0 ||
+	    (size_t)original > entry_count(unpacking))
+		return error_unexpected(err);
+	if (!buffer_reserve(&unpacking->entries, sizeof(struct entry)))
+		return error_oom(err);
+	struct entry entry = {
+		.path = wire_to_bytes(path),
+		.target = wire_to_bytes(target),
+		.mode = (mode_t)mode,
+		.times = { clock_timespec(atime), clock_timespec(mtime) },
+		.size = size,
+		.original = (size_t)original,
+	};
+	entry.name = entry.path ? basename(entry.path) : NULL;
+	buffer_append(&unpacking->entries, &entry, sizeof(entry));
+	return entry.path && entry.target ? 0 : error_oom(err);
+}
+
+static int check_clash(const struct unpacking *unpacking, struct entry *entry, struct error *err)
+{
+	struct stat found;
+	AUTO_CLOSE int parent = open_parent(unpacking, entry);
+	if (parent < 0 || fstatat(parent, entry->name, &found, AT_SYMLINK_NOFOLLOW) < 0)
+		return errno == ENOENT ? 0 : error_set(err, errno, "examine");
+	entry->existed = true;
+	if (S_ISDIR(found.st_mode) && S_ISDIR(entry->mode))
+		return 0;
+	return error_say(err, EEXIST, "it already exists, so nothing was exported");
+}
+
+/* The stream comes after the last entry. */
+static int prepare(void *context, int pipes[3], struct error *err)
+{
+	struct unpacking *unpacking = context;
+	unpacking->made_root = mkdir(unpacking->directory, ACCESSPERMS) == 0;
+	if (unpacking->made_root || errno == EEXIST)
+		unpacking->root = open(unpacking->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	if (unpacking->root < 0)
+		return error_set(err, errno, "can't export to '%s'", unpacking->directory);
+	int rc = 0;
+	BUFFER_EACH (struct entry, entry, &unpacking->entries)
+		if (rc == 0 && !unpacking->made_root)
+			rc = blame(unpacking, entry, check_clash(unpacking, entry, err), err);
+	return rc;
+}
+
+static int set_mode_and_times(int fd, const struct entry *entry, struct error *err)
+{
+	if (fd < 0 || fchmod(fd, entry->mode & ALLPERMS) < 0 || futimens(fd, entry->times) < 0)
+		return error_set(err, errno, "set its mode and times");
+	return 0;
+}
+
+static int begin_file(struct unpacking *unpacking, const struct entry *entry, struct error *err)
+{
+	if (unpacking->draft.fd >= 0)
+		return 0;
+	AUTO_CLOSE int parent = open_parent(unpacking, entry);
+	return parent < 0 ? error_set(err, errno, "create")
+	                  : draft_create(&unpacking->draft, parent, 0600, err);
+}
+
+static int finish_file(struct unpacking *unpacking, struct entry *entry, struct error *err)
+{
+	struct draft *draft = &unpacking->draft;
+	int rc = begin_file(unpacking, entry, err);
+	if (rc == 0 && ftruncate(draft->fd, entry->size) < 0) /* it may end in a hole */
+		rc = error_set(err, errno, "write");
+	if (rc == 0)
+		rc = set_mode_and_times(draft->fd, entry, err);
+	if (rc == 0)
+		rc = draft_publish(draft, entry->name, false, err);
+	entry->made = rc == 0;
+	return rc;
+}
+
+static int make_hard_link(const struct unpacking *unpacking, const struct entry *entry, int parent)
+{
+	const struct entry *original = entry_at(unpacking, entry->original);
+	AUTO_CLOSE int from = open_parent(unpacking, original);
+	return from < 0 ? -1 : linkat(from, original->name, parent, entry->name, 0);
+}
+
+/* For all but a file's first name. A directory stays private and writable until it is full. */
+static int make_name(const struct unpacking *unpacking, struct entry *entry, struct error *err)
+{
+	AUTO_CLOSE int parent = open_parent(unpacking, entry);
+	if (parent < 0 || (S_ISDIR(entry->mode)   ? mkdirat(parent, entry->name, 0700)
+	                   : S_ISLNK(entry->mode) ? symlinkat(entry->target, parent, entry->name)
+	                                          : make_hard_link(unpacking, entry, parent)) < 0)
+		return error_set(err, errno, "create");
+	entry->made = true;
+	if (S_ISLNK(entry->mode) &&
+	    utimensat(parent, entry->name, entry->times, AT_SYMLINK_NOFOLLOW) < 0)
+		return error_set(err, errno, "set its times");
+	return 0;
+}
+
+/* Puts the entries before `end` in place, for none of which more bytes will come. */
+static int advance(struct unpacking *unpacking, size_t end, struct error *err)
+{
+	for (; unpacking->next < end; unpacking->next++) {
+		struct entry *entry = entry_at(unpacking, unpacking->next);
+		bool is_file = S_ISREG(entry->mode) && entry->original == unpacking->next;
+		int rc = interrupt_check(err);
+		if (rc == 0 && !entry->existed)
+			rc = is_file ? finish_file(unpacking, entry, err)
+			             : make_name(unpacking, entry, err);
+		if (rc < 0)
+			return blame(unpacking, entry, rc, err);
+	}
+	return 0;
+}
+
+static int write_block(void *context, const struct block *block, struct error *err)
+{
+	struct unpacking *unpacking = context;
+	if (block->file < unpacking->next || block->file >= entry_count(unpacking))
+		return error_unexpected(err);
+	int rc = advance(unpacking, block->file, err);
+	if (rc < 0)
+		return rc;
+	const struct entry *entry = entry_at(unpacking, block->file);
+	rc = begin_file(unpacking, entry, err) ?: draft_receive(&unpacking->draft, block, err);
+	return blame(unpacking, entry, rc, err);
+}
+
+/* The deepest first, since a mode may shut us out of all below. */
+static int finish_directories(const struct unpacking *unpacking, struct error *err)
+{
+	int rc = 0;
+	for (size_t i = entry_count(unpacking); rc == 0 && i-- > 0;) {
+		const struct entry *entry = entry_at(unpacking, i);
+		if (!entry->made || !S_ISDIR(entry->mode))
+			continue;
+		AUTO_CLOSE int fd =
+			open_beneath(unpacking->root, entry->path, strlen(entry->path), O_RDONLY);
+		rc = blame(unpacking, entry, set_mode_and_times(fd, entry, err), err);
+	}
+	return rc;
+}
+
+static void undo(struct unpacking *unpacking)
+{
+	draft_discard(&unpacking->draft);
+	for (size_t i = entry_count(unpacking); i-- > 0;) {
+		const struct entry *entry = entry_at(unpacking, i);
+		AUTO_CLOSE int parent = entry->made ? open_parent(unpacking, entry) : -1;
+		if (parent >= 0)
+			unlinkat(parent, entry->name, S_ISDIR(entry->mode) ? AT_REMOVEDIR : 0);
+	}
+	if (unpacking->made_root)
+		rmdir(unpacking->directory);
+}
+
+static void unpacking_free(struct unpacking *unpacking)
+{
+	BUFFER_EACH (struct entry, entry, &unpacking->entries) {
+		free(entry->path);
+		free(entry->target);
+	}
+	buffer_free(&unpacking->entries);
+	close_fd(&unpacking->root);
+}
+
+int unpack_export(const char *store, json_t *request, const char *directory, struct error *err)
+{
+	CLEANUP(unpacking_free)
+	struct unpacking unpacking = { .directory = directory, .root = -1, .draft = NO_DRAFT };
+	struct receiver receiver = {
+		.row = add_entry, .streams = prepare, .block = write_block, .context = &unpacking
+	};
+	int rc = request_make_long(store, request, &receiver, NULL, err);
+	if (rc == 0)
+		rc = advance(&unpacking, entry_count(&unpacking), err);
+	if (rc == 0)
+		rc = finish_directories(&unpacking, err);
+	if (rc < 0)
+		undo(&unpacking);
+	return rc;
+}

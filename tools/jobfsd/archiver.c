@@ -1,0 +1,218 @@
+#include "tools/jobfsd/archiver.h"
+
+#include <archive.h>
+#include <archive_entry.h>
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/base/text.h"
+#include "tools/jobfsd/feed.h"
+
+static const struct archive_format {
+	const char *name;
+	bool is_tar; /* and so has hard links and holes, which a zip doesn't */
+	int (*add_filter)(struct archive *);
+} formats[] = {
+	{ "tar", true, archive_write_add_filter_none },
+	{ "tar.gz", true, archive_write_add_filter_gzip },
+	{ "tar.zst", true, archive_write_add_filter_zstd },
+	{ "zip", false, archive_write_add_filter_none },
+};
+
+struct archiver {
+	const struct archive_order *order;
+	struct archive *archive;
+	struct archive_entry *entry;
+	char *zeros;      /* a block of them */
+	uint64_t written; /* of the archive */
+	int rc;           /* the first failure, which `err` describes */
+	struct error *err;
+};
+
+/* A regular file on its way into the archive. */
+struct copy {
+	struct archiver *archiver;
+	struct reading reading;
+	uint64_t offset;
+};
+
+const struct archive_format *archive_format_named(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
+		if (strcmp(formats[i].name, name) == 0)
+			return &formats[i];
+	return NULL;
+}
+
+bool archive_format_has_hard_links(const struct archive_format *format)
+{
+	return format->is_tar;
+}
+
+/* libarchive leaks its compressor after a write that fails, so it is never told of one. */
+static la_ssize_t emit(struct archive *archive, void *context, const void *bytes, size_t size)
+{
+	struct archiver *archiver = context;
+	const struct archive_order *order = archiver->order;
+	if (archiver->rc == 0)
+		archiver->rc =
+			order->take(order->context, archiver->written, bytes, size, archiver->err);
+	archiver->written += size;
+	return (la_ssize_t)size;
+}
+
+/* The outcome of a call of libarchive that returned `status`. Even a warning fails, since it would
+ * mean that something was changed or left out. */
+static int check(struct archiver *archiver, la_ssize_t status)
+{
+	if (archiver->rc == 0 && status < ARCHIVE_OK)
+		return error_say(archiver->err, EIO, "write the archive: %s",
+		                 archive_error_string(archiver->archive) ?: "libarchive failed");
+	return archiver->rc;
+}
+
+static bool is_utf8(const char *bytes)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	return strcmp(text_as_utf8(&text, bytes), bytes) == 0;
+}
+
+static bool all_names_are_utf8(const struct selection *selection)
+{
+	for (size_t i = 0; i < selection->count; i++) {
+		const struct inventory_item *item = selection->members[i].item;
+		if (!is_utf8(item->path) || !is_utf8(item->target ?: ""))
+			return false;
+	}
+	return true;
+}
+
+static int begin(struct archiver *archiver, const struct selection *selection)
+{
+	struct archive *archive = archiver->archive;
+	const struct archive_format *format = archiver->order->format;
+	int status = format->is_tar ? archive_write_set_format_pax(archive)
+	                            : archive_write_set_format_zip(archive);
+	/* Not always, because GNU tar warns of the keyword that marks such names. */
+	if (status == ARCHIVE_OK && format->is_tar && !all_names_are_utf8(selection))
+		status = archive_write_set_format_option(archive, "pax", "hdrcharset", "BINARY");
+	return check(archiver,
+	             status ?: format->add_filter(archive)
+	                     ?: archive_write_set_bytes_per_block(archive, FEED_BLOCK)
+	                     ?: archive_write_set_bytes_in_last_block(archive, 1)
+	                     ?: archive_write_open2(archive, archiver, NULL, emit, NULL, NULL));
+}
+
+static void describe(struct archiver *archiver, const struct member *member)
+{
+	const struct inventory_item *item = member->item;
+	struct archive_entry *entry = archive_entry_clear(archiver->entry);
+	struct timespec atime = clock_timespec(item->atime), mtime = clock_timespec(item->mtime);
+	archive_entry_copy_pathname(entry, item->path);
+	archive_entry_set_mode(entry, member->mode);
+	archive_entry_set_uid(entry, archiver->order->uid);
+	archive_entry_set_gid(entry, archiver->order->gid);
+	archive_entry_set_atime(entry, atime.tv_sec, atime.tv_nsec);
+	archive_entry_set_mtime(entry, mtime.tv_sec, mtime.tv_nsec);
+	archive_entry_set_size(entry, member_has_content(member) ? (la_int64_t)item->size : 0);
+	if (member->original)
+		archive_entry_copy_hardlink(entry, member->original->item->path);
+	if (S_ISLNK(member->mode))
+		archive_entry_copy_symlink(entry, item->target);
+}
+
+/* libarchive takes a file without extents to have no holes, so one that is all hole gets an empty
+ * extent. It drops one that spans the file by itself. */
+static void describe_holes(struct archive_entry *entry, const struct buffer *extents)
+{
+	if (extents->size == 0)
+		archive_entry_sparse_add_entry(entry, 0, 0);
+	BUFFER_EACH (const struct extent, extent, extents)
+		archive_entry_sparse_add_entry(entry, (la_int64_t)extent->offset,
+		                               (la_int64_t)extent->size);
+}
+
+/* A zip says of each name whether it is UTF-8, and libarchive goes by the thread's locale. */
+static int write_header(struct archiver *archiver, const struct member *member)
+{
+	uselocale(is_utf8(member->item->path) ? archiver->order->utf8 : LC_GLOBAL_LOCALE);
+	int status = archive_write_header(archiver->archive, archiver->entry);
+	uselocale(archiver->order->utf8);
+	return check(archiver, status);
+}
+
+static int write_data(struct copy *copy, const void *bytes, size_t size)
+{
+	copy->offset += size;
+	return check(copy->archiver, archive_write_data(copy->archiver->archive, bytes, size));
+}
+
+/* libarchive wants the zeros of a hole even where it leaves them out. */
+static int write_hole(struct copy *copy, uint64_t end, struct error *err)
+{
+	int rc = 0;
+	while (rc == 0 && copy->offset < end)
+		rc = write_data(copy, copy->archiver->zeros, MIN(FEED_BLOCK, end - copy->offset))
+		             ?: reading_report(&copy->reading, copy->offset, err);
+	return rc;
+}
+
+static int write_block(void *copy, uint64_t offset, const void *bytes, size_t size,
+                       struct error *err)
+{
+	return write_hole(copy, offset, err) ?: write_data(copy, bytes, size);
+}
+
+static int add_member(struct archiver *archiver, struct selection *selection,
+                      const struct member *member, struct error *err)
+{
+	describe(archiver, member);
+	if (!member_has_content(member))
+		return write_header(archiver, member);
+
+	struct copy copy = { archiver };
+	int rc = reading_open(&copy.reading, selection, member, err);
+	if (rc == 0) {
+		describe_holes(archiver->entry, &copy.reading.extents);
+		rc = write_header(archiver, member);
+	}
+	if (rc == 0)
+		rc = reading_copy(&copy.reading, write_block, &copy, err);
+	if (rc == 0)
+		rc = write_hole(&copy, member->item->size, err);
+	reading_close(&copy.reading);
+	return rc;
+}
+
+/* Only closing frees all, but it would first pad a tar's unfinished file to its full size. */
+static int end(struct archiver *archiver, int rc)
+{
+	archiver->rc = rc;
+	if (rc < 0 && archiver->order->format->is_tar)
+		archive_write_fail(archiver->archive);
+	return check(archiver, archive_write_close(archiver->archive));
+}
+
+static int write_all(struct archiver *archiver, struct selection *selection, struct error *err)
+{
+	int rc = begin(archiver, selection);
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; rc == 0 && i < selection->count; i++)
+		rc = add_member(archiver, selection, &selection->members[i], err);
+	return end(archiver, rc);
+}
+
+int archiver_write(struct selection *selection, const struct archive_order *order,
+                   struct error *err)
+{
+	AUTO_FREE char *zeros = calloc(1, FEED_BLOCK);
+	struct archiver archiver = { order, archive_write_new(), archive_entry_new(), zeros,
+		                     .err = err };
+	int rc = archiver.archive && archiver.entry && zeros ? write_all(&archiver, selection, err)
+	                                                     : error_oom(err);
+	archive_entry_free(archiver.entry);
+	archive_write_free(archiver.archive);
+	return rc;
+}
