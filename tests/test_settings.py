@@ -1,10 +1,11 @@
 """config.yaml in the store."""
 
+import os
 import re
 
 import pytest
 
-from harness import MIB, fill, python, read, write
+from harness import MIB, fill, host, python, read, wait_until, write
 
 
 def test_mount_path(jobfs, tmp):
@@ -12,6 +13,43 @@ def test_mount_path(jobfs, tmp):
     jobfs.run("echo x > a", id="one")
     assert jobfs.mount == tmp / "my mount"
     assert read("my mount/jobs/one/artifacts/a") == b"x\n"
+
+
+@pytest.mark.root_only
+def test_mount_group_may_read(jobfs, tmp):
+    jobfs.configure(f"mount: {{path: {tmp}/mount, group: jobfs-control}}\n")
+    file = jobfs.run("echo x > a").files / "a"
+    assert host(["cat", file], user="jobfs-member").out == "x\n"
+    host(["cat", file], user="jobfs-stranger", status=1).complains("Permission denied")
+
+
+@pytest.mark.root_only
+def test_jobs_path_is_hidden_from_jobs_as_the_mount_is(jobfs, tmp):
+    jobs = tmp / "srv/jobs"
+    jobs.parent.mkdir()
+    jobfs.configure(f"mount: {{jobs_path: {jobs}}}\n")
+    jobfs.run("echo x > a", id="one")
+    assert jobfs.run("cat /inputs/artifacts/a", input=jobs / "one/artifacts").out == "x\n"
+    for path in [jobs, jobs / "one", jobs / "one/logs/stdout"]:
+        jobfs.refuses("only jobs/ID/artifacts", input=path)
+    assert jobfs.run(["ls", "-A", jobs], ro=jobs.parent).out == ""
+    policy = write("policy.yaml", "version: 1\nfilesystem_policy: {read_only: [/]}\n")
+    assert jobfs.run(["ls", "-A", jobs], policy=policy).out == ""
+
+
+def test_space_bytes_and_max_files_limit_a_space(jobfs):
+    jobfs.configure("limits: {space_bytes: 1MiB, max_files: 5}\n")
+    assert jobfs.run(python(fill, "/spaces/s/big", 2 * MIB), space="s").json == [MIB, "EDQUOT"]
+    jobfs.run("touch {1..9}", status=1, space="s", workdir="/spaces/s")
+    assert len(os.listdir(jobfs.mount / "spaces/s")) == 5
+
+
+def test_retention_removes_finished_jobs_only(jobfs):
+    jobfs.configure("retention: 500ms\n")
+    running = jobfs.start("echo ready; read").expect("ready")
+    jobfs.run("true")
+    wait_until(lambda: jobfs.job_ids == [running.id], "the finished job is removed")
+    running.send().wait()
 
 
 def test_default_policy_is_for_jobs_that_name_none(jobfs):
@@ -57,6 +95,8 @@ def test_an_empty_file_means_the_defaults(jobfs, text):
     ("limits:\n  max_files: 1\n  max_byte: 1", 3, "max_byte"),
     ("limits: {max_bytes: plenty}", 1, "plenty"),
     ("mount: {path: relative}", 1, "absolute"),
+    ("mount: {jobs_path: jobs}", 1, "absolute"),
+    ("retention: 0", 1, "more than 0"),
     ("control: {group: no-such-group}", 1, "no-such-group"),
     ("limits: {}\nlimits: {}", 2, "limits"),
     ("limits: }", 1, ""),
