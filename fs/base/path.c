@@ -12,6 +12,27 @@ bool path_within(const char *path, const char *dir)
 	return strncmp(path, dir, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
 
+static void cut(struct buffer *place, size_t size)
+{
+	place->size = size;
+	if (place->data)
+		place->data[size] = '\0';
+}
+
+bool path_walk(struct buffer *place, const char *path)
+{
+	if (*path == '/' || strcmp(buffer_text(place), "/") == 0)
+		cut(place, 0);
+	for (size_t size; *(path += strspn(path, "/")); path += size) {
+		size = strcspn(path, "/");
+		if (size > 2 || strspn(path, ".") < size)
+			buffer_printf(place, "/%.*s", (int)size, path);
+		else if (size == 2 && place->size > 0)
+			cut(place, (size_t)(strrchr(place->data, '/') - place->data));
+	}
+	return place->size > 0 ? !place->failed : buffer_append(place, "/", 1);
+}
+
 int path_make_directories(const char *path, unsigned mode, struct error *err)
 {
 	AUTO_FREE char *prefix = strdup(path);

@@ -1,6 +1,7 @@
 /* path.h - questions about paths and names. */
 #pragma once
 
+#include "fs/base/buffer.h"
 #include "fs/base/error.h"
 
 enum {
@@ -9,6 +10,10 @@ enum {
 
 /* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
 bool path_within(const char *path, const char *dir);
+
+/* Moves `place` along `path` by spelling alone, as `cd` does, so that it has no ".", ".." or spare
+ * slash. An empty `place`, or an absolute `path`, starts at "/". False without memory. */
+bool path_walk(struct buffer *place, const char *path);
 
 /* As `mkdir -p`: missing parents get mode 0755 and the last directory `mode`, less the umask. */
 MUST_CHECK int path_make_directories(const char *path, unsigned mode, struct error *err);

@@ -1,7 +1,7 @@
 /* values.c - the kinds of value that schema.h offers to every table. */
 #include <string.h>
 
-#include "fs/base/buffer.h"
+#include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "runner/policy/schema.h"
 
@@ -39,18 +39,11 @@ int schema_path(const char *text, void *field, struct error *err)
 {
 	if (*text != '/')
 		return error_say(err, EINVAL, "'%.200s' is not an absolute path", text);
+	if (strstr(text, "/../") || strcmp(strrchr(text, '/'), "/..") == 0)
+		return error_say(err, EINVAL, "'%.200s' may not contain '..'", text);
 
 	AUTO_BUFFER struct buffer path = { 0 };
-	for (const char *name = text; *(name += strspn(name, "/"));) {
-		size_t size = strcspn(name, "/");
-		if (size == 2 && strncmp(name, "..", 2) == 0)
-			return error_say(err, EINVAL, "'%.200s' may not contain '..'", text);
-		if (size != 1 || *name != '.')
-			buffer_printf(&path, "/%.*s", (int)size, name);
-		name += size;
-	}
-	if (path.size == 0)
-		buffer_append(&path, "/", 1);
+	path_walk(&path, text);
 	char **out_path = field;
 	*out_path = buffer_take(&path);
 	return *out_path ? 0 : error_oom(err);

@@ -205,6 +205,24 @@ static void paths_are_compared_by_component(void **state)
 	assert_false(path_within("/", "/a"));
 }
 
+static void paths_are_walked_by_spelling(void **state)
+{
+	static const char *const walks[][3] = {
+		{ "", "", "/" },
+		{ "/", "a", "/a" },
+		{ "//a/./b/", ".", "/a/b" },
+		{ "/a/b", "../c", "/a/c" },
+		{ "/a", "../../..", "/" },
+		{ "/a", "/b", "/b" },
+		{ "/a/..", ".../..b/.c", "/.../..b/.c" },
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(walks); i++) {
+		AUTO_BUFFER struct buffer place = { 0 };
+		assert_true(path_walk(&place, walks[i][0]) && path_walk(&place, walks[i][1]));
+		assert_string_equal(buffer_text(&place), walks[i][2]);
+	}
+}
+
 static void directories_are_made_with_their_parents(void **state)
 {
 	char top[] = "/tmp/jobfs-base-XXXXXX";
@@ -251,6 +269,7 @@ int main(void)
 		cmocka_unit_test(errors_cross_the_wire),
 		cmocka_unit_test(a_map_keeps_its_items_as_it_grows),
 		cmocka_unit_test(paths_are_compared_by_component),
+		cmocka_unit_test(paths_are_walked_by_spelling),
 		cmocka_unit_test(directories_are_made_with_their_parents),
 		cmocka_unit_test(ids_are_safe_file_names),
 	};

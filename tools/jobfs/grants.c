@@ -6,6 +6,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/path.h"
 #include "runner/sandbox/sandbox.h"
 
 struct source {
@@ -25,6 +26,7 @@ static int find_source(const char *path, struct source *source, struct error *er
 	return 0;
 }
 
+/* The sandbox would find a clash too, but only once the job had taken its id. */
 static int add_grant(json_t *grants, const struct source *source, const char *target,
                      struct error *err)
 {
@@ -102,22 +104,6 @@ int grants_add_input(json_t *grants, const char *argument, struct error *err)
 	return add_grant(grants, &source, target, err);
 }
 
-/* Appends the components of `path`, resolving "." and ".." by their spelling, as `cd` does. */
-static void append_components(struct buffer *out, const char *path)
-{
-	while (*(path += strspn(path, "/"))) {
-		size_t size = strcspn(path, "/");
-		bool dots = size <= 2 && strspn(path, ".") == size;
-		if (!dots) {
-			buffer_printf(out, "/%.*s", (int)size, path);
-		} else if (size == 2 && out->size > 0) {
-			out->size = (size_t)(strrchr(out->data, '/') - out->data);
-			out->data[out->size] = '\0';
-		}
-		path += size;
-	}
-}
-
 int grants_add_read_only(json_t *grants, const char *path, struct error *err)
 {
 	struct source source;
@@ -134,10 +120,9 @@ int grants_add_read_only(json_t *grants, const char *path, struct error *err)
 		AUTO_FREE char *here = get_current_dir_name(); /* $PWD, with its links */
 		if (!here)
 			return error_set(err, errno, "find the working directory");
-		append_components(&typed, here);
+		path_walk(&typed, here);
 	}
-	append_components(&typed, path);
-	if (typed.failed)
+	if (!path_walk(&typed, path))
 		return error_oom(err);
 
 	/* After a link, ".." can make the spelling name another place. */
