@@ -9,7 +9,7 @@ import os
 
 import pytest
 
-from harness import python, write
+from harness import python, read, write
 
 
 def checks(process):
@@ -24,6 +24,8 @@ def run_without(calls, code, argv):
     seccomp = ctypes.CDLL("libseccomp.so.2")
     seccomp.seccomp_init.restype = ctypes.c_void_p
     rules = ctypes.c_void_p(seccomp.seccomp_init(allow))
+    no_new_privs = 3  # root needs none, and under it fusermount3 could not mount
+    assert seccomp.seccomp_attr_set(rules, no_new_privs, 0) == 0
     for name in calls:
         number = seccomp.seccomp_syscall_resolve_name(name.encode())
         assert seccomp.seccomp_rule_add(rules, fail | code, number, 0) == 0
@@ -92,6 +94,28 @@ def test_a_container_that_masks_part_of_proc(jobfs):
 
     jobfs.host("install -d -m 700 -o jobfs-user store $HOME")
     assert_same_words(jobfs, staged, "namespaces", "/proc")
+
+
+@pytest.mark.root_only
+@pytest.mark.parametrize("setting, words", [
+    (1, ["AppArmor", "'userns,'", "sysctl kernel.apparmor_restrict_unprivileged_userns=0"]),
+    (0, ["seccomp filter"]),
+])
+def test_ubuntus_restriction_of_user_namespaces(jobfs, tmp, setting, words):
+    """AppArmor lets the namespace be made, and denies what needs a capability in it.
+
+    A filter stands in for that denial, and a directory of files for the kernel's settings.
+    """
+    def staged(*argv):
+        script = (f"mount --bind {tmp}/kernel /proc/sys/kernel;"
+                  'exec setpriv --reuid jobfs-user --regid jobfs-user --init-groups "$@"')
+        return python(run_without, ["sethostname"], errno.EPERM,
+                      ["unshare", "--mount", "sh", "-ec", script, "sh", *argv])
+
+    write("kernel/apparmor_restrict_unprivileged_userns", f"{setting}\n")
+    write("kernel/cap_last_cap", read("/proc/sys/kernel/cap_last_cap").decode())  # for setpriv
+    jobfs.host("install -d -m 700 -o jobfs-user store $HOME")
+    assert_same_words(jobfs, staged, "namespaces", *words)
 
 
 # Without privilege a filter needs no_new_privs, under which fusermount3 can't mount.
