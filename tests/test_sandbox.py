@@ -247,3 +247,14 @@ def test_init_reaps_orphans(jobfs):
 def test_the_job_cannot_end_its_init(jobfs):
     job = jobfs.run("kill -KILL 1 || true; kill -STOP 1 || true; echo alive > file")
     assert job.statuses == {"file": "available"}
+
+
+@pytest.mark.parametrize("change, init", [
+    ("renice -n 5", "-p 1"), ("renice -n 5", "-g 1"), ("renice -n 5", "-u sandbox"),
+    ("ionice -c 3", "-p 1"), ("ionice -c 3", "-P 1"), ("ionice -c 3", "-u 1000"),
+    ("chrt --idle", "-p 0 1"), ("prlimit --nofile=64", "-p 1"),
+])
+def test_the_job_can_slow_itself_but_not_its_init(jobfs, change, init):
+    itself = "-p 0 $$" if change.startswith("chrt") else "-p $$"
+    job = jobfs.run(f"{change} {itself}; echo slowed; {change} {init}", status=1)
+    assert job.out.endswith("slowed\n") and "Operation not permitted" in job.err

@@ -1,6 +1,7 @@
 #include "runner/sandbox/filter.h"
 
 #include <linux/filter.h>
+#include <linux/ioprio.h>
 #include <linux/netlink.h>
 #include <linux/seccomp.h>
 #include <sched.h>
@@ -8,6 +9,7 @@
 #include <string.h>
 #include <sys/ioctl.h>
 #include <sys/mman.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/syscall.h>
 
@@ -33,7 +35,11 @@ static const struct {
 	{ SCMP_SYS(sched_setaffinity), 0, INIT_PID },
 	{ SCMP_SYS(sched_setscheduler), 0, INIT_PID },
 	{ SCMP_SYS(sched_setattr), 0, INIT_PID },
-	{ SCMP_SYS(setpriority), 1, INIT_PID },
+	{ SCMP_SYS(sched_setparam), 0, INIT_PID },
+	{ SCMP_SYS(setpriority), 1, INIT_PID }, /* as a process, or as a group */
+	{ SCMP_SYS(setpriority), 0, PRIO_USER },
+	{ SCMP_SYS(ioprio_set), 1, INIT_PID },
+	{ SCMP_SYS(ioprio_set), 0, IOPRIO_WHO_USER },
 };
 
 /* Every other kind of namespace needs a capability, which only this one would give. */
