@@ -1,5 +1,6 @@
 """Who may use root's daemon, and that they gain nothing by it."""
 
+import grp
 import os
 
 import pytest
@@ -88,3 +89,51 @@ def test_a_member_cannot_mount_over_roots_directory(jobfs, member, tmp):
     member("mount", tmp / "roots", status=1).complains()
     member("mount", tmp / "new", status=1).complains()
     assert jobfs.mount == before and not os.path.exists("new")
+
+
+@pytest.mark.parametrize("owner, mode, readable", [
+    ("root:jobfs-member", 0o705, False), ("root:jobfs-control", 0o705, False),
+    ("jobfs-member:root", 0o075, False), ("root:jobfs-stranger", 0o750, False),
+    ("root:jobfs-member", 0o750, True), ("root:jobfs-control", 0o750, True),
+    ("jobfs-member:root", 0o700, True), ("root:jobfs-stranger", 0o705, True),
+])
+@pytest.mark.parametrize("top", ["root", "jobfs-control"])
+def test_below_a_granted_path_a_job_reads_what_its_caller_can(member, tmp, top, owner, mode,
+                                                              readable):
+    file = write(tmp / "data/below/file", "content")
+    host(f"chgrp {top} data; chown {owner} data/below; chmod {mode:o} data/below")
+    policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {tmp}/data]}}\n"
+    status = 0 if readable else 1
+    expected = member.host(["cat", file], status=status).out
+    for options in ({"ro": "data"}, {"policy": write("policy.yaml", policy)}):
+        assert member.run(["cat", file], status, **options).out == expected
+
+
+def test_a_caller_with_more_groups_than_can_be_mapped(jobfs, member):
+    groups = [grp.getgrnam("jobfs-control").gr_gid, *range(4_000_000_000, 4_000_000_400)]
+    write("data/file", "content", mode=0o640)
+    os.chown("data/file", 0, groups[100])
+    caller = ["setpriv", "--reuid", "jobfs-member", "--regid", "jobfs-member",
+              "--groups", ",".join(map(str, groups))]
+    job = jobfs.host([*caller, "jobfs", "run", "--input", "data", "--", "cat", "/inputs/data/file"])
+    assert job.out == "content"
+
+
+def test_roots_policy_does_not_make_a_job_the_owner_of_roots_files(jobfs, tmp):
+    secret = write(tmp / "data/secret", mode=0o600)
+    policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {tmp}/data]}}\n"
+    job = jobfs.run(["cat", secret], status=1, policy=write("policy.yaml", policy))
+    assert "Permission denied" in job.err
+
+
+def test_inherited_paths_stay_the_operators_choice(jobfs, member, tmp):
+    file = write(tmp / "closed/data/file", "shared")
+    os.chmod("closed", 0o700)
+    listed = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {file.parent}]}}\n"
+    site = write(tmp / "site.yaml", listed)
+    jobfs("stop")
+    jobfs.configure(f"control: {{group: jobfs-control}}\ndefault_policy: {site}\n")
+    jobfs("status")
+    own = write("own.yaml", "version: 1\nfilesystem_policy: {include_workdir: false}\n")
+    assert member.run(["cat", file], policy=own).out == "shared"
+    member.refuses("Permission denied", policy=site)

@@ -87,3 +87,36 @@ def test_a_client_in_another_mount_namespace_never_gets_the_wrong_file(jobfs, tm
 def test_the_working_directory(jobfs, options, expected):
     os.mkdir("d")
     assert jobfs.run(["pwd"], input="d", **options).out == expected + "\n"
+
+
+@pytest.mark.parametrize("granted", [
+    ["project", "project/.venv"], ["project/.venv", "project"], ["project", "project"],
+    ["project", "project/.venv", "a/b/c"], ["project", "project/.venv", "a/b/c/venv/bin"],
+    ["project", "project/.venv", "project/.venv/bin/python"],
+], ids=" ".join)
+def test_paths_that_links_lead_to_one_place_do_not_clash(jobfs, tmp, granted):
+    write("a/b/c/venv/bin/python3", "found")
+    os.symlink("python3", "a/b/c/venv/bin/python")
+    write("project/main.py", "found")
+    os.symlink(tmp / "a/b/c/venv", "project/.venv")
+    file = ".venv/bin/python" if "project/.venv" in granted else "main.py"
+    assert jobfs.run(["cat", tmp / "project" / file], ro=granted).out == "found"
+
+
+@pytest.mark.parametrize("program", ["/usr/bin/python3", "/bin/python3"])
+def test_ro_may_repeat_what_the_policy_shows(jobfs, program):
+    assert jobfs.run([program, "-c", "print(1)"], ro=program).out == "1\n"
+
+
+def test_two_files_cannot_have_one_name(jobfs):
+    jobfs.refuses("/inputs/x", "PATH:NAME", status=(2, 125), input=[write("a/x"), write("b/x")])
+    assert jobfs.job_ids == []
+
+
+def test_ro_cannot_replace_scratch(jobfs, tmp):
+    os.symlink("/tmp", "link")
+    os.mkdir("build")
+    policy = write("p.yaml", f"version: 1\nfilesystem_policy: {{read_write: [{tmp}/build]}}\n")
+    for path, place in [("/tmp", "/tmp"), ("link", "/tmp"), ("/dev/shm", "/dev/shm"),
+                        ("build", tmp / "build")]:
+        jobfs.refuses(f"'{place}'", "--input", ro=path, policy=policy)

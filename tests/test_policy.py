@@ -144,3 +144,60 @@ def test_quotas_come_from_the_policy_unless_a_flag_overrides_them(jobfs):
 def test_a_timeout_comes_from_the_policy(jobfs):
     job = jobfs.run("sleep 600", status=124, policy=policy("limits: {timeout: 0.2s}"))
     assert job.ending == ("failure", "timeout")
+
+
+@pytest.mark.parametrize("path", [
+    "/artifacts", "/artifacts/a", "/tmp", "/sandbox", "/dev/shm", "/dev", "/dev/stdout", "/spaces",
+])
+def test_read_only_is_refused_or_reported_where_it_cannot_hold(jobfs, path):
+    jobfs.refuses(f"'{path}'", policy=paths([path]))
+    lenient = paths([path], compatibility="best_effort")
+    jobfs.run("true", quiet=True, policy=lenient).complains(f"'{path}'", "best_effort")
+
+
+@pytest.mark.parametrize("path, file", [
+    ("/proc", "/proc/self/comm"), ("/proc/self", "/proc/self/comm"), ("/dev/zero", "/dev/zero"),
+])
+def test_read_only_holds_for_proc_and_devices(jobfs, path, file):
+    command = f"head -c 1 {file} > /dev/null; echo read; echo x > {file}"
+    assert jobfs.run(command, policy=paths()).out == "read\n"
+    job = jobfs.run(command, status=1, policy=paths([path]))
+    assert job.out == "read\n" and "Permission denied" in job.err
+
+
+def test_the_paths_of_a_usual_openshell_policy_are_accepted(jobfs):
+    usual = paths(["/lib", "/proc", "/dev/urandom"], ["/sandbox", "/tmp", "/dev/null"])
+    assert jobfs.run("touch /tmp/a ~/a > /dev/null", quiet=True, policy=usual).err == ""
+
+
+def test_a_link_cannot_make_a_read_only_path_writable(jobfs, tmp):
+    write("top/data/file")
+    os.symlink("data", "top/link")
+    listed = paths([tmp / "top", tmp / "top/data"], [tmp / "top/link"])
+    jobfs.refuses(tmp / "top/link", tmp / "top/data", policy=listed)
+
+
+@pytest.mark.root_only
+@pytest.mark.parametrize("closed", ["data", "data/file"])
+def test_a_path_that_the_job_cannot_read_is_as_a_missing_one(jobfs, tmp, closed):
+    write("data/file")
+    assert jobfs.run("true", quiet=True, policy=paths([tmp / closed])).err == ""
+    os.chmod(closed, 0o700)
+    jobfs.refuses(tmp / closed, "may not read", policy=paths([tmp / closed]))
+    lenient = paths([tmp / closed], compatibility="best_effort")
+    jobfs.run("true", quiet=True, policy=lenient).complains(tmp / closed, "best_effort")
+
+
+@pytest.mark.parametrize("workdir", ["/usr", "/usr/share/doc", "/bin", "/etc/alternatives"])
+def test_a_working_directory_hides_nothing_that_is_shown(jobfs, workdir):
+    job = jobfs.run("test ! -w .; ls", workdir=workdir, quiet=True)
+    assert sorted(job.out.splitlines()) == sorted(os.listdir(workdir)) and job.err == ""
+
+
+def test_a_working_directory_that_is_new_scratch_is_warned_of(jobfs, tmp):
+    for workdir in ("/artifact", tmp):
+        job = jobfs.run("touch a", workdir=workdir, quiet=True)
+        assert job.complains(f"'{workdir}'", "discarded").artifacts == {}
+    listed = paths(read_write=["/build"])
+    for workdir in ("results", "/tmp/new", "/build/new"):
+        assert jobfs.run("touch a", workdir=workdir, quiet=True, policy=listed).err == ""

@@ -63,9 +63,11 @@ static bool settle_list(char ***paths, char *const *inherited)
 	return copied;
 }
 
-static int settle_paths(struct draft *draft, struct error *err)
+static int settle_paths(void *target, struct error *err)
 {
+	struct draft *draft = target;
 	struct policy *policy = &draft->policy;
+	policy->inherits_read_only = !policy->read_only;
 	if (!settle_list(&policy->read_only, draft->defaults->read_only) ||
 	    !settle_list(&policy->read_write, draft->defaults->read_write))
 		return error_oom(err);
@@ -78,13 +80,6 @@ static int settle_paths(struct draft *draft, struct error *err)
 			return error_say(err, EINVAL, "'%.200s' is both read_only and read_write",
 			                 *path);
 	return 0;
-}
-
-static int finish_filesystem(void *target, struct error *err)
-{
-	struct draft *draft = target;
-	draft->policy.default_paths = false;
-	return settle_paths(draft, err);
 }
 
 static int parse_version(const char *text, void *field, struct error *err)
@@ -168,7 +163,7 @@ static const struct schema_key limits_keys[] = {
 
 static const struct schema_key policy_keys[] = {
 	{ "version", .required = true, .parse = parse_version },
-	{ "filesystem_policy", .keys = filesystem_keys, .finish = finish_filesystem },
+	{ "filesystem_policy", .keys = filesystem_keys, .finish = settle_paths },
 	{ "landlock", .keys = landlock_keys },
 	{ "process", .keys = process_keys },
 	{ "artifacts", .keys = artifacts_keys },
@@ -217,10 +212,9 @@ int policy_parse(const char *name, const char *text, size_t size, const struct p
 		return error_oom(err);
 	struct draft draft = { *defaults, defaults };
 	draft.policy.read_only = draft.policy.read_write = NULL;
-	draft.policy.default_paths = true;
 
 	int rc = schema_read(name, text, size, policy_keys, &draft, err);
-	if (rc == 0 && draft.policy.default_paths)
+	if (rc == 0 && !draft.policy.read_only) /* the file has no filesystem_policy */
 		rc = settle_paths(&draft, err);
 	if (rc == 0)
 		rc = compute_hash(&draft.policy, err);

@@ -15,9 +15,9 @@ struct policy {
 	char **read_only; /* NULL-terminated; absolute, with no ".", "..", "//" or trailing "/" */
 	char **read_write;
 	bool include_workdir;
-	bool best_effort;   /* landlock.compatibility; false is hard_requirement */
-	bool default_paths; /* the file has no filesystem_policy of its own */
-	uint32_t uid, gid;  /* as seen inside the sandbox; never 0 */
+	bool best_effort;        /* landlock.compatibility; false is hard_requirement */
+	bool inherits_read_only; /* so those paths are not this file's choice */
+	uint32_t uid, gid;       /* as seen inside the sandbox; never 0 */
 
 	uint64_t max_bytes;
 	uint64_t max_file_bytes; /* INT64_MAX: only max_bytes limits a file */

@@ -80,6 +80,7 @@ static int plan(struct build *build, struct error *err)
 		return error_set(err, errno, "raise the limit on open files");
 	build->layout.spec = build->spec;
 	build->layout.user = build->heritage->user;
+	identity_add_groups(&build->layout.user, &build->spec->caller);
 	return plan_layout(&build->layout, err);
 }
 
@@ -101,7 +102,7 @@ static int open_sources_rootless(struct build *build, struct error *err)
 /* Returns only in init, which becomes a child of the launcher. */
 static int clone_init(struct build *build, struct error *err)
 {
-	int pid = namespaces_create(build->heritage->user, CLONE_PARENT, err);
+	int pid = namespaces_create(build->layout.user, CLONE_PARENT, err);
 	if (pid > 0)
 		_exit(0);
 	return pid;
@@ -133,18 +134,33 @@ static int drop_privileges(struct build *build, struct error *err)
 	return identity_drop_privileges(err);
 }
 
+/* Landlock's rules only add, so one part that is listed as read_only shuts the whole of `path`. */
+static int allow_unless_listed(const struct landlock *landlock, const struct layout *layout,
+                               const char *path, struct error *err)
+{
+	LAYOUT_EACH (entry, layout)
+		if (entry->kind == ENTRY_EXPECTED_READ_ONLY && path_within(entry->target, path))
+			return 0;
+	return landlock_allow(landlock, path, LANDLOCK_WRITE, err);
+}
+
 /* All that the root shows is meant to be read, so only writing needs a rule for each place. */
 static int add_landlock_rules(const struct landlock *landlock, const struct layout *layout,
                               struct error *err)
 {
 	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
 	if (rc == 0)
-		rc = landlock_allow(landlock, "/dev", LANDLOCK_WRITE, err);
+		rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
 	if (rc == 0)
-		rc = landlock_allow(landlock, "/proc", LANDLOCK_WRITE, err);
-	LAYOUT_EACH (entry, layout)
-		if (rc == 0 && entry->place && entry_is_writable(entry))
+		rc = allow_unless_listed(landlock, layout, "/proc", err);
+	LAYOUT_EACH (entry, layout) {
+		if (rc < 0 || !entry->place)
+			continue;
+		if (entry->kind == ENTRY_DEVICE)
+			rc = allow_unless_listed(landlock, layout, entry->place, err);
+		else if (entry_is_writable(entry))
 			rc = landlock_allow(landlock, entry->place, LANDLOCK_READ_WRITE, err);
+	}
 	return rc;
 }
 
@@ -220,8 +236,9 @@ static int report_ready(struct build *build, struct error *err)
 	if (stat("/proc/self/ns/pid", &namespace) < 0)
 		return error_set(err, errno, "identify the pid namespace");
 	return wire_send(&build->daemon,
-	                 json_pack("{s:s, s:o, s:I}", "event", "ready", "warnings", warnings,
-	                           "pid_namespace", (json_int_t) namespace.st_ino),
+	                 json_pack("{s:s, s:o, s:b, s:I}", "event", "ready", "warnings", warnings,
+	                           "reduced", build->layout.reduced, "pid_namespace",
+	                           (json_int_t) namespace.st_ino),
 	                 NULL, err);
 }
 

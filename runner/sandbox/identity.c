@@ -15,6 +15,10 @@
  * range that Debian reserves and systemd leaves unused. */
 static const uint32_t job_ids[] = { 1900000000, 65521 };
 
+enum {
+	NOGROUP_ID = 65534
+};
+
 /* The kernel allows a map 340 lines of 33 bytes. */
 #define ID_MAP_BYTES_MAX (16 * KIB)
 
@@ -55,6 +59,19 @@ int identity_job_user(struct job_user *out_user, struct error *err)
 	return error_say(err, EINVAL,
 	                 "jobfs runs as root of a user namespace that has no id to spare for "
 	                 "jobs: map 65536 ids into it, or run jobfs as an ordinary user");
+}
+
+void identity_add_groups(struct job_user *user, const struct caller *caller)
+{
+	if (!identity_is_root() || caller->uid == 0)
+		return;
+	size_t count = 0;
+	for (size_t i = 0; i < caller->group_count; i++)
+		count += caller->groups[i] != caller->gid;
+	count = MIN(count, user->gid < NOGROUP_ID ? NOGROUP_ID - 1 - user->gid : JOB_GROUPS_MAX);
+	while (count > 0 && !id_exists("/proc/self/gid_map", user->gid + count))
+		count--;
+	user->group_count = count;
 }
 
 /* Keeps only the capabilities in `permitted`, and uses only those of them in `effective`. */
@@ -112,7 +129,10 @@ int identity_become(struct job_user user, struct error *err)
 	if (!identity_is_root())
 		return 0;
 	uint64_t admin = (uint64_t)1 << CAP_SYS_ADMIN;
-	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(0, NULL) < 0 ||
+	gid_t groups[JOB_GROUPS_MAX];
+	for (size_t i = 0; i < user.group_count; i++)
+		groups[i] = user.gid + 1 + i;
+	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(user.group_count, groups) < 0 ||
 	    setresgid(user.gid, user.gid, user.gid) < 0 ||
 	    setresuid(user.uid, user.uid, user.uid) < 0 || limit_capabilities(admin, admin) < 0)
 		return error_set(err, errno, "become the jobs' user %u", user.uid);

@@ -1,15 +1,23 @@
 /* identity.h - whose rights a process acts with.
  *
- * All but identity_job_user() change the calling process, which must have one thread.
+ * The calls that change the calling process need it to have one thread.
  */
 #pragma once
 
 #include "runner/sandbox/sandbox.h"
 
+enum {
+	JOB_GROUPS_MAX = 128 /* an id map must be written in less than a page */
+};
+
 /* Whether this process belongs to a root daemon and has yet to become the job's user. */
 bool identity_is_root(void);
 
 MUST_CHECK int identity_job_user(struct job_user *out_user, struct error *err);
+
+/* An id map is one to one, so under root a job needs a group to stand for each of its caller's.
+ * They own nothing on the host, and count only in a mapped bind. */
+void identity_add_groups(struct job_user *user, const struct caller *caller);
 
 /* Acts with the caller's rights and no more, until identity_return(). Without root that means
  * setting capabilities aside, so the caller must be the daemon's own user. */

@@ -6,14 +6,38 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
+#include "runner/sandbox/identity.h"
 #include "runner/sandbox/namespaces.h"
+
+/* The kernel refuses a map that has an id twice. */
+static size_t add_group(gid_t *gids, size_t count, gid_t gid)
+{
+	for (size_t i = 0; i < count; i++)
+		if (gids[i] == gid)
+			return count;
+	gids[count] = gid;
+	return count + 1;
+}
+
+static size_t list_groups(const struct idmap *map, gid_t gids[JOB_GROUPS_MAX + 1])
+{
+	const struct caller *caller = map->caller;
+	size_t count = add_group(gids, 0, map->gid), room = 1 + map->user.group_count;
+	if (count < room)
+		count = add_group(gids, count, caller->gid);
+	for (size_t i = 0; i < caller->group_count && count < room; i++)
+		count = add_group(gids, count, caller->groups[i]);
+	return count;
+}
 
 static int map_and_open(pid_t holder, const struct idmap *map)
 {
 	char process[16], path[48];
 	(void)snprintf(process, sizeof(process), "%d", holder);
 	(void)snprintf(path, sizeof(path), "/proc/%d/ns/user", holder);
-	if (namespaces_map_ids(process, map->uid, map->gid, map->user) < 0)
+	gid_t gids[JOB_GROUPS_MAX + 1];
+	size_t count = list_groups(map, gids);
+	if (namespaces_map_ids(process, map->uid, gids, count, map->user) < 0)
 		return -1;
 	return open(path, O_RDONLY | O_CLOEXEC);
 }

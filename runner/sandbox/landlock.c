@@ -83,14 +83,14 @@ int landlock_begin(int abi, struct landlock *out_landlock, struct error *err)
 	return 0;
 }
 
-int landlock_allow(const struct landlock *landlock, const char *directory, enum landlock_use use,
+int landlock_allow(const struct landlock *landlock, const char *path, enum landlock_use use,
                    struct error *err)
 {
-	AUTO_CLOSE int fd = open(directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_CLOSE int fd = open(path, O_PATH | O_CLOEXEC);
 	struct landlock_path_beneath_attr rule = { rights_for[use] & landlock->rights, fd };
 	if (fd < 0 || syscall(SYS_landlock_add_rule, landlock->ruleset, LANDLOCK_RULE_PATH_BENEATH,
 	                      &rule, 0) < 0)
-		return error_set(err, errno, "add a Landlock rule for '%s'", directory);
+		return error_set(err, errno, "add a Landlock rule for '%s'", path);
 	return 0;
 }
 

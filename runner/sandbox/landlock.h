@@ -26,7 +26,7 @@ bool landlock_guards_sockets(int abi);
 
 /* Starts a ruleset that allows nothing. */
 MUST_CHECK int landlock_begin(int abi, struct landlock *out_landlock, struct error *err);
-MUST_CHECK int landlock_allow(const struct landlock *landlock, const char *directory,
+MUST_CHECK int landlock_allow(const struct landlock *landlock, const char *path,
                               enum landlock_use use, struct error *err);
 
 /* Confines this thread and its future children. Needs no_new_privs. */

@@ -19,6 +19,7 @@ struct launcher;
 struct job_user {
 	uid_t uid;
 	gid_t gid;
+	size_t group_count; /* it is also in this many groups, whose ids follow `gid` */
 };
 
 MUST_CHECK int launcher_start(struct launcher **out_launcher, struct error *err);

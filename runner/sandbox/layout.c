@@ -37,7 +37,7 @@ const struct entry *layout_covering(const struct layout *layout, const char *pat
 {
 	const struct entry *found = NULL;
 	LAYOUT_EACH (entry, layout) {
-		bool mounts = entry->kind > ENTRY_LINK && entry->kind != ENTRY_EXPECTED;
+		bool mounts = entry->kind > ENTRY_LINK && entry->kind < ENTRY_EXPECTED;
 		if (mounts && path_within(path, entry->target) &&
 		    (!found || path_within(entry->target, found->target)))
 			found = entry;
@@ -65,6 +65,14 @@ bool layout_reserves(const char *path)
 	       (path_within(path, "/dev") && strncmp(path, in_shm, strlen(in_shm)) != 0);
 }
 
+int layout_warn(struct layout *layout, const char *text, struct error *err)
+{
+	if (!layout->warnings)
+		layout->warnings = json_array();
+	return json_array_append_new(layout->warnings, wire_from_bytes(text)) < 0 ? error_oom(err)
+	                                                                          : 0;
+}
+
 int layout_fall_short(struct layout *layout, int rc, struct error *err)
 {
 	if (!layout->spec->policy->best_effort) {
@@ -76,11 +84,8 @@ int layout_fall_short(struct layout *layout, int rc, struct error *err)
 			cause.text);
 	}
 	error_prepend(err, "skipped under best_effort");
-	if (!layout->warnings)
-		layout->warnings = json_array();
-	if (json_array_append_new(layout->warnings, wire_from_bytes(err->text)) < 0)
-		return error_oom(err);
-	return 0;
+	layout->reduced = true;
+	return layout_warn(layout, err->text, err);
 }
 
 int layout_skip(struct layout *layout, struct entry *entry, int rc, struct error *err)

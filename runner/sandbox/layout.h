@@ -31,6 +31,7 @@ enum entry_kind {
 	ENTRY_SPACE,     /* likewise */
 	ENTRY_READ_ONLY_SPACE,
 	ENTRY_EXPECTED, /* a policy's path that another entry has to supply, such as /dev/null */
+	ENTRY_EXPECTED_READ_ONLY, /* likewise, and which the job must not write to */
 };
 
 /* What it means if an entry's path turns out to be unusable. */
@@ -65,6 +66,7 @@ struct layout {
 	struct job_user user;
 	struct buffer entries;
 	json_t *warnings; /* an array for wire_to_vector(); NULL while there are none */
+	bool reduced;     /* one of them is of something that the policy asks for */
 };
 
 #define LAYOUT_EACH(item, layout) BUFFER_EACH (struct entry, item, &(layout)->entries)
@@ -87,6 +89,9 @@ bool entry_is_kept(const struct entry *entry);
 
 /* Whether nothing may be put at `path`: "/", or a part of /artifacts, /spaces, /proc or /dev. */
 bool layout_reserves(const char *path);
+
+/* Adds a line to `warnings`, without counting the sandbox as `reduced`. */
+MUST_CHECK int layout_warn(struct layout *layout, const char *text, struct error *err);
 
 /* For a described failure to do what the policy asks. Under best_effort it becomes a warning and
  * 0 is returned; otherwise `rc`. */

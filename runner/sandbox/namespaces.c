@@ -51,19 +51,19 @@ static int write_process_file(const char *process, const char *name, const char 
 	return fd < 0 ? -errno : io_write_all(fd, text, strlen(text));
 }
 
-static int write_map(const char *process, const char *name, unsigned inside, unsigned outside)
+int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t gid_count,
+                       struct job_user outside)
 {
-	char line[32];
-	(void)snprintf(line, sizeof(line), "%u %u 1\n", inside, outside);
-	return write_process_file(process, name, line);
-}
-
-int namespaces_map_ids(const char *process, uid_t uid, gid_t gid, struct job_user outside)
-{
+	AUTO_BUFFER struct buffer users = { 0 }, groups = { 0 };
+	buffer_printf(&users, "%u %u 1\n", uid, outside.uid);
+	for (size_t i = 0; i < gid_count; i++)
+		buffer_printf(&groups, "%u %zu 1\n", gids[i], outside.gid + i);
+	if (users.failed || groups.failed)
+		return -ENOMEM;
 	int rc = write_process_file(process, "setgroups", "deny");
 	if (rc == 0)
-		rc = write_map(process, "uid_map", uid, outside.uid);
-	return rc < 0 ? rc : write_map(process, "gid_map", gid, outside.gid);
+		rc = write_process_file(process, "uid_map", buffer_text(&users));
+	return rc < 0 ? rc : write_process_file(process, "gid_map", buffer_text(&groups));
 }
 
 /* A process may open its own maps only while it is dumpable. After this it never is again, which
@@ -72,7 +72,7 @@ static int map_own_ids(struct job_user user, uid_t uid, gid_t gid)
 {
 	if (prctl(PR_SET_DUMPABLE, 1L) < 0)
 		return -errno;
-	int rc = namespaces_map_ids("self", uid, gid, user);
+	int rc = namespaces_map_ids("self", uid, &gid, 1, user);
 	return prctl(PR_SET_DUMPABLE, 0L) < 0 ? -errno : rc;
 }
 

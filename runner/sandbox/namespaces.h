@@ -24,6 +24,7 @@ MUST_CHECK int namespaces_set_up(struct job_user user, uid_t uid, gid_t gid, str
 /* Mounts the pid namespace's /proc, which the kernel allows only while the host's is in view. */
 MUST_CHECK int namespaces_mount_proc(const char *path, struct error *err);
 
-/* Maps one uid and one gid in the new user namespace of /proc/<process>. 0 or a negative errno. */
-MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, gid_t gid,
-                                  struct job_user outside);
+/* In the new user namespace of /proc/<process>, maps `uid` to that of `outside`, and the `gids` to
+ * its gid and the ids that follow. 0 or a negative errno. */
+MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids,
+                                  size_t gid_count, struct job_user outside);

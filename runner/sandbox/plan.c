@@ -58,27 +58,19 @@ static const struct entry *find(const struct layout *layout, enum entry_kind kin
 	return NULL;
 }
 
-/* Appends `path` without ".", ".." and spare slashes, and with /lib/x as /usr/lib/x, so that
- * comparing two such paths tells which lies in which. */
+/* Spells `path` plainly, and /lib/x as /usr/lib/x, so that comparing two such paths tells which
+ * lies in which. */
 static const char *simplify(const struct layout *layout, const char *path, struct buffer *out)
 {
-	for (size_t size; *(path += strspn(path, "/")); path += size) {
-		size = strcspn(path, "/");
-		if (size == 2 && strncmp(path, "..", size) == 0) {
-			while (out->size > 0 && out->data[--out->size] != '/')
-				continue;
-		} else if (size != 1 || path[0] != '.') {
-			bool first = out->size == 0;
-			buffer_printf(out, "/%.*s", (int)size, path);
-			const struct entry *link =
-				first ? find(layout, ENTRY_LINK, buffer_text(out)) : NULL;
-			if (link && link->need == NEED_ALWAYS) {
-				out->size = 0;
-				buffer_printf(out, "/%s", link->source + (link->source[0] == '/'));
-			}
+	path_walk(out, path);
+	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
+		const struct entry *link = find(layout, ENTRY_LINK, merged_usr[i]);
+		if (link && link->need == NEED_ALWAYS &&
+		    path_within(buffer_text(out), link->target)) {
+			const char *real = link->source + (link->source[0] == '/');
+			buffer_splice(out, 1, strlen(link->target) - 1, real, strlen(real));
 		}
 	}
-	buffer_printf(out, "%s", out->size ? "" : "/");
 	return buffer_text(out);
 }
 
@@ -129,37 +121,59 @@ static void plan_read_write(struct layout *layout)
 	}
 }
 
-static int plan_read_only(struct layout *layout, struct error *err)
+static bool lists_part_of(char *const *paths, const char *directory)
 {
-	for (char **path = layout->spec->policy->read_only; *path; path++) {
-		if (strcmp(*path, "/") == 0) {
-			int rc = plan_host_root(layout, err);
-			if (rc < 0)
-				return rc;
-			continue;
-		}
-		enum entry_kind kind = is_provided(layout, *path) ? ENTRY_EXPECTED : ENTRY_POLICY;
-		add_named(layout, kind, NEED_LISTED, *path, *path);
-	}
-	return 0;
+	while (*paths && !path_within(*paths, directory))
+		paths++;
+	return *paths != NULL;
 }
 
-static int plan_grant(struct layout *layout, const struct grant *grant, struct error *err)
+/* Of the sandbox's own paths, inputs are read-only anyway, plan_space() answers for the spaces, and
+ * Landlock can shut a device or the whole of /proc. The rest are there to be written to. */
+static bool can_be_read_only(const struct layout *layout, const char *path)
 {
-	struct entry *entry =
-		add_named(layout, ENTRY_GRANT, NEED_ALWAYS, grant->target, grant->source);
-	if (!entry)
-		return error_oom(err);
-	entry->grant = grant;
+	if (path_within(path, "/proc"))
+		return !lists_part_of(layout->spec->policy->read_write, "/proc");
+	return path_within(path, INPUTS_PATH) || path_within(path, SPACES_PATH) ||
+	       find(layout, ENTRY_DEVICE, path);
+}
 
-	const struct entry *first = find(layout, ENTRY_GRANT, entry->target);
-	if (first != entry && strcmp(first->source, grant->source) != 0)
-		return error_say(err, EEXIST,
-		                 "'%s' and '%s' would both be at '%s' in the sandbox: give one "
-		                 "another name, with --input PATH:NAME",
-		                 first->source, grant->source, entry->target);
-	entry->skipped = first != entry;
-	return 0;
+static int plan_own_read_only(struct layout *layout, const char *path, struct error *err)
+{
+	if (can_be_read_only(layout, path)) {
+		add_named(layout, ENTRY_EXPECTED_READ_ONLY, NEED_LISTED, path, NULL);
+		return 0;
+	}
+	int rc = error_say(err, EEXIST,
+	                   "the policy lists '%s' as read_only, but the sandbox never shows the "
+	                   "host's there, and can't make its own read-only: take it off the list",
+	                   path);
+	return layout_fall_short(layout, rc, err);
+}
+
+static int plan_read_only(struct layout *layout, struct error *err)
+{
+	int rc = 0;
+	for (char **path = layout->spec->policy->read_only; rc == 0 && *path; path++) {
+		if (strcmp(*path, "/") == 0)
+			rc = plan_host_root(layout, err);
+		else if (is_provided(layout, *path))
+			rc = plan_own_read_only(layout, *path, err);
+		else
+			add_named(layout, ENTRY_POLICY, NEED_LISTED, *path, *path);
+	}
+	return rc;
+}
+
+static void plan_grants(struct layout *layout)
+{
+	for (size_t i = 0; i < layout->spec->grant_count; i++) {
+		const struct grant *grant = &layout->spec->grants[i];
+		struct entry *entry =
+			add_named(layout, ENTRY_GRANT, NEED_ALWAYS, grant->target, grant->source);
+		if (entry)
+			entry->grant = grant;
+	}
 }
 
 /* Whether one of the paths names the directory, a part of it, or all the spaces. */
@@ -178,31 +192,48 @@ static int plan_space(struct layout *layout, const struct sandbox_space *space, 
 	if (!buffer_printf(&source, "%s/spaces/%s", layout->spec->mount, space->name) ||
 	    !buffer_printf(&target, SPACES_PATH "/%s", space->name))
 		return error_oom(err);
+	layout_add(layout, space->read_only ? ENTRY_READ_ONLY_SPACE : ENTRY_SPACE, NEED_ALWAYS,
+	           target.data, source.data);
+
 	const struct policy *policy = layout->spec->policy;
 	const char *contrary = find_overlap(
 		space->read_only ? policy->read_write : policy->read_only, target.data);
-	if (contrary)
-		return error_say(err, EEXIST,
-		                 "the policy lists '%s' as %s, but the space is not: change the "
-		                 "policy, or use --space %s%s",
-		                 contrary, space->read_only ? "read_write" : "read_only",
-		                 space->name, space->read_only ? "" : ":ro");
-	layout_add(layout, space->read_only ? ENTRY_READ_ONLY_SPACE : ENTRY_SPACE, NEED_ALWAYS,
-	           target.data, source.data);
-	return 0;
+	if (!contrary)
+		return 0;
+	int rc = error_say(err, EEXIST,
+	                   "the policy lists '%s' as %s, but the space is not: change the "
+	                   "policy, or use --space %s%s",
+	                   contrary, space->read_only ? "read_write" : "read_only", space->name,
+	                   space->read_only ? "" : ":ro");
+	return layout_fall_short(layout, rc, err);
 }
 
-/* include_workdir makes it scratch, unless it is writable already or shows an input. */
-static void plan_workdir(struct layout *layout)
+/* A link counts, since scratch at its end would hide what is shown there. */
+static bool is_shown(const struct layout *layout, const char *path)
 {
-	if (!layout->spec->policy->include_workdir)
-		return;
-	AUTO_BUFFER struct buffer text = { 0 };
-	const char *path = simplify(layout, layout->spec->workdir, &text);
-	const struct entry *above = layout_covering(layout, path);
-	if (!is_provided(layout, path) &&
-	    !(above && (above->kind == ENTRY_GRANT || entry_is_writable(above))))
-		add_named(layout, ENTRY_SCRATCH, NEED_ALWAYS, layout->spec->workdir, NULL);
+	LAYOUT_EACH (entry, layout)
+		if (path_within(path, entry->target))
+			return true;
+	return is_provided(layout, path);
+}
+
+/* include_workdir makes scratch only where the sandbox has nothing, so that it hides nothing. That
+ * is also where a mistyped /artifacts or a forgotten --ro leads. */
+static int plan_workdir(struct layout *layout, struct error *err)
+{
+	const char *workdir = layout->spec->workdir;
+	AUTO_BUFFER struct buffer path = { 0 };
+	if (!layout->spec->policy->include_workdir ||
+	    is_shown(layout, simplify(layout, workdir, &path)))
+		return 0;
+	add_named(layout, ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
+	AUTO_BUFFER struct buffer warning = { 0 };
+	buffer_printf(&warning,
+	              "the working directory '%s' is new scratch, and what the job writes there "
+	              "is discarded: only " ARTIFACTS_PATH " is kept, and --ro shows a directory "
+	              "of the host",
+	              workdir);
+	return warning.failed ? error_oom(err) : layout_warn(layout, warning.data, err);
 }
 
 static size_t depth(const char *path)
@@ -230,14 +261,15 @@ int plan_layout(struct layout *layout, struct error *err)
 	plan_fixtures(layout);
 	plan_read_write(layout);
 	int rc = plan_read_only(layout, err);
-	for (size_t i = 0; rc == 0 && i < layout->spec->grant_count; i++)
-		rc = plan_grant(layout, &layout->spec->grants[i], err);
 	for (size_t i = 0; rc == 0 && i < layout->spec->space_count; i++)
 		rc = plan_space(layout, &layout->spec->spaces[i], err);
 	if (rc < 0)
 		return rc;
-	plan_workdir(layout);
+	plan_grants(layout);
 	etc_plan(layout);
+	rc = plan_workdir(layout, err);
+	if (rc < 0)
+		return rc;
 
 	if (layout->entries.failed)
 		return error_oom(err);

@@ -11,7 +11,7 @@
  *
  *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
  *                                               two; then {event: "ready", warnings,
- *                                               pid_namespace} or {error}
+ *                                               reduced, pid_namespace} or {error}
  *   {op: "start", argv, env} and stdio          {event: "started"} or {error}; and some time later
  *                                               {event: "exited", code, others_alive}
  *   {op: "signal", signal}                      no answer

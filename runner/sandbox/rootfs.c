@@ -47,6 +47,41 @@ static bool is_chosen(const struct entry *entry)
 	       (entry->kind == ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
 }
 
+/* Links can lead two grants of one file to one place, as a --ro's typed and real paths do. */
+static bool is_there_already(const struct layout *layout, const struct entry *entry,
+                             const char *place)
+{
+	LAYOUT_EACH (other, layout)
+		if (entry->grant && other->grant && other->place &&
+		    strcmp(other->place, place) == 0 &&
+		    other->grant->device == entry->grant->device &&
+		    other->grant->inode == entry->grant->inode)
+			return true;
+	return false;
+}
+
+static bool is_as_on_host(const struct entry *entry, const char *place)
+{
+	return entry->grant && strcmp(entry->source, place) == 0;
+}
+
+/* `other` lies at or below the `place` where `entry` is to go. */
+static int check_cover(const struct entry *entry, const char *place, const struct entry *other,
+                       struct error *err)
+{
+	bool is_scratch = entry->kind == ENTRY_SCRATCH;
+	if (other->kind == ENTRY_SCRATCH && !(is_scratch && strcmp(other->place, place) == 0))
+		return error_say(err, EEXIST,
+		                 "it would cover the job's private scratch '%s': name a path below "
+		                 "it, or use --input",
+		                 other->name);
+	bool still_shown = is_as_on_host(entry, place) && is_as_on_host(other, other->place);
+	bool listed = other->kind == ENTRY_POLICY && other->need == NEED_LISTED;
+	if ((other->grant && !still_shown) || (listed && is_scratch))
+		return error_say(err, EEXIST, "it would cover '%s'", other->name);
+	return 0;
+}
+
 /* Only now can this be told, because a link in one entry may lead another anywhere. */
 static int check_place(const struct layout *layout, const struct entry *entry, const char *place,
                        struct error *err)
@@ -60,22 +95,23 @@ static int check_place(const struct layout *layout, const struct entry *entry, c
 		                 ", " SPACES_PATH
 		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
 		                 place);
-	LAYOUT_EACH (other, layout) {
-		if (!other->place || !path_within(other->place, place))
-			continue;
-		bool same = strcmp(other->place, place) == 0;
-		if (other->kind == ENTRY_GRANT || (other->kind == ENTRY_SCRATCH && !same))
-			return error_say(err, EEXIST, "it would cover '%s'", other->name);
-	}
-	return 0;
+	int rc = 0;
+	LAYOUT_EACH (other, layout)
+		if (rc == 0 && other->place && path_within(other->place, place))
+			rc = check_cover(entry, place, other, err);
+	return rc;
 }
 
+/* Marks the entry as skipped, and opens nothing, if its place shows it already. */
 static int open_place(const struct layout *layout, int root, struct entry *entry, int *out_fd,
                       struct error *err)
 {
 	AUTO_BUFFER struct buffer place = { 0 };
 	AUTO_CLOSE int fd = mountpoint_open(root, entry->target, entry->is_file, &place);
 	int code = errno;
+	entry->skipped = fd >= 0 && is_there_already(layout, entry, buffer_text(&place));
+	if (entry->skipped)
+		return 0;
 	int rc = check_place(layout, entry, fd < 0 ? entry->target : buffer_text(&place), err);
 	if (rc == 0 && fd < 0 && code == ENOENT)
 		rc = error_say(err, code, "it lies in a read-only directory that has no such name");
@@ -111,6 +147,8 @@ static int place_entry(struct layout *layout, int root, struct entry *entry, str
 	                               : open_place(layout, root, entry, &mount_point, err);
 	if (rc < 0)
 		return layout_skip(layout, entry, rc, err);
+	if (entry->skipped)
+		return 0;
 	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
 		return error_set(err, errno, "mount '%s' in the sandbox", entry->name);
 	return mask_hidden(entry, err);
@@ -121,7 +159,7 @@ static int place_entries(struct layout *layout, struct error *err)
 	AUTO_CLOSE int root = open(STAGE_ROOT, O_PATH | O_CLOEXEC);
 	int rc = root < 0 ? error_set(err, errno, "open the sandbox's root") : 0;
 	LAYOUT_EACH (entry, layout)
-		if (rc == 0 && !entry->skipped && entry->kind != ENTRY_EXPECTED)
+		if (rc == 0 && !entry->skipped && entry->kind < ENTRY_EXPECTED)
 			rc = place_entry(layout, root, entry, err);
 	return rc;
 }
@@ -174,26 +212,43 @@ int rootfs_enter(struct layout *layout, struct error *err)
 	return rc < 0 ? rc : pivot(err);
 }
 
-static int check_entry(struct layout *layout, struct entry *entry, struct error *err)
+static int check_expected(const struct entry *entry, struct error *err)
 {
-	if (entry->kind == ENTRY_EXPECTED && access(entry->target, F_OK) < 0) {
-		int rc =
-			error_say(err, errno,
-		                  "can't use the policy's path '%s': the sandbox has no such file, "
-		                  "and never shows the host's there",
-		                  entry->name);
-		return layout_skip(layout, entry, rc, err);
-	}
-	if (entry->kind != ENTRY_GRANT ||
-	    access(entry->place, entry->is_file ? R_OK : R_OK | X_OK) == 0)
+	if (access(entry->target, F_OK) == 0)
+		return 0;
+	return error_say(err, errno,
+	                 "can't use the policy's path '%s': the sandbox has no such file, and "
+	                 "never shows the host's there",
+	                 entry->name);
+}
+
+static int check_readable(const struct entry *entry, struct error *err)
+{
+	if (access(entry->place, entry->is_file ? R_OK : R_OK | X_OK) == 0)
 		return 0;
 	if (errno != EACCES)
 		return error_set(err, errno, "can't use '%s'", entry->source);
+	if (entry->kind == ENTRY_POLICY)
+		return error_say(
+			err, EACCES,
+			"can't use the policy's path '%s': the job's user may not read it: "
+			"make it readable by others, or grant it with --ro",
+			entry->source);
 	return error_say(
 		err, EACCES,
 		"can't use '%s': the job's user may not read it, and its file system can't "
 		"map owners: make it readable by others, or copy it to a local disk",
 		entry->source);
+}
+
+static int check_entry(struct layout *layout, struct entry *entry, struct error *err)
+{
+	int rc = 0;
+	if (entry->kind >= ENTRY_EXPECTED)
+		rc = check_expected(entry, err);
+	else if (entry->kind == ENTRY_GRANT || entry->kind == ENTRY_POLICY)
+		rc = check_readable(entry, err);
+	return rc < 0 ? layout_skip(layout, entry, rc, err) : 0;
 }
 
 int rootfs_check(struct layout *layout, struct error *err)

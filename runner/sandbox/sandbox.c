@@ -23,6 +23,7 @@ struct sandbox {
 	struct wire wire;
 	int process; /* a pidfd: the builder's, and then init's */
 	char **warnings;
+	bool reduced;
 	uint64_t pid_namespace;
 	json_int_t ping_serial;
 	bool exited;
@@ -140,6 +141,7 @@ static int build(struct sandbox *sandbox, const struct sandbox_spec *spec, int c
 		return rc;
 	sandbox->pid_namespace =
 		(uint64_t)json_integer_value(json_object_get(ready, "pid_namespace"));
+	sandbox->reduced = json_is_true(json_object_get(ready, "reduced"));
 	sandbox->warnings = wire_to_vector(json_object_get(ready, "warnings"));
 	return sandbox->warnings ? 0 : error_oom(err);
 }
@@ -198,6 +200,11 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 const char *const *sandbox_warnings(const struct sandbox *sandbox)
 {
 	return (const char *const *)sandbox->warnings;
+}
+
+bool sandbox_is_reduced(const struct sandbox *sandbox)
+{
+	return sandbox->reduced;
 }
 
 uint64_t sandbox_pid_namespace(const struct sandbox *sandbox)

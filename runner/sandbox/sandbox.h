@@ -71,8 +71,11 @@ struct sandbox_exit {
 MUST_CHECK int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec,
                               int cancel_fd, struct sandbox **out_sandbox, struct error *err);
 
-/* What best_effort let pass, a line each, NULL-terminated. Empty if all was enforced. */
+/* What the caller should be told, a line each, NULL-terminated. */
 const char *const *sandbox_warnings(const struct sandbox *sandbox);
+
+/* Whether best_effort let a part of the policy go unenforced. Not every warning means that. */
+bool sandbox_is_reduced(const struct sandbox *sandbox);
 
 /* The inode number of /proc/PID/ns/pid for every process in the sandbox. */
 uint64_t sandbox_pid_namespace(const struct sandbox *sandbox);

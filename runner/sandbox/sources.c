@@ -39,7 +39,7 @@ static bool named_by_caller(const struct sandbox_spec *spec, const struct entry 
 {
 	return entry->kind == ENTRY_GRANT ||
 	       (entry->kind == ENTRY_POLICY && !spec->operator_policy &&
-	        !spec->policy->default_paths);
+	        !spec->policy->inherits_read_only);
 }
 
 static int bare_error(int code, struct error *err)
@@ -106,7 +106,8 @@ static bool caller_in_group(const struct caller *caller, gid_t group)
 	return false;
 }
 
-/* One uid and one gid can be mapped. Root may read anything, so for root they are the source's. */
+/* Chooses whom the job's own uid and gid stand for. Root may read anything, so for root they are
+ * the source's. */
 static bool map_owner(struct opener *opener, int tree, const struct stat *status)
 {
 	const struct caller *caller = opener->caller;
@@ -142,6 +143,14 @@ static int lend_to_job(struct opener *opener, struct entry *entry, const struct 
 	return 0;
 }
 
+/* Not the paths of root's own policy: listing /etc must not make the job the owner of its secrets.
+ */
+static bool is_lent(const struct opener *opener, const struct entry *entry)
+{
+	return identity_is_root() && named_by_caller(opener->layout->spec, entry) &&
+	       (entry->grant || opener->caller->uid != 0);
+}
+
 static uint64_t restrictions(const struct entry *entry)
 {
 	if (entry_is_writable(entry))
@@ -167,7 +176,7 @@ static int take(struct opener *opener, struct entry *entry, const struct source 
 	entry->tree = bind_open(source->fd, "", restrictions(entry));
 	if (entry->tree < 0)
 		return error_set(err, errno, "bind it");
-	return entry->grant && identity_is_root() ? lend_to_job(opener, entry, source, err) : 0;
+	return is_lent(opener, entry) ? lend_to_job(opener, entry, source, err) : 0;
 }
 
 static int open_entry(struct opener *opener, struct entry *entry, struct error *err)
@@ -213,7 +222,7 @@ int sources_open(struct layout *layout, struct error *err)
 	struct opener opener = {
 		.layout = layout,
 		.caller = &layout->spec->caller,
-		.idmap = { .user = layout->user, .namespace = -1 },
+		.idmap = { .user = layout->user, .caller = &layout->spec->caller, .namespace = -1 },
 	};
 	int rc = check_caller(layout, err);
 	if (rc == 0)

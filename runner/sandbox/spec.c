@@ -15,7 +15,7 @@ static json_t *encode_policy(const struct policy *policy)
 	return json_pack("[o, o, b, b, b, I, I, I]",
 	                 wire_from_vector((const char *const *)policy->read_only),
 	                 wire_from_vector((const char *const *)policy->read_write),
-	                 policy->include_workdir, policy->best_effort, policy->default_paths,
+	                 policy->include_workdir, policy->best_effort, policy->inherits_read_only,
 	                 (json_int_t)policy->uid, (json_int_t)policy->gid,
 	                 (json_int_t)policy->scratch_bytes);
 }
@@ -23,10 +23,10 @@ static json_t *encode_policy(const struct policy *policy)
 static bool decode_policy(json_t *value, struct policy *policy)
 {
 	json_t *read_only, *read_write;
-	int include_workdir, best_effort, default_paths;
+	int include_workdir, best_effort, inherits_read_only;
 	json_int_t uid, gid, scratch_bytes;
 	if (json_unpack(value, "[o, o, b, b, b, I, I, I]", &read_only, &read_write,
-	                &include_workdir, &best_effort, &default_paths, &uid, &gid,
+	                &include_workdir, &best_effort, &inherits_read_only, &uid, &gid,
 	                &scratch_bytes) < 0)
 		return false;
 	*policy = (struct policy){
@@ -34,7 +34,7 @@ static bool decode_policy(json_t *value, struct policy *policy)
 		.read_write = wire_to_vector(read_write),
 		.include_workdir = include_workdir,
 		.best_effort = best_effort,
-		.default_paths = default_paths,
+		.inherits_read_only = inherits_read_only,
 		.uid = (uint32_t)uid,
 		.gid = (uint32_t)gid,
 		.scratch_bytes = (uint64_t)scratch_bytes,

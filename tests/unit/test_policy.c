@@ -89,7 +89,7 @@ static void every_field_is_read(void **state)
 	assert_paths(policy->read_only, "/ /opt/a /usr");
 	assert_paths(policy->read_write, "/work");
 	assert_false(policy->include_workdir);
-	assert_false(policy->default_paths);
+	assert_false(policy->inherits_read_only);
 	assert_true(policy->best_effort);
 	assert_int_equal(policy->uid, 4294967294);
 	assert_int_equal(policy->gid, 7);
@@ -105,13 +105,18 @@ static void what_is_left_out_is_inherited(void **state)
 	AUTO_POLICY struct policy *site = parse(
 		*state, V1 "filesystem_policy: {read_only: [/usr, /opt]}\nlimits: {timeout: 9}");
 	AUTO_POLICY struct policy *plain = parse(site, V1 "limits: {scratch: 1M}");
-	assert_true(plain->default_paths);
+	assert_true(plain->inherits_read_only);
 	assert_paths(plain->read_only, "/opt /usr");
 	assert_int_equal(plain->timeout, 9 * SECOND);
 
+	AUTO_POLICY struct policy *others =
+		parse(site, V1 "filesystem_policy: {include_workdir: false, read_write: [/a]}");
+	assert_true(others->inherits_read_only);
+	assert_paths(others->read_only, "/opt /usr");
+
 	AUTO_POLICY struct policy *emptied =
 		parse(site, V1 "filesystem_policy:\n read_only:\n#  - /a");
-	assert_false(emptied->default_paths);
+	assert_false(emptied->inherits_read_only);
 	assert_paths(emptied->read_only, "");
 }
 
