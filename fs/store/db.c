@@ -209,3 +209,10 @@ int db_checkpoint(struct db *db, struct error *err)
 	sqlite3_busy_timeout(db->handle, BUSY_MILLISECONDS);
 	return rc;
 }
+
+/* SQLite takes the hint only with a chunk size, to which it also rounds the file. */
+void db_set_aside(struct db *db, int64_t bytes)
+{
+	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){ 4096 });
+	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_SIZE_HINT, &(sqlite3_int64){ bytes });
+}

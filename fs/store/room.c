@@ -116,6 +116,7 @@ void room_measure_database(struct room *room, struct db *writer)
 	    db_integer(writer, "PRAGMA freelist_count", NULL, &free_pages, NULL) < 0 ||
 	    db_integer(writer, "PRAGMA page_size", NULL, &page_size, NULL) < 0)
 		return;
+	db_set_aside(writer, pages * page_size);
 	struct stat log = { 0 };
 	(void)fstatat(room->dir_fd, "jobs.db-wal", &log, 0);
 

@@ -23,6 +23,8 @@ void room_close(struct room *room);
 void room_add_promised(struct room *room, int64_t bytes);
 
 void room_add_pack_bytes(struct room *room, int64_t bytes);
+
+/* After each transaction. It also has the disk set aside room for the pages in the log. */
 void room_measure_database(struct room *room, struct db *writer);
 
 /* How that source's last commit went; NULL if well. */

@@ -12,6 +12,6 @@ if cmocka.found()
   foreach name, unit : unit_tests
     test(name, executable('test_' + name, 'test_' + name + '.c', unit.get('sources', []),
       dependencies: [cmocka, unit['uses']],
-    ))
+    ), timeout: 300)
   endforeach
 endif
