@@ -1,5 +1,6 @@
 #include "tests/faults/plan.h"
 
+#include <fnmatch.h>
 #include <signal.h>
 #include <stdlib.h>
 #include <string.h>
@@ -52,7 +53,7 @@ int plan_next(enum call call)
 
 bool plan_ignores_sync(const char *path)
 {
-	return plan.ignored && strstr(path, plan.ignored);
+	return plan.ignored && fnmatch(plan.ignored, path, 0) == 0;
 }
 
 void plan_cut_power(void)

@@ -6,7 +6,7 @@
  *   FAULT_MARK    a file that is made when the fault strikes
  *   FAULT_LASTS   1 if every write and sync then fails too, until that file is removed
  *   FAULT_SEED    chooses what becomes of the changes that weren't synced
- *   FAULT_IGNORE  syncs of paths that contain this are reported as done, and aren't. Optional
+ *   FAULT_IGNORE  a pattern of paths whose syncs are reported as done, and aren't. Optional
  *
  * Locking: the caller's.
  */

@@ -35,6 +35,9 @@ struct watch {
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
 static sqlite3_vfs *real_vfs;
 
+/* For fsync() below to fail with, so that the real VFS deals with it as with any disk's error. */
+static _Thread_local int sync_error;
+
 static struct watch *watch_of(sqlite3_file *file)
 {
 	return (struct watch *)((char *)file + real_vfs->szOsFile);
@@ -73,14 +76,14 @@ static int sync_file(sqlite3_file *file, int flags)
 {
 	HOLD(&lock);
 	struct watch *watch = watch_of(file);
-	int code = plan_next(CALL_SYNC);
-	if (code) {
+	sync_error = plan_next(CALL_SYNC);
+	if (sync_error)
 		disk_fail_sync(watch->file);
-		return fail(code, SQLITE_IOERR_FSYNC);
-	}
-	if (!plan_ignores_sync(watch->path))
+	else if (!plan_ignores_sync(watch->path))
 		disk_sync(watch->file);
-	return watch->real->xSync(file, flags);
+	int result = watch->real->xSync(file, flags);
+	sync_error = 0;
+	return result;
 }
 
 static void start_watching(sqlite3_file *file, struct disk_file *on_disk, const char *path)
@@ -129,7 +132,7 @@ REPLACES_LIBC int fsync(int fd)
 	if (fstat(fd, &status) < 0)
 		return -1;
 	if (!real_vfs || !S_ISDIR(status.st_mode))
-		return 0;
+		return sync_error ? fail(sync_error, -1) : 0;
 	if (!realpath(link, path))
 		abort();
 
