@@ -1,0 +1,181 @@
+"""The daemon is killed at random moments under load, and keeps what it had acknowledged.
+
+The suite kills it 5 times, and `tests/run -o faults=all` 200 times. The seed fixes the calls and
+the delays, but not how the processes interleave.
+"""
+
+import itertools
+import random
+import threading
+import time
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+
+import pytest
+
+from harness import KIB, MIB, write
+from harness.faults import is_long_run
+from harness.history import History
+from harness.writers import HostWriter, JobWriter, check_store
+
+KILLS_PER_STORE = 5
+NAMES = "abcd"
+
+
+def pytest_generate_tests(metafunc):
+    if "seed" in metafunc.fixturenames:
+        stores = 200 // KILLS_PER_STORE if is_long_run(metafunc.config) else 1
+        metafunc.parametrize("seed", range(stores))
+
+
+class Script:
+    """Random steps that are valid in their order, and leave no file open."""
+
+    def __init__(self, dice):
+        self.dice = dice
+        self.sizes, self.open = {}, set()
+
+    def steps(self, count):
+        actions = [self.append] * 4 + [self.overwrite] * 3 + [self.fsync, self.close] * 2 + [
+            self.truncate, self.replace, self.remove]
+        for _ in range(count):
+            yield from self.dice.choice(actions)(self.dice.choice(NAMES))
+        for name in NAMES:
+            yield from self.close(name)
+
+    def reach(self, name):
+        if name not in self.open:
+            self.open.add(name)
+            self.sizes.setdefault(name, 0)
+            yield ["open", name]
+
+    def write(self, name, offset):
+        size = self.dice.randint(16, self.dice.choice([100, 8 * KIB, 100 * KIB, MIB]))
+        yield from self.reach(name)
+        self.sizes[name] = max(self.sizes[name], offset + size)
+        # Few seeds, so that writers share chunks, some of which are about to be collected.
+        yield ["write", name, offset, size, self.dice.randrange(50)]
+
+    def append(self, name):
+        size = self.sizes.get(name, 0)
+        return self.write(name, size) if size < 2 * MIB else self.truncate(name)
+
+    def overwrite(self, name):
+        return self.write(name, self.dice.randint(0, self.sizes.get(name, 0)))
+
+    def truncate(self, name):
+        yield from self.reach(name)
+        self.sizes[name] = self.dice.randint(0, self.sizes[name] + KIB)
+        yield ["truncate", name, self.sizes[name]]
+
+    def fsync(self, name):
+        yield from self.reach(name)
+        yield ["fsync", name]
+
+    def close(self, name):
+        if name in self.open:
+            self.open.remove(name)
+            yield ["close", name]
+
+    def replace(self, name):
+        """Without an fsync, as most programs do it."""
+        yield from self.close(name)
+        yield from self.write("new", 0)
+        yield from self.close("new")
+        self.sizes[name] = self.sizes.pop("new")
+        yield ["rename", "new", name]
+
+    def remove(self, name):
+        yield from self.close(name)
+        if self.sizes.pop(name, None) is not None:
+            yield ["unlink", name]
+
+
+class Load:
+    """Two jobs at a time, a third and the host in a space, and rm and gc beside them."""
+
+    def __init__(self, jobfs):
+        self.jobfs = jobfs
+        self.writers, self.finished = [], []
+        self.numbers = itertools.count()
+        self.killing = threading.Event()
+        self.mount = Path(jobfs.mount)
+        (self.mount / "spaces/shared").mkdir()
+
+    def job(self):
+        return JobWriter(self.jobfs, f"job{next(self.numbers)}")
+
+    def job_in_space(self):
+        return JobWriter(self.jobfs, f"job{next(self.numbers)}", space="shared")
+
+    def host(self):
+        return HostWriter(self.mount, f"spaces/shared/host{next(self.numbers)}")
+
+    def keep_writing(self, make_writer, most_steps, dice):
+        while not self.killing.is_set():
+            writer = make_writer()
+            self.writers.append(writer)
+            steps = Script(dice).steps(dice.randint(1, most_steps))
+            went_well = writer.write(itertools.takewhile(lambda _: not writer.error, steps))
+            assert went_well or self.killing.is_set(), (writer.error, writer.process.err)
+            if isinstance(writer, JobWriter):
+                self.finished.append(writer)
+
+    def keep_cleaning(self, dice):
+        while not self.killing.wait(dice.uniform(0, 0.2)):
+            if len(self.finished) > 2:
+                writer = self.finished.pop(dice.randrange(len(self.finished)))
+                assert writer.remove() or self.killing.is_set() or writer.process.status != 0
+            collection = self.jobfs("gc", status=(0, 1))
+            assert collection.status == 0 or self.killing.is_set(), collection.err
+
+    def run_until_killed(self, dice):
+        self.killing.clear()
+        kinds = [(self.job, 15), (self.job, 150), (self.job_in_space, 100), (self.host, 200)]
+        with ThreadPoolExecutor(len(kinds) + 1) as pool:
+            tasks = [pool.submit(self.keep_writing, *kind, random.Random(dice.random()))
+                     for kind in kinds]
+            tasks.append(pool.submit(self.keep_cleaning, random.Random(dice.random())))
+            try:
+                time.sleep(dice.uniform(0.1, 1.2))
+            finally:
+                self.killing.set()
+                self.jobfs.crash()
+        for task in tasks:
+            task.result()
+
+
+def test_kills_under_load_lose_nothing_that_was_acknowledged(jobfs, seed, record_property):
+    jobfs.configure("limits: {store_bytes: 512MiB}")  # for packs of 16 MiB, so that several fill
+    dice = random.Random(seed)
+    load = Load(jobfs)
+    for _ in range(KILLS_PER_STORE):
+        load.run_until_killed(dice)
+        check_store(jobfs, load.writers)
+        # It also makes sure that even a very slow machine has had something to lose.
+        load.writers.append(load.job())
+        assert load.writers[-1].write(Script(dice).steps(10))
+    record_property("kills", KILLS_PER_STORE)
+    record_property("fsyncs", sum(writer.syncs for writer in load.writers))
+    record_property("writers", len(load.writers))
+    record_property("writers cut off", sum(bool(writer.error) for writer in load.writers))
+    record_property("removals", sum(bool(getattr(it, "removal", None)) for it in load.writers))
+
+
+@pytest.mark.parametrize("files, complaint", [
+    ({}, "the names"),
+    ({"a": b""}, "a is old"),
+    ({"a": b"\0" * 9000}, "a is old or a mix"),
+    ({"a": b"", "b": b""}, "the names"),
+])
+def test_the_check_objects_to_a_loss_or_a_mix(tmp, files, complaint):
+    history = History()
+    for step in [["open", "a"], ["write", "a", 0, 9000, 1], ["fsync", "a"], ["close", "a"],
+                 ["open", "new"], ["write", "new", 0, 9000, 2], ["close", "new"],
+                 ["rename", "new", "a"]]:
+        history.begin(step)
+        history.end(step)
+    for name, content in files.items():
+        write(name, content)
+    with pytest.raises(AssertionError, match=complaint):
+        history.check(tmp)
