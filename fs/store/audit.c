@@ -10,23 +10,20 @@
 
 int store_measure(struct store *store, struct store_sizes *out_sizes, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(
-			bench->db,
-			"SELECT * FROM (SELECT total(size), total(allocated) FROM current_inode"
-			"  WHERE blob IS NOT NULL AND nlink > 0"
-			"  AND volume NOT IN (SELECT id FROM volume WHERE dead)),"
-			" (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
-			NULL, &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc =
+		query_first(store, &query,
+	                    "SELECT * FROM (SELECT total(size), total(allocated) FROM current_inode"
+	                    "  WHERE blob IS NOT NULL AND nlink > 0"
+	                    "  AND volume NOT IN (SELECT id FROM volume WHERE dead)),"
+	                    " (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
+	                    NULL, err);
 	if (rc < 0)
 		return rc;
 	/* Chunks outlast a removed job by a moment, and may hold bytes that were overwritten. */
 	uint64_t sizes[4];
 	for (int i = 0; i < 4; i++)
-		sizes[i] = MIN((uint64_t)sqlite3_column_int64(row, i),
+		sizes[i] = MIN((uint64_t)sqlite3_column_int64(query.row, i),
 		               i > 0 ? sizes[i - 1] : UINT64_MAX);
 	*out_sizes = (struct store_sizes){ sizes[0], sizes[1], sizes[2], sizes[3],
 		                           store_usage(store).on_disk };

@@ -27,19 +27,16 @@ static void move_clear(struct move *move)
 /* Unchecked, so that damage moves along and is still found. */
 static int read_live_chunks(struct store *store, struct move *move, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(bench->db,
-		              "SELECT id, pack_offset, stored_size FROM chunk WHERE pack = ? ORDER "
-		              "BY pack_offset",
-		              DB_ARGS(db_int(move->from)), &row, err);
-	for (size_t total = 0; rc > 0 && total < MOVE_AT_ONCE; rc = db_next(row, err)) {
-		struct object chunk = { .id = sqlite3_column_int64(row, 0),
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query,
+	                     "SELECT id, pack_offset, stored_size FROM chunk WHERE pack = ? ORDER "
+	                     "BY pack_offset",
+	                     DB_ARGS(db_int(move->from)), err);
+	for (size_t total = 0; rc > 0 && total < MOVE_AT_ONCE; rc = db_next(query.row, err)) {
+		struct object chunk = { .id = sqlite3_column_int64(query.row, 0),
 			                .pack = move->from,
-			                .pack_offset = sqlite3_column_int64(row, 1),
-			                .stored_size = (uint32_t)sqlite3_column_int(row, 2) };
+			                .pack_offset = sqlite3_column_int64(query.row, 1),
+			                .stored_size = (uint32_t)sqlite3_column_int(query.row, 2) };
 		if (!buffer_append(&move->ids, &chunk.id, sizeof(chunk.id)) ||
 		    !buffer_reserve(&move->stored, sizeof(struct bytes *)))
 			return error_oom(err);
@@ -104,22 +101,20 @@ static int remove_pack(struct store *store, int64_t pack, struct error *err)
 static int is_wasteful(struct store *store, const struct pack_file *file, bool only_dead,
                        bool thorough, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
+	AUTO_QUERY struct query query = { 0 };
 	if (staging_uses_pack(store->staging, file->id))
 		return 0;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(bench->db,
-		              "SELECT bytes, live_bytes FROM pack WHERE id = ? AND live_bytes > 0",
-		              DB_ARGS(db_int(file->id)), &row, err);
+	int rc = query_first(store, &query,
+	                     "SELECT bytes, live_bytes FROM pack WHERE id = ? AND live_bytes > 0",
+	                     DB_ARGS(db_int(file->id)), err);
 	if (rc <= 0)
 		return rc ?: 1;
 	/* What a crash left at its end never had rows, and shows only in the file's size, which a
 	 * pack's own pages add at most a quarter to. */
-	int64_t live = sqlite3_column_int64(row, 1);
+	int64_t live = sqlite3_column_int64(query.row, 1);
 	int64_t garbage =
-		MAX(sqlite3_column_int64(row, 0), file->bytes * 3 / 4 - (int64_t)(64 * KIB)) - live;
+		MAX(sqlite3_column_int64(query.row, 0), file->bytes * 3 / 4 - (int64_t)(64 * KIB)) -
+		live;
 	return !only_dead && garbage > live / (thorough ? 32 : 1);
 }
 

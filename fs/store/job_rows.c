@@ -61,23 +61,20 @@ static struct job_row read_job(sqlite3_stmt *row)
 int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor *visit,
                   void *context, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(
-			bench->db,
-			"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
-			" exit_code, created_at, finished_at, policy_hash, command, labels, usage"
-			" FROM job j CROSS JOIN volume v ON v.id = j.volume"
-			" CROSS JOIN tenant t ON t.id = v.tenant"
-			" WHERE j.volume BETWEEN ? AND ? ORDER BY j.volume",
-			DB_ARGS(db_int(first), db_int(last)), &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(
+		store, &query,
+		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
+		" exit_code, created_at, finished_at, policy_hash, command, labels, usage"
+		" FROM job j CROSS JOIN volume v ON v.id = j.volume"
+		" CROSS JOIN tenant t ON t.id = v.tenant"
+		" WHERE j.volume BETWEEN ? AND ? ORDER BY j.volume",
+		DB_ARGS(db_int(first), db_int(last)), err);
 	while (rc > 0) {
-		struct job_row job = read_job(row);
+		struct job_row job = read_job(query.row);
 		rc = visit(context, &job, err);
 		if (rc >= 0)
-			rc = db_next(row, err);
+			rc = db_next(query.row, err);
 	}
 	return rc;
 }
@@ -170,14 +167,11 @@ int artifact_rows_next(struct store *store, int64_t volume, struct artifact_curs
 int artifact_row_get(struct store *store, int64_t volume, const char *artifact_id,
                      artifact_visitor *visit, void *context, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err)
-	                 ?: db_first(bench->db,
-	                             ARTIFACT_SELECT " WHERE volume = ? AND artifact_id = ?",
-	                             DB_ARGS(db_int(volume), db_text(artifact_id)), &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query, ARTIFACT_SELECT " WHERE volume = ? AND artifact_id = ?",
+	                     DB_ARGS(db_int(volume), db_text(artifact_id)), err);
 	if (rc <= 0)
 		return rc;
-	struct artifact_row artifact = read_artifact(row);
+	struct artifact_row artifact = read_artifact(query.row);
 	return visit(context, &artifact, err);
 }

@@ -19,19 +19,17 @@ void space_row_drop(struct store *store, int64_t volume)
 
 int space_rows_each(struct store *store, space_visitor *visit, void *context, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(bench->db,
-		              "SELECT volume, created_at, name FROM space ORDER BY volume", NULL,
-		              &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query,
+	                     "SELECT volume, created_at, name FROM space ORDER BY volume", NULL,
+	                     err);
 	while (rc > 0) {
-		struct space_row space = { sqlite3_column_int64(row, 0),
-			                   sqlite3_column_int64(row, 1), db_column_text(row, 2) };
+		struct space_row space = { sqlite3_column_int64(query.row, 0),
+			                   sqlite3_column_int64(query.row, 1),
+			                   db_column_text(query.row, 2) };
 		rc = visit(context, &space, err);
 		if (rc >= 0)
-			rc = db_next(row, err);
+			rc = db_next(query.row, err);
 	}
 	return rc;
 }

@@ -165,40 +165,35 @@ int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err)
 
 int volume_row_is_unsettled(struct store *store, int64_t volume, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	return rc
-	               ?: db_first(bench->db,
-	                           "SELECT 1 FROM inode INDEXED BY inode_unsettled"
-	                           " WHERE volume = ? AND (state != 0 OR nlink = 0)",
-	                           DB_ARGS(db_int(volume)), &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	return query_first(store, &query,
+	                   "SELECT 1 FROM inode INDEXED BY inode_unsettled"
+	                   " WHERE volume = ? AND (state != 0 OR nlink = 0)",
+	                   DB_ARGS(db_int(volume)), err);
 }
 
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
                    struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(
-			bench->db,
-			"SELECT tenant, kind, epoch, next_id, bytes, files, name_bytes, max_bytes,"
-			" max_file_bytes, max_files FROM volume WHERE id = ? AND NOT dead",
-			DB_ARGS(db_int(id)), &row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(
+		store, &query,
+		"SELECT tenant, kind, epoch, next_id, bytes, files, name_bytes, max_bytes,"
+		" max_file_bytes, max_files FROM volume WHERE id = ? AND NOT dead",
+		DB_ARGS(db_int(id)), err);
 	if (rc <= 0)
 		return rc < 0 ? rc : error_say(err, ESTALE, "the store has no volume %" PRId64, id);
 	*out_volume = (struct volume_row){
 		.id = id,
-		.tenant = sqlite3_column_int64(row, 0),
-		.kind = sqlite3_column_int(row, 1),
-		.epoch = sqlite3_column_int64(row, 2),
-		.next_id = column_count(row, 3),
-		.bytes = column_count(row, 4),
-		.files = column_count(row, 5),
-		.name_bytes = column_count(row, 6),
-		.quotas = { column_count(row, 7), column_count(row, 8), column_count(row, 9) },
+		.tenant = sqlite3_column_int64(query.row, 0),
+		.kind = sqlite3_column_int(query.row, 1),
+		.epoch = sqlite3_column_int64(query.row, 2),
+		.next_id = column_count(query.row, 3),
+		.bytes = column_count(query.row, 4),
+		.files = column_count(query.row, 5),
+		.name_bytes = column_count(query.row, 6),
+		.quotas = { column_count(query.row, 7), column_count(query.row, 8),
+		            column_count(query.row, 9) },
 	};
 	return 0;
 }
@@ -242,13 +237,10 @@ static int visit_row(sqlite3_stmt *row, inode_visitor *visit, void *context, str
 static int visit_rows(struct store *store, const char *sql, const struct db_value *args,
                       inode_visitor *visit, void *context, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	if (rc == 0)
-		rc = db_first(bench->db, sql, args, &row, err);
-	while (rc > 0 && (rc = visit_row(row, visit, context, err)) >= 0)
-		rc = db_next(row, err);
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query, sql, args, err);
+	while (rc > 0 && (rc = visit_row(query.row, visit, context, err)) >= 0)
+		rc = db_next(query.row, err);
 	return rc;
 }
 

@@ -109,3 +109,16 @@ void workbench_return(struct workbench **bench)
 		workbench_free(*bench);
 	*bench = NULL;
 }
+
+int query_first(struct store *store, struct query *query, const char *sql,
+                const struct db_value *args, struct error *err)
+{
+	return workbench_borrow(store, &query->bench, err)
+	               ?: db_first(query->bench->db, sql, args, &query->row, err);
+}
+
+void query_end(struct query *query)
+{
+	db_reset(&query->row);
+	workbench_return(&query->bench);
+}

@@ -32,3 +32,16 @@ void workbench_return(struct workbench **bench);
 
 /* Declare it before the statements that use it, so that they are reset first. */
 #define AUTO_RETURN CLEANUP(workbench_return)
+
+/* One statement on a workbench of its own. Start it zeroed. */
+struct query {
+	struct workbench *bench;
+	sqlite3_stmt *row;
+};
+
+/* As db_first(). */
+MUST_CHECK int query_first(struct store *store, struct query *query, const char *sql,
+                           const struct db_value *args, struct error *err);
+void query_end(struct query *query);
+
+#define AUTO_QUERY CLEANUP(query_end)
