@@ -45,6 +45,9 @@ class Store:
     def job(self, *arguments: Word) -> list[Word]:
         return self.command("run", "-q", *arguments)
 
+    def mount(self) -> Path:
+        return Path(run(*self.command("mount")).removesuffix("\n"))
+
     def daemon_peak_bytes(self) -> int:
         pid = json.loads(run(*self.command("status", "--json")))["pid"]
         [kib] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
