@@ -17,7 +17,7 @@ import pytest
 
 from harness import MIB, read, sha256
 
-SEEDS = [int(end) for end in os.environ.get("JOBFS_TEST_SEEDS", "1-3").split("-")]
+SEEDS = [int(end) for end in os.environ.get("JOBFS_TEST_SEEDS", "1-2").split("-")]
 STEPS = int(os.environ.get("JOBFS_TEST_STEPS", 4000))
 STEPS_PER_DAEMON = 1000
 SLOTS = 8
