@@ -9,7 +9,6 @@ import random
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
-from pathlib import Path
 
 import pytest
 
@@ -99,7 +98,7 @@ class Load:
         self.writers, self.finished = [], []
         self.numbers = itertools.count()
         self.killing = threading.Event()
-        self.mount = Path(jobfs.mount)
+        self.mount = jobfs.mount
         (self.mount / "spaces/shared").mkdir()
 
     def job(self):
@@ -125,6 +124,7 @@ class Load:
         while not self.killing.wait(dice.uniform(0, 0.2)):
             if len(self.finished) > 2:
                 writer = self.finished.pop(dice.randrange(len(self.finished)))
+                # A job that an earlier kill cut off may never have been stored.
                 assert writer.remove() or self.killing.is_set() or writer.process.status != 0
             collection = self.jobfs("gc", status=(0, 1))
             assert collection.status == 0 or self.killing.is_set(), collection.err

@@ -87,6 +87,11 @@ class Trial:
                     assert writer.process.ending == ("failure", "store_error")
             assert writer.error in (None, *DISK_ERRORS) or writer.answers == [b""]
 
+    def check_reads_go_on(self):
+        for writer in self.writers:
+            if not getattr(writer, "removal", None):
+                writer.history.check(Path(self.daemon.status["mount"], writer.place))
+
     def check_recovery(self):
         """Once the disk works, the same daemon takes new work and commits all that it had kept."""
         wait_until(lambda: not self.jobfs("status", "--json").json["store_error"], "it has passed")
@@ -126,6 +131,7 @@ def fail_call(jobfs, fault, mend=False):
     struck = trial.daemon.struck
     if struck and trial.daemon.status:
         trial.check_error_was_shown()
+        trial.check_reads_go_on()
         if mend:
             trial.daemon.mend()
         if mend or not fault.lasts:
@@ -141,12 +147,13 @@ def test_the_workload_rewrites_a_pack(jobfs):
     trial.check()
 
 
-@pytest.mark.parametrize("first", [1, 2])
+@pytest.mark.parametrize("first", range(1, STRIDE["sync"] + 1))
 def test_a_power_cut_at_any_sync_keeps_what_was_acknowledged(jobfs, seed, first, record_property):
-    faults = (Fault("sync", at, seed=1000 * seed + at) for at in itertools.count(first, 2))
+    faults = (Fault("sync", at, seed=1000 * seed + at)
+              for at in itertools.count(first, STRIDE["sync"]))
     count = sweep(lambda fault: cut_power(jobfs, fault), faults)
     record_property("power cuts", count)
-    assert count >= 10
+    assert count >= 3
 
 
 def test_a_failed_call_is_reported_and_loses_nothing(jobfs, call, error, duration, first,

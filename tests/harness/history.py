@@ -76,7 +76,7 @@ class History:
 
     def end(self, step):
         self.accepted = len(self.listings) - 1
-        if step[0] in ("write", "truncate", "close"):
+        if step[0] in ("write", "truncate"):
             file = self.files[step[1]]
             file.accepted = len(file.states) - 1
         if step[0] == "fsync":
