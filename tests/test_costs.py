@@ -6,8 +6,7 @@ import random
 
 import pytest
 
-from harness import (KIB, MIB, SANITIZED, fails_with, machine, noise, python, read, sha256,
-                     wait_until, write)
+from harness import KIB, MIB, SANITIZED, fails_with, machine, noise, python, read, sha256, write
 
 GIB = 1024 * MIB
 measures_memory = pytest.mark.skipif(SANITIZED, reason="the sanitizer keeps freed memory")
@@ -86,9 +85,7 @@ def test_a_database_that_overwrites_and_syncs_leaves_the_store_near_its_size(job
 
     job = jobfs.run(python(overwrite_pages, MIB, 3000))
     assert job.artifacts["db"]["sha256"] == job.json
-    collected = "select (select total(stored_size) from chunk) < 1.1 * 1048576"
-    wait_until(lambda: jobfs.sql(collected) == ["1"], "the old pages are collected")
-    assert jobfs.stored_bytes() < 8 * MIB  # with the free pages that the next writes would use
+    assert jobfs.stored_bytes() < 2 * MIB
 
 
 @measures_memory

@@ -9,6 +9,7 @@
 #include "fs/store/internal.h"
 
 #define REST_AT_LEAST SECOND
+#define LAST_ROUND (2 * SECOND)
 /* A database that overwrites its pages uses this many free ones again within a moment. */
 enum {
 	FREE_PAGES_KEPT = 1024
@@ -64,13 +65,12 @@ static int shrink_database(struct store *store, int64_t kept, const struct progr
 }
 
 /* Each part goes on after the other has failed, since it may free the room that was lacking. */
-static int collect(struct store *store, bool thorough, const struct progress *progress,
-                   struct error *err)
+static int collect(struct store *store, bool thorough, int64_t free_pages_kept,
+                   const struct progress *progress, struct error *err)
 {
 	HOLD(&store->collector->turn);
 	int rc = compact_packs(store, thorough, progress, err);
-	int next = shrink_database(store, thorough ? 0 : FREE_PAGES_KEPT, progress,
-	                           rc < 0 ? NULL : err);
+	int next = shrink_database(store, free_pages_kept, progress, rc < 0 ? NULL : err);
 	return rc == -ENOSPC && next == 0 ? compact_packs(store, thorough, progress, err) : rc ?: next;
 }
 
@@ -80,7 +80,21 @@ int store_collect(struct store *store, const struct progress *progress, struct e
 	 */
 	IGNORE_RESULT(store_sync(store, NULL));
 	return committer_reap(store->committer, progress, err)
-	               ?: collect(store, true, progress, err);
+	               ?: collect(store, true, 0, progress, err);
+}
+
+static int check_deadline(void *deadline, const char *step, uint64_t done, uint64_t total,
+                          struct error *err)
+{
+	return clock_steady() > *(int64_t *)deadline ? -ETIMEDOUT : 0;
+}
+
+void collector_finish(struct collector *collector)
+{
+	struct store *store = collector->store;
+	struct progress progress = { check_deadline, &(int64_t){ clock_steady() + LAST_ROUND } };
+	IGNORE_RESULT(committer_reap(store->committer, &progress, NULL)
+	                      ?: collect(store, false, 0, &progress, NULL));
 }
 
 static int check_not_stopping(void *context, const char *step, uint64_t done, uint64_t total,
@@ -107,7 +121,7 @@ static void *run(void *argument)
 	pthread_setname_np(pthread_self(), "collector");
 	while (await_work(collector)) {
 		struct error err;
-		int rc = collect(collector->store, false, &progress, &err);
+		int rc = collect(collector->store, false, FREE_PAGES_KEPT, &progress, &err);
 		if (rc < 0 && rc != -ECANCELED)
 			log_line("collect garbage: %s", err.text);
 	}

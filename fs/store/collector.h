@@ -18,6 +18,10 @@ MUST_CHECK int collector_start(struct store *store, struct collector **out_colle
 void collector_stop(struct collector *collector);
 void collector_free(struct collector *collector);
 
+/* Once it has stopped: a last, short round on this thread, since a store at rest is the one that
+ * people measure and copy. What it doesn't get to waits for the next start. */
+void collector_finish(struct collector *collector);
+
 /* Says that rows were deleted. */
 void collector_nudge(struct collector *collector);
 

@@ -122,6 +122,8 @@ int store_close(struct store *store, struct error *err)
 		return 0;
 	collector_stop(store->collector);
 	int rc = store_sync(store, err);
+	if (rc == 0)
+		collector_finish(store->collector);
 	committer_stop(store->committer);
 	free_parts(store);
 	return rc;

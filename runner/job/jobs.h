@@ -41,6 +41,9 @@ MUST_CHECK int jobs_move_mount(struct jobs *jobs, const char *path, struct error
 /* The mount point, to free; NULL for no memory. */
 char *jobs_mount_path(struct jobs *jobs);
 
+/* Where a user finds a job's artifacts, likewise. */
+char *jobs_artifacts_path(struct jobs *jobs, const char *name);
+
 struct jobs_status {
 	size_t jobs, running;
 	uint64_t store_bytes;

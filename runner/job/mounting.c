@@ -151,6 +151,17 @@ char *jobs_mount_path(struct jobs *jobs)
 	return strdup(mount_path(jobs->mount));
 }
 
+char *jobs_artifacts_path(struct jobs *jobs, const char *name)
+{
+	struct buffer path = { 0 };
+	HOLD(&jobs->lock);
+	if (jobs->config.jobs_path)
+		buffer_printf(&path, "%s/%s/artifacts", jobs->config.jobs_path, name);
+	else
+		buffer_printf(&path, "%s/jobs/%s/artifacts", mount_path(jobs->mount), name);
+	return buffer_take(&path);
+}
+
 int jobs_check_mounted(struct jobs *jobs, struct error *err)
 {
 	const char *path = mount_path(jobs->mount);
