@@ -213,3 +213,15 @@ def test_a_mount_that_was_detached_under_a_job_is_named_as_the_cause(jobfs):
     jobfs.refuses("unmounted", "jobfs stop")
     job.send().wait()
     assert jobfs("cat", job.id, "a").out == "kept\n"
+
+
+def test_the_first_clients_limits_do_not_bind_later_jobs(jobfs):
+    jobfs.host("ulimit -S -f 1024 -t 500; taskset -c 0 jobfs status")
+    job = jobfs.run("head -c 4M /dev/urandom > big; ulimit -t; nproc")
+    assert job.out.split() == ["unlimited", host("nproc").out.strip()]
+
+
+@pytest.mark.rootless_only
+def test_a_limit_that_cannot_be_lifted_starts_no_daemon(jobfs):
+    jobfs.host("ulimit -f 1024; jobfs status", status=1).complains("ulimit -f")
+    assert not daemons()

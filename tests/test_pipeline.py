@@ -1,11 +1,12 @@
 """`jobfs run` behaves like any other command in a pipeline."""
 
 import os
+import pty
 import signal
 
 import pytest
 
-from harness import MIB, noise, read, sha256, write
+from harness import MIB, noise, read, sha256, wait_until, write
 
 
 def test_stdout_and_stderr_stay_apart_and_logs_replays_them(jobfs):
@@ -107,3 +108,31 @@ def test_ctrl_c_on_a_terminal_reaches_the_whole_command(jobfs):
     os.close(keyboard)
     os.close(terminal)
     assert job.record["exit_code"] == 130 and read(job.files / "a") == b"x\n"
+
+
+def test_ctrl_c_on_a_terminal_ends_a_shells_loop(jobfs):
+    pid, terminal = pty.fork()
+    if pid == 0:
+        loop = "for n in 1 2; do jobfs run -q --id job$n -- sh -c 'echo ready; sleep 10'; done"
+        os.execvpe("bash", ["bash", "-c", loop], jobfs.env)
+    with open(terminal, "r+b", buffering=0) as keyboard:
+        assert b"ready" in keyboard.readline()
+        keyboard.write(b"\x03")
+        assert os.waitstatus_to_exitcode(os.waitpid(pid, 0)[1]) == -signal.SIGINT
+    assert jobfs.job_ids == ["job1"]
+
+
+def test_output_that_stop_cuts_short_is_never_a_success(jobfs):
+    job = jobfs.start("head -c 230000 /dev/zero", quiet=True)
+    wait_until(lambda: jobfs.job_ids and job.record["status"] == "success", "the job has finished")
+    jobfs("stop")
+    assert "jobfs logs" in job.wait(125).err
+    assert len(job.stdout) < len(jobfs("logs", job.id).stdout) == 230000
+
+
+def test_one_signal_ends_a_run_whose_output_nobody_reads(jobfs):
+    job = jobfs.start(["yes"], quiet=True)
+    wait_until(lambda: jobfs.job_ids and (job.dir / "logs/stdout").stat().st_size > 128 * 1024,
+               "its pipes are full")
+    job.signal(signal.SIGTERM)
+    assert job.popen.wait() == 143

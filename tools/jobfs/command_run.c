@@ -218,7 +218,7 @@ static void limit_drain(int exit_code)
 }
 
 static int attend(const struct invocation *call, struct pumps *pumps, json_t **result,
-                  struct error *err)
+                  enum signalled *out_how, struct error *err)
 {
 	AUTO_CONNECTION struct wire wire = { .fd = -1 };
 	struct forwarder *forwarder = NULL;
@@ -230,7 +230,8 @@ static int attend(const struct invocation *call, struct pumps *pumps, json_t **r
 
 	rc = request_await(&wire, &(struct receiver){ .streams = start_pumps, .context = pumps },
 	                   result, err);
-	if (signals_stop(forwarder, exit_code_of(*result)))
+	*out_how = signals_stop(forwarder, exit_code_of(*result));
+	if (*out_how != NOT_SIGNALLED)
 		limit_drain(exit_code_of(*result));
 	if (rc == -ECONNRESET)
 		return error_say(
@@ -249,11 +250,20 @@ static int run(const struct invocation *call, struct error *err)
 		return error_oom(err);
 
 	AUTO_JSON json_t *result = NULL;
-	int rc = attend(call, pumps, &result, err);
+	enum signalled how = NOT_SIGNALLED;
+	int rc = attend(call, pumps, &result, &how, err);
 	int drained = pumps_finish(pumps, rc < 0 || !call->quiet, rc < 0 ? NULL : err);
 	if (rc < 0)
 		return rc;
 	summary_print(result, call->quiet);
+	/* A shell that got the same Ctrl-C ends its loop or script only if we die of it. */
+	if (how == BY_CTRL_C)
+		(void)raise(SIGINT);
+	if (drained == 0 && exit_code_of(result) == 0 &&
+	    json_is_true(json_object_get(result, "output_cut")))
+		return error_say(
+			err, EPIPE,
+			"the job was ended before all of its output was read: see 'jobfs logs'");
 	return drained ?: exit_code_of(result);
 }
 

@@ -26,7 +26,7 @@
  *   mount      path? (bytes, absolute)    result {mount} (bytes)
  *   stop                                  result {}; the connection ends as the daemon exits
  *   jobs                                  a row for each job, oldest first; result {}
- *   artifacts  job                        a row for each artifact, by path; result {job_id}
+ *   artifacts  job                        a row for each artifact; result {job_id}
  *   show       job                        result: the job
  *   cat        job, path (bytes)          streams [stdout]; result {}
  *   log        job, stream                streams [stdout]; result {}
@@ -37,7 +37,8 @@
  *   export     job, include: [bytes],     see below; result {}
  *              format?
  *   run        see below                  streams [stdin, stdout, stderr];
- *                                         result {job, artifacts_path (bytes), notes: [bytes]}
+ *                                         result {job, artifacts_path (bytes), notes: [bytes],
+ *                                                 output_cut}
  *
  * `export` with a format (see archiver.h) sends streams [stdout] and the archive's blocks. Without
  * one it first sends all its rows, {path (bytes), mode, atime, mtime, size, target (bytes),

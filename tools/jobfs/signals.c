@@ -17,6 +17,7 @@ struct forwarder {
 	int signal_fd, stop_fd;
 	pthread_t thread;
 	unsigned interrupts;
+	bool from_terminal; /* a SIGINT was */
 	int64_t interrupted_at;
 };
 
@@ -33,6 +34,7 @@ static void forward(struct forwarder *forwarder, const struct signalfd_siginfo *
 	bool interrupts = number == SIGINT || number == SIGTERM;
 	if (interrupts && is_echo(forwarder, info))
 		return;
+	forwarder->from_terminal |= number == SIGINT && info->ssi_code == SI_KERNEL;
 	if (interrupts) {
 		forwarder->interrupts++;
 		forwarder->interrupted_at = clock_steady();
@@ -101,11 +103,13 @@ int signals_forward(struct wire *wire, struct forwarder **out_forwarder, struct 
 	return 0;
 }
 
-bool signals_stop(struct forwarder *forwarder, int exit_code)
+enum signalled signals_stop(struct forwarder *forwarder, int exit_code)
 {
 	eventfd_write(forwarder->stop_fd, 1);
 	pthread_join(forwarder->thread, NULL);
-	bool caused = sigismember(&forwarder->sent, exit_code - 128) == 1;
+	enum signalled how = sigismember(&forwarder->sent, exit_code - 128) != 1 ? NOT_SIGNALLED
+	                     : forwarder->from_terminal                          ? BY_CTRL_C
+	                                                                         : BY_SIGNAL;
 	release(forwarder);
-	return caused;
+	return how;
 }

@@ -16,6 +16,12 @@ struct forwarder;
 MUST_CHECK int signals_forward(struct wire *wire, struct forwarder **out_forwarder,
                                struct error *err);
 
-/* Gives the signals their usual effect back. Returns whether one of them is why the job ended
- * with this exit code. */
-bool signals_stop(struct forwarder *forwarder, int exit_code);
+enum signalled {
+	NOT_SIGNALLED,
+	BY_SIGNAL,
+	BY_CTRL_C
+};
+
+/* Gives the signals their usual effect back. Says whether one of them is why the job ended with
+ * this exit code. */
+enum signalled signals_stop(struct forwarder *forwarder, int exit_code);

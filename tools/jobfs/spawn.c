@@ -1,7 +1,10 @@
 #include "tools/jobfs/spawn.h"
 
 #include <fcntl.h>
+#include <sched.h>
 #include <signal.h>
+#include <string.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/wait.h>
@@ -43,6 +46,37 @@ static int detach(int lock_fd, int *ready_fd, struct error *err)
 	return 0;
 }
 
+/* The limits of whoever happens to come first mustn't bind the store and every later job, so they
+ * are lifted as far as this user may. Two of them would sooner or later end the daemon. */
+static int shed_limits(struct error *err)
+{
+	static const struct {
+		int resource;
+		const char *fatal; /* its flag of ulimit */
+	} limits[] = {
+		{ RLIMIT_FSIZE, "-f" }, { RLIMIT_CPU, "-t" }, { RLIMIT_AS }, { RLIMIT_DATA }
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(limits); i++) {
+		struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
+		if (setrlimit(limits[i].resource, &limit) == 0)
+			continue;
+		if (limits[i].fatal)
+			return error_say(err, EPERM,
+			                 "it would keep this shell's `ulimit %s`: run `jobfs "
+			                 "status` first in "
+			                 "a shell without that, or run jobfsd yourself",
+			                 limits[i].fatal);
+		if (getrlimit(limits[i].resource, &limit) == 0)
+			setrlimit(limits[i].resource,
+			          &(struct rlimit){ limit.rlim_max, limit.rlim_max });
+	}
+	cpu_set_t all;
+	memset(&all, 0xff, sizeof(all));
+	sched_setaffinity(0, sizeof(all), &all);
+	setpriority(PRIO_PROCESS, 0, 0);
+	return 0;
+}
+
 /* Forks once more, so that the daemon is no descendant of ours for a supervisor to kill with us.
  * Returns only in a process that has nothing left to do but report. */
 static int exec_daemon(const char *store_path, int lock_fd, int *ready_fd, struct error *err)
@@ -54,7 +88,7 @@ static int exec_daemon(const char *store_path, int lock_fd, int *ready_fd, struc
 	AUTO_FREE char *program = NULL;
 	int rc = path_of_program("jobfsd", &program, err);
 	if (rc == 0)
-		rc = detach(lock_fd, ready_fd, err);
+		rc = detach(lock_fd, ready_fd, err) ?: shed_limits(err);
 	if (rc < 0)
 		return rc;
 	execl(program, program, "--store", store_path, "--on-demand", NULL);

@@ -157,12 +157,11 @@ static int conclude(struct jobs *jobs, struct job *job, json_t **out_result, str
 	int rc = job_result(job, &result, err);
 	if (rc < 0)
 		return rc;
-	AUTO_FREE char *mount = jobs_mount_path(jobs);
-	AUTO_BUFFER struct buffer path = { 0 };
-	buffer_printf(&path, "%s/jobs/%s/artifacts", mount ?: "",
-	              json_string_value(json_object_get(result.record, "job_id")));
-	*out_result = json_pack("{s:o, s:o?, s:o}", "job", result.record, "notes", result.notes,
-	                        "artifacts_path", wire_from_bytes(buffer_text(&path)));
+	AUTO_FREE char *path = jobs_artifacts_path(
+		jobs, json_string_value(json_object_get(result.record, "job_id")));
+	*out_result = json_pack("{s:o, s:o?, s:o, s:b}", "job", result.record, "notes",
+	                        result.notes, "artifacts_path", path ? wire_from_bytes(path) : NULL,
+	                        "output_cut", result.output_cut);
 	return *out_result ? 0 : error_oom(err);
 }
 

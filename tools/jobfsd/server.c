@@ -43,6 +43,17 @@ struct client {
 	struct connection connection;
 };
 
+/* A store that was made by hand may be closed to all. Its files keep their own modes. */
+static int open_the_way(const struct server *server, struct error *err)
+{
+	struct stat store;
+	if (fstat(server->store_fd, &store) < 0 ||
+	    fchmod(server->store_fd, (store.st_mode & ALLPERMS) | S_IXGRP | S_IXOTH) < 0)
+		return error_set(err, errno, "let control.group reach the socket in '%s'",
+		                 server->service.store_path);
+	return 0;
+}
+
 static int bind_socket(struct server *server, struct error *err)
 {
 	/* An address holds 107 bytes, and the store's path may be longer. */
@@ -59,7 +70,9 @@ static int bind_socket(struct server *server, struct error *err)
 		return error_set(
 			err, errno,
 			"give the socket to control.group, which the store's owner must be in");
-	return listen(server->listener, SOMAXCONN) < 0 ? error_set(err, errno, "listen") : 0;
+	if (listen(server->listener, SOMAXCONN) < 0)
+		return error_set(err, errno, "listen");
+	return group == NO_GROUP ? 0 : open_the_way(server, err);
 }
 
 void server_stop_signals(sigset_t *out_signals)
