@@ -6,13 +6,14 @@ the delays, but not how the processes interleave.
 
 import itertools
 import random
+import shutil
 import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from harness import KIB, MIB, write
+from harness import KIB, MIB, fill, noise, python, read, sha256, write
 from harness.faults import is_long_run
 from harness.history import History
 from harness.writers import HostWriter, JobWriter, check_store
@@ -179,3 +180,28 @@ def test_the_check_objects_to_a_loss_or_a_mix(tmp, files, complaint):
         write(name, content)
     with pytest.raises(AssertionError, match=complaint):
         history.check(tmp)
+
+
+@pytest.mark.root_only
+@pytest.mark.parametrize("daemon", ["running", "stopped", "killed"])
+def test_reads_rm_and_gc_work_on_a_full_disk(jobfs, tmpfs, daemon):
+    def write_noise(size, seed):
+        write("data", noise(size, seed))
+
+    disk = tmpfs("24M")
+    small = jobfs.other(store=disk / "store")
+    kept = small.run(python(write_noise, 300 * KIB, 1))
+    large = small.run(python(write_noise, 10 * MIB, 2))
+    if daemon == "stopped":
+        small("stop")
+    elif daemon == "killed":
+        small.crash()
+    assert fill(disk / "ballast", 32 * MIB, 4096)[1] == "ENOSPC"
+
+    assert sha256(read(large.files / "data")) == sha256(noise(10 * MIB, 2))
+    small("rm", large.id)
+    small("gc")
+    assert shutil.disk_usage(disk).free > 8 * MIB
+    small.run(python(write_noise, 4 * MIB, 3))
+    small("verify")
+    assert sha256(read(kept.files / "data")) == sha256(noise(300 * KIB, 1))

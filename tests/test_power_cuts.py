@@ -106,7 +106,7 @@ class Trial:
 def naming(fault):
     try:
         yield fault
-    except AssertionError as failure:
+    except (AssertionError, OSError) as failure:
         raise AssertionError(f"with {fault}: {failure}") from failure
 
 
