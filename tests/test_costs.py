@@ -3,6 +3,7 @@
 import errno
 import os
 import random
+import subprocess
 
 import pytest
 
@@ -16,10 +17,10 @@ def peak_memory(jobfs):
     return int(machine.process_status(jobfs.pid)["VmHWM"].split()[0]) * KIB
 
 
-def bytes_read(jobfs):
-    """By the daemon's system calls, from the kernel's requests and from the store's files."""
+def moved_bytes(jobfs, counter):
+    """By the daemon's reads ("rchar") or writes ("wchar"), of requests and of the store's files."""
     with open(f"/proc/{jobfs.pid}/io") as counts:
-        return int(counts.readline().removeprefix("rchar:"))
+        return int(dict(line.split(":") for line in counts)[counter])
 
 
 def test_one_byte_inserted_in_a_large_file(jobfs):
@@ -48,9 +49,9 @@ def test_appending_and_syncing_rereads_nothing(jobfs, reopen):
                 file = open("log", "ab", buffering=0)
 
     job = jobfs.start(python(append, reopen)).expect("written")
-    before = bytes_read(jobfs)
+    before = moved_bytes(jobfs, "rchar")
     job.send().wait()
-    assert bytes_read(jobfs) - before < 16 * MIB
+    assert moved_bytes(jobfs, "rchar") - before < 16 * MIB
     expected = noise(32 * MIB) + b"".join(b"%d\n" % line for line in range(200))
     assert job.artifacts["log"]["sha256"] == sha256(expected)
     assert jobfs.stored_bytes() < 36 * MIB
@@ -83,8 +84,10 @@ def test_a_database_that_overwrites_and_syncs_leaves_the_store_near_its_size(job
                 os.fsync(file.fileno())
         return sha256(content)
 
-    job = jobfs.run(python(overwrite_pages, MIB, 3000))
+    job = jobfs.run(python(overwrite_pages, MIB, 1500))
     assert job.artifacts["db"]["sha256"] == job.json
+    assert jobfs.stored_bytes() < 3 * MIB  # a pack is left alone until it is half garbage
+    jobfs("gc")
     assert jobfs.stored_bytes() < 2 * MIB
 
 
@@ -142,3 +145,44 @@ def test_moving_a_directory_moves_its_artifacts_and_rewrites_no_record(jobfs):
     assert jobfs.sql("select * from record") == rows
     assert {path: each["artifact_id"] for path, each in job.send().wait().artifacts.items()} == {
         path: each["artifact_id"] for path, each in before.items()}
+
+
+@pytest.mark.parametrize("how", ["copy", "truncate", "punch"])
+def test_slivers_of_large_files_keep_no_chunks_alive(jobfs, how):
+    def keep_slivers(how):
+        for number in range(40):
+            write("whole", noise(256 * KIB, number))
+            with open("whole", "r+b") as whole, open("part", "wb") as part:
+                os.fsync(whole.fileno())
+                if how == "copy":
+                    assert os.copy_file_range(whole.fileno(), part.fileno(), 2, 1000) == 2
+                elif how == "truncate":
+                    whole.truncate(2)
+                else:
+                    subprocess.run("fallocate -p -o 2 -l 1M whole", shell=True, check=True)
+            os.rename("part" if how == "copy" else "whole", str(number))
+
+    jobfs.run(python(keep_slivers, how))
+    jobfs("gc")
+    assert jobfs.stored_bytes() < MIB
+
+
+def test_touching_a_file_does_not_rewrite_its_xattrs(jobfs):
+    def touch():
+        for name in map(str, range(20)):
+            write(name)
+            os.setxattr(name, "user.large", noise(60 * KIB))
+        os.fsync(top := os.open(".", os.O_RDONLY))
+        print("set")
+        input()
+        for _ in range(20):
+            for name in os.listdir():
+                os.utime(name)
+            os.fsync(top)
+
+    job = jobfs.start(touch).expect("set")
+    before = moved_bytes(jobfs, "wchar")
+    job.send().wait()
+    assert moved_bytes(jobfs, "wchar") - before < 4 * MIB
+    jobfs("stop")
+    assert os.getxattr(job.files / "7", "user.large") == noise(60 * KIB)

@@ -225,3 +225,11 @@ def test_the_first_clients_limits_do_not_bind_later_jobs(jobfs):
 def test_a_limit_that_cannot_be_lifted_starts_no_daemon(jobfs):
     jobfs.host("ulimit -f 1024; jobfs status", status=1).complains("ulimit -f")
     assert not daemons()
+
+
+def test_a_dead_mount_is_cleared_even_if_the_store_cannot_be_opened(jobfs):
+    mount = jobfs.mount
+    jobfs.crash()
+    write(jobfs.store / "jobs.db", "not a database")
+    jobfs("stop", status=1).complains("jobs.db")
+    assert mount not in machine.mount_points()

@@ -318,3 +318,12 @@ def test_the_files_are_written_with_the_callers_rights(jobfs):
         own = Path(member.env["HOME"], dest)
         member("export", job.id, own)
         assert own.owner() == "jobfs-member"
+
+
+def test_a_link_is_not_exported_to_where_an_older_one_would_lead_it_out(jobfs, tmp):
+    write(tmp / "outside/key", "secret")
+    (tmp / "out").mkdir()
+    (tmp / "out/cfg").symlink_to(tmp / "outside")
+    job = jobfs.run("echo a > a; ln -s cfg/key link")
+    jobfs("export", job.id, "out", status=1).complains("link", "nothing was exported")
+    assert os.listdir("out") == ["cfg"]

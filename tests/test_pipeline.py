@@ -2,6 +2,7 @@
 
 import os
 import pty
+import select
 import signal
 
 import pytest
@@ -113,7 +114,7 @@ def test_ctrl_c_on_a_terminal_reaches_the_whole_command(jobfs):
 def test_ctrl_c_on_a_terminal_ends_a_shells_loop(jobfs):
     pid, terminal = pty.fork()
     if pid == 0:
-        loop = "for n in 1 2; do jobfs run -q --id job$n -- sh -c 'echo ready; sleep 10'; done"
+        loop = "for n in 1 2; do jobfs run -q --id job$n -- sh -c 'echo ready; read x'; done"
         os.execvpe("bash", ["bash", "-c", loop], jobfs.env)
     with open(terminal, "r+b", buffering=0) as keyboard:
         assert b"ready" in keyboard.readline()
@@ -123,11 +124,18 @@ def test_ctrl_c_on_a_terminal_ends_a_shells_loop(jobfs):
 
 
 def test_output_that_stop_cuts_short_is_never_a_success(jobfs):
-    job = jobfs.start("head -c 230000 /dev/zero", quiet=True)
+    def fill_every_pipe():
+        os.set_blocking(1, False)
+        total = 0
+        while select.select([], [1], [], 1)[1]:
+            total += os.write(1, bytes(4096))
+        write("total", str(total))
+
+    job = jobfs.start(fill_every_pipe, quiet=True)
     wait_until(lambda: jobfs.job_ids and job.record["status"] == "success", "the job has finished")
     jobfs("stop")
     assert "jobfs logs" in job.wait(125).err
-    assert len(job.stdout) < len(jobfs("logs", job.id).stdout) == 230000
+    assert len(job.stdout) < len(jobfs("logs", job.id).stdout) == int(read(job.files / "total"))
 
 
 def test_one_signal_ends_a_run_whose_output_nobody_reads(jobfs):

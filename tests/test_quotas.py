@@ -41,8 +41,9 @@ def test_holes_count(jobfs, quota):
         fd = os.open("sparse", os.O_CREAT | os.O_WRONLY, 0o644)
         with fails_with(errno.EDQUOT):
             os.ftruncate(fd, MIB + 1)
-        for offset in (MIB, 1 << 62):
-            with fails_with(errno.EDQUOT):
+        for offset, code in ((MIB, errno.EDQUOT), ((1 << 44) - 1, errno.EDQUOT),
+                             (1 << 44, errno.EFBIG)):
+            with fails_with(code):
                 os.pwrite(fd, b"x", offset)
 
     assert jobfs.run(make_holes, **{quota: "1MiB"}).artifacts["sparse"]["size_bytes"] == 0

@@ -271,3 +271,23 @@ def test_a_jobs_link_does_not_lead_through_one_that_the_host_makes_later(jobfs, 
     assert not (space / "link").exists()
     (space / "later").symlink_to(tmp)
     assert_leads_nowhere_else(space / "link", space)
+
+
+def test_a_chain_too_long_to_follow_does_not_lead_through_the_hosts_link(jobfs, tmp, space):
+    write(tmp / "secret", "secret")
+    (space / "hosts").symlink_to(tmp)
+    jobfs.run("""
+        cd /spaces/s; mkdir d; ln -s . c0
+        for n in $(seq 25); do ln -s d/../c$((n - 1)) c$n; done
+        ln -s c25/c25/hosts/secret link
+    """, space="s")
+    assert_leads_nowhere_else(space / "link", space)
+
+
+def test_a_job_cannot_bend_the_hosts_link_from_under_it(jobfs, space):
+    write(space / "notes", "notes")
+    (space / "runs/v1").mkdir(parents=True)
+    (space / "link").symlink_to("runs/v1/../../notes")
+    assert read(space / "link") == b"notes"
+    jobfs.run("cd /spaces/s; rmdir runs/v1; ln -s /spaces/s runs/v1", space="s")
+    assert_leads_nowhere_else(space / "link", space)

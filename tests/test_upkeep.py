@@ -5,13 +5,14 @@ import errno
 import os
 import pty
 import select
+import signal
 import sys
 import time
 
 import pytest
 
-from harness import (KIB, MIB, fails_with, fill, noise, python, read, sha256, snapshot, wait_until,
-                     write)
+from harness import (KIB, MIB, Process, fails_with, fill, noise, python, read, sha256, snapshot,
+                     wait_until, write)
 
 
 def write_noise(files):
@@ -325,3 +326,37 @@ def test_bytes_that_were_accepted_wait_for_a_disk_that_filled_under_them(jobfs, 
     small("stop")
     assert read(job.files / "data") == noise(900 * KIB)
     assert job.ending == ("failure", "store_error")
+
+
+def test_rm_spares_a_running_jobs_input(jobfs):
+    source = jobfs.run("echo kept > a")
+    reader = jobfs.start("echo ready; read; cat /inputs/a", input=source.files / "a")
+    reader.expect("ready")
+    jobfs("rm", source.id, status=1).complains("input", reader.id)
+    assert reader.send().wait().out == "kept\n"
+    jobfs("rm", source.id)
+
+
+def test_a_suspended_backup_holds_up_no_collection_and_ends_whole(jobfs, tmp):
+    kept = job_with(jobfs, a=(48 * MIB, 1))
+    backup = Process(["jobfs", "backup", tmp / "copy"], env=jobfs.env)
+    while not list(tmp.glob("copy/packs/*")) and backup.popen.poll() is None:
+        pass
+    backup.signal(signal.SIGSTOP)
+    jobfs("rm", kept.id, job_with(jobfs, b=(48 * MIB, 2)).id)
+    jobfs("gc")
+    assert on_disk(jobfs) < 90 * MIB
+    backup.signal(signal.SIGCONT).wait()
+    copy = jobfs.other(store=tmp / "copy")
+    assert sha256(copy("cat", kept.id, "a").stdout) == sha256(noise(48 * MIB, 1))
+
+
+def test_a_pack_that_is_no_database_does_not_stop_a_backup(jobfs, tmp):
+    job = job_with(jobfs, big=(MIB, 1), small=(KIB, 2))
+    jobfs("stop")
+    [pack] = (jobfs.store / "packs").iterdir()
+    write(pack, bytes(100) + read(pack)[100:])
+    jobfs("backup", tmp / "copy")
+    copy = jobfs.other(store=tmp / "copy")
+    assert copy("cat", job.id, "small").stdout == noise(KIB, 2)
+    assert "artifacts/big" in copy("verify", status=1).out

@@ -25,7 +25,9 @@ static bool adds_to_backlog(uint32_t opcode)
 	case FUSE_LINK:
 	case FUSE_RENAME:
 	case FUSE_RENAME2:
+	case FUSE_SETATTR:
 	case FUSE_SETXATTR:
+	case FUSE_REMOVEXATTR:
 	case FUSE_FALLOCATE:
 	case FUSE_LSEEK:
 	case FUSE_COPY_FILE_RANGE:

@@ -129,6 +129,11 @@ void mount_stop(struct mount *mount)
 	free(mount);
 }
 
+int64_t mount_volume_of(uint64_t st_ino)
+{
+	return volume_of(st_ino);
+}
+
 bool mount_has_writers(struct mount *mount)
 {
 	HOLD(&mount->lock);

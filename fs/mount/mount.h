@@ -59,6 +59,9 @@ void mount_stop(struct mount *mount);
 
 const char *mount_path(const struct mount *mount);
 
+/* The volume of a file that has this st_ino in the mount. */
+int64_t mount_volume_of(uint64_t st_ino);
+
 /* Whether any file is open for writing through it. */
 bool mount_has_writers(struct mount *mount);
 

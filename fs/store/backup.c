@@ -3,7 +3,6 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/lock.h"
 #include "fs/store/collector.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
@@ -74,15 +73,15 @@ static int copy_database(struct backup *backup, struct error *err)
 	return rc;
 }
 
-static int copy_snapshot(struct backup *backup, struct buffer *out_packs, struct error *err)
+static int list_packs(struct backup *backup, struct buffer *out_packs, struct error *err)
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = db_first(backup->reader, "SELECT id FROM pack WHERE live_bytes > 0", NULL, &row,
-	                  err);
+	int rc = db_first(backup->reader, "SELECT id FROM pack WHERE live_bytes > 0 ORDER BY id",
+	                  NULL, &row, err);
 	for (; rc > 0; rc = db_next(row, err))
 		buffer_append(out_packs, &(int64_t){ sqlite3_column_int64(row, 0) },
 		              sizeof(int64_t));
-	return rc ?: out_packs->failed ? error_oom(err) : copy_database(backup, err);
+	return rc ?: out_packs->failed ? error_oom(err) : 0;
 }
 
 static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
@@ -107,7 +106,6 @@ static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
 int store_backup(struct store *store, const struct backup_sink *sink,
                  const struct progress *progress, struct error *err)
 {
-	HOLD(collector_turn(store->collector));
 	AUTO_RETURN struct workbench *bench = NULL;
 	AUTO_BUFFER struct buffer packs = { 0 };
 	int rc = store_sync(store, err) ?: workbench_borrow(store, &bench, err);
@@ -115,9 +113,16 @@ int store_backup(struct store *store, const struct backup_sink *sink,
 		return rc;
 	struct backup backup = { store, sink, progress, bench->db,
 		                 .total = store_usage(store).bytes };
-	rc = freeze(&backup, err) ?: copy_snapshot(&backup, &packs, err);
+	collector_pause(store->collector);
+	rc = freeze(&backup, err) ?: list_packs(&backup, &packs, err);
+	size_t count = BUFFER_COUNT(&packs, int64_t);
+	collector_resume_above(store->collector,
+	                       count > 0 ? BUFFER_ITEMS(&packs, int64_t)[count - 1] : 0);
+
+	rc = rc ?: copy_database(&backup, err);
 	db_roll_back(bench->db);
 	BUFFER_EACH (int64_t, pack, &packs)
 		rc = rc ?: copy_pack(&backup, *pack, err);
+	collector_end_backup(store->collector);
 	return rc;
 }

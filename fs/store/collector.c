@@ -20,7 +20,9 @@ enum {
 struct collector {
 	struct store *store;
 	pthread_t thread;
-	pthread_mutex_t turn;
+	pthread_mutex_t turn; /* held for a round; also for the next two */
+	size_t backups;
+	int64_t spared; /* the last pack that one of them needs */
 
 	pthread_mutex_t lock; /* for all below */
 	pthread_cond_t wake;
@@ -69,9 +71,9 @@ static int collect(struct store *store, bool thorough, int64_t free_pages_kept,
                    const struct progress *progress, struct error *err)
 {
 	HOLD(&store->collector->turn);
-	int rc = compact_packs(store, thorough, progress, err);
+	int rc = compact_packs(store, store->collector->spared, thorough, progress, err);
 	int next = shrink_database(store, free_pages_kept, progress, rc < 0 ? NULL : err);
-	return rc == -ENOSPC && next == 0 ? compact_packs(store, thorough, progress, err) : rc ?: next;
+	return rc == -ENOSPC && next == 0 ? compact_packs(store, store->collector->spared, thorough, progress, err) : rc ?: next;
 }
 
 int store_collect(struct store *store, const struct progress *progress, struct error *err)
@@ -167,7 +169,22 @@ void collector_nudge(struct collector *collector)
 	}
 }
 
-pthread_mutex_t *collector_turn(struct collector *collector)
+void collector_pause(struct collector *collector)
 {
-	return &collector->turn;
+	pthread_mutex_lock(&collector->turn);
+}
+
+void collector_resume_above(struct collector *collector, int64_t last_pack)
+{
+	collector->backups++;
+	collector->spared = MAX(collector->spared, last_pack);
+	pthread_mutex_unlock(&collector->turn);
+}
+
+void collector_end_backup(struct collector *collector)
+{
+	HOLD(&collector->turn);
+	if (--collector->backups == 0)
+		collector->spared = 0;
+	collector_nudge(collector);
 }

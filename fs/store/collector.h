@@ -4,8 +4,6 @@
  */
 #pragma once
 
-#include <pthread.h>
-
 #include "fs/store/upkeep.h"
 
 struct collector;
@@ -25,5 +23,8 @@ void collector_finish(struct collector *collector);
 /* Says that rows were deleted. */
 void collector_nudge(struct collector *collector);
 
-/* Held while packs are removed, or must not be. */
-pthread_mutex_t *collector_turn(struct collector *collector);
+/* For a backup. The first waits for the round that is under way, and then no pack is removed; after
+ * the second, only those above `last_pack` are; the third ends that. */
+void collector_pause(struct collector *collector);
+void collector_resume_above(struct collector *collector, int64_t last_pack);
+void collector_end_backup(struct collector *collector);

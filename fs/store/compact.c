@@ -42,7 +42,7 @@ static int read_live_chunks(struct store *store, struct move *move, struct error
 			return error_oom(err);
 		rc = packs_read(store->packs, &chunk, &chunk.data, err);
 		if (rc < 0)
-			return rc;
+			return error_wrap(err, rc, PACK_DAMAGED);
 		buffer_append(&move->stored, &chunk.data, sizeof(struct bytes *));
 		total += chunk.stored_size;
 	}
@@ -118,8 +118,8 @@ static int is_wasteful(struct store *store, const struct pack_file *file, bool o
 	return !only_dead && garbage > live / (thorough ? 32 : 1);
 }
 
-int compact_packs(struct store *store, bool thorough, const struct progress *progress,
-                  struct error *err)
+int compact_packs(struct store *store, int64_t spared, bool thorough,
+                  const struct progress *progress, struct error *err)
 {
 	AUTO_BUFFER struct buffer files = { 0 };
 	int result = packs_list(store->packs, &files, err);
@@ -133,7 +133,7 @@ int compact_packs(struct store *store, bool thorough, const struct progress *pro
 		int rc = progress_report(progress, "rewriting packs", step, 2 * count, err);
 		if (rc < 0)
 			return rc;
-		rc = file->id ? is_wasteful(store, file, step < count, thorough, why) : 0;
+		rc = file->id > spared ? is_wasteful(store, file, step < count, thorough, why) : 0;
 		if (rc > 0) {
 			rc = remove_pack(store, file->id, why);
 			file->id = 0;

@@ -9,7 +9,7 @@
 
 #include "fs/store/upkeep.h"
 
-/* Those of which half is garbage or, if `thorough`, a thirty-second. A pack that can't be read is
- * left as it is, and is the error once the others are done. */
-MUST_CHECK int compact_packs(struct store *store, bool thorough, const struct progress *progress,
-                             struct error *err);
+/* Those above `spared` of which half is garbage or, if `thorough`, a thirty-second. A pack that
+ * can't be read is left as it is, and is the error once the others are done. */
+MUST_CHECK int compact_packs(struct store *store, int64_t spared, bool thorough,
+                             const struct progress *progress, struct error *err);

@@ -63,8 +63,8 @@ uint64_t excerpt_size(const struct excerpt *excerpt);
 size_t excerpt_list_bytes(const struct excerpt *excerpt); /* about what it takes in the store */
 void excerpt_free(struct excerpt *excerpt);
 
-/* As content_write() of its bytes. -EXDEV for another tenant's. After a failure a part of it may be
- * in place, or a hole. */
+/* As content_write() of its bytes. -EXDEV for another tenant's, or where they are better copied.
+ * After a failure a part of it may be in place, or a hole. */
 MUST_CHECK int content_paste(struct content *content, uint64_t offset, struct excerpt *excerpt,
                              struct error *err);
 

@@ -24,7 +24,10 @@ struct statement {
 
 static int errno_of(sqlite3 *handle, int result)
 {
-	int cause = sqlite3_system_errno(handle);
+	/* SQLite forgets the errno of a commit's sync, which was the last call to fail. */
+	int cause = errno;
+	if (sqlite3_extended_errcode(handle) != SQLITE_IOERR_FSYNC)
+		cause = sqlite3_system_errno(handle);
 	switch (result & 0xff) {
 	case SQLITE_FULL:
 		return ENOSPC;

@@ -10,10 +10,15 @@ enum {
 	EXCERPT_PIECES_MAX = 16384
 };
 
+/* A piece keeps its whole chunk alive and takes an item in a list, and no quota counts either. So
+ * for less than this, or for pieces smaller than this on average, the bytes are better copied. */
+#define SHARE_FROM (512 * KIB)
+#define PIECES_FROM (2 * KIB)
+
 struct excerpt {
 	struct store *store;
 	int64_t tenant;
-	uint64_t offset, size;
+	uint64_t offset, size, allocated;
 	struct buffer pieces, pins;
 	struct known_hash source; /* if all of the source's is known */
 };
@@ -63,6 +68,7 @@ static int gather(struct content *content, struct excerpt *excerpt, struct error
 		if (pins_add(content->store->pins, piece.chunk, &excerpt->pins) < 0 ||
 		    !buffer_append(&excerpt->pieces, &piece, sizeof(piece)))
 			return error_oom(err);
+		excerpt->allocated += piece.size;
 		at = piece.start + piece.size;
 	}
 	return 0;
@@ -120,11 +126,23 @@ static void inherit_hash(struct content *content, uint64_t offset, const struct 
 	}
 }
 
+/* A copy of all of a settled file becomes that file's own blob. */
+static bool is_worth_sharing(const struct content *content, uint64_t offset,
+                             const struct excerpt *excerpt)
+{
+	size_t pieces = BUFFER_COUNT(&excerpt->pieces, struct piece);
+	bool whole = excerpt->source.valid && excerpt->size == excerpt->source.size &&
+	             offset == 0 && content->size <= excerpt->size;
+	return excerpt->allocated >= pieces * PIECES_FROM
+	               ? whole || pieces == 0 || excerpt->allocated >= SHARE_FROM
+	               : whole && pieces == 1;
+}
+
 int content_paste(struct content *content, uint64_t offset, struct excerpt *excerpt,
                   struct error *err)
 {
-	if (excerpt->tenant != content->tenant)
-		return error_set(err, EXDEV, "share content between tenants");
+	if (excerpt->tenant != content->tenant || !is_worth_sharing(content, offset, excerpt))
+		return error_set(err, EXDEV, "share content");
 	int rc = content_punch(content, offset, excerpt->size, err);
 	if (rc < 0)
 		return rc;

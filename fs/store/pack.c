@@ -264,14 +264,15 @@ void packs_drop_caches(struct packs *packs)
 	}
 }
 
-/* Opening it as a database first undoes an append that a crash cut off. */
+/* Opening it as a database first undoes an append that a crash cut off. One that is damaged is
+ * given as it is, since the rest of the store is then all the more worth copying. */
 int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error *err)
 {
 	struct slot *slot = &packs->slots[pack % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	int rc = open_slot(packs, slot, pack, 0, err);
-	if (rc < 0)
-		return rc;
+	if (rc < 0 && rc != -EIO)
+		return rc == -ENOENT ? error_wrap(err, rc, PACK_DAMAGED) : rc;
 	*out_fd = open(path_of(packs, pack, "").text, O_RDONLY | O_CLOEXEC);
 	return *out_fd < 0 ? error_set(err, errno, "open '%s'", path_of(packs, pack, "").text) : 0;
 }

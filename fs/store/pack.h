@@ -17,6 +17,8 @@
 
 #define PACK_NAME "%08" PRId64 ".db"
 
+#define PACK_DAMAGED "a pack is damaged, so remove what `jobfs verify` names and try again"
+
 struct packs;
 struct room;
 

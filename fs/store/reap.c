@@ -8,6 +8,8 @@
 enum {
 	/* Rows of a table in one transaction, which an fsync may have to wait for. */
 	ROWS_AT_ONCE = 1024,
+	/* Each item of a list is a row to update too, and takes about this much. */
+	ITEM_BYTES = 8,
 	/* Few enough that the pages which they change fit in the reserve. */
 	ROWS_CRAMPED = 8,
 	/* A blob leaves its spans unused, and they their chunks. Beside a job that makes garbage
@@ -67,12 +69,13 @@ static int doom_unused(struct round *round, const char *sql, int64_t *cursor, st
 	int64_t seen = 0;
 	int rc = db_first(round->store->writer, sql, DB_ARGS(db_int(*cursor), db_int(round->limit)),
 	                  &row, err);
-	for (; rc > 0; rc = db_next(row, err), seen++) {
+	for (; rc > 0 && seen < round->limit; rc = db_next(row, err)) {
 		*cursor = sqlite3_column_int64(row, 0);
+		seen += 1 + sqlite3_column_int64(row, 1) / ITEM_BYTES;
 		pins_doom(round->store->pins, *cursor, doomed);
 	}
-	round->more |= seen == round->limit;
-	return rc;
+	round->more |= seen >= round->limit;
+	return MIN(rc, 0);
 }
 
 static int delete_doomed(struct db *db, void *context, struct error *err)
@@ -89,12 +92,14 @@ static int delete_doomed(struct db *db, void *context, struct error *err)
 static int delete_unused(struct round *round, struct reaper *reaper, struct error *err)
 {
 	struct store *store = round->store;
-	int rc = doom_unused(round,
-	                     "SELECT id FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
-	                     &reaper->after_list, &round->lists, err);
+	int rc = doom_unused(
+		round,
+		"SELECT id, length(items) FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
+		&reaper->after_list, &round->lists, err);
 	if (rc == 0)
 		rc = doom_unused(
-			round, "SELECT id FROM chunk WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
+			round,
+			"SELECT id, 0 FROM chunk WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
 			&reaper->after_chunk, &round->chunks, err);
 	bool found = round->lists.size + round->chunks.size > 0;
 	if (rc == 0 && found) {

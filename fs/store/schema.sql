@@ -111,10 +111,18 @@ CREATE TABLE inode (
     target    BLOB,                         -- of a symbolic link
     by_host   INTEGER,                      -- no job has made or moved the link
     device    INTEGER,
-    xattrs    BLOB,                         -- each a name, NUL, a 4-byte little-endian size, a value
     PRIMARY KEY (volume, ino, epoch)
 ) WITHOUT ROWID;
 CREATE INDEX inode_unsettled ON inode (volume) WHERE state != 0 OR nlink = 0;
+
+-- An inode's extended attributes, apart because they are large and change far less often.
+CREATE TABLE xattrs (
+    volume INTEGER NOT NULL,
+    ino    INTEGER NOT NULL,
+    epoch  INTEGER NOT NULL,
+    data   BLOB,                            -- each a name, NUL, a 4-byte little-endian size, a value
+    PRIMARY KEY (volume, ino, epoch)
+);
 
 CREATE TRIGGER inode_added AFTER INSERT ON inode WHEN new.blob IS NOT NULL BEGIN
     UPDATE list SET refs = refs + 1 WHERE id = new.blob;
@@ -123,7 +131,8 @@ CREATE TRIGGER inode_changed AFTER UPDATE OF blob ON inode WHEN new.blob IS NOT 
     UPDATE list SET refs = refs + 1 WHERE id = new.blob;
     UPDATE list SET refs = refs - 1 WHERE id = old.blob;
 END;
-CREATE TRIGGER inode_removed AFTER DELETE ON inode WHEN old.blob IS NOT NULL BEGIN
+CREATE TRIGGER inode_removed AFTER DELETE ON inode BEGIN
+    DELETE FROM xattrs WHERE volume = old.volume AND ino = old.ino AND epoch = old.epoch;
     UPDATE list SET refs = refs - 1 WHERE id = old.blob;
 END;
 

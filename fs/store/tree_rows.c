@@ -10,9 +10,9 @@
 #include "fs/store/workbench.h"
 
 #define INODE_COLUMNS                                                                              \
-	"i.ino, i.parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob, "     \
-	"state,"                                                                                   \
-	" cut, target, by_host, device, xattrs"
+	"i.ino, i.parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob,"      \
+	" state, cut, target, by_host, device, (SELECT data FROM xattrs x"                         \
+	" WHERE x.volume = i.volume AND x.ino = i.ino ORDER BY x.epoch DESC LIMIT 1)"
 enum {
 	INODE_COLUMN_COUNT = 18
 };
@@ -79,17 +79,25 @@ void inode_row_put(struct batch *batch, const struct volume_row *volume,
 {
 	batch_add(batch,
 	          "INSERT INTO inode VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,"
-	          " ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20) ON CONFLICT DO UPDATE SET"
+	          " ?13, ?14, ?15, ?16, ?17, ?18, ?19) ON CONFLICT DO UPDATE SET"
 	          " (parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob,"
-	          " state, cut, by_host, xattrs) ="
-	          " (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?18, ?20)",
+	          " state, cut, by_host) ="
+	          " (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?18)",
 	          DB_ARGS(db_int(volume->id), db_count(inode->ino), db_int(volume->epoch),
 	                  db_count(inode->parent), db_int(inode->mode), db_owner(inode->uid),
 	                  db_owner(inode->gid), db_int(inode->nlink), db_count(inode->size),
 	                  db_count(inode->allocated), db_int(inode->atime), db_int(inode->mtime),
 	                  db_int(inode->ctime), db_id(inode->blob), db_int(inode->state),
 	                  db_int(inode->cut), db_name(inode->target), db_int(inode->by_host),
-	                  db_int(inode->device), db_bytes(inode->xattrs, inode->xattrs_size)));
+	                  db_int(inode->device)));
+}
+
+void inode_row_put_xattrs(struct batch *batch, const struct volume_row *volume,
+                          const struct inode_row *inode)
+{
+	batch_add(batch, "INSERT OR REPLACE INTO xattrs VALUES (?, ?, ?, ?)",
+	          DB_ARGS(db_int(volume->id), db_count(inode->ino), db_int(volume->epoch),
+	                  db_bytes(inode->xattrs, inode->xattrs_size)));
 }
 
 void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino)

@@ -75,6 +75,8 @@ struct record_row {
 void volume_row_put(struct batch *batch, const struct volume_row *volume);
 void inode_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct inode_row *inode);
+void inode_row_put_xattrs(struct batch *batch, const struct volume_row *volume,
+                          const struct inode_row *inode);
 void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino);
 void entry_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct entry_row *entry);

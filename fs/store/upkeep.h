@@ -1,6 +1,6 @@
 /* upkeep.h - long work on a whole store, safe beside everything else.
  *
- * Locking: any thread may call that is free to wait. Collections and backups take turns.
+ * Locking: any thread may call that is free to wait. Collections take turns.
  */
 #pragma once
 
@@ -48,6 +48,7 @@ struct backup_sink {
 	void *context;
 };
 
-/* Copies the store as of one commit. */
+/* Copies the store as of one commit. Meanwhile its packs aren't collected, and while jobs.db is
+ * being copied its log grows, so the sink mustn't wait without end. */
 MUST_CHECK int store_backup(struct store *store, const struct backup_sink *sink,
                             const struct progress *progress, struct error *err);

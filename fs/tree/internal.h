@@ -79,8 +79,9 @@ struct node {
 	struct inode_row row;
 	uint64_t lookups;
 	struct list dirty_link;
-	bool stored; /* a snapshot has taken its row */
-	bool noted;  /* by volume_note_writers() */
+	bool stored;         /* a snapshot has taken its row */
+	bool xattrs_changed; /* since then */
+	bool noted;          /* by volume_note_writers() */
 	union {
 		struct file *file;           /* of a regular file, while it is in use */
 		struct directory *directory; /* of a directory, always */

@@ -21,6 +21,7 @@ struct walk {
 	struct node *found;     /* what `rest` names, if it is one name that exists; or NULL */
 	struct buffer rest;     /* of the path, from `directory` */
 	unsigned follows;
+	bool followed_jobs_link;
 };
 
 static void walk_free(struct walk *walk)
@@ -103,8 +104,10 @@ static int step(struct walk *walk, struct error *err)
 
 	struct entry *entry = directory_find(walk->volume, here, name);
 	struct node *node = entry ? entry->node : NULL;
-	if (node && S_ISLNK(node->row.mode))
+	if (node && S_ISLNK(node->row.mode)) {
+		walk->followed_jobs_link |= !node->row.by_host;
 		return follow(walk, size, node->row.target, err);
+	}
 	if (node && S_ISDIR(node->row.mode))
 		return enter(walk, size, node->row.ino, err);
 	walk->found = walk->rest.size == size ? node : NULL;
@@ -197,7 +200,7 @@ static int safe_target(struct volume *volume, const char *target, const struct l
 	                 : -EXDEV;
 
 	/* But in a space it could go down through one of the host's links, which lead anywhere. */
-	if (climbs_safely(target, depth) && (volume->row.kind != VOLUME_SPACE || rc != -EXDEV)) {
+	if (climbs_safely(target, depth) && (volume->row.kind != VOLUME_SPACE || rc == 0)) {
 		buffer_printf(out, "%s", target);
 		return 0;
 	}
@@ -230,6 +233,20 @@ static void outside_target(struct volume *volume, const struct node *link,
 	              sizeof(NOWHERE "/") + strlen(target) <= PATH_MAX ? target : "");
 }
 
+/* In "a/../b" it is `a` that decides where the ".." leads, and a job may have made that a link. */
+static bool is_the_hosts_choice(struct volume *volume, const struct node *link,
+                                const struct link_place *place)
+{
+	if (!link->row.by_host || climbs_safely(link->row.target, VOLUME_PATH_MAX) ||
+	    !climbs(link->row.target))
+		return link->row.by_host;
+	CLEANUP(walk_free)
+	struct walk walk = { volume, link->row.target[0] == '/' ? place->roots.outside
+		                                                : place->roots.inside };
+	IGNORE_RESULT(walk_from(&walk, place->directory, link->row.target, NULL));
+	return !walk.followed_jobs_link;
+}
+
 int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_roots roots,
                              struct buffer *out, struct error *err)
 {
@@ -240,7 +257,7 @@ int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_
 		return rc;
 	struct link_place place = { link->row.nlink > 0 ? link->row.parent : 0, volume->frozen,
 		                    roots };
-	if (link->row.by_host)
+	if (is_the_hosts_choice(volume, link, &place))
 		buffer_printf(out, "%s", link->row.target);
 	else
 		outside_target(volume, link, &place, out);

@@ -88,6 +88,7 @@ static int paste(struct file *file, uint64_t offset, struct excerpt *excerpt, st
 	rc = content_paste(file->content, offset, excerpt, err);
 	if (rc == -EXDEV)
 		return rc;
+	volume->backlog += list_bytes;
 	file_note_content(file, true);
 	if (rc < 0)
 		node_set_cut(volume, file->node, true);

@@ -21,8 +21,7 @@ void node_mark_dirty(struct volume *volume, struct node *node)
 {
 	if (list_empty(&node->dirty_link)) {
 		list_push(&volume->dirty_nodes, &node->dirty_link);
-		volume->backlog +=
-			2 * (node->row.xattrs_size + (node->row.target ? node->row.size : 0));
+		volume->backlog += node->row.target ? 2 * node->row.size : 0;
 	}
 	volume_mark_changed(volume);
 }
@@ -94,6 +93,9 @@ static void take_folder(struct volume *volume, const struct node *node, struct b
 static void take_node(struct volume *volume, struct node *node, struct batch *batch)
 {
 	inode_row_put(batch, &volume->row, &node->row);
+	if (node->xattrs_changed)
+		inode_row_put_xattrs(batch, &volume->row, &node->row);
+	node->xattrs_changed = false;
 	if (!node->stored && node->row.ino == ROOT_INO) /* the others come with their entries */
 		take_folder(volume, node, batch);
 	node->stored = true;

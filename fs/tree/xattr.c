@@ -100,7 +100,8 @@ static int replace(struct volume *volume, struct node *node, const struct xattr 
 	if (rc < 0)
 		return rc;
 	volume->row.name_bytes += (uint64_t)growth;
-	volume->backlog += 2 * (uint64_t)MAX(growth, 0);
+	volume->backlog += 2 * (node->xattrs_changed ? (uint64_t)MAX(growth, 0) : all.size);
+	node->xattrs_changed = true;
 	free(row->xattrs);
 	buffer_shrink(&all);
 	row->xattrs_size = (uint32_t)all.size;

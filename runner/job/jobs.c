@@ -12,7 +12,8 @@ int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct e
 	jobs->config = *config;
 	list_init(&jobs->live);
 	list_init(&jobs->active);
-	int rc = mountpoint_check_store(config->store_path, err);
+	int rc = mountpoint_clear_dead(config->store_path, err)
+	                 ?: mountpoint_check_store(config->store_path, err);
 	if (rc == 0)
 		rc = store_open(config->store_path, config->store_bytes, &jobs->store, err);
 	if (rc == 0)
@@ -26,7 +27,7 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	struct tree_hooks hooks = { artifact_write_folder, artifact_write_record, mount_catch_up };
 	AUTO_FREE char *point = NULL;
 	jobs->catalog = catalog_new();
-	int rc = jobs->catalog ? mountpoint_clear_dead(store_path, err) : error_oom(err);
+	int rc = jobs->catalog ? 0 : error_oom(err);
 	if (rc == 0)
 		rc = mountpoint_prepare(store_path, path, NULL, &point, err);
 	if (rc == 0)

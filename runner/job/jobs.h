@@ -27,11 +27,11 @@ struct jobs_config {
 	void (*on_unmounted)(void); /* by someone else; called on any thread */
 };
 
-/* Opens the store and changes nothing else. */
+/* Clears a dead daemon's mount, and opens the store. */
 MUST_CHECK int jobs_open(const struct jobs_config *config, struct jobs **out_jobs,
                          struct error *err);
 
-/* Finishes the jobs that a dead daemon left, clears its mount, and mounts the store at `path`, or
+/* Finishes the jobs that a dead daemon left, and mounts the store at `path`, or
  * at its default place if that is NULL. */
 MUST_CHECK int jobs_serve(struct jobs *jobs, const char *path, struct error *err);
 

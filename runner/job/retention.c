@@ -30,7 +30,8 @@ static int64_t remove_expired(struct jobs *jobs)
 			next = MIN(next, left);
 		else if (!rest(jobs, 0))
 			break;
-		else if (jobs_remove(jobs, &job, &err) < 0 && err.code != ENOENT)
+		else if (jobs_remove(jobs, &job, &err) < 0 && err.code != ENOENT &&
+		         err.code != EBUSY)
 			log_line("remove the expired job %s: %s", job.name, err.text);
 	}
 	return MAX(next, REST_AT_LEAST);

@@ -4,13 +4,34 @@
 #include "fs/tree/ending.h"
 #include "runner/job/internal.h"
 
+static bool has_input_from(const struct job *job, int64_t volume)
+{
+	const struct jobs *jobs = job->jobs;
+	for (size_t i = 0; i < job->request->grant_count; i++) {
+		const struct grant *grant = &job->request->grants[i];
+		bool ours = path_within(grant->source, mount_path(jobs->mount)) ||
+		            (jobs->config.jobs_path &&
+		             path_within(grant->source, jobs->config.jobs_path));
+		if (ours && mount_volume_of(grant->inode) == volume)
+			return true;
+	}
+	return false;
+}
+
 /* One whose last commit is still failing has finished too, and may be why the disk is full. */
-static int check_finished(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)
+static int check_unused(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)
 {
 	HOLD(&jobs->lock);
 	struct job *job = jobs_find_live(jobs, entry->volume);
 	if (job && !job->row.finished_at)
 		return error_say(err, EBUSY, "the job '%s' is still running", entry->name);
+	LIST_EACH (link, &jobs->active) {
+		job = CONTAINER_OF(link, struct job, active_link);
+		if (!job->row.finished_at && has_input_from(job, entry->volume))
+			return error_say(err, EBUSY,
+			                 "the job '%s' is an input of '%s', which is running",
+			                 entry->name, job->entry.name);
+	}
 	return 0;
 }
 
@@ -44,7 +65,7 @@ int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error
 	HOLD(&jobs->removing); /* or the second of two could forget a new job of the same name */
 	if (!catalog_get(jobs->catalog, job->volume, &(struct catalog_entry){ 0 }))
 		return error_say(err, ENOENT, "the job '%s' is gone", job->name);
-	int rc = check_finished(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
+	int rc = check_unused(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
 	if (rc < 0)
 		return rc;
 	forget(jobs, job);

@@ -9,7 +9,8 @@
 #include "fs/tree/inventory.h"
 #include "runner/job/query.h"
 
-/* Durably removes a job that has finished. Files of it that are open stay readable. */
+/* Durably removes a job that has finished and is no running job's input. Files of it that are open
+ * stay readable. */
 MUST_CHECK int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err);
 
 /* Emits {job_id or space, logical_bytes, files} for each job and space, and gives {logical_bytes,

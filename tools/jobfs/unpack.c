@@ -211,6 +211,25 @@ static int write_block(void *context, const struct block *block, struct error *e
 	return blame(unpacking, entry, rc, err);
 }
 
+/* A link that leads nowhere in the job could lead out through one that was there before. */
+static int check_links(const struct unpacking *unpacking, struct error *err)
+{
+	BUFFER_EACH (struct entry, entry, &unpacking->entries) {
+		struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH };
+		if (!S_ISLNK(entry->mode) || faccessat(unpacking->root, entry->path, F_OK, 0) < 0)
+			continue;
+		AUTO_CLOSE int fd =
+			(int)syscall(SYS_openat2, unpacking->root, entry->path, &how, sizeof(how));
+		if (fd < 0 && errno == EXDEV)
+			return blame(unpacking, entry,
+			             error_say(err, EXDEV,
+			                       "it would lead out through a link that was there, "
+			                       "so nothing was exported"),
+			             err);
+	}
+	return 0;
+}
+
 /* The deepest first, since a mode may shut us out of all below. */
 static int finish_directories(const struct unpacking *unpacking, struct error *err)
 {
@@ -259,6 +278,8 @@ int unpack_export(const char *store, json_t *request, const char *directory, str
 	int rc = request_make_long(store, request, &receiver, NULL, err);
 	if (rc == 0)
 		rc = advance(&unpacking, entry_count(&unpacking), err);
+	if (rc == 0 && !unpacking.made_root)
+		rc = check_links(&unpacking, err);
 	if (rc == 0)
 		rc = finish_directories(&unpacking, err);
 	if (rc < 0)

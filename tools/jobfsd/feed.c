@@ -10,7 +10,7 @@
 
 struct feed feed_of(struct connection *connection)
 {
-	return (struct feed){ .connection = connection, .pipe = -1 };
+	return (struct feed){ .connection = connection, .pipe = -1, .patience = -1 };
 }
 
 void feed_close(struct feed *feed)
@@ -68,9 +68,14 @@ int feed_open_stream(struct feed *feed, struct error *err)
 int feed_write(struct feed *feed, const void *bytes, size_t size, struct error *err)
 {
 	for (const char *next = bytes; size > 0;) {
-		int rc = await_room(feed, feed->pipe, -1, err);
+		int rc = await_room(feed, feed->pipe, feed->patience, err);
 		if (rc < 0)
 			return rc;
+		if (rc == 0)
+			return error_say(
+				err, ETIMEDOUT,
+				"the client took no bytes for %d s, which holds up the store",
+				feed->patience / 1000);
 		ssize_t written = write(feed->pipe, next, size);
 		if (written < 0 && errno != EAGAIN && errno != EINTR)
 			return error_set(err, errno, "send the file");

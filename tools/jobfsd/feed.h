@@ -16,6 +16,7 @@
 struct feed {
 	struct connection *connection;
 	int pipe;          /* -1 until feed_open_stream() */
+	int patience;      /* milliseconds that the client may leave the pipe full; -1 for ever */
 	int64_t report_at; /* steady: when progress is next due */
 };
 

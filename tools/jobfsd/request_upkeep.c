@@ -58,6 +58,10 @@ int request_verify(struct connection *connection, const json_t *request, json_t 
 	                   out_result, err);
 }
 
+enum {
+	BACKUP_PATIENCE_MS = 120000
+};
+
 struct backup {
 	struct feed *feed;
 	size_t files;    /* that were begun */
@@ -87,6 +91,7 @@ int request_backup(struct connection *connection, const json_t *request, json_t 
 	AUTO_FEED struct feed feed = feed_of(connection);
 	struct progress progress = feed_progress(&feed);
 	struct backup_sink sink = { begin_file, write_file, &(struct backup){ &feed } };
+	feed.patience = BACKUP_PATIENCE_MS;
 	int rc = feed_open_stream(&feed, err);
 	if (rc == 0)
 		rc = jobs_backup(connection->service->jobs, &sink, &progress, err);
