@@ -174,23 +174,21 @@ int64_t blob_find(struct store *store, const struct object *like, struct buffer 
 	return id && pins_add(store->pins, id, pins) == 0 ? id : 0;
 }
 
-static int count_references(struct db *writer, const struct object *list, int step,
+static int count_references(const struct object *list, int step, struct tally *tally,
                             struct error *err)
 {
-	const char *sql = list->depth == 0 ? "UPDATE chunk SET refs = refs + ? WHERE id = ?"
-	                                   : "UPDATE list SET refs = refs + ? WHERE id = ?";
 	AUTO_BUFFER struct buffer items = { 0 };
 	int rc = decode(list, &items, err);
-	if (rc == -EIO) /* what a damaged list named is unknown, and so is kept */
-		return 0;
-	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&items, struct item); i++)
-		rc = db_run(writer, sql,
-		            DB_ARGS(db_int(step), db_int(BUFFER_ITEMS(&items, struct item)[i].id)),
-		            err);
-	return rc;
+	if (rc < 0)
+		return rc == -EIO ? 0
+		                  : rc; /* what a damaged list named is unknown, and so is kept */
+	BUFFER_EACH (struct item, item, &items)
+		tally_add(tally, list->depth == 0 ? OBJECT_CHUNK : OBJECT_LIST, item->id, step);
+	return 0;
 }
 
-int list_insert(struct db *writer, const struct object *list, struct error *err)
+int list_insert(struct db *writer, const struct object *list, struct tally *tally,
+                struct error *err)
 {
 	int rc = db_run(writer,
 	                "INSERT INTO list (id, tenant, depth, size, sha256, items)"
@@ -200,15 +198,15 @@ int list_insert(struct db *writer, const struct object *list, struct error *err)
 	                        db_bytes(list->hashed ? list->hash : NULL, SHA256_BYTES),
 	                        db_bytes(list->data->data, list->data->size)),
 	                err);
-	return rc < 0 ? rc : count_references(writer, list, 1, err);
+	return rc < 0 ? rc : count_references(list, 1, tally, err);
 }
 
-int list_delete(struct db *writer, int64_t id, struct error *err)
+int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
 	int rc = select_list(writer, id, &list, err);
 	if (rc == 0)
-		rc = count_references(writer, &list, -1, err);
+		rc = count_references(&list, -1, tally, err);
 	return rc < 0 ? rc
 	              : db_run(writer, "DELETE FROM list WHERE id = ?", DB_ARGS(db_int(id)), err);
 }

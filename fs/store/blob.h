@@ -11,6 +11,7 @@
 #include "fs/store/db.h"
 #include "fs/store/object.h"
 #include "fs/store/store.h"
+#include "fs/store/tally.h"
 
 #define SPAN_BYTES (4 * MIB)
 
@@ -42,6 +43,7 @@ MUST_CHECK int list_read_items(struct db *db, int64_t id, struct buffer *out_ite
 /* Pins the tenant's blob with the hash and size of `like`; 0 if there is none. */
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins);
 
-/* These write rows, and keep the counts of what the list refers to. */
-MUST_CHECK int list_insert(struct db *writer, const struct object *list, struct error *err);
-MUST_CHECK int list_delete(struct db *writer, int64_t id, struct error *err);
+/* These write rows, and add to the tally what the list refers to. */
+MUST_CHECK int list_insert(struct db *writer, const struct object *list, struct tally *tally,
+                           struct error *err);
+MUST_CHECK int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err);

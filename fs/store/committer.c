@@ -45,6 +45,7 @@ struct committer {
 	/* The thread's own: what it has taken and not yet committed. */
 	struct batch batch;
 	struct list chunks, lists;
+	struct buffer doomed;
 	int64_t reap_at;
 	struct reaper reaper;
 };
@@ -60,17 +61,22 @@ static void schedule(struct committer *committer, int64_t when)
 static int write_all(struct db *db, void *context, struct error *err)
 {
 	struct committer *committer = context;
+	CLEANUP(tally_free) struct tally tally = { 0 };
 	LIST_EACH (link, &committer->chunks) {
 		int rc = chunk_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, err);
 		if (rc < 0)
 			return rc;
 	}
 	LIST_EACH (link, &committer->lists) {
-		int rc = list_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, err);
+		int rc = list_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, &tally,
+		                     err);
 		if (rc < 0)
 			return rc;
 	}
-	return batch_run(&committer->batch, db, err);
+	return batch_run(&committer->batch, db, err)
+	               ?: list_empty(&committer->lists)
+	                  ? 0
+	                  : reap_replaced(committer->store, &tally, &committer->doomed, err);
 }
 
 static bool has_work(const struct committer *committer)
@@ -111,6 +117,7 @@ static int commit(struct committer *committer)
 
 	struct error err;
 	int rc = db_transaction(store->writer, write_all, committer, &err);
+	pins_release(store->pins, &committer->doomed);
 	room_set_fault(store->room, FAULT_DATABASE, rc < 0 ? &err : NULL);
 	if (rc < 0) {
 		staging_commit_failed(store->staging);

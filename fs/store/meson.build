@@ -13,7 +13,7 @@ store = declare_dependency(
       'audit.c', 'backup.c', 'batch.c', 'blob.c', 'chunk.c', 'chunker.c', 'collector.c',
       'committer.c', 'compact.c', 'content.c', 'db.c', 'dirty.c', 'excerpt.c', 'job_rows.c',
       'layout.c', 'pack.c', 'packer.c', 'pins.c', 'reap.c', 'room.c', 'schema.c', 'seal.c',
-      'space_rows.c', 'staging.c', 'store.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
+      'space_rows.c', 'staging.c', 'store.c', 'tally.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
     ),
     schema_literal,
     dependencies: store_needs,

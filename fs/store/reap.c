@@ -10,12 +10,17 @@ enum {
 	ROWS_AT_ONCE = 1024,
 	/* Each item of a list is a row to update too, and takes about this much. */
 	ITEM_BYTES = 8,
+	/* Of the lists that a commit deletes in passing: a few shattered spans' worth. */
+	REPLACED_ITEMS = 4096,
 	/* Few enough that the pages which they change fit in the reserve. */
 	ROWS_CRAMPED = 8,
 	/* A blob leaves its spans unused, and they their chunks. Beside a job that makes garbage
 	 * there would always be more, so the number is fixed. */
 	PASSES = 3,
 };
+
+#define UNUSED_LISTS                                                                               \
+	"SELECT id, length(items) FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?"
 
 struct round {
 	struct store *store;
@@ -81,9 +86,11 @@ static int doom_unused(struct round *round, const char *sql, int64_t *cursor, st
 static int delete_doomed(struct db *db, void *context, struct error *err)
 {
 	struct round *round = context;
+	CLEANUP(tally_free) struct tally tally = { 0 };
 	int rc = 0;
 	BUFFER_EACH (int64_t, id, &round->lists)
-		rc = rc ?: list_delete(db, *id, err);
+		rc = rc ?: list_delete(db, *id, &tally, err);
+	rc = rc ?: tally_write(&tally, OBJECT_LIST, db, err) ?: tally_write(&tally, OBJECT_CHUNK, db, err);
 	BUFFER_EACH (int64_t, id, &round->chunks)
 		rc = rc ?: db_run(db, "DELETE FROM chunk WHERE id = ?", DB_ARGS(db_int(*id)), err);
 	return rc;
@@ -92,10 +99,7 @@ static int delete_doomed(struct db *db, void *context, struct error *err)
 static int delete_unused(struct round *round, struct reaper *reaper, struct error *err)
 {
 	struct store *store = round->store;
-	int rc = doom_unused(
-		round,
-		"SELECT id, length(items) FROM list WHERE refs = 0 AND id > ? ORDER BY id LIMIT ?",
-		&reaper->after_list, &round->lists, err);
+	int rc = doom_unused(round, UNUSED_LISTS, &reaper->after_list, &round->lists, err);
 	if (rc == 0)
 		rc = doom_unused(
 			round,
@@ -137,4 +141,19 @@ int reap_some(struct store *store, struct reaper *reaper, struct error *err)
 	if (rc < 0)
 		*reaper = (struct reaper){ .cramped = rc == -ENOSPC };
 	return rc ?: round.more || end_pass(reaper);
+}
+
+int reap_replaced(struct store *store, struct tally *tally, struct buffer *doomed,
+                  struct error *err)
+{
+	struct round round = { .store = store, .limit = REPLACED_ITEMS };
+	int rc = tally_write(tally, OBJECT_LIST, store->writer, err);
+	for (int depth = 1; rc == 0 && depth >= 0; depth--) {
+		rc = doom_unused(&round, UNUSED_LISTS, &(int64_t){ 0 }, &round.lists, err);
+		BUFFER_EACH (int64_t, id, &round.lists)
+			rc = rc ?: list_delete(store->writer, *id, tally, err);
+		pins_move(doomed, &round.lists);
+		rc = rc ?: tally_write(tally, OBJECT_LIST, store->writer, err);
+	}
+	return rc ?: tally_write(tally, OBJECT_CHUNK, store->writer, err);
 }

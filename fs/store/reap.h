@@ -3,6 +3,7 @@
 #pragma once
 
 #include "fs/store/store.h"
+#include "fs/store/tally.h"
 
 /* Where a pass has got to. Zeroed at first. */
 struct reaper {
@@ -14,3 +15,8 @@ struct reaper {
 
 /* One short transaction. Returns 1 if there is more to do, 0 if not. */
 MUST_CHECK int reap_some(struct store *store, struct reaper *reaper, struct error *err);
+
+/* The end of a commit's transaction: deletes a few unused lists, which are mostly those that it has
+ * replaced, and writes the tally. Release `doomed` once the transaction has ended. */
+MUST_CHECK int reap_replaced(struct store *store, struct tally *tally, struct buffer *doomed,
+                             struct error *err);

@@ -1,0 +1,46 @@
+#include "fs/store/tally.h"
+
+struct step {
+	int64_t id, step;
+};
+
+void tally_add(struct tally *tally, enum object_kind kind, int64_t id, int step)
+{
+	buffer_append(&tally->steps[kind], &(struct step){ id, step }, sizeof(struct step));
+}
+
+static int compare_ids(const void *left, const void *right)
+{
+	const struct step *a = left, *b = right;
+	return (a->id > b->id) - (a->id < b->id);
+}
+
+int tally_write(struct tally *tally, enum object_kind kind, struct db *writer, struct error *err)
+{
+	const char *sql = kind == OBJECT_CHUNK ? "UPDATE chunk SET refs = refs + ? WHERE id = ?"
+	                                       : "UPDATE list SET refs = refs + ? WHERE id = ?";
+	AUTO_BUFFER struct buffer taken = tally->steps[kind];
+	tally->steps[kind] = (struct buffer){ 0 };
+	if (taken.failed)
+		return error_oom(err);
+	struct step *steps = BUFFER_ITEMS(&taken, struct step);
+	size_t count = BUFFER_COUNT(&taken, struct step);
+	if (count > 1)
+		qsort(steps, count, sizeof(*steps), compare_ids);
+
+	int rc = 0;
+	for (size_t at = 0; rc == 0 && at < count;) {
+		int64_t id = steps[at].id, sum = 0;
+		while (at < count && steps[at].id == id)
+			sum += steps[at++].step;
+		if (sum != 0)
+			rc = db_run(writer, sql, DB_ARGS(db_int(sum), db_int(id)), err);
+	}
+	return rc;
+}
+
+void tally_free(struct tally *tally)
+{
+	for (size_t kind = 0; kind < ARRAY_SIZE(tally->steps); kind++)
+		buffer_free(&tally->steps[kind]);
+}
