@@ -16,6 +16,7 @@
 enum {
 	/* Compression runs while a writer waits, so speed counts for more than the last 5%. */
 	ZSTD_LEVEL = 1,
+	SAMPLE_BYTES = 4096,
 	/* Reads don't end where chunks do, so the next one needs the same chunk. 24 MiB at most. */
 	CACHE_SLOTS = 64,
 	/* How often to search again after losing a race to store the same bytes. Someone who makes
@@ -186,17 +187,32 @@ static bool adopt(struct store *store, struct workbench *bench, int64_t id, cons
 	       plain->size == size && memcmp(plain->data, data, size) == 0;
 }
 
-/* Compression must save a sixteenth to be worth undoing on every read. */
+/* Compression must save a sixteenth to be worth undoing on every read. Returns the size, or 0. */
+static size_t compress(struct workbench *bench, void *out, const void *data, size_t size)
+{
+	size_t result =
+		ZSTD_compressCCtx(bench->compressor, out, size - size / 16, data, size, ZSTD_LEVEL);
+	return ZSTD_isError(result) ? 0 : result;
+}
+
+/* After a chunk that wouldn't shrink, such as one of a video, samples speak for the next. */
+static bool looks_random(struct workbench *bench, void *scratch, const char *data, size_t size)
+{
+	return bench->last_was_random && size >= CHUNK_MIN &&
+	       !compress(bench, scratch, data, SAMPLE_BYTES) &&
+	       !compress(bench, scratch, data + size - SAMPLE_BYTES, SAMPLE_BYTES);
+}
 static int encode(struct workbench *bench, struct object *chunk, const void *data,
                   struct error *err)
 {
 	AUTO_BYTES struct bytes *room = bytes_new(NULL, chunk->size);
 	if (!room)
 		return error_oom(err);
-	size_t size =
-		ZSTD_compressCCtx(bench->compressor, room->data, chunk->size - chunk->size / 16,
-	                          data, chunk->size, ZSTD_LEVEL);
-	if (ZSTD_isError(size)) {
+	size_t size = looks_random(bench, room->data, data, chunk->size)
+	                      ? 0
+	                      : compress(bench, room->data, data, chunk->size);
+	bench->last_was_random = size == 0;
+	if (size == 0) {
 		memcpy(room->data, data, chunk->size);
 		chunk->data = TAKE(room);
 	} else {

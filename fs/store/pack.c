@@ -10,6 +10,11 @@
 #include "fs/store/db.h"
 #include "fs/store/room.h"
 
+/* The disk then works while we fill pages, and the commit's sync has little left to wait for. */
+#define WRITE_BACK_EVERY ((int64_t)(2 * MIB))
+
+#define BULK_FROM (4 * MIB)
+
 /* Packs that are kept open. Pack n uses slot n % SLOTS. */
 enum {
 	SLOTS = 32
@@ -43,6 +48,8 @@ struct packs {
 struct append {
 	const struct buffer *stored;
 	int64_t offset;
+	int fd; /* of the pack, only to advise the kernel */
+	bool is_bulk;
 };
 
 struct pack_path {
@@ -169,7 +176,7 @@ static int insert_chunks(struct db *db, void *context, struct error *err)
 		rc = db_integer(
 			db, "SELECT offset + length(data) FROM chunk ORDER BY offset DESC LIMIT 1",
 			NULL, &append->offset, err);
-	int64_t offset = append->offset;
+	int64_t offset = append->offset, started = offset;
 	BUFFER_EACH (struct bytes *, stored, append->stored) {
 		rc = rc
 		             ?: db_run(db, "INSERT INTO chunk VALUES (?, ?)",
@@ -177,6 +184,10 @@ static int insert_chunks(struct db *db, void *context, struct error *err)
 		                               db_bytes((*stored)->data, (*stored)->size)),
 		                       err);
 		offset += (int64_t)(*stored)->size;
+		if (offset - started >= WRITE_BACK_EVERY) {
+			sync_file_range(append->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
+			started = offset;
+		}
 	}
 	return rc;
 }
@@ -186,10 +197,17 @@ static int append_to_newest(struct packs *packs, struct append *append, struct e
 	struct slot *slot = &packs->slots[packs->newest % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	int rc = open_slot(packs, slot, packs->newest, SQLITE_OPEN_CREATE, err);
+	/* Closing it drops SQLite's locks on the file, of which there are none by then. */
+	AUTO_CLOSE int fd = append->fd =
+		open(path_of(packs, packs->newest, "").text, O_RDONLY | O_CLOEXEC);
 	if (rc == 0)
 		rc = db_transaction(slot->db, insert_chunks, append, err);
 	if (rc < 0)
 		close_slot(packs, slot);
+	/* The kernel caches these bytes as pages of the mount too. A stream would fill memory
+	 * twice. */
+	if (rc == 0 && append->is_bulk)
+		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 
 	int64_t size = file_bytes(packs, packs->newest);
 	room_add_pack_bytes(packs->room, size - packs->newest_file_bytes);
@@ -208,12 +226,13 @@ void packs_end_appending(struct packs *packs, int64_t pack)
 int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_pack,
                  int64_t *out_offset, struct error *err)
 {
-	uint64_t size = (uint64_t)packs->newest_file_bytes;
+	uint64_t adding = 0;
 	BUFFER_EACH (struct bytes *, chunk, stored)
-		size += (*chunk)->size;
-	if (packs->newest_file_bytes > 0 && size > room_pack_max(packs->room))
+		adding += (*chunk)->size;
+	if (packs->newest_file_bytes > 0 &&
+	    (uint64_t)packs->newest_file_bytes + adding > room_pack_max(packs->room))
 		packs_end_appending(packs, packs->newest);
-	struct append append = { .stored = stored };
+	struct append append = { .stored = stored, .is_bulk = adding >= BULK_FROM };
 	int rc = append_to_newest(packs, &append, err);
 	if (rc == -EIO &&
 	    packs->newest_file_bytes > 0) /* one damaged file mustn't stop the store */

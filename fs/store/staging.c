@@ -2,6 +2,7 @@
 
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
+#include "fs/store/chunker.h"
 #include "fs/store/internal.h"
 #include "fs/store/pins.h"
 #include "fs/store/room.h"
@@ -9,11 +10,11 @@
 
 /* A pack's commit costs three syncs however much it holds, and keeps its readers out meanwhile. */
 #define PACK_BATCH_MIN (8 * MIB)
-#define PACK_BATCH_MAX (16 * MIB)
+#define PACK_BATCH_MAX (28 * MIB)
 /* More than this in one transaction would hold up everyone's fsync. */
 #define COMMIT_BATCH (4 * MIB)
 /* Enough that writers can fill one batch while another is written. */
-#define CONGESTED_BYTES (48 * MIB)
+#define CONGESTED_BYTES (64 * MIB)
 #define RETRY_AFTER SECOND
 /* About what an object's row and index entries take. */
 enum {
@@ -110,7 +111,7 @@ struct staging *staging_new(struct store *store, int64_t last_id)
 		return NULL;
 	staging->store = store;
 	staging->batch_min = MIN(PACK_BATCH_MIN, room_pack_max(store->room) / 2);
-	staging->batch_max = MIN(PACK_BATCH_MAX, room_pack_max(store->room) / 2);
+	staging->batch_max = MIN(PACK_BATCH_MAX, room_pack_max(store->room) - CHUNK_MAX);
 	staging->last_id = last_id;
 	list_init(&staging->for_pack);
 	list_init(&staging->chunks);

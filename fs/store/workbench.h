@@ -17,6 +17,7 @@ struct workbench {
 	struct db *db; /* read-only; each statement sees the last commit */
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;
+	bool last_was_random; /* the chunk that it last tried to compress */
 	struct workbenches *pool;
 	struct list link;
 };
