@@ -5,10 +5,12 @@ project('jobfs', 'c',
 )
 
 cc = meson.get_compiler('c')
+shared_dir = get_option('datadir') / 'jobfs'
 add_project_arguments(
   '-D_GNU_SOURCE',
   '-D_FILE_OFFSET_BITS=64',
   '-DJOBFS_VERSION="@0@"'.format(meson.project_version()),
+  '-DSHARED_DIR="@0@"'.format(get_option('prefix') / shared_dir),
   cc.get_supported_arguments(
     '-fstack-protector-strong', '-Wshadow', '-Wformat=2', '-Wvla', '-Wmissing-prototypes',
     '-Wstrict-prototypes', '-Wno-missing-field-initializers', '-Wno-unused-parameter',
@@ -40,16 +42,22 @@ subdir('tools/jobfs')
 subdir('tools/mcp')
 subdir('tools/jobfsd')
 
-# The programs are declared here so that they lie side by side, as they do once installed.
-executable('jobfs', client_sources, dependencies: report, install: true)
-jobfsd = executable('jobfsd', daemon_sources, dependencies: daemon_dependencies, install: true)
-executable('jobfs-mcp', mcp_sources, dependencies: coding, install: true)
-executable('jobfs-egress', egress_sources, dependencies: egress, install: true)
-executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependencies, install: true)
-launcher = executable('jobfs-launcher', launcher_sources, dependencies: launcher_dependency, install: true)
-sniffer = executable('jobfs-sniffer', sniffer_sources, dependencies: sniffer_dependencies, install: true)
-executable('jobfs-patch', patch_sources, dependencies: patch_dependencies, install: true)
-executable('jobfs-markdown', markdown_sources, dependencies: markdown_dependencies, install: true)
+# The programs find each other by lying side by side: here, and once they are installed.
+programs_dir = get_option('libexecdir') / 'jobfs'
+program = {'install': true, 'install_dir': programs_dir}
+executable('jobfs', client_sources, dependencies: report, kwargs: program)
+jobfsd = executable('jobfsd', daemon_sources, dependencies: daemon_dependencies, kwargs: program)
+executable('jobfs-mcp', mcp_sources, dependencies: coding, kwargs: program)
+executable('jobfs-egress', egress_sources, dependencies: egress, kwargs: program)
+executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependencies, kwargs: program)
+launcher = executable('jobfs-launcher', launcher_sources, dependencies: launcher_dependency, kwargs: program)
+sniffer = executable('jobfs-sniffer', sniffer_sources, dependencies: sniffer_dependencies, kwargs: program)
+executable('jobfs-patch', patch_sources, dependencies: patch_dependencies, kwargs: program)
+executable('jobfs-markdown', markdown_sources, dependencies: markdown_dependencies, kwargs: program)
 
-subdir('tests/unit')
-subdir('tests/faults')
+subdir('tools/packaging')
+subdir('docs/man')
+if get_option('tests')
+  subdir('tests/unit')
+  subdir('tests/faults')
+endif

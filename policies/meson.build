@@ -12,5 +12,5 @@ configure_file(output: 'builtin.h', configuration: builtin_policies)
 install_data(
   'default.yaml', 'example.yaml', 'github-read.yaml', 'notepad.yaml', 'offline.yaml',
   'packages.yaml',
-  install_dir: get_option('datadir') / 'jobfs/policies',
+  install_dir: shared_dir / 'policies',
 )

@@ -25,7 +25,7 @@ TEST_SECONDS = 120
 RUN_ONCE = {f"test_{name}.py" for name in """
     artifacts commands diff e2b e2b_wire export following history http_files http_jobs
     http_routes listener manifests mcp model names network_policy notepad page pipeline
-    ports power_cuts proxy quotas reports secrets settings store story tenants types
+    ports power_cuts proxy quotas reports secrets settings shells store story tenants types
     upkeep upstream""".split()}
 
 # All that LeakSanitizer's tracer says if the process is killed while it is being checked.

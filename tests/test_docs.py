@@ -15,7 +15,7 @@ from harness import STAGE, host
 from harness.sdk import new_node
 
 PROMPT = re.compile(r"^ *\$ ((?:.*\\\n)*.*)$", re.MULTILINE)
-# These fetch, install or build, or are what is running now.
+# These fetch, install or build, which tests/install does, or are what is running now.
 NOT_RUN = re.compile(
     r"(\./)?(tools|tests)/|(sudo|apt|apt-get|meson|ninja|npm|git clone|cd jobfs)\b")
 

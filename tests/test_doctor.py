@@ -82,7 +82,8 @@ def test_a_container_that_masks_part_of_proc(jobfs):
 
 @pytest.mark.root_only
 @pytest.mark.parametrize("setting, words", [
-    (1, ["AppArmor", "'userns,'", "sysctl kernel.apparmor_restrict_unprivileged_userns=0"]),
+    (1, ["AppArmor", "apparmor_parser -r",
+         "sysctl kernel.apparmor_restrict_unprivileged_userns=0"]),
     (0, ["seccomp filter"]),
 ])
 def test_ubuntus_restriction_of_user_namespaces(jobfs, tmp, setting, words):

@@ -141,7 +141,8 @@ int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err)
 	size_t running = jobs_hold_mount(jobs);
 	const char *current = mount_path(jobs->mount);
 	AUTO_FREE char *point = NULL;
-	int rc = mountpoint_prepare(jobs->config.store_path, path, current, &point, err);
+	int rc = jobs_check_mounted(jobs, err)
+	                 ?: mountpoint_prepare(jobs->config.store_path, path, current, &point, err);
 	if (rc == 0 && strcmp(point, current) != 0)
 		rc = running > 0
 		             ? error_say(err, EBUSY, "the mount can't move while a job is running")

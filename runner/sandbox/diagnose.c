@@ -39,9 +39,10 @@ static int blame_confinement(int code, const char *action, struct error *err)
 		return error_say(
 			err, code,
 			"AppArmor restricts user namespaces here "
-			"(kernel.apparmor_restrict_unprivileged_userns is 1): give jobfs-launcher "
-			"and jobfsd an AppArmor profile with the rule 'userns,', or run 'sudo "
-			"sysctl "
+			"(kernel.apparmor_restrict_unprivileged_userns is 1): install jobfs, and "
+			"load the profile that comes with it: 'sudo ln -s " SHARED_DIR
+			"/apparmor /etc/apparmor.d/jobfs; sudo apparmor_parser -r "
+			"/etc/apparmor.d/jobfs; jobfs stop'. Or run 'sudo sysctl "
 			"kernel.apparmor_restrict_unprivileged_userns=0'");
 	if (prctl(PR_GET_SECCOMP) > 0)
 		return error_say(err, code,

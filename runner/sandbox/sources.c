@@ -59,11 +59,28 @@ static bool is_of_root(const struct entry *entry)
 	return entry->kind == ENTRY_SYSTEM || entry->kind == ENTRY_POLICY;
 }
 
+/* Whether the client has seen the file, and told us which it is. */
+static bool is_identified(const struct entry *entry)
+{
+	return entry->grant && entry->grant->kind <= GRANT_COPY;
+}
+
+static int blame_view(const char *found, struct error *err)
+{
+	return error_say(
+		err, ESTALE,
+		"the daemon finds %s there, so it was just changed or lies in another mount "
+		"namespace, as a service's private /tmp does: copy it to a path that both see",
+		found);
+}
+
 static int resolve(const struct entry *entry, struct source *source, struct error *err)
 {
 	source->fd =
 		open_resolving(AT_FDCWD, entry->source,
 	                       RESOLVE_NO_MAGICLINKS | (is_of_root(entry) ? RESOLVE_IN_ROOT : 0));
+	if (source->fd < 0 && errno == ENOENT && is_identified(entry))
+		return blame_view("no such file", err);
 	if (source->fd < 0 || fstat(source->fd, &source->status) < 0)
 		return bare_error(errno, err);
 	return 0;
@@ -87,13 +104,9 @@ static int resolve_as_caller(const struct opener *opener, const struct entry *en
 static int check_identity(const struct entry *entry, const struct stat *status, struct error *err)
 {
 	const struct grant *grant = entry->grant;
-	if (grant && grant->kind <= GRANT_COPY &&
+	if (is_identified(entry) &&
 	    (grant->device != status->st_dev || grant->inode != status->st_ino))
-		return error_say(
-			err, ESTALE,
-			"the daemon finds another file there, so it was just replaced or "
-			"lies in another mount namespace: copy it to a path that both see, "
-			"or run 'jobfs stop' and try again");
+		return blame_view("another file", err);
 	if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
 		return error_say(err, EINVAL,
 		                 "it is a %s, and a job can be given only files and directories",

@@ -16,7 +16,7 @@ struct invocation {
 	char **operands; /* NULL-terminated */
 };
 
-/* An empty row ends a table. A row with only a name is refused as not supported. */
+/* An empty row ends a table. */
 struct option_spec {
 	const char *name;  /* "--timeout" */
 	const char *value; /* its placeholder in the help; NULL if it takes none */
@@ -52,6 +52,25 @@ extern const struct command command_run, command_create, command_exec, command_f
 	command_verify, command_backup, command_mount, command_status, command_stop, command_doctor,
 	command_diff, command_report, command_policy, command_policy_set, command_key,
 	command_serve, command_port, command_mcp;
+
+/* The group of all those, and the two that only other programs call. */
+extern const struct command command_jobfs, command_fstab, command_complete;
+
+/* What `ls --status` takes, NULL-terminated. */
+extern const char *const job_statuses[];
+
+/* The last word of its name, and the subcommand of `group` that has this one, or NULL. */
+const char *command_word(const struct command *command);
+const struct command *command_find(const struct command *group, const char *word);
+
+/* The tables of options that apply to one command; some may be NULL. */
+struct option_scope {
+	const struct option_spec *tables[4];
+};
+struct option_scope options_scope(const struct command *command);
+
+/* The option that `word` starts with, before any '=', or NULL. */
+const struct option_spec *options_find(const struct command *command, const char *word);
 
 /* For an `apply`: the request's array or object under `key`, which `make` makes on first use.
  * jansson's calls fail cleanly on NULL. */

@@ -4,8 +4,8 @@
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/fields.h"
+#include "tools/jobfs/location.h"
 #include "tools/jobfs/output.h"
-#include "tools/jobfs/reach.h"
 #include "tools/jobfs/request.h"
 
 static void field_bytes(struct buffer *out, const json_t *value, const json_t *record)
@@ -62,7 +62,7 @@ static int ask_mount(const struct invocation *call, json_t **out_result, struct 
 		return request_make(call->store, json_pack("{s:s}", "op", "mount"), NULL,
 		                    out_result, err);
 	AUTO_FREE char *path = NULL;
-	int rc = reach_absolute_path(dir, &path, err);
+	int rc = location_absolute(dir, &path, err);
 	if (rc < 0)
 		return rc;
 	json_t *request = json_pack("{s:s, s:o}", "op", "mount", "path", wire_from_bytes(path));
@@ -85,27 +85,9 @@ static int mount(const struct invocation *call, struct error *err)
 	return 0;
 }
 
-static int stop_once(const struct invocation *call, struct error *err)
-{
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
-	int rc = reach_daemon(call->store, TO_STOP, &wire, err);
-	if (rc <= 0)
-		return rc;
-	rc = wire_send(&wire, json_pack("{s:s}", "op", "stop"), NULL, err);
-	if (rc == 0)
-		rc = request_await(&wire, NULL, NULL, err);
-	if (rc < 0)
-		return rc;
-	/* The connection ends as the daemon exits, when all is committed and unmounted. */
-	rc = request_await(&wire, NULL, NULL, err);
-	return rc == -ECONNRESET ? 0 : rc;
-}
-
 static int stop(const struct invocation *call, struct error *err)
 {
-	int rc = stop_once(call, err);
-	/* It went without a word: another `stop` came first, or it crashed and left its mount. */
-	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(call, err) : rc;
+	return request_stop_daemon(call->store, err);
 }
 
 /* The checks need the daemon's libraries, and must work where no daemon can start. */
@@ -114,7 +96,7 @@ static int doctor(const struct invocation *call, struct error *err)
 	AUTO_FREE char *program = NULL, *store = NULL;
 	int rc = path_of_program("jobfsd", &program, err);
 	if (rc == 0)
-		rc = reach_store_path(call->store, &store, err);
+		rc = location_of_store(call->store, &store, err);
 	if (rc < 0)
 		return rc;
 	execl(program, program, "--doctor", "--store", store, call->json ? "--json" : NULL, NULL);

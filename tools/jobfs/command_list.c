@@ -137,14 +137,16 @@ static int show(const struct invocation *call, struct error *err)
 	return 0;
 }
 
+const char *const job_statuses[] = {
+	"submitted", "running", "success", "failure", "interrupted", NULL,
+};
+
 static int add_status(struct invocation *call, const char *key, const char *value,
                       struct error *err)
 {
-	static const char *const statuses[] = { "submitted", "running", "success", "failure",
-		                                "interrupted" };
-	for (size_t i = 0; i < ARRAY_SIZE(statuses); i++)
-		if (strcasecmp(value, statuses[i]) == 0)
-			return option_append(call, key, statuses[i], err);
+	for (const char *const *status = job_statuses; *status; status++)
+		if (strcasecmp(value, *status) == 0)
+			return option_append(call, key, *status, err);
 	return error_say(err, EINVAL,
 	                 "'%.100s' is none of submitted, running, success, failure and interrupted",
 	                 value);

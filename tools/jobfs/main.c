@@ -7,52 +7,47 @@
 #include "tools/jobfs/interrupt.h"
 #include "tools/jobfs/output.h"
 
-static const struct command *const commands[] = {
-	&command_run,    &command_create, &command_exec, &command_finish, &command_cancel,
-	&command_wait,   &command_ls,     &command_show, &command_cat,    &command_logs,
-	&command_events, &command_open,   &command_diff, &command_export, &command_report,
-	&command_rm,     &command_du,     &command_gc,   &command_verify, &command_backup,
-	&command_mount,  &command_status, &command_stop, &command_doctor, &command_policy,
-	&command_serve,  &command_key,    &command_port, &command_mcp,
-};
-
 static void print_help(void)
 {
 	int width = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		width = MAX(width, (int)strlen(commands[i]->operands));
+	for (const struct command *const *row = command_jobfs.subcommands; *row; row++)
+		width = MAX(width, (int)strlen((*row)->operands));
 	printf("Usage: jobfs [--store DIR] COMMAND [OPTIONS]\n\n"
 	       "Runs a command in a sandbox, and keeps the files that it writes to /artifacts.\n\n"
 	       "Commands:\n");
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++)
-		printf("  %-7s%-*s%s\n", commands[i]->name, width + 1, commands[i]->operands,
-		       commands[i]->summary);
+	for (const struct command *const *row = command_jobfs.subcommands; *row; row++)
+		printf("  %-7s%-*s%s\n", (*row)->name, width + 1, (*row)->operands,
+		       (*row)->summary);
 	printf("\nJOB is a job's id, or 'latest'. 'jobfs COMMAND --help' lists a command's "
 	       "options,\n"
 	       "and 'jobfs --version' prints the version.\n");
 }
 
+/* mount(8) gives a store's path, a directory and -o. */
+static bool is_from_mount(char **words)
+{
+	return words[0][0] == '/' && words[1] && words[2] && strcmp(words[2], "-o") == 0;
+}
+
 static int find_command(const char *name, const struct command **out_command, struct error *err)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(commands); i++) {
-		if (strcmp(commands[i]->name, name) == 0) {
-			*out_command = commands[i];
-			return 0;
-		}
-	}
-	return error_say(err, EINVAL, "this version has no command '%.100s': see 'jobfs help'",
-	                 name);
+	*out_command = strcmp(name, command_complete.name) == 0
+	                       ? &command_complete
+	                       : command_find(&command_jobfs, name);
+	return *out_command
+	               ? 0
+	               : error_say(err, EINVAL,
+	                           "this version has no command '%.100s': see 'jobfs help'", name);
 }
 
 static int parse_subcommand(char **words, struct invocation *call, const struct command **command,
                             struct error *err)
 {
 	const struct command *group = *command;
-	for (const struct command *const *row = group->subcommands; words[0] && *row; row++) {
-		if (strcmp((*row)->name + strlen(group->name) + 1, words[0]) == 0) {
-			*command = *row;
-			return options_parse(*row, words + 1, call, err);
-		}
+	const struct command *found = words[0] ? command_find(group, words[0]) : NULL;
+	if (found) {
+		*command = found;
+		return options_parse(found, words + 1, call, err);
 	}
 	if (options_parse(group, words, call, NULL) == 0 && call->help)
 		return 0;
@@ -75,6 +70,10 @@ static int parse(char **args, struct invocation *call, const struct command **co
 	}
 	if (!words[0])
 		return call->help ? 0 : error_say(err, EINVAL, "name a command: see 'jobfs help'");
+	if (is_from_mount(words)) {
+		*command = &command_fstab;
+		return options_parse(*command, words, call, err);
+	}
 	rc = find_command(words[0], command, err);
 	if (rc == 0 && (*command)->subcommands)
 		return parse_subcommand(words + 1, call, command, err);

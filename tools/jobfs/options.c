@@ -83,13 +83,6 @@ static int set_help(struct invocation *call, const char *key, const char *value,
 	return 0;
 }
 
-static int set_version(struct invocation *call, const char *key, const char *value,
-                       struct error *err)
-{
-	call->version = true;
-	return 0;
-}
-
 static int set_json(struct invocation *call, const char *key, const char *value, struct error *err)
 {
 	call->json = true;
@@ -107,20 +100,11 @@ static const struct option_spec report_options[] = {
 	{ 0 },
 };
 
-static const struct option_spec global_options[] = {
-	{ "--version", NULL, "print the version", set_version },
-	{ 0 },
-};
-
-/* The tables that apply to one command; some may be NULL. */
-struct scope {
-	const struct option_spec *tables[4];
-};
-
-static struct scope scope_of(const struct command *command)
+struct option_scope options_scope(const struct command *command)
 {
-	return (struct scope){ { command->options, command->shared_options,
-		                 command->reports ? report_options : NULL, common_options } };
+	return (struct option_scope){ { command->options, command->shared_options,
+		                        command->reports ? report_options : NULL,
+		                        common_options } };
 }
 
 static bool is_spelled(const char *name, const char *word, size_t size)
@@ -128,11 +112,12 @@ static bool is_spelled(const char *name, const char *word, size_t size)
 	return name && strlen(name) == size && strncmp(name, word, size) == 0;
 }
 
-static const struct option_spec *find_option(const struct scope *scope, const char *word,
-                                             size_t size)
+const struct option_spec *options_find(const struct command *command, const char *word)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(scope->tables); i++)
-		for (const struct option_spec *row = scope->tables[i]; row && row->name; row++)
+	struct option_scope scope = options_scope(command);
+	size_t size = strcspn(word, "=");
+	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
+		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
 			if (is_spelled(row->name, word, size) || is_spelled(row->alias, word, size))
 				return row;
 	return NULL;
@@ -142,15 +127,12 @@ static const struct option_spec *find_option(const struct scope *scope, const ch
 static int take_option(const struct command *command, char **args, struct invocation *call,
                        struct error *err)
 {
-	struct scope scope = scope_of(command);
 	size_t size = strcspn(args[0], "=");
-	const struct option_spec *option = find_option(&scope, args[0], size);
+	const struct option_spec *option = options_find(command, args[0]);
 	if (!option)
 		return error_say(err, EINVAL, "unknown option '%.*s': see 'jobfs %s%s--help'",
 		                 (int)MIN(size, 100), args[0], command->name,
 		                 *command->name ? " " : "");
-	if (!option->apply)
-		return error_say(err, ENOTSUP, "%s is not supported by this version", option->name);
 
 	bool joined = args[0][size] == '=';
 	if (joined && !option->value)
@@ -192,9 +174,7 @@ static int separate(const struct command *command, char **args, struct invocatio
 
 int options_parse_global(char **args, struct invocation *call, struct error *err)
 {
-	static const struct command jobfs = { "", .options = global_options,
-		                              .wraps_command = true };
-	int count = separate(&jobfs, args, call, err);
+	int count = separate(&command_jobfs, args, call, err);
 	return MIN(count, 0);
 }
 
@@ -232,9 +212,8 @@ void options_print_help(const struct command *command)
 		printf("  %-15s%-12s%s\n%s", (*row)->name, (*row)->operands, (*row)->summary,
 		       row[1] ? "" : "\n");
 	printf("Options:\n");
-	struct scope scope = scope_of(command);
+	struct option_scope scope = options_scope(command);
 	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
 		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
-			if (row->apply)
-				print_option(row);
+			print_option(row);
 }

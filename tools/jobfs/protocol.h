@@ -3,7 +3,8 @@
  * Starting. Whoever holds flock() on the store's directory owns the store. A client that finds no
  * daemon takes that lock and hands it on: `jobfsd --store DIR --on-demand` finds the locked
  * directory as descriptor DAEMON_LOCK_FD and a socket as DAEMON_READY_FD, on which it sends {}
- * once it serves, or {error} before it exits.
+ * once it serves, or {error} before it exits. `jobfsd --service` leaves SERVICE_MARK in the store,
+ * a line with the store's path. No client starts a daemon there from then on.
  *
  * Talking. A connection to CONTROL_SOCKET in the store carries one request, in the messages of
  * wire.h. The daemon greets with {protocol} or turns the caller away with {error}; if the
@@ -92,8 +93,13 @@
  */
 #pragma once
 
+#include <stdio.h>
+#include <sys/socket.h>
+#include <sys/un.h>
+
 #define CONTROL_SOCKET "control.sock"
 #define DAEMON_LOG "daemon.log"
+#define SERVICE_MARK "service"
 
 enum {
 	PROTOCOL = 6,
@@ -103,3 +109,12 @@ enum {
 	DAEMON_LOCK_FD = 3,
 	DAEMON_READY_FD = 4,
 };
+
+/* An address holds 107 bytes, and the store's path may be longer. */
+static inline struct sockaddr_un control_address(int store_fd)
+{
+	struct sockaddr_un address = { .sun_family = AF_UNIX };
+	(void)snprintf(address.sun_path, sizeof(address.sun_path),
+	               "/proc/self/fd/%d/" CONTROL_SOCKET, store_fd);
+	return address;
+}

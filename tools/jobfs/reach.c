@@ -3,18 +3,18 @@
 #include <fcntl.h>
 #include <string.h>
 #include <sys/file.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
+#include "tools/jobfs/location.h"
 #include "tools/jobfs/protocol.h"
 #include "tools/jobfs/spawn.h"
 
 #define LOCK_PATIENCE (10 * SECOND)
+#define SERVICE_PATIENCE (3 * SECOND) /* for a restart, up to where the new daemon listens */
 #define RETRY_PAUSE (4 * MILLISECOND)
 enum {
 	/* A daemon may be stopped between its start and our request, but hardly again and again. */
@@ -35,47 +35,6 @@ enum outcome {
 	STARTED,
 };
 
-static const char *variable(const char *name)
-{
-	const char *value = getenv(name);
-	return value && *value ? value : NULL;
-}
-
-int reach_absolute_path(const char *path, char **out_path, struct error *err)
-{
-	if (!*path)
-		return error_say(err, EINVAL, "the path is empty");
-	AUTO_BUFFER struct buffer absolute = { 0 };
-	if (*path != '/') {
-		AUTO_FREE char *here = getcwd(NULL, 0);
-		if (!here)
-			return error_set(err, errno, "find the working directory");
-		buffer_printf(&absolute, "%s/", here);
-	}
-	if (!buffer_printf(&absolute, "%s", path))
-		return error_oom(err);
-	*out_path = buffer_take(&absolute);
-	return 0;
-}
-
-int reach_store_path(const char *option, char **out_path, struct error *err)
-{
-	const char *named = option ?: variable("JOBFS_STORE");
-	const char *data = variable("XDG_DATA_HOME"), *home = variable("HOME");
-	AUTO_BUFFER struct buffer path = { 0 };
-	if (named)
-		buffer_printf(&path, "%s", named);
-	else if (geteuid() == 0)
-		buffer_printf(&path, "/var/lib/jobfs");
-	else if (data && *data == '/')
-		buffer_printf(&path, "%s/jobfs", data);
-	else if (home && *home == '/')
-		buffer_printf(&path, "%s/.local/share/jobfs", home);
-	else
-		return error_say(err, EINVAL, "$HOME is not set: name a store with --store DIR");
-	return path.failed ? error_oom(err) : reach_absolute_path(path.data, out_path, err);
-}
-
 static int make_store(const char *path, struct error *err)
 {
 	mode_t mask = umask(022);
@@ -93,7 +52,7 @@ static void close_store(struct store_dir *store)
 static int open_store(const char *option, bool create, struct store_dir *store, struct error *err)
 {
 	AUTO_FREE char *path = NULL;
-	int rc = reach_store_path(option, &path, err);
+	int rc = location_of_store(option, &path, err);
 	if (!path)
 		return rc;
 	if (create && access(path, F_OK) < 0 && errno == ENOENT)
@@ -136,19 +95,12 @@ static int try_connect(const struct store_dir *store, enum purpose purpose, stru
 		               .accepts_fds = true };
 	if (wire->fd < 0)
 		return error_set(err, errno, "make a socket");
-	/* An address holds 107 bytes, and the store's path may be longer. */
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	(void)snprintf(address.sun_path, sizeof(address.sun_path), "/proc/self/fd/%d/%s", store->fd,
-	               CONTROL_SOCKET);
-
+	struct sockaddr_un address = control_address(store->fd);
 	int rc = NO_ANSWER;
 	if (connect(wire->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
 		rc = await_greeting(wire, purpose, err);
 	else if (errno == EACCES)
-		rc = error_say(err, EACCES,
-		               "permission denied: the store '%s' is only for its owner and the "
-		               "members of its control.group",
-		               store->path);
+		rc = location_explain_refusal(store->path, err);
 	else if (errno != ENOENT && errno != ECONNREFUSED)
 		rc = error_set(err, errno, "connect to '%s/%s'", store->path, CONTROL_SOCKET);
 	if (rc != CONNECTED)
@@ -195,12 +147,31 @@ static int try_start(const struct store_dir *store, enum purpose purpose, struct
 	return spawn_daemon(store->path, take_fd(&lock), err) ?: STARTED;
 }
 
+/* The store's lock is left alone: a service that found it taken would fail to start. */
+static int await_service(const struct store_dir *store, enum purpose purpose, struct wire *wire,
+                         struct error *err)
+{
+	for (int64_t deadline = clock_steady() + SERVICE_PATIENCE; clock_steady() < deadline;) {
+		if (purpose == TO_STOP && !has_socket(store))
+			return STOPPED;
+		nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE }, NULL);
+		int rc = try_connect(store, purpose, wire, err);
+		if (rc != NO_ANSWER)
+			return rc;
+	}
+	return purpose == TO_STOP ? STOPPED : location_explain_absence(store->path, err);
+}
+
 static int keep_trying(const struct store_dir *store, enum purpose purpose, struct wire *wire,
                        struct error *err)
 {
 	int64_t deadline = clock_steady() + LOCK_PATIENCE;
 	for (int starts = 0; starts < STARTS_MAX;) {
 		int rc = try_connect(store, purpose, wire, err);
+		if (rc == NO_ANSWER && purpose == TO_ASK)
+			return STOPPED;
+		if (rc == NO_ANSWER && location_has_service(store->path))
+			return await_service(store, purpose, wire, err);
 		if (rc == NO_ANSWER)
 			rc = try_start(store, purpose, err);
 		if (rc == STARTED) {
@@ -226,7 +197,7 @@ int reach_daemon(const char *option, enum purpose purpose, struct wire *out_wire
 	CLEANUP(close_store) struct store_dir store = { .fd = -1 };
 	int rc = open_store(option, purpose == TO_USE, &store, err);
 	if (rc < 0)
-		return rc == -ENOENT && purpose == TO_STOP ? STOPPED : rc;
+		return rc == -ENOENT && purpose != TO_USE ? STOPPED : rc;
 	struct wire wire = { .fd = -1 };
 	rc = keep_trying(&store, purpose, &wire, err);
 	if (rc == CONNECTED)

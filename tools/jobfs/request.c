@@ -129,3 +129,26 @@ int request_make_long(const char *store, json_t *request, const struct receiver 
 	interrupt_watch(-1);
 	return rc;
 }
+
+static int stop_once(const char *store, struct error *err)
+{
+	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	int rc = reach_daemon(store, TO_STOP, &wire, err);
+	if (rc <= 0)
+		return rc;
+	rc = wire_send(&wire, json_pack("{s:s}", "op", "stop"), NULL, err);
+	if (rc == 0)
+		rc = request_await(&wire, NULL, NULL, err);
+	if (rc < 0)
+		return rc;
+	/* The connection ends as the daemon exits, when all is committed and unmounted. */
+	rc = request_await(&wire, NULL, NULL, err);
+	return rc == -ECONNRESET ? 0 : rc;
+}
+
+int request_stop_daemon(const char *store, struct error *err)
+{
+	int rc = stop_once(store, err);
+	/* It went without a word: another `stop` came first, or it crashed and left its mount. */
+	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(store, err) : rc;
+}

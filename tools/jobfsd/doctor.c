@@ -11,6 +11,7 @@
 #include "fs/mount/mountpoint.h"
 #include "fs/store/store.h"
 #include "runner/sandbox/probe.h"
+#include "tools/jobfs/location.h"
 #include "tools/jobfs/protocol.h"
 #include "tools/jobfsd/owner.h"
 #include "tools/jobfsd/settings.h"
@@ -60,6 +61,14 @@ static int probe_own_store(const char *path, struct buffer *detail, struct error
 	return 0;
 }
 
+static int probe_socket(const char *path)
+{
+	AUTO_CLOSE int store = open(path, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	struct sockaddr_un address = control_address(store);
+	return connect(link, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : 0;
+}
+
 static int probe_store(const char *named, struct buffer *detail, struct error *err)
 {
 	AUTO_FREE char *path = realpath(named, NULL);
@@ -69,11 +78,19 @@ static int probe_store(const char *named, struct buffer *detail, struct error *e
 	int rc = owner_check(path, err);
 	if (rc == 0)
 		return probe_own_store(path, detail, err);
-
-	AUTO_CLOSE int store = open(path, O_PATH | O_CLOEXEC);
-	if (rc != -EACCES || faccessat(store, CONTROL_SOCKET, W_OK, AT_EACCESS) < 0)
+	if (rc != -EACCES || probe_socket(path) < 0)
 		return rc;
 	buffer_printf(detail, "%s is another user's, whose daemon you may use", path);
+	return 0;
+}
+
+static int probe_service(const char *path, struct buffer *detail, struct error *err)
+{
+	int rc = probe_socket(path);
+	if (rc < 0)
+		return rc == -EACCES ? location_explain_refusal(path, err)
+		                     : location_explain_absence(path, err);
+	buffer_printf(detail, "serves %s, and you may use it", path);
 	return 0;
 }
 
@@ -97,21 +114,39 @@ static void record(struct report *report, const char *name, bool optional, int r
 	(void)fflush(stdout); /* before the next probe forks */
 }
 
+static void check_machine(struct report *report)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(machine_checks); i++) {
+		const struct machine_check *check = &machine_checks[i];
+		AUTO_BUFFER struct buffer detail = { 0 };
+		struct error err;
+		int rc = check->probe(&detail, &err);
+		record(report, check->name, check->optional, rc,
+		       rc < 0 ? err.text : buffer_text(&detail));
+	}
+}
+
+static void check_path(struct report *report, const char *name, const char *path,
+                       int (*probe)(const char *path, struct buffer *detail, struct error *err))
+{
+	AUTO_BUFFER struct buffer detail = { 0 };
+	struct error err;
+	int rc = probe(path, &detail, &err);
+	record(report, name, false, rc, rc < 0 ? err.text : buffer_text(&detail));
+}
+
 int doctor_run(const char *store_path, bool as_json)
 {
 	AUTO_JSON json_t *checks = as_json ? json_array() : NULL;
 	struct report report = { checks, false };
-	struct error err;
-	for (size_t i = 0; i < ARRAY_SIZE(machine_checks); i++) {
-		const struct machine_check *check = &machine_checks[i];
-		AUTO_BUFFER struct buffer detail = { 0 };
-		int rc = check->probe(&detail, &err);
-		record(&report, check->name, check->optional, rc,
-		       rc < 0 ? err.text : buffer_text(&detail));
+	bool has_service = location_has_service(store_path);
+	/* What this user may do on the machine says nothing about another's service. */
+	if (!has_service || owner_check(store_path, NULL) == 0) {
+		check_machine(&report);
+		check_path(&report, "store", store_path, probe_store);
 	}
-	AUTO_BUFFER struct buffer detail = { 0 };
-	int rc = probe_store(store_path, &detail, &err);
-	record(&report, "store", false, rc, rc < 0 ? err.text : buffer_text(&detail));
+	if (has_service)
+		check_path(&report, "service", store_path, probe_service);
 
 	if (as_json) {
 		AUTO_JSON json_t *all =

@@ -5,11 +5,13 @@
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
+#include <systemd/sd-daemon.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
+#include "tools/jobfs/location.h"
 #include "tools/jobfs/protocol.h"
 #include "tools/jobfsd/doctor.h"
 #include "tools/jobfsd/owner.h"
@@ -24,14 +26,17 @@ enum {
 #define LOG_KEPT_BYTES (4 * MIB)
 
 static const char usage[] =
-	"Usage: jobfsd --store DIR\n"
+	"Usage: jobfsd [--store DIR] [--service]\n"
 	"\n"
-	"Serves the store in the foreground, logging to stderr, until SIGTERM or `jobfs stop`.\n"
-	"You needn't run it yourself: any jobfs command starts it.\n";
+	"Serves a store in the foreground, logging to stderr, until SIGTERM or `jobfs stop`.\n"
+	"You needn't run it yourself: any jobfs command starts it.\n"
+	"\n"
+	"  --store DIR  serve this store, not $JOBFS_STORE or this user's own\n"
+	"  --service    from now on, keep jobfs commands from starting the store's daemon\n";
 
 struct options {
 	const char *store;
-	int on_demand, doctor, json, help;
+	int on_demand, service, doctor, json, help;
 };
 
 struct daemon {
@@ -48,6 +53,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 	const struct option known[] = {
 		{ "store", required_argument, NULL, 's' },
 		{ "on-demand", no_argument, &options->on_demand, true },
+		{ "service", no_argument, &options->service, true },
 		{ "doctor", no_argument, &options->doctor, true },
 		{ "json", no_argument, &options->json, true },
 		{ "help", no_argument, &options->help, true },
@@ -59,7 +65,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 		if (found == 's')
 			options->store = optarg;
 	}
-	return options->help || (options->store && optind == argc);
+	return options->help || optind == argc;
 }
 
 static void prepare_process(void)
@@ -152,6 +158,8 @@ static int start(struct daemon *daemon, const struct options *options, struct er
 		rc = settings_load(daemon->store_path, &daemon->settings, err);
 	if (rc == 0)
 		rc = open_jobs(daemon, err);
+	if (rc == 0 && options->service)
+		rc = owner_mark_service(daemon->lock_fd, daemon->store_path, err);
 	if (rc == 0 && options->on_demand)
 		rc = log_to_store(daemon->lock_fd, err);
 	if (rc == 0)
@@ -180,6 +188,8 @@ static void report_start(const struct options *options, const struct error *fail
 		if (failure)
 			(void)fprintf(stderr, "jobfsd: %s\n",
 			              text_for_terminal(&text, failure->text));
+		else
+			(void)sd_notify(false, "READY=1");
 		return;
 	}
 	AUTO_CLOSE int ready = DAEMON_READY_FD;
@@ -219,5 +229,13 @@ int main(int argc, char **argv)
 	}
 	if (options.help)
 		return fputs(usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
+
+	AUTO_FREE char *store = NULL;
+	struct error err;
+	if (location_of_own_store(options.store, &store, &err) < 0) {
+		report_start(&options, &err);
+		return EXIT_FAILURE;
+	}
+	options.store = store;
 	return options.doctor ? doctor_run(options.store, options.json) : serve(&options);
 }

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "tools/jobfs/location.h"
 #include "tools/jobfs/protocol.h"
 
 /* The settings choose what the daemon mounts and shows, so only its own user may write them. */
@@ -47,5 +48,17 @@ int owner_claim(const char *store_path, int *lock_fd, char **out_path, struct er
 		                                        path)
 		                            : error_set(err, errno, "lock the store '%s'", path);
 	*out_path = TAKE(path);
+	return 0;
+}
+
+/* One that is right is left alone, or a client could catch it empty and turn to another store. */
+int owner_mark_service(int store_fd, const char *store_path, struct error *err)
+{
+	if (location_has_service(store_path))
+		return 0;
+	AUTO_CLOSE int mark = openat(store_fd, SERVICE_MARK,
+	                             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+	if (mark < 0 || dprintf(mark, "%s\n", store_path) < 0 || fsync(mark) < 0)
+		return error_set(err, errno, "write '%s/" SERVICE_MARK "'", store_path);
 	return 0;
 }

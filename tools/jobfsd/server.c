@@ -5,9 +5,7 @@
 #include <signal.h>
 #include <sys/eventfd.h>
 #include <sys/signalfd.h>
-#include <sys/socket.h>
 #include <sys/stat.h>
-#include <sys/un.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
@@ -56,10 +54,7 @@ static int open_the_way(const struct server *server, struct error *err)
 
 static int bind_socket(struct server *server, struct error *err)
 {
-	/* An address holds 107 bytes, and the store's path may be longer. */
-	struct sockaddr_un address = { .sun_family = AF_UNIX };
-	(void)snprintf(address.sun_path, sizeof(address.sun_path),
-	               "/proc/self/fd/%d/" CONTROL_SOCKET, server->store_fd);
+	struct sockaddr_un address = control_address(server->store_fd);
 	gid_t group = server->service.settings->control_group;
 	unlinkat(server->store_fd, CONTROL_SOCKET, 0);
 	if (bind(server->listener, (struct sockaddr *)&address, sizeof(address)) < 0 ||

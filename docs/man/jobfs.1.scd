@@ -1,0 +1,219 @@
+jobfs(1)
+
+# NAME
+
+jobfs - run commands in a sandbox, and keep the files that they write
+
+# SYNOPSIS
+
+*jobfs* [*--store* _DIR_] _COMMAND_ [_OPTIONS_]
+
+*jobfs run* [_OPTIONS_] *--* _CMD_...
+
+# DESCRIPTION
+
+A job is a sandbox and what it writes to _/artifacts_. Those files go straight
+into a store, outlive the job however it ends, and are read by path under the
+store's mount, at _jobs/ID/artifacts_. By default a job sees _/usr_ and its
+inputs, read-only, and has no network.
+
+_JOB_ is a job's id or *latest*, and _JOB_@_N_ its files after its command _N_.
+A _SIZE_ is written as 512K, 1GiB or 50MB, and a _DURATION_ as 90, 5m or 30d.
+
+Every command takes *--help*, and *--store* _DIR_ in the place of the store that
+it would choose (see *FILES*). Those that report take *--json*. *jobfs --version*
+prints the version.
+
+# RUNNING JOBS
+
+*run* [_JOB OPTIONS_] [*--detach*] [*--keep*] [*--quiet*] *--* _CMD_...
+	Runs a command in a new sandbox, and ends with a summary on stderr unless
+	it is to be quiet. *--detach* prints the job's id and returns. *--keep*
+	leaves the job running for *exec*.
+
+*create* [_JOB OPTIONS_]
+	Starts a job for many commands, and prints its id.
+
+*exec* _JOB_ [_OPTIONS_] *--* _CMD_...
+	Runs a command in that job's sandbox, and leaves a checkpoint. It takes
+	*--env*, *--workdir*, *--timeout*, *--tty*, *--detach* and *--quiet*, which
+	are about this command alone.
+
+*finish* _JOB_, *cancel* _JOB_
+	End a job, as a success or as interrupted. It keeps its files.
+
+*wait* _JOB_
+	Waits until a job has finished, and exits as it did.
+
+# JOB OPTIONS
+
+Those that add something may be repeated. Host paths are opened with the
+caller's rights.
+
+*--id* _ID_
+	Up to 64 letters, digits, dots, underscores and hyphens.
+
+*--policy* _FILE_
+	A *jobfs-policy*(5) file, or one of *default*, *offline*, *packages* and
+	*github-read*.
+
+*--template* _NAME_
+	A root file system, policy and inputs from *jobfs-config*(5).
+
+*--input* _PATH_[:_NAME_], *--input-job* _JOB_[@_N_][:_NAME_]
+	Show a host path, or another job's files, at _/inputs/NAME_, read-only.
+
+*--ro* _PATH_
+	Shows a host path at the same path, read-only.
+
+*--copy* _PATH_[:_DEST_]
+	Starts with a writable copy, by default in _/artifacts_.
+
+*--from* _JOB_[@_N_]
+	Starts with that job's files.
+
+*--space* _NAME_[*:ro*]
+	Shows at _/spaces/NAME_ a kept directory that jobs and the host share.
+
+*--env* _NAME_=_VALUE_
+	Sets a variable. A job inherits none.
+
+*--secret* _VAR_@_HOST_[,_HOST_]
+	Lends the caller's variable to the job's requests to those hosts. The job
+	holds only a placeholder.
+
+*--label* _NAME_=_VALUE_, *--tenant* _NAME_
+	Keep a label with the job, and say whose it is.
+
+*--workdir* _DIR_
+	Where commands start, by default _/artifacts_.
+
+*--tty*
+	Gives the command a terminal.
+
+*--timeout* _DURATION_, *--idle-timeout* _DURATION_
+	End the job after this long, or once no command has run for this long.
+
+*--max-bytes* _SIZE_, *--max-file-bytes* _SIZE_, *--max-files* _N_
+	Quotas. The call that would pass one fails with EDQUOT.
+
+*--memory* _SIZE_, *--cpus* _N_, *--pids* _N_, *--scratch* _SIZE_
+	Limits on all the job's processes together.
+
+# READING
+
+*ls* [_JOB_] [*--label* _NAME_=_VALUE_] [*--status* _STATUS_] [*--tenant* _NAME_]
+	Lists the jobs, or one job's files.
+
+*show* _JOB_
+	Shows a job's record.
+
+*cat* _JOB_ _PATH_
+	Prints a file, by its path under _/artifacts_ or its artifact id.
+
+*logs* _JOB_ [*--follow*] [*--stdout*|*--stderr*]
+	Prints what the job printed.
+
+*events* _JOB_ [*--follow*] [*--after* _N_]
+	Prints its events, one JSON object a line.
+
+*open* [_JOB_]
+	Shows its files in the desktop's file manager.
+
+*diff* _JOB_[@_N_] [_JOB_[@_N_]] [*--patch*] [*--relative* _DIR_] [*--all*]
+	Shows what a command changed, or how two checkpoints differ. *--all*
+	includes ignored directories such as _.git_.
+
+*export* _JOB_ _DEST_ [*--include* _GLOB_]
+	Copies a job's files to a directory, a .tar, a .tar.zst or a .zip.
+
+*report* _JOB_ _PATH_ *--out* _DIR_
+	Renders a job's Markdown, with its figures, as a page.
+
+# POLICIES
+
+*policy check* _FILE_
+	Says what a policy grants, and fails unless all of it can be enforced.
+
+*policy suggest* _JOB_
+	Prints the entries that would allow what the job was denied.
+
+*policy set* _JOB_ _FILE_
+	Replaces a running job's network rules.
+
+# SERVING
+
+*serve* [_HOST_:_PORT_] [*--tls-cert* _FILE_ *--tls-key* _FILE_] [*--tenant* _NAME_] [*--off*]
+	Turns the HTTP API, E2B's API and the web page on or off. It prints their
+	URL, and on stderr a link that signs a browser in.
+
+*key create* *--tenant* _NAME_ [*--expires* _DURATION_] [*--note* _TEXT_]
+	Prints a new key for those APIs, once.
+
+*key ls*, *key revoke* _KEY_ID_
+	List keys, and end one.
+
+*port* _JOB_ _N_
+	Prints a URL for a server on that port of a job.
+
+*mcp* [_JOB OPTIONS_] [*--workspace* _DIR_] [*--conversation* _ID_] [*--prefix* _P_] [*--allow-template* _NAME_]
+	Gives a model sandboxes, as an MCP server on stdin and stdout.
+
+# UPKEEP
+
+*mount* [_DIR_]
+	Prints the mount point, or moves it to _DIR_.
+
+*status*, *du*
+	Show the daemon's state, and what the jobs and the store take up.
+
+*rm* _JOB_..., *gc*
+	Remove finished jobs, and give the disk back what no file uses.
+
+*verify*
+	Checks every file against its hashes, and fails on damage.
+
+*backup* _DIR_
+	Copies the store, also while jobs run.
+
+*stop*
+	Ends the running jobs, and returns once all is committed and unmounted.
+
+*doctor*
+	Checks that this machine can run jobs, and names the fix for each fault.
+
+# EXIT STATUS
+
+*run*, *exec* and *wait* exit as the command did, and otherwise with 124 on a
+timeout, 125 if jobfs refused or failed, 126 or 127 if the command can't be run
+or found, and 128+N for signal N. The other commands exit with 0, 1 on failure
+and 2 on bad usage.
+
+# FILES
+
+The store is *--store*, else *$JOBFS_STORE*, else the first of these that has a
+service (see *jobfsd*(8)), else the user's own. A store with no service gets its
+daemon from the first command that needs one.
+
+_$XDG_DATA_HOME/jobfs_
+	A user's own store, by default _~/.local/share/jobfs_.
+
+_/var/lib/jobfs_
+	Root's own store, and the system service's.
+
+_share/doc/jobfs_
+	Below _/usr_ or _/usr/local_: the whole manual, from _README.md_ on.
+
+# EXAMPLES
+
+Sort a file in a sandbox, and read the result by its path:
+
+```
+jobfs run --id sorted --input data.csv -- sh -c 'sort /inputs/data.csv > out.csv'
+cat "$(jobfs mount)/jobs/sorted/artifacts/out.csv"
+```
+
+# SEE ALSO
+
+*jobfs-policy*(5), *jobfs-config*(5), *jobfs-manifest*(5), *jobfs-store*(5),
+*jobfsd*(8)

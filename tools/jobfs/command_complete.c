@@ -1,0 +1,168 @@
+/* command_complete.c - `jobfs __complete WORD...`, which tells the shells' completions what the
+ * last word may become, from the tables that the parser reads.
+ *
+ * The first line is what the shell should offer by itself: "files", "directories", "commands" or
+ * "nothing". Each further line is a word, a tab and what it means. For `--option=VALUE` all of them
+ * are about VALUE. */
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/reach.h"
+#include "tools/jobfs/request.h"
+
+/* What the words before the last have settled. */
+struct position {
+	const struct command *command;
+	const struct option_spec *awaited; /* the option that lacks its value */
+	const char *store;
+	size_t operands;
+	bool options_ended;
+	const char *typed;
+};
+
+static bool starts_with(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+static void offer(const struct position *at, const char *word, const char *meaning)
+{
+	if (word && starts_with(word, at->typed))
+		printf("%s\t%s\n", word, meaning ?: "");
+}
+
+static void take_value(struct position *at, const struct option_spec *option, const char *value)
+{
+	if (option && strcmp(option->name, "--store") == 0)
+		at->store = value;
+}
+
+static void pass_option(struct position *at, const char *word)
+{
+	const char *equals = strchr(word, '=');
+	const struct option_spec *option = options_find(at->command, word);
+	if (equals)
+		take_value(at, option, equals + 1);
+	else if (option && option->value)
+		at->awaited = option;
+}
+
+static void pass_word(struct position *at, const char *word)
+{
+	const struct command *command = at->command;
+	if (at->awaited) {
+		take_value(at, TAKE(at->awaited), word);
+	} else if (!at->options_ended && strcmp(word, "--") == 0) {
+		at->options_ended = true;
+	} else if (!at->options_ended && word[0] == '-' && word[1]) {
+		pass_option(at, word);
+	} else if (command->subcommands) {
+		at->command = command_find(command, word) ?: command;
+	} else {
+		at->options_ended |= command->wraps_command && at->operands >= command->names_job;
+		at->operands++;
+	}
+}
+
+static int offer_job(void *context, const json_t *job, struct error *err)
+{
+	offer(context, json_string_value(json_object_get(job, "job_id")),
+	      json_string_value(json_object_get(job, "status")));
+	return 0;
+}
+
+/* A key that is pressed makes no store and starts no daemon. */
+static void offer_jobs(struct position *at)
+{
+	offer(at, "latest", "the newest job");
+	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	if (reach_daemon(at->store, TO_ASK, &wire, NULL) > 0 &&
+	    wire_send(&wire, json_pack("{s:s}", "op", "jobs"), NULL, NULL) == 0)
+		IGNORE_RESULT(request_await(
+			&wire, &(struct receiver){ .row = offer_job, .context = at }, NULL, NULL));
+}
+
+/* By the placeholder that the help has for it. */
+static void complete_value(struct position *at, const char *placeholder)
+{
+	bool is_file = starts_with(placeholder, "FILE") || starts_with(placeholder, "PATH") ||
+	               starts_with(placeholder, "DEST");
+	puts(is_file ? "files" : starts_with(placeholder, "DIR") ? "directories" : "nothing");
+	if (starts_with(placeholder, "JOB"))
+		offer_jobs(at);
+	for (size_t i = 0; starts_with(placeholder, "STATUS") && job_statuses[i]; i++)
+		offer(at, job_statuses[i], NULL);
+}
+
+static void complete_option(struct position *at)
+{
+	const char *equals = strchr(at->typed, '=');
+	if (equals) {
+		const struct option_spec *option = options_find(at->command, at->typed);
+		at->typed = equals + 1;
+		complete_value(at, option && option->value ? option->value : "");
+		return;
+	}
+	puts("nothing");
+	struct option_scope scope = options_scope(at->command);
+	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
+		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
+			offer(at, row->name, row->help);
+}
+
+static const char *operand_placeholder(const struct command *command, size_t index)
+{
+	const char *rest = command->operands;
+	for (const char *space; index > 0 && (space = strchr(rest, ' ')); index--)
+		rest = space + 1;
+	return rest + (*rest == '[');
+}
+
+static void complete_operand(struct position *at)
+{
+	const struct command *command = at->command;
+	const char *placeholder = operand_placeholder(command, at->operands);
+	if (command->wraps_command && at->operands >= command->names_job)
+		puts(at->operands == command->names_job ? "commands" : "files");
+	else if (at->operands >= command->most || strcmp(placeholder, "PATH") == 0)
+		puts("nothing"); /* an operand of that name is in the job, not on the host */
+	else
+		complete_value(at, placeholder);
+}
+
+static void complete_name(const struct position *at)
+{
+	puts("nothing");
+	for (const struct command *const *row = at->command->subcommands; *row; row++)
+		offer(at, command_word(*row), (*row)->summary);
+}
+
+static int complete(const struct invocation *call, struct error *err)
+{
+	struct position at = { .command = &command_jobfs, .store = call->store };
+	char **word = call->operands;
+	for (; word[1]; word++)
+		pass_word(&at, *word);
+	at.typed = *word;
+
+	if (at.awaited)
+		complete_value(&at, at.awaited->value);
+	else if (!at.options_ended && at.typed[0] == '-')
+		complete_option(&at);
+	else if (at.command->subcommands)
+		complete_name(&at);
+	else
+		complete_operand(&at);
+	return 0;
+}
+
+const struct command command_complete = {
+	.name = "__complete",
+	.operands = "-- WORD...",
+	.summary = "Print what the last word of a command line may become",
+	.least = 1,
+	.most = SIZE_MAX,
+	.wraps_command = true,
+	.run = complete,
+};

@@ -1,0 +1,83 @@
+/* command_fstab.c - `jobfs STORE DIR -o OPTIONS`, which is how mount(8) calls the program of a file
+ * system of the type fuse.jobfs. */
+#include <string.h>
+
+#include "fs/base/cleanup.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/location.h"
+#include "tools/jobfs/request.h"
+
+/* None of these asks for more or less than the mount is. mount.fuse adds `dev` and `suid` of its
+ * own accord, so they say nothing of what the line wants. */
+static bool is_harmless(const char *option)
+{
+	static const char *const harmless[] = {
+		"rw", "exec", "dev", "nodev", "suid", "nosuid", "noatime", "relatime", "nofail",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
+		if (strcmp(option, harmless[i]) == 0)
+			return true;
+	return false;
+}
+
+static int check_options(struct invocation *call, const char *key, const char *list,
+                         struct error *err)
+{
+	AUTO_FREE char *copy = strdup(list);
+	if (!copy)
+		return error_oom(err);
+	for (char *rest = copy, *option; (option = strsep(&rest, ","));)
+		if (!is_harmless(option))
+			return error_say(
+				err, EINVAL,
+				"a store can't be mounted with '%.100s': who may read it is "
+				"the setting mount.group in its config.yaml",
+				option);
+	return 0;
+}
+
+static int mount_at(const char *store, const char *path, struct error *err)
+{
+	json_t *request = json_pack("{s:s, s:o}", "op", "mount", "path", wire_from_bytes(path));
+	return request_make(store, request, NULL, NULL, err);
+}
+
+/* A daemon outlives umount(8) for a moment, and for as long as a job or a bind holds the mount. */
+static int replace_daemon(const char *store, struct error *err)
+{
+	AUTO_JSON json_t *status = NULL;
+	int rc = request_make(store, json_pack("{s:s}", "op", "status"), NULL, &status, err);
+	if (rc < 0)
+		return rc;
+	if (json_integer_value(json_object_get(status, "running_jobs")) > 0)
+		return error_say(err, EBUSY,
+		                 "the store '%s' was unmounted under jobs that still run: wait for "
+		                 "them, or end them with `jobfs stop`",
+		                 store);
+	return request_stop_daemon(store, err);
+}
+
+static int mount_store(const struct invocation *call, struct error *err)
+{
+	const char *store = call->operands[0];
+	AUTO_FREE char *path = NULL;
+	int rc = location_absolute(call->operands[1], &path, err) ?: mount_at(store, path, err);
+	if ((rc == -ENOTCONN || rc == -ECONNRESET) && !location_has_service(store))
+		rc = replace_daemon(store, err) ?: mount_at(store, path, err);
+	return rc;
+}
+
+static const struct option_spec options[] = {
+	{ "-o", "OPTIONS", "those of the line in /etc/fstab", check_options },
+	{ 0 },
+};
+
+const struct command command_fstab = {
+	.name = "",
+	.operands = "STORE DIR",
+	.summary = "Mount a store, as a line of the type fuse.jobfs in /etc/fstab asks",
+	.options = options,
+	.least = 2,
+	.most = 2,
+	.run = mount_store,
+};

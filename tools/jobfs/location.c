@@ -1,0 +1,114 @@
+#include "tools/jobfs/location.h"
+
+#include <fcntl.h>
+#include <grp.h>
+#include <limits.h>
+#include <string.h>
+#include <sys/stat.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/io.h"
+#include "tools/jobfs/protocol.h"
+
+#define SYSTEM_STORE "/var/lib/jobfs"
+
+static const char *variable(const char *name)
+{
+	const char *value = getenv(name);
+	return value && *value ? value : NULL;
+}
+
+int location_absolute(const char *path, char **out_path, struct error *err)
+{
+	if (!*path)
+		return error_say(err, EINVAL, "the path is empty");
+	AUTO_BUFFER struct buffer absolute = { 0 };
+	if (*path != '/') {
+		AUTO_FREE char *here = getcwd(NULL, 0);
+		if (!here)
+			return error_set(err, errno, "find the working directory");
+		buffer_printf(&absolute, "%s/", here);
+	}
+	if (!buffer_printf(&absolute, "%s", path))
+		return error_oom(err);
+	*out_path = buffer_take(&absolute);
+	return 0;
+}
+
+/* False for a user with no home. */
+static bool find_own(struct buffer *path)
+{
+	const char *data = variable("XDG_DATA_HOME"), *home = variable("HOME");
+	if (geteuid() == 0)
+		buffer_printf(path, SYSTEM_STORE);
+	else if (data && *data == '/')
+		buffer_printf(path, "%s/jobfs", data);
+	else if (home && *home == '/')
+		buffer_printf(path, "%s/.local/share/jobfs", home);
+	else
+		return false;
+	return true;
+}
+
+int location_of_own_store(const char *option, char **out_path, struct error *err)
+{
+	const char *named = option ?: variable("JOBFS_STORE");
+	if (named)
+		return location_absolute(named, out_path, err);
+	AUTO_BUFFER struct buffer path = { 0 };
+	if (!find_own(&path))
+		return error_say(err, EINVAL, "$HOME is not set: name a store with --store DIR");
+	return path.failed ? error_oom(err) : location_absolute(path.data, out_path, err);
+}
+
+int location_of_store(const char *option, char **out_path, struct error *err)
+{
+	AUTO_BUFFER struct buffer own = { 0 };
+	bool shared = !option && !variable("JOBFS_STORE") && location_has_service(SYSTEM_STORE) &&
+	              !(find_own(&own) && location_has_service(buffer_text(&own)));
+	return location_of_own_store(shared ? SYSTEM_STORE : option, out_path, err);
+}
+
+bool location_has_service(const char *store_path)
+{
+	AUTO_CLOSE int store = open(store_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	AUTO_BUFFER struct buffer served = { 0 };
+	if (store < 0 || io_read_file(store, SERVICE_MARK, PATH_MAX, &served, NULL) < 0 ||
+	    served.size == 0)
+		return false;
+	buffer_splice(&served, served.size - 1, 1, NULL, 0); /* the line's end */
+	struct stat here, there;
+	return fstat(store, &here) == 0 && stat(buffer_text(&served), &there) == 0 &&
+	       here.st_dev == there.st_dev && here.st_ino == there.st_ino;
+}
+
+int location_explain_absence(const char *store_path, struct error *err)
+{
+	struct stat store = { 0 };
+	(void)stat(store_path, &store);
+	return error_say(err, ENOTCONN,
+	                 "the service of the store '%s' isn't running: `%s start jobfs` starts it. "
+	                 "If it is gone for good, remove '%s/" SERVICE_MARK "'",
+	                 store_path, store.st_uid == 0 ? "sudo systemctl" : "systemctl --user",
+	                 store_path);
+}
+
+int location_explain_refusal(const char *store_path, struct error *err)
+{
+	AUTO_CLOSE int store = open(store_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	struct stat socket;
+	struct group entry, *group = NULL;
+	char members[64 * 1024];
+	if (fstatat(store, CONTROL_SOCKET, &socket, 0) == 0 && socket.st_mode & S_IWGRP)
+		(void)getgrgid_r(socket.st_gid, &entry, members, sizeof(members), &group);
+	if (!group)
+		return error_say(err, EACCES,
+		                 "permission denied: the store '%s' is only for its owner and the "
+		                 "members of its control.group. --store DIR names one of your own",
+		                 store_path);
+	return error_say(err, EACCES,
+	                 "permission denied: the store '%s' is only for its owner and its "
+	                 "control.group, '%s': join that and log in again, or name a store of your "
+	                 "own with --store DIR",
+	                 store_path, group->gr_name);
+}
