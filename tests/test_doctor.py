@@ -103,6 +103,15 @@ def test_ubuntus_restriction_of_user_namespaces(jobfs, tmp, setting, words):
     assert_same_words(jobfs, staged, "namespaces", *words)
 
 
+@pytest.mark.root_only
+def test_a_container_whose_filter_lacks_only_pivot_root(jobfs):
+    """That is Docker's, once it has CAP_SYS_ADMIN."""
+    def staged(*argv):
+        return python(run_without, ["pivot_root"], errno.EPERM, list(argv))
+
+    assert_same_words(jobfs, staged, "namespaces", "seccomp=unconfined")
+
+
 # Without privilege a filter needs no_new_privs, under which fusermount3 can't mount.
 @pytest.mark.root_only
 def test_a_kernel_without_landlock(jobfs):

@@ -98,9 +98,8 @@ def test_a_service_that_fails_to_start_marks_nothing(jobfs):
 def system(jobfs, tmp):
     """Root's view of /var/lib/jobfs, which only this half's mount namespace has."""
     host("mount -t tmpfs -o mode=755 tmpfs /var/lib; mkdir -m 711 /var/lib/jobfs")
-    settings = (STAGE / "packaging/system.yaml").read_text()
-    write("/var/lib/jobfs/config.yaml",
-          settings.replace("group: jobfs", "group: jobfs-control").replace(" /jobs", f" {tmp}/jobs"))
+    settings = (STAGE / "packaging/system.yaml").read_text().replace(" /jobs", f" {tmp}/jobs")
+    write("/var/lib/jobfs/config.yaml", settings.replace("group: jobfs", "group: jobfs-control"))
     yield by_default(jobfs, None)
     host("umount --lazy /var/lib")
 

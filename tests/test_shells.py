@@ -95,7 +95,8 @@ def test_the_man_page_and_the_manual_have_every_command_and_flag(jobfs):
                  if name in ("policy", "key") else [[]])]
     flags = {flag for command in commands for flag in words_after(jobfs, *command, "--")}
     assert ["key", "revoke"] in commands and "--idle-timeout" in flags
-    assert [it for it in [*map(" ".join, commands), *flags] if f"*{it}*" not in page("jobfs.1")] == []
+    names = [*map(" ".join, commands), *flags]
+    assert [name for name in names if f"*{name}*" not in page("jobfs.1")] == []
     manual = "".join(path.read_text() for path in STAGE.glob("docs/*.md"))
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
 

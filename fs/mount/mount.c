@@ -63,7 +63,13 @@ static int attach(struct mount *mount, struct error *err)
 	AUTO_BUFFER struct buffer detail = { 0 };
 	if (mountpoint_probe_fuse(&detail, err) < 0)
 		return error_wrap(err, -EPERM, "mount '%s'", mount->config.path);
-	if (geteuid() != 0 && mount->config.reader_group != (gid_t)-1)
+	if (geteuid() == 0)
+		return error_say(
+			err, EPERM,
+			"the mount on '%s' was refused: look for the denial in the kernel's log "
+			"or, in a container, add `--security-opt apparmor=unconfined`",
+			mount->config.path);
+	if (mount->config.reader_group != (gid_t)-1)
 		return error_say(
 			err, EPERM,
 			"the mount on '%s' was refused: without root, mount.group needs the line "

@@ -251,7 +251,7 @@ int estate_explain(unsigned missing, struct error *err)
 			? "run jobfsd alone in a writable cgroup that has it, as a service with "
 			  "Delegate=yes does"
 			: "run 'jobfs stop', and start it as root or in a delegated cgroup, as "
-	                  "with "
+			  "with "
 			  "'systemctl --user enable --now jobfs' or 'systemd-run --user --scope "
 			  "jobfs mount'";
 	return error_say(err, EOPNOTSUPP, "the daemon can make no cgroup for %s: %s",

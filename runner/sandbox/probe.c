@@ -2,9 +2,11 @@
 
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/syscall.h>
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
+#include "runner/sandbox/diagnose.h"
 #include "runner/sandbox/estate.h"
 #include "runner/sandbox/filter.h"
 #include "runner/sandbox/identity.h"
@@ -46,6 +48,15 @@ static int try_in_child(int (*trial)(struct error *), struct error *err)
 	return rc;
 }
 
+/* Docker's filter keeps this call from a container that has all else. Past a filter, the kernel
+ * finds no such path. */
+static int try_pivot(struct error *report)
+{
+	return syscall(SYS_pivot_root, "", "") < 0 && errno != ENOENT
+	               ? diagnose_setup(errno, "move into the sandbox's root", report)
+	               : 0;
+}
+
 static int try_namespaces(struct error *report)
 {
 	struct job_user user;
@@ -57,8 +68,7 @@ static int try_namespaces(struct error *report)
 	if (rc != 0)
 		return rc < 0 ? rc : await_trial(rc, report);
 
-	rc = namespaces_set_up(user, PROBE_ID, PROBE_ID, report);
-	return rc < 0 ? rc : namespaces_mount_proc("/proc", report);
+	return namespaces_set_up(user, PROBE_ID, PROBE_ID, report) ?: namespaces_mount_proc("/proc", report) ?: try_pivot(report);
 }
 
 int probe_namespaces(struct buffer *detail, struct error *err)

@@ -7,6 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "runner/sandbox/diagnose.h"
 #include "runner/sandbox/mountpoint.h"
 #include "runner/sandbox/namespaces.h"
 #include "runner/sandbox/stage.h"
@@ -196,7 +197,7 @@ static int pivot(struct error *err)
 	if (chdir(STAGE_ROOT) < 0 ||
 	    mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof(read_only)) < 0 ||
 	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
-		return error_set(err, errno, "move into the sandbox's root");
+		return diagnose_setup(errno, "move into the sandbox's root", err);
 	return 0;
 }
 

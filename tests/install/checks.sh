@@ -22,7 +22,7 @@ as() {
 # prints TEXT COMMAND...: it succeeds, and prints just that.
 prints() {
 	local output
-	output=$("${@:2}") || fail "${*:2}"
+	output=$("${@:2}") || fail "${*:2}: $output"
 	[[ $output == "$1" ]] || fail "${*:2} printed '$output', not '$1'"
 }
 
@@ -71,7 +71,7 @@ helpers_are_found() {
 	as alice jobfs diff --patch helped | grep -qx '+# Title'
 	as alice jobfs report helped a.md --out report >/dev/null
 	as alice jobfs mcp <<<'{"jsonrpc": "2.0", "id": 1, "method": "ping"}' | grep -q result
-	as alice jobfs rm helped
+	as alice jobfs rm helped 2>/dev/null
 	as alice jobfs stop
 	rm -r ~alice/report
 }
