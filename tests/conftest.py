@@ -23,7 +23,7 @@ TEST_SECONDS = 120
 
 # Who runs the daemon makes no difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """
-    artifacts commands diff e2b e2b_wire export following history http_files http_jobs
+    artifacts commands diff docs e2b e2b_wire export following history http_files http_jobs
     http_routes listener manifests mcp model names network_policy notepad page pipeline
     ports power_cuts proxy quotas reports secrets settings shells store story tenants types
     upkeep upstream""".split()}

@@ -1,7 +1,7 @@
 """The commands in the docs work as written.
 
 On each page, the lines that start with "$ " run in order in one shell, at the top of the
-repository with a new store. A line that ends in a backslash goes on in the next.
+repository. A line that ends in a backslash goes on in the next.
 """
 
 import csv
@@ -28,16 +28,29 @@ PAGES = ["README.md", *(str(page.relative_to(STAGE)) for page in sorted(STAGE.gl
                         if commands(page))]
 
 
+def follow(jobfs, pages):
+    host(["cp", "-r", STAGE / "docs", STAGE / "policies", "."])
+    host(["ln", "-s", STAGE / "node_modules", "node_modules"])
+    for page in pages:
+        script = "\n".join(commands(STAGE / page))
+        assert "jobfs " in script
+        if "node " in script:
+            jobfs.env["PATH"] = f"{os.path.dirname(new_node())}:{jobfs.env['PATH']}"
+        jobfs.host(["bash", "-exc", script])
+
+
+@pytest.mark.root_only
 @pytest.mark.parametrize("page", PAGES)
 def test_the_commands_of_a_page(jobfs, page):
-    script = "\n".join(commands(STAGE / page))
-    assert "jobfs " in script
-    host(["cp", "-r", STAGE / "docs", STAGE / "policies", "."])
-    host(["ln", "-s", STAGE / "build", "build"])
-    host(["ln", "-s", STAGE / "node_modules", "node_modules"])
-    if "node " in script:
-        jobfs.env["PATH"] = f"{os.path.dirname(new_node())}:{jobfs.env['PATH']}"
-    jobfs.host(["bash", "-exc", script])
+    follow(jobfs, [page])
+
+
+@pytest.mark.rootless_only
+def test_one_reader_can_follow_every_page_in_one_directory_and_their_default_store(jobfs):
+    del jobfs.env["JOBFS_STORE"]
+    if os.path.exists("/var/lib/jobfs/service"):
+        pytest.skip("the default store here is this machine's own")
+    follow(jobfs, PAGES)
 
 
 def test_the_example_summarizes_and_draws_its_prices(jobfs):

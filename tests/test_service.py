@@ -57,7 +57,7 @@ def test_no_client_starts_its_daemon(jobfs, crashed):
     for client, status in clients:
         client.wait(status)
         if status:
-            client.complains("systemctl", "start jobfs", jobfs.store / "service")
+            client.complains("isn't running", jobfs.store / "service")
     assert "isn't running" in jobfs("doctor", status=1).out
     assert daemons() == 0
 
@@ -77,6 +77,22 @@ def test_a_client_waits_out_a_restart_and_never_holds_the_lock(jobfs):
     service.start()
     assert client.wait().json["pid"] == service.daemon.popen.pid
     service.stop()
+
+
+def test_what_a_crash_leaves_is_cleared_and_a_live_mount_is_not(jobfs):
+    service = Service(jobfs).start()
+    point = jobfs.mount
+    jobfs.host(["jobfsd", "--clear"])
+    assert point in machine.mount_points()
+    service.daemon.signal(9).wait(-9)
+    jobfs.host(["jobfsd", "--clear"])
+    assert point not in machine.mount_points()
+
+
+def test_it_fails_when_it_is_unmounted_so_that_it_is_restarted(jobfs):
+    service = Service(jobfs).start()
+    machine.unmount(jobfs.mount)
+    service.daemon.wait(1)
 
 
 def test_a_copy_of_its_store_has_no_service(jobfs, tmp):

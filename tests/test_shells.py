@@ -70,6 +70,8 @@ def test_tab_completes_each_kind_of_word(jobfs, shell, tmp):
         ("jobfs run -- sha512s", "um"), ("jobfs exec nightly -q sha512s", "um"),
         ("jobfs run cat myt", "h.txt"), ("jobfs run cat --max-file-", ""),
         ("jobfs cat nightly myt", ""), ("jobfs show nightly ni", ""), ("jobfs run --id ni", ""),
+        ("jobfs run --policy pack", "ages"), ("jobfs policy check off", "line"),
+        ("jobfs --store 'second' show ni", "mble"),
     ]:
         assert shell.complete(typed) == typed + added
 

@@ -6,7 +6,7 @@ jobfsd - the daemon of a jobfs store
 
 # SYNOPSIS
 
-*jobfsd* [*--store* _DIR_] [*--service*]
+*jobfsd* [*--store* _DIR_] [*--service*|*--clear*]
 
 # DESCRIPTION
 
@@ -30,6 +30,9 @@ on bad usage.
 	Marks the store as one whose daemon a service manager starts. No *jobfs*
 	command starts one there again, until the file _service_ in the store is
 	removed.
+
+*--clear*
+	Only unmounts what a dead daemon of the store has left.
 
 *--help*
 	Prints the usage.
@@ -64,8 +67,9 @@ A line of the type *fuse.jobfs* starts a store's daemon, and unmounting stops it
 /srv/store  /srv/jobfs  fuse.jobfs  defaults,nofail  0  0
 ```
 
-The mount is always *nodev* and *nosuid*. Options that would change who may read
-or write it are refused.
+The mount is always *nodev* and *nosuid*. Options that would change it, such as
+*ro*, *noexec*, *allow_other* and *remount*, are refused: its readers are the
+setting *mount.group*. A store has one mount, so mounting it again moves that.
 
 # ENVIRONMENT
 

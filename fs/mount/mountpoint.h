@@ -16,7 +16,7 @@ MUST_CHECK int mountpoint_prepare(const char *store_path, const char *wanted, co
 /* Removes a directory that was made for the store under the runtime directory; no other. */
 void mountpoint_tidy(const char *store_path, const char *path);
 
-/* Unmounts what dead daemons of this store left. Call it holding the store's lock, unmounted. */
+/* Unmounts what dead daemons of this store left. Call it with no mount of your own. */
 MUST_CHECK int mountpoint_clear_dead(const char *store_path, struct error *err);
 
 /* Whether the store is still mounted there. */

@@ -76,6 +76,15 @@ helpers_are_found() {
 	rm -r ~alice/report
 }
 
+# examples_run PREFIX
+examples_run() {
+	step "the manual's examples, from $1"
+	as alice "$1/share/doc/jobfs/docs/examples/story" story >/dev/null 2>&1
+	as alice "$1/share/doc/jobfs/docs/examples/notepad/run.py" "from${1//\//-}" >/dev/null 2>&1
+	as alice jobfs stop
+	rm -r ~alice/story
+}
+
 pages_are_found() {
 	step "man pages and completions, in $1"
 	local page

@@ -7,9 +7,14 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "policies/builtin.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/reach.h"
 #include "tools/jobfs/request.h"
+
+enum {
+	PATIENCE_SECONDS = 2
+};
 
 /* What the words before the last have settled. */
 struct position {
@@ -17,7 +22,7 @@ struct position {
 	const struct option_spec *awaited; /* the option that lacks its value */
 	const char *store;
 	size_t operands;
-	bool options_ended;
+	bool options_ended, wants_policy;
 	const char *typed;
 };
 
@@ -72,10 +77,13 @@ static int offer_job(void *context, const json_t *job, struct error *err)
 	return 0;
 }
 
-/* A key that is pressed makes no store and starts no daemon. */
+/* A key that is pressed makes no store and starts no daemon, and one that hangs doesn't hang the
+ * shell. */
 static void offer_jobs(struct position *at)
 {
 	offer(at, "latest", "the newest job");
+	(void)fflush(stdout);
+	alarm(PATIENCE_SECONDS);
 	AUTO_CONNECTION struct wire wire = { .fd = -1 };
 	if (reach_daemon(at->store, TO_ASK, &wire, NULL) > 0 &&
 	    wire_send(&wire, json_pack("{s:s}", "op", "jobs"), NULL, NULL) == 0)
@@ -93,6 +101,16 @@ static void complete_value(struct position *at, const char *placeholder)
 		offer_jobs(at);
 	for (size_t i = 0; starts_with(placeholder, "STATUS") && job_statuses[i]; i++)
 		offer(at, job_statuses[i], NULL);
+	bool is_policy = strcmp(placeholder, "FILE") == 0 && at->wants_policy;
+	for (const char *const *name = (const char *const[]){ BUILTIN_NAMES, NULL };
+	     is_policy && *name; name++)
+		offer(at, *name, "a built-in policy");
+}
+
+static void complete_value_of(struct position *at, const struct option_spec *option)
+{
+	at->wants_policy = option && strcmp(option->name, "--policy") == 0;
+	complete_value(at, option && option->value ? option->value : "");
 }
 
 static void complete_option(struct position *at)
@@ -101,7 +119,7 @@ static void complete_option(struct position *at)
 	if (equals) {
 		const struct option_spec *option = options_find(at->command, at->typed);
 		at->typed = equals + 1;
-		complete_value(at, option && option->value ? option->value : "");
+		complete_value_of(at, option);
 		return;
 	}
 	puts("nothing");
@@ -123,6 +141,7 @@ static void complete_operand(struct position *at)
 {
 	const struct command *command = at->command;
 	const char *placeholder = operand_placeholder(command, at->operands);
+	at->wants_policy = starts_with(command->name, "policy ");
 	if (command->wraps_command && at->operands >= command->names_job)
 		puts(at->operands == command->names_job ? "commands" : "files");
 	else if (at->operands >= command->most || strcmp(placeholder, "PATH") == 0)
@@ -147,7 +166,7 @@ static int complete(const struct invocation *call, struct error *err)
 	at.typed = *word;
 
 	if (at.awaited)
-		complete_value(&at, at.awaited->value);
+		complete_value_of(&at, at.awaited);
 	else if (!at.options_ended && at.typed[0] == '-')
 		complete_option(&at);
 	else if (at.command->subcommands)

@@ -12,7 +12,8 @@
 static bool is_harmless(const char *option)
 {
 	static const char *const harmless[] = {
-		"rw", "exec", "dev", "nodev", "suid", "nosuid", "noatime", "relatime", "nofail",
+		"rw",      "exec",     "dev",        "nodev",    "suid",   "nosuid",
+		"noatime", "relatime", "nodiratime", "lazytime", "nofail",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(harmless); i++)
 		if (strcmp(option, harmless[i]) == 0)
@@ -30,8 +31,7 @@ static int check_options(struct invocation *call, const char *key, const char *l
 		if (!is_harmless(option))
 			return error_say(
 				err, EINVAL,
-				"a store can't be mounted with '%.100s': who may read it is "
-				"the setting mount.group in its config.yaml",
+				"a store can't be mounted with '%.100s': see fstab in jobfsd(8)",
 				option);
 	return 0;
 }

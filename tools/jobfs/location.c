@@ -84,13 +84,19 @@ bool location_has_service(const char *store_path)
 
 int location_explain_absence(const char *store_path, struct error *err)
 {
-	struct stat store = { 0 };
-	(void)stat(store_path, &store);
+	AUTO_FREE char *system = realpath(SYSTEM_STORE, NULL);
+	AUTO_BUFFER struct buffer own = { 0 };
+	AUTO_FREE char *users = find_own(&own) ? realpath(buffer_text(&own), NULL) : NULL;
+	const char *fix =
+		system && strcmp(system, store_path) == 0
+			? "run `sudo systemctl start jobfs`, or see `journalctl -u jobfs`"
+		: users && strcmp(users, store_path) == 0
+			? "run `systemctl --user start jobfs`, or see `journalctl --user -u jobfs`"
+			: "start what runs `jobfsd --service` for it";
 	return error_say(err, ENOTCONN,
-	                 "the service of the store '%s' isn't running: `%s start jobfs` starts it. "
-	                 "If it is gone for good, remove '%s/" SERVICE_MARK "'",
-	                 store_path, store.st_uid == 0 ? "sudo systemctl" : "systemctl --user",
-	                 store_path);
+	                 "the service of the store '%s' isn't running: %s. If it is gone for good, "
+	                 "remove '%s/" SERVICE_MARK "'",
+	                 store_path, fix, store_path);
 }
 
 int location_explain_refusal(const char *store_path, struct error *err)

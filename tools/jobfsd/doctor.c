@@ -86,10 +86,11 @@ static int probe_store(const char *named, struct buffer *detail, struct error *e
 
 static int probe_service(const char *path, struct buffer *detail, struct error *err)
 {
+	AUTO_FREE char *real = realpath(path, NULL);
 	int rc = probe_socket(path);
 	if (rc < 0)
 		return rc == -EACCES ? location_explain_refusal(path, err)
-		                     : location_explain_absence(path, err);
+		                     : location_explain_absence(real ?: path, err);
 	buffer_printf(detail, "serves %s, and you may use it", path);
 	return 0;
 }

@@ -11,6 +11,7 @@
 #include "fs/base/log.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
+#include "fs/mount/mountpoint.h"
 #include "tools/jobfs/location.h"
 #include "tools/jobfs/protocol.h"
 #include "tools/jobfsd/doctor.h"
@@ -32,11 +33,12 @@ static const char usage[] =
 	"You needn't run it yourself: any jobfs command starts it.\n"
 	"\n"
 	"  --store DIR  serve this store, not $JOBFS_STORE or this user's own\n"
-	"  --service    from now on, keep jobfs commands from starting the store's daemon\n";
+	"  --service    from now on, keep jobfs commands from starting the store's daemon\n"
+	"  --clear      only unmount what a dead daemon of the store has left\n";
 
 struct options {
 	const char *store;
-	int on_demand, service, doctor, json, help;
+	int on_demand, service, clear, doctor, json, help;
 };
 
 struct daemon {
@@ -54,6 +56,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 		{ "store", required_argument, NULL, 's' },
 		{ "on-demand", no_argument, &options->on_demand, true },
 		{ "service", no_argument, &options->service, true },
+		{ "clear", no_argument, &options->clear, true },
 		{ "doctor", no_argument, &options->doctor, true },
 		{ "json", no_argument, &options->json, true },
 		{ "help", no_argument, &options->help, true },
@@ -100,8 +103,11 @@ static int log_to_store(int store_fd, struct error *err)
 	                                               : 0;
 }
 
+static _Atomic bool was_unmounted;
+
 static void stop_soon(void)
 {
+	was_unmounted = true;
 	kill(getpid(), SIGTERM);
 }
 
@@ -217,7 +223,19 @@ static int serve(const struct options *options)
 		log_line("%s", err.text);
 	if (!started) /* only now, so that whoever tries next finds the store free */
 		report_start(options, &start_error);
-	return started && finished ? EXIT_SUCCESS : EXIT_FAILURE;
+	/* A service is to stay mounted, so it fails in order to be started again. */
+	return started && finished && !(options->service && was_unmounted) ? EXIT_SUCCESS
+	                                                                   : EXIT_FAILURE;
+}
+
+static int clear(const struct options *options)
+{
+	struct error err;
+	AUTO_FREE char *path = realpath(options->store, NULL);
+	if (!path || mountpoint_clear_dead(path, &err) == 0)
+		return EXIT_SUCCESS;
+	report_start(options, &err);
+	return EXIT_FAILURE;
 }
 
 int main(int argc, char **argv)
@@ -237,5 +255,7 @@ int main(int argc, char **argv)
 		return EXIT_FAILURE;
 	}
 	options.store = store;
+	if (options.clear)
+		return clear(&options);
 	return options.doctor ? doctor_run(options.store, options.json) : serve(&options);
 }

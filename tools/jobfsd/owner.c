@@ -41,12 +41,12 @@ int owner_claim(const char *store_path, int *lock_fd, char **out_path, struct er
 	if (!path || *lock_fd < 0 || fcntl(*lock_fd, F_SETFD, FD_CLOEXEC) < 0)
 		return error_set(err, errno, "open the store '%s'", store_path);
 	if (flock(*lock_fd, LOCK_EX | LOCK_NB) < 0)
-		return errno == EWOULDBLOCK ? error_say(err, EBUSY,
-		                                        "the store '%s' is locked: if a daemon "
-		                                        "serves it, `jobfs stop` "
-		                                        "ends that one",
-		                                        path)
-		                            : error_set(err, errno, "lock the store '%s'", path);
+		return errno == EWOULDBLOCK
+		               ? error_say(err, EBUSY,
+		                           "the store '%s' is locked: if a daemon serves it, "
+		                           "`jobfs stop` with that --store ends that one",
+		                           path)
+		               : error_set(err, errno, "lock the store '%s'", path);
 	*out_path = TAKE(path);
 	return 0;
 }

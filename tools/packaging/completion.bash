@@ -5,7 +5,9 @@ _jobfs() {
 	# shellcheck disable=SC2034 # _init_completion sets all four
 	local cur prev words cword kind word
 	_init_completion -n '=:@' || return
+	# Quoting is taken off by its spelling alone, since eval would run what was typed.
 	local line=("${words[@]:1:cword}")
+	line=("${line[@]//[\\\'\"]/}")
 	[[ $cur != --*=* ]] || cur=${cur#*=}
 	{
 		read -r kind
@@ -15,7 +17,7 @@ _jobfs() {
 	case $kind in
 	files) _filedir ;;
 	directories) _filedir -d ;;
-	commands) mapfile -t COMPREPLY < <(compgen -c -- "$cur") ;;
+	commands) if [[ $cur == */* ]]; then _filedir; else mapfile -t COMPREPLY < <(compgen -c -- "$cur"); fi ;;
 	esac
 }
 

@@ -9,7 +9,7 @@ offers=("${(@)answer[2,-1]/$'\t'/:}")
 compset -P 1 '--[^=]##='
 
 case $answer[1] in
-files) _files ;;
+files) _describe 'jobfs' offers; _files ;;
 directories) _files -/ ;;
 commands) _command_names -e ;;
 *) _describe 'jobfs' offers ;;

@@ -139,7 +139,7 @@ struct refusal call_judge(struct call *call, const struct error *failure)
 	jobs_conceal_store(call->jobs, &refusal.error);
 	AUTO_BUFFER struct buffer text = { 0 };
 	text_as_utf8(&text,
-	             status ? refusal.error.text : "jobfs has failed; its daemon.log says why");
+	             status ? refusal.error.text : "jobfs has failed; its daemon's log says why");
 
 	/* Replacements may have made it longer, and no character is to be cut in two. */
 	size_t size = MIN(text.size, sizeof(refusal.error.text) - 1);
