@@ -16,6 +16,7 @@ if "JOBFS_TEST_STAGE" not in os.environ:
 
 from harness import SANITIZED, STAGE, host, machine, wait_until  # noqa: E402
 from harness.api import Api  # noqa: E402
+from harness.bucket import Bucket  # noqa: E402
 from harness.mocks import Network  # noqa: E402
 from harness.product import Jobfs  # noqa: E402
 
@@ -23,6 +24,7 @@ TEST_SECONDS = 120
 
 # Who runs the daemon makes no difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """
+    bucket bucket_faults bucket_input bucket_upkeep released
     artifacts commands diff docs e2b e2b_wire export following history http_files http_jobs
     http_routes listener manifests mcp model names network_policy notepad page pipeline
     ports power_cuts proxy quotas reports secrets settings shells store story tenants types
@@ -115,6 +117,15 @@ def network(jobfs):
     """Servers on loopback that the store's jobs can be granted: see harness/mocks."""
     with contextlib.closing(Network(jobfs)) as mocks:
         yield mocks
+
+
+@pytest.fixture
+def bucket(jobfs):
+    """An S3 server for stores to share: see harness/bucket.py."""
+    with contextlib.closing(Bucket(jobfs)) as server:
+        yield server
+        for each in jobfs.family:
+            each.shut_down()
 
 
 @pytest.fixture

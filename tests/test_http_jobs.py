@@ -55,7 +55,7 @@ def test_a_job_has_all_that_was_asked_for(jobfs, api):
         "policy_hash": flags.record["policy_hash"], "policy": flags.record["policy"]}
     limited = submit(api, command=["true"], limits={"memory": "64M", "cpus": 0.5, "pids": 40})
     assert limited.record["policy"]["limits"].items() >= {
-        "memory": 64 * MIB, "cpus": "0.5", "pids": 40}.items()
+        "memory": 64 * MIB, "cpus": 0.5, "pids": 40}.items()
 
     api.post("/v1/jobs", {"id": "all"}, status=409).complains("id", "taken")
     jobfs("wait", submit(api, command=["sleep", "100"], timeout="10ms").id, status=124)
@@ -142,7 +142,7 @@ def test_the_settings_cap_every_limit_that_a_request_can_lift(jobfs):
     assert granted("2h", memory="1G", cpus=2, pids=10**6, scratch="1G") == [
         256 * MIB, 1, 5000, 64 * MIB, 3600]
     assert granted(60, memory="32M", cpus=0.5, pids=9, scratch="1M") == [
-        32 * MIB, "0.5", 9, MIB, 60]
+        32 * MIB, 0.5, 9, MIB, 60]
 
 
 def test_commands_run_in_a_job_until_it_ends(jobfs, api):

@@ -136,6 +136,14 @@ def test_too_little_memory_for_a_sandbox(limited):
     limited.refuses("--memory", memory="8M", copy="big:/tmp/big")
 
 
+def test_a_fraction_of_a_cpu_is_a_number_in_the_record_which_is_a_policy_again(limited):
+    record = limited.run("true", cpus="0.1").record
+    assert record["policy"]["limits"]["cpus"] == 0.1
+    assert '"cpus": 0.1,' in limited("show", "latest", "--json").out
+    again = limited.run("true", policy=write("again.json", json.dumps(record["policy"])))
+    assert again.record["policy_hash"] == record["policy_hash"]
+
+
 def test_cpus(limited):
     """A busy machine can only make it slower. It may start with one period's share in hand."""
     job = limited.run(python(spin, 0.2), cpus="0.25")

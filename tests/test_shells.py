@@ -8,6 +8,7 @@ import shlex
 import pytest
 
 from harness import STAGE, Process, write
+from released import survey
 
 # Each makes Ctrl-T print the line as it stands, between two marks.
 SET_UP = {
@@ -86,39 +87,19 @@ def page(name):
     return (STAGE / f"docs/man/{name}.scd").read_text()
 
 
-def words_after(jobfs, *words):
-    lines = jobfs("__complete", "--", *words).out.splitlines()[1:]
-    return [line.split("\t")[0] for line in lines]
-
-
 def test_the_man_page_and_the_manual_have_every_command_and_flag(jobfs):
-    commands = [[name, *rest] for name in words_after(jobfs, "") for rest in
-                ([[word] for word in words_after(jobfs, name, "")]
-                 if name in ("policy", "key") else [[]])]
-    flags = {flag for command in commands for flag in words_after(jobfs, *command, "--")}
-    assert ["key", "revoke"] in commands and "--idle-timeout" in flags
-    names = [*map(" ".join, commands), *flags]
+    lines = [re.match(r"jobfs (.*?) (-\S+)", line).groups() for line in survey.list_commands(jobfs)]
+    flags = {flag for _, flag in lines if flag.startswith("--")}
+    names = {command for command, _ in lines} | flags
+    assert {"key revoke", "--idle-timeout"} <= names
     assert [name for name in names if f"*{name}*" not in page("jobfs.1")] == []
     manual = "".join(path.read_text() for path in STAGE.glob("docs/*.md"))
     assert [flag for flag in flags if not re.search(rf"{flag}(?![\w-])", manual)] == []
 
 
-def known_keys(error):
-    return re.search(r"known here: (.*)\)", error).group(1).split(", ")
-
-
-@pytest.mark.parametrize("name, sections", [
-    ("jobfs-config.5", ["mount", "control", "tls", "network", "artifacts", "limits"]),
-    ("jobfs-policy.5", ["filesystem_policy", "landlock", "process", "artifacts", "limits"]),
-])
-def test_a_formats_man_page_has_every_key(jobfs, name, sections):
-    def keys(text):
-        if name == "jobfs-policy.5":
-            return known_keys(jobfs.refuses(policy=write("p.yaml", f"version: 1\n{text}")).err)
-        jobfs.configure(text)
-        return known_keys(jobfs("status", status=1).err)
-
-    wanted = [key for key in keys("nonsense: 1") if key not in sections]
-    wanted += [f"{section}.{key}" for section in sections
-               for key in keys(f"{section}: {{nonsense: 1}}")]
-    assert [key for key in wanted if f"*{key}*" not in page(name)] == []
+@pytest.mark.parametrize("name, list_keys", [
+    ("jobfs-config.5", survey.list_settings), ("jobfs-policy.5", survey.list_policy_keys)])
+def test_a_formats_man_page_has_every_key(jobfs, name, list_keys):
+    keys = [line.split()[1] for line in list_keys(jobfs)]
+    assert "limits.memory" in keys
+    assert [key for key in keys if not re.search(rf"\*{key}[.*]", page(name))] == []

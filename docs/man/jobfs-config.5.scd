@@ -86,6 +86,18 @@ error that gives its line. Below, *mount.path* is the key *path* within *mount*.
 *retention*
 	How long a finished job is kept. By default for ever.
 
+# A BUCKET
+
+*remote.endpoint*, *remote.bucket*, *remote.prefix*, *remote.region*
+	An S3 bucket that finished jobs are pushed to, and whose jobs are shown. The
+	credentials are the daemon's: see *jobfsd*(8).
+
+*remote.cache_bytes*
+	How much this host keeps of what the bucket has.
+
+*remote.grace*
+	How long the bucket keeps a removed job's content for those who read it.
+
 # EXAMPLE
 
 ```

@@ -23,7 +23,7 @@ _config.yaml_
 _service_
 	Present if only a service manager starts the daemon. See *jobfsd*(8).
 
-_control.sock_, _daemon.log_, _reserve_, _rootfs-cache/_
+_control.sock_, _daemon.log_, _reserve_, _cache.db_, _rootfs-cache/_
 	The daemon's own, and made anew if they are missing.
 
 # THE MOUNT

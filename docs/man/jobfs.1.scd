@@ -170,8 +170,13 @@ caller's rights.
 *rm* _JOB_..., *gc*
 	Remove finished jobs, and give the disk back what no file uses.
 
-*verify*
-	Checks every file against its hashes, and fails on damage.
+*verify* [*--remote*]
+	Checks every file against its hashes, and fails on damage. *--remote* also
+	fetches what only the bucket has.
+
+*sync* [*--timeout* _DURATION_]
+	Waits until finished jobs are in the store's bucket, and the bucket's jobs
+	are listed here.
 
 *backup* _DIR_
 	Copies the store, also while jobs run.

@@ -73,8 +73,11 @@ setting *mount.group*. A store has one mount, so mounting it again moves that.
 
 # ENVIRONMENT
 
+*AWS_ACCESS_KEY_ID*, *AWS_SECRET_ACCESS_KEY*, *AWS_SESSION_TOKEN*, *AWS_REGION*, *AWS_CA_BUNDLE*
+	For the bucket of the setting *remote*.
+
 *http_proxy*, *https_proxy*, *no_proxy*
-	A proxy through which jobs' connections go.
+	A proxy through which jobs' connections go, and those to a bucket.
 
 The secrets that templates name are taken from the environment too.
 

@@ -53,9 +53,7 @@ static int append_text(const char *text, size_t size, void *lines)
 static void append_json(struct buffer *lines, const char *before, const json_t *value)
 {
 	buffer_append(lines, before, strlen(before));
-	if (json_dump_callback(value, append_text, lines,
-	                       JSON_COMPACT | JSON_ENSURE_ASCII | JSON_ENCODE_ANY |
-	                               JSON_REAL_PRECISION(15)) < 0)
+	if (json_dump_callback(value, append_text, lines, EVENT_JSON | JSON_ENCODE_ANY) < 0)
 		lines->failed = true;
 }
 

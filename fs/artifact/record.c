@@ -49,7 +49,7 @@ bool artifact_is_ignored(const char *const *names, const char *path)
 json_t *artifact_describe(const struct artifact_row *row)
 {
 	AUTO_BUFFER struct buffer hex = { 0 }, url = { 0 };
-	buffer_printf(&url, "/v1/jobs/%s/artifacts/%s/content", row->job_id, row->artifact_id);
+	buffer_printf(&url, ARTIFACT_URL, row->job_id, row->artifact_id);
 	if (row->exact_path)
 		text_hex(&hex, row->exact_path, strlen(row->exact_path));
 	return json_pack(

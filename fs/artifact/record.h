@@ -13,6 +13,9 @@ enum {
 	JOB_NONCE_BYTES = 8
 };
 
+/* Of a job's id and an artifact's. */
+#define ARTIFACT_URL "/v1/jobs/%s/artifacts/%s/content"
+
 #define STATUS_PENDING "pending"
 #define STATUS_AVAILABLE "available"
 #define STATUS_INCOMPLETE "incomplete"

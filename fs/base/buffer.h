@@ -5,6 +5,8 @@
  */
 #pragma once
 
+#include <stdlib.h>
+
 #include "fs/base/macros.h"
 
 struct buffer {
@@ -63,3 +65,12 @@ void buffer_free(struct buffer *buffer);
 #define BUFFER_EACH(type, item, buffer)                                                            \
 	for (__typeof__(type) *(item) = BUFFER_ITEMS(buffer, __typeof__(type));                    \
 	     (item) && (const char *)(item) < (buffer)->data + (buffer)->size; (item)++)
+
+/* As qsort() and bsearch(), which mustn't be given the NULL of an empty buffer. */
+#define BUFFER_SORT(buffer, type, compare)                                                         \
+	((buffer)->data ? qsort((buffer)->data, BUFFER_COUNT(buffer, type), sizeof(type), compare) \
+	                : (void)0)
+#define BUFFER_FIND(buffer, type, key, compare)                                                    \
+	((type *)((buffer)->data ? bsearch(key, (buffer)->data, BUFFER_COUNT(buffer, type),        \
+	                                   sizeof(type), compare)                                  \
+	                         : NULL))

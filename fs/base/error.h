@@ -45,3 +45,11 @@ static inline int error_negate(int code)
 
 /* Puts context before the text of a failure that was already described. Returns rc. */
 #define error_wrap(err, rc, ...) (error_prepend((err), __VA_ARGS__), (rc))
+
+/* Gives a failure that was already described another errno. Returns its negative. */
+static inline int error_recode(struct error *err, int code)
+{
+	if (err)
+		err->code = code;
+	return error_negate(code);
+}

@@ -88,7 +88,7 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 	if (!bytes)
 		rc = error_oom(&err);
 	else if (opened->handle)
-		rc = handle_read(opened->handle, (uint64_t)offset, bytes, size, &err);
+		rc = handle_read_until(opened->handle, (uint64_t)offset, bytes, size, 0, &err);
 	else if (ino_of(id) == FRAME_EVENTS)
 		rc = events_read(mount_of(request), volume_of(id), (uint64_t)offset, bytes, size,
 		                 &err);
@@ -96,6 +96,8 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 		rc = error_set(&err, errno, "read a job's JSON file");
 	if (rc >= 0)
 		fuse_reply_buf(request, bytes, (size_t)rc);
+	else if (rc == -EAGAIN && opened->handle)
+		afar_read(request, opened->handle, (uint64_t)offset, size);
 	else
 		reply_status(request, rc, &err);
 }

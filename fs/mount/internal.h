@@ -67,6 +67,8 @@ struct mount {
 	pthread_cond_t answered;
 	size_t deferred;    /* requests that the store will answer */
 	struct list opened; /* what the kernel hasn't released, and won't after an unmount */
+	struct list far_reads;
+	size_t far_threads;
 };
 
 /* What a FUSE file handle points to: one of the three, or for events none. */
@@ -166,6 +168,9 @@ void errands_stop(struct mount *mount); /* once those that it has are done */
 bool errands_add(struct mount *mount,
                  struct errand *errand); /* which it frees; false once stopped */
 void errands_answer(fuse_req_t request, const struct errand *errand, size_t size); /* by a copy */
+
+/* afar.c: answers a read that must wait for the bucket */
+void afar_read(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size);
 
 /* backlog.c */
 bool backlog_hold(struct mount *mount, const struct fuse_buf *request); /* true if it took it */

@@ -2,7 +2,7 @@ fuse = declare_dependency(dependencies: dependency('fuse3'), compile_args: '-DFU
 mount = declare_dependency(
   link_with: static_library('mount',
     files(
-      'alias.c', 'backlog.c', 'badges.c', 'documents.c', 'errands.c', 'events.c', 'files.c',
+      'afar.c', 'alias.c', 'backlog.c', 'badges.c', 'documents.c', 'errands.c', 'events.c', 'files.c',
       'frame.c', 'loop.c', 'mount.c', 'mountpoint.c', 'names.c', 'ranges.c', 'reply.c', 'vigil.c',
       'xattrs.c',
     ),

@@ -93,6 +93,7 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	mount->gid = config->reader_group == (gid_t)-1 ? getegid() : config->reader_group;
 	mount->started_at = clock_wall();
 	list_init(&mount->opened);
+	list_init(&mount->far_reads);
 
 	int rc = mount->config.path && mount->config.store_path ? new_session(mount, err)
 	                                                        : error_oom(err);
@@ -172,6 +173,11 @@ void mount_refresh_lists(struct mount *mount)
 void mount_forget_job(struct mount *mount, const char *name)
 {
 	fuse_lowlevel_notify_inval_entry(mount->session, FRAME_JOBS, name, strlen(name));
+}
+
+void mount_refresh_record(struct mount *mount, int64_t job)
+{
+	refresh(mount, node_id(job, FRAME_JOB_JSON));
 }
 
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino)

@@ -74,7 +74,8 @@ void mount_quiesce(struct mount *mount);
 void mount_catch_up(void);
 
 /* These have the kernel ask again for attributes that changed behind its back. */
-void mount_refresh_lists(struct mount *mount); /* `jobs/` and `spaces/` */
+void mount_refresh_lists(struct mount *mount);               /* `jobs/` and `spaces/` */
+void mount_refresh_record(struct mount *mount, int64_t job); /* its job.json */
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino);
 
 /* Has it forget a job that was removed. This waits for the requests in `jobs/`. */

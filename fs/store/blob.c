@@ -117,8 +117,9 @@ static int list_missing(int64_t id, struct error *err)
 static int select_list(struct db *db, int64_t id, struct object *out_list, struct error *err)
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
-	int rc = db_first(db, "SELECT depth, size, sha256, items FROM list WHERE id = ?",
-	                  DB_ARGS(db_int(id)), &row, err);
+	int rc =
+		db_first(db, "SELECT depth, size, sha256, items, is_hearsay FROM list WHERE id = ?",
+	                 DB_ARGS(db_int(id)), &row, err);
 	if (rc < 0)
 		return rc;
 	if (rc == 0)
@@ -130,6 +131,7 @@ static int select_list(struct db *db, int64_t id, struct object *out_list, struc
 		.depth = sqlite3_column_int(row, 0),
 		.size = (uint64_t)sqlite3_column_int64(row, 1),
 		.hashed = sqlite3_column_bytes(row, 2) == SHA256_BYTES,
+		.is_hearsay = sqlite3_column_int(row, 4),
 		.data = bytes_new(items, (size_t)sqlite3_column_bytes(row, 3)),
 	};
 	if (!list.data)
@@ -163,7 +165,7 @@ int list_get(struct store *store, int64_t id, struct object *out_list, struct bu
 int list_read_items(struct db *db, int64_t id, struct buffer *out_items, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
-	return select_list(db, id, &list, err) ?: decode(&list, out_items, err);
+	return select_list(db, id, &list, err) ?: decode(&list, out_items, err) ?: list.depth > 0;
 }
 
 int blob_describe(struct store *store, int64_t blob, struct blob_facts *out_facts,
@@ -207,7 +209,7 @@ int64_t blob_find(struct store *store, const struct object *like, struct buffer 
 	if (!id && (workbench_borrow(store, &bench, NULL) < 0 ||
 	            db_integer(bench->db,
 	                       "SELECT id FROM list WHERE substr(sha256, 1, 8) = substr(?1, 1, 8)"
-	                       " AND sha256 = ?1 AND tenant = ?2 AND size = ?3"
+	                       " AND sha256 = ?1 AND tenant = ?2 AND size = ?3 AND NOT is_hearsay"
 	                       " ORDER BY id DESC LIMIT 1",
 	                       DB_ARGS(db_bytes(like->hash, SHA256_BYTES), db_int(like->tenant),
 	                               db_int((int64_t)like->size)),
@@ -233,14 +235,23 @@ int list_insert(struct db *writer, const struct object *list, struct tally *tall
                 struct error *err)
 {
 	int rc = db_run(writer,
-	                "INSERT INTO list (id, tenant, depth, size, sha256, items)"
-	                " VALUES (?, ?, ?, ?, ?, ?)",
+	                "INSERT INTO list (id, tenant, depth, size, sha256, items, is_hearsay)"
+	                " VALUES (?, ?, ?, ?, ?, ?, ?)",
 	                DB_ARGS(db_int(list->id), db_int(list->tenant), db_int(list->depth),
 	                        db_int((int64_t)list->size),
 	                        db_bytes(list->hashed ? list->hash : NULL, SHA256_BYTES),
-	                        db_bytes(list->data->data, list->data->size)),
+	                        db_bytes(list->data->data, list->data->size),
+	                        db_int(list->is_hearsay)),
 	                err);
 	return rc < 0 ? rc : count_references(list, 1, tally, err);
+}
+
+int list_insert_items(struct db *writer, const struct object *list, const struct buffer *items,
+                      struct tally *tally, struct error *err)
+{
+	AUTO_OBJECT struct object encoded = *list;
+	encoded.data = encode(list, items);
+	return encoded.data ? list_insert(writer, &encoded, tally, err) : error_oom(err);
 }
 
 int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err)

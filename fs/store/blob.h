@@ -36,7 +36,7 @@ MUST_CHECK int list_put(struct store *store, struct object *list, const struct b
 MUST_CHECK int list_get(struct store *store, int64_t id, struct object *out_list,
                         struct buffer *out_items, struct error *err);
 
-/* Appends the items of a list that has its row. */
+/* Appends the items of a list that has its row, and returns its depth. */
 MUST_CHECK int list_read_items(struct db *db, int64_t id, struct buffer *out_items,
                                struct error *err);
 
@@ -46,4 +46,7 @@ int64_t blob_find(struct store *store, const struct object *like, struct buffer 
 /* These write rows, and add to the tally what the list refers to. */
 MUST_CHECK int list_insert(struct db *writer, const struct object *list, struct tally *tally,
                            struct error *err);
+MUST_CHECK int list_insert_items(struct db *writer, const struct object *list,
+                                 const struct buffer *items, struct tally *tally,
+                                 struct error *err);
 MUST_CHECK int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err);

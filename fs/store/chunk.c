@@ -83,7 +83,7 @@ static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, str
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
 	int rc = db_first(db,
-	                  "SELECT xxh3, size, codec, stored_size, pack, pack_offset, data"
+	                  "SELECT xxh3, size, codec, stored_size, pack, pack_offset, data, tenant"
 	                  " FROM chunk LEFT JOIN inline_chunk USING (id) WHERE id = ?",
 	                  DB_ARGS(db_int(id)), &row, err);
 	if (rc <= 0)
@@ -100,7 +100,8 @@ static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, str
 	    chunk.stored_size > CHUNK_MAX)
 		return damaged(id, "has a malformed row", err);
 	memcpy(chunk.hash, sqlite3_column_blob(row, 0), XXH3_BYTES);
-	if (!chunk.pack) {
+	chunk.tenant = sqlite3_column_int64(row, 7);
+	if (!chunk.pack && sqlite3_column_type(row, 6) != SQLITE_NULL) {
 		const void *data = sqlite3_column_blob(row, 6);
 		chunk.data = bytes_new(data, (size_t)sqlite3_column_bytes(row, 6));
 		if (!chunk.data)
@@ -129,30 +130,88 @@ static int decode(struct workbench *bench, const struct object *chunk, struct by
 	return 0;
 }
 
+static int explain_absence(struct db *db, int64_t id, struct error *err)
+{
+	int64_t is_placed = 0;
+	int rc = db_integer(db, "SELECT 1 FROM remote_place WHERE chunk = ?", DB_ARGS(db_int(id)),
+	                    &is_placed, err);
+	if (rc == 0 && is_placed)
+		return error_say(err, ENODATA, "chunk %" PRId64 " is only in the bucket", id);
+	return rc < 0 ? rc : damaged(id, "has lost its bytes", err);
+}
+
 /* The collector may move a chunk between our finding it and our reading it. */
+static int load_stored(struct store *store, struct workbench *bench, int64_t id,
+                       struct object *chunk, struct error *err)
+{
+	for (int64_t tried = 0;; tried = chunk->pack) {
+		int rc = staging_get(store->staging, id, chunk)
+		                 ? 0
+		                 : select_chunk(bench->db, id, chunk, err);
+		if (rc != 0 || chunk->data)
+			return rc;
+		if (!chunk->pack)
+			return explain_absence(bench->db, id, err);
+		rc = packs_read(store->packs, chunk, &chunk->data, err);
+		if (chunk->data || chunk->pack == tried)
+			return chunk->data ? 0 : rc ?: -EIO;
+	}
+}
+
 static int load(struct store *store, struct workbench *bench, int64_t id, struct bytes **out_plain,
                 struct error *err)
 {
-	for (int64_t tried = 0;;) {
-		AUTO_OBJECT struct object chunk = { 0 };
-		int rc = staging_get(store->staging, id, &chunk)
-		                 ? 0
-		                 : select_chunk(bench->db, id, &chunk, err);
-		if (rc != 0)
-			return rc;
-		rc = chunk.data ? 0 : packs_read(store->packs, &chunk, &chunk.data, err);
-		if (chunk.data)
-			return decode(bench, &chunk, out_plain, err);
-		if (chunk.pack == tried)
-			return rc ?: -EIO;
-		tried = chunk.pack;
-	}
+	AUTO_OBJECT struct object chunk = { 0 };
+	return load_stored(store, bench, id, &chunk, err) ?: decode(bench, &chunk, out_plain, err);
 }
 
 int chunk_load(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)
 {
 	AUTO_RETURN struct workbench *bench = NULL;
 	return workbench_borrow(store, &bench, err) ?: load(store, bench, id, out_plain, err);
+}
+
+int chunk_load_stored(struct store *store, int64_t id, struct object *chunk,
+                      struct bytes **out_plain, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	return workbench_borrow(store, &bench, err) ?: load_stored(store, bench, id, chunk, err) ?: decode(bench, chunk, out_plain, err);
+}
+
+int chunk_decode(struct store *store, const struct object *chunk, struct bytes **out_plain,
+                 struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	return workbench_borrow(store, &bench, err) ?: decode(bench, chunk, out_plain, err);
+}
+
+int chunk_describe(struct store *store, int64_t id, struct object *out_chunk, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	int rc =
+		workbench_borrow(store, &bench, err) ?: select_chunk(bench->db, id, out_chunk, err);
+	object_clear(out_chunk);
+	return rc;
+}
+
+int chunk_is_held(struct store *store, int64_t id, struct error *err)
+{
+	AUTO_OBJECT struct object staged = { 0 };
+	AUTO_QUERY struct query query = { 0 };
+	if (staging_get(store->staging, id, &staged))
+		return 1;
+	return query_first(store, &query, "SELECT 1 FROM chunk c WHERE id = ? AND " CHUNK_IS_HELD,
+	                   DB_ARGS(db_int(id)), err);
+}
+
+struct bytes *chunk_cached(struct store *store, int64_t id)
+{
+	return cache_get(store->cache, id);
+}
+
+void chunk_remember(struct store *store, int64_t id, struct bytes *plain)
+{
+	cache_put(store->cache, id, plain);
 }
 
 int chunk_get(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)
@@ -175,9 +234,11 @@ static int find_candidate(struct store *store, struct db *db, const struct objec
 	*out_id = staging_find(store->staging, chunk);
 	if (*out_id)
 		return 0;
-	return db_integer(
-		db, "SELECT id FROM chunk WHERE xxh3 = ? AND tenant = ? ORDER BY id DESC LIMIT 1",
-		DB_ARGS(db_bytes(chunk->hash, XXH3_BYTES), db_int(chunk->tenant)), out_id, err);
+	return db_integer(db,
+	                  "SELECT id FROM chunk c WHERE xxh3 = ? AND tenant = ? AND " CHUNK_IS_HELD
+	                  " ORDER BY id DESC LIMIT 1",
+	                  DB_ARGS(db_bytes(chunk->hash, XXH3_BYTES), db_int(chunk->tenant)), out_id,
+	                  err);
 }
 
 /* XXH3 can be made to collide and disks decay, so only the stored bytes themselves, not even the
@@ -205,6 +266,7 @@ static bool looks_random(struct workbench *bench, void *scratch, const char *dat
 	       !compress(bench, scratch, data, SAMPLE_BYTES) &&
 	       !compress(bench, scratch, data + size - SAMPLE_BYTES, SAMPLE_BYTES);
 }
+
 static int encode(struct workbench *bench, struct object *chunk, const void *data,
                   struct error *err)
 {
@@ -215,17 +277,23 @@ static int encode(struct workbench *bench, struct object *chunk, const void *dat
 	                      ? 0
 	                      : compress(bench, room->data, data, chunk->size);
 	bench->last_was_random = size == 0;
+	chunk->codec = size == 0 ? CODEC_PLAIN : CODEC_ZSTD;
 	if (size == 0) {
 		memcpy(room->data, data, chunk->size);
 		chunk->data = TAKE(room);
 	} else {
-		chunk->codec = CODEC_ZSTD;
 		chunk->data = bytes_new(room->data, size);
 		if (!chunk->data)
 			return error_oom(err);
 	}
 	chunk->stored_size = chunk->data->size;
 	return 0;
+}
+
+int chunk_encode(struct store *store, struct object *chunk, const void *data, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	return workbench_borrow(store, &bench, err) ?: encode(bench, chunk, data, err);
 }
 
 int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size,

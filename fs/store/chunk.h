@@ -20,13 +20,36 @@ void chunk_cache_free(struct chunk_cache *cache);
 MUST_CHECK int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size,
                          struct buffer *pins, int64_t *out_id, struct error *err);
 
-/* The bytes that were put, or -EIO. */
+/* The bytes that were put, -ENODATA if only the bucket has them, or -EIO. */
 MUST_CHECK int chunk_get(struct store *store, int64_t id, struct bytes **out_plain,
                          struct error *err);
 
 /* The same, with no look into the cache and no trace in it. */
 MUST_CHECK int chunk_load(struct store *store, int64_t id, struct bytes **out_plain,
                           struct error *err);
+
+/* The same, and fills `chunk` with its row and its bytes as stored, for the caller to clear. */
+MUST_CHECK int chunk_load_stored(struct store *store, int64_t id, struct object *chunk,
+                                 struct bytes **out_plain, struct error *err);
+
+/* Only its row, and of that only whether its bytes are here: 1 or 0. */
+MUST_CHECK int chunk_describe(struct store *store, int64_t id, struct object *out_chunk,
+                              struct error *err);
+MUST_CHECK int chunk_is_held(struct store *store, int64_t id, struct error *err);
+
+/* The latter in SQL, of the row `c`. */
+#define CHUNK_IS_HELD "(c.pack IS NOT NULL OR EXISTS (SELECT 1 FROM inline_chunk WHERE id = c.id))"
+
+/* From plain bytes to a chunk's `data`, `codec` and `stored_size`; and back, checked by its hash.
+ */
+MUST_CHECK int chunk_encode(struct store *store, struct object *chunk, const void *data,
+                            struct error *err);
+MUST_CHECK int chunk_decode(struct store *store, const struct object *chunk,
+                            struct bytes **out_plain, struct error *err);
+
+/* The cache by itself. The first gives a reference, or NULL. */
+struct bytes *chunk_cached(struct store *store, int64_t id);
+void chunk_remember(struct store *store, int64_t id, struct bytes *plain);
 
 /* Writes a staged chunk's rows. */
 MUST_CHECK int chunk_insert(struct db *writer, const struct object *chunk, struct error *err);

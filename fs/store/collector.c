@@ -174,6 +174,11 @@ void collector_pause(struct collector *collector)
 	pthread_mutex_lock(&collector->turn);
 }
 
+void collector_resume(struct collector *collector)
+{
+	pthread_mutex_unlock(&collector->turn);
+}
+
 void collector_resume_above(struct collector *collector, int64_t last_pack)
 {
 	collector->backups++;

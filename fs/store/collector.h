@@ -26,5 +26,6 @@ void collector_nudge(struct collector *collector);
 /* For a backup. The first waits for the round that is under way, and then no pack is removed; after
  * the second, only those above `last_pack` are; the third ends that. */
 void collector_pause(struct collector *collector);
+void collector_resume(struct collector *collector);
 void collector_resume_above(struct collector *collector, int64_t last_pack);
 void collector_end_backup(struct collector *collector);

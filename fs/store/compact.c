@@ -55,10 +55,11 @@ static int update_rows(struct db *db, void *context, struct error *err)
 	int64_t offset = move->offset;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&move->ids, int64_t); i++) {
-		rc = db_run(db, "UPDATE chunk SET pack = ?, pack_offset = ? WHERE id = ?",
-		            DB_ARGS(db_int(move->to), db_int(offset),
-		                    db_int(BUFFER_ITEMS(&move->ids, int64_t)[i])),
-		            err);
+		rc = db_run(
+			db, "UPDATE chunk SET pack = ?, pack_offset = ? WHERE id = ? AND pack = ?",
+			DB_ARGS(db_int(move->to), db_int(offset),
+		                db_int(BUFFER_ITEMS(&move->ids, int64_t)[i]), db_int(move->from)),
+			err);
 		offset += (int64_t)BUFFER_ITEMS(&move->stored, struct bytes *)[i]->size;
 	}
 	return rc;

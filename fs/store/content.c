@@ -1,7 +1,5 @@
 #include "fs/store/content.h"
 
-#include <inttypes.h>
-
 #include "fs/base/cleanup.h"
 #include "fs/store/chunk.h"
 #include "fs/store/chunker.h"
@@ -64,65 +62,6 @@ uint64_t content_allocated(const struct content *content)
 size_t content_buffered(const struct content *content)
 {
 	return content->dirty.bytes;
-}
-
-static int piece_copy(const struct piece *piece, const struct bytes *plain, void *out, size_t size,
-                      struct error *err)
-{
-	if ((uint64_t)piece->skip + size > plain->size)
-		return error_say(err, EIO, "the store is damaged: chunk %" PRId64 " is too short",
-		                 piece->chunk);
-	if (out)
-		memcpy(out, plain->data + piece->skip, size);
-	return 0;
-}
-
-int piece_read(struct store *store, const struct piece *piece, void *out, size_t size,
-               struct error *err)
-{
-	AUTO_BYTES struct bytes *plain = NULL;
-	return chunk_get(store, piece->chunk, &plain, err)
-	               ?: piece_copy(piece, plain, out, size, err);
-}
-
-void content_stream(struct content *content)
-{
-	content->is_streamed = true;
-}
-
-static int read_from(struct content *content, const struct piece *piece, void *out, size_t size,
-                     struct error *err)
-{
-	if (!content->is_streamed)
-		return piece_read(content->store, piece, out, size, err);
-	if (content->held_id != piece->chunk)
-		bytes_drop(&content->held);
-	content->held_id = piece->chunk;
-	int rc = content->held ? 0 : chunk_load(content->store, piece->chunk, &content->held, err);
-	return rc ?: piece_copy(piece, content->held, out, size, err);
-}
-
-int content_read(struct content *content, uint64_t offset, void *out, size_t size,
-                 struct error *err)
-{
-	size = offset < content->size ? MIN(size, content->size - offset) : 0;
-	for (uint64_t at = offset, end = offset + size; at < end;) {
-		struct piece piece = { .start = end };
-		int rc = layout_next(content->layout, at, &piece, err);
-		if (rc < 0)
-			return rc;
-		uint64_t hole_end = MIN(piece.start, end),
-			 piece_end = MIN(piece.start + piece.size, end);
-		memset((char *)out + (at - offset), 0, hole_end - at);
-		if (hole_end < end)
-			rc = read_from(content, &piece, (char *)out + (hole_end - offset),
-			               piece_end - hole_end, err);
-		if (rc < 0)
-			return rc;
-		at = piece_end;
-	}
-	dirty_overlay(&content->dirty, offset, out, size);
-	return (int)size;
 }
 
 int content_write(struct content *content, uint64_t offset, const void *data, size_t size,

@@ -7,10 +7,12 @@
  * Ownership: content_open() hands you the content and content_close() ends it; NULL is fine.
  *            The blob that it was opened from, or last sealed to, must stay in a committed inode
  *            or pinned for that long.
- * Locking:   one thread at a time. Nothing here waits for a commit.
+ * Locking:   one thread at a time. Nothing here waits for a commit, and only reading a pushed job's
+ *            content waits for the bucket.
  */
 #pragma once
 
+#include "fs/store/haul.h"
 #include "fs/store/pins.h"
 #include "fs/store/store.h"
 
@@ -41,9 +43,17 @@ size_t content_buffered(const struct content *content);    /* what it holds in m
  * out of the store's cache, and its bytes pass through memory that the CPU has at hand. */
 void content_stream(struct content *content);
 
+/* For one that isn't to be fetched: reading what only the bucket has then gives -ENODATA. */
+void content_stay_here(struct content *content);
+
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int content_read(struct content *content, uint64_t offset, void *out, size_t size,
                             struct error *err);
+
+/* The same, but in the place of waiting for the bucket it gives -EAGAIN, with no description: fetch
+ * the haul, and call again. */
+MUST_CHECK int content_read_here(struct content *content, uint64_t offset, void *out, size_t size,
+                                 struct haul *haul, struct error *err);
 
 /* The first offset from this one on that is in a hole, or that isn't. The end of the file is a
  * hole. -ENXIO if there is none. */
@@ -60,7 +70,8 @@ MUST_CHECK int content_punch(struct content *content, uint64_t offset, uint64_t 
                              struct error *err);
 
 /* A part of a file by reference, to put into another without moving a byte. It may be shorter than
- * was asked for, and is empty only at the end of the file. excerpt_free() takes NULL. */
+ * was asked for, and is empty only at the end of the file. -EXDEV if some is only in the bucket.
+ * excerpt_free() takes NULL. */
 struct excerpt;
 
 MUST_CHECK int content_excerpt(struct content *content, uint64_t offset, uint64_t size,

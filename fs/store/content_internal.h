@@ -1,4 +1,4 @@
-/* content_internal.h - what content.c, seal.c and excerpt.c share. */
+/* content_internal.h - what content.c, reading.c, seal.c and excerpt.c share. */
 #pragma once
 
 #include <openssl/evp.h>
@@ -12,7 +12,7 @@
 /* The hash of a blob whose first `matches` bytes are this content's too. It spares a file that is
  * unchanged, or a copy, from being read again. */
 struct known_hash {
-	bool valid;
+	bool valid, is_hearsay;
 	unsigned char sha256[SHA256_BYTES];
 	uint64_t size, matches;
 };
@@ -34,11 +34,13 @@ struct content {
 	bool is_streamed;
 	int64_t held_id; /* the chunk that a stream has got to */
 	struct bytes *held;
+
+	/* The reads that have followed one another, by which it reads ahead in the bucket. */
+	uint64_t run_end, run_bytes;
+	bool stays_here; /* it fetches nothing */
 };
 
-/* content.c. With NULL for `out`, piece_read() only checks that it could. */
-MUST_CHECK int piece_read(struct store *store, const struct piece *piece, void *out, size_t size,
-                          struct error *err);
+/* content.c */
 MUST_CHECK int content_tidy_span(struct content *content, uint64_t start, struct error *err);
 
 /* seal.c */

@@ -8,6 +8,9 @@
 #include "fs/store/batch.h"
 #include "fs/store/store.h"
 
+/* How jansson writes a line. */
+#define EVENT_JSON (JSON_COMPACT | JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
+
 /* A place between two lines. */
 struct event_mark {
 	uint64_t id; /* of the line before it */

@@ -1,6 +1,7 @@
 /* What can be done to content by its layout alone: finding holes, making them, and copying. Each
  * first turns the buffered bytes into chunks, so that the layout is the whole truth. */
 #include "fs/base/cleanup.h"
+#include "fs/store/chunk.h"
 #include "fs/store/content_internal.h"
 #include "fs/store/internal.h"
 
@@ -65,8 +66,11 @@ static int gather(struct content *content, struct excerpt *excerpt, struct error
 		if (rc <= 0 || piece.start >= end)
 			return MIN(rc, 0);
 		piece.size = (uint32_t)MIN(piece.size, end - piece.start);
+		/* What is written to must be whole without the bucket. */
 		if (pins_add(content->store->pins, piece.chunk, &excerpt->pins) < 0 ||
-		    !buffer_append(&excerpt->pieces, &piece, sizeof(piece)))
+		    chunk_is_held(content->store, piece.chunk, NULL) <= 0)
+			return error_set(err, EXDEV, "share content");
+		if (!buffer_append(&excerpt->pieces, &piece, sizeof(piece)))
 			return error_oom(err);
 		excerpt->allocated += piece.size;
 		at = piece.start + piece.size;

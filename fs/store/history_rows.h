@@ -6,6 +6,10 @@
 
 #include "fs/store/tree_rows.h"
 
+enum {
+	CHECKPOINTS_MAX = 10000 /* of a job; past it the oldest go */
+};
+
 struct checkpoint_row {
 	int64_t job;
 	uint32_t number, previous;

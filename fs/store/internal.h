@@ -29,4 +29,5 @@ struct store {
 	struct packer *packer;
 	struct committer *committer;
 	struct collector *collector;
+	struct remote *remote; /* NULL unless it has a bucket */
 };

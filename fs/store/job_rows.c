@@ -11,13 +11,14 @@ void job_row_add(struct batch *batch, const struct job_row *job)
 		batch,
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" token, paused) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		" token, paused, pushed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+	        "?, ?)",
 		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
 	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
 	                db_text(job->error), exit_code, db_int(job->created_at),
 	                db_id(job->finished_at), db_text(job->policy_hash), db_text(job->command),
 	                db_text(job->labels), db_text(job->usage), db_text(job->policy),
-	                db_text(job->token), db_int(job->is_paused)));
+	                db_text(job->token), db_int(job->is_paused), db_int(job->is_pushed)));
 }
 
 void job_row_put(struct store *store, const struct job_row *job)
@@ -58,6 +59,9 @@ static struct job_row read_job(sqlite3_stmt *row)
 		.bytes = db_column_count(row, 17),
 		.token = db_column_text(row, 18),
 		.is_paused = sqlite3_column_int(row, 19),
+		.is_pushed = sqlite3_column_int(row, 20),
+		.is_foreign = sqlite3_column_int(row, 21),
+		.retention = sqlite3_column_int64(row, 22),
 	};
 }
 
@@ -69,9 +73,10 @@ int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor 
 		store, &query,
 		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" v.tenant, v.bytes, token, paused FROM job j"
+		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention FROM job j"
 		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
-		" WHERE j.volume BETWEEN ? AND ? ORDER BY j.volume",
+		" LEFT JOIN remote_job r ON r.job = j.volume WHERE j.volume BETWEEN ? AND ? ORDER "
+	        "BY j.volume",
 		DB_ARGS(db_int(first), db_int(last)), err);
 	while (rc > 0) {
 		struct job_row job = read_job(query.row);

@@ -14,13 +14,17 @@ struct job_row {
 	const char *status, *end_reason, *error; /* the last two may be NULL */
 	int exit_code;                           /* -1 for none */
 	int64_t created_at, finished_at;         /* 0 until then */
-	bool is_paused;
+	bool is_paused, is_pushed;
 	const char *policy_hash;
 	const char *command, *labels, *usage, *policy; /* JSON; the last may be NULL */
 
 	/* Its volume's, and so only read. */
 	int64_t tenant_id;
 	uint64_t bytes;
+
+	/* Only read too: whether another host ran it, and for how long that keeps its jobs. */
+	bool is_foreign;
+	int64_t retention;
 };
 
 /* A negative result ends the walk, and is its result. */

@@ -9,6 +9,8 @@
 struct pin_table {
 	pthread_mutex_t lock;
 	struct map pins;
+	bool defers;
+	struct buffer deferred;
 };
 
 struct pin {
@@ -68,6 +70,8 @@ bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed)
 void pins_release(struct pin_table *table, struct buffer *pins)
 {
 	HOLD(&table->lock);
+	if (table->defers)
+		pins_move(&table->deferred, pins);
 	for (size_t i = 0; i < BUFFER_COUNT(pins, int64_t); i++) {
 		struct pin *pin = find(table, BUFFER_ITEMS(pins, int64_t)[i]);
 		if (--pin->count == 0) {
@@ -76,6 +80,16 @@ void pins_release(struct pin_table *table, struct buffer *pins)
 		}
 	}
 	buffer_free(pins);
+}
+
+void pins_defer_releases(struct pin_table *table, bool defers)
+{
+	pthread_mutex_lock(&table->lock);
+	struct buffer deferred = table->deferred;
+	table->deferred = (struct buffer){ 0 };
+	table->defers = defers;
+	pthread_mutex_unlock(&table->lock);
+	pins_release(table, &deferred);
 }
 
 void pins_move(struct buffer *to, struct buffer *from)

@@ -21,5 +21,8 @@ bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed);
 
 void pins_release(struct pin_table *table, struct buffer *pins);
 
+/* For the evictor: while it `defers`, whatever is or gets pinned stays so. */
+void pins_defer_releases(struct pin_table *table, bool defers);
+
 /* Moves all of `from` to `to`. Without memory for that, the ids stay pinned for good. */
 void pins_move(struct buffer *to, struct buffer *from);

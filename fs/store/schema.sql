@@ -19,14 +19,11 @@ CREATE TABLE key (
     revoked_at INTEGER
 );
 
--- A run of stored chunks: the file packs/<id>.db, or an object with the same bytes at the same
--- offsets, or both.
+-- A run of stored chunks: the file packs/<id>.db.
 CREATE TABLE pack (
     id         INTEGER PRIMARY KEY,
     bytes      INTEGER NOT NULL DEFAULT 0,  -- up to the end of the last chunk that had a row here
-    live_bytes INTEGER NOT NULL DEFAULT 0,  -- of the chunks that still have one
-    local      INTEGER NOT NULL DEFAULT 1,
-    remote_key TEXT
+    live_bytes INTEGER NOT NULL DEFAULT 0   -- of the chunks that still have one
 );
 
 CREATE TABLE chunk (
@@ -36,7 +33,7 @@ CREATE TABLE chunk (
     size        INTEGER NOT NULL,
     codec       INTEGER NOT NULL,           -- 0 plain, 1 zstd
     stored_size INTEGER NOT NULL,
-    pack        INTEGER,                    -- NULL: in inline_chunk
+    pack        INTEGER,                    -- NULL: in inline_chunk, or else only in the bucket
     pack_offset INTEGER,
     refs        INTEGER NOT NULL DEFAULT 0  -- extents of lists that name it
 );
@@ -56,13 +53,15 @@ CREATE TRIGGER chunk_added AFTER INSERT ON chunk WHEN new.pack IS NOT NULL BEGIN
 END;
 CREATE TRIGGER chunk_moved AFTER UPDATE OF pack ON chunk BEGIN
     UPDATE pack SET live_bytes = live_bytes - old.stored_size WHERE id = old.pack;
-    INSERT INTO pack (id) VALUES (new.pack) ON CONFLICT DO NOTHING;
+    INSERT INTO pack (id) SELECT new.pack WHERE new.pack IS NOT NULL ON CONFLICT DO NOTHING;
     UPDATE pack SET live_bytes = live_bytes + new.stored_size,
         bytes = max(bytes, new.pack_offset + new.stored_size) WHERE id = new.pack;
 END;
 CREATE TRIGGER chunk_removed AFTER DELETE ON chunk BEGIN
     UPDATE pack SET live_bytes = live_bytes - old.stored_size WHERE id = old.pack;
     DELETE FROM inline_chunk WHERE id = old.id;
+    DELETE FROM remote_place WHERE chunk = old.id;
+    DELETE FROM remote_held WHERE chunk = old.id;
 END;
 
 -- At depth 0, the extents of one 4 MiB span of a file; at depth 1, the spans of a larger file,
@@ -75,7 +74,8 @@ CREATE TABLE list (
     sha256 BLOB,                            -- of a blob that has settled
     type   TEXT,                            -- what its bytes are, once they were examined
     refs   INTEGER NOT NULL DEFAULT 0,      -- inodes and lists that name it
-    items  BLOB NOT NULL
+    items  BLOB NOT NULL,
+    is_hearsay INTEGER NOT NULL             -- its sha256 is only another host's word
 );
 CREATE INDEX list_by_hash ON list (substr(sha256, 1, 8)) WHERE sha256 IS NOT NULL;
 CREATE INDEX list_unused ON list (id) WHERE refs = 0;
@@ -254,11 +254,72 @@ CREATE TABLE job (
     paused      INTEGER NOT NULL DEFAULT 0,
     pushed      INTEGER NOT NULL DEFAULT 0
 );
+CREATE INDEX job_waiting ON job (volume) WHERE NOT pushed;
 
 CREATE TABLE space (
     volume     INTEGER PRIMARY KEY,
     name       TEXT NOT NULL UNIQUE,
     created_at INTEGER NOT NULL
+);
+
+-- A job whose notice is in the bucket, or may be. The notice's key is its stamp and uid.
+CREATE TABLE remote_job (
+    job          INTEGER PRIMARY KEY,
+    uid          TEXT NOT NULL UNIQUE,
+    stamp        INTEGER NOT NULL,
+    is_own       INTEGER NOT NULL,           -- it ran in this store
+    retention    INTEGER NOT NULL DEFAULT 0, -- of the host that ran it, if that is another
+    is_withdrawn INTEGER NOT NULL DEFAULT 0  -- the bucket has removed it, and so will we
+);
+CREATE INDEX remote_job_withdrawn ON remote_job (job) WHERE is_withdrawn;
+
+-- One that was removed here, until its tombstone has been posted and then listed.
+CREATE TABLE remote_removal (
+    uid     TEXT PRIMARY KEY,
+    stamp   INTEGER NOT NULL,
+    is_sent INTEGER NOT NULL DEFAULT 0
+) WITHOUT ROWID;
+
+-- The bucket's packs that a job's notice names, or that were sent for it so far.
+CREATE TABLE remote_use (
+    pack       TEXT NOT NULL,
+    job        INTEGER NOT NULL,
+    is_doubted INTEGER NOT NULL,            -- it was found missing or condemned
+    PRIMARY KEY (pack, job)
+) WITHOUT ROWID;
+CREATE INDEX remote_use_by_job ON remote_use (job);
+
+CREATE TRIGGER job_removed AFTER DELETE ON job BEGIN
+    INSERT OR IGNORE INTO remote_removal (uid, stamp)
+        SELECT uid, stamp FROM remote_job WHERE job = old.volume AND NOT is_withdrawn;
+    DELETE FROM remote_job WHERE job = old.volume;
+    DELETE FROM remote_use WHERE job = old.volume;
+END;
+
+-- Where the bucket has a chunk, and how it is stored there.
+CREATE TABLE remote_place (
+    chunk       INTEGER NOT NULL,
+    pack        TEXT NOT NULL,
+    offset      INTEGER NOT NULL,
+    codec       INTEGER NOT NULL,
+    stored_size INTEGER NOT NULL,
+    sha256      BLOB NOT NULL,              -- the chunk's identity between hosts
+    is_proven   INTEGER NOT NULL,           -- we have written or read it there
+    PRIMARY KEY (chunk, pack)
+) WITHOUT ROWID;
+CREATE INDEX remote_place_by_hash ON remote_place (substr(sha256, 1, 8));
+
+-- The chunks that are both here and there, in the order in which they are evicted.
+CREATE TABLE remote_held (
+    id    INTEGER PRIMARY KEY,
+    chunk INTEGER NOT NULL UNIQUE,
+    bytes INTEGER NOT NULL
+);
+
+-- At most one row: when the bucket is next to be swept, in its own seconds.
+CREATE TABLE remote_sweep (
+    id     INTEGER PRIMARY KEY,
+    due_at INTEGER NOT NULL
 );
 
 -- The row that the volume `viewer` has for each key, even if it is `gone`.

@@ -1,6 +1,8 @@
 /* Content's SHA-256, and making blobs of it. */
 #include "fs/base/cleanup.h"
+#include "fs/store/chunk.h"
 #include "fs/store/content_internal.h"
+#include "fs/store/internal.h"
 
 /* Hashed in one step. */
 #define SETTLE_STEP (8 * MIB)
@@ -11,6 +13,7 @@
 void content_know_hash(struct content *content, const struct object *blob)
 {
 	content->known = (struct known_hash){ .valid = blob->hashed,
+		                              .is_hearsay = blob->is_hearsay,
 		                              .size = blob->size,
 		                              .matches = blob->size };
 	memcpy(content->known.sha256, blob->hash, SHA256_BYTES);
@@ -19,7 +22,8 @@ void content_know_hash(struct content *content, const struct object *blob)
 bool content_hash_is_known(const struct content *content)
 {
 	const struct known_hash *known = &content->known;
-	return known->valid && known->matches == known->size && known->size == content->size;
+	return known->valid && !known->is_hearsay && known->matches == known->size &&
+	       known->size == content->size;
 }
 
 void content_forget_hash(struct content *content, uint64_t offset)
@@ -130,6 +134,15 @@ int content_settle_some(struct content *content, struct error *err)
 	return rc < 0 ? rc : !is_settled(content);
 }
 
+/* Pinned first, or it could be evicted just as we come to need it. */
+static bool is_readable(struct content *content, const struct piece *piece)
+{
+	AUTO_BYTES struct bytes *plain = NULL;
+	return pins_add(content->store->pins, piece->chunk, &content->pins) == 0 &&
+	       chunk_load(content->store, piece->chunk, &plain, NULL) == 0 &&
+	       (uint64_t)piece->skip + piece->size <= plain->size;
+}
+
 /* Our own chunks were just compared or hashed. Any other chunk of the twin must be read before we
  * give up good bytes for it. */
 static bool is_sound(struct content *content, struct layout *twin)
@@ -140,7 +153,7 @@ static bool is_sound(struct content *content, struct layout *twin)
 	     at = theirs.start + theirs.size) {
 		bool shared = layout_next(content->layout, theirs.start, &ours, NULL) > 0 &&
 		              ours.chunk == theirs.chunk;
-		if (!shared && piece_read(content->store, &theirs, NULL, theirs.size, NULL) < 0)
+		if (!shared && !is_readable(content, &theirs))
 			return false;
 	}
 	return rc == 0;
@@ -195,7 +208,7 @@ int content_check_some(struct content *content, struct error *err)
 	if (content->hashed < content->size)
 		return hash_some(content, err) ?: 1;
 	int rc = finish_hash(content, found, err);
-	if (rc == 0 && content_hash_is_known(content) &&
+	if (rc == 0 && content->known.valid &&
 	    memcmp(found, content->known.sha256, SHA256_BYTES) != 0)
 		return error_say(err, EIO,
 		                 "the store is damaged: the bytes don't match their SHA-256");

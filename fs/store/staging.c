@@ -177,6 +177,15 @@ int staging_add(struct staging *staging, struct object *object, const uint64_t *
 	return 0;
 }
 
+int staging_take_id(struct staging *staging, struct buffer *pins, int64_t *out_id)
+{
+	HOLD(&staging->lock);
+	int rc = pins_add(staging->store->pins, staging->last_id + 1, pins);
+	if (rc == 0)
+		*out_id = ++staging->last_id;
+	return rc;
+}
+
 void staging_require(struct staging *staging, int64_t chunk)
 {
 	HOLD(&staging->lock);

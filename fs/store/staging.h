@@ -37,6 +37,9 @@ uint64_t staging_generation(struct staging *staging);
 MUST_CHECK int staging_add(struct staging *staging, struct object *object,
                            const uint64_t *generation, struct buffer *pins);
 
+/* A pinned id for a row that the caller writes itself. -ENOMEM is its only failure. */
+MUST_CHECK int staging_take_id(struct staging *staging, struct buffer *pins, int64_t *out_id);
+
 /* Says that a list which names this chunk is about to be added. */
 void staging_require(struct staging *staging, int64_t chunk);
 

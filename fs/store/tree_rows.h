@@ -15,6 +15,14 @@
 /* Stands for the jobs' user or group, whose number differs between hosts. */
 #define JOB_OWNER UINT32_MAX
 
+enum {
+	/* Lower numbers are left for whoever shows the volume. */
+	ROOT_INO = 16,
+	INO_BITS = 36,
+	/* From the volume's root. Twice PATH_MAX, since programs reach deeper by relative paths. */
+	VOLUME_PATH_MAX = 8191,
+};
+
 enum volume_kind {
 	VOLUME_ARTIFACTS,
 	VOLUME_LOGS,

@@ -19,6 +19,7 @@ struct item {
 struct shelf {
 	struct map_link link;
 	struct buffer items; /* of struct item *, by volume */
+	struct item *latest;
 };
 
 struct catalog {
@@ -46,17 +47,35 @@ static size_t search(const struct shelf *shelf, int64_t volume)
 	return FIRST_NOT(at, shelf_count(shelf), item_at(shelf, at)->entry.volume < volume);
 }
 
+static void consider_latest(struct shelf *shelf, struct item *item)
+{
+	const struct catalog_entry *entry = &item->entry;
+	if (!entry->is_trial && (!shelf->latest || !entry->is_foreign ||
+	                         entry->created_at > shelf->latest->entry.created_at))
+		shelf->latest = item;
+}
+
 static bool shelf_add(struct shelf *shelf, struct item *item)
 {
-	return buffer_splice(&shelf->items,
-	                     search(shelf, item->entry.volume) * sizeof(struct item *), 0, &item,
-	                     sizeof(struct item *));
+	if (!buffer_splice(&shelf->items, search(shelf, item->entry.volume) * sizeof(struct item *),
+	                   0, &item, sizeof(struct item *)))
+		return false;
+	consider_latest(shelf, item);
+	return true;
 }
 
 static void shelf_remove(struct shelf *shelf, const struct item *item)
 {
 	buffer_splice(&shelf->items, search(shelf, item->entry.volume) * sizeof(struct item *),
 	              sizeof(struct item *), NULL, 0);
+	if (shelf->latest != item)
+		return;
+	size_t from = shelf_count(shelf);
+	while (from > 0 &&
+	       (item_at(shelf, --from)->entry.is_foreign || item_at(shelf, from)->entry.is_trial))
+		;
+	for (shelf->latest = NULL; from < shelf_count(shelf); from++)
+		consider_latest(shelf, item_at(shelf, from));
 }
 
 static void shelf_free(struct map_link *link)
@@ -248,10 +267,7 @@ bool catalog_latest(struct catalog *catalog, int64_t tenant, struct catalog_entr
 {
 	HOLD(&catalog->lock);
 	const struct shelf *shelf = shelf_of(catalog, tenant);
-	for (size_t at = shelf ? shelf_count(shelf) : 0; at-- > 0;)
-		if (!item_at(shelf, at)->entry.is_trial)
-			return copy_out(item_at(shelf, at), out_entry);
-	return false;
+	return shelf && copy_out(shelf->latest, out_entry);
 }
 
 size_t catalog_count(struct catalog *catalog)

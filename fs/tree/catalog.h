@@ -26,6 +26,11 @@ struct catalog_entry {
 	int64_t tenant;
 	bool is_trial; /* it only tries a policy, so it is never the latest */
 
+	/* Another host ran it, so its volume says only when it came here. That keeps its jobs so
+	 * long. */
+	bool is_foreign;
+	int64_t retention;
+
 	/* Of a job that has finished: its status, by its owner's numbering, and its files' size. */
 	unsigned status;
 	uint64_t bytes;

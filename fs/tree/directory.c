@@ -102,13 +102,37 @@ void entry_remove(struct volume *volume, struct entry *entry)
 	free(entry);
 }
 
+/* Rows may be damaged, or another host's. With a directory in two places a walk might never end,
+ * and a link that is wrong about its place could be shown leading out of the volume. */
+static bool is_in_place(struct volume *volume, const struct entry_row *row,
+                        const struct inode_row *inode)
+{
+	if (S_ISLNK(inode->mode))
+		return inode->parent == 0 || inode->parent == row->parent;
+	if (!S_ISDIR(inode->mode))
+		return true;
+	const struct node *known = node_cached(volume, inode->ino);
+	return inode->parent == row->parent && inode->ino != ROOT_INO &&
+	       !(known && known->directory->entry);
+}
+
+struct loader {
+	struct volume *volume;
+	size_t path_size; /* of the directory */
+};
+
 static int load_entry(void *context, const struct entry_row *row, const struct inode_row *inode,
                       struct error *err)
 {
-	struct volume *volume = context;
+	const struct loader *loader = context;
+	struct volume *volume = loader->volume;
 	struct node *parent = node_cached(volume, row->parent);
 	if (directory_find(volume, parent, row->name)) /* from a load that failed halfway */
 		return 0;
+	if (!is_in_place(volume, row, inode) ||
+	    loader->path_size + strlen(row->name) > VOLUME_PATH_MAX)
+		return error_say(err, EIO, "the store is damaged: '%s' doesn't fit in its tree",
+		                 row->name);
 	struct node *node = node_cached(volume, inode->ino) ?: node_new(volume, inode);
 	struct entry *entry = node ? entry_new(parent, row->name) : NULL;
 	if (!entry)
@@ -122,9 +146,11 @@ static int load_entry(void *context, const struct entry_row *row, const struct i
 static int load_entries(struct volume *volume, const struct node *node, struct error *err)
 {
 	struct store *store = volume->tree->store;
-	int rc = volume->discarded ? -ESTALE
-	                           : inode_rows_in(store, volume->row.id, node->row.ino, load_entry,
-	                                           volume, err);
+	int rc =
+		volume->discarded
+			? -ESTALE
+			: inode_rows_in(store, volume->row.id, node->row.ino, load_entry,
+	                                &(struct loader){ volume, directory_path_size(node) }, err);
 	if (rc == 0 && node->directory->count == 0)
 		rc = volume_row_get(store, volume->row.id, &(struct volume_row){ 0 }, err);
 	return rc == -ESTALE ? error_say(err, ESTALE, "it was removed") : rc;

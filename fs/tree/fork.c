@@ -46,7 +46,7 @@ int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct 
 	row.first_id = row.next_id;
 	row.history_bytes = 0;
 	row.quotas = quotas;
-	rc = check_fit(&row, quotas, err) ?: tree_number_volume(tree, &row, err);
+	rc = check_fit(&row, quotas, err) ?: tree_take_volume_id(tree, &row.id, err);
 	if (rc == 0)
 		rc = fork_row_put_now(tree->store, &row, source, err);
 	if (rc < 0)

@@ -68,12 +68,30 @@ bool handle_was_cut(const struct handle *handle)
 	return handle->was_cut;
 }
 
+static int read_here(struct file *file, uint64_t offset, void *out, size_t size, struct haul *haul,
+                     struct error *err)
+{
+	HOLD_FAIR(&file->lock);
+	return file_load(file, err)
+	               ?: content_read_here(file->content, offset, out, size, haul, err);
+}
+
+/* The file isn't locked meanwhile, so what is here of it can be read. */
+int handle_read_until(struct handle *handle, uint64_t offset, void *out, size_t size,
+                      int64_t deadline, struct error *err)
+{
+	struct store *store = handle->file->volume->tree->store;
+	AUTO_HAUL struct haul haul = { 0 };
+	int rc;
+	while ((rc = read_here(handle->file, offset, out, size, &haul, err)) == -EAGAIN &&
+	       deadline != 0 && (rc = haul_fetch(store, &haul, deadline, err)) == 0)
+		;
+	return rc;
+}
+
 int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, struct error *err)
 {
-	struct file *file = handle->file;
-	HOLD_FAIR(&file->lock);
-	int rc = file_load(file, err);
-	return rc < 0 ? rc : content_read(file->content, offset, out, size, err);
+	return handle_read_until(handle, offset, out, size, clock_steady() + HAUL_PATIENCE, err);
 }
 
 enum followup {

@@ -11,6 +11,7 @@
 
 #include <sys/types.h>
 
+#include "fs/store/haul.h"
 #include "fs/tree/tree.h"
 
 /* Of one volume at once. */
@@ -34,6 +35,10 @@ bool handle_was_cut(const struct handle *handle);
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size,
                            struct error *err);
+
+/* The same, with a steady deadline for what is only in the bucket. With 0 that gives -EAGAIN. */
+MUST_CHECK int handle_read_until(struct handle *handle, uint64_t offset, void *out, size_t size,
+                                 int64_t deadline, struct error *err);
 
 /* Completes with `size`, or with an error and nothing written. That may be before the call
  * returns, which lets the writer prepare its next write while this one is digested, or well after,

@@ -164,7 +164,7 @@ int history_add(struct history *history, uint32_t number, struct error *err)
 	struct tree *tree = history->volume->tree;
 	struct volume_row numbered = { 0 };
 	int rc = buffer_reserve(&history->later, sizeof(struct checkpoint))
-	                 ? tree_number_volume(tree, &numbered, err)
+	                 ? tree_take_volume_id(tree, &numbered.id, err)
 	                 : error_oom(err);
 	if (rc < 0)
 		return rc;

@@ -9,11 +9,8 @@
  */
 #pragma once
 
+#include "fs/store/history_rows.h"
 #include "fs/tree/tree.h"
-
-enum {
-	CHECKPOINTS_MAX = 10000 /* of a job; past it the oldest go */
-};
 
 struct history;
 

@@ -202,7 +202,6 @@ struct handle {
 
 /* tree.c; needs no lock */
 struct volume *volume_ref(struct volume *volume);
-MUST_CHECK int tree_number_volume(struct tree *tree, struct volume_row *row, struct error *err);
 struct volume *tree_add_volume(struct tree *tree,
                                const struct volume_row *row); /* NULL for no memory */
 

@@ -98,14 +98,14 @@ void tree_close(struct tree *tree)
 	free(tree);
 }
 
-int tree_number_volume(struct tree *tree, struct volume_row *row, struct error *err)
+int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err)
 {
 	HOLD(&tree->lock);
 	if (tree->last_id == VOLUME_ID_MAX)
 		return error_say(
 			err, ENOSPC,
 			"the store has had all the jobs and checkpoints that it can number");
-	row->id = ++tree->last_id;
+	*out_id = ++tree->last_id;
 	return 0;
 }
 
@@ -137,7 +137,7 @@ int volume_reserve(struct tree *tree, enum volume_kind kind, struct volume **out
                    struct error *err)
 {
 	struct volume_row row = { .kind = kind, .epoch = 1, .next_id = ROOT_INO + 1 };
-	int rc = tree_number_volume(tree, &row, err);
+	int rc = tree_take_volume_id(tree, &row.id, err);
 	if (rc < 0)
 		return rc;
 	AUTO_VOLUME struct volume *volume = tree_add_volume(tree, &row);

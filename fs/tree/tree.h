@@ -41,6 +41,9 @@ MUST_CHECK int volume_reserve(struct tree *tree, enum volume_kind kind, struct v
                               struct error *err);
 void volume_begin(struct volume *volume, int64_t tenant, struct quotas quotas);
 
+/* A number for a volume whose rows the caller writes itself. */
+MUST_CHECK int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err);
+
 /* Has the next commit delete the volume. Files of it that are open stay readable. */
 void volume_discard(struct volume *volume);
 

@@ -13,14 +13,6 @@
 
 #include "fs/tree/tree.h"
 
-enum {
-	/* Lower numbers are left for whoever shows the volume. */
-	ROOT_INO = 16,
-	INO_BITS = 36,
-	/* From the volume's root. Twice PATH_MAX, since programs reach deeper by relative paths. */
-	VOLUME_PATH_MAX = 8191,
-};
-
 /* In a `struct stat`, st_ino is the number within the volume, and an owner may be JOB_OWNER.
  * A frozen volume shows every file as readable, and shows no FIFO or socket. */
 MUST_CHECK int volume_stat(struct volume *volume, uint64_t ino, struct stat *out_stat,

@@ -111,6 +111,32 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 	return !job->command || !job->labels || !job->policy ? error_oom(err) : 0;
 }
 
+static int check_sources_remain(struct jobs *jobs, const struct plan *plan, struct error *err)
+{
+	bool remain = catalog_get(jobs->catalog, plan->origin_job, &(struct catalog_entry){ 0 });
+	for (size_t i = 0; i < plan->input_count; i++)
+		remain &= catalog_get(jobs->catalog, plan->inputs[i].revision.job.volume,
+		                      &(struct catalog_entry){ 0 });
+	return remain ? 0 : error_say(err, ENOENT, "it was removed, or an input was");
+}
+
+/* Fetching may take minutes, for which no removal is held up. */
+static int fork_origin(struct job *job, struct error *err)
+{
+	struct jobs *jobs = job->jobs;
+	const struct plan *plan = &job->plan;
+	pthread_mutex_unlock(&jobs->removing);
+	int rc = remote_restore(jobs->store, jobs->remote, plan->origin, err);
+	pthread_mutex_lock(&jobs->removing);
+	if (rc < 0)
+		return rc;
+	rc = check_sources_remain(jobs, plan, err)
+	             ?: volume_fork(jobs->tree, plan->origin, plan_quotas(plan), &job->artifacts,
+	                            err);
+	remote_end_restore(jobs->remote);
+	return rc;
+}
+
 /* All that may take a while, or wait for the store. */
 static int prepare(struct job *job, const struct job_request *request, struct error *err)
 {
@@ -120,7 +146,7 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 	int rc = plan_make(job->jobs, request, plan, err) ?: fill_row(job, request, err);
 	if (rc < 0 || !plan->origin)
 		return rc;
-	rc = volume_fork(job->jobs->tree, plan->origin, plan_quotas(plan), &job->artifacts, err);
+	rc = fork_origin(job, err);
 	if (rc == -EDQUOT && !plan->is_remote)
 		error_prepend(err, "raise --max-bytes or --max-files to start from '%.100s'",
 		              request->from);
@@ -147,7 +173,8 @@ static void invent_name(struct jobs *jobs, struct catalog_entry *entry)
 static int check_name(const struct job *job, struct error *err)
 {
 	const char *name = job->entry.name;
-	if (!jobs_find_named(job->jobs, name, &(struct catalog_entry){ 0 }))
+	if (!jobs_find_named(job->jobs, name, &(struct catalog_entry){ 0 }) &&
+	    strcmp(name, job->jobs->expected) != 0)
 		return 0;
 	return error_say(err, EEXIST, "the job id '%s' is taken: choose another, or leave %s", name,
 	                 job->plan.is_remote ? "it out" : "out --id");

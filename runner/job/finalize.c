@@ -122,4 +122,5 @@ void job_finalize(struct job *job)
 		put_final_row(job, &outcome, &row);
 	}
 	publish(job, &outcome, &row, notes, durable);
+	remote_nudge(job->jobs->remote);
 }

@@ -44,6 +44,7 @@ struct jobs {
 	struct spaces *spaces;
 	struct launcher *launcher;
 	struct sniffer *sniffer;
+	struct remote *remote; /* may be NULL */
 	pthread_t retention;
 	bool retains; /* that thread runs */
 	bool aliased; /* by whoever holds the mount */
@@ -57,7 +58,8 @@ struct jobs {
 	size_t running;     /* jobs that haven't finished */
 	struct list active; /* jobs that have a thread, which may still be delivering output */
 	int64_t last_id_time;
-	struct spare *spare; /* for the next job; may be NULL */
+	char expected[ID_MAX + 1]; /* the id of another host's job that is being imported */
+	struct spare *spare;       /* for the next job; may be NULL */
 	size_t spare_threads;
 	json_t *last_shape; /* of the last sandbox, if one like it could be a spare */
 };
@@ -297,6 +299,8 @@ void record_set_outcome(struct job_row *row, const struct outcome *outcome);
 /* `consumed` is NULL if a crash has lost it. */
 char *record_usage(struct volume *artifacts, const struct job_row *row,
                    const struct consumption *consumed);
+bool record_is_ending(const char *status, const char *reason);
+struct catalog_entry record_entry(const struct job_row *row);
 json_t *record_describe(const struct job_row *row);
 json_t *record_argv(const char *const *argv);
 /* Puts the row into the next commit, together with the event that tells of its status. */
@@ -326,3 +330,6 @@ MUST_CHECK int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *j
 /* For the mount. */
 int jobs_write_document(void *jobs, int64_t volume, enum document which, FILE *out,
                         struct error *err);
+
+/* replica.c */
+MUST_CHECK int replica_open(struct jobs *jobs, struct error *err);

@@ -39,9 +39,13 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	if (rc == 0)
 		rc = spaces_open(jobs->tree, jobs->config.space_quotas, &jobs->spaces, err);
 	if (rc == 0)
+		rc = replica_open(jobs, err);
+	if (rc == 0)
 		rc = launcher_start(&jobs->launcher, err);
 	if (rc == 0)
 		rc = jobs_mount(jobs, point, err);
+	if (rc == 0 && jobs->remote)
+		rc = remote_start(jobs->remote, err);
 	return rc ?: retention_start(jobs, err);
 }
 
@@ -73,7 +77,7 @@ struct jobs_status jobs_status(struct jobs *jobs)
 	return status;
 }
 
-void jobs_stop(struct jobs *jobs)
+static void end_jobs(struct jobs *jobs)
 {
 	HOLD(&jobs->lock);
 	jobs->stopping = true;
@@ -82,6 +86,12 @@ void jobs_stop(struct jobs *jobs)
 		job_end(CONTAINER_OF(link, struct job, active_link), END_STOPPED);
 	while (!list_empty(&jobs->active))
 		pthread_cond_wait(&jobs->changed, &jobs->lock);
+}
+
+void jobs_stop(struct jobs *jobs)
+{
+	end_jobs(jobs);
+	remote_stop(jobs->remote);
 }
 
 int jobs_close(struct jobs *jobs, struct error *err)
@@ -97,6 +107,7 @@ int jobs_close(struct jobs *jobs, struct error *err)
 		job_release(CONTAINER_OF(link, struct job, link));
 	int sealed = spaces_close(jobs->spaces, err);
 	tree_close(jobs->tree);
+	remote_close(jobs->remote);
 	sniffer_free(jobs->sniffer);
 	catalog_free(jobs->catalog);
 	catalog_free(jobs->berths);

@@ -11,6 +11,7 @@
 
 #include <jansson.h>
 
+#include "fs/store/remote/remote.h"
 #include "fs/store/tree_rows.h"
 #include "runner/job/template.h"
 #include "runner/policy/site.h"
@@ -30,10 +31,11 @@ struct jobs_config {
 	const struct templates *templates;
 	const char *const *ignore; /* the names of artifacts.ignore; NULL-terminated */
 	bool require_hard_landlock;
-	gid_t reader_group;         /* who else may read the mount; -1 for nobody */
-	const char *jobs_path;      /* where else to show jobs/; may be NULL */
-	int64_t retention;          /* how long a finished job is kept; 0 for ever */
-	void (*on_unmounted)(void); /* by someone else; called on any thread */
+	gid_t reader_group;                   /* who else may read the mount; -1 for nobody */
+	const char *jobs_path;                /* where else to show jobs/; may be NULL */
+	int64_t retention;                    /* how long a finished job is kept; 0 for ever */
+	const struct remote_settings *remote; /* NULL for no bucket */
+	void (*on_unmounted)(void);           /* by someone else; called on any thread */
 };
 
 /* Clears a dead daemon's mount, and opens the store. */
@@ -64,7 +66,8 @@ struct jobs_status jobs_status(struct jobs *jobs);
 /* Takes the store's path out of a failure's text, for a caller from outside the host. */
 void jobs_conceal_store(const struct jobs *jobs, struct error *err);
 
-/* Refuses new jobs, ends those that run, and waits until they have finished. */
+/* Refuses new jobs, ends those that run, and waits until they have finished. It then stops using
+ * the bucket. */
 void jobs_stop(struct jobs *jobs);
 
 /* Unmounts and commits. It ends the service even if that fails. */

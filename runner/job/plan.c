@@ -350,6 +350,7 @@ static int find_origin(struct jobs *jobs, const char *name, struct plan *plan, s
 	if (rc < 0)
 		return error_wrap(err, rc, "start from '%.100s'", name);
 	plan->origin = revision.volume;
+	plan->origin_job = revision.job.volume;
 	plan->seeded |= revision.volume != 0;
 	return 0;
 }

@@ -31,6 +31,7 @@ struct plan {
 	unsigned char reach[32]; /* a hash of all that it is granted, but for its policy */
 	unsigned char start[32]; /* and of where the files that it starts with are from */
 	int64_t origin;          /* the volume that it starts from; 0 for none */
+	int64_t origin_job;      /* whose that is */
 	bool seeded;             /* it may have files before its first command */
 	struct grant *grants;
 	size_t grant_count;

@@ -1,4 +1,6 @@
 /* A job's record, as it is stored and as it is shown. */
+#include <string.h>
+
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
@@ -59,6 +61,34 @@ void record_set_outcome(struct job_row *row, const struct outcome *outcome)
 	row->is_paused = false;
 }
 
+bool record_is_ending(const char *status, const char *reason)
+{
+	for (size_t i = END_NONE + 1; i < ARRAY_SIZE(endings); i++)
+		if (strcmp(endings[i].reason, reason) == 0 &&
+		    (strcmp(status, endings[i].status ?: "success") == 0 ||
+		     strcmp(status, endings[i].status ?: "failure") == 0))
+			return true;
+	return false;
+}
+
+struct catalog_entry record_entry(const struct job_row *row)
+{
+	struct catalog_entry entry = {
+		.volume = row->volume,
+		.logs = row->logs,
+		.created_at = row->created_at,
+		.finished_at = row->finished_at,
+		.tenant = row->tenant_id,
+		.is_foreign = row->is_foreign,
+		.retention = row->retention,
+		.status = job_status_number(row->status),
+		.bytes = row->bytes,
+	};
+	(void)snprintf(entry.name, sizeof(entry.name), "%s", row->name);
+	(void)snprintf(entry.token, sizeof(entry.token), "%s", row->token);
+	return entry;
+}
+
 static json_t *limits_reached(unsigned reached)
 {
 	static const struct {
@@ -111,17 +141,17 @@ char *record_usage(struct volume *artifacts, const struct job_row *row,
 
 json_t *record_describe(const struct job_row *row)
 {
-	return json_pack("{s:s, s:s, s:s?, s:s, s:s?, s:o, s:s?, s:s, s:o?, s:s, s:o?, s:o?, s:b, "
-	                 "s:b, s:o?}",
-	                 "job_id", row->name, "status", row->status, "error", row->error,
-	                 "created_at", time_format(row->created_at).text, "finished_at",
-	                 row->finished_at ? time_format(row->finished_at).text : NULL, "exit_code",
-	                 row->exit_code < 0 ? json_null() : json_integer(row->exit_code),
-	                 "end_reason", row->end_reason, "tenant", row->tenant, "labels",
-	                 json_loads(row->labels, 0, NULL), "policy_hash", row->policy_hash,
-	                 "command", json_loads(row->command, 0, NULL), "usage",
-	                 json_loads(row->usage, 0, NULL), "paused", row->is_paused, "pushed", false,
-	                 "policy", row->policy ? json_loads(row->policy, 0, NULL) : NULL);
+	return json_pack(
+		"{s:s, s:s, s:s?, s:s, s:s?, s:o, s:s?, s:s, s:o?, s:s, s:o?, s:o?, s:b, "
+		"s:b, s:o?}",
+		"job_id", row->name, "status", row->status, "error", row->error, "created_at",
+		time_format(row->created_at).text, "finished_at",
+		row->finished_at ? time_format(row->finished_at).text : NULL, "exit_code",
+		row->exit_code < 0 ? json_null() : json_integer(row->exit_code), "end_reason",
+		row->end_reason, "tenant", row->tenant, "labels", json_loads(row->labels, 0, NULL),
+		"policy_hash", row->policy_hash, "command", json_loads(row->command, 0, NULL),
+		"usage", json_loads(row->usage, 0, NULL), "paused", row->is_paused, "pushed",
+		row->is_pushed, "policy", row->policy ? json_loads(row->policy, 0, NULL) : NULL);
 }
 
 json_t *record_argv(const char *const *argv)

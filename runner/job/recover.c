@@ -84,19 +84,9 @@ static void recover_job(struct loader *loader, const struct job_row *stored,
 static int load_job(void *context, const struct job_row *row, struct error *err)
 {
 	struct loader *loader = context;
-	struct catalog_entry entry = {
-		.volume = row->volume,
-		.logs = row->logs,
-		.created_at = row->created_at,
-		.finished_at = row->finished_at,
-		.tenant = row->tenant_id,
-		.status = job_status_number(row->status),
-		.bytes = row->bytes,
-	};
+	struct catalog_entry entry = record_entry(row);
 	if (!row->finished_at)
 		recover_job(loader, row, &entry);
-	(void)snprintf(entry.name, sizeof(entry.name), "%s", row->name);
-	(void)snprintf(entry.token, sizeof(entry.token), "%s", row->token);
 	return catalog_add(loader->jobs->catalog, &entry) < 0 ? error_oom(err) : 0;
 }
 

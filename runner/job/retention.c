@@ -19,12 +19,21 @@ static bool rest(struct jobs *jobs, int64_t duration)
 	return !jobs->stopping;
 }
 
+/* 0 for ever, or for now. One host's short retention mustn't cost another its jobs. */
+static int64_t kept_for_how_long(const struct catalog_entry *job, int64_t retention)
+{
+	if (!job->finished_at || (job->is_foreign && !job->retention))
+		return 0;
+	return MAX(retention, job->retention);
+}
+
 /* Returns how long it is until the next job could be due. */
 static int64_t remove_expired(struct jobs *jobs)
 {
 	int64_t retention = jobs->config.retention, next = MIN(retention, LOOK_EVERY);
 	for (struct catalog_entry job = { 0 }; catalog_next(jobs->catalog, job.volume, &job);) {
-		int64_t left = job.finished_at ? job.finished_at + retention - clock_wall() : next;
+		int64_t kept_for = kept_for_how_long(&job, retention);
+		int64_t left = kept_for ? job.finished_at + kept_for - clock_wall() : next;
 		struct error err;
 		if (left > 0)
 			next = MIN(next, left);

@@ -99,6 +99,7 @@ int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error
 	discard_checkpoints(jobs, job->volume);
 	drop_volume(jobs, job->volume);
 	drop_volume(jobs, job->logs);
+	remote_nudge(jobs->remote);
 	return 0;
 }
 
@@ -154,9 +155,17 @@ int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **ou
 	if (rc < 0)
 		return rc;
 	uint64_t after = store_usage(jobs->store).on_disk;
-	*out_result =
-		json_pack("{s:I, s:I}", "freed_bytes", (json_int_t)(before - MIN(before, after)),
-	                  "stored_bytes", (json_int_t)after);
+	struct sweep_result swept;
+	rc = jobs->remote ? remote_sweep(jobs->remote, progress, &swept, err) : 0;
+	if (rc < 0)
+		return error_wrap(err, rc, "the store was collected, but not its bucket");
+	json_t *remote =
+		jobs->remote ? json_pack("{s:I, s:I}", "freed_bytes", (json_int_t)swept.freed_bytes,
+	                                 "waiting_bytes", (json_int_t)swept.waiting_bytes)
+			     : json_null();
+	*out_result = json_pack("{s:I, s:I, s:o}", "freed_bytes",
+	                        (json_int_t)(before - MIN(before, after)), "stored_bytes",
+	                        (json_int_t)after, "remote", remote);
 	return *out_result ? 0 : error_oom(err);
 }
 

@@ -19,17 +19,19 @@ MUST_CHECK int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, s
 MUST_CHECK int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context,
                             json_t **out_totals, struct error *err);
 
-/* Gives {freed_bytes, stored_bytes}. */
+/* Gives {freed_bytes, stored_bytes, remote: {freed_bytes, waiting_bytes} or null}. */
 MUST_CHECK int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **out_result,
                             struct error *err);
 
 /* Reads every file and checks it against its hashes. Emits {job_id or space, path, path_hex?,
  * error} for each that is damaged: `path` starts with "artifacts/", "logs/" or "checkpoints/N/" in
  * a job, and is null if the tree itself can't be read. Damage to the index is {error} alone. Gives
- * {ok, files, bytes}.
+ * {ok, files, bytes, remote_files}. The last counts those that weren't read to their end, since
+ * only the bucket has that and it wasn't to be `fetched`.
  */
-MUST_CHECK int jobs_verify(struct jobs *jobs, const struct progress *progress, record_emitter *emit,
-                           void *context, json_t **out_result, struct error *err);
+MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress,
+                           record_emitter *emit, void *context, json_t **out_result,
+                           struct error *err);
 
 /* A store that opens by itself, in which the jobs that run now were interrupted. */
 MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,

@@ -17,9 +17,10 @@ struct verifier {
 	const struct progress *progress;
 	record_emitter *emit;
 	void *context;
+	bool fetches;
 	struct map sound;    /* of bare links, by blob */
 	struct map suspects; /* likewise: those that only checkpoints hold, and that failed */
-	uint64_t files, bytes, total_bytes;
+	uint64_t files, bytes, total_bytes, remote_files;
 	bool damaged;
 
 	/* Where it is. */
@@ -62,11 +63,17 @@ static int read_through(struct verifier *verifier, struct content *content, int6
                         struct error *why, struct error *err)
 {
 	uint64_t before = verifier->bytes;
+	struct error fault;
 	int rc = 0, found = 1;
+	if (!verifier->fetches)
+		content_stay_here(content);
 	while (found > 0 && (rc = tell_progress(verifier, err)) == 0) {
-		found = content_check_some(content, why);
+		found = content_check_some(content, &fault);
 		verifier->bytes = before + content_checked(content);
 	}
+	verifier->remote_files += found == -ENODATA;
+	if (found < 0 && found != -ENODATA)
+		*why = fault;
 	if (found == 0 && content_size(content) >= REMEMBER_FROM)
 		remember(&verifier->sound, blob);
 	content_close(content);
@@ -201,17 +208,18 @@ static int verify_index(struct verifier *verifier, struct error *err)
 	return rc;
 }
 
-int jobs_verify(struct jobs *jobs, const struct progress *progress, record_emitter *emit,
-                void *context, json_t **out_result, struct error *err)
+int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress,
+                record_emitter *emit, void *context, json_t **out_result, struct error *err)
 {
-	struct verifier verifier = { jobs, progress, emit, context };
+	struct verifier verifier = { jobs, progress, emit, context, fetches };
 	jobs_commit_if_possible(jobs);
 	int rc = verify_index(&verifier, err) ?: verify_catalog(&verifier, jobs->catalog, "job_id", err)
 	         ?: verify_catalog(&verifier, spaces_catalog(jobs->spaces), "space", err);
 	map_drain(&verifier.sound, map_free_link);
 	if (rc < 0)
 		return rc;
-	*out_result = json_pack("{s:b, s:I, s:I}", "ok", !verifier.damaged, "files",
-	                        (json_int_t)verifier.files, "bytes", (json_int_t)verifier.bytes);
+	*out_result = json_pack("{s:b, s:I, s:I, s:I}", "ok", !verifier.damaged, "files",
+	                        (json_int_t)verifier.files, "bytes", (json_int_t)verifier.bytes,
+	                        "remote_files", (json_int_t)verifier.remote_files);
 	return *out_result ? 0 : error_oom(err);
 }

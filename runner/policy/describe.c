@@ -32,7 +32,7 @@ static json_t *describe_duration(int64_t time)
 static json_t *describe_cpus(uint64_t millicpus)
 {
 	return millicpus % 1000 == 0 ? json_integer((json_int_t)millicpus / 1000)
-	                             : json_string(cpus_format(millicpus).text);
+	                             : json_real((double)millicpus / 1000);
 }
 
 /* A file has no way to spell "no limit" but to leave the key out. */

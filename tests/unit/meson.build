@@ -21,6 +21,7 @@ unit_tests = {
   'settings': {
     'uses': [policy],
     'sources': files(
+      '../../fs/store/remote/address.c',
       '../../runner/job/secret.c', '../../tools/jobfsd/http/endpoint.c',
       '../../tools/jobfsd/port/names.c', '../../tools/jobfsd/settings.c',
     ),

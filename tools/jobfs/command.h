@@ -51,7 +51,7 @@ extern const struct command command_run, command_create, command_exec, command_f
 	command_logs, command_open, command_export, command_rm, command_du, command_gc,
 	command_verify, command_backup, command_mount, command_status, command_stop, command_doctor,
 	command_diff, command_report, command_policy, command_policy_set, command_key,
-	command_serve, command_port, command_mcp;
+	command_serve, command_port, command_mcp, command_sync;
 
 /* The group of all those, and the two that only other programs call. */
 extern const struct command command_jobfs, command_fstab, command_complete;
@@ -92,7 +92,9 @@ MUST_CHECK int option_quiet(struct invocation *call, const char *key, const char
 MUST_CHECK int option_label(struct invocation *call, const char *key, const char *pair,
                             struct error *err);
 
-/* One that sets `key` to a tenant's name. */
+/* Two that set `key`: to a duration in nanoseconds, and to a tenant's name. */
+MUST_CHECK int option_duration(struct invocation *call, const char *key, const char *value,
+                               struct error *err);
 MUST_CHECK int option_tenant(struct invocation *call, const char *key, const char *name,
                              struct error *err);
 

@@ -25,6 +25,14 @@ static const struct field status_fields[] = {
 	{ "running jobs", "running_jobs", field_plain },
 	{ "store size", "store_bytes", field_size },
 	{ "store error", "store_error", field_plain },
+	{ "bucket", "url", field_plain, "remote" },
+	{ "jobs to push", "waiting_jobs", field_plain, "remote" },
+	{ "their size", "waiting_bytes", field_size, "remote" },
+	{ "removals to push", "waiting_removals", field_plain, "remote" },
+	{ "cached", "cached_bytes", field_size, "remote" },
+	{ "last listed", "listed_at", field_time, "remote" },
+	{ "not shown", "refusal", field_plain, "remote" },
+	{ "bucket error", "error", field_plain, "remote" },
 	{ 0 },
 };
 

@@ -1,4 +1,4 @@
-/* command_upkeep.c - the commands that look after the store: rm, du, gc and verify. */
+/* command_upkeep.c - the commands that look after the store: rm, du, gc, verify and sync. */
 #include <stdio.h>
 
 #include "fs/base/units.h"
@@ -47,13 +47,10 @@ static const struct field usage_totals[] = {
 static const struct field collection_fields[] = {
 	{ "freed", "freed_bytes", field_size },
 	{ "stored on disk", "stored_bytes", field_size },
+	{ "freed in the bucket", "freed_bytes", field_size, "remote" },
+	{ "still within its grace", "waiting_bytes", field_size, "remote" },
 	{ 0 },
 };
-
-static json_t *bare_request(const char *op)
-{
-	return json_pack("{s:s}", "op", op);
-}
 
 static int remove_jobs(const struct invocation *call, struct error *err)
 {
@@ -80,7 +77,8 @@ static int report_as_json(const struct invocation *call, const char *op, json_t 
                           const struct receiver *receiver, json_t **result, struct error *err)
 {
 	AUTO_JSON json_t *owned = lists;
-	int rc = request_make_long(call->store, bare_request(op), receiver, result, err);
+	int rc = request_make_long(call->store, invocation_request(call, op, NULL), receiver,
+	                           result, err);
 	if (rc < 0)
 		return rc;
 	if (json_object_update(*result, owned) < 0)
@@ -99,7 +97,8 @@ static int measure(const struct invocation *call, struct error *err)
 	}
 	CLEANUP(table_free) struct table table = { .columns = usage_columns };
 	struct receiver receiver = { .row = table_add, .context = &table };
-	int rc = request_make(call->store, bare_request("measure"), &receiver, &totals, err)
+	int rc = request_make(call->store, invocation_request(call, "measure", NULL), &receiver,
+	                      &totals, err)
 	                 ?: table_flush(&table, err);
 	if (rc < 0)
 		return rc;
@@ -112,7 +111,8 @@ static int collect(const struct invocation *call, struct error *err)
 	AUTO_JSON json_t *result = NULL;
 	if (call->json)
 		return report_as_json(call, "collect", json_object(), NULL, &result, err);
-	return request_make_long(call->store, bare_request("collect"), NULL, &result, err)
+	return request_make_long(call->store, invocation_request(call, "collect", NULL), NULL,
+	                         &result, err)
 	               ?: fields_print(collection_fields, result, err);
 }
 
@@ -132,12 +132,17 @@ static int print_damage(void *context, const json_t *row, struct error *err)
 
 static int verify_aloud(const struct invocation *call, json_t **result, struct error *err)
 {
-	int rc = request_make_long(call->store, bare_request("verify"),
+	int rc = request_make_long(call->store, invocation_request(call, "verify", NULL),
 	                           &(struct receiver){ .row = print_damage }, result, err);
 	if (rc < 0)
 		return rc;
 	long long files = json_integer_value(json_object_get(*result, "files"));
 	uint64_t bytes = (uint64_t)json_integer_value(json_object_get(*result, "bytes"));
+	long long remote = json_integer_value(json_object_get(*result, "remote_files"));
+	if (remote > 0)
+		output_say("%lld of them %s only in the bucket, and left unread: --remote reads "
+		           "those too",
+		           remote, remote == 1 ? "is" : "are");
 	printf("%s: checked %lld file%s, %s\n",
 	       json_is_true(json_object_get(*result, "ok")) ? "ok" : "damaged", files,
 	       files == 1 ? "" : "s", size_format(bytes).text);
@@ -158,6 +163,43 @@ static int verify(const struct invocation *call, struct error *err)
 	int rc = call->json ? verify_as_json(call, &result, err) : verify_aloud(call, &result, err);
 	return rc ?: !json_is_true(json_object_get(result, "ok"));
 }
+
+static int synchronize(const struct invocation *call, struct error *err)
+{
+	AUTO_JSON json_t *result = NULL;
+	int rc = request_make_long(call->store, invocation_request(call, "sync", NULL), NULL,
+	                           &result, err);
+	if (rc < 0)
+		return rc;
+	long long refused = json_integer_value(json_object_get(result, "refused_jobs"));
+	if (refused > 0)
+		output_say("%lld of the bucket's jobs can't be shown, such as %s", refused,
+		           json_string_value(json_object_get(result, "refusal")) ?: "");
+	if (call->json)
+		output_json(result);
+	return 0;
+}
+
+static const struct option_spec verify_options[] = {
+	{ "--remote", NULL, "also fetch and check what only the bucket has", option_flag,
+	  "remote" },
+	{ 0 },
+};
+
+static const struct option_spec sync_options[] = {
+	{ "--timeout", "DURATION", "wait this long at most, even for a bucket that is down",
+	  option_duration, "timeout" },
+	{ 0 },
+};
+
+const struct command command_sync = {
+	.name = "sync",
+	.operands = "",
+	.summary = "Wait until finished jobs are pushed, and the bucket's are listed",
+	.options = sync_options,
+	.reports = true,
+	.run = synchronize,
+};
 
 const struct command command_rm = {
 	.name = "rm",
@@ -188,6 +230,7 @@ const struct command command_verify = {
 	.name = "verify",
 	.operands = "",
 	.summary = "Check every stored file, and name those that are damaged",
+	.options = verify_options,
 	.reports = true,
 	.run = verify,
 };

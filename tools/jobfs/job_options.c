@@ -40,14 +40,6 @@ static int set_cpus(struct invocation *call, const char *key, const char *value,
 	return cpus_parse(value, &millicpus, err) ?: put_quota(call, key, millicpus, err);
 }
 
-static int set_duration(struct invocation *call, const char *key, const char *value,
-                        struct error *err)
-{
-	int64_t duration = 0;
-	return duration_parse(value, &duration, err)
-	               ?: option_put(call, key, json_integer(duration), err);
-}
-
 int option_policy(struct invocation *call, const char *key, const char *name, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -159,10 +151,10 @@ const struct option_spec job_options[] = {
 	  "workdir" },
 	{ "--tty", NULL, "give the command a terminal; with create, each", option_flag, "tty",
 	  "-t" },
-	{ "--timeout", "DURATION", "kill the job after 90s, 5m, 2h...; 0 for never", set_duration,
-	  "timeout" },
+	{ "--timeout", "DURATION", "kill the job after 90s, 5m, 2h...; 0 for never",
+	  option_duration, "timeout" },
 	{ "--idle-timeout", "DURATION", "end it when no command has run for this long",
-	  set_duration, "idle_timeout" },
+	  option_duration, "idle_timeout" },
 	{ "--max-bytes", "SIZE", "limit all its files together to 512K, 1GiB...", set_size,
 	  "max_bytes" },
 	{ "--max-file-bytes", "SIZE", "limit each file", set_size, "max_file_bytes" },
@@ -179,7 +171,7 @@ const struct option_spec exec_options[] = {
 	{ "--env", "NAME=VALUE", "set a variable, beside the job's", add_variable, "env" },
 	{ "--workdir", "DIR", "start in this directory, not in the job's", option_bytes,
 	  "workdir" },
-	{ "--timeout", "DURATION", "kill the command after 90s, 5m, 2h...", set_duration,
+	{ "--timeout", "DURATION", "kill the command after 90s, 5m, 2h...", option_duration,
 	  "timeout" },
 	{ "--tty", NULL, "give it a terminal", option_flag, "tty", "-t" },
 	{ "--detach", NULL, "print its number and return; its output is in the logs", option_flag,

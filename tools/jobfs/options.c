@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/path.h"
+#include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 
 json_t *option_collection(struct invocation *call, const char *key, json_t *(*make)(void))
@@ -33,6 +34,13 @@ int option_bytes(struct invocation *call, const char *key, const char *value, st
 int option_put(struct invocation *call, const char *key, json_t *value, struct error *err)
 {
 	return json_object_set_new(call->request, key, value) < 0 ? error_oom(err) : 0;
+}
+
+int option_duration(struct invocation *call, const char *key, const char *value, struct error *err)
+{
+	int64_t duration = 0;
+	return duration_parse(value, &duration, err)
+	               ?: option_put(call, key, json_integer(duration), err);
 }
 
 int option_measure_name(const char *pair, struct error *err)

@@ -23,7 +23,8 @@
  *
  * | op        | arguments             | answer
  * | status    |                       | result {pid, mount, store, version, format, started_at,
- * |           |                       | jobs, running_jobs, store_bytes, store_error}
+ * |           |                       | jobs, running_jobs, store_bytes, store_error, remote}
+ * | sync      | timeout? (nanoseconds)| result: that `remote`
  * | mount     | path? (bytes)         | result {mount} (bytes)
  * | stop      |                       | result {}; the connection ends as the daemon exits
  * | serve     | off; or as bytes,     | result {url, sign_in_url, exposed}
@@ -40,7 +41,7 @@
  * | explain   | policy, as for `run`  | result {text, warnings} (bytes, whole lines)
  * | suggest   | job                   | result {text} (likewise)
  * | remove    | jobs: [bytes]         | a warning for each that stays; result {failed: N}
- * | measure, collect, verify          | rows and result as in runner/job/upkeep.h
+ * | measure, collect, verify: remote? | rows and result as in runner/job/upkeep.h
  * | backup    |                       | streams [stdout]; a row {name} before the blocks of each
  * |           |                       | file, jobs.db first; result {}
  * | finish, cancel, wait: job         | once it has finished, result {job, artifacts_path (bytes),
@@ -102,7 +103,7 @@
 #define SERVICE_MARK "service"
 
 enum {
-	PROTOCOL = 6,
+	PROTOCOL = 7,
 	/* Members of control.group must reach the socket, but may neither list nor lock the store.
 	 */
 	STORE_MODE = 0711,

@@ -47,6 +47,7 @@ static const struct operation {
 	{ "measure", request_measure },
 	{ "collect", request_collect },
 	{ "verify", request_verify },
+	{ "sync", request_sync },
 	{ "backup", request_backup, .owner_only = "back it up" },
 	{ "create_key", request_create_key, .owner_only = "make a key" },
 	{ "keys", request_keys, .owner_only = "list its keys" },

@@ -52,11 +52,11 @@ typedef int request_handler(struct connection *connection, const json_t *request
 
 request_handler request_status, request_mount, request_stop, request_jobs, request_artifacts,
 	request_show, request_cat, request_log, request_run, request_export, request_remove,
-	request_measure, request_collect, request_verify, request_backup, request_diff,
-	request_events, request_exec, request_set_policy, request_finish, request_cancel,
-	request_wait, request_explain, request_suggest, request_create_key, request_keys,
-	request_revoke_key, request_serve, request_port, request_sandbox, request_kill, request_put,
-	request_fetch, request_look;
+	request_measure, request_collect, request_verify, request_sync, request_backup,
+	request_diff, request_events, request_exec, request_set_policy, request_finish,
+	request_cancel, request_wait, request_explain, request_suggest, request_create_key,
+	request_keys, request_revoke_key, request_serve, request_port, request_sandbox,
+	request_kill, request_put, request_fetch, request_look;
 
 /* How a handler ends, where a NULL `result` means that memory ran out. */
 MUST_CHECK int request_give(json_t *result, json_t **out_result, struct error *err);

@@ -133,6 +133,7 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 		.reader_group = settings->mount_group,
 		.jobs_path = settings->jobs_path,
 		.retention = settings->retention,
+		.remote = settings->remote.address.endpoint ? &settings->remote : NULL,
 		.on_unmounted = stop_soon,
 	};
 	int rc = jobs_open(&config, &daemon->jobs, err);

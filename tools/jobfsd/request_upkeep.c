@@ -54,8 +54,9 @@ int request_verify(struct connection *connection, const json_t *request, json_t 
 {
 	AUTO_FEED struct feed feed = feed_of(connection);
 	struct progress progress = feed_progress(&feed);
-	return jobs_verify(connection->service->jobs, &progress, connection_send_row, connection,
-	                   out_result, err);
+	return jobs_verify(connection->service->jobs,
+	                   json_is_true(json_object_get(request, "remote")), &progress,
+	                   connection_send_row, connection, out_result, err);
 }
 
 enum {

@@ -1,9 +1,12 @@
 /* The requests for records, and those about the daemon itself. */
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "runner/job/query.h"
+#include "runner/job/replica.h"
 #include "tools/jobfsd/connection.h"
+#include "tools/jobfsd/feed.h"
 
 static json_t *mount_as_bytes(struct jobs *jobs)
 {
@@ -11,21 +14,61 @@ static json_t *mount_as_bytes(struct jobs *jobs)
 	return path ? wire_from_bytes(path) : NULL;
 }
 
+static json_t *describe_fault(const struct error *fault)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	return fault->code ? json_string(text_as_utf8(&text, fault->text)) : json_null();
+}
+
+static int describe_remote(const struct service *service, json_t **out_remote, struct error *err)
+{
+	const struct bucket_address *address = &service->settings->remote.address;
+	struct remote_status status;
+	int rc = jobs_remote_status(service->jobs, &status, err);
+	if (rc <= 0)
+		return rc;
+	*out_remote = json_pack(
+		"{s:o, s:I, s:I, s:I, s:I, s:s?, s:I, s:o, s:o}", "url",
+		json_sprintf("%s/%s/%s", address->endpoint, address->name, address->prefix ?: ""),
+		"waiting_jobs", (json_int_t)status.waiting_jobs, "waiting_bytes",
+		(json_int_t)status.waiting_bytes, "waiting_removals",
+		(json_int_t)status.waiting_removals, "cached_bytes",
+		(json_int_t)status.cached_bytes, "listed_at",
+		status.listed_at ? time_format(status.listed_at).text : NULL, "refused_jobs",
+		(json_int_t)status.refused_jobs, "refusal",
+		status.refused_jobs ? describe_fault(&status.refusal) : json_null(), "error",
+		describe_fault(&status.fault));
+	return *out_remote ? 0 : error_oom(err);
+}
+
+int request_sync(struct connection *connection, const json_t *request, json_t **out_result,
+                 struct error *err)
+{
+	AUTO_FEED struct feed feed = feed_of(connection);
+	struct progress progress = feed_progress(&feed);
+	int64_t timeout = json_integer_value(json_object_get(request, "timeout"));
+	int64_t deadline = timeout > 0 ? clock_steady() + MIN(timeout, INT64_MAX / 2) : NEVER;
+	return jobs_sync(connection->service->jobs, deadline, &progress, err)
+	               ?: describe_remote(connection->service, out_result, err);
+}
+
 int request_status(struct connection *connection, const json_t *request, json_t **out_result,
                    struct error *err)
 {
 	const struct service *service = connection->service;
 	struct jobs_status status = jobs_status(service->jobs);
-	AUTO_BUFFER struct buffer fault = { 0 };
-	if (status.store_fault.code)
-		text_as_utf8(&fault, status.store_fault.text);
+	json_t *remote = NULL;
+	int rc = describe_remote(service, &remote, err);
+	if (rc < 0)
+		return rc;
 	return request_give(
-		json_pack("{s:i, s:o, s:o, s:s, s:i, s:s, s:I, s:I, s:I, s:s?}", "pid", getpid(),
-	                  "mount", mount_as_bytes(service->jobs), "store",
+		json_pack("{s:i, s:o, s:o, s:s, s:i, s:s, s:I, s:I, s:I, s:o, s:o?}", "pid",
+	                  getpid(), "mount", mount_as_bytes(service->jobs), "store",
 	                  wire_from_bytes(service->store_path), "version", JOBFS_VERSION, "format",
 	                  STORE_FORMAT, "started_at", time_format(service->started_at).text, "jobs",
 	                  (json_int_t)status.jobs, "running_jobs", (json_int_t)status.running,
-	                  "store_bytes", (json_int_t)status.store_bytes, "store_error", fault.data),
+	                  "store_bytes", (json_int_t)status.store_bytes, "store_error",
+	                  describe_fault(&status.store_fault), "remote", remote),
 		out_result, err);
 }
 

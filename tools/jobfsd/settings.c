@@ -6,10 +6,12 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
+#include "fs/store/remote/address.h"
 #include "runner/job/secret.h"
 #include "runner/policy/entries.h"
 #include "tools/jobfsd/http/endpoint.h"
@@ -253,6 +255,21 @@ static int finish_network(void *target, struct error *err)
 	return site_settle(&((struct draft *)target)->settings.site, err);
 }
 
+static int parse_grace(const char *text, void *field, struct error *err)
+{
+	int rc = schema_duration(text, field, err);
+	return rc == 0 && *(int64_t *)field < SECOND ? error_say(err, ERANGE, "must be at least 1s")
+	                                             : rc;
+}
+
+static int finish_remote(void *target, struct error *err)
+{
+	const struct bucket_address *address = &((struct draft *)target)->settings.remote.address;
+	return address->endpoint && address->name
+	               ? 0
+	               : error_say(err, EINVAL, "needs an 'endpoint' and a 'bucket'");
+}
+
 static int parse_listen(const char *text, void *field, struct error *err)
 {
 	struct listen_address address;
@@ -281,7 +298,6 @@ static int finish_tls(void *target, struct error *err)
 }
 
 #define FIELD(name) offsetof(struct draft, settings.name)
-#define UNSUPPORTED .unsupported = "not supported by this version"
 
 static const struct schema_key mount_keys[] = {
 	{ "path", FIELD(mount_path), .parse = parse_mount_path },
@@ -340,6 +356,16 @@ static const struct schema_key template_keys[] = {
 	{ 0 },
 };
 
+static const struct schema_key remote_keys[] = {
+	{ "endpoint", FIELD(remote.address.endpoint), .parse = address_parse_endpoint },
+	{ "bucket", FIELD(remote.address.name), .parse = address_parse_word },
+	{ "prefix", FIELD(remote.address.prefix), .parse = address_parse_prefix },
+	{ "region", FIELD(remote.address.region), .parse = address_parse_word },
+	{ "cache_bytes", FIELD(remote.cache_bytes), .parse = schema_size },
+	{ "grace", FIELD(remote.grace), .parse = parse_grace },
+	{ 0 },
+};
+
 static const struct schema_key settings_keys[] = {
 	{ "mount", .keys = mount_keys },
 	{ "control", .keys = control_keys },
@@ -356,7 +382,7 @@ static const struct schema_key settings_keys[] = {
 	{ "policy_dir", FIELD(policy_dir), .parse = schema_path },
 	{ "platform_egress", FIELD(site.platform), .shape = &entries_shape },
 	{ "network", .keys = network_keys, .finish = finish_network },
-	{ "remote", UNSUPPORTED },
+	{ "remote", .keys = remote_keys, .finish = finish_remote },
 	{ 0 },
 };
 
@@ -372,6 +398,7 @@ static const struct settings defaults = {
 	.space_bytes = 10 * GIB,
 	.history_bytes = 10 * GIB,
 	.jobs = 256,
+	.remote = { .cache_bytes = 20 * GIB, .grace = SECOND * 24 * 3600 },
 };
 
 static int read_settings(struct draft *draft, struct error *err)
@@ -392,6 +419,9 @@ int settings_load(const char *store_path, struct settings *out_settings, struct 
 	if (rc == 0)
 		rc = read_settings(&draft, err);
 	free_template_draft(&draft.template);
+	struct remote_settings *remote = &draft.settings.remote;
+	remote->retention = draft.settings.retention;
+	remote->cache_bytes = MIN(remote->cache_bytes, draft.settings.store_bytes / 2);
 	if (rc == 0 && !draft.settings.ignore) {
 		AUTO_JSON json_t *names = wire_from_vector(default_ignore);
 		draft.settings.ignore = wire_to_vector(names);
@@ -417,6 +447,7 @@ static void free_template(struct job_template *template)
 
 void settings_free(struct settings *settings)
 {
+	address_free(&settings->remote.address);
 	for (size_t i = 0; i < settings->templates.count; i++)
 		free_template(&settings->templates.items[i]);
 	free(settings->templates.items);

@@ -6,6 +6,7 @@
 
 #include <sys/types.h>
 
+#include "fs/store/remote/remote.h"
 #include "runner/job/template.h"
 #include "runner/policy/site.h"
 #include "tools/jobfsd/port/names.h"
@@ -40,6 +41,7 @@ struct settings {
 	uint64_t jobs;            /* running at once */
 	uint64_t jobs_per_tenant; /* likewise; 0 if it isn't set */
 	int64_t retention;        /* of a finished job; 0 for ever */
+	struct remote_settings remote;
 };
 
 /* A store without config.yaml gives the defaults. Errors read "path:line:column: what is wrong". */

@@ -1,0 +1,14 @@
+/* parallel.h - the same work for many items, on a few threads. */
+#pragma once
+
+#include "fs/base/error.h"
+
+enum {
+	PARALLEL_MAX = 16
+};
+
+/* Calls `work` for each index below `count`, on up to `threads` threads of which the caller's is
+ * one. After a failure no further one is begun, and the first failure is the result. */
+MUST_CHECK int parallel_each(size_t count, size_t threads,
+                             int (*work)(void *context, size_t index, struct error *err),
+                             void *context, struct error *err);

@@ -1,0 +1,61 @@
+/* bucket.h - the five requests that we make of an S3 bucket. Keys are below its prefix.
+ *
+ * A request that fails in a way that may pass is made three times. -EHOSTUNREACH is any failure
+ * that isn't about one object: the network, the server, or our credentials.
+ *
+ * Ownership: bucket_open() hands you the bucket and bucket_close() ends it; NULL is fine. It
+ * borrows its address, and the AWS_* variables of the environment. Locking:   any thread may call
+ * that is free to wait.
+ */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/store/remote/address.h"
+
+struct bucket;
+
+MUST_CHECK int bucket_open(const struct bucket_address *address, struct bucket **out_bucket,
+                           struct error *err);
+void bucket_close(struct bucket *bucket);
+
+/* From now on every request fails with -ECANCELED, those under way within a second. */
+void bucket_interrupt(struct bucket *bucket);
+
+/* -ECANCELED once it was, for long work between two requests. */
+MUST_CHECK int bucket_check_wanted(struct bucket *bucket, struct error *err);
+
+/* Seconds since 1970 by the server's clock, which is the one that all hosts share. Ours stands in
+ * until it has answered. */
+int64_t bucket_time(struct bucket *bucket);
+
+/* Never replaces an object. One that is there is a success, since no key has two meanings. The
+ * server checks the bytes against the signed SHA-256. */
+MUST_CHECK int bucket_put(struct bucket *bucket, const char *key, const void *bytes, size_t size,
+                          struct error *err);
+
+/* These two append to `out`. -ENOENT if there is no such object, and -EBADMSG if it is longer than
+ * `limit` or doesn't have the range. `deadline` is steady, and may be NEVER. */
+MUST_CHECK int bucket_get(struct bucket *bucket, const char *key, size_t limit, struct buffer *out,
+                          struct error *err);
+MUST_CHECK int bucket_get_range(struct bucket *bucket, const char *key, uint64_t offset,
+                                size_t size, int64_t deadline, struct buffer *out,
+                                struct error *err);
+
+/* 1 or 0. */
+MUST_CHECK int bucket_has(struct bucket *bucket, const char *key, struct error *err);
+
+/* One that isn't there is a success. */
+MUST_CHECK int bucket_delete(struct bucket *bucket, const char *key, struct error *err);
+
+struct bucket_item {
+	const char *name; /* below the folder */
+	uint64_t bytes;
+	int64_t written_at; /* as bucket_time() */
+};
+
+typedef int bucket_visitor(void *context, const struct bucket_item *item, struct error *err);
+
+/* Visits the objects whose key is `folder` and a name above `after`, in the order of their bytes.
+ */
+MUST_CHECK int bucket_list(struct bucket *bucket, const char *folder, const char *after,
+                           bucket_visitor *visit, void *context, struct error *err);

@@ -1,0 +1,230 @@
+/* Writing a job's index. It gets the rows that the job or one of its checkpoints shows, and nothing
+ * else of the jobs that it started from. */
+#include <endian.h>
+
+#include "fs/store/blob.h"
+#include "fs/store/event_rows.h"
+#include "fs/store/remote/outbound.h"
+#include "fs/store/workbench.h"
+
+/* First the epoch at which the row is replaced, and then the index's values. */
+#define SELECT_VERSIONS(table, same, columns)                                                      \
+	"SELECT (SELECT min((SELECT min(epoch) FROM " table                                        \
+	" n WHERE n.volume = m.source AND " same                                                   \
+	" AND n.epoch > r.epoch AND n.epoch <= m.upto)) FROM layer m WHERE m.volume = l.volume),"  \
+	" l.volume = ?2, epoch, gone, " columns " FROM layer l CROSS JOIN " table                  \
+	" r ON r.volume = l.source AND r.epoch <= l.upto WHERE l.volume IN (?1, ?2)"
+
+static const char *const versions[INDEX_KINDS] = {
+	[INDEX_INODE] = SELECT_VERSIONS(
+		"inode", "n.ino = r.ino",
+		"ino, parent, mode, nlink, atime, mtime, ctime, iif(nlink, blob, NULL),"
+		" state, cut, target, author"),
+	[INDEX_XATTRS] = SELECT_VERSIONS("xattrs", "n.ino = r.ino", "ino, data"),
+	[INDEX_ENTRY] = SELECT_VERSIONS("entry", "n.parent = r.parent AND n.id = r.id",
+	                                "parent, id, name, ino"),
+	[INDEX_RECORD] = SELECT_VERSIONS(
+		"record", "n.path = r.path",
+		"path, key, ino, mode, size, sha256, status, kind, mime_type, title,"
+		" caption, inline, created_at, author, sources, told, offered"),
+};
+
+typedef void row_visitor(void *context, enum index_kind kind, const struct db_value *values);
+
+static void read_values(sqlite3_stmt *row, int first, struct db_value *values)
+{
+	for (int column = first; column < sqlite3_column_count(row); column++) {
+		int type = sqlite3_column_type(row, column);
+		if (type == SQLITE_NULL || type == SQLITE_INTEGER) {
+			*values++ = (struct db_value){ type == SQLITE_NULL ? DB_NULL : DB_INTEGER,
+				                       sqlite3_column_int64(row, column) };
+		} else {
+			const void *bytes = sqlite3_column_blob(row, column);
+			*values++ =
+				db_bytes(bytes ?: "", (size_t)sqlite3_column_bytes(row, column));
+		}
+	}
+	*values = (struct db_value){ DB_END };
+}
+
+static bool is_shown(const struct outbound *outbound, sqlite3_stmt *row)
+{
+	const int64_t *epochs = BUFFER_ITEMS(&outbound->epochs, int64_t);
+	size_t count = BUFFER_COUNT(&outbound->epochs, int64_t);
+	size_t first = FIRST_NOT(at, count, epochs[at] < sqlite3_column_int64(row, 1 + ROW_EPOCH));
+	return sqlite3_column_type(row, 0) == SQLITE_NULL ||
+	       (first < count && epochs[first] < sqlite3_column_int64(row, 0));
+}
+
+static int visit_versions(const struct outbound *outbound, enum index_kind kind, row_visitor *visit,
+                          void *context, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	struct db_value values[INDEX_VALUES_MAX];
+	int rc = query_first(outbound->remote->store, &query, versions[kind],
+	                     DB_ARGS(db_int(outbound->job), db_int(outbound->logs)), err);
+	for (; rc > 0; rc = db_next(query.row, err)) {
+		if (!is_shown(outbound, query.row))
+			continue;
+		read_values(query.row, 1, values);
+		visit(context, kind, values);
+	}
+	return rc;
+}
+
+static void note_id(struct buffer *ids, const struct db_value *value)
+{
+	if (value->number)
+		buffer_append(ids, &value->number, sizeof(int64_t));
+}
+
+static void note_references(void *context, enum index_kind kind, const struct db_value *values)
+{
+	struct outbound *outbound = context;
+	note_id(&outbound->authors, &values[kind == INDEX_INODE ? INODE_AUTHOR : RECORD_AUTHOR]);
+	if (kind == INDEX_INODE)
+		note_id(&outbound->reach.lists, &values[INODE_BLOB]);
+}
+
+int outbound_survey(struct outbound *outbound, struct error *err)
+{
+	struct store *store = outbound->remote->store;
+	int rc = rows_collect(store,
+	                      "SELECT epoch FROM checkpoint c CROSS JOIN volume v ON v.id = "
+	                      "c.volume WHERE job = ?",
+	                      DB_ARGS(db_int(outbound->job)), &outbound->epochs, err);
+	ids_sort_unique(&outbound->epochs);
+	rc = rc ?: visit_versions(outbound, INDEX_INODE, note_references, outbound, err);
+	rc = rc ?: visit_versions(outbound, INDEX_RECORD, note_references, outbound, err);
+	ids_sort_unique(&outbound->authors);
+	return rc
+	               ?: outbound->authors.failed
+	                  ? error_oom(err)
+	                  : reach_query(store, NULL, NULL, &outbound->reach, err);
+}
+
+void outbound_free(struct outbound *outbound)
+{
+	buffer_free(&outbound->epochs);
+	buffer_free(&outbound->authors);
+	reach_free(&outbound->reach);
+	buffer_free(&outbound->places);
+	buffer_free(&outbound->packs);
+	buffer_free(&outbound->reused);
+}
+
+static void put_row(void *writer, enum index_kind kind, const struct db_value *values)
+{
+	index_put(writer, kind, values);
+}
+
+static int put_selected(struct store *store, struct index_writer *writer, enum index_kind kind,
+                        const char *sql, const struct db_value *args, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	struct db_value values[INDEX_VALUES_MAX];
+	int rc = query_first(store, &query, sql, args, err);
+	for (; rc > 0; rc = db_next(query.row, err)) {
+		read_values(query.row, 0, values);
+		index_put(writer, kind, values);
+	}
+	return rc;
+}
+
+#define SHAPE_COLUMNS                                                                              \
+	"epoch, next_id, bytes, files, name_bytes, file_names, cut_names, history_bytes,"          \
+	" max_bytes, max_file_bytes, max_files, is_home"
+
+static int put_job(const struct outbound *outbound, struct index_writer *writer, struct error *err)
+{
+	struct store *store = outbound->remote->store;
+	const struct db_value *job = DB_ARGS(db_int(outbound->job));
+	int rc = put_selected(
+		store, writer, INDEX_JOB,
+		"SELECT j.name, nonce, token, t.name, status, end_reason, error, exit_code, "
+	        "created_at,"
+		" finished_at, policy_hash, command, labels, usage, policy FROM job j"
+		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
+		" WHERE j.volume = ?",
+		job, err);
+	rc = rc
+	             ?: put_selected(store, writer, INDEX_VOLUME,
+	                             "SELECT kind, NULL, NULL, " SHAPE_COLUMNS
+	                             " FROM volume WHERE id IN (?, ?) ORDER BY kind",
+	                             DB_ARGS(db_int(outbound->job), db_int(outbound->logs)), err);
+	return rc
+	               ?: put_selected(store, writer, INDEX_VOLUME,
+	                               "SELECT 3, number, previous, " SHAPE_COLUMNS
+	                               " FROM checkpoint c"
+	                               " LEFT JOIN volume v ON v.id = c.volume WHERE job = ? ORDER "
+	                               "BY c.volume",
+	                               job, err);
+}
+
+static void put_chunks(const struct outbound *outbound, struct index_writer *writer)
+{
+	BUFFER_EACH (struct place_row, place, &outbound->places) {
+		const struct pack_name *pack = BUFFER_FIND(&outbound->packs, struct pack_name,
+		                                           &place->pack, pack_name_compare);
+		index_put(writer, INDEX_CHUNK,
+		          DB_ARGS(db_int(place->chunk.id), db_bytes(place->sha256, SHA256_BYTES),
+		                  db_bytes(place->chunk.hash, XXH3_BYTES),
+		                  db_count(place->chunk.size), db_int(place->chunk.codec),
+		                  db_count(place->chunk.stored_size),
+		                  db_int(pack - BUFFER_ITEMS(&outbound->packs, struct pack_name)),
+		                  db_count(place->offset)));
+	}
+}
+
+static int put_list(struct store *store, struct index_writer *writer, int64_t id, struct error *err)
+{
+	AUTO_BUFFER struct buffer items = { 0 }, encoded = { 0 };
+	struct object list;
+	int rc = list_get(store, id, &list, &items, err);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (struct item, item, &items) {
+		uint32_t numbers[] = { htole32(item->start), htole32(item->size),
+			               htole32(item->skip) };
+		buffer_append(&encoded, numbers, sizeof(numbers));
+		buffer_append(&encoded, &(uint64_t){ htole64((uint64_t)item->id) },
+		              sizeof(uint64_t));
+	}
+	index_put(writer, INDEX_LIST,
+	          DB_ARGS(db_int(id), db_int(list.depth), db_count(list.size),
+	                  db_bytes(list.hashed ? list.hash : NULL, SHA256_BYTES),
+	                  db_bytes(buffer_text(&encoded), encoded.size)));
+	return encoded.failed ? error_oom(err) : 0;
+}
+
+static int put_events(struct store *store, struct index_writer *writer, int64_t job,
+                      struct error *err)
+{
+	for (struct event_mark end = { 0 };;) {
+		AUTO_BUFFER struct buffer lines = { 0 };
+		int rc = event_rows_past_id(store, job, end.id, &lines, &end, err);
+		if (rc <= 0)
+			return rc;
+		index_put(writer, INDEX_EVENTS, DB_ARGS(db_bytes(buffer_text(&lines), lines.size)));
+	}
+}
+
+int outbound_describe(const struct outbound *outbound, struct index_writer *writer,
+                      struct error *err)
+{
+	struct store *store = outbound->remote->store;
+	int rc = put_job(outbound, writer, err);
+	put_chunks(outbound, writer);
+	BUFFER_EACH (int64_t, list, &outbound->reach.lists)
+		rc = rc ?: put_list(store, writer, *list, err);
+	BUFFER_EACH (int64_t, author, &outbound->authors)
+		rc = rc
+		             ?: put_selected(store, writer, INDEX_COMMAND,
+		                             "SELECT id, text FROM layer l CROSS JOIN command c ON "
+		                             "c.volume = l.source"
+		                             " AND c.id = ?2 WHERE l.volume = ?1 LIMIT 1",
+		                             DB_ARGS(db_int(outbound->job), db_int(*author)), err);
+	for (enum index_kind kind = INDEX_INODE; kind <= INDEX_RECORD; kind++)
+		rc = rc ?: visit_versions(outbound, kind, put_row, writer, err);
+	return rc ?: put_events(store, writer, outbound->job, err) ?: index_finish(writer, err);
+}

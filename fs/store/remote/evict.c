@@ -1,0 +1,104 @@
+/* Evicting: dropping the bytes of chunks that only pushed jobs have, the longest held first.
+ *
+ * Counts of references don't say whose they are, so each round finds what all else needs. What
+ * gains a reference meanwhile has been pinned, and pins outlast the round; only a fork pins
+ * nothing, and `evicting` keeps those out. */
+#include "fs/store/collector.h"
+#include "fs/store/internal.h"
+#include "fs/store/pins.h"
+#include "fs/store/remote/cache.h"
+#include "fs/store/remote/internal.h"
+#include "fs/store/remote/reach.h"
+#include "fs/store/workbench.h"
+
+enum {
+	/* In one transaction, which an fsync may have to wait for. */
+	CHUNKS_AT_ONCE = 1024
+};
+
+static int find_needed(struct store *store, struct reach *out_needed, struct error *err)
+{
+	return reach_query(
+		store,
+		"SELECT blob FROM volume v CROSS JOIN layer l ON l.volume = v.id"
+		" CROSS JOIN inode i ON i.volume = l.source AND i.epoch <= l.upto"
+		" WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND v.id NOT IN (WITH safe AS"
+		" (SELECT volume, logs FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
+		" WHERE pushed AND NOT is_withdrawn) SELECT volume FROM safe UNION ALL SELECT logs "
+	        "FROM safe)",
+		NULL, out_needed, err);
+}
+
+static int choose(struct remote *remote, const struct reach *needed, uint64_t budget,
+                  struct buffer *out_chunks, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	uint64_t kept = 0;
+	int rc = query_first(remote->store, &query,
+	                     "SELECT chunk, bytes FROM remote_held ORDER BY id DESC", NULL, err);
+	for (; rc > 0; rc = db_next(query.row, err)) {
+		int64_t chunk = sqlite3_column_int64(query.row, 0);
+		uint64_t bytes = db_column_count(query.row, 1);
+		if (ids_contain(&needed->chunks, chunk))
+			continue;
+		if (out_chunks->size == 0 && kept + bytes <= budget)
+			kept += bytes;
+		else
+			buffer_append(out_chunks, &chunk, sizeof(chunk));
+	}
+	remote->held_bytes = kept;
+	return rc ?: out_chunks->failed ? error_oom(err) : 0;
+}
+
+static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, struct error *err)
+{
+	struct batch batch = { 0 };
+	struct buffer doomed = { 0 };
+	for (size_t i = 0; i < count; i++) {
+		if (!pins_doom(store->pins, chunks[i], &doomed))
+			continue;
+		const struct db_value *chunk = DB_ARGS(db_int(chunks[i]));
+		batch_add(&batch,
+		          "UPDATE chunk SET pack = NULL, pack_offset = NULL WHERE id = ? AND pack",
+		          chunk);
+		batch_add(&batch, "DELETE FROM inline_chunk WHERE id = ?", chunk);
+		batch_add(&batch, "DELETE FROM remote_held WHERE chunk = ?", chunk);
+	}
+	int rc = batch_commit_now(store, &batch, err);
+	pins_release(store->pins, &doomed);
+	collector_nudge(store->collector);
+	return rc;
+}
+
+static int evict(struct remote *remote, uint64_t budget, struct error *err)
+{
+	AUTO_REACH struct reach needed = { 0 };
+	AUTO_BUFFER struct buffer chunks = { 0 };
+	int rc = find_needed(remote->store, &needed, err)
+	                 ?: choose(remote, &needed, budget, &chunks, err);
+	size_t count = BUFFER_COUNT(&chunks, int64_t);
+	for (size_t at = 0; rc == 0 && at < count; at += CHUNKS_AT_ONCE)
+		rc = drop_bytes(remote->store, BUFFER_ITEMS(&chunks, int64_t) + at,
+		                MIN(count - at, (size_t)CHUNKS_AT_ONCE), err);
+	return rc;
+}
+
+int evict_round(void *context, bool thorough, struct error *err)
+{
+	struct remote *remote = context;
+	uint64_t all = remote->settings->cache_bytes, held = 0;
+	int rc = held_rows_measure(remote->store, &held, err);
+	if (rc < 0)
+		return rc;
+	remote->held_bytes = held;
+	cache_put(remote->cache, NULL, 0, MAX(all / 2, all - MIN(held, all)));
+	uint64_t budget = all - MIN(cache_bytes(remote->cache), all);
+	if (held <= budget || !remote->is_surveyed ||
+	    pthread_rwlock_trywrlock(&remote->evicting) != 0)
+		return 0;
+	pins_defer_releases(remote->store->pins, true);
+	rc = evict(remote, budget, err);
+	pins_defer_releases(remote->store->pins, false);
+	pthread_rwlock_unlock(&remote->evicting);
+	return rc;
+}

@@ -1,0 +1,238 @@
+/* The follower: it lists the bucket's posts, and makes this store's jobs agree with them.
+ *
+ * Posts sort by time, so most rounds list only the last few minutes. One that took longer than that
+ * to arrive is found by the next survey, which lists them all. */
+#include "fs/base/log.h"
+#include "fs/base/parallel.h"
+#include "fs/store/remote/duty.h"
+#include "fs/store/remote/inbound.h"
+
+#define SURVEY_EVERY (SECOND * 6 * 3600)
+/* A larger index waits for its turn, so that only one is in memory. */
+#define INDEX_AHEAD_MAX MIB
+enum {
+	OVERLAP_SECONDS = 120,
+	ARRIVALS_AT_ONCE = 32,
+};
+
+static int run_now(struct remote *remote, const char *sql, struct db_value arg, struct error *err)
+{
+	struct batch batch = { 0 };
+	batch_add(&batch, sql, DB_ARGS(arg));
+	return batch_commit_now(remote->store, &batch, err);
+}
+
+static int withdraw(struct remote *remote, int64_t job, struct error *err)
+{
+	return run_now(remote, "UPDATE remote_job SET is_withdrawn = 1 WHERE job = ?", db_int(job),
+	               err);
+}
+
+/* Our own removal is remembered until a listing has its tombstone, or an earlier listing could
+ * bring the job back. */
+static int heed_tombstone(struct remote *remote, const struct post *post, struct error *err)
+{
+	struct posted_row known;
+	int rc = posted_row_get(remote->store, &post->uid, &known, err);
+	if (rc <= 0)
+		return rc;
+	if (!known.job)
+		return run_now(remote, "DELETE FROM remote_removal WHERE uid = ?",
+		               db_text(post->uid.text), err);
+	return known.is_withdrawn ? 0 : withdraw(remote, known.job, err);
+}
+
+/* Ours may have been pushed since the listing. */
+static int heed_absence(struct remote *remote, const struct posted_row *missing, struct error *err)
+{
+	if (!missing->is_own)
+		return withdraw(remote, missing->job, err);
+	int rc = bucket_has(remote->bucket, post_key(&missing->post).text, err);
+	if (rc != 0)
+		return MIN(rc, 0);
+	rc = run_now(remote, "UPDATE job SET pushed = 0 WHERE volume = ?", db_int(missing->job),
+	             err);
+	remote->host.on_changed(remote->host.context, missing->job);
+	duty_nudge(remote->pusher);
+	return rc;
+}
+
+static int heed_absences(struct remote *remote, const struct board *board, struct error *err)
+{
+	AUTO_BUFFER struct buffer missing = { 0 };
+	int rc = posted_rows_missing(remote->store, board, &missing, err);
+	BUFFER_EACH (struct posted_row, row, &missing)
+		rc = rc ?: heed_absence(remote, row, err);
+	return rc;
+}
+
+/* One that a running job reads gets all its content, since the bucket will lose that. */
+static int remove_withdrawn(struct remote *remote, struct error *err)
+{
+	AUTO_BUFFER struct buffer jobs = { 0 };
+	int rc = rows_collect(remote->store, "SELECT job FROM remote_job WHERE is_withdrawn", NULL,
+	                      &jobs, err);
+	BUFFER_EACH (int64_t, job, &jobs) {
+		struct error why;
+		rc = rc ?: remote->host.remove(remote->host.context, *job, err);
+		if (rc == -EBUSY && restore_job(remote, *job, &why) < 0)
+			log_line("fetch a removed job that is still read: %s", why.text);
+		rc = rc == -EBUSY ? 0 : rc;
+	}
+	return rc;
+}
+
+static bool was_refused(struct remote *remote, const struct uid *uid)
+{
+	HOLD(&remote->lock);
+	BUFFER_EACH (struct uid, refused, &remote->refused)
+		if (strcmp(refused->text, uid->text) == 0)
+			return true;
+	return false;
+}
+
+static void refuse(struct remote *remote, const struct post *post, const struct error *why)
+{
+	HOLD(&remote->lock);
+	buffer_append(&remote->refused, &post->uid, sizeof(post->uid));
+	error_describe(&remote->refusal, EBADMSG, false, "%s: %s", post_key(post).text, why->text);
+	log_line("a job of the bucket isn't shown: %s", remote->refusal.text);
+}
+
+/* 1 if the job is to be imported. A second notice replaces the first if its host has taken that
+ * back. */
+static int is_news(struct remote *remote, const struct post *post, bool is_survey,
+                   struct error *err)
+{
+	struct posted_row known;
+	int rc = posted_row_get(remote->store, &post->uid, &known, err);
+	if (rc <= 0)
+		return rc ?: is_survey || !was_refused(remote, &post->uid);
+	if (known.is_own || known.is_withdrawn || known.post.stamp == post->stamp)
+		return 0;
+	rc = bucket_has(remote->bucket, post_key(&known.post).text, err);
+	return rc != 0 ? MIN(rc, 0) : withdraw(remote, known.job, err) ?: remove_withdrawn(remote, err) ?: 1;
+}
+
+struct arrival {
+	const struct post *post;
+	struct notice notice;
+	struct buffer index;
+	struct error fault; /* its own; code 0 for none */
+};
+
+struct arrivals {
+	struct remote *remote;
+	struct arrival items[ARRIVALS_AT_ONCE];
+	size_t count;
+};
+
+static int get_index(struct bucket *bucket, struct arrival *arrival, struct error *err)
+{
+	const struct buffer *packs = &arrival->notice.packs;
+	const struct pack_name *pack =
+		&BUFFER_ITEMS(packs, struct pack_name)[BUFFER_COUNT(packs, struct pack_name) - 1];
+	int rc = bucket_get(bucket, pack_key(PACKS, pack).text, arrival->notice.index_bytes,
+	                    &arrival->index, err);
+	return rc == -ENOENT ? error_recode(err, EBADMSG) : rc;
+}
+
+static int fetch_arrival(void *context, size_t index, struct error *err)
+{
+	struct arrivals *arrivals = context;
+	struct arrival *arrival = &arrivals->items[index];
+	struct bucket *bucket = arrivals->remote->bucket;
+	int rc = notice_get(bucket, arrival->post, &arrival->notice, err);
+	if (rc == 0 && arrival->notice.index_bytes <= INDEX_AHEAD_MAX)
+		rc = get_index(bucket, arrival, err);
+	if (rc != -ENOENT && rc != -EBADMSG)
+		return rc;
+	arrival->fault = *err;
+	return 0;
+}
+
+/* It may be here by now, under another notice of the same batch. */
+static int import_arrival(struct remote *remote, struct arrival *arrival, struct error *err)
+{
+	int rc = arrival->fault.code
+	                 ? error_say(err, arrival->fault.code, "%s", arrival->fault.text)
+	                 : posted_row_get(remote->store, &arrival->post->uid,
+	                                  &(struct posted_row){ 0 }, err);
+	if (rc == 0 && arrival->notice.index_bytes > INDEX_AHEAD_MAX)
+		rc = get_index(remote->bucket, arrival, err);
+	rc = rc ?: import_job(remote, arrival->post, &arrival->notice, &arrival->index, err);
+	if (rc == -EBADMSG)
+		refuse(remote, arrival->post, err);
+	remote->advances += rc == 0;
+	return rc == -EBADMSG || rc == -ENOENT || rc == -EEXIST ? 0 : MIN(rc, 0);
+}
+
+/* They are fetched side by side, and imported in order. */
+static int import_arrivals(struct arrivals *arrivals, struct error *err)
+{
+	int rc = parallel_each(arrivals->count, REQUESTS_AT_ONCE, fetch_arrival, arrivals, err);
+	for (struct arrival *arrival = arrivals->items; arrival < arrivals->items + arrivals->count;
+	     arrival++) {
+		rc = rc ?: import_arrival(arrivals->remote, arrival, err);
+		notice_free(&arrival->notice);
+		buffer_free(&arrival->index);
+	}
+	arrivals->count = 0;
+	return rc;
+}
+
+static int import_news(struct remote *remote, const struct board *board, bool is_survey,
+                       struct error *err)
+{
+	struct arrivals arrivals = { remote };
+	BUFFER_EACH (struct post, post, &board->posts) {
+		int rc = board_tombstone(board, &post->uid) ? 0
+		                                            : is_news(remote, post, is_survey, err);
+		if (rc > 0)
+			arrivals.items[arrivals.count++] = (struct arrival){ post };
+		if (arrivals.count == ARRIVALS_AT_ONCE)
+			rc = import_arrivals(&arrivals, err);
+		if (rc < 0)
+			return rc;
+	}
+	return import_arrivals(&arrivals, err);
+}
+
+static int heed_board(struct remote *remote, const struct board *board, bool is_survey,
+                      struct error *err)
+{
+	int rc = 0;
+	BUFFER_EACH (struct post, tombstone, &board->tombstones)
+		rc = rc ?: heed_tombstone(remote, tombstone, err);
+	if (rc == 0 && is_survey)
+		rc = heed_absences(remote, board, err);
+	if (rc == 0 && is_survey) {
+		remote->is_surveyed = true;
+		duty_nudge(remote->evictor);
+		HOLD(&remote->lock);
+		buffer_free(&remote->refused);
+	}
+	return rc ?: remove_withdrawn(remote, err) ?: import_news(remote, board, is_survey, err);
+}
+
+int follow_round(void *context, bool thorough, struct error *err)
+{
+	struct remote *remote = context;
+	CLEANUP(board_free) struct board board = { 0 };
+	int64_t began = clock_steady();
+	bool is_survey = thorough || began >= remote->survey_at;
+	int rc = board_read(remote->bucket, is_survey ? 0 : remote->listed_from - OVERLAP_SECONDS,
+	                    &board, err);
+	int64_t listed_from = bucket_time(remote->bucket) - (clock_steady() - began) / SECOND;
+	rc = rc ?: heed_board(remote, &board, is_survey, err);
+	if (rc < 0)
+		return rc;
+	remote->listed_from = listed_from;
+	if (is_survey)
+		remote->survey_at = began + SURVEY_EVERY;
+	pthread_mutex_lock(&remote->lock);
+	remote->listed_at = clock_wall();
+	pthread_mutex_unlock(&remote->lock);
+	duty_nudge(remote->sweeper);
+	return 0;
+}

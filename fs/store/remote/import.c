@@ -1,0 +1,223 @@
+/* Making a job's rows from its index, a slice to a transaction. The job's own row comes with the
+ * last, so a crash before that leaves only volumes with no owner, which the next start drops. */
+#include <openssl/sha.h>
+
+#include "fs/base/path.h"
+#include "fs/base/wire.h"
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/pins.h"
+#include "fs/store/remote/inbound.h"
+#include "fs/store/tenant_rows.h"
+
+/* Of one transaction, which an fsync may have to wait for. */
+#define SLICE_TIME (20 * MILLISECOND)
+#define SLICE_ROOM (2 * MIB)
+enum {
+	EVENT_TYPE_MAX = 64
+};
+
+int import_batch(struct inbound *in, struct batch *batch, struct error *err)
+{
+	int rc = batch_run(batch, in->db, err);
+	buffer_free(&batch->statements);
+	return rc;
+}
+
+static int append_text(const char *text, size_t size, void *lines)
+{
+	return buffer_append(lines, text, size) ? 0 : -1;
+}
+
+/* It is written anew, since readers rely on a line's being ASCII and starting with its id and type.
+ */
+static int add_event(struct inbound *in, const char *line, size_t size, struct buffer *lines,
+                     struct error *err)
+{
+	AUTO_JSON json_t *found = json_loadb(line, size, 0, NULL);
+	json_int_t id = 0;
+	const char *type = NULL, *time = NULL, *name = NULL;
+	json_t *data = NULL;
+	if (json_unpack(found, "{s:I, s:s, s:s, s?s, s:o}", "id", &id, "type", &type, "time", &time,
+	                "name", &name, "data", &data) < 0 ||
+	    (uint64_t)id != ++in->events.id || !json_is_object(data) ||
+	    strlen(type) > EVENT_TYPE_MAX || type[strspn(type, "abcdefghijklmnopqrstuvwxyz._")])
+		return error_index(err, "a malformed event");
+	AUTO_JSON json_t *event = json_pack("{s:I, s:s, s:s, s:s*, s:O}", "id", id, "type", type,
+	                                    "time", time, "name", name, "data", data);
+	if (strcmp(in->own_name.data, in->job.name) != 0)
+		in->remote->host.rename_event(event, in->own_name.data, in->job.name);
+	return json_dump_callback(event, append_text, lines, EVENT_JSON) == 0 &&
+	                       buffer_append(lines, "\n", 1)
+	               ? 0
+	               : error_oom(err);
+}
+
+static int import_events(struct inbound *in, const struct db_value *values, struct error *err)
+{
+	AUTO_BUFFER struct buffer lines = { 0 };
+	int rc = 0;
+	for (const char *line = values[0].bytes; rc == 0 && *line;) {
+		size_t size = strcspn(line, "\n");
+		rc = add_event(in, line, size, &lines, err);
+		line += size + (line[size] == '\n');
+	}
+	if (rc < 0 || lines.size == 0)
+		return rc;
+	struct batch batch = { 0 };
+	in->events.offset += lines.size;
+	event_rows_put(&batch, in->job.volume, &lines, in->events);
+	return import_batch(in, &batch, err);
+}
+
+static int import_row(struct inbound *in, const struct index_row *row, struct error *err)
+{
+	static int (*const importers[INDEX_KINDS])(struct inbound *, const struct db_value *,
+	                                           struct error *) = {
+		[INDEX_VOLUME] = import_volume, [INDEX_CHUNK] = import_chunk,
+		[INDEX_LIST] = import_list,     [INDEX_COMMAND] = import_command,
+		[INDEX_INODE] = import_inode,   [INDEX_XATTRS] = import_xattrs,
+		[INDEX_ENTRY] = import_entry,   [INDEX_RECORD] = import_record,
+		[INDEX_EVENTS] = import_events,
+	};
+	if (row->kind < in->reached || !importers[row->kind] ||
+	    (row->kind > INDEX_VOLUME && in->volume_count < 2))
+		return error_index(err, "rows out of order");
+	in->reached = row->kind;
+	return importers[row->kind](in, row->values, err);
+}
+
+static int add_job(struct inbound *in, struct error *err)
+{
+	if (!in->has_root[0] || !in->has_root[1])
+		return error_index(err, "no files");
+	struct batch batch = { 0 };
+	job_row_add(&batch, &in->job);
+	batch_add(&batch,
+	          "INSERT INTO remote_job (job, uid, stamp, is_own, retention) VALUES (?, ?, ?, 0, "
+	          "?)",
+	          DB_ARGS(db_int(in->job.volume), db_text(in->post->uid.text),
+	                  db_int(in->post->stamp), db_int(in->job.retention)));
+	BUFFER_EACH (struct pack_name, pack, &in->notice->packs)
+		use_row_put(&batch, pack, in->job.volume);
+	return import_batch(in, &batch, err);
+}
+
+static int import_rows(struct db *db, void *context, struct error *err)
+{
+	struct inbound *in = context;
+	struct index_row row;
+	int rc = 0;
+	in->db = db;
+	for (int64_t until = clock_steady() + SLICE_TIME;
+	     rc == 0 && in->reached < INDEX_KINDS && clock_steady() < until;) {
+		rc = index_next(&in->reader, &row, err);
+		if (rc == 0)
+			in->reached = INDEX_KINDS;
+		rc = rc > 0 ? import_row(in, &row, err) : rc ?: add_job(in, err);
+	}
+	return rc ?: tally_write(&in->tally, OBJECT_LIST, db, err) ?: tally_write(&in->tally, OBJECT_CHUNK, db, err);
+}
+
+/* On a full disk the committer would try it a second time. */
+static int import_slice(struct db *db, void *context, struct error *err)
+{
+	struct inbound *in = context;
+	int rc = in->is_spoiled ? error_say(err, ENOSPC, "the disk is full")
+	                        : db_transaction(db, import_rows, in, err);
+	in->is_spoiled = rc < 0;
+	return rc;
+}
+
+/* The index's own bytes don't last. */
+static int keep_job(struct inbound *in, const struct db_value *values, struct error *err)
+{
+	struct job_row *job = &in->job;
+	const char **strings[] = {
+		[JOB_NAME] = &job->name,       [JOB_NONCE] = &job->nonce,
+		[JOB_TOKEN] = &job->token,     [JOB_TENANT] = &job->tenant,
+		[JOB_STATUS] = &job->status,   [JOB_END_REASON] = &job->end_reason,
+		[JOB_ERROR] = &job->error,     [JOB_POLICY_HASH] = &job->policy_hash,
+		[JOB_COMMAND] = &job->command, [JOB_LABELS] = &job->labels,
+		[JOB_USAGE] = &job->usage,     [JOB_POLICY] = &job->policy,
+	};
+	*job = (struct job_row){
+		.exit_code = values[JOB_EXIT_CODE].type == DB_NULL
+		                     ? -1
+		                     : (int)MIN(values[JOB_EXIT_CODE].number, UINT8_MAX),
+		.created_at = values[JOB_CREATED_AT].number,
+		.finished_at = values[JOB_FINISHED_AT].number,
+		.is_pushed = true,
+		.is_foreign = true,
+		.retention = in->notice->retention,
+	};
+	if (!buffer_reserve(&in->strings, in->reader.next) ||
+	    !buffer_printf(&in->own_name, "%s", (const char *)values[JOB_NAME].bytes))
+		return error_oom(err);
+	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
+		if (!strings[i] || !values[i].bytes)
+			continue;
+		*strings[i] = in->strings.data + in->strings.size;
+		buffer_append(&in->strings, values[i].bytes, (size_t)values[i].number + 1);
+	}
+	return strcmp(uid_of_token(values[JOB_TOKEN].bytes).text, in->post->uid.text) == 0
+	               ? 0
+	               : error_index(err, "another job");
+}
+
+static int read_job(struct inbound *in, const struct buffer *index, struct error *err)
+{
+	unsigned char hash[SHA256_BYTES];
+	struct index_row row;
+	if (memcmp(SHA256((unsigned char *)buffer_text(index), index->size, hash),
+	           in->notice->index_sha256, SHA256_BYTES) != 0)
+		return error_say(err, EBADMSG, "its index doesn't match its hash");
+	int rc = index_next(&in->reader, &row, err);
+	if (rc <= 0 || row.kind != INDEX_JOB)
+		return rc < 0 ? rc : error_index(err, "no job");
+	return keep_job(in, row.values, err);
+}
+
+static int make_rows(struct inbound *in, struct error *err)
+{
+	struct store *store = in->remote->store;
+	const struct remote_host *host = &in->remote->host;
+	int rc = tenant_row_add_now(store, in->job.tenant, &in->job.tenant_id, err);
+	rc = rc ?: host->number_volume(host->context, &in->job.volume, err) ?: host->number_volume(host->context, &in->job.logs, err);
+	while (rc == 0 && in->reached < INDEX_KINDS)
+		rc = bucket_check_wanted(in->remote->bucket, err) ?: store_admit(store, SLICE_ROOM, err) ?: committer_do(store->committer, import_slice, in, err);
+	if (rc < 0) {
+		IGNORE_RESULT(volume_row_drop_now(store, in->job.volume, NULL));
+		IGNORE_RESULT(volume_row_drop_now(store, in->job.logs, NULL));
+	}
+	in->job.bytes = in->volumes[0].bytes;
+	return rc;
+}
+
+static void inbound_free(struct inbound *in)
+{
+	index_reader_free(&in->reader);
+	buffer_free(&in->strings);
+	buffer_free(&in->own_name);
+	buffer_free(&in->chunks);
+	buffer_free(&in->lists);
+	buffer_free(&in->commands);
+	tally_free(&in->tally);
+	pins_release(in->remote->store->pins, &in->pins);
+}
+
+int import_job(struct remote *remote, const struct post *post, const struct notice *notice,
+               const struct buffer *index, struct error *err)
+{
+	const struct remote_host *host = &remote->host;
+	CLEANUP(inbound_free)
+	struct inbound in = { remote, post, notice, .reader.packed = { index->data, index->size } };
+	AUTO_BUFFER struct buffer name = { 0 };
+	int rc = read_job(&in, index, err) ?: host->expect(host->context, &in.job, &name, err);
+	if (rc < 0)
+		return rc;
+	in.job.name = name.data;
+	rc = make_rows(&in, err);
+	int admitted = host->admit(host->context, rc == 0 ? &in.job : NULL, rc == 0 ? err : NULL);
+	return rc ?: admitted;
+}

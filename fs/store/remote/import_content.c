@@ -1,0 +1,167 @@
+/* An index's chunks and lists. The chunks get rows with no bytes. */
+#include <endian.h>
+
+#include "fs/store/blob.h"
+#include "fs/store/chunker.h"
+#include "fs/store/content.h"
+#include "fs/store/internal.h"
+#include "fs/store/remote/inbound.h"
+#include "fs/store/staging.h"
+
+/* The most that S3 takes in one PUT. */
+#define OFFSET_MAX ((int64_t)(5 * GIB))
+
+const struct alias *alias_find(const struct buffer *aliases, int64_t theirs)
+{
+	const struct alias *all = BUFFER_ITEMS(aliases, struct alias);
+	size_t count = BUFFER_COUNT(aliases, struct alias);
+	size_t found = FIRST_NOT(at, count, all[at].theirs < theirs);
+	return found < count && all[found].theirs == theirs ? &all[found] : NULL;
+}
+
+int alias_add(struct buffer *aliases, const struct alias *alias, struct error *err)
+{
+	size_t count = BUFFER_COUNT(aliases, struct alias);
+	if (alias->theirs <=
+	    (count > 0 ? BUFFER_ITEMS(aliases, struct alias)[count - 1].theirs : 0))
+		return error_index(err, "ids out of order");
+	return buffer_append(aliases, alias, sizeof(*alias)) ? 0 : error_oom(err);
+}
+
+/* Jobs that name the same bytes of a pack share a row, which may be one that has them here. */
+static int find_same(struct inbound *in, const struct place_row *place, int64_t *out_id,
+                     struct error *err)
+{
+	int rc = db_integer(
+		in->db,
+		"SELECT c.id FROM remote_place p CROSS JOIN chunk c ON c.id = p.chunk"
+		" WHERE substr(sha256, 1, 8) = substr(?1, 1, 8) AND sha256 = ?1 AND p.pack = ? AND "
+	        "offset = ?"
+		" AND p.codec = ? AND p.stored_size = ? AND tenant = ? AND size = ? AND xxh3 = ?",
+		DB_ARGS(db_bytes(place->sha256, SHA256_BYTES), db_text(place->pack.text),
+	                db_count(place->offset), db_int(place->chunk.codec),
+	                db_count(place->chunk.stored_size), db_int(place->chunk.tenant),
+	                db_count(place->chunk.size), db_bytes(place->chunk.hash, XXH3_BYTES)),
+		out_id, err);
+	if (rc == 0 && *out_id && pins_add(in->remote->store->pins, *out_id, &in->pins) < 0)
+		*out_id = 0;
+	return rc;
+}
+
+static int add_absent(struct inbound *in, struct place_row *place, struct error *err)
+{
+	const struct object *chunk = &place->chunk;
+	if (staging_take_id(in->remote->store->staging, &in->pins, &place->chunk.id) < 0)
+		return error_oom(err);
+	struct batch batch = { 0 };
+	batch_add(&batch,
+	          "INSERT INTO chunk (id, tenant, xxh3, size, codec, stored_size) VALUES (?, ?, ?, "
+	          "?, ?, ?)",
+	          DB_ARGS(db_int(chunk->id), db_int(chunk->tenant),
+	                  db_bytes(chunk->hash, XXH3_BYTES), db_count(chunk->size),
+	                  db_int(chunk->codec), db_count(chunk->stored_size)));
+	place_row_put(&batch, place, false);
+	return import_batch(in, &batch, err);
+}
+
+static bool is_chunk_size(int64_t size)
+{
+	return size > 0 && size <= (int64_t)CHUNK_MAX;
+}
+
+int import_chunk(struct inbound *in, const struct db_value *values, struct error *err)
+{
+	const struct buffer *packs = &in->notice->packs;
+	if (values[PLACE_XXH3].number != XXH3_BYTES || !is_chunk_size(values[PLACE_SIZE].number) ||
+	    !is_chunk_size(values[PLACE_STORED_SIZE].number) ||
+	    values[PLACE_OFFSET].number > OFFSET_MAX ||
+	    (size_t)values[PLACE_PACK].number >= BUFFER_COUNT(packs, struct pack_name))
+		return error_index(err, "a malformed chunk");
+	struct place_row place = {
+		.chunk = { .tenant = in->job.tenant_id,
+		           .size = (uint64_t)values[PLACE_SIZE].number,
+		           .codec = (enum codec)values[PLACE_CODEC].number,
+		           .stored_size = (size_t)values[PLACE_STORED_SIZE].number },
+		.pack = BUFFER_ITEMS(packs, struct pack_name)[values[PLACE_PACK].number],
+		.offset = (uint64_t)values[PLACE_OFFSET].number,
+	};
+	memcpy(place.chunk.hash, values[PLACE_XXH3].bytes, XXH3_BYTES);
+	memcpy(place.sha256, values[PLACE_SHA256].bytes, SHA256_BYTES);
+	int rc = find_same(in, &place, &place.chunk.id, err);
+	if (rc == 0 && !place.chunk.id)
+		rc = add_absent(in, &place, err);
+	return rc
+	               ?: alias_add(&in->chunks,
+	                            &(struct alias){ values[PLACE_ID].number, place.chunk.id,
+	                                             place.chunk.size },
+	                            err);
+}
+
+static struct item decode_item(const char *bytes)
+{
+	uint32_t numbers[3];
+	uint64_t id;
+	memcpy(numbers, bytes, sizeof(numbers));
+	memcpy(&id, bytes + sizeof(numbers), sizeof(id));
+	return (struct item){ le32toh(numbers[0]), le32toh(numbers[1]), le32toh(numbers[2]),
+		              (int64_t)le64toh(id) };
+}
+
+/* Gives it our id, and returns where it ends; 0 if it doesn't fit in the list after `from`. */
+static uint64_t fit_item(const struct inbound *in, const struct object *list, struct item *item,
+                         uint64_t from)
+{
+	const struct alias *named =
+		alias_find(list->depth == 0 ? &in->chunks : &in->lists, item->id);
+	if (!named || item->start < from || item->size == 0)
+		return 0;
+	item->id = named->ours;
+	uint64_t start = item->start;
+	if (list->depth == 0)
+		return (uint64_t)item->skip + item->size <= named->size &&
+		                       start + item->size <= list->size
+		               ? start + item->size
+		               : 0;
+	return named->depth == 0 && item->size == named->allocated &&
+	                       start * SPAN_BYTES < list->size
+	               ? start + 1
+	               : 0;
+}
+
+static int take_items(const struct inbound *in, const struct object *list,
+                      const struct db_value *encoded, struct buffer *out_items, struct error *err)
+{
+	uint64_t end = 0;
+	if (encoded->number % INDEX_ITEM_BYTES ||
+	    list->size > (list->depth ? CONTENT_SIZE_MAX : SPAN_BYTES))
+		return error_index(err, "a malformed list");
+	for (int64_t at = 0; at < encoded->number; at += INDEX_ITEM_BYTES) {
+		struct item item = decode_item((const char *)encoded->bytes + at);
+		end = fit_item(in, list, &item, end);
+		if (end == 0)
+			return error_index(err, "a list whose parts don't fit");
+		buffer_append(out_items, &item, sizeof(item));
+	}
+	return out_items->failed ? error_oom(err) : 0;
+}
+
+int import_list(struct inbound *in, const struct db_value *values, struct error *err)
+{
+	AUTO_BUFFER struct buffer items = { 0 };
+	struct object list = {
+		.tenant = in->job.tenant_id,
+		.depth = (int)values[LIST_DEPTH].number,
+		.size = (uint64_t)values[LIST_SIZE].number,
+		.hashed = values[LIST_SHA256].bytes,
+		.is_hearsay = true,
+	};
+	if (values[LIST_SHA256].bytes)
+		memcpy(list.hash, values[LIST_SHA256].bytes, SHA256_BYTES);
+	int rc = take_items(in, &list, &values[LIST_ITEMS], &items, err);
+	if (rc == 0 && staging_take_id(in->remote->store->staging, &in->pins, &list.id) < 0)
+		rc = error_oom(err);
+	struct alias alias = { values[LIST_ID].number, list.id, list.size, .depth = list.depth };
+	BUFFER_EACH (struct item, item, &items)
+		alias.allocated += item->size;
+	return rc ?: list_insert_items(in->db, &list, &items, &in->tally, err) ?: alias_add(&in->lists, &alias, err);
+}

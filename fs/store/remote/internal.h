@@ -1,0 +1,82 @@
+/* internal.h - the parts of a remote, for this folder only.
+ *
+ *   push: reach -> upload -> index_write -> notice       follow: board -> notice -> index_read
+ *   read: haul -> cache or fetch                         evict, restore, sweep
+ *
+ * 1. Whatever isn't a pushed job has all its chunks here: a running job, a finished one that waits,
+ * a space. So it can be written to with no network, and pushed again if a pack has gone.
+ * 2. A job is `pushed` only once its notice is in the bucket, and no pack that it names can be
+ *    deleted for as long as that is so.
+ * 3. A pushed job's every chunk has a place in one of those packs.
+ * 4. Only a place that we have written or read stands in for a chunk that is to be pushed.
+ * 5. A job that this host ran is removed on a tombstone's word, never for what the bucket lacks.
+ */
+#pragma once
+
+#include "fs/base/clock.h"
+#include "fs/base/list.h"
+#include "fs/base/lock.h"
+#include "fs/store/haul.h"
+#include "fs/store/remote/remote.h"
+#include "fs/store/remote/rows.h"
+
+enum {
+	/* Requests at once, where each is mostly waiting. */
+	REQUESTS_AT_ONCE = 8
+};
+
+struct remote {
+	struct store *store;
+	const struct remote_settings *settings;
+	struct remote_host host;
+	struct bucket *bucket;
+	struct cache *cache;
+	struct duty *pusher, *follower, *evictor, *sweeper;
+
+	_Atomic uint64_t advances;   /* packs pushed and jobs listed, ever */
+	_Atomic uint64_t held_bytes; /* of pushed jobs, that could be evicted */
+	_Atomic bool is_surveyed;    /* a whole listing has shown that this bucket has our jobs */
+	pthread_rwlock_t evicting;
+
+	/* The pusher's own: jobs that failed for a reason of their own, and when to try them again.
+	 */
+	struct buffer shelved;
+	struct error shelved_for;
+	int64_t shelved_until;
+	int64_t last_stamp;
+
+	/* The follower's own. */
+	int64_t listed_from; /* by the bucket's clock */
+	int64_t survey_at;   /* steady */
+
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t landed;
+	struct list flights; /* hauls that are being fetched */
+	int64_t listed_at;
+	struct buffer refused; /* of struct uid */
+	struct error refusal;
+};
+
+/* The grace in the bucket's seconds. */
+static inline int64_t remote_grace(const struct remote *remote)
+{
+	return (remote->settings->grace + SECOND - 1) / SECOND;
+}
+
+/* One round of each thread. Someone waits for one that is `thorough`. */
+MUST_CHECK int push_round(void *remote, bool thorough, struct error *err);
+MUST_CHECK int follow_round(void *remote, bool thorough, struct error *err);
+MUST_CHECK int evict_round(void *remote, bool thorough, struct error *err);
+MUST_CHECK int sweep_round(void *remote, bool thorough, struct error *err);
+
+/* fetch.c: as haul_fetch(), from the bucket alone, and into no cache. */
+MUST_CHECK int fetch_afresh(struct remote *remote, struct haul *haul, struct error *err);
+
+/* restore.c: fetches all that a job or its checkpoints hold. */
+MUST_CHECK int restore_job(struct remote *remote, int64_t job, struct error *err);
+
+/* sweep.c: plans a sweep for when the grace has passed, unless one is planned. */
+void sweep_plan(struct remote *remote, struct batch *batch);
+
+#define error_no_remote(err)                                                                       \
+	error_say(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")

@@ -1,0 +1,265 @@
+/* The pusher: it posts a tombstone for each job that was removed, and a notice for each that has
+ * finished.
+ *
+ * A sweep first condemns a pack and then looks for notices that name it; a push first posts its
+ * notice and then looks whether its packs are condemned. So one of the two sees the other. */
+#include <openssl/sha.h>
+
+#include "fs/base/parallel.h"
+#include "fs/base/path.h"
+#include "fs/store/remote/duty.h"
+#include "fs/store/remote/outbound.h"
+#include "fs/store/workbench.h"
+
+#define SHELVED_FOR (60 * SECOND)
+enum {
+	/* Each sends again what the last found condemned, in packs that can't be yet. */
+	ATTEMPTS_MAX = 3,
+	/* By which two of the bucket's own clocks may differ. */
+	SKEW_SECONDS = 60,
+	TOMBSTONES_AT_ONCE = 256,
+};
+
+struct push {
+	struct remote *remote;
+	int64_t job, logs;
+	char name[ID_MAX + 1];
+	struct post post; /* with a stamp of 0 until it has had one */
+};
+
+struct check {
+	struct remote *remote;
+	const struct pack_name *packs;
+	bool trusts_young; /* a pack that can't be condemned yet is known to be there */
+	_Atomic bool has_doubts;
+};
+
+/* In this order, since a sweep deletes the pack before what condemns it. */
+static int check_pack(void *context, size_t index, struct error *err)
+{
+	struct check *check = context;
+	struct bucket *bucket = check->remote->bucket;
+	const struct pack_name *pack = &check->packs[index];
+	bool is_young = bucket_time(bucket) + SKEW_SECONDS < pack_name_until(pack);
+	if (is_young && check->trusts_young)
+		return 0;
+	int is_condemned = is_young ? 0 : bucket_has(bucket, pack_key(CONDEMNED, pack).text, err);
+	int is_sound = is_condemned ? MIN(is_condemned, 0)
+	                            : bucket_has(bucket, pack_key(PACKS, pack).text, err);
+	if (is_sound != 0)
+		return MIN(is_sound, 0);
+	check->has_doubts = true;
+	return use_rows_doubt(check->remote->store, pack, err);
+}
+
+/* -EAGAIN if one can't be relied on, which the next attempt then won't. */
+static int check_packs(struct remote *remote, const struct buffer *packs, bool trusts_young,
+                       struct error *err)
+{
+	struct check check = { remote, BUFFER_ITEMS(packs, struct pack_name), trusts_young };
+	int rc = parallel_each(BUFFER_COUNT(packs, struct pack_name), REQUESTS_AT_ONCE, check_pack,
+	                       &check, err);
+	return rc == 0 && check.has_doubts
+	               ? error_say(err, EAGAIN, "its packs keep being deleted from the bucket")
+	               : rc;
+}
+
+static int settle(struct push *push, const struct notice *notice, bool trusts_young,
+                  struct error *err)
+{
+	struct remote *remote = push->remote;
+	int rc = check_packs(remote, &notice->packs, trusts_young, err);
+	if (rc < 0)
+		return rc == -EAGAIN
+		               ? bucket_delete(remote->bucket, post_key(&push->post).text, err)
+		                         ?: rc
+		               : rc;
+	struct batch batch = { 0 };
+	batch_add(&batch, "DELETE FROM remote_use WHERE job = ?", DB_ARGS(db_int(push->job)));
+	BUFFER_EACH (struct pack_name, pack, &notice->packs)
+		use_row_put(&batch, pack, push->job);
+	batch_add(&batch, "UPDATE job SET pushed = 1 WHERE volume = ?", DB_ARGS(db_int(push->job)));
+	return batch_commit_now(remote->store, &batch, err);
+}
+
+/* A notice may have arrived without our hearing of it. -EAGAIN if the job is still to be pushed. */
+static int resume(struct push *push, struct error *err)
+{
+	CLEANUP(notice_free) struct notice notice = { 0 };
+	int rc = push->post.stamp ? notice_get(push->remote->bucket, &push->post, &notice, err)
+	                          : -ENOENT;
+	if (rc == -EBADMSG)
+		rc = bucket_delete(push->remote->bucket, post_key(&push->post).text, err)
+		             ?: -ENOENT;
+	return rc == -ENOENT ? -EAGAIN : rc ?: settle(push, &notice, false, err);
+}
+
+static int send_index(const struct outbound *outbound, struct notice *notice, struct error *err)
+{
+	struct remote *remote = outbound->remote;
+	CLEANUP(index_writer_free) struct index_writer writer = { 0 };
+	int rc = outbound_describe(outbound, &writer, err);
+	if (rc < 0)
+		return rc;
+	struct pack_name pack = pack_name_new(bucket_time(remote->bucket) + remote_grace(remote));
+	buffer_append(&notice->packs, outbound->packs.data, outbound->packs.size);
+	if (!buffer_append(&notice->packs, &pack, sizeof(pack)))
+		return error_oom(err);
+	notice->index_bytes = writer.packed.size;
+	SHA256((unsigned char *)writer.packed.data, writer.packed.size, notice->index_sha256);
+	return bucket_put(remote->bucket, pack_key(PACKS, &pack).text, writer.packed.data,
+	                  writer.packed.size, err);
+}
+
+static int64_t next_stamp(struct remote *remote, int64_t after)
+{
+	remote->last_stamp = MAX(bucket_time(remote->bucket) * STAMPS_A_SECOND, remote->last_stamp + 1);
+	return MAX(remote->last_stamp, after + 1);
+}
+
+/* From here on, removing the job leaves a tombstone to be posted. If it is still there, then so was
+ * all that the index was made of. */
+static int take_stamp(struct push *push, struct error *err)
+{
+	struct store *store = push->remote->store;
+	struct batch batch = { 0 };
+	struct posted_row row = { 0 };
+	push->post.stamp = next_stamp(push->remote, push->post.stamp);
+	batch_add(
+		&batch,
+		"INSERT INTO remote_job (job, uid, stamp, is_own) SELECT volume, ?2, ?3, 1 FROM "
+	        "job WHERE volume = ?1"
+		" ON CONFLICT (job) DO UPDATE SET stamp = ?3",
+		DB_ARGS(db_int(push->job), db_text(push->post.uid.text), db_int(push->post.stamp)));
+	int rc = batch_commit_now(store, &batch, err)
+	                 ?: posted_row_get(store, &push->post.uid, &row, err);
+	return rc < 0 ? rc : row.job == push->job ? 0 : error_say(err, ENOENT, "it was removed");
+}
+
+static int attempt(struct push *push, struct error *err)
+{
+	struct remote *remote = push->remote;
+	CLEANUP(outbound_free) struct outbound outbound = { remote, push->job, push->logs };
+	CLEANUP(notice_free) struct notice notice = { .retention = remote->settings->retention };
+	int rc = outbound_survey(&outbound, err) ?: outbound_upload(&outbound, err);
+	rc = rc ?: check_packs(remote, &outbound.reused, false, err);
+	rc = rc ?: send_index(&outbound, &notice, err) ?: take_stamp(push, err);
+	return rc ?: notice_put(remote->bucket, &push->post, push->name, &notice, err) ?: settle(push, &notice, true, err);
+}
+
+/* 1 if the job still waits. */
+static int find_job(struct push *push, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(
+		push->remote->store, &query,
+		"SELECT logs, stamp, name, token FROM job LEFT JOIN remote_job ON job = volume"
+		" WHERE volume = ? AND NOT pushed AND NOT ifnull(is_withdrawn, 0)",
+		DB_ARGS(db_int(push->job)), err);
+	if (rc <= 0)
+		return rc;
+	push->logs = sqlite3_column_int64(query.row, 0);
+	push->post = (struct post){ sqlite3_column_int64(query.row, 1),
+		                    uid_of_token(db_column_text(query.row, 3) ?: "") };
+	(void)snprintf(push->name, sizeof(push->name), "%s", db_column_text(query.row, 2) ?: "");
+	return 1;
+}
+
+static int push_job(struct remote *remote, int64_t job, struct error *err)
+{
+	struct push push = { remote, job };
+	int rc = find_job(&push, err);
+	if (rc <= 0 || !remote->host.is_pushable(remote->host.context, job))
+		return MIN(rc, 0);
+	rc = resume(&push, err);
+	for (int attempts = 0; rc == -EAGAIN && attempts < ATTEMPTS_MAX; attempts++)
+		rc = attempt(&push, err);
+	if (rc < 0)
+		return find_job(&push, NULL) == 0 ? 0 : error_wrap(err, rc, "job %s", push.name);
+	remote->advances++;
+	remote->host.on_changed(remote->host.context, job);
+	duty_nudge(remote->evictor);
+	return 0;
+}
+
+struct burial {
+	struct remote *remote;
+	struct post posts[TOMBSTONES_AT_ONCE];
+	size_t count;
+};
+
+/* A tombstone sorts after its notice, so no listing that has the one lacks the other. */
+static int find_removals(struct burial *burial, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(burial->remote->store, &query,
+	                     "SELECT uid, stamp FROM remote_removal WHERE NOT is_sent", NULL, err);
+	for (burial->count = 0; rc > 0 && burial->count < TOMBSTONES_AT_ONCE;
+	     rc = db_next(query.row, err)) {
+		struct post *post = &burial->posts[burial->count++];
+		*post = (struct post){ next_stamp(burial->remote, sqlite3_column_int64(query.row, 1)),
+			               .is_tombstone = true };
+		(void)snprintf(post->uid.text, sizeof(post->uid.text), "%s",
+		               db_column_text(query.row, 0) ?: "");
+	}
+	return MIN(rc, 0);
+}
+
+static int post_tombstone(void *context, size_t index, struct error *err)
+{
+	struct burial *burial = context;
+	return bucket_put(burial->remote->bucket, post_key(&burial->posts[index]).text, NULL, 0,
+	                  err);
+}
+
+static int post_tombstones(struct remote *remote, struct error *err)
+{
+	struct burial burial = { remote };
+	int rc = 0;
+	while (rc == 0 && (rc = find_removals(&burial, err)) == 0 && burial.count > 0) {
+		struct batch batch = { 0 };
+		rc = parallel_each(burial.count, REQUESTS_AT_ONCE, post_tombstone, &burial, err);
+		if (rc < 0)
+			break;
+		for (size_t i = 0; i < burial.count; i++)
+			batch_add(&batch, "UPDATE remote_removal SET is_sent = 1 WHERE uid = ?",
+			          DB_ARGS(db_text(burial.posts[i].uid.text)));
+		sweep_plan(remote, &batch);
+		rc = batch_commit_now(remote->store, &batch, err);
+		remote->advances++;
+	}
+	return rc;
+}
+
+/* One job that can't be pushed, for damage say, keeps no other waiting. */
+static int push_or_shelve(struct remote *remote, int64_t job, struct error *err)
+{
+	if (ids_contain(&remote->shelved, job))
+		return 0;
+	int rc = push_job(remote, job, err);
+	if (rc == 0 || rc == -EHOSTUNREACH || rc == -ECANCELED)
+		return rc;
+	remote->shelved_for = *err;
+	buffer_append(&remote->shelved, &job, sizeof(job));
+	ids_sort_unique(&remote->shelved);
+	return 0;
+}
+
+int push_round(void *context, bool thorough, struct error *err)
+{
+	struct remote *remote = context;
+	AUTO_BUFFER struct buffer jobs = { 0 };
+	if (thorough || clock_steady() > remote->shelved_until) {
+		buffer_free(&remote->shelved);
+		remote->shelved_until = clock_steady() + SHELVED_FOR;
+	}
+	int rc = post_tombstones(remote, err)
+	                 ?: rows_collect(remote->store,
+	                                 "SELECT volume FROM job WHERE NOT pushed AND finished_at",
+	                                 NULL, &jobs, err);
+	BUFFER_EACH (int64_t, job, &jobs)
+		rc = rc ?: push_or_shelve(remote, *job, err);
+	return rc == 0 && remote->shelved.size > 0
+	               ? error_say(err, EIO, "%s", remote->shelved_for.text)
+	               : rc;
+}

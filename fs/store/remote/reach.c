@@ -1,0 +1,93 @@
+#include "fs/store/remote/reach.h"
+
+#include "fs/store/blob.h"
+#include "fs/store/workbench.h"
+
+/* Versions of a file repeat most ids, so they are thinned out on the way. */
+#define THIN_FROM MIB
+
+static int compare_ids(const void *one, const void *other)
+{
+	int64_t a = *(const int64_t *)one, b = *(const int64_t *)other;
+	return (a > b) - (a < b);
+}
+
+void ids_sort_unique(struct buffer *ids)
+{
+	int64_t *all = BUFFER_ITEMS(ids, int64_t);
+	size_t kept = 0;
+	BUFFER_SORT(ids, int64_t, compare_ids);
+	for (size_t at = 0; at < BUFFER_COUNT(ids, int64_t); at++)
+		if (kept == 0 || all[at] != all[kept - 1])
+			all[kept++] = all[at];
+	ids->size = kept * sizeof(int64_t);
+}
+
+bool ids_contain(const struct buffer *sorted, int64_t id)
+{
+	return BUFFER_FIND(sorted, int64_t, &id, compare_ids);
+}
+
+static int add_blobs(struct db *db, const char *sql, const struct db_value *args,
+                     struct buffer *lists, struct error *err)
+{
+	AUTO_RESET sqlite3_stmt *row = NULL;
+	int rc = db_first(db, sql, args, &row, err);
+	for (; rc > 0; rc = db_next(row, err))
+		buffer_append(lists, &(int64_t){ sqlite3_column_int64(row, 0) }, sizeof(int64_t));
+	return rc;
+}
+
+/* `found` is by the depth of the list that names them. */
+static int follow_lists(struct db *db, struct buffer *lists, struct buffer *const found[2],
+                        struct error *err)
+{
+	size_t thinned[2] = { 0 };
+	ids_sort_unique(lists);
+	BUFFER_EACH (int64_t, id, lists) {
+		AUTO_BUFFER struct buffer items = { 0 };
+		int depth = list_read_items(db, *id, &items, err);
+		if (depth < 0)
+			return depth;
+		BUFFER_EACH (struct item, item, &items)
+			buffer_append(found[depth], &item->id, sizeof(item->id));
+		if (found[depth]->size > 2 * thinned[depth] + THIN_FROM) {
+			ids_sort_unique(found[depth]);
+			thinned[depth] = found[depth]->size;
+		}
+	}
+	return 0;
+}
+
+int reach_query(struct store *store, const char *sql, const struct db_value *args,
+                struct reach *reach, struct error *err)
+{
+	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_BUFFER struct buffer spans = { 0 }, deeper = { 0 };
+	int rc = workbench_borrow(store, &bench, err);
+	if (rc != 0)
+		return rc;
+	rc = db_script(bench->db, "BEGIN", err);
+	if (rc == 0 && sql)
+		rc = add_blobs(bench->db, sql, args, &reach->lists, err);
+	if (rc == 0)
+		rc = follow_lists(bench->db, &reach->lists,
+		                  (struct buffer *[]){ &reach->chunks, &spans }, err);
+	if (rc == 0)
+		rc = follow_lists(bench->db, &spans, (struct buffer *[]){ &reach->chunks, &deeper },
+		                  err);
+	db_roll_back(bench->db);
+	buffer_append(&reach->lists, spans.data, spans.size);
+	ids_sort_unique(&reach->lists);
+	ids_sort_unique(&reach->chunks);
+	return rc
+	               ?: reach->lists.failed || reach->chunks.failed || spans.failed
+	                  ? error_oom(err)
+	                  : 0;
+}
+
+void reach_free(struct reach *reach)
+{
+	buffer_free(&reach->lists);
+	buffer_free(&reach->chunks);
+}

@@ -1,0 +1,22 @@
+/* reach.h - the lists and chunks that some blobs are made of, as of one commit. */
+#pragma once
+
+#include "fs/base/buffer.h"
+#include "fs/store/db.h"
+#include "fs/store/store.h"
+
+/* Both are of int64_t, each once and in rising order. Start it zeroed. */
+struct reach {
+	struct buffer lists, chunks;
+};
+
+/* Of the blobs that the caller has put in `lists`, and those that `sql` selects unless it is NULL.
+ */
+MUST_CHECK int reach_query(struct store *store, const char *sql, const struct db_value *args,
+                           struct reach *reach, struct error *err);
+void reach_free(struct reach *reach);
+
+#define AUTO_REACH CLEANUP(reach_free)
+
+void ids_sort_unique(struct buffer *ids);
+bool ids_contain(const struct buffer *sorted, int64_t id);

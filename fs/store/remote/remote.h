@@ -1,0 +1,91 @@
+/* remote.h - an S3 bucket behind the store, which other hosts share.
+ *
+ * Its threads push the jobs that have finished, list those of other hosts, evict what the bucket
+ * holds, and sweep it. Another host's job has its rows here and its chunks there: see haul.h for
+ * reading.
+ *
+ * Ownership: remote_open() hands you the remote and remote_close() ends it, before the store and
+ *            after every reader; NULL is fine. It borrows the settings.
+ * Locking:   any thread may call that is free to wait.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "fs/store/job_rows.h"
+#include "fs/store/remote/bucket.h"
+#include "fs/store/upkeep.h"
+
+struct remote;
+
+struct remote_settings {
+	struct bucket_address address; /* with a NULL endpoint for none */
+	uint64_t cache_bytes;
+	int64_t grace;     /* for which the bucket keeps what nobody refers to */
+	int64_t retention; /* of this host's jobs; 0 for ever */
+};
+
+/* What the remote needs of whoever owns the jobs. Its threads call these with no lock held, but for
+ * `number_volume` and `rename_event`, which the committer calls and which mustn't wait. */
+struct remote_host {
+	void *context;
+	bool (*is_pushable)(void *context, int64_t job);
+	void (*on_changed)(void *context, int64_t job); /* whether it is pushed */
+	int (*number_volume)(void *context, int64_t *out_id, struct error *err);
+
+	/* Another host's job is vetted, and gets a name that stays free until `admit`, which has
+	 * NULL if nothing came of it. One comes at a time. -EBADMSG refuses it. */
+	int (*expect)(void *context, const struct job_row *job, struct buffer *out_name,
+	              struct error *err);
+	void (*rename_event)(json_t *event, const char *from, const char *to);
+	int (*admit)(void *context, const struct job_row *job, struct error *err);
+
+	/* Removes a job that the bucket no longer has. -EBUSY while a running job reads it. */
+	int (*remove)(void *context, int64_t job, struct error *err);
+};
+
+/* Between the two, files can be read, and the host isn't called yet. */
+MUST_CHECK int remote_open(struct store *store, const char *store_path,
+                           const struct remote_settings *settings, const struct remote_host *host,
+                           struct remote **out_remote, struct error *err);
+MUST_CHECK int remote_start(struct remote *remote, struct error *err);
+
+/* Ends its threads, and fails all that waits for the bucket. It may be called twice. */
+void remote_stop(struct remote *remote);
+void remote_close(struct remote *remote);
+
+/* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
+void remote_nudge(struct remote *remote);
+
+/* Returns once the jobs that have finished or were removed by now are so in the bucket, and the
+ * bucket's jobs are here. With a steady deadline of NEVER it gives up on a bucket that has failed
+ * for half a minute. */
+MUST_CHECK int remote_sync(struct remote *remote, int64_t deadline, const struct progress *progress,
+                           struct error *err);
+
+struct remote_status {
+	uint64_t waiting_jobs, waiting_bytes, waiting_removals;
+	uint64_t cached_bytes;
+	int64_t listed_at;     /* 0 for not yet */
+	uint64_t refused_jobs; /* of the bucket's, which aren't shown */
+	struct error refusal;  /* the last of those */
+	struct error fault;    /* code 0 if all works */
+};
+
+MUST_CHECK int remote_status(struct remote *remote, struct remote_status *out_status,
+                             struct error *err);
+
+/* Fetches all that a volume shows, and keeps it from eviction until remote_end_restore(), which is
+ * due only after a success. Both take NULL, with which the first only checks that nothing lacks. */
+MUST_CHECK int remote_restore(struct store *store, struct remote *remote, int64_t volume,
+                              struct error *err);
+void remote_end_restore(struct remote *remote);
+
+struct sweep_result {
+	uint64_t freed_bytes;
+	uint64_t waiting_bytes; /* that no job has, and that are still within the grace */
+};
+
+/* Deletes from the bucket what no host can need. */
+MUST_CHECK int remote_sweep(struct remote *remote, const struct progress *progress,
+                            struct sweep_result *out_result, struct error *err);

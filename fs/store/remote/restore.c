@@ -1,0 +1,171 @@
+/* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
+#include "fs/base/parallel.h"
+#include "fs/store/chunk.h"
+#include "fs/store/collector.h"
+#include "fs/store/internal.h"
+#include "fs/store/packer.h"
+#include "fs/store/remote/internal.h"
+#include "fs/store/remote/reach.h"
+#include "fs/store/staging.h"
+
+enum {
+	/* In one haul: 8 MiB on average, and 24 at most. */
+	CHUNKS_AT_ONCE = 64,
+	HAULS_AT_ONCE = 4,
+};
+
+#define SELECT_BLOBS "SELECT DISTINCT blob FROM latest_inode WHERE blob AND nlink AND viewer "
+
+struct restore {
+	struct remote *remote;
+	struct buffer absent; /* of int64_t */
+};
+
+struct arrival {
+	struct object chunks[CHUNKS_AT_ONCE];
+	size_t count;
+	struct buffer large; /* of struct bytes *, borrowed from those */
+	uint64_t bytes;
+};
+
+static void arrival_free(struct arrival *arrival)
+{
+	for (size_t i = 0; i < arrival->count; i++)
+		object_clear(&arrival->chunks[i]);
+	buffer_free(&arrival->large);
+}
+
+static int encode(struct store *store, const struct haul *haul, struct arrival *arrival,
+                  struct error *err)
+{
+	BUFFER_EACH (struct hauled, hauled, &haul->chunks) {
+		struct object *chunk = &arrival->chunks[arrival->count++];
+		*chunk = (struct object){ .id = hauled->id, .size = hauled->plain->size };
+		int rc = chunk_encode(store, chunk, hauled->plain->data, err);
+		if (rc < 0)
+			return rc;
+		arrival->bytes += chunk->stored_size;
+		if (chunk->stored_size > INLINE_MAX)
+			buffer_append(&arrival->large, &chunk->data, sizeof(struct bytes *));
+	}
+	return arrival->large.failed ? error_oom(err) : store_admit(store, 2 * arrival->bytes, err);
+}
+
+/* Another restore may have been quicker. */
+static void add_rows(struct batch *batch, const struct object *chunk, const char *came_from)
+{
+	batch_add(batch,
+	          "UPDATE chunk AS c SET codec = ?, stored_size = ?, pack = ?, pack_offset = ? "
+	          "WHERE id = ? AND NOT " CHUNK_IS_HELD,
+	          DB_ARGS(db_int(chunk->codec), db_count(chunk->stored_size), db_id(chunk->pack),
+	                  db_int(chunk->pack_offset), db_int(chunk->id)));
+	if (!chunk->pack)
+		batch_add(
+			batch, "INSERT INTO inline_chunk SELECT ?, ? WHERE changes()",
+			DB_ARGS(db_int(chunk->id), db_bytes(chunk->data->data, chunk->data->size)));
+	batch_add(batch, "UPDATE remote_place SET is_proven = 1 WHERE chunk = ? AND pack = ?",
+	          DB_ARGS(db_int(chunk->id), db_text(came_from)));
+	held_row_put(batch, chunk->id);
+}
+
+static int put_back(struct store *store, const struct haul *haul, struct arrival *arrival,
+                    struct error *err)
+{
+	int64_t pack = 0, offset = 0;
+	int rc = arrival->large.size > 0
+	                 ? packer_append(store->packer, &arrival->large, &pack, &offset, err)
+	                 : 0;
+	if (rc < 0)
+		return rc;
+	struct batch batch = { 0 };
+	for (size_t i = 0; i < arrival->count; i++) {
+		struct object *chunk = &arrival->chunks[i];
+		if (chunk->stored_size > INLINE_MAX) {
+			chunk->pack = pack;
+			chunk->pack_offset = offset;
+			offset += (int64_t)chunk->stored_size;
+		}
+		add_rows(&batch, chunk, BUFFER_ITEMS(&haul->chunks, struct hauled)[i].pack);
+	}
+	return batch_commit_now(store, &batch, err);
+}
+
+static int restore_some(void *context, size_t index, struct error *err)
+{
+	struct restore *restore = context;
+	struct store *store = restore->remote->store;
+	AUTO_HAUL struct haul haul = { 0 };
+	size_t end = MIN((index + 1) * CHUNKS_AT_ONCE, BUFFER_COUNT(&restore->absent, int64_t));
+	for (size_t at = index * CHUNKS_AT_ONCE; at < end; at++)
+		if (!haul_add(&haul, BUFFER_ITEMS(&restore->absent, int64_t)[at], true))
+			return error_oom(err);
+	CLEANUP(arrival_free) struct arrival arrival = { 0 };
+	int rc = fetch_afresh(restore->remote, &haul, err) ?: encode(store, &haul, &arrival, err);
+	if (rc < 0)
+		return rc;
+	/* Until it has their rows, the collector would take the pack for garbage. */
+	collector_pause(store->collector);
+	rc = put_back(store, &haul, &arrival, err);
+	collector_resume(store->collector);
+	return rc;
+}
+
+static int find_absent(struct store *store, const char *sql, int64_t volume,
+                       struct buffer *out_absent, struct error *err)
+{
+	AUTO_REACH struct reach reach = { 0 };
+	int rc = reach_query(store, sql, DB_ARGS(db_int(volume)), &reach, err);
+	BUFFER_EACH (int64_t, chunk, &reach.chunks)
+		if (rc >= 0 && (rc = chunk_is_held(store, *chunk, err)) == 0)
+			buffer_append(out_absent, chunk, sizeof(*chunk));
+	return rc < 0 ? rc : out_absent->failed ? error_oom(err) : 0;
+}
+
+static int restore_blobs(struct store *store, struct remote *remote, const char *sql,
+                         int64_t volume, struct error *err)
+{
+	struct restore restore = { remote };
+	int rc = find_absent(store, sql, volume, &restore.absent, err);
+	size_t hauls =
+		(BUFFER_COUNT(&restore.absent, int64_t) + CHUNKS_AT_ONCE - 1) / CHUNKS_AT_ONCE;
+	if (rc == 0 && hauls > 0)
+		rc = remote ? parallel_each(hauls, HAULS_AT_ONCE, restore_some, &restore, err)
+		            : error_no_remote(err);
+	buffer_free(&restore.absent);
+	return rc;
+}
+
+/* Only a job that has been pushed can lack anything, so other forks still cost nothing. */
+int remote_restore(struct store *store, struct remote *remote, int64_t volume, struct error *err)
+{
+	AUTO_BUFFER struct buffer posted = { 0 };
+	if (remote)
+		pthread_rwlock_rdlock(&remote->evicting);
+	int rc = rows_collect(store,
+	                      "SELECT job FROM remote_job WHERE job = ifnull((SELECT job FROM "
+	                      "checkpoint WHERE volume = ?1), ?1)",
+	                      DB_ARGS(db_int(volume)), &posted, err);
+	if (rc == 0 && posted.size > 0)
+		rc = restore_blobs(store, remote, SELECT_BLOBS "= ?", volume, err);
+	if (rc < 0)
+		remote_end_restore(remote);
+	return rc;
+}
+
+void remote_end_restore(struct remote *remote)
+{
+	if (remote)
+		pthread_rwlock_unlock(&remote->evicting);
+}
+
+int restore_job(struct remote *remote, int64_t job, struct error *err)
+{
+	pthread_rwlock_rdlock(&remote->evicting);
+	int rc = restore_blobs(
+		remote->store, remote,
+		SELECT_BLOBS
+		"IN (SELECT ?1 UNION ALL SELECT volume FROM checkpoint WHERE job = ?1)",
+		job, err);
+	remote_end_restore(remote);
+	return rc;
+}

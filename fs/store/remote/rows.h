@@ -1,0 +1,72 @@
+/* rows.h - what jobs.db knows of the bucket. schema.sql explains the tables. Reads see the last
+ * commit; the functions that change a row do so at once and durably, and wait.
+ *
+ * Locking: any thread may call.
+ */
+#pragma once
+
+#include "fs/store/batch.h"
+#include "fs/store/remote/objects.h"
+#include "fs/store/store.h"
+
+struct remote_status;
+
+/* Runs the batch in a transaction of its own, and empties it. */
+MUST_CHECK int batch_commit_now(struct store *store, struct batch *batch, struct error *err);
+
+/* Appends the first column of each row, as int64_t. */
+MUST_CHECK int rows_collect(struct store *store, const char *sql, const struct db_value *args,
+                            struct buffer *out_ids, struct error *err);
+
+/* Where the bucket has a chunk. `chunk` is as it is stored there. */
+struct place_row {
+	struct object chunk;
+	unsigned char sha256[SHA256_BYTES];
+	struct pack_name pack;
+	uint64_t offset;
+};
+
+static inline void place_row_clear(struct place_row *place)
+{
+	object_clear(&place->chunk);
+}
+
+#define AUTO_PLACE CLEANUP(place_row_clear)
+
+/* These return 1 with a row, and 0 for none: a chunk's places, the likeliest first; one that may
+ * stand in for pushing it; and one that may for a chunk with this one's tenant, size and SHA-256.
+ */
+MUST_CHECK int place_row_get(struct store *store, int64_t chunk, int64_t skipped,
+                             struct place_row *out_place, struct error *err);
+MUST_CHECK int place_row_reusable(struct store *store, int64_t chunk, struct place_row *out_place,
+                                  struct error *err);
+MUST_CHECK int place_row_of_twin(struct store *store, const struct place_row *like,
+                                 struct place_row *out_place, struct error *err);
+
+/* Each adds nothing if its chunk or its job is gone. */
+void place_row_put(struct batch *batch, const struct place_row *place, bool is_proven);
+void use_row_put(struct batch *batch, const struct pack_name *pack, int64_t job);
+void held_row_put(struct batch *batch, int64_t chunk);
+
+/* Keeps pushes from relying on a pack that is missing or condemned. */
+MUST_CHECK int use_rows_doubt(struct store *store, const struct pack_name *pack, struct error *err);
+
+MUST_CHECK int held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *err);
+
+/* A job that has a post, or is about to. */
+struct posted_row {
+	int64_t job; /* 0: it was removed here, and its tombstone hasn't been seen yet */
+	struct post post;
+	bool is_own, is_pushed, is_withdrawn;
+};
+
+/* 1 with a row, and 0 for none. */
+MUST_CHECK int posted_row_get(struct store *store, const struct uid *uid,
+                              struct posted_row *out_row, struct error *err);
+
+/* Appends each pushed job's struct posted_row, unless its notice is on the board. */
+MUST_CHECK int posted_rows_missing(struct store *store, const struct board *board,
+                                   struct buffer *out_rows, struct error *err);
+
+MUST_CHECK int remote_rows_count_waiting(struct store *store, struct remote_status *status,
+                                         struct error *err);

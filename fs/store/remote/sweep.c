@@ -1,0 +1,247 @@
+/* Sweeping: deleting the packs that no notice names. push.c has the other half of the argument.
+ *
+ * A removed job's notice stays for the grace, and keeps its packs for whoever is still reading it.
+ */
+#include "fs/base/parallel.h"
+#include "fs/store/remote/internal.h"
+#include "fs/store/workbench.h"
+
+enum {
+	/* A host that stays away for longer pushes its removed jobs again. */
+	TOMBSTONE_SECONDS = 90 * 24 * 3600
+};
+
+enum claim {
+	CLAIM_NONE,
+	CLAIM_PASSING, /* it is young, or only removed jobs have it */
+	CLAIM_LASTING,
+};
+
+struct found_pack {
+	struct pack_name name;
+	uint64_t bytes;
+	enum claim claim;
+};
+
+struct sweep {
+	struct remote *remote;
+	const struct progress *progress;
+	struct buffer packs; /* of struct found_pack, by name */
+	struct buffer keys;  /* of struct key: for the requests at hand */
+	struct sweep_result result;
+};
+
+static void sweep_free(struct sweep *sweep)
+{
+	buffer_free(&sweep->packs);
+	buffer_free(&sweep->keys);
+}
+
+static int add_pack(void *packs, const struct bucket_item *item, struct error *err)
+{
+	struct found_pack pack = { .bytes = item->bytes };
+	return !pack_name_parse(item->name, &pack.name) || buffer_append(packs, &pack, sizeof(pack))
+	               ? 0
+	               : error_oom(err);
+}
+
+static struct found_pack *find_pack(const struct sweep *sweep, const char *name)
+{
+	return BUFFER_FIND(&sweep->packs, struct found_pack, name, pack_name_compare);
+}
+
+static void lay_claim(struct sweep *sweep, const char *name, enum claim claim)
+{
+	struct found_pack *pack = find_pack(sweep, name);
+	if (pack)
+		pack->claim = MAX(pack->claim, claim);
+}
+
+/* 1 if this store has the notice's packs, which spares a request for each job. */
+static int claim_as_known(struct sweep *sweep, const struct post *post, enum claim claim,
+                          struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(
+		sweep->remote->store, &query,
+		"SELECT pack FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
+		" CROSS JOIN remote_use u ON u.job = r.job WHERE uid = ? AND stamp = ? AND pushed",
+		DB_ARGS(db_text(post->uid.text), db_int(post->stamp)), err);
+	bool is_known = rc > 0;
+	for (; rc > 0; rc = db_next(query.row, err))
+		lay_claim(sweep, db_column_text(query.row, 0) ?: "", claim);
+	return rc ?: is_known;
+}
+
+static int claim_for(struct sweep *sweep, const struct post *post, enum claim claim,
+                     struct error *err)
+{
+	CLEANUP(notice_free) struct notice notice = { 0 };
+	int rc = claim_as_known(sweep, post, claim, err)
+	                 ?: notice_get(sweep->remote->bucket, post, &notice, err);
+	if (rc == -EBADMSG)
+		return error_wrap(err, rc, "nothing is deleted while a job's packs are unknown");
+	BUFFER_EACH (struct pack_name, pack, &notice.packs)
+		lay_claim(sweep, pack->text, claim);
+	return rc == -ENOENT ? 0 : MIN(rc, 0);
+}
+
+static int condemn_one(void *context, size_t index, struct error *err)
+{
+	struct sweep *sweep = context;
+	return bucket_put(sweep->remote->bucket, BUFFER_ITEMS(&sweep->keys, struct key)[index].text,
+	                  NULL, 0, err);
+}
+
+static int delete_one(void *context, size_t index, struct error *err)
+{
+	struct sweep *sweep = context;
+	return bucket_delete(sweep->remote->bucket,
+	                     BUFFER_ITEMS(&sweep->keys, struct key)[index].text, err);
+}
+
+/* Makes a request for each of the keys, and forgets them. */
+static int request_each(struct sweep *sweep, int (*request)(void *, size_t, struct error *),
+                        struct error *err)
+{
+	size_t count = BUFFER_COUNT(&sweep->keys, struct key);
+	int rc = sweep->keys.failed
+	                 ? error_oom(err)
+	                 : progress_report(sweep->progress, "sweeping the bucket", 0, 0, err);
+	rc = rc ?: parallel_each(count, REQUESTS_AT_ONCE, request, sweep, err);
+	buffer_free(&sweep->keys);
+	return rc;
+}
+
+static void add_key(struct sweep *sweep, struct key key)
+{
+	buffer_append(&sweep->keys, &key, sizeof(key));
+}
+
+static bool is_older(const struct sweep *sweep, const struct post *tombstone, int64_t seconds)
+{
+	return tombstone->written_at + seconds < bucket_time(sweep->remote->bucket);
+}
+
+/* Notices whose grace is over are deleted, and so before their packs and before their tombstones.
+ */
+static int read_claims(struct sweep *sweep, struct error *err)
+{
+	CLEANUP(board_free) struct board board = { 0 };
+	int64_t grace = remote_grace(sweep->remote);
+	int rc = board_read(sweep->remote->bucket, 0, &board, err);
+	BUFFER_EACH (struct post, post, &board.posts) {
+		const struct post *tombstone = board_tombstone(&board, &post->uid);
+		if (rc < 0 || post->is_tombstone)
+			continue;
+		if (tombstone && is_older(sweep, tombstone, grace))
+			add_key(sweep, post_key(post));
+		else
+			rc = progress_report(sweep->progress, "listing the bucket", 0, 0, err)
+			             ?: claim_for(sweep, post,
+			                          tombstone ? CLAIM_PASSING : CLAIM_LASTING, err);
+	}
+	rc = rc ?: request_each(sweep, delete_one, err);
+	BUFFER_EACH (struct post, tombstone, &board.tombstones)
+		if (is_older(sweep, board_tombstone(&board, &tombstone->uid), grace) &&
+		    is_older(sweep, tombstone, grace + TOMBSTONE_SECONDS))
+			add_key(sweep, post_key(tombstone));
+	return rc ?: request_each(sweep, delete_one, err);
+}
+
+/* Returns how many there are. */
+static size_t add_unclaimed(struct sweep *sweep, const char *folder)
+{
+	BUFFER_EACH (struct found_pack, pack, &sweep->packs)
+		if (pack->claim == CLAIM_NONE)
+			add_key(sweep, pack_key(folder, &pack->name));
+	return BUFFER_COUNT(&sweep->keys, struct key);
+}
+
+/* A condemned pack that turns out to be claimed stays condemned, since another sweep may be about
+ * to act on that. It only keeps later pushes from relying on it. */
+static int delete_unclaimed(struct sweep *sweep, struct error *err)
+{
+	if (add_unclaimed(sweep, CONDEMNED) == 0)
+		return 0;
+	int rc = request_each(sweep, condemn_one, err) ?: read_claims(sweep, err);
+	if (rc < 0)
+		return rc;
+	add_unclaimed(sweep, PACKS);
+	rc = request_each(sweep, delete_one, err);
+	add_unclaimed(sweep, CONDEMNED);
+	return rc ?: request_each(sweep, delete_one, err);
+}
+
+/* What condemns a pack is listed before the packs, so one that has none has outlived it. */
+static int list_packs(struct sweep *sweep, struct error *err)
+{
+	struct bucket *bucket = sweep->remote->bucket;
+	AUTO_BUFFER struct buffer condemned = { 0 };
+	int rc = bucket_list(bucket, CONDEMNED, "", add_pack, &condemned, err)
+	                 ?: bucket_list(bucket, PACKS, "", add_pack, &sweep->packs, err);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (struct found_pack, pack, &sweep->packs)
+		pack->claim = pack_name_until(&pack->name) < bucket_time(bucket) ? CLAIM_NONE
+		                                                                 : CLAIM_PASSING;
+	BUFFER_EACH (struct found_pack, pack, &condemned)
+		if (!find_pack(sweep, pack->name.text))
+			add_key(sweep, pack_key(CONDEMNED, &pack->name));
+	return request_each(sweep, delete_one, err);
+}
+
+void sweep_plan(struct remote *remote, struct batch *batch)
+{
+	batch_add(batch, "INSERT OR IGNORE INTO remote_sweep VALUES (1, ?)",
+	          DB_ARGS(db_int(bucket_time(remote->bucket) + remote_grace(remote) + 2)));
+}
+
+/* Removals that were posted meanwhile may have seen the plan that this ends. */
+static int plan_next(struct remote *remote, bool is_wanted, struct error *err)
+{
+	struct batch batch = { 0 };
+	batch_add(&batch, "DELETE FROM remote_sweep WHERE due_at <= ?",
+	          DB_ARGS(db_int(bucket_time(remote->bucket))));
+	if (is_wanted)
+		sweep_plan(remote, &batch);
+	return batch_commit_now(remote->store, &batch, err);
+}
+
+int remote_sweep(struct remote *remote, const struct progress *progress,
+                 struct sweep_result *out_result, struct error *err)
+{
+	CLEANUP(sweep_free) struct sweep sweep = { remote, progress };
+	uint64_t advances = remote->advances;
+	int rc = list_packs(&sweep, err) ?: read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (struct found_pack, pack, &sweep.packs) {
+		sweep.result.freed_bytes += pack->claim == CLAIM_NONE ? pack->bytes : 0;
+		sweep.result.waiting_bytes += pack->claim == CLAIM_PASSING ? pack->bytes : 0;
+	}
+	*out_result = sweep.result;
+	return plan_next(remote, sweep.result.waiting_bytes > 0 || advances != remote->advances,
+	                 err);
+}
+
+static int go_on(void *bucket, const char *step, uint64_t done, uint64_t total, struct error *err)
+{
+	return bucket_check_wanted(bucket, err);
+}
+
+/* A failure is tried again after the grace, since each try lists the whole bucket. */
+int sweep_round(void *context, bool thorough, struct error *err)
+{
+	struct remote *remote = context;
+	AUTO_BUFFER struct buffer due = { 0 };
+	int rc = rows_collect(remote->store, "SELECT 1 FROM remote_sweep WHERE due_at <= ?",
+	                      DB_ARGS(db_int(bucket_time(remote->bucket))), &due, err);
+	if (rc < 0 || due.size == 0 || !remote->is_surveyed)
+		return rc;
+	rc = remote_sweep(remote, &(struct progress){ go_on, remote->bucket },
+	                  &(struct sweep_result){ 0 }, err);
+	if (rc < 0 && rc != -ECANCELED)
+		IGNORE_RESULT(plan_next(remote, true, NULL));
+	return rc;
+}

@@ -1,0 +1,85 @@
+"""The two promises: a released store opens whole, and programs written for a release keep working.
+
+A failure here is a broken promise. Mend the product, and leave tests/released as it is.
+"""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from harness import STAGE, host, read
+from harness.api import Api
+from harness.bucket import sync
+from released import survey
+
+RELEASED = STAGE / "tests/released"
+each_release = pytest.mark.parametrize("archive", sorted(RELEASED.glob("*.tar.zst")),
+                                       ids=lambda path: path.name)
+
+
+def assert_still_has(now, then, where=""):
+    """Objects may have gained fields, but for the files of a directory."""
+    if isinstance(then, dict) and isinstance(now, dict):
+        is_listing = re.search(r"/(jobs|spaces|files|artifacts|logs|checkpoints/\d+)$", where)
+        assert set(then) == set(now) if is_listing else set(then) <= set(now), where
+        for key in then:
+            assert_still_has(now[key], then[key], f"{where}/{key}")
+    elif isinstance(then, list) and isinstance(now, list) and len(now) == len(then):
+        for index, (ours, theirs) in enumerate(zip(now, then)):
+            assert_still_has(ours, theirs, f"{where}[{index}]")
+    else:
+        assert now == then, where
+
+
+def unpack(archive):
+    host(["tar", "--no-same-owner", "-xf", archive])
+    return json.loads(read("expected.json"))
+
+
+def upload(bucket):
+    for path in Path("bucket").rglob("*/*"):
+        bucket.put(str(path.relative_to("bucket")), read(path))
+
+
+@each_release
+def test_its_store_opens_whole_and_can_be_worked_with(jobfs, bucket, archive):
+    expected = unpack(archive)
+    secrets = expected.pop("secrets")
+    upload(bucket)
+    bucket.configure(jobfs)
+    assert_still_has(survey.describe_store(jobfs), expected)
+    assert jobfs("verify", "--remote", "--json").json["ok"]
+
+    api = Api.serve(jobfs)
+    assert api.with_key(secrets["acme"]["key"]).get("/v1/jobs/failed/files/file").text == "theirs\n"
+    api.with_key(secrets["revoked"]["key"]).get("/v1/jobs", status=401)
+    job = jobfs.run("cat text.txt /spaces/shared/link | tee new", space="shared",
+                    **{"from": "kinds@1"})
+    assert job.out == "hello\nours\n"
+    jobfs("rm", *expected["jobs"])
+    jobfs("gc")
+    assert jobfs("verify", "--json").json["ok"] and read(job.files / "new") == b"hello\nours\n"
+
+
+@each_release
+def test_its_store_needs_no_bucket_for_what_it_holds(jobfs, archive):
+    expected = unpack(archive)["jobs"]
+    for name in set(expected) - {"foreign"}:
+        assert_still_has(survey.describe_job(jobfs.job(name)), expected[name])
+
+
+@each_release
+def test_an_empty_store_recovers_its_bucket(bucket, archive):
+    expected = unpack(archive)["jobs"]
+    upload(bucket)
+    web = bucket.host()
+    sync(web)
+    assert sorted(web.job_ids) == sorted(expected)
+    assert_still_has({name: survey.describe_job(web.job(name)) for name in expected}, expected)
+
+
+def test_all_that_was_offered_to_programs_still_is(bucket):
+    pinned = set((RELEASED / "interface.txt").read_text().splitlines())
+    assert sorted(pinned - survey.list_interface(bucket.host())) == []
