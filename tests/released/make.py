@@ -82,5 +82,5 @@ def test_record_this_release(bucket):
 
     pinned = out / "interface.txt"
     earlier = set(pinned.read_text().splitlines()) if pinned.exists() else set()
-    lines = sorted(earlier | survey.list_interface(bucket.host()))
+    lines = sorted(earlier | survey.list_interface(bucket.host(prefix="empty")))
     pinned.write_text("".join(f"{line}\n" for line in lines))

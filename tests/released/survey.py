@@ -75,6 +75,7 @@ def list_json(jobfs):
     policy = write("pinned.yaml", "version: 1\nnetwork_policies: {a: {endpoints: [{host: a.test, "
                                   "port: 80, protocol: rest, access: read-only}]}}\n")
     jobfs("serve", "127.0.0.1:0")
+    jobfs.run("true")
     answers = {"create": jobfs("create", "--json", "--id", "pinned", "--policy", policy, "--space",
                                "s", "--label", "a=b", "--timeout", "1h", "--pids", "99").json}
     jobfs.job("pinned").exec("echo a | tee a.txt b.txt c.png; curl -s b.test || true")
@@ -86,7 +87,7 @@ def list_json(jobfs):
         name = " ".join(line.split()[:2]).replace("pinned", "JOB")
         answers[name] = jobfs(*line.split(), "--json").json
     events = {f"event {event['type']} {field}" for event in jobfs.job("pinned").events
-              for field in fields_of(event)}
+              for field in fields_of(event) if "cgroup_version:" not in field}  # null on some hosts
     return events | {f"json {name} {field}" for name, answer in answers.items()
                      for field in fields_of(answer)}
 
