@@ -114,6 +114,8 @@ static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, str
 static int decode(struct workbench *bench, const struct object *chunk, struct bytes **out_plain,
                   struct error *err)
 {
+	if (!chunk->data)
+		return damaged(chunk->id, "has lost its bytes", err);
 	bool compressed = chunk->codec == CODEC_ZSTD;
 	AUTO_BYTES struct bytes *plain =
 		compressed ? bytes_new(NULL, chunk->size) : bytes_ref(chunk->data);
