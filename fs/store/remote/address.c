@@ -29,7 +29,7 @@ int address_parse_endpoint(const char *text, void *field, struct error *err)
 		return error_say(
 			err, EINVAL,
 			"must be http:// or https://, a host, and at most a port: the bucket has a "
-		        "key of its own, and credentials come from the AWS_* variables");
+			"key of its own, and credentials come from the AWS_* variables");
 	return set(field, text, size, err);
 }
 

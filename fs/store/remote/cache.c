@@ -8,6 +8,9 @@
 #include "fs/store/internal.h"
 #include "fs/store/room.h"
 
+/* Readers wait meanwhile, and the mount's threads are among them. */
+#define SHRINK_STEP (4 * MIB)
+
 enum {
 	PAGE_BYTES = 4096,
 	ROW_BYTES = 100, /* about what its key and index entry take */
@@ -147,16 +150,17 @@ static int add(struct db *db, void *context, struct error *err)
 }
 
 /* It never takes more than half of the room that jobs have left. */
-void cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit)
+bool cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit)
 {
 	struct error err;
 	HOLD_FAIR(&cache->lock);
-	struct addition addition = {
-		places, count, MIN(limit, (cache->bytes + store_usage(cache->store).room) / 2)
-	};
-	if (count == 0 && cache->bytes <= addition.limit)
-		return;
+	uint64_t before = cache->bytes;
+	limit = MIN(limit, (before + store_usage(cache->store).room) / 2);
+	struct addition addition = { places, count, MAX(limit, before - MIN(before, SHRINK_STEP)) };
+	if (count == 0 && before <= limit)
+		return false;
 	if (open_file(cache, &err) < 0 || db_transaction(cache->db, add, &addition, &err) < 0)
 		discard(cache, &err);
 	measure(cache);
+	return cache->bytes > limit && cache->bytes < before;
 }

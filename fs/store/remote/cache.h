@@ -18,7 +18,8 @@ void cache_free(struct cache *cache);
 /* Gives the place's chunk its `data` and `codec`, if the cache has it. */
 bool cache_get(struct cache *cache, struct place_row *place);
 
-/* Adds those of the places that have `data`, and keeps within `limit`. */
-void cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit);
+/* Adds those of the places that have `data`, and keeps within `limit` or gets a step closer to
+ * that. Returns whether another call would get closer still. */
+bool cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit);
 
 uint64_t cache_bytes(const struct cache *cache);

@@ -142,7 +142,7 @@ static int put_job(const struct outbound *outbound, struct index_writer *writer,
 	int rc = put_selected(
 		store, writer, INDEX_JOB,
 		"SELECT j.name, nonce, token, t.name, status, end_reason, error, exit_code, "
-	        "created_at,"
+		"created_at,"
 		" finished_at, policy_hash, command, labels, usage, policy FROM job j"
 		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
 		" WHERE j.volume = ?",

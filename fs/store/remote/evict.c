@@ -25,7 +25,7 @@ static int find_needed(struct store *store, struct reach *out_needed, struct err
 		" WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND v.id NOT IN (WITH safe AS"
 		" (SELECT volume, logs FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
 		" WHERE pushed AND NOT is_withdrawn) SELECT volume FROM safe UNION ALL SELECT logs "
-	        "FROM safe)",
+		"FROM safe)",
 		NULL, out_needed, err);
 }
 
@@ -91,7 +91,9 @@ int evict_round(void *context, bool thorough, struct error *err)
 	if (rc < 0)
 		return rc;
 	remote->held_bytes = held;
-	cache_put(remote->cache, NULL, 0, MAX(all / 2, all - MIN(held, all)));
+	while (cache_put(remote->cache, NULL, 0, MAX(all / 2, all - MIN(held, all))) &&
+	       bucket_check_wanted(remote->bucket, NULL) == 0)
+		;
 	uint64_t budget = all - MIN(cache_bytes(remote->cache), all);
 	if (held <= budget || !remote->is_surveyed ||
 	    pthread_rwlock_trywrlock(&remote->evicting) != 0)

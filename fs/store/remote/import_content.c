@@ -36,7 +36,7 @@ static int find_same(struct inbound *in, const struct place_row *place, int64_t 
 		in->db,
 		"SELECT c.id FROM remote_place p CROSS JOIN chunk c ON c.id = p.chunk"
 		" WHERE substr(sha256, 1, 8) = substr(?1, 1, 8) AND sha256 = ?1 AND p.pack = ? AND "
-	        "offset = ?"
+		"offset = ?"
 		" AND p.codec = ? AND p.stored_size = ? AND tenant = ? AND size = ? AND xxh3 = ?",
 		DB_ARGS(db_bytes(place->sha256, SHA256_BYTES), db_text(place->pack.text),
 	                db_count(place->offset), db_int(place->chunk.codec),

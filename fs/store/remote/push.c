@@ -113,7 +113,8 @@ static int send_index(const struct outbound *outbound, struct notice *notice, st
 
 static int64_t next_stamp(struct remote *remote, int64_t after)
 {
-	remote->last_stamp = MAX(bucket_time(remote->bucket) * STAMPS_A_SECOND, remote->last_stamp + 1);
+	remote->last_stamp =
+		MAX(bucket_time(remote->bucket) * STAMPS_A_SECOND, remote->last_stamp + 1);
 	return MAX(remote->last_stamp, after + 1);
 }
 
@@ -128,7 +129,7 @@ static int take_stamp(struct push *push, struct error *err)
 	batch_add(
 		&batch,
 		"INSERT INTO remote_job (job, uid, stamp, is_own) SELECT volume, ?2, ?3, 1 FROM "
-	        "job WHERE volume = ?1"
+		"job WHERE volume = ?1"
 		" ON CONFLICT (job) DO UPDATE SET stamp = ?3",
 		DB_ARGS(db_int(push->job), db_text(push->post.uid.text), db_int(push->post.stamp)));
 	int rc = batch_commit_now(store, &batch, err)
@@ -197,7 +198,8 @@ static int find_removals(struct burial *burial, struct error *err)
 	for (burial->count = 0; rc > 0 && burial->count < TOMBSTONES_AT_ONCE;
 	     rc = db_next(query.row, err)) {
 		struct post *post = &burial->posts[burial->count++];
-		*post = (struct post){ next_stamp(burial->remote, sqlite3_column_int64(query.row, 1)),
+		*post = (struct post){ next_stamp(burial->remote,
+			                          sqlite3_column_int64(query.row, 1)),
 			               .is_tombstone = true };
 		(void)snprintf(post->uid.text, sizeof(post->uid.text), "%s",
 		               db_column_text(query.row, 0) ?: "");
