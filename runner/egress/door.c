@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "runner/egress/names.h"
-#include "runner/egress/protocol.h"
+#include "runner/sandbox/handoff.h"
 
 struct door {
 	int handoff;

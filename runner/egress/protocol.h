@@ -1,4 +1,4 @@
-/* protocol.h - what a job's egress proxy is told, by the daemon and by the sandbox's init.
+/* protocol.h - what a job's egress proxy is told by the daemon.
  *
  * The daemon starts it as child.h says, and they talk on a wire (wire.h):
  *
@@ -25,37 +25,17 @@
  * long texts and trusts none of them. It kills the proxy when the job ends, and the proxy exits
  * when the daemon's socket closes.
  *
- * The handoff socket is a SOCK_SEQPACKET whose other end is init's. Each packet is one JSON object
- * with one socket attached, and nothing is sent back:
- *
- *   {socket: "dns"}                       the first: a UDP socket where the job's resolver asks
- *   {socket: "client", address?, port?,   an accepted, blocking TCP connection from the job
- *    programs}
- *
- *   address, port  where it asked to go, as inet_ntop() writes it and never IPv4-mapped. They are
- *                  left out for a client that dialled the proxy itself.
- *   programs       a wire vector: the executable that connected, its ancestors' from the nearest,
- *                  and then each literal path of the policy's `binaries` that leads to one
- *                  of those. It is empty where init couldn't tell.
- *
- * When init ends, so does that socket. The proxy then waits for the daemon.
+ * runner/sandbox/handoff.h says what comes on the handoff socket. When init ends, so does that
+ * socket. The proxy then waits for the daemon.
  */
 #pragma once
 
 #include "fs/base/macros.h"
 
-#define EGRESS_PROGRAM "jobfs-egress"
-
 /* Followed by a secret's name, this is what the job has in its place. */
 #define SECRET_PLACEHOLDER "openshell:resolve:env:"
 
 enum {
-	HANDOFF_BYTES_MAX = 32768, /* of a packet */
-
-	/* On the sandbox's 127.0.0.1. A job can't bind a port this low, so none of its own servers
-	 * finds it taken. */
-	EGRESS_PORT = 1008,
-
 	SECRETS_MAX = 64,
 	SECRET_NAME_MAX = 128,    /* of letters, digits and '_', with no digit first */
 	SECRET_VALUE_MAX = 16384, /* it isn't empty, and has no control character */

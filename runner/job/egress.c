@@ -10,6 +10,7 @@
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
 #include "runner/job/trust.h"
+#include "runner/sandbox/handoff.h"
 #include "runner/sandbox/protocol.h"
 
 #define ANSWER_TIMEOUT (20 * SECOND)

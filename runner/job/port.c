@@ -7,8 +7,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
-#include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
+#include "runner/sandbox/handoff.h"
 #include "runner/sandbox/protocol.h"
 
 /* With a server whose backlog is full, or an init that the job starves. */

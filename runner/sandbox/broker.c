@@ -14,8 +14,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
-#include "runner/egress/protocol.h"
 #include "runner/sandbox/filter.h"
+#include "runner/sandbox/handoff.h"
 #include "runner/sandbox/lineage.h"
 
 /* A connection that hasn't reached the listener by then never will. */

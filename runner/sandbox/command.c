@@ -12,7 +12,7 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/egress/protocol.h"
+#include "runner/sandbox/handoff.h"
 #include "runner/sandbox/layout.h"
 #include "runner/sandbox/mark.h"
 #include "runner/sandbox/namespaces.h"

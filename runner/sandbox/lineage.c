@@ -7,7 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
-#include "runner/egress/protocol.h"
+#include "runner/sandbox/handoff.h"
 
 enum {
 	INIT_PID = 1,

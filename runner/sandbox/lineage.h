@@ -7,6 +7,6 @@
 /* The process that a thread belongs to; 0 if it is gone. `proc` is the sandbox's /proc. */
 pid_t lineage_process(int proc, pid_t thread);
 
-/* The `programs` of runner/egress/protocol.h, where `binaries` has the literal paths and may be
+/* The `programs` of handoff.h, where `binaries` has the literal paths and may be
  * NULL. A process that isn't dumpable is left out. NULL for no memory. */
 json_t *lineage_programs(int proc, pid_t thread, char *const *binaries);

@@ -160,7 +160,7 @@ MUST_CHECK int sandbox_start(struct sandbox *sandbox, const struct sandbox_comma
                              int *out_terminal, struct error *err);
 
 struct sandbox_network {
-	int proxy;             /* init's end of the handoff socket (runner/egress/protocol.h) */
+	int proxy;             /* init's end of the handoff socket (handoff.h) */
 	const char *ca_bundle; /* PEM: all that the job's clients are to trust */
 };
 

@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
 #include "tools/jobfs/job_options.h"
+#include "tools/jobfs/mcp.h"
 #include "tools/jobfs/output.h"
-#include "tools/mcp/launch.h"
 
 enum {
 	PREFIX_MAX = 32 /* many clients take 64 characters for a tool's name */

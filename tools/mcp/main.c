@@ -1,13 +1,13 @@
-/* main.c - jobfs-mcp, which `jobfs mcp` becomes (see launch.h). */
+/* main.c - jobfs-mcp, which `jobfs mcp` becomes (see tools/jobfs/mcp.h). */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
+#include "tools/jobfs/mcp.h"
 #include "tools/jobfs/output.h"
 #include "tools/mcp/call.h"
-#include "tools/mcp/launch.h"
 
 static int open_workspace(struct server *server, const json_t *name, struct error *err)
 {

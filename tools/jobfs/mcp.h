@@ -1,8 +1,8 @@
-/* launch.h - how `jobfs mcp` starts the server, which is apart so that `jobfs` needn't load
+/* mcp.h - how `jobfs mcp` starts the server, which is apart so that `jobfs` needn't load
  * libcrypto.
  *
  * Its one argument, if any, is the store. MCP_OPTIONS_FD is a file with the fields of a `run` (see
- * tools/jobfs/protocol.h) and workspace (bytes), conversation and prefix, since secrets are among
+ * protocol.h) and workspace (bytes), conversation and prefix, since secrets are among
  * them.
  */
 #pragma once
