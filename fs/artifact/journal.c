@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/base/units.h"
@@ -45,15 +46,10 @@ void journal_free(struct journal *journal)
 	free(journal);
 }
 
-static int append_text(const char *text, size_t size, void *lines)
-{
-	return buffer_append(lines, text, size) ? 0 : -1;
-}
-
 static void append_json(struct buffer *lines, const char *before, const json_t *value)
 {
 	buffer_append(lines, before, strlen(before));
-	if (json_dump_callback(value, append_text, lines, EVENT_JSON | JSON_ENCODE_ANY) < 0)
+	if (!buffer_append_json(lines, value, EVENT_JSON | JSON_ENCODE_ANY))
 		lines->failed = true;
 }
 

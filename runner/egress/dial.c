@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/egress/gateway.h"
 
 /* How long an address that doesn't answer holds up the next one. */
@@ -16,24 +17,19 @@ struct dialer {
 	char *no_proxy;
 };
 
-static const char *text_of(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 int dialer_create(json_t *hosts, json_t *proxies, struct dialer **out_dialer, struct error *err)
 {
 	AUTO_FREE struct dialer *dialer = calloc(1, sizeof(*dialer));
 	if (!dialer)
 		return error_oom(err);
 	int rc =
-		gateway_parse("http_proxy", text_of(proxies, "http_proxy"), &dialer->for_http, err);
+		gateway_parse("http_proxy", text_at(proxies, "http_proxy"), &dialer->for_http, err);
 	if (rc == 0)
-		rc = gateway_parse("https_proxy", text_of(proxies, "https_proxy"),
+		rc = gateway_parse("https_proxy", text_at(proxies, "https_proxy"),
 		                   &dialer->for_https, err);
 	if (rc < 0)
 		return rc;
-	dialer->no_proxy = strdup(text_of(proxies, "no_proxy") ?: "");
+	dialer->no_proxy = strdup(text_at(proxies, "no_proxy") ?: "");
 	if (!dialer->no_proxy)
 		return error_oom(err);
 	dialer->hosts = json_incref(hosts);
@@ -93,7 +89,7 @@ static int connect_directly(const struct dialer *dialer, const char *host, uint1
                             struct error *err)
 {
 	AUTO_ADDRESSES struct addrinfo *addresses = NULL;
-	int rc = resolve(text_of(dialer->hosts, host) ?: host, port, &addresses, err);
+	int rc = resolve(text_at(dialer->hosts, host) ?: host, port, &addresses, err);
 	if (rc < 0)
 		return rc;
 	for (const struct addrinfo *each = addresses; each; each = each->ai_next) {
@@ -148,7 +144,7 @@ int dialer_connect(const struct dialer *dialer, const struct dial *dial, int64_t
 {
 	if (dial->out_forwarding)
 		*dial->out_forwarding = NULL;
-	bool operators = text_of(dialer->hosts, dial->host);
+	bool operators = text_at(dialer->hosts, dial->host);
 	const struct gateway *gateway =
 		dial->out_forwarding || dial->port == 80 ? &dialer->for_http : &dialer->for_https;
 	if (!operators && gateway->variable &&

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
@@ -27,16 +28,6 @@ static const struct {
 	{ "path", 1024 },      { "rule", 128 },       { "reason", 512 },
 	{ "cause", 32, true }, { "call", 256, true }, { "tool", 256, true },
 };
-
-static json_int_t integer_at(const json_t *object, const char *key)
-{
-	return json_integer_value(json_object_get(object, key));
-}
-
-static const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
 
 /* NULL where there is none. */
 static json_t *clean_text(const json_t *message, const char *key, size_t bytes_max)
@@ -124,12 +115,12 @@ void denials_conclude(struct denials *denials)
 /*   GET api.example.com:443/v1/x: the reason */
 static void note_example(json_t *notes, const json_t *data)
 {
-	const char *method = text_at(data, "method"), *host = text_at(data, "host");
+	const char *method = text_or_empty(data, "method"), *host = text_or_empty(data, "host");
 	char port[24] = "";
 	if (integer_at(data, "port"))
 		(void)snprintf(port, sizeof(port), ":%lld", integer_at(data, "port"));
 	notes_add(notes, "  %s%s%s%s%.120s%s%s", method, *method ? " " : "", host, port,
-	          text_at(data, "path"), *host ? ": " : "", text_at(data, "reason"));
+	          text_or_empty(data, "path"), *host ? ": " : "", text_or_empty(data, "reason"));
 }
 
 void denials_note(const struct denials *denials, const uint64_t before[DENIAL_TYPES],

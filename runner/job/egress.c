@@ -7,6 +7,7 @@
 #include "fs/base/child.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
 #include "runner/job/trust.h"
@@ -37,7 +38,7 @@ struct egress {
 
 static bool is_event(const json_t *message, const char *event)
 {
-	return strcmp(message_word(message, "event"), event) == 0;
+	return strcmp(text_or_empty(message, "event"), event) == 0;
 }
 
 /* Locked. The process is ours until it is reaped, so its pid can't be another's. */
@@ -200,7 +201,7 @@ static int start(struct egress *egress, const struct egress_config *config, int 
 		         &(struct wire_fds){ { handoff }, 1 }, &ready, err);
 	if (rc < 0)
 		return rc;
-	if (trust_add(bundle, message_word(ready, "ca")) != 1)
+	if (trust_add(bundle, text_or_empty(ready, "ca")) != 1)
 		return error_say(err, EBADMSG, "it gave no certificate");
 	if (bundle->failed)
 		return error_oom(err);

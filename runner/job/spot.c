@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/job/errand.h"
 #include "runner/job/internal.h"
 #include "runner/sandbox/protocol.h"
@@ -30,9 +31,9 @@ static struct file_facts read_facts(const json_t *entry)
 {
 	return (struct file_facts){
 		.path = wire_to_bytes(json_object_get(entry, "path")),
-		.mode = (mode_t)message_integer(entry, "mode"),
-		.size = (uint64_t)message_integer(entry, "size"),
-		.modified = message_integer(entry, "modified"),
+		.mode = (mode_t)integer_at(entry, "mode"),
+		.size = (uint64_t)integer_at(entry, "size"),
+		.modified = integer_at(entry, "modified"),
 		.is_own = json_is_true(json_object_get(entry, "is_own")),
 		.is_own_group = json_is_true(json_object_get(entry, "is_own_group")),
 		.target = wire_to_bytes(json_object_get(entry, "target")),
@@ -126,7 +127,7 @@ int outflow_open(const struct spot *spot, struct outflow **out_outflow, uint64_t
 		outflow_close(outflow);
 		return rc;
 	}
-	*out_size = (uint64_t)message_integer(answer, "size");
+	*out_size = (uint64_t)integer_at(answer, "size");
 	*out_outflow = outflow;
 	return 0;
 }
@@ -196,8 +197,8 @@ int watch_take(struct watch *watch, struct change_taker taker, struct error *err
 		return error_oom(err);
 	CLEANUP(facts_free) struct file_facts file = read_facts(json_object_get(news, "entry"));
 	return taker.take(taker.context, path + strnlen(path, watch->top_size),
-	                  (enum file_event)message_integer(news, "change"),
-	                  file.path ? &file : NULL, err)
+	                  (enum file_event)integer_at(news, "change"), file.path ? &file : NULL,
+	                  err)
 	               ?: 1;
 }
 

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/places.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/news.h"
@@ -47,7 +48,7 @@ static int conclude(struct upload *upload, int rc, struct error *err)
 static int read_inode(const struct upload *upload, const json_t *answer, uint64_t *out_ino,
                       struct error *err)
 {
-	uint64_t in_mount = (uint64_t)message_integer(answer, "inode");
+	uint64_t in_mount = (uint64_t)integer_at(answer, "inode");
 	if (mount_volume_of(in_mount) != upload->errand.job->entry.volume)
 		return error_say(err, EPERM, "it is not among the job's artifacts");
 	*out_ino = in_mount & (((uint64_t)1 << INO_BITS) - 1);
@@ -145,7 +146,7 @@ static int place(struct upload *upload, struct handle *handle, json_t **out_answ
 	AUTO_JSON json_t *ready = NULL;
 	int rc = errand_hold(errand, err);
 	rc = rc ?: errand_ask(errand, json_pack("{s:s}", "op", "prepare"), NULL, &ready, err);
-	struct place spare = { .name = message_word(ready, "name") };
+	struct place spare = { .name = text_or_empty(ready, "name") };
 	if (rc == 0 && handle) {
 		rc = read_inode(upload, ready, &spare.directory, err) ?: errand_hold(errand, err);
 		rc = rc ?: handle_link(handle, spare.directory, spare.name, err);

@@ -57,12 +57,6 @@ struct network {
 	     }(item) = { 0 };                                                                      \
 	     ((item).value = json_array_get(array, (item).index)); (item).index++)
 
-/* NULL if the object has no such string. */
-static inline const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 enum protocol protocol_named(const char *name);
 
 static inline bool protocol_is_rpc(enum protocol protocol)

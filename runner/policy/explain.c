@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/policy/advice.h"
 #include "runner/policy/pattern.h"

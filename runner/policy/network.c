@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/policy/endpoint.h"
 #include "runner/policy/pattern.h"

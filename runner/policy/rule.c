@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "runner/policy/pattern.h"
 
 /* `matcher` is {any: [patterns]}. */

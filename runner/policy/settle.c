@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/policy/entries.h"
 #include "runner/policy/pattern.h"
 #include "runner/policy/rule.h"

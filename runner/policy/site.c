@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "runner/policy/endpoint.h"

@@ -6,6 +6,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/policy/advice.h"
 #include "runner/policy/pattern.h"
 #include "runner/policy/rule.h"

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/evidence.h"
 #include "runner/sandbox/landlock.h"
 #include "runner/sandbox/protocol.h"
@@ -30,7 +31,7 @@ int attestation_admit(struct attestation *attestation, struct error *err)
 
 static uint64_t number(const struct attestation *attestation, const char *key)
 {
-	return (uint64_t)message_integer(attestation->evidence, key);
+	return (uint64_t)integer_at(attestation->evidence, key);
 }
 
 static bool flag(const struct attestation *attestation, const char *key)
@@ -40,14 +41,13 @@ static bool flag(const struct attestation *attestation, const char *key)
 
 static bool is_own_namespace(const struct attestation *attestation, const char *kind)
 {
-	json_int_t inside =
-		message_integer(json_object_get(attestation->evidence, "namespaces"), kind);
+	json_int_t inside = integer_at(json_object_get(attestation->evidence, "namespaces"), kind);
 	return inside != 0 && (uint64_t)inside != evidence_namespace(kind);
 }
 
 static bool holds_policy(const struct attestation *it)
 {
-	return strcmp(message_word(it->evidence, "policy_hash"), it->spec->policy->hash) == 0;
+	return strcmp(text_or_empty(it->evidence, "policy_hash"), it->spec->policy->hash) == 0;
 }
 
 static bool holds_namespaces(const struct attestation *it)

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "runner/sandbox/internal.h"
 
@@ -18,7 +19,7 @@ static int sandbox_lost(struct error *err)
 
 static bool is_event(const json_t *message, const char *event)
 {
-	return strcmp(message_word(message, "event"), event) == 0;
+	return strcmp(text_or_empty(message, "event"), event) == 0;
 }
 
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
@@ -37,8 +38,8 @@ static void keep_exit(struct sandbox *sandbox, const json_t *message)
 	sandbox->others_alive = json_is_true(json_object_get(message, "others_alive"));
 	if (sandbox->exit_count < sandbox->running)
 		sandbox->exits[sandbox->exit_count++] = (struct sandbox_exit){
-			.number = (uint32_t)message_integer(message, "number"),
-			.code = (int)message_integer(message, "code"),
+			.number = (uint32_t)integer_at(message, "number"),
+			.code = (int)integer_at(message, "code"),
 			.others_alive = sandbox->others_alive,
 		};
 }
@@ -47,15 +48,15 @@ static void keep_start(struct sandbox *sandbox, const json_t *message)
 {
 	if (sandbox->start_count < ARRAY_SIZE(sandbox->starts))
 		sandbox->starts[sandbox->start_count++] = (struct sandbox_start){
-			(uint32_t)message_integer(message, "number"),
-			(pid_t)message_integer(message, "pid"),
+			(uint32_t)integer_at(message, "number"),
+			(pid_t)integer_at(message, "pid"),
 		};
 }
 
 static void keep_usage(struct sandbox *sandbox, const json_t *usage)
 {
-	sandbox->reaped_cpu_time = message_integer(usage, "cpu_time");
-	sandbox->reaped_peak_memory = (uint64_t)message_integer(usage, "peak_memory");
+	sandbox->reaped_cpu_time = integer_at(usage, "cpu_time");
+	sandbox->reaped_peak_memory = (uint64_t)integer_at(usage, "peak_memory");
 }
 
 int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,

@@ -10,6 +10,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "runner/sandbox/copy_reader.h"
 #include "runner/sandbox/namespaces.h"
@@ -256,14 +257,14 @@ static int write_directory(struct writer *writer, const struct item *item)
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int write_item(struct writer *writer, const struct item *item)
 {
-	const char *type = message_word(item->message, "type");
+	const char *type = text_or_empty(item->message, "type");
 	if (strcmp(type, "file") == 0)
 		return write_file(writer, item);
 	if (strcmp(type, "link") == 0)
 		return write_link(writer, item);
 	if (strcmp(type, "directory") == 0)
 		return write_directory(writer, item);
-	return warn(writer, "was left out of the copy", message_word(item->message, "reason"));
+	return warn(writer, "was left out of the copy", text_or_empty(item->message, "reason"));
 }
 
 static void free_item(struct item *item)
@@ -284,7 +285,7 @@ static int write_next(struct writer *writer, int directory, const char *name)
 		                 writer->grant->source);
 	if (rc == 0)
 		rc = message_to_error(item.message, writer->err);
-	if (rc < 0 || strcmp(message_word(item.message, "type"), "end") == 0)
+	if (rc < 0 || strcmp(text_or_empty(item.message, "type"), "end") == 0)
 		return rc;
 	if (name)
 		return write_item(writer, &item) ?: 1;

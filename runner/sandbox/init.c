@@ -14,6 +14,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/clerk.h"
 #include "runner/sandbox/command.h"
 #include "runner/sandbox/fetch.h"
@@ -57,7 +58,7 @@ static int tell(struct init *init, json_t *message)
 
 static uint32_t number_in(const json_t *request)
 {
-	return (uint32_t)message_integer(request, "number");
+	return (uint32_t)integer_at(request, "number");
 }
 
 static struct ward *find_ward(struct init *init, uint32_t number)
@@ -99,7 +100,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 	const json_t *workdir = json_object_get(order, "workdir");
 	CLEANUP(free_command)
 	struct command command = {
-		.job_id = message_word(order, "job_id"),
+		.job_id = text_or_empty(order, "job_id"),
 		.number = number_in(order),
 		.argv = wire_to_vector(json_object_get(order, "argv")),
 		.env = wire_to_vector(json_object_get(order, "env")),
@@ -123,7 +124,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 static int serve_signal(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	const struct ward *ward = find_ward(init, number_in(request));
-	int signal = (int)message_integer(request, "signal");
+	int signal = (int)integer_at(request, "signal");
 	/* A command that was only just forked leads no group yet. */
 	if (ward && ward->leader && kill(-ward->leader, signal) < 0)
 		kill(ward->leader, signal);
@@ -170,7 +171,7 @@ static int serve_socket(struct init *init, const json_t *request, const struct w
 	if (fds->count != 1)
 		return 0;
 	struct error err;
-	AUTO_CLOSE int made = socket((int)message_integer(request, "family"),
+	AUTO_CLOSE int made = socket((int)integer_at(request, "family"),
 	                             SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (made < 0)
 		error_describe(&err, errno, true, "make a socket in the sandbox");
@@ -256,7 +257,7 @@ static int serve_request(struct init *init)
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
-		if (strcmp(message_word(request, "op"), requests[i].op) == 0)
+		if (strcmp(text_or_empty(request, "op"), requests[i].op) == 0)
 			return requests[i].serve(init, request, &fds);
 	return -EBADMSG;
 }

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/sandbox/attestation.h"
 #include "runner/sandbox/internal.h"
@@ -49,8 +50,8 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 	attestation->evidence = json_incref(json_object_get(ready, "evidence"));
 	attestation->reduced = json_is_true(json_object_get(ready, "reduced"));
 	attestation->limits = cgroup_read_limits(&sandbox->cgroup);
-	sandbox->pid_namespace = (uint64_t)message_integer(
-		json_object_get(attestation->evidence, "namespaces"), "pid");
+	sandbox->pid_namespace =
+		(uint64_t)integer_at(json_object_get(attestation->evidence, "namespaces"), "pid");
 	sandbox->warnings = wire_to_vector(json_object_get(ready, "warnings"));
 	return sandbox->warnings ? attestation_judge(attestation, err) : error_oom(err);
 }
@@ -84,7 +85,7 @@ static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *att
 			"out_of_memory");
 	if (rc == 0)
 		rc = attestation_blame(attestation, message_to_error(answer, err),
-		                       message_word(answer, "reason_code"));
+		                       text_or_empty(answer, "reason_code"));
 	return rc ?: accept_ready(sandbox, answer, attestation, err);
 }
 

@@ -15,6 +15,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/builder.h"
 #include "runner/sandbox/cgroup.h"
 #include "runner/sandbox/guard.h"
@@ -114,7 +115,7 @@ static int serve_one(struct server *server)
 	if (rc < 0)
 		return rc == -ETIMEDOUT ? 0 : rc;
 
-	const char *op = message_word(request, "op");
+	const char *op = text_or_empty(request, "op");
 	if (strcmp(op, "guard") == 0)
 		return serve_guard(server, request);
 	if (strcmp(op, "create") == 0 && fds.count > 0)

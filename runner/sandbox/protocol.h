@@ -42,18 +42,6 @@ enum {
 	LAUNCHER_FD = 3
 };
 
-/* The "op" or "event" of a message; "" if it has none. */
-static inline const char *message_word(const json_t *message, const char *key)
-{
-	const char *word = json_string_value(json_object_get(message, key));
-	return word ? word : "";
-}
-
-static inline json_int_t message_integer(const json_t *message, const char *key)
-{
-	return json_integer_value(json_object_get(message, key));
-}
-
 static inline json_t *message_from_error(const struct error *err)
 {
 	return json_pack("{s:o}", "error", wire_from_error(err));

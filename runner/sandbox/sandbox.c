@@ -8,6 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/fetch.h"
 #include "runner/sandbox/internal.h"
 #include "runner/sandbox/mark.h"
@@ -284,7 +285,7 @@ bool sandbox_ping_mount(struct sandbox *sandbox, int64_t deadline)
 		AUTO_JSON json_t *pong = NULL;
 		if (channel_await(sandbox, "pong", deadline, -1, &pong, NULL) < 0)
 			return false;
-		if (message_integer(pong, "serial") == serial)
+		if (integer_at(pong, "serial") == serial)
 			return json_is_true(json_object_get(pong, "reached"));
 	}
 }

@@ -1,16 +1,12 @@
 /* command_key.c - `jobfs key`: the keys with which tenants use the HTTP API. */
 #include <stdio.h>
 
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
 #include "tools/jobfs/request.h"
 #include "tools/jobfs/table.h"
-
-static const char *text_at(const json_t *record, const char *key)
-{
-	return json_string_value(json_object_get(record, key)) ?: "";
-}
 
 static int create(const struct invocation *call, struct error *err)
 {
@@ -30,8 +26,8 @@ static int create(const struct invocation *call, struct error *err)
 		return 0;
 	}
 	output_say("made %s for the tenant '%s'; the key is shown only this once",
-	           text_at(key, "key_id"), text_at(key, "tenant"));
-	printf("%s\n", text_at(key, "key"));
+	           text_or_empty(key, "key_id"), text_or_empty(key, "tenant"));
+	printf("%s\n", text_or_empty(key, "key"));
 	return 0;
 }
 

@@ -7,6 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/enclosures.h"
@@ -59,7 +60,7 @@ static int find_report(struct report *report, const char *job, const char *path,
 static int choose_names(struct report *report, struct error *err)
 {
 	AUTO_BUFFER struct buffer name = { 0 };
-	const char *stem = plain_name(&name, text_at(report->record, "filename"));
+	const char *stem = plain_name(&name, text_or_empty(report->record, "filename"));
 	int size = (int)((strrchr(stem, '.') ?: stem + name.size) - stem);
 	bool named = buffer_printf(&report->markdown_name, "%.*s.md", size, stem) &&
 	             buffer_printf(&report->html_name, "%.*s.html", size, stem) &&
@@ -74,7 +75,7 @@ static int append_bytes(void *buffer, const void *bytes, size_t size, struct err
 
 static int blame_text(const struct report *report, int rc, struct error *err)
 {
-	return rc < 0 ? error_wrap(err, rc, "'%.300s'", text_at(report->record, "path")) : 0;
+	return rc < 0 ? error_wrap(err, rc, "'%.300s'", text_or_empty(report->record, "path")) : 0;
 }
 
 static int parse(struct report *report, struct error *err)
@@ -85,7 +86,7 @@ static int parse(struct report *report, struct error *err)
 	rc = rc ?: rendering_parse(&report->rendering, &bytes, err);
 	if (report->rendering.was_mended)
 		output_say("'%s' has bytes that aren't UTF-8, which are shown as U+FFFD",
-		           text_at(report->record, "path"));
+		           text_or_empty(report->record, "path"));
 	return blame_text(report, rc, err);
 }
 
@@ -93,7 +94,7 @@ static int give_up(struct report *report, const json_t *reference, const char *r
                    json_t **out_answer, struct error *err)
 {
 	AUTO_BUFFER struct buffer why = { 0 };
-	const char *target = text_at(reference, "target");
+	const char *target = text_or_empty(reference, "target");
 	json_t *row =
 		json_pack("{s:s, s:O, s:s}", "reference", target, "line",
 	                  json_object_get(reference, "line"), "reason", text_as_utf8(&why, reason));
@@ -106,7 +107,7 @@ static int answer(struct report *report, const struct lookup *lookup, const json
 {
 	AUTO_JSON json_t *result = NULL;
 	const json_t *record = NULL;
-	int rc = lookup_find(lookup, text_at(reference, "target"), &record, err);
+	int rc = lookup_find(lookup, text_or_empty(reference, "target"), &record, err);
 	if (rc == 0)
 		rc = enclosures_add(&report->enclosures, record,
 		                    json_is_true(json_object_get(reference, "is_image")), &result,
@@ -118,9 +119,11 @@ static int answer(struct report *report, const struct lookup *lookup, const json
 
 static int resolve(struct report *report, const json_t *references, struct error *err)
 {
-	CLEANUP(lookup_free) struct lookup lookup = { text_at(report->record, "path") };
+	CLEANUP(lookup_free) struct lookup lookup = { text_or_empty(report->record, "path") };
 	int rc = lookup_want_all(&lookup, references, err);
-	rc = rc ?: lookup_load(&lookup, report->store, text_at(report->record, "job_id"), err);
+	rc = rc
+	             ?: lookup_load(&lookup, report->store, text_or_empty(report->record, "job_id"),
+	                            err);
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
 		rc = answer(report, &lookup, json_array_get(references, i), err);
 	return rc;
@@ -140,7 +143,7 @@ static int render(struct report *report, struct error *err)
 	if (rc < 0)
 		return blame_text(report, rc, err);
 	const char *title = buffer_text(&rendering->title);
-	struct page page = { *title ? title : text_at(report->record, "filename"),
+	struct page page = { *title ? title : text_or_empty(report->record, "filename"),
 		             rendering->html.data, report->answers, report->bundle.dir };
 	return bundle_add(&report->bundle, report->markdown_name.data, write_buffer,
 	                  &rendering->markdown, err)
@@ -182,9 +185,10 @@ static void print_text(const struct report *report)
 {
 	for (size_t i = 0; i < json_array_size(report->unresolved); i++) {
 		const json_t *row = json_array_get(report->unresolved, i);
-		output_say("%s:%lld: unresolved '%.300s': %s", text_at(report->record, "path"),
+		output_say("%s:%lld: unresolved '%.300s': %s",
+		           text_or_empty(report->record, "path"),
 		           json_integer_value(json_object_get(row, "line")),
-		           text_at(row, "reference"), text_at(row, "reason"));
+		           text_or_empty(row, "reference"), text_or_empty(row, "reason"));
 	}
 	AUTO_BUFFER struct buffer markdown = { 0 }, html = { 0 };
 	output_path(path_of(report, report->markdown_name.data, &markdown));

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/interrupt.h"
@@ -58,17 +59,19 @@ int artifact_fetch(const char *store, const json_t *record, bytes_taker *take, v
 {
 	/* `cat` would prefer a file whose name is this id, so the path it is. */
 	AUTO_BUFFER struct buffer exact = { 0 };
-	const char *hex = text_at(record, "path_hex");
-	const char *path = *hex ? text_unhex(&exact, hex) : text_at(record, "path");
+	const char *hex = text_or_empty(record, "path_hex");
+	const char *path = *hex ? text_unhex(&exact, hex) : text_or_empty(record, "path");
 	struct fetch fetch = { store, record, take, context };
 	struct receiver receiver = { .streams = read_stream, .context = &fetch };
-	json_t *request = json_pack("{s:s, s:s, s:o}", "op", "cat", "job",
-	                            text_at(record, "job_id"), "path", wire_from_bytes(path ?: ""));
+	json_t *request =
+		json_pack("{s:s, s:s, s:o}", "op", "cat", "job", text_or_empty(record, "job_id"),
+	                  "path", wire_from_bytes(path ?: ""));
 	int rc = request_make_long(store, request, &receiver, NULL, err);
 	if (rc == 0 && fetch.size != record_size(record))
 		return error_changed(err);
-	if (rc == 0 && strcmp(text_at(record, "status"), "incomplete") == 0)
-		output_say("'%s' is incomplete: its writer was cut off", text_at(record, "path"));
+	if (rc == 0 && strcmp(text_or_empty(record, "status"), "incomplete") == 0)
+		output_say("'%s' is incomplete: its writer was cut off",
+		           text_or_empty(record, "path"));
 	return rc;
 }
 
@@ -91,7 +94,7 @@ static int choose_name(struct enclosures *enclosures, const json_t *record, stru
                        struct error *err)
 {
 	AUTO_BUFFER struct buffer name = { 0 }, key = { 0 };
-	for (const char *c = plain_name(&name, text_at(record, "filename")); *c; c++)
+	for (const char *c = plain_name(&name, text_or_empty(record, "filename")); *c; c++)
 		buffer_printf(&key, "%c", tolower(*c));
 	json_int_t count =
 		json_integer_value(json_object_get(enclosures->taken, buffer_text(&key)));
@@ -130,7 +133,7 @@ static int copy(struct enclosures *enclosures, const json_t *record, struct erro
 	int rc = choose_name(enclosures, record, &name, err)
 	                 ?: bundle_add(enclosures->bundle, name.data, fill_copy,
 	                               &(struct fetch){ enclosures->store, record }, err);
-	if (rc == 0 && json_object_set_new(enclosures->files, text_at(record, "artifact_id"),
+	if (rc == 0 && json_object_set_new(enclosures->files, text_or_empty(record, "artifact_id"),
 	                                   json_string(name.data)) < 0)
 		return error_oom(err);
 	return rc;
@@ -139,7 +142,7 @@ static int copy(struct enclosures *enclosures, const json_t *record, struct erro
 int enclosures_add(struct enclosures *enclosures, const json_t *record, bool is_image,
                    json_t **out_answer, struct error *err)
 {
-	const char *id = text_at(record, "artifact_id");
+	const char *id = text_or_empty(record, "artifact_id");
 	int rc = json_object_get(enclosures->files, id) ? 0 : copy(enclosures, record, err);
 	if (rc < 0)
 		return rc;
@@ -151,13 +154,13 @@ int enclosures_add(struct enclosures *enclosures, const json_t *record, bool is_
 		enclosures->embedded += size;
 	else if (is_figure)
 		output_say("'%s' is linked, not shown: the page would hold more than %s",
-		           text_at(record, "path"), size_format(EMBEDDED_MAX).text);
+		           text_or_empty(record, "path"), size_format(EMBEDDED_MAX).text);
 
-	const char *file = text_at(enclosures->files, id);
+	const char *file = text_or_empty(enclosures->files, id);
 	AUTO_JSON json_t *answer = answer_resolved(record, file, is_figure && is_embedded);
 	if (json_object_update_new(answer, json_pack("{s:s, s:b, s:s}", "file", file, "is_embedded",
 	                                             is_embedded, "mime_type",
-	                                             text_at(record, "mime_type"))) < 0)
+	                                             text_or_empty(record, "mime_type"))) < 0)
 		return error_oom(err);
 	*out_answer = TAKE(answer);
 	return 0;

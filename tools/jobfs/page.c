@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/confined/markdown.h"
 #include "tools/report/lookup.h"
 
@@ -69,14 +70,14 @@ static void put_base64(FILE *out, FILE *in)
 static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figure,
                          struct error *err)
 {
-	const char *file = text_at(answer, "file");
+	const char *file = text_or_empty(answer, "file");
 	AUTO_CLOSE int fd = openat(dir, file, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	AUTO_FCLOSE FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
 	if (!in)
 		return error_set(err, errno, "open '%s'", file);
 	take_fd(&fd);
 	(void)fputs(is_figure ? " src=\"data:" : " download=\"", out);
-	put_text(out, is_figure ? text_at(answer, "mime_type") : basename(file));
+	put_text(out, is_figure ? text_or_empty(answer, "mime_type") : basename(file));
 	(void)fputs(is_figure ? ";base64," : "\" href=\"data:application/octet-stream;base64,",
 	            out);
 	put_base64(out, in);

@@ -4,34 +4,26 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
 
-static const char *string_at(const json_t *record, const char *key)
-{
-	return json_string_value(json_object_get(record, key)) ?: "";
-}
-
-static long long integer_at(const json_t *record, const char *key)
-{
-	return json_integer_value(json_object_get(record, key));
-}
-
 static bool ended_by(const json_t *job, const char *reason)
 {
-	return strcmp(string_at(job, "end_reason"), reason) == 0;
+	return strcmp(text_or_empty(job, "end_reason"), reason) == 0;
 }
 
 /* job demo: success (exit 0), 2 files, 1.5 KiB, 310ms */
 static void print_outcome(const json_t *job)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
-	buffer_printf(&line, "job %s: %s ", string_at(job, "job_id"), string_at(job, "status"));
+	buffer_printf(&line, "job %s: %s ", text_or_empty(job, "job_id"),
+	              text_or_empty(job, "status"));
 	if (ended_by(job, "exited"))
 		buffer_printf(&line, "(exit %lld)", integer_at(job, "exit_code"));
 	else
-		buffer_printf(&line, "(%s)", string_at(job, "end_reason"));
+		buffer_printf(&line, "(%s)", text_or_empty(job, "end_reason"));
 
 	const json_t *usage = json_object_get(job, "usage");
 	long long files = integer_at(usage, "artifacts"),
@@ -68,8 +60,8 @@ int summary_exit_code(const json_t *record)
 void summary_of_job(const json_t *result, bool quiet)
 {
 	const json_t *job = json_object_get(result, "job");
-	if (summary_exit_code(job) == EXIT_JOBFS_FAILED && *string_at(job, "error"))
-		output_say("%s", string_at(job, "error"));
+	if (summary_exit_code(job) == EXIT_JOBFS_FAILED && *text_or_empty(job, "error"))
+		output_say("%s", text_or_empty(job, "error"));
 	if (quiet || ended_by(job, "refused")) /* then nothing ran, and there is no more to tell */
 		return;
 	print_outcome(job);
@@ -93,7 +85,7 @@ void summary_of_command(const json_t *result, bool quiet)
 	print_notes(command);
 	if (!job)
 		return;
-	const char *id = string_at(job, "job_id");
+	const char *id = text_or_empty(job, "job_id");
 	output_say("job %s: exit %d, and kept for `jobfs exec` until `jobfs finish %s`", id,
 	           summary_exit_code(command), id);
 	print_path(result);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/jobfsd/connection.h"
 
 void decoded_free(struct decoded *decoded)
@@ -38,17 +39,6 @@ static int vector_at(const json_t *message, const char *key, char ***out_vector,
 {
 	const json_t *value = json_object_get(message, key);
 	return value && !(*out_vector = wire_to_vector(value)) ? error_malformed(err, key) : 0;
-}
-
-static bool flag_at(const json_t *message, const char *key)
-{
-	return json_is_true(json_object_get(message, key));
-}
-
-static uint64_t count_at(const json_t *message, const char *key)
-{
-	json_int_t count = json_integer_value(json_object_get(message, key));
-	return (uint64_t)MAX(count, 0);
 }
 
 /* Small enough to add to a time. */

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/job/spot.h"
 #include "runner/job/upload.h"
 #include "tools/jobfsd/feed.h"
@@ -33,12 +34,6 @@ static int find_place(struct connection *connection, const json_t *request, stru
 		return error_malformed(err, "path");
 	return place->block ? request_find_job(connection, request, &place->job, err)
 	                    : error_oom(err);
-}
-
-static uint64_t count_in(const json_t *request, const char *key)
-{
-	json_int_t count = json_integer_value(json_object_get(request, key));
-	return (uint64_t)MAX(count, 0);
 }
 
 /* Gives our end. */
@@ -77,7 +72,7 @@ int request_put(struct connection *connection, const json_t *request, json_t **o
 {
 	AUTO_PLACE struct place place = { 0 };
 	int rc = find_place(connection, request, &place, err);
-	struct upload_order order = { place.spot.path, count_in(request, "size"),
+	struct upload_order order = { place.spot.path, count_at(request, "size"),
 		                      .goes_anywhere = true, .patience = place.spot.patience };
 	struct upload *upload = NULL;
 	struct upload_receipt receipt = { 0 };
@@ -110,7 +105,7 @@ int request_fetch(struct connection *connection, const json_t *request, json_t *
 	uint64_t size = 0;
 	int rc = find_place(connection, request, &place, err)
 	                 ?: outflow_open(&place.spot, &outflow, &size, err);
-	rc = rc ?: outflow_choose(outflow, MIN(count_in(request, "offset"), size), size, err);
+	rc = rc ?: outflow_choose(outflow, MIN(count_at(request, "offset"), size), size, err);
 	rc = rc ?: pass_out(connection, &place, outflow, err);
 	outflow_close(outflow);
 	return rc ?: request_give(json_object(), out_result, err);

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 
 #define CONVERSATION_LABEL "mcp.conversation"
@@ -30,8 +31,8 @@ int sandbox_ask(struct call *call, const char *job, json_t *more, json_t **out_s
 
 const char *sandbox_state(const json_t *sandbox)
 {
-	return !flag_in(sandbox, "runs")                            ? "ended"
-	       : flag_in(json_object_get(sandbox, "job"), "paused") ? "paused"
+	return !flag_at(sandbox, "runs")                            ? "ended"
+	       : flag_at(json_object_get(sandbox, "job"), "paused") ? "paused"
 	                                                            : "running";
 }
 
@@ -44,26 +45,26 @@ json_t *binding_labels(const struct server *server)
 
 static const char *tenant_of(const struct server *server)
 {
-	return text_in(server->job_options, "tenant") ?: "default";
+	return text_at(server->job_options, "tenant") ?: "default";
 }
 
 bool binding_is_ours(const struct server *server, const json_t *record)
 {
-	const char *label = text_in(json_object_get(record, "labels"), CONVERSATION_LABEL);
+	const char *label = text_at(json_object_get(record, "labels"), CONVERSATION_LABEL);
 	return label && strcmp(label, server->conversation) == 0 &&
-	       strcmp(text_in(record, "tenant") ?: "", tenant_of(server)) == 0;
+	       strcmp(text_at(record, "tenant") ?: "", tenant_of(server)) == 0;
 }
 
 /* Of [when it was bound, id], the latest first. */
 static int add_job(void *pairs, const json_t *record, struct error *err)
 {
-	const char *bound = text_in(json_object_get(record, "labels"), BOUND_LABEL) ?: "";
+	const char *bound = text_at(json_object_get(record, "labels"), BOUND_LABEL) ?: "";
 	size_t at = 0;
 	while (at < json_array_size(pairs) &&
 	       strcmp(json_string_value(json_array_get(json_array_get(pairs, at), 0)), bound) > 0)
 		at++;
 	return json_array_insert_new(pairs, at,
-	                             json_pack("[s, s]", bound, text_in(record, "job_id"))) < 0
+	                             json_pack("[s, s]", bound, text_at(record, "job_id"))) < 0
 	               ? error_oom(err)
 	               : 0;
 }
@@ -94,7 +95,7 @@ void binding_set(struct call *call, const json_t *sandbox)
 {
 	struct server *server = call->server;
 	(void)snprintf(call->binding.token, sizeof(call->binding.token), "%s",
-	               text_in(sandbox, "token") ?: "");
+	               text_at(sandbox, "token") ?: "");
 	json_t *request = binding_request(call, "look", json_pack("{s:s}", "path", "/bin/bash"));
 	call->binding.has_bash =
 		call_ask(call, request, &(struct receiver){ ignore_row }, NULL, NULL) != -ENOENT;
@@ -127,7 +128,7 @@ static int adopt(struct call *call, struct error *err)
 		                  "can't be used",
 		                  server->prefix);
 	if (strcmp(sandbox_state(sandbox), "paused") == 0)
-		return error_paused(call, text_in(sandbox, "token"), err);
+		return error_paused(call, text_at(sandbox, "token"), err);
 	binding_set(call, sandbox);
 	return 1;
 }
@@ -163,12 +164,12 @@ int binding_explain(struct call *call, int rc, struct error *err)
 		                 token, prefix);
 	if (found < 0 || rc == -ENOENT || strcmp(sandbox_state(sandbox), "running") == 0)
 		return rc;
-	if (flag_in(sandbox, "runs"))
+	if (flag_at(sandbox, "runs"))
 		return error_paused(call, token, err);
 	AUTO_JSON json_t *end = NULL;
 	IGNORE_RESULT(
 		call_ask(call, binding_request(call, "wait", json_object()), NULL, &end, NULL));
-	const char *reason = text_in(json_object_get(end, "job"), "end_reason") ?: "unknown";
+	const char *reason = text_at(json_object_get(end, "job"), "end_reason") ?: "unknown";
 	return error_say(err, ESRCH,
 	                 "the sandbox %s %s (%s). Its files in /artifacts are kept, and can still "
 	                 "be listed, read and downloaded. To go on with them, call "

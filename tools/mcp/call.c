@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "tools/jobfs/reach.h"
 #include "tools/mcp/binding.h"
@@ -76,7 +77,7 @@ int call_ask(struct call *call, json_t *request, const struct receiver *receiver
 
 const char *call_text(const struct call *call, const char *name)
 {
-	const char *text = text_in(call->arguments, name);
+	const char *text = text_at(call->arguments, name);
 	return text && *text ? text : NULL;
 }
 

@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "fs/base/json.h"
+
 static const char tools_json[] =
 #include "tools/mcp/tools.json.inc"
 	;
@@ -46,7 +48,7 @@ int catalog_find_tool(const struct server *server, const char *name, struct tool
 	const json_t *tools = json_object_get(server->catalog, "tools");
 	for (size_t i = 0; i < json_array_size(tools); i++) {
 		const json_t *tool = json_array_get(tools, i);
-		const char *own = text_in(tool, "name");
+		const char *own = text_at(tool, "name");
 		if (strcmp(own, name) == 0) {
 			*out_tool = (struct tool){ json_object_get(tool, "inputSchema"),
 				                   handler_of(name + strlen(server->prefix)) };
@@ -72,7 +74,7 @@ static int check_integer(const json_t *schema, const json_t *value, struct error
 static int check_value(const json_t *schema, const char *name, const json_t *value,
                        struct error *err)
 {
-	const char *type = text_in(schema, "type");
+	const char *type = text_at(schema, "type");
 	if (strcmp(type, "integer") == 0)
 		return check_integer(schema, value, err);
 	if (strcmp(type, "boolean") == 0)

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "tools/mcp/binding.h"
 #include "tools/mcp/content.h"
 #include "tools/mcp/effects.h"
@@ -93,7 +94,7 @@ static json_t *describe_log(const char *job, const json_t *command, size_t strea
 {
 	AUTO_BUFFER struct buffer path = { 0 };
 	buffer_printf(&path, "%s/logs/%s", job, stream_names[stream]);
-	return json_pack("{s:o, s:O}", "path", text_of_bytes(buffer_text(&path)), "offset",
+	return json_pack("{s:o, s:O}", "path", text_to_json(buffer_text(&path)), "offset",
 	                 json_array_get(json_object_get(command, "log_starts"), stream));
 }
 
@@ -198,7 +199,7 @@ int tool_commands_run(struct call *call, json_t **out_result, struct error *err)
 	int rc = call_text(call, "cwd") ? source_find(call, call_text(call, "cwd"), &cwd, err) : 0;
 	if (rc < 0)
 		return error_wrap(err, rc, "cwd");
-	bool in_background = flag_in(call->arguments, "background");
+	bool in_background = flag_at(call->arguments, "background");
 	json_int_t timeout = number_in(call->arguments, "timeoutMs",
 	                               in_background ? 0 : USUAL_TIMEOUT_MILLISECONDS);
 	json_t *more =
@@ -222,7 +223,7 @@ int tool_commands_kill(struct call *call, json_t **out_result, struct error *err
 	AUTO_JSON json_t *answer = NULL;
 	int rc = call_ask(call, binding_request(call, "kill", json_pack("{s:I}", "pid", pid)), NULL,
 	                  &answer, err);
-	if (rc == 0 && !flag_in(answer, "killed")) {
+	if (rc == 0 && !flag_at(answer, "killed")) {
 		char script[64];
 		CLEANUP(run_free) struct run run = { call };
 		AUTO_JSON json_t *done = NULL;

@@ -4,14 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/coding.h"
-#include "fs/base/text.h"
-
-json_t *text_of_bytes(const char *bytes)
-{
-	AUTO_BUFFER struct buffer text = { 0 };
-	text_as_utf8(&text, bytes);
-	return text.failed ? NULL : json_string(buffer_text(&text));
-}
+#include "fs/base/json.h"
 
 json_t *text_of_span(const char *bytes, size_t size)
 {
@@ -21,13 +14,13 @@ json_t *text_of_span(const char *bytes, size_t size)
 	for (size_t i = 0; i < size; i++)
 		if (!copy.data[i])
 			copy.data[i] = '\xff';
-	return text_of_bytes(buffer_text(&copy));
+	return text_to_json(buffer_text(&copy));
 }
 
 json_t *text_of_wire(const json_t *bytes)
 {
 	AUTO_FREE char *decoded = wire_to_bytes(bytes);
-	return decoded ? text_of_bytes(decoded) : NULL;
+	return decoded ? text_to_json(decoded) : NULL;
 }
 
 const char *image_type(const struct buffer *bytes)
@@ -69,7 +62,7 @@ json_t *content_of_text(json_t *consumed)
 
 json_t *result_of_failure(const struct error *failure)
 {
-	return json_pack("{s:[o], s:b}", "content", content_of_text(text_of_bytes(failure->text)),
+	return json_pack("{s:[o], s:b}", "content", content_of_text(text_to_json(failure->text)),
 	                 "isError", true);
 }
 

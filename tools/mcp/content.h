@@ -7,7 +7,6 @@
 #define IMAGE_MAX (3840 * KIB)
 
 /* A string in which a NUL and each byte that isn't UTF-8 is U+FFFD. The last is for wire bytes. */
-json_t *text_of_bytes(const char *bytes);
 json_t *text_of_span(const char *bytes, size_t size);
 json_t *text_of_wire(const json_t *bytes);
 

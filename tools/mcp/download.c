@@ -9,6 +9,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
@@ -168,7 +169,7 @@ int tool_files_download(struct call *call, json_t **out_result, struct error *er
 	             ?: publish(&download, err);
 	return rc
 	               ?: give_facts(json_pack("{s:o, s:I}", "hostPath",
-	                                       text_of_bytes(download.path.data), "bytes",
+	                                       text_to_json(download.path.data), "bytes",
 	                                       (json_int_t)download.size),
 	                             out_result, err);
 }

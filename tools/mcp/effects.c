@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "tools/mcp/binding.h"
 #include "tools/mcp/content.h"
 #include "tools/mcp/source.h"
@@ -25,7 +26,7 @@ struct survey {
 
 static bool is_image(const json_t *change)
 {
-	return strncmp(text_in(change, "mimeType") ?: "", "image/", strlen("image/")) == 0;
+	return strncmp(text_at(change, "mimeType") ?: "", "image/", strlen("image/")) == 0;
 }
 
 /* Consumes `change`. A chart comes as a rule after the files that it is made from. */
@@ -45,9 +46,9 @@ static int note_change(struct survey *survey, const char *path, json_t *change)
 /* 1 while it wants more. */
 static int take_event(struct survey *survey, const json_t *event)
 {
-	const char *type = text_in(event, "type") ?: "";
+	const char *type = text_at(event, "type") ?: "";
 	const json_t *data = json_object_get(event, "data");
-	const char *path = text_in(data, "file_path");
+	const char *path = text_at(data, "file_path");
 	if (strncmp(type, "command.", strlen("command.")) == 0 &&
 	    number_in(data, "number", 0) == survey->number)
 		return survey->has_begun = !survey->has_begun;
@@ -57,14 +58,14 @@ static int take_event(struct survey *survey, const json_t *event)
 		return note_change(survey, path,
 		                   json_pack("{s:s, s:O*, s:s*}", "path", path, "bytes",
 		                             json_object_get(data, "size_bytes"), "mimeType",
-		                             text_in(data, "mime_type")));
+		                             text_at(data, "mime_type")));
 	if (strcmp(type, "artifact.removed") == 0)
 		return note_change(survey, path,
 		                   json_pack("{s:s, s:b}", "path", path, "removed", true));
 	if (strcmp(type, "artifact.warning") == 0 && json_array_size(survey->notes) < WARNINGS_MAX)
 		json_array_append_new(survey->notes,
-		                      json_sprintf("%s: %s", text_in(data, "path") ?: "",
-		                                   text_in(data, "reason") ?: ""));
+		                      json_sprintf("%s: %s", text_at(data, "path") ?: "",
+		                                   text_at(data, "reason") ?: ""));
 	return 1;
 }
 
@@ -130,6 +131,6 @@ void effects_show_images(struct call *call, const json_t *facts, json_t *content
 		const json_t *change = json_array_get(changes, i);
 		if (is_image(change) &&
 		    number_in(change, "bytes", 0) <= (json_int_t)SHOWN_IMAGE_MAX)
-			shown += show_image(call, text_in(change, "path"), content);
+			shown += show_image(call, text_at(change, "path"), content);
 	}
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/places.h"
 #include "fs/base/units.h"
 #include "tools/mcp/binding.h"
@@ -42,9 +43,9 @@ int tool_files_write(struct call *call, json_t **out_result, struct error *err)
 	const json_t *record = json_object_get(receipt, "record");
 	return rc
 	               ?: give_facts(json_pack("{s:o, s:I, s:b, s:s*}", "path",
-	                                       text_of_bytes(place.path.data), "bytes", size,
-	                                       "replaced", flag_in(receipt, "replaced"), "status",
-	                                       text_in(record, "status")),
+	                                       text_to_json(place.path.data), "bytes", size,
+	                                       "replaced", flag_at(receipt, "replaced"), "status",
+	                                       text_at(record, "status")),
 	                             out_result, err);
 }
 

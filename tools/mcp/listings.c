@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/places.h"
 #include "tools/mcp/binding.h"
 #include "tools/mcp/content.h"
@@ -49,7 +50,7 @@ static int add_found(void *listing, const json_t *row, struct error *err)
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(row, "path"));
 	return add_entry(listing,
 	                 json_pack("{s:o, s:s, s:O*, s:o*}", "name",
-	                           text_of_bytes(basename(path ?: "")), "type", type, "bytes",
+	                           text_to_json(basename(path ?: "")), "type", type, "bytes",
 	                           S_ISREG(mode) ? json_object_get(row, "size") : NULL, "target",
 	                           text_of_wire(json_object_get(row, "target"))),
 	                 err);
@@ -59,7 +60,7 @@ static int add_found(void *listing, const json_t *row, struct error *err)
 static int add_kept(void *context, const json_t *record, struct error *err)
 {
 	struct listing *listing = context;
-	const char *path = text_in(record, "path") ?: "";
+	const char *path = text_at(record, "path") ?: "";
 	size_t skipped = strcmp(listing->top, ".") == 0 ? 0 : strlen(listing->top);
 	if (skipped && (strncmp(path, listing->top, skipped) != 0 || !strchr("/", path[skipped])))
 		return 0;
@@ -105,17 +106,17 @@ static int add_artifact(void *context, const json_t *record, struct error *err)
 {
 	struct listing *listing = context;
 	AUTO_BUFFER struct buffer place = { 0 };
-	const char *path = text_in(record, "path") ?: "";
+	const char *path = text_at(record, "path") ?: "";
 	if (!buffer_printf(&place, "%s" ARTIFACTS_PATH "/%s", listing->top, path))
 		return error_oom(err);
 	/* clang-format off */
 	return add_entry(listing, json_pack("{s:s, s:o, s:O*, s:s*, s:s*, s:s*}",
 	                 "path", path,
-	                 "hostPath", text_of_bytes(place.data),
+	                 "hostPath", text_to_json(place.data),
 	                 "bytes", json_object_get(record, "size_bytes"),
-	                 "mimeType", text_in(record, "mime_type"),
-	                 "status", text_in(record, "status"),
-	                 "title", text_in(record, "title")), err);
+	                 "mimeType", text_at(record, "mime_type"),
+	                 "status", text_at(record, "status"),
+	                 "title", text_at(record, "title")), err);
 	/* clang-format on */
 }
 

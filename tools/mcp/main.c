@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/mcp.h"
 #include "tools/jobfs/output.h"
@@ -27,10 +28,10 @@ static int prepare(struct server *server, struct error *err)
 	if (!options)
 		return error_say(err, EINVAL, MCP_PROGRAM " is started by `jobfs mcp`");
 	close(MCP_OPTIONS_FD);
-	server->prefix = text_in(options, "prefix") ?: "";
+	server->prefix = text_at(options, "prefix") ?: "";
 	static char unnamed[33]; /* a conversation that no other server is in */
 	text_random(unnamed, sizeof(unnamed));
-	server->conversation = text_in(options, "conversation") ?: unnamed;
+	server->conversation = text_at(options, "conversation") ?: unnamed;
 	server->catalog = catalog_load(server->prefix);
 	if (!server->catalog)
 		return error_oom(err);

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "fs/base/units.h"
 #include "tools/mcp/call.h"
@@ -50,7 +51,7 @@ static void send_error(struct server *server, json_t *id, enum rpc_code code, co
                        json_t *data)
 {
 	send_message(server, json_pack("{s:O*, s:{s:i, s:o, s:o*}}", "id", id, "error", "code",
-	                               code, "message", text_of_bytes(text), "data", data));
+	                               code, "message", text_to_json(text), "data", data));
 }
 
 #define refuse(session, code, ...)                                                                 \
@@ -101,7 +102,7 @@ static json_t *list_versions(void)
 
 static void initialize(struct session *session)
 {
-	const char *wanted = text_in(session->parameters, "protocolVersion"),
+	const char *wanted = text_at(session->parameters, "protocolVersion"),
 		   *version = older_versions[0];
 	if (!wanted) {
 		refuse(session, INVALID_PARAMS, "initialize needs a protocolVersion");
@@ -114,14 +115,14 @@ static void initialize(struct session *session)
 	rpc_answer(session->server, &session->asker,
 	           json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion", version,
 	                     "capabilities", "tools", "serverInfo", describe_self(), "instructions",
-	                     text_in(session->server->catalog, "instructions")));
+	                     text_at(session->server->catalog, "instructions")));
 }
 
 static void discover(struct session *session)
 {
 	answer_lasting(session, json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions",
 	                                  list_versions(), "capabilities", "tools", "instructions",
-	                                  text_in(session->server->catalog, "instructions")));
+	                                  text_at(session->server->catalog, "instructions")));
 }
 
 static void ping(struct session *session)
@@ -131,7 +132,7 @@ static void ping(struct session *session)
 
 static void list_tools(struct session *session)
 {
-	if (text_in(session->parameters, "cursor"))
+	if (text_at(session->parameters, "cursor"))
 		refuse(session, INVALID_PARAMS, "cursor: there is only one page");
 	else
 		answer_lasting(session,
@@ -141,7 +142,7 @@ static void list_tools(struct session *session)
 
 static void call_tool(struct session *session)
 {
-	const char *name = text_in(session->parameters, "name");
+	const char *name = text_at(session->parameters, "name");
 	const json_t *arguments = json_object_get(session->parameters, "arguments");
 	struct tool tool;
 	struct error err;
@@ -168,7 +169,7 @@ static const struct method {
 static bool settle_era(struct session *session, const struct method *method)
 {
 	const json_t *meta = json_object_get(session->parameters, "_meta");
-	const char *version = text_in(meta, META "protocolVersion");
+	const char *version = text_at(meta, META "protocolVersion");
 	session->asker.is_modern = version != NULL;
 	if (version && strcmp(version, MODERN_VERSION) != 0) {
 		send_error(session->server, session->asker.id, UNSUPPORTED_VERSION,
@@ -209,13 +210,13 @@ static json_t *id_of(const json_t *message)
 
 static void take_message(struct session *session, const json_t *message)
 {
-	const char *method = text_in(message, "method");
+	const char *method = text_at(message, "method");
 	bool has_id = json_object_get(message, "id") != NULL;
 	session->asker = (struct asker){ id_of(message) };
 	session->parameters = json_object_get(message, "params");
 	if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
 		return; /* to answer an answer could go on for ever */
-	if (!method || strcmp(text_in(message, "jsonrpc") ?: "", "2.0") != 0 ||
+	if (!method || strcmp(text_at(message, "jsonrpc") ?: "", "2.0") != 0 ||
 	    (has_id && !session->asker.id))
 		refuse(session, INVALID_REQUEST,
 		       "a message is one object with \"jsonrpc\": \"2.0\", a method, and as its id "

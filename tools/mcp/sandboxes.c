@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
 #include "runner/sandbox/sandbox.h"
@@ -28,12 +29,12 @@ static json_t *describe(const json_t *sandbox)
 	const json_t *job = json_object_get(sandbox, "job");
 	/* clang-format off */
 	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:o}",
-	                 "sandboxId", text_in(sandbox, "token"),
-	                 "jobId", text_in(job, "job_id"),
+	                 "sandboxId", text_at(sandbox, "token"),
+	                 "jobId", text_at(job, "job_id"),
 	                 "state", sandbox_state(sandbox),
-	                 "createdAt", text_in(job, "created_at"),
-	                 "expiresAt", text_in(sandbox, "ends_at"),
-	                 "endReason", text_in(job, "end_reason"),
+	                 "createdAt", text_at(job, "created_at"),
+	                 "expiresAt", text_at(sandbox, "ends_at"),
+	                 "endReason", text_at(job, "end_reason"),
 	                 "artifactsHostPath", text_of_wire(json_object_get(sandbox, "artifacts_path")));
 	/* clang-format on */
 }
@@ -70,7 +71,7 @@ static void drop_kept_copies(json_t *grants)
 	for (size_t i = json_array_size(grants); i-- > 0;) {
 		const json_t *grant = json_array_get(grants, i);
 		if (number_in(grant, "kind", 0) == GRANT_COPY &&
-		    path_within(text_in(grant, "target") ?: "", ARTIFACTS_PATH))
+		    path_within(text_at(grant, "target") ?: "", ARTIFACTS_PATH))
 			json_array_remove(grants, i);
 	}
 }
@@ -79,7 +80,7 @@ static void drop_kept_copies(json_t *grants)
 static json_t *request_to_run(const struct call *call, const json_t *earlier)
 {
 	const json_t *its_labels = json_object_get(json_object_get(earlier, "job"), "labels");
-	const char *template = call_text(call, "template") ?: text_in(its_labels, TEMPLATE_LABEL);
+	const char *template = call_text(call, "template") ?: text_at(its_labels, TEMPLATE_LABEL);
 	AUTO_JSON json_t *request = json_deep_copy(call->server->job_options);
 	AUTO_JSON json_t *labels =
 		json_deep_copy(json_object_get(request, "labels")) ?: json_object();
@@ -91,7 +92,7 @@ static json_t *request_to_run(const struct call *call, const json_t *earlier)
 	    json_object_update_new(request,
 	                           json_pack("{s:s, s:I, s:O, s:s*, s:s*}", "op", "run", "lifetime",
 	                                     lifetime_of(call), "labels", labels, "chosen_template",
-	                                     template, "from", text_in(earlier, "token"))) < 0)
+	                                     template, "from", text_at(earlier, "token"))) < 0)
 		return NULL;
 	return TAKE(request);
 }
@@ -104,9 +105,9 @@ static int make(struct call *call, const json_t *earlier, json_t **out_sandbox, 
 		return error_wrap(err, rc, "end a sandbox with %ssandbox_kill, or try later",
 		                  call->server->prefix);
 	const json_t *job = json_object_get(made, "job");
-	if (rc == 0 && strcmp(text_in(job, "end_reason") ?: "", "refused") == 0)
-		return error_say(err, ECANCELED, "%s", text_in(job, "error") ?: "it was refused");
-	return rc ?: sandbox_ask(call, text_in(job, "job_id"), json_object(), out_sandbox, err);
+	if (rc == 0 && strcmp(text_at(job, "end_reason") ?: "", "refused") == 0)
+		return error_say(err, ECANCELED, "%s", text_at(job, "error") ?: "it was refused");
+	return rc ?: sandbox_ask(call, text_at(job, "job_id"), json_object(), out_sandbox, err);
 }
 
 /* A job's id can be guessed, and what an ended job was granted is no longer known. So only the
@@ -117,9 +118,9 @@ static int find(struct call *call, const char *id, json_t **out_sandbox, struct 
 	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
 	                 ? -ENOENT
 	                 : sandbox_ask(call, id, json_object(), &found, err);
-	bool is_token = rc == 0 && strcmp(text_in(found, "token") ?: "", id) == 0;
+	bool is_token = rc == 0 && strcmp(text_at(found, "token") ?: "", id) == 0;
 	if (rc == 0 && (binding_is_ours(call->server, json_object_get(found, "job")) ||
-	                (is_token && flag_in(found, "runs"))))
+	                (is_token && flag_at(found, "runs"))))
 		*out_sandbox = TAKE(found);
 	else if (is_token)
 		return error_say(err, EPERM,
@@ -136,7 +137,7 @@ static int find(struct call *call, const char *id, json_t **out_sandbox, struct 
 
 static int attach(struct call *call, const json_t *earlier, json_t **out_sandbox, struct error *err)
 {
-	const char *token = text_in(earlier, "token");
+	const char *token = text_at(earlier, "token");
 	if (call_text(call, "template"))
 		return error_say(err, EINVAL,
 		                 "template: a sandbox that runs keeps its own, so leave it out");
@@ -154,8 +155,8 @@ int tool_create(struct call *call, json_t **out_result, struct error *err)
 	AUTO_JSON json_t *earlier = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = id ? find(call, id, &earlier, err) : 0;
-	const char *token = text_in(earlier, "token");
-	bool attaches = flag_in(earlier, "runs");
+	const char *token = text_at(earlier, "token");
+	bool attaches = flag_at(earlier, "runs");
 	if (rc == 0 && token && !attaches) /* until its last files are in */
 		rc = call_ask(call, json_pack("{s:s, s:s}", "op", "wait", "job", token), NULL, NULL,
 		              err);
@@ -181,12 +182,12 @@ int tool_list(struct call *call, json_t **out_result, struct error *err)
 		if (sandbox_ask(call, json_string_value(json_array_get(ids, i)),
 		                json_pack("{s:O}", "like", call->server->job_options), &sandbox,
 		                NULL) < 0 ||
-		    !flag_in(sandbox, "runs"))
+		    !flag_at(sandbox, "runs"))
 			continue;
 		json_t *facts = describe(sandbox);
 		json_object_set_new(
 			facts, "inUse",
-			json_boolean(strcmp(text_in(sandbox, "token"), call->binding.token) == 0));
+			json_boolean(strcmp(text_at(sandbox, "token"), call->binding.token) == 0));
 		rc = json_array_append_new(list, facts) < 0 ? error_oom(err) : 0;
 	}
 	return rc ?: give_facts(json_pack("{s:O}", "sandboxes", list), out_result, err);
@@ -228,7 +229,7 @@ static int await_port(struct call *call, json_t **out_port, struct error *err)
 		json_t *more = json_pack("{s:I, s:b}", "port",
 		                         number_in(call->arguments, "port", 0), "probe", true);
 		int rc = call_ask(call, binding_request(call, "port", more), NULL, out_port, err);
-		if (rc < 0 || flag_in(*out_port, "listening") || clock_steady() >= deadline)
+		if (rc < 0 || flag_at(*out_port, "listening") || clock_steady() >= deadline)
 			return rc;
 		json_decref(TAKE(*out_port));
 	}
@@ -240,13 +241,13 @@ int tool_get_port_url(struct call *call, json_t **out_result, struct error *err)
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = await_port(call, &port, err)
 	                 ?: sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
-	bool listening = flag_in(port, "listening");
+	bool listening = flag_at(port, "listening");
 	const char *note =
 		"Nothing listens there yet. If a server was started, read its stderrLog.";
 	return rc
 	               ?: give_facts(json_pack("{s:s, s:s*, s:b, s:s*}", "url",
-	                                       text_in(port, "url"), "expiresAt",
-	                                       text_in(sandbox, "ends_at"), "listening", listening,
+	                                       text_at(port, "url"), "expiresAt",
+	                                       text_at(sandbox, "ends_at"), "listening", listening,
 	                                       "note", listening ? NULL : note),
 	                             out_result, err);
 }

@@ -34,18 +34,8 @@ struct server {
 	struct buffer downloads; /* of struct stat: the files that it has made in the workspace */
 };
 
-static inline const char *text_in(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key));
-}
-
 static inline json_int_t number_in(const json_t *object, const char *key, json_int_t absent)
 {
 	const json_t *value = json_object_get(object, key);
 	return json_is_number(value) ? (json_int_t)json_number_value(value) : absent;
-}
-
-static inline bool flag_in(const json_t *object, const char *key)
-{
-	return json_is_true(json_object_get(object, key));
 }

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
 #include "tools/confined/markdown.h"
@@ -11,11 +12,6 @@
 enum {
 	TARGET_BYTES_MAX = 3 * 4096 /* a path with every byte escaped */
 };
-
-const char *text_at(const json_t *object, const char *key)
-{
-	return json_string_value(json_object_get(object, key)) ?: "";
-}
 
 void lookup_free(struct lookup *lookup)
 {
@@ -97,7 +93,8 @@ int lookup_want_all(struct lookup *lookup, const json_t *references, struct erro
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
-		rc = lookup_want(lookup, text_at(json_array_get(references, i), "target"), err);
+		rc = lookup_want(lookup, text_or_empty(json_array_get(references, i), "target"),
+		                 err);
 	return rc;
 }
 
@@ -105,10 +102,10 @@ int lookup_offer(void *context, const json_t *record, struct error *err)
 {
 	struct lookup *lookup = context;
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (!buffer_printf(&path, ARTIFACTS_PATH "/%s", text_at(record, "path")))
+	if (!buffer_printf(&path, ARTIFACTS_PATH "/%s", text_or_empty(record, "path")))
 		return error_oom(err);
-	const char *keys[] = { text_at(record, "artifact_id"), text_at(record, "filename"),
-		               path.data };
+	const char *keys[] = { text_or_empty(record, "artifact_id"),
+		               text_or_empty(record, "filename"), path.data };
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		const json_t *found = json_object_get(lookup->wanted, keys[i]);
 		if (found &&
@@ -121,7 +118,7 @@ int lookup_offer(void *context, const json_t *record, struct error *err)
 
 static int check_status(const json_t *record, struct error *err)
 {
-	const char *status = text_at(record, "status");
+	const char *status = text_or_empty(record, "status");
 	if (strcmp(status, "rejected") == 0)
 		return error_say(err, EPERM, "it was rejected, and `jobfs events` says why");
 	if (strcmp(status, "pending") == 0)
@@ -157,7 +154,8 @@ int lookup_find(const struct lookup *lookup, const char *target, const json_t **
 			return error_say(err, ENOTUNIQ,
 			                 "several artifacts have that name, such as '%.200s' and "
 			                 "'%.200s': give its path",
-			                 text_at(record, "path"), text_at(other, "path"));
+			                 text_or_empty(record, "path"),
+			                 text_or_empty(other, "path"));
 		int rc = check_status(record, err);
 		if (rc == 0)
 			*out_record = record;

@@ -27,6 +27,3 @@ MUST_CHECK int lookup_offer(void *context, const json_t *record, struct error *e
 /* The record of an artifact that may be served. The error says why there is none. */
 MUST_CHECK int lookup_find(const struct lookup *lookup, const char *target,
                            const json_t **out_record, struct error *err);
-
-/* A member's string, or "". */
-const char *text_at(const json_t *object, const char *key);

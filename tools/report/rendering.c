@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "fs/base/parcel.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
@@ -45,7 +46,7 @@ static int hear(const struct rendering *rendering, json_t **out_message, struct 
 	int rc = rendering->await ? rendering->await(rendering->context, socket, err) : 0;
 	rc = rc ?: parcel_receive_json(socket, rendering->output_max, out_message, err);
 	if (rc == 0 && json_object_get(*out_message, "error"))
-		return error_say(err, EINVAL, "%s", text_at(*out_message, "error"));
+		return error_say(err, EINVAL, "%s", text_or_empty(*out_message, "error"));
 	return rc;
 }
 
@@ -76,7 +77,7 @@ int rendering_finish(struct rendering *rendering, json_t *answers, struct error 
 	rc = rc ?: hear(rendering, &message, err);
 	rc = rc ?: parcel_receive(socket, rendering->output_max, &rendering->markdown, err);
 	rc = rc ?: parcel_receive(socket, rendering->output_max, &rendering->html, err);
-	if (rc == 0 && !buffer_printf(&rendering->title, "%s", text_at(message, "title")))
+	if (rc == 0 && !buffer_printf(&rendering->title, "%s", text_or_empty(message, "title")))
 		return error_oom(err);
 	return explain(rc, err);
 }
@@ -84,17 +85,17 @@ int rendering_finish(struct rendering *rendering, json_t *answers, struct error 
 bool can_be_figure(const json_t *record)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(figure_types); i++)
-		if (strcmp(text_at(record, "mime_type"), figure_types[i]) == 0)
+		if (strcmp(text_or_empty(record, "mime_type"), figure_types[i]) == 0)
 			return true;
 	return false;
 }
 
 json_t *answer_resolved(const json_t *record, const char *url, bool is_figure)
 {
-	const char *title = text_at(record, "title");
+	const char *title = text_or_empty(record, "title");
 	return json_pack("{s:s, s:b, s:s, s:s}", "url", url, "is_figure", is_figure, "title",
-	                 *title ? title : text_at(record, "filename"), "caption",
-	                 text_at(record, "caption"));
+	                 *title ? title : text_or_empty(record, "filename"), "caption",
+	                 text_or_empty(record, "caption"));
 }
 
 json_t *answer_unresolved(const char *target)

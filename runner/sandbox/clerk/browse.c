@@ -3,6 +3,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/clerk/internal.h"
 
 #define BLOCK (256 * KIB)
@@ -42,8 +43,8 @@ int serve_list(struct clerk *clerk, const json_t *request, struct error *err)
 {
 	AUTO_JSON json_t *entries = json_array();
 	struct listing listing = { clerk, entries };
-	return reach_walk(clerk->path, (uint64_t)message_integer(request, "depth"), add_entry,
-	                  &listing, err)
+	return reach_walk(clerk->path, (uint64_t)integer_at(request, "depth"), add_entry, &listing,
+	                  err)
 	               ?: send_entries(&listing, false, err);
 }
 
@@ -64,8 +65,7 @@ int serve_send(struct clerk *clerk, const json_t *request, struct error *err)
 	AUTO_FREE char *block = malloc(BLOCK);
 	if (!block || clerk->fds->count != 1)
 		return error_oom(err);
-	for (off_t at = message_integer(request, "start"), end = message_integer(request, "end");
-	     at < end;) {
+	for (off_t at = integer_at(request, "start"), end = integer_at(request, "end"); at < end;) {
 		ssize_t got = pread(clerk->file, block, MIN((size_t)(end - at), BLOCK), at);
 		if (got == 0)
 			return error_say(err, EBUSY, "it became shorter meanwhile");

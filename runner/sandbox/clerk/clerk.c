@@ -2,6 +2,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/sandbox/clerk/internal.h"
 
 static const struct {
@@ -30,7 +31,7 @@ static int serve_request(struct clerk *clerk, struct wire_fds *fds, struct error
 	if (!clerk->path)
 		return error_oom(err);
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
-		if (strcmp(message_word(request, "op"), requests[i].op) == 0)
+		if (strcmp(text_or_empty(request, "op"), requests[i].op) == 0)
 			return requests[i].serve(clerk, request, err);
 	return error_say(err, EPROTO, "a clerk has no such request");
 }

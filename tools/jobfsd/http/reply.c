@@ -2,6 +2,7 @@
 #include <stdarg.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/log.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
@@ -71,17 +72,11 @@ int call_reply_bytes(struct call *call, unsigned status, const char *type, const
 	            err);
 }
 
-static int append_json(const char *bytes, size_t size, void *text)
-{
-	return buffer_append(text, bytes, size) ? 0 : -1;
-}
-
 int call_reply_json(struct call *call, unsigned status, json_t *value, struct error *err)
 {
 	AUTO_JSON json_t *owned = value;
 	AUTO_BUFFER struct buffer text = { 0 };
-	if (json_dump_callback(owned, append_json, &text, JSON_COMPACT | JSON_REAL_PRECISION(15)) <
-	            0 ||
+	if (!buffer_append_json(&text, owned, JSON_COMPACT | JSON_REAL_PRECISION(15)) ||
 	    !buffer_append(&text, "\n", 1))
 		return error_oom(err);
 	return call_reply_bytes(call, status, "application/json", text.data, text.size, err);

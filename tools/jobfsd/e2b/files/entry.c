@@ -4,16 +4,9 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/text.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-
-json_t *entry_text(const char *bytes)
-{
-	AUTO_BUFFER struct buffer text = { 0 };
-	text_as_utf8(&text, bytes);
-	return text.failed ? NULL : json_string(buffer_text(&text));
-}
 
 static json_t *describe_permissions(mode_t mode)
 {
@@ -32,7 +25,7 @@ static json_t *describe_tags(const json_t *tags)
 	const json_t *value;
 	json_object_foreach ((json_t *)tags, key, value) {
 		AUTO_FREE char *bytes = wire_to_bytes(value);
-		json_object_set_new(metadata, key, entry_text(bytes ?: ""));
+		json_object_set_new(metadata, key, text_to_json(bytes ?: ""));
 	}
 	return metadata;
 }
@@ -46,8 +39,8 @@ json_t *entry_describe(const struct guest *guest, const struct file_facts *file)
 	                                         : "FILE_TYPE_FILE";
 	/* clang-format off */
 	return json_pack("{s:o, s:o, s:s, s:I, s:i, s:o, s:s, s:s, s:s, s:o*, s:o*}",
-	                 "name", entry_text(file->path[1] ? basename(file->path) : file->path),
-	                 "path", entry_text(file->path),
+	                 "name", text_to_json(file->path[1] ? basename(file->path) : file->path),
+	                 "path", text_to_json(file->path),
 	                 "type", type,
 	                 "size", (json_int_t)file->size,
 	                 "mode", (int)(file->mode & ACCESSPERMS),
@@ -55,7 +48,7 @@ json_t *entry_describe(const struct guest *guest, const struct file_facts *file)
 	                 "owner", file->is_own ? guest->name : "nobody",
 	                 "group", file->is_own_group ? guest->name : "nogroup",
 	                 "modifiedTime", time_format(file->modified).text,
-	                 "symlinkTarget", file->target ? entry_text(file->target) : NULL,
+	                 "symlinkTarget", file->target ? text_to_json(file->target) : NULL,
 	                 "metadata", describe_tags(file->tags));
 	/* clang-format on */
 }

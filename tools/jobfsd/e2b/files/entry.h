@@ -4,6 +4,5 @@
 #include "runner/job/spot.h"
 #include "tools/jobfsd/e2b/guest.h"
 
-/* Each gives NULL for no memory. Bytes that aren't UTF-8 become U+FFFD. */
+/* NULL for no memory. Bytes that aren't UTF-8 become U+FFFD. */
 json_t *entry_describe(const struct guest *guest, const struct file_facts *file);
-json_t *entry_text(const char *bytes);

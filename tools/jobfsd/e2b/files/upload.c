@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "tools/jobfsd/e2b/files/entry.h"
@@ -50,8 +51,8 @@ static int begin_file(struct delivery *delivery, const char *name, uint64_t size
 	json_t *metadata = json_object_size(delivery->tags) ? delivery->tags : NULL;
 	if (json_array_append_new(delivery->written,
 	                          json_pack("{s:o, s:o, s:s, s:O*}", "name",
-	                                    entry_text(basename(path.data)), "path",
-	                                    entry_text(path.data), "type", "file", "metadata",
+	                                    text_to_json(basename(path.data)), "path",
+	                                    text_to_json(path.data), "type", "file", "metadata",
 	                                    metadata)) < 0)
 		return error_oom(err);
 	struct upload_order order = { path.data, size, .goes_anywhere = true, .tags = metadata,

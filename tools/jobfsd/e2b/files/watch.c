@@ -1,6 +1,7 @@
 /* Watching a directory: in a stream, or by asking again and again. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "tools/jobfsd/e2b/e2b.h"
 #include "tools/jobfsd/e2b/files/entry.h"
 #include "tools/jobfsd/e2b/files/handlers.h"
@@ -38,7 +39,7 @@ static json_t *describe(const struct guest *guest, const char *name, enum file_e
 		[FILE_REMOVED] = "EVENT_TYPE_REMOVE", [FILE_MOVED_AWAY] = "EVENT_TYPE_RENAME",
 		[FILE_RESTATED] = "EVENT_TYPE_CHMOD",
 	};
-	return json_pack("{s:o, s:s, s:o*}", "name", entry_text(name), "type",
+	return json_pack("{s:o, s:s, s:o*}", "name", text_to_json(name), "type",
 	                 types[MIN(change, FILE_RESTATED)], "entry",
 	                 file ? entry_describe(guest, file) : NULL);
 }

@@ -1,6 +1,7 @@
 /* A job's artifact records. A cursor is a path in hex, so it outlasts the file that it names. */
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "runner/job/artifacts.h"
 #include "tools/jobfsd/http/files/handlers.h"
@@ -30,18 +31,13 @@ static int read_page(struct call *call, struct artifact_page *page, struct error
 	return 0;
 }
 
-static int append_text(const char *text, size_t size, void *body)
-{
-	return buffer_append(body, text, size) ? 0 : -1;
-}
-
 /* As text at once, which takes a fifth of the memory. */
 static int append_record(void *context, json_t *record, struct error *err)
 {
 	struct buffer *body = context;
 	if (!body->failed && body->data[body->size - 1] != '[')
 		buffer_append(body, ",", 1);
-	return json_dump_callback(record, append_text, body, JSON_COMPACT) < 0 ? error_oom(err) : 0;
+	return buffer_append_json(body, record, JSON_COMPACT) ? 0 : error_oom(err);
 }
 
 int route_list_artifacts(struct call *call, struct error *err)

@@ -1,6 +1,7 @@
 /* A Markdown artifact as the HTML that `jobfs report` makes, with links in the place of copies. */
 #include "fs/artifact/record.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "runner/job/download.h"
 #include "tools/jobfsd/http/files/handlers.h"
@@ -42,14 +43,14 @@ static int offer(void *lookup, json_t *record, struct error *err)
 
 static json_t *answer(const struct lookup *lookup, const json_t *reference, json_t *unresolved)
 {
-	const char *target = text_at(reference, "target");
+	const char *target = text_or_empty(reference, "target");
 	const json_t *record = NULL;
 	if (lookup_find(lookup, target, &record, NULL) < 0)
 		return json_array_append_new(unresolved, json_string(target)) < 0
 		               ? NULL
 		               : answer_unresolved(target);
 	bool is_image = json_is_true(json_object_get(reference, "is_image"));
-	return answer_resolved(record, text_at(record, "content_url"),
+	return answer_resolved(record, text_or_empty(record, "content_url"),
 	                       is_image && can_be_figure(record));
 }
 

@@ -1,0 +1,44 @@
+/* json.h - reading an object's members, and moving between JSON and bytes.
+ *
+ * A member of another type counts as missing, as do all of an `object` that is NULL.
+ */
+#pragma once
+
+#include <jansson.h>
+
+#include "fs/base/buffer.h"
+
+/* NULL if it is missing. It lasts as long as the member. */
+static inline const char *text_at(const json_t *object, const char *key)
+{
+	return json_string_value(json_object_get(object, key));
+}
+
+static inline const char *text_or_empty(const json_t *object, const char *key)
+{
+	return text_at(object, key) ?: "";
+}
+
+/* 0 if it is missing. */
+static inline json_int_t integer_at(const json_t *object, const char *key)
+{
+	return json_integer_value(json_object_get(object, key));
+}
+
+/* 0 if it is missing or negative. */
+static inline uint64_t count_at(const json_t *object, const char *key)
+{
+	json_int_t count = integer_at(object, key);
+	return (uint64_t)MAX(count, 0);
+}
+
+static inline bool flag_at(const json_t *object, const char *key)
+{
+	return json_is_true(json_object_get(object, key));
+}
+
+/* A string in which each byte that isn't UTF-8 is U+FFFD. NULL for no memory. */
+json_t *text_to_json(const char *bytes);
+
+/* `flags` are those of json_dumps(). False if `value` can't be written, or without memory. */
+bool buffer_append_json(struct buffer *out, const json_t *value, size_t flags);
