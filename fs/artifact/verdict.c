@@ -79,11 +79,6 @@ static bool has_extension(const char *filename, const char *extension)
 	return size >= tail && strcasecmp(filename + size - tail, extension) == 0;
 }
 
-static bool is_of(const char *mime_type, const char *start)
-{
-	return strncmp(mime_type, start, strlen(start)) == 0;
-}
-
 static struct format format_named(const char *filename)
 {
 	const char *extension = strrchr(filename, '.');
@@ -98,9 +93,9 @@ static struct format format_sniffed(const char *mime_type)
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (strcmp(mime_type, formats[i].mime_type) == 0)
 			return formats[i];
-	if (is_of(mime_type, "image/"))
+	if (text_starts(mime_type, "image/"))
 		return (struct format){ "", mime_type, "image", PICTURE };
-	if (is_of(mime_type, "text/") || strcmp(mime_type, "application/javascript") == 0)
+	if (text_starts(mime_type, "text/") || strcmp(mime_type, "application/javascript") == 0)
 		return (struct format){ "", mime_type, "text", TEXT };
 	return (struct format){ "", mime_type, "other" };
 }

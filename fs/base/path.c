@@ -1,6 +1,7 @@
 #include "fs/base/path.h"
 
 #include <libgen.h>
+#include <limits.h>
 #include <string.h>
 #include <sys/stat.h>
 
@@ -17,6 +18,12 @@ static void cut(struct buffer *place, size_t size)
 	place->size = size;
 	if (place->data)
 		place->data[size] = '\0';
+}
+
+bool path_is_name(const char *name)
+{
+	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
+	       strcmp(name, "..") != 0;
 }
 
 bool path_walk(struct buffer *place, const char *path)

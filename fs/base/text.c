@@ -100,3 +100,19 @@ void text_random(char *out, size_t size)
 		out[i] = "0123456789abcdef"[out[i] & 0xf];
 	out[size - 1] = '\0';
 }
+
+bool text_is_utf8(const char *bytes)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	return strcmp(text_as_utf8(&text, bytes), bytes) == 0;
+}
+
+bool text_starts(const char *text, const char *start)
+{
+	return strncmp(text, start, strlen(start)) == 0;
+}
+
+bool text_starts_any_case(const char *text, const char *start)
+{
+	return strncasecmp(text, start, strlen(start)) == 0;
+}

@@ -1,6 +1,6 @@
-/* text.h - showing bytes that a user or a job chose, whatever the locale.
+/* text.h - showing and testing bytes that a user or a job chose, whatever the locale.
  *
- * Each function appends to `out` and returns buffer_text(out).
+ * Each function that has a buffer `out` appends to it, and returns buffer_text(out).
  */
 #pragma once
 
@@ -21,3 +21,8 @@ const char *text_unhex(struct buffer *out, const char *hex);
 
 /* Fills `size` bytes with hex digits that nobody can foresee, and a terminator. */
 void text_random(char *out, size_t size);
+
+bool text_is_utf8(const char *bytes);
+
+bool text_starts(const char *text, const char *start);
+bool text_starts_any_case(const char *text, const char *start);

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
+#include "fs/base/path.h"
 #include "fs/store/tenant_rows.h"
 #include "fs/tree/history.h"
 #include "fs/tree/links.h"
@@ -297,8 +298,7 @@ static bool is_taken(const struct plan *plan, const char *target)
 static int name_input(struct plan *plan, const char *name, const char **out_target,
                       struct error *err)
 {
-	if (!*name || strlen(name) > NAME_MAX || strchr(name, '/') || strcmp(name, ".") == 0 ||
-	    strcmp(name, "..") == 0)
+	if (!path_is_name(name))
 		return error_say(err, EINVAL, "'%.300s' isn't a name of 1 to %d bytes with no '/'",
 		                 name, NAME_MAX);
 	char *target = own(plan, workdir_resolve("/inputs", name));

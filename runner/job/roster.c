@@ -10,9 +10,9 @@
 #include "fs/store/tenant_rows.h"
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
+#include "runner/job/statuses.h"
 
-const char *const job_statuses[JOB_STATUSES] = { "submitted", "running", "success", "failure",
-	                                         "interrupted" };
+const char *const job_statuses[JOB_STATUSES] = { JOB_STATUS_NAMES };
 
 unsigned job_status_number(const char *status)
 {

@@ -19,11 +19,6 @@ enum {
 	FLAGS = MAGIC_MIME_TYPE | MAGIC_NO_CHECK_COMPRESS | MAGIC_NO_CHECK_ELF,
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 static const char *skip_blanks(const char *text)
 {
 	return text + strspn(text, " \t\r\n");
@@ -32,8 +27,8 @@ static const char *skip_blanks(const char *text)
 /* Markup, a script, PostScript, RTF or PDF: text that declares a format. */
 static bool has_signature(const char *text)
 {
-	return *text == '<' || starts_with(text, "#!") || starts_with(text, "%!") ||
-	       starts_with(text, "{\\rtf") || starts_with(text, "%PDF-");
+	return *text == '<' || text_starts(text, "#!") || text_starts(text, "%!") ||
+	       text_starts(text, "{\\rtf") || text_starts(text, "%PDF-");
 }
 
 /* For libmagic one control character, as in a log or at the end of a CSV from DOS, makes a file
@@ -51,15 +46,15 @@ static bool is_utf8_text(const char *bytes, size_t size)
 /* By its first element. libmagic misses it after a comment, and finds it inside other XML. */
 static bool is_svg(const char *text)
 {
-	while (starts_with(text, "<?") || starts_with(text, "<!") || starts_with(text, "]")) {
-		bool comment = starts_with(text, "<!--");
+	while (text_starts(text, "<?") || text_starts(text, "<!") || text_starts(text, "]")) {
+		bool comment = text_starts(text, "<!--");
 		/* A DOCTYPE's own declarations, between brackets, are skipped one by one. */
 		const char *end = comment ? strstr(text, "-->") : strpbrk(text, "[>");
 		if (!end)
 			return false;
 		text = skip_blanks(end + (comment ? strlen("-->") : 1));
 	}
-	return starts_with(text, "<svg") && text[4] && strchr(" \t\r\n/>:", text[4]);
+	return text_starts(text, "<svg") && text[4] && strchr(" \t\r\n/>:", text[4]);
 }
 
 static const char *ask(magic_t magic, int flags, const char *bytes, size_t size)
@@ -74,7 +69,7 @@ static const char *ask(magic_t magic, int flags, const char *bytes, size_t size)
 static const char *examine(magic_t magic, const char *bytes, size_t size)
 {
 	const char *type = ask(magic, FLAGS | MAGIC_NO_CHECK_SOFT, bytes, size);
-	const char *text = skip_blanks(bytes + (starts_with(bytes, "\xef\xbb\xbf") ? 3 : 0));
+	const char *text = skip_blanks(bytes + (text_starts(bytes, "\xef\xbb\xbf") ? 3 : 0));
 	if (strcmp(type, MIME_UNKNOWN) == 0) {
 		type = ask(magic, FLAGS, bytes, size);
 		return strcmp(type, MIME_UNKNOWN) == 0 && is_utf8_text(bytes, size) ? "text/plain"
@@ -86,7 +81,7 @@ static const char *examine(magic_t magic, const char *bytes, size_t size)
 		return "image/svg+xml";
 	type = ask(magic, FLAGS | MAGIC_NO_CHECK_CSV, text, size - (size_t)(text - bytes));
 	/* libmagic takes any text that mentions a PDF's header near its start for one. */
-	if (strcmp(type, "application/pdf") == 0 && !starts_with(text, "%PDF-"))
+	if (strcmp(type, "application/pdf") == 0 && !text_starts(text, "%PDF-"))
 		return "text/plain";
 	return strcmp(type, "image/svg+xml") == 0 ? "text/xml" : type;
 }

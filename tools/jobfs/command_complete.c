@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "policies/builtin.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/reach.h"
@@ -26,14 +27,9 @@ struct position {
 	const char *typed;
 };
 
-static bool starts_with(const char *text, const char *start)
-{
-	return strncmp(text, start, strlen(start)) == 0;
-}
-
 static void offer(const struct position *at, const char *word, const char *meaning)
 {
-	if (word && starts_with(word, at->typed))
+	if (word && text_starts(word, at->typed))
 		printf("%s\t%s\n", word, meaning ?: "");
 }
 
@@ -94,12 +90,12 @@ static void offer_jobs(struct position *at)
 /* By the placeholder that the help has for it. */
 static void complete_value(struct position *at, const char *placeholder)
 {
-	bool is_file = starts_with(placeholder, "FILE") || starts_with(placeholder, "PATH") ||
-	               starts_with(placeholder, "DEST");
-	puts(is_file ? "files" : starts_with(placeholder, "DIR") ? "directories" : "nothing");
-	if (starts_with(placeholder, "JOB"))
+	bool is_file = text_starts(placeholder, "FILE") || text_starts(placeholder, "PATH") ||
+	               text_starts(placeholder, "DEST");
+	puts(is_file ? "files" : text_starts(placeholder, "DIR") ? "directories" : "nothing");
+	if (text_starts(placeholder, "JOB"))
 		offer_jobs(at);
-	for (size_t i = 0; starts_with(placeholder, "STATUS") && job_statuses[i]; i++)
+	for (size_t i = 0; text_starts(placeholder, "STATUS") && job_statuses[i]; i++)
 		offer(at, job_statuses[i], NULL);
 	bool is_policy = strcmp(placeholder, "FILE") == 0 && at->wants_policy;
 	for (const char *const *name = (const char *const[]){ BUILTIN_NAMES, NULL };
@@ -141,7 +137,7 @@ static void complete_operand(struct position *at)
 {
 	const struct command *command = at->command;
 	const char *placeholder = operand_placeholder(command, at->operands);
-	at->wants_policy = starts_with(command->name, "policy ");
+	at->wants_policy = text_starts(command->name, "policy ");
 	if (command->wraps_command && at->operands >= command->names_job)
 		puts(at->operands == command->names_job ? "commands" : "files");
 	else if (at->operands >= command->most || strcmp(placeholder, "PATH") == 0)

@@ -41,18 +41,14 @@ static const struct field key_columns[] = {
 	{ 0 },
 };
 
-static int gather(void *keys, const json_t *row, struct error *err)
-{
-	return json_array_append(keys, (json_t *)row) < 0 ? error_oom(err) : 0;
-}
-
 static int list(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *listing = json_pack("{s:[]}", "keys");
 	CLEANUP(table_free) struct table table = { .columns = key_columns };
 	struct receiver receiver = { .row = table_add, .context = &table };
 	if (call->json)
-		receiver = (struct receiver){ gather, .context = json_object_get(listing, "keys") };
+		receiver = (struct receiver){ append_row,
+			                      .context = json_object_get(listing, "keys") };
 	int rc = request_make(call->store, invocation_request(call, "keys", NULL), &receiver, NULL,
 	                      err);
 	if (rc < 0 || !call->json)

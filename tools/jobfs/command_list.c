@@ -2,6 +2,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "runner/job/statuses.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
 #include "tools/jobfs/request.h"
@@ -137,9 +138,7 @@ static int show(const struct invocation *call, struct error *err)
 	return 0;
 }
 
-const char *const job_statuses[] = {
-	"submitted", "running", "success", "failure", "interrupted", NULL,
-};
+const char *const job_statuses[] = { JOB_STATUS_NAMES, NULL };
 
 static int add_status(struct invocation *call, const char *key, const char *value,
                       struct error *err)

@@ -61,11 +61,6 @@ static int remove_jobs(const struct invocation *call, struct error *err)
 	               ?: json_integer_value(json_object_get(result, "failed")) > 0;
 }
 
-static int append_row(void *array, const json_t *row, struct error *err)
-{
-	return json_array_append(array, (json_t *)row) < 0 ? error_oom(err) : 0;
-}
-
 static int sort_usage_row(void *lists, const json_t *row, struct error *err)
 {
 	return append_row(json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"),

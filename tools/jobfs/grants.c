@@ -49,12 +49,6 @@ static int add_grant(json_t *grants, enum grant_kind kind, const struct source *
 	return json_array_append(grants, grant) < 0 ? error_oom(err) : 0;
 }
 
-static bool is_file_name(const char *name)
-{
-	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&
-	       strcmp(name, "..") != 0;
-}
-
 /* Either half may hold colons, so the path is the longest start that exists. Returns its size. */
 static size_t measure_path(char *argument)
 {
@@ -78,7 +72,7 @@ static const char *default_name(char *path, const struct source *source)
 {
 	for (size_t size = strlen(path); size > 0 && path[size - 1] == '/'; size--)
 		path[size - 1] = '\0';
-	return is_file_name(basename(path)) ? basename(path) : basename(source->path);
+	return path_is_name(basename(path)) ? basename(path) : basename(source->path);
 }
 
 /* The two halves of PATH[:REST]. */
@@ -112,7 +106,7 @@ int grants_add_input(json_t *grants, const char *argument, struct error *err)
 		return rc;
 
 	const char *name = halves.rest ?: halves.name;
-	if (!is_file_name(name))
+	if (!path_is_name(name))
 		return error_say(
 			err, EINVAL,
 			"'%.300s' needs a name of 1 to %d bytes with no '/', as in PATH:NAME",
@@ -125,7 +119,7 @@ int grants_add_input(json_t *grants, const char *argument, struct error *err)
 /* Whether a file is to go into `dest`, which `place` spells plainly, and not to take its name. */
 static bool names_directory(const char *dest, const char *place)
 {
-	return !is_file_name(basename(dest)) || strcmp(place, "/artifacts") == 0 ||
+	return !path_is_name(basename(dest)) || strcmp(place, "/artifacts") == 0 ||
 	       strcmp(place, "/sandbox") == 0 || strcmp(place, "/tmp") == 0;
 }
 

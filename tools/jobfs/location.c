@@ -7,16 +7,11 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/env.h"
 #include "fs/base/io.h"
 #include "tools/jobfs/protocol.h"
 
 #define SYSTEM_STORE "/var/lib/jobfs"
-
-static const char *variable(const char *name)
-{
-	const char *value = getenv(name);
-	return value && *value ? value : NULL;
-}
 
 int location_absolute(const char *path, char **out_path, struct error *err)
 {
@@ -38,7 +33,7 @@ int location_absolute(const char *path, char **out_path, struct error *err)
 /* False for a user with no home. */
 static bool find_own(struct buffer *path)
 {
-	const char *data = variable("XDG_DATA_HOME"), *home = variable("HOME");
+	const char *data = env_value("XDG_DATA_HOME"), *home = env_value("HOME");
 	if (geteuid() == 0)
 		buffer_printf(path, SYSTEM_STORE);
 	else if (data && *data == '/')
@@ -52,7 +47,7 @@ static bool find_own(struct buffer *path)
 
 int location_of_own_store(const char *option, char **out_path, struct error *err)
 {
-	const char *named = option ?: variable("JOBFS_STORE");
+	const char *named = option ?: env_value("JOBFS_STORE");
 	if (named)
 		return location_absolute(named, out_path, err);
 	AUTO_BUFFER struct buffer path = { 0 };
@@ -64,7 +59,7 @@ int location_of_own_store(const char *option, char **out_path, struct error *err
 int location_of_store(const char *option, char **out_path, struct error *err)
 {
 	AUTO_BUFFER struct buffer own = { 0 };
-	bool shared = !option && !variable("JOBFS_STORE") && location_has_service(SYSTEM_STORE) &&
+	bool shared = !option && !env_value("JOBFS_STORE") && location_has_service(SYSTEM_STORE) &&
 	              !(find_own(&own) && location_has_service(buffer_text(&own)));
 	return location_of_own_store(shared ? SYSTEM_STORE : option, out_path, err);
 }

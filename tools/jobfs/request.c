@@ -152,3 +152,8 @@ int request_stop_daemon(const char *store, struct error *err)
 	/* It went without a word: another `stop` came first, or it crashed and left its mount. */
 	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(store, err) : rc;
 }
+
+int append_row(void *array, const json_t *row, struct error *err)
+{
+	return json_array_append(array, (json_t *)row) < 0 ? error_oom(err) : 0;
+}

@@ -21,6 +21,9 @@ struct receiver {
 	void *context;
 };
 
+/* A `row` for a receiver whose context is a JSON array. */
+MUST_CHECK int append_row(void *array, const json_t *row, struct error *err);
+
 /* Reads up to the result, showing warnings and progress. -ECONNRESET if the daemon is lost before
  * that. `receiver` and out_result may be NULL. */
 MUST_CHECK int request_await(struct wire *wire, const struct receiver *receiver,

@@ -72,17 +72,11 @@ static int check(struct archiver *archiver, la_ssize_t status)
 	return archiver->rc;
 }
 
-static bool is_utf8(const char *bytes)
-{
-	AUTO_BUFFER struct buffer text = { 0 };
-	return strcmp(text_as_utf8(&text, bytes), bytes) == 0;
-}
-
 static bool all_names_are_utf8(const struct selection *selection)
 {
 	for (size_t i = 0; i < selection->count; i++) {
 		const struct inventory_item *item = selection->members[i].item;
-		if (!is_utf8(item->path) || !is_utf8(item->target ?: ""))
+		if (!text_is_utf8(item->path) || !text_is_utf8(item->target ?: ""))
 			return false;
 	}
 	return true;
@@ -160,7 +154,7 @@ static void describe_holes(struct archive_entry *entry, const struct buffer *ext
 /* A zip says of each name whether it is UTF-8, and libarchive goes by the thread's locale. */
 static int write_header(struct archiver *archiver, const struct member *member)
 {
-	uselocale(is_utf8(member->item->path) ? archiver->order->utf8 : LC_GLOBAL_LOCALE);
+	uselocale(text_is_utf8(member->item->path) ? archiver->order->utf8 : LC_GLOBAL_LOCALE);
 	int status = archive_write_header(archiver->archive, archiver->entry);
 	uselocale(archiver->order->utf8);
 	return check(archiver, status);

@@ -31,12 +31,6 @@ static const char *const default_ignore[] = {
 	".git", "node_modules", ".venv", "__pycache__", ".cache", NULL,
 };
 
-static bool is_file_name(const char *name)
-{
-	return *name && strlen(name) <= NAME_MAX && strcmp(name, ".") != 0 &&
-	       strcmp(name, "..") != 0;
-}
-
 static void free_grant(struct grant *grant)
 {
 	free((char *)grant->source);
@@ -78,7 +72,7 @@ static int parse_ignored_name(const char *text, void *field, struct error *err)
 	AUTO_FREE char *name = strndup(text, size);
 	if (!name)
 		return error_oom(err);
-	if (!is_file_name(name) || (text[size] && text[size + 1]) || strpbrk(name, "*?"))
+	if (!path_is_name(name) || (text[size] && text[size + 1]) || strpbrk(name, "*?"))
 		return error_say(err, EINVAL,
 		                 "'%.200s' is not a plain name, such as node_modules: paths and "
 		                 "patterns are not supported",
@@ -168,7 +162,7 @@ static int parse_input(const char *text, struct grant *grant, struct error *err)
 		return rc;
 	*grant = (struct grant){ .source = source, .kind = GRANT_TEMPLATE };
 	const char *name = named ? colon + 1 : basename(source);
-	if (!is_file_name(name))
+	if (!path_is_name(name))
 		return error_say(err, EINVAL,
 		                 "'%.200s' needs a name of 1 to %d bytes, as in PATH:NAME", text,
 		                 NAME_MAX);

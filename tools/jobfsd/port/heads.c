@@ -2,12 +2,8 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "tools/jobfsd/port/internal.h"
-
-static bool starts_with(const char *text, const char *word)
-{
-	return strncasecmp(text, word, strlen(word)) == 0;
-}
 
 /* The job's server may have keys of its own, so ours are told by asking. */
 static bool is_our_key(struct call *call, const char *value)
@@ -31,12 +27,13 @@ static bool is_withheld(struct call *call, const struct field *field)
 
 static bool is_our_cookie(const char *item)
 {
-	return starts_with(item, COOKIE_PREFIX) || starts_with(item, HOST_ONLY COOKIE_PREFIX);
+	return text_starts_any_case(item, COOKIE_PREFIX) ||
+	       text_starts_any_case(item, HOST_ONLY COOKIE_PREFIX);
 }
 
 static bool is_domain(const char *item)
 {
-	return starts_with(item, "Domain");
+	return text_starts_any_case(item, "Domain");
 }
 
 /* Of a list with semicolons. */

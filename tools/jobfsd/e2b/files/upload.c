@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "tools/jobfsd/e2b/files/entry.h"
@@ -128,11 +129,6 @@ static int check_tags(const json_t *tags, struct error *err)
 	return 0;
 }
 
-static bool starts_with(const char *header, const char *word)
-{
-	return strncasecmp(header, word, strlen(word)) == 0;
-}
-
 /* Closes the sink, as the decoders do. */
 static int take_body(struct call *call, const struct sink *sink, struct error *err)
 {
@@ -140,9 +136,9 @@ static int take_body(struct call *call, const struct sink *sink, struct error *e
 	const char *type = call_header(call, "Content-Type") ?: RAW_TYPE;
 	const char *coding = call_header(call, "Content-Encoding") ?: "identity";
 	bool is_plain = strcasecmp(coding, "identity") == 0;
-	if (starts_with(type, FORM_TYPE) && is_plain)
+	if (text_starts_any_case(type, FORM_TYPE) && is_plain)
 		return call_take_form(call, sink, open_part, err);
-	bool is_raw = starts_with(type, RAW_TYPE);
+	bool is_raw = text_starts_any_case(type, RAW_TYPE);
 	if (is_raw && strcasecmp(coding, "gzip") == 0)
 		return call_take_gzip(call, sink, err)
 		               ?: begin_file(delivery, delivery->path, 0, err);
