@@ -294,7 +294,6 @@ json_t *notes_on_limits(struct job *job, const struct refusals *before, enum end
 /* record.c. What gives a pointer gives NULL for no memory. */
 int outcome_exit_code(const struct outcome *outcome);
 const char *outcome_reason(const struct outcome *outcome);
-const char *outcome_error(const struct outcome *outcome); /* NULL if there is none */
 void record_set_outcome(struct job_row *row, const struct outcome *outcome);
 /* `consumed` is NULL if a crash has lost it. */
 char *record_usage(struct volume *artifacts, const struct job_row *row,

@@ -45,7 +45,8 @@ const char *outcome_reason(const struct outcome *outcome)
 	return endings[outcome->ending].reason;
 }
 
-const char *outcome_error(const struct outcome *outcome)
+/* NULL if there is none. */
+static const char *outcome_error(const struct outcome *outcome)
 {
 	return endings[outcome->ending].error ?: outcome->error.code ? outcome->error.text : NULL;
 }

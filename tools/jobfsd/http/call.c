@@ -13,7 +13,7 @@ void pairs_add(struct buffer *pairs, const char *name, size_t name_size, const c
 	buffer_printf(pairs, "%.*s%c%s%c", (int)name_size, name, '\0', value, '\0');
 }
 
-const char *pairs_find(const struct buffer *pairs, const char *wanted, size_t nth)
+static const char *pairs_find(const struct buffer *pairs, const char *wanted, size_t nth)
 {
 	PAIRS_EACH (name, pairs)
 		if (strcmp(name, wanted) == 0 && nth-- == 0)

@@ -58,7 +58,6 @@ struct visit {
 
 /* Names and values, each with its NUL. A failure shows in the buffer. */
 void pairs_add(struct buffer *pairs, const char *name, size_t name_size, const char *value);
-const char *pairs_find(const struct buffer *pairs, const char *wanted, size_t nth);
 
 #define PAIRS_EACH(name, pairs)                                                                    \
 	for (const char *(name) = (pairs)->data; (name) && (name) < (pairs)->data + (pairs)->size; \

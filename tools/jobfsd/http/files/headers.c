@@ -7,6 +7,12 @@
 
 #include "fs/base/text.h"
 
+enum range_kind {
+	RANGE_NONE, /* or one to ignore: malformed, in another unit, or of several parts */
+	RANGE_PART,
+	RANGE_UNSATISFIABLE,
+};
+
 #define BLANKS " \t"
 
 /* One that is too large for us is also past the end of any file. */
@@ -20,7 +26,8 @@ static bool take_number(const char **text, uint64_t *out_number)
 	return true;
 }
 
-enum range_kind range_parse(const char *header, uint64_t size, struct byte_range *out_part)
+/* Reads a Range, which may be NULL, for a file of `size` bytes. */
+static enum range_kind range_parse(const char *header, uint64_t size, struct byte_range *out_part)
 {
 	if (!header || strncasecmp(header, "bytes=", strlen("bytes=")) != 0)
 		return RANGE_NONE;

@@ -7,15 +7,6 @@ struct byte_range {
 	uint64_t start, end; /* the end is left out */
 };
 
-enum range_kind {
-	RANGE_NONE, /* or one to ignore: malformed, in another unit, or of several parts */
-	RANGE_PART,
-	RANGE_UNSATISFIABLE,
-};
-
-/* Reads a Range, which may be NULL, for a file of `size` bytes. */
-enum range_kind range_parse(const char *header, uint64_t size, struct byte_range *out_part);
-
 /* Narrows the whole to what the call's Range asks for, with its headers. Gives the status. */
 MUST_CHECK int call_choose_part(struct call *call, struct byte_range *part, struct error *err);
 
