@@ -24,6 +24,7 @@ unit_tests = {
       '../../fs/store/remote/address.c',
       '../../runner/job/secret.c', '../../tools/jobfsd/http/endpoint.c',
       '../../tools/jobfsd/port/names.c', '../../tools/jobfsd/settings.c',
+      '../../tools/jobfsd/settings_templates.c',
     ),
   },
   'vigil': {'uses': [mount]},

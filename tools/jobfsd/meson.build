@@ -8,7 +8,7 @@ daemon_sources = e2b_sources + http_sources + port_sources + location_sources + 
   'request_diff.c', 'request_export.c', 'request_keys.c', 'request_policy.c', 'request_read.c',
   'request_run.c', 'request_sandbox.c', 'request_serve.c', 'request_spot.c',
   'request_upkeep.c', 'requests.c', 'selection.c', 'server.c',
-  'settings.c',
+  'settings.c', 'settings_templates.c',
 )
 daemon_dependencies = [
   job, coding, http_message, report, dependency('libarchive'), dependency('libmicrohttpd'),

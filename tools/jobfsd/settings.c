@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <limits.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -12,30 +11,13 @@
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "fs/store/remote/address.h"
-#include "runner/job/secret.h"
 #include "runner/policy/entries.h"
 #include "tools/jobfsd/http/endpoint.h"
-
-/* A template while it is read. */
-struct template_draft {
-	char *name, *rootfs, *policy, **inputs, **secrets;
-};
-
-struct draft {
-	struct settings settings;
-	const char *store_path;
-	struct template_draft template;
-};
+#include "tools/jobfsd/settings_draft.h"
 
 static const char *const default_ignore[] = {
 	".git", "node_modules", ".venv", "__pycache__", ".cache", NULL,
 };
-
-static void free_grant(struct grant *grant)
-{
-	free((char *)grant->source);
-	free((char *)grant->target);
-}
 
 static int parse_mount_path(const char *text, void *field, struct error *err)
 {
@@ -81,167 +63,10 @@ static int parse_ignored_name(const char *text, void *field, struct error *err)
 	return 0;
 }
 
-static int parse_text(const char *text, void *field, struct error *err)
+int parse_text(const char *text, void *field, struct error *err)
 {
 	*(char **)field = strdup(text);
 	return *(char **)field ? 0 : error_oom(err);
-}
-
-/* A file, on top of `base`. Returns 1 if there is none and `name` was a built-in policy's. */
-static int load_policy(const char *name, const char *store_path, const struct policy *base,
-                       struct policy **out_policy, struct error *err)
-{
-	AUTO_BUFFER struct buffer path = { 0 }, text = { 0 };
-	if (*name != '/')
-		buffer_printf(&path, "%s/", store_path);
-	if (!buffer_printf(&path, "%s", name))
-		return error_oom(err);
-	int rc = io_read_file(AT_FDCWD, path.data, POLICY_BYTES_MAX, &text, err);
-	if (rc == -ENOENT && !strchr(name, '/'))
-		return policy_choose(name, NULL, base, out_policy, err) ?: 1;
-	if (rc < 0)
-		return rc;
-	return policy_parse(path.data, buffer_text(&text), text.size, base, out_policy, err);
-}
-
-static void replace_policy(struct policy **place, struct policy *policy)
-{
-	policy_free(*place);
-	*place = policy;
-}
-
-static int parse_default_policy(const char *text, void *target, struct error *err)
-{
-	struct draft *draft = target;
-	struct policy *policy = NULL;
-	int rc = load_policy(text, draft->store_path, draft->settings.default_policy, &policy, err);
-	if (rc >= 0)
-		replace_policy(&draft->settings.default_policy, policy);
-	return MIN(rc, 0);
-}
-
-/* A root of its own was made to be used whole, so it is unless a policy file says otherwise. */
-static int show_whole_root(struct job_template *template, const struct policy *base,
-                           struct error *err)
-{
-	static const char text[] = "version: 1\nfilesystem_policy: {read_only: [/]}\n";
-	if (!template->rootfs)
-		return 0;
-	struct policy *policy = NULL;
-	int rc = policy_parse("rootfs", text, strlen(text), template->policy ?: base, &policy, err);
-	if (rc == 0)
-		replace_policy(&template->policy, policy);
-	return rc;
-}
-
-static int settle_policy(const struct draft *draft, struct job_template *template,
-                         struct error *err)
-{
-	const struct policy *base = draft->settings.default_policy;
-	int rc = show_whole_root(template, base, err);
-	if (rc < 0 || !draft->template.policy)
-		return rc;
-	struct policy *policy = NULL;
-	rc = load_policy(draft->template.policy, draft->store_path, template->policy ?: base,
-	                 &policy, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "policy");
-	replace_policy(&template->policy, policy);
-	return rc == 1 ? show_whole_root(template, base, err) : 0;
-}
-
-/* PATH[:NAME]. A path with a colon in its last part needs a NAME. */
-static int parse_input(const char *text, struct grant *grant, struct error *err)
-{
-	const char *colon = strrchr(text, ':');
-	bool named = colon && !strchr(colon, '/');
-	AUTO_FREE char *path = strndup(text, named ? (size_t)(colon - text) : strlen(text));
-	char *source = NULL, *target = NULL;
-	int rc = path ? schema_path(path, &source, err) : error_oom(err);
-	if (rc < 0)
-		return rc;
-	*grant = (struct grant){ .source = source, .kind = GRANT_TEMPLATE };
-	const char *name = named ? colon + 1 : basename(source);
-	if (!path_is_name(name))
-		return error_say(err, EINVAL,
-		                 "'%.200s' needs a name of 1 to %d bytes, as in PATH:NAME", text,
-		                 NAME_MAX);
-	if (asprintf(&target, "/inputs/%s", name) < 0)
-		return error_oom(err);
-	grant->target = target;
-	return 0;
-}
-
-static int check_input(const char *text, void *field, struct error *err)
-{
-	struct grant grant = { 0 };
-	int rc = parse_input(text, &grant, err);
-	free_grant(&grant);
-	return rc < 0 ? rc : parse_text(text, field, err);
-}
-
-static int check_secret(const char *text, void *field, struct error *err)
-{
-	return secret_check_binding(text, err) ?: parse_text(text, field, err);
-}
-
-static int settle_inputs(char *const *texts, struct job_template *template, struct error *err)
-{
-	for (; texts && *texts; texts++) {
-		size_t count = template->input_count;
-		struct grant *inputs = reallocarray(template->inputs, count + 1, sizeof(*inputs));
-		if (!inputs)
-			return error_oom(err);
-		template->inputs = inputs;
-		inputs[template->input_count++] = (struct grant){ 0 };
-		int rc = parse_input(*texts, &inputs[count], err);
-		if (rc < 0)
-			return rc;
-		for (size_t i = 0; i < count; i++)
-			if (strcmp(inputs[i].target, inputs[count].target) == 0)
-				return error_say(err, EEXIST,
-				                 "two inputs would both be '%s': rename one with "
-				                 "PATH:NAME",
-				                 inputs[i].target);
-	}
-	return 0;
-}
-
-static void free_template_draft(struct template_draft *template)
-{
-	free(template->name);
-	free(template->rootfs);
-	free(template->policy);
-	wire_vector_free(template->inputs);
-	wire_vector_free(template->secrets);
-	*template = (struct template_draft){ 0 };
-}
-
-static int begin_template(const char *name, void *target, struct error *err)
-{
-	struct draft *draft = target;
-	free_template_draft(&draft->template);
-	int rc = id_check("template name", name, err);
-	return rc < 0 ? rc : parse_text(name, &draft->template.name, err);
-}
-
-static int finish_template(void *target, struct error *err)
-{
-	struct draft *draft = target;
-	struct templates *templates = &draft->settings.templates;
-	struct job_template *items =
-		reallocarray(templates->items, templates->count + 1, sizeof(*items));
-	if (!items)
-		return error_oom(err);
-	templates->items = items;
-	struct job_template *template = &items[templates->count++];
-	*template = (struct job_template){ .name = TAKE(draft->template.name),
-		                           .secrets = TAKE(draft->template.secrets),
-		                           .has_own_policy = draft->template.policy != NULL };
-	if (draft->template.rootfs && strcmp(draft->template.rootfs, "/") != 0)
-		template->rootfs = TAKE(draft->template.rootfs);
-	int rc = settle_inputs(draft->template.inputs, template, err);
-	return rc < 0 ? rc : settle_policy(draft, template, err);
 }
 
 static int finish_network(void *target, struct error *err)
@@ -342,14 +167,6 @@ static const struct schema_key network_keys[] = {
 	{ 0 },
 };
 
-static const struct schema_key template_keys[] = {
-	{ "rootfs", offsetof(struct draft, template.rootfs), .parse = schema_path },
-	{ "policy", offsetof(struct draft, template.policy), .parse = parse_text },
-	{ "inputs", offsetof(struct draft, template.inputs), .parse_item = check_input },
-	{ "secrets", offsetof(struct draft, template.secrets), .parse_item = check_secret },
-	{ 0 },
-};
-
 static const struct schema_key remote_keys[] = {
 	{ "endpoint", FIELD(remote.address.endpoint), .parse = address_parse_endpoint },
 	{ "bucket", FIELD(remote.address.name), .parse = address_parse_word },
@@ -426,17 +243,6 @@ int settings_load(const char *store_path, struct settings *out_settings, struct 
 	else
 		*out_settings = draft.settings;
 	return rc;
-}
-
-static void free_template(struct job_template *template)
-{
-	free(template->name);
-	free(template->rootfs);
-	policy_free(template->policy);
-	for (size_t i = 0; i < template->input_count; i++)
-		free_grant(&template->inputs[i]);
-	free(template->inputs);
-	wire_vector_free(template->secrets);
 }
 
 void settings_free(struct settings *settings)
