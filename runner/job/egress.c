@@ -36,11 +36,6 @@ struct egress {
 	bool lost;
 };
 
-static bool is_event(const json_t *message, const char *event)
-{
-	return strcmp(text_or_empty(message, "event"), event) == 0;
-}
-
 /* Locked. The process is ours until it is reaped, so its pid can't be another's. */
 static void lose(struct egress *egress)
 {
@@ -63,9 +58,9 @@ static bool hear(struct egress *egress)
 			return true;
 		if (rc < 0) {
 			lose(egress);
-		} else if (is_event(message, "denied")) {
+		} else if (message_is_event(message, "denied")) {
 			denials_add(&egress->denials, DENIAL_DENIED, message);
-		} else if (is_event(message, "audit")) {
+		} else if (message_is_event(message, "audit")) {
 			denials_add(&egress->denials, DENIAL_AUDITED, message);
 		} else {
 			json_decref(egress->answer);

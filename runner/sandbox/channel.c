@@ -17,11 +17,6 @@ static int sandbox_lost(struct error *err)
 	                 " was killed");
 }
 
-static bool is_event(const json_t *message, const char *event)
-{
-	return strcmp(text_or_empty(message, "event"), event) == 0;
-}
-
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
                  struct error *err)
 {
@@ -68,15 +63,15 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 	if (rc < 0)
 		return rc == -ECONNRESET ? sandbox_lost(err) : rc;
 
-	if (is_event(message, "process") && fds.count == 1) {
+	if (message_is_event(message, "process") && fds.count == 1) {
 		close_fd(&sandbox->process);
 		sandbox->process = take_fd(&fds.fd[0]);
-	} else if (is_event(message, "ready") && fds.count == 2) {
+	} else if (message_is_event(message, "ready") && fds.count == 2) {
 		sandbox->proc = take_fd(&fds.fd[0]);
 		sandbox->terminals = take_fd(&fds.fd[1]);
-	} else if (is_event(message, "started")) {
+	} else if (message_is_event(message, "started")) {
 		keep_start(sandbox, message);
-	} else if (is_event(message, "exited")) {
+	} else if (message_is_event(message, "exited")) {
 		keep_exit(sandbox, message);
 	}
 	if (json_object_get(message, "usage"))
@@ -109,11 +104,11 @@ int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline, 
 			rc = channel_receive(sandbox, deadline, &message, err);
 		if (rc < 0)
 			return rc;
-		if (is_event(message, event) || json_object_get(message, "error")) {
+		if (message_is_event(message, event) || json_object_get(message, "error")) {
 			*out_message = TAKE(message);
 			return 0;
 		}
-		if (is_event(message, "copying"))
+		if (message_is_event(message, "copying"))
 			deadline = NEVER;
 	}
 }

@@ -32,6 +32,9 @@
  */
 #pragma once
 
+#include <string.h>
+
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/estate.h"
 #include "runner/sandbox/launcher.h"
@@ -41,6 +44,11 @@
 enum {
 	LAUNCHER_FD = 3
 };
+
+static inline bool message_is_event(const json_t *message, const char *event)
+{
+	return strcmp(text_or_empty(message, "event"), event) == 0;
+}
 
 static inline json_t *message_from_error(const struct error *err)
 {
