@@ -12,7 +12,7 @@ void job_row_add(struct batch *batch, const struct job_row *job)
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
 		" token, paused, pushed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-	        "?, ?)",
+		"?, ?)",
 		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
 	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
 	                db_text(job->error), exit_code, db_int(job->created_at),
@@ -76,7 +76,7 @@ int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor 
 		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention FROM job j"
 		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
 		" LEFT JOIN remote_job r ON r.job = j.volume WHERE j.volume BETWEEN ? AND ? ORDER "
-	        "BY j.volume",
+		"BY j.volume",
 		DB_ARGS(db_int(first), db_int(last)), err);
 	while (rc > 0) {
 		struct job_row job = read_job(query.row);

@@ -103,7 +103,7 @@ int secret_add_operators(json_t *set, char *const *bindings, struct error *err)
 				err, ENOENT,
 				"the template's secret %s is not in the daemon's environment: "
 				"run `jobfs stop` and start it again with that set, or give it to "
-			        "its service",
+				"its service",
 				name);
 		rc = secret_add(set, &(struct secret){ *bindings, value }, err);
 	}
