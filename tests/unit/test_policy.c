@@ -166,7 +166,7 @@ static void a_description_parses_to_the_same_hash(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
 		AUTO_POLICY struct policy *policy = parse(*state, texts[i]);
 		json_t *description = policy_describe(policy);
-		char *text = json_dumps(description, 0);
+		char *text = json_dumps(description, JSON_REAL_PRECISION(15));
 		AUTO_POLICY struct policy *again = parse(*state, text);
 		assert_string_equal(again->hash, policy->hash);
 		free(text);
