@@ -7,9 +7,11 @@
 #include "fs/base/child.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
 #include "runner/job/trust.h"
+#include "runner/sandbox/handoff.h"
 #include "runner/sandbox/protocol.h"
 
 #define ANSWER_TIMEOUT (20 * SECOND)
@@ -34,11 +36,6 @@ struct egress {
 	bool lost;
 };
 
-static bool is_event(const json_t *message, const char *event)
-{
-	return strcmp(message_word(message, "event"), event) == 0;
-}
-
 /* Locked. The process is ours until it is reaped, so its pid can't be another's. */
 static void lose(struct egress *egress)
 {
@@ -61,9 +58,9 @@ static bool hear(struct egress *egress)
 			return true;
 		if (rc < 0) {
 			lose(egress);
-		} else if (is_event(message, "denied")) {
+		} else if (message_is_event(message, "denied")) {
 			denials_add(&egress->denials, DENIAL_DENIED, message);
-		} else if (is_event(message, "audit")) {
+		} else if (message_is_event(message, "audit")) {
 			denials_add(&egress->denials, DENIAL_AUDITED, message);
 		} else {
 			json_decref(egress->answer);
@@ -199,7 +196,7 @@ static int start(struct egress *egress, const struct egress_config *config, int 
 		         &(struct wire_fds){ { handoff }, 1 }, &ready, err);
 	if (rc < 0)
 		return rc;
-	if (trust_add(bundle, message_word(ready, "ca")) != 1)
+	if (trust_add(bundle, text_or_empty(ready, "ca")) != 1)
 		return error_say(err, EBADMSG, "it gave no certificate");
 	if (bundle->failed)
 		return error_oom(err);

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "runner/sandbox/internal.h"
 
@@ -14,11 +15,6 @@ static int sandbox_lost(struct error *err)
 	return error_say(err, ECONNRESET,
 	                 "the sandbox was lost: its init process or " LAUNCHER_PROGRAM
 	                 " was killed");
-}
-
-static bool is_event(const json_t *message, const char *event)
-{
-	return strcmp(message_word(message, "event"), event) == 0;
 }
 
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
@@ -37,8 +33,8 @@ static void keep_exit(struct sandbox *sandbox, const json_t *message)
 	sandbox->others_alive = json_is_true(json_object_get(message, "others_alive"));
 	if (sandbox->exit_count < sandbox->running)
 		sandbox->exits[sandbox->exit_count++] = (struct sandbox_exit){
-			.number = (uint32_t)message_integer(message, "number"),
-			.code = (int)message_integer(message, "code"),
+			.number = (uint32_t)integer_at(message, "number"),
+			.code = (int)integer_at(message, "code"),
 			.others_alive = sandbox->others_alive,
 		};
 }
@@ -47,15 +43,15 @@ static void keep_start(struct sandbox *sandbox, const json_t *message)
 {
 	if (sandbox->start_count < ARRAY_SIZE(sandbox->starts))
 		sandbox->starts[sandbox->start_count++] = (struct sandbox_start){
-			(uint32_t)message_integer(message, "number"),
-			(pid_t)message_integer(message, "pid"),
+			(uint32_t)integer_at(message, "number"),
+			(pid_t)integer_at(message, "pid"),
 		};
 }
 
 static void keep_usage(struct sandbox *sandbox, const json_t *usage)
 {
-	sandbox->reaped_cpu_time = message_integer(usage, "cpu_time");
-	sandbox->reaped_peak_memory = (uint64_t)message_integer(usage, "peak_memory");
+	sandbox->reaped_cpu_time = integer_at(usage, "cpu_time");
+	sandbox->reaped_peak_memory = (uint64_t)integer_at(usage, "peak_memory");
 }
 
 int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,
@@ -67,15 +63,15 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 	if (rc < 0)
 		return rc == -ECONNRESET ? sandbox_lost(err) : rc;
 
-	if (is_event(message, "process") && fds.count == 1) {
+	if (message_is_event(message, "process") && fds.count == 1) {
 		close_fd(&sandbox->process);
 		sandbox->process = take_fd(&fds.fd[0]);
-	} else if (is_event(message, "ready") && fds.count == 2) {
+	} else if (message_is_event(message, "ready") && fds.count == 2) {
 		sandbox->proc = take_fd(&fds.fd[0]);
 		sandbox->terminals = take_fd(&fds.fd[1]);
-	} else if (is_event(message, "started")) {
+	} else if (message_is_event(message, "started")) {
 		keep_start(sandbox, message);
-	} else if (is_event(message, "exited")) {
+	} else if (message_is_event(message, "exited")) {
 		keep_exit(sandbox, message);
 	}
 	if (json_object_get(message, "usage"))
@@ -108,11 +104,11 @@ int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline, 
 			rc = channel_receive(sandbox, deadline, &message, err);
 		if (rc < 0)
 			return rc;
-		if (is_event(message, event) || json_object_get(message, "error")) {
+		if (message_is_event(message, event) || json_object_get(message, "error")) {
 			*out_message = TAKE(message);
 			return 0;
 		}
-		if (is_event(message, "copying"))
+		if (message_is_event(message, "copying"))
 			deadline = NEVER;
 	}
 }

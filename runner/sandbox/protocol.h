@@ -32,6 +32,9 @@
  */
 #pragma once
 
+#include <string.h>
+
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/estate.h"
 #include "runner/sandbox/launcher.h"
@@ -42,16 +45,9 @@ enum {
 	LAUNCHER_FD = 3
 };
 
-/* The "op" or "event" of a message; "" if it has none. */
-static inline const char *message_word(const json_t *message, const char *key)
+static inline bool message_is_event(const json_t *message, const char *event)
 {
-	const char *word = json_string_value(json_object_get(message, key));
-	return word ? word : "";
-}
-
-static inline json_int_t message_integer(const json_t *message, const char *key)
-{
-	return json_integer_value(json_object_get(message, key));
+	return strcmp(text_or_empty(message, "event"), event) == 0;
 }
 
 static inline json_t *message_from_error(const struct error *err)

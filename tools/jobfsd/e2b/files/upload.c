@@ -5,6 +5,8 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "tools/jobfsd/e2b/files/entry.h"
@@ -50,8 +52,8 @@ static int begin_file(struct delivery *delivery, const char *name, uint64_t size
 	json_t *metadata = json_object_size(delivery->tags) ? delivery->tags : NULL;
 	if (json_array_append_new(delivery->written,
 	                          json_pack("{s:o, s:o, s:s, s:O*}", "name",
-	                                    entry_text(basename(path.data)), "path",
-	                                    entry_text(path.data), "type", "file", "metadata",
+	                                    text_to_json(basename(path.data)), "path",
+	                                    text_to_json(path.data), "type", "file", "metadata",
 	                                    metadata)) < 0)
 		return error_oom(err);
 	struct upload_order order = { path.data, size, .goes_anywhere = true, .tags = metadata,
@@ -127,11 +129,6 @@ static int check_tags(const json_t *tags, struct error *err)
 	return 0;
 }
 
-static bool starts_with(const char *header, const char *word)
-{
-	return strncasecmp(header, word, strlen(word)) == 0;
-}
-
 /* Closes the sink, as the decoders do. */
 static int take_body(struct call *call, const struct sink *sink, struct error *err)
 {
@@ -139,9 +136,9 @@ static int take_body(struct call *call, const struct sink *sink, struct error *e
 	const char *type = call_header(call, "Content-Type") ?: RAW_TYPE;
 	const char *coding = call_header(call, "Content-Encoding") ?: "identity";
 	bool is_plain = strcasecmp(coding, "identity") == 0;
-	if (starts_with(type, FORM_TYPE) && is_plain)
+	if (text_starts_any_case(type, FORM_TYPE) && is_plain)
 		return call_take_form(call, sink, open_part, err);
-	bool is_raw = starts_with(type, RAW_TYPE);
+	bool is_raw = text_starts_any_case(type, RAW_TYPE);
 	if (is_raw && strcasecmp(coding, "gzip") == 0)
 		return call_take_gzip(call, sink, err)
 		               ?: begin_file(delivery, delivery->path, 0, err);
