@@ -7,6 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/env.h"
 #include "fs/base/lock.h"
 #include "fs/base/text.h"
 
@@ -48,15 +49,9 @@ struct answer {
 	char code[64], message[256]; /* S3's, of an error */
 };
 
-static const char *variable(const char *name)
-{
-	const char *value = getenv(name);
-	return value && *value ? value : NULL;
-}
-
 int bucket_open(const struct bucket_address *address, struct bucket **out_bucket, struct error *err)
 {
-	const char *region = address->region ?: variable("AWS_REGION") ?: variable("AWS_DEFAULT_REGION") ?: "us-east-1";
+	const char *region = address->region ?: env_value("AWS_REGION") ?: env_value("AWS_DEFAULT_REGION") ?: "us-east-1";
 	AUTO_FREE struct bucket *bucket = calloc(1, sizeof(*bucket));
 	if (!bucket || asprintf(&bucket->signing, "aws:amz:%s:s3", region) < 0)
 		return error_oom(err);
@@ -65,9 +60,9 @@ int bucket_open(const struct bucket_address *address, struct bucket **out_bucket
 		return error_say(err, EIO, "libcurl didn't start");
 	}
 	bucket->address = address;
-	bucket->key_id = variable("AWS_ACCESS_KEY_ID");
-	bucket->secret = variable("AWS_SECRET_ACCESS_KEY");
-	bucket->token = variable("AWS_SESSION_TOKEN");
+	bucket->key_id = env_value("AWS_ACCESS_KEY_ID");
+	bucket->secret = env_value("AWS_SECRET_ACCESS_KEY");
+	bucket->token = env_value("AWS_SESSION_TOKEN");
 	bucket->clock_offset = clock_wall() - clock_steady();
 	*out_bucket = TAKE(bucket);
 	return 0;
@@ -176,8 +171,8 @@ static void set_connection(struct answer *answer, int64_t deadline)
 	curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, bucket->signing);
 	curl_easy_setopt(curl, CURLOPT_USERNAME, bucket->key_id);
 	curl_easy_setopt(curl, CURLOPT_PASSWORD, bucket->secret);
-	if (variable("AWS_CA_BUNDLE"))
-		curl_easy_setopt(curl, CURLOPT_CAINFO, variable("AWS_CA_BUNDLE"));
+	if (env_value("AWS_CA_BUNDLE"))
+		curl_easy_setopt(curl, CURLOPT_CAINFO, env_value("AWS_CA_BUNDLE"));
 	curl_easy_setopt(curl, CURLOPT_USERAGENT, "jobfs/" JOBFS_VERSION);
 	curl_easy_setopt(curl, CURLOPT_HTTP_VERSION, (long)CURL_HTTP_VERSION_1_1);
 	curl_easy_setopt(curl, CURLOPT_NOSIGNAL, 1L);

@@ -2,6 +2,7 @@
  * last, so a crash before that leaves only volumes with no owner, which the next start drops. */
 #include <openssl/sha.h>
 
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
 #include "fs/store/committer.h"
@@ -24,11 +25,6 @@ int import_batch(struct inbound *in, struct batch *batch, struct error *err)
 	return rc;
 }
 
-static int append_text(const char *text, size_t size, void *lines)
-{
-	return buffer_append(lines, text, size) ? 0 : -1;
-}
-
 /* It is written anew, since readers rely on a line's being ASCII and starting with its id and type.
  */
 static int add_event(struct inbound *in, const char *line, size_t size, struct buffer *lines,
@@ -47,8 +43,7 @@ static int add_event(struct inbound *in, const char *line, size_t size, struct b
 	                                    "time", time, "name", name, "data", data);
 	if (strcmp(in->own_name.data, in->job.name) != 0)
 		in->remote->host.rename_event(event, in->own_name.data, in->job.name);
-	return json_dump_callback(event, append_text, lines, EVENT_JSON) == 0 &&
-	                       buffer_append(lines, "\n", 1)
+	return buffer_append_json(lines, event, EVENT_JSON) && buffer_append(lines, "\n", 1)
 	               ? 0
 	               : error_oom(err);
 }

@@ -155,12 +155,6 @@ static bool take_integer(struct cursor *cursor, char type, struct db_value *valu
 	       (value->number >= 0 && (type == 'n' || (type == 'f' && value->number <= 1)));
 }
 
-static bool is_utf8(const char *text)
-{
-	AUTO_BUFFER struct buffer valid = { 0 };
-	return strcmp(text_as_utf8(&valid, text), text) == 0;
-}
-
 static bool take_bytes(struct cursor *cursor, char type, struct db_value *value)
 {
 	uint32_t size = 0;
@@ -173,7 +167,7 @@ static bool take_bytes(struct cursor *cursor, char type, struct db_value *value)
 	cursor->next += size + 1;
 	*value = (struct db_value){ type == 't' ? DB_TEXT : DB_BYTES, size, bytes };
 	return type == 'b' || (type == 'h' && size == SHA256_BYTES) ||
-	       (strlen(bytes) == size && (type == 's' || (type == 't' && is_utf8(bytes))));
+	       (strlen(bytes) == size && (type == 's' || (type == 't' && text_is_utf8(bytes))));
 }
 
 static bool take_value(struct cursor *cursor, char letter, struct db_value *value)
