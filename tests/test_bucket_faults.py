@@ -2,6 +2,7 @@
 
 import errno
 import threading
+import time
 
 import pytest
 
@@ -204,3 +205,56 @@ def test_a_damaged_job_keeps_no_other_waiting_and_a_damaged_cache_is_begun_anew(
         assert read(web.job(sound.id).files / "big") == noise(3 * MIB)
         web("stop")
         write(web.store / "cache.db", read(web.store / "cache.db")[:5000] + noise(MIB))
+
+
+def test_a_slow_link_is_asked_for_no_more_than_it_brings_in_time(bucket):
+    worker, web = bucket.host(), bucket.host()
+    job = run_large(worker)
+    sync(worker, web)
+    bucket.meddle = lambda request, server: time.sleep(request.size / MIB * 1.5) or server()
+    bucket.requests.clear()
+    assert web("cat", job.id, "big").stdout == noise(3 * MIB)
+    assert max(request.size for request in bucket.requests) < 700 * 1024
+
+
+def test_an_object_that_is_barred_hides_only_its_job_and_an_outage_is_no_damage(bucket):
+    worker, web = bucket.host(), bucket.host()
+    barred, sound = worker.run("true"), run_large(worker)
+    sync(worker)
+    index = "packs/" + bucket.notice_of(barred.id)[1]["packs"][-1]
+    bucket.meddle = lambda request, server: (
+        s3_error(403, "InvalidObjectState") if request.key == index else server())
+    web("sync").complains(index, "InvalidObjectState")
+    assert web.job_ids == [sound.id]
+    bucket.meddle = lambda *_: s3_error(503, "SlowDown")
+    web("verify", "--remote", status=1).complains("SlowDown")
+
+
+def test_nothing_is_fetched_for_a_job_that_cannot_start_from_it(bucket):
+    worker, web, small = bucket.host(), bucket.host(), bucket.host("limits: {store_bytes: 16MiB}")
+    job = worker.run(write_big(20 * MIB))
+    sync(worker, web, small)
+    bucket.requests.clear()
+    web.refuses("--max-bytes", max_bytes="1M", **{"from": job.id})
+    assert "--max-bytes" not in small.refuses("no room", **{"from": job.id}).err
+    assert bucket.traffic("GET") == 0
+    small.run("true")
+
+
+def test_pushed_content_gives_way_to_a_running_job(bucket):
+    worker = bucket.host("limits: {store_bytes: 64MiB}")
+    worker.run(write_big(24 * MIB))
+    sync(worker)
+    job = worker.create()
+    job.exec("head -c 24M /dev/urandom > first; sync first; echo more > second")
+    wait_until(lambda: job.exec("date > now") and remote_status(worker)["cached_bytes"] < 18 * MIB,
+               "some is evicted")
+
+
+def test_others_records_leave_room_for_a_hosts_own_jobs(bucket):
+    worker, small = bucket.host(), bucket.host("limits: {store_bytes: 12MiB}")
+    worker.run("seq -f %0200g 6000 | xargs touch")
+    sync(worker)
+    job = small.run("head -c 1M /dev/urandom > file")
+    small("sync", status=1).complains("too full")
+    assert job.record["pushed"]

@@ -153,3 +153,22 @@ def test_gc_deletes_nothing_while_it_cannot_read_a_notice_and_nothing_of_others(
     bucket.delete(notice)
     assert worker("gc", "--json").json["remote"]["freed_bytes"] == 1
     assert len(bucket.objects()) == 3 and orphan not in bucket.objects()
+
+
+def test_a_backup_of_a_running_job_is_never_taken_for_the_job_itself(bucket, tmp):
+    worker, web = bucket.host(cache_bytes="1K"), bucket.host()
+    job = worker.create()
+    assert worker("backup", "whole").err == ""
+    copy = bucket.configure(worker.other(store=tmp / "whole"))
+    sync(copy, web)
+    job.exec("echo done > result")
+    job.finish()
+    sync(worker, web, copy)
+    for each in (worker, web, copy):
+        statuses = sorted(each.job(name).ending[0] for name in each.job_ids)
+        assert statuses == ["interrupted", "success"]
+    copy("rm", job.id)
+    sync(copy, worker, web)
+    web("backup", "partial").complains("only in its bucket")
+    assert [web("cat", name, "result").out for name in web.job_ids] == ["done\n"]
+    assert worker.job_ids == [job.id]

@@ -28,7 +28,7 @@ static void answer(const struct far_read *read)
 	if (rc >= 0)
 		fuse_reply_buf(read->request, bytes, (size_t)rc);
 	else
-		reply_status(read->request, rc, &err);
+		reply_status(read->request, rc == -ENOMEM ? rc : -EIO, &err);
 }
 
 static struct far_read *next_read(struct mount *mount)

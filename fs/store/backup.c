@@ -3,6 +3,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/store/chunk.h"
 #include "fs/store/collector.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
@@ -101,6 +102,15 @@ static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
 		             : error_set(err, got ? errno : EIO, "read '%s'", name);
 	}
 	return rc;
+}
+
+int store_needs_bucket(struct store *store, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	return query_first(store, &query,
+	                   "SELECT 1 FROM remote_place p CROSS JOIN chunk c ON c.id = p.chunk "
+	                   "WHERE refs > 0 AND NOT " CHUNK_IS_HELD,
+	                   NULL, err);
 }
 
 int store_backup(struct store *store, const struct backup_sink *sink,

@@ -39,6 +39,6 @@ bool haul_add(struct haul *haul, int64_t chunk, bool is_needed);
 struct bytes *haul_recall(struct store *store, const struct haul *haul, int64_t chunk);
 
 /* Waits, up to a steady deadline, until the needed chunks have come and were checked against their
- * SHA-256. Any failure but for memory is -EIO. */
+ * SHA-256. -EHOSTUNREACH if the bucket is at fault, and -EIO if the content is. */
 MUST_CHECK int haul_fetch(struct store *store, struct haul *haul, int64_t deadline,
                           struct error *err);

@@ -41,6 +41,9 @@ MUST_CHECK int store_collect(struct store *store, const struct progress *progres
  * which follow come from the files. -EIO for damage. */
 MUST_CHECK int store_check_index(struct store *store, struct error *err);
 
+/* 1 if some of its content is only in a bucket, and so would be in no copy. */
+MUST_CHECK int store_needs_bucket(struct store *store, struct error *err);
+
 /* Takes the files of a copy, one after another. */
 struct backup_sink {
 	/* `name` is "jobs.db", which comes first, or "packs/" and a file's name. */

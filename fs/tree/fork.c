@@ -21,6 +21,13 @@ static int check_fit(const struct volume_row *source, struct quotas quotas, stru
 	return 0;
 }
 
+static int get_source(struct tree *tree, int64_t id, struct quotas quotas,
+                      struct volume_row *out_row, struct error *err)
+{
+	int rc = volume_row_get(tree->store, id, out_row, err);
+	return rc == -ESTALE ? error_say(err, ENOENT, "it was removed") : rc ?: check_fit(out_row, quotas, err);
+}
+
 /* What was open at a checkpoint is as it would be after a crash. */
 static int take_up(struct volume *volume, bool exact, struct error *err)
 {
@@ -34,19 +41,26 @@ static int take_up(struct volume *volume, bool exact, struct error *err)
 	return rc;
 }
 
+int volume_check_forkable(struct tree *tree, int64_t source, struct quotas quotas,
+                          struct error *err)
+{
+	struct volume_row row;
+	return get_source(tree, source, quotas, &row, err);
+}
+
 int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct volume **out_volume,
                 struct error *err)
 {
 	struct volume_row row;
-	int rc = volume_row_get(tree->store, source, &row, err);
+	int rc = get_source(tree, source, quotas, &row, err);
 	if (rc < 0)
-		return rc == -ESTALE ? error_say(err, ENOENT, "it was removed") : rc;
+		return rc;
 	row.kind = VOLUME_ARTIFACTS;
 	row.epoch++;
 	row.first_id = row.next_id;
 	row.history_bytes = 0;
 	row.quotas = quotas;
-	rc = check_fit(&row, quotas, err) ?: tree_take_volume_id(tree, &row.id, err);
+	rc = tree_take_volume_id(tree, &row.id, err);
 	if (rc == 0)
 		rc = fork_row_put_now(tree->store, &row, source, err);
 	if (rc < 0)

@@ -35,6 +35,10 @@ MUST_CHECK int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, 
 MUST_CHECK int volume_fork(struct tree *tree, int64_t source, struct quotas quotas,
                            struct volume **out_volume, struct error *err);
 
+/* Only the checks of that. */
+MUST_CHECK int volume_check_forkable(struct tree *tree, int64_t source, struct quotas quotas,
+                                     struct error *err);
+
 /* A checkpoint that is dropped while it is lent lasts until it is given back, which takes NULL. */
 MUST_CHECK int volume_lend(struct tree *tree, int64_t id, struct volume **out_volume,
                            struct error *err);

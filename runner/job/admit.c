@@ -126,7 +126,8 @@ static int fork_origin(struct job *job, struct error *err)
 	struct jobs *jobs = job->jobs;
 	const struct plan *plan = &job->plan;
 	pthread_mutex_unlock(&jobs->removing);
-	int rc = remote_restore(jobs->store, jobs->remote, plan->origin, err);
+	int rc = volume_check_forkable(jobs->tree, plan->origin, plan_quotas(plan), err)
+	                 ?: remote_restore(jobs->store, jobs->remote, plan->origin, err);
 	pthread_mutex_lock(&jobs->removing);
 	if (rc < 0)
 		return rc;

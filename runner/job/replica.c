@@ -70,16 +70,21 @@ static bool is_free(struct jobs *jobs, const char *name)
 	return !jobs_find_named(jobs, name, &(struct catalog_entry){ 0 });
 }
 
-/* A job whose token is here is one of ours, from before this store was restored from a backup. */
-static int expect(void *context, const struct job_row *job, struct buffer *out_name,
-                  struct error *err)
+/* A token can be taken if a store was restored from a backup: by this very job, or by one that
+ * began as this did and ended otherwise. */
+static int expect(void *context, struct job_row *job, const char *spare_token,
+                  struct buffer *out_name, struct error *err)
 {
+	struct catalog_entry twin;
 	struct jobs *jobs = context;
 	if (!is_final_record(job))
 		return error_say(err, EBADMSG, "its record is malformed");
 	HOLD(&jobs->lock);
-	if (!is_free(jobs, job->token))
-		return error_say(err, EEXIST, "it is here already");
+	if (jobs_find_named(jobs, job->token, &twin)) {
+		if (twin.finished_at == job->finished_at || !is_free(jobs, spare_token))
+			return error_say(err, EEXIST, "it is here already");
+		job->token = spare_token;
+	}
 	char name[ID_MAX + 1];
 	(void)snprintf(name, sizeof(name), "%s", job->name);
 	for (size_t i = 0; i < ARRAY_SIZE(suffix_digits) && !is_free(jobs, name); i++)
@@ -152,4 +157,9 @@ int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progre
 int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status, struct error *err)
 {
 	return jobs->remote ? remote_status(jobs->remote, out_status, err) ?: 1 : 0;
+}
+
+int jobs_need_bucket(struct jobs *jobs, struct error *err)
+{
+	return store_needs_bucket(jobs->store, err);
 }

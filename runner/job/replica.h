@@ -10,6 +10,9 @@
 MUST_CHECK int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,
                          struct error *err);
 
+/* As store_needs_bucket(). */
+MUST_CHECK int jobs_need_bucket(struct jobs *jobs, struct error *err);
+
 /* Returns 1, or 0 if the store has no bucket. */
 MUST_CHECK int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status,
                                   struct error *err);

@@ -71,6 +71,8 @@ static int read_through(struct verifier *verifier, struct content *content, int6
 		found = content_check_some(content, &fault);
 		verifier->bytes = before + content_checked(content);
 	}
+	if (found == -EHOSTUNREACH) /* which says nothing of any file */
+		rc = error_say(err, EHOSTUNREACH, "%s", fault.text);
 	verifier->remote_files += found == -ENODATA;
 	if (found < 0 && found != -ENODATA)
 		*why = fault;

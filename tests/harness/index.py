@@ -61,7 +61,8 @@ class Forger:
         token = sha256(name.encode())[:32]
         rows[0][1], rows[0][3] = name.encode(), token.encode()
         packed = alter(rows) or encode(rows)
-        pack, uid = f"{self.stamp[:10]}-{token[:24]}", sha256(token.encode())[:32]
+        pack = f"{self.stamp[:10]}-{token[:24]}"
+        uid = sha256(f"{token} {self.rows[0][10]}".encode())[:32]
         self.bucket.put("packs/" + pack, packed)
         notice = {**self.notice, "job_id": name, "packs": [*self.notice["packs"][:-1], pack],
                   "index_bytes": len(packed), "index_sha256": sha256(packed)}

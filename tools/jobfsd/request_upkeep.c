@@ -1,5 +1,6 @@
 /* The requests that look after the store: remove, measure, collect, verify and backup. */
 #include "fs/base/cleanup.h"
+#include "runner/job/replica.h"
 #include "runner/job/upkeep.h"
 #include "tools/jobfsd/feed.h"
 
@@ -96,5 +97,10 @@ int request_backup(struct connection *connection, const json_t *request, json_t 
 	int rc = feed_open_stream(&feed, err);
 	if (rc == 0)
 		rc = jobs_backup(connection->service->jobs, &sink, &progress, err);
+	if (rc == 0 && (rc = jobs_need_bucket(connection->service->jobs, err)) > 0)
+		rc = connection_warn(connection,
+		                     "some of the store's content is only in its bucket, and so "
+		                     "not in the backup",
+		                     err);
 	return rc < 0 ? rc : request_give(json_object(), out_result, err);
 }

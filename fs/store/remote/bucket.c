@@ -257,10 +257,16 @@ static int judge(struct answer *answer, const struct request *request, struct er
 		return error_say(err, ENOENT, "the bucket has no '%s'", request->key);
 	if (status == 416)
 		return error_say(err, EBADMSG, "the bucket's '%s' is too short", request->key);
-	return error_say(err, may_pass(answer) ? EAGAIN : EHOSTUNREACH,
-	                 "the bucket answered a %s with %ld%s%s%s%s", request->method, status,
-	                 *answer->code ? " " : "", answer->code, *answer->message ? ": " : "",
-	                 answer->message);
+	bool is_barred = is_of_object && request->method[0] == 'G' &&
+	                 (strcmp(answer->code, "AccessDenied") == 0 ||
+	                  strcmp(answer->code, "InvalidObjectState") == 0);
+	return error_say(err,
+	                 may_pass(answer) ? EAGAIN
+	                 : is_barred      ? EACCES
+	                                  : EHOSTUNREACH,
+	                 "the bucket answered %s %s with %ld%s%s%s%s", request->method,
+	                 request->key ?: "of a listing", status, *answer->code ? " " : "",
+	                 answer->code, *answer->message ? ": " : "", answer->message);
 }
 
 static int try_once(struct bucket *bucket, const struct request *request,

@@ -33,8 +33,14 @@ int64_t bucket_time(struct bucket *bucket);
 MUST_CHECK int bucket_put(struct bucket *bucket, const char *key, const void *bytes, size_t size,
                           struct error *err);
 
-/* These two append to `out`. -ENOENT if there is no such object, and -EBADMSG if it is longer than
- * `limit` or doesn't have the range. `deadline` is steady, and may be NEVER. */
+/* Of a GET: the object is missing, is longer than the limit or lacks the range, or is barred to us.
+ */
+static inline bool bucket_blames_object(int rc)
+{
+	return rc == -ENOENT || rc == -EBADMSG || rc == -EACCES;
+}
+
+/* These two append to `out`. `deadline` is steady, and may be NEVER. */
 MUST_CHECK int bucket_get(struct bucket *bucket, const char *key, size_t limit, struct buffer *out,
                           struct error *err);
 MUST_CHECK int bucket_get_range(struct bucket *bucket, const char *key, uint64_t offset,

@@ -46,7 +46,7 @@ static int64_t next_round(const struct duty *duty)
 /* Hosts that lost the bucket together mustn't all come back in the same second. */
 static void back_off(struct duty *duty, int rc, const struct error *err)
 {
-	if (rc != -ECANCELED && (!duty->fault.code || strcmp(duty->fault.text, err->text) != 0))
+	if (rc != -ECANCELED && duty->fault.code != -rc)
 		log_line("%s: %s", duty->name, err->text);
 	duty->fault = *err;
 	duty->fault.code = -rc;

@@ -7,6 +7,7 @@
 #include "fs/store/internal.h"
 #include "fs/store/pins.h"
 #include "fs/store/remote/cache.h"
+#include "fs/store/remote/duty.h"
 #include "fs/store/remote/internal.h"
 #include "fs/store/remote/reach.h"
 #include "fs/store/workbench.h"
@@ -94,7 +95,9 @@ int evict_round(void *context, bool thorough, struct error *err)
 	while (cache_put(remote->cache, NULL, 0, MAX(all / 2, all - MIN(held, all))) &&
 	       bucket_check_wanted(remote->bucket, NULL) == 0)
 		;
-	uint64_t budget = all - MIN(cache_bytes(remote->cache), all);
+	/* As the cache does, it leaves jobs half of the room that there would be without it. */
+	uint64_t budget = MIN(all - MIN(cache_bytes(remote->cache), all),
+	                      (held + store_usage(remote->store).room) / 2);
 	if (held <= budget || !remote->is_surveyed ||
 	    pthread_rwlock_trywrlock(&remote->evicting) != 0)
 		return 0;
@@ -103,4 +106,11 @@ int evict_round(void *context, bool thorough, struct error *err)
 	pins_defer_releases(remote->store->pins, false);
 	pthread_rwlock_unlock(&remote->evicting);
 	return rc;
+}
+
+void remote_note_demand(struct remote *remote)
+{
+	if (remote &&
+	    store_usage(remote->store).room < MAX(remote->held_bytes, cache_bytes(remote->cache)))
+		duty_nudge(remote->evictor);
 }

@@ -12,6 +12,7 @@
 
 /* Fetching so many bytes that aren't wanted is quicker than a second request. */
 #define GAP_MAX (32 * KIB)
+#define RANGE_MIN (256 * KIB)
 #define RANGE_MAX (16 * MIB)
 
 struct flight {
@@ -146,13 +147,14 @@ static uint64_t end_of(const struct place_row *place)
 }
 
 /* Of those from `first` on, how many one request gets, and where it ends. */
-static size_t measure_run(const struct place_row *first, size_t most, uint64_t *out_end)
+static size_t measure_run(const struct place_row *first, size_t most, uint64_t most_bytes,
+                          uint64_t *out_end)
 {
 	size_t count = 1;
 	for (*out_end = end_of(first); count < most; count++) {
 		const struct place_row *next = &first[count];
 		if (pack_name_compare(&first->pack, &next->pack) != 0 ||
-		    next->offset > *out_end + GAP_MAX || end_of(next) - first->offset > RANGE_MAX)
+		    next->offset > *out_end + GAP_MAX || end_of(next) - first->offset > most_bytes)
 			break;
 		*out_end = MAX(*out_end, end_of(next));
 	}
@@ -176,9 +178,11 @@ static int fetch_run(struct fetch *fetch, struct place_row *run, size_t count, u
 		return 0;
 	AUTO_BUFFER struct buffer bytes = { 0 };
 	struct error why;
+	int64_t began = clock_steady();
 	int rc = bucket_get_range(fetch->remote->bucket, pack_key(PACKS, &run->pack).text,
 	                          run->offset, end - run->offset, fetch->deadline, &bytes, &why);
-	if (rc < 0 && rc != -ENOENT && rc != -EBADMSG)
+	fetch->remote->fetch_rate = bytes.size * SECOND / (uint64_t)MAX(clock_steady() - began, 1);
+	if (rc < 0 && !bucket_blames_object(rc))
 		return error_say(err, -rc, "%s", why.text);
 	for (size_t i = 0; i < count; i++)
 		if (rc < 0 || take_chunk(fetch, &run[i], bytes.data + (run[i].offset - run->offset),
@@ -201,6 +205,14 @@ static void keep_in_caches(struct fetch *fetch)
 		duty_nudge(remote->evictor);
 }
 
+/* What came in a second lately, so that reading ahead on a slow link doesn't use up a read's time.
+ */
+static uint64_t range_max(const struct fetch *fetch)
+{
+	return fetch->deadline == NEVER ? RANGE_MAX
+	                                : MIN(MAX(fetch->remote->fetch_rate, RANGE_MIN), RANGE_MAX);
+}
+
 static int fetch_places(struct fetch *fetch, struct error *err)
 {
 	struct place_row *places = BUFFER_ITEMS(&fetch->places, struct place_row);
@@ -208,7 +220,7 @@ static int fetch_places(struct fetch *fetch, struct error *err)
 	int rc = 0;
 	for (size_t at = 0, run = 0; rc == 0 && at < count; at += run) {
 		uint64_t end;
-		run = measure_run(&places[at], count - at, &end);
+		run = measure_run(&places[at], count - at, range_max(fetch), &end);
 		rc = fetch_run(fetch, &places[at], run, end, err);
 	}
 	return rc;
@@ -308,5 +320,7 @@ int haul_fetch(struct store *store, struct haul *haul, int64_t deadline, struct 
 	int rc = 0;
 	while (rc == 0 && (take_what_is_here(store, haul), first_lacking(haul)))
 		rc = store->remote ? fly(store->remote, haul, deadline, err) : error_no_remote(err);
+	if (rc == -EHOSTUNREACH || rc == -ETIMEDOUT || rc == -ECANCELED)
+		return error_recode(err, EHOSTUNREACH);
 	return rc == 0 || rc == -ENOMEM ? rc : error_recode(err, EIO);
 }

@@ -145,7 +145,7 @@ static int fetch_arrival(void *context, size_t index, struct error *err)
 	int rc = notice_get(bucket, arrival->post, &arrival->notice, err);
 	if (rc == 0 && arrival->notice.index_bytes <= INDEX_AHEAD_MAX)
 		rc = get_index(bucket, arrival, err);
-	if (rc != -ENOENT && rc != -EBADMSG)
+	if (!bucket_blames_object(rc))
 		return rc;
 	arrival->fault = *err;
 	return 0;
@@ -161,10 +161,10 @@ static int import_arrival(struct remote *remote, struct arrival *arrival, struct
 	if (rc == 0 && arrival->notice.index_bytes > INDEX_AHEAD_MAX)
 		rc = get_index(remote->bucket, arrival, err);
 	rc = rc ?: import_job(remote, arrival->post, &arrival->notice, &arrival->index, err);
-	if (rc == -EBADMSG)
+	if (rc == -EBADMSG || rc == -EACCES)
 		refuse(remote, arrival->post, err);
 	remote->advances += rc == 0;
-	return rc == -EBADMSG || rc == -ENOENT || rc == -EEXIST ? 0 : MIN(rc, 0);
+	return bucket_blames_object(rc) || rc == -EEXIST ? 0 : MIN(rc, 0);
 }
 
 /* They are fetched side by side, and imported in order. */

@@ -155,7 +155,8 @@ static int keep_job(struct inbound *in, const struct db_value *values, struct er
 		*strings[i] = in->strings.data + in->strings.size;
 		buffer_append(&in->strings, values[i].bytes, (size_t)values[i].number + 1);
 	}
-	return strcmp(uid_of_token(values[JOB_TOKEN].bytes).text, in->post->uid.text) == 0
+	return strcmp(uid_of_job(values[JOB_TOKEN].bytes, job->finished_at).text,
+	              in->post->uid.text) == 0
 	               ? 0
 	               : error_index(err, "another job");
 }
@@ -173,6 +174,16 @@ static int read_job(struct inbound *in, const struct buffer *index, struct error
 	return keep_job(in, row.values, err);
 }
 
+/* Other hosts' records mustn't take the room that this one's jobs need. */
+static int check_room(struct store *store, struct error *err)
+{
+	struct store_usage usage = store_usage(store);
+	if (usage.room < MIN((usage.bytes + usage.room) / 4, GIB))
+		return error_say(err, ENOSPC,
+		                 "the store is too full to take in more of the bucket's jobs");
+	return store_admit(store, SLICE_ROOM, err);
+}
+
 static int make_rows(struct inbound *in, struct error *err)
 {
 	struct store *store = in->remote->store;
@@ -180,7 +191,7 @@ static int make_rows(struct inbound *in, struct error *err)
 	int rc = tenant_row_add_now(store, in->job.tenant, &in->job.tenant_id, err);
 	rc = rc ?: host->number_volume(host->context, &in->job.volume, err) ?: host->number_volume(host->context, &in->job.logs, err);
 	while (rc == 0 && in->reached < INDEX_KINDS)
-		rc = bucket_check_wanted(in->remote->bucket, err) ?: store_admit(store, SLICE_ROOM, err) ?: committer_do(store->committer, import_slice, in, err);
+		rc = bucket_check_wanted(in->remote->bucket, err) ?: check_room(store, err) ?: committer_do(store->committer, import_slice, in, err);
 	if (rc < 0) {
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.volume, NULL));
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.logs, NULL));
@@ -208,7 +219,8 @@ int import_job(struct remote *remote, const struct post *post, const struct noti
 	CLEANUP(inbound_free)
 	struct inbound in = { remote, post, notice, .reader.packed = { index->data, index->size } };
 	AUTO_BUFFER struct buffer name = { 0 };
-	int rc = read_job(&in, index, err) ?: host->expect(host->context, &in.job, &name, err);
+	int rc = read_job(&in, index, err)
+	                 ?: host->expect(host->context, &in.job, post->uid.text, &name, err);
 	if (rc < 0)
 		return rc;
 	in.job.name = name.data;

@@ -35,6 +35,7 @@ struct remote {
 
 	_Atomic uint64_t advances;   /* packs pushed and jobs listed, ever */
 	_Atomic uint64_t held_bytes; /* of pushed jobs, that could be evicted */
+	_Atomic uint64_t fetch_rate; /* bytes a second, of the last request */
 	_Atomic bool is_surveyed;    /* a whole listing has shown that this bucket has our jobs */
 	pthread_rwlock_t evicting;
 

@@ -73,11 +73,13 @@ struct key pack_key(const char *folder, const struct pack_name *name)
 }
 
 /* Not the token itself, which is a secret, since keys appear in logs. */
-struct uid uid_of_token(const char *token)
+struct uid uid_of_job(const char *token, int64_t finished_at)
 {
+	char text[96];
+	(void)snprintf(text, sizeof(text), "%.64s %" PRId64, token, finished_at);
 	unsigned char hash[SHA256_BYTES];
 	struct uid uid;
-	SHA256((const unsigned char *)token, strlen(token), hash);
+	SHA256((const unsigned char *)text, strlen(text), hash);
 	for (size_t i = 0; i < sizeof(uid.text) / 2; i++)
 		(void)snprintf(uid.text + 2 * i, 3, "%02x", hash[i]);
 	return uid;

@@ -42,7 +42,8 @@ int64_t pack_name_until(const struct pack_name *name);
 int pack_name_compare(const void *one, const void *other); /* for qsort() */
 struct key pack_key(const char *folder, const struct pack_name *name);
 
-struct uid uid_of_token(const char *token);
+/* A backup of a job that was running ends it differently, and must not be taken for the same. */
+struct uid uid_of_job(const char *token, int64_t finished_at);
 
 /* A name in jobs/. */
 struct post {

@@ -152,16 +152,17 @@ static int attempt(struct push *push, struct error *err)
 static int find_job(struct push *push, struct error *err)
 {
 	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
-		push->remote->store, &query,
-		"SELECT logs, stamp, name, token FROM job LEFT JOIN remote_job ON job = volume"
-		" WHERE volume = ? AND NOT pushed AND NOT ifnull(is_withdrawn, 0)",
-		DB_ARGS(db_int(push->job)), err);
+	int rc = query_first(push->remote->store, &query,
+	                     "SELECT logs, stamp, name, token, finished_at FROM job LEFT JOIN "
+	                     "remote_job ON job = volume"
+	                     " WHERE volume = ? AND NOT pushed AND NOT ifnull(is_withdrawn, 0)",
+	                     DB_ARGS(db_int(push->job)), err);
 	if (rc <= 0)
 		return rc;
 	push->logs = sqlite3_column_int64(query.row, 0);
 	push->post = (struct post){ sqlite3_column_int64(query.row, 1),
-		                    uid_of_token(db_column_text(query.row, 3) ?: "") };
+		                    uid_of_job(db_column_text(query.row, 3) ?: "",
+		                               sqlite3_column_int64(query.row, 4)) };
 	(void)snprintf(push->name, sizeof(push->name), "%s", db_column_text(query.row, 2) ?: "");
 	return 1;
 }

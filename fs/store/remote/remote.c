@@ -142,7 +142,11 @@ int remote_sync(struct remote *remote, int64_t deadline, const struct progress *
                 struct error *err)
 {
 	struct waiter waiter = { remote, progress, deadline };
-	return see_through(&waiter, remote->follower, "listing the bucket's jobs", err) ?: see_through(&waiter, remote->pusher, "pushing jobs", err) ?: see_through(&waiter, remote->evictor, "evicting", err);
+	struct error cause;
+	int listed = see_through(&waiter, remote->follower, "listing the bucket's jobs", &cause);
+	/* A store that is too full for others' jobs can still push its own, and then evict them. */
+	int rc = listed < 0 && listed != -ENOSPC && listed != -EDQUOT ? 0 : see_through(&waiter, remote->pusher, "pushing jobs", err) ?: see_through(&waiter, remote->evictor, "evicting", err);
+	return rc == 0 && listed < 0 ? error_say(err, -listed, "%s", cause.text) : rc;
 }
 
 int remote_status(struct remote *remote, struct remote_status *out_status, struct error *err)

@@ -34,9 +34,10 @@ struct remote_host {
 	int (*number_volume)(void *context, int64_t *out_id, struct error *err);
 
 	/* Another host's job is vetted, and gets a name that stays free until `admit`, which has
-	 * NULL if nothing came of it. One comes at a time. -EBADMSG refuses it. */
-	int (*expect)(void *context, const struct job_row *job, struct buffer *out_name,
-	              struct error *err);
+	 * NULL if nothing came of it. If its token is taken, it gets the spare one. One comes at a
+	 * time. -EBADMSG refuses it, and -EEXIST says that it is here. */
+	int (*expect)(void *context, struct job_row *job, const char *spare_token,
+	              struct buffer *out_name, struct error *err);
 	void (*rename_event)(json_t *event, const char *from, const char *to);
 	int (*admit)(void *context, const struct job_row *job, struct error *err);
 
@@ -56,6 +57,10 @@ void remote_close(struct remote *remote);
 
 /* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
 void remote_nudge(struct remote *remote);
+
+/* Says that something is about to be stored, for which the cache may have to make room. It takes
+ * NULL and doesn't wait, and any lock but the room's may be held. */
+void remote_note_demand(struct remote *remote);
 
 /* Returns once the jobs that have finished or were removed by now are so in the bucket, and the
  * bucket's jobs are here. With a steady deadline of NEVER it gives up on a bucket that has failed

@@ -1,9 +1,11 @@
 /* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
 #include "fs/base/parallel.h"
+#include "fs/base/units.h"
 #include "fs/store/chunk.h"
 #include "fs/store/collector.h"
 #include "fs/store/internal.h"
 #include "fs/store/packer.h"
+#include "fs/store/remote/duty.h"
 #include "fs/store/remote/internal.h"
 #include "fs/store/remote/reach.h"
 #include "fs/store/staging.h"
@@ -115,9 +117,18 @@ static int find_absent(struct store *store, const char *sql, int64_t volume,
 {
 	AUTO_REACH struct reach reach = { 0 };
 	int rc = reach_query(store, sql, DB_ARGS(db_int(volume)), &reach, err);
-	BUFFER_EACH (int64_t, chunk, &reach.chunks)
-		if (rc >= 0 && (rc = chunk_is_held(store, *chunk, err)) == 0)
-			buffer_append(out_absent, chunk, sizeof(*chunk));
+	uint64_t bytes = 0;
+	BUFFER_EACH (int64_t, id, &reach.chunks) {
+		struct object chunk = { 0 };
+		if (rc >= 0 && (rc = chunk_is_held(store, *id, err)) == 0 &&
+		    (rc = chunk_describe(store, *id, &chunk, err)) == 0)
+			buffer_append(out_absent, id, sizeof(*id));
+		bytes += chunk.stored_size;
+	}
+	if (rc >= 0 && bytes > store_usage(store).room)
+		return error_say(err, ENOSPC,
+		                 "the store has no room for the %s that only its bucket has",
+		                 size_format(bytes).text);
 	return rc < 0 ? rc : out_absent->failed ? error_oom(err) : 0;
 }
 
@@ -132,7 +143,7 @@ static int restore_blobs(struct store *store, struct remote *remote, const char 
 		rc = remote ? parallel_each(hauls, HAULS_AT_ONCE, restore_some, &restore, err)
 		            : error_no_remote(err);
 	buffer_free(&restore.absent);
-	return rc;
+	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
 }
 
 /* Only a job that has been pushed can lack anything, so other forks still cost nothing. */
@@ -154,8 +165,10 @@ int remote_restore(struct store *store, struct remote *remote, int64_t volume, s
 
 void remote_end_restore(struct remote *remote)
 {
-	if (remote)
-		pthread_rwlock_unlock(&remote->evicting);
+	if (!remote)
+		return;
+	pthread_rwlock_unlock(&remote->evicting);
+	duty_nudge(remote->evictor);
 }
 
 int restore_job(struct remote *remote, int64_t job, struct error *err)
