@@ -1,4 +1,4 @@
-/* document.h - untrusted text to one YAML document of bounded size. Private to schema.c.
+/* document.h - untrusted text to one YAML document of bounded size. Private to the folder.
  *
  * Ownership: release a loaded document with yaml_document_delete().
  */

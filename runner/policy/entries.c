@@ -218,7 +218,7 @@ static int finish_entries(json_t *entries, struct error *err)
 	json_t *entry;
 	void *next;
 	json_object_foreach_safe (entries, next, key, entry) {
-		if (strcmp(text_at(entry, "name") ?: "", key) == 0)
+		if (strcmp(text_or_empty(entry, "name"), key) == 0)
 			json_object_del(entry, "name");
 		if (json_array_size(json_object_get(entry, "endpoints")) == 0)
 			json_object_del(entries, key);

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "runner/policy/endpoint.h"
 #include "runner/policy/pattern.h"
@@ -25,7 +26,7 @@ static struct endpoint load_endpoint(const char *key, const json_t *entry, const
 	const json_t *options =
 		json_object_get(fields, protocol == PROTOCOL_MCP ? "mcp" : "json_rpc");
 	bool opaque = protocol == PROTOCOL_TCP || text_at(fields, "tls");
-	bool platform = strncmp(key, PLATFORM_PREFIX, strlen(PLATFORM_PREFIX)) == 0;
+	bool platform = text_starts(key, PLATFORM_PREFIX);
 	return (struct endpoint){
 		.key = key,
 		.name = text_at(entry, "name") ?: key,
@@ -42,13 +43,11 @@ static struct endpoint load_endpoint(const char *key, const json_t *entry, const
 		.access = text_at(fields, "access"),
 		.rules = json_object_get(fields, "rules"),
 		.deny_rules = json_object_get(fields, "deny_rules"),
-		.enforce = strcmp(text_at(fields, "enforcement") ?: "", "audit") != 0,
-		.allow_encoded_slash = json_is_true(json_object_get(fields, "allow_encoded_slash")),
-		.all_mcp_methods =
-			json_is_true(json_object_get(options, "allow_all_known_mcp_methods")),
+		.enforce = strcmp(text_or_empty(fields, "enforcement"), "audit") != 0,
+		.allow_encoded_slash = flag_at(fields, "allow_encoded_slash"),
+		.all_mcp_methods = flag_at(options, "allow_all_known_mcp_methods"),
 		.strict_tool_names = !json_is_false(json_object_get(options, "strict_tool_names")),
-		.body_max = (size_t)json_integer_value(json_object_get(options, "max_body_bytes"))
-		                    ?: RPC_BODY_DEFAULT,
+		.body_max = (size_t)integer_at(options, "max_body_bytes") ?: RPC_BODY_DEFAULT,
 	};
 }
 

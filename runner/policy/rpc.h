@@ -1,4 +1,4 @@
-/* rpc.h - the calls in a JSON-RPC or MCP body. Private to request.c. */
+/* rpc.h - the calls in a JSON-RPC or MCP body. Private to the folder. */
 #pragma once
 
 #include "fs/base/buffer.h"

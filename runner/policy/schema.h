@@ -4,8 +4,8 @@
  * it lists is visited, so an alias can't make the work larger than the table allows, nor
  * give a shape more values than a file may have.
  *
- * Ownership: strings and lists that were stored in the target are the caller's, after a failure
- * too. Locking:   none is needed.
+ * Ownership: strings and lists stored in the target are the caller's, after a failure too.
+ * Locking:   none is needed.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "runner/policy/entries.h"
 #include "runner/policy/pattern.h"
 #include "runner/policy/rule.h"
@@ -19,7 +20,7 @@ static bool has(const json_t *object, const char *key)
 
 static bool says(const json_t *object, const char *key, const char *word)
 {
-	return strcmp(text_at(object, key) ?: "", word) == 0;
+	return strcmp(text_or_empty(object, key), word) == 0;
 }
 
 static int put(json_t *object, const char *key, json_t *consumed, struct error *err)
@@ -46,11 +47,9 @@ static void drop_defaults(json_t *fields)
 {
 	for (const char *const *key = KEYS("mcp", "json_rpc"); *key; key++) {
 		json_t *options = json_object_get(fields, *key);
-		drop_if(json_integer_value(json_object_get(options, "max_body_bytes")) ==
-		                RPC_BODY_DEFAULT,
-		        options, "max_body_bytes");
-		drop_if(json_is_true(json_object_get(options, "strict_tool_names")), options,
-		        "strict_tool_names");
+		drop_if(integer_at(options, "max_body_bytes") == RPC_BODY_DEFAULT, options,
+		        "max_body_bytes");
+		drop_if(flag_at(options, "strict_tool_names"), options, "strict_tool_names");
 		drop_if(json_is_false(json_object_get(options, "allow_all_known_mcp_methods")),
 		        options, "allow_all_known_mcp_methods");
 		drop_if(json_object_size(options) == 0, fields, *key);
@@ -159,7 +158,7 @@ static int settle_mcp_rule(json_t *rule, const json_t *options, struct error *er
 		return rc;
 	if (!method || !*method)
 		return refuse(err, "a rule needs a 'method'");
-	if (!pattern_is_literal(method) && strncmp(method, "tools/", strlen("tools/")) != 0)
+	if (!pattern_is_literal(method) && !text_starts(method, "tools/"))
 		return refuse(err,
 		              "'%.200s': only methods under tools/ may be a pattern; for all, set "
 		              "mcp.allow_all_known_mcp_methods",

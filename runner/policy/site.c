@@ -6,6 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "runner/policy/endpoint.h"
@@ -50,8 +51,7 @@ static int check_ports(const struct site *site, const char *key, const json_t *e
 				err, EPERM,
 				"the policy's entry '%s' grants %s port %lld, but the store's "
 				"network.hosts has that name only for port %lld",
-				key, name, port,
-				json_integer_value(json_object_get(site->ports, name)));
+				key, name, port, integer_at(site->ports, name));
 	}
 	return 0;
 }
@@ -60,7 +60,7 @@ static int check_ports(const struct site *site, const char *key, const json_t *e
 static int add_entry(const struct site *site, json_t *entries, const char *key, json_t *entry,
                      struct error *err)
 {
-	if (strncmp(key, PLATFORM_PREFIX, strlen(PLATFORM_PREFIX)) == 0) {
+	if (text_starts(key, PLATFORM_PREFIX)) {
 		if (json_equal(json_object_get(entries, key), entry))
 			return 0;
 		return error_say(err, EPERM,
@@ -170,7 +170,7 @@ static void keep_certificates(struct buffer *out, const char *text)
 	for (const char *at = strstr(text, begin); at; at = strstr(at, begin)) {
 		at += strlen(begin);
 		size_t size = strspn(at, base64);
-		if (strncmp(at + size, end, strlen(end)) == 0)
+		if (text_starts(at + size, end))
 			buffer_printf(out, "%s%.*s%s\n", begin, (int)size, at, end);
 	}
 }

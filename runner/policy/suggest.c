@@ -104,19 +104,24 @@ static bool an_entry_could_help(const char *cause)
 	return false;
 }
 
+static json_int_t port_of(const json_t *object)
+{
+	return integer_at(object, "port");
+}
+
 /* Returns why there is none, or NULL. */
 static const char *find_need(const struct site *site, const json_t *denial, struct need *need)
 {
-	const char *cause = text_at(denial, "cause") ?: "", *binary = text_at(denial, "binary");
+	const char *cause = text_or_empty(denial, "cause"), *binary = text_at(denial, "binary");
 	struct in6_addr address;
 	if (!an_entry_could_help(cause) ||
-	    host_normalize(text_at(denial, "host") ?: "", need->host, NULL) < 0)
+	    host_normalize(text_or_empty(denial, "host"), need->host, NULL) < 0)
 		return text_at(denial, "reason") ?: "no entry could allow it";
 	if (host_address(need->host, &address) && address_scope(&address) == ADDRESS_FORBIDDEN)
 		return "no policy can grant that address";
 	if (!site_allows(site, need->host))
 		return "the store's network.mode doesn't allow that host";
-	need->port = json_integer_value(json_object_get(denial, "port"));
+	need->port = port_of(denial);
 	if (site_closed_name(site, need->host, need->port ?: HTTPS_PORT))
 		return "the store's network.hosts has that name only for another port";
 	if (binary &&
@@ -140,11 +145,6 @@ static json_t *find_group(json_t *groups, const struct need *need)
 	return json_object_get(groups, key.data);
 }
 
-static json_int_t port_of(const json_t *object)
-{
-	return json_integer_value(json_object_get(object, "port"));
-}
-
 static bool add_comment(struct suggestion *suggestion, const json_t *denial, const char *why)
 {
 	const char *method = text_at(denial, "method"), *host = text_at(denial, "host");
@@ -152,7 +152,7 @@ static bool add_comment(struct suggestion *suggestion, const json_t *denial, con
 	if (port_of(denial))
 		(void)snprintf(port, sizeof(port), ":%lld", port_of(denial));
 	(void)snprintf(line, sizeof(line), "%.32s%s%.253s%s%.100s%s%.300s", method ?: "",
-	               method ? " " : "", host ?: "", port, text_at(denial, "path") ?: "",
+	               method ? " " : "", host ?: "", port, text_or_empty(denial, "path"),
 	               host ? ": " : "", why);
 	verdict_quote(line, sizeof(line), line);
 	return json_object_set_new(suggestion->comments, line, json_true()) == 0;

@@ -36,7 +36,7 @@ static uint64_t number(const struct attestation *attestation, const char *key)
 
 static bool flag(const struct attestation *attestation, const char *key)
 {
-	return json_is_true(json_object_get(attestation->evidence, key));
+	return flag_at(attestation->evidence, key);
 }
 
 static bool is_own_namespace(const struct attestation *attestation, const char *kind)
@@ -80,8 +80,7 @@ static bool holds_seccomp(const struct attestation *it)
 	return flag(it, "seccomp");
 }
 
-/* best_effort excuses a Landlock that is missing and was warned of, not one that only seems there.
- */
+/* best_effort excuses a Landlock that is missing and was warned of, not one that is feigned. */
 static bool holds_landlock(const struct attestation *it)
 {
 	if (number(it, "landlock_abi") == 0)
@@ -89,8 +88,7 @@ static bool holds_landlock(const struct attestation *it)
 	return flag(it, "landlock");
 }
 
-/* A limit may be tighter than was asked: the kernel rounds, and the daemon has limits of its own.
- */
+/* A limit may be tighter than was asked: the kernel rounds, and the daemon has its own. */
 static bool is_within(uint64_t applied, uint64_t asked)
 {
 	return asked == 0 || (applied > 0 && applied <= asked);

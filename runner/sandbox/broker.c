@@ -188,9 +188,9 @@ static int take_socket(int proc, const struct seccomp_notif *call, int family)
 	AUTO_CLOSE int socket = pidfd_getfd(process, (int)call->data.args[0], 0);
 	struct tcp_info info;
 	int domain;
-	if (getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &(socklen_t){ sizeof(domain) }) <
-	            0 ||
-	    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &(socklen_t){ sizeof(info) }) < 0)
+	socklen_t domain_size = sizeof(domain), info_size = sizeof(info);
+	if (getsockopt(socket, SOL_SOCKET, SO_DOMAIN, &domain, &domain_size) < 0 ||
+	    getsockopt(socket, IPPROTO_TCP, TCP_INFO, &info, &info_size) < 0)
 		return -1;
 	return domain == family && info.tcpi_state == TCP_CLOSE ? take_fd(&socket) : -1;
 }

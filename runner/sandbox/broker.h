@@ -2,9 +2,9 @@
  *
  * The sandbox has only loopback. When a command connects a TCP socket to any other address, init
  * connects that socket to a listener of its own instead, and sends the accepted end to the proxy,
- * with where it was meant to go and whose it is (see handoff.h). Every other
- * connect() goes on as it was asked for. Nothing here has to be proof against a job that changes
- * an argument after it was read: the namespace has no way out, and the proxy judges each address.
+ * with where it was meant to go and whose it is (see handoff.h). Every other connect() goes on as
+ * it was asked for. Nothing here has to be proof against a job that changes an argument after it
+ * was read: the namespace has no way out, and the proxy judges each address.
  *
  * Ownership: all lasts as long as init.
  */

@@ -35,8 +35,7 @@ MUST_CHECK int cgroup_create(struct cgroup *cgroup, const struct estate *estate,
 MUST_CHECK int cgroup_open_doors(const struct cgroup *cgroup, struct wire_fds *doors,
                                  struct error *err);
 
-/* As fork(), in a process with one thread. The child is in the cgroup once cgroup_join() returns.
- */
+/* As fork(), in a process with one thread. The child is in the cgroup after cgroup_join(). */
 pid_t cgroup_fork(const struct wire_fds *doors);
 MUST_CHECK int cgroup_join(const struct wire_fds *doors, struct error *err);
 

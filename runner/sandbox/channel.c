@@ -30,7 +30,7 @@ int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds
 
 static void keep_exit(struct sandbox *sandbox, const json_t *message)
 {
-	sandbox->others_alive = json_is_true(json_object_get(message, "others_alive"));
+	sandbox->others_alive = flag_at(message, "others_alive");
 	if (sandbox->exit_count < sandbox->running)
 		sandbox->exits[sandbox->exit_count++] = (struct sandbox_exit){
 			.number = (uint32_t)integer_at(message, "number"),

@@ -82,15 +82,18 @@ static int set_network_variables(void)
 	};
 	char url[32];
 	(void)snprintf(url, sizeof(url), "http://127.0.0.1:%d", EGRESS_PORT);
-	return set_each(proxy, url) ?: set_each(direct, OWN_HOSTS) ?: set_each(trust, CA_BUNDLE_PATH);
+	int rc = set_each(proxy, url) ?: set_each(direct, OWN_HOSTS);
+	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
 
 static int set_resident_variables(bool as_root)
 {
 	static const char *const names[] = { "USER", "LOGNAME", NULL };
-	return set_each(names, as_root ? "root" : RESIDENT_NAME)
-	               ?: setenv("HOME", as_root ? ROOT_HOME : RESIDENT_HOME, true)
-		?: setenv("PATH", as_root ? DEFAULT_PATH : RESIDENT_HOME "/.local/bin:" DEFAULT_PATH, true);
+	const char *path = as_root ? DEFAULT_PATH : RESIDENT_HOME "/.local/bin:" DEFAULT_PATH;
+	int rc = set_each(names, as_root ? "root" : RESIDENT_NAME);
+	if (rc == 0)
+		rc = setenv("HOME", as_root ? ROOT_HOME : RESIDENT_HOME, true);
+	return rc ?: setenv("PATH", path, true);
 }
 
 /* In this process's own environment, because that is where execvp() looks for PATH. */

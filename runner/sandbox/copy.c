@@ -108,7 +108,7 @@ static int warn(struct writer *writer, const char *what, const char *reason)
 
 static json_int_t number_of(const struct item *item, const char *key)
 {
-	return json_integer_value(json_object_get(item->message, key));
+	return integer_at(item->message, key);
 }
 
 static mode_t mode_of(const struct item *item)
@@ -191,7 +191,7 @@ static bool link_to_first_name(const struct writer *writer, const struct item *i
 
 static int write_file(struct writer *writer, const struct item *item)
 {
-	const char *id = json_string_value(json_object_get(item->message, "id"));
+	const char *id = text_at(item->message, "id");
 	if (id && link_to_first_name(writer, item, id))
 		return 0;
 	if (item->fds.count != 1)

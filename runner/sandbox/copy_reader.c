@@ -8,6 +8,7 @@
 
 #include "fs/base/cleanup.h"
 #include "runner/sandbox/identity.h"
+#include "runner/sandbox/procfs.h"
 #include "runner/sandbox/protocol.h"
 #include "runner/sandbox/sources.h"
 
@@ -33,9 +34,7 @@ static int fail(const struct reader *reader, int code)
 
 static int reopen(const struct item *item)
 {
-	char path[32];
-	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", item->fd);
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return open(fd_path(item->fd).text, O_RDONLY | O_CLOEXEC);
 }
 
 /* Consumes `details`. */

@@ -11,6 +11,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/text.h"
 
 #define DAEMON_LEAF "jobfs-daemon"
 #define SUBTREE "cgroup.subtree_control"
@@ -76,7 +77,7 @@ static bool sweep_directory(const char *path, pid_t daemon)
 	CLEANUP(close_listing) DIR *listing = open_listing(AT_FDCWD, path);
 	for (const struct dirent *item; listing && (item = readdir(listing));) {
 		struct stat status;
-		if (strncmp(item->d_name, prefix.text, strlen(prefix.text)) != 0 ||
+		if (!text_starts(item->d_name, prefix.text) ||
 		    fstatat(dirfd(listing), item->d_name, &status, 0) < 0 ||
 		    status.st_uid != geteuid())
 			continue;
@@ -250,10 +251,9 @@ int estate_explain(unsigned missing, struct error *err)
 		geteuid() == 0
 			? "run jobfsd alone in a writable cgroup that has it, as a service with "
 			  "Delegate=yes does"
-			: "run 'jobfs stop', and start it as root or in a delegated cgroup, as "
-			  "with "
-			  "'systemctl --user enable --now jobfs' or 'systemd-run --user --scope "
-			  "jobfs mount'";
+			: "run 'jobfs stop', and start it as root or in a delegated cgroup, "
+			  "as with 'systemctl --user enable --now jobfs' "
+			  "or 'systemd-run --user --scope jobfs mount'";
 	return error_say(err, EOPNOTSUPP, "the daemon can make no cgroup for %s: %s",
 	                 cgroupfs_names(&list, missing, "", ", "), fix);
 }

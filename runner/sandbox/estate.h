@@ -20,8 +20,7 @@ struct estate_part {
 	int version;
 	unsigned controllers;
 	int parent, dir;
-	unsigned
-		claimed; /* the controllers that the daemon turned on in `parent`, having left it */
+	unsigned claimed; /* those that the daemon turned on in `parent`, having left it */
 };
 
 struct estate {

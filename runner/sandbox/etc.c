@@ -101,8 +101,7 @@ void etc_plan(struct layout *layout)
 	plan_accounts(layout);
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_files); i++)
 		add_text(layout, fixed_files[i].path, fixed_files[i].text);
-	/* Resolvers assume as much without the file, so a job with no network is spared the mount.
-	 */
+	/* Resolvers assume as much without the file, so an offline job is spared the mount. */
 	if (layout->spec->networked || layout_covering(layout, "/etc/resolv.conf"))
 		add_text(layout, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
 	if (layout->spec->networked)

@@ -12,6 +12,7 @@
 #include "fs/base/io.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/layout.h"
+#include "runner/sandbox/procfs.h"
 
 const char *const evidence_namespace_kinds[NAMESPACE_KINDS] = { "user", "mnt", "pid",   "net",
 	                                                        "ipc",  "uts", "cgroup" };
@@ -68,10 +69,9 @@ static bool seccomp_bites(void)
 
 static bool landlock_bites(int canary)
 {
-	char path[32];
-	(void)snprintf(path, sizeof(path), "/proc/self/fd/%d", canary);
-	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC);
-	return fd < 0 && errno == EACCES && access(path, R_OK) == 0;
+	struct fd_path path = fd_path(canary);
+	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
+	return fd < 0 && errno == EACCES && access(path.text, R_OK) == 0;
 }
 
 /* Besides init. */

@@ -15,6 +15,7 @@
 
 #include "fs/base/cleanup.h"
 #include "runner/sandbox/mark.h"
+#include "runner/sandbox/procfs.h"
 #include "runner/sandbox/syscalls.h"
 
 /* As a fourth argument of connect(), which has three. It is no secret: a job that passes it only
@@ -22,7 +23,6 @@
 #define UNWATCHED 0x6a6f62666a6f6266UL
 
 enum {
-	INIT_PID = 1,
 	BINARY_TREE = 2, /* as SCMP_FLTATR_CTL_OPTIMIZE: loads four times as fast as a list */
 };
 

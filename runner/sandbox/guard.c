@@ -5,6 +5,7 @@
 #include <sys/mount.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "runner/sandbox/mountinfo.h"
 
 #define FUSECTL "/sys/fs/fuse/connections"
@@ -37,8 +38,7 @@ int guard_open(const char *mount_point, int *out_guard, struct error *err)
 	if (rc < 0)
 		return rc;
 	const struct mount_record *mount = mountinfo_find(&mounts, mount_point);
-	if (!mount || strcmp(mount->point, mount_point) != 0 ||
-	    strncmp(mount->type, "fuse", strlen("fuse")) != 0)
+	if (!mount || strcmp(mount->point, mount_point) != 0 || !text_starts(mount->type, "fuse"))
 		return error_say(err, ENOENT, "'%s' is not a FUSE mount point", mount_point);
 
 	AUTO_CLOSE int shared = open(FUSECTL, O_PATH | O_CLOEXEC);

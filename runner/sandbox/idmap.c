@@ -77,9 +77,9 @@ bool idmap_apply(struct idmap *map, int tree, uid_t uid, gid_t gid)
 	}
 	/* One mount below that can't be mapped shouldn't cost the job the rest. */
 	struct mount_attr change = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = map->namespace };
-	return mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) ==
-	               0 ||
-	       mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0;
+	if (mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) == 0)
+		return true;
+	return mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0;
 }
 
 void idmap_free(struct idmap *map)

@@ -106,8 +106,8 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 		.env = wire_to_vector(json_object_get(order, "env")),
 		.workdir = wire_to_bytes(workdir),
 		.stdio = fds->fd,
-		.terminal = json_is_true(json_object_get(order, "terminal")),
-		.as_root = json_is_true(json_object_get(order, "as_root")),
+		.terminal = flag_at(order, "terminal"),
+		.as_root = flag_at(order, "as_root"),
 		.networked = broker_has_started(init->broker),
 	};
 	struct ward *ward = add_ward(init, command.number);
@@ -281,8 +281,7 @@ static void note_end(struct init *init, pid_t pid, int status)
 	}
 }
 
-/* Returns whether it stopped short, as it does so that a flood of orphans can't keep it for ever.
- */
+/* Returns whether it stopped short, so that a flood of orphans can't keep it for ever. */
 static bool reap(struct init *init)
 {
 	enum {

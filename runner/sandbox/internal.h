@@ -26,8 +26,7 @@ struct sandbox {
 	uint64_t pid_namespace;
 	json_int_t ping_serial;
 
-	/* Of the processes that init has reaped, which is all there is to go by without a cgroup.
-	 */
+	/* Of the processes that init has reaped, which is all there is without a cgroup. */
 	_Atomic int64_t reaped_cpu_time;
 	_Atomic uint64_t reaped_peak_memory;
 

@@ -133,8 +133,7 @@ static int send_guard(struct launcher *launcher, const char *path, struct error 
 	struct error cause;
 	rc = await_answer(launcher, &cause);
 	if (rc == -EOPNOTSUPP) {
-		/* Jobs are as safe as ever, and a crash seldom needs the guard: not worth a
-		 * refusal. */
+		/* No refusal: jobs are as safe as ever, and a crash seldom needs the guard. */
 		log_line("%s", cause.text);
 		return 0;
 	}

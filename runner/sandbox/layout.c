@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/mountpoint.h"
 
@@ -76,7 +77,7 @@ bool layout_reserves(const struct layout *layout, const char *path)
 	static const char in_shm[] = "/dev/shm/"; /* which is scratch like any other */
 	return strcmp(path, "/") == 0 || layout_keeps(layout, path) ||
 	       path_within(path, SPACES_PATH) || path_within(path, "/proc") ||
-	       (path_within(path, "/dev") && strncmp(path, in_shm, strlen(in_shm)) != 0);
+	       (path_within(path, "/dev") && !text_starts(path, in_shm));
 }
 
 int layout_warn(struct layout *layout, const char *text, struct error *err)

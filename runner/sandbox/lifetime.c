@@ -48,7 +48,7 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 	if (sandbox->proc < 0)
 		return error_set(err, EMFILE, "take the sandbox's descriptors");
 	attestation->evidence = json_incref(json_object_get(ready, "evidence"));
-	attestation->reduced = json_is_true(json_object_get(ready, "reduced"));
+	attestation->reduced = flag_at(ready, "reduced");
 	attestation->limits = cgroup_read_limits(&sandbox->cgroup);
 	sandbox->pid_namespace =
 		(uint64_t)integer_at(json_object_get(attestation->evidence, "namespaces"), "pid");

@@ -8,9 +8,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/handoff.h"
+#include "runner/sandbox/procfs.h"
 
 enum {
-	INIT_PID = 1,
 	GENERATIONS_MAX = 64,
 	/* Half of a packet, so that the ancestors leave as much to the policy's paths. */
 	ROOM = HANDOFF_BYTES_MAX / 2 - 256,
@@ -27,12 +27,9 @@ struct lineage {
 
 static pid_t read_status(int proc, pid_t pid, const char *label)
 {
-	char path[32], text[512] = "";
+	char path[32], text[512];
 	(void)snprintf(path, sizeof(path), "%d/status", pid);
-	AUTO_CLOSE int fd = openat(proc, path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		return 0;
-	const char *line = strstr(text, label);
+	const char *line = strstr(procfs_read(proc, path, text, sizeof(text)), label);
 	return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
 }
 

@@ -8,6 +8,7 @@
 #include <sys/pidfd.h>
 
 #include "fs/base/cleanup.h"
+#include "runner/sandbox/procfs.h"
 
 #define MARK_LABEL "\nMax file locks"
 
@@ -18,11 +19,8 @@ int mark_set(uint32_t number)
 
 static uint32_t read_mark(int dir, const char *limits_path)
 {
-	char text[2048] = "";
-	AUTO_CLOSE int fd = openat(dir, limits_path, O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		return 0;
-	const char *line = strstr(text, MARK_LABEL);
+	char text[2048];
+	const char *line = strstr(procfs_read(dir, limits_path, text, sizeof(text)), MARK_LABEL);
 	uint64_t value = line ? strtoull(line + strlen(MARK_LABEL), NULL, 10) : 0;
 	return value <= UINT32_MAX ? (uint32_t)value : 0;
 }

@@ -9,13 +9,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "runner/sandbox/mark.h"
+#include "runner/sandbox/procfs.h"
 
 #define STATE_LABEL "\nState:\t"
 #define PARENT_LABEL "\nPPid:\t"
-
-enum {
-	INIT_PID = 1
-};
 
 struct sighting {
 	char state; /* as ps shows it; 0 if it is gone */
@@ -38,10 +35,8 @@ static int open_process(int proc, pid_t pid)
 
 static struct sighting sight(int process)
 {
-	char text[512] = "";
-	AUTO_CLOSE int fd = openat(process, "status", O_RDONLY | O_CLOEXEC);
-	if (fd < 0 || read(fd, text, sizeof(text) - 1) < 0)
-		return (struct sighting){ 0 };
+	char text[512];
+	procfs_read(process, "status", text, sizeof(text));
 	const char *state = strstr(text, STATE_LABEL), *parent = strstr(text, PARENT_LABEL);
 	if (!state || !parent)
 		return (struct sighting){ 0 };
@@ -56,8 +51,7 @@ static int compare_pids(const void *left, const void *right)
 
 static bool was_told(const struct round *round, pid_t pid)
 {
-	return bsearch(&pid, buffer_text(&round->sorted), BUFFER_COUNT(&round->sorted, pid_t),
-	               sizeof(pid), compare_pids);
+	return BUFFER_FIND(&round->sorted, pid_t, &pid, compare_pids);
 }
 
 /* One that waits in the kernel, as for a vfork() child, stops before it comes out. A zombie may
@@ -92,9 +86,7 @@ static int stop_some(int proc, struct buffer *stopped, struct error *err)
 {
 	struct round round = { proc, stopped };
 	buffer_append(&round.sorted, buffer_text(stopped), stopped->size);
-	if (round.sorted.size > 0)
-		qsort(round.sorted.data, BUFFER_COUNT(&round.sorted, pid_t), sizeof(pid_t),
-		      compare_pids);
+	BUFFER_SORT(&round.sorted, pid_t, compare_pids);
 	int rc = round.sorted.failed
 	                 ? -ENOMEM
 	                 : mark_walk(proc, &(struct mark_walk){ MARK_ANY, stop_process, &round });

@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "fs/base/text.h"
 #include "runner/sandbox/etc.h"
 #include "runner/sandbox/unfold.h"
 
@@ -50,7 +51,7 @@ static void plan_fixtures(struct layout *layout)
 		char link[16] = "";
 		const char *path = merged_usr[i];
 		if (readlink(path + 1, link, sizeof(link) - 1) > 0 &&
-		    strncmp(link + (link[0] == '/'), "usr/", strlen("usr/")) == 0)
+		    text_starts(link + (link[0] == '/'), "usr/"))
 			layout_add(layout, ENTRY_LINK, NEED_ALWAYS, path, link);
 	}
 }
@@ -316,7 +317,6 @@ int plan_layout(struct layout *layout, struct error *err)
 
 	if (layout->entries.failed)
 		return error_oom(err);
-	qsort(layout->entries.data, BUFFER_COUNT(&layout->entries, struct entry),
-	      sizeof(struct entry), compare_entries);
+	BUFFER_SORT(&layout->entries, struct entry, compare_entries);
 	return 0;
 }

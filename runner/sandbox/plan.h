@@ -1,6 +1,7 @@
 /* plan.h - from a spec to the entries of its layout, in the order in which to place them.
  *
- * Looks only at the host's / and /etc, never at a path that a caller named.
+ * Looks at the root's / and /etc and, to unfold it (unfold.h), at the places where entries go.
+ * It opens no source that a caller named.
  */
 #pragma once
 

@@ -12,8 +12,7 @@
 #include "runner/sandbox/identity.h"
 #include "runner/sandbox/namespaces.h"
 
-/* The limit that a namespace's maker has on tasks is the one on those in it and above it together.
- */
+/* Its maker's limit on tasks is the one on those in a namespace and above it together. */
 static bool make_namespace(const struct policy *policy, int place)
 {
 	rlim_t tasks = sandbox_tasks(policy);

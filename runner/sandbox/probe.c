@@ -68,7 +68,10 @@ static int try_namespaces(struct error *report)
 	if (rc != 0)
 		return rc < 0 ? rc : await_trial(rc, report);
 
-	return namespaces_set_up(user, PROBE_ID, PROBE_ID, report) ?: namespaces_mount_proc("/proc", report) ?: try_pivot(report);
+	rc = namespaces_set_up(user, PROBE_ID, PROBE_ID, report);
+	if (rc == 0)
+		rc = namespaces_mount_proc("/proc", report);
+	return rc ?: try_pivot(report);
 }
 
 int probe_namespaces(struct buffer *detail, struct error *err)

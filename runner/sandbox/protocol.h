@@ -17,8 +17,8 @@
  *                                               "ready", warnings, reduced, evidence} with its
  *                                               /proc and /dev/pts
  *   {op: "start"}, stdio and a file of {number, {event: "started", number, pid} if it could fork,
- *    argv, env, workdir?, terminal, as_root}    and some time later {event: "exited", number, code,
- *                                               others_alive, usage}
+ *    job_id, argv, env, workdir?, terminal,     and some time later {event: "exited", number, code,
+ *    as_root}                                   others_alive, usage}
  *   {op: "signal", number, signal}              no answer
  *   {op: "kill", number}                        no answer
  *   {op: "read", path} and a pipe               on the pipe, as fetch.h says

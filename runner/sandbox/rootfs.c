@@ -181,8 +181,8 @@ static int protect(const char *const *paths, size_t count, int (*how)(int), stru
 
 static int mount_kernel_views(struct error *err)
 {
-	if (mount("devpts", IN_ROOT("/dev/pts"), "devpts", MS_NOSUID | MS_NOEXEC, DEVPTS_OPTIONS) <
-	    0)
+	unsigned long flags = MS_NOSUID | MS_NOEXEC;
+	if (mount("devpts", IN_ROOT("/dev/pts"), "devpts", flags, DEVPTS_OPTIONS) < 0)
 		return error_set(err, errno, "mount /dev/pts");
 	int rc = namespaces_mount_proc(IN_ROOT("/proc"), err);
 	if (rc == 0)

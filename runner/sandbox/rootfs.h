@@ -4,7 +4,7 @@
 #include "runner/sandbox/layout.h"
 
 /* For init, after sources_open(). On success nothing of the host is mounted but the layout's own
- * binds, and only the artifacts and scratch are writable. */
+ * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
 MUST_CHECK int rootfs_enter(struct layout *layout, struct error *err);
 
 /* Checks, with the calling process's rights, that the job has what it was promised. */

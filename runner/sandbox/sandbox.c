@@ -13,6 +13,7 @@
 #include "runner/sandbox/internal.h"
 #include "runner/sandbox/mark.h"
 #include "runner/sandbox/pause.h"
+#include "runner/sandbox/procfs.h"
 #include "runner/sandbox/terminal.h"
 
 const char *const *sandbox_warnings(const struct sandbox *sandbox)
@@ -257,11 +258,10 @@ int sandbox_order_socket(struct sandbox *sandbox, int family, int *out_socket, s
  * Of an IPv6 one the last four are given, which is all of a mapped IPv4 address. */
 static bool find_in_table(struct sandbox *sandbox, bool v6, uint16_t port, uint32_t *out_address)
 {
-	char text[4 * KIB] = "", wanted[64];
+	char text[4 * KIB], wanted[64];
 	(void)snprintf(wanted, sizeof(wanted), ":%04X %0*d:0000 0A ", port, v6 ? 32 : 8, 0);
-	AUTO_CLOSE int table =
-		openat(sandbox->proc, v6 ? "1/net/tcp6" : "1/net/tcp", O_RDONLY | O_CLOEXEC);
-	const char *found = read(table, text, sizeof(text) - 1) > 0 ? strstr(text, wanted) : NULL;
+	procfs_read(sandbox->proc, v6 ? "1/net/tcp6" : "1/net/tcp", text, sizeof(text));
+	const char *found = strstr(text, wanted);
 	if (found)
 		*out_address = (uint32_t)strtoul(found - 2 * sizeof(*out_address), NULL, 16);
 	return found != NULL;
@@ -286,6 +286,6 @@ bool sandbox_ping_mount(struct sandbox *sandbox, int64_t deadline)
 		if (channel_await(sandbox, "pong", deadline, -1, &pong, NULL) < 0)
 			return false;
 		if (integer_at(pong, "serial") == serial)
-			return json_is_true(json_object_get(pong, "reached"));
+			return flag_at(pong, "reached");
 	}
 }

@@ -11,6 +11,7 @@
 #include "runner/sandbox/identity.h"
 #include "runner/sandbox/idmap.h"
 #include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/procfs.h"
 
 struct opener {
 	const struct layout *layout;
@@ -24,17 +25,6 @@ struct source {
 	int fd; /* O_PATH */
 	struct stat status;
 };
-
-struct fd_path {
-	char text[32];
-};
-
-static struct fd_path fd_path(int fd)
-{
-	struct fd_path path;
-	(void)snprintf(path.text, sizeof(path.text), "/proc/self/fd/%d", fd);
-	return path;
-}
 
 static bool is_granted_as(const struct entry *entry, enum grant_kind kind)
 {
@@ -179,8 +169,7 @@ static int lend_to_job(struct opener *opener, struct entry *entry, const struct 
 	return 0;
 }
 
-/* Not the paths of root's own policy: listing /etc must not make the job the owner of its secrets.
- */
+/* Not the paths of root's own policy: listing /etc must not make the job own its secrets. */
 static bool is_lent(const struct opener *opener, const struct entry *entry)
 {
 	if (!identity_is_root())
@@ -194,8 +183,7 @@ static uint64_t restrictions(const struct entry *entry)
 {
 	if (entry_is_writable(entry))
 		return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
-	/* A device can still be written to; read-only guards the mode and times of the host's node.
-	 */
+	/* A device can still be written to; read-only guards the node's mode and times. */
 	if (entry->kind == ENTRY_DEVICE)
 		return MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NOEXEC;
 	return BIND_READ_ONLY;

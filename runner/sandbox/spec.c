@@ -1,6 +1,7 @@
 #include "runner/sandbox/spec.h"
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 
 struct decoded {
@@ -170,11 +171,10 @@ int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct er
 	struct sandbox_spec *spec = &decoded->spec;
 	*spec = (struct sandbox_spec){
 		.policy = &decoded->policy,
-		.require_hard_landlock =
-			json_is_true(json_object_get(message, "require_hard_landlock")),
-		.operator_policy = json_is_true(json_object_get(message, "operator_policy")),
-		.networked = json_is_true(json_object_get(message, "networked")),
-		.is_residence = json_is_true(json_object_get(message, "is_residence")),
+		.require_hard_landlock = flag_at(message, "require_hard_landlock"),
+		.operator_policy = flag_at(message, "operator_policy"),
+		.networked = flag_at(message, "networked"),
+		.is_residence = flag_at(message, "is_residence"),
 		.workdir = wire_to_bytes(json_object_get(message, "workdir")),
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),

@@ -33,8 +33,7 @@ static int mount_scratch(uint64_t bytes)
 	return mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, options);
 }
 
-/* Before the root is a mount of its own, which couldn't be made read-only with a file open in it.
- */
+/* Before the root is a mount of its own, which a file open in it would keep writable. */
 static int open_ca_bundle(int *out_fd)
 {
 	*out_fd = open(STAGE_ROOT CA_BUNDLE_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);

@@ -10,12 +10,11 @@ const char syscalls_allowed[] =
 	"ftruncate cachestat io_setup io_destroy io_submit io_cancel io_getevents io_pgetevents "
 	/* Files */
 	"open openat openat2 creat truncate stat lstat fstat newfstatat statx statfs fstatfs "
-	"access "
-	"faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir mknod "
-	"mknodat link linkat symlink symlinkat readlink readlinkat unlink unlinkat rename renameat "
-	"renameat2 chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat umask utime utimes "
-	"futimesat utimensat getxattr lgetxattr fgetxattr setxattr lsetxattr fsetxattr listxattr "
-	"llistxattr flistxattr removexattr lremovexattr fremovexattr "
+	"access faccessat faccessat2 getdents getdents64 getcwd chdir fchdir mkdir mkdirat rmdir "
+	"mknod mknodat link linkat symlink symlinkat readlink readlinkat unlink unlinkat rename "
+	"renameat renameat2 chmod fchmod fchmodat fchmodat2 chown fchown lchown fchownat umask "
+	"utime utimes futimesat utimensat getxattr lgetxattr fgetxattr setxattr lsetxattr "
+	"fsetxattr listxattr llistxattr flistxattr removexattr lremovexattr fremovexattr "
 	/* Waiting */
 	"poll ppoll select pselect6 epoll_create epoll_create1 epoll_ctl epoll_wait epoll_pwait "
 	"epoll_pwait2 eventfd eventfd2 inotify_init inotify_init1 inotify_add_watch "

@@ -1,5 +1,4 @@
-/* terminal.h - a new terminal among a sandbox's own, so that a job never holds one of the host's.
- */
+/* terminal.h - a new terminal among a sandbox's own, so that no job holds one of the host's. */
 #pragma once
 
 #include "runner/sandbox/launcher.h"

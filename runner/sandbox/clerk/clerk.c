@@ -40,11 +40,13 @@ static _Noreturn void run(int socket, bool in_residence)
 {
 	struct error err;
 	struct wire_fds fds = { 0 };
-	struct clerk clerk = { { .fd = STDIN_FILENO, .accepts_fds = true },
-		               in_residence,
-		               .fds = &fds,
-		               .file = -1,
-		               .replacement.holder = -1 };
+	struct clerk clerk = {
+		.daemon = { .fd = STDIN_FILENO, .accepts_fds = true },
+		.in_residence = in_residence,
+		.fds = &fds,
+		.file = -1,
+		.replacement.holder = -1,
+	};
 	if (dup2(socket, STDIN_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
 	while (serve_request(&clerk, &fds, &err) == 0)

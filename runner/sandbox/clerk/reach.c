@@ -8,7 +8,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
+#include "fs/base/text.h"
 #include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/procfs.h"
 
 bool reach_is_shut(const struct stat *file)
 {
@@ -34,10 +36,9 @@ int reach_open(const char *path, int flags, struct error *err)
 /* Where it leads in the end or, if that is nowhere, what it spells. */
 static json_t *describe_target(const char *path)
 {
-	char own[32], text[PATH_MAX] = "";
+	char text[PATH_MAX] = "";
 	AUTO_CLOSE int end = reach_open(path, O_PATH, NULL);
-	(void)snprintf(own, sizeof(own), "/proc/self/fd/%d", end);
-	if (readlink(end < 0 ? path : own, text, sizeof(text) - 1) < 0)
+	if (readlink(end < 0 ? path : fd_path(end).text, text, sizeof(text) - 1) < 0)
 		return NULL;
 	AUTO_BUFFER struct buffer place = { 0 };
 	bool is_made =
@@ -51,7 +52,7 @@ static json_t *describe_tags(const char *path)
 	json_t *tags = NULL;
 	ssize_t size = llistxattr(path, names, sizeof(names));
 	for (const char *name = names; name < names + size; name += strlen(name) + 1) {
-		ssize_t got = strncmp(name, TAG_PREFIX, strlen(TAG_PREFIX)) == 0
+		ssize_t got = text_starts(name, TAG_PREFIX)
 		                      ? lgetxattr(path, name, value, XATTR_SIZE_MAX)
 		                      : -1;
 		if (got < 0)

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
 #include "fs/base/text.h"
@@ -29,7 +30,7 @@ struct spare spare_choose(bool is_new)
 
 bool is_spare(const char *name)
 {
-	return strncmp(name, SPARE_PREFIX, strlen(SPARE_PREFIX)) == 0;
+	return text_starts(name, SPARE_PREFIX);
 }
 
 static bool is_in_artifacts(const struct clerk *clerk)
@@ -172,7 +173,7 @@ static int fill(int file, int pipe, struct error *err)
 int serve_stage(struct clerk *clerk, const json_t *request, struct error *err)
 {
 	struct stat made;
-	clerk->replacement.goes_anywhere = json_is_true(json_object_get(request, "anywhere"));
+	clerk->replacement.goes_anywhere = flag_at(request, "anywhere");
 	int rc = clerk->fds->count == 1 ? make_file(clerk, json_object_get(request, "tags"), err)
 	                                : error_oom(err);
 	if (rc < 0 || fstat(clerk->file, &made) < 0)

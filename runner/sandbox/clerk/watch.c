@@ -5,6 +5,7 @@
 #include <sys/inotify.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/map.h"
 #include "fs/base/path.h"
 #include "runner/sandbox/clerk/internal.h"
@@ -189,8 +190,8 @@ static int begin(struct watch *watch, struct error *err)
 /* It only ever ends by a failure, and the clerk with it. */
 int serve_watch(struct clerk *clerk, const json_t *request, struct error *err)
 {
-	struct watch watch = { clerk, json_is_true(json_object_get(request, "recursive")),
-		               json_is_true(json_object_get(request, "with_entries")) };
+	struct watch watch = { clerk, flag_at(request, "recursive"),
+		               flag_at(request, "with_entries") };
 	int rc = begin(&watch, err) ?: clerk_answer(clerk, json_object(), err);
 	while (rc == 0)
 		rc = take_events(&watch, err);
