@@ -151,9 +151,10 @@ static int update(struct publisher *publisher, const char *path, const struct si
 		                              found->target.size, appraisal.row.sha256);
 	else if (rc == 0)
 		rc = appraise_file(publisher, found, old, &appraisal, err);
-	return rc
-	               ?: ledger_put(publisher->ledger, path, posting, &appraisal.row,
-	                             &publisher->draft.rows, err);
+	if (rc < 0)
+		return rc;
+	return ledger_put(publisher->ledger, path, posting, &appraisal.row, &publisher->draft.rows,
+	                  err);
 }
 
 int appraise_path(struct publisher *publisher, const char *path, struct error *err)

@@ -192,20 +192,15 @@ void ledger_submitted(struct ledger *ledger, uint64_t ticket)
 	forget_committed(ledger);
 }
 
-static void add_path(struct buffer *paths, const struct line *line)
-{
-	buffer_append(paths, line->path, strlen(line->path) + 1);
-}
-
 int ledger_paths(struct ledger *ledger, uint64_t ino, struct buffer *out_paths, struct error *err)
 {
 	if (ino == 0) {
 		LIST_EACH (link, &ledger->lines)
-			add_path(out_paths, CONTAINER_OF(link, struct line, link));
+			buffer_add_string(out_paths, CONTAINER_OF(link, struct line, link)->path);
 	}
 	for (struct map_link *link = map_find(&ledger->by_ino, ino); link;
 	     link = map_find_next(link))
-		add_path(out_paths, CONTAINER_OF(link, struct line, by_ino));
+		buffer_add_string(out_paths, CONTAINER_OF(link, struct line, by_ino)->path);
 	return record_paths(ledger->store, ledger->volume.id, ino, out_paths, err);
 }
 

@@ -106,7 +106,7 @@ static const char *read_path(struct parser *parser, json_t *item)
 	}
 	parser->subject = json_string_value(value);
 	const char *path = absolute_path(parser, value, true);
-	if (path && strncmp(path, ARTIFACTS_PATH "/", strlen(ARTIFACTS_PATH "/")) == 0)
+	if (path && text_starts(path, ARTIFACTS_PATH "/"))
 		return path + strlen(ARTIFACTS_PATH "/");
 	complain(parser, "manifest_path_outside", "its path is outside " ARTIFACTS_PATH);
 	return NULL;
@@ -201,8 +201,9 @@ static void add_entry(struct parser *parser, const struct manifest_entry *entry)
 	if (place) {
 		complain(parser, "manifest_entry_repeated",
 		         "it replaces an earlier one for its path");
-		BUFFER_ITEMS(&manifest->entries, struct manifest_entry)
-		[json_integer_value(place)] = *entry;
+		struct manifest_entry *all =
+			BUFFER_ITEMS(&manifest->entries, struct manifest_entry);
+		all[json_integer_value(place)] = *entry;
 		return;
 	}
 	place = json_integer((json_int_t)manifest_count(manifest));

@@ -6,6 +6,7 @@
 #include "fs/artifact/internal.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
@@ -145,11 +146,11 @@ static json_t *find_hash(struct publisher *publisher, const char *path)
 static void note_missing(struct publisher *publisher, const char *path, const char *source)
 {
 	AUTO_BUFFER struct buffer reason = { 0 };
-	bool was_said = json_is_true(json_object_get(publisher->unsourced, path));
+	bool was_said = flag_at(publisher->unsourced, path);
 	if (publisher->flushing && !was_said &&
 	    buffer_printf(&reason,
-	                  "its source '%s' has no hash: it is missing, isn't a regular "
-	                  "file, is still being written, or took over a minute to read",
+	                  "its source '%s' has no hash: it is missing, isn't a regular file, "
+	                  "is still being written, or took over a minute to read",
 	                  source))
 		announce_warning(publisher, path, "source_unreadable", reason.data);
 	json_object_set_new(publisher->unsourced, path,

@@ -12,17 +12,13 @@
 
 void publisher_queue(struct publisher *publisher, const char *path)
 {
-	buffer_append(&publisher->paths, path, strlen(path) + 1);
+	buffer_add_string(&publisher->paths, path);
 }
-
-#define PATHS_EACH(path, paths)                                                                    \
-	for (const char *(path) = (paths)->data; (path) && (path) < (paths)->data + (paths)->size; \
-	     (path) += strlen(path) + 1)
 
 static int gather_paths(struct publisher *publisher, const struct bulletin *bulletin,
                         struct error *err)
 {
-	PATHS_EACH (path, &bulletin->paths)
+	for (const char *path = NULL; (path = buffer_next_string(&bulletin->paths, path));)
 		if (!artifact_is_ignored(publisher->config.ignore, path))
 			publisher_queue(publisher, path);
 	int rc = bulletin->everything ? ledger_paths(publisher->ledger, 0, &publisher->paths, err)
@@ -63,7 +59,7 @@ static int by_path(const void *one, const void *other)
 static int appraise_paths(struct publisher *publisher, struct error *err)
 {
 	AUTO_BUFFER struct buffer order = { 0 };
-	PATHS_EACH (path, &publisher->paths)
+	for (const char *path = NULL; (path = buffer_next_string(&publisher->paths, path));)
 		buffer_append(&order, &path, sizeof(path));
 	if (order.size == 0 || order.failed)
 		return order.failed ? error_oom(err) : 0;
@@ -97,7 +93,7 @@ static void run_cycle(struct publisher *publisher, struct bulletin *bulletin)
 	int gathered = gather_paths(publisher, bulletin, &err);
 	int rc = appraise_paths(publisher, gathered == 0 ? &err : NULL);
 	submit(publisher);
-	PATHS_EACH (path, &publisher->paths)
+	for (const char *path = NULL; (path = buffer_next_string(&publisher->paths, path));)
 		bulletin->looked_at++;
 	buffer_free(&publisher->paths);
 

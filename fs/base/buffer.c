@@ -86,6 +86,17 @@ const char *buffer_text(const struct buffer *buffer)
 	return buffer->data ? buffer->data : "";
 }
 
+bool buffer_add_string(struct buffer *buffer, const char *text)
+{
+	return buffer_append(buffer, text, strlen(text) + 1);
+}
+
+const char *buffer_next_string(const struct buffer *buffer, const char *after)
+{
+	size_t at = after ? (size_t)(after - buffer->data) + strlen(after) + 1 : 0;
+	return at < buffer->size ? buffer->data + at : NULL;
+}
+
 char *buffer_take(struct buffer *buffer)
 {
 	char *text = NULL;

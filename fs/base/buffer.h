@@ -35,6 +35,10 @@ void buffer_shrink(struct buffer *buffer);
 /* The bytes as a string, valid until the next change; "" if there are none. */
 const char *buffer_text(const struct buffer *buffer);
 
+/* For a buffer of strings, each with its NUL. Pass NULL for the first; NULL follows the last. */
+bool buffer_add_string(struct buffer *buffer, const char *text);
+const char *buffer_next_string(const struct buffer *buffer, const char *after);
+
 /* Hands the bytes over as a string to free(), or NULL after a failure. Empties the buffer. */
 char *buffer_take(struct buffer *buffer);
 
@@ -47,8 +51,8 @@ void buffer_free(struct buffer *buffer);
 	({                                                                                         \
 		size_t low_ = 0, high_ = (count);                                                  \
 		while (low_ < high_) {                                                             \
-			size_t at = low_ +                                                         \
-			            (high_ - low_) / 2; /* NOLINT(bugprone-macro-parentheses) */   \
+			/* NOLINTNEXTLINE(bugprone-macro-parentheses) */                           \
+			size_t at = low_ + (high_ - low_) / 2;                                     \
 			if (is_before)                                                             \
 				low_ = (at) + 1;                                                   \
 			else                                                                       \

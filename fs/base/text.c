@@ -97,7 +97,7 @@ void text_random(char *out, size_t size)
 {
 	arc4random_buf(out, size - 1);
 	for (size_t i = 0; i < size - 1; i++)
-		out[i] = "0123456789abcdef"[out[i] & 0xf];
+		out[i] = hex_digits[out[i] & 0xf];
 	out[size - 1] = '\0';
 }
 

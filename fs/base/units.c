@@ -11,6 +11,11 @@
 #define DAY (24 * HOUR)
 #define TIB (1024 * GIB)
 
+/* Times the largest unit, a number of that many is still within 128 bits. */
+enum {
+	DIGITS_MAX = 24
+};
+
 struct unit {
 	const char *name;
 	uint64_t worth;
@@ -79,9 +84,6 @@ static const struct unit *find_unit(const struct quantity *kind, const char *nam
 
 static int parse(const struct quantity *kind, const char *text, uint64_t *out, struct error *err)
 {
-	enum {
-		DIGITS_MAX = 24
-	}; /* times the largest unit, still within 128 bits */
 	size_t whole = strspn(text, "0123456789");
 	size_t fraction =
 		text[whole] == '.' && !kind->whole ? strspn(text + whole + 1, "0123456789") : 0;

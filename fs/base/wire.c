@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 
 enum {
@@ -219,7 +220,7 @@ json_t *wire_from_error(const struct error *err)
 
 int wire_to_error(const json_t *value, struct error *err)
 {
-	json_int_t code = json_integer_value(json_object_get(value, "code"));
+	json_int_t code = integer_at(value, "code");
 	AUTO_FREE char *text = wire_to_bytes(json_object_get(value, "text"));
 	if (!text || code <= 0 || code > 4095)
 		return error_say(err, EBADMSG, "a failure was reported in a malformed message");

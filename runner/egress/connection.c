@@ -112,8 +112,7 @@ static struct network_verdict judge_as(const struct connection *connection, cons
 	struct network_flow flow = flow_of(connection);
 	struct network_request question = request_question(request);
 	question.method = method;
-	bool unseen = !request->holds_body &&
-	              (request->message.framing == FRAMING_CHUNKS || request->message.length > 0);
+	bool unseen = !request->holds_body && message_has_body(&request->message);
 	if (unseen && network_body_limit(connection->network, &flow, &question) > 0)
 		return connection_denial(rule, "unread",
 		                         "the rules need a body that was not read for them");

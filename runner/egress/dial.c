@@ -29,7 +29,7 @@ int dialer_create(json_t *hosts, json_t *proxies, struct dialer **out_dialer, st
 		                   &dialer->for_https, err);
 	if (rc < 0)
 		return rc;
-	dialer->no_proxy = strdup(text_at(proxies, "no_proxy") ?: "");
+	dialer->no_proxy = strdup(text_or_empty(proxies, "no_proxy"));
 	if (!dialer->no_proxy)
 		return error_oom(err);
 	dialer->hosts = json_incref(hosts);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "runner/egress/names.h"
 #include "runner/sandbox/handoff.h"
@@ -95,7 +96,7 @@ static bool take_packet(struct door *door)
 		memcpy(&socket, CMSG_DATA(&control.header), sizeof(socket));
 
 	AUTO_JSON json_t *packet = json_loadb(text, (size_t)got, 0, NULL);
-	const char *kind = json_string_value(json_object_get(packet, "socket")) ?: "";
+	const char *kind = text_or_empty(packet, "socket");
 	if (socket >= 0 && strcmp(kind, "client") == 0)
 		admit_client(door, packet, take_fd(&socket));
 	else if (door->dns < 0 && strcmp(kind, "dns") == 0)

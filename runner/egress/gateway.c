@@ -5,6 +5,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/coding.h"
+#include "fs/base/text.h"
 
 #define ANSWER_MAX (16 * KIB)
 #define BLANKS " \t\r\n"
@@ -67,7 +68,7 @@ int gateway_parse(const char *variable, const char *url, struct gateway *out_gat
 		*out_gateway = gateway;
 		return 0;
 	}
-	if (strncasecmp(url, scheme, strlen(scheme)) == 0)
+	if (text_starts_any_case(url, scheme))
 		url += strlen(scheme);
 	else if (strstr(url, "://"))
 		return error_say(err, EINVAL, "the daemon's %s must be an http:// proxy", variable);

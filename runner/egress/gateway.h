@@ -20,8 +20,8 @@ struct gateway {
 MUST_CHECK int gateway_parse(const char *variable, const char *url, struct gateway *out_gateway,
                              struct error *err);
 
-/* Whether a no_proxy list has the host: "*", a name with all below it, an address or a range, the
- * first two of those with or without a port. */
+/* Whether a no_proxy list has the host: "*", a name with all below it, an address or a range. A
+ * name or an address may have a port. */
 bool gateway_is_bypassed(const char *no_proxy, const char *host, uint16_t port);
 
 /* Asks the gateway, to which `stream` leads, for a tunnel. */

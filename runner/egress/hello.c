@@ -9,9 +9,9 @@
 
 #define HELLO_MAX (64 * KIB)
 
+/* In its extension: after the list's length, its type and its own length. */
 enum {
-	NAME_OFFSET =
-		5, /* in its extension: after the list's length, its type and its own length */
+	NAME_OFFSET = 5
 };
 
 /* Never lets the handshake go on. */

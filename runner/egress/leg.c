@@ -58,8 +58,8 @@ static int read_body(struct leg *leg, struct error *err)
 		return rc;
 	AUTO_BUFFER struct buffer masked = { 0 };
 	if (leg->mask) {
-		/* Many servers end such a body by breaking TLS off, and many clients accept that.
-		 */
+		/* Many servers end a body that has no length by breaking TLS off, and many
+		 * clients accept that. */
 		bool last = message->stage == MESSAGE_DONE ||
 		            (rc < 0 && message->framing == FRAMING_CLOSE);
 		if (!mask_feed(leg->mask, buffer_text(&piece), piece.size, &masked) ||

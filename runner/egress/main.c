@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/egress/door.h"
 #include "runner/egress/fence.h"
 #include "runner/egress/protocol.h"
@@ -39,12 +40,13 @@ static int confine(json_t *start, struct error *err)
 
 static int create_services(struct services *services, json_t *start, struct error *err)
 {
-	const char *roots = json_string_value(json_object_get(start, "ca_roots")) ?: "";
+	const char *roots = text_or_empty(start, "ca_roots");
 	int rc = confine(start, err) ?: tls_create(roots, &services->tls, err);
 	rc = rc ?: secrets_create(json_object_get(start, "secrets"), &services->secrets, err);
-	return rc
-	               ?: dialer_create(json_object_get(start, "hosts"),
-	                                json_object_get(start, "upstream"), &services->dialer, err);
+	if (rc < 0)
+		return rc;
+	return dialer_create(json_object_get(start, "hosts"), json_object_get(start, "upstream"),
+	                     &services->dialer, err);
 }
 
 static int load_network(const json_t *message, struct network **out_network, struct error *err)
@@ -55,7 +57,7 @@ static int load_network(const json_t *message, struct network **out_network, str
 
 static bool asks(const json_t *message, const char *op)
 {
-	return strcmp(json_string_value(json_object_get(message, "op")) ?: "", op) == 0;
+	return strcmp(text_or_empty(message, "op"), op) == 0;
 }
 
 static int start(struct proxy *proxy, struct wire *daemon, struct error *err)

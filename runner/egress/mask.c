@@ -3,17 +3,12 @@
 #include <ctype.h>
 #include <string.h>
 
-#define EACH_FORM(form, mask)                                                                      \
-	for (const char *(form) = (mask)->forms.data;                                              \
-	     (form) && (form) < (mask)->forms.data + (mask)->forms.size;                           \
-	     (form) += strlen(form) + 1)
-
 bool mask_add(struct mask *mask, const char *form)
 {
-	EACH_FORM(known, mask)
-	if (strcmp(known, form) == 0)
-		return true;
-	return !*form || buffer_append(&mask->forms, form, strlen(form) + 1);
+	for (const char *known = NULL; (known = buffer_next_string(&mask->forms, known));)
+		if (strcmp(known, form) == 0)
+			return true;
+	return !*form || buffer_add_string(&mask->forms, form);
 }
 
 /* Hides in `shown` the forms that begin in the first `starts` bytes of `text`, of which it is a
@@ -22,8 +17,7 @@ static size_t hide(const struct mask *mask, const char *text, size_t size, size_
                    char *shown)
 {
 	size_t reach = 0;
-	EACH_FORM(form, mask)
-	{
+	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));) {
 		size_t length = strlen(form);
 		for (size_t at = 0; at < starts; at++) {
 			const char *found = memmem(text + at, size - at, form, length);
@@ -61,8 +55,8 @@ static bool may_be_in_form(const struct mask *mask, char byte)
 static size_t undecided(const struct mask *mask, const char *text, size_t size)
 {
 	size_t most = 0, tail = 0;
-	EACH_FORM(form, mask)
-	most = MAX(most, strlen(form) - 1);
+	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));)
+		most = MAX(most, strlen(form) - 1);
 	while (tail < MIN(most, size) && may_be_in_form(mask, text[size - tail - 1]))
 		tail++;
 	return tail;

@@ -69,6 +69,12 @@ MUST_CHECK ssize_t message_feed(struct message *message, const char *bytes, size
 /* Whether these bytes have the line of an HTTP/1 request, or the start of one. */
 bool message_may_be_request(const char *bytes, size_t size);
 
+/* Once a request's head is whole: whether it announces a body, which in chunks may be empty. */
+static inline bool message_has_body(const struct message *message)
+{
+	return message->framing == FRAMING_CHUNKS || message->length > 0;
+}
+
 struct field {
 	const char *name, *value;
 };

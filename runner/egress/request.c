@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/text.h"
+
 enum {
 	HTTP_PORT = 80,
 	HTTPS_PORT = 443,
@@ -61,7 +63,7 @@ static int locate_tunnel(struct request *request, const struct place *tunnel, st
 	if (tunnel)
 		return error_say(err, EACCES,
 		                 "CONNECT isn't allowed inside a connection to a host");
-	if (request->message.framing == FRAMING_CHUNKS || request->message.length > 0)
+	if (message_has_body(&request->message))
 		return error_say(err, EINVAL, "CONNECT has a body");
 	int rc = parse_authority(buffer_text(target), target->size, &request->place, err);
 	if (rc == 0 && request->place.port == 0)
@@ -72,8 +74,8 @@ static int locate_tunnel(struct request *request, const struct place *tunnel, st
 static int locate_url(struct request *request, const char *url, const struct place *tunnel,
                       struct error *err)
 {
-	struct place named = { .tls = strncasecmp(url, "https://", strlen("https://")) == 0 };
-	if (!named.tls && strncasecmp(url, "http://", strlen("http://")) != 0)
+	struct place named = { .tls = text_starts_any_case(url, "https://") };
+	if (!named.tls && !text_starts_any_case(url, "http://"))
 		return error_say(err, EINVAL, "the target isn't %san http or https URL",
 		                 tunnel ? "a path or " : "");
 	const char *authority = strchr(url, '/') + 2;
@@ -165,7 +167,7 @@ int request_inspect(struct request *request, struct error *err)
 	int rc = target_normalize(buffer_text(&request->path), request->path.size, &request->target,
 	                          err);
 	if (rc == -EINVAL)
-		rc = -(err->code = EACCES);
+		rc = error_recode(err, EACCES);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < ARRAY_SIZE(path_overrides); i++)
@@ -222,9 +224,9 @@ bool request_ends_upstream(const struct request *request)
 {
 	const struct message *message = &request->message;
 	unsigned method = message->parser.method;
-	bool has_body = message->framing == FRAMING_CHUNKS || message->length > 0;
 	bool takes_body = method == HTTP_POST || method == HTTP_PUT || method == HTTP_PATCH;
-	return !message->keep_alive || request->override || (has_body && !takes_body);
+	return !message->keep_alive || request->override ||
+	       (message_has_body(message) && !takes_body);
 }
 
 static void write_authority(const struct place *place, bool with_port, struct buffer *out)

@@ -37,12 +37,12 @@ int roots_create(const char *pem, struct roots **out_roots, struct error *err)
 		BUFFER_EACH (struct root, each, &list)
 			OPENSSL_free(each->der);
 		buffer_free(&list);
-		return whole ? error_oom(err)
-		             : error_say(
-				       err, EINVAL,
-				       "certificate %zu of the system's roots and network.ca_file "
-				       "is not valid PEM",
-				       count + 1);
+		if (whole)
+			return error_oom(err);
+		return error_say(err, EINVAL,
+		                 "certificate %zu of the system's roots and network.ca_file "
+		                 "is not valid PEM",
+		                 count + 1);
 	}
 	*roots = (struct roots){ PTHREAD_MUTEX_INITIALIZER, list };
 	*out_roots = roots;

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/coding.h"
+#include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "runner/egress/protocol.h"
 #include "runner/policy/host.h"
@@ -83,7 +84,7 @@ static const char *name_at(const char *text)
 	for (const char *wanted = SECRET_PLACEHOLDER; *wanted; wanted++)
 		if (*text == *wanted)
 			text++;
-		else if (*wanted == ':' && strncasecmp(text, "%3A", 3) == 0)
+		else if (*wanted == ':' && text_starts_any_case(text, "%3A"))
 			text += 3;
 		else
 			return NULL;
@@ -179,7 +180,7 @@ static int swap_basic(const struct swap *swap, const char *value, struct buffer 
 	AUTO_BUFFER struct buffer given = { 0 };
 	AUTO_BUFFER struct buffer real = { 0 };
 	AUTO_BUFFER struct buffer token = { 0 };
-	if (strncasecmp(value, scheme, strlen(scheme)) != 0)
+	if (!text_starts_any_case(value, scheme))
 		return 0;
 	value += strlen(scheme);
 	if (!base64_decode(&given, value + strspn(value, " \t")) ||

@@ -15,9 +15,8 @@
 
 #define FAREWELL_PATIENCE (30 * SECOND)
 #define BATCH_MAX (256 * KIB) /* encrypted before any of it is sent */
-#define OUTBOX_MAX                                                                                 \
-	(2 * BATCH_MAX) /* only a peer that provokes alerts and reads none gets there              \
-	                 */
+/* Only a peer that provokes alerts and reads none gets there. */
+#define OUTBOX_MAX (2 * BATCH_MAX)
 
 struct stream {
 	int socket;

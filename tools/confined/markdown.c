@@ -10,7 +10,9 @@
 #include <wchar.h>
 #include <wctype.h>
 
+#include "fs/base/json.h"
 #include "fs/base/parcel.h"
+#include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "tools/confined/confine.h"
 #include "tools/confined/markdown_tree.h"
@@ -20,13 +22,13 @@
 
 static bool is_rule(const char *line)
 {
-	return strncmp(line, "---\n", 4) == 0 || strncmp(line, "---\r\n", 5) == 0;
+	return text_starts(line, "---\n") || text_starts(line, "---\r\n");
 }
 
 /* Makes it a block of code. As Markdown it would be a heading, and so the page's title. */
 static void fence_front_matter(char *text)
 {
-	char *start = text + (strncmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0);
+	char *start = text + (text_starts(text, "\xef\xbb\xbf") ? 3 : 0);
 	if (!is_rule(start))
 		return;
 	char *first = strchr(start, '\n') + 1;
@@ -121,8 +123,7 @@ static int check_markdown(const char *text, const json_t *answers, struct error 
 {
 	AUTO_JSON json_t *urls = json_object();
 	for (size_t i = 0; i < json_array_size(answers); i++) {
-		const char *url =
-			json_string_value(json_object_get(json_array_get(answers, i), "url"));
+		const char *url = text_at(json_array_get(answers, i), "url");
 		if (url && !strchr(url, ':'))
 			json_object_set_new(urls, url, json_true());
 	}
@@ -145,7 +146,7 @@ static void add_anchor(cmark_node *heading, json_t *counts)
 	for (int size; (size = mbtowc(&c, rest, MB_CUR_MAX)) > 0; rest += size)
 		if (iswalnum(c) || wcschr(L" -_", c))
 			buffer_printf(&name, "%lc", c == ' ' ? '-' : towlower(c));
-	json_int_t earlier = json_integer_value(json_object_get(counts, buffer_text(&name)));
+	json_int_t earlier = integer_at(counts, buffer_text(&name));
 	json_object_set_new(counts, buffer_text(&name), json_integer(earlier + 1));
 	if (earlier > 0)
 		buffer_printf(&name, "-%lld", earlier);
@@ -175,8 +176,7 @@ static void mark_embedded(const struct buffer *references, const json_t *answers
 		cmark_node *node = BUFFER_ITEMS(references, cmark_node *)[i];
 		char url[sizeof(EMBED_SCHEME) + 20];
 		(void)snprintf(url, sizeof(url), EMBED_SCHEME "%zu", i);
-		if (node &&
-		    json_is_true(json_object_get(json_array_get(answers, i), "is_embedded")))
+		if (node && flag_at(json_array_get(answers, i), "is_embedded"))
 			cmark_node_set_url(node, url);
 	}
 }

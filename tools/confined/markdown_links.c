@@ -1,6 +1,8 @@
 /* A report's links and images: which to ask jobfs about, and what its answer makes of each. */
 #include <string.h>
 
+#include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "tools/confined/markdown.h"
 #include "tools/confined/markdown_tree.h"
 
@@ -11,7 +13,7 @@ enum {
 static bool starts_with_any(const char *url, const char *const *starts)
 {
 	for (; *starts; starts++)
-		if (strncasecmp(url, *starts, strlen(*starts)) == 0)
+		if (text_starts_any_case(url, *starts))
 			return true;
 	return false;
 }
@@ -66,7 +68,7 @@ static void find_spaced_images(cmark_node *node)
 		const char *words = start + strlen("![");
 		const char *middle = words + strcspn(words, "[]");
 		at = words;
-		if (strncmp(middle, "](", strlen("](")) != 0)
+		if (!text_starts(middle, "]("))
 			continue;
 		const char *target = middle + strlen("]("), *end = target;
 		for (int depth = 1;
@@ -200,7 +202,7 @@ static void add_caption(cmark_node *image, const char *caption)
 /* On one line, with no blank at either end. */
 static const char *read_words(const json_t *answer, const char *key, struct buffer *out)
 {
-	const char *text = json_string_value(json_object_get(answer, key)) ?: "";
+	const char *text = text_or_empty(answer, key);
 	for (size_t size; *(text += strspn(text, " \t\r\n")); text += size) {
 		size = strcspn(text, " \t\r\n");
 		buffer_printf(out, "%s%.*s", out->size ? " " : "", (int)size, text);
@@ -210,7 +212,7 @@ static const char *read_words(const json_t *answer, const char *key, struct buff
 
 cmark_node *links_answer(cmark_node *reference, const json_t *answer)
 {
-	const char *url = json_string_value(json_object_get(answer, "url"));
+	const char *url = text_at(answer, "url");
 	if (!url) {
 		mark_unresolved(reference);
 		return NULL;
@@ -218,7 +220,7 @@ cmark_node *links_answer(cmark_node *reference, const json_t *answer)
 	AUTO_BUFFER struct buffer title = { 0 }, caption = { 0 };
 	give_words(reference, read_words(answer, "title", &title));
 	set_url(reference, url);
-	if (json_is_true(json_object_get(answer, "is_figure"))) {
+	if (flag_at(answer, "is_figure")) {
 		if (*read_words(answer, "caption", &caption))
 			add_caption(reference, caption.data);
 		return reference;

@@ -4,6 +4,7 @@
  */
 #include <string.h>
 
+#include "fs/base/text.h"
 #include "tools/confined/markdown_tree.h"
 
 #define BLANKS " \t\r\n"
@@ -105,7 +106,7 @@ static cmark_node *translate(const char *html, const struct tag *tag)
 		return make_tag("<br>");
 	if (is_among(tag, cell_tags))
 		return tag->closes ? tree_text(" | ") : NULL;
-	if (is_among(tag, inline_tags) || is_among(tag, line_tags) || strncmp(html, "<!--", 4) == 0)
+	if (is_among(tag, inline_tags) || is_among(tag, line_tags) || text_starts(html, "<!--"))
 		return NULL;
 	return tree_text(html);
 }

@@ -132,9 +132,9 @@ static int put_body(struct buffer *out, const struct buffer *before, const struc
 static int put_part(struct buffer *out, const char *path, const struct version *before,
                     const struct version *after)
 {
-	const struct buffer *old = &before->bytes, *new = &after->bytes;
-	bool same =
-		old->size == new->size &&memcmp(buffer_text(old), buffer_text(new), old->size) == 0;
+	const struct buffer *old = &before->bytes, *now = &after->bytes;
+	bool same = old->size == now->size &&
+	            memcmp(buffer_text(old), buffer_text(now), old->size) == 0;
 	if (same && before->mode == after->mode)
 		return 0;
 	put_header(out, path, before->mode, after->mode);
@@ -142,12 +142,12 @@ static int put_part(struct buffer *out, const char *path, const struct version *
 		return before->mode && after->mode ? 0 : put_index(out, before, after);
 	if (put_index(out, before, after) < 0)
 		return -1;
-	bool binary = is_binary(old) || is_binary(new);
+	bool binary = is_binary(old) || is_binary(now);
 	if (!binary) {
 		put_side(out, "---", "a/", before->mode ? path : NULL);
 		put_side(out, "+++", "b/", after->mode ? path : NULL);
 	}
-	return put_body(out, old, new, binary);
+	return put_body(out, old, now, binary);
 }
 
 static int put_change(struct buffer *out, const char *path, const struct version *before,
@@ -165,13 +165,13 @@ static int take(struct buffer *out)
 
 static int serve_file(void)
 {
-	AUTO_BUFFER struct buffer head = { 0 }, path = { 0 }, old = { 0 }, new = { 0 }, out = { 0 };
+	AUTO_BUFFER struct buffer head = { 0 }, path = { 0 }, old = { 0 }, now = { 0 }, out = { 0 };
 	if (take(&head) < 0 || head.size != sizeof(struct patch_modes) || take(&path) < 0 ||
-	    take(&old) < 0 || take(&new) < 0)
+	    take(&old) < 0 || take(&now) < 0)
 		return -1;
 	const struct patch_modes *modes = BUFFER_ITEMS(&head, struct patch_modes);
 	struct version before = { git_mode(modes->before), old };
-	struct version after = { git_mode(modes->after), new };
+	struct version after = { git_mode(modes->after), now };
 	confine_time(PATCH_SECONDS_MAX);
 	if (put_change(&out, buffer_text(&path), &before, &after) < 0 || out.failed)
 		return -1;

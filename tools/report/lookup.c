@@ -7,6 +7,7 @@
 #include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
+#include "fs/base/text.h"
 #include "tools/confined/markdown.h"
 
 enum {
@@ -21,7 +22,7 @@ void lookup_free(struct lookup *lookup)
 
 static const char *after(const char *text, const char *start)
 {
-	return strncasecmp(text, start, strlen(start)) == 0 ? text + strlen(start) : NULL;
+	return text_starts_any_case(text, start) ? text + strlen(start) : NULL;
 }
 
 /* As the path of a URL: without its query and fragment, and with %20 for a space. */
@@ -38,11 +39,6 @@ static const char *decode(const char *text, struct buffer *out)
 	return buffer_text(out);
 }
 
-static void add_key(struct buffer *keys, const char *key)
-{
-	buffer_append(keys, key, strlen(key) + 1);
-}
-
 static void add_path(struct buffer *keys, const char *beside, const char *path)
 {
 	AUTO_BUFFER struct buffer place = { 0 };
@@ -52,7 +48,7 @@ static void add_path(struct buffer *keys, const char *beside, const char *path)
 	keys->failed |= !path_walk(&place, path);
 	place_leave_home(&place);
 	if (path_within(buffer_text(&place), ARTIFACTS_PATH))
-		add_key(keys, place.data);
+		buffer_add_string(keys, place.data);
 }
 
 /* What the target may stand for, the likeliest first, each with its NUL. */
@@ -68,13 +64,9 @@ static void list_keys(const struct lookup *lookup, const char *target, struct bu
 		add_path(keys, name ? "" : lookup->base, spellings[i]);
 		add_path(keys, name ? lookup->base : "", spellings[i]);
 		if (name && !strchr(spellings[i], '/'))
-			add_key(keys, spellings[i]);
+			buffer_add_string(keys, spellings[i]);
 	}
 }
-
-#define EACH_KEY(key, keys)                                                                        \
-	for (const char *(key) = (keys).data; (key) && (key) < (keys).data + (keys).size;          \
-	     (key) += strlen(key) + 1)
 
 int lookup_want(struct lookup *lookup, const char *target, struct error *err)
 {
@@ -82,7 +74,7 @@ int lookup_want(struct lookup *lookup, const char *target, struct error *err)
 	lookup->shared = lookup->shared ?: json_object();
 	AUTO_BUFFER struct buffer keys = { 0 };
 	list_keys(lookup, target, &keys);
-	EACH_KEY (key, keys) {
+	for (const char *key = NULL; (key = buffer_next_string(&keys, key));) {
 		if (json_object_set_new_nocheck(lookup->wanted, key, json_null()) < 0)
 			return error_oom(err);
 	}
@@ -145,7 +137,7 @@ int lookup_find(const struct lookup *lookup, const char *target, const json_t **
 {
 	AUTO_BUFFER struct buffer keys = { 0 };
 	list_keys(lookup, target, &keys);
-	EACH_KEY (key, keys) {
+	for (const char *key = NULL; (key = buffer_next_string(&keys, key));) {
 		const json_t *record = json_object_get(lookup->wanted, key);
 		const json_t *other = json_object_get(lookup->shared, key);
 		if (!json_is_object(record))

@@ -6,7 +6,6 @@
 #include "fs/base/parcel.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/report/lookup.h"
 
 static const char *const figure_types[] = { "image/png",    "image/jpeg", "image/gif",
 	                                    "image/webp",   "image/avif", "image/bmp",
@@ -33,9 +32,8 @@ static int explain(int rc, struct error *err)
 {
 	if (rc == -ECONNRESET)
 		return error_say(err, EFBIG,
-		                 MARKDOWN_PROGRAM
-		                 " ended before it was done: a report may take %d s "
-		                 "and %s to render",
+		                 MARKDOWN_PROGRAM " ended before it was done: "
+		                                  "a report may take %d s and %s to render",
 		                 REPORT_SECONDS_MAX, size_format(REPORT_MEMORY_MAX).text);
 	return rc;
 }
@@ -100,7 +98,7 @@ json_t *answer_resolved(const json_t *record, const char *url, bool is_figure)
 
 json_t *answer_unresolved(const char *target)
 {
-	bool is_web = strncasecmp(target, "http://", strlen("http://")) == 0 ||
-	              strncasecmp(target, "https://", strlen("https://")) == 0;
+	bool is_web =
+		text_starts_any_case(target, "http://") || text_starts_any_case(target, "https://");
 	return is_web ? json_pack("{s:s, s:s}", "url", target, "title", target) : json_object();
 }

@@ -227,10 +227,9 @@ static int make_entries(struct extraction *x)
 	if (rc == 0 && !has(x->root, "bin") &&
 	    (has(x->root, "oci-layout") ||
 	     (has(x->root, "manifest.json") && has(x->root, "repositories"))))
-		return error_say(
-			x->err, EINVAL,
-			"it holds an image's layers, as 'docker save' writes them: use 'docker "
-			"export' on a container of that image");
+		return error_say(x->err, EINVAL,
+		                 "it holds an image's layers, as 'docker save' writes them: "
+		                 "use 'docker export' on a container of that image");
 	return rc;
 }
 
@@ -240,8 +239,8 @@ static int set_limits(struct extraction *x, int tarball)
 	struct statvfs disk;
 	if (fstat(tarball, &status) < 0 || fstatvfs(x->root, &disk) < 0)
 		return error_set(x->err, errno, "measure it and the store's disk");
-	uint64_t size = MIN((uint64_t)status.st_size, BYTES_MAX),
-		 available = disk.f_bavail * disk.f_frsize;
+	uint64_t size = MIN((uint64_t)status.st_size, BYTES_MAX);
+	uint64_t available = disk.f_bavail * disk.f_frsize;
 	x->bytes_max = MIN(BYTES_ALWAYS_ALLOWED + size * EXPANSION_MAX, BYTES_MAX);
 	x->room = available - MIN(available, DISK_RESERVE);
 	return 0;

@@ -61,7 +61,7 @@ static void emit_header(struct archive_entry *entry)
 	if (!path)
 		give_up("an entry has no name");
 	AUTO_BUFFER struct buffer names = { 0 };
-	buffer_append(&names, path, strlen(path) + 1);
+	buffer_add_string(&names, path);
 	if (!buffer_append(&names, target, strlen(target)) || names.size > RECORD_BYTES_MAX)
 		give_up("an entry's name is too long");
 	emit((struct record){ kind_of(entry), names.size, archive_entry_perm(entry),
