@@ -19,8 +19,9 @@ struct archive_order {
 	uid_t uid; /* of every entry */
 	gid_t gid;
 	locale_t utf8; /* the thread's, which is changed meanwhile and then set to this again */
-	block_taker
-		*take; /* gets the archive in order; after a failure, nothing that would end it */
+
+	/* Gets the archive in order; after a failure, nothing that would end it. */
+	block_taker *take;
 	void *context;
 };
 

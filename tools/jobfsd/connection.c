@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "tools/jobfs/protocol.h"
 
 /* A client sends its request as soon as it is greeted. */
@@ -102,7 +103,7 @@ static int identify(struct connection *connection, struct buffer *groups, struct
 static int dispatch(struct connection *connection, const json_t *request, json_t **out_result,
                     struct error *err)
 {
-	const char *name = json_string_value(json_object_get(request, "op")) ?: "";
+	const char *name = text_or_empty(request, "op");
 	for (const struct operation *op = operations; op < operations + ARRAY_SIZE(operations);
 	     op++) {
 		if (strcmp(op->name, name) != 0)
@@ -125,7 +126,7 @@ int request_give(json_t *result, json_t **out_result, struct error *err)
 int request_find_job(struct connection *connection, const json_t *request,
                      struct catalog_entry *out_job, struct error *err)
 {
-	const char *name = json_string_value(json_object_get(request, "job"));
+	const char *name = text_at(request, "job");
 	return name ? jobs_find(connection->service->jobs, name, out_job, err)
 	            : error_malformed(err, "job");
 }
@@ -172,6 +173,13 @@ int connection_warn(struct connection *connection, const char *text, struct erro
 {
 	return wire_send(&connection->wire, json_pack("{s:o}", "warning", wire_from_bytes(text)),
 	                 NULL, err);
+}
+
+int connection_warn_of_cut(struct connection *connection, const char *path, struct error *err)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	buffer_printf(&text, "'%s' is incomplete: its writer was cut off", path);
+	return connection_warn(connection, buffer_text(&text), err);
 }
 
 void connection_conclude(struct connection *connection, json_t *result, const struct error *failure)

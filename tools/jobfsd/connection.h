@@ -37,13 +37,15 @@ void connection_conclude(struct connection *connection, json_t *result,
 record_emitter connection_send_row;
 
 MUST_CHECK int connection_warn(struct connection *connection, const char *text, struct error *err);
+MUST_CHECK int connection_warn_of_cut(struct connection *connection, const char *path,
+                                      struct error *err);
 
 /* Waits until `fd` is readable. -EPIPE once the client has closed the connection, or its end of one
  * of two `pipes`, which may be NULL or -1. */
 MUST_CHECK int connection_await(struct connection *connection, int fd, const int pipes[2],
                                 struct error *err);
 
-/* For the job service. Its waits end as that one does. */
+/* For the job service. Its waits end once the client has gone or the daemon is closing. */
 struct patience connection_patience(struct connection *connection);
 
 /* A handler gives the result, which is sent for it. */

@@ -28,13 +28,13 @@ void decoded_free(struct decoded *decoded)
 	free(decoded->policy_text);
 }
 
-/* These two leave NULL for a field that is absent. */
-static int bytes_at(const json_t *message, const char *key, char **out_bytes, struct error *err)
+int decode_bytes(const json_t *message, const char *key, char **out_bytes, struct error *err)
 {
 	const json_t *value = json_object_get(message, key);
 	return value && !(*out_bytes = wire_to_bytes(value)) ? error_malformed(err, key) : 0;
 }
 
+/* Leaves NULL for a field that is absent. */
 static int vector_at(const json_t *message, const char *key, char ***out_vector, struct error *err)
 {
 	const json_t *value = json_object_get(message, key);
@@ -60,9 +60,9 @@ int decode_command(const json_t *message, struct decoded *decoded, struct error 
 	if (rc == 0)
 		rc = vector_at(message, "env", &decoded->env, err);
 	if (rc == 0)
-		rc = bytes_at(message, "workdir", &decoded->workdir, err);
+		rc = decode_bytes(message, "workdir", &decoded->workdir, err);
 	if (rc == 0)
-		rc = bytes_at(message, "term", &decoded->term, err);
+		rc = decode_bytes(message, "term", &decoded->term, err);
 	decoded->command = (struct command_request){
 		.argv = (const char *const *)decoded->argv,
 		.env = (const char *const *)decoded->env,
@@ -88,8 +88,8 @@ static int decode_grants(const json_t *array, struct decoded *decoded, struct er
 		struct grant grant = {
 			.source = wire_to_bytes(json_object_get(item, "source")),
 			.target = wire_to_bytes(json_object_get(item, "target")),
-			.device = (uint64_t)json_integer_value(json_object_get(item, "device")),
-			.inode = (uint64_t)json_integer_value(json_object_get(item, "inode")),
+			.device = (uint64_t)integer_at(item, "device"),
+			.inode = (uint64_t)integer_at(item, "inode"),
 			.kind = kind == GRANT_COPY ? GRANT_COPY : GRANT_INPUT,
 		};
 		buffer_append(&decoded->grants, &grant, sizeof(grant));
@@ -137,8 +137,8 @@ static int decode_secrets(const json_t *message, struct decoded *decoded, struct
 
 int decode_policy(const json_t *policy, struct decoded *decoded, struct error *err)
 {
-	int rc = bytes_at(policy, "name", &decoded->policy_name, err)
-	                 ?: bytes_at(policy, "text", &decoded->policy_text, err);
+	int rc = decode_bytes(policy, "name", &decoded->policy_name, err)
+	                 ?: decode_bytes(policy, "text", &decoded->policy_text, err);
 	return rc == 0 && policy && !decoded->policy_name ? error_malformed(err, "policy") : rc;
 }
 
@@ -201,17 +201,17 @@ int decode_job(const json_t *message, struct decoded *decoded, struct error *err
 	if (rc == 0)
 		rc = decode_secrets(message, decoded, err);
 	if (rc == 0)
-		rc = bytes_at(message, "template", &decoded->template, err);
+		rc = decode_bytes(message, "template", &decoded->template, err);
 	if (rc == 0)
-		rc = bytes_at(message, "from", &decoded->from, err);
+		rc = decode_bytes(message, "from", &decoded->from, err);
 
 	/* What a first command is given holds for the whole job, but for its terminal. */
 	struct command_request *command = &decoded->command;
 	decoded->job = (struct job_request){
-		.tenant = json_string_value(json_object_get(message, "tenant")),
-		.is_trial = json_is_true(json_object_get(message, "trial")),
+		.tenant = text_at(message, "tenant"),
+		.is_trial = flag_at(message, "trial"),
 		.lifetime = duration_at(message, "lifetime", 0),
-		.id = json_string_value(json_object_get(message, "id")),
+		.id = text_at(message, "id"),
 		.env = TAKE(command->env),
 		.labels = json_object_get(message, "labels"),
 		.workdir = TAKE(command->workdir),

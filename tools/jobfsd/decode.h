@@ -30,3 +30,7 @@ MUST_CHECK int decode_policy(const json_t *policy, struct decoded *decoded, stru
 void decoded_free(struct decoded *decoded);
 
 struct window decode_window(const json_t *message);
+
+/* A field of any message, to free. *out_bytes stays as it is if there is none. */
+MUST_CHECK int decode_bytes(const json_t *message, const char *key, char **out_bytes,
+                            struct error *err);

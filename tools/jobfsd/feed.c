@@ -36,8 +36,7 @@ static int report(void *context, const char *step, uint64_t done, uint64_t total
 		return 0;
 	feed->report_at = now + REPORT_INTERVAL;
 
-	/* Others may be waiting for this work, so it doesn't wait for a client that is suspended.
-	 */
+	/* Others may be waiting for this work, so it doesn't wait for a suspended client. */
 	struct wire *wire = &feed->connection->wire;
 	int events = await_room(feed, wire->fd, 0, err);
 	if (events <= 0)

@@ -84,9 +84,8 @@ static void prepare_process(void)
 	if (getrlimit(RLIMIT_NOFILE, &files) == 0)
 		setrlimit(RLIMIT_NOFILE, &(struct rlimit){ files.rlim_max, files.rlim_max });
 
-	/* Chunks are allocated by one thread and freed by another, gigabytes of them. Left to
-	 * itself malloc would keep a peak's worth for each thread, and map and unmap the larger
-	 * buffers. */
+	/* Chunks are allocated by one thread and freed by another, gigabytes of them. By default
+	 * malloc would keep a peak's worth for each thread, and map and unmap larger buffers. */
 	mallopt(M_ARENA_MAX, 2);
 	mallopt(M_MMAP_THRESHOLD, 8 * MIB);
 	mallopt(M_TRIM_THRESHOLD, 32 * MIB);

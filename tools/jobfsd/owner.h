@@ -11,6 +11,5 @@ MUST_CHECK int owner_check(const char *store_path, struct error *err);
 MUST_CHECK int owner_claim(const char *store_path, int *lock_fd, char **out_path,
                            struct error *err);
 
-/* Tells clients, for good, that a service manager starts the daemon of this store, which is ours.
- */
+/* Tells clients, for good, that a service manager starts the daemon of this store of ours. */
 MUST_CHECK int owner_mark_service(int store_fd, const char *store_path, struct error *err);

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "fs/tree/links.h"
@@ -76,8 +77,7 @@ static int compare(struct comparison *comparison, const json_t *request, struct 
 	struct buffer *top = &comparison->top;
 	int rc = read_top(request, top, err)
 	                 ?: jobs_compare(comparison->feed.connection->service->jobs, from, to,
-	                                 json_is_true(json_object_get(request, "all")),
-	                                 &comparison->changes, err);
+	                                 flag_at(request, "all"), &comparison->changes, err);
 	if (rc == 0 && top->size > 0 && !has_top(comparison->changes->before, top) &&
 	    !has_top(comparison->changes->after, top))
 		return error_say(err, ENOENT,
@@ -120,31 +120,19 @@ static int check_for_patch(struct comparison *comparison, const struct file_chan
 		                 size_format(PATCH_FILE_MAX).text);
 	if (!change->after || !change->after->cut)
 		return 0;
-	AUTO_BUFFER struct buffer text = { 0 };
-	buffer_printf(&text, "'%s' is incomplete: its writer was cut off", path_of(change));
-	return connection_warn(comparison->feed.connection, buffer_text(&text), err);
+	return connection_warn_of_cut(comparison->feed.connection, path_of(change), err);
 }
 
 /* Whether a change's path starts with these bytes. The changes are in order of their paths. */
 static bool has_change_below(const struct changes *changes, const char *start, size_t size)
 {
-	size_t low = 0;
-	for (size_t high = changes->count; low < high;) {
-		size_t middle = low + (high - low) / 2;
-		int order = strncmp(path_of(&changes->items[middle]), start, size);
-		if (order == 0)
-			return true;
-		if (order < 0)
-			low = middle + 1;
-		else
-			high = middle;
-	}
-	return false;
+	size_t first = FIRST_NOT(at, changes->count,
+	                         strncmp(path_of(&changes->items[at]), start, size) < 0);
+	return first < changes->count && strncmp(path_of(&changes->items[first]), start, size) == 0;
 }
 
 /* Where a project seems to lie on the first side: the outermost repository with a change, or else
- * the only directory. `out` gets "a/b/", or stays empty for the top. Returns whether it has .git.
- */
+ * the only directory. `out` gets "a/b/", or stays empty for the top. True if it has .git. */
 static bool find_project(const struct changes *changes, struct buffer *out)
 {
 	const struct inventory_item *only = NULL, *git = NULL;
@@ -234,7 +222,7 @@ int request_diff(struct connection *connection, const json_t *request, json_t **
 {
 	CLEANUP(comparison_free) struct comparison comparison = { feed_of(connection) };
 	int rc = compare(&comparison, request, err) ?: send_rows(&comparison, err);
-	if (rc == 0 && json_is_true(json_object_get(request, "patch")))
+	if (rc == 0 && flag_at(request, "patch"))
 		rc = send_versions(&comparison, err);
 	if (rc < 0)
 		return rc;

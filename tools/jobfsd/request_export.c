@@ -1,5 +1,6 @@
 /* The request `export`: a job's artifacts as an archive, or as entries for the client to make. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/jobfsd/archiver.h"
 #include "tools/jobfsd/feed.h"
 
@@ -67,11 +68,8 @@ static int warn_of_cuts(struct connection *connection, const struct selection *s
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < selection->count; i++) {
 		const struct inventory_item *item = selection->members[i].item;
-		if (!item->cut)
-			continue;
-		AUTO_BUFFER struct buffer text = { 0 };
-		buffer_printf(&text, "'%s' is incomplete: its writer was cut off", item->path);
-		rc = connection_warn(connection, buffer_text(&text), err);
+		if (item->cut)
+			rc = connection_warn_of_cut(connection, item->path, err);
 	}
 	return rc;
 }
@@ -79,7 +77,7 @@ static int warn_of_cuts(struct connection *connection, const struct selection *s
 static int export(struct connection *connection, const json_t *request, char *const *globs,
                   locale_t utf8, struct error *err)
 {
-	const char *name = json_string_value(json_object_get(request, "format"));
+	const char *name = text_at(request, "format");
 	const struct archive_format *format = name ? archive_format_named(name) : NULL;
 	if (!globs || (name && !format))
 		return error_malformed(err, "include or format");

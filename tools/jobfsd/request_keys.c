@@ -1,6 +1,7 @@
 /* The requests for keys. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/job/keys.h"
 #include "tools/jobfsd/connection.h"
@@ -10,8 +11,8 @@ int request_create_key(struct connection *connection, const json_t *request, jso
 {
 	AUTO_FREE char *note = wire_to_bytes(json_object_get(request, "note"));
 	struct key_order order = {
-		.tenant = json_string_value(json_object_get(request, "tenant")),
-		.lifetime = json_integer_value(json_object_get(request, "lifetime")),
+		.tenant = text_at(request, "tenant"),
+		.lifetime = integer_at(request, "lifetime"),
 		.note = note,
 	};
 	struct key key;

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/policy/advice.h"
 #include "tools/jobfsd/connection.h"
 
@@ -41,7 +42,7 @@ static int collect_denial(json_t *denials, const char *line, size_t size, struct
 	if (!memmem(line, size, mark, strlen(mark))) /* most events are of files */
 		return 0;
 	AUTO_JSON json_t *event = json_loadb(line, size, 0, NULL);
-	const char *type = json_string_value(json_object_get(event, "type")) ?: "";
+	const char *type = text_or_empty(event, "type");
 	if (strcmp(type, "network.denied") != 0 && strcmp(type, "network.audit") != 0)
 		return 0;
 	return json_array_append(denials, json_object_get(event, "data")) < 0 ? error_oom(err) : 0;

@@ -1,5 +1,6 @@
 /* The requests for a job's bytes: a file, its logs and its events, which may be followed. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/tree/handle.h"
 #include "runner/job/follower.h"
 #include "tools/jobfsd/feed.h"
@@ -20,8 +21,7 @@ struct reading {
 
 static struct reading reading_of(struct connection *connection, const json_t *request)
 {
-	json_int_t offset = json_integer_value(json_object_get(request, "offset"));
-	struct stream stream = { feed_of(connection), .sent = (uint64_t)MAX(offset, 0) };
+	struct stream stream = { feed_of(connection), .sent = count_at(request, "offset") };
 	return (struct reading){ connection, .streams = { stream, stream } };
 }
 
@@ -74,7 +74,7 @@ static int serve(struct reading *reading, const json_t *request, enum interest i
                  struct error *err)
 {
 	struct connection *connection = reading->connection;
-	bool follows = json_is_true(json_object_get(request, "follow"));
+	bool follows = flag_at(request, "follow");
 	struct job *job = follows ? job_get(connection->service->jobs, &reading->job) : NULL;
 	struct follower *follower = NULL;
 	int pipes[] = { reading->streams[0].feed.pipe, reading->streams[1].feed.pipe };
@@ -112,7 +112,7 @@ int request_log(struct connection *connection, const json_t *request, json_t **o
 {
 	static const char *const names[] = { "stdout", "stderr" };
 	CLEANUP(reading_close) struct reading reading = reading_of(connection, request);
-	const char *only = json_string_value(json_object_get(request, "stream"));
+	const char *only = text_at(request, "stream");
 	int rc = request_find_job(connection, request, &reading.job, err);
 	for (size_t i = 0; rc == 0 && i < (only ? 1 : ARRAY_SIZE(names)); i++)
 		rc = jobs_open_log(connection->service->jobs, &reading.job, only ?: names[i],
@@ -125,8 +125,7 @@ int request_events(struct connection *connection, const json_t *request, json_t 
                    struct error *err)
 {
 	CLEANUP(reading_close) struct reading reading = reading_of(connection, request);
-	json_int_t after = json_integer_value(json_object_get(request, "after"));
-	reading.after = (uint64_t)MAX(after, 0);
+	reading.after = count_at(request, "after");
 	int rc = request_find_job(connection, request, &reading.job, err)
 	                 ?: feed_open_stream(&reading.streams[0].feed, err);
 	return rc ?: serve(&reading, request, FOLLOW_EVENTS, send_events, out_result, err);

@@ -2,6 +2,7 @@
 #include <poll.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/job/follower.h"
 #include "tools/jobfsd/connection.h"
 #include "tools/jobfsd/decode.h"
@@ -36,7 +37,7 @@ static int hear_client(struct connection *connection, struct job_command *comman
 		if (rc < 0)
 			return rc == -ETIMEDOUT ? 0 : rc;
 		const json_t *signal = json_object_get(message, "signal");
-		if (json_is_true(json_object_get(message, "kill")))
+		if (flag_at(message, "kill"))
 			command_kill(command);
 		else if (signal)
 			command_signal(command, (int)json_integer_value(signal));
@@ -90,9 +91,8 @@ static int attend(struct connection *connection, struct job *new_job, struct job
                   const json_t *request, json_t *result, struct error *err)
 {
 	struct command_status status;
-	bool detached = json_is_true(json_object_get(request, "detach"));
-	bool awaits_pid =
-		json_is_true(json_object_get(request, "awaits_pid")); /* and so for init */
+	bool detached = flag_at(request, "detach");
+	bool awaits_pid = flag_at(request, "awaits_pid"); /* and so for init */
 	int rc = await_command(connection, command, awaits_pid ? HAS_PID : STARTED, &status, err);
 	if (rc == 0 && new_job)
 		rc = send_warnings(connection, new_job, err);
@@ -124,8 +124,7 @@ static int await_stage(struct connection *connection, struct job *job, enum job_
 static int add_report(struct jobs *jobs, struct job_report report, json_t *result,
                       struct error *err)
 {
-	AUTO_FREE char *path = jobs_artifacts_path(
-		jobs, json_string_value(json_object_get(report.record, "job_id")));
+	AUTO_FREE char *path = jobs_artifacts_path(jobs, text_at(report.record, "job_id"));
 	json_t *more = json_pack("{s:o, s:o*, s:o}", "job", report.record, "notes", report.notes,
 	                         "artifacts_path", path ? wire_from_bytes(path) : NULL);
 	return json_object_update_new(result, more) < 0 ? error_oom(err) : 0;
@@ -150,11 +149,9 @@ int request_run(struct connection *connection, const json_t *request, json_t **o
 	struct job_command *command = NULL;
 	int rc = decode_job(request, &decoded, err);
 	decoded.job.caller = connection->caller;
-	const char *chosen = json_string_value(json_object_get(request, "chosen_template"));
-	rc = rc
-	             ?: decode_template_choice(request, chosen,
-	                                       &connection->service->settings->templates, &decoded,
-	                                       err);
+	const char *chosen = text_at(request, "chosen_template");
+	const struct templates *templates = &connection->service->settings->templates;
+	rc = rc ?: decode_template_choice(request, chosen, templates, &decoded, err);
 	if (rc == 0)
 		rc = job_start(jobs, &decoded.job, &job, &command, err);
 	if (rc < 0)
@@ -181,7 +178,7 @@ int request_exec(struct connection *connection, const json_t *request, json_t **
 		return rc;
 	struct job_command *command = NULL;
 	uint64_t last_event = 0;
-	if (json_is_true(json_object_get(request, "marks_events")))
+	if (flag_at(request, "marks_events"))
 		rc = jobs_last_event(connection->service->jobs, &entry, &last_event, err);
 	AUTO_JSON json_t *result = json_pack("{s:I}", "after_event", (json_int_t)last_event);
 	rc = rc ?: jobs_exec(connection->service->jobs, &entry, &decoded.command, &command, err);
@@ -197,7 +194,7 @@ int request_kill(struct connection *connection, const json_t *request, json_t **
 	int rc = request_find_job(connection, request, &job, err);
 	if (rc < 0)
 		return rc;
-	pid_t pid = (pid_t)json_integer_value(json_object_get(request, "pid"));
+	pid_t pid = (pid_t)integer_at(request, "pid");
 	return request_give(json_pack("{s:b}", "killed",
 	                              jobs_kill_command(connection->service->jobs, &job, pid)),
 	                    out_result, err);
@@ -226,11 +223,11 @@ int request_set_policy(struct connection *connection, const json_t *request, jso
 		                     "the job had no network, so only commands that start from now "
 		                     "on get it",
 		                     err);
-	return rc
-	               ?: request_give(json_pack("{s:s, s:I, s:s}", "job_id", entry.name,
-	                                         "policy_version", (json_int_t)change.version,
-	                                         "policy_hash", change.hash),
-	                               out_result, err);
+	if (rc != 0)
+		return rc;
+	return request_give(json_pack("{s:s, s:I, s:s}", "job_id", entry.name, "policy_version",
+	                              (json_int_t)change.version, "policy_hash", change.hash),
+	                    out_result, err);
 }
 
 /* `end` may be NULL. */

@@ -1,5 +1,6 @@
 /* The request of a client that keeps a job as its sandbox: it takes one up, and looks after it. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/job/tenure.h"
 #include "tools/jobfsd/connection.h"
@@ -9,7 +10,7 @@ static int check_like(struct connection *connection, struct job *job, const json
                       struct error *err)
 {
 	const json_t *like = json_object_get(request, "like");
-	bool same_start = json_is_true(json_object_get(request, "same_start"));
+	bool same_start = flag_at(request, "same_start");
 	CLEANUP(decoded_free) struct decoded decoded = { 0 };
 	int rc = decode_job(like, &decoded, err)
 	                 ?: decode_template_choice(like, job_template_name(job),
@@ -30,10 +31,10 @@ static int check_like(struct connection *connection, struct job *job, const json
 static int prolong(struct jobs *jobs, const struct catalog_entry *job, const json_t *request,
                    struct error *err)
 {
-	int64_t lifetime = json_integer_value(json_object_get(request, "lifetime"));
+	int64_t lifetime = integer_at(request, "lifetime");
 	if (lifetime <= 0)
 		return 0;
-	if (!json_is_true(json_object_get(request, "resume")))
+	if (!flag_at(request, "resume"))
 		return jobs_set_lifetime(jobs, job, lifetime, err);
 	int rc = jobs_resume(jobs, job, lifetime, err);
 	return rc == -EALREADY ? jobs_extend_lifetime(jobs, job, lifetime, err) : rc;
@@ -43,8 +44,8 @@ static int change(struct connection *connection, const struct catalog_entry *ent
                   const json_t *request, struct error *err)
 {
 	struct jobs *jobs = connection->service->jobs;
-	const json_t *like = json_object_get(request, "like"),
-		     *labels = json_object_get(request, "labels");
+	const json_t *like = json_object_get(request, "like");
+	const json_t *labels = json_object_get(request, "labels");
 	AUTO_JOB struct job *job = job_get(jobs, entry);
 	bool runs = jobs_tenure(jobs, entry, &(struct tenure){ 0 }, NULL) == 0 && job;
 	int rc = like && runs ? check_like(connection, job, request, err) : 0;
@@ -69,14 +70,12 @@ int request_sandbox(struct connection *connection, const json_t *request, json_t
 		return rc;
 	bool runs = jobs_tenure(jobs, &job, &tenure, NULL) == 0;
 	rc = jobs_describe(jobs, &job, &record, err);
+	if (rc != 0)
+		return rc;
 	AUTO_FREE char *path = jobs_artifacts_path(jobs, job.name);
-	return rc
-	               ?: request_give(json_pack("{s:O, s:s, s:b, s:s?, s:o}", "job", record,
-	                                         "token", job.token, "runs", runs, "ends_at",
-	                                         tenure.ends_at == NEVER
-	                                                 ? NULL
-	                                                 : time_format(tenure.ends_at).text,
-	                                         "artifacts_path",
-	                                         path ? wire_from_bytes(path) : NULL),
-	                               out_result, err);
+	json_t *result = json_pack(
+		"{s:O, s:s, s:b, s:s?, s:o}", "job", record, "token", job.token, "runs", runs,
+		"ends_at", tenure.ends_at == NEVER ? NULL : time_format(tenure.ends_at).text,
+		"artifacts_path", path ? wire_from_bytes(path) : NULL);
+	return request_give(result, out_result, err);
 }

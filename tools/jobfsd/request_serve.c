@@ -1,22 +1,17 @@
-/* The requests that turn HTTP on and off. */
+/* The requests that turn HTTP on and off, and that for the URL of a port. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/job/keys.h"
 #include "runner/job/port.h"
 #include "runner/job/tenure.h"
 #include "tools/jobfsd/connection.h"
-
-static int decode_text(const json_t *request, const char *field, char **out_text, struct error *err)
-{
-	const json_t *value = json_object_get(request, field);
-	*out_text = wire_to_bytes(value);
-	return value && !*out_text ? error_malformed(err, field) : 0;
-}
+#include "tools/jobfsd/decode.h"
 
 int request_serve(struct connection *connection, const json_t *request, json_t **out_result,
                   struct error *err)
 {
 	struct http *http = connection->service->http;
-	if (json_is_true(json_object_get(request, "off"))) {
+	if (flag_at(request, "off")) {
 		http_stop_listening(http);
 		return request_give(json_pack("{s:n}", "url"), out_result, err);
 	}
@@ -24,10 +19,10 @@ int request_serve(struct connection *connection, const json_t *request, json_t *
 	AUTO_FREE char *cert = NULL;
 	AUTO_FREE char *key = NULL;
 	AUTO_FREE char *tenant = NULL;
-	int rc = decode_text(request, "address", &address, err)
-	                 ?: decode_text(request, "tls_cert", &cert, err)
-	                 ?: decode_text(request, "tls_key", &key, err)
-	                 ?: decode_text(request, "tenant", &tenant, err);
+	int rc = decode_bytes(request, "address", &address, err)
+	                 ?: decode_bytes(request, "tls_cert", &cert, err)
+	                 ?: decode_bytes(request, "tls_key", &key, err)
+	                 ?: decode_bytes(request, "tenant", &tenant, err);
 	if (rc < 0)
 		return rc;
 	if (!cert != !key)
@@ -52,7 +47,7 @@ int request_port(struct connection *connection, const json_t *request, json_t **
 {
 	struct catalog_entry job;
 	struct http_place place = { 0 };
-	json_int_t number = json_integer_value(json_object_get(request, "port"));
+	json_int_t number = integer_at(request, "port");
 	int rc = port_check((uint64_t)number, err)
 	                 ?: request_find_job(connection, request, &job, err);
 	if (rc == 0 &&
@@ -64,7 +59,7 @@ int request_port(struct connection *connection, const json_t *request, json_t **
 		return rc;
 	json_t *url = json_sprintf("%s://%d-%s.%s", place.port_origin.scheme, (int)number,
 	                           job.token, place.port_origin.authority);
-	json_t *listening = json_is_true(json_object_get(request, "probe"))
+	json_t *listening = flag_at(request, "probe")
 	                            ? json_boolean(port_has_listener(connection->service->jobs,
 	                                                             &job, (uint16_t)number))
 	                            : NULL;

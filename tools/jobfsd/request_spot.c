@@ -77,12 +77,14 @@ int request_put(struct connection *connection, const json_t *request, json_t **o
 	struct upload *upload = NULL;
 	struct upload_receipt receipt = { 0 };
 	rc = rc ?: upload_begin(place.spot.jobs, &place.job, &order, &upload, err);
-	rc = rc ?: pass_in(connection, &place, upload, order.size, err) ?: upload_finish(upload, &receipt, err);
+	rc = rc ?: pass_in(connection, &place, upload, order.size, err);
+	rc = rc ?: upload_finish(upload, &receipt, err);
 	upload_close(upload);
-	return rc
-	               ?: request_give(json_pack("{s:b, s:o?}", "replaced", receipt.replaced,
-	                                         "record", receipt.record),
-	                               out_result, err);
+	if (rc != 0)
+		return rc;
+	return request_give(
+		json_pack("{s:b, s:o?}", "replaced", receipt.replaced, "record", receipt.record),
+		out_result, err);
 }
 
 static int pass_out(struct connection *connection, struct place *place, struct outflow *outflow,

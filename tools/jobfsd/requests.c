@@ -1,6 +1,7 @@
 /* The requests for records, and those about the daemon itself. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "runner/job/query.h"
@@ -46,7 +47,7 @@ int request_sync(struct connection *connection, const json_t *request, json_t **
 {
 	AUTO_FEED struct feed feed = feed_of(connection);
 	struct progress progress = feed_progress(&feed);
-	int64_t timeout = json_integer_value(json_object_get(request, "timeout"));
+	int64_t timeout = integer_at(request, "timeout");
 	int64_t deadline = timeout > 0 ? clock_steady() + MIN(timeout, INT64_MAX / 2) : NEVER;
 	return jobs_sync(connection->service->jobs, deadline, &progress, err)
 	               ?: describe_remote(connection->service, out_result, err);
@@ -107,7 +108,7 @@ int request_jobs(struct connection *connection, const json_t *request, json_t **
 {
 	struct job_filter filter = { json_object_get(request, "labels"),
 		                     json_object_get(request, "statuses"),
-		                     json_string_value(json_object_get(request, "tenant")) };
+		                     text_at(request, "tenant") };
 	int rc =
 		jobs_list(connection->service->jobs, &filter, connection_send_row, connection, err);
 	return rc < 0 ? rc : request_give(json_object(), out_result, err);

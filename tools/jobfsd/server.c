@@ -16,8 +16,7 @@
 
 /* Further clients wait in the socket's queue. */
 enum {
-	CONNECTIONS_A_JOB =
-		8, /* that limits.jobs allows: for its commands, and those who follow it */
+	CONNECTIONS_A_JOB = 8, /* that limits.jobs allows: for its commands and followers */
 	OTHER_CONNECTIONS = 512,
 };
 #define ACCEPT_PAUSE_MS 20

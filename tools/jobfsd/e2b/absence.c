@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/job/tenure.h"
 #include "tools/jobfsd/e2b/dialects.h"
@@ -53,8 +54,8 @@ int error_absent(struct call *call, const char *id, const struct catalog_entry *
 			"the sandbox %.100s was not found: there never was one of that id, "
 			"or its job was deleted",
 			id);
-	const char *reason = json_string_value(json_object_get(record, "end_reason"));
-	const char *time = json_string_value(json_object_get(record, "finished_at"));
+	const char *reason = text_at(record, "end_reason");
+	const char *time = text_at(record, "finished_at");
 	return error_say(err, ESRCH,
 	                 "the sandbox %s was not found: it %s%s%s. Its files are kept, at "
 	                 "jobs/%s/artifacts in the mount and at /v1/jobs/%s/artifacts",

@@ -78,7 +78,8 @@ int e2b_set_timeout(struct call *call, struct error *err)
 	int rc = fields_read(call->body, fields, &lifetime, err);
 	if (rc == 0 && !lifetime)
 		rc = error_say(err, EINVAL, "timeout: is required");
-	return rc ?: jobs_set_lifetime(call->jobs, &call->job, lifetime, err) ?: reply_done(call, err);
+	rc = rc ?: jobs_set_lifetime(call->jobs, &call->job, lifetime, err);
+	return rc ?: reply_done(call, err);
 }
 
 int e2b_pause(struct call *call, struct error *err)

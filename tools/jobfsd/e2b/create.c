@@ -1,6 +1,7 @@
 /* Making a sandbox. Of the host it gets only what its template gives. */
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "tools/jobfsd/e2b/control.h"
 #include "tools/jobfsd/e2b/e2b.h"
@@ -48,10 +49,10 @@ static int await_running(struct call *call, struct job *job, struct error *err)
 		return rc;
 	AUTO_JSON json_t *record = report.record;
 	json_decref(report.notes);
-	if (strcmp(json_string_value(json_object_get(record, "end_reason")) ?: "", "refused") != 0)
+	if (strcmp(text_or_empty(record, "end_reason"), "refused") != 0)
 		return 0;
 	return call_refuse(call, 500, err, "%s: %s", call->job.name,
-	                   json_string_value(json_object_get(record, "error")) ?: "was refused");
+	                   text_at(record, "error") ?: "was refused");
 }
 
 static int make(struct call *call, const struct creation *creation, const char *request_id,

@@ -1,5 +1,4 @@
-/* enrol.h - making a job known as a sandbox: when it is made as one, or first named by its token.
- */
+/* enrol.h - making a job known as a sandbox: when made as one, or first named by its token. */
 #pragma once
 
 #include "runner/job/job.h"

@@ -5,6 +5,7 @@
 
 #include "fs/base/coding.h"
 #include "fs/base/path.h"
+#include "fs/base/text.h"
 #include "runner/job/job.h"
 
 #define BASIC "Basic "
@@ -20,7 +21,7 @@ static const struct guest lodger = { "sandbox", ARTIFACTS_PATH };
 static int name_in_header(struct call *call, struct buffer *name, struct error *err)
 {
 	const char *given = call_header(call, "Authorization");
-	if (!given || strncasecmp(given, BASIC, strlen(BASIC)) != 0)
+	if (!given || !text_starts_any_case(given, BASIC))
 		return 0;
 	if (!base64_decode(name, given + strlen(BASIC)))
 		return call_refuse(call, 401, err, "Authorization: isn't base64");

@@ -4,6 +4,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/coding.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/job/tenure.h"
 #include "tools/jobfsd/e2b/e2b.h"
@@ -135,8 +136,8 @@ static int read_query(const struct call *call, struct query *query, struct error
 static bool is_wanted(const struct query *query, const struct e2b_sandbox *sandbox)
 {
 	const json_t *metadata = json_object_get(sandbox->facts, "metadata"), *value;
-	const char *key,
-		*template = json_string_value(json_object_get(sandbox->facts, "templateID"));
+	const char *key;
+	const char *template = text_at(sandbox->facts, "templateID");
 	json_object_foreach (query->metadata, key, value)
 		if (!json_equal(json_object_get(metadata, key), value))
 			return false;

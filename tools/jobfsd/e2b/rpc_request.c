@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "tools/jobfsd/e2b/rpc.h"
 #include "tools/jobfsd/e2b/rpc_frames.h"
@@ -82,7 +83,7 @@ int rpc_take_messages(struct call *call, const struct rpc_intake *intake, struct
 	reader->intake = *intake;
 	call_take_body(call, &(struct sink){ reader, write_bytes, finish_bytes, close_reader });
 	const char *type = call_header(call, "Content-Type") ?: "";
-	if (strncasecmp(type, STREAM_TYPE, strlen(STREAM_TYPE)) != 0)
+	if (!text_starts_any_case(type, STREAM_TYPE))
 		return error_say(err, ENOTSUP, "Content-Type: only " STREAM_TYPE " is taken here");
 	return 0;
 }

@@ -1,5 +1,6 @@
 /* access.c - whose request it is, and whether the job that it names is theirs. */
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "tools/jobfsd/http/internal.h"
 #include "tools/jobfsd/http/relay.h"
 
@@ -29,9 +30,15 @@ struct cookie access_cookie(const struct visit *visit)
 static const char *key_in_headers(const struct call *call)
 {
 	const char *given = call_header(call, "Authorization");
-	if (!given || strncasecmp(given, BEARER, strlen(BEARER)) != 0)
+	if (!given || !text_starts_any_case(given, BEARER))
 		return call_header(call, "X-API-Key");
 	return given + strlen(BEARER);
+}
+
+static const char *key_in_cookie(const struct visit *visit)
+{
+	return MHD_lookup_connection_value(visit->connection, MHD_COOKIE_KIND,
+	                                   access_cookie(visit).name);
 }
 
 /* A proxy in front may speak TLS where we don't, so only then is either scheme ours. */
@@ -39,7 +46,7 @@ static bool is_our_origin(const struct visit *visit, const char *origin)
 {
 	const char *host = call_header(&visit->call, "Host");
 	size_t scheme = strspn(origin, "htps");
-	bool is_secure = strncmp(origin, "https:", strlen("https:")) == 0;
+	bool is_secure = text_starts(origin, "https:");
 	return host && strncmp(origin + scheme, "://", 3) == 0 &&
 	       (is_secure || !visit->premises->is_tls) &&
 	       strcasecmp(origin + scheme + 3, host) == 0;
@@ -77,10 +84,7 @@ static int authenticate(struct visit *visit, struct error *err)
 {
 	struct call *call = &visit->call;
 	const char *given = key_in_headers(call);
-	const char *secret =
-		given
-			?: MHD_lookup_connection_value(visit->connection, MHD_COOKIE_KIND,
-	                                               access_cookie(visit).name);
+	const char *secret = given ?: key_in_cookie(visit);
 	if (!secret)
 		return access_judge(
 			visit, error_say(err, ENOKEY,

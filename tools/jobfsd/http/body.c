@@ -1,5 +1,6 @@
 /* body.c - a request's JSON. Its Content-Type isn't looked at, since `curl -d` sends another. */
 #include "fs/base/json_scan.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "tools/jobfsd/http/internal.h"
@@ -42,7 +43,7 @@ int call_parse_json(const char *text, size_t size, json_t **out_object, struct e
 
 int body_parse(struct visit *visit, struct error *err)
 {
-	if (strncmp(buffer_text(&visit->json), BOM, strlen(BOM)) == 0)
+	if (text_starts(buffer_text(&visit->json), BOM))
 		buffer_consume(&visit->json, strlen(BOM));
 	const char *text = buffer_text(&visit->json);
 	size_t size = visit->json.size;

@@ -1,10 +1,10 @@
 /* call.c - what a handler can ask about its request. */
-#include <unistd.h>
-
 #include <ctype.h>
+#include <unistd.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "tools/jobfsd/http/internal.h"
 
@@ -66,7 +66,7 @@ static enum MHD_Result gather_header(void *context, enum MHD_ValueKind kind, con
                                      const char *value)
 {
 	struct gathering *gathering = context;
-	if (strncasecmp(name, gathering->prefix, strlen(gathering->prefix)) != 0)
+	if (!text_starts_any_case(name, gathering->prefix))
 		return MHD_YES;
 	AUTO_FREE char *key = strdup(name + strlen(gathering->prefix));
 	for (char *letter = key; letter && *letter; letter++)

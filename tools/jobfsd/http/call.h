@@ -1,8 +1,7 @@
 /* call.h - one HTTP request as its handler sees it, and the reply.
  *
  * Each connection has a thread of its own, so a handler, a source or a sink may wait: nobody else
- * is held up. One that may wait for long does it in call_await(), which is how it learns of the
- * end.
+ * is held up. A long wait belongs in call_await(), which is how it learns of the end.
  *
  * A handler either fails, and its error becomes {detail} with a status from the errno, or makes one
  * call_reply_*(). Every reply gets nosniff, and unless the handler says otherwise `Cache-Control:
@@ -66,7 +65,7 @@ struct patience call_patience(struct call *call);
 
 /* Fails with a status of its own, where that of an errno won't do. These are:
  *
- *   400 EINVAL, EBADMSG, ERANGE, EILSEQ, ENAMETOOLONG, ELOOP, EISDIR, ENOTSUP
+ *   400 EINVAL, EBADMSG, ERANGE, EILSEQ, ENAMETOOLONG, ELOOP, EISDIR, ENOTSUP, EPIPE
  *   403 EACCES, EPERM        404 ENOENT, ENOTDIR         409 EEXIST, EBUSY, ESRCH, EROFS
  *   413 EFBIG, EDQUOT, E2BIG, EMSGSIZE                   429 EAGAIN
  *   503 ESHUTDOWN            504 ETIMEDOUT               507 ENOSPC

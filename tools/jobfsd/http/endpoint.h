@@ -1,5 +1,4 @@
-/* endpoint.h - where a listener is, and the certificate that it shows. No call has a side effect.
- */
+/* endpoint.h - where a listener is, and the certificate it shows. No call has a side effect. */
 #pragma once
 
 #include <netdb.h>

@@ -48,9 +48,9 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 	form->err = err;
 	if (MHD_post_process(form->parser, bytes, size) == MHD_YES)
 		return 0;
-	return form->rc
-	               ?: error_say(err, EINVAL,
-	                            "the body isn't multipart/form-data with that boundary");
+	if (form->rc != 0)
+		return form->rc;
+	return error_say(err, EINVAL, "the body isn't multipart/form-data with that boundary");
 }
 
 static int finish(void *context, struct error *err)

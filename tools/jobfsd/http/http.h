@@ -12,8 +12,7 @@
 
 struct http;
 
-/* What is NULL is as in the settings. With neither an address nor TLS, a listener stays as it is.
- */
+/* What is NULL is as in the settings. With no address and no TLS, a listener stays as it is. */
 struct http_order {
 	const char *address;
 	const char *tls_cert, *tls_key; /* as PEM; both or neither */

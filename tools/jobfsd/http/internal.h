@@ -91,7 +91,7 @@ MUST_CHECK int access_check_origin(struct visit *visit, struct error *err);
 /* Makes the 401 of a failure of jobs_check_key(), and passes any other result on. */
 int access_judge(struct visit *visit, int rc);
 
-/* Collects the body of a route with BODY_JSON, and makes it the call's. */
+/* For a route with BODY_JSON: checks its size so far, and makes the whole the call's body. */
 MUST_CHECK int body_expect(struct visit *visit, uint64_t size, struct error *err);
 MUST_CHECK int body_parse(struct visit *visit, struct error *err);
 

@@ -11,8 +11,8 @@
 
 struct listener;
 
-/* `base` has the jobs, the settings and the tickets, and `order` an address. A `predecessor` at the
- * same address shares its socket, so that no connection is refused in between. */
+/* `base` has the jobs, the settings, the e2b and the tickets, and `order` an address. A
+ * `predecessor` at the same address shares its socket, so no connection is refused meanwhile. */
 MUST_CHECK int listener_start(const struct premises *base, const struct http_order *order,
                               const struct listener *predecessor, struct listener **out_listener,
                               struct error *err);

@@ -113,8 +113,7 @@ int call_reply_source(struct call *call, unsigned status, const char *type,
 	size_t block = MAX(MIN(source->block, source->size), 1);
 	struct MHD_Response *reply =
 		MHD_create_response_from_callback(source->size, block, read_source, visit, NULL);
-	/* libmicrohttpd would send a last chunk even so. This has it close the connection instead.
-	 */
+	/* libmicrohttpd would send a last chunk even so. With this it closes the connection. */
 	bool has_no_body =
 		call->is_head || status == MHD_HTTP_NOT_MODIFIED || status == MHD_HTTP_NO_CONTENT;
 	if (reply && has_no_body && source->size == SIZE_UNKNOWN)

@@ -1,5 +1,4 @@
-/* route.h - all that HTTP exposes, as rows. A request is admitted by its row before a handler runs.
- */
+/* route.h - all that HTTP exposes, as rows. A row admits a request before its handler runs. */
 #pragma once
 
 #include "tools/jobfsd/http/call.h"

@@ -1,5 +1,7 @@
 /* session.c - the routes by which a browser's key becomes a cookie, and /healthz. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "tools/jobfsd/http/internal.h"
 
@@ -58,12 +60,12 @@ static int show(struct call *call, struct error *err)
 
 static int sign_in(struct call *call, struct error *err)
 {
-	const char *given = json_string_value(json_object_get(call->body, "key"));
+	const char *given = text_at(call->body, "key");
 	int rc = access_check_origin(VISIT_OF(call), err);
 	if (rc < 0)
 		return rc;
 	if (access_cookie(VISIT_OF(call)).is_secure &&
-	    strncmp(call_header(call, "Origin"), "https:", strlen("https:")) != 0)
+	    !text_starts(call_header(call, "Origin"), "https:"))
 		return error_say(err, EACCES,
 		                 "this host is so near to port_domain that a job could set its "
 		                 "cookie: use TLS, or another domain for one of the two");

@@ -5,6 +5,7 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 
 #define DIGITS "0123456789"
@@ -33,9 +34,9 @@ static int read_port(const char *text, uint16_t *out_port)
 int port_domain_parse(const char *text, struct port_domain *out_domain, struct error *err)
 {
 	struct port_domain domain = { 0 };
-	const char *scheme = strncasecmp(text, "https://", 8) == 0  ? "https"
-	                     : strncasecmp(text, "http://", 7) == 0 ? "http"
-	                                                            : "";
+	const char *scheme = text_starts_any_case(text, "https://")  ? "https"
+	                     : text_starts_any_case(text, "http://") ? "http"
+	                                                             : "";
 	const char *authority = text + (*scheme ? strlen(scheme) + strlen("://") : 0);
 	const char *rest = authority + strcspn(authority, ":/");
 	if (read_name(authority, domain.name, NULL) < 0 || (*rest && !*scheme) ||

@@ -7,8 +7,7 @@
 /* The setting port_domain. */
 struct port_domain {
 	char name[HOST_SIZE];
-	/* As clients reach it through a proxy in front. Without a scheme both are the listener's.
-	 */
+	/* As clients reach it through a proxy. Without a scheme both are the listener's. */
 	char scheme[sizeof("https")];
 	uint16_t port; /* 0 for the scheme's own */
 };

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "tools/jobfsd/e2b/files/entry.h"
@@ -52,9 +53,9 @@ static int add_entry(void *context, const struct file_facts *file, struct error 
 {
 	struct request *request = context;
 	AUTO_JSON json_t *entry = entry_describe(request->where.guest, file);
-	AUTO_FREE char *text = json_dumps(entry, JSON_COMPACT);
-	if (!text ||
-	    !buffer_printf(&request->entries, "%s%s", request->entries.size ? "," : "", text))
+	if (request->entries.size > 0)
+		buffer_append(&request->entries, ",", 1);
+	if (!buffer_append_json(&request->entries, entry, JSON_COMPACT))
 		return error_oom(err);
 	if (request->entries.size > LISTING_MAX)
 		return error_say(err, EMSGSIZE, "the list is larger than %s: ask for less depth",

@@ -5,6 +5,7 @@
 #include "fs/artifact/record.h"
 #include "fs/artifact/verdict.h"
 #include "fs/base/cleanup.h"
+#include "fs/base/text.h"
 #include "runner/job/download.h"
 #include "tools/jobfsd/http/files/ahead.h"
 #include "tools/jobfsd/http/files/handlers.h"
@@ -43,7 +44,7 @@ static const char *content_type(const char *mime_type, struct buffer *out)
 {
 	if (strstr(mime_type, "javascript") || strstr(mime_type, "ecmascript"))
 		mime_type = "text/plain";
-	bool is_text = strncmp(mime_type, "text/", strlen("text/")) == 0;
+	bool is_text = text_starts(mime_type, "text/");
 	return buffer_printf(out, "%s%s", mime_type, is_text ? "; charset=utf-8" : "")
 	               ? out->data
 	               : MIME_UNKNOWN;

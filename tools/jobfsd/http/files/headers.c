@@ -29,7 +29,7 @@ static bool take_number(const char **text, uint64_t *out_number)
 /* Reads a Range, which may be NULL, for a file of `size` bytes. */
 static enum range_kind range_parse(const char *header, uint64_t size, struct byte_range *out_part)
 {
-	if (!header || strncasecmp(header, "bytes=", strlen("bytes=")) != 0)
+	if (!header || !text_starts_any_case(header, "bytes="))
 		return RANGE_NONE;
 	const char *at = header + strlen("bytes=");
 	at += strspn(at, BLANKS);

@@ -49,7 +49,7 @@ static json_t *answer(const struct lookup *lookup, const json_t *reference, json
 		return json_array_append_new(unresolved, json_string(target)) < 0
 		               ? NULL
 		               : answer_unresolved(target);
-	bool is_image = json_is_true(json_object_get(reference, "is_image"));
+	bool is_image = flag_at(reference, "is_image");
 	return answer_resolved(record, text_or_empty(record, "content_url"),
 	                       is_image && can_be_figure(record));
 }

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/text.h"
+
 #define BEFORE_ID "{\"id\":"
 #define BEFORE_TYPE ",\"type\":\""
 
@@ -11,11 +13,11 @@ bool event_line_next(const struct buffer *lines, struct event_line *line)
 {
 	const char *text = line->text ? line->text + line->size + 1 : buffer_text(lines);
 	const char *end = strchr(text, '\n');
-	if (!end || strncmp(text, BEFORE_ID, strlen(BEFORE_ID)) != 0)
+	if (!end || !text_starts(text, BEFORE_ID))
 		return false;
 	char *rest;
 	uint64_t id = strtoull(text + strlen(BEFORE_ID), &rest, 10);
-	if (strncmp(rest, BEFORE_TYPE, strlen(BEFORE_TYPE)) != 0)
+	if (!text_starts(rest, BEFORE_TYPE))
 		return false;
 	const char *type = rest + strlen(BEFORE_TYPE);
 	*line = (struct event_line){ id, type, strcspn(type, "\"\n"), text, (size_t)(end - text) };

@@ -17,8 +17,7 @@ struct field {
 	const char *name;
 	size_t offset;
 	field_reader *read;
-	const struct field
-		*fields; /* in the place of `read`, for an object that lies at `offset` */
+	const struct field *fields; /* in the place of `read`, for an object at `offset` */
 };
 
 /* What was read is the caller's to free after a failure too. */

@@ -1,5 +1,4 @@
-/* handlers.h - what the routes about jobs do. docs/http.md and openapi.json say what each answers.
- */
+/* handlers.h - the routes about jobs. docs/http.md and openapi.json say what each answers. */
 #pragma once
 
 #include "tools/jobfsd/http/route.h"

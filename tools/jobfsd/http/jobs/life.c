@@ -1,5 +1,6 @@
 /* Starting, ending and deleting a job. */
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "runner/job/upkeep.h"
 #include "tools/jobfsd/http/jobs/handlers.h"
 #include "tools/jobfsd/http/jobs/stage.h"
@@ -15,8 +16,7 @@ static int reply_created(struct call *call, struct job *job, struct error *err)
 	if (rc < 0)
 		return rc;
 	json_decref(report.notes);
-	call_set_header(call, "Location", "/v1/jobs/%s",
-	                json_string_value(json_object_get(report.record, "job_id")));
+	call_set_header(call, "Location", "/v1/jobs/%s", text_at(report.record, "job_id"));
 	return call_reply_json(call, 201, report.record, err);
 }
 

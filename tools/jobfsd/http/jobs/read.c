@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
@@ -81,10 +82,11 @@ static void job_page_free(struct job_page *page)
 static int add_job(void *context, json_t *record, struct error *err)
 {
 	struct job_page *page = context;
-	AUTO_FREE char *text = json_dumps(record, JSON_COMPACT | JSON_REAL_PRECISION(15));
-	return text && buffer_printf(&page->text, "%s%s", page->count++ ? "," : "", text)
-	               ? 0
-	               : error_oom(err);
+	if (page->count++ > 0)
+		buffer_append(&page->text, ",", 1);
+	bool is_added =
+		buffer_append_json(&page->text, record, JSON_COMPACT | JSON_REAL_PRECISION(15));
+	return is_added ? 0 : error_oom(err);
 }
 
 static int reply_job_page(struct call *call, const struct job_filter *filter, uint64_t limit,

@@ -10,6 +10,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "runner/job/follower.h"
 #include "tools/jobfsd/http/jobs/event_line.h"
@@ -51,8 +52,7 @@ static void stream_close(void *context)
 static bool is_end(const struct event_line *line)
 {
 	static const char type[] = "job.status\"", mark[] = "\"end_reason\":";
-	return strncmp(line->type, type, strlen(type)) == 0 &&
-	       memmem(line->text, line->size, mark, strlen(mark));
+	return text_starts(line->type, type) && memmem(line->text, line->size, mark, strlen(mark));
 }
 
 /* Adds what is left of the event's frame, or as much as fits. Returns whether that was all. */
