@@ -4,6 +4,7 @@
 #include <signal.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/jobfs/pump.h"
 #include "tools/jobfs/reach.h"
 #include "tools/jobfs/request.h"
@@ -18,8 +19,8 @@ enum {
 static int submit(const struct invocation *call, json_t *request, char **argv, struct wire *wire,
                   struct error *err)
 {
-	if (json_object_set_new(request, "command", wire_from_vector((const char *const *)argv)) <
-	            0 ||
+	json_t *command = wire_from_vector((const char *const *)argv);
+	if (json_object_set_new(request, "command", command) < 0 ||
 	    json_object_update_new(request, terminal_describe()) < 0)
 		return error_oom(err);
 	int rc = reach_daemon(call->store, TO_USE, wire, err);
@@ -104,8 +105,7 @@ int attend_command(const struct invocation *call, json_t *request, char **argv, 
 	/* A shell that got the same Ctrl-C ends its loop or script only if we die of it. */
 	if (how == BY_CTRL_C)
 		(void)raise(SIGINT);
-	if (drained == 0 && exit_code_of(result) == 0 &&
-	    json_is_true(json_object_get(command, "output_cut")))
+	if (drained == 0 && exit_code_of(result) == 0 && flag_at(command, "output_cut"))
 		return error_say(
 			err, EPIPE,
 			"the job was ended before all of its output was read: see 'jobfs logs'");

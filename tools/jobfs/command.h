@@ -38,8 +38,7 @@ struct command {
 	bool wraps_command; /* options end at the first operand that is no job */
 	bool exits_as_job;  /* so its own failures exit with 125 */
 
-	/* In the place of `run`: NULL-terminated, and each is named by this name and its own word.
-	 */
+	/* In the place of `run`: NULL-terminated. Each has this name and a word of its own. */
 	const struct command *const *subcommands;
 
 	/* Returns the exit status, or a negative errno for main() to report. */

@@ -10,6 +10,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "runner/policy/schema.h"
 #include "tools/jobfs/command.h"
@@ -120,7 +121,7 @@ static int finish_pack(struct backup *backup, struct error *err)
 static int begin_file(void *context, const json_t *row, struct error *err)
 {
 	struct backup *backup = context;
-	const char *name = json_string_value(json_object_get(row, "name")) ?: "";
+	const char *name = text_or_empty(row, "name");
 	if (strcmp(name, INDEX) == 0)
 		return 0;
 	int rc = finish_pack(backup, err) ?: draft_create(&backup->pack, backup->packs, 0600, err);

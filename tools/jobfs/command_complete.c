@@ -7,6 +7,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "policies/builtin.h"
 #include "tools/jobfs/command.h"
@@ -68,8 +69,7 @@ static void pass_word(struct position *at, const char *word)
 
 static int offer_job(void *context, const json_t *job, struct error *err)
 {
-	offer(context, json_string_value(json_object_get(job, "job_id")),
-	      json_string_value(json_object_get(job, "status")));
+	offer(context, text_at(job, "job_id"), text_at(job, "status"));
 	return 0;
 }
 

@@ -1,5 +1,6 @@
 /* command_daemon.c - the commands about the daemon itself: mount, status, stop and doctor. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
@@ -45,9 +46,7 @@ static int print_result(json_t *result, struct error *err)
 		if (!json_is_string(value))
 			continue;
 		AUTO_FREE char *bytes = wire_to_bytes(value);
-		AUTO_BUFFER struct buffer text = { 0 };
-		if (!bytes || json_object_set_new(result, paths[i],
-		                                  json_string(text_as_utf8(&text, bytes))) < 0)
+		if (!bytes || json_object_set_new(result, paths[i], text_to_json(bytes)) < 0)
 			return error_oom(err);
 	}
 	output_json(result);

@@ -2,6 +2,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
@@ -25,8 +26,7 @@ static int add_file(void *context, const json_t *row, struct error *err)
 	struct difference *difference = context;
 	struct changed_file file = {
 		wire_to_bytes(json_object_get(row, "path")),
-		{ (uint32_t)json_integer_value(json_object_get(row, "before")),
-		  (uint32_t)json_integer_value(json_object_get(row, "after")) },
+		{ (uint32_t)integer_at(row, "before"), (uint32_t)integer_at(row, "after") },
 	};
 	if (file.path && buffer_append(&difference->files, &file, sizeof(file)))
 		return 0;
@@ -65,8 +65,7 @@ static int print_json(const struct difference *difference, struct error *err)
 {
 	AUTO_JSON json_t *lists = json_pack("{s:[], s:[], s:[]}", "added", "changed", "removed");
 	BUFFER_EACH (const struct changed_file, file, &difference->files) {
-		AUTO_BUFFER struct buffer text = { 0 };
-		json_t *path = json_string(text_as_utf8(&text, file->path));
+		json_t *path = text_to_json(file->path);
 		if (json_array_append_new(json_object_get(lists, verb_of(file->modes)), path) < 0)
 			return error_oom(err);
 	}
@@ -76,7 +75,7 @@ static int print_json(const struct difference *difference, struct error *err)
 
 static void tell_of(const json_t *result, const char *key, const char *where)
 {
-	json_int_t count = json_integer_value(json_object_get(result, key));
+	json_int_t count = integer_at(result, key);
 	if (count > 0)
 		output_say("left out: %lld %s", count, where);
 }

@@ -1,8 +1,8 @@
-/* command_end.c - `jobfs finish`, `cancel` and `wait`, which all return once the job has finished.
- */
+/* command_end.c - `jobfs finish`, `cancel` and `wait`, which return once the job has finished. */
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
 #include "tools/jobfs/request.h"
@@ -26,7 +26,7 @@ static int see_out(const struct invocation *call, const char *op, int (*judge)(c
 
 static bool says(const json_t *job, const char *key, const char *word)
 {
-	return strcmp(json_string_value(json_object_get(job, key)) ?: "", word) == 0;
+	return strcmp(text_or_empty(job, key), word) == 0;
 }
 
 static int by_success(const json_t *job)

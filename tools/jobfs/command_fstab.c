@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/location.h"
 #include "tools/jobfs/request.h"
@@ -49,7 +50,7 @@ static int replace_daemon(const char *store, struct error *err)
 	int rc = request_make(store, json_pack("{s:s}", "op", "status"), NULL, &status, err);
 	if (rc < 0)
 		return rc;
-	if (json_integer_value(json_object_get(status, "running_jobs")) > 0)
+	if (integer_at(status, "running_jobs") > 0)
 		return error_say(err, EBUSY,
 		                 "the store '%s' was unmounted under jobs that still run: wait for "
 		                 "them, or end them with `jobfs stop`",

@@ -1,5 +1,4 @@
-/* command_mcp.c - `jobfs mcp`, which reads its options and hands over to the program that serves.
- */
+/* command_mcp.c - `jobfs mcp`, which reads its options and hands over to jobfs-mcp. */
 #include <string.h>
 #include <sys/mman.h>
 

@@ -3,6 +3,7 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
 #include "tools/jobfs/request.h"
@@ -22,7 +23,7 @@ static int find_artifacts(const struct invocation *call, struct buffer *out, str
 	if (rc < 0)
 		return rc;
 	AUTO_FREE char *mount = wire_to_bytes(json_object_get(place, "mount"));
-	const char *id = json_string_value(json_object_get(job, "job_id"));
+	const char *id = text_at(job, "job_id");
 	if (!mount || !id)
 		return error_unexpected(err);
 	return buffer_printf(out, "%s/jobs/%s/artifacts", mount, id) ? 0 : error_oom(err);

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/job_options.h"
 #include "tools/jobfs/output.h"
@@ -44,7 +45,7 @@ static int try_in_a_job(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	const json_t *job = json_object_get(result, "job");
-	const char *failure = json_string_value(json_object_get(job, "error"));
+	const char *failure = text_at(job, "error");
 	json_t *id = json_object_get(job, "job_id");
 	if (!failure)
 		rc = request_make(call->store, json_pack("{s:s, s:O}", "op", "finish", "job", id),

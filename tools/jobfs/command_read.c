@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/pump.h"
@@ -63,7 +64,7 @@ static int logs(const struct invocation *call, struct error *err)
 {
 	if (json_object_get(call->request, "follow"))
 		return follow(call, "log", err);
-	const char *only = json_string_value(json_object_get(call->request, "stream"));
+	const char *only = text_at(call->request, "stream");
 	if (only)
 		return fetch_log(call, only, STDOUT_FILENO, err);
 	return fetch_log(call, "stdout", STDOUT_FILENO, err)
@@ -75,9 +76,7 @@ static int choose_stream(struct invocation *call, const char *stream, const char
 {
 	if (json_object_get(call->request, "stream"))
 		return error_say(err, EINVAL, "choose one stream, or neither to get both");
-	if (json_object_set_new(call->request, "stream", json_string(stream)) < 0)
-		return error_oom(err);
-	return 0;
+	return option_put(call, "stream", json_string(stream), err);
 }
 
 static const struct option_spec logs_options[] = {

@@ -93,11 +93,9 @@ static int parse(struct report *report, struct error *err)
 static int give_up(struct report *report, const json_t *reference, const char *reason,
                    json_t **out_answer, struct error *err)
 {
-	AUTO_BUFFER struct buffer why = { 0 };
 	const char *target = text_or_empty(reference, "target");
-	json_t *row =
-		json_pack("{s:s, s:O, s:s}", "reference", target, "line",
-	                  json_object_get(reference, "line"), "reason", text_as_utf8(&why, reason));
+	json_t *row = json_pack("{s:s, s:O, s:o}", "reference", target, "line",
+	                        json_object_get(reference, "line"), "reason", text_to_json(reason));
 	*out_answer = answer_unresolved(target);
 	return json_array_append_new(report->unresolved, row) < 0 ? error_oom(err) : 0;
 }
@@ -109,9 +107,8 @@ static int answer(struct report *report, const struct lookup *lookup, const json
 	const json_t *record = NULL;
 	int rc = lookup_find(lookup, text_or_empty(reference, "target"), &record, err);
 	if (rc == 0)
-		rc = enclosures_add(&report->enclosures, record,
-		                    json_is_true(json_object_get(reference, "is_image")), &result,
-		                    err);
+		rc = enclosures_add(&report->enclosures, record, flag_at(reference, "is_image"),
+		                    &result, err);
 	if (!record || rc == -E2BIG)
 		rc = give_up(report, reference, err->text, &result, err);
 	return rc == 0 && json_array_append(report->answers, result) < 0 ? error_oom(err) : rc;
@@ -120,10 +117,9 @@ static int answer(struct report *report, const struct lookup *lookup, const json
 static int resolve(struct report *report, const json_t *references, struct error *err)
 {
 	CLEANUP(lookup_free) struct lookup lookup = { text_or_empty(report->record, "path") };
+	const char *job = text_or_empty(report->record, "job_id");
 	int rc = lookup_want_all(&lookup, references, err);
-	rc = rc
-	             ?: lookup_load(&lookup, report->store, text_or_empty(report->record, "job_id"),
-	                            err);
+	rc = rc ?: lookup_load(&lookup, report->store, job, err);
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
 		rc = answer(report, &lookup, json_array_get(references, i), err);
 	return rc;
@@ -160,8 +156,8 @@ static const char *path_of(const struct report *report, const char *name, struct
 
 static json_t *path_as_json(const struct report *report, const char *name)
 {
-	AUTO_BUFFER struct buffer path = { 0 }, text = { 0 };
-	return json_string(text_as_utf8(&text, path_of(report, name, &path)));
+	AUTO_BUFFER struct buffer path = { 0 };
+	return text_to_json(path_of(report, name, &path));
 }
 
 static int print_json(const struct report *report, struct error *err)
@@ -186,8 +182,7 @@ static void print_text(const struct report *report)
 	for (size_t i = 0; i < json_array_size(report->unresolved); i++) {
 		const json_t *row = json_array_get(report->unresolved, i);
 		output_say("%s:%lld: unresolved '%.300s': %s",
-		           text_or_empty(report->record, "path"),
-		           json_integer_value(json_object_get(row, "line")),
+		           text_or_empty(report->record, "path"), integer_at(row, "line"),
 		           text_or_empty(row, "reference"), text_or_empty(row, "reason"));
 	}
 	AUTO_BUFFER struct buffer markdown = { 0 }, html = { 0 };

@@ -1,6 +1,7 @@
 /* command_run.c - `jobfs run`, `create` and `exec`: starting jobs and commands. */
 #include <stdio.h>
 
+#include "fs/base/json.h"
 #include "tools/jobfs/attendance.h"
 #include "tools/jobfs/job_options.h"
 #include "tools/jobfs/output.h"
@@ -9,8 +10,7 @@
 
 static void print_id(const json_t *result)
 {
-	printf("%s\n",
-	       json_string_value(json_object_get(json_object_get(result, "job"), "job_id")) ?: "");
+	printf("%s\n", text_or_empty(json_object_get(result, "job"), "job_id"));
 }
 
 static int run(const struct invocation *call, struct error *err)
@@ -29,8 +29,7 @@ static int exec(const struct invocation *call, struct error *err)
 	int status = attend_command(call, invocation_request(call, "exec", call->operands[0]),
 	                            call->operands + 1, &detached, err);
 	if (detached)
-		printf("%lld\n", json_integer_value(json_object_get(
-					 json_object_get(detached, "command"), "number")));
+		printf("%lld\n", integer_at(json_object_get(detached, "command"), "number"));
 	return status;
 }
 
@@ -42,7 +41,7 @@ static int create(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	const json_t *job = json_object_get(result, "job");
-	const char *failure = json_string_value(json_object_get(job, "error"));
+	const char *failure = text_at(job, "error");
 	if (failure)
 		return error_say(err, ECANCELED, "%s", failure);
 	if (call->json)

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 
 #include "fs/base/io.h"
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
@@ -53,18 +54,18 @@ static int serve(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	if (json_is_true(json_object_get(result, "exposed")))
-		output_say("warning: without --tls-cert, keys and files cross the network as they "
-		           "are");
+	if (flag_at(result, "exposed"))
+		output_say("warning: without --tls-cert, "
+		           "keys and files cross the network as they are");
 	json_object_del(result, "exposed");
-	const char *url = json_string_value(json_object_get(result, "url"));
+	const char *url = text_at(result, "url");
 	if (call->json) {
 		output_json(result);
 	} else if (url) {
 		output_path(url);
 		rc = output_flush(err);
 		output_say("sign in with this link, which works once and for 15 minutes: %s",
-		           json_string_value(json_object_get(result, "sign_in_url")));
+		           text_at(result, "sign_in_url"));
 	}
 	return rc;
 }
@@ -96,7 +97,7 @@ static int show_port(const struct invocation *call, struct error *err)
 	if (rc == 0 && call->json)
 		output_json(result);
 	else if (rc == 0)
-		output_path(json_string_value(json_object_get(result, "url")) ?: "");
+		output_path(text_or_empty(result, "url"));
 	return rc;
 }
 

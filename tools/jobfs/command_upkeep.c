@@ -1,6 +1,7 @@
 /* command_upkeep.c - the commands that look after the store: rm, du, gc, verify and sync. */
 #include <stdio.h>
 
+#include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/output.h"
@@ -58,7 +59,7 @@ static int remove_jobs(const struct invocation *call, struct error *err)
 	json_t *request = json_pack("{s:s, s:o}", "op", "remove", "jobs",
 	                            wire_from_vector((const char *const *)call->operands));
 	return request_make_long(call->store, request, NULL, &result, err)
-	               ?: json_integer_value(json_object_get(result, "failed")) > 0;
+	               ?: integer_at(result, "failed") > 0;
 }
 
 static int sort_usage_row(void *lists, const json_t *row, struct error *err)
@@ -131,15 +132,14 @@ static int verify_aloud(const struct invocation *call, json_t **result, struct e
 	                           &(struct receiver){ .row = print_damage }, result, err);
 	if (rc < 0)
 		return rc;
-	long long files = json_integer_value(json_object_get(*result, "files"));
-	uint64_t bytes = (uint64_t)json_integer_value(json_object_get(*result, "bytes"));
-	long long remote = json_integer_value(json_object_get(*result, "remote_files"));
+	long long files = integer_at(*result, "files");
+	uint64_t bytes = (uint64_t)integer_at(*result, "bytes");
+	long long remote = integer_at(*result, "remote_files");
 	if (remote > 0)
 		output_say("%lld of them %s only in the bucket, and left unread: --remote reads "
 		           "those too",
 		           remote, remote == 1 ? "is" : "are");
-	printf("%s: checked %lld file%s, %s\n",
-	       json_is_true(json_object_get(*result, "ok")) ? "ok" : "damaged", files,
+	printf("%s: checked %lld file%s, %s\n", flag_at(*result, "ok") ? "ok" : "damaged", files,
 	       files == 1 ? "" : "s", size_format(bytes).text);
 	return 0;
 }
@@ -156,7 +156,7 @@ static int verify(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	int rc = call->json ? verify_as_json(call, &result, err) : verify_aloud(call, &result, err);
-	return rc ?: !json_is_true(json_object_get(result, "ok"));
+	return rc ?: !flag_at(result, "ok");
 }
 
 static int synchronize(const struct invocation *call, struct error *err)
@@ -166,10 +166,10 @@ static int synchronize(const struct invocation *call, struct error *err)
 	                           &result, err);
 	if (rc < 0)
 		return rc;
-	long long refused = json_integer_value(json_object_get(result, "refused_jobs"));
+	long long refused = integer_at(result, "refused_jobs");
 	if (refused > 0)
 		output_say("%lld of the bucket's jobs can't be shown, such as %s", refused,
-		           json_string_value(json_object_get(result, "refusal")) ?: "");
+		           text_or_empty(result, "refusal"));
 	if (call->json)
 		output_json(result);
 	return 0;

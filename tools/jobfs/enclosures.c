@@ -32,7 +32,7 @@ struct fetch {
 
 uint64_t record_size(const json_t *record)
 {
-	return (uint64_t)json_integer_value(json_object_get(record, "size_bytes"));
+	return (uint64_t)integer_at(record, "size_bytes");
 }
 
 #define error_changed(err) error_say(err, EAGAIN, "the job changed it just now: try again")
@@ -96,8 +96,7 @@ static int choose_name(struct enclosures *enclosures, const json_t *record, stru
 	AUTO_BUFFER struct buffer name = { 0 }, key = { 0 };
 	for (const char *c = plain_name(&name, text_or_empty(record, "filename")); *c; c++)
 		buffer_printf(&key, "%c", tolower(*c));
-	json_int_t count =
-		json_integer_value(json_object_get(enclosures->taken, buffer_text(&key)));
+	json_int_t count = integer_at(enclosures->taken, buffer_text(&key));
 	buffer_printf(out, "%s/", enclosures->folder);
 	if (count++ > 0)
 		buffer_printf(out, "%lld+", count);

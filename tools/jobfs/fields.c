@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 
@@ -81,7 +82,7 @@ void field_command_start(struct buffer *out, const json_t *value, const json_t *
 void field_path(struct buffer *out, const json_t *value, const json_t *record)
 {
 	AUTO_BUFFER struct buffer bytes = { 0 };
-	const char *hex = json_string_value(json_object_get(record, "path_hex"));
+	const char *hex = text_at(record, "path_hex");
 	const char *exact = hex ? text_unhex(&bytes, hex) : NULL;
 	if (exact)
 		text_for_terminal(out, exact);

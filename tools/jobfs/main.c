@@ -18,8 +18,8 @@ static void print_help(void)
 	for (const struct command *const *row = command_jobfs.subcommands; *row; row++)
 		printf("  %-7s%-*s%s\n", (*row)->name, width + 1, (*row)->operands,
 		       (*row)->summary);
-	printf("\nJOB is a job's id, or 'latest'. 'jobfs COMMAND --help' lists a command's "
-	       "options,\n"
+	printf("\nJOB is a job's id, or 'latest'. "
+	       "'jobfs COMMAND --help' lists a command's options,\n"
 	       "and 'jobfs --version' prints the version.\n");
 }
 

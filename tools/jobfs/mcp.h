@@ -2,8 +2,8 @@
  * libcrypto.
  *
  * Its one argument, if any, is the store. MCP_OPTIONS_FD is a file with the fields of a `run` (see
- * protocol.h) and workspace (bytes), conversation and prefix, since secrets are among
- * them.
+ * protocol.h) and workspace (bytes), conversation and prefix. They aren't arguments, since secrets
+ * are among them.
  */
 #pragma once
 

@@ -3,6 +3,7 @@
 #include <stdio.h>
 #include <unistd.h>
 
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 
 /* With spaces and no escape sequences, which any terminal understands. */
@@ -13,7 +14,7 @@ void meter_draw(struct meter *meter, const json_t *progress)
 	double done = json_number_value(json_object_get(progress, "done"));
 	double total = json_number_value(json_object_get(progress, "total"));
 	AUTO_BUFFER struct buffer line = { 0 };
-	text_for_terminal(&line, json_string_value(json_object_get(progress, "step")) ?: "");
+	text_for_terminal(&line, text_or_empty(progress, "step"));
 	if (total > 0)
 		buffer_printf(&line, ": %d%%", (int)(100 * MIN(done / total, 1)));
 	else

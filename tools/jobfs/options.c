@@ -22,13 +22,12 @@ int option_append(struct invocation *call, const char *key, const char *value, s
 
 int option_flag(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return json_object_set_new(call->request, key, json_true()) < 0 ? error_oom(err) : 0;
+	return option_put(call, key, json_true(), err);
 }
 
 int option_bytes(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return json_object_set_new(call->request, key, wire_from_bytes(value)) < 0 ? error_oom(err)
-	                                                                           : 0;
+	return option_put(call, key, wire_from_bytes(value), err);
 }
 
 int option_put(struct invocation *call, const char *key, json_t *value, struct error *err)

@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "tools/confined/markdown.h"
 #include "tools/report/lookup.h"
 
@@ -88,8 +89,8 @@ static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figur
 static int put_body(FILE *out, const struct page *page, struct error *err)
 {
 	for (const char *at = page->body; *at;) {
-		bool is_figure = *at == ' ' && strncmp(at, FIGURE, strlen(FIGURE)) == 0;
-		if (!is_figure && (*at != ' ' || strncmp(at, DOWNLOAD, strlen(DOWNLOAD)) != 0)) {
+		bool is_figure = *at == ' ' && text_starts(at, FIGURE);
+		if (!is_figure && (*at != ' ' || !text_starts(at, DOWNLOAD))) {
 			(void)putc(*at++, out);
 			continue;
 		}

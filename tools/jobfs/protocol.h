@@ -30,7 +30,7 @@
  * | serve     | off; or as bytes,     | result {url, sign_in_url, exposed}
  * |           | address, tenant,      |
  * |           | tls_cert, tls_key     |
- * | port      | job, port             | result {job_id, port, url}
+ * | port      | job, port, probe?     | result {job_id, port, url}, and with probe `listening`
  * | jobs      | labels?, statuses?,   | a row for each job, oldest first; result {}
  * |           | tenant?               |
  * | artifacts | job                   | a row for each artifact; result {job_id}
@@ -64,7 +64,9 @@
  * fields of policy_overrides, and what `exec` takes, which then applies to the job. Without a
  * command it answers as `wait` does, but as soon as the job runs.
  *
- * `run` also takes tenant, and secrets: [bytes], which has each VAR@HOST and then its value.
+ * `run` also takes tenant, trial (see job.h), and secrets: [bytes], which has each VAR@HOST and
+ * then its value.
+ *
  * `set_policy` takes job and policy, and gives {job_id, policy_version, policy_hash}.
  *
  * `create_key` takes tenant, and optionally lifetime (nanoseconds) and note (bytes), and gives
@@ -85,7 +87,8 @@
  *
  * | sandbox | job, and optionally like (a     | result {job, token, runs, ends_at?,
  * |         | `run` that one that runs must   | artifacts_path (bytes)}
- * |         | match), lifetime, resume, labels|
+ * |         | match), same_start (see job.h), |
+ * |         | lifetime, resume, labels        |
  * | kill    | job, pid                        | result {killed}
  * | put     | job, path, size                 | streams [stdin]; result {replaced, record?}
  * | fetch   | job, path, offset?              | streams [stdout]; result {}
@@ -104,8 +107,7 @@
 
 enum {
 	PROTOCOL = 7,
-	/* Members of control.group must reach the socket, but may neither list nor lock the store.
-	 */
+	/* Members of control.group must reach the socket, but not list or lock the store. */
 	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,
 	DAEMON_READY_FD = 4,

@@ -50,8 +50,7 @@ static ssize_t read_some(int from, int watched, char *block)
 		int code = errno;
 		if (got >= 0)
 			return got;
-		/* With SIGTTIN blocked, this is how a terminal says that it is someone else's turn.
-		 */
+		/* With SIGTTIN blocked, a terminal's EIO means that it is someone else's turn. */
 		if (code == EIO && is_in_background(from))
 			poll(NULL, 0, BACKGROUND_PAUSE_MS);
 		else if (code != EAGAIN && code != EINTR)

@@ -7,6 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/location.h"
@@ -79,8 +80,7 @@ static int await_greeting(struct wire *wire, enum purpose purpose, struct error 
 	const json_t *refusal = json_object_get(greeting, "error");
 	if (refusal)
 		return wire_to_error(refusal, err);
-	if (purpose != TO_STOP &&
-	    json_integer_value(json_object_get(greeting, "protocol")) != PROTOCOL)
+	if (purpose != TO_STOP && integer_at(greeting, "protocol") != PROTOCOL)
 		return error_say(
 			err, EPROTO,
 			"the running daemon is another version of jobfs: run 'jobfs stop', "

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "tools/jobfs/interrupt.h"
 #include "tools/jobfs/meter.h"
 #include "tools/jobfs/output.h"
@@ -46,9 +47,9 @@ static int deliver_streams(struct answer *answer, const json_t *names, struct wi
 static int deliver_block(const struct answer *answer, const json_t *value, struct error *err)
 {
 	struct block block = {
-		.file = (size_t)json_integer_value(json_object_get(value, "file")),
-		.offset = (uint64_t)json_integer_value(json_object_get(value, "offset")),
-		.size = (uint64_t)json_integer_value(json_object_get(value, "size")),
+		.file = (size_t)integer_at(value, "file"),
+		.offset = (uint64_t)integer_at(value, "offset"),
+		.size = (uint64_t)integer_at(value, "size"),
 		.pipe = answer->blocks,
 	};
 	return answer->receiver->block(answer->receiver->context, &block, err);

@@ -62,9 +62,9 @@ static int shed_limits(struct error *err)
 			continue;
 		if (limits[i].fatal)
 			return error_say(err, EPERM,
-			                 "it would keep this shell's `ulimit %s`: run `jobfs "
-			                 "status` first in "
-			                 "a shell without that, or run jobfsd yourself",
+			                 "it would keep this shell's `ulimit %s`: run "
+			                 "`jobfs status` first in a shell without that, or run "
+			                 "jobfsd yourself",
 			                 limits[i].fatal);
 		if (getrlimit(limits[i].resource, &limit) == 0)
 			setrlimit(limits[i].resource,

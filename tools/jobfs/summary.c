@@ -74,7 +74,7 @@ void summary_of_command(const json_t *result, bool quiet)
 	const json_t *command = json_object_get(result, "command");
 	const json_t *job = json_object_get(result, "job"),
 		     *error = json_object_get(command, "error");
-	if (json_is_true(json_object_get(command, "ended_job"))) {
+	if (flag_at(command, "ended_job")) {
 		summary_of_job(result, quiet);
 		return;
 	}

@@ -1,10 +1,11 @@
 #include "tools/jobfs/terminal.h"
 
 #include <stdatomic.h>
-#include <stdlib.h>
 #include <sys/ioctl.h>
 #include <termios.h>
 #include <unistd.h>
+
+#include "fs/base/env.h"
 
 static struct termios original;
 static atomic_bool is_raw;
@@ -14,9 +15,9 @@ json_t *terminal_describe(void)
 	struct winsize size = { 0 };
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO && ioctl(fd, TIOCGWINSZ, &size) < 0; fd++)
 		;
-	const char *term = getenv("TERM");
+	const char *term = env_value("TERM");
 	return json_pack("{s:i, s:i, s:o*}", "rows", size.ws_row, "columns", size.ws_col, "term",
-	                 term && *term ? wire_from_bytes(term) : NULL);
+	                 term ? wire_from_bytes(term) : NULL);
 }
 
 void terminal_make_raw(void)

@@ -52,13 +52,13 @@ bool binding_is_ours(const struct server *server, const json_t *record)
 {
 	const char *label = text_at(json_object_get(record, "labels"), CONVERSATION_LABEL);
 	return label && strcmp(label, server->conversation) == 0 &&
-	       strcmp(text_at(record, "tenant") ?: "", tenant_of(server)) == 0;
+	       strcmp(text_or_empty(record, "tenant"), tenant_of(server)) == 0;
 }
 
 /* Of [when it was bound, id], the latest first. */
 static int add_job(void *pairs, const json_t *record, struct error *err)
 {
-	const char *bound = text_at(json_object_get(record, "labels"), BOUND_LABEL) ?: "";
+	const char *bound = text_or_empty(json_object_get(record, "labels"), BOUND_LABEL);
 	size_t at = 0;
 	while (at < json_array_size(pairs) &&
 	       strcmp(json_string_value(json_array_get(json_array_get(pairs, at), 0)), bound) > 0)
@@ -95,7 +95,7 @@ void binding_set(struct call *call, const json_t *sandbox)
 {
 	struct server *server = call->server;
 	(void)snprintf(call->binding.token, sizeof(call->binding.token), "%s",
-	               text_at(sandbox, "token") ?: "");
+	               text_or_empty(sandbox, "token"));
 	json_t *request = binding_request(call, "look", json_pack("{s:s}", "path", "/bin/bash"));
 	call->binding.has_bash =
 		call_ask(call, request, &(struct receiver){ ignore_row }, NULL, NULL) != -ENOENT;

@@ -28,8 +28,7 @@ void binding_set(struct call *call, const json_t *sandbox);
 /* Sees to it that the call has one, which may be the conversation's from before a restart. */
 MUST_CHECK int binding_require(struct call *call, struct error *err);
 
-/* Passes a tool's result on. If it has failed for its sandbox's state, the model is told of that.
- */
+/* Passes a tool's result on. If its sandbox's state made it fail, the model is told so. */
 MUST_CHECK int binding_explain(struct call *call, int rc, struct error *err);
 
 /* A request about the call's sandbox, with the fields of `more`, which it consumes. */

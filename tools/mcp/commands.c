@@ -77,8 +77,8 @@ static int collect_output(void *context, int pipes[3], struct error *err)
 		poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(due));
 		if (waits[2].revents && call_is_cancelled(run->call))
 			return error_say(err, ECANCELED, "the call was cancelled");
-		waits[2].fd =
-			waits[2].revents ? -1 : waits[2].fd; /* the daemon may be done first */
+		if (waits[2].revents) /* the daemon may be done first */
+			waits[2].fd = -1;
 		for (size_t i = 0; i < ARRAY_SIZE(run->outputs); i++)
 			if (waits[i].revents && !read_output(&run->outputs[i], waits[i].fd))
 				waits[i].fd = -1;
@@ -108,10 +108,10 @@ static int add_output(struct run *run, const json_t *command, size_t stream, jso
 		json_int_t start = json_integer_value(
 			json_array_get(json_object_get(command, "log_starts"), stream));
 		buffer_printf(&gap,
-		              "\n[%ju bytes are left out; send long output to a file. Unless the "
-		              "log that "
-		              "all commands share is full, %ssandbox_files_read has them at the "
-		              "path %s/logs/%s, from offset %lld.]\n",
+		              "\n[%ju bytes are left out; send long output to a file. "
+		              "Unless the log that all commands share is full, "
+		              "%ssandbox_files_read has them at the path "
+		              "%s/logs/%s, from offset %lld.]\n",
 		              (uintmax_t)(output->size - output->bytes.size),
 		              run->call->server->prefix, job.data, stream_names[stream],
 		              start + (json_int_t)KEPT);
@@ -181,10 +181,11 @@ static int execute(struct run *run, const char *script, json_t *more, json_t **o
 	int rc = call_ask(call, binding_request(call, "exec", more),
 	                  &(struct receiver){ .streams = collect_output, .context = run }, out_done,
 	                  err);
-	AUTO_FREE char *failure = rc < 0 ? NULL
-	                                 : wire_to_bytes(json_object_get(
-						   json_object_get(*out_done, "command"), "error"));
-	return failure ? error_say(err, ESRCH, "%s", failure) : rc;
+	if (rc < 0)
+		return rc;
+	const json_t *command = json_object_get(*out_done, "command");
+	AUTO_FREE char *failure = wire_to_bytes(json_object_get(command, "error"));
+	return failure ? error_say(err, ESRCH, "%s", failure) : 0;
 }
 
 int tool_commands_run(struct call *call, json_t **out_result, struct error *err)
@@ -233,7 +234,7 @@ int tool_commands_kill(struct call *call, json_t **out_result, struct error *err
 			return error_say(err, EINVAL,
 			                 "no process with pid %lld runs in the sandbox", pid);
 	}
-	return rc
-	               ?: give_facts(json_pack("{s:I, s:b}", "pid", pid, "killed", true),
-	                             out_result, err);
+	if (rc < 0)
+		return rc;
+	return give_facts(json_pack("{s:I, s:b}", "pid", pid, "killed", true), out_result, err);
 }

@@ -6,7 +6,7 @@
 /* Models take no larger one, once it is in base64. */
 #define IMAGE_MAX (3840 * KIB)
 
-/* A string in which a NUL and each byte that isn't UTF-8 is U+FFFD. The last is for wire bytes. */
+/* A string in which a NUL and each byte that isn't UTF-8 is U+FFFD. The second takes wire bytes. */
 json_t *text_of_span(const char *bytes, size_t size);
 json_t *text_of_wire(const json_t *bytes);
 

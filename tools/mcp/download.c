@@ -167,9 +167,9 @@ int tool_files_download(struct call *call, json_t **out_result, struct error *er
 		return error_wrap(err, rc, "destination");
 	rc = source_read(call, &source, 0, (struct taker){ save_bytes, &download }, err)
 	             ?: publish(&download, err);
-	return rc
-	               ?: give_facts(json_pack("{s:o, s:I}", "hostPath",
-	                                       text_to_json(download.path.data), "bytes",
-	                                       (json_int_t)download.size),
-	                             out_result, err);
+	if (rc < 0)
+		return rc;
+	return give_facts(json_pack("{s:o, s:I}", "hostPath", text_to_json(download.path.data),
+	                            "bytes", (json_int_t)download.size),
+	                  out_result, err);
 }

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "tools/mcp/binding.h"
 #include "tools/mcp/content.h"
 #include "tools/mcp/source.h"
@@ -26,7 +27,7 @@ struct survey {
 
 static bool is_image(const json_t *change)
 {
-	return strncmp(text_at(change, "mimeType") ?: "", "image/", strlen("image/")) == 0;
+	return text_starts(text_or_empty(change, "mimeType"), "image/");
 }
 
 /* Consumes `change`. A chart comes as a rule after the files that it is made from. */
@@ -46,11 +47,10 @@ static int note_change(struct survey *survey, const char *path, json_t *change)
 /* 1 while it wants more. */
 static int take_event(struct survey *survey, const json_t *event)
 {
-	const char *type = text_at(event, "type") ?: "";
+	const char *type = text_or_empty(event, "type");
 	const json_t *data = json_object_get(event, "data");
 	const char *path = text_at(data, "file_path");
-	if (strncmp(type, "command.", strlen("command.")) == 0 &&
-	    number_in(data, "number", 0) == survey->number)
+	if (text_starts(type, "command.") && number_in(data, "number", 0) == survey->number)
 		return survey->has_begun = !survey->has_begun;
 	if (!survey->has_begun)
 		return 1;
@@ -64,8 +64,8 @@ static int take_event(struct survey *survey, const json_t *event)
 		                   json_pack("{s:s, s:b}", "path", path, "removed", true));
 	if (strcmp(type, "artifact.warning") == 0 && json_array_size(survey->notes) < WARNINGS_MAX)
 		json_array_append_new(survey->notes,
-		                      json_sprintf("%s: %s", text_at(data, "path") ?: "",
-		                                   text_at(data, "reason") ?: ""));
+		                      json_sprintf("%s: %s", text_or_empty(data, "path"),
+		                                   text_or_empty(data, "reason")));
 	return 1;
 }
 
@@ -115,7 +115,7 @@ static bool show_image(struct call *call, const char *path, json_t *content)
 	AUTO_SOURCE struct source source = { 0 };
 	AUTO_BUFFER struct buffer bytes = { 0 };
 	if (source_find(call, path, &source, NULL) < 0 ||
-	    source_load(call, &source, 0, SHOWN_IMAGE_MAX, &bytes, NULL) < 0 ||
+	    source_load(call, &source, SHOWN_IMAGE_MAX, &bytes, NULL) < 0 ||
 	    bytes.size > SHOWN_IMAGE_MAX || !image_type(&bytes))
 		return false;
 	json_array_append_new(content, content_of_text(json_sprintf("%s:", path)));

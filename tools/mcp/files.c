@@ -41,12 +41,12 @@ int tool_files_write(struct call *call, json_t **out_result, struct error *err)
 	if (rc == -EROFS)
 		return error_wrap(err, rc, "choose a path under " ARTIFACTS_PATH " or /tmp");
 	const json_t *record = json_object_get(receipt, "record");
-	return rc
-	               ?: give_facts(json_pack("{s:o, s:I, s:b, s:s*}", "path",
-	                                       text_to_json(place.path.data), "bytes", size,
-	                                       "replaced", flag_at(receipt, "replaced"), "status",
-	                                       text_at(record, "status")),
-	                             out_result, err);
+	if (rc < 0)
+		return rc;
+	return give_facts(json_pack("{s:o, s:I, s:b, s:s*}", "path", text_to_json(place.path.data),
+	                            "bytes", size, "replaced", flag_at(receipt, "replaced"),
+	                            "status", text_at(record, "status")),
+	                  out_result, err);
 }
 
 /* Short of a character that the limit would cut in two. */

@@ -60,7 +60,7 @@ static int add_found(void *listing, const json_t *row, struct error *err)
 static int add_kept(void *context, const json_t *record, struct error *err)
 {
 	struct listing *listing = context;
-	const char *path = text_at(record, "path") ?: "";
+	const char *path = text_or_empty(record, "path");
 	size_t skipped = strcmp(listing->top, ".") == 0 ? 0 : strlen(listing->top);
 	if (skipped && (strncmp(path, listing->top, skipped) != 0 || !strchr("/", path[skipped])))
 		return 0;
@@ -106,7 +106,7 @@ static int add_artifact(void *context, const json_t *record, struct error *err)
 {
 	struct listing *listing = context;
 	AUTO_BUFFER struct buffer place = { 0 };
-	const char *path = text_at(record, "path") ?: "";
+	const char *path = text_or_empty(record, "path");
 	if (!buffer_printf(&place, "%s" ARTIFACTS_PATH "/%s", listing->top, path))
 		return error_oom(err);
 	/* clang-format off */
@@ -126,9 +126,8 @@ int tool_artifacts_list(struct call *call, json_t **out_result, struct error *er
 	AUTO_JSON json_t *entries = json_array();
 	int rc = source_job_path(call, &job, err);
 	struct listing listing = { entries, job.data };
-	rc = rc
-	             ?: call_ask(call, binding_request(call, "artifacts", json_object()),
-	                         &(struct receiver){ add_artifact, .context = &listing }, NULL,
-	                         err);
+	if (rc == 0)
+		rc = call_ask(call, binding_request(call, "artifacts", json_object()),
+		              &(struct receiver){ add_artifact, .context = &listing }, NULL, err);
 	return give_listing(rc, "artifacts", &listing, out_result, err);
 }

@@ -28,7 +28,7 @@ static int prepare(struct server *server, struct error *err)
 	if (!options)
 		return error_say(err, EINVAL, MCP_PROGRAM " is started by `jobfs mcp`");
 	close(MCP_OPTIONS_FD);
-	server->prefix = text_at(options, "prefix") ?: "";
+	server->prefix = text_or_empty(options, "prefix");
 	static char unnamed[33]; /* a conversation that no other server is in */
 	text_random(unnamed, sizeof(unnamed));
 	server->conversation = text_at(options, "conversation") ?: unnamed;

@@ -25,7 +25,10 @@ enum rpc_code {
 	INVALID_PARAMS = -32602,
 	INTERNAL_ERROR = -32603,
 	UNSUPPORTED_VERSION = -32022,
-	CACHE_MILLISECONDS = 3600000,
+};
+
+enum {
+	CACHE_MILLISECONDS = 3600000
 };
 
 struct session {
@@ -183,8 +186,8 @@ static bool settle_era(struct session *session, const struct method *method)
 	            : session->is_initialized || method->comes_first)
 		return true;
 	refuse(session, INVALID_PARAMS,
-	       "send " META "protocolVersion and " META
-	       "clientCapabilities in _meta, or initialize first");
+	       "send " META "protocolVersion and " META "clientCapabilities in _meta, "
+	       "or initialize first");
 	return false;
 }
 
@@ -216,7 +219,7 @@ static void take_message(struct session *session, const json_t *message)
 	session->parameters = json_object_get(message, "params");
 	if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
 		return; /* to answer an answer could go on for ever */
-	if (!method || strcmp(text_at(message, "jsonrpc") ?: "", "2.0") != 0 ||
+	if (!method || strcmp(text_or_empty(message, "jsonrpc"), "2.0") != 0 ||
 	    (has_id && !session->asker.id))
 		refuse(session, INVALID_REQUEST,
 		       "a message is one object with \"jsonrpc\": \"2.0\", a method, and as its id "

@@ -1,5 +1,4 @@
-/* rpc.h - JSON-RPC, and the two eras of MCP: with a handshake, and with a version in each request.
- */
+/* rpc.h - JSON-RPC, and the two eras of MCP: a handshake, or a version in each request. */
 #pragma once
 
 #include "tools/mcp/server.h"

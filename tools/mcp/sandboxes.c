@@ -71,7 +71,7 @@ static void drop_kept_copies(json_t *grants)
 	for (size_t i = json_array_size(grants); i-- > 0;) {
 		const json_t *grant = json_array_get(grants, i);
 		if (number_in(grant, "kind", 0) == GRANT_COPY &&
-		    path_within(text_at(grant, "target") ?: "", ARTIFACTS_PATH))
+		    path_within(text_or_empty(grant, "target"), ARTIFACTS_PATH))
 			json_array_remove(grants, i);
 	}
 }
@@ -105,7 +105,7 @@ static int make(struct call *call, const json_t *earlier, json_t **out_sandbox, 
 		return error_wrap(err, rc, "end a sandbox with %ssandbox_kill, or try later",
 		                  call->server->prefix);
 	const json_t *job = json_object_get(made, "job");
-	if (rc == 0 && strcmp(text_at(job, "end_reason") ?: "", "refused") == 0)
+	if (rc == 0 && strcmp(text_or_empty(job, "end_reason"), "refused") == 0)
 		return error_say(err, ECANCELED, "%s", text_at(job, "error") ?: "it was refused");
 	return rc ?: sandbox_ask(call, text_at(job, "job_id"), json_object(), out_sandbox, err);
 }
@@ -118,7 +118,7 @@ static int find(struct call *call, const char *id, json_t **out_sandbox, struct 
 	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
 	                 ? -ENOENT
 	                 : sandbox_ask(call, id, json_object(), &found, err);
-	bool is_token = rc == 0 && strcmp(text_at(found, "token") ?: "", id) == 0;
+	bool is_token = rc == 0 && strcmp(text_or_empty(found, "token"), id) == 0;
 	if (rc == 0 && (binding_is_ours(call->server, json_object_get(found, "job")) ||
 	                (is_token && flag_at(found, "runs"))))
 		*out_sandbox = TAKE(found);
@@ -197,12 +197,12 @@ int tool_info(struct call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
-	return rc
-	               ?: give_sandbox(sandbox,
-	                               json_pack("{s:O}", "usage",
-	                                         json_object_get(json_object_get(sandbox, "job"),
-	                                                         "usage")),
-	                               out_result, err);
+	if (rc < 0)
+		return rc;
+	return give_sandbox(sandbox,
+	                    json_pack("{s:O}", "usage",
+	                              json_object_get(json_object_get(sandbox, "job"), "usage")),
+	                    out_result, err);
 }
 
 int tool_kill(struct call *call, json_t **out_result, struct error *err)
@@ -244,10 +244,10 @@ int tool_get_port_url(struct call *call, json_t **out_result, struct error *err)
 	bool listening = flag_at(port, "listening");
 	const char *note =
 		"Nothing listens there yet. If a server was started, read its stderrLog.";
-	return rc
-	               ?: give_facts(json_pack("{s:s, s:s*, s:b, s:s*}", "url",
-	                                       text_at(port, "url"), "expiresAt",
-	                                       text_at(sandbox, "ends_at"), "listening", listening,
-	                                       "note", listening ? NULL : note),
-	                             out_result, err);
+	if (rc < 0)
+		return rc;
+	return give_facts(json_pack("{s:s, s:s*, s:b, s:s*}", "url", text_at(port, "url"),
+	                            "expiresAt", text_at(sandbox, "ends_at"), "listening",
+	                            listening, "note", listening ? NULL : note),
+	                  out_result, err);
 }

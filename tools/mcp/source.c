@@ -117,9 +117,9 @@ static int keep_bytes(void *context, const char *bytes, size_t size, struct erro
 	                                             : error_oom(err);
 }
 
-int source_load(struct call *call, const struct source *source, uint64_t offset, size_t most,
-                struct buffer *out, struct error *err)
+int source_load(struct call *call, const struct source *source, size_t most, struct buffer *out,
+                struct error *err)
 {
-	return source_read(call, source, offset,
+	return source_read(call, source, 0,
 	                   (struct taker){ keep_bytes, &(struct load){ out, most } }, err);
 }

@@ -27,9 +27,9 @@ struct taker {
 MUST_CHECK int source_read(struct call *call, const struct source *source, uint64_t offset,
                            struct taker taker, struct error *err);
 
-/* The same into a buffer, until it has more than `most` bytes. */
-MUST_CHECK int source_load(struct call *call, const struct source *source, uint64_t offset,
-                           size_t most, struct buffer *out, struct error *err);
+/* The same from its start into a buffer, until it has more than `most` bytes. */
+MUST_CHECK int source_load(struct call *call, const struct source *source, size_t most,
+                           struct buffer *out, struct error *err);
 
 /* Gives a pipe of the daemon's to the taker. */
 MUST_CHECK int pipe_drain(int pipe, struct taker taker, struct error *err);
