@@ -5,7 +5,7 @@ import struct
 import time
 import zlib
 
-from .files import read, sha256
+from .files import read, sha256, write
 
 
 def png(shade=0):
@@ -19,9 +19,7 @@ def png(shade=0):
 def put(files):
     """In a job: writes the files, of text or bytes."""
     for path, content in files.items():
-        os.makedirs(os.path.dirname(path) or ".", exist_ok=True)
-        with open(path, "wb") as file:
-            file.write(content.encode() if isinstance(content, str) else content)
+        write(path, content)
 
 
 def publish(files):

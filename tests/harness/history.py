@@ -7,7 +7,7 @@ is begun before it is sent, since it may take effect unanswered, and is ended on
 import dataclasses
 import os
 
-from .files import noise, sha256
+from .files import noise, read, sha256
 
 PAGE = 4096
 
@@ -126,8 +126,7 @@ class History:
         """`records` are a job's artifacts by path. A space has none."""
         found = {}
         for entry in os.scandir(directory) if os.path.exists(directory) else []:
-            with open(entry, "rb") as file:
-                found[entry.name] = file.read()
+            found[entry.name] = read(entry)
             assert entry.stat().st_size == len(found[entry.name]), entry.path
         if records is not None:
             assert {path: (it["size_bytes"], it["sha256"]) for path, it in records.items()} == {

@@ -40,6 +40,11 @@ def median_printed(*argv: Word) -> float:
     return statistics.median(map(float, run(*argv).split()))
 
 
+def kib_in(path: str, names: list[str]) -> int:
+    found = re.findall(rf"^(?:{'|'.join(names)}):\s*(\d+) kB", Path(path).read_text(), re.MULTILINE)
+    return sum(map(int, found))
+
+
 def bytes_below(directory: Path) -> int:
     return sum(path.stat().st_size for path in directory.rglob("*") if path.is_file())
 
@@ -58,10 +63,11 @@ class Store:
     def mount(self) -> Path:
         return Path(run(*self.command("mount")).removesuffix("\n"))
 
+    def daemon_pid(self) -> int:
+        return int(json.loads(run(*self.command("status", "--json")))["pid"])
+
     def daemon_peak_bytes(self) -> int:
-        pid = json.loads(run(*self.command("status", "--json")))["pid"]
-        [kib] = re.findall(r"VmHWM:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-        return int(kib) * 1024
+        return kib_in(f"/proc/{self.daemon_pid()}/status", ["VmHWM"]) * 1024
 
     def bytes_at_rest(self) -> int:
         run(*self.command("stop"))

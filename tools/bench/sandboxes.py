@@ -1,11 +1,9 @@
 """Sandboxes as E2B's SDK makes them, and the memory that they hold."""
 
-import json
 import os
-import re
 from pathlib import Path
 
-from rig import Store, run
+from rig import Store, kib_in, run
 from serving import Api
 
 NEW_NODE = "/usr/local/lib/jobfs-tests/bin/node"
@@ -20,11 +18,6 @@ def with_sdk(api: Api, script: str, count: int) -> str:
                str(count))
 
 
-def kib_in(path: str, names: list[str]) -> int:
-    found = re.findall(rf"^(?:{'|'.join(names)}):\s*(\d+) kB", Path(path).read_text(), re.MULTILINE)
-    return sum(map(int, found))
-
-
 def own_kib(pid: int) -> int:
     """Of a process and all below it, less what they share with files."""
     children = [int(child) for thread in Path(f"/proc/{pid}/task").glob("*/children")
@@ -34,5 +27,4 @@ def own_kib(pid: int) -> int:
 
 def held_kib(store: Store) -> int:
     """By a store's processes, and by the whole machine's kernel."""
-    daemon = json.loads(run(*store.command("status", "--json")))["pid"]
-    return own_kib(daemon) + kib_in("/proc/meminfo", KERNEL_USES)
+    return own_kib(store.daemon_pid()) + kib_in("/proc/meminfo", KERNEL_USES)
