@@ -1,5 +1,4 @@
-/* A job's events.jsonl, read straight from the last commit. It only grows, so `tail -f` follows it.
- */
+/* A job's events.jsonl, read from the last commit. It only grows, so `tail -f` follows it. */
 #include <string.h>
 
 #include "fs/mount/internal.h"
@@ -18,10 +17,7 @@ int events_measure(struct mount *mount, int64_t job, struct stat *stat, struct e
 void events_open(fuse_req_t request, struct fuse_file_info *info)
 {
 	info->direct_io = true;
-	if (opened_new(mount_of(request), info))
-		reply_open(request, info);
-	else
-		fuse_reply_err(request, ENOMEM);
+	reply_open_bare(request, info);
 }
 
 int events_read(struct mount *mount, int64_t job, uint64_t offset, char *out, size_t size,

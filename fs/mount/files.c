@@ -137,10 +137,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		/* Two readers share the kernel's copy, and may not be shown the same live names. */
 		info->cache_readdir = info->keep_cache = volume_is_frozen(volume);
 	}
-	if (opened_new(mount_of(request), info))
-		reply_open(request, info);
-	else
-		fuse_reply_err(request, ENOMEM);
+	reply_open_bare(request, info);
 }
 
 struct lister {

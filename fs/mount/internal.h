@@ -97,11 +97,12 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
                                  const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
 void reply_attr(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
-struct opened *opened_new(struct mount *mount,
-                          struct fuse_file_info *info); /* NULL for no memory */
+/* NULL for no memory. */
+struct opened *opened_new(struct mount *mount, struct fuse_file_info *info);
 void opened_free(struct mount *mount, struct opened *opened);
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
-void mount_begin_deferral(struct mount *mount); /* the mount outlasts each */
+void reply_open_bare(fuse_req_t request, struct fuse_file_info *info); /* with a new `opened` */
+void mount_begin_deferral(struct mount *mount);                        /* the mount outlasts each */
 void mount_end_deferral(struct mount *mount);
 struct completion defer_status(fuse_req_t request);
 struct completion defer_written(fuse_req_t request);
@@ -165,8 +166,8 @@ struct errand { /* the first member of what `run` needs */
 
 MUST_CHECK int errands_start(struct mount *mount, struct error *err);
 void errands_stop(struct mount *mount); /* once those that it has are done */
-bool errands_add(struct mount *mount,
-                 struct errand *errand); /* which it frees; false once stopped */
+/* It frees the errand after running it. False, and it isn't taken, once stopped. */
+bool errands_add(struct mount *mount, struct errand *errand);
 void errands_answer(fuse_req_t request, const struct errand *errand, size_t size); /* by a copy */
 
 /* afar.c: answers a read that must wait for the bucket */

@@ -8,6 +8,8 @@
 #include "fs/mount/internal.h"
 #include "fs/mount/mountpoint.h"
 
+#define FIXED_OPTIONS "subtype=jobfs,default_permissions,nodev,nosuid,noatime"
+
 static void on_init(void *mount, struct fuse_conn_info *connection)
 {
 	/* Only these. The writeback cache would move quota errors from write() to close(), a cached
@@ -37,14 +39,12 @@ static int new_session(struct mount *mount, struct error *err)
 	ranges_operations(&operations);
 	xattrs_operations(&operations);
 
-	/* Under root, jobs are another user. Without this option FUSE itself keeps other users out.
-	 */
+	/* Under root, jobs are another user. Without allow_other, FUSE keeps other users out. */
 	bool shared = geteuid() == 0 || mount->config.reader_group != (gid_t)-1;
 	AUTO_FREE char *options = strdup(shared ? "allow_other" : "rw");
 	AUTO_BUFFER struct buffer source = { 0 };
 	if (!options || !buffer_printf(&source, "fsname=%s", mount->config.store_path) ||
-	    fuse_opt_add_opt(&options, "subtype=jobfs,default_permissions,nodev,nosuid,noatime") <
-	            0 ||
+	    fuse_opt_add_opt(&options, FIXED_OPTIONS) < 0 ||
 	    fuse_opt_add_opt_escaped(&options, source.data) < 0)
 		return error_oom(err);
 

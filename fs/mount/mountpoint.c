@@ -83,8 +83,7 @@ static int unmount(const char *path, struct error *err)
 	return 0;
 }
 
-/* A live one belongs to a store that had this path before it was renamed. statfs is never cached.
- */
+/* A live one is a store's that had this path before it was renamed. statfs is never cached. */
 int mountpoint_clear_dead(const char *store_path, struct error *err)
 {
 	AUTO_BUFFER struct buffer points = { 0 };

@@ -46,8 +46,12 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
                      struct fuse_file_info *info)
 {
 	struct seek seek = {
-		{ .run = seek_after_writeback }, request,          id,
-		opened_of(info)->handle,         (uint64_t)offset, whence == SEEK_HOLE
+		.errand.run = seek_after_writeback,
+		.request = request,
+		.id = id,
+		.handle = opened_of(info)->handle,
+		.offset = (uint64_t)offset,
+		.hole = whence == SEEK_HOLE,
 	};
 	if (!seek.handle) /* then programs take all of it for data */
 		fuse_reply_err(request, EINVAL);

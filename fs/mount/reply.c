@@ -34,8 +34,7 @@ uint32_t owner_to_store(uint32_t id, uint32_t job_id)
 struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen)
 {
-	/* Logs grow without the kernel's knowing, and FIFOs and sockets vanish when their job ends.
-	 */
+	/* Logs grow behind the kernel's back, and FIFOs and sockets vanish when their job ends. */
 	bool grows = !frozen && volume_kind(volume) == VOLUME_LOGS;
 	bool vanishes = S_ISFIFO(stat->st_mode) || S_ISSOCK(stat->st_mode);
 	struct fuse_entry_param entry = {
@@ -97,6 +96,14 @@ void reply_open(fuse_req_t request, const struct fuse_file_info *info)
 	struct mount *mount = mount_of(request);
 	if (fuse_reply_open(request, info) < 0)
 		opened_free(mount, opened_of(info));
+}
+
+void reply_open_bare(fuse_req_t request, struct fuse_file_info *info)
+{
+	if (opened_new(mount_of(request), info))
+		reply_open(request, info);
+	else
+		fuse_reply_err(request, ENOMEM);
 }
 
 void mount_begin_deferral(struct mount *mount)

@@ -16,8 +16,8 @@ enum {
 };
 
 struct catalog_entry {
-	int64_t volume; /* of its artifacts, and the job's own number: a later job has a higher one
-	                 */
+	/* Of its artifacts, and the job's own number: a later job has a higher one. */
+	int64_t volume;
 	int64_t logs;
 	int64_t created_at;
 	int64_t finished_at; /* 0 until its record is final */
@@ -26,10 +26,9 @@ struct catalog_entry {
 	int64_t tenant;
 	bool is_trial; /* it only tries a policy, so it is never the latest */
 
-	/* Another host ran it, so its volume says only when it came here. That keeps its jobs so
-	 * long. */
+	/* Another host ran it, so its volume says only when it came here. */
 	bool is_foreign;
-	int64_t retention;
+	int64_t retention; /* how long that host keeps its jobs; 0 for ever */
 
 	/* Of a job that has finished: its status, by its owner's numbering, and its files' size. */
 	unsigned status;

@@ -15,8 +15,8 @@ MUST_CHECK int volume_freeze(struct volume *volume, struct buffer *out_changed, 
  * files are hashed in the background. */
 MUST_CHECK int volume_recover(struct volume *volume, struct error *err);
 
-/* The same for one whose records and totals can be trusted. It reads only the files that were open.
- */
+/* The same for one whose records and totals can be trusted. It reads only the files that were
+ * open. */
 MUST_CHECK int volume_recover_files(struct volume *volume, struct error *err);
 
 /* Has the next commit hold all that was written so far, and changes nothing else. Any number of

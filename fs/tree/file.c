@@ -122,8 +122,7 @@ void file_restate(struct file *file)
 	}
 	if (file->unsealed)
 		schedule(file, file->writers > 0 ? SEAL_OPEN_AFTER : SETTLE_CLOSED_AFTER);
-	else if (state ==
-	         FILE_CLOSED) /* about as long as hashing takes, as an edit would waste it */
+	else if (state == FILE_CLOSED) /* about as long as the hashing that an edit would waste */
 		schedule(file, MIN(SECOND, (int64_t)node->row.size));
 	else
 		list_remove(&file->unsettled_link);
@@ -222,8 +221,8 @@ int file_resize(struct file *file, uint64_t size, pid_t pid, struct error *err)
 	if (rc < 0)
 		return rc;
 	file->command = volume_command_of(volume, pid);
-	if (size == 0 &&
-	    !volume_is_cutting(volume, file->command)) { /* nothing is left of what was cut off */
+	/* Nothing is left of what was cut off. */
+	if (size == 0 && !volume_is_cutting(volume, file->command)) {
 		volume_forget_noted(volume, node->row.ino);
 		node_set_cut(volume, node, false);
 	}

@@ -215,8 +215,8 @@ int handle_link(struct handle *handle, uint64_t directory, const char *name, str
 		return rc ?: error_oom(err);
 	entry->in_news = true; /* and so never noted */
 	node->row.parent = directory;
-	node_set_cut(volume, node,
-	             false); /* as it is if the memory limit killed anyone meanwhile */
+	/* It is whole, though marked as cut off if the memory limit killed anyone meanwhile. */
+	node_set_cut(volume, node, false);
 	node_set_links(volume, node, 1);
 	name_add(volume, entry, node);
 	return 0;

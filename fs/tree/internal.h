@@ -140,8 +140,8 @@ struct node {
 	bool xattrs_changed; /* since then */
 	bool in_news;
 	bool recorded; /* a record may name it */
-	uint32_t row_epoch,
-		blob_epoch; /* when each was last replaced; 0 if not since it was loaded */
+	/* When each was last replaced; 0 if not since it was loaded. */
+	uint32_t row_epoch, blob_epoch;
 	uint64_t blob_bytes;
 	union {
 		struct file *file;           /* of a regular file, while it is in use */
@@ -202,8 +202,8 @@ struct handle {
 
 /* tree.c; needs no lock */
 struct volume *volume_ref(struct volume *volume);
-struct volume *tree_add_volume(struct tree *tree,
-                               const struct volume_row *row); /* NULL for no memory */
+/* NULL for no memory. */
+struct volume *tree_add_volume(struct tree *tree, const struct volume_row *row);
 
 /* snapshot.c */
 void volume_mark_changed(struct volume *volume);

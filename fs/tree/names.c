@@ -79,8 +79,13 @@ static int prepare_name(struct volume *volume, struct place place, const struct 
 	uint64_t cost = quota_name_cost(parent, place.name);
 	if (creation && creation->target)
 		cost += strlen(creation->target);
-	rc = volume_check_writable(volume, err) ?: name_check_path(name_path_size(parent, place.name), err)
-	     ?: quota_admit_names(volume, creation != NULL, (int64_t)cost, err) ?: quota_admit_to_store(volume, quota_row_cost(cost), err);
+	rc = volume_check_writable(volume, err);
+	if (rc == 0)
+		rc = name_check_path(name_path_size(parent, place.name), err);
+	if (rc == 0)
+		rc = quota_admit_names(volume, creation != NULL, (int64_t)cost, err);
+	if (rc == 0)
+		rc = quota_admit_to_store(volume, quota_row_cost(cost), err);
 	if (rc < 0)
 		return rc;
 	*out_entry = entry_new(parent, place.name);

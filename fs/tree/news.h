@@ -65,6 +65,5 @@ void sighting_free(struct sighting *sighting);
 
 #define AUTO_SIGHTING CLEANUP(sighting_free)
 
-/* Whether the root has this name, as far as it was read. Nothing in a root that wasn't has changed.
- */
+/* Whether the root has this name, as far as it was read. Nothing in an unread root has changed. */
 bool volume_is_known_to_have(struct volume *volume, const char *name);

@@ -1,5 +1,4 @@
-/* Calls on a range of an open file that move no bytes: allocating, punching, seeking and copying.
- */
+/* Calls on a range of an open file that move no bytes: allocate, punch, seek and copy. */
 #include <fcntl.h>
 
 #include "fs/store/content.h"
@@ -82,7 +81,8 @@ static int paste(struct file *file, uint64_t offset, struct excerpt *excerpt, st
 	HOLD_FAIR(&file->lock);
 	int rc = load_and_digest(file, err);
 	HOLD(&volume->lock);
-	rc = rc ?: volume_check_writable(volume, err) ?: quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
+	rc = rc ?: volume_check_writable(volume, err);
+	rc = rc ?: quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
 	if (rc < 0)
 		return rc;
 	rc = content_paste(file->content, offset, excerpt, err);

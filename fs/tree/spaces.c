@@ -175,7 +175,8 @@ int spaces_remove(struct spaces *spaces, const char *name, struct error *err)
 	HOLD(&spaces->lock);
 	struct catalog_entry space;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = find(spaces, name, &space, &volume, err) ?: check_unused(volume, err) ?: check_empty(volume, err);
+	int rc = find(spaces, name, &space, &volume, err) ?: check_unused(volume, err);
+	rc = rc ?: check_empty(volume, err);
 	if (rc != 0)
 		return rc;
 	catalog_remove(spaces->catalog, space.volume);
@@ -189,7 +190,8 @@ int spaces_rename(struct spaces *spaces, const char *name, const char *new_name,
 	HOLD(&spaces->lock);
 	struct catalog_entry space;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = find(spaces, name, &space, &volume, err) ?: check_free(spaces, new_name, err) ?: check_unused(volume, err);
+	int rc = find(spaces, name, &space, &volume, err) ?: check_free(spaces, new_name, err);
+	rc = rc ?: check_unused(volume, err);
 	if (rc != 0)
 		return rc;
 	catalog_rename(spaces->catalog, space.volume, new_name);

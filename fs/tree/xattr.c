@@ -5,6 +5,7 @@
 #include <string.h>
 #include <sys/xattr.h>
 
+#include "fs/base/text.h"
 #include "fs/tree/internal.h"
 
 #define USER_PREFIX "user."
@@ -46,12 +47,12 @@ static bool find_xattr(const struct inode_row *row, const char *name, struct xat
 
 bool xattr_is_badge(const char *name)
 {
-	return strncmp(name, BADGE_PREFIX, strlen(BADGE_PREFIX)) == 0;
+	return text_starts(name, BADGE_PREFIX);
 }
 
 bool xattr_is_offered(const char *name)
 {
-	return strncmp(name, USER_PREFIX, strlen(USER_PREFIX)) == 0;
+	return text_starts(name, USER_PREFIX);
 }
 
 int volume_get_xattr(struct volume *volume, uint64_t ino, const char *name,

@@ -36,8 +36,8 @@ struct changes {
 	size_t ignored; /* further ones, left out for lying below a name of artifacts.ignore */
 };
 
-/* With a NULL `to`, `from` names a command, by default the job's last, and these are its changes.
- */
+/* With a NULL `to`, `from` names a command, by default the job's last, and these are its
+ * changes. */
 MUST_CHECK int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_ignored,
                             struct changes **out_changes, struct error *err);
 void changes_free(struct changes *changes);

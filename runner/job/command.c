@@ -164,10 +164,8 @@ int jobs_exec(struct jobs *jobs, const struct catalog_entry *entry,
               const struct command_request *request, struct job_command **out_command,
               struct error *err)
 {
-	struct job *job = job_get(jobs, entry);
-	int rc = job ? exec_in(job, request, out_command, err) : error_ended(entry->name, err);
-	job_release(job);
-	return rc;
+	AUTO_JOB struct job *job = job_get(jobs, entry);
+	return job ? exec_in(job, request, out_command, err) : error_ended(entry->name, err);
 }
 
 void command_unref(struct job_command *command)

@@ -2,6 +2,7 @@
  * paths and environment, so they go to the daemon's log. */
 #include <string.h>
 
+#include "fs/base/json.h"
 #include "fs/base/log.h"
 #include "runner/job/internal.h"
 
@@ -26,8 +27,7 @@ void job_refuse(struct job *job, const struct error *cause)
 {
 	struct error told = *cause;
 	if (job->plan.is_remote && cause->code != ECANCELED) {
-		const char *code =
-			json_string_value(json_object_get(job->attestation, "reason_code"));
+		const char *code = text_at(job->attestation, "reason_code");
 		log_line("job %s was refused: %s", job->entry.name, cause->text);
 		error_describe(
 			&told, cause->code, false,

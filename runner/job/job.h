@@ -6,8 +6,8 @@
  *
  * Ownership: job_start() and job_get() hand you a reference and job_release() drops it; NULL is
  *            fine. The job runs on without it. Requests are borrowed for the call.
- * Locking:   any thread may call. Only job_start() and job_report() wait, and only for the store;
- * and jobs_set_policy(), for the job's sandbox and proxy too.
+ * Locking:   any thread may call. job_start(), job_matches() and job_report() wait for the store,
+ *            and jobs_set_policy() for the job's sandbox and proxy too. The others don't wait.
  */
 #pragma once
 
@@ -123,8 +123,8 @@ json_t *job_warnings(struct job *job);
 
 struct job_report {
 	json_t *record;
-	json_t *notes; /* likewise, once it has finished: limits that it met, and how to raise them
-	                */
+	/* As the warnings, once it has finished: limits that it met, and how to raise them. */
+	json_t *notes;
 };
 
 /* The job as it is now. It would still be there after a crash, unless the store is failing. */

@@ -1,7 +1,7 @@
 /* jobs.h - the job API: a store with its mount, and the jobs that run in it.
  *
- * Every way of reaching jobfs is an adapter over this header, job.h, command.h, follower.h and
- * query.h.
+ * Every way of reaching jobfs is an adapter over this folder's headers, above all job.h, command.h,
+ * follower.h and query.h.
  *
  * Ownership: jobs_open() hands you the service and jobs_close() ends it; NULL is fine. It borrows
  *            what the configuration points to.
@@ -42,8 +42,8 @@ struct jobs_config {
 MUST_CHECK int jobs_open(const struct jobs_config *config, struct jobs **out_jobs,
                          struct error *err);
 
-/* Finishes the jobs that a dead daemon left, and mounts the store at `path`, or
- * at its default place if that is NULL. */
+/* Finishes the jobs that a dead daemon left, and mounts the store at `path`, or at its default
+ * place if that is NULL. */
 MUST_CHECK int jobs_serve(struct jobs *jobs, const char *path, struct error *err);
 
 /* Moves the mount, unless a job is running. */

@@ -22,10 +22,7 @@ enum {
 static void invent(char *text, size_t size, const char *prefix)
 {
 	size_t at = (size_t)(stpcpy(text, prefix) - text);
-	arc4random_buf(text + at, size - at);
-	for (; at < size - 1; at++)
-		text[at] = "0123456789abcdef"[text[at] & 0xf];
-	text[at] = '\0';
+	text_random(text + at, size - at);
 }
 
 static int hash_secret(const char *secret, unsigned char out_hash[KEY_HASH_BYTES],

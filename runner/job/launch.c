@@ -42,8 +42,7 @@ static bool is_paused(struct job *job)
 	return job->row.is_paused;
 }
 
-/* A job can keep its init from a CPU. To wait for that with the sandbox held would put off a kill.
- */
+/* A job can keep its init from a CPU. Waiting with the sandbox held would put off a kill. */
 static struct sandbox *hold_when_ready(struct job_command *command)
 {
 	while (await_turn(command)) {

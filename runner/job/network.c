@@ -3,6 +3,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
 #include "runner/policy/network.h"
@@ -92,8 +93,8 @@ void job_warn_of_secrets(const struct job *job, json_t *warnings)
 			const char *host = json_string_value(json_array_get(hosts, i));
 			if (network_judge_name(network, host).action == NETWORK_DENY)
 				notes_add(warnings,
-				          "the secret %s is bound to %s, which the policy doesn't "
-				          "grant",
+				          "the secret %s is bound to %s, "
+				          "which the policy doesn't grant",
 				          name, host);
 		}
 	}
@@ -178,8 +179,7 @@ static int read_amendment(struct job *job, const char *name, const char *text,
 static int describe_amendment(struct job *job, struct amendment *amendment, struct error *err)
 {
 	AUTO_JSON json_t *described = policy_describe(amendment->policy);
-	json_int_t version =
-		json_integer_value(json_object_get(job->attestation, "policy_version"));
+	json_int_t version = integer_at(job->attestation, "policy_version");
 	amendment->description = json_dumps(described, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	amendment->attestation = json_deep_copy(job->attestation);
 	if (json_object_update_new(amendment->attestation,
@@ -222,7 +222,7 @@ static int amend(struct job *job, const char *name, const char *text,
 	attest(job, &amendment);
 	HOLD(&job->jobs->lock);
 	*out_change = (struct policy_change){
-		.version = json_integer_value(json_object_get(job->attestation, "policy_version")),
+		.version = integer_at(job->attestation, "policy_version"),
 		.has_fixed_changes = amendment.has_fixed_changes,
 		.misses_commands = !had_network && job->egress && job->consumed.commands > 0,
 	};

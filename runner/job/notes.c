@@ -74,8 +74,8 @@ static void note_spaces(json_t *notes, struct job *job, const struct refusals *b
 			notes_add(notes, "the space %s: %s", space->name, why.text);
 		else
 			notes_add(notes,
-			          "the space %s reached a quota: raise limits.%s in the store's "
-			          "config.yaml",
+			          "the space %s reached a quota: "
+			          "raise limits.%s in the store's config.yaml",
 			          space->name,
 			          usage.last == LIMIT_BYTES        ? "space_bytes"
 			          : usage.last == LIMIT_FILE_BYTES ? "max_file_bytes"
@@ -114,10 +114,9 @@ json_t *notes_on_limits(struct job *job, const struct refusals *before, enum end
 	     (logs_refused && volume_store_refusal(job->logs, &why) < 0)))
 		notes_add(notes, "%s", why.text);
 	if (logs_refused && volume_usage(job->logs).reached & LIMIT_FILE_BYTES)
-		notes_add(
-			notes,
-			"only the first %s of its output is in its logs: raise limits.log_bytes in "
-			"the store's config.yaml",
-			size_format(job->jobs->config.log_bytes).text);
+		notes_add(notes,
+		          "only the first %s of its output is in its logs: "
+		          "raise limits.log_bytes in the store's config.yaml",
+		          size_format(job->jobs->config.log_bytes).text);
 	return notes;
 }

@@ -46,11 +46,10 @@ int labels_check(const json_t *labels, struct error *err)
 	json_object_foreach ((json_t *)labels, key, value)
 		if (!*key || strlen(key) > LABEL_KEY_MAX || !json_is_string(value) ||
 		    json_string_length(value) > LABEL_VALUE_MAX)
-			return error_say(
-				err, EINVAL,
-				"the label '%.40s' needs a name of 1 to %d bytes and a value of at "
-				"most %d",
-				key, LABEL_KEY_MAX, LABEL_VALUE_MAX);
+			return error_say(err, EINVAL,
+			                 "the label '%.40s' needs a name of 1 to %d bytes "
+			                 "and a value of at most %d",
+			                 key, LABEL_KEY_MAX, LABEL_VALUE_MAX);
 	return 0;
 }
 
@@ -389,7 +388,9 @@ int plan_make(struct jobs *jobs, const struct job_request *request, struct plan 
 		             ?: gather_secrets(request, plan, err);
 	if (rc == 0)
 		rc = tenant_row_add_now(jobs->store, plan->tenant, &plan->tenant_id, err);
-	return rc ?: find_other_jobs(jobs, request, plan, err) ?: plan_sum_up_reach(plan, request, err);
+	if (rc == 0)
+		rc = find_other_jobs(jobs, request, plan, err);
+	return rc ?: plan_sum_up_reach(plan, request, err);
 }
 
 struct quotas plan_quotas(const struct plan *plan)

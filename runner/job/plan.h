@@ -2,8 +2,8 @@
  *
  * Ownership: start with a zeroed plan, and end it with plan_free() whether or not plan_make() has
  *            succeeded. Its inputs are lent until plan_give_back().
- * Locking:   it doesn't change once it is made, but for plan_give_back(), and its secrets, which go
- * with the job's sandbox.
+ * Locking:   it doesn't change once it is made, but for plan_give_back(), and its secrets, which
+ *            go with the job's sandbox.
  */
 #pragma once
 

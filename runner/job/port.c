@@ -73,8 +73,10 @@ static int fetch_socket(struct port *port, const struct port_order *order, int f
 	while (rc == 0 && (rc = wire_receive(&init, 0, &answer, &fds, err)) == -ETIMEDOUT)
 		rc = await(order, aside, POLLIN, err);
 	rc = rc ?: message_to_error(answer, err);
-	if (rc < 0 || fds.count != 1)
-		return rc == -ECONNRESET ? error_ended(err) : rc ?: error_set(err, EMFILE, "take a socket");
+	if (rc < 0)
+		return rc == -ECONNRESET ? error_ended(err) : rc;
+	if (fds.count != 1)
+		return error_set(err, EMFILE, "take a socket");
 	close_fd(&port->socket);
 	port->socket = take_fd(&fds.fd[0]);
 	return 0;

@@ -4,6 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/store/event_rows.h"
 #include "fs/store/tenant_rows.h"
@@ -23,17 +24,6 @@ bool jobs_find_token(struct jobs *jobs, const char *token, struct catalog_entry 
 	return catalog_find_token(jobs->catalog, token, out_job);
 }
 
-int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job, struct error *err)
-{
-	if (strcmp(name, "latest") == 0)
-		return catalog_latest(jobs->catalog, ANY_TENANT, out_job)
-		               ? 0
-		               : error_say(err, ENOENT, "there is no job yet");
-	if (jobs_find_named(jobs, name, out_job))
-		return 0;
-	return error_say(err, ENOENT, "there is no job '%.100s': `jobfs ls` lists them", name);
-}
-
 int jobs_find_of(struct jobs *jobs, int64_t tenant, const char *name, struct catalog_entry *out_job,
                  struct error *err)
 {
@@ -46,6 +36,15 @@ int jobs_find_of(struct jobs *jobs, int64_t tenant, const char *name, struct cat
 		return error_say(err, ENOENT, "there is no job '%.100s'", name);
 	*out_job = job;
 	return 0;
+}
+
+int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job, struct error *err)
+{
+	if (strcmp(name, "latest") == 0)
+		return jobs_find_of(jobs, ANY_TENANT, name, out_job, err);
+	if (jobs_find_named(jobs, name, out_job))
+		return 0;
+	return error_say(err, ENOENT, "there is no job '%.100s': `jobfs ls` lists them", name);
 }
 
 int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
@@ -100,11 +99,10 @@ int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *job, job_tes
                      const void *context, json_t **out_record, struct error *err)
 {
 	struct description description = { passes, context };
-	struct job *live = job_get(jobs, job);
+	AUTO_JOB struct job *live = job_get(jobs, job);
 	int rc = live ? describe_live(&description, live, err)
 	              : job_rows_each(jobs->store, job->volume, job->volume, describe_stored,
 	                              &description, err);
-	job_release(live);
 	if (rc == 0)
 		*out_record = description.record;
 	else
@@ -154,7 +152,7 @@ int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry *job, const
 {
 	int rc = open_path(jobs, job->volume, path, out_handle, err);
 	AUTO_FREE char *named = NULL;
-	if (rc == -ENOENT && strncmp(path, "art_", 4) == 0) {
+	if (rc == -ENOENT && text_starts(path, "art_")) {
 		jobs_commit_if_live(jobs, job);
 		rc = artifact_find_path(jobs->store, job->volume, path, &named, err)
 		             ?: named ? open_path(jobs, job->volume, named, out_handle, err)

@@ -15,9 +15,8 @@ MUST_CHECK int jobs_find(struct jobs *jobs, const char *name, struct catalog_ent
 /* By its token alone, which is proof that the caller may know of it. */
 bool jobs_find_token(struct jobs *jobs, const char *token, struct catalog_entry *out_job);
 
-/* As jobs_find() for one tenant, to whom another's job is one that doesn't exist, and "latest" its
- * own.
- */
+/* As jobs_find() for one tenant, to whom another's job is one that doesn't exist, and "latest"
+ * its own. */
 MUST_CHECK int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
                              struct catalog_entry *out_job, struct error *err);
 

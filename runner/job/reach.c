@@ -55,11 +55,6 @@ int plan_sum_up_reach(struct plan *plan, const struct job_request *request, stru
 	return sum_up_start(plan, err);
 }
 
-const char *job_template_name(const struct job *job)
-{
-	return job->plan.template ? job->plan.template->name : NULL;
-}
-
 int job_matches(struct job *job, const struct job_request *request, bool same_start,
                 struct error *err)
 {

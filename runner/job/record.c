@@ -55,9 +55,8 @@ void record_set_outcome(struct job_row *row, const struct outcome *outcome)
 {
 	row->end_reason = outcome_reason(outcome);
 	row->exit_code = outcome_exit_code(outcome);
-	row->status = endings[outcome->ending].status
-	                      ?: row->exit_code == 0 ? "success"
-	                                             : "failure";
+	row->status =
+		endings[outcome->ending].status ?: (row->exit_code == 0 ? "success" : "failure");
 	row->error = outcome_error(outcome);
 	row->is_paused = false;
 }

@@ -1,5 +1,4 @@
-/* The thread that removes jobs once they have been finished for as long as the settings keep them.
- */
+/* The thread that removes jobs once they have been finished for as long as the settings say. */
 #include "fs/base/clock.h"
 #include "fs/base/log.h"
 #include "runner/job/internal.h"

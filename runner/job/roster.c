@@ -6,6 +6,7 @@
 #include <wctype.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "fs/store/tenant_rows.h"
 #include "fs/tree/quota.h"
@@ -118,7 +119,7 @@ static int sift(const struct sieve *sieve, const struct catalog_entry *job, json
 		return 0;
 	AUTO_JSON json_t *record = NULL;
 	int rc = jobs_describe_if(sieve->jobs, job, passes_texts, sieve, &record, err);
-	if (record && passes_status(sieve, json_string_value(json_object_get(record, "status"))))
+	if (record && passes_status(sieve, text_at(record, "status")))
 		*out_record = TAKE(record);
 	return rc;
 }

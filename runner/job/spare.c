@@ -203,7 +203,7 @@ static bool is_alive(const struct sandbox *sandbox)
 bool spare_redeem(struct spare *spare, const struct sandbox_spec *spec, int64_t tenant,
                   int cancel_fd, struct sandbox **out_sandbox, json_t **out_attestation)
 {
-	AUTO_JSON json_t *shape = spare ? shape_of(spec, tenant) : NULL;
+	AUTO_JSON json_t *shape = shape_of(spec, tenant);
 	if (!shape || !json_equal(shape, spare->shape) || !await_built(spare, cancel_fd) ||
 	    !is_alive(spare->sandbox) || !vintage_holds(&spare->vintage) ||
 	    sandbox_rename(spare->sandbox, spec->job_id, spare->attestation) < 0)

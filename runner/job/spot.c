@@ -34,8 +34,8 @@ static struct file_facts read_facts(const json_t *entry)
 		.mode = (mode_t)integer_at(entry, "mode"),
 		.size = (uint64_t)integer_at(entry, "size"),
 		.modified = integer_at(entry, "modified"),
-		.is_own = json_is_true(json_object_get(entry, "is_own")),
-		.is_own_group = json_is_true(json_object_get(entry, "is_own_group")),
+		.is_own = flag_at(entry, "is_own"),
+		.is_own_group = flag_at(entry, "is_own_group"),
 		.target = wire_to_bytes(json_object_get(entry, "target")),
 		.tags = json_object_get(entry, "tags"),
 	};
@@ -77,7 +77,7 @@ static int run(const struct spot *spot, const char *verb, json_t *request, struc
 	AUTO_ERRAND struct errand errand = { 0 };
 	AUTO_JSON json_t *answer = NULL;
 	int rc = begin(&errand, spot, request, &answer, err) ?: give_entries(answer, taker, err);
-	while (rc == 0 && json_is_true(json_object_get(answer, "more"))) {
+	while (rc == 0 && flag_at(answer, "more")) {
 		json_decref(TAKE(answer));
 		rc = errand_hear(&errand, &answer, err) ?: give_entries(answer, taker, err);
 	}

@@ -3,9 +3,8 @@
  * Writing one is in upload.h. Paths are absolute and canonical in spelling, and none leads into
  * /proc. Each call gives -ESRCH once the job is ending, and -EBUSY while it is paused.
  *
- * Ownership: what a visitor gets is borrowed. An outflow or a watch is yours to close; NULL is
- * fine. Locking:   any thread may call that is free to wait; one at a time for each outflow or
- * watch.
+ * Ownership: what a visitor gets is borrowed. Close an outflow or a watch; NULL is fine.
+ * Locking:   any thread may call that is free to wait; one at a time for each outflow or watch.
  */
 #pragma once
 

@@ -128,6 +128,11 @@ const struct policy *job_first_policy(const struct job *job)
 	return job->plan.policy;
 }
 
+const char *job_template_name(const struct job *job)
+{
+	return job->plan.template ? job->plan.template->name : NULL;
+}
+
 bool job_is_residence(const struct job *job)
 {
 	return job->plan.is_residence;

@@ -110,8 +110,7 @@ int templates_collect(const struct templates *templates, const char *store_path,
 const char *templates_imply(const struct templates *templates, const char *name)
 {
 	const struct job_template *unused;
-	return strcmp(name, USUAL_TEMPLATE) == 0 &&
-	                       templates_find(templates, name, &unused, NULL) < 0
-	               ? NULL
-	               : name;
+	if (strcmp(name, USUAL_TEMPLATE) == 0 && templates_find(templates, name, &unused, NULL) < 0)
+		return NULL;
+	return name;
 }

@@ -31,8 +31,8 @@ MUST_CHECK int jobs_extend_lifetime(struct jobs *jobs, const struct catalog_entr
                                     int64_t lifetime, struct error *err);
 
 /* Returns once its processes stand still and what they have written is durable. It then has that
- * lifetime and doesn't idle, and a new command or upload gives -EBUSY. -EALREADY if it is paused.
- */
+ * lifetime and doesn't idle, and a new command or upload gives -EBUSY. -EALREADY if it is
+ * paused. */
 MUST_CHECK int jobs_pause(struct jobs *jobs, const struct catalog_entry *job, int64_t lifetime,
                           struct error *err);
 

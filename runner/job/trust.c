@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/io.h"
+#include "fs/base/text.h"
 
 #define BEGIN "-----BEGIN CERTIFICATE-----"
 #define END "-----END CERTIFICATE-----"
@@ -18,7 +19,7 @@ size_t trust_add(struct buffer *bundle, const char *text)
 	size_t count = 0;
 	for (const char *begin; (begin = strstr(text, BEGIN));) {
 		text = strchrnul(begin + strlen(BEGIN), '-');
-		if (strncmp(text, END, strlen(END)) != 0)
+		if (!text_starts(text, END))
 			continue;
 		buffer_append(bundle, begin, (size_t)(text - begin));
 		buffer_printf(bundle, END "\n");

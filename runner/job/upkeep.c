@@ -187,7 +187,9 @@ static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct erro
 int jobs_backup(struct jobs *jobs, const struct backup_sink *sink, const struct progress *progress,
                 struct error *err)
 {
-	return seal_writable(jobs, jobs->catalog, err) ?: seal_writable(jobs, spaces_catalog(jobs->spaces), err) ?: store_backup(jobs->store, sink, progress, err);
+	int rc = seal_writable(jobs, jobs->catalog, err)
+	                 ?: seal_writable(jobs, spaces_catalog(jobs->spaces), err);
+	return rc ?: store_backup(jobs->store, sink, progress, err);
 }
 
 int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,

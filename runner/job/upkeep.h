@@ -27,8 +27,7 @@ MUST_CHECK int jobs_collect(struct jobs *jobs, const struct progress *progress, 
  * error} for each that is damaged: `path` starts with "artifacts/", "logs/" or "checkpoints/N/" in
  * a job, and is null if the tree itself can't be read. Damage to the index is {error} alone. Gives
  * {ok, files, bytes, remote_files}. The last counts those that weren't read to their end, since
- * only the bucket has that and it wasn't to be `fetched`.
- */
+ * only the bucket has that and `fetches` was false. */
 MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress,
                            record_emitter *emit, void *context, json_t **out_result,
                            struct error *err);

@@ -185,9 +185,7 @@ int upload_finish(struct upload *upload, struct upload_receipt *out_receipt, str
 	if (rc == 0 && out_receipt && upload->ino)
 		rc = publish(upload->errand.job, placed, &record, err);
 	if (rc == 0 && out_receipt)
-		*out_receipt =
-			(struct upload_receipt){ json_is_true(json_object_get(placed, "replaced")),
-			                         record };
+		*out_receipt = (struct upload_receipt){ flag_at(placed, "replaced"), record };
 	return rc;
 }
 
