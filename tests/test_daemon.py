@@ -1,8 +1,10 @@
 """One daemon for a store: how it starts, stops, moves its mount and comes back from a crash."""
 
 import errno
+import json
 import os
 import signal
+import socket
 from pathlib import Path
 
 import pytest
@@ -234,3 +236,15 @@ def test_a_dead_mount_is_cleared_even_if_the_store_cannot_be_opened(jobfs):
     write(jobfs.store / "jobs.db", "not a database")
     jobfs("stop", status=1).complains("jobs.db")
     assert mount not in machine.mount_points()
+
+
+def test_all_that_the_mount_lists_is_there_while_a_policy_is_tried(jobfs):
+    jobfs("status")
+    with socket.socket(socket.AF_UNIX) as client:  # as `policy check`, held in the middle
+        client.connect(str(jobfs.store / "control.sock"))
+        client.sendall(json.dumps({"op": "run", "trial": True}).encode() + b"\n")
+        assert "error" not in json.loads(client.makefile().readline())
+        assert len(os.listdir(jobfs.mount / "jobs")) == 1
+        assert sorted(os.listdir(jobfs.mount)) == ["jobs", "spaces"]
+    jobfs("run", "--", "true")
+    assert sorted(os.listdir(jobfs.mount)) == ["jobs", "latest", "spaces"]

@@ -252,8 +252,9 @@ static void list_children(struct mount *mount, const struct child *children,
 	for (uint64_t at = 0; children[at].name; at++) {
 		const struct child *child = &children[at];
 		uint64_t position = at + 1 + DOTS;
-		bool absent =
-			child->ino == FRAME_LATEST && catalog_count(mount->config.catalog) == 0;
+		struct catalog_entry latest;
+		bool absent = child->ino == FRAME_LATEST &&
+		              !catalog_latest(mount->config.catalog, ANY_TENANT, &latest);
 		if (position > after && !absent &&
 		    !add_name(page, child->name, child_id(child, job), child->type, position))
 			return;

@@ -42,3 +42,7 @@ struct bytes *haul_recall(struct store *store, const struct haul *haul, int64_t 
  * SHA-256. -EHOSTUNREACH if the bucket is at fault, and -EIO if the content is. */
 MUST_CHECK int haul_fetch(struct store *store, struct haul *haul, int64_t deadline,
                           struct error *err);
+
+/* Says that something is about to be stored, for which earlier hauls may have to give up their room
+ * in the cache. It doesn't wait, and any lock but the room's may be held. */
+void haul_note_demand(struct store *store);

@@ -10,8 +10,8 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/base/units.h"
+#include "fs/store/haul.h"
 #include "fs/store/internal.h"
-#include "fs/store/remote/remote.h"
 
 /* Other programs fill and empty the disk too. */
 #define DISK_READING_LASTS (20 * MILLISECOND)
@@ -192,7 +192,7 @@ int store_fault(struct store *store, struct error *err)
 int store_admit(struct store *store, uint64_t bytes, struct error *err)
 {
 	struct room *room = store->room;
-	remote_note_demand(store->remote);
+	haul_note_demand(store);
 	HOLD(&room->lock);
 	int rc = current_fault(room, err);
 	if (rc < 0)

@@ -15,8 +15,8 @@ static int check_fit(const struct volume_row *source, struct quotas quotas, stru
 		                 size_format(source->bytes).text, size_format(quotas.bytes).text);
 	if (source->files > quotas.files)
 		return error_say(err, EDQUOT,
-		                 "its %" PRIu64 " files are more than the quota max_files (%" PRIu64
-		                 ")",
+		                 "its %" PRIu64 " files are more than the quota "
+		                 "max_files (%" PRIu64 ")",
 		                 source->files, quotas.files);
 	return 0;
 }

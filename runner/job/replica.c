@@ -1,8 +1,8 @@
-/* The service's side of a bucket: which of its jobs go there, and how other hosts' jobs join them.
- */
+/* The service's side of a bucket: which jobs go there, and how other hosts' jobs join ours. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
 #include "runner/job/replica.h"
@@ -101,11 +101,10 @@ static int expect(void *context, struct job_row *job, const char *spare_token,
 
 static void rename_event(json_t *event, const char *from, const char *to)
 {
-	static const char *const names[] = { "job_id", "sandbox" }, *const urls[] = {
-		"url", "content_url"
-	};
+	static const char *const names[] = { "job_id", "sandbox" };
+	static const char *const urls[] = { "url", "content_url" };
 	json_t *data = json_object_get(event, "data");
-	const char *id = json_string_value(json_object_get(data, "artifact_id"));
+	const char *id = text_at(data, "artifact_id");
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (strcmp(json_string_value(json_object_get(data, names[i])) ?: "", from) == 0)
 			json_object_set_new(data, names[i], json_string(to));

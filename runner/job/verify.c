@@ -215,8 +215,11 @@ int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress
 {
 	struct verifier verifier = { jobs, progress, emit, context, fetches };
 	jobs_commit_if_possible(jobs);
-	int rc = verify_index(&verifier, err) ?: verify_catalog(&verifier, jobs->catalog, "job_id", err)
-	         ?: verify_catalog(&verifier, spaces_catalog(jobs->spaces), "space", err);
+	int rc = verify_index(&verifier, err);
+	if (rc == 0)
+		rc = verify_catalog(&verifier, jobs->catalog, "job_id", err);
+	if (rc == 0)
+		rc = verify_catalog(&verifier, spaces_catalog(jobs->spaces), "space", err);
 	map_drain(&verifier.sound, map_free_link);
 	if (rc < 0)
 		return rc;

@@ -108,9 +108,9 @@ int evict_round(void *context, bool thorough, struct error *err)
 	return rc;
 }
 
-void remote_note_demand(struct remote *remote)
+void haul_note_demand(struct store *store)
 {
-	if (remote &&
-	    store_usage(remote->store).room < MAX(remote->held_bytes, cache_bytes(remote->cache)))
+	struct remote *remote = store->remote;
+	if (remote && store_usage(store).room < MAX(remote->held_bytes, cache_bytes(remote->cache)))
 		duty_nudge(remote->evictor);
 }

@@ -58,10 +58,6 @@ void remote_close(struct remote *remote);
 /* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
 void remote_nudge(struct remote *remote);
 
-/* Says that something is about to be stored, for which the cache may have to make room. It takes
- * NULL and doesn't wait, and any lock but the room's may be held. */
-void remote_note_demand(struct remote *remote);
-
 /* Returns once the jobs that have finished or were removed by now are so in the bucket, and the
  * bucket's jobs are here. With a steady deadline of NEVER it gives up on a bucket that has failed
  * for half a minute. */
