@@ -22,13 +22,17 @@ from harness.product import Jobfs  # noqa: E402
 
 TEST_SECONDS = 120
 
-# Who runs the daemon makes no difference to what these test, or they have one half only.
+# Who runs the daemon makes little difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """
-    bucket bucket_faults bucket_input bucket_upkeep released
-    artifacts commands diff docs e2b e2b_wire export following history http_files http_jobs
-    http_routes listener manifests mcp model names network_policy notepad page pipeline
-    ports power_cuts proxy quotas reports secrets settings shells store story tenants types
-    upkeep upstream""".split()}
+    artifacts bad_input bucket bucket_faults bucket_input bucket_upkeep clients commands crashes
+    diff docs e2b e2b_wire export following history http_files http_jobs http_routes input_jobs
+    listener manifests mcp model names network_policy notepad page pipeline ports power_cuts
+    proxy quotas races real_work released reports secrets settings shells store story templates
+    tenants terminal types upkeep upstream""".split()}
+
+# These feed the parsers malformed input.
+ALWAYS_SANITIZED = {f"test_{name}.py" for name in """
+    bad_input bucket_input e2b_wire http_routes listener manifests proxy types""".split()}
 
 # All that LeakSanitizer's tracer says if the process is killed while it is being checked.
 KILLED_IN_LEAK_CHECK = re.compile(r"==\d+==Unable to get registers from thread \d+\.\n")
@@ -42,19 +46,21 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def is_left_to_the_other_build(item):
-    """Of the four pairs of a build and a half, a test runs in two that share neither."""
-    if item.path.name in RUN_ONCE and not SANITIZED:
-        return True
-    if item.get_closest_marker("root_only") or item.get_closest_marker("rootless_only"):
-        return False
-    return (zlib.crc32(item.nodeid.encode()) + SANITIZED + (os.getuid() == 0)) % 2 == 1
+def is_for_this_run(item):
+    """Each test has a half of its own, where one in three is sanitized. The other half repeats it
+    with the plain build."""
+    lot = zlib.crc32(item.nodeid.encode())
+    marked = item.get_closest_marker("root_only") or item.get_closest_marker("rootless_only")
+    own_half_is_root = marked.name == "root_only" if marked else lot % 2 == 0
+    if own_half_is_root == (os.getuid() == 0):
+        return SANITIZED == (item.path.name in ALWAYS_SANITIZED or lot % 3 == 0)
+    return not (SANITIZED or marked or item.path.name in RUN_ONCE)
 
 
 def pytest_collection_modifyitems(config, items):
     if "JOBFS_TEST_SHARED" in os.environ:
-        config.hook.pytest_deselected(items=list(filter(is_left_to_the_other_build, items)))
-        items[:] = [item for item in items if not is_left_to_the_other_build(item)]
+        config.hook.pytest_deselected(items=[item for item in items if not is_for_this_run(item)])
+        items[:] = filter(is_for_this_run, items)
 
 
 def pytest_runtest_setup(item):
