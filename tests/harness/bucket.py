@@ -109,21 +109,35 @@ class Bucket:
         self.jobfs, self.requests, self.meddle = jobfs, [], pass_on
         self.data = jobfs.tmp / "minio"
         (self.data / "jobs").mkdir(parents=True)
-        with socket.create_server(("127.0.0.1", 0)) as spare:
-            self.address = spare.getsockname()
+        # Bound but not listening, this keeps the port from others while the server is down.
+        self.reservation = socket.socket()
+        self.reservation.setsockopt(socket.SOL_SOCKET, socket.SO_REUSEADDR, 1)
+        self.reservation.bind(("127.0.0.1", 0))
+        self.address = self.reservation.getsockname()
         self.relay = RelayServer(("127.0.0.1", 0), Relay)
         self.relay.bucket = self
         threading.Thread(target=self.relay.serve_forever, args=[0.01], daemon=True).start()
         self.start()
 
     def start(self):
+        """A server that doesn't come up says nothing about jobfs, so it gets a second try."""
+        try:
+            self._launch()
+        except AssertionError:
+            self.kill()
+            self._launch()
+
+    def _launch(self):
         self.server = subprocess.Popen(
             [MINIO, "server", "--quiet", "--address", "%s:%d" % self.address, self.data],
             env={"MINIO_ROOT_USER": KEY_ID, "MINIO_ROOT_PASSWORD": SECRET, "MINIO_UPDATE": "off",
-                 "MINIO_BROWSER": "off", "HOME": str(self.jobfs.tmp)},
-            stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
-        wait_until(lambda: self.call("GET", "", query="?list-type=2", status=None).status == 0,
-                   "the S3 server answers")
+                 "MINIO_BROWSER": "off", "HOME": str(self.jobfs.tmp)})
+        wait_until(self._answers, "the S3 server answers")
+
+    def _answers(self):
+        assert self.server.poll() is None, "the S3 server has ended"
+        return self.call("GET", "", "--max-time", "5", query="?list-type=2",
+                         status=None).status == 0
 
     def kill(self):
         self.server.kill()
@@ -133,6 +147,7 @@ class Bucket:
         self.kill()
         self.relay.shutdown()
         self.relay.server_close()
+        self.reservation.close()
 
     def configure(self, jobfs, settings="", **remote):
         remote = {"endpoint": "http://%s:%d" % self.relay.server_address, "bucket": "jobs",
