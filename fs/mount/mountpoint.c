@@ -27,7 +27,7 @@ static int list_mounts(const char *store_path, struct buffer *out_points, struct
 	for (struct mntent mount; getmntent_r(table, &mount, line, sizeof(line));)
 		if (strcmp(mount.mnt_type, "fuse.jobfs") == 0 &&
 		    (!store_path || strcmp(mount.mnt_fsname, store_path) == 0))
-			buffer_append(out_points, mount.mnt_dir, strlen(mount.mnt_dir) + 1);
+			buffer_add_string(out_points, mount.mnt_dir);
 	endmntent(table);
 	return out_points->failed ? error_oom(err) : 0;
 }

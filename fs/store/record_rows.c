@@ -72,7 +72,7 @@ bool stored_record_set(struct stored_record *record, int64_t epoch, const struct
 		if (!text)
 			continue;
 		*strings[i] = record->strings.data + record->strings.size;
-		buffer_append(&record->strings, text, strlen(text) + 1);
+		buffer_add_string(&record->strings, text);
 	}
 	return true;
 }
@@ -140,7 +140,7 @@ int record_paths(struct store *store, int64_t volume, uint64_t ino, struct buffe
 	                     DB_ARGS(db_int(volume), db_count(ino)), err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
 		const char *path = db_column_text(query.row, 0) ?: "";
-		buffer_append(out_paths, path, strlen(path) + 1);
+		buffer_add_string(out_paths, path);
 	}
 	return rc ?: out_paths->failed ? error_oom(err) : 0;
 }

@@ -76,7 +76,7 @@ int volume_list_xattrs(struct volume *volume, uint64_t ino, struct buffer *out_n
 	struct node *node;
 	int rc = node_get(volume, ino, &node, err);
 	for (struct xattr xattr = { 0 }; rc == 0 && next_xattr(&node->row, &xattr);)
-		buffer_append(out_names, xattr.name, strlen(xattr.name) + 1);
+		buffer_add_string(out_names, xattr.name);
 	return rc ?: out_names->failed ? error_oom(err) : 0;
 }
 
@@ -87,7 +87,7 @@ static int replace(struct volume *volume, struct node *node, const struct xattr 
 	AUTO_BUFFER struct buffer all = { 0 };
 	buffer_append(&all, row->xattrs, old->start);
 	if (new->value) {
-		buffer_append(&all, new->name, strlen(new->name) + 1);
+		buffer_add_string(&all, new->name);
 		buffer_append(&all, &(uint32_t){ htole32(new->size) }, sizeof(uint32_t));
 		buffer_append(&all, new->value, new->size);
 	}

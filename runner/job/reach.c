@@ -5,23 +5,18 @@
 #include "fs/base/cleanup.h"
 #include "runner/job/internal.h"
 
-static void add_word(struct buffer *words, const char *word)
-{
-	buffer_append(words, word, strlen(word) + 1);
-}
-
 static void add_places(struct buffer *words, const struct plan *plan)
 {
 	for (size_t i = 0; i < plan->grant_count; i++)
 		if (plan->grants[i].kind != GRANT_COPY)
-			add_word(words, plan->grants[i].source);
-	add_word(words, "");
+			buffer_add_string(words, plan->grants[i].source);
+	buffer_add_string(words, "");
 	for (size_t i = 0; i < plan->input_count; i++)
-		add_word(words, plan->inputs[i].revision.job.token);
-	add_word(words, "");
+		buffer_add_string(words, plan->inputs[i].revision.job.token);
+	buffer_add_string(words, "");
 	for (size_t i = 0; i < plan->space_count; i++) {
-		add_word(words, plan->spaces[i].name);
-		add_word(words, plan->spaces[i].read_only ? "ro" : "rw");
+		buffer_add_string(words, plan->spaces[i].name);
+		buffer_add_string(words, plan->spaces[i].read_only ? "ro" : "rw");
 	}
 }
 
@@ -31,7 +26,7 @@ static int sum_up_start(struct plan *plan, struct error *err)
 	buffer_append(&words, &plan->origin, sizeof(plan->origin));
 	for (size_t i = 0; i < plan->grant_count; i++)
 		if (plan->grants[i].kind == GRANT_COPY)
-			add_word(&words, plan->grants[i].source);
+			buffer_add_string(&words, plan->grants[i].source);
 	if (words.failed)
 		return error_oom(err);
 	SHA256((const unsigned char *)words.data, words.size, plan->start);
@@ -42,12 +37,12 @@ int plan_sum_up_reach(struct plan *plan, const struct job_request *request, stru
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	AUTO_FREE char *secrets = json_dumps(plan->secrets, JSON_COMPACT | JSON_SORT_KEYS);
-	add_word(&words, plan->tenant);
-	add_word(&words, plan->template ? plan->template->name : "");
-	add_word(&words, secrets ?: "");
+	buffer_add_string(&words, plan->tenant);
+	buffer_add_string(&words, plan->template ? plan->template->name : "");
+	buffer_add_string(&words, secrets ?: "");
 	for (const char *const *variable = request->env; variable && *variable; variable++)
-		add_word(&words, *variable);
-	add_word(&words, "");
+		buffer_add_string(&words, *variable);
+	buffer_add_string(&words, "");
 	add_places(&words, plan);
 	if (!secrets || words.failed)
 		return error_oom(err);

@@ -106,7 +106,7 @@ static void rename_event(json_t *event, const char *from, const char *to)
 	json_t *data = json_object_get(event, "data");
 	const char *id = text_at(data, "artifact_id");
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcmp(json_string_value(json_object_get(data, names[i])) ?: "", from) == 0)
+		if (strcmp(text_or_empty(data, names[i]), from) == 0)
 			json_object_set_new(data, names[i], json_string(to));
 	for (size_t i = 0; id && i < ARRAY_SIZE(urls); i++)
 		if (json_object_get(data, urls[i]))

@@ -36,7 +36,7 @@ void bundle_close(struct bundle *bundle)
 
 static void note_made(struct bundle *bundle, const char *name)
 {
-	buffer_append(&bundle->made, name, strlen(name) + 1);
+	buffer_add_string(&bundle->made, name);
 }
 
 static FILE *open_plain(int dir, const char *name)

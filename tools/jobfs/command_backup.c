@@ -108,7 +108,7 @@ static int publish(struct backup *backup, struct draft *draft, const char *path,
 		return error_oom(err);
 	int rc = draft_publish(draft, slash ? slash + 1 : path, true, err);
 	if (rc == 0)
-		buffer_append(&backup->made, path, strlen(path) + 1);
+		buffer_add_string(&backup->made, path);
 	return rc;
 }
 

@@ -1,5 +1,6 @@
 /* The requests that look after the store: remove, measure, collect, verify and backup. */
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "runner/job/replica.h"
 #include "runner/job/upkeep.h"
 #include "tools/jobfsd/feed.h"
@@ -55,8 +56,7 @@ int request_verify(struct connection *connection, const json_t *request, json_t 
 {
 	AUTO_FEED struct feed feed = feed_of(connection);
 	struct progress progress = feed_progress(&feed);
-	return jobs_verify(connection->service->jobs,
-	                   json_is_true(json_object_get(request, "remote")), &progress,
+	return jobs_verify(connection->service->jobs, flag_at(request, "remote"), &progress,
 	                   connection_send_row, connection, out_result, err);
 }
 

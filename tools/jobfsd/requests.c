@@ -17,8 +17,7 @@ static json_t *mount_as_bytes(struct jobs *jobs)
 
 static json_t *describe_fault(const struct error *fault)
 {
-	AUTO_BUFFER struct buffer text = { 0 };
-	return fault->code ? json_string(text_as_utf8(&text, fault->text)) : json_null();
+	return fault->code ? text_to_json(fault->text) : json_null();
 }
 
 static int describe_remote(const struct service *service, json_t **out_remote, struct error *err)

@@ -3,6 +3,8 @@
 #include <stdlib.h>
 #include <string.h>
 
+#include "fs/base/text.h"
+
 #define ALPHANUMERIC "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789"
 
 enum {
@@ -21,9 +23,9 @@ static int set(void *field, const char *text, size_t size, struct error *err)
 /* The text isn't quoted, since it may have a password in it. */
 int address_parse_endpoint(const char *text, void *field, struct error *err)
 {
-	size_t scheme = strncasecmp(text, "https://", 8) == 0  ? 8
-	                : strncasecmp(text, "http://", 7) == 0 ? 7
-	                                                       : 0;
+	size_t scheme = text_starts_any_case(text, "https://")  ? 8
+	                : text_starts_any_case(text, "http://") ? 7
+	                                                        : 0;
 	size_t size = scheme + strspn(text + scheme, ALPHANUMERIC ".-_:[]");
 	if (scheme == 0 || size == scheme || text[size + strspn(text + size, "/")])
 		return error_say(

@@ -4,8 +4,8 @@
  * that isn't about one object: the network, the server, or our credentials.
  *
  * Ownership: bucket_open() hands you the bucket and bucket_close() ends it; NULL is fine. It
- * borrows its address, and the AWS_* variables of the environment. Locking:   any thread may call
- * that is free to wait.
+ *            borrows its address, and the AWS_* variables of the environment.
+ * Locking:   any thread may call that is free to wait.
  */
 #pragma once
 

@@ -5,6 +5,7 @@
 #include <string.h>
 #include <time.h>
 
+#include "fs/base/text.h"
 #include "fs/store/remote/bucket_internal.h"
 
 /* A page has 1,000 keys of at most 1 KiB, which escaping triples. */
@@ -58,7 +59,7 @@ static int end_item(struct lister *lister, struct error *err)
 	const char *key = buffer_text(&lister->key);
 	struct bucket_item item = lister->item;
 	lister->item = (struct bucket_item){ 0 };
-	if (strncmp(key, lister->folder.data, lister->folder.size) != 0 || item.written_at <= 0)
+	if (!text_starts(key, lister->folder.data) || item.written_at <= 0)
 		return error_say(err, EBADMSG, "it has listed '%.200s' wrongly", key);
 	item.name = key + lister->folder.size;
 	/* Not ours. It may have been sorted by other bytes than it is spelled with here. */

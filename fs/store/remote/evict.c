@@ -92,7 +92,7 @@ int evict_round(void *context, bool thorough, struct error *err)
 	if (rc < 0)
 		return rc;
 	remote->held_bytes = held;
-	while (cache_put(remote->cache, NULL, 0, MAX(all / 2, all - MIN(held, all))) &&
+	while (cache_put(remote->cache, NULL, 0, remote_cache_limit(remote, held)) &&
 	       bucket_check_wanted(remote->bucket, NULL) == 0)
 		;
 	/* As the cache does, it leaves jobs half of the room that there would be without it. */

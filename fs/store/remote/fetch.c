@@ -200,7 +200,7 @@ static void keep_in_caches(struct fetch *fetch)
 			chunk_remember(remote->store, place->chunk.id,
 			               find(fetch->haul, place->chunk.id)->plain);
 	cache_put(remote->cache, BUFFER_ITEMS(&fetch->places, struct place_row),
-	          BUFFER_COUNT(&fetch->places, struct place_row), MAX(all / 2, all - held));
+	          BUFFER_COUNT(&fetch->places, struct place_row), remote_cache_limit(remote, held));
 	if (cache_bytes(remote->cache) + held > all)
 		duty_nudge(remote->evictor);
 }

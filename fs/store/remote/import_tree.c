@@ -3,6 +3,7 @@
 #include <limits.h>
 #include <sys/stat.h>
 
+#include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/store/history_rows.h"
@@ -201,12 +202,6 @@ int import_xattrs(struct inbound *in, const struct db_value *values, struct erro
 	return import_batch(in, &batch, err);
 }
 
-static bool is_name(const char *name, size_t size)
-{
-	return size > 0 && size <= NAME_MAX && !memchr(name, '/', size) &&
-	       (size > 2 || strspn(name, ".") < size);
-}
-
 int import_entry(struct inbound *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume;
@@ -215,7 +210,7 @@ int import_entry(struct inbound *in, const struct db_value *values, struct error
 		                   (uint64_t)values[ENTRY_INO].number, values[ENTRY_NAME].bytes };
 	bool is_gone = values[ROW_GONE].number;
 	if (!find_volume(in, values, &volume) || !is_id_in(&volume, &values[ENTRY_ID]) ||
-	    (!is_gone && (!entry.name || !is_name(entry.name, strlen(entry.name)))))
+	    (!is_gone && (!entry.name || !path_is_name(entry.name))))
 		return error_index(err, "a malformed name");
 	struct batch batch = { 0 };
 	if (is_gone)
@@ -229,10 +224,12 @@ static bool is_path(const char *path)
 {
 	if (strlen(path) > VOLUME_PATH_MAX)
 		return false;
-	for (size_t size; is_name(path, size = strcspn(path, "/")); path += size + 1)
-		if (!path[size])
-			return true;
-	return false;
+	char copy[VOLUME_PATH_MAX + 1];
+	memcpy(copy, path, strlen(path) + 1);
+	for (char *rest = copy; rest;)
+		if (!path_is_name(strsep(&rest, "/")))
+			return false;
+	return true;
 }
 
 /* Such a word goes into headers as it is. */

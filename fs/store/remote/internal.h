@@ -64,6 +64,13 @@ static inline int64_t remote_grace(const struct remote *remote)
 	return (remote->settings->grace + SECOND - 1) / SECOND;
 }
 
+/* For cache.db: what the held chunks leave of cache_bytes, and at least half. */
+static inline uint64_t remote_cache_limit(const struct remote *remote, uint64_t held)
+{
+	uint64_t all = remote->settings->cache_bytes;
+	return MAX(all / 2, all - MIN(held, all));
+}
+
 /* One round of each thread. Someone waits for one that is `thorough`. */
 MUST_CHECK int push_round(void *remote, bool thorough, struct error *err);
 MUST_CHECK int follow_round(void *remote, bool thorough, struct error *err);

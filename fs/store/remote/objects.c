@@ -4,6 +4,7 @@
 #include <openssl/sha.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 
@@ -201,7 +202,7 @@ int notice_get(struct bucket *bucket, const struct post *post, struct notice *ou
 	if (rc < 0)
 		return rc;
 	AUTO_JSON json_t *json = json_loadb(buffer_text(&text), text.size, 0, NULL);
-	json_int_t format = json_integer_value(json_object_get(json, "format"));
+	json_int_t format = integer_at(json, "format");
 	if (format > BUCKET_FORMAT)
 		return error_say(err, EBADMSG,
 		                 "the bucket's '%s' is from a newer jobfs: upgrade this one",

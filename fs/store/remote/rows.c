@@ -145,7 +145,7 @@ int held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *er
 }
 
 #define SELECT_POSTED                                                                              \
-	"SELECT uid, stamp, job, is_own, pushed, is_withdrawn FROM remote_job r CROSS JOIN job j " \
+	"SELECT uid, stamp, job, is_own, is_withdrawn FROM remote_job r CROSS JOIN job j "         \
 	"ON j.volume = r.job"
 
 static struct posted_row read_posted(sqlite3_stmt *row)
@@ -154,8 +154,7 @@ static struct posted_row read_posted(sqlite3_stmt *row)
 		.post.stamp = sqlite3_column_int64(row, 1),
 		.job = sqlite3_column_int64(row, 2),
 		.is_own = sqlite3_column_int(row, 3),
-		.is_pushed = sqlite3_column_int(row, 4),
-		.is_withdrawn = sqlite3_column_int(row, 5),
+		.is_withdrawn = sqlite3_column_int(row, 4),
 	};
 	(void)snprintf(posted.post.uid.text, sizeof(posted.post.uid.text), "%s",
 	               db_column_text(row, 0) ?: "");
@@ -167,7 +166,7 @@ int posted_row_get(struct store *store, const struct uid *uid, struct posted_row
 {
 	AUTO_QUERY struct query query = { 0 };
 	int rc = query_first(store, &query,
-	                     SELECT_POSTED " WHERE uid = ?1 UNION ALL SELECT uid, stamp, 0, 0, 0, "
+	                     SELECT_POSTED " WHERE uid = ?1 UNION ALL SELECT uid, stamp, 0, 0, "
 	                                   "1 FROM remote_removal WHERE uid = ?1",
 	                     DB_ARGS(db_text(uid->text)), err);
 	if (rc > 0)

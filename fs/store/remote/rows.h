@@ -57,7 +57,7 @@ MUST_CHECK int held_rows_measure(struct store *store, uint64_t *out_bytes, struc
 struct posted_row {
 	int64_t job; /* 0: it was removed here, and its tombstone hasn't been seen yet */
 	struct post post;
-	bool is_own, is_pushed, is_withdrawn;
+	bool is_own, is_withdrawn;
 };
 
 /* 1 with a row, and 0 for none. */
