@@ -6,6 +6,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
+#include "fs/tree/quota.h"
 #include "fs/tree/writers.h"
 #include "runner/job/internal.h"
 
@@ -245,10 +246,12 @@ static void conclude(struct job_command *command, json_t *notes, bool last)
 {
 	bool output_cut = console_is_behind(command->console);
 	console_drop_reader(command->console);
+	bool log_cut = volume_usage(command->job->logs).refusals != command->refusals.logs;
 	HOLD(&command->job->jobs->lock);
 	command->notes = notes ?: json_array();
 	set_result(command, last);
 	command->status.output_cut = output_cut;
+	command->status.log_cut = log_cut;
 	eventfd_write(command->news_fd, 1);
 }
 

@@ -64,6 +64,7 @@ struct command_status {
 	bool ended_job;       /* so the job's record says the rest */
 	int exit_code;        /* this and what follows are set once it is done */
 	bool output_cut;      /* the reader didn't take all of it in time; the logs have it */
+	bool log_cut;         /* the logs refused output while it ran */
 	struct error failure; /* code 0, or why jobfs couldn't run it or store what it wrote */
 };
 

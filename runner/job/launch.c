@@ -107,6 +107,8 @@ bool command_launch(struct job_command *command)
 {
 	struct job *job = command->job;
 	struct error err;
+	transcript_mark_gap(&job->transcripts[0]);
+	transcript_mark_gap(&job->transcripts[1]);
 	struct sandbox *sandbox = hold_when_ready(command);
 	int rc = sandbox ? start(command, sandbox, &err) : -ECANCELED;
 	if (sandbox)

@@ -1,5 +1,8 @@
 #include "runner/job/transcript.h"
 
+#include <inttypes.h>
+
+#include "fs/base/buffer.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "fs/store/waiter.h"
@@ -17,26 +20,59 @@ int transcript_open(struct transcript *log, struct volume *logs, const char *nam
 	return rc < 0 ? rc : handle_open(logs, stat.st_ino, true, &log->handle, err);
 }
 
-static bool put(struct transcript *log, const char *bytes, size_t size)
+static bool write_at_end(struct transcript *log, const char *bytes, size_t size)
 {
 	struct latch latch;
 	handle_write(log->handle, log->size, bytes, size, latch_arm(&latch));
+	if (latch_wait(&latch) < 0)
+		return false;
 	log->size += size;
-	return latch_wait(&latch) >= 0;
+	return true;
 }
 
-/* Fills the log to the last byte. The write that is then refused is how its volume learns why. */
+/* Returns false if the store refused the bytes. Bytes that pass the log's limit fill it to the last
+ * byte. The rest are offered too, since that refusal is how the volume learns why. */
+static bool write_up_to_limit(struct transcript *log, const char *bytes, size_t size)
+{
+	size_t fits = MIN(size, log->size_max - log->size);
+	if (fits > 0 && !write_at_end(log, bytes, fits))
+		return false;
+	if (fits < size)
+		write_at_end(log, bytes + fits, size - fits);
+	return true;
+}
+
+/* The marker and the bytes after it are one write, or a store with room for the marker alone would
+ * get a marker for each block that it refuses. */
+static bool write_after_gap(struct transcript *log, const char *bytes, size_t size)
+{
+	AUTO_BUFFER struct buffer marked = { 0 };
+	buffer_printf(&marked,
+	              "\n[jobfs: %" PRIu64
+	              " bytes are missing here: the store couldn't take them]\n",
+	              log->gap_bytes);
+	return buffer_append(&marked, bytes, size) &&
+	       write_up_to_limit(log, marked.data, marked.size);
+}
+
 void transcript_append(struct transcript *log, const char *bytes, size_t size)
 {
 	HOLD(&log->lock);
-	size_t fits = MIN(size, log->size_max - log->size);
-	if (log->handle && ((fits > 0 && !put(log, bytes, fits)) ||
-	                    (fits < size && !put(log, bytes + fits, size - fits))))
-		handle_close(TAKE(log->handle));
+	if (!log->handle)
+		return;
+	bool written = log->gap_bytes > 0 ? write_after_gap(log, bytes, size)
+	                                  : write_up_to_limit(log, bytes, size);
+	log->gap_bytes = written ? 0 : log->gap_bytes + size;
+}
+
+void transcript_mark_gap(struct transcript *log)
+{
+	transcript_append(log, "", 0);
 }
 
 void transcript_close(struct transcript *log)
 {
+	transcript_mark_gap(log);
 	HOLD(&log->lock);
 	handle_close(TAKE(log->handle));
 }
