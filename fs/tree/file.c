@@ -5,8 +5,9 @@
 #include "fs/store/content.h"
 #include "fs/tree/internal.h"
 
-/* With the commit's own delay, an open file is durable every five seconds. */
-#define SEAL_OPEN_AFTER (4500 * MILLISECOND)
+/* With the 200 ms for which a commit gathers changes, this leaves the disk 200 ms of the second
+ * within which a write to an open file is durable. */
+#define SEAL_OPEN_AFTER (600 * MILLISECOND)
 /* A file that is opened again or removed at once is spared the work. */
 #define SETTLE_CLOSED_AFTER (20 * MILLISECOND)
 /* From this size, an append is worth remembering the running hash for. */

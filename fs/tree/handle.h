@@ -1,6 +1,6 @@
 /* handle.h - open regular files.
  *
- * A file is sealed into a new blob when it is synced, within five seconds of a write, and soon
+ * A file is sealed into a new blob when it is synced, within a second of a write, and soon
  * after its last writer has closed it, when it is hashed too.
  *
  * Ownership: handle_open() hands you the handle and handle_close() ends it; NULL is fine.
