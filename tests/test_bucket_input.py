@@ -65,7 +65,7 @@ def test_a_malformed_job_is_refused_whole_and_the_rest_are_shown(bucket, forger)
     for name, alter in REFUSED.items():
         forger.post(name, alter)
     forger.post("sound", lambda rows: None)
-    for number, notice in enumerate([b"", b"[]", b'{"format": 1}', b'{"format": 2}']):
+    for number, notice in enumerate([b"", b"[]", b'{"format": 1}', b'{"format": 3}']):
         bucket.put(f"jobs/0000000001000-{number:032}.json", notice)
     web = bucket.host()
     web("sync").complains(f"{len(REFUSED) + 4} of the bucket's jobs")

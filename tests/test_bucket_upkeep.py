@@ -147,7 +147,7 @@ def test_gc_deletes_nothing_while_it_cannot_read_a_notice_and_nothing_of_others(
     orphan, notice = "packs/0000000001-" + "0" * 24, "jobs/0000000001000-" + "0" * 32 + ".json"
     for key in (orphan, "packs/notes.txt", "packs/A%20b/%C3%A5", "other"):
         bucket.put(key, b"x")
-    bucket.put(notice, b'{"format": 2}')
+    bucket.put(notice, b'{"format": 3}')
     worker("gc", status=1).complains(notice, "newer")
     assert len(bucket.objects()) == 5
     bucket.delete(notice)

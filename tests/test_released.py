@@ -83,3 +83,15 @@ def test_an_empty_store_recovers_its_bucket(bucket, archive):
 def test_all_that_was_offered_to_programs_still_is(bucket):
     pinned = set((RELEASED / "interface.txt").read_text().splitlines())
     assert sorted(pinned - survey.list_interface(bucket.host())) == []
+
+
+@each_release
+def test_its_store_is_migrated_to_the_tables_of_a_new_one(jobfs, tmp, archive):
+    def describe_schema(each):
+        each("ls")
+        return each.sql("pragma user_version") + each.sql(
+            "select s.type, s.name, c.* from sqlite_schema s "
+            "left join pragma_table_info(s.name) c order by s.name, cid")
+
+    unpack(archive)
+    assert describe_schema(jobfs) == describe_schema(jobfs.other(store=tmp / "new"))

@@ -1,9 +1,12 @@
-schema_literal = custom_target(
-  input: ['as-string.sed', 'schema.sql'],
-  output: 'schema.sql.inc',
-  command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'],
-  capture: true,
-)
+sql_literals = []
+foreach script : ['schema.sql', 'migrate-1.sql']
+  sql_literals += custom_target(
+    input: ['as-string.sed', script],
+    output: script + '.inc',
+    command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'],
+    capture: true,
+  )
+endforeach
 
 xxhash = dependency('libxxhash')
 # On x86 the plain name stands for SSE2, and this one for the widest vectors that the CPU has.
@@ -23,7 +26,7 @@ store = declare_dependency(
       'store.c', 'tally.c', 'tenant_rows.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
     ),
     remote_sources,
-    schema_literal,
+    sql_literals,
     dependencies: store_needs + remote_needs,
   ),
   dependencies: store_needs + remote_needs,

@@ -14,6 +14,10 @@ static const char tables[] =
 #include "fs/store/schema.sql.inc"
 	;
 
+static const char migration_from_1[] =
+#include "fs/store/migrate-1.sql.inc"
+	;
+
 /* secure_delete, which Debian turns on, would write every freed page once more. It could promise
  * nothing anyway, as the same bytes pass through the log and the packs. */
 static const char writer_setup[] = "PRAGMA secure_delete = OFF;"
@@ -62,12 +66,13 @@ int schema_check(const char *path, struct error *err)
 	                    err);
 }
 
-static int create_tables(struct db *db, void *unused, struct error *err)
+/* Makes the tables of a new store, or migrates those of format 1. */
+static int reach_format(struct db *db, void *old_format, struct error *err)
 {
 	char stamp[100];
 	(void)snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d",
 	               APPLICATION_ID, STORE_FORMAT);
-	int rc = db_script(db, tables, err);
+	int rc = db_script(db, *(int64_t *)old_format == 0 ? tables : migration_from_1, err);
 	return rc < 0 ? rc : db_script(db, stamp, err);
 }
 
@@ -111,8 +116,8 @@ int schema_open(const char *path, struct db **out_db, struct error *err)
 		rc = db_script(db, "PRAGMA auto_vacuum = INCREMENTAL", err);
 	if (rc == 0)
 		rc = db_script(db, writer_setup, err);
-	if (rc == 0 && format == 0)
-		rc = db_transaction(db, create_tables, NULL, err);
+	if (rc == 0 && format < STORE_FORMAT)
+		rc = db_transaction(db, reach_format, &format, err);
 	if (rc < 0) {
 		db_close(db);
 		return rc;

@@ -1,6 +1,13 @@
 -- jobs.db. Only the views `jobs` and `artifacts` are an interface; docs/store.md explains the rest.
 -- Times are nanoseconds since 1970. Chunks and lists take their ids from one sequence.
 
+-- At most one row, by which a copy of the store knows that it is one: see instance.h.
+CREATE TABLE instance (
+    id            INTEGER PRIMARY KEY,
+    file_id       INTEGER NOT NULL,         -- identifies the file `instance` beside jobs.db
+    restored_upto INTEGER NOT NULL          -- jobs up to this volume came with a copy; 0 for none
+);
+
 -- Content is shared within a tenant only: a faster write would tell one what another has stored.
 CREATE TABLE tenant (
     id   INTEGER PRIMARY KEY,
@@ -123,11 +130,24 @@ END;
 
 CREATE TABLE checkpoint (
     job      INTEGER NOT NULL,              -- the volume of its artifacts
-    number   INTEGER NOT NULL,
+    number   INTEGER NOT NULL,              -- of the command that it ends; plus 2^31 if it was
+                                            -- taken as that command started
     volume   INTEGER UNIQUE,                -- NULL: number 0 was dropped; with no row it is empty
-    previous INTEGER NOT NULL,              -- the number before it in time, as commands may overlap
+    previous INTEGER NOT NULL,              -- the checkpoint at which its command started
     PRIMARY KEY (job, number)
 ) WITHOUT ROWID;
+
+-- The paths that a command was the last to change, where others changed files while it ran.
+-- A command with no row here made all the changes since the checkpoint `previous`.
+CREATE TABLE command_paths (
+    job    INTEGER NOT NULL,
+    number INTEGER NOT NULL,
+    hashes BLOB NOT NULL,                   -- XXH3-64 of each path, big-endian, in rising order
+    PRIMARY KEY (job, number)
+);
+CREATE TRIGGER checkpoint_removed AFTER DELETE ON checkpoint BEGIN
+    DELETE FROM command_paths WHERE job = old.job AND number = old.number;
+END;
 
 CREATE TABLE inode (
     volume    INTEGER NOT NULL,
@@ -252,7 +272,8 @@ CREATE TABLE job (
     usage       TEXT NOT NULL,
     policy      TEXT,
     paused      INTEGER NOT NULL DEFAULT 0,
-    pushed      INTEGER NOT NULL DEFAULT 0
+    pushed      INTEGER NOT NULL DEFAULT 0,
+    is_trial    INTEGER NOT NULL DEFAULT 0  -- made by `policy check`; deleted at the next start
 );
 CREATE INDEX job_waiting ON job (volume) WHERE NOT pushed;
 
@@ -260,6 +281,13 @@ CREATE TABLE space (
     volume     INTEGER PRIMARY KEY,
     name       TEXT NOT NULL UNIQUE,
     created_at INTEGER NOT NULL
+);
+
+-- At most one row: the bucket that the tables below are about.
+CREATE TABLE remote_address (
+    id       INTEGER PRIMARY KEY,
+    endpoint TEXT NOT NULL,
+    path     TEXT NOT NULL                  -- BUCKET/PREFIX
 );
 
 -- A job whose notice is in the bucket, or may be. The notice's key is its stamp and uid.

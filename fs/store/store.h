@@ -15,7 +15,7 @@
 #include "fs/base/error.h"
 
 enum {
-	STORE_FORMAT = 1,
+	STORE_FORMAT = 2,
 	DEFAULT_TENANT = 1
 };
 

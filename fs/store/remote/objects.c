@@ -207,7 +207,7 @@ int notice_get(struct bucket *bucket, const struct post *post, struct notice *ou
 		return error_say(err, EBADMSG,
 		                 "the bucket's '%s' is from a newer jobfs: upgrade this one",
 		                 key.text);
-	if (format != BUCKET_FORMAT || !take_notice(json, out_notice))
+	if (format < 1 || !take_notice(json, out_notice))
 		return error_say(err, EBADMSG, "the bucket's '%s' is malformed", key.text);
 	return out_notice->packs.failed ? error_oom(err) : 0;
 }

@@ -14,7 +14,7 @@
 #include "fs/store/remote/bucket.h"
 
 enum {
-	BUCKET_FORMAT = 1,
+	BUCKET_FORMAT = 2, /* of which format 1 is a subset */
 	STAMPS_A_SECOND = 1000,
 	NOTICE_PACKS_MAX = 1000000,
 };
