@@ -11,14 +11,15 @@ void job_row_add(struct batch *batch, const struct job_row *job)
 		batch,
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" token, paused, pushed) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-		"?, ?)",
+		" token, paused, pushed, is_trial)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
 		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
 	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
 	                db_text(job->error), exit_code, db_int(job->created_at),
 	                db_id(job->finished_at), db_text(job->policy_hash), db_text(job->command),
 	                db_text(job->labels), db_text(job->usage), db_text(job->policy),
-	                db_text(job->token), db_int(job->is_paused), db_int(job->is_pushed)));
+	                db_text(job->token), db_int(job->is_paused), db_int(job->is_pushed),
+	                db_int(job->is_trial)));
 }
 
 void job_row_put(struct store *store, const struct job_row *job)
@@ -32,6 +33,11 @@ int job_row_drop_now(struct store *store, int64_t volume, struct error *err)
 {
 	return committer_delete_now(store->committer, "DELETE FROM job WHERE volume = ?", volume,
 	                            err);
+}
+
+void job_rows_drop_trials(struct store *store)
+{
+	committer_add(store->committer, "DELETE FROM job WHERE is_trial", DB_ARGS({ DB_END }));
 }
 
 static struct job_row read_job(sqlite3_stmt *row)
@@ -62,6 +68,7 @@ static struct job_row read_job(sqlite3_stmt *row)
 		.is_pushed = sqlite3_column_int(row, 20),
 		.is_foreign = sqlite3_column_int(row, 21),
 		.retention = sqlite3_column_int64(row, 22),
+		.is_trial = sqlite3_column_int(row, 23),
 	};
 }
 
@@ -73,8 +80,9 @@ int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor 
 		store, &query,
 		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention FROM job j"
-		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
+		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention, is_trial"
+		" FROM job j CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = "
+	        "v.tenant"
 		" LEFT JOIN remote_job r ON r.job = j.volume WHERE j.volume BETWEEN ? AND ? ORDER "
 		"BY j.volume",
 		DB_ARGS(db_int(first), db_int(last)), err);

@@ -15,6 +15,7 @@ struct job_row {
 	int exit_code;                           /* -1 for none */
 	int64_t created_at, finished_at;         /* 0 until then */
 	bool is_paused, is_pushed;
+	bool is_trial; /* it only tries a policy, and isn't kept */
 	const char *policy_hash;
 	const char *command, *labels, *usage, *policy; /* JSON; the last may be NULL */
 
@@ -36,6 +37,9 @@ void job_row_add(struct batch *batch, const struct job_row *job); /* for store_s
 
 /* At once and durably, even while commits are failing for lack of room. It waits. */
 MUST_CHECK int job_row_drop_now(struct store *store, int64_t volume, struct error *err);
+
+/* Has the next commit delete every trial job. */
+void job_rows_drop_trials(struct store *store);
 
 /* The jobs whose volume is from `first` to `last`, oldest first. */
 MUST_CHECK int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor *visit,

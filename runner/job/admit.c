@@ -11,9 +11,6 @@
 #include "fs/tree/links.h"
 #include "runner/job/internal.h"
 
-/* So that a job isn't started only to find that it can't log its first line. */
-#define ROOM_TO_START (16 * KIB)
-
 enum {
 	USUAL_TENANT_RUNNING_MAX = 64
 };
@@ -107,6 +104,7 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 		.labels = job->labels,
 		.usage = "{}",
 		.policy = job->policy,
+		.is_trial = request->is_trial,
 	};
 	return !job->command || !job->labels || !job->policy ? error_oom(err) : 0;
 }
@@ -211,9 +209,7 @@ static int check_room(const struct job *job, struct error *err)
 		                 "%zu jobs are running, which is the limit: wait for one, or raise "
 		                 "limits.jobs in the store's config.yaml",
 		                 jobs->running);
-	/* The store is hidden from jobs by its path. */
-	return store_check_place(jobs->store, jobs->config.store_path, err)
-	               ?: store_admit(jobs->store, ROOM_TO_START, err);
+	return jobs_check_store(jobs, err);
 }
 
 /* All are checked first, so that a refusal for one doesn't leave another made. */

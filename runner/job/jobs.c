@@ -4,6 +4,9 @@
 #include "fs/mount/mountpoint.h"
 #include "runner/job/internal.h"
 
+/* So that a job isn't started only to find that it can't log its first line. */
+#define ROOM_TO_START (16 * KIB)
+
 int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct error *err)
 {
 	AUTO_FREE struct jobs *jobs = calloc(1, sizeof(*jobs));
@@ -32,6 +35,7 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	int rc = jobs->catalog && jobs->berths && jobs->sniffer ? 0 : error_oom(err);
 	if (rc == 0)
 		rc = mountpoint_prepare(store_path, path, NULL, &point, err);
+	job_rows_drop_trials(jobs->store); /* before tree_open() drops the volumes of no job */
 	if (rc == 0)
 		rc = tree_open(jobs->store, hooks, &jobs->tree, err);
 	if (rc == 0)
@@ -64,13 +68,23 @@ void jobs_commit_if_possible(struct jobs *jobs)
 	IGNORE_RESULT(store_sync(jobs->store, NULL));
 }
 
+int jobs_check_store(struct jobs *jobs, struct error *err)
+{
+	/* The store is hidden from jobs by its path. */
+	int rc = store_check_place(jobs->store, jobs->config.store_path, err)
+	                 ?: store_admit(jobs->store, ROOM_TO_START, err);
+	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
+}
+
 struct jobs_status jobs_status(struct jobs *jobs)
 {
 	struct jobs_status status = {
 		.jobs = catalog_count(jobs->catalog),
 		.store_bytes = store_usage(jobs->store).bytes,
+		.commits_fail = store_fault(jobs->store, NULL) < 0,
 	};
-	if (store_fault(jobs->store, &status.store_fault) == 0)
+	if (jobs_check_mounted(jobs, &status.store_fault) == 0 &&
+	    jobs_check_store(jobs, &status.store_fault) == 0)
 		status.store_fault.code = 0;
 	HOLD(&jobs->lock);
 	status.running = jobs->running;

@@ -55,10 +55,17 @@ char *jobs_mount_path(struct jobs *jobs);
 /* Where a user finds a job's artifacts, likewise. */
 char *jobs_artifacts_path(struct jobs *jobs, const char *name);
 
+/* Whether the store can take a new job: -ENOSPC if it or its disk is full, or the error that
+ * commits are failing with. */
+MUST_CHECK int jobs_check_store(struct jobs *jobs, struct error *err);
+
 struct jobs_status {
 	size_t jobs, running;
 	uint64_t store_bytes;
-	struct error store_fault; /* code 0 if commits work */
+	bool commits_fail;
+	/* Why no job can start: -ENOTCONN if the store was unmounted, else as jobs_check_store().
+	 * Code 0 if one can. */
+	struct error store_fault;
 };
 
 struct jobs_status jobs_status(struct jobs *jobs);

@@ -84,6 +84,8 @@ static void recover_job(struct loader *loader, const struct job_row *stored,
 static int load_job(void *context, const struct job_row *row, struct error *err)
 {
 	struct loader *loader = context;
+	if (row->is_trial) /* jobs_serve() is deleting it */
+		return 0;
 	struct catalog_entry entry = record_entry(row);
 	if (!row->finished_at)
 		recover_job(loader, row, &entry);

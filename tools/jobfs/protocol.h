@@ -39,6 +39,7 @@
  * | log       | job, stream?, follow? | streams [stdout], and [stderr] if none is named; result {}
  * | events    | job, after?, follow?  | streams [stdout]; result {}
  * | explain   | policy, as for `run`  | result {text, warnings} (bytes, whole lines)
+ * | try_policy| policy                | result {} once a sandbox was built under it, and removed
  * | suggest   | job                   | result {text} (likewise)
  * | remove    | jobs: [bytes]         | a warning for each that stays; result {failed: N}
  * | measure, collect, verify: remote? | rows and result as in runner/job/upkeep.h
@@ -106,7 +107,7 @@
 #define SERVICE_MARK "service"
 
 enum {
-	PROTOCOL = 7,
+	PROTOCOL = 8,
 	/* Members of control.group must reach the socket, but not list or lock the store. */
 	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,

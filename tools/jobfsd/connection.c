@@ -43,6 +43,7 @@ static const struct operation {
 	{ "export", request_export },
 	{ "diff", request_diff },
 	{ "explain", request_explain },
+	{ "try_policy", request_try_policy },
 	{ "suggest", request_suggest },
 	{ "remove", request_remove },
 	{ "measure", request_measure },

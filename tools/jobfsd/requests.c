@@ -84,11 +84,18 @@ static int move_mount(struct connection *connection, const json_t *value, struct
 	return jobs_move_mount(connection->service->jobs, path, err);
 }
 
+static int check_mounted(struct jobs *jobs, struct error *err)
+{
+	struct error fault = jobs_status(jobs).store_fault;
+	return fault.code == ENOTCONN ? error_say(err, ENOTCONN, "%s", fault.text) : 0;
+}
+
 int request_mount(struct connection *connection, const json_t *request, json_t **out_result,
                   struct error *err)
 {
 	const json_t *path = json_object_get(request, "path");
-	int rc = path ? move_mount(connection, path, err) : 0;
+	int rc = path ? move_mount(connection, path, err)
+	              : check_mounted(connection->service->jobs, err);
 	if (rc < 0)
 		return rc;
 	return request_give(json_pack("{s:o}", "mount", mount_as_bytes(connection->service->jobs)),

@@ -106,7 +106,7 @@ static int report_health(struct call *call, struct error *err)
 {
 	if (jobs_status(call->jobs).store_fault.code)
 		return call_refuse(call, MHD_HTTP_SERVICE_UNAVAILABLE, err,
-		                   "the store can't be written: see 'jobfs status'");
+		                   "the store is full or can't be written: see 'jobfs status'");
 	return call_reply_json(call, MHD_HTTP_OK, json_pack("{s:s}", "status", "ok"), err);
 }
 

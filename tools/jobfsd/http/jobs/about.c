@@ -45,7 +45,8 @@ static void add_daemons(struct buffer *text, struct jobs *jobs, const struct tra
 	declare(text, "jobfs_build_info", "gauge", "The daemon's version.");
 	buffer_printf(text, "jobfs_build_info{version=\"" JOBFS_VERSION "\"} 1\n");
 	add_gauge(text, "jobfs_store_bytes", "The size of the store.", status.store_bytes);
-	add_gauge(text, "jobfs_store_writable", "1 unless commits are failing.",
+	add_gauge(text, "jobfs_store_writable",
+	          "1 unless the store is full, unmounted, or failing to commit.",
 	          !status.store_fault.code);
 	add_gauge(text, "jobfs_http_connections", "Open connections.", traffic->connections);
 	declare(text, "jobfs_http_responses_total", "counter", "Responses, by class of status.");

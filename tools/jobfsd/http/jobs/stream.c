@@ -123,7 +123,7 @@ static void catch_up(struct stream *stream)
 static int check_whole(const struct stream *stream, struct error *err)
 {
 	const struct call *call = stream->call;
-	if (stream->has_end || call->job.finished_at || !jobs_status(call->jobs).store_fault.code)
+	if (stream->has_end || call->job.finished_at || !jobs_status(call->jobs).commits_fail)
 		return 0;
 	return error_say(err, EIO, "the job has ended, but its last events can't be stored");
 }
