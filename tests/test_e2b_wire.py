@@ -157,6 +157,29 @@ def test_bad_bodies_and_paths_get_the_protocols_errors(control, box):
     assert len(control("GET", "/sandboxes").json) == 1
 
 
+def test_false_or_empty_is_accepted_only_where_it_is_known_to_ask_for_nothing(control, box):
+    for body, name in [
+        ({"allowInternetAccess": False}, "allowInternetAccess"), ({"newLimit": 0}, "newLimit"),
+        ({"network": {"allowIn": []}}, "network.allowIn"), ({"mcp": {"search": {}}}, "mcp"),
+        ({"network": {"allow_public_traffic": False}}, "network.allow_public_traffic"),
+        ({"network": {"egressProxy": {"address": ""}}}, "network.egressProxy"),
+        ({"network": {"allowOut": ["a.example.test"]}}, "network.allowOut"),
+    ]:
+        assert control("POST", "/sandboxes", body, status=501).json["message"].startswith(name)
+    for body in ({"network": False}, {"network": {"allowPublicTraffic": 0}}, {"templateID": ""},
+                 {"network": {"allowPublicTraffic": "false"}}):
+        control("POST", "/sandboxes", body, status=400)
+    control("POST", f"/sandboxes/{box.id}/connect", {"network": {"allowPublicTraffic": False}},
+            status=501)
+    box.run("mkdir -p d/e")
+    box.files("Remove", {"path": "d", "recursive": False}, status=501)
+    assert len(control("GET", "/sandboxes").json) == 1 and box.run("ls d") == "e\n"
+    control.create(autoPause=False, autoResume={"enabled": False}, secure=False, mcp=None, new=None,
+                   iam={"tokens": {}}, volumeMounts=[], metadata={}, envVars={},
+                   network={"denyOut": [], "dnsServers": [], "rules": {}, "httpsPorts": [],
+                            "maskRequestHost": "", "egressProxy": None, "allowPublicTraffic": None})
+
+
 def test_a_bad_upload_changes_no_file(box):
     box("POST", "/files?path=f", b"old")
     packed, multipart = gzip.compress(b"new" * 1000), "multipart/form-data; boundary=B"
@@ -206,6 +229,8 @@ def test_a_repeated_create_makes_one_sandbox_and_a_full_house_says_so(jobfs):
         assert len(set(pool.map(
             lambda _: control("POST", "/sandboxes", {}, {"Idempotency-Key": "a"}).body,
             range(8)))) == 1
+    control("POST", "/sandboxes", {"network": {"allowPublicTraffic": False}},
+            {"Idempotency-Key": "a"}, status=409)
     assert "limits.jobs" in control("POST", "/sandboxes", {}, status=503).json["message"]
 
 
@@ -217,6 +242,7 @@ def test_the_network_is_the_templates_or_only_the_platforms(jobfs, network):
     script = f"for url in {granted.url} {models.url} {other.url}; do curl -fs $url || echo -; done"
     assert control.create(allow_internet_access=True).run(script).split() == ["hello", "hello", "-"]
     assert control.create(allow_internet_access=False).run(script).split() == ["-", "hello", "-"]
+    assert control.create(network={"allowOut": []}).run(script).split() == ["-", "hello", "-"]
     assert len(granted.seen) == 1 and not other.seen
 
 

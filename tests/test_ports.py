@@ -9,7 +9,7 @@ import time
 
 import pytest
 
-from harness import MIB, host, noise, sha256, wait_until, write
+from harness import MIB, host, noise, read, sha256, wait_until, write
 from harness.api import Api
 from harness.e2b import Control
 from harness.ports import SITE, Port, start_site
@@ -134,6 +134,54 @@ def test_our_keys_and_cookies_stay_with_us(api, job, port):
     headers = port.get("/raw").headers
     assert headers.get_all("Set-Cookie") == ["domain=1; Path=/", "b=2"]
     assert "Clear-Site-Data" not in headers and headers["Referrer-Policy"] == "same-origin"
+
+
+def private_site(control):
+    box = control.create(network={"allowPublicTraffic": False})
+    box("POST", "/files?path=site.py", read(SITE))
+    box.job.exec(["python3", "site.py", "127.0.0.1", "8000"], detach=True)
+    url = f"http://8000-{box.id}.{box.handle['domain']}"
+    return box, Port(control.api, url, box.handle["trafficAccessToken"]).await_server()
+
+
+def test_a_private_port_takes_its_traffic_token_and_nothing_else(api):
+    control = Control(api)
+    box, port = private_site(control)
+    token = box.handle["trafficAccessToken"]
+    other = control.create(network={"allowPublicTraffic": False}).handle["trafficAccessToken"]
+    upgrade = {"Connection": "Upgrade", "Upgrade": "websocket", "Sec-WebSocket-Key": "a2V5"}
+    for wrong in None, box.id, api.key, box.handle["envdAccessToken"], token[:-1], other:
+        stranger = Port(api, port.public_url, wrong)
+        assert "E2B-Traffic-Access-Token" in stranger.get("/", status=403).text
+        stranger.get("/ws", headers=upgrade, status=403)
+        stranger.post("/echo", b"body", status=403)
+    Port(api, port.public_url.replace("8000-", "8001-")).get("/", status=403)
+    box("GET", "/health", headers={"X-Access-Token": token}, status=401)
+
+    assert token not in json.dumps([seen(port), control("GET", f"/sandboxes/{box.id}").json,
+                                    box.job.record, box.run("env")])
+    with port.websocket() as exchange:
+        assert exchange("a") == "A"
+    control("POST", f"/sandboxes/{box.id}/pause")
+    Port(api, port.public_url).get("/", status=403)
+    assert control("POST", f"/sandboxes/{box.id}/connect").json["trafficAccessToken"] == token
+    port.get("/")
+    assert "trafficAccessToken" not in control.create(network={"allowPublicTraffic": True}).handle
+
+
+@pytest.mark.parametrize("end", ["revoked", "expired"])
+def test_a_traffic_token_and_its_websockets_die_with_their_key(jobfs, api, end):
+    box, port = private_site(Control(api))
+    key = jobfs("key", "create", "--tenant", "default", "--json",
+                *["--expires", "4s"] * (end == "expired")).json
+    handle = Control(api.with_key(key["key"]))("POST", f"/sandboxes/{box.id}/connect").json
+    doomed = Port(api, port.public_url, handle["trafficAccessToken"])
+    with doomed.websocket() as exchange:
+        if end == "revoked":
+            jobfs("key", "revoke", key["key_id"])
+        wait_until(lambda: exchange("a") is None, "it is cut off")
+    assert "revoked" in doomed.get("/", status=403).text
+    port.get("/")
 
 
 def test_a_page_says_why_nothing_answers(jobfs, api, job, port):

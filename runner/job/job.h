@@ -43,7 +43,8 @@ struct job_request {
 	bool is_trial;     /* it only tries a policy, and is never "latest" */
 	bool is_residence; /* its artifacts are the home of "user", and it has a root of sorts */
 	bool is_offline;   /* of its policy's network it gets only platform egress */
-	int64_t lifetime;  /* from when it runs, as in tenure.h; 0 for none */
+	bool has_private_ports; /* a port's URL isn't enough to open it */
+	int64_t lifetime;       /* from when it runs, as in tenure.h; 0 for none */
 
 	const char *id;         /* by default a new one that sorts by time */
 	const char *const *env; /* K=V, for every command */
@@ -90,10 +91,11 @@ const struct catalog_entry *job_entry(const struct job *job);
 const struct policy *job_first_policy(const struct job *job);
 const char *job_template_name(const struct job *job); /* likewise; NULL for none */
 bool job_is_residence(const struct job *job);
+bool job_has_private_ports(const struct job *job);
 
-/* 1 if it has the tenant, policy, limits, template, inputs, spaces, variables and secrets that a
- * job of this request would have, and with `same_start` its copies and origin; else 0. It waits for
- * the store. */
+/* 1 if it has the tenant, policy, limits, template, inputs, spaces, variables, secrets, working
+ * directory, terminal and kind of ports that a job of this request would have, and with
+ * `same_start` its copies and origin; else 0. It waits for the store. */
 MUST_CHECK int job_matches(struct job *job, const struct job_request *request, bool same_start,
                            struct error *err);
 

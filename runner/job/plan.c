@@ -143,6 +143,7 @@ static int copy_request(const struct job_request *request, struct plan *plan, st
 	                                  request->workdir));
 	plan->terminal = request->terminal;
 	plan->is_residence = request->is_residence;
+	plan->has_private_ports = request->has_private_ports;
 	plan->grants = own_array(plan, request->grants, request->grant_count, sizeof(struct grant));
 	plan->spaces =
 		own_array(plan, request->spaces, request->space_count, sizeof(*plan->spaces));

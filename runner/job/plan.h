@@ -20,7 +20,7 @@ struct plan {
 	struct caller caller;
 	const char *tenant;
 	int64_t tenant_id;
-	bool is_remote, is_residence;
+	bool is_remote, is_residence, has_private_ports;
 	const char *const *env;
 	const char *workdir; /* absolute */
 	bool terminal;

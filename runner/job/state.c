@@ -138,6 +138,11 @@ bool job_is_residence(const struct job *job)
 	return job->plan.is_residence;
 }
 
+bool job_has_private_ports(const struct job *job)
+{
+	return job->plan.has_private_ports;
+}
+
 int job_set_labels(struct job *job, const json_t *labels, struct error *err)
 {
 	HOLD(&job->jobs->lock);

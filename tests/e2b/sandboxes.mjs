@@ -179,3 +179,20 @@ withSandbox('getHost() names a port of it', async (box) => {
   await until(() => execFileSync('curl', ['-s', url], { encoding: 'utf8' }) === 'served');
   await server.disconnect();
 });
+
+withSandbox('without public traffic, a port needs the traffic token', async (box) => {
+  await box.files.write('index.html', 'served');
+  const server = await box.commands.run('python3 -m http.server 3000', { background: true });
+  const open = (...more) => execFileSync('curl', ['-s', ...more, `http://${box.getHost(3000)}`],
+    { encoding: 'utf8' });
+  const header = `e2b-traffic-access-token: ${box.trafficAccessToken}`;
+  await until(() => open('-H', header) === 'served');
+  assert.equal(open('-o', '/dev/null', '-w', '%{http_code}'), '403');
+  assert.equal((await Sandbox.connect(box.sandboxId)).trafficAccessToken, box.trafficAccessToken);
+  assert.equal((await box.getInfo()).network.allowPublicTraffic, false);
+  await server.disconnect();
+}, {
+  network: { allowPublicTraffic: false, allowOut: [], denyOut: [], rules: {} },
+  lifecycle: { onTimeout: 'kill', autoResume: false },
+  secure: false,
+});

@@ -13,8 +13,9 @@ SITE = STAGE / "tests/harness/served_site.py"
 
 
 class Port(Api):
-    def __init__(self, api, url):
+    def __init__(self, api, url, token=None):
         super().__init__(api.jobfs, api.url)
+        self.always = {"e2b-traffic-access-token": token} if token else {}
         self.public_url, self.host = url, urllib.parse.urlsplit(url).netloc
 
     @classmethod
@@ -22,7 +23,8 @@ class Port(Api):
         return cls(api, api.jobfs("port", job.id, str(number)).out.strip())
 
     def open(self, method, path, body=None, headers=None):
-        return super().open(method, path, body, {"Host": self.host, **(headers or {})})
+        return super().open(method, path, body,
+                            {"Host": self.host, **self.always, **(headers or {})})
 
     def await_server(self):
         wait_until(lambda: self.get("/", status=None).status != 502, "the server listens")
@@ -44,7 +46,8 @@ class Port(Api):
                     return lines.read(head[1]).decode()
 
         with line, line.makefile("rb") as lines:
-            line.sendall(f"GET /ws HTTP/1.1\r\nHost: {self.host}\r\nConnection: Upgrade\r\n"
+            more = "".join(f"{name}: {value}\r\n" for name, value in self.always.items())
+            line.sendall(f"GET /ws HTTP/1.1\r\nHost: {self.host}\r\n{more}Connection: Upgrade\r\n"
                          "Upgrade: WebSocket\r\nSec-WebSocket-Key: a2V5\r\n\r\n".encode())
             head = b"".join(iter(lambda: lines.readline() or b"\r\n", b"\r\n"))
             assert head.startswith(b"HTTP/1.1 101") and exchange() == "hi", head

@@ -107,6 +107,22 @@ int admit_by_token(struct call *call, struct error *err)
 	return tokens.failed ? error_oom(err) : turn_away(call, id, given, err);
 }
 
+int e2b_find_traffic_key(struct call *call, char out_key_id[KEY_ID_SIZE], struct error *err)
+{
+	const char *given = call_header(call, TRAFFIC_TOKEN_HEADER) ?: "";
+	AUTO_BUFFER struct buffer tokens = { 0 };
+	sandboxes_tokens(call->e2b->sandboxes, call->job.token, &tokens);
+	BUFFER_EACH (const struct token, token, &tokens) {
+		if (is_same_secret(token->traffic, given)) {
+			memcpy(out_key_id, token->key_id, KEY_ID_SIZE);
+			return 0;
+		}
+	}
+	return tokens.failed ? error_oom(err)
+	                     : error_say(err, EACCES, TRAFFIC_TOKEN_HEADER ": %s",
+	                                 *given ? "isn't a token of this sandbox" : "is missing");
+}
+
 struct signed_url {
 	const char *path, *operation, *user, *expiry, *signature;
 };

@@ -1,6 +1,7 @@
 /* Keeping a sandbox: connecting, its lifetime, pausing and killing it. */
 #include "tools/jobfsd/e2b/control.h"
 
+#include "fs/base/json.h"
 #include "runner/job/tenure.h"
 #include "tools/jobfsd/e2b/e2b.h"
 #include "tools/jobfsd/e2b/handlers.h"
@@ -46,14 +47,16 @@ int reply_handle(struct call *call, unsigned status, struct error *err)
 	int rc = sandboxes_issue(sandboxes, &call->job, call->key.id, &token, err);
 	if (rc < 0)
 		return rc;
-	return call_reply_json(call, status,
-	                       json_pack("{s:s, s:O, s:O, s:O, s:s, s:s}", "sandboxID",
-	                                 call->job.token, "templateID",
-	                                 json_object_get(facts, "templateID"), "clientID",
-	                                 json_object_get(facts, "clientID"), "envdVersion",
-	                                 json_object_get(facts, "envdVersion"), "envdAccessToken",
-	                                 token.text, "domain", call_port_origin(call).authority),
-	                       err);
+	bool is_public = flag_at(json_object_get(facts, "network"), "allowPublicTraffic");
+	return call_reply_json(
+		call, status,
+		json_pack("{s:s, s:O, s:O, s:O, s:s, s:s*, s:s}", "sandboxID", call->job.token,
+	                  "templateID", json_object_get(facts, "templateID"), "clientID",
+	                  json_object_get(facts, "clientID"), "envdVersion",
+	                  json_object_get(facts, "envdVersion"), "envdAccessToken", token.text,
+	                  "trafficAccessToken", is_public ? NULL : token.traffic, "domain",
+	                  call_port_origin(call).authority),
+		err);
 }
 
 static int reply_done(struct call *call, struct error *err)

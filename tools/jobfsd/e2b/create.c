@@ -19,17 +19,44 @@ struct creation {
 	int64_t lifetime;
 	json_t *labels;
 	char **env;
-	bool has_internet;
+	bool has_internet, allows_no_host, has_public_ports;
 };
+
+/* An empty list of allowed hosts allows none. */
+static int field_allowed_hosts(const json_t *value, void *allows_none, struct error *err)
+{
+	*(bool *)allows_none = true;
+	return field_unoffered(value, NULL, err);
+}
 
 #define AT(member) offsetof(struct creation, member)
 
+static const struct field network_fields[] = {
+	{ "allowPublicTraffic", AT(has_public_ports), field_flag },
+	{ "allowOut", AT(allows_no_host), field_allowed_hosts },
+	{ "denyOut", 0, field_unoffered },
+	{ "dnsServers", 0, field_unoffered }, /* a job reaches none */
+	{ "rules", 0, field_unoffered },
+	{ "maskRequestHost", 0, field_unoffered },
+	{ "httpsPorts", 0, field_unoffered },
+	MESSAGE_END,
+};
+
+static const struct field resume_fields[] = { { "enabled", 0, field_unoffered }, MESSAGE_END };
+static const struct field iam_fields[] = { { "tokens", 0, field_unoffered }, MESSAGE_END };
+
 static const struct field fields[] = {
-	{ "templateID", AT(template), field_optional },
+	{ "templateID", AT(template), field_text },
 	{ "timeout", AT(lifetime), field_lifetime },
 	{ "metadata", AT(labels), field_labels },
 	{ "envVars", AT(env), field_env },
 	{ "allow_internet_access", AT(has_internet), field_flag },
+	{ "network", 0, .fields = network_fields },
+	{ "autoPause", 0, field_unoffered },
+	{ "autoResume", 0, .fields = resume_fields },
+	{ "iam", 0, .fields = iam_fields },
+	{ "mcp", 0, field_unoffered },
+	{ "volumeMounts", 0, field_unoffered },
 	{ "secure", 0, field_ignored },          /* a token is always needed */
 	{ "autoPauseMemory", 0, field_ignored }, /* which is nothing without autoPause */
 	MESSAGE_END,
@@ -62,7 +89,8 @@ static int make(struct call *call, const struct creation *creation, const char *
 		.tenant = call->key.tenant,
 		.is_remote = true,
 		.is_residence = true,
-		.is_offline = !creation->has_internet,
+		.is_offline = !creation->has_internet || creation->allows_no_host,
+		.has_private_ports = !creation->has_public_ports,
 		.lifetime = creation->lifetime,
 		.env = (const char *const *)creation->env,
 		.labels = creation->labels,
@@ -73,8 +101,8 @@ static int make(struct call *call, const struct creation *creation, const char *
 	int rc = job_start(call->jobs, &request, out_job, &none, err);
 	if (rc < 0)
 		return rc;
-	return enrol_sandbox(call, *out_job,
-	                     &(struct enrolment){ creation->has_internet, request_id }, err);
+	return enrol_sandbox(call, *out_job, &(struct enrolment){ !request.is_offline, request_id },
+	                     err);
 }
 
 /* Gives 1 with the job of an earlier request. */
@@ -82,8 +110,11 @@ static int make_once(struct call *call, const struct creation *creation, const c
                      struct job **out_job, struct error *err)
 {
 	HOLD(&call->e2b->admitting);
-	if (!sandboxes_find_request(call->e2b->sandboxes, call->key.tenant, request_id, &call->job))
-		return make(call, creation, request_id, out_job, err);
+	int rc = sandboxes_find_request(call->e2b->sandboxes, call->key.tenant,
+	                                &(struct create_request){ request_id, call->body },
+	                                &call->job, err);
+	if (rc <= 0)
+		return rc ?: make(call, creation, request_id, out_job, err);
 	*out_job = job_get(call->jobs, &call->job);
 	return *out_job ? 1 : error_say(err, ESRCH, "the sandbox has ended");
 }
@@ -91,7 +122,8 @@ static int make_once(struct call *call, const struct creation *creation, const c
 int e2b_create(struct call *call, struct error *err)
 {
 	CLEANUP(creation_free)
-	struct creation creation = { USUAL_TEMPLATE, LIFETIME_USUAL, .has_internet = true };
+	struct creation creation = { USUAL_TEMPLATE, LIFETIME_USUAL, .has_internet = true,
+		                     .has_public_ports = true };
 	const char *request_id = call_header(call, "Idempotency-Key");
 	if (request_id && strlen(request_id) > REQUEST_ID_MAX)
 		return error_say(err, EINVAL, "Idempotency-Key: may have %d bytes", REQUEST_ID_MAX);

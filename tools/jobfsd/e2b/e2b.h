@@ -19,5 +19,12 @@ struct e2b {
 struct e2b *e2b_new(struct jobs *jobs);
 void e2b_free(struct e2b *e2b);
 
+#define TRAFFIC_TOKEN_HEADER "E2B-Traffic-Access-Token"
+
+/* Gives the id of the key to which the request's traffic token was issued, dead or alive. -EACCES
+ * if the request has no token of the call's job. */
+MUST_CHECK int e2b_find_traffic_key(struct call *call, char out_key_id[KEY_ID_SIZE],
+                                    struct error *err);
+
 /* NULL-terminated. */
 extern const struct route *const e2b_tables[];

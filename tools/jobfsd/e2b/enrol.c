@@ -29,7 +29,7 @@ int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *ho
 	if (rc < 0)
 		return rc;
 	/* clang-format off */
-	AUTO_JSON json_t *facts = json_pack("{s:s, s:s, s:s, s:s, s:s, s:O, s:b, s:s}",
+	AUTO_JSON json_t *facts = json_pack("{s:s, s:s, s:s, s:s, s:s, s:O, s:b, s:{s:b}, s:s}",
 	                 "sandboxID", entry->token,
 	                 "jobID", entry->name,
 	                 "templateID", job_template_name(job) ?: USUAL_TEMPLATE,
@@ -37,10 +37,12 @@ int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *ho
 	                 "envdVersion", ENVD_VERSION,
 	                 "metadata", json_object_get(record, "labels"),
 	                 "allowInternetAccess", how->has_internet,
+	                 "network", "allowPublicTraffic", !job_has_private_ports(job),
 	                 "startedAt", time_format(entry->created_at).text);
 	/* clang-format on */
 	if (json_object_update_new(facts, describe_size(job_first_policy(job))) < 0)
 		return error_oom(err);
 	return sandboxes_add(call->e2b->sandboxes, call->key.tenant,
-	                     &(struct e2b_sandbox){ *entry, facts }, how->request_id, err);
+	                     &(struct e2b_sandbox){ *entry, facts },
+	                     &(struct create_request){ how->request_id, call->body }, err);
 }

@@ -26,19 +26,15 @@ int field_whole(const json_t *value, void *place, struct error *err)
 	return 0;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): as deep as JSON_DEPTH_MAX */
-static bool asks_for_something(const json_t *value)
+int field_unknown(const json_t *value, void *place, struct error *err)
 {
-	const char *name;
-	const json_t *member;
-	json_object_foreach ((json_t *)value, name, member)
-		if (asks_for_something(member))
-			return true;
-	return json_is_true(value) || json_number_value(value) != 0 ||
-	       json_string_length(value) > 0 || json_array_size(value) > 0;
+	return json_is_null(value) ? 0 : error_say(err, ENOTSUP, "jobfs doesn't offer this");
 }
 
 int field_unoffered(const json_t *value, void *place, struct error *err)
 {
-	return asks_for_something(value) ? error_say(err, ENOTSUP, "jobfs doesn't offer this") : 0;
+	bool is_set = json_is_true(value) || json_is_number(value) ||
+	              json_string_length(value) > 0 || json_array_size(value) > 0 ||
+	              json_object_size(value) > 0;
+	return is_set ? field_unknown(value, place, err) : 0;
 }

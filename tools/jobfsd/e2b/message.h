@@ -7,11 +7,14 @@ field_reader field_ignored;  /* no place */
 field_reader field_optional; /* as field_text, but "" is absent, as it is to protobuf */
 field_reader field_whole;    /* uint32_t, from a number or its digits */
 
-/* -ENOTSUP unless it asks for nothing: false, 0, empty, or an object of such. Newer SDKs send new
- * fields, and to drop one that asks for something would pretend that it was done. */
+/* -ENOTSUP unless it is null. Newer SDKs send new fields, and in one that we don't know, false or
+ * an empty list may be the value that forbids something. */
+field_reader field_unknown;
+
+/* -ENOTSUP unless it is false or empty. For a field in which those are known to ask for nothing. */
 field_reader field_unoffered;
 
 #define MESSAGE_END                                                                                \
 	{                                                                                          \
-		.read = field_unoffered                                                            \
+		.read = field_unknown                                                              \
 	}

@@ -144,6 +144,7 @@ static int take_input(void *context, json_t *message, struct error *err)
 	static const struct field message_fields[] = {
 		{ "start", 0, .fields = fields },
 		{ "data", 0, .fields = fields },
+		{ "keepalive", 0, field_ignored },
 		MESSAGE_END,
 	};
 	struct typist *typist = context;

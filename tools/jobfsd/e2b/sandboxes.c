@@ -18,6 +18,7 @@ struct member {
 	struct list link;
 	struct e2b_sandbox sandbox;
 	char *tenant, *request_id;
+	json_t *request_body; /* NULL without a request_id */
 	struct buffer tokens;
 };
 
@@ -29,6 +30,7 @@ static void member_free(struct member *member)
 	json_decref(member->sandbox.facts);
 	free(member->tenant);
 	free(member->request_id);
+	json_decref(member->request_body);
 	buffer_free(&member->tokens);
 	free(member);
 }
@@ -78,16 +80,20 @@ static struct list *successor_of(struct sandboxes *sandboxes, const struct catal
 }
 
 int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
-                  const struct e2b_sandbox *sandbox, const char *request_id, struct error *err)
+                  const struct e2b_sandbox *sandbox, const struct create_request *request,
+                  struct error *err)
 {
 	struct member *member = malloc(sizeof(*member));
 	if (!member)
 		return error_oom(err);
 	*member = (struct member){ .sandbox = { sandbox->job, json_deep_copy(sandbox->facts) },
 		                   .tenant = strdup(tenant),
-		                   .request_id = strdup(request_id ?: "") };
+		                   .request_id = strdup(request->id ?: ""),
+		                   .request_body =
+		                           request->id ? json_deep_copy(request->body) : NULL };
 	list_init(&member->link);
-	if (!member->sandbox.facts || !member->tenant || !member->request_id) {
+	if (!member->sandbox.facts || !member->tenant || !member->request_id ||
+	    (request->id && !member->request_body)) {
 		member_free(member);
 		return error_oom(err);
 	}
@@ -100,22 +106,27 @@ int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
 	return 0;
 }
 
-bool sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant, const char *request_id,
-                            struct catalog_entry *out_job)
+int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
+                           const struct create_request *request, struct catalog_entry *out_job,
+                           struct error *err)
 {
-	if (!request_id || !*request_id)
-		return false;
+	if (!request->id || !*request->id)
+		return 0;
 	HOLD(&sandboxes->lock);
 	forget_ended(sandboxes);
 	LIST_EACH (each, &sandboxes->all) {
 		const struct member *member = MEMBER_OF(each);
-		if (strcmp(member->tenant, tenant) == 0 &&
-		    strcmp(member->request_id, request_id) == 0) {
-			*out_job = member->sandbox.job;
-			return true;
-		}
+		if (strcmp(member->tenant, tenant) != 0 ||
+		    strcmp(member->request_id, request->id) != 0)
+			continue;
+		if (!json_equal(member->request_body, request->body))
+			return error_say(err, EEXIST,
+			                 "Idempotency-Key: has made a sandbox with other options, "
+			                 "so use a new one");
+		*out_job = member->sandbox.job;
+		return 1;
 	}
-	return false;
+	return 0;
 }
 
 json_t *sandboxes_facts(struct sandboxes *sandboxes, const struct catalog_entry *job)
@@ -157,6 +168,7 @@ static int add_token(struct member *member, const char *key_id, struct token *ou
 	char random[2 * TOKEN_RANDOM_BYTES + 1];
 	text_random(random, sizeof(random));
 	struct token token = { member->sandbox.job };
+	text_random(token.traffic, sizeof(token.traffic));
 	(void)snprintf(token.key_id, sizeof(token.key_id), "%s", key_id);
 	(void)snprintf(token.text, sizeof(token.text), "%s.%s", key_id, random);
 	if (!buffer_append(&member->tokens, &token, sizeof(token)))

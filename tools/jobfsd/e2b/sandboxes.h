@@ -29,18 +29,26 @@ struct token {
 	struct catalog_entry job;
 	char key_id[KEY_ID_SIZE];
 	char text[KEY_ID_SIZE + 2 * TOKEN_RANDOM_BYTES + 1]; /* that id, a dot and random digits */
+	char traffic[2 * TOKEN_RANDOM_BYTES + 1]; /* opens private ports, and nothing else */
+};
+
+/* The request that made a sandbox, which its client may repeat. */
+struct create_request {
+	const char *id; /* its Idempotency-Key; NULL or empty for none */
+	const json_t *body;
 };
 
 struct sandboxes *sandboxes_new(struct jobs *jobs);
 void sandboxes_free(struct sandboxes *sandboxes);
 
-/* `request_id` is what its maker calls the request, so as to repeat it; it may be NULL. */
 MUST_CHECK int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
-                             const struct e2b_sandbox *sandbox, const char *request_id,
-                             struct error *err);
+                             const struct e2b_sandbox *sandbox,
+                             const struct create_request *request, struct error *err);
 
-bool sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant, const char *request_id,
-                            struct catalog_entry *out_job);
+/* 1 if a request with that id has made one, and else 0. -EEXIST if it had another body. */
+MUST_CHECK int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
+                                      const struct create_request *request,
+                                      struct catalog_entry *out_job, struct error *err);
 
 /* NULL if it is none of them. */
 json_t *sandboxes_facts(struct sandboxes *sandboxes, const struct catalog_entry *job);

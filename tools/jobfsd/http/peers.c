@@ -29,6 +29,7 @@ struct peer {
 	struct key key;     /* of the request in progress; zeroed between them */
 	int64_t idle_since; /* steady */
 	bool is_upgraded;
+	struct key upgrade_key; /* of the request that upgraded it, which the connection outlasts */
 };
 
 #define PEER_OF(each) CONTAINER_OF(each, struct peer, link)
@@ -36,6 +37,12 @@ struct peer {
 static bool is_admitted(const struct peer *peer)
 {
 	return peer->key.id[0] != '\0';
+}
+
+/* The key whose death ends the connection. */
+static const struct key *key_of(const struct peer *peer)
+{
+	return peer->is_upgraded ? &peer->upgrade_key : &peer->key;
 }
 
 static void cut(const struct peer *peer)
@@ -48,10 +55,9 @@ static void cut_overdue(struct peers *peers)
 	int64_t wall = clock_wall(), steady = clock_steady();
 	LIST_EACH (each, &peers->all) {
 		const struct peer *peer = PEER_OF(each);
-		if (peer->is_upgraded)
-			continue;
-		if (is_admitted(peer) ? wall >= peer->key.expires_at
-		                      : steady - peer->idle_since >= PEER_PATIENCE)
+		if (is_admitted(peer) || peer->is_upgraded
+		            ? wall >= key_of(peer)->expires_at
+		            : steady - peer->idle_since >= PEER_PATIENCE)
 			cut(peer);
 	}
 }
@@ -189,6 +195,7 @@ int peer_begin_upgrade(struct peer *peer, struct error *err)
 	if (peer->peers->dismissed)
 		return error_say(err, ESHUTDOWN, "the listener is closing");
 	peer->is_upgraded = true;
+	peer->upgrade_key = peer->key;
 	peer->peers->upgraded++;
 	return 0;
 }
@@ -213,7 +220,7 @@ void peers_cut_key(struct peers *peers, const char *key_id)
 	HOLD(&peers->lock);
 	peers->revocations++;
 	LIST_EACH (each, &peers->all)
-		if (strcmp(PEER_OF(each)->key.id, key_id) == 0)
+		if (strcmp(key_of(PEER_OF(each))->id, key_id) == 0)
 			cut(PEER_OF(each));
 }
 

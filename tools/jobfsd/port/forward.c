@@ -6,6 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
+#include "runner/job/job.h"
+#include "tools/jobfsd/e2b/e2b.h"
 #include "tools/jobfsd/port/internal.h"
 #include "tools/jobfsd/port/port.h"
 
@@ -188,12 +190,23 @@ static int begin(struct call *call, struct error *err)
 	return rc ?: send_bytes(forward, head.data, head.size, err);
 }
 
-/* It stands in for a key, as which the listener knows a request that is in progress. */
-static int check_token(struct jobs *jobs, const char *token, struct key *out_key, struct error *err)
+/* The listener counts a request under its key's tenant, and cuts it off when that key dies. A
+ * port's requests count under their job instead. `text` is ":TOKEN", after the id of a key for a
+ * private port. */
+static int make_port_key(struct jobs *jobs, const char *text, struct key *out_key,
+                         struct error *err)
 {
-	*out_key = (struct key){ "port", .expires_at = NEVER };
-	(void)snprintf(out_key->tenant, sizeof(out_key->tenant), ":%s", token);
-	return 0;
+	const char *tenant = strchrnul(text, ':');
+	char id[KEY_ID_SIZE];
+	(void)snprintf(id, sizeof(id), "%.*s", (int)(tenant - text), text);
+	struct key key = { "port", .expires_at = NEVER };
+	int rc = *id ? jobs_check_key_id(jobs, id, &key, err) : 0;
+	if (rc == -EKEYREJECTED || rc == -EKEYEXPIRED || rc == -EKEYREVOKED)
+		return error_say(err, EACCES,
+		                 TRAFFIC_TOKEN_HEADER ": its key has expired or was revoked");
+	(void)snprintf(key.tenant, sizeof(key.tenant), "%s", tenant);
+	*out_key = key;
+	return rc;
 }
 
 static int admit(struct call *call, struct error *err)
@@ -201,7 +214,11 @@ static int admit(struct call *call, struct error *err)
 	struct port_name name = name_of(call);
 	if (!jobs_find_token(call->jobs, name.token, &call->job))
 		return error_say(err, ENOENT, "no job has that token");
-	return port_check(name.number, err) ?: call_admit(call, check_token, name.token, err);
+	AUTO_JOB struct job *job = job_get(call->jobs, &call->job);
+	char key_id[KEY_ID_SIZE] = "", text[sizeof(key_id) + sizeof(name.token)];
+	int rc = job && job_has_private_ports(job) ? e2b_find_traffic_key(call, key_id, err) : 0;
+	(void)snprintf(text, sizeof(text), "%s:%s", key_id, name.token);
+	return rc ?: port_check(name.number, err) ?: call_admit(call, make_port_key, text, err);
 }
 
 static const struct dialect dialect = { admit, refuse_with_page, .takes_coded_bodies = true };

@@ -3,6 +3,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
+#include "tools/jobfsd/e2b/e2b.h"
 #include "tools/jobfsd/port/internal.h"
 
 /* The job's server may have keys of its own, so ours are told by asking. */
@@ -22,7 +23,8 @@ static bool is_withheld(struct call *call, const struct field *field)
 	if (field_is(field, "Authorization") || field_is(field, "X-API-Key") ||
 	    field_is(field, "X-Access-Token"))
 		return is_our_key(call, field->value);
-	return field_is(field, "Expect"); /* which the listener has answered */
+	return field_is(field, TRAFFIC_TOKEN_HEADER) ||
+	       field_is(field, "Expect"); /* which the listener has answered */
 }
 
 static bool is_our_cookie(const char *item)

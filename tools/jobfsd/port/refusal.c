@@ -14,6 +14,8 @@ static const struct {
 	{ EBUSY, 503, "This sandbox is paused", "Load this page again once it is resumed." },
 	{ ENOENT, 404, "There is no such sandbox",
 	  "The address is mistyped, or its job was deleted." },
+	{ EACCES, 403, "This sandbox's ports are private",
+	  "Send its trafficAccessToken with each request." },
 	{ EPROTO, 502, "The server in the sandbox gave no usable answer",
 	  "It has to speak plain HTTP/1." },
 	{ 0, 0, "The request can't be passed on", "" },
