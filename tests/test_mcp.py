@@ -16,6 +16,13 @@ from harness.e2b import Box, Control
 from harness.mcp import META, MODERN, Model
 from harness.sdk import node
 
+# Every tool but `create`, with what it requires. The last ends the sandbox.
+CALLS = {"list": {}, "info": {}, "set_timeout": {"timeoutMs": 99000},
+         "commands_run": {"command": ":"}, "commands_kill": {"pid": 99999},
+         "files_write": {"path": "f", "content": ""}, "files_read": {"path": "f"},
+         "files_download": {"path": "f"}, "files_list": {}, "get_port_url": {"port": 8000},
+         "artifacts_list": {}, "kill": {}}
+
 
 @pytest.fixture
 def model(jobfs):
@@ -37,10 +44,10 @@ def test_the_tools_have_their_names_and_sound_schemas(jobfs):
     with Model(jobfs, "--prefix", "x_", prefix="x_") as model:
         model.send("tools/list")
         listed = model.read()["result"]
-        arguments = {tool["name"]: " ".join(tool["inputSchema"]["properties"])
+        arguments = {tool["name"]: list(tool["inputSchema"]["properties"])
                      for tool in listed["tools"]}
-        assert arguments == {f"x_sandbox_{name}": words for name, words in {
-            "create": "template timeoutMs sandboxId", "list": "", "info": "", "kill": "",
+        assert arguments == {f"x_sandbox_{name}": [*words.split(), "sandboxId"] for name, words in {
+            "create": "template timeoutMs", "list": "", "info": "", "kill": "",
             "set_timeout": "timeoutMs", "commands_run": "command cwd background timeoutMs",
             "commands_kill": "pid", "files_write": "path content", "files_read": "path offset",
             "files_download": "path destination", "files_list": "path", "get_port_url": "port",
@@ -96,7 +103,7 @@ def test_bad_messages_get_the_protocols_errors(jobfs):
 
 def test_bad_arguments_say_how_to_correct_them(model):
     model.fails("commands_run", "command: is required")
-    model.fails("commands_run", "sandboxId", "command, cwd", command="true", sandboxId="a")
+    model.fails("commands_run", "sandbox_id", "command, cwd", command="true", sandbox_id="a")
     model.fails("commands_run", "command", "string", command=["ls"])
     model.fails("commands_run", "NUL", command="a\0b")
     model.fails("commands_run", "write a longer one", command=":" * 128 * KIB)
@@ -237,15 +244,104 @@ def test_a_url_says_whether_its_server_has_come_up(model):
     wait_until(lambda: model("get_port_url", port=8000)["listening"], "it is up")
 
 
-def test_a_second_sandbox_replaces_the_first_which_runs_on(model):
-    first = model.sandbox["sandboxId"]
-    model.run("echo one > /tmp/f")
-    second = model("create")["sandboxId"]
-    assert model.run("cat /tmp/f")["exitCode"] == 1
-    assert [(each["sandboxId"], each["inUse"]) for each in model("list")["sandboxes"]] == [
-        (second, True), (first, False)]
-    assert model("create", sandboxId=first)["sandboxId"] == first
-    assert model.run("cat /tmp/f")["stdout"] == "one\n"
+@pytest.mark.parametrize("options, is_modern", [([], False), (["--conversation", "c"], True)])
+def test_in_one_conversation_a_second_sandbox_replaces_the_first(jobfs, options, is_modern):
+    with Model(jobfs, *options, is_modern=is_modern) as model:
+        first = model("create")["sandboxId"]
+        model.run("echo one > /tmp/f")
+        second = model("create")["sandboxId"]
+        assert model.run("cat /tmp/f", sandboxId=first)["stdout"] == "one\n"
+        assert model.run("cat /tmp/f")["exitCode"] == 1
+        assert [(each["sandboxId"], each["inUse"]) for each in model("list")["sandboxes"]] == [
+            (second, True), (first, False)]
+        assert model("create", sandboxId=first)["sandboxId"] == first
+        assert model.run("cat /tmp/f")["stdout"] == "one\n"
+
+
+def test_two_chats_on_one_server_each_have_to_name_their_sandbox(jobfs, model):
+    first, second = model.sandbox["sandboxId"], model("create")["sandboxId"]
+    for tool, arguments in CALLS.items():
+        for unnamed in [{}, {"sandboxId": ""}, {"sandboxId": None}] * (tool != "list"):
+            model.fails(tool, "sandboxId: is required", first, second, **arguments, **unnamed)
+    assert [each["inUse"] for each in model("list")["sandboxes"]] == [False, False]
+    for own in first, second:
+        model("files_write", path="f", content=own, sandboxId=own)
+    for own in first, second:
+        assert model.run("cat f", sandboxId=own)["stdout"] == own
+        assert model.texts("files_read", path="f", sandboxId=own) == [own]
+        assert read(model("artifacts_list", sandboxId=own)["artifacts"][0]["hostPath"]) == \
+            own.encode()
+        assert [each["sandboxId"] for each in model("list", sandboxId=own)["sandboxes"]] == [own]
+    model("files_download", path="f", sandboxId=first)
+    model.fails("files_download", "already", path="f", sandboxId=second)
+    assert read("workspace/f") == first.encode()
+
+    model("set_timeout", timeoutMs=1, sandboxId=model.sandbox["jobId"])
+    jobfs("wait", first, status=124)
+    model.fails("files_read", f"{first} (ended", f"{second} (running", path="f")
+    model.fails("commands_run", "has expired", command=":", sandboxId=first)
+    assert model.texts("files_read", path="f", sandboxId=first) == [first]
+
+
+def test_naming_a_sandbox_leaves_it_as_it_is(jobfs, api):
+    with Model(jobfs) as earlier:
+        made = earlier("create", timeoutMs=600000)
+    token, job = made["sandboxId"], jobfs.job(made["jobId"])
+    labels = job.record["labels"]
+    with Model(jobfs) as model:
+        model.run("echo kept > f", sandboxId=token)
+        assert model("info", sandboxId=token)["expiresAt"] == made["expiresAt"]
+        model.fails("info", "no sandbox yet")
+        Control(api)("POST", f"/sandboxes/{token}/pause")
+        model.fails("commands_run", "paused", command=":", sandboxId=token)
+        assert job.record["labels"] == labels
+        job.finish()
+        assert model.texts("files_read", path="f", sandboxId=token) == ["kept\n"]
+
+
+def test_a_restart_with_other_inputs_does_not_go_on_with_the_old_ones(jobfs):
+    jobfs.configure("templates: {a: {}, b: {}}")
+    data = jobfs.create(id="data")
+    for version in "12":
+        data.exec(f"echo {version} > f")
+    write("dir/f", "old")
+    for number, (old, new) in enumerate([
+        ("--input-job data@1", "--input-job data@2"), ("--input-job data:a", "--input-job data:b"),
+        ("--input dir:a", "--input dir:b"), ("--input dir", "--ro dir"),
+        ("--from data@1", "--from data@2"), ("--copy dir:a", "--copy dir:b"),
+        ("--template a", "--template b --allow-template a"), ("--workdir a", "--workdir b"),
+        ("--input dir", None),
+    ]):
+        def server(options):
+            return Model(jobfs, "--conversation", str(number), *options.split())
+
+        with server(old) as model:
+            token = model("create")["sandboxId"]
+        with server(old) as model:
+            assert model("info")["sandboxId"] == token
+        if not new:
+            os.rename("dir", "earlier")
+            write("dir/f", "new")
+        with server(new or old) as model:
+            model.fails("info", "than this server", "sandbox_create")
+            model.fails("info", "than this server", sandboxId=token)
+            model.fails("create", "than this server", sandboxId=token)
+            assert model("list") == {"sandboxes": []}
+        jobfs("finish", token)
+
+
+def test_a_server_keeps_its_sandbox_when_an_input_job_moves_on(jobfs):
+    data = jobfs.create(id="data")
+    data.exec("echo 1 > f")
+    with Model(jobfs, "--conversation", "c", "--input-job", "data") as model:
+        token = model("create")["sandboxId"]
+        data.exec("echo 2 > f")
+        assert len(model("list")["sandboxes"]) == 1
+        model("create", sandboxId=token)
+    with Model(jobfs, "--conversation", "c", "--input-job", "data") as model:
+        model.fails("commands_run", "inputs", command="cat /inputs/data/f")
+        model("create")
+        assert model.run("cat /inputs/data/f")["stdout"] == "2\n"
 
 
 def test_a_conversation_finds_its_sandbox_again_unless_that_is_paused(jobfs, api):
@@ -280,7 +376,13 @@ def test_a_conversation_finds_its_sandbox_again_unless_that_is_paused(jobfs, api
 
 def test_after_expiry_the_files_can_be_read_and_gone_on_with(jobfs):
     write("project/f", "first")
-    with Model(jobfs, "--copy", "project", "--workspace", ".") as model:
+    options = "--copy", "project", "--workspace", "."
+    with Model(jobfs, *options, "--conversation", "c") as model:
+        model("create")
+        continued = model("create", sandboxId=model("kill")["sandboxId"])
+    with Model(jobfs, *options, "--conversation", "c") as model:
+        assert model("info")["sandboxId"] == continued["sandboxId"]
+    with Model(jobfs, *options) as model:
         expired = model("create")["sandboxId"]
         model.run("echo edited > project/f; mkdir project/d; touch project/d/{a,b}")
         model("set_timeout", timeoutMs=1)
@@ -314,10 +416,16 @@ def test_a_model_cannot_widen_what_the_server_was_started_with(jobfs, tmp):
     def token_of(job):
         return re.search(r"-(\w+)\.", jobfs("port", job.id, "8000").out)[1]
 
+    def refuses(name, words):
+        for tool, arguments in {"create": {}, **CALLS}.items():
+            model.fails(tool, words, sandboxId=name, **arguments)
+
     wider = [jobfs.create(**options) for options in [
         {"input": data}, {"space": "shared"}, {"secret": "TOKEN@a.example.test"}, {"pids": "9999"},
         {"tenant": "other"}, {"template": "inputs"}, {"input_job": jobfs.run("true").id},
-        {"env": "PASSWORD=a"}, {"copy": data}, {"from": jobfs.run("touch f").id}]]
+        {"env": "PASSWORD=a"}, {"copy": data}, {"from": jobfs.run("touch f").id},
+        {"workdir": "elsewhere"}, {"tty": True}]]
+    private = control.create(network={"allowPublicTraffic": False})
     with Model(jobfs, "--input", data) as neighbour:
         ended = neighbour("create")
         neighbour("kill")
@@ -325,21 +433,22 @@ def test_a_model_cannot_widen_what_the_server_was_started_with(jobfs, tmp):
     with Model(jobfs) as model:
         for template in "inputs", "secrets", "policy":
             model.fails("create", "--allow-template", template=template)
-        for job in wider:
-            model.fails("create", "than this server", sandboxId=token_of(job))
+        for token in *map(token_of, wider), private.id:
+            refuses(token, "than this server")
         alike = jobfs.create()
         token = token_of(alike)
         for name in alike.id, "latest":
-            model.fails("create", "no sandbox", sandboxId=name)
+            refuses(name, "no sandbox")
         alike.finish()
         for name in token, ended["sandboxId"]:
-            model.fails("create", "isn't this conversation's", sandboxId=name)
-        model.fails("create", "no sandbox", sandboxId=ended["jobId"])
+            refuses(name, "isn't this conversation's")
+        refuses(ended["jobId"], "no sandbox")
         assert model("list") == {"sandboxes": []}
         assert model("create", sandboxId=control.create().id)["state"] == "running"
-        model("create", template="bare")
-        model("create", sandboxId=model("kill")["sandboxId"])
-        assert model.run("echo -n /bin/*")["stdout"] == "/bin/sh"
+        bare = model("kill", sandboxId=model("create", template="bare")["sandboxId"])
+        again = model("create", sandboxId=bare["sandboxId"])["sandboxId"]
+        model("create")
+        assert model.run("echo -n /bin/*", sandboxId=again)["stdout"] == "/bin/sh"
 
     with Model(jobfs, "--template", "policy", "--allow-template", "inputs", "--timeout", "9m",
                "--max-bytes", "1M", "--env", "A=b") as model:

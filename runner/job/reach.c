@@ -5,14 +5,30 @@
 #include "fs/base/cleanup.h"
 #include "runner/job/internal.h"
 
+/* An input is the file or directory that its path named then, and not what has replaced that. */
+static void add_grants(struct buffer *words, const struct plan *plan, bool copies)
+{
+	for (size_t i = 0; i < plan->grant_count; i++) {
+		const struct grant *grant = &plan->grants[i];
+		if ((grant->kind == GRANT_COPY) != copies)
+			continue;
+		buffer_add_string(words, grant->source);
+		buffer_add_string(words, grant->target);
+		if (!copies)
+			buffer_append(words, (uint64_t[]){ grant->device, grant->inode },
+			              sizeof(uint64_t[2]));
+	}
+	buffer_add_string(words, "");
+}
+
 static void add_places(struct buffer *words, const struct plan *plan)
 {
-	for (size_t i = 0; i < plan->grant_count; i++)
-		if (plan->grants[i].kind != GRANT_COPY)
-			buffer_add_string(words, plan->grants[i].source);
-	buffer_add_string(words, "");
-	for (size_t i = 0; i < plan->input_count; i++)
-		buffer_add_string(words, plan->inputs[i].revision.job.token);
+	add_grants(words, plan, false);
+	for (size_t i = 0; i < plan->input_count; i++) {
+		const struct planned_input *input = &plan->inputs[i];
+		buffer_add_string(words, input->target);
+		buffer_append(words, &input->revision.volume, sizeof(input->revision.volume));
+	}
 	buffer_add_string(words, "");
 	for (size_t i = 0; i < plan->space_count; i++) {
 		buffer_add_string(words, plan->spaces[i].name);
@@ -24,9 +40,7 @@ static int sum_up_start(struct plan *plan, struct error *err)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	buffer_append(&words, &plan->origin, sizeof(plan->origin));
-	for (size_t i = 0; i < plan->grant_count; i++)
-		if (plan->grants[i].kind == GRANT_COPY)
-			buffer_add_string(&words, plan->grants[i].source);
+	add_grants(&words, plan, true);
 	if (words.failed)
 		return error_oom(err);
 	SHA256((const unsigned char *)words.data, words.size, plan->start);
@@ -40,6 +54,9 @@ int plan_sum_up_reach(struct plan *plan, const struct job_request *request, stru
 	buffer_add_string(&words, plan->tenant);
 	buffer_add_string(&words, plan->template ? plan->template->name : "");
 	buffer_add_string(&words, secrets ?: "");
+	buffer_add_string(&words, request->workdir ?: "");
+	buffer_add_string(&words, plan->terminal ? "terminal" : "pipes");
+	buffer_add_string(&words, plan->has_private_ports ? "private" : "public");
 	for (const char *const *variable = request->env; variable && *variable; variable++)
 		buffer_add_string(&words, *variable);
 	buffer_add_string(&words, "");

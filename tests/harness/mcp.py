@@ -14,11 +14,15 @@ MODERN = {META + "protocolVersion": "2026-07-28", META + "clientCapabilities": {
 
 
 class Model:
-    def __init__(self, jobfs, *options, prefix=""):
+    def __init__(self, jobfs, *options, prefix="", is_modern=True):
         self.process = Process(["jobfs", "mcp", *options], env=jobfs.env)
         jobfs.execs.append(self.process)
         self.lines = open(self.process.popen.stdout.fileno(), "rb", closefd=False)
         self.ids, self.prefix = itertools.count(1), prefix
+        self.meta = MODERN if is_modern else {}
+        if not is_modern:
+            self.send("initialize", protocolVersion="2025-11-25")
+            self.read()
 
     def __enter__(self):
         return self
@@ -38,7 +42,7 @@ class Model:
     def send(self, method, meta=None, **parameters):
         number = next(self.ids)
         self.write({"jsonrpc": "2.0", "id": number, "method": method,
-                    "params": {"_meta": {**MODERN, **(meta or {})}, **parameters}})
+                    "params": {"_meta": {**self.meta, **(meta or {})}, **parameters}})
         return number
 
     def start(self, tool, meta=None, **arguments):

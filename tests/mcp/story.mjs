@@ -76,6 +76,10 @@ assert.equal(readFileSync(artifacts[1].hostPath, 'utf8'), '<h1>Héllo</h1>');
 await facts('files_download', { path: 'a.png' });
 assert.equal(readFileSync('workspace/a.png', 'base64'), process.env.PNG);
 
+const { sandboxId } = await facts('create');
+assert.equal((await call('info')).isError ?? false, era === 'modern');
+assert.equal((await facts('info', { sandboxId })).state, 'running');
+
 await client.close();
 assert.deepEqual(faults, []);
 console.log('The end.');

@@ -21,10 +21,10 @@ static int check_like(struct connection *connection, struct job *job, const json
 	if (rc == 0)
 		rc = job_matches(job, &decoded.job, same_start, err);
 	if (rc == 0 || rc == -EPERM)
-		return error_say(
-			err, EPERM,
-			"it was made with another policy, or other inputs, variables, secrets or "
-			"limits, than this server was started with");
+		return error_say(err, EPERM,
+		                 "it was made with another policy, or other inputs, first files, "
+		                 "variables, secrets, "
+		                 "limits or options, than this server was started with");
 	return MIN(rc, 0);
 }
 

@@ -1,14 +1,24 @@
 #include "tools/mcp/binding.h"
 
+#include <openssl/sha.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
+#include "fs/base/path.h"
+#include "fs/base/text.h"
+#include "runner/sandbox/sandbox.h"
+#include "tools/mcp/content.h"
 
 #define CONVERSATION_LABEL "mcp.conversation"
 #define BOUND_LABEL "mcp.bound_at"
+#define START_LABEL "mcp.start"
+
+enum {
+	CHOICES_MAX = 20 /* that a failure lists */
+};
 
 static json_t *request_about(const char *job, const char *op, json_t *more)
 {
@@ -36,11 +46,52 @@ const char *sandbox_state(const json_t *sandbox)
 	                                                            : "running";
 }
 
-/* To the nanosecond and of one width, so that the later of two is the greater text. */
+json_t *sandbox_describe(const json_t *sandbox)
+{
+	const json_t *job = json_object_get(sandbox, "job");
+	/* clang-format off */
+	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:o}",
+	                 "sandboxId", text_at(sandbox, "token"),
+	                 "jobId", text_at(job, "job_id"),
+	                 "state", sandbox_state(sandbox),
+	                 "createdAt", text_at(job, "created_at"),
+	                 "expiresAt", text_at(sandbox, "ends_at"),
+	                 "endReason", text_at(job, "end_reason"),
+	                 "artifactsHostPath", text_of_wire(json_object_get(sandbox, "artifacts_path")));
+	/* clang-format on */
+}
+
+/* A hash of the server's --from, --template and --copy. The job can't tell what those were: the
+ * model may have chosen its template, or gone on from an earlier sandbox. */
+static json_t *hash_start(const struct server *server)
+{
+	AUTO_JSON json_t *parts =
+		json_pack("[O?, O?]", json_object_get(server->job_options, "from"),
+	                  json_object_get(server->job_options, "template"));
+	const json_t *grants = json_object_get(server->job_options, "grants");
+	for (size_t i = 0; i < json_array_size(grants); i++) {
+		const json_t *grant = json_array_get(grants, i);
+		if (number_in(grant, "kind", 0) == GRANT_COPY &&
+		    json_array_append_new(parts,
+		                          json_pack("[O, O]", json_object_get(grant, "source"),
+		                                    json_object_get(grant, "target"))) < 0)
+			return NULL;
+	}
+	AUTO_BUFFER struct buffer text = { 0 }, hex = { 0 };
+	unsigned char digest[SHA256_DIGEST_LENGTH];
+	if (!buffer_append_json(&text, parts, JSON_COMPACT))
+		return NULL;
+	SHA256((const unsigned char *)text.data, text.size, digest);
+	text_hex(&hex, digest, sizeof(digest));
+	return hex.failed ? NULL : json_string(hex.data);
+}
+
+/* The time is to the nanosecond and of one width, so that the later of two is the greater text. */
 json_t *binding_labels(const struct server *server)
 {
-	return json_pack("{s:s, s:o}", CONVERSATION_LABEL, server->conversation, BOUND_LABEL,
-	                 json_sprintf("%019jd", (intmax_t)clock_wall()));
+	return json_pack("{s:s, s:o, s:o}", CONVERSATION_LABEL, server->conversation, BOUND_LABEL,
+	                 json_sprintf("%019jd", (intmax_t)clock_wall()), START_LABEL,
+	                 hash_start(server));
 }
 
 static const char *tenant_of(const struct server *server)
@@ -48,11 +99,86 @@ static const char *tenant_of(const struct server *server)
 	return text_at(server->job_options, "tenant") ?: "default";
 }
 
-bool binding_is_ours(const struct server *server, const json_t *record)
+static bool is_ours(const struct server *server, const json_t *record)
 {
 	const char *label = text_at(json_object_get(record, "labels"), CONVERSATION_LABEL);
 	return label && strcmp(label, server->conversation) == 0 &&
 	       strcmp(text_or_empty(record, "tenant"), tenant_of(server)) == 0;
+}
+
+/* With the server's lock held. */
+static struct binding *find_binding(struct server *server, const char *token)
+{
+	BUFFER_EACH (struct binding, binding, &server->bindings)
+		if (strcmp(binding->token, token) == 0)
+			return binding;
+	return NULL;
+}
+
+/* False if the server hasn't used that sandbox yet. */
+static bool get_binding(struct server *server, const char *token, struct binding *out_binding)
+{
+	HOLD(&server->lock);
+	const struct binding *binding = find_binding(server, token);
+	if (binding)
+		*out_binding = *binding;
+	return binding != NULL;
+}
+
+static bool was_used(struct server *server, const json_t *sandbox)
+{
+	return get_binding(server, text_or_empty(sandbox, "token"), &(struct binding){ 0 });
+}
+
+/* A job's id can be guessed, so only its token finds a job that isn't this conversation's. */
+int sandbox_find(struct call *call, const char *id, json_t **out_sandbox, struct error *err)
+{
+	AUTO_JSON json_t *found = NULL;
+	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
+	                 ? -ENOENT
+	                 : sandbox_ask(call, id, json_object(), &found, err);
+	if (rc == 0 && (is_ours(call->server, json_object_get(found, "job")) ||
+	                strcmp(text_or_empty(found, "token"), id) == 0))
+		*out_sandbox = TAKE(found);
+	else if (rc == 0 || rc == -ENOENT)
+		return error_say(err, ENOENT,
+		                 "there is no sandbox '%.100s': %ssandbox_list has the ids, and "
+		                 "%ssandbox_create without one makes a new sandbox",
+		                 id, call->server->prefix, call->server->prefix);
+	return rc;
+}
+
+/* What an ended job was granted is no longer known, so it has to be this conversation's. */
+int sandbox_check(struct call *call, const json_t *found, json_t *more, json_t **out_sandbox,
+                  struct error *err)
+{
+	struct server *server = call->server;
+	const char *token = text_at(found, "token");
+	if (was_used(server, found))
+		return sandbox_ask(call, token, more, out_sandbox, err);
+	const json_t *record = json_object_get(found, "job");
+	AUTO_JSON json_t *start = hash_start(server);
+	bool is_own = is_ours(server, record);
+	const json_t *its_start =
+		is_own ? json_object_get(json_object_get(record, "labels"), START_LABEL) : NULL;
+	if (its_start && flag_at(found, "runs") && !json_equal(its_start, start))
+		return error_say(err, EPERM,
+		                 "it was made with another --from, --copy or --template than this "
+		                 "server was started with");
+	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->job_options,
+	                                           "same_start", !its_start)) < 0)
+		json_decref(TAKE(more));
+	AUTO_JSON json_t *sandbox = NULL;
+	int rc = sandbox_ask(call, token, more, &sandbox, err);
+	if (rc == 0 && !is_own && !flag_at(sandbox, "runs"))
+		return error_say(
+			err, EPERM,
+			"it has ended, and isn't this conversation's: %ssandbox_create without "
+			"sandboxId makes a new one",
+			server->prefix);
+	if (rc == 0)
+		*out_sandbox = TAKE(sandbox);
+	return rc;
 }
 
 /* Of [when it was bound, id], the latest first. */
@@ -91,16 +217,79 @@ static int ignore_row(void *context, const json_t *row, struct error *err)
 	return 0;
 }
 
-void binding_set(struct call *call, const json_t *sandbox)
+/* Makes it the sandbox of this call alone. */
+static int use_sandbox(struct call *call, const json_t *sandbox, struct error *err)
 {
 	struct server *server = call->server;
-	(void)snprintf(call->binding.token, sizeof(call->binding.token), "%s",
+	struct binding *binding = &call->binding;
+	*binding = (struct binding){ 0 };
+	(void)snprintf(binding->token, sizeof(binding->token), "%s",
 	               text_or_empty(sandbox, "token"));
 	json_t *request = binding_request(call, "look", json_pack("{s:s}", "path", "/bin/bash"));
-	call->binding.has_bash =
+	binding->has_bash =
 		call_ask(call, request, &(struct receiver){ ignore_row }, NULL, NULL) != -ENOENT;
 	HOLD(&server->lock);
+	struct binding *known = find_binding(server, binding->token);
+	if (known)
+		known->has_bash = binding->has_bash;
+	return known || buffer_append(&server->bindings, binding, sizeof(*binding))
+	               ? 0
+	               : error_oom(err);
+}
+
+int binding_set(struct call *call, const json_t *sandbox, const char *replaced, struct error *err)
+{
+	struct server *server = call->server;
+	int rc = use_sandbox(call, sandbox, err);
+	if (rc < 0)
+		return rc;
+	HOLD(&server->lock);
+	struct binding *earlier = replaced ? find_binding(server, replaced) : NULL;
+	if (earlier)
+		earlier->is_replaced = true;
 	server->binding = call->binding;
+	return 0;
+}
+
+/* Copies the newest of the server's sandboxes, and returns how many. One that has ended counts, or
+ * its conversation would go on in another's without being told. */
+static size_t list_choices(struct server *server, struct binding choices[CHOICES_MAX])
+{
+	HOLD(&server->lock);
+	const struct binding *all = BUFFER_ITEMS(&server->bindings, struct binding);
+	size_t count = 0;
+	for (size_t i = BUFFER_COUNT(&server->bindings, struct binding);
+	     i-- > 0 && count < CHOICES_MAX;)
+		if (!all[i].is_replaced)
+			choices[count++] = all[i];
+	return count;
+}
+
+bool binding_is_ambiguous(struct call *call)
+{
+	struct binding choices[CHOICES_MAX];
+	return call_is_stateless(call) && !call_text(call, "sandboxId") &&
+	       list_choices(call->server, choices) > 1;
+}
+
+int binding_refuse_ambiguous(struct call *call, json_t **out_result, struct error *err)
+{
+	struct binding choices[CHOICES_MAX];
+	AUTO_BUFFER struct buffer text = { 0 };
+	buffer_printf(
+		&text,
+		"sandboxId: is required, since this server has several sandboxes, and some may be "
+		"other conversations'. Give the one that %ssandbox_create gave you, or call that "
+		"if you have none. The newest are:",
+		call->server->prefix);
+	for (size_t i = 0, count = list_choices(call->server, choices); i < count; i++) {
+		AUTO_JSON json_t *sandbox = NULL;
+		if (sandbox_ask(call, choices[i].token, json_object(), &sandbox, NULL) == 0)
+			buffer_printf(&text, "\n%s (%s, made at %s)", choices[i].token,
+			              sandbox_state(sandbox),
+			              text_or_empty(json_object_get(sandbox, "job"), "created_at"));
+	}
+	return give_result(text.failed ? NULL : result_of_failure(text.data), out_result, err);
 }
 
 static int error_paused(const struct call *call, const char *token, struct error *err)
@@ -116,12 +305,13 @@ static int adopt(struct call *call, struct error *err)
 {
 	struct server *server = call->server;
 	AUTO_JSON json_t *ids = json_array();
+	AUTO_JSON json_t *found = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = binding_list(call, false, ids, err);
 	if (rc < 0 || json_array_size(ids) == 0)
 		return rc;
-	rc = sandbox_ask(call, json_string_value(json_array_get(ids, 0)),
-	                 json_pack("{s:O}", "like", server->job_options), &sandbox, err);
+	rc = sandbox_find(call, json_string_value(json_array_get(ids, 0)), &found, err)
+	             ?: sandbox_check(call, found, json_object(), &sandbox, err);
 	if (rc < 0)
 		return error_wrap(err, rc,
 		                  "call %ssandbox_create, since the conversation's earlier sandbox "
@@ -129,12 +319,28 @@ static int adopt(struct call *call, struct error *err)
 		                  server->prefix);
 	if (strcmp(sandbox_state(sandbox), "paused") == 0)
 		return error_paused(call, text_at(sandbox, "token"), err);
-	binding_set(call, sandbox);
-	return 1;
+	return binding_set(call, sandbox, NULL, err) ?: 1;
+}
+
+static int use_named(struct call *call, const char *id, struct error *err)
+{
+	if (get_binding(call->server, id, &call->binding))
+		return 0;
+	AUTO_JSON json_t *found = NULL;
+	AUTO_JSON json_t *sandbox = NULL;
+	int rc = sandbox_find(call, id, &found, err);
+	if (rc < 0)
+		return rc;
+	rc = sandbox_check(call, found, json_object(), &sandbox, err);
+	return rc < 0 ? error_wrap(err, rc, "use the sandbox %s", id)
+	              : use_sandbox(call, sandbox, err);
 }
 
 int binding_require(struct call *call, struct error *err)
 {
+	const char *id = call_text(call, "sandboxId");
+	if (id)
+		return use_named(call, id, err);
 	int rc = *call->binding.token ? 1 : adopt(call, err);
 	if (rc == 0)
 		return error_say(err, ENOENT,

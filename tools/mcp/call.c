@@ -52,6 +52,11 @@ bool call_is_cancelled(struct call *call)
 	return call->is_cancelled;
 }
 
+bool call_is_stateless(const struct call *call)
+{
+	return call->asker.is_modern && !call->server->has_named_conversation;
+}
+
 /* False if it was cancelled. */
 static bool set_daemon(struct call *call, int fd)
 {
@@ -90,6 +95,8 @@ static int perform(struct call *call, json_t **out_result, struct error *err)
 	await_turn(call);
 	if (handle == tool_create || handle == tool_list)
 		return handle(call, out_result, err);
+	if (binding_is_ambiguous(call))
+		return binding_refuse_ambiguous(call, out_result, err);
 	rc = binding_require(call, err);
 	return rc ?: binding_explain(call, handle(call, out_result, err), err);
 }
@@ -112,7 +119,7 @@ static void *run(void *argument)
 	struct error err;
 	json_t *result = NULL;
 	if (perform(call, &result, &err) < 0)
-		result = result_of_failure(&err);
+		result = result_of_failure(err.text);
 	call_let_go(call);
 	if (!call_is_cancelled(call))
 		rpc_answer(server, &call->asker, result);

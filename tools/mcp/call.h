@@ -17,7 +17,7 @@ struct call {
 	struct server *server;
 	const json_t *arguments; /* checked against the schema; may be NULL */
 	json_t *progress_token;  /* may be NULL */
-	struct binding binding;  /* as of its turn */
+	struct binding binding;  /* the one that it names, or the server's as of its turn */
 	int daemon;              /* the connection that it is waiting on, or -1 */
 
 	/* For call.c. */
@@ -42,6 +42,10 @@ void calls_finish(struct server *server);
 void call_let_go(struct call *call);
 
 bool call_is_cancelled(struct call *call);
+
+/* Whether the call may be of another conversation than the server's earlier calls. Under revision
+ * 2026-07-28 a client may send all of its conversations to one server. */
+bool call_is_stateless(const struct call *call);
 
 /* As request_make(). A cancel ends it, and hangs the connection up. */
 MUST_CHECK int call_ask(struct call *call, json_t *request, const struct receiver *receiver,

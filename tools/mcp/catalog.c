@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 
 static const char tools_json[] =
@@ -30,7 +31,15 @@ json_t *catalog_load(const char *prefix)
 	for (const char *byte = tools_json; *byte; byte++)
 		buffer_append(&text, *byte == '@' ? prefix : byte,
 		              *byte == '@' ? strlen(prefix) : 1);
-	return text.failed ? NULL : json_loads(text.data, 0, NULL);
+	AUTO_JSON json_t *catalog = text.failed ? NULL : json_loads(text.data, 0, NULL);
+	const json_t *tools = json_object_get(catalog, "tools");
+	for (size_t i = 0; i < json_array_size(tools); i++) {
+		const json_t *schema = json_object_get(json_array_get(tools, i), "inputSchema");
+		if (json_object_update_missing(json_object_get(schema, "properties"),
+		                               json_object_get(catalog, "sharedProperties")) < 0)
+			return NULL;
+	}
+	return TAKE(catalog);
 }
 
 static tool_handler *handler_of(const char *name)

@@ -60,10 +60,10 @@ json_t *content_of_text(json_t *consumed)
 	return json_pack("{s:s, s:o}", "type", "text", "text", consumed);
 }
 
-json_t *result_of_failure(const struct error *failure)
+json_t *result_of_failure(const char *text)
 {
-	return json_pack("{s:[o], s:b}", "content", content_of_text(text_to_json(failure->text)),
-	                 "isError", true);
+	return json_pack("{s:[o], s:b}", "content", content_of_text(text_to_json(text)), "isError",
+	                 true);
 }
 
 int give_result(json_t *result, json_t **out_result, struct error *err)

@@ -15,7 +15,7 @@ const char *image_type(const struct buffer *bytes);
 json_t *content_of_image(const struct buffer *bytes);
 json_t *content_of_text(json_t *consumed);
 
-json_t *result_of_failure(const struct error *failure);
+json_t *result_of_failure(const char *text);
 
 /* How a tool ends. The first consumes an object, which it gives both as text and as structure, and
  * the second a whole result. */

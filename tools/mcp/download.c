@@ -20,8 +20,15 @@
 /* A sparse file costs its job nothing, and would fill the workspace's disk. */
 #define DOWNLOAD_MAX (16 * GIB)
 
+/* In the server's `downloads`. */
+struct saved_file {
+	struct stat status;
+	struct binding source;
+};
+
 struct download {
 	struct server *server;
+	const struct call *call;
 	struct buffer path; /* on the host */
 	char *below;        /* its part below the workspace */
 	int directory;
@@ -94,7 +101,7 @@ static bool is_same(const struct stat *one, const struct stat *other)
 	       memcmp(&one->st_mtim, &other->st_mtim, sizeof(one->st_mtim)) == 0;
 }
 
-/* 1 if one of ours is there, as we left it. */
+/* 1 if one of ours is there, as we left it, and it can't be another conversation's. */
 static int check_place(struct download *download, struct error *err)
 {
 	struct stat found;
@@ -102,11 +109,13 @@ static int check_place(struct download *download, struct error *err)
 	            AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : error_set(err, errno, "look at it");
 	HOLD(&download->server->lock);
-	BUFFER_EACH (const struct stat, ours, &download->server->downloads)
-		if (is_same(ours, &found))
+	BUFFER_EACH (const struct saved_file, ours, &download->server->downloads)
+		if (is_same(&ours->status, &found) &&
+		    (!call_is_stateless(download->call) ||
+		     strcmp(ours->source.token, download->call->binding.token) == 0))
 			return 1;
 	return error_say(err, EEXIST,
-	                 "'%s' is there already, and is the user's: choose another name",
+	                 "'%s' is there already, and isn't yours to replace: choose another name",
 	                 download->below);
 }
 
@@ -134,10 +143,10 @@ static int save_bytes(void *context, const char *bytes, size_t size, struct erro
 static int publish(struct download *download, struct error *err)
 {
 	const char *name = basename(download->path.data);
-	struct stat made;
+	struct saved_file made = { .source = download->call->binding };
 	int rc = download->draft.fd < 0 ? open_draft(download, err) : 0;
 	rc = rc ?: check_place(download, err);
-	if (rc < 0 || fstat(download->draft.fd, &made) < 0)
+	if (rc < 0 || fstat(download->draft.fd, &made.status) < 0)
 		return rc < 0 ? rc : error_set(err, errno, "look at the new file");
 	rc = rc ? draft_replace(&download->draft, name, err)
 	        : draft_publish(&download->draft, name, true, err);
@@ -157,7 +166,7 @@ int tool_files_download(struct call *call, json_t **out_result, struct error *er
 		                 call->server->prefix);
 	AUTO_SOURCE struct source source = { 0 };
 	CLEANUP(download_free)
-	struct download download = { call->server, .directory = -1, .draft = NO_DRAFT };
+	struct download download = { call->server, call, .directory = -1, .draft = NO_DRAFT };
 	int rc = source_find(call, call_text(call, "path"), &source, err);
 	if (rc < 0)
 		return rc;

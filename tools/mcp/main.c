@@ -32,6 +32,7 @@ static int prepare(struct server *server, struct error *err)
 	static char unnamed[33]; /* a conversation that no other server is in */
 	text_random(unnamed, sizeof(unnamed));
 	server->conversation = text_at(options, "conversation") ?: unnamed;
+	server->has_named_conversation = server->conversation != unnamed;
 	server->catalog = catalog_load(server->prefix);
 	if (!server->catalog)
 		return error_oom(err);

@@ -24,21 +24,6 @@ static json_int_t lifetime_of(const struct call *call)
 	return number_in(call->arguments, "timeoutMs", USUAL_LIFETIME_MILLISECONDS) * MILLISECOND;
 }
 
-static json_t *describe(const json_t *sandbox)
-{
-	const json_t *job = json_object_get(sandbox, "job");
-	/* clang-format off */
-	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:o}",
-	                 "sandboxId", text_at(sandbox, "token"),
-	                 "jobId", text_at(job, "job_id"),
-	                 "state", sandbox_state(sandbox),
-	                 "createdAt", text_at(job, "created_at"),
-	                 "expiresAt", text_at(sandbox, "ends_at"),
-	                 "endReason", text_at(job, "end_reason"),
-	                 "artifactsHostPath", text_of_wire(json_object_get(sandbox, "artifacts_path")));
-	/* clang-format on */
-}
-
 static json_t *list_hosts(const json_t *policy)
 {
 	json_t *hosts = json_array(), *entry;
@@ -56,7 +41,7 @@ static json_t *list_hosts(const json_t *policy)
 static int give_sandbox(const json_t *sandbox, json_t *more, json_t **out_result, struct error *err)
 {
 	const json_t *policy = json_object_get(json_object_get(sandbox, "job"), "policy");
-	json_t *facts = describe(sandbox);
+	json_t *facts = sandbox_describe(sandbox);
 	json_object_update_new(facts,
 	                       json_pack("{s:o, s:O*, s:O*}", "networkHosts", list_hosts(policy),
 	                                 "limits", json_object_get(policy, "limits"),
@@ -110,43 +95,29 @@ static int make(struct call *call, const json_t *earlier, json_t **out_sandbox, 
 	return rc ?: sandbox_ask(call, text_at(job, "job_id"), json_object(), out_sandbox, err);
 }
 
-/* A job's id can be guessed, and what an ended job was granted is no longer known. So only the
- * token of one that runs opens a job that isn't this conversation's. */
-static int find(struct call *call, const char *id, json_t **out_sandbox, struct error *err)
-{
-	AUTO_JSON json_t *found = NULL;
-	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
-	                 ? -ENOENT
-	                 : sandbox_ask(call, id, json_object(), &found, err);
-	bool is_token = rc == 0 && strcmp(text_or_empty(found, "token"), id) == 0;
-	if (rc == 0 && (binding_is_ours(call->server, json_object_get(found, "job")) ||
-	                (is_token && flag_at(found, "runs"))))
-		*out_sandbox = TAKE(found);
-	else if (is_token)
-		return error_say(err, EPERM,
-		                 "the sandbox %s has ended, and isn't this conversation's: leave "
-		                 "sandboxId out for a new one",
-		                 id);
-	else if (rc == 0 || rc == -ENOENT)
-		return error_say(err, ENOENT,
-		                 "there is no sandbox '%.100s': %ssandbox_list has the ids, or "
-		                 "leave sandboxId out for a new one",
-		                 id, call->server->prefix);
-	return rc;
-}
-
 static int attach(struct call *call, const json_t *earlier, json_t **out_sandbox, struct error *err)
 {
-	const char *token = text_at(earlier, "token");
 	if (call_text(call, "template"))
 		return error_say(err, EINVAL,
 		                 "template: a sandbox that runs keeps its own, so leave it out");
-	json_t *more = json_pack(
-		"{s:O, s:b, s:I, s:b, s:o}", "like", call->server->job_options, "same_start",
-		!binding_is_ours(call->server, json_object_get(earlier, "job")), "lifetime",
-		lifetime_of(call), "resume", true, "labels", binding_labels(call->server));
-	int rc = sandbox_ask(call, token, more, out_sandbox, err);
-	return rc < 0 ? error_wrap(err, rc, "attach to the sandbox %s", token) : 0;
+	json_t *more = json_pack("{s:I, s:b, s:o}", "lifetime", lifetime_of(call), "resume", true,
+	                         "labels", binding_labels(call->server));
+	int rc = sandbox_check(call, earlier, more, out_sandbox, err);
+	return rc < 0 ? error_wrap(err, rc, "attach to the sandbox %s", text_at(earlier, "token"))
+	              : 0;
+}
+
+/* Makes a sandbox with the files of one that has ended, once the last of those are in. */
+static int replace(struct call *call, const json_t *earlier, json_t **out_sandbox,
+                   struct error *err)
+{
+	const char *token = text_at(earlier, "token");
+	AUTO_JSON json_t *checked = NULL;
+	int rc = sandbox_check(call, earlier, json_object(), &checked, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "go on from the sandbox %s", token);
+	return call_ask(call, json_pack("{s:s, s:s}", "op", "wait", "job", token), NULL, NULL, err)
+	               ?: make(call, earlier, out_sandbox, err);
 }
 
 int tool_create(struct call *call, json_t **out_result, struct error *err)
@@ -154,37 +125,45 @@ int tool_create(struct call *call, json_t **out_result, struct error *err)
 	const char *id = call_text(call, "sandboxId");
 	AUTO_JSON json_t *earlier = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = id ? find(call, id, &earlier, err) : 0;
-	const char *token = text_at(earlier, "token");
-	bool attaches = flag_at(earlier, "runs");
-	if (rc == 0 && token && !attaches) /* until its last files are in */
-		rc = call_ask(call, json_pack("{s:s, s:s}", "op", "wait", "job", token), NULL, NULL,
-		              err);
+	int rc = id ? sandbox_find(call, id, &earlier, err) : 0;
+	const char *replaced = flag_at(earlier, "runs") ? NULL : text_at(earlier, "token");
 	if (rc == 0)
-		rc = attaches ? attach(call, earlier, &sandbox, err)
-		              : make(call, earlier, &sandbox, err);
-	if (rc < 0)
-		return rc;
-	binding_set(call, sandbox);
-	return give_sandbox(sandbox,
-	                    json_pack("{s:s*}", "startedWithFilesOf", attaches ? NULL : token),
-	                    out_result, err);
+		rc = (replaced ? replace : earlier ? attach : make)(call, earlier, &sandbox, err);
+	rc = rc ?: binding_set(call, sandbox, replaced, err);
+	return rc
+	               ?: give_sandbox(sandbox, json_pack("{s:s*}", "startedWithFilesOf", replaced),
+	                               out_result, err);
+}
+
+/* Appends the ids of the sandboxes to list. */
+static int choose_listed(struct call *call, json_t *ids, struct error *err)
+{
+	if (call_text(call, "sandboxId"))
+		return binding_require(call, err)
+		               ?: (json_array_append_new(ids, json_string(call->binding.token)) < 0
+		                           ? error_oom(err)
+		                           : 0);
+	if (binding_is_ambiguous(call))
+		call->binding = (struct binding){ 0 };
+	else
+		IGNORE_RESULT(binding_require(call, NULL));
+	return binding_list(call, true, ids, err);
 }
 
 int tool_list(struct call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *ids = json_array();
 	AUTO_JSON json_t *list = json_array();
-	IGNORE_RESULT(binding_require(call, NULL));
-	int rc = binding_list(call, true, ids, err);
+	int rc = choose_listed(call, ids, err);
 	for (size_t i = 0; rc == 0 && i < json_array_size(ids); i++) {
+		AUTO_JSON json_t *found = NULL;
 		AUTO_JSON json_t *sandbox = NULL;
-		if (sandbox_ask(call, json_string_value(json_array_get(ids, i)),
-		                json_pack("{s:O}", "like", call->server->job_options), &sandbox,
-		                NULL) < 0 ||
+		if (sandbox_find(call, json_string_value(json_array_get(ids, i)), &found, NULL) <
+		            0 ||
+		    sandbox_check(call, found, json_object(), &sandbox, NULL) < 0 ||
 		    !flag_at(sandbox, "runs"))
 			continue;
-		json_t *facts = describe(sandbox);
+		json_t *facts = sandbox_describe(sandbox);
 		json_object_set_new(
 			facts, "inUse",
 			json_boolean(strcmp(text_at(sandbox, "token"), call->binding.token) == 0));
@@ -210,7 +189,7 @@ int tool_kill(struct call *call, json_t **out_result, struct error *err)
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = call_ask(call, binding_request(call, "finish", json_object()), NULL, NULL, err)
 	                 ?: sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
-	return rc ?: give_facts(describe(sandbox), out_result, err);
+	return rc ?: give_facts(sandbox_describe(sandbox), out_result, err);
 }
 
 int tool_set_timeout(struct call *call, json_t **out_result, struct error *err)
@@ -218,7 +197,7 @@ int tool_set_timeout(struct call *call, json_t **out_result, struct error *err)
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = sandbox_ask(call, call->binding.token,
 	                     json_pack("{s:I}", "lifetime", lifetime_of(call)), &sandbox, err);
-	return rc ?: give_facts(describe(sandbox), out_result, err);
+	return rc ?: give_facts(sandbox_describe(sandbox), out_result, err);
 }
 
 /* The server may have been started by the call before. */

@@ -10,17 +10,19 @@
 #include "fs/base/wire.h"
 #include "fs/tree/catalog.h"
 
-/* The sandbox that the tools work in. */
+/* A sandbox that the tools may work in. */
 struct binding {
 	char token[2 * TOKEN_BYTES + 1]; /* "" for none */
 	bool has_bash;
+	bool is_replaced; /* it has ended, and another has gone on with its files */
 };
 
 struct server {
 	const char *store, *prefix;
 	const char *conversation;
-	json_t *job_options; /* the fields of a `run` */
-	int workspace;       /* -1 for none */
+	bool has_named_conversation; /* by --conversation */
+	json_t *job_options;         /* the fields of a `run` */
+	int workspace;               /* -1 for none */
 	char *workspace_path;
 	json_t *catalog; /* see catalog.h */
 
@@ -30,8 +32,10 @@ struct server {
 	pthread_cond_t changed;
 	struct list calls; /* in progress, oldest first */
 	size_t call_count;
-	struct binding binding;
-	struct buffer downloads; /* of struct stat: the files that it has made in the workspace */
+	struct binding binding; /* for the calls that name no sandbox */
+	struct buffer
+		bindings; /* each that it has made, attached to or let a call name, oldest first */
+	struct buffer downloads; /* for download.c: the files that it has made in the workspace */
 };
 
 static inline json_int_t number_in(const json_t *object, const char *key, json_int_t absent)
