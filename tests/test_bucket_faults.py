@@ -182,7 +182,7 @@ def test_a_mistyped_prefix_costs_no_evicted_job(bucket):
     sync(worker)
     worker("stop")
     bucket.configure(worker, prefix="v2")
-    worker("sync", status=1).complains(job.id, "has no 'packs/")
+    worker("sync", status=1).complains("jobfs confirm bucket")
     worker("stop")
     worker.configure("")
     worker("cat", job.id, "big", status=1).complains("'remote'")

@@ -6,6 +6,7 @@
 #include "fs/store/chunk.h"
 #include "fs/store/collector.h"
 #include "fs/store/committer.h"
+#include "fs/store/instance.h"
 #include "fs/store/internal.h"
 #include "fs/store/pack.h"
 #include "fs/store/packer.h"
@@ -129,6 +130,8 @@ int store_backup(struct store *store, const struct backup_sink *sink,
 	collector_resume_above(store->collector,
 	                       count > 0 ? BUFFER_ITEMS(&packs, int64_t)[count - 1] : 0);
 
+	/* If a full disk refuses that, the next start does it. */
+	IGNORE_RESULT(committer_do(store->committer, instance_renew, store, NULL));
 	rc = rc ?: copy_database(&backup, err);
 	db_roll_back(bench->db);
 	BUFFER_EACH (int64_t, pack, &packs)

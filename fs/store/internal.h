@@ -18,6 +18,7 @@
 #include "fs/store/store.h"
 
 struct store {
+	int dir_fd;
 	char *db_path;
 	struct db *writer;
 	struct workbenches *workbenches;
@@ -30,4 +31,6 @@ struct store {
 	struct committer *committer;
 	struct collector *collector;
 	struct remote *remote; /* NULL unless it has a bucket */
+
+	_Atomic int64_t restored_upto; /* as in the table `instance` */
 };

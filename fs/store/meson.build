@@ -21,7 +21,7 @@ store = declare_dependency(
     files(
       'audit.c', 'backup.c', 'batch.c', 'blob.c', 'chunk.c', 'chunker.c', 'collector.c',
       'committer.c', 'compact.c', 'content.c', 'db.c', 'dirty.c', 'event_rows.c', 'excerpt.c',
-      'history_rows.c', 'job_rows.c', 'layout.c', 'pack.c', 'packer.c', 'pins.c', 'prune.c',
+      'history_rows.c', 'instance.c', 'job_rows.c', 'layout.c', 'pack.c', 'packer.c', 'pins.c', 'prune.c',
       'reading.c', 'reap.c', 'record_rows.c', 'room.c', 'schema.c', 'seal.c', 'space_rows.c', 'staging.c',
       'store.c', 'tally.c', 'tenant_rows.c', 'tree_rows.c', 'waiter.c', 'workbench.c',
     ),

@@ -1,11 +1,13 @@
 #include "fs/store/store.h"
 
+#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/store/chunk.h"
 #include "fs/store/collector.h"
 #include "fs/store/committer.h"
+#include "fs/store/instance.h"
 #include "fs/store/internal.h"
 #include "fs/store/pack.h"
 #include "fs/store/packer.h"
@@ -54,11 +56,13 @@ static int open_database(struct store *store, const char *path, struct error *er
 static int open_parts(struct store *store, const char *path, uint64_t max_bytes, struct error *err)
 {
 	int64_t last_id = 0, last_pack = 0;
-	int rc = name_database(path, &store->db_path, err);
+	store->dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	int rc = store->dir_fd < 0 ? error_set(err, errno, "open '%s'", path)
+	                           : name_database(path, &store->db_path, err);
 	if (rc == 0)
 		rc = room_open(path, max_bytes, &store->room, err);
 	if (rc == 0)
-		rc = open_database(store, path, err);
+		rc = open_database(store, path, err) ?: instance_open(store, err);
 	if (rc == 0)
 		rc = db_integer(store->writer,
 		                "SELECT max((SELECT ifnull(max(id), 0) FROM chunk),"
@@ -98,6 +102,7 @@ static void free_parts(struct store *store)
 	workbenches_free(store->workbenches);
 	db_close(store->writer); /* last, as the last connection folds the log into the file */
 	room_close(store->room);
+	close_fd(&store->dir_fd);
 	free(store->db_path);
 	free(store);
 }

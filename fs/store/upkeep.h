@@ -44,6 +44,14 @@ MUST_CHECK int store_check_index(struct store *store, struct error *err);
 /* 1 if some of its content is only in a bucket, and so would be in no copy. */
 MUST_CHECK int store_needs_bucket(struct store *store, struct error *err);
 
+/* A restored job is one that the store had when it was first opened as a copy. The copy may be all
+ * that is left of it, so until the restore is confirmed neither retention nor the bucket removes
+ * it, and its content isn't evicted. */
+bool store_is_restored_job(struct store *store, int64_t job);
+MUST_CHECK int store_count_restored_jobs(struct store *store, uint64_t *out_count,
+                                         struct error *err);
+MUST_CHECK int store_confirm_restore(struct store *store, struct error *err);
+
 /* Takes the files of a copy, one after another. */
 struct backup_sink {
 	/* `name` is "jobs.db", which comes first, or "packs/" and a file's name. */

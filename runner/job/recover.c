@@ -1,4 +1,5 @@
 /* Reading the jobs at start, and finishing those that a dead daemon left running. */
+#include <inttypes.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -92,6 +93,15 @@ static int load_job(void *context, const struct job_row *row, struct error *err)
 	return catalog_add(loader->jobs->catalog, &entry) < 0 ? error_oom(err) : 0;
 }
 
+static void log_restored_jobs(struct jobs *jobs)
+{
+	uint64_t count = 0;
+	if (store_count_restored_jobs(jobs->store, &count, NULL) == 0 && count > 0)
+		log_line("the store is a copy, so neither retention nor the bucket removes the "
+		         "jobs that it came with (%" PRIu64 ") until `jobfs confirm restore`",
+		         count);
+}
+
 int jobs_load(struct jobs *jobs, struct error *err)
 {
 	struct loader loader = { jobs };
@@ -102,5 +112,6 @@ int jobs_load(struct jobs *jobs, struct error *err)
 	for (size_t i = 0; durable && i < BUFFER_COUNT(&loader.volumes, struct volume *); i++)
 		volume_drop(&BUFFER_ITEMS(&loader.volumes, struct volume *)[i]);
 	buffer_free(&loader.volumes);
+	log_restored_jobs(jobs);
 	return rc;
 }

@@ -144,13 +144,23 @@ int replica_open(struct jobs *jobs, struct error *err)
 	                : 0;
 }
 
+static int check_has_bucket(const struct jobs *jobs, struct error *err)
+{
+	return jobs->remote
+	               ? 0
+	               : error_say(err, ENOTSUP,
+	                           "this store has no bucket: set 'remote' in its config.yaml");
+}
+
+int jobs_confirm_bucket(struct jobs *jobs, struct error *err)
+{
+	return check_has_bucket(jobs, err) ?: remote_confirm_address(jobs->remote, err);
+}
+
 int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,
               struct error *err)
 {
-	if (!jobs->remote)
-		return error_say(err, ENOTSUP,
-		                 "this store has no bucket: set 'remote' in its config.yaml");
-	return store_sync(jobs->store, err) ?: remote_sync(jobs->remote, deadline, progress, err);
+	return check_has_bucket(jobs, err) ?: store_sync(jobs->store, err) ?: remote_sync(jobs->remote, deadline, progress, err);
 }
 
 int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status, struct error *err)

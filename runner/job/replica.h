@@ -10,6 +10,9 @@
 MUST_CHECK int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,
                          struct error *err);
 
+/* As remote_confirm_address(). */
+MUST_CHECK int jobs_confirm_bucket(struct jobs *jobs, struct error *err);
+
 /* As store_needs_bucket(). */
 MUST_CHECK int jobs_need_bucket(struct jobs *jobs, struct error *err);
 

@@ -31,7 +31,9 @@ static int64_t remove_expired(struct jobs *jobs)
 {
 	int64_t retention = jobs->config.retention, next = MIN(retention, LOOK_EVERY);
 	for (struct catalog_entry job = { 0 }; catalog_next(jobs->catalog, job.volume, &job);) {
-		int64_t kept_for = kept_for_how_long(&job, retention);
+		int64_t kept_for = store_is_restored_job(jobs->store, job.volume)
+		                           ? 0
+		                           : kept_for_how_long(&job, retention);
 		int64_t left = kept_for ? job.finished_at + kept_for - clock_wall() : next;
 		struct error err;
 		if (left > 0)

@@ -192,6 +192,16 @@ int jobs_backup(struct jobs *jobs, const struct backup_sink *sink, const struct 
 	return rc ?: store_backup(jobs->store, sink, progress, err);
 }
 
+int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struct error *err)
+{
+	return store_count_restored_jobs(jobs->store, out_count, err);
+}
+
+int jobs_confirm_restore(struct jobs *jobs, struct error *err)
+{
+	return store_confirm_restore(jobs->store, err);
+}
+
 int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
                         struct inventory **out_inventory, struct error *err)
 {

@@ -36,6 +36,10 @@ MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progres
 MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
                            const struct progress *progress, struct error *err);
 
+/* As store_count_restored_jobs() and store_confirm_restore(). */
+MUST_CHECK int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struct error *err);
+MUST_CHECK int jobs_confirm_restore(struct jobs *jobs, struct error *err);
+
 /* The job's artifacts as they are now. */
 MUST_CHECK int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
                                    struct inventory **out_inventory, struct error *err);

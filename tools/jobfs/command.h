@@ -50,7 +50,7 @@ extern const struct command command_run, command_create, command_exec, command_f
 	command_logs, command_open, command_export, command_rm, command_du, command_gc,
 	command_verify, command_backup, command_mount, command_status, command_stop, command_doctor,
 	command_diff, command_report, command_policy, command_policy_set, command_key,
-	command_serve, command_port, command_mcp, command_sync;
+	command_serve, command_port, command_mcp, command_sync, command_confirm;
 
 /* The group of all those, and the two that only other programs call. */
 extern const struct command command_jobfs, command_fstab, command_complete;

@@ -15,6 +15,13 @@ static void field_bytes(struct buffer *out, const json_t *value, const json_t *r
 	text_for_terminal(out, bytes ?: "");
 }
 
+static void field_restored(struct buffer *out, const json_t *value, const json_t *record)
+{
+	if (json_integer_value(value) > 0)
+		buffer_printf(out, "%lld, kept until `jobfs confirm restore`",
+		              json_integer_value(value));
+}
+
 static const struct field status_fields[] = {
 	{ "store", "store", field_bytes },
 	{ "mount", "mount", field_bytes },
@@ -24,6 +31,7 @@ static const struct field status_fields[] = {
 	{ "started", "started_at", field_time },
 	{ "jobs", "jobs", field_plain },
 	{ "running jobs", "running_jobs", field_plain },
+	{ "restored jobs", "restored_jobs", field_restored },
 	{ "store size", "store_bytes", field_size },
 	{ "store error", "store_error", field_plain },
 	{ "bucket", "url", field_plain, "remote" },

@@ -1,4 +1,5 @@
-/* command_upkeep.c - the commands that look after the store: rm, du, gc, verify and sync. */
+/* command_upkeep.c - the commands that look after the store: rm, du, gc, verify, sync and confirm.
+ */
 #include <stdio.h>
 
 #include "fs/base/json.h"
@@ -175,6 +176,18 @@ static int synchronize(const struct invocation *call, struct error *err)
 	return 0;
 }
 
+static int confirm_restore(const struct invocation *call, struct error *err)
+{
+	return request_make(call->store, invocation_request(call, "confirm_restore", NULL), NULL,
+	                    NULL, err);
+}
+
+static int confirm_bucket(const struct invocation *call, struct error *err)
+{
+	return request_make(call->store, invocation_request(call, "confirm_bucket", NULL), NULL,
+	                    NULL, err);
+}
+
 static const struct option_spec verify_options[] = {
 	{ "--remote", NULL, "also fetch and check what only the bucket has", option_flag,
 	  "remote" },
@@ -228,4 +241,31 @@ const struct command command_verify = {
 	.options = verify_options,
 	.reports = true,
 	.run = verify,
+};
+
+static const struct command command_confirm_restore = {
+	.name = "confirm restore",
+	.operands = "",
+	.summary = "Let retention and the bucket remove a restored store's jobs",
+	.run = confirm_restore,
+};
+
+static const struct command command_confirm_bucket = {
+	.name = "confirm bucket",
+	.operands = "",
+	.summary = "Move the store to the bucket that its settings now name",
+	.run = confirm_bucket,
+};
+
+static const struct command *const confirmations[] = {
+	&command_confirm_restore,
+	&command_confirm_bucket,
+	NULL,
+};
+
+const struct command command_confirm = {
+	.name = "confirm",
+	.operands = "COMMAND",
+	.summary = "Confirm a restore, or a change of bucket",
+	.subcommands = confirmations,
 };

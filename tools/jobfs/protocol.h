@@ -23,7 +23,8 @@
  *
  * | op        | arguments             | answer
  * | status    |                       | result {pid, mount, store, version, format, started_at,
- * |           |                       | jobs, running_jobs, store_bytes, store_error, remote}
+ * |           |                       | jobs, running_jobs, store_bytes, store_error,
+ * |           |                       | restored_jobs, remote}
  * | sync      | timeout? (nanoseconds)| result: that `remote`
  * | mount     | path? (bytes)         | result {mount} (bytes)
  * | stop      |                       | result {}; the connection ends as the daemon exits
@@ -45,6 +46,7 @@
  * | measure, collect, verify: remote? | rows and result as in runner/job/upkeep.h
  * | backup    |                       | streams [stdout]; a row {name} before the blocks of each
  * |           |                       | file, jobs.db first; result {}
+ * | confirm_restore, confirm_bucket   | result {}
  * | finish, cancel, wait: job         | once it has finished, result {job, artifacts_path (bytes),
  * |           |                       | notes: [bytes]}
  *

@@ -51,6 +51,8 @@ static const struct operation {
 	{ "verify", request_verify },
 	{ "sync", request_sync },
 	{ "backup", request_backup, .owner_only = "back it up" },
+	{ "confirm_restore", request_confirm_restore, .owner_only = "confirm a restore" },
+	{ "confirm_bucket", request_confirm_bucket, .owner_only = "confirm its bucket" },
 	{ "create_key", request_create_key, .owner_only = "make a key" },
 	{ "keys", request_keys, .owner_only = "list its keys" },
 	{ "revoke_key", request_revoke_key, .owner_only = "revoke a key" },

@@ -58,7 +58,8 @@ request_handler request_status, request_mount, request_stop, request_jobs, reque
 	request_diff, request_events, request_exec, request_set_policy, request_finish,
 	request_cancel, request_wait, request_explain, request_suggest, request_create_key,
 	request_keys, request_revoke_key, request_serve, request_port, request_sandbox,
-	request_kill, request_put, request_fetch, request_look, request_try_policy;
+	request_kill, request_put, request_fetch, request_look, request_try_policy,
+	request_confirm_restore, request_confirm_bucket;
 
 /* How a handler ends, where a NULL `result` means that memory ran out. */
 MUST_CHECK int request_give(json_t *result, json_t **out_result, struct error *err);

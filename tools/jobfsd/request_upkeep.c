@@ -1,4 +1,4 @@
-/* The requests that look after the store: remove, measure, collect, verify and backup. */
+/* The requests that look after the store: remove, measure, collect, verify, backup and confirm. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/job/replica.h"
@@ -103,4 +103,18 @@ int request_backup(struct connection *connection, const json_t *request, json_t 
 		                     "not in the backup",
 		                     err);
 	return rc < 0 ? rc : request_give(json_object(), out_result, err);
+}
+
+int request_confirm_restore(struct connection *connection, const json_t *request,
+                            json_t **out_result, struct error *err)
+{
+	return jobs_confirm_restore(connection->service->jobs, err)
+	               ?: request_give(json_object(), out_result, err);
+}
+
+int request_confirm_bucket(struct connection *connection, const json_t *request,
+                           json_t **out_result, struct error *err)
+{
+	return jobs_confirm_bucket(connection->service->jobs, err)
+	               ?: request_give(json_object(), out_result, err);
 }

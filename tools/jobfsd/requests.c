@@ -6,6 +6,7 @@
 #include "fs/base/units.h"
 #include "runner/job/query.h"
 #include "runner/job/replica.h"
+#include "runner/job/upkeep.h"
 #include "tools/jobfsd/connection.h"
 #include "tools/jobfsd/feed.h"
 
@@ -58,17 +59,20 @@ int request_status(struct connection *connection, const json_t *request, json_t 
 	const struct service *service = connection->service;
 	struct jobs_status status = jobs_status(service->jobs);
 	json_t *remote = NULL;
-	int rc = describe_remote(service, &remote, err);
+	uint64_t restored = 0;
+	int rc = jobs_count_restored(service->jobs, &restored, err)
+	                 ?: describe_remote(service, &remote, err);
 	if (rc < 0)
 		return rc;
 	return request_give(
-		json_pack("{s:i, s:o, s:o, s:s, s:i, s:s, s:I, s:I, s:I, s:o, s:o?}", "pid",
+		json_pack("{s:i, s:o, s:o, s:s, s:i, s:s, s:I, s:I, s:I, s:o, s:I, s:o?}", "pid",
 	                  getpid(), "mount", mount_as_bytes(service->jobs), "store",
 	                  wire_from_bytes(service->store_path), "version", JOBFS_VERSION, "format",
 	                  STORE_FORMAT, "started_at", time_format(service->started_at).text, "jobs",
 	                  (json_int_t)status.jobs, "running_jobs", (json_int_t)status.running,
 	                  "store_bytes", (json_int_t)status.store_bytes, "store_error",
-	                  describe_fault(&status.store_fault), "remote", remote),
+	                  describe_fault(&status.store_fault), "restored_jobs",
+	                  (json_int_t)restored, "remote", remote),
 		out_result, err);
 }
 

@@ -25,9 +25,9 @@ static int find_needed(struct store *store, struct reach *out_needed, struct err
 		" CROSS JOIN inode i ON i.volume = l.source AND i.epoch <= l.upto"
 		" WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND v.id NOT IN (WITH safe AS"
 		" (SELECT volume, logs FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
-		" WHERE pushed AND NOT is_withdrawn) SELECT volume FROM safe UNION ALL SELECT logs "
-		"FROM safe)",
-		NULL, out_needed, err);
+		" WHERE pushed AND NOT is_withdrawn AND volume > ?)"
+		" SELECT volume FROM safe UNION ALL SELECT logs FROM safe)",
+		DB_ARGS(db_int(store->restored_upto)), out_needed, err);
 }
 
 static int choose(struct remote *remote, const struct reach *needed, uint64_t budget,

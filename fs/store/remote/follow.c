@@ -22,10 +22,16 @@ static int run_now(struct remote *remote, const char *sql, struct db_value arg, 
 	return batch_commit_now(remote->store, &batch, err);
 }
 
+/* The job may stay here for long, as a running job's input or as a restored job. */
 static int withdraw(struct remote *remote, int64_t job, struct error *err)
 {
-	return run_now(remote, "UPDATE remote_job SET is_withdrawn = 1 WHERE job = ?", db_int(job),
-	               err);
+	struct batch batch = { 0 };
+	batch_add(&batch, "UPDATE remote_job SET is_withdrawn = 1 WHERE job = ?",
+	          DB_ARGS(db_int(job)));
+	batch_add(&batch, "UPDATE job SET pushed = 0 WHERE volume = ?", DB_ARGS(db_int(job)));
+	int rc = batch_commit_now(remote->store, &batch, err);
+	remote->host.on_changed(remote->host.context, job);
+	return rc;
 }
 
 /* Our own removal is remembered until a listing has its tombstone, or an earlier listing could
@@ -73,6 +79,8 @@ static int remove_withdrawn(struct remote *remote, struct error *err)
 	int rc = rows_collect(remote->store, "SELECT job FROM remote_job WHERE is_withdrawn", NULL,
 	                      &jobs, err);
 	BUFFER_EACH (int64_t, job, &jobs) {
+		if (store_is_restored_job(remote->store, *job))
+			continue;
 		struct error why;
 		rc = rc ?: remote->host.remove(remote->host.context, *job, err);
 		if (rc == -EBUSY && restore_job(remote, *job, &why) < 0)
@@ -221,10 +229,12 @@ int follow_round(void *context, bool thorough, struct error *err)
 	CLEANUP(board_free) struct board board = { 0 };
 	int64_t began = clock_steady();
 	bool is_survey = thorough || began >= remote->survey_at;
-	int rc = board_read(remote->bucket, is_survey ? 0 : remote->listed_from - OVERLAP_SECONDS,
-	                    &board, err);
+	int rc = binding_check(remote, err)
+	                 ?: board_read(remote->bucket,
+	                               is_survey ? 0 : remote->listed_from - OVERLAP_SECONDS,
+	                               &board, err);
 	int64_t listed_from = bucket_time(remote->bucket) - (clock_steady() - began) / SECOND;
-	rc = rc ?: heed_board(remote, &board, is_survey, err);
+	rc = rc ?: binding_record(remote, err) ?: heed_board(remote, &board, is_survey, err);
 	if (rc < 0)
 		return rc;
 	remote->listed_from = listed_from;

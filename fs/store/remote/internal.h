@@ -37,6 +37,8 @@ struct remote {
 	_Atomic uint64_t held_bytes; /* of pushed jobs, that could be evicted */
 	_Atomic uint64_t fetch_rate; /* bytes a second, of the last request */
 	_Atomic bool is_surveyed;    /* a whole listing has shown that this bucket has our jobs */
+	_Atomic bool is_accepted;    /* the settings name the store's bucket */
+	_Atomic bool is_recorded;    /* and jobs.db has their address */
 	pthread_rwlock_t evicting;
 
 	/* The pusher's own: jobs that failed for a reason of their own, and when to try them again.
@@ -76,6 +78,13 @@ MUST_CHECK int push_round(void *remote, bool thorough, struct error *err);
 MUST_CHECK int follow_round(void *remote, bool thorough, struct error *err);
 MUST_CHECK int evict_round(void *remote, bool thorough, struct error *err);
 MUST_CHECK int sweep_round(void *remote, bool thorough, struct error *err);
+
+/* binding.c: -EXDEV if the settings name another bucket than the store's. It comes before anything
+ * that lists the bucket or changes it. */
+MUST_CHECK int binding_check(struct remote *remote, struct error *err);
+
+/* Makes the settings' bucket the store's. */
+MUST_CHECK int binding_record(struct remote *remote, struct error *err);
 
 /* fetch.c: as haul_fetch(), from the bucket alone, and into no cache. */
 MUST_CHECK int fetch_afresh(struct remote *remote, struct haul *haul, struct error *err);

@@ -256,7 +256,7 @@ int push_round(void *context, bool thorough, struct error *err)
 		buffer_free(&remote->shelved);
 		remote->shelved_until = clock_steady() + SHELVED_FOR;
 	}
-	int rc = post_tombstones(remote, err)
+	int rc = binding_check(remote, err) ?: post_tombstones(remote, err)
 	                 ?: rows_collect(remote->store,
 	                                 "SELECT volume FROM job WHERE NOT pushed AND finished_at",
 	                                 NULL, &jobs, err);

@@ -58,6 +58,10 @@ void remote_close(struct remote *remote);
 /* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
 void remote_nudge(struct remote *remote);
 
+/* A store uses no other bucket than the one that it has listed before. This accepts the one that
+ * the settings name. */
+MUST_CHECK int remote_confirm_address(struct remote *remote, struct error *err);
+
 /* Returns once the jobs that have finished or were removed by now are so in the bucket, and the
  * bucket's jobs are here. With a steady deadline of NEVER it gives up on a bucket that has failed
  * for half a minute. */

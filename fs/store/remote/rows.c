@@ -195,7 +195,8 @@ int remote_rows_count_waiting(struct store *store, struct remote_status *status,
 	                     "SELECT count(*), total(bytes), (SELECT count(*) FROM remote_removal "
 	                     "WHERE NOT is_sent)"
 	                     " FROM job j CROSS JOIN volume v ON v.id = j.volume WHERE NOT pushed "
-	                     "AND finished_at",
+	                     "AND finished_at AND NOT EXISTS"
+	                     " (SELECT 1 FROM remote_job WHERE job = j.volume AND is_withdrawn)",
 	                     NULL, err);
 	if (rc <= 0)
 		return rc;

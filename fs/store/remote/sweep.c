@@ -213,7 +213,8 @@ int remote_sweep(struct remote *remote, const struct progress *progress,
 {
 	CLEANUP(sweep_free) struct sweep sweep = { remote, progress };
 	uint64_t advances = remote->advances;
-	int rc = list_packs(&sweep, err) ?: read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
+	int rc = binding_check(remote, err) ?: list_packs(&sweep, err);
+	rc = rc ?: read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
 	if (rc < 0)
 		return rc;
 	BUFFER_EACH (struct found_pack, pack, &sweep.packs) {

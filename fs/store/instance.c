@@ -1,0 +1,122 @@
+#include "fs/store/instance.h"
+
+#include <fcntl.h>
+#include <stdio.h>
+#include <sys/stat.h>
+
+#include "fs/base/clock.h"
+#include "fs/store/committer.h"
+#include "fs/store/internal.h"
+#include "fs/store/workbench.h"
+
+#define INSTANCE "instance"
+#define NEXT_INSTANCE "instance.new"
+
+/* 0 if the file is missing or its file system keeps no birth times. */
+static int64_t birth_time(const struct store *store, const char *name)
+{
+	struct statx file;
+	if (statx(store->dir_fd, name, 0, STATX_BTIME, &file) < 0 || !(file.stx_mask & STATX_BTIME))
+		return 0;
+	return file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec;
+}
+
+/* Its birth time, or else its inode number; 0 if it is missing. A rename changes neither. */
+static int64_t file_id(const struct store *store, const char *name)
+{
+	struct stat file;
+	if (fstatat(store->dir_fd, name, &file, 0) < 0)
+		return 0;
+	return birth_time(store, name) ?: (int64_t)file.st_ino;
+}
+
+/* Ends a renewal: the next file replaces the old one if jobs.db has recorded it. */
+static int finish_renewal(struct store *store, int64_t *out_recorded, struct error *err)
+{
+	int rc = db_integer(store->writer, "SELECT file_id FROM instance", NULL, out_recorded, err);
+	if (rc == 0 && *out_recorded && *out_recorded == file_id(store, NEXT_INSTANCE) &&
+	    renameat(store->dir_fd, NEXT_INSTANCE, store->dir_fd, INSTANCE) < 0)
+		return error_set(err, errno, "replace the store's file '" INSTANCE "'");
+	return rc;
+}
+
+static int renew(struct store *store, int64_t restored_upto, struct error *err)
+{
+	int64_t recorded = 0;
+	int rc = finish_renewal(store, &recorded, err);
+	if (rc < 0)
+		return rc;
+	unlinkat(store->dir_fd, NEXT_INSTANCE, 0);
+	if (mknodat(store->dir_fd, NEXT_INSTANCE, S_IFREG | 0600, 0) < 0 ||
+	    fsync(store->dir_fd) < 0)
+		return error_set(err, errno, "create the store's file '" NEXT_INSTANCE "'");
+	rc = db_run(store->writer, "INSERT OR REPLACE INTO instance VALUES (1, ?, ?)",
+	            DB_ARGS(db_int(file_id(store, NEXT_INSTANCE)), db_int(restored_upto)), err);
+	if (rc < 0)
+		return rc;
+	store->restored_upto = restored_upto;
+	return finish_renewal(store, &recorded, err);
+}
+
+int instance_renew(struct db *db, void *context, struct error *err)
+{
+	struct store *store = context;
+	return renew(store, store->restored_upto, err);
+}
+
+/* 1 or 0. Format 1 recorded no file, but a copy of its jobs.db is younger than every job in it. */
+static int is_copy(struct store *store, struct error *err)
+{
+	int64_t recorded = 0, newest_job = 0;
+	int rc = finish_renewal(store, &recorded, err);
+	if (rc < 0 || recorded != file_id(store, INSTANCE))
+		return rc ?: 1;
+	if (recorded)
+		return 0;
+	int64_t born = birth_time(store, "jobs.db");
+	rc = db_integer(store->writer, "SELECT max(created_at) FROM job", NULL, &newest_job, err);
+	return rc ?: born == 0 || born > newest_job;
+}
+
+int instance_open(struct store *store, struct error *err)
+{
+	int64_t upto = 0;
+	int rc = is_copy(store, err);
+	/* Only up to a job that is still here, since higher numbers may be given out again. */
+	if (rc >= 0)
+		rc = db_integer(store->writer,
+		                "SELECT max(volume) FROM job WHERE volume <="
+		                " iif(?, 1 << 62, (SELECT restored_upto FROM instance))",
+		                DB_ARGS(db_int(rc)), &upto, err);
+	if (rc < 0)
+		return rc;
+	store->restored_upto = upto;
+	/* A store on a full disk must still open. */
+	IGNORE_RESULT(renew(store, upto, NULL));
+	return 0;
+}
+
+bool store_is_restored_job(struct store *store, int64_t job)
+{
+	return job <= store->restored_upto;
+}
+
+int store_count_restored_jobs(struct store *store, uint64_t *out_count, struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query, "SELECT count(*) FROM job WHERE volume <= ?",
+	                     DB_ARGS(db_int(store->restored_upto)), err);
+	if (rc > 0)
+		*out_count = db_column_count(query.row, 0);
+	return MIN(rc, 0);
+}
+
+static int forget_restore(struct db *db, void *store, struct error *err)
+{
+	return renew(store, 0, err);
+}
+
+int store_confirm_restore(struct store *store, struct error *err)
+{
+	return committer_do(store->committer, forget_restore, store, err);
+}

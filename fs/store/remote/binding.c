@@ -1,0 +1,101 @@
+/* The bucket that a store is bound to. Against any other, the store would drop other hosts' jobs as
+ * lost and push its own to whoever reads there, so a change must be confirmed. */
+#include <string.h>
+
+#include "fs/store/remote/duty.h"
+#include "fs/store/remote/internal.h"
+#include "fs/store/workbench.h"
+
+#define HOW_TO_CONFIRM                                                                             \
+	"correct 'remote' in the store's config.yaml and restart its daemon, or accept the "       \
+	"change with `jobfs confirm bucket`"
+
+/* BUCKET/PREFIX */
+struct bucket_path {
+	char text[1024];
+};
+
+static struct bucket_path path_of(const struct bucket_address *address)
+{
+	struct bucket_path path;
+	(void)snprintf(path.text, sizeof(path.text), "%s/%s", address->name, address->prefix ?: "");
+	return path;
+}
+
+/* 1 if the settings name the recorded address. 0 if none is recorded, or only the endpoint differs.
+ */
+static int compare_address(struct remote *remote, struct error *err)
+{
+	const struct bucket_address *address = &remote->settings->address;
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(remote->store, &query, "SELECT endpoint, path FROM remote_address",
+	                     NULL, err);
+	if (rc <= 0)
+		return rc;
+	const char *recorded = db_column_text(query.row, 1) ?: "";
+	if (strcmp(recorded, path_of(address).text) != 0)
+		return error_say(err, EXDEV,
+		                 "the store's bucket and prefix were '%.300s', and are now "
+		                 "'%.300s': " HOW_TO_CONFIRM,
+		                 recorded, path_of(address).text);
+	return strcmp(db_column_text(query.row, 0) ?: "", address->endpoint) == 0;
+}
+
+/* A server may have several names. Its bucket is ours if it knows any job that we know. */
+static int check_by_content(struct remote *remote, struct error *err)
+{
+	AUTO_BUFFER struct buffer pushed = { 0 };
+	int rc = rows_collect(remote->store, "SELECT 1 FROM job WHERE pushed LIMIT 1", NULL,
+	                      &pushed, err);
+	if (rc < 0 || pushed.size == 0)
+		return rc;
+	CLEANUP(board_free) struct board board = { 0 };
+	rc = board_read(remote->bucket, 0, &board, err);
+	BUFFER_EACH (struct post, post, &board.posts)
+		rc = rc
+		             ?: posted_row_get(remote->store, &post->uid, &(struct posted_row){ 0 },
+		                               err);
+	if (rc != 0)
+		return MIN(rc, 0);
+	const struct bucket_address *address = &remote->settings->address;
+	return error_say(err, EXDEV,
+	                 "'%.300s/%.300s' has none of the jobs that the store's bucket "
+	                 "had: " HOW_TO_CONFIRM,
+	                 address->endpoint, path_of(address).text);
+}
+
+int binding_check(struct remote *remote, struct error *err)
+{
+	if (remote->is_accepted)
+		return 0;
+	int rc = compare_address(remote, err) ?: check_by_content(remote, err);
+	if (rc < 0)
+		return rc;
+	remote->is_recorded |= rc > 0;
+	remote->is_accepted = true;
+	return 0;
+}
+
+int binding_record(struct remote *remote, struct error *err)
+{
+	if (remote->is_recorded)
+		return 0;
+	const struct bucket_address *address = &remote->settings->address;
+	struct batch batch = { 0 };
+	batch_add(&batch, "INSERT OR REPLACE INTO remote_address VALUES (1, ?, ?)",
+	          DB_ARGS(db_text(address->endpoint), db_text(path_of(address).text)));
+	int rc = batch_commit_now(remote->store, &batch, err);
+	remote->is_recorded |= rc == 0;
+	return rc;
+}
+
+int remote_confirm_address(struct remote *remote, struct error *err)
+{
+	int rc = binding_record(remote, err);
+	if (rc < 0)
+		return rc;
+	remote->is_accepted = true;
+	duty_ask(remote->follower);
+	duty_ask(remote->pusher);
+	return 0;
+}
