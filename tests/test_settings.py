@@ -97,6 +97,7 @@ def test_an_empty_file_means_the_defaults(jobfs, text):
     ("mount: {path: relative}", 1, "absolute"),
     ("mount: {jobs_path: jobs}", 1, "absolute"),
     ("retention: 0", 1, "more than 0"),
+    ("retention: 6M", 1, "minutes or months"),
     ("control: {group: no-such-group}", 1, "no-such-group"),
     ("limits: {}\nlimits: {}", 2, "limits"),
     ("limits: }", 1, ""),

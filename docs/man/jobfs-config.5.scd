@@ -84,7 +84,8 @@ error that gives its line. Below, *mount.path* is the key *path* within *mount*.
 	How many jobs may run at once.
 
 *retention*
-	How long a finished job is kept. By default for ever.
+	How long a finished job is kept, such as 90min, 12h, 30d or 26w. By default for
+	ever. A bare number and the unit m, which could mean months, are refused.
 
 # A BUCKET
 
@@ -96,7 +97,8 @@ error that gives its line. Below, *mount.path* is the key *path* within *mount*.
 	How much this host keeps of what the bucket has.
 
 *remote.grace*
-	How long the bucket keeps a removed job's content for those who read it.
+	How long the bucket keeps a removed job's content for those who read it. It
+	takes the units of *retention*.
 
 # EXAMPLE
 

@@ -9,6 +9,7 @@
 #define MINUTE (60 * SECOND)
 #define HOUR (60 * MINUTE)
 #define DAY (24 * HOUR)
+#define WEEK (7 * DAY)
 #define TIB (1024 * GIB)
 
 /* Times the largest unit, a number of that many is still within 128 bits. */
@@ -63,8 +64,23 @@ static const struct quantity durations = {
 	  { "ms", MILLISECOND },
 	  { "s", SECOND },
 	  { "m", MINUTE },
+	  { "min", MINUTE },
 	  { "h", HOUR },
-	  { "d", DAY } },
+	  { "d", DAY },
+	  { "w", WEEK } },
+};
+
+static const struct quantity explicit_durations = {
+	"duration",
+	"90s, 5min, 12h, 30d or 4w",
+	36525 * DAY,
+	false,
+	{ { "ms", MILLISECOND },
+	  { "s", SECOND },
+	  { "min", MINUTE },
+	  { "h", HOUR },
+	  { "d", DAY },
+	  { "w", WEEK } },
 };
 
 /* The kernel hands out no less than 1 ms in each 100. */
@@ -123,6 +139,21 @@ int duration_parse(const char *text, int64_t *out_nanoseconds, struct error *err
 	if (rc == 0)
 		*out_nanoseconds = (int64_t)value;
 	return rc;
+}
+
+int duration_parse_explicit(const char *text, int64_t *out_nanoseconds, struct error *err)
+{
+	uint64_t value;
+	int rc = parse(&explicit_durations, text, &value, err);
+	if (rc == 0)
+		*out_nanoseconds = (int64_t)value;
+	if (rc != -EINVAL || parse(&durations, text, &value, NULL) < 0)
+		return rc;
+	return error_say(
+		err, EINVAL,
+		"'%.60s' %s: write min for minutes, h for hours, d for days or w for weeks, "
+		"as in 30d",
+		text, strpbrk(text, "mM") ? "could be minutes or months" : "has no unit");
 }
 
 int cpus_parse(const char *text, uint64_t *out_millicpus, struct error *err)

@@ -48,6 +48,10 @@ static void durations_and_counts_are_parsed(void **state)
 	assert_int_equal(duration, 90 * SECOND);
 	assert_succeeded(duration_parse("0.5M", &duration, &err), &err);
 	assert_int_equal(duration, 30 * SECOND);
+	assert_succeeded(duration_parse("2min", &duration, &err), &err);
+	assert_int_equal(duration, 120 * SECOND);
+	assert_succeeded(duration_parse("1w", &duration, &err), &err);
+	assert_int_equal(duration, 604800 * SECOND);
 	assert_refused(duration_parse("40000d", &duration, &err), &err, "too large");
 
 	uint64_t count = 0;

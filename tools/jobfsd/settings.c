@@ -47,6 +47,12 @@ static int parse_period(const char *text, void *field, struct error *err)
 	return rc;
 }
 
+static int parse_retention(const char *text, void *field, struct error *err)
+{
+	int rc = parse_period(text, field, err);
+	return rc == -ERANGE ? rc : duration_parse_explicit(text, field, err);
+}
+
 /* A pattern would match nothing, and nobody would be told. */
 static int parse_ignored_name(const char *text, void *field, struct error *err)
 {
@@ -76,9 +82,9 @@ static int finish_network(void *target, struct error *err)
 
 static int parse_grace(const char *text, void *field, struct error *err)
 {
-	int rc = schema_duration(text, field, err);
-	return rc == 0 && *(int64_t *)field < SECOND ? error_say(err, ERANGE, "must be at least 1s")
-	                                             : rc;
+	if (schema_duration(text, field, NULL) == 0 && *(int64_t *)field < SECOND)
+		return error_say(err, ERANGE, "must be at least 1s");
+	return duration_parse_explicit(text, field, err);
 }
 
 static int finish_remote(void *target, struct error *err)
@@ -182,7 +188,7 @@ static const struct schema_key settings_keys[] = {
 	{ "control", .keys = control_keys },
 	{ "default_policy", .parse = parse_default_policy },
 	{ "limits", .keys = limits_keys },
-	{ "retention", FIELD(retention), .parse = parse_period },
+	{ "retention", FIELD(retention), .parse = parse_retention },
 	{ "artifacts", .keys = artifacts_keys },
 	{ "require_hard_landlock", FIELD(require_hard_landlock), .parse = schema_bool },
 	{ "templates", .keys = template_keys, .begin_named = begin_template,
