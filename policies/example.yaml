@@ -32,7 +32,7 @@ process:
 network_policies:
   # github:
   #   endpoints:
-  #     - {host: api.github.com, port: 443, protocol: rest, enforcement: enforce, access: read-only}
+  #     - {host: api.github.com, port: 443, protocol: rest, access: read-only}
   #   binaries:
   #     - path: /usr/bin/curl
 

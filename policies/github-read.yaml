@@ -16,8 +16,6 @@ network_policies:
         deny_rules:
           # So that a push fails at its first request.
           - {method: GET, path: "/**/info/refs", query: {service: git-receive-pack}}
-          # A star matches slashes too: this keeps the POST to an owner and a repository.
-          - {method: POST, path: "/*/*/*/*"}
       - host: api.github.com
         port: 443
         protocol: rest

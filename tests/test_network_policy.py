@@ -27,6 +27,29 @@ def test_the_default_policy_applies_until_a_job_has_entries_of_its_own(jobfs, ne
     assert "proxy" not in jobfs.run("env", policy="offline").out.lower()
 
 
+def test_rules_are_enforced_unless_the_policy_says_audit(jobfs, network):
+    api = network.serve()
+    endpoint = {"host": api.name, "port": api.port, "protocol": "rest", "access": "read-only"}
+    requests = ("GET", api.url), ("DELETE", api.url)
+    assert statuses(jobfs, *requests, policy=network.policy(endpoint)) == [200, 403]
+    audit = network.policy({**endpoint, "enforcement": "audit"})
+    assert statuses(jobfs, *requests, policy=audit) == [200, 200]
+
+
+def test_path_patterns_forbid_what_they_seem_to(jobfs, network):
+    api = network.serve()
+    policy = network.policy(api.endpoint(
+        rules=[{"allow": {"method": "GET", "path": path}}
+               for path in ["/api/**", "/repos/o/*", "/repos/x/**"]],
+        deny_rules=[{"method": "*", "path": path}
+                    for path in ["/api/**/admin", "/repos/*/{keys,hooks}"]]))
+    allowed = ["/api/users", "/repos/o/r", "/repos/x/pulls"]
+    denied = ["/api/admin", "/repos/x/keys", "/repos/x/y/hooks", "/repos/o/r/actions/secrets"]
+    requests = (("GET", api.url + path) for path in allowed + denied)
+    assert statuses(jobfs, *requests, policy=policy) == [200] * 3 + [403] * 4
+    assert api.seen == [f"GET {path}" for path in allowed]
+
+
 def test_a_job_cannot_remove_or_shadow_platform_egress(jobfs, network):
     api = network.serve()
     platform = api.endpoint(access="read-only", deny_rules=[{"method": "*", "path": "/admin"}])
@@ -78,19 +101,22 @@ def test_a_name_that_has_a_port_leads_to_no_other(jobfs, network):
 
 
 def test_check_explains_and_warns_of_what_is_broad(jobfs, network):
-    narrow = {"host": "a.test", "port": 443, "protocol": "rest", "enforcement": "enforce",
-              "rules": [{"allow": {"method": "PUT", "path": "/notes/**"}}]}
+    narrow = {"host": "a.test", "port": 443, "protocol": "rest",
+              "rules": [{"allow": {"method": "PUT", "path": "/notes/**"}},
+                        {"allow": {"method": "*", "path": "/*"}}]}
     told = jobfs("policy", "check", network.policy(narrow, binaries=["/usr/bin/curl"]))
     assert told.err == ""
-    for words in ["/usr/bin/curl", "a.test port 443", "allow PUT /notes/**", "10 GiB"]:
+    for words in ["/usr/bin/curl", "a.test port 443", "allow PUT /notes/**\n", "10 GiB",
+                  "allow * /* (a single * in the path stops at '/')"]:
         assert words in told.out
 
     told = jobfs("policy", "check", network.policy(
         {"host": "*.b.test", "port": 1},
-        {"host": "c.test", "port": 1, "protocol": "rest", "access": "read-only"}))
+        {"host": "c.test", "port": 1, "protocol": "rest", "access": "read-only",
+         "enforcement": "audit"}))
     warnings = told.err.splitlines()
     assert len(warnings) == 4
-    for words in ["any program", "nothing is read", "such a name", "enforcement: enforce"]:
+    for words in ["any program", "nothing is read", "such a name", "enforcement: audit"]:
         assert any(words in warning for warning in warnings)
     assert jobfs.job_ids == []
 
@@ -161,3 +187,12 @@ def test_a_name_that_was_only_looked_up_gets_a_guess(jobfs, network):
     for each, words in [(policy, "denied nothing"), ("offline", "had no network")]:
         jobfs.run("true", policy=each)
         assert words in jobfs("policy", "suggest", "latest").out
+
+
+def test_a_job_that_got_its_network_late_is_not_said_to_be_denied_nothing(jobfs, network):
+    policy = network.policy(network.serve().endpoint())
+    job = jobfs.create()
+    job.exec(["getent", "hosts", "absent.example.test"], status=2)
+    jobfs("policy", "set", job.id, policy)
+    text = jobfs("policy", "suggest", job.id).out
+    assert "denied nothing" not in text and "nothing is recorded while a job has no proxy" in text

@@ -48,6 +48,7 @@ def test_the_hash_follows_the_meaning_not_the_spelling(jobfs):
     ("version: 1\nfilesystem_policy:\n  read_only: [/usr/../etc]", "3:15", ".."),
     ("version: 1\nfilesystem_policy:\n  read_only: /usr", "3:14", "list"),
     ("version: 1\nfilesystem_policy:\n  read_write: [/]", "3:16", "/"),
+    ("version: 1\nfilesystem_policy:\n  read_write:\n    - /app, /data", "4:7", "with a comma"),
     ("version: 1\nprocess: {run_as_user: root}", "2:24", "root"),
     ("version: 1\nprocess: {run_as_user: 0}", "2:24", "sandbox"),
     ("version: 1\nprocess: {run_as_group: 4294967295}", "2:25", "4294967294"),

@@ -58,7 +58,7 @@ An endpoint has:
 	read nothing. Without one, no request is judged.
 
 *enforcement*
-	*enforce* blocks what the rules don't allow. The default, *audit*, records it
+	*enforce*, the default, blocks what the rules don't allow. *audit* records it
 	and lets it pass.
 
 *access*
@@ -83,6 +83,13 @@ An endpoint has:
 *mcp*, *json_rpc*
 	Options of those protocols, such as *max_body_bytes*.
 
+# PATTERNS
+
+In an allow rule or a program, \* stops at a separator: a slash in a path, and a
+dot in a query's value or a tool. \*\* doesn't, and between slashes it may be
+nothing. ? is one byte, [a-z] one of a set, and {a,b} either alternative. In a
+deny rule, every wildcard matches the separator too.
+
 # EXAMPLE
 
 ```
@@ -94,7 +101,6 @@ network_policies:
       - host: api.github.com
         port: 443
         protocol: rest
-        enforcement: enforce
         rules:
           - allow: {method: GET, path: "/repos/octo/app/**"}
 ```

@@ -18,6 +18,7 @@ MUST_CHECK int policy_explain(const struct policy *policy, struct buffer *text,
 
 /* A policy file with the entries that would allow `denials`, an array with the data of network
  * events, none of which is trusted. They get names that `entries` doesn't have. What no entry
- * could allow becomes a comment. */
+ * could allow becomes a comment. `has_gaps` says that the job may have been without a proxy, which
+ * is what records a denial, for a part of its life. */
 MUST_CHECK int policy_suggest(const struct site *site, const json_t *entries, const json_t *denials,
-                              struct buffer *text, struct error *err);
+                              bool has_gaps, struct buffer *text, struct error *err);

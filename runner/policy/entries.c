@@ -5,6 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "runner/policy/endpoint.h"
@@ -45,7 +46,7 @@ static int parse_pattern(const char *text, json_t **out_value, struct error *err
 
 static int parse_request_path(const char *text, json_t **out_value, struct error *err)
 {
-	if (*text && *text != '/' && *text != '*')
+	if (*text && *text != '/' && *text != '*' && !text_starts(text, "{/"))
 		return error_say(err, EINVAL, "'%.200s' matches no path: start it with '/'", text);
 	if (strstr(text, "//"))
 		return error_say(err, EINVAL, "'%.200s' matches no path: write '//' as '/'", text);
@@ -229,16 +230,18 @@ static int finish_entries(json_t *entries, struct error *err)
 /* clang-format off */
 #define SHAPE(...) .shape = &(const struct shape){ __VA_ARGS__ }
 #define VALUE(parser) SHAPE(.parse = (parser))
+#define PATTERN(parser) SHAPE(.parse = (parser), .commas = COMMAS_IN_BRACES)
 #define LIST(...) SHAPE(.item = &(const struct shape){ __VA_ARGS__ })
 #define UNSUPPORTED .unsupported = "not supported by this version"
 /* clang-format on */
 
 static const struct schema_key matcher_keys[] = {
-	{ "any", .required = true, LIST(.parse = parse_pattern) },
+	{ "any", .required = true, LIST(.parse = parse_pattern, .commas = COMMAS_IN_BRACES) },
 	{ 0 },
 };
 
-static const struct shape matcher = { parse_matcher, matcher_keys, .finish = finish_matcher };
+static const struct shape matcher = { parse_matcher, matcher_keys, .finish = finish_matcher,
+	                              .commas = COMMAS_IN_BRACES };
 
 static const struct schema_key params_keys[] = {
 	{ "name", .shape = &matcher },
@@ -246,8 +249,8 @@ static const struct schema_key params_keys[] = {
 };
 
 static const struct schema_key rule_keys[] = {
-	{ "method", VALUE(parse_pattern) },
-	{ "path", VALUE(parse_request_path) },
+	{ "method", PATTERN(parse_pattern) },
+	{ "path", PATTERN(parse_request_path) },
 	{ "query", SHAPE(.named = &matcher, .parse_name = parse_name) },
 	{ "tool", .shape = &matcher },
 	{ "params", SHAPE(.keys = params_keys) },
@@ -279,7 +282,7 @@ static const struct schema_key endpoint_keys[] = {
 	{ "host", VALUE(parse_host) },
 	{ "port", VALUE(parse_port) },
 	{ "ports", LIST(.parse = parse_port) },
-	{ "path", VALUE(parse_request_path) },
+	{ "path", PATTERN(parse_request_path) },
 	{ "protocol", VALUE(parse_protocol) },
 	{ "tls", VALUE(parse_tls) },
 	{ "enforcement", VALUE(parse_enforcement) },
@@ -304,7 +307,7 @@ static const struct schema_key endpoint_keys[] = {
 };
 
 static const struct schema_key binary_keys[] = {
-	{ "path", .required = true, VALUE(parse_program) },
+	{ "path", .required = true, PATTERN(parse_program) },
 	{ "harness", VALUE(parse_bool) },
 	{ 0 },
 };
@@ -313,7 +316,7 @@ static const struct schema_key entry_keys[] = {
 	{ "endpoints", .required = true,
 	  LIST(.keys = endpoint_keys, .finish = entries_settle_endpoint) },
 	{ "binaries", LIST(.keys = binary_keys, .finish = finish_binary) },
-	{ "name", VALUE(parse_name) },
+	{ "name", SHAPE(.parse = parse_name, .commas = COMMAS_ANYWHERE) },
 	{ 0 },
 };
 

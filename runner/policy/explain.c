@@ -116,11 +116,34 @@ static const char *summarize(const struct endpoint *endpoint)
 	                                               : "GET, HEAD, OPTIONS, POST, PUT and PATCH";
 }
 
+static bool matcher_has_single_star(const json_t *matcher)
+{
+	EACH_ITEM (pattern, json_object_get(matcher, "any"))
+		if (pattern_has_single_star(json_string_value(pattern.value)))
+			return true;
+	return false;
+}
+
+static void explain_stars(const json_t *allow_rule, struct buffer *text)
+{
+	if (pattern_has_single_star(text_or_empty(allow_rule, "path")))
+		buffer_printf(text, " (a single * in the path stops at '/')");
+	if (matcher_has_single_star(json_object_get(allow_rule, "tool")))
+		buffer_printf(text, " (a single * stops at '.')");
+	const char *name;
+	json_t *matcher;
+	json_object_foreach (json_object_get(allow_rule, "query"), name, matcher)
+		if (matcher_has_single_star(matcher))
+			buffer_printf(text, " (a single * in %s stops at '.')", name);
+}
+
 static void explain_rules(const json_t *rules, const char *verb, struct buffer *text)
 {
 	EACH_ITEM (rule, rules) {
+		const json_t *allow_rule = json_object_get(rule.value, "allow");
 		buffer_printf(text, "      %s ", verb);
-		rule_describe(text, json_object_get(rule.value, "allow") ?: rule.value);
+		rule_describe(text, allow_rule ?: rule.value);
+		explain_stars(allow_rule, text);
 		buffer_printf(text, "\n");
 	}
 }
@@ -131,7 +154,7 @@ static bool allows_all(const struct endpoint *endpoint)
 		const json_t *rule = json_object_get(item.value, "allow");
 		const char *path = text_at(rule, "path") ?: "*";
 		if (strcmp(text_at(rule, "method") ?: "*", "*") == 0 && !path[strspn(path, "/*")] &&
-		    strchr(path, '*'))
+		    strchr(path, '*') && !pattern_has_single_star(path))
 			return true;
 	}
 	return endpoint->access ? strcmp(endpoint->access, "full") == 0 : !endpoint->rules;
@@ -140,7 +163,7 @@ static bool allows_all(const struct endpoint *endpoint)
 static const char *warn_of_reach(const struct network *network, const struct endpoint *endpoint)
 {
 	if (endpoint->handling == NETWORK_INSPECT && !endpoint->enforce)
-		return "its rules block nothing without 'enforcement: enforce'";
+		return "its rules block nothing under 'enforcement: audit'";
 	if (endpoint->protocol == PROTOCOL_WEBSOCKET)
 		return "only the upgrade is judged, and then any message passes";
 	if (endpoint->handling == NETWORK_INSPECT)

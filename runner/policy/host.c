@@ -155,7 +155,7 @@ bool host_matches(const char *pattern, const char *host)
 		return strcmp(pattern, host) == 0;
 	if (strstr(host, "**") && !strstr(pattern, "**"))
 		return false;
-	return pattern_matches(PATTERN_HOST, pattern, host, strlen(host));
+	return pattern_matches(PATTERN_NAME, pattern, host, strlen(host));
 }
 
 bool address_range_has(const struct address_range *range, const struct in6_addr *address)

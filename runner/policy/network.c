@@ -168,7 +168,8 @@ static bool has_program(const struct endpoint *endpoint, const char *const *prog
 		if (strcmp(pattern, "/**") == 0) /* also a program that isn't known */
 			return true;
 		for (const char *const *path = programs; path && *path; path++)
-			if (pattern_matches(PATTERN_PROGRAM, pattern, *path, strlen(*path)))
+			if (strcmp(pattern, *path) == 0 ||
+			    pattern_matches(PATTERN_PROGRAM, pattern, *path, strlen(*path)))
 				return true;
 	}
 	return !endpoint->binaries;

@@ -34,96 +34,265 @@ static int read_unit(enum pattern_kind kind, const char *text, size_t size, size
 	return byte == '+' && kind == PATTERN_QUERY ? ' ' : byte;
 }
 
-/* The ']' of the set that opens at `set`, or NULL. Its first member may be a ']' too. */
-static const char *end_of_set(const char *set)
-{
-	const char *first = set + 1 + (set[1] == '!');
-	return *first ? strchr(first + 1, ']') : NULL;
-}
-
-static bool set_has(const char *set, const char *end, int unit)
-{
-	bool negated = set[1] == '!';
-	for (const char *low = set + 1 + negated; low < end; low++) {
-		const char *high = low[1] == '-' && low + 2 < end ? low + 2 : low;
-		if (unit >= (unsigned char)*low && unit <= (unsigned char)*high)
-			return !negated;
-		low = high;
-	}
-	return negated;
-}
-
-/* The places in the pattern that the text so far can have led to, in rising order. */
-struct places {
-	uint16_t at[PATTERN_MAX + 1];
-	size_t count;
+/* Those before TOKEN_STAR read exactly one unit. */
+enum token_type {
+	TOKEN_UNIT,
+	TOKEN_ANY,
+	TOKEN_SET,
+	TOKEN_NEGATED_SET,
+	TOKEN_STAR,
+	TOKEN_DOUBLE_STAR,
+	TOKEN_OPTIONAL, /* the next two tokens, a double star and a slash, may be skipped */
+	TOKEN_OPEN,
+	TOKEN_COMMA,
+	TOKEN_CLOSE,
 };
 
-struct matcher {
+struct token {
+	uint8_t type;
+	bool in_braces;
+	uint16_t value; /* a unit; a set's offset in the pattern; for '{' and ',', the index of the
+	                   next ',' or '}' of the same braces */
+};
+
+/* A pattern as tokens, of which there are never more than it has bytes. */
+struct glob {
 	enum pattern_kind kind;
 	const char *pattern;
-	size_t size;
-	int separator; /* what a single star doesn't cross, or NO_UNIT */
+	bool basic; /* braces, backslashes and '^' are ordinary characters */
+	size_t count;
+	struct token tokens[PATTERN_MAX];
 };
 
-static bool star_crosses(const struct matcher *matcher, size_t at)
+struct parser {
+	struct glob *glob;
+	size_t at, size, depth;
+	size_t last_mark[PATTERN_DEPTH_MAX]; /* at each depth, the index of the latest '{' or ',' */
+};
+
+static int separator_of(enum pattern_kind kind)
 {
-	return matcher->separator == NO_UNIT || matcher->pattern[at + 1] == '*';
+	return kind == PATTERN_PATH || kind == PATTERN_PROGRAM ? '/' : '.';
 }
 
-/* Adds a place, and the one behind its stars, which may match nothing. */
-static void reach(const struct matcher *matcher, struct places *places, size_t at)
+static void add_token(struct parser *parser, enum token_type type, size_t value)
 {
-	if (places->count > 0 && places->at[places->count - 1] >= at)
-		return;
-	size_t stars = strspn(matcher->pattern + at, "*");
-	/* Whatever an earlier place could still match, this star can match too. */
-	if (stars > 0 && star_crosses(matcher, at))
-		places->count = 0;
-	places->at[places->count++] = (uint16_t)at;
-	if (stars > 0)
-		places->at[places->count++] = (uint16_t)(at + stars);
+	struct glob *glob = parser->glob;
+	glob->tokens[glob->count++] = (struct token){ type, parser->depth > 0, (uint16_t)value };
 }
 
-static void step(const struct matcher *matcher, size_t at, int unit, struct places *next)
+static bool starts_component(const struct glob *glob)
 {
-	const char *here = matcher->pattern + at;
-	const char *set_end = *here == '[' ? end_of_set(here) : NULL;
-	bool matched = unit != matcher->separator;
-	if (*here == '*') {
-		matched = matched || star_crosses(matcher, at);
-	} else if (*here == '?') {
-		at++;
-	} else if (set_end) {
-		matched = matched && set_has(here, set_end, unit);
-		at += (size_t)(set_end - here) + 1;
-	} else {
-		enum pattern_kind kind =
-			matcher->kind == PATTERN_PATH ? PATTERN_PATH : PATTERN_PLAIN;
-		matched = *here && read_unit(kind, matcher->pattern, matcher->size, &at) == unit;
+	if (glob->count == 0)
+		return true;
+	const struct token *last = &glob->tokens[glob->count - 1];
+	return last->type == TOKEN_OPEN || last->type == TOKEN_COMMA ||
+	       (last->type == TOKEN_UNIT && last->value == '/');
+}
+
+static void parse_stars(struct parser *parser)
+{
+	const struct glob *glob = parser->glob;
+	size_t stars = strspn(glob->pattern + parser->at, "*");
+	parser->at += stars;
+	if (stars > 1 && separator_of(glob->kind) == '/' && glob->pattern[parser->at] == '/' &&
+	    starts_component(glob))
+		add_token(parser, TOKEN_OPTIONAL, 0);
+	add_token(parser, stars > 1 || parser->size == 1 ? TOKEN_DOUBLE_STAR : TOKEN_STAR, 0);
+}
+
+/* This and the other parse_ functions return what is wrong with the pattern, or NULL. A set's first
+ * member may be a ']'. */
+static const char *parse_set(struct parser *parser)
+{
+	const char *pattern = parser->glob->pattern, *first = pattern + parser->at + 1;
+	bool negated = *first == '!' || (*first == '^' && !parser->glob->basic);
+	first += negated;
+	const char *end = *first ? strchr(first + 1, ']') : NULL;
+	if (!end)
+		return "a '[' that nothing closes: write one that is meant as [[]";
+	add_token(parser, negated ? TOKEN_NEGATED_SET : TOKEN_SET, (size_t)(first - pattern));
+	parser->at = (size_t)(end + 1 - pattern);
+	return NULL;
+}
+
+static const char *parse_brace_or_comma(struct parser *parser)
+{
+	struct glob *glob = parser->glob;
+	const char *mark = glob->pattern + parser->at++;
+	if (*mark == '{' && parser->depth == PATTERN_DEPTH_MAX)
+		return "braces nested deeper than the limit of 8 levels";
+	if (*mark == '}' && parser->depth == 0)
+		return "a '}' that nothing opens: write one that is meant as [}]";
+	if ((*mark != '}' && mark[1] == ' ') || (*mark != '{' && mark[-1] == ' '))
+		return "a space around an alternative: remove it, or write one that is meant as [ "
+		       "]";
+	if (*mark == '{') {
+		parser->last_mark[parser->depth++] = glob->count;
+		add_token(parser, TOKEN_OPEN, 0);
+		return NULL;
 	}
-	if (matched)
-		reach(matcher, next, at);
+	struct token *previous = &glob->tokens[parser->last_mark[parser->depth - 1]];
+	if (*mark == '}' && previous->type == TOKEN_OPEN) /* such as OpenAPI's /users/{id} */
+		return "braces with no comma: write * for any name, or [{] and [}] for the braces "
+		       "themselves";
+	previous->value = (uint16_t)glob->count;
+	parser->last_mark[parser->depth - 1] = glob->count;
+	add_token(parser, *mark == ',' ? TOKEN_COMMA : TOKEN_CLOSE, 0);
+	parser->depth -= *mark == '}';
+	return NULL;
+}
+
+static const char *parse_token(struct parser *parser)
+{
+	const struct glob *glob = parser->glob;
+	const char *here = glob->pattern + parser->at;
+	if (*here == '[')
+		return parse_set(parser);
+	if (!glob->basic && (*here == '{' || *here == '}' || (*here == ',' && parser->depth > 0)))
+		return parse_brace_or_comma(parser);
+	if (*here == '*') {
+		parse_stars(parser);
+	} else if (*here == '?') {
+		add_token(parser, TOKEN_ANY, 0);
+		parser->at++;
+	} else if (*here == '\\' && !glob->basic) {
+		if (!here[1])
+			return "a backslash at its end: write one that is meant as [\\]";
+		add_token(parser, TOKEN_UNIT, (unsigned char)here[1]);
+		parser->at += 2;
+	} else {
+		enum pattern_kind kind = glob->kind == PATTERN_PATH ? PATTERN_PATH : PATTERN_NAME;
+		int unit = read_unit(kind, glob->pattern, parser->size, &parser->at);
+		add_token(parser, TOKEN_UNIT, (size_t)unit);
+	}
+	return NULL;
+}
+
+static const char *parse_glob(enum pattern_kind kind, const char *pattern, bool basic,
+                              struct glob *out_glob)
+{
+	struct parser parser = { out_glob, .size = strlen(pattern) };
+	out_glob->kind = kind;
+	out_glob->pattern = pattern;
+	out_glob->basic = basic;
+	out_glob->count = 0;
+	const char *flaw = parser.size > PATTERN_MAX ? "more than the limit of 1024 bytes" : NULL;
+	while (!flaw && parser.at < parser.size)
+		flaw = parse_token(&parser);
+	if (!flaw && parser.depth > 0)
+		return "a '{' that nothing closes: write one that is meant as [{]";
+	return flaw;
+}
+
+static bool set_has(const char *first, int unit)
+{
+	const char *end = strchr(first + 1, ']');
+	for (const char *low = first; low < end; low++) {
+		const char *high = low[1] == '-' && low + 2 < end ? low + 2 : low;
+		if (unit >= (unsigned char)*low && unit <= (unsigned char)*high)
+			return true;
+		low = high;
+	}
+	return false;
+}
+
+/* The tokens that the text so far can have led to. The index past the last token is a match. */
+struct states {
+	size_t low, high; /* no other index is active; none is if low > high */
+	bool active[PATTERN_MAX + 1];
+};
+
+static void activate(struct states *states, size_t index)
+{
+	states->active[index] = true;
+	states->low = MIN(states->low, index);
+	states->high = MAX(states->high, index);
+}
+
+/* Activates what the active tokens lead to without reading a unit. That is always a later token,
+ * so one pass is enough. */
+static void follow_empty_moves(const struct glob *glob, int separator, struct states *states)
+{
+	for (size_t i = states->low; i <= states->high && i < glob->count; i++) {
+		const struct token *token = &glob->tokens[i];
+		if (!states->active[i] || token->type < TOKEN_STAR)
+			continue;
+		activate(states, token->type == TOKEN_COMMA ? token->value : i + 1);
+		if (token->type == TOKEN_OPTIONAL)
+			activate(states, i + 3);
+		if (token->type == TOKEN_OPEN)
+			for (size_t mark = token->value; glob->tokens[mark].type == TOKEN_COMMA;
+			     mark = glob->tokens[mark].value)
+				activate(states, mark + 1);
+		/* Whatever an earlier token could still match, a star that crosses can match too.
+		 */
+		if (!token->in_braces && (token->type == TOKEN_DOUBLE_STAR ||
+		                          (token->type == TOKEN_STAR && separator == NO_UNIT)))
+			while (states->low < i)
+				states->active[states->low++] = false;
+	}
+}
+
+static bool accepts(const struct glob *glob, const struct token *token, int separator, int unit)
+{
+	switch (token->type) {
+	case TOKEN_UNIT:
+		return unit == token->value;
+	case TOKEN_ANY:
+	case TOKEN_STAR:
+		return unit != separator;
+	case TOKEN_SET:
+	case TOKEN_NEGATED_SET:
+		return unit != separator &&
+		       set_has(glob->pattern + token->value, unit) == (token->type == TOKEN_SET);
+	default:
+		return token->type == TOKEN_DOUBLE_STAR;
+	}
+}
+
+/* Goes from the last token to the first, so that none reads the unit twice. */
+static void advance(const struct glob *glob, int separator, int unit, struct states *states)
+{
+	size_t low = states->low, end = states->high + 1;
+	states->low = SIZE_MAX;
+	states->high = 0;
+	for (size_t i = end; i-- > low;) {
+		if (!states->active[i])
+			continue;
+		states->active[i] = false;
+		if (i < glob->count && accepts(glob, &glob->tokens[i], separator, unit))
+			activate(states, glob->tokens[i].type < TOKEN_STAR ? i + 1 : i);
+	}
+}
+
+/* `separator` is NO_UNIT where wildcards match any unit. */
+static bool glob_matches(const struct glob *glob, int separator, const char *text, size_t size)
+{
+	struct states states = { .active = { true } };
+	follow_empty_moves(glob, separator, &states);
+	for (size_t at = 0; at < size && states.low <= states.high;) {
+		advance(glob, separator, read_unit(glob->kind, text, size, &at), &states);
+		follow_empty_moves(glob, separator, &states);
+	}
+	return states.active[glob->count];
 }
 
 bool pattern_matches(enum pattern_kind kind, const char *pattern, const char *text, size_t size)
 {
-	int separator = kind == PATTERN_HOST ? '.' : kind == PATTERN_PROGRAM ? '/' : NO_UNIT;
-	struct matcher matcher = { kind, pattern, strlen(pattern), separator };
-	if (matcher.size > PATTERN_MAX)
-		return false;
-	struct places both[2], *now = &both[0];
-	now->count = 0;
-	reach(&matcher, now, 0);
-	for (size_t at = 0; at < size && now->count > 0;) {
-		struct places *next = &both[now == both];
-		int unit = read_unit(kind, text, size, &at);
-		next->count = 0;
-		for (size_t i = 0; i < now->count; i++)
-			step(&matcher, now->at[i], unit, next);
-		now = next;
-	}
-	return now->count > 0 && now->at[now->count - 1] == matcher.size;
+	struct glob glob;
+	return !parse_glob(kind, pattern, false, &glob) &&
+	       glob_matches(&glob, separator_of(kind), text, size);
+}
+
+bool pattern_matches_broadly(enum pattern_kind kind, const char *pattern, const char *text,
+                             size_t size)
+{
+	struct glob glob;
+	if (!parse_glob(kind, pattern, false, &glob) && glob_matches(&glob, NO_UNIT, text, size))
+		return true;
+	return strpbrk(pattern, "{}\\^") && !parse_glob(kind, pattern, true, &glob) &&
+	       glob_matches(&glob, NO_UNIT, text, size);
 }
 
 bool pattern_query_spells(const char *name, const char *text, size_t size)
@@ -137,21 +306,23 @@ bool pattern_query_spells(const char *name, const char *text, size_t size)
 
 bool pattern_is_literal(const char *pattern)
 {
-	return !strpbrk(pattern, "*?[");
+	return !strpbrk(pattern, "*?[{}\\");
+}
+
+bool pattern_has_single_star(const char *pattern)
+{
+	struct glob glob;
+	if (parse_glob(PATTERN_NAME, pattern, false, &glob))
+		return false;
+	for (size_t i = 0; i < glob.count; i++)
+		if (glob.tokens[i].type == TOKEN_STAR)
+			return true;
+	return false;
 }
 
 int pattern_check(const char *pattern, struct error *err)
 {
-	if (strlen(pattern) > PATTERN_MAX)
-		return error_say(err, EINVAL, "longer than the limit of %d bytes", PATTERN_MAX);
-	for (const char *set = strchr(pattern, '['); set; set = strchr(set, '[')) {
-		set = end_of_set(set);
-		if (!set)
-			return error_say(
-				err, EINVAL,
-				"'%.200s' has a '[' that nothing closes: write one that is "
-				"meant as [[]",
-				pattern);
-	}
-	return 0;
+	struct glob glob;
+	const char *flaw = parse_glob(PATTERN_NAME, pattern, false, &glob);
+	return flaw ? error_say(err, EINVAL, "'%.200s' has %s", pattern, flaw) : 0;
 }

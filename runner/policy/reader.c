@@ -41,6 +41,39 @@ int place_check_scalar(const struct reader *reader, const struct place *place)
 	return 0;
 }
 
+static bool has_stray_comma(const char *text, enum schema_commas commas)
+{
+	if (commas != COMMAS_IN_BRACES)
+		return commas == COMMAS_NONE && strchr(text, ',');
+	for (int depth = 0; *text; text++) {
+		depth += (*text == '{') - (*text == '}');
+		if (*text == ',' && depth <= 0)
+			return true;
+	}
+	return false;
+}
+
+int place_check_one_value(const struct reader *reader, const struct place *place,
+                          enum schema_commas commas)
+{
+	const yaml_node_t *node = place->node;
+	if (node->type != YAML_SCALAR_NODE || node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
+		return 0;
+	if (node->start_mark.line != node->end_mark.line)
+		return place_refuse(
+			reader, place,
+			"'%.200s' is one value over several lines: start each item with "
+			"'- ' at the same indent, or quote the value",
+			node_text(node));
+	if (has_stray_comma(node_text(node), commas))
+		return place_refuse(
+			reader, place,
+			"'%.200s' is one value with a comma in it: give each value an item "
+			"of its own, or quote it if the comma belongs to it",
+			node_text(node));
+	return 0;
+}
+
 static int refuse_unknown(const struct reader *reader, const struct place *place,
                           const struct schema_key *keys)
 {

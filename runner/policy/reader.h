@@ -34,6 +34,11 @@ static inline int place_locate(const struct reader *reader, const struct place *
 
 MUST_CHECK int place_check_scalar(const struct reader *reader, const struct place *place);
 
+/* Refuses an unquoted value that looks like several, which YAML takes for one: it goes on over more
+ * than one line, or has a comma where `commas` allows none. */
+MUST_CHECK int place_check_one_value(const struct reader *reader, const struct place *place,
+                                     enum schema_commas commas);
+
 const char *node_text(const yaml_node_t *scalar);
 bool node_is_empty(const yaml_node_t *node);
 

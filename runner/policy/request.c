@@ -7,6 +7,8 @@
  * 2. An enforced deny rule of any of them refuses the request, also one whose calls can't be read.
  * 3. Otherwise one of them must allow it. Where one reads calls, only those that do can allow.
  * 4. What none allows is audited if none of them enforces.
+ *
+ * An endpoint's `path` is matched like a deny rule's in 1, and like an allow rule's in 3 and 4.
  */
 #include <string.h>
 
@@ -25,6 +27,11 @@ struct trial {
 static bool has_path(const struct endpoint *endpoint, const struct network_request *request)
 {
 	return !endpoint->path || rule_matches_path(endpoint->path, request->target, true);
+}
+
+static bool grants_path(const struct endpoint *endpoint, const struct network_request *request)
+{
+	return !endpoint->path || rule_covers_path(endpoint->path, request->target);
 }
 
 static bool counts(const struct endpoint *endpoint, const struct network_flow *flow,
@@ -89,7 +96,7 @@ static bool allows_call(const struct endpoint *endpoint, const struct rpc_call *
 	bool names_tools = false;
 	EACH_ITEM (item, endpoint->rules) {
 		const json_t *rule = json_object_get(item.value, "allow");
-		if (rule_matches_call(rule, call))
+		if (rule_matches_call(rule, endpoint->protocol, call, false))
 			return true;
 		names_tools = names_tools || json_object_get(rule, "tool");
 	}
@@ -110,7 +117,7 @@ static struct network_verdict judge_call(const struct endpoint *endpoint,
 		return mcp ? verdict_allow(endpoint)
 		           : verdict_deny(endpoint, "malformed", "a client may send no response");
 	EACH_ITEM (rule, endpoint->deny_rules)
-		if (rule_matches_call(rule.value, call))
+		if (rule_matches_call(rule.value, endpoint->protocol, call, true))
 			return refuse_by_rule(endpoint, rule.value);
 	if (mcp && strcmp(call->method, MCP_TOOL_CALL) == 0 &&
 	    (!call->tool || (endpoint->strict_tool_names && !rpc_is_plain_name(call->tool))))
@@ -178,7 +185,7 @@ static struct network_verdict judge_rpc(struct trial *trial, const struct endpoi
 /* What the endpoints of one side say. */
 struct side {
 	const struct endpoint *first, *inspecting; /* of those that admit the flow */
-	bool reads_calls, enforces, allows_encoded_slash;
+	bool reads_calls, enforces, grants_path, allows_encoded_slash;
 };
 
 static struct side survey(const struct trial *trial, bool platform)
@@ -194,6 +201,7 @@ static struct side survey(const struct trial *trial, bool platform)
 			continue;
 		side.reads_calls |= protocol_is_rpc(endpoint->protocol);
 		side.enforces |= endpoint->enforce;
+		side.grants_path |= grants_path(endpoint, trial->request);
 	}
 	return side;
 }
@@ -203,8 +211,11 @@ static struct network_verdict judge_endpoint(struct trial *trial, const struct e
 	struct network_verdict verdict = protocol_is_rpc(endpoint->protocol)
 	                                         ? judge_rpc(trial, endpoint)
 	                                         : judge_http(trial, endpoint);
-	if (!trial->request->target->encoded_slash || endpoint->allow_encoded_slash ||
-	    is_deny_rule(&verdict))
+	if (is_deny_rule(&verdict))
+		return verdict;
+	if (!grants_path(endpoint, trial->request))
+		return refuse_request(trial, endpoint, "request", "is outside the endpoint's path");
+	if (!trial->request->target->encoded_slash || endpoint->allow_encoded_slash)
 		return verdict;
 	return refuse_request(trial, endpoint, "encoded_slash",
 	                      "has an encoded slash, which needs allow_encoded_slash");
@@ -233,7 +244,7 @@ static struct network_verdict judge_side(struct trial *trial, bool platform)
 	}
 	if (!verdict.cause)
 		return refuse_request(trial, side.inspecting, "request", "has no endpoint's path");
-	bool passes = !side.enforces &&
+	bool passes = !side.enforces && side.grants_path &&
 	              (side.allows_encoded_slash || !trial->request->target->encoded_slash);
 	if (verdict.action == NETWORK_ALLOW && audited.cause) {
 		audited.action = NETWORK_AUDIT;

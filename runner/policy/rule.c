@@ -5,25 +5,32 @@
 #include "fs/base/json.h"
 #include "runner/policy/pattern.h"
 
+static bool matches(enum pattern_kind kind, const char *pattern, const char *text, size_t size,
+                    bool denies)
+{
+	return denies ? pattern_matches_broadly(kind, pattern, text, size)
+	              : pattern_matches(kind, pattern, text, size);
+}
+
 /* `matcher` is {any: [patterns]}. */
 static bool any_matches(const json_t *matcher, enum pattern_kind kind, const char *text,
-                        size_t size)
+                        size_t size, bool denies)
 {
 	EACH_ITEM (pattern, json_object_get(matcher, "any"))
-		if (pattern_matches(kind, json_string_value(pattern.value), text, size))
+		if (matches(kind, json_string_value(pattern.value), text, size, denies))
 			return true;
 	return false;
 }
 
 /* Many servers ignore a final slash. */
-static bool matches_loosely(const char *pattern, const char *path, size_t size)
+static bool matches_loosely(const char *pattern, const char *path, size_t size, bool denies)
 {
-	return pattern_matches(PATTERN_PATH, pattern, path, size) ||
-	       (path[size - 1] == '/' && pattern_matches(PATTERN_PATH, pattern, path, size - 1));
+	return matches(PATTERN_PATH, pattern, path, size, denies) ||
+	       (path[size - 1] == '/' && matches(PATTERN_PATH, pattern, path, size - 1, denies));
 }
 
 /* As the path is to a server that decodes it before it routes. */
-static bool matches_decoded(const char *pattern, const struct target *target)
+static bool matches_decoded(const char *pattern, const struct target *target, bool denies)
 {
 	char path[TARGET_MAX] = "/";
 	size_t size = 1;
@@ -36,15 +43,24 @@ static bool matches_decoded(const char *pattern, const struct target *target)
 		if (byte != '/' || path[size - 1] != '/')
 			path[size++] = byte;
 	}
-	return matches_loosely(pattern, path, size);
+	return matches_loosely(pattern, path, size, denies);
+}
+
+static bool matches_any_reading(const char *pattern, const struct target *target, bool denies)
+{
+	return matches_loosely(pattern, target->text, target->path_size, denies) ||
+	       (target->encoded_slash && matches_decoded(pattern, target, denies));
+}
+
+bool rule_covers_path(const char *pattern, const struct target *target)
+{
+	return matches_any_reading(pattern, target, false);
 }
 
 bool rule_matches_path(const char *pattern, const struct target *target, bool denies)
 {
-	if (!denies)
-		return pattern_matches(PATTERN_PATH, pattern, target->text, target->path_size);
-	return matches_loosely(pattern, target->text, target->path_size) ||
-	       (target->encoded_slash && matches_decoded(pattern, target));
+	return denies ? matches_any_reading(pattern, target, true)
+	              : pattern_matches(PATTERN_PATH, pattern, target->text, target->path_size);
 }
 
 struct tally {
@@ -53,15 +69,15 @@ struct tally {
 
 /* `query` starts with its '?', or is empty. */
 static void tally_values(const char *query, const char *separators, const char *name,
-                         const json_t *matcher, struct tally *tally)
+                         const json_t *matcher, bool denies, struct tally *tally)
 {
 	while (*query++) {
 		size_t size = strcspn(query, separators);
 		const char *end = query + size, *equals = memchr(query, '=', size);
 		const char *value = equals ? equals + 1 : end;
 		if (pattern_query_spells(name, query, (size_t)((equals ?: end) - query))) {
-			bool matched =
-				any_matches(matcher, PATTERN_QUERY, value, (size_t)(end - value));
+			bool matched = any_matches(matcher, PATTERN_QUERY, value,
+			                           (size_t)(end - value), denies);
 			tally->matched += matched;
 			tally->missed += !matched;
 		}
@@ -76,8 +92,8 @@ static bool query_matches(json_t *matchers, const char *query, bool denies)
 	json_t *matcher;
 	json_object_foreach (matchers, name, matcher) {
 		struct tally plain = { 0 }, split = { 0 };
-		tally_values(query, "&", name, matcher, &plain);
-		tally_values(query, "&;", name, matcher, &split);
+		tally_values(query, "&", name, matcher, denies, &plain);
+		tally_values(query, "&;", name, matcher, denies, &split);
 		if (denies ? !plain.matched && !split.matched
 		           : !plain.matched || plain.missed || split.missed)
 			return false;
@@ -100,14 +116,24 @@ bool rule_matches_request(const json_t *rule, const struct network_request *requ
 	                     denies);
 }
 
-bool rule_matches_call(const json_t *rule, const struct rpc_call *call)
+/* Only MCP has patterns for methods. */
+static bool call_method_matches(const char *wanted, enum protocol protocol, const char *method,
+                                bool denies)
+{
+	if (protocol == PROTOCOL_MCP)
+		return matches(PATTERN_NAME, wanted, method, strlen(method), denies);
+	return strcmp(wanted, "*") == 0 || strcmp(wanted, method) == 0;
+}
+
+bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct rpc_call *call,
+                       bool denies)
 {
 	const char *method = text_at(rule, "method");
 	const json_t *tool = json_object_get(rule, "tool");
-	if (method && !pattern_matches(PATTERN_PLAIN, method, call->method, strlen(call->method)))
+	if (method && !call_method_matches(method, protocol, call->method, denies))
 		return false;
-	return !tool ||
-	       (call->tool && any_matches(tool, PATTERN_PLAIN, call->tool, strlen(call->tool)));
+	return !tool || (call->tool &&
+	                 any_matches(tool, PATTERN_NAME, call->tool, strlen(call->tool), denies));
 }
 
 bool access_allows(const char *access, const struct network_request *request)

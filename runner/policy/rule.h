@@ -1,7 +1,7 @@
 /* rule.h - whether one rule, in the JSON of entries.c, matches. Private to the folder.
  *
  * Where a request can be read in two ways, a rule that `denies` matches either, and a rule that
- * allows must match both.
+ * allows must match both. The patterns of a rule that denies are matched broadly.
  */
 #pragma once
 
@@ -10,7 +10,11 @@
 
 bool rule_matches_path(const char *pattern, const struct target *target, bool denies);
 bool rule_matches_request(const json_t *rule, const struct network_request *request, bool denies);
-bool rule_matches_call(const json_t *rule, const struct rpc_call *call);
+bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct rpc_call *call,
+                       bool denies);
+
+/* Whether a pattern that grants matches the path in any one way that a server may read it. */
+bool rule_covers_path(const char *pattern, const struct target *target);
 
 /* `access` may be NULL, which allows nothing. */
 bool access_allows(const char *access, const struct network_request *request);

@@ -18,8 +18,8 @@ static int read_scalar(const struct reader *reader, const struct place *place, s
 }
 
 /* A list whose items were all commented out has no value. It is empty, not left out. */
-static int read_list(const struct reader *reader, const struct place *place, schema_parser *parse,
-                     char ***field)
+static int read_list(const struct reader *reader, const struct place *place,
+                     const struct schema_key *key, char ***field)
 {
 	const yaml_node_t *node = place->node;
 	size_t count = 0;
@@ -37,7 +37,8 @@ static int read_list(const struct reader *reader, const struct place *place, sch
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < count; i++) {
 		struct place item = place_of(reader, place, node->data.sequence.items.start[i], "");
-		rc = read_scalar(reader, &item, parse, &(*field)[i]);
+		rc = place_check_one_value(reader, &item, key->commas)
+		             ?: read_scalar(reader, &item, key->parse_item, &(*field)[i]);
 	}
 	return rc;
 }
@@ -96,7 +97,7 @@ static int read_pair(const struct reader *reader, const struct place *section,
 	if (key->keys)
 		return key->begin_named ? 0 : read_section(reader, &value, key);
 	if (key->parse_item)
-		return read_list(reader, &value, key->parse_item, field);
+		return read_list(reader, &value, key, field);
 	if (key->shape)
 		return shape_read(reader, &value, key->shape, field);
 	return read_scalar(reader, &value, key->parse, field);

@@ -22,6 +22,13 @@ enum {
 /* Checks one value and stores it. The reader adds the place to the error. */
 typedef int schema_parser(const char *text, void *field, struct error *err);
 
+/* Where a list's item or a shape's value may have a comma without being quoted. */
+enum schema_commas {
+	COMMAS_NONE,
+	COMMAS_IN_BRACES,
+	COMMAS_ANYWHERE,
+};
+
 /* A value that nests too freely for a struct, and is read into JSON. It sets `item` or `named`, or
  * one or both of `parse` and `keys`. Lists are sets: they come out sorted, without repeats. */
 typedef int shape_parser(const char *text, json_t **out_value, struct error *err);
@@ -34,6 +41,8 @@ struct shape {
 
 	/* Runs after the parts of a section, and may change it. */
 	int (*finish)(json_t *value, struct error *err);
+
+	enum schema_commas commas; /* with `parse` */
 };
 
 /* For a `finish` that has changed the items of a list, which may be NULL. */
@@ -52,6 +61,7 @@ struct schema_key {
 	const struct schema_key *keys; /* a section */
 	const struct shape *shape;     /* the field is a json_t *, NULL so far */
 	const char *unsupported;       /* why the key is refused, unless it is empty */
+	enum schema_commas commas;     /* with `parse_item` */
 
 	/* With `keys`: the file chooses the names in this section, and each is a section with these
 	 * keys, between a call of this and one of `finish`. They are read after the keys beside

@@ -100,7 +100,8 @@ static int settle_http_rule(json_t *rule, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (says(rule, "method", "") || says(rule, "path", ""))
-		return refuse(err, "a rule needs a 'method' and a 'path'; \"*\" is any");
+		return refuse(err, "a rule needs a 'method' and a 'path': \"*\" is any method, and "
+		                   "\"**\" any path");
 	AUTO_FREE char *method = strdup(text_at(rule, "method"));
 	if (!method)
 		return error_oom(err);
@@ -119,7 +120,7 @@ static int settle_json_rpc_rule(const json_t *rule, struct error *err)
 {
 	if (says(rule, "method", ""))
 		return refuse(err, "a rule needs a 'method'");
-	if (!says(rule, "method", "*") && !pattern_is_literal(text_at(rule, "method")))
+	if (!says(rule, "method", "*") && strpbrk(text_at(rule, "method"), "*?[{"))
 		return refuse(err, "'%.200s' is a pattern: name one method, or \"*\" for all",
 		              text_at(rule, "method"));
 	return refuse_any(rule, KEYS("path", "query", "tool", "params"),
@@ -191,12 +192,31 @@ static int check_tools(const json_t *fields, struct error *err)
 	EACH_ITEM (item, json_object_get(fields, "rules")) {
 		const json_t *rule = json_object_get(item.value, "allow");
 		names_some = names_some || has(rule, "tool");
-		allows_all = allows_all || rule_matches_call(rule, &any_tool);
+		allows_all = allows_all || rule_matches_call(rule, PROTOCOL_MCP, &any_tool, false);
 	}
 	if (names_some && allows_all)
 		return refuse(err,
 		              "one rule allows every tool, so those that name tools do nothing");
 	return 0;
+}
+
+/* Every path starts with a slash, at which a single star stops where it grants. */
+static int check_granted_path(const json_t *object, struct error *err)
+{
+	const char *path = text_or_empty(object, "path");
+	if (path[0] == '*' && path[1] && path[1] != '*')
+		return refuse(err,
+		              "the '*' that starts '%.200s' stops at the first '/': write '**'",
+		              path);
+	return 0;
+}
+
+static int check_granted_paths(const json_t *fields, struct error *err)
+{
+	int rc = check_granted_path(fields, err);
+	EACH_ITEM (item, json_object_get(fields, "rules"))
+		rc = rc ?: check_granted_path(json_object_get(item.value, "allow"), err);
+	return rc;
 }
 
 static int check_grant(const json_t *fields, enum protocol protocol, struct error *err)
@@ -236,7 +256,9 @@ int entries_settle_endpoint(json_t *fields, struct error *err)
 	rc = check_grant(fields, protocol, err) ?: settle_rules(fields, "rules", protocol, err);
 	if (rc == 0)
 		rc = settle_rules(fields, "deny_rules", protocol, err) ?: check_tools(fields, err);
+	if (rc == 0)
+		rc = check_granted_paths(fields, err);
 	if (rc == 0 && !has(fields, "enforcement"))
-		rc = put(fields, "enforcement", json_string("audit"), err);
+		rc = put(fields, "enforcement", json_string("enforce"), err);
 	return rc;
 }

@@ -171,7 +171,8 @@ static int read_value(struct walk *walk, const struct place *place, const struct
 		                    "aliases make more values than the limit of %d",
 		                    DOCUMENT_NODES_MAX);
 	if (shape->parse && !(shape->keys && place->node->type == YAML_MAPPING_NODE))
-		return read_scalar(walk->reader, place, shape->parse, out_value);
+		return place_check_one_value(walk->reader, place, shape->commas)
+		               ?: read_scalar(walk->reader, place, shape->parse, out_value);
 	AUTO_JSON json_t *value = shape->item ? json_array() : json_object();
 	if (!value)
 		return error_oom(walk->reader->err);

@@ -46,10 +46,9 @@ static bool quote_literal(struct buffer *out, const char *text)
 	for (const char *c = text; *c; c++) {
 		if (*c < ' ' || *c > '~')
 			return false;
-		if (strchr("*?[", *c))
-			buffer_printf(out, "[%c]", *c);
-		else
-			buffer_printf(out, "%s%c", strchr("\"\\", *c) ? "\\" : "", *c);
+		bool is_syntax = !pattern_is_literal((char[]){ *c, '\0' });
+		buffer_printf(out, "%s%s%c%s", is_syntax ? "[" : "", strchr("\"\\", *c) ? "\\" : "",
+		              *c, is_syntax ? "]" : "");
 	}
 	buffer_printf(out, "\"");
 	return *text && strlen(text) <= TEXT_MAX && out->size <= PATTERN_MAX;
@@ -261,8 +260,20 @@ static json_t *merge(json_t *groups)
 	return TAKE(merged);
 }
 
+static const char *explain_no_denials(const json_t *entries, bool has_gaps)
+{
+	if (has_gaps)
+		return "No denial was recorded. The job's policy was replaced or its proxy was "
+		       "lost, "
+		       "and nothing is recorded while a job has no proxy.";
+	if (json_object_size(entries) > 0)
+		return "The job was denied nothing.";
+	return "The job had no network, so its attempts weren't recorded. They are under a policy "
+	       "with any entry, such as `packages`.";
+}
+
 int policy_suggest(const struct site *site, const json_t *entries, const json_t *denials,
-                   struct buffer *text, struct error *err)
+                   bool has_gaps, struct buffer *text, struct error *err)
 {
 	AUTO_JSON json_t *groups = json_object(), *comments = json_object();
 	AUTO_JSON json_t *taken = entries ? json_copy((json_t *)entries) : json_object();
@@ -274,12 +285,7 @@ int policy_suggest(const struct site *site, const json_t *entries, const json_t 
 	const char *key;
 	const json_t *value;
 	if (json_array_size(denials) == 0)
-		buffer_printf(
-			text, "# %s\n",
-			json_object_size(entries) > 0
-				? "The job was denied nothing."
-				: "The job had no network, so its attempts weren't recorded. They "
-				  "are under a policy with any entry, such as `packages`.");
+		buffer_printf(text, "# %s\n", explain_no_denials(entries, has_gaps));
 	json_object_foreach (comments, key, value)
 		buffer_printf(text, "# Not suggested: %s\n", key);
 	if (suggestion.grants > 0)

@@ -10,6 +10,7 @@ unit_tests = {
   'base': {'uses': [base]},
   'content': {'uses': [store]},
   'egress': {'uses': [egress]},
+  'patterns': {'uses': [rules]},
   'policy': {'uses': [policy]},
   'requests': {'uses': [egress]},
   'routes': {

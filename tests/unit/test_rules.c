@@ -1,20 +1,19 @@
 /* Network rules: reading them, and judging by them. */
 #include <arpa/inet.h>
-#include <fnmatch.h>
 #include <stdlib.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
 #include "runner/policy/advice.h"
 #include "runner/policy/network.h"
-#include "runner/policy/pattern.h"
 #include "tests/unit/fuzz.h"
 #include "tests/unit/unit.h"
 
 #define HEAD "version: 1\nnetwork_policies: "
 #define AT "host: a.test, port: 443"
-#define REST AT ", protocol: rest, enforcement: enforce"
-#define MCP AT ", protocol: mcp, enforcement: enforce, path: /mcp"
+#define REST AT ", protocol: rest"
+#define AUDIT REST ", enforcement: audit"
+#define MCP AT ", protocol: mcp, path: /mcp"
 #define ONE(fields) "{e: {endpoints: [{" fields "}]}}"
 #define TWO(first, second) "{e: {endpoints: [{" first "}]}, f: {endpoints: [{" second "}]}}"
 #define CALL(method) "{\"jsonrpc\": \"2.0\", \"id\": 1, \"method\": \"" method "\"}"
@@ -105,9 +104,8 @@ static void access_names_methods(void **state)
 	EXPECT(ONE(REST ", access: read-write, allow_encoded_slash: true"), NULL, "+PATCH /",
 	       "+POST /a%2Fb", "+UPGRADE /", "-DELETE /");
 	EXPECT(ONE(REST ", access: full"), NULL, "+DELETE /", "+PROPFIND /");
-	EXPECT(ONE(AT ", protocol: rest, access: read-only"), NULL, "+GET /", "~POST /",
-	       "-GET /a%2Fb");
-	EXPECT(ONE(AT ", protocol: websocket, enforcement: enforce, "
+	EXPECT(ONE(AUDIT ", access: read-only"), NULL, "+GET /", "~POST /", "-GET /a%2Fb");
+	EXPECT(ONE(AT ", protocol: websocket, "
 	              "rules: [allow: {method: GET, path: /ws}]"),
 	       NULL, "+UPGRADE /ws", "-UPGRADE /other", "-GET /ws");
 	EXPECT(ONE(AT), NULL, "+DELETE /a%2Fb");
@@ -129,20 +127,50 @@ static void deny_rules_win_however_a_request_is_spelled(void **state)
 {
 	EXPECT(TWO(REST ", access: full, deny_rules: [{method: GET, path: '/a:b/c'}, "
 	                "{method: '*', path: '**', query: {force: 'y*'}}]",
-	           AT ", protocol: rest, access: full"),
+	           AUDIT ", access: full"),
 	       NULL, "+GET /a:b", "+PUT /a:b/c", "-GET /a:b/c", "-HEAD /a:b/c", "-get /a:b/c",
 	       "-GET /%61%3ab//c/", "+PUT /?force=n", "-PUT /?force=n&f%6frce=%79",
 	       "-PUT /?a;force=y");
-	EXPECT(ONE(AT ", protocol: rest, access: full, deny_rules: [{method: PUT, path: /}]"), NULL,
-	       "~PUT /", "+GET /");
+	EXPECT(ONE(AUDIT ", access: full, deny_rules: [{method: PUT, path: /}]"), NULL, "~PUT /",
+	       "+GET /");
+}
+
+static void a_pattern_allows_narrowly_and_denies_broadly(void **state)
+{
+	EXPECT(ONE(REST ", rules: [allow: {method: GET, path: '/r/o/*'}, "
+	                "allow: {method: PUT, path: '{/a,/b}', query: {to: '*.a.test'}}]"),
+	       NULL, "+GET /r/o/x", "-GET /r/o/x/secrets", "-GET /r/o/x/", "+PUT /b?to=x.a.test",
+	       "-PUT /b?to=b.test/x.a.test");
+	EXPECT(ONE(REST ", access: full, deny_rules: [{method: GET, path: '/api/**/admin'}, "
+	                "{method: GET, path: '/r/*/{keys,hooks}'}, "
+	                "{method: PUT, path: '*', query: {to: '{x,y}*'}}]"),
+	       NULL, "+GET /api/a", "-GET /api/admin", "-GET /api/admin/", "-GET /r/x/keys",
+	       "-GET /r/x/y/hooks", "+GET /r/x/pulls", "-PUT /a/b?to=y.z", "+PUT /a/b?to=z");
+	EXPECT(ONE(MCP ", rules: [allow: {method: tools/call, tool: {any: ['fs.*', 'db.**']}}], "
+	               "deny_rules: [{method: tools/call, tool: '*{drop,wipe}'}]"),
+	       NULL, "+POST /mcp " NAMED("fs.read"), "-POST /mcp " NAMED("fs.admin.read"),
+	       "+POST /mcp " NAMED("db.a.read"), "-POST /mcp " NAMED("db.a.wipe"));
+	EXPECT(ONE(AT ", protocol: json-rpc, rules: [allow: {method: 'a\\b'}]"), NULL,
+	       "+POST / " CALL("a\\\\b"), "-POST / " CALL("ab"));
+}
+
+static void an_endpoints_path_grants_narrowly_and_denies_broadly(void **state)
+{
+	EXPECT(ONE(REST ", access: full, path: '/a/*'"), NULL, "+GET /a/b", "-GET /a/b/c");
+	EXPECT(ONE(AUDIT ", access: read-only, path: '/a/*'"), NULL, "~PUT /a/b", "-PUT /a/b/c");
+	EXPECT(ONE(AT ", protocol: mcp, path: '/a/*', rules: [allow: {method: ping}]"), NULL,
+	       "+POST /a/b " CALL("ping"), "+POST /a/b/ " CALL("ping"),
+	       "-POST /a/b/c " CALL("ping"), "-LISTEN /a/b/c");
+	EXPECT(TWO(REST ", access: full, path: '/a/*', deny_rules: [{method: PUT, path: '**'}]",
+	           REST ", access: full"),
+	       NULL, "+GET /a/b/c", "-PUT /a/b/c", "+PUT /b");
 }
 
 static void a_looser_endpoint_does_not_switch_off_a_stricter_one(void **state)
 {
 	EXPECT(TWO(REST ", access: read-only", AT), NULL, "+GET /", "-PUT /");
 	EXPECT(TWO(AT ", tls: skip", REST ", access: read-only"), NULL, "-PUT /");
-	EXPECT(TWO(REST ", access: read-only", AT ", protocol: rest, access: read-only"), NULL,
-	       "-PUT /");
+	EXPECT(TWO(REST ", access: read-only", AUDIT ", access: read-only"), NULL, "-PUT /");
 	EXPECT(TWO(REST ", access: full", MCP ", rules: [allow: {method: ping}]"), NULL, "+POST /x",
 	       "+POST /mcp " CALL("ping"), "-POST /mcp " CALL("x"), "-POST /mcp/ " CALL("x"));
 	EXPECT(ONE(REST ", access: full, path: /a"), NULL, "+GET /a", "-GET /a/", "-GET /b");
@@ -167,7 +195,7 @@ static void what_a_deny_rule_could_match_is_allowed_by_no_other(void **state)
 #define TOOLS                                                                                      \
 	MCP ", mcp: {allow_all_known_mcp_methods: true}, "                                         \
 	    "deny_rules: [{method: tools/call, tool: drop}]"
-#define ANY_CALL AT ", protocol: json-rpc, enforcement: enforce, rules: [allow: {method: '*'}]"
+#define ANY_CALL AT ", protocol: json-rpc, rules: [allow: {method: '*'}]"
 	static const char *const calls[] = {
 		"+POST /mcp " NAMED("get"),
 		"-POST /mcp " NAMED("drop"),
@@ -227,7 +255,7 @@ static void calls_are_judged_one_by_one(void **state)
 	               "rules: [allow: {tool: a}]"),
 	       NULL, "+POST /mcp " CALL("prompts/list"), "+POST /mcp " NAMED("a"),
 	       "-POST /mcp " NAMED("b"), "-POST /mcp [" NAMED("a") "," NAMED("a") "]");
-	EXPECT(ONE(AT ", protocol: json-rpc, enforcement: enforce, rules: [allow: {method: '*'}], "
+	EXPECT(ONE(AT ", protocol: json-rpc, rules: [allow: {method: '*'}], "
 	              "deny_rules: [method: drop]"),
 	       NULL, "+POST / " CALL("a"), "-POST / [" CALL("a") "," CALL("drop") "]", "-LISTEN /",
 	       "-DELETE /", "-POST / {\"jsonrpc\": \"2.0\", \"id\": 1, \"result\": {}}");
@@ -240,7 +268,8 @@ static void a_flow_needs_host_port_and_program(void **state)
 		"port: 1},"
 		"{host: '**.c.test', port: 1}, {host: '*-x.d.test', port: 1}, {port: 1, "
 		"allowed_ips: "
-		"[10.1.0.0/16]}], binaries: [path: /bin/git, path: /lib/*/x, path: /opt/**]}}",
+		"[10.1.0.0/16]}], binaries: [path: /bin/git, path: /lib/*/x, path: /opt/**, "
+		"path: '/srv/**/{a,b}', path: '/c\\d']}}",
 		NULL);
 	static const struct {
 		const char *host;
@@ -261,6 +290,8 @@ static void a_flow_needs_host_port_and_program(void **state)
 		{ "10.1.2.3", 1, "/bin/git", "" },
 		{ "10.2.2.3", 1, "/bin/git", "host" },
 		{ "a.test", 22, "/lib/a/b/x", "program" },
+		{ "a.test", 22, "/srv/b", "" },
+		{ "a.test", 22, "/c\\d", "" },
 		{ "a.test", 22, "/bin/gitk", "program" },
 		{ "a.test", 22, NULL, "program" },
 	};
@@ -402,6 +433,10 @@ static void what_could_not_work_is_refused_with_its_cause(void **state)
 		{ ONE(REST ", rules: [allow: {method: WEBSOCKET_TEXT, path: /}]"),
 		  "not supported" },
 		{ ONE(AT ", protocol: websocket, access: read-only"), "not supported" },
+		{ ONE(REST ", rules: [allow: {method: GET, path: '*.json'}]"), "write '**'" },
+		{ ONE(REST ", access: full, path: '*/a'"), "write '**'" },
+		{ ONE("host: '{a,b}.c.test', port: 1"), "only letters" },
+		{ ONE(AT ", protocol: json-rpc, rules: [allow: {method: '{a,b}'}]"), "pattern" },
 		{ ONE(AT ", protocol: graphql"), "graphql is not supported" },
 		{ ONE(AT ", credential_signing: sigv4"), "credential_signing: not supported" },
 		{ ONE(AT ", request_body_credential_rewrite: true"), "not supported" },
@@ -424,6 +459,26 @@ static void what_could_not_work_is_refused_with_its_cause(void **state)
 		struct policy *policy = NULL;
 		assert_refused(parse(cases[i][0], &policy), &err, cases[i][1]);
 	}
+}
+
+static void a_comma_is_quoted_or_in_braces(void **state)
+{
+#define ENDPOINT "\n e:\n  endpoints:\n  - host: a.test\n    protocol: rest\n    access: full\n"
+#define DENY ENDPOINT "    port: 443\n    deny_rules:\n    - method: GET\n      path: "
+	static const char *const refused[] = {
+		ENDPOINT "    ports:\n    - 80, 443",
+		ENDPOINT "    port: 443\n  binaries:\n  - path: /bin/a, /bin/b",
+		DENY "/a, /b",
+		DENY "/{a,b},/c",
+		DENY "/\n      query:\n       q: a,b",
+		DENY "/\n      query:\n       q:\n        any:\n        - a, b",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(refused); i++) {
+		struct policy *policy = NULL;
+		assert_refused(parse(refused[i], &policy), &err, "one value with a comma");
+	}
+	EXPECT(DENY "/{a,b}\n  name: one, two", NULL, "-GET /a", "-GET /b", "+GET /c");
+	EXPECT(DENY "'/a,b'", NULL, "-GET /a,b", "+GET /a");
 }
 
 static void repeat(struct buffer *out, const char *text, size_t count)
@@ -470,7 +525,7 @@ static void the_hash_follows_the_meaning(void **state)
 	                             "path: /, query: {a: b}}]}]},"
 	                             "f: {endpoints: []}}");
 	AUTO_POLICY *same = policy_of(ONE(
-		AT ", protocol: rest, enforcement: audit, rules: [allow: {method: POST, path: /, "
+		AT ", protocol: rest, enforcement: enforce, rules: [allow: {method: POST, path: /, "
 		   "query: {a: {any: [b]}}}, allow: {method: PUT, path: /}]"));
 	AUTO_POLICY *other = policy_of(ONE(AT)), *none = policy_of("{}");
 	assert_string_equal(one->hash, same->hash);
@@ -569,42 +624,6 @@ static void a_normalized_target_is_stable_and_stays_where_it_points(void **state
 		             strchr(after.data, '\\'));
 	}
 	assert_true(accepted > 10000);
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): the definition of `*` and `**`, for short texts. */
-static bool matches_by_trying(const char *pattern, const char *text)
-{
-	size_t stars = strspn(pattern, "*");
-	if (stars == 0)
-		return *pattern == *text && (!*text || matches_by_trying(pattern + 1, text + 1));
-	return matches_by_trying(pattern + stars, text) ||
-	       (*text && (stars > 1 || *text != '/') && matches_by_trying(pattern, text + 1));
-}
-
-static void patterns_agree_with_their_definition(void **state)
-{
-	static const char *const pieces[] = {
-		"a", "b", "/", "*", "*", "?", "[a-b]", "[!a]", "[]a]"
-	};
-	for (size_t round = 0; round < fuzz_rounds(100000); round++) {
-		AUTO_BUFFER struct buffer pattern = { 0 }, stars = { 0 }, text = { 0 };
-		assemble(&pattern, pieces, ARRAY_SIZE(pieces), 6);
-		assemble(&stars, pieces, 5, 8);
-		assemble(&text, pieces, 3, 9);
-		if (pattern_matches(PATTERN_PATH, pattern.data, text.data, text.size) !=
-		    (fnmatch(pattern.data, text.data, 0) == 0))
-			fail_msg("'%s' on '%s'", pattern.data, text.data);
-		if (pattern_matches(PATTERN_PROGRAM, stars.data, text.data, text.size) !=
-		    matches_by_trying(stars.data, text.data))
-			fail_msg("program '%s' on '%s'", stars.data, text.data);
-	}
-	/* A matcher that tries again would never end. */
-	AUTO_BUFFER struct buffer pattern = { 0 }, text = { 0 };
-	repeat(&pattern, "*a", PATTERN_MAX / 2 - 1);
-	repeat(&pattern, "*b", 1);
-	repeat(&text, "a", TARGET_MAX);
-	assert_false(pattern_matches(PATTERN_PATH, pattern.data, text.data, text.size));
-	assert_false(pattern_matches(PATTERN_PROGRAM, pattern.data, text.data, text.size));
 }
 
 static void mutate(struct buffer *text)
@@ -717,7 +736,8 @@ static void a_suggestion_allows_what_was_denied_and_no_more(void **state)
 		                                "tool", verdict.tool));
 	}
 	AUTO_BUFFER struct buffer text = { 0 };
-	assert_succeeded(policy_suggest(&(struct site){ 0 }, NULL, denials, &text, &err), &err);
+	assert_succeeded(policy_suggest(&(struct site){ 0 }, NULL, denials, false, &text, &err),
+	                 &err);
 	AUTO_NETWORK *after = network_of(
 		strstr(text.data, "network_policies:") + strlen("network_policies:"), NULL);
 	assert_contains(text.data, "# Not suggested: b.test: x?version: 2\n");
@@ -730,6 +750,25 @@ static void a_suggestion_allows_what_was_denied_and_no_more(void **state)
 	for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
 		assert_int_equal(judge(after, denied[i]).action, NETWORK_DENY);
 	assert_int_equal(network_judge_name(after, "x.b.test").action, NETWORK_DENY);
+}
+
+static void a_suggested_program_is_no_pattern(void **state)
+{
+	AUTO_JSON json_t *denials = json_pack("[{s:s, s:s, s:i, s:s}]", "cause", "host", "host",
+	                                      "a.test", "port", 443, "binary", "/{a,b}\\c");
+	AUTO_BUFFER struct buffer text = { 0 };
+	assert_succeeded(policy_suggest(&(struct site){ 0 }, NULL, denials, false, &text, &err),
+	                 &err);
+	AUTO_NETWORK *network = network_of(
+		strstr(text.data, "network_policies:") + strlen("network_policies:"), NULL);
+	static const char *const programs[] = { "+/{a,b}\\c", "-/a\\c", "-/ac", "-/{a,b}c" };
+	for (size_t i = 0; i < ARRAY_SIZE(programs); i++) {
+		struct network_flow flow = { "a.test", 443,
+			                     (const char *[]){ programs[i] + 1, NULL } };
+		enum network_handling handling;
+		assert_int_equal("-~+"[network_judge_flow(network, &flow, &handling).action],
+		                 *programs[i]);
+	}
 }
 
 static void github_can_be_read_and_not_written(void **state)
@@ -755,6 +794,8 @@ int main(void)
 		cmocka_unit_test(access_names_methods),
 		cmocka_unit_test(rules_match_method_path_and_query),
 		cmocka_unit_test(deny_rules_win_however_a_request_is_spelled),
+		cmocka_unit_test(a_pattern_allows_narrowly_and_denies_broadly),
+		cmocka_unit_test(an_endpoints_path_grants_narrowly_and_denies_broadly),
 		cmocka_unit_test(a_looser_endpoint_does_not_switch_off_a_stricter_one),
 		cmocka_unit_test(a_job_cannot_shadow_the_platforms_entries),
 		cmocka_unit_test(what_a_deny_rule_could_match_is_allowed_by_no_other),
@@ -765,14 +806,15 @@ int main(void)
 		cmocka_unit_test(a_host_has_one_spelling),
 		cmocka_unit_test(the_ceiling_covers_all_that_a_pattern_matches),
 		cmocka_unit_test(what_could_not_work_is_refused_with_its_cause),
+		cmocka_unit_test(a_comma_is_quoted_or_in_braces),
 		cmocka_unit_test(aliases_cannot_multiply_the_work),
 		cmocka_unit_test(a_body_has_a_limit_of_values),
 		cmocka_unit_test(the_hash_follows_the_meaning),
 		cmocka_unit_test(targets_are_normalized_or_refused),
 		cmocka_unit_test(a_normalized_target_is_stable_and_stays_where_it_points),
-		cmocka_unit_test(patterns_agree_with_their_definition),
 		cmocka_unit_test(a_damaged_policy_is_refused_or_reads_back_the_same),
 		cmocka_unit_test(a_suggestion_allows_what_was_denied_and_no_more),
+		cmocka_unit_test(a_suggested_program_is_no_pattern),
 		cmocka_unit_test(github_can_be_read_and_not_written),
 	};
 	if (policy_default(&defaults, NULL) < 0)

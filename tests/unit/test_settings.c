@@ -100,6 +100,25 @@ static void every_key_is_read(void **state)
 	assert_int_equal(by_name.control_group, 0);
 }
 
+static void times_before_deletion_take_explicit_units(void **state)
+{
+	AUTO_SETTINGS struct settings settings = load(
+		*state, "retention: 26w\nremote: {endpoint: 'http://h', bucket: b, grace: 6 MIN}\n"
+			"limits: {timeout: 5m}");
+	assert_int_equal(settings.retention, SECOND * 26 * 7 * 24 * 3600);
+	assert_int_equal(settings.remote.grace, 360 * SECOND);
+	assert_int_equal(settings.sandbox_ceilings.timeout, 300 * SECOND);
+}
+
+static void a_comma_can_belong_to_an_item(void **state)
+{
+	AUTO_SETTINGS struct settings settings =
+		load(*state, "artifacts:\n ignore:\n - 'a, b'\n"
+	                     "templates:\n a:\n  secrets:\n  - A@a.test,b.test\n");
+	assert_string_equal(settings.ignore[0], "a, b");
+	assert_string_equal(settings.templates.items[0].secrets[0], "A@a.test,b.test");
+}
+
 static void ignore_replaces_the_default(void **state)
 {
 	AUTO_SETTINGS struct settings some = load(*state, "artifacts: {ignore: [target/, .git]}");
@@ -164,6 +183,22 @@ static void mistakes_are_located(void **state)
 		{ "network: {ca_file: /dev/null}", "network.ca_file: " },
 		{ "platform_egress: {a: {endpoints: [{port: 1}]}}",
 		  "platform_egress.a.endpoints: " },
+		{ "retention: 6M", "'6M' could be minutes or months: write min for minutes" },
+		{ "retention: 6 m", "minutes or months" },
+		{ "retention: 30", "'30' has no unit" },
+		{ "retention: 6mo", "such as 90s, 5min, 12h, 30d or 4w" },
+		{ "retention: 9000w", "too large" },
+		{ "remote: {grace: 1M}", "remote.grace: '1M' could be minutes or months" },
+		{ "remote: {grace: 24}", "remote.grace: '24' has no unit" },
+		{ "artifacts:\n ignore:\n - target, dist",
+		  "3:4: artifacts.ignore: 'target, dist' is one value with a comma" },
+		{ "artifacts:\n ignore:\n - {a,b}", "expected a single value" },
+		{ "artifacts:\n ignore:\n - x{a,b}", "with a comma" },
+		{ "artifacts:\n ignore:\n - target\n   - dist",
+		  "'target - dist' is one value over several lines" },
+		{ "network:\n allow:\n - a.test, b.test", "with a comma" },
+		{ "templates:\n a:\n  inputs:\n  - /a,/b", "with a comma" },
+		{ "templates:\n a:\n  secrets:\n  - A@a.test, B@b.test", "not to ' B@b.test'" },
 		{ "retention: soon", "retention: 'soon'" },
 		{ "limits: {space_bytes: 0}", "limits.space_bytes: must be more than 0" },
 		{ "port_domain: localhost:80", "port_domain: 'localhost:80' is neither a name" },
@@ -215,6 +250,10 @@ int main(void)
 		cmocka_unit_test_setup_teardown(nothing_gives_the_defaults, enter_store,
 		                                remove_store),
 		cmocka_unit_test_setup_teardown(every_key_is_read, enter_store, remove_store),
+		cmocka_unit_test_setup_teardown(times_before_deletion_take_explicit_units,
+		                                enter_store, remove_store),
+		cmocka_unit_test_setup_teardown(a_comma_can_belong_to_an_item, enter_store,
+		                                remove_store),
 		cmocka_unit_test_setup_teardown(ignore_replaces_the_default, enter_store,
 		                                remove_store),
 		cmocka_unit_test_setup_teardown(

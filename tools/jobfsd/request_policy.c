@@ -36,25 +36,39 @@ int request_explain(struct connection *connection, const json_t *request, json_t
 	return rc;
 }
 
-static int collect_denial(json_t *denials, const char *line, size_t size, struct error *err)
+struct network_history {
+	json_t *denials;
+	bool has_gaps; /* see policy_suggest() */
+};
+
+static bool contains(const char *line, size_t size, const char *text)
 {
-	static const char mark[] = "\"network.";
-	if (!memmem(line, size, mark, strlen(mark))) /* most events are of files */
+	return memmem(line, size, text, strlen(text)) != NULL;
+}
+
+static int collect_denial(struct network_history *history, const char *line, size_t size,
+                          struct error *err)
+{
+	/* Most events are of files, and needn't be parsed. */
+	if (!contains(line, size, "\"network.") && !contains(line, size, "\"sandbox.attestation\""))
 		return 0;
 	AUTO_JSON json_t *event = json_loadb(line, size, 0, NULL);
 	const char *type = text_or_empty(event, "type");
+	json_t *data = json_object_get(event, "data");
+	history->has_gaps |=
+		strcmp(type, "network.lost") == 0 || integer_at(data, "policy_version") > 1;
 	if (strcmp(type, "network.denied") != 0 && strcmp(type, "network.audit") != 0)
 		return 0;
-	return json_array_append(denials, json_object_get(event, "data")) < 0 ? error_oom(err) : 0;
+	return json_array_append(history->denials, data) < 0 ? error_oom(err) : 0;
 }
 
-static int collect_denials(void *denials, const void *lines, size_t size, struct error *err)
+static int collect_denials(void *history, const void *lines, size_t size, struct error *err)
 {
 	int rc = 0;
 	for (const char *line = lines, *end = line + size; rc == 0 && line < end;) {
 		const char *newline = memchr(line, '\n', (size_t)(end - line));
 		const char *next = newline ? newline + 1 : end;
-		rc = collect_denial(denials, line, (size_t)(next - line), err);
+		rc = collect_denial(history, line, (size_t)(next - line), err);
 		line = next;
 	}
 	return rc;
@@ -67,15 +81,17 @@ int request_suggest(struct connection *connection, const json_t *request, json_t
 	AUTO_JSON json_t *denials = json_array(), *record = NULL;
 	AUTO_BUFFER struct buffer text = { 0 };
 	struct catalog_entry job;
+	struct network_history history = { denials };
 	uint64_t after = 0;
 	int rc = request_find_job(connection, request, &job, err)
 	                 ?: jobs_describe(service->jobs, &job, &record, err);
 	if (rc == 0)
-		rc = jobs_read_events(service->jobs, &job, &after, collect_denials, denials, err);
+		rc = jobs_read_events(service->jobs, &job, &after, collect_denials, &history, err);
 	const json_t *entries =
 		json_object_get(json_object_get(record, "policy"), "network_policies");
 	if (rc == 0)
-		rc = policy_suggest(&service->settings->site, entries, denials, &text, err);
+		rc = policy_suggest(&service->settings->site, entries, denials, history.has_gaps,
+		                    &text, err);
 	if (rc < 0)
 		return rc;
 	return request_give(json_pack("{s:o}", "text", wire_from_bytes(buffer_text(&text))),

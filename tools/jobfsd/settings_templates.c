@@ -177,7 +177,8 @@ const struct schema_key template_keys[] = {
 	{ "rootfs", offsetof(struct draft, template.rootfs), .parse = schema_path },
 	{ "policy", offsetof(struct draft, template.policy), .parse = parse_text },
 	{ "inputs", offsetof(struct draft, template.inputs), .parse_item = check_input },
-	{ "secrets", offsetof(struct draft, template.secrets), .parse_item = check_secret },
+	{ "secrets", offsetof(struct draft, template.secrets), .parse_item = check_secret,
+	  .commas = COMMAS_ANYWHERE },
 	{ 0 },
 };
 

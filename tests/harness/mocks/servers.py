@@ -107,9 +107,9 @@ class HttpServer(Server):
         return [f"{request.method} {request.target}" for request in self.requests]
 
     def endpoint(self, **fields):
-        """With `access` or `rules` it is an enforced `rest` one, unless the fields differ."""
+        """With `access` or `rules` it is a `rest` one, unless the fields differ."""
         if "access" in fields or "rules" in fields:
-            fields = {"protocol": "rest", "enforcement": "enforce", **fields}
+            fields = {"protocol": "rest", **fields}
         return super().endpoint(**fields)
 
     def _converse(self, sock, reader):
