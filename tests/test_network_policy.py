@@ -6,7 +6,7 @@ import signal
 
 import pytest
 
-from harness import STAGE, write
+from harness import STAGE, wait_until, write
 from harness.command import Process
 
 
@@ -145,7 +145,7 @@ def test_an_interrupted_check_leaves_no_job(jobfs):
     while check.popen.poll() is None and not os.listdir(jobs):
         pass
     check.signal(signal.SIGINT).wait(None)
-    assert jobfs.job_ids == []
+    wait_until(lambda: jobfs.job_ids == [], "the daemon has removed the job")
 
 
 @pytest.mark.parametrize("name", ["offline", "packages", "github-read"])
