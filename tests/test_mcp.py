@@ -156,6 +156,14 @@ def test_long_output_is_cut_and_the_rest_can_be_read(model):
     assert rest == whole and read(path).decode() == "earlier\n" + whole
 
 
+def test_output_that_the_log_could_not_keep_is_given_no_offset(jobfs):
+    jobfs.configure("limits: {log_bytes: 10}")
+    with Model(jobfs) as model:
+        model("create")
+        out = model.run("seq 30000")["stdout"]
+        assert "couldn't keep" in out and "offset" not in out and out.endswith("\n30000\n")
+
+
 def test_what_runs_in_the_background_has_a_log_and_can_be_killed(model):
     started = model.run("setsid sleep 100 & echo $!; wait", background=True)
     wait_until(lambda: "[" not in model.texts("files_read", **started["stdoutLog"])[0], "it logs")

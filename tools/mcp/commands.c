@@ -98,26 +98,36 @@ static json_t *describe_log(const char *job, const json_t *command, size_t strea
 	                 json_array_get(json_object_get(command, "log_starts"), stream));
 }
 
+/* Says where the part of a stream that isn't given can be read. */
+static int describe_gap(struct run *run, const json_t *command, size_t stream, struct buffer *out,
+                        struct error *err)
+{
+	const struct output *output = &run->outputs[stream];
+	buffer_printf(out, "\n[%ju bytes are left out; send long output to a file. ",
+	              (uintmax_t)(output->size - output->bytes.size));
+	if (flag_at(command, "log_cut"))
+		return buffer_printf(out, "The job's log couldn't keep them.]\n") ? 0
+		                                                                  : error_oom(err);
+	AUTO_BUFFER struct buffer job = { 0 };
+	int rc = source_job_path(run->call, &job, err);
+	json_int_t start =
+		json_integer_value(json_array_get(json_object_get(command, "log_starts"), stream));
+	buffer_printf(out,
+	              "%ssandbox_files_read has them at the path %s/logs/%s, from offset %lld.]\n",
+	              run->call->server->prefix, buffer_text(&job), stream_names[stream],
+	              start + (json_int_t)KEPT);
+	return rc == 0 && out->failed ? error_oom(err) : rc;
+}
+
 static int add_output(struct run *run, const json_t *command, size_t stream, json_t *facts,
                       struct error *err)
 {
 	struct output *output = &run->outputs[stream];
-	AUTO_BUFFER struct buffer job = { 0 }, gap = { 0 };
-	int rc = output->size > output->bytes.size ? source_job_path(run->call, &job, err) : 0;
-	if (job.size > 0) {
-		json_int_t start = json_integer_value(
-			json_array_get(json_object_get(command, "log_starts"), stream));
-		buffer_printf(&gap,
-		              "\n[%ju bytes are left out; send long output to a file. "
-		              "Unless the log that all commands share is full, "
-		              "%ssandbox_files_read has them at the path "
-		              "%s/logs/%s, from offset %lld.]\n",
-		              (uintmax_t)(output->size - output->bytes.size),
-		              run->call->server->prefix, job.data, stream_names[stream],
-		              start + (json_int_t)KEPT);
-		buffer_splice(&output->bytes, MIN(KEPT, output->bytes.size), 0, buffer_text(&gap),
-		              gap.size);
-	}
+	AUTO_BUFFER struct buffer gap = { 0 };
+	int rc = output->size > output->bytes.size ? describe_gap(run, command, stream, &gap, err)
+	                                           : 0;
+	if (gap.size > 0)
+		buffer_splice(&output->bytes, MIN(KEPT, output->bytes.size), 0, gap.data, gap.size);
 	if (json_object_set_new(facts, stream_names[stream],
 	                        text_of_span(buffer_text(&output->bytes), output->bytes.size)) < 0)
 		return error_oom(err);
