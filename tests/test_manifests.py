@@ -114,6 +114,54 @@ def test_a_manifest_as_windows_saves_it(jobfs):
     assert titles(job) == {"a": "A"} and warned(job) == []
 
 
+ODD_TITLES = {
+    "nul": (r"a\u0000b", "a\ufffdb"), "raw-nul": ("a\0b", "a\ufffdb"),
+    "half-emoji": (r"a\uD83D", "a\ufffd"), "undecoded": (r"\udce9\ud83d\u0041", "\ufffd\ufffdA"),
+    "emoji": (r"\ud83d\ude00", "😀"), "escaped": (r"\\u0000 \" NaN", '\\u0000 " NaN'),
+    "echo": ("\x1b[1ma\tb", "\x1b[1ma\tb"),
+}
+
+
+def test_one_odd_character_costs_no_entry(jobfs):
+    entries = [f'{{"path": "{path}", "title": "{text}", "caption": NaN}}'
+               for path, (text, _) in ODD_TITLES.items()]
+    entries += [r'{"path": "nul\u0000.png", "title": "no"}', r'{"path": "key", "title\u0000": "no"}']
+    text = '{"artifacts":\n[' + ",\n".join(entries) + "]}\0\r\n\x1a"
+    job = jobfs.run(python(put, {"manifest.json": text, **dict.fromkeys([*ODD_TITLES, "key"], "")}))
+    assert titles(job) == {path: title for path, (_, title) in ODD_TITLES.items()}
+    assert warned(job) == [("key", "manifest_field_invalid"),
+                           ("manifest.json", "manifest_character_replaced"),
+                           ("nul\ufffd.png", "manifest_entry_unmatched")]
+    assert "line 2 " in told(job, "warning")[0]["reason"]
+
+
+UNMATCHED = {"artifacts/a": "no file /artifacts/artifacts/a", "./A": "no file /artifacts/A",
+             "gone": "no file", ".git": "a directory", "link": "a symbolic link",
+             ".git/HEAD": "artifacts.ignore"}
+
+
+@pytest.mark.parametrize("ending", ["finish", "cancel", "crash"])
+def test_an_entry_with_no_file_warns_once_at_the_end(jobfs, ending):
+    job = jobfs.create()
+    text = manifest(*({"path": path, "title": "T"} for path in ["a", *UNMATCHED]))
+    job.exec(python(put, {"manifest.json": text, "gone": "", ".git/HEAD": ""}))
+    job.exec("touch a; rm gone; ln -s a link")
+    assert warned(job) == []
+    if ending == "crash":
+        jobfs.crash()
+    else:
+        jobfs(ending, job.id)
+    assert warned(job) == sorted((path, "manifest_entry_unmatched") for path in UNMATCHED)
+    assert all(UNMATCHED[each["path"]] in each["reason"] for each in told(job, "warning"))
+    assert titles(job) == {"a": "T"}
+
+
+def test_warnings_of_entries_with_no_file_are_limited(jobfs):
+    job = jobfs.run(python(put, {"manifest.json": manifest(*({"path": f"{n}"} for n in range(150)))}))
+    assert [each["reason_code"] for each in told(job, "warning")] == [
+        *["manifest_entry_unmatched"] * 100, "manifest_more_warnings"]
+
+
 def use_sources(names):
     put({"/tmp/scratch": "scratch", "rows.csv": ROWS})
     os.symlink("/inputs/in.csv", "link")

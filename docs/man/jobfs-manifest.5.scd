@@ -31,7 +31,7 @@ has a *version*, which is 1, and a list of *artifacts*, each with these fields:
 	record.
 
 A fault in the manifest gives the event *artifact.warning*, and never costs a
-file.
+file. An entry that matches no file gives that event when the job ends.
 
 # EXAMPLE
 

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/artifact/internal.h"
+#include "fs/base/places.h"
 #include "fs/base/text.h"
 #include "fs/store/content.h"
 
@@ -86,4 +87,39 @@ int annotations_refresh(struct publisher *publisher, struct error *err)
 	}
 	return file.settled && file.blob != publisher->manifest_blob ? load(publisher, &file, err)
 	                                                             : 0;
+}
+
+/* Appends why there is no artifact at `path`. Returns false if there is one, or may be. */
+static bool explain_unmatched(struct publisher *publisher, const char *path, struct buffer *out)
+{
+	AUTO_SIGHTING struct sighting file = { 0 };
+	if (volume_sight(publisher->config.volume, path, &file, NULL) < 0 ||
+	    (S_ISREG(file.mode) && !artifact_is_ignored(publisher->config.ignore, path)))
+		return false;
+	buffer_printf(out, "its entry in " MANIFEST_NAME " describes no artifact: ");
+	if (file.mode == 0)
+		return buffer_printf(out, "there is no file " ARTIFACTS_PATH "/%s", path);
+	return buffer_printf(out, "it is %s",
+	                     S_ISREG(file.mode)   ? "in a directory that artifacts.ignore names"
+	                     : S_ISDIR(file.mode) ? "a directory"
+	                     : S_ISLNK(file.mode) ? "a symbolic link"
+	                                          : "not a regular file");
+}
+
+void annotations_finish(struct publisher *publisher)
+{
+	/* A job that was recovered, or changed no file, may have a manifest that wasn't read yet.
+	 */
+	if (!publisher->manifest_was_sought && seek_inherited(publisher, NULL) == 0 &&
+	    !publisher->manifest_is_known)
+		IGNORE_RESULT(annotations_refresh(publisher, NULL));
+	size_t warnings = 0;
+	for (size_t i = 0; i < manifest_count(publisher->manifest); i++) {
+		const struct manifest_entry *entry = manifest_at(publisher->manifest, i);
+		AUTO_BUFFER struct buffer reason = { 0 };
+		if (explain_unmatched(publisher, entry->path, &reason) &&
+		    manifest_count_warning(&warnings, announce_warning, publisher))
+			announce_warning(publisher, entry->written_path, "manifest_entry_unmatched",
+			                 reason.data);
+	}
 }

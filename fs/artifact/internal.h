@@ -71,6 +71,9 @@ manifest_warner announce_warning;
 /* annotations.c: queues the paths whose entries in the manifest may have changed */
 MUST_CHECK int annotations_refresh(struct publisher *publisher, struct error *err);
 
+/* Warns of each entry that has no artifact. Call it once, after the thread has ended. */
+void annotations_finish(struct publisher *publisher);
+
 /* provenance.c */
 const char *provenance_command(struct publisher *publisher, int64_t author, struct buffer *out);
 void provenance_begin_cycle(struct publisher *publisher, bool flushing);

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json_repair.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
 #include "fs/base/text.h"
@@ -34,13 +35,18 @@ struct parser {
 	bool out_of_memory;
 };
 
+bool manifest_count_warning(size_t *count, manifest_warner *warn, void *context)
+{
+	if (*count == WARNINGS_MAX)
+		warn(context, MANIFEST_NAME, "manifest_more_warnings",
+		     MANIFEST_NAME " has further faults, which are not listed");
+	return (*count)++ < WARNINGS_MAX;
+}
+
 static PRINTF_LIKE(3, 4) void complain(struct parser *parser, const char *reason_code,
                                        const char *format, ...)
 {
-	if (parser->warnings == WARNINGS_MAX)
-		parser->warn(parser->context, MANIFEST_NAME, "manifest_more_warnings",
-		             MANIFEST_NAME " has further faults, which are not listed");
-	if (parser->warnings++ >= WARNINGS_MAX)
+	if (!manifest_count_warning(&parser->warnings, parser->warn, parser->context))
 		return;
 	char fault[512];
 	va_list arguments;
@@ -219,6 +225,7 @@ static void read_entry(struct parser *parser, json_t *item)
 	struct manifest_entry entry = { .path = read_path(parser, item) };
 	if (!entry.path)
 		return;
+	entry.written_path = keep(parser, strdup(parser->subject));
 	entry.kind = read_kind(parser, item);
 	entry.title = read_text(parser, item, "title", TITLE_BYTES_MAX);
 	entry.caption = read_text(parser, item, "caption", CAPTION_BYTES_MAX);
@@ -228,7 +235,8 @@ static void read_entry(struct parser *parser, json_t *item)
 	add_entry(parser, &entry);
 }
 
-static int load(const char *text, size_t size, json_t **out_document, struct error *err)
+static int load(const char *text, size_t size, json_t **out_document, size_t *out_replaced_line,
+                struct error *err)
 {
 	if (size > MANIFEST_BYTES_MAX)
 		return error_say(err, EINVAL, MANIFEST_NAME " is larger than %d MiB",
@@ -239,8 +247,12 @@ static int load(const char *text, size_t size, json_t **out_document, struct err
 		return error_say(err, EINVAL,
 		                 MANIFEST_NAME " must be UTF-8, and looks like UTF-16");
 	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
+	AUTO_BUFFER struct buffer repaired = { 0 };
+	*out_replaced_line = json_repair(text + mark, size - mark, &repaired);
+	if (repaired.failed)
+		return error_oom(err);
 	json_error_t fault;
-	*out_document = json_loadb(text + mark, size - mark, 0, &fault);
+	*out_document = json_loads(buffer_text(&repaired), JSON_DECODE_INT_AS_REAL, &fault);
 	if (*out_document)
 		return 0;
 	AUTO_BUFFER struct buffer why = { 0 };
@@ -265,15 +277,28 @@ static int check_shape(json_t *document, struct error *err)
 	return 0;
 }
 
+static void warn_of_replacement(size_t line, manifest_warner *warn, void *context)
+{
+	char reason[160];
+	(void)snprintf(reason, sizeof(reason),
+	               "line %zu of " MANIFEST_NAME " has a NUL or half of a surrogate pair; "
+	               "each one is read as U+FFFD",
+	               line);
+	warn(context, MANIFEST_NAME, "manifest_character_replaced", reason);
+}
+
 int manifest_parse(const char *text, size_t size, manifest_warner *warn, void *context,
                    struct manifest **out_manifest, struct error *err)
 {
 	AUTO_JSON json_t *document = NULL;
-	int rc = load(text, size, &document, err);
+	size_t replaced_line = 0;
+	int rc = load(text, size, &document, &replaced_line, err);
 	if (rc == 0)
 		rc = check_shape(document, err);
 	if (rc < 0)
 		return rc;
+	if (replaced_line > 0)
+		warn_of_replacement(replaced_line, warn, context);
 
 	struct parser parser = { calloc(1, sizeof(struct manifest)), warn, context };
 	if (!parser.manifest)

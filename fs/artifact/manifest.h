@@ -15,6 +15,7 @@ struct manifest;
 
 struct manifest_entry {
 	const char *path;                   /* relative to /artifacts, with no ".", ".." or "//" */
+	const char *written_path;           /* the path as the manifest spells it */
 	const char *kind, *title, *caption; /* each may be NULL; `kind` is one that records have */
 	bool wants_inline;
 	/* NULL-terminated: absolute in the sandbox and as clean, and each as it was written. */
@@ -25,6 +26,9 @@ struct manifest_entry {
  * is valid UTF-8. */
 typedef void manifest_warner(void *context, const char *path, const char *reason_code,
                              const char *reason);
+
+/* Counts one warning, and says whether to give it. In place of the 101st it warns of the limit. */
+bool manifest_count_warning(size_t *count, manifest_warner *warn, void *context);
 
 /* An entry or a field that is wrong is left out, with a warning; past a hundred, one more says so.
  * -EINVAL says why there is no manifest at all. */

@@ -1,8 +1,8 @@
 base = declare_dependency(
   link_with: static_library('base',
     files(
-      'buffer.c', 'child.c', 'clock.c', 'error.c', 'io.c', 'json.c', 'lock.c', 'log.c', 'map.c',
-      'parallel.c', 'parcel.c', 'path.c', 'places.c', 'text.c', 'units.c', 'wire.c',
+      'buffer.c', 'child.c', 'clock.c', 'error.c', 'io.c', 'json.c', 'json_repair.c', 'lock.c',
+      'log.c', 'map.c', 'parallel.c', 'parcel.c', 'path.c', 'places.c', 'text.c', 'units.c', 'wire.c',
     ),
     include_directories: root,
     dependencies: [jansson, threads],
