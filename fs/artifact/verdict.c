@@ -107,6 +107,8 @@ bool mime_type_is_raster(const char *mime_type)
 
 static struct format refine(struct format found, const struct format *named)
 {
+	if (strcmp(found.mime_type, MIME_TEXT_WITH_NULS) == 0)
+		found = format_sniffed(named->nature == TEXT ? "text/plain" : MIME_UNKNOWN);
 	/* Markdown may start with a tag. Under another name, such as that of a download that
 	 * failed, HTML is worth knowing of. */
 	bool is_html = strcmp(found.mime_type, "text/html") == 0;

@@ -4,6 +4,7 @@
  */
 #include "fs/artifact/sniffer.h"
 
+#include <ctype.h>
 #include <magic.h>
 #include <string.h>
 #include <unistd.h>
@@ -31,16 +32,22 @@ static bool has_signature(const char *text)
 	       text_starts(text, "{\\rtf") || text_starts(text, "%PDF-");
 }
 
-/* For libmagic one control character, as in a log or at the end of a CSV from DOS, makes a file
- * binary. The last character may have been cut in two. */
-static bool is_utf8_text(const char *bytes, size_t size)
+/* For libmagic one control character, as in a log, makes a file binary. Here a file is text if it
+ * is UTF-8 and under half of it is such characters, which leaves out UTF-16 without its mark. The
+ * last character may have been cut in two. */
+static const char *examine_stray_controls(const char *bytes, size_t size)
 {
-	AUTO_BUFFER struct buffer text = { 0 };
+	AUTO_BUFFER struct buffer spaced = { 0 }, text = { 0 };
 	size_t sure = size < SNIFF_BYTES ? size : size - CHARACTER_MAX, controls = 0;
-	for (size_t i = 0; i < size; i++)
-		controls += (unsigned char)bytes[i] < ' ';
-	return strlen(bytes) == size && controls < size / 2 &&
-	       strncmp(text_as_utf8(&text, bytes), bytes, sure) == 0;
+	for (size_t i = 0; i < size; i++) {
+		bool is_control = (unsigned char)bytes[i] < ' ' && !isspace(bytes[i]);
+		controls += is_control;
+		buffer_append(&spaced, is_control ? " " : &bytes[i], 1);
+	}
+	if (2 * controls >= size || spaced.failed ||
+	    strncmp(text_as_utf8(&text, spaced.data), spaced.data, sure) != 0)
+		return MIME_UNKNOWN;
+	return strlen(bytes) < size ? MIME_TEXT_WITH_NULS : "text/plain";
 }
 
 /* By its first element. libmagic misses it after a comment, and finds it inside other XML. */
@@ -72,8 +79,7 @@ static const char *examine(magic_t magic, const char *bytes, size_t size)
 	const char *text = skip_blanks(bytes + (text_starts(bytes, "\xef\xbb\xbf") ? 3 : 0));
 	if (strcmp(type, MIME_UNKNOWN) == 0) {
 		type = ask(magic, FLAGS, bytes, size);
-		return strcmp(type, MIME_UNKNOWN) == 0 && is_utf8_text(bytes, size) ? "text/plain"
-		                                                                    : type;
+		return strcmp(type, MIME_UNKNOWN) == 0 ? examine_stray_controls(bytes, size) : type;
 	}
 	if (!has_signature(text))
 		return type;
@@ -116,6 +122,8 @@ int main(void)
 
 	static char bytes[SNIFF_BYTES + 1];
 	for (ssize_t size; (size = read(STDIN_FILENO, bytes, SNIFF_BYTES)) > 0;) {
+		if (bytes[size - 1] == '\x1a') /* DOS ends a text with Ctrl-Z, in any code page */
+			bytes[size - 1] = '\n';
 		if (size == 1) /* too short for libmagic to call it text */
 			bytes[size++] = '\n';
 		bytes[size] = '\0';
