@@ -245,10 +245,38 @@ def test_ordinary_markdown_is_kept_however_it_was_saved(jobfs):
     assert render(jobfs, again, out="again")[0].html == page.html
 
 
+PLAIN = "# Tests\n\n- a ok ![](a.png)\n- docs\n\n```\n2 passed\n```\n\n![](a.png)\n"
+COLOURED = ("\x1b]0;title\a\x1b[1m# Tests\x1b(B\x1b[m\n\n- a \x1b[38;5;2mok\x1b[0m ![](a.png)\n"
+            "- \x1b]8;;file:///a\x1b\\docs\x1b]8;;\x1b\\\n\n```\n\x1b[32m2 passed\x1b[0m\x1b[K\n```\n\n"
+            "![](a.png)\n")
+
+
+def test_colour_codes_and_end_of_file_marks_are_dropped(jobfs):
+    entry = {"path": "a.png", "title": "\x1b[1mChart\x1b[0m", "caption": "\x1b[31mRed\x1b[0m"}
+    texts = {"plain/r.md": PLAIN, "coloured/r.md": COLOURED, "dos/r.md": PLAIN + "\x1a",
+             "padded/r.md": PLAIN + "\0" * 200}
+    job = job_of(jobfs, {**texts, "a.png": png(),
+                         "manifest.json": json.dumps({"artifacts": [entry]})})
+    results = [render(jobfs, job, path, os.path.dirname(path)) for path in texts]
+    assert len({(page.html, markdown) for page, markdown, _ in results}) == 1
+    assert results[0][0].figures[0][0] == "Chart" and "<em>Red</em>" in results[0][0].html
+
+
+def test_other_control_characters_cost_only_themselves(jobfs, api):
+    text = "# a\0b&#27;c\n\nd\be\x9bf\x7f `g\x01` \x1b]h\n\n&#27;\\<script>\n"
+    job = job_of(jobfs, {"report.md": text})
+    page, markdown, _ = render(jobfs, job)
+    served = api.get(job.artifacts["report.md"]["content_url"].replace("/content", "/rendered")).json
+    assert served["title"] == "a\ufffdb\ufffdc" and served["html"] in page.html
+    assert "d?e?f? g? ?]h\n?<script>" in page.text.replace("\ufffd", "?")
+    assert not re.search(r"[\0-\t\v-\x1f\x7f-\x9f]|(?<!\\)<script", markdown)
+
+
 @pytest.mark.parametrize("text, words", [
     (b"a" * (8 * MIB + 1), "limit of 8 MiB"), ("# A".encode("utf-16"), "UTF-16"),
+    ("# A".encode("utf-16-le"), "UTF-16"), (png(), "binary"),
     (">" * 101 + " a", "100 levels"), ("[a](b)\n\n" * 10001, "10000 references"),
-], ids=["size", "encoding", "depth", "references"])
+], ids=["size", "encoding", "unmarked", "binary", "depth", "references"])
 def test_a_report_past_a_limit_is_refused(jobfs, text, words):
     job = job_of(jobfs, {"report.md": text})
     jobfs("report", job.id, "report.md", "--out", "out", status=1).complains("report.md", words)

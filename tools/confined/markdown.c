@@ -184,7 +184,8 @@ static void mark_embedded(const struct buffer *references, const json_t *answers
 static int render(cmark_node *document, const struct buffer *references, const json_t *answers,
                   struct error *err)
 {
-	AUTO_FREE char *markdown = cmark_render_commonmark(document, MARKDOWN_OPTIONS, 0);
+	AUTO_FREE char *raw_markdown = cmark_render_commonmark(document, MARKDOWN_OPTIONS, 0);
+	AUTO_FREE char *markdown = controls_clean_output(raw_markdown);
 	int rc = check_markdown(markdown, answers, err);
 	if (rc < 0)
 		return rc;
@@ -192,21 +193,24 @@ static int render(cmark_node *document, const struct buffer *references, const j
 	add_anchors(document, &title);
 	mark_embedded(references, answers);
 	/* The only raw HTML left is our own. */
-	AUTO_FREE char *html =
+	AUTO_FREE char *raw_html =
 		cmark_render_html(document, MARKDOWN_OPTIONS | CMARK_OPT_UNSAFE, NULL);
-	rc = parcel_send_json(STDOUT_FILENO, json_pack("{s:s}", "title", buffer_text(&title)), err);
+	AUTO_FREE char *html = controls_clean_output(raw_html);
+	AUTO_FREE char *clean_title = controls_clean_output(buffer_text(&title));
+	rc = parcel_send_json(STDOUT_FILENO, json_pack("{s:s}", "title", clean_title), err);
 	rc = rc ?: parcel_send(STDOUT_FILENO, markdown, strlen(markdown), err);
 	return rc ?: parcel_send(STDOUT_FILENO, html, strlen(html), err);
 }
 
 static int serve(struct error *err)
 {
-	AUTO_BUFFER struct buffer text = { 0 }, references = { 0 };
-	int rc = parcel_receive(STDIN_FILENO, 3 * REPORT_BYTES_MAX, &text, err);
+	AUTO_BUFFER struct buffer received = { 0 }, references = { 0 };
+	int rc = parcel_receive(STDIN_FILENO, 3 * REPORT_BYTES_MAX, &received, err);
 	if (rc < 0)
 		return rc;
-	fence_front_matter(text.data);
-	cmark_node *document = tree_parse(text.data, text.size);
+	AUTO_FREE char *text = controls_clean_input(buffer_text(&received));
+	fence_front_matter(text);
+	cmark_node *document = tree_parse(text, strlen(text));
 	tags_convert(document);
 	rc = check_depth(document, err);
 	if (rc < 0)

@@ -202,7 +202,8 @@ static void add_caption(cmark_node *image, const char *caption)
 /* On one line, with no blank at either end. */
 static const char *read_words(const json_t *answer, const char *key, struct buffer *out)
 {
-	const char *text = text_or_empty(answer, key);
+	AUTO_FREE char *clean = controls_clean_input(text_or_empty(answer, key));
+	const char *text = clean;
 	for (size_t size; *(text += strspn(text, " \t\r\n")); text += size) {
 		size = strcspn(text, " \t\r\n");
 		buffer_printf(out, "%s%.*s", out->size ? " " : "", (int)size, text);

@@ -32,6 +32,14 @@ void tree_replace(cmark_node *node, cmark_node *other);
 int tree_line(cmark_node *node);
 void tree_set_line(cmark_node *block, int line);
 
+/* Returns a copy to free, without colour codes and other escape sequences. Any other control
+ * character but white space becomes U+FFFD. */
+char *controls_clean_input(const char *text);
+
+/* The same for cmark's output, where a reference such as &#27; has become a control character.
+ * It drops nothing, since that could remove a backslash that escapes a tag. */
+char *controls_clean_output(const char *text);
+
 /* Leaves no raw HTML but that of tags_is_kept(). <img> and <a> become images and links, tags of
  * layout go, and any other is shown as text. */
 void tags_convert(cmark_node *document);

@@ -9,5 +9,7 @@ sniffer_dependencies = [confined, dependency('libmagic')]
 patch_sources = files('patch.c')
 patch_dependencies = [confined, dependency('libgit2')]
 
-markdown_sources = files('markdown.c', 'markdown_links.c', 'markdown_tags.c', 'markdown_tree.c')
+markdown_sources = files(
+  'markdown.c', 'markdown_controls.c', 'markdown_links.c', 'markdown_tags.c', 'markdown_tree.c',
+)
 markdown_dependencies = [confined, dependency('libcmark-gfm')]

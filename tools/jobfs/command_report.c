@@ -84,7 +84,7 @@ static int parse(struct report *report, struct error *err)
 	int rc = rendering_check_size(record_size(report->record), err);
 	rc = rc ?: artifact_fetch(report->store, report->record, append_bytes, &bytes, err);
 	rc = rc ?: rendering_parse(&report->rendering, &bytes, err);
-	if (report->rendering.was_mended)
+	if (rc == 0 && report->rendering.was_mended)
 		output_say("'%s' has bytes that aren't UTF-8, which are shown as U+FFFD",
 		           text_or_empty(report->record, "path"));
 	return blame_text(report, rc, err);

@@ -48,16 +48,39 @@ static int hear(const struct rendering *rendering, json_t **out_message, struct 
 	return rc;
 }
 
-int rendering_parse(struct rendering *rendering, const struct buffer *bytes, struct error *err)
+/* Appends the report as UTF-8. A NUL becomes U+FFFD, as CommonMark says, but padding with NULs and
+ * the Ctrl-Z of DOS are dropped from the end. */
+static int decode(struct rendering *rendering, const struct buffer *bytes, struct buffer *out,
+                  struct error *err)
 {
-	if (strlen(buffer_text(bytes)) < bytes->size)
+	const char *start = buffer_text(bytes);
+	size_t size = bytes->size, nuls = 0;
+	while (size > 0 && start[size - 1] == '\0')
+		size--;
+	for (size_t at = 0; at < size; at += strlen(start + at) + 1) {
+		if (at > 0) {
+			buffer_printf(out, "\xef\xbf\xbd");
+			nuls++;
+		}
+		size_t before = out->size;
+		text_as_utf8(out, start + at);
+		rendering->was_mended |= out->size - before != strlen(start + at);
+	}
+	if (out->failed)
+		return error_oom(err);
+	if (nuls > 0 && (rendering->was_mended || nuls > size / 3))
 		return error_say(err, EINVAL,
 		                 "a report must be text in UTF-8, and this is binary or UTF-16");
+	if (out->size > 0 && out->data[out->size - 1] == '\x1a')
+		out->data[--out->size] = '\0';
+	return 0;
+}
+
+int rendering_parse(struct rendering *rendering, const struct buffer *bytes, struct error *err)
+{
 	AUTO_BUFFER struct buffer text = { 0 };
-	rendering->was_mended =
-		strcmp(text_as_utf8(&text, buffer_text(bytes)), buffer_text(bytes)) != 0;
-	int rc = text.failed ? error_oom(err)
-	                     : child_start_greeted(MARKDOWN_PROGRAM, &rendering->program, err);
+	int rc = decode(rendering, bytes, &text, err)
+	                 ?: child_start_greeted(MARKDOWN_PROGRAM, &rendering->program, err);
 	if (rc < 0)
 		return rc;
 	AUTO_JSON json_t *message = NULL;
