@@ -25,7 +25,7 @@ def submit(upload: Path) -> str:
 
 def show(job: Path) -> None:
     for artifact in json.loads((job / "artifacts.json").read_text())["artifacts"]:
-        path = job / "artifacts" / artifact["path"]
+        path = Path(artifact["host_path"])
         print(json.dumps({"path": str(path), "type": artifact["mime_type"],
                           "bytes": len(path.read_bytes())}))
 

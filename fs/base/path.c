@@ -26,6 +26,14 @@ bool path_is_name(const char *name)
 	       strcmp(name, "..") != 0;
 }
 
+bool path_climbs(const char *path)
+{
+	for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
+		if ((dots == path || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
+			return true;
+	return false;
+}
+
 bool path_walk(struct buffer *place, const char *path)
 {
 	if (*path == '/' || strcmp(buffer_text(place), "/") == 0)

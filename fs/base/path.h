@@ -14,6 +14,9 @@ bool path_within(const char *path, const char *dir);
 /* Whether a directory could have an entry of this name, other than "." and "..". */
 bool path_is_name(const char *name);
 
+/* Whether any of its components is "..". */
+bool path_climbs(const char *path);
+
 /* Moves `place` along `path` by spelling alone, as `cd` does, so that it has no ".", ".." or spare
  * slash. An empty `place`, or an absolute `path`, starts at "/". False without memory. */
 bool path_walk(struct buffer *place, const char *path);

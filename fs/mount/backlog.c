@@ -11,7 +11,7 @@
 #include "fs/tree/news.h"
 
 struct held {
-	struct errand errand;
+	struct work work;
 	struct mount *mount;
 	size_t size;
 	_Alignas(struct fuse_in_header) char request[];
@@ -39,20 +39,20 @@ static bool adds_to_backlog(uint32_t opcode)
 	}
 }
 
-static void handle_held(struct mount *mount, struct errand *errand)
+static void handle_held(struct mount *mount, struct work *work)
 {
-	struct held *held = CONTAINER_OF(errand, struct held, errand);
+	struct held *held = CONTAINER_OF(work, struct held, work);
 	fuse_session_process_buf(mount->session,
 	                         &(struct fuse_buf){ .size = held->size, .mem = held->request });
 }
 
 /* After a failure too: the store then refuses it, with the reason. One that comes too late for the
- * errands gets its answer from the unmount. */
+ * queue gets its answer from the unmount. */
 static void release(void *argument, int result)
 {
 	struct held *held = argument;
 	struct mount *mount = held->mount;
-	if (!errands_add(mount, &held->errand))
+	if (!work_add(mount, QUEUE_GENERAL, &held->work))
 		free(held);
 	mount_end_deferral(mount);
 }
@@ -68,7 +68,7 @@ bool backlog_hold(struct mount *mount, const struct fuse_buf *request)
 		volume && volume_is_behind(volume) ? malloc(sizeof(*held) + request->size) : NULL;
 	if (!held)
 		return false;
-	*held = (struct held){ .errand.run = handle_held, .mount = mount, .size = request->size };
+	*held = (struct held){ .work.run = handle_held, .mount = mount, .size = request->size };
 	memcpy(held->request, request->mem, request->size);
 	mount_begin_deferral(mount);
 	struct completion then = { release, held };

@@ -1,12 +1,13 @@
 /* job.json and artifacts.json. Even their size is known only by writing them, which may wait for a
- * commit, so they are errands. An open one is a copy that doesn't change. */
+ * commit, so a work queue answers. An open one is a copy that doesn't change. The size of
+ * events.jsonl is asked for in the same way. */
 #include <sys/mman.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 
 struct task {
-	struct errand errand;
+	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
 	enum document_task kind;
@@ -39,7 +40,10 @@ static int answer_stat(struct mount *mount, const struct task *task, struct erro
 	if (rc < 0)
 		return rc;
 	cookie_io_functions_t counter = { .write = count_bytes };
-	rc = write_document(mount, task->id, fopencookie(&entry.attr.st_size, "w", counter), err);
+	rc = ino_of(task->id) == FRAME_EVENTS
+	             ? events_measure(mount, volume_of(task->id), &entry.attr.st_size, err)
+	             : write_document(mount, task->id,
+	                              fopencookie(&entry.attr.st_size, "w", counter), err);
 	if (rc < 0)
 		return rc;
 	entry.attr.st_blocks = (entry.attr.st_size + S_BLKSIZE - 1) / S_BLKSIZE;
@@ -63,7 +67,7 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 
 	/* Direct, because the copy needn't have the size that the kernel was last told. */
 	struct fuse_file_info info = { .direct_io = true };
-	struct opened *opened = opened_new(mount, &info);
+	struct opened *opened = opened_new(mount, task->id, &info);
 	if (!opened)
 		return error_oom(err);
 	opened->document = take_fd(&copy);
@@ -71,9 +75,9 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 	return 0;
 }
 
-static void answer(struct mount *mount, struct errand *errand)
+static void answer(struct mount *mount, struct work *work)
 {
-	const struct task *task = CONTAINER_OF(errand, struct task, errand);
+	const struct task *task = CONTAINER_OF(work, struct task, work);
 	struct error err;
 	int rc = task->kind == DOCUMENT_OPEN ? answer_open(mount, task, &err)
 	                                     : answer_stat(mount, task, &err);
@@ -84,5 +88,6 @@ static void answer(struct mount *mount, struct errand *errand)
 void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind)
 {
 	struct task task = { { .run = answer }, request, id, kind };
-	errands_answer(request, &task.errand, sizeof(task));
+	work_answer(request, ino_of(id) == FRAME_EVENTS ? QUEUE_EVENTS : QUEUE_GENERAL, &task.work,
+	            sizeof(task));
 }

@@ -1,42 +1,172 @@
-/* A job's events.jsonl, read from the last commit. It only grows, so `tail -f` follows it. */
+/* A job's events.jsonl, read from the last commit. It only grows, so `tail -f` follows it.
+ *
+ * Its lines are the stored ones with `host_path` added, so an offset in it is known only by reading
+ * what comes before. The jobs that were read last keep an index of offsets. All of this runs on
+ * the one thread of QUEUE_EVENTS, and so needs no lock. */
 #include <string.h>
 
+#include "fs/artifact/host_path.h"
+#include "fs/artifact/journal.h"
+#include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 #include "fs/store/event_rows.h"
 
-int events_measure(struct mount *mount, int64_t job, struct stat *stat, struct error *err)
+enum {
+	INDEXES_MAX = 1024,
+	MARK_EVERY = 32 * KIB
+};
+
+struct event_index {
+	struct list link;
+	struct catalog_entry job;
+	struct buffer marks;   /* of struct event_mark, rising; the start of the file has none */
+	struct event_mark end; /* of what was read so far */
+};
+
+static void index_free(struct list *link)
 {
-	struct event_mark end = { 0 };
-	int rc = event_rows_end(mount->config.store, job, &end, err);
-	stat->st_size = (off_t)end.offset;
-	stat->st_blocks = (stat->st_size + S_BLKSIZE - 1) / S_BLKSIZE;
+	struct event_index *index = CONTAINER_OF(link, struct event_index, link);
+	list_remove(link);
+	buffer_free(&index->marks);
+	free(index);
+}
+
+void events_free_indexes(struct mount *mount)
+{
+	for (struct list *link; (link = list_pop(&mount->event_indexes));)
+		index_free(link);
+}
+
+/* Moves the job's index, or a new one, to the end of the list. */
+static int find_index(struct mount *mount, int64_t job, struct event_index **out_index,
+                      struct error *err)
+{
+	struct event_index *index = NULL;
+	size_t count = 0;
+	LIST_EACH (link, &mount->event_indexes) {
+		struct event_index *each = CONTAINER_OF(link, struct event_index, link);
+		index = each->job.volume == job ? each : index;
+		count++;
+	}
+	if (!index) {
+		struct catalog_entry entry;
+		if (!catalog_get(mount->config.catalog, job, &entry))
+			return error_say(err, ESTALE, "the job is gone");
+		if (count == INDEXES_MAX)
+			index_free(list_pop(&mount->event_indexes));
+		index = calloc(1, sizeof(*index));
+		if (!index)
+			return error_oom(err);
+		index->job = entry;
+		list_init(&index->link);
+	}
+	list_push(&mount->event_indexes, &index->link);
+	*out_index = index;
+	return 0;
+}
+
+/* Gives the next few lines after a mark, and moves the mark past them. 0 at the end. */
+static int read_lines(struct mount *mount, const struct event_index *index, struct event_mark *mark,
+                      struct buffer *out_lines, struct error *err)
+{
+	AUTO_BUFFER struct buffer stored = { 0 };
+	uint64_t id = mark->id;
+	int rc = journal_read(mount->config.store, index->job.volume, &id, &stored, err);
+	if (rc <= 0)
+		return rc;
+	host_path_add_to_events(mount->jobs_path, index->job.name, &stored, out_lines);
+	if (out_lines->failed)
+		return error_oom(err);
+	*mark = (struct event_mark){ id, mark->offset + out_lines->size };
+	return 1;
+}
+
+/* The last known mark that isn't past the offset. */
+static struct event_mark mark_before(const struct event_index *index, uint64_t offset)
+{
+	const struct event_mark *marks = BUFFER_ITEMS(&index->marks, struct event_mark);
+	size_t after = FIRST_NOT(at, BUFFER_COUNT(&index->marks, struct event_mark),
+	                         marks[at].offset <= offset);
+	return after > 0 ? marks[after - 1] : (struct event_mark){ 0 };
+}
+
+/* Gives the job's index, brought up to the last commit. */
+static int update_index(struct mount *mount, int64_t job, struct event_index **out_index,
+                        struct error *err)
+{
+	int rc = find_index(mount, job, out_index, err);
+	if (rc != 0)
+		return rc;
+	struct event_index *index = *out_index;
+	do {
+		AUTO_BUFFER struct buffer lines = { 0 };
+		if (index->end.offset - mark_before(index, UINT64_MAX).offset >= MARK_EVERY)
+			buffer_append(&index->marks, &index->end, sizeof(index->end));
+		rc = read_lines(mount, index, &index->end, &lines, err);
+	} while (rc > 0);
+	return rc;
+}
+
+int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err)
+{
+	struct event_index *index = NULL;
+	int rc = update_index(mount, job, &index, err);
+	if (rc == 0)
+		*out_size = (off_t)index->end.offset;
 	return rc;
 }
 
 /* Direct, because it may have grown since the kernel was last told its size. */
-void events_open(fuse_req_t request, struct fuse_file_info *info)
+void events_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	info->direct_io = true;
-	reply_open_bare(request, info);
+	reply_open_bare(request, id, info);
 }
 
-int events_read(struct mount *mount, int64_t job, uint64_t offset, char *out, size_t size,
-                struct error *err)
+struct event_read {
+	struct work work;
+	fuse_req_t request;
+	int64_t job;
+	uint64_t offset;
+	size_t size;
+};
+
+static int read_range(struct mount *mount, const struct event_read *read, struct buffer *out,
+                      struct error *err)
 {
-	size_t done = 0;
-	while (done < size) {
-		AUTO_BUFFER struct buffer run = { 0 };
-		struct event_mark end;
-		int rc = event_rows_past_offset(mount->config.store, job, offset + done, &run, &end,
-		                                err);
+	struct event_index *index = NULL;
+	int rc = update_index(mount, read->job, &index, err);
+	if (rc != 0 || read->offset >= index->end.offset)
+		return rc;
+	struct event_mark mark = mark_before(index, read->offset);
+	while (out->size < read->size) {
+		AUTO_BUFFER struct buffer lines = { 0 };
+		uint64_t skipped = read->offset + out->size - mark.offset;
+		rc = read_lines(mount, index, &mark, &lines, err);
 		if (rc <= 0)
-			return done > 0 ? (int)done : rc;
-		uint64_t left = end.offset - (offset + done);
-		if (left > run.size)
-			return error_say(err, EIO, "the store is damaged: some events are missing");
-		size_t part = MIN(left, size - done);
-		memcpy(out + done, run.data + run.size - left, part);
-		done += part;
+			return rc;
+		if (skipped < lines.size &&
+		    !buffer_append(out, lines.data + skipped,
+		                   MIN(lines.size - skipped, read->size - out->size)))
+			return error_oom(err);
 	}
-	return (int)done;
+	return 0;
+}
+
+static void answer_read(struct mount *mount, struct work *work)
+{
+	const struct event_read *read = CONTAINER_OF(work, struct event_read, work);
+	struct error err;
+	AUTO_BUFFER struct buffer bytes = { 0 };
+	int rc = read_range(mount, read, &bytes, &err);
+	if (rc == 0 || bytes.size > 0)
+		fuse_reply_buf(read->request, bytes.data, bytes.size);
+	else
+		reply_status(read->request, rc == -ESTALE ? -ENOENT : rc, &err);
+}
+
+void events_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size)
+{
+	struct event_read read = { { .run = answer_read }, request, job, offset, size };
+	work_answer(request, QUEUE_EVENTS, &read.work, sizeof(read));
 }

@@ -12,13 +12,13 @@ static bool writes(const struct fuse_file_info *info)
 	return (info->flags & O_ACCMODE) != O_RDONLY;
 }
 
-static int open_file(fuse_req_t request, struct volume *volume, uint64_t ino,
+static int open_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
                      struct fuse_file_info *info, struct error *err)
 {
 	struct mount *mount = mount_of(request);
-	struct opened *opened = opened_new(mount, info);
-	int rc = opened ? handle_open_for(volume, ino, writes(info), fuse_req_ctx(request)->pid,
-	                                  &opened->handle, err)
+	struct opened *opened = opened_new(mount, id, info);
+	int rc = opened ? handle_open_for(volume, ino_of(id), writes(info),
+	                                  fuse_req_ctx(request)->pid, &opened->handle, err)
 	                : error_oom(err);
 	if (rc < 0) {
 		opened_free(mount, opened);
@@ -33,7 +33,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
 {
 	if (in_frame(id) && !writes(info)) {
 		if (ino_of(id) == FRAME_EVENTS)
-			events_open(request, info);
+			events_open(request, id, info);
 		else
 			documents_answer(request, id, DOCUMENT_OPEN);
 		return;
@@ -42,11 +42,13 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
 	if (!volume)
 		return;
 	struct error err;
-	int rc = open_file(request, volume, ino_of(id), info, &err);
-	if (rc == 0)
-		reply_open(request, info);
-	else
+	int rc = open_file(request, volume, id, info, &err);
+	if (rc < 0)
 		reply_status(request, rc, &err);
+	else if (in_view(id))
+		view_reply_open(request, info);
+	else
+		reply_open(request, info);
 }
 
 static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
@@ -65,8 +67,8 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 		return;
 	}
 
-	rc = open_file(request, volume, stat.st_ino, info, &err);
 	struct fuse_entry_param entry = entry_of(mount, volume, &stat, false);
+	rc = open_file(request, volume, entry.ino, info, &err);
 	if (rc < 0) {
 		/* The kernel believes that the name is free, and holds the directory's lock. */
 		if (volume_remove(volume, ino_of(parent), name, false, NULL) == 0)
@@ -81,6 +83,10 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
+	if (ino_of(id) == FRAME_EVENTS) {
+		events_read(request, volume_of(id), (uint64_t)offset, size);
+		return;
+	}
 	struct opened *opened = opened_of(info);
 	struct error err;
 	AUTO_FREE char *bytes = malloc(size);
@@ -89,9 +95,6 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 		rc = error_oom(&err);
 	else if (opened->handle)
 		rc = handle_read_until(opened->handle, (uint64_t)offset, bytes, size, 0, &err);
-	else if (ino_of(id) == FRAME_EVENTS)
-		rc = events_read(mount_of(request), volume_of(id), (uint64_t)offset, bytes, size,
-		                 &err);
 	else if ((rc = (int)pread(opened->document, bytes, size, offset)) < 0)
 		rc = error_set(&err, errno, "read a job's JSON file");
 	if (rc >= 0)
@@ -102,10 +105,27 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 		reply_status(request, rc, &err);
 }
 
+static void answer_write(void *argument, int result)
+{
+	AUTO_FREE struct change_reply *reply = argument;
+	struct mount *mount = mount_of(reply->request);
+	reply->result = result;
+	reply_change(reply);
+	mount_end_deferral(mount);
+}
+
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
-	handle_write(opened_of(info)->handle, (uint64_t)offset, data, size, defer_written(request));
+	struct change_reply *reply = malloc(sizeof(*reply));
+	if (!reply) {
+		fuse_reply_err(request, ENOMEM);
+		return;
+	}
+	*reply = (struct change_reply){ .request = request, .id = id, .is_count = true };
+	mount_begin_deferral(mount_of(request));
+	handle_write(opened_of(info)->handle, (uint64_t)offset, data, size,
+	             (struct completion){ answer_write, reply });
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
@@ -137,7 +157,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		/* Two readers share the kernel's copy, and may not be shown the same live names. */
 		info->cache_readdir = info->keep_cache = volume_is_frozen(volume);
 	}
-	reply_open_bare(request, info);
+	reply_open_bare(request, id, info);
 }
 
 struct lister {
@@ -152,6 +172,18 @@ static bool add_entry(void *context, const char *name, const struct stat *stat, 
 	struct fuse_entry_param entry =
 		entry_of(mount_of(lister->page->request), lister->volume, stat, lister->frozen);
 	return page_add(lister->page, name, &entry, position);
+}
+
+/* The view's entries bring no attributes, which the kernel couldn't keep for a running job. */
+static bool add_view_entry(void *context, const char *name, const struct stat *stat,
+                           uint64_t position)
+{
+	struct lister *lister = context;
+	struct fuse_entry_param entry = {
+		.attr = { .st_ino = node_id(volume_id(lister->volume), stat->st_ino),
+		          .st_mode = stat->st_mode },
+	};
+	return !view_shows(stat->st_mode) || page_add(lister->page, name, &entry, position);
 }
 
 static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
@@ -173,8 +205,9 @@ static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		struct listing *listing = &opened_of(info)->listing;
 		struct lister lister = { &page, volume, volume_is_frozen(volume) };
 		listing->after = (uint64_t)offset;
-		listing->counts_lookups = plus;
-		rc = volume_list(volume, ino_of(id), listing, add_entry, &lister, &err);
+		listing->counts_lookups = plus && !in_view(id);
+		rc = volume_list(volume, ino_of(id), listing,
+		                 in_view(id) ? add_view_entry : add_entry, &lister, &err);
 	}
 	if (rc == 0)
 		fuse_reply_buf(request, bytes, page.used);

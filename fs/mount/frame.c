@@ -2,7 +2,9 @@
  * `checkpoints/`. All of it is made from the catalogs and the last commit. */
 #include <string.h>
 
+#include "fs/artifact/host_path.h"
 #include "fs/base/clock.h"
+#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/mount/internal.h"
 #include "fs/store/history_rows.h"
@@ -109,14 +111,13 @@ int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out
 		                                                        : S_IFREG | 0444,
 		                        job.finished_at ?: clock_wall(), job.finished_at != 0);
 	}
-	return ino_of(id) == FRAME_EVENTS
-	               ? events_measure(mount, job.volume, &out_entry->attr, NULL)
-	               : 0;
+	return 0;
 }
 
 static bool is_document(fuse_ino_t id)
 {
-	return ino_of(id) == FRAME_JOB_JSON || ino_of(id) == FRAME_ARTIFACTS_JSON;
+	return ino_of(id) == FRAME_JOB_JSON || ino_of(id) == FRAME_ARTIFACTS_JSON ||
+	       ino_of(id) == FRAME_EVENTS;
 }
 
 /* A checkpoint may be dropped, so its name is asked for each time. */
@@ -173,12 +174,18 @@ static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char 
 	return child->name ? child_id(child, &job) : 0;
 }
 
-/* A miss is never cached here, since the name may be the next job's. */
+/* A miss is never cached here, since the name may be the next job's. The ways into the view aren't
+ * listed, or a copy of a job's directory would hold each file twice. */
 void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct fuse_entry_param entry;
 	fuse_ino_t id = find_child(mount_of(request), parent, name);
-	if (!in_frame(id))
+	bool in_job = ino_of(parent) == FRAME_JOB;
+	if (in_job && strcmp(name, VIEW_NAME) == 0)
+		view_lookup_root(request, volume_of(parent));
+	else if (in_job && text_starts(name, "art_"))
+		view_lookup_artifact(request, volume_of(parent), name);
+	else if (!in_frame(id))
 		reply_volume_root(request, id);
 	else if (is_document(id))
 		documents_answer(request, id, DOCUMENT_LOOKUP);

@@ -4,7 +4,8 @@
  * request to whoever will know the answer.
  *
  * A node id is a volume's id and an inode number, so it needs no table and never changes. Numbers
- * below ROOT_INO are the frame: the directories and files around the volumes.
+ * below ROOT_INO are the frame: the directories and files around the volumes. With VIEW_BIT, it
+ * is the same file or directory in the read-only view of view.c.
  */
 #pragma once
 
@@ -12,12 +13,16 @@
 
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
+#include "fs/base/map.h"
 #include "fs/mount/mount.h"
 #include "fs/tree/volume.h"
 #include "fs/tree/xattr.h"
 
 /* In seconds. */
 #define CACHE_FOR_GOOD 1e9
+
+/* No volume's id reaches it. */
+#define VIEW_BIT ((fuse_ino_t)1 << 63)
 
 enum frame_ino {
 	/* With volume 0. */
@@ -41,7 +46,7 @@ static inline fuse_ino_t node_id(int64_t volume, uint64_t ino)
 
 static inline int64_t volume_of(fuse_ino_t id)
 {
-	return (int64_t)(id >> INO_BITS);
+	return (int64_t)((id & ~VIEW_BIT) >> INO_BITS);
 }
 
 static inline uint64_t ino_of(fuse_ino_t id)
@@ -54,6 +59,32 @@ static inline bool in_frame(fuse_ino_t id)
 	return ino_of(id) < ROOT_INO;
 }
 
+static inline bool in_view(fuse_ino_t id)
+{
+	return id & VIEW_BIT;
+}
+
+/* Work on a queue may wait for work on a later one, and never the other way round. They are stopped
+ * in this order. */
+enum queue_kind {
+	QUEUE_WRITE_BACK, /* waits for any request about a file */
+	QUEUE_INVALIDATE, /* waits for reads in the view */
+	QUEUE_GENERAL,
+	QUEUE_EVENTS,
+	QUEUE_REMOTE_READ,
+	QUEUE_UNPIN,
+	QUEUES
+};
+
+struct workqueue {
+	struct mount *mount;
+	pthread_mutex_t lock; /* for all below */
+	pthread_cond_t changed;
+	struct list items;
+	size_t waiting, threads, busy;
+	bool stopping;
+};
+
 struct mount {
 	struct mount_config config; /* with strings of its own */
 	uid_t uid;                  /* of the frame */
@@ -61,19 +92,23 @@ struct mount {
 	int64_t started_at;
 	struct fuse_session *session;
 	struct loop *loop;
-	struct errands *errands;
+	char *jobs_path; /* where readers are told that `jobs/` is */
+	struct workqueue queues[QUEUES];
+	struct list event_indexes; /* the own of QUEUE_EVENTS */
 
 	pthread_mutex_t lock; /* for all below */
 	pthread_cond_t answered;
-	size_t deferred;    /* requests that the store will answer */
-	struct list opened; /* what the kernel hasn't released, and won't after an unmount */
-	struct list far_reads;
-	size_t far_threads;
+	size_t deferred;         /* requests that the store will answer */
+	struct list opened;      /* what the kernel hasn't released, and won't after an unmount */
+	struct list mappable;    /* those of them that allow a shared, writable mapping */
+	struct map open_in_view; /* those of them in the view, by node id */
 };
 
 /* What a FUSE file handle points to: one of the three, or for events none. */
 struct opened {
-	struct list link;
+	struct list link, mappable_link;
+	struct map_link view_link;
+	fuse_ino_t id;
 	bool writes;
 	struct handle *handle;
 	struct listing listing;
@@ -92,20 +127,19 @@ static inline struct opened *opened_of(const struct fuse_file_info *info)
 
 /* reply.c */
 void reply_status(fuse_req_t request, int rc, const struct error *err); /* logs damage */
-/* For these three, ask whether the volume is `frozen` before asking for `stat`. */
+/* For these two, ask whether the volume is `frozen` before asking for `stat`. */
 struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
-void reply_attr(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
 /* NULL for no memory. */
-struct opened *opened_new(struct mount *mount, struct fuse_file_info *info);
+struct opened *opened_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info);
 void opened_free(struct mount *mount, struct opened *opened);
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
-void reply_open_bare(fuse_req_t request, struct fuse_file_info *info); /* with a new `opened` */
-void mount_begin_deferral(struct mount *mount);                        /* the mount outlasts each */
+/* The same, with a new `opened`. */
+void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void mount_begin_deferral(struct mount *mount); /* the mount outlasts each */
 void mount_end_deferral(struct mount *mount);
 struct completion defer_status(fuse_req_t request);
-struct completion defer_written(fuse_req_t request);
 uint32_t owner_to_store(uint32_t id, uint32_t job_id);
 
 /* Gives the volume of a node that isn't in the frame; with `to_change`, of one that the mount may
@@ -145,12 +179,22 @@ enum document_task {
 
 void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind);
 
+/* events.c; only on QUEUE_EVENTS, or once that has stopped */
+MUST_CHECK int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err);
+void events_free_indexes(struct mount *mount);
+
 /* events.c */
-MUST_CHECK int events_measure(struct mount *mount, int64_t job, struct stat *stat,
-                              struct error *err);
-void events_open(fuse_req_t request, struct fuse_file_info *info);
-MUST_CHECK int events_read(struct mount *mount, int64_t job, uint64_t offset, char *out,
-                           size_t size, struct error *err);
+void events_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void events_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size);
+
+/* view.c */
+bool view_shows(mode_t mode);
+struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
+                                      const struct stat *stat, bool frozen); /* as entry_of() */
+void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
+void view_lookup_root(fuse_req_t request, int64_t job);
+void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id);
+void view_reply_open(fuse_req_t request, struct fuse_file_info *info);
 
 /* badges.c: as their likes in xattr.h */
 MUST_CHECK int badge_get(struct mount *mount, struct volume *volume, uint64_t ino, const char *name,
@@ -158,17 +202,38 @@ MUST_CHECK int badge_get(struct mount *mount, struct volume *volume, uint64_t in
 MUST_CHECK int badges_list(struct mount *mount, struct volume *volume, uint64_t ino,
                            struct buffer *out_names, struct error *err);
 
-/* errands.c */
-struct errand { /* the first member of what `run` needs */
-	void (*run)(struct mount *mount, struct errand *errand);
+/* workqueue.c */
+struct work { /* the first member of what `run` needs, which is freed after `run` */
+	void (*run)(struct mount *mount, struct work *work);
+	int64_t due; /* a steady time before which it isn't run; it must rise along its queue */
 	struct list link;
 };
 
-MUST_CHECK int errands_start(struct mount *mount, struct error *err);
-void errands_stop(struct mount *mount); /* once those that it has are done */
-/* It frees the errand after running it. False, and it isn't taken, once stopped. */
-bool errands_add(struct mount *mount, struct errand *errand);
-void errands_answer(fuse_req_t request, const struct errand *errand, size_t size); /* by a copy */
+MUST_CHECK int workqueues_start(struct mount *mount, struct error *err);
+void workqueues_stop(struct mount *mount); /* once the work that they have is done */
+/* False, and the work isn't taken, once the queue has stopped. */
+bool work_add(struct mount *mount, enum queue_kind kind, struct work *work);
+MUST_CHECK int work_add_copy(struct mount *mount, enum queue_kind kind, const struct work *work,
+                             size_t size);
+/* As work_add_copy(), but a failure is the request's answer. */
+void work_answer(fuse_req_t request, enum queue_kind kind, const struct work *work, size_t size);
+
+/* page_cache.c */
+void page_cache_drop(struct mount *mount, fuse_ino_t id); /* only from a work queue */
+bool page_cache_may_be_dirty(struct mount *mount, fuse_ino_t id);
+
+/* The answer to a request that may have changed a file's content. */
+struct change_reply {
+	struct work work;
+	fuse_req_t request;
+	fuse_ino_t id;
+	int result;
+	bool is_count;                 /* of bytes, unless `result` is an error */
+	struct fuse_entry_param entry; /* for SETATTR */
+};
+
+/* Sends it once readers in the view can no longer get the old content. It never waits. */
+void reply_change(struct change_reply *reply);
 
 /* afar.c: answers a read that must wait for the bucket */
 void afar_read(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size);

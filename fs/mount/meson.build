@@ -2,11 +2,11 @@ fuse = declare_dependency(dependencies: dependency('fuse3'), compile_args: '-DFU
 mount = declare_dependency(
   link_with: static_library('mount',
     files(
-      'afar.c', 'alias.c', 'backlog.c', 'badges.c', 'documents.c', 'errands.c', 'events.c', 'files.c',
-      'frame.c', 'loop.c', 'mount.c', 'mountpoint.c', 'names.c', 'ranges.c', 'reply.c', 'vigil.c',
-      'xattrs.c',
+      'afar.c', 'alias.c', 'backlog.c', 'badges.c', 'documents.c', 'events.c', 'files.c', 'frame.c',
+      'loop.c', 'mount.c', 'mountpoint.c', 'names.c', 'page_cache.c', 'ranges.c', 'reply.c', 'view.c',
+      'vigil.c', 'workqueue.c', 'xattrs.c',
     ),
-    dependencies: [tree, fuse],
+    dependencies: [artifact, fuse],
   ),
-  dependencies: [tree, fuse],
+  dependencies: [artifact, fuse],
 )

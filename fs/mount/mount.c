@@ -93,12 +93,18 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	mount->gid = config->reader_group == (gid_t)-1 ? getegid() : config->reader_group;
 	mount->started_at = clock_wall();
 	list_init(&mount->opened);
-	list_init(&mount->far_reads);
+	list_init(&mount->mappable);
+	list_init(&mount->event_indexes);
+	struct buffer jobs_path = { 0 };
+	buffer_printf(&jobs_path, config->jobs_path ? "%s" : "%s/jobs",
+	              config->jobs_path ?: config->path);
+	mount->jobs_path = buffer_take(&jobs_path);
 
-	int rc = mount->config.path && mount->config.store_path ? new_session(mount, err)
-	                                                        : error_oom(err);
+	int rc = mount->config.path && mount->config.store_path && mount->jobs_path
+	                 ? new_session(mount, err)
+	                 : error_oom(err);
 	if (rc == 0)
-		rc = errands_start(mount, err);
+		rc = workqueues_start(mount, err);
 	if (rc == 0)
 		rc = attach(mount, err);
 	if (rc == 0)
@@ -122,16 +128,18 @@ void mount_stop(struct mount *mount)
 {
 	if (!mount)
 		return;
-	errands_stop(mount); /* first, as one may be waiting for the others' answers */
+	workqueues_stop(mount); /* first, as their work may wait for the FUSE threads */
 	loop_stop(mount);
 	await_deferred(mount);
-	free(mount->errands);
+	events_free_indexes(mount);
 	if (mount->session && fuse_session_fd(mount->session) >= 0)
 		fuse_session_unmount(mount->session);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
 	for (struct list *link; (link = list_pop(&mount->opened));)
 		opened_free(mount, CONTAINER_OF(link, struct opened, link));
+	map_free(&mount->open_in_view);
+	free(mount->jobs_path);
 	free((char *)mount->config.path);
 	free((char *)mount->config.store_path);
 	free(mount);
@@ -154,6 +162,11 @@ bool mount_has_writers(struct mount *mount)
 const char *mount_path(const struct mount *mount)
 {
 	return mount->config.path;
+}
+
+const char *mount_jobs_path(const struct mount *mount)
+{
+	return mount->jobs_path;
 }
 
 /* With a negative offset this drops no pages, so it takes no lock that a request could hold. */

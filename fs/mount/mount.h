@@ -1,6 +1,7 @@
 /* mount.h - the store's one FUSE mount.
  *
  *   jobs/<id>/{artifacts/, checkpoints/<n>/, logs/, job.json, artifacts.json, events.jsonl}
+ *   jobs/<id>/{files/, <artifact id>}    the read-only view, which isn't listed
  *   spaces/<name>/   latest
  *
  * Every change to a job's artifacts passes through here, so the kernel is allowed to cache them for
@@ -33,6 +34,7 @@ enum caller_kind {
 struct mount_config {
 	const char *path;       /* as mountpoint_prepare() gave it */
 	const char *store_path; /* shown as the mount's source */
+	const char *jobs_path;  /* where else `jobs/` is shown; may be NULL */
 	struct store *store;
 	struct tree *tree;
 	struct catalog *catalog; /* of jobs */
@@ -61,11 +63,24 @@ void mount_stop(struct mount *mount);
 
 const char *mount_path(const struct mount *mount);
 
+/* Where readers on the host find `jobs/`. */
+const char *mount_jobs_path(const struct mount *mount);
+
 /* The volume of a file that has this st_ino in the mount. */
 int64_t mount_volume_of(uint64_t st_ino);
 
 /* Whether any file is open for writing through it. */
 bool mount_has_writers(struct mount *mount);
+
+enum {
+	ALL_FILES = 0
+};
+
+/* Waits until the volume has the pages of a file, or of ALL_FILES, that were changed through a
+ * shared mapping. If none of them is open for both reading and writing, it returns at once. Call it
+ * with no lock held that a request could need. */
+MUST_CHECK int mount_write_back(struct mount *mount, struct volume *volume, uint64_t ino,
+                                struct error *err);
 
 /* Waits until every request that a thread has taken up by now was handled. */
 void mount_quiesce(struct mount *mount);

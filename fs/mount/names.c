@@ -20,6 +20,10 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 		frame_lookup(request, parent, name);
 		return;
 	}
+	if (in_view(parent)) {
+		view_lookup(request, parent, name);
+		return;
+	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, false);
 	if (!volume)
 		return;
@@ -39,7 +43,8 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 static void forget(struct mount *mount, fuse_ino_t id, uint64_t lookups)
 {
 	AUTO_VOLUME struct volume *volume =
-		in_frame(id) ? NULL : volume_get_cached(mount->config.tree, volume_of(id));
+		in_frame(id) || in_view(id) ? NULL
+					    : volume_get_cached(mount->config.tree, volume_of(id));
 	if (volume)
 		volume_forget(volume, ino_of(id), lookups);
 }
@@ -70,10 +75,14 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 	struct stat stat;
 	bool frozen = volume_is_frozen(volume);
 	int rc = volume_stat(volume, ino_of(id), &stat, &err);
-	if (rc == 0)
-		reply_attr(request, volume, &stat, frozen);
-	else
+	if (rc < 0) {
 		reply_status(request, rc, &err);
+		return;
+	}
+	struct fuse_entry_param entry =
+		in_view(id) ? view_entry_of(mount_of(request), volume, &stat, frozen)
+			    : entry_of(mount_of(request), volume, &stat, frozen);
+	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 }
 
 /* Times outside 1678 to 2262 are moved to those ends, as other file systems do at theirs. */
@@ -108,7 +117,10 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 	struct stat stat;
 	int rc = volume_change(volume, ino_of(id), &change, &stat, &err);
 	if (rc == 0)
-		reply_attr(request, volume, &stat, false);
+		reply_change(&(struct change_reply){
+			.request = request,
+			.id = id,
+			.entry = entry_of(mount_of(request), volume, &stat, false) });
 	else
 		reply_status(request, rc, &err);
 }
@@ -231,6 +243,11 @@ static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent
 	make(request, parent, name, creation);
 }
 
+static bool in_same_volume(fuse_ino_t id, fuse_ino_t directory)
+{
+	return !in_frame(id) && !in_view(id) && volume_of(id) == volume_of(directory);
+}
+
 static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const char *name)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
@@ -238,7 +255,7 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 		return;
 	struct error err;
 	struct stat stat;
-	int rc = in_frame(id) || volume_of(id) != volume_of(parent)
+	int rc = !in_same_volume(id, parent)
 	                 ? -EXDEV
 	                 : volume_link(volume, ino_of(id), ino_of(parent), name,
 	                               is_by_host(request, volume), &stat, &err);
@@ -289,7 +306,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
 		return;
 	struct place from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
 	int rc =
-		in_frame(new_parent) || volume_of(new_parent) != volume_of(parent)
+		!in_same_volume(new_parent, parent)
 			? -EXDEV
 			: volume_rename(volume, from, to, flags, is_by_host(request, volume), &err);
 	reply_status(request, rc, &err);

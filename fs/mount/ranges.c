@@ -10,11 +10,14 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
 	struct error err;
 	int rc = handle_allocate(opened_of(info)->handle, mode, (uint64_t)offset, (uint64_t)size,
 	                         &err);
-	reply_status(request, rc, &err);
+	if (rc == 0)
+		reply_change(&(struct change_reply){ .request = request, .id = id });
+	else
+		reply_status(request, rc, &err);
 }
 
 struct seek {
-	struct errand errand;
+	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
 	struct handle *handle;
@@ -35,10 +38,10 @@ static void answer_seek(const struct seek *seek)
 
 /* The kernel may hold pages that were changed through a mapping, and asks us without writing them.
  * Calling those a hole would make `cp` and `tar` leave them out. Dropping its cache writes them. */
-static void seek_after_writeback(struct mount *mount, struct errand *errand)
+static void seek_after_writeback(struct mount *mount, struct work *work)
 {
-	const struct seek *seek = CONTAINER_OF(errand, struct seek, errand);
-	fuse_lowlevel_notify_inval_inode(mount->session, seek->id, 0, 0);
+	const struct seek *seek = CONTAINER_OF(work, struct seek, work);
+	page_cache_drop(mount, seek->id & ~VIEW_BIT);
 	answer_seek(seek);
 }
 
@@ -46,7 +49,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
                      struct fuse_file_info *info)
 {
 	struct seek seek = {
-		.errand.run = seek_after_writeback,
+		.work.run = seek_after_writeback,
 		.request = request,
 		.id = id,
 		.handle = opened_of(info)->handle,
@@ -56,7 +59,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
 	if (!seek.handle) /* then programs take all of it for data */
 		fuse_reply_err(request, EINVAL);
 	else if (handle_may_hide_pages(seek.handle))
-		errands_answer(request, &seek.errand, sizeof(seek));
+		work_answer(request, QUEUE_WRITE_BACK, &seek.work, sizeof(seek));
 	else
 		answer_seek(&seek);
 }
@@ -73,7 +76,8 @@ static void on_copy(fuse_req_t request, fuse_ino_t from_id, off_t from_offset,
 	                              (uint64_t)to_offset, size, &err)
 	                : -EXDEV;
 	if (rc >= 0)
-		fuse_reply_write(request, (size_t)rc);
+		reply_change(&(struct change_reply){
+			.request = request, .id = to_id, .result = rc, .is_count = true });
 	else
 		reply_status(request, rc, &err);
 }

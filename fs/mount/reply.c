@@ -15,7 +15,7 @@ struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change)
 {
 	struct error err;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = in_frame(id)
+	int rc = in_frame(id) || (to_change && in_view(id))
 	                 ? -EROFS
 	                 : volume_get(mount_of(request)->config.tree, volume_of(id), &volume, &err);
 	if (rc == 0 && to_change && volume_kind(volume) == VOLUME_LOGS)
@@ -59,23 +59,23 @@ void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *s
 		volume_forget(volume, stat->st_ino, 1);
 }
 
-void reply_attr(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen)
-{
-	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
-	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
-}
-
-struct opened *opened_new(struct mount *mount, struct fuse_file_info *info)
+struct opened *opened_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct opened *opened = calloc(1, sizeof(*opened));
 	if (!opened)
 		return NULL;
+	opened->id = id;
 	opened->document = -1;
 	opened->writes = (info->flags & O_ACCMODE) != O_RDONLY;
 	list_init(&opened->link);
+	list_init(&opened->mappable_link);
 	info->fh = (uintptr_t)opened;
 	HOLD(&mount->lock);
 	list_push(&mount->opened, &opened->link);
+	if ((info->flags & O_ACCMODE) == O_RDWR)
+		list_push(&mount->mappable, &opened->mappable_link);
+	if (in_view(id))
+		map_add(&mount->open_in_view, &opened->view_link, id);
 	return opened;
 }
 
@@ -85,6 +85,9 @@ void opened_free(struct mount *mount, struct opened *opened)
 		return;
 	pthread_mutex_lock(&mount->lock);
 	list_remove(&opened->link);
+	list_remove(&opened->mappable_link);
+	if (in_view(opened->id))
+		map_remove(&mount->open_in_view, &opened->view_link);
 	pthread_mutex_unlock(&mount->lock);
 	handle_close(opened->handle);
 	close_fd(&opened->document);
@@ -98,9 +101,9 @@ void reply_open(fuse_req_t request, const struct fuse_file_info *info)
 		opened_free(mount, opened_of(info));
 }
 
-void reply_open_bare(fuse_req_t request, struct fuse_file_info *info)
+void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (opened_new(mount_of(request), info))
+	if (opened_new(mount_of(request), id, info))
 		reply_open(request, info);
 	else
 		fuse_reply_err(request, ENOMEM);
@@ -119,36 +122,17 @@ void mount_end_deferral(struct mount *mount)
 		pthread_cond_signal(&mount->answered);
 }
 
-static void answer(fuse_req_t request, int result, bool is_count)
-{
-	struct mount *mount = mount_of(request);
-	if (is_count && result >= 0)
-		fuse_reply_write(request, (size_t)result);
-	else
-		reply_status(request, result, NULL);
-	mount_end_deferral(mount);
-}
-
 static void answer_status(void *request, int result)
 {
-	answer(request, result, false);
-}
-
-static void answer_written(void *request, int result)
-{
-	answer(request, result, true);
+	struct mount *mount = mount_of(request);
+	reply_status(request, result, NULL);
+	mount_end_deferral(mount);
 }
 
 struct completion defer_status(fuse_req_t request)
 {
 	mount_begin_deferral(mount_of(request));
 	return (struct completion){ answer_status, request };
-}
-
-struct completion defer_written(fuse_req_t request)
-{
-	mount_begin_deferral(mount_of(request));
-	return (struct completion){ answer_written, request };
 }
 
 bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,

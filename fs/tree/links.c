@@ -2,7 +2,9 @@
 
 #include <limits.h>
 #include <string.h>
+#include <xxhash.h>
 
+#include "fs/base/path.h"
 #include "fs/tree/internal.h"
 
 /* Nothing can be made in /proc, so a path below this never exists. */
@@ -27,14 +29,6 @@ struct walk {
 static void walk_free(struct walk *walk)
 {
 	buffer_free(&walk->rest);
-}
-
-static bool climbs(const char *path)
-{
-	for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
-		if ((dots == path || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
-			return true;
-	return false;
 }
 
 /* Replaces the first `size` bytes of what is left by a link's target. */
@@ -177,12 +171,27 @@ static int load_ancestors(struct volume *volume, uint64_t ino, struct error *err
 	return error_say(err, EIO, "the store is damaged: a directory is its own ancestor");
 }
 
+int volume_hash_ancestors(struct volume *volume, uint64_t directory, uint32_t *out_hash,
+                          struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node = NULL;
+	int rc = node_get(volume, directory, &node, err);
+	*out_hash = 0;
+	for (int depth = 0; rc == 0 && node->row.ino != ROOT_INO && depth <= VOLUME_PATH_MAX;
+	     depth++) {
+		*out_hash = XXH32(&node->row.parent, sizeof(node->row.parent), *out_hash);
+		rc = node_get(volume, node->row.parent, &node, err);
+	}
+	return rc;
+}
+
 /* Whether a target is `depth` or fewer "../", and then only goes down. */
 static bool climbs_safely(const char *target, int depth)
 {
 	for (; depth > 0 && strncmp(target, "..", 2) == 0 && strchr("/", target[2]); depth--)
 		target += 2 + strspn(target + 2, "/");
-	return target[0] != '/' && !climbs(target);
+	return target[0] != '/' && !path_climbs(target);
 }
 
 /* Where a link is, as far as a reader can rely on it. */
@@ -214,7 +223,7 @@ static int safe_target(struct volume *volume, const char *target, const struct l
 	}
 	if (rc == 0)
 		rc = load_ancestors(volume, walk.directory->row.ino, NULL);
-	if (rc < 0 || climbs(buffer_text(&walk.rest)))
+	if (rc < 0 || path_climbs(buffer_text(&walk.rest)))
 		return MIN(rc, -ENOENT);
 	if (!stays)
 		buffer_printf(out, "%s/", place->roots.outside);
@@ -233,7 +242,7 @@ static void outside_target(struct volume *volume, const struct node *link,
 	const char *target = link->row.target;
 	if (safe_target(volume, target, place, out) == 0)
 		return;
-	while (climbs(target))
+	while (path_climbs(target))
 		target += strcspn(target, "/") ?: 1;
 	target += strspn(target, "/");
 	buffer_free(out);
@@ -246,7 +255,7 @@ static bool is_the_hosts_choice(struct volume *volume, const struct node *link,
                                 const struct link_place *place)
 {
 	if (!link->row.by_host || climbs_safely(link->row.target, VOLUME_PATH_MAX) ||
-	    !climbs(link->row.target))
+	    !path_climbs(link->row.target))
 		return link->row.by_host;
 	CLEANUP(walk_free)
 	struct walk walk = { volume, link->row.target[0] == '/' ? place->roots.outside

@@ -26,6 +26,11 @@ MUST_CHECK int volume_read_link_outside(struct volume *volume, uint64_t ino,
                                         struct volume_roots roots, struct buffer *out,
                                         struct error *err);
 
+/* A hash of the inode numbers of the directories above one. It changes when that one, or any of
+ * those, moves to another directory. */
+MUST_CHECK int volume_hash_ancestors(struct volume *volume, uint64_t directory, uint32_t *out_hash,
+                                     struct error *err);
+
 /* The node at a path, which is relative to the root or as the sandbox would name it. -EXDEV if it
  * leads out of the volume. Counts no lookup. */
 MUST_CHECK int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino,

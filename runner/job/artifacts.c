@@ -1,13 +1,53 @@
 #include "runner/job/artifacts.h"
 
+#include <string.h>
+
+#include "fs/artifact/host_path.h"
+#include "fs/base/cleanup.h"
 #include "runner/job/internal.h"
+
+char *jobs_host_directory(struct jobs *jobs)
+{
+	HOLD(&jobs->lock);
+	return strdup(mount_jobs_path(jobs->mount));
+}
+
+int jobs_add_host_path(struct jobs *jobs, json_t *record, struct error *err)
+{
+	AUTO_FREE char *directory = jobs_host_directory(jobs);
+	return !record || (directory && host_path_add_to_record(directory, record))
+	               ? 0
+	               : error_oom(err);
+}
+
+struct record_sink {
+	struct jobs *jobs;
+	record_emitter *emit;
+	void *context;
+};
+
+static int emit_with_host_path(void *context, json_t *record, struct error *err)
+{
+	const struct record_sink *sink = context;
+	return jobs_add_host_path(sink->jobs, record, err)
+	               ?: sink->emit(sink->context, record, err);
+}
+
+int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job, record_emitter *emit,
+                        void *context, struct error *err)
+{
+	jobs_commit_if_live(jobs, job);
+	return artifacts_list(jobs->store, job->volume, emit_with_host_path,
+	                      &(struct record_sink){ jobs, emit, context }, err);
+}
 
 int jobs_page_artifacts(struct jobs *jobs, const struct catalog_entry *job,
                         struct artifact_page *page, record_emitter *emit, void *context,
                         struct error *err)
 {
 	jobs_commit_if_live(jobs, job);
-	return artifacts_list_page(jobs->store, job->volume, page, emit, context, err);
+	return artifacts_list_page(jobs->store, job->volume, page, emit_with_host_path,
+	                           &(struct record_sink){ jobs, emit, context }, err);
 }
 
 int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,
@@ -18,5 +58,5 @@ int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,
 	if (rc == 0 && !*out_record)
 		return error_say(err, ENOENT, "the job '%s' has no artifact '%.100s'", job->name,
 		                 artifact_id);
-	return rc;
+	return rc ?: jobs_add_host_path(jobs, *out_record, err);
 }

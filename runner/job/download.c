@@ -41,8 +41,8 @@ int download_read(struct download *download, uint64_t offset, void *out, size_t 
 }
 
 /* The handle is closed at once, or a slow reader would keep a removed file in the job's quota. */
-static int sight(struct volume *volume, const char *path, struct sighting *out_file,
-                 struct error *err)
+static int sight(struct jobs *jobs, struct volume *volume, const char *path,
+                 struct sighting *out_file, struct error *err)
 {
 	uint64_t ino = 0;
 	struct stat found = { 0 };
@@ -54,7 +54,7 @@ static int sight(struct volume *volume, const char *path, struct sighting *out_f
 		return S_ISDIR(found.st_mode) ? error_say(err, EISDIR, "it is a directory")
 		                              : error_say(err, EINVAL, "it is not a regular file");
 	struct handle *handle = NULL;
-	rc = handle_open(volume, ino, false, &handle, err) ?: handle_seal(handle, err);
+	rc = handle_open(volume, ino, false, &handle, err) ?: mount_write_back(jobs->mount, volume, ino, err) ?: handle_seal(handle, err);
 	rc = rc ?: volume_sight_inode(volume, ino, out_file, err);
 	handle_close(handle);
 	return rc;
@@ -86,7 +86,7 @@ static int download_open(struct jobs *jobs, int64_t id, const char *path,
 	download->facts.path = memcpy(download->path, path, strlen(path) + 1);
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(jobs->tree, id, &volume, err);
-	rc = rc ?: sight(volume, path, &download->file, err) ?: measure(download, err);
+	rc = rc ?: sight(jobs, volume, path, &download->file, err) ?: measure(download, err);
 	if (rc == 0)
 		*out_download = TAKE(download);
 	return rc;

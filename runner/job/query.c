@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/artifact/host_path.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
@@ -129,13 +130,6 @@ void jobs_commit_if_live(struct jobs *jobs, const struct catalog_entry *job)
 	jobs_commit_if_possible(jobs);
 }
 
-int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job, record_emitter *emit,
-                        void *context, struct error *err)
-{
-	jobs_commit_if_live(jobs, job);
-	return artifacts_list(jobs->store, job->volume, emit, context, err);
-}
-
 static int open_path(struct jobs *jobs, int64_t id, const char *path, struct handle **out_handle,
                      struct error *err)
 {
@@ -144,6 +138,7 @@ static int open_path(struct jobs *jobs, int64_t id, const char *path, struct han
 	int rc = volume_get(jobs->tree, id, &volume, err);
 	if (rc == 0)
 		rc = volume_resolve(volume, path, &ino, err);
+	rc = rc ?: mount_write_back(jobs->mount, volume, ino, err);
 	return rc < 0 ? rc : handle_open(volume, ino, false, out_handle, err);
 }
 
@@ -182,7 +177,13 @@ int jobs_last_event(struct jobs *jobs, const struct catalog_entry *job, uint64_t
 int jobs_read_event_run(struct jobs *jobs, const struct catalog_entry *job, uint64_t *after,
                         struct buffer *out, struct error *err)
 {
-	return journal_read(jobs->store, job->volume, after, out, err);
+	AUTO_BUFFER struct buffer stored = { 0 };
+	AUTO_FREE char *directory = jobs_host_directory(jobs);
+	int rc = directory ? journal_read(jobs->store, job->volume, after, &stored, err)
+	                   : error_oom(err);
+	if (rc > 0)
+		host_path_add_to_events(directory, job->name, &stored, out);
+	return out->failed ? error_oom(err) : rc;
 }
 
 int jobs_read_events(struct jobs *jobs, const struct catalog_entry *job, uint64_t *after,

@@ -57,6 +57,13 @@ MUST_CHECK int jobs_list_page(struct jobs *jobs, const struct job_filter *filter
                               uint64_t *cursor, record_emitter *emit, void *context,
                               struct error *err);
 
+/* Where readers on this host find the jobs' directories, to free; NULL for no memory. */
+char *jobs_host_directory(struct jobs *jobs);
+
+/* Adds `host_path` to a record from the store, which may be NULL. The records and events that the
+ * job service hands out have it already. */
+MUST_CHECK int jobs_add_host_path(struct jobs *jobs, json_t *record, struct error *err);
+
 MUST_CHECK int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job,
                                    record_emitter *emit, void *context, struct error *err);
 

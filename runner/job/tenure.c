@@ -131,7 +131,7 @@ int jobs_pause(struct jobs *jobs, const struct catalog_entry *entry, int64_t lif
 	int rc = change(job, true, lifetime, err);
 	if (rc < 0)
 		return rc == -EALREADY ? rc : error_wrap(err, rc, "pause the job");
-	return volume_seal(job->artifacts, err) ?: store_sync(jobs->store, err);
+	return mount_write_back(jobs->mount, job->artifacts, ALL_FILES, err) ?: volume_seal(job->artifacts, err) ?: store_sync(jobs->store, err);
 }
 
 int jobs_resume(struct jobs *jobs, const struct catalog_entry *entry, int64_t lifetime,

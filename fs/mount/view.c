@@ -1,0 +1,167 @@
+/* The view `jobs/ID/files/`: a job's regular files and directories, read-only, and readable
+ * whatever their modes are. An artifact's `host_path` leads into it.
+ *
+ * The kernel caches attributes by node, and a running job must see exact modes, so the view's nodes
+ * have ids of their own. The job's changes don't pass through those nodes, so while the job runs
+ * the kernel may cache none of their names and attributes; page_cache.c takes care of their pages.
+ * Symbolic links, FIFOs and sockets are left out, so a path here leads nowhere else and never
+ * blocks.
+ */
+#include <string.h>
+
+#include "fs/artifact/listing.h"
+#include "fs/base/cleanup.h"
+#include "fs/base/clock.h"
+#include "fs/mount/internal.h"
+#include "fs/tree/links.h"
+
+/* A file that is replaced between a reader's LOOKUP and its OPEN must still open. Waiting for the
+ * FORGET would keep it in the store for as long as the kernel keeps the stale name. */
+#define PIN_FOR (250 * MILLISECOND)
+
+bool view_shows(mode_t mode)
+{
+	return S_ISREG(mode) || S_ISDIR(mode);
+}
+
+struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
+                                      const struct stat *stat, bool frozen)
+{
+	struct fuse_entry_param entry = entry_of(mount, volume, stat, frozen);
+	entry.ino |= VIEW_BIT;
+	entry.attr.st_mode |= S_ISDIR(stat->st_mode) ? 0555 : 0444;
+	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOR_GOOD : 0;
+	return entry;
+}
+
+struct pin {
+	struct work work;
+	struct volume *volume; /* a reference */
+	uint64_t ino;
+};
+
+static void unpin(struct mount *mount, struct work *work)
+{
+	struct pin *pin = CONTAINER_OF(work, struct pin, work);
+	volume_forget(pin->volume, pin->ino, 1);
+	volume_drop(&pin->volume);
+}
+
+/* Takes over the reference, and one lookup of the file. */
+static void unpin_later(struct mount *mount, struct volume *volume, uint64_t ino)
+{
+	struct pin pin = { { .run = unpin, .due = clock_steady() + PIN_FOR }, volume, ino };
+	if (work_add_copy(mount, QUEUE_UNPIN, &pin.work, sizeof(pin)) < 0)
+		unpin(mount, &pin.work);
+}
+
+/* The kernel fails a lookup with ESTALE if it must move a directory's dentry to another parent
+ * while any rename is in progress. With a new generation it makes a new dentry instead. */
+static void reply_directory(fuse_req_t request, struct volume *volume, const struct stat *stat,
+                            bool frozen)
+{
+	struct error err;
+	struct fuse_entry_param entry = view_entry_of(mount_of(request), volume, stat, frozen);
+	uint32_t generation = 0;
+	int rc = volume_hash_ancestors(volume, stat->st_ino, &generation, &err);
+	entry.generation = generation;
+	if (rc == 0)
+		fuse_reply_entry(request, &entry);
+	else
+		reply_status(request, rc, &err);
+}
+
+/* Follows a clean relative path, and no link in it. Counts a lookup only of a regular file. */
+static int find(struct volume *volume, uint64_t directory, const char *path, struct stat *out_stat,
+                struct error *err)
+{
+	AUTO_FREE char *copy = strdup(path);
+	int rc = copy ? 0 : error_oom(err);
+	for (char *rest = copy; rc == 0 && rest; directory = out_stat->st_ino) {
+		rc = volume_lookup(volume, directory, strsep(&rest, "/"), out_stat, err);
+		if (rc == 0 && (rest || !S_ISREG(out_stat->st_mode)))
+			volume_forget(volume, out_stat->st_ino, 1);
+		if (rc == 0 &&
+		    (rest ? !S_ISDIR(out_stat->st_mode) : !view_shows(out_stat->st_mode)))
+			rc = -ENOENT;
+	}
+	return rc;
+}
+
+/* A finished job's file is read-only and readable as it is, and shares its cache that way. */
+static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, bool only_file)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, parent, false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat = { 0 };
+	bool frozen = volume_is_frozen(volume);
+	int rc = find(volume, ino_of(parent), path, &stat, &err);
+	if (rc < 0 || (only_file && !S_ISREG(stat.st_mode))) {
+		reply_status(request, rc ?: -ENOENT, &err);
+	} else if (S_ISDIR(stat.st_mode)) {
+		reply_directory(request, volume, &stat, frozen);
+	} else if (frozen) {
+		reply_entry(request, volume, &stat, frozen);
+	} else {
+		struct mount *mount = mount_of(request);
+		struct fuse_entry_param entry = view_entry_of(mount, volume, &stat, frozen);
+		fuse_reply_entry(request, &entry);
+		unpin_later(mount, TAKE(volume), stat.st_ino);
+	}
+}
+
+void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+{
+	look_up(request, parent, name, false);
+}
+
+void view_lookup_root(fuse_req_t request, int64_t job)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, node_id(job, ROOT_INO), false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	bool frozen = volume_is_frozen(volume);
+	int rc = volume_stat(volume, ROOT_INO, &stat, &err);
+	if (rc == 0)
+		reply_directory(request, volume, &stat, frozen);
+	else
+		reply_status(request, rc, &err);
+}
+
+void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id)
+{
+	struct error err;
+	AUTO_FREE char *path = NULL;
+	int rc = artifact_find_path(mount_of(request)->config.store, job, artifact_id, &path, &err);
+	if (rc == 0 && path)
+		look_up(request, node_id(job, ROOT_INO), path, true);
+	else
+		reply_status(request, rc == 0 || rc == -EPERM ? -ENOENT : rc, &err);
+}
+
+struct opening {
+	struct work work;
+	fuse_req_t request;
+	struct fuse_file_info info;
+};
+
+static void open_after_write_back(struct mount *mount, struct work *work)
+{
+	const struct opening *opening = CONTAINER_OF(work, struct opening, work);
+	page_cache_drop(mount, opened_of(&opening->info)->id & ~VIEW_BIT);
+	reply_open(opening->request, &opening->info);
+}
+
+void view_reply_open(fuse_req_t request, struct fuse_file_info *info)
+{
+	struct mount *mount = mount_of(request);
+	info->keep_cache = false; /* the file may have changed while nobody had it open here */
+	struct opening opening = { { .run = open_after_write_back }, request, *info };
+	if (!page_cache_may_be_dirty(mount, opened_of(info)->id & ~VIEW_BIT) ||
+	    work_add_copy(mount, QUEUE_WRITE_BACK, &opening.work, sizeof(opening)) < 0)
+		reply_open(request, info);
+}
