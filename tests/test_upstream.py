@@ -210,6 +210,24 @@ def test_the_address_behind_a_name_is_judged(jobfs, network, island):
 
 
 @pytest.mark.root_only
+def test_a_secret_goes_to_a_public_address_only_over_tls(jobfs, network, island):
+    plain, secure = island.serve("any", tls=False), island.serve("public.test")
+    island.answers = {"public.test": [[PUBLIC]], "private.test": [[PRIVATE]]}
+    jobfs.env["TOKEN"] = "dummy-value"
+    policy = network.policy(plain.endpoint(host="public.test"), plain.endpoint(host="private.test"),
+                            secure.endpoint())
+    job = jobfs.create(policy=policy, secret="TOKEN@public.test,private.test")
+    public, private = (f"{name}.test:{plain.port}" for name in ("public", "private"))
+    # The second request reuses the connection of the first, which has no secret.
+    answers = job.exec(get(f'{public}/a "{public}/b?key=$TOKEN"')).out
+    assert " 200" in answers and answers.endswith(" 403") and "without TLS" in answers
+    for url in private, secure.url:
+        assert job.exec(get(f'"{url}/c?key=$TOKEN"')).out.endswith(" 200")
+    assert plain.seen == ["GET /a", "GET /c?key=dummy-value"]
+    assert secure.seen == ["GET /c?key=dummy-value"]
+
+
+@pytest.mark.root_only
 def test_names_still_resolve_once_resolv_conf_is_replaced(jobfs, network, island, tmp):
     def replace(text):
         os.rename(write("/etc/resolv.new", text), "/etc/resolv.conf")

@@ -244,6 +244,28 @@ static bool is_reusable(struct stream *upstream)
 	return upstream && stream_read(upstream, &byte, 1, 0) == -ETIMEDOUT;
 }
 
+/* Whether a request would cross the Internet in plain HTTP although its port doesn't call for
+ * that. Behind the daemon's own proxy, an address that is unknown here may be a public one. */
+static bool is_exposed(const struct connection *connection)
+{
+	struct in6_addr address;
+	if (connection->place.tls || connection->place.port == HTTP_PORT)
+		return false;
+	if (address_from_socket((const struct sockaddr *)&connection->address, &address))
+		return address_scope(&address) == ADDRESS_PUBLIC;
+	return connection->forwarding != NULL;
+}
+
+static enum sequel refuse_exposed_secret(struct connection *connection,
+                                         const struct request *request)
+{
+	struct network_verdict denial = connection_denial(
+		"secrets", "secret",
+		"a secret isn't sent to a public address without TLS, except to port 80");
+	return answer_denial(connection, request, HTTP_STATUS_FORBIDDEN, &denial) ? SEQUEL_NEXT
+	                                                                          : SEQUEL_CLOSE;
+}
+
 enum sequel exchange_run(struct connection *connection, struct request *request,
                          struct buffer *head, struct mask *mask)
 {
@@ -273,6 +295,8 @@ enum sequel exchange_run(struct connection *connection, struct request *request,
 			return again ? SEQUEL_NEXT : SEQUEL_CLOSE;
 		}
 	}
+	if (exchange.has_secret && is_exposed(connection))
+		return refuse_exposed_secret(connection, request);
 	if (connection->forwarding &&
 	    !(request_readdress(request, connection->forwarding, &exchange.up.out) &&
 	      gateway_mask(connection->forwarding, mask)))

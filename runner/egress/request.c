@@ -6,8 +6,6 @@
 #include "fs/base/text.h"
 
 enum {
-	HTTP_PORT = 80,
-	HTTPS_PORT = 443,
 	SWAPPED_HEAD_MAX = 4 * MESSAGE_HEAD_MAX, /* a value may be 700 times its placeholder */
 };
 

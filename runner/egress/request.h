@@ -10,6 +10,11 @@
 #include "runner/egress/secrets.h"
 #include "runner/policy/network.h"
 
+enum {
+	HTTP_PORT = 80,
+	HTTPS_PORT = 443,
+};
+
 struct place {
 	char host[HOST_SIZE]; /* normalized */
 	uint16_t port;
