@@ -215,6 +215,19 @@ def test_files_are_written_read_and_listed(model):
     assert model.texts("files_read", path="/tmp/t") == ["GIF89a is a format"]
 
 
+def test_a_host_path_is_the_records_and_can_be_read_back(jobfs, model):
+    model.run("t=$(mktemp -p .); echo one > $t; mv $t out.csv; echo two > $'\\xff'")
+    records = jobfs("ls", model.sandbox["jobId"], "--json").json["artifacts"]
+    paths = [each["hostPath"] for each in model("artifacts_list")["artifacts"]]
+    assert paths == [record["host_path"] for record in records]
+    assert [read(path) for path in paths] == [b"one\n", b"two\n"]
+    for _ in "running", "ended":
+        assert [model.texts("files_read", path=path) for path in [
+            *paths, model.sandbox["artifactsHostPath"] + "/out.csv"]] == [
+            ["one\n"], ["two\n"], ["one\n"]]
+        model("kill")
+
+
 def test_downloads_are_exact_and_stay_in_the_workspace(jobfs, tmp, model):
     job = jobfs.job(model.sandbox["jobId"])
     job.exec("cat > data; touch empty .hidden", stdin=noise(3 * MIB))

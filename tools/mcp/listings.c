@@ -4,7 +4,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "fs/base/places.h"
 #include "tools/mcp/binding.h"
 #include "tools/mcp/content.h"
 #include "tools/mcp/source.h"
@@ -15,7 +14,7 @@ enum {
 
 struct listing {
 	json_t *entries;
-	const char *top; /* what it lists of the artifacts, or the host's path of their job */
+	const char *top; /* what it lists of the artifacts */
 };
 
 /* -E2BIG ends the request. */
@@ -102,17 +101,12 @@ int tool_files_list(struct call *call, json_t **out_result, struct error *err)
 	return give_listing(rc, "entries", &listing, out_result, err);
 }
 
-static int add_artifact(void *context, const json_t *record, struct error *err)
+static int add_artifact(void *listing, const json_t *record, struct error *err)
 {
-	struct listing *listing = context;
-	AUTO_BUFFER struct buffer place = { 0 };
-	const char *path = text_or_empty(record, "path");
-	if (!buffer_printf(&place, "%s" ARTIFACTS_PATH "/%s", listing->top, path))
-		return error_oom(err);
 	/* clang-format off */
-	return add_entry(listing, json_pack("{s:s, s:o, s:O*, s:s*, s:s*, s:s*}",
-	                 "path", path,
-	                 "hostPath", text_to_json(place.data),
+	return add_entry(listing, json_pack("{s:s, s:s*, s:O*, s:s*, s:s*, s:s*}",
+	                 "path", text_or_empty(record, "path"),
+	                 "hostPath", text_at(record, "host_path"),
 	                 "bytes", json_object_get(record, "size_bytes"),
 	                 "mimeType", text_at(record, "mime_type"),
 	                 "status", text_at(record, "status"),
@@ -122,12 +116,9 @@ static int add_artifact(void *context, const json_t *record, struct error *err)
 
 int tool_artifacts_list(struct call *call, json_t **out_result, struct error *err)
 {
-	AUTO_BUFFER struct buffer job = { 0 };
 	AUTO_JSON json_t *entries = json_array();
-	int rc = source_job_path(call, &job, err);
-	struct listing listing = { entries, job.data };
-	if (rc == 0)
-		rc = call_ask(call, binding_request(call, "artifacts", json_object()),
-		              &(struct receiver){ add_artifact, .context = &listing }, NULL, err);
+	struct listing listing = { entries };
+	int rc = call_ask(call, binding_request(call, "artifacts", json_object()),
+	                  &(struct receiver){ add_artifact, .context = &listing }, NULL, err);
 	return give_listing(rc, "artifacts", &listing, out_result, err);
 }

@@ -3,9 +3,12 @@
 #include <limits.h>
 #include <string.h>
 
+#include "fs/artifact/host_path.h"
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/places.h"
+#include "fs/base/text.h"
 #include "tools/mcp/binding.h"
 
 int source_job_path(struct call *call, struct buffer *out, struct error *err)
@@ -18,7 +21,20 @@ int source_job_path(struct call *call, struct buffer *out, struct error *err)
 	               : error_oom(err);
 }
 
-/* Below the job's own directory, its artifacts are spelled as they are in the sandbox. */
+/* Replaces a path that is the record's host_path with the artifact's path in the sandbox. */
+static int resolve_host_path(void *context, const json_t *record, struct error *err)
+{
+	struct buffer *path = context;
+	if (strcmp(text_or_empty(record, "host_path"), path->data) != 0)
+		return 0;
+	AUTO_BUFFER struct buffer exact = { 0 };
+	const char *hex = text_at(record, "path_hex");
+	const char *own = hex ? text_unhex(&exact, hex) : text_at(record, "path");
+	return own && path_walk(path, ARTIFACTS_PATH) && path_walk(path, own) ? 0 : error_oom(err);
+}
+
+/* Turns the host's path of one of the job's files into the sandbox's. The job's directory has them
+ * under `artifacts`, under `files` and, where a path can't be spelled, by their artifact ids. */
 static int leave_host(struct call *call, struct source *source, struct error *err)
 {
 	AUTO_BUFFER struct buffer job = { 0 };
@@ -29,9 +45,16 @@ static int leave_host(struct call *call, struct source *source, struct error *er
 	source->log = strcmp(rest, "/logs/stdout") == 0   ? "stdout"
 	              : strcmp(rest, "/logs/stderr") == 0 ? "stderr"
 	                                                  : NULL;
-	if (path_within(rest, ARTIFACTS_PATH))
-		buffer_consume(&source->path, job.size);
-	return 0;
+	if (text_starts(rest, "/art_"))
+		return call_ask(call, binding_request(call, "artifacts", json_object()),
+		                &(struct receiver){ resolve_host_path, .context = &source->path },
+		                NULL, err);
+	if (!path_within(rest, ARTIFACTS_PATH) && !path_within(rest, "/" VIEW_NAME))
+		return 0;
+	size_t prefix = (size_t)(strchrnul(rest + 1, '/') - source->path.data);
+	return buffer_splice(&source->path, 0, prefix, ARTIFACTS_PATH, strlen(ARTIFACTS_PATH))
+	               ? 0
+	               : error_oom(err);
 }
 
 int source_find(struct call *call, const char *path, struct source *source, struct error *err)
