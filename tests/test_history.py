@@ -54,7 +54,7 @@ def test_a_file_that_is_open_at_a_checkpoint_is_there_as_it_was(jobfs):
     job.exec("echo > ~/go; cat ~/done")
     assert read(job.dir / "checkpoints/1/log") == b"one\n"
     assert job.statuses == {"d/same": "available", "log": "available"}
-    assert jobfs("diff", f"{job.id}@2", "--json").json["changed"] == ["d/same", "log"]
+    assert jobfs("diff", f"{job.id}@1", job.id, "--json").json["changed"] == ["d/same", "log"]
     started = fork(jobfs, f"{job.id}@1")
     assert [(each["status"], each["sha256"]) for each in started.artifacts.values()] == [
         ("incomplete", sha256(b"one\n"))] * 2

@@ -1,4 +1,4 @@
-"""A job's logs when the store or their limit refuses output, and when the daemon dies."""
+"""A job's logs when the store or their limit refuses output, and what a crash keeps of them."""
 
 import re
 import time

@@ -71,7 +71,8 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 	rc = open_file(request, volume, entry.ino, info, &err);
 	if (rc < 0) {
 		/* The kernel believes that the name is free, and holds the directory's lock. */
-		if (volume_remove(volume, ino_of(parent), name, false, NULL) == 0)
+		if (volume_remove(volume, ino_of(parent), name, false, creation.requester, NULL) ==
+		    0)
 			volume_forget(volume, stat.st_ino, 1);
 		reply_status(request, rc, &err);
 	} else if (fuse_reply_create(request, &entry, info) < 0) {

@@ -131,10 +131,13 @@ enum caller_kind caller_of(fuse_req_t request)
 	return config->identify(config->context, fuse_req_ctx(request)->pid);
 }
 
-/* Only a space has links of the host's. */
-static bool is_by_host(fuse_req_t request, struct volume *volume)
+/* Only a space has links of the host's, so elsewhere nobody is looked up. */
+static struct requester requester_of(fuse_req_t request, struct volume *volume)
 {
-	return volume_kind(volume) == VOLUME_SPACE && caller_of(request) == CALLER_HOST;
+	return (struct requester){
+		fuse_req_ctx(request)->pid,
+		volume_kind(volume) == VOLUME_SPACE && caller_of(request) == CALLER_HOST,
+	};
 }
 
 /* Where the host sees a volume's root. */
@@ -201,7 +204,8 @@ struct creation creation_of(fuse_req_t request, mode_t mode)
 	const struct mount_config *config = &mount_of(request)->config;
 	const struct fuse_ctx *caller = fuse_req_ctx(request);
 	return (struct creation){ mode, owner_to_store(caller->uid, config->job_uid),
-		                  owner_to_store(caller->gid, config->job_gid) };
+		                  owner_to_store(caller->gid, config->job_gid),
+		                  .requester.pid = caller->pid };
 }
 
 static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct creation creation)
@@ -211,7 +215,8 @@ static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct
 		return;
 	struct error err;
 	struct stat stat;
-	creation.by_host = creation.target && is_by_host(request, volume);
+	if (creation.target)
+		creation.requester = requester_of(request, volume);
 	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
@@ -258,7 +263,7 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 	int rc = !in_same_volume(id, parent)
 	                 ? -EXDEV
 	                 : volume_link(volume, ino_of(id), ino_of(parent), name,
-	                               is_by_host(request, volume), &stat, &err);
+	                               requester_of(request, volume), &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else
@@ -271,7 +276,9 @@ static void remove_name(fuse_req_t request, fuse_ino_t parent, const char *name,
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (volume)
 		reply_status(request,
-		             volume_remove(volume, ino_of(parent), name, is_directory, &err), &err);
+		             volume_remove(volume, ino_of(parent), name, is_directory,
+		                           (struct requester){ fuse_req_ctx(request)->pid }, &err),
+		             &err);
 }
 
 static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
@@ -305,10 +312,10 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
 	if (!volume)
 		return;
 	struct place from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
-	int rc =
-		!in_same_volume(new_parent, parent)
-			? -EXDEV
-			: volume_rename(volume, from, to, flags, is_by_host(request, volume), &err);
+	int rc = !in_same_volume(new_parent, parent)
+	                 ? -EXDEV
+	                 : volume_rename(volume, from, to, flags, requester_of(request, volume),
+	                                 &err);
 	reply_status(request, rc, &err);
 }
 

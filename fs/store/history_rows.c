@@ -52,6 +52,13 @@ static int find_checkpoint(struct store *store, const char *sql, const struct db
 int checkpoint_row_from(struct store *store, int64_t job, int64_t number,
                         struct checkpoint_row *out_row, struct error *err)
 {
+	int rc = checkpoint_row_any_from(store, job, number, out_row, err);
+	return rc > 0 && out_row->number & CHECKPOINT_AT_START ? 0 : rc;
+}
+
+int checkpoint_row_any_from(struct store *store, int64_t job, int64_t number,
+                            struct checkpoint_row *out_row, struct error *err)
+{
 	return find_checkpoint(store, SELECT_CHECKPOINT "job = ? AND number >= ? ORDER BY number",
 	                       DB_ARGS(db_int(job), db_int(number)), out_row, err);
 }
@@ -59,8 +66,9 @@ int checkpoint_row_from(struct store *store, int64_t job, int64_t number,
 int checkpoint_row_newest(struct store *store, int64_t job, struct checkpoint_row *out_row,
                           struct error *err)
 {
-	return find_checkpoint(store, SELECT_CHECKPOINT "job = ? ORDER BY +volume DESC LIMIT 1",
-	                       DB_ARGS(db_int(job)), out_row, err);
+	return find_checkpoint(
+		store, SELECT_CHECKPOINT "job = ? AND number < ? ORDER BY +volume DESC LIMIT 1",
+		DB_ARGS(db_int(job), db_int(CHECKPOINT_AT_START)), out_row, err);
 }
 
 int checkpoint_row_of(struct store *store, int64_t volume, struct checkpoint_row *out_row,
@@ -68,6 +76,30 @@ int checkpoint_row_of(struct store *store, int64_t volume, struct checkpoint_row
 {
 	return find_checkpoint(store, SELECT_CHECKPOINT "volume = ?", DB_ARGS(db_int(volume)),
 	                       out_row, err);
+}
+
+void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
+                       const struct buffer *hashes)
+{
+	if (hashes->failed)
+		batch_spoil(batch);
+	batch_add(
+		batch, "INSERT OR REPLACE INTO command_paths VALUES (?, ?, ?)",
+		DB_ARGS(db_int(job), db_int(number), db_bytes(buffer_text(hashes), hashes->size)));
+}
+
+int command_paths_get(struct store *store, int64_t job, uint32_t number, struct buffer *out_hashes,
+                      struct error *err)
+{
+	AUTO_QUERY struct query query = { 0 };
+	int rc = query_first(store, &query,
+	                     "SELECT hashes FROM command_paths WHERE job = ? AND number = ?",
+	                     DB_ARGS(db_int(job), db_int(number)), err);
+	if (rc <= 0)
+		return rc;
+	const void *hashes = sqlite3_column_blob(query.row, 0);
+	size_t size = (size_t)sqlite3_column_bytes(query.row, 0);
+	return buffer_append(out_hashes, hashes ?: "", size) ? 1 : error_oom(err);
 }
 
 int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, struct error *err)

@@ -10,10 +10,15 @@ enum {
 	CHECKPOINTS_MAX = 10000 /* of a job; past it the oldest go */
 };
 
+/* Added to a command's number, this is the number of a checkpoint that was taken as the command
+ * started, because files had changed since the last. Users can't name such a checkpoint. */
+#define CHECKPOINT_AT_START ((uint32_t)1 << 31)
+
 struct checkpoint_row {
 	int64_t job;
-	uint32_t number, previous;
-	int64_t volume; /* 0: it is number 0, and was dropped */
+	uint32_t number;
+	uint32_t previous; /* the checkpoint from which its command's changes are counted */
+	int64_t volume;    /* 0: it is number 0, and was dropped */
 };
 
 /* Adds a volume that shows the job's as of `view->epoch`. It must be committed no later than any
@@ -24,13 +29,24 @@ void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkp
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number);
 
 /* These return 1 with a row, and 0 if there is none: the job's first from `number` on, its last in
- * time, and the one that is this volume. */
+ * time, and the one that is this volume. The first two leave out those with CHECKPOINT_AT_START. */
 MUST_CHECK int checkpoint_row_from(struct store *store, int64_t job, int64_t number,
                                    struct checkpoint_row *out_row, struct error *err);
 MUST_CHECK int checkpoint_row_newest(struct store *store, int64_t job,
                                      struct checkpoint_row *out_row, struct error *err);
 MUST_CHECK int checkpoint_row_of(struct store *store, int64_t volume,
                                  struct checkpoint_row *out_row, struct error *err);
+
+/* As checkpoint_row_from(), and with those. */
+MUST_CHECK int checkpoint_row_any_from(struct store *store, int64_t job, int64_t number,
+                                       struct checkpoint_row *out_row, struct error *err);
+
+/* The hashes of the paths that belong to a command during which others changed files. They go with
+ * its checkpoint. The second returns 1 if the command has such a list, which may be empty. */
+void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
+                       const struct buffer *hashes);
+MUST_CHECK int command_paths_get(struct store *store, int64_t job, uint32_t number,
+                                 struct buffer *out_hashes, struct error *err);
 
 /* Appends, as int64_t, the blobs that the job's checkpoints may hold and its files don't. */
 MUST_CHECK int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs,

@@ -1,4 +1,5 @@
 /* Directories: loading, searching, listing and walking their entries. */
+#include <limits.h>
 #include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
@@ -170,6 +171,28 @@ int directory_get(struct volume *volume, uint64_t ino, struct node **out_node, s
 	node->directory->loaded = true;
 	*out_node = node;
 	return 0;
+}
+
+int directory_find_path(struct volume *volume, const char *path, struct entry **out_entry,
+                        struct error *err)
+{
+	char name[NAME_MAX + 1];
+	*out_entry = NULL;
+	for (uint64_t ino = ROOT_INO;; path++) {
+		struct node *directory;
+		int rc = directory_get(volume, ino, &directory, err);
+		size_t size = strcspn(path, "/");
+		if (rc < 0 || size > NAME_MAX)
+			return rc;
+		*(char *)mempcpy(name, path, size) = '\0';
+		path += size;
+		struct entry *entry = directory_find(volume, directory, name);
+		if (!*path)
+			*out_entry = entry;
+		if (!*path || !entry || !S_ISDIR(entry->node->row.mode))
+			return 0;
+		ino = entry->node->row.ino;
+	}
 }
 
 size_t directory_path_size(const struct node *node)

@@ -150,6 +150,7 @@ void file_note_content(struct file *file, bool modified)
 	if (modified) {
 		file->unsealed = file->written = true;
 		node->row.author = file->command ? command_id(volume, file->command) : 0;
+		attribute_content(volume, node, file->command);
 		node_touch(volume, node, true);
 		file_restate(file);
 	}

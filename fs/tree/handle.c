@@ -218,7 +218,7 @@ int handle_link(struct handle *handle, uint64_t directory, const char *name, str
 	/* It is whole, though marked as cut off if the memory limit killed anyone meanwhile. */
 	node_set_cut(volume, node, false);
 	node_set_links(volume, node, 1);
-	name_add(volume, entry, node);
+	name_add(volume, entry, node, 0);
 	return 0;
 }
 

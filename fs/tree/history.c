@@ -29,7 +29,6 @@ struct history {
 	struct checkpoint original; /* number 0; with no volume if there is none */
 	struct buffer later;        /* the others, oldest first */
 	uint64_t later_bytes;
-	uint32_t last_number;
 };
 
 static void keep(struct volume *volume, uint64_t bytes, uint32_t since)
@@ -138,11 +137,16 @@ static void revive_nameless(struct volume *volume)
 	}
 }
 
-static void end_epoch(struct history *history, uint32_t number, int64_t id)
+static int end_epoch(struct history *history, uint32_t number, int64_t id,
+                     struct command_changes *out_changes, struct error *err)
 {
 	struct volume *volume = history->volume;
 	HOLD(&volume->publishing);
 	HOLD(&volume->lock);
+	int rc = out_changes ? attribution_end_command(volume, number, out_changes, err) : 0;
+	if (rc < 0)
+		return rc;
+	attribution_note_checkpoint(volume, number);
 	volume_take_rows(volume, &volume->taken);
 	bury_nameless(volume);
 	charge(history);
@@ -157,26 +161,41 @@ static void end_epoch(struct history *history, uint32_t number, int64_t id)
 	volume->row.first_id = volume->row.next_id;
 	revive_nameless(volume);
 	volume_mark_changed(volume);
+	return 0;
 }
 
-int history_add(struct history *history, uint32_t number, struct error *err)
+/* Apart from the view, so that it is committed no earlier than the epoch's records. Returns the
+ * bytes that the command's paths take. */
+static size_t put_rows(struct volume *volume, const struct checkpoint *checkpoint,
+                       const struct command_changes *changes)
 {
-	struct tree *tree = history->volume->tree;
-	struct volume_row numbered = { 0 };
-	int rc = buffer_reserve(&history->later, sizeof(struct checkpoint))
-	                 ? tree_take_volume_id(tree, &numbered.id, err)
-	                 : error_oom(err);
+	struct batch batch = { 0 };
+	AUTO_BUFFER struct buffer hashes = { 0 };
+	checkpoint_row_put(&batch, &(struct checkpoint_row){ volume_id(volume), checkpoint->number,
+	                                                     changes ? changes->base : 0,
+	                                                     checkpoint->volume });
+	if (changes && changes->is_shared) {
+		path_hashes_make(&changes->paths, &hashes);
+		command_paths_put(&batch, volume_id(volume), checkpoint->number, &hashes);
+	}
+	store_submit(volume->tree->store, &batch);
+	return hashes.size;
+}
+
+int history_add(struct history *history, uint32_t number, struct command_changes *out_changes,
+                struct error *err)
+{
+	struct checkpoint checkpoint = { number };
+	if (!buffer_reserve(&history->later, sizeof(checkpoint)))
+		return error_oom(err);
+	int rc = tree_take_volume_id(history->volume->tree, &checkpoint.volume, err);
 	if (rc < 0)
 		return rc;
-	end_epoch(history, number, numbered.id);
-
-	/* Apart from the view, so that it is committed no earlier than the epoch's records. */
-	struct batch batch = { 0 };
-	checkpoint_row_put(&batch, &(struct checkpoint_row){ volume_id(history->volume), number,
-	                                                     history->last_number, numbered.id });
-	store_submit(tree->store, &batch);
-	history->last_number = number;
-	struct checkpoint checkpoint = { number, numbered.id };
+	rc = end_epoch(history, number, checkpoint.volume, out_changes, err);
+	if (rc < 0)
+		return rc;
+	checkpoint.bytes = put_rows(history->volume, &checkpoint, out_changes);
+	history->later_bytes += checkpoint.bytes;
 	if (number == 0)
 		history->original = checkpoint;
 	else
@@ -275,6 +294,28 @@ int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *ou
 		"there is no checkpoint %u: its command is still running, or it was dropped "
 		"to stay within limits.history_bytes",
 		number);
+}
+
+int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64_t *out_volume,
+                         struct error *err)
+{
+	struct checkpoint_row row = { 0 };
+	int rc = checkpoint_row_from(tree->store, job, command, &row, err);
+	if (rc < 0)
+		return rc;
+	uint32_t base = row.previous;
+	if (!(base & CHECKPOINT_AT_START))
+		return checkpoint_find(tree, job, base, out_volume, err);
+	rc = checkpoint_row_any_from(tree->store, job, base, &row, err);
+	if (rc < 0)
+		return rc;
+	if (rc == 0 || row.number != base)
+		return error_say(err, ENOENT,
+		                 "the files as command %u found them were dropped to stay within "
+		                 "limits.history_bytes",
+		                 command);
+	*out_volume = row.volume;
+	return 0;
 }
 
 int volume_lend(struct tree *tree, int64_t id, struct volume **out_volume, struct error *err)

@@ -10,7 +10,7 @@
 #pragma once
 
 #include "fs/store/history_rows.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/attribution.h"
 
 struct history;
 
@@ -18,8 +18,11 @@ struct history *history_new(struct volume *artifacts, uint64_t max_bytes);
 void history_free(struct history *history);
 
 /* Makes the volume as it is now checkpoint `number`, as of the next commit. Number 0 is what the
- * job started with, and is needed only if that was anything. Call publisher_flush() just before. */
-MUST_CHECK int history_add(struct history *history, uint32_t number, struct error *err);
+ * job started with, and is needed only if that was anything. Call publisher_flush() just before,
+ * unless the number has CHECKPOINT_AT_START. `out_changes` is for the checkpoint that ends a
+ * command, and NULL for any other. */
+MUST_CHECK int history_add(struct history *history, uint32_t number,
+                           struct command_changes *out_changes, struct error *err);
 
 /* Drops the oldest checkpoint if they are over budget, and gives its number. Call it until it
  * returns false, after history_add() and once the volume is frozen. */
@@ -29,6 +32,10 @@ bool history_trim(struct history *history, uint32_t *out_number);
  * -ENOENT says which there are. */
 MUST_CHECK int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *out_volume,
                                struct error *err);
+
+/* The same for the checkpoint from which a command's changes are counted. */
+MUST_CHECK int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command,
+                                    int64_t *out_volume, struct error *err);
 
 /* A writable volume that starts with the files and artifact records of a checkpoint or of a
  * finished job, and outlives it. -EDQUOT if those are past `quotas`. */

@@ -18,6 +18,7 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/map.h"
+#include "fs/tree/attribution.h"
 #include "fs/tree/volume.h"
 #include "fs/tree/writers.h"
 
@@ -71,6 +72,27 @@ struct testimony {
 	uint32_t command;
 };
 
+/* Who made a change. A turn is a run of changes by one command, with no checkpoint among them. */
+struct stamp {
+	uint32_t command; /* 0 for none */
+	uint32_t turn;    /* rises from 1; 0 if nothing has changed since it was loaded */
+};
+
+/* A checkpoint, as that from which a command's changes are counted. */
+struct base {
+	uint32_t number;
+	uint32_t turn;    /* the last that it shows */
+	int64_t epoch;    /* likewise; set only in a command's copy */
+	bool records_lag; /* records may change in the next epoch for what happened before it */
+};
+
+struct attribution {
+	struct stamp last;        /* of the latest change */
+	uint32_t last_other_turn; /* the latest of any other command than that change's */
+	struct base newest;
+	struct buffer running; /* the commands that have begun and not ended */
+};
+
 struct volume {
 	struct tree *tree;
 	struct map_link link;
@@ -116,6 +138,7 @@ struct volume {
 
 	struct news news;
 	struct replaced replaced;
+	struct attribution attribution;
 
 	uint64_t ghost_bytes; /* of files that are unlinked and closed, but still known by number */
 	unsigned reached;
@@ -143,6 +166,7 @@ struct node {
 	/* When each was last replaced; 0 if not since it was loaded. */
 	uint32_t row_epoch, blob_epoch;
 	uint64_t blob_bytes;
+	struct stamp stamp; /* of the last change to its content or mode */
 	union {
 		struct file *file;           /* of a regular file, while it is in use */
 		struct directory *directory; /* of a directory, always */
@@ -154,6 +178,8 @@ struct entry {
 	struct node *parent, *node;
 	uint64_t id;
 	struct list dirty_link;
+	struct stamp stamp;  /* of the change that put its node at this path */
+	uint32_t path_epoch; /* in which it got this path; 0 if before it was loaded */
 	bool stored, in_news;
 	char name[];
 };
@@ -227,6 +253,17 @@ void writer_leave(struct handle *handle);
 bool volume_is_cutting(const struct volume *volume, uint32_t command);
 void volume_forget_noted(struct volume *volume, uint64_t ino);
 
+/* attribution.c */
+void attribute_content(struct volume *volume, struct node *node, uint32_t command);
+void attribute_name(struct volume *volume, struct entry *entry, uint32_t command);
+/* Call it while the entry still has the path that it is to lose. */
+void attribute_removal(struct volume *volume, struct entry *entry, uint32_t command);
+/* Call these two, in this order, just before the epoch ends. */
+MUST_CHECK int attribution_end_command(struct volume *volume, uint32_t number,
+                                       struct command_changes *out_changes, struct error *err);
+void attribution_note_checkpoint(struct volume *volume, uint32_t number);
+void attribution_free(struct attribution *attribution);
+
 /* history.c: call each before what a checkpoint may hold is replaced or dropped */
 void history_keep_row(struct volume *volume, struct node *node);
 void history_keep_blob(struct volume *volume, struct node *node);
@@ -252,6 +289,9 @@ MUST_CHECK int volume_check_writable(const struct volume *volume, struct error *
 MUST_CHECK int directory_get(struct volume *volume, uint64_t ino, struct node **out_node,
                              struct error *err); /* with its entries loaded */
 struct entry *directory_find(struct volume *volume, const struct node *parent, const char *name);
+/* The path is relative to the root and clean, and no link is followed. Gives NULL for none. */
+MUST_CHECK int directory_find_path(struct volume *volume, const char *path,
+                                   struct entry **out_entry, struct error *err);
 struct entry *directory_find_id(const struct node *parent, uint64_t id);
 size_t directory_path_size(const struct node *node); /* with a '/' at its end, unless it is "" */
 void directory_path(const struct node *node, struct buffer *out);
@@ -274,7 +314,7 @@ MUST_CHECK int name_check_removable(struct volume *volume, struct node *node, bo
                                     struct error *err);
 size_t name_path_size(const struct node *parent, const char *name);
 MUST_CHECK int name_check_path(size_t path_size, struct error *err);
-void name_add(struct volume *volume, struct entry *entry, struct node *node);
+void name_add(struct volume *volume, struct entry *entry, struct node *node, uint32_t command);
 void name_remove(struct volume *volume, struct entry *entry);
 void node_lose_name(struct volume *volume, struct node *parent, struct node *node);
 

@@ -1,6 +1,7 @@
 #include "fs/tree/inventory.h"
 
 #include <stdlib.h>
+#include <string.h>
 
 #include "fs/tree/ending.h"
 #include "fs/tree/internal.h"
@@ -51,14 +52,30 @@ static void add_item(struct volume *volume, struct entry *entry, size_t path_siz
 	}
 }
 
-static int fill(struct volume *volume, struct inventory *inventory, struct error *err)
+static int add_paths(struct volume *volume, const struct buffer *paths, struct inventory *inventory,
+                     struct error *err)
+{
+	for (const char *path = NULL; (path = buffer_next_string(paths, path));) {
+		struct entry *entry;
+		int rc = directory_find_path(volume, path, &entry, err);
+		if (rc < 0)
+			return rc;
+		if (entry)
+			add_item(volume, entry, strlen(path), inventory);
+	}
+	return 0;
+}
+
+static int fill(struct volume *volume, const struct buffer *paths, struct inventory *inventory,
+                struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *root;
 	int rc = volume->discarded ? error_say(err, ENOENT, "it was removed")
 	                           : directory_get(volume, ROOT_INO, &root, err);
 	if (rc == 0)
-		rc = directory_walk(volume, root, add_item, inventory, err);
+		rc = paths ? add_paths(volume, paths, inventory, err)
+		           : directory_walk(volume, root, add_item, inventory, err);
 	return rc ?: inventory->failed || inventory->unsealed.failed ? error_oom(err) : 0;
 }
 
@@ -78,13 +95,20 @@ static void take_sizes_from_blobs(struct inventory *inventory)
 int inventory_take(struct volume *volume, enum link_targets targets,
                    struct inventory **out_inventory, struct error *err)
 {
+	return inventory_take_paths(volume, targets, NULL, out_inventory, err);
+}
+
+int inventory_take_paths(struct volume *volume, enum link_targets targets,
+                         const struct buffer *paths, struct inventory **out_inventory,
+                         struct error *err)
+{
 	struct inventory *inventory = calloc(1, sizeof(*inventory));
 	if (!inventory)
 		return error_oom(err);
 	inventory->store = volume->tree->store;
 	inventory->tenant = volume->row.tenant;
 	inventory->targets = targets;
-	int rc = volume_seal(volume, err) ?: fill(volume, inventory, err);
+	int rc = volume_seal(volume, err) ?: fill(volume, paths, inventory, err);
 	if (rc < 0) {
 		inventory_free(inventory);
 		return rc;

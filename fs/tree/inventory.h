@@ -33,6 +33,10 @@ enum link_targets {
 
 MUST_CHECK int inventory_take(struct volume *volume, enum link_targets targets,
                               struct inventory **out_inventory, struct error *err);
+/* The same of just these paths, each with its NUL, or with NULL of all. */
+MUST_CHECK int inventory_take_paths(struct volume *volume, enum link_targets targets,
+                                    const struct buffer *paths, struct inventory **out_inventory,
+                                    struct error *err);
 void inventory_free(struct inventory *inventory);
 
 /* A directory comes before what it holds. The root isn't an item. */

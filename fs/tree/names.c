@@ -38,9 +38,11 @@ int name_check_path(size_t path_size, struct error *err)
 	return 0;
 }
 
-void name_add(struct volume *volume, struct entry *entry, struct node *node)
+void name_add(struct volume *volume, struct entry *entry, struct node *node, uint32_t command)
 {
 	entry_insert(volume, entry, volume->row.next_id++, node);
+	entry->path_epoch = (uint32_t)volume->row.epoch;
+	attribute_name(volume, entry, command);
 	volume->row.name_bytes += quota_name_cost(entry->parent, entry->name);
 	entry_mark_dirty(volume, entry);
 	node_touch(volume, entry->parent, true);
@@ -106,7 +108,7 @@ static struct inode_row first_row(const struct node *parent, const struct creati
 		.mtime = now,
 		.ctime = now,
 		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_SETTLED,
-		.by_host = creation->by_host,
+		.by_host = creation->requester.is_host,
 		.device = creation->device,
 		.target = (char *)creation->target,
 	};
@@ -161,14 +163,14 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 	volume->row.name_bytes += row.size;
 	quota_enter(volume, node);
 	node_mark_dirty(volume, node);
-	name_add(volume, TAKE(entry), node);
+	name_add(volume, TAKE(entry), node, volume_command_of(volume, creation->requester.pid));
 	node->lookups++;
 	node_stat(volume, node, out_stat);
 	return 0;
 }
 
 int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const char *name,
-                bool by_host, struct stat *out_stat, struct error *err)
+                struct requester requester, struct stat *out_stat, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *node;
@@ -186,9 +188,9 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 
 	if (node->row.parent != directory)
 		node->row.parent = 0;
-	node->row.by_host &= by_host;
+	node->row.by_host &= requester.is_host;
 	node_set_links(volume, node, node->row.nlink + 1);
-	name_add(volume, entry, node);
+	name_add(volume, entry, node, volume_command_of(volume, requester.pid));
 	node->lookups++;
 	node_stat(volume, node, out_stat);
 	return 0;
@@ -206,7 +208,7 @@ int name_check_removable(struct volume *volume, struct node *node, bool is_direc
 }
 
 int volume_remove(struct volume *volume, uint64_t directory, const char *name, bool is_directory,
-                  struct error *err)
+                  struct requester requester, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *parent;
@@ -222,6 +224,7 @@ int volume_remove(struct volume *volume, uint64_t directory, const char *name, b
 	rc = name_check_removable(volume, node, is_directory, err);
 	if (rc < 0)
 		return rc;
+	attribute_removal(volume, entry, volume_command_of(volume, requester.pid));
 	name_remove(volume, entry);
 	node_lose_name(volume, parent, node);
 	return 0;

@@ -1,8 +1,5 @@
 #include "fs/tree/news.h"
 
-#include <limits.h>
-#include <string.h>
-
 #include "fs/base/clock.h"
 #include "fs/store/content.h"
 #include "fs/tree/internal.h"
@@ -284,24 +281,12 @@ int volume_sight(struct volume *volume, const char *path, struct sighting *out_s
                  struct error *err)
 {
 	HOLD(&volume->lock);
-	char name[NAME_MAX + 1];
-	for (uint64_t ino = ROOT_INO;; path++) {
-		struct node *directory;
-		int rc = directory_get(volume, ino, &directory, err);
-		size_t size = strcspn(path, "/");
-		if (rc < 0 || size > NAME_MAX)
-			return rc;
-		*(char *)mempcpy(name, path, size) = '\0';
-		path += size;
-		struct entry *entry = directory_find(volume, directory, name);
-		if (!entry || (*path && !S_ISDIR(entry->node->row.mode)))
-			return 0;
-		if (!*path) {
-			entry->node->recorded = true;
-			return sight(volume, entry->node, out_sighting, err);
-		}
-		ino = entry->node->row.ino;
-	}
+	struct entry *entry;
+	int rc = directory_find_path(volume, path, &entry, err);
+	if (rc < 0 || !entry)
+		return rc;
+	entry->node->recorded = true;
+	return sight(volume, entry->node, out_sighting, err);
 }
 
 int volume_sight_inode(struct volume *volume, uint64_t ino, struct sighting *out_sighting,

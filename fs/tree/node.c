@@ -225,6 +225,8 @@ int volume_change(struct volume *volume, uint64_t ino, const struct change *chan
 
 	struct inode_row *row = &node->row;
 	if (change->mode) {
+		if ((row->mode ^ *change->mode) & ALLPERMS)
+			attribute_content(volume, node, volume_command_of(volume, change->pid));
 		row->mode = (row->mode & S_IFMT) | (*change->mode & ALLPERMS);
 		news_note_node(volume, node);
 	}

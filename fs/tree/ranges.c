@@ -17,8 +17,10 @@ static int load_and_digest(struct file *file, struct error *err)
 	return rc;
 }
 
-static int allocate(struct file *file, int mode, uint64_t offset, uint64_t size, struct error *err)
+static int allocate(struct handle *handle, int mode, uint64_t offset, uint64_t size,
+                    struct error *err)
 {
+	struct file *file = handle->file;
 	struct volume *volume = file->volume;
 	bool zeroes = mode & (FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE);
 	HOLD(&volume->lock);
@@ -32,6 +34,7 @@ static int allocate(struct file *file, int mode, uint64_t offset, uint64_t size,
 		rc = content_punch(file->content, offset, size, err);
 	if (rc == 0 && grows)
 		rc = content_truncate(file->content, offset + size, err);
+	writer_note_write(handle);
 	file_note_content(file, true);
 	return rc;
 }
@@ -45,7 +48,7 @@ int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t s
 	quota_catch_up(file->volume, size);
 	HOLD_FAIR(&file->lock);
 	int rc = mode & ~FALLOC_FL_KEEP_SIZE ? load_and_digest(file, err) : file_load(file, err);
-	return rc ?: allocate(file, mode, offset, size, err);
+	return rc ?: allocate(handle, mode, offset, size, err);
 }
 
 int handle_seek(struct handle *handle, uint64_t offset, bool hole, uint64_t *out_offset,
@@ -73,8 +76,9 @@ static int take_excerpt(struct file *file, uint64_t offset, uint64_t size,
 	               ?: content_excerpt(file->content, offset, size, out_excerpt, err);
 }
 
-static int paste(struct file *file, uint64_t offset, struct excerpt *excerpt, struct error *err)
+static int paste(struct handle *handle, uint64_t offset, struct excerpt *excerpt, struct error *err)
 {
+	struct file *file = handle->file;
 	struct volume *volume = file->volume;
 	uint64_t size = excerpt_size(excerpt), list_bytes = excerpt_list_bytes(excerpt);
 	quota_catch_up(volume, size);
@@ -90,6 +94,7 @@ static int paste(struct file *file, uint64_t offset, struct excerpt *excerpt, st
 		return rc;
 	volume->backlog += list_bytes;
 	volume->bytes_written += rc == 0 ? size : 0;
+	writer_note_write(handle);
 	file_note_content(file, true);
 	if (rc < 0)
 		node_set_cut(volume, file->node, true);
@@ -103,7 +108,7 @@ int handle_copy(struct handle *from, uint64_t from_offset, struct handle *to, ui
 	struct excerpt *excerpt = NULL;
 	int rc = take_excerpt(from->file, from_offset, size, &excerpt, err);
 	if (rc == 0 && excerpt_size(excerpt) > 0)
-		rc = paste(to->file, to_offset, excerpt, err);
+		rc = paste(to, to_offset, excerpt, err);
 	excerpt_free(excerpt);
 	return rc;
 }

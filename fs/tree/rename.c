@@ -13,6 +13,7 @@ struct side {
 	struct entry *entry; /* NULL if the name is free */
 	size_t path_size;
 	bool by_host;
+	uint32_t command;
 };
 
 /* What lies below a directory that moves: every path there changes. */
@@ -65,6 +66,15 @@ static int plan_move(struct volume *volume, const struct side *from, const struc
 	return quota_admit_to_store(volume, count * quota_record_cost(mean), err);
 }
 
+/* Before the move, while the old paths can still be told. */
+static void note_departure(struct volume *volume, const struct side *from,
+                           const struct subtree *below)
+{
+	attribute_removal(volume, from->entry, from->command);
+	BUFFER_EACH (struct entry *, entry, &below->entries)
+		attribute_removal(volume, *entry, from->command);
+}
+
 static void note_move(struct volume *volume, struct node *node, const struct side *from,
                       const struct side *to, const struct subtree *below)
 {
@@ -83,6 +93,7 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 		struct node *moved = (*entry)->node;
 		news_note_node(volume, moved);
 		news_note_entry(volume, *entry);
+		attribute_name(volume, *entry, from->command);
 		if (moved->row.by_host && !from->by_host) {
 			moved->row.by_host = false;
 			node_mark_dirty(volume, moved);
@@ -90,10 +101,12 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 	}
 }
 
-static void repoint(struct volume *volume, struct entry *entry, struct node *node)
+static void repoint(struct volume *volume, const struct side *side, struct node *node)
 {
+	struct entry *entry = side->entry;
 	entry_mark_dropped(volume, entry);
 	entry_point_to(entry, node);
+	attribute_name(volume, entry, side->command);
 	entry_mark_dirty(volume, entry);
 	node_touch(volume, entry->parent, true);
 }
@@ -112,8 +125,10 @@ static int exchange(struct volume *volume, const struct side *one, const struct 
 		return rc;
 
 	struct node *first = one->entry->node, *second = other->entry->node;
-	repoint(volume, one->entry, second);
-	repoint(volume, other->entry, first);
+	note_departure(volume, one, &below_one);
+	note_departure(volume, other, &below_other);
+	repoint(volume, one, second);
+	repoint(volume, other, first);
 	note_move(volume, first, one, other, &below_one);
 	note_move(volume, second, other, one, &below_other);
 	volume->row.name_bytes += (uint64_t)growth;
@@ -136,14 +151,14 @@ static int move(struct volume *volume, const struct side *from, const struct sid
 	if (rc < 0)
 		return rc;
 
-	if (replaced) {
-		repoint(volume, to->entry, node);
-	} else {
-		struct entry *entry = entry_new(to->parent, to->name);
-		if (!entry)
-			return error_oom(err);
-		name_add(volume, entry, node);
-	}
+	struct entry *added = replaced ? NULL : entry_new(to->parent, to->name);
+	if (!replaced && !added)
+		return error_oom(err);
+	note_departure(volume, from, &below);
+	if (replaced)
+		repoint(volume, to, node);
+	else
+		name_add(volume, added, node, to->command);
 	name_remove(volume, from->entry);
 	volume->row.name_bytes = name_bytes + (uint64_t)growth;
 	note_move(volume, node, from, to, &below);
@@ -192,7 +207,7 @@ static int seal_replacement(struct volume *volume, struct place from, struct pla
 }
 
 int volume_rename(struct volume *volume, struct place from, struct place to, unsigned flags,
-                  bool by_host, struct error *err)
+                  struct requester requester, struct error *err)
 {
 	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
 		return error_set(err, EINVAL, "rename with flags %#x", flags);
@@ -201,7 +216,9 @@ int volume_rename(struct volume *volume, struct place from, struct place to, uns
 		rc = seal_replacement(volume, to, from, err);
 
 	HOLD(&volume->lock);
-	struct side source = { .by_host = by_host }, target = source;
+	struct side source = { .by_host = requester.is_host,
+		               .command = volume_command_of(volume, requester.pid) };
+	struct side target = source;
 	if (rc == 0)
 		rc = volume_check_writable(volume, err);
 	if (rc == 0)

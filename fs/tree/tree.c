@@ -49,6 +49,7 @@ static void volume_free(struct volume *volume)
 	buffer_free(&volume->taken.statements);
 	buffer_free(&volume->cut_commands);
 	buffer_free(&volume->noted);
+	attribution_free(&volume->attribution);
 	buffer_free(&volume->news.items);
 	buffer_free(&volume->dropped_inodes);
 	buffer_free(&volume->dropped_entries);

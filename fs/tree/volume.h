@@ -36,13 +36,19 @@ typedef bool listing_visitor(void *context, const char *name, const struct stat 
 MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct listing *listing,
                            listing_visitor *visit, void *context, struct error *err);
 
-/* Here and below, `by_host` says that the caller is known not to be a job. A symbolic link that
- * no job has made or moved is shown as it is to every reader. */
+/* Who asks for a change of names. */
+struct requester {
+	pid_t pid; /* or 0 */
+	/* It is known not to be a job. A symbolic link that no job has made or moved is shown as it
+	 * is to every reader. */
+	bool is_host;
+};
+
 struct creation {
 	mode_t mode; /* with the type */
 	uint32_t uid, gid;
 	const char *target; /* of a symbolic link */
-	bool by_host;
+	struct requester requester;
 	uint32_t device;
 };
 
@@ -50,10 +56,10 @@ MUST_CHECK int volume_make(struct volume *volume, uint64_t directory, const char
                            const struct creation *creation, struct stat *out_stat,
                            struct error *err);
 MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directory,
-                           const char *name, bool by_host, struct stat *out_stat,
+                           const char *name, struct requester requester, struct stat *out_stat,
                            struct error *err);
 MUST_CHECK int volume_remove(struct volume *volume, uint64_t directory, const char *name,
-                             bool is_directory, struct error *err);
+                             bool is_directory, struct requester requester, struct error *err);
 
 struct place {
 	uint64_t directory;
@@ -62,7 +68,7 @@ struct place {
 
 /* `flags` are those of renameat2(). */
 MUST_CHECK int volume_rename(struct volume *volume, struct place from, struct place to,
-                             unsigned flags, bool by_host, struct error *err);
+                             unsigned flags, struct requester requester, struct error *err);
 
 /* Each field that isn't NULL is set. */
 struct change {

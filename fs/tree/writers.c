@@ -45,21 +45,22 @@ bool volume_is_cutting(const struct volume *volume, uint32_t command)
 uint32_t volume_command_of(struct volume *volume, pid_t pid)
 {
 	const struct witness *witness = &volume->witness;
-	return pid && witness->command_of ? witness->command_of(witness->context, pid) : 0;
+	struct testimony *last = &volume->last_writer;
+	if (!pid || !witness->command_of)
+		return 0;
+	int64_t now = clock_steady();
+	if (pid != last->pid || now - last->asked_at > TESTIMONY_LASTS) {
+		*last = (struct testimony){ now, pid, witness->command_of(witness->context, pid) };
+		count_kills(volume);
+	}
+	return last->command;
 }
 
 void writer_enter(struct handle *handle, pid_t pid)
 {
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
-	int64_t now = clock_steady();
-	if (pid != volume->last_writer.pid ||
-	    now - volume->last_writer.asked_at > TESTIMONY_LASTS) {
-		volume->last_writer =
-			(struct testimony){ now, pid, volume_command_of(volume, pid) };
-		count_kills(volume);
-	}
-	handle->command = volume->last_writer.command;
+	handle->command = volume_command_of(volume, pid);
 	handle->kills = volume->kills;
 	list_push(&volume->writers, &handle->writer_link);
 	file->command = handle->command;

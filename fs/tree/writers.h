@@ -9,7 +9,8 @@
 
 #include "fs/tree/tree.h"
 
-/* Asked when a file is opened or closed for writing, or resized, with the volume locked. */
+/* Asked, with the volume locked, when a file is opened or closed for writing, and when a name, a
+ * size or a mode changes. */
 struct witness {
 	void *context;
 	uint32_t (*command_of)(void *context, pid_t pid); /* 0 if it is none's */

@@ -67,23 +67,43 @@ int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name
 	return rc;
 }
 
-/* Moves `after` to a command's checkpoint, and gives the one before that in time. The files of a
- * command that was never wrapped up, as in a job that a crash ended, are the job's own. */
-static int find_command(struct jobs *jobs, struct revision *after, struct revision *out_before,
-                        struct error *err)
+/* Two trees, and which of the paths that differ between them count. */
+struct comparison {
+	struct revision before, after;
+	bool with_ignored;
+	const struct buffer *paths; /* to look at, each with its NUL; NULL for all */
+	bool only_own_paths;        /* of a command during which others changed files */
+	struct buffer own_paths;    /* their hashes */
+};
+
+static void comparison_free(struct comparison *comparison)
 {
-	struct checkpoint_row row = { 0 };
+	buffer_free(&comparison->own_paths);
+}
+
+/* Moves `after` to a command's checkpoint, and `before` to that command's base. The files of a
+ * command that was never wrapped up, as in a job that a crash ended, are the job's own. */
+static int find_command(struct jobs *jobs, struct comparison *comparison, struct error *err)
+{
+	struct revision *before = &comparison->before, *after = &comparison->after;
 	struct revision newest = *after;
 	int rc = after->checkpoint == NO_CHECKPOINT ? move_to_newest(jobs, &newest, err) : 0;
-	*out_before = newest;
+	*before = newest;
 	if (rc < 0 || (after->checkpoint == NO_CHECKPOINT && newest.checkpoint == 0))
 		return rc;
 	*after = newest;
-	out_before->volume = 0;
+	before->volume = 0;
 	if (after->checkpoint == 0)
 		return 0;
-	rc = checkpoint_row_from(jobs->store, after->job.volume, after->checkpoint, &row, err);
-	return rc < 0 ? rc : find_checkpoint(jobs, out_before, row.previous, err);
+
+	int64_t job = after->job.volume;
+	uint32_t number = (uint32_t)after->checkpoint;
+	rc = checkpoint_find_base(jobs->tree, job, number, &before->volume, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "job %s", after->job.name);
+	rc = command_paths_get(jobs->store, job, number, &comparison->own_paths, err);
+	comparison->only_own_paths = rc > 0;
+	return MIN(rc, 0);
 }
 
 static int by_path(const void *one, const void *other)
@@ -93,14 +113,14 @@ static int by_path(const void *one, const void *other)
 }
 
 /* Gives its files and links by path, and then NULL. */
-static int take_side(struct jobs *jobs, const struct revision *revision,
+static int take_side(struct jobs *jobs, const struct revision *revision, const struct buffer *paths,
                      struct inventory **out_inventory, struct buffer *out_items, struct error *err)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	const struct inventory_item *item;
 	int rc = !revision->volume ? 0
 	         : volume_get(jobs->tree, revision->volume, &volume, err)
-	                 ?: inventory_take(volume, LINKS_AS_WRITTEN, out_inventory, err);
+	                 ?: inventory_take_paths(volume, LINKS_AS_WRITTEN, paths, out_inventory, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "job %s", revision->job.name);
 	for (size_t i = 0; volume && i < inventory_count(*out_inventory); i++) {
@@ -157,7 +177,7 @@ static int differs(struct jobs *jobs, const struct changes *changes, const struc
 }
 
 static int merge(struct jobs *jobs, const struct inventory_item *const *before,
-                 const struct inventory_item *const *after, bool with_ignored,
+                 const struct inventory_item *const *after, const struct comparison *comparison,
                  struct changes *changes, struct error *err)
 {
 	AUTO_BUFFER struct buffer items = { 0 };
@@ -166,10 +186,13 @@ static int merge(struct jobs *jobs, const struct inventory_item *const *before,
 		const char *path = (order <= 0 ? *before : *after)->path;
 		struct file_change pair = { order <= 0 ? *before++ : NULL,
 			                    order >= 0 ? *after++ : NULL };
+		if (comparison->only_own_paths && !path_hashes_have(&comparison->own_paths, path))
+			continue;
 		int rc = differs(jobs, changes, &pair, err);
 		if (rc < 0)
 			return rc;
-		if (rc > 0 && !with_ignored && artifact_is_ignored(jobs->config.ignore, path))
+		if (rc > 0 && !comparison->with_ignored &&
+		    artifact_is_ignored(jobs->config.ignore, path))
 			changes->ignored++;
 		else if (rc > 0 && !buffer_append(&items, &pair, sizeof(pair)))
 			return error_oom(err);
@@ -179,29 +202,69 @@ static int merge(struct jobs *jobs, const struct inventory_item *const *before,
 	return 0;
 }
 
-static int compare(struct jobs *jobs, const struct revision *before, const struct revision *after,
-                   bool with_ignored, struct changes *changes, struct error *err)
+static int compare(struct jobs *jobs, const struct comparison *comparison, struct changes *changes,
+                   struct error *err)
 {
 	AUTO_BUFFER struct buffer old = { 0 }, new = { 0 };
-	int rc = take_side(jobs, before, &changes->before, &old, err)
-	                 ?: take_side(jobs, after, &changes->after, &new, err);
-	return rc ?: merge(jobs, (void *)old.data, (void *)new.data, with_ignored, changes, err);
+	int rc =
+		take_side(jobs, &comparison->before, comparison->paths, &changes->before, &old, err)
+			?: take_side(jobs, &comparison->after, comparison->paths, &changes->after,
+	                             &new, err);
+	return rc ?: merge(jobs, (void *)old.data, (void *)new.data, comparison, changes, err);
 }
 
 int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_ignored,
                  struct changes **out_changes, struct error *err)
 {
-	struct revision before, after;
-	int rc = find_revision(jobs, ANY_TENANT, to ?: from, &after, err);
+	CLEANUP(comparison_free) struct comparison comparison = { .with_ignored = with_ignored };
+	int rc = find_revision(jobs, ANY_TENANT, to ?: from, &comparison.after, err);
 	if (rc == 0)
-		rc = to ? find_revision(jobs, ANY_TENANT, from, &before, err)
-		        : find_command(jobs, &after, &before, err);
+		rc = to ? find_revision(jobs, ANY_TENANT, from, &comparison.before, err)
+		        : find_command(jobs, &comparison, err);
 	if (rc != 0)
 		return rc;
 	struct changes *changes = calloc(1, sizeof(*changes));
-	rc = changes ? compare(jobs, &before, &after, with_ignored, changes, err) : error_oom(err);
+	rc = changes ? compare(jobs, &comparison, changes, err) : error_oom(err);
 	if (rc == 0)
 		*out_changes = TAKE(changes);
+	changes_free(changes);
+	return rc;
+}
+
+/* If the command's base was dropped while it ran, the files that it left count as added. */
+static int compare_paths(struct jobs *jobs, const struct catalog_entry *job, uint32_t command,
+                         const struct buffer *paths, struct changes *changes, struct error *err)
+{
+	struct comparison comparison = { { *job }, { *job }, .paths = paths };
+	int rc = store_sync(jobs->store, err);
+	if (rc < 0)
+		return rc;
+	rc = checkpoint_find_base(jobs->tree, job->volume, command, &comparison.before.volume, err);
+	if (rc < 0 && rc != -ENOENT)
+		return rc;
+	rc = checkpoint_find(jobs->tree, job->volume, command, &comparison.after.volume, err);
+	return rc < 0 ? rc : compare(jobs, &comparison, changes, err);
+}
+
+int jobs_count_changes(struct jobs *jobs, const struct catalog_entry *job, uint32_t command,
+                       const struct buffer *paths, struct change_counts *out_counts,
+                       struct error *err)
+{
+	AUTO_BUFFER struct buffer counted = { 0 };
+	for (const char *path = NULL; (path = buffer_next_string(paths, path));)
+		if (!artifact_is_ignored(jobs->config.ignore, path))
+			buffer_add_string(&counted, path);
+	struct changes *changes = counted.failed ? NULL : calloc(1, sizeof(*changes));
+	if (!changes)
+		return error_oom(err);
+	int rc = counted.size > 0 ? compare_paths(jobs, job, command, &counted, changes, err) : 0;
+	*out_counts = (struct change_counts){ 0 };
+	for (size_t i = 0; i < changes->count; i++) {
+		const struct file_change *change = &changes->items[i];
+		out_counts->added += !change->before;
+		out_counts->changed += change->before && change->after;
+		out_counts->removed += !change->after;
+	}
 	changes_free(changes);
 	return rc;
 }

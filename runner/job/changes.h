@@ -5,6 +5,7 @@
  */
 #pragma once
 
+#include "fs/artifact/publisher.h"
 #include "fs/tree/inventory.h"
 #include "runner/job/query.h"
 
@@ -36,8 +37,14 @@ struct changes {
 	size_t ignored; /* further ones, left out for lying below a name of artifacts.ignore */
 };
 
-/* With a NULL `to`, `from` names a command, by default the job's last, and these are its
- * changes. */
+/* With a NULL `to`, `from` names a command, by default the job's last, and these are the
+ * changes that belong to it (see fs/tree/attribution.h). */
 MUST_CHECK int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_ignored,
                             struct changes **out_changes, struct error *err);
 void changes_free(struct changes *changes);
+
+/* Counts which of the paths, each with its NUL, a command has changed. Call it once the command's
+ * checkpoint is taken. It commits, unless all the paths are ignored. */
+MUST_CHECK int jobs_count_changes(struct jobs *jobs, const struct catalog_entry *job,
+                                  uint32_t command, const struct buffer *paths,
+                                  struct change_counts *out_counts, struct error *err);

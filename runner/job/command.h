@@ -61,10 +61,13 @@ struct command_status {
 	pid_t pid;              /* in the sandbox; 0 until it has a process */
 	uint64_t log_starts[2]; /* none of its stdout and stderr comes earlier in the job's logs */
 	bool started, done;
-	bool ended_job;       /* so the job's record says the rest */
-	int exit_code;        /* this and what follows are set once it is done */
-	bool output_cut;      /* the reader didn't take all of it in time; the logs have it */
-	bool log_cut;         /* the logs refused output while it ran */
+	bool ended_job;     /* so the job's record says the rest */
+	int exit_code;      /* this and what follows are set once it is done */
+	bool output_cut;    /* the reader didn't take all of it in time; the logs have it */
+	bool log_cut;       /* the logs refused output while it ran */
+	uint64_t changes;   /* to files and links that aren't ignored, as `jobfs diff` lists them */
+	bool shares_events; /* artifact events between its start and its end may be of others'
+	                       changes */
 	struct error failure; /* code 0, or why jobfs couldn't run it or store what it wrote */
 };
 

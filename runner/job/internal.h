@@ -209,7 +209,7 @@ size_t jobs_hold_mount(struct jobs *jobs); /* no job starts meanwhile; gives how
 void jobs_release_mount(struct jobs *jobs);
 /* A job's artifacts or checkpoint in a mount that can't move now, to free; NULL for no memory. */
 char *jobs_place_of(struct jobs *jobs, const char *name, int64_t checkpoint);
-MUST_CHECK int jobs_check_mounted(struct jobs *jobs, struct error *err); /* by a running job */
+MUST_CHECK int jobs_check_mounted(struct jobs *jobs, struct error *err); /* takes the lock */
 
 /* retention.c */
 MUST_CHECK int retention_start(struct jobs *jobs, struct error *err);
@@ -277,6 +277,9 @@ bool command_launch(struct job_command *command);
 void *command_run(void *argument);
 
 /* wrapup.c */
+/* Takes a checkpoint if files have changed since the last, so that the command has them as its
+ * base. */
+void command_checkpoint_start(struct job_command *command);
 void command_wrap_up(struct job_command *command, bool last);
 MUST_CHECK int job_checkpoint_seed(struct job *job, struct error *err);
 void job_trim_history(struct job *job);

@@ -2,6 +2,7 @@
 #include <string.h>
 #include <sys/eventfd.h>
 
+#include "fs/tree/attribution.h"
 #include "runner/job/internal.h"
 
 #define ROOM_RETRY_MILLISECONDS 10
@@ -97,7 +98,9 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 	                      record_argv(order.argv)));
 
 	int terminal = -1;
-	int rc = sandbox_start(sandbox, &order, &terminal, err);
+	int rc = volume_begin_command(job->artifacts, order.number, err);
+	if (rc == 0)
+		rc = sandbox_start(sandbox, &order, &terminal, err);
 	if (rc == 0 && (rc = console_connect(command->console, terminal, err)) < 0)
 		sandbox_kill(sandbox, order.number);
 	return rc;
@@ -107,8 +110,11 @@ bool command_launch(struct job_command *command)
 {
 	struct job *job = command->job;
 	struct error err;
-	transcript_mark_gap(&job->transcripts[0]);
-	transcript_mark_gap(&job->transcripts[1]);
+	if (await_turn(command)) {
+		transcript_mark_gap(&job->transcripts[0]);
+		transcript_mark_gap(&job->transcripts[1]);
+		command_checkpoint_start(command);
+	}
 	struct sandbox *sandbox = hold_when_ready(command);
 	int rc = sandbox ? start(command, sandbox, &err) : -ECANCELED;
 	if (sandbox)

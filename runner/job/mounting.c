@@ -179,10 +179,16 @@ char *jobs_artifacts_path(struct jobs *jobs, const char *name)
 	return buffer_take(&path);
 }
 
+/* The mount may move between the two looks at its path, and the old place is then unmounted. */
 int jobs_check_mounted(struct jobs *jobs, struct error *err)
 {
-	const char *path = mount_path(jobs->mount);
+	AUTO_FREE char *path = jobs_mount_path(jobs);
+	if (!path)
+		return error_oom(err);
 	if (mountpoint_is_mounted(jobs->config.store_path, path))
+		return 0;
+	HOLD(&jobs->lock);
+	if (strcmp(path, mount_path(jobs->mount)) != 0)
 		return 0;
 	return error_say(err, ENOTCONN,
 	                 "someone has unmounted '%s': run `jobfs stop`, and try again", path);

@@ -156,7 +156,7 @@ static int place(struct upload *upload, struct handle *handle, json_t **out_answ
 	rc = errand_ask(errand, json_pack("{s:s}", "op", "place"), NULL, out_answer, err);
 	if (rc < 0 && handle)
 		IGNORE_RESULT(volume_remove(errand->job->artifacts, spare.directory, spare.name,
-		                            false, NULL));
+		                            false, (struct requester){ 0 }, NULL));
 	return rc;
 }
 

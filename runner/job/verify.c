@@ -165,11 +165,13 @@ static int verify_history(struct verifier *verifier, int64_t job, struct error *
 	int rc = find_suspects(verifier, job, err);
 	for (int64_t next = 0; rc == 0 && verifier->suspects.count > 0;
 	     next = (int64_t)row.number + 1) {
-		char folder[sizeof("checkpoints/4294967295/")];
-		rc = checkpoint_row_from(jobs->store, job, next, &row, err);
+		char folder[sizeof("checkpoints/before-4294967295/")];
+		rc = checkpoint_row_any_from(jobs->store, job, next, &row, err);
 		if (rc <= 0)
 			break;
-		(void)snprintf(folder, sizeof(folder), "checkpoints/%u/", row.number);
+		(void)snprintf(folder, sizeof(folder), "checkpoints/%s%u/",
+		               row.number & CHECKPOINT_AT_START ? "before-" : "",
+		               row.number & ~CHECKPOINT_AT_START);
 		rc = row.volume
 		             ? verify_volume(verifier, jobs->catalog, job, row.volume, folder, err)
 		             : 0;

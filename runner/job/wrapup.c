@@ -11,14 +11,37 @@
 void job_trim_history(struct job *job)
 {
 	for (uint32_t number; history_trim(job->history, &number);)
-		journal_add(job->journal, "checkpoint.dropped",
-		            json_pack("{s:I}", "number", (json_int_t)number));
+		if (!(number & CHECKPOINT_AT_START))
+			journal_add(job->journal, "checkpoint.dropped",
+			            json_pack("{s:I}", "number", (json_int_t)number));
 }
 
 int job_checkpoint_seed(struct job *job, struct error *err)
 {
 	volume_await_writers(job->artifacts, ALL_COMMANDS); /* init has closed its copies */
-	return publisher_flush(job->publisher, err) ?: history_add(job->history, 0, err);
+	return publisher_flush(job->publisher, err) ?: history_add(job->history, 0, NULL, err);
+}
+
+static bool runs_other_commands(const struct job_command *command)
+{
+	HOLD(&command->job->jobs->lock);
+	return command->job->busy_commands > 1;
+}
+
+/* A start waits for no other command's hashing or wrap-up. Without this checkpoint the command has
+ * an older base, and is still credited with its own paths alone. */
+void command_checkpoint_start(struct job_command *command)
+{
+	struct job *job = command->job;
+	if (job_ending(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts) ||
+	    pthread_mutex_trylock(&job->wrapping) != 0)
+		return;
+	int rc = runs_other_commands(command) ? volume_seal(job->artifacts, NULL)
+	                                      : publisher_flush(job->publisher, NULL);
+	if (rc == 0)
+		IGNORE_RESULT(history_add(
+			job->history, CHECKPOINT_AT_START | command->status.number, NULL, NULL));
+	pthread_mutex_unlock(&job->wrapping);
 }
 
 /* A program may ignore a failed write, but mustn't then look as if all was stored. */
@@ -71,14 +94,22 @@ static void take_checkpoint(struct job_command *command, bool last)
 	HOLD(&job->wrapping);
 	int rc = publisher_flush(job->publisher, &err);
 	struct change_counts counts = publisher_counts(job->publisher);
+	struct command_changes changes = { 0 };
 	if (rc == 0)
-		rc = history_add(job->history, command->status.number, &err);
+		rc = history_add(job->history, command->status.number, &changes, &err);
+	if (rc == 0 && !changes.is_whole_epoch)
+		rc = jobs_count_changes(job->jobs, &job->entry, command->status.number,
+		                        &changes.paths, &counts, &err);
+	buffer_free(&changes.paths);
 	if (rc < 0)
 		fail_by_store(command, &err);
 	if (rc < 0 && last)
 		job->store_fault = err;
 	tell_finished(command, counts);
 	job_trim_history(job);
+	HOLD(&job->jobs->lock);
+	command->status.changes = counts.added + counts.changed + counts.removed;
+	command->status.shares_events = !changes.is_whole_epoch;
 }
 
 /* For the `last` commands of a job, the finalizer does the rest. */

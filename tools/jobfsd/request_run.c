@@ -77,11 +77,13 @@ static json_t *describe_command(struct job_command *command, const struct comman
 	if (with_end &&
 	    json_object_update_new(
 		    described,
-		    json_pack("{s:i, s:o*, s:o*, s:b, s:b, s:b}", "exit_code", status->exit_code,
-	                      "error",
+		    json_pack("{s:i, s:o*, s:o*, s:b, s:b, s:I, s:b, s:b}", "exit_code",
+	                      status->exit_code, "error",
 	                      status->failure.code ? wire_from_bytes(status->failure.text) : NULL,
 	                      "notes", command_notes(command), "output_cut", status->output_cut,
-	                      "log_cut", status->log_cut, "ended_job", status->ended_job)) < 0)
+	                      "log_cut", status->log_cut, "changes", (json_int_t)status->changes,
+	                      "shares_events", status->shares_events, "ended_job",
+	                      status->ended_job)) < 0)
 		json_decref(TAKE(described));
 	return described;
 }

@@ -2,6 +2,7 @@
 
 #include <string.h>
 
+#include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/mcp/binding.h"
@@ -20,7 +21,8 @@ struct survey {
 	json_int_t number; /* of the command */
 	bool has_begun;
 	struct buffer unread;
-	json_t *changes; /* by path */
+	json_t *own_paths; /* as keys; NULL if every artifact event while it ran is its own */
+	json_t *changes;   /* by path */
 	json_t *notes;
 	size_t left_out;
 };
@@ -52,7 +54,8 @@ static int take_event(struct survey *survey, const json_t *event)
 	const char *path = text_at(data, "file_path");
 	if (text_starts(type, "command.") && number_in(data, "number", 0) == survey->number)
 		return survey->has_begun = !survey->has_begun;
-	if (!survey->has_begun)
+	if (!survey->has_begun ||
+	    (path && survey->own_paths && !json_object_get(survey->own_paths, path)))
 		return 1;
 	if (strcmp(type, "artifact.update") == 0)
 		return note_change(survey, path,
@@ -90,11 +93,40 @@ static int take_stream(void *survey, int pipes[3], struct error *err)
 	return pipe_drain(pipes[STDOUT_FILENO], (struct taker){ take_lines, survey }, err);
 }
 
+static int add_own_path(void *own_paths, const json_t *row, struct error *err)
+{
+	AUTO_FREE char *path = wire_to_bytes(json_object_get(row, "path"));
+	AUTO_BUFFER struct buffer shown = { 0 };
+	return path && json_object_set_new(own_paths, text_as_utf8(&shown, path), json_true()) == 0
+	               ? 0
+	               : error_oom(err);
+}
+
+/* A diff reads both trees, so it is asked for only where the events alone could mislead. */
+static int find_own_paths(struct call *call, const json_t *command, json_t **out_paths,
+                          struct error *err)
+{
+	if (!flag_at(command, "shares_events"))
+		return 0;
+	*out_paths = json_object();
+	if (number_in(command, "changes", 0) == 0)
+		return 0;
+	json_t *name =
+		json_sprintf("%s@%lld", call->binding.token, number_in(command, "number", 0));
+	return call_ask(call, json_pack("{s:s, s:o}", "op", "diff", "from", name),
+	                &(struct receiver){ add_own_path, .context = *out_paths }, NULL, err);
+}
+
 int effects_describe(struct call *call, const json_t *done, json_t *facts, json_t *notes,
                      struct error *err)
 {
-	AUTO_JSON json_t *changes = json_object();
-	struct survey survey = { number_in(json_object_get(done, "command"), "number", 0),
+	const json_t *command = json_object_get(done, "command");
+	AUTO_JSON json_t *changes = json_object(), *own_paths = NULL;
+	struct error why;
+	if (find_own_paths(call, command, &own_paths, &why) < 0)
+		json_array_append_new(notes,
+		                      json_sprintf("changedFiles is incomplete: %s", why.text));
+	struct survey survey = { number_in(command, "number", 0), .own_paths = own_paths,
 		                 .changes = changes, .notes = notes };
 	json_t *request = binding_request(
 		call, "events", json_pack("{s:I}", "after", number_in(done, "after_event", 0)));

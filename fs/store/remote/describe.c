@@ -226,5 +226,10 @@ int outbound_describe(const struct outbound *outbound, struct index_writer *writ
 		                             DB_ARGS(db_int(outbound->job), db_int(*author)), err);
 	for (enum index_kind kind = INDEX_INODE; kind <= INDEX_RECORD; kind++)
 		rc = rc ?: visit_versions(outbound, kind, put_row, writer, err);
-	return rc ?: put_events(store, writer, outbound->job, err) ?: index_finish(writer, err);
+	rc = rc ?: put_events(store, writer, outbound->job, err);
+	if (rc == 0)
+		rc = put_selected(store, writer, INDEX_COMMAND_PATHS,
+		                  "SELECT number, hashes FROM command_paths WHERE job = ?",
+		                  DB_ARGS(db_int(outbound->job)), err);
+	return rc ?: index_finish(writer, err);
 }

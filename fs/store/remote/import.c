@@ -65,6 +65,16 @@ static int import_events(struct inbound *in, const struct db_value *values, stru
 	return import_batch(in, &batch, err);
 }
 
+/* Only for a checkpoint that the job has, with which the row is deleted. */
+static int import_command_paths(struct inbound *in, const struct db_value *values,
+                                struct error *err)
+{
+	return db_run(in->db,
+	              "INSERT OR REPLACE INTO command_paths SELECT job, number, ?3 FROM checkpoint"
+	              " WHERE job = ?1 AND number = ?2",
+	              DB_ARGS(db_int(in->job.volume), values[0], values[1]), err);
+}
+
 static int import_row(struct inbound *in, const struct index_row *row, struct error *err)
 {
 	static int (*const importers[INDEX_KINDS])(struct inbound *, const struct db_value *,
@@ -73,7 +83,7 @@ static int import_row(struct inbound *in, const struct index_row *row, struct er
 		[INDEX_LIST] = import_list,     [INDEX_COMMAND] = import_command,
 		[INDEX_INODE] = import_inode,   [INDEX_XATTRS] = import_xattrs,
 		[INDEX_ENTRY] = import_entry,   [INDEX_RECORD] = import_record,
-		[INDEX_EVENTS] = import_events,
+		[INDEX_EVENTS] = import_events, [INDEX_COMMAND_PATHS] = import_command_paths,
 	};
 	if (row->kind < in->reached || !importers[row->kind] ||
 	    (row->kind > INDEX_VOLUME && in->volume_count < 2))

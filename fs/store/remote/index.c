@@ -35,6 +35,7 @@ static const char *const types[INDEX_KINDS] = {
 	[INDEX_RECORD] = "fnf"
 			 "sINNNHTTTTTFINTIF",
 	[INDEX_EVENTS] = "t",
+	[INDEX_COMMAND_PATHS] = "nb",
 };
 
 static void compress(struct index_writer *writer, ZSTD_EndDirective mode)

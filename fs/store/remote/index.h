@@ -25,7 +25,8 @@ enum index_kind {
 	INDEX_XATTRS,
 	INDEX_ENTRY,
 	INDEX_RECORD,
-	INDEX_EVENTS, /* one value: whole lines */
+	INDEX_EVENTS,        /* one value: whole lines */
+	INDEX_COMMAND_PATHS, /* the `number` and `hashes` of the table command_paths */
 	INDEX_KINDS,
 };
 
