@@ -163,6 +163,8 @@ void publisher_stop(struct publisher *publisher)
 		return;
 	news_end(publisher->config.volume);
 	pthread_join(publisher->thread, NULL);
+	annotations_finish(publisher);
+	submit(publisher);
 	publisher_free(publisher);
 }
 

@@ -25,6 +25,7 @@ struct publisher_config {
 
 MUST_CHECK int publisher_start(const struct publisher_config *config,
                                struct publisher **out_publisher, struct error *err);
+/* For the job's end: also warns of each manifest entry that has no file. */
 void publisher_stop(struct publisher *publisher);
 
 /* Names a command for the provenance of the files that it writes. It never waits. */
