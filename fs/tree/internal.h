@@ -162,7 +162,8 @@ struct node {
 	bool stored;         /* a snapshot has taken its row */
 	bool xattrs_changed; /* since then */
 	bool in_news;
-	bool recorded; /* a record may name it */
+	bool recorded;    /* a record may name it */
+	bool was_in_root; /* it may have had a name there, before it was moved */
 	/* When each was last replaced; 0 if not since it was loaded. */
 	uint32_t row_epoch, blob_epoch;
 	uint64_t blob_bytes;

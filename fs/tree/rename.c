@@ -83,6 +83,7 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 		from->parent->row.nlink--;
 		to->parent->row.nlink++;
 	}
+	node->was_in_root |= node->row.parent == ROOT_INO || node->row.parent == 0;
 	if (is_directory || node->row.nlink == 1)
 		node->row.parent = to->parent->row.ino;
 	else if (from->parent != to->parent)

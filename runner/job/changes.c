@@ -118,9 +118,11 @@ static int take_side(struct jobs *jobs, const struct revision *revision, const s
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	const struct inventory_item *item;
-	int rc = !revision->volume ? 0
-	         : volume_get(jobs->tree, revision->volume, &volume, err)
-	                 ?: inventory_take_paths(volume, LINKS_AS_WRITTEN, paths, out_inventory, err);
+	int rc = revision->volume ? volume_get(jobs->tree, revision->volume, &volume, err) : 0;
+	if (volume && revision->checkpoint == NO_CHECKPOINT)
+		rc = mount_write_back(jobs->mount, volume, ALL_FILES, err);
+	if (volume && rc == 0)
+		rc = inventory_take_paths(volume, LINKS_AS_WRITTEN, paths, out_inventory, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "job %s", revision->job.name);
 	for (size_t i = 0; volume && i < inventory_count(*out_inventory); i++) {

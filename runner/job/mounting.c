@@ -42,6 +42,7 @@ static int start_mount(struct jobs *jobs, const char *path, struct mount **out_m
 	struct mount_config config = {
 		.path = path,
 		.store_path = jobs->config.store_path,
+		.jobs_path = jobs->config.jobs_path,
 		.store = jobs->store,
 		.tree = jobs->tree,
 		.catalog = jobs->catalog,

@@ -169,9 +169,10 @@ static int publish(struct job *job, const json_t *placed, json_t **out_record, s
 	struct artifact_id id = artifact_id(
 		job->nonce, artifact_key(path + strnlen(path, strlen(ARTIFACTS_PATH "/"))));
 	volume_catch_up(job->artifacts, true, NEVER);
-	return store_sync(job->jobs->store, err)
-	               ?: artifact_find(job->jobs->store, job->entry.volume, id.text, out_record,
-	                                err);
+	int rc = store_sync(job->jobs->store, err);
+	if (rc == 0)
+		rc = artifact_find(job->jobs->store, job->entry.volume, id.text, out_record, err);
+	return rc ?: jobs_add_host_path(job->jobs, *out_record, err);
 }
 
 int upload_finish(struct upload *upload, struct upload_receipt *out_receipt, struct error *err)

@@ -63,6 +63,7 @@ int job_check_stored(struct job *job, const struct refusals *before, struct erro
 		if (job->plan.spaces[i].read_only)
 			continue;
 		mount_quiesce(job->jobs->mount);
+		rc = rc ?: mount_write_back(job->jobs->mount, job->spaces[i], ALL_FILES, err);
 		rc = rc ?: check_volume(job->spaces[i], before->spaces[i], true, err);
 		int sealed = volume_seal(job->spaces[i], rc == 0 ? err : NULL);
 		rc = rc ?: sealed;
@@ -112,14 +113,23 @@ static void take_checkpoint(struct job_command *command, bool last)
 	command->status.shares_events = !changes.is_whole_epoch;
 }
 
+/* The store may refuse mapped pages too, so they are written back before the check. */
+static int store_output(struct job_command *command, struct error *err)
+{
+	struct job *job = command->job;
+	int rc = mount_write_back(job->jobs->mount, job->artifacts, ALL_FILES, err);
+	if (rc == 0)
+		rc = volume_seal(job->logs, err);
+	return rc ?: job_check_stored(job, &command->refusals, err);
+}
+
 /* For the `last` commands of a job, the finalizer does the rest. */
 void command_wrap_up(struct job_command *command, bool last)
 {
 	struct job *job = command->job;
 	struct error err;
 	egress_catch_up(job_egress(job));
-	if (!last && (volume_seal(job->logs, &err) < 0 ||
-	              job_check_stored(job, &command->refusals, &err) < 0))
+	if (!last && store_output(command, &err) < 0)
 		fail_by_store(command, &err);
 	take_checkpoint(command, last);
 	if (!last && store_sync(job->jobs->store, &err) < 0)
