@@ -54,6 +54,7 @@ struct schema_key {
 	const char *name;
 	size_t offset; /* of the field, from the start of the whole target */
 	bool required;
+	enum schema_commas commas; /* with `parse_item` */
 
 	schema_parser *parse;          /* a single value */
 	schema_parser *parse_item;     /* a list: the field is a NULL-terminated char **, and this
@@ -61,7 +62,6 @@ struct schema_key {
 	const struct schema_key *keys; /* a section */
 	const struct shape *shape;     /* the field is a json_t *, NULL so far */
 	const char *unsupported;       /* why the key is refused, unless it is empty */
-	enum schema_commas commas;     /* with `parse_item` */
 
 	/* With `keys`: the file chooses the names in this section, and each is a section with these
 	 * keys, between a call of this and one of `finish`. They are read after the keys beside

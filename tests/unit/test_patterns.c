@@ -20,46 +20,46 @@ static bool denies(enum pattern_kind kind, const char *pattern, const char *text
 static void each_kind_has_its_separator_and_syntax(void **state)
 {
 	static const struct {
-		enum pattern_kind kind;
 		const char *pattern, *text;
+		enum pattern_kind kind;
 		bool allowed, denied;
 	} cases[] = {
-		{ PATTERN_PATH, "/api/**/admin", "/api/admin", true, true },
-		{ PATTERN_PATH, "/api/**/admin", "/api/a/b/admin", true, true },
-		{ PATTERN_PATH, "/api/**/admin", "/api/xadmin", false, false },
-		{ PATTERN_PATH, "/a/**/**/b", "/a/b", true, true },
-		{ PATTERN_PATH, "/a/{**/b,c}", "/a/b", true, true },
-		{ PATTERN_PATH, "/a**/b", "/ab", false, false },
-		{ PATTERN_PATH, "/a/**", "/a", false, false },
-		{ PATTERN_PATH, "/a{,/**}", "/a", true, true },
-		{ PATTERN_PATH, "/a/**.json", "/a/b/c.json", true, true },
-		{ PATTERN_PATH, "/r/*/{keys,hooks}", "/r/x/hooks", true, true },
-		{ PATTERN_PATH, "/r/*/{keys,hooks}", "/r/x/y/keys", false, true },
-		{ PATTERN_PATH, "/r/*/{keys,hooks}", "/r/x/%7Bkeys,hooks%7D", false, true },
-		{ PATTERN_PATH, "/{a,b{c,d}}", "/bd", true, true },
-		{ PATTERN_PATH, "/{a,b{c,d}}", "/d", false, false },
-		{ PATTERN_PATH, "/{a[,}],b}", "/a,", true, true },
-		{ PATTERN_PATH, "/a,b", "/a,b", true, true },
-		{ PATTERN_PATH, "/r/*", "/r/a.b", true, true },
-		{ PATTERN_PATH, "/r/*", "/r/a%2Fb", true, true },
-		{ PATTERN_PATH, "/r/*", "/r/a/b", false, true },
-		{ PATTERN_PATH, "/a?b", "/a/b", false, true },
-		{ PATTERN_PATH, "/a[!x]b", "/a/b", false, true },
-		{ PATTERN_PATH, "/v[^0]", "/v1", true, true },
-		{ PATTERN_PATH, "/v[^0]", "/v0", false, true },
-		{ PATTERN_PATH, "/a\\*", "/a*", true, true },
-		{ PATTERN_PATH, "/a\\*", "/ab", false, false },
-		{ PATTERN_PATH, "*", "/a/b", true, true },
-		{ PATTERN_PROGRAM, "/opt/**/bin/{a,b}", "/opt/bin/b", true, true },
-		{ PATTERN_QUERY, "*.a.test", "x%2Fy.a.test", true, true },
-		{ PATTERN_QUERY, "*.a.test", "b.test/x.a.test", false, true },
-		{ PATTERN_QUERY, "1.*", "1.2%2E3", false, true },
-		{ PATTERN_QUERY, "1.**", "1.2.3", true, true },
-		{ PATTERN_QUERY, "*", "a.b", true, true },
-		{ PATTERN_QUERY, "{a b,c}", "a+b", true, true },
-		{ PATTERN_NAME, "fs.*", "fs.admin.wipe", false, true },
-		{ PATTERN_NAME, "{get,list}_*", "list_a", true, true },
-		{ PATTERN_NAME, "**.a.test", "a.test", false, false },
+		{ "/api/**/admin", "/api/admin", PATTERN_PATH, true, true },
+		{ "/api/**/admin", "/api/a/b/admin", PATTERN_PATH, true, true },
+		{ "/api/**/admin", "/api/xadmin", PATTERN_PATH, false, false },
+		{ "/a/**/**/b", "/a/b", PATTERN_PATH, true, true },
+		{ "/a/{**/b,c}", "/a/b", PATTERN_PATH, true, true },
+		{ "/a**/b", "/ab", PATTERN_PATH, false, false },
+		{ "/a/**", "/a", PATTERN_PATH, false, false },
+		{ "/a{,/**}", "/a", PATTERN_PATH, true, true },
+		{ "/a/**.json", "/a/b/c.json", PATTERN_PATH, true, true },
+		{ "/r/*/{keys,hooks}", "/r/x/hooks", PATTERN_PATH, true, true },
+		{ "/r/*/{keys,hooks}", "/r/x/y/keys", PATTERN_PATH, false, true },
+		{ "/r/*/{keys,hooks}", "/r/x/%7Bkeys,hooks%7D", PATTERN_PATH, false, true },
+		{ "/{a,b{c,d}}", "/bd", PATTERN_PATH, true, true },
+		{ "/{a,b{c,d}}", "/d", PATTERN_PATH, false, false },
+		{ "/{a[,}],b}", "/a,", PATTERN_PATH, true, true },
+		{ "/a,b", "/a,b", PATTERN_PATH, true, true },
+		{ "/r/*", "/r/a.b", PATTERN_PATH, true, true },
+		{ "/r/*", "/r/a%2Fb", PATTERN_PATH, true, true },
+		{ "/r/*", "/r/a/b", PATTERN_PATH, false, true },
+		{ "/a?b", "/a/b", PATTERN_PATH, false, true },
+		{ "/a[!x]b", "/a/b", PATTERN_PATH, false, true },
+		{ "/v[^0]", "/v1", PATTERN_PATH, true, true },
+		{ "/v[^0]", "/v0", PATTERN_PATH, false, true },
+		{ "/a\\*", "/a*", PATTERN_PATH, true, true },
+		{ "/a\\*", "/ab", PATTERN_PATH, false, false },
+		{ "*", "/a/b", PATTERN_PATH, true, true },
+		{ "/opt/**/bin/{a,b}", "/opt/bin/b", PATTERN_PROGRAM, true, true },
+		{ "*.a.test", "x%2Fy.a.test", PATTERN_QUERY, true, true },
+		{ "*.a.test", "b.test/x.a.test", PATTERN_QUERY, false, true },
+		{ "1.*", "1.2%2E3", PATTERN_QUERY, false, true },
+		{ "1.**", "1.2.3", PATTERN_QUERY, true, true },
+		{ "*", "a.b", PATTERN_QUERY, true, true },
+		{ "{a b,c}", "a+b", PATTERN_QUERY, true, true },
+		{ "fs.*", "fs.admin.wipe", PATTERN_NAME, false, true },
+		{ "{get,list}_*", "list_a", PATTERN_NAME, true, true },
+		{ "**.a.test", "a.test", PATTERN_NAME, false, false },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
 		if (allows(cases[i].kind, cases[i].pattern, cases[i].text) != cases[i].allowed ||
@@ -90,13 +90,6 @@ static void what_would_not_mean_what_it_says_is_refused(void **state)
 	assert_refused(pattern_check(longest, &err), &err, "limit of 1024 bytes");
 }
 
-static void assemble(struct buffer *out, const char *const *pieces, size_t count, size_t most)
-{
-	buffer_printf(out, "%s", "");
-	for (size_t left = fuzz_below(most + 1); left > 0; left--)
-		buffer_printf(out, "%s", pieces[fuzz_below(count)]);
-}
-
 /* In release 0.1.0, a rule's pattern was fnmatch()'s with no escapes, and '^' negated no set. */
 static bool matched_in_0_1_0(const char *pattern, const char *text)
 {
@@ -119,11 +112,11 @@ static void a_deny_rule_matches_all_that_it_did_in_0_1_0(void **state)
 	size_t matched = 0;
 	for (size_t round = 0; round < fuzz_rounds(100000); round++) {
 		AUTO_BUFFER struct buffer pattern = { 0 }, text = { 0 };
-		assemble(&pattern, pieces, ARRAY_SIZE(pieces), 6);
+		fuzz_assemble(&pattern, pieces, ARRAY_SIZE(pieces), 6);
 		/* A text made from the pattern is far more likely to match than a random one. */
 		for (const char *c = pattern.data; *c; c++) {
 			if (strchr("*?[", *c))
-				assemble(&text, pieces, LITERAL_PIECES, *c == '*' ? 2 : 1);
+				fuzz_assemble(&text, pieces, LITERAL_PIECES, *c == '*' ? 2 : 1);
 			else
 				buffer_append(&text, c, 1);
 			c = *c == '[' ? strchr(c + 2, ']') : c;
@@ -184,8 +177,8 @@ static void patterns_agree_with_their_definition(void **state)
 		AUTO_BUFFER struct buffer pattern = { 0 }, text = { 0 };
 		buffer_printf(&pattern, "/");
 		buffer_printf(&text, "/");
-		assemble(&pattern, pieces, ARRAY_SIZE(pieces), 6);
-		assemble(&text, pieces, 3, 8);
+		fuzz_assemble(&pattern, pieces, ARRAY_SIZE(pieces), 6);
+		fuzz_assemble(&text, pieces, 3, 8);
 		if (allows(PATTERN_PATH, pattern.data, text.data) !=
 		            matches_by_trying(pattern.data, text.data, '/') ||
 		    denies(PATTERN_PATH, pattern.data, text.data) !=

@@ -574,13 +574,6 @@ static void targets_are_normalized_or_refused(void **state)
 	assert_int_equal(target_normalize(text.data, TARGET_MAX + 1, &target, NULL), -ENAMETOOLONG);
 }
 
-static void assemble(struct buffer *out, const char *const *pieces, size_t count, size_t most)
-{
-	buffer_printf(out, "%s", "");
-	for (size_t left = fuzz_below(most + 1); left > 0; left--)
-		buffer_printf(out, "%s", pieces[fuzz_below(count)]);
-}
-
 /* As a server would, which decodes first. */
 static void decode_path(const char *text, struct buffer *out)
 {
@@ -608,7 +601,7 @@ static void a_normalized_target_is_stable_and_stays_where_it_points(void **state
 		AUTO_BUFFER struct buffer text = { 0 }, before = { 0 }, after = { 0 };
 		struct target target, again;
 		buffer_printf(&text, "/");
-		assemble(&text, pieces, ARRAY_SIZE(pieces), 8);
+		fuzz_assemble(&text, pieces, ARRAY_SIZE(pieces), 8);
 		if (target_normalize(text.data, text.size, &target, NULL) < 0)
 			continue;
 		accepted++;
