@@ -6,18 +6,23 @@
 #include "fs/base/cleanup.h"
 #include "runner/job/internal.h"
 
-char *jobs_host_directory(struct jobs *jobs)
+/* A reader of artifacts.json can get here while the mount is being started or stopped. */
+int jobs_host_directory(struct jobs *jobs, char **out_path, struct error *err)
 {
 	HOLD(&jobs->lock);
-	return strdup(mount_jobs_path(jobs->mount));
+	if (!jobs->mount)
+		return error_say(err, ENOTCONN, "the store isn't mounted");
+	*out_path = strdup(mount_jobs_path(jobs->mount));
+	return *out_path ? 0 : error_oom(err);
 }
 
 int jobs_add_host_path(struct jobs *jobs, json_t *record, struct error *err)
 {
-	AUTO_FREE char *directory = jobs_host_directory(jobs);
-	return !record || (directory && host_path_add_to_record(directory, record))
-	               ? 0
-	               : error_oom(err);
+	AUTO_FREE char *directory = NULL;
+	int rc = jobs_host_directory(jobs, &directory, err);
+	if (rc == 0 && record && !host_path_add_to_record(directory, record))
+		return error_oom(err);
+	return rc;
 }
 
 struct record_sink {

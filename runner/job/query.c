@@ -178,9 +178,9 @@ int jobs_read_event_run(struct jobs *jobs, const struct catalog_entry *job, uint
                         struct buffer *out, struct error *err)
 {
 	AUTO_BUFFER struct buffer stored = { 0 };
-	AUTO_FREE char *directory = jobs_host_directory(jobs);
-	int rc = directory ? journal_read(jobs->store, job->volume, after, &stored, err)
-	                   : error_oom(err);
+	AUTO_FREE char *directory = NULL;
+	int rc = jobs_host_directory(jobs, &directory, err)
+	                 ?: journal_read(jobs->store, job->volume, after, &stored, err);
 	if (rc > 0)
 		host_path_add_to_events(directory, job->name, &stored, out);
 	return out->failed ? error_oom(err) : rc;

@@ -57,8 +57,8 @@ MUST_CHECK int jobs_list_page(struct jobs *jobs, const struct job_filter *filter
                               uint64_t *cursor, record_emitter *emit, void *context,
                               struct error *err);
 
-/* Where readers on this host find the jobs' directories, to free; NULL for no memory. */
-char *jobs_host_directory(struct jobs *jobs);
+/* Where readers on this host find the jobs' directories, to free. */
+MUST_CHECK int jobs_host_directory(struct jobs *jobs, char **out_path, struct error *err);
 
 /* Adds `host_path` to a record from the store, which may be NULL. The records and events that the
  * job service hands out have it already. */
