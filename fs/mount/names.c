@@ -62,29 +62,6 @@ static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget
 	fuse_reply_none(request);
 }
 
-static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
-{
-	if (in_frame(id)) {
-		frame_getattr(request, id);
-		return;
-	}
-	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
-	if (!volume)
-		return;
-	struct error err;
-	struct stat stat;
-	bool frozen = volume_is_frozen(volume);
-	int rc = volume_stat(volume, ino_of(id), &stat, &err);
-	if (rc < 0) {
-		reply_status(request, rc, &err);
-		return;
-	}
-	struct fuse_entry_param entry =
-		in_view(id) ? view_entry_of(mount_of(request), volume, &stat, frozen)
-			    : entry_of(mount_of(request), volume, &stat, frozen);
-	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
-}
-
 /* Times outside 1678 to 2262 are moved to those ends, as other file systems do at theirs. */
 static int64_t time_to_store(struct timespec time, bool now)
 {
@@ -179,6 +156,42 @@ static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, st
 		                              : ARTIFACTS_PATH,
 		                      root.data };
 	return volume_read_link_outside(volume, ino, roots, out, err);
+}
+
+/* Archivers read only `st_size` bytes of a target. The kernel has one cache for all callers, so it
+ * may keep the size only of a link that all of them are shown alike. */
+static void measure_link(fuse_req_t request, struct volume *volume, struct fuse_entry_param *entry)
+{
+	AUTO_BUFFER struct buffer target = { 0 };
+	if (volume_link_is_plain(volume, ino_of(entry->ino)))
+		entry->attr_timeout = CACHE_FOR_GOOD;
+	else if (read_link(request, volume, ino_of(entry->ino), &target, NULL) == 0)
+		entry->attr.st_size = (off_t)target.size;
+}
+
+static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+{
+	if (in_frame(id)) {
+		frame_getattr(request, id);
+		return;
+	}
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	if (!volume)
+		return;
+	struct error err;
+	struct stat stat;
+	bool frozen = volume_is_frozen(volume);
+	int rc = volume_stat(volume, ino_of(id), &stat, &err);
+	if (rc < 0) {
+		reply_status(request, rc, &err);
+		return;
+	}
+	struct fuse_entry_param entry =
+		in_view(id) ? view_entry_of(mount_of(request), volume, &stat, frozen)
+			    : entry_of(mount_of(request), volume, &stat, frozen);
+	if (S_ISLNK(stat.st_mode))
+		measure_link(request, volume, &entry);
+	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)

@@ -36,11 +36,14 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
 {
 	/* Logs grow behind the kernel's back, and FIFOs and sockets vanish when their job ends. */
 	bool grows = !frozen && volume_kind(volume) == VOLUME_LOGS;
+	/* A link's size is that of the target which the caller is given, and only GETATTR says it.
+	 */
+	bool varies = S_ISLNK(stat->st_mode);
 	bool vanishes = S_ISFIFO(stat->st_mode) || S_ISSOCK(stat->st_mode);
 	struct fuse_entry_param entry = {
 		.ino = node_id(volume_id(volume), stat->st_ino),
 		.attr = *stat,
-		.attr_timeout = grows ? 0 : CACHE_FOR_GOOD,
+		.attr_timeout = grows || varies ? 0 : CACHE_FOR_GOOD,
 		.entry_timeout = vanishes ? 0 : CACHE_FOR_GOOD,
 	};
 	entry.attr.st_ino = entry.ino;

@@ -5,6 +5,7 @@
 #include <xxhash.h>
 
 #include "fs/base/path.h"
+#include "fs/base/text.h"
 #include "fs/tree/internal.h"
 
 /* Nothing can be made in /proc, so a path below this never exists. */
@@ -194,6 +195,14 @@ static bool climbs_safely(const char *target, int depth)
 	return target[0] != '/' && !path_climbs(target);
 }
 
+bool volume_link_is_plain(struct volume *volume, uint64_t ino)
+{
+	HOLD(&volume->lock);
+	struct node *link;
+	return volume->row.kind != VOLUME_SPACE && get_link(volume, ino, &link, NULL) == 0 &&
+	       climbs_safely(link->row.target, 0);
+}
+
 /* Where a link is, as far as a reader can rely on it. */
 struct link_place {
 	uint64_t directory; /* 0 if it has names in several */
@@ -201,23 +210,59 @@ struct link_place {
 	struct volume_roots roots;
 };
 
-/* Each target that is given out is safe by itself, whatever the other links say by the time the
- * reader meets them: it starts from a known directory of the volume and then only goes down. While
- * a job can still move the link's directory, the only known one is the root, by its full path. */
-static int safe_target(struct volume *volume, const char *target, const struct link_place *place,
-                       struct buffer *out)
+/* How many ".." can't lead a reader out of the volume, from a link at this depth. The kernel
+ * follows them after it has read the link, from the directory in which it found the link, and a
+ * running job can move that directory up meanwhile. But it can never make that directory the root.
+ */
+static int safe_climb(const struct volume *volume, const struct node *link,
+                      const struct link_place *place, int depth)
 {
-	bool stays = place->stays && place->directory;
-	int depth = stays ? load_ancestors(volume, place->directory, NULL) : 0;
+	if (place->stays)
+		return depth;
+	return volume->row.kind == VOLUME_SPACE || link->was_in_root ? 0 : MIN(depth, 1);
+}
+
+/* Appends the way from the link's directory to `to`, if that is `climb` ".." and then only down. */
+static bool add_relative_path(struct volume *volume, const struct link_place *place, int climb,
+                              const struct node *to, struct buffer *out)
+{
+	/* A job could move a link in a space to where its way down meets one of the host's. */
+	if (!place->directory || volume->row.kind == VOLUME_SPACE)
+		return false;
+	const struct node *start = node_cached(volume, place->directory);
+	for (int i = 0; i < climb; i++)
+		start = node_cached(volume, start->row.parent);
+	AUTO_BUFFER struct buffer start_path = { 0 }, path = { 0 };
+	directory_path(start, &start_path);
+	directory_path(to, &path);
+	out->failed |= start_path.failed || path.failed;
+	if (!out->failed && !text_starts(buffer_text(&path), buffer_text(&start_path)))
+		return false;
+	for (int i = 0; i < climb; i++)
+		buffer_printf(out, "../");
+	buffer_consume(&path, MIN(start_path.size, path.size));
+	buffer_printf(out, "%s", buffer_text(&path));
+	return true;
+}
+
+/* Each target that is given out is safe by itself, whatever the other links say by the time the
+ * reader meets them: it climbs no further than safe_climb(), or starts from the root by its full
+ * path, and then only goes down. */
+static int safe_target(struct volume *volume, const struct node *link,
+                       const struct link_place *place, struct buffer *out)
+{
+	const char *target = link->row.target;
+	int depth = place->directory ? load_ancestors(volume, place->directory, NULL) : 0;
 	if (depth < 0)
 		return depth;
+	int climb = safe_climb(volume, link, place, depth);
 	CLEANUP(walk_free) struct walk walk = { volume, place->roots.inside };
 	int rc = place->directory || target[0] == '/'
 	                 ? walk_from(&walk, place->directory, target, NULL)
 	                 : -EXDEV;
 
 	/* But in a space it could go down through one of the host's links, which lead anywhere. */
-	if (climbs_safely(target, depth) && (volume->row.kind != VOLUME_SPACE || rc == 0)) {
+	if (climbs_safely(target, climb) && (volume->row.kind != VOLUME_SPACE || rc == 0)) {
 		buffer_printf(out, "%s", target);
 		return 0;
 	}
@@ -225,11 +270,10 @@ static int safe_target(struct volume *volume, const char *target, const struct l
 		rc = load_ancestors(volume, walk.directory->row.ino, NULL);
 	if (rc < 0 || path_climbs(buffer_text(&walk.rest)))
 		return MIN(rc, -ENOENT);
-	if (!stays)
+	if (!add_relative_path(volume, place, climb, walk.directory, out)) {
 		buffer_printf(out, "%s/", place->roots.outside);
-	for (int i = 0; i < depth; i++)
-		buffer_printf(out, "../");
-	directory_path(walk.directory, out);
+		directory_path(walk.directory, out);
+	}
 	buffer_printf(out, "%s", out->size + walk.rest.size > 0 ? buffer_text(&walk.rest) : ".");
 	return out->size < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
@@ -240,7 +284,7 @@ static void outside_target(struct volume *volume, const struct node *link,
                            const struct link_place *place, struct buffer *out)
 {
 	const char *target = link->row.target;
-	if (safe_target(volume, target, place, out) == 0)
+	if (safe_target(volume, link, place, out) == 0)
 		return;
 	while (path_climbs(target))
 		target += strcspn(target, "/") ?: 1;

@@ -20,6 +20,9 @@ struct volume_roots {
 MUST_CHECK int volume_read_link(struct volume *volume, uint64_t ino, struct buffer *out,
                                 struct error *err);
 
+/* Whether every reader is given the target as it was written, wherever the link is moved. */
+bool volume_link_is_plain(struct volume *volume, uint64_t ino);
+
 /* Gives a target for a reader outside the sandboxes. Unless the link is the host's own, it leads
  * where the link does in a sandbox if that is in the volume, and else nowhere. */
 MUST_CHECK int volume_read_link_outside(struct volume *volume, uint64_t ino,
