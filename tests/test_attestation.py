@@ -50,7 +50,7 @@ def test_it_tells_what_the_command_then_finds(jobfs):
         "policy_hash": job.record["policy_hash"], "assurance": "strict", "reason_code": None,
         "namespaces": ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"], "uid": 77, "gid": 88,
         "capabilities": 0, "no_new_privs": True, "read_only_root": True, "seccomp": True,
-        "landlock_abi": landlock_abi(), "unix_sockets_guarded": landlock_abi() >= 9,
+        "landlock_abi": landlock_abi(), "unix_sockets_guarded": True,
     }
     kinds = [event["type"] for event in events(job)]
     assert kinds.index("sandbox.attestation") < kinds.index("command.started")
@@ -73,6 +73,8 @@ def test_the_policy_that_is_kept_is_the_one_that_was_attested(jobfs):
 ])
 @pytest.mark.parametrize("policy", ["version: 1\n", LENIENT], ids=["hard", "best_effort"])
 def test_a_call_that_only_seems_to_work_refuses_the_job(jobfs, call, reason_code, policy):
+    if call == "capset":  # without which an overlay of /usr would refuse the job sooner
+        policy += "filesystem_policy: {read_only: []}\n"
     jobfs.host(python(run_without, [call], 0, ["jobfs", "status"]))
     job = jobfs.refuses("attestation", reason_code, policy=write("p.yaml", policy))
     assert_refused(job, reason_code)

@@ -137,3 +137,15 @@ def test_inherited_paths_stay_the_operators_choice(jobfs, member, tmp):
     own = write("own.yaml", "version: 1\nfilesystem_policy: {include_workdir: false}\n")
     assert member.run(["cat", file], policy=own).out == "shared"
     member.refuses("Permission denied", policy=site)
+
+
+@pytest.mark.parametrize("granted", ["data/unmapped", "data"])
+def test_where_owners_cannot_be_mapped_a_job_reads_no_more_than_its_caller(member, tmp, granted):
+    os.makedirs("data/unmapped")
+    host("timeout 30 mount -t ramfs -o mode=755 ramfs data/unmapped")
+    allowed = write(tmp / "data/unmapped/allowed", "content")
+    denied = write(tmp / "data/unmapped/denied", "classified", mode=0o604)
+    host(["chgrp", "jobfs-control", denied])
+    for result in (member.host(["cat", allowed, denied], status=1),
+                   member.run(["cat", allowed, denied], status=1, ro=granted)):
+        assert result.out == "content" and "Permission denied" in result.err

@@ -32,7 +32,7 @@ def test_a_sound_machine(jobfs):
     found = checks(jobfs("doctor", "--json"))
     assert found.pop("cgroups")["status"] in ("ok", "warning")
     assert {name: check["status"] for name, check in found.items()} == dict.fromkeys(
-        ["fuse", "namespaces", "landlock", "seccomp", "store"], "ok")
+        ["fuse", "namespaces", "overlayfs", "landlock", "seccomp", "store"], "ok")
     text = jobfs("doctor").out
     assert all(name in text and check["detail"] for name, check in found.items())
 

@@ -108,13 +108,14 @@ static bool watch(struct job *job)
 		eventfd_read(job->wake_fd, &(eventfd_t){ 0 });
 		pthread_mutex_lock(&job->talking);
 		bool empty = collect_exits(job);
+		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox);
 		pthread_mutex_unlock(&job->talking);
 		int64_t deadline = check_clocks(job);
 		if (deadline == 0)
 			return empty;
 		struct pollfd waits[] = { { job->wake_fd, POLLIN },
 			                  { sandbox_fd(job->sandbox), POLLIN } };
-		poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(deadline));
+		poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(MIN(deadline, refresh_due)));
 	}
 }
 

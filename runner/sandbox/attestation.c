@@ -5,7 +5,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/sandbox/evidence.h"
-#include "runner/sandbox/landlock.h"
 #include "runner/sandbox/protocol.h"
 
 int attestation_blame(struct attestation *attestation, int rc, const char *reason_code)
@@ -75,6 +74,11 @@ static bool holds_root(const struct attestation *it)
 	return flag(it, "read_only_root");
 }
 
+static bool holds_isolation(const struct attestation *it)
+{
+	return flag(it, "isolated");
+}
+
 static bool holds_seccomp(const struct attestation *it)
 {
 	return flag(it, "seccomp");
@@ -116,6 +120,7 @@ static const struct {
 	  "its user or group is not that of the policy's process section" },
 	{ holds_privileges, "privilege_mismatch", "it has a privilege, or could gain one" },
 	{ holds_root, "root_mismatch", "its root is writable" },
+	{ holds_isolation, "root_mismatch", "it shows a directory of the host without an overlay" },
 	{ holds_seccomp, "seccomp_mismatch",
 	  "its seccomp filter lets through what it should refuse" },
 	{ holds_landlock, "landlock_mismatch", "Landlock lets it open a file of the host" },
@@ -177,7 +182,7 @@ static json_t *describe_applied(const struct attestation *it)
 	                 "read_only_root", flag(it, "read_only_root"),
 	                 "seccomp", flag(it, "seccomp"),
 	                 "landlock_abi", integer_or_null(abi),
-	                 "unix_sockets_guarded", landlock_guards_sockets((int)abi),
+	                 "unix_sockets_guarded", flag(it, "isolated"),
 	                 "limits", describe_limits(it));
 }
 

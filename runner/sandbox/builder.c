@@ -17,6 +17,7 @@
 #include "runner/sandbox/evidence.h"
 #include "runner/sandbox/identity.h"
 #include "runner/sandbox/init.h"
+#include "runner/sandbox/isolate.h"
 #include "runner/sandbox/landlock.h"
 #include "runner/sandbox/mark.h"
 #include "runner/sandbox/namespaces.h"
@@ -111,19 +112,40 @@ static int start_copies(struct build *build, struct error *err)
 	return copies_start(&build->copies, &build->layout, err);
 }
 
+/* The daemon refreshes the overlays, which takes a capability that init gives up. */
+static int send_overlays(struct build *build, struct error *err)
+{
+	struct buffer *overlays = &build->layout.overlays;
+	int rc = 0;
+	BUFFER_EACH (int, context, overlays) {
+		if (rc == 0)
+			rc = wire_send(&build->daemon, json_pack("{s:s}", "event", "overlay"),
+			               &(struct wire_fds){ { *context }, 1 }, err);
+		close_fd(context);
+	}
+	buffer_free(overlays);
+	return rc;
+}
+
+static int open_sources(struct build *build, struct error *err)
+{
+	int rc = sources_open(&build->layout, err) ?: isolate_sources(&build->layout, err);
+	return rc ?: send_overlays(build, err);
+}
+
 /* Root must take its binds while it is still root... */
 static int open_sources_as_root(struct build *build, struct error *err)
 {
 	if (!build->root_daemon)
 		return 0;
 	int rc = namespaces_check_root(err);
-	return rc < 0 ? rc : sources_open(&build->layout, err);
+	return rc < 0 ? rc : open_sources(build, err);
 }
 
 /* ...and anyone else may take them only in a mount namespace of their own. */
 static int open_sources_rootless(struct build *build, struct error *err)
 {
-	return build->root_daemon ? 0 : sources_open(&build->layout, err);
+	return build->root_daemon ? 0 : open_sources(build, err);
 }
 
 /* Returns only in init, which becomes a child of the launcher. */
@@ -281,8 +303,8 @@ static int become_init(struct build *build, struct error *err)
 static int report_ready(struct build *build, struct error *err)
 {
 	json_t *warnings = build->layout.warnings ? build->layout.warnings : json_array();
-	json_t *evidence =
-		evidence_gather(build->spec->policy->hash, build->canary, build->landlock_abi);
+	json_t *evidence = evidence_gather(build->spec->policy->hash, build->canary,
+	                                   build->landlock_abi, isolate_verify(&build->layout));
 	close_fd(&build->canary);
 	AUTO_CLOSE int terminals = open("/dev/pts", O_PATH | O_CLOEXEC);
 	if (terminals < 0)

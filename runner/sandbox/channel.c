@@ -54,11 +54,21 @@ static void keep_usage(struct sandbox *sandbox, const json_t *usage)
 	sandbox->reaped_peak_memory = (uint64_t)integer_at(usage, "peak_memory");
 }
 
+static int keep_overlay(struct sandbox *sandbox, struct wire_fds *fds, struct error *err)
+{
+	if (fds->count != 1)
+		return error_set(err, EMFILE, "take the sandbox's descriptors");
+	if (!buffer_append(&sandbox->overlays, &fds->fd[0], sizeof(int)))
+		return error_oom(err);
+	take_fd(&fds->fd[0]);
+	return 0;
+}
+
 int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,
                     struct error *err)
 {
 	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
-	json_t *message;
+	AUTO_JSON json_t *message = NULL;
 	int rc = wire_receive(&sandbox->wire, deadline, &message, &fds, err);
 	if (rc < 0)
 		return rc == -ECONNRESET ? sandbox_lost(err) : rc;
@@ -69,6 +79,8 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 	} else if (message_is_event(message, "ready") && fds.count == 2) {
 		sandbox->proc = take_fd(&fds.fd[0]);
 		sandbox->terminals = take_fd(&fds.fd[1]);
+	} else if (message_is_event(message, "overlay")) {
+		rc = keep_overlay(sandbox, &fds, err);
 	} else if (message_is_event(message, "started")) {
 		keep_start(sandbox, message);
 	} else if (message_is_event(message, "exited")) {
@@ -76,8 +88,9 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 	}
 	if (json_object_get(message, "usage"))
 		keep_usage(sandbox, json_object_get(message, "usage"));
-	*out_message = message;
-	return 0;
+	if (rc == 0)
+		*out_message = TAKE(message);
+	return rc;
 }
 
 static int await_input(const struct sandbox *sandbox, int64_t deadline, int cancel_fd,

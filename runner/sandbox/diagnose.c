@@ -110,3 +110,20 @@ int diagnose_root(int code, struct error *err)
 	                 "root may not make mounts here, as in a container with seccomp or without "
 	                 "CAP_SYS_ADMIN: " CONTAINER_FIX);
 }
+
+int diagnose_overlay(int code, const char *type, struct error *err)
+{
+	if (code == ENODEV)
+		return error_say(err, code,
+		                 "overlayfs is missing, and a job sees the host's directories only "
+		                 "through it: run 'sudo modprobe overlay', or boot a kernel with "
+		                 "CONFIG_OVERLAY_FS");
+	if (code == EINVAL)
+		return error_say(
+			err, code,
+			"overlayfs, which keeps a job from the host's sockets, refuses this "
+			"%s file system, as it does one that ignores case or is two overlays "
+			"deep: use --copy, or grant single files",
+			type);
+	return diagnose_setup(code, "make an overlay", err);
+}

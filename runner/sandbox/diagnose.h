@@ -18,3 +18,6 @@ int diagnose_proc(int code, struct error *err);
 
 /* Root failed to make a mount of its own. */
 int diagnose_root(int code, struct error *err);
+
+/* overlay_create() failed for a directory on a file system of that type. */
+int diagnose_overlay(int code, const char *type, struct error *err);

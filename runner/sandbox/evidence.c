@@ -82,14 +82,14 @@ static json_int_t pids_allowed(void)
 	return (json_int_t)MIN(limit.rlim_max - 1, INT64_MAX);
 }
 
-json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi)
+json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi, bool isolated)
 {
 	struct statvfs root = { 0 }, scratch = { 0 };
 	statvfs("/", &root);
 	statvfs(HOME_PATH, &scratch);
 	uint64_t scratch_bytes = scratch.f_blocks * scratch.f_frsize;
 	/* clang-format off */
-	return json_pack("{s:s, s:o, s:I, s:I, s:I, s:b, s:b, s:b, s:i, s:b, s:b, s:I, s:I}",
+	return json_pack("{s:s, s:o, s:I, s:I, s:I, s:b, s:b, s:b, s:i, s:b, s:b, s:b, s:I, s:I}",
 	                 "policy_hash", policy_hash,
 	                 "namespaces", namespaces(),
 	                 "uid", (json_int_t)geteuid(),
@@ -101,6 +101,7 @@ json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi)
 	                 "landlock_abi", landlock_abi,
 	                 "landlock", landlock_bites(canary),
 	                 "read_only_root", (root.f_flag & ST_RDONLY) != 0,
+	                 "isolated", isolated,
 	                 "pids", pids_allowed(),
 	                 "scratch", (json_int_t)MIN(scratch_bytes, INT64_MAX));
 	/* clang-format on */

@@ -22,5 +22,6 @@ uint64_t evidence_namespace(const char *kind);
 /* In the builder: a harmless file of the host, which only Landlock will keep init from opening. */
 MUST_CHECK int evidence_open_canary(struct error *err);
 
-/* In init. `landlock_abi` is that of the rules that were applied, or 0. NULL for no memory. */
-json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi);
+/* In init. `landlock_abi` is that of the rules that were applied, or 0, and `isolated` is
+ * from isolate_verify(). NULL for no memory. */
+json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi, bool isolated);

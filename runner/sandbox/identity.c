@@ -122,6 +122,21 @@ int identity_return(struct error *err)
 	return 0;
 }
 
+int identity_borrow_to_mount(const struct caller *caller, struct error *err)
+{
+	int rc = identity_borrow(caller, err);
+	if (rc == 0 && limit_capabilities(UINT64_MAX, (uint64_t)1 << CAP_SYS_ADMIN) < 0)
+		rc = error_set(err, errno, "keep the right to mount as user %u", caller->uid);
+	return rc;
+}
+
+struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX])
+{
+	for (size_t i = 0; i < user.group_count; i++)
+		groups[i] = user.gid + 1 + i;
+	return (struct caller){ user.uid, user.gid, groups, user.group_count };
+}
+
 /* This comes before the user namespace is made, because the kernel charges what is used inside
  * one (inotify watches, pending signals) to its maker, and a job must not use up root's share. */
 int identity_become(struct job_user user, struct error *err)
@@ -130,9 +145,8 @@ int identity_become(struct job_user user, struct error *err)
 		return 0;
 	uint64_t admin = (uint64_t)1 << CAP_SYS_ADMIN;
 	gid_t groups[JOB_GROUPS_MAX];
-	for (size_t i = 0; i < user.group_count; i++)
-		groups[i] = user.gid + 1 + i;
-	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(user.group_count, groups) < 0 ||
+	struct caller job = identity_of_job(user, groups);
+	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(job.group_count, job.groups) < 0 ||
 	    setresgid(user.gid, user.gid, user.gid) < 0 ||
 	    setresuid(user.uid, user.uid, user.uid) < 0 || limit_capabilities(admin, admin) < 0)
 		return error_set(err, errno, "become the jobs' user %u", user.uid);

@@ -24,6 +24,12 @@ void identity_add_groups(struct job_user *user, const struct caller *caller);
 MUST_CHECK int identity_borrow(const struct caller *caller, struct error *err);
 MUST_CHECK int identity_return(struct error *err);
 
+/* For root: identity_borrow(), but it may still mount. */
+MUST_CHECK int identity_borrow_to_mount(const struct caller *caller, struct error *err);
+
+/* The ids that a job of root's daemon has on the host. The result points into `groups`. */
+struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]);
+
 /* Leaves root for good, keeping just the right to create namespaces. Does nothing without root. */
 MUST_CHECK int identity_become(struct job_user user, struct error *err);
 

@@ -19,9 +19,12 @@ struct sandbox {
 	char job_id[ID_MAX + 1];
 	struct job_user user;
 	struct cgroup cgroup;
-	int process;   /* a pidfd: the builder's, and then init's */
-	int proc;      /* its /proc */
-	int terminals; /* its /dev/pts */
+	int process;                /* a pidfd: the builder's, and then init's */
+	int proc;                   /* its /proc */
+	int terminals;              /* its /dev/pts */
+	struct buffer overlays;     /* of int: their contexts (overlay.h) */
+	pthread_mutex_t refreshing; /* serializes overlay_refresh() */
+	_Atomic int64_t refreshed_at;
 	char **warnings;
 	uint64_t pid_namespace;
 	json_int_t ping_serial;

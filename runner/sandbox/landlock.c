@@ -22,7 +22,6 @@ struct ruleset_attributes {
 
 enum {
 	ABI_OLDEST = 2, /* before REFER, every rename between directories fails with EXDEV */
-	ABI_RESOLVE_UNIX = 9,
 };
 
 static const struct {
@@ -34,7 +33,7 @@ static const struct {
 	{ 3, .rights = ACCESS_TRUNCATE },
 	{ 5, .rights = ACCESS_IOCTL_DEV },
 	{ 6, .scopes = SCOPE_ABSTRACT_UNIX_SOCKET | SCOPE_SIGNAL },
-	{ ABI_RESOLVE_UNIX, .rights = ACCESS_RESOLVE_UNIX },
+	{ 9, .rights = ACCESS_RESOLVE_UNIX },
 };
 
 /* RESOLVE_UNIX is granted nowhere: sockets that the job itself made don't need it. */
@@ -61,11 +60,6 @@ int landlock_abi(struct error *err)
 	return error_say(err, EOPNOTSUPP,
 	                 "Landlock is missing: boot Linux 6.1 or later with "
 	                 "CONFIG_SECURITY_LANDLOCK, and let a container's seccomp filter pass it");
-}
-
-bool landlock_guards_sockets(int abi)
-{
-	return abi >= ABI_RESOLVE_UNIX;
 }
 
 int landlock_begin(int abi, struct landlock *out_landlock, struct error *err)

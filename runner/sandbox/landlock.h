@@ -21,9 +21,6 @@ struct landlock {
 /* The kernel's ABI version, or a failure that says how to get a usable one. */
 MUST_CHECK int landlock_abi(struct error *err);
 
-/* Whether that ABI can stop a connection to a host's socket that lies in a granted directory. */
-bool landlock_guards_sockets(int abi);
-
 /* Starts a ruleset that allows nothing. */
 MUST_CHECK int landlock_begin(int abi, struct landlock *out_landlock, struct error *err);
 MUST_CHECK int landlock_allow(const struct landlock *landlock, const char *path,

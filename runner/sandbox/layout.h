@@ -1,7 +1,8 @@
 /* layout.h - what a sandbox's file system is made of: a list of entries, each a thing at a path.
  *
- * plan.h lists the entries, sources.h takes hold of what they show of the host, and rootfs.h puts
- * them in place. Those three need a non-NULL `err`, whose text may become a warning.
+ * plan.h lists the entries, sources.h takes hold of what they show of the host, isolate.h lays
+ * overlays on that, and rootfs.h puts them in place. Those four need a non-NULL `err`, whose text
+ * may become a warning.
  *
  * From the plan until the sources are open, the working directory is the root that the policy's
  * paths are in: the host's or a template's. Unlike a descriptor, it follows a process into a new
@@ -60,6 +61,9 @@ struct entry {
 	bool is_file;        /* and not a directory */
 	struct buffer masks; /* of char *: what to hide, relative to the tree */
 
+	/* From isolate_sources() */
+	dev_t host_device; /* which `tree` must not be on; 0 if it may be the host's own */
+
 	/* From rootfs_enter() */
 	char *place; /* the target with every link resolved */
 };
@@ -69,9 +73,10 @@ struct layout {
 	const struct sandbox_spec *spec;
 	struct job_user user;
 	struct buffer entries;
-	json_t *warnings; /* an array for wire_to_vector(); NULL while there are none */
-	bool reduced;     /* one of them is of something that the policy asks for */
-	int ca_bundle;    /* from rootfs_enter(): the only way to write CA_BUNDLE_PATH */
+	struct buffer overlays; /* of int: their contexts (overlay.h), until the daemon has them */
+	json_t *warnings;       /* an array for wire_to_vector(); NULL while there are none */
+	bool reduced;           /* one of them is of something that the policy asks for */
+	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_BUNDLE_PATH */
 };
 
 #define LAYOUT_EACH(item, layout) BUFFER_EACH (struct entry, item, &(layout)->entries)

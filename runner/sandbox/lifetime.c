@@ -157,6 +157,7 @@ static struct sandbox *sandbox_new(const char *job_id, struct job_user user)
 		return NULL;
 	sandbox->wire = (struct wire){ .fd = -1, .accepts_fds = true };
 	pthread_mutex_init(&sandbox->sending, NULL);
+	pthread_mutex_init(&sandbox->refreshing, NULL);
 	(void)snprintf(sandbox->job_id, sizeof(sandbox->job_id), "%s", job_id);
 	sandbox->user = user;
 	sandbox->process = sandbox->proc = sandbox->terminals = -1;
@@ -210,6 +211,9 @@ struct sandbox_remains sandbox_destroy(struct sandbox *sandbox)
 	remains.oom_kills = sandbox_oom_kills(sandbox);
 	close_fd(&sandbox->proc);
 	close_fd(&sandbox->terminals);
+	BUFFER_EACH (int, context, &sandbox->overlays)
+		close_fd(context);
+	buffer_free(&sandbox->overlays);
 	if (!cgroup_remove(&sandbox->cgroup))
 		*fault = "cgroup_remains";
 

@@ -4,7 +4,8 @@ libseccomp = dependency('libseccomp')
 confinement = static_library('confinement',
   files(
     'cgroup.c', 'cgroupfs.c', 'diagnose.c', 'estate.c', 'evidence.c', 'fetch.c', 'filter.c',
-    'identity.c', 'landlock.c', 'mark.c', 'mountinfo.c', 'namespaces.c', 'spec.c', 'syscalls.c',
+    'identity.c', 'landlock.c', 'mark.c', 'mountinfo.c', 'namespaces.c', 'overlay.c', 'spec.c',
+    'syscalls.c',
   ),
   dependencies: [base, libseccomp],
 )
@@ -24,7 +25,7 @@ sandbox = declare_dependency(
 launcher_sources = files(
   'builder.c', 'command.c', 'copy.c', 'etc.c', 'guard.c', 'hidden.c', 'idmap.c', 'init.c', 'layout.c',
   'main.c', 'mountpoint.c', 'plan.c', 'rootfs.c', 'sources.c', 'stage.c',
-  'broker.c', 'copy_reader.c', 'lineage.c', 'pretence.c', 'unfold.c',
+  'broker.c', 'copy_reader.c', 'isolate.c', 'lineage.c', 'pretence.c', 'unfold.c',
   'clerk/browse.c', 'clerk/change.c', 'clerk/clerk.c', 'clerk/reach.c', 'clerk/replace.c',
   'clerk/transfer.c', 'clerk/watch.c',
 )

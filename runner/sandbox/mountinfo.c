@@ -40,7 +40,7 @@ static bool split(char *text, char **fields, size_t count)
 static bool parse_line(char *line, struct mount_record *record)
 {
 	char *dash = strstr(line, " - ");
-	char *mount[5], *file_system[3], *colon;
+	char *mount[6], *file_system[3], *colon;
 	if (!dash || !split(dash + 3, file_system, ARRAY_SIZE(file_system)) ||
 	    !split(line, mount, ARRAY_SIZE(mount)))
 		return false;
@@ -48,8 +48,11 @@ static bool parse_line(char *line, struct mount_record *record)
 	if (*colon != ':')
 		return false;
 	record->minor = (unsigned)strtoul(colon + 1, NULL, 10);
+	record->id = strtoull(mount[0], NULL, 10);
+	record->parent = strtoull(mount[1], NULL, 10);
 	record->root = unescape(mount[3]);
 	record->point = unescape(mount[4]);
+	record->flags = mount[5];
 	record->type = file_system[0];
 	record->options = file_system[2];
 	return true;
@@ -85,4 +88,23 @@ const struct mount_record *mountinfo_find(const struct mountinfo *table, const c
 		    (!found || path_within(record->point, found->point)))
 			found = record;
 	return found;
+}
+
+const struct mount_record *mountinfo_find_id(const struct mountinfo *table, uint64_t id)
+{
+	MOUNTINFO_EACH (record, table)
+		if (record->id == id)
+			return record;
+	return NULL;
+}
+
+bool mountinfo_has_flag(const struct mount_record *record, const char *flag)
+{
+	for (const char *next = record->flags; *next; next += *next == ',') {
+		size_t size = strcspn(next, ",");
+		if (size == strlen(flag) && strncmp(next, flag, size) == 0)
+			return true;
+		next += size;
+	}
+	return false;
 }

@@ -1,7 +1,10 @@
 #include "runner/sandbox/probe.h"
 
+#include <fcntl.h>
 #include <sys/mman.h>
+#include <sys/mount.h>
 #include <sys/prctl.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/wait.h>
 
@@ -12,6 +15,7 @@
 #include "runner/sandbox/identity.h"
 #include "runner/sandbox/landlock.h"
 #include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/overlay.h"
 
 enum {
 	PROBE_ID = 1000 /* any uid and gid but root's will do inside */
@@ -57,7 +61,8 @@ static int try_pivot(struct error *report)
 	               : 0;
 }
 
-static int try_namespaces(struct error *report)
+/* Runs `trial` as init would, in new namespaces. */
+static int try_in_namespaces(int (*trial)(struct error *), struct error *report)
 {
 	struct job_user user;
 	int rc = identity_job_user(&user, report);
@@ -68,10 +73,17 @@ static int try_namespaces(struct error *report)
 	if (rc != 0)
 		return rc < 0 ? rc : await_trial(rc, report);
 
-	rc = namespaces_set_up(user, PROBE_ID, PROBE_ID, report);
-	if (rc == 0)
-		rc = namespaces_mount_proc("/proc", report);
-	return rc ?: try_pivot(report);
+	return namespaces_set_up(user, PROBE_ID, PROBE_ID, report) ?: trial(report);
+}
+
+static int try_root(struct error *report)
+{
+	return namespaces_mount_proc("/proc", report) ?: try_pivot(report);
+}
+
+static int try_namespaces(struct error *report)
+{
+	return try_in_namespaces(try_root, report);
 }
 
 int probe_namespaces(struct buffer *detail, struct error *err)
@@ -84,6 +96,33 @@ int probe_namespaces(struct buffer *detail, struct error *err)
 		buffer_printf(detail,
 		              "user, mount, pid, net, ipc, uts and cgroup; jobs run as uid %u",
 		              user.uid);
+	return rc;
+}
+
+static int try_overlay_of_tmpfs(struct error *report)
+{
+	if (mount("probe", "/dev", "tmpfs", 0, NULL) < 0 || mkdir("/dev/a", 0755) < 0 ||
+	    mkdir("/dev/b", 0755) < 0)
+		return diagnose_setup(errno, "mount a tmpfs", report);
+	AUTO_CLOSE int directory = open("/dev/a", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int empty = open("/dev/b", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int context = overlay_create(directory, empty);
+	AUTO_CLOSE int tree = context < 0 ? -1 : fsmount(context, FSMOUNT_CLOEXEC, 0);
+	return tree < 0 || overlay_refresh(context) < 0 ? diagnose_overlay(errno, "tmpfs", report)
+	                                                : 0;
+}
+
+static int try_overlay(struct error *report)
+{
+	return try_in_namespaces(try_overlay_of_tmpfs, report);
+}
+
+int probe_overlay(struct buffer *detail, struct error *err)
+{
+	int rc = try_in_child(try_overlay, err);
+	if (rc == 0)
+		buffer_printf(detail,
+		              "keeps jobs from the sockets and FIFOs in granted directories");
 	return rc;
 }
 
@@ -108,14 +147,9 @@ static int try_landlock(struct error *report)
 int probe_landlock(struct buffer *detail, struct error *err)
 {
 	int rc = try_in_child(try_landlock, err);
-	if (rc < 0)
-		return rc;
-	int abi = landlock_abi(NULL);
-	buffer_printf(detail, "ABI %d", abi);
-	if (!landlock_guards_sockets(abi))
-		buffer_printf(detail, ", which can't stop a job from connecting to a Unix socket "
-		                      "in a directory that it may read");
-	return 0;
+	if (rc == 0)
+		buffer_printf(detail, "ABI %d", landlock_abi(NULL));
+	return rc;
 }
 
 static int try_seccomp(struct error *report)

@@ -11,6 +11,7 @@
 
 /* All seven namespaces, the id maps, loopback and a new /proc. */
 MUST_CHECK int probe_namespaces(struct buffer *detail, struct error *err);
+MUST_CHECK int probe_overlay(struct buffer *detail, struct error *err);
 MUST_CHECK int probe_landlock(struct buffer *detail, struct error *err);
 MUST_CHECK int probe_seccomp(struct buffer *detail, struct error *err);
 

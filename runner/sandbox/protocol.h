@@ -12,7 +12,8 @@
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
  *
  *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
- *                                               two; {event: "copying"} before a step of any
+ *                                               two; {event: "overlay"} and its context, for each
+ *                                               one; {event: "copying"} before a step of any
  *                                               length; then {error, reason_code}, or {event:
  *                                               "ready", warnings, reduced, evidence} with its
  *                                               /proc and /dev/pts

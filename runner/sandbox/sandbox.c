@@ -9,12 +9,16 @@
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
 #include "fs/base/json.h"
+#include "fs/base/lock.h"
 #include "runner/sandbox/fetch.h"
 #include "runner/sandbox/internal.h"
 #include "runner/sandbox/mark.h"
+#include "runner/sandbox/overlay.h"
 #include "runner/sandbox/pause.h"
 #include "runner/sandbox/procfs.h"
 #include "runner/sandbox/terminal.h"
+
+#define REFRESH_INTERVAL SECOND
 
 const char *const *sandbox_warnings(const struct sandbox *sandbox)
 {
@@ -24,6 +28,24 @@ const char *const *sandbox_warnings(const struct sandbox *sandbox)
 uint64_t sandbox_pid_namespace(const struct sandbox *sandbox)
 {
 	return sandbox->pid_namespace;
+}
+
+/* Comes before all that init is asked to do with a path. */
+static void refresh_overlays(struct sandbox *sandbox)
+{
+	HOLD(&sandbox->refreshing);
+	sandbox->refreshed_at = clock_steady();
+	BUFFER_EACH (int, context, &sandbox->overlays)
+		overlay_refresh(*context);
+}
+
+int64_t sandbox_refresh_if_due(struct sandbox *sandbox)
+{
+	if (sandbox->overlays.size == 0 || (sandbox->running == 0 && !sandbox->others_alive))
+		return NEVER;
+	if (clock_steady() >= sandbox->refreshed_at + REFRESH_INTERVAL)
+		refresh_overlays(sandbox);
+	return sandbox->refreshed_at + REFRESH_INTERVAL;
 }
 
 static int check_command(const struct sandbox *sandbox, const struct sandbox_command *command,
@@ -101,6 +123,7 @@ int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command
 	for (size_t i = 0; i < ARRAY_SIZE(command->stdio); i++)
 		fds.fd[fds.count++] = slave >= 0 ? slave : command->stdio[i];
 	fds.fd[fds.count++] = file;
+	refresh_overlays(sandbox);
 	if (rc == 0)
 		rc = channel_send(sandbox, json_pack("{s:s}", "op", "start"), &fds, err);
 	if (rc < 0)
@@ -216,6 +239,7 @@ int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadlin
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "make a pipe");
 	AUTO_CLOSE int ours = ends[0];
+	refresh_overlays(sandbox);
 	json_t *request = json_pack("{s:s, s:o}", "op", "read", "path", wire_from_bytes(path));
 	int rc = channel_send(sandbox, request, &(struct wire_fds){ { ends[1] }, 1 }, err);
 	close(ends[1]);
@@ -245,6 +269,7 @@ static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket,
 
 int sandbox_hire_clerk(struct sandbox *sandbox, int *out_socket, struct error *err)
 {
+	refresh_overlays(sandbox);
 	return ask_aside(sandbox, json_pack("{s:s}", "op", "clerk"), out_socket, err);
 }
 

@@ -182,6 +182,11 @@ int sandbox_fd(const struct sandbox *sandbox);
 /* One of the commands that were found to have a process, which is known before their exit is. */
 bool sandbox_take_start(struct sandbox *sandbox, struct sandbox_start *out_start);
 
+/* While the sandbox has processes, this lets them see what the host has changed in their
+ * directories. Returns the steady time at which to call it again; also call it after each
+ * sandbox_check_exit(). */
+int64_t sandbox_refresh_if_due(struct sandbox *sandbox);
+
 /* Signals the command's process group, as a terminal would. */
 void sandbox_signal(struct sandbox *sandbox, uint32_t number, int signal);
 

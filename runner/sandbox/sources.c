@@ -112,6 +112,15 @@ static bool is_unpacked(const struct sandbox_spec *spec)
 	       path_within(spec->rootfs + strlen(spec->store), "/" ROOTFS_CACHE);
 }
 
+/* A checkpoint, a finished job and an unpacked template show none. The host's parts of /etc are no
+ * grant, but a fixed list of directories of settings. */
+bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct entry *entry)
+{
+	if (entry->kind == ENTRY_GRANT)
+		return entry->grant->kind != GRANT_JOB;
+	return spec->rootfs ? is_of_root(entry) && !is_unpacked(spec) : entry->kind == ENTRY_POLICY;
+}
+
 static int check_hidden(const struct opener *opener, struct entry *entry, int fd, struct error *err)
 {
 	char path[PATH_MAX];
@@ -207,6 +216,12 @@ static int take(struct opener *opener, struct entry *entry, const struct source 
 	return is_lent(opener, entry) ? lend_to_job(opener, entry, source, err) : 0;
 }
 
+int sources_blame(const struct entry *entry, int rc, struct error *err)
+{
+	return error_wrap(err, rc, "can't use %s'%s'",
+	                  entry->kind == ENTRY_POLICY ? "the policy's path " : "", entry->source);
+}
+
 static int open_entry(struct opener *opener, struct entry *entry, struct error *err)
 {
 	struct source source = { .fd = -1 };
@@ -216,11 +231,7 @@ static int open_entry(struct opener *opener, struct entry *entry, struct error *
 	if (rc == 0)
 		rc = take(opener, entry, &source, err);
 	close_fd(&source.fd);
-	if (rc < 0)
-		error_prepend(err, "can't use %s'%s'",
-		              entry->kind == ENTRY_POLICY ? "the policy's path " : "",
-		              entry->source);
-	return rc;
+	return rc < 0 ? sources_blame(entry, rc, err) : 0;
 }
 
 static bool has_source(const struct entry *entry)

@@ -11,9 +11,6 @@
 #include "runner/sandbox/diagnose.h"
 #include "runner/sandbox/mountpoint.h"
 
-/* Any directory would do that every host has and that is no longer needed: the devices are open. */
-#define STAGE_PATH "/dev"
-
 #define SCRATCH "scratch"
 #define EMPTY_DIRECTORY "empty"
 #define EMPTY_FILE "blank"

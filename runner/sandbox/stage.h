@@ -8,6 +8,9 @@
 
 #include "runner/sandbox/layout.h"
 
+/* Any directory would do that every host has and that is no longer needed: the devices are open. */
+#define STAGE_PATH "/dev"
+
 /* The new root: a mount point, relative to the stage. */
 #define STAGE_ROOT "root"
 

@@ -1,0 +1,488 @@
+#include "runner/sandbox/isolate.h"
+
+#include <dirent.h>
+#include <fcntl.h>
+#include <limits.h>
+#include <sched.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/sysmacros.h>
+
+#include "fs/base/cleanup.h"
+#include "fs/base/path.h"
+#include "runner/sandbox/diagnose.h"
+#include "runner/sandbox/identity.h"
+#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/overlay.h"
+#include "runner/sandbox/sources.h"
+#include "runner/sandbox/stage.h"
+
+/* In a tmpfs at STAGE_PATH, which the stage covers later. */
+#define EMPTY_LAYER STAGE_PATH "/empty"
+#define CLOSED_DIRECTORY STAGE_PATH "/closed-directory"
+#define CLOSED_FILE STAGE_PATH "/closed-file"
+#define SOURCE_FORMAT STAGE_PATH "/source-%zu"
+
+#define STORE_EMPTY_LAYER "empty"
+
+enum {
+	OVERLAYS_MAX = 2048,     /* each costs the daemon a descriptor */
+	REBUILT_NAMES_MAX = 8192 /* in all rebuilt directories; most cost a mount */
+};
+
+/* These can hold no socket or FIFO, and overlayfs refuses some of them. */
+static const char *const plain_types[] = {
+	"autofs", "binfmt_misc", "bpf",       "cgroup",  "cgroup2", "configfs", "debugfs",
+	"devpts", "efivarfs",    "exfat",     "fusectl", "mqueue",  "msdos",    "nsfs",
+	"pstore", "securityfs",  "selinuxfs", "sysfs",   "tracefs", "vfat",
+};
+
+struct isolation {
+	struct layout *layout;
+	struct mountinfo mounts;
+	int empty;       /* EMPTY_LAYER */
+	int store_empty; /* STORE_EMPTY_LAYER, or -1 */
+	const struct mount_record *store_mount;
+	size_t rebuilt_names;
+
+	struct entry *entry; /* the one that is being isolated */
+	size_t top_size;     /* of the path at which its bind is attached */
+};
+
+/* A file or directory in an entry's bind. */
+struct node {
+	int fd; /* O_PATH */
+	const char *path;
+	mode_t mode;
+	const struct mount_record *mount;
+};
+
+static int open_view(struct isolation *it, const struct node *node, int *out_tree,
+                     struct error *err);
+
+/* It asks no server: that of a FUSE or NFS mount may have hung. */
+static int inspect(const struct isolation *it, struct node *node, struct error *err)
+{
+	struct statx status;
+	if (node->fd < 0 || statx(node->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
+	                          STATX_TYPE | STATX_MNT_ID, &status) < 0)
+		return error_set(err, errno, "examine it");
+	node->mode = status.stx_mode;
+	node->mount = mountinfo_find_id(&it->mounts, status.stx_mnt_id);
+	return node->mount ? 0 : error_say(err, ESTALE, "its mount is not listed");
+}
+
+static bool is_plain(const struct mount_record *mount)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(plain_types); i++)
+		if (strcmp(mount->type, plain_types[i]) == 0)
+			return true;
+	return false;
+}
+
+/* The rest of `path` below the entry's source: empty, or starting with a slash. */
+static const char *below_source(const struct isolation *it, const char *path)
+{
+	return path + it->top_size;
+}
+
+static bool is_masked(const struct isolation *it, const char *path)
+{
+	BUFFER_EACH (char *, mask, &it->entry->masks)
+		if (path_within(below_source(it, path) + 1, *mask))
+			return true;
+	return false;
+}
+
+static int fail_at(const struct isolation *it, const char *path, int code, const char *action,
+                   struct error *err)
+{
+	return error_set(err, code, "%s '%s%s'", action, it->entry->source, below_source(it, path));
+}
+
+/* Takes the rights that an access to `mount` must have besides the job's own (invariant 2). End
+ * them with return_rights(). */
+static int borrow_rights(const struct isolation *it, const struct mount_record *mount,
+                         struct error *err)
+{
+	if (!identity_is_root())
+		return 0;
+	const struct caller *caller = &it->layout->spec->caller;
+	const struct grant *grant = it->entry->grant;
+	if (caller->uid != 0 && !mountinfo_has_flag(mount, "idmapped") &&
+	    !(grant && grant->kind == GRANT_TEMPLATE))
+		return identity_borrow_to_mount(caller, err);
+	gid_t groups[JOB_GROUPS_MAX];
+	struct caller job = identity_of_job(it->layout->user, groups);
+	return identity_borrow_to_mount(&job, err);
+}
+
+static int return_rights(struct error *err)
+{
+	return identity_is_root() ? identity_return(err) : 0;
+}
+
+static bool has_mask_below(const struct isolation *it, const struct node *node)
+{
+	const char *rest = below_source(it, node->path);
+	BUFFER_EACH (char *, mask, &it->entry->masks)
+		if (!*rest || path_within(*mask, rest + 1))
+			return true;
+	return false;
+}
+
+/* With both layers on one file system the job sees the host's inode numbers, and the kernel logs
+ * nothing. A layer may not lie in another, as the store does in a directory that has it masked. */
+static int choose_empty_layer(const struct isolation *it, const struct node *node)
+{
+	const struct mount_record *store = it->store_mount, *mount = node->mount;
+	bool fits = store && store->major == mount->major && store->minor == mount->minor &&
+	            !has_mask_below(it, node);
+	return fits ? it->store_empty : it->empty;
+}
+
+static int open_overlay(struct isolation *it, const struct node *node, int *out_tree,
+                        struct error *err)
+{
+	struct buffer *overlays = &it->layout->overlays;
+	if (BUFFER_COUNT(overlays, int) == OVERLAYS_MAX)
+		return error_say(err, E2BIG,
+		                 "a job's directories and the mounts in them may take %d overlays: "
+		                 "grant fewer, or ones with fewer mounts below them",
+		                 OVERLAYS_MAX);
+	int rc = borrow_rights(it, node->mount, err);
+	if (rc < 0)
+		return rc;
+	AUTO_CLOSE int context = overlay_create(node->fd, choose_empty_layer(it, node));
+	int code = errno;
+	rc = return_rights(err);
+	if (rc < 0)
+		return rc;
+	if (context < 0)
+		return diagnose_overlay(code, node->mount->type, err);
+
+	unsigned no_exec = mountinfo_has_flag(node->mount, "noexec") ? MOUNT_ATTR_NOEXEC : 0;
+	*out_tree = fsmount(context, FSMOUNT_CLOEXEC, BIND_READ_ONLY | no_exec);
+	if (*out_tree < 0)
+		return fail_at(it, node->path, errno, "mount an overlay of", err);
+	if (!buffer_append(overlays, &context, sizeof(context)))
+		return error_oom(err);
+	take_fd(&context);
+	return 0;
+}
+
+/* A file or directory of mode 0, so that a job that needs what was there fails. */
+static int open_closed(bool is_directory, int *out_tree, struct error *err)
+{
+	*out_tree =
+		bind_open(AT_FDCWD, is_directory ? CLOSED_DIRECTORY : CLOSED_FILE, BIND_READ_ONLY);
+	return *out_tree < 0 ? error_set(err, errno, "bind an empty file") : 0;
+}
+
+/* For a described failure to show something below the entry's source. The job can do without it,
+ * unless a limit was reached. What it couldn't have read anyway needs no warning. */
+static int leave_out(const struct isolation *it, const char *path, int rc, struct error *err)
+{
+	if (rc == -E2BIG || rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE || rc == -ENOSPC)
+		return rc;
+	if (rc == -EACCES)
+		return 0;
+	error_prepend(err, "the job can't open '%s%s'", it->entry->source, below_source(it, path));
+	return layout_warn(it->layout, err->text, err);
+}
+
+/* Shows `path`, which lies below `parent`, at the same place below the attached mount `view`. */
+/* NOLINTNEXTLINE(misc-no-recursion): each level has a longer path, which PATH_MAX bounds */
+static int attach_view(struct isolation *it, const struct node *parent, const char *path, int view,
+                       struct error *err)
+{
+	const char *relative = path + strlen(parent->path) + 1;
+	AUTO_CLOSE int place = open_resolving(view, relative, RESOLVE_NO_SYMLINKS);
+	struct stat status;
+	if (place < 0 || fstat(place, &status) < 0) {
+		bool unreachable = errno == EACCES || errno == ENOENT;
+		return unreachable ? 0 : fail_at(it, path, errno, "find the mount point", err);
+	}
+
+	AUTO_CLOSE int fd = open_resolving(parent->fd, relative, RESOLVE_NO_SYMLINKS), tree = -1;
+	struct node node = { fd, path };
+	int rc = inspect(it, &node, err) ?: open_view(it, &node, &tree, err);
+	if (rc < 0) {
+		close_fd(&tree);
+		rc = leave_out(it, path, rc, err);
+		if (rc == 0)
+			rc = open_closed(S_ISDIR(status.st_mode), &tree, err);
+	}
+	if (rc == 0 && bind_attach(tree, place) < 0)
+		rc = fail_at(it, path, errno, "mount", err);
+	return rc;
+}
+
+static bool is_submount(const struct mount_record *mount, const struct node *node)
+{
+	return mount->parent == node->mount->id && path_within(mount->point, node->path) &&
+	       strcmp(mount->point, node->path) != 0;
+}
+
+static bool has_submounts(const struct isolation *it, const struct node *node)
+{
+	MOUNTINFO_EACH (mount, &it->mounts)
+		if (is_submount(mount, node))
+			return true;
+	return false;
+}
+
+/* Linux 6.1 mounts nothing on a detached mount, so a view with parts is put together in here. */
+static int open_new_directory(void)
+{
+	char path[] = STAGE_PATH "/XXXXXX";
+	return mkdtemp(path) && chmod(path, 0755) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
+}
+
+/* Attaches `base`, which shows the node's own file system, and the mounts below the node on it. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int add_submounts(struct isolation *it, const struct node *node, int base, struct error *err)
+{
+	AUTO_CLOSE int place = open_new_directory();
+	if (place < 0 || bind_attach(base, place) < 0)
+		return fail_at(it, node->path, errno, "mount", err);
+	int rc = 0;
+	MOUNTINFO_EACH (mount, &it->mounts)
+		if (rc == 0 && is_submount(mount, node) && !is_masked(it, mount->point))
+			rc = attach_view(it, node, mount->point, base, err);
+	return rc;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int rebuild_name(struct isolation *it, const struct node *parent, const char *name,
+                        int directory, struct error *err)
+{
+	if (++it->rebuilt_names > REBUILT_NAMES_MAX)
+		return error_say(
+			err, E2BIG,
+			"without root, the directories on the way to the mounts in a grant "
+			"may have %d names in all: grant directories with no mount below them",
+			REBUILT_NAMES_MAX);
+	AUTO_BUFFER struct buffer path = { 0 }, link = { 0 };
+	if (!buffer_printf(&path, "%s/%s", parent->path, name) || !buffer_reserve(&link, PATH_MAX))
+		return error_oom(err);
+	if (is_masked(it, path.data))
+		return mkdirat(directory, name, 0555) < 0
+		               ? fail_at(it, path.data, errno, "hide", err)
+		               : 0;
+	/* Another user's FUSE mount won't tell its type. */
+	struct statx status = { .stx_mode = S_IFDIR };
+	if (statx(parent->fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
+	          STATX_TYPE, &status) < 0 &&
+	    errno == ENOENT)
+		return 0;
+
+	if (S_ISLNK(status.stx_mode)) {
+		ssize_t size = readlinkat(parent->fd, name, link.data, PATH_MAX - 1);
+		link.data[MAX(size, 0)] = '\0';
+		return size < 0 || symlinkat(link.data, directory, name) < 0
+		               ? fail_at(it, path.data, errno, "copy the link", err)
+		               : 0;
+	}
+	if (S_ISDIR(status.stx_mode) ? mkdirat(directory, name, 0)
+	                             : mknodat(directory, name, S_IFREG, 0))
+		return fail_at(it, path.data, errno, "make a mount point for", err);
+	return attach_view(it, parent, path.data, directory, err);
+}
+
+static int open_listing(const struct isolation *it, const struct node *node, DIR **out_listing,
+                        struct error *err)
+{
+	int rc = borrow_rights(it, node->mount, err);
+	if (rc < 0)
+		return rc;
+	AUTO_CLOSE int fd = openat(node->fd, ".", O_RDONLY | O_CLOEXEC);
+	int code = errno;
+	rc = return_rights(err);
+	if (rc < 0)
+		return rc;
+	if (fd < 0 && code == EACCES && faccessat(node->fd, "", X_OK, AT_EMPTY_PATH) == 0)
+		return error_say(
+			err, EPERM,
+			"it has a mount below it and can't be listed: grant the directories "
+			"in it that the job needs");
+	*out_listing = fd < 0 ? NULL : fdopendir(fd);
+	if (!*out_listing)
+		return fail_at(it, node->path, fd < 0 ? code : errno, "list", err);
+	take_fd(&fd);
+	return 0;
+}
+
+/* Invariant 3. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int rebuild_directory(struct isolation *it, const struct node *node, int *out_directory,
+                             struct error *err)
+{
+	*out_directory = open_new_directory();
+	if (*out_directory < 0)
+		return fail_at(it, node->path, errno, "make a directory for", err);
+	DIR *listing = NULL;
+	int rc = open_listing(it, node, &listing, err);
+	if (rc < 0)
+		return rc;
+	for (const struct dirent *item; rc == 0 && (errno = 0, item = readdir(listing));)
+		if (path_is_name(item->d_name))
+			rc = rebuild_name(it, node, item->d_name, *out_directory, err);
+	if (rc == 0 && errno != 0)
+		rc = fail_at(it, node->path, errno, "list", err);
+	closedir(listing);
+	return rc;
+}
+
+static int open_bind(const struct isolation *it, const struct node *node, int fd, int *out_tree,
+                     struct error *err)
+{
+	*out_tree = bind_open(fd, "", BIND_READ_ONLY);
+	return *out_tree < 0 ? fail_at(it, node->path, errno, "bind", err) : 0;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int open_view_with_submounts(struct isolation *it, const struct node *node, int *out_tree,
+                                    struct error *err)
+{
+	/* EINVAL if that would uncover what a mount of a more privileged namespace covers. */
+	AUTO_CLOSE int base =
+		open_tree(node->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
+	int rc = 0;
+	if (base < 0 && errno == EINVAL) {
+		rc = rebuild_directory(it, node, &base, err);
+	} else if (base < 0) {
+		rc = fail_at(it, node->path, errno, "bind", err);
+	} else {
+		if (!is_plain(node->mount)) {
+			close_fd(&base);
+			rc = open_overlay(it, node, &base, err);
+		}
+		rc = rc ?: add_submounts(it, node, base, err);
+	}
+	return rc ?: open_bind(it, node, base, out_tree, err);
+}
+
+/* Gives a detached tree that shows the node and all below it. The caller closes `out_tree`, after a
+ * failure too. */
+/* NOLINTNEXTLINE(misc-no-recursion) */
+static int open_view(struct isolation *it, const struct node *node, int *out_tree,
+                     struct error *err)
+{
+	if (S_ISSOCK(node->mode) || S_ISFIFO(node->mode))
+		return open_closed(false, out_tree, err);
+	if (has_submounts(it, node))
+		return open_view_with_submounts(it, node, out_tree, err);
+	if (!S_ISDIR(node->mode) || is_plain(node->mount))
+		return open_bind(it, node, node->fd, out_tree, err);
+	return open_overlay(it, node, out_tree, err);
+}
+
+static bool needs_isolation(const struct layout *layout, const struct entry *entry)
+{
+	return !entry->skipped && entry->tree >= 0 && !entry->is_file &&
+	       sources_may_hold_sockets(layout->spec, entry);
+}
+
+struct source_path {
+	char text[48];
+};
+
+static struct source_path source_path(const struct layout *layout, const struct entry *entry)
+{
+	struct source_path path;
+	(void)snprintf(path.text, sizeof(path.text), SOURCE_FORMAT,
+	               (size_t)(entry - BUFFER_ITEMS(&layout->entries, struct entry)));
+	return path;
+}
+
+static int isolate_entry(struct isolation *it, struct entry *entry, struct error *err)
+{
+	struct source_path path = source_path(it->layout, entry);
+	it->entry = entry;
+	it->top_size = strlen(path.text);
+	AUTO_CLOSE int source = take_fd(&entry->tree), tree = -1;
+	struct node node = { source, path.text };
+	int rc = inspect(it, &node, err) ?: open_view(it, &node, &tree, err);
+	if (rc < 0)
+		return sources_blame(entry, rc, err);
+	entry->tree = take_fd(&tree);
+	if (!is_plain(node.mount))
+		entry->host_device = makedev(node.mount->major, node.mount->minor);
+	return 0;
+}
+
+static int make_work_area(struct error *err)
+{
+	if (identity_is_root() &&
+	    (unshare(CLONE_NEWNS) < 0 || mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0))
+		return diagnose_setup(errno, "create a mount namespace", err);
+	if (mount("sandbox", STAGE_PATH, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
+		return diagnose_setup(errno, "mount a tmpfs", err);
+	if (mkdir(EMPTY_LAYER, 0555) < 0 || mkdir(CLOSED_DIRECTORY, 0) < 0 ||
+	    mknod(CLOSED_FILE, S_IFREG, 0) < 0)
+		return error_set(err, errno, "make an empty directory");
+	return 0;
+}
+
+/* Linux 6.1 takes no detached mount as a layer, and mountinfo lists none. */
+static int attach_source(const struct layout *layout, const struct entry *entry, struct error *err)
+{
+	struct source_path path = source_path(layout, entry);
+	if (mkdir(path.text, 0755) < 0 ||
+	    move_mount(entry->tree, "", AT_FDCWD, path.text, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return error_set(err, errno, "mount '%s'", entry->source);
+	return 0;
+}
+
+/* The store's is only the better choice, so a disk with no room for it is no failure. */
+static int open_empty_layers(struct isolation *it, struct error *err)
+{
+	AUTO_CLOSE int store = open(it->layout->spec->store, O_PATH | O_CLOEXEC);
+	mkdirat(store, STORE_EMPTY_LAYER, 0555);
+	it->store_empty = open_resolving(store, STORE_EMPTY_LAYER, RESOLVE_NO_SYMLINKS);
+	struct node node = { it->store_empty };
+	if (inspect(it, &node, NULL) == 0 && S_ISDIR(node.mode))
+		it->store_mount = node.mount;
+	it->empty = open(EMPTY_LAYER, O_PATH | O_CLOEXEC);
+	return it->empty < 0 ? error_set(err, errno, "open an empty directory") : 0;
+}
+
+int isolate_sources(struct layout *layout, struct error *err)
+{
+	size_t count = 0;
+	LAYOUT_EACH (entry, layout)
+		count += needs_isolation(layout, entry);
+	if (count == 0)
+		return 0;
+
+	struct isolation it = { .layout = layout, .empty = -1, .store_empty = -1 };
+	int rc = make_work_area(err);
+	LAYOUT_EACH (entry, layout)
+		if (rc == 0 && needs_isolation(layout, entry))
+			rc = attach_source(layout, entry, err);
+	rc = rc ?: mountinfo_read(&it.mounts, err) ?: open_empty_layers(&it, err);
+	LAYOUT_EACH (entry, layout) {
+		if (rc < 0 || !needs_isolation(layout, entry))
+			continue;
+		rc = isolate_entry(&it, entry, err);
+		if (rc < 0)
+			rc = layout_skip(layout, entry, rc, err);
+	}
+	close_fd(&it.empty);
+	close_fd(&it.store_empty);
+	mountinfo_free(&it.mounts);
+	return rc;
+}
+
+bool isolate_verify(const struct layout *layout)
+{
+	LAYOUT_EACH (entry, layout) {
+		struct stat status;
+		if (entry->host_device && entry->place && stat(entry->place, &status) == 0 &&
+		    status.st_dev == entry->host_device)
+			return false;
+	}
+	return true;
+}

@@ -1,0 +1,249 @@
+"""A granted directory gives a job its files, but not the host's sockets and FIFOs in it."""
+
+import errno
+import os
+import signal
+import socket
+from contextlib import ExitStack
+
+import pytest
+
+from harness import host, python, wait_until, write
+from test_templates import make_image
+
+NOTHING = {"stream": False, "datagram": False, "from fifo": "", "to fifo": False}
+EVERYTHING = {"stream": True, "datagram": True, "from fifo": "the host's", "to fifo": True}
+
+
+def succeeds(call, *arguments):
+    try:
+        call(*arguments)
+    except OSError as error:
+        assert error.errno in (errno.EACCES, errno.ECONNREFUSED, errno.ENXIO), error
+        return False
+    return True
+
+
+def can_connect(path):
+    return succeeds(socket.socket(socket.AF_UNIX).connect, path)
+
+
+def use_endpoints(directory):
+    """Which of the endpoints that `serve` made there can be used."""
+    os.chdir(directory)
+    received = []
+    succeeds(lambda: received.append(os.read(os.open("fifo", os.O_RDONLY | os.O_NONBLOCK), 99)))
+    datagrams = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    return {
+        "stream": can_connect("stream"),
+        "datagram": succeeds(datagrams.sendto, b"x", "datagram"),
+        "from fifo": b"".join(received).decode(),
+        "to fifo": succeeds(os.open, "other-fifo", os.O_WRONLY | os.O_NONBLOCK),
+    }
+
+
+@pytest.fixture
+def serve():
+    """Makes sockets and FIFOs in a directory that anyone may use, and a file beside them."""
+    def serve(directory):
+        write(f"{directory}/file", "content")
+        place = os.open(directory, os.O_PATH)
+        stack.callback(os.close, place)
+        for name, kind in ("stream", socket.SOCK_STREAM), ("datagram", socket.SOCK_DGRAM):
+            server = stack.enter_context(socket.socket(socket.AF_UNIX, kind))
+            server.bind(f"/proc/self/fd/{place}/{name}")  # the whole path may be too long
+            if kind == socket.SOCK_STREAM:
+                server.listen()
+        for name in "fifo", "other-fifo":
+            os.mkfifo(f"{directory}/{name}")
+            stack.enter_context(open(f"{directory}/{name}", "r+b", 0)).write(b"the host's")
+        for name in "stream", "datagram", "fifo", "other-fifo":
+            os.chmod(f"{directory}/{name}", 0o666)
+
+    with ExitStack() as stack:
+        yield serve
+
+
+def assert_only_files_pass(job, inside, outside):
+    assert job.exec(["cat", f"{inside}/file"]).out == "content"
+    assert job.exec(python(use_endpoints, inside)).json == NOTHING
+    assert host(python(use_endpoints, outside)).json == EVERYTHING
+
+
+@pytest.fixture(params=["root", "rootless"])
+def either_daemon(request, jobfs, tmp):
+    """For tests in which root mounts something."""
+    if request.param == "root":
+        return jobfs
+    host("mkdir own; chown jobfs-user: own")
+    return jobfs.other(store=tmp / "own/store", user="jobfs-user")
+
+
+def mount_tmpfs(path, options="mode=755"):
+    os.makedirs(path, exist_ok=True)
+    host(["timeout", "30", "mount", "-t", "tmpfs", "-o", options, "tmpfs", path])
+
+
+@pytest.mark.parametrize("grant", ["input", "ro", "policy", "template"])
+def test_each_kind_of_grant(jobfs, tmp, serve, grant):
+    serve("data/deep")
+    jobfs.configure(f"templates: {{t: {{inputs: [{tmp}/data]}}}}\n")
+    policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {tmp}/data]}}\n"
+    value = {"policy": write("p.yaml", policy), "template": "t"}.get(grant, "data")
+    inside = tmp if grant in ("ro", "policy") else "/inputs"
+    assert_only_files_pass(jobfs.create(**{grant: value}), f"{inside}/data/deep", "data/deep")
+
+
+def test_a_templates_directory_root(jobfs, tmp, serve):
+    serve(make_image(tmp / "image") / "opt/app")
+    jobfs.configure(f"templates: {{t: {{rootfs: {tmp}/image}}}}\n")
+    script = "cd /opt/app; busybox timeout 1 busybox head -c 10 fifo; busybox cat file"
+    assert jobfs.run(["sh", "-c", script], template="t").out == "content"
+    assert host(python(use_endpoints, "image/opt/app")).json == EVERYTHING
+
+
+def listen_in_artifacts():
+    server = socket.socket(socket.AF_UNIX)
+    server.bind("stream")
+    os.chmod("stream", 0o666)
+    server.listen()
+    os.mkfifo("fifo")
+    assert can_connect("stream")
+    if os.fork() == 0:
+        os.closerange(0, 3)
+        signal.pause()
+
+
+def test_another_jobs_files(jobfs):
+    other = jobfs.create()
+    other.exec("echo content > file")
+    other.exec(python(listen_in_artifacts))
+    job = jobfs.create(input=f"{other.files}:live", input_job=f"{other.id}:kept")
+    assert job.exec("cd /inputs; cat */file; ls kept; ! test -e kept/stream -o -e kept/fifo"
+                    ).out == "content\ncontent\nfile\n"
+    assert job.exec(python(can_connect, "/inputs/live/stream")).json is False
+    assert other.exec(python(can_connect, "stream")).json is True
+
+
+def use_own_endpoints(directory):
+    os.chdir(directory)
+    server = socket.socket(socket.AF_UNIX)
+    receiver = socket.socket(socket.AF_UNIX, socket.SOCK_DGRAM)
+    server.bind("stream")
+    server.listen()
+    receiver.bind("datagram")
+    for name in "fifo", "other-fifo":
+        os.mkfifo(name)
+        os.write(os.open(name, os.O_RDWR), b"the host's")
+    return use_endpoints(".")
+
+
+def test_a_jobs_own_sockets_and_fifos_work(jobfs):
+    os.mkdir("data")
+    job = jobfs.create(input="data", space="s")
+    for place in "/tmp", "/sandbox", "/dev/shm", "/artifacts", "/spaces/s":
+        assert job.exec(python(use_own_endpoints, place)).json == EVERYTHING, place
+
+
+def test_a_socket_that_appears_later(jobfs, serve):
+    os.mkdir("data")
+    job = jobfs.create(input="data")
+    job.exec("! ls /inputs/data/file /inputs/data/stream")
+    serve("data")
+    assert_only_files_pass(job, "/inputs/data", "data")
+
+
+def change_files():
+    write("data/added", "new\n")
+    write("data/changed", "new\n")
+    os.rename(write("data/next", "new\n"), "data/replaced")
+    os.unlink("data/removed")
+
+
+SHOW = "cd /inputs/data; cat added changed replaced removed 2>/dev/null || true"
+
+
+@pytest.fixture
+def changing(tmp):
+    for name in "changed", "replaced", "removed":
+        write(f"data/{name}", "old\n")
+    return "data"
+
+
+def test_a_command_sees_what_the_host_changed_before_it(jobfs, changing):
+    job = jobfs.create(input=changing)
+    assert job.exec(SHOW).out == "old\n" * 3
+    change_files()
+    assert job.exec(SHOW).out == "new\n" * 3
+
+
+@pytest.mark.parametrize("background", [False, True])
+def test_a_running_program_comes_to_see_what_the_host_changes(jobfs, changing, background):
+    job = jobfs.create(input=changing)
+    loop = f"while :; do ({SHOW}) > ~/seen; cp ~/seen next; mv next seen; sleep 0.1; done"
+    if background:
+        job.exec(f"{{ {loop}; }} >/dev/null 2>&1 &")
+    else:
+        job.start(loop)
+    seen = job.files / "seen"
+    wait_until(lambda: seen.exists() and seen.read_text() == "old\n" * 3, "it has looked")
+    change_files()
+    wait_until(lambda: seen.read_text() == "new\n" * 3, "it sees the changes")
+
+
+def test_a_store_stays_hidden_when_the_host_moves_it(jobfs, tmp):
+    write("project/a/main.py")
+    inner = jobfs.other(store=tmp / "project/a/store")
+    job = inner.create(input="project")
+    running = job.start("echo ready; read; find /inputs/project ! -type d").expect("ready")
+    os.rename("project/a", "project/b")
+    try:
+        assert running.send().wait().out == "/inputs/project/b/main.py\n"
+    finally:
+        os.rename("project/b", "project/a")
+
+
+@pytest.mark.root_only
+def test_mounts_below_a_grant(either_daemon, serve):
+    places = ["data", "data/beside", "data/way", "data/way/a b", "data/way/a b/in/nested"]
+    for place in places[3:]:
+        mount_tmpfs(place)
+    for place in places:
+        serve(place)
+    os.symlink("way/file", "data/link")
+    job = either_daemon.create(input="data")
+    assert job.exec("cat /inputs/data/link; ! touch /inputs/data/way/new").out == "content"
+    for place in places:
+        assert_only_files_pass(job, f"/inputs/{place}", place)
+
+
+@pytest.mark.root_only
+def test_a_socket_that_is_itself_mounted_below_a_grant(either_daemon, serve):
+    serve("elsewhere")
+    for name in os.listdir("elsewhere"):
+        host(["timeout", "30", "mount", "--bind", f"elsewhere/{name}", write(f"data/{name}")])
+    assert_only_files_pass(either_daemon.create(input="data"), "/inputs/data", "data")
+
+
+@pytest.mark.root_only
+def test_a_mount_keeps_noexec_and_steady_inode_numbers(either_daemon):
+    mount_tmpfs("data", "mode=755,noexec")
+    write("data/deep/program", "#!/bin/sh\n", mode=0o755)
+    job = either_daemon.create(input="data", workdir="/inputs/data")
+    job.exec("deep/program", status=126)
+    first, second = (job.exec("stat -c '%d %i' deep deep/program").out for _ in range(2))
+    assert first == second and len({line.split()[0] for line in first.splitlines()}) == 1
+
+
+@pytest.mark.root_only
+def test_what_overlayfs_refuses_is_not_shown(either_daemon):
+    mount_tmpfs("layers")
+    write("layers/0/file", "content")
+    os.makedirs("data/deep")
+    host("cd layers; mkdir 1 empty other;"
+         "timeout 30 mount -t overlay -o lowerdir=0:empty overlay 1;"
+         "timeout 30 mount -t overlay -o lowerdir=1:other overlay ../data/deep")
+    assert either_daemon.run("cat /inputs/1/file", input="layers/1").out == "content"
+    either_daemon.refuses("data/deep", "overlayfs", "--copy", input="data/deep")
+    job = either_daemon.run("cat /inputs/data/deep/file", status=1, input="data")
+    assert "Permission denied" in job.err and "data/deep': overlayfs" in job.err
