@@ -1,5 +1,8 @@
 """The page, in Chromium. Every test also fails on an error in the console."""
 
+import csv
+import io
+import itertools
 import json
 import zlib
 
@@ -291,6 +294,66 @@ def test_each_kind_of_file_has_its_preview(jobfs, page):
                                         .map(entry => entry.decodedBodySize))""") == 256 * KIB
     page.open(link_to(job, "paper.pdf"))
     page.shows("iframe", ["application/pdf"], "contentDocument.contentType")
+
+
+def written_by_csv(table, **dialect):
+    text = io.StringIO()
+    csv.writer(text, **dialect).writerows(table)
+    return text.getvalue()
+
+
+def test_a_table_has_every_row_and_cell_that_was_written(page):
+    cells = ["", " ", "a", '"', '"a" b', ' "a"', "a,b", "a;b;c", "a|b|c", "a\tb", "a\n\nb"]
+    cases = []
+    for width, (delimiter, usual), quoting in itertools.product(
+            [1, 2], [",,", "\t\t", ";,"], [csv.QUOTE_MINIMAL, csv.QUOTE_ALL]):
+        for row in itertools.product(cells, repeat=width) if width > 1 or delimiter == usual else []:
+            table = [["h"] * width, list(row), list(row), [""] * width]
+            text = written_by_csv(table, delimiter=delimiter, quoting=quoting, lineterminator="\n")
+            cases += [(text, usual, table), (text[:-1], usual, table)]
+    cases += [
+        ('"x;y;z",1\n"u;v;w",2\n', ",", [["x;y;z", "1"], ["u;v;w", "2"]]),
+        ("1,x|y|z\n2,u|v|w\n", ",", [["1", "x|y|z"], ["2", "u|v|w"]]),
+        ('a\tb\n"Hi" I said\t1\n"open\t2\nlast\t3\n', "\t",
+         [["a", "b"], ['"Hi" I said', "1"], ['"open', "2"], ["last", "3"]]),
+        ('a, "b,c" \n \n\n1,2\n', ",", [["a", "b,c"], ["1", "2"]]),
+        ("Sales\n\na;b\n1,5;2\n", ",", [["Sales"], ["a", "b"], ["1,5", "2"]]),
+        ("# Sales\na;b\n1,5;2\n", ",", [["# Sales"], ["a", "b"], ["1,5", "2"]]),
+    ]
+    found = page.driver.execute_script("""return import('/assets/csv.js').then(({ parseCsv }) =>
+        arguments[0].map(([text, usual]) => parseCsv(text, usual, false).rows))""", cases)
+    assert [(text, got) for (text, _, table), got in zip(cases, found) if got != table] == []
+
+
+def test_a_preview_drops_no_row_or_character_and_says_how_it_read_the_file(jobfs, page):
+    files = {
+        "nulls.csv": ('n\r\n""\r\n1\r\n""\r\n', ["", "1", ""], "3 rows, in 1 column."),
+        "blanks.csv": ("n\n1\n\n2\n\n", ["1", "2"], "2 rows, in 1 column. Left out: 1 blank line."),
+        "dos.csv": ("a;b\r\n1;2\r\n\x1a", ["1", "2"], "1 row, in 2 columns, split at semicolons."),
+        "nul.csv": ("a,b\n1,2\0\n", ["1", "2<U+0000>"], "1 row, in 2 columns."),
+        "latin.csv": (b"n\ncaf\xe9", ["café"], "1 row, in 1 column."),
+        "replaced.csv": ("n\na\ufffd\n", ["a\ufffd"], "1 row, in 1 column."),
+        "cut.csv": ('n\n1\n"' + "a\n" * 200 * KIB + '"\n', ["1"], "The first 1 row, in 1 column."),
+    }
+    for path, (content, *_) in {**files, "report.md": ["# a\0\n\x1b[32mok\x1b[0m\n"]}.items():
+        write(f"files/{path}", content)
+    job = jobfs.run("cp /inputs/files/* .", input="files")
+    for path, (_, cells, summary) in files.items():
+        page.open(link_to(job, path)).shows(".file-heading h2", [path])
+        page.shows(".data td", cells).shows(".preview .note", [summary])
+    page.open(f"#/jobs/{job.id}/report").shows(".markdown :is(h1, p)", ["a\ufffd", "ok"])
+
+
+def test_denials_are_said_to_be_none_only_if_they_were_recorded(jobfs, network, request):
+    policy = network.policy(network.serve("api.example.test").endpoint())
+    page = request.getfixturevalue("page")
+    job = jobfs.create()
+    page.open(f"#/jobs/{job.id}/policy").says(".wide", "policy grants no network")
+    assert "was denied" not in page.evaluate("document.body.innerText")
+    jobfs("policy", "set", job.id, policy)
+    page.says(".wide", "No denial was recorded").says(".wide", "policy was replaced")
+    page.open(f"#/jobs/{jobfs.create(policy=policy).id}/policy")
+    page.shows(".wide .note", ["No request to the network was denied."])
 
 
 def test_logs_the_timeline_denials_and_the_list_of_jobs(jobfs, network, request):

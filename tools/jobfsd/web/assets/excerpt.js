@@ -62,7 +62,7 @@ function layOut(text, type) {
   if (!(type in DELIMITERS)) {
     return h('pre', { part: 'text' }, visible(text.split('\n', LINES).join('\n')));
   }
-  const rows = parseCsv(text, DELIMITERS[type]).slice(0, LINES);
+  const rows = parseCsv(text, DELIMITERS[type], true).rows.slice(0, LINES);
   return h('table', { part: 'table' }, ...rows.map((row, index) => h('tr', {},
     ...row.slice(0, COLUMNS).map((cell) => h('td', { part: index ? 'cell' : 'cell head' },
       oneLine(cell))))));

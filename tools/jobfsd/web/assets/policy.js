@@ -21,7 +21,8 @@ export function policyView(follower, _place, signal) {
     const attestation = story.findLast(({ type }) => type === 'sandbox.attestation');
     const policy = JSON.stringify(job.policy, null, 2);
     return patch(element,
-      h('section', { class: 'wide' }, h('h2', {}, 'Denials'), denialTable(denials(story))),
+      h('section', { class: 'wide' }, h('h2', {}, 'Denials'), denialTable(denials(story)),
+        denialNote(job, story)),
       h('section', {}, h('h2', {}, 'Attestation'),
         attestation ? findings(attestation.data) : note('No sandbox has been attested.')),
       h('section', {}, h('h2', {}, 'Policy'),
@@ -47,9 +48,29 @@ export function destination({ host, port, method, path }) {
   return h('code', {}, foreign(method ? `${method} ${place}` : place));
 }
 
+/**
+ * Only a job's proxy records denials, and a job with no network has none.
+ * @param {Job} job
+ * @param {JobEvent[]} story
+ */
+function denialNote(job, story) {
+  if (story.some(({ type }) => type === 'network.lost')) {
+    return note('The job lost its network. Requests since then have failed, and aren’t recorded.');
+  }
+  if (Object.keys(job.policy?.network_policies ?? {}).length === 0) {
+    return note('The job’s policy grants no network, so every request fails. '
+      + 'Attempts aren’t recorded for a job that has never had one.');
+  }
+  if (denials(story).length > 0) return null;
+  return note(story.some(({ data }) => data.policy_version > 1)
+    ? 'No denial was recorded. The policy was replaced: if the job began with no network, '
+      + 'the requests of its earlier commands failed unrecorded.'
+    : 'No request to the network was denied.');
+}
+
 /** @param {JobEvent[]} events */
 function denialTable(events) {
-  if (events.length === 0) return note('No request to the network was denied.');
+  if (events.length === 0) return null;
   const headings = ['Verdict', 'Destination', 'Program', 'Reason'];
   return scroller('Denials', h('table', { class: 'data' },
     h('thead', {}, h('tr', {}, ...headings.map((name) => h('th', {}, name)),

@@ -19,6 +19,9 @@ const ROWS_MAX = 500;
 const COLUMNS_MAX = 50;
 const NUMBER = /^[-+−]?[$€£]?\d[\d.,]*(e[-+]?\d+)?%?$/i;
 
+/** @type {Record<string, string>} */
+const DELIMITER_NAMES = { ',': 'commas', ';': 'semicolons', '\t': 'tabs', '|': 'bars' };
+
 /** @type {[RegExp, (subject: Subject) => Promise<Child[]>][]} the first that matches counts */
 const PREVIEWS = [
   [/^application\/pdf$/, pdf],
@@ -105,7 +108,7 @@ async function pdf({ file, url, signal }) {
 
 /** @param {Subject} subject */
 async function readText({ file, url, signal }) {
-  const text = await readStart(url, Math.min(file.size_bytes, TEXT_MAX), signal);
+  const text = await readStart(url, TEXT_MAX, signal);
   return { text, isCut: file.size_bytes > TEXT_MAX };
 }
 
@@ -136,7 +139,8 @@ async function json(subject) {
 /** @param {Subject} subject */
 async function table(subject) {
   const start = await readText(subject);
-  const all = parseCsv(start.text, DELIMITERS[subject.file.mime_type]);
+  const usual = DELIMITERS[subject.file.mime_type];
+  const { rows: all, delimiter, blankLines } = parseCsv(start.text, usual, start.isCut);
   if (start.isCut) all.pop();
   if (all.length === 0) return source(subject.file, start);
 
@@ -144,8 +148,11 @@ async function table(subject) {
   const width = Math.max(header.length, ...rows.map((row) => row.length));
   const isCut = start.isCut || all.length > ROWS_MAX + 1;
   const summary = `${isCut ? 'The first ' : ''}${counted(rows.length, 'row')}, `
-    + (width > COLUMNS_MAX ? `in the first ${COLUMNS_MAX} of ${count(width)} columns.`
-      : `in ${counted(width, 'column')}.`);
+    + (width > COLUMNS_MAX ? `in the first ${COLUMNS_MAX} of ${count(width)} columns`
+      : `in ${counted(width, 'column')}`)
+    + (delimiter === usual ? '.' : `, split at ${DELIMITER_NAMES[delimiter]}.`)
+    // In a single column, some programs write a missing value as a blank line.
+    + (width === 1 && blankLines > 0 ? ` Left out: ${counted(blankLines, 'blank line')}.` : '');
   return [note(summary), scroller('Table', grid(header, rows, Math.min(width, COLUMNS_MAX)))];
 }
 

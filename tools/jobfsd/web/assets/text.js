@@ -3,22 +3,29 @@
 import { getBytes } from './api.js';
 
 /**
- * With line feeds alone, whatever the file has.
+ * With line feeds alone, whatever the file has, and without the Ctrl-Z that ends a file from DOS.
  * @param {string} url
- * @param {number} length in bytes, so it may end within a character
+ * @param {number} limit in bytes, so it may fall within a character
  * @param {AbortSignal} signal
  */
-export async function readStart(url, length, signal) {
-  return decode(await getBytes(url, 0, length, signal)).replace(/\r\n?/g, '\n');
+export async function readStart(url, limit, signal) {
+  const bytes = await getBytes(url, 0, limit, signal);
+  const text = decode(bytes, bytes.length === limit).replace(/\r\n?/g, '\n');
+  return text.endsWith('\x1a') ? text.slice(0, -1) : text;
 }
 
 /**
  * UTF-8, or UTF-16 by its mark, or else what a spreadsheet on Windows saves.
  * @param {Uint8Array} bytes
+ * @param {boolean} stream whether the last character may be cut
  */
-function decode(bytes) {
+function decode(bytes, stream) {
   const marked = { '255,254': 'utf-16le', '254,255': 'utf-16be' }[bytes.subarray(0, 2).join()];
-  const text = new TextDecoder(marked ?? 'utf-8').decode(bytes, { stream: true });
-  const isLegacy = !marked && text.includes('\ufffd') && !/[\u0080-\ufffc]/.test(text);
-  return isLegacy ? new TextDecoder('windows-1252').decode(bytes) : text;
+  try {
+    return new TextDecoder(marked ?? 'utf-8', { fatal: !marked }).decode(bytes, { stream });
+  } catch {
+    // One bad byte doesn't make Windows-1252 of a text that has other characters in UTF-8.
+    const text = new TextDecoder().decode(bytes, { stream });
+    return /[\u0080-\ufffc]/.test(text) ? text : new TextDecoder('windows-1252').decode(bytes);
+  }
 }
