@@ -120,6 +120,8 @@ def test_each_way_to_name_a_figure(jobfs):
 
 def test_front_matter_is_no_heading(jobfs):
     texts = {"lf.md": "---\nauthor: Ann\n---\n# Sales\n", "rules.md": "---\n\n# Sales\n---\n",
+             "cr.md": "---\rauthor: Ann\r---\r# Sales\r",
+             "spaces.md": "--- \nauthor: Ann \n--- \t\n# Sales \n",
              "crlf.md": "\ufeff---\r\nauthor: Ann\r\n---\r\n# Sales\r\n"}
     job = job_of(jobfs, texts)
     for path, text in texts.items():

@@ -22,20 +22,25 @@
 
 static bool is_rule(const char *line)
 {
-	return text_starts(line, "---\n") || text_starts(line, "---\r\n");
+	return text_starts(line, "---") && strcspn(line, "\r\n") == 3 + strspn(line + 3, " \t");
+}
+
+/* A line ends in LF, CRLF or CR. After the last one, this is the end of the text. */
+static char *next_line(char *line)
+{
+	line += strcspn(line, "\r\n");
+	return line + (text_starts(line, "\r\n") ? 2 : *line != '\0');
 }
 
 /* Makes it a block of code. As Markdown it would be a heading, and so the page's title. */
 static void fence_front_matter(char *text)
 {
 	char *start = text + (text_starts(text, "\xef\xbb\xbf") ? 3 : 0);
-	if (!is_rule(start))
+	char *first = next_line(start);
+	if (!is_rule(start) || first[strcspn(first, ": \r\n")] != ':')
 		return;
-	char *first = strchr(start, '\n') + 1;
-	if (first[strcspn(first, ": \r\n")] != ':')
-		return;
-	for (char *end = first; (end = strchr(end, '\n'));)
-		if (is_rule(++end)) {
+	for (char *end = next_line(first); *end; end = next_line(end))
+		if (is_rule(end)) {
 			memset(start, '~', 3);
 			memset(end, '~', 3);
 			return;
