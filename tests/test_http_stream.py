@@ -94,6 +94,9 @@ def test_every_event_comes_once_wherever_the_reader_breaks_off(jobfs, api):
     api.get(path + "/-1", status=400).complains("last_event_id")
     api.get(path, headers={"Last-Event-ID": "5x"}, status=400).complains("Last-Event-ID")
     assert api.request("HEAD", path).body == b""
+    latest = "/v1/jobs/latest/stream"
+    assert read_all(api, latest) == stored
+    api.get(latest, headers={"Last-Event-ID": "2"}, status=400).complains("job's id")
 
 
 def test_a_stream_that_joins_a_busy_job_misses_nothing(jobfs, api):

@@ -1,4 +1,6 @@
 /* access.c - whose request it is, and whether the job that it names is theirs. */
+#include <string.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "tools/jobfsd/http/internal.h"
@@ -107,5 +109,10 @@ int access_admit(struct visit *visit, struct error *err)
 	const char *id = call_parameter(call, "id");
 	if (rc < 0 || !id)
 		return rc;
+	/* An EventSource reconnects by itself, and would get the middle of a newer job's events. */
+	if (strcmp(id, "latest") == 0 && *(call_header(call, "Last-Event-ID") ?: ""))
+		return error_say(err, EINVAL,
+		                 "Last-Event-ID: resume a stream by its job's id, since 'latest' "
+		                 "may stand for another job by now");
 	return jobs_find_for(call->jobs, call->key.tenant, id, &call->job, err);
 }
