@@ -125,7 +125,8 @@ ODD_TITLES = {
 def test_one_odd_character_costs_no_entry(jobfs):
     entries = [f'{{"path": "{path}", "title": "{text}", "caption": NaN}}'
                for path, (text, _) in ODD_TITLES.items()]
-    entries += [r'{"path": "nul\u0000.png", "title": "no"}', r'{"path": "key", "title\u0000": "no"}']
+    entries += [r'{"path": "nul\u0000.png", "title": "no"}',
+                r'{"path": "key", "title\u0000": "no"}']
     text = '{"artifacts":\n[' + ",\n".join(entries) + "]}\0\r\n\x1a"
     job = jobfs.run(python(put, {"manifest.json": text, **dict.fromkeys([*ODD_TITLES, "key"], "")}))
     assert titles(job) == {path: title for path, (_, title) in ODD_TITLES.items()}
@@ -157,7 +158,8 @@ def test_an_entry_with_no_file_warns_once_at_the_end(jobfs, ending):
 
 
 def test_warnings_of_entries_with_no_file_are_limited(jobfs):
-    job = jobfs.run(python(put, {"manifest.json": manifest(*({"path": f"{n}"} for n in range(150)))}))
+    text = manifest(*({"path": str(number)} for number in range(150)))
+    job = jobfs.run(python(put, {"manifest.json": text}))
     assert [each["reason_code"] for each in told(job, "warning")] == [
         *["manifest_entry_unmatched"] * 100, "manifest_more_warnings"]
 

@@ -307,7 +307,9 @@ def test_a_table_has_every_row_and_cell_that_was_written(page):
     cases = []
     for width, (delimiter, usual), quoting in itertools.product(
             [1, 2], [",,", "\t\t", ";,"], [csv.QUOTE_MINIMAL, csv.QUOTE_ALL]):
-        for row in itertools.product(cells, repeat=width) if width > 1 or delimiter == usual else []:
+        if width == 1 and delimiter != usual:
+            continue  # nothing in such a file names its delimiter
+        for row in itertools.product(cells, repeat=width):
             table = [["h"] * width, list(row), list(row), [""] * width]
             text = written_by_csv(table, delimiter=delimiter, quoting=quoting, lineterminator="\n")
             cases += [(text, usual, table), (text[:-1], usual, table)]

@@ -249,8 +249,8 @@ def test_ordinary_markdown_is_kept_however_it_was_saved(jobfs):
 
 PLAIN = "# Tests\n\n- a ok ![](a.png)\n- docs\n\n```\n2 passed\n```\n\n![](a.png)\n"
 COLOURED = ("\x1b]0;title\a\x1b[1m# Tests\x1b(B\x1b[m\n\n- a \x1b[38;5;2mok\x1b[0m ![](a.png)\n"
-            "- \x1b]8;;file:///a\x1b\\docs\x1b]8;;\x1b\\\n\n```\n\x1b[32m2 passed\x1b[0m\x1b[K\n```\n\n"
-            "![](a.png)\n")
+            "- \x1b]8;;file:///a\x1b\\docs\x1b]8;;\x1b\\\n\n"
+            "```\n\x1b[32m2 passed\x1b[0m\x1b[K\n```\n\n![](a.png)\n")
 
 
 def test_colour_codes_and_end_of_file_marks_are_dropped(jobfs):
@@ -268,7 +268,8 @@ def test_other_control_characters_cost_only_themselves(jobfs, api):
     text = "# a\0b&#27;c\n\nd\be\x9bf\x7f `g\x01` \x1b]h\n\n&#27;\\<script>\n"
     job = job_of(jobfs, {"report.md": text})
     page, markdown, _ = render(jobfs, job)
-    served = api.get(job.artifacts["report.md"]["content_url"].replace("/content", "/rendered")).json
+    url = job.artifacts["report.md"]["content_url"].replace("/content", "/rendered")
+    served = api.get(url).json
     assert served["title"] == "a\ufffdb\ufffdc" and served["html"] in page.html
     assert "d?e?f? g? ?]h\n?<script>" in page.text.replace("\ufffd", "?")
     assert not re.search(r"[\0-\t\v-\x1f\x7f-\x9f]|(?<!\\)<script", markdown)

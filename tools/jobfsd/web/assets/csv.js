@@ -66,9 +66,7 @@ function split(text, delimiter, isCut) {
     row.push(plain ?? quoted.replaceAll('""', '"'));
     if (plain?.includes('"')) table.misquoted.add(row);
     if (end === delimiter) continue;
-    // In a table of one column, a line of spaces is a value.
-    const isBlank = row.length === 1 && (table.rows[0]?.length === 1 ? plain : plain?.trim()) === '';
-    if (!isBlank) {
+    if (plain === undefined || !isBlank(row, table.rows[0])) {
       table.rows.push(row);
       table.blankLines = blankLines;
     } else if (table.rows.length > 0) {
@@ -77,4 +75,13 @@ function split(text, delimiter, isCut) {
     row = [];
   }
   return table;
+}
+
+/**
+ * In a table of one column, a line of spaces is a value.
+ * @param {string[]} row with no quoted cell at its end
+ * @param {string[] | undefined} header
+ */
+function isBlank(row, header) {
+  return row.length === 1 && (header?.length === 1 ? row[0] : row[0].trim()) === '';
 }
