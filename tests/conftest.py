@@ -25,10 +25,10 @@ TEST_SECONDS = 120
 # Who runs the daemon makes little difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """
     artifacts bad_input bucket bucket_faults bucket_input bucket_upkeep clients commands crashes
-    diff docs e2b e2b_wire export following history http_files http_jobs http_routes input_jobs
-    listener manifests mcp model names network_policy notepad page pipeline ports power_cuts
-    proxy quotas races real_work released reports secrets settings shells store story templates
-    tenants terminal types upkeep upstream""".split()}
+    diff docs e2b e2b_wire export following full_store history http_files http_jobs http_routes
+    input_jobs listener manifests mcp model names network_policy notepad page pipeline ports
+    power_cuts proxy quotas races real_work released reports restore secrets settings shells
+    store story templates tenants terminal types upkeep upstream""".split()}
 
 # These feed the parsers malformed input.
 ALWAYS_SANITIZED = {f"test_{name}.py" for name in """

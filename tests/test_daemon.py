@@ -248,3 +248,19 @@ def test_all_that_the_mount_lists_is_there_while_a_policy_is_tried(jobfs):
         assert sorted(os.listdir(jobfs.mount)) == ["jobs", "spaces"]
     jobfs("run", "--", "true")
     assert sorted(os.listdir(jobfs.mount)) == ["jobs", "latest", "spaces"]
+
+
+@pytest.mark.parametrize("end", ["crash", "stop"])
+def test_the_job_that_tries_a_policy_outlives_no_daemon_and_is_never_pushed(bucket, end):
+    jobfs = bucket.host()
+    mine = jobfs.run("true")
+    with socket.socket(socket.AF_UNIX) as client:  # as `policy check`, held in the middle
+        client.connect(str(jobfs.store / "control.sock"))
+        client.sendall(json.dumps({"op": "run", "trial": True}).encode() + b"\n")
+        wait_until(lambda: len(jobfs.sql("select 1 from jobs")) == 2, "its row is committed")
+    jobfs.crash() if end == "crash" else jobfs("stop")
+    assert jobfs.job_ids == [mine.id] and os.readlink(jobfs.mount / "latest") == f"jobs/{mine.id}"
+    jobfs("sync")
+    jobfs("gc")
+    assert len(bucket.objects("jobs/")) == 1
+    assert jobfs.sql("select count(*) from volume where kind = 0") == ["1"]

@@ -302,32 +302,6 @@ def test_reads_rm_and_gc_work_on_a_disk_with_no_byte_left(jobfs, tmpfs, daemon):
     small("verify")
 
 
-@pytest.mark.root_only
-def test_bytes_that_were_accepted_wait_for_a_disk_that_filled_under_them(jobfs, tmpfs):
-    def write_then_sync():
-        with open("data", "wb", buffering=0) as file:
-            file.write(noise(900 * KIB))
-            print("written")
-            input()
-            with fails_with(errno.ENOSPC):
-                os.fsync(file.fileno())
-
-    disk = tmpfs("24M")
-    small = jobfs.other(store=disk / "store")
-    job = small.start(write_then_sync).expect("written")
-    fill(disk / "filler", 24 * MIB, 4 * KIB)
-    assert "full" in job.send().wait(125).err
-    assert job.ending == ("failure", "store_error")
-    assert small("status", "--json").json["store_error"]
-    assert read(job.files / "data") == noise(900 * KIB)
-
-    os.unlink(disk / "filler")
-    wait_until(lambda: not small("status", "--json").json["store_error"], "commits work again")
-    small("stop")
-    assert read(job.files / "data") == noise(900 * KIB)
-    assert job.ending == ("failure", "store_error")
-
-
 def test_rm_spares_a_running_jobs_input(jobfs):
     source = jobfs.run("echo kept > a")
     reader = jobfs.start("echo ready; read; cat /inputs/a", input=source.files / "a")

@@ -64,7 +64,7 @@ int batch_run(const struct batch *batch, struct db *db, struct error *err)
 {
 	if (batch->statements.failed)
 		return error_say(err, ENOMEM,
-		                 "changes were lost for lack of memory: run `jobfs stop`");
+		                 "changes were lost for lack of memory: run `jobfs stop --force`");
 	const char *next = buffer_text(&batch->statements), *end = next + batch->statements.size;
 	int rc = 0;
 	while (rc == 0 && next < end) {

@@ -108,6 +108,31 @@ static void forget_committed(struct committer *committer)
 	committer->reap_at = MIN(committer->reap_at, clock_steady() + GATHER_FOR);
 }
 
+static int try_commit(struct db *db, void *context, struct error *err)
+{
+	struct committer *committer = context;
+	int rc = db_transaction(db, write_all, committer, err);
+	pins_release(committer->store->pins, &committer->doomed);
+	return rc;
+}
+
+struct retry {
+	struct store *store;
+	db_work *work;
+	void *context;
+};
+
+/* Emptying the log gives its blocks back too, since jobs.db has set aside room for its pages. */
+static int retry_work(void *context, struct error *err)
+{
+	const struct retry *retry = context;
+	struct store *store = retry->store;
+	IGNORE_RESULT(db_checkpoint(store->writer, NULL));
+	int rc = retry->work(store->writer, retry->context, err);
+	room_measure_database(store->room, store->writer);
+	return rc;
+}
+
 /* The snapshot comes first, so that every list which it names is among those taken. */
 static int commit(struct committer *committer)
 {
@@ -119,8 +144,11 @@ static int commit(struct committer *committer)
 		return 0;
 
 	struct error err;
-	int rc = db_transaction(store->writer, write_all, committer, &err);
-	pins_release(store->pins, &committer->doomed);
+	int rc = try_commit(store->writer, committer, &err);
+	if (rc == -ENOSPC)
+		rc = room_spend_write_reserve(store->room, retry_work,
+		                              &(struct retry){ store, try_commit, committer },
+		                              &err);
 	room_set_fault(store->room, FAULT_DATABASE, rc < 0 ? &err : NULL);
 	if (rc < 0) {
 		staging_commit_failed(store->staging);
@@ -152,15 +180,15 @@ static void commit_group(struct committer *committer)
 
 static int work_on_full_disk(struct store *store, db_work *work, void *context, struct error *err)
 {
+	struct retry retry = { store, work, context };
 	int rc = work(store->writer, context, err);
-	if (rc == -ENOSPC) {
-		room_spend_reserve(store->room);
-		IGNORE_RESULT(
-			db_checkpoint(store->writer, NULL)); /* which may free the log's room */
-		rc = work(store->writer, context, err);
+	if (rc != -ENOSPC) {
+		room_measure_database(store->room, store->writer);
+		return rc;
 	}
-	room_measure_database(store->room, store->writer);
-	return rc;
+	room_spend_reserve(store->room);
+	rc = retry_work(&retry, err);
+	return rc == -ENOSPC ? room_spend_write_reserve(store->room, retry_work, &retry, err) : rc;
 }
 
 static int reap_step(struct db *db, void *context, struct error *err)
@@ -182,6 +210,7 @@ static void reap(struct committer *committer)
 	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
 	pthread_mutex_lock(&committer->lock);
+	room_trim_write_reserve(committer->store->room, committer->commit_at == NEVER);
 }
 
 static void run_errand(struct committer *committer)

@@ -18,7 +18,7 @@ void committer_hurry(struct committer *committer);
 
 /* Runs `work` with the writing connection, on the committer's thread and outside any transaction,
  * and waits for it. It doesn't depend on commits, which may be failing. If the disk is full, the
- * reserve is spent and `work` is run once more. */
+ * reserves of room.h are spent, and `work` is run again after each. */
 MUST_CHECK int committer_do(struct committer *committer, db_work *work, void *context,
                             struct error *err);
 

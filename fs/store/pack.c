@@ -204,6 +204,10 @@ static int append_to_newest(struct packs *packs, struct append *append, struct e
 		rc = db_transaction(slot->db, insert_chunks, append, err);
 	if (rc < 0)
 		close_slot(packs, slot);
+	/* Opening it again undoes the part that was written, which the next try needs the room of.
+	 */
+	if (rc == -ENOSPC)
+		IGNORE_RESULT(open_slot(packs, slot, packs->newest, 0, NULL));
 	/* The kernel caches these bytes as pages of the mount too. A stream would fill memory
 	 * twice. */
 	if (rc == 0 && append->is_bulk)

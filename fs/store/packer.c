@@ -13,6 +13,18 @@ struct packer {
 	struct fair_lock turn;
 };
 
+struct append {
+	struct packs *packs;
+	const struct buffer *stored;
+	int64_t pack, offset;
+};
+
+static int try_append(void *context, struct error *err)
+{
+	struct append *append = context;
+	return packs_append(append->packs, append->stored, &append->pack, &append->offset, err);
+}
+
 static void pack_staged(struct packer *packer, struct list *chunks)
 {
 	struct store *store = packer->store;
@@ -23,14 +35,16 @@ static void pack_staged(struct packer *packer, struct list *chunks)
 
 	HOLD_FAIR(&packer->turn);
 	struct error err;
-	int64_t pack = 0, offset = 0;
-	int rc = stored.failed ? error_oom(&err)
-	                       : packs_append(store->packs, &stored, &pack, &offset, &err);
+	struct append append = { store->packs, &stored };
+	int rc = stored.failed ? error_oom(&err) : try_append(&append, &err);
+	if (rc == -ENOSPC)
+		rc = room_spend_write_reserve(store->room, try_append, &append, &err);
 	room_set_fault(store->room, FAULT_PACKS, rc < 0 ? &err : NULL);
 	if (rc < 0)
 		staging_pack_failed(store->staging);
 	else
-		staging_packed(store->staging, chunks, pack, offset);
+		staging_packed(store->staging, chunks, append.pack, append.offset);
+	room_trim_write_reserve(store->room, false);
 }
 
 static void *run(void *argument)

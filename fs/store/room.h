@@ -1,6 +1,9 @@
 /* room.h - whether the store can take more: its size, its cap, the disk, and failing commits.
  *
- * A write is refused before it is accepted, so that what was accepted can be committed.
+ * A write is refused before it is accepted, so that what was accepted can be committed. Other
+ * programs may fill the disk meanwhile, so the blocks for it are allocated first, in an unlinked
+ * file: the write reserve.
+ *
  * Locking: any thread may call; the room's lock is taken last of all.
  */
 #pragma once
@@ -18,6 +21,20 @@ enum fault_source {
 MUST_CHECK int room_open(const char *store_path, uint64_t max_bytes, struct room **out_room,
                          struct error *err);
 void room_close(struct room *room);
+
+/* Creates the write reserve. Without this call the room changes nothing on the disk. */
+void room_start_reserving(struct room *room);
+
+/* For work that has failed with -ENOSPC: gives the write reserve's blocks back to the disk and runs
+ * `retry`, until that has room or none are left. It then takes back those that are still free.
+ * Nothing is admitted meanwhile. */
+MUST_CHECK int room_spend_write_reserve(struct room *room,
+                                        int (*retry)(void *context, struct error *err),
+                                        void *context, struct error *err);
+
+/* Shrinks the write reserve to what is still needed: if `is_idle` says that every admitted row is
+ * committed, or if the disk is nearly full. */
+void room_trim_write_reserve(struct room *room, bool is_idle);
 
 /* Bytes that were accepted and aren't on disk yet. Take them off only after measuring. */
 void room_add_promised(struct room *room, int64_t bytes);

@@ -83,6 +83,7 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 	if (!store->workbenches || !store->pins || !store->staging || !store->cache)
 		return error_oom(err);
 	room_keep_reserve(store->room);
+	room_start_reserving(store->room);
 	rc = packer_start(store, &store->packer, err) ?: collector_start(store, &store->collector, err) ?: committer_start(store, &store->committer, err);
 	if (rc == 0) /* for what a crash left */
 		collector_nudge(store->collector);
@@ -144,7 +145,7 @@ int store_examine(const char *path, uint64_t *out_room, struct error *err)
 	if (rc == 0)
 		rc = room_open(path, INT64_MAX, &store.room, err);
 	if (rc == 0)
-		rc = store_admit(&store, 0, err);
+		rc = store_check_room(&store, 0, err);
 	if (rc == 0)
 		*out_room = store_usage(&store).room;
 	room_close(store.room);

@@ -64,6 +64,10 @@ void store_flush_then(struct store *store, struct completion then);
 
 /* Whether `bytes` more can be stored: -EDQUOT at the store's cap, -ENOSPC on a full disk, or the
  * error that commits are failing with. */
+MUST_CHECK int store_check_room(struct store *store, uint64_t bytes, struct error *err);
+
+/* The same, for bytes that are about to be written. It also has the disk set room aside for them.
+ */
 MUST_CHECK int store_admit(struct store *store, uint64_t bytes, struct error *err);
 
 /* Rows aren't counted until they are committed. Whoever has this many bytes of them waiting must

@@ -72,7 +72,7 @@ int jobs_check_store(struct jobs *jobs, struct error *err)
 {
 	/* The store is hidden from jobs by its path. */
 	int rc = store_check_place(jobs->store, jobs->config.store_path, err)
-	                 ?: store_admit(jobs->store, ROOM_TO_START, err);
+	                 ?: store_check_room(jobs->store, ROOM_TO_START, err);
 	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
 }
 
@@ -91,7 +91,7 @@ struct jobs_status jobs_status(struct jobs *jobs)
 	return status;
 }
 
-static void end_jobs(struct jobs *jobs)
+void jobs_end_all(struct jobs *jobs)
 {
 	HOLD(&jobs->lock);
 	jobs->stopping = true;
@@ -104,7 +104,7 @@ static void end_jobs(struct jobs *jobs)
 
 void jobs_stop(struct jobs *jobs)
 {
-	end_jobs(jobs);
+	jobs_end_all(jobs);
 	remote_stop(jobs->remote);
 }
 

@@ -73,8 +73,10 @@ struct jobs_status jobs_status(struct jobs *jobs);
 /* Takes the store's path out of a failure's text, for a caller from outside the host. */
 void jobs_conceal_store(const struct jobs *jobs, struct error *err);
 
-/* Refuses new jobs, ends those that run, and waits until they have finished. It then stops using
- * the bucket. */
+/* Refuses new jobs from now on, ends those that run, and waits until they have finished. */
+void jobs_end_all(struct jobs *jobs);
+
+/* That, and it then stops using the bucket. */
 void jobs_stop(struct jobs *jobs);
 
 /* Unmounts and commits. It ends the service even if that fails. */

@@ -169,19 +169,27 @@ int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **ou
 	return *out_result ? 0 : error_oom(err);
 }
 
-/* So that the copy has what was written a moment ago, as well as what was synced. */
+/* So that the next commit has what was written a moment ago. It goes on after a failure, and
+ * returns the first. */
 static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct error *err)
 {
-	int rc = 0;
-	for (struct catalog_entry entry = { 0 };
-	     rc == 0 && catalog_next(catalog, entry.volume, &entry);) {
-		AUTO_VOLUME struct volume *files =
-			entry.finished_at ? NULL : volume_get_cached(jobs->tree, entry.volume);
-		AUTO_VOLUME struct volume *logs =
-			entry.finished_at ? NULL : volume_get_cached(jobs->tree, entry.logs);
-		rc = (files ? volume_seal(files, err) : 0) ?: logs ? volume_seal(logs, err) : 0;
+	int result = 0;
+	for (struct catalog_entry entry = { 0 }; catalog_next(catalog, entry.volume, &entry);) {
+		const int64_t ids[] = { entry.volume, entry.logs };
+		for (size_t i = 0; !entry.finished_at && i < ARRAY_SIZE(ids); i++) {
+			AUTO_VOLUME struct volume *volume = volume_get_cached(jobs->tree, ids[i]);
+			int rc = volume ? volume_seal(volume, result == 0 ? err : NULL) : 0;
+			result = result ?: rc;
+		}
 	}
-	return rc;
+	return result;
+}
+
+int jobs_flush(struct jobs *jobs, struct error *err)
+{
+	IGNORE_RESULT(seal_writable(jobs, jobs->catalog, NULL));
+	IGNORE_RESULT(seal_writable(jobs, spaces_catalog(jobs->spaces), NULL));
+	return store_sync(jobs->store, err);
 }
 
 int jobs_backup(struct jobs *jobs, const struct backup_sink *sink, const struct progress *progress,

@@ -32,6 +32,10 @@ MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progres
                            record_emitter *emit, void *context, json_t **out_result,
                            struct error *err);
 
+/* Commits all that was written to jobs and spaces so far, open files too. It fails only if the
+ * commit does, since waiting wouldn't help a file that is too damaged to be sealed. */
+MUST_CHECK int jobs_flush(struct jobs *jobs, struct error *err);
+
 /* A store that opens by itself, in which the jobs that run now were interrupted. */
 MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
                            const struct progress *progress, struct error *err);

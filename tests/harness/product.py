@@ -185,7 +185,7 @@ class Jobfs:
         for client in self.started + self.execs:
             client.popen.kill()
         if "jobfsd" in machine.descendants().values():
-            self("stop", status=None)  # whether it worked shows in what is left
+            self("stop", "--force", status=None)  # whether it worked shows in what is left
 
     def sanitizer_reports(self):
         """The launcher has no environment to name a log_path, so it reports in the daemon's log."""

@@ -102,7 +102,7 @@ static int mount(const struct invocation *call, struct error *err)
 
 static int stop(const struct invocation *call, struct error *err)
 {
-	return request_stop_daemon(call->store, err);
+	return request_stop_daemon(call->store, flag_at(call->request, "force"), err);
 }
 
 /* The checks need the daemon's libraries, and must work where no daemon can start. */
@@ -135,10 +135,17 @@ const struct command command_status = {
 	.run = status,
 };
 
+static const struct option_spec stop_options[] = {
+	{ "--force", NULL, "stop even if the last changes can't be stored, and lose them",
+	  option_flag, "force" },
+	{ 0 },
+};
+
 const struct command command_stop = {
 	.name = "stop",
 	.operands = "",
 	.summary = "End the running jobs, commit, unmount and stop the daemon",
+	.options = stop_options,
 	.run = stop,
 };
 

@@ -55,7 +55,7 @@ static int replace_daemon(const char *store, struct error *err)
 		                 "the store '%s' was unmounted under jobs that still run: wait for "
 		                 "them, or end them with `jobfs stop`",
 		                 store);
-	return request_stop_daemon(store, err);
+	return request_stop_daemon(store, false, err);
 }
 
 static int mount_store(const struct invocation *call, struct error *err)

@@ -27,7 +27,7 @@
  * |           |                       | restored_jobs, remote}
  * | sync      | timeout? (nanoseconds)| result: that `remote`
  * | mount     | path? (bytes)         | result {mount} (bytes)
- * | stop      |                       | result {}; the connection ends as the daemon exits
+ * | stop      | force?                | result {}; the connection ends as the daemon exits
  * | serve     | off; or as bytes,     | result {url, sign_in_url, exposed}
  * |           | address, tenant,      |
  * |           | tls_cert, tls_key     |

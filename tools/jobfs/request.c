@@ -131,13 +131,13 @@ int request_make_long(const char *store, json_t *request, const struct receiver 
 	return rc;
 }
 
-static int stop_once(const char *store, struct error *err)
+static int stop_once(const char *store, bool is_forced, struct error *err)
 {
 	AUTO_CONNECTION struct wire wire = { .fd = -1 };
 	int rc = reach_daemon(store, TO_STOP, &wire, err);
 	if (rc <= 0)
 		return rc;
-	rc = wire_send(&wire, json_pack("{s:s}", "op", "stop"), NULL, err);
+	rc = wire_send(&wire, json_pack("{s:s, s:b}", "op", "stop", "force", is_forced), NULL, err);
 	if (rc == 0)
 		rc = request_await(&wire, NULL, NULL, err);
 	if (rc < 0)
@@ -147,11 +147,11 @@ static int stop_once(const char *store, struct error *err)
 	return rc == -ECONNRESET ? 0 : rc;
 }
 
-int request_stop_daemon(const char *store, struct error *err)
+int request_stop_daemon(const char *store, bool is_forced, struct error *err)
 {
-	int rc = stop_once(store, err);
+	int rc = stop_once(store, is_forced, err);
 	/* It went without a word: another `stop` came first, or it crashed and left its mount. */
-	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(store, err) : rc;
+	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(store, is_forced, err) : rc;
 }
 
 int append_row(void *array, const json_t *row, struct error *err)

@@ -39,8 +39,9 @@ MUST_CHECK int request_make_long(const char *store, json_t *request,
                                  const struct receiver *receiver, json_t **out_result,
                                  struct error *err);
 
-/* Returns once the store has no daemon, and all is committed and unmounted. */
-MUST_CHECK int request_stop_daemon(const char *store, struct error *err);
+/* Returns once the store has no daemon, and all is committed and unmounted. It fails, and the
+ * daemon stays, if changes can't be committed and the stop isn't forced. */
+MUST_CHECK int request_stop_daemon(const char *store, bool is_forced, struct error *err);
 
 /* For what no jobfsd of this version sends. */
 #define error_unexpected(err) error_say(err, EBADMSG, "the daemon sent an unexpected message")

@@ -24,6 +24,7 @@ struct connection {
 	struct caller caller;
 	bool is_owner;   /* of the store, or root; otherwise a member of control.group */
 	bool wants_stop; /* its answer is then the server's to give */
+	bool is_forced;  /* that stop is, even if changes are lost */
 };
 
 /* Serves the connection on this thread. It neither closes the socket nor frees the wire. */
@@ -67,6 +68,10 @@ MUST_CHECK int request_give(json_t *result, json_t **out_result, struct error *e
 /* The job that the request's `job` names. */
 MUST_CHECK int request_find_job(struct connection *connection, const json_t *request,
                                 struct catalog_entry *out_job, struct error *err);
+
+/* Ends the message of a stop that waits for the store. */
+#define STOP_ADVICE                                                                                \
+	"free some space or mend the disk, or give those changes up with `jobfs stop --force`"
 
 /* For a request that no jobfs of this version sends. */
 #define error_malformed(err, field)                                                                \

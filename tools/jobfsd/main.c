@@ -180,6 +180,8 @@ static int finish(struct daemon *daemon, struct error *err)
 {
 	http_free(daemon->http, clock_steady() + CLOSING_PATIENCE);
 	int rc = jobs_close(daemon->jobs, err);
+	if (rc < 0)
+		error_prepend(err, "the daemon has stopped, and what was written last is lost");
 	server_close(daemon->server, rc < 0 ? err : NULL);
 	settings_free(&daemon->settings);
 	free(daemon->store_path);

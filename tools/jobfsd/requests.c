@@ -109,6 +109,13 @@ int request_mount(struct connection *connection, const json_t *request, json_t *
 int request_stop(struct connection *connection, const json_t *request, json_t **out_result,
                  struct error *err)
 {
+	struct error why;
+	connection->is_forced = flag_at(request, "force");
+	if (!connection->is_forced && jobs_flush(connection->service->jobs, &why) < 0)
+		return error_say(err, why.code,
+		                 "stopping now would lose what was written last, so the daemon "
+		                 "goes on: %.700s; " STOP_ADVICE,
+		                 why.text);
 	connection->wants_stop = true;
 	return 0;
 }

@@ -11,6 +11,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
+#include "fs/base/log.h"
+#include "runner/job/upkeep.h"
 #include "tools/jobfs/protocol.h"
 #include "tools/jobfsd/connection.h"
 
@@ -19,7 +21,8 @@ enum {
 	CONNECTIONS_A_JOB = 8, /* that limits.jobs allows: for its commands and followers */
 	OTHER_CONNECTIONS = 512,
 };
-#define ACCEPT_PAUSE_MS 20
+#define ACCEPT_PAUSE (20 * MILLISECOND)
+#define RETRY_STOP_AFTER SECOND
 
 struct server {
 	struct service service;
@@ -29,6 +32,7 @@ struct server {
 	pthread_cond_t left;
 	struct list clients; /* that have a thread */
 	size_t client_count;
+	bool is_forced;       /* to stop */
 	struct list finished; /* whose thread is to be joined, or who wait for the end */
 };
 
@@ -117,12 +121,13 @@ static void *serve_client(void *argument)
 	struct server *server = client->server;
 	pthread_setname_np(pthread_self(), "client");
 	connection_serve(&client->connection);
-	if (client->connection.wants_stop)
-		kill(getpid(), SIGTERM);
-	else
+	if (!client->connection.wants_stop)
 		shutdown(client->connection.wire.fd, SHUT_RDWR);
 
 	HOLD(&server->lock);
+	if (client->connection.wants_stop)
+		kill(getpid(), SIGTERM);
+	server->is_forced |= client->connection.is_forced;
 	list_push(&server->finished, &client->link);
 	server->client_count--;
 	pthread_cond_signal(&server->left);
@@ -180,19 +185,64 @@ static void dismiss_clients(struct server *server)
 		pthread_cond_wait(&server->left, &server->lock);
 }
 
+/* Serves clients until a stop signal comes, or the steady deadline. */
+static void serve_until(struct server *server, int64_t deadline)
+{
+	for (bool paused = false; clock_steady() < deadline;) {
+		struct pollfd waits[] = { { server->signals, POLLIN },
+			                  { paused ? -1 : server->listener, POLLIN } };
+		poll(waits, ARRAY_SIZE(waits),
+		     clock_poll_timeout(paused ? clock_steady() + ACCEPT_PAUSE : deadline));
+		struct signalfd_siginfo received;
+		if (waits[0].revents && read(server->signals, &received, sizeof(received)) > 0)
+			return;
+		paused = !accept_client(server);
+		join_finished(server);
+	}
+}
+
+/* Gives the failure to the clients that wait for the end, unless one has forced it. Returns whether
+ * the stop is put off. */
+static bool put_off_stop(struct server *server, const struct error *failure)
+{
+	HOLD(&server->lock);
+	if (server->is_forced)
+		return false;
+	LIST_EACH (link, &server->finished) {
+		struct connection *connection =
+			&CONTAINER_OF(link, struct client, link)->connection;
+		if (connection->wants_stop)
+			connection_conclude(connection, NULL, failure);
+		connection->wants_stop = false;
+	}
+	return true;
+}
+
+/* What can't be committed is only in memory, so the daemon stays. Its clients can still read files,
+ * make room with `rm` and `gc`, or force the stop. */
+static void await_last_commit(struct server *server)
+{
+	struct error why, failure;
+	for (bool is_first = true; jobs_flush(server->service.jobs, &why) < 0; is_first = false) {
+		error_describe(&failure, why.code, false,
+		               "the jobs have ended, but the daemon stays until it can store what "
+		               "was written last: %.700s; " STOP_ADVICE,
+		               why.text);
+		if (!put_off_stop(server, &failure))
+			return;
+		if (is_first)
+			log_line("%s", failure.text);
+		serve_until(server, clock_steady() + RETRY_STOP_AFTER);
+	}
+}
+
 /* The socket stays open to the end: a client that comes meanwhile waits in its queue, is dropped
  * unanswered, and starts the next daemon. */
 void server_run(struct server *server)
 {
-	for (bool paused = false;;) {
-		struct pollfd waits[] = { { server->signals, POLLIN },
-			                  { paused ? -1 : server->listener, POLLIN } };
-		poll(waits, ARRAY_SIZE(waits), paused ? ACCEPT_PAUSE_MS : -1);
-		if (waits[0].revents)
-			break;
-		paused = !accept_client(server);
-		join_finished(server);
-	}
+	serve_until(server, NEVER);
+	jobs_end_all(server->service.jobs);
+	await_last_commit(server);
 	jobs_stop(server->service.jobs);
 	dismiss_clients(server);
 	join_finished(server);
@@ -205,7 +255,10 @@ void server_close(struct server *server, const struct error *failure)
 	unlinkat(server->store_fd, CONTROL_SOCKET, 0);
 	for (struct list *link; (link = list_pop(&server->finished));) {
 		struct client *client = CONTAINER_OF(link, struct client, link);
-		connection_conclude(&client->connection, json_object(), failure);
+		bool is_warned = failure && client->connection.is_forced;
+		if (is_warned)
+			IGNORE_RESULT(connection_warn(&client->connection, failure->text, NULL));
+		connection_conclude(&client->connection, json_object(), is_warned ? NULL : failure);
 		take_fd(&client->connection.wire.fd);
 		client_free(client);
 	}

@@ -24,8 +24,9 @@ MUST_CHECK int server_listen(int store_fd, const char *store_path, const struct 
                              struct jobs *jobs, struct http *http, struct server **out_server,
                              struct error *err);
 
-/* Serves until such a signal comes or a client asks for the end. Then it ends the jobs, and returns
- * when no request is at work any more. */
+/* Serves until such a signal comes or a client asks for the end. Then it ends the jobs, goes on
+ * serving until all is committed or a client forces the stop, and returns when no request is at
+ * work any more. */
 void server_run(struct server *server);
 
 /* Removes the socket, and tells those who asked for the end how it went: NULL for well. Their
