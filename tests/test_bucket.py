@@ -30,10 +30,17 @@ def make_every_kind():
     print("said")
 
 
+def without_mount(job, name):
+    """Each host's `host_path` starts with its own mount point."""
+    return read(job.dir / name).replace(bytes(job.jobfs.mount), b"")
+
+
 def assert_same_job(one, other):
     assert other.record == one.record and one.record["pushed"]
-    assert other.artifacts == one.artifacts
-    assert snapshot(other.dir) == snapshot(one.dir)
+    here, there = ({**snapshot(job.dir), **{name: without_mount(job, name)
+                                            for name in ("artifacts.json", "events.jsonl")}}
+                   for job in (one, other))
+    assert here == there
 
 
 def test_another_host_shows_a_job_just_as_its_own_does(bucket):
@@ -104,7 +111,7 @@ def test_many_small_files_take_few_requests(bucket):
     sync(worker)
     assert len([request for request in bucket.requests if request.key != "?"]) == 3
     sync(web)
-    assert web.job(job.id).artifacts == job.artifacts
+    assert without_mount(web.job(job.id), "artifacts.json") == without_mount(job, "artifacts.json")
 
 
 def test_content_is_sent_once_for_each_tenant(bucket):

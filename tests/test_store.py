@@ -90,7 +90,7 @@ def test_the_store_is_sound_sqlite_files_and_little_else(jobfs):
     jobfs.run(python(write_copies, ["data"], 4 * MIB))
     jobfs("stop")
     assert {path.name for path in jobfs.store.iterdir()} <= {
-        "jobs.db", "packs", "daemon.log", "reserve", "instance"}
+        "jobs.db", "packs", "daemon.log", "reserve", "instance", "empty"}
     packs = list((jobfs.store / "packs").iterdir())
     assert packs
     for database in [jobfs.store / "jobs.db", *packs]:

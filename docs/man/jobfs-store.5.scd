@@ -7,7 +7,8 @@ jobfs-store - the directory in which jobfs keeps jobs, and its mount
 # THE DIRECTORY
 
 Stop its daemon and copy it, or run *jobfs backup*: the copy works for another
-user and on another host.
+user and on another host. It keeps the jobs that it came with, whatever
+retention or the bucket says, until *jobfs confirm restore*.
 
 _jobs.db_
 	SQLite: jobs, trees, records, events, and small contents. Other programs may
@@ -23,13 +24,20 @@ _config.yaml_
 _service_
 	Present if only a service manager starts the daemon. See *jobfsd*(8).
 
-_control.sock_, _daemon.log_, _reserve_, _cache.db_, _rootfs-cache/_
+_instance_
+	An empty file, by whose birth time a copy knows that it is one.
+
+_control.sock_, _daemon.log_, _reserve_, _cache.db_, _rootfs-cache/_, _empty/_
 	The daemon's own, and made anew if they are missing.
 
 # THE MOUNT
 
 _jobs/ID/artifacts/_
 	The job's files. They are live while it runs, and read-only afterwards.
+
+_jobs/ID/files/_
+	The same files and directories, read-only and readable whatever their modes.
+	It isn't listed. An artifact's *host_path* leads here.
 
 _jobs/ID/checkpoints/N/_
 	Its files after command N.

@@ -181,8 +181,17 @@ caller's rights.
 *backup* _DIR_
 	Copies the store, also while jobs run.
 
-*stop*
-	Ends the running jobs, and returns once all is committed and unmounted.
+*confirm restore*
+	A copy of a store, such as a restored backup, keeps the jobs that it came
+	with. This lets retention and the bucket remove them.
+
+*confirm bucket*
+	A store uses no other bucket or prefix than the one that it has used
+	before. This accepts the one that its settings name.
+
+*stop* [*--force*]
+	Ends the running jobs, and returns once all is committed and unmounted. If
+	changes can't be committed it fails, unless *--force* gives them up.
 
 *doctor*
 	Checks that this machine can run jobs, and names the fix for each fault.

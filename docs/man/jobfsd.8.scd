@@ -17,8 +17,9 @@ store.
 
 It reads *jobfs-config*(5) when it starts, and tells systemd when the store is
 mounted. On SIGTERM, SIGINT, SIGHUP or *jobfs stop* it ends the running jobs,
-which keep their files, commits and unmounts. It exits with 0, 1 on failure and 2
-on bad usage.
+which keep their files, commits and unmounts. While that commit fails it goes on
+serving, until the commit works or *jobfs stop --force* is run. It exits with 0,
+1 on failure and 2 on bad usage.
 
 # OPTIONS
 

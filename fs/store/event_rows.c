@@ -55,30 +55,16 @@ static int unpack(const struct query *query, struct buffer *out, struct error *e
 	return 0;
 }
 
-#define SELECT_RUN_PAST(column)                                                                    \
-	"SELECT last_id, stop, stop - start, data FROM events WHERE job = ? AND " column " > ?"    \
-	" ORDER BY " column
-
-static int read_run(struct store *store, const char *sql, int64_t job, uint64_t past,
-                    struct buffer *out, struct event_mark *out_end, struct error *err)
+int event_rows_past_id(struct store *store, int64_t job, uint64_t id, struct buffer *out,
+                       struct event_mark *out_end, struct error *err)
 {
 	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql,
-	                     DB_ARGS(db_int(job), db_count(MIN(past, INT64_MAX))), err);
+	int rc = query_first(store, &query,
+	                     "SELECT last_id, stop, stop - start, data FROM events"
+	                     " WHERE job = ? AND last_id > ? ORDER BY last_id",
+	                     DB_ARGS(db_int(job), db_count(MIN(id, INT64_MAX))), err);
 	if (rc <= 0)
 		return rc;
 	*out_end = read_mark(query.row);
 	return unpack(&query, out, err) ?: 1;
-}
-
-int event_rows_past_id(struct store *store, int64_t job, uint64_t id, struct buffer *out,
-                       struct event_mark *out_end, struct error *err)
-{
-	return read_run(store, SELECT_RUN_PAST("last_id"), job, id, out, out_end, err);
-}
-
-int event_rows_past_offset(struct store *store, int64_t job, uint64_t offset, struct buffer *out,
-                           struct event_mark *out_end, struct error *err)
-{
-	return read_run(store, SELECT_RUN_PAST("stop"), job, offset, out, out_end, err);
 }

@@ -24,10 +24,7 @@ void event_rows_put(struct batch *batch, int64_t job, const struct buffer *lines
 MUST_CHECK int event_rows_end(struct store *store, int64_t job, struct event_mark *out_end,
                               struct error *err);
 
-/* Appends the first run that goes past a line's id, or past an offset, and gives its end. Each
- * returns 1, or 0 if there is none. */
+/* Appends the first run that goes past a line's id, and gives its end. Returns 1, or 0 if there is
+ * none. */
 MUST_CHECK int event_rows_past_id(struct store *store, int64_t job, uint64_t id, struct buffer *out,
                                   struct event_mark *out_end, struct error *err);
-MUST_CHECK int event_rows_past_offset(struct store *store, int64_t job, uint64_t offset,
-                                      struct buffer *out, struct event_mark *out_end,
-                                      struct error *err);

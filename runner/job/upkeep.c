@@ -178,7 +178,12 @@ static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct erro
 		const int64_t ids[] = { entry.volume, entry.logs };
 		for (size_t i = 0; !entry.finished_at && i < ARRAY_SIZE(ids); i++) {
 			AUTO_VOLUME struct volume *volume = volume_get_cached(jobs->tree, ids[i]);
-			int rc = volume ? volume_seal(volume, result == 0 ? err : NULL) : 0;
+			if (!volume)
+				continue;
+			int rc = mount_write_back(jobs->mount, volume, ALL_FILES,
+			                          result == 0 ? err : NULL);
+			result = result ?: rc;
+			rc = volume_seal(volume, result == 0 ? err : NULL);
 			result = result ?: rc;
 		}
 	}
@@ -215,6 +220,6 @@ int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(jobs->tree, job->volume, &volume, err)
-	                 ?: inventory_take(volume, LINKS_FOR_COPY, out_inventory, err);
+	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err) ?: inventory_take(volume, LINKS_FOR_COPY, out_inventory, err);
 	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
 }
