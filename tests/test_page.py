@@ -332,6 +332,7 @@ def test_a_preview_drops_no_row_or_character_and_says_how_it_read_the_file(jobfs
         "nulls.csv": ('n\r\n""\r\n1\r\n""\r\n', ["", "1", ""], "3 rows, in 1 column."),
         "blanks.csv": ("n\n1\n\n2\n\n", ["1", "2"], "2 rows, in 1 column. Left out: 1 blank line."),
         "dos.csv": ("a;b\r\n1;2\r\n\x1a", ["1", "2"], "1 row, in 2 columns, split at semicolons."),
+        "edited.csv": ("a,b\r\n1,2\r\n\x1a\x1a\r\n", ["1", "2"], "1 row, in 2 columns."),
         "nul.csv": ("a,b\n1,2\0\n", ["1", "2<U+0000>"], "1 row, in 2 columns."),
         "latin.csv": (b"n\ncaf\xe9", ["café"], "1 row, in 1 column."),
         "replaced.csv": ("n\na\ufffd\n", ["a\ufffd"], "1 row, in 1 column."),

@@ -256,7 +256,7 @@ COLOURED = ("\x1b]0;title\a\x1b[1m# Tests\x1b(B\x1b[m\n\n- a \x1b[38;5;2mok\x1b[
 def test_colour_codes_and_end_of_file_marks_are_dropped(jobfs):
     entry = {"path": "a.png", "title": "\x1b[1mChart\x1b[0m", "caption": "\x1b[31mRed\x1b[0m"}
     texts = {"plain/r.md": PLAIN, "coloured/r.md": COLOURED, "dos/r.md": PLAIN + "\x1a",
-             "padded/r.md": PLAIN + "\0" * 200}
+             "padded/r.md": PLAIN + "\0" * 200, "edited/r.md": PLAIN + "\x1a\x1a\r\n"}
     job = job_of(jobfs, {**texts, "a.png": png(),
                          "manifest.json": json.dumps({"artifacts": [entry]})})
     results = [render(jobfs, job, path, os.path.dirname(path)) for path in texts]

@@ -34,6 +34,8 @@ def test_the_bytes_give_the_type_and_the_name_refines_only_text(jobfs):
         "failed-download.csv": (HTML, "document", "text/html"),
         "dos.csv": ("year,sum\r\n1,2\r\n\x1a", "table", "text/csv"),
         "short-dos.csv": ("a,b\r\n1,2\r\n\x1a", "table", "text/csv"),
+        "padded-dos.csv": ("a,b\r\n1,2\r\n" + "\x1a" * 118, "table", "text/csv"),
+        "edited-dos.csv": (b"caf\xe9,b\r\n\x1a\r\n", "table", "text/csv"),
         "latin-dos.csv": (b"caf\xe9,b\r\n1,2\r\n\x1a", "table", "text/csv"),
         "short-lines.txt": ("1\r\n2\r\n\x01\r\n", "text", "text/plain"),
         "nul.csv": ("a,b\n1,2\0\n", "table", "text/csv"),

@@ -92,6 +92,15 @@ static const char *examine(magic_t magic, const char *bytes, size_t size)
 	return strcmp(type, "image/svg+xml") == 0 ? "text/xml" : type;
 }
 
+/* DOS ends a text with Ctrl-Z, in any code page. Some programs pad the last block with it, and an
+ * editor adds a line ending. */
+static void replace_final_ctrl_z(char *bytes, size_t size)
+{
+	while (size > 0 && bytes[size - 1] && strchr("\x1a\r\n", bytes[size - 1]))
+		if (bytes[--size] == '\x1a')
+			bytes[size] = '\n';
+}
+
 static void say(const char *text)
 {
 	if (write(STDOUT_FILENO, text, strlen(text)) < 0)
@@ -122,8 +131,7 @@ int main(void)
 
 	static char bytes[SNIFF_BYTES + 1];
 	for (ssize_t size; (size = read(STDIN_FILENO, bytes, SNIFF_BYTES)) > 0;) {
-		if (bytes[size - 1] == '\x1a') /* DOS ends a text with Ctrl-Z, in any code page */
-			bytes[size - 1] = '\n';
+		replace_final_ctrl_z(bytes, (size_t)size);
 		if (size == 1) /* too short for libmagic to call it text */
 			bytes[size++] = '\n';
 		bytes[size] = '\0';

@@ -71,8 +71,9 @@ static int decode(struct rendering *rendering, const struct buffer *bytes, struc
 	if (nuls > 0 && (rendering->was_mended || nuls > size / 3))
 		return error_say(err, EINVAL,
 		                 "a report must be text in UTF-8, and this is binary or UTF-16");
-	if (out->size > 0 && out->data[out->size - 1] == '\x1a')
-		out->data[--out->size] = '\0';
+	for (size_t at = out->size; at > 0 && strchr("\x1a\r\n", out->data[at - 1]); at--)
+		if (out->data[at - 1] == '\x1a')
+			out->data[out->size = at - 1] = '\0';
 	return 0;
 }
 

@@ -11,7 +11,10 @@ import { getBytes } from './api.js';
 export async function readStart(url, limit, signal) {
   const bytes = await getBytes(url, 0, limit, signal);
   const text = decode(bytes, bytes.length === limit).replace(/\r\n?/g, '\n');
-  return text.endsWith('\x1a') ? text.slice(0, -1) : text;
+  let end = text.length;
+  while (text[end - 1] === '\x1a' || text[end - 1] === '\n') end -= 1;
+  const mark = text.indexOf('\x1a', end);
+  return mark < 0 ? text : text.slice(0, mark);
 }
 
 /**
