@@ -275,11 +275,17 @@ def test_other_control_characters_cost_only_themselves(jobfs, api):
     assert not re.search(r"[\0-\t\v-\x1f\x7f-\x9f]|(?<!\\)<script", markdown)
 
 
+def test_a_nul_beside_a_byte_that_is_not_utf8_costs_no_report(jobfs):
+    job = job_of(jobfs, {"report.md": b"# Results\n\nThe tool printed \xff\0 and ended.\n"})
+    assert "printed \ufffd\ufffd and ended." in render(jobfs, job)[0].text
+
+
 @pytest.mark.parametrize("text, words", [
     (b"a" * (8 * MIB + 1), "limit of 8 MiB"), ("# A".encode("utf-16"), "UTF-16"),
+    (("Результаты\n" * 20).encode("utf-16"), "UTF-16"),
     ("# A".encode("utf-16-le"), "UTF-16"), (png(), "binary"),
     (">" * 101 + " a", "100 levels"), ("[a](b)\n\n" * 10001, "10000 references"),
-], ids=["size", "encoding", "unmarked", "binary", "depth", "references"])
+], ids=["size", "encoding", "cyrillic", "unmarked", "binary", "depth", "references"])
 def test_a_report_past_a_limit_is_refused(jobfs, text, words):
     job = job_of(jobfs, {"report.md": text})
     jobfs("report", job.id, "report.md", "--out", "out", status=1).complains("report.md", words)

@@ -13,9 +13,9 @@
 
 #define MIME_UNKNOWN "application/octet-stream"
 
-/* UTF-8 with a few NULs: a text that has stray ones, or the header of a binary file. Only a name
- * can tell which, so verdict_reach() turns this into another type. */
-#define MIME_TEXT_WITH_NULS "application/x-text-with-nuls"
+/* Text but for a few NULs or other stray bytes: a text file, or the header of a binary one. Only a
+ * name can tell which, so verdict_reach() turns this into another type. */
+#define MIME_MOSTLY_TEXT "application/x-mostly-text"
 
 /* The first packet from a process that can work. */
 #define SNIFFER_READY "ready"

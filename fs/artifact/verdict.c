@@ -107,7 +107,7 @@ bool mime_type_is_raster(const char *mime_type)
 
 static struct format refine(struct format found, const struct format *named)
 {
-	if (strcmp(found.mime_type, MIME_TEXT_WITH_NULS) == 0)
+	if (strcmp(found.mime_type, MIME_MOSTLY_TEXT) == 0)
 		found = format_sniffed(named->nature == TEXT ? "text/plain" : MIME_UNKNOWN);
 	/* Markdown may start with a tag. Under another name, such as that of a download that
 	 * failed, HTML is worth knowing of. */

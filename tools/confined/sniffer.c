@@ -34,7 +34,8 @@ static bool has_signature(const char *text)
 
 /* For libmagic one control character, as in a log, makes a file binary. Here a file is text if it
  * is UTF-8 and under half of it is such characters, which leaves out UTF-16 without its mark. The
- * last character may have been cut in two. */
+ * last character may have been cut in two. In another encoding, such characters and the bytes that
+ * aren't UTF-8 may be a tenth. */
 static const char *examine_stray_controls(const char *bytes, size_t size)
 {
 	AUTO_BUFFER struct buffer spaced = { 0 }, text = { 0 };
@@ -44,10 +45,12 @@ static const char *examine_stray_controls(const char *bytes, size_t size)
 		controls += is_control;
 		buffer_append(&spaced, is_control ? " " : &bytes[i], 1);
 	}
-	if (2 * controls >= size || spaced.failed ||
-	    strncmp(text_as_utf8(&text, spaced.data), spaced.data, sure) != 0)
+	if (2 * controls >= size || spaced.failed)
 		return MIME_UNKNOWN;
-	return strlen(bytes) < size ? MIME_TEXT_WITH_NULS : "text/plain";
+	if (strncmp(text_as_utf8(&text, spaced.data), spaced.data, sure) == 0)
+		return strlen(bytes) < size ? MIME_MOSTLY_TEXT : "text/plain";
+	size_t invalid = (text.size - size) / 2; /* U+FFFD takes three bytes in place of one */
+	return controls + invalid <= size / 10 ? MIME_MOSTLY_TEXT : MIME_UNKNOWN;
 }
 
 /* By its first element. libmagic misses it after a comment, and finds it inside other XML. */

@@ -54,7 +54,7 @@ static int decode(struct rendering *rendering, const struct buffer *bytes, struc
                   struct error *err)
 {
 	const char *start = buffer_text(bytes);
-	size_t size = bytes->size, nuls = 0;
+	size_t size = bytes->size, nuls = 0, invalid = 0;
 	while (size > 0 && start[size - 1] == '\0')
 		size--;
 	for (size_t at = 0; at < size; at += strlen(start + at) + 1) {
@@ -64,11 +64,14 @@ static int decode(struct rendering *rendering, const struct buffer *bytes, struc
 		}
 		size_t before = out->size;
 		text_as_utf8(out, start + at);
-		rendering->was_mended |= out->size - before != strlen(start + at);
+		/* U+FFFD takes three bytes in place of one. */
+		invalid += (out->size - before - strlen(start + at)) / 2;
 	}
 	if (out->failed)
 		return error_oom(err);
-	if (nuls > 0 && (rendering->was_mended || nuls > size / 3))
+	rendering->was_mended = invalid > 0;
+	bool has_utf16_mark = text_starts(start, "\xff\xfe") || text_starts(start, "\xfe\xff");
+	if (has_utf16_mark || (nuls > 0 && nuls + invalid > size / (invalid > 0 ? 10 : 3)))
 		return error_say(err, EINVAL,
 		                 "a report must be text in UTF-8, and this is binary or UTF-16");
 	for (size_t at = out->size; at > 0 && strchr("\x1a\r\n", out->data[at - 1]); at--)
