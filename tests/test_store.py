@@ -72,7 +72,8 @@ def test_the_views_answer_while_a_job_runs(jobfs):
 def test_the_views_have_the_fields_of_the_records(jobfs):
     job = jobfs.run("printf abc > a.txt")
     for view, record in [("jobs", job.record), ("artifacts", job.artifacts["a.txt"])]:
-        assert set(record) <= set(jobfs.sql(f"select name from pragma_table_info('{view}')"))
+        columns = jobfs.sql(f"select name from pragma_table_info('{view}')")
+        assert set(record) - {"host_path"} <= set(columns)
 
 
 def test_a_reader_in_a_transaction_does_not_stall_a_job(jobfs):

@@ -181,11 +181,11 @@ caller's rights.
 *backup* _DIR_
 	Copies the store, also while jobs run.
 
-*confirm restore*
+*confirm* *restore*
 	A copy of a store, such as a restored backup, keeps the jobs that it came
 	with. This lets retention and the bucket remove them.
 
-*confirm bucket*
+*confirm* *bucket*
 	A store uses no other bucket or prefix than the one that it has used
 	before. This accepts the one that its settings name.
 
