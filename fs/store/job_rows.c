@@ -81,8 +81,8 @@ int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor 
 		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
 		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention, is_trial"
-		" FROM job j CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = "
-	        "v.tenant"
+		" FROM job j CROSS JOIN volume v ON v.id = j.volume"
+		" CROSS JOIN tenant t ON t.id = v.tenant"
 		" LEFT JOIN remote_job r ON r.job = j.volume WHERE j.volume BETWEEN ? AND ? ORDER "
 		"BY j.volume",
 		DB_ARGS(db_int(first), db_int(last)), err);

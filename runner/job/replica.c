@@ -160,7 +160,8 @@ int jobs_confirm_bucket(struct jobs *jobs, struct error *err)
 int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,
               struct error *err)
 {
-	return check_has_bucket(jobs, err) ?: store_sync(jobs->store, err) ?: remote_sync(jobs->remote, deadline, progress, err);
+	int rc = check_has_bucket(jobs, err) ?: store_sync(jobs->store, err);
+	return rc ?: remote_sync(jobs->remote, deadline, progress, err);
 }
 
 int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status, struct error *err)

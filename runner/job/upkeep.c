@@ -220,6 +220,7 @@ int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(jobs->tree, job->volume, &volume, err)
-	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err) ?: inventory_take(volume, LINKS_FOR_COPY, out_inventory, err);
+	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err);
+	rc = rc ?: inventory_take(volume, LINKS_FOR_COPY, out_inventory, err);
 	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
 }
