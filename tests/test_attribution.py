@@ -2,6 +2,7 @@
 
 import os
 import random
+import time
 
 import pytest
 
@@ -187,3 +188,16 @@ def test_random_interleavings_agree_with_a_plain_directory(jobfs, seed):
                 if owners[name] == number and base.get(name) != now.get(name)}
     for shell in running.values():
         shell.end()
+
+
+def test_a_command_that_starts_while_another_is_wrapped_up_finds_what_was_uploaded(jobfs, api):
+    job = jobfs.create()
+    slow = job.start("echo ready; read; truncate -s 1G slow-to-hash; echo leaving").expect("ready")
+    for name in "edited", "removed":
+        api.put(f"/v1/jobs/{job.id}/files/{name}", b"one\n")
+    slow.send().expect("leaving")
+    time.sleep(0.1)  # its files are being hashed
+    job.exec("echo two >> edited; rm removed")
+    slow.wait()
+    assert changes(job, 2) == {"edited": "changed", "removed": "removed"}
+    assert changes(job, 1) == {"slow-to-hash": "added"}

@@ -6,9 +6,9 @@
  *    hashing and commits are the business of each command's own thread.
  * 3. The finalizer starts when no command can add to the job's files, logs or events any more.
  *
- * Locks are taken in this order: `removing`; a job's `amending`; its `wrapping` or its `talking`;
- * the service's `lock`; the tree's and the store's. The service's is never held while waiting,
- * since threads that serve the mount take it too.
+ * Locks are taken in this order: `removing`; a job's `amending`; its `wrapping` and then its
+ * `checkpointing`, or its `talking`; the service's `lock`; the tree's and the store's. The
+ * service's is never held while waiting, since threads that serve the mount take it too.
  */
 #pragma once
 
@@ -141,7 +141,8 @@ struct job {
 	json_t *attestation;      /* the latest */
 	struct policy *amended;   /* NULL while its plan's holds */
 
-	pthread_mutex_t wrapping; /* up a command */
+	pthread_mutex_t wrapping;      /* up a command */
+	pthread_mutex_t checkpointing; /* guards `history`; no file is hashed with it held */
 	struct history *history;
 	struct error store_fault; /* in a wrap-up that had no commit of its own; code 0 for none */
 

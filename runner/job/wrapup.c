@@ -28,20 +28,19 @@ static bool runs_other_commands(const struct job_command *command)
 	return command->job->busy_commands > 1;
 }
 
-/* A start waits for no other command's hashing or wrap-up. Without this checkpoint the command has
- * an older base, and is still credited with its own paths alone. */
+/* A start waits for no other command's hashing. If this checkpoint fails, the command has an older
+ * base, and is still credited with its own paths alone. */
 void command_checkpoint_start(struct job_command *command)
 {
 	struct job *job = command->job;
-	if (job_ending(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts) ||
-	    pthread_mutex_trylock(&job->wrapping) != 0)
+	if (job_ending(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts))
 		return;
 	int rc = runs_other_commands(command) ? volume_seal(job->artifacts, NULL)
 	                                      : publisher_flush(job->publisher, NULL);
+	HOLD(&job->checkpointing);
 	if (rc == 0)
 		IGNORE_RESULT(history_add(
 			job->history, CHECKPOINT_AT_START | command->status.number, NULL, NULL));
-	pthread_mutex_unlock(&job->wrapping);
 }
 
 /* A program may ignore a failed write, but mustn't then look as if all was stored. */
@@ -94,6 +93,7 @@ static void take_checkpoint(struct job_command *command, bool last)
 	struct error err;
 	HOLD(&job->wrapping);
 	int rc = publisher_flush(job->publisher, &err);
+	HOLD(&job->checkpointing);
 	struct change_counts counts = publisher_counts(job->publisher);
 	struct command_changes changes = { 0 };
 	if (rc == 0)
