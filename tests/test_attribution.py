@@ -91,6 +91,19 @@ def test_overlapping_commands_each_get_their_own_changes(jobfs, line, expected):
     assert (changes(job, 2), changes(job, 3)) == (expected, {"other": "added"})
 
 
+@pytest.mark.parametrize("removes_last", [0, 1])
+def test_a_path_that_was_removed_twice_belongs_to_the_last_to_remove_it(jobfs, removes_last):
+    job = jobfs.create()
+    job.exec("echo old > file")
+    shells = [Shell(job), Shell(job)]
+    shells[1 - removes_last].run("rm file; echo new > file")
+    shells[removes_last].run("rm file")
+    for shell in shells:
+        shell.end()
+    assert (changes(job, 2 + removes_last), changes(job, 3 - removes_last)) == (
+        {"file": "removed"}, {})
+
+
 def test_what_an_ended_command_left_running_writes_for_no_command(jobfs):
     job = jobfs.create()
     job.exec("mkfifo /tmp/go /tmp/done; exec 3> log; echo one >&3; "
@@ -169,11 +182,11 @@ def test_random_interleavings_agree_with_a_plain_directory(jobfs, seed):
             running[count], bases[count] = Shell(job), files_of("plain")
         number = dice.choice([0, *running])
         before = files_of("plain")
-        # A name isn't used again once it was removed, since then the first to remove it keeps it.
-        old, new = dice.choice([*before, f"new{step}"]), f"new{step}"
+        new = dice.choice([name for name in [*"abcd", f"new{step}"] if name not in before][:2])
+        old = dice.choice([*before, new])
         line = dice.choice([f"echo {step} >> {old}"] * 2 + [f"echo {step} > {new}"] + [
             f"rm {old}", f"mv {old} {new}", f"chmod {dice.choice([600, 644, 755])} {old}",
-            f"echo {step} > {new}; mv {new} {old}"] * (old in before))
+            f"echo {step} > draft; mv draft {old}"] * (old in before))
         host(f"cd plain; {line}")
         running[number].run(line) if number else host(f"cd {job.files}; {line}")
         now = files_of("plain")

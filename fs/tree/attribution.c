@@ -1,8 +1,9 @@
 /* Each change leaves a stamp on its node or entry, in memory only. As a rule one command makes all
  * the changes between two checkpoints, and no stamp is ever read. Otherwise the tree is walked when
- * the command ends. A removed path has nothing to hold a stamp, so its command keeps a list. */
+ * the command ends. A removed path has nothing to hold a stamp, so a table has its last remover. */
 #include "fs/tree/attribution.h"
 
+#include <stdlib.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -11,8 +12,18 @@
 struct running_command {
 	uint32_t number;
 	struct base base;
-	struct buffer removed; /* paths that the base may have, each with its NUL */
+	bool lacks_a_removal; /* for want of memory */
 };
+
+/* A path that has lost its file. It is kept while the base of a running command may have it. */
+struct removal {
+	struct map_link link;
+	uint32_t command;                 /* the last to remove it */
+	uint32_t first_epoch, last_epoch; /* in which it first had a file, and last lost one */
+	char path[];
+};
+
+#define REMOVAL_OF(each) CONTAINER_OF(each, struct removal, link)
 
 static struct running_command *find_running(struct volume *volume, uint32_t number)
 {
@@ -45,17 +56,76 @@ void attribute_name(struct volume *volume, struct entry *entry, uint32_t command
 		entry->stamp = next_stamp(volume, command);
 }
 
+/* Whether a running command's base is from `first_epoch` or later, and before `last_epoch`. */
+static bool has_base_within(const struct attribution *attribution, uint32_t first_epoch,
+                            uint32_t last_epoch)
+{
+	BUFFER_EACH (const struct running_command, command, &attribution->running)
+		if (first_epoch <= command->base.epoch && command->base.epoch < last_epoch)
+			return true;
+	return false;
+}
+
+static struct removal *find_removal(const struct map *removals, uint64_t hash, const char *path)
+{
+	for (struct map_link *each = map_find(removals, hash); each; each = map_find_next(each))
+		if (strcmp(REMOVAL_OF(each)->path, path) == 0)
+			return REMOVAL_OF(each);
+	return NULL;
+}
+
+/* Returns false if there is no memory. */
+static bool note_removal(struct volume *volume, const struct entry *entry, uint32_t command)
+{
+	struct map *removals = &volume->attribution.removals;
+	uint32_t epoch = (uint32_t)volume->row.epoch;
+	bool is_in_a_base = has_base_within(&volume->attribution, entry->path_epoch, epoch);
+	if (!is_in_a_base && removals->count == 0)
+		return true;
+	AUTO_BUFFER struct buffer path = { 0 };
+	entry_path(entry, &path);
+	if (path.failed)
+		return false;
+	uint64_t hash = XXH3_64bits_withSeed(path.data, path.size, volume->tree->name_seed);
+	struct removal *removal = find_removal(removals, hash, path.data);
+	if (!removal && is_in_a_base) {
+		if (!(removal = malloc(sizeof(*removal) + path.size + 1)))
+			return false;
+		removal->first_epoch = entry->path_epoch;
+		memcpy(removal->path, path.data, path.size + 1);
+		map_add(removals, &removal->link, hash);
+	}
+	if (removal) {
+		removal->command = command;
+		removal->last_epoch = epoch;
+	}
+	return true;
+}
+
 void attribute_removal(struct volume *volume, struct entry *entry, uint32_t command)
 {
-	struct running_command *running = find_running(volume, command);
 	if (S_ISDIR(entry->node->row.mode))
 		return;
 	next_stamp(volume, command);
-	if (running && entry->path_epoch <= running->base.epoch) {
-		entry_path(entry, &running->removed);
-		buffer_append(&running->removed, "", 1);
-	}
+	struct running_command *running = find_running(volume, command);
+	if (!note_removal(volume, entry, command) && running)
+		running->lacks_a_removal = true;
 	entry->path_epoch = (uint32_t)volume->row.epoch;
+}
+
+static void prune_removals(struct attribution *attribution)
+{
+	struct map *removals = &attribution->removals;
+	for (struct map_link *each = map_walk(removals, NULL), *next; each; each = next) {
+		next = map_walk(removals, each);
+		struct removal *removal = REMOVAL_OF(each);
+		if (!has_base_within(attribution, removal->first_epoch, removal->last_epoch)) {
+			map_remove(removals, each);
+			free(removal);
+		}
+	}
+	if (removals->count == 0)
+		map_free(removals);
 }
 
 bool volume_changed_since_checkpoint(struct volume *volume)
@@ -91,10 +161,14 @@ static void add_if_own(struct volume *volume, struct entry *entry, size_t path_s
 }
 
 /* A path that has a file again belongs to whoever has put that there. */
-static int add_removed(struct volume *volume, const struct buffer *removed, struct buffer *paths,
+static int add_removed(struct volume *volume, uint32_t command, struct buffer *paths,
                        struct error *err)
 {
-	for (const char *path = NULL; (path = buffer_next_string(removed, path));) {
+	const struct map *removals = &volume->attribution.removals;
+	for (struct map_link *each = NULL; (each = map_walk(removals, each));) {
+		if (REMOVAL_OF(each)->command != command)
+			continue;
+		const char *path = REMOVAL_OF(each)->path;
 		struct entry *entry;
 		int rc = directory_find_path(volume, path, &entry, err);
 		if (rc < 0)
@@ -116,9 +190,9 @@ static int list_own_paths(struct volume *volume, const struct running_command *c
 	                    &(struct path_search){ command->number, paths }, err);
 	if (rc < 0)
 		return rc;
-	if (command->removed.failed)
+	if (command->lacks_a_removal)
 		return error_oom(err);
-	rc = add_removed(volume, &command->removed, paths, err);
+	rc = add_removed(volume, command->number, paths, err);
 	return rc == 0 && paths->failed ? error_oom(err) : rc;
 }
 
@@ -147,10 +221,10 @@ int attribution_end_command(struct volume *volume, uint32_t number,
 	if (!command)
 		return error_say(err, EINVAL, "command %u never started", number);
 	int rc = describe_changes(volume, command, out_changes, err);
-	buffer_free(&command->removed);
 	running->failed = false;
 	buffer_splice(running, (size_t)((char *)command - running->data), sizeof(*command), NULL,
 	              0);
+	prune_removals(&volume->attribution);
 	return rc;
 }
 
@@ -166,8 +240,7 @@ void attribution_note_checkpoint(struct volume *volume, uint32_t number)
 
 void attribution_free(struct attribution *attribution)
 {
-	BUFFER_EACH (struct running_command, command, &attribution->running)
-		buffer_free(&command->removed);
+	map_drain(&attribution->removals, map_free_link);
 	buffer_free(&attribution->running);
 }
 

@@ -91,6 +91,7 @@ struct attribution {
 	uint32_t last_other_turn; /* the latest of any other command than that change's */
 	struct base newest;
 	struct buffer running; /* the commands that have begun and not ended */
+	struct map removals;   /* by path */
 };
 
 struct volume {
