@@ -95,6 +95,17 @@ def test_it_fails_when_it_is_unmounted_so_that_it_is_restarted(jobfs):
     service.daemon.wait(1)
 
 
+def test_a_mount_that_was_detached_under_a_job_shows_as_a_fault(jobfs, api):
+    job = jobfs.start("echo ready; read").expect("ready")
+    assert not jobfs("status", "--json").json["store_error"]
+    machine.unmount(jobfs.mount)
+    assert "unmounted" in jobfs("status", "--json").json["store_error"]
+    assert jobfs("mount", status=1).complains("unmounted", "jobfs stop").out == ""
+    api.get("/healthz", status=503)
+    assert "jobfs_store_writable 0" in api.get("/metrics").text
+    job.send().wait()
+
+
 def test_a_copy_of_its_store_has_no_service(jobfs, tmp):
     service = Service(jobfs).start()
     jobfs.run("true", id="kept")
