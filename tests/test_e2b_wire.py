@@ -164,6 +164,7 @@ def test_false_or_empty_is_accepted_only_where_it_is_known_to_ask_for_nothing(co
         ({"network": {"allow_public_traffic": False}}, "network.allow_public_traffic"),
         ({"network": {"egressProxy": {"address": ""}}}, "network.egressProxy"),
         ({"network": {"allowOut": ["a.example.test"]}}, "network.allowOut"),
+        ({"network": {"allowOut": [], "denyOut": ["0.0.0.0/0"]}}, "network.denyOut"),
     ]:
         assert control("POST", "/sandboxes", body, status=501).json["message"].startswith(name)
     for body in ({"network": False}, {"network": {"allowPublicTraffic": 0}}, {"templateID": ""},
@@ -242,8 +243,9 @@ def test_the_network_is_the_templates_or_only_the_platforms(jobfs, network):
     script = f"for url in {granted.url} {models.url} {other.url}; do curl -fs $url || echo -; done"
     assert control.create(allow_internet_access=True).run(script).split() == ["hello", "hello", "-"]
     assert control.create(allow_internet_access=False).run(script).split() == ["-", "hello", "-"]
-    assert control.create(network={"allowOut": []}).run(script).split() == ["-", "hello", "-"]
-    assert len(granted.seen) == 1 and not other.seen
+    no_rules = control.create(allow_internet_access=True, network={"allowOut": [], "denyOut": []})
+    assert no_rules.run(script).split() == ["hello", "hello", "-"]
+    assert len(granted.seen) == 2 and not other.seen
 
 
 def test_a_root_with_no_such_home_gets_one(jobfs, tmp):

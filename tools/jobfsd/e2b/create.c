@@ -19,21 +19,14 @@ struct creation {
 	int64_t lifetime;
 	json_t *labels;
 	char **env;
-	bool has_internet, allows_no_host, has_public_ports;
+	bool has_internet, has_public_ports;
 };
-
-/* An empty list of allowed hosts allows none. */
-static int field_allowed_hosts(const json_t *value, void *allows_none, struct error *err)
-{
-	*(bool *)allows_none = true;
-	return field_unoffered(value, NULL, err);
-}
 
 #define AT(member) offsetof(struct creation, member)
 
 static const struct field network_fields[] = {
 	{ "allowPublicTraffic", AT(has_public_ports), field_flag },
-	{ "allowOut", AT(allows_no_host), field_allowed_hosts },
+	{ "allowOut", 0, field_unoffered }, /* exceptions to denyOut, so [] forbids nothing */
 	{ "denyOut", 0, field_unoffered },
 	{ "dnsServers", 0, field_unoffered }, /* a job reaches none */
 	{ "rules", 0, field_unoffered },
@@ -89,7 +82,7 @@ static int make(struct call *call, const struct creation *creation, const char *
 		.tenant = call->key.tenant,
 		.is_remote = true,
 		.is_residence = true,
-		.is_offline = !creation->has_internet || creation->allows_no_host,
+		.is_offline = !creation->has_internet,
 		.has_private_ports = !creation->has_public_ports,
 		.lifetime = creation->lifetime,
 		.env = (const char *const *)creation->env,
@@ -101,8 +94,8 @@ static int make(struct call *call, const struct creation *creation, const char *
 	int rc = job_start(call->jobs, &request, out_job, &none, err);
 	if (rc < 0)
 		return rc;
-	return enrol_sandbox(call, *out_job, &(struct enrolment){ !request.is_offline, request_id },
-	                     err);
+	return enrol_sandbox(call, *out_job,
+	                     &(struct enrolment){ creation->has_internet, request_id }, err);
 }
 
 /* Gives 1 with the job of an earlier request. */
