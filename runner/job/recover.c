@@ -4,7 +4,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/log.h"
+#include "fs/base/wire.h"
 #include "fs/tree/ending.h"
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
@@ -29,14 +31,25 @@ static struct volume *recover_volume(struct loader *loader, const char *job, int
 	return volume;
 }
 
+/* Without its network rules, which an earlier release may have accepted and this one refuses. */
+static int parse_stored_policy(const struct jobs *jobs, const char *stored,
+                               struct policy **out_policy, struct error *err)
+{
+	AUTO_JSON json_t *values = json_loads(stored, 0, NULL);
+	AUTO_BUFFER struct buffer text = { 0 };
+	json_object_del(values, "network_policies");
+	if (!buffer_append_json(&text, values, 0))
+		return error_say(err, EINVAL, "its policy can't be read");
+	return policy_parse("its policy", text.data, text.size, jobs->config.default_policy,
+	                    out_policy, err);
+}
+
 static int publish_files(struct jobs *jobs, const struct job_row *row, struct volume *volume,
                          struct journal *journal, struct error *err)
 {
 	struct policy *policy = NULL;
 	struct publisher *publisher = NULL;
-	int rc = row->policy ? policy_parse("its policy", row->policy, strlen(row->policy),
-	                                    jobs->config.default_policy, &policy, err)
-	                     : 0;
+	int rc = row->policy ? parse_stored_policy(jobs, row->policy, &policy, err) : 0;
 	struct publisher_config config = {
 		.store = jobs->store,
 		.volume = volume,
