@@ -55,6 +55,14 @@ def test_an_upload_belongs_to_no_command(jobfs, api):
     jobfs("diff", f"{job.id}@{2**31 + 1}", status=1).complains("no checkpoint")
 
 
+def test_a_first_command_that_still_runs_is_not_credited_with_an_upload(jobfs, api):
+    job = jobfs.create()
+    api.put(f"/v1/jobs/{job.id}/files/app.py", b"one\n")
+    running = Shell(job).run("touch mine")
+    assert jobfs("diff", job.id, "--json").json["added"] == ["mine"]
+    running.end()
+
+
 def test_a_fork_of_a_running_job_starts_from_a_numbered_checkpoint(jobfs, api):
     job = jobfs.create()
     job.exec("touch a")

@@ -81,6 +81,17 @@ static void comparison_free(struct comparison *comparison)
 	buffer_free(&comparison->own_paths);
 }
 
+/* For a job whose first command hasn't ended: that command may have started after uploads. */
+static int move_to_first_start(struct jobs *jobs, struct revision *revision, struct error *err)
+{
+	struct checkpoint_row row;
+	int rc = checkpoint_row_any_from(jobs->store, revision->job.volume, CHECKPOINT_AT_START + 1,
+	                                 &row, err);
+	if (rc > 0 && row.number == CHECKPOINT_AT_START + 1)
+		revision->volume = row.volume;
+	return MIN(rc, 0);
+}
+
 /* Moves `after` to a command's checkpoint, and `before` to that command's base. The files of a
  * command that was never wrapped up, as in a job that a crash ended, are the job's own. */
 static int find_command(struct jobs *jobs, struct comparison *comparison, struct error *err)
@@ -89,8 +100,10 @@ static int find_command(struct jobs *jobs, struct comparison *comparison, struct
 	struct revision newest = *after;
 	int rc = after->checkpoint == NO_CHECKPOINT ? move_to_newest(jobs, &newest, err) : 0;
 	*before = newest;
-	if (rc < 0 || (after->checkpoint == NO_CHECKPOINT && newest.checkpoint == 0))
+	if (rc < 0)
 		return rc;
+	if (after->checkpoint == NO_CHECKPOINT && newest.checkpoint == 0)
+		return move_to_first_start(jobs, before, err);
 	*after = newest;
 	before->volume = 0;
 	if (after->checkpoint == 0)
