@@ -5,11 +5,12 @@ import json
 import mmap
 import os
 import select
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import pytest
 
-from harness import fails_with, host, python, read, write
+from harness import MIB, fails_with, host, python, read, wait_until, write
 from harness.api import Api
 from harness.bucket import sync
 
@@ -194,3 +195,34 @@ def test_http_gives_the_same_host_path(jobfs):
     assert read(record["host_path"]) == b"kept\n"
     assert api.get(f"/v1/jobs/{job.id}/artifacts").json["artifacts"] == [record]
     assert api.get(f"/v1/jobs/{job.id}/artifacts/{record['artifact_id']}").json == record
+
+
+def repeat_events(jobfs, job, size):
+    """Adds copies of the job's longest run of events, until they hold `size` bytes."""
+    jobfs("stop")
+    jobfs.sql(f"""
+        WITH RECURSIVE own AS (
+            SELECT *, last_id - lag(last_id, 1, 0) OVER (ORDER BY last_id) AS lines FROM events
+            WHERE job = (SELECT job FROM events ORDER BY stop DESC)),
+        run AS (SELECT job, lines, stop - start AS size, data FROM own ORDER BY size DESC LIMIT 1),
+        ends(id, at) AS (SELECT max(last_id), max(stop) FROM own UNION ALL
+                         SELECT id + lines, at + size FROM ends, run WHERE at < {size})
+        INSERT INTO events SELECT job, id + lines, at, at + size, data FROM ends, run""")
+
+
+def test_a_large_events_file_holds_up_no_other(jobfs):
+    small, large = jobfs.run("true"), jobfs.run("mkdir d; touch $(seq -f d/%g 200); mv d e")
+    repeat_events(jobfs, large, 256 * MIB)
+    small_file, large_file = small.dir / "events.jsonl", large.dir / "events.jsonl"
+    lines = read(small_file)
+    thread, = (task for task in Path(f"/proc/{jobfs.pid}/task").iterdir()
+               if (task / "comm").read_text() == "events\n")
+    with ThreadPoolExecutor() as pool:
+        status = pool.submit(large_file.stat)
+        wait_until(lambda: status.done() or " R " in (thread / "stat").read_text(), "it is read")
+        for _ in range(3):
+            assert read(small_file) == lines
+        assert not status.done()
+    with open(large_file, "rb") as file:
+        file.seek(status.result().st_size - 4)
+        assert file.read() == b'"}}\n'

@@ -44,7 +44,7 @@ static int answer_stat(struct mount *mount, const struct task *task, struct erro
 	             ? events_measure(mount, volume_of(task->id), &entry.attr.st_size, err)
 	             : write_document(mount, task->id,
 	                              fopencookie(&entry.attr.st_size, "w", counter), err);
-	if (rc < 0)
+	if (rc != 0)
 		return rc;
 	entry.attr.st_blocks = (entry.attr.st_size + S_BLKSIZE - 1) / S_BLKSIZE;
 	if (task->kind == DOCUMENT_LOOKUP)
@@ -81,7 +81,9 @@ static void answer(struct mount *mount, struct work *work)
 	struct error err;
 	int rc = task->kind == DOCUMENT_OPEN ? answer_open(mount, task, &err)
 	                                     : answer_stat(mount, task, &err);
-	if (rc < 0)
+	if (rc == EVENTS_UNFINISHED)
+		documents_answer(task->request, task->id, task->kind);
+	else if (rc < 0)
 		reply_status(task->request, rc, &err);
 }
 

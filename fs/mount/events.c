@@ -2,7 +2,8 @@
  *
  * Its lines are the stored ones with `host_path` added, so an offset in it is known only by reading
  * what comes before. The jobs that were read last keep an index of offsets. All of this runs on
- * the one thread of QUEUE_EVENTS, and so needs no lock. */
+ * the one thread of QUEUE_EVENTS, and so needs no lock. A request that has much to index goes to
+ * the back of the queue after each part, so that a large file holds up no other. */
 #include <string.h>
 
 #include "fs/artifact/host_path.h"
@@ -13,7 +14,8 @@
 
 enum {
 	INDEXES_MAX = 1024,
-	MARK_EVERY = 32 * KIB
+	MARK_EVERY = 32 * KIB,
+	INDEX_AT_ONCE = 256 * KIB
 };
 
 struct event_index {
@@ -21,6 +23,7 @@ struct event_index {
 	struct catalog_entry job;
 	struct buffer marks;   /* of struct event_mark, rising; the start of the file has none */
 	struct event_mark end; /* of what was read so far */
+	bool is_awaited;       /* by a queued request, which would start over if it were freed */
 };
 
 static void index_free(struct list *link)
@@ -41,19 +44,20 @@ void events_free_indexes(struct mount *mount)
 static int find_index(struct mount *mount, int64_t job, struct event_index **out_index,
                       struct error *err)
 {
-	struct event_index *index = NULL;
+	struct event_index *index = NULL, *oldest = NULL;
 	size_t count = 0;
 	LIST_EACH (link, &mount->event_indexes) {
 		struct event_index *each = CONTAINER_OF(link, struct event_index, link);
 		index = each->job.volume == job ? each : index;
+		oldest = oldest || each->is_awaited ? oldest : each;
 		count++;
 	}
 	if (!index) {
 		struct catalog_entry entry;
 		if (!catalog_get(mount->config.catalog, job, &entry))
 			return error_say(err, ESTALE, "the job is gone");
-		if (count == INDEXES_MAX)
-			index_free(list_pop(&mount->event_indexes));
+		if (count >= INDEXES_MAX && oldest)
+			index_free(&oldest->link);
 		index = calloc(1, sizeof(*index));
 		if (!index)
 			return error_oom(err);
@@ -90,7 +94,7 @@ static struct event_mark mark_before(const struct event_index *index, uint64_t o
 	return after > 0 ? marks[after - 1] : (struct event_mark){ 0 };
 }
 
-/* Gives the job's index, brought up to the last commit. */
+/* Gives the job's index, brought up to the last commit. EVENTS_UNFINISHED if it got only nearer. */
 static int update_index(struct mount *mount, int64_t job, struct event_index **out_index,
                         struct error *err)
 {
@@ -98,13 +102,15 @@ static int update_index(struct mount *mount, int64_t job, struct event_index **o
 	if (rc != 0)
 		return rc;
 	struct event_index *index = *out_index;
+	uint64_t limit = index->end.offset + INDEX_AT_ONCE;
 	do {
 		AUTO_BUFFER struct buffer lines = { 0 };
 		if (index->end.offset - mark_before(index, UINT64_MAX).offset >= MARK_EVERY)
 			buffer_append(&index->marks, &index->end, sizeof(index->end));
 		rc = read_lines(mount, index, &index->end, &lines, err);
-	} while (rc > 0);
-	return rc;
+	} while (rc > 0 && index->end.offset < limit);
+	index->is_awaited = rc > 0;
+	return rc > 0 ? EVENTS_UNFINISHED : rc;
 }
 
 int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err)
@@ -159,7 +165,9 @@ static void answer_read(struct mount *mount, struct work *work)
 	struct error err;
 	AUTO_BUFFER struct buffer bytes = { 0 };
 	int rc = read_range(mount, read, &bytes, &err);
-	if (rc == 0 || bytes.size > 0)
+	if (rc == EVENTS_UNFINISHED)
+		events_read(read->request, read->job, read->offset, read->size);
+	else if (rc == 0 || bytes.size > 0)
 		fuse_reply_buf(read->request, bytes.data, bytes.size);
 	else
 		reply_status(read->request, rc == -ESTALE ? -ENOENT : rc, &err);

@@ -179,6 +179,10 @@ enum document_task {
 
 void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind);
 
+enum {
+	EVENTS_UNFINISHED = 1 /* from events_measure(): queue the request again */
+};
+
 /* events.c; only on QUEUE_EVENTS, or once that has stopped */
 MUST_CHECK int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err);
 void events_free_indexes(struct mount *mount);
