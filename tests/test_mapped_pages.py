@@ -10,6 +10,7 @@ import pytest
 
 from harness import KIB, MIB, python, read, wait_until, write
 from harness.api import Api
+from harness.e2b import Control
 
 SIZE = 64 * KIB
 CHANGED = b"first" + bytes(SIZE - 9) + b"last"
@@ -59,6 +60,22 @@ def test_changed_pages_are_read_by(jobfs, reader):
     holder = job.start(python(change_and_hold, "db")).expect("changed")
     assert READERS[reader](jobfs, job) == CHANGED
     holder.send().wait()
+
+
+def test_changed_pages_are_in_a_diff(jobfs):
+    job = jobfs.create()
+    job.start(python(change_and_hold, "db")).expect("changed")
+    same = jobfs.run("{ printf first; head -c %d /dev/zero; printf last; } > db" % (SIZE - 9))
+    assert jobfs("diff", same.id, job.id, "--json").json["changed"] == []
+
+
+def test_changed_pages_are_durable_with_a_pause(jobfs):
+    control = Control(Api.serve(jobfs))
+    box = control.create()
+    box.job.start(python(change_and_hold, "/artifacts/db")).expect("changed")
+    control("POST", f"/sandboxes/{box.id}/pause")
+    jobfs.crash()
+    assert read(box.job.files / "db") == CHANGED
 
 
 def test_changed_pages_of_a_space_are_durable_with_a_command(jobfs):
