@@ -113,3 +113,16 @@ def test_a_reader_that_races_renames_never_leaves_the_job(jobfs):
             except FileNotFoundError:
                 pass
     job.send().wait()
+
+
+def test_a_hard_linked_link_works_unless_one_of_its_names_would_lead_out(jobfs):
+    job = jobfs.create()
+    job.exec("mkdir -p a/b/c; echo x > a/f; ln -s ../f a/b/one; ln -s ../../f a/b/c/two; cp -al a z; "
+             "ln -s ../../job.json a/b/out; ln -P a/b/out z/out")
+    job.exec("true")
+    job.finish()
+    for _ in ("as the job left it", "as the store has it"):
+        for top in (job.files, job.dir / "checkpoints/1"):
+            assert read(top / "z/b/c/two") == read(top / "a/b/one") == b"x\n"
+            assert os.readlink(top / "z/out") == "/proc/outside-the-job/job.json"
+        jobfs("stop")

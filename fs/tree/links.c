@@ -210,6 +210,43 @@ struct link_place {
 	struct volume_roots roots;
 };
 
+/* 1 if the directory has a name for the link. Otherwise it appends the subdirectories' numbers. */
+static int has_name_in(struct volume *volume, uint64_t ino, const struct node *link,
+                       struct buffer *out_subdirectories)
+{
+	struct node *directory;
+	int rc = directory_get(volume, ino, &directory, NULL);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (struct slot, slot, &directory->directory->slots) {
+		const struct node *node = slot->entry ? slot->entry->node : NULL;
+		if (node == link)
+			return 1;
+		if (node && S_ISDIR(node->row.mode))
+			buffer_append(out_subdirectories, &node->row.ino, sizeof(node->row.ino));
+	}
+	return out_subdirectories->failed ? -ENOMEM : 0;
+}
+
+/* The depth of a link's highest name, or the number of ".." that it starts with if that is less.
+ * Only the directories above that depth are read. */
+static int least_depth(struct volume *volume, const struct node *link)
+{
+	AUTO_BUFFER struct buffer level = { 0 };
+	buffer_append(&level, &(uint64_t){ ROOT_INO }, sizeof(uint64_t));
+	int depth = 0;
+	for (; level.size > 0 && !climbs_safely(link->row.target, depth); depth++) {
+		AUTO_BUFFER struct buffer directories = level;
+		level = (struct buffer){ 0 };
+		BUFFER_EACH (uint64_t, ino, &directories) {
+			int rc = has_name_in(volume, *ino, link, &level);
+			if (rc != 0)
+				return rc < 0 ? rc : depth;
+		}
+	}
+	return depth;
+}
+
 /* How many ".." can't lead a reader out of the volume, from a link at this depth. The kernel
  * follows them after it has read the link, from the directory in which it found the link, and a
  * running job can move that directory up meanwhile. But it can never make that directory the root.
@@ -252,7 +289,11 @@ static int safe_target(struct volume *volume, const struct node *link,
                        const struct link_place *place, struct buffer *out)
 {
 	const char *target = link->row.target;
-	int depth = place->directory ? load_ancestors(volume, place->directory, NULL) : 0;
+	int depth = 0;
+	if (place->directory)
+		depth = load_ancestors(volume, place->directory, NULL);
+	else if (place->stays && link->row.nlink > 0 && climbs_safely(target, VOLUME_PATH_MAX))
+		depth = least_depth(volume, link);
 	if (depth < 0)
 		return depth;
 	int climb = safe_climb(volume, link, place, depth);
