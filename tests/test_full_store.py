@@ -124,6 +124,16 @@ def test_after_sigterm_the_daemon_waits_for_room(jobfs, failing, end):
     assert read(jobfs.job("job").files / "a") == accepted
 
 
+def test_sigterm_stops_a_daemon_whose_store_was_deleted(jobfs):
+    pid, space = jobfs("status", "--json").json["pid"], jobfs.mount / "spaces/s"
+    space.mkdir()
+    shutil.rmtree(jobfs.store)
+    write(space / "f", noise(900 * KIB))
+    os.kill(pid, signal.SIGTERM)
+    wait_until(lambda: pid not in machine.descendants(), "the daemon has ended")
+    assert space.parents[1] not in machine.mount_points()
+
+
 @pytest.mark.parametrize("cause", ["quota", pytest.param("disk", marks=pytest.mark.root_only)])
 def test_a_full_store_says_so_everywhere_until_it_has_room(jobfs, tmpfs, tmp, cause):
     if cause == "disk":

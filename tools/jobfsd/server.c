@@ -218,8 +218,14 @@ static bool put_off_stop(struct server *server, const struct error *failure)
 	return true;
 }
 
+static bool is_store_deleted(const struct server *server)
+{
+	return faccessat(server->store_fd, "jobs.db", F_OK, 0) < 0 && errno == ENOENT;
+}
+
 /* What can't be committed is only in memory, so the daemon stays. Its clients can still read files,
- * make room with `rm` and `gc`, or force the stop. */
+ * make room with `rm` and `gc`, or force the stop. A deleted store will never take a commit, and
+ * has no socket through which to force the stop. */
 static void await_last_commit(struct server *server)
 {
 	struct error why, failure;
@@ -228,7 +234,7 @@ static void await_last_commit(struct server *server)
 		               "the jobs have ended, but the daemon stays until it can store what "
 		               "was written last: %.700s; " STOP_ADVICE,
 		               why.text);
-		if (!put_off_stop(server, &failure))
+		if (is_store_deleted(server) || !put_off_stop(server, &failure))
 			return;
 		if (is_first)
 			log_line("%s", failure.text);
