@@ -124,6 +124,18 @@ def test_after_sigterm_the_daemon_waits_for_room(jobfs, failing, end):
     assert read(jobfs.job("job").files / "a") == accepted
 
 
+def test_a_stop_says_to_move_the_store_back_and_then_loses_nothing(jobfs, tmp):
+    space = jobfs.mount / "spaces/s"
+    space.mkdir()
+    os.rename(jobfs.store, "moved")
+    write(space / "f", noise(900 * KIB))
+    refusal = jobfs.other(store=tmp / "moved")("stop", status=1)
+    os.rename("moved", jobfs.store)
+    refusal.complains(str(jobfs.store), "move it back")
+    jobfs("stop")
+    assert read(jobfs.mount / "spaces/s/f") == noise(900 * KIB)
+
+
 def test_sigterm_stops_a_daemon_whose_store_was_deleted(jobfs):
     pid, space = jobfs("status", "--json").json["pid"], jobfs.mount / "spaces/s"
     space.mkdir()

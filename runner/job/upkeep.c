@@ -194,7 +194,11 @@ int jobs_flush(struct jobs *jobs, struct error *err)
 {
 	IGNORE_RESULT(seal_writable(jobs, jobs->catalog, NULL));
 	IGNORE_RESULT(seal_writable(jobs, spaces_catalog(jobs->spaces), NULL));
-	return store_sync(jobs->store, err);
+	int rc = store_sync(jobs->store, err);
+	if (rc < 0 && store_check_place(jobs->store, jobs->config.store_path, NULL) < 0)
+		return error_say(err, ESTALE, "the store was moved from '%s': move it back",
+		                 jobs->config.store_path);
+	return rc;
 }
 
 int jobs_backup(struct jobs *jobs, const struct backup_sink *sink, const struct progress *progress,

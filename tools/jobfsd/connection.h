@@ -70,8 +70,7 @@ MUST_CHECK int request_find_job(struct connection *connection, const json_t *req
                                 struct catalog_entry *out_job, struct error *err);
 
 /* Ends the message of a stop that waits for the store. */
-#define STOP_ADVICE                                                                                \
-	"free some space or mend the disk, or give those changes up with `jobfs stop --force`"
+#define STOP_ADVICE "put that right, or give those changes up with `jobfs stop --force`"
 
 /* For a request that no jobfs of this version sends. */
 #define error_malformed(err, field)                                                                \
