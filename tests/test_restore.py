@@ -153,3 +153,23 @@ def test_a_bucket_that_was_never_reached_needs_no_confirmation(bucket):
     worker("sync", "--timeout", "300ms", status=1)
     worker("stop")
     sync(bucket.configure(worker))
+
+
+@pytest.mark.root_only
+@pytest.mark.skipif(not os.path.exists("/dev/loop0"), reason="needs a loop device")
+def test_without_birth_times_a_reused_inode_number_hides_no_restore(jobfs, tmp):
+    host("mkdir disk; /sbin/mkfs.ext4 -q -I 128 image 32M; mount -o loop image disk")
+    old = jobfs.other(store=tmp / "disk/store")
+
+    def restart():
+        count = restored_jobs(old)
+        old("stop")
+        return count
+
+    old.run("true")
+    old("stop")
+    assert restart() == 0
+    host("cp -a disk/store saved")
+    assert restart() == restart() == 0  # the file `instance` alternates between two numbers
+    host("cp -a saved/. disk/store")
+    assert restart() == 1

@@ -1,9 +1,12 @@
 #include "fs/store/instance.h"
 
 #include <fcntl.h>
+#include <linux/fs.h>
 #include <stdio.h>
+#include <sys/ioctl.h>
 #include <sys/stat.h>
 
+#include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
@@ -21,13 +24,19 @@ static int64_t birth_time(const struct store *store, const char *name)
 	return file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec;
 }
 
-/* Its birth time, or else its inode number; 0 if it is missing. A rename changes neither. */
+/* Its birth time, or else a mix of its inode number and what tells apart the files that have had
+ * that number; 0 if it is missing. A rename or a chown changes none of them. */
 static int64_t file_id(const struct store *store, const char *name)
 {
 	struct stat file;
 	if (fstatat(store->dir_fd, name, &file, 0) < 0)
 		return 0;
-	return birth_time(store, name) ?: (int64_t)file.st_ino;
+	uint32_t generation[2] = { 0 }; /* an int, though the request is declared with a long */
+	AUTO_CLOSE int fd = openat(store->dir_fd, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
+	(void)ioctl(fd, FS_IOC_GETVERSION, generation); /* NFS has none */
+	uint64_t modified = (uint64_t)file.st_mtim.tv_sec * SECOND + (uint64_t)file.st_mtim.tv_nsec;
+	return birth_time(store, name)
+	               ?: (int64_t)(file.st_ino ^ (uint64_t)generation[0] << 32 ^ modified);
 }
 
 /* Ends a renewal: the next file replaces the old one if jobs.db has recorded it. */
