@@ -117,8 +117,8 @@ def test_a_reader_that_races_renames_never_leaves_the_job(jobfs):
 
 def test_a_hard_linked_link_works_unless_one_of_its_names_would_lead_out(jobfs):
     job = jobfs.create()
-    job.exec("mkdir -p a/b/c; echo x > a/f; ln -s ../f a/b/one; ln -s ../../f a/b/c/two; cp -al a z; "
-             "ln -s ../../job.json a/b/out; ln -P a/b/out z/out")
+    job.exec("mkdir -p a/b/c; echo x > a/f; ln -s ../f a/b/one; ln -s ../../f a/b/c/two; "
+             "cp -al a z; ln -s ../../job.json a/b/out; ln -P a/b/out z/out")
     job.exec("true")
     job.finish()
     for _ in ("as the job left it", "as the store has it"):
