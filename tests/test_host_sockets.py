@@ -4,7 +4,7 @@ import errno
 import os
 import signal
 import socket
-from contextlib import ExitStack
+from contextlib import ExitStack, contextmanager
 
 import pytest
 
@@ -233,6 +233,30 @@ def test_a_mount_keeps_noexec_and_steady_inode_numbers(either_daemon):
     job.exec("deep/program", status=126)
     first, second = (job.exec("stat -c '%d %i' deep deep/program").out for _ in range(2))
     assert first == second and len({line.split()[0] for line in first.splitlines()}) == 1
+
+
+@contextmanager
+def two_overlays_deep(directory):
+    host("mkdir empty1 empty2")
+    with ExitStack() as stack:
+        for empty in "empty1", "empty2":
+            host(f"timeout 30 mount -t overlay -o lowerdir={directory}:{empty} overlay {directory}")
+            stack.callback(host, f"timeout 30 umount --lazy {directory}")
+        yield
+
+
+@pytest.mark.root_only
+def test_a_template_that_overlayfs_refuses(jobfs, tmp):
+    jobfs.configure(f"templates: {{t: {{rootfs: {make_image(tmp / 'image')}}}}}\n")
+    with two_overlays_deep("image/opt"):
+        jobfs.refuses("/opt", "overlayfs", template="t")
+
+
+@pytest.mark.root_only
+def test_a_part_of_the_hosts_root_that_overlayfs_refuses(jobfs):
+    policy = write("p.yaml", "version: 1\nfilesystem_policy: {read_only: [/]}\n")
+    with two_overlays_deep("/home"):
+        assert "'/home': overlayfs" in jobfs.run("! test -e /home", policy=policy).err
 
 
 @pytest.mark.root_only

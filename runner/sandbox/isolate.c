@@ -180,11 +180,16 @@ static int open_closed(bool is_directory, int *out_tree, struct error *err)
 	return *out_tree < 0 ? error_set(err, errno, "bind an empty file") : 0;
 }
 
+static bool is_limit(int rc)
+{
+	return rc == -E2BIG || rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE || rc == -ENOSPC;
+}
+
 /* For a described failure to show something below the entry's source. The job can do without it,
  * unless a limit was reached. What it couldn't have read anyway needs no warning. */
 static int leave_out(const struct isolation *it, const char *path, int rc, struct error *err)
 {
-	if (rc == -E2BIG || rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE || rc == -ENOSPC)
+	if (is_limit(rc))
 		return rc;
 	if (rc == -EACCES)
 		return 0;
@@ -413,6 +418,18 @@ static int isolate_entry(struct isolation *it, struct entry *entry, struct error
 	return 0;
 }
 
+/* The directories of a template and of a policy's "/" are optional only in that the job may be
+ * unable to read them. One of the host's that overlayfs refuses is like a mount below a grant. */
+static int skip_entry(struct layout *layout, struct entry *entry, int rc, struct error *err)
+{
+	if (entry->need != NEED_OPTIONAL || rc == -EACCES)
+		return layout_skip(layout, entry, rc, err);
+	if (layout->spec->rootfs || is_limit(rc))
+		return rc;
+	entry->skipped = true;
+	return layout_warn(layout, err->text, err);
+}
+
 static int make_work_area(struct error *err)
 {
 	if (identity_is_root() &&
@@ -468,7 +485,7 @@ int isolate_sources(struct layout *layout, struct error *err)
 			continue;
 		rc = isolate_entry(&it, entry, err);
 		if (rc < 0)
-			rc = layout_skip(layout, entry, rc, err);
+			rc = skip_entry(layout, entry, rc, err);
 	}
 	close_fd(&it.empty);
 	close_fd(&it.store_empty);
