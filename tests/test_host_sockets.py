@@ -260,6 +260,17 @@ def test_a_part_of_the_hosts_root_that_overlayfs_refuses(jobfs):
 
 
 @pytest.mark.root_only
+def test_the_doctor_tries_an_overlay_of_usr(either_daemon):
+    with two_overlays_deep("/usr"):
+        assert "overlayfs refuses /usr" in either_daemon("doctor", status=1).out
+    mount_tmpfs("/usr/local")
+    try:
+        either_daemon("doctor")
+    finally:
+        host("timeout 30 umount /usr/local")
+
+
+@pytest.mark.root_only
 def test_what_overlayfs_refuses_is_not_shown(either_daemon):
     mount_tmpfs("layers")
     write("layers/0/file", "content")

@@ -99,22 +99,30 @@ int probe_namespaces(struct buffer *detail, struct error *err)
 	return rc;
 }
 
-static int try_overlay_of_tmpfs(struct error *report)
+/* Of /usr, which the default policy shows. If it has a mount below it, a user namespace may make
+ * neither a plain bind nor an overlay of it, and a tmpfs stands in. */
+static int try_overlay_of_usr(struct error *report)
 {
-	if (mount("probe", "/dev", "tmpfs", 0, NULL) < 0 || mkdir("/dev/a", 0755) < 0 ||
-	    mkdir("/dev/b", 0755) < 0)
-		return diagnose_setup(errno, "mount a tmpfs", report);
-	AUTO_CLOSE int directory = open("/dev/a", O_PATH | O_CLOEXEC);
-	AUTO_CLOSE int empty = open("/dev/b", O_PATH | O_CLOEXEC);
+	if (mount("probe", "/dev", "tmpfs", 0, NULL) < 0 || mkdir("/dev/usr", 0755) < 0 ||
+	    mkdir("/dev/empty", 0755) < 0 ||
+	    (mount("/usr", "/dev/usr", NULL, MS_BIND, NULL) < 0 && errno != EINVAL))
+		return diagnose_setup(errno, "mount an overlay's layers", report);
+	AUTO_CLOSE int directory = open("/dev/usr", O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int empty = open("/dev/empty", O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int context = overlay_create(directory, empty);
+	if (context < 0 && errno == EINVAL)
+		return error_say(
+			report, EINVAL,
+			"overlayfs refuses /usr, as it does a file system that ignores case or "
+			"is two overlays deep: give jobs a template whose rootfs is a tarball");
 	AUTO_CLOSE int tree = context < 0 ? -1 : fsmount(context, FSMOUNT_CLOEXEC, 0);
-	return tree < 0 || overlay_refresh(context) < 0 ? diagnose_overlay(errno, "tmpfs", report)
+	return tree < 0 || overlay_refresh(context) < 0 ? diagnose_overlay(errno, "/usr", report)
 	                                                : 0;
 }
 
 static int try_overlay(struct error *report)
 {
-	return try_in_namespaces(try_overlay_of_tmpfs, report);
+	return try_in_namespaces(try_overlay_of_usr, report);
 }
 
 int probe_overlay(struct buffer *detail, struct error *err)
