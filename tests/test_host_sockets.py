@@ -102,6 +102,14 @@ def test_a_templates_directory_root(jobfs, tmp, serve):
     assert host(python(use_endpoints, "image/opt/app")).json == EVERYTHING
 
 
+def test_a_command_sees_what_another_job_replaced_before_it(jobfs):
+    other = jobfs.create()
+    job = jobfs.create(input=f"{other.files}:live")
+    for text in "old", "new":
+        other.exec(f"echo {text} > next; mv next file")
+        assert job.exec("cat /inputs/live/file").out == text + "\n"
+
+
 def listen_in_artifacts():
     server = socket.socket(socket.AF_UNIX)
     server.bind("stream")
