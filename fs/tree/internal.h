@@ -140,6 +140,7 @@ struct volume {
 	struct news news;
 	struct replaced replaced;
 	struct attribution attribution;
+	uint64_t host_link_changes; /* counts what may have given a link of the host's a new path */
 
 	uint64_t ghost_bytes; /* of files that are unlinked and closed, but still known by number */
 	unsigned reached;
@@ -163,8 +164,9 @@ struct node {
 	bool stored;         /* a snapshot has taken its row */
 	bool xattrs_changed; /* since then */
 	bool in_news;
-	bool recorded;    /* a record may name it */
-	bool was_in_root; /* it may have had a name there, before it was moved */
+	bool recorded;          /* a record may name it */
+	bool was_in_root;       /* it may have had a name there, before it was moved */
+	bool changed_directory; /* it was moved from one to another since it was loaded */
 	/* When each was last replaced; 0 if not since it was loaded. */
 	uint32_t row_epoch, blob_epoch;
 	uint64_t blob_bytes;
@@ -196,6 +198,8 @@ struct directory {
 	bool loaded;
 	struct buffer slots; /* by id */
 	size_t count;        /* of slots that have an entry */
+	/* `host_link_changes` + 1 when it last passed check_no_exit() in links.c. */
+	uint64_t no_exit_at;
 };
 
 struct file {

@@ -282,6 +282,38 @@ static bool add_relative_path(struct volume *volume, const struct link_place *pl
 	return true;
 }
 
+struct exit_search {
+	const struct node *top;
+	bool found;
+};
+
+static void note_exit(struct volume *volume, struct entry *entry, size_t path_size, void *context)
+{
+	struct exit_search *search = context;
+	const struct inode_row *row = &entry->node->row;
+	if (!S_ISLNK(row->mode) || !row->by_host)
+		return;
+	int depth = 0;
+	for (const struct node *at = entry->parent; at != search->top; depth++)
+		at = at->directory->entry->parent;
+	search->found |= !climbs_safely(row->target, depth);
+}
+
+/* -EXDEV if a link of the host's leads out of the directory. No job's link may lead to such a
+ * directory: the job could put that link in place of a part of a path that a reader is following,
+ * and the rest of the path would go through the host's link. */
+static int check_no_exit(struct volume *volume, struct node *directory)
+{
+	if (directory->directory->no_exit_at == volume->host_link_changes + 1)
+		return 0;
+	struct exit_search search = { directory };
+	int rc = directory_walk(volume, directory, note_exit, &search, NULL);
+	if (rc < 0 || search.found)
+		return rc ?: -EXDEV;
+	directory->directory->no_exit_at = volume->host_link_changes + 1;
+	return 0;
+}
+
 /* Each target that is given out is safe by itself, whatever the other links say by the time the
  * reader meets them: it climbs no further than safe_climb(), or starts from the root by its full
  * path, and then only goes down. */
@@ -301,9 +333,14 @@ static int safe_target(struct volume *volume, const struct node *link,
 	int rc = place->directory || target[0] == '/'
 	                 ? walk_from(&walk, place->directory, target, NULL)
 	                 : -EXDEV;
+	if (rc == 0 && volume->row.kind == VOLUME_SPACE && walk.found == walk.directory)
+		rc = check_no_exit(volume, walk.directory);
 
-	/* But in a space it could go down through one of the host's links, which lead anywhere. */
-	if (climbs_safely(target, climb) && (volume->row.kind != VOLUME_SPACE || rc == 0)) {
+	/* But in a space it could go down through one of the host's links, which lead anywhere:
+	 * from here, or from the directory in which the reader found the link before it was moved.
+	 */
+	if (climbs_safely(target, climb) &&
+	    (volume->row.kind != VOLUME_SPACE || (rc == 0 && !link->changed_directory))) {
 		buffer_printf(out, "%s", target);
 		return 0;
 	}

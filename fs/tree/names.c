@@ -42,6 +42,7 @@ void name_add(struct volume *volume, struct entry *entry, struct node *node, uin
 {
 	entry_insert(volume, entry, volume->row.next_id++, node);
 	entry->path_epoch = (uint32_t)volume->row.epoch;
+	volume->host_link_changes += node->row.by_host;
 	attribute_name(volume, entry, command);
 	volume->row.name_bytes += quota_name_cost(entry->parent, entry->name);
 	entry_mark_dirty(volume, entry);

@@ -84,12 +84,14 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 		to->parent->row.nlink++;
 	}
 	node->was_in_root |= node->row.parent == ROOT_INO || node->row.parent == 0;
+	node->changed_directory |= node->row.parent != to->parent->row.ino;
 	if (is_directory || node->row.nlink == 1)
 		node->row.parent = to->parent->row.ino;
 	else if (from->parent != to->parent)
 		node->row.parent = 0;
 	node_touch(volume, node, false);
 	node->row.by_host &= from->by_host;
+	volume->host_link_changes += from->by_host && (is_directory || node->row.by_host);
 	BUFFER_EACH (struct entry *, entry, &below->entries) {
 		struct node *moved = (*entry)->node;
 		news_note_node(volume, moved);
