@@ -41,7 +41,7 @@ def holdings(daemon):
     return {
         "processes": family, "descriptors": descriptors, "mounts": machine.mounts(),
         "threads": [name for name in threads
-                    if name.strip() in (b"job", b"command", b"publisher", b"spare")],
+                    if name.strip() in (b"job", b"command", b"publisher")],
         "cgroups": [path for top in tops for path in top.glob(f"**/jobfs-*-{daemon}/*/")],
     }
 

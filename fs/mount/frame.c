@@ -77,12 +77,6 @@ static struct catalog *catalog_of(const struct mount *mount, fuse_ino_t id)
 	return id == FRAME_SPACES ? spaces_catalog(mount->config.spaces) : mount->config.catalog;
 }
 
-static bool get_job(const struct mount *mount, int64_t volume, struct catalog_entry *out_job)
-{
-	return catalog_get(mount->config.catalog, volume, out_job) ||
-	       catalog_get(mount->config.berths, volume, out_job);
-}
-
 int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry)
 {
 	struct catalog *catalog = mount->config.catalog;
@@ -98,7 +92,7 @@ int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out
 			return -ENOENT;
 		*out_entry = frame_node(mount, id, S_IFLNK | 0777, job.created_at, false);
 		out_entry->attr.st_size = (off_t)(strlen("jobs/") + strlen(job.name));
-	} else if (!get_job(mount, volume_of(id), &job)) {
+	} else if (!catalog_get(mount->config.catalog, volume_of(id), &job)) {
 		return -ESTALE;
 	} else if (ino_of(id) == FRAME_JOB) {
 		*out_entry = job_node(mount, &job);
@@ -158,13 +152,11 @@ static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char 
 	struct catalog_entry job = { 0 };
 	if (parent == FRAME_JOBS && catalog_find_token(mount->config.catalog, name, &job))
 		return node_id(job.volume, FRAME_TOKEN);
-	if (parent == FRAME_JOBS && catalog_find(mount->config.berths, name, &job))
-		return node_id(job.volume, FRAME_JOB);
 	if (parent == FRAME_JOBS || parent == FRAME_SPACES)
 		return catalog_find(catalog_of(mount, parent), name, &job)
 		               ? node_id(job.volume, parent == FRAME_JOBS ? FRAME_JOB : ROOT_INO)
 		               : 0;
-	if (parent != FRAME_ROOT && !get_job(mount, volume_of(parent), &job))
+	if (parent != FRAME_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
 		return 0;
 	if (ino_of(parent) == FRAME_CHECKPOINTS)
 		return find_checkpoint(mount, job.volume, name);

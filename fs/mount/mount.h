@@ -38,7 +38,6 @@ struct mount_config {
 	struct store *store;
 	struct tree *tree;
 	struct catalog *catalog; /* of jobs */
-	struct catalog *berths; /* of volumes that aren't a job's yet: in `jobs/`, but not listed */
 	struct spaces *spaces;
 	gid_t reader_group; /* who else may enter; -1 for nobody */
 	uid_t job_uid;      /* what JOB_OWNER is shown as */

@@ -118,6 +118,7 @@ struct volume *tree_add_volume(struct tree *tree, const struct volume_row *row)
 
 static int add_root(struct volume *volume, struct error *err)
 {
+	int64_t now = clock_wall();
 	struct inode_row row = {
 		.ino = ROOT_INO,
 		.parent = ROOT_INO,
@@ -125,19 +126,27 @@ static int add_root(struct volume *volume, struct error *err)
 		.uid = JOB_OWNER,
 		.gid = JOB_OWNER,
 		.nlink = 2,
+		.atime = now,
+		.mtime = now,
+		.ctime = now,
 	};
 	HOLD(&volume->lock);
 	struct node *root = node_new(volume, &row);
 	if (!root)
 		return error_oom(err);
 	root->directory->loaded = true;
+	node_mark_dirty(volume, root);
 	return 0;
 }
 
-int volume_reserve(struct tree *tree, enum volume_kind kind, struct volume **out_volume,
-                   struct error *err)
+int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind, struct quotas quotas,
+                  struct volume **out_volume, struct error *err)
 {
-	struct volume_row row = { .kind = kind, .epoch = 1, .next_id = ROOT_INO + 1 };
+	struct volume_row row = { .tenant = tenant,
+		                  .kind = kind,
+		                  .epoch = 1,
+		                  .next_id = ROOT_INO + 1,
+		                  .quotas = quotas };
 	int rc = tree_take_volume_id(tree, &row.id, err);
 	if (rc < 0)
 		return rc;
@@ -145,25 +154,6 @@ int volume_reserve(struct tree *tree, enum volume_kind kind, struct volume **out
 	rc = volume ? add_root(volume, err) : error_oom(err);
 	if (rc == 0)
 		*out_volume = TAKE(volume);
-	return rc;
-}
-
-void volume_begin(struct volume *volume, int64_t tenant, struct quotas quotas)
-{
-	HOLD(&volume->lock);
-	volume->row.tenant = tenant;
-	volume->row.quotas = quotas;
-	struct node *root = node_cached(volume, ROOT_INO);
-	root->row.atime = root->row.mtime = root->row.ctime = clock_wall();
-	node_mark_dirty(volume, root);
-}
-
-int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind, struct quotas quotas,
-                  struct volume **out_volume, struct error *err)
-{
-	int rc = volume_reserve(tree, kind, out_volume, err);
-	if (rc == 0)
-		volume_begin(*out_volume, tenant, quotas);
 	return rc;
 }
 

@@ -35,12 +35,6 @@ MUST_CHECK int volume_get(struct tree *tree, int64_t id, struct volume **out_vol
 /* The same, but NULL unless the volume is in memory. */
 struct volume *volume_get_cached(struct tree *tree, int64_t id);
 
-/* volume_create() in two steps. Between them it has its number and a root, takes no files, and is
- * in no commit. */
-MUST_CHECK int volume_reserve(struct tree *tree, enum volume_kind kind, struct volume **out_volume,
-                              struct error *err);
-void volume_begin(struct volume *volume, int64_t tenant, struct quotas quotas);
-
 /* A number for a volume whose rows the caller writes itself. */
 MUST_CHECK int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err);
 

@@ -70,7 +70,6 @@ static void abandon(struct job *job)
 	transcript_close(&job->transcripts[1]);
 	catalog_remove(job->jobs->catalog, job->entry.volume);
 	job_give_back(job);
-	spare_dismiss(job->spare);
 	if (job->artifacts)
 		volume_discard(job->artifacts);
 	if (job->logs)
@@ -227,29 +226,16 @@ static int borrow_spaces(struct job *job, struct error *err)
 	return rc;
 }
 
-static int make_artifacts(struct job *job, struct error *err)
-{
-	const struct plan *plan = &job->plan;
-	job->spare = spare_claim(job->jobs);
-	if (job->artifacts) { /* forked from another job's */
-		spare_dismiss(TAKE(job->spare));
-		return 0;
-	}
-	if (!job->spare)
-		return volume_create(job->jobs->tree, plan->tenant_id, VOLUME_ARTIFACTS,
-		                     plan_quotas(plan), &job->artifacts, err);
-	job->artifacts = spare_take_volume(job->spare);
-	volume_begin(job->artifacts, plan->tenant_id, plan_quotas(plan));
-	return 0;
-}
-
 static int make_volumes(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	int64_t tenant = job->entry.tenant = job->plan.tenant_id;
 	struct quotas log_quotas = { INT64_MAX, jobs->config.log_bytes,
 		                     ARRAY_SIZE(job->transcripts) };
-	int rc = make_artifacts(job, err);
+	int rc = 0;
+	if (!job->artifacts) /* A fork has them already. */
+		rc = volume_create(jobs->tree, tenant, VOLUME_ARTIFACTS, plan_quotas(&job->plan),
+		                   &job->artifacts, err);
 	if (rc == 0)
 		rc = volume_create(jobs->tree, tenant, VOLUME_LOGS, log_quotas, &job->logs, err);
 	if (rc == 0)

@@ -72,19 +72,6 @@ static struct sandbox_spec spec_of(const struct job *job)
 	};
 }
 
-static bool redeem_spare(struct job *job, const struct sandbox_spec *spec,
-                         struct sandbox **out_sandbox)
-{
-	if (!job->spare)
-		return false;
-	bool fits = spare_redeem(job->spare, spec, job->plan.tenant_id, job->cancel_fd, out_sandbox,
-	                         &job->attestation);
-	spare_dismiss(TAKE(job->spare));
-	/* The kernel has seen the volume's root from before it began. */
-	mount_refresh_node(job->jobs->mount, job->entry.volume, ROOT_INO);
-	return fits;
-}
-
 static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
@@ -96,23 +83,11 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 	spec.grants = BUFFER_ITEMS(&grants, struct grant);
 	spec.grant_count = BUFFER_COUNT(&grants, struct grant);
 	spec.artifacts = artifacts;
-	int rc = redeem_spare(job, &spec, out_sandbox)
-	                 ? 0
-	                 : sandbox_create(jobs->launcher, &spec, job->cancel_fd, out_sandbox,
-	                                  &job->attestation, err);
-	job->wants_successor =
-		rc == 0 && !job->plan.origin && spare_is_due(jobs, &spec, job->plan.tenant_id);
+	int rc = sandbox_create(jobs->launcher, &spec, job->cancel_fd, out_sandbox,
+	                        &job->attestation, err);
 	if (job->attestation)
 		journal_add(job->journal, "sandbox.attestation", json_incref(job->attestation));
 	return rc < 0 ? jobs_check_mounted(jobs, err) ?: rc : 0;
-}
-
-void job_prepare_successor(struct job *job)
-{
-	if (!job->wants_successor)
-		return;
-	struct sandbox_spec spec = spec_of(job);
-	spare_prepare(job->jobs, &spec, job->plan.tenant_id);
 }
 
 static uint32_t command_of(void *sandbox, pid_t pid)
@@ -165,7 +140,6 @@ int job_build(struct job *job, struct error *err)
 		                   &job->root, err);
 	if (rc == 0)
 		rc = create_sandbox(job, &sandbox, err);
-	spare_dismiss(TAKE(job->spare));
 	if (rc < 0)
 		return rc;
 	adopt(job, sandbox);

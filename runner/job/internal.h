@@ -22,7 +22,6 @@
 #include "runner/job/egress.h"
 #include "runner/job/follower.h"
 #include "runner/job/plan.h"
-#include "runner/job/spare.h"
 
 /* ASCII does nothing to a terminal, and 15 digits show 0.1 as 0.1. */
 #define RECORD_JSON (JSON_ENSURE_ASCII | JSON_REAL_PRECISION(15))
@@ -40,7 +39,6 @@ struct jobs {
 	struct store *store;
 	struct tree *tree;
 	struct catalog *catalog;
-	struct catalog *berths; /* of spares that are being built */
 	struct spaces *spaces;
 	struct launcher *launcher;
 	struct sniffer *sniffer;
@@ -59,9 +57,6 @@ struct jobs {
 	struct list active; /* jobs that have a thread, which may still be delivering output */
 	int64_t last_id_time;
 	char expected[ID_MAX + 1]; /* the id of another host's job that is being imported */
-	struct spare *spare;       /* for the next job; may be NULL */
-	size_t spare_threads;
-	json_t *last_shape; /* of the last sandbox, if one like it could be a spare */
 };
 
 enum phase {
@@ -130,10 +125,9 @@ struct job {
 	int cancel_fd; /* one that is never read: someone wants it over, and won't wait */
 
 	/* Its thread's own. */
-	struct spare *spare; /* until its sandbox is built */
 	struct template_root root;
 	struct sandbox_remains remains;
-	bool had_sandbox, wants_successor;
+	bool had_sandbox;
 
 	pthread_mutex_t talking; /* to the sandbox */
 
@@ -248,7 +242,6 @@ void followers_wake(struct job *job, enum interest news);
 /* build.c: by the job's thread */
 MUST_CHECK int job_build(struct job *job, struct error *err);
 void job_demolish(struct job *job);
-void job_prepare_successor(struct job *job); /* with the service locked */
 
 /* network.c */
 MUST_CHECK int job_connect(struct job *job, struct sandbox *sandbox, struct error *err);

@@ -30,9 +30,8 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	struct tree_hooks hooks = { mount_catch_up };
 	AUTO_FREE char *point = NULL;
 	jobs->catalog = catalog_new();
-	jobs->berths = catalog_new();
 	jobs->sniffer = sniffer_new();
-	int rc = jobs->catalog && jobs->berths && jobs->sniffer ? 0 : error_oom(err);
+	int rc = jobs->catalog && jobs->sniffer ? 0 : error_oom(err);
 	if (rc == 0)
 		rc = mountpoint_prepare(store_path, path, NULL, &point, err);
 	job_rows_drop_trials(jobs->store); /* before tree_open() drops the volumes of no job */
@@ -113,7 +112,6 @@ int jobs_close(struct jobs *jobs, struct error *err)
 	if (!jobs)
 		return 0;
 	jobs_stop(jobs);
-	spares_end(jobs);
 	retention_stop(jobs);
 	jobs_unmount(jobs);
 	launcher_stop(jobs->launcher);
@@ -124,7 +122,6 @@ int jobs_close(struct jobs *jobs, struct error *err)
 	remote_close(jobs->remote);
 	sniffer_free(jobs->sniffer);
 	catalog_free(jobs->catalog);
-	catalog_free(jobs->berths);
 	int rc = store_close(jobs->store, err);
 	free(jobs);
 	return rc ?: sealed;

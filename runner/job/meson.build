@@ -5,7 +5,7 @@ job = declare_dependency(
       'conceal.c', 'console.c', 'denials.c', 'download.c', 'egress.c', 'errand.c', 'finalize.c',
       'follower.c', 'jobs.c', 'keys.c', 'launch.c', 'mounting.c', 'network.c', 'notes.c', 'plan.c',
       'port.c', 'query.c', 'reach.c', 'record.c', 'recover.c', 'relay.c', 'replica.c',
-      'retention.c', 'roster.c', 'secret.c', 'spare.c', 'spot.c', 'state.c', 'supervise.c',
+      'retention.c', 'roster.c', 'secret.c', 'spot.c', 'state.c', 'supervise.c',
       'template.c', 'tenure.c', 'transcript.c', 'trust.c', 'upkeep.c', 'upload.c', 'verify.c',
       'wrapup.c',
     ),

@@ -46,7 +46,6 @@ static int start_mount(struct jobs *jobs, const char *path, struct mount **out_m
 		.store = jobs->store,
 		.tree = jobs->tree,
 		.catalog = jobs->catalog,
-		.berths = jobs->berths,
 		.spaces = jobs->spaces,
 		.reader_group = jobs->config.reader_group,
 		.job_uid = user.uid,
@@ -125,7 +124,6 @@ static int replace_mount(struct jobs *jobs, const char *point, struct error *err
 		return error_say(
 			err, EBUSY,
 			"the mount can't move while a file in a space is open for writing");
-	spares_end(jobs);
 	int rc = start_mount(jobs, point, &new, err);
 	if (rc != 0)
 		return rc;

@@ -188,7 +188,6 @@ void *job_run(void *argument)
 	job_finalize(job);
 
 	HOLD(&jobs->lock);
-	job_prepare_successor(job); /* not sooner, when it would take a CPU from this job */
 	job_leave_thread(job);
 	return NULL;
 }

@@ -179,12 +179,6 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 	return rc;
 }
 
-int sandbox_rename(struct sandbox *sandbox, const char *job_id, json_t *attestation)
-{
-	(void)snprintf(sandbox->job_id, sizeof(sandbox->job_id), "%s", job_id);
-	return json_object_set_new(attestation, "sandbox", json_string(job_id)) < 0 ? -ENOMEM : 0;
-}
-
 /* What dies with init is counted nowhere but in a cgroup. Without one, init reaps it first. */
 static void collect_last_usage(struct sandbox *sandbox)
 {

@@ -14,7 +14,7 @@ sandbox = declare_dependency(
   link_with: static_library('sandbox',
     files(
       'attestation.c', 'channel.c', 'launcher.c', 'lifetime.c', 'pause.c', 'probe.c', 'sandbox.c',
-      'terminal.c', 'vintage.c',
+      'terminal.c',
     ),
     link_with: confinement,
     dependencies: base,

@@ -136,12 +136,6 @@ MUST_CHECK int sandbox_create(struct launcher *launcher, const struct sandbox_sp
                               int cancel_fd, struct sandbox **out_sandbox, json_t **out_attestation,
                               struct error *err);
 
-/* All that a sandbox is built from but for its job's id and artifacts. NULL for no memory. */
-json_t *sandbox_shape(const struct sandbox_spec *spec);
-
-/* Makes one that has run nothing another job's, and has its attestation say so. */
-MUST_CHECK int sandbox_rename(struct sandbox *sandbox, const char *job_id, json_t *attestation);
-
 /* What the caller should be told, a line each, NULL-terminated. */
 const char *const *sandbox_warnings(const struct sandbox *sandbox);
 

@@ -136,10 +136,10 @@ static bool decode_spaces(const json_t *array, struct decoded *decoded)
 	return true;
 }
 
-json_t *sandbox_shape(const struct sandbox_spec *spec)
+json_t *spec_encode(const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o*}",
+	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o*}",
 	                 "policy", encode_policy(spec->policy),
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
@@ -149,18 +149,11 @@ json_t *sandbox_shape(const struct sandbox_spec *spec)
 	                 "grants", encode_grants(spec),
 	                 "spaces", encode_spaces(spec),
 	                 "workdir", wire_from_bytes(spec->workdir),
+	                 "artifacts", wire_from_bytes(spec->artifacts),
 	                 "mount", wire_from_bytes(spec->mount),
 	                 "store", wire_from_bytes(spec->store),
 	                 "rootfs", spec->rootfs ? wire_from_bytes(spec->rootfs) : NULL);
 	/* clang-format on */
-}
-
-json_t *spec_encode(const struct sandbox_spec *spec)
-{
-	AUTO_JSON json_t *message = sandbox_shape(spec);
-	return json_object_set_new(message, "artifacts", wire_from_bytes(spec->artifacts)) == 0
-	               ? TAKE(message)
-	               : NULL;
 }
 
 int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct error *err)

@@ -34,8 +34,7 @@ def start(rig: Rig, rounds: int) -> Iterator[Sample]:
     return starts(rig, rounds, [], [])
 
 
-@row("the same with an input, so that none is built ahead", "ms", peer="bubblewrap", target=None,
-     rounds=200)
+@row("the same with an input", "ms", peer="bubblewrap", target=None, rounds=200)
 def start_input(rig: Rig, rounds: int) -> Iterator[Sample]:
     return starts(rig, rounds, ["--input", __file__], ["--ro-bind", __file__, "/input"])
 
