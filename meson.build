@@ -24,9 +24,16 @@ threads = dependency('threads')
 jansson = dependency('jansson')
 crypto = dependency('libcrypto')
 
+# For custom_target(): turns a text file into a C string literal.
+as_c_string = {
+  'command': [find_program('sed'), '-f', files('tools/as-string.sed'), '@INPUT@'],
+  'capture': true,
+}
+
 # Each folder may use only those above it.
 subdir('fs/base')
 subdir('fs/store')
+subdir('fs/bucket')
 subdir('fs/tree')
 subdir('fs/artifact')
 subdir('fs/mount')
@@ -34,10 +41,17 @@ subdir('policies')
 subdir('runner/policy')
 subdir('runner/sandbox')
 subdir('runner/egress')
+subdir('runner/image')
 subdir('runner/job')
-subdir('tools/confined')
-subdir('tools/unpacker')
-subdir('tools/report')
+subdir('runner/service')
+subdir('runner/report')
+subdir('runner/api/http')
+subdir('runner/api/rest')
+subdir('runner/api/e2b')
+subdir('runner/api/port')
+subdir('runner/api/web')
+subdir('runner/api/control')
+subdir('tools/helpers')
 subdir('tools/jobfs')
 subdir('tools/mcp')
 subdir('tools/jobfsd')
@@ -47,10 +61,10 @@ programs_dir = get_option('libexecdir') / 'jobfs'
 program = {'install': true, 'install_dir': programs_dir}
 executable('jobfs', client_sources, dependencies: report, kwargs: program)
 jobfsd = executable('jobfsd', daemon_sources, dependencies: daemon_dependencies, kwargs: program)
-executable('jobfs-mcp', mcp_sources, dependencies: coding, kwargs: program)
+executable('jobfs-mcp', mcp_sources, dependencies: encoding, kwargs: program)
 executable('jobfs-egress', egress_sources, dependencies: egress, kwargs: program)
 executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependencies, kwargs: program)
-launcher = executable('jobfs-launcher', launcher_sources, dependencies: launcher_dependency, kwargs: program)
+launcher = executable('jobfs-launcher', launcher_sources, dependencies: sandbox_common, kwargs: program)
 sniffer = executable('jobfs-sniffer', sniffer_sources, dependencies: sniffer_dependencies, kwargs: program)
 executable('jobfs-patch', patch_sources, dependencies: patch_dependencies, kwargs: program)
 executable('jobfs-markdown', markdown_sources, dependencies: markdown_dependencies, kwargs: program)

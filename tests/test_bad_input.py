@@ -178,7 +178,7 @@ def test_a_disk_that_something_else_has_filled(jobfs, tmpfs, daemon):
     if daemon == "stopped":
         small("stop")
     assert fill(disk / "ballast", 32 * MIB, 4096)[1] == "ENOSPC"
-    time.sleep(0.03)  # a daemon trusts its last look at the disk for 20 ms: see fs/store/room.c
+    time.sleep(0.03)  # a daemon trusts its last look at the disk for 20 ms: see fs/store/capacity.c
     refusal = small.refuses()
     assert "full" in refusal.err or "No space" in refusal.err
     os.unlink(disk / "ballast")

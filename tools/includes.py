@@ -6,14 +6,6 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 
-# The listener's includes from further down, which docs/code.md explains.
-EXCEPTIONS = {
-    ("tools/jobfsd/http", "tools/jobfsd/archiver.h"),
-    ("tools/jobfsd/http", "tools/jobfsd/e2b/e2b.h"),
-    ("tools/jobfsd/http", "tools/jobfsd/port/port.h"),
-    ("tools/jobfsd/http", "tools/jobfsd/settings.h"),
-}
-
 
 def folder_of(path: str, folders: list[str]) -> str:
     """The nearest one that has a row, or ""."""
@@ -22,7 +14,6 @@ def folder_of(path: str, folders: list[str]) -> str:
 
 def find_faults(folders: list[str]) -> list[str]:
     faults = [f"docs/code.md: there is no {row}" for row in folders if not (ROOT / row).is_dir()]
-    needed = set()
     sources = (file for top in ("fs", "runner", "tools") for file in (ROOT / top).rglob("*.[ch]"))
     for source in sorted(sources):
         path = str(source.relative_to(ROOT))
@@ -32,12 +23,9 @@ def find_faults(folders: list[str]) -> list[str]:
             continue
         allowed = folders[:folders.index(own) + 1]
         for header in re.findall(r'^#include "(.*)"', source.read_text("utf-8"), re.MULTILINE):
-            if (own, header) in EXCEPTIONS:
-                needed.add((own, header))
-            elif folder_of(header, folders) not in allowed:
+            if folder_of(header, folders) not in allowed:
                 faults.append(f"{path}: {header} isn't above {own} in docs/code.md")
-    return faults + [f"{own} no longer needs its exception for {header}"
-                     for own, header in sorted(EXCEPTIONS - needed)]
+    return faults
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/base/text.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 
 int sighting_read(struct publisher *publisher, const struct sighting *file, size_t limit,
                   struct buffer *out, struct error *err)

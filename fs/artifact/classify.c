@@ -1,4 +1,4 @@
-#include "fs/artifact/verdict.h"
+#include "fs/artifact/classify.h"
 
 #include <stdio.h>
 #include <string.h>

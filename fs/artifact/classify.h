@@ -1,4 +1,4 @@
-/* verdict.h - what a file is as an artifact, from its name and what its bytes turned out to be. */
+/* classify.h - what a file is as an artifact, from its name and what its bytes turned out to be. */
 #pragma once
 
 #include "fs/base/macros.h"

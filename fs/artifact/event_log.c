@@ -1,4 +1,4 @@
-#include "fs/artifact/journal.h"
+#include "fs/artifact/event_log.h"
 
 #include <string.h>
 #include <sys/eventfd.h>
@@ -10,7 +10,7 @@
 #include "fs/base/log.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "fs/store/event_rows.h"
+#include "fs/store/tables/event_rows.h"
 
 struct journal {
 	struct store *store;

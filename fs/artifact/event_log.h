@@ -1,4 +1,4 @@
-/* journal.h - a job's events: lines of JSON, with ids that rise from 1.
+/* event_log.h - a job's events: lines of JSON, with ids that rise from 1.
  *
  * Readers see only what is committed, so an event is stored before it is sent.
  *
@@ -12,7 +12,7 @@
 #include <jansson.h>
 
 #include "fs/store/batch.h"
-#include "fs/store/job_rows.h"
+#include "fs/store/tables/job_rows.h"
 
 struct journal;
 

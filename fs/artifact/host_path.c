@@ -7,7 +7,7 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/store/event_rows.h"
+#include "fs/store/tables/event_rows.h"
 
 /* What follows the id in such an event's line, and how each line ends. */
 #define UPDATE_TYPE ",\"type\":\"artifact.update\","

@@ -6,12 +6,12 @@
  */
 #pragma once
 
-#include "fs/artifact/ledger.h"
+#include "fs/artifact/record_cache.h"
 #include "fs/artifact/manifest.h"
 #include "fs/artifact/record.h"
-#include "fs/artifact/verdict.h"
+#include "fs/artifact/classify.h"
 #include "fs/base/lock.h"
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 
 enum {
 	RECENT_COMMANDS = 64,

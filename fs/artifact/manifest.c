@@ -4,9 +4,8 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/json_repair.h"
+#include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 

@@ -3,9 +3,9 @@
 #include <string.h>
 
 #include "fs/artifact/internal.h"
-#include "fs/base/places.h"
+#include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 
 static void queue_entries(struct publisher *publisher)
 {

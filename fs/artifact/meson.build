@@ -1,8 +1,9 @@
 artifact = declare_dependency(
   link_with: static_library('artifact',
     files(
-      'annotations.c', 'announce.c', 'appraise.c', 'host_path.c', 'journal.c', 'ledger.c',
-      'listing.c', 'manifest.c', 'provenance.c', 'publisher.c', 'record.c', 'sniffer.c', 'verdict.c',
+      'build_record.c', 'classify.c', 'event_log.c', 'events.c', 'host_path.c', 'listing.c',
+      'manifest.c', 'manifest_watch.c', 'provenance.c', 'publisher.c', 'record.c', 'record_cache.c',
+      'sniffer.c',
     ),
     dependencies: tree,
   ),

@@ -10,7 +10,7 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/links.h"
 #include "fs/tree/writers.h"
 

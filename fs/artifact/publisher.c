@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/log.h"
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 
 #define SUBMIT_FROM (256 * KIB)
 

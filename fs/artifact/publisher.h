@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "fs/artifact/journal.h"
+#include "fs/artifact/event_log.h"
 #include "fs/artifact/sniffer.h"
 #include "fs/tree/tree.h"
 

@@ -7,7 +7,7 @@
 
 #include <jansson.h>
 
-#include "fs/store/record_rows.h"
+#include "fs/store/tables/record_rows.h"
 
 enum {
 	JOB_NONCE_BYTES = 8

@@ -1,4 +1,4 @@
-#include "fs/artifact/ledger.h"
+#include "fs/artifact/record_cache.h"
 
 #include <string.h>
 #include <xxhash.h>

@@ -1,4 +1,4 @@
-/* ledger.h - a job's records as they will be once all that was written of them is committed. It
+/* record_cache.h - a job's records as they will be once all that was written of them is committed. It
  * holds only those that aren't yet, so the publisher never waits for a commit, and its memory
  * doesn't grow with the job.
  *
@@ -9,7 +9,7 @@
 #pragma once
 
 #include "fs/artifact/publisher.h"
-#include "fs/store/record_rows.h"
+#include "fs/store/tables/record_rows.h"
 
 struct ledger;
 

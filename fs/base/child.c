@@ -7,7 +7,7 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 #include "fs/base/path.h"
 
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket)

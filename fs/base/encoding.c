@@ -1,4 +1,4 @@
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 
 #include <ctype.h>
 #include <openssl/crypto.h>

@@ -1,4 +1,4 @@
-/* coding.h - base64 and percent-encoding. Each function appends to `out`. */
+/* encoding.h - base64 and percent-encoding. Each function appends to `out`. */
 #pragma once
 
 #include "fs/base/buffer.h"

@@ -1,4 +1,4 @@
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 
 #include <string.h>
 #include <sys/socket.h>

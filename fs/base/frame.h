@@ -1,4 +1,4 @@
-/* parcel.h - runs of any bytes on a blocking stream, each after its size.
+/* frame.h - runs of any bytes on a blocking stream, each after its size.
  *
  * For talking to a child (see child.h) about files, which are too large and too raw for a wire.
  * -ECONNRESET says that the other side has gone.

@@ -1,4 +1,4 @@
-#include "fs/base/json_repair.h"
+#include "fs/base/json.h"
 
 #include <string.h>
 

@@ -1,18 +1,18 @@
+base_uses = [declare_dependency(include_directories: root), jansson, threads]
 base = declare_dependency(
   link_with: static_library('base',
     files(
-      'buffer.c', 'child.c', 'clock.c', 'error.c', 'io.c', 'json.c', 'json_repair.c', 'lock.c',
-      'log.c', 'map.c', 'parallel.c', 'parcel.c', 'path.c', 'places.c', 'text.c', 'units.c', 'wire.c',
+      'buffer.c', 'child.c', 'clock.c', 'error.c', 'frame.c', 'io.c', 'json.c', 'json_repair.c',
+      'lock.c', 'log.c', 'map.c', 'parallel.c', 'path.c', 'periodic_task.c', 'text.c', 'units.c',
+      'wire.c',
     ),
-    include_directories: root,
-    dependencies: [jansson, threads],
+    dependencies: base_uses,
   ),
-  include_directories: root,
-  dependencies: [jansson, threads],
+  dependencies: base_uses,
 )
 
 # Apart from the rest, so that the client needn't load libcrypto.
-coding = declare_dependency(
-  link_with: static_library('coding', 'coding.c', dependencies: [base, crypto]),
+encoding = declare_dependency(
+  link_with: static_library('encoding', 'encoding.c', dependencies: [base, crypto]),
   dependencies: [base, crypto],
 )

@@ -91,3 +91,10 @@ int id_check(const char *what, const char *id, struct error *err)
 	                 "'-', starting with a letter or a digit",
 	                 id, what, ID_MAX);
 }
+
+void place_leave_home(struct buffer *path)
+{
+	if (path_within(buffer_text(path), RESIDENT_HOME))
+		buffer_splice(path, 0, strlen(RESIDENT_HOME), ARTIFACTS_PATH,
+		              strlen(ARTIFACTS_PATH));
+}

@@ -30,3 +30,14 @@ MUST_CHECK int path_of_program(const char *name, char **out_path, struct error *
 /* Checks [A-Za-z0-9][A-Za-z0-9._-]{0,63}, which is safe as a file name and in a URL.
  * `what` names the thing in the error, such as "job id". */
 MUST_CHECK int id_check(const char *what, const char *id, struct error *err);
+
+/* Where a sandbox has what is kept of it. */
+
+#define ARTIFACTS_PATH "/artifacts"
+#define SPACES_PATH "/spaces"
+
+/* A sandbox that is lived in has its artifacts here too. */
+#define RESIDENT_HOME "/home/user"
+
+/* Spells a canonical path in that home as the same one under ARTIFACTS_PATH. */
+void place_leave_home(struct buffer *path);

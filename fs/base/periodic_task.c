@@ -1,4 +1,4 @@
-#include "fs/store/remote/duty.h"
+#include "fs/base/periodic_task.h"
 
 #include <stdlib.h>
 #include <string.h>

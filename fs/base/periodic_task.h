@@ -1,4 +1,4 @@
-/* duty.h - a thread that does one piece of work again and again, and backs off while it fails.
+/* periodic_task.h - a thread that does one piece of work again and again, and backs off while it fails.
  *
  * Ownership: duty_new() hands you the duty, or NULL for no memory, and duty_free() ends it, once it
  *            is stopped; NULL is fine.

@@ -1,4 +1,4 @@
-#include "fs/store/remote/address.h"
+#include "fs/bucket/address.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -2,9 +2,9 @@
  * lost and push its own to whoever reads there, so a change must be confirmed. */
 #include <string.h>
 
-#include "fs/store/remote/duty.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/internal.h"
+#include "fs/store/reader_pool.h"
 
 #define HOW_TO_CONFIRM                                                                             \
 	"correct 'remote' in the store's config.yaml and restart its daemon, or accept the "       \

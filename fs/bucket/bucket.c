@@ -1,4 +1,4 @@
-#include "fs/store/remote/bucket_internal.h"
+#include "fs/bucket/bucket.h"
 
 #include <curl/curl.h>
 #include <inttypes.h>

@@ -6,7 +6,7 @@
 #include <time.h>
 
 #include "fs/base/text.h"
-#include "fs/store/remote/bucket_internal.h"
+#include "fs/bucket/bucket.h"
 
 /* A page has 1,000 keys of at most 1 KiB, which escaping triples. */
 #define PAGE_BYTES_MAX (8 * MIB)

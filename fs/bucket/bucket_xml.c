@@ -2,7 +2,7 @@
 #include <expat.h>
 #include <string.h>
 
-#include "fs/store/remote/bucket_internal.h"
+#include "fs/bucket/bucket.h"
 
 /* Far above S3's own. */
 #define PATH_BYTES_MAX KIB

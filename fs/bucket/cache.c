@@ -1,4 +1,4 @@
-#include "fs/store/remote/cache.h"
+#include "fs/bucket/internal.h"
 
 #include <sys/stat.h>
 
@@ -6,7 +6,7 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/store/internal.h"
-#include "fs/store/room.h"
+#include "fs/store/capacity.h"
 
 /* Readers wait meanwhile, and the mount's threads are among them. */
 #define SHRINK_STEP (4 * MIB)

@@ -3,14 +3,13 @@
  * Counts of references don't say whose they are, so each round finds what all else needs. What
  * gains a reference meanwhile has been pinned, and pins outlast the round; only a fork pins
  * nothing, and `evicting` keeps those out. */
-#include "fs/store/collector.h"
+#include "fs/store/gc/gc.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
-#include "fs/store/remote/cache.h"
-#include "fs/store/remote/duty.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/remote/reach.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pins.h"
+#include "fs/bucket/internal.h"
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/reachable.h"
+#include "fs/store/reader_pool.h"
 
 enum {
 	/* In one transaction, which an fsync may have to wait for. */

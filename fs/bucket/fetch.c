@@ -4,11 +4,10 @@
 #include <openssl/sha.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
-#include "fs/store/remote/cache.h"
-#include "fs/store/remote/duty.h"
-#include "fs/store/remote/internal.h"
+#include "fs/bucket/internal.h"
+#include "fs/base/periodic_task.h"
 
 /* Fetching so many bytes that aren't wanted is quicker than a second request. */
 #define GAP_MAX (32 * KIB)

@@ -7,9 +7,9 @@
 #include "fs/base/wire.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
-#include "fs/store/remote/inbound.h"
-#include "fs/store/tenant_rows.h"
+#include "fs/store/content/pins.h"
+#include "fs/bucket/import.h"
+#include "fs/store/tables/tenant_rows.h"
 
 /* Of one transaction, which an fsync may have to wait for. */
 #define SLICE_TIME (20 * MILLISECOND)

@@ -1,4 +1,4 @@
-/* inbound.h - another host's job on its way into the store: what import.c, import_content.c and
+/* import.h - another host's job on its way into the store: what import.c, import_content.c and
  * import_tree.c share.
  *
  * Every row of an index is checked by itself. Whether they make a tree is checked as directories
@@ -6,11 +6,11 @@
  */
 #pragma once
 
-#include "fs/store/event_rows.h"
-#include "fs/store/remote/index.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/tally.h"
-#include "fs/store/tree_rows.h"
+#include "fs/store/tables/event_rows.h"
+#include "fs/bucket/index.h"
+#include "fs/bucket/internal.h"
+#include "fs/store/gc/ref_deltas.h"
+#include "fs/store/tables/tree_rows.h"
 
 /* What an id of the index stands for here. */
 struct alias {

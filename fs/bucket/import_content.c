@@ -1,12 +1,12 @@
 /* An index's chunks and lists. The chunks get rows with no bytes. */
 #include <endian.h>
 
-#include "fs/store/blob.h"
-#include "fs/store/chunker.h"
-#include "fs/store/content.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/content.h"
 #include "fs/store/internal.h"
-#include "fs/store/remote/inbound.h"
-#include "fs/store/staging.h"
+#include "fs/bucket/import.h"
+#include "fs/store/content/staging.h"
 
 /* The most that S3 takes in one PUT. */
 #define OFFSET_MAX ((int64_t)(5 * GIB))

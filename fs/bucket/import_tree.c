@@ -6,9 +6,9 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/store/history_rows.h"
-#include "fs/store/record_rows.h"
-#include "fs/store/remote/inbound.h"
+#include "fs/store/tables/history_rows.h"
+#include "fs/store/tables/record_rows.h"
+#include "fs/bucket/import.h"
 
 /* A job that starts from this one goes on counting from these. */
 #define NEXT_ID_MAX ((int64_t)1 << (INO_BITS - 1))

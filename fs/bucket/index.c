@@ -1,10 +1,10 @@
-#include "fs/store/remote/index.h"
+#include "fs/bucket/index.h"
 
 #include <endian.h>
 #include <string.h>
 
 #include "fs/base/text.h"
-#include "fs/store/remote/objects.h"
+#include "fs/bucket/objects.h"
 
 /* The largest is a command of 16 MiB, escaped, in its event. */
 #define ROW_BYTES_MAX (128 * MIB)

@@ -16,9 +16,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
-#include "fs/store/haul.h"
-#include "fs/store/remote/remote.h"
-#include "fs/store/remote/rows.h"
+#include "fs/store/content/fetch_set.h"
+#include "fs/bucket/remote.h"
+#include "fs/bucket/rows.h"
 
 enum {
 	/* Requests at once, where each is mostly waiting. */
@@ -97,3 +97,26 @@ void sweep_plan(struct remote *remote, struct batch *batch);
 
 #define error_no_remote(err)                                                                       \
 	error_say(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")
+
+/* Cache.db: chunks that were fetched, of which the oldest go first.
+ *
+ * Nothing depends on it, so it is never synced, and on any error it is thrown away. What it gives
+ * is unchecked.
+ *
+ * Ownership: cache_new() hands you the cache, or NULL for no memory; cache_free() takes NULL.
+ * Locking:   any thread may call.
+ */
+
+struct cache;
+
+struct cache *cache_new(struct store *store, const char *store_path);
+void cache_free(struct cache *cache);
+
+/* Gives the place's chunk its `data` and `codec`, if the cache has it. */
+bool cache_get(struct cache *cache, struct place_row *place);
+
+/* Adds those of the places that have `data`, and keeps within `limit` or gets a step closer to
+ * that. Returns whether another call would get closer still. */
+bool cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit);
+
+uint64_t cache_bytes(const struct cache *cache);

@@ -1,4 +1,4 @@
-#include "fs/store/remote/objects.h"
+#include "fs/bucket/objects.h"
 
 #include <inttypes.h>
 #include <openssl/sha.h>

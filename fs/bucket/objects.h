@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "fs/store/object.h"
-#include "fs/store/remote/bucket.h"
+#include "fs/store/content/object.h"
+#include "fs/bucket/bucket.h"
 
 enum {
 	BUCKET_FORMAT = 2, /* of which format 1 is a subset */

@@ -7,9 +7,9 @@
 
 #include "fs/base/parallel.h"
 #include "fs/base/path.h"
-#include "fs/store/remote/duty.h"
-#include "fs/store/remote/outbound.h"
-#include "fs/store/workbench.h"
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/push.h"
+#include "fs/store/reader_pool.h"
 
 #define SHELVED_FOR (60 * SECOND)
 enum {

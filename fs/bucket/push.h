@@ -1,12 +1,12 @@
-/* outbound.h - a finished job on its way to the bucket: what describe.c and upload.c give push.c.
+/* push.h - a finished job on its way to the bucket: what describe.c and upload.c give push.c.
  *
  * A job that is removed meanwhile may seem to have less, or fail to be read.
  */
 #pragma once
 
-#include "fs/store/remote/index.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/remote/reach.h"
+#include "fs/bucket/index.h"
+#include "fs/bucket/internal.h"
+#include "fs/bucket/reachable.h"
 
 struct outbound {
 	struct remote *remote;

@@ -4,8 +4,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/parallel.h"
-#include "fs/store/chunk.h"
-#include "fs/store/remote/outbound.h"
+#include "fs/store/content/chunk.h"
+#include "fs/bucket/push.h"
 
 /* Far below the 5 GB of one PUT, so no upload has parts that a crash could leave behind. */
 #define PACK_BYTES (32 * MIB)

@@ -2,10 +2,10 @@
  * else of the jobs that it started from. */
 #include <endian.h>
 
-#include "fs/store/blob.h"
-#include "fs/store/event_rows.h"
-#include "fs/store/remote/outbound.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/tables/event_rows.h"
+#include "fs/bucket/push.h"
+#include "fs/store/reader_pool.h"
 
 /* First the epoch at which the row is replaced, and then the index's values. */
 #define SELECT_VERSIONS(table, same, columns)                                                      \

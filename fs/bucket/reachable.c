@@ -1,7 +1,7 @@
-#include "fs/store/remote/reach.h"
+#include "fs/bucket/reachable.h"
 
-#include "fs/store/blob.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/reader_pool.h"
 
 /* Versions of a file repeat most ids, so they are thinned out on the way. */
 #define THIN_FROM MIB

@@ -1,4 +1,4 @@
-/* reach.h - the lists and chunks that some blobs are made of, as of one commit. */
+/* reachable.h - the lists and chunks that some blobs are made of, as of one commit. */
 #pragma once
 
 #include "fs/base/buffer.h"

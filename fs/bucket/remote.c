@@ -1,10 +1,9 @@
 /* A remote's life, and waiting for its threads. */
-#include "fs/store/remote/internal.h"
+#include "fs/bucket/internal.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/store/internal.h"
-#include "fs/store/remote/cache.h"
-#include "fs/store/remote/duty.h"
+#include "fs/base/periodic_task.h"
 
 #define LIST_EVERY (10 * SECOND)
 /* What a space or a running job kept from eviction is let go with no word to us. */

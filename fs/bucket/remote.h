@@ -12,9 +12,9 @@
 
 #include <jansson.h>
 
-#include "fs/store/job_rows.h"
-#include "fs/store/remote/bucket.h"
-#include "fs/store/upkeep.h"
+#include "fs/store/tables/job_rows.h"
+#include "fs/bucket/bucket.h"
+#include "fs/store/maintenance.h"
 
 struct remote;
 

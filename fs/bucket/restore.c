@@ -1,14 +1,14 @@
 /* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
 #include "fs/base/parallel.h"
 #include "fs/base/units.h"
-#include "fs/store/chunk.h"
-#include "fs/store/collector.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/gc/gc.h"
 #include "fs/store/internal.h"
-#include "fs/store/packer.h"
-#include "fs/store/remote/duty.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/remote/reach.h"
-#include "fs/store/staging.h"
+#include "fs/store/content/pack.h"
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/internal.h"
+#include "fs/bucket/reachable.h"
+#include "fs/store/content/staging.h"
 
 enum {
 	/* In one haul: 8 MiB on average, and 24 at most. */

@@ -1,13 +1,12 @@
-#include "fs/store/remote/rows.h"
+#include "fs/bucket/rows.h"
 
 #include <inttypes.h>
 
-#include "fs/store/chunk.h"
-#include "fs/store/chunker.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/remote/remote.h"
-#include "fs/store/workbench.h"
+#include "fs/bucket/remote.h"
+#include "fs/store/reader_pool.h"
 
 static int run_batch(struct db *db, void *batch, struct error *err)
 {

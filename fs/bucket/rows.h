@@ -6,7 +6,7 @@
 #pragma once
 
 #include "fs/store/batch.h"
-#include "fs/store/remote/objects.h"
+#include "fs/bucket/objects.h"
 #include "fs/store/store.h"
 
 struct remote_status;

@@ -3,8 +3,8 @@
  * A removed job's notice stays for the grace, and keeps its packs for whoever is still reading it.
  */
 #include "fs/base/parallel.h"
-#include "fs/store/remote/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/bucket/internal.h"
+#include "fs/store/reader_pool.h"
 
 enum {
 	/* A host that stays away for longer pushes its removed jobs again. */

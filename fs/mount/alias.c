@@ -1,4 +1,4 @@
-#include "fs/mount/alias.h"
+#include "fs/mount/mountpoint.h"
 
 #include <libgen.h>
 #include <string.h>
@@ -9,7 +9,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/base/path.h"
-#include "fs/mount/mountpoint.h"
 
 /* In a child that holds no descriptor of the connection, since it passes through the mount. */
 static int bind_jobs(const char *jobs, const char *path, struct error *err)

@@ -7,10 +7,10 @@
 #include <string.h>
 
 #include "fs/artifact/host_path.h"
-#include "fs/artifact/journal.h"
+#include "fs/artifact/event_log.h"
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
-#include "fs/store/event_rows.h"
+#include "fs/store/tables/event_rows.h"
 
 enum {
 	INDEXES_MAX = 1024,

@@ -2,9 +2,9 @@ fuse = declare_dependency(dependencies: dependency('fuse3'), compile_args: '-DFU
 mount = declare_dependency(
   link_with: static_library('mount',
     files(
-      'afar.c', 'alias.c', 'backlog.c', 'badges.c', 'documents.c', 'events.c', 'files.c', 'frame.c',
-      'loop.c', 'mount.c', 'mountpoint.c', 'names.c', 'page_cache.c', 'ranges.c', 'reply.c', 'view.c',
-      'vigil.c', 'workqueue.c', 'xattrs.c',
+      'alias.c', 'events_file.c', 'files.c', 'loop.c', 'mount.c', 'mountpoint.c', 'names.c',
+      'page_cache.c', 'poller.c', 'ranges.c', 'remote_read.c', 'reply.c', 'throttle.c', 'view.c',
+      'virtual_dirs.c', 'virtual_files.c', 'virtual_xattrs.c', 'workqueue.c', 'xattrs.c',
     ),
     dependencies: [artifact, fuse],
   ),

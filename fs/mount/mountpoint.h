@@ -27,3 +27,13 @@ MUST_CHECK int mountpoint_check_store(const char *store_path, struct error *err)
 
 /* Whether this user can mount FUSE; if not, the cause and the fix. */
 MUST_CHECK int mountpoint_probe_fuse(struct buffer *detail, struct error *err);
+
+/* Showing the mount's `jobs/` at a second path, such as /jobs.
+ *
+ * Under root it is a bind mount. An ordinary user can't make one, and gets a symbolic link.
+ */
+
+/* The mount must be served by now. `path` is absolute. */
+MUST_CHECK int alias_make(const char *store_path, const char *mount_path, const char *path,
+                          struct error *err);
+void alias_remove(const char *path);

@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/mount/internal.h"
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 #include "fs/tree/links.h"
 #include "fs/tree/quota.h"
 

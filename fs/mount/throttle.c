@@ -8,7 +8,7 @@
 #include <string.h>
 
 #include "fs/mount/internal.h"
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 
 struct held {
 	struct work work;

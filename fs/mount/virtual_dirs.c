@@ -7,7 +7,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/mount/internal.h"
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 
 enum {
 	DOTS = 2

@@ -4,9 +4,9 @@
 
 #include "fs/base/text.h"
 #include "fs/mount/internal.h"
-#include "fs/store/content.h"
-#include "fs/store/record_rows.h"
-#include "fs/tree/news.h"
+#include "fs/store/content/content.h"
+#include "fs/store/tables/record_rows.h"
+#include "fs/tree/change_queue.h"
 
 static const char *const names[] = { BADGE_PREFIX "sha256", BADGE_PREFIX "mime_type",
 	                             BADGE_PREFIX "artifact_id", BADGE_PREFIX "status" };

@@ -1,12 +1,12 @@
 /* Questions about the store as a whole: how large it is, and whether its index holds together. */
 #include <xxhash.h>
 
-#include "fs/store/blob.h"
-#include "fs/store/chunk.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/upkeep.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pack.h"
+#include "fs/store/maintenance.h"
+#include "fs/store/reader_pool.h"
 
 int store_measure(struct store *store, struct store_sizes *out_sizes, struct error *err)
 {

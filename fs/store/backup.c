@@ -3,14 +3,12 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
-#include "fs/store/collector.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/gc/gc.h"
 #include "fs/store/committer.h"
-#include "fs/store/instance.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/packer.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pack.h"
+#include "fs/store/reader_pool.h"
 
 /* SQLite reads no more at once than its largest page. */
 enum {

@@ -3,7 +3,7 @@
 #include <assert.h>
 #include <string.h>
 
-#include "fs/store/pins.h"
+#include "fs/store/content/pins.h"
 
 enum {
 	ARGS_MAX = 24

@@ -1,4 +1,4 @@
-#include "fs/store/room.h"
+#include "fs/store/capacity.h"
 
 #include <fcntl.h>
 #include <stdatomic.h>
@@ -10,7 +10,7 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/base/units.h"
-#include "fs/store/haul.h"
+#include "fs/store/content/fetch_set.h"
 #include "fs/store/internal.h"
 
 /* Other programs fill and empty the disk too. */

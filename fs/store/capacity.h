@@ -1,4 +1,4 @@
-/* room.h - whether the store can take more: its size, its cap, the disk, and failing commits.
+/* capacity.h - whether the store can take more: its size, its cap, the disk, and failing commits.
  *
  * A write is refused before it is accepted, so that what was accepted can be committed. Other
  * programs may fill the disk meanwhile, so the blocks for it are allocated first, in an unlinked

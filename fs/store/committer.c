@@ -5,14 +5,14 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/store/batch.h"
-#include "fs/store/blob.h"
-#include "fs/store/chunk.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
-#include "fs/store/reap.h"
-#include "fs/store/room.h"
-#include "fs/store/staging.h"
-#include "fs/store/waiter.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/gc/gc.h"
+#include "fs/store/capacity.h"
+#include "fs/store/content/staging.h"
+#include "fs/store/completion.h"
 
 /* Long enough that a short-lived file never reaches the disk, and well within the second in which
  * a closed file is to be durable. */

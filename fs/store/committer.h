@@ -2,7 +2,7 @@
 #pragma once
 
 #include "fs/store/db.h"
-#include "fs/store/upkeep.h"
+#include "fs/store/maintenance.h"
 
 struct committer;
 

@@ -1,4 +1,4 @@
-#include "fs/store/waiter.h"
+#include "fs/store/completion.h"
 
 #include <stdlib.h>
 #include <unistd.h>

@@ -1,4 +1,4 @@
-/* waiter.h - completions that wait in a list, and a thread that waits for one. */
+/* completion.h - completions that wait in a list, and a thread that waits for one. */
 #pragma once
 
 #include <semaphore.h>

@@ -1,4 +1,4 @@
-#include "fs/store/instance.h"
+#include "fs/store/internal.h"
 
 #include <fcntl.h>
 #include <linux/fs.h>
@@ -9,8 +9,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/store/committer.h"
-#include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 #define INSTANCE "instance"
 #define NEXT_INSTANCE "instance.new"

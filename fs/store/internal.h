@@ -16,6 +16,7 @@
 #pragma once
 
 #include "fs/store/store.h"
+#include "fs/store/db.h"
 
 struct store {
 	int dir_fd;
@@ -34,3 +35,26 @@ struct store {
 
 	_Atomic int64_t restored_upto; /* as in the table `instance` */
 };
+
+/* Opening jobs.db for writing: its format version, and its tables on first use. */
+
+/* Refuses, and leaves exactly as it is, a file that isn't ours or has a newer format. */
+MUST_CHECK int schema_open(const char *path, struct db **out_db, struct error *err);
+
+/* The same verdict as far as the file's header gives it. Not while this process has the file
+ * open: closing any descriptor of a file drops the process's locks on it. */
+MUST_CHECK int schema_check(const char *path, struct error *err);
+
+/* Telling a copy of a store, such as a restored backup, from the store itself.
+ *
+ * jobs.db records the birth time of the empty file `instance`, which no copy can preserve. That
+ * file is replaced at every start and after every backup, so an older jobs.db that is put back into
+ * the same directory doesn't match it either. upkeep.h says what follows for a copy's jobs.
+ */
+
+/* Sets the store's `restored_upto`, and renews the file. Before the committer starts. */
+MUST_CHECK int instance_open(struct store *store, struct error *err);
+
+/* Replaces the file and records the new one. `context` is the store. A failure or a crash leaves
+ * the store with the identity that it had. */
+db_work instance_renew;

@@ -1,4 +1,4 @@
-/* upkeep.h - long work on a whole store, safe beside everything else.
+/* maintenance.h - long work on a whole store, safe beside everything else.
  *
  * Locking: any thread may call that is free to wait. Collections take turns.
  */

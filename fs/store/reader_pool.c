@@ -1,4 +1,4 @@
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 #include <stdlib.h>
 

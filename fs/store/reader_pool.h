@@ -1,4 +1,4 @@
-/* workbench.h - what a thread borrows to read the store: a connection and zstd's contexts.
+/* reader_pool.h - what a thread borrows to read the store: a connection and zstd's contexts.
  *
  * They are costly to make and needed only for a moment, so threads share a pool of them.
  * Locking: any thread may borrow; a workbench is its borrower's alone until it is returned.

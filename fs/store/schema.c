@@ -1,4 +1,4 @@
-#include "fs/store/schema.h"
+#include "fs/store/internal.h"
 
 #include <endian.h>
 #include <fcntl.h>

@@ -4,18 +4,15 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
-#include "fs/store/collector.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/gc/gc.h"
 #include "fs/store/committer.h"
-#include "fs/store/instance.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/packer.h"
-#include "fs/store/pins.h"
-#include "fs/store/room.h"
-#include "fs/store/schema.h"
-#include "fs/store/staging.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pack.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/capacity.h"
+#include "fs/store/content/staging.h"
+#include "fs/store/reader_pool.h"
 
 static int name_database(const char *store_path, char **out_path, struct error *err)
 {

@@ -1,7 +1,7 @@
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 
 #include "fs/base/clock.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 /* With the settler's delay and a commit, an event follows a close well within 100 ms. */

@@ -1,4 +1,4 @@
-/* news.h - which of a job's paths may no longer be as their records say.
+/* change_queue.h - which of a job's paths may no longer be as their records say.
  *
  * News wait a moment before they are due, so that a file which is renamed into place, or removed at
  * once, is looked at only where it ends up.

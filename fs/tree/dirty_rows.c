@@ -1,7 +1,7 @@
 /* Which rows have changed, and handing them to a commit. A node that changes a thousand times
  * between two commits is written once, and one that lives and dies between them never. */
 #include "fs/base/log.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 void volume_mark_changed(struct volume *volume)

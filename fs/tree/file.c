@@ -2,7 +2,7 @@
 #include <stdlib.h>
 
 #include "fs/base/clock.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 /* With the 200 ms for which a commit gathers changes, this leaves the disk 200 ms of the second

@@ -3,8 +3,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/units.h"
-#include "fs/store/history_rows.h"
-#include "fs/tree/ending.h"
+#include "fs/store/tables/history_rows.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/history.h"
 #include "fs/tree/internal.h"
 

@@ -1,4 +1,4 @@
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 
 #include "fs/tree/internal.h"
 

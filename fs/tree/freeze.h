@@ -1,4 +1,4 @@
-/* ending.h - bringing a volume's files to rest, at the end of a command or of its life.
+/* freeze.h - bringing a volume's files to rest, at the end of a command or of its life.
  *
  * Locking: one thread at a time for each volume, and none that serves requests, as these wait.
  */

@@ -2,7 +2,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 static void count_handle(struct file *file, int step)

@@ -11,7 +11,7 @@
 
 #include <sys/types.h>
 
-#include "fs/store/haul.h"
+#include "fs/store/content/fetch_set.h"
 #include "fs/tree/tree.h"
 
 /* Of one volume at once. */

@@ -6,8 +6,8 @@
 #include <stdlib.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/content.h"
-#include "fs/store/history_rows.h"
+#include "fs/store/content/content.h"
+#include "fs/store/tables/history_rows.h"
 #include "fs/tree/internal.h"
 
 /* About what the rows of an inode take, and those of a run of bytes between two holes. */

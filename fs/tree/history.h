@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 #include "fs/tree/attribution.h"
 
 struct history;

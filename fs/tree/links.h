@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/base/places.h"
+#include "fs/base/path.h"
 #include "fs/tree/tree.h"
 
 /* From now on, and in its checkpoints and forks, RESIDENT_HOME leads into the volume too. */

@@ -1,11 +1,12 @@
 tree = declare_dependency(
   link_with: static_library('tree',
     files(
-      'attribution.c', 'catalog.c', 'directory.c', 'ending.c', 'file.c', 'fork.c', 'handle.c',
-      'history.c', 'inventory.c', 'links.c', 'names.c', 'news.c', 'node.c', 'quota.c', 'ranges.c', 'rename.c',
-      'settler.c', 'snapshot.c', 'spaces.c', 'tree.c', 'writers.c', 'xattr.c',
+      'attribution.c', 'catalog.c', 'change_queue.c', 'directory.c', 'dirty_rows.c', 'file.c',
+      'flusher.c', 'fork.c', 'freeze.c', 'handle.c', 'history.c', 'links.c', 'names.c', 'node.c',
+      'quota.c', 'ranges.c', 'rename.c', 'spaces.c', 'tree.c', 'tree_snapshot.c', 'writers.c',
+      'xattr.c',
     ),
-    dependencies: store,
+    dependencies: bucket,
   ),
-  dependencies: store,
+  dependencies: bucket,
 )

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 /* Names, link targets and extended attributes take memory and rows but no quota of bytes, and hard

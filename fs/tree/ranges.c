@@ -1,7 +1,7 @@
 /* Calls on a range of an open file that move no bytes: allocate, punch, seek and copy. */
 #include <fcntl.h>
 
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/internal.h"
 

@@ -2,7 +2,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
 /* Idle volumes are kept up to this many nodes, about 35 MiB. One that was used just now is kept

@@ -10,7 +10,7 @@
  */
 #pragma once
 
-#include "fs/store/tree_rows.h"
+#include "fs/store/tables/tree_rows.h"
 
 struct tree;
 struct volume;

@@ -1,9 +1,9 @@
-#include "fs/tree/inventory.h"
+#include "fs/tree/tree_snapshot.h"
 
 #include <stdlib.h>
 #include <string.h>
 
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/internal.h"
 
 struct inventory {

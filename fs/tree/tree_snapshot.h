@@ -1,4 +1,4 @@
-/* inventory.h - all that a volume held at one moment, readable whatever happens to it later.
+/* tree_snapshot.h - all that a volume held at one moment, readable whatever happens to it later.
  *
  * Ownership: inventory_take() hands you the inventory and inventory_free() ends it; NULL is fine.
  *            Items and contents must not outlive it.
@@ -8,7 +8,7 @@
 
 #include <sys/stat.h>
 
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/tree.h"
 
 struct inventory;

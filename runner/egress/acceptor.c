@@ -1,4 +1,4 @@
-#include "runner/egress/door.h"
+#include "runner/egress/proxy.h"
 
 #include <poll.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "runner/egress/names.h"
-#include "runner/sandbox/handoff.h"
+#include "runner/egress/dns.h"
+#include "runner/sandbox/common/handoff.h"
 
 struct door {
 	int handoff;

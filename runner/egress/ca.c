@@ -1,6 +1,6 @@
 /* The certificates have all that RFC 5280 asks for, key identifiers and usages included, because
  * strict verifiers (Python's since 3.13, rustls, Go's) refuse those that don't. */
-#include "runner/egress/authority.h"
+#include "runner/egress/tls.h"
 
 #include <arpa/inet.h>
 #include <openssl/x509v3.h>

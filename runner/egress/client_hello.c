@@ -1,4 +1,4 @@
-#include "runner/egress/hello.h"
+#include "runner/egress/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/ssl.h>

@@ -1,4 +1,4 @@
-#include "runner/egress/fence.h"
+#include "runner/egress/proxy.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -14,7 +14,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
-#include "runner/sandbox/landlock.h"
+#include "runner/sandbox/common/landlock.h"
 
 /* clang-format off */
 static const int allowed_calls[] = {

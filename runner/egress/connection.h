@@ -14,7 +14,7 @@
 
 #include "fs/base/list.h"
 #include "runner/egress/request.h"
-#include "runner/egress/services.h"
+#include "runner/egress/proxy.h"
 
 /* The same for all of a job's connections. */
 struct commons {

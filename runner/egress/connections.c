@@ -1,11 +1,11 @@
-#include "runner/egress/connections.h"
+#include "runner/egress/proxy.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
-#include "runner/egress/triage.h"
+#include "runner/egress/internal.h"
 
 /* Room for the rules to read a nested body, and for a leg's read. Little of it is ever touched. */
 #define THREAD_STACK (2 * MIB)

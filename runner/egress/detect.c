@@ -1,12 +1,10 @@
-#include "runner/egress/triage.h"
+#include "runner/egress/internal.h"
 
 #include <string.h>
 
 #include "fs/base/clock.h"
-#include "runner/egress/admission.h"
-#include "runner/egress/answer.h"
-#include "runner/egress/hello.h"
-#include "runner/egress/leg.h"
+#include "runner/egress/tls.h"
+#include "runner/egress/half_relay.h"
 
 /* A client that has said nothing for this long may be waiting for its server to speak first. */
 #define GREETING_PATIENCE (250 * MILLISECOND)

@@ -6,7 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/egress/gateway.h"
+#include "runner/egress/upstream_proxy.h"
 
 /* How long an address that doesn't answer holds up the next one. */
 #define ATTEMPT_PATIENCE (3 * SECOND)

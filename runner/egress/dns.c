@@ -1,5 +1,5 @@
 /* The messages are those of RFC 1035, section 4. */
-#include "runner/egress/names.h"
+#include "runner/egress/dns.h"
 
 #include <arpa/inet.h>
 #include <arpa/nameser.h>

@@ -1,4 +1,4 @@
-/* names.h - the job's name server, which asks nobody else.
+/* dns.h - the job's name server, which asks nobody else.
  *
  * A granted name gets an address of 198.18.0.0/15, a range that is set aside for benchmarks and
  * routed nowhere. It stands for that name until the job ends.

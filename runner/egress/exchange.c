@@ -1,11 +1,10 @@
-#include "runner/egress/exchange.h"
+#include "runner/egress/internal.h"
 
 #include <string.h>
 
 #include "fs/base/clock.h"
-#include "runner/egress/answer.h"
-#include "runner/egress/gateway.h"
-#include "runner/egress/leg.h"
+#include "runner/egress/upstream_proxy.h"
+#include "runner/egress/half_relay.h"
 
 struct exchange {
 	struct connection *connection;

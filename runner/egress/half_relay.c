@@ -1,4 +1,4 @@
-#include "runner/egress/leg.h"
+#include "runner/egress/half_relay.h"
 
 #include "fs/base/clock.h"
 

@@ -1,4 +1,4 @@
-/* leg.h - bytes on their way from one stream to another. A step never waits, so one thread can
+/* half_relay.h - bytes on their way from one stream to another. A step never waits, so one thread can
  * keep both directions going, and a leg holds no more than a batch however slow its reader is.
  *
  * Ownership: the streams, the message and the mask are borrowed.
@@ -6,7 +6,7 @@
 #pragma once
 
 #include "runner/egress/mask.h"
-#include "runner/egress/message.h"
+#include "runner/egress/http_message.h"
 #include "runner/egress/stream.h"
 
 struct leg {

@@ -1,4 +1,4 @@
-#include "runner/egress/message.h"
+#include "runner/egress/http_message.h"
 
 #include <ctype.h>
 #include <inttypes.h>

@@ -1,4 +1,4 @@
-/* message.h - one HTTP/1 request or response, parsed from bytes as they come.
+/* http_message.h - one HTTP/1 request or response, parsed from bytes as they come.
  *
  * Nothing of a message's framing is passed on: whoever writes it out states its length anew, and
  * trailers and chunk extensions are dropped.

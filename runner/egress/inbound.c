@@ -1,10 +1,9 @@
-#include "runner/egress/admission.h"
+#include "runner/egress/internal.h"
 
 #include <string.h>
 
 #include "fs/base/clock.h"
-#include "runner/egress/answer.h"
-#include "runner/egress/leg.h"
+#include "runner/egress/half_relay.h"
 
 /* Of all the bodies that a job's connections hold for the rules at one time. */
 #define HELD_BYTES_MAX (4 * NETWORK_BODY_MAX)

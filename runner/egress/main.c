@@ -6,8 +6,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/egress/door.h"
-#include "runner/egress/fence.h"
+#include "runner/egress/proxy.h"
 #include "runner/egress/protocol.h"
 
 enum {

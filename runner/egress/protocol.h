@@ -25,7 +25,7 @@
  * long texts and trusts none of them. It kills the proxy when the job ends, and the proxy exits
  * when the daemon's socket closes.
  *
- * runner/sandbox/handoff.h says what comes on the handoff socket. When init ends, so does that
+ * runner/sandbox/common/handoff.h says what comes on the handoff socket. When init ends, so does that
  * socket. The proxy then waits for the daemon.
  */
 #pragma once

@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "runner/egress/message.h"
+#include "runner/egress/http_message.h"
 #include "runner/egress/secrets.h"
 #include "runner/policy/network.h"
 

@@ -1,4 +1,4 @@
-#include "runner/egress/answer.h"
+#include "runner/egress/internal.h"
 
 #include "fs/base/clock.h"
 #include "fs/base/text.h"

@@ -4,7 +4,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "runner/egress/protocol.h"

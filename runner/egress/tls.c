@@ -6,8 +6,6 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/egress/authority.h"
-#include "runner/egress/roots.h"
 
 #define READ_AHEAD (64 * KIB)
 

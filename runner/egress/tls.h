@@ -7,6 +7,9 @@
 #pragma once
 
 #include "runner/egress/stream.h"
+#include <openssl/ssl.h>
+#include "fs/base/error.h"
+#include <openssl/x509.h>
 
 enum {
 	TLS_NAME_SIZE = 256
@@ -29,3 +32,43 @@ MUST_CHECK int tls_accept(struct tls *tls, struct stream *client, const char *ho
 /* Shakes hands with an upstream, which must prove to be `host`. The text is fit for the client. */
 MUST_CHECK int tls_connect(struct tls *tls, struct stream *upstream, const char *host,
                            int64_t deadline, struct error *err);
+
+/* The server that a TLS client asks for, learned without answering it. */
+
+/* Reads a ClientHello, however it is cut into records and packets, and puts all back. `out_name`
+ * gets its server name, or "" if it has none or the bytes aren't TLS. -EPROTO for one that can't
+ * be read, and else as stream_read(). */
+MUST_CHECK int hello_peek(struct stream *client, int64_t deadline, char out_name[TLS_NAME_SIZE]);
+
+/* A job's own CA. Its key is made here and goes nowhere.
+ *
+ * Ownership: it lasts as long as the process.
+ * Locking:   any thread may call.
+ */
+
+struct authority;
+
+MUST_CHECK int authority_create(struct authority **out_authority, struct error *err);
+
+/* Its certificate, as PEM. */
+const char *authority_pem(const struct authority *authority);
+
+/* Gives a server's session a certificate for a name or an address, and its key. */
+MUST_CHECK bool authority_vouch(struct authority *authority, const char *host, SSL *session);
+
+/* The certificates that are trusted upstream.
+ *
+ * OpenSSL takes a tenth of a second to parse a system's roots, which every job's first request
+ * would wait for. Here only those are parsed that bear a name which a peer's chain mentions.
+ *
+ * Ownership: they last as long as the process.
+ * Locking:   any thread may call.
+ */
+
+struct roots;
+
+MUST_CHECK int roots_create(const char *pem, struct roots **out_roots, struct error *err);
+
+/* As X509_verify_cert(), for SSL_CTX_set_cert_verify_callback(). Roots are added to the
+ * verification's store as they are needed. */
+int roots_verify(X509_STORE_CTX *verification, void *roots);

@@ -1,4 +1,4 @@
-#include "runner/egress/roots.h"
+#include "runner/egress/tls.h"
 
 #include <openssl/err.h>
 #include <openssl/pem.h>

@@ -1,10 +1,10 @@
-#include "runner/egress/gateway.h"
+#include "runner/egress/upstream_proxy.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/text.h"
 
 #define ANSWER_MAX (16 * KIB)

@@ -1,4 +1,4 @@
-/* gateway.h - a proxy that the daemon's own environment names, through which upstreams are reached.
+/* upstream_proxy.h - a proxy that the daemon's own environment names, through which upstreams are reached.
  *
  * Locking: a gateway never changes once it is parsed.
  */

@@ -1,4 +1,4 @@
-#include "runner/job/template.h"
+#include "runner/image/template.h"
 
 #include <poll.h>
 #include <string.h>
@@ -8,7 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
-#include "runner/job/unpacker.h"
+#include "runner/image/unpacker_protocol.h"
 
 int templates_find(const struct templates *templates, const char *name,
                    const struct job_template **out_template, struct error *err)

@@ -5,7 +5,7 @@
  */
 #pragma once
 
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/spec.h"
 
 struct job_template {
 	char *name;

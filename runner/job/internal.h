@@ -17,10 +17,10 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/mount/mount.h"
-#include "fs/store/job_rows.h"
-#include "runner/job/console.h"
-#include "runner/job/egress.h"
-#include "runner/job/follower.h"
+#include "fs/store/tables/job_rows.h"
+#include "runner/job/command/console.h"
+#include "runner/job/network/egress.h"
+#include "runner/job/lifecycle/follower.h"
 #include "runner/job/plan.h"
 
 /* ASCII does nothing to a terminal, and 15 digits show 0.1 as 0.1. */

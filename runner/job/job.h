@@ -12,9 +12,11 @@
 #pragma once
 
 #include "fs/tree/catalog.h"
-#include "runner/job/jobs.h"
-#include "runner/job/secret.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/service/jobs.h"
+#include "runner/job/network/secret.h"
+#include "runner/sandbox/host/sandbox.h"
+#include <poll.h>
+#include "fs/base/error.h"
 
 enum {
 	LABELS_MAX = 64,
@@ -131,3 +133,13 @@ struct job_report {
 
 /* The job as it is now. It would still be there after a crash, unless the store is failing. */
 MUST_CHECK int job_report(struct job *job, struct job_report *out_report, struct error *err);
+
+/* How a caller of the job service waits. */
+
+struct patience {
+	/* All long waits are made here: as poll(), until a steady deadline. It may fail, for
+	 * whoever has stopped wanting the result. */
+	int (*await)(void *context, struct pollfd *waits, size_t count, int64_t deadline,
+	             struct error *err);
+	void *context;
+};

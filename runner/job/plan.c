@@ -6,12 +6,12 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/base/path.h"
-#include "fs/store/tenant_rows.h"
+#include "fs/store/tables/tenant_rows.h"
 #include "fs/tree/history.h"
 #include "fs/tree/links.h"
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
-#include "runner/job/keys.h"
+#include "runner/service/keys.h"
 
 size_t vector_count(const char *const *vector)
 {

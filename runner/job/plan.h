@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "runner/job/changes.h"
+#include "runner/job/files/changes.h"
 #include "runner/job/job.h"
 
 struct planned_input {

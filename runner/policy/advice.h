@@ -6,7 +6,7 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "runner/policy/site.h"
+#include "runner/policy/operator_network.h"
 
 enum {
 	SUGGESTIONS_MAX = 200, /* grants in one suggestion, so that it is a valid policy */

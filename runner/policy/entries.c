@@ -8,7 +8,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "runner/policy/endpoint.h"
+#include "runner/policy/network_internal.h"
 #include "runner/policy/pattern.h"
 
 /* Controls, and the other characters that YAML can't hold as they are or takes for a line's end. */

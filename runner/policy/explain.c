@@ -6,7 +6,7 @@
 #include "fs/base/units.h"
 #include "runner/policy/advice.h"
 #include "runner/policy/pattern.h"
-#include "runner/policy/rule.h"
+#include "runner/policy/network_internal.h"
 
 static void add_list(struct buffer *text, char *const *list)
 {

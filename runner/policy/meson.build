@@ -1,7 +1,9 @@
-# What judges a job's traffic, apart from what reads its policy: the proxy needs only this.
+# What evaluates a job's traffic, apart from what reads its policy: the proxy needs only this.
 rules = declare_dependency(
   link_with: static_library('rules',
-    files('host.c', 'network.c', 'pattern.c', 'request.c', 'rpc.c', 'rule.c', 'target.c'),
+    files(
+      'host.c', 'network.c', 'network_request.c', 'pattern.c', 'rpc.c', 'rule.c', 'target.c',
+    ),
     dependencies: base,
   ),
   dependencies: base,
@@ -10,8 +12,8 @@ rules = declare_dependency(
 policy = declare_dependency(
   link_with: static_library('policy',
     files(
-      'describe.c', 'document.c', 'entries.c', 'explain.c', 'policy.c', 'reader.c', 'schema.c',
-      'settle.c', 'shape.c', 'site.c', 'suggest.c', 'values.c',
+      'describe.c', 'document.c', 'entries.c', 'explain.c', 'operator_network.c', 'policy.c',
+      'schema.c', 'schema_reader.c', 'schema_shape.c', 'schema_values.c', 'suggest.c', 'validate.c',
     ),
     dependencies: [rules, crypto, dependency('yaml-0.1')],
   ),

@@ -8,7 +8,7 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/policy/endpoint.h"
+#include "runner/policy/network_internal.h"
 #include "runner/policy/pattern.h"
 
 enum protocol protocol_named(const char *name)

@@ -1,4 +1,4 @@
-/* endpoint.h - a loaded network, and what the files that judge by it share. Private to the folder.
+/* network_internal.h - a loaded network, and what the files that judge by it share. Private to the folder.
  *
  * Lists stay in the JSON of entries.c, which the network keeps alive.
  */
@@ -7,6 +7,8 @@
 #include <stdatomic.h>
 
 #include "runner/policy/network.h"
+#include "fs/base/buffer.h"
+#include "fs/base/wire.h"
 
 #define PLATFORM_PREFIX "platform:" /* of the key of an entry from platform_egress */
 #define RPC_BODY_DEFAULT (64 * KIB)
@@ -78,3 +80,45 @@ struct network_verdict verdict_deny(const struct endpoint *endpoint, const char 
 
 /* Copies as much as fits, with a '?' for each byte that isn't printable ASCII. */
 void verdict_quote(char *out, size_t room, const char *text);
+
+/* The calls in a JSON-RPC or MCP body. Private to the folder. */
+
+#define MCP_TOOL_CALL "tools/call"
+
+struct rpc_call {
+	const char *method; /* NULL for the response to a call of the server's */
+	const char *tool;   /* the params.name of a tools/call, or NULL */
+};
+
+/* Start it zeroed. */
+struct rpc_body {
+	struct buffer calls; /* of struct rpc_call: one, or a batch */
+	json_t *document;    /* which they point into */
+};
+
+/* Returns why servers could read the body in another way, or in none; NULL if it is sound. */
+const char *rpc_read(struct rpc_body *body, const char *text, size_t size);
+void rpc_free(struct rpc_body *body);
+
+/* 1 to 128 letters, digits, '_', '.' and '-', as MCP recommends. */
+bool rpc_is_plain_name(const char *name);
+
+/* Whether one rule, in the JSON of entries.c, matches. Private to the folder.
+ *
+ * Where a request can be read in two ways, a rule that `denies` matches either, and a rule that
+ * allows must match both. The patterns of a rule that denies are matched broadly.
+ */
+
+bool rule_matches_path(const char *pattern, const struct target *target, bool denies);
+bool rule_matches_request(const json_t *rule, const struct network_request *request, bool denies);
+bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct rpc_call *call,
+                       bool denies);
+
+/* Whether a pattern that grants matches the path in any one way that a server may read it. */
+bool rule_covers_path(const char *pattern, const struct target *target);
+
+/* `access` may be NULL, which allows nothing. */
+bool access_allows(const char *access, const struct network_request *request);
+
+/* Appends such as "GET /search?q=a|b" or "tools/call a|b", and returns buffer_text(out). */
+const char *rule_describe(struct buffer *out, const json_t *rule);

@@ -13,7 +13,7 @@
 #include <string.h>
 
 #include "runner/policy/pattern.h"
-#include "runner/policy/rule.h"
+#include "runner/policy/network_internal.h"
 
 struct trial {
 	const struct network *network;

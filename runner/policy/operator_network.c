@@ -1,4 +1,4 @@
-#include "runner/policy/site.h"
+#include "runner/policy/operator_network.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -9,7 +9,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "runner/policy/endpoint.h"
+#include "runner/policy/network_internal.h"
 #include "runner/policy/entries.h"
 
 bool site_allows(const struct site *site, const char *host)

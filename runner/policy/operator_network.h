@@ -1,4 +1,4 @@
-/* site.h - the operator's say in what jobs reach: `network` and `platform_egress` of the settings.
+/* operator_network.h - the operator's say in what jobs reach: `network` and `platform_egress` of the settings.
  *
  * Ownership: whoever read the settings. A zeroed site is the default one.
  * Locking:   it never changes, so any thread may read it.

@@ -1,4 +1,4 @@
-#include "runner/policy/rpc.h"
+#include "runner/policy/network_internal.h"
 
 #include <string.h>
 

@@ -3,7 +3,7 @@
 #include <string.h>
 
 #include "fs/base/units.h"
-#include "runner/policy/reader.h"
+#include "runner/policy/schema_reader.h"
 
 static int read_scalar(const struct reader *reader, const struct place *place, schema_parser *parse,
                        void *field)

@@ -1,4 +1,4 @@
-#include "runner/policy/reader.h"
+#include "runner/policy/schema_reader.h"
 
 #include <string.h>
 

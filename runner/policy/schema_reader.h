@@ -1,4 +1,4 @@
-/* reader.h - places in a document that is being read, and errors that name them. Private to
+/* schema_reader.h - places in a document that is being read, and errors that name them. Private to
  * schema.c and shape.c. */
 #pragma once
 

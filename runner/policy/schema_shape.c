@@ -3,7 +3,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
-#include "runner/policy/reader.h"
+#include "runner/policy/schema_reader.h"
 
 struct walk {
 	const struct reader *reader;

@@ -1,4 +1,4 @@
-/* values.c - the kinds of value that schema.h offers to every table. */
+/* schema_values.c - the kinds of value that schema.h offers to every table. */
 #include <string.h>
 
 #include "fs/base/path.h"

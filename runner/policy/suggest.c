@@ -9,7 +9,7 @@
 #include "fs/base/json.h"
 #include "runner/policy/advice.h"
 #include "runner/policy/pattern.h"
-#include "runner/policy/rule.h"
+#include "runner/policy/network_internal.h"
 
 enum {
 	HTTPS_PORT = 443,

@@ -8,7 +8,7 @@
 #include "fs/base/text.h"
 #include "runner/policy/entries.h"
 #include "runner/policy/pattern.h"
-#include "runner/policy/rule.h"
+#include "runner/policy/network_internal.h"
 
 #define refuse(err, ...) error_say(err, EINVAL, __VA_ARGS__)
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })

@@ -1,4 +1,4 @@
-#include "tools/report/lookup.h"
+#include "runner/report/lookup.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -6,9 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
 #include "fs/base/text.h"
-#include "tools/confined/markdown.h"
+#include "runner/report/markdown_protocol.h"
 
 enum {
 	TARGET_BYTES_MAX = 3 * 4096 /* a path with every byte escaped */

@@ -1,4 +1,4 @@
-/* markdown.h - how jobfs talks to jobfs-markdown, in the parcels of fs/base/parcel.h.
+/* markdown_protocol.h - how jobfs talks to jobfs-markdown, in the parcels of fs/base/frame.h.
  *
  * After the program's greeting (see confine.h):
  *

@@ -1,4 +1,9 @@
 report = declare_dependency(
-  link_with: static_library('report', 'lookup.c', 'rendering.c', dependencies: base),
+  link_with: static_library('report',
+    files(
+      'lookup.c', 'renderer.c',
+    ),
+    dependencies: base,
+  ),
   dependencies: base,
 )

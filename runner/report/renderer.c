@@ -1,9 +1,9 @@
-#include "tools/report/rendering.h"
+#include "runner/report/renderer.h"
 
 #include <string.h>
 
 #include "fs/base/json.h"
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 

@@ -1,4 +1,4 @@
-/* rendering.h - a report on its way through jobfs-markdown, which reads the text and can reach
+/* renderer.h - a report on its way through jobfs-markdown, which reads the text and can reach
  * nothing. Between the two calls, the caller decides what each reference gets.
  *
  * Ownership: start a rendering zeroed but for its first group, and end it with rendering_free().
@@ -8,7 +8,7 @@
 
 #include "fs/base/child.h"
 #include "fs/base/wire.h"
-#include "tools/confined/markdown.h"
+#include "runner/report/markdown_protocol.h"
 
 struct rendering {
 	size_t output_max; /* of each thing that the program sends */
@@ -18,7 +18,7 @@ struct rendering {
 
 	struct child program;
 	bool was_mended;    /* its bytes that aren't UTF-8 became U+FFFD */
-	json_t *references; /* as in tools/confined/markdown.h */
+	json_t *references; /* as in runner/report/markdown_protocol.h */
 	struct buffer title, markdown, html;
 };
 

@@ -1,11 +1,14 @@
 libseccomp = dependency('libseccomp')
 
-# What the daemon shares with the launcher: both ends of a protocol, and what the probes try.
-confinement = static_library('confinement',
-  files(
-    'cgroup.c', 'cgroupfs.c', 'diagnose.c', 'estate.c', 'evidence.c', 'fetch.c', 'filter.c',
-    'identity.c', 'landlock.c', 'mark.c', 'mountinfo.c', 'namespaces.c', 'overlay.c', 'spec.c',
-    'syscalls.c',
+sandbox_common = declare_dependency(
+  link_with: static_library('sandbox_common',
+    files(
+      'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
+      'common/diagnose.c', 'common/fetch.c', 'common/identity.c', 'common/landlock.c',
+      'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/seccomp_filter.c',
+      'common/seccomp_syscalls.c', 'common/self_check.c', 'common/spec.c',
+    ),
+    dependencies: [base, libseccomp],
   ),
   dependencies: [base, libseccomp],
 )
@@ -13,20 +16,22 @@ confinement = static_library('confinement',
 sandbox = declare_dependency(
   link_with: static_library('sandbox',
     files(
-      'attestation.c', 'channel.c', 'launcher.c', 'lifetime.c', 'pause.c', 'probe.c', 'sandbox.c',
-      'terminal.c',
+      'host/attestation.c', 'host/channel.c', 'host/commands.c', 'host/launcher_client.c',
+      'host/lifecycle.c', 'host/pause.c', 'host/probe.c', 'host/terminal.c',
     ),
-    link_with: confinement,
-    dependencies: base,
+    dependencies: sandbox_common,
   ),
-  dependencies: [base, libseccomp],
+  dependencies: sandbox_common,
 )
 
 launcher_sources = files(
-  'builder.c', 'command.c', 'copy.c', 'etc.c', 'guard.c', 'hidden.c', 'idmap.c', 'init.c', 'layout.c',
-  'main.c', 'mountpoint.c', 'plan.c', 'rootfs.c', 'sources.c', 'stage.c',
-  'broker.c', 'copy_reader.c', 'isolate.c', 'lineage.c', 'pretence.c', 'unfold.c',
-  'clerk/browse.c', 'clerk/change.c', 'clerk/clerk.c', 'clerk/reach.c', 'clerk/replace.c',
-  'clerk/transfer.c', 'clerk/watch.c',
+  'fileops/fileops.c', 'fileops/modify.c', 'fileops/path.c', 'fileops/read.c',
+  'fileops/recursive.c', 'fileops/replace.c', 'fileops/watch.c',
+  'init/ancestry.c', 'init/command_spawn.c', 'init/connect_notify.c', 'init/fake_root.c',
+  'init/init.c',
+  'setup/bind_mount.c', 'setup/builder.c', 'setup/copy.c', 'setup/copy_reader.c', 'setup/etc.c',
+  'setup/expand_dirs.c', 'setup/hidden_paths.c', 'setup/idmap.c', 'setup/isolate.c',
+  'setup/mount_plan.c', 'setup/mount_plan_build.c', 'setup/rootfs.c', 'setup/sources.c',
+  'setup/tmpfs.c',
+  'launcher/fuse_abort.c', 'launcher/main.c',
 )
-launcher_dependency = declare_dependency(link_with: confinement, dependencies: [base, libseccomp])

@@ -5,8 +5,7 @@
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
-#include "runner/job/replica.h"
-#include "runner/job/upkeep.h"
+#include "runner/service/maintenance.h"
 
 /* Of a nonce, which tell two jobs of one id apart. */
 static const size_t suffix_digits[] = { 6, (size_t)2 * JOB_NONCE_BYTES };

@@ -1,4 +1,4 @@
-#include "runner/job/jobs.h"
+#include "runner/service/jobs.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/mountpoint.h"

@@ -11,10 +11,10 @@
 
 #include <jansson.h>
 
-#include "fs/store/remote/remote.h"
-#include "fs/store/tree_rows.h"
-#include "runner/job/template.h"
-#include "runner/policy/site.h"
+#include "fs/bucket/remote.h"
+#include "fs/store/tables/tree_rows.h"
+#include "runner/image/template.h"
+#include "runner/policy/operator_network.h"
 
 struct jobs;
 

@@ -1,4 +1,4 @@
-#include "runner/job/keys.h"
+#include "runner/service/keys.h"
 
 #include <openssl/sha.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "fs/store/tenant_rows.h"
+#include "fs/store/tables/tenant_rows.h"
 #include "runner/job/internal.h"
 
 enum {

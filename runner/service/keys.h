@@ -8,7 +8,7 @@
 
 #include "fs/artifact/listing.h"
 #include "fs/base/path.h"
-#include "runner/job/jobs.h"
+#include "runner/service/jobs.h"
 
 #define DEFAULT_TENANT_NAME "default"
 

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/endpoint.h"
+#include "runner/service/settings.h"
 
 #include <openssl/pem.h>
 #include <string.h>

@@ -1,8 +1,8 @@
-#include "runner/job/upkeep.h"
+#include "runner/service/maintenance.h"
 
 #include "fs/base/wire.h"
-#include "fs/store/history_rows.h"
-#include "fs/tree/ending.h"
+#include "fs/store/tables/history_rows.h"
+#include "fs/tree/freeze.h"
 #include "runner/job/internal.h"
 
 /* The job whose artifacts or checkpoint a file of the mount belongs to. */

@@ -1,13 +1,14 @@
-/* upkeep.h - removing, measuring, collecting, checking and copying, all safe beside running jobs.
+/* maintenance.h - removing, measuring, collecting, checking and copying, all safe beside running jobs.
  *
  * Ownership: JSON that is handed out is the caller's.
  * Locking:   any thread may call that is free to wait.
  */
 #pragma once
 
-#include "fs/store/upkeep.h"
-#include "fs/tree/inventory.h"
-#include "runner/job/query.h"
+#include "fs/store/maintenance.h"
+#include "fs/tree/tree_snapshot.h"
+#include "runner/job/records/query.h"
+#include "runner/service/jobs.h"
 
 /* Durably removes a job that has finished and is no running job's input. Files of it that are open
  * stay readable. */
@@ -47,3 +48,22 @@ MUST_CHECK int jobs_confirm_restore(struct jobs *jobs, struct error *err);
 /* The job's artifacts as they are now. */
 MUST_CHECK int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
                                    struct inventory **out_inventory, struct error *err);
+
+/* The store's bucket, for those who wait for it or ask about it.
+ *
+ * Locking: any thread may call that is free to wait.
+ */
+
+/* As remote_sync(). */
+MUST_CHECK int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,
+                         struct error *err);
+
+/* As remote_confirm_address(). */
+MUST_CHECK int jobs_confirm_bucket(struct jobs *jobs, struct error *err);
+
+/* As store_needs_bucket(). */
+MUST_CHECK int jobs_need_bucket(struct jobs *jobs, struct error *err);
+
+/* Returns 1, or 0 if the store has no bucket. */
+MUST_CHECK int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status,
+                                  struct error *err);

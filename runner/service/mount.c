@@ -5,7 +5,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
-#include "fs/mount/alias.h"
 #include "fs/mount/mountpoint.h"
 #include "runner/job/internal.h"
 

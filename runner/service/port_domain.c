@@ -1,4 +1,4 @@
-#include "tools/jobfsd/port/names.h"
+#include "runner/service/port_domain.h"
 
 #include <ctype.h>
 #include <stdio.h>

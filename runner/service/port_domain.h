@@ -1,4 +1,4 @@
-/* names.h - PORT-TOKEN.DOMAIN, the host name of a port of a job. No call has a side effect. */
+/* port_domain.h - PORT-TOKEN.DOMAIN, the host name of a port of a job. No call has a side effect. */
 #pragma once
 
 #include "fs/tree/catalog.h"

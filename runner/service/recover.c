@@ -7,7 +7,7 @@
 #include "fs/base/json.h"
 #include "fs/base/log.h"
 #include "fs/base/wire.h"
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
 

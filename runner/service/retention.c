@@ -2,7 +2,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/log.h"
 #include "runner/job/internal.h"
-#include "runner/job/upkeep.h"
+#include "runner/service/maintenance.h"
 
 /* It looks this often at least, since the clock may be set or the machine asleep. */
 #define LOOK_EVERY (60 * SECOND)

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/settings.h"
+#include "runner/service/settings.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -10,10 +10,9 @@
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "fs/store/remote/address.h"
+#include "fs/bucket/address.h"
 #include "runner/policy/entries.h"
-#include "tools/jobfsd/http/endpoint.h"
-#include "tools/jobfsd/settings_draft.h"
+#include "runner/service/settings_internal.h"
 
 static const char *const default_ignore[] = {
 	".git", "node_modules", ".venv", "__pycache__", ".cache", NULL,

@@ -6,10 +6,13 @@
 
 #include <sys/types.h>
 
-#include "fs/store/remote/remote.h"
-#include "runner/job/template.h"
-#include "runner/policy/site.h"
-#include "tools/jobfsd/port/names.h"
+#include "fs/bucket/remote.h"
+#include "runner/image/template.h"
+#include "runner/policy/operator_network.h"
+#include "runner/service/port_domain.h"
+#include <netdb.h>
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
 
 #define NO_GROUP ((gid_t)-1)
 
@@ -48,3 +51,19 @@ struct settings {
 MUST_CHECK int settings_load(const char *store_path, struct settings *out_settings,
                              struct error *err);
 void settings_free(struct settings *settings);
+
+/* Where a listener is, and the certificate it shows. No call has a side effect. */
+
+#define DEFAULT_LISTEN "127.0.0.1:8750"
+
+struct listen_address {
+	char host[NI_MAXHOST];
+	char port[sizeof("65535")];
+};
+
+/* HOST:PORT, where an IPv6 address is in brackets; or for loopback, :PORT or PORT. */
+MUST_CHECK int listen_address_parse(const char *text, struct listen_address *out_address,
+                                    struct error *err);
+
+/* Two texts in PEM form: a certificate, which its chain may follow, and its key. */
+MUST_CHECK int tls_pair_check(const char *certificate, const char *key, struct error *err);

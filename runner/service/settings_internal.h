@@ -1,8 +1,8 @@
-/* settings_draft.h - the settings while they are read. A `target` is a struct draft. */
+/* settings_internal.h - the settings while they are read. A `target` is a struct draft. */
 #pragma once
 
 #include "runner/policy/schema.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/service/settings.h"
 
 /* A template while it is read. */
 struct template_draft {

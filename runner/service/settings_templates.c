@@ -7,8 +7,8 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
-#include "runner/job/secret.h"
-#include "tools/jobfsd/settings_draft.h"
+#include "runner/job/network/secret.h"
+#include "runner/service/settings_internal.h"
 
 static void free_grant(struct grant *grant)
 {

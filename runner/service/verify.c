@@ -5,9 +5,9 @@
 #include "fs/base/map.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 #include "runner/job/internal.h"
-#include "runner/job/upkeep.h"
+#include "runner/service/maintenance.h"
 
 /* A sound blob is read once, if it is large enough to be worth remembering. */
 #define REMEMBER_FROM (256 * KIB)

@@ -1,4 +1,4 @@
-"""A second reader and writer of a job's index, as fs/store/remote/index.h describes it."""
+"""A second reader and writer of a job's index, as fs/bucket/index.h describes it."""
 
 import json
 import struct

@@ -8,34 +8,22 @@ sniffer_beside = custom_target(input: sniffer, output: 'jobfs-sniffer', command:
 unit_tests = {
   'artifact': {'uses': [artifact], 'sources': sniffer_beside},
   'base': {'uses': [base]},
-  'content': {'uses': [store]},
+  'content': {'uses': [bucket]},
   'egress': {'uses': [egress]},
   'patterns': {'uses': [rules]},
   'policy': {'uses': [policy]},
   'requests': {'uses': [egress]},
-  'routes': {
-    'uses': daemon_dependencies, 'sources': openapi_literal,
-    'objects': jobfsd.extract_all_objects(recursive: false), 'link': '-Wl,--wrap=main',
-  },
+  'routes': {'uses': daemon_dependencies, 'sources': openapi_literal},
   'rules': {'uses': [policy]},
   'sandbox': {'uses': [sandbox, policy], 'sources': launcher_beside},
-  'settings': {
-    'uses': [policy],
-    'sources': files(
-      '../../fs/store/remote/address.c',
-      '../../runner/job/secret.c', '../../tools/jobfsd/http/endpoint.c',
-      '../../tools/jobfsd/port/names.c', '../../tools/jobfsd/settings.c',
-      '../../tools/jobfsd/settings_templates.c',
-    ),
-  },
-  'vigil': {'uses': [mount]},
+  'settings': {'uses': [service]},
+  'poller': {'uses': [mount]},
 }
 
 if cmocka.found()
   foreach name, unit : unit_tests
     test(name, executable('test_' + name, 'test_' + name + '.c', unit.get('sources', []),
-      dependencies: [cmocka, unit['uses']], objects: unit.get('objects', []),
-      link_args: unit.get('link', []),
+      dependencies: [cmocka, unit['uses']],
     ), timeout: 300)
   endforeach
 endif

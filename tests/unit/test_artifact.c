@@ -1,7 +1,7 @@
 /* Types from bytes, verdicts and manifests. */
 #include "fs/artifact/manifest.h"
 #include "fs/artifact/sniffer.h"
-#include "fs/artifact/verdict.h"
+#include "fs/artifact/classify.h"
 #include "fs/base/buffer.h"
 #include "tests/unit/unit.h"
 

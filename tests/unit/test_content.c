@@ -12,12 +12,11 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
-#include "fs/store/blob.h"
-#include "fs/store/chunk.h"
-#include "fs/store/chunker.h"
-#include "fs/store/content.h"
-#include "fs/store/tree_rows.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/blob.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/content.h"
+#include "fs/store/tables/tree_rows.h"
+#include "fs/store/reader_pool.h"
 
 #define FILE_MAX (13 * MIB)
 #define OK(call)                                                                                   \

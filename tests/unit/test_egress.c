@@ -12,11 +12,10 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/coding.h"
-#include "runner/egress/fence.h"
-#include "runner/egress/gateway.h"
-#include "runner/egress/names.h"
-#include "runner/egress/services.h"
+#include "fs/base/encoding.h"
+#include "runner/egress/proxy.h"
+#include "runner/egress/upstream_proxy.h"
+#include "runner/egress/dns.h"
 #include "tests/unit/fuzz.h"
 #include "tests/unit/unit.h"
 

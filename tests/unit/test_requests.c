@@ -5,7 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "runner/egress/triage.h"
+#include "runner/egress/internal.h"
 #include "tests/unit/fuzz.h"
 #include "tests/unit/unit.h"
 

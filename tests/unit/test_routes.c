@@ -4,10 +4,10 @@
 
 #include "fs/base/wire.h"
 #include "tests/unit/unit.h"
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
 
 static const char openapi[] =
-#include "tools/jobfsd/http/jobs/openapi.json.inc"
+#include "runner/api/rest/openapi.json.inc"
 	;
 
 static enum body_kind body_of(const json_t *operation)
@@ -52,9 +52,7 @@ static void openapi_has_each_route_and_no_other(void **state)
 	}
 }
 
-/* It is linked with all of the daemon, whose main() this takes the place of. */
-int __wrap_main(void);
-int __wrap_main(void)
+int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(openapi_has_each_route_and_no_other),

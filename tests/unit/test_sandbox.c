@@ -8,7 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/host/sandbox.h"
 #include "tests/unit/unit.h"
 
 #define PATIENCE (30 * SECOND)

@@ -4,7 +4,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
 #include "tests/unit/unit.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/service/settings.h"
 
 #define AUTO_SETTINGS CLEANUP(settings_free)
 

@@ -1,4 +1,4 @@
-#include "tools/confined/confine.h"
+#include "tools/helpers/confine.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -12,7 +12,7 @@
 #include <unistd.h>
 
 #include "fs/base/io.h"
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 
 enum {
 	NOBODY = 65534

@@ -1,5 +1,10 @@
 confined = declare_dependency(
-  link_with: static_library('confined', 'confine.c', dependencies: [base, libseccomp]),
+  link_with: static_library('confined',
+    files(
+      'confine.c',
+    ),
+    dependencies: [base, libseccomp],
+  ),
   dependencies: [base, libseccomp],
 )
 
@@ -10,6 +15,12 @@ patch_sources = files('patch.c')
 patch_dependencies = [confined, dependency('libgit2')]
 
 markdown_sources = files(
-  'markdown.c', 'markdown_controls.c', 'markdown_links.c', 'markdown_tags.c', 'markdown_tree.c',
+  'markdown/control_chars.c', 'markdown/links.c', 'markdown/main.c', 'markdown/tags.c',
+  'markdown/tree.c',
 )
 markdown_dependencies = [confined, dependency('libcmark-gfm')]
+
+unpacker_sources = files(
+  'unpacker/cache.c', 'unpacker/extract.c', 'unpacker/main.c', 'unpacker/parse.c',
+)
+unpacker_dependencies = [confined, dependency('libarchive'), dependency('libxxhash')]

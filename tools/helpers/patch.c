@@ -3,15 +3,15 @@
  * libgit2 finds the hunks and packs binary files. Outside a repository it knows nothing of modes
  * and links, so the headers are written here. See patch.h.
  */
-#include "tools/confined/patch.h"
+#include "runner/api/control/patch_protocol.h"
 
 #include <git2.h>
 #include <string.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
-#include "fs/base/parcel.h"
-#include "tools/confined/confine.h"
+#include "fs/base/frame.h"
+#include "tools/helpers/confine.h"
 
 #define BINARY_MARK "GIT binary patch\n"
 

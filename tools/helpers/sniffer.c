@@ -10,7 +10,7 @@
 #include <unistd.h>
 
 #include "fs/base/text.h"
-#include "tools/confined/confine.h"
+#include "tools/helpers/confine.h"
 
 #define MEMORY_MAX (512 * MIB)
 

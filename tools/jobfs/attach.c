@@ -1,16 +1,12 @@
-#include "tools/jobfs/attendance.h"
+#include "tools/jobfs/attach.h"
 
 #include <pthread.h>
 #include <signal.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/pump.h"
-#include "tools/jobfs/reach.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/signals.h"
-#include "tools/jobfs/summary.h"
-#include "tools/jobfs/terminal.h"
+#include "tools/jobfs/client/connect.h"
+#include "tools/jobfs/client/request.h"
 
 enum {
 	INTERRUPTED_DRAIN_SECONDS = 2

@@ -1,4 +1,4 @@
-/* commands.c - the commands that the help lists, and finding one by its word. */
+/* command_table.c - the commands that the help lists, and finding one by its word. */
 #include <string.h>
 
 #include "tools/jobfs/command.h"

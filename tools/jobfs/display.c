@@ -1,4 +1,4 @@
-#include "tools/jobfs/fields.h"
+#include "tools/jobfs/display.h"
 
 #include <stdio.h>
 #include <string.h>

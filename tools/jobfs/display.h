@@ -1,4 +1,4 @@
-/* fields.h - the values of a record as people read them, safe for a terminal. */
+/* display.h - the values of a record as people read them, safe for a terminal. */
 #pragma once
 
 #include "fs/base/wire.h"
@@ -25,3 +25,30 @@ void field_text(struct buffer *out, const struct field *field, const json_t *rec
 
 /* Prints a line for each field that has a value. */
 MUST_CHECK int fields_print(const struct field *fields, const json_t *record, struct error *err);
+
+/* Records as aligned columns on stdout, in bounded memory.
+ *
+ * Rows are held back a batch at a time to measure them, so a later batch may be wider. Widths are
+ * counted in bytes: keep what may not be ASCII for the last column.
+ *
+ * Ownership: start one as { .columns = fields }, and release it with table_free().
+ */
+
+enum {
+	TABLE_COLUMNS_MAX = 8
+};
+
+struct table {
+	const struct field *columns;
+	struct buffer cells; /* the batch, each cell with its NUL */
+	size_t widths[TABLE_COLUMNS_MAX];
+	bool has_titles;
+};
+
+/* `context` is the table, so that this can receive a request's rows. */
+MUST_CHECK int table_add(void *context, const json_t *record, struct error *err);
+
+/* Prints what is held back; for a table without rows, its titles. */
+MUST_CHECK int table_flush(struct table *table, struct error *err);
+
+void table_free(struct table *table);

@@ -1,4 +1,4 @@
-#include "tools/jobfs/grants.h"
+#include "tools/jobfs/job_options.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -7,7 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/spec.h"
 
 struct source {
 	char path[PATH_MAX]; /* canonical */

@@ -7,8 +7,7 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
-#include "runner/sandbox/sandbox.h"
-#include "tools/jobfs/grants.h"
+#include "runner/sandbox/common/spec.h"
 
 static int set_id(struct invocation *call, const char *key, const char *value, struct error *err)
 {

@@ -4,8 +4,8 @@
 
 #include "fs/base/cleanup.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/interrupt.h"
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/client/output.h"
 
 static void print_help(void)
 {

@@ -1,4 +1,4 @@
-/* mcp.h - how `jobfs mcp` starts the server, which is apart so that `jobfs` needn't load
+/* mcp_protocol.h - how `jobfs mcp` starts the server, which is apart so that `jobfs` needn't load
  * libcrypto.
  *
  * Its one argument, if any, is the store. MCP_OPTIONS_FD is a file with the fields of a `run` (see

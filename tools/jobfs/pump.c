@@ -1,4 +1,4 @@
-#include "tools/jobfs/pump.h"
+#include "tools/jobfs/attach.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -7,8 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/terminal.h"
+#include "tools/jobfs/client/output.h"
 
 enum {
 	BLOCK_BYTES = 65536, /* what a pipe holds */

@@ -1,4 +1,4 @@
-#include "tools/jobfs/signals.h"
+#include "tools/jobfs/attach.h"
 
 #include <poll.h>
 #include <pthread.h>
@@ -8,7 +8,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "tools/jobfs/terminal.h"
 
 #define ECHO_WINDOW (50 * MILLISECOND)
 

@@ -1,4 +1,4 @@
-#include "tools/jobfs/summary.h"
+#include "tools/jobfs/attach.h"
 
 #include <string.h>
 
@@ -7,7 +7,7 @@
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/client/output.h"
 
 static bool ended_by(const json_t *job, const char *reason)
 {

@@ -1,9 +1,9 @@
-#include "tools/jobfs/table.h"
+#include "tools/jobfs/display.h"
 
 #include <stdio.h>
 #include <string.h>
 
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/client/output.h"
 
 #define BATCH_BYTES (256 * KIB)
 

@@ -1,4 +1,4 @@
-#include "tools/jobfs/terminal.h"
+#include "tools/jobfs/attach.h"
 
 #include <stdatomic.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/doctor.h"
+#include "tools/jobfsd/internal.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -10,11 +10,10 @@
 #include "fs/base/wire.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/store/store.h"
-#include "runner/sandbox/probe.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/protocol.h"
-#include "tools/jobfsd/owner.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/sandbox/host/probe.h"
+#include "runner/api/control/location.h"
+#include "runner/api/control/protocol.h"
+#include "runner/service/settings.h"
 
 static const struct machine_check {
 	const char *name;

@@ -1,7 +1,8 @@
-/* owner.h - becoming the one daemon of a store. Whoever holds flock() on its directory is that. */
+/* internal.h - becoming the one daemon of a store. Whoever holds flock() on its directory is that. */
 #pragma once
 
 #include "fs/base/error.h"
+#include <stdbool.h>
 
 /* Whether this user may serve the store, which exists. */
 MUST_CHECK int owner_check(const char *store_path, struct error *err);
@@ -13,3 +14,8 @@ MUST_CHECK int owner_claim(const char *store_path, int *lock_fd, char **out_path
 
 /* Tells clients, for good, that a service manager starts the daemon of this store of ours. */
 MUST_CHECK int owner_mark_service(int store_fd, const char *store_path, struct error *err);
+
+/* `jobfs doctor`: trying each thing that a job needs, and changing nothing. */
+
+/* Prints the findings, and returns the exit status: 1 if jobs can't run. */
+int doctor_run(const char *store_path, bool as_json);

@@ -12,11 +12,10 @@
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/mount/mountpoint.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/protocol.h"
-#include "tools/jobfsd/doctor.h"
-#include "tools/jobfsd/owner.h"
-#include "tools/jobfsd/server.h"
+#include "runner/api/control/location.h"
+#include "runner/api/control/protocol.h"
+#include "tools/jobfsd/internal.h"
+#include "runner/api/control/server.h"
 
 enum {
 	EXIT_USAGE = 2,

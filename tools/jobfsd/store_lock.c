@@ -1,4 +1,4 @@
-#include "tools/jobfsd/owner.h"
+#include "tools/jobfsd/internal.h"
 
 #include <fcntl.h>
 #include <sys/file.h>
@@ -6,8 +6,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/protocol.h"
+#include "runner/api/control/location.h"
+#include "runner/api/control/protocol.h"
 
 /* The settings choose what the daemon mounts and shows, so only its own user may write them. */
 int owner_check(const char *store_path, struct error *err)

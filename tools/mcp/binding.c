@@ -9,8 +9,8 @@
 #include "fs/base/lock.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/sandbox.h"
-#include "tools/mcp/content.h"
+#include "runner/sandbox/common/spec.h"
+#include "tools/mcp/tool_result.h"
 
 #define CONVERSATION_LABEL "mcp.conversation"
 #define BOUND_LABEL "mcp.bound_at"

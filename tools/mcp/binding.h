@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "tools/mcp/call.h"
+#include "tools/mcp/tool_call.h"
 
 /* The daemon's `sandbox` for a job, with the fields of `more`, which it consumes. */
 MUST_CHECK int sandbox_ask(struct call *call, const char *job, json_t *more, json_t **out_sandbox,

@@ -1,4 +1,4 @@
-#include "tools/mcp/effects.h"
+#include "tools/mcp/tool_result.h"
 
 #include <string.h>
 
@@ -6,8 +6,7 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/source.h"
+#include "tools/mcp/file_ref.h"
 
 #define SHOWN_IMAGE_MAX MIB
 

@@ -6,9 +6,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/effects.h"
-#include "tools/mcp/source.h"
+#include "tools/mcp/tool_result.h"
+#include "tools/mcp/file_ref.h"
 
 /* Of a stream's start, and of its end. */
 #define KEPT (8 * KIB)

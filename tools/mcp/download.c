@@ -13,9 +13,9 @@
 #include "fs/base/lock.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/draft.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/source.h"
+#include "tools/jobfs/client/atomic_file.h"
+#include "tools/mcp/tool_result.h"
+#include "tools/mcp/file_ref.h"
 
 /* A sparse file costs its job nothing, and would fill the workspace's disk. */
 #define DOWNLOAD_MAX (16 * GIB)

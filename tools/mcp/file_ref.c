@@ -1,4 +1,4 @@
-#include "tools/mcp/source.h"
+#include "tools/mcp/file_ref.h"
 
 #include <limits.h>
 #include <string.h>
@@ -7,7 +7,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
 #include "fs/base/text.h"
 #include "tools/mcp/binding.h"
 

@@ -1,7 +1,7 @@
-/* source.h - where a path that a model gave leads, and reading from there. */
+/* file_ref.h - where a path that a model gave leads, and reading from there. */
 #pragma once
 
-#include "tools/mcp/call.h"
+#include "tools/mcp/tool_call.h"
 
 /* Start with a zeroed one, and free it after a failure too. */
 struct source {

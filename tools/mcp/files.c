@@ -3,11 +3,11 @@
 
 #include "fs/base/io.h"
 #include "fs/base/json.h"
-#include "fs/base/places.h"
+#include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/source.h"
+#include "tools/mcp/tool_result.h"
+#include "tools/mcp/file_ref.h"
 
 #define TEXT_MAX (64 * KIB)
 

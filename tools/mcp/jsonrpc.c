@@ -1,4 +1,4 @@
-#include "tools/mcp/rpc.h"
+#include "tools/mcp/jsonrpc.h"
 
 #include <string.h>
 
@@ -6,10 +6,9 @@
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "fs/base/units.h"
-#include "tools/mcp/call.h"
-#include "tools/mcp/catalog.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/lines.h"
+#include "tools/mcp/tool_call.h"
+#include "tools/mcp/tool_registry.h"
+#include "tools/mcp/tool_result.h"
 
 #define META "io.modelcontextprotocol/"
 #define MODERN_VERSION "2026-07-28"

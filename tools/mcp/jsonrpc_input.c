@@ -1,4 +1,4 @@
-#include "tools/mcp/lines.h"
+#include "tools/mcp/jsonrpc.h"
 
 #include <stdio.h>
 #include <string.h>

@@ -5,8 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
-#include "tools/mcp/source.h"
+#include "tools/mcp/tool_result.h"
+#include "tools/mcp/file_ref.h"
 
 enum {
 	ENTRIES_MAX = 500

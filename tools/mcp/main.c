@@ -1,4 +1,4 @@
-/* main.c - jobfs-mcp, which `jobfs mcp` becomes (see tools/jobfs/mcp.h). */
+/* main.c - jobfs-mcp, which `jobfs mcp` becomes (see tools/jobfs/mcp_protocol.h). */
 #include <fcntl.h>
 #include <signal.h>
 #include <string.h>
@@ -6,9 +6,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "tools/jobfs/mcp.h"
-#include "tools/jobfs/output.h"
-#include "tools/mcp/call.h"
+#include "tools/jobfs/mcp_protocol.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/mcp/tool_call.h"
 
 static int open_workspace(struct server *server, const json_t *name, struct error *err)
 {

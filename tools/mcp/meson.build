@@ -1,11 +1,7 @@
-tools_literal = custom_target(
-  input: [meson.project_source_root() / 'fs/store/as-string.sed', 'tools.json'],
-  output: 'tools.json.inc',
-  command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'],
-  capture: true,
-)
+tools_literal = custom_target(input: 'tools.json', output: 'tools.json.inc', kwargs: as_c_string)
 
-mcp_sources = requester_sources + files(
-  'binding.c', 'call.c', 'catalog.c', 'commands.c', 'content.c', 'download.c', 'effects.c',
-  'files.c', 'lines.c', 'listings.c', 'main.c', 'rpc.c', 'sandboxes.c', 'source.c',
-) + [tools_literal]
+mcp_sources = requester_sources + [tools_literal] + files(
+  'binding.c', 'changed_files.c', 'commands.c', 'download.c', 'file_ref.c', 'files.c', 'jsonrpc.c',
+  'jsonrpc_input.c', 'listings.c', 'main.c', 'sandboxes.c', 'tool_call.c', 'tool_registry.c',
+  'tool_result.c',
+)

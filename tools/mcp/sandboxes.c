@@ -6,10 +6,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/spec.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
+#include "tools/mcp/tool_result.h"
 
 #define TEMPLATE_LABEL "mcp.template"
 #define SERVER_PATIENCE (2 * SECOND)

@@ -1,4 +1,4 @@
-#include "tools/mcp/call.h"
+#include "tools/mcp/tool_call.h"
 
 #include <sys/socket.h>
 
@@ -6,9 +6,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "tools/jobfs/reach.h"
+#include "tools/jobfs/client/connect.h"
 #include "tools/mcp/binding.h"
-#include "tools/mcp/content.h"
+#include "tools/mcp/tool_result.h"
 
 #define TURN_PATIENCE (2 * SECOND)
 #define LAST_PATIENCE (2 * SECOND)

@@ -1,13 +1,13 @@
-/* call.h - one call of a tool, on a thread of its own.
+/* tool_call.h - one call of a tool, on a thread of its own.
  *
  * A model may send a write and the command that needs it together. So a call waits until those
  * before it have ended or let go, but for two seconds at most unless one of them is binding.
  */
 #pragma once
 
-#include "tools/jobfs/request.h"
-#include "tools/mcp/catalog.h"
-#include "tools/mcp/rpc.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/mcp/tool_registry.h"
+#include "tools/mcp/jsonrpc.h"
 
 enum {
 	CALLS_MAX = 64

@@ -1,4 +1,4 @@
-#include "tools/mcp/catalog.h"
+#include "tools/mcp/tool_registry.h"
 
 #include <string.h>
 

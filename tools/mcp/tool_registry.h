@@ -1,4 +1,4 @@
-/* catalog.h - the tools and the instructions, as tools.json has them.
+/* tool_registry.h - the tools and the instructions, as tools.json has them.
  *
  * In that file, an '@' stands for the prefix of the tools' names, and each tool takes the
  * `sharedProperties` beside its own.

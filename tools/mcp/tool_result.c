@@ -1,9 +1,9 @@
-#include "tools/mcp/content.h"
+#include "tools/mcp/tool_result.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/json.h"
 
 json_t *text_of_span(const char *bytes, size_t size)

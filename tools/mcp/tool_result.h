@@ -1,7 +1,8 @@
-/* content.h - what a tool gives the model. What returns a pointer gives NULL for no memory. */
+/* tool_result.h - what a tool gives the model. What returns a pointer gives NULL for no memory. */
 #pragma once
 
 #include "fs/base/wire.h"
+#include "tools/mcp/tool_call.h"
 
 /* Models take no larger one, once it is in base64. */
 #define IMAGE_MAX (3840 * KIB)
@@ -21,3 +22,16 @@ json_t *result_of_failure(const char *text);
  * the second a whole result. */
 MUST_CHECK int give_facts(json_t *facts, json_t **out_result, struct error *err);
 MUST_CHECK int give_result(json_t *result, json_t **out_result, struct error *err);
+
+/* What a command did to the artifacts, by the job's events while it ran.
+ *
+ * So it costs what changed, and not what there is.
+ */
+
+/* Adds changedFiles to the facts, and to the notes what else there is to say. `done` is the result
+ * of the `exec`. */
+MUST_CHECK int effects_describe(struct call *call, const json_t *done, json_t *facts, json_t *notes,
+                                struct error *err);
+
+/* Appends the first few small images among those files to a result's content. */
+void effects_show_images(struct call *call, const json_t *facts, json_t *content);

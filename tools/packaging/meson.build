@@ -38,5 +38,5 @@ install_data(meson.project_source_root() / 'README.md', install_dir: manual_dir)
 install_subdir(meson.project_source_root() / 'docs', exclude_directories: 'man', install_dir: manual_dir)
 # The manual links to these, and its commands name them.
 install_data(meson.project_source_root() / 'fs/store/schema.sql', install_dir: manual_dir / 'fs/store')
-install_data(meson.project_source_root() / 'fs/store/remote/index.h', install_dir: manual_dir / 'fs/store/remote')
+install_data(meson.project_source_root() / 'fs/bucket/index.h', install_dir: manual_dir / 'fs/bucket')
 install_symlink('policies', pointing_to: '../../jobfs/policies', install_dir: manual_dir)

@@ -1,4 +1,4 @@
-#include "fs/store/blob.h"
+#include "fs/store/content/blob.h"
 
 #include <inttypes.h>
 #include <openssl/sha.h>
@@ -6,11 +6,11 @@
 #include <xxhash.h>
 
 #include "fs/store/batch.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
-#include "fs/store/staging.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/content/staging.h"
+#include "fs/store/reader_pool.h"
 
 /* Items are stored as LEB128 numbers: the gap since the item before, size, skip, and the
  * difference between the ids, with its sign in the lowest bit. A last number checks them all, as

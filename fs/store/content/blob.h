@@ -9,9 +9,9 @@
 
 #include "fs/base/buffer.h"
 #include "fs/store/db.h"
-#include "fs/store/object.h"
+#include "fs/store/content/object.h"
 #include "fs/store/store.h"
-#include "fs/store/tally.h"
+#include "fs/store/gc/ref_deltas.h"
 
 #define SPAN_BYTES (4 * MIB)
 

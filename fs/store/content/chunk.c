@@ -1,17 +1,16 @@
-#include "fs/store/chunk.h"
+#include "fs/store/content/chunk.h"
 
 #include <inttypes.h>
 #include <xxhash.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
-#include "fs/store/chunker.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/pins.h"
-#include "fs/store/staging.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pack.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/content/staging.h"
+#include "fs/store/reader_pool.h"
 
 enum {
 	/* Compression runs while a writer waits, so speed counts for more than the last 5%. */

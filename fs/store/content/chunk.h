@@ -6,8 +6,9 @@
 
 #include "fs/base/buffer.h"
 #include "fs/store/db.h"
-#include "fs/store/object.h"
+#include "fs/store/content/object.h"
 #include "fs/store/store.h"
+#include "fs/base/macros.h"
 
 struct chunk_cache;
 
@@ -53,3 +54,17 @@ void chunk_remember(struct store *store, int64_t id, struct bytes *plain);
 
 /* Writes a staged chunk's rows. */
 MUST_CHECK int chunk_insert(struct db *writer, const struct object *chunk, struct error *err);
+
+/* Where content is cut into chunks.
+ *
+ * A cut depends only on the 64 bytes before it, so an insertion moves no cut but its own
+ * neighbours'. Changing these rules keeps stores readable, but new content would share nothing
+ * with old.
+ */
+
+/* The mean is 128 KiB. */
+#define CHUNK_MIN (64 * KIB)
+#define CHUNK_MAX (384 * KIB)
+
+/* The size of the first chunk. If `size` is below CHUNK_MAX, more bytes could move the cut. */
+size_t chunker_cut(const unsigned char *data, size_t size);

@@ -1,4 +1,4 @@
-#include "fs/store/chunker.h"
+#include "fs/store/content/chunk.h"
 
 #include <pthread.h>
 

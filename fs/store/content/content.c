@@ -1,11 +1,10 @@
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
-#include "fs/store/chunker.h"
-#include "fs/store/content_internal.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
-#include "fs/store/room.h"
+#include "fs/store/capacity.h"
 
 /* A file's buffer is digested from this size, and emptied if scattered writes keep it this full. */
 #define DIGEST_FROM MIB

@@ -12,8 +12,8 @@
  */
 #pragma once
 
-#include "fs/store/haul.h"
-#include "fs/store/pins.h"
+#include "fs/store/content/fetch_set.h"
+#include "fs/store/content/pins.h"
 #include "fs/store/store.h"
 
 /* As on ext4. A file's top list takes 2 MiB for each TiB of data, and is written at each sync. */

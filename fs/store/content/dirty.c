@@ -1,4 +1,4 @@
-#include "fs/store/dirty.h"
+#include "fs/store/content/dirty.h"
 
 #include <string.h>
 

@@ -1,7 +1,7 @@
-#include "fs/store/layout.h"
+#include "fs/store/content/extent_map.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/store/chunker.h"
+#include "fs/store/content/chunk.h"
 
 enum {
 	/* Unchanged spans whose extents are kept in memory. */

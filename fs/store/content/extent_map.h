@@ -1,4 +1,4 @@
-/* layout.h - which chunk holds each byte of a file: a blob's lists, opened for editing.
+/* extent_map.h - which chunk holds each byte of a file: a blob's lists, opened for editing.
  *
  * Only the spans in use are in memory, and saving writes only those that changed.
  *
@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "fs/store/blob.h"
+#include "fs/store/content/blob.h"
 
 struct layout;
 

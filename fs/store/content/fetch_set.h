@@ -1,4 +1,4 @@
-/* haul.h - the chunks that one read needs from the bucket.
+/* fetch_set.h - the chunks that one read needs from the bucket.
  *
  * A read that meets a chunk which only the bucket has says so in a haul. Whoever is free to wait
  * then fetches that and reads again. The haul keeps what was fetched, so the read gets on however
@@ -11,7 +11,7 @@
 
 #include "fs/base/buffer.h"
 #include "fs/base/clock.h"
-#include "fs/store/bytes.h"
+#include "fs/store/content/bytes.h"
 #include "fs/store/store.h"
 
 /* How long a read waits for the bucket. */

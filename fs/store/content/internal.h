@@ -1,13 +1,13 @@
-/* content_internal.h - what content.c, reading.c, seal.c and excerpt.c share. */
+/* internal.h - what content.c, reading.c, seal.c and excerpt.c share. */
 #pragma once
 
 #include <openssl/evp.h>
 #include <pthread.h>
 
-#include "fs/store/bytes.h"
-#include "fs/store/content.h"
-#include "fs/store/dirty.h"
-#include "fs/store/layout.h"
+#include "fs/store/content/bytes.h"
+#include "fs/store/content/content.h"
+#include "fs/store/content/dirty.h"
+#include "fs/store/content/extent_map.h"
 
 /* The hash of a blob whose first `matches` bytes are this content's too. It spares a file that is
  * unchanged, or a copy, from being read again. */

@@ -1,7 +1,7 @@
 /* object.h - a chunk or a list, the same whether it is staged or has its row. */
 #pragma once
 
-#include "fs/store/bytes.h"
+#include "fs/store/content/bytes.h"
 
 enum {
 	SHA256_BYTES = 32,

@@ -1,4 +1,4 @@
-#include "fs/store/pack.h"
+#include "fs/store/content/pack.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -8,7 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "fs/store/db.h"
-#include "fs/store/room.h"
+#include "fs/store/capacity.h"
 
 /* The disk then works while we fill pages, and the commit's sync has little left to wait for. */
 #define WRITE_BACK_EVERY ((int64_t)(2 * MIB))

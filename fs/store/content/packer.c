@@ -1,11 +1,10 @@
-#include "fs/store/packer.h"
+#include "fs/store/content/pack.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/room.h"
-#include "fs/store/staging.h"
+#include "fs/store/capacity.h"
+#include "fs/store/content/staging.h"
 
 struct packer {
 	struct store *store;

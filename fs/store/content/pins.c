@@ -1,4 +1,4 @@
-#include "fs/store/pins.h"
+#include "fs/store/content/pins.h"
 
 #include <errno.h>
 #include <stdlib.h>

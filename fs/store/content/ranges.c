@@ -1,8 +1,8 @@
 /* What can be done to content by its layout alone: finding holes, making them, and copying. Each
  * first turns the buffered bytes into chunks, so that the layout is the whole truth. */
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
-#include "fs/store/content_internal.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
 
 /* Of one excerpt: a few milliseconds of work. */

@@ -1,8 +1,8 @@
 /* Reading content, of which some may be only in the bucket. */
 #include <inttypes.h>
 
-#include "fs/store/chunk.h"
-#include "fs/store/content_internal.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/internal.h"
 
 /* The kernel's reads of one stream pass each other by less than this. */
 #define RUN_SLACK MIB

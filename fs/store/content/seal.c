@@ -1,7 +1,7 @@
 /* Content's SHA-256, and making blobs of it. */
 #include "fs/base/cleanup.h"
-#include "fs/store/chunk.h"
-#include "fs/store/content_internal.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
 
 /* Hashed in one step. */

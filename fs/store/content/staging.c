@@ -1,12 +1,12 @@
-#include "fs/store/staging.h"
+#include "fs/store/content/staging.h"
 
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
-#include "fs/store/chunker.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
-#include "fs/store/room.h"
-#include "fs/store/waiter.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/capacity.h"
+#include "fs/store/completion.h"
 
 /* A pack's commit costs three syncs however much it holds, and keeps its readers out meanwhile. */
 #define PACK_BATCH_MIN (8 * MIB)

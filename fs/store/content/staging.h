@@ -10,7 +10,7 @@
 #include "fs/base/buffer.h"
 #include "fs/base/list.h"
 #include "fs/base/map.h"
-#include "fs/store/object.h"
+#include "fs/store/content/object.h"
 #include "fs/store/store.h"
 
 /* A stored chunk up to this size lives in jobs.db, where it is durable after one sync and its

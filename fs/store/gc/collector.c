@@ -1,11 +1,10 @@
-#include "fs/store/collector.h"
+#include "fs/store/gc/gc.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/store/committer.h"
-#include "fs/store/compact.h"
 #include "fs/store/internal.h"
 
 #define REST_AT_LEAST SECOND

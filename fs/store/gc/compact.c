@@ -1,11 +1,10 @@
-#include "fs/store/compact.h"
+#include "fs/store/gc/gc.h"
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/pack.h"
-#include "fs/store/packer.h"
-#include "fs/store/staging.h"
-#include "fs/store/workbench.h"
+#include "fs/store/content/pack.h"
+#include "fs/store/content/staging.h"
+#include "fs/store/reader_pool.h"
 
 /* Moved with one append, which writers wait for. */
 #define MOVE_AT_ONCE (8 * MIB)

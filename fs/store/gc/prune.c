@@ -1,6 +1,6 @@
 /* A removed volume first loses its layers, which leaves their sources stale. A stale volume that no
  * layer names is then deleted whole, and any other is searched for rows that none shows. */
-#include "fs/store/prune.h"
+#include "fs/store/gc/gc.h"
 
 #include <stdio.h>
 

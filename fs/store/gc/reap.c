@@ -1,9 +1,8 @@
-#include "fs/store/reap.h"
+#include "fs/store/gc/gc.h"
 
-#include "fs/store/blob.h"
-#include "fs/store/collector.h"
+#include "fs/store/content/blob.h"
 #include "fs/store/internal.h"
-#include "fs/store/pins.h"
+#include "fs/store/content/pins.h"
 
 enum {
 	/* Rows of a table in one transaction, which an fsync may have to wait for. */

@@ -1,4 +1,4 @@
-#include "fs/store/tally.h"
+#include "fs/store/gc/ref_deltas.h"
 
 struct step {
 	int64_t id, step;

@@ -1,4 +1,4 @@
-/* tally.h - changes to the counts of references, summed before they are written.
+/* ref_deltas.h - changes to the counts of references, summed before they are written.
  *
  * A file's new list names nearly the same rows as the one that it replaces. Counting both in one
  * tally leaves only the difference to write, so a sync costs what changed.
@@ -9,7 +9,7 @@
 
 #include "fs/base/buffer.h"
 #include "fs/store/db.h"
-#include "fs/store/object.h"
+#include "fs/store/content/object.h"
 
 struct tally {
 	struct buffer steps[2]; /* by enum object_kind */

@@ -1,7 +1,7 @@
-#include "fs/store/event_rows.h"
+#include "fs/store/tables/event_rows.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 /* A line or two have too little in common. */
 #define COMPRESS_FROM (2 * KIB)

@@ -1,8 +1,8 @@
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 /* Every read looks in every layer. So a fork that would have more takes over the rows of all but
  * the oldest few, which costs what its line has changed since those. */

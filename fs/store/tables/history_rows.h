@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "fs/store/tree_rows.h"
+#include "fs/store/tables/tree_rows.h"
 
 enum {
 	CHECKPOINTS_MAX = 10000 /* of a job; past it the oldest go */

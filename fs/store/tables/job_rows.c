@@ -1,8 +1,8 @@
-#include "fs/store/job_rows.h"
+#include "fs/store/tables/job_rows.h"
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 void job_row_add(struct batch *batch, const struct job_row *job)
 {

@@ -1,10 +1,10 @@
-#include "fs/store/record_rows.h"
+#include "fs/store/tables/record_rows.h"
 
 #include <string.h>
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record)

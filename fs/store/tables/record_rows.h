@@ -6,7 +6,7 @@
  */
 #pragma once
 
-#include "fs/store/tree_rows.h"
+#include "fs/store/tables/tree_rows.h"
 
 struct record_row {
 	const char *path, *shown;

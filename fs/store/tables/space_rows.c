@@ -1,8 +1,8 @@
-#include "fs/store/space_rows.h"
+#include "fs/store/tables/space_rows.h"
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 void space_row_put(struct store *store, const struct space_row *space)
 {

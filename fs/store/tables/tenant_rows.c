@@ -1,10 +1,10 @@
-#include "fs/store/tenant_rows.h"
+#include "fs/store/tables/tenant_rows.h"
 
 #include <inttypes.h>
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 int tenant_row_find(struct store *store, const char *name, int64_t *out_id, struct error *err)
 {

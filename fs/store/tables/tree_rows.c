@@ -1,10 +1,10 @@
-#include "fs/store/tree_rows.h"
+#include "fs/store/tables/tree_rows.h"
 
 #include <inttypes.h>
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
-#include "fs/store/workbench.h"
+#include "fs/store/reader_pool.h"
 
 /* A file that was being written has the size of the content that it is known to have had. */
 #define INODE_COLUMNS                                                                              \

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/connection.h"
+#include "runner/api/control/connection.h"
 
 #include <poll.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/protocol.h"
+#include "runner/api/control/protocol.h"
 
 /* A client sends its request as soon as it is greeted. */
 #define REQUEST_PATIENCE (60 * SECOND)

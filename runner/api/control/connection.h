@@ -3,10 +3,9 @@
 
 #include "fs/base/wire.h"
 #include "runner/job/job.h"
-#include "runner/job/patience.h"
-#include "runner/job/query.h"
-#include "tools/jobfsd/http/http.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/job/records/query.h"
+#include "runner/api/http/http.h"
+#include "runner/service/settings.h"
 
 /* What every connection shares. */
 struct service {

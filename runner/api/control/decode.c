@@ -1,10 +1,10 @@
-#include "tools/jobfsd/decode.h"
+#include "runner/api/control/decode.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "tools/jobfsd/connection.h"
+#include "runner/api/control/connection.h"
 
 void decoded_free(struct decoded *decoded)
 {

@@ -5,8 +5,8 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "runner/job/command.h"
-#include "runner/job/template.h"
+#include "runner/job/command/command.h"
+#include "runner/image/template.h"
 
 struct decoded {
 	struct job_request job; /* without its caller */

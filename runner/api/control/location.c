@@ -1,4 +1,4 @@
-#include "tools/jobfs/location.h"
+#include "runner/api/control/location.h"
 
 #include <fcntl.h>
 #include <grp.h>
@@ -9,7 +9,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/env.h"
 #include "fs/base/io.h"
-#include "tools/jobfs/protocol.h"
+#include "runner/api/control/protocol.h"
 
 #define SYSTEM_STORE "/var/lib/jobfs"
 

@@ -1,4 +1,4 @@
-/* patch.h - how jobfs talks to jobfs-patch, in the parcels of fs/base/parcel.h.
+/* patch_protocol.h - how jobfs talks to jobfs-patch, in the parcels of fs/base/frame.h.
  *
  * After its greeting (see confine.h) the program takes four for each file: a struct patch_modes,
  * the path, and the bytes before and after, which of a link are its target. It answers with that

@@ -43,7 +43,7 @@
  * | try_policy| policy                | result {} once a sandbox was built under it, and removed
  * | suggest   | job                   | result {text} (likewise)
  * | remove    | jobs: [bytes]         | a warning for each that stays; result {failed: N}
- * | measure, collect, verify: remote? | rows and result as in runner/job/upkeep.h
+ * | measure, collect, verify: remote? | rows and result as in runner/service/maintenance.h
  * | backup    |                       | streams [stdout]; a row {name} before the blocks of each
  * |           |                       | file, jobs.db first; result {}
  * | confirm_restore, confirm_bucket   | result {}

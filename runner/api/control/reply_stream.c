@@ -1,4 +1,4 @@
-#include "tools/jobfsd/feed.h"
+#include "runner/api/control/reply_stream.h"
 
 #include <fcntl.h>
 #include <poll.h>

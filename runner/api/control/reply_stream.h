@@ -1,4 +1,4 @@
-/* feed.h - what a long request sends before its result: progress and bytes. See protocol.h.
+/* reply_stream.h - what a long request sends before its result: progress and bytes. See protocol.h.
  *
  * Each call fails once the client has gone or the daemon is stopping, which is what ends the work.
  *
@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "fs/store/upkeep.h"
-#include "tools/jobfsd/connection.h"
+#include "fs/store/maintenance.h"
+#include "runner/api/control/connection.h"
 
 /* How much of a file is read and sent at a time. */
 #define FEED_BLOCK (256 * KIB)

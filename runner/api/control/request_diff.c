@@ -6,9 +6,9 @@
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "fs/tree/links.h"
-#include "runner/job/changes.h"
-#include "tools/confined/patch.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/job/files/changes.h"
+#include "runner/api/control/patch_protocol.h"
+#include "runner/api/control/reply_stream.h"
 
 struct comparison {
 	struct feed feed;

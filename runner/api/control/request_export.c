@@ -1,8 +1,8 @@
 /* The request `export`: a job's artifacts as an archive, or as entries for the client to make. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "tools/jobfsd/archiver.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/job/files/export.h"
+#include "runner/api/control/reply_stream.h"
 
 /* Where the blocks of one file go. */
 struct outlet {

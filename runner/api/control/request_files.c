@@ -5,9 +5,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/job/spot.h"
-#include "runner/job/upload.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/job/files/sandbox_path.h"
+#include "runner/job/files/upload.h"
+#include "runner/api/control/reply_stream.h"
 
 struct place {
 	struct catalog_entry job;

@@ -3,8 +3,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/job/keys.h"
-#include "tools/jobfsd/connection.h"
+#include "runner/service/keys.h"
+#include "runner/api/control/connection.h"
 
 int request_create_key(struct connection *connection, const json_t *request, json_t **out_result,
                        struct error *err)

@@ -1,9 +1,8 @@
 /* The requests that look after the store: remove, measure, collect, verify, backup and confirm. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/job/replica.h"
-#include "runner/job/upkeep.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/service/maintenance.h"
+#include "runner/api/control/reply_stream.h"
 
 static int remove_job(struct jobs *jobs, const json_t *value, struct error *err)
 {

@@ -4,7 +4,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/policy/advice.h"
-#include "tools/jobfsd/connection.h"
+#include "runner/api/control/connection.h"
 
 static int explain(const struct policy *policy, json_t **out_result, struct error *err)
 {

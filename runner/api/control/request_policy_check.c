@@ -5,9 +5,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "runner/job/follower.h"
-#include "runner/job/upkeep.h"
-#include "tools/jobfsd/connection.h"
+#include "runner/job/lifecycle/follower.h"
+#include "runner/service/maintenance.h"
+#include "runner/api/control/connection.h"
 
 /* Waits for the job's end even if the client has gone. */
 static int end_and_remove(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)

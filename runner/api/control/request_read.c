@@ -2,8 +2,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/tree/handle.h"
-#include "runner/job/follower.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/job/lifecycle/follower.h"
+#include "runner/api/control/reply_stream.h"
 
 /* A file on its way to the client. */
 struct stream {

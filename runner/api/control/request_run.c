@@ -3,9 +3,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/job/follower.h"
-#include "tools/jobfsd/connection.h"
-#include "tools/jobfsd/decode.h"
+#include "runner/job/lifecycle/follower.h"
+#include "runner/api/control/connection.h"
+#include "runner/api/control/decode.h"
 
 static int send_warnings(struct connection *connection, struct job *job, struct error *err)
 {

@@ -2,9 +2,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/connection.h"
-#include "tools/jobfsd/decode.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/control/connection.h"
+#include "runner/api/control/decode.h"
 
 static int check_like(struct connection *connection, struct job *job, const json_t *request,
                       struct error *err)

@@ -1,11 +1,11 @@
 /* The requests that turn HTTP on and off, and that for the URL of a port. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/job/keys.h"
-#include "runner/job/port.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/connection.h"
-#include "tools/jobfsd/decode.h"
+#include "runner/service/keys.h"
+#include "runner/job/network/port.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/control/connection.h"
+#include "runner/api/control/decode.h"
 
 int request_serve(struct connection *connection, const json_t *request, json_t **out_result,
                   struct error *err)

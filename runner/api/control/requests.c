@@ -4,11 +4,10 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "runner/job/query.h"
-#include "runner/job/replica.h"
-#include "runner/job/upkeep.h"
-#include "tools/jobfsd/connection.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/job/records/query.h"
+#include "runner/service/maintenance.h"
+#include "runner/api/control/connection.h"
+#include "runner/api/control/reply_stream.h"
 
 static json_t *mount_as_bytes(struct jobs *jobs)
 {

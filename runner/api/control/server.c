@@ -1,4 +1,4 @@
-#include "tools/jobfsd/server.h"
+#include "runner/api/control/server.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -12,9 +12,9 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
-#include "runner/job/upkeep.h"
-#include "tools/jobfs/protocol.h"
-#include "tools/jobfsd/connection.h"
+#include "runner/service/maintenance.h"
+#include "runner/api/control/protocol.h"
+#include "runner/api/control/connection.h"
 
 /* Further clients wait in the socket's queue. */
 enum {

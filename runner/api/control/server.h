@@ -7,9 +7,9 @@
 
 #include <signal.h>
 
-#include "runner/job/jobs.h"
-#include "tools/jobfsd/http/http.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/service/jobs.h"
+#include "runner/api/http/http.h"
+#include "runner/service/settings.h"
 
 /* How long requests may go on once the jobs have ended. */
 #define CLOSING_PATIENCE (2 * SECOND)

@@ -5,13 +5,12 @@
 #include <string.h>
 
 #include "fs/base/clock.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/units.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/dialects.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/enrol.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/sandboxes.h"
 
 #define SANDBOX_API_PORT "49983"
 #define SIGNATURE_VERSION "v1_"

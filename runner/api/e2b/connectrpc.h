@@ -1,4 +1,4 @@
-/* rpc.h - the streams of the Connect protocol, with its JSON codec.
+/* connectrpc.h - the streams of the Connect protocol, with its JSON codec.
  *
  * A frame is a flag byte, a length of four bytes and JSON. A reply's last frame says how the call
  * ended. A unary call needs nothing from here: it is JSON both ways.
@@ -8,7 +8,8 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
+#include <stdint.h>
 
 #define RPC_MESSAGE_MAX (16 * MIB)
 
@@ -48,3 +49,17 @@ MUST_CHECK int rpc_reply_stream(struct call *call, const struct rpc_stream *stre
 
 /* How long the client gives the call; 0 for ever. */
 MUST_CHECK int rpc_timeout(const struct call *call, int64_t *out_timeout, struct error *err);
+
+/* What reading and writing frames have in common. */
+
+#define STREAM_TYPE "application/connect+json"
+
+enum {
+	FRAME_MESSAGE = 0,
+	FRAME_END = 2,
+};
+
+struct __attribute__((packed)) frame_head {
+	uint8_t flags;
+	uint32_t length; /* big-endian */
+};

@@ -5,9 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/e2b/dialects.h"
-#include "tools/jobfsd/e2b/rpc.h"
-#include "tools/jobfsd/e2b/rpc_frames.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/connectrpc.h"
 
 #define BLOCK (64 * KIB)
 

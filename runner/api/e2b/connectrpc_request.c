@@ -5,8 +5,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/e2b/rpc.h"
-#include "tools/jobfsd/e2b/rpc_frames.h"
+#include "runner/api/e2b/connectrpc.h"
 
 struct reader {
 	struct rpc_intake intake;

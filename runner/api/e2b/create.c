@@ -3,12 +3,10 @@
 
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "tools/jobfsd/e2b/control.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/enrol.h"
-#include "tools/jobfsd/e2b/handlers.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
-#include "tools/jobfsd/http/jobs/stage.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/sandboxes.h"
+#include "runner/api/http/call.h"
 
 enum {
 	REQUEST_ID_MAX = 255

@@ -1,9 +1,9 @@
-#include "tools/jobfsd/e2b/e2b.h"
+#include "runner/api/e2b/e2b.h"
 
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/e2b/files/watchers.h"
-#include "tools/jobfsd/e2b/process.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
+#include "runner/api/e2b/files/watchers.h"
+#include "runner/api/e2b/process.h"
+#include "runner/api/e2b/sandboxes.h"
 
 struct e2b *e2b_new(struct jobs *jobs)
 {

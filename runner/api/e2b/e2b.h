@@ -7,7 +7,7 @@
 
 #include <pthread.h>
 
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
 
 struct e2b {
 	struct sandboxes *sandboxes;

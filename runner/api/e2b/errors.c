@@ -1,8 +1,8 @@
 /* A failure in each of the shapes that the SDKs tell errors apart by. */
-#include "fs/base/places.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/dialects.h"
-#include "tools/jobfsd/e2b/rpc.h"
+#include "fs/base/path.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/connectrpc.h"
 
 enum {
 	BAD_REQUEST = 400,

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/e2b/message.h"
+#include "runner/api/e2b/internal.h"
 
 #include "fs/base/units.h"
 

@@ -3,13 +3,13 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/handlers.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/sandboxes.h"
 
 enum {
 	PAGE_USUAL = 100,

@@ -1,7 +1,11 @@
-/* handlers.h - what routes.c names. */
+/* internal.h - what routes.c names. */
 #pragma once
 
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
+#include "runner/api/http/json_fields.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/http/call.h"
+#include "runner/job/job.h"
 
 /* create.c */
 route_handler e2b_create;
@@ -18,3 +22,70 @@ route_handler e2b_start_process;
 /* process_calls.c */
 route_handler e2b_connect_process, e2b_list_processes, e2b_send_input, e2b_stream_input,
 	e2b_close_stdin, e2b_send_signal, e2b_update_process;
+
+/* Who may call each part of the protocol, and what a failure looks like there.
+ *
+ * After admission the call has its key, and its job if it is about one sandbox. A handler's -ESRCH
+ * means that this sandbox no longer runs: the client is told how it ended and where its files are.
+ * -ENOTSUP is for what jobfs doesn't offer.
+ */
+
+/* With a key. {sandbox} is one of its tenant's that hasn't ended. */
+extern const struct dialect control_dialect;
+
+/* With the token of a sandbox that runs, or for the first a URL that was signed with it. */
+extern const struct dialect files_dialect, health_dialect, unary_dialect, stream_dialect;
+
+/* The rest of a route's row. */
+#define UNARY BODY_JSON, .dialect = &unary_dialect
+#define STREAM BODY_STREAM, .dialect = &stream_dialect
+
+/* admission.c */
+route_handler admit_by_key, admit_by_token, admit_by_token_or_signature;
+
+/* absence.c: -ESRCH, with the text for the client. The job is NULL if the tenant has none of that
+ * id. */
+MUST_CHECK int error_absent(struct call *call, const char *id, const struct catalog_entry *job,
+                            struct error *err);
+
+/* failures.c: the object that ends a stream that has failed. */
+json_t *failure_in_stream(struct call *call, const struct error *failure);
+
+/* Readers for the fields of E2B's requests, beside those of fields.h. */
+
+field_reader field_ignored;  /* no place */
+field_reader field_optional; /* as field_text, but "" is absent, as it is to protobuf */
+field_reader field_whole;    /* uint32_t, from a number or its digits */
+
+/* -ENOTSUP unless it is null. Newer SDKs send new fields, and in one that we don't know, false or
+ * an empty list may be the value that forbids something. */
+field_reader field_unknown;
+
+/* -ENOTSUP unless it is false or empty. For a field in which those are known to ask for nothing. */
+field_reader field_unoffered;
+
+#define MESSAGE_END                                                                                \
+	{                                                                                          \
+		.read = field_unknown                                                              \
+	}
+
+/* What the calls that make and keep a sandbox have in common. */
+
+#define LIFETIME_USUAL (300 * SECOND)
+
+field_reader field_lifetime; /* int64_t, from seconds */
+
+/* With what a client needs to use the call's sandbox. */
+MUST_CHECK int reply_handle(struct call *call, unsigned status, struct error *err);
+
+/* Making a job known as a sandbox: when made as one, or first named by its token. */
+
+struct enrolment {
+	bool has_internet;
+	const char *request_id; /* may be NULL */
+};
+
+/* The job is of the call's tenant, and becomes the call's. One that is known already stays as it
+ * is. */
+MUST_CHECK int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *how,
+                             struct error *err);

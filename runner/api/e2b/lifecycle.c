@@ -1,12 +1,11 @@
 /* Keeping a sandbox: connecting, its lifetime, pausing and killing it. */
-#include "tools/jobfsd/e2b/control.h"
+#include "runner/api/e2b/internal.h"
 
 #include "fs/base/json.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/handlers.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
-#include "tools/jobfsd/http/jobs/stage.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/sandboxes.h"
+#include "runner/api/http/call.h"
 
 /* It keeps its memory and its place among the running jobs, so a forgotten one has to end. */
 #define PAUSED_LIFETIME (7 * LIFETIME_MAX)

@@ -1,6 +1,13 @@
-e2b_sources = files(
-  'absence.c', 'admission.c', 'control.c', 'create.c', 'e2b.c', 'enrol.c', 'failures.c', 'guest.c',
-  'info.c', 'message.c', 'process.c', 'process_calls.c', 'process_fields.c', 'process_pump.c',
-  'process_start.c', 'routes.c', 'rpc_reply.c', 'rpc_request.c', 'sandboxes.c',
+e2b = declare_dependency(
+  link_with: static_library('e2b',
+    files(
+      'auth.c', 'connectrpc_reply.c', 'connectrpc_request.c', 'create.c', 'e2b.c', 'errors.c',
+      'fields.c', 'info.c', 'lifecycle.c', 'not_found.c', 'process.c', 'process_calls.c',
+      'process_events.c', 'process_start.c', 'register.c', 'routes.c', 'sandboxes.c', 'user.c',
+      'files/download.c', 'files/entry.c', 'files/operations.c', 'files/upload.c', 'files/watch.c',
+      'files/watchers.c',
+    ),
+    dependencies: http,
+  ),
+  dependencies: http,
 )
-subdir('files')

@@ -4,9 +4,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/dialects.h"
-#include "tools/jobfsd/http/jobs/stage.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/http/call.h"
 
 /* For a job that is ending to have its reason on record. */
 #define FINISHING_PATIENCE (2 * SECOND)

@@ -10,8 +10,9 @@
  */
 #pragma once
 
-#include "runner/job/command.h"
-#include "tools/jobfsd/e2b/rpc.h"
+#include "runner/job/command/command.h"
+#include "runner/api/e2b/connectrpc.h"
+#include "runner/api/e2b/internal.h"
 
 enum {
 	PROCESS_LISTENERS_MAX = 16
@@ -66,3 +67,8 @@ bool process_has_terminal(const struct process *process);
 /* Gives a descriptor that doesn't block, to write its input to and to close. */
 MUST_CHECK int process_open_input(struct process *process, struct error *err);
 void process_close_input(struct process *process);
+
+/* The parts that the requests about processes share. */
+
+extern const struct field selector_fields[]; /* of a struct process_selector */
+extern const struct field terminal_fields[]; /* of a struct window */

@@ -4,10 +4,10 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/coding.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/handlers.h"
-#include "tools/jobfsd/e2b/process_fields.h"
+#include "fs/base/encoding.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/process.h"
 
 /* Past this a killed process is only being stored, or waits for a client to read. */
 #define KILL_PATIENCE (5 * SECOND)

@@ -3,10 +3,10 @@
 #include <sys/eventfd.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/text.h"
-#include "runner/job/tenure.h"
-#include "tools/jobfsd/e2b/process_internal.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/api/e2b/process_internal.h"
 
 #define BLOCK (32 * KIB)
 #define BACKLOG_MAX (128 * KIB) /* of a hearer, past which no more is read */

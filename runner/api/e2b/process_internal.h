@@ -6,7 +6,7 @@
 
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
-#include "tools/jobfsd/e2b/process.h"
+#include "runner/api/e2b/process.h"
 
 struct processes {
 	struct jobs *jobs;

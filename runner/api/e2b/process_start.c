@@ -1,10 +1,10 @@
 /* Starting a process. The call's timeout is the process's too, whether or not its client stays. */
 #include <sys/stat.h>
 
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/guest.h"
-#include "tools/jobfsd/e2b/handlers.h"
-#include "tools/jobfsd/e2b/process_fields.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/user.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/process.h"
 
 struct start {
 	struct process_order order;

@@ -1,10 +1,10 @@
-#include "tools/jobfsd/e2b/enrol.h"
+#include "runner/api/e2b/internal.h"
 
 #include <sys/sysinfo.h>
 
 #include "fs/base/units.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/sandboxes.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/sandboxes.h"
 
 /* The SDKs choose what to send by this. It is the first at which they send all that they can. */
 #define ENVD_VERSION "0.6.4"

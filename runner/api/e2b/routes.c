@@ -1,7 +1,6 @@
-#include "tools/jobfsd/e2b/dialects.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/files/handlers.h"
-#include "tools/jobfsd/e2b/handlers.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/files/files.h"
 
 static int answer_health(struct call *call, struct error *err)
 {
@@ -65,4 +64,21 @@ static const struct route unoffered_routes[] = {
 
 const struct route *const e2b_tables[] = {
 	control_routes, process_routes, e2b_file_routes, unoffered_routes, NULL,
+};
+
+#define SERVICE "/filesystem.Filesystem/"
+
+const struct route e2b_file_routes[] = {
+	{ "GET", "/files", e2b_download, .dialect = &files_dialect },
+	{ "POST", "/files", e2b_upload, BODY_STREAM, .dialect = &files_dialect },
+	{ "POST", SERVICE "Stat", e2b_stat, UNARY },
+	{ "POST", SERVICE "ListDir", e2b_list_directory, UNARY },
+	{ "POST", SERVICE "MakeDir", e2b_make_directory, UNARY },
+	{ "POST", SERVICE "Move", e2b_move, UNARY },
+	{ "POST", SERVICE "Remove", e2b_remove, UNARY },
+	{ "POST", SERVICE "WatchDir", e2b_watch, STREAM },
+	{ "POST", SERVICE "CreateWatcher", e2b_create_watcher, UNARY },
+	{ "POST", SERVICE "GetWatcherEvents", e2b_take_watcher_events, UNARY },
+	{ "POST", SERVICE "RemoveWatcher", e2b_remove_watcher, UNARY },
+	{ 0 },
 };

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/e2b/sandboxes.h"
+#include "runner/api/e2b/sandboxes.h"
 
 #include <string.h>
 
@@ -6,7 +6,7 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/text.h"
-#include "runner/job/tenure.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 struct sandboxes {
 	struct jobs *jobs;

@@ -10,8 +10,8 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/job/keys.h"
-#include "runner/job/query.h"
+#include "runner/service/keys.h"
+#include "runner/job/records/query.h"
 
 enum {
 	SANDBOX_KEYS_MAX = 64,

@@ -1,9 +1,9 @@
-#include "tools/jobfsd/e2b/guest.h"
+#include "runner/api/e2b/user.h"
 
 #include <limits.h>
 #include <string.h>
 
-#include "fs/base/coding.h"
+#include "fs/base/encoding.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "runner/job/job.h"

@@ -1,9 +1,9 @@
-/* guest.h - whom a call in a sandbox is for, and what its paths mean. */
+/* user.h - whom a call in a sandbox is for, and what its paths mean. */
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "runner/job/spot.h"
-#include "tools/jobfsd/http/call.h"
+#include "runner/job/files/sandbox_path.h"
+#include "runner/api/http/call.h"
 
 struct guest {
 	const char *name, *home;

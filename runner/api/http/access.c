@@ -3,8 +3,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "tools/jobfsd/http/internal.h"
-#include "tools/jobfsd/http/relay.h"
+#include "runner/api/http/internal.h"
+#include "runner/api/http/passthrough.h"
 
 #define BEARER "Bearer "
 

@@ -3,7 +3,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
 
 #define BOM "\xef\xbb\xbf"
 #define PUBLIC_JSON_MAX (4 * KIB) /* from those who have shown no key */

@@ -6,7 +6,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
+#include "runner/api/http/call.h"
 
 void pairs_add(struct buffer *pairs, const char *name, size_t name_size, const char *value)
 {
@@ -132,4 +133,16 @@ void visit_restart_clock(struct visit *visit)
 	MHD_set_connection_option(visit->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
 	MHD_set_connection_option(visit->connection, MHD_CONNECTION_OPTION_TIMEOUT,
 	                          (unsigned)IDLE_SECONDS);
+}
+
+int await_stage(struct call *call, struct job *job, enum job_stage stage, int64_t deadline,
+                struct error *err)
+{
+	struct follower *follower = NULL;
+	int rc = follower_new(job, FOLLOW_STAGE, &follower, err);
+	while (rc >= 0 && follower_check(follower) < stage && clock_steady() < deadline)
+		rc = call_await(call, &(struct pollfd){ follower_fd(follower), POLLIN }, 1,
+		                deadline, err);
+	follower_free(follower);
+	return MIN(rc, 0);
 }

@@ -14,10 +14,11 @@
 
 #include <poll.h>
 
-#include "runner/job/keys.h"
-#include "runner/job/patience.h"
-#include "runner/job/query.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/service/keys.h"
+#include "runner/job/job.h"
+#include "runner/job/records/query.h"
+#include "runner/service/settings.h"
+#include "runner/job/lifecycle/follower.h"
 
 #define CALL_JSON_MAX MIB
 #define SIZE_UNKNOWN UINT64_MAX
@@ -139,3 +140,38 @@ struct traffic {
 };
 
 struct traffic call_traffic(const struct call *call);
+
+/* Sinks that take a body apart on its way to another.
+ *
+ * Each stands for call_take_body(), and closes what it was given, after a failure too.
+ */
+
+MUST_CHECK int call_take_gzip(struct call *call, const struct sink *plain, struct error *err);
+
+/* Says that the bytes that follow are a new part's. `filename` is as it was sent, or NULL. */
+typedef int part_opener(void *context, const char *field, const char *filename, struct error *err);
+
+/* For multipart/form-data. The opener gets the sink's context. */
+MUST_CHECK int call_take_form(struct call *call, const struct sink *parts, part_opener *open,
+                              struct error *err);
+
+/* The headers of a download that have a grammar: ranges, entity tags and file names. */
+
+struct byte_range {
+	uint64_t start, end; /* the end is left out */
+};
+
+/* Narrows the whole to what the call's Range asks for, with its headers. Gives the status. */
+MUST_CHECK int call_choose_part(struct call *call, struct byte_range *part, struct error *err);
+
+/* Whether an If-Match or If-None-Match is "*" or lists the tag, which is "" if there is none. */
+bool tags_include(const char *header, const char *tag, bool takes_weak);
+
+/* Sets Content-Disposition. The name may be any bytes. */
+void call_set_filename(struct call *call, bool is_inline, const char *name);
+
+/* Waiting for a job to move on, for as long as the client does. */
+
+/* The job may be the NULL of job_get(). Reaching the steady deadline is no failure. */
+MUST_CHECK int await_stage(struct call *call, struct job *job, enum job_stage stage,
+                           int64_t deadline, struct error *err);

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/peers.h"
+#include "runner/api/http/connections.h"
 
 #include <string.h>
 #include <sys/socket.h>

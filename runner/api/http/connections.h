@@ -1,4 +1,4 @@
-/* peers.h - a listener's open connections, and the thread that cuts off those whose time is up.
+/* connections.h - a listener's open connections, and the thread that cuts off those whose time is up.
  *
  * Cutting off is shutdown() of the socket, which wakes the connection's thread wherever it waits.
  *
@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "tools/jobfsd/http/call.h"
+#include "runner/api/http/call.h"
 
 enum {
 	PEERS_MAX = 2048,

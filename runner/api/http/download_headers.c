@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/files/headers.h"
+#include "runner/api/http/call.h"
 
 #include <ctype.h>
 #include <inttypes.h>

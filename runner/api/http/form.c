@@ -1,6 +1,6 @@
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/http/decoders.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/call.h"
+#include "runner/api/http/internal.h"
 
 /* Also the most that one header of a part may have. */
 #define BLOCK (64 * KIB)

@@ -1,7 +1,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "tools/jobfsd/http/decoders.h"
+#include "runner/api/http/call.h"
 
 #define BLOCK (64 * KIB)
 

@@ -1,10 +1,10 @@
-#include "tools/jobfsd/http/http.h"
+#include "runner/api/http/http.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/http/endpoint.h"
-#include "tools/jobfsd/http/listener.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/service/settings.h"
+#include "runner/api/http/internal.h"
 
 struct http {
 	struct premises base;

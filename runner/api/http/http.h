@@ -6,9 +6,9 @@
  */
 #pragma once
 
-#include "runner/job/jobs.h"
-#include "tools/jobfsd/http/tickets.h"
-#include "tools/jobfsd/settings.h"
+#include "runner/service/jobs.h"
+#include "runner/api/http/tickets.h"
+#include "runner/service/settings.h"
 
 struct http;
 

@@ -11,9 +11,10 @@
 #include <string.h>
 
 #include "fs/base/buffer.h"
-#include "tools/jobfsd/http/peers.h"
-#include "tools/jobfsd/http/route.h"
-#include "tools/jobfsd/http/tickets.h"
+#include "runner/api/http/connections.h"
+#include "runner/api/http/route.h"
+#include "runner/api/http/tickets.h"
+#include "runner/api/http/http.h"
 
 enum {
 	IDLE_SECONDS = 60 /* in which a client neither sends nor takes a byte that is due */
@@ -112,3 +113,27 @@ enum MHD_Result intake_request(void *premises, struct MHD_Connection *connection
                                size_t *size, void **context);
 void intake_done(void *premises, struct MHD_Connection *connection, void **context,
                  enum MHD_RequestTerminationCode code);
+
+/* One socket on which HTTP is served.
+ *
+ * Ownership: listener_start() hands you the listener and listener_stop() ends it; NULL is fine. It
+ *            borrows what the premises point to.
+ * Locking:   one thread at a time.
+ */
+
+struct listener;
+
+/* `base` has the jobs, the settings, the e2b and the tickets, and `order` an address. A
+ * `predecessor` at the same address shares its socket, so no connection is refused meanwhile. */
+MUST_CHECK int listener_start(const struct premises *base, const struct http_order *order,
+                              const struct listener *predecessor, struct listener **out_listener,
+                              struct error *err);
+
+/* Requests in progress have until a steady deadline. */
+void listener_stop(struct listener *listener, int64_t deadline);
+
+/* Whether it is what that order would start. */
+bool listener_fulfils(const struct listener *listener, const struct http_order *order);
+
+const struct http_place *listener_place(const struct listener *listener);
+struct peers *listener_peers(const struct listener *listener);

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/jobs/fields.h"
+#include "runner/api/http/json_fields.h"
 
 #include <string.h>
 

@@ -1,4 +1,4 @@
-/* fields.h - reading a JSON object by a table of its fields.
+/* json_fields.h - reading a JSON object by a table of its fields.
  *
  * A field that isn't in the table is an error, and one that is null is absent. Every failure starts
  * with the field's name, as in "limits.memory: ...".

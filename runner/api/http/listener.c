@@ -1,10 +1,10 @@
-#include "tools/jobfsd/http/listener.h"
+#include "runner/api/http/internal.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
 
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/http/endpoint.h"
+#include "runner/service/settings.h"
 
 /* For a request's line and headers, and then for its body a piece at a time. */
 #define CONNECTION_MEMORY (64 * KIB)

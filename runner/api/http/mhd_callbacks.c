@@ -1,7 +1,7 @@
-/* intake.c - a request's course, as libmicrohttpd reports it: its head, its body, and its end. */
+/* mhd_callbacks.c - a request's course, as libmicrohttpd reports it: its head, its body, and its end. */
 #include "fs/base/cleanup.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
 
 /* Most clients read no reply until they have sent all, so this much is read for their sake. */
 #define DROPPED_MAX (256 * MIB)

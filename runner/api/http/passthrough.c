@@ -1,9 +1,9 @@
-#include "tools/jobfsd/http/relay.h"
+#include "runner/api/http/passthrough.h"
 
 #include <pthread.h>
 
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
 
 /* From the reply to the end of the connection, which the listener has to wait for. */
 struct takeover {

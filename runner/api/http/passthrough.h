@@ -1,7 +1,7 @@
-/* relay.h - what a handler needs that passes a call on to another server. */
+/* passthrough.h - what a handler needs that passes a call on to another server. */
 #pragma once
 
-#include "tools/jobfsd/http/call.h"
+#include "runner/api/http/call.h"
 
 /* The names of our cookies start so, or with both. Under the second, only the host itself can set
  * one, and only over TLS. */

@@ -6,7 +6,7 @@
 #include "fs/base/log.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
 
 /* Each applies unless the handler has set its own. */
 static const char *const usual_headers[][2] = {

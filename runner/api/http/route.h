@@ -1,7 +1,7 @@
 /* route.h - all that HTTP exposes, as rows. A row admits a request before its handler runs. */
 #pragma once
 
-#include "tools/jobfsd/http/call.h"
+#include "runner/api/http/call.h"
 
 typedef int route_handler(struct call *call, struct error *err);
 

@@ -1,8 +1,8 @@
 /* router.c - from a request's method and URL to its route, its parameters and its query. */
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/http/internal.h"
-#include "tools/jobfsd/port/port.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/http/internal.h"
+#include "runner/api/port/port.h"
 
 #define JOBS_PREFIX "/v1/jobs/"
 #define OTHER_JOBS_PREFIX "/v1/jobs/async/job/" /* where UIs written for NVIDIA's AI-Q look */

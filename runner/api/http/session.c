@@ -3,7 +3,7 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/http/internal.h"
+#include "runner/api/http/internal.h"
 
 #define DAY (24 * 60 * 60 * SECOND)
 #define SIGN_IN_LIFETIME (7 * DAY)

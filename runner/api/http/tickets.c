@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/tickets.h"
+#include "runner/api/http/tickets.h"
 
 #include <openssl/crypto.h>
 #include <string.h>

@@ -1,6 +1,6 @@
 #include <string.h>
 
-#include "tools/jobfsd/port/internal.h"
+#include "runner/api/port/internal.h"
 
 static const struct {
 	int code;

@@ -7,9 +7,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
 #include "runner/job/job.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/port/internal.h"
-#include "tools/jobfsd/port/port.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/port/internal.h"
+#include "runner/api/port/port.h"
 
 #define BLOCK (64 * KIB)
 

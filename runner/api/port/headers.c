@@ -3,8 +3,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/port/internal.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/port/internal.h"
 
 /* The job's server may have keys of its own, so ours are told by asking. */
 static bool is_our_key(struct call *call, const char *value)

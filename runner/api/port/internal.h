@@ -1,9 +1,9 @@
 /* internal.h - the parts of port.h. */
 #pragma once
 
-#include "runner/egress/message.h"
-#include "runner/job/port.h"
-#include "tools/jobfsd/http/relay.h"
+#include "runner/egress/http_message.h"
+#include "runner/job/network/port.h"
+#include "runner/api/http/passthrough.h"
 
 /* heads.c. The request is written anew from its parsed parts, less all that is ours. */
 struct outgoing {

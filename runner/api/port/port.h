@@ -5,6 +5,6 @@
  */
 #pragma once
 
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
 
 extern const struct route port_route;

@@ -2,7 +2,7 @@
 #include <sys/socket.h>
 
 #include "fs/base/clock.h"
-#include "tools/jobfsd/port/internal.h"
+#include "runner/api/port/internal.h"
 
 #define BLOCK (16 * KIB)
 

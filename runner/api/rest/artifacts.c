@@ -3,8 +3,8 @@
 
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "runner/job/artifacts.h"
-#include "tools/jobfsd/http/files/handlers.h"
+#include "runner/job/records/query.h"
+#include "runner/api/rest/internal.h"
 
 enum {
 	PAGE_DEFAULT = 1000,

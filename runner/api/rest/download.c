@@ -3,13 +3,12 @@
 #include <string.h>
 
 #include "fs/artifact/record.h"
-#include "fs/artifact/verdict.h"
+#include "fs/artifact/classify.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "runner/job/download.h"
-#include "tools/jobfsd/http/files/ahead.h"
-#include "tools/jobfsd/http/files/handlers.h"
-#include "tools/jobfsd/http/files/headers.h"
+#include "runner/job/files/download.h"
+#include "runner/api/rest/internal.h"
+#include "runner/api/http/call.h"
 
 #define BLOCK (256 * KIB)
 

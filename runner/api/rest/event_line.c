@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/jobs/event_line.h"
+#include "runner/api/rest/internal.h"
 
 #include <stdlib.h>
 #include <string.h>

@@ -12,9 +12,8 @@
 #include "fs/base/lock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "runner/job/follower.h"
-#include "tools/jobfsd/http/jobs/event_line.h"
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/job/lifecycle/follower.h"
+#include "runner/api/rest/internal.h"
 
 /* All that a reader who has stopped keeps in memory, however large an event is. */
 #define WINDOW_BYTES (64 * KIB)

@@ -2,8 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "tools/jobfsd/http/jobs/event_line.h"
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/api/rest/internal.h"
 
 enum {
 	EVENTS_USUAL = 1000,

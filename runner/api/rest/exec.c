@@ -5,9 +5,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/job/command.h"
-#include "tools/jobfsd/http/jobs/fields.h"
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/job/command/command.h"
+#include "runner/api/http/json_fields.h"
+#include "runner/api/rest/internal.h"
 
 /* Of each stream. The rest is read and dropped, so that the command runs on; the logs have it. */
 #define OUTPUT_BYTES_MAX MIB

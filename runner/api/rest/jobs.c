@@ -7,8 +7,8 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "runner/job/changes.h"
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/job/files/changes.h"
+#include "runner/api/rest/internal.h"
 
 enum {
 	JOBS_USUAL = 100,

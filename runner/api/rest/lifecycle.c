@@ -1,10 +1,9 @@
 /* Starting, ending and deleting a job. */
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/job/upkeep.h"
-#include "tools/jobfsd/http/jobs/handlers.h"
-#include "tools/jobfsd/http/jobs/stage.h"
-#include "tools/jobfsd/http/jobs/submission.h"
+#include "runner/service/maintenance.h"
+#include "runner/api/rest/internal.h"
+#include "runner/api/http/call.h"
 
 /* A sandbox takes milliseconds, unless its template must be unpacked first. */
 #define BUILDING_PATIENCE (2 * SECOND)

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/files/turns.h"
+#include "runner/api/rest/limiter.h"
 
 #include <string.h>
 

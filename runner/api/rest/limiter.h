@@ -1,4 +1,4 @@
-/* turns.h - a bound on how many requests do one costly thing at once, of which no tenant gets all.
+/* limiter.h - a bound on how many requests do one costly thing at once, of which no tenant gets all.
  *
  * Ownership: a turn is the caller's memory, which must stay in place until it is given back.
  * Locking:   any thread may call.
@@ -8,7 +8,7 @@
 #include <pthread.h>
 
 #include "fs/base/list.h"
-#include "tools/jobfsd/http/call.h"
+#include "runner/api/http/call.h"
 
 struct turn {
 	struct list link;

@@ -1,11 +1,14 @@
-openapi_literal = custom_target(
-  input: [meson.project_source_root() / 'fs/store/as-string.sed', 'openapi.json'],
-  output: 'openapi.json.inc',
-  command: [find_program('sed'), '-f', '@INPUT0@', '@INPUT1@'],
-  capture: true,
-)
+openapi_literal = custom_target(input: 'openapi.json', output: 'openapi.json.inc', kwargs: as_c_string)
 
-http_sources += files(
-  'about.c', 'event_line.c', 'events.c', 'exec.c', 'fields.c', 'life.c', 'policy_file.c',
-  'read.c', 'routes.c', 'stage.c', 'stream.c', 'submission.c',
-) + [openapi_literal]
+rest = declare_dependency(
+  link_with: static_library('rest',
+    files(
+      'artifacts.c', 'download.c', 'event_line.c', 'event_stream.c', 'events.c', 'exec.c', 'jobs.c',
+      'lifecycle.c', 'limiter.c', 'metadata.c', 'policy_file.c', 'readahead.c', 'rendered.c',
+      'routes.c', 'submission.c', 'upload.c', 'zip.c',
+    ),
+    openapi_literal,
+    dependencies: [http, report],
+  ),
+  dependencies: [http, report],
+)

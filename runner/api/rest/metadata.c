@@ -1,10 +1,10 @@
 /* What the daemon says of itself. */
 #include <inttypes.h>
 
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/api/rest/internal.h"
 
 static const char openapi[] =
-#include "tools/jobfsd/http/jobs/openapi.json.inc"
+#include "runner/api/rest/openapi.json.inc"
 	;
 
 int handle_openapi(struct call *call, struct error *err)

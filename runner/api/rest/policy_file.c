@@ -1,6 +1,6 @@
 /* The path is walked here, a name at a time, because the kernel's own RESOLVE_BENEATH would refuse
  * an absolute link that stays inside, and would walk into our own mount. */
-#include "tools/jobfsd/http/jobs/policy_file.h"
+#include "runner/api/rest/internal.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -13,7 +13,7 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "runner/policy/policy.h"
-#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/common/mountinfo.h"
 
 enum {
 	LINKS_MAX = 40 /* as the kernel's */

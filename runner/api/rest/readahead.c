@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/files/ahead.h"
+#include "runner/api/rest/internal.h"
 
 #include <stdatomic.h>
 #include <string.h>

@@ -3,11 +3,11 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "runner/job/download.h"
-#include "tools/jobfsd/http/files/handlers.h"
-#include "tools/jobfsd/http/files/turns.h"
-#include "tools/report/lookup.h"
-#include "tools/report/rendering.h"
+#include "runner/job/files/download.h"
+#include "runner/api/rest/internal.h"
+#include "runner/api/rest/limiter.h"
+#include "runner/report/lookup.h"
+#include "runner/report/renderer.h"
 
 /* The daemon holds it a few times over on its way out. */
 #define HTML_MAX (32 * MIB)

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/http/jobs/handlers.h"
+#include "runner/api/rest/internal.h"
 
 const struct route job_routes[] = {
 	{ "GET", "/v1/jobs", handle_list_jobs },
@@ -15,5 +15,17 @@ const struct route job_routes[] = {
 	{ "GET", "/v1/jobs/{id}/policy", handle_show_policy },
 	{ "GET", "/metrics", handle_metrics },
 	{ "GET", "/openapi.json", handle_openapi, .is_public = true },
+	{ 0 },
+};
+
+const struct route file_routes[] = {
+	{ "GET", "/v1/jobs/{id}/artifacts", route_list_artifacts },
+	{ "GET", "/v1/jobs/{id}/artifacts/{artifact_id}", route_show_artifact },
+	{ "GET", "/v1/jobs/{id}/artifacts/{artifact_id}/content", route_artifact_content },
+	{ "GET", "/v1/jobs/{id}/artifacts/{artifact_id}/rendered", route_rendered },
+	{ "GET", "/v1/jobs/{id}/files/{path}", route_get_file },
+	{ "PUT", "/v1/jobs/{id}/files/{path}", route_put_file, BODY_STREAM },
+	{ "GET", "/v1/jobs/{id}/archive.zip", route_zip },
+	{ "GET", "/v1/jobs/{id}/logs/{name}", route_get_log },
 	{ 0 },
 };

@@ -1,12 +1,11 @@
 /* No field here leads to a request's grants or secrets: a template is the only way to those. */
-#include "tools/jobfsd/http/jobs/submission.h"
+#include "runner/api/rest/internal.h"
 
 #include <string.h>
 
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "tools/jobfsd/http/jobs/fields.h"
-#include "tools/jobfsd/http/jobs/policy_file.h"
+#include "runner/api/http/json_fields.h"
 
 static int field_id(const json_t *value, void *place, struct error *err)
 {

@@ -1,10 +1,10 @@
 /* A request's body as a file of a job that runs. */
-#include "runner/job/upload.h"
+#include "runner/job/files/upload.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfsd/http/files/handlers.h"
+#include "runner/api/rest/internal.h"
 
 struct put {
 	struct call *call;

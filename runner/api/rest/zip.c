@@ -7,10 +7,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
-#include "tools/jobfsd/archiver.h"
-#include "tools/jobfsd/http/files/handlers.h"
-#include "tools/jobfsd/http/files/headers.h"
-#include "tools/jobfsd/http/files/turns.h"
+#include "runner/job/files/export.h"
+#include "runner/api/rest/internal.h"
+#include "runner/api/http/call.h"
+#include "runner/api/rest/limiter.h"
 
 #define BLOCK (64 * KIB)
 

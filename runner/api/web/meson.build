@@ -12,4 +12,14 @@ page_assets = custom_target(
   command: [find_program('python3'), files('embed.py'), '@INPUT@'],
   capture: true,
 )
-http_sources += [files('routes.c'), page_assets]
+
+web = declare_dependency(
+  link_with: static_library('web',
+    files(
+      'routes.c',
+    ),
+    page_assets,
+    dependencies: http,
+  ),
+  dependencies: http,
+)

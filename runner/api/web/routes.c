@@ -1,8 +1,8 @@
 /* The page. It holds no data, so it needs no key; assets/main.js says how it works. */
 #include <string.h>
 
-#include "tools/jobfsd/http/route.h"
-#include "tools/jobfsd/web/assets.h"
+#include "runner/api/http/route.h"
+#include "runner/api/web/assets.h"
 
 /* data: is for the figures that a report carries in its text, and blob: for a PDF's preview. The
  * one Trusted Types policy is markdown.js's. */

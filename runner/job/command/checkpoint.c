@@ -2,7 +2,7 @@
  * makes all of that durable. It may take as long as hashing those files does. */
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/history.h"
 #include "fs/tree/quota.h"
 #include "fs/tree/writers.h"

@@ -1,5 +1,5 @@
 /* From a request to a command that has its thread, and what others may ask of that thread. */
-#include "runner/job/command.h"
+#include "runner/job/command/command.h"
 
 #include <string.h>
 #include <sys/eventfd.h>

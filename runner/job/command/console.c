@@ -1,4 +1,4 @@
-#include "runner/job/console.h"
+#include "runner/job/command/console.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -7,7 +7,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
-#include "runner/job/relay.h"
+#include "runner/job/command/output_relay.h"
 
 enum {
 	KEYS_BYTES = 4096

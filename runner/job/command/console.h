@@ -9,8 +9,8 @@
 
 #include <poll.h>
 
-#include "runner/job/command.h"
-#include "runner/job/transcript.h"
+#include "runner/job/command/command.h"
+#include "runner/job/command/job_log.h"
 
 enum {
 	CONSOLE_WAITS = 5

@@ -1,11 +1,11 @@
-#include "runner/job/transcript.h"
+#include "runner/job/command/job_log.h"
 
 #include <inttypes.h>
 
 #include "fs/base/buffer.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
-#include "fs/store/waiter.h"
+#include "fs/store/completion.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/quota.h"
 #include "fs/tree/volume.h"

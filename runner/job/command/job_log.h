@@ -1,4 +1,4 @@
-/* transcript.h - one of a job's two logs, to which all its commands append. One that has reached
+/* job_log.h - one of a job's two logs, to which all its commands append. One that has reached
  * its limit stops growing. Output that the store refuses leaves a gap, which a line marks once the
  * store takes writes again.
  *

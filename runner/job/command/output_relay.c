@@ -1,4 +1,4 @@
-#include "runner/job/relay.h"
+#include "runner/job/command/output_relay.h"
 
 #include <sys/ioctl.h>
 

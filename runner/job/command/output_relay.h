@@ -1,4 +1,4 @@
-/* relay.h - one output stream of a command, copied to a log and to whoever runs the command.
+/* output_relay.h - one output stream of a command, copied to a log and to whoever runs the command.
  *
  * It acts as a pipe would: a slow reader holds the command back, and one that leaves gives it
  * SIGPIPE.
@@ -11,7 +11,7 @@
 #include <poll.h>
 
 #include "fs/base/buffer.h"
-#include "runner/job/transcript.h"
+#include "runner/job/command/job_log.h"
 
 struct relay {
 	int source, sink; /* non-blocking; -1 for none, and once closed */

@@ -1,11 +1,11 @@
-#include "runner/job/changes.h"
+#include "runner/job/files/changes.h"
 
 #include <string.h>
 
 #include "fs/artifact/record.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/units.h"
-#include "fs/store/history_rows.h"
+#include "fs/store/tables/history_rows.h"
 #include "fs/tree/history.h"
 #include "runner/job/internal.h"
 

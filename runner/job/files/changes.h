@@ -6,8 +6,8 @@
 #pragma once
 
 #include "fs/artifact/publisher.h"
-#include "fs/tree/inventory.h"
-#include "runner/job/query.h"
+#include "fs/tree/tree_snapshot.h"
+#include "runner/job/records/query.h"
 
 enum {
 	NO_CHECKPOINT = -1

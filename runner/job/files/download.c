@@ -1,14 +1,14 @@
-#include "runner/job/download.h"
+#include "runner/job/files/download.h"
 
 #include <string.h>
 
-#include "fs/artifact/verdict.h"
+#include "fs/artifact/classify.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "fs/store/content.h"
+#include "fs/store/content/content.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 #include "fs/tree/volume.h"
 #include "runner/job/internal.h"
 

@@ -7,7 +7,7 @@
 #pragma once
 
 #include "fs/artifact/sniffer.h"
-#include "runner/job/query.h"
+#include "runner/job/records/query.h"
 
 struct download;
 

@@ -1,11 +1,13 @@
-/* selection.h - the part of a job's artifacts that an export takes, and the reading of its files.
+/* export.h - the part of a job's artifacts that an export takes, and the reading of its files.
  *
  * Ownership: start one zeroed but for `progress`, and end it with selection_free().
  * Locking:   one thread at a time, and one that is free to wait.
  */
 #pragma once
 
-#include "runner/job/upkeep.h"
+#include "runner/service/maintenance.h"
+#include <locale.h>
+#include <stdbool.h>
 
 /* One name in the export. */
 struct member {
@@ -60,3 +62,34 @@ MUST_CHECK int reading_copy(struct reading *reading, block_taker *take, void *co
 
 /* Reports that the work has got this far into the file. */
 MUST_CHECK int reading_report(const struct reading *reading, uint64_t offset, struct error *err);
+
+/* A selection as a tar or zip archive, written by libarchive.
+ *
+ * Locking: any thread may call that is free to wait.
+ */
+
+struct archive_format;
+
+/* "tar", "tar.gz", "tar.zst" or "zip"; NULL for any other name. */
+const struct archive_format *archive_format_named(const char *name);
+bool archive_format_has_hard_links(const struct archive_format *format);
+
+struct archive_order {
+	const struct archive_format *format;
+	uid_t uid; /* of every entry */
+	gid_t gid;
+	locale_t utf8; /* the thread's, which is changed meanwhile and then set to this again */
+
+	/* Gets the archive in order; after a failure, nothing that would end it. */
+	block_taker *take;
+	void *context;
+};
+
+MUST_CHECK int archiver_write(struct selection *selection, const struct archive_order *order,
+                              struct error *err);
+
+/* The patterns of `export --include`, which are much like those of a .gitignore. */
+
+/* Whether the glob matches `path`, which is relative to the artifacts, or a directory above it.
+ * A glob that has no slash, but for one at its end, matches at any depth. */
+bool glob_covers(const char *glob, const char *path);

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/archiver.h"
+#include "runner/job/files/export.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -7,7 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
-#include "tools/jobfsd/feed.h"
+#include "runner/api/control/reply_stream.h"
 
 static const struct archive_format {
 	const char *name;

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/glob.h"
+#include "runner/job/files/export.h"
 
 #include <fnmatch.h>
 #include <limits.h>

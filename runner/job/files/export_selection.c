@@ -1,12 +1,11 @@
-#include "tools/jobfsd/selection.h"
+#include "runner/job/files/export.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/map.h"
-#include "tools/jobfsd/feed.h"
-#include "tools/jobfsd/glob.h"
+#include "runner/api/control/reply_stream.h"
 
 /* GNU tar reads each extent of a sparse file from the start of a block of this size, and libarchive
  * writes them with no gaps. The two agree only if extents are whole blocks. */

@@ -1,4 +1,4 @@
-#include "runner/job/errand.h"
+#include "runner/job/files/fileops_call.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,7 +8,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
 #include "runner/job/internal.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/protocol.h"
 
 #define PIPE_BYTES MIB
 

@@ -1,4 +1,4 @@
-/* errand.h - the daemon's talk with one clerk (see runner/sandbox/clerk.h), for this folder only.
+/* fileops_call.h - the daemon's talk with one clerk (see runner/sandbox/fileops/fileops.h), for this folder only.
  *
  * The job doesn't idle while it has an errand.
  *
@@ -10,7 +10,6 @@
 #include "fs/base/wire.h"
 #include "fs/tree/quota.h"
 #include "runner/job/job.h"
-#include "runner/job/patience.h"
 
 /* With a clerk that does nothing, as when the job has stopped it. */
 #define CLERK_PATIENCE (60 * SECOND)

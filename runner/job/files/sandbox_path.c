@@ -1,13 +1,13 @@
-#include "runner/job/spot.h"
+#include "runner/job/files/sandbox_path.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/job/errand.h"
+#include "runner/job/files/fileops_call.h"
 #include "runner/job/internal.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/protocol.h"
 
 #define AUTO_ERRAND CLEANUP(errand_end)
 

@@ -1,4 +1,4 @@
-/* spot.h - the files of a sandbox that runs, by their paths in it and with its rights.
+/* sandbox_path.h - the files of a sandbox that runs, by their paths in it and with its rights.
  *
  * Writing one is in upload.h. Paths are absolute and canonical in spelling, and none leads into
  * /proc. Each call gives -ESRCH once the job is ending, and -EBUSY while it is paused.
@@ -10,9 +10,9 @@
 
 #include <sys/types.h>
 
-#include "runner/job/patience.h"
-#include "runner/job/query.h"
-#include "runner/sandbox/clerk.h"
+#include "runner/job/job.h"
+#include "runner/job/records/query.h"
+#include "runner/sandbox/fileops/fileops.h"
 
 /* A path in a job's sandbox. */
 struct spot {

@@ -1,5 +1,5 @@
 /* The daemon's side of a clerk's replacing a file. */
-#include "runner/job/upload.h"
+#include "runner/job/files/upload.h"
 
 #include <limits.h>
 #include <string.h>
@@ -7,13 +7,13 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "fs/base/places.h"
+#include "fs/base/path.h"
 #include "fs/tree/handle.h"
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 #include "fs/tree/volume.h"
-#include "runner/job/errand.h"
+#include "runner/job/files/fileops_call.h"
 #include "runner/job/internal.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/protocol.h"
 
 struct upload {
 	struct errand errand;

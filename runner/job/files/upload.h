@@ -10,8 +10,8 @@
  */
 #pragma once
 
-#include "runner/job/patience.h"
-#include "runner/job/query.h"
+#include "runner/job/job.h"
+#include "runner/job/records/query.h"
 
 struct upload;
 
@@ -24,7 +24,7 @@ struct upload_order {
 	/* The path is absolute instead, and may lead wherever the job can write, as may a last
 	 * link. */
 	bool goes_anywhere;
-	const json_t *tags; /* an object of strings (see runner/sandbox/clerk.h); may be NULL */
+	const json_t *tags; /* an object of strings (see runner/sandbox/fileops/fileops.h); may be NULL */
 	struct patience patience;
 };
 

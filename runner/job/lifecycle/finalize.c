@@ -4,7 +4,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/history.h"
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"

@@ -1,4 +1,4 @@
-#include "runner/job/follower.h"
+#include "runner/job/lifecycle/follower.h"
 
 #include <sys/eventfd.h>
 

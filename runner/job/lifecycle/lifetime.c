@@ -1,9 +1,9 @@
-#include "runner/job/tenure.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 #include <sys/eventfd.h>
 
 #include "fs/base/clock.h"
-#include "fs/tree/ending.h"
+#include "fs/tree/freeze.h"
 #include "runner/job/internal.h"
 
 /* The sandbox is held meanwhile, and a cancel has a second. */

@@ -1,4 +1,4 @@
-/* tenure.h - how long a job that runs has left, and pausing it.
+/* lifetime.h - how long a job that runs has left, and pausing it.
  *
  * A lifetime ends a job as its policy's timeout does, but it can be changed. It only ever comes on
  * top of that timeout, which runs on through a pause.
@@ -10,7 +10,7 @@
 #pragma once
 
 #include "fs/base/clock.h"
-#include "runner/job/query.h"
+#include "runner/job/records/query.h"
 
 /* The most that a front end lets one call ask for. */
 #define LIFETIME_MAX (24 * (3600 * SECOND))

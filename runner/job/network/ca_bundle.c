@@ -1,4 +1,4 @@
-#include "runner/job/trust.h"
+#include "runner/job/network/egress.h"
 
 #include <fcntl.h>
 #include <string.h>

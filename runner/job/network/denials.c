@@ -1,4 +1,4 @@
-#include "runner/job/denials.h"
+#include "runner/job/network/denials.h"
 
 #include <string.h>
 

@@ -9,7 +9,7 @@
  */
 #pragma once
 
-#include "fs/artifact/journal.h"
+#include "fs/artifact/event_log.h"
 
 enum {
 	DENIAL_KINDS_MAX = 1000

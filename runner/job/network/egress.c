@@ -1,4 +1,4 @@
-#include "runner/job/egress.h"
+#include "runner/job/network/egress.h"
 
 #include <signal.h>
 #include <string.h>
@@ -10,9 +10,8 @@
 #include "fs/base/json.h"
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
-#include "runner/job/trust.h"
-#include "runner/sandbox/handoff.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/handoff.h"
+#include "runner/sandbox/common/protocol.h"
 
 #define ANSWER_TIMEOUT (20 * SECOND)
 #define LOST_TEXT "the job's egress proxy was lost, and the job has had no network since"

@@ -9,9 +9,10 @@
  */
 #pragma once
 
-#include "runner/job/denials.h"
-#include "runner/policy/site.h"
-#include "runner/sandbox/launcher.h"
+#include "runner/job/network/denials.h"
+#include "runner/policy/operator_network.h"
+#include "runner/sandbox/host/launcher_client.h"
+#include "fs/base/buffer.h"
 
 struct egress;
 
@@ -44,3 +45,11 @@ void egress_note(struct egress *egress, const uint64_t before[DENIAL_TYPES], con
 /* Ends the proxy, after which no event is added. */
 void egress_stop(struct egress *egress);
 void egress_free(struct egress *egress);
+
+/* The certificates that a job and its egress proxy trust, as PEM. */
+
+/* Appends the certificates in `text`, and nothing else of it. Returns how many. */
+size_t trust_add(struct buffer *bundle, const char *text);
+
+/* Appends the system's roots, if it has any. */
+void trust_add_system(struct buffer *bundle);

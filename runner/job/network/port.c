@@ -1,4 +1,4 @@
-#include "runner/job/port.h"
+#include "runner/job/network/port.h"
 
 #include <inttypes.h>
 #include <netinet/in.h>
@@ -8,8 +8,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
 #include "runner/job/internal.h"
-#include "runner/sandbox/handoff.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/handoff.h"
+#include "runner/sandbox/common/protocol.h"
 
 /* With a server whose backlog is full, or an init that the job starves. */
 #define CONNECT_PATIENCE (30 * SECOND)

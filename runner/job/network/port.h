@@ -7,8 +7,8 @@
  */
 #pragma once
 
-#include "runner/job/patience.h"
-#include "runner/job/query.h"
+#include "runner/job/job.h"
+#include "runner/job/records/query.h"
 
 enum {
 	PORT_CONNECTIONS_MAX = 256 /* of one job */

@@ -1,4 +1,4 @@
-#include "runner/job/secret.h"
+#include "runner/job/network/secret.h"
 
 #include <ctype.h>
 #include <string.h>

@@ -1,4 +1,4 @@
-#include "runner/job/artifacts.h"
+#include "runner/job/records/query.h"
 
 #include <string.h>
 

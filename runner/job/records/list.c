@@ -8,7 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "fs/store/tenant_rows.h"
+#include "fs/store/tables/tenant_rows.h"
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
 #include "runner/job/statuses.h"

@@ -1,4 +1,4 @@
-#include "runner/job/query.h"
+#include "runner/job/records/query.h"
 
 #include <string.h>
 
@@ -7,11 +7,11 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "fs/store/event_rows.h"
-#include "fs/store/tenant_rows.h"
+#include "fs/store/tables/event_rows.h"
+#include "fs/store/tables/tenant_rows.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
-#include "fs/tree/news.h"
+#include "fs/tree/change_queue.h"
 #include "runner/job/internal.h"
 
 bool jobs_find_named(struct jobs *jobs, const char *id_or_token, struct catalog_entry *out_job)

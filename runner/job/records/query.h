@@ -7,7 +7,7 @@
 
 #include "fs/artifact/listing.h"
 #include "fs/tree/catalog.h"
-#include "runner/job/jobs.h"
+#include "runner/service/jobs.h"
 
 MUST_CHECK int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job,
                          struct error *err);
@@ -90,3 +90,18 @@ MUST_CHECK int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry 
                                   const char *path, struct handle **out_handle, struct error *err);
 MUST_CHECK int jobs_open_log(struct jobs *jobs, const struct catalog_entry *job, const char *stream,
                              struct handle **out_handle, struct error *err);
+
+/* A job's artifact records, a page or one at a time. They are up to date with a job
+ * that runs, and durable.
+ *
+ * Locking: any thread may call that is free to wait.
+ */
+
+MUST_CHECK int jobs_page_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                                   struct artifact_page *page, record_emitter *emit, void *context,
+                                   struct error *err);
+
+/* The record is yours. */
+MUST_CHECK int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,
+                                      const char *artifact_id, json_t **out_record,
+                                      struct error *err);

@@ -1,4 +1,4 @@
-#include "runner/sandbox/cgroup.h"
+#include "runner/sandbox/common/cgroup.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

@@ -8,8 +8,8 @@
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
 #include "runner/policy/policy.h"
-#include "runner/sandbox/estate.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/cgroup_root.h"
+#include "runner/sandbox/common/spec.h"
 
 /* A zeroed one has no part. */
 struct cgroup {

@@ -1,4 +1,4 @@
-#include "runner/sandbox/estate.h"
+#include "runner/sandbox/common/cgroup_root.h"
 
 #include <dirent.h>
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* estate.h - the cgroup that holds those of all a daemon's jobs, in each hierarchy that it may use.
+/* cgroup_root.h - the cgroup that holds those of all a daemon's jobs, in each hierarchy that it may use.
  *
  * Under v1 it is a child of the daemon's own cgroup. Under v2 a cgroup with a process in it can't
  * hand controllers down. So a daemon that has its cgroup to itself moves into a leaf of it, and one
@@ -14,7 +14,7 @@
 
 #include <sys/types.h>
 
-#include "runner/sandbox/cgroupfs.h"
+#include "runner/sandbox/common/cgroupfs.h"
 
 struct estate_part {
 	int version;

@@ -1,4 +1,4 @@
-#include "runner/sandbox/cgroupfs.h"
+#include "runner/sandbox/common/cgroupfs.h"
 
 #include <ctype.h>
 #include <fcntl.h>
@@ -10,7 +10,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/common/mountinfo.h"
 
 #define FILE_BYTES_MAX (64 * KIB)
 

@@ -1,4 +1,4 @@
-#include "runner/sandbox/mark.h"
+#include "runner/sandbox/common/command_tag.h"
 
 #include <ctype.h>
 #include <dirent.h>
@@ -8,7 +8,7 @@
 #include <sys/pidfd.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/procfs.h"
 
 #define MARK_LABEL "\nMax file locks"
 

@@ -1,4 +1,4 @@
-/* mark.h - which command a process descends from.
+/* command_tag.h - which command a process descends from.
  *
  * Sessions and parents are a process's to change, and a cgroup isn't always to be had. So each
  * process carries its command's number as its RLIMIT_LOCKS, which Linux has ignored since 2.4.25:

@@ -1,4 +1,4 @@
-#include "runner/sandbox/diagnose.h"
+#include "runner/sandbox/common/namespaces.h"
 
 #include <fcntl.h>
 #include <sys/prctl.h>

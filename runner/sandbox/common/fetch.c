@@ -1,4 +1,4 @@
-#include "runner/sandbox/fetch.h"
+#include "runner/sandbox/common/fetch.h"
 
 #include <fcntl.h>
 #include <poll.h>

@@ -1,4 +1,4 @@
-#include "runner/sandbox/identity.h"
+#include "runner/sandbox/common/identity.h"
 
 #include <fcntl.h>
 #include <grp.h>

@@ -4,7 +4,7 @@
  */
 #pragma once
 
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/spec.h"
 
 enum {
 	JOB_GROUPS_MAX = 128 /* an id map must be written in less than a page */

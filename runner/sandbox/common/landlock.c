@@ -1,4 +1,4 @@
-#include "runner/sandbox/landlock.h"
+#include "runner/sandbox/common/landlock.h"
 
 #include <fcntl.h>
 #include <linux/landlock.h>

@@ -1,4 +1,4 @@
-#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/common/mountinfo.h"
 
 #include <fcntl.h>
 #include <stdlib.h>

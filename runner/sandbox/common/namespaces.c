@@ -1,4 +1,4 @@
-#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/common/namespaces.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -15,8 +15,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
-#include "runner/sandbox/diagnose.h"
-#include "runner/sandbox/identity.h"
+#include "runner/sandbox/common/identity.h"
 
 #define ALL_NAMESPACES                                                                             \
 	(CLONE_NEWUSER | CLONE_NEWNS | CLONE_NEWPID | CLONE_NEWNET | CLONE_NEWIPC | CLONE_NEWUTS | \

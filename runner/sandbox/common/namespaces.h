@@ -4,7 +4,8 @@
  */
 #pragma once
 
-#include "runner/sandbox/launcher.h"
+#include "runner/sandbox/common/spec.h"
+#include "fs/base/error.h"
 
 #define SANDBOX_HOSTNAME "jobfs"
 #define SANDBOX_ADDRESS "127.0.1.1" /* of that name */
@@ -33,3 +34,24 @@ MUST_CHECK int namespaces_mount_proc(const char *path, struct error *err);
  * its gid and the ids that follow. 0 or a negative errno. */
 MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids,
                                   size_t gid_count, struct job_user outside);
+
+/* Turns the kernel's bare refusal of a namespace into its cause and fix.
+ *
+ * Each function describes the failure with errno `code` and returns -code. They read the host's
+ * /proc, so they are of use only before pivot_root.
+ */
+
+/* Creating the namespaces failed. */
+int diagnose_clone(int code, struct error *err);
+
+/* They were created, but `action`, which needs a capability inside them, failed. */
+int diagnose_setup(int code, const char *action, struct error *err);
+
+/* Mounting a new /proc failed. */
+int diagnose_proc(int code, struct error *err);
+
+/* Root failed to make a mount of its own. */
+int diagnose_root(int code, struct error *err);
+
+/* overlay_create() failed for a directory on a file system of that type. */
+int diagnose_overlay(int code, const char *type, struct error *err);

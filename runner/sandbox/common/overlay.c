@@ -1,10 +1,10 @@
-#include "runner/sandbox/overlay.h"
+#include "runner/sandbox/common/overlay.h"
 
 #include <stdio.h>
 #include <sys/mount.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/procfs.h"
 
 int overlay_create(int directory, int empty)
 {

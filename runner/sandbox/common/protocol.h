@@ -37,8 +37,8 @@
 
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/estate.h"
-#include "runner/sandbox/launcher.h"
+#include "runner/sandbox/common/cgroup_root.h"
+#include "runner/sandbox/common/spec.h"
 
 #define LAUNCHER_PROGRAM "jobfs-launcher"
 
@@ -62,9 +62,3 @@ static inline int message_to_error(const json_t *message, struct error *err)
 	const json_t *failure = json_object_get(message, "error");
 	return failure ? wire_to_error(failure, err) : 0;
 }
-
-/* Has the launcher, started anew if it has died, fork a builder. `fds` are those of "create". */
-MUST_CHECK int launcher_request_sandbox(struct launcher *launcher, const struct wire_fds *fds,
-                                        struct error *err);
-
-const struct estate *launcher_estate(const struct launcher *launcher);

@@ -1,4 +1,4 @@
-#include "runner/sandbox/filter.h"
+#include "runner/sandbox/common/seccomp_filter.h"
 
 #include <linux/filter.h>
 #include <linux/ioprio.h>
@@ -14,9 +14,8 @@
 #include <sys/syscall.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/procfs.h"
-#include "runner/sandbox/syscalls.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/procfs.h"
 
 /* As a fourth argument of connect(), which has three. It is no secret: a job that passes it only
  * connects within its own namespace. Its halves are alike, since BPF reads one at a time. */

@@ -1,4 +1,4 @@
-/* filter.h - the seccomp filter on a job's system calls.
+/* seccomp_filter.h - the seccomp filter on a job's system calls.
  *
  * Compiling takes several times as long as all the rest of a sandbox, so the launcher does it once.
  *
@@ -35,3 +35,14 @@ MUST_CHECK int filter_watch_connects(int *out_notifications, struct error *err);
 MUST_CHECK int filter_connect_unwatched(int socket, const struct sockaddr *address, socklen_t size);
 
 void filter_free(struct filter *filter);
+
+/* The system calls that a job may make, and those that it is told it may not.
+ *
+ * Each is a list of names with a space between them. A call in neither list fails with ENOSYS.
+ */
+
+/* Some are narrowed by their arguments: see filter.c. */
+extern const char syscalls_allowed[];
+
+/* These fail with EPERM, as they would for any user without privilege. */
+extern const char syscalls_refused[];

@@ -1,4 +1,4 @@
-#include "runner/sandbox/syscalls.h"
+#include "runner/sandbox/common/seccomp_filter.h"
 
 /* Left out on purpose, so that libraries fall back on older calls: clone3, whose flags lie in
  * memory where no filter can read them, and io_uring, whose operations bypass the filter. */

@@ -1,4 +1,4 @@
-#include "runner/sandbox/evidence.h"
+#include "runner/sandbox/common/self_check.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -11,8 +11,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/layout.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/common/procfs.h"
 
 const char *const evidence_namespace_kinds[NAMESPACE_KINDS] = { "user", "mnt", "pid",   "net",
 	                                                        "ipc",  "uts", "cgroup" };

@@ -1,4 +1,4 @@
-/* evidence.h - what init finds to be true of itself once it is confined, for attestation.h to
+/* self_check.h - what init finds to be true of itself once it is confined, for attestation.h to
  * judge.
  *
  * That a call succeeded is no evidence: a filter or an emulator above jobfs can answer so and do

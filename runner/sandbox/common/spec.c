@@ -1,4 +1,4 @@
-#include "runner/sandbox/spec.h"
+#include "runner/sandbox/common/spec.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"

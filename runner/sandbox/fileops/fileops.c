@@ -3,7 +3,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 static const struct {
 	const char *op;

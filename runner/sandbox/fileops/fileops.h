@@ -1,4 +1,4 @@
-/* clerk.h - a process that init forks to work on files for the daemon, with the job's rights.
+/* fileops.h - a process that init forks to work on files for the daemon, with the job's rights.
  *
  * So the daemon resolves no path that a job controls and never touches its own mount, and init
  * waits for no file. The job can stop or kill a clerk, but can't trace it or reach its descriptors.

@@ -5,8 +5,8 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "runner/sandbox/clerk.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/fileops/fileops.h"
+#include "runner/sandbox/common/protocol.h"
 
 /* The names that a file has on its way into place. The mark at the end is for a watcher. */
 #define SPARE_PREFIX ".jobfs-upload-"

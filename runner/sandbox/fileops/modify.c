@@ -4,8 +4,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 static int refuse(int code, struct error *err)
 {

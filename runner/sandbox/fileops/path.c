@@ -9,8 +9,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/clerk/internal.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/fileops/internal.h"
+#include "runner/sandbox/common/procfs.h"
 
 bool reach_is_shut(const struct stat *file)
 {

@@ -4,7 +4,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 #define BLOCK (256 * KIB)
 

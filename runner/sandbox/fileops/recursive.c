@@ -6,7 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 /* Gives 0, or -1 with errno. A directory is met before and after what is in it. */
 typedef int item_worker(const void *context, const FTSENT *item);

@@ -7,9 +7,8 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/base/places.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 #define BLOCK MIB
 

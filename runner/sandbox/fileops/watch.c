@@ -8,7 +8,7 @@
 #include "fs/base/json.h"
 #include "fs/base/map.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/clerk/internal.h"
+#include "runner/sandbox/fileops/internal.h"
 
 #define WANTED                                                                                     \
 	(IN_CREATE | IN_MODIFY | IN_DELETE | IN_MOVE | IN_ATTRIB | IN_DELETE_SELF | IN_MOVE_SELF | \

@@ -1,11 +1,11 @@
-#include "runner/sandbox/attestation.h"
+#include "runner/sandbox/host/internal.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/evidence.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/self_check.h"
+#include "runner/sandbox/common/protocol.h"
 
 int attestation_blame(struct attestation *attestation, int rc, const char *reason_code)
 {

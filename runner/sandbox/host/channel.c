@@ -8,7 +8,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "runner/sandbox/internal.h"
+#include "runner/sandbox/host/internal.h"
 
 static int sandbox_lost(struct error *err)
 {

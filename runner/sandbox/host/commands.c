@@ -1,4 +1,4 @@
-/* sandbox.c - running commands in a sandbox that is ready. */
+/* commands.c - running commands in a sandbox that is ready. */
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
@@ -10,13 +10,11 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "runner/sandbox/fetch.h"
-#include "runner/sandbox/internal.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/overlay.h"
-#include "runner/sandbox/pause.h"
-#include "runner/sandbox/procfs.h"
-#include "runner/sandbox/terminal.h"
+#include "runner/sandbox/common/fetch.h"
+#include "runner/sandbox/host/internal.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/overlay.h"
+#include "runner/sandbox/common/procfs.h"
 
 #define REFRESH_INTERVAL SECOND
 

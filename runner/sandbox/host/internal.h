@@ -9,9 +9,12 @@
 
 #include <pthread.h>
 
-#include "runner/sandbox/cgroup.h"
-#include "runner/sandbox/protocol.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/cgroup.h"
+#include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/host/sandbox.h"
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
+#include "runner/sandbox/host/launcher_client.h"
 
 struct sandbox {
 	struct wire wire;
@@ -53,3 +56,57 @@ MUST_CHECK int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t
 /* Gives the next message that is `event` or a report of failure, unless cancel_fd is readable. */
 MUST_CHECK int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline,
                              int cancel_fd, json_t **out_message, struct error *err);
+
+/* The daemon's judgement of whether a sandbox is what its policy asks for.
+ *
+ * Ownership: start one with `spec`, fill in the rest as it is learned, and end it with
+ *            attestation_free(). The spec is borrowed.
+ */
+
+struct attestation {
+	const struct sandbox_spec *spec;
+	json_t *evidence; /* from init (evidence.h); NULL if it never got that far */
+	struct cgroup_limits limits;
+	bool reduced;         /* best_effort has left something out */
+	char reason_code[48]; /* "" until something fails */
+};
+
+/* Keeps the first reason that it is given. Returns `rc`, and does nothing unless it is negative. */
+int attestation_blame(struct attestation *attestation, int rc, const char *reason_code);
+
+/* Before anything is built: whether the operator lets this policy run. */
+MUST_CHECK int attestation_admit(struct attestation *attestation, struct error *err);
+
+/* Compares the evidence and the limits with the policy. */
+MUST_CHECK int attestation_judge(struct attestation *attestation, struct error *err);
+
+/* The data of the event sandbox.attestation. NULL for no memory. */
+json_t *attestation_describe(const struct attestation *attestation);
+
+void attestation_free(struct attestation *attestation);
+
+/* Stopping all of a sandbox's commands from outside, so that they don't notice.
+ *
+ * It is done with signals, since a cgroup isn't always to be had, and would freeze init too. A
+ * parent that saw its child stop would act on it, as a shell does by taking back the terminal. So
+ * parents stop before their children, and go on after them. What the job itself has stopped stays
+ * so. This saves work and is no guard: a process can have a timer send it SIGCONT.
+ *
+ * Ownership: `stopped` starts zeroed and belongs to these two; buffer_free() ends it too.
+ */
+
+/* `proc` is the sandbox's /proc. After a failure, as at the steady deadline, all run again. */
+MUST_CHECK int pause_all(int proc, struct buffer *stopped, int64_t deadline, struct error *err);
+void pause_end(int proc, struct buffer *stopped);
+
+/* A new terminal among a sandbox's own, so that no job holds one of the host's. */
+
+/* `devpts` is the sandbox's /dev/pts. The caller closes both ends. */
+MUST_CHECK int terminal_open(int devpts, struct job_user owner, uint16_t rows, uint16_t columns,
+                             int *out_master, int *out_slave, struct error *err);
+
+/* Has the launcher, started anew if it has died, fork a builder. `fds` are those of "create". */
+MUST_CHECK int launcher_request_sandbox(struct launcher *launcher, const struct wire_fds *fds,
+                                        struct error *err);
+
+const struct estate *launcher_estate(const struct launcher *launcher);

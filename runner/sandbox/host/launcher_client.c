@@ -1,4 +1,4 @@
-#include "runner/sandbox/launcher.h"
+#include "runner/sandbox/host/launcher_client.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -14,8 +14,8 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/host/internal.h"
 
 /* The launcher never waits for anything, so only a machine in deep trouble takes this long. */
 #define ANSWER_TIMEOUT (30 * SECOND)

@@ -1,4 +1,4 @@
-/* launcher.h - the daemon's end of jobfs-launcher, the small process that sandboxes are cloned
+/* launcher_client.h - the daemon's end of jobfs-launcher, the small process that sandboxes are cloned
  * from.
  *
  * The launcher has one thread and holds no descriptor of the store or of /dev/fuse. It outlives
@@ -11,16 +11,9 @@
 
 #include <sys/types.h>
 
-#include "fs/base/error.h"
+#include "runner/sandbox/common/spec.h"
 
 struct launcher;
-
-/* Who jobs are on the host: the daemon's own user or, under root, ids that nothing else uses. */
-struct job_user {
-	uid_t uid;
-	gid_t gid;
-	size_t group_count; /* it is also in this many groups, whose ids follow `gid` */
-};
 
 MUST_CHECK int launcher_start(struct launcher **out_launcher, struct error *err);
 void launcher_stop(struct launcher *launcher);

@@ -1,4 +1,4 @@
-/* lifetime.c - making a sandbox, and ending it so that nothing is left. */
+/* lifecycle.c - making a sandbox, and ending it so that nothing is left. */
 #include <poll.h>
 #include <signal.h>
 #include <sys/pidfd.h>
@@ -8,10 +8,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/sandbox/attestation.h"
-#include "runner/sandbox/internal.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/spec.h"
+#include "runner/sandbox/host/internal.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/spec.h"
 
 /* Each step takes milliseconds, unless a file system that a caller named has hung. */
 #define ANSWER_TIMEOUT (60 * SECOND)

@@ -1,4 +1,4 @@
-#include "runner/sandbox/pause.h"
+#include "runner/sandbox/host/internal.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -8,8 +8,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/procfs.h"
 
 #define STATE_LABEL "\nState:\t"
 #define PARENT_LABEL "\nPPid:\t"

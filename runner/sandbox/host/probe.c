@@ -1,4 +1,4 @@
-#include "runner/sandbox/probe.h"
+#include "runner/sandbox/host/probe.h"
 
 #include <fcntl.h>
 #include <sys/mman.h>
@@ -9,13 +9,12 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/diagnose.h"
-#include "runner/sandbox/estate.h"
-#include "runner/sandbox/filter.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/landlock.h"
-#include "runner/sandbox/namespaces.h"
-#include "runner/sandbox/overlay.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/cgroup_root.h"
+#include "runner/sandbox/common/seccomp_filter.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/landlock.h"
+#include "runner/sandbox/common/overlay.h"
 
 enum {
 	PROBE_ID = 1000 /* any uid and gid but root's will do inside */

@@ -9,97 +9,11 @@
 
 #include <jansson.h>
 
-#include "fs/base/places.h"
-#include "runner/policy/policy.h"
-#include "runner/sandbox/launcher.h"
-
-enum {
-	SANDBOX_GRANTS_MAX = 256,
-	SANDBOX_SPACES_MAX = 64,
-	SANDBOX_COMMANDS_MAX = 256,   /* running at once */
-	SANDBOX_PIDS_DEFAULT = 4096,  /* ample for a build, too few to sink a host */
-	SANDBOX_VARIABLES_MAX = 4096, /* in a command's `env`; each is compared with the others */
-};
-
-/* Less doesn't hold init and a shell. */
-#define SANDBOX_MEMORY_MIN (4 * MIB)
-
-/* The one directory of the store in which a job's `rootfs` may lie. */
-#define ROOTFS_CACHE "rootfs-cache"
-
-/* The two who may run commands in a residence. The first has RESIDENT_HOME. */
-#define RESIDENT_NAME "user"
-#define ROOT_HOME "/root"
+#include "fs/base/path.h"
+#include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/host/launcher_client.h"
 
 struct sandbox;
-
-/* Who asked for the job, as the kernel tells it. Host paths are resolved with these rights. */
-struct caller {
-	uid_t uid;
-	gid_t gid;
-	const gid_t *groups;
-	size_t group_count;
-};
-
-enum grant_kind {
-	GRANT_INPUT,    /* read-only, opened with the caller's rights */
-	GRANT_COPY,     /* opened likewise, and copied to a place where the job may write */
-	GRANT_TEMPLATE, /* read-only, opened with the daemon's rights */
-	GRANT_JOB,      /* read-only: another job's artifacts or checkpoint, in the mount */
-};
-
-/* A host file or directory that the job may read. */
-struct grant {
-	const char *source; /* absolute and canonical, as the caller sees it */
-	const char *target; /* absolute, in the sandbox: /inputs/NAME, or the path given to --ro */
-	uint64_t device;    /* what the caller found there, for the first two kinds: a mismatch */
-	uint64_t inode;     /* means that it lives in another mount namespace */
-	enum grant_kind kind;
-};
-
-/* <mount>/spaces/NAME, which the job has at /spaces/NAME. */
-struct sandbox_space {
-	const char *name; /* a valid id, and no other space's */
-	bool read_only;
-};
-
-struct sandbox_spec {
-	const char *job_id;          /* which init is told only with each command */
-	const struct policy *policy; /* the effective one */
-	bool require_hard_landlock;  /* the operator refuses best_effort */
-	const char *rootfs;          /* the directory that the policy's paths show; NULL for "/" */
-	bool operator_policy; /* the policy's paths are the operator's choice, not the caller's */
-	bool networked;       /* sandbox_connect() is to follow at once */
-	bool is_residence;    /* it is laid out as a machine that somebody has a home on */
-	struct caller caller;
-	const struct grant *grants;
-	size_t grant_count;
-	const struct sandbox_space *spaces;
-	size_t space_count;
-	const char *workdir;   /* absolute, in the sandbox */
-	const char *artifacts; /* the host path of the job's directory of the mount */
-	const char *mount;     /* canonical; hidden from the job, whatever is granted */
-	const char *store;     /* likewise */
-};
-
-static inline bool sandbox_spec_has_copies(const struct sandbox_spec *spec)
-{
-	for (size_t i = 0; i < spec->grant_count; i++)
-		if (spec->grants[i].kind == GRANT_COPY)
-			return true;
-	return false;
-}
-
-/* How many processes and threads its commands may have. */
-static inline uint64_t sandbox_pids(const struct policy *policy)
-{
-	return policy->pids ?: SANDBOX_PIDS_DEFAULT;
-}
-
-static inline uint64_t sandbox_tasks(const struct policy *policy)
-{
-	return sandbox_pids(policy) + 1; /* init is one */
-}
 
 struct sandbox_command {
 	const char *const *argv;
@@ -120,12 +34,6 @@ struct sandbox_exit {
 	uint32_t number;
 	int code;          /* as a shell gives it: 128+N for signal N, 126 and 127 for exec */
 	bool others_alive; /* the sandbox has other processes than init */
-};
-
-/* Without a cgroup: of the processes that have ended, and the memory is that of the largest. */
-struct sandbox_usage {
-	int64_t cpu_time; /* nanoseconds, of all its processes */
-	uint64_t peak_memory;
 };
 
 /* Returns once the sandbox is confined, attested and ready for a command, or with -ECANCELED as

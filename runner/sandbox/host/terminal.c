@@ -1,4 +1,4 @@
-#include "runner/sandbox/terminal.h"
+#include "runner/sandbox/host/internal.h"
 
 #include <fcntl.h>
 #include <sys/ioctl.h>

@@ -1,4 +1,4 @@
-#include "runner/sandbox/lineage.h"
+#include "runner/sandbox/init/connect_notify.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -7,8 +7,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/handoff.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/handoff.h"
+#include "runner/sandbox/common/procfs.h"
 
 enum {
 	GENERATIONS_MAX = 64,

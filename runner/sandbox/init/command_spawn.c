@@ -1,4 +1,4 @@
-#include "runner/sandbox/command.h"
+#include "runner/sandbox/init/command_spawn.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -12,11 +12,10 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/handoff.h"
-#include "runner/sandbox/layout.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/namespaces.h"
-#include "runner/sandbox/pretence.h"
+#include "runner/sandbox/common/handoff.h"
+#include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/namespaces.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1," SANDBOX_HOSTNAME

@@ -1,8 +1,8 @@
-/* command.h - starting a job's command, in a state that owes nothing to the daemon's. */
+/* command_spawn.h - starting a job's command, in a state that owes nothing to the daemon's. */
 #pragma once
 
-#include "runner/sandbox/filter.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/seccomp_filter.h"
+#include "runner/sandbox/common/spec.h"
 
 enum {
 	EXIT_CANNOT_RUN = 126,
@@ -33,3 +33,18 @@ MUST_CHECK pid_t command_spawn(const struct confines *confines, const struct com
 
 /* Changes directory. A missing one is made, which works only where the job may write. */
 MUST_CHECK int command_enter(const char *workdir, struct error *err);
+
+/* Letting a command see itself as root, which gains it nothing.
+ *
+ * It joins a user namespace below the sandbox's, in which the job's user is 0, and has no
+ * capability there either. No job may make such a namespace, so init makes this one before it is
+ * confined, and no command can join another.
+ *
+ * For a process with one thread.
+ */
+
+/* In init: a descriptor of that namespace, or -1 if the host allows none. */
+int pretence_prepare(const struct policy *policy);
+
+/* In a command, before its own filter is loaded. */
+MUST_CHECK int pretence_begin(int namespace, struct error *err);

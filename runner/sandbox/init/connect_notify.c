@@ -1,4 +1,4 @@
-#include "runner/sandbox/broker.h"
+#include "runner/sandbox/init/connect_notify.h"
 
 #include <arpa/inet.h>
 #include <fcntl.h>
@@ -14,9 +14,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/filter.h"
-#include "runner/sandbox/handoff.h"
-#include "runner/sandbox/lineage.h"
+#include "runner/sandbox/common/seccomp_filter.h"
+#include "runner/sandbox/common/handoff.h"
 
 /* A connection that hasn't reached the listener by then never will. */
 #define EXPECTED_PATIENCE (10 * SECOND)

@@ -1,4 +1,4 @@
-/* broker.h - init's part in a job's network: it hands the job's connections to the egress proxy.
+/* connect_notify.h - init's part in a job's network: it hands the job's connections to the egress proxy.
  *
  * The sandbox has only loopback. When a command connects a TCP socket to any other address, init
  * connects that socket to a listener of its own instead, and sends the accepted end to the proxy,
@@ -14,6 +14,8 @@
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include <jansson.h>
+#include <sys/types.h>
 
 enum {
 	BROKER_WAITS = 3
@@ -42,3 +44,12 @@ static inline bool broker_has_started(const struct broker *broker)
 /* What to poll() for, and then one round of work, which is short however much there is to do. */
 void broker_list_waits(const struct broker *broker, struct pollfd waits[BROKER_WAITS]);
 void broker_serve(struct broker *broker, int proc, const struct pollfd waits[BROKER_WAITS]);
+
+/* Which programs a process of the sandbox runs and descends from, as init sees them. */
+
+/* The process that a thread belongs to; 0 if it is gone. `proc` is the sandbox's /proc. */
+pid_t lineage_process(int proc, pid_t thread);
+
+/* The `programs` of handoff.h, where `binaries` has the literal paths and may be
+ * NULL. A process that isn't dumpable is left out. NULL for no memory. */
+json_t *lineage_programs(int proc, pid_t thread, char *const *binaries);

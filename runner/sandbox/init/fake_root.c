@@ -1,4 +1,4 @@
-#include "runner/sandbox/pretence.h"
+#include "runner/sandbox/init/command_spawn.h"
 
 #include <fcntl.h>
 #include <linux/nsfs.h>
@@ -9,8 +9,8 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/namespaces.h"
 
 /* Its maker's limit on tasks is the one on those in a namespace and above it together. */
 static bool make_namespace(const struct policy *policy, int place)

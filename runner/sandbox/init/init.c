@@ -1,4 +1,4 @@
-#include "runner/sandbox/init.h"
+#include "runner/sandbox/init/init.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -15,12 +15,12 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/clerk.h"
-#include "runner/sandbox/command.h"
-#include "runner/sandbox/fetch.h"
-#include "runner/sandbox/layout.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/fileops/fileops.h"
+#include "runner/sandbox/init/command_spawn.h"
+#include "runner/sandbox/common/fetch.h"
+#include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/protocol.h"
 
 /* A killed process runs no further, but a hung file system or a tracer can keep it from going. */
 #define KILL_PATIENCE (2 * SECOND)

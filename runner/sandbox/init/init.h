@@ -8,8 +8,8 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/sandbox/broker.h"
-#include "runner/sandbox/command.h"
+#include "runner/sandbox/init/connect_notify.h"
+#include "runner/sandbox/init/command_spawn.h"
 
 /* Start one with its first group, which is borrowed for good. */
 struct init {

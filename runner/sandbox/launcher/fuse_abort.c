@@ -1,4 +1,4 @@
-#include "runner/sandbox/guard.h"
+#include "runner/sandbox/launcher/fuse_abort.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/common/mountinfo.h"
 
 #define FUSECTL "/sys/fs/fuse/connections"
 

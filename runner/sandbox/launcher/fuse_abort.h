@@ -1,4 +1,4 @@
-/* guard.h - aborting the FUSE connection of a daemon that has died.
+/* fuse_abort.h - aborting the FUSE connection of a daemon that has died.
  *
  * A thread of the daemon can outlive SIGKILL, waiting in the kernel for a request that nobody will
  * answer. It keeps /dev/fuse open, so every user of the mount would hang until the next boot.

@@ -16,11 +16,11 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/builder.h"
-#include "runner/sandbox/cgroup.h"
-#include "runner/sandbox/guard.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/setup/builder.h"
+#include "runner/sandbox/common/cgroup.h"
+#include "runner/sandbox/launcher/fuse_abort.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/protocol.h"
 
 #define SWEEP_PATIENCE (10 * SECOND)
 

@@ -1,4 +1,4 @@
-#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/setup/bind_mount.h"
 
 #include <fcntl.h>
 #include <limits.h>

@@ -1,4 +1,4 @@
-/* mountpoint.h - making binds, and the places to attach them, by descriptor.
+/* bind_mount.h - making binds, and the places to attach them, by descriptor.
  *
  * These are as system calls: they return a descriptor that the caller closes, or 0, and on failure
  * -1 with errno set.

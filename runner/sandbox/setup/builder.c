@@ -1,4 +1,4 @@
-#include "runner/sandbox/builder.h"
+#include "runner/sandbox/setup/builder.h"
 
 #include <fcntl.h>
 #include <poll.h>
@@ -11,22 +11,21 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/cgroup.h"
-#include "runner/sandbox/command.h"
-#include "runner/sandbox/copy.h"
-#include "runner/sandbox/evidence.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/init.h"
-#include "runner/sandbox/isolate.h"
-#include "runner/sandbox/landlock.h"
-#include "runner/sandbox/mark.h"
-#include "runner/sandbox/namespaces.h"
-#include "runner/sandbox/plan.h"
-#include "runner/sandbox/pretence.h"
-#include "runner/sandbox/protocol.h"
-#include "runner/sandbox/rootfs.h"
-#include "runner/sandbox/sources.h"
-#include "runner/sandbox/spec.h"
+#include "runner/sandbox/common/cgroup.h"
+#include "runner/sandbox/init/command_spawn.h"
+#include "runner/sandbox/setup/copy.h"
+#include "runner/sandbox/common/self_check.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/init/init.h"
+#include "runner/sandbox/setup/isolate.h"
+#include "runner/sandbox/common/landlock.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/setup/mount_plan.h"
+#include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/setup/rootfs.h"
+#include "runner/sandbox/setup/sources.h"
+#include "runner/sandbox/common/spec.h"
 
 enum {
 	JOB_OPEN_FILES = 1024, /* the soft limit, which programs that use select() rely on */

@@ -7,8 +7,8 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/sandbox/filter.h"
-#include "runner/sandbox/launcher.h"
+#include "runner/sandbox/common/seccomp_filter.h"
+#include "runner/sandbox/common/spec.h"
 
 /* What the launcher prepares once, for every sandbox. */
 struct heritage {

@@ -1,4 +1,4 @@
-#include "runner/sandbox/copy.h"
+#include "runner/sandbox/setup/copy.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -12,9 +12,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/copy_reader.h"
-#include "runner/sandbox/namespaces.h"
-#include "runner/sandbox/protocol.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/protocol.h"
 
 #define BLOCK_BYTES MIB
 #define KEPT_MODE_BITS (ACCESSPERMS | S_ISVTX)

@@ -8,7 +8,7 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/sandbox/layout.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 struct copies {
 	bool started;
@@ -22,3 +22,22 @@ MUST_CHECK int copies_start(struct copies *copies, const struct layout *layout, 
 /* In init, inside the sandbox's root and without privileges, but before Landlock. It takes as long
  * as the sources are large. */
 MUST_CHECK int copies_make(struct copies *copies, struct layout *layout, struct error *err);
+
+/* The process that reads the sources of a job's copies with its caller's rights.
+ *
+ * It opens each name relative to its directory and follows no link, so whatever is renamed or
+ * replaced meanwhile, it stays in the tree. For each copy it sends one item (see wire.h):
+ *
+ *   {type: "file", name, mode, seconds, nanoseconds, size, id}   with a descriptor to read; `id` is
+ *                                                       only for a file of several names
+ *   {type: "link", name, seconds, nanoseconds, target}
+ *   {type: "directory", name, mode, seconds, nanoseconds}        then its items, then {type: "end"}
+ *   {type: "omission", name, reason}
+ *   {error}                                                      instead of any, and as the last
+ */
+
+enum {
+	COPY_DEPTH_MAX = 256 /* directories in one another; each holds a descriptor at both ends */
+};
+
+_Noreturn void copy_reader_run(const struct layout *layout, int socket);

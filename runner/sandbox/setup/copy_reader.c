@@ -1,4 +1,4 @@
-#include "runner/sandbox/copy_reader.h"
+#include "runner/sandbox/setup/copy.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -7,10 +7,10 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/procfs.h"
-#include "runner/sandbox/protocol.h"
-#include "runner/sandbox/sources.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/procfs.h"
+#include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/setup/sources.h"
 
 struct reader {
 	struct wire *init;

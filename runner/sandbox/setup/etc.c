@@ -1,11 +1,11 @@
-#include "runner/sandbox/etc.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 #include <glob.h>
 #include <limits.h>
 #include <stdio.h>
 #include <string.h>
 
-#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/common/namespaces.h"
 
 /* The root's, where it has them. Nothing here is a place for credentials, which rules out the
  * likes of gitconfig, pip.conf, npmrc, maven and ssl/private. */

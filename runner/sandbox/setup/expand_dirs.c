@@ -1,4 +1,4 @@
-#include "runner/sandbox/unfold.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -6,7 +6,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/setup/bind_mount.h"
 
 static int open_in_root(const char *path)
 {

@@ -1,11 +1,11 @@
-#include "runner/sandbox/hidden.h"
+#include "runner/sandbox/setup/sources.h"
 
 #include <fnmatch.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/mountinfo.h"
+#include "runner/sandbox/common/mountinfo.h"
 
 #define MOUNT_TYPE "fuse.jobfs"
 

@@ -1,4 +1,4 @@
-#include "runner/sandbox/idmap.h"
+#include "runner/sandbox/setup/sources.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -6,8 +6,8 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/namespaces.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/namespaces.h"
 
 /* The kernel refuses a map that has an id twice. */
 static size_t add_group(gid_t *gids, size_t count, gid_t gid)

@@ -1,4 +1,4 @@
-#include "runner/sandbox/isolate.h"
+#include "runner/sandbox/setup/isolate.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -10,13 +10,13 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/diagnose.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/mountinfo.h"
-#include "runner/sandbox/mountpoint.h"
-#include "runner/sandbox/overlay.h"
-#include "runner/sandbox/sources.h"
-#include "runner/sandbox/stage.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/mountinfo.h"
+#include "runner/sandbox/setup/bind_mount.h"
+#include "runner/sandbox/common/overlay.h"
+#include "runner/sandbox/setup/sources.h"
+#include "runner/sandbox/setup/rootfs.h"
 
 /* In a tmpfs at STAGE_PATH, which the stage covers later. */
 #define EMPTY_LAYER STAGE_PATH "/empty"

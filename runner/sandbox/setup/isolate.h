@@ -12,7 +12,7 @@
  */
 #pragma once
 
-#include "runner/sandbox/layout.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 /* After sources_open(), with the same rights. It replaces entries' trees and fills the layout's
  * `overlays`. Root's builder moves to a mount namespace of its own. */

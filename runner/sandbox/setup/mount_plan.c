@@ -1,4 +1,4 @@
-#include "runner/sandbox/layout.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -8,7 +8,7 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/setup/bind_mount.h"
 
 struct entry *layout_add(struct layout *layout, enum entry_kind kind, enum entry_need need,
                          const char *target, const char *source)

@@ -1,4 +1,4 @@
-/* layout.h - what a sandbox's file system is made of: a list of entries, each a thing at a path.
+/* mount_plan.h - what a sandbox's file system is made of: a list of entries, each a thing at a path.
  *
  * plan.h lists the entries, sources.h takes hold of what they show of the host, isolate.h lays
  * overlays on that, and rootfs.h puts them in place. Those four need a non-NULL `err`, whose text
@@ -15,11 +15,8 @@
 #include <jansson.h>
 
 #include "fs/base/buffer.h"
-#include "runner/sandbox/sandbox.h"
+#include "runner/sandbox/common/spec.h"
 
-#define INPUTS_PATH "/inputs"
-#define HOME_PATH "/sandbox"
-#define CA_BUNDLE_PATH "/.ca-bundle.pem" /* empty until the job has network */
 
 /* Of two entries at one path, the later kind lies on top. */
 enum entry_kind {
@@ -114,3 +111,29 @@ MUST_CHECK int layout_fall_short(struct layout *layout, int rc, struct error *er
 MUST_CHECK int layout_skip(struct layout *layout, struct entry *entry, int rc, struct error *err);
 
 void layout_close(struct layout *layout);
+
+/* From a spec to the entries of its layout, in the order in which to place them.
+ *
+ * Looks at the root's / and /etc and, to unfold it (unfold.h), at the places where entries go.
+ * It opens no source that a caller named.
+ */
+
+MUST_CHECK int plan_layout(struct layout *layout, struct error *err);
+
+/* The sandbox's /etc: what ordinary programs need of it, whatever the policy lists. */
+
+/* Call it after adding the policy's entries and the grants, which may show some of /etc already. */
+void etc_plan(struct layout *layout);
+
+/* Making room for mount points in a template's root, which is read-only.
+ *
+ * A directory of it that lacks a name that the layout needs, such as /etc/passwd or the path of a
+ * --ro, is replaced by one of the sandbox's own that shows each thing in it.
+ */
+
+enum {
+	UNFOLD_NAMES_MAX = 2048 /* of one directory: each costs a mount */
+};
+
+/* The last step of a plan. */
+MUST_CHECK int unfold_layout(struct layout *layout, struct error *err);

@@ -1,4 +1,4 @@
-#include "runner/sandbox/plan.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 #include <dirent.h>
 #include <limits.h>
@@ -7,8 +7,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/etc.h"
-#include "runner/sandbox/unfold.h"
 
 static const struct {
 	enum entry_kind kind;

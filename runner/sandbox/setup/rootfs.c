@@ -1,4 +1,4 @@
-#include "runner/sandbox/rootfs.h"
+#include "runner/sandbox/setup/rootfs.h"
 
 #include <fcntl.h>
 #include <libgen.h>
@@ -7,10 +7,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/diagnose.h"
-#include "runner/sandbox/mountpoint.h"
-#include "runner/sandbox/namespaces.h"
-#include "runner/sandbox/stage.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/setup/bind_mount.h"
 
 /* Terminals come from one pool for the whole host. */
 #define DEVPTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=64"

@@ -1,7 +1,7 @@
 /* rootfs.h - assembling a layout into a root file system, and moving into it. */
 #pragma once
 
-#include "runner/sandbox/layout.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 /* For init, after sources_open(). On success nothing of the host is mounted but the layout's own
  * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
@@ -9,3 +9,24 @@ MUST_CHECK int rootfs_enter(struct layout *layout, struct error *err);
 
 /* Checks, with the calling process's rights, that the job has what it was promised. */
 MUST_CHECK int rootfs_check(struct layout *layout, struct error *err);
+
+/* The memory file systems from which a sandbox's own files and directories are bound.
+ *
+ * One tmpfs holds the new root and the files that we write; another, of the policy's size, all
+ * scratch. They are mounted in the old root, and outlive it only through their binds.
+ * Entering the stage changes the working directory, which the other calls rely on.
+ */
+
+/* Any directory would do that every host has and that is no longer needed: the devices are open. */
+#define STAGE_PATH "/dev"
+
+/* The new root: a mount point, relative to the stage. */
+#define STAGE_ROOT "root"
+
+MUST_CHECK int stage_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err);
+
+/* Gives a text, a copy or a scratch directory its `tree`. Leaves other entries alone. */
+MUST_CHECK int stage_entry(struct entry *entry, struct error *err);
+
+/* Covers `mount_point` with an empty, read-only directory or file. As a system call: 0 or -1. */
+MUST_CHECK int stage_mask(int mount_point);

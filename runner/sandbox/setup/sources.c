@@ -1,4 +1,4 @@
-#include "runner/sandbox/sources.h"
+#include "runner/sandbox/setup/sources.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -7,11 +7,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/hidden.h"
-#include "runner/sandbox/identity.h"
-#include "runner/sandbox/idmap.h"
-#include "runner/sandbox/mountpoint.h"
-#include "runner/sandbox/procfs.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/setup/bind_mount.h"
+#include "runner/sandbox/common/procfs.h"
 
 struct opener {
 	const struct layout *layout;

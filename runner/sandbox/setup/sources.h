@@ -7,7 +7,8 @@
  */
 #pragma once
 
-#include "runner/sandbox/layout.h"
+#include "runner/sandbox/setup/mount_plan.h"
+#include "runner/sandbox/common/spec.h"
 
 /* Needs CAP_SYS_ADMIN over the current mount namespace, which must still show the host. */
 MUST_CHECK int sources_open(struct layout *layout, struct error *err);
@@ -22,3 +23,46 @@ int sources_blame(const struct entry *entry, int rc, struct error *err);
  * `out_fd` is O_PATH. */
 MUST_CHECK int sources_open_for_reading(const struct layout *layout, struct entry *entry,
                                         int *out_fd, struct error *err);
+
+/* The host paths that no job may see, whatever is granted.
+ *
+ * They are the store (with the control socket), under every name that a bind mount gives it; every
+ * jobfs mount, of any daemon; and the host's /proc. Paths given here are canonical.
+ *
+ * Ownership: start a list zeroed, and end it with hidden_free().
+ */
+
+struct hidden {
+	const char *mount;
+	struct buffer places;
+};
+
+MUST_CHECK int hidden_find(struct hidden *hidden, const struct sandbox_spec *spec,
+                           struct error *err);
+void hidden_free(struct hidden *hidden);
+
+/* Refuses an entry whose source, found at `path`, may not be shown. Otherwise it fills the
+ * entry's `masks` with what is hidden below it. A refusal's text doesn't name the entry. */
+MUST_CHECK int hidden_check(const struct hidden *hidden, struct entry *entry, const char *path,
+                            struct error *err);
+
+/* Showing a job its caller's files as its own, which only root can do.
+ *
+ * Ownership: start one with `user`, `caller` and a `namespace` of -1; end it with idmap_free().
+ */
+
+struct idmap {
+	struct job_user user;
+	const struct caller *caller;
+	int namespace; /* a user namespace that maps `uid` and `gid`, kept for the next bind */
+	uid_t uid;
+	gid_t gid;
+};
+
+/* Makes what belongs to `uid` and `gid` in a detached bind belong to the job's user, and what
+ * belongs to the caller's other groups to the job's other groups: a mode can deny a group what it
+ * allows everyone else. False where the file system can't, as tmpfs before Linux 6.3, overlayfs,
+ * NFS and FUSE. */
+bool idmap_apply(struct idmap *map, int tree, uid_t uid, gid_t gid);
+
+void idmap_free(struct idmap *map);

@@ -1,4 +1,4 @@
-#include "runner/sandbox/stage.h"
+#include "runner/sandbox/setup/rootfs.h"
 
 #include <fcntl.h>
 #include <inttypes.h>
@@ -8,8 +8,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
-#include "runner/sandbox/diagnose.h"
-#include "runner/sandbox/mountpoint.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/setup/bind_mount.h"
 
 #define SCRATCH "scratch"
 #define EMPTY_DIRECTORY "empty"

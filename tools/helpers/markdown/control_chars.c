@@ -1,7 +1,7 @@
 /* Keeps control characters out of a report, which may be printed to a terminal. */
 #include <string.h>
 
-#include "tools/confined/markdown_tree.h"
+#include "tools/helpers/markdown/internal.h"
 
 #define ESC '\x1b'
 

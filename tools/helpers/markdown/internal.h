@@ -1,4 +1,4 @@
-/* markdown_tree.h - what the parts of jobfs-markdown do to a document's tree.
+/* internal.h - what the parts of jobfs-markdown do to a document's tree.
  *
  * cmark aborts the process when memory runs out, and so does all this.
  */

@@ -3,8 +3,8 @@
 
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "tools/confined/markdown.h"
-#include "tools/confined/markdown_tree.h"
+#include "runner/report/markdown_protocol.h"
+#include "tools/helpers/markdown/internal.h"
 
 enum {
 	SHOWN_TARGET_MAX = 200

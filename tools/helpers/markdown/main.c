@@ -2,7 +2,7 @@
  *
  * See markdown.h.
  */
-#include "tools/confined/markdown.h"
+#include "runner/report/markdown_protocol.h"
 
 #include <cmark-gfm-core-extensions.h>
 #include <locale.h>
@@ -11,11 +11,11 @@
 #include <wctype.h>
 
 #include "fs/base/json.h"
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "tools/confined/confine.h"
-#include "tools/confined/markdown_tree.h"
+#include "tools/helpers/confine.h"
+#include "tools/helpers/markdown/internal.h"
 
 /* What cmark writes between two lists. */
 #define LIST_END "<!-- end list -->\n"

@@ -5,7 +5,7 @@
 #include <string.h>
 
 #include "fs/base/text.h"
-#include "tools/confined/markdown_tree.h"
+#include "tools/helpers/markdown/internal.h"
 
 #define BLANKS " \t\r\n"
 

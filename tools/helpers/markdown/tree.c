@@ -1,4 +1,4 @@
-#include "tools/confined/markdown_tree.h"
+#include "tools/helpers/markdown/internal.h"
 
 #include <cmark-gfm-core-extensions.h>
 #include <string.h>

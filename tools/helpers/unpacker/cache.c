@@ -1,4 +1,4 @@
-#include "tools/unpacker/cache.h"
+#include "tools/helpers/unpacker/cache.h"
 
 #include <dirent.h>
 #include <fcntl.h>
@@ -9,8 +9,8 @@
 #include <xxhash.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/sandbox.h"
-#include "tools/unpacker/extract.h"
+#include "runner/sandbox/common/spec.h"
+#include "tools/helpers/unpacker/extract.h"
 
 /* A root on its way in or out. */
 #define TRANSIT "partial"

@@ -1,4 +1,4 @@
-#include "tools/unpacker/extract.h"
+#include "tools/helpers/unpacker/extract.h"
 
 #include <fcntl.h>
 #include <signal.h>
@@ -10,7 +10,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/units.h"
-#include "tools/unpacker/parse.h"
 
 /* Real images shrink to a fifth at best, but a small one may be mostly a file of zeros. */
 #define BYTES_ALWAYS_ALLOWED (256 * MIB)

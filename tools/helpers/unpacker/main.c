@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
-#include "runner/job/unpacker.h"
-#include "tools/unpacker/cache.h"
+#include "runner/image/unpacker_protocol.h"
+#include "tools/helpers/unpacker/cache.h"
 
 static int give_path(json_t *answer, const char *path, struct error *err)
 {

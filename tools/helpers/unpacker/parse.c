@@ -1,4 +1,4 @@
-#include "tools/unpacker/parse.h"
+#include "tools/helpers/unpacker/extract.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -6,7 +6,7 @@
 #include <unistd.h>
 
 #include "fs/base/io.h"
-#include "tools/confined/confine.h"
+#include "tools/helpers/confine.h"
 
 #define MEMORY_BYTES (512 * MIB) /* xz -9 needs 65 MiB, and zstd --long 128 */
 

@@ -1,4 +1,4 @@
-#include "tools/jobfs/draft.h"
+#include "tools/jobfs/client/atomic_file.h"
 
 #include <fcntl.h>
 #include <inttypes.h>

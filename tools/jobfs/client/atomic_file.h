@@ -1,4 +1,4 @@
-/* draft.h - a file that gets its name only once it is whole.
+/* atomic_file.h - a file that gets its name only once it is whole.
  *
  * Until then it is ".jobfs-partial-" and some digits, in the same directory.
  *
@@ -10,7 +10,7 @@
 
 #include <sys/types.h>
 
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/request.h"
 
 struct draft {
 	int dir, fd;

@@ -1,4 +1,4 @@
-#include "tools/jobfs/reach.h"
+#include "tools/jobfs/client/connect.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -10,9 +10,8 @@
 #include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/protocol.h"
-#include "tools/jobfs/spawn.h"
+#include "runner/api/control/location.h"
+#include "runner/api/control/protocol.h"
 
 #define LOCK_PATIENCE (10 * SECOND)
 #define SERVICE_PATIENCE (3 * SECOND) /* for a restart, up to where the new daemon listens */

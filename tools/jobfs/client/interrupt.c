@@ -1,4 +1,4 @@
-#include "tools/jobfs/interrupt.h"
+#include "tools/jobfs/client/request.h"
 
 #include <signal.h>
 #include <sys/socket.h>

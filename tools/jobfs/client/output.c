@@ -1,4 +1,4 @@
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/client/output.h"
 
 #include <stdarg.h>
 

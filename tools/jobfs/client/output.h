@@ -19,3 +19,16 @@ void output_json_inline(const json_t *value);
 /* Whether all that was printed to stdout so far was written. The first doesn't flush. */
 MUST_CHECK int output_check(struct error *err);
 MUST_CHECK int output_flush(struct error *err);
+
+/* The daemon's progress as one line on stderr, if that is a terminal.
+ *
+ * Ownership: start one zeroed, and call meter_clear() before anything else is printed.
+ */
+
+struct meter {
+	int width; /* of what it shows now */
+};
+
+/* `progress` is {step, done, total}. */
+void meter_draw(struct meter *meter, const json_t *progress);
+void meter_clear(struct meter *meter);

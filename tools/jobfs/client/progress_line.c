@@ -1,4 +1,4 @@
-#include "tools/jobfs/meter.h"
+#include "tools/jobfs/client/output.h"
 
 #include <stdio.h>
 #include <unistd.h>

@@ -1,14 +1,12 @@
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/request.h"
 
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/interrupt.h"
-#include "tools/jobfs/meter.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/reach.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/connect.h"
 
 /* What lasts from one message to the next. */
 struct answer {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/base/wire.h"
+#include "fs/base/error.h"
 
 /* Bytes of a file, which wait in a pipe. */
 struct block {
@@ -45,3 +46,20 @@ MUST_CHECK int request_stop_daemon(const char *store, bool is_forced, struct err
 
 /* For what no jobfsd of this version sends. */
 #define error_unexpected(err) error_say(err, EBADMSG, "the daemon sent an unexpected message")
+
+/* Letting a request clean up before SIGINT, SIGTERM or SIGHUP ends the process.
+ *
+ * The signal shuts the connection, so the request fails as any other would. A second one ends the
+ * process at once. A signal that is ignored stays so.
+ *
+ * Locking: for a process with one thread.
+ */
+
+/* Starts to catch the signals. Call it again with -1 before the socket is closed. */
+void interrupt_watch(int socket);
+
+/* -EINTR once a signal has come, for a loop that doesn't read the connection. */
+MUST_CHECK int interrupt_check(struct error *err);
+
+/* Ends the process by the signal that came, if one did. */
+void interrupt_resume(void);

@@ -1,4 +1,4 @@
-#include "tools/jobfs/spawn.h"
+#include "tools/jobfs/client/connect.h"
 
 #include <fcntl.h>
 #include <sched.h>
@@ -13,7 +13,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
-#include "tools/jobfs/protocol.h"
+#include "runner/api/control/protocol.h"
 
 /* The daemon outlives this command, so it must keep nothing of it: a pipe that it held would
  * never end, and a working directory could never be unmounted. *ready_fd stays valid throughout. */

@@ -1,4 +1,4 @@
-/* command_backup.c - `jobfs backup`: writing the daemon's copy of its store to a directory.
+/* backup.c - `jobfs backup`: writing the daemon's copy of its store to a directory.
  *
  * jobs.db is what makes a directory a store, so it gets its name when all else is on the disk.
  */
@@ -14,9 +14,9 @@
 #include "fs/base/path.h"
 #include "runner/policy/schema.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/draft.h"
-#include "tools/jobfs/interrupt.h"
-#include "tools/jobfs/protocol.h"
+#include "tools/jobfs/client/atomic_file.h"
+#include "tools/jobfs/client/request.h"
+#include "runner/api/control/protocol.h"
 
 #define INDEX "jobs.db"
 #define PACKS "packs"

@@ -1,4 +1,4 @@
-/* command_complete.c - `jobfs __complete WORD...`, which tells the shells' completions what the
+/* complete.c - `jobfs __complete WORD...`, which tells the shells' completions what the
  * last word may become, from the tables that the parser reads.
  *
  * The first line is what the shell should offer by itself: "files", "directories", "commands" or
@@ -11,8 +11,8 @@
 #include "fs/base/text.h"
 #include "policies/builtin.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/reach.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/connect.h"
+#include "tools/jobfs/client/request.h"
 
 enum {
 	PATIENCE_SECONDS = 2

@@ -1,13 +1,13 @@
-/* command_daemon.c - the commands about the daemon itself: mount, status, stop and doctor. */
+/* daemon.c - the commands about the daemon itself: mount, status, stop and doctor. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/fields.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/display.h"
+#include "runner/api/control/location.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 
 static void field_bytes(struct buffer *out, const json_t *value, const json_t *record)
 {

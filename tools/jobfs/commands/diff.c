@@ -1,13 +1,13 @@
-/* command_diff.c - `jobfs diff`: what changed between two checkpoints, as a list or a patch. */
+/* diff.c - `jobfs diff`: what changed between two checkpoints, as a list or a patch. */
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/patcher.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/commands/internal.h"
+#include "tools/jobfs/client/request.h"
 
 struct difference {
 	struct buffer files; /* of struct changed_file */

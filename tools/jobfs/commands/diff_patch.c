@@ -1,14 +1,14 @@
-#include "tools/jobfs/patcher.h"
+#include "tools/jobfs/commands/internal.h"
 
 #include <string.h>
 #include <sys/stat.h>
 
 #include "fs/base/child.h"
 #include "fs/base/cleanup.h"
-#include "fs/base/parcel.h"
+#include "fs/base/frame.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/client/output.h"
 
 /* Whether a path goes on with this name, in any spelling that Windows would take for it. */
 static bool starts_with_name(const char *path, const char *name)

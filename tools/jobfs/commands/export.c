@@ -1,4 +1,4 @@
-/* command_export.c - `jobfs export`: choosing what DEST is, and receiving an archive. */
+/* export.c - `jobfs export`: choosing what DEST is, and receiving an archive. */
 #include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
@@ -6,9 +6,9 @@
 
 #include "fs/base/cleanup.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/draft.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/unpack.h"
+#include "tools/jobfs/client/atomic_file.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/commands/internal.h"
 
 /* The first that matches counts. A row without a format is refused: whoever types such a name
  * doesn't want a directory. */

@@ -1,4 +1,4 @@
-#include "tools/jobfs/unpack.h"
+#include "tools/jobfs/commands/internal.h"
 
 #include <fcntl.h>
 #include <limits.h>
@@ -9,8 +9,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "tools/jobfs/draft.h"
-#include "tools/jobfs/interrupt.h"
+#include "tools/jobfs/client/atomic_file.h"
+#include "tools/jobfs/client/request.h"
 
 struct entry {
 	char *path, *target;

@@ -1,12 +1,12 @@
-/* command_end.c - `jobfs finish`, `cancel` and `wait`, which return once the job has finished. */
+/* finish.c - `jobfs finish`, `cancel` and `wait`, which return once the job has finished. */
 #include <stdlib.h>
 #include <string.h>
 
 #include "fs/base/json.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/summary.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/attach.h"
 
 /* `judge` gives the exit status by the job's record. */
 static int see_out(const struct invocation *call, const char *op, int (*judge)(const json_t *job),

@@ -1,12 +1,12 @@
-/* command_fstab.c - `jobfs STORE DIR -o OPTIONS`, which is how mount(8) calls the program of a file
+/* fstab.c - `jobfs STORE DIR -o OPTIONS`, which is how mount(8) calls the program of a file
  * system of the type fuse.jobfs. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/location.h"
-#include "tools/jobfs/request.h"
+#include "runner/api/control/location.h"
+#include "tools/jobfs/client/request.h"
 
 /* None of these asks for more or less than the mount is. mount.fuse adds `dev` and `suid` of its
  * own accord, so they say nothing of what the line wants. */

@@ -1,12 +1,12 @@
-/* command_key.c - `jobfs key`: the keys with which tenants use the HTTP API. */
+/* key.c - `jobfs key`: the keys with which tenants use the HTTP API. */
 #include <stdio.h>
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/table.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/display.h"
 
 static int create(const struct invocation *call, struct error *err)
 {

@@ -1,12 +1,12 @@
-/* command_list.c - `jobfs ls` and `jobfs show`: the records of jobs and artifacts. */
+/* list.c - `jobfs ls` and `jobfs show`: the records of jobs and artifacts. */
 #include <stdio.h>
 #include <strings.h>
 
 #include "runner/job/statuses.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/table.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/display.h"
 
 static const struct field job_columns[] = {
 	{ "JOB", "job_id", field_plain },

@@ -1,13 +1,13 @@
-/* command_upkeep.c - the commands that look after the store: rm, du, gc, verify, sync and confirm.
+/* maintenance.c - the commands that look after the store: rm, du, gc, verify, sync and confirm.
  */
 #include <stdio.h>
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/table.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/display.h"
 
 static void field_job(struct buffer *out, const json_t *value, const json_t *record)
 {

@@ -1,12 +1,12 @@
-/* command_mcp.c - `jobfs mcp`, which reads its options and hands over to jobfs-mcp. */
+/* mcp.c - `jobfs mcp`, which reads its options and hands over to jobfs-mcp. */
 #include <string.h>
 #include <sys/mman.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
 #include "tools/jobfs/job_options.h"
-#include "tools/jobfs/mcp.h"
-#include "tools/jobfs/output.h"
+#include "tools/jobfs/mcp_protocol.h"
+#include "tools/jobfs/client/output.h"
 
 enum {
 	PREFIX_MAX = 32 /* many clients take 64 characters for a tool's name */

@@ -1,12 +1,12 @@
-/* command_open.c - `jobfs open`: a job's files in the desktop's file manager. */
+/* open.c - `jobfs open`: a job's files in the desktop's file manager. */
 #include <spawn.h>
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 
 #define OPENER "xdg-open"
 

@@ -1,12 +1,12 @@
-/* command_read.c - `jobfs cat`, `logs` and `events`: stored bytes, as they were written. */
+/* read.c - `jobfs cat`, `logs` and `events`: stored bytes, as they were written. */
 #include <signal.h>
 #include <unistd.h>
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/pump.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/attach.h"
+#include "tools/jobfs/client/request.h"
 
 static int copy_stream(void *stdio_fd, int pipes[3], struct error *err)
 {

@@ -1,4 +1,4 @@
-/* command_report.c - `jobfs report`: a job's Markdown with its figures, as files that stand alone.
+/* report.c - `jobfs report`: a job's Markdown with its figures, as files that stand alone.
  *
  * jobfs-markdown reads the text, and can reach nothing. This side decides what each reference
  * gets, and writes the files.
@@ -10,11 +10,9 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/enclosures.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/page.h"
-#include "tools/jobfs/references.h"
-#include "tools/report/rendering.h"
+#include "tools/jobfs/report/attachments.h"
+#include "tools/jobfs/client/output.h"
+#include "runner/report/renderer.h"
 
 struct report {
 	const char *store;

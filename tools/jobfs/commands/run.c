@@ -1,12 +1,11 @@
-/* command_run.c - `jobfs run`, `create` and `exec`: starting jobs and commands. */
+/* run.c - `jobfs run`, `create` and `exec`: starting jobs and commands. */
 #include <stdio.h>
 
 #include "fs/base/json.h"
-#include "tools/jobfs/attendance.h"
+#include "tools/jobfs/attach.h"
 #include "tools/jobfs/job_options.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
-#include "tools/jobfs/summary.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 
 static void print_id(const json_t *result)
 {

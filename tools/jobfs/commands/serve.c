@@ -1,12 +1,12 @@
-/* command_serve.c - `jobfs serve` and `port`, which turn the daemon's HTTP listener on or off. */
+/* serve.c - `jobfs serve` and `port`, which turn the daemon's HTTP listener on or off. */
 #include <fcntl.h>
 
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
-#include "tools/jobfs/output.h"
-#include "tools/jobfs/request.h"
+#include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 
 /* The file is read here, since the daemon opens no path that a caller names. */
 static int option_pem(struct invocation *call, const char *key, const char *path, struct error *err)

@@ -1,4 +1,4 @@
-#include "tools/jobfs/enclosures.h"
+#include "tools/jobfs/report/attachments.h"
 
 #include <ctype.h>
 #include <string.h>
@@ -8,10 +8,10 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/interrupt.h"
-#include "tools/jobfs/output.h"
-#include "tools/report/lookup.h"
-#include "tools/report/rendering.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/client/output.h"
+#include "runner/report/lookup.h"
+#include "runner/report/renderer.h"
 
 #define COPIED_MAX GIB
 /* Browsers cope with a page of this size. A file counts each time that it is shown. */
@@ -169,4 +169,13 @@ void enclosures_free(struct enclosures *enclosures)
 {
 	json_decref(enclosures->files);
 	json_decref(enclosures->taken);
+}
+
+int lookup_load(struct lookup *lookup, const char *store, const char *job, struct error *err)
+{
+	if (json_object_size(lookup->wanted) == 0)
+		return 0;
+	struct receiver receiver = { .row = lookup_offer, .context = lookup };
+	return request_make(store, json_pack("{s:s, s:s}", "op", "artifacts", "job", job),
+	                    &receiver, NULL, err);
 }

@@ -1,11 +1,13 @@
-/* enclosures.h - the artifacts that go with a report: their copies, and how each is shown.
+/* attachments.h - the artifacts that go with a report: their copies, and how each is shown.
  *
  * Ownership: start it zeroed but for the first three members, which it borrows, and end it with
  *            enclosures_free().
  */
 #pragma once
 
-#include "tools/jobfs/bundle.h"
+#include "tools/jobfs/report/output_dir.h"
+#include "fs/base/wire.h"
+#include "runner/report/lookup.h"
 
 struct enclosures {
 	const char *store;
@@ -33,3 +35,21 @@ MUST_CHECK int artifact_fetch(const char *store, const json_t *record, bytes_tak
 const char *plain_name(struct buffer *out, const char *name);
 
 uint64_t record_size(const json_t *record);
+
+/* A report's HTML file: the body from jobfs-markdown, with its files inside. */
+
+struct page {
+	const char *title, *body;
+	/* As in runner/report/markdown_protocol.h. One that is embedded also has `mime_type`, and `file`,
+	 * the name of its copy in `dir`. */
+	const json_t *answers;
+	int dir;
+};
+
+/* A bundle_filler, of a struct page. */
+MUST_CHECK int page_write(void *page, int fd, struct error *err);
+
+/* A report's references, looked up in the records that the daemon lists. */
+
+MUST_CHECK int lookup_load(struct lookup *lookup, const char *store, const char *job,
+                           struct error *err);

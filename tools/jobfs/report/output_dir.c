@@ -1,4 +1,4 @@
-#include "tools/jobfs/bundle.h"
+#include "tools/jobfs/report/output_dir.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,7 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "tools/jobfs/interrupt.h"
+#include "tools/jobfs/client/request.h"
 
 int bundle_open(struct bundle *bundle, const char *path, struct error *err)
 {

@@ -1,4 +1,4 @@
-/* bundle.h - new files in a directory, which stay only if all of them were written.
+/* output_dir.h - new files in a directory, which stay only if all of them were written.
  *
  * No file is replaced. One that is there already with the same bytes counts as written, so a
  * command can be repeated.
@@ -7,7 +7,7 @@
  */
 #pragma once
 
-#include "tools/jobfs/draft.h"
+#include "tools/jobfs/client/atomic_file.h"
 
 struct bundle {
 	const char *path;

@@ -1,4 +1,4 @@
-#include "tools/jobfs/page.h"
+#include "tools/jobfs/report/attachments.h"
 
 #include <fcntl.h>
 #include <string.h>
@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "tools/confined/markdown.h"
-#include "tools/report/lookup.h"
+#include "runner/report/markdown_protocol.h"
+#include "runner/report/lookup.h"
 
 #define FIGURE " src=\"" EMBED_SCHEME
 #define DOWNLOAD " href=\"" EMBED_SCHEME

@@ -2,9 +2,9 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "tools/jobfsd/e2b/files/handlers.h"
-#include "tools/jobfsd/e2b/guest.h"
-#include "tools/jobfsd/http/files/headers.h"
+#include "runner/api/e2b/files/files.h"
+#include "runner/api/e2b/user.h"
+#include "runner/api/http/call.h"
 
 #define BLOCK (256 * KIB)
 

@@ -1,4 +1,4 @@
-#include "tools/jobfsd/e2b/files/entry.h"
+#include "runner/api/e2b/files/files.h"
 
 #include <string.h>
 #include <sys/stat.h>

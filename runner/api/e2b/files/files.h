@@ -1,7 +1,9 @@
-/* handlers.h - the calls about a sandbox's files. */
+/* files.h - the calls about a sandbox's files. */
 #pragma once
 
-#include "tools/jobfsd/http/route.h"
+#include "runner/api/http/route.h"
+#include "runner/job/files/sandbox_path.h"
+#include "runner/api/e2b/user.h"
 
 extern const struct route e2b_file_routes[];
 
@@ -16,3 +18,8 @@ route_handler e2b_upload;
 
 /* watch.c */
 route_handler e2b_watch, e2b_create_watcher, e2b_take_watcher_events, e2b_remove_watcher;
+
+/* A file as the protocol describes it. */
+
+/* NULL for no memory. Bytes that aren't UTF-8 become U+FFFD. */
+json_t *entry_describe(const struct guest *guest, const struct file_facts *file);

@@ -5,9 +5,8 @@
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "tools/jobfsd/e2b/files/entry.h"
-#include "tools/jobfsd/e2b/files/handlers.h"
-#include "tools/jobfsd/e2b/message.h"
+#include "runner/api/e2b/files/files.h"
+#include "runner/api/e2b/internal.h"
 
 /* A listing is one message, with no pages. This holds some 250,000 entries. */
 #define LISTING_MAX (64 * MIB)

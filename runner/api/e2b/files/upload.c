@@ -1,6 +1,6 @@
 /* Writing one file, or the many of a form. Each is put in place once it is whole, and the reply
  * comes once all are durable. */
-#include "runner/job/upload.h"
+#include "runner/job/files/upload.h"
 
 #include <string.h>
 
@@ -9,9 +9,8 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "tools/jobfsd/e2b/files/entry.h"
-#include "tools/jobfsd/e2b/files/handlers.h"
-#include "tools/jobfsd/http/decoders.h"
+#include "runner/api/e2b/files/files.h"
+#include "runner/api/http/call.h"
 
 #define FORM_TYPE "multipart/form-data"
 #define RAW_TYPE "application/octet-stream"

@@ -2,12 +2,11 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "tools/jobfsd/e2b/e2b.h"
-#include "tools/jobfsd/e2b/files/entry.h"
-#include "tools/jobfsd/e2b/files/handlers.h"
-#include "tools/jobfsd/e2b/files/watchers.h"
-#include "tools/jobfsd/e2b/message.h"
-#include "tools/jobfsd/e2b/rpc.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/files/files.h"
+#include "runner/api/e2b/files/watchers.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/connectrpc.h"
 
 /* Of a reply, or of what is sent in one go. The rest waits for the next. */
 #define FRAMES_MAX (64 * KIB)

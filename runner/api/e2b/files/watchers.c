@@ -1,11 +1,11 @@
-#include "tools/jobfsd/e2b/files/watchers.h"
+#include "runner/api/e2b/files/watchers.h"
 
 #include <string.h>
 
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/text.h"
-#include "runner/job/tenure.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 struct watchers {
 	struct jobs *jobs;

@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "runner/job/spot.h"
+#include "runner/job/files/sandbox_path.h"
 
 enum {
 	WATCHERS_MAX = 64 /* of one sandbox */
