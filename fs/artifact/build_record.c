@@ -8,8 +8,8 @@
 #include "fs/base/text.h"
 #include "fs/store/content/content.h"
 
-int sighting_read(struct publisher *publisher, const struct sighting *file, size_t limit,
-                  struct buffer *out, struct error *err)
+int publisher_read_file(struct publisher *publisher, const struct file_snapshot *file, size_t limit,
+                        struct buffer *out, struct error *err)
 {
 	size_t size = MIN(limit, file->size);
 	struct content *content = NULL;
@@ -24,27 +24,27 @@ int sighting_read(struct publisher *publisher, const struct sighting *file, size
 }
 
 /* A file that can't be examined is published all the same, with no type. */
-static void sniff(struct publisher *publisher, const struct sighting *file,
-                  struct blob_facts *facts)
+static void sniff(struct publisher *publisher, const struct file_snapshot *file,
+                  struct blob_info *facts)
 {
 	struct error err;
 	struct mime_type type = { MIME_UNKNOWN };
 	AUTO_BUFFER struct buffer start = { 0 };
-	int rc = sighting_read(publisher, file, SNIFF_BYTES, &start, &err)
+	int rc = publisher_read_file(publisher, file, SNIFF_BYTES, &start, &err)
 	                 ?: sniffer_examine(publisher->config.sniffer, buffer_text(&start),
 	                                    start.size, &type, &err);
 	if (rc < 0)
 		log_line("examine a file of job %s: %s", publisher->config.job_id, err.text);
 	else if (file->blob)
-		blob_put_type(&publisher->draft.rows, file->blob, type.text);
+		blob_put_type(&publisher->event_batch.rows, file->blob, type.text);
 	(void)snprintf(facts->type, sizeof(facts->type), "%s", type.text);
 }
 
 /* A record in the making, and what its strings point to. */
 struct appraisal {
 	struct record_row row;
-	struct blob_facts facts;
-	struct verdict verdict;
+	struct blob_info facts;
+	struct classification classification;
 	char *sources;
 };
 
@@ -85,13 +85,14 @@ static void trace_sources(struct publisher *publisher, const struct manifest_ent
 		row->sources = appraisal->sources = provenance_sources(publisher, entry, kept);
 }
 
-static int appraise_file(struct publisher *publisher, const struct sighting *file,
+static int appraise_file(struct publisher *publisher, const struct file_snapshot *file,
                          const struct record_row *old, struct appraisal *appraisal,
                          struct error *err)
 {
 	struct record_row *row = &appraisal->row;
-	struct blob_facts *facts = &appraisal->facts;
-	int rc = file->settled ? blob_describe(publisher->config.store, file->blob, facts, err) : 0;
+	struct blob_info *facts = &appraisal->facts;
+	int rc = file->finalized ? blob_describe(publisher->config.store, file->blob, facts, err)
+	                         : 0;
 	if (rc < 0)
 		return rc;
 	row->hashed = facts->hashed;
@@ -100,40 +101,42 @@ static int appraise_file(struct publisher *publisher, const struct sighting *fil
 		sniff(publisher, file, facts);
 
 	struct manifest_entry entry = find_entry(publisher, row, old);
-	verdict_reach(&(struct claim){ .filename = artifact_filename(row->path),
-	                               .sniffed = row->hashed ? facts->type : NULL,
-	                               .kind = entry.kind,
-	                               .allow_extensions = publisher->config.allow_extensions,
-	                               .incomplete = file->cut },
-	              &appraisal->verdict);
-	row->status = !row->hashed                     ? STATUS_PENDING
-	              : appraisal->verdict.reason_code ? STATUS_REJECTED
-	              : file->cut                      ? STATUS_INCOMPLETE
-	                                               : STATUS_AVAILABLE;
-	row->kind = appraisal->verdict.kind;
-	row->mime_type = appraisal->verdict.mime_type;
+	classify_file(
+		&(struct classify_input){ .filename = artifact_filename(row->path),
+	                                  .sniffed = row->hashed ? facts->type : NULL,
+	                                  .kind = entry.kind,
+	                                  .allow_extensions = publisher->config.allow_extensions,
+	                                  .incomplete = file->incomplete },
+		&appraisal->classification);
+	row->status = !row->hashed                            ? STATUS_PENDING
+	              : appraisal->classification.reason_code ? STATUS_REJECTED
+	              : file->incomplete                      ? STATUS_INCOMPLETE
+	                                                      : STATUS_AVAILABLE;
+	row->kind = appraisal->classification.kind;
+	row->mime_type = appraisal->classification.mime_type;
 	row->title = entry.title;
 	row->caption = entry.caption;
-	row->is_inline = entry.wants_inline && appraisal->verdict.is_raster && !file->cut;
+	row->is_inline =
+		entry.wants_inline && appraisal->classification.is_raster && !file->incomplete;
 	row->author = file->author;
 	row->created_at = old ? old->created_at : file->changed_at;
-	row->told = old ? old->told : 0;
-	row->offered = old && old->offered;
+	row->event_digest = old ? old->event_digest : 0;
+	row->was_published = old && old->was_published;
 	trace_sources(publisher, &entry, old, appraisal);
-	announce_record(publisher, row, &appraisal->verdict);
+	publisher_emit_record(publisher, row, &appraisal->classification);
 	return 0;
 }
 
-static int update(struct publisher *publisher, const char *path, const struct sighting *found,
-                  const struct posting *posting, struct error *err)
+static int update(struct publisher *publisher, const char *path, const struct file_snapshot *found,
+                  const struct cached_record *cached, struct error *err)
 {
-	const struct stored_record *stored = &posting->record;
+	const struct stored_record *stored = &cached->record;
 	const struct record_row *old = stored->exists && stored->row.status ? &stored->row : NULL;
-	if (old && old->offered && !S_ISREG(found->mode))
-		announce_removal(publisher, path);
+	if (old && old->was_published && !S_ISREG(found->mode))
+		publisher_emit_removal(publisher, path);
 	if (!S_ISREG(found->mode) && !S_ISLNK(found->mode))
-		return ledger_put(publisher->ledger, path, posting, NULL, &publisher->draft.rows,
-		                  err);
+		return record_cache_put(publisher->record_cache, path, cached, NULL,
+		                        &publisher->event_batch.rows, err);
 
 	AUTO_BUFFER struct buffer shown = { 0 };
 	CLEANUP(appraisal_free)
@@ -153,19 +156,19 @@ static int update(struct publisher *publisher, const char *path, const struct si
 		rc = appraise_file(publisher, found, old, &appraisal, err);
 	if (rc < 0)
 		return rc;
-	return ledger_put(publisher->ledger, path, posting, &appraisal.row, &publisher->draft.rows,
-	                  err);
+	return record_cache_put(publisher->record_cache, path, cached, &appraisal.row,
+	                        &publisher->event_batch.rows, err);
 }
 
-int appraise_path(struct publisher *publisher, const char *path, struct error *err)
+int publisher_build_record(struct publisher *publisher, const char *path, struct error *err)
 {
-	AUTO_SIGHTING struct sighting found = { 0 };
-	struct posting posting = { 0 };
-	int rc = ledger_get(publisher->ledger, path, &posting, err);
+	AUTO_FILE_SNAPSHOT struct file_snapshot found = { 0 };
+	struct cached_record cached = { 0 };
+	int rc = record_cache_get(publisher->record_cache, path, &cached, err);
 	if (rc == 0 && !artifact_is_ignored(publisher->config.ignore, path))
-		rc = volume_sight(publisher->config.volume, path, &found, err);
+		rc = volume_snapshot_path(publisher->config.volume, path, &found, err);
 	if (rc == 0)
-		rc = update(publisher, path, &found, &posting, err);
-	stored_record_free(&posting.record);
+		rc = update(publisher, path, &found, &cached, err);
+	stored_record_free(&cached.record);
 	return rc;
 }

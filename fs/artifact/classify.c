@@ -130,44 +130,44 @@ static bool lives_up_to(enum nature found, enum nature named)
 	return named != PDF && (found == RASTER || found == PICTURE);
 }
 
-static bool is_allowed(const struct claim *claim)
+static bool is_allowed(const struct classify_input *input)
 {
-	for (const char *const *each = claim->allow_extensions; each && *each; each++)
-		if (has_extension(claim->filename, *each))
+	for (const char *const *each = input->allow_extensions; each && *each; each++)
+		if (has_extension(input->filename, *each))
 			return true;
-	return !claim->allow_extensions;
+	return !input->allow_extensions;
 }
 
-static void reject_extension(const char *filename, struct verdict *verdict)
+static void reject_extension(const char *filename, struct classification *classification)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	const char *extension = strrchr(filename, '.');
-	verdict->reason_code = "extension_not_allowed";
+	classification->reason_code = "extension_not_allowed";
 	text_as_utf8(&text, extension ? extension : "a name without an extension");
-	(void)snprintf(verdict->reason, sizeof(verdict->reason),
+	(void)snprintf(classification->reason, sizeof(classification->reason),
 	               "the policy's artifacts.allow_extensions doesn't allow %s",
-	               text.size < sizeof(verdict->reason) / 2 ? buffer_text(&text)
-	                                                       : "its extension");
+	               text.size < sizeof(classification->reason) / 2 ? buffer_text(&text)
+	                                                              : "its extension");
 }
 
-void verdict_reach(const struct claim *claim, struct verdict *out_verdict)
+void classify_file(const struct classify_input *input, struct classification *out_classification)
 {
-	struct format named = format_named(claim->filename);
+	struct format named = format_named(input->filename);
 	struct format found =
-		claim->sniffed ? refine(format_sniffed(claim->sniffed), &named) : named;
-	bool has_kind = claim->kind && strcmp(claim->kind, "image") != 0;
-	*out_verdict = (struct verdict){
-		.kind = has_kind ? claim->kind : found.kind,
+		input->sniffed ? refine(format_sniffed(input->sniffed), &named) : named;
+	bool has_kind = input->kind && strcmp(input->kind, "image") != 0;
+	*out_classification = (struct classification){
+		.kind = has_kind ? input->kind : found.kind,
 		.mime_type = found.mime_type,
 	};
-	if (!is_allowed(claim)) {
-		reject_extension(claim->filename, out_verdict);
-	} else if (!claim->incomplete && !lives_up_to(found.nature, named.nature)) {
-		out_verdict->reason_code = "type_mismatch";
-		(void)snprintf(out_verdict->reason, sizeof(out_verdict->reason),
+	if (!is_allowed(input)) {
+		reject_extension(input->filename, out_classification);
+	} else if (!input->incomplete && !lives_up_to(found.nature, named.nature)) {
+		out_classification->reason_code = "type_mismatch";
+		(void)snprintf(out_classification->reason, sizeof(out_classification->reason),
 		               "its name says %s, but its bytes are %s", named.mime_type,
 		               found.mime_type);
 	} else {
-		out_verdict->is_raster = claim->sniffed && found.nature == RASTER;
+		out_classification->is_raster = input->sniffed && found.nature == RASTER;
 	}
 }

@@ -4,14 +4,14 @@
 #include "fs/base/macros.h"
 
 /* Its strings are constant, or are the arguments. */
-struct verdict {
+struct classification {
 	const char *kind, *mime_type;
 	bool is_raster;          /* an image that a browser shows and that can run no script */
 	const char *reason_code; /* why it is rejected; NULL if it isn't */
 	char reason[512];        /* the same for people, in valid UTF-8 */
 };
 
-struct claim {
+struct classify_input {
 	const char *filename;
 	const char *sniffed;                 /* by sniffer_examine(); NULL while it is pending */
 	const char *kind;                    /* the manifest's, or NULL; only bytes make an image */
@@ -19,7 +19,7 @@ struct claim {
 	bool incomplete;                     /* so its bytes may fall short of its name */
 };
 
-void verdict_reach(const struct claim *claim, struct verdict *out_verdict);
+void classify_file(const struct classify_input *input, struct classification *out_classification);
 
 /* Whether browsers show it as an image in which no script can run. */
 bool mime_type_is_raster(const char *mime_type);

@@ -12,38 +12,38 @@
 #include "fs/base/wire.h"
 #include "fs/store/tables/event_rows.h"
 
-struct journal {
+struct event_log {
 	struct store *store;
 	int64_t job;
 
 	pthread_mutex_t lock; /* held until a run is submitted, so that runs commit in order */
-	struct event_mark end;
+	struct event_position end;
 	struct buffer followers; /* of int */
 };
 
-struct journal *journal_new(struct store *store, int64_t job)
+struct event_log *event_log_new(struct store *store, int64_t job)
 {
-	struct journal *journal = calloc(1, sizeof(*journal));
-	if (journal)
-		*journal = (struct journal){ store, job };
-	return journal;
+	struct event_log *event_log = calloc(1, sizeof(*event_log));
+	if (event_log)
+		*event_log = (struct event_log){ store, job };
+	return event_log;
 }
 
-int journal_resume(struct store *store, int64_t job, struct journal **out_journal,
-                   struct error *err)
+int event_log_resume(struct store *store, int64_t job, struct event_log **out_log,
+                     struct error *err)
 {
-	AUTO_FREE struct journal *journal = journal_new(store, job);
-	int rc = journal ? event_rows_end(store, job, &journal->end, err) : error_oom(err);
+	AUTO_FREE struct event_log *event_log = event_log_new(store, job);
+	int rc = event_log ? event_rows_end(store, job, &event_log->end, err) : error_oom(err);
 	if (rc == 0)
-		*out_journal = TAKE(journal);
+		*out_log = TAKE(event_log);
 	return rc;
 }
 
-void journal_free(struct journal *journal)
+void event_log_free(struct event_log *event_log)
 {
-	if (journal)
-		buffer_free(&journal->followers);
-	free(journal);
+	if (event_log)
+		buffer_free(&event_log->followers);
+	free(event_log);
 }
 
 static void append_json(struct buffer *lines, const char *before, const json_t *value)
@@ -53,23 +53,24 @@ static void append_json(struct buffer *lines, const char *before, const json_t *
 		lines->failed = true;
 }
 
-void draft_add(struct draft *draft, const char *type, const char *name, json_t *data)
+void event_batch_add(struct event_batch *event_batch, const char *type, const char *name,
+                     json_t *data)
 {
 	AUTO_JSON json_t *named = name ? json_string(name) : NULL;
-	buffer_printf(&draft->tails, "\"type\":\"%s\",\"time\":\"%s\"", type,
+	buffer_printf(&event_batch->tails, "\"type\":\"%s\",\"time\":\"%s\"", type,
 	              time_format(clock_wall()).text);
 	if (name)
-		append_json(&draft->tails, ",\"name\":", named);
-	append_json(&draft->tails, ",\"data\":", data);
-	buffer_append(&draft->tails, "}\n", 2);
+		append_json(&event_batch->tails, ",\"name\":", named);
+	append_json(&event_batch->tails, ",\"data\":", data);
+	buffer_append(&event_batch->tails, "}\n", 2);
 	json_decref(data);
 }
 
 /* With the journal locked. */
-static void put_run(struct journal *journal, const struct buffer *tails, struct batch *batch)
+static void put_run(struct event_log *event_log, const struct buffer *tails, struct batch *batch)
 {
 	AUTO_BUFFER struct buffer lines = { .failed = tails->failed };
-	struct event_mark end = journal->end;
+	struct event_position end = event_log->end;
 	for (const char *tail = buffer_text(tails); *tail && !lines.failed;) {
 		size_t size = strcspn(tail, "\n") + 1;
 		buffer_printf(&lines, "{\"id\":%llu,", (unsigned long long)++end.id);
@@ -81,68 +82,68 @@ static void put_run(struct journal *journal, const struct buffer *tails, struct 
 		return;
 	}
 	end.offset += lines.size;
-	event_rows_put(batch, journal->job, &lines, end);
-	journal->end = end;
+	event_rows_put(batch, event_log->job, &lines, end);
+	event_log->end = end;
 }
 
-uint64_t journal_submit(struct journal *journal, struct draft *draft)
+uint64_t event_log_submit(struct event_log *event_log, struct event_batch *event_batch)
 {
-	AUTO_BUFFER struct buffer tails = draft->tails;
-	draft->tails = (struct buffer){ 0 };
+	AUTO_BUFFER struct buffer tails = event_batch->tails;
+	event_batch->tails = (struct buffer){ 0 };
 	if (tails.size == 0 && !tails.failed)
-		return store_submit(journal->store, &draft->rows);
-	HOLD(&journal->lock);
-	put_run(journal, &tails, &draft->rows);
-	uint64_t ticket = store_submit(journal->store, &draft->rows);
-	BUFFER_EACH (int, follower, &journal->followers)
+		return store_submit(event_log->store, &event_batch->rows);
+	HOLD(&event_log->lock);
+	put_run(event_log, &tails, &event_batch->rows);
+	uint64_t ticket = store_submit(event_log->store, &event_batch->rows);
+	BUFFER_EACH (int, follower, &event_log->followers)
 		eventfd_write(*follower, 1);
 	return ticket;
 }
 
-void journal_add(struct journal *journal, const char *type, json_t *data)
+void event_log_add(struct event_log *event_log, const char *type, json_t *data)
 {
-	struct draft draft = { 0 };
-	draft_add(&draft, type, NULL, data);
-	journal_submit(journal, &draft);
+	struct event_batch event_batch = { 0 };
+	event_batch_add(&event_batch, type, NULL, data);
+	event_log_submit(event_log, &event_batch);
 }
 
-void journal_add_with_row(struct journal *journal, const char *type, json_t *data,
-                          const struct job_row *row)
+void event_log_add_with_row(struct event_log *event_log, const char *type, json_t *data,
+                            const struct job_row *row)
 {
-	struct draft draft = { 0 };
-	job_row_add(&draft.rows, row);
-	draft_add(&draft, type, NULL, data);
-	journal_submit(journal, &draft);
+	struct event_batch event_batch = { 0 };
+	job_row_add(&event_batch.rows, row);
+	event_batch_add(&event_batch, type, NULL, data);
+	event_log_submit(event_log, &event_batch);
 }
 
-uint64_t journal_size(struct journal *journal)
+uint64_t event_log_size(struct event_log *event_log)
 {
-	HOLD(&journal->lock);
-	return journal->end.offset;
+	HOLD(&event_log->lock);
+	return event_log->end.offset;
 }
 
-int journal_follow(struct journal *journal, int eventfd, struct error *err)
+int event_log_follow(struct event_log *event_log, int eventfd, struct error *err)
 {
-	HOLD(&journal->lock);
-	if (buffer_append(&journal->followers, &eventfd, sizeof(eventfd)))
+	HOLD(&event_log->lock);
+	if (buffer_append(&event_log->followers, &eventfd, sizeof(eventfd)))
 		return 0;
-	journal->followers.failed = false;
+	event_log->followers.failed = false;
 	return error_oom(err);
 }
 
-void journal_unfollow(struct journal *journal, int eventfd)
+void event_log_unfollow(struct event_log *event_log, int eventfd)
 {
-	HOLD(&journal->lock);
-	for (size_t i = BUFFER_COUNT(&journal->followers, int); i-- > 0;)
-		if (BUFFER_ITEMS(&journal->followers, int)[i] == eventfd)
-			buffer_splice(&journal->followers, i * sizeof(int), sizeof(int), "", 0);
+	HOLD(&event_log->lock);
+	for (size_t i = BUFFER_COUNT(&event_log->followers, int); i-- > 0;)
+		if (BUFFER_ITEMS(&event_log->followers, int)[i] == eventfd)
+			buffer_splice(&event_log->followers, i * sizeof(int), sizeof(int), "", 0);
 }
 
-int journal_read(struct store *store, int64_t job, uint64_t *after, struct buffer *out,
-                 struct error *err)
+int event_log_read(struct store *store, int64_t job, uint64_t *after, struct buffer *out,
+                   struct error *err)
 {
 	AUTO_BUFFER struct buffer run = { 0 };
-	struct event_mark end;
+	struct event_position end;
 	int rc = event_rows_past_id(store, job, *after, &run, &end, err);
 	if (rc <= 0)
 		return rc;

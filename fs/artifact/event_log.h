@@ -2,10 +2,9 @@
  *
  * Readers see only what is committed, so an event is stored before it is sent.
  *
- * Ownership: journal_new() and journal_resume() hand you the journal, and journal_free() ends it;
- *            NULL is fine. It borrows the store.
- * Locking:   any thread may call, with any lock held but the tree's. Only journal_resume() and
- *            journal_read() touch the disk.
+ * Ownership: event_log_new() and event_log_resume() hand you the journal, and event_log_free() ends
+ * it; NULL is fine. It borrows the store. Locking:   any thread may call, with any lock held but
+ * the tree's. Only event_log_resume() and event_log_read() touch the disk.
  */
 #pragma once
 
@@ -14,42 +13,43 @@
 #include "fs/store/batch.h"
 #include "fs/store/tables/job_rows.h"
 
-struct journal;
+struct event_log;
 
 /* For a new job, by the volume of its artifacts; NULL for no memory. */
-struct journal *journal_new(struct store *store, int64_t job);
+struct event_log *event_log_new(struct store *store, int64_t job);
 
 /* For one that a dead daemon left. */
-MUST_CHECK int journal_resume(struct store *store, int64_t job, struct journal **out_journal,
-                              struct error *err);
-void journal_free(struct journal *journal);
+MUST_CHECK int event_log_resume(struct store *store, int64_t job, struct event_log **out_log,
+                                struct error *err);
+void event_log_free(struct event_log *event_log);
 
 /* Consumes `data`. The event goes into the next commit, with all that was changed before it. */
-void journal_add(struct journal *journal, const char *type, json_t *data);
+void event_log_add(struct event_log *event_log, const char *type, json_t *data);
 
 /* The same, in one commit with the job's row. */
-void journal_add_with_row(struct journal *journal, const char *type, json_t *data,
-                          const struct job_row *row);
+void event_log_add_with_row(struct event_log *event_log, const char *type, json_t *data,
+                            const struct job_row *row);
 
 /* Events that have no ids yet, and rows to commit with them. Start it zeroed. */
-struct draft {
+struct event_batch {
 	struct buffer tails;
 	struct batch rows;
 };
 
 /* Consumes `data`. `name` may be NULL. */
-void draft_add(struct draft *draft, const char *type, const char *name, json_t *data);
+void event_batch_add(struct event_batch *event_batch, const char *type, const char *name,
+                     json_t *data);
 
-/* As journal_add() of each, and as store_submit(). Empties the draft. */
-uint64_t journal_submit(struct journal *journal, struct draft *draft);
+/* As event_log_add() of each, and as store_submit(). Empties the draft. */
+uint64_t event_log_submit(struct event_log *event_log, struct event_batch *event_batch);
 
 /* Of all its lines. */
-uint64_t journal_size(struct journal *journal);
+uint64_t event_log_size(struct event_log *event_log);
 
 /* Has each later event add 1 to an eventfd. A follower then calls store_sync(), and reads. */
-MUST_CHECK int journal_follow(struct journal *journal, int eventfd, struct error *err);
-void journal_unfollow(struct journal *journal, int eventfd);
+MUST_CHECK int event_log_follow(struct event_log *event_log, int eventfd, struct error *err);
+void event_log_unfollow(struct event_log *event_log, int eventfd);
 
 /* Appends the next few whole lines with an id above *after, and moves that on. 0 at the end. */
-MUST_CHECK int journal_read(struct store *store, int64_t job, uint64_t *after, struct buffer *out,
-                            struct error *err);
+MUST_CHECK int event_log_read(struct store *store, int64_t job, uint64_t *after, struct buffer *out,
+                              struct error *err);

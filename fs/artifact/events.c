@@ -8,7 +8,7 @@
 #include "fs/base/wire.h"
 
 /* Before compression. No quota counts events, and a job can make them for as long as it runs. */
-#define JOURNAL_BYTES_MAX GIB
+#define EVENT_LOG_BYTES_MAX GIB
 
 static json_t *warning(const char *path, const char *reason_code, const char *reason)
 {
@@ -19,32 +19,35 @@ static json_t *warning(const char *path, const char *reason_code, const char *re
 
 static bool has_room(struct publisher *publisher)
 {
-	if (publisher->muted || journal_size(publisher->config.journal) < JOURNAL_BYTES_MAX)
-		return !publisher->muted;
-	publisher->muted = true;
-	draft_add(&publisher->draft, "artifact.warning", NULL,
-	          warning("", "too_many_events",
-	                  "the job has 1 GiB of events, so its artifacts get no more; they are "
-	                  "still kept and listed"));
+	if (publisher->is_log_full ||
+	    event_log_size(publisher->config.event_log) < EVENT_LOG_BYTES_MAX)
+		return !publisher->is_log_full;
+	publisher->is_log_full = true;
+	event_batch_add(
+		&publisher->event_batch, "artifact.warning", NULL,
+		warning("", "too_many_events",
+	                "the job has 1 GiB of events, so its artifacts get no more; they are "
+	                "still kept and listed"));
 	return false;
 }
 
-void announce_warning(void *context, const char *path, const char *reason_code, const char *reason)
+void publisher_emit_warning(void *context, const char *path, const char *reason_code,
+                            const char *reason)
 {
 	struct publisher *publisher = context;
 	if (has_room(publisher))
-		draft_add(&publisher->draft, "artifact.warning", NULL,
-		          warning(path, reason_code, reason));
+		event_batch_add(&publisher->event_batch, "artifact.warning", NULL,
+		                warning(path, reason_code, reason));
 }
 
-void announce_removal(struct publisher *publisher, const char *path)
+void publisher_emit_removal(struct publisher *publisher, const char *path)
 {
 	AUTO_BUFFER struct buffer shown = { 0 };
 	struct artifact_id id = artifact_id(publisher->config.nonce, artifact_key(path));
 	if (has_room(publisher))
-		draft_add(&publisher->draft, "artifact.removed", NULL,
-		          json_pack("{s:s, s:s}", "artifact_id", id.text, "file_path",
-		                    text_as_utf8(&shown, path)));
+		event_batch_add(&publisher->event_batch, "artifact.removed", NULL,
+		                json_pack("{s:s, s:s}", "artifact_id", id.text, "file_path",
+		                          text_as_utf8(&shown, path)));
 }
 
 static void announce_update(struct publisher *publisher, const struct record_row *row)
@@ -73,7 +76,8 @@ static void announce_update(struct publisher *publisher, const struct record_row
 	json_object_set_new(data, "type", json_string("file"));
 	json_object_set(data, "url", json_object_get(data, "content_url"));
 	json_object_set(data, "file_path", json_object_get(data, "path"));
-	draft_add(&publisher->draft, "artifact.update", artifact_filename(artifact.path), data);
+	event_batch_add(&publisher->event_batch, "artifact.update",
+	                artifact_filename(artifact.path), data);
 }
 
 static uint64_t digest_text(uint64_t digest, const char *text)
@@ -94,20 +98,21 @@ static int64_t digest_news(const struct record_row *row, const char *reason_code
 	return (int64_t)digest;
 }
 
-void announce_record(struct publisher *publisher, struct record_row *row,
-                     const struct verdict *verdict)
+void publisher_emit_record(struct publisher *publisher, struct record_row *row,
+                           const struct classification *classification)
 {
-	int64_t news = digest_news(row, verdict->reason_code);
-	if (!row->hashed || news == row->told || !has_room(publisher))
+	int64_t news = digest_news(row, classification->reason_code);
+	if (!row->hashed || news == row->event_digest || !has_room(publisher))
 		return;
-	row->told = news;
+	row->event_digest = news;
 	/* A UI that shows a file must hear that it was rejected; one that doesn't, needn't. */
-	row->offered |= !verdict->reason_code;
-	if (row->offered)
+	row->was_published |= !classification->reason_code;
+	if (row->was_published)
 		announce_update(publisher, row);
-	if (verdict->reason_code)
-		announce_warning(publisher, row->path, verdict->reason_code, verdict->reason);
+	if (classification->reason_code)
+		publisher_emit_warning(publisher, row->path, classification->reason_code,
+		                       classification->reason);
 	else if (strcmp(row->status, STATUS_INCOMPLETE) == 0)
-		announce_warning(publisher, row->path, "incomplete",
-		                 "its writer was cut off by a kill, a crash or a quota");
+		publisher_emit_warning(publisher, row->path, "incomplete",
+		                       "its writer was cut off by a kill, a crash or a quota");
 }

@@ -20,7 +20,7 @@ static json_t *make_path(const char *jobs_path, const char *job_id, const char *
 {
 	if (!text_is_utf8(jobs_path))
 		return json_null();
-	if (path && !path_climbs(path) &&
+	if (path && !path_has_dotdot(path) &&
 	    strlen(jobs_path) + strlen(job_id) + strlen(path) + sizeof("//" VIEW_NAME "/") <=
 	            PATH_MAX)
 		return json_sprintf("%s/%s/" VIEW_NAME "/%s", jobs_path, job_id, path);
@@ -31,10 +31,11 @@ static json_t *make_path(const char *jobs_path, const char *job_id, const char *
 
 bool host_path_add_to_record(const char *jobs_path, json_t *record)
 {
-	const char *path = text_at(record, "path_hex") ? NULL : text_at(record, "path");
+	const char *path = json_get_text(record, "path_hex") ? NULL : json_get_text(record, "path");
 	return json_object_set_new(record, "host_path",
-	                           make_path(jobs_path, text_or_empty(record, "job_id"),
-	                                     text_or_empty(record, "artifact_id"), path)) == 0;
+	                           make_path(jobs_path, json_get_text_or_empty(record, "job_id"),
+	                                     json_get_text_or_empty(record, "artifact_id"),
+	                                     path)) == 0;
 }
 
 /* The string that follows the first `key` in a line, or NULL. Inside a string every quote is

@@ -41,7 +41,7 @@ static int spell_glob(const char *search, struct buffer *out, struct error *err)
 	wchar_t letters[ARTIFACT_SEARCH_MAX + 1];
 	size_t count = mbstowcs(letters, search, ARRAY_SIZE(letters));
 	if (count > ARTIFACT_SEARCH_MAX)
-		return error_say(err, EINVAL, "a search must be at most %d characters of UTF-8",
+		return error_msg(err, EINVAL, "a search must be at most %d characters of UTF-8",
 		                 ARTIFACT_SEARCH_MAX);
 	buffer_printf(out, "*");
 	for (size_t i = 0; i < count; i++) {
@@ -130,7 +130,7 @@ int artifact_find(struct store *store, int64_t volume, const char *artifact_id, 
 static int copy_path(void *out_path, const struct artifact_row *row, struct error *err)
 {
 	if (strcmp(row->status, STATUS_REJECTED) == 0)
-		return error_say(err, EPERM, "it was rejected, so only its path '%.300s' reads it",
+		return error_msg(err, EPERM, "it was rejected, so only its path '%.300s' reads it",
 		                 row->path);
 	*(char **)out_path = strdup(row->exact_path ?: row->path);
 	return *(char **)out_path ? 0 : error_oom(err);

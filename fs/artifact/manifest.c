@@ -26,7 +26,7 @@ struct manifest {
 
 struct parser {
 	struct manifest *manifest;
-	manifest_warner *warn;
+	manifest_warning_fn *warn;
 	void *context;
 	const char *subject; /* of warnings */
 	size_t number;       /* of the entry, from 1 */
@@ -34,7 +34,7 @@ struct parser {
 	bool out_of_memory;
 };
 
-bool manifest_count_warning(size_t *count, manifest_warner *warn, void *context)
+bool manifest_count_warning(size_t *count, manifest_warning_fn *warn, void *context)
 {
 	if (*count == WARNINGS_MAX)
 		warn(context, MANIFEST_NAME, "manifest_more_warnings",
@@ -93,10 +93,10 @@ static bool is_path(const json_t *value)
 static const char *absolute_path(struct parser *parser, const json_t *path, bool is_artifact)
 {
 	struct buffer place = { 0 };
-	path_walk(&place, ARTIFACTS_PATH);
-	path_walk(&place, json_string_value(path));
+	path_resolve_lexically(&place, ARTIFACTS_PATH);
+	path_resolve_lexically(&place, json_string_value(path));
 	if (is_artifact)
-		place_leave_home(&place);
+		path_map_home_to_artifacts(&place);
 	buffer_shrink(&place);
 	return keep(parser, buffer_take(&place));
 }
@@ -238,12 +238,12 @@ static int load(const char *text, size_t size, json_t **out_document, size_t *ou
                 struct error *err)
 {
 	if (size > MANIFEST_BYTES_MAX)
-		return error_say(err, EINVAL, MANIFEST_NAME " is larger than %d MiB",
+		return error_msg(err, EINVAL, MANIFEST_NAME " is larger than %d MiB",
 		                 (int)(MANIFEST_BYTES_MAX / MIB));
 	if (size == 0)
-		return error_say(err, EINVAL, MANIFEST_NAME " is empty");
+		return error_msg(err, EINVAL, MANIFEST_NAME " is empty");
 	if (memchr(text, '\0', MIN(size, 4)))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 MANIFEST_NAME " must be UTF-8, and looks like UTF-16");
 	size_t mark = size >= 3 && memcmp(text, "\xef\xbb\xbf", 3) == 0 ? 3 : 0;
 	AUTO_BUFFER struct buffer repaired = { 0 };
@@ -256,7 +256,7 @@ static int load(const char *text, size_t size, json_t **out_document, size_t *ou
 		return 0;
 	AUTO_BUFFER struct buffer why = { 0 };
 	bool is_encoding = json_error_code(&fault) == json_error_invalid_utf8;
-	return error_say(err, EINVAL, MANIFEST_NAME " is not %s: line %d, column %d: %s",
+	return error_msg(err, EINVAL, MANIFEST_NAME " is not %s: line %d, column %d: %s",
 	                 is_encoding ? "UTF-8" : "JSON", fault.line, fault.column,
 	                 text_as_utf8(&why, fault.text));
 }
@@ -265,18 +265,18 @@ static int check_shape(json_t *document, struct error *err)
 {
 	json_t *version = member(document, "version"), *items = member(document, "artifacts");
 	if (!json_is_array(items))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 MANIFEST_NAME " must be an object with a list of \"artifacts\"");
 	if (version && json_number_value(version) != 1 && !is_word(version, "1") &&
 	    !is_word(version, "1.0"))
-		return error_say(err, EINVAL, "the \"version\" of " MANIFEST_NAME " must be 1");
+		return error_msg(err, EINVAL, "the \"version\" of " MANIFEST_NAME " must be 1");
 	if (json_array_size(items) > ENTRIES_MAX)
-		return error_say(err, EINVAL, MANIFEST_NAME " has more than %d entries",
+		return error_msg(err, EINVAL, MANIFEST_NAME " has more than %d entries",
 		                 ENTRIES_MAX);
 	return 0;
 }
 
-static void warn_of_replacement(size_t line, manifest_warner *warn, void *context)
+static void warn_of_replacement(size_t line, manifest_warning_fn *warn, void *context)
 {
 	char reason[160];
 	(void)snprintf(reason, sizeof(reason),
@@ -286,7 +286,7 @@ static void warn_of_replacement(size_t line, manifest_warner *warn, void *contex
 	warn(context, MANIFEST_NAME, "manifest_character_replaced", reason);
 }
 
-int manifest_parse(const char *text, size_t size, manifest_warner *warn, void *context,
+int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn, void *context,
                    struct manifest **out_manifest, struct error *err)
 {
 	AUTO_JSON json_t *document = NULL;

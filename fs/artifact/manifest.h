@@ -24,16 +24,16 @@ struct manifest_entry {
 
 /* `path` is what the warning is about: an entry's, as it was written, or MANIFEST_NAME. `reason`
  * is valid UTF-8. */
-typedef void manifest_warner(void *context, const char *path, const char *reason_code,
-                             const char *reason);
+typedef void manifest_warning_fn(void *context, const char *path, const char *reason_code,
+                                 const char *reason);
 
 /* Counts one warning, and says whether to give it. In place of the 101st it warns of the limit. */
-bool manifest_count_warning(size_t *count, manifest_warner *warn, void *context);
+bool manifest_count_warning(size_t *count, manifest_warning_fn *warn, void *context);
 
 /* An entry or a field that is wrong is left out, with a warning; past a hundred, one more says so.
  * -EINVAL says why there is no manifest at all. */
-MUST_CHECK int manifest_parse(const char *text, size_t size, manifest_warner *warn, void *context,
-                              struct manifest **out_manifest, struct error *err);
+MUST_CHECK int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn,
+                              void *context, struct manifest **out_manifest, struct error *err);
 void manifest_free(struct manifest *manifest);
 
 size_t manifest_count(const struct manifest *manifest);

@@ -69,13 +69,13 @@ const char *provenance_command(struct publisher *publisher, int64_t author, stru
 
 void publisher_set_reader(struct publisher *publisher, const struct source_reader *reader)
 {
-	HOLD(&publisher->reading);
+	HOLD(&publisher->reader_lock);
 	publisher->reader = reader ? *reader : (struct source_reader){ 0 };
 }
 
 bool publisher_wants_reader(struct publisher *publisher)
 {
-	return volume_is_known_to_have(publisher->config.volume, MANIFEST_NAME);
+	return volume_root_has_cached_name(publisher->config.volume, MANIFEST_NAME);
 }
 
 static void digest_free(EVP_MD_CTX **digest)
@@ -102,7 +102,7 @@ static bool hash_pipe(int pipe, uint64_t size, int64_t deadline, unsigned char *
 /* With the job's own rights, so that a manifest tells it nothing that it couldn't read. */
 static bool hash_outside(struct publisher *publisher, const char *path, unsigned char *out_hash)
 {
-	HOLD(&publisher->reading);
+	HOLD(&publisher->reader_lock);
 	const struct source_reader *reader = &publisher->reader;
 	AUTO_CLOSE int pipe = -1;
 	uint64_t size = 0;
@@ -115,17 +115,17 @@ static bool hash_outside(struct publisher *publisher, const char *path, unsigned
 	       hash_pipe(pipe, size, deadline, out_hash);
 }
 
-static bool hash_source(struct publisher *publisher, const char *path, struct blob_facts *facts)
+static bool hash_source(struct publisher *publisher, const char *path, struct blob_info *facts)
 {
 	struct volume *volume = publisher->config.volume;
-	AUTO_SIGHTING struct sighting file = { 0 };
+	AUTO_FILE_SNAPSHOT struct file_snapshot file = { 0 };
 	uint64_t ino = 0;
-	bool may_be_ours = path_within(path, ARTIFACTS_PATH) || path_within(path, RESIDENT_HOME);
+	bool may_be_ours = path_within(path, ARTIFACTS_PATH) || path_within(path, HOME_USER_DIR);
 	int rc = may_be_ours ? volume_resolve(volume, path, &ino, NULL) : -EXDEV;
 	if (rc == -EXDEV)
 		return hash_outside(publisher, path, facts->sha256);
-	return rc == 0 && volume_sight_inode(volume, ino, &file, NULL) == 0 && S_ISREG(file.mode) &&
-	       file.settled &&
+	return rc == 0 && volume_snapshot_inode(volume, ino, &file, NULL) == 0 &&
+	       S_ISREG(file.mode) && file.finalized &&
 	       blob_describe(publisher->config.store, file.blob, facts, NULL) == 0 && facts->hashed;
 }
 
@@ -133,7 +133,7 @@ static bool hash_source(struct publisher *publisher, const char *path, struct bl
 static json_t *find_hash(struct publisher *publisher, const char *path)
 {
 	AUTO_BUFFER struct buffer hex = { 0 };
-	struct blob_facts facts;
+	struct blob_info facts;
 	if (!json_object_get(publisher->source_hashes, path))
 		json_object_set_new(
 			publisher->source_hashes, path,
@@ -146,14 +146,14 @@ static json_t *find_hash(struct publisher *publisher, const char *path)
 static void note_missing(struct publisher *publisher, const char *path, const char *source)
 {
 	AUTO_BUFFER struct buffer reason = { 0 };
-	bool was_said = flag_at(publisher->unsourced, path);
+	bool was_said = json_get_flag(publisher->missing_sources, path);
 	if (publisher->flushing && !was_said &&
 	    buffer_printf(&reason,
 	                  "its source '%s' has no hash: it is missing, isn't a regular file, "
 	                  "is still being written, or took over a minute to read",
 	                  source))
-		announce_warning(publisher, path, "source_unreadable", reason.data);
-	json_object_set_new(publisher->unsourced, path,
+		publisher_emit_warning(publisher, path, "source_unreadable", reason.data);
+	json_object_set_new(publisher->missing_sources, path,
 	                    json_boolean(was_said || publisher->flushing));
 }
 
@@ -175,7 +175,7 @@ char *provenance_sources(struct publisher *publisher, const struct manifest_entr
 	if (missing)
 		note_missing(publisher, entry->path, missing);
 	else
-		json_object_del(publisher->unsourced, entry->path);
+		json_object_del(publisher->missing_sources, entry->path);
 	return json_object_size(hashes) > 0 ? json_dumps(hashes, JSON_COMPACT) : NULL;
 }
 
@@ -189,10 +189,10 @@ void provenance_begin_cycle(struct publisher *publisher, bool flushing)
 	publisher->source_deadline = 0;
 	if (!flushing)
 		return;
-	json_object_foreach_safe (publisher->unsourced, next, path, was_said) {
+	json_object_foreach_safe (publisher->missing_sources, next, path, was_said) {
 		if (manifest_find(publisher->manifest, path))
 			publisher_queue(publisher, path);
 		else
-			json_object_del(publisher->unsourced, path);
+			json_object_del(publisher->missing_sources, path);
 	}
 }

@@ -15,39 +15,42 @@ void publisher_queue(struct publisher *publisher, const char *path)
 	buffer_add_string(&publisher->paths, path);
 }
 
-static int gather_paths(struct publisher *publisher, const struct bulletin *bulletin,
+static int gather_paths(struct publisher *publisher, const struct change_batch *change_batch,
                         struct error *err)
 {
-	for (const char *path = NULL; (path = buffer_next_string(&bulletin->paths, path));)
+	for (const char *path = NULL; (path = buffer_next_string(&change_batch->paths, path));)
 		if (!artifact_is_ignored(publisher->config.ignore, path))
 			publisher_queue(publisher, path);
-	int rc = bulletin->everything ? ledger_paths(publisher->ledger, 0, &publisher->paths, err)
-	                              : 0;
-	BUFFER_EACH (uint64_t, ino, &bulletin->inos)
-		rc = rc ?: ledger_paths(publisher->ledger, *ino, &publisher->paths, err);
+	int rc = change_batch->everything
+	                 ? record_cache_paths(publisher->record_cache, 0, &publisher->paths, err)
+	                 : 0;
+	BUFFER_EACH (uint64_t, ino, &change_batch->inos)
+		rc = rc
+		             ?: record_cache_paths(publisher->record_cache, *ino, &publisher->paths,
+		                                   err);
 	if (rc == 0 && publisher->paths.size > 0)
-		rc = annotations_refresh(publisher, err);
+		rc = manifest_watch_refresh(publisher, err);
 	return rc ?: publisher->paths.failed ? error_oom(err) : 0;
 }
 
-static size_t draft_size(const struct draft *draft)
+static size_t draft_size(const struct event_batch *event_batch)
 {
-	return draft->rows.statements.size + draft->tails.size;
+	return event_batch->rows.statements.size + event_batch->tails.size;
 }
 
 /* A failed commit is tried again by the store, which admits nothing meanwhile. */
 static void submit(struct publisher *publisher)
 {
 	struct store *store = publisher->config.store;
-	size_t size = draft_size(&publisher->draft);
+	size_t size = draft_size(&publisher->event_batch);
 	if (size == 0)
 		return;
-	uint64_t ticket = journal_submit(publisher->config.journal, &publisher->draft);
+	uint64_t ticket = event_log_submit(publisher->config.event_log, &publisher->event_batch);
 	publisher->backlog = size + (ticket == publisher->ticket ? publisher->backlog : 0);
 	publisher->ticket = ticket;
 	if (publisher->backlog > store_backlog_max(store) / 2)
 		IGNORE_RESULT(store_sync(store, NULL));
-	ledger_submitted(publisher->ledger, ticket);
+	record_cache_submitted(publisher->record_cache, ticket);
 }
 
 static int by_path(const void *one, const void *other)
@@ -70,10 +73,11 @@ static int appraise_paths(struct publisher *publisher, struct error *err)
 	int result = 0;
 	for (size_t i = 0; i < count; i++) {
 		if (i == 0 || strcmp(paths[i], paths[i - 1]) != 0) {
-			int rc = appraise_path(publisher, paths[i], result == 0 ? err : NULL);
+			int rc = publisher_build_record(publisher, paths[i],
+			                                result == 0 ? err : NULL);
 			result = result ?: rc;
 		}
-		if (draft_size(&publisher->draft) >= SUBMIT_FROM)
+		if (draft_size(&publisher->event_batch) >= SUBMIT_FROM)
 			submit(publisher);
 	}
 	return result;
@@ -82,23 +86,23 @@ static int appraise_paths(struct publisher *publisher, struct error *err)
 static bool is_flushing(struct publisher *publisher)
 {
 	HOLD(&publisher->lock);
-	return publisher->flushers > 0;
+	return publisher->flush_waiters > 0;
 }
 
-static void run_cycle(struct publisher *publisher, struct bulletin *bulletin)
+static void run_cycle(struct publisher *publisher, struct change_batch *change_batch)
 {
 	struct error err;
-	ledger_turn_to(publisher->ledger, &bulletin->volume);
+	record_cache_set_volume(publisher->record_cache, &change_batch->volume);
 	provenance_begin_cycle(publisher, is_flushing(publisher));
-	int gathered = gather_paths(publisher, bulletin, &err);
+	int gathered = gather_paths(publisher, change_batch, &err);
 	int rc = appraise_paths(publisher, gathered == 0 ? &err : NULL);
 	submit(publisher);
 	for (const char *path = NULL; (path = buffer_next_string(&publisher->paths, path));)
-		bulletin->looked_at++;
+		change_batch->paths_examined++;
 	buffer_free(&publisher->paths);
 
 	HOLD(&publisher->lock);
-	publisher->counts = ledger_counts(publisher->ledger);
+	publisher->counts = record_cache_counts(publisher->record_cache);
 	if (gathered < 0 || rc < 0) {
 		log_line("publish the files of job %s: %s", publisher->config.job_id, err.text);
 		publisher->failure = err;
@@ -110,9 +114,10 @@ static void *run(void *argument)
 	struct publisher *publisher = argument;
 	struct volume *volume = publisher->config.volume;
 	pthread_setname_np(pthread_self(), "publisher");
-	for (struct bulletin bulletin; news_take(volume, &bulletin);) {
-		run_cycle(publisher, &bulletin);
-		news_published(volume, &bulletin, ledger_take_replaced(publisher->ledger));
+	for (struct change_batch change_batch; change_queue_take(volume, &change_batch);) {
+		run_cycle(publisher, &change_batch);
+		change_queue_mark_published(volume, &change_batch,
+		                            record_cache_take_replaced(publisher->record_cache));
 	}
 	return NULL;
 }
@@ -122,10 +127,10 @@ static void publisher_free(struct publisher *publisher)
 	for (size_t i = 0; i < RECENT_COMMANDS; i++)
 		free(publisher->commands[i].text);
 	json_decref(publisher->source_hashes);
-	json_decref(publisher->unsourced);
+	json_decref(publisher->missing_sources);
 	stored_record_free(&publisher->inherited_manifest);
 	manifest_free(publisher->manifest);
-	ledger_free(publisher->ledger);
+	record_cache_free(publisher->record_cache);
 	free(publisher);
 }
 
@@ -137,19 +142,19 @@ int publisher_start(const struct publisher_config *config, struct publisher **ou
 		return error_oom(err);
 	*publisher = (struct publisher){
 		.config = *config,
-		.ledger = ledger_new(config->store),
+		.record_cache = record_cache_new(config->store),
 		.manifest_blob = MANIFEST_IS_ABSENT,
 		.source_hashes = json_object(),
-		.unsourced = json_object(),
+		.missing_sources = json_object(),
 	};
-	news_begin(config->volume);
+	change_queue_open(config->volume);
 	if (config->allow_extensions) /* the files that it starts with had another policy */
-		news_doubt_everything(config->volume);
-	int code = publisher->ledger && publisher->source_hashes && publisher->unsourced
+		change_queue_add_all(config->volume);
+	int code = publisher->record_cache && publisher->source_hashes && publisher->missing_sources
 	                   ? pthread_create(&publisher->thread, NULL, run, publisher)
 	                   : ENOMEM;
 	if (code) {
-		news_end(config->volume);
+		change_queue_close(config->volume);
 		publisher_free(publisher);
 		return error_set(err, code, "start a thread");
 	}
@@ -161,9 +166,9 @@ void publisher_stop(struct publisher *publisher)
 {
 	if (!publisher)
 		return;
-	news_end(publisher->config.volume);
+	change_queue_close(publisher->config.volume);
 	pthread_join(publisher->thread, NULL);
-	annotations_finish(publisher);
+	manifest_watch_finish(publisher);
 	submit(publisher);
 	publisher_free(publisher);
 }
@@ -172,27 +177,27 @@ void publisher_stop(struct publisher *publisher)
 static void begin_flush(struct publisher *publisher)
 {
 	HOLD(&publisher->lock);
-	publisher->flushers++;
+	publisher->flush_waiters++;
 	if (publisher->failure.code)
-		news_doubt_everything(publisher->config.volume);
+		change_queue_add_all(publisher->config.volume);
 	publisher->failure.code = 0;
 }
 
 static int end_flush(struct publisher *publisher, struct error *err)
 {
 	HOLD(&publisher->lock);
-	publisher->flushers--;
+	publisher->flush_waiters--;
 	const struct error *failure = &publisher->failure;
-	return failure->code ? error_say(err, failure->code, "%s", failure->text) : 0;
+	return failure->code ? error_msg(err, failure->code, "%s", failure->text) : 0;
 }
 
 int publisher_flush(struct publisher *publisher, struct error *err)
 {
-	int settled = volume_settle(publisher->config.volume, err);
+	int finalized = volume_finalize_files(publisher->config.volume, err);
 	begin_flush(publisher);
-	volume_catch_up(publisher->config.volume, true, NEVER);
-	int rc = end_flush(publisher, settled == 0 ? err : NULL);
-	return settled ?: rc;
+	volume_wait_published(publisher->config.volume, true, NEVER);
+	int rc = end_flush(publisher, finalized == 0 ? err : NULL);
+	return finalized ?: rc;
 }
 
 struct change_counts publisher_counts(struct publisher *publisher)

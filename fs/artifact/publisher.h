@@ -16,7 +16,7 @@ struct publisher;
 struct publisher_config {
 	struct store *store;
 	struct volume *volume;
-	struct journal *journal;
+	struct event_log *event_log;
 	struct sniffer *sniffer;
 	const char *job_id, *nonce;
 	const char *const *ignore;           /* names of directories; NULL-terminated */

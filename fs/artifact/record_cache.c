@@ -18,11 +18,11 @@ struct line {
 	struct map_link by_path, by_ino;
 	struct list link;
 	uint64_t ticket;
-	struct posting posting;
+	struct cached_record cached;
 	char path[];
 };
 
-struct ledger {
+struct record_cache {
 	struct store *store;
 	struct volume_row volume;
 	uint64_t seed;
@@ -32,67 +32,69 @@ struct ledger {
 	uint64_t replaced;
 };
 
-struct ledger *ledger_new(struct store *store)
+struct record_cache *record_cache_new(struct store *store)
 {
-	struct ledger *ledger = calloc(1, sizeof(*ledger));
-	if (!ledger)
+	struct record_cache *record_cache = calloc(1, sizeof(*record_cache));
+	if (!record_cache)
 		return NULL;
-	ledger->store = store;
-	arc4random_buf(&ledger->seed, sizeof(ledger->seed));
-	list_init(&ledger->lines);
-	return ledger;
+	record_cache->store = store;
+	arc4random_buf(&record_cache->seed, sizeof(record_cache->seed));
+	list_init(&record_cache->lines);
+	return record_cache;
 }
 
-static void remove_line(struct ledger *ledger, struct line *line)
+static void remove_line(struct record_cache *record_cache, struct line *line)
 {
-	map_remove(&ledger->by_path, &line->by_path);
-	if (line->posting.record.exists)
-		map_remove(&ledger->by_ino, &line->by_ino);
+	map_remove(&record_cache->by_path, &line->by_path);
+	if (line->cached.record.exists)
+		map_remove(&record_cache->by_ino, &line->by_ino);
 	list_remove(&line->link);
-	stored_record_free(&line->posting.record);
+	stored_record_free(&line->cached.record);
 	free(line);
 }
 
-void ledger_free(struct ledger *ledger)
+void record_cache_free(struct record_cache *record_cache)
 {
-	if (!ledger)
+	if (!record_cache)
 		return;
-	LIST_EACH (link, &ledger->lines)
-		remove_line(ledger, CONTAINER_OF(link, struct line, link));
-	map_free(&ledger->by_path);
-	map_free(&ledger->by_ino);
-	free(ledger);
+	LIST_EACH (link, &record_cache->lines)
+		remove_line(record_cache, CONTAINER_OF(link, struct line, link));
+	map_free(&record_cache->by_path);
+	map_free(&record_cache->by_ino);
+	free(record_cache);
 }
 
-static void forget_committed(struct ledger *ledger)
+static void forget_committed(struct record_cache *record_cache)
 {
 	uint64_t committed = 0;
-	LIST_EACH (link, &ledger->lines) {
+	LIST_EACH (link, &record_cache->lines) {
 		struct line *line = CONTAINER_OF(link, struct line, link);
-		if (line->ticket != committed && !store_has_committed(ledger->store, line->ticket))
+		if (line->ticket != committed &&
+		    !store_has_committed(record_cache->store, line->ticket))
 			break;
 		committed = line->ticket;
-		remove_line(ledger, line);
+		remove_line(record_cache, line);
 	}
 }
 
-void ledger_turn_to(struct ledger *ledger, const struct volume_row *volume)
+void record_cache_set_volume(struct record_cache *record_cache, const struct volume_row *volume)
 {
-	if (volume->epoch != ledger->volume.epoch)
-		ledger->counts = (struct change_counts){ 0 };
-	ledger->volume = *volume;
-	forget_committed(ledger);
+	if (volume->epoch != record_cache->volume.epoch)
+		record_cache->counts = (struct change_counts){ 0 };
+	record_cache->volume = *volume;
+	forget_committed(record_cache);
 }
 
-static uint64_t hash_path(const struct ledger *ledger, const char *path)
+static uint64_t hash_path(const struct record_cache *record_cache, const char *path)
 {
-	return XXH3_64bits_withSeed(path, strlen(path), ledger->seed);
+	return XXH3_64bits_withSeed(path, strlen(path), record_cache->seed);
 }
 
-static struct line *find_line(const struct ledger *ledger, const char *path)
+static struct line *find_line(const struct record_cache *record_cache, const char *path)
 {
-	for (struct map_link *link = map_find(&ledger->by_path, hash_path(ledger, path)); link;
-	     link = map_find_next(link))
+	for (struct map_link *link =
+	             map_find(&record_cache->by_path, hash_path(record_cache, path));
+	     link; link = map_find_next(link))
 		if (strcmp(CONTAINER_OF(link, struct line, by_path)->path, path) == 0)
 			return CONTAINER_OF(link, struct line, by_path);
 	return NULL;
@@ -109,30 +111,32 @@ static uint64_t likeness(const struct stored_record *record)
 	       1;
 }
 
-static int find_base(struct ledger *ledger, const char *path, uint64_t *out_base, struct error *err)
+static int find_base(struct record_cache *record_cache, const char *path, uint64_t *out_base,
+                     struct error *err)
 {
 	AUTO_RECORD struct stored_record base = { 0 };
-	int rc = record_row_get(ledger->store, ledger->volume.id, path, ledger->volume.epoch - 1,
-	                        &base, err);
+	int rc = record_row_get(record_cache->store, record_cache->volume.id, path,
+	                        record_cache->volume.epoch - 1, &base, err);
 	*out_base = likeness(&base);
 	return rc;
 }
 
-int ledger_get(struct ledger *ledger, const char *path, struct posting *out_posting,
-               struct error *err)
+int record_cache_get(struct record_cache *record_cache, const char *path,
+                     struct cached_record *out_cached, struct error *err)
 {
-	const struct line *line = find_line(ledger, path);
-	struct stored_record *record = &out_posting->record;
+	const struct line *line = find_line(record_cache, path);
+	struct stored_record *record = &out_cached->record;
 	int rc = 0;
 	if (!line)
-		rc = record_row_get(ledger->store, ledger->volume.id, path, INT64_MAX, record, err);
-	else if (!stored_record_set(record, line->posting.record.epoch,
-	                            line->posting.record.exists ? &line->posting.record.row : NULL))
+		rc = record_row_get(record_cache->store, record_cache->volume.id, path, INT64_MAX,
+		                    record, err);
+	else if (!stored_record_set(record, line->cached.record.epoch,
+	                            line->cached.record.exists ? &line->cached.record.row : NULL))
 		rc = error_oom(err);
-	if (rc == 0 && !line && record->epoch == ledger->volume.epoch)
-		return find_base(ledger, path, &out_posting->base, err);
-	out_posting->base = line && record->epoch == ledger->volume.epoch ? line->posting.base
-	                                                                  : likeness(record);
+	if (rc == 0 && !line && record->epoch == record_cache->volume.epoch)
+		return find_base(record_cache, path, &out_cached->base, err);
+	out_cached->base = line && record->epoch == record_cache->volume.epoch ? line->cached.base
+	                                                                       : likeness(record);
 	return rc;
 }
 
@@ -144,74 +148,77 @@ static void count(struct change_counts *counts, uint64_t base, uint64_t now, int
 		         : &counts->changed) += (uint64_t)step;
 }
 
-static void add_line(struct ledger *ledger, struct line *line)
+static void add_line(struct record_cache *record_cache, struct line *line)
 {
-	struct line *older = find_line(ledger, line->path);
+	struct line *older = find_line(record_cache, line->path);
 	if (older)
-		remove_line(ledger, older);
-	map_add(&ledger->by_path, &line->by_path, hash_path(ledger, line->path));
-	if (line->posting.record.exists)
-		map_add(&ledger->by_ino, &line->by_ino, line->posting.record.row.ino);
+		remove_line(record_cache, older);
+	map_add(&record_cache->by_path, &line->by_path, hash_path(record_cache, line->path));
+	if (line->cached.record.exists)
+		map_add(&record_cache->by_ino, &line->by_ino, line->cached.record.row.ino);
 	list_init(&line->link);
-	list_push(&ledger->lines, &line->link);
+	list_push(&record_cache->lines, &line->link);
 }
 
-int ledger_put(struct ledger *ledger, const char *path, const struct posting *old,
-               const struct record_row *row, struct batch *batch, struct error *err)
+int record_cache_put(struct record_cache *record_cache, const char *path,
+                     const struct cached_record *old, const struct record_row *row,
+                     struct batch *batch, struct error *err)
 {
-	if (row ? old->record.exists && record_rows_agree(row, &old->record.row)
+	if (row ? old->record.exists && record_rows_equal(row, &old->record.row)
 	        : !old->record.exists)
 		return 0;
 	AUTO_FREE struct line *line = calloc(1, sizeof(*line) + strlen(path) + 1);
-	if (!line || !stored_record_set(&line->posting.record, ledger->volume.epoch, row))
+	if (!line || !stored_record_set(&line->cached.record, record_cache->volume.epoch, row))
 		return error_oom(err);
 	memcpy(line->path, path, strlen(path) + 1);
 	line->ticket = UNSUBMITTED;
-	line->posting.base = old->base;
+	line->cached.base = old->base;
 
-	count(&ledger->counts, old->base, likeness(&old->record), -1);
-	count(&ledger->counts, old->base, likeness(&line->posting.record), 1);
-	if (old->record.exists && old->record.epoch < ledger->volume.epoch)
-		ledger->replaced += ROW_BYTES + 2 * strlen(path) + old->record.strings.size;
+	count(&record_cache->counts, old->base, likeness(&old->record), -1);
+	count(&record_cache->counts, old->base, likeness(&line->cached.record), 1);
+	if (old->record.exists && old->record.epoch < record_cache->volume.epoch)
+		record_cache->replaced += ROW_BYTES + 2 * strlen(path) + old->record.strings.size;
 	if (row)
-		record_row_put(batch, &ledger->volume, row);
+		record_row_put(batch, &record_cache->volume, row);
 	else
-		record_row_drop(batch, &ledger->volume, path, old->base != 0);
-	add_line(ledger, TAKE(line));
+		record_row_drop(batch, &record_cache->volume, path, old->base != 0);
+	add_line(record_cache, TAKE(line));
 	return 0;
 }
 
-void ledger_submitted(struct ledger *ledger, uint64_t ticket)
+void record_cache_submitted(struct record_cache *record_cache, uint64_t ticket)
 {
-	for (struct list *link = ledger->lines.prev; link != &ledger->lines; link = link->prev) {
+	for (struct list *link = record_cache->lines.prev; link != &record_cache->lines;
+	     link = link->prev) {
 		struct line *line = CONTAINER_OF(link, struct line, link);
 		if (line->ticket != UNSUBMITTED)
 			break;
 		line->ticket = ticket;
 	}
-	forget_committed(ledger);
+	forget_committed(record_cache);
 }
 
-int ledger_paths(struct ledger *ledger, uint64_t ino, struct buffer *out_paths, struct error *err)
+int record_cache_paths(struct record_cache *record_cache, uint64_t ino, struct buffer *out_paths,
+                       struct error *err)
 {
 	if (ino == 0) {
-		LIST_EACH (link, &ledger->lines)
+		LIST_EACH (link, &record_cache->lines)
 			buffer_add_string(out_paths, CONTAINER_OF(link, struct line, link)->path);
 	}
-	for (struct map_link *link = map_find(&ledger->by_ino, ino); link;
+	for (struct map_link *link = map_find(&record_cache->by_ino, ino); link;
 	     link = map_find_next(link))
 		buffer_add_string(out_paths, CONTAINER_OF(link, struct line, by_ino)->path);
-	return record_paths(ledger->store, ledger->volume.id, ino, out_paths, err);
+	return record_paths(record_cache->store, record_cache->volume.id, ino, out_paths, err);
 }
 
-struct change_counts ledger_counts(const struct ledger *ledger)
+struct change_counts record_cache_counts(const struct record_cache *record_cache)
 {
-	return ledger->counts;
+	return record_cache->counts;
 }
 
-uint64_t ledger_take_replaced(struct ledger *ledger)
+uint64_t record_cache_take_replaced(struct record_cache *record_cache)
 {
-	uint64_t replaced = ledger->replaced;
-	ledger->replaced = 0;
+	uint64_t replaced = record_cache->replaced;
+	record_cache->replaced = 0;
 	return replaced;
 }

@@ -82,7 +82,7 @@ static int start_process(struct child *process, struct error *err)
 	if (receive(process, greeting, sizeof(greeting)) && strcmp(greeting, SNIFFER_READY) == 0)
 		return 0;
 	child_end(process);
-	return error_say(err, EIO, "start " PROGRAM ": %s", greeting);
+	return error_msg(err, EIO, "start " PROGRAM ": %s", greeting);
 }
 
 static bool is_mime_type(const char *text)

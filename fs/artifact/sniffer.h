@@ -14,7 +14,7 @@
 #define MIME_UNKNOWN "application/octet-stream"
 
 /* Text but for a few NULs or other stray bytes: a text file, or the header of a binary one. Only a
- * name can tell which, so verdict_reach() turns this into another type. */
+ * name can tell which, so classify_file() turns this into another type. */
 #define MIME_MOSTLY_TEXT "application/x-mostly-text"
 
 /* The first packet from a process that can work. */

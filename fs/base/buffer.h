@@ -47,7 +47,7 @@ void buffer_free(struct buffer *buffer);
 
 /* The first index `at` below `count` for which `is_before` is false, where it is true of all that
  * come earlier; `count` if there is none. */
-#define FIRST_NOT(at, count, is_before)                                                            \
+#define LOWER_BOUND(at, count, is_before)                                                          \
 	({                                                                                         \
 		size_t low_ = 0, high_ = (count);                                                  \
 		while (low_ < high_) {                                                             \

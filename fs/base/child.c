@@ -66,15 +66,15 @@ int child_start(const char *program, int type, struct child *out_child, struct e
 	return 0;
 }
 
-int child_start_greeted(const char *program, struct child *out_child, struct error *err)
+int child_start_with_handshake(const char *program, struct child *out_child, struct error *err)
 {
 	AUTO_CHILD struct child child = { 0 };
 	AUTO_BUFFER struct buffer fault = { 0 };
 	int rc = child_start(program, SOCK_STREAM, &child, err);
 	if (rc < 0)
 		return rc;
-	if (parcel_receive(child.socket, KIB, &fault, NULL) < 0 || fault.size > 0)
-		return error_say(err, EIO, "start %s: %s", program,
+	if (frame_receive(child.socket, KIB, &fault, NULL) < 0 || fault.size > 0)
+		return error_msg(err, EIO, "start %s: %s", program,
 		                 fault.size > 0 ? fault.data : "it ended without a word");
 	*out_child = child;
 	child.pid = 0;

@@ -23,7 +23,8 @@ MUST_CHECK int child_start(const char *program, int type, struct child *out_chil
 
 /* For one that talks in parcels (see parcel.h), of which the first is empty or says why it can't
  * work. */
-MUST_CHECK int child_start_greeted(const char *program, struct child *out_child, struct error *err);
+MUST_CHECK int child_start_with_handshake(const char *program, struct child *out_child,
+                                          struct error *err);
 
 /* Kills it unless it has ended, and reaps it. */
 void child_end(struct child *child);

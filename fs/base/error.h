@@ -39,9 +39,9 @@ static inline int error_negate(int code)
 #define error_set(err, code, ...) ERROR_RESULT(err, code, true, __VA_ARGS__)
 
 /* As error_set(), for a text that already says why. */
-#define error_say(err, code, ...) ERROR_RESULT(err, code, false, __VA_ARGS__)
+#define error_msg(err, code, ...) ERROR_RESULT(err, code, false, __VA_ARGS__)
 
-#define error_oom(err) error_say(err, ENOMEM, "out of memory")
+#define error_oom(err) error_msg(err, ENOMEM, "out of memory")
 
 /* Puts context before the text of a failure that was already described. Returns rc. */
 #define error_wrap(err, rc, ...) (error_prepend((err), __VA_ARGS__), (rc))

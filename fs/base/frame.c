@@ -9,7 +9,7 @@
 static int fail(int code, struct error *err)
 {
 	if (code == EPIPE || code == ECONNRESET)
-		return error_say(err, ECONNRESET, "the other process has ended");
+		return error_msg(err, ECONNRESET, "the other process has ended");
 	return error_set(err, code, "talk to another process");
 }
 
@@ -36,13 +36,13 @@ static int read_all(int fd, void *out, size_t size, struct error *err)
 	return 0;
 }
 
-int parcel_send(int socket, const void *bytes, size_t size, struct error *err)
+int frame_send(int socket, const void *bytes, size_t size, struct error *err)
 {
 	return send_all(socket, &(uint64_t){ size }, sizeof(uint64_t), err)
 	               ?: send_all(socket, bytes, size, err);
 }
 
-int parcel_receive(int fd, size_t limit, struct buffer *out, struct error *err)
+int frame_receive(int fd, size_t limit, struct buffer *out, struct error *err)
 {
 	uint64_t size = 0;
 	buffer_free(out);
@@ -50,7 +50,7 @@ int parcel_receive(int fd, size_t limit, struct buffer *out, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (size > limit)
-		return error_say(err, EFBIG, "it is larger than the limit of %s",
+		return error_msg(err, EFBIG, "it is larger than the limit of %s",
 		                 size_format(limit).text);
 	if (!buffer_reserve(out, size + 1))
 		return error_oom(err);
@@ -60,22 +60,22 @@ int parcel_receive(int fd, size_t limit, struct buffer *out, struct error *err)
 	return rc;
 }
 
-int parcel_send_json(int socket, json_t *value, struct error *err)
+int frame_send_json(int socket, json_t *value, struct error *err)
 {
 	AUTO_FREE char *text = value ? json_dumps(value, JSON_COMPACT) : NULL;
 	json_decref(value);
-	return text ? parcel_send(socket, text, strlen(text), err) : error_oom(err);
+	return text ? frame_send(socket, text, strlen(text), err) : error_oom(err);
 }
 
-int parcel_receive_json(int fd, size_t limit, json_t **out_value, struct error *err)
+int frame_receive_json(int fd, size_t limit, json_t **out_value, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	int rc = parcel_receive(fd, limit, &text, err);
+	int rc = frame_receive(fd, limit, &text, err);
 	if (rc < 0)
 		return rc;
 	json_t *value = json_loadb(text.data, text.size, 0, NULL);
 	if (!value)
-		return error_say(err, EBADMSG, "another process sent a message that isn't JSON");
+		return error_msg(err, EBADMSG, "another process sent a message that isn't JSON");
 	*out_value = value;
 	return 0;
 }

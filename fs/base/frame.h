@@ -11,11 +11,11 @@
 #include "fs/base/error.h"
 
 /* To a socket. Never raises SIGPIPE. */
-MUST_CHECK int parcel_send(int socket, const void *bytes, size_t size, struct error *err);
+MUST_CHECK int frame_send(int socket, const void *bytes, size_t size, struct error *err);
 
 /* Replaces what `out` holds. -EFBIG past `limit` bytes. */
-MUST_CHECK int parcel_receive(int fd, size_t limit, struct buffer *out, struct error *err);
+MUST_CHECK int frame_receive(int fd, size_t limit, struct buffer *out, struct error *err);
 
 /* The same for a JSON array or object. Sending consumes it, and NULL fails as out of memory. */
-MUST_CHECK int parcel_send_json(int socket, json_t *value, struct error *err);
-MUST_CHECK int parcel_receive_json(int fd, size_t limit, json_t **out_value, struct error *err);
+MUST_CHECK int frame_send_json(int socket, json_t *value, struct error *err);
+MUST_CHECK int frame_receive_json(int fd, size_t limit, json_t **out_value, struct error *err);

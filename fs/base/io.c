@@ -39,6 +39,6 @@ int io_read_file(int dir_fd, const char *path, size_t limit, struct buffer *out,
 			return 0;
 		total += (size_t)got;
 	}
-	return error_say(err, EFBIG, "'%s' is larger than the limit of %s", path,
+	return error_msg(err, EFBIG, "'%s' is larger than the limit of %s", path,
 	                 size_format(limit).text);
 }

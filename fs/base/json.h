@@ -9,30 +9,30 @@
 #include "fs/base/buffer.h"
 
 /* NULL if it is missing. It lasts as long as the member. */
-static inline const char *text_at(const json_t *object, const char *key)
+static inline const char *json_get_text(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));
 }
 
-static inline const char *text_or_empty(const json_t *object, const char *key)
+static inline const char *json_get_text_or_empty(const json_t *object, const char *key)
 {
-	return text_at(object, key) ?: "";
+	return json_get_text(object, key) ?: "";
 }
 
 /* 0 if it is missing. */
-static inline json_int_t integer_at(const json_t *object, const char *key)
+static inline json_int_t json_get_integer(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
 }
 
 /* 0 if it is missing or negative. */
-static inline uint64_t count_at(const json_t *object, const char *key)
+static inline uint64_t json_get_count(const json_t *object, const char *key)
 {
-	json_int_t count = integer_at(object, key);
+	json_int_t count = json_get_integer(object, key);
 	return (uint64_t)MAX(count, 0);
 }
 
-static inline bool flag_at(const json_t *object, const char *key)
+static inline bool json_get_flag(const json_t *object, const char *key)
 {
 	return json_is_true(json_object_get(object, key));
 }

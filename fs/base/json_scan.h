@@ -36,9 +36,9 @@ MUST_CHECK static inline int json_scan_check(const struct json_scan *scan, const
                                              struct error *err)
 {
 	if (scan->deepest > JSON_DEPTH_MAX)
-		return error_say(err, EINVAL, "%s is nested more than %d deep", what,
+		return error_msg(err, EINVAL, "%s is nested more than %d deep", what,
 		                 JSON_DEPTH_MAX);
 	if (scan->values > JSON_VALUES_MAX)
-		return error_say(err, EINVAL, "%s has more than %d values", what, JSON_VALUES_MAX);
+		return error_msg(err, EINVAL, "%s has more than %d values", what, JSON_VALUES_MAX);
 	return 0;
 }

@@ -26,7 +26,7 @@ bool path_is_name(const char *name)
 	       strcmp(name, "..") != 0;
 }
 
-bool path_climbs(const char *path)
+bool path_has_dotdot(const char *path)
 {
 	for (const char *dots = path; (dots = strstr(dots, "..")); dots += 2)
 		if ((dots == path || dots[-1] == '/') && (dots[2] == '/' || dots[2] == '\0'))
@@ -34,7 +34,7 @@ bool path_climbs(const char *path)
 	return false;
 }
 
-bool path_walk(struct buffer *place, const char *path)
+bool path_resolve_lexically(struct buffer *place, const char *path)
 {
 	if (*path == '/' || strcmp(buffer_text(place), "/") == 0)
 		cut(place, 0);
@@ -86,15 +86,15 @@ int id_check(const char *what, const char *id, struct error *err)
 	size_t size = strlen(id);
 	if (size >= 1 && size <= ID_MAX && strspn(id, allowed) == size && !strchr("._-", id[0]))
 		return 0;
-	return error_say(err, EINVAL,
+	return error_msg(err, EINVAL,
 	                 "'%.100s' is not a valid %s: use 1 to %d letters, digits, '.', '_' or "
 	                 "'-', starting with a letter or a digit",
 	                 id, what, ID_MAX);
 }
 
-void place_leave_home(struct buffer *path)
+void path_map_home_to_artifacts(struct buffer *path)
 {
-	if (path_within(buffer_text(path), RESIDENT_HOME))
-		buffer_splice(path, 0, strlen(RESIDENT_HOME), ARTIFACTS_PATH,
+	if (path_within(buffer_text(path), HOME_USER_DIR))
+		buffer_splice(path, 0, strlen(HOME_USER_DIR), ARTIFACTS_PATH,
 		              strlen(ARTIFACTS_PATH));
 }

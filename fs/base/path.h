@@ -15,11 +15,11 @@ bool path_within(const char *path, const char *dir);
 bool path_is_name(const char *name);
 
 /* Whether any of its components is "..". */
-bool path_climbs(const char *path);
+bool path_has_dotdot(const char *path);
 
 /* Moves `place` along `path` by spelling alone, as `cd` does, so that it has no ".", ".." or spare
  * slash. An empty `place`, or an absolute `path`, starts at "/". False without memory. */
-bool path_walk(struct buffer *place, const char *path);
+bool path_resolve_lexically(struct buffer *place, const char *path);
 
 /* As `mkdir -p`: missing parents get mode 0755 and the last directory `mode`, less the umask. */
 MUST_CHECK int path_make_directories(const char *path, unsigned mode, struct error *err);
@@ -37,7 +37,7 @@ MUST_CHECK int id_check(const char *what, const char *id, struct error *err);
 #define SPACES_PATH "/spaces"
 
 /* A sandbox that is lived in has its artifacts here too. */
-#define RESIDENT_HOME "/home/user"
+#define HOME_USER_DIR "/home/user"
 
 /* Spells a canonical path in that home as the same one under ARTIFACTS_PATH. */
-void place_leave_home(struct buffer *path);
+void path_map_home_to_artifacts(struct buffer *path);

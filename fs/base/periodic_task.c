@@ -10,9 +10,9 @@
 #define BACKOFF_MIN SECOND
 #define BACKOFF_MAX (60 * SECOND)
 
-struct duty {
+struct periodic_task {
 	const char *name;
-	duty_work *work;
+	periodic_task_fn *work;
 	void *context;
 	int64_t period;
 	int rest;
@@ -27,131 +27,133 @@ struct duty {
 	struct error fault; /* code 0 after a success */
 };
 
-struct duty *duty_new(const char *name, duty_work *work, void *context, int64_t period, int rest)
+struct periodic_task *periodic_task_new(const char *name, periodic_task_fn *work, void *context,
+                                        int64_t period, int rest)
 {
-	struct duty *duty = calloc(1, sizeof(*duty));
-	if (duty)
-		*duty = (struct duty){ name, work, context, period, rest };
-	return duty;
+	struct periodic_task *task = calloc(1, sizeof(*task));
+	if (task)
+		*task = (struct periodic_task){ name, work, context, period, rest };
+	return task;
 }
 
-static int64_t next_round(const struct duty *duty)
+static int64_t next_round(const struct periodic_task *task)
 {
-	if (duty->asked > duty->answered)
+	if (task->asked > task->answered)
 		return 0;
-	bool heeds = duty->is_nudged && duty->fault.code != EHOSTUNREACH;
-	return MAX(heeds ? 0 : duty->due, duty->rested_at);
+	bool heeds = task->is_nudged && task->fault.code != EHOSTUNREACH;
+	return MAX(heeds ? 0 : task->due, task->rested_at);
 }
 
 /* Hosts that lost the bucket together mustn't all come back in the same second. */
-static void back_off(struct duty *duty, int rc, const struct error *err)
+static void back_off(struct periodic_task *task, int rc, const struct error *err)
 {
-	if (rc != -ECANCELED && duty->fault.code != -rc)
-		log_line("%s: %s", duty->name, err->text);
-	duty->fault = *err;
-	duty->fault.code = -rc;
-	duty->backoff = MIN(MAX(2 * duty->backoff, BACKOFF_MIN), BACKOFF_MAX);
-	duty->due = clock_steady() + duty->backoff / 2 +
-	            arc4random_uniform((uint32_t)(duty->backoff / 2 / MILLISECOND)) * MILLISECOND;
+	if (rc != -ECANCELED && task->fault.code != -rc)
+		log_line("%s: %s", task->name, err->text);
+	task->fault = *err;
+	task->fault.code = -rc;
+	task->backoff = MIN(MAX(2 * task->backoff, BACKOFF_MIN), BACKOFF_MAX);
+	task->due = clock_steady() + task->backoff / 2 +
+	            arc4random_uniform((uint32_t)(task->backoff / 2 / MILLISECOND)) * MILLISECOND;
 }
 
-static void do_round(struct duty *duty)
+static void do_round(struct periodic_task *task)
 {
-	uint64_t ticket = duty->asked;
-	bool is_awaited = ticket > duty->answered;
+	uint64_t ticket = task->asked;
+	bool is_awaited = ticket > task->answered;
 	int64_t began = clock_steady();
 	struct error err;
-	duty->is_nudged = false;
-	pthread_mutex_unlock(&duty->lock);
-	int rc = duty->work(duty->context, is_awaited, &err);
-	pthread_mutex_lock(&duty->lock);
+	task->is_nudged = false;
+	pthread_mutex_unlock(&task->lock);
+	int rc = task->work(task->context, is_awaited, &err);
+	pthread_mutex_lock(&task->lock);
 
 	int64_t now = clock_steady();
-	duty->rested_at = now + (now - began) * duty->rest;
+	task->rested_at = now + (now - began) * task->rest;
 	if (rc < 0) {
-		back_off(duty, rc, &err);
+		back_off(task, rc, &err);
 	} else {
-		duty->fault.code = 0;
-		duty->backoff = 0;
-		duty->due = duty->period == NEVER ? NEVER : now + duty->period;
+		task->fault.code = 0;
+		task->backoff = 0;
+		task->due = task->period == NEVER ? NEVER : now + task->period;
 	}
-	duty->answered = ticket;
-	pthread_cond_broadcast(&duty->ended);
+	task->answered = ticket;
+	pthread_cond_broadcast(&task->ended);
 }
 
 static void *run(void *argument)
 {
-	struct duty *duty = argument;
-	pthread_setname_np(pthread_self(), duty->name);
-	HOLD(&duty->lock);
-	while (!duty->is_stopping) {
-		if (clock_steady() >= next_round(duty))
-			do_round(duty);
+	struct periodic_task *task = argument;
+	pthread_setname_np(pthread_self(), task->name);
+	HOLD(&task->lock);
+	while (!task->is_stopping) {
+		if (clock_steady() >= next_round(task))
+			do_round(task);
 		else
-			cond_wait_until(&duty->wake, &duty->lock, next_round(duty));
+			cond_wait_until(&task->wake, &task->lock, next_round(task));
 	}
 	return NULL;
 }
 
-int duty_start(struct duty *duty, struct error *err)
+int periodic_task_start(struct periodic_task *task, struct error *err)
 {
-	int code = pthread_create(&duty->thread, NULL, run, duty);
-	duty->has_thread = code == 0;
+	int code = pthread_create(&task->thread, NULL, run, task);
+	task->has_thread = code == 0;
 	return code ? error_set(err, code, "start a thread") : 0;
 }
 
-void duty_stop(struct duty *duty)
+void periodic_task_stop(struct periodic_task *task)
 {
-	if (!duty)
+	if (!task)
 		return;
-	pthread_mutex_lock(&duty->lock);
-	duty->is_stopping = true;
-	pthread_cond_signal(&duty->wake);
-	pthread_cond_broadcast(&duty->ended);
-	pthread_mutex_unlock(&duty->lock);
-	if (duty->has_thread)
-		pthread_join(duty->thread, NULL);
-	duty->has_thread = false;
+	pthread_mutex_lock(&task->lock);
+	task->is_stopping = true;
+	pthread_cond_signal(&task->wake);
+	pthread_cond_broadcast(&task->ended);
+	pthread_mutex_unlock(&task->lock);
+	if (task->has_thread)
+		pthread_join(task->thread, NULL);
+	task->has_thread = false;
 }
 
-void duty_free(struct duty *duty)
+void periodic_task_free(struct periodic_task *task)
 {
-	free(duty);
+	free(task);
 }
 
-void duty_nudge(struct duty *duty)
+void periodic_task_wake(struct periodic_task *task)
 {
-	HOLD(&duty->lock);
-	duty->is_nudged = true;
-	pthread_cond_signal(&duty->wake);
+	HOLD(&task->lock);
+	task->is_nudged = true;
+	pthread_cond_signal(&task->wake);
 }
 
-uint64_t duty_ask(struct duty *duty)
+uint64_t periodic_task_request_run(struct periodic_task *task)
 {
-	HOLD(&duty->lock);
-	pthread_cond_signal(&duty->wake);
-	return ++duty->asked;
+	HOLD(&task->lock);
+	pthread_cond_signal(&task->wake);
+	return ++task->asked;
 }
 
-static int copy_fault(const struct duty *duty, struct error *err)
+static int copy_fault(const struct periodic_task *task, struct error *err)
 {
-	if (duty->fault.code && err)
-		*err = duty->fault;
-	return -duty->fault.code;
+	if (task->fault.code && err)
+		*err = task->fault;
+	return -task->fault.code;
 }
 
-int duty_await(struct duty *duty, uint64_t ticket, int64_t deadline, struct error *err)
+int periodic_task_wait(struct periodic_task *task, uint64_t ticket, int64_t deadline,
+                       struct error *err)
 {
-	HOLD(&duty->lock);
-	while (duty->answered < ticket && !duty->is_stopping)
-		if (!cond_wait_until(&duty->ended, &duty->lock, deadline))
+	HOLD(&task->lock);
+	while (task->answered < ticket && !task->is_stopping)
+		if (!cond_wait_until(&task->ended, &task->lock, deadline))
 			return 1;
-	return duty->answered < ticket ? error_say(err, ECANCELED, "the daemon is stopping")
-	                               : copy_fault(duty, err);
+	return task->answered < ticket ? error_msg(err, ECANCELED, "the daemon is stopping")
+	                               : copy_fault(task, err);
 }
 
-int duty_fault(struct duty *duty, struct error *err)
+int periodic_task_last_error(struct periodic_task *task, struct error *err)
 {
-	HOLD(&duty->lock);
-	return copy_fault(duty, err);
+	HOLD(&task->lock);
+	return copy_fault(task, err);
 }

@@ -106,7 +106,7 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *out, s
 	const char *end = text + whole + (fraction ? fraction + 1 : 0);
 	const struct unit *unit = find_unit(kind, end + strspn(end, " "));
 	if (whole == 0 || !unit)
-		return error_say(err, EINVAL, "'%.60s' is not a %s such as %s", text, kind->noun,
+		return error_msg(err, EINVAL, "'%.60s' is not a %s such as %s", text, kind->noun,
 		                 kind->examples);
 
 	unsigned __int128 value = 0;
@@ -117,7 +117,7 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *out, s
 	for (size_t i = 0; i < fraction; i++)
 		value /= 10;
 	if (whole + fraction > DIGITS_MAX || value > kind->most)
-		return error_say(err, ERANGE, "'%.60s' is too large a %s", text, kind->noun);
+		return error_msg(err, ERANGE, "'%.60s' is too large a %s", text, kind->noun);
 	*out = (uint64_t)value;
 	return 0;
 }
@@ -149,7 +149,7 @@ int duration_parse_explicit(const char *text, int64_t *out_nanoseconds, struct e
 		*out_nanoseconds = (int64_t)value;
 	if (rc != -EINVAL || parse(&durations, text, &value, NULL) < 0)
 		return rc;
-	return error_say(
+	return error_msg(
 		err, EINVAL,
 		"'%.60s' %s: write min for minutes, h for hours, d for days or w for weeks, "
 		"as in 30d",
@@ -161,7 +161,7 @@ int cpus_parse(const char *text, uint64_t *out_millicpus, struct error *err)
 	uint64_t value;
 	int rc = parse(&cpus, text, &value, err);
 	if (rc == 0 && value < MILLICPUS_MIN)
-		return error_say(err, ERANGE, "'%.60s' is too few CPUs: the least is 0.01", text);
+		return error_msg(err, ERANGE, "'%.60s' is too few CPUs: the least is 0.01", text);
 	if (rc == 0)
 		*out_millicpus = value;
 	return rc;

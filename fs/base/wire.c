@@ -54,7 +54,7 @@ int wire_send(struct wire *wire, json_t *message, const struct wire_fds *fds, st
 		return error_oom(err);
 	size_t size = strlen(line) + 1;
 	if (size > WIRE_MESSAGE_MAX)
-		return error_say(err, EMSGSIZE, "the message is larger than the limit of %s",
+		return error_msg(err, EMSGSIZE, "the message is larger than the limit of %s",
 		                 size_format(WIRE_MESSAGE_MAX).text);
 	line[size - 1] = '\n';
 
@@ -89,7 +89,7 @@ static int receive_some(struct wire *wire, int64_t deadline, struct error *err)
 		return error_oom(err);
 	struct pollfd wait = { .fd = wire->fd, .events = POLLIN };
 	if (TEMP_FAILURE_RETRY(poll(&wait, 1, clock_poll_timeout(deadline))) == 0)
-		return error_say(err, ETIMEDOUT, "no message came in time");
+		return error_msg(err, ETIMEDOUT, "no message came in time");
 
 	union control control;
 	struct iovec part = { pending->data + pending->size, RECEIVE_BYTES };
@@ -101,7 +101,7 @@ static int receive_some(struct wire *wire, int64_t deadline, struct error *err)
 	};
 	ssize_t got = TEMP_FAILURE_RETRY(recvmsg(wire->fd, &message, MSG_CMSG_CLOEXEC));
 	if (got == 0)
-		return error_say(err, ECONNRESET, "the connection was closed");
+		return error_msg(err, ECONNRESET, "the connection was closed");
 	if (got < 0)
 		return error_set(err, errno, "receive a message");
 	pending->size += (size_t)got;
@@ -128,7 +128,7 @@ int wire_receive(struct wire *wire, int64_t deadline, json_t **out_message,
 	for (size_t searched = 0; !(end = line_end(wire, searched));) {
 		searched = wire->pending.size;
 		if (searched > WIRE_MESSAGE_MAX)
-			return error_say(err, EMSGSIZE, "a message is larger than the limit of %s",
+			return error_msg(err, EMSGSIZE, "a message is larger than the limit of %s",
 			                 size_format(WIRE_MESSAGE_MAX).text);
 		int rc = receive_some(wire, deadline, err);
 		if (rc < 0)
@@ -139,7 +139,7 @@ int wire_receive(struct wire *wire, int64_t deadline, json_t **out_message,
 	AUTO_JSON json_t *message = json_loadb(wire->pending.data, size, 0, NULL);
 	buffer_consume(&wire->pending, size);
 	if (!json_is_object(message))
-		return error_say(err, EBADMSG, "a message is not a JSON object");
+		return error_msg(err, EBADMSG, "a message is not a JSON object");
 
 	struct wire_fds fds = { 0 };
 	if (wire->pending.size == 0) {
@@ -220,9 +220,9 @@ json_t *wire_from_error(const struct error *err)
 
 int wire_to_error(const json_t *value, struct error *err)
 {
-	json_int_t code = integer_at(value, "code");
+	json_int_t code = json_get_integer(value, "code");
 	AUTO_FREE char *text = wire_to_bytes(json_object_get(value, "text"));
 	if (!text || code <= 0 || code > 4095)
-		return error_say(err, EBADMSG, "a failure was reported in a malformed message");
-	return error_say(err, (int)code, "%s", text);
+		return error_msg(err, EBADMSG, "a failure was reported in a malformed message");
+	return error_msg(err, (int)code, "%s", text);
 }

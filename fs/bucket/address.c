@@ -21,32 +21,32 @@ static int set(void *field, const char *text, size_t size, struct error *err)
 }
 
 /* The text isn't quoted, since it may have a password in it. */
-int address_parse_endpoint(const char *text, void *field, struct error *err)
+int bucket_address_parse_endpoint(const char *text, void *field, struct error *err)
 {
 	size_t scheme = text_starts_any_case(text, "https://")  ? 8
 	                : text_starts_any_case(text, "http://") ? 7
 	                                                        : 0;
 	size_t size = scheme + strspn(text + scheme, ALPHANUMERIC ".-_:[]");
 	if (scheme == 0 || size == scheme || text[size + strspn(text + size, "/")])
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"must be http:// or https://, a host, and at most a port: the bucket has a "
 			"key of its own, and credentials come from the AWS_* variables");
 	return set(field, text, size, err);
 }
 
-int address_parse_word(const char *text, void *field, struct error *err)
+int bucket_address_parse_word(const char *text, void *field, struct error *err)
 {
 	size_t size = strlen(text);
 	if (!strspn(text, ALPHANUMERIC) || size > WORD_MAX ||
 	    text[strspn(text, ALPHANUMERIC ".-_")])
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.100s' must be up to %d letters, digits, '.', '-' and '_'",
 		                 text, WORD_MAX);
 	return set(field, text, size, err);
 }
 
-int address_parse_prefix(const char *text, void *field, struct error *err)
+int bucket_address_parse_prefix(const char *text, void *field, struct error *err)
 {
 	const char *start = text + strspn(text, "/");
 	size_t size = strlen(start);
@@ -54,14 +54,14 @@ int address_parse_prefix(const char *text, void *field, struct error *err)
 		size--;
 	if (size > PREFIX_MAX || start[strspn(start, ALPHANUMERIC ".-_/")] || *start == '.' ||
 	    memmem(start, size, "/.", 2) || memmem(start, size, "//", 2))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.100s' must be up to %d letters, digits, '.', '-', '_' and "
 		                 "single slashes, with no part that starts with a dot",
 		                 text, PREFIX_MAX);
 	return size > 0 ? set(field, start, size, err) : 0;
 }
 
-void address_free(struct bucket_address *address)
+void bucket_address_free(struct bucket_address *address)
 {
 	free(address->endpoint);
 	free(address->name);

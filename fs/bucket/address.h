@@ -12,8 +12,8 @@ struct bucket_address {
 };
 
 /* Each sets the char * at `field`. A word is a bucket's name or a region. */
-MUST_CHECK int address_parse_endpoint(const char *text, void *field, struct error *err);
-MUST_CHECK int address_parse_word(const char *text, void *field, struct error *err);
-MUST_CHECK int address_parse_prefix(const char *text, void *field, struct error *err);
+MUST_CHECK int bucket_address_parse_endpoint(const char *text, void *field, struct error *err);
+MUST_CHECK int bucket_address_parse_word(const char *text, void *field, struct error *err);
+MUST_CHECK int bucket_address_parse_prefix(const char *text, void *field, struct error *err);
 
-void address_free(struct bucket_address *address);
+void bucket_address_free(struct bucket_address *address);

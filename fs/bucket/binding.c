@@ -27,14 +27,14 @@ static struct bucket_path path_of(const struct bucket_address *address)
 static int compare_address(struct remote *remote, struct error *err)
 {
 	const struct bucket_address *address = &remote->settings->address;
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(remote->store, &query, "SELECT endpoint, path FROM remote_address",
-	                     NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(remote->store, &query,
+	                           "SELECT endpoint, path FROM remote_address", NULL, err);
 	if (rc <= 0)
 		return rc;
 	const char *recorded = db_column_text(query.row, 1) ?: "";
 	if (strcmp(recorded, path_of(address).text) != 0)
-		return error_say(err, EXDEV,
+		return error_msg(err, EXDEV,
 		                 "the store's bucket and prefix were '%.300s', and are now "
 		                 "'%.300s': " HOW_TO_CONFIRM,
 		                 recorded, path_of(address).text);
@@ -49,16 +49,16 @@ static int check_by_content(struct remote *remote, struct error *err)
 	                      &pushed, err);
 	if (rc < 0 || pushed.size == 0)
 		return rc;
-	CLEANUP(board_free) struct board board = { 0 };
-	rc = board_read(remote->bucket, 0, &board, err);
-	BUFFER_EACH (struct post, post, &board.posts)
+	CLEANUP(job_listing_free) struct job_listing listing = { 0 };
+	rc = job_listing_read(remote->bucket, 0, &listing, err);
+	BUFFER_EACH (struct job_key, job_key, &listing.job_keys)
 		rc = rc
-		             ?: posted_row_get(remote->store, &post->uid, &(struct posted_row){ 0 },
-		                               err);
+		             ?: remote_job_row_get(remote->store, &job_key->uid,
+		                                   &(struct remote_job_row){ 0 }, err);
 	if (rc != 0)
 		return MIN(rc, 0);
 	const struct bucket_address *address = &remote->settings->address;
-	return error_say(err, EXDEV,
+	return error_msg(err, EXDEV,
 	                 "'%.300s/%.300s' has none of the jobs that the store's bucket "
 	                 "had: " HOW_TO_CONFIRM,
 	                 address->endpoint, path_of(address).text);
@@ -95,7 +95,7 @@ int remote_confirm_address(struct remote *remote, struct error *err)
 	if (rc < 0)
 		return rc;
 	remote->is_accepted = true;
-	duty_ask(remote->follower);
-	duty_ask(remote->pusher);
+	periodic_task_request_run(remote->follower);
+	periodic_task_request_run(remote->pusher);
 	return 0;
 }

@@ -57,7 +57,7 @@ int bucket_open(const struct bucket_address *address, struct bucket **out_bucket
 		return error_oom(err);
 	if (curl_global_init(CURL_GLOBAL_DEFAULT) != CURLE_OK) {
 		free(bucket->signing);
-		return error_say(err, EIO, "libcurl didn't start");
+		return error_msg(err, EIO, "libcurl didn't start");
 	}
 	bucket->address = address;
 	bucket->key_id = env_value("AWS_ACCESS_KEY_ID");
@@ -84,9 +84,9 @@ void bucket_interrupt(struct bucket *bucket)
 	bucket->is_interrupted = true;
 }
 
-int bucket_check_wanted(struct bucket *bucket, struct error *err)
+int bucket_check_cancelled(struct bucket *bucket, struct error *err)
 {
-	return bucket->is_interrupted ? error_say(err, ECANCELED, "the daemon is stopping") : 0;
+	return bucket->is_interrupted ? error_msg(err, ECANCELED, "the daemon is stopping") : 0;
 }
 
 int64_t bucket_time(struct bucket *bucket)
@@ -254,13 +254,13 @@ static int judge(struct answer *answer, const struct request *request, struct er
 	bool is_of_object =
 		request->key && !request->bytes && strcmp(answer->code, "NoSuchBucket") != 0;
 	if (status == 404 && is_of_object)
-		return error_say(err, ENOENT, "the bucket has no '%s'", request->key);
+		return error_msg(err, ENOENT, "the bucket has no '%s'", request->key);
 	if (status == 416)
-		return error_say(err, EBADMSG, "the bucket's '%s' is too short", request->key);
+		return error_msg(err, EBADMSG, "the bucket's '%s' is too short", request->key);
 	bool is_barred = is_of_object && request->method[0] == 'G' &&
 	                 (strcmp(answer->code, "AccessDenied") == 0 ||
 	                  strcmp(answer->code, "InvalidObjectState") == 0);
-	return error_say(err,
+	return error_msg(err,
 	                 may_pass(answer) ? EAGAIN
 	                 : is_barred      ? EACCES
 	                                  : EHOSTUNREACH,
@@ -283,17 +283,17 @@ static int try_once(struct bucket *bucket, const struct request *request,
 	curl_easy_getinfo(answer.curl, CURLINFO_RESPONSE_CODE, &answer.status);
 	note_time(&answer);
 	if (code == CURLE_ABORTED_BY_CALLBACK)
-		return bucket_check_wanted(bucket, err);
+		return bucket_check_cancelled(bucket, err);
 	if (answer.body.failed)
 		return error_oom(err);
 	bool is_cut = code == CURLE_WRITE_ERROR;
 	if (code != CURLE_OK && !is_cut)
-		return error_say(err, code == CURLE_OPERATION_TIMEDOUT ? EHOSTUNREACH : EAGAIN,
+		return error_msg(err, code == CURLE_OPERATION_TIMEDOUT ? EHOSTUNREACH : EAGAIN,
 		                 "the bucket can't be reached: %s",
 		                 *why ? why : curl_easy_strerror(code));
 	int rc = judge(&answer, request, err);
 	if (rc == 0 && (is_cut || (request->range && answer.body.size != request->size)))
-		return error_say(err, EBADMSG, "the bucket's '%s' has the wrong size",
+		return error_msg(err, EBADMSG, "the bucket's '%s' has the wrong size",
 		                 request->key ?: "listing");
 	if (rc == 0 && out && !buffer_append(out, answer.body.data, answer.body.size))
 		return error_oom(err);
@@ -304,7 +304,7 @@ static int perform(struct bucket *bucket, const struct request *request, struct 
                    struct error *err)
 {
 	if (!bucket->key_id || !bucket->secret)
-		return error_say(
+		return error_msg(
 			err, EHOSTUNREACH,
 			"the bucket needs AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY, which the "
 			"daemon was started without");

@@ -22,7 +22,7 @@ void bucket_close(struct bucket *bucket);
 void bucket_interrupt(struct bucket *bucket);
 
 /* -ECANCELED once it was, for long work between two requests. */
-MUST_CHECK int bucket_check_wanted(struct bucket *bucket, struct error *err);
+MUST_CHECK int bucket_check_cancelled(struct bucket *bucket, struct error *err);
 
 /* Seconds since 1970 by the server's clock, which is the one that all hosts share. Ours stands in
  * until it has answered. */
@@ -35,7 +35,7 @@ MUST_CHECK int bucket_put(struct bucket *bucket, const char *key, const void *by
 
 /* Of a GET: the object is missing, is longer than the limit or lacks the range, or is barred to us.
  */
-static inline bool bucket_blames_object(int rc)
+static inline bool bucket_is_object_error(int rc)
 {
 	return rc == -ENOENT || rc == -EBADMSG || rc == -EACCES;
 }

@@ -60,13 +60,13 @@ static int end_item(struct lister *lister, struct error *err)
 	struct bucket_item item = lister->item;
 	lister->item = (struct bucket_item){ 0 };
 	if (!text_starts(key, lister->folder.data) || item.written_at <= 0)
-		return error_say(err, EBADMSG, "it has listed '%.200s' wrongly", key);
+		return error_msg(err, EBADMSG, "it has listed '%.200s' wrongly", key);
 	item.name = key + lister->folder.size;
 	/* Not ours. It may have been sorted by other bytes than it is spelled with here. */
 	if (!*item.name || item.name[strspn(item.name, "0123456789abcdefghijklmnopqrstuvwxyz.-")])
 		return 0;
 	if (strcmp(key, buffer_text(&lister->last)) <= 0)
-		return error_say(err, EBADMSG, "it has listed '%.200s' out of order", key);
+		return error_msg(err, EBADMSG, "it has listed '%.200s' out of order", key);
 	return set_text(&lister->last, key, err) ?: lister->visit(lister->context, &item, err);
 }
 
@@ -118,7 +118,7 @@ static int read_page(struct bucket *bucket, struct lister *lister, struct error 
 	bool goes_on =
 		lister->token.size > 0 && strcmp(lister->token.data, buffer_text(&token)) != 0;
 	if (rc == 0 && (!lister->has_end || (lister->is_truncated && !goes_on)))
-		return error_say(err, EBADMSG, "its listing has no end");
+		return error_msg(err, EBADMSG, "its listing has no end");
 	return rc ?: lister->is_truncated;
 }
 
@@ -134,6 +134,6 @@ int bucket_list(struct bucket *bucket, const char *folder, const char *after, bu
 	for (int pages = 0; rc > 0 && pages < PAGES_MAX; pages++)
 		rc = read_page(bucket, &lister, err);
 	if (rc > 0)
-		rc = error_say(err, EBADMSG, "its listing has more than %d pages", PAGES_MAX);
+		rc = error_msg(err, EBADMSG, "its listing has more than %d pages", PAGES_MAX);
 	return rc == -EBADMSG ? error_wrap(err, -EHOSTUNREACH, "list the bucket") : rc;
 }

@@ -76,5 +76,5 @@ int xml_read(const struct buffer *document, xml_visitor *visit, void *context, s
 	buffer_free(&reader.text);
 	if (reader.result < 0 || is_whole)
 		return reader.result;
-	return error_say(err, EBADMSG, "its answer isn't S3's XML");
+	return error_msg(err, EBADMSG, "its answer isn't S3's XML");
 }

@@ -5,8 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
-#include "fs/store/internal.h"
 #include "fs/store/capacity.h"
+#include "fs/store/internal.h"
 
 /* Readers wait meanwhile, and the mount's threads are among them. */
 #define SHRINK_STEP (4 * MIB)
@@ -25,7 +25,7 @@ static const char setup[] = "PRAGMA page_size = 4096;"
 			    "CREATE TABLE IF NOT EXISTS chunk (tenant INTEGER, sha256 BLOB,"
 			    " codec INTEGER, data BLOB, UNIQUE (sha256, tenant))";
 
-struct cache {
+struct fetch_cache {
 	struct store *store;
 	char *path;
 	_Atomic uint64_t bytes;
@@ -33,17 +33,17 @@ struct cache {
 	struct db *db; /* NULL until it is needed */
 };
 
-static void measure(struct cache *cache)
+static void measure(struct fetch_cache *cache)
 {
 	struct stat file = { 0 };
 	(void)stat(cache->path, &file);
-	room_add_pack_bytes(cache->store->room, file.st_size - (int64_t)cache->bytes);
+	capacity_add_pack_bytes(cache->store->capacity, file.st_size - (int64_t)cache->bytes);
 	cache->bytes = (uint64_t)file.st_size;
 }
 
-struct cache *cache_new(struct store *store, const char *store_path)
+struct fetch_cache *fetch_cache_new(struct store *store, const char *store_path)
 {
-	AUTO_FREE struct cache *cache = calloc(1, sizeof(*cache));
+	AUTO_FREE struct fetch_cache *cache = calloc(1, sizeof(*cache));
 	if (!cache || asprintf(&cache->path, "%s/cache.db", store_path) < 0)
 		return NULL;
 	cache->store = store;
@@ -51,7 +51,7 @@ struct cache *cache_new(struct store *store, const char *store_path)
 	return TAKE(cache);
 }
 
-void cache_free(struct cache *cache)
+void fetch_cache_free(struct fetch_cache *cache)
 {
 	if (!cache)
 		return;
@@ -60,12 +60,12 @@ void cache_free(struct cache *cache)
 	free(cache);
 }
 
-uint64_t cache_bytes(const struct cache *cache)
+uint64_t cache_bytes(const struct fetch_cache *cache)
 {
 	return cache->bytes;
 }
 
-static int open_file(struct cache *cache, struct error *err)
+static int open_file(struct fetch_cache *cache, struct error *err)
 {
 	if (cache->db)
 		return 0;
@@ -73,7 +73,7 @@ static int open_file(struct cache *cache, struct error *err)
 	return db_open(cache->path, SQLITE_OPEN_READWRITE, setup, &cache->db, err);
 }
 
-static void discard(struct cache *cache, const struct error *why)
+static void discard(struct fetch_cache *cache, const struct error *why)
 {
 	log_line("the cache is begun anew: %s", why->text);
 	db_close(TAKE(cache->db));
@@ -81,7 +81,7 @@ static void discard(struct cache *cache, const struct error *why)
 	measure(cache);
 }
 
-static int select_chunk(struct db *db, struct place_row *place, struct error *err)
+static int select_chunk(struct db *db, struct remote_place_row *place, struct error *err)
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
 	int rc = db_first(
@@ -96,7 +96,7 @@ static int select_chunk(struct db *db, struct place_row *place, struct error *er
 	return 0;
 }
 
-bool cache_get(struct cache *cache, struct place_row *place)
+bool fetch_cache_get(struct fetch_cache *cache, struct remote_place_row *place)
 {
 	struct error err;
 	if (cache->bytes == 0)
@@ -108,7 +108,7 @@ bool cache_get(struct cache *cache, struct place_row *place)
 }
 
 struct addition {
-	const struct place_row *places;
+	const struct remote_place_row *places;
 	size_t count;
 	uint64_t limit;
 };
@@ -134,7 +134,7 @@ static int add(struct db *db, void *context, struct error *err)
 	const struct addition *addition = context;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < addition->count; i++) {
-		const struct place_row *place = &addition->places[i];
+		const struct remote_place_row *place = &addition->places[i];
 		const struct bytes *data = place->chunk.data;
 		if (!data || data->size + ROW_BYTES > addition->limit)
 			continue;
@@ -150,12 +150,13 @@ static int add(struct db *db, void *context, struct error *err)
 }
 
 /* It never takes more than half of the room that jobs have left. */
-bool cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit)
+bool fetch_cache_put(struct fetch_cache *cache, const struct remote_place_row *places, size_t count,
+                     uint64_t limit)
 {
 	struct error err;
 	HOLD_FAIR(&cache->lock);
 	uint64_t before = cache->bytes;
-	limit = MIN(limit, (before + store_usage(cache->store).room) / 2);
+	limit = MIN(limit, (before + store_usage(cache->store).available) / 2);
 	struct addition addition = { places, count, MAX(limit, before - MIN(before, SHRINK_STEP)) };
 	if (count == 0 && before <= limit)
 		return false;

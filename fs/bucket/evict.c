@@ -3,12 +3,12 @@
  * Counts of references don't say whose they are, so each round finds what all else needs. What
  * gains a reference meanwhile has been pinned, and pins outlast the round; only a fork pins
  * nothing, and `evicting` keeps those out. */
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/internal.h"
+#include "fs/bucket/reachable.h"
+#include "fs/store/content/pins.h"
 #include "fs/store/gc/gc.h"
 #include "fs/store/internal.h"
-#include "fs/store/content/pins.h"
-#include "fs/bucket/internal.h"
-#include "fs/base/periodic_task.h"
-#include "fs/bucket/reachable.h"
 #include "fs/store/reader_pool.h"
 
 enum {
@@ -16,9 +16,9 @@ enum {
 	CHUNKS_AT_ONCE = 1024
 };
 
-static int find_needed(struct store *store, struct reach *out_needed, struct error *err)
+static int find_needed(struct store *store, struct reachable *out_needed, struct error *err)
 {
-	return reach_query(
+	return reachable_query(
 		store,
 		"SELECT blob FROM volume v CROSS JOIN layer l ON l.volume = v.id"
 		" CROSS JOIN inode i ON i.volume = l.source AND i.epoch <= l.upto"
@@ -29,13 +29,14 @@ static int find_needed(struct store *store, struct reach *out_needed, struct err
 		DB_ARGS(db_int(store->restored_upto)), out_needed, err);
 }
 
-static int choose(struct remote *remote, const struct reach *needed, uint64_t budget,
+static int choose(struct remote *remote, const struct reachable *needed, uint64_t budget,
                   struct buffer *out_chunks, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
+	AUTO_QUERY struct store_query query = { 0 };
 	uint64_t kept = 0;
-	int rc = query_first(remote->store, &query,
-	                     "SELECT chunk, bytes FROM remote_held ORDER BY id DESC", NULL, err);
+	int rc = store_query_first(remote->store, &query,
+	                           "SELECT chunk, bytes FROM remote_held ORDER BY id DESC", NULL,
+	                           err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
 		int64_t chunk = sqlite3_column_int64(query.row, 0);
 		uint64_t bytes = db_column_count(query.row, 1);
@@ -55,7 +56,7 @@ static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, 
 	struct batch batch = { 0 };
 	struct buffer doomed = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		if (!pins_doom(store->pins, chunks[i], &doomed))
+		if (!pins_claim_for_delete(store->pins, chunks[i], &doomed))
 			continue;
 		const struct db_value *chunk = DB_ARGS(db_int(chunks[i]));
 		batch_add(&batch,
@@ -66,13 +67,13 @@ static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, 
 	}
 	int rc = batch_commit_now(store, &batch, err);
 	pins_release(store->pins, &doomed);
-	collector_nudge(store->collector);
+	collector_wake(store->collector);
 	return rc;
 }
 
 static int evict(struct remote *remote, uint64_t budget, struct error *err)
 {
-	AUTO_REACH struct reach needed = { 0 };
+	AUTO_REACHABLE struct reachable needed = { 0 };
 	AUTO_BUFFER struct buffer chunks = { 0 };
 	int rc = find_needed(remote->store, &needed, err)
 	                 ?: choose(remote, &needed, budget, &chunks, err);
@@ -87,29 +88,30 @@ int evict_round(void *context, bool thorough, struct error *err)
 {
 	struct remote *remote = context;
 	uint64_t all = remote->settings->cache_bytes, held = 0;
-	int rc = held_rows_measure(remote->store, &held, err);
+	int rc = remote_held_rows_measure(remote->store, &held, err);
 	if (rc < 0)
 		return rc;
 	remote->held_bytes = held;
-	while (cache_put(remote->cache, NULL, 0, remote_cache_limit(remote, held)) &&
-	       bucket_check_wanted(remote->bucket, NULL) == 0)
+	while (fetch_cache_put(remote->cache, NULL, 0, remote_cache_limit(remote, held)) &&
+	       bucket_check_cancelled(remote->bucket, NULL) == 0)
 		;
 	/* As the cache does, it leaves jobs half of the room that there would be without it. */
 	uint64_t budget = MIN(all - MIN(cache_bytes(remote->cache), all),
-	                      (held + store_usage(remote->store).room) / 2);
-	if (held <= budget || !remote->is_surveyed ||
-	    pthread_rwlock_trywrlock(&remote->evicting) != 0)
+	                      (held + store_usage(remote->store).available) / 2);
+	if (held <= budget || !remote->has_full_listing ||
+	    pthread_rwlock_trywrlock(&remote->evict_lock) != 0)
 		return 0;
 	pins_defer_releases(remote->store->pins, true);
 	rc = evict(remote, budget, err);
 	pins_defer_releases(remote->store->pins, false);
-	pthread_rwlock_unlock(&remote->evicting);
+	pthread_rwlock_unlock(&remote->evict_lock);
 	return rc;
 }
 
-void haul_note_demand(struct store *store)
+void store_request_eviction(struct store *store)
 {
 	struct remote *remote = store->remote;
-	if (remote && store_usage(store).room < MAX(remote->held_bytes, cache_bytes(remote->cache)))
-		duty_nudge(remote->evictor);
+	if (remote &&
+	    store_usage(store).available < MAX(remote->held_bytes, cache_bytes(remote->cache)))
+		periodic_task_wake(remote->evictor);
 }

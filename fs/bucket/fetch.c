@@ -4,10 +4,10 @@
 #include <openssl/sha.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/periodic_task.h"
+#include "fs/bucket/internal.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
-#include "fs/bucket/internal.h"
-#include "fs/base/periodic_task.h"
 
 /* Fetching so many bytes that aren't wanted is quicker than a second request. */
 #define GAP_MAX (32 * KIB)
@@ -21,57 +21,58 @@ struct flight {
 
 struct fetch {
 	struct remote *remote;
-	struct haul *haul;
+	struct fetch_set *fetch_set;
 	int64_t deadline;
-	struct buffer places; /* of struct place_row, by pack and offset */
+	struct buffer places; /* of struct remote_place_row, by pack and offset */
 	struct error fault;   /* the first of a needed chunk; code 0 for none */
 };
 
-void haul_free(struct haul *haul)
+void fetch_set_free(struct fetch_set *fetch_set)
 {
-	BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 		bytes_drop(&chunk->plain);
-	buffer_free(&haul->chunks);
+	buffer_free(&fetch_set->chunks);
 }
 
-static struct hauled *find(const struct haul *haul, int64_t id)
+static struct fetch_item *find(const struct fetch_set *fetch_set, int64_t id)
 {
-	BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 		if (chunk->id == id)
 			return chunk;
 	return NULL;
 }
 
-bool haul_add(struct haul *haul, int64_t chunk, bool is_needed)
+bool fetch_set_add(struct fetch_set *fetch_set, int64_t chunk, bool is_needed)
 {
-	struct hauled *known = find(haul, chunk);
+	struct fetch_item *known = find(fetch_set, chunk);
 	if (known)
 		known->is_needed |= is_needed;
-	return known || buffer_append(&haul->chunks, &(struct hauled){ chunk, is_needed },
-	                              sizeof(struct hauled));
+	return known || buffer_append(&fetch_set->chunks, &(struct fetch_item){ chunk, is_needed },
+	                              sizeof(struct fetch_item));
 }
 
-struct bytes *haul_recall(struct store *store, const struct haul *haul, int64_t chunk)
+struct bytes *fetch_set_lookup(struct store *store, const struct fetch_set *fetch_set,
+                               int64_t chunk)
 {
-	const struct hauled *hauled = find(haul, chunk);
+	const struct fetch_item *hauled = find(fetch_set, chunk);
 	struct bytes *plain =
-		hauled && hauled->plain ? bytes_ref(hauled->plain) : chunk_cached(store, chunk);
-	AUTO_PLACE struct place_row place = { 0 };
-	if (!plain && store->remote && place_row_get(store, chunk, 0, &place, NULL) > 0 &&
-	    cache_get(store->remote->cache, &place) &&
+		hauled && hauled->plain ? bytes_ref(hauled->plain) : chunk_cache_get(store, chunk);
+	AUTO_REMOTE_PLACE struct remote_place_row place = { 0 };
+	if (!plain && store->remote && remote_place_row_get(store, chunk, 0, &place, NULL) > 0 &&
+	    fetch_cache_get(store->remote->cache, &place) &&
 	    chunk_decode(store, &place.chunk, &plain, NULL) == 0)
-		chunk_remember(store, chunk, plain);
+		chunk_cache_put(store, chunk, plain);
 	return plain;
 }
 
-static bool lacks(const struct hauled *chunk)
+static bool lacks(const struct fetch_item *chunk)
 {
 	return chunk->is_needed && !chunk->plain;
 }
 
-static const struct hauled *first_lacking(const struct haul *haul)
+static const struct fetch_item *first_lacking(const struct fetch_set *fetch_set)
 {
-	BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 		if (lacks(chunk))
 			return chunk;
 	return NULL;
@@ -79,14 +80,14 @@ static const struct hauled *first_lacking(const struct haul *haul)
 
 static void free_places(struct buffer *places)
 {
-	BUFFER_EACH (struct place_row, place, places)
-		place_row_clear(place);
+	BUFFER_EACH (struct remote_place_row, place, places)
+		remote_place_row_clear(place);
 	buffer_free(places);
 }
 
 static int compare_places(const void *one, const void *other)
 {
-	const struct place_row *a = one, *b = other;
+	const struct remote_place_row *a = one, *b = other;
 	return pack_name_compare(&a->pack, &b->pack)
 	               ?: (a->offset > b->offset) - (a->offset < b->offset);
 }
@@ -97,27 +98,29 @@ static int find_places(struct fetch *fetch, const struct buffer *ids, int64_t sk
 {
 	free_places(&fetch->places);
 	BUFFER_EACH (int64_t, id, ids) {
-		const struct hauled *chunk = find(fetch->haul, *id);
-		struct place_row place;
+		const struct fetch_item *chunk = find(fetch->fetch_set, *id);
+		struct remote_place_row place;
 		int rc = skipped == 0 || lacks(chunk)
-		                 ? place_row_get(fetch->remote->store, *id, skipped, &place, err)
+		                 ? remote_place_row_get(fetch->remote->store, *id, skipped, &place,
+		                                        err)
 		                 : 0;
 		if (rc < 0)
 			return rc;
 		if (rc > 0 && !buffer_append(&fetch->places, &place, sizeof(place)))
 			return error_oom(err);
 	}
-	BUFFER_SORT(&fetch->places, struct place_row, compare_places);
+	BUFFER_SORT(&fetch->places, struct remote_place_row, compare_places);
 	return 0;
 }
 
-static void note_fault(struct fetch *fetch, const struct place_row *place, const struct error *why)
+static void note_fault(struct fetch *fetch, const struct remote_place_row *place,
+                       const struct error *why)
 {
-	if (!fetch->fault.code && find(fetch->haul, place->chunk.id)->is_needed)
+	if (!fetch->fault.code && find(fetch->fetch_set, place->chunk.id)->is_needed)
 		fetch->fault = *why;
 }
 
-static int take_chunk(struct fetch *fetch, struct place_row *place, const void *stored,
+static int take_chunk(struct fetch *fetch, struct remote_place_row *place, const void *stored,
                       struct error *err)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
@@ -127,31 +130,31 @@ static int take_chunk(struct fetch *fetch, struct place_row *place, const void *
 	                           : error_oom(err);
 	if (rc == 0 && plain &&
 	    memcmp(SHA256(plain->data, plain->size, hash), place->sha256, SHA256_BYTES) == 0) {
-		struct hauled *chunk = find(fetch->haul, place->chunk.id);
+		struct fetch_item *chunk = find(fetch->fetch_set, place->chunk.id);
 		chunk->plain = TAKE(plain);
 		memcpy(chunk->pack, place->pack.text, sizeof(place->pack.text));
 		return 0;
 	}
-	place_row_clear(place);
+	remote_place_row_clear(place);
 	if (rc == -ENOMEM)
 		return rc;
-	return error_say(err, EBADMSG,
+	return error_msg(err, EBADMSG,
 	                 "the bucket's '%s' doesn't match its hash at offset %" PRIu64,
 	                 pack_key(PACKS, &place->pack).text, place->offset);
 }
 
-static uint64_t end_of(const struct place_row *place)
+static uint64_t end_of(const struct remote_place_row *place)
 {
 	return place->offset + place->chunk.stored_size;
 }
 
 /* Of those from `first` on, how many one request gets, and where it ends. */
-static size_t measure_run(const struct place_row *first, size_t most, uint64_t most_bytes,
+static size_t measure_run(const struct remote_place_row *first, size_t most, uint64_t most_bytes,
                           uint64_t *out_end)
 {
 	size_t count = 1;
 	for (*out_end = end_of(first); count < most; count++) {
-		const struct place_row *next = &first[count];
+		const struct remote_place_row *next = &first[count];
 		if (pack_name_compare(&first->pack, &next->pack) != 0 ||
 		    next->offset > *out_end + GAP_MAX || end_of(next) - first->offset > most_bytes)
 			break;
@@ -160,17 +163,17 @@ static size_t measure_run(const struct place_row *first, size_t most, uint64_t m
 	return count;
 }
 
-static bool has_needed(const struct fetch *fetch, const struct place_row *run, size_t count)
+static bool has_needed(const struct fetch *fetch, const struct remote_place_row *run, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (find(fetch->haul, run[i].chunk.id)->is_needed)
+		if (find(fetch->fetch_set, run[i].chunk.id)->is_needed)
 			return true;
 	return false;
 }
 
 /* What is wrong with one object is noted, since a chunk may be in another too. Reading ahead is
  * worth no request of its own. */
-static int fetch_run(struct fetch *fetch, struct place_row *run, size_t count, uint64_t end,
+static int fetch_run(struct fetch *fetch, struct remote_place_row *run, size_t count, uint64_t end,
                      struct error *err)
 {
 	if (!has_needed(fetch, run, count))
@@ -181,8 +184,8 @@ static int fetch_run(struct fetch *fetch, struct place_row *run, size_t count, u
 	int rc = bucket_get_range(fetch->remote->bucket, pack_key(PACKS, &run->pack).text,
 	                          run->offset, end - run->offset, fetch->deadline, &bytes, &why);
 	fetch->remote->fetch_rate = bytes.size * SECOND / (uint64_t)MAX(clock_steady() - began, 1);
-	if (rc < 0 && !bucket_blames_object(rc))
-		return error_say(err, -rc, "%s", why.text);
+	if (rc < 0 && !bucket_is_object_error(rc))
+		return error_msg(err, -rc, "%s", why.text);
 	for (size_t i = 0; i < count; i++)
 		if (rc < 0 || take_chunk(fetch, &run[i], bytes.data + (run[i].offset - run->offset),
 		                         &why) < 0)
@@ -194,14 +197,15 @@ static void keep_in_caches(struct fetch *fetch)
 {
 	struct remote *remote = fetch->remote;
 	uint64_t all = remote->settings->cache_bytes, held = MIN(remote->held_bytes, all);
-	BUFFER_EACH (struct place_row, place, &fetch->places)
+	BUFFER_EACH (struct remote_place_row, place, &fetch->places)
 		if (place->chunk.data)
-			chunk_remember(remote->store, place->chunk.id,
-			               find(fetch->haul, place->chunk.id)->plain);
-	cache_put(remote->cache, BUFFER_ITEMS(&fetch->places, struct place_row),
-	          BUFFER_COUNT(&fetch->places, struct place_row), remote_cache_limit(remote, held));
+			chunk_cache_put(remote->store, place->chunk.id,
+			                find(fetch->fetch_set, place->chunk.id)->plain);
+	fetch_cache_put(remote->cache, BUFFER_ITEMS(&fetch->places, struct remote_place_row),
+	                BUFFER_COUNT(&fetch->places, struct remote_place_row),
+	                remote_cache_limit(remote, held));
 	if (cache_bytes(remote->cache) + held > all)
-		duty_nudge(remote->evictor);
+		periodic_task_wake(remote->evictor);
 }
 
 /* What came in a second lately, so that reading ahead on a slow link doesn't use up a read's time.
@@ -214,8 +218,8 @@ static uint64_t range_max(const struct fetch *fetch)
 
 static int fetch_places(struct fetch *fetch, struct error *err)
 {
-	struct place_row *places = BUFFER_ITEMS(&fetch->places, struct place_row);
-	size_t count = BUFFER_COUNT(&fetch->places, struct place_row);
+	struct remote_place_row *places = BUFFER_ITEMS(&fetch->places, struct remote_place_row);
+	size_t count = BUFFER_COUNT(&fetch->places, struct remote_place_row);
 	int rc = 0;
 	for (size_t at = 0, run = 0; rc == 0 && at < count; at += run) {
 		uint64_t end;
@@ -225,23 +229,23 @@ static int fetch_places(struct fetch *fetch, struct error *err)
 	return rc;
 }
 
-static bool has_all(const struct haul *haul, const struct buffer *ids)
+static bool has_all(const struct fetch_set *fetch_set, const struct buffer *ids)
 {
 	BUFFER_EACH (int64_t, id, ids)
-		if (lacks(find(haul, *id)))
+		if (lacks(find(fetch_set, *id)))
 			return false;
 	return true;
 }
 
-static int fetch_ids(struct remote *remote, struct haul *haul, const struct buffer *ids,
+static int fetch_ids(struct remote *remote, struct fetch_set *fetch_set, const struct buffer *ids,
                      int64_t deadline, bool caches, struct error *err)
 {
-	struct fetch fetch = { remote, haul, deadline };
+	struct fetch fetch = { remote, fetch_set, deadline };
 	int rc = 0;
-	for (int64_t skipped = 0; rc == 0 && !has_all(haul, ids); skipped++) {
+	for (int64_t skipped = 0; rc == 0 && !has_all(fetch_set, ids); skipped++) {
 		rc = find_places(&fetch, ids, skipped, err);
 		if (rc == 0 && fetch.places.size == 0)
-			rc = error_say(
+			rc = error_msg(
 				err, EIO, "%s",
 				fetch.fault.code
 					? fetch.fault.text
@@ -254,17 +258,17 @@ static int fetch_ids(struct remote *remote, struct haul *haul, const struct buff
 	return rc;
 }
 
-int fetch_afresh(struct remote *remote, struct haul *haul, struct error *err)
+int fetch_uncached(struct remote *remote, struct fetch_set *fetch_set, struct error *err)
 {
 	AUTO_BUFFER struct buffer ids = { 0 };
-	BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 		buffer_append(&ids, &chunk->id, sizeof(chunk->id));
-	return ids.failed ? error_oom(err) : fetch_ids(remote, haul, &ids, NEVER, false, err);
+	return ids.failed ? error_oom(err) : fetch_ids(remote, fetch_set, &ids, NEVER, false, err);
 }
 
 static bool is_in_flight(struct remote *remote, int64_t chunk)
 {
-	LIST_EACH (link, &remote->flights)
+	LIST_EACH (link, &remote->inflight)
 		BUFFER_EACH (int64_t, id, &CONTAINER_OF(link, struct flight, link)->ids)
 			if (*id == chunk)
 				return true;
@@ -273,52 +277,55 @@ static bool is_in_flight(struct remote *remote, int64_t chunk)
 
 /* Returns 1 with a flight of the chunks that nobody else is fetching. If someone is fetching the
  * first that is needed, it waits for them and returns 0. */
-static int take_off(struct remote *remote, const struct haul *haul, struct flight *flight,
+static int take_off(struct remote *remote, const struct fetch_set *fetch_set, struct flight *flight,
                     int64_t deadline, struct error *err)
 {
-	int64_t first = first_lacking(haul)->id;
+	int64_t first = first_lacking(fetch_set)->id;
 	HOLD(&remote->lock);
 	if (!is_in_flight(remote, first)) {
-		BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+		BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 			if (!chunk->plain && !is_in_flight(remote, chunk->id))
 				buffer_append(&flight->ids, &chunk->id, sizeof(chunk->id));
-		list_push(&remote->flights, &flight->link);
+		list_push(&remote->inflight, &flight->link);
 		return 1;
 	}
 	while (is_in_flight(remote, first))
-		if (!cond_wait_until(&remote->landed, &remote->lock, deadline))
-			return error_say(err, ETIMEDOUT, "the bucket didn't answer in time");
+		if (!cond_wait_until(&remote->fetch_done, &remote->lock, deadline))
+			return error_msg(err, ETIMEDOUT, "the bucket didn't answer in time");
 	return 0;
 }
 
-static int fly(struct remote *remote, struct haul *haul, int64_t deadline, struct error *err)
+static int fly(struct remote *remote, struct fetch_set *fetch_set, int64_t deadline,
+               struct error *err)
 {
 	struct flight flight = { 0 };
 	list_init(&flight.link);
-	int rc = take_off(remote, haul, &flight, deadline, err);
+	int rc = take_off(remote, fetch_set, &flight, deadline, err);
 	if (rc <= 0)
 		return rc;
 	rc = flight.ids.failed ? error_oom(err)
-	                       : fetch_ids(remote, haul, &flight.ids, deadline, true, err);
+	                       : fetch_ids(remote, fetch_set, &flight.ids, deadline, true, err);
 	HOLD(&remote->lock);
 	list_remove(&flight.link);
 	buffer_free(&flight.ids);
-	pthread_cond_broadcast(&remote->landed);
+	pthread_cond_broadcast(&remote->fetch_done);
 	return rc;
 }
 
-static void take_what_is_here(struct store *store, struct haul *haul)
+static void take_what_is_here(struct store *store, struct fetch_set *fetch_set)
 {
-	BUFFER_EACH (struct hauled, chunk, &haul->chunks)
+	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
 		if (!chunk->plain && chunk_load(store, chunk->id, &chunk->plain, NULL) < 0)
-			chunk->plain = haul_recall(store, haul, chunk->id);
+			chunk->plain = fetch_set_lookup(store, fetch_set, chunk->id);
 }
 
-int haul_fetch(struct store *store, struct haul *haul, int64_t deadline, struct error *err)
+int fetch_set_fetch(struct store *store, struct fetch_set *fetch_set, int64_t deadline,
+                    struct error *err)
 {
 	int rc = 0;
-	while (rc == 0 && (take_what_is_here(store, haul), first_lacking(haul)))
-		rc = store->remote ? fly(store->remote, haul, deadline, err) : error_no_remote(err);
+	while (rc == 0 && (take_what_is_here(store, fetch_set), first_lacking(fetch_set)))
+		rc = store->remote ? fly(store->remote, fetch_set, deadline, err)
+		                   : error_no_remote(err);
 	if (rc == -EHOSTUNREACH || rc == -ETIMEDOUT || rc == -ECANCELED)
 		return error_recode(err, EHOSTUNREACH);
 	return rc == 0 || rc == -ENOMEM ? rc : error_recode(err, EIO);

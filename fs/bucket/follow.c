@@ -30,44 +30,46 @@ static int withdraw(struct remote *remote, int64_t job, struct error *err)
 	          DB_ARGS(db_int(job)));
 	batch_add(&batch, "UPDATE job SET pushed = 0 WHERE volume = ?", DB_ARGS(db_int(job)));
 	int rc = batch_commit_now(remote->store, &batch, err);
-	remote->host.on_changed(remote->host.context, job);
+	remote->hooks.on_changed(remote->hooks.context, job);
 	return rc;
 }
 
 /* Our own removal is remembered until a listing has its tombstone, or an earlier listing could
  * bring the job back. */
-static int heed_tombstone(struct remote *remote, const struct post *post, struct error *err)
+static int heed_tombstone(struct remote *remote, const struct job_key *job_key, struct error *err)
 {
-	struct posted_row known;
-	int rc = posted_row_get(remote->store, &post->uid, &known, err);
+	struct remote_job_row known;
+	int rc = remote_job_row_get(remote->store, &job_key->uid, &known, err);
 	if (rc <= 0)
 		return rc;
 	if (!known.job)
 		return run_now(remote, "DELETE FROM remote_removal WHERE uid = ?",
-		               db_text(post->uid.text), err);
+		               db_text(job_key->uid.text), err);
 	return known.is_withdrawn ? 0 : withdraw(remote, known.job, err);
 }
 
 /* Ours may have been pushed since the listing. */
-static int heed_absence(struct remote *remote, const struct posted_row *missing, struct error *err)
+static int heed_absence(struct remote *remote, const struct remote_job_row *missing,
+                        struct error *err)
 {
 	if (!missing->is_own)
 		return withdraw(remote, missing->job, err);
-	int rc = bucket_has(remote->bucket, post_key(&missing->post).text, err);
+	int rc = bucket_has(remote->bucket, job_key_format(&missing->job_key).text, err);
 	if (rc != 0)
 		return MIN(rc, 0);
 	rc = run_now(remote, "UPDATE job SET pushed = 0 WHERE volume = ?", db_int(missing->job),
 	             err);
-	remote->host.on_changed(remote->host.context, missing->job);
-	duty_nudge(remote->pusher);
+	remote->hooks.on_changed(remote->hooks.context, missing->job);
+	periodic_task_wake(remote->pusher);
 	return rc;
 }
 
-static int heed_absences(struct remote *remote, const struct board *board, struct error *err)
+static int heed_absences(struct remote *remote, const struct job_listing *listing,
+                         struct error *err)
 {
 	AUTO_BUFFER struct buffer missing = { 0 };
-	int rc = posted_rows_missing(remote->store, board, &missing, err);
-	BUFFER_EACH (struct posted_row, row, &missing)
+	int rc = remote_job_rows_missing(remote->store, listing, &missing, err);
+	BUFFER_EACH (struct remote_job_row, row, &missing)
 		rc = rc ?: heed_absence(remote, row, err);
 	return rc;
 }
@@ -82,7 +84,7 @@ static int remove_withdrawn(struct remote *remote, struct error *err)
 		if (store_is_restored_job(remote->store, *job))
 			continue;
 		struct error why;
-		rc = rc ?: remote->host.remove(remote->host.context, *job, err);
+		rc = rc ?: remote->hooks.remove(remote->hooks.context, *job, err);
 		if (rc == -EBUSY && restore_job(remote, *job, &why) < 0)
 			log_line("fetch a removed job that is still read: %s", why.text);
 		rc = rc == -EBUSY ? 0 : rc;
@@ -90,41 +92,42 @@ static int remove_withdrawn(struct remote *remote, struct error *err)
 	return rc;
 }
 
-static bool was_refused(struct remote *remote, const struct uid *uid)
+static bool was_refused(struct remote *remote, const struct global_job_id *uid)
 {
 	HOLD(&remote->lock);
-	BUFFER_EACH (struct uid, refused, &remote->refused)
+	BUFFER_EACH (struct global_job_id, refused, &remote->refused)
 		if (strcmp(refused->text, uid->text) == 0)
 			return true;
 	return false;
 }
 
-static void refuse(struct remote *remote, const struct post *post, const struct error *why)
+static void refuse(struct remote *remote, const struct job_key *job_key, const struct error *why)
 {
 	HOLD(&remote->lock);
-	buffer_append(&remote->refused, &post->uid, sizeof(post->uid));
-	error_describe(&remote->refusal, EBADMSG, false, "%s: %s", post_key(post).text, why->text);
+	buffer_append(&remote->refused, &job_key->uid, sizeof(job_key->uid));
+	error_describe(&remote->refusal, EBADMSG, false, "%s: %s", job_key_format(job_key).text,
+	               why->text);
 	log_line("a job of the bucket isn't shown: %s", remote->refusal.text);
 }
 
 /* 1 if the job is to be imported. A second notice replaces the first if its host has taken that
  * back. */
-static int is_news(struct remote *remote, const struct post *post, bool is_survey,
+static int is_news(struct remote *remote, const struct job_key *job_key, bool is_survey,
                    struct error *err)
 {
-	struct posted_row known;
-	int rc = posted_row_get(remote->store, &post->uid, &known, err);
+	struct remote_job_row known;
+	int rc = remote_job_row_get(remote->store, &job_key->uid, &known, err);
 	if (rc <= 0)
-		return rc ?: is_survey || !was_refused(remote, &post->uid);
-	if (known.is_own || known.is_withdrawn || known.post.stamp == post->stamp)
+		return rc ?: is_survey || !was_refused(remote, &job_key->uid);
+	if (known.is_own || known.is_withdrawn || known.job_key.stamp == job_key->stamp)
 		return 0;
-	rc = bucket_has(remote->bucket, post_key(&known.post).text, err);
+	rc = bucket_has(remote->bucket, job_key_format(&known.job_key).text, err);
 	return rc != 0 ? MIN(rc, 0) : withdraw(remote, known.job, err) ?: remove_withdrawn(remote, err) ?: 1;
 }
 
 struct arrival {
-	const struct post *post;
-	struct notice notice;
+	const struct job_key *job_key;
+	struct job_manifest manifest;
 	struct buffer index;
 	struct error fault; /* its own; code 0 for none */
 };
@@ -137,10 +140,10 @@ struct arrivals {
 
 static int get_index(struct bucket *bucket, struct arrival *arrival, struct error *err)
 {
-	const struct buffer *packs = &arrival->notice.packs;
+	const struct buffer *packs = &arrival->manifest.packs;
 	const struct pack_name *pack =
 		&BUFFER_ITEMS(packs, struct pack_name)[BUFFER_COUNT(packs, struct pack_name) - 1];
-	int rc = bucket_get(bucket, pack_key(PACKS, pack).text, arrival->notice.index_bytes,
+	int rc = bucket_get(bucket, pack_key(PACKS, pack).text, arrival->manifest.index_bytes,
 	                    &arrival->index, err);
 	return rc == -ENOENT ? error_recode(err, EBADMSG) : rc;
 }
@@ -150,10 +153,10 @@ static int fetch_arrival(void *context, size_t index, struct error *err)
 	struct arrivals *arrivals = context;
 	struct arrival *arrival = &arrivals->items[index];
 	struct bucket *bucket = arrivals->remote->bucket;
-	int rc = notice_get(bucket, arrival->post, &arrival->notice, err);
-	if (rc == 0 && arrival->notice.index_bytes <= INDEX_AHEAD_MAX)
+	int rc = job_manifest_get(bucket, arrival->job_key, &arrival->manifest, err);
+	if (rc == 0 && arrival->manifest.index_bytes <= INDEX_AHEAD_MAX)
 		rc = get_index(bucket, arrival, err);
-	if (!bucket_blames_object(rc))
+	if (!bucket_is_object_error(rc))
 		return rc;
 	arrival->fault = *err;
 	return 0;
@@ -163,16 +166,16 @@ static int fetch_arrival(void *context, size_t index, struct error *err)
 static int import_arrival(struct remote *remote, struct arrival *arrival, struct error *err)
 {
 	int rc = arrival->fault.code
-	                 ? error_say(err, arrival->fault.code, "%s", arrival->fault.text)
-	                 : posted_row_get(remote->store, &arrival->post->uid,
-	                                  &(struct posted_row){ 0 }, err);
-	if (rc == 0 && arrival->notice.index_bytes > INDEX_AHEAD_MAX)
+	                 ? error_msg(err, arrival->fault.code, "%s", arrival->fault.text)
+	                 : remote_job_row_get(remote->store, &arrival->job_key->uid,
+	                                      &(struct remote_job_row){ 0 }, err);
+	if (rc == 0 && arrival->manifest.index_bytes > INDEX_AHEAD_MAX)
 		rc = get_index(remote->bucket, arrival, err);
-	rc = rc ?: import_job(remote, arrival->post, &arrival->notice, &arrival->index, err);
+	rc = rc ?: import_job(remote, arrival->job_key, &arrival->manifest, &arrival->index, err);
 	if (rc == -EBADMSG || rc == -EACCES)
-		refuse(remote, arrival->post, err);
-	remote->advances += rc == 0;
-	return bucket_blames_object(rc) || rc == -EEXIST ? 0 : MIN(rc, 0);
+		refuse(remote, arrival->job_key, err);
+	remote->progress_count += rc == 0;
+	return bucket_is_object_error(rc) || rc == -EEXIST ? 0 : MIN(rc, 0);
 }
 
 /* They are fetched side by side, and imported in order. */
@@ -182,22 +185,23 @@ static int import_arrivals(struct arrivals *arrivals, struct error *err)
 	for (struct arrival *arrival = arrivals->items; arrival < arrivals->items + arrivals->count;
 	     arrival++) {
 		rc = rc ?: import_arrival(arrivals->remote, arrival, err);
-		notice_free(&arrival->notice);
+		job_manifest_free(&arrival->manifest);
 		buffer_free(&arrival->index);
 	}
 	arrivals->count = 0;
 	return rc;
 }
 
-static int import_news(struct remote *remote, const struct board *board, bool is_survey,
+static int import_news(struct remote *remote, const struct job_listing *listing, bool is_survey,
                        struct error *err)
 {
 	struct arrivals arrivals = { remote };
-	BUFFER_EACH (struct post, post, &board->posts) {
-		int rc = board_tombstone(board, &post->uid) ? 0
-		                                            : is_news(remote, post, is_survey, err);
+	BUFFER_EACH (struct job_key, job_key, &listing->job_keys) {
+		int rc = job_listing_find_tombstone(listing, &job_key->uid)
+		                 ? 0
+		                 : is_news(remote, job_key, is_survey, err);
 		if (rc > 0)
-			arrivals.items[arrivals.count++] = (struct arrival){ post };
+			arrivals.items[arrivals.count++] = (struct arrival){ job_key };
 		if (arrivals.count == ARRIVALS_AT_ONCE)
 			rc = import_arrivals(&arrivals, err);
 		if (rc < 0)
@@ -206,43 +210,43 @@ static int import_news(struct remote *remote, const struct board *board, bool is
 	return import_arrivals(&arrivals, err);
 }
 
-static int heed_board(struct remote *remote, const struct board *board, bool is_survey,
+static int heed_board(struct remote *remote, const struct job_listing *listing, bool is_survey,
                       struct error *err)
 {
 	int rc = 0;
-	BUFFER_EACH (struct post, tombstone, &board->tombstones)
+	BUFFER_EACH (struct job_key, tombstone, &listing->tombstones)
 		rc = rc ?: heed_tombstone(remote, tombstone, err);
 	if (rc == 0 && is_survey)
-		rc = heed_absences(remote, board, err);
+		rc = heed_absences(remote, listing, err);
 	if (rc == 0 && is_survey) {
-		remote->is_surveyed = true;
-		duty_nudge(remote->evictor);
+		remote->has_full_listing = true;
+		periodic_task_wake(remote->evictor);
 		HOLD(&remote->lock);
 		buffer_free(&remote->refused);
 	}
-	return rc ?: remove_withdrawn(remote, err) ?: import_news(remote, board, is_survey, err);
+	return rc ?: remove_withdrawn(remote, err) ?: import_news(remote, listing, is_survey, err);
 }
 
 int follow_round(void *context, bool thorough, struct error *err)
 {
 	struct remote *remote = context;
-	CLEANUP(board_free) struct board board = { 0 };
+	CLEANUP(job_listing_free) struct job_listing listing = { 0 };
 	int64_t began = clock_steady();
-	bool is_survey = thorough || began >= remote->survey_at;
+	bool is_survey = thorough || began >= remote->full_listing_at;
 	int rc = binding_check(remote, err)
-	                 ?: board_read(remote->bucket,
-	                               is_survey ? 0 : remote->listed_from - OVERLAP_SECONDS,
-	                               &board, err);
+	                 ?: job_listing_read(remote->bucket,
+	                                     is_survey ? 0 : remote->listed_from - OVERLAP_SECONDS,
+	                                     &listing, err);
 	int64_t listed_from = bucket_time(remote->bucket) - (clock_steady() - began) / SECOND;
-	rc = rc ?: binding_record(remote, err) ?: heed_board(remote, &board, is_survey, err);
+	rc = rc ?: binding_record(remote, err) ?: heed_board(remote, &listing, is_survey, err);
 	if (rc < 0)
 		return rc;
 	remote->listed_from = listed_from;
 	if (is_survey)
-		remote->survey_at = began + SURVEY_EVERY;
+		remote->full_listing_at = began + SURVEY_EVERY;
 	pthread_mutex_lock(&remote->lock);
 	remote->listed_at = clock_wall();
 	pthread_mutex_unlock(&remote->lock);
-	duty_nudge(remote->sweeper);
+	periodic_task_wake(remote->sweeper);
 	return 0;
 }

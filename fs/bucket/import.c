@@ -5,10 +5,10 @@
 #include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
-#include "fs/store/committer.h"
-#include "fs/store/internal.h"
-#include "fs/store/content/pins.h"
 #include "fs/bucket/import.h"
+#include "fs/store/committer.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/internal.h"
 #include "fs/store/tables/tenant_rows.h"
 
 /* Of one transaction, which an fsync may have to wait for. */
@@ -18,7 +18,7 @@ enum {
 	EVENT_TYPE_MAX = 64
 };
 
-int import_batch(struct inbound *in, struct batch *batch, struct error *err)
+int import_batch(struct job_import *in, struct batch *batch, struct error *err)
 {
 	int rc = batch_run(batch, in->db, err);
 	buffer_free(&batch->statements);
@@ -27,7 +27,7 @@ int import_batch(struct inbound *in, struct batch *batch, struct error *err)
 
 /* It is written anew, since readers rely on a line's being ASCII and starting with its id and type.
  */
-static int add_event(struct inbound *in, const char *line, size_t size, struct buffer *lines,
+static int add_event(struct job_import *in, const char *line, size_t size, struct buffer *lines,
                      struct error *err)
 {
 	AUTO_JSON json_t *found = json_loadb(line, size, 0, NULL);
@@ -41,14 +41,14 @@ static int add_event(struct inbound *in, const char *line, size_t size, struct b
 		return error_index(err, "a malformed event");
 	AUTO_JSON json_t *event = json_pack("{s:I, s:s, s:s, s:s*, s:O}", "id", id, "type", type,
 	                                    "time", time, "name", name, "data", data);
-	if (strcmp(in->own_name.data, in->job.name) != 0)
-		in->remote->host.rename_event(event, in->own_name.data, in->job.name);
+	if (strcmp(in->remote_name.data, in->job.name) != 0)
+		in->remote->hooks.rename_event(event, in->remote_name.data, in->job.name);
 	return buffer_append_json(lines, event, EVENT_JSON) && buffer_append(lines, "\n", 1)
 	               ? 0
 	               : error_oom(err);
 }
 
-static int import_events(struct inbound *in, const struct db_value *values, struct error *err)
+static int import_events(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	AUTO_BUFFER struct buffer lines = { 0 };
 	int rc = 0;
@@ -66,7 +66,7 @@ static int import_events(struct inbound *in, const struct db_value *values, stru
 }
 
 /* Only for a checkpoint that the job has, with which the row is deleted. */
-static int import_command_paths(struct inbound *in, const struct db_value *values,
+static int import_command_paths(struct job_import *in, const struct db_value *values,
                                 struct error *err)
 {
 	return db_run(in->db,
@@ -75,9 +75,9 @@ static int import_command_paths(struct inbound *in, const struct db_value *value
 	              DB_ARGS(db_int(in->job.volume), values[0], values[1]), err);
 }
 
-static int import_row(struct inbound *in, const struct index_row *row, struct error *err)
+static int import_row(struct job_import *in, const struct index_row *row, struct error *err)
 {
-	static int (*const importers[INDEX_KINDS])(struct inbound *, const struct db_value *,
+	static int (*const importers[INDEX_KINDS])(struct job_import *, const struct db_value *,
 	                                           struct error *) = {
 		[INDEX_VOLUME] = import_volume, [INDEX_CHUNK] = import_chunk,
 		[INDEX_LIST] = import_list,     [INDEX_COMMAND] = import_command,
@@ -92,7 +92,7 @@ static int import_row(struct inbound *in, const struct index_row *row, struct er
 	return importers[row->kind](in, row->values, err);
 }
 
-static int add_job(struct inbound *in, struct error *err)
+static int add_job(struct job_import *in, struct error *err)
 {
 	if (!in->has_root[0] || !in->has_root[1])
 		return error_index(err, "no files");
@@ -101,16 +101,16 @@ static int add_job(struct inbound *in, struct error *err)
 	batch_add(&batch,
 	          "INSERT INTO remote_job (job, uid, stamp, is_own, retention) VALUES (?, ?, ?, 0, "
 	          "?)",
-	          DB_ARGS(db_int(in->job.volume), db_text(in->post->uid.text),
-	                  db_int(in->post->stamp), db_int(in->job.retention)));
-	BUFFER_EACH (struct pack_name, pack, &in->notice->packs)
-		use_row_put(&batch, pack, in->job.volume);
+	          DB_ARGS(db_int(in->job.volume), db_text(in->job_key->uid.text),
+	                  db_int(in->job_key->stamp), db_int(in->job.retention)));
+	BUFFER_EACH (struct pack_name, pack, &in->manifest->packs)
+		remote_use_row_put(&batch, pack, in->job.volume);
 	return import_batch(in, &batch, err);
 }
 
 static int import_rows(struct db *db, void *context, struct error *err)
 {
-	struct inbound *in = context;
+	struct job_import *in = context;
 	struct index_row row;
 	int rc = 0;
 	in->db = db;
@@ -121,21 +121,21 @@ static int import_rows(struct db *db, void *context, struct error *err)
 			in->reached = INDEX_KINDS;
 		rc = rc > 0 ? import_row(in, &row, err) : rc ?: add_job(in, err);
 	}
-	return rc ?: tally_write(&in->tally, OBJECT_LIST, db, err) ?: tally_write(&in->tally, OBJECT_CHUNK, db, err);
+	return rc ?: ref_deltas_write(&in->ref_deltas, OBJECT_LIST, db, err) ?: ref_deltas_write(&in->ref_deltas, OBJECT_CHUNK, db, err);
 }
 
 /* On a full disk the committer would try it a second time. */
 static int import_slice(struct db *db, void *context, struct error *err)
 {
-	struct inbound *in = context;
-	int rc = in->is_spoiled ? error_say(err, ENOSPC, "the disk is full")
+	struct job_import *in = context;
+	int rc = in->has_failed ? error_msg(err, ENOSPC, "the disk is full")
 	                        : db_transaction(db, import_rows, in, err);
-	in->is_spoiled = rc < 0;
+	in->has_failed = rc < 0;
 	return rc;
 }
 
 /* The index's own bytes don't last. */
-static int keep_job(struct inbound *in, const struct db_value *values, struct error *err)
+static int keep_job(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct job_row *job = &in->job;
 	const char **strings[] = {
@@ -154,10 +154,10 @@ static int keep_job(struct inbound *in, const struct db_value *values, struct er
 		.finished_at = values[JOB_FINISHED_AT].number,
 		.is_pushed = true,
 		.is_foreign = true,
-		.retention = in->notice->retention,
+		.retention = in->manifest->retention,
 	};
 	if (!buffer_reserve(&in->strings, in->reader.next) ||
-	    !buffer_printf(&in->own_name, "%s", (const char *)values[JOB_NAME].bytes))
+	    !buffer_printf(&in->remote_name, "%s", (const char *)values[JOB_NAME].bytes))
 		return error_oom(err);
 	for (size_t i = 0; i < ARRAY_SIZE(strings); i++) {
 		if (!strings[i] || !values[i].bytes)
@@ -165,19 +165,19 @@ static int keep_job(struct inbound *in, const struct db_value *values, struct er
 		*strings[i] = in->strings.data + in->strings.size;
 		buffer_append(&in->strings, values[i].bytes, (size_t)values[i].number + 1);
 	}
-	return strcmp(uid_of_job(values[JOB_TOKEN].bytes, job->finished_at).text,
-	              in->post->uid.text) == 0
+	return strcmp(global_job_id_make(values[JOB_TOKEN].bytes, job->finished_at).text,
+	              in->job_key->uid.text) == 0
 	               ? 0
 	               : error_index(err, "another job");
 }
 
-static int read_job(struct inbound *in, const struct buffer *index, struct error *err)
+static int read_job(struct job_import *in, const struct buffer *index, struct error *err)
 {
 	unsigned char hash[SHA256_BYTES];
 	struct index_row row;
 	if (memcmp(SHA256((unsigned char *)buffer_text(index), index->size, hash),
-	           in->notice->index_sha256, SHA256_BYTES) != 0)
-		return error_say(err, EBADMSG, "its index doesn't match its hash");
+	           in->manifest->index_sha256, SHA256_BYTES) != 0)
+		return error_msg(err, EBADMSG, "its index doesn't match its hash");
 	int rc = index_next(&in->reader, &row, err);
 	if (rc <= 0 || row.kind != INDEX_JOB)
 		return rc < 0 ? rc : error_index(err, "no job");
@@ -188,20 +188,20 @@ static int read_job(struct inbound *in, const struct buffer *index, struct error
 static int check_room(struct store *store, struct error *err)
 {
 	struct store_usage usage = store_usage(store);
-	if (usage.room < MIN((usage.bytes + usage.room) / 4, GIB))
-		return error_say(err, ENOSPC,
+	if (usage.available < MIN((usage.bytes + usage.available) / 4, GIB))
+		return error_msg(err, ENOSPC,
 		                 "the store is too full to take in more of the bucket's jobs");
 	return store_admit(store, SLICE_ROOM, err);
 }
 
-static int make_rows(struct inbound *in, struct error *err)
+static int make_rows(struct job_import *in, struct error *err)
 {
 	struct store *store = in->remote->store;
-	const struct remote_host *host = &in->remote->host;
+	const struct remote_hooks *host = &in->remote->hooks;
 	int rc = tenant_row_add_now(store, in->job.tenant, &in->job.tenant_id, err);
-	rc = rc ?: host->number_volume(host->context, &in->job.volume, err) ?: host->number_volume(host->context, &in->job.logs, err);
+	rc = rc ?: host->allocate_volume_id(host->context, &in->job.volume, err) ?: host->allocate_volume_id(host->context, &in->job.logs, err);
 	while (rc == 0 && in->reached < INDEX_KINDS)
-		rc = bucket_check_wanted(in->remote->bucket, err) ?: check_room(store, err) ?: committer_do(store->committer, import_slice, in, err);
+		rc = bucket_check_cancelled(in->remote->bucket, err) ?: check_room(store, err) ?: committer_run(store->committer, import_slice, in, err);
 	if (rc < 0) {
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.volume, NULL));
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.logs, NULL));
@@ -210,31 +210,34 @@ static int make_rows(struct inbound *in, struct error *err)
 	return rc;
 }
 
-static void inbound_free(struct inbound *in)
+static void inbound_free(struct job_import *in)
 {
 	index_reader_free(&in->reader);
 	buffer_free(&in->strings);
-	buffer_free(&in->own_name);
+	buffer_free(&in->remote_name);
 	buffer_free(&in->chunks);
 	buffer_free(&in->lists);
 	buffer_free(&in->commands);
-	tally_free(&in->tally);
+	ref_deltas_free(&in->ref_deltas);
 	pins_release(in->remote->store->pins, &in->pins);
 }
 
-int import_job(struct remote *remote, const struct post *post, const struct notice *notice,
-               const struct buffer *index, struct error *err)
+int import_job(struct remote *remote, const struct job_key *job_key,
+               const struct job_manifest *manifest, const struct buffer *index, struct error *err)
 {
-	const struct remote_host *host = &remote->host;
+	const struct remote_hooks *host = &remote->hooks;
 	CLEANUP(inbound_free)
-	struct inbound in = { remote, post, notice, .reader.packed = { index->data, index->size } };
+	struct job_import in = { remote, job_key, manifest,
+		                 .reader.packed = { index->data, index->size } };
 	AUTO_BUFFER struct buffer name = { 0 };
 	int rc = read_job(&in, index, err)
-	                 ?: host->expect(host->context, &in.job, post->uid.text, &name, err);
+	                 ?: host->begin_import(host->context, &in.job, job_key->uid.text, &name,
+	                                       err);
 	if (rc < 0)
 		return rc;
 	in.job.name = name.data;
 	rc = make_rows(&in, err);
-	int admitted = host->admit(host->context, rc == 0 ? &in.job : NULL, rc == 0 ? err : NULL);
+	int admitted =
+		host->finish_import(host->context, rc == 0 ? &in.job : NULL, rc == 0 ? err : NULL);
 	return rc ?: admitted;
 }

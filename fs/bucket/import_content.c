@@ -1,35 +1,35 @@
 /* An index's chunks and lists. The chunks get rows with no bytes. */
 #include <endian.h>
 
+#include "fs/bucket/import.h"
 #include "fs/store/content/blob.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/content.h"
-#include "fs/store/internal.h"
-#include "fs/bucket/import.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/internal.h"
 
 /* The most that S3 takes in one PUT. */
 #define OFFSET_MAX ((int64_t)(5 * GIB))
 
-const struct alias *alias_find(const struct buffer *aliases, int64_t theirs)
+const struct id_mapping *id_mapping_find(const struct buffer *aliases, int64_t remote_id)
 {
-	const struct alias *all = BUFFER_ITEMS(aliases, struct alias);
-	size_t count = BUFFER_COUNT(aliases, struct alias);
-	size_t found = FIRST_NOT(at, count, all[at].theirs < theirs);
-	return found < count && all[found].theirs == theirs ? &all[found] : NULL;
+	const struct id_mapping *all = BUFFER_ITEMS(aliases, struct id_mapping);
+	size_t count = BUFFER_COUNT(aliases, struct id_mapping);
+	size_t found = LOWER_BOUND(at, count, all[at].remote_id < remote_id);
+	return found < count && all[found].remote_id == remote_id ? &all[found] : NULL;
 }
 
-int alias_add(struct buffer *aliases, const struct alias *alias, struct error *err)
+int id_mapping_add(struct buffer *aliases, const struct id_mapping *alias, struct error *err)
 {
-	size_t count = BUFFER_COUNT(aliases, struct alias);
-	if (alias->theirs <=
-	    (count > 0 ? BUFFER_ITEMS(aliases, struct alias)[count - 1].theirs : 0))
+	size_t count = BUFFER_COUNT(aliases, struct id_mapping);
+	if (alias->remote_id <=
+	    (count > 0 ? BUFFER_ITEMS(aliases, struct id_mapping)[count - 1].remote_id : 0))
 		return error_index(err, "ids out of order");
 	return buffer_append(aliases, alias, sizeof(*alias)) ? 0 : error_oom(err);
 }
 
 /* Jobs that name the same bytes of a pack share a row, which may be one that has them here. */
-static int find_same(struct inbound *in, const struct place_row *place, int64_t *out_id,
+static int find_same(struct job_import *in, const struct remote_place_row *place, int64_t *out_id,
                      struct error *err)
 {
 	int rc = db_integer(
@@ -48,7 +48,7 @@ static int find_same(struct inbound *in, const struct place_row *place, int64_t 
 	return rc;
 }
 
-static int add_absent(struct inbound *in, struct place_row *place, struct error *err)
+static int add_absent(struct job_import *in, struct remote_place_row *place, struct error *err)
 {
 	const struct object *chunk = &place->chunk;
 	if (staging_take_id(in->remote->store->staging, &in->pins, &place->chunk.id) < 0)
@@ -60,7 +60,7 @@ static int add_absent(struct inbound *in, struct place_row *place, struct error 
 	          DB_ARGS(db_int(chunk->id), db_int(chunk->tenant),
 	                  db_bytes(chunk->hash, XXH3_BYTES), db_count(chunk->size),
 	                  db_int(chunk->codec), db_count(chunk->stored_size)));
-	place_row_put(&batch, place, false);
+	remote_place_row_put(&batch, place, false);
 	return import_batch(in, &batch, err);
 }
 
@@ -69,53 +69,54 @@ static bool is_chunk_size(int64_t size)
 	return size > 0 && size <= (int64_t)CHUNK_MAX;
 }
 
-int import_chunk(struct inbound *in, const struct db_value *values, struct error *err)
+int import_chunk(struct job_import *in, const struct db_value *values, struct error *err)
 {
-	const struct buffer *packs = &in->notice->packs;
-	if (values[PLACE_XXH3].number != XXH3_BYTES || !is_chunk_size(values[PLACE_SIZE].number) ||
-	    !is_chunk_size(values[PLACE_STORED_SIZE].number) ||
-	    values[PLACE_OFFSET].number > OFFSET_MAX ||
-	    (size_t)values[PLACE_PACK].number >= BUFFER_COUNT(packs, struct pack_name))
+	const struct buffer *packs = &in->manifest->packs;
+	if (values[INDEX_CHUNK_XXH3].number != XXH3_BYTES ||
+	    !is_chunk_size(values[INDEX_CHUNK_SIZE].number) ||
+	    !is_chunk_size(values[INDEX_CHUNK_STORED_SIZE].number) ||
+	    values[INDEX_CHUNK_OFFSET].number > OFFSET_MAX ||
+	    (size_t)values[INDEX_CHUNK_PACK].number >= BUFFER_COUNT(packs, struct pack_name))
 		return error_index(err, "a malformed chunk");
-	struct place_row place = {
+	struct remote_place_row place = {
 		.chunk = { .tenant = in->job.tenant_id,
-		           .size = (uint64_t)values[PLACE_SIZE].number,
-		           .codec = (enum codec)values[PLACE_CODEC].number,
-		           .stored_size = (size_t)values[PLACE_STORED_SIZE].number },
-		.pack = BUFFER_ITEMS(packs, struct pack_name)[values[PLACE_PACK].number],
-		.offset = (uint64_t)values[PLACE_OFFSET].number,
+		           .size = (uint64_t)values[INDEX_CHUNK_SIZE].number,
+		           .codec = (enum codec)values[INDEX_CHUNK_CODEC].number,
+		           .stored_size = (size_t)values[INDEX_CHUNK_STORED_SIZE].number },
+		.pack = BUFFER_ITEMS(packs, struct pack_name)[values[INDEX_CHUNK_PACK].number],
+		.offset = (uint64_t)values[INDEX_CHUNK_OFFSET].number,
 	};
-	memcpy(place.chunk.hash, values[PLACE_XXH3].bytes, XXH3_BYTES);
-	memcpy(place.sha256, values[PLACE_SHA256].bytes, SHA256_BYTES);
+	memcpy(place.chunk.hash, values[INDEX_CHUNK_XXH3].bytes, XXH3_BYTES);
+	memcpy(place.sha256, values[INDEX_CHUNK_SHA256].bytes, SHA256_BYTES);
 	int rc = find_same(in, &place, &place.chunk.id, err);
 	if (rc == 0 && !place.chunk.id)
 		rc = add_absent(in, &place, err);
 	return rc
-	               ?: alias_add(&in->chunks,
-	                            &(struct alias){ values[PLACE_ID].number, place.chunk.id,
-	                                             place.chunk.size },
-	                            err);
+	               ?: id_mapping_add(&in->chunks,
+	                                 &(struct id_mapping){ values[INDEX_CHUNK_ID].number,
+	                                                       place.chunk.id, place.chunk.size },
+	                                 err);
 }
 
-static struct item decode_item(const char *bytes)
+static struct list_item decode_item(const char *bytes)
 {
 	uint32_t numbers[3];
 	uint64_t id;
 	memcpy(numbers, bytes, sizeof(numbers));
 	memcpy(&id, bytes + sizeof(numbers), sizeof(id));
-	return (struct item){ le32toh(numbers[0]), le32toh(numbers[1]), le32toh(numbers[2]),
-		              (int64_t)le64toh(id) };
+	return (struct list_item){ le32toh(numbers[0]), le32toh(numbers[1]), le32toh(numbers[2]),
+		                   (int64_t)le64toh(id) };
 }
 
 /* Gives it our id, and returns where it ends; 0 if it doesn't fit in the list after `from`. */
-static uint64_t fit_item(const struct inbound *in, const struct object *list, struct item *item,
-                         uint64_t from)
+static uint64_t fit_item(const struct job_import *in, const struct object *list,
+                         struct list_item *item, uint64_t from)
 {
-	const struct alias *named =
-		alias_find(list->depth == 0 ? &in->chunks : &in->lists, item->id);
+	const struct id_mapping *named =
+		id_mapping_find(list->depth == 0 ? &in->chunks : &in->lists, item->id);
 	if (!named || item->start < from || item->size == 0)
 		return 0;
-	item->id = named->ours;
+	item->id = named->local_id;
 	uint64_t start = item->start;
 	if (list->depth == 0)
 		return (uint64_t)item->skip + item->size <= named->size &&
@@ -128,7 +129,7 @@ static uint64_t fit_item(const struct inbound *in, const struct object *list, st
 	               : 0;
 }
 
-static int take_items(const struct inbound *in, const struct object *list,
+static int take_items(const struct job_import *in, const struct object *list,
                       const struct db_value *encoded, struct buffer *out_items, struct error *err)
 {
 	uint64_t end = 0;
@@ -136,7 +137,7 @@ static int take_items(const struct inbound *in, const struct object *list,
 	    list->size > (list->depth ? CONTENT_SIZE_MAX : SPAN_BYTES))
 		return error_index(err, "a malformed list");
 	for (int64_t at = 0; at < encoded->number; at += INDEX_ITEM_BYTES) {
-		struct item item = decode_item((const char *)encoded->bytes + at);
+		struct list_item item = decode_item((const char *)encoded->bytes + at);
 		end = fit_item(in, list, &item, end);
 		if (end == 0)
 			return error_index(err, "a list whose parts don't fit");
@@ -145,7 +146,7 @@ static int take_items(const struct inbound *in, const struct object *list,
 	return out_items->failed ? error_oom(err) : 0;
 }
 
-int import_list(struct inbound *in, const struct db_value *values, struct error *err)
+int import_list(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	AUTO_BUFFER struct buffer items = { 0 };
 	struct object list = {
@@ -153,15 +154,16 @@ int import_list(struct inbound *in, const struct db_value *values, struct error 
 		.depth = (int)values[LIST_DEPTH].number,
 		.size = (uint64_t)values[LIST_SIZE].number,
 		.hashed = values[LIST_SHA256].bytes,
-		.is_hearsay = true,
+		.is_unverified = true,
 	};
 	if (values[LIST_SHA256].bytes)
 		memcpy(list.hash, values[LIST_SHA256].bytes, SHA256_BYTES);
 	int rc = take_items(in, &list, &values[LIST_ITEMS], &items, err);
 	if (rc == 0 && staging_take_id(in->remote->store->staging, &in->pins, &list.id) < 0)
 		rc = error_oom(err);
-	struct alias alias = { values[LIST_ID].number, list.id, list.size, .depth = list.depth };
-	BUFFER_EACH (struct item, item, &items)
+	struct id_mapping alias = { values[LIST_ID].number, list.id, list.size,
+		                    .depth = list.depth };
+	BUFFER_EACH (struct list_item, item, &items)
 		alias.allocated += item->size;
-	return rc ?: list_insert_items(in->db, &list, &items, &in->tally, err) ?: alias_add(&in->lists, &alias, err);
+	return rc ?: list_insert_items(in->db, &list, &items, &in->ref_deltas, err) ?: id_mapping_add(&in->lists, &alias, err);
 }

@@ -6,9 +6,9 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
+#include "fs/bucket/import.h"
 #include "fs/store/tables/history_rows.h"
 #include "fs/store/tables/record_rows.h"
-#include "fs/bucket/import.h"
 
 /* A job that starts from this one goes on counting from these. */
 #define NEXT_ID_MAX ((int64_t)1 << (INO_BITS - 1))
@@ -29,19 +29,19 @@ static uint64_t as_total(const struct db_value *value)
 
 /* Its totals are another host's word, so it isn't `exact`: a job that starts from it counts again.
  */
-static struct volume_row read_shape(const struct inbound *in, const struct db_value *values)
+static struct volume_row read_shape(const struct job_import *in, const struct db_value *values)
 {
-	const struct db_value *rest = &values[SHAPE_REST];
+	const struct db_value *rest = &values[INDEX_VOLUME_REST];
 	return (struct volume_row){
 		.tenant = in->job.tenant_id,
-		.kind = (enum volume_kind)values[SHAPE_KIND].number,
-		.epoch = values[SHAPE_EPOCH].number,
-		.next_id = (uint64_t)values[SHAPE_NEXT_ID].number,
+		.kind = (enum volume_kind)values[INDEX_VOLUME_KIND].number,
+		.epoch = values[INDEX_VOLUME_EPOCH].number,
+		.next_id = (uint64_t)values[INDEX_VOLUME_NEXT_ID].number,
 		.bytes = as_total(&rest[0]),
 		.files = as_total(&rest[1]),
 		.name_bytes = as_total(&rest[2]),
 		.file_names = as_total(&rest[3]),
-		.cut_names = as_total(&rest[4]),
+		.incomplete_names = as_total(&rest[4]),
 		.history_bytes = as_total(&rest[5]),
 		.quotas = { (uint64_t)rest[6].number, (uint64_t)rest[7].number,
 		            (uint64_t)rest[8].number },
@@ -49,35 +49,36 @@ static struct volume_row read_shape(const struct inbound *in, const struct db_va
 	};
 }
 
-static int add_checkpoint(struct inbound *in, struct volume_row *view,
+static int add_checkpoint(struct job_import *in, struct volume_row *view,
                           const struct db_value *values, struct error *err)
 {
-	const struct remote_host *host = &in->remote->host;
-	struct checkpoint_row checkpoint = { in->job.volume, (uint32_t)values[SHAPE_NUMBER].number,
-		                             (uint32_t)values[SHAPE_PREVIOUS].number };
-	bool is_dropped = values[SHAPE_EPOCH].type == DB_NULL;
+	const struct remote_hooks *host = &in->remote->hooks;
+	struct checkpoint_row checkpoint = { in->job.volume,
+		                             (uint32_t)values[INDEX_VOLUME_NUMBER].number,
+		                             (uint32_t)values[INDEX_VOLUME_PREVIOUS].number };
+	bool is_dropped = values[INDEX_VOLUME_EPOCH].type == DB_NULL;
 	if (view->epoch > in->volumes[0].epoch || (is_dropped && checkpoint.number > 0) ||
-	    values[SHAPE_NUMBER].number > UINT32_MAX)
+	    values[INDEX_VOLUME_NUMBER].number > UINT32_MAX)
 		return error_index(err, "a malformed checkpoint");
 	struct batch batch = { 0 };
-	int rc = is_dropped ? 0 : host->number_volume(host->context, &view->id, err);
+	int rc = is_dropped ? 0 : host->allocate_volume_id(host->context, &view->id, err);
 	if (rc < 0)
 		return rc;
 	view->next_id = in->volumes[0].next_id;
 	checkpoint.volume = view->id;
 	if (!is_dropped)
-		view_row_put(&batch, view, in->job.volume);
+		checkpoint_volume_row_put(&batch, view, in->job.volume);
 	checkpoint_row_put(&batch, &checkpoint);
 	return import_batch(in, &batch, err);
 }
 
-int import_volume(struct inbound *in, const struct db_value *values, struct error *err)
+int import_volume(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume = read_shape(in, values);
 	size_t at = in->volume_count++;
 	int64_t kind = at == 0 ? VOLUME_ARTIFACTS : at == 1 ? VOLUME_LOGS : VOLUME_CHECKPOINT;
-	if (values[SHAPE_KIND].number != kind || at >= VOLUMES_MAX || volume.epoch > EPOCH_MAX ||
-	    volume.next_id > NEXT_ID_MAX)
+	if (values[INDEX_VOLUME_KIND].number != kind || at >= VOLUMES_MAX ||
+	    volume.epoch > EPOCH_MAX || volume.next_id > NEXT_ID_MAX)
 		return error_index(err, "a malformed volume");
 	if (kind == VOLUME_CHECKPOINT)
 		return add_checkpoint(in, &volume, values, err);
@@ -88,24 +89,25 @@ int import_volume(struct inbound *in, const struct db_value *values, struct erro
 	return import_batch(in, &batch, err);
 }
 
-int import_command(struct inbound *in, const struct db_value *values, struct error *err)
+int import_command(struct job_import *in, const struct db_value *values, struct error *err)
 {
-	int64_t id =
-		in->job.volume << 32 | (int64_t)(BUFFER_COUNT(&in->commands, struct alias) + 1);
-	return alias_add(&in->commands, &(struct alias){ values[COMMAND_ID].number, id }, err)
+	int64_t id = in->job.volume << 32 |
+	             (int64_t)(BUFFER_COUNT(&in->commands, struct id_mapping) + 1);
+	return id_mapping_add(&in->commands, &(struct id_mapping){ values[COMMAND_ID].number, id },
+	                      err)
 	               ?: db_run(in->db, "INSERT INTO command VALUES (?, ?, ?)",
 	                         DB_ARGS(db_int(in->job.volume), db_int(id), values[COMMAND_TEXT]),
 	                         err);
 }
 
-static int64_t author_of(const struct inbound *in, const struct db_value *value)
+static int64_t author_of(const struct job_import *in, const struct db_value *value)
 {
-	const struct alias *command = alias_find(&in->commands, value->number);
-	return command ? command->ours : 0;
+	const struct id_mapping *command = id_mapping_find(&in->commands, value->number);
+	return command ? command->local_id : 0;
 }
 
 /* The row's volume as of its epoch, with a `first_id` by which dropping anything buries it. */
-static bool find_volume(const struct inbound *in, const struct db_value *values,
+static bool find_volume(const struct job_import *in, const struct db_value *values,
                         struct volume_row *out_volume)
 {
 	*out_volume = in->volumes[values[ROW_IN_LOGS].number];
@@ -134,8 +136,8 @@ static bool is_type_for(const struct volume_row *volume, const struct inode_row 
 }
 
 /* Sizes follow from the content. */
-static struct inode_row read_inode(const struct inbound *in, const struct db_value *values,
-                                   const struct alias *blob)
+static struct inode_row read_inode(const struct job_import *in, const struct db_value *values,
+                                   const struct id_mapping *blob)
 {
 	uint32_t mode = (uint32_t)values[INODE_MODE].number & (S_IFMT | ALLPERMS);
 	struct inode_row inode = {
@@ -149,7 +151,7 @@ static struct inode_row read_inode(const struct inbound *in, const struct db_val
 		.mtime = values[INODE_MTIME].number,
 		.ctime = values[INODE_CTIME].number,
 		.author = author_of(in, &values[INODE_AUTHOR]),
-		.cut = values[INODE_CUT].number,
+		.incomplete = values[INODE_INCOMPLETE].number,
 	};
 	if (S_ISLNK(mode)) {
 		inode.target = (char *)values[INODE_TARGET].bytes;
@@ -158,17 +160,17 @@ static struct inode_row read_inode(const struct inbound *in, const struct db_val
 	if (S_ISREG(mode))
 		inode.state = (enum file_state)MIN(values[INODE_STATE].number, FILE_CLOSED);
 	if (S_ISREG(mode) && blob) {
-		inode.blob = blob->ours;
+		inode.blob = blob->local_id;
 		inode.size = blob->size;
 		inode.allocated = MIN(blob->allocated, blob->size);
 	}
 	return inode;
 }
 
-int import_inode(struct inbound *in, const struct db_value *values, struct error *err)
+int import_inode(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume;
-	const struct alias *blob = alias_find(&in->lists, values[INODE_BLOB].number);
+	const struct id_mapping *blob = id_mapping_find(&in->lists, values[INODE_BLOB].number);
 	struct inode_row inode = read_inode(in, values, blob);
 	bool is_gone = values[ROW_GONE].number;
 	if (!find_volume(in, values, &volume) || !is_id_in(&volume, &values[INODE_INO]) ||
@@ -188,7 +190,7 @@ int import_inode(struct inbound *in, const struct db_value *values, struct error
 	return import_batch(in, &batch, err);
 }
 
-int import_xattrs(struct inbound *in, const struct db_value *values, struct error *err)
+int import_xattrs(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume;
 	if (!find_volume(in, values, &volume) || !is_id_in(&volume, &values[XATTRS_INO]) ||
@@ -202,7 +204,7 @@ int import_xattrs(struct inbound *in, const struct db_value *values, struct erro
 	return import_batch(in, &batch, err);
 }
 
-int import_entry(struct inbound *in, const struct db_value *values, struct error *err)
+int import_entry(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume;
 	struct entry_row entry = { (uint64_t)values[ENTRY_PARENT].number,
@@ -250,7 +252,7 @@ static bool is_sound_record(const struct record_row *record, const struct db_val
 	        (is_word(record->status) && is_word(record->kind) && is_word(record->mime_type)));
 }
 
-static struct record_row read_record(const struct inbound *in, const struct db_value *values)
+static struct record_row read_record(const struct job_import *in, const struct db_value *values)
 {
 	struct record_row record = {
 		.path = values[RECORD_PATH].bytes,
@@ -268,15 +270,15 @@ static struct record_row read_record(const struct inbound *in, const struct db_v
 		.created_at = values[RECORD_CREATED_AT].number,
 		.author = author_of(in, &values[RECORD_AUTHOR]),
 		.sources = values[RECORD_SOURCES].bytes,
-		.told = values[RECORD_TOLD].number,
-		.offered = values[RECORD_OFFERED].number,
+		.event_digest = values[RECORD_EVENT_DIGEST].number,
+		.was_published = values[RECORD_WAS_PUBLISHED].number,
 	};
 	if (values[RECORD_SHA256].bytes)
 		memcpy(record.sha256, values[RECORD_SHA256].bytes, SHA256_BYTES);
 	return record;
 }
 
-int import_record(struct inbound *in, const struct db_value *values, struct error *err)
+int import_record(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct volume_row volume;
 	struct record_row record = read_record(in, values);

@@ -96,7 +96,7 @@ int index_finish(struct index_writer *writer, struct error *err)
 {
 	compress(writer, ZSTD_e_end);
 	if (writer->is_too_large || writer->packed.size > INDEX_BYTES_MAX)
-		return error_say(err, E2BIG, "it has more files and events than an index can hold");
+		return error_msg(err, E2BIG, "it has more files and events than an index can hold");
 	return writer->packed.failed ? error_oom(err) : 0;
 }
 

@@ -51,24 +51,24 @@ enum {
 /* The first is as in the table `volume`. A checkpoint 0 that was dropped has a null epoch. The
  * rest, from `bytes` to `is_home`, are that table's too. */
 enum {
-	SHAPE_KIND,
-	SHAPE_NUMBER,
-	SHAPE_PREVIOUS,
-	SHAPE_EPOCH,
-	SHAPE_NEXT_ID,
-	SHAPE_REST,
+	INDEX_VOLUME_KIND,
+	INDEX_VOLUME_NUMBER,
+	INDEX_VOLUME_PREVIOUS,
+	INDEX_VOLUME_EPOCH,
+	INDEX_VOLUME_NEXT_ID,
+	INDEX_VOLUME_REST,
 };
 
 /* Its pack is by its place in the notice. */
 enum {
-	PLACE_ID,
-	PLACE_SHA256,
-	PLACE_XXH3,
-	PLACE_SIZE,
-	PLACE_CODEC,
-	PLACE_STORED_SIZE,
-	PLACE_PACK,
-	PLACE_OFFSET,
+	INDEX_CHUNK_ID,
+	INDEX_CHUNK_SHA256,
+	INDEX_CHUNK_XXH3,
+	INDEX_CHUNK_SIZE,
+	INDEX_CHUNK_CODEC,
+	INDEX_CHUNK_STORED_SIZE,
+	INDEX_CHUNK_PACK,
+	INDEX_CHUNK_OFFSET,
 };
 
 /* Each item is its start, size and skip in four bytes each, and its id in eight. */
@@ -106,7 +106,7 @@ enum {
 	INODE_CTIME,
 	INODE_BLOB,
 	INODE_STATE,
-	INODE_CUT,
+	INODE_INCOMPLETE,
 	INODE_TARGET,
 	INODE_AUTHOR,
 };
@@ -136,8 +136,8 @@ enum {
 	RECORD_CREATED_AT,
 	RECORD_AUTHOR,
 	RECORD_SOURCES,
-	RECORD_TOLD,
-	RECORD_OFFERED,
+	RECORD_EVENT_DIGEST,
+	RECORD_WAS_PUBLISHED,
 };
 
 enum {
@@ -178,4 +178,4 @@ MUST_CHECK int index_next(struct index_reader *reader, struct index_row *out_row
                           struct error *err);
 void index_reader_free(struct index_reader *reader);
 
-#define error_index(err, what) error_say(err, EBADMSG, "its index has %s", what)
+#define error_index(err, what) error_msg(err, EBADMSG, "its index has %s", what)

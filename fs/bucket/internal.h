@@ -16,9 +16,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
-#include "fs/store/content/fetch_set.h"
 #include "fs/bucket/remote.h"
 #include "fs/bucket/rows.h"
+#include "fs/store/content/fetch_set.h"
 
 enum {
 	/* Requests at once, where each is mostly waiting. */
@@ -28,35 +28,35 @@ enum {
 struct remote {
 	struct store *store;
 	const struct remote_settings *settings;
-	struct remote_host host;
+	struct remote_hooks hooks;
 	struct bucket *bucket;
-	struct cache *cache;
-	struct duty *pusher, *follower, *evictor, *sweeper;
+	struct fetch_cache *cache;
+	struct periodic_task *pusher, *follower, *evictor, *sweeper;
 
-	_Atomic uint64_t advances;   /* packs pushed and jobs listed, ever */
-	_Atomic uint64_t held_bytes; /* of pushed jobs, that could be evicted */
-	_Atomic uint64_t fetch_rate; /* bytes a second, of the last request */
-	_Atomic bool is_surveyed;    /* a whole listing has shown that this bucket has our jobs */
-	_Atomic bool is_accepted;    /* the settings name the store's bucket */
-	_Atomic bool is_recorded;    /* and jobs.db has their address */
-	pthread_rwlock_t evicting;
+	_Atomic uint64_t progress_count; /* packs pushed and jobs listed, ever */
+	_Atomic uint64_t held_bytes;     /* of pushed jobs, that could be evicted */
+	_Atomic uint64_t fetch_rate;     /* bytes a second, of the last request */
+	_Atomic bool has_full_listing; /* a whole listing has shown that this bucket has our jobs */
+	_Atomic bool is_accepted;      /* the settings name the store's bucket */
+	_Atomic bool is_recorded;      /* and jobs.db has their address */
+	pthread_rwlock_t evict_lock;
 
 	/* The pusher's own: jobs that failed for a reason of their own, and when to try them again.
 	 */
-	struct buffer shelved;
-	struct error shelved_for;
-	int64_t shelved_until;
+	struct buffer deferred_jobs;
+	struct error deferred_error;
+	int64_t deferred_until;
 	int64_t last_stamp;
 
 	/* The follower's own. */
-	int64_t listed_from; /* by the bucket's clock */
-	int64_t survey_at;   /* steady */
+	int64_t listed_from;     /* by the bucket's clock */
+	int64_t full_listing_at; /* steady */
 
 	pthread_mutex_t lock; /* for all below */
-	pthread_cond_t landed;
-	struct list flights; /* hauls that are being fetched */
+	pthread_cond_t fetch_done;
+	struct list inflight; /* hauls that are being fetched */
 	int64_t listed_at;
-	struct buffer refused; /* of struct uid */
+	struct buffer refused; /* of struct global_job_id */
 	struct error refusal;
 };
 
@@ -86,37 +86,39 @@ MUST_CHECK int binding_check(struct remote *remote, struct error *err);
 /* Makes the settings' bucket the store's. */
 MUST_CHECK int binding_record(struct remote *remote, struct error *err);
 
-/* fetch.c: as haul_fetch(), from the bucket alone, and into no cache. */
-MUST_CHECK int fetch_afresh(struct remote *remote, struct haul *haul, struct error *err);
+/* fetch.c: as fetch_set_fetch(), from the bucket alone, and into no cache. */
+MUST_CHECK int fetch_uncached(struct remote *remote, struct fetch_set *fetch_set,
+                              struct error *err);
 
 /* restore.c: fetches all that a job or its checkpoints hold. */
 MUST_CHECK int restore_job(struct remote *remote, int64_t job, struct error *err);
 
 /* sweep.c: plans a sweep for when the grace has passed, unless one is planned. */
-void sweep_plan(struct remote *remote, struct batch *batch);
+void sweep_schedule(struct remote *remote, struct batch *batch);
 
 #define error_no_remote(err)                                                                       \
-	error_say(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")
+	error_msg(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")
 
 /* Cache.db: chunks that were fetched, of which the oldest go first.
  *
  * Nothing depends on it, so it is never synced, and on any error it is thrown away. What it gives
  * is unchecked.
  *
- * Ownership: cache_new() hands you the cache, or NULL for no memory; cache_free() takes NULL.
- * Locking:   any thread may call.
+ * Ownership: fetch_cache_new() hands you the cache, or NULL for no memory; fetch_cache_free() takes
+ * NULL. Locking:   any thread may call.
  */
 
-struct cache;
+struct fetch_cache;
 
-struct cache *cache_new(struct store *store, const char *store_path);
-void cache_free(struct cache *cache);
+struct fetch_cache *fetch_cache_new(struct store *store, const char *store_path);
+void fetch_cache_free(struct fetch_cache *cache);
 
 /* Gives the place's chunk its `data` and `codec`, if the cache has it. */
-bool cache_get(struct cache *cache, struct place_row *place);
+bool fetch_cache_get(struct fetch_cache *cache, struct remote_place_row *place);
 
 /* Adds those of the places that have `data`, and keeps within `limit` or gets a step closer to
  * that. Returns whether another call would get closer still. */
-bool cache_put(struct cache *cache, const struct place_row *places, size_t count, uint64_t limit);
+bool fetch_cache_put(struct fetch_cache *cache, const struct remote_place_row *places, size_t count,
+                     uint64_t limit);
 
-uint64_t cache_bytes(const struct cache *cache);
+uint64_t cache_bytes(const struct fetch_cache *cache);

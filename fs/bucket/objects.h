@@ -10,13 +10,13 @@
  */
 #pragma once
 
-#include "fs/store/content/object.h"
 #include "fs/bucket/bucket.h"
+#include "fs/store/content/object.h"
 
 enum {
 	BUCKET_FORMAT = 2, /* of which format 1 is a subset */
 	STAMPS_A_SECOND = 1000,
-	NOTICE_PACKS_MAX = 1000000,
+	JOB_MANIFEST_PACKS_MAX = 1000000,
 };
 
 #define INDEX_BYTES_MAX (256 * MIB)
@@ -28,11 +28,11 @@ struct pack_name {
 };
 
 /* The same on every host, whatever the job is called there. */
-struct uid {
+struct global_job_id {
 	char text[32 + 1];
 };
 
-struct key {
+struct object_key {
 	char text[64];
 };
 
@@ -40,36 +40,37 @@ struct pack_name pack_name_new(int64_t until);
 bool pack_name_parse(const char *text, struct pack_name *out_name);
 int64_t pack_name_until(const struct pack_name *name);
 int pack_name_compare(const void *one, const void *other); /* for qsort() */
-struct key pack_key(const char *folder, const struct pack_name *name);
+struct object_key pack_key(const char *folder, const struct pack_name *name);
 
 /* A backup of a job that was running ends it differently, and must not be taken for the same. */
-struct uid uid_of_job(const char *token, int64_t finished_at);
+struct global_job_id global_job_id_make(const char *token, int64_t finished_at);
 
 /* A name in jobs/. */
-struct post {
+struct job_key {
 	int64_t stamp;
-	struct uid uid;
+	struct global_job_id uid;
 	bool is_tombstone;
 	int64_t written_at;
 };
 
-struct key post_key(const struct post *post);
+struct object_key job_key_format(const struct job_key *job_key);
 
 /* A listing of jobs/. Start it zeroed. */
-struct board {
-	struct buffer posts;      /* of struct post, in the order of their keys */
+struct job_listing {
+	struct buffer job_keys;   /* of struct job_key, in the order of their keys */
 	struct buffer tombstones; /* those again, by uid */
 };
 
 /* Lists the posts from the second `since` on. */
-MUST_CHECK int board_read(struct bucket *bucket, int64_t since, struct board *out_board,
-                          struct error *err);
-void board_free(struct board *board);
-bool board_has_notice(const struct board *board, const struct post *notice);
-const struct post *board_tombstone(const struct board *board, const struct uid *uid); /* or NULL */
+MUST_CHECK int job_listing_read(struct bucket *bucket, int64_t since,
+                                struct job_listing *out_listing, struct error *err);
+void job_listing_free(struct job_listing *listing);
+bool job_listing_has_manifest(const struct job_listing *listing, const struct job_key *manifest);
+const struct job_key *job_listing_find_tombstone(const struct job_listing *listing,
+                                                 const struct global_job_id *uid); /* or NULL */
 
 /* Start it zeroed. */
-struct notice {
+struct job_manifest {
 	struct buffer packs; /* of struct pack_name: all that the job needs, and last its index */
 	uint64_t index_bytes;
 	unsigned char index_sha256[SHA256_BYTES];
@@ -77,10 +78,11 @@ struct notice {
 };
 
 /* The job's name is only for people who look into the bucket. */
-MUST_CHECK int notice_put(struct bucket *bucket, const struct post *post, const char *job_name,
-                          const struct notice *notice, struct error *err);
+MUST_CHECK int job_manifest_put(struct bucket *bucket, const struct job_key *job_key,
+                                const char *job_name, const struct job_manifest *manifest,
+                                struct error *err);
 
 /* -ENOENT if it is gone, and -EBADMSG if it isn't one that this version reads. */
-MUST_CHECK int notice_get(struct bucket *bucket, const struct post *post, struct notice *out_notice,
-                          struct error *err);
-void notice_free(struct notice *notice);
+MUST_CHECK int job_manifest_get(struct bucket *bucket, const struct job_key *job_key,
+                                struct job_manifest *out_manifest, struct error *err);
+void job_manifest_free(struct job_manifest *manifest);

@@ -24,7 +24,7 @@ struct push {
 	struct remote *remote;
 	int64_t job, logs;
 	char name[ID_MAX + 1];
-	struct post post; /* with a stamp of 0 until it has had one */
+	struct job_key job_key; /* with a stamp of 0 until it has had one */
 };
 
 struct check {
@@ -49,7 +49,7 @@ static int check_pack(void *context, size_t index, struct error *err)
 	if (is_sound != 0)
 		return MIN(is_sound, 0);
 	check->has_doubts = true;
-	return use_rows_doubt(check->remote->store, pack, err);
+	return remote_use_rows_mark_doubted(check->remote->store, pack, err);
 }
 
 /* -EAGAIN if one can't be relied on, which the next attempt then won't. */
@@ -60,24 +60,24 @@ static int check_packs(struct remote *remote, const struct buffer *packs, bool t
 	int rc = parallel_each(BUFFER_COUNT(packs, struct pack_name), REQUESTS_AT_ONCE, check_pack,
 	                       &check, err);
 	return rc == 0 && check.has_doubts
-	               ? error_say(err, EAGAIN, "its packs keep being deleted from the bucket")
+	               ? error_msg(err, EAGAIN, "its packs keep being deleted from the bucket")
 	               : rc;
 }
 
-static int settle(struct push *push, const struct notice *notice, bool trusts_young,
+static int settle(struct push *push, const struct job_manifest *manifest, bool trusts_young,
                   struct error *err)
 {
 	struct remote *remote = push->remote;
-	int rc = check_packs(remote, &notice->packs, trusts_young, err);
+	int rc = check_packs(remote, &manifest->packs, trusts_young, err);
 	if (rc < 0)
-		return rc == -EAGAIN
-		               ? bucket_delete(remote->bucket, post_key(&push->post).text, err)
-		                         ?: rc
-		               : rc;
+		return rc == -EAGAIN ? bucket_delete(remote->bucket,
+		                                     job_key_format(&push->job_key).text, err)
+		                               ?: rc
+		                     : rc;
 	struct batch batch = { 0 };
 	batch_add(&batch, "DELETE FROM remote_use WHERE job = ?", DB_ARGS(db_int(push->job)));
-	BUFFER_EACH (struct pack_name, pack, &notice->packs)
-		use_row_put(&batch, pack, push->job);
+	BUFFER_EACH (struct pack_name, pack, &manifest->packs)
+		remote_use_row_put(&batch, pack, push->job);
 	batch_add(&batch, "UPDATE job SET pushed = 1 WHERE volume = ?", DB_ARGS(db_int(push->job)));
 	return batch_commit_now(remote->store, &batch, err);
 }
@@ -85,28 +85,30 @@ static int settle(struct push *push, const struct notice *notice, bool trusts_yo
 /* A notice may have arrived without our hearing of it. -EAGAIN if the job is still to be pushed. */
 static int resume(struct push *push, struct error *err)
 {
-	CLEANUP(notice_free) struct notice notice = { 0 };
-	int rc = push->post.stamp ? notice_get(push->remote->bucket, &push->post, &notice, err)
-	                          : -ENOENT;
+	CLEANUP(job_manifest_free) struct job_manifest manifest = { 0 };
+	int rc = push->job_key.stamp
+	                 ? job_manifest_get(push->remote->bucket, &push->job_key, &manifest, err)
+	                 : -ENOENT;
 	if (rc == -EBADMSG)
-		rc = bucket_delete(push->remote->bucket, post_key(&push->post).text, err)
+		rc = bucket_delete(push->remote->bucket, job_key_format(&push->job_key).text, err)
 		             ?: -ENOENT;
-	return rc == -ENOENT ? -EAGAIN : rc ?: settle(push, &notice, false, err);
+	return rc == -ENOENT ? -EAGAIN : rc ?: settle(push, &manifest, false, err);
 }
 
-static int send_index(const struct outbound *outbound, struct notice *notice, struct error *err)
+static int send_index(const struct job_push *job_push, struct job_manifest *manifest,
+                      struct error *err)
 {
-	struct remote *remote = outbound->remote;
+	struct remote *remote = job_push->remote;
 	CLEANUP(index_writer_free) struct index_writer writer = { 0 };
-	int rc = outbound_describe(outbound, &writer, err);
+	int rc = job_push_write_index(job_push, &writer, err);
 	if (rc < 0)
 		return rc;
 	struct pack_name pack = pack_name_new(bucket_time(remote->bucket) + remote_grace(remote));
-	buffer_append(&notice->packs, outbound->packs.data, outbound->packs.size);
-	if (!buffer_append(&notice->packs, &pack, sizeof(pack)))
+	buffer_append(&manifest->packs, job_push->packs.data, job_push->packs.size);
+	if (!buffer_append(&manifest->packs, &pack, sizeof(pack)))
 		return error_oom(err);
-	notice->index_bytes = writer.packed.size;
-	SHA256((unsigned char *)writer.packed.data, writer.packed.size, notice->index_sha256);
+	manifest->index_bytes = writer.packed.size;
+	SHA256((unsigned char *)writer.packed.data, writer.packed.size, manifest->index_sha256);
 	return bucket_put(remote->bucket, pack_key(PACKS, &pack).text, writer.packed.data,
 	                  writer.packed.size, err);
 }
@@ -124,45 +126,47 @@ static int take_stamp(struct push *push, struct error *err)
 {
 	struct store *store = push->remote->store;
 	struct batch batch = { 0 };
-	struct posted_row row = { 0 };
-	push->post.stamp = next_stamp(push->remote, push->post.stamp);
-	batch_add(
-		&batch,
-		"INSERT INTO remote_job (job, uid, stamp, is_own) SELECT volume, ?2, ?3, 1 FROM "
-		"job WHERE volume = ?1"
-		" ON CONFLICT (job) DO UPDATE SET stamp = ?3",
-		DB_ARGS(db_int(push->job), db_text(push->post.uid.text), db_int(push->post.stamp)));
+	struct remote_job_row row = { 0 };
+	push->job_key.stamp = next_stamp(push->remote, push->job_key.stamp);
+	batch_add(&batch,
+	          "INSERT INTO remote_job (job, uid, stamp, is_own) SELECT volume, ?2, ?3, 1 FROM "
+	          "job WHERE volume = ?1"
+	          " ON CONFLICT (job) DO UPDATE SET stamp = ?3",
+	          DB_ARGS(db_int(push->job), db_text(push->job_key.uid.text),
+	                  db_int(push->job_key.stamp)));
 	int rc = batch_commit_now(store, &batch, err)
-	                 ?: posted_row_get(store, &push->post.uid, &row, err);
-	return rc < 0 ? rc : row.job == push->job ? 0 : error_say(err, ENOENT, "it was removed");
+	                 ?: remote_job_row_get(store, &push->job_key.uid, &row, err);
+	return rc < 0 ? rc : row.job == push->job ? 0 : error_msg(err, ENOENT, "it was removed");
 }
 
 static int attempt(struct push *push, struct error *err)
 {
 	struct remote *remote = push->remote;
-	CLEANUP(outbound_free) struct outbound outbound = { remote, push->job, push->logs };
-	CLEANUP(notice_free) struct notice notice = { .retention = remote->settings->retention };
-	int rc = outbound_survey(&outbound, err) ?: outbound_upload(&outbound, err);
-	rc = rc ?: check_packs(remote, &outbound.reused, false, err);
-	rc = rc ?: send_index(&outbound, &notice, err) ?: take_stamp(push, err);
-	return rc ?: notice_put(remote->bucket, &push->post, push->name, &notice, err) ?: settle(push, &notice, true, err);
+	CLEANUP(job_push_free) struct job_push job_push = { remote, push->job, push->logs };
+	CLEANUP(job_manifest_free)
+	struct job_manifest manifest = { .retention = remote->settings->retention };
+	int rc = job_push_scan(&job_push, err) ?: job_push_upload_chunks(&job_push, err);
+	rc = rc ?: check_packs(remote, &job_push.reused, false, err);
+	rc = rc ?: send_index(&job_push, &manifest, err) ?: take_stamp(push, err);
+	return rc ?: job_manifest_put(remote->bucket, &push->job_key, push->name, &manifest, err) ?: settle(push, &manifest, true, err);
 }
 
 /* 1 if the job still waits. */
 static int find_job(struct push *push, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(push->remote->store, &query,
-	                     "SELECT logs, stamp, name, token, finished_at FROM job LEFT JOIN "
-	                     "remote_job ON job = volume"
-	                     " WHERE volume = ? AND NOT pushed AND NOT ifnull(is_withdrawn, 0)",
-	                     DB_ARGS(db_int(push->job)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		push->remote->store, &query,
+		"SELECT logs, stamp, name, token, finished_at FROM job LEFT JOIN "
+		"remote_job ON job = volume"
+		" WHERE volume = ? AND NOT pushed AND NOT ifnull(is_withdrawn, 0)",
+		DB_ARGS(db_int(push->job)), err);
 	if (rc <= 0)
 		return rc;
 	push->logs = sqlite3_column_int64(query.row, 0);
-	push->post = (struct post){ sqlite3_column_int64(query.row, 1),
-		                    uid_of_job(db_column_text(query.row, 3) ?: "",
-		                               sqlite3_column_int64(query.row, 4)) };
+	push->job_key = (struct job_key){ sqlite3_column_int64(query.row, 1),
+		                          global_job_id_make(db_column_text(query.row, 3) ?: "",
+		                                             sqlite3_column_int64(query.row, 4)) };
 	(void)snprintf(push->name, sizeof(push->name), "%s", db_column_text(query.row, 2) ?: "");
 	return 1;
 }
@@ -171,38 +175,39 @@ static int push_job(struct remote *remote, int64_t job, struct error *err)
 {
 	struct push push = { remote, job };
 	int rc = find_job(&push, err);
-	if (rc <= 0 || !remote->host.is_pushable(remote->host.context, job))
+	if (rc <= 0 || !remote->hooks.is_pushable(remote->hooks.context, job))
 		return MIN(rc, 0);
 	rc = resume(&push, err);
 	for (int attempts = 0; rc == -EAGAIN && attempts < ATTEMPTS_MAX; attempts++)
 		rc = attempt(&push, err);
 	if (rc < 0)
 		return find_job(&push, NULL) == 0 ? 0 : error_wrap(err, rc, "job %s", push.name);
-	remote->advances++;
-	remote->host.on_changed(remote->host.context, job);
-	duty_nudge(remote->evictor);
+	remote->progress_count++;
+	remote->hooks.on_changed(remote->hooks.context, job);
+	periodic_task_wake(remote->evictor);
 	return 0;
 }
 
 struct burial {
 	struct remote *remote;
-	struct post posts[TOMBSTONES_AT_ONCE];
+	struct job_key job_keys[TOMBSTONES_AT_ONCE];
 	size_t count;
 };
 
 /* A tombstone sorts after its notice, so no listing that has the one lacks the other. */
 static int find_removals(struct burial *burial, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(burial->remote->store, &query,
-	                     "SELECT uid, stamp FROM remote_removal WHERE NOT is_sent", NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(burial->remote->store, &query,
+	                           "SELECT uid, stamp FROM remote_removal WHERE NOT is_sent", NULL,
+	                           err);
 	for (burial->count = 0; rc > 0 && burial->count < TOMBSTONES_AT_ONCE;
 	     rc = db_next(query.row, err)) {
-		struct post *post = &burial->posts[burial->count++];
-		*post = (struct post){ next_stamp(burial->remote,
-			                          sqlite3_column_int64(query.row, 1)),
-			               .is_tombstone = true };
-		(void)snprintf(post->uid.text, sizeof(post->uid.text), "%s",
+		struct job_key *job_key = &burial->job_keys[burial->count++];
+		*job_key = (struct job_key){ next_stamp(burial->remote,
+			                                sqlite3_column_int64(query.row, 1)),
+			                     .is_tombstone = true };
+		(void)snprintf(job_key->uid.text, sizeof(job_key->uid.text), "%s",
 		               db_column_text(query.row, 0) ?: "");
 	}
 	return MIN(rc, 0);
@@ -211,8 +216,8 @@ static int find_removals(struct burial *burial, struct error *err)
 static int post_tombstone(void *context, size_t index, struct error *err)
 {
 	struct burial *burial = context;
-	return bucket_put(burial->remote->bucket, post_key(&burial->posts[index]).text, NULL, 0,
-	                  err);
+	return bucket_put(burial->remote->bucket, job_key_format(&burial->job_keys[index]).text,
+	                  NULL, 0, err);
 }
 
 static int post_tombstones(struct remote *remote, struct error *err)
@@ -226,10 +231,10 @@ static int post_tombstones(struct remote *remote, struct error *err)
 			break;
 		for (size_t i = 0; i < burial.count; i++)
 			batch_add(&batch, "UPDATE remote_removal SET is_sent = 1 WHERE uid = ?",
-			          DB_ARGS(db_text(burial.posts[i].uid.text)));
-		sweep_plan(remote, &batch);
+			          DB_ARGS(db_text(burial.job_keys[i].uid.text)));
+		sweep_schedule(remote, &batch);
 		rc = batch_commit_now(remote->store, &batch, err);
-		remote->advances++;
+		remote->progress_count++;
 	}
 	return rc;
 }
@@ -237,14 +242,14 @@ static int post_tombstones(struct remote *remote, struct error *err)
 /* One job that can't be pushed, for damage say, keeps no other waiting. */
 static int push_or_shelve(struct remote *remote, int64_t job, struct error *err)
 {
-	if (ids_contain(&remote->shelved, job))
+	if (ids_contain(&remote->deferred_jobs, job))
 		return 0;
 	int rc = push_job(remote, job, err);
 	if (rc == 0 || rc == -EHOSTUNREACH || rc == -ECANCELED)
 		return rc;
-	remote->shelved_for = *err;
-	buffer_append(&remote->shelved, &job, sizeof(job));
-	ids_sort_unique(&remote->shelved);
+	remote->deferred_error = *err;
+	buffer_append(&remote->deferred_jobs, &job, sizeof(job));
+	ids_sort_unique(&remote->deferred_jobs);
 	return 0;
 }
 
@@ -252,9 +257,9 @@ int push_round(void *context, bool thorough, struct error *err)
 {
 	struct remote *remote = context;
 	AUTO_BUFFER struct buffer jobs = { 0 };
-	if (thorough || clock_steady() > remote->shelved_until) {
-		buffer_free(&remote->shelved);
-		remote->shelved_until = clock_steady() + SHELVED_FOR;
+	if (thorough || clock_steady() > remote->deferred_until) {
+		buffer_free(&remote->deferred_jobs);
+		remote->deferred_until = clock_steady() + SHELVED_FOR;
 	}
 	int rc = binding_check(remote, err) ?: post_tombstones(remote, err)
 	                 ?: rows_collect(remote->store,
@@ -262,7 +267,7 @@ int push_round(void *context, bool thorough, struct error *err)
 	                                 NULL, &jobs, err);
 	BUFFER_EACH (int64_t, job, &jobs)
 		rc = rc ?: push_or_shelve(remote, *job, err);
-	return rc == 0 && remote->shelved.size > 0
-	               ? error_say(err, EIO, "%s", remote->shelved_for.text)
+	return rc == 0 && remote->deferred_jobs.size > 0
+	               ? error_msg(err, EIO, "%s", remote->deferred_error.text)
 	               : rc;
 }

@@ -2,10 +2,10 @@
  * else of the jobs that it started from. */
 #include <endian.h>
 
-#include "fs/store/content/blob.h"
-#include "fs/store/tables/event_rows.h"
 #include "fs/bucket/push.h"
+#include "fs/store/content/blob.h"
 #include "fs/store/reader_pool.h"
+#include "fs/store/tables/event_rows.h"
 
 /* First the epoch at which the row is replaced, and then the index's values. */
 #define SELECT_VERSIONS(table, same, columns)                                                      \
@@ -47,24 +47,25 @@ static void read_values(sqlite3_stmt *row, int first, struct db_value *values)
 	*values = (struct db_value){ DB_END };
 }
 
-static bool is_shown(const struct outbound *outbound, sqlite3_stmt *row)
+static bool is_shown(const struct job_push *job_push, sqlite3_stmt *row)
 {
-	const int64_t *epochs = BUFFER_ITEMS(&outbound->epochs, int64_t);
-	size_t count = BUFFER_COUNT(&outbound->epochs, int64_t);
-	size_t first = FIRST_NOT(at, count, epochs[at] < sqlite3_column_int64(row, 1 + ROW_EPOCH));
+	const int64_t *epochs = BUFFER_ITEMS(&job_push->epochs, int64_t);
+	size_t count = BUFFER_COUNT(&job_push->epochs, int64_t);
+	size_t first =
+		LOWER_BOUND(at, count, epochs[at] < sqlite3_column_int64(row, 1 + ROW_EPOCH));
 	return sqlite3_column_type(row, 0) == SQLITE_NULL ||
 	       (first < count && epochs[first] < sqlite3_column_int64(row, 0));
 }
 
-static int visit_versions(const struct outbound *outbound, enum index_kind kind, row_visitor *visit,
+static int visit_versions(const struct job_push *job_push, enum index_kind kind, row_visitor *visit,
                           void *context, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
+	AUTO_QUERY struct store_query query = { 0 };
 	struct db_value values[INDEX_VALUES_MAX];
-	int rc = query_first(outbound->remote->store, &query, versions[kind],
-	                     DB_ARGS(db_int(outbound->job), db_int(outbound->logs)), err);
+	int rc = store_query_first(job_push->remote->store, &query, versions[kind],
+	                           DB_ARGS(db_int(job_push->job), db_int(job_push->logs)), err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
-		if (!is_shown(outbound, query.row))
+		if (!is_shown(job_push, query.row))
 			continue;
 		read_values(query.row, 1, values);
 		visit(context, kind, values);
@@ -80,37 +81,37 @@ static void note_id(struct buffer *ids, const struct db_value *value)
 
 static void note_references(void *context, enum index_kind kind, const struct db_value *values)
 {
-	struct outbound *outbound = context;
-	note_id(&outbound->authors, &values[kind == INDEX_INODE ? INODE_AUTHOR : RECORD_AUTHOR]);
+	struct job_push *job_push = context;
+	note_id(&job_push->authors, &values[kind == INDEX_INODE ? INODE_AUTHOR : RECORD_AUTHOR]);
 	if (kind == INDEX_INODE)
-		note_id(&outbound->reach.lists, &values[INODE_BLOB]);
+		note_id(&job_push->reachable.lists, &values[INODE_BLOB]);
 }
 
-int outbound_survey(struct outbound *outbound, struct error *err)
+int job_push_scan(struct job_push *job_push, struct error *err)
 {
-	struct store *store = outbound->remote->store;
+	struct store *store = job_push->remote->store;
 	int rc = rows_collect(store,
 	                      "SELECT epoch FROM checkpoint c CROSS JOIN volume v ON v.id = "
 	                      "c.volume WHERE job = ?",
-	                      DB_ARGS(db_int(outbound->job)), &outbound->epochs, err);
-	ids_sort_unique(&outbound->epochs);
-	rc = rc ?: visit_versions(outbound, INDEX_INODE, note_references, outbound, err);
-	rc = rc ?: visit_versions(outbound, INDEX_RECORD, note_references, outbound, err);
-	ids_sort_unique(&outbound->authors);
+	                      DB_ARGS(db_int(job_push->job)), &job_push->epochs, err);
+	ids_sort_unique(&job_push->epochs);
+	rc = rc ?: visit_versions(job_push, INDEX_INODE, note_references, job_push, err);
+	rc = rc ?: visit_versions(job_push, INDEX_RECORD, note_references, job_push, err);
+	ids_sort_unique(&job_push->authors);
 	return rc
-	               ?: outbound->authors.failed
+	               ?: job_push->authors.failed
 	                  ? error_oom(err)
-	                  : reach_query(store, NULL, NULL, &outbound->reach, err);
+	                  : reachable_query(store, NULL, NULL, &job_push->reachable, err);
 }
 
-void outbound_free(struct outbound *outbound)
+void job_push_free(struct job_push *job_push)
 {
-	buffer_free(&outbound->epochs);
-	buffer_free(&outbound->authors);
-	reach_free(&outbound->reach);
-	buffer_free(&outbound->places);
-	buffer_free(&outbound->packs);
-	buffer_free(&outbound->reused);
+	buffer_free(&job_push->epochs);
+	buffer_free(&job_push->authors);
+	reachable_free(&job_push->reachable);
+	buffer_free(&job_push->places);
+	buffer_free(&job_push->packs);
+	buffer_free(&job_push->reused);
 }
 
 static void put_row(void *writer, enum index_kind kind, const struct db_value *values)
@@ -121,9 +122,9 @@ static void put_row(void *writer, enum index_kind kind, const struct db_value *v
 static int put_selected(struct store *store, struct index_writer *writer, enum index_kind kind,
                         const char *sql, const struct db_value *args, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
+	AUTO_QUERY struct store_query query = { 0 };
 	struct db_value values[INDEX_VALUES_MAX];
-	int rc = query_first(store, &query, sql, args, err);
+	int rc = store_query_first(store, &query, sql, args, err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
 		read_values(query.row, 0, values);
 		index_put(writer, kind, values);
@@ -131,14 +132,14 @@ static int put_selected(struct store *store, struct index_writer *writer, enum i
 	return rc;
 }
 
-#define SHAPE_COLUMNS                                                                              \
+#define INDEX_VOLUME_COLUMNS                                                                       \
 	"epoch, next_id, bytes, files, name_bytes, file_names, cut_names, history_bytes,"          \
 	" max_bytes, max_file_bytes, max_files, is_home"
 
-static int put_job(const struct outbound *outbound, struct index_writer *writer, struct error *err)
+static int put_job(const struct job_push *job_push, struct index_writer *writer, struct error *err)
 {
-	struct store *store = outbound->remote->store;
-	const struct db_value *job = DB_ARGS(db_int(outbound->job));
+	struct store *store = job_push->remote->store;
+	const struct db_value *job = DB_ARGS(db_int(job_push->job));
 	int rc = put_selected(
 		store, writer, INDEX_JOB,
 		"SELECT j.name, nonce, token, t.name, status, end_reason, error, exit_code, "
@@ -149,29 +150,29 @@ static int put_job(const struct outbound *outbound, struct index_writer *writer,
 		job, err);
 	rc = rc
 	             ?: put_selected(store, writer, INDEX_VOLUME,
-	                             "SELECT kind, NULL, NULL, " SHAPE_COLUMNS
+	                             "SELECT kind, NULL, NULL, " INDEX_VOLUME_COLUMNS
 	                             " FROM volume WHERE id IN (?, ?) ORDER BY kind",
-	                             DB_ARGS(db_int(outbound->job), db_int(outbound->logs)), err);
+	                             DB_ARGS(db_int(job_push->job), db_int(job_push->logs)), err);
 	return rc
 	               ?: put_selected(store, writer, INDEX_VOLUME,
-	                               "SELECT 3, number, previous, " SHAPE_COLUMNS
+	                               "SELECT 3, number, previous, " INDEX_VOLUME_COLUMNS
 	                               " FROM checkpoint c"
 	                               " LEFT JOIN volume v ON v.id = c.volume WHERE job = ? ORDER "
 	                               "BY c.volume",
 	                               job, err);
 }
 
-static void put_chunks(const struct outbound *outbound, struct index_writer *writer)
+static void put_chunks(const struct job_push *job_push, struct index_writer *writer)
 {
-	BUFFER_EACH (struct place_row, place, &outbound->places) {
-		const struct pack_name *pack = BUFFER_FIND(&outbound->packs, struct pack_name,
+	BUFFER_EACH (struct remote_place_row, place, &job_push->places) {
+		const struct pack_name *pack = BUFFER_FIND(&job_push->packs, struct pack_name,
 		                                           &place->pack, pack_name_compare);
 		index_put(writer, INDEX_CHUNK,
 		          DB_ARGS(db_int(place->chunk.id), db_bytes(place->sha256, SHA256_BYTES),
 		                  db_bytes(place->chunk.hash, XXH3_BYTES),
 		                  db_count(place->chunk.size), db_int(place->chunk.codec),
 		                  db_count(place->chunk.stored_size),
-		                  db_int(pack - BUFFER_ITEMS(&outbound->packs, struct pack_name)),
+		                  db_int(pack - BUFFER_ITEMS(&job_push->packs, struct pack_name)),
 		                  db_count(place->offset)));
 	}
 }
@@ -183,7 +184,7 @@ static int put_list(struct store *store, struct index_writer *writer, int64_t id
 	int rc = list_get(store, id, &list, &items, err);
 	if (rc < 0)
 		return rc;
-	BUFFER_EACH (struct item, item, &items) {
+	BUFFER_EACH (struct list_item, item, &items) {
 		uint32_t numbers[] = { htole32(item->start), htole32(item->size),
 			               htole32(item->skip) };
 		buffer_append(&encoded, numbers, sizeof(numbers));
@@ -200,7 +201,7 @@ static int put_list(struct store *store, struct index_writer *writer, int64_t id
 static int put_events(struct store *store, struct index_writer *writer, int64_t job,
                       struct error *err)
 {
-	for (struct event_mark end = { 0 };;) {
+	for (struct event_position end = { 0 };;) {
 		AUTO_BUFFER struct buffer lines = { 0 };
 		int rc = event_rows_past_id(store, job, end.id, &lines, &end, err);
 		if (rc <= 0)
@@ -209,27 +210,27 @@ static int put_events(struct store *store, struct index_writer *writer, int64_t 
 	}
 }
 
-int outbound_describe(const struct outbound *outbound, struct index_writer *writer,
-                      struct error *err)
+int job_push_write_index(const struct job_push *job_push, struct index_writer *writer,
+                         struct error *err)
 {
-	struct store *store = outbound->remote->store;
-	int rc = put_job(outbound, writer, err);
-	put_chunks(outbound, writer);
-	BUFFER_EACH (int64_t, list, &outbound->reach.lists)
+	struct store *store = job_push->remote->store;
+	int rc = put_job(job_push, writer, err);
+	put_chunks(job_push, writer);
+	BUFFER_EACH (int64_t, list, &job_push->reachable.lists)
 		rc = rc ?: put_list(store, writer, *list, err);
-	BUFFER_EACH (int64_t, author, &outbound->authors)
+	BUFFER_EACH (int64_t, author, &job_push->authors)
 		rc = rc
 		             ?: put_selected(store, writer, INDEX_COMMAND,
 		                             "SELECT id, text FROM layer l CROSS JOIN command c ON "
 		                             "c.volume = l.source"
 		                             " AND c.id = ?2 WHERE l.volume = ?1 LIMIT 1",
-		                             DB_ARGS(db_int(outbound->job), db_int(*author)), err);
+		                             DB_ARGS(db_int(job_push->job), db_int(*author)), err);
 	for (enum index_kind kind = INDEX_INODE; kind <= INDEX_RECORD; kind++)
-		rc = rc ?: visit_versions(outbound, kind, put_row, writer, err);
-	rc = rc ?: put_events(store, writer, outbound->job, err);
+		rc = rc ?: visit_versions(job_push, kind, put_row, writer, err);
+	rc = rc ?: put_events(store, writer, job_push->job, err);
 	if (rc == 0)
 		rc = put_selected(store, writer, INDEX_COMMAND_PATHS,
 		                  "SELECT number, hashes FROM command_paths WHERE job = ?",
-		                  DB_ARGS(db_int(outbound->job)), err);
+		                  DB_ARGS(db_int(job_push->job)), err);
 	return rc ?: index_finish(writer, err);
 }

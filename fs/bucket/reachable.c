@@ -49,7 +49,7 @@ static int follow_lists(struct db *db, struct buffer *lists, struct buffer *cons
 		int depth = list_read_items(db, *id, &items, err);
 		if (depth < 0)
 			return depth;
-		BUFFER_EACH (struct item, item, &items)
+		BUFFER_EACH (struct list_item, item, &items)
 			buffer_append(found[depth], &item->id, sizeof(item->id));
 		if (found[depth]->size > 2 * thinned[depth] + THIN_FROM) {
 			ids_sort_unique(found[depth]);
@@ -59,35 +59,35 @@ static int follow_lists(struct db *db, struct buffer *lists, struct buffer *cons
 	return 0;
 }
 
-int reach_query(struct store *store, const char *sql, const struct db_value *args,
-                struct reach *reach, struct error *err)
+int reachable_query(struct store *store, const char *sql, const struct db_value *args,
+                    struct reachable *reachable, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_STORE_READER struct store_reader *reader = NULL;
 	AUTO_BUFFER struct buffer spans = { 0 }, deeper = { 0 };
-	int rc = workbench_borrow(store, &bench, err);
+	int rc = store_reader_acquire(store, &reader, err);
 	if (rc != 0)
 		return rc;
-	rc = db_script(bench->db, "BEGIN", err);
+	rc = db_script(reader->db, "BEGIN", err);
 	if (rc == 0 && sql)
-		rc = add_blobs(bench->db, sql, args, &reach->lists, err);
+		rc = add_blobs(reader->db, sql, args, &reachable->lists, err);
 	if (rc == 0)
-		rc = follow_lists(bench->db, &reach->lists,
-		                  (struct buffer *[]){ &reach->chunks, &spans }, err);
+		rc = follow_lists(reader->db, &reachable->lists,
+		                  (struct buffer *[]){ &reachable->chunks, &spans }, err);
 	if (rc == 0)
-		rc = follow_lists(bench->db, &spans, (struct buffer *[]){ &reach->chunks, &deeper },
-		                  err);
-	db_roll_back(bench->db);
-	buffer_append(&reach->lists, spans.data, spans.size);
-	ids_sort_unique(&reach->lists);
-	ids_sort_unique(&reach->chunks);
+		rc = follow_lists(reader->db, &spans,
+		                  (struct buffer *[]){ &reachable->chunks, &deeper }, err);
+	db_roll_back(reader->db);
+	buffer_append(&reachable->lists, spans.data, spans.size);
+	ids_sort_unique(&reachable->lists);
+	ids_sort_unique(&reachable->chunks);
 	return rc
-	               ?: reach->lists.failed || reach->chunks.failed || spans.failed
+	               ?: reachable->lists.failed || reachable->chunks.failed || spans.failed
 	                  ? error_oom(err)
 	                  : 0;
 }
 
-void reach_free(struct reach *reach)
+void reachable_free(struct reachable *reachable)
 {
-	buffer_free(&reach->lists);
-	buffer_free(&reach->chunks);
+	buffer_free(&reachable->lists);
+	buffer_free(&reachable->chunks);
 }

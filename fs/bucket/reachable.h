@@ -6,17 +6,17 @@
 #include "fs/store/store.h"
 
 /* Both are of int64_t, each once and in rising order. Start it zeroed. */
-struct reach {
+struct reachable {
 	struct buffer lists, chunks;
 };
 
 /* Of the blobs that the caller has put in `lists`, and those that `sql` selects unless it is NULL.
  */
-MUST_CHECK int reach_query(struct store *store, const char *sql, const struct db_value *args,
-                           struct reach *reach, struct error *err);
-void reach_free(struct reach *reach);
+MUST_CHECK int reachable_query(struct store *store, const char *sql, const struct db_value *args,
+                               struct reachable *reachable, struct error *err);
+void reachable_free(struct reachable *reachable);
 
-#define AUTO_REACH CLEANUP(reach_free)
+#define AUTO_REACHABLE CLEANUP(reachable_free)
 
 void ids_sort_unique(struct buffer *ids);
 bool ids_contain(const struct buffer *sorted, int64_t id);

@@ -2,13 +2,13 @@
 #include "fs/bucket/internal.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/store/internal.h"
 #include "fs/base/periodic_task.h"
+#include "fs/store/internal.h"
 
 #define LIST_EVERY (10 * SECOND)
 /* What a space or a running job kept from eviction is let go with no word to us. */
 #define EVICT_EVERY (60 * SECOND)
-#define SYNC_PATIENCE (30 * SECOND)
+#define SYNC_TIMEOUT (30 * SECOND)
 #define SYNC_PAUSE SECOND
 #define TELL_EVERY (100 * MILLISECOND)
 enum {
@@ -17,7 +17,7 @@ enum {
 };
 
 int remote_open(struct store *store, const char *store_path, const struct remote_settings *settings,
-                const struct remote_host *host, struct remote **out_remote, struct error *err)
+                const struct remote_hooks *host, struct remote **out_remote, struct error *err)
 {
 	struct remote *remote = calloc(1, sizeof(*remote));
 	if (!remote)
@@ -25,15 +25,16 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 	*remote = (struct remote){
 		.store = store,
 		.settings = settings,
-		.host = *host,
-		.cache = cache_new(store, store_path),
-		.pusher = duty_new("push", push_round, remote, NEVER, 0),
-		.follower = duty_new("list", follow_round, remote, LIST_EVERY, 0),
-		.evictor = duty_new("evict", evict_round, remote, EVICT_EVERY, EVICTOR_REST),
-		.sweeper = duty_new("sweep", sweep_round, remote, NEVER, 0),
+		.hooks = *host,
+		.cache = fetch_cache_new(store, store_path),
+		.pusher = periodic_task_new("push", push_round, remote, NEVER, 0),
+		.follower = periodic_task_new("list", follow_round, remote, LIST_EVERY, 0),
+		.evictor =
+			periodic_task_new("evict", evict_round, remote, EVICT_EVERY, EVICTOR_REST),
+		.sweeper = periodic_task_new("sweep", sweep_round, remote, NEVER, 0),
 		.held_bytes = settings->cache_bytes,
 	};
-	list_init(&remote->flights);
+	list_init(&remote->inflight);
 	int rc = remote->cache && remote->pusher && remote->follower && remote->evictor &&
 	                         remote->sweeper
 	                 ? bucket_open(&settings->address, &remote->bucket, err)
@@ -48,7 +49,7 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 
 int remote_start(struct remote *remote, struct error *err)
 {
-	return duty_start(remote->pusher, err) ?: duty_start(remote->follower, err) ?: duty_start(remote->evictor, err) ?: duty_start(remote->sweeper, err);
+	return periodic_task_start(remote->pusher, err) ?: periodic_task_start(remote->follower, err) ?: periodic_task_start(remote->evictor, err) ?: periodic_task_start(remote->sweeper, err);
 }
 
 void remote_stop(struct remote *remote)
@@ -57,10 +58,10 @@ void remote_stop(struct remote *remote)
 		return;
 	if (remote->bucket)
 		bucket_interrupt(remote->bucket);
-	duty_stop(remote->pusher);
-	duty_stop(remote->follower);
-	duty_stop(remote->evictor);
-	duty_stop(remote->sweeper);
+	periodic_task_stop(remote->pusher);
+	periodic_task_stop(remote->follower);
+	periodic_task_stop(remote->evictor);
+	periodic_task_stop(remote->sweeper);
 }
 
 void remote_close(struct remote *remote)
@@ -69,68 +70,68 @@ void remote_close(struct remote *remote)
 		return;
 	remote_stop(remote);
 	remote->store->remote = NULL;
-	duty_free(remote->pusher);
-	duty_free(remote->follower);
-	duty_free(remote->evictor);
-	duty_free(remote->sweeper);
+	periodic_task_free(remote->pusher);
+	periodic_task_free(remote->follower);
+	periodic_task_free(remote->evictor);
+	periodic_task_free(remote->sweeper);
 	bucket_close(remote->bucket);
-	cache_free(remote->cache);
-	buffer_free(&remote->shelved);
+	fetch_cache_free(remote->cache);
+	buffer_free(&remote->deferred_jobs);
 	buffer_free(&remote->refused);
 	free(remote);
 }
 
-void remote_nudge(struct remote *remote)
+void remote_wake(struct remote *remote)
 {
 	if (remote)
-		duty_nudge(remote->pusher);
+		periodic_task_wake(remote->pusher);
 }
 
-struct waiter {
+struct sync_wait {
 	struct remote *remote;
 	const struct progress *progress;
 	int64_t deadline;
-	uint64_t advances;
+	uint64_t progress_count;
 	int64_t advanced_at;
 };
 
-static int keep_waiting(struct waiter *waiter, struct duty *duty, const char *step,
+static int keep_waiting(struct sync_wait *waiter, struct periodic_task *task, const char *step,
                         struct error *err)
 {
 	struct error cause;
-	if (waiter->advances != waiter->remote->advances) {
-		waiter->advances = waiter->remote->advances;
+	if (waiter->progress_count != waiter->remote->progress_count) {
+		waiter->progress_count = waiter->remote->progress_count;
 		waiter->advanced_at = clock_steady();
 	}
-	int fault = duty_fault(duty, &cause);
+	int fault = periodic_task_last_error(task, &cause);
 	if (clock_steady() >= waiter->deadline)
-		return error_say(err, ETIMEDOUT, "the time ran out while %s%s%s", step,
+		return error_msg(err, ETIMEDOUT, "the time ran out while %s%s%s", step,
 		                 fault ? ": " : "", fault ? cause.text : "");
 	if (fault && waiter->deadline == NEVER &&
-	    clock_steady() - waiter->advanced_at > SYNC_PATIENCE)
-		return error_say(err, -fault, "gave up %s, which goes on in the background: %s",
+	    clock_steady() - waiter->advanced_at > SYNC_TIMEOUT)
+		return error_msg(err, -fault, "gave up %s, which goes on in the background: %s",
 		                 step, cause.text);
-	return progress_report(waiter->progress, step, waiter->advances, 0, err);
+	return progress_report(waiter->progress, step, waiter->progress_count, 0, err);
 }
 
-static int see_through(struct waiter *waiter, struct duty *duty, const char *step,
+static int see_through(struct sync_wait *waiter, struct periodic_task *task, const char *step,
                        struct error *err)
 {
 	waiter->advanced_at = clock_steady();
-	uint64_t ticket = duty_ask(duty);
+	uint64_t ticket = periodic_task_request_run(task);
 	for (int64_t ask_at = NEVER;;) {
 		/* A ticket that is never given only passes the time. */
-		int rc = duty_await(duty, ask_at == NEVER ? ticket : UINT64_MAX,
-		                    clock_steady() + TELL_EVERY, err);
+		int rc = periodic_task_wait(task, ask_at == NEVER ? ticket : UINT64_MAX,
+		                            clock_steady() + TELL_EVERY, err);
 		if (rc <= 0 && rc != -EHOSTUNREACH)
 			return rc;
 		if (rc < 0)
 			ask_at = clock_steady() + SYNC_PAUSE;
 		if (clock_steady() >= ask_at) {
-			ticket = duty_ask(duty);
+			ticket = periodic_task_request_run(task);
 			ask_at = NEVER;
 		}
-		rc = keep_waiting(waiter, duty, step, err);
+		rc = keep_waiting(waiter, task, step, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -140,12 +141,12 @@ static int see_through(struct waiter *waiter, struct duty *duty, const char *ste
 int remote_sync(struct remote *remote, int64_t deadline, const struct progress *progress,
                 struct error *err)
 {
-	struct waiter waiter = { remote, progress, deadline };
+	struct sync_wait waiter = { remote, progress, deadline };
 	struct error cause;
 	int listed = see_through(&waiter, remote->follower, "listing the bucket's jobs", &cause);
 	/* A store that is too full for others' jobs can still push its own, and then evict them. */
 	int rc = listed < 0 && listed != -ENOSPC && listed != -EDQUOT ? 0 : see_through(&waiter, remote->pusher, "pushing jobs", err) ?: see_through(&waiter, remote->evictor, "evicting", err);
-	return rc == 0 && listed < 0 ? error_say(err, -listed, "%s", cause.text) : rc;
+	return rc == 0 && listed < 0 ? error_msg(err, -listed, "%s", cause.text) : rc;
 }
 
 int remote_status(struct remote *remote, struct remote_status *out_status, struct error *err)
@@ -153,16 +154,16 @@ int remote_status(struct remote *remote, struct remote_status *out_status, struc
 	struct remote_status status = { .cached_bytes = cache_bytes(remote->cache) };
 	uint64_t held = 0;
 	int rc = remote_rows_count_waiting(remote->store, &status, err)
-	                 ?: held_rows_measure(remote->store, &held, err);
+	                 ?: remote_held_rows_measure(remote->store, &held, err);
 	if (rc < 0)
 		return rc;
 	status.cached_bytes += held;
-	if (duty_fault(remote->pusher, &status.fault) == 0 &&
-	    duty_fault(remote->follower, &status.fault) == 0)
-		IGNORE_RESULT(duty_fault(remote->evictor, &status.fault));
+	if (periodic_task_last_error(remote->pusher, &status.fault) == 0 &&
+	    periodic_task_last_error(remote->follower, &status.fault) == 0)
+		IGNORE_RESULT(periodic_task_last_error(remote->evictor, &status.fault));
 	HOLD(&remote->lock);
 	status.listed_at = remote->listed_at;
-	status.refused_jobs = BUFFER_COUNT(&remote->refused, struct uid);
+	status.refused_jobs = BUFFER_COUNT(&remote->refused, struct global_job_id);
 	status.refusal = remote->refusal;
 	*out_status = status;
 	return 0;

@@ -12,9 +12,9 @@
 
 #include <jansson.h>
 
-#include "fs/store/tables/job_rows.h"
 #include "fs/bucket/bucket.h"
 #include "fs/store/maintenance.h"
+#include "fs/store/tables/job_rows.h"
 
 struct remote;
 
@@ -27,19 +27,19 @@ struct remote_settings {
 
 /* What the remote needs of whoever owns the jobs. Its threads call these with no lock held, but for
  * `number_volume` and `rename_event`, which the committer calls and which mustn't wait. */
-struct remote_host {
+struct remote_hooks {
 	void *context;
 	bool (*is_pushable)(void *context, int64_t job);
 	void (*on_changed)(void *context, int64_t job); /* whether it is pushed */
-	int (*number_volume)(void *context, int64_t *out_id, struct error *err);
+	int (*allocate_volume_id)(void *context, int64_t *out_id, struct error *err);
 
 	/* Another host's job is vetted, and gets a name that stays free until `admit`, which has
 	 * NULL if nothing came of it. If its token is taken, it gets the spare one. One comes at a
 	 * time. -EBADMSG refuses it, and -EEXIST says that it is here. */
-	int (*expect)(void *context, struct job_row *job, const char *spare_token,
-	              struct buffer *out_name, struct error *err);
+	int (*begin_import)(void *context, struct job_row *job, const char *spare_token,
+	                    struct buffer *out_name, struct error *err);
 	void (*rename_event)(json_t *event, const char *from, const char *to);
-	int (*admit)(void *context, const struct job_row *job, struct error *err);
+	int (*finish_import)(void *context, const struct job_row *job, struct error *err);
 
 	/* Removes a job that the bucket no longer has. -EBUSY while a running job reads it. */
 	int (*remove)(void *context, int64_t job, struct error *err);
@@ -47,7 +47,7 @@ struct remote_host {
 
 /* Between the two, files can be read, and the host isn't called yet. */
 MUST_CHECK int remote_open(struct store *store, const char *store_path,
-                           const struct remote_settings *settings, const struct remote_host *host,
+                           const struct remote_settings *settings, const struct remote_hooks *host,
                            struct remote **out_remote, struct error *err);
 MUST_CHECK int remote_start(struct remote *remote, struct error *err);
 
@@ -56,7 +56,7 @@ void remote_stop(struct remote *remote);
 void remote_close(struct remote *remote);
 
 /* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
-void remote_nudge(struct remote *remote);
+void remote_wake(struct remote *remote);
 
 /* A store uses no other bucket than the one that it has listed before. This accepts the one that
  * the settings name. */

@@ -1,14 +1,14 @@
 /* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
 #include "fs/base/parallel.h"
-#include "fs/base/units.h"
-#include "fs/store/content/chunk.h"
-#include "fs/store/gc/gc.h"
-#include "fs/store/internal.h"
-#include "fs/store/content/pack.h"
 #include "fs/base/periodic_task.h"
+#include "fs/base/units.h"
 #include "fs/bucket/internal.h"
 #include "fs/bucket/reachable.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/pack.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/gc/gc.h"
+#include "fs/store/internal.h"
 
 enum {
 	/* In one haul: 8 MiB on average, and 24 at most. */
@@ -37,10 +37,10 @@ static void arrival_free(struct arrival *arrival)
 	buffer_free(&arrival->large);
 }
 
-static int encode(struct store *store, const struct haul *haul, struct arrival *arrival,
+static int encode(struct store *store, const struct fetch_set *fetch_set, struct arrival *arrival,
                   struct error *err)
 {
-	BUFFER_EACH (struct hauled, hauled, &haul->chunks) {
+	BUFFER_EACH (struct fetch_item, hauled, &fetch_set->chunks) {
 		struct object *chunk = &arrival->chunks[arrival->count++];
 		*chunk = (struct object){ .id = hauled->id, .size = hauled->plain->size };
 		int rc = chunk_encode(store, chunk, hauled->plain->data, err);
@@ -58,7 +58,7 @@ static void add_rows(struct batch *batch, const struct object *chunk, const char
 {
 	batch_add(batch,
 	          "UPDATE chunk AS c SET codec = ?, stored_size = ?, pack = ?, pack_offset = ? "
-	          "WHERE id = ? AND NOT " CHUNK_IS_HELD,
+	          "WHERE id = ? AND NOT " CHUNK_IS_LOCAL,
 	          DB_ARGS(db_int(chunk->codec), db_count(chunk->stored_size), db_id(chunk->pack),
 	                  db_int(chunk->pack_offset), db_int(chunk->id)));
 	if (!chunk->pack)
@@ -67,10 +67,10 @@ static void add_rows(struct batch *batch, const struct object *chunk, const char
 			DB_ARGS(db_int(chunk->id), db_bytes(chunk->data->data, chunk->data->size)));
 	batch_add(batch, "UPDATE remote_place SET is_proven = 1 WHERE chunk = ? AND pack = ?",
 	          DB_ARGS(db_int(chunk->id), db_text(came_from)));
-	held_row_put(batch, chunk->id);
+	remote_held_row_put(batch, chunk->id);
 }
 
-static int put_back(struct store *store, const struct haul *haul, struct arrival *arrival,
+static int put_back(struct store *store, const struct fetch_set *fetch_set, struct arrival *arrival,
                     struct error *err)
 {
 	int64_t pack = 0, offset = 0;
@@ -87,7 +87,8 @@ static int put_back(struct store *store, const struct haul *haul, struct arrival
 			chunk->pack_offset = offset;
 			offset += (int64_t)chunk->stored_size;
 		}
-		add_rows(&batch, chunk, BUFFER_ITEMS(&haul->chunks, struct hauled)[i].pack);
+		add_rows(&batch, chunk,
+		         BUFFER_ITEMS(&fetch_set->chunks, struct fetch_item)[i].pack);
 	}
 	return batch_commit_now(store, &batch, err);
 }
@@ -96,18 +97,19 @@ static int restore_some(void *context, size_t index, struct error *err)
 {
 	struct restore *restore = context;
 	struct store *store = restore->remote->store;
-	AUTO_HAUL struct haul haul = { 0 };
+	AUTO_FETCH_SET struct fetch_set fetch_set = { 0 };
 	size_t end = MIN((index + 1) * CHUNKS_AT_ONCE, BUFFER_COUNT(&restore->absent, int64_t));
 	for (size_t at = index * CHUNKS_AT_ONCE; at < end; at++)
-		if (!haul_add(&haul, BUFFER_ITEMS(&restore->absent, int64_t)[at], true))
+		if (!fetch_set_add(&fetch_set, BUFFER_ITEMS(&restore->absent, int64_t)[at], true))
 			return error_oom(err);
 	CLEANUP(arrival_free) struct arrival arrival = { 0 };
-	int rc = fetch_afresh(restore->remote, &haul, err) ?: encode(store, &haul, &arrival, err);
+	int rc = fetch_uncached(restore->remote, &fetch_set, err)
+	                 ?: encode(store, &fetch_set, &arrival, err);
 	if (rc < 0)
 		return rc;
 	/* Until it has their rows, the collector would take the pack for garbage. */
 	collector_pause(store->collector);
-	rc = put_back(store, &haul, &arrival, err);
+	rc = put_back(store, &fetch_set, &arrival, err);
 	collector_resume(store->collector);
 	return rc;
 }
@@ -115,18 +117,18 @@ static int restore_some(void *context, size_t index, struct error *err)
 static int find_absent(struct store *store, const char *sql, int64_t volume,
                        struct buffer *out_absent, struct error *err)
 {
-	AUTO_REACH struct reach reach = { 0 };
-	int rc = reach_query(store, sql, DB_ARGS(db_int(volume)), &reach, err);
+	AUTO_REACHABLE struct reachable reachable = { 0 };
+	int rc = reachable_query(store, sql, DB_ARGS(db_int(volume)), &reachable, err);
 	uint64_t bytes = 0;
-	BUFFER_EACH (int64_t, id, &reach.chunks) {
+	BUFFER_EACH (int64_t, id, &reachable.chunks) {
 		struct object chunk = { 0 };
-		if (rc >= 0 && (rc = chunk_is_held(store, *id, err)) == 0 &&
+		if (rc >= 0 && (rc = chunk_is_local(store, *id, err)) == 0 &&
 		    (rc = chunk_describe(store, *id, &chunk, err)) == 0)
 			buffer_append(out_absent, id, sizeof(*id));
 		bytes += chunk.stored_size;
 	}
-	if (rc >= 0 && bytes > store_usage(store).room)
-		return error_say(err, ENOSPC,
+	if (rc >= 0 && bytes > store_usage(store).available)
+		return error_msg(err, ENOSPC,
 		                 "the store has no room for the %s that only its bucket has",
 		                 size_format(bytes).text);
 	return rc < 0 ? rc : out_absent->failed ? error_oom(err) : 0;
@@ -151,7 +153,7 @@ int remote_restore(struct store *store, struct remote *remote, int64_t volume, s
 {
 	AUTO_BUFFER struct buffer posted = { 0 };
 	if (remote)
-		pthread_rwlock_rdlock(&remote->evicting);
+		pthread_rwlock_rdlock(&remote->evict_lock);
 	int rc = rows_collect(store,
 	                      "SELECT job FROM remote_job WHERE job = ifnull((SELECT job FROM "
 	                      "checkpoint WHERE volume = ?1), ?1)",
@@ -167,13 +169,13 @@ void remote_end_restore(struct remote *remote)
 {
 	if (!remote)
 		return;
-	pthread_rwlock_unlock(&remote->evicting);
-	duty_nudge(remote->evictor);
+	pthread_rwlock_unlock(&remote->evict_lock);
+	periodic_task_wake(remote->evictor);
 }
 
 int restore_job(struct remote *remote, int64_t job, struct error *err)
 {
-	pthread_rwlock_rdlock(&remote->evicting);
+	pthread_rwlock_rdlock(&remote->evict_lock);
 	int rc = restore_blobs(
 		remote->store, remote,
 		SELECT_BLOBS

@@ -2,10 +2,10 @@
 
 #include <inttypes.h>
 
-#include "fs/store/content/chunk.h"
-#include "fs/store/committer.h"
-#include "fs/store/internal.h"
 #include "fs/bucket/remote.h"
+#include "fs/store/committer.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 static int run_batch(struct db *db, void *batch, struct error *err)
@@ -21,8 +21,9 @@ static int commit_batch(struct db *db, void *batch, struct error *err)
 int batch_commit_now(struct store *store, struct batch *batch, struct error *err)
 {
 	int rc = batch->statements.failed ? error_oom(err)
-	         : batch->statements.size ? committer_do(store->committer, commit_batch, batch, err)
-	                                  : 0;
+	         : batch->statements.size
+	                 ? committer_run(store->committer, commit_batch, batch, err)
+	                 : 0;
 	buffer_free(&batch->statements);
 	return rc;
 }
@@ -30,8 +31,8 @@ int batch_commit_now(struct store *store, struct batch *batch, struct error *err
 int rows_collect(struct store *store, const char *sql, const struct db_value *args,
                  struct buffer *out_ids, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql, args, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_ids, &(int64_t){ sqlite3_column_int64(query.row, 0) },
 		              sizeof(int64_t));
@@ -44,14 +45,14 @@ int rows_collect(struct store *store, const char *sql, const struct db_value *ar
 #define IS_IN_USE "EXISTS (SELECT 1 FROM remote_use u WHERE u.pack = p.pack AND NOT is_doubted)"
 
 static int find_place(struct store *store, const char *sql, const struct db_value *args,
-                      struct place_row *out_place, struct error *err)
+                      struct remote_place_row *out_place, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql, args, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
 	if (rc <= 0)
 		return rc;
 	sqlite3_stmt *row = query.row;
-	struct place_row place = {
+	struct remote_place_row place = {
 		.chunk = { .id = sqlite3_column_int64(row, 0),
 		           .tenant = sqlite3_column_int64(row, 1),
 		           .size = db_column_count(row, 2),
@@ -63,7 +64,7 @@ static int find_place(struct store *store, const char *sql, const struct db_valu
 	    sqlite3_column_bytes(row, 7) != SHA256_BYTES ||
 	    !pack_name_parse(db_column_text(row, 8), &place.pack) || place.chunk.size > CHUNK_MAX ||
 	    place.chunk.stored_size > CHUNK_MAX)
-		return error_say(err, EIO,
+		return error_msg(err, EIO,
 		                 "the store is damaged: chunk %" PRId64 " has a malformed place",
 		                 place.chunk.id);
 	memcpy(place.chunk.hash, sqlite3_column_blob(row, 6), XXH3_BYTES);
@@ -72,8 +73,8 @@ static int find_place(struct store *store, const char *sql, const struct db_valu
 	return 1;
 }
 
-int place_row_get(struct store *store, int64_t chunk, int64_t skipped, struct place_row *out_place,
-                  struct error *err)
+int remote_place_row_get(struct store *store, int64_t chunk, int64_t skipped,
+                         struct remote_place_row *out_place, struct error *err)
 {
 	return find_place(store,
 	                  SELECT_PLACE "p.chunk = ? ORDER BY " IS_IN_USE
@@ -81,15 +82,15 @@ int place_row_get(struct store *store, int64_t chunk, int64_t skipped, struct pl
 	                  DB_ARGS(db_int(chunk), db_int(skipped)), out_place, err);
 }
 
-int place_row_reusable(struct store *store, int64_t chunk, struct place_row *out_place,
-                       struct error *err)
+int remote_place_row_reusable(struct store *store, int64_t chunk,
+                              struct remote_place_row *out_place, struct error *err)
 {
 	return find_place(store, SELECT_PLACE "p.chunk = ? AND is_proven AND " IS_IN_USE,
 	                  DB_ARGS(db_int(chunk)), out_place, err);
 }
 
-int place_row_of_twin(struct store *store, const struct place_row *like,
-                      struct place_row *out_place, struct error *err)
+int remote_place_row_find_duplicate(struct store *store, const struct remote_place_row *like,
+                                    struct remote_place_row *out_place, struct error *err)
 {
 	return find_place(store,
 	                  SELECT_PLACE
@@ -100,7 +101,7 @@ int place_row_of_twin(struct store *store, const struct place_row *like,
 	                  out_place, err);
 }
 
-void place_row_put(struct batch *batch, const struct place_row *place, bool is_proven)
+void remote_place_row_put(struct batch *batch, const struct remote_place_row *place, bool is_proven)
 {
 	batch_add(batch,
 	          "INSERT OR REPLACE INTO remote_place SELECT id, ?, ?, ?, ?, ?, ? FROM chunk "
@@ -111,22 +112,23 @@ void place_row_put(struct batch *batch, const struct place_row *place, bool is_p
 	                  db_int(place->chunk.id)));
 }
 
-void use_row_put(struct batch *batch, const struct pack_name *pack, int64_t job)
+void remote_use_row_put(struct batch *batch, const struct pack_name *pack, int64_t job)
 {
 	batch_add(batch,
 	          "INSERT OR REPLACE INTO remote_use SELECT ?, volume, 0 FROM job WHERE volume = ?",
 	          DB_ARGS(db_text(pack->text), db_int(job)));
 }
 
-void held_row_put(struct batch *batch, int64_t chunk)
+void remote_held_row_put(struct batch *batch, int64_t chunk)
 {
 	batch_add(batch,
 	          "INSERT OR REPLACE INTO remote_held (chunk, bytes) SELECT id, stored_size FROM "
-	          "chunk c WHERE id = ? AND " CHUNK_IS_HELD,
+	          "chunk c WHERE id = ? AND " CHUNK_IS_LOCAL,
 	          DB_ARGS(db_int(chunk)));
 }
 
-int use_rows_doubt(struct store *store, const struct pack_name *pack, struct error *err)
+int remote_use_rows_mark_doubted(struct store *store, const struct pack_name *pack,
+                                 struct error *err)
 {
 	struct batch batch = { 0 };
 	batch_add(&batch, "UPDATE remote_use SET is_doubted = 1 WHERE pack = ?",
@@ -134,10 +136,11 @@ int use_rows_doubt(struct store *store, const struct pack_name *pack, struct err
 	return batch_commit_now(store, &batch, err);
 }
 
-int held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *err)
+int remote_held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, "SELECT total(bytes) FROM remote_held", NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc =
+		store_query_first(store, &query, "SELECT total(bytes) FROM remote_held", NULL, err);
 	if (rc > 0)
 		*out_bytes = db_column_count(query.row, 0);
 	return MIN(rc, 0);
@@ -147,41 +150,42 @@ int held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *er
 	"SELECT uid, stamp, job, is_own, is_withdrawn FROM remote_job r CROSS JOIN job j "         \
 	"ON j.volume = r.job"
 
-static struct posted_row read_posted(sqlite3_stmt *row)
+static struct remote_job_row read_posted(sqlite3_stmt *row)
 {
-	struct posted_row posted = {
-		.post.stamp = sqlite3_column_int64(row, 1),
+	struct remote_job_row posted = {
+		.job_key.stamp = sqlite3_column_int64(row, 1),
 		.job = sqlite3_column_int64(row, 2),
 		.is_own = sqlite3_column_int(row, 3),
 		.is_withdrawn = sqlite3_column_int(row, 4),
 	};
-	(void)snprintf(posted.post.uid.text, sizeof(posted.post.uid.text), "%s",
+	(void)snprintf(posted.job_key.uid.text, sizeof(posted.job_key.uid.text), "%s",
 	               db_column_text(row, 0) ?: "");
 	return posted;
 }
 
-int posted_row_get(struct store *store, const struct uid *uid, struct posted_row *out_row,
-                   struct error *err)
+int remote_job_row_get(struct store *store, const struct global_job_id *uid,
+                       struct remote_job_row *out_row, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     SELECT_POSTED " WHERE uid = ?1 UNION ALL SELECT uid, stamp, 0, 0, "
-	                                   "1 FROM remote_removal WHERE uid = ?1",
-	                     DB_ARGS(db_text(uid->text)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query,
+	                           SELECT_POSTED
+	                           " WHERE uid = ?1 UNION ALL SELECT uid, stamp, 0, 0, "
+	                           "1 FROM remote_removal WHERE uid = ?1",
+	                           DB_ARGS(db_text(uid->text)), err);
 	if (rc > 0)
 		*out_row = read_posted(query.row);
 	return rc;
 }
 
-int posted_rows_missing(struct store *store, const struct board *board, struct buffer *out_rows,
-                        struct error *err)
+int remote_job_rows_missing(struct store *store, const struct job_listing *listing,
+                            struct buffer *out_rows, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, SELECT_POSTED " WHERE pushed AND NOT is_withdrawn",
-	                     NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query,
+	                           SELECT_POSTED " WHERE pushed AND NOT is_withdrawn", NULL, err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
-		struct posted_row posted = read_posted(query.row);
-		if (!board_has_notice(board, &posted.post))
+		struct remote_job_row posted = read_posted(query.row);
+		if (!job_listing_has_manifest(listing, &posted.job_key))
 			buffer_append(out_rows, &posted, sizeof(posted));
 	}
 	return rc ?: out_rows->failed ? error_oom(err) : 0;
@@ -189,14 +193,15 @@ int posted_rows_missing(struct store *store, const struct board *board, struct b
 
 int remote_rows_count_waiting(struct store *store, struct remote_status *status, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT count(*), total(bytes), (SELECT count(*) FROM remote_removal "
-	                     "WHERE NOT is_sent)"
-	                     " FROM job j CROSS JOIN volume v ON v.id = j.volume WHERE NOT pushed "
-	                     "AND finished_at AND NOT EXISTS"
-	                     " (SELECT 1 FROM remote_job WHERE job = j.volume AND is_withdrawn)",
-	                     NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT count(*), total(bytes), (SELECT count(*) FROM remote_removal "
+		"WHERE NOT is_sent)"
+		" FROM job j CROSS JOIN volume v ON v.id = j.volume WHERE NOT pushed "
+		"AND finished_at AND NOT EXISTS"
+		" (SELECT 1 FROM remote_job WHERE job = j.volume AND is_withdrawn)",
+		NULL, err);
 	if (rc <= 0)
 		return rc;
 	status->waiting_jobs = db_column_count(query.row, 0);

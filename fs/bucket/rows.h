@@ -5,8 +5,8 @@
  */
 #pragma once
 
-#include "fs/store/batch.h"
 #include "fs/bucket/objects.h"
+#include "fs/store/batch.h"
 #include "fs/store/store.h"
 
 struct remote_status;
@@ -19,54 +19,59 @@ MUST_CHECK int rows_collect(struct store *store, const char *sql, const struct d
                             struct buffer *out_ids, struct error *err);
 
 /* Where the bucket has a chunk. `chunk` is as it is stored there. */
-struct place_row {
+struct remote_place_row {
 	struct object chunk;
 	unsigned char sha256[SHA256_BYTES];
 	struct pack_name pack;
 	uint64_t offset;
 };
 
-static inline void place_row_clear(struct place_row *place)
+static inline void remote_place_row_clear(struct remote_place_row *place)
 {
 	object_clear(&place->chunk);
 }
 
-#define AUTO_PLACE CLEANUP(place_row_clear)
+#define AUTO_REMOTE_PLACE CLEANUP(remote_place_row_clear)
 
 /* These return 1 with a row, and 0 for none: a chunk's places, the likeliest first; one that may
  * stand in for pushing it; and one that may for a chunk with this one's tenant, size and SHA-256.
  */
-MUST_CHECK int place_row_get(struct store *store, int64_t chunk, int64_t skipped,
-                             struct place_row *out_place, struct error *err);
-MUST_CHECK int place_row_reusable(struct store *store, int64_t chunk, struct place_row *out_place,
-                                  struct error *err);
-MUST_CHECK int place_row_of_twin(struct store *store, const struct place_row *like,
-                                 struct place_row *out_place, struct error *err);
+MUST_CHECK int remote_place_row_get(struct store *store, int64_t chunk, int64_t skipped,
+                                    struct remote_place_row *out_place, struct error *err);
+MUST_CHECK int remote_place_row_reusable(struct store *store, int64_t chunk,
+                                         struct remote_place_row *out_place, struct error *err);
+MUST_CHECK int remote_place_row_find_duplicate(struct store *store,
+                                               const struct remote_place_row *like,
+                                               struct remote_place_row *out_place,
+                                               struct error *err);
 
 /* Each adds nothing if its chunk or its job is gone. */
-void place_row_put(struct batch *batch, const struct place_row *place, bool is_proven);
-void use_row_put(struct batch *batch, const struct pack_name *pack, int64_t job);
-void held_row_put(struct batch *batch, int64_t chunk);
+void remote_place_row_put(struct batch *batch, const struct remote_place_row *place,
+                          bool is_proven);
+void remote_use_row_put(struct batch *batch, const struct pack_name *pack, int64_t job);
+void remote_held_row_put(struct batch *batch, int64_t chunk);
 
 /* Keeps pushes from relying on a pack that is missing or condemned. */
-MUST_CHECK int use_rows_doubt(struct store *store, const struct pack_name *pack, struct error *err);
+MUST_CHECK int remote_use_rows_mark_doubted(struct store *store, const struct pack_name *pack,
+                                            struct error *err);
 
-MUST_CHECK int held_rows_measure(struct store *store, uint64_t *out_bytes, struct error *err);
+MUST_CHECK int remote_held_rows_measure(struct store *store, uint64_t *out_bytes,
+                                        struct error *err);
 
 /* A job that has a post, or is about to. */
-struct posted_row {
+struct remote_job_row {
 	int64_t job; /* 0: it was removed here, and its tombstone hasn't been seen yet */
-	struct post post;
+	struct job_key job_key;
 	bool is_own, is_withdrawn;
 };
 
 /* 1 with a row, and 0 for none. */
-MUST_CHECK int posted_row_get(struct store *store, const struct uid *uid,
-                              struct posted_row *out_row, struct error *err);
+MUST_CHECK int remote_job_row_get(struct store *store, const struct global_job_id *uid,
+                                  struct remote_job_row *out_row, struct error *err);
 
-/* Appends each pushed job's struct posted_row, unless its notice is on the board. */
-MUST_CHECK int posted_rows_missing(struct store *store, const struct board *board,
-                                   struct buffer *out_rows, struct error *err);
+/* Appends each pushed job's struct remote_job_row, unless its notice is on the board. */
+MUST_CHECK int remote_job_rows_missing(struct store *store, const struct job_listing *listing,
+                                       struct buffer *out_rows, struct error *err);
 
 MUST_CHECK int remote_rows_count_waiting(struct store *store, struct remote_status *status,
                                          struct error *err);

@@ -27,7 +27,7 @@ struct sweep {
 	struct remote *remote;
 	const struct progress *progress;
 	struct buffer packs; /* of struct found_pack, by name */
-	struct buffer keys;  /* of struct key: for the requests at hand */
+	struct buffer keys;  /* of struct object_key: for the requests at hand */
 	struct sweep_result result;
 };
 
@@ -58,30 +58,30 @@ static void lay_claim(struct sweep *sweep, const char *name, enum claim claim)
 }
 
 /* 1 if this store has the notice's packs, which spares a request for each job. */
-static int claim_as_known(struct sweep *sweep, const struct post *post, enum claim claim,
+static int claim_as_known(struct sweep *sweep, const struct job_key *job_key, enum claim claim,
                           struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
 		sweep->remote->store, &query,
 		"SELECT pack FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
 		" CROSS JOIN remote_use u ON u.job = r.job WHERE uid = ? AND stamp = ? AND pushed",
-		DB_ARGS(db_text(post->uid.text), db_int(post->stamp)), err);
+		DB_ARGS(db_text(job_key->uid.text), db_int(job_key->stamp)), err);
 	bool is_known = rc > 0;
 	for (; rc > 0; rc = db_next(query.row, err))
 		lay_claim(sweep, db_column_text(query.row, 0) ?: "", claim);
 	return rc ?: is_known;
 }
 
-static int claim_for(struct sweep *sweep, const struct post *post, enum claim claim,
+static int claim_for(struct sweep *sweep, const struct job_key *job_key, enum claim claim,
                      struct error *err)
 {
-	CLEANUP(notice_free) struct notice notice = { 0 };
-	int rc = claim_as_known(sweep, post, claim, err)
-	                 ?: notice_get(sweep->remote->bucket, post, &notice, err);
+	CLEANUP(job_manifest_free) struct job_manifest manifest = { 0 };
+	int rc = claim_as_known(sweep, job_key, claim, err)
+	                 ?: job_manifest_get(sweep->remote->bucket, job_key, &manifest, err);
 	if (rc == -EBADMSG)
 		return error_wrap(err, rc, "nothing is deleted while a job's packs are unknown");
-	BUFFER_EACH (struct pack_name, pack, &notice.packs)
+	BUFFER_EACH (struct pack_name, pack, &manifest.packs)
 		lay_claim(sweep, pack->text, claim);
 	return rc == -ENOENT ? 0 : MIN(rc, 0);
 }
@@ -89,22 +89,22 @@ static int claim_for(struct sweep *sweep, const struct post *post, enum claim cl
 static int condemn_one(void *context, size_t index, struct error *err)
 {
 	struct sweep *sweep = context;
-	return bucket_put(sweep->remote->bucket, BUFFER_ITEMS(&sweep->keys, struct key)[index].text,
-	                  NULL, 0, err);
+	return bucket_put(sweep->remote->bucket,
+	                  BUFFER_ITEMS(&sweep->keys, struct object_key)[index].text, NULL, 0, err);
 }
 
 static int delete_one(void *context, size_t index, struct error *err)
 {
 	struct sweep *sweep = context;
 	return bucket_delete(sweep->remote->bucket,
-	                     BUFFER_ITEMS(&sweep->keys, struct key)[index].text, err);
+	                     BUFFER_ITEMS(&sweep->keys, struct object_key)[index].text, err);
 }
 
 /* Makes a request for each of the keys, and forgets them. */
 static int request_each(struct sweep *sweep, int (*request)(void *, size_t, struct error *),
                         struct error *err)
 {
-	size_t count = BUFFER_COUNT(&sweep->keys, struct key);
+	size_t count = BUFFER_COUNT(&sweep->keys, struct object_key);
 	int rc = sweep->keys.failed
 	                 ? error_oom(err)
 	                 : progress_report(sweep->progress, "sweeping the bucket", 0, 0, err);
@@ -113,12 +113,12 @@ static int request_each(struct sweep *sweep, int (*request)(void *, size_t, stru
 	return rc;
 }
 
-static void add_key(struct sweep *sweep, struct key key)
+static void add_key(struct sweep *sweep, struct object_key key)
 {
 	buffer_append(&sweep->keys, &key, sizeof(key));
 }
 
-static bool is_older(const struct sweep *sweep, const struct post *tombstone, int64_t seconds)
+static bool is_older(const struct sweep *sweep, const struct job_key *tombstone, int64_t seconds)
 {
 	return tombstone->written_at + seconds < bucket_time(sweep->remote->bucket);
 }
@@ -127,25 +127,26 @@ static bool is_older(const struct sweep *sweep, const struct post *tombstone, in
  */
 static int read_claims(struct sweep *sweep, struct error *err)
 {
-	CLEANUP(board_free) struct board board = { 0 };
+	CLEANUP(job_listing_free) struct job_listing listing = { 0 };
 	int64_t grace = remote_grace(sweep->remote);
-	int rc = board_read(sweep->remote->bucket, 0, &board, err);
-	BUFFER_EACH (struct post, post, &board.posts) {
-		const struct post *tombstone = board_tombstone(&board, &post->uid);
-		if (rc < 0 || post->is_tombstone)
+	int rc = job_listing_read(sweep->remote->bucket, 0, &listing, err);
+	BUFFER_EACH (struct job_key, job_key, &listing.job_keys) {
+		const struct job_key *tombstone =
+			job_listing_find_tombstone(&listing, &job_key->uid);
+		if (rc < 0 || job_key->is_tombstone)
 			continue;
 		if (tombstone && is_older(sweep, tombstone, grace))
-			add_key(sweep, post_key(post));
+			add_key(sweep, job_key_format(job_key));
 		else
 			rc = progress_report(sweep->progress, "listing the bucket", 0, 0, err)
-			             ?: claim_for(sweep, post,
+			             ?: claim_for(sweep, job_key,
 			                          tombstone ? CLAIM_PASSING : CLAIM_LASTING, err);
 	}
 	rc = rc ?: request_each(sweep, delete_one, err);
-	BUFFER_EACH (struct post, tombstone, &board.tombstones)
-		if (is_older(sweep, board_tombstone(&board, &tombstone->uid), grace) &&
+	BUFFER_EACH (struct job_key, tombstone, &listing.tombstones)
+		if (is_older(sweep, job_listing_find_tombstone(&listing, &tombstone->uid), grace) &&
 		    is_older(sweep, tombstone, grace + TOMBSTONE_SECONDS))
-			add_key(sweep, post_key(tombstone));
+			add_key(sweep, job_key_format(tombstone));
 	return rc ?: request_each(sweep, delete_one, err);
 }
 
@@ -155,7 +156,7 @@ static size_t add_unclaimed(struct sweep *sweep, const char *folder)
 	BUFFER_EACH (struct found_pack, pack, &sweep->packs)
 		if (pack->claim == CLAIM_NONE)
 			add_key(sweep, pack_key(folder, &pack->name));
-	return BUFFER_COUNT(&sweep->keys, struct key);
+	return BUFFER_COUNT(&sweep->keys, struct object_key);
 }
 
 /* A condemned pack that turns out to be claimed stays condemned, since another sweep may be about
@@ -191,7 +192,7 @@ static int list_packs(struct sweep *sweep, struct error *err)
 	return request_each(sweep, delete_one, err);
 }
 
-void sweep_plan(struct remote *remote, struct batch *batch)
+void sweep_schedule(struct remote *remote, struct batch *batch)
 {
 	batch_add(batch, "INSERT OR IGNORE INTO remote_sweep VALUES (1, ?)",
 	          DB_ARGS(db_int(bucket_time(remote->bucket) + remote_grace(remote) + 2)));
@@ -204,7 +205,7 @@ static int plan_next(struct remote *remote, bool is_wanted, struct error *err)
 	batch_add(&batch, "DELETE FROM remote_sweep WHERE due_at <= ?",
 	          DB_ARGS(db_int(bucket_time(remote->bucket))));
 	if (is_wanted)
-		sweep_plan(remote, &batch);
+		sweep_schedule(remote, &batch);
 	return batch_commit_now(remote->store, &batch, err);
 }
 
@@ -212,7 +213,7 @@ int remote_sweep(struct remote *remote, const struct progress *progress,
                  struct sweep_result *out_result, struct error *err)
 {
 	CLEANUP(sweep_free) struct sweep sweep = { remote, progress };
-	uint64_t advances = remote->advances;
+	uint64_t progress_count = remote->progress_count;
 	int rc = binding_check(remote, err) ?: list_packs(&sweep, err);
 	rc = rc ?: read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
 	if (rc < 0)
@@ -222,13 +223,14 @@ int remote_sweep(struct remote *remote, const struct progress *progress,
 		sweep.result.waiting_bytes += pack->claim == CLAIM_PASSING ? pack->bytes : 0;
 	}
 	*out_result = sweep.result;
-	return plan_next(remote, sweep.result.waiting_bytes > 0 || advances != remote->advances,
+	return plan_next(remote,
+	                 sweep.result.waiting_bytes > 0 || progress_count != remote->progress_count,
 	                 err);
 }
 
 static int go_on(void *bucket, const char *step, uint64_t done, uint64_t total, struct error *err)
 {
-	return bucket_check_wanted(bucket, err);
+	return bucket_check_cancelled(bucket, err);
 }
 
 /* A failure is tried again after the grace, since each try lists the whole bucket. */
@@ -238,7 +240,7 @@ int sweep_round(void *context, bool thorough, struct error *err)
 	AUTO_BUFFER struct buffer due = { 0 };
 	int rc = rows_collect(remote->store, "SELECT 1 FROM remote_sweep WHERE due_at <= ?",
 	                      DB_ARGS(db_int(bucket_time(remote->bucket))), &due, err);
-	if (rc < 0 || due.size == 0 || !remote->is_surveyed)
+	if (rc < 0 || due.size == 0 || !remote->has_full_listing)
 		return rc;
 	rc = remote_sweep(remote, &(struct progress){ go_on, remote->bucket },
 	                  &(struct sweep_result){ 0 }, err);

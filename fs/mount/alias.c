@@ -43,13 +43,14 @@ static int link_jobs(const char *jobs, const char *path, struct error *err)
 	return 0;
 }
 
-int alias_make(const char *store_path, const char *mount_path, const char *path, struct error *err)
+int mountpoint_add_alias(const char *store_path, const char *mount_path, const char *path,
+                         struct error *err)
 {
 	AUTO_BUFFER struct buffer jobs = { 0 };
 	AUTO_FREE char *point = NULL;
 	int rc = buffer_printf(&jobs, "%s/jobs", mount_path) ? 0 : error_oom(err);
 	if (rc == 0 && (path_within(path, mount_path) || path_within(mount_path, path)))
-		rc = error_say(err, EINVAL, "'%s' and the mount '%s' mustn't lie in one another",
+		rc = error_msg(err, EINVAL, "'%s' and the mount '%s' mustn't lie in one another",
 		               path, mount_path);
 	if (rc == 0 && geteuid() == 0)
 		rc = mountpoint_prepare(store_path, path, mount_path, &point, err)
@@ -59,7 +60,7 @@ int alias_make(const char *store_path, const char *mount_path, const char *path,
 	return rc < 0 ? error_wrap(err, rc, "mount.jobs_path") : 0;
 }
 
-void alias_remove(const char *path)
+void mountpoint_remove_alias(const char *path)
 {
 	if ((geteuid() == 0 ? umount2(path, MNT_DETACH) : unlink(path)) < 0)
 		log_line("remove '%s': %s", path, strerror(errno));

@@ -6,8 +6,8 @@
  * the back of the queue after each part, so that a large file holds up no other. */
 #include <string.h>
 
-#include "fs/artifact/host_path.h"
 #include "fs/artifact/event_log.h"
+#include "fs/artifact/host_path.h"
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 #include "fs/store/tables/event_rows.h"
@@ -21,9 +21,9 @@ enum {
 struct event_index {
 	struct list link;
 	struct catalog_entry job;
-	struct buffer marks;   /* of struct event_mark, rising; the start of the file has none */
-	struct event_mark end; /* of what was read so far */
-	bool is_awaited;       /* by a queued request, which would start over if it were freed */
+	struct buffer marks; /* of struct event_position, rising; the start of the file has none */
+	struct event_position end; /* of what was read so far */
+	bool is_awaited; /* by a queued request, which would start over if it were freed */
 };
 
 static void index_free(struct list *link)
@@ -34,7 +34,7 @@ static void index_free(struct list *link)
 	free(index);
 }
 
-void events_free_indexes(struct mount *mount)
+void events_file_free_indexes(struct mount *mount)
 {
 	for (struct list *link; (link = list_pop(&mount->event_indexes));)
 		index_free(link);
@@ -55,7 +55,7 @@ static int find_index(struct mount *mount, int64_t job, struct event_index **out
 	if (!index) {
 		struct catalog_entry entry;
 		if (!catalog_get(mount->config.catalog, job, &entry))
-			return error_say(err, ESTALE, "the job is gone");
+			return error_msg(err, ESTALE, "the job is gone");
 		if (count >= INDEXES_MAX && oldest)
 			index_free(&oldest->link);
 		index = calloc(1, sizeof(*index));
@@ -70,28 +70,28 @@ static int find_index(struct mount *mount, int64_t job, struct event_index **out
 }
 
 /* Gives the next few lines after a mark, and moves the mark past them. 0 at the end. */
-static int read_lines(struct mount *mount, const struct event_index *index, struct event_mark *mark,
-                      struct buffer *out_lines, struct error *err)
+static int read_lines(struct mount *mount, const struct event_index *index,
+                      struct event_position *mark, struct buffer *out_lines, struct error *err)
 {
 	AUTO_BUFFER struct buffer stored = { 0 };
 	uint64_t id = mark->id;
-	int rc = journal_read(mount->config.store, index->job.volume, &id, &stored, err);
+	int rc = event_log_read(mount->config.store, index->job.volume, &id, &stored, err);
 	if (rc <= 0)
 		return rc;
 	host_path_add_to_events(mount->jobs_path, index->job.name, &stored, out_lines);
 	if (out_lines->failed)
 		return error_oom(err);
-	*mark = (struct event_mark){ id, mark->offset + out_lines->size };
+	*mark = (struct event_position){ id, mark->offset + out_lines->size };
 	return 1;
 }
 
 /* The last known mark that isn't past the offset. */
-static struct event_mark mark_before(const struct event_index *index, uint64_t offset)
+static struct event_position mark_before(const struct event_index *index, uint64_t offset)
 {
-	const struct event_mark *marks = BUFFER_ITEMS(&index->marks, struct event_mark);
-	size_t after = FIRST_NOT(at, BUFFER_COUNT(&index->marks, struct event_mark),
-	                         marks[at].offset <= offset);
-	return after > 0 ? marks[after - 1] : (struct event_mark){ 0 };
+	const struct event_position *marks = BUFFER_ITEMS(&index->marks, struct event_position);
+	size_t after = LOWER_BOUND(at, BUFFER_COUNT(&index->marks, struct event_position),
+	                           marks[at].offset <= offset);
+	return after > 0 ? marks[after - 1] : (struct event_position){ 0 };
 }
 
 /* Gives the job's index, brought up to the last commit. EVENTS_UNFINISHED if it got only nearer. */
@@ -113,7 +113,7 @@ static int update_index(struct mount *mount, int64_t job, struct event_index **o
 	return rc > 0 ? EVENTS_UNFINISHED : rc;
 }
 
-int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err)
+int events_file_size(struct mount *mount, int64_t job, off_t *out_size, struct error *err)
 {
 	struct event_index *index = NULL;
 	int rc = update_index(mount, job, &index, err);
@@ -123,7 +123,7 @@ int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct err
 }
 
 /* Direct, because it may have grown since the kernel was last told its size. */
-void events_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
+void events_file_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	info->direct_io = true;
 	reply_open_bare(request, id, info);
@@ -144,7 +144,7 @@ static int read_range(struct mount *mount, const struct event_read *read, struct
 	int rc = update_index(mount, read->job, &index, err);
 	if (rc != 0 || read->offset >= index->end.offset)
 		return rc;
-	struct event_mark mark = mark_before(index, read->offset);
+	struct event_position mark = mark_before(index, read->offset);
 	while (out->size < read->size) {
 		AUTO_BUFFER struct buffer lines = { 0 };
 		uint64_t skipped = read->offset + out->size - mark.offset;
@@ -166,15 +166,15 @@ static void answer_read(struct mount *mount, struct work *work)
 	AUTO_BUFFER struct buffer bytes = { 0 };
 	int rc = read_range(mount, read, &bytes, &err);
 	if (rc == EVENTS_UNFINISHED)
-		events_read(read->request, read->job, read->offset, read->size);
+		events_file_read(read->request, read->job, read->offset, read->size);
 	else if (rc == 0 || bytes.size > 0)
 		fuse_reply_buf(read->request, bytes.data, bytes.size);
 	else
 		reply_status(read->request, rc == -ESTALE ? -ENOENT : rc, &err);
 }
 
-void events_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size)
+void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size)
 {
 	struct event_read read = { { .run = answer_read }, request, job, offset, size };
-	work_answer(request, QUEUE_EVENTS, &read.work, sizeof(read));
+	work_add_request(request, QUEUE_EVENTS, &read.work, sizeof(read));
 }

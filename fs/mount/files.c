@@ -16,26 +16,27 @@ static int open_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
                      struct fuse_file_info *info, struct error *err)
 {
 	struct mount *mount = mount_of(request);
-	struct opened *opened = opened_new(mount, id, info);
+	struct open_file *opened = open_file_new(mount, id, info);
 	int rc = opened ? handle_open_for(volume, ino_of(id), writes(info),
 	                                  fuse_req_ctx(request)->pid, &opened->handle, err)
 	                : error_oom(err);
 	if (rc < 0) {
-		opened_free(mount, opened);
+		open_file_free(mount, opened);
 		return rc;
 	}
 	/* The kernel may hold mapped pages that were refused, and logs grow behind its back. */
-	info->keep_cache = !handle_was_cut(opened->handle) && volume_kind(volume) != VOLUME_LOGS;
+	info->keep_cache =
+		!handle_was_incomplete(opened->handle) && volume_kind(volume) != VOLUME_LOGS;
 	return 0;
 }
 
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (in_frame(id) && !writes(info)) {
-		if (ino_of(id) == FRAME_EVENTS)
-			events_open(request, id, info);
+	if (is_virtual_node(id) && !writes(info)) {
+		if (ino_of(id) == VIRTUAL_EVENTS)
+			events_file_open(request, id, info);
 		else
-			documents_answer(request, id, DOCUMENT_OPEN);
+			virtual_file_reply(request, id, VIRTUAL_FILE_OPEN);
 		return;
 	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, writes(info));
@@ -60,7 +61,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 		return;
 	struct error err;
 	struct stat stat;
-	struct creation creation = creation_of(request, S_IFREG | (mode & ALLPERMS));
+	struct node_spec creation = request_node_spec(request, S_IFREG | (mode & ALLPERMS));
 	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
 	if (rc < 0) {
 		reply_status(request, rc, &err);
@@ -76,7 +77,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 			volume_forget(volume, stat.st_ino, 1);
 		reply_status(request, rc, &err);
 	} else if (fuse_reply_create(request, &entry, info) < 0) {
-		opened_free(mount, opened_of(info));
+		open_file_free(mount, open_file_of(info));
 		volume_forget(volume, stat.st_ino, 1);
 	}
 }
@@ -84,11 +85,11 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
-	if (ino_of(id) == FRAME_EVENTS) {
-		events_read(request, volume_of(id), (uint64_t)offset, size);
+	if (ino_of(id) == VIRTUAL_EVENTS) {
+		events_file_read(request, volume_of(id), (uint64_t)offset, size);
 		return;
 	}
-	struct opened *opened = opened_of(info);
+	struct open_file *opened = open_file_of(info);
 	struct error err;
 	AUTO_FREE char *bytes = malloc(size);
 	int rc;
@@ -96,12 +97,12 @@ static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset
 		rc = error_oom(&err);
 	else if (opened->handle)
 		rc = handle_read_until(opened->handle, (uint64_t)offset, bytes, size, 0, &err);
-	else if ((rc = (int)pread(opened->document, bytes, size, offset)) < 0)
+	else if ((rc = (int)pread(opened->virtual_file_fd, bytes, size, offset)) < 0)
 		rc = error_set(&err, errno, "read a job's JSON file");
 	if (rc >= 0)
 		fuse_reply_buf(request, bytes, (size_t)rc);
 	else if (rc == -EAGAIN && opened->handle)
-		afar_read(request, opened->handle, (uint64_t)offset, size);
+		remote_read_start(request, opened->handle, (uint64_t)offset, size);
 	else
 		reply_status(request, rc, &err);
 }
@@ -125,16 +126,17 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
 	}
 	*reply = (struct change_reply){ .request = request, .id = id, .is_count = true };
 	mount_begin_deferral(mount_of(request));
-	handle_write(opened_of(info)->handle, (uint64_t)offset, data, size,
+	handle_write(open_file_of(info)->handle, (uint64_t)offset, data, size,
 	             (struct completion){ answer_write, reply });
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
-	struct handle *handle = opened_of(info)->handle;
+	struct handle *handle = open_file_of(info)->handle;
 	AUTO_VOLUME struct volume *volume =
-		in_frame(id) ? NULL
-			     : volume_get_cached(mount_of(request)->config.tree, volume_of(id));
+		is_virtual_node(id)
+			? NULL
+			: volume_get_cached(mount_of(request)->config.tree, volume_of(id));
 	if (handle)
 		handle_sync(handle, defer_status(request));
 	else if (volume)
@@ -145,13 +147,13 @@ static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fu
 
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	opened_free(mount_of(request), opened_of(info));
+	open_file_free(mount_of(request), open_file_of(info));
 	fuse_reply_err(request, 0);
 }
 
 static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (!in_frame(id)) {
+	if (!is_virtual_node(id)) {
 		AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 		if (!volume)
 			return;
@@ -162,7 +164,7 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 }
 
 struct lister {
-	struct page *page;
+	struct readdir_reply *page;
 	struct volume *volume;
 	bool frozen;
 };
@@ -172,7 +174,7 @@ static bool add_entry(void *context, const char *name, const struct stat *stat, 
 	struct lister *lister = context;
 	struct fuse_entry_param entry =
 		entry_of(mount_of(lister->page->request), lister->volume, stat, lister->frozen);
-	return page_add(lister->page, name, &entry, position);
+	return readdir_reply_add(lister->page, name, &entry, position);
 }
 
 /* The view's entries bring no attributes, which the kernel couldn't keep for a running job. */
@@ -184,26 +186,27 @@ static bool add_view_entry(void *context, const char *name, const struct stat *s
 		.attr = { .st_ino = node_id(volume_id(lister->volume), stat->st_ino),
 		          .st_mode = stat->st_mode },
 	};
-	return !view_shows(stat->st_mode) || page_add(lister->page, name, &entry, position);
+	return !view_includes_mode(stat->st_mode) ||
+	       readdir_reply_add(lister->page, name, &entry, position);
 }
 
 static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                  struct fuse_file_info *info, bool plus)
 {
 	AUTO_VOLUME struct volume *volume =
-		in_frame(id) ? NULL : request_volume(request, id, false);
-	if (!volume && !in_frame(id))
+		is_virtual_node(id) ? NULL : request_volume(request, id, false);
+	if (!volume && !is_virtual_node(id))
 		return;
 	struct error err;
 	AUTO_FREE char *bytes = malloc(size);
-	struct page page = { request, plus, bytes, size, 0 };
+	struct readdir_reply page = { request, plus, bytes, size, 0 };
 	int rc;
 	if (!bytes) {
 		rc = error_oom(&err);
 	} else if (!volume) {
-		rc = frame_list(mount_of(request), id, (uint64_t)offset, &page);
+		rc = virtual_dir_list(mount_of(request), id, (uint64_t)offset, &page);
 	} else {
-		struct listing *listing = &opened_of(info)->listing;
+		struct dir_cursor *listing = &open_file_of(info)->listing;
 		struct lister lister = { &page, volume, volume_is_frozen(volume) };
 		listing->after = (uint64_t)offset;
 		listing->counts_lookups = plus && !in_view(id);

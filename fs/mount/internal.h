@@ -19,24 +19,24 @@
 #include "fs/tree/xattr.h"
 
 /* In seconds. */
-#define CACHE_FOR_GOOD 1e9
+#define CACHE_FOREVER 1e9
 
 /* No volume's id reaches it. */
 #define VIEW_BIT ((fuse_ino_t)1 << 63)
 
-enum frame_ino {
+enum virtual_ino {
 	/* With volume 0. */
-	FRAME_ROOT = FUSE_ROOT_ID,
-	FRAME_JOBS,
-	FRAME_LATEST,
-	FRAME_SPACES,
+	VIRTUAL_ROOT = FUSE_ROOT_ID,
+	VIRTUAL_JOBS,
+	VIRTUAL_LATEST,
+	VIRTUAL_SPACES,
 	/* With the volume of a job's artifacts. */
-	FRAME_JOB,
-	FRAME_JOB_JSON,
-	FRAME_ARTIFACTS_JSON,
-	FRAME_EVENTS,
-	FRAME_CHECKPOINTS,
-	FRAME_TOKEN, /* a link to the job, which isn't listed */
+	VIRTUAL_JOB,
+	VIRTUAL_JOB_JSON,
+	VIRTUAL_ARTIFACTS_JSON,
+	VIRTUAL_EVENTS,
+	VIRTUAL_CHECKPOINTS,
+	VIRTUAL_TOKEN, /* a link to the job, which isn't listed */
 };
 
 static inline fuse_ino_t node_id(int64_t volume, uint64_t ino)
@@ -54,7 +54,7 @@ static inline uint64_t ino_of(fuse_ino_t id)
 	return id & (((uint64_t)1 << INO_BITS) - 1);
 }
 
-static inline bool in_frame(fuse_ino_t id)
+static inline bool is_virtual_node(fuse_ino_t id)
 {
 	return ino_of(id) < ROOT_INO;
 }
@@ -105,14 +105,14 @@ struct mount {
 };
 
 /* What a FUSE file handle points to: one of the three, or for events none. */
-struct opened {
+struct open_file {
 	struct list link, mappable_link;
 	struct map_link view_link;
 	fuse_ino_t id;
 	bool writes;
 	struct handle *handle;
-	struct listing listing;
-	int document; /* a descriptor, or -1 */
+	struct dir_cursor listing;
+	int virtual_file_fd; /* a descriptor, or -1 */
 };
 
 static inline struct mount *mount_of(fuse_req_t request)
@@ -120,9 +120,9 @@ static inline struct mount *mount_of(fuse_req_t request)
 	return fuse_req_userdata(request);
 }
 
-static inline struct opened *opened_of(const struct fuse_file_info *info)
+static inline struct open_file *open_file_of(const struct fuse_file_info *info)
 {
-	return (struct opened *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
+	return (struct open_file *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
 }
 
 /* reply.c */
@@ -132,8 +132,8 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
                                  const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
 /* NULL for no memory. */
-struct opened *opened_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info);
-void opened_free(struct mount *mount, struct opened *opened);
+struct open_file *open_file_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info);
+void open_file_free(struct mount *mount, struct open_file *opened);
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
 /* The same, with a new `opened`. */
 void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
@@ -147,7 +147,7 @@ uint32_t owner_to_store(uint32_t id, uint32_t job_id);
 struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change);
 
 /* A reply to READDIR or READDIRPLUS that is being filled. */
-struct page {
+struct readdir_reply {
 	fuse_req_t request;
 	bool plus;
 	char *bytes;
@@ -155,44 +155,47 @@ struct page {
 };
 
 /* An entry whose `ino` is 0 gives only a name, a number and a type. False once it is full. */
-bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,
-              uint64_t position);
+bool readdir_reply_add(struct readdir_reply *page, const char *name,
+                       const struct fuse_entry_param *entry, uint64_t position);
 
 /* names.c */
-enum caller_kind caller_of(fuse_req_t request);
-struct creation creation_of(fuse_req_t request, mode_t mode);
+enum caller_kind request_caller(fuse_req_t request);
+struct node_spec request_node_spec(fuse_req_t request, mode_t mode);
 
 /* frame.c */
-MUST_CHECK int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry);
-void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
-void frame_getattr(fuse_req_t request, fuse_ino_t id);
-void frame_readlink(fuse_req_t request, fuse_ino_t id);
-void frame_make_space(fuse_req_t request, const char *name, mode_t mode);
-MUST_CHECK int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page);
+MUST_CHECK int virtual_node_entry(struct mount *mount, fuse_ino_t id,
+                                  struct fuse_entry_param *out_entry);
+void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
+void virtual_node_getattr(fuse_req_t request, fuse_ino_t id);
+void virtual_node_readlink(fuse_req_t request, fuse_ino_t id);
+void virtual_dir_make_space(fuse_req_t request, const char *name, mode_t mode);
+MUST_CHECK int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after,
+                                struct readdir_reply *page);
 
 /* documents.c */
-enum document_task {
-	DOCUMENT_LOOKUP,
-	DOCUMENT_GETATTR,
-	DOCUMENT_OPEN
+enum virtual_file_op {
+	VIRTUAL_FILE_LOOKUP,
+	VIRTUAL_FILE_GETATTR,
+	VIRTUAL_FILE_OPEN
 };
 
-void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind);
+void virtual_file_reply(fuse_req_t request, fuse_ino_t id, enum virtual_file_op kind);
 
 enum {
-	EVENTS_UNFINISHED = 1 /* from events_measure(): queue the request again */
+	EVENTS_UNFINISHED = 1 /* from events_file_size(): queue the request again */
 };
 
 /* events.c; only on QUEUE_EVENTS, or once that has stopped */
-MUST_CHECK int events_measure(struct mount *mount, int64_t job, off_t *out_size, struct error *err);
-void events_free_indexes(struct mount *mount);
+MUST_CHECK int events_file_size(struct mount *mount, int64_t job, off_t *out_size,
+                                struct error *err);
+void events_file_free_indexes(struct mount *mount);
 
 /* events.c */
-void events_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
-void events_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size);
+void events_file_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
+void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size);
 
 /* view.c */
-bool view_shows(mode_t mode);
+bool view_includes_mode(mode_t mode);
 struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
                                       const struct stat *stat, bool frozen); /* as entry_of() */
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
@@ -201,10 +204,10 @@ void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_
 void view_reply_open(fuse_req_t request, struct fuse_file_info *info);
 
 /* badges.c: as their likes in xattr.h */
-MUST_CHECK int badge_get(struct mount *mount, struct volume *volume, uint64_t ino, const char *name,
-                         struct buffer *out_value, struct error *err);
-MUST_CHECK int badges_list(struct mount *mount, struct volume *volume, uint64_t ino,
-                           struct buffer *out_names, struct error *err);
+MUST_CHECK int virtual_xattr_get(struct mount *mount, struct volume *volume, uint64_t ino,
+                                 const char *name, struct buffer *out_value, struct error *err);
+MUST_CHECK int virtual_xattrs_list(struct mount *mount, struct volume *volume, uint64_t ino,
+                                   struct buffer *out_names, struct error *err);
 
 /* workqueue.c */
 struct work { /* the first member of what `run` needs, which is freed after `run` */
@@ -220,7 +223,8 @@ bool work_add(struct mount *mount, enum queue_kind kind, struct work *work);
 MUST_CHECK int work_add_copy(struct mount *mount, enum queue_kind kind, const struct work *work,
                              size_t size);
 /* As work_add_copy(), but a failure is the request's answer. */
-void work_answer(fuse_req_t request, enum queue_kind kind, const struct work *work, size_t size);
+void work_add_request(fuse_req_t request, enum queue_kind kind, const struct work *work,
+                      size_t size);
 
 /* page_cache.c */
 void page_cache_drop(struct mount *mount, fuse_ino_t id); /* only from a work queue */
@@ -240,20 +244,20 @@ struct change_reply {
 void reply_change(struct change_reply *reply);
 
 /* afar.c: answers a read that must wait for the bucket */
-void afar_read(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size);
+void remote_read_start(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size);
 
 /* backlog.c */
-bool backlog_hold(struct mount *mount, const struct fuse_buf *request); /* true if it took it */
+bool throttle_request(struct mount *mount, const struct fuse_buf *request); /* true if it took it */
 
 /* vigil.c: a worker awaits its turn, and then reads for as long as it is to go on */
-struct vigil;
+struct poller;
 
-MUST_CHECK int vigil_new(int connection, struct vigil **out_vigil, struct error *err);
-void vigil_stop(struct vigil *vigil); /* then vigil_await() is false */
-void vigil_free(struct vigil *vigil);
-bool vigil_await(struct vigil *vigil, const void *worker);
-void vigil_note_request(struct vigil *vigil, const void *worker, const struct fuse_buf *request);
-bool vigil_goes_on(struct vigil *vigil, const void *worker, bool has_served);
+MUST_CHECK int poller_new(int connection, struct poller **out_poller, struct error *err);
+void poller_stop(struct poller *poller); /* then poller_wait_turn() is false */
+void poller_free(struct poller *poller);
+bool poller_wait_turn(struct poller *poller, const void *worker);
+void poller_note_request(struct poller *poller, const void *worker, const struct fuse_buf *request);
+bool poller_should_continue(struct poller *poller, const void *worker, bool has_served);
 
 /* loop.c */
 MUST_CHECK int loop_start(struct mount *mount, struct error *err);

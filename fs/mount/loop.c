@@ -23,7 +23,7 @@ struct worker {
 };
 
 struct loop {
-	struct vigil *vigil;
+	struct poller *poller;
 	atomic_flag lost;
 	size_t started;
 	struct worker workers[WORKERS];
@@ -39,8 +39,8 @@ static int serve_one(struct worker *worker, struct fuse_buf *request)
 	int size = fuse_session_receive_buf(mount->session, request);
 	if (size <= 0)
 		return size == -EAGAIN || size == -EINTR ? 0 : -ENOTCONN;
-	vigil_note_request(mount->loop->vigil, worker, request);
-	if (!backlog_hold(mount, request))
+	poller_note_request(mount->loop->poller, worker, request);
+	if (!throttle_request(mount, request))
 		fuse_session_process_buf(mount->session, request);
 	return 1;
 }
@@ -53,9 +53,9 @@ static void *run(void *argument)
 	struct fuse_buf request = { 0 };
 	pthread_setname_np(pthread_self(), "fuse");
 	int rc = 0;
-	while (rc >= 0 && vigil_await(loop->vigil, worker))
+	while (rc >= 0 && poller_wait_turn(loop->poller, worker))
 		while ((rc = serve_one(worker, &request)) >= 0 &&
-		       vigil_goes_on(loop->vigil, worker, rc > 0))
+		       poller_should_continue(loop->poller, worker, rc > 0))
 			continue;
 	if (rc < 0 && !atomic_flag_test_and_set(&loop->lost))
 		mount->config.on_lost(mount->config.context);
@@ -71,7 +71,7 @@ int loop_start(struct mount *mount, struct error *err)
 	int connection = fuse_session_fd(mount->session);
 	if (fcntl(connection, F_SETFL, O_NONBLOCK) < 0)
 		return error_set(err, errno, "prepare the FUSE connection");
-	int rc = vigil_new(connection, &loop->vigil, err);
+	int rc = poller_new(connection, &loop->poller, err);
 	for (; rc == 0 && loop->started < WORKERS; loop->started++) {
 		struct worker *worker = &loop->workers[loop->started];
 		worker->mount = mount;
@@ -87,11 +87,11 @@ void loop_stop(struct mount *mount)
 	struct loop *loop = mount->loop;
 	if (!loop)
 		return;
-	if (loop->vigil)
-		vigil_stop(loop->vigil);
+	if (loop->poller)
+		poller_stop(loop->poller);
 	for (size_t i = 0; i < loop->started; i++)
 		pthread_join(loop->workers[i].thread, NULL);
-	vigil_free(loop->vigil);
+	poller_free(loop->poller);
 	free(TAKE(mount->loop));
 }
 
@@ -103,7 +103,7 @@ void mount_quiesce(struct mount *mount)
 
 /* A worker gives up its own lock meanwhile, or two could wait for each other. Its own request is
  * no RELEASE, so no barrier misses it. */
-void mount_catch_up(void)
+void mount_drain_requests(void)
 {
 	if (!this_worker)
 		return;

@@ -53,7 +53,7 @@ static int new_session(struct mount *mount, struct error *err)
 	mount->session = fuse_session_new(&args, &operations, sizeof(operations), mount);
 	fuse_opt_free_args(&args);
 	return mount->session ? 0
-	                      : error_say(err, EINVAL, "libfuse refused the options '%s'", options);
+	                      : error_msg(err, EINVAL, "libfuse refused the options '%s'", options);
 }
 
 static int attach(struct mount *mount, struct error *err)
@@ -64,18 +64,18 @@ static int attach(struct mount *mount, struct error *err)
 	if (mountpoint_probe_fuse(&detail, err) < 0)
 		return error_wrap(err, -EPERM, "mount '%s'", mount->config.path);
 	if (geteuid() == 0)
-		return error_say(
+		return error_msg(
 			err, EPERM,
 			"the mount on '%s' was refused: look for the denial in the kernel's log "
 			"or, in a container, add `--security-opt apparmor=unconfined`",
 			mount->config.path);
 	if (mount->config.reader_group != (gid_t)-1)
-		return error_say(
+		return error_msg(
 			err, EPERM,
 			"the mount on '%s' was refused: without root, mount.group needs the line "
 			"user_allow_other in /etc/fuse.conf",
 			mount->config.path);
-	return error_say(err, EPERM,
+	return error_msg(err, EPERM,
 	                 "the mount on '%s' was refused: the daemon's log in the store says why; "
 	                 "mount.path in config.yaml chooses another place",
 	                 mount->config.path);
@@ -131,13 +131,13 @@ void mount_stop(struct mount *mount)
 	workqueues_stop(mount); /* first, as their work may wait for the FUSE threads */
 	loop_stop(mount);
 	await_deferred(mount);
-	events_free_indexes(mount);
+	events_file_free_indexes(mount);
 	if (mount->session && fuse_session_fd(mount->session) >= 0)
 		fuse_session_unmount(mount->session);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
 	for (struct list *link; (link = list_pop(&mount->opened));)
-		opened_free(mount, CONTAINER_OF(link, struct opened, link));
+		open_file_free(mount, CONTAINER_OF(link, struct open_file, link));
 	map_free(&mount->open_in_view);
 	free(mount->jobs_path);
 	free((char *)mount->config.path);
@@ -154,7 +154,7 @@ bool mount_has_writers(struct mount *mount)
 {
 	HOLD(&mount->lock);
 	LIST_EACH (link, &mount->opened)
-		if (CONTAINER_OF(link, struct opened, link)->writes)
+		if (CONTAINER_OF(link, struct open_file, link)->writes)
 			return true;
 	return false;
 }
@@ -179,18 +179,18 @@ static void refresh(struct mount *mount, fuse_ino_t id)
  * it takes the root's mode for 0. */
 void mount_refresh_lists(struct mount *mount)
 {
-	refresh(mount, FRAME_JOBS);
-	refresh(mount, FRAME_SPACES);
+	refresh(mount, VIRTUAL_JOBS);
+	refresh(mount, VIRTUAL_SPACES);
 }
 
 void mount_forget_job(struct mount *mount, const char *name)
 {
-	fuse_lowlevel_notify_inval_entry(mount->session, FRAME_JOBS, name, strlen(name));
+	fuse_lowlevel_notify_inval_entry(mount->session, VIRTUAL_JOBS, name, strlen(name));
 }
 
 void mount_refresh_record(struct mount *mount, int64_t job)
 {
-	refresh(mount, node_id(job, FRAME_JOB_JSON));
+	refresh(mount, node_id(job, VIRTUAL_JOB_JSON));
 }
 
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino)

@@ -20,9 +20,9 @@
 
 struct mount;
 
-enum document {
-	DOCUMENT_JOB,
-	DOCUMENT_ARTIFACTS
+enum virtual_file {
+	VIRTUAL_FILE_JOB,
+	VIRTUAL_FILE_ARTIFACTS
 };
 
 enum caller_kind {
@@ -45,8 +45,8 @@ struct mount_config {
 
 	void *context;
 	/* Writes one of a job's JSON files. It runs on a thread of its own, and may wait. */
-	int (*write_document)(void *context, int64_t job, enum document which, FILE *out,
-	                      struct error *err);
+	int (*write_virtual_file)(void *context, int64_t job, enum virtual_file which, FILE *out,
+	                          struct error *err);
 	/* Whether a process is in a sandbox: it then sees links as they were written, and those
 	 * that it makes aren't trusted. */
 	enum caller_kind (*identify)(void *context, pid_t pid);
@@ -85,7 +85,7 @@ MUST_CHECK int mount_write_back(struct mount *mount, struct volume *volume, uint
 void mount_quiesce(struct mount *mount);
 
 /* The same from within a request, for tree_open(). On any other thread it does nothing. */
-void mount_catch_up(void);
+void mount_drain_requests(void);
 
 /* These have the kernel ask again for attributes that changed behind its back. */
 void mount_refresh_lists(struct mount *mount);               /* `jobs/` and `spaces/` */

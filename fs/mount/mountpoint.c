@@ -42,7 +42,7 @@ static int check_outside_mounts(const char *what, const char *path, struct error
 	int rc = list_mounts(NULL, &points, err);
 	EACH_POINT (point, points)
 		if (rc == 0 && path_within(path, point))
-			return error_say(
+			return error_msg(
 				err, EINVAL,
 				"the %s '%s' is in the jobfs mount '%s': choose another place",
 				what, path, point);
@@ -78,7 +78,7 @@ static int unmount(const char *path, struct error *err)
 	if (code)
 		return error_set(err, code, "run " FUSERMOUNT);
 	if (TEMP_FAILURE_RETRY(waitpid(pid, &status, 0)) < 0 || status != 0)
-		return error_say(err, EPERM, FUSERMOUNT " couldn't unmount the dead mount '%s'",
+		return error_msg(err, EPERM, FUSERMOUNT " couldn't unmount the dead mount '%s'",
 		                 path);
 	return 0;
 }
@@ -126,7 +126,7 @@ static int make_default_base(struct error *err)
 	    lstat(base, &found) < 0)
 		return error_set(err, errno, "make directory '%s'", base);
 	if (!S_ISDIR(found.st_mode) || found.st_uid != geteuid())
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 "'%s' isn't a directory of this user: remove it, or set "
 		                 "mount.path in config.yaml",
 		                 base);
@@ -185,7 +185,7 @@ static int check_empty(const char *path, struct error *err)
 		;
 	closedir(dir);
 	if (entry)
-		return error_say(err, ENOTEMPTY, "the mount point '%s' isn't empty", path);
+		return error_msg(err, ENOTEMPTY, "the mount point '%s' isn't empty", path);
 	return access(path, W_OK) < 0 && geteuid() != 0
 	               ? error_set(err, errno, "mount on '%s'", path)
 	               : 0;
@@ -194,7 +194,7 @@ static int check_empty(const char *path, struct error *err)
 static int make_point(const char *store_path, const char *path, struct error *err)
 {
 	if (path_within(store_path, path) || path_within(path, store_path))
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"the mount point '%s' and the store '%s' mustn't lie in one another", path,
 			store_path);
@@ -218,7 +218,7 @@ int mountpoint_prepare(const char *store_path, const char *wanted, const char *c
 	return rc;
 }
 
-void mountpoint_tidy(const char *store_path, const char *path)
+void mountpoint_remove_dir(const char *store_path, const char *path)
 {
 	AUTO_BUFFER struct buffer own = { 0 };
 	if (strcmp(default_path(store_path, &own), path) == 0)
@@ -231,11 +231,11 @@ static int probe_device(struct error *err)
 	if (device >= 0)
 		return 0;
 	if (errno == ENOENT || errno == ENODEV || errno == ENXIO)
-		return error_say(
+		return error_msg(
 			err, errno,
 			"there is no /dev/fuse: run `modprobe fuse` as root or, in a container, "
 			"add `--device /dev/fuse`");
-	return error_say(
+	return error_msg(
 		err, errno,
 		"this user may not open /dev/fuse: run `chmod 666 /dev/fuse` as root, which is "
 		"its usual mode, or in a container add `--device /dev/fuse`");
@@ -248,13 +248,13 @@ int mountpoint_probe_fuse(struct buffer *detail, struct error *err)
 		return rc;
 	struct stat helper;
 	if (geteuid() != 0 && (stat(FUSERMOUNT, &helper) < 0 || !(helper.st_mode & S_ISUID)))
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "an ordinary user mounts through " FUSERMOUNT
 		                 ", which is missing or not set-uid: install the package fuse3");
 	/* Makes no mount, but takes the same right. */
 	AUTO_CLOSE int context = geteuid() == 0 ? fsopen("fuse", FSOPEN_CLOEXEC) : -1;
 	if (geteuid() == 0 && context < 0 && errno == EPERM)
-		return error_say(
+		return error_msg(
 			err, EPERM,
 			"root may not mount here: in a container, add `--cap-add SYS_ADMIN`");
 	buffer_printf(detail, "/dev/fuse opens, and mounts are made %s",

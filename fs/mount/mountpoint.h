@@ -14,7 +14,7 @@ MUST_CHECK int mountpoint_prepare(const char *store_path, const char *wanted, co
                                   char **out_path, struct error *err);
 
 /* Removes a directory that was made for the store under the runtime directory; no other. */
-void mountpoint_tidy(const char *store_path, const char *path);
+void mountpoint_remove_dir(const char *store_path, const char *path);
 
 /* Unmounts what dead daemons of this store left. Call it with no mount of your own. */
 MUST_CHECK int mountpoint_clear_dead(const char *store_path, struct error *err);
@@ -34,6 +34,6 @@ MUST_CHECK int mountpoint_probe_fuse(struct buffer *detail, struct error *err);
  */
 
 /* The mount must be served by now. `path` is absolute. */
-MUST_CHECK int alias_make(const char *store_path, const char *mount_path, const char *path,
-                          struct error *err);
-void alias_remove(const char *path);
+MUST_CHECK int mountpoint_add_alias(const char *store_path, const char *mount_path,
+                                    const char *path, struct error *err);
+void mountpoint_remove_alias(const char *path);

@@ -16,8 +16,8 @@ enum {
 
 static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
-	if (in_frame(parent)) {
-		frame_lookup(request, parent, name);
+	if (is_virtual_node(parent)) {
+		virtual_dir_lookup(request, parent, name);
 		return;
 	}
 	if (in_view(parent)) {
@@ -35,7 +35,7 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 		reply_entry(request, volume, &stat, frozen);
 	else if (rc == -ENOENT)
 		fuse_reply_entry(request,
-		                 &(struct fuse_entry_param){ .entry_timeout = CACHE_FOR_GOOD });
+		                 &(struct fuse_entry_param){ .entry_timeout = CACHE_FOREVER });
 	else
 		reply_status(request, rc, &err);
 }
@@ -43,8 +43,9 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 static void forget(struct mount *mount, fuse_ino_t id, uint64_t lookups)
 {
 	AUTO_VOLUME struct volume *volume =
-		in_frame(id) || in_view(id) ? NULL
-					    : volume_get_cached(mount->config.tree, volume_of(id));
+		is_virtual_node(id) || in_view(id)
+			? NULL
+			: volume_get_cached(mount->config.tree, volume_of(id));
 	if (volume)
 		volume_forget(volume, ino_of(id), lookups);
 }
@@ -81,7 +82,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 	uint64_t size = (uint64_t)attr->st_size;
 	int64_t atime = time_to_store(attr->st_atim, set & FUSE_SET_ATTR_ATIME_NOW);
 	int64_t mtime = time_to_store(attr->st_mtim, set & FUSE_SET_ATTR_MTIME_NOW);
-	struct change change = {
+	struct attr_change change = {
 		.mode = set & FUSE_SET_ATTR_MODE ? &attr->st_mode : NULL,
 		.uid = set & FUSE_SET_ATTR_UID ? &uid : NULL,
 		.gid = set & FUSE_SET_ATTR_GID ? &gid : NULL,
@@ -92,7 +93,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 	};
 	struct error err;
 	struct stat stat;
-	int rc = volume_change(volume, ino_of(id), &change, &stat, &err);
+	int rc = volume_set_attrs(volume, ino_of(id), &change, &stat, &err);
 	if (rc == 0)
 		reply_change(&(struct change_reply){
 			.request = request,
@@ -102,7 +103,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 		reply_status(request, rc, &err);
 }
 
-enum caller_kind caller_of(fuse_req_t request)
+enum caller_kind request_caller(fuse_req_t request)
 {
 	const struct mount_config *config = &mount_of(request)->config;
 	return config->identify(config->context, fuse_req_ctx(request)->pid);
@@ -113,7 +114,7 @@ static struct requester requester_of(fuse_req_t request, struct volume *volume)
 {
 	return (struct requester){
 		fuse_req_ctx(request)->pid,
-		volume_kind(volume) == VOLUME_SPACE && caller_of(request) == CALLER_HOST,
+		volume_kind(volume) == VOLUME_SPACE && request_caller(request) == CALLER_HOST,
 	};
 }
 
@@ -144,7 +145,7 @@ static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, st
                      struct error *err)
 {
 	const struct mount_config *config = &mount_of(request)->config;
-	if (caller_of(request) == CALLER_JOB)
+	if (request_caller(request) == CALLER_JOB)
 		return volume_read_link(volume, ino, out, err);
 
 	AUTO_BUFFER struct buffer root = { 0 };
@@ -164,15 +165,15 @@ static void measure_link(fuse_req_t request, struct volume *volume, struct fuse_
 {
 	AUTO_BUFFER struct buffer target = { 0 };
 	if (volume_link_is_plain(volume, ino_of(entry->ino)))
-		entry->attr_timeout = CACHE_FOR_GOOD;
+		entry->attr_timeout = CACHE_FOREVER;
 	else if (read_link(request, volume, ino_of(entry->ino), &target, NULL) == 0)
 		entry->attr.st_size = (off_t)target.size;
 }
 
 static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (in_frame(id)) {
-		frame_getattr(request, id);
+	if (is_virtual_node(id)) {
+		virtual_node_getattr(request, id);
 		return;
 	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
@@ -196,8 +197,8 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)
 {
-	if (in_frame(id)) {
-		frame_readlink(request, id);
+	if (is_virtual_node(id)) {
+		virtual_node_readlink(request, id);
 		return;
 	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
@@ -212,16 +213,16 @@ static void on_readlink(fuse_req_t request, fuse_ino_t id)
 		reply_status(request, rc, &err);
 }
 
-struct creation creation_of(fuse_req_t request, mode_t mode)
+struct node_spec request_node_spec(fuse_req_t request, mode_t mode)
 {
 	const struct mount_config *config = &mount_of(request)->config;
 	const struct fuse_ctx *caller = fuse_req_ctx(request);
-	return (struct creation){ mode, owner_to_store(caller->uid, config->job_uid),
-		                  owner_to_store(caller->gid, config->job_gid),
-		                  .requester.pid = caller->pid };
+	return (struct node_spec){ mode, owner_to_store(caller->uid, config->job_uid),
+		                   owner_to_store(caller->gid, config->job_gid),
+		                   .requester.pid = caller->pid };
 }
 
-static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct creation creation)
+static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct node_spec creation)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
@@ -241,29 +242,30 @@ static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                      dev_t device)
 {
-	struct creation creation = creation_of(request, mode);
+	struct node_spec creation = request_node_spec(request, mode);
 	creation.device = S_ISCHR(mode) || S_ISBLK(mode) ? (uint32_t)device : 0;
 	make(request, parent, name, creation);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
 {
-	if (parent == FRAME_SPACES)
-		frame_make_space(request, name, mode);
+	if (parent == VIRTUAL_SPACES)
+		virtual_dir_make_space(request, name, mode);
 	else
-		make(request, parent, name, creation_of(request, S_IFDIR | (mode & ALLPERMS)));
+		make(request, parent, name,
+		     request_node_spec(request, S_IFDIR | (mode & ALLPERMS)));
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
 {
-	struct creation creation = creation_of(request, S_IFLNK | ACCESSPERMS);
+	struct node_spec creation = request_node_spec(request, S_IFLNK | ACCESSPERMS);
 	creation.target = target;
 	make(request, parent, name, creation);
 }
 
 static bool in_same_volume(fuse_ino_t id, fuse_ino_t directory)
 {
-	return !in_frame(id) && !in_view(id) && volume_of(id) == volume_of(directory);
+	return !is_virtual_node(id) && !in_view(id) && volume_of(id) == volume_of(directory);
 }
 
 static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const char *name)
@@ -302,7 +304,7 @@ static void on_unlink(fuse_req_t request, fuse_ino_t parent, const char *name)
 static void on_rmdir(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct error err;
-	if (parent == FRAME_SPACES)
+	if (parent == VIRTUAL_SPACES)
 		reply_status(request, spaces_remove(mount_of(request)->config.spaces, name, &err),
 		             &err);
 	else
@@ -313,7 +315,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
                       fuse_ino_t new_parent, const char *new_name, unsigned flags)
 {
 	struct error err;
-	if (parent == FRAME_SPACES) {
+	if (parent == VIRTUAL_SPACES) {
 		struct spaces *spaces = mount_of(request)->config.spaces;
 		reply_status(request,
 		             new_parent == parent ? spaces_rename(spaces, name, new_name, &err)
@@ -324,7 +326,7 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
-	struct place from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
+	struct dir_name from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
 	int rc = !in_same_volume(new_parent, parent)
 	                 ? -EXDEV
 	                 : volume_rename(volume, from, to, flags, requester_of(request, volume),
@@ -343,10 +345,10 @@ static void on_statfs(fuse_req_t request, fuse_ino_t id)
 	struct statvfs result = { .f_bsize = BLOCK_BYTES,
 		                  .f_frsize = BLOCK_BYTES,
 		                  .f_namemax = NAME_MAX };
-	if (in_frame(id)) {
+	if (is_virtual_node(id)) {
 		struct store_usage usage = store_usage(mount_of(request)->config.store);
-		result.f_blocks = (usage.bytes + usage.room) / BLOCK_BYTES;
-		result.f_bfree = usage.room / BLOCK_BYTES;
+		result.f_blocks = (usage.bytes + usage.available) / BLOCK_BYTES;
+		result.f_bfree = usage.available / BLOCK_BYTES;
 	} else {
 		AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 		if (!volume)

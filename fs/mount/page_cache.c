@@ -21,7 +21,7 @@ bool page_cache_may_be_dirty(struct mount *mount, fuse_ino_t id)
 {
 	HOLD(&mount->lock);
 	LIST_EACH (link, &mount->mappable)
-		if (CONTAINER_OF(link, struct opened, mappable_link)->id == id)
+		if (CONTAINER_OF(link, struct open_file, mappable_link)->id == id)
 			return true;
 	return false;
 }
@@ -37,7 +37,7 @@ static void find_mappable(struct mount *mount, int64_t volume, uint64_t ino, str
 {
 	HOLD(&mount->lock);
 	LIST_EACH (link, &mount->mappable) {
-		fuse_ino_t id = CONTAINER_OF(link, struct opened, mappable_link)->id;
+		fuse_ino_t id = CONTAINER_OF(link, struct open_file, mappable_link)->id;
 		if (volume_of(id) == volume && (ino == ALL_FILES || ino_of(id) == ino))
 			buffer_append(out_ids, &id, sizeof(id));
 	}

@@ -24,7 +24,7 @@
 #define REST (5 * MILLISECOND)
 #define BRIEF_BYTES (64 * KIB)
 
-struct vigil {
+struct poller {
 	int epoll, connection, stop, timer;
 
 	pthread_mutex_t lock; /* for all below */
@@ -34,87 +34,87 @@ struct vigil {
 	bool ticks, has_stopped;
 };
 
-static int watch(struct vigil *vigil, int operation, int fd, unsigned events)
+static int watch(struct poller *poller, int operation, int fd, unsigned events)
 {
-	return epoll_ctl(vigil->epoll, operation, fd,
+	return epoll_ctl(poller->epoll, operation, fd,
 	                 &(struct epoll_event){ events, { .fd = fd } });
 }
 
-int vigil_new(int connection, struct vigil **out_vigil, struct error *err)
+int poller_new(int connection, struct poller **out_poller, struct error *err)
 {
-	struct vigil *vigil = malloc(sizeof(*vigil));
-	if (!vigil)
+	struct poller *poller = malloc(sizeof(*poller));
+	if (!poller)
 		return error_oom(err);
-	*vigil = (struct vigil){
+	*poller = (struct poller){
 		.epoll = epoll_create1(EPOLL_CLOEXEC),
 		.connection = connection,
 		.stop = eventfd(0, EFD_CLOEXEC),
 		.timer = timerfd_create(CLOCK_MONOTONIC, TFD_CLOEXEC),
 	};
-	if (watch(vigil, EPOLL_CTL_ADD, vigil->stop, EPOLLIN) < 0 ||
-	    watch(vigil, EPOLL_CTL_ADD, vigil->timer, EPOLLIN | EPOLLET) < 0 ||
-	    watch(vigil, EPOLL_CTL_ADD, connection, EPOLLIN | EPOLLONESHOT) < 0) {
+	if (watch(poller, EPOLL_CTL_ADD, poller->stop, EPOLLIN) < 0 ||
+	    watch(poller, EPOLL_CTL_ADD, poller->timer, EPOLLIN | EPOLLET) < 0 ||
+	    watch(poller, EPOLL_CTL_ADD, connection, EPOLLIN | EPOLLONESHOT) < 0) {
 		int rc = error_set(err, errno, "watch the FUSE connection");
-		vigil_free(vigil);
+		poller_free(poller);
 		return rc;
 	}
-	*out_vigil = vigil;
+	*out_poller = poller;
 	return 0;
 }
 
-void vigil_free(struct vigil *vigil)
+void poller_free(struct poller *poller)
 {
-	if (!vigil)
+	if (!poller)
 		return;
-	close_fd(&vigil->epoll);
-	close_fd(&vigil->stop);
-	close_fd(&vigil->timer);
-	free(vigil);
+	close_fd(&poller->epoll);
+	close_fd(&poller->stop);
+	close_fd(&poller->timer);
+	free(poller);
 }
 
-void vigil_stop(struct vigil *vigil)
+void poller_stop(struct poller *poller)
 {
-	HOLD(&vigil->lock);
-	vigil->has_stopped = true;
-	eventfd_write(vigil->stop, 1);
+	HOLD(&poller->lock);
+	poller->has_stopped = true;
+	eventfd_write(poller->stop, 1);
 }
 
-static void give_up(struct vigil *vigil)
+static void give_up(struct poller *poller)
 {
-	vigil->keeper = NULL;
-	watch(vigil, EPOLL_CTL_MOD, vigil->connection, EPOLLIN | EPOLLONESHOT);
+	poller->keeper = NULL;
+	watch(poller, EPOLL_CTL_MOD, poller->connection, EPOLLIN | EPOLLONESHOT);
 }
 
-static void wind_timer(struct vigil *vigil)
+static void wind_timer(struct poller *poller)
 {
-	vigil->ticks = true;
-	timerfd_settime(vigil->timer, 0, &(struct itimerspec){ .it_value.tv_nsec = TICK }, NULL);
+	poller->ticks = true;
+	timerfd_settime(poller->timer, 0, &(struct itimerspec){ .it_value.tv_nsec = TICK }, NULL);
 }
 
-static void check_on_keeper(struct vigil *vigil)
+static void check_on_keeper(struct poller *poller)
 {
-	HOLD(&vigil->lock);
+	HOLD(&poller->lock);
 	int64_t now = clock_steady();
-	vigil->ticks = false;
-	if (vigil->keeper && now - vigil->active_at < TICK) {
-		wind_timer(vigil);
-	} else if (vigil->keeper) {
-		vigil->rests_until = now + REST;
-		give_up(vigil);
+	poller->ticks = false;
+	if (poller->keeper && now - poller->active_at < TICK) {
+		wind_timer(poller);
+	} else if (poller->keeper) {
+		poller->rests_until = now + REST;
+		give_up(poller);
 	}
 }
 
-bool vigil_await(struct vigil *vigil, const void *worker)
+bool poller_wait_turn(struct poller *poller, const void *worker)
 {
 	struct epoll_event event;
-	while (TEMP_FAILURE_RETRY(epoll_wait(vigil->epoll, &event, 1, -1)) == 1) {
-		if (event.data.fd == vigil->timer) {
-			check_on_keeper(vigil);
+	while (TEMP_FAILURE_RETRY(epoll_wait(poller->epoll, &event, 1, -1)) == 1) {
+		if (event.data.fd == poller->timer) {
+			check_on_keeper(poller);
 			continue;
 		}
-		HOLD(&vigil->lock);
-		vigil->keeper = worker;
-		return !vigil->has_stopped;
+		HOLD(&poller->lock);
+		poller->keeper = worker;
+		return !poller->has_stopped;
 	}
 	return false;
 }
@@ -135,38 +135,38 @@ static bool is_brief(const struct fuse_in_header *request)
 }
 
 /* What the kernel sends of itself, such as a RELEASE, has no caller. */
-void vigil_note_request(struct vigil *vigil, const void *worker, const struct fuse_buf *request)
+void poller_note_request(struct poller *poller, const void *worker, const struct fuse_buf *request)
 {
 	const struct fuse_in_header *header = request->mem;
-	HOLD(&vigil->lock);
-	if (vigil->keeper != worker)
+	HOLD(&poller->lock);
+	if (poller->keeper != worker)
 		return;
 	int64_t now = clock_steady();
-	bool follows =
-		now - vigil->active_at < GAP_MAX && (!header->pid || header->pid == vigil->caller);
-	vigil->caller = header->pid ?: vigil->caller;
-	vigil->active_at = now;
-	if (!follows || !is_brief(header) || now < vigil->rests_until)
-		give_up(vigil);
-	else if (!vigil->ticks)
-		wind_timer(vigil);
+	bool follows = now - poller->active_at < GAP_MAX &&
+	               (!header->pid || header->pid == poller->caller);
+	poller->caller = header->pid ?: poller->caller;
+	poller->active_at = now;
+	if (!follows || !is_brief(header) || now < poller->rests_until)
+		give_up(poller);
+	else if (!poller->ticks)
+		wind_timer(poller);
 }
 
-static bool still_keeps(struct vigil *vigil, const void *worker, bool has_served)
+static bool still_keeps(struct poller *poller, const void *worker, bool has_served)
 {
-	HOLD(&vigil->lock);
+	HOLD(&poller->lock);
 	int64_t now = clock_steady();
-	if (has_served && (!vigil->keeper || vigil->keeper == worker))
-		vigil->active_at = now;
-	if (vigil->keeper == worker && (!vigil->ticks || now - vigil->active_at >= GAP_MAX))
-		give_up(vigil);
-	return vigil->keeper == worker && !vigil->has_stopped;
+	if (has_served && (!poller->keeper || poller->keeper == worker))
+		poller->active_at = now;
+	if (poller->keeper == worker && (!poller->ticks || now - poller->active_at >= GAP_MAX))
+		give_up(poller);
+	return poller->keeper == worker && !poller->has_stopped;
 }
 
 /* The caller may be waiting for this very processor. */
-bool vigil_goes_on(struct vigil *vigil, const void *worker, bool has_served)
+bool poller_should_continue(struct poller *poller, const void *worker, bool has_served)
 {
-	if (!still_keeps(vigil, worker, has_served))
+	if (!still_keeps(poller, worker, has_served))
 		return false;
 	if (!has_served)
 		sched_yield();

@@ -8,7 +8,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
                          struct fuse_file_info *info)
 {
 	struct error err;
-	int rc = handle_allocate(opened_of(info)->handle, mode, (uint64_t)offset, (uint64_t)size,
+	int rc = handle_allocate(open_file_of(info)->handle, mode, (uint64_t)offset, (uint64_t)size,
 	                         &err);
 	if (rc == 0)
 		reply_change(&(struct change_reply){ .request = request, .id = id });
@@ -52,14 +52,14 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
 		.work.run = seek_after_writeback,
 		.request = request,
 		.id = id,
-		.handle = opened_of(info)->handle,
+		.handle = open_file_of(info)->handle,
 		.offset = (uint64_t)offset,
 		.hole = whence == SEEK_HOLE,
 	};
 	if (!seek.handle) /* then programs take all of it for data */
 		fuse_reply_err(request, EINVAL);
 	else if (handle_may_hide_pages(seek.handle))
-		work_answer(request, QUEUE_WRITE_BACK, &seek.work, sizeof(seek));
+		work_add_request(request, QUEUE_WRITE_BACK, &seek.work, sizeof(seek));
 	else
 		answer_seek(&seek);
 }
@@ -71,8 +71,8 @@ static void on_copy(fuse_req_t request, fuse_ino_t from_id, off_t from_offset,
                     struct fuse_file_info *to, size_t size, int flags)
 {
 	struct error err;
-	struct handle *source = opened_of(from)->handle;
-	int rc = source ? handle_copy(source, (uint64_t)from_offset, opened_of(to)->handle,
+	struct handle *source = open_file_of(from)->handle;
+	int rc = source ? handle_copy(source, (uint64_t)from_offset, open_file_of(to)->handle,
 	                              (uint64_t)to_offset, size, &err)
 	                : -EXDEV;
 	if (rc >= 0)

@@ -28,10 +28,10 @@ static void answer(struct mount *mount, struct work *work)
 		reply_status(read->request, rc == -ENOMEM ? rc : -EIO, &err);
 }
 
-void afar_read(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size)
+void remote_read_start(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size)
 {
 	struct far_read read = {
-		{ .run = answer }, request, handle, offset, size, clock_steady() + HAUL_PATIENCE
+		{ .run = answer }, request, handle, offset, size, clock_steady() + FETCH_TIMEOUT
 	};
-	work_answer(request, QUEUE_REMOTE_READ, &read.work, sizeof(read));
+	work_add_request(request, QUEUE_REMOTE_READ, &read.work, sizeof(read));
 }

@@ -15,7 +15,7 @@ struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change)
 {
 	struct error err;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = in_frame(id) || (to_change && in_view(id))
+	int rc = is_virtual_node(id) || (to_change && in_view(id))
 	                 ? -EROFS
 	                 : volume_get(mount_of(request)->config.tree, volume_of(id), &volume, &err);
 	if (rc == 0 && to_change && volume_kind(volume) == VOLUME_LOGS)
@@ -43,8 +43,8 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
 	struct fuse_entry_param entry = {
 		.ino = node_id(volume_id(volume), stat->st_ino),
 		.attr = *stat,
-		.attr_timeout = grows || varies ? 0 : CACHE_FOR_GOOD,
-		.entry_timeout = vanishes ? 0 : CACHE_FOR_GOOD,
+		.attr_timeout = grows || varies ? 0 : CACHE_FOREVER,
+		.entry_timeout = vanishes ? 0 : CACHE_FOREVER,
 	};
 	entry.attr.st_ino = entry.ino;
 	if (stat->st_uid == JOB_OWNER)
@@ -62,13 +62,13 @@ void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *s
 		volume_forget(volume, stat->st_ino, 1);
 }
 
-struct opened *opened_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info)
+struct open_file *open_file_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info)
 {
-	struct opened *opened = calloc(1, sizeof(*opened));
+	struct open_file *opened = calloc(1, sizeof(*opened));
 	if (!opened)
 		return NULL;
 	opened->id = id;
-	opened->document = -1;
+	opened->virtual_file_fd = -1;
 	opened->writes = (info->flags & O_ACCMODE) != O_RDONLY;
 	list_init(&opened->link);
 	list_init(&opened->mappable_link);
@@ -82,7 +82,7 @@ struct opened *opened_new(struct mount *mount, fuse_ino_t id, struct fuse_file_i
 	return opened;
 }
 
-void opened_free(struct mount *mount, struct opened *opened)
+void open_file_free(struct mount *mount, struct open_file *opened)
 {
 	if (!opened)
 		return;
@@ -93,7 +93,7 @@ void opened_free(struct mount *mount, struct opened *opened)
 		map_remove(&mount->open_in_view, &opened->view_link);
 	pthread_mutex_unlock(&mount->lock);
 	handle_close(opened->handle);
-	close_fd(&opened->document);
+	close_fd(&opened->virtual_file_fd);
 	free(opened);
 }
 
@@ -101,12 +101,12 @@ void reply_open(fuse_req_t request, const struct fuse_file_info *info)
 {
 	struct mount *mount = mount_of(request);
 	if (fuse_reply_open(request, info) < 0)
-		opened_free(mount, opened_of(info));
+		open_file_free(mount, open_file_of(info));
 }
 
 void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (opened_new(mount_of(request), id, info))
+	if (open_file_new(mount_of(request), id, info))
 		reply_open(request, info);
 	else
 		fuse_reply_err(request, ENOMEM);
@@ -138,8 +138,8 @@ struct completion defer_status(fuse_req_t request)
 	return (struct completion){ answer_status, request };
 }
 
-bool page_add(struct page *page, const char *name, const struct fuse_entry_param *entry,
-              uint64_t position)
+bool readdir_reply_add(struct readdir_reply *page, const char *name,
+                       const struct fuse_entry_param *entry, uint64_t position)
 {
 	char *at = page->bytes + page->used;
 	size_t room = page->size - page->used;

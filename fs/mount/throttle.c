@@ -57,22 +57,23 @@ static void release(void *argument, int result)
 	mount_end_deferral(mount);
 }
 
-bool backlog_hold(struct mount *mount, const struct fuse_buf *request)
+bool throttle_request(struct mount *mount, const struct fuse_buf *request)
 {
 	const struct fuse_in_header *header = request->mem;
-	if (!adds_to_backlog(header->opcode) || in_frame(header->nodeid))
+	if (!adds_to_backlog(header->opcode) || is_virtual_node(header->nodeid))
 		return false;
 	AUTO_VOLUME struct volume *volume =
 		volume_get_cached(mount->config.tree, volume_of(header->nodeid));
-	struct held *held =
-		volume && volume_is_behind(volume) ? malloc(sizeof(*held) + request->size) : NULL;
+	struct held *held = volume && volume_should_throttle(volume)
+	                            ? malloc(sizeof(*held) + request->size)
+	                            : NULL;
 	if (!held)
 		return false;
 	*held = (struct held){ .work.run = handle_held, .mount = mount, .size = request->size };
 	memcpy(held->request, request->mem, request->size);
 	mount_begin_deferral(mount);
 	struct completion then = { release, held };
-	if (!news_hold(volume, then))
+	if (!change_queue_throttle(volume, then))
 		store_flush_then(mount->config.store, then);
 	return true;
 }

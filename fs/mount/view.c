@@ -19,7 +19,7 @@
  * FORGET would keep it in the store for as long as the kernel keeps the stale name. */
 #define PIN_FOR (250 * MILLISECOND)
 
-bool view_shows(mode_t mode)
+bool view_includes_mode(mode_t mode)
 {
 	return S_ISREG(mode) || S_ISDIR(mode);
 }
@@ -30,7 +30,7 @@ struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *
 	struct fuse_entry_param entry = entry_of(mount, volume, stat, frozen);
 	entry.ino |= VIEW_BIT;
 	entry.attr.st_mode |= S_ISDIR(stat->st_mode) ? 0555 : 0444;
-	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOR_GOOD : 0;
+	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOREVER : 0;
 	return entry;
 }
 
@@ -82,7 +82,7 @@ static int find(struct volume *volume, uint64_t directory, const char *path, str
 		if (rc == 0 && (rest || !S_ISREG(out_stat->st_mode)))
 			volume_forget(volume, out_stat->st_ino, 1);
 		if (rc == 0 &&
-		    (rest ? !S_ISDIR(out_stat->st_mode) : !view_shows(out_stat->st_mode)))
+		    (rest ? !S_ISDIR(out_stat->st_mode) : !view_includes_mode(out_stat->st_mode)))
 			rc = -ENOENT;
 	}
 	return rc;
@@ -152,7 +152,7 @@ struct opening {
 static void open_after_write_back(struct mount *mount, struct work *work)
 {
 	const struct opening *opening = CONTAINER_OF(work, struct opening, work);
-	page_cache_drop(mount, opened_of(&opening->info)->id & ~VIEW_BIT);
+	page_cache_drop(mount, open_file_of(&opening->info)->id & ~VIEW_BIT);
 	reply_open(opening->request, &opening->info);
 }
 
@@ -161,7 +161,7 @@ void view_reply_open(fuse_req_t request, struct fuse_file_info *info)
 	struct mount *mount = mount_of(request);
 	info->keep_cache = false; /* the file may have changed while nobody had it open here */
 	struct opening opening = { { .run = open_after_write_back }, request, *info };
-	if (!page_cache_may_be_dirty(mount, opened_of(info)->id & ~VIEW_BIT) ||
+	if (!page_cache_may_be_dirty(mount, open_file_of(info)->id & ~VIEW_BIT) ||
 	    work_add_copy(mount, QUEUE_WRITE_BACK, &opening.work, sizeof(opening)) < 0)
 		reply_open(request, info);
 }

@@ -22,18 +22,18 @@ struct child {
 };
 
 static const struct child root_children[] = {
-	{ "jobs", S_IFDIR, FRAME_JOBS },
-	{ "latest", S_IFLNK, FRAME_LATEST },
-	{ "spaces", S_IFDIR, FRAME_SPACES },
+	{ "jobs", S_IFDIR, VIRTUAL_JOBS },
+	{ "latest", S_IFLNK, VIRTUAL_LATEST },
+	{ "spaces", S_IFDIR, VIRTUAL_SPACES },
 	{ 0 },
 };
 
 static const struct child job_children[] = {
 	{ "artifacts", S_IFDIR, ROOT_INO },
-	{ "artifacts.json", S_IFREG, FRAME_ARTIFACTS_JSON },
-	{ "checkpoints", S_IFDIR, FRAME_CHECKPOINTS },
-	{ "events.jsonl", S_IFREG, FRAME_EVENTS },
-	{ "job.json", S_IFREG, FRAME_JOB_JSON },
+	{ "artifacts.json", S_IFREG, VIRTUAL_ARTIFACTS_JSON },
+	{ "checkpoints", S_IFDIR, VIRTUAL_CHECKPOINTS },
+	{ "events.jsonl", S_IFREG, VIRTUAL_EVENTS },
+	{ "job.json", S_IFREG, VIRTUAL_JOB_JSON },
 	{ "logs", S_IFDIR, ROOT_INO, true },
 	{ 0 },
 };
@@ -46,8 +46,8 @@ static fuse_ino_t child_id(const struct child *child, const struct catalog_entry
 /* The root, `jobs/` and `spaces/` are the gates: the kernel has one mode for all who ask, so what
  * lies behind them can be readable by anyone. A link count of 1 tells `find` that it counts
  * nothing. */
-static struct fuse_entry_param frame_node(const struct mount *mount, fuse_ino_t id, mode_t mode,
-                                          int64_t time, bool lasting)
+static struct fuse_entry_param virtual_dir_node(const struct mount *mount, fuse_ino_t id,
+                                                mode_t mode, int64_t time, bool lasting)
 {
 	struct timespec when = clock_timespec(time);
 	return (struct fuse_entry_param){
@@ -60,58 +60,59 @@ static struct fuse_entry_param frame_node(const struct mount *mount, fuse_ino_t 
 		          .st_atim = when,
 		          .st_mtim = when,
 		          .st_ctim = when },
-		.attr_timeout = lasting ? CACHE_FOR_GOOD : 0,
-		.entry_timeout = lasting ? CACHE_FOR_GOOD : 0,
+		.attr_timeout = lasting ? CACHE_FOREVER : 0,
+		.entry_timeout = lasting ? CACHE_FOREVER : 0,
 	};
 }
 
 /* Until it has finished, a job may be refused and its name used again. */
 static struct fuse_entry_param job_node(const struct mount *mount, const struct catalog_entry *job)
 {
-	return frame_node(mount, node_id(job->volume, FRAME_JOB), S_IFDIR | 0555, job->created_at,
-	                  job->finished_at != 0);
+	return virtual_dir_node(mount, node_id(job->volume, VIRTUAL_JOB), S_IFDIR | 0555,
+	                        job->created_at, job->finished_at != 0);
 }
 
 static struct catalog *catalog_of(const struct mount *mount, fuse_ino_t id)
 {
-	return id == FRAME_SPACES ? spaces_catalog(mount->config.spaces) : mount->config.catalog;
+	return id == VIRTUAL_SPACES ? spaces_catalog(mount->config.spaces) : mount->config.catalog;
 }
 
-int frame_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry)
+int virtual_node_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_param *out_entry)
 {
 	struct catalog *catalog = mount->config.catalog;
 	struct catalog_entry job;
 	mode_t gate = S_IFDIR | 0500 | (mount->config.reader_group == (gid_t)-1 ? 0 : 0050);
-	if (id == FRAME_ROOT) {
-		*out_entry = frame_node(mount, id, gate, mount->started_at, true);
-	} else if (id == FRAME_JOBS || id == FRAME_SPACES) {
-		*out_entry = frame_node(mount, id, gate | (id == FRAME_SPACES ? S_IWUSR : 0),
-		                        catalog_changed_at(catalog_of(mount, id)), true);
-	} else if (id == FRAME_LATEST) {
+	if (id == VIRTUAL_ROOT) {
+		*out_entry = virtual_dir_node(mount, id, gate, mount->started_at, true);
+	} else if (id == VIRTUAL_JOBS || id == VIRTUAL_SPACES) {
+		*out_entry =
+			virtual_dir_node(mount, id, gate | (id == VIRTUAL_SPACES ? S_IWUSR : 0),
+		                         catalog_changed_at(catalog_of(mount, id)), true);
+	} else if (id == VIRTUAL_LATEST) {
 		if (!catalog_latest(catalog, ANY_TENANT, &job))
 			return -ENOENT;
-		*out_entry = frame_node(mount, id, S_IFLNK | 0777, job.created_at, false);
+		*out_entry = virtual_dir_node(mount, id, S_IFLNK | 0777, job.created_at, false);
 		out_entry->attr.st_size = (off_t)(strlen("jobs/") + strlen(job.name));
 	} else if (!catalog_get(mount->config.catalog, volume_of(id), &job)) {
 		return -ESTALE;
-	} else if (ino_of(id) == FRAME_JOB) {
+	} else if (ino_of(id) == VIRTUAL_JOB) {
 		*out_entry = job_node(mount, &job);
-	} else if (ino_of(id) == FRAME_TOKEN) {
-		*out_entry = frame_node(mount, id, S_IFLNK | 0777, job.created_at, false);
+	} else if (ino_of(id) == VIRTUAL_TOKEN) {
+		*out_entry = virtual_dir_node(mount, id, S_IFLNK | 0777, job.created_at, false);
 		out_entry->attr.st_size = (off_t)strlen(job.name);
 	} else {
-		*out_entry = frame_node(mount, id,
-		                        ino_of(id) == FRAME_CHECKPOINTS ? S_IFDIR | 0555
-		                                                        : S_IFREG | 0444,
-		                        job.finished_at ?: clock_wall(), job.finished_at != 0);
+		*out_entry = virtual_dir_node(
+			mount, id,
+			ino_of(id) == VIRTUAL_CHECKPOINTS ? S_IFDIR | 0555 : S_IFREG | 0444,
+			job.finished_at ?: clock_wall(), job.finished_at != 0);
 	}
 	return 0;
 }
 
 static bool is_document(fuse_ino_t id)
 {
-	return ino_of(id) == FRAME_JOB_JSON || ino_of(id) == FRAME_ARTIFACTS_JSON ||
-	       ino_of(id) == FRAME_EVENTS;
+	return ino_of(id) == VIRTUAL_JOB_JSON || ino_of(id) == VIRTUAL_ARTIFACTS_JSON ||
+	       ino_of(id) == VIRTUAL_EVENTS;
 }
 
 /* A checkpoint may be dropped, so its name is asked for each time. */
@@ -150,17 +151,18 @@ static fuse_ino_t find_checkpoint(struct mount *mount, int64_t job, const char *
 static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char *name)
 {
 	struct catalog_entry job = { 0 };
-	if (parent == FRAME_JOBS && catalog_find_token(mount->config.catalog, name, &job))
-		return node_id(job.volume, FRAME_TOKEN);
-	if (parent == FRAME_JOBS || parent == FRAME_SPACES)
+	if (parent == VIRTUAL_JOBS && catalog_find_token(mount->config.catalog, name, &job))
+		return node_id(job.volume, VIRTUAL_TOKEN);
+	if (parent == VIRTUAL_JOBS || parent == VIRTUAL_SPACES)
 		return catalog_find(catalog_of(mount, parent), name, &job)
-		               ? node_id(job.volume, parent == FRAME_JOBS ? FRAME_JOB : ROOT_INO)
+		               ? node_id(job.volume,
+		                         parent == VIRTUAL_JOBS ? VIRTUAL_JOB : ROOT_INO)
 		               : 0;
-	if (parent != FRAME_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
+	if (parent != VIRTUAL_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
 		return 0;
-	if (ino_of(parent) == FRAME_CHECKPOINTS)
+	if (ino_of(parent) == VIRTUAL_CHECKPOINTS)
 		return find_checkpoint(mount, job.volume, name);
-	const struct child *child = parent == FRAME_ROOT ? root_children : job_children;
+	const struct child *child = parent == VIRTUAL_ROOT ? root_children : job_children;
 	while (child->name && strcmp(child->name, name) != 0)
 		child++;
 	return child->name ? child_id(child, &job) : 0;
@@ -168,54 +170,55 @@ static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char 
 
 /* A miss is never cached here, since the name may be the next job's. The ways into the view aren't
  * listed, or a copy of a job's directory would hold each file twice. */
-void frame_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
+void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct fuse_entry_param entry;
 	fuse_ino_t id = find_child(mount_of(request), parent, name);
-	bool in_job = ino_of(parent) == FRAME_JOB;
+	bool in_job = ino_of(parent) == VIRTUAL_JOB;
 	if (in_job && strcmp(name, VIEW_NAME) == 0)
 		view_lookup_root(request, volume_of(parent));
 	else if (in_job && text_starts(name, "art_"))
 		view_lookup_artifact(request, volume_of(parent), name);
-	else if (!in_frame(id))
+	else if (!is_virtual_node(id))
 		reply_volume_root(request, id);
 	else if (is_document(id))
-		documents_answer(request, id, DOCUMENT_LOOKUP);
-	else if (id != 0 && frame_entry(mount_of(request), id, &entry) == 0)
+		virtual_file_reply(request, id, VIRTUAL_FILE_LOOKUP);
+	else if (id != 0 && virtual_node_entry(mount_of(request), id, &entry) == 0)
 		fuse_reply_entry(request, &entry);
 	else
 		fuse_reply_err(request, ENOENT);
 }
 
-void frame_getattr(fuse_req_t request, fuse_ino_t id)
+void virtual_node_getattr(fuse_req_t request, fuse_ino_t id)
 {
 	if (is_document(id)) {
-		documents_answer(request, id, DOCUMENT_GETATTR);
+		virtual_file_reply(request, id, VIRTUAL_FILE_GETATTR);
 		return;
 	}
 	struct fuse_entry_param entry;
-	int rc = frame_entry(mount_of(request), id, &entry);
+	int rc = virtual_node_entry(mount_of(request), id, &entry);
 	if (rc == 0)
 		fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 	else
 		reply_status(request, rc, NULL);
 }
 
-void frame_readlink(fuse_req_t request, fuse_ino_t id)
+void virtual_node_readlink(fuse_req_t request, fuse_ino_t id)
 {
 	struct catalog *catalog = mount_of(request)->config.catalog;
 	struct catalog_entry job;
-	if (id == FRAME_LATEST ? !catalog_latest(catalog, ANY_TENANT, &job)
-	                       : !catalog_get(catalog, volume_of(id), &job)) {
+	if (id == VIRTUAL_LATEST ? !catalog_latest(catalog, ANY_TENANT, &job)
+	                         : !catalog_get(catalog, volume_of(id), &job)) {
 		fuse_reply_err(request, ENOENT);
 		return;
 	}
 	char target[sizeof("jobs/") + ID_MAX];
-	(void)snprintf(target, sizeof(target), "%s%s", id == FRAME_LATEST ? "jobs/" : "", job.name);
+	(void)snprintf(target, sizeof(target), "%s%s", id == VIRTUAL_LATEST ? "jobs/" : "",
+	               job.name);
 	fuse_reply_readlink(request, target);
 }
 
-void frame_make_space(fuse_req_t request, const char *name, mode_t mode)
+void virtual_dir_make_space(fuse_req_t request, const char *name, mode_t mode)
 {
 	struct error err;
 	AUTO_VOLUME struct volume *volume = NULL;
@@ -226,33 +229,36 @@ void frame_make_space(fuse_req_t request, const char *name, mode_t mode)
 		reply_status(request, rc, &err);
 }
 
-static bool add_name(struct page *page, const char *name, fuse_ino_t id, mode_t type,
+static bool add_name(struct readdir_reply *page, const char *name, fuse_ino_t id, mode_t type,
                      uint64_t position)
 {
 	struct fuse_entry_param entry = { .attr = { .st_ino = id, .st_mode = type } };
-	return page_add(page, name, &entry, position);
+	return readdir_reply_add(page, name, &entry, position);
 }
 
-static void list_catalog(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page)
+static void list_catalog(struct mount *mount, fuse_ino_t id, uint64_t after,
+                         struct readdir_reply *page)
 {
 	struct catalog_entry item = { .volume = (int64_t)(after - DOTS) };
 	for (bool room = true; room && catalog_next(catalog_of(mount, id), item.volume, &item);) {
 		uint64_t position = (uint64_t)item.volume + DOTS;
 		struct fuse_entry_param job = job_node(mount, &item);
-		room = id == FRAME_JOBS ? page_add(page, item.name, &job, position)
-		                        : add_name(page, item.name, node_id(item.volume, ROOT_INO),
-		                                   S_IFDIR, position);
+		room = id == VIRTUAL_JOBS
+		               ? readdir_reply_add(page, item.name, &job, position)
+		               : add_name(page, item.name, node_id(item.volume, ROOT_INO), S_IFDIR,
+		                          position);
 	}
 }
 
 static void list_children(struct mount *mount, const struct child *children,
-                          const struct catalog_entry *job, uint64_t after, struct page *page)
+                          const struct catalog_entry *job, uint64_t after,
+                          struct readdir_reply *page)
 {
 	for (uint64_t at = 0; children[at].name; at++) {
 		const struct child *child = &children[at];
 		uint64_t position = at + 1 + DOTS;
 		struct catalog_entry latest;
-		bool absent = child->ino == FRAME_LATEST &&
+		bool absent = child->ino == VIRTUAL_LATEST &&
 		              !catalog_latest(mount->config.catalog, ANY_TENANT, &latest);
 		if (position > after && !absent &&
 		    !add_name(page, child->name, child_id(child, job), child->type, position))
@@ -260,7 +266,8 @@ static void list_children(struct mount *mount, const struct child *children,
 	}
 }
 
-static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after, struct page *page)
+static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after,
+                            struct readdir_reply *page)
 {
 	struct checkpoint_row row;
 	for (int64_t next = (int64_t)(after - DOTS) + 1;; next = (int64_t)row.number + 1) {
@@ -277,12 +284,12 @@ static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after, st
 
 static fuse_ino_t parent_of(fuse_ino_t id)
 {
-	return ino_of(id) == FRAME_CHECKPOINTS ? node_id(volume_of(id), FRAME_JOB)
-	       : ino_of(id) == FRAME_JOB       ? FRAME_JOBS
-	                                       : FRAME_ROOT;
+	return ino_of(id) == VIRTUAL_CHECKPOINTS ? node_id(volume_of(id), VIRTUAL_JOB)
+	       : ino_of(id) == VIRTUAL_JOB       ? VIRTUAL_JOBS
+	                                         : VIRTUAL_ROOT;
 }
 
-int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *page)
+int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct readdir_reply *page)
 {
 	struct catalog_entry job = { 0 };
 	if (volume_of(id) && !catalog_get(mount->config.catalog, volume_of(id), &job))
@@ -290,9 +297,9 @@ int frame_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct page *
 	if ((after < 1 && !add_name(page, ".", id, S_IFDIR, 1)) ||
 	    (after < DOTS && !add_name(page, "..", parent_of(id), S_IFDIR, DOTS)))
 		return 0;
-	if (ino_of(id) == FRAME_CHECKPOINTS)
+	if (ino_of(id) == VIRTUAL_CHECKPOINTS)
 		return list_checkpoints(mount, job.volume, MAX(after, DOTS), page);
-	if (id == FRAME_JOBS || id == FRAME_SPACES)
+	if (id == VIRTUAL_JOBS || id == VIRTUAL_SPACES)
 		list_catalog(mount, id, MAX(after, DOTS), page);
 	else
 		list_children(mount, job.volume ? job_children : root_children, &job, after, page);

@@ -10,17 +10,18 @@ struct task {
 	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
-	enum document_task kind;
+	enum virtual_file_op kind;
 };
 
 /* Closes `out`, which may be NULL if it couldn't be opened. */
-static int write_document(struct mount *mount, fuse_ino_t id, FILE *out, struct error *err)
+static int write_virtual_file(struct mount *mount, fuse_ino_t id, FILE *out, struct error *err)
 {
 	if (!out)
 		return error_set(err, errno, "write a job's JSON file");
-	enum document which = ino_of(id) == FRAME_JOB_JSON ? DOCUMENT_JOB : DOCUMENT_ARTIFACTS;
-	int rc =
-		mount->config.write_document(mount->config.context, volume_of(id), which, out, err);
+	enum virtual_file which =
+		ino_of(id) == VIRTUAL_JOB_JSON ? VIRTUAL_FILE_JOB : VIRTUAL_FILE_ARTIFACTS;
+	int rc = mount->config.write_virtual_file(mount->config.context, volume_of(id), which, out,
+	                                          err);
 	bool failed = ferror(out);
 	if ((fclose(out) != 0 || failed) && rc == 0)
 		return error_set(err, EIO, "write a job's JSON file");
@@ -36,18 +37,18 @@ static ssize_t count_bytes(void *total, const char *bytes, size_t size)
 static int answer_stat(struct mount *mount, const struct task *task, struct error *err)
 {
 	struct fuse_entry_param entry;
-	int rc = frame_entry(mount, task->id, &entry);
+	int rc = virtual_node_entry(mount, task->id, &entry);
 	if (rc < 0)
 		return rc;
 	cookie_io_functions_t counter = { .write = count_bytes };
-	rc = ino_of(task->id) == FRAME_EVENTS
-	             ? events_measure(mount, volume_of(task->id), &entry.attr.st_size, err)
-	             : write_document(mount, task->id,
-	                              fopencookie(&entry.attr.st_size, "w", counter), err);
+	rc = ino_of(task->id) == VIRTUAL_EVENTS
+	             ? events_file_size(mount, volume_of(task->id), &entry.attr.st_size, err)
+	             : write_virtual_file(mount, task->id,
+	                                  fopencookie(&entry.attr.st_size, "w", counter), err);
 	if (rc != 0)
 		return rc;
 	entry.attr.st_blocks = (entry.attr.st_size + S_BLKSIZE - 1) / S_BLKSIZE;
-	if (task->kind == DOCUMENT_LOOKUP)
+	if (task->kind == VIRTUAL_FILE_LOOKUP)
 		fuse_reply_entry(task->request, &entry);
 	else
 		fuse_reply_attr(task->request, &entry.attr, entry.attr_timeout);
@@ -61,16 +62,16 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 	FILE *out = writer < 0 ? NULL : fdopen(writer, "w");
 	if (out)
 		take_fd(&writer);
-	int rc = write_document(mount, task->id, out, err);
+	int rc = write_virtual_file(mount, task->id, out, err);
 	if (rc < 0)
 		return rc;
 
 	/* Direct, because the copy needn't have the size that the kernel was last told. */
 	struct fuse_file_info info = { .direct_io = true };
-	struct opened *opened = opened_new(mount, task->id, &info);
+	struct open_file *opened = open_file_new(mount, task->id, &info);
 	if (!opened)
 		return error_oom(err);
-	opened->document = take_fd(&copy);
+	opened->virtual_file_fd = take_fd(&copy);
 	reply_open(task->request, &info);
 	return 0;
 }
@@ -79,17 +80,17 @@ static void answer(struct mount *mount, struct work *work)
 {
 	const struct task *task = CONTAINER_OF(work, struct task, work);
 	struct error err;
-	int rc = task->kind == DOCUMENT_OPEN ? answer_open(mount, task, &err)
-	                                     : answer_stat(mount, task, &err);
+	int rc = task->kind == VIRTUAL_FILE_OPEN ? answer_open(mount, task, &err)
+	                                         : answer_stat(mount, task, &err);
 	if (rc == EVENTS_UNFINISHED)
-		documents_answer(task->request, task->id, task->kind);
+		virtual_file_reply(task->request, task->id, task->kind);
 	else if (rc < 0)
 		reply_status(task->request, rc, &err);
 }
 
-void documents_answer(fuse_req_t request, fuse_ino_t id, enum document_task kind)
+void virtual_file_reply(fuse_req_t request, fuse_ino_t id, enum virtual_file_op kind)
 {
 	struct task task = { { .run = answer }, request, id, kind };
-	work_answer(request, ino_of(id) == FRAME_EVENTS ? QUEUE_EVENTS : QUEUE_GENERAL, &task.work,
-	            sizeof(task));
+	work_add_request(request, ino_of(id) == VIRTUAL_EVENTS ? QUEUE_EVENTS : QUEUE_GENERAL,
+	                 &task.work, sizeof(task));
 }

@@ -8,8 +8,10 @@
 #include "fs/store/tables/record_rows.h"
 #include "fs/tree/change_queue.h"
 
-static const char *const names[] = { BADGE_PREFIX "sha256", BADGE_PREFIX "mime_type",
-	                             BADGE_PREFIX "artifact_id", BADGE_PREFIX "status" };
+static const char *const names[] = { VIRTUAL_XATTR_PREFIX "sha256",
+	                             VIRTUAL_XATTR_PREFIX "mime_type",
+	                             VIRTUAL_XATTR_PREFIX "artifact_id",
+	                             VIRTUAL_XATTR_PREFIX "status" };
 
 /* In that order; empty for one that the file lacks. */
 struct badges {
@@ -31,12 +33,12 @@ static int take_record(void *context, const struct artifact_row *row, struct err
 static int find_badges(struct mount *mount, struct volume *volume, uint64_t ino,
                        struct badges *badges, struct error *err)
 {
-	AUTO_SIGHTING struct sighting file = { 0 };
+	AUTO_FILE_SNAPSHOT struct file_snapshot file = { 0 };
 	AUTO_BUFFER struct buffer hex = { 0 };
-	struct blob_facts facts = { 0 };
+	struct blob_info facts = { 0 };
 	enum volume_kind kind = volume_kind(volume);
-	int rc = volume_sight_inode(volume, ino, &file, err);
-	if (rc == 0 && S_ISREG(file.mode) && file.settled)
+	int rc = volume_snapshot_inode(volume, ino, &file, err);
+	if (rc == 0 && S_ISREG(file.mode) && file.finalized)
 		rc = blob_describe(mount->config.store, file.blob, &facts, err);
 	if (rc < 0 || !facts.hashed)
 		return rc;
@@ -48,8 +50,8 @@ static int find_badges(struct mount *mount, struct volume *volume, uint64_t ino,
 	                             badges, err);
 }
 
-int badge_get(struct mount *mount, struct volume *volume, uint64_t ino, const char *name,
-              struct buffer *out_value, struct error *err)
+int virtual_xattr_get(struct mount *mount, struct volume *volume, uint64_t ino, const char *name,
+                      struct buffer *out_value, struct error *err)
 {
 	struct badges badges = { 0 };
 	int rc = find_badges(mount, volume, ino, &badges, err);
@@ -61,8 +63,8 @@ int badge_get(struct mount *mount, struct volume *volume, uint64_t ino, const ch
 }
 
 /* A file with no record tells its hash only when asked by name, so a space lists what was set. */
-int badges_list(struct mount *mount, struct volume *volume, uint64_t ino, struct buffer *out_names,
-                struct error *err)
+int virtual_xattrs_list(struct mount *mount, struct volume *volume, uint64_t ino,
+                        struct buffer *out_names, struct error *err)
 {
 	struct badges badges = { 0 };
 	int rc = volume_kind(volume) == VOLUME_SPACE

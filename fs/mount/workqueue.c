@@ -110,7 +110,8 @@ int work_add_copy(struct mount *mount, enum queue_kind kind, const struct work *
 	return -ENOTCONN;
 }
 
-void work_answer(fuse_req_t request, enum queue_kind kind, const struct work *work, size_t size)
+void work_add_request(fuse_req_t request, enum queue_kind kind, const struct work *work,
+                      size_t size)
 {
 	int rc = work_add_copy(mount_of(request), kind, work, size);
 	if (rc < 0)

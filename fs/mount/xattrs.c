@@ -16,8 +16,8 @@ static void reply_bytes(fuse_req_t request, int rc, const struct buffer *bytes, 
 /* EOPNOTSUPP, never ENOSYS, after which the kernel would stop asking for any. */
 static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)
 {
-	if (in_frame(id) || !xattr_is_offered(name)) {
-		fuse_reply_err(request, xattr_is_offered(name) ? ENODATA : EOPNOTSUPP);
+	if (is_virtual_node(id) || !xattr_is_supported(name)) {
+		fuse_reply_err(request, xattr_is_supported(name) ? ENODATA : EOPNOTSUPP);
 		return;
 	}
 	struct error err;
@@ -25,9 +25,9 @@ static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, siz
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 	if (!volume)
 		return;
-	int rc = xattr_is_badge(name)
-	                 ? badge_get(mount_of(request), volume, ino_of(id), name, &value, &err)
-	                 : volume_get_xattr(volume, ino_of(id), name, &value, &err);
+	int rc = xattr_is_virtual(name) ? virtual_xattr_get(mount_of(request), volume, ino_of(id),
+	                                                    name, &value, &err)
+	                                : volume_get_xattr(volume, ino_of(id), name, &value, &err);
 	reply_bytes(request, rc, &value, size, &err);
 }
 
@@ -36,7 +36,7 @@ static void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size)
 {
 	struct error err;
 	AUTO_BUFFER struct buffer names = { 0 };
-	if (in_frame(id)) {
+	if (is_virtual_node(id)) {
 		reply_bytes(request, 0, &names, size, NULL);
 		return;
 	}
@@ -44,8 +44,8 @@ static void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size)
 	if (!volume)
 		return;
 	int rc = volume_list_xattrs(volume, ino_of(id), &names, &err);
-	if (rc == 0 && caller_of(request) != CALLER_JOB)
-		rc = badges_list(mount_of(request), volume, ino_of(id), &names, &err);
+	if (rc == 0 && request_caller(request) != CALLER_JOB)
+		rc = virtual_xattrs_list(mount_of(request), volume, ino_of(id), &names, &err);
 	reply_bytes(request, rc, &names, size, &err);
 }
 
@@ -56,7 +56,7 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t id, const char *name, con
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, true);
 	if (!volume)
 		return;
-	int rc = xattr_is_offered(name)
+	int rc = xattr_is_supported(name)
 	                 ? volume_set_xattr(volume, ino_of(id), name, value, size, flags, &err)
 	                 : -EOPNOTSUPP;
 	reply_status(request, rc, &err);

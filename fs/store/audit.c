@@ -3,21 +3,22 @@
 
 #include "fs/store/content/blob.h"
 #include "fs/store/content/chunk.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pack.h"
+#include "fs/store/internal.h"
 #include "fs/store/maintenance.h"
 #include "fs/store/reader_pool.h"
 
 int store_measure(struct store *store, struct store_sizes *out_sizes, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT * FROM (SELECT total(size), total(allocated) FROM volume v"
-	                     "  CROSS JOIN latest_inode i ON i.viewer = v.id"
-	                     "  WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND nlink > 0),"
-	                     " (SELECT total(history_bytes) FROM volume WHERE NOT dead),"
-	                     " (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
-	                     NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT * FROM (SELECT total(size), total(allocated) FROM volume v"
+		"  CROSS JOIN latest_inode i ON i.viewer = v.id"
+		"  WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND nlink > 0),"
+		" (SELECT total(history_bytes) FROM volume WHERE NOT dead),"
+		" (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
+		NULL, err);
 	if (rc < 0)
 		return rc;
 	/* Chunks outlast a removed job by a moment, and may hold bytes that were overwritten. */
@@ -36,7 +37,7 @@ static int check_pages(struct db *db, struct error *err)
 	AUTO_RESET sqlite3_stmt *row = NULL;
 	int rc = db_first(db, "PRAGMA integrity_check(1)", NULL, &row, err);
 	if (rc > 0 && strcmp(db_column_text(row, 0) ?: "", "ok") != 0)
-		return error_say(err, EIO, "jobs.db is damaged: %s", db_column_text(row, 0));
+		return error_msg(err, EIO, "jobs.db is damaged: %s", db_column_text(row, 0));
 	return MIN(rc, 0);
 }
 
@@ -54,7 +55,7 @@ static int subtract_items(struct db *db, uint64_t *balance, struct error *err)
 		rc = list_read_items(db, sqlite3_column_int64(row, 0), &items, err);
 		if (rc < 0)
 			return rc;
-		BUFFER_EACH (struct item, item, &items)
+		BUFFER_EACH (struct list_item, item, &items)
 			*balance -= weight_of(item->id);
 	}
 	return rc;
@@ -76,7 +77,7 @@ static int check_references(struct db *db, struct error *err)
 	if (rc == 0)
 		rc = subtract_items(db, &balance, err);
 	if (rc == 0 && balance != 0)
-		return error_say(err, EIO,
+		return error_msg(err, EIO,
 		                 "jobs.db is damaged: its counts of references are wrong");
 	return rc;
 }
@@ -85,13 +86,13 @@ int store_check_index(struct store *store, struct error *err)
 {
 	chunk_cache_clear(store->cache);
 	packs_drop_caches(store->packs);
-	workbenches_drop_idle(store->workbenches);
+	reader_pool_drop_idle(store->reader_pool);
 
-	AUTO_RETURN struct workbench *bench = NULL;
-	int rc = workbench_borrow(store, &bench, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	int rc = store_reader_acquire(store, &reader, err);
 	if (rc != 0)
 		return rc;
-	rc = db_script(bench->db, "BEGIN", err) ?: check_pages(bench->db, err) ?: check_references(bench->db, err);
-	db_roll_back(bench->db);
+	rc = db_script(reader->db, "BEGIN", err) ?: check_pages(reader->db, err) ?: check_references(reader->db, err);
+	db_roll_back(reader->db);
 	return rc;
 }

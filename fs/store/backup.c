@@ -3,11 +3,11 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/content/chunk.h"
-#include "fs/store/gc/gc.h"
 #include "fs/store/committer.h"
-#include "fs/store/internal.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/content/pack.h"
+#include "fs/store/gc/gc.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 /* SQLite reads no more at once than its largest page. */
@@ -38,10 +38,10 @@ static int freeze(struct backup *backup, struct error *err)
 	for (int tries = 0; rc == -EBUSY && tries < FREEZE_TRIES; tries++) {
 		rc = progress_report(backup->progress, "waiting for readers", 0, 0, err);
 		if (rc == 0)
-			rc = committer_do(backup->store->committer, freeze_file, backup->reader,
-			                  err);
+			rc = committer_run(backup->store->committer, freeze_file, backup->reader,
+			                   err);
 	}
-	return rc == -EBUSY ? error_say(err, EBUSY,
+	return rc == -EBUSY ? error_msg(err, EBUSY,
 	                                "a reader has kept a transaction open on jobs.db: try "
 	                                "again when it has ended")
 	                    : rc;
@@ -105,22 +105,23 @@ static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
 
 int store_needs_bucket(struct store *store, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	return query_first(store, &query,
-	                   "SELECT 1 FROM remote_place p CROSS JOIN chunk c ON c.id = p.chunk "
-	                   "WHERE refs > 0 AND NOT " CHUNK_IS_HELD,
-	                   NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	return store_query_first(
+		store, &query,
+		"SELECT 1 FROM remote_place p CROSS JOIN chunk c ON c.id = p.chunk "
+		"WHERE refs > 0 AND NOT " CHUNK_IS_LOCAL,
+		NULL, err);
 }
 
 int store_backup(struct store *store, const struct backup_sink *sink,
                  const struct progress *progress, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_STORE_READER struct store_reader *db_reader = NULL;
 	AUTO_BUFFER struct buffer packs = { 0 };
-	int rc = store_sync(store, err) ?: workbench_borrow(store, &bench, err);
+	int rc = store_sync(store, err) ?: store_reader_acquire(store, &db_reader, err);
 	if (rc != 0)
 		return rc;
-	struct backup backup = { store, sink, progress, bench->db,
+	struct backup backup = { store, sink, progress, db_reader->db,
 		                 .total = store_usage(store).bytes };
 	collector_pause(store->collector);
 	rc = freeze(&backup, err) ?: list_packs(&backup, &packs, err);
@@ -129,9 +130,9 @@ int store_backup(struct store *store, const struct backup_sink *sink,
 	                       count > 0 ? BUFFER_ITEMS(&packs, int64_t)[count - 1] : 0);
 
 	/* If a full disk refuses that, the next start does it. */
-	IGNORE_RESULT(committer_do(store->committer, instance_renew, store, NULL));
+	IGNORE_RESULT(committer_run(store->committer, instance_renew, store, NULL));
 	rc = rc ?: copy_database(&backup, err);
-	db_roll_back(bench->db);
+	db_roll_back(db_reader->db);
 	BUFFER_EACH (int64_t, pack, &packs)
 		rc = rc ?: copy_pack(&backup, *pack, err);
 	collector_end_backup(store->collector);

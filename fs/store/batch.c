@@ -29,7 +29,7 @@ void batch_add(struct batch *batch, const char *sql, const struct db_value *args
 	}
 }
 
-void batch_spoil(struct batch *batch)
+void batch_set_failed(struct batch *batch)
 {
 	batch->statements.failed = true;
 }
@@ -63,7 +63,7 @@ static const char *read_args(const char *next, struct db_value *out_args)
 int batch_run(const struct batch *batch, struct db *db, struct error *err)
 {
 	if (batch->statements.failed)
-		return error_say(err, ENOMEM,
+		return error_msg(err, ENOMEM,
 		                 "changes were lost for lack of memory: run `jobfs stop --force`");
 	const char *next = buffer_text(&batch->statements), *end = next + batch->statements.size;
 	int rc = 0;

@@ -18,7 +18,7 @@ struct batch {
 void batch_add(struct batch *batch, const char *sql, const struct db_value *args);
 
 /* Says that a change couldn't be written down, so that the rest is never committed without it. */
-void batch_spoil(struct batch *batch);
+void batch_set_failed(struct batch *batch);
 
 /* Takes the pins, and releases them when the batch is committed. */
 void batch_take_pins(struct batch *batch, struct buffer *pins);

@@ -32,7 +32,7 @@ enum {
 	PACK_OVERHEAD_ONE_IN = 16,
 };
 
-struct room {
+struct capacity {
 	int dir_fd;
 	int write_reserve_fd; /* -1 for none */
 	uint64_t max_bytes, pack_max;
@@ -57,7 +57,7 @@ static int64_t kept_back(uint64_t capacity)
 	return (int64_t)MAX(2 * MIB, MIN(capacity / 16, 64 * MIB));
 }
 
-static void read_disk(struct room *room)
+static void read_disk(struct capacity *room)
 {
 	struct statvfs disk;
 	room->disk_read_at = clock_steady();
@@ -67,7 +67,7 @@ static void read_disk(struct room *room)
 		room->disk_free = (int64_t)(disk.f_bavail * disk.f_frsize);
 }
 
-static int64_t room_on_disk(struct room *room)
+static int64_t room_on_disk(struct capacity *room)
 {
 	if (clock_steady() - room->disk_read_at > DISK_READING_LASTS)
 		read_disk(room);
@@ -76,7 +76,7 @@ static int64_t room_on_disk(struct room *room)
 
 /* For what is promised and `more`, and a margin for their rows and overhead. The margin is at most
  * half of what is kept back, which leaves the other half free for appending to a pack. */
-static int64_t write_reserve_needed(const struct room *room, int64_t more)
+static int64_t write_reserve_needed(const struct capacity *room, int64_t more)
 {
 	int64_t content = room->promised + more;
 	int64_t margin = LAST_COMMITS_BYTES + WORST_OVERHEAD * MAX(content, room->admitted_bytes);
@@ -85,7 +85,7 @@ static int64_t write_reserve_needed(const struct room *room, int64_t more)
 
 /* Returns false if the disk is too full. On a file system that can't allocate blocks ahead, such as
  * NFSv3, the store goes on without a write reserve. */
-static bool resize_write_reserve(struct room *room, int64_t size)
+static bool resize_write_reserve(struct capacity *room, int64_t size)
 {
 	int fd = room->write_reserve_fd;
 	int64_t old_size = room->write_reserve_bytes;
@@ -108,7 +108,7 @@ static int64_t round_up_to_step(int64_t size)
 }
 
 /* Returns whether the write reserve now covers `bytes` more. */
-static bool reserve_for(struct room *room, int64_t bytes)
+static bool reserve_for(struct capacity *room, int64_t bytes)
 {
 	room->admitted_bytes += bytes;
 	int64_t needed = write_reserve_needed(room, bytes);
@@ -118,28 +118,29 @@ static bool reserve_for(struct room *room, int64_t bytes)
 	return resize_write_reserve(room, room_on_disk(room) > ample ? ample : needed);
 }
 
-static int64_t room_under_cap(const struct room *room)
+static int64_t room_under_cap(const struct capacity *room)
 {
 	return (int64_t)room->max_bytes - kept_back(room->max_bytes) - room->pack_bytes -
 	       room->database_bytes - room->promised;
 }
 
-static int current_fault(const struct room *room, struct error *err)
+static int current_fault(const struct capacity *room, struct error *err)
 {
 	for (const struct error *fault = room->faults; fault < room->faults + FAULT_SOURCES;
 	     fault++)
 		if (fault->code)
-			return error_say(err, fault->code == ENOSPC ? ENOSPC : EIO,
+			return error_msg(err, fault->code == ENOSPC ? ENOSPC : EIO,
 			                 "the store can't be written: %s", fault->text);
 	return 0;
 }
 
-int room_open(const char *store_path, uint64_t max_bytes, struct room **out_room, struct error *err)
+int capacity_open(const char *store_path, uint64_t max_bytes, struct capacity **out_room,
+                  struct error *err)
 {
 	AUTO_CLOSE int dir_fd = open(store_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (dir_fd < 0)
 		return error_set(err, errno, "open '%s'", store_path);
-	struct room *room = calloc(1, sizeof(*room));
+	struct capacity *room = calloc(1, sizeof(*room));
 	if (!room)
 		return error_oom(err);
 	room->dir_fd = take_fd(&dir_fd);
@@ -154,7 +155,7 @@ int room_open(const char *store_path, uint64_t max_bytes, struct room **out_room
 	return 0;
 }
 
-void room_close(struct room *room)
+void capacity_close(struct capacity *room)
 {
 	if (!room)
 		return;
@@ -164,7 +165,7 @@ void room_close(struct room *room)
 }
 
 /* A disk that is too full even for an empty file leaves the store without one. */
-void room_start_reserving(struct room *room)
+void room_start_reserving(struct capacity *room)
 {
 	room->write_reserve_fd = openat(room->dir_fd, WRITE_RESERVE,
 	                                O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -175,7 +176,7 @@ void room_start_reserving(struct room *room)
 }
 
 /* Returns how many bytes it gave back to the disk. */
-static int64_t release_write_reserve(struct room *room, int64_t most)
+static int64_t release_write_reserve(struct capacity *room, int64_t most)
 {
 	HOLD(&room->lock);
 	int64_t released = MIN(most, room->write_reserve_bytes);
@@ -184,7 +185,7 @@ static int64_t release_write_reserve(struct room *room, int64_t most)
 	return released;
 }
 
-static void regain_write_reserve(struct room *room, int64_t released)
+static void regain_write_reserve(struct capacity *room, int64_t released)
 {
 	HOLD(&room->lock);
 	room->is_spending = false;
@@ -197,7 +198,7 @@ static void regain_write_reserve(struct room *room, int64_t released)
 
 /* The program that filled the disk may still be writing, and takes what is free until it too gets
  * ENOSPC. So the blocks are released in growing parts. */
-int room_spend_write_reserve(struct room *room, int (*retry)(void *context, struct error *err),
+int room_spend_write_reserve(struct capacity *room, int (*retry)(void *context, struct error *err),
                              void *context, struct error *err)
 {
 	HOLD(&room->spend_lock);
@@ -214,7 +215,7 @@ int room_spend_write_reserve(struct room *room, int (*retry)(void *context, stru
 	return rc;
 }
 
-void room_trim_write_reserve(struct room *room, bool is_idle)
+void room_trim_write_reserve(struct capacity *room, bool is_idle)
 {
 	HOLD(&room->lock);
 	if (is_idle)
@@ -225,19 +226,19 @@ void room_trim_write_reserve(struct room *room, bool is_idle)
 		resize_write_reserve(room, needed);
 }
 
-void room_add_promised(struct room *room, int64_t bytes)
+void capacity_add_pending(struct capacity *room, int64_t bytes)
 {
 	room->promised += bytes;
 }
 
-void room_add_pack_bytes(struct room *room, int64_t bytes)
+void capacity_add_pack_bytes(struct capacity *room, int64_t bytes)
 {
 	HOLD(&room->lock);
 	room->pack_bytes += bytes;
 	read_disk(room);
 }
 
-void room_measure_database(struct room *room, struct db *writer)
+void capacity_measure_database(struct capacity *room, struct db *writer)
 {
 	/* Free pages are used again before the file grows, so they count as room. */
 	int64_t pages = 0, free_pages = 0, page_size = 0;
@@ -245,7 +246,7 @@ void room_measure_database(struct room *room, struct db *writer)
 	    db_integer(writer, "PRAGMA freelist_count", NULL, &free_pages, NULL) < 0 ||
 	    db_integer(writer, "PRAGMA page_size", NULL, &page_size, NULL) < 0)
 		return;
-	db_set_aside(writer, pages * page_size);
+	db_preallocate(writer, pages * page_size);
 	struct stat log = { 0 };
 	(void)fstatat(room->dir_fd, "jobs.db-wal", &log, 0);
 
@@ -255,7 +256,7 @@ void room_measure_database(struct room *room, struct db *writer)
 	read_disk(room);
 }
 
-void room_set_fault(struct room *room, enum fault_source source, const struct error *fault)
+void capacity_set_fault(struct capacity *room, enum fault_source source, const struct error *fault)
 {
 	HOLD(&room->lock);
 	struct error *current = &room->faults[source];
@@ -271,38 +272,38 @@ void room_set_fault(struct room *room, enum fault_source source, const struct er
 
 uint64_t store_backlog_max(struct store *store)
 {
-	return store->room->pack_max / 2;
+	return store->capacity->pack_max / 2;
 }
 
-int store_check_place(struct store *store, const char *path, struct error *err)
+int store_check_path(struct store *store, const char *path, struct error *err)
 {
 	struct stat ours, there;
-	if (fstat(store->room->dir_fd, &ours) == 0 && stat(path, &there) == 0 &&
+	if (fstat(store->capacity->dir_fd, &ours) == 0 && stat(path, &there) == 0 &&
 	    ours.st_dev == there.st_dev && ours.st_ino == there.st_ino)
 		return 0;
-	return error_say(err, ESTALE,
+	return error_msg(err, ESTALE,
 	                 "the store was moved from '%s' while its daemon ran: run `jobfs stop`",
 	                 path);
 }
 
-uint64_t room_pack_max(const struct room *room)
+uint64_t capacity_pack_max(const struct capacity *room)
 {
 	return room->pack_max;
 }
 
-bool room_spend_reserve(struct room *room)
+bool capacity_release_reserve(struct capacity *room)
 {
 	room->has_reserve = false;
 	return unlinkat(room->dir_fd, RESERVE, 0) == 0;
 }
 
-static bool disk_has_room(struct room *room)
+static bool disk_has_room(struct capacity *room)
 {
 	HOLD(&room->lock);
 	return room_on_disk(room) > 0;
 }
 
-void room_keep_reserve(struct room *room)
+void capacity_restore_reserve(struct capacity *room)
 {
 	if (room->has_reserve || !disk_has_room(room))
 		return;
@@ -313,22 +314,22 @@ void room_keep_reserve(struct room *room)
 
 int store_fault(struct store *store, struct error *err)
 {
-	HOLD(&store->room->lock);
-	return current_fault(store->room, err);
+	HOLD(&store->capacity->lock);
+	return current_fault(store->capacity, err);
 }
 
 static int error_disk_full(struct error *err)
 {
-	return error_say(err, ENOSPC, "the disk that holds the store is full: free some space");
+	return error_msg(err, ENOSPC, "the disk that holds the store is full: free some space");
 }
 
-static int check_room(struct room *room, int64_t bytes, struct error *err)
+static int check_room(struct capacity *room, int64_t bytes, struct error *err)
 {
 	int rc = current_fault(room, err);
 	if (rc < 0)
 		return rc;
 	if (room_under_cap(room) < bytes)
-		return error_say(
+		return error_msg(
 			err, EDQUOT,
 			"the store has reached its quota of %s: raise limits.store_bytes in "
 			"its config.yaml",
@@ -340,28 +341,28 @@ static int check_room(struct room *room, int64_t bytes, struct error *err)
 
 int store_check_room(struct store *store, uint64_t bytes, struct error *err)
 {
-	haul_note_demand(store);
-	HOLD(&store->room->lock);
-	return check_room(store->room, (int64_t)bytes, err);
+	store_request_eviction(store);
+	HOLD(&store->capacity->lock);
+	return check_room(store->capacity, (int64_t)bytes, err);
 }
 
 int store_admit(struct store *store, uint64_t bytes, struct error *err)
 {
-	haul_note_demand(store);
-	HOLD(&store->room->lock);
-	int rc = check_room(store->room, (int64_t)bytes, err);
-	return rc == 0 && !reserve_for(store->room, (int64_t)bytes) ? error_disk_full(err) : rc;
+	store_request_eviction(store);
+	HOLD(&store->capacity->lock);
+	int rc = check_room(store->capacity, (int64_t)bytes, err);
+	return rc == 0 && !reserve_for(store->capacity, (int64_t)bytes) ? error_disk_full(err) : rc;
 }
 
 struct store_usage store_usage(struct store *store)
 {
-	struct room *room = store->room;
+	struct capacity *room = store->capacity;
 	HOLD(&room->lock);
 	int64_t under_cap = room_under_cap(room), on_disk = room_on_disk(room);
 	return (struct store_usage){
 		.bytes = (uint64_t)(room->pack_bytes + room->database_bytes),
 		.on_disk =
 			(uint64_t)(room->pack_bytes + room->database_bytes + room->free_page_bytes),
-		.room = (uint64_t)MAX(0, MIN(under_cap, on_disk)),
+		.available = (uint64_t)MAX(0, MIN(under_cap, on_disk)),
 	};
 }

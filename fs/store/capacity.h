@@ -10,7 +10,7 @@
 
 #include "fs/store/db.h"
 
-struct room;
+struct capacity;
 
 enum fault_source {
 	FAULT_PACKS,
@@ -18,40 +18,41 @@ enum fault_source {
 	FAULT_SOURCES
 };
 
-MUST_CHECK int room_open(const char *store_path, uint64_t max_bytes, struct room **out_room,
-                         struct error *err);
-void room_close(struct room *room);
+MUST_CHECK int capacity_open(const char *store_path, uint64_t max_bytes, struct capacity **out_room,
+                             struct error *err);
+void capacity_close(struct capacity *capacity);
 
 /* Creates the write reserve. Without this call the room changes nothing on the disk. */
-void room_start_reserving(struct room *room);
+void room_start_reserving(struct capacity *capacity);
 
 /* For work that has failed with -ENOSPC: gives the write reserve's blocks back to the disk and runs
  * `retry`, until that has room or none are left. It then takes back those that are still free.
  * Nothing is admitted meanwhile. */
-MUST_CHECK int room_spend_write_reserve(struct room *room,
+MUST_CHECK int room_spend_write_reserve(struct capacity *capacity,
                                         int (*retry)(void *context, struct error *err),
                                         void *context, struct error *err);
 
 /* Shrinks the write reserve to what is still needed: if `is_idle` says that every admitted row is
  * committed, or if the disk is nearly full. */
-void room_trim_write_reserve(struct room *room, bool is_idle);
+void room_trim_write_reserve(struct capacity *capacity, bool is_idle);
 
 /* Bytes that were accepted and aren't on disk yet. Take them off only after measuring. */
-void room_add_promised(struct room *room, int64_t bytes);
+void capacity_add_pending(struct capacity *capacity, int64_t bytes);
 
-void room_add_pack_bytes(struct room *room, int64_t bytes);
+void capacity_add_pack_bytes(struct capacity *capacity, int64_t bytes);
 
 /* After each transaction. It also has the disk set aside room for the pages in the log. */
-void room_measure_database(struct room *room, struct db *writer);
+void capacity_measure_database(struct capacity *capacity, struct db *writer);
 
 /* How that source's last commit went; NULL if well. */
-void room_set_fault(struct room *room, enum fault_source source, const struct error *fault);
+void capacity_set_fault(struct capacity *capacity, enum fault_source source,
+                        const struct error *fault);
 
 /* How large a pack may grow. What is kept back holds two, so a full store can still rewrite one. */
-uint64_t room_pack_max(const struct room *room);
+uint64_t capacity_pack_max(const struct capacity *capacity);
 
 /* A small file that is given up when something else has filled the disk, so that the store can
  * still be opened and cleaned. Spending it says whether there was one. Only the committer's thread
  * calls these once it runs. */
-bool room_spend_reserve(struct room *room);
-void room_keep_reserve(struct room *room);
+bool capacity_release_reserve(struct capacity *capacity);
+void capacity_restore_reserve(struct capacity *capacity);

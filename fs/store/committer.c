@@ -5,14 +5,14 @@
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/store/batch.h"
+#include "fs/store/capacity.h"
+#include "fs/store/completion.h"
 #include "fs/store/content/blob.h"
 #include "fs/store/content/chunk.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pins.h"
-#include "fs/store/gc/gc.h"
-#include "fs/store/capacity.h"
 #include "fs/store/content/staging.h"
-#include "fs/store/completion.h"
+#include "fs/store/gc/gc.h"
+#include "fs/store/internal.h"
 
 /* Long enough that a short-lived file never reaches the disk, and well within the second in which
  * a closed file is to be durable. */
@@ -63,22 +63,22 @@ static void schedule(struct committer *committer, int64_t when)
 static int write_all(struct db *db, void *context, struct error *err)
 {
 	struct committer *committer = context;
-	CLEANUP(tally_free) struct tally tally = { 0 };
+	CLEANUP(ref_deltas_free) struct ref_deltas ref_deltas = { 0 };
 	LIST_EACH (link, &committer->chunks) {
 		int rc = chunk_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, err);
 		if (rc < 0)
 			return rc;
 	}
 	LIST_EACH (link, &committer->lists) {
-		int rc = list_insert(db, &CONTAINER_OF(link, struct staged, queue)->object, &tally,
-		                     err);
+		int rc = list_insert(db, &CONTAINER_OF(link, struct staged, queue)->object,
+		                     &ref_deltas, err);
 		if (rc < 0)
 			return rc;
 	}
 	return batch_run(&committer->batch, db, err)
 	               ?: list_empty(&committer->lists)
 	                  ? 0
-	                  : reap_replaced(committer->store, &tally, &committer->doomed, err);
+	                  : reap_replaced(committer->store, &ref_deltas, &committer->doomed, err);
 }
 
 static bool has_work(const struct committer *committer)
@@ -98,8 +98,8 @@ static void take_snapshot(struct committer *committer)
 static void forget_committed(struct committer *committer)
 {
 	struct store *store = committer->store;
-	room_measure_database(store->room, store->writer);
-	room_keep_reserve(store->room);
+	capacity_measure_database(store->capacity, store->writer);
+	capacity_restore_reserve(store->capacity);
 	list_splice(&committer->chunks, &committer->lists);
 	staging_committed(store->staging, &committer->chunks);
 	buffer_free(&committer->batch.statements);
@@ -129,7 +129,7 @@ static int retry_work(void *context, struct error *err)
 	struct store *store = retry->store;
 	IGNORE_RESULT(db_checkpoint(store->writer, NULL));
 	int rc = retry->work(store->writer, retry->context, err);
-	room_measure_database(store->room, store->writer);
+	capacity_measure_database(store->capacity, store->writer);
 	return rc;
 }
 
@@ -146,10 +146,10 @@ static int commit(struct committer *committer)
 	struct error err;
 	int rc = try_commit(store->writer, committer, &err);
 	if (rc == -ENOSPC)
-		rc = room_spend_write_reserve(store->room, retry_work,
+		rc = room_spend_write_reserve(store->capacity, retry_work,
 		                              &(struct retry){ store, try_commit, committer },
 		                              &err);
-	room_set_fault(store->room, FAULT_DATABASE, rc < 0 ? &err : NULL);
+	capacity_set_fault(store->capacity, FAULT_DATABASE, rc < 0 ? &err : NULL);
 	if (rc < 0) {
 		staging_commit_failed(store->staging);
 		return rc == -ENOSPC ? rc : -EIO;
@@ -170,7 +170,7 @@ static void commit_group(struct committer *committer)
 
 	pthread_mutex_unlock(&committer->lock);
 	int rc = commit(committer);
-	waiters_complete(&waiters, rc);
+	completion_list_complete(&waiters, rc);
 	pthread_mutex_lock(&committer->lock);
 	if (rc < 0)
 		schedule(committer, clock_steady() + RETRY_AFTER);
@@ -183,12 +183,13 @@ static int work_on_full_disk(struct store *store, db_work *work, void *context, 
 	struct retry retry = { store, work, context };
 	int rc = work(store->writer, context, err);
 	if (rc != -ENOSPC) {
-		room_measure_database(store->room, store->writer);
+		capacity_measure_database(store->capacity, store->writer);
 		return rc;
 	}
-	room_spend_reserve(store->room);
+	capacity_release_reserve(store->capacity);
 	rc = retry_work(&retry, err);
-	return rc == -ENOSPC ? room_spend_write_reserve(store->room, retry_work, &retry, err) : rc;
+	return rc == -ENOSPC ? room_spend_write_reserve(store->capacity, retry_work, &retry, err)
+	                     : rc;
 }
 
 static int reap_step(struct db *db, void *context, struct error *err)
@@ -210,7 +211,7 @@ static void reap(struct committer *committer)
 	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
 	pthread_mutex_lock(&committer->lock);
-	room_trim_write_reserve(committer->store->room, committer->commit_at == NEVER);
+	room_trim_write_reserve(committer->store->capacity, committer->commit_at == NEVER);
 }
 
 static void run_errand(struct committer *committer)
@@ -285,13 +286,13 @@ void committer_add(struct committer *committer, const char *sql, const struct db
 	schedule(committer, clock_steady() + GATHER_FOR);
 }
 
-void committer_hurry(struct committer *committer)
+void committer_commit_soon(struct committer *committer)
 {
 	HOLD(&committer->lock);
 	schedule(committer, 0);
 }
 
-int committer_do(struct committer *committer, db_work *work, void *context, struct error *err)
+int committer_run(struct committer *committer, db_work *work, void *context, struct error *err)
 {
 	struct latch latch;
 	struct errand errand = {
@@ -320,7 +321,7 @@ static int run_deletion(struct db *db, void *context, struct error *err)
 int committer_delete_now(struct committer *committer, const char *sql, int64_t id,
                          struct error *err)
 {
-	int rc = committer_do(committer, run_deletion, &(struct deletion){ sql, id }, err);
+	int rc = committer_run(committer, run_deletion, &(struct deletion){ sql, id }, err);
 	if (rc == 0)
 		committer_add(committer, sql, DB_ARGS(db_int(id)));
 	return rc;
@@ -332,14 +333,14 @@ int committer_reap(struct committer *committer, const struct progress *progress,
 	int rc = 0;
 	for (uint64_t steps = 0, times = 0; rc >= 0 && times < 2; steps++) {
 		rc = progress_report(progress, "deleting unused rows", steps, 0, err)
-		             ?: committer_do(committer, reap_step, committer, err);
+		             ?: committer_run(committer, reap_step, committer, err);
 		times += rc == 0;
 	}
 	return MIN(rc, 0);
 }
 
-void store_set_snapshot(struct store *store, void (*snapshot)(void *context, struct batch *),
-                        void *context)
+void store_set_commit_hook(struct store *store, void (*snapshot)(void *context, struct batch *),
+                           void *context)
 {
 	HOLD(&store->committer->snapshot_lock);
 	store->committer->snapshot = snapshot;
@@ -371,7 +372,7 @@ static bool join_group(struct committer *committer, struct completion then)
 {
 	HOLD(&committer->lock);
 	schedule(committer, 0);
-	return waiters_add(&committer->waiters, then, 0);
+	return completion_list_add(&committer->waiters, then, 0);
 }
 
 void store_sync_then(struct store *store, struct completion then)

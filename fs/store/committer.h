@@ -14,13 +14,13 @@ void committer_stop(struct committer *committer);
 void committer_add(struct committer *committer, const char *sql, const struct db_value *args);
 
 /* Starts a commit without the usual wait for more. */
-void committer_hurry(struct committer *committer);
+void committer_commit_soon(struct committer *committer);
 
 /* Runs `work` with the writing connection, on the committer's thread and outside any transaction,
  * and waits for it. It doesn't depend on commits, which may be failing. If the disk is full, the
  * reserves of room.h are spent, and `work` is run again after each. */
-MUST_CHECK int committer_do(struct committer *committer, db_work *work, void *context,
-                            struct error *err);
+MUST_CHECK int committer_run(struct committer *committer, db_work *work, void *context,
+                             struct error *err);
 
 /* Runs a statement with one argument that way, and in order with the commits too. */
 MUST_CHECK int committer_delete_now(struct committer *committer, const char *sql, int64_t id,

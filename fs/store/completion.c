@@ -3,27 +3,28 @@
 #include <stdlib.h>
 #include <unistd.h>
 
-struct waiter {
+struct queued_completion {
 	struct list link;
 	struct completion then;
 	int result;
 };
 
-bool waiters_add(struct list *waiters, struct completion then, int result)
+bool completion_list_add(struct list *waiters, struct completion then, int result)
 {
-	struct waiter *waiter = malloc(sizeof(*waiter));
+	struct queued_completion *waiter = malloc(sizeof(*waiter));
 	if (!waiter)
 		return false;
-	*waiter = (struct waiter){ .then = then, .result = result };
+	*waiter = (struct queued_completion){ .then = then, .result = result };
 	list_init(&waiter->link);
 	list_push(waiters, &waiter->link);
 	return true;
 }
 
-void waiters_complete(struct list *waiters, int failure)
+void completion_list_complete(struct list *waiters, int failure)
 {
 	for (struct list *link; (link = list_pop(waiters));) {
-		struct waiter *waiter = CONTAINER_OF(link, struct waiter, link);
+		struct queued_completion *waiter =
+			CONTAINER_OF(link, struct queued_completion, link);
 		waiter->then.call(waiter->then.argument, failure ? failure : waiter->result);
 		free(waiter);
 	}

@@ -7,10 +7,10 @@
 #include "fs/store/store.h"
 
 /* False for no memory; the completion has then not been called. */
-bool waiters_add(struct list *waiters, struct completion then, int result);
+bool completion_list_add(struct list *waiters, struct completion then, int result);
 
 /* Empties the list, completing each with `failure` or, if that is 0, its own result. */
-void waiters_complete(struct list *waiters, int failure);
+void completion_list_complete(struct list *waiters, int failure);
 
 struct latch {
 	sem_t done;

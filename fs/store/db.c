@@ -53,7 +53,7 @@ static int errno_of(sqlite3 *handle, int result)
 static int fail(sqlite3 *handle, int result, struct error *err)
 {
 	int code = errno_of(handle, result);
-	return error_say(err, code, "%s: %s", sqlite3_db_filename(handle, "main"),
+	return error_msg(err, code, "%s: %s", sqlite3_db_filename(handle, "main"),
 	                 code == ENOSPC ? "the disk is full" : sqlite3_errmsg(handle));
 }
 
@@ -225,7 +225,7 @@ int db_checkpoint(struct db *db, struct error *err)
 }
 
 /* SQLite takes the hint only with a chunk size, to which it also rounds the file. */
-void db_set_aside(struct db *db, int64_t bytes)
+void db_preallocate(struct db *db, int64_t bytes)
 {
 	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){ 4096 });
 	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_SIZE_HINT, &(sqlite3_int64){ bytes });

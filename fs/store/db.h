@@ -87,7 +87,7 @@ void db_roll_back(struct db *db);
 
 /* Has the disk set aside `bytes` for the file, so that the log can be moved into it even when
  * something else has filled the disk. If the disk won't, that is no worse than not asking. */
-void db_set_aside(struct db *db, int64_t bytes);
+void db_preallocate(struct db *db, int64_t bytes);
 
 /* Moves the log into the file and empties it. -EBUSY if a reader is in the way for a moment. */
 MUST_CHECK int db_checkpoint(struct db *db, struct error *err);

@@ -111,9 +111,9 @@ bool store_is_restored_job(struct store *store, int64_t job)
 
 int store_count_restored_jobs(struct store *store, uint64_t *out_count, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, "SELECT count(*) FROM job WHERE volume <= ?",
-	                     DB_ARGS(db_int(store->restored_upto)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, "SELECT count(*) FROM job WHERE volume <= ?",
+	                           DB_ARGS(db_int(store->restored_upto)), err);
 	if (rc > 0)
 		*out_count = db_column_count(query.row, 0);
 	return MIN(rc, 0);
@@ -126,5 +126,5 @@ static int forget_restore(struct db *db, void *store, struct error *err)
 
 int store_confirm_restore(struct store *store, struct error *err)
 {
-	return committer_do(store->committer, forget_restore, store, err);
+	return committer_run(store->committer, forget_restore, store, err);
 }

@@ -15,15 +15,15 @@
  */
 #pragma once
 
-#include "fs/store/store.h"
 #include "fs/store/db.h"
+#include "fs/store/store.h"
 
 struct store {
 	int dir_fd;
 	char *db_path;
 	struct db *writer;
-	struct workbenches *workbenches;
-	struct room *room;
+	struct reader_pool *reader_pool;
+	struct capacity *capacity;
 	struct packs *packs;
 	struct pin_table *pins;
 	struct staging *staging;

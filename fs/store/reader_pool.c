@@ -12,9 +12,9 @@ enum {
 
 /* To open one costs a hundred queries. So with that many lent, a thread first waits for one to come
  * back. Not for ever, since a borrower may be waiting for us. */
-#define RETURN_PATIENCE (50 * MILLISECOND)
+#define RETURN_TIMEOUT (50 * MILLISECOND)
 
-struct workbenches {
+struct reader_pool {
 	const char *db_path;
 	pthread_mutex_t lock;
 	pthread_cond_t returned;
@@ -23,41 +23,42 @@ struct workbenches {
 	_Atomic size_t count; /* lent or idle */
 };
 
-static void workbench_free(struct workbench *bench)
+static void store_reader_free(struct store_reader *reader)
 {
-	bench->pool->count--;
-	db_close(bench->db);
-	ZSTD_freeCCtx(bench->compressor);
-	ZSTD_freeDCtx(bench->decompressor);
-	free(bench);
+	reader->pool->count--;
+	db_close(reader->db);
+	ZSTD_freeCCtx(reader->compressor);
+	ZSTD_freeDCtx(reader->decompressor);
+	free(reader);
 }
 
-static int workbench_new(struct workbenches *pool, struct workbench **out_bench, struct error *err)
+static int store_reader_new(struct reader_pool *pool, struct store_reader **out_reader,
+                            struct error *err)
 {
-	struct workbench *bench = calloc(1, sizeof(*bench));
-	if (!bench)
+	struct store_reader *reader = calloc(1, sizeof(*reader));
+	if (!reader)
 		return error_oom(err);
-	list_init(&bench->link);
-	bench->pool = pool;
+	list_init(&reader->link);
+	reader->pool = pool;
 	pool->count++;
-	bench->compressor = ZSTD_createCCtx();
-	bench->decompressor = ZSTD_createDCtx();
-	int rc = !bench->compressor || !bench->decompressor
+	reader->compressor = ZSTD_createCCtx();
+	reader->decompressor = ZSTD_createDCtx();
+	int rc = !reader->compressor || !reader->decompressor
 	                 ? error_oom(err)
 	                 : db_open(pool->db_path, SQLITE_OPEN_READONLY,
 	                           "PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY",
-	                           &bench->db, err);
+	                           &reader->db, err);
 	if (rc < 0) {
-		workbench_free(bench);
+		store_reader_free(reader);
 		return rc;
 	}
-	*out_bench = bench;
+	*out_reader = reader;
 	return 0;
 }
 
-struct workbenches *workbenches_new(const char *db_path)
+struct reader_pool *reader_pool_new(const char *db_path)
 {
-	struct workbenches *pool = calloc(1, sizeof(*pool));
+	struct reader_pool *pool = calloc(1, sizeof(*pool));
 	if (pool) {
 		pool->db_path = db_path;
 		list_init(&pool->idle);
@@ -65,26 +66,26 @@ struct workbenches *workbenches_new(const char *db_path)
 	return pool;
 }
 
-void workbenches_drop_idle(struct workbenches *pool)
+void reader_pool_drop_idle(struct reader_pool *pool)
 {
 	HOLD(&pool->lock);
 	for (struct list *link; (link = list_pop(&pool->idle));)
-		workbench_free(CONTAINER_OF(link, struct workbench, link));
+		store_reader_free(CONTAINER_OF(link, struct store_reader, link));
 	pool->idle_count = 0;
 }
 
-void workbenches_free(struct workbenches *pool)
+void reader_pool_free(struct reader_pool *pool)
 {
 	if (pool)
-		workbenches_drop_idle(pool);
+		reader_pool_drop_idle(pool);
 	free(pool);
 }
 
 /* The one returned last, whose caches are warmest. */
-static struct workbench *take_idle(struct workbenches *pool)
+static struct store_reader *take_idle(struct reader_pool *pool)
 {
 	HOLD(&pool->lock);
-	int64_t deadline = clock_steady() + RETURN_PATIENCE;
+	int64_t deadline = clock_steady() + RETURN_TIMEOUT;
 	while (pool->idle_count == 0 && pool->count >= IDLE_MAX &&
 	       cond_wait_until(&pool->returned, &pool->lock, deadline))
 		continue;
@@ -93,46 +94,46 @@ static struct workbench *take_idle(struct workbenches *pool)
 	struct list *link = pool->idle.prev;
 	list_remove(link);
 	pool->idle_count--;
-	return CONTAINER_OF(link, struct workbench, link);
+	return CONTAINER_OF(link, struct store_reader, link);
 }
 
-static bool keep_idle(struct workbench *bench)
+static bool keep_idle(struct store_reader *reader)
 {
-	struct workbenches *pool = bench->pool;
+	struct reader_pool *pool = reader->pool;
 	HOLD(&pool->lock);
 	if (pool->idle_count == IDLE_MAX)
 		return false;
-	list_push(&pool->idle, &bench->link);
+	list_push(&pool->idle, &reader->link);
 	pool->idle_count++;
 	pthread_cond_signal(&pool->returned);
 	return true;
 }
 
-int workbench_borrow(struct store *store, struct workbench **out_bench, struct error *err)
+int store_reader_acquire(struct store *store, struct store_reader **out_reader, struct error *err)
 {
-	struct workbench *bench = take_idle(store->workbenches);
-	if (!bench)
-		return workbench_new(store->workbenches, out_bench, err);
-	*out_bench = bench;
+	struct store_reader *reader = take_idle(store->reader_pool);
+	if (!reader)
+		return store_reader_new(store->reader_pool, out_reader, err);
+	*out_reader = reader;
 	return 0;
 }
 
-void workbench_return(struct workbench **bench)
+void store_reader_release(struct store_reader **reader)
 {
-	if (*bench && !keep_idle(*bench))
-		workbench_free(*bench);
-	*bench = NULL;
+	if (*reader && !keep_idle(*reader))
+		store_reader_free(*reader);
+	*reader = NULL;
 }
 
-int query_first(struct store *store, struct query *query, const char *sql,
-                const struct db_value *args, struct error *err)
+int store_query_first(struct store *store, struct store_query *query, const char *sql,
+                      const struct db_value *args, struct error *err)
 {
-	return workbench_borrow(store, &query->bench, err)
-	               ?: db_first(query->bench->db, sql, args, &query->row, err);
+	return store_reader_acquire(store, &query->reader, err)
+	               ?: db_first(query->reader->db, sql, args, &query->row, err);
 }
 
-void query_end(struct query *query)
+void store_query_end(struct store_query *query)
 {
 	db_reset(&query->row);
-	workbench_return(&query->bench);
+	store_reader_release(&query->reader);
 }

@@ -11,38 +11,38 @@
 #include "fs/store/db.h"
 
 struct store;
-struct workbenches;
+struct reader_pool;
 
-struct workbench {
+struct store_reader {
 	struct db *db; /* read-only; each statement sees the last commit */
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;
 	bool last_was_random; /* the chunk that it last tried to compress */
-	struct workbenches *pool;
+	struct reader_pool *pool;
 	struct list link;
 };
 
 /* Borrows `db_path`. NULL for no memory. */
-struct workbenches *workbenches_new(const char *db_path);
-void workbenches_drop_idle(struct workbenches *pool);
-void workbenches_free(struct workbenches *pool);
+struct reader_pool *reader_pool_new(const char *db_path);
+void reader_pool_drop_idle(struct reader_pool *pool);
+void reader_pool_free(struct reader_pool *pool);
 
-MUST_CHECK int workbench_borrow(struct store *store, struct workbench **out_bench,
-                                struct error *err);
-void workbench_return(struct workbench **bench);
+MUST_CHECK int store_reader_acquire(struct store *store, struct store_reader **out_reader,
+                                    struct error *err);
+void store_reader_release(struct store_reader **reader);
 
 /* Declare it before the statements that use it, so that they are reset first. */
-#define AUTO_RETURN CLEANUP(workbench_return)
+#define AUTO_STORE_READER CLEANUP(store_reader_release)
 
 /* One statement on a workbench of its own. Start it zeroed. */
-struct query {
-	struct workbench *bench;
+struct store_query {
+	struct store_reader *reader;
 	sqlite3_stmt *row;
 };
 
 /* As db_first(). */
-MUST_CHECK int query_first(struct store *store, struct query *query, const char *sql,
-                           const struct db_value *args, struct error *err);
-void query_end(struct query *query);
+MUST_CHECK int store_query_first(struct store *store, struct store_query *query, const char *sql,
+                                 const struct db_value *args, struct error *err);
+void store_query_end(struct store_query *query);
 
-#define AUTO_QUERY CLEANUP(query_end)
+#define AUTO_QUERY CLEANUP(store_query_end)

@@ -39,12 +39,12 @@ struct file_header {
 static int check_format(const char *path, int64_t application, int64_t format, struct error *err)
 {
 	if (format > STORE_FORMAT)
-		return error_say(err, EPROTONOSUPPORT,
+		return error_msg(err, EPROTONOSUPPORT,
 		                 "'%s' has format %lld, which is newer than this jobfs reads (%d): "
 		                 "upgrade jobfs; the store was left as it is",
 		                 path, (long long)format, STORE_FORMAT);
 	if (application != (format == 0 ? 0 : APPLICATION_ID))
-		return error_say(err, EINVAL, "'%s' is another program's database", path);
+		return error_msg(err, EINVAL, "'%s' is another program's database", path);
 	return 0;
 }
 
@@ -61,7 +61,7 @@ int schema_check(const char *path, struct error *err)
 	if (header.magic[0] == '\0') /* new, or its first write was cut short: SQLite can tell */
 		return 0;
 	if (memcmp(header.magic, "SQLite format 3", sizeof(header.magic)) != 0)
-		return error_say(err, EINVAL, "'%s' is not a SQLite database", path);
+		return error_msg(err, EINVAL, "'%s' is not a SQLite database", path);
 	return check_format(path, be32toh(header.application_id), be32toh(header.user_version),
 	                    err);
 }

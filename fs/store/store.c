@@ -4,14 +4,14 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/store/content/chunk.h"
-#include "fs/store/gc/gc.h"
+#include "fs/store/capacity.h"
 #include "fs/store/committer.h"
-#include "fs/store/internal.h"
+#include "fs/store/content/chunk.h"
 #include "fs/store/content/pack.h"
 #include "fs/store/content/pins.h"
-#include "fs/store/capacity.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/gc/gc.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 static int name_database(const char *store_path, char **out_path, struct error *err)
@@ -33,7 +33,7 @@ static int check_not_lost(const struct store *store, const char *path, struct er
 	if (!buffer_printf(&packs, "%s/packs", path))
 		return error_oom(err);
 	if (rmdir(packs.data) < 0 && errno == ENOTEMPTY)
-		return error_say(
+		return error_msg(
 			err, ENOENT,
 			"'%s' is missing or empty, but the store has packs: restore it, or move "
 			"the store away to start anew",
@@ -45,7 +45,7 @@ static int open_database(struct store *store, const char *path, struct error *er
 {
 	int rc = check_not_lost(store, path, err)
 	                 ?: schema_open(store->db_path, &store->writer, err);
-	if (rc == -ENOSPC && room_spend_reserve(store->room))
+	if (rc == -ENOSPC && capacity_release_reserve(store->capacity))
 		rc = schema_open(store->db_path, &store->writer, err);
 	return rc;
 }
@@ -57,7 +57,7 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 	int rc = store->dir_fd < 0 ? error_set(err, errno, "open '%s'", path)
 	                           : name_database(path, &store->db_path, err);
 	if (rc == 0)
-		rc = room_open(path, max_bytes, &store->room, err);
+		rc = capacity_open(path, max_bytes, &store->capacity, err);
 	if (rc == 0)
 		rc = open_database(store, path, err) ?: instance_open(store, err);
 	if (rc == 0)
@@ -68,22 +68,22 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 	if (rc == 0)
 		rc = db_integer(store->writer, "SELECT max(id) FROM pack", NULL, &last_pack, err);
 	if (rc == 0)
-		rc = packs_open(path, last_pack, store->room, &store->packs, err);
+		rc = packs_open(path, last_pack, store->capacity, &store->packs, err);
 	if (rc < 0)
 		return rc;
 
-	room_measure_database(store->room, store->writer);
-	store->workbenches = workbenches_new(store->db_path);
+	capacity_measure_database(store->capacity, store->writer);
+	store->reader_pool = reader_pool_new(store->db_path);
 	store->pins = pin_table_new();
 	store->staging = staging_new(store, last_id);
 	store->cache = chunk_cache_new();
-	if (!store->workbenches || !store->pins || !store->staging || !store->cache)
+	if (!store->reader_pool || !store->pins || !store->staging || !store->cache)
 		return error_oom(err);
-	room_keep_reserve(store->room);
-	room_start_reserving(store->room);
+	capacity_restore_reserve(store->capacity);
+	room_start_reserving(store->capacity);
 	rc = packer_start(store, &store->packer, err) ?: collector_start(store, &store->collector, err) ?: committer_start(store, &store->committer, err);
 	if (rc == 0) /* for what a crash left */
-		collector_nudge(store->collector);
+		collector_wake(store->collector);
 	else
 		collector_stop(store->collector);
 	return rc;
@@ -97,9 +97,9 @@ static void free_parts(struct store *store)
 	staging_free(store->staging);
 	pin_table_free(store->pins);
 	packs_close(store->packs);
-	workbenches_free(store->workbenches);
+	reader_pool_free(store->reader_pool);
 	db_close(store->writer); /* last, as the last connection folds the log into the file */
-	room_close(store->room);
+	capacity_close(store->capacity);
 	close_fd(&store->dir_fd);
 	free(store->db_path);
 	free(store);
@@ -132,7 +132,7 @@ int store_close(struct store *store, struct error *err)
 	return rc;
 }
 
-int store_examine(const char *path, uint64_t *out_room, struct error *err)
+int store_probe(const char *path, uint64_t *out_room, struct error *err)
 {
 	AUTO_FREE char *db_path = NULL;
 	struct store store = { 0 };
@@ -140,12 +140,12 @@ int store_examine(const char *path, uint64_t *out_room, struct error *err)
 	if (rc == 0)
 		rc = schema_check(db_path, err);
 	if (rc == 0)
-		rc = room_open(path, INT64_MAX, &store.room, err);
+		rc = capacity_open(path, INT64_MAX, &store.capacity, err);
 	if (rc == 0)
 		rc = store_check_room(&store, 0, err);
 	if (rc == 0)
-		*out_room = store_usage(&store).room;
-	room_close(store.room);
+		*out_room = store_usage(&store).available;
+	capacity_close(store.capacity);
 	return rc;
 }
 

@@ -38,12 +38,12 @@ MUST_CHECK int store_close(struct store *store, struct error *err);
 
 /* For a store that this process hasn't opened: whether its format is ours and its disk has room,
  * and how much. Changes nothing. */
-MUST_CHECK int store_examine(const char *path, uint64_t *out_room, struct error *err);
+MUST_CHECK int store_probe(const char *path, uint64_t *out_room, struct error *err);
 
 /* Every commit starts by calling `snapshot`, on the committing thread, to add the rows that
  * changed. With NULL it waits until the previous function is no longer in use. */
-void store_set_snapshot(struct store *store, void (*snapshot)(void *context, struct batch *),
-                        void *context);
+void store_set_commit_hook(struct store *store, void (*snapshot)(void *context, struct batch *),
+                           void *context);
 
 /* Says that the snapshot has something new. A commit then starts within a fifth of a second. */
 void store_changed(struct store *store);
@@ -75,7 +75,7 @@ MUST_CHECK int store_admit(struct store *store, uint64_t bytes, struct error *er
 uint64_t store_backlog_max(struct store *store);
 
 /* Whether the store is still at the path that it was opened by. */
-MUST_CHECK int store_check_place(struct store *store, const char *path, struct error *err);
+MUST_CHECK int store_check_path(struct store *store, const char *path, struct error *err);
 
 /* The error that commits are failing with, or 0. */
 MUST_CHECK int store_fault(struct store *store, struct error *err);
@@ -87,9 +87,9 @@ void store_drain_then(struct store *store, struct completion then, int result);
 void store_drain(struct store *store);
 
 struct store_usage {
-	uint64_t bytes;   /* in use, which is what its cap counts */
-	uint64_t on_disk; /* with the free pages of jobs.db */
-	uint64_t room;    /* that would still be admitted */
+	uint64_t bytes;     /* in use, which is what its cap counts */
+	uint64_t on_disk;   /* with the free pages of jobs.db */
+	uint64_t available; /* that would still be admitted */
 };
 
 struct store_usage store_usage(struct store *store);

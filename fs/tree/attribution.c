@@ -11,7 +11,7 @@
 
 struct running_command {
 	uint32_t number;
-	struct base base;
+	struct checkpoint_base base;
 	bool lacks_a_removal; /* for want of memory */
 };
 
@@ -33,24 +33,24 @@ static struct running_command *find_running(struct volume *volume, uint32_t numb
 	return NULL;
 }
 
-static struct stamp next_stamp(struct volume *volume, uint32_t command)
+static struct change_stamp next_stamp(struct volume *volume, uint32_t command)
 {
 	struct attribution *attribution = &volume->attribution;
-	struct stamp *last = &attribution->last;
+	struct change_stamp *last = &attribution->last;
 	if (command != last->command)
-		attribution->last_other_turn = last->turn;
-	if (command != last->command || last->turn == attribution->newest.turn)
-		*last = (struct stamp){ command, last->turn + 1 };
+		attribution->last_other_sequence = last->sequence;
+	if (command != last->command || last->sequence == attribution->newest.sequence)
+		*last = (struct change_stamp){ command, last->sequence + 1 };
 	return *last;
 }
 
-void attribute_content(struct volume *volume, struct node *node, uint32_t command)
+void attribution_set_content(struct volume *volume, struct node *node, uint32_t command)
 {
 	if (node->row.nlink > 0 && !S_ISDIR(node->row.mode))
 		node->stamp = next_stamp(volume, command);
 }
 
-void attribute_name(struct volume *volume, struct entry *entry, uint32_t command)
+void attribution_set_name(struct volume *volume, struct dir_entry *entry, uint32_t command)
 {
 	if (!S_ISDIR(entry->node->row.mode))
 		entry->stamp = next_stamp(volume, command);
@@ -75,7 +75,7 @@ static struct removal *find_removal(const struct map *removals, uint64_t hash, c
 }
 
 /* Returns false if there is no memory. */
-static bool note_removal(struct volume *volume, const struct entry *entry, uint32_t command)
+static bool note_removal(struct volume *volume, const struct dir_entry *entry, uint32_t command)
 {
 	struct map *removals = &volume->attribution.removals;
 	uint32_t epoch = (uint32_t)volume->row.epoch;
@@ -102,7 +102,7 @@ static bool note_removal(struct volume *volume, const struct entry *entry, uint3
 	return true;
 }
 
-void attribute_removal(struct volume *volume, struct entry *entry, uint32_t command)
+void attribution_set_removal(struct volume *volume, struct dir_entry *entry, uint32_t command)
 {
 	if (S_ISDIR(entry->node->row.mode))
 		return;
@@ -131,7 +131,7 @@ static void prune_removals(struct attribution *attribution)
 bool volume_changed_since_checkpoint(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	return volume->attribution.last.turn != volume->attribution.newest.turn;
+	return volume->attribution.last.sequence != volume->attribution.newest.sequence;
 }
 
 int volume_begin_command(struct volume *volume, uint32_t command, struct error *err)
@@ -149,12 +149,13 @@ struct path_search {
 	struct buffer *paths;
 };
 
-static void add_if_own(struct volume *volume, struct entry *entry, size_t path_size, void *context)
+static void add_if_own(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                       void *context)
 {
 	struct path_search *search = context;
-	struct stamp name = entry->stamp, content = entry->node->stamp;
+	struct change_stamp name = entry->stamp, content = entry->node->stamp;
 	if (S_ISDIR(entry->node->row.mode) ||
-	    (name.turn > content.turn ? name : content).command != search->command)
+	    (name.sequence > content.sequence ? name : content).command != search->command)
 		return;
 	entry_path(entry, search->paths);
 	buffer_append(search->paths, "", 1);
@@ -169,7 +170,7 @@ static int add_removed(struct volume *volume, uint32_t command, struct buffer *p
 		if (REMOVAL_OF(each)->command != command)
 			continue;
 		const char *path = REMOVAL_OF(each)->path;
-		struct entry *entry;
+		struct dir_entry *entry;
 		int rc = directory_find_path(volume, path, &entry, err);
 		if (rc < 0)
 			return rc;
@@ -200,15 +201,15 @@ static int describe_changes(struct volume *volume, const struct running_command 
                             struct command_changes *changes, struct error *err)
 {
 	const struct attribution *attribution = &volume->attribution;
-	const struct base *base = &command->base;
+	const struct checkpoint_base *base = &command->base;
 	uint32_t others_turn = attribution->last.command == command->number
-	                               ? attribution->last_other_turn
-	                               : attribution->last.turn;
+	                               ? attribution->last_other_sequence
+	                               : attribution->last.sequence;
 	changes->base = base->number;
-	changes->is_shared = others_turn > base->turn;
+	changes->is_shared = others_turn > base->sequence;
 	changes->is_whole_epoch =
 		!changes->is_shared && !base->records_lag && base->epoch == volume->row.epoch - 1;
-	if (changes->is_whole_epoch || attribution->last.turn == base->turn)
+	if (changes->is_whole_epoch || attribution->last.sequence == base->sequence)
 		return 0;
 	return list_own_paths(volume, command, &changes->paths, err);
 }
@@ -219,7 +220,7 @@ int attribution_end_command(struct volume *volume, uint32_t number,
 	struct buffer *running = &volume->attribution.running;
 	struct running_command *command = find_running(volume, number);
 	if (!command)
-		return error_say(err, EINVAL, "command %u never started", number);
+		return error_msg(err, EINVAL, "command %u never started", number);
 	int rc = describe_changes(volume, command, out_changes, err);
 	running->failed = false;
 	buffer_splice(running, (size_t)((char *)command - running->data), sizeof(*command), NULL,
@@ -230,11 +231,11 @@ int attribution_end_command(struct volume *volume, uint32_t number,
 
 void attribution_note_checkpoint(struct volume *volume, uint32_t number)
 {
-	volume->attribution.newest = (struct base){
+	volume->attribution.newest = (struct checkpoint_base){
 		.number = number,
-		.turn = volume->attribution.last.turn,
-		.records_lag = !news_are_published(volume) || !list_empty(&volume->writers) ||
-		               !list_empty(&volume->unsettled),
+		.sequence = volume->attribution.last.sequence,
+		.records_lag = !change_queue_is_drained(volume) || !list_empty(&volume->writers) ||
+		               !list_empty(&volume->unfinalized),
 	};
 }
 

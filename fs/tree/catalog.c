@@ -44,7 +44,7 @@ static struct item *item_at(const struct shelf *shelf, size_t at)
 /* The first item with this volume or a later one. */
 static size_t search(const struct shelf *shelf, int64_t volume)
 {
-	return FIRST_NOT(at, shelf_count(shelf), item_at(shelf, at)->entry.volume < volume);
+	return LOWER_BOUND(at, shelf_count(shelf), item_at(shelf, at)->entry.volume < volume);
 }
 
 static void consider_latest(struct shelf *shelf, struct item *item)

@@ -28,25 +28,25 @@ struct item {
 	uint64_t cost;
 };
 
-static size_t waiting(const struct news *news)
+static size_t waiting(const struct change_queue *news)
 {
 	return BUFFER_COUNT(&news->items, struct item) - news->skipped;
 }
 
-static const struct item *first_waiting(const struct news *news)
+static const struct item *first_waiting(const struct change_queue *news)
 {
 	return &BUFFER_ITEMS(&news->items, struct item)[news->skipped];
 }
 
 static bool note(struct volume *volume, uint64_t ino, uint64_t entry, uint64_t cost)
 {
-	struct news *news = &volume->news;
+	struct change_queue *news = &volume->change_queue;
 	if (waiting(news) == 0)
-		pthread_cond_signal(&news->came);
+		pthread_cond_signal(&news->added_cond);
 	struct item item = { (clock_steady() + DUE_AFTER) / TICK * TICK + TICK, ino, entry, cost };
 	if (buffer_append(&news->items, &item, sizeof(item))) {
 		news->noted++;
-		news->debt += cost;
+		news->pending_bytes += cost;
 		return true;
 	}
 	news->items.failed = false;
@@ -61,114 +61,116 @@ static bool can_have_record(const struct volume *volume, const struct node *node
 }
 
 /* One with no record is ignored, or its entries are still news. */
-void news_note_node(struct volume *volume, struct node *node)
+void change_queue_add_node(struct volume *volume, struct node *node)
 {
-	if (node->recorded && !node->in_news && can_have_record(volume, node))
-		node->in_news = note(volume, node->row.ino, 0, 0);
+	if (node->recorded && !node->in_change_queue && can_have_record(volume, node))
+		node->in_change_queue = note(volume, node->row.ino, 0, 0);
 }
 
-void news_note_entry(struct volume *volume, struct entry *entry)
+void change_queue_add_entry(struct volume *volume, struct dir_entry *entry)
 {
-	if (!entry->in_news && can_have_record(volume, entry->node))
-		entry->in_news =
+	if (!entry->in_change_queue && can_have_record(volume, entry->node))
+		entry->in_change_queue =
 			note(volume, entry->parent->row.ino, entry->id,
 		             quota_record_cost(quota_name_cost(entry->parent, entry->name)));
 }
 
-void news_count_name(struct volume *volume)
+void change_queue_count_name(struct volume *volume)
 {
-	struct flurry *flurry = &volume->news.flurry;
-	if (++flurry->names % FLURRY_NAMES != 0)
+	struct burst *burst = &volume->change_queue.burst;
+	if (++burst->names % FLURRY_NAMES != 0)
 		return;
 	int64_t now = clock_steady();
-	if (now > flurry->ends_at)
-		flurry->published = 0;
-	if (now - flurry->counted_at < FLURRY_WINDOW)
-		flurry->ends_at = now + FLURRY_WINDOW;
-	flurry->counted_at = now;
+	if (now > burst->ends_at)
+		burst->published = 0;
+	if (now - burst->counted_at < FLURRY_WINDOW)
+		burst->ends_at = now + FLURRY_WINDOW;
+	burst->counted_at = now;
 }
 
-bool news_are_published(const struct volume *volume)
+bool change_queue_is_drained(const struct volume *volume)
 {
-	const struct news *news = &volume->news;
-	return news->published == news->noted && !news->everything && !news->in_hand;
+	const struct change_queue *news = &volume->change_queue;
+	return news->published == news->noted && !news->everything && !news->in_progress;
 }
 
-void news_begin(struct volume *volume)
+void change_queue_open(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	volume->news.is_read = true;
+	volume->change_queue.has_reader = true;
 }
 
-bool news_hold(struct volume *volume, struct completion then)
+bool change_queue_throttle(struct volume *volume, struct completion then)
 {
-	struct news *news = &volume->news;
+	struct change_queue *news = &volume->change_queue;
 	uint64_t most = store_backlog_max(volume->tree->store);
 	HOLD(&volume->lock);
 	news->held.failed = false;
-	pthread_cond_signal(&news->came);
-	return news->is_read && news->debt > most &&
+	pthread_cond_signal(&news->added_cond);
+	return news->has_reader && news->pending_bytes > most &&
 	       buffer_append(&news->held, &then, sizeof(then));
 }
 
 static void release_held(struct volume *volume)
 {
 	pthread_mutex_lock(&volume->lock);
-	AUTO_BUFFER struct buffer held = volume->news.held;
-	volume->news.held = (struct buffer){ 0 };
-	pthread_cond_broadcast(&volume->news.went);
+	AUTO_BUFFER struct buffer held = volume->change_queue.held;
+	volume->change_queue.held = (struct buffer){ 0 };
+	pthread_cond_broadcast(&volume->change_queue.published_cond);
 	pthread_mutex_unlock(&volume->lock);
 	BUFFER_EACH (struct completion, then, &held)
 		then->call(then->argument, 0);
 }
 
-void news_end(struct volume *volume)
+void change_queue_close(struct volume *volume)
 {
 	pthread_mutex_lock(&volume->lock);
-	volume->news.is_read = false;
-	pthread_cond_signal(&volume->news.came);
+	volume->change_queue.has_reader = false;
+	pthread_cond_signal(&volume->change_queue.added_cond);
 	pthread_mutex_unlock(&volume->lock);
 	release_held(volume);
 }
 
-static int64_t next_due(const struct news *news)
+static int64_t next_due(const struct change_queue *news)
 {
 	if (news->everything || news->wanted > news->published)
 		return 0;
 	if (waiting(news) == 0)
 		return NEVER;
-	bool defers = news->flurry.published >= FLURRY_PUBLISHED_MAX && news->held.size == 0;
-	return MAX(first_waiting(news)->due, defers ? news->flurry.ends_at : 0);
+	bool defers = news->burst.published >= FLURRY_PUBLISHED_MAX && news->held.size == 0;
+	return MAX(first_waiting(news)->due, defers ? news->burst.ends_at : 0);
 }
 
 static bool await_due(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	struct news *news = &volume->news;
-	while (news->is_read && next_due(news) > clock_steady())
-		cond_wait_until(&news->came, &volume->lock, next_due(news));
-	return news->is_read;
+	struct change_queue *news = &volume->change_queue;
+	while (news->has_reader && next_due(news) > clock_steady())
+		cond_wait_until(&news->added_cond, &volume->lock, next_due(news));
+	return news->has_reader;
 }
 
-static void take_item(struct volume *volume, const struct item *item, struct bulletin *bulletin)
+static void take_item(struct volume *volume, const struct item *item,
+                      struct change_batch *change_batch)
 {
 	struct node *node = node_cached(volume, item->ino);
-	struct entry *entry = node && item->entry ? directory_find_id(node, item->entry) : NULL;
-	bulletin->cost += item->cost;
+	struct dir_entry *entry = node && item->entry ? directory_find_id(node, item->entry) : NULL;
+	change_batch->cost += item->cost;
 	if (entry) {
-		entry->in_news = false;
-		entry_path(entry, &bulletin->paths);
-		buffer_append(&bulletin->paths, "", 1);
+		entry->in_change_queue = false;
+		entry_path(entry, &change_batch->paths);
+		buffer_append(&change_batch->paths, "", 1);
 	} else if (item->ino && !item->entry) {
 		if (node)
-			node->in_news = false;
-		buffer_append(&bulletin->inos, &item->ino, sizeof(item->ino));
+			node->in_change_queue = false;
+		buffer_append(&change_batch->inos, &item->ino, sizeof(item->ino));
 	}
 }
 
-static void note_walked(struct volume *volume, struct entry *entry, size_t path_size, void *unused)
+static void note_walked(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                        void *unused)
 {
-	news_note_entry(volume, entry);
+	change_queue_add_entry(volume, entry);
 }
 
 /* Whoever waits for these news must wait for what they turn into. What can't be read keeps the
@@ -178,134 +180,136 @@ static void note_everything(struct volume *volume)
 	struct node *root;
 	if (directory_get(volume, ROOT_INO, &root, NULL) == 0)
 		IGNORE_RESULT(directory_walk(volume, root, note_walked, NULL, NULL));
-	volume->news.everything = false;
-	volume->news.wanted = volume->news.noted;
+	volume->change_queue.everything = false;
+	volume->change_queue.wanted = volume->change_queue.noted;
 }
 
-bool news_take(struct volume *volume, struct bulletin *out_bulletin)
+bool change_queue_take(struct volume *volume, struct change_batch *out_batch)
 {
 	if (!await_due(volume))
 		return false;
-	pthread_mutex_lock(&volume->publishing);
+	pthread_mutex_lock(&volume->publish_lock);
 	HOLD(&volume->lock);
-	struct news *news = &volume->news;
-	*out_bulletin = (struct bulletin){ .volume = volume->row,
-		                           .everything = news->everything,
-		                           .count = news->published };
+	struct change_queue *news = &volume->change_queue;
+	*out_batch = (struct change_batch){ .volume = volume->row,
+		                            .everything = news->everything,
+		                            .count = news->published };
 	if (news->everything)
 		note_everything(volume);
 	int64_t now = clock_steady();
 	for (int taken = 0; taken < BULLETIN_ITEMS && waiting(news) > 0; taken++) {
-		if (first_waiting(news)->due > now && out_bulletin->count >= news->wanted)
+		if (first_waiting(news)->due > now && out_batch->count >= news->wanted)
 			break;
-		take_item(volume, first_waiting(news), out_bulletin);
+		take_item(volume, first_waiting(news), out_batch);
 		news->skipped++;
-		out_bulletin->count++;
+		out_batch->count++;
 	}
 	if (news->skipped >= waiting(news)) {
 		buffer_consume(&news->items, news->skipped * sizeof(struct item));
 		buffer_shrink(&news->items);
 		news->skipped = 0;
 	}
-	news->in_hand = true;
+	news->in_progress = true;
 	return true;
 }
 
-void news_published(struct volume *volume, struct bulletin *bulletin, uint64_t replaced_bytes)
+void change_queue_mark_published(struct volume *volume, struct change_batch *change_batch,
+                                 uint64_t replaced_bytes)
 {
-	pthread_mutex_unlock(&volume->publishing);
+	pthread_mutex_unlock(&volume->publish_lock);
 	pthread_mutex_lock(&volume->lock);
-	struct news *news = &volume->news;
-	news->published = bulletin->count;
-	news->everything |= bulletin->paths.failed || bulletin->inos.failed;
-	news->in_hand = false;
-	news->debt -= bulletin->cost;
-	news->flurry.published += bulletin->looked_at;
-	history_keep_bytes(volume, replaced_bytes);
-	if (!volume->row.exact && news_are_published(volume))
+	struct change_queue *news = &volume->change_queue;
+	news->published = change_batch->count;
+	news->everything |= change_batch->paths.failed || change_batch->inos.failed;
+	news->in_progress = false;
+	news->pending_bytes -= change_batch->cost;
+	news->burst.published += change_batch->paths_examined;
+	history_charge_bytes(volume, replaced_bytes);
+	if (!volume->row.exact && change_queue_is_drained(volume))
 		volume_mark_changed(volume);
 	pthread_mutex_unlock(&volume->lock);
 	release_held(volume);
-	buffer_free(&bulletin->paths);
-	buffer_free(&bulletin->inos);
+	buffer_free(&change_batch->paths);
+	buffer_free(&change_batch->inos);
 }
 
-void news_doubt_everything(struct volume *volume)
+void change_queue_add_all(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	volume->news.everything = true;
+	volume->change_queue.everything = true;
 }
 
 /* Writing makes no news by itself, or a large file would be committed all the time. */
-void volume_catch_up(struct volume *volume, bool prod, int64_t deadline)
+void volume_wait_published(struct volume *volume, bool prod, int64_t deadline)
 {
 	HOLD(&volume->lock);
-	struct news *news = &volume->news;
-	if (!news->is_read)
+	struct change_queue *news = &volume->change_queue;
+	if (!news->has_reader)
 		return;
-	LIST_EACH (link, &volume->unsettled)
-		news_note_node(volume, CONTAINER_OF(link, struct file, unsettled_link)->node);
+	LIST_EACH (link, &volume->unfinalized)
+		change_queue_add_node(volume,
+		                      CONTAINER_OF(link, struct file, unfinalized_link)->node);
 	if (prod || news->everything)
 		note(volume, 0, 0, 0);
 	bool doubted = news->everything;
 	uint64_t goal = news->wanted = news->noted;
 	if (news->published < goal)
-		pthread_cond_signal(&news->came);
-	while (news->is_read && news->published < (doubted ? news->wanted : goal) &&
-	       cond_wait_until(&news->went, &volume->lock, deadline))
+		pthread_cond_signal(&news->added_cond);
+	while (news->has_reader && news->published < (doubted ? news->wanted : goal) &&
+	       cond_wait_until(&news->published_cond, &volume->lock, deadline))
 		;
 }
 
-static int sight(struct volume *volume, const struct node *node, struct sighting *out_sighting,
+static int sight(struct volume *volume, const struct node *node, struct file_snapshot *out_snapshot,
                  struct error *err)
 {
 	const struct inode_row *row = &node->row;
-	*out_sighting = (struct sighting){
+	*out_snapshot = (struct file_snapshot){
 		.ino = row->ino,
 		.mode = row->mode,
 		.size = row->size,
-		.settled = row->state == FILE_SETTLED,
-		.cut = row->cut,
+		.finalized = row->state == FILE_FINALIZED,
+		.incomplete = row->incomplete,
 		.tenant = volume->row.tenant,
 		.blob = row->blob,
 		.author = row->author,
 		.changed_at = row->ctime,
 		.store = volume->tree->store,
 	};
-	if (row->target && !buffer_printf(&out_sighting->target, "%s", row->target))
+	if (row->target && !buffer_printf(&out_snapshot->target, "%s", row->target))
 		return error_oom(err);
-	return blob_pin(volume->tree->store, row->blob, &out_sighting->pins, err);
+	return blob_pin(volume->tree->store, row->blob, &out_snapshot->pins, err);
 }
 
-int volume_sight(struct volume *volume, const char *path, struct sighting *out_sighting,
-                 struct error *err)
+int volume_snapshot_path(struct volume *volume, const char *path,
+                         struct file_snapshot *out_snapshot, struct error *err)
 {
 	HOLD(&volume->lock);
-	struct entry *entry;
+	struct dir_entry *entry;
 	int rc = directory_find_path(volume, path, &entry, err);
 	if (rc < 0 || !entry)
 		return rc;
 	entry->node->recorded = true;
-	return sight(volume, entry->node, out_sighting, err);
+	return sight(volume, entry->node, out_snapshot, err);
 }
 
-int volume_sight_inode(struct volume *volume, uint64_t ino, struct sighting *out_sighting,
-                       struct error *err)
+int volume_snapshot_inode(struct volume *volume, uint64_t ino, struct file_snapshot *out_snapshot,
+                          struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *node;
 	int rc = node_get(volume, ino, &node, err);
-	return rc < 0 ? rc : sight(volume, node, out_sighting, err);
+	return rc < 0 ? rc : sight(volume, node, out_snapshot, err);
 }
 
-void sighting_free(struct sighting *sighting)
+void file_snapshot_free(struct file_snapshot *snapshot)
 {
-	buffer_free(&sighting->target);
-	if (sighting->store)
-		blob_unpin_all(sighting->store, &sighting->pins);
+	buffer_free(&snapshot->target);
+	if (snapshot->store)
+		blob_unpin_all(snapshot->store, &snapshot->pins);
 }
 
-bool volume_is_known_to_have(struct volume *volume, const char *name)
+bool volume_root_has_cached_name(struct volume *volume, const char *name)
 {
 	HOLD(&volume->lock);
 	const struct node *root = node_cached(volume, ROOT_INO);

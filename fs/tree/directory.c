@@ -14,18 +14,18 @@ enum {
 
 static size_t slot_count(const struct directory *directory)
 {
-	return BUFFER_COUNT(&directory->slots, struct slot);
+	return BUFFER_COUNT(&directory->slots, struct dir_slot);
 }
 
-static struct slot *slot_at(const struct directory *directory, size_t at)
+static struct dir_slot *slot_at(const struct directory *directory, size_t at)
 {
-	return &BUFFER_ITEMS(&directory->slots, struct slot)[at];
+	return &BUFFER_ITEMS(&directory->slots, struct dir_slot)[at];
 }
 
 /* The first slot with this id or a higher one. */
 static size_t search(const struct directory *directory, uint64_t id)
 {
-	return FIRST_NOT(at, slot_count(directory), slot_at(directory, at)->id < id);
+	return LOWER_BOUND(at, slot_count(directory), slot_at(directory, at)->id < id);
 }
 
 static uint64_t name_hash(const struct volume *volume, const struct node *parent, const char *name)
@@ -33,32 +33,32 @@ static uint64_t name_hash(const struct volume *volume, const struct node *parent
 	return XXH3_64bits_withSeed(name, strlen(name), volume->tree->name_seed + parent->row.ino);
 }
 
-struct entry *directory_find(struct volume *volume, const struct node *parent, const char *name)
+struct dir_entry *directory_find(struct volume *volume, const struct node *parent, const char *name)
 {
 	struct map_link *link = map_find(&volume->entries, name_hash(volume, parent, name));
 	for (; link; link = map_find_next(link)) {
-		struct entry *entry = CONTAINER_OF(link, struct entry, link);
+		struct dir_entry *entry = CONTAINER_OF(link, struct dir_entry, link);
 		if (entry->parent == parent && strcmp(entry->name, name) == 0)
 			return entry;
 	}
 	return NULL;
 }
 
-struct entry *directory_find_id(const struct node *parent, uint64_t id)
+struct dir_entry *directory_find_id(const struct node *parent, uint64_t id)
 {
 	size_t at = search(parent->directory, id);
-	const struct slot *slot =
+	const struct dir_slot *slot =
 		at < slot_count(parent->directory) ? slot_at(parent->directory, at) : NULL;
 	return slot && slot->id == id ? slot->entry : NULL;
 }
 
 /* Reserves its slot too, so that inserting it can't fail. */
-struct entry *entry_new(struct node *parent, const char *name)
+struct dir_entry *entry_new(struct node *parent, const char *name)
 {
 	size_t size = strlen(name) + 1;
-	struct entry *entry = buffer_reserve(&parent->directory->slots, sizeof(struct slot))
-	                              ? calloc(1, sizeof(*entry) + size)
-	                              : NULL;
+	struct dir_entry *entry = buffer_reserve(&parent->directory->slots, sizeof(struct dir_slot))
+	                                  ? calloc(1, sizeof(*entry) + size)
+	                                  : NULL;
 	if (!entry)
 		return NULL;
 	entry->parent = parent;
@@ -67,19 +67,19 @@ struct entry *entry_new(struct node *parent, const char *name)
 	return entry;
 }
 
-void entry_point_to(struct entry *entry, struct node *node)
+void entry_point_to(struct dir_entry *entry, struct node *node)
 {
 	entry->node = node;
 	if (S_ISDIR(node->row.mode))
 		node->directory->entry = entry;
 }
 
-void entry_insert(struct volume *volume, struct entry *entry, uint64_t id, struct node *node)
+void entry_insert(struct volume *volume, struct dir_entry *entry, uint64_t id, struct node *node)
 {
 	struct directory *directory = entry->parent->directory;
 	entry->id = id;
 	entry_point_to(entry, node);
-	buffer_append(&directory->slots, &(struct slot){ id, entry }, sizeof(struct slot));
+	buffer_append(&directory->slots, &(struct dir_slot){ id, entry }, sizeof(struct dir_slot));
 	directory->count++;
 	map_add(&volume->entries, &entry->link, name_hash(volume, entry->parent, entry->name));
 }
@@ -90,10 +90,10 @@ static void drop_empty_slots(struct directory *directory)
 	for (size_t at = 0; at < slot_count(directory); at++)
 		if (slot_at(directory, at)->entry)
 			*slot_at(directory, kept++) = *slot_at(directory, at);
-	directory->slots.size = kept * sizeof(struct slot);
+	directory->slots.size = kept * sizeof(struct dir_slot);
 }
 
-void entry_remove(struct volume *volume, struct entry *entry)
+void entry_remove(struct volume *volume, struct dir_entry *entry)
 {
 	struct directory *directory = entry->parent->directory;
 	slot_at(directory, search(directory, entry->id))->entry = NULL;
@@ -132,10 +132,10 @@ static int load_entry(void *context, const struct entry_row *row, const struct i
 		return 0;
 	if (!is_in_place(volume, row, inode) ||
 	    loader->path_size + strlen(row->name) > VOLUME_PATH_MAX)
-		return error_say(err, EIO, "the store is damaged: '%s' doesn't fit in its tree",
+		return error_msg(err, EIO, "the store is damaged: '%s' doesn't fit in its tree",
 		                 row->name);
 	struct node *node = node_cached(volume, inode->ino) ?: node_new(volume, inode);
-	struct entry *entry = node ? entry_new(parent, row->name) : NULL;
+	struct dir_entry *entry = node ? entry_new(parent, row->name) : NULL;
 	if (!entry)
 		return error_oom(err);
 	node->stored = node->recorded = entry->stored = true;
@@ -154,7 +154,7 @@ static int load_entries(struct volume *volume, const struct node *node, struct e
 	                                &(struct loader){ volume, directory_path_size(node) }, err);
 	if (rc == 0 && node->directory->count == 0)
 		rc = volume_row_get(store, volume->row.id, &(struct volume_row){ 0 }, err);
-	return rc == -ESTALE ? error_say(err, ESTALE, "it was removed") : rc;
+	return rc == -ESTALE ? error_msg(err, ESTALE, "it was removed") : rc;
 }
 
 int directory_get(struct volume *volume, uint64_t ino, struct node **out_node, struct error *err)
@@ -173,7 +173,7 @@ int directory_get(struct volume *volume, uint64_t ino, struct node **out_node, s
 	return 0;
 }
 
-int directory_find_path(struct volume *volume, const char *path, struct entry **out_entry,
+int directory_find_path(struct volume *volume, const char *path, struct dir_entry **out_entry,
                         struct error *err)
 {
 	char name[NAME_MAX + 1];
@@ -186,7 +186,7 @@ int directory_find_path(struct volume *volume, const char *path, struct entry **
 			return rc;
 		*(char *)mempcpy(name, path, size) = '\0';
 		path += size;
-		struct entry *entry = directory_find(volume, directory, name);
+		struct dir_entry *entry = directory_find(volume, directory, name);
 		if (!*path)
 			*out_entry = entry;
 		if (!*path || !entry || !S_ISDIR(entry->node->row.mode))
@@ -198,7 +198,7 @@ int directory_find_path(struct volume *volume, const char *path, struct entry **
 size_t directory_path_size(const struct node *node)
 {
 	size_t size = 0;
-	for (const struct entry *entry; (entry = node->directory->entry); node = entry->parent)
+	for (const struct dir_entry *entry; (entry = node->directory->entry); node = entry->parent)
 		size += strlen(entry->name) + 1;
 	return size;
 }
@@ -211,14 +211,15 @@ void directory_path(const struct node *node, struct buffer *out)
 	out->size += size;
 	char *end = out->data + out->size;
 	*end = '\0';
-	for (const struct entry *entry; (entry = node->directory->entry); node = entry->parent) {
+	for (const struct dir_entry *entry; (entry = node->directory->entry);
+	     node = entry->parent) {
 		*--end = '/';
 		end -= strlen(entry->name);
 		memcpy(end, entry->name, strlen(entry->name)); /* NOLINT: the middle of a string */
 	}
 }
 
-void entry_path(const struct entry *entry, struct buffer *out)
+void entry_path(const struct dir_entry *entry, struct buffer *out)
 {
 	directory_path(entry->parent, out);
 	buffer_append(out, entry->name, strlen(entry->name));
@@ -241,7 +242,7 @@ int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit
 		if (rc < 0)
 			return rc;
 		for (size_t at = 0; at < slot_count(node->directory); at++) {
-			struct entry *entry = slot_at(node->directory, at)->entry;
+			struct dir_entry *entry = slot_at(node->directory, at)->entry;
 			if (!entry)
 				continue;
 			size_t size = here.path_size + strlen(entry->name);
@@ -256,7 +257,7 @@ int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit
 }
 
 /* Opening a FIFO of a finished job would wait for ever for its writer. */
-static bool is_shown(const struct volume *volume, const struct entry *entry)
+static bool is_shown(const struct volume *volume, const struct dir_entry *entry)
 {
 	mode_t mode = entry ? entry->node->row.mode : 0;
 	return entry && (!volume->frozen || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
@@ -267,8 +268,8 @@ int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
 {
 	HOLD(&volume->lock);
 	struct node *parent;
-	struct entry *entry;
-	int rc = name_find(volume, (struct place){ directory, name }, &parent, &entry, err);
+	struct dir_entry *entry;
+	int rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &entry, err);
 	if (rc < 0)
 		return rc;
 	if (!is_shown(volume, entry))
@@ -278,8 +279,7 @@ int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
 	return 0;
 }
 
-static bool list_dots(const struct node *node, uint64_t after, listing_visitor *visit,
-                      void *context)
+static bool list_dots(const struct node *node, uint64_t after, dir_visitor *visit, void *context)
 {
 	struct stat self = { .st_ino = node->row.ino, .st_mode = S_IFDIR };
 	struct stat parent = { .st_ino = node->row.parent, .st_mode = S_IFDIR };
@@ -287,8 +287,8 @@ static bool list_dots(const struct node *node, uint64_t after, listing_visitor *
 	       (after >= DOT_DOT_POSITION || visit(context, "..", &parent, DOT_DOT_POSITION));
 }
 
-int volume_list(struct volume *volume, uint64_t ino, struct listing *listing,
-                listing_visitor *visit, void *context, struct error *err)
+int volume_list(struct volume *volume, uint64_t ino, struct dir_cursor *listing, dir_visitor *visit,
+                void *context, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *node;
@@ -303,7 +303,7 @@ int volume_list(struct volume *volume, uint64_t ino, struct listing *listing,
 	const struct directory *directory = node->directory;
 	size_t end = search(directory, listing->before);
 	for (size_t at = search(directory, listing->after + 1); at < end; at++) {
-		struct entry *entry = slot_at(directory, at)->entry;
+		struct dir_entry *entry = slot_at(directory, at)->entry;
 		if (!is_shown(volume, entry))
 			continue;
 		struct stat stat;

@@ -19,7 +19,7 @@ void volume_mark_changed(struct volume *volume)
 
 void node_mark_dirty(struct volume *volume, struct node *node)
 {
-	history_keep_row(volume, node);
+	history_charge_row(volume, node);
 	if (list_empty(&node->dirty_link)) {
 		list_push(&volume->dirty_nodes, &node->dirty_link);
 		volume->backlog += node->row.target ? 2 * node->row.size : 0;
@@ -27,24 +27,24 @@ void node_mark_dirty(struct volume *volume, struct node *node)
 	volume_mark_changed(volume);
 }
 
-void entry_mark_dirty(struct volume *volume, struct entry *entry)
+void entry_mark_dirty(struct volume *volume, struct dir_entry *entry)
 {
 	if (list_empty(&entry->dirty_link)) {
 		list_push(&volume->dirty_entries, &entry->dirty_link);
 		volume->backlog += quota_row_cost(quota_name_cost(entry->parent, entry->name));
 	}
-	news_count_name(volume);
-	news_note_entry(volume, entry);
+	change_queue_count_name(volume);
+	change_queue_add_entry(volume, entry);
 	volume_mark_changed(volume);
 }
 
-void entry_mark_dropped(struct volume *volume, struct entry *entry)
+void entry_mark_dropped(struct volume *volume, struct dir_entry *entry)
 {
 	struct entry_row row = { .parent = entry->parent->row.ino, .id = entry->id };
 	if (entry->stored && entry->id < volume->row.first_id)
-		history_keep_bytes(volume, quota_name_cost(entry->parent, entry->name));
-	news_count_name(volume);
-	news_note_node(volume, entry->node);
+		history_charge_bytes(volume, quota_name_cost(entry->parent, entry->name));
+	change_queue_count_name(volume);
+	change_queue_add_node(volume, entry->node);
 	if (entry->stored)
 		buffer_append(&volume->dropped_entries, &row, sizeof(row));
 	entry->stored = false;
@@ -52,10 +52,10 @@ void entry_mark_dropped(struct volume *volume, struct entry *entry)
 	volume_mark_changed(volume);
 }
 
-bool volume_is_behind(const struct volume *volume)
+bool volume_should_throttle(const struct volume *volume)
 {
 	uint64_t most = store_backlog_max(volume->tree->store);
-	return volume->backlog > most || volume->news.debt > most;
+	return volume->backlog > most || volume->change_queue.pending_bytes > most;
 }
 
 void volume_discard(struct volume *volume)
@@ -72,7 +72,7 @@ void volume_discard(struct volume *volume)
 static void take_dropped(struct volume *volume, struct batch *batch)
 {
 	if (volume->dropped_entries.failed || volume->dropped_inodes.failed)
-		batch_spoil(batch);
+		batch_set_failed(batch);
 	BUFFER_EACH (struct entry_row, row, &volume->dropped_entries)
 		entry_row_drop(batch, &volume->row, row);
 	BUFFER_EACH (struct dropped_inode, inode, &volume->dropped_inodes) {
@@ -97,7 +97,7 @@ static void take_node(struct volume *volume, struct node *node, struct batch *ba
 	node->stored = true;
 }
 
-static void take_entry(struct volume *volume, struct entry *entry, struct batch *batch)
+static void take_entry(struct volume *volume, struct dir_entry *entry, struct batch *batch)
 {
 	struct entry_row row = { entry->parent->row.ino, entry->id, entry->node->row.ino,
 		                 entry->name };
@@ -107,13 +107,14 @@ static void take_entry(struct volume *volume, struct entry *entry, struct batch 
 
 void volume_take_rows(struct volume *volume, struct batch *batch)
 {
-	volume->row.exact = volume->orphans == 0 && !volume->flawed && news_are_published(volume);
+	volume->row.exact =
+		volume->orphans == 0 && !volume->finalize_failed && change_queue_is_drained(volume);
 	volume_row_put(batch, &volume->row);
 	take_dropped(volume, batch);
 	for (struct list *link; (link = list_pop(&volume->dirty_nodes));)
 		take_node(volume, CONTAINER_OF(link, struct node, dirty_link), batch);
 	for (struct list *link; (link = list_pop(&volume->dirty_entries));)
-		take_entry(volume, CONTAINER_OF(link, struct entry, dirty_link), batch);
+		take_entry(volume, CONTAINER_OF(link, struct dir_entry, dirty_link), batch);
 }
 
 static void take_volume(struct volume *volume, struct batch *batch)
@@ -128,7 +129,7 @@ static void take_volume(struct volume *volume, struct batch *batch)
 	batch_take_pins(batch, &volume->pins);
 }
 
-void tree_snapshot(void *context, struct batch *batch)
+void tree_collect_dirty_rows(void *context, struct batch *batch)
 {
 	struct tree *tree = context;
 	struct list changed;

@@ -22,15 +22,15 @@ int file_get(struct volume *volume, struct node *node, struct file **out_file, s
 	if (!S_ISREG(node->row.mode))
 		return error_set(err, S_ISDIR(node->row.mode) ? EISDIR : EINVAL, "open");
 	if (volume->discarded)
-		return error_say(err, ENOENT, "it was removed");
+		return error_msg(err, ENOENT, "it was removed");
 	if (!node->file) {
 		struct file *file = calloc(1, sizeof(*file));
 		if (!file)
 			return error_oom(err);
 		file->volume = volume;
 		file->node = node;
-		file->hashed = node->row.state == FILE_SETTLED;
-		list_init(&file->unsettled_link);
+		file->hashed = node->row.state == FILE_FINALIZED;
+		list_init(&file->unfinalized_link);
 		node->file = file;
 	}
 	node->file->refs++;
@@ -56,7 +56,7 @@ static void set_buffered(struct file *file, size_t bytes)
 	file->buffered = bytes;
 }
 
-bool volume_is_pressed(const struct volume *volume, bool hard)
+bool volume_has_memory_pressure(const struct volume *volume, bool hard)
 {
 	size_t volumes = volume->tree->buffering;
 	size_t share = MIN(SHARE_MAX, BUFFERED_MAX / MAX(volumes, 1));
@@ -73,7 +73,7 @@ void file_note_staged(struct file *file)
 void file_free(struct file *file)
 {
 	set_buffered(file, 0);
-	list_remove(&file->unsettled_link);
+	list_remove(&file->unfinalized_link);
 	content_close(file->content);
 	blob_unpin_all(file->volume->tree->store, &file->pins);
 	file->node->file = NULL;
@@ -87,7 +87,7 @@ void file_put(struct file *file)
 	if (--file->refs > 0)
 		return;
 	bool remember = file->written && node->row.size >= REMEMBER_FROM && !volume->frozen;
-	if (list_empty(&file->unsettled_link) && !remember)
+	if (list_empty(&file->unfinalized_link) && !remember)
 		file_free(file);
 	node_end_if_unused(volume, node);
 }
@@ -102,31 +102,31 @@ void file_release(struct file *file)
 static void schedule(struct file *file, int64_t delay)
 {
 	int64_t due = clock_steady() + delay;
-	if (list_empty(&file->unsettled_link)) {
-		list_push(&file->volume->unsettled, &file->unsettled_link);
-		settler_watch(file->volume);
+	if (list_empty(&file->unfinalized_link)) {
+		list_push(&file->volume->unfinalized, &file->unfinalized_link);
+		flusher_watch(file->volume);
 		file->due = due;
 	}
 	file->due = MIN(file->due, due);
 }
 
-void file_restate(struct file *file)
+void file_update_state(struct file *file)
 {
 	struct node *node = file->node;
 	enum file_state state = file->writers > 0 || file->unsealed ? FILE_WRITING
-	                        : file->hashed                      ? FILE_SETTLED
+	                        : file->hashed                      ? FILE_FINALIZED
 	                                                            : FILE_CLOSED;
 	if (state != node->row.state) {
 		node->row.state = state;
 		node_mark_dirty(file->volume, node);
-		news_note_node(file->volume, node);
+		change_queue_add_node(file->volume, node);
 	}
 	if (file->unsealed)
 		schedule(file, file->writers > 0 ? SEAL_OPEN_AFTER : SETTLE_CLOSED_AFTER);
 	else if (state == FILE_CLOSED) /* about as long as the hashing that an edit would waste */
 		schedule(file, MIN(SECOND, (int64_t)node->row.size));
 	else
-		list_remove(&file->unsettled_link);
+		list_remove(&file->unfinalized_link);
 }
 
 int file_load(struct file *file, struct error *err)
@@ -142,27 +142,27 @@ void file_note_content(struct file *file, bool modified)
 {
 	struct volume *volume = file->volume;
 	struct node *node = file->node;
-	quota_leave(volume, node);
+	quota_subtract_node(volume, node);
 	node->row.size = content_size(file->content);
-	quota_enter(volume, node);
+	quota_add_node(volume, node);
 	node->row.allocated = content_allocated(file->content);
 	set_buffered(file, content_buffered(file->content));
 	if (modified) {
 		file->unsealed = file->written = true;
 		node->row.author = file->command ? command_id(volume, file->command) : 0;
-		attribute_content(volume, node, file->command);
+		attribution_set_content(volume, node, file->command);
 		node_touch(volume, node, true);
-		file_restate(file);
+		file_update_state(file);
 	}
 }
 
-static void publish(struct file *file, struct sealed *sealed)
+static void publish(struct file *file, struct seal_result *sealed)
 {
 	struct volume *volume = file->volume;
 	HOLD(&volume->lock);
 	struct node *node = file->node;
 	if (sealed->blob != node->row.blob)
-		history_keep_blob(volume, node);
+		history_charge_blob(volume, node);
 	node->row.blob = sealed->blob;
 	file->hashed = sealed->hashed;
 	file->unsealed = false;
@@ -170,9 +170,9 @@ static void publish(struct file *file, struct sealed *sealed)
 	file_note_content(file, false);
 	history_note_blob(node);
 	node_mark_dirty(volume, node);
-	news_note_node(volume, node);
-	list_remove(&file->unsettled_link);
-	file_restate(file);
+	change_queue_add_node(volume, node);
+	list_remove(&file->unfinalized_link);
+	file_update_state(file);
 }
 
 /* Seals the file if it has changed, and with `settle` goes on with hashing one that hasn't. */
@@ -187,10 +187,10 @@ static int advance(struct file *file, bool settle, struct error *err)
 
 	int rc = file_load(file, err);
 	if (rc == 0 && closed)
-		rc = content_settle_some(file->content, err);
+		rc = content_finalize_step(file->content, err);
 	if (rc < 0 || (rc > 0 && !unsealed))
 		return MIN(rc, 0);
-	struct sealed sealed;
+	struct seal_result sealed;
 	rc = content_seal(file->content, closed, &sealed, err);
 	if (rc == 0)
 		publish(file, &sealed);
@@ -202,7 +202,7 @@ int file_seal(struct file *file, struct error *err)
 	return advance(file, false, err);
 }
 
-int file_advance(struct file *file, struct error *err)
+int file_flush_step(struct file *file, struct error *err)
 {
 	return advance(file, true, err);
 }
@@ -224,9 +224,9 @@ int file_resize(struct file *file, uint64_t size, pid_t pid, struct error *err)
 		return rc;
 	file->command = volume_command_of(volume, pid);
 	/* Nothing is left of what was cut off. */
-	if (size == 0 && !volume_is_cutting(volume, file->command)) {
-		volume_forget_noted(volume, node->row.ino);
-		node_set_cut(volume, node, false);
+	if (size == 0 && !volume_is_interrupted(volume, file->command)) {
+		volume_forget_recorded(volume, node->row.ino);
+		node_set_incomplete(volume, node, false);
 	}
 	file_note_content(file, true);
 	return 0;

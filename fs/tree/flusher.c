@@ -13,7 +13,7 @@ enum {
 	FILES_PER_TURN = 64
 };
 
-struct settler {
+struct flusher {
 	pthread_t thread;
 	pthread_mutex_t lock; /* taken after a volume's */
 	pthread_cond_t wake;
@@ -21,16 +21,16 @@ struct settler {
 	bool stopping;
 };
 
-void settler_watch(struct volume *volume)
+void flusher_watch(struct volume *volume)
 {
-	struct settler *settler = volume->tree->settler;
-	if (volume->settler_knows)
+	struct flusher *flusher = volume->tree->flusher;
+	if (volume->is_flusher_watching)
 		return;
-	volume->settler_knows = true;
+	volume->is_flusher_watching = true;
 	volume_ref(volume);
-	HOLD(&settler->lock);
-	list_push(&settler->volumes, &volume->settler_link);
-	pthread_cond_signal(&settler->wake);
+	HOLD(&flusher->lock);
+	list_push(&flusher->volumes, &volume->flusher_link);
+	pthread_cond_signal(&flusher->wake);
 }
 
 /* Takes references to the files that are due. */
@@ -38,10 +38,10 @@ static size_t pick_files(struct volume *volume, struct file **out_files)
 {
 	HOLD(&volume->lock);
 	int64_t now = clock_steady();
-	bool pressed = volume_is_pressed(volume, false);
+	bool pressed = volume_has_memory_pressure(volume, false);
 	size_t count = 0;
-	LIST_EACH (link, &volume->unsettled) {
-		struct file *file = CONTAINER_OF(link, struct file, unsettled_link);
+	LIST_EACH (link, &volume->unfinalized) {
+		struct file *file = CONTAINER_OF(link, struct file, unfinalized_link);
 		if (file->due <= now || (pressed && file->buffered > 0 && !file->failed))
 			out_files[count++] = file;
 		if (count == FILES_PER_TURN)
@@ -55,20 +55,20 @@ static size_t pick_files(struct volume *volume, struct file **out_files)
 static void work_on(struct file *file)
 {
 	struct error err;
-	int rc = file_advance(file, &err);
+	int rc = file_flush_step(file, &err);
 	if (rc < 0)
 		log_line("seal a file: %s", err.text);
 	HOLD(&file->volume->lock);
 	file->failed = rc < 0;
 	if (file->failed)
 		file->due = clock_steady() + RETRY_AFTER;
-	if (!list_empty(&file->unsettled_link))
-		list_push(&file->volume->unsettled, &file->unsettled_link);
+	if (!list_empty(&file->unfinalized_link))
+		list_push(&file->volume->unfinalized, &file->unfinalized_link);
 	file_put(file);
 }
 
 /* Returns whether there was anything to do. */
-static bool take_turn(struct settler *settler, struct volume *volume)
+static bool take_turn(struct flusher *flusher, struct volume *volume)
 {
 	struct file *files[FILES_PER_TURN];
 	size_t count = pick_files(volume, files);
@@ -83,10 +83,10 @@ static bool take_turn(struct settler *settler, struct volume *volume)
 	}
 
 	pthread_mutex_lock(&volume->lock);
-	bool again = volume->settler_knows = !list_empty(&volume->unsettled);
+	bool again = volume->is_flusher_watching = !list_empty(&volume->unfinalized);
 	if (again) {
-		HOLD(&settler->lock);
-		list_push(&settler->volumes, &volume->settler_link);
+		HOLD(&flusher->lock);
+		list_push(&flusher->volumes, &volume->flusher_link);
 	}
 	pthread_mutex_unlock(&volume->lock);
 	if (!again)
@@ -95,54 +95,54 @@ static bool take_turn(struct settler *settler, struct volume *volume)
 }
 
 /* Waits until there are volumes to look at, and takes them; false when it is time to stop. */
-static bool next_round(struct settler *settler, bool rest, struct list *out_round)
+static bool next_round(struct flusher *flusher, bool rest, struct list *out_round)
 {
-	HOLD(&settler->lock);
-	while (!settler->stopping && list_empty(&settler->volumes))
-		pthread_cond_wait(&settler->wake, &settler->lock);
+	HOLD(&flusher->lock);
+	while (!flusher->stopping && list_empty(&flusher->volumes))
+		pthread_cond_wait(&flusher->wake, &flusher->lock);
 	int64_t deadline = clock_steady() + TICK;
-	while (rest && !settler->stopping &&
-	       cond_wait_until(&settler->wake, &settler->lock, deadline))
+	while (rest && !flusher->stopping &&
+	       cond_wait_until(&flusher->wake, &flusher->lock, deadline))
 		;
-	if (!settler->stopping)
-		list_splice(out_round, &settler->volumes);
-	return !settler->stopping;
+	if (!flusher->stopping)
+		list_splice(out_round, &flusher->volumes);
+	return !flusher->stopping;
 }
 
 static void *run(void *argument)
 {
-	struct settler *settler = argument;
+	struct flusher *flusher = argument;
 	struct list round;
 	list_init(&round);
 	pthread_setname_np(pthread_self(), "settler");
-	for (bool busy = false; next_round(settler, !busy, &round);) {
+	for (bool busy = false; next_round(flusher, !busy, &round);) {
 		busy = false;
 		for (struct list *link; (link = list_pop(&round));)
-			busy |= take_turn(settler, CONTAINER_OF(link, struct volume, settler_link));
+			busy |= take_turn(flusher, CONTAINER_OF(link, struct volume, flusher_link));
 	}
 	return NULL;
 }
 
-int settler_start(struct tree *tree, struct error *err)
+int flusher_start(struct tree *tree, struct error *err)
 {
-	AUTO_FREE struct settler *settler = calloc(1, sizeof(*settler));
-	if (!settler)
+	AUTO_FREE struct flusher *flusher = calloc(1, sizeof(*flusher));
+	if (!flusher)
 		return error_oom(err);
-	list_init(&settler->volumes);
-	int code = pthread_create(&settler->thread, NULL, run, settler);
+	list_init(&flusher->volumes);
+	int code = pthread_create(&flusher->thread, NULL, run, flusher);
 	if (code)
 		return error_set(err, code, "start a thread");
-	tree->settler = TAKE(settler);
+	tree->flusher = TAKE(flusher);
 	return 0;
 }
 
-void settler_stop(struct tree *tree)
+void flusher_stop(struct tree *tree)
 {
-	struct settler *settler = tree->settler;
-	pthread_mutex_lock(&settler->lock);
-	settler->stopping = true;
-	pthread_cond_signal(&settler->wake);
-	pthread_mutex_unlock(&settler->lock);
-	pthread_join(settler->thread, NULL);
-	free(TAKE(tree->settler));
+	struct flusher *flusher = tree->flusher;
+	pthread_mutex_lock(&flusher->lock);
+	flusher->stopping = true;
+	pthread_cond_signal(&flusher->wake);
+	pthread_mutex_unlock(&flusher->lock);
+	pthread_join(flusher->thread, NULL);
+	free(TAKE(tree->flusher));
 }

@@ -11,10 +11,10 @@
 static int check_fit(const struct volume_row *source, struct quotas quotas, struct error *err)
 {
 	if (source->bytes > quotas.bytes)
-		return error_say(err, EDQUOT, "its %s are more than the quota max_bytes (%s)",
+		return error_msg(err, EDQUOT, "its %s are more than the quota max_bytes (%s)",
 		                 size_format(source->bytes).text, size_format(quotas.bytes).text);
 	if (source->files > quotas.files)
-		return error_say(err, EDQUOT,
+		return error_msg(err, EDQUOT,
 		                 "its %" PRIu64 " files are more than the quota "
 		                 "max_files (%" PRIu64 ")",
 		                 source->files, quotas.files);
@@ -25,7 +25,7 @@ static int get_source(struct tree *tree, int64_t id, struct quotas quotas,
                       struct volume_row *out_row, struct error *err)
 {
 	int rc = volume_row_get(tree->store, id, out_row, err);
-	return rc == -ESTALE ? error_say(err, ENOENT, "it was removed") : rc ?: check_fit(out_row, quotas, err);
+	return rc == -ESTALE ? error_msg(err, ENOENT, "it was removed") : rc ?: check_fit(out_row, quotas, err);
 }
 
 /* What was open at a checkpoint is as it would be after a crash. */

@@ -17,9 +17,9 @@ static void freeze_node(struct volume *volume, struct node *node, struct buffer 
 static struct file *first_unsettled(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	if (list_empty(&volume->unsettled))
+	if (list_empty(&volume->unfinalized))
 		return NULL;
-	struct file *file = CONTAINER_OF(volume->unsettled.next, struct file, unsettled_link);
+	struct file *file = CONTAINER_OF(volume->unfinalized.next, struct file, unfinalized_link);
 	file->refs++;
 	return file;
 }
@@ -28,9 +28,9 @@ static struct file *first_unsettled(struct volume *volume)
 static void give_up(struct file *file)
 {
 	HOLD(&file->volume->lock);
-	file->volume->flawed = true;
-	node_set_cut(file->volume, file->node, true);
-	list_remove(&file->unsettled_link);
+	file->volume->finalize_failed = true;
+	node_set_incomplete(file->volume, file->node, true);
+	list_remove(&file->unfinalized_link);
 }
 
 static int settle_all(struct volume *volume, struct error *err)
@@ -38,7 +38,7 @@ static int settle_all(struct volume *volume, struct error *err)
 	int result = 0;
 	for (struct file *file; (file = first_unsettled(volume));) {
 		store_drain(volume->tree->store);
-		int rc = file_advance(file, result == 0 ? err : NULL);
+		int rc = file_flush_step(file, result == 0 ? err : NULL);
 		if (rc < 0)
 			give_up(file);
 		result = result ?: rc;
@@ -53,8 +53,8 @@ int volume_freeze(struct volume *volume, struct buffer *out_changed, struct erro
 	volume->frozen = true;
 	LIST_EACH (link, &volume->writers) {
 		struct handle *handle = CONTAINER_OF(link, struct handle, writer_link);
-		node_set_cut(volume, handle->file->node, true);
-		writer_leave(handle);
+		node_set_incomplete(volume, handle->file->node, true);
+		writer_remove(handle);
 	}
 	for (struct node *node = node_walk(volume, NULL), *next; node; node = next) {
 		next = node_walk(volume, node);
@@ -66,22 +66,23 @@ int volume_freeze(struct volume *volume, struct buffer *out_changed, struct erro
 
 static int recover_node(struct volume *volume, struct node *node, struct error *err)
 {
-	if (node->row.state == FILE_SETTLED)
+	if (node->row.state == FILE_FINALIZED)
 		return 0;
 	struct file *file;
 	int rc = file_get(volume, node, &file, err);
 	if (rc < 0)
 		return rc;
 	if (node->row.state == FILE_WRITING)
-		node_set_cut(volume, node, true);
+		node_set_incomplete(volume, node, true);
 	if (file_load(file, NULL) == 0) /* the stored size may be newer than the blob */
 		file_note_content(file, false);
-	file_restate(file);
+	file_update_state(file);
 	file_put(file);
 	return 0;
 }
 
-static void ignore_entry(struct volume *volume, struct entry *entry, size_t path_size, void *unused)
+static void ignore_entry(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                         void *unused)
 {
 }
 
@@ -95,13 +96,14 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 		rc = directory_walk(volume, root, ignore_entry, NULL, err);
 	if (rc < 0)
 		return rc;
-	volume->row.bytes = volume->row.files = volume->row.file_names = volume->row.cut_names = 0;
-	volume->news.everything = true;
+	volume->row.bytes = volume->row.files = volume->row.file_names =
+		volume->row.incomplete_names = 0;
+	volume->change_queue.everything = true;
 	volume->drop_unlinked = true;
 	volume_mark_changed(volume);
 	for (struct node *node = node_walk(volume, NULL); node && rc == 0;
 	     node = node_walk(volume, node)) {
-		quota_enter(volume, node);
+		quota_add_node(volume, node);
 		rc = recover_node(volume, node, err);
 	}
 	return rc;
@@ -116,7 +118,7 @@ int volume_recover(struct volume *volume, struct error *err)
 static int load_unsettled(struct volume *volume, struct error *err)
 {
 	AUTO_BUFFER struct buffer inos = { 0 };
-	int rc = inode_rows_unsettled(volume->tree->store, volume->row.id, &inos, err);
+	int rc = inode_rows_unfinalized(volume->tree->store, volume->row.id, &inos, err);
 	HOLD(&volume->lock);
 	BUFFER_EACH (uint64_t, ino, &inos) {
 		struct node *node = NULL;
@@ -134,8 +136,8 @@ static int take_unsettled(struct volume *volume, bool only_unsealed, struct buff
                           struct error *err)
 {
 	HOLD(&volume->lock);
-	LIST_EACH (link, &volume->unsettled) {
-		struct file *file = CONTAINER_OF(link, struct file, unsettled_link);
+	LIST_EACH (link, &volume->unfinalized) {
+		struct file *file = CONTAINER_OF(link, struct file, unfinalized_link);
 		if ((file->unsealed || !only_unsealed) &&
 		    buffer_append(out_files, &file, sizeof(struct file *)))
 			file->refs++;
@@ -158,7 +160,7 @@ static int bring_to_rest(struct volume *volume, bool hash, struct error *err)
 		int rc = file_seal(*file, result == 0 ? err : NULL);
 		while (rc == 0 && hash && awaits_hash(*file)) {
 			store_drain(volume->tree->store);
-			rc = file_advance(*file, result == 0 ? err : NULL);
+			rc = file_flush_step(*file, result == 0 ? err : NULL);
 		}
 		result = result ?: rc;
 		file_release(*file);
@@ -171,7 +173,7 @@ int volume_seal(struct volume *volume, struct error *err)
 	return bring_to_rest(volume, false, err);
 }
 
-int volume_settle(struct volume *volume, struct error *err)
+int volume_finalize_files(struct volume *volume, struct error *err)
 {
 	return bring_to_rest(volume, true, err);
 }

@@ -24,4 +24,4 @@ MUST_CHECK int volume_recover_files(struct volume *volume, struct error *err);
 MUST_CHECK int volume_seal(struct volume *volume, struct error *err);
 
 /* The same, and also hashes each file that is closed now. */
-MUST_CHECK int volume_settle(struct volume *volume, struct error *err);
+MUST_CHECK int volume_finalize_files(struct volume *volume, struct error *err);

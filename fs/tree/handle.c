@@ -7,9 +7,9 @@
 
 static void count_handle(struct file *file, int step)
 {
-	quota_leave(file->volume, file->node);
+	quota_subtract_node(file->volume, file->node);
 	file->handles += (size_t)step;
-	quota_enter(file->volume, file->node);
+	quota_add_node(file->volume, file->node);
 }
 
 int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle **out_handle,
@@ -26,7 +26,7 @@ int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
 		return error_oom(err);
 	HOLD(&volume->lock);
 	if (volume->handles >= HANDLES_MAX)
-		return error_say(err, ENFILE, "the job has %d files open", HANDLES_MAX);
+		return error_msg(err, ENFILE, "the job has %d files open", HANDLES_MAX);
 	struct node *node;
 	int rc = writes ? volume_check_writable(volume, err) : 0;
 	if (rc == 0)
@@ -40,10 +40,10 @@ int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
 	volume->handles++;
 	count_handle(handle->file, 1);
 	handle->writes = writes;
-	handle->was_cut = node->row.cut;
+	handle->was_incomplete = node->row.incomplete;
 	list_init(&handle->writer_link);
 	if (writes)
-		writer_enter(handle, pid);
+		writer_add(handle, pid);
 	*out_handle = TAKE(handle);
 	return 0;
 }
@@ -56,24 +56,24 @@ void handle_close(struct handle *handle)
 	AUTO_VOLUME struct volume *volume = file->volume;
 	HOLD(&volume->lock);
 	if (!list_empty(&handle->writer_link)) /* freezing dismisses the writers */
-		writer_leave(handle);
+		writer_remove(handle);
 	volume->handles--;
 	count_handle(file, -1);
 	file_put(file);
 	free(handle);
 }
 
-bool handle_was_cut(const struct handle *handle)
+bool handle_was_incomplete(const struct handle *handle)
 {
-	return handle->was_cut;
+	return handle->was_incomplete;
 }
 
-static int read_here(struct file *file, uint64_t offset, void *out, size_t size, struct haul *haul,
-                     struct error *err)
+static int read_here(struct file *file, uint64_t offset, void *out, size_t size,
+                     struct fetch_set *fetch_set, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
 	return file_load(file, err)
-	               ?: content_read_here(file->content, offset, out, size, haul, err);
+	               ?: content_read_local(file->content, offset, out, size, fetch_set, err);
 }
 
 /* The file isn't locked meanwhile, so what is here of it can be read. */
@@ -81,17 +81,17 @@ int handle_read_until(struct handle *handle, uint64_t offset, void *out, size_t 
                       int64_t deadline, struct error *err)
 {
 	struct store *store = handle->file->volume->tree->store;
-	AUTO_HAUL struct haul haul = { 0 };
+	AUTO_FETCH_SET struct fetch_set fetch_set = { 0 };
 	int rc;
-	while ((rc = read_here(handle->file, offset, out, size, &haul, err)) == -EAGAIN &&
-	       deadline != 0 && (rc = haul_fetch(store, &haul, deadline, err)) == 0)
+	while ((rc = read_here(handle->file, offset, out, size, &fetch_set, err)) == -EAGAIN &&
+	       deadline != 0 && (rc = fetch_set_fetch(store, &fetch_set, deadline, err)) == 0)
 		;
 	return rc;
 }
 
 int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, struct error *err)
 {
-	return handle_read_until(handle, offset, out, size, clock_steady() + HAUL_PATIENCE, err);
+	return handle_read_until(handle, offset, out, size, clock_steady() + FETCH_TIMEOUT, err);
 }
 
 enum followup {
@@ -108,8 +108,8 @@ static int accept_write(struct handle *handle, uint64_t offset, const void *data
 	struct volume *volume = file->volume;
 	int rc = file_load(file, NULL);
 	/* Only after a digest has failed, which must not let the buffer grow without end. */
-	if (rc == 0 && content_wants_digest(file->content))
-		rc = content_digest(file->content, false, NULL);
+	if (rc == 0 && content_needs_flush(file->content))
+		rc = content_flush_chunks(file->content, false, NULL);
 
 	HOLD(&volume->lock);
 	if (volume->frozen)
@@ -119,15 +119,15 @@ static int accept_write(struct handle *handle, uint64_t offset, const void *data
 	if (rc == 0)
 		rc = content_write(file->content, offset, data, size, NULL);
 	if (rc < 0) {
-		node_set_cut(volume, file->node, true);
+		node_set_incomplete(volume, file->node, true);
 		return rc;
 	}
 	volume->bytes_written += size;
 	writer_note_write(handle);
 	file_note_content(file, true);
 
-	bool pressed = volume_is_pressed(volume, true);
-	if (!pressed && !content_wants_digest(file->content))
+	bool pressed = volume_has_memory_pressure(volume, true);
+	if (!pressed && !content_needs_flush(file->content))
 		return NOTHING;
 	file->refs++;
 	volume_ref(volume);
@@ -137,7 +137,7 @@ static int accept_write(struct handle *handle, uint64_t offset, const void *data
 static void digest(struct file *file, bool all)
 {
 	struct error err;
-	if (content_digest(file->content, all, &err) < 0)
+	if (content_flush_chunks(file->content, all, &err) < 0)
 		log_line("store written bytes: %s", err.text);
 	HOLD(&file->volume->lock);
 	file_note_content(file, false);
@@ -148,7 +148,7 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 {
 	struct file *file = handle->file;
 	struct store *store = file->volume->tree->store;
-	quota_catch_up(file->volume, size);
+	quota_wait_for_releases(file->volume, size);
 
 	pthread_mutex_t *lock = fair_lock_enter(&file->lock);
 	int rc = accept_write(handle, offset, data, size);
@@ -184,17 +184,17 @@ static int await_last_close(struct file *file, int64_t deadline, struct error *e
 	HOLD(&volume->lock);
 	while (file->writers > 0)
 		if (!cond_wait_until(&volume->writer_left, &volume->lock, deadline))
-			return error_say(err, ETIMEDOUT, "it is still open for writing");
-	return file->node->row.state != FILE_SETTLED;
+			return error_msg(err, ETIMEDOUT, "it is still open for writing");
+	return file->node->row.state != FILE_FINALIZED;
 }
 
-int handle_settle(struct handle *handle, int64_t deadline, struct error *err)
+int handle_finalize(struct handle *handle, int64_t deadline, struct error *err)
 {
 	struct file *file = handle->file;
 	int rc = 0;
 	while (rc == 0 && (rc = await_last_close(file, deadline, err)) > 0) {
 		store_drain(file->volume->tree->store);
-		rc = file_advance(file, err);
+		rc = file_flush_step(file, err);
 	}
 	return rc;
 }
@@ -203,20 +203,20 @@ int handle_link(struct handle *handle, uint64_t directory, const char *name, str
 {
 	struct volume *volume = handle->file->volume;
 	struct node *node = handle->file->node, *parent;
-	struct entry *taken;
+	struct dir_entry *taken;
 	HOLD(&volume->lock);
-	int rc = name_find(volume, (struct place){ directory, name }, &parent, &taken, err);
+	int rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &taken, err);
 	if (rc < 0 || taken || node->row.nlink > 0)
 		return rc ?: error_set(err, EEXIST, "link '%s'", name);
 	rc = volume_check_writable(volume, err)
 	             ?: quota_admit_names(volume, 0, (int64_t)quota_name_cost(parent, name), err);
-	struct entry *entry = rc == 0 ? entry_new(parent, name) : NULL;
+	struct dir_entry *entry = rc == 0 ? entry_new(parent, name) : NULL;
 	if (!entry)
 		return rc ?: error_oom(err);
-	entry->in_news = true; /* and so never noted */
+	entry->in_change_queue = true; /* and so never noted */
 	node->row.parent = directory;
 	/* It is whole, though marked as cut off if the memory limit killed anyone meanwhile. */
-	node_set_cut(volume, node, false);
+	node_set_incomplete(volume, node, false);
 	node_set_links(volume, node, 1);
 	name_add(volume, entry, node, 0);
 	return 0;

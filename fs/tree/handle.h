@@ -30,7 +30,7 @@ MUST_CHECK int handle_open_for(struct volume *volume, uint64_t ino, bool writes,
 void handle_close(struct handle *handle);
 
 /* Whether the file had been cut off when it was opened. */
-bool handle_was_cut(const struct handle *handle);
+bool handle_was_incomplete(const struct handle *handle);
 
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size,
@@ -46,11 +46,11 @@ MUST_CHECK int handle_read_until(struct handle *handle, uint64_t offset, void *o
 void handle_write(struct handle *handle, uint64_t offset, const void *data, size_t size,
                   struct completion then);
 
-/* Makes a blob of the file as it stands, for volume_sight_inode() to find. */
+/* Makes a blob of the file as it stands, for volume_snapshot_inode() to find. */
 MUST_CHECK int handle_seal(struct handle *handle, struct error *err);
 
 /* Waits until a steady deadline for the file's last writer to close it, and then hashes it. */
-MUST_CHECK int handle_settle(struct handle *handle, int64_t deadline, struct error *err);
+MUST_CHECK int handle_finalize(struct handle *handle, int64_t deadline, struct error *err);
 
 /* Gives a name to a whole file that has none, as linkat() does after O_TMPFILE. It is for renaming
  * at once, so it makes no news and gets no record. */

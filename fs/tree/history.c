@@ -33,19 +33,19 @@ struct history {
 
 static void keep(struct volume *volume, uint64_t bytes, uint32_t since)
 {
-	struct replaced *replaced = &volume->replaced;
+	struct replaced_bytes *replaced = &volume->replaced;
 	if (since <= replaced->original_epoch)
 		replaced->original_bytes += bytes;
 	else
 		replaced->bytes += bytes;
 }
 
-void history_keep_bytes(struct volume *volume, uint64_t bytes)
+void history_charge_bytes(struct volume *volume, uint64_t bytes)
 {
 	volume->replaced.bytes += bytes;
 }
 
-void history_keep_row(struct volume *volume, struct node *node)
+void history_charge_row(struct volume *volume, struct node *node)
 {
 	const struct inode_row *row = &node->row;
 	if (node->row_epoch != volume->row.epoch && row->ino < volume->row.first_id)
@@ -63,7 +63,7 @@ void history_note_blob(struct node *node)
 	node->blob_bytes = row->blob ? row->allocated + runs * RUN_BYTES : 0;
 }
 
-void history_keep_blob(struct volume *volume, struct node *node)
+void history_charge_blob(struct volume *volume, struct node *node)
 {
 	if (node->blob_epoch != volume->row.epoch && node->row.ino < volume->row.first_id)
 		keep(volume, node->blob_bytes, node->blob_epoch);
@@ -101,7 +101,7 @@ static void note_total(struct history *history)
 /* With the volume locked. */
 static void charge(struct history *history)
 {
-	struct replaced *replaced = &history->volume->replaced;
+	struct replaced_bytes *replaced = &history->volume->replaced;
 	size_t count = later_count(history);
 	history->original.bytes += replaced->original_bytes;
 	if (count > 0) {
@@ -121,17 +121,17 @@ static void charge(struct history *history)
  * from the epoch that ends all the same, and goes on in the next as if it were new. */
 static void bury_nameless(struct volume *volume)
 {
-	LIST_EACH (link, &volume->nameless) {
-		struct node *node = CONTAINER_OF(link, struct node, nameless_link);
-		history_keep_blob(volume, node);
+	LIST_EACH (link, &volume->unlinked_nodes) {
+		struct node *node = CONTAINER_OF(link, struct node, unlinked_link);
+		history_charge_blob(volume, node);
 		inode_row_drop(&volume->taken, &volume->row, node->row.ino);
 	}
 }
 
 static void revive_nameless(struct volume *volume)
 {
-	LIST_EACH (link, &volume->nameless) {
-		struct node *node = CONTAINER_OF(link, struct node, nameless_link);
+	LIST_EACH (link, &volume->unlinked_nodes) {
+		struct node *node = CONTAINER_OF(link, struct node, unlinked_link);
 		node->row_epoch = node->blob_epoch = (uint32_t)volume->row.epoch;
 		node_mark_dirty(volume, node);
 	}
@@ -141,7 +141,7 @@ static int end_epoch(struct history *history, uint32_t number, int64_t id,
                      struct command_changes *out_changes, struct error *err)
 {
 	struct volume *volume = history->volume;
-	HOLD(&volume->publishing);
+	HOLD(&volume->publish_lock);
 	HOLD(&volume->lock);
 	int rc = out_changes ? attribution_end_command(volume, number, out_changes, err) : 0;
 	if (rc < 0)
@@ -154,7 +154,7 @@ static int end_epoch(struct history *history, uint32_t number, int64_t id,
 	view.id = id;
 	view.kind = VOLUME_CHECKPOINT;
 	view.history_bytes = 0;
-	view_row_put(&volume->taken, &view, volume->row.id);
+	checkpoint_volume_row_put(&volume->taken, &view, volume->row.id);
 	if (number == 0)
 		volume->replaced.original_epoch = volume->row.epoch;
 	volume->row.epoch++;
@@ -241,7 +241,7 @@ static bool choose_victim(struct history *history, struct checkpoint *out_victim
 static bool doom_if_lent(struct volume *view)
 {
 	HOLD(&view->lock);
-	return view->doomed = view->users > 0;
+	return view->discard_when_unused = view->users > 0;
 }
 
 /* The row is dropped where it was put, to follow that, and in the snapshot, so that no commit has
@@ -287,9 +287,9 @@ int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *ou
 	if (rc < 0)
 		return rc;
 	if (!found && number > newest.number)
-		return error_say(err, ENOENT, "there is no checkpoint %u: the newest is %u", number,
+		return error_msg(err, ENOENT, "there is no checkpoint %u: the newest is %u", number,
 		                 newest.number);
-	return error_say(
+	return error_msg(
 		err, ENOENT,
 		"there is no checkpoint %u: its command is still running, or it was dropped "
 		"to stay within limits.history_bytes",
@@ -310,7 +310,7 @@ int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64
 	if (rc < 0)
 		return rc;
 	if (rc == 0 || row.number != base)
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "the files as command %u found them were dropped to stay within "
 		                 "limits.history_bytes",
 		                 command);
@@ -318,26 +318,26 @@ int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64
 	return 0;
 }
 
-int volume_lend(struct tree *tree, int64_t id, struct volume **out_volume, struct error *err)
+int volume_acquire(struct tree *tree, int64_t id, struct volume **out_volume, struct error *err)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(tree, id, &volume, err);
 	if (rc != 0)
 		return rc;
 	HOLD(&volume->lock);
-	if (volume->discarded || volume->doomed)
-		return error_say(err, ENOENT, "it was removed");
+	if (volume->discarded || volume->discard_when_unused)
+		return error_msg(err, ENOENT, "it was removed");
 	volume->users++;
 	*out_volume = TAKE(volume);
 	return 0;
 }
 
-void volume_give_back(struct volume **volume)
+void volume_release(struct volume **volume)
 {
 	if (!*volume)
 		return;
 	pthread_mutex_lock(&(*volume)->lock);
-	bool ends = --(*volume)->users == 0 && (*volume)->doomed;
+	bool ends = --(*volume)->users == 0 && (*volume)->discard_when_unused;
 	pthread_mutex_unlock(&(*volume)->lock);
 	if (ends)
 		volume_discard(*volume);

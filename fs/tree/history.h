@@ -47,6 +47,6 @@ MUST_CHECK int volume_check_forkable(struct tree *tree, int64_t source, struct q
                                      struct error *err);
 
 /* A checkpoint that is dropped while it is lent lasts until it is given back, which takes NULL. */
-MUST_CHECK int volume_lend(struct tree *tree, int64_t id, struct volume **out_volume,
-                           struct error *err);
-void volume_give_back(struct volume **volume);
+MUST_CHECK int volume_acquire(struct tree *tree, int64_t id, struct volume **out_volume,
+                              struct error *err);
+void volume_release(struct volume **volume);

@@ -8,8 +8,9 @@
  * 2. A node's `blob` is content that the file really had. It changes only under the file's lock.
  * 3. A file whose blob isn't its hashed content is on its volume's `unsettled` list, or has
  *    writers and is sealed.
- * 4. A volume's bytes and files are the sum of what quota_enter() added for each node, so a change
- *    of a node's size, links or handles stands between quota_leave() and quota_enter().
+ * 4. A volume's bytes and files are the sum of what quota_add_node() added for each node, so a
+ * change of a node's size, links or handles stands between quota_subtract_node() and
+ * quota_add_node().
  * 5. Whatever changes what a path of a job's artifacts shows is in its volume's news until the
  *    record of that path was submitted.
  */
@@ -26,7 +27,7 @@ struct tree {
 	struct store *store;
 	struct tree_hooks hooks;
 	uint64_t name_seed; /* secret, so that a job can't choose names that collide */
-	struct settler *settler;
+	struct flusher *flusher;
 	_Atomic size_t buffered;  /* bytes, of all files */
 	_Atomic size_t buffering; /* volumes that have some */
 
@@ -39,57 +40,57 @@ struct tree {
 };
 
 /* A run of names that are made or removed faster than anyone could look at them. */
-struct flurry {
+struct burst {
 	uint64_t names;
 	int64_t counted_at, ends_at;
 	uint64_t published; /* paths, since it began */
 };
 
-struct news {
-	struct flurry flurry;
+struct change_queue {
+	struct burst burst;
 	struct buffer items; /* a queue, of which the first `skipped` were taken */
 	size_t skipped;
-	uint64_t noted, published; /* counts of items, ever */
-	uint64_t wanted;           /* someone waits until this many are published */
-	_Atomic uint64_t debt;     /* about the bytes that those not yet published will take */
-	struct buffer held;        /* of struct completion, for when some are */
-	bool is_read;              /* by a publisher */
-	bool everything;           /* an item was lost, or the records may be from before a crash */
-	bool in_hand;              /* some were taken and not yet published */
-	pthread_cond_t came, went;
+	uint64_t noted, published;      /* counts of items, ever */
+	uint64_t wanted;                /* someone waits until this many are published */
+	_Atomic uint64_t pending_bytes; /* about the bytes that those not yet published will take */
+	struct buffer held;             /* of struct completion, for when some are */
+	bool has_reader;                /* by a publisher */
+	bool everything;  /* an item was lost, or the records may be from before a crash */
+	bool in_progress; /* some were taken and not yet published */
+	pthread_cond_t added_cond, published_cond;
 };
 
 /* What only checkpoints hold, of what was replaced in this epoch. */
-struct replaced {
+struct replaced_bytes {
 	uint64_t bytes;
 	uint64_t original_bytes; /* apart from those: what the job started with */
 	int64_t original_epoch;  /* of checkpoint 0 while there is one, else -1 */
 };
 
-struct testimony {
+struct last_writer {
 	int64_t asked_at;
 	pid_t pid;
 	uint32_t command;
 };
 
 /* Who made a change. A turn is a run of changes by one command, with no checkpoint among them. */
-struct stamp {
-	uint32_t command; /* 0 for none */
-	uint32_t turn;    /* rises from 1; 0 if nothing has changed since it was loaded */
+struct change_stamp {
+	uint32_t command;  /* 0 for none */
+	uint32_t sequence; /* rises from 1; 0 if nothing has changed since it was loaded */
 };
 
 /* A checkpoint, as that from which a command's changes are counted. */
-struct base {
+struct checkpoint_base {
 	uint32_t number;
-	uint32_t turn;    /* the last that it shows */
-	int64_t epoch;    /* likewise; set only in a command's copy */
-	bool records_lag; /* records may change in the next epoch for what happened before it */
+	uint32_t sequence; /* the last that it shows */
+	int64_t epoch;     /* likewise; set only in a command's copy */
+	bool records_lag;  /* records may change in the next epoch for what happened before it */
 };
 
 struct attribution {
-	struct stamp last;        /* of the latest change */
-	uint32_t last_other_turn; /* the latest of any other command than that change's */
-	struct base newest;
+	struct change_stamp last;     /* of the latest change */
+	uint32_t last_other_sequence; /* the latest of any other command than that change's */
+	struct checkpoint_base newest;
 	struct buffer running; /* the commands that have begun and not ended */
 	struct map removals;   /* by path */
 };
@@ -102,11 +103,11 @@ struct volume {
 	size_t idle_weight;
 	int64_t idle_since;
 
-	struct list settler_link; /* the settler's own */
+	struct list flusher_link; /* the settler's own */
 	_Atomic uint64_t backlog; /* about the bytes that the next commit writes for it */
 	_Atomic size_t orphans;   /* files that are unlinked and open */
 
-	pthread_mutex_t publishing; /* held from taking news until they are published */
+	pthread_mutex_t publish_lock; /* held from taking news until they are published */
 
 	pthread_mutex_t lock; /* for all below, and for its nodes, entries and files */
 	struct volume_row row;
@@ -115,40 +116,41 @@ struct volume {
 	struct map nodes, entries;
 
 	struct list dirty_nodes, dirty_entries;
-	struct list nameless; /* nodes that are unlinked, and that the kernel still knows */
-	struct batch taken;   /* the rows of epochs that have ended since the last snapshot */
+	struct list unlinked_nodes; /* nodes that are unlinked, and that the kernel still knows */
+	struct batch taken;         /* the rows of epochs that have ended since the last snapshot */
 	struct buffer dropped_inodes;  /* of struct dropped_inode */
 	struct buffer dropped_entries; /* of struct entry_row */
 	struct buffer pins;
 	bool changed, drop_unlinked, discarded;
 
-	bool settler_knows;
-	bool flawed; /* a file couldn't be settled */
-	struct list unsettled;
+	bool is_flusher_watching;
+	bool finalize_failed; /* a file couldn't be settled */
+	struct list unfinalized;
 	size_t handles;
 	size_t buffered;
 
 	struct list writers; /* handles */
 	pthread_cond_t writer_left;
-	struct testimony last_writer;
-	struct witness witness;
-	uint64_t kills;             /* as it last counted them */
-	bool cutting;               /* every writer, */
-	struct buffer cut_commands; /* or those of these commands (uint32_t) */
-	struct buffer noted;        /* by volume_note_writers() */
+	struct last_writer last_writer;
+	struct writer_hooks writer_hooks;
+	uint64_t kills;                     /* as it last counted them */
+	bool all_interrupted;               /* every writer, */
+	struct buffer interrupted_commands; /* or those of these commands (uint32_t) */
+	struct buffer noted;                /* by volume_record_writers() */
 
-	struct news news;
-	struct replaced replaced;
+	struct change_queue change_queue;
+	struct replaced_bytes replaced;
 	struct attribution attribution;
 	uint64_t host_link_changes; /* counts what may have given a link of the host's a new path */
 
-	uint64_t ghost_bytes; /* of files that are unlinked and closed, but still known by number */
-	unsigned reached;
+	uint64_t unlinked_bytes; /* of files that are unlinked and closed, but still known by number
+	                          */
+	unsigned limits_reached;
 	unsigned last_reached;
-	uint64_t refusals, bytes_written;
+	uint64_t limit_hits, bytes_written;
 	char *store_refusal;
-	size_t users; /* of a space or of what was lent: the jobs that have it */
-	bool doomed;  /* to be discarded when it has none */
+	size_t users;             /* of a space or of what was lent: the jobs that have it */
+	bool discard_when_unused; /* to be discarded when it has none */
 };
 
 struct dropped_inode {
@@ -160,41 +162,42 @@ struct node {
 	struct map_link link;
 	struct inode_row row;
 	uint64_t lookups;
-	struct list dirty_link, nameless_link;
+	struct list dirty_link, unlinked_link;
 	bool stored;         /* a snapshot has taken its row */
 	bool xattrs_changed; /* since then */
-	bool in_news;
+	bool in_change_queue;
 	bool recorded;          /* a record may name it */
 	bool was_in_root;       /* it may have had a name there, before it was moved */
 	bool changed_directory; /* it was moved from one to another since it was loaded */
 	/* When each was last replaced; 0 if not since it was loaded. */
 	uint32_t row_epoch, blob_epoch;
 	uint64_t blob_bytes;
-	struct stamp stamp; /* of the last change to its content or mode */
+	struct change_stamp stamp; /* of the last change to its content or mode */
 	union {
 		struct file *file;           /* of a regular file, while it is in use */
 		struct directory *directory; /* of a directory, always */
 	};
 };
 
-struct entry {
+struct dir_entry {
 	struct map_link link;
 	struct node *parent, *node;
 	uint64_t id;
 	struct list dirty_link;
-	struct stamp stamp;  /* of the change that put its node at this path */
-	uint32_t path_epoch; /* in which it got this path; 0 if before it was loaded */
-	bool stored, in_news;
+	struct change_stamp stamp; /* of the change that put its node at this path */
+	uint32_t path_epoch;       /* in which it got this path; 0 if before it was loaded */
+	bool stored, in_change_queue;
 	char name[];
 };
 
-struct slot {
+struct dir_slot {
 	uint64_t id;
-	struct entry *entry; /* NULL once it is removed */
+	struct dir_entry *entry; /* NULL once it is removed */
 };
 
 struct directory {
-	struct entry *entry; /* its own name; NULL for the root, or while its parent isn't loaded */
+	struct dir_entry
+		*entry; /* its own name; NULL for the root, or while its parent isn't loaded */
 	bool loaded;
 	struct buffer slots; /* by id */
 	size_t count;        /* of slots that have an entry */
@@ -212,7 +215,7 @@ struct file {
 	bool written;     /* ever, so that its content may know a running hash */
 	uint32_t command; /* that last opened it for writing, or wrote */
 	size_t buffered;
-	struct list unsettled_link;
+	struct list unfinalized_link;
 	int64_t due; /* for the settler */
 	bool failed; /* when the settler last tried */
 
@@ -224,7 +227,7 @@ struct file {
 
 struct handle {
 	struct file *file;
-	bool writes, was_cut;
+	bool writes, was_incomplete;
 
 	/* Of a writer, under the volume's lock. */
 	struct list writer_link;
@@ -240,30 +243,30 @@ struct volume *tree_add_volume(struct tree *tree, const struct volume_row *row);
 /* snapshot.c */
 void volume_mark_changed(struct volume *volume);
 void node_mark_dirty(struct volume *volume, struct node *node);
-void entry_mark_dirty(struct volume *volume, struct entry *entry);
-void entry_mark_dropped(struct volume *volume, struct entry *entry);
+void entry_mark_dirty(struct volume *volume, struct dir_entry *entry);
+void entry_mark_dropped(struct volume *volume, struct dir_entry *entry);
 void volume_take_rows(struct volume *volume, struct batch *batch);
-void tree_snapshot(void *context, struct batch *batch); /* with no lock held */
+void tree_collect_dirty_rows(void *context, struct batch *batch); /* with no lock held */
 
 /* news.c */
-void news_note_node(struct volume *volume, struct node *node);
-void news_count_name(struct volume *volume); /* that was made or removed */
-void news_note_entry(struct volume *volume, struct entry *entry);
-bool news_are_published(const struct volume *volume);
+void change_queue_add_node(struct volume *volume, struct node *node);
+void change_queue_count_name(struct volume *volume); /* that was made or removed */
+void change_queue_add_entry(struct volume *volume, struct dir_entry *entry);
+bool change_queue_is_drained(const struct volume *volume);
 
 /* writers.c */
 uint32_t volume_command_of(struct volume *volume, pid_t pid); /* 0 for none */
-void writer_enter(struct handle *handle, pid_t pid);
+void writer_add(struct handle *handle, pid_t pid);
 void writer_note_write(struct handle *handle);
-void writer_leave(struct handle *handle);
-bool volume_is_cutting(const struct volume *volume, uint32_t command);
-void volume_forget_noted(struct volume *volume, uint64_t ino);
+void writer_remove(struct handle *handle);
+bool volume_is_interrupted(const struct volume *volume, uint32_t command);
+void volume_forget_recorded(struct volume *volume, uint64_t ino);
 
 /* attribution.c */
-void attribute_content(struct volume *volume, struct node *node, uint32_t command);
-void attribute_name(struct volume *volume, struct entry *entry, uint32_t command);
+void attribution_set_content(struct volume *volume, struct node *node, uint32_t command);
+void attribution_set_name(struct volume *volume, struct dir_entry *entry, uint32_t command);
 /* Call it while the entry still has the path that it is to lose. */
-void attribute_removal(struct volume *volume, struct entry *entry, uint32_t command);
+void attribution_set_removal(struct volume *volume, struct dir_entry *entry, uint32_t command);
 /* Call these two, in this order, just before the epoch ends. */
 MUST_CHECK int attribution_end_command(struct volume *volume, uint32_t number,
                                        struct command_changes *out_changes, struct error *err);
@@ -271,9 +274,9 @@ void attribution_note_checkpoint(struct volume *volume, uint32_t number);
 void attribution_free(struct attribution *attribution);
 
 /* history.c: call each before what a checkpoint may hold is replaced or dropped */
-void history_keep_row(struct volume *volume, struct node *node);
-void history_keep_blob(struct volume *volume, struct node *node);
-void history_keep_bytes(struct volume *volume, uint64_t bytes);
+void history_charge_row(struct volume *volume, struct node *node);
+void history_charge_blob(struct volume *volume, struct node *node);
+void history_charge_bytes(struct volume *volume, uint64_t bytes);
 void history_note_blob(struct node *node); /* but this once the node has a new one */
 
 /* node.c */
@@ -285,7 +288,7 @@ struct node *node_walk(struct volume *volume, struct node *after);
 void node_stat(const struct volume *volume, const struct node *node, struct stat *out_stat);
 mode_t node_frozen_mode(const struct node *node);
 void node_touch(struct volume *volume, struct node *node, bool modified);
-void node_set_cut(struct volume *volume, struct node *node, bool cut);
+void node_set_incomplete(struct volume *volume, struct node *node, bool cut);
 void node_set_links(struct volume *volume, struct node *node, uint32_t nlink);
 void node_end_if_unused(struct volume *volume, struct node *node);
 void node_free(struct node *node); /* only its memory */
@@ -294,45 +297,47 @@ MUST_CHECK int volume_check_writable(const struct volume *volume, struct error *
 /* directory.c */
 MUST_CHECK int directory_get(struct volume *volume, uint64_t ino, struct node **out_node,
                              struct error *err); /* with its entries loaded */
-struct entry *directory_find(struct volume *volume, const struct node *parent, const char *name);
+struct dir_entry *directory_find(struct volume *volume, const struct node *parent,
+                                 const char *name);
 /* The path is relative to the root and clean, and no link is followed. Gives NULL for none. */
 MUST_CHECK int directory_find_path(struct volume *volume, const char *path,
-                                   struct entry **out_entry, struct error *err);
-struct entry *directory_find_id(const struct node *parent, uint64_t id);
+                                   struct dir_entry **out_entry, struct error *err);
+struct dir_entry *directory_find_id(const struct node *parent, uint64_t id);
 size_t directory_path_size(const struct node *node); /* with a '/' at its end, unless it is "" */
 void directory_path(const struct node *node, struct buffer *out);
-struct entry *entry_new(struct node *parent, const char *name); /* NULL for no memory */
-void entry_insert(struct volume *volume, struct entry *entry, uint64_t id, struct node *node);
-void entry_point_to(struct entry *entry, struct node *node);
-void entry_remove(struct volume *volume, struct entry *entry);
+struct dir_entry *entry_new(struct node *parent, const char *name); /* NULL for no memory */
+void entry_insert(struct volume *volume, struct dir_entry *entry, uint64_t id, struct node *node);
+void entry_point_to(struct dir_entry *entry, struct node *node);
+void entry_remove(struct volume *volume, struct dir_entry *entry);
 
-void entry_path(const struct entry *entry, struct buffer *out);
+void entry_path(const struct dir_entry *entry, struct buffer *out);
 
 /* Visits each entry below a directory, with the size of its path from there. */
-typedef void entry_visitor(struct volume *, struct entry *, size_t path_size, void *context);
+typedef void entry_visitor(struct volume *, struct dir_entry *, size_t path_size, void *context);
 MUST_CHECK int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit,
                               void *context, struct error *err);
 
 /* names.c */
-MUST_CHECK int name_find(struct volume *volume, struct place place, struct node **out_parent,
-                         struct entry **out_entry, struct error *err); /* a NULL entry if free */
+MUST_CHECK int name_find(struct volume *volume, struct dir_name place, struct node **out_parent,
+                         struct dir_entry **out_entry,
+                         struct error *err); /* a NULL entry if free */
 MUST_CHECK int name_check_removable(struct volume *volume, struct node *node, bool is_directory,
                                     struct error *err);
 size_t name_path_size(const struct node *parent, const char *name);
 MUST_CHECK int name_check_path(size_t path_size, struct error *err);
-void name_add(struct volume *volume, struct entry *entry, struct node *node, uint32_t command);
-void name_remove(struct volume *volume, struct entry *entry);
-void node_lose_name(struct volume *volume, struct node *parent, struct node *node);
+void name_add(struct volume *volume, struct dir_entry *entry, struct node *node, uint32_t command);
+void name_remove(struct volume *volume, struct dir_entry *entry);
+void node_unlink(struct volume *volume, struct node *parent, struct node *node);
 
 /* quota.c */
-void quota_enter(struct volume *volume, const struct node *node);
-void quota_leave(struct volume *volume, const struct node *node);
+void quota_add_node(struct volume *volume, const struct node *node);
+void quota_subtract_node(struct volume *volume, const struct node *node);
 uint64_t quota_name_cost(const struct node *parent, const char *name);
 uint64_t quota_record_cost(uint64_t name_cost);
 uint64_t quota_row_cost(uint64_t name_cost); /* on disk, at the very most */
 MUST_CHECK int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *err);
 void quota_note_store_error(struct volume *volume, const struct error *why);
-void quota_catch_up(struct volume *volume, uint64_t bytes); /* with no lock held */
+void quota_wait_for_releases(struct volume *volume, uint64_t bytes); /* with no lock held */
 MUST_CHECK int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
                                  struct error *err);
 MUST_CHECK int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end,
@@ -343,17 +348,17 @@ MUST_CHECK int file_get(struct volume *volume, struct node *node, struct file **
                         struct error *err);
 void file_put(struct file *file);
 void file_free(struct file *file);
-void file_note_staged(struct file *file); /* before what it has buffered is, not by a write */
-void file_restate(struct file *file);     /* after a change of `writers`, `unsealed` or `hashed` */
+void file_note_staged(struct file *file);  /* before what it has buffered is, not by a write */
+void file_update_state(struct file *file); /* after a change of `writers`, `unsealed` or `hashed` */
 /* Whether its files hold so much in memory that the settler, or if `hard` a writer, must act. */
-bool volume_is_pressed(const struct volume *volume, bool hard);
+bool volume_has_memory_pressure(const struct volume *volume, bool hard);
 
 /* file.c; with no lock held, and but for the first with a reference */
 MUST_CHECK int file_acquire(struct volume *volume, uint64_t ino, struct file **out_file,
                             struct error *err);
 void file_release(struct file *file);
 MUST_CHECK int file_seal(struct file *file, struct error *err);
-MUST_CHECK int file_advance(struct file *file, struct error *err);
+MUST_CHECK int file_flush_step(struct file *file, struct error *err);
 MUST_CHECK int file_resize(struct file *file, uint64_t size, pid_t pid, struct error *err);
 
 /* file.c; with the file's lock held, and for the second the volume's too */
@@ -366,6 +371,6 @@ void link_target_in_copy(struct volume *volume, const struct node *link, uint64_
                          struct buffer *out);
 
 /* settler.c; the first two with no lock held */
-MUST_CHECK int settler_start(struct tree *tree, struct error *err);
-void settler_stop(struct tree *tree);
-void settler_watch(struct volume *volume);
+MUST_CHECK int flusher_start(struct tree *tree, struct error *err);
+void flusher_stop(struct tree *tree);
+void flusher_watch(struct volume *volume);

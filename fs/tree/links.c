@@ -36,7 +36,7 @@ static void walk_free(struct walk *walk)
 static int follow(struct walk *walk, size_t size, const char *target, struct error *err)
 {
 	if (walk->follows++ > FOLLOWS_MAX)
-		return error_say(err, ELOOP, "too many levels of symbolic links");
+		return error_msg(err, ELOOP, "too many levels of symbolic links");
 	if (target[0] == '/') {
 		walk->directory = NULL;
 		walk->above = 0;
@@ -54,7 +54,7 @@ static int enter(struct walk *walk, size_t size, uint64_t ino, struct error *err
 
 static int leaves(struct error *err)
 {
-	return error_say(err, EXDEV, "it leads out of the job's artifacts");
+	return error_msg(err, EXDEV, "it leads out of the job's artifacts");
 }
 
 static int climb_above(struct walk *walk, size_t size, struct error *err)
@@ -69,7 +69,7 @@ static int climb_above(struct walk *walk, size_t size, struct error *err)
 static int descend_to_home(struct walk *walk, const char *name, struct error *err)
 {
 	if (walk->above == 0 && walk->volume->row.is_home)
-		walk->home = strcmp(name, "home") == 0 ? RESIDENT_HOME : ARTIFACTS_PATH;
+		walk->home = strcmp(name, "home") == 0 ? HOME_USER_DIR : ARTIFACTS_PATH;
 	const char *next = walk->home + walk->above + 1;
 	size_t size = strlen(name);
 	if (strcspn(next, "/") != size || strncmp(next, name, size) != 0)
@@ -99,7 +99,7 @@ static int step(struct walk *walk, struct error *err)
 	if (!here)
 		return descend_to_home(walk, name, err);
 
-	struct entry *entry = directory_find(walk->volume, here, name);
+	struct dir_entry *entry = directory_find(walk->volume, here, name);
 	struct node *node = entry ? entry->node : NULL;
 	if (node && S_ISLNK(node->row.mode)) {
 		walk->followed_jobs_link |= !node->row.by_host;
@@ -136,7 +136,7 @@ int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino, s
 	if (rc < 0)
 		return rc;
 	if (!walk.found)
-		return error_say(err, ENOENT, "there is no such file");
+		return error_msg(err, ENOENT, "there is no such file");
 	*out_ino = walk.found->row.ino;
 	return 0;
 }
@@ -169,7 +169,7 @@ static int load_ancestors(struct volume *volume, uint64_t ino, struct error *err
 			return rc < 0 ? rc : depth;
 		ino = node->row.parent;
 	}
-	return error_say(err, EIO, "the store is damaged: a directory is its own ancestor");
+	return error_msg(err, EIO, "the store is damaged: a directory is its own ancestor");
 }
 
 int volume_hash_ancestors(struct volume *volume, uint64_t directory, uint32_t *out_hash,
@@ -192,7 +192,7 @@ static bool climbs_safely(const char *target, int depth)
 {
 	for (; depth > 0 && strncmp(target, "..", 2) == 0 && strchr("/", target[2]); depth--)
 		target += 2 + strspn(target + 2, "/");
-	return target[0] != '/' && !path_climbs(target);
+	return target[0] != '/' && !path_has_dotdot(target);
 }
 
 bool volume_link_is_plain(struct volume *volume, uint64_t ino)
@@ -218,7 +218,7 @@ static int has_name_in(struct volume *volume, uint64_t ino, const struct node *l
 	int rc = directory_get(volume, ino, &directory, NULL);
 	if (rc < 0)
 		return rc;
-	BUFFER_EACH (struct slot, slot, &directory->directory->slots) {
+	BUFFER_EACH (struct dir_slot, slot, &directory->directory->slots) {
 		const struct node *node = slot->entry ? slot->entry->node : NULL;
 		if (node == link)
 			return 1;
@@ -287,7 +287,8 @@ struct exit_search {
 	bool found;
 };
 
-static void note_exit(struct volume *volume, struct entry *entry, size_t path_size, void *context)
+static void note_exit(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                      void *context)
 {
 	struct exit_search *search = context;
 	const struct inode_row *row = &entry->node->row;
@@ -346,7 +347,7 @@ static int safe_target(struct volume *volume, const struct node *link,
 	}
 	if (rc == 0)
 		rc = load_ancestors(volume, walk.directory->row.ino, NULL);
-	if (rc < 0 || path_climbs(buffer_text(&walk.rest)))
+	if (rc < 0 || path_has_dotdot(buffer_text(&walk.rest)))
 		return MIN(rc, -ENOENT);
 	if (!add_relative_path(volume, place, climb, walk.directory, out)) {
 		buffer_printf(out, "%s/", place->roots.outside);
@@ -364,7 +365,7 @@ static void outside_target(struct volume *volume, const struct node *link,
 	const char *target = link->row.target;
 	if (safe_target(volume, link, place, out) == 0)
 		return;
-	while (path_climbs(target))
+	while (path_has_dotdot(target))
 		target += strcspn(target, "/") ?: 1;
 	target += strspn(target, "/");
 	buffer_free(out);
@@ -377,7 +378,7 @@ static bool is_the_hosts_choice(struct volume *volume, const struct node *link,
                                 const struct link_place *place)
 {
 	if (!link->row.by_host || climbs_safely(link->row.target, VOLUME_PATH_MAX) ||
-	    !path_climbs(link->row.target))
+	    !path_has_dotdot(link->row.target))
 		return link->row.by_host;
 	CLEANUP(walk_free)
 	struct walk walk = { volume, link->row.target[0] == '/' ? place->roots.outside

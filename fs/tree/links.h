@@ -7,7 +7,7 @@
 #include "fs/base/path.h"
 #include "fs/tree/tree.h"
 
-/* From now on, and in its checkpoints and forks, RESIDENT_HOME leads into the volume too. */
+/* From now on, and in its checkpoints and forks, HOME_USER_DIR leads into the volume too. */
 void volume_make_home(struct volume *volume);
 
 /* The absolute paths of a volume's root. */

@@ -12,8 +12,8 @@ enum {
 	LINKS_MAX = 65000
 };
 
-int name_find(struct volume *volume, struct place place, struct node **out_parent,
-              struct entry **out_entry, struct error *err)
+int name_find(struct volume *volume, struct dir_name place, struct node **out_parent,
+              struct dir_entry **out_entry, struct error *err)
 {
 	if (strlen(place.name) > NAME_MAX)
 		return error_set(err, ENAMETOOLONG, "'%.40s...'", place.name);
@@ -21,7 +21,7 @@ int name_find(struct volume *volume, struct place place, struct node **out_paren
 	if (rc < 0)
 		return rc;
 	if ((*out_parent)->row.nlink == 0)
-		return error_say(err, ENOENT, "the directory was removed");
+		return error_msg(err, ENOENT, "the directory was removed");
 	*out_entry = directory_find(volume, *out_parent, place.name);
 	return 0;
 }
@@ -34,22 +34,22 @@ size_t name_path_size(const struct node *parent, const char *name)
 int name_check_path(size_t path_size, struct error *err)
 {
 	if (path_size > VOLUME_PATH_MAX)
-		return error_say(err, ENAMETOOLONG, "a path would pass %d bytes", VOLUME_PATH_MAX);
+		return error_msg(err, ENAMETOOLONG, "a path would pass %d bytes", VOLUME_PATH_MAX);
 	return 0;
 }
 
-void name_add(struct volume *volume, struct entry *entry, struct node *node, uint32_t command)
+void name_add(struct volume *volume, struct dir_entry *entry, struct node *node, uint32_t command)
 {
 	entry_insert(volume, entry, volume->row.next_id++, node);
 	entry->path_epoch = (uint32_t)volume->row.epoch;
 	volume->host_link_changes += node->row.by_host;
-	attribute_name(volume, entry, command);
+	attribution_set_name(volume, entry, command);
 	volume->row.name_bytes += quota_name_cost(entry->parent, entry->name);
 	entry_mark_dirty(volume, entry);
 	node_touch(volume, entry->parent, true);
 }
 
-void name_remove(struct volume *volume, struct entry *entry)
+void name_remove(struct volume *volume, struct dir_entry *entry)
 {
 	volume->row.name_bytes -= quota_name_cost(entry->parent, entry->name);
 	node_touch(volume, entry->parent, true);
@@ -57,7 +57,7 @@ void name_remove(struct volume *volume, struct entry *entry)
 	entry_remove(volume, entry);
 }
 
-void node_lose_name(struct volume *volume, struct node *parent, struct node *node)
+void node_unlink(struct volume *volume, struct node *parent, struct node *node)
 {
 	bool is_directory = S_ISDIR(node->row.mode);
 	if (is_directory) {
@@ -69,11 +69,12 @@ void node_lose_name(struct volume *volume, struct node *parent, struct node *nod
 }
 
 /* Readies the entry for a new name: of what `creation` makes or, with NULL, of a further link. */
-static int prepare_name(struct volume *volume, struct place place, const struct creation *creation,
-                        struct entry **out_entry, struct error *err)
+static int prepare_name(struct volume *volume, struct dir_name place,
+                        const struct node_spec *creation, struct dir_entry **out_entry,
+                        struct error *err)
 {
 	struct node *parent;
-	struct entry *taken;
+	struct dir_entry *taken;
 	int rc = name_find(volume, place, &parent, &taken, err);
 	if (rc < 0)
 		return rc;
@@ -95,7 +96,7 @@ static int prepare_name(struct volume *volume, struct place place, const struct 
 	return *out_entry ? 0 : error_oom(err);
 }
 
-static struct inode_row first_row(const struct node *parent, const struct creation *creation)
+static struct inode_row first_row(const struct node *parent, const struct node_spec *creation)
 {
 	int64_t now = clock_wall();
 	struct inode_row row = {
@@ -108,7 +109,7 @@ static struct inode_row first_row(const struct node *parent, const struct creati
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
-		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_SETTLED,
+		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_FINALIZED,
 		.by_host = creation->requester.is_host,
 		.device = creation->device,
 		.target = (char *)creation->target,
@@ -134,18 +135,18 @@ static int start_file(struct volume *volume, struct node *node, struct error *er
 		return rc;
 	}
 	file->unsealed = true;
-	file_restate(file);
+	file_update_state(file);
 	file_put(file);
 	return 0;
 }
 
 int volume_make(struct volume *volume, uint64_t directory, const char *name,
-                const struct creation *creation, struct stat *out_stat, struct error *err)
+                const struct node_spec *creation, struct stat *out_stat, struct error *err)
 {
-	quota_catch_up(volume, 0);
+	quota_wait_for_releases(volume, 0);
 	HOLD(&volume->lock);
-	AUTO_FREE struct entry *entry = NULL;
-	int rc = prepare_name(volume, (struct place){ directory, name }, creation, &entry, err);
+	AUTO_FREE struct dir_entry *entry = NULL;
+	int rc = prepare_name(volume, (struct dir_name){ directory, name }, creation, &entry, err);
 	if (rc < 0)
 		return rc;
 	struct inode_row row = first_row(entry->parent, creation);
@@ -162,7 +163,7 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 		entry->parent->row.nlink++;
 	}
 	volume->row.name_bytes += row.size;
-	quota_enter(volume, node);
+	quota_add_node(volume, node);
 	node_mark_dirty(volume, node);
 	name_add(volume, TAKE(entry), node, volume_command_of(volume, creation->requester.pid));
 	node->lookups++;
@@ -182,8 +183,8 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 		return error_set(err, EPERM, "link a directory");
 	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
 		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
-	struct entry *entry;
-	rc = prepare_name(volume, (struct place){ directory, name }, NULL, &entry, err);
+	struct dir_entry *entry;
+	rc = prepare_name(volume, (struct dir_name){ directory, name }, NULL, &entry, err);
 	if (rc < 0)
 		return rc;
 
@@ -213,10 +214,10 @@ int volume_remove(struct volume *volume, uint64_t directory, const char *name, b
 {
 	HOLD(&volume->lock);
 	struct node *parent;
-	struct entry *entry;
+	struct dir_entry *entry;
 	int rc = volume_check_writable(volume, err);
 	if (rc == 0)
-		rc = name_find(volume, (struct place){ directory, name }, &parent, &entry, err);
+		rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &entry, err);
 	if (rc != 0)
 		return rc;
 	if (!entry)
@@ -225,8 +226,8 @@ int volume_remove(struct volume *volume, uint64_t directory, const char *name, b
 	rc = name_check_removable(volume, node, is_directory, err);
 	if (rc < 0)
 		return rc;
-	attribute_removal(volume, entry, volume_command_of(volume, requester.pid));
+	attribution_set_removal(volume, entry, volume_command_of(volume, requester.pid));
 	name_remove(volume, entry);
-	node_lose_name(volume, parent, node);
+	node_unlink(volume, parent, node);
 	return 0;
 }

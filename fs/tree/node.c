@@ -30,7 +30,7 @@ struct node *node_new(struct volume *volume, const struct inode_row *row)
 	node->row.xattrs = xattrs ? memcpy(TAKE(xattrs), row->xattrs, row->xattrs_size) : NULL;
 	history_note_blob(node);
 	list_init(&node->dirty_link);
-	list_init(&node->nameless_link);
+	list_init(&node->unlinked_link);
 	map_add(&volume->nodes, &node->link, row->ino);
 	return TAKE(node);
 }
@@ -39,8 +39,8 @@ void node_free(struct node *node)
 {
 	if (S_ISDIR(node->row.mode)) {
 		struct buffer *slots = &node->directory->slots;
-		for (size_t i = 0; i < BUFFER_COUNT(slots, struct slot); i++)
-			free(BUFFER_ITEMS(slots, struct slot)[i].entry);
+		for (size_t i = 0; i < BUFFER_COUNT(slots, struct dir_slot); i++)
+			free(BUFFER_ITEMS(slots, struct dir_slot)[i].entry);
 		buffer_free(slots);
 		free(node->directory);
 	} else if (node->file) {
@@ -86,7 +86,7 @@ int node_get(struct volume *volume, uint64_t ino, struct node **out_node, struct
 		node = node_cached(volume, ino);
 	}
 	if (!node)
-		return error_say(err, ESTALE, "inode %" PRIu64 " no longer exists", ino);
+		return error_msg(err, ESTALE, "inode %" PRIu64 " no longer exists", ino);
 	*out_node = node;
 	return 0;
 }
@@ -97,14 +97,14 @@ void node_end_if_unused(struct volume *volume, struct node *node)
 	/* A frozen volume may have been dropped and loaded since a lookup, so it counts none. */
 	if (node->row.nlink > 0 || in_use || (node->lookups > 0 && !volume->frozen))
 		return;
-	quota_leave(volume, node);
+	quota_subtract_node(volume, node);
 	volume->row.name_bytes -= node->row.xattrs_size + (node->row.target ? node->row.size : 0);
-	history_keep_blob(volume, node);
+	history_charge_blob(volume, node);
 	struct dropped_inode dropped = { node->row.ino, node->row.xattrs || node->xattrs_changed };
 	if (node->stored)
 		buffer_append(&volume->dropped_inodes, &dropped, sizeof(dropped));
 	list_remove(&node->dirty_link);
-	list_remove(&node->nameless_link);
+	list_remove(&node->unlinked_link);
 	map_remove(&volume->nodes, &node->link);
 	node_free(node);
 	volume_mark_changed(volume);
@@ -118,25 +118,25 @@ void node_touch(struct volume *volume, struct node *node, bool modified)
 	node_mark_dirty(volume, node);
 }
 
-void node_set_cut(struct volume *volume, struct node *node, bool cut)
+void node_set_incomplete(struct volume *volume, struct node *node, bool cut)
 {
-	if (cut != node->row.cut)
-		news_note_node(volume, node);
-	quota_leave(volume, node);
-	node->row.cut = cut;
-	quota_enter(volume, node);
+	if (cut != node->row.incomplete)
+		change_queue_add_node(volume, node);
+	quota_subtract_node(volume, node);
+	node->row.incomplete = cut;
+	quota_add_node(volume, node);
 	node_mark_dirty(volume, node);
 }
 
 void node_set_links(struct volume *volume, struct node *node, uint32_t nlink)
 {
-	quota_leave(volume, node);
+	quota_subtract_node(volume, node);
 	node->row.nlink = nlink;
 	if (nlink == 0)
-		list_push(&volume->nameless, &node->nameless_link);
+		list_push(&volume->unlinked_nodes, &node->unlinked_link);
 	else
-		list_remove(&node->nameless_link);
-	quota_enter(volume, node);
+		list_remove(&node->unlinked_link);
+	quota_add_node(volume, node);
 	node_touch(volume, node, false);
 }
 
@@ -168,8 +168,8 @@ void node_stat(const struct volume *volume, const struct node *node, struct stat
 int volume_check_writable(const struct volume *volume, struct error *err)
 {
 	if (volume->discarded)
-		return error_say(err, ENOENT, "it was removed");
-	return volume->frozen ? error_say(err, EROFS, "the job has finished") : 0;
+		return error_msg(err, ENOENT, "it was removed");
+	return volume->frozen ? error_msg(err, EROFS, "the job has finished") : 0;
 }
 
 bool volume_is_frozen(struct volume *volume)
@@ -201,7 +201,7 @@ void volume_forget(struct volume *volume, uint64_t ino, uint64_t lookups)
 static int resize(struct volume *volume, uint64_t ino, uint64_t size, pid_t pid, struct error *err)
 {
 	struct file *file;
-	quota_catch_up(volume, size);
+	quota_wait_for_releases(volume, size);
 	int rc = file_acquire(volume, ino, &file, err);
 	if (rc < 0)
 		return rc;
@@ -210,8 +210,8 @@ static int resize(struct volume *volume, uint64_t ino, uint64_t size, pid_t pid,
 	return rc;
 }
 
-int volume_change(struct volume *volume, uint64_t ino, const struct change *change,
-                  struct stat *out_stat, struct error *err)
+int volume_set_attrs(struct volume *volume, uint64_t ino, const struct attr_change *change,
+                     struct stat *out_stat, struct error *err)
 {
 	int rc = change->size ? resize(volume, ino, *change->size, change->pid, err) : 0;
 	HOLD(&volume->lock);
@@ -226,9 +226,10 @@ int volume_change(struct volume *volume, uint64_t ino, const struct change *chan
 	struct inode_row *row = &node->row;
 	if (change->mode) {
 		if ((row->mode ^ *change->mode) & ALLPERMS)
-			attribute_content(volume, node, volume_command_of(volume, change->pid));
+			attribution_set_content(volume, node,
+			                        volume_command_of(volume, change->pid));
 		row->mode = (row->mode & S_IFMT) | (*change->mode & ALLPERMS);
-		news_note_node(volume, node);
+		change_queue_add_node(volume, node);
 	}
 	if (change->uid)
 		row->uid = *change->uid;

@@ -23,7 +23,7 @@ static void account(struct volume *volume, const struct node *node, int sign)
 	bool open = regular && node->file && node->file->handles > 0;
 	uint64_t one = (uint64_t)(int64_t)sign, bytes = regular ? one * node->row.size : 0;
 	if (node->row.nlink == 0 && !open) {
-		volume->ghost_bytes += bytes;
+		volume->unlinked_bytes += bytes;
 	} else if (node->row.ino != ROOT_INO) {
 		volume->row.bytes += bytes;
 		volume->row.files += one;
@@ -32,16 +32,16 @@ static void account(struct volume *volume, const struct node *node, int sign)
 		volume->orphans += one;
 	if (regular) {
 		volume->row.file_names += one * node->row.nlink;
-		volume->row.cut_names += node->row.cut ? one * node->row.nlink : 0;
+		volume->row.incomplete_names += node->row.incomplete ? one * node->row.nlink : 0;
 	}
 }
 
-void quota_enter(struct volume *volume, const struct node *node)
+void quota_add_node(struct volume *volume, const struct node *node)
 {
 	account(volume, node, 1);
 }
 
-void quota_leave(struct volume *volume, const struct node *node)
+void quota_subtract_node(struct volume *volume, const struct node *node)
 {
 	account(volume, node, -1);
 }
@@ -72,17 +72,17 @@ static bool is_tight(struct volume *volume, uint64_t bytes)
 	return row->bytes + bytes > row->quotas.bytes || row->files >= row->quotas.files;
 }
 
-void quota_catch_up(struct volume *volume, uint64_t bytes)
+void quota_wait_for_releases(struct volume *volume, uint64_t bytes)
 {
 	if (volume->orphans > 0 && is_tight(volume, bytes))
-		volume->tree->hooks.catch_up();
+		volume->tree->hooks.drain_requests();
 }
 
-static int refuse(struct volume *volume, enum limit limit, struct error *err)
+static int refuse(struct volume *volume, enum quota_limit limit, struct error *err)
 {
-	volume->reached |= limit;
+	volume->limits_reached |= limit;
 	volume->last_reached = limit;
-	volume->refusals++;
+	volume->limit_hits++;
 	return error_set(err, EDQUOT, "write");
 }
 
@@ -100,7 +100,7 @@ int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *er
 	if (rc == 0)
 		return 0;
 	quota_note_store_error(volume, &why);
-	return error_say(err, rc == -EDQUOT ? ENOSPC : -rc, "%s", why.text);
+	return error_msg(err, rc == -EDQUOT ? ENOSPC : -rc, "%s", why.text);
 }
 
 int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes, struct error *err)
@@ -111,7 +111,7 @@ int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
 	if (files > 0 && row->files + files > row->quotas.files)
 		return refuse(volume, LIMIT_FILES, err);
 	if (row->next_id + 2 >= (uint64_t)1 << INO_BITS)
-		return error_say(err, ENOSPC,
+		return error_msg(err, ENOSPC,
 		                 "the volume has had all the files that it can number");
 	if (name_bytes > 0 && row->name_bytes + (uint64_t)name_bytes > budget)
 		return refuse(volume, LIMIT_NAMES, err);
@@ -131,7 +131,7 @@ static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, stru
 	/* A ghost is gone within microseconds, so it mustn't fail the next write. But O_PATH can
 	 * keep one, so they mustn't be free either. */
 	if (bytes > row->quotas.bytes ||
-	    volume->ghost_bytes > MAX(row->quotas.bytes, GHOST_BYTES_FREE))
+	    volume->unlinked_bytes > MAX(row->quotas.bytes, GHOST_BYTES_FREE))
 		return refuse(volume, LIMIT_BYTES, err);
 	return 0;
 }
@@ -143,7 +143,7 @@ int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, si
 	if (rc == 0 && written > 0)
 		rc = quota_admit_to_store(volume, written, err);
 	if (rc < 0)
-		node_set_cut(volume, node, true);
+		node_set_incomplete(volume, node, true);
 	return rc;
 }
 
@@ -156,9 +156,9 @@ struct volume_usage volume_usage(struct volume *volume)
 		.files = volume->row.files,
 		.bytes_written = volume->bytes_written,
 		.file_names = volume->row.file_names,
-		.cut_names = volume->row.cut_names,
-		.reached = volume->reached,
-		.refusals = volume->refusals,
+		.incomplete_names = volume->row.incomplete_names,
+		.limits_reached = volume->limits_reached,
+		.limit_hits = volume->limit_hits,
 		.last = volume->last_reached,
 	};
 }
@@ -166,9 +166,9 @@ struct volume_usage volume_usage(struct volume *volume)
 int volume_store_refusal(struct volume *volume, struct error *err)
 {
 	HOLD(&volume->lock);
-	if (!(volume->reached & (LIMIT_STORE | LIMIT_STORE_ERROR)))
+	if (!(volume->limits_reached & (LIMIT_STORE | LIMIT_STORE_ERROR)))
 		return 0;
-	return error_say(err, ENOSPC, "%s", volume->store_refusal ?: "the store had no room");
+	return error_msg(err, ENOSPC, "%s", volume->store_refusal ?: "the store had no room");
 }
 
 void volume_set_quotas(struct volume *volume, struct quotas quotas)

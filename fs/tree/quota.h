@@ -7,7 +7,7 @@
 
 #include "fs/tree/tree.h"
 
-enum limit {
+enum quota_limit {
 	LIMIT_BYTES = 1 << 0,
 	LIMIT_FILE_BYTES = 1 << 1,
 	LIMIT_FILES = 1 << 2,
@@ -21,10 +21,10 @@ struct volume_usage {
 	uint64_t bytes, files;
 	uint64_t bytes_written; /* by all writes since it was created */
 	/* The names of regular files, and of those that were cut off. */
-	uint64_t file_names, cut_names;
-	unsigned reached; /* of enum limit */
-	uint64_t refusals;
-	enum limit last; /* to refuse */
+	uint64_t file_names, incomplete_names;
+	unsigned limits_reached; /* of enum limit */
+	uint64_t limit_hits;
+	enum quota_limit last; /* to refuse */
 };
 
 struct volume_usage volume_usage(struct volume *volume);

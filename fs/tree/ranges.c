@@ -9,7 +9,7 @@
  * before the volume is locked. */
 static int load_and_digest(struct file *file, struct error *err)
 {
-	int rc = file_load(file, err) ?: content_digest(file->content, true, err);
+	int rc = file_load(file, err) ?: content_flush_chunks(file->content, true, err);
 	HOLD(&file->volume->lock);
 	file_note_staged(file);
 	if (file->content)
@@ -45,7 +45,7 @@ int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t s
 	struct file *file = handle->file;
 	if (mode & ~(FALLOC_FL_KEEP_SIZE | FALLOC_FL_PUNCH_HOLE | FALLOC_FL_ZERO_RANGE))
 		return error_set(err, EOPNOTSUPP, "fallocate");
-	quota_catch_up(file->volume, size);
+	quota_wait_for_releases(file->volume, size);
 	HOLD_FAIR(&file->lock);
 	int rc = mode & ~FALLOC_FL_KEEP_SIZE ? load_and_digest(file, err) : file_load(file, err);
 	return rc ?: allocate(handle, mode, offset, size, err);
@@ -69,19 +69,21 @@ bool handle_may_hide_pages(struct handle *handle)
 }
 
 static int take_excerpt(struct file *file, uint64_t offset, uint64_t size,
-                        struct excerpt **out_excerpt, struct error *err)
+                        struct shared_range **out_range, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
 	return load_and_digest(file, err)
-	               ?: content_excerpt(file->content, offset, size, out_excerpt, err);
+	               ?: content_get_range(file->content, offset, size, out_range, err);
 }
 
-static int paste(struct handle *handle, uint64_t offset, struct excerpt *excerpt, struct error *err)
+static int paste(struct handle *handle, uint64_t offset, struct shared_range *shared_range,
+                 struct error *err)
 {
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
-	uint64_t size = excerpt_size(excerpt), list_bytes = excerpt_list_bytes(excerpt);
-	quota_catch_up(volume, size);
+	uint64_t size = shared_range_size(shared_range),
+		 list_bytes = shared_range_list_bytes(shared_range);
+	quota_wait_for_releases(volume, size);
 	HOLD_FAIR(&file->lock);
 	int rc = load_and_digest(file, err);
 	HOLD(&volume->lock);
@@ -89,7 +91,7 @@ static int paste(struct handle *handle, uint64_t offset, struct excerpt *excerpt
 	rc = rc ?: quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
 	if (rc < 0)
 		return rc;
-	rc = content_paste(file->content, offset, excerpt, err);
+	rc = content_put_range(file->content, offset, shared_range, err);
 	if (rc == -EXDEV)
 		return rc;
 	volume->backlog += list_bytes;
@@ -97,7 +99,7 @@ static int paste(struct handle *handle, uint64_t offset, struct excerpt *excerpt
 	writer_note_write(handle);
 	file_note_content(file, true);
 	if (rc < 0)
-		node_set_cut(volume, file->node, true);
+		node_set_incomplete(volume, file->node, true);
 	return rc ?: (int)size;
 }
 
@@ -105,10 +107,10 @@ static int paste(struct handle *handle, uint64_t offset, struct excerpt *excerpt
 int handle_copy(struct handle *from, uint64_t from_offset, struct handle *to, uint64_t to_offset,
                 uint64_t size, struct error *err)
 {
-	struct excerpt *excerpt = NULL;
-	int rc = take_excerpt(from->file, from_offset, size, &excerpt, err);
-	if (rc == 0 && excerpt_size(excerpt) > 0)
-		rc = paste(to, to_offset, excerpt, err);
-	excerpt_free(excerpt);
+	struct shared_range *shared_range = NULL;
+	int rc = take_excerpt(from->file, from_offset, size, &shared_range, err);
+	if (rc == 0 && shared_range_size(shared_range) > 0)
+		rc = paste(to, to_offset, shared_range, err);
+	shared_range_free(shared_range);
 	return rc;
 }

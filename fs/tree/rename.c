@@ -10,7 +10,7 @@
 struct side {
 	struct node *parent;
 	const char *name;
-	struct entry *entry; /* NULL if the name is free */
+	struct dir_entry *entry; /* NULL if the name is free */
 	size_t path_size;
 	bool by_host;
 	uint32_t command;
@@ -18,7 +18,7 @@ struct side {
 
 /* What lies below a directory that moves: every path there changes. */
 struct subtree {
-	struct buffer entries; /* of struct entry * */
+	struct buffer entries; /* of struct dir_entry * */
 	uint64_t path_bytes;   /* from there */
 	size_t longest;
 };
@@ -28,13 +28,13 @@ static void subtree_free(struct subtree *subtree)
 	buffer_free(&subtree->entries);
 }
 
-static void survey_entry(struct volume *volume, struct entry *entry, size_t path_size,
+static void survey_entry(struct volume *volume, struct dir_entry *entry, size_t path_size,
                          void *context)
 {
 	struct subtree *subtree = context;
 	subtree->longest = MAX(subtree->longest, path_size + 1);
 	subtree->path_bytes += path_size;
-	buffer_append(&subtree->entries, &entry, sizeof(struct entry *));
+	buffer_append(&subtree->entries, &entry, sizeof(struct dir_entry *));
 }
 
 static bool is_within(const struct node *node, const struct node *ancestor)
@@ -51,12 +51,12 @@ static int plan_move(struct volume *volume, const struct side *from, const struc
 	struct node *node = from->entry->node;
 	bool is_directory = S_ISDIR(node->row.mode);
 	if (is_directory && is_within(to->parent, node))
-		return error_say(err, EINVAL, "a directory can't move into itself");
+		return error_msg(err, EINVAL, "a directory can't move into itself");
 	int rc = is_directory ? directory_walk(volume, node, survey_entry, out_below, err) : 0;
 	if (rc < 0 || out_below->entries.failed)
 		return rc ?: error_oom(err);
 
-	size_t count = BUFFER_COUNT(&out_below->entries, struct entry *);
+	size_t count = BUFFER_COUNT(&out_below->entries, struct dir_entry *);
 	*growth += (int64_t)(count + 1) * ((int64_t)to->path_size - (int64_t)from->path_size);
 	rc = name_check_path(to->path_size + out_below->longest, err);
 	if (rc < 0 || count == 0 || volume->row.kind != VOLUME_ARTIFACTS)
@@ -70,9 +70,9 @@ static int plan_move(struct volume *volume, const struct side *from, const struc
 static void note_departure(struct volume *volume, const struct side *from,
                            const struct subtree *below)
 {
-	attribute_removal(volume, from->entry, from->command);
-	BUFFER_EACH (struct entry *, entry, &below->entries)
-		attribute_removal(volume, *entry, from->command);
+	attribution_set_removal(volume, from->entry, from->command);
+	BUFFER_EACH (struct dir_entry *, entry, &below->entries)
+		attribution_set_removal(volume, *entry, from->command);
 }
 
 static void note_move(struct volume *volume, struct node *node, const struct side *from,
@@ -92,11 +92,11 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 	node_touch(volume, node, false);
 	node->row.by_host &= from->by_host;
 	volume->host_link_changes += from->by_host && (is_directory || node->row.by_host);
-	BUFFER_EACH (struct entry *, entry, &below->entries) {
+	BUFFER_EACH (struct dir_entry *, entry, &below->entries) {
 		struct node *moved = (*entry)->node;
-		news_note_node(volume, moved);
-		news_note_entry(volume, *entry);
-		attribute_name(volume, *entry, from->command);
+		change_queue_add_node(volume, moved);
+		change_queue_add_entry(volume, *entry);
+		attribution_set_name(volume, *entry, from->command);
 		if (moved->row.by_host && !from->by_host) {
 			moved->row.by_host = false;
 			node_mark_dirty(volume, moved);
@@ -106,10 +106,10 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 
 static void repoint(struct volume *volume, const struct side *side, struct node *node)
 {
-	struct entry *entry = side->entry;
+	struct dir_entry *entry = side->entry;
 	entry_mark_dropped(volume, entry);
 	entry_point_to(entry, node);
-	attribute_name(volume, entry, side->command);
+	attribution_set_name(volume, entry, side->command);
 	entry_mark_dirty(volume, entry);
 	node_touch(volume, entry->parent, true);
 }
@@ -154,7 +154,7 @@ static int move(struct volume *volume, const struct side *from, const struct sid
 	if (rc < 0)
 		return rc;
 
-	struct entry *added = replaced ? NULL : entry_new(to->parent, to->name);
+	struct dir_entry *added = replaced ? NULL : entry_new(to->parent, to->name);
 	if (!replaced && !added)
 		return error_oom(err);
 	note_departure(volume, from, &below);
@@ -166,11 +166,11 @@ static int move(struct volume *volume, const struct side *from, const struct sid
 	volume->row.name_bytes = name_bytes + (uint64_t)growth;
 	note_move(volume, node, from, to, &below);
 	if (replaced)
-		node_lose_name(volume, to->parent, replaced);
+		node_unlink(volume, to->parent, replaced);
 	return 0;
 }
 
-static int find_side(struct volume *volume, struct place place, struct side *out_side,
+static int find_side(struct volume *volume, struct dir_name place, struct side *out_side,
                      struct error *err)
 {
 	int rc = name_find(volume, place, &out_side->parent, &out_side->entry, err);
@@ -181,7 +181,8 @@ static int find_side(struct volume *volume, struct place place, struct side *out
 }
 
 /* The file at `from`, if it has unsealed bytes and would replace something. */
-static struct file *unsealed_replacement(struct volume *volume, struct place from, struct place to)
+static struct file *unsealed_replacement(struct volume *volume, struct dir_name from,
+                                         struct dir_name to)
 {
 	HOLD(&volume->lock);
 	struct side source, target;
@@ -198,7 +199,7 @@ static struct file *unsealed_replacement(struct volume *volume, struct place fro
 
 /* Programs replace a file by renaming a new one over it, and few sync it first. Sealing it now
  * puts its bytes in the same commit as the rename, so a crash leaves the old file or the new. */
-static int seal_replacement(struct volume *volume, struct place from, struct place to,
+static int seal_replacement(struct volume *volume, struct dir_name from, struct dir_name to,
                             struct error *err)
 {
 	struct file *file = unsealed_replacement(volume, from, to);
@@ -209,7 +210,7 @@ static int seal_replacement(struct volume *volume, struct place from, struct pla
 	return rc;
 }
 
-int volume_rename(struct volume *volume, struct place from, struct place to, unsigned flags,
+int volume_rename(struct volume *volume, struct dir_name from, struct dir_name to, unsigned flags,
                   struct requester requester, struct error *err)
 {
 	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)

@@ -39,7 +39,7 @@ static int load_space(void *context, const struct space_row *row, struct error *
 	int rc = volume_get(spaces->tree, row->volume, &volume, &why);
 	if (rc == 0) {
 		volume_set_quotas(volume, spaces->quotas);
-		rc = volume_row_is_unsettled(spaces->tree->store, row->volume, &why);
+		rc = volume_row_has_unfinalized(spaces->tree->store, row->volume, &why);
 	}
 	if (rc > 0)
 		rc = volume_recover(volume, &why);
@@ -109,7 +109,7 @@ void spaces_forget_lookups(struct spaces *spaces)
 static int check_free(struct spaces *spaces, const char *name, struct error *err)
 {
 	if (catalog_find(spaces->catalog, name, &(struct catalog_entry){ 0 }))
-		return error_say(err, EEXIST, "the space '%s' exists", name);
+		return error_msg(err, EEXIST, "the space '%s' exists", name);
 	return id_check("name for a space", name, err);
 }
 
@@ -118,7 +118,7 @@ static int make(struct spaces *spaces, int64_t tenant, const char *name, mode_t 
 {
 	struct store *store = spaces->tree->store;
 	if (catalog_count(spaces->catalog) >= SPACES_MAX)
-		return error_say(err, ENOSPC, "a store may have %d spaces: remove one", SPACES_MAX);
+		return error_msg(err, ENOSPC, "a store may have %d spaces: remove one", SPACES_MAX);
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = check_free(spaces, name, err) ?: store_admit(store, 0, err);
 	if (rc == 0)
@@ -128,8 +128,8 @@ static int make(struct spaces *spaces, int64_t tenant, const char *name, mode_t 
 		return rc == -EDQUOT ? -ENOSPC : rc;
 
 	struct space_row row = { volume_id(volume), clock_wall(), name, tenant };
-	rc = volume_change(volume, ROOT_INO, &(struct change){ .mode = &mode }, &(struct stat){ 0 },
-	                   err)
+	rc = volume_set_attrs(volume, ROOT_INO, &(struct attr_change){ .mode = &mode },
+	                      &(struct stat){ 0 }, err)
 	             ?: enter(spaces, &row, err);
 	if (rc < 0) {
 		volume_discard(volume);
@@ -151,14 +151,14 @@ static int find(struct spaces *spaces, const char *name, struct catalog_entry *o
                 struct volume **out_volume, struct error *err)
 {
 	if (!catalog_find(spaces->catalog, name, out_space))
-		return error_say(err, ENOENT, "there is no space '%.100s'", name);
+		return error_msg(err, ENOENT, "there is no space '%.100s'", name);
 	return volume_get(spaces->tree, out_space->volume, out_volume, err);
 }
 
 static int check_unused(struct volume *volume, struct error *err)
 {
 	HOLD(&volume->lock);
-	return volume->users > 0 ? error_say(err, EBUSY, "a running job has the space") : 0;
+	return volume->users > 0 ? error_msg(err, EBUSY, "a running job has the space") : 0;
 }
 
 /* The kernel holds the directory's lock during an rmdir, so nothing is made in it meanwhile. */
@@ -200,32 +200,32 @@ int spaces_rename(struct spaces *spaces, const char *name, const char *new_name,
 	return 0;
 }
 
-int spaces_check_lendable(struct spaces *spaces, int64_t tenant, const char *name,
-                          bool make_if_missing, struct error *err)
+int spaces_check_acquirable(struct spaces *spaces, int64_t tenant, const char *name,
+                            bool make_if_missing, struct error *err)
 {
 	struct catalog_entry space;
 	bool exists = catalog_find(spaces->catalog, name, &space);
 	if (exists && space.tenant == tenant)
 		return 0;
 	if (!make_if_missing)
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "there is no space '%.100s' of the job's tenant: a job that may "
 		                 "write to it makes it",
 		                 name);
 	if (exists)
-		return error_say(err, EEXIST,
+		return error_msg(err, EEXIST,
 		                 "the space name '%s' is taken by another tenant: choose another",
 		                 name);
 	return 0;
 }
 
-int spaces_lend(struct spaces *spaces, int64_t tenant, const char *name, bool make_if_missing,
-                struct volume **out_volume, struct error *err)
+int spaces_acquire(struct spaces *spaces, int64_t tenant, const char *name, bool make_if_missing,
+                   struct volume **out_volume, struct error *err)
 {
 	HOLD(&spaces->lock);
 	struct volume *volume = NULL;
 	struct catalog_entry space;
-	int rc = spaces_check_lendable(spaces, tenant, name, make_if_missing, err);
+	int rc = spaces_check_acquirable(spaces, tenant, name, make_if_missing, err);
 	if (rc == 0)
 		rc = catalog_find(spaces->catalog, name, &space)
 		             ? volume_get(spaces->tree, space.volume, &volume, err)
@@ -238,7 +238,7 @@ int spaces_lend(struct spaces *spaces, int64_t tenant, const char *name, bool ma
 	return 0;
 }
 
-void spaces_give_back(struct volume **volume)
+void spaces_release(struct volume **volume)
 {
-	volume_give_back(volume);
+	volume_release(volume);
 }

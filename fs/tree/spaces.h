@@ -36,10 +36,10 @@ MUST_CHECK int spaces_rename(struct spaces *spaces, const char *name, const char
                              struct error *err);
 
 /* Another tenant's space counts as missing, and can't be made: -EEXIST. */
-MUST_CHECK int spaces_check_lendable(struct spaces *spaces, int64_t tenant, const char *name,
-                                     bool make_if_missing, struct error *err);
+MUST_CHECK int spaces_check_acquirable(struct spaces *spaces, int64_t tenant, const char *name,
+                                       bool make_if_missing, struct error *err);
 
-/* Checks that, and gives a job the space, with a reference that spaces_give_back() drops. */
-MUST_CHECK int spaces_lend(struct spaces *spaces, int64_t tenant, const char *name,
-                           bool make_if_missing, struct volume **out_volume, struct error *err);
-void spaces_give_back(struct volume **volume);
+/* Checks that, and gives a job the space, with a reference that spaces_release() drops. */
+MUST_CHECK int spaces_acquire(struct spaces *spaces, int64_t tenant, const char *name,
+                              bool make_if_missing, struct volume **out_volume, struct error *err);
+void spaces_release(struct volume **volume);

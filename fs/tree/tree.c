@@ -26,11 +26,11 @@ static struct volume *volume_new(struct tree *tree, const struct volume_row *row
 	volume->refs = 1;
 	list_init(&volume->changed_link);
 	list_init(&volume->idle_link);
-	list_init(&volume->settler_link);
+	list_init(&volume->flusher_link);
 	list_init(&volume->dirty_nodes);
 	list_init(&volume->dirty_entries);
-	list_init(&volume->nameless);
-	list_init(&volume->unsettled);
+	list_init(&volume->unlinked_nodes);
+	list_init(&volume->unfinalized);
 	list_init(&volume->writers);
 	volume->replaced.original_epoch = -1;
 	map_add(&tree->volumes, &volume->link, (uint64_t)row->id);
@@ -47,10 +47,10 @@ static void volume_free(struct volume *volume)
 	map_drain(&volume->nodes, end_node);
 	map_free(&volume->entries);
 	buffer_free(&volume->taken.statements);
-	buffer_free(&volume->cut_commands);
+	buffer_free(&volume->interrupted_commands);
 	buffer_free(&volume->noted);
 	attribution_free(&volume->attribution);
-	buffer_free(&volume->news.items);
+	buffer_free(&volume->change_queue.items);
 	buffer_free(&volume->dropped_inodes);
 	buffer_free(&volume->dropped_entries);
 	blob_unpin_all(volume->tree->store, &volume->pins);
@@ -72,10 +72,10 @@ int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tr
 
 	int rc = volume_row_last_id(store, &tree->last_id, err);
 	if (rc == 0)
-		rc = settler_start(tree, err);
+		rc = flusher_start(tree, err);
 	if (rc < 0)
 		return rc;
-	store_set_snapshot(store, tree_snapshot, tree);
+	store_set_commit_hook(store, tree_collect_dirty_rows, tree);
 	volume_rows_drop_unowned(store, tree->last_id);
 	*out_tree = TAKE(tree);
 	return 0;
@@ -90,10 +90,10 @@ void tree_close(struct tree *tree)
 {
 	if (!tree)
 		return;
-	settler_stop(tree);
+	flusher_stop(tree);
 	/* For its last snapshot. A failure leaves that with the store, whose closing reports it. */
 	IGNORE_RESULT(store_sync(tree->store, NULL));
-	store_set_snapshot(tree->store, NULL, NULL);
+	store_set_commit_hook(tree->store, NULL, NULL);
 
 	map_drain(&tree->volumes, end_volume);
 	free(tree);
@@ -103,7 +103,7 @@ int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err)
 {
 	HOLD(&tree->lock);
 	if (tree->last_id == VOLUME_ID_MAX)
-		return error_say(
+		return error_msg(
 			err, ENOSPC,
 			"the store has had all the jobs and checkpoints that it can number");
 	*out_id = ++tree->last_id;

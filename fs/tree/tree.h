@@ -19,7 +19,7 @@ struct tree_hooks {
 	/* A program that closes a file isn't made to wait until we have heard of it. So before a
 	 * quota refuses a call for room that an unlinked file may no longer hold, it calls this,
 	 * with no lock held, to have any such news delivered. */
-	void (*catch_up)(void);
+	void (*drain_requests)(void);
 };
 
 MUST_CHECK int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
@@ -43,7 +43,7 @@ void volume_discard(struct volume *volume);
 
 /* Whether so many of its changes wait for a commit, or for their records, that further ones should
  * wait too. Writes are held back by themselves. */
-bool volume_is_behind(const struct volume *volume);
+bool volume_should_throttle(const struct volume *volume);
 
 /* Takes NULL, and leaves NULL behind. */
 void volume_drop(struct volume **volume);

@@ -6,7 +6,7 @@
 #include "fs/tree/freeze.h"
 #include "fs/tree/internal.h"
 
-struct inventory {
+struct tree_snapshot {
 	struct store *store;
 	int64_t tenant;
 	struct buffer items, pins;
@@ -15,23 +15,24 @@ struct inventory {
 	bool failed;
 };
 
-static void add_item(struct volume *volume, struct entry *entry, size_t path_size, void *context)
+static void add_item(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                     void *context)
 {
-	struct inventory *inventory = context;
+	struct tree_snapshot *snapshot = context;
 	const struct inode_row *row = &entry->node->row;
 	if (!S_ISREG(row->mode) && !S_ISDIR(row->mode) && !S_ISLNK(row->mode))
 		return;
 	struct buffer path = { 0 }, target = { 0 };
 	entry_path(entry, &path);
-	if (S_ISLNK(row->mode) && inventory->targets == LINKS_AS_WRITTEN)
+	if (S_ISLNK(row->mode) && snapshot->targets == LINKS_AS_WRITTEN)
 		buffer_printf(&target, "%s", row->target);
 	else if (S_ISLNK(row->mode))
 		link_target_in_copy(volume, entry->node, entry->parent->row.ino, &target);
 	if (row->state == FILE_WRITING)
-		buffer_append(&inventory->unsealed, &(size_t){ inventory_count(inventory) },
+		buffer_append(&snapshot->unsealed, &(size_t){ tree_snapshot_count(snapshot) },
 		              sizeof(size_t));
 
-	struct inventory_item item = {
+	struct tree_snapshot_item item = {
 		.path = buffer_take(&path),
 		.ino = row->ino,
 		.mode = row->mode,
@@ -40,110 +41,111 @@ static void add_item(struct volume *volume, struct entry *entry, size_t path_siz
 		.mtime = row->mtime,
 		.size = S_ISREG(row->mode) ? row->size : 0,
 		.blob = row->blob,
-		.cut = row->cut,
+		.incomplete = row->incomplete,
 		.target = S_ISLNK(row->mode) ? buffer_take(&target) : NULL,
 	};
 	if (!item.path || (S_ISLNK(row->mode) && !item.target) ||
-	    blob_pin(inventory->store, row->blob, &inventory->pins, NULL) < 0 ||
-	    !buffer_append(&inventory->items, &item, sizeof(item))) {
+	    blob_pin(snapshot->store, row->blob, &snapshot->pins, NULL) < 0 ||
+	    !buffer_append(&snapshot->items, &item, sizeof(item))) {
 		free(item.path);
 		free(item.target);
-		inventory->failed = true;
+		snapshot->failed = true;
 	}
 }
 
-static int add_paths(struct volume *volume, const struct buffer *paths, struct inventory *inventory,
-                     struct error *err)
+static int add_paths(struct volume *volume, const struct buffer *paths,
+                     struct tree_snapshot *snapshot, struct error *err)
 {
 	for (const char *path = NULL; (path = buffer_next_string(paths, path));) {
-		struct entry *entry;
+		struct dir_entry *entry;
 		int rc = directory_find_path(volume, path, &entry, err);
 		if (rc < 0)
 			return rc;
 		if (entry)
-			add_item(volume, entry, strlen(path), inventory);
+			add_item(volume, entry, strlen(path), snapshot);
 	}
 	return 0;
 }
 
-static int fill(struct volume *volume, const struct buffer *paths, struct inventory *inventory,
+static int fill(struct volume *volume, const struct buffer *paths, struct tree_snapshot *snapshot,
                 struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *root;
-	int rc = volume->discarded ? error_say(err, ENOENT, "it was removed")
+	int rc = volume->discarded ? error_msg(err, ENOENT, "it was removed")
 	                           : directory_get(volume, ROOT_INO, &root, err);
 	if (rc == 0)
-		rc = paths ? add_paths(volume, paths, inventory, err)
-		           : directory_walk(volume, root, add_item, inventory, err);
-	return rc ?: inventory->failed || inventory->unsealed.failed ? error_oom(err) : 0;
+		rc = paths ? add_paths(volume, paths, snapshot, err)
+		           : directory_walk(volume, root, add_item, snapshot, err);
+	return rc ?: snapshot->failed || snapshot->unsealed.failed ? error_oom(err) : 0;
 }
 
 /* A blob that can't be opened is left for whoever reads it to find. */
-static void take_sizes_from_blobs(struct inventory *inventory)
+static void take_sizes_from_blobs(struct tree_snapshot *snapshot)
 {
-	BUFFER_EACH (size_t, index, &inventory->unsealed) {
-		struct inventory_item *item =
-			&BUFFER_ITEMS(&inventory->items, struct inventory_item)[*index];
+	BUFFER_EACH (size_t, index, &snapshot->unsealed) {
+		struct tree_snapshot_item *item =
+			&BUFFER_ITEMS(&snapshot->items, struct tree_snapshot_item)[*index];
 		struct content *content = NULL;
-		if (inventory_open(inventory, item, &content, NULL) == 0)
+		if (tree_snapshot_open(snapshot, item, &content, NULL) == 0)
 			item->size = content_size(content);
 		content_close(content);
 	}
 }
 
-int inventory_take(struct volume *volume, enum link_targets targets,
-                   struct inventory **out_inventory, struct error *err)
+int tree_snapshot_take(struct volume *volume, enum link_targets targets,
+                       struct tree_snapshot **out_snapshot, struct error *err)
 {
-	return inventory_take_paths(volume, targets, NULL, out_inventory, err);
+	return tree_snapshot_take_paths(volume, targets, NULL, out_snapshot, err);
 }
 
-int inventory_take_paths(struct volume *volume, enum link_targets targets,
-                         const struct buffer *paths, struct inventory **out_inventory,
-                         struct error *err)
+int tree_snapshot_take_paths(struct volume *volume, enum link_targets targets,
+                             const struct buffer *paths, struct tree_snapshot **out_snapshot,
+                             struct error *err)
 {
-	struct inventory *inventory = calloc(1, sizeof(*inventory));
-	if (!inventory)
+	struct tree_snapshot *snapshot = calloc(1, sizeof(*snapshot));
+	if (!snapshot)
 		return error_oom(err);
-	inventory->store = volume->tree->store;
-	inventory->tenant = volume->row.tenant;
-	inventory->targets = targets;
-	int rc = volume_seal(volume, err) ?: fill(volume, paths, inventory, err);
+	snapshot->store = volume->tree->store;
+	snapshot->tenant = volume->row.tenant;
+	snapshot->targets = targets;
+	int rc = volume_seal(volume, err) ?: fill(volume, paths, snapshot, err);
 	if (rc < 0) {
-		inventory_free(inventory);
+		tree_snapshot_free(snapshot);
 		return rc;
 	}
-	take_sizes_from_blobs(inventory);
-	*out_inventory = inventory;
+	take_sizes_from_blobs(snapshot);
+	*out_snapshot = snapshot;
 	return 0;
 }
 
-void inventory_free(struct inventory *inventory)
+void tree_snapshot_free(struct tree_snapshot *snapshot)
 {
-	if (!inventory)
+	if (!snapshot)
 		return;
-	BUFFER_EACH (struct inventory_item, item, &inventory->items) {
+	BUFFER_EACH (struct tree_snapshot_item, item, &snapshot->items) {
 		free(item->path);
 		free(item->target);
 	}
-	buffer_free(&inventory->items);
-	buffer_free(&inventory->unsealed);
-	blob_unpin_all(inventory->store, &inventory->pins);
-	free(inventory);
+	buffer_free(&snapshot->items);
+	buffer_free(&snapshot->unsealed);
+	blob_unpin_all(snapshot->store, &snapshot->pins);
+	free(snapshot);
 }
 
-size_t inventory_count(const struct inventory *inventory)
+size_t tree_snapshot_count(const struct tree_snapshot *snapshot)
 {
-	return BUFFER_COUNT(&inventory->items, struct inventory_item);
+	return BUFFER_COUNT(&snapshot->items, struct tree_snapshot_item);
 }
 
-const struct inventory_item *inventory_at(const struct inventory *inventory, size_t index)
+const struct tree_snapshot_item *tree_snapshot_at(const struct tree_snapshot *snapshot,
+                                                  size_t index)
 {
-	return &BUFFER_ITEMS(&inventory->items, struct inventory_item)[index];
+	return &BUFFER_ITEMS(&snapshot->items, struct tree_snapshot_item)[index];
 }
 
-int inventory_open(struct inventory *inventory, const struct inventory_item *item,
-                   struct content **out_content, struct error *err)
+int tree_snapshot_open(struct tree_snapshot *snapshot, const struct tree_snapshot_item *item,
+                       struct content **out_content, struct error *err)
 {
-	return content_open(inventory->store, inventory->tenant, item->blob, out_content, err);
+	return content_open(snapshot->store, snapshot->tenant, item->blob, out_content, err);
 }

@@ -1,8 +1,8 @@
 /* tree_snapshot.h - all that a volume held at one moment, readable whatever happens to it later.
  *
- * Ownership: inventory_take() hands you the inventory and inventory_free() ends it; NULL is fine.
- *            Items and contents must not outlive it.
- * Locking:   one thread at a time, and one that is free to wait.
+ * Ownership: tree_snapshot_take() hands you the inventory and tree_snapshot_free() ends it; NULL is
+ * fine. Items and contents must not outlive it. Locking:   one thread at a time, and one that is
+ * free to wait.
  */
 #pragma once
 
@@ -11,10 +11,10 @@
 #include "fs/store/content/content.h"
 #include "fs/tree/tree.h"
 
-struct inventory;
+struct tree_snapshot;
 
 /* A directory, a regular file or a symbolic link. */
-struct inventory_item {
+struct tree_snapshot_item {
 	char *path;   /* exact, and relative to the root */
 	uint64_t ino; /* the same for each name of a file */
 	mode_t mode;  /* as it was set */
@@ -22,7 +22,7 @@ struct inventory_item {
 	int64_t atime, mtime;
 	uint64_t size; /* of a regular file, as are the next two */
 	int64_t blob;
-	bool cut;
+	bool incomplete;
 	char *target; /* of a link */
 };
 
@@ -31,18 +31,20 @@ enum link_targets {
 	LINKS_AS_WRITTEN,
 };
 
-MUST_CHECK int inventory_take(struct volume *volume, enum link_targets targets,
-                              struct inventory **out_inventory, struct error *err);
+MUST_CHECK int tree_snapshot_take(struct volume *volume, enum link_targets targets,
+                                  struct tree_snapshot **out_snapshot, struct error *err);
 /* The same of just these paths, each with its NUL, or with NULL of all. */
-MUST_CHECK int inventory_take_paths(struct volume *volume, enum link_targets targets,
-                                    const struct buffer *paths, struct inventory **out_inventory,
-                                    struct error *err);
-void inventory_free(struct inventory *inventory);
+MUST_CHECK int tree_snapshot_take_paths(struct volume *volume, enum link_targets targets,
+                                        const struct buffer *paths,
+                                        struct tree_snapshot **out_snapshot, struct error *err);
+void tree_snapshot_free(struct tree_snapshot *snapshot);
 
 /* A directory comes before what it holds. The root isn't an item. */
-size_t inventory_count(const struct inventory *inventory);
-const struct inventory_item *inventory_at(const struct inventory *inventory, size_t index);
+size_t tree_snapshot_count(const struct tree_snapshot *snapshot);
+const struct tree_snapshot_item *tree_snapshot_at(const struct tree_snapshot *snapshot,
+                                                  size_t index);
 
 /* The content of a regular file, to read and close. */
-MUST_CHECK int inventory_open(struct inventory *inventory, const struct inventory_item *item,
-                              struct content **out_content, struct error *err);
+MUST_CHECK int tree_snapshot_open(struct tree_snapshot *snapshot,
+                                  const struct tree_snapshot_item *item,
+                                  struct content **out_content, struct error *err);

@@ -24,17 +24,17 @@ bool volume_is_frozen(struct volume *volume);
 
 /* Where a listing stands. Set `after` to 0 to start, or to an earlier entry's `position`. Names
  * that are made after the start aren't listed, so renaming what one lists can't go on for ever. */
-struct listing {
+struct dir_cursor {
 	uint64_t after, before;
 	bool counts_lookups; /* for each name but "." and ".." that the visitor takes */
 };
 
 /* Returns whether it took the entry; if not, the listing stops. Called with the volume locked. */
-typedef bool listing_visitor(void *context, const char *name, const struct stat *stat,
-                             uint64_t position);
+typedef bool dir_visitor(void *context, const char *name, const struct stat *stat,
+                         uint64_t position);
 
-MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct listing *listing,
-                           listing_visitor *visit, void *context, struct error *err);
+MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct dir_cursor *listing,
+                           dir_visitor *visit, void *context, struct error *err);
 
 /* Who asks for a change of names. */
 struct requester {
@@ -44,7 +44,7 @@ struct requester {
 	bool is_host;
 };
 
-struct creation {
+struct node_spec {
 	mode_t mode; /* with the type */
 	uint32_t uid, gid;
 	const char *target; /* of a symbolic link */
@@ -53,7 +53,7 @@ struct creation {
 };
 
 MUST_CHECK int volume_make(struct volume *volume, uint64_t directory, const char *name,
-                           const struct creation *creation, struct stat *out_stat,
+                           const struct node_spec *creation, struct stat *out_stat,
                            struct error *err);
 MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directory,
                            const char *name, struct requester requester, struct stat *out_stat,
@@ -61,17 +61,17 @@ MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directo
 MUST_CHECK int volume_remove(struct volume *volume, uint64_t directory, const char *name,
                              bool is_directory, struct requester requester, struct error *err);
 
-struct place {
+struct dir_name {
 	uint64_t directory;
 	const char *name;
 };
 
 /* `flags` are those of renameat2(). */
-MUST_CHECK int volume_rename(struct volume *volume, struct place from, struct place to,
+MUST_CHECK int volume_rename(struct volume *volume, struct dir_name from, struct dir_name to,
                              unsigned flags, struct requester requester, struct error *err);
 
 /* Each field that isn't NULL is set. */
-struct change {
+struct attr_change {
 	const mode_t *mode;
 	const uint32_t *uid, *gid;
 	const uint64_t *size;
@@ -79,5 +79,6 @@ struct change {
 	pid_t pid; /* that asks, or 0 */
 };
 
-MUST_CHECK int volume_change(struct volume *volume, uint64_t ino, const struct change *change,
-                             struct stat *out_stat, struct error *err);
+MUST_CHECK int volume_set_attrs(struct volume *volume, uint64_t ino,
+                                const struct attr_change *change, struct stat *out_stat,
+                                struct error *err);

@@ -5,7 +5,7 @@
 
 /* The kernel closes a dead process's files at once. When no handle has been closed
  * for this long, those that are left belong to someone on the host. */
-#define WRITER_PATIENCE (2 * SECOND)
+#define WRITER_TIMEOUT (2 * SECOND)
 
 /* What the witness said holds for this long, since asking it costs a third as much as making a
  * file. No process id is used again so soon. */
@@ -21,42 +21,44 @@ int64_t command_id(const struct volume *volume, uint32_t command)
 	return volume->row.id << 32 | command;
 }
 
-void volume_set_witness(struct volume *volume, const struct witness *witness)
+void volume_set_writer_hooks(struct volume *volume, const struct writer_hooks *writer_hooks)
 {
 	HOLD(&volume->lock);
-	volume->witness = witness ? *witness : (struct witness){ 0 };
+	volume->writer_hooks = writer_hooks ? *writer_hooks : (struct writer_hooks){ 0 };
 }
 
 static uint64_t count_kills(struct volume *volume)
 {
-	if (volume->witness.kills)
-		volume->kills = volume->witness.kills(volume->witness.context);
+	if (volume->writer_hooks.kills)
+		volume->kills = volume->writer_hooks.kills(volume->writer_hooks.context);
 	return volume->kills;
 }
 
-bool volume_is_cutting(const struct volume *volume, uint32_t command)
+bool volume_is_interrupted(const struct volume *volume, uint32_t command)
 {
-	BUFFER_EACH (uint32_t, cut, &volume->cut_commands)
+	BUFFER_EACH (uint32_t, cut, &volume->interrupted_commands)
 		if (*cut == command)
 			return true;
-	return volume->cutting;
+	return volume->all_interrupted;
 }
 
 uint32_t volume_command_of(struct volume *volume, pid_t pid)
 {
-	const struct witness *witness = &volume->witness;
-	struct testimony *last = &volume->last_writer;
-	if (!pid || !witness->command_of)
+	const struct writer_hooks *writer_hooks = &volume->writer_hooks;
+	struct last_writer *last = &volume->last_writer;
+	if (!pid || !writer_hooks->command_of)
 		return 0;
 	int64_t now = clock_steady();
 	if (pid != last->pid || now - last->asked_at > TESTIMONY_LASTS) {
-		*last = (struct testimony){ now, pid, witness->command_of(witness->context, pid) };
+		*last = (struct last_writer){
+			now, pid, writer_hooks->command_of(writer_hooks->context, pid)
+		};
 		count_kills(volume);
 	}
 	return last->command;
 }
 
-void writer_enter(struct handle *handle, pid_t pid)
+void writer_add(struct handle *handle, pid_t pid)
 {
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
@@ -68,11 +70,11 @@ void writer_enter(struct handle *handle, pid_t pid)
 		file->node->row.author = command_id(volume, file->command);
 	/* The early seal that a new file is given, in case nobody opens it, would cut a stream. */
 	if (file->writers == 0 && file->node->row.size == 0 && !file->written)
-		list_remove(&file->unsettled_link);
+		list_remove(&file->unfinalized_link);
 	file->writers++;
-	file_restate(file);
-	if (volume_is_cutting(volume, handle->command))
-		node_set_cut(volume, file->node, true);
+	file_update_state(file);
+	if (volume_is_interrupted(volume, handle->command))
+		node_set_incomplete(volume, file->node, true);
 }
 
 /* By the last count, since taking one for each write would cost as much as the write. */
@@ -82,14 +84,14 @@ void writer_note_write(struct handle *handle)
 	handle->file->command = handle->command;
 }
 
-void writer_leave(struct handle *handle)
+void writer_remove(struct handle *handle)
 {
 	struct file *file = handle->file;
 	if (count_kills(file->volume) != handle->kills)
-		node_set_cut(file->volume, file->node, true);
+		node_set_incomplete(file->volume, file->node, true);
 	list_remove(&handle->writer_link);
 	file->writers--;
-	file_restate(file);
+	file_update_state(file);
 	pthread_cond_broadcast(&file->volume->writer_left);
 }
 
@@ -106,16 +108,16 @@ bool volume_has_writers(struct volume *volume)
 	return !list_empty(&volume->writers);
 }
 
-void volume_cut_off(struct volume *volume, uint32_t command)
+void volume_mark_incomplete(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
 	if (command == ALL_COMMANDS)
-		volume->cutting = true;
-	else if (!volume_is_cutting(volume, command))
-		buffer_append(&volume->cut_commands, &command, sizeof(command));
+		volume->all_interrupted = true;
+	else if (!volume_is_interrupted(volume, command))
+		buffer_append(&volume->interrupted_commands, &command, sizeof(command));
 	LIST_EACH (link, &volume->writers)
 		if (written_by(link, command))
-			node_set_cut(volume, written_by(link, command), true);
+			node_set_incomplete(volume, written_by(link, command), true);
 }
 
 static void drop_notes(struct volume *volume, const uint32_t *command, uint64_t ino)
@@ -127,12 +129,12 @@ static void drop_notes(struct volume *volume, const uint32_t *command, uint64_t 
 	volume->noted.size = kept * sizeof(struct noted_file);
 }
 
-void volume_forget_noted(struct volume *volume, uint64_t ino)
+void volume_forget_recorded(struct volume *volume, uint64_t ino)
 {
 	drop_notes(volume, NULL, ino);
 }
 
-void volume_note_writers(struct volume *volume, uint32_t command)
+void volume_record_writers(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
 	drop_notes(volume, &command, 0);
@@ -145,12 +147,12 @@ void volume_note_writers(struct volume *volume, uint32_t command)
 	}
 }
 
-void volume_cut_noted(struct volume *volume, uint32_t command)
+void volume_mark_recorded_incomplete(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
 	BUFFER_EACH (struct noted_file, note, &volume->noted)
 		if (note->command == command && node_cached(volume, note->ino))
-			node_set_cut(volume, node_cached(volume, note->ino), true);
+			node_set_incomplete(volume, node_cached(volume, note->ino), true);
 	drop_notes(volume, &command, 0);
 }
 
@@ -173,7 +175,7 @@ static bool has_writer(struct volume *volume, uint32_t command)
 static void await_writers(struct volume *volume, uint32_t command)
 {
 	struct store *store = volume->tree->store;
-	int64_t deadline = clock_steady() + WRITER_PATIENCE;
+	int64_t deadline = clock_steady() + WRITER_TIMEOUT;
 	for (size_t before = count_writers(volume, command); has_writer(volume, command);) {
 		if (cond_wait_until(&volume->writer_left, &volume->lock, deadline))
 			continue;
@@ -182,15 +184,15 @@ static void await_writers(struct volume *volume, uint32_t command)
 		if (now >= before && !(store_congested(store) && store_fault(store, NULL) == 0))
 			return;
 		before = now;
-		deadline = clock_steady() + WRITER_PATIENCE;
+		deadline = clock_steady() + WRITER_TIMEOUT;
 	}
 }
 
-void volume_await_writers(struct volume *volume, uint32_t command)
+void volume_wait_for_writers(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
 	await_writers(volume, command);
-	struct buffer *cut = &volume->cut_commands;
+	struct buffer *cut = &volume->interrupted_commands;
 	for (size_t at = 0; at < BUFFER_COUNT(cut, uint32_t); at++)
 		if (BUFFER_ITEMS(cut, uint32_t)[at] == command)
 			buffer_splice(cut, at * sizeof(command), sizeof(command), NULL, 0);

@@ -11,7 +11,7 @@
 
 /* Asked, with the volume locked, when a file is opened or closed for writing, and when a name, a
  * size or a mode changes. */
-struct witness {
+struct writer_hooks {
 	void *context;
 	uint32_t (*command_of)(void *context, pid_t pid); /* 0 if it is none's */
 	/* A count of the processes that were killed without warning. A file that is closed after it
@@ -23,7 +23,7 @@ struct witness {
 int64_t command_id(const struct volume *volume, uint32_t command);
 
 /* With NULL it returns once the previous witness is no longer in use. */
-void volume_set_witness(struct volume *volume, const struct witness *witness);
+void volume_set_writer_hooks(struct volume *volume, const struct writer_hooks *writer_hooks);
 
 enum {
 	ALL_COMMANDS = 0
@@ -32,11 +32,11 @@ enum {
 bool volume_has_writers(struct volume *volume);
 
 /* Marks as cut off each file that the command has open for writing, now or later. */
-void volume_cut_off(struct volume *volume, uint32_t command);
+void volume_mark_incomplete(struct volume *volume, uint32_t command);
 
 /* Notes which files it has open for writing, and later marks those as cut off after all. */
-void volume_note_writers(struct volume *volume, uint32_t command);
-void volume_cut_noted(struct volume *volume, uint32_t command);
+void volume_record_writers(struct volume *volume, uint32_t command);
+void volume_mark_recorded_incomplete(struct volume *volume, uint32_t command);
 
 /* For a command whose processes are all dead: waits until their handles are closed. */
-void volume_await_writers(struct volume *volume, uint32_t command);
+void volume_wait_for_writers(struct volume *volume, uint32_t command);

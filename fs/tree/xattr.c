@@ -45,12 +45,12 @@ static bool find_xattr(const struct inode_row *row, const char *name, struct xat
 	return false;
 }
 
-bool xattr_is_badge(const char *name)
+bool xattr_is_virtual(const char *name)
 {
-	return text_starts(name, BADGE_PREFIX);
+	return text_starts(name, VIRTUAL_XATTR_PREFIX);
 }
 
-bool xattr_is_offered(const char *name)
+bool xattr_is_supported(const char *name)
 {
 	return text_starts(name, USER_PREFIX);
 }
@@ -96,7 +96,7 @@ static int replace(struct volume *volume, struct node *node, const struct xattr 
 	if (all.failed)
 		return error_oom(err);
 	if (all.size > XATTR_BYTES_MAX)
-		return error_say(err, ENOSPC, "the file has too many extended attributes");
+		return error_msg(err, ENOSPC, "the file has too many extended attributes");
 
 	int64_t growth = (int64_t)all.size - row->xattrs_size;
 	int rc = quota_admit_names(volume, 0, growth, err)
@@ -104,7 +104,7 @@ static int replace(struct volume *volume, struct node *node, const struct xattr 
 	                               : 0;
 	if (rc < 0)
 		return rc;
-	history_keep_row(volume, node);
+	history_charge_row(volume, node);
 	volume->row.name_bytes += (uint64_t)growth;
 	volume->backlog += 2 * (node->xattrs_changed ? (uint64_t)MAX(growth, 0) : all.size);
 	node->xattrs_changed = true;
@@ -120,9 +120,10 @@ int volume_set_xattr(struct volume *volume, uint64_t ino, const char *name, cons
                      size_t size, int flags, struct error *err)
 {
 	if (strcmp(name, USER_PREFIX) == 0)
-		return error_say(err, EINVAL, "an extended attribute needs a name");
-	if (xattr_is_badge(name))
-		return error_say(err, EPERM, "names that start with " BADGE_PREFIX " are reserved");
+		return error_msg(err, EINVAL, "an extended attribute needs a name");
+	if (xattr_is_virtual(name))
+		return error_msg(err, EPERM,
+		                 "names that start with " VIRTUAL_XATTR_PREFIX " are reserved");
 	HOLD(&volume->lock);
 	struct node *node;
 	int rc = volume_check_writable(volume, err) ?: node_get(volume, ino, &node, err);

@@ -10,13 +10,13 @@
 /* The names and values of one file together, and five bytes for each. */
 #define XATTR_BYTES_MAX (128 * KIB)
 
-#define BADGE_PREFIX "user.jobfs."
+#define VIRTUAL_XATTR_PREFIX "user.jobfs."
 
 /* Whether this is a name that jobfs gives, and that nobody may set. */
-bool xattr_is_badge(const char *name);
+bool xattr_is_virtual(const char *name);
 
 /* Whether this is a name that a file could have. */
-bool xattr_is_offered(const char *name);
+bool xattr_is_supported(const char *name);
 
 MUST_CHECK int volume_get_xattr(struct volume *volume, uint64_t ino, const char *name,
                                 struct buffer *out_value, struct error *err);

@@ -9,10 +9,10 @@
 #include "runner/egress/dns.h"
 #include "runner/sandbox/common/handoff.h"
 
-struct door {
+struct acceptor {
 	int handoff;
 	int dns; /* -1 until init has sent it */
-	struct names names;
+	struct dns_server names;
 	struct connections *connections;
 	struct reporter *reporter;
 
@@ -20,38 +20,39 @@ struct door {
 	struct network *network;
 };
 
-void door_set_network(struct door *door, struct network *network)
+void acceptor_set_network(struct acceptor *acceptor, struct network *network)
 {
-	HOLD(&door->mutex);
-	network_drop(door->network);
-	door->network = network_hold(network);
+	HOLD(&acceptor->mutex);
+	network_unref(acceptor->network);
+	acceptor->network = network_ref(network);
 }
 
-static struct network *hold_network(struct door *door)
+static struct network *hold_network(struct acceptor *acceptor)
 {
-	HOLD(&door->mutex);
-	return network_hold(door->network);
+	HOLD(&acceptor->mutex);
+	return network_ref(acceptor->network);
 }
 
-static void answer_query(struct door *door)
+static void answer_query(struct acceptor *acceptor)
 {
 	uint8_t message[DNS_MESSAGE_MAX];
 	struct sockaddr_storage asker;
 	socklen_t asker_size = sizeof(asker);
-	ssize_t got = recvfrom(door->dns, message, sizeof(message), MSG_DONTWAIT,
+	ssize_t got = recvfrom(acceptor->dns, message, sizeof(message), MSG_DONTWAIT,
 	                       (struct sockaddr *)&asker, &asker_size);
 	if (got < 0)
 		return;
-	struct network *network = hold_network(door);
-	size_t size = names_answer(&door->names, network, door->reporter, message, (size_t)got);
-	network_drop(network);
+	struct network *network = hold_network(acceptor);
+	size_t size = dns_server_answer(&acceptor->names, network, acceptor->reporter, message,
+	                                (size_t)got);
+	network_unref(network);
 	if (size > 0)
-		sendto(door->dns, message, size, MSG_DONTWAIT, (struct sockaddr *)&asker,
+		sendto(acceptor->dns, message, size, MSG_DONTWAIT, (struct sockaddr *)&asker,
 		       asker_size);
 }
 
 /* Takes the socket. */
-static void admit_client(struct door *door, json_t *packet, int socket)
+static void admit_client(struct acceptor *acceptor, json_t *packet, int socket)
 {
 	const char *address = NULL;
 	int port = 0;
@@ -65,16 +66,16 @@ static void admit_client(struct door *door, json_t *packet, int socket)
 		return;
 	}
 	struct network_flow flow = {
-		.host = address ? names_behind(&door->names, address) : NULL,
+		.host = address ? dns_server_reverse_lookup(&acceptor->names, address) : NULL,
 		.port = (uint16_t)port,
 		.programs = *programs ? (const char *const *)programs : NULL,
 	};
-	connections_add(door->connections, socket, &flow);
+	connections_add(acceptor->connections, socket, &flow);
 	wire_vector_free(programs);
 }
 
 /* False once init has ended. */
-static bool take_packet(struct door *door)
+static bool take_packet(struct acceptor *acceptor)
 {
 	char text[HANDOFF_BYTES_MAX];
 	union {
@@ -87,7 +88,7 @@ static bool take_packet(struct door *door)
 		.msg_control = &control,
 		.msg_controllen = CMSG_LEN(sizeof(int)),
 	};
-	ssize_t got = recvmsg(door->handoff, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
+	ssize_t got = recvmsg(acceptor->handoff, &message, MSG_DONTWAIT | MSG_CMSG_CLOEXEC);
 	if (got <= 0)
 		return got < 0 && errno == EAGAIN;
 	AUTO_CLOSE int socket = -1;
@@ -96,52 +97,52 @@ static bool take_packet(struct door *door)
 		memcpy(&socket, CMSG_DATA(&control.header), sizeof(socket));
 
 	AUTO_JSON json_t *packet = json_loadb(text, (size_t)got, 0, NULL);
-	const char *kind = text_or_empty(packet, "socket");
+	const char *kind = json_get_text_or_empty(packet, "socket");
 	if (socket >= 0 && strcmp(kind, "client") == 0)
-		admit_client(door, packet, take_fd(&socket));
-	else if (door->dns < 0 && strcmp(kind, "dns") == 0)
-		door->dns = take_fd(&socket);
+		admit_client(acceptor, packet, take_fd(&socket));
+	else if (acceptor->dns < 0 && strcmp(kind, "dns") == 0)
+		acceptor->dns = take_fd(&socket);
 	return true;
 }
 
 static void *attend(void *context)
 {
-	struct door *door = context;
+	struct acceptor *acceptor = context;
 	for (;;) {
-		struct pollfd fds[] = { { door->handoff, POLLIN }, { door->dns, POLLIN } };
+		struct pollfd fds[] = { { acceptor->handoff, POLLIN }, { acceptor->dns, POLLIN } };
 		if (poll(fds, ARRAY_SIZE(fds), -1) < 0)
 			continue;
 		if (fds[1].revents)
-			answer_query(door);
-		if (fds[0].revents && !take_packet(door))
+			answer_query(acceptor);
+		if (fds[0].revents && !take_packet(acceptor))
 			break;
 	}
-	close_fd(&door->dns); /* it would keep the job's network namespace alive */
-	close_fd(&door->handoff);
+	close_fd(&acceptor->dns); /* it would keep the job's network namespace alive */
+	close_fd(&acceptor->handoff);
 	return NULL;
 }
 
-int door_open(int handoff, struct connections *connections, struct reporter *reporter,
-              struct network *network, struct door **out_door, struct error *err)
+int acceptor_start(int handoff, struct connections *connections, struct reporter *reporter,
+                   struct network *network, struct acceptor **out_acceptor, struct error *err)
 {
-	AUTO_FREE struct door *door = malloc(sizeof(*door));
-	if (!door)
+	AUTO_FREE struct acceptor *acceptor = malloc(sizeof(*acceptor));
+	if (!acceptor)
 		return error_oom(err);
-	*door = (struct door){
+	*acceptor = (struct acceptor){
 		.handoff = handoff,
 		.dns = -1,
 		.connections = connections,
 		.reporter = reporter,
 		.mutex = PTHREAD_MUTEX_INITIALIZER,
-		.network = network_hold(network),
+		.network = network_ref(network),
 	};
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, attend, door);
+	int code = pthread_create(&thread, NULL, attend, acceptor);
 	if (code != 0) {
-		network_drop(network);
+		network_unref(network);
 		return error_set(err, code, "start a thread");
 	}
 	pthread_detach(thread);
-	*out_door = TAKE(door);
+	*out_acceptor = TAKE(acceptor);
 	return 0;
 }

@@ -21,7 +21,7 @@ struct leaf {
 	X509 *certificate;
 };
 
-struct authority {
+struct ca {
 	EVP_PKEY *key;
 	X509 *certificate;
 	char *pem;
@@ -79,8 +79,7 @@ static bool describe(X509 *certificate, const char *name, EVP_PKEY *key)
 	       X509_set_pubkey(certificate, key);
 }
 
-static bool sign(const struct authority *authority, X509 *certificate,
-                 const struct extension *extensions)
+static bool sign(const struct ca *authority, X509 *certificate, const struct extension *extensions)
 {
 	X509V3_CTX context;
 	X509V3_set_ctx(&context, authority->certificate, certificate, NULL, NULL, 0);
@@ -124,12 +123,12 @@ static char *as_pem(X509 *certificate)
 	return pem;
 }
 
-int authority_create(struct authority **out_authority, struct error *err)
+int ca_create(struct ca **out_ca, struct error *err)
 {
-	AUTO_FREE struct authority *self = malloc(sizeof(*self));
+	AUTO_FREE struct ca *self = malloc(sizeof(*self));
 	if (!self)
 		return error_oom(err);
-	*self = (struct authority){
+	*self = (struct ca){
 		.key = EVP_EC_gen("P-256"),
 		.leaf_key = EVP_EC_gen("P-256"),
 		.certificate = X509_new(),
@@ -143,13 +142,13 @@ int authority_create(struct authority **out_authority, struct error *err)
 		EVP_PKEY_free(self->key);
 		EVP_PKEY_free(self->leaf_key);
 		X509_free(self->certificate);
-		return error_say(err, EIO, "OpenSSL can't make the job's CA");
+		return error_msg(err, EIO, "OpenSSL can't make the job's CA");
 	}
-	*out_authority = TAKE(self);
+	*out_ca = TAKE(self);
 	return 0;
 }
 
-const char *authority_pem(const struct authority *authority)
+const char *ca_certificate_pem(const struct ca *authority)
 {
 	return authority->pem;
 }
@@ -161,7 +160,7 @@ static void leaf_free(struct leaf *leaf)
 }
 
 /* Valid while the mutex is held. */
-static X509 *leaf_for(struct authority *authority, const char *host)
+static X509 *leaf_for(struct ca *authority, const char *host)
 {
 	for (size_t i = 0; i < LEAVES_KEPT && authority->leaves[i].host; i++)
 		if (strcmp(authority->leaves[i].host, host) == 0)
@@ -180,7 +179,7 @@ static X509 *leaf_for(struct authority *authority, const char *host)
 	return leaf.certificate;
 }
 
-bool authority_vouch(struct authority *authority, const char *host, SSL *session)
+bool ca_issue_certificate(struct ca *authority, const char *host, SSL *session)
 {
 	HOLD(&authority->mutex);
 	X509 *leaf = leaf_for(authority, host);

@@ -82,7 +82,7 @@ static int overhear(SSL *session, struct stream *client, int64_t deadline, struc
 	return -EPROTO;
 }
 
-int hello_peek(struct stream *client, int64_t deadline, char out_name[TLS_NAME_SIZE])
+int client_hello_peek(struct stream *client, int64_t deadline, char out_name[TLS_NAME_SIZE])
 {
 	AUTO_BUFFER struct buffer seen = { 0 };
 	*out_name = '\0';

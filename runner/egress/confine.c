@@ -83,9 +83,9 @@ static int limit_memory(struct error *err)
 	const char *line = strstr(buffer_text(&status), "VmData:");
 	struct rlimit limit;
 	if (!line || getrlimit(RLIMIT_DATA, &limit) < 0)
-		return error_say(err, EIO, "the proxy can't tell how much memory it has");
+		return error_msg(err, EIO, "the proxy can't tell how much memory it has");
 	uint64_t mapped = strtoull(line + strlen("VmData:"), NULL, 10) * KIB;
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, mapped + FENCE_MEMORY);
+	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, mapped + PROXY_MEMORY_MAX);
 	return setrlimit(RLIMIT_DATA, &limit) < 0 ? error_set(err, errno, "limit memory") : 0;
 }
 
@@ -147,7 +147,7 @@ static int filter_calls(bool may_open, struct error *err)
 	return rc < 0 ? error_set(err, -rc, "load a seccomp filter") : 0;
 }
 
-int fence_raise(uid_t user, gid_t group, struct error *err)
+int proxy_confine(uid_t user, gid_t group, struct error *err)
 {
 	/* Without Landlock it opens no file, so libc keeps to what it read here. */
 	int abi = landlock_abi(NULL);

@@ -24,49 +24,51 @@ static char **copy_programs(const char *const *programs)
 	return copy;
 }
 
-int connection_create(struct commons *commons, struct network *network, int socket,
-                      const struct network_flow *flow, struct connection **out_connection,
+int connection_create(struct shared_state *shared_state, struct network *network, int socket,
+                      const struct network_flow *flow, struct proxy_connection **out_connection,
                       struct error *err)
 {
 	AUTO_STREAM struct stream *client = NULL;
-	struct place place = { .port = flow->host ? flow->port : 0 };
+	struct destination destination = { .port = flow->host ? flow->port : 0 };
 	int rc = stream_open(socket, &client, err);
 	if (rc == 0 && flow->host)
-		rc = host_normalize(flow->host, place.host, err);
+		rc = host_normalize(flow->host, destination.host, err);
 	if (rc < 0)
 		return rc;
 
 	bool known = flow->programs && flow->programs[0];
 	AUTO_FREE char **programs = known ? copy_programs(flow->programs) : NULL;
-	struct connection *connection = known && !programs ? NULL : malloc(sizeof *connection);
+	struct proxy_connection *connection =
+		known && !programs ? NULL : malloc(sizeof *connection);
 	if (!connection)
 		return error_oom(err);
-	*connection = (struct connection){
-		.commons = commons,
+	*connection = (struct proxy_connection){
+		.shared_state = shared_state,
 		.programs = TAKE(programs),
 		.client = TAKE(client),
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.place = place,
-		.network = network_hold(network),
+		.destination = destination,
+		.network = network_ref(network),
 	};
 	list_init(&connection->link);
 	*out_connection = connection;
 	return 0;
 }
 
-void connection_destroy(struct connection *connection)
+void connection_destroy(struct proxy_connection *connection)
 {
 	if (connection->revoked)
 		connection_report(connection, NULL, &connection->revocation);
 	stream_close(connection->upstream);
 	stream_close(connection->client);
-	network_drop(connection->network);
+	network_unref(connection->network);
 	pthread_mutex_destroy(&connection->lock);
 	free(connection->programs);
 	free(connection);
 }
 
-struct network_verdict connection_denial(const char *rule, const char *cause, const char *reason)
+struct network_verdict connection_make_denial(const char *rule, const char *cause,
+                                              const char *reason)
 {
 	struct network_verdict verdict = { .action = NETWORK_DENY, .cause = cause };
 	(void)snprintf(verdict.rule, sizeof verdict.rule, "%s", rule && *rule ? rule : "proxy");
@@ -75,13 +77,13 @@ struct network_verdict connection_denial(const char *rule, const char *cause, co
 	return verdict;
 }
 
-void connection_report(const struct connection *connection, const struct request *request,
-                       const struct network_verdict *verdict)
+void connection_report(const struct proxy_connection *connection,
+                       const struct proxy_request *request, const struct network_verdict *verdict)
 {
-	struct denial denial = {
+	struct denial_report denial = {
 		.audit = verdict->action == NETWORK_AUDIT,
-		.host = connection->place.host,
-		.port = connection->place.port,
+		.host = connection->destination.host,
+		.port = connection->destination.port,
 		.binary = connection->programs ? connection->programs[0] : NULL,
 		.rule = verdict->rule,
 		.reason = verdict->reason,
@@ -93,36 +95,37 @@ void connection_report(const struct connection *connection, const struct request
 		denial.method = request->method;
 		denial.path = request->inspected ? request->target.text : request->path.data;
 	}
-	reporter_send(connection->commons->services->reporter, &denial);
+	reporter_send_denial(connection->shared_state->services->reporter, &denial);
 }
 
-static struct network_flow flow_of(const struct connection *connection)
+static struct network_flow flow_of(const struct proxy_connection *connection)
 {
 	return (struct network_flow){
-		.host = connection->place.host,
-		.port = connection->place.port,
+		.host = connection->destination.host,
+		.port = connection->destination.port,
 		.programs = (const char *const *)connection->programs,
 	};
 }
 
-static struct network_verdict judge_as(const struct connection *connection, const char *method,
-                                       const char *rule)
+static struct network_verdict judge_as(const struct proxy_connection *connection,
+                                       const char *method, const char *rule)
 {
-	const struct request *request = connection->request;
+	const struct proxy_request *request = connection->request;
 	struct network_flow flow = flow_of(connection);
-	struct network_request question = request_question(request);
+	struct network_request question = request_to_network_request(request);
 	question.method = method;
-	bool unseen = !request->holds_body && message_has_body(&request->message);
+	bool unseen = !request->body_buffered && http_message_has_body(&request->message);
 	if (unseen && network_body_limit(connection->network, &flow, &question) > 0)
-		return connection_denial(rule, "unread",
-		                         "the rules need a body that was not read for them");
-	return network_judge_request(connection->network, &flow, &question);
+		return connection_make_denial(rule, "unread",
+		                              "the rules need a body that was not read for them");
+	return network_evaluate_request(connection->network, &flow, &question);
 }
 
 /* A server may or may not heed an override, so both methods need leave. */
-static struct network_verdict judge_request(const struct connection *connection, const char *rule)
+static struct network_verdict judge_request(const struct proxy_connection *connection,
+                                            const char *rule)
 {
-	const struct request *request = connection->request;
+	const struct proxy_request *request = connection->request;
 	struct network_verdict verdict = judge_as(connection, request->method, rule);
 	if (!request->override)
 		return verdict;
@@ -131,37 +134,38 @@ static struct network_verdict judge_request(const struct connection *connection,
 }
 
 /* Under the lock. */
-static struct network_verdict judge_claim(const struct connection *connection,
+static struct network_verdict judge_claim(const struct proxy_connection *connection,
                                           enum network_handling *handling)
 {
 	struct network_flow flow = flow_of(connection);
-	struct network_verdict verdict = network_judge_flow(connection->network, &flow, handling);
+	struct network_verdict verdict =
+		network_evaluate_flow(connection->network, &flow, handling);
 	if (verdict.action == NETWORK_DENY)
 		return verdict;
 	if (connection->address.ss_family != AF_UNSPEC) {
-		struct network_verdict on_address = network_judge_address(
+		struct network_verdict on_address = network_evaluate_address(
 			connection->network, &flow, (const struct sockaddr *)&connection->address);
 		if (on_address.action == NETWORK_DENY)
 			return on_address;
 	}
-	if (connection->claim == CLAIM_UNREAD && *handling == NETWORK_INSPECT)
-		return connection_denial(verdict.rule, "unread",
-		                         "the rules now inspect what was passing unread");
-	return connection->claim == CLAIM_REQUEST ? judge_request(connection, verdict.rule)
-	                                          : verdict;
+	if (connection->permit == PERMIT_UNINSPECTED && *handling == NETWORK_INSPECT)
+		return connection_make_denial(verdict.rule, "unread",
+		                              "the rules now inspect what was passing unread");
+	return connection->permit == PERMIT_REQUEST ? judge_request(connection, verdict.rule)
+	                                            : verdict;
 }
 
-struct network_verdict connection_claim(struct connection *connection, enum claim claim,
-                                        const struct request *request,
-                                        enum network_handling *out_handling)
+struct network_verdict connection_authorize(struct proxy_connection *connection, enum permit permit,
+                                            const struct proxy_request *request,
+                                            enum network_handling *out_handling)
 {
 	HOLD(&connection->lock);
-	connection->claim = claim;
+	connection->permit = permit;
 	connection->request = request;
 	enum network_handling handling = NETWORK_INSPECT;
 	struct network_verdict verdict = judge_claim(connection, &handling);
 	if (verdict.action == NETWORK_DENY) {
-		connection->claim = CLAIM_NOTHING;
+		connection->permit = PERMIT_NONE;
 		connection->request = NULL;
 	}
 	if (out_handling)
@@ -169,20 +173,20 @@ struct network_verdict connection_claim(struct connection *connection, enum clai
 	return verdict;
 }
 
-void connection_release(struct connection *connection)
+void connection_end_request(struct proxy_connection *connection)
 {
 	HOLD(&connection->lock);
-	if (connection->claim != CLAIM_NOTHING)
-		connection->claim = CLAIM_PLACE;
+	if (connection->permit != PERMIT_NONE)
+		connection->permit = PERMIT_CONNECTION;
 	connection->request = NULL;
 }
 
-void connection_rejudge(struct connection *connection, struct network *network)
+void connection_reevaluate(struct proxy_connection *connection, struct network *network)
 {
 	HOLD(&connection->lock);
-	network_drop(connection->network);
-	connection->network = network_hold(network);
-	if (connection->claim == CLAIM_NOTHING || connection->revoked)
+	network_unref(connection->network);
+	connection->network = network_ref(network);
+	if (connection->permit == PERMIT_NONE || connection->revoked)
 		return;
 	enum network_handling handling = NETWORK_INSPECT;
 	struct network_verdict verdict = judge_claim(connection, &handling);
@@ -195,46 +199,49 @@ void connection_rejudge(struct connection *connection, struct network *network)
 	shutdown(stream_socket(connection->client), SHUT_RDWR);
 }
 
-size_t connection_body_limit(struct connection *connection, const struct request *request)
+size_t connection_body_limit(struct proxy_connection *connection,
+                             const struct proxy_request *request)
 {
 	HOLD(&connection->lock);
 	struct network_flow flow = flow_of(connection);
-	struct network_request question = request_question(request);
+	struct network_request question = request_to_network_request(request);
 	return network_body_limit(connection->network, &flow, &question);
 }
 
-void connection_hang_up(struct connection *connection)
+void connection_close_upstream(struct proxy_connection *connection)
 {
 	HOLD(&connection->lock);
 	stream_close(TAKE(connection->upstream));
 	connection->address.ss_family = AF_UNSPEC;
-	connection->forwarding = NULL;
+	connection->upstream_proxy_headers = NULL;
 }
 
-void connection_aim(struct connection *connection, const struct place *place)
+void connection_set_destination(struct proxy_connection *connection,
+                                const struct destination *destination)
 {
-	const struct place *old = &connection->place;
-	if (strcmp(old->host, place->host) != 0 || old->port != place->port ||
-	    old->tls != place->tls)
-		connection_hang_up(connection);
+	const struct destination *old = &connection->destination;
+	if (strcmp(old->host, destination->host) != 0 || old->port != destination->port ||
+	    old->tls != destination->tls)
+		connection_close_upstream(connection);
 	HOLD(&connection->lock);
-	connection->place = *place;
-	connection->claim = CLAIM_NOTHING;
+	connection->destination = *destination;
+	connection->permit = PERMIT_NONE;
 	connection->request = NULL;
 }
 
 struct dialing {
-	struct connection *connection;
+	struct proxy_connection *connection;
 	struct network_verdict denial;
 };
 
-static bool admits(void *context, const struct sockaddr *address)
+static bool allow_address(void *context, const struct sockaddr *address)
 {
 	struct dialing *dialing = context;
-	struct connection *connection = dialing->connection;
+	struct proxy_connection *connection = dialing->connection;
 	HOLD(&connection->lock);
 	struct network_flow flow = flow_of(connection);
-	struct network_verdict verdict = network_judge_address(connection->network, &flow, address);
+	struct network_verdict verdict =
+		network_evaluate_address(connection->network, &flow, address);
 	if (verdict.action == NETWORK_DENY) {
 		dialing->denial = verdict;
 		return false;
@@ -245,36 +252,37 @@ static bool admits(void *context, const struct sockaddr *address)
 	return true;
 }
 
-static int attach(struct connection *connection, struct stream *upstream, struct error *err)
+static int attach(struct proxy_connection *connection, struct stream *upstream, struct error *err)
 {
 	HOLD(&connection->lock);
 	connection->upstream = upstream;
-	return connection->revoked ? error_say(err, ECANCELED, "the rules have changed") : 0;
+	return connection->revoked ? error_msg(err, ECANCELED, "the rules have changed") : 0;
 }
 
-int connection_dial(struct connection *connection, bool for_requests,
+int connection_dial(struct proxy_connection *connection, bool for_requests,
                     struct network_verdict *out_denial, struct error *err)
 {
-	const struct services *services = connection->commons->services;
-	const struct place *place = &connection->place;
-	struct dialing dialing = { connection,
-		                   connection_denial(NULL, "address", "no address is allowed") };
-	struct dial dial = {
-		.host = place->host, .port = place->port, .admits = admits, .context = &dialing
-	};
-	if (for_requests && !place->tls)
-		dial.out_forwarding = &connection->forwarding;
-	int64_t deadline = clock_steady() + connection->commons->dial_patience;
+	const struct proxy_services *services = connection->shared_state->services;
+	const struct destination *destination = &connection->destination;
+	struct dialing dialing = { connection, connection_make_denial(NULL, "address",
+		                                                      "no address is allowed") };
+	struct dial_params dial = { .host = destination->host,
+		                    .port = destination->port,
+		                    .allow_address = allow_address,
+		                    .context = &dialing };
+	if (for_requests && !destination->tls)
+		dial.out_upstream_proxy_headers = &connection->upstream_proxy_headers;
+	int64_t deadline = clock_steady() + connection->shared_state->dial_timeout;
 
 	struct stream *upstream = NULL;
 	int rc = dialer_connect(services->dialer, &dial, deadline, &upstream, err);
 	if (rc == 0)
 		rc = attach(connection, upstream, err);
-	if (rc == 0 && place->tls)
-		rc = tls_connect(services->tls, upstream, place->host, deadline, err);
+	if (rc == 0 && destination->tls)
+		rc = tls_connect(services->tls, upstream, destination->host, deadline, err);
 	if (rc < 0) {
 		*out_denial = dialing.denial;
-		connection_hang_up(connection);
+		connection_close_upstream(connection);
 	}
 	return rc;
 }

@@ -10,10 +10,10 @@
 /* Room for the rules to read a nested body, and for a leg's read. Little of it is ever touched. */
 #define THREAD_STACK (2 * MIB)
 #define IDLE (SECOND * 15 * 60) /* more than a model takes to think */
-#define DIAL_PATIENCE (30 * SECOND)
+#define DIAL_TIMEOUT (30 * SECOND)
 
 struct connections {
-	struct commons commons;
+	struct shared_state shared_state;
 	pthread_attr_t thread_attributes;
 
 	pthread_mutex_t lock; /* for what follows; taken before a connection's */
@@ -22,16 +22,18 @@ struct connections {
 	size_t count;
 };
 
-int connections_create(const struct services *services, struct network *network,
+int connections_create(const struct proxy_services *services, struct network *network,
                        struct connections **out_connections, struct error *err)
 {
 	struct connections *connections = malloc(sizeof *connections);
 	if (!connections)
 		return error_oom(err);
 	*connections = (struct connections){
-		.commons = { .services = services, .idle = IDLE, .dial_patience = DIAL_PATIENCE },
+		.shared_state = { .services = services,
+		                  .idle_timeout = IDLE,
+		                  .dial_timeout = DIAL_TIMEOUT },
 		.lock = PTHREAD_MUTEX_INITIALIZER,
-		.network = network_hold(network),
+		.network = network_ref(network),
 	};
 	list_init(&connections->open);
 	pthread_attr_init(&connections->thread_attributes);
@@ -41,7 +43,7 @@ int connections_create(const struct services *services, struct network *network,
 	return 0;
 }
 
-static void forget(struct connections *connections, struct connection *connection)
+static void forget(struct connections *connections, struct proxy_connection *connection)
 {
 	HOLD(&connections->lock);
 	list_remove(&connection->link);
@@ -50,9 +52,10 @@ static void forget(struct connections *connections, struct connection *connectio
 
 static void *serve(void *argument)
 {
-	struct connection *connection = argument;
-	triage_serve(connection);
-	forget(CONTAINER_OF(connection->commons, struct connections, commons), connection);
+	struct proxy_connection *connection = argument;
+	detect_and_serve(connection);
+	forget(CONTAINER_OF(connection->shared_state, struct connections, shared_state),
+	       connection);
 	connection_destroy(connection);
 	return NULL;
 }
@@ -74,11 +77,11 @@ static int start(struct connections *connections, int *socket, const struct netw
 {
 	HOLD(&connections->lock);
 	if (connections->count >= CONNECTIONS_MAX)
-		return error_say(err, EMFILE, "the job already has %d connections",
+		return error_msg(err, EMFILE, "the job already has %d connections",
 		                 CONNECTIONS_MAX);
-	struct connection *connection = NULL;
-	int rc = connection_create(&connections->commons, connections->network, take_fd(socket),
-	                           flow, &connection, err);
+	struct proxy_connection *connection = NULL;
+	int rc = connection_create(&connections->shared_state, connections->network,
+	                           take_fd(socket), flow, &connection, err);
 	if (rc < 0)
 		return rc;
 	pthread_t thread;
@@ -98,7 +101,7 @@ void connections_add(struct connections *connections, int socket, const struct n
 	struct error err;
 	if (start(connections, &unserved, flow, &err) == 0)
 		return;
-	struct denial denial = {
+	struct denial_report denial = {
 		.host = flow->host ?: "",
 		.port = flow->port,
 		.binary = flow->programs ? flow->programs[0] : NULL,
@@ -106,7 +109,7 @@ void connections_add(struct connections *connections, int socket, const struct n
 		.reason = err.text,
 		.cause = "limit",
 	};
-	reporter_send(connections->commons.services->reporter, &denial);
+	reporter_send_denial(connections->shared_state.services->reporter, &denial);
 	if (unserved >= 0)
 		say_busy(unserved, err.text);
 }
@@ -115,8 +118,8 @@ void connections_set_network(struct connections *connections, struct network *ne
 {
 	HOLD(&connections->lock);
 	struct network *old = connections->network;
-	connections->network = network_hold(network);
-	network_drop(old);
+	connections->network = network_ref(network);
+	network_unref(old);
 	LIST_EACH (link, &connections->open)
-		connection_rejudge(CONTAINER_OF(link, struct connection, link), network);
+		connection_reevaluate(CONTAINER_OF(link, struct proxy_connection, link), network);
 }

@@ -9,11 +9,11 @@
 #include "runner/egress/upstream_proxy.h"
 
 /* How long an address that doesn't answer holds up the next one. */
-#define ATTEMPT_PATIENCE (3 * SECOND)
+#define ATTEMPT_TIMEOUT (3 * SECOND)
 
 struct dialer {
 	json_t *hosts;
-	struct gateway for_http, for_https;
+	struct upstream_proxy for_http, for_https;
 	char *no_proxy;
 };
 
@@ -22,14 +22,14 @@ int dialer_create(json_t *hosts, json_t *proxies, struct dialer **out_dialer, st
 	AUTO_FREE struct dialer *dialer = calloc(1, sizeof(*dialer));
 	if (!dialer)
 		return error_oom(err);
-	int rc =
-		gateway_parse("http_proxy", text_at(proxies, "http_proxy"), &dialer->for_http, err);
+	int rc = upstream_proxy_parse("http_proxy", json_get_text(proxies, "http_proxy"),
+	                              &dialer->for_http, err);
 	if (rc == 0)
-		rc = gateway_parse("https_proxy", text_at(proxies, "https_proxy"),
-		                   &dialer->for_https, err);
+		rc = upstream_proxy_parse("https_proxy", json_get_text(proxies, "https_proxy"),
+		                          &dialer->for_https, err);
 	if (rc < 0)
 		return rc;
-	dialer->no_proxy = strdup(text_or_empty(proxies, "no_proxy"));
+	dialer->no_proxy = strdup(json_get_text_or_empty(proxies, "no_proxy"));
 	if (!dialer->no_proxy)
 		return error_oom(err);
 	dialer->hosts = json_incref(hosts);
@@ -52,7 +52,7 @@ static int resolve(const char *host, uint16_t port, struct addrinfo **out_addres
 	(void)snprintf(service, sizeof(service), "%u", port);
 	struct addrinfo hints = { .ai_flags = AI_NUMERICSERV, .ai_socktype = SOCK_STREAM };
 	int code = getaddrinfo(host, service, &hints, out_addresses);
-	return code ? error_say(err, EHOSTUNREACH, "resolve %s: %s", host, gai_strerror(code)) : 0;
+	return code ? error_msg(err, EHOSTUNREACH, "resolve %s: %s", host, gai_strerror(code)) : 0;
 }
 
 static int connect_to(const struct addrinfo *address, int64_t deadline, struct stream **out_stream)
@@ -66,7 +66,7 @@ static int connect_to(const struct addrinfo *address, int64_t deadline, struct s
 		return rc;
 	if (connect(fd, address->ai_addr, address->ai_addrlen) < 0 && errno != EINPROGRESS)
 		return -errno;
-	rc = stream_wait(&(struct stream_wish){ stream, .write = true }, 1, deadline);
+	rc = stream_wait(&(struct stream_interest){ stream, .write = true }, 1, deadline);
 	if (rc < 0)
 		return rc;
 	int code = 0;
@@ -77,25 +77,25 @@ static int connect_to(const struct addrinfo *address, int64_t deadline, struct s
 	return -code;
 }
 
-static int refuse(const struct dial *dial, struct error *err)
+static int refuse(const struct dial_params *dial, struct error *err)
 {
-	return error_say(err, EACCES, "%s has an address that the policy doesn't grant",
+	return error_msg(err, EACCES, "%s has an address that the policy doesn't grant",
 	                 dial->host);
 }
 
 /* `judge` is NULL where the operator chose the host. */
 static int connect_directly(const struct dialer *dialer, const char *host, uint16_t port,
-                            const struct dial *judge, int64_t deadline, struct stream **out_stream,
-                            struct error *err)
+                            const struct dial_params *judge, int64_t deadline,
+                            struct stream **out_stream, struct error *err)
 {
 	AUTO_ADDRESSES struct addrinfo *addresses = NULL;
-	int rc = resolve(text_at(dialer->hosts, host) ?: host, port, &addresses, err);
+	int rc = resolve(json_get_text(dialer->hosts, host) ?: host, port, &addresses, err);
 	if (rc < 0)
 		return rc;
 	for (const struct addrinfo *each = addresses; each; each = each->ai_next) {
-		if (judge && !judge->admits(judge->context, each->ai_addr))
+		if (judge && !judge->allow_address(judge->context, each->ai_addr))
 			continue;
-		int64_t soon = each->ai_next ? clock_steady() + ATTEMPT_PATIENCE : NEVER;
+		int64_t soon = each->ai_next ? clock_steady() + ATTEMPT_TIMEOUT : NEVER;
 		rc = connect_to(each, MIN(soon, deadline), out_stream);
 		if (rc == 0)
 			return 0;
@@ -108,48 +108,51 @@ static int connect_directly(const struct dialer *dialer, const char *host, uint1
 
 /* The gateway is given the name, since that is what it filters by, and may choose any address. So
  * all that the name has here must be admitted. */
-static int check_all_addresses(const struct dial *dial, struct error *err)
+static int check_all_addresses(const struct dial_params *dial, struct error *err)
 {
 	AUTO_ADDRESSES struct addrinfo *addresses = NULL;
 	if (resolve(dial->host, dial->port, &addresses, NULL) < 0)
 		return 0;
 	for (const struct addrinfo *each = addresses; each; each = each->ai_next)
-		if (!dial->admits(dial->context, each->ai_addr))
+		if (!dial->allow_address(dial->context, each->ai_addr))
 			return refuse(dial, err);
 	return 0;
 }
 
-static int connect_through(const struct dialer *dialer, const struct gateway *gateway,
-                           const struct dial *dial, int64_t deadline, struct stream **out_stream,
-                           struct error *err)
+static int connect_through(const struct dialer *dialer, const struct upstream_proxy *upstream_proxy,
+                           const struct dial_params *dial, int64_t deadline,
+                           struct stream **out_stream, struct error *err)
 {
 	AUTO_STREAM struct stream *stream = NULL;
 	int rc = check_all_addresses(dial, err);
 	if (rc < 0)
 		return rc;
-	rc = connect_directly(dialer, gateway->host, gateway->port, NULL, deadline, &stream, err);
+	rc = connect_directly(dialer, upstream_proxy->host, upstream_proxy->port, NULL, deadline,
+	                      &stream, err);
 	if (rc < 0)
-		return error_wrap(err, rc, "reach the daemon's %s", gateway->variable);
-	if (dial->out_forwarding)
-		*dial->out_forwarding = gateway->headers;
+		return error_wrap(err, rc, "reach the daemon's %s", upstream_proxy->variable);
+	if (dial->out_upstream_proxy_headers)
+		*dial->out_upstream_proxy_headers = upstream_proxy->headers;
 	else
-		rc = gateway_tunnel(gateway, stream, dial->host, dial->port, deadline, err);
+		rc = upstream_proxy_tunnel(upstream_proxy, stream, dial->host, dial->port, deadline,
+		                           err);
 	if (rc == 0)
 		*out_stream = TAKE(stream);
 	return rc;
 }
 
-int dialer_connect(const struct dialer *dialer, const struct dial *dial, int64_t deadline,
+int dialer_connect(const struct dialer *dialer, const struct dial_params *dial, int64_t deadline,
                    struct stream **out_stream, struct error *err)
 {
-	if (dial->out_forwarding)
-		*dial->out_forwarding = NULL;
-	bool operators = text_at(dialer->hosts, dial->host);
-	const struct gateway *gateway =
-		dial->out_forwarding || dial->port == 80 ? &dialer->for_http : &dialer->for_https;
-	if (!operators && gateway->variable &&
-	    !gateway_is_bypassed(dialer->no_proxy, dial->host, dial->port))
-		return connect_through(dialer, gateway, dial, deadline, out_stream, err);
+	if (dial->out_upstream_proxy_headers)
+		*dial->out_upstream_proxy_headers = NULL;
+	bool operators = json_get_text(dialer->hosts, dial->host);
+	const struct upstream_proxy *upstream_proxy =
+		dial->out_upstream_proxy_headers || dial->port == 80 ? &dialer->for_http
+								     : &dialer->for_https;
+	if (!operators && upstream_proxy->variable &&
+	    !upstream_proxy_is_bypassed(dialer->no_proxy, dial->host, dial->port))
+		return connect_through(dialer, upstream_proxy, dial, deadline, out_stream, err);
 	return connect_directly(dialer, dial->host, dial->port, operators ? NULL : dial, deadline,
 	                        out_stream, err);
 }

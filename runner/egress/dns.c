@@ -78,14 +78,14 @@ static size_t respond_with(uint8_t *message, size_t end, uint32_t address)
 }
 
 /* 0 if there is no room for another. */
-static uint32_t address_for(struct names *names, const char *name)
+static uint32_t address_for(struct dns_server *names, const char *name)
 {
 	json_t *known = json_object_get(names->numbers, name);
 	if (known)
 		return FIRST_ADDRESS + (uint32_t)json_integer_value(known);
 	size_t count = BUFFER_COUNT(&names->list, const char *);
 	names->numbers = names->numbers ?: json_object();
-	if (count >= NAMES_MAX || !buffer_reserve(&names->list, sizeof(name)) ||
+	if (count >= DNS_NAMES_MAX || !buffer_reserve(&names->list, sizeof(name)) ||
 	    json_object_set_new(names->numbers, name, json_integer((json_int_t)count)) < 0)
 		return 0;
 	const char *key = json_object_iter_key(json_object_iter_at(names->numbers, name));
@@ -93,19 +93,19 @@ static uint32_t address_for(struct names *names, const char *name)
 	return FIRST_ADDRESS + (uint32_t)count;
 }
 
-static void report(struct names *names, struct reporter *reporter, unsigned type,
-                   const struct denial *denial)
+static void report(struct dns_server *names, struct reporter *reporter, unsigned type,
+                   const struct denial_report *denial)
 {
 	bool twin = names->denied_type && type != names->denied_type &&
 	            strcmp(names->denied, denial->host) == 0;
 	(void)snprintf(names->denied, sizeof(names->denied), "%s", denial->host);
 	names->denied_type = twin ? 0 : type;
 	if (!twin)
-		reporter_send(reporter, denial);
+		reporter_send_denial(reporter, denial);
 }
 
-size_t names_answer(struct names *names, const struct network *network, struct reporter *reporter,
-                    uint8_t message[DNS_MESSAGE_MAX], size_t size)
+size_t dns_server_answer(struct dns_server *names, const struct network *network,
+                         struct reporter *reporter, uint8_t message[DNS_MESSAGE_MAX], size_t size)
 {
 	struct question question;
 	if (size < NS_HFIXEDSZ || get16(message + 2) & FLAG_RESPONSE)
@@ -118,18 +118,18 @@ size_t names_answer(struct names *names, const struct network *network, struct r
 	char host[HOST_SIZE];
 	if (host_normalize(question.name, host, NULL) < 0) {
 		report(names, reporter, question.type,
-		       &(struct denial){ .host = question.name,
-		                         .reason = "this is not a host's name",
-		                         .cause = "malformed" });
+		       &(struct denial_report){ .host = question.name,
+		                                .reason = "this is not a host's name",
+		                                .cause = "malformed" });
 		return respond(message, question.end, ns_r_nxdomain, 0);
 	}
-	struct network_verdict verdict = network_judge_name(network, host);
+	struct network_verdict verdict = network_evaluate_name(network, host);
 	if (verdict.action == NETWORK_DENY) {
 		report(names, reporter, question.type,
-		       &(struct denial){ .host = host,
-		                         .rule = verdict.rule,
-		                         .reason = verdict.reason,
-		                         .cause = verdict.cause });
+		       &(struct denial_report){ .host = host,
+		                                .rule = verdict.rule,
+		                                .reason = verdict.reason,
+		                                .cause = verdict.cause });
 		return respond(message, question.end, ns_r_nxdomain, 0);
 	}
 	if (question.type != ns_t_a)
@@ -138,13 +138,14 @@ size_t names_answer(struct names *names, const struct network *network, struct r
 	uint32_t address = address_for(names, host);
 	if (address)
 		return respond_with(message, question.end, address);
-	reporter_send(reporter, &(struct denial){ .host = host,
-	                                          .reason = "the job has looked up too many names",
-	                                          .cause = "limit" });
+	reporter_send_denial(
+		reporter, &(struct denial_report){ .host = host,
+	                                           .reason = "the job has looked up too many names",
+	                                           .cause = "limit" });
 	return respond(message, question.end, ns_r_servfail, 0);
 }
 
-const char *names_behind(const struct names *names, const char *address)
+const char *dns_server_reverse_lookup(const struct dns_server *names, const char *address)
 {
 	struct in_addr parsed;
 	if (inet_pton(AF_INET, address, &parsed) != 1)
@@ -155,9 +156,9 @@ const char *names_behind(const struct names *names, const char *address)
 	               : address;
 }
 
-void names_free(struct names *names)
+void dns_server_free(struct dns_server *names)
 {
 	json_decref(names->numbers);
 	buffer_free(&names->list);
-	*names = (struct names){ 0 };
+	*names = (struct dns_server){ 0 };
 }

@@ -12,12 +12,12 @@
 #include "runner/policy/network.h"
 
 enum {
-	NAMES_MAX = 65536,     /* further ones, which take a wildcard, get SERVFAIL and a denial */
+	DNS_NAMES_MAX = 65536, /* further ones, which take a wildcard, get SERVFAIL and a denial */
 	DNS_MESSAGE_MAX = 512, /* holds any question with its answer */
 };
 
 /* A zeroed one knows no name. */
-struct names {
+struct dns_server {
 	json_t *numbers;    /* {name: its index in `list`} */
 	struct buffer list; /* of const char *, the keys of `numbers` */
 
@@ -27,10 +27,10 @@ struct names {
 };
 
 /* Turns the query in `message` into its answer, and returns the size of that; 0 for none. */
-size_t names_answer(struct names *names, const struct network *network, struct reporter *reporter,
-                    uint8_t message[DNS_MESSAGE_MAX], size_t size);
+size_t dns_server_answer(struct dns_server *names, const struct network *network,
+                         struct reporter *reporter, uint8_t message[DNS_MESSAGE_MAX], size_t size);
 
 /* The name that an address stands for, or else the address. */
-const char *names_behind(const struct names *names, const char *address);
+const char *dns_server_reverse_lookup(const struct dns_server *names, const char *address);
 
-void names_free(struct names *names);
+void dns_server_free(struct dns_server *names);

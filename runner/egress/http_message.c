@@ -34,29 +34,29 @@ static bool is_target_byte(unsigned char byte)
 }
 
 /* The library lets through more than the standard does, so each byte is checked here too. */
-static int collect(struct message *message, struct buffer *out, const char *bytes, size_t size,
+static int collect(struct http_message *message, struct buffer *out, const char *bytes, size_t size,
                    bool (*fits)(unsigned char), const char *what)
 {
 	for (size_t i = 0; i < size; i++)
 		if (!fits((unsigned char)bytes[i]))
-			return error_say(&message->fault, EPROTO, "%s has the byte 0x%02x", what,
+			return error_msg(&message->fault, EPROTO, "%s has the byte 0x%02x", what,
 			                 (unsigned char)bytes[i]);
 	return buffer_append(out, bytes, size) ? 0 : error_oom(&message->fault);
 }
 
 static int on_target(http_parser *parser, const char *bytes, size_t size)
 {
-	struct message *message = parser->data;
+	struct http_message *message = parser->data;
 	return collect(message, &message->start, bytes, size, is_target_byte, "the target");
 }
 
 static int on_reason(http_parser *parser, const char *bytes, size_t size)
 {
-	struct message *message = parser->data;
+	struct http_message *message = parser->data;
 	return collect(message, &message->start, bytes, size, is_text_byte, "the status line");
 }
 
-static void end_value(struct message *message)
+static void end_value(struct http_message *message)
 {
 	struct buffer *fields = &message->fields;
 	while (fields->size > 0 && isblank((unsigned char)fields->data[fields->size - 1]))
@@ -67,8 +67,8 @@ static void end_value(struct message *message)
 
 static int on_name(http_parser *parser, const char *bytes, size_t size)
 {
-	struct message *message = parser->data;
-	if (message->stage != MESSAGE_IN_HEAD)
+	struct http_message *message = parser->data;
+	if (message->stage != HTTP_MESSAGE_IN_HEAD)
 		return 0;
 	if (message->in_value)
 		end_value(message);
@@ -77,42 +77,42 @@ static int on_name(http_parser *parser, const char *bytes, size_t size)
 
 static int on_value(http_parser *parser, const char *bytes, size_t size)
 {
-	struct message *message = parser->data;
-	if (message->stage != MESSAGE_IN_HEAD)
+	struct http_message *message = parser->data;
+	if (message->stage != HTTP_MESSAGE_IN_HEAD)
 		return 0;
 	if (!message->in_value) {
-		if (++message->field_count > MESSAGE_FIELDS_MAX)
-			return error_say(&message->fault, EMSGSIZE,
-			                 "there are more than %d headers", MESSAGE_FIELDS_MAX);
+		if (++message->field_count > HTTP_MESSAGE_FIELDS_MAX)
+			return error_msg(&message->fault, EMSGSIZE,
+			                 "there are more than %d headers", HTTP_MESSAGE_FIELDS_MAX);
 		buffer_append(&message->fields, "", 1);
 		message->in_value = true;
 	}
 	return collect(message, &message->fields, bytes, size, is_text_byte, "a header's value");
 }
 
-static bool leaves_body_out(const struct message *message)
+static bool leaves_body_out(const struct http_message *message)
 {
 	unsigned status = message->parser.status_code;
-	return message->kind == MESSAGE_RESPONSE_TO_HEAD ||
-	       (message->kind == MESSAGE_RESPONSE &&
+	return message->kind == HTTP_MESSAGE_RESPONSE_TO_HEAD ||
+	       (message->kind == HTTP_MESSAGE_RESPONSE &&
 	        (status < 200 || status == 204 || status == 304));
 }
 
 /* The fields and the library must agree on one way in which the body ends. */
-static int find_framing(struct message *message)
+static int find_framing(struct http_message *message)
 {
 	const http_parser *parser = &message->parser;
-	size_t lengths = message_count(message, "Content-Length");
-	size_t codings = message_count(message, "Transfer-Encoding");
+	size_t lengths = http_message_count(message, "Content-Length");
+	size_t codings = http_message_count(message, "Transfer-Encoding");
 	if (lengths + codings > 1)
-		return error_say(&message->fault, EPROTO, "the body's length is given twice");
+		return error_msg(&message->fault, EPROTO, "the body's length is given twice");
 	if (codings != !!(parser->flags & F_CHUNKED) ||
 	    (codings > 0 &&
-	     strcasecmp(message_value(message, "Transfer-Encoding"), "chunked") != 0))
-		return error_say(&message->fault, EPROTO,
+	     strcasecmp(http_message_value(message, "Transfer-Encoding"), "chunked") != 0))
+		return error_msg(&message->fault, EPROTO,
 		                 "Transfer-Encoding isn't just \"chunked\"");
 	if (lengths != !!(parser->flags & F_CONTENTLENGTH))
-		return error_say(&message->fault, EPROTO, "Content-Length isn't a plain number");
+		return error_msg(&message->fault, EPROTO, "Content-Length isn't a plain number");
 
 	message->length = lengths > 0 ? parser->content_length : 0;
 	if (lengths > 0)
@@ -122,40 +122,41 @@ static int find_framing(struct message *message)
 	else if (codings > 0)
 		message->framing = FRAMING_CHUNKS;
 	else
-		message->framing = message->kind == MESSAGE_REQUEST ? FRAMING_NONE : FRAMING_CLOSE;
+		message->framing =
+			message->kind == HTTP_MESSAGE_REQUEST ? FRAMING_NONE : FRAMING_CLOSE;
 	return 0;
 }
 
 static int on_head_end(http_parser *parser)
 {
-	struct message *message = parser->data;
+	struct http_message *message = parser->data;
 	if (message->in_value)
 		end_value(message);
 	if (message->fields.failed)
 		return error_oom(&message->fault);
 	if (parser->http_major != 1)
-		return error_say(&message->fault, EPROTO, "the version isn't HTTP/1");
+		return error_msg(&message->fault, EPROTO, "the version isn't HTTP/1");
 	int rc = find_framing(message);
 	if (rc < 0)
 		return rc;
 	if (leaves_body_out(message))
 		parser->flags |= F_SKIPBODY; /* which the next line must know */
 	message->keep_alive = http_should_keep_alive(parser);
-	message->stage = MESSAGE_IN_BODY;
+	message->stage = HTTP_MESSAGE_IN_BODY;
 	http_parser_pause(parser, 1);
 	return leaves_body_out(message);
 }
 
 static int on_body(http_parser *parser, const char *bytes, size_t size)
 {
-	struct message *message = parser->data;
+	struct http_message *message = parser->data;
 	return buffer_append(message->body, bytes, size) ? 0 : error_oom(&message->fault);
 }
 
 static int on_end(http_parser *parser)
 {
-	struct message *message = parser->data;
-	message->stage = MESSAGE_DONE;
+	struct http_message *message = parser->data;
+	message->stage = HTTP_MESSAGE_DONE;
 	http_parser_pause(parser, 1);
 	return 0;
 }
@@ -170,47 +171,50 @@ static const http_parser_settings callbacks = {
 	.on_message_complete = on_end,
 };
 
-void message_begin(struct message *message, enum message_kind kind)
+void http_message_begin(struct http_message *message, enum http_message_kind kind)
 {
-	message_free(message);
-	*message = (struct message){ .kind = kind };
-	http_parser_init(&message->parser, kind == MESSAGE_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
+	http_message_free(message);
+	*message = (struct http_message){ .kind = kind };
+	http_parser_init(&message->parser,
+	                 kind == HTTP_MESSAGE_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
 }
 
-void message_free(struct message *message)
+void http_message_free(struct http_message *message)
 {
 	buffer_free(&message->start);
 	buffer_free(&message->fields);
 }
 
-static ssize_t parse(struct message *message, const char *bytes, size_t size, struct error *err)
+static ssize_t parse(struct http_message *message, const char *bytes, size_t size,
+                     struct error *err)
 {
 	http_parser *parser = &message->parser;
 	parser->data = message;
 	size_t used = http_parser_execute(parser, &callbacks, bytes, size);
 	enum http_errno result = HTTP_PARSER_ERRNO(parser);
 	if (message->fault.code != 0)
-		return error_say(err, message->fault.code, "%s", message->fault.text);
+		return error_msg(err, message->fault.code, "%s", message->fault.text);
 	if (result == HPE_UNEXPECTED_CONTENT_LENGTH)
-		return error_say(err, EPROTO, "the body's length is given twice");
+		return error_msg(err, EPROTO, "the body's length is given twice");
 	if (result != HPE_OK && result != HPE_PAUSED)
-		return error_say(err, EPROTO, "this isn't valid HTTP/1: %s",
+		return error_msg(err, EPROTO, "this isn't valid HTTP/1: %s",
 		                 http_errno_description(result));
 	http_parser_pause(parser, 0);
 	return (ssize_t)used;
 }
 
-static ssize_t feed_head(struct message *message, const char *bytes, size_t size, struct error *err)
+static ssize_t feed_head(struct http_message *message, const char *bytes, size_t size,
+                         struct error *err)
 {
-	size_t room = MESSAGE_HEAD_MAX - message->head_size;
+	size_t room = HTTP_MESSAGE_HEAD_MAX - message->head_size;
 	ssize_t used = parse(message, bytes, MIN(size, room), err);
 	if (used < 0)
 		return used;
-	if (message->stage == MESSAGE_IN_HEAD) {
+	if (message->stage == HTTP_MESSAGE_IN_HEAD) {
 		message->head_size += (size_t)used;
-		if (message->head_size == MESSAGE_HEAD_MAX)
-			return error_say(err, EMSGSIZE, "the head has more than %d bytes",
-			                 MESSAGE_HEAD_MAX);
+		if (message->head_size == HTTP_MESSAGE_HEAD_MAX)
+			return error_msg(err, EMSGSIZE, "the head has more than %d bytes",
+			                 HTTP_MESSAGE_HEAD_MAX);
 		return used;
 	}
 	/* The library pauses before the head's last byte, which ends a message without a body. */
@@ -218,37 +222,37 @@ static ssize_t feed_head(struct message *message, const char *bytes, size_t size
 	return last < 0 ? last : used + last;
 }
 
-ssize_t message_feed(struct message *message, const char *bytes, size_t size, struct buffer *body,
-                     struct error *err)
+ssize_t http_message_feed(struct http_message *message, const char *bytes, size_t size,
+                          struct buffer *body, struct error *err)
 {
-	if (size == 0 || message->stage == MESSAGE_DONE)
+	if (size == 0 || message->stage == HTTP_MESSAGE_DONE)
 		return 0;
-	if (message->stage == MESSAGE_IN_HEAD)
+	if (message->stage == HTTP_MESSAGE_IN_HEAD)
 		return feed_head(message, bytes, size, err);
 	message->body = body;
 	return parse(message, bytes, size, err);
 }
 
-bool message_may_be_request(const char *bytes, size_t size)
+bool http_message_may_be_request(const char *bytes, size_t size)
 {
-	AUTO_MESSAGE struct message message = { 0 };
-	message_begin(&message, MESSAGE_REQUEST);
+	AUTO_HTTP_MESSAGE struct http_message message = { 0 };
+	http_message_begin(&message, HTTP_MESSAGE_REQUEST);
 	/* The library skips blank lines, but other protocols begin with those bytes too. */
 	for (; size > 0 && (*bytes == '\r' || *bytes == '\n'); size--)
 		bytes++;
 	const char *line_end = memchr(bytes, '\n', size);
 	size_t line_size = line_end ? (size_t)(line_end - bytes) + 1 : size;
-	return message_feed(&message, bytes, line_size, NULL, NULL) > 0 &&
+	return http_message_feed(&message, bytes, line_size, NULL, NULL) > 0 &&
 	       (!line_end || message.parser.http_major == 1);
 }
 
-bool message_next(const struct message *message, struct field *field)
+bool http_message_next_field(const struct http_message *message, struct http_field *field)
 {
 	const char *first = buffer_text(&message->fields);
 	const char *name = field->value ? strchr(field->value, '\0') + 1 : first;
 	if (name >= first + message->fields.size)
 		return false;
-	*field = (struct field){ name, strchr(name, '\0') + 1 };
+	*field = (struct http_field){ name, strchr(name, '\0') + 1 };
 	return true;
 }
 
@@ -257,7 +261,7 @@ static int fold(char byte)
 	return byte == '_' ? '-' : tolower((unsigned char)byte);
 }
 
-bool field_is(const struct field *field, const char *name)
+bool http_field_is(const struct http_field *field, const char *name)
 {
 	size_t i = 0;
 	while (name[i] && fold(name[i]) == fold(field->name[i]))
@@ -265,27 +269,27 @@ bool field_is(const struct field *field, const char *name)
 	return !name[i] && !field->name[i];
 }
 
-const char *message_value(const struct message *message, const char *name)
+const char *http_message_value(const struct http_message *message, const char *name)
 {
-	for (struct field field = { 0 }; message_next(message, &field);)
-		if (field_is(&field, name))
+	for (struct http_field field = { 0 }; http_message_next_field(message, &field);)
+		if (http_field_is(&field, name))
 			return field.value;
 	return NULL;
 }
 
-size_t message_count(const struct message *message, const char *name)
+size_t http_message_count(const struct http_message *message, const char *name)
 {
 	size_t count = 0;
-	for (struct field field = { 0 }; message_next(message, &field);)
-		count += field_is(&field, name);
+	for (struct http_field field = { 0 }; http_message_next_field(message, &field);)
+		count += http_field_is(&field, name);
 	return count;
 }
 
-bool message_lists(const struct message *message, const char *name, const char *item)
+bool http_message_has_token(const struct http_message *message, const char *name, const char *item)
 {
 	size_t size = strlen(item);
-	for (struct field field = { 0 }; message_next(message, &field);) {
-		if (!field_is(&field, name))
+	for (struct http_field field = { 0 }; http_message_next_field(message, &field);) {
+		if (!http_field_is(&field, name))
 			continue;
 		for (const char *at = field.value; *at; at += strcspn(at, ",")) {
 			at += strspn(at, ", \t");
@@ -296,23 +300,23 @@ bool message_lists(const struct message *message, const char *name, const char *
 	return false;
 }
 
-bool message_is_local(const struct message *message, const struct field *field)
+bool http_message_is_hop_by_hop(const struct http_message *message, const struct http_field *field)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(local_fields); i++)
-		if (field_is(field, local_fields[i]))
+		if (http_field_is(field, local_fields[i]))
 			return true;
-	return message_lists(message, "Connection", field->name);
+	return http_message_has_token(message, "Connection", field->name);
 }
 
-void message_write_field(struct buffer *out, const char *name, const char *value)
+void http_message_write_field(struct buffer *out, const char *name, const char *value)
 {
 	buffer_printf(out, "%s: %s\r\n", name, value);
 }
 
-void message_write_framing(struct buffer *out, enum framing framing, uint64_t length)
+void http_message_write_framing(struct buffer *out, enum framing framing, uint64_t length)
 {
 	if (framing == FRAMING_LENGTH)
 		buffer_printf(out, "Content-Length: %" PRIu64 "\r\n", length);
 	else if (framing == FRAMING_CHUNKS)
-		message_write_field(out, "Transfer-Encoding", "chunked");
+		http_message_write_field(out, "Transfer-Encoding", "chunked");
 }

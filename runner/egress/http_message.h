@@ -3,8 +3,8 @@
  * Nothing of a message's framing is passed on: whoever writes it out states its length anew, and
  * trailers and chunk extensions are dropped.
  *
- * Ownership: message_begin() takes a zeroed or a used message, and message_free() ends it.
- * Locking:   one thread for each message.
+ * Ownership: http_message_begin() takes a zeroed or a used message, and http_message_free() ends
+ * it. Locking:   one thread for each message.
  */
 #pragma once
 
@@ -15,20 +15,20 @@
 #include "fs/base/error.h"
 
 enum {
-	MESSAGE_HEAD_MAX = 65536, /* bytes, with the first line */
-	MESSAGE_FIELDS_MAX = 256,
+	HTTP_MESSAGE_HEAD_MAX = 65536, /* bytes, with the first line */
+	HTTP_MESSAGE_FIELDS_MAX = 256,
 };
 
-enum message_kind {
-	MESSAGE_REQUEST,
-	MESSAGE_RESPONSE,
-	MESSAGE_RESPONSE_TO_HEAD,
+enum http_message_kind {
+	HTTP_MESSAGE_REQUEST,
+	HTTP_MESSAGE_RESPONSE,
+	HTTP_MESSAGE_RESPONSE_TO_HEAD,
 };
 
-enum message_stage {
-	MESSAGE_IN_HEAD,
-	MESSAGE_IN_BODY,
-	MESSAGE_DONE,
+enum http_message_stage {
+	HTTP_MESSAGE_IN_HEAD,
+	HTTP_MESSAGE_IN_BODY,
+	HTTP_MESSAGE_DONE,
 };
 
 enum framing {
@@ -38,8 +38,8 @@ enum framing {
 	FRAMING_CLOSE,
 };
 
-struct message {
-	enum message_stage stage;
+struct http_message {
+	enum http_message_stage stage;
 	http_parser parser; /* has the method or the status, and the version */
 
 	/* Whole once the head is. No value has a control character but a tab. */
@@ -50,52 +50,52 @@ struct message {
 	bool keep_alive;
 
 	/* The parser's own. */
-	enum message_kind kind;
+	enum http_message_kind kind;
 	size_t head_size, field_count;
 	bool in_value;
 	struct buffer *body;
 	struct error fault;
 };
 
-void message_begin(struct message *message, enum message_kind kind);
-void message_free(struct message *message);
+void http_message_begin(struct http_message *message, enum http_message_kind kind);
+void http_message_free(struct http_message *message);
 
 /* Takes bytes up to the end of the head, or else of the message, and returns how many. The body's
  * are appended to `body`. -EMSGSIZE for a head past the limits, and -EPROTO for what isn't HTTP or
  * could be read in two ways. No error quotes the message. */
-MUST_CHECK ssize_t message_feed(struct message *message, const char *bytes, size_t size,
-                                struct buffer *body, struct error *err);
+MUST_CHECK ssize_t http_message_feed(struct http_message *message, const char *bytes, size_t size,
+                                     struct buffer *body, struct error *err);
 
 /* Whether these bytes have the line of an HTTP/1 request, or the start of one. */
-bool message_may_be_request(const char *bytes, size_t size);
+bool http_message_may_be_request(const char *bytes, size_t size);
 
 /* Once a request's head is whole: whether it announces a body, which in chunks may be empty. */
-static inline bool message_has_body(const struct message *message)
+static inline bool http_message_has_body(const struct http_message *message)
 {
 	return message->framing == FRAMING_CHUNKS || message->length > 0;
 }
 
-struct field {
+struct http_field {
 	const char *name, *value;
 };
 
 /* Steps a zeroed `field` through the fields; false after the last. */
-bool message_next(const struct message *message, struct field *field);
+bool http_message_next_field(const struct http_message *message, struct http_field *field);
 
 /* Names are compared in any letter case, and '_' as '-', since a CGI server can't tell those. */
-bool field_is(const struct field *field, const char *name);
+bool http_field_is(const struct http_field *field, const char *name);
 
 /* The first field of this name, or NULL. */
-const char *message_value(const struct message *message, const char *name);
-size_t message_count(const struct message *message, const char *name);
+const char *http_message_value(const struct http_message *message, const char *name);
+size_t http_message_count(const struct http_message *message, const char *name);
 
 /* Whether a field of this name has `item` in its list, with or without parameters. */
-bool message_lists(const struct message *message, const char *name, const char *item);
+bool http_message_has_token(const struct http_message *message, const char *name, const char *item);
 
 /* Whether the field is about this one connection or the framing, and so isn't passed on. */
-bool message_is_local(const struct message *message, const struct field *field);
+bool http_message_is_hop_by_hop(const struct http_message *message, const struct http_field *field);
 
-void message_write_field(struct buffer *out, const char *name, const char *value);
-void message_write_framing(struct buffer *out, enum framing framing, uint64_t length);
+void http_message_write_field(struct buffer *out, const char *name, const char *value);
+void http_message_write_framing(struct buffer *out, enum framing framing, uint64_t length);
 
-#define AUTO_MESSAGE CLEANUP(message_free)
+#define AUTO_HTTP_MESSAGE CLEANUP(http_message_free)

@@ -6,17 +6,17 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/egress/proxy.h"
 #include "runner/egress/protocol.h"
+#include "runner/egress/proxy.h"
 
 enum {
 	NOBODY = 65534
 };
 
 struct proxy {
-	struct services services;
+	struct proxy_services services;
 	struct connections *connections;
-	struct door *door;
+	struct acceptor *acceptor;
 };
 
 static void raise_file_limit(void)
@@ -32,14 +32,14 @@ static int confine(json_t *start, struct error *err)
 {
 	json_int_t user = NOBODY, group = NOBODY;
 	if (json_unpack(start, "{s?[II]}", "user", &user, &group) < 0 || user <= 0)
-		return error_say(err, EPROTO, "the proxy was given no user to become");
+		return error_msg(err, EPROTO, "the proxy was given no user to become");
 	raise_file_limit();
-	return fence_raise((uid_t)user, (gid_t)group, err);
+	return proxy_confine((uid_t)user, (gid_t)group, err);
 }
 
-static int create_services(struct services *services, json_t *start, struct error *err)
+static int create_services(struct proxy_services *services, json_t *start, struct error *err)
 {
-	const char *roots = text_or_empty(start, "ca_roots");
+	const char *roots = json_get_text_or_empty(start, "ca_roots");
 	int rc = confine(start, err) ?: tls_create(roots, &services->tls, err);
 	rc = rc ?: secrets_create(json_object_get(start, "secrets"), &services->secrets, err);
 	if (rc < 0)
@@ -56,7 +56,7 @@ static int load_network(const json_t *message, struct network **out_network, str
 
 static bool asks(const json_t *message, const char *op)
 {
-	return strcmp(text_or_empty(message, "op"), op) == 0;
+	return strcmp(json_get_text_or_empty(message, "op"), op) == 0;
 }
 
 static int start(struct proxy *proxy, struct wire *daemon, struct error *err)
@@ -67,20 +67,21 @@ static int start(struct proxy *proxy, struct wire *daemon, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (!asks(message, "start") || fds.count != 1)
-		return error_say(err, EPROTO, "the proxy was not told to start");
+		return error_msg(err, EPROTO, "the proxy was not told to start");
 
 	struct network *network = NULL;
-	struct services *services = &proxy->services;
+	struct proxy_services *services = &proxy->services;
 	rc = create_services(services, message, err) ?: load_network(message, &network, err);
 	rc = rc ?: connections_create(services, network, &proxy->connections, err);
 	if (rc == 0) {
 		/* Before the door opens, so that no denial comes first. */
-		reporter_tell(services->reporter, json_pack("{s:s, s:s}", "event", "ready", "ca",
-		                                            tls_authority(services->tls)));
-		rc = door_open(fds.fd[0], proxy->connections, services->reporter, network,
-		               &proxy->door, err);
+		reporter_send_message(
+			services->reporter,
+			json_pack("{s:s, s:s}", "event", "ready", "ca", tls_ca_pem(services->tls)));
+		rc = acceptor_start(fds.fd[0], proxy->connections, services->reporter, network,
+		                    &proxy->acceptor, err);
 	}
-	network_drop(network);
+	network_unref(network);
 	return rc;
 }
 
@@ -89,19 +90,20 @@ static int replace_network(const struct proxy *proxy, const json_t *message, str
 	struct network *network;
 	int rc = asks(message, "policy")
 	                 ? load_network(message, &network, err)
-	                 : error_say(err, EPROTO, "the proxy knows no such request");
+	                 : error_msg(err, EPROTO, "the proxy knows no such request");
 	if (rc < 0)
 		return rc;
-	door_set_network(proxy->door, network);
+	acceptor_set_network(proxy->acceptor, network);
 	connections_set_network(proxy->connections, network);
-	network_drop(network);
-	reporter_tell(proxy->services.reporter, json_pack("{s:s}", "event", "applied"));
+	network_unref(network);
+	reporter_send_message(proxy->services.reporter, json_pack("{s:s}", "event", "applied"));
 	return 0;
 }
 
 static void tell_failure(const struct proxy *proxy, const struct error *err)
 {
-	reporter_tell(proxy->services.reporter, json_pack("{s:o}", "error", wire_from_error(err)));
+	reporter_send_message(proxy->services.reporter,
+	                      json_pack("{s:o}", "error", wire_from_error(err)));
 }
 
 int main(void)

@@ -1,15 +1,15 @@
 /* proxy.h - what every connection of a job shares. All of it lasts as long as the process. */
 #pragma once
 
+#include "fs/base/error.h"
 #include "runner/egress/dial.h"
 #include "runner/egress/reporter.h"
 #include "runner/egress/secrets.h"
 #include "runner/egress/tls.h"
 #include "runner/policy/network.h"
 #include <sys/types.h>
-#include "fs/base/error.h"
 
-struct services {
+struct proxy_services {
 	struct tls *tls;
 	struct dialer *dialer;
 	struct secrets *secrets;
@@ -29,7 +29,7 @@ enum {
 
 struct connections;
 
-MUST_CHECK int connections_create(const struct services *services, struct network *network,
+MUST_CHECK int connections_create(const struct proxy_services *services, struct network *network,
                                   struct connections **out_connections, struct error *err);
 
 /* Takes the socket, and never waits for its client. `flow->host` is a name or an address in any
@@ -48,21 +48,22 @@ void connections_set_network(struct connections *connections, struct network *ne
  * Locking:   any thread may call.
  */
 
-struct door;
+struct acceptor;
 
 /* `handoff` is as in protocol.h. */
-MUST_CHECK int door_open(int handoff, struct connections *connections, struct reporter *reporter,
-                         struct network *network, struct door **out_door, struct error *err);
+MUST_CHECK int acceptor_start(int handoff, struct connections *connections,
+                              struct reporter *reporter, struct network *network,
+                              struct acceptor **out_acceptor, struct error *err);
 
-void door_set_network(struct door *door, struct network *network);
+void acceptor_set_network(struct acceptor *acceptor, struct network *network);
 
 /* Confining the proxy, which parses what a job and the whole network send it. */
 
 /* Half of it is the stacks of a job's 512 connections, of which little is ever touched. */
-#define FENCE_MEMORY (2048 * MIB)
+#define PROXY_MEMORY_MAX (2048 * MIB)
 
 /* Leaves root, if it is that, for the given user. From here on the process can start threads, use
  * the descriptors that it has or is sent, make TCP and UDP sockets that connect, and read files in
  * /etc and beside the real resolv.conf, to resolve names. Call it before there is a second thread,
  * and leave by _exit(). */
-MUST_CHECK int fence_raise(uid_t user, gid_t group, struct error *err);
+MUST_CHECK int proxy_confine(uid_t user, gid_t group, struct error *err);

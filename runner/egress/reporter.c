@@ -21,7 +21,7 @@ struct reporter *reporter_create(int socket)
 }
 
 /* If the daemon has gone, the control loop is about to find out. */
-void reporter_tell(struct reporter *reporter, json_t *message)
+void reporter_send_message(struct reporter *reporter, json_t *message)
 {
 	HOLD(&reporter->mutex);
 	IGNORE_RESULT(wire_send(&reporter->wire, message, NULL, NULL));
@@ -38,7 +38,7 @@ static void put(json_t *message, const char *key, const char *text, const char *
 		json_object_set_new(message, key, wire_from_bytes(cut));
 }
 
-void reporter_send(struct reporter *reporter, const struct denial *denial)
+void reporter_send_denial(struct reporter *reporter, const struct denial_report *denial)
 {
 	json_t *message = json_pack("{s:s}", "event", denial->audit ? "audit" : "denied");
 	put(message, "host", denial->host, "");
@@ -52,5 +52,5 @@ void reporter_send(struct reporter *reporter, const struct denial *denial)
 	put(message, "cause", denial->cause, "");
 	put(message, "call", denial->call, "");
 	put(message, "tool", denial->tool, "");
-	reporter_tell(reporter, message);
+	reporter_send_message(reporter, message);
 }

@@ -13,10 +13,10 @@ struct reporter;
 struct reporter *reporter_create(int socket);
 
 /* Any other message to the daemon, which is consumed. */
-void reporter_tell(struct reporter *reporter, json_t *message);
+void reporter_send_message(struct reporter *reporter, json_t *message);
 
 /* Any string may be NULL or empty, or hold any bytes; long ones are cut. */
-struct denial {
+struct denial_report {
 	bool audit; /* it was let through */
 	const char *host;
 	uint16_t port; /* 0 for the lookup of a name */
@@ -28,4 +28,4 @@ struct denial {
 	const char *cause, *call, *tool; /* as in a verdict */
 };
 
-void reporter_send(struct reporter *reporter, const struct denial *denial);
+void reporter_send_denial(struct reporter *reporter, const struct denial_report *denial);

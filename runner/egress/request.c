@@ -6,7 +6,7 @@
 #include "fs/base/text.h"
 
 enum {
-	SWAPPED_HEAD_MAX = 4 * MESSAGE_HEAD_MAX, /* a value may be 700 times its placeholder */
+	SWAPPED_HEAD_MAX = 4 * HTTP_MESSAGE_HEAD_MAX, /* a value may be 700 times its placeholder */
 };
 
 /* Headers by which common frameworks let a request stand for another. */
@@ -14,19 +14,20 @@ static const char *const method_overrides[] = { "X-HTTP-Method-Override", "X-HTT
 	                                        "X-Method-Override" };
 static const char *const path_overrides[] = { "X-Original-URL", "X-Rewrite-URL" };
 
-void request_free(struct request *request)
+void request_free(struct proxy_request *request)
 {
-	message_free(&request->message);
+	http_message_free(&request->message);
 	buffer_free(&request->path);
 	buffer_free(&request->body);
 }
 
 /* "host", "host:port" or "[address]:port". The port is 0 where there is none. */
-static int parse_authority(const char *text, size_t size, struct place *place, struct error *err)
+static int parse_authority(const char *text, size_t size, struct destination *destination,
+                           struct error *err)
 {
 	char copy[HOST_SIZE + sizeof "[.]:65535"];
 	if (size >= sizeof copy)
-		return error_say(err, EINVAL, "the host's name is too long");
+		return error_msg(err, EINVAL, "the host's name is too long");
 	*(char *)mempcpy(copy, text, size) = '\0';
 
 	char *host = copy, *rest = copy + strcspn(copy, ":");
@@ -39,42 +40,43 @@ static int parse_authority(const char *text, size_t size, struct place *place, s
 		if (*rest == ':' && strspn(rest + 1, "0123456789") == strlen(rest + 1))
 			port = strtoul(rest + 1, NULL, 10);
 		if (port == 0 || port > UINT16_MAX)
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "the host isn't followed by a port from 1 to 65535");
 		*rest = '\0';
 	}
 	/* Its own words would quote the text, which may hold a password. */
-	if (host_normalize(host, place->host, NULL) < 0)
-		return error_say(err, EINVAL, "the host is neither a name nor an address");
-	place->port = (uint16_t)port;
+	if (host_normalize(host, destination->host, NULL) < 0)
+		return error_msg(err, EINVAL, "the host is neither a name nor an address");
+	destination->port = (uint16_t)port;
 	return 0;
 }
 
-static uint16_t default_port(const struct place *place)
+static uint16_t default_port(const struct destination *destination)
 {
-	return place->tls ? HTTPS_PORT : HTTP_PORT;
+	return destination->tls ? HTTPS_PORT : HTTP_PORT;
 }
 
-static int locate_tunnel(struct request *request, const struct place *tunnel, struct error *err)
+static int locate_tunnel(struct proxy_request *request, const struct destination *tunnel,
+                         struct error *err)
 {
 	const struct buffer *target = &request->message.start;
 	if (tunnel)
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 "CONNECT isn't allowed inside a connection to a host");
-	if (message_has_body(&request->message))
-		return error_say(err, EINVAL, "CONNECT has a body");
-	int rc = parse_authority(buffer_text(target), target->size, &request->place, err);
-	if (rc == 0 && request->place.port == 0)
-		return error_say(err, EINVAL, "CONNECT names no port");
+	if (http_message_has_body(&request->message))
+		return error_msg(err, EINVAL, "CONNECT has a body");
+	int rc = parse_authority(buffer_text(target), target->size, &request->destination, err);
+	if (rc == 0 && request->destination.port == 0)
+		return error_msg(err, EINVAL, "CONNECT names no port");
 	return rc;
 }
 
-static int locate_url(struct request *request, const char *url, const struct place *tunnel,
-                      struct error *err)
+static int locate_url(struct proxy_request *request, const char *url,
+                      const struct destination *tunnel, struct error *err)
 {
-	struct place named = { .tls = text_starts_any_case(url, "https://") };
+	struct destination named = { .tls = text_starts_any_case(url, "https://") };
 	if (!named.tls && !text_starts_any_case(url, "http://"))
-		return error_say(err, EINVAL, "the target isn't %san http or https URL",
+		return error_msg(err, EINVAL, "the target isn't %san http or https URL",
 		                 tunnel ? "a path or " : "");
 	const char *authority = strchr(url, '/') + 2;
 	const char *path = authority + strcspn(authority, "/?#");
@@ -85,50 +87,53 @@ static int locate_url(struct request *request, const char *url, const struct pla
 		named.port = default_port(&named);
 	if (tunnel && (strcmp(named.host, tunnel->host) != 0 || named.port != tunnel->port ||
 	               named.tls != tunnel->tls))
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 "the request's URL is not for %s:%u, where its connection leads",
 		                 tunnel->host, tunnel->port);
-	request->place = named;
+	request->destination = named;
 	buffer_printf(&request->path, "%s%s", *path == '/' ? "" : "/", path);
 	return 0;
 }
 
-static int check_host(struct request *request, struct error *err)
+static int check_host(struct proxy_request *request, struct error *err)
 {
-	const struct message *message = &request->message;
-	const struct place *place = &request->place;
-	size_t count = message_count(message, "Host");
+	const struct http_message *message = &request->message;
+	const struct destination *destination = &request->destination;
+	size_t count = http_message_count(message, "Host");
 	if (count == 0 && message->parser.http_minor == 0) {
-		request->names_port = place->port != default_port(place);
+		request->host_has_port = destination->port != default_port(destination);
 		return 0;
 	}
 	if (count != 1)
-		return error_say(err, EINVAL, "the request needs one Host header, and has %zu",
+		return error_msg(err, EINVAL, "the request needs one Host header, and has %zu",
 		                 count);
 
-	const char *value = message_value(message, "Host");
-	struct place named = { 0 };
+	const char *value = http_message_value(message, "Host");
+	struct destination named = { 0 };
 	int rc = parse_authority(value, strlen(value), &named, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the Host header");
-	if (strcmp(named.host, place->host) != 0 || (named.port != 0 && named.port != place->port))
-		return error_say(err, EACCES,
+	if (strcmp(named.host, destination->host) != 0 ||
+	    (named.port != 0 && named.port != destination->port))
+		return error_msg(err, EACCES,
 		                 "the Host header is for %s:%u, but the request goes to %s:%u",
-		                 named.host, named.port ?: place->port, place->host, place->port);
-	request->names_port = named.port != 0;
+		                 named.host, named.port ?: destination->port, destination->host,
+		                 destination->port);
+	request->host_has_port = named.port != 0;
 	return 0;
 }
 
-int request_locate(struct request *request, const struct place *tunnel, struct error *err)
+int request_parse_destination(struct proxy_request *request, const struct destination *tunnel,
+                              struct error *err)
 {
-	const struct message *message = &request->message;
+	const struct http_message *message = &request->message;
 	const char *target = buffer_text(&message->start);
 	request->method = http_method_str(message->parser.method);
 	if (message->parser.method == HTTP_CONNECT)
 		return locate_tunnel(request, tunnel, err);
 
 	if (tunnel && *target == '/') {
-		request->place = *tunnel;
+		request->destination = *tunnel;
 		buffer_append(&request->path, target, message->start.size);
 	} else {
 		int rc = locate_url(request, target, tunnel, err);
@@ -137,40 +142,41 @@ int request_locate(struct request *request, const struct place *tunnel, struct e
 	}
 	if (request->path.failed)
 		return error_oom(err);
-	request->upgrade = message->parser.method == HTTP_GET && message->stage == MESSAGE_DONE &&
-	                   message_lists(message, "Connection", "upgrade") &&
-	                   message_lists(message, "Upgrade", "websocket");
+	request->upgrade = message->parser.method == HTTP_GET &&
+	                   message->stage == HTTP_MESSAGE_DONE &&
+	                   http_message_has_token(message, "Connection", "upgrade") &&
+	                   http_message_has_token(message, "Upgrade", "websocket");
 	return check_host(request, err);
 }
 
-static int find_override(struct request *request, struct error *err)
+static int find_override(struct proxy_request *request, struct error *err)
 {
 	size_t count = 0;
 	const char *method = NULL;
 	for (size_t i = 0; i < ARRAY_SIZE(method_overrides); i++) {
-		count += message_count(&request->message, method_overrides[i]);
-		method = method ?: message_value(&request->message, method_overrides[i]);
+		count += http_message_count(&request->message, method_overrides[i]);
+		method = method ?: http_message_value(&request->message, method_overrides[i]);
 	}
 	if (method &&
 	    (count > 1 || !*method || method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ")]))
-		return error_say(
+		return error_msg(
 			err, EACCES,
 			"a header overrides the method, but not with one word in capitals");
 	request->override = method;
 	return 0;
 }
 
-int request_inspect(struct request *request, struct error *err)
+int request_inspect(struct proxy_request *request, struct error *err)
 {
-	int rc = target_normalize(buffer_text(&request->path), request->path.size, &request->target,
-	                          err);
+	int rc = http_target_normalize(buffer_text(&request->path), request->path.size,
+	                               &request->target, err);
 	if (rc == -EINVAL)
 		rc = error_recode(err, EACCES);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < ARRAY_SIZE(path_overrides); i++)
-		if (message_value(&request->message, path_overrides[i]))
-			return error_say(err, EACCES,
+		if (http_message_value(&request->message, path_overrides[i]))
+			return error_msg(err, EACCES,
 			                 "some servers would take the %s header for the path",
 			                 path_overrides[i]);
 	rc = find_override(request, err);
@@ -192,99 +198,103 @@ static bool has_other_charset(const char *type)
 	return false;
 }
 
-int request_check_body(const struct request *request, struct error *err)
+int request_check_body(const struct proxy_request *request, struct error *err)
 {
-	for (struct field field = { 0 }; message_next(&request->message, &field);) {
-		if (field_is(&field, "Content-Encoding") &&
+	for (struct http_field field = { 0 }; http_message_next_field(&request->message, &field);) {
+		if (http_field_is(&field, "Content-Encoding") &&
 		    strcasecmp(field.value, "identity") != 0)
-			return error_say(err, EACCES,
+			return error_msg(err, EACCES,
 			                 "the rules can't read a body that has a Content-Encoding");
-		if (field_is(&field, "Content-Type") && has_other_charset(field.value))
-			return error_say(err, EACCES,
+		if (http_field_is(&field, "Content-Type") && has_other_charset(field.value))
+			return error_msg(err, EACCES,
 			                 "the rules can't read a body whose charset isn't UTF-8");
 	}
 	return 0;
 }
 
-struct network_request request_question(const struct request *request)
+struct network_request request_to_network_request(const struct proxy_request *request)
 {
 	return (struct network_request){
 		.method = request->method,
 		.target = &request->target,
 		.upgrade = request->upgrade,
-		.event_stream = message_lists(&request->message, "Accept", "text/event-stream"),
-		.body = request->holds_body ? buffer_text(&request->body) : NULL,
+		.event_stream =
+			http_message_has_token(&request->message, "Accept", "text/event-stream"),
+		.body = request->body_buffered ? buffer_text(&request->body) : NULL,
 		.body_size = request->body.size,
 	};
 }
 
-bool request_ends_upstream(const struct request *request)
+bool request_closes_upstream(const struct proxy_request *request)
 {
-	const struct message *message = &request->message;
+	const struct http_message *message = &request->message;
 	unsigned method = message->parser.method;
 	bool takes_body = method == HTTP_POST || method == HTTP_PUT || method == HTTP_PATCH;
 	return !message->keep_alive || request->override ||
-	       (message_has_body(message) && !takes_body);
+	       (http_message_has_body(message) && !takes_body);
 }
 
-static void write_authority(const struct place *place, bool with_port, struct buffer *out)
+static void write_authority(const struct destination *destination, bool with_port,
+                            struct buffer *out)
 {
-	buffer_printf(out, strchr(place->host, ':') ? "[%s]" : "%s", place->host);
+	buffer_printf(out, strchr(destination->host, ':') ? "[%s]" : "%s", destination->host);
 	if (with_port)
-		buffer_printf(out, ":%u", place->port);
+		buffer_printf(out, ":%u", destination->port);
 }
 
 static int check_size(const struct buffer *head, struct error *err)
 {
 	if (head->size <= SWAPPED_HEAD_MAX)
 		return 0;
-	return error_say(err, EMSGSIZE, "with its secrets, the head has more than %d bytes",
+	return error_msg(err, EMSGSIZE, "with its secrets, the head has more than %d bytes",
 	                 SWAPPED_HEAD_MAX);
 }
 
-static int write_start(const struct request *request, const struct secrets *secrets,
+static int write_start(const struct proxy_request *request, const struct secrets *secrets,
                        struct mask *mask, struct buffer *out, struct error *err)
 {
-	const struct place *place = &request->place;
+	const struct destination *destination = &request->destination;
 	const char *target =
 		request->inspected ? request->target.text : buffer_text(&request->path);
 	const char *query = secrets ? strchr(target, '?') : NULL;
 	buffer_printf(out, "%s ", request->method);
 	buffer_append(out, target, query ? (size_t)(query + 1 - target) : strlen(target));
 	if (query) {
-		int rc = secrets_swap_query(secrets, place->host, query + 1, out, mask, err)
+		int rc = secrets_swap_query(secrets, destination->host, query + 1, out, mask, err)
 		                 ?: check_size(out, err);
 		if (rc < 0)
 			return rc;
 	}
 	buffer_printf(out, " HTTP/1.1\r\nHost: ");
-	write_authority(place, request->names_port, out);
+	write_authority(destination, request->host_has_port, out);
 	buffer_printf(out, "\r\n");
 	return 0;
 }
 
 /* A secret can't be masked in an answer that is compressed, or that comes in parts. */
-static bool defeats_mask(const struct field *field)
+static bool defeats_mask(const struct http_field *field)
 {
-	return field_is(field, "Accept-Encoding") || field_is(field, "Sec-WebSocket-Extensions") ||
-	       field_is(field, "Range") || field_is(field, "If-Range");
+	return http_field_is(field, "Accept-Encoding") ||
+	       http_field_is(field, "Sec-WebSocket-Extensions") || http_field_is(field, "Range") ||
+	       http_field_is(field, "If-Range");
 }
 
-static int write_fields(const struct request *request, const struct secrets *secrets,
+static int write_fields(const struct proxy_request *request, const struct secrets *secrets,
                         struct mask *mask, struct buffer *out, struct error *err)
 {
-	const struct message *message = &request->message;
-	for (struct field field = { 0 }; message_next(message, &field);) {
-		if (message_is_local(message, &field) || field_is(&field, "Host") ||
-		    defeats_mask(&field) || (request->holds_body && field_is(&field, "Expect")))
+	const struct http_message *message = &request->message;
+	for (struct http_field field = { 0 }; http_message_next_field(message, &field);) {
+		if (http_message_is_hop_by_hop(message, &field) || http_field_is(&field, "Host") ||
+		    defeats_mask(&field) ||
+		    (request->body_buffered && http_field_is(&field, "Expect")))
 			continue;
 		if (!secrets) {
-			message_write_field(out, field.name, field.value);
+			http_message_write_field(out, field.name, field.value);
 			continue;
 		}
 		buffer_printf(out, "%s: ", field.name);
-		int rc = secrets_swap_header(secrets, request->place.host, field.value, out, mask,
-		                             err)
+		int rc = secrets_swap_header(secrets, request->destination.host, field.value, out,
+		                             mask, err)
 		                 ?: check_size(out, err);
 		if (rc < 0)
 			return rc;
@@ -292,45 +302,47 @@ static int write_fields(const struct request *request, const struct secrets *sec
 	}
 
 	if (mask_active(mask)) {
-		message_write_field(out, "Accept-Encoding", "identity");
+		http_message_write_field(out, "Accept-Encoding", "identity");
 		return 0;
 	}
-	for (struct field field = { 0 }; message_next(message, &field);)
+	for (struct http_field field = { 0 }; http_message_next_field(message, &field);)
 		if (defeats_mask(&field))
-			message_write_field(out, field.name, field.value);
+			http_message_write_field(out, field.name, field.value);
 	return 0;
 }
 
-int request_write(const struct request *request, const struct secrets *secrets, struct mask *mask,
-                  struct buffer *out, struct error *err)
+int request_write(const struct proxy_request *request, const struct secrets *secrets,
+                  struct mask *mask, struct buffer *out, struct error *err)
 {
-	const struct message *message = &request->message;
+	const struct http_message *message = &request->message;
 	int rc = write_start(request, secrets, mask, out, err);
 	if (rc == 0)
 		rc = write_fields(request, secrets, mask, out, err);
 	if (rc < 0)
 		return rc;
-	if (mask_active(mask) && !request->place.tls && request->place.port == HTTPS_PORT)
-		return error_say(err, EACCES, "a secret isn't sent to port %d without TLS",
+	if (mask_active(mask) && !request->destination.tls &&
+	    request->destination.port == HTTPS_PORT)
+		return error_msg(err, EACCES, "a secret isn't sent to port %d without TLS",
 		                 HTTPS_PORT);
 
 	if (request->upgrade)
 		buffer_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
-	else if (request_ends_upstream(request))
-		message_write_field(out, "Connection", "close");
-	if (request->holds_body && message->framing != FRAMING_NONE)
-		message_write_framing(out, FRAMING_LENGTH, request->body.size);
+	else if (request_closes_upstream(request))
+		http_message_write_field(out, "Connection", "close");
+	if (request->body_buffered && message->framing != FRAMING_NONE)
+		http_message_write_framing(out, FRAMING_LENGTH, request->body.size);
 	else
-		message_write_framing(out, message->framing, message->length);
+		http_message_write_framing(out, message->framing, message->length);
 	buffer_printf(out, "\r\n");
 	return buffer_append(out, request->body.data, request->body.size) ? 0 : error_oom(err);
 }
 
-bool request_readdress(const struct request *request, const char *lines, struct buffer *head)
+bool request_to_absolute_form(const struct proxy_request *request, const char *lines,
+                              struct buffer *head)
 {
 	AUTO_BUFFER struct buffer origin = { 0 };
 	buffer_printf(&origin, "http://");
-	write_authority(&request->place, request->place.port != HTTP_PORT, &origin);
+	write_authority(&request->destination, request->destination.port != HTTP_PORT, &origin);
 	return !origin.failed &&
 	       buffer_splice(head, strcspn(head->data, "\n") + 1, 0, lines, strlen(lines)) &&
 	       buffer_splice(head, strlen(request->method) + 1, 0, origin.data, origin.size);

@@ -6,12 +6,12 @@
 #define LINGER_SILENCE (2 * SECOND)
 #define LINGER_MAX (30 * SECOND)
 
-static bool answer(struct connection *connection, const struct request *request,
+static bool answer(struct proxy_connection *connection, const struct proxy_request *request,
                    enum http_status status, const char *words)
 {
-	const struct message *message = request ? &request->message : NULL;
-	bool known = message && message->stage != MESSAGE_IN_HEAD;
-	bool again = known && message->stage == MESSAGE_DONE && message->keep_alive &&
+	const struct http_message *message = request ? &request->message : NULL;
+	bool known = message && message->stage != HTTP_MESSAGE_IN_HEAD;
+	bool again = known && message->stage == HTTP_MESSAGE_DONE && message->keep_alive &&
 	             message->parser.http_minor > 0 && message->parser.method != HTTP_CONNECT &&
 	             status != HTTP_STATUS_BAD_REQUEST;
 
@@ -21,32 +21,32 @@ static bool answer(struct connection *connection, const struct request *request,
 	text_for_terminal(&line, words);
 	buffer_printf(&out, "HTTP/1.1 %d %s (%s)\r\n", status, http_status_str(status),
 	              buffer_text(&line));
-	message_write_field(&out, "Content-Type", "text/plain; charset=utf-8");
-	message_write_framing(&out, FRAMING_LENGTH, line.size + 1);
+	http_message_write_field(&out, "Content-Type", "text/plain; charset=utf-8");
+	http_message_write_framing(&out, FRAMING_LENGTH, line.size + 1);
 	if (!again)
-		message_write_field(&out, "Connection", "close");
+		http_message_write_field(&out, "Connection", "close");
 	buffer_printf(&out, "\r\n");
 	if (!known || message->parser.method != HTTP_HEAD)
 		buffer_printf(&out, "%s\n", buffer_text(&line));
 	return !out.failed &&
-	       stream_write(connection->client, out.data, out.size, connection->commons->idle) >=
-	               0 &&
+	       stream_write(connection->client, out.data, out.size,
+	                    connection->shared_state->idle_timeout) >= 0 &&
 	       again;
 }
 
-bool answer_verdict(struct connection *connection, const struct request *request,
-                    enum http_status status, const struct network_verdict *verdict)
+bool respond_verdict(struct proxy_connection *connection, const struct proxy_request *request,
+                     enum http_status status, const struct network_verdict *verdict)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	buffer_printf(&words, "denied by %s: %s", verdict->rule, verdict->reason);
 	return answer(connection, request, status, buffer_text(&words));
 }
 
-bool answer_denial(struct connection *connection, const struct request *request,
-                   enum http_status status, const struct network_verdict *verdict)
+bool respond_denial(struct proxy_connection *connection, const struct proxy_request *request,
+                    enum http_status status, const struct network_verdict *verdict)
 {
 	connection_report(connection, request, verdict);
-	return answer_verdict(connection, request, status, verdict);
+	return respond_verdict(connection, request, status, verdict);
 }
 
 static enum http_status status_for(int code)
@@ -67,16 +67,16 @@ static enum http_status status_for(int code)
 	}
 }
 
-bool answer_malformed(struct connection *connection, const struct request *request,
-                      const char *rule, const struct error *err)
+bool respond_malformed(struct proxy_connection *connection, const struct proxy_request *request,
+                       const char *rule, const struct error *err)
 {
 	const char *cause = err->code == ENOMEM ? "limit" : "malformed";
-	struct network_verdict verdict = connection_denial(rule, cause, err->text);
-	return answer_denial(connection, request, status_for(err->code), &verdict);
+	struct network_verdict verdict = connection_make_denial(rule, cause, err->text);
+	return respond_denial(connection, request, status_for(err->code), &verdict);
 }
 
-bool answer_failure(struct connection *connection, const struct request *request,
-                    const struct error *err)
+bool respond_upstream_failure(struct proxy_connection *connection,
+                              const struct proxy_request *request, const struct error *err)
 {
 	return answer(connection, request,
 	              err->code == ETIMEDOUT ? HTTP_STATUS_GATEWAY_TIMEOUT
@@ -84,11 +84,11 @@ bool answer_failure(struct connection *connection, const struct request *request
 	              err->text);
 }
 
-void answer_no_more(struct connection *connection)
+void respond_lingering_close(struct proxy_connection *connection)
 {
-	connection_aim(connection, &connection->place);
-	connection_hang_up(connection);
-	stream_finish(connection->client);
+	connection_set_destination(connection, &connection->destination);
+	connection_close_upstream(connection);
+	stream_shutdown_write(connection->client);
 	char bytes[65536];
 	int64_t end = clock_steady() + LINGER_MAX;
 	for (int64_t now = clock_steady(); now < end; now = clock_steady())

@@ -38,7 +38,7 @@ struct swap {
 int secrets_create(json_t *list, struct secrets **out_secrets, struct error *err)
 {
 	if (json_array_size(list) > SECRETS_MAX)
-		return error_say(err, E2BIG, "a job can have %d secrets", SECRETS_MAX);
+		return error_msg(err, E2BIG, "a job can have %d secrets", SECRETS_MAX);
 	AUTO_FREE struct secrets *secrets = calloc(1, sizeof(*secrets));
 	if (!secrets)
 		return error_oom(err);
@@ -51,7 +51,7 @@ int secrets_create(json_t *list, struct secrets **out_secrets, struct error *err
 		if (!secret->value || strpbrk(secret->value, "\r\n")) {
 			for (size_t i = 0; i <= secrets->count; i++)
 				free(secrets->each[i].value);
-			return error_say(err, EINVAL, "secret %zu is not one line of text",
+			return error_msg(err, EINVAL, "secret %zu is not one line of text",
 			                 secrets->count + 1);
 		}
 	}
@@ -114,10 +114,10 @@ static int find(const struct swap *swap, const char *name, const struct secret *
 		}
 	}
 	if (known)
-		return error_say(swap->err, EACCES, "the secret %.*s is not bound to %s", size,
+		return error_msg(swap->err, EACCES, "the secret %.*s is not bound to %s", size,
 		                 name, swap->host);
 	/* Not by name: that would copy a part of a header or a query into an event. */
-	return error_say(swap->err, EACCES,
+	return error_msg(swap->err, EACCES,
 	                 "a placeholder names a secret that this job wasn't given");
 }
 
@@ -158,7 +158,7 @@ static int swap_text(const struct swap *swap, const char *text, struct buffer *o
 			continue;
 		}
 		if (++count > SWAPS_MAX)
-			return error_say(swap->err, EACCES,
+			return error_msg(swap->err, EACCES,
 			                 "a header or a query has more than %d placeholders",
 			                 SWAPS_MAX);
 		buffer_append(out, copied, (size_t)(at - copied));

@@ -13,7 +13,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 
-#define FAREWELL_PATIENCE (30 * SECOND)
+#define FAREWELL_TIMEOUT (30 * SECOND)
 #define BATCH_MAX (256 * KIB) /* encrypted before any of it is sent */
 /* Only a peer that provokes alerts and reads none gets there. */
 #define OUTBOX_MAX (2 * BATCH_MAX)
@@ -198,10 +198,10 @@ ssize_t stream_write_some(struct stream *stream, const void *bytes, size_t size,
 	}
 }
 
-int stream_write(struct stream *stream, const void *bytes, size_t size, int64_t patience)
+int stream_write(struct stream *stream, const void *bytes, size_t size, int64_t timeout)
 {
 	for (size_t done = 0; done < size;) {
-		int64_t deadline = patience == NEVER ? NEVER : clock_steady() + patience;
+		int64_t deadline = timeout == NEVER ? NEVER : clock_steady() + timeout;
 		ssize_t put = stream_write_some(stream, (const char *)bytes + done, size - done,
 		                                deadline);
 		if (put < 0)
@@ -211,12 +211,12 @@ int stream_write(struct stream *stream, const void *bytes, size_t size, int64_t 
 	return 0;
 }
 
-void stream_finish(struct stream *stream)
+void stream_shutdown_write(struct stream *stream)
 {
 	if (stream->session && SSL_is_init_finished(stream->session) &&
 	    !(SSL_get_shutdown(stream->session) & SSL_SENT_SHUTDOWN)) {
 		SSL_shutdown(stream->session);
-		send_outbox(stream, clock_steady() + FAREWELL_PATIENCE);
+		send_outbox(stream, clock_steady() + FAREWELL_TIMEOUT);
 	}
 	shutdown(stream->socket, SHUT_WR);
 }
@@ -228,34 +228,35 @@ static bool has_news(const struct stream *stream)
 	       (stream->session && !stream->starved && SSL_has_pending(stream->session));
 }
 
-int stream_wait(struct stream_wish *wishes, size_t count, int64_t deadline)
+int stream_wait(struct stream_interest *interests, size_t count, int64_t deadline)
 {
 	if (count > STREAM_WAIT_MAX)
 		return -EINVAL;
 	struct pollfd fds[STREAM_WAIT_MAX];
 	bool news = false;
 	for (size_t i = 0; i < count; i++) {
-		struct stream_wish *wish = &wishes[i];
-		const struct stream *stream = wish->stream;
+		struct stream_interest *interest = &interests[i];
+		const struct stream *stream = interest->stream;
 		fds[i] = (struct pollfd){ .fd = -1 };
-		wish->readable = wish->writable = false;
-		if (!stream || !(wish->read || wish->write))
+		interest->readable = interest->writable = false;
+		if (!stream || !(interest->read || interest->write))
 			continue;
 		fds[i].fd = stream->socket;
-		fds[i].events = (short)((wish->read ? POLLIN : 0) | (wish->write ? POLLOUT : 0));
-		wish->readable = wish->read && has_news(stream);
-		news |= wish->readable;
+		fds[i].events =
+			(short)((interest->read ? POLLIN : 0) | (interest->write ? POLLOUT : 0));
+		interest->readable = interest->read && has_news(stream);
+		news |= interest->readable;
 	}
 	int ready = TEMP_FAILURE_RETRY(poll(fds, count, news ? 0 : clock_poll_timeout(deadline)));
 	if (ready < 0)
 		return -errno;
 	for (size_t i = 0; i < count; i++) {
-		struct stream_wish *wish = &wishes[i];
+		struct stream_interest *interest = &interests[i];
 		if (fds[i].fd < 0)
 			continue;
 		bool over = fds[i].revents & (POLLERR | POLLHUP);
-		wish->readable |= over || fds[i].revents & POLLIN;
-		wish->writable = over || fds[i].revents & POLLOUT;
+		interest->readable |= over || fds[i].revents & POLLIN;
+		interest->writable = over || fds[i].revents & POLLOUT;
 	}
 	return ready > 0 || news ? 0 : -ETIMEDOUT;
 }
@@ -300,7 +301,7 @@ static void define_carrier(void)
 	BIO_meth_set_ctrl(carrier_method, carrier_control);
 }
 
-int stream_secure(struct stream *stream, SSL *session, int64_t deadline)
+int stream_start_tls(struct stream *stream, SSL *session, int64_t deadline)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
 	pthread_once(&once, define_carrier);

@@ -32,30 +32,29 @@ MUST_CHECK ssize_t stream_write_some(struct stream *stream, const void *bytes, s
                                      int64_t deadline);
 
 /* Writes all, giving up when the peer takes nothing for `patience`, which is a duration. */
-MUST_CHECK int stream_write(struct stream *stream, const void *bytes, size_t size,
-                            int64_t patience);
+MUST_CHECK int stream_write(struct stream *stream, const void *bytes, size_t size, int64_t timeout);
 
 /* Tells the peer that nothing more will be written. Reading goes on. Closing without this looks
  * to a TLS peer like the break that it is. */
-void stream_finish(struct stream *stream);
+void stream_shutdown_write(struct stream *stream);
 
 enum {
 	STREAM_WAIT_MAX = 4
 };
 
-struct stream_wish {
+struct stream_interest {
 	struct stream *stream; /* NULL is skipped, and so is one that wishes for nothing */
 	bool read, write;
 	bool readable, writable; /* the answer; an end or a failure counts as both */
 };
 
 /* Waits until a wish may come true. TLS can still disappoint it, so follow with deadline 0. */
-MUST_CHECK int stream_wait(struct stream_wish *wishes, size_t count, int64_t deadline);
+MUST_CHECK int stream_wait(struct stream_interest *interests, size_t count, int64_t deadline);
 
 /* For tls.c: shakes hands as `session` was set up to, and speaks through it from then on. Takes
  * the session, which lives as long as the stream. -EPROTO leaves the reason with OpenSSL. */
 struct ssl_st;
-MUST_CHECK int stream_secure(struct stream *stream, struct ssl_st *session, int64_t deadline);
+MUST_CHECK int stream_start_tls(struct stream *stream, struct ssl_st *session, int64_t deadline);
 
 static inline void stream_cleanup(struct stream **stream)
 {

@@ -12,14 +12,14 @@
 static const unsigned char protocols[] = "\x08http/1.1";
 
 struct tls {
-	struct authority *authority;
+	struct ca *authority;
 	SSL_CTX *to_clients;
 	SSL_CTX *to_upstreams;
 };
 
 /* What the callback of one handshake with a client is given, and gives back. */
 struct greeting {
-	struct authority *authority;
+	struct ca *authority;
 	const char *host;
 	char name[TLS_NAME_SIZE];
 };
@@ -44,8 +44,8 @@ static int choose_certificate(SSL *session, void *context)
 		return 0;
 	for (size_t i = 0; i <= size; i++)
 		greeting->name[i] = (char)tolower((unsigned char)asked[i]);
-	return authority_vouch(greeting->authority, size > 0 ? greeting->name : greeting->host,
-	                       session);
+	return ca_issue_certificate(greeting->authority, size > 0 ? greeting->name : greeting->host,
+	                            session);
 }
 
 static SSL_CTX *new_context(const SSL_METHOD *method)
@@ -70,34 +70,34 @@ int tls_create(const char *pem, struct tls **out_tls, struct error *err)
 		return error_oom(err);
 	/* Before any other use of OpenSSL: the machine's configuration is out of reach. */
 	OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
-	struct roots *roots = NULL;
-	int rc = roots_create(pem, &roots, err) ?: authority_create(&tls->authority, err);
+	struct trust_store *roots = NULL;
+	int rc = trust_store_create(pem, &roots, err) ?: ca_create(&tls->authority, err);
 	if (rc < 0)
 		return rc;
 	tls->to_clients = new_context(TLS_server_method());
 	tls->to_upstreams = new_context(TLS_client_method());
 	if (!tls->to_clients || !tls->to_upstreams ||
 	    SSL_CTX_set_alpn_protos(tls->to_upstreams, protocols, sizeof(protocols) - 1) != 0)
-		return error_say(err, EIO, "OpenSSL can't be set up");
+		return error_msg(err, EIO, "OpenSSL can't be set up");
 
 	SSL_CTX_set_alpn_select_cb(tls->to_clients, choose_protocol, NULL);
 	SSL_CTX_set_verify(tls->to_upstreams, SSL_VERIFY_PEER, NULL);
-	SSL_CTX_set_cert_verify_callback(tls->to_upstreams, roots_verify, roots);
+	SSL_CTX_set_cert_verify_callback(tls->to_upstreams, trust_store_verify, roots);
 	/* As for curl, an intermediate or a server's own certificate may be what is trusted. */
 	X509_STORE_set_flags(SSL_CTX_get_cert_store(tls->to_upstreams), X509_V_FLAG_PARTIAL_CHAIN);
 	*out_tls = TAKE(tls);
 	return 0;
 }
 
-const char *tls_authority(const struct tls *tls)
+const char *tls_ca_pem(const struct tls *tls)
 {
-	return authority_pem(tls->authority);
+	return ca_certificate_pem(tls->authority);
 }
 
 static int handshake_failed(int rc, const char *peer, struct error *err)
 {
 	const char *reason = rc == -EPROTO ? ERR_reason_error_string(ERR_peek_error()) : NULL;
-	return reason ? error_say(err, EPROTO, "TLS with %s failed: %s", peer, reason)
+	return reason ? error_msg(err, EPROTO, "TLS with %s failed: %s", peer, reason)
 	              : error_set(err, -rc, "TLS with %s failed", peer);
 }
 
@@ -111,7 +111,7 @@ int tls_accept(struct tls *tls, struct stream *client, const char *host, int64_t
 	struct greeting greeting = { tls->authority, host };
 	SSL_set_cert_cb(session, choose_certificate, &greeting);
 	SSL_set_accept_state(session);
-	int rc = stream_secure(client, session, deadline);
+	int rc = stream_start_tls(client, session, deadline);
 	if (rc < 0)
 		return handshake_failed(rc, "the client", err);
 	memcpy(out_name, greeting.name, TLS_NAME_SIZE);
@@ -134,13 +134,13 @@ int tls_connect(struct tls *tls, struct stream *upstream, const char *host, int6
 	SSL *session = SSL_new(tls->to_upstreams);
 	if (!session || !expect_host(session, host)) {
 		SSL_free(session);
-		return error_say(err, EINVAL, "TLS with '%s' can't be set up", host);
+		return error_msg(err, EINVAL, "TLS with '%s' can't be set up", host);
 	}
 	SSL_set_connect_state(session);
-	int rc = stream_secure(upstream, session, deadline);
+	int rc = stream_start_tls(upstream, session, deadline);
 	long verdict = rc == -EPROTO ? SSL_get_verify_result(session) : X509_V_OK;
 	if (verdict != X509_V_OK)
-		return error_say(err, EPROTO,
+		return error_msg(err, EPROTO,
 		                 "the certificate of %s is not trusted (see network.ca_file): %s",
 		                 host, X509_verify_cert_error_string(verdict));
 	return rc < 0 ? handshake_failed(rc, host, err) : 0;

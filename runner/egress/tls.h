@@ -6,9 +6,9 @@
  */
 #pragma once
 
+#include "fs/base/error.h"
 #include "runner/egress/stream.h"
 #include <openssl/ssl.h>
-#include "fs/base/error.h"
 #include <openssl/x509.h>
 
 enum {
@@ -21,7 +21,7 @@ struct tls;
 MUST_CHECK int tls_create(const char *roots, struct tls **out_tls, struct error *err);
 
 /* The CA's certificate, as PEM. */
-const char *tls_authority(const struct tls *tls);
+const char *tls_ca_pem(const struct tls *tls);
 
 /* Answers a client's handshake. The certificate is for the name that the client asks for, so that
  * it can read a refusal, or else for `host`, which is a name or an address without brackets.
@@ -38,7 +38,8 @@ MUST_CHECK int tls_connect(struct tls *tls, struct stream *upstream, const char 
 /* Reads a ClientHello, however it is cut into records and packets, and puts all back. `out_name`
  * gets its server name, or "" if it has none or the bytes aren't TLS. -EPROTO for one that can't
  * be read, and else as stream_read(). */
-MUST_CHECK int hello_peek(struct stream *client, int64_t deadline, char out_name[TLS_NAME_SIZE]);
+MUST_CHECK int client_hello_peek(struct stream *client, int64_t deadline,
+                                 char out_name[TLS_NAME_SIZE]);
 
 /* A job's own CA. Its key is made here and goes nowhere.
  *
@@ -46,15 +47,15 @@ MUST_CHECK int hello_peek(struct stream *client, int64_t deadline, char out_name
  * Locking:   any thread may call.
  */
 
-struct authority;
+struct ca;
 
-MUST_CHECK int authority_create(struct authority **out_authority, struct error *err);
+MUST_CHECK int ca_create(struct ca **out_ca, struct error *err);
 
 /* Its certificate, as PEM. */
-const char *authority_pem(const struct authority *authority);
+const char *ca_certificate_pem(const struct ca *authority);
 
 /* Gives a server's session a certificate for a name or an address, and its key. */
-MUST_CHECK bool authority_vouch(struct authority *authority, const char *host, SSL *session);
+MUST_CHECK bool ca_issue_certificate(struct ca *authority, const char *host, SSL *session);
 
 /* The certificates that are trusted upstream.
  *
@@ -65,10 +66,11 @@ MUST_CHECK bool authority_vouch(struct authority *authority, const char *host, S
  * Locking:   any thread may call.
  */
 
-struct roots;
+struct trust_store;
 
-MUST_CHECK int roots_create(const char *pem, struct roots **out_roots, struct error *err);
+MUST_CHECK int trust_store_create(const char *pem, struct trust_store **out_trust_store,
+                                  struct error *err);
 
 /* As X509_verify_cert(), for SSL_CTX_set_cert_verify_callback(). Roots are added to the
  * verification's store as they are needed. */
-int roots_verify(X509_STORE_CTX *verification, void *roots);
+int trust_store_verify(X509_STORE_CTX *verification, void *roots);

@@ -13,12 +13,12 @@ struct root {
 	long size;
 };
 
-struct roots {
+struct trust_store {
 	pthread_mutex_t mutex;
 	struct buffer list; /* of struct root */
 };
 
-int roots_create(const char *pem, struct roots **out_roots, struct error *err)
+int trust_store_create(const char *pem, struct trust_store **out_trust_store, struct error *err)
 {
 	struct buffer list = { 0 };
 	BIO *text = BIO_new_mem_buf(pem, -1);
@@ -31,7 +31,7 @@ int roots_create(const char *pem, struct roots **out_roots, struct error *err)
 	BIO_free(text);
 	ERR_clear_error();
 
-	struct roots *roots = whole ? malloc(sizeof(*roots)) : NULL;
+	struct trust_store *roots = whole ? malloc(sizeof(*roots)) : NULL;
 	if (!roots) {
 		size_t count = BUFFER_COUNT(&list, struct root);
 		BUFFER_EACH (struct root, each, &list)
@@ -39,18 +39,18 @@ int roots_create(const char *pem, struct roots **out_roots, struct error *err)
 		buffer_free(&list);
 		if (whole)
 			return error_oom(err);
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "certificate %zu of the system's roots and network.ca_file "
 		                 "is not valid PEM",
 		                 count + 1);
 	}
-	*roots = (struct roots){ PTHREAD_MUTEX_INITIALIZER, list };
-	*out_roots = roots;
+	*roots = (struct trust_store){ PTHREAD_MUTEX_INITIALIZER, list };
+	*out_trust_store = roots;
 	return 0;
 }
 
 /* Adds the roots that hold `name`, or all for NULL. */
-static void admit(struct roots *roots, X509_STORE *store, const X509_NAME *name)
+static void admit(struct trust_store *roots, X509_STORE *store, const X509_NAME *name)
 {
 	const unsigned char *wanted = NULL;
 	size_t size = 0;
@@ -81,7 +81,7 @@ static bool finds_anchor(X509_STORE_CTX *verification)
 	return found;
 }
 
-int roots_verify(X509_STORE_CTX *verification, void *roots)
+int trust_store_verify(X509_STORE_CTX *verification, void *roots)
 {
 	X509_STORE *store = X509_STORE_CTX_get0_store(verification);
 	STACK_OF(X509) *chain = X509_STORE_CTX_get0_untrusted(verification);

@@ -35,7 +35,7 @@ static bool split(char *text, char out_host[HOST_SIZE], uint16_t *out_port)
 	return port >= 0 && host_normalize(text, out_host, NULL) == 0;
 }
 
-static bool write_credentials(struct gateway *gateway, const char *given, size_t size)
+static bool write_credentials(struct upstream_proxy *upstream_proxy, const char *given, size_t size)
 {
 	AUTO_BUFFER struct buffer plain = { 0 };
 	AUTO_BUFFER struct buffer token = { 0 };
@@ -44,12 +44,12 @@ static bool write_credentials(struct gateway *gateway, const char *given, size_t
 		buffer_append(&plain, ":", 1);
 	base64_encode(&token, plain.data, plain.size);
 	return !plain.failed && !token.failed &&
-	       snprintf(gateway->headers, sizeof(gateway->headers),
+	       snprintf(upstream_proxy->headers, sizeof(upstream_proxy->headers),
 	                "Proxy-Authorization: Basic %s\r\n",
-	                token.data) < (int)sizeof(gateway->headers);
+	                token.data) < (int)sizeof(upstream_proxy->headers);
 }
 
-bool gateway_mask(const char *headers, struct mask *mask)
+bool upstream_proxy_mask_credentials(const char *headers, struct mask *mask)
 {
 	const char *token = strrchr(headers, ' ');
 	if (!token)
@@ -58,33 +58,33 @@ bool gateway_mask(const char *headers, struct mask *mask)
 	return form && mask_add(mask, form);
 }
 
-int gateway_parse(const char *variable, const char *url, struct gateway *out_gateway,
-                  struct error *err)
+int upstream_proxy_parse(const char *variable, const char *url,
+                         struct upstream_proxy *out_upstream_proxy, struct error *err)
 {
 	static const char scheme[] = "http://";
-	struct gateway gateway = { 0 };
+	struct upstream_proxy upstream_proxy = { 0 };
 	url = url ? url + strspn(url, BLANKS) : "";
 	if (!*url) {
-		*out_gateway = gateway;
+		*out_upstream_proxy = upstream_proxy;
 		return 0;
 	}
 	if (text_starts_any_case(url, scheme))
 		url += strlen(scheme);
 	else if (strstr(url, "://"))
-		return error_say(err, EINVAL, "the daemon's %s must be an http:// proxy", variable);
+		return error_msg(err, EINVAL, "the daemon's %s must be an http:// proxy", variable);
 
 	const char *at = strrchr(url, '@');
-	if (at && !write_credentials(&gateway, url, (size_t)(at - url)))
-		return error_say(err, EINVAL, "the credentials in the daemon's %s are too long",
+	if (at && !write_credentials(&upstream_proxy, url, (size_t)(at - url)))
+		return error_msg(err, EINVAL, "the credentials in the daemon's %s are too long",
 		                 variable);
 	url = at ? at + 1 : url;
-	AUTO_FREE char *place = strndup(url, strcspn(url, "/" BLANKS));
-	if (!place || !split(place, gateway.host, &gateway.port))
-		return error_say(err, EINVAL, "the daemon's %s is not like http://HOST:PORT",
+	AUTO_FREE char *destination = strndup(url, strcspn(url, "/" BLANKS));
+	if (!destination || !split(destination, upstream_proxy.host, &upstream_proxy.port))
+		return error_msg(err, EINVAL, "the daemon's %s is not like http://HOST:PORT",
 		                 variable);
-	gateway.variable = variable;
-	gateway.port = gateway.port ?: 80;
-	*out_gateway = gateway;
+	upstream_proxy.variable = variable;
+	upstream_proxy.port = upstream_proxy.port ?: 80;
+	*out_upstream_proxy = upstream_proxy;
 	return 0;
 }
 
@@ -96,7 +96,7 @@ static bool range_has(char *range, char *slash, const char *host)
 	struct address_range parsed = { .bits = (unsigned)(bits + skipped) };
 	struct in6_addr address;
 	return bits >= 0 && host_address(range, &parsed.first) && host_address(host, &address) &&
-	       address_range_has(&parsed, &address);
+	       address_range_contains(&parsed, &address);
 }
 
 static bool entry_has(char *entry, const char *host, uint16_t port)
@@ -115,7 +115,7 @@ static bool entry_has(char *entry, const char *host, uint16_t port)
 	       (whole == size || host[whole - size - 1] == '.');
 }
 
-bool gateway_is_bypassed(const char *no_proxy, const char *host, uint16_t port)
+bool upstream_proxy_is_bypassed(const char *no_proxy, const char *host, uint16_t port)
 {
 	for (size_t size; *no_proxy; no_proxy += MAX(size, 1)) {
 		char entry[2 * HOST_SIZE];
@@ -153,23 +153,24 @@ static int read_status(struct stream *stream, int64_t deadline)
 	                  : stream_unread(stream, end, (size_t)(head + size - end)) ?: (int)status;
 }
 
-int gateway_tunnel(const struct gateway *gateway, struct stream *stream, const char *host,
-                   uint16_t port, int64_t deadline, struct error *err)
+int upstream_proxy_tunnel(const struct upstream_proxy *upstream_proxy, struct stream *stream,
+                          const char *host, uint16_t port, int64_t deadline, struct error *err)
 {
-	char place[HOST_SIZE + 16];
-	(void)snprintf(place, sizeof(place), strchr(host, ':') ? "[%s]:%u" : "%s:%u", host, port);
+	char destination[HOST_SIZE + 16];
+	(void)snprintf(destination, sizeof(destination), strchr(host, ':') ? "[%s]:%u" : "%s:%u",
+	               host, port);
 	AUTO_BUFFER struct buffer request = { 0 };
-	if (!buffer_printf(&request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", place, place,
-	                   gateway->headers))
+	if (!buffer_printf(&request, "CONNECT %s HTTP/1.1\r\nHost: %s\r\n%s\r\n", destination,
+	                   destination, upstream_proxy->headers))
 		return error_oom(err);
-	int64_t patience = deadline == NEVER ? NEVER : deadline - clock_steady();
-	int status = stream_write(stream, request.data, request.size, patience)
+	int64_t timeout = deadline == NEVER ? NEVER : deadline - clock_steady();
+	int status = stream_write(stream, request.data, request.size, timeout)
 	                     ?: read_status(stream, deadline);
 	if (status < 0)
-		return error_set(err, -status, "ask the daemon's %s for %s", gateway->variable,
-		                 place);
+		return error_set(err, -status, "ask the daemon's %s for %s",
+		                 upstream_proxy->variable, destination);
 	if (status / 100 != 2)
-		return error_say(err, ECONNREFUSED, "the daemon's %s answered %d when asked for %s",
-		                 gateway->variable, status, place);
+		return error_msg(err, ECONNREFUSED, "the daemon's %s answered %d when asked for %s",
+		                 upstream_proxy->variable, status, destination);
 	return 0;
 }

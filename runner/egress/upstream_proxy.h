@@ -1,4 +1,5 @@
-/* upstream_proxy.h - a proxy that the daemon's own environment names, through which upstreams are reached.
+/* upstream_proxy.h - a proxy that the daemon's own environment names, through which upstreams are
+ * reached.
  *
  * Locking: a gateway never changes once it is parsed.
  */
@@ -9,7 +10,7 @@
 #include "runner/policy/host.h"
 
 /* A zeroed one is none. */
-struct gateway {
+struct upstream_proxy {
 	const char *variable; /* that named it, which is how errors speak of it */
 	char host[HOST_SIZE];
 	uint16_t port;
@@ -17,17 +18,18 @@ struct gateway {
 };
 
 /* `url` is [http://][USER[:PASSWORD]@]HOST[:PORT], or NULL or "" for none. No error quotes it. */
-MUST_CHECK int gateway_parse(const char *variable, const char *url, struct gateway *out_gateway,
-                             struct error *err);
+MUST_CHECK int upstream_proxy_parse(const char *variable, const char *url,
+                                    struct upstream_proxy *out_upstream_proxy, struct error *err);
 
 /* Whether a no_proxy list has the host: "*", a name with all below it, an address or a range. A
  * name or an address may have a port. */
-bool gateway_is_bypassed(const char *no_proxy, const char *host, uint16_t port);
+bool upstream_proxy_is_bypassed(const char *no_proxy, const char *host, uint16_t port);
 
 /* Asks the gateway, to which `stream` leads, for a tunnel. */
-MUST_CHECK int gateway_tunnel(const struct gateway *gateway, struct stream *stream,
-                              const char *host, uint16_t port, int64_t deadline, struct error *err);
+MUST_CHECK int upstream_proxy_tunnel(const struct upstream_proxy *upstream_proxy,
+                                     struct stream *stream, const char *host, uint16_t port,
+                                     int64_t deadline, struct error *err);
 
 /* Teaches `mask` the credentials in a gateway's `headers`, which it repeats in an answer to TRACE
  * and maybe in a page of error. False when out of memory. */
-MUST_CHECK bool gateway_mask(const char *headers, struct mask *mask);
+MUST_CHECK bool upstream_proxy_mask_credentials(const char *headers, struct mask *mask);

@@ -21,7 +21,7 @@ int templates_find(const struct templates *templates, const char *name,
 		}
 		buffer_printf(&known, "%s%s", i ? ", " : "", templates->items[i].name);
 	}
-	return error_say(err, ENOENT,
+	return error_msg(err, ENOENT,
 	                 "there is no template '%.100s' (the daemon found %s under 'templates' in "
 	                 "config.yaml when it started)",
 	                 name, templates->count ? buffer_text(&known) : "none");
@@ -38,11 +38,11 @@ static int converse(struct wire *wire, json_t *request, int cancel_fd, json_t **
 	if (rc == 0 && TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) < 0)
 		return error_set(err, errno, "wait for " UNPACKER_PROGRAM);
 	if (waits[0].revents)
-		return error_say(err, ECANCELED, "the job was cancelled");
+		return error_msg(err, ECANCELED, "the job was cancelled");
 	if (rc == 0)
 		rc = wire_receive(wire, NEVER, out_answer, out_fds, err);
 	if (rc == -ECONNRESET || rc == -EPIPE)
-		return error_say(err, EIO, UNPACKER_PROGRAM " was killed");
+		return error_msg(err, EIO, UNPACKER_PROGRAM " was killed");
 	const json_t *failure = json_object_get(*out_answer, "error");
 	return failure ? wire_to_error(failure, err) : rc;
 }
@@ -107,10 +107,11 @@ int templates_collect(const struct templates *templates, const char *store_path,
 	return rc < 0 ? error_wrap(err, rc, "collect unpacked templates") : 0;
 }
 
-const char *templates_imply(const struct templates *templates, const char *name)
+const char *templates_effective_name(const struct templates *templates, const char *name)
 {
 	const struct job_template *unused;
-	if (strcmp(name, USUAL_TEMPLATE) == 0 && templates_find(templates, name, &unused, NULL) < 0)
+	if (strcmp(name, DEFAULT_TEMPLATE_NAME) == 0 &&
+	    templates_find(templates, name, &unused, NULL) < 0)
 		return NULL;
 	return name;
 }

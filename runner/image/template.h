@@ -27,10 +27,10 @@ MUST_CHECK int templates_find(const struct templates *templates, const char *nam
                               const struct job_template **out_template, struct error *err);
 
 /* What clients ask for unless they are told otherwise, so it needs no entry in the settings. */
-#define USUAL_TEMPLATE "base"
+#define DEFAULT_TEMPLATE_NAME "base"
 
 /* `name`, or NULL for that one if it has no entry. */
-const char *templates_imply(const struct templates *templates, const char *name);
+const char *templates_effective_name(const struct templates *templates, const char *name);
 
 /* A template's root while a job uses it. */
 struct template_root {

@@ -6,7 +6,7 @@
 #include "runner/job/internal.h"
 
 /* An input is the file or directory that its path named then, and not what has replaced that. */
-static void add_grants(struct buffer *words, const struct plan *plan, bool copies)
+static void add_grants(struct buffer *words, const struct job_plan *plan, bool copies)
 {
 	for (size_t i = 0; i < plan->grant_count; i++) {
 		const struct grant *grant = &plan->grants[i];
@@ -21,7 +21,7 @@ static void add_grants(struct buffer *words, const struct plan *plan, bool copie
 	buffer_add_string(words, "");
 }
 
-static void add_places(struct buffer *words, const struct plan *plan)
+static void add_places(struct buffer *words, const struct job_plan *plan)
 {
 	add_grants(words, plan, false);
 	for (size_t i = 0; i < plan->input_count; i++) {
@@ -36,18 +36,18 @@ static void add_places(struct buffer *words, const struct plan *plan)
 	}
 }
 
-static int sum_up_start(struct plan *plan, struct error *err)
+static int sum_up_start(struct job_plan *plan, struct error *err)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	buffer_append(&words, &plan->origin, sizeof(plan->origin));
 	add_grants(&words, plan, true);
 	if (words.failed)
 		return error_oom(err);
-	SHA256((const unsigned char *)words.data, words.size, plan->start);
+	SHA256((const unsigned char *)words.data, words.size, plan->seed_hash);
 	return 0;
 }
 
-int plan_sum_up_reach(struct plan *plan, const struct job_request *request, struct error *err)
+int plan_hash_grants(struct job_plan *plan, const struct job_request *request, struct error *err)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	AUTO_FREE char *secrets = json_dumps(plan->secrets, JSON_COMPACT | JSON_SORT_KEYS);
@@ -63,19 +63,20 @@ int plan_sum_up_reach(struct plan *plan, const struct job_request *request, stru
 	add_places(&words, plan);
 	if (!secrets || words.failed)
 		return error_oom(err);
-	SHA256((const unsigned char *)words.data, words.size, plan->reach);
+	SHA256((const unsigned char *)words.data, words.size, plan->grant_hash);
 	return sum_up_start(plan, err);
 }
 
 int job_matches(struct job *job, const struct job_request *request, bool same_start,
                 struct error *err)
 {
-	CLEANUP(plan_free) struct plan plan = { 0 };
-	int rc = plan_make(job->jobs, request, &plan, err);
+	CLEANUP(plan_free) struct job_plan plan = { 0 };
+	int rc = plan_resolve(job->jobs, request, &plan, err);
 	if (rc < 0)
 		return rc;
 	HOLD(&job->jobs->lock);
-	return memcmp(plan.reach, job->plan.reach, sizeof(plan.reach)) == 0 &&
-	       (!same_start || memcmp(plan.start, job->plan.start, sizeof(plan.start)) == 0) &&
+	return memcmp(plan.grant_hash, job->plan.grant_hash, sizeof(plan.grant_hash)) == 0 &&
+	       (!same_start ||
+	        memcmp(plan.seed_hash, job->plan.seed_hash, sizeof(plan.seed_hash)) == 0) &&
 	       strcmp(plan.policy->hash, job->row.policy_hash) == 0;
 }

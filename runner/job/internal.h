@@ -19,8 +19,8 @@
 #include "fs/mount/mount.h"
 #include "fs/store/tables/job_rows.h"
 #include "runner/job/command/console.h"
-#include "runner/job/network/egress.h"
 #include "runner/job/lifecycle/follower.h"
+#include "runner/job/network/egress.h"
 #include "runner/job/plan.h"
 
 /* ASCII does nothing to a terminal, and 15 digits show 0.1 as 0.1. */
@@ -44,31 +44,31 @@ struct jobs {
 	struct sniffer *sniffer;
 	struct remote *remote; /* may be NULL */
 	pthread_t retention;
-	bool retains; /* that thread runs */
-	bool aliased; /* by whoever holds the mount */
-	pthread_mutex_t removing;
+	bool retention_running; /* that thread runs */
+	bool has_jobs_alias;    /* by whoever holds the mount */
+	pthread_mutex_t remove_lock;
 
 	pthread_mutex_t lock; /* for all below, and for the last group of a job and of a command */
-	pthread_cond_t changed, stop_asked;
+	pthread_cond_t changed, stop_requested;
 	struct mount *mount; /* changed only by who holds it, and while no job is running */
 	bool mount_held, stopping;
 	struct list live;   /* jobs whose final record isn't committed; each holds a reference */
 	size_t running;     /* jobs that haven't finished */
 	struct list active; /* jobs that have a thread, which may still be delivering output */
 	int64_t last_id_time;
-	char expected[ID_MAX + 1]; /* the id of another host's job that is being imported */
+	char importing_id[ID_MAX + 1]; /* the id of another host's job that is being imported */
 };
 
-enum phase {
+enum job_phase {
 	PHASE_BUILDING,
 	PHASE_RUNNING,
-	PHASE_STILL,      /* no process is left, nor a file that one had open */
+	PHASE_QUIESCED,   /* no process is left, nor a file that one had open */
 	PHASE_COMMITTING, /* its last event is out, so readers wait for the record to match it */
 	PHASE_FINISHED,
 };
 
 /* Of a job, or of one command. */
-enum ending {
+enum end_reason {
 	END_NONE,
 	END_EXITED,
 	END_FINISHED,
@@ -83,87 +83,87 @@ enum ending {
 	END_DAEMON_LOST,
 };
 
-struct outcome {
-	enum ending ending;
+struct job_outcome {
+	enum end_reason end_reason;
 	int exit_code;      /* the command's, if it exited or ran out of memory */
 	struct error error; /* for the endings that have no words of their own */
 };
 
 /* How often a job had met its limits when it, or one of its commands, began. */
-struct refusals {
+struct limit_hits {
 	uint64_t artifacts, logs, oom_kills;
-	unsigned reached;
+	unsigned limits_reached;
 	uint64_t spaces[SANDBOX_SPACES_MAX];
 	uint64_t network[DENIAL_TYPES];
 };
 
 /* What a job's processes have used. */
-struct consumption {
+struct job_usage {
 	struct sandbox_usage usage;
 	uint64_t oom_kills;
 	uint32_t commands;
 };
 
 /* Steady times, which are NEVER until the job runs. */
-struct deadlines {
+struct job_deadlines {
 	int64_t lifetime; /* as it was last set; 0 for none */
-	int64_t of_lifetime, of_timeout;
-	int64_t shown; /* the earlier one, by the wall clock */
+	int64_t lifetime_deadline, timeout_deadline;
+	int64_t wall_deadline; /* the earlier one, by the wall clock */
 };
 
 struct job {
 	struct jobs *jobs;
-	struct plan plan;
+	struct job_plan plan;
 	struct catalog_entry entry;
 	struct volume *artifacts, *logs;
 	struct volume *spaces[SANDBOX_SPACES_MAX]; /* lent; as many as its plan has */
-	struct transcript transcripts[2];
-	struct journal *journal;
+	struct job_log log_writers[2];
+	struct event_log *event_log;
 	struct publisher *publisher; /* set while it is building */
-	struct refusals refusals;
+	struct limit_hits limit_hits;
 	int wake_fd;   /* an eventfd, for its thread */
 	int cancel_fd; /* one that is never read: someone wants it over, and won't wait */
 
 	/* Its thread's own. */
 	struct template_root root;
-	struct sandbox_remains remains;
+	struct sandbox_exit_report exit_report;
 	bool had_sandbox;
 
-	pthread_mutex_t talking; /* to the sandbox */
+	pthread_mutex_t sandbox_lock; /* to the sandbox */
 
-	pthread_mutex_t amending; /* its policy, once it runs */
-	json_t *attestation;      /* the latest */
-	struct policy *amended;   /* NULL while its plan's holds */
+	pthread_mutex_t policy_lock;   /* its policy, once it runs */
+	json_t *attestation;           /* the latest */
+	struct policy *current_policy; /* NULL while its plan's holds */
 
-	pthread_mutex_t wrapping;      /* up a command */
-	pthread_mutex_t checkpointing; /* guards `history`; no file is hashed with it held */
+	pthread_mutex_t checkpoint_lock; /* up a command */
+	pthread_mutex_t history_lock;    /* guards `history`; no file is hashed with it held */
 	struct history *history;
 	struct error store_fault; /* in a wrap-up that had no commit of its own; code 0 for none */
 
 	pthread_cond_t changed;
 	struct list link, active_link;
 	size_t refs, threads;
-	enum phase phase;
-	bool ran;                /* it has been in PHASE_RUNNING */
-	struct outcome outcome;  /* END_NONE until it is to end */
-	struct sandbox *sandbox; /* set and cleared with `talking` held too */
-	struct egress *egress;   /* NULL until it has network; then set with `amending` held too */
-	uint64_t pid_namespace;  /* of its sandbox, while there is one */
-	struct consumption consumed;
+	enum job_phase phase;
+	bool ran;                   /* it has been in PHASE_RUNNING */
+	struct job_outcome outcome; /* END_NONE until it is to end */
+	struct sandbox *sandbox;    /* set and cleared with `talking` held too */
+	struct egress *egress;  /* NULL until it has network; then set with `amending` held too */
+	uint64_t pid_namespace; /* of its sandbox, while there is one */
+	struct job_usage resource_usage;
 	struct list commands; /* that have a thread, by number */
 	size_t open_commands;
-	size_t busy_commands;    /* that aren't wrapped up */
-	size_t errands;          /* in progress, which keep it from idling */
-	size_t ports;            /* connections to them */
-	size_t logging_commands; /* that may still write to the logs */
-	uint32_t numbered;       /* the last command to be admitted */
-	int64_t idle_since;      /* steady */
-	struct deadlines deadlines;
+	size_t busy_commands;         /* that aren't wrapped up */
+	size_t fileops_calls;         /* in progress, which keep it from idling */
+	size_t ports;                 /* connections to them */
+	size_t logging_commands;      /* that may still write to the logs */
+	uint32_t last_command_number; /* the last command to be admitted */
+	int64_t idle_since;           /* steady */
+	struct job_deadlines deadlines;
 	struct list followers;
 	struct job_row row; /* what readers are shown; its strings are below or constant */
 	char *command, *labels, *usage, *policy, *error;
 	char nonce[2 * JOB_NONCE_BYTES + 1];
-	json_t *warnings, *notes;
+	json_t *warnings, *limit_hints;
 };
 
 struct job_command {
@@ -172,26 +172,26 @@ struct job_command {
 	char *workdir;
 	int64_t timeout;
 	bool terminal, as_root, awaits_output;
-	bool first, ends_job; /* the job was made for it; and isn't to be kept */
-	int wake_fd, news_fd; /* eventfds: for its thread, and for whoever runs it */
+	bool first, ends_job;   /* the job was made for it; and isn't to be kept */
+	int wake_fd, status_fd; /* eventfds: for its thread, and for whoever runs it */
 
 	/* Its thread's own. */
 	struct console *console;
-	struct refusals refusals;
-	struct outcome outcome;
+	struct limit_hits limit_hits;
+	struct job_outcome outcome;
 	uint64_t forwarded; /* a bit for each signal that it was sent */
 
 	struct list link;
 	size_t refs;
 	int stdio[3];     /* until they are taken */
 	uint64_t signals; /* a bit for each that waits to be forwarded */
-	struct window window;
-	bool resized, kill_asked;
-	bool had_turn; /* to start */
+	struct terminal_size window;
+	bool resized, kill_requested;
+	bool start_attempted; /* to start */
 	bool exited;
 	int exit_code; /* as the sandbox gave it */
 	struct command_status status;
-	json_t *notes;
+	json_t *limit_hints;
 };
 
 /* jobs.c */
@@ -203,7 +203,7 @@ void jobs_unmount(struct jobs *jobs);
 size_t jobs_hold_mount(struct jobs *jobs); /* no job starts meanwhile; gives how many run */
 void jobs_release_mount(struct jobs *jobs);
 /* A job's artifacts or checkpoint in a mount that can't move now, to free; NULL for no memory. */
-char *jobs_place_of(struct jobs *jobs, const char *name, int64_t checkpoint);
+char *jobs_revision_path(struct jobs *jobs, const char *name, int64_t checkpoint);
 MUST_CHECK int jobs_check_mounted(struct jobs *jobs, struct error *err); /* takes the lock */
 
 /* retention.c */
@@ -212,46 +212,46 @@ void retention_stop(struct jobs *jobs); /* once the service is stopping */
 
 /* admit.c */
 void job_free(struct job *job);
-void job_give_back(struct job *job); /* the spaces and the inputs that it was lent */
+void job_release_inputs(struct job *job); /* the spaces and the inputs that it was lent */
 
 /* state.c. These need the service locked: */
-void job_enter_phase(struct job *job, enum phase phase);
-bool job_end(struct job *job, enum ending why); /* says whether this is now why it ends */
+void job_enter_phase(struct job *job, enum job_phase phase);
+bool job_end(struct job *job, enum end_reason why); /* says whether this is now why it ends */
 MUST_CHECK int job_start_thread(struct job *job, void *(*run)(void *), void *argument,
                                 struct error *err);
 void job_leave_thread(struct job *job); /* the thread then touches nothing but the lock */
 void job_unref(struct job *job);
-struct consumption job_consumption(struct job *job);
+struct job_usage job_get_usage(struct job *job);
 /* and these take its lock: */
-void job_fail(struct job *job, enum ending why, const struct error *cause);
-enum ending job_ending(struct job *job);
-void job_await_phase(struct job *job, enum phase phase);
+void job_fail(struct job *job, enum end_reason why, const struct error *cause);
+enum end_reason job_end_reason(struct job *job);
+void job_await_phase(struct job *job, enum job_phase phase);
 json_t *job_describe(struct job *job); /* NULL for no memory */
 
 /* tenure.c, with the service locked */
-void tenure_begin(struct job *job); /* as it starts to run */
+void job_start_lifetime(struct job *job); /* as it starts to run */
 MUST_CHECK int job_check_unpaused(const struct job *job, struct error *err);
 
 /* reach.c */
-MUST_CHECK int plan_sum_up_reach(struct plan *plan, const struct job_request *request,
-                                 struct error *err);
+MUST_CHECK int plan_hash_grants(struct job_plan *plan, const struct job_request *request,
+                                struct error *err);
 
 /* follower.c, with the service locked */
-void followers_wake(struct job *job, enum interest news);
+void followers_wake(struct job *job, enum follow_mode news);
 
 /* build.c: by the job's thread */
 MUST_CHECK int job_build(struct job *job, struct error *err);
-void job_demolish(struct job *job);
+void job_teardown(struct job *job);
 
 /* network.c */
 MUST_CHECK int job_connect(struct job *job, struct sandbox *sandbox, struct error *err);
 void job_disconnect(struct job *job);       /* once the sandbox is gone */
 struct egress *job_egress(struct job *job); /* takes the service's lock; lasts as the job does */
-void job_warn_of_secrets(const struct job *job, json_t *warnings);
+void job_add_secret_warnings(const struct job *job, json_t *warnings);
 
 /* barrier.c: sharing the sandbox among a job's threads */
-struct sandbox *job_hold_sandbox(struct job *job); /* NULL, and not held, once it is ending */
-void job_release_sandbox(struct job *job);
+struct sandbox *job_lock_sandbox(struct job *job); /* NULL, and not held, once it is ending */
+void job_unlock_sandbox(struct job *job);
 bool job_barrier(struct job *job); /* with it held */
 
 /* supervise.c: the job's thread */
@@ -261,11 +261,11 @@ void *job_run(void *argument);
 MUST_CHECK int command_new(struct job *job, const struct command_request *request,
                            struct job_command **out_command, struct error *err);
 /* These two need the service locked. */
-MUST_CHECK int command_enrol(struct job *job, struct job_command *command, struct error *err);
+MUST_CHECK int command_register(struct job *job, struct job_command *command, struct error *err);
 void command_unref(struct job_command *command);
 
 /* launch.c. Returns whether the command was announced, whether or not it then started. */
-bool command_launch(struct job_command *command);
+bool command_start_in_sandbox(struct job_command *command);
 
 /* attend.c: a command's thread */
 void *command_run(void *argument);
@@ -274,40 +274,42 @@ void *command_run(void *argument);
 /* Takes a checkpoint if files have changed since the last, so that the command has them as its
  * base. */
 void command_checkpoint_start(struct job_command *command);
-void command_wrap_up(struct job_command *command, bool last);
+void command_checkpoint_end(struct job_command *command, bool last);
 MUST_CHECK int job_checkpoint_seed(struct job *job, struct error *err);
 void job_trim_history(struct job *job);
 /* Fails if the store lost a write since `before`. It also seals the job's spaces. */
-MUST_CHECK int job_check_stored(struct job *job, const struct refusals *before, struct error *err);
+MUST_CHECK int job_check_stored(struct job *job, const struct limit_hits *before,
+                                struct error *err);
 
 /* finalize.c */
 void job_finalize(struct job *job);
 
 /* notes.c */
-struct refusals job_refusals(struct job *job);
-void notes_add(json_t *notes, const char *format, ...) PRINTF_LIKE(2, 3);
-json_t *notes_on_limits(struct job *job, const struct refusals *before, enum ending ending);
+struct limit_hits job_get_limit_hits(struct job *job);
+void limit_hints_add(json_t *notes, const char *format, ...) PRINTF_LIKE(2, 3);
+json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
+                          enum end_reason end_reason);
 
 /* record.c. What gives a pointer gives NULL for no memory. */
-int outcome_exit_code(const struct outcome *outcome);
-const char *outcome_reason(const struct outcome *outcome);
-void record_set_outcome(struct job_row *row, const struct outcome *outcome);
+int outcome_exit_code(const struct job_outcome *outcome);
+const char *outcome_reason(const struct job_outcome *outcome);
+void record_set_outcome(struct job_row *row, const struct job_outcome *outcome);
 /* `consumed` is NULL if a crash has lost it. */
 char *record_usage(struct volume *artifacts, const struct job_row *row,
-                   const struct consumption *consumed);
-bool record_is_ending(const char *status, const char *reason);
+                   const struct job_usage *resource_usage);
+bool record_is_valid_end(const char *status, const char *reason);
 struct catalog_entry record_entry(const struct job_row *row);
 json_t *record_describe(const struct job_row *row);
 json_t *record_argv(const char *const *argv);
 /* Puts the row into the next commit, together with the event that tells of its status. */
-void record_put(struct journal *journal, const struct job_row *row);
+void record_put(struct event_log *event_log, const struct job_row *row);
 
 /* recover.c */
 MUST_CHECK int jobs_load(struct jobs *jobs, struct error *err);
 
 /* conceal.c: for a remote job these keep the host out of the text */
-void job_conceal_store(const struct job *job, struct error *err);
-void job_refuse(struct job *job, const struct error *cause); /* as job_fail(), by its thread */
+void job_redact_store_path(const struct job *job, struct error *err);
+void job_fail_setup(struct job *job, const struct error *cause); /* as job_fail(), by its thread */
 
 /* roster.c */
 unsigned job_status_number(const char *status); /* in job_statuses */
@@ -315,17 +317,17 @@ unsigned job_status_number(const char *status); /* in job_statuses */
 /* query.c */
 void jobs_commit_if_live(struct jobs *jobs, const struct catalog_entry *job); /* its records */
 bool jobs_find_named(struct jobs *jobs, const char *id_or_token, struct catalog_entry *out_job);
-MUST_CHECK int jobs_find_of(struct jobs *jobs, int64_t tenant, const char *name,
-                            struct catalog_entry *out_job, struct error *err);
+MUST_CHECK int jobs_find_for_tenant_id(struct jobs *jobs, int64_t tenant, const char *name,
+                                       struct catalog_entry *out_job, struct error *err);
 /* It may look only at the name, the command and the labels. */
-typedef bool job_test(const void *context, const struct job_row *row);
+typedef bool job_predicate(const void *context, const struct job_row *row);
 /* Gives NULL for a job that is gone, or fails the test, which spares making its record. */
 MUST_CHECK int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *job,
-                                job_test *passes, const void *context, json_t **out_record,
+                                job_predicate *passes, const void *context, json_t **out_record,
                                 struct error *err);
 /* For the mount. */
-int jobs_write_document(void *jobs, int64_t volume, enum document which, FILE *out,
-                        struct error *err);
+int jobs_write_virtual_file(void *jobs, int64_t volume, enum virtual_file which, FILE *out,
+                            struct error *err);
 
 /* replica.c */
-MUST_CHECK int replica_open(struct jobs *jobs, struct error *err);
+MUST_CHECK int bucket_sync_open(struct jobs *jobs, struct error *err);

@@ -11,12 +11,12 @@
  */
 #pragma once
 
+#include "fs/base/error.h"
 #include "fs/tree/catalog.h"
-#include "runner/service/jobs.h"
 #include "runner/job/network/secret.h"
 #include "runner/sandbox/host/sandbox.h"
+#include "runner/service/jobs.h"
 #include <poll.h>
-#include "fs/base/error.h"
 
 enum {
 	LABELS_MAX = 64,
@@ -42,9 +42,9 @@ struct job_request {
 	/* It comes from outside the host, so `caller` is unset, it has no grants or secrets, the
 	 * jobs and spaces that it names are its tenant's, and a policy's text is the operator's. */
 	bool is_remote;
-	bool is_trial;     /* it only tries a policy, and is never "latest" */
-	bool is_residence; /* its artifacts are the home of "user", and it has a root of sorts */
-	bool is_offline;   /* of its policy's network it gets only platform egress */
+	bool is_trial;        /* it only tries a policy, and is never "latest" */
+	bool has_home_layout; /* its artifacts are the home of "user", and it has a root of sorts */
+	bool is_offline;      /* of its policy's network it gets only platform egress */
 	bool has_private_ports; /* a port's URL isn't enough to open it */
 	int64_t lifetime;       /* from when it runs, as in tenure.h; 0 for none */
 
@@ -57,7 +57,7 @@ struct job_request {
 	const char *template;
 	const char *policy_name, *policy_text; /* without a text, it is a built-in one */
 	struct policy_overrides limits;
-	const struct secret *secrets;
+	const struct job_secret *secrets;
 	size_t secret_count;
 
 	const char *from; /* JOB or JOB@N, whose files it starts with */
@@ -81,18 +81,18 @@ MUST_CHECK int job_start(struct jobs *jobs, const struct job_request *request, s
 struct job *job_get(struct jobs *jobs, const struct catalog_entry *entry);
 void job_release(struct job *job);
 
-static inline void job_drop(struct job **job)
+static inline void job_cleanup(struct job **job)
 {
 	job_release(*job);
 }
 
-#define AUTO_JOB CLEANUP(job_drop)
+#define AUTO_JOB CLEANUP(job_cleanup)
 
 /* What it was admitted as, and with which policy. Both last as the reference does. */
 const struct catalog_entry *job_entry(const struct job *job);
 const struct policy *job_first_policy(const struct job *job);
 const char *job_template_name(const struct job *job); /* likewise; NULL for none */
-bool job_is_residence(const struct job *job);
+bool job_has_home_layout(const struct job *job);
 bool job_has_private_ports(const struct job *job);
 
 /* 1 if it has the tenant, policy, limits, template, inputs, spaces, variables, secrets, working
@@ -112,8 +112,10 @@ void job_finish(struct job *job);
 struct policy_change {
 	int64_t version; /* 1 was the policy that the job started with */
 	char hash[65];
-	bool has_fixed_changes; /* the text also differs in sections that can't be replaced */
-	bool misses_commands;   /* it gave the job network, which earlier commands don't get */
+	bool changes_immutable_sections; /* the text also differs in sections that can't be replaced
+	                                  */
+	bool excludes_running_commands; /* it gave the job network, which earlier commands don't get
+	                                 */
 };
 
 /* Replaces a running job's network rules with those of a policy, named as in a request. Returns
@@ -128,7 +130,7 @@ json_t *job_warnings(struct job *job);
 struct job_report {
 	json_t *record;
 	/* As the warnings, once it has finished: limits that it met, and how to raise them. */
-	json_t *notes;
+	json_t *limit_hints;
 };
 
 /* The job as it is now. It would still be there after a crash, unless the store is failing. */
@@ -136,7 +138,7 @@ MUST_CHECK int job_report(struct job *job, struct job_report *out_report, struct
 
 /* How a caller of the job service waits. */
 
-struct patience {
+struct waiter {
 	/* All long waits are made here: as poll(), until a steady deadline. It may fail, for
 	 * whoever has stopped wanting the result. */
 	int (*await)(void *context, struct pollfd *waits, size_t count, int64_t deadline,

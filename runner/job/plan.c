@@ -30,7 +30,7 @@ char *workdir_resolve(const char *base, const char *wanted)
 	return buffer_take(&path);
 }
 
-int plan_blame(const struct plan *plan, const char *field, int rc, struct error *err)
+int plan_field_error(const struct job_plan *plan, const char *field, int rc, struct error *err)
 {
 	return rc < 0 && plan->is_remote ? error_wrap(err, rc, "%s", field) : rc;
 }
@@ -38,15 +38,15 @@ int plan_blame(const struct plan *plan, const char *field, int rc, struct error 
 int labels_check(const json_t *labels, struct error *err)
 {
 	if (labels && !json_is_object(labels))
-		return error_say(err, EINVAL, "the labels aren't an object");
+		return error_msg(err, EINVAL, "the labels aren't an object");
 	if (json_object_size(labels) > LABELS_MAX)
-		return error_say(err, E2BIG, "a job may have at most %d labels", LABELS_MAX);
+		return error_msg(err, E2BIG, "a job may have at most %d labels", LABELS_MAX);
 	const char *key;
 	json_t *value;
 	json_object_foreach ((json_t *)labels, key, value)
 		if (!*key || strlen(key) > LABEL_KEY_MAX || !json_is_string(value) ||
 		    json_string_length(value) > LABEL_VALUE_MAX)
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "the label '%.40s' needs a name of 1 to %d bytes "
 			                 "and a value of at most %d",
 			                 key, LABEL_KEY_MAX, LABEL_VALUE_MAX);
@@ -56,14 +56,14 @@ int labels_check(const json_t *labels, struct error *err)
 static int check_spaces(const struct job_request *request, struct error *err)
 {
 	if (request->space_count > SANDBOX_SPACES_MAX)
-		return error_say(err, E2BIG, "a job may have at most %d spaces",
+		return error_msg(err, E2BIG, "a job may have at most %d spaces",
 		                 SANDBOX_SPACES_MAX);
 	for (size_t i = 0; i < request->space_count; i++) {
 		const char *name = request->spaces[i].name;
 		int rc = id_check("name for a space", name, err);
 		for (size_t earlier = 0; rc == 0 && earlier < i; earlier++)
 			if (strcmp(request->spaces[earlier].name, name) == 0)
-				rc = error_say(err, EINVAL, "the space '%s' is given twice", name);
+				rc = error_msg(err, EINVAL, "the space '%s' is given twice", name);
 		if (rc < 0)
 			return rc;
 	}
@@ -73,7 +73,7 @@ static int check_spaces(const struct job_request *request, struct error *err)
 static int check_id(const char *id, struct error *err)
 {
 	if (id && strcmp(id, "latest") == 0)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'latest' can't be a job's id: it stands for the newest job");
 	return id ? id_check("job id", id, err) : 0;
 }
@@ -81,10 +81,10 @@ static int check_id(const char *id, struct error *err)
 static int check_inputs(const struct job_request *request, struct error *err)
 {
 	if (request->is_remote && request->grant_count + request->secret_count > 0)
-		return error_say(err, EPERM,
+		return error_msg(err, EPERM,
 		                 "the host's files and secrets come only through a template");
 	if (request->grant_count + request->input_count > SANDBOX_GRANTS_MAX)
-		return error_say(err, E2BIG,
+		return error_msg(err, E2BIG,
 		                 "a job may have %d inputs, copies and read-only paths, not %zu",
 		                 SANDBOX_GRANTS_MAX, request->grant_count + request->input_count);
 	return 0;
@@ -93,28 +93,28 @@ static int check_inputs(const struct job_request *request, struct error *err)
 static int check_env(const char *const *env, struct error *err)
 {
 	if (vector_count(env) > SANDBOX_VARIABLES_MAX)
-		return error_say(err, E2BIG, "a job may have %d environment variables, not %zu",
+		return error_msg(err, E2BIG, "a job may have %d environment variables, not %zu",
 		                 SANDBOX_VARIABLES_MAX, vector_count(env));
 	return 0;
 }
 
-static int check_request(const struct job_request *request, const struct plan *plan,
+static int check_request(const struct job_request *request, const struct job_plan *plan,
                          struct error *err)
 {
-	int rc = plan_blame(plan, "id", check_id(request->id, err), err);
+	int rc = plan_field_error(plan, "id", check_id(request->id, err), err);
 	if (rc == 0)
-		rc = plan_blame(plan, "input_jobs", check_inputs(request, err), err);
+		rc = plan_field_error(plan, "input_jobs", check_inputs(request, err), err);
 	if (rc == 0)
-		rc = plan_blame(plan, "env", check_env(request->env, err), err);
+		rc = plan_field_error(plan, "env", check_env(request->env, err), err);
 	if (rc == 0)
-		rc = plan_blame(plan, "labels", labels_check(request->labels, err), err);
+		rc = plan_field_error(plan, "labels", labels_check(request->labels, err), err);
 	if (rc == 0)
-		rc = plan_blame(plan, "spaces", check_spaces(request, err), err);
+		rc = plan_field_error(plan, "spaces", check_spaces(request, err), err);
 	return rc == 0 && request->tenant ? id_check("tenant name", request->tenant, err) : rc;
 }
 
 /* Takes memory from malloc(), or its NULL. A failure shows in plan->owned.failed. */
-static void *own(struct plan *plan, void *memory)
+static void *own(struct job_plan *plan, void *memory)
 {
 	plan->owned.failed |= !memory;
 	if (buffer_append(&plan->owned, &memory, sizeof(memory)))
@@ -124,13 +124,13 @@ static void *own(struct plan *plan, void *memory)
 }
 
 /* With a zeroed item after the others. */
-static void *own_array(struct plan *plan, const void *items, size_t count, size_t size)
+static void *own_array(struct job_plan *plan, const void *items, size_t count, size_t size)
 {
 	void *copy = own(plan, calloc(count + 1, size));
 	return copy && items ? memcpy(copy, items, count * size) : copy;
 }
 
-static int copy_request(const struct job_request *request, struct plan *plan, struct error *err)
+static int copy_request(const struct job_request *request, struct job_plan *plan, struct error *err)
 {
 	const char **env = own_array(plan, NULL, vector_count(request->env), sizeof(char *));
 	plan->env = env;
@@ -139,10 +139,10 @@ static int copy_request(const struct job_request *request, struct plan *plan, st
 	plan->caller.groups =
 		own_array(plan, request->caller.groups, request->caller.group_count, sizeof(gid_t));
 	plan->workdir =
-		own(plan, workdir_resolve(request->is_residence ? RESIDENT_HOME : ARTIFACTS_PATH,
+		own(plan, workdir_resolve(request->has_home_layout ? HOME_USER_DIR : ARTIFACTS_PATH,
 	                                  request->workdir));
 	plan->terminal = request->terminal;
-	plan->is_residence = request->is_residence;
+	plan->has_home_layout = request->has_home_layout;
 	plan->has_private_ports = request->has_private_ports;
 	plan->grants = own_array(plan, request->grants, request->grant_count, sizeof(struct grant));
 	plan->spaces =
@@ -166,7 +166,7 @@ static int copy_request(const struct job_request *request, struct plan *plan, st
 	return plan->owned.failed ? error_oom(err) : 0;
 }
 
-const struct policy *plan_base_policy(const struct jobs_config *config, const struct plan *plan)
+const struct policy *plan_base_policy(const struct jobs_config *config, const struct job_plan *plan)
 {
 	return plan->template && plan->template->policy ? plan->template->policy
 	                                                : config->default_policy;
@@ -193,7 +193,7 @@ static struct policy_overrides cap_limits(const struct jobs_config *config,
 		.memory_bytes = lesser_limit(asked.memory_bytes ?: policy->memory_bytes,
 		                             most->memory_bytes),
 		.millicpus = lesser_limit(asked.millicpus ?: policy->millicpus, most->millicpus),
-		.pids = most->pids ? MIN(asked.pids ?: sandbox_pids(policy), most->pids)
+		.pids = most->pids ? MIN(asked.pids ?: sandbox_pid_limit(policy), most->pids)
 		                   : asked.pids,
 		.scratch_bytes = lesser_limit(asked.scratch_bytes ?: policy->scratch_bytes,
 		                              most->scratch_bytes),
@@ -203,7 +203,7 @@ static struct policy_overrides cap_limits(const struct jobs_config *config,
 }
 
 static int choose_policy(const struct jobs_config *config, const struct job_request *request,
-                         struct plan *plan, struct error *err)
+                         struct job_plan *plan, struct error *err)
 {
 	const struct policy *base = plan_base_policy(config, plan);
 	const char *name = request->policy_name;
@@ -216,9 +216,10 @@ static int choose_policy(const struct jobs_config *config, const struct job_requ
 	struct policy_overrides limits = cap_limits(config, policy, request->limits);
 	plan->operator_policy = !named || request->is_remote;
 	rc = policy_override(policy, &limits, &limited, err)
-	             ?: site_apply(config->site, limited,
-	                           request->is_offline ? &(struct policy){ 0 } : limited,
-	                           &plan->policy, err);
+	             ?: operator_network_apply(config->operator_network, limited,
+	                                       request->is_offline ? &(struct policy){ 0 }
+	                                                           : limited,
+	                                       &plan->policy, err);
 	policy_free(limited);
 	policy_free(named);
 	return rc;
@@ -232,7 +233,7 @@ static bool sets_variable(const char *const *env, const char *name)
 	return false;
 }
 
-static int add_placeholders(struct plan *plan, struct error *err)
+static int add_placeholders(struct job_plan *plan, struct error *err)
 {
 	size_t count = vector_count(plan->env);
 	const char **env =
@@ -244,7 +245,7 @@ static int add_placeholders(struct plan *plan, struct error *err)
 	const json_t *secret;
 	json_object_foreach (plan->secrets, name, secret) {
 		if (sets_variable(plan->env, name))
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "%s is a secret, so the job gets a placeholder for it: "
 			                 "leave out %s%s",
 			                 name, plan->is_remote ? "" : "--env ", name);
@@ -257,20 +258,21 @@ static int add_placeholders(struct plan *plan, struct error *err)
 }
 
 /* Its failures tell of the daemon's environment. */
-static int add_template_secrets(struct plan *plan, struct error *err)
+static int add_template_secrets(struct job_plan *plan, struct error *err)
 {
 	struct error why;
 	const char *name = plan->template->name;
-	int rc = secret_add_operators(plan->secrets, plan->template->secrets,
-	                              plan->is_remote ? &why : err);
+	int rc = secret_add_from_template(plan->secrets, plan->template->secrets,
+	                                  plan->is_remote ? &why : err);
 	if (rc == 0 || !plan->is_remote)
 		return rc;
 	log_line("template '%s': %s", name, why.text);
-	return error_say(err, EIO, "the template '%s' can't be used: the daemon's log says why",
+	return error_msg(err, EIO, "the template '%s' can't be used: the daemon's log says why",
 	                 name);
 }
 
-static int gather_secrets(const struct job_request *request, struct plan *plan, struct error *err)
+static int gather_secrets(const struct job_request *request, struct job_plan *plan,
+                          struct error *err)
 {
 	plan->secrets = json_object();
 	int rc = 0;
@@ -278,10 +280,10 @@ static int gather_secrets(const struct job_request *request, struct plan *plan, 
 		rc = secret_add(plan->secrets, &request->secrets[i], err);
 	if (rc == 0 && plan->template)
 		rc = add_template_secrets(plan, err);
-	return rc ?: plan_blame(plan, "env", add_placeholders(plan, err), err);
+	return rc ?: plan_field_error(plan, "env", add_placeholders(plan, err), err);
 }
 
-static bool is_taken(const struct plan *plan, const char *target)
+static bool is_taken(const struct job_plan *plan, const char *target)
 {
 	for (size_t i = 0; i < plan->grant_count; i++)
 		if (strcmp(plan->grants[i].target, target) == 0)
@@ -295,55 +297,56 @@ static bool is_taken(const struct plan *plan, const char *target)
 	return false;
 }
 
-static int name_input(struct plan *plan, const char *name, const char **out_target,
+static int name_input(struct job_plan *plan, const char *name, const char **out_target,
                       struct error *err)
 {
 	if (!path_is_name(name))
-		return error_say(err, EINVAL, "'%.300s' isn't a name of 1 to %d bytes with no '/'",
+		return error_msg(err, EINVAL, "'%.300s' isn't a name of 1 to %d bytes with no '/'",
 		                 name, NAME_MAX);
 	char *target = own(plan, workdir_resolve("/inputs", name));
 	if (!target)
 		return error_oom(err);
 	if (is_taken(plan, target))
-		return error_say(err, EEXIST, "two inputs would both be '%s': name one as JOB:NAME",
+		return error_msg(err, EEXIST, "two inputs would both be '%s': name one as JOB:NAME",
 		                 target);
 	*out_target = target;
 	return 0;
 }
 
 /* The host may name any job, but "latest" never hands a job the files of another tenant. */
-static int64_t viewer_of(const struct plan *plan, const char *revision)
+static int64_t viewer_of(const struct job_plan *plan, const char *revision)
 {
 	size_t size = strcspn(revision, "@");
 	bool is_latest = size == strlen("latest") && strncmp(revision, "latest", size) == 0;
 	return plan->is_remote || is_latest ? plan->tenant_id : ANY_TENANT;
 }
 
-static int add_input(struct jobs *jobs, const struct job_input *wanted, struct plan *plan,
+static int add_input(struct jobs *jobs, const struct job_input *wanted, struct job_plan *plan,
                      struct error *err)
 {
 	struct planned_input input = { 0 };
 	int rc = jobs_find_fixed_revision(jobs, viewer_of(plan, wanted->revision), wanted->revision,
 	                                  &input.revision, err);
 	if (rc == 0 && !input.revision.volume)
-		rc = error_say(err, ENOENT, "it has no files until a command of it has finished");
+		rc = error_msg(err, ENOENT, "it has no files until a command of it has finished");
 	if (rc == 0)
 		rc = name_input(plan, wanted->name ?: input.revision.job.name, &input.target, err);
 	if (rc == 0)
-		rc = volume_lend(jobs->tree, input.revision.volume, &input.volume, err);
+		rc = volume_acquire(jobs->tree, input.revision.volume, &input.volume, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "the input job '%.100s'", wanted->revision);
 	plan->inputs[plan->input_count++] = input;
 	return 0;
 }
 
-static int find_origin(struct jobs *jobs, const char *name, struct plan *plan, struct error *err)
+static int find_origin(struct jobs *jobs, const char *name, struct job_plan *plan,
+                       struct error *err)
 {
 	struct revision revision;
 	int rc = jobs_find_fixed_revision(jobs, viewer_of(plan, name), name, &revision, err);
 	/* A fork shares its source's content. */
 	if (rc == 0 && revision.job.tenant != plan->tenant_id)
-		rc = error_say(err, EXDEV,
+		rc = error_msg(err, EXDEV,
 		               "it isn't a job of the tenant '%s', and tenants share no content: "
 		               "give its --tenant, or use --input-job",
 		               plan->tenant);
@@ -362,20 +365,21 @@ static struct caller jobs_user(struct jobs *jobs)
 	return (struct caller){ user.uid, user.gid };
 }
 
-static int find_other_jobs(struct jobs *jobs, const struct job_request *request, struct plan *plan,
-                           struct error *err)
+static int find_other_jobs(struct jobs *jobs, const struct job_request *request,
+                           struct job_plan *plan, struct error *err)
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < request->input_count; i++)
-		rc = plan_blame(plan, "input_jobs", add_input(jobs, &request->inputs[i], plan, err),
-		                err);
+		rc = plan_field_error(plan, "input_jobs",
+		                      add_input(jobs, &request->inputs[i], plan, err), err);
 	if (rc == 0 && request->from)
-		rc = plan_blame(plan, "from", find_origin(jobs, request->from, plan, err), err);
+		rc = plan_field_error(plan, "from", find_origin(jobs, request->from, plan, err),
+		                      err);
 	return rc;
 }
 
-int plan_make(struct jobs *jobs, const struct job_request *request, struct plan *plan,
-              struct error *err)
+int plan_resolve(struct jobs *jobs, const struct job_request *request, struct job_plan *plan,
+                 struct error *err)
 {
 	plan->is_remote = request->is_remote;
 	int rc = check_request(request, plan, err) ?: copy_request(request, plan, err);
@@ -391,24 +395,24 @@ int plan_make(struct jobs *jobs, const struct job_request *request, struct plan 
 		rc = tenant_row_add_now(jobs->store, plan->tenant, &plan->tenant_id, err);
 	if (rc == 0)
 		rc = find_other_jobs(jobs, request, plan, err);
-	return rc ?: plan_sum_up_reach(plan, request, err);
+	return rc ?: plan_hash_grants(plan, request, err);
 }
 
-struct quotas plan_quotas(const struct plan *plan)
+struct quotas plan_quotas(const struct job_plan *plan)
 {
 	const struct policy *policy = plan->policy;
 	return (struct quotas){ policy->max_bytes, policy->max_file_bytes, policy->max_files };
 }
 
-void plan_give_back(struct plan *plan)
+void plan_release_inputs(struct job_plan *plan)
 {
 	for (size_t i = 0; i < plan->input_count; i++)
-		volume_give_back(&plan->inputs[i].volume);
+		volume_release(&plan->inputs[i].volume);
 }
 
-void plan_free(struct plan *plan)
+void plan_free(struct job_plan *plan)
 {
-	plan_give_back(plan);
+	plan_release_inputs(plan);
 	policy_free(plan->policy);
 	json_decref(plan->secrets);
 	BUFFER_EACH (void *, memory, &plan->owned)

@@ -6,7 +6,7 @@
 #include "fs/base/log.h"
 #include "runner/job/internal.h"
 
-void jobs_conceal_store(const struct jobs *jobs, struct error *err)
+void jobs_redact_store_path(const struct jobs *jobs, struct error *err)
 {
 	const char *path = jobs->config.store_path, *rest = err->text;
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -16,18 +16,18 @@ void jobs_conceal_store(const struct jobs *jobs, struct error *err)
 	(void)snprintf(err->text, sizeof(err->text), "%s", buffer_text(&text));
 }
 
-void job_conceal_store(const struct job *job, struct error *err)
+void job_redact_store_path(const struct job *job, struct error *err)
 {
 	if (job->plan.is_remote)
-		jobs_conceal_store(job->jobs, err);
+		jobs_redact_store_path(job->jobs, err);
 }
 
 /* Any step may quote a path, so none of the text is kept. */
-void job_refuse(struct job *job, const struct error *cause)
+void job_fail_setup(struct job *job, const struct error *cause)
 {
 	struct error told = *cause;
 	if (job->plan.is_remote && cause->code != ECANCELED) {
-		const char *code = text_at(job->attestation, "reason_code");
+		const char *code = json_get_text(job->attestation, "reason_code");
 		log_line("job %s was refused: %s", job->entry.name, cause->text);
 		error_describe(
 			&told, cause->code, false,

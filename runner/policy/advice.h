@@ -20,5 +20,6 @@ MUST_CHECK int policy_explain(const struct policy *policy, struct buffer *text,
  * events, none of which is trusted. They get names that `entries` doesn't have. What no entry
  * could allow becomes a comment. `has_gaps` says that the job may have been without a proxy, which
  * is what records a denial, for a part of its life. */
-MUST_CHECK int policy_suggest(const struct site *site, const json_t *entries, const json_t *denials,
-                              bool has_gaps, struct buffer *text, struct error *err);
+MUST_CHECK int policy_suggest(const struct operator_network *operator_network,
+                              const json_t *entries, const json_t *denials, bool has_gaps,
+                              struct buffer *text, struct error *err);

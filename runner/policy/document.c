@@ -28,7 +28,7 @@ static int count_token(struct census *census, const yaml_token_t *token, struct 
 	case YAML_SCALAR_TOKEN:
 		if (token->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 		    strstr((const char *)token->data.scalar.value, NO_BREAK_SPACE))
-			return error_say(err, EINVAL, NO_BREAK_SPACE_ADVICE);
+			return error_msg(err, EINVAL, NO_BREAK_SPACE_ADVICE);
 		census->nodes++;
 		break;
 	case YAML_ALIAS_TOKEN:
@@ -38,15 +38,15 @@ static int count_token(struct census *census, const yaml_token_t *token, struct 
 	case YAML_TAG_DIRECTIVE_TOKEN:
 	case YAML_TAG_TOKEN:
 		/* Such as !include: to read past one would give the file another meaning. */
-		return error_say(err, EINVAL, "YAML tags are not supported");
+		return error_msg(err, EINVAL, "YAML tags are not supported");
 	default:
 		break;
 	}
 	if (census->depth > DOCUMENT_DEPTH_MAX)
-		return error_say(err, EINVAL, "nested deeper than the limit of %d levels",
+		return error_msg(err, EINVAL, "nested deeper than the limit of %d levels",
 		                 DOCUMENT_DEPTH_MAX);
 	if (census->nodes > DOCUMENT_NODES_MAX)
-		return error_say(err, EINVAL, "more keys and values than the limit of %d",
+		return error_msg(err, EINVAL, "more keys and values than the limit of %d",
 		                 DOCUMENT_NODES_MAX);
 	return 0;
 }
@@ -67,7 +67,7 @@ static int check_limits(const char *name, const char *text, size_t size, struct 
 			return 0;
 		int rc = count_token(&census, &token, err);
 		if (rc < 0)
-			return document_locate(err, rc, name, token.start_mark);
+			return document_wrap_error(err, rc, name, token.start_mark);
 	}
 }
 
@@ -88,28 +88,28 @@ static int explain(const yaml_parser_t *parser, const char *name, const char *te
 		return error_oom(err);
 	if (parser->error == YAML_READER_ERROR) {
 		yaml_mark_t mark = mark_at(text, MIN(parser->problem_offset, size));
-		return document_refuse(err, name, mark, "not UTF-8 text: %s", parser->problem);
+		return document_error(err, name, mark, "not UTF-8 text: %s", parser->problem);
 	}
 	/* libyaml says only that "a character cannot start any token". */
 	int next = parser->error == YAML_SCANNER_ERROR && parser->unread > 0
 	                   ? *parser->buffer.pointer
 	                   : 0;
 	if (next == '\t')
-		return document_refuse(err, name, parser->problem_mark,
-		                       "YAML allows no tab here: indent with spaces");
+		return document_error(err, name, parser->problem_mark,
+		                      "YAML allows no tab here: indent with spaces");
 	if (next == '`' || next == '@')
-		return document_refuse(err, name, parser->problem_mark,
-		                       "YAML allows no '%c' here: remove it, or quote the value",
-		                       next);
+		return document_error(err, name, parser->problem_mark,
+		                      "YAML allows no '%c' here: remove it, or quote the value",
+		                      next);
 	const char *space = memmem(text, size, NO_BREAK_SPACE, strlen(NO_BREAK_SPACE));
 	yaml_mark_t space_mark = mark_at(text, space ? (size_t)(space - text) : 0);
 	if (space && parser->context && space_mark.line == parser->context_mark.line)
-		return document_refuse(err, name, space_mark, NO_BREAK_SPACE_ADVICE);
+		return document_error(err, name, space_mark, NO_BREAK_SPACE_ADVICE);
 	if (parser->context)
-		return document_refuse(err, name, parser->problem_mark, "%s (%s at line %zu)",
-		                       parser->problem, parser->context,
-		                       parser->context_mark.line + 1);
-	return document_refuse(err, name, parser->problem_mark, "%s", parser->problem);
+		return document_error(err, name, parser->problem_mark, "%s (%s at line %zu)",
+		                      parser->problem, parser->context,
+		                      parser->context_mark.line + 1);
+	return document_error(err, name, parser->problem_mark, "%s", parser->problem);
 }
 
 static int expect_end(yaml_parser_t *parser, const char *name, const char *text, size_t size,
@@ -123,8 +123,8 @@ static int expect_end(yaml_parser_t *parser, const char *name, const char *text,
 		if (!root)
 			return 0;
 		if (!document_is_null(root))
-			return document_refuse(err, name, next.start_mark,
-			                       "a second YAML document starts here: keep only one");
+			return document_error(err, name, next.start_mark,
+			                      "a second YAML document starts here: keep only one");
 	}
 }
 

@@ -22,11 +22,11 @@ MUST_CHECK int document_load(const char *name, const char *text, size_t size,
 bool document_is_null(const yaml_node_t *node);
 
 /* Puts "name:line:column" before a failure that was already described. Returns rc. */
-#define document_locate(err, rc, name, mark)                                                       \
+#define document_wrap_error(err, rc, name, mark)                                                   \
 	error_wrap(err, rc, "%s:%zu:%zu", name, (mark).line + 1, (mark).column + 1)
 
-#define document_refuse(err, name, mark, ...)                                                      \
+#define document_error(err, name, mark, ...)                                                       \
 	({                                                                                         \
-		int refusal_ = error_say(err, EINVAL, __VA_ARGS__);                                \
-		document_locate(err, refusal_, name, mark);                                        \
+		int refusal_ = error_msg(err, EINVAL, __VA_ARGS__);                                \
+		document_wrap_error(err, refusal_, name, mark);                                    \
 	})

@@ -25,7 +25,7 @@ static bool has_unprintable(const char *text)
 static int parse_text(const char *text, json_t **out_value, struct error *err)
 {
 	if (has_unprintable(text))
-		return error_say(err, EINVAL, "a control character is not allowed");
+		return error_msg(err, EINVAL, "a control character is not allowed");
 	*out_value = json_string(text);
 	return 0;
 }
@@ -35,7 +35,7 @@ static int parse_name(const char *text, json_t **out_value, struct error *err)
 	size_t prefix = strlen(PLATFORM_PREFIX);
 	size_t size = strlen(text) - (strncmp(text, PLATFORM_PREFIX, prefix) == 0 ? prefix : 0);
 	if (size == 0 || size > ENTRY_NAME_MAX)
-		return error_say(err, EINVAL, "a name has 1 to %d bytes", ENTRY_NAME_MAX);
+		return error_msg(err, EINVAL, "a name has 1 to %d bytes", ENTRY_NAME_MAX);
 	return parse_text(text, out_value, err);
 }
 
@@ -47,12 +47,12 @@ static int parse_pattern(const char *text, json_t **out_value, struct error *err
 static int parse_request_path(const char *text, json_t **out_value, struct error *err)
 {
 	if (*text && *text != '/' && *text != '*' && !text_starts(text, "{/"))
-		return error_say(err, EINVAL, "'%.200s' matches no path: start it with '/'", text);
+		return error_msg(err, EINVAL, "'%.200s' matches no path: start it with '/'", text);
 	if (strstr(text, "//"))
-		return error_say(err, EINVAL, "'%.200s' matches no path: write '//' as '/'", text);
+		return error_msg(err, EINVAL, "'%.200s' matches no path: write '//' as '/'", text);
 	const char *mark = strchr(text, '?');
 	if (mark && strchr(mark, '='))
-		return error_say(err, EINVAL, "'%.200s' has a query: put that under 'query'", text);
+		return error_msg(err, EINVAL, "'%.200s' has a query: put that under 'query'", text);
 	return parse_pattern(text, out_value, err);
 }
 
@@ -71,7 +71,7 @@ static int parse_host(const char *text, json_t **out_value, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (host_address(host, &address) && address_scope(&address) == ADDRESS_FORBIDDEN)
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"no policy can grant %s: the store's network.hosts can give it a name",
 			host);
@@ -88,7 +88,7 @@ static int parse_port(const char *text, json_t **out_value, struct error *err)
 {
 	uint64_t port = 0;
 	if (count_parse(text, &port, NULL) < 0 || port == 0 || port > UINT16_MAX)
-		return error_say(err, EINVAL, "'%.60s' is not a port from 1 to 65535", text);
+		return error_msg(err, EINVAL, "'%.60s' is not a port from 1 to 65535", text);
 	*out_value = json_integer((json_int_t)port);
 	return 0;
 }
@@ -98,7 +98,7 @@ static int parse_body_size(const char *text, json_t **out_value, struct error *e
 	uint64_t size = 0;
 	int rc = schema_size(text, &size, err);
 	if (rc == 0 && size > NETWORK_BODY_MAX)
-		return error_say(err, EINVAL, "more than the limit of %s",
+		return error_msg(err, EINVAL, "more than the limit of %s",
 		                 size_format(NETWORK_BODY_MAX).text);
 	*out_value = rc == 0 ? json_integer((json_int_t)size) : NULL;
 	return rc;
@@ -116,7 +116,7 @@ static int parse_false(const char *text, json_t **out_value, struct error *err)
 {
 	int rc = parse_bool(text, out_value, err);
 	if (rc == 0 && json_is_true(*out_value))
-		return error_say(err, ENOTSUP,
+		return error_msg(err, ENOTSUP,
 		                 "not supported: secrets go only into headers and queries");
 	return rc;
 }
@@ -132,13 +132,13 @@ static int parse_word(const char *text, const char *words, json_t **out_value, s
 		}
 		word += size;
 	}
-	return error_say(err, EINVAL, "'%.60s' is not one of %s", text, words);
+	return error_msg(err, EINVAL, "'%.60s' is not one of %s", text, words);
 }
 
 static int parse_protocol(const char *text, json_t **out_value, struct error *err)
 {
 	if (strcasecmp(text, "graphql") == 0 || strcasecmp(text, "sql") == 0)
-		return error_say(err, ENOTSUP, "%s is not supported by this version", text);
+		return error_msg(err, ENOTSUP, "%s is not supported by this version", text);
 	return parse_word(text, "rest, websocket, mcp, json-rpc, tcp", out_value, err);
 }
 
@@ -168,7 +168,7 @@ static int parse_matcher(const char *text, json_t **out_value, struct error *err
 static int finish_matcher(json_t *matcher, struct error *err)
 {
 	if (json_array_size(json_object_get(matcher, "any")) == 0)
-		return error_say(err, EINVAL, "'any' is empty, and would match nothing");
+		return error_msg(err, EINVAL, "'any' is empty, and would match nothing");
 	return 0;
 }
 
@@ -182,7 +182,7 @@ static int finish_entry(json_t *entry, struct error *err)
 {
 	const json_t *binaries = json_object_get(entry, "binaries");
 	if (binaries && json_array_size(binaries) == 0)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'binaries' is empty: list the programs, or leave it out for any");
 	return 0;
 }
@@ -203,12 +203,12 @@ static size_t count_nodes(json_t *value)
 int entries_check_size(json_t *entries, struct error *err)
 {
 	if (json_object_size(entries) > SCHEMA_LIST_MAX)
-		return error_say(err, EINVAL, "more entries than the limit of %d", SCHEMA_LIST_MAX);
+		return error_msg(err, EINVAL, "more entries than the limit of %d", SCHEMA_LIST_MAX);
 	if (count_nodes(entries) > ENTRIES_NODES_MAX)
-		return error_say(err, EINVAL, "more keys and values than the limit of %d",
+		return error_msg(err, EINVAL, "more keys and values than the limit of %d",
 		                 ENTRIES_NODES_MAX);
 	if (json_dumpb(entries, NULL, 0, JSON_COMPACT) > NETWORK_BYTES_MAX)
-		return error_say(err, EINVAL, "larger than the limit of %s",
+		return error_msg(err, EINVAL, "larger than the limit of %s",
 		                 size_format(NETWORK_BYTES_MAX).text);
 	return 0;
 }
@@ -219,7 +219,7 @@ static int finish_entries(json_t *entries, struct error *err)
 	json_t *entry;
 	void *next;
 	json_object_foreach_safe (entries, next, key, entry) {
-		if (strcmp(text_or_empty(entry, "name"), key) == 0)
+		if (strcmp(json_get_text_or_empty(entry, "name"), key) == 0)
 			json_object_del(entry, "name");
 		if (json_array_size(json_object_get(entry, "endpoints")) == 0)
 			json_object_del(entries, key);
@@ -314,7 +314,7 @@ static const struct schema_key binary_keys[] = {
 
 static const struct schema_key entry_keys[] = {
 	{ "endpoints", .required = true,
-	  LIST(.keys = endpoint_keys, .finish = entries_settle_endpoint) },
+	  LIST(.keys = endpoint_keys, .finish = entries_validate_endpoint) },
 	{ "binaries", LIST(.keys = binary_keys, .finish = finish_binary) },
 	{ "name", SHAPE(.parse = parse_name, .commas = COMMAS_ANYWHERE) },
 	{ 0 },

@@ -20,4 +20,4 @@ extern const struct shape entries_shape;
 MUST_CHECK int entries_check_size(json_t *entries, struct error *err);
 
 /* Checks the fields of an endpoint against each other, and gives them that spelling. */
-MUST_CHECK int entries_settle_endpoint(json_t *fields, struct error *err);
+MUST_CHECK int entries_validate_endpoint(json_t *fields, struct error *err);

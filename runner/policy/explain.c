@@ -5,8 +5,8 @@
 #include "fs/base/json.h"
 #include "fs/base/units.h"
 #include "runner/policy/advice.h"
-#include "runner/policy/pattern.h"
 #include "runner/policy/network_internal.h"
+#include "runner/policy/pattern.h"
 
 static void add_list(struct buffer *text, char *const *list)
 {
@@ -60,7 +60,7 @@ static void explain_processes(const struct policy *policy, struct buffer *text)
 static bool is_for_any_program(const struct endpoint *endpoint)
 {
 	EACH_ITEM (binary, endpoint->binaries)
-		if (strcmp(text_at(binary.value, "path"), "/**") == 0)
+		if (strcmp(json_get_text(binary.value, "path"), "/**") == 0)
 			return true;
 	return !endpoint->binaries;
 }
@@ -79,7 +79,7 @@ static void explain_entry(const struct endpoint *first, struct buffer *text,
 		return;
 	}
 	EACH_ITEM (binary, first->binaries)
-		buffer_printf(text, "%s, ", text_at(binary.value, "path"));
+		buffer_printf(text, "%s, ", json_get_text(binary.value, "path"));
 	buffer_printf(text, "and the programs started from there:\n");
 }
 
@@ -106,7 +106,7 @@ static const char *summarize(const struct endpoint *endpoint)
 	if (endpoint->all_mcp_methods)
 		return endpoint->rules ? "any MCP call, narrowed by the tools below"
 		                       : "any MCP call";
-	if (protocol_is_rpc(endpoint->protocol))
+	if (endpoint_protocol_is_rpc(endpoint->protocol))
 		return endpoint->protocol == PROTOCOL_MCP ? "these MCP calls"
 		                                          : "these JSON-RPC calls";
 	if (!endpoint->access)
@@ -126,7 +126,7 @@ static bool matcher_has_single_star(const json_t *matcher)
 
 static void explain_stars(const json_t *allow_rule, struct buffer *text)
 {
-	if (pattern_has_single_star(text_or_empty(allow_rule, "path")))
+	if (pattern_has_single_star(json_get_text_or_empty(allow_rule, "path")))
 		buffer_printf(text, " (a single * in the path stops at '/')");
 	if (matcher_has_single_star(json_object_get(allow_rule, "tool")))
 		buffer_printf(text, " (a single * stops at '.')");
@@ -152,9 +152,10 @@ static bool allows_all(const struct endpoint *endpoint)
 {
 	EACH_ITEM (item, endpoint->rules) {
 		const json_t *rule = json_object_get(item.value, "allow");
-		const char *path = text_at(rule, "path") ?: "*";
-		if (strcmp(text_at(rule, "method") ?: "*", "*") == 0 && !path[strspn(path, "/*")] &&
-		    strchr(path, '*') && !pattern_has_single_star(path))
+		const char *path = json_get_text(rule, "path") ?: "*";
+		if (strcmp(json_get_text(rule, "method") ?: "*", "*") == 0 &&
+		    !path[strspn(path, "/*")] && strchr(path, '*') &&
+		    !pattern_has_single_star(path))
 			return true;
 	}
 	return endpoint->access ? strcmp(endpoint->access, "full") == 0 : !endpoint->rules;
@@ -213,6 +214,6 @@ int policy_explain(const struct policy *policy, struct buffer *text, struct buff
 			explain_entry(endpoint, text, warnings);
 		explain_endpoint(network, endpoint, text, warnings);
 	}
-	network_drop(network);
+	network_unref(network);
 	return text->failed || warnings->failed ? error_oom(err) : 0;
 }

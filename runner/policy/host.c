@@ -120,7 +120,7 @@ static int normalize(const char *text, bool wild, char out_host[HOST_SIZE], stru
 	bool bracketed = size > 2 && text[0] == '[' && text[size - 1] == ']' && strchr(text, ':');
 	size -= bracketed ? 2 : size > 0 && text[size - 1] == '.';
 	if (size >= HOST_SIZE)
-		return error_say(err, EINVAL, "a host's name has at most %d characters",
+		return error_msg(err, EINVAL, "a host's name has at most %d characters",
 		                 HOST_SIZE - 1);
 	char name[HOST_SIZE] = "";
 	for (size_t i = 0; i < size; i++)
@@ -133,7 +133,7 @@ static int normalize(const char *text, bool wild, char out_host[HOST_SIZE], stru
 	}
 	const char *flaw = find_flaw(name, wild) ?: find_wildcard_flaw(name);
 	if (flaw)
-		return error_say(err, EINVAL, "'%.100s' is not a host: %s", text, flaw);
+		return error_msg(err, EINVAL, "'%.100s' is not a host: %s", text, flaw);
 	memcpy(out_host, name, size + 1);
 	return 0;
 }
@@ -158,7 +158,7 @@ bool host_matches(const char *pattern, const char *host)
 	return pattern_matches(PATTERN_NAME, pattern, host, strlen(host));
 }
 
-bool address_range_has(const struct address_range *range, const struct in6_addr *address)
+bool address_range_contains(const struct address_range *range, const struct in6_addr *address)
 {
 	unsigned whole = range->bits / 8, rest = range->bits % 8;
 	return memcmp(&range->first, address, whole) == 0 &&
@@ -170,7 +170,7 @@ static bool any_has(const struct address_range *ranges, size_t count,
                     const struct in6_addr *address)
 {
 	for (size_t i = 0; i < count; i++)
-		if (address_range_has(&ranges[i], address))
+		if (address_range_contains(&ranges[i], address))
 			return true;
 	return false;
 }
@@ -181,9 +181,9 @@ enum address_scope address_scope(const struct in6_addr *address)
 	static const struct address_range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
 	static const struct address_range six_to_four = IPV6(16, 0x20, 0x02);
 	struct in6_addr inner = *address;
-	if (address_range_has(&nat64, address))
+	if (address_range_contains(&nat64, address))
 		inner = from_ipv4(&address->s6_addr[IPV4_AT]);
-	else if (address_range_has(&six_to_four, address))
+	else if (address_range_contains(&six_to_four, address))
 		inner = from_ipv4(&address->s6_addr[2]);
 
 	if (any_has(local_ranges, ARRAY_SIZE(local_ranges), &inner) ||
@@ -215,12 +215,12 @@ int address_range_parse(const char *text, struct address_range *out_range, struc
 {
 	struct address_range range;
 	if (!read_range(text, &range))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.60s' is not an address, or a range such as 10.0.0.0/8", text);
 	for (size_t i = 0; i < ARRAY_SIZE(local_ranges); i++)
-		if (address_range_has(&range, &local_ranges[i].first) ||
-		    address_range_has(&local_ranges[i], &range.first))
-			return error_say(err, EINVAL,
+		if (address_range_contains(&range, &local_ranges[i].first) ||
+		    address_range_contains(&local_ranges[i], &range.first))
+			return error_msg(err, EINVAL,
 			                 "'%s' has loopback, link-local or unspecified addresses, "
 			                 "which no policy can grant",
 			                 text);

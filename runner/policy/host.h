@@ -45,4 +45,4 @@ struct address_range {
 /* An address or a CIDR. One that has a loopback, link-local or unspecified address is refused. */
 MUST_CHECK int address_range_parse(const char *text, struct address_range *out_range,
                                    struct error *err);
-bool address_range_has(const struct address_range *range, const struct in6_addr *address);
+bool address_range_contains(const struct address_range *range, const struct in6_addr *address);

@@ -11,50 +11,51 @@
 #include "runner/policy/network_internal.h"
 #include "runner/policy/pattern.h"
 
-enum protocol protocol_named(const char *name)
+enum endpoint_protocol endpoint_protocol_from_name(const char *name)
 {
 	static const char *const names[] = { "", "tcp", "rest", "websocket", "mcp", "json-rpc" };
 	for (size_t i = 0; name && i < ARRAY_SIZE(names); i++)
 		if (strcmp(names[i], name) == 0)
-			return (enum protocol)i;
+			return (enum endpoint_protocol)i;
 	return PROTOCOL_NONE;
 }
 
 static struct endpoint load_endpoint(const char *key, const json_t *entry, const json_t *fields)
 {
-	enum protocol protocol = protocol_named(text_at(fields, "protocol"));
+	enum endpoint_protocol protocol =
+		endpoint_protocol_from_name(json_get_text(fields, "protocol"));
 	const json_t *options =
 		json_object_get(fields, protocol == PROTOCOL_MCP ? "mcp" : "json_rpc");
-	bool opaque = protocol == PROTOCOL_TCP || text_at(fields, "tls");
+	bool opaque = protocol == PROTOCOL_TCP || json_get_text(fields, "tls");
 	bool platform = text_starts(key, PLATFORM_PREFIX);
 	return (struct endpoint){
 		.key = key,
-		.name = text_at(entry, "name") ?: key,
+		.name = json_get_text(entry, "name") ?: key,
 		.platform = platform,
 		.binaries = json_object_get(entry, "binaries"),
-		.host = text_at(fields, "host"),
+		.host = json_get_text(fields, "host"),
 		.ports = json_object_get(fields, "ports"),
 		.allowed_ips = json_object_get(fields, "allowed_ips"),
 		.protocol = protocol,
 		.handling = opaque     ? NETWORK_OPAQUE
 		            : protocol ? NETWORK_INSPECT
 		                       : NETWORK_RELAY,
-		.path = text_at(fields, "path"),
-		.access = text_at(fields, "access"),
+		.path = json_get_text(fields, "path"),
+		.access = json_get_text(fields, "access"),
 		.rules = json_object_get(fields, "rules"),
 		.deny_rules = json_object_get(fields, "deny_rules"),
-		.enforce = strcmp(text_or_empty(fields, "enforcement"), "audit") != 0,
-		.allow_encoded_slash = flag_at(fields, "allow_encoded_slash"),
-		.all_mcp_methods = flag_at(options, "allow_all_known_mcp_methods"),
+		.enforce = strcmp(json_get_text_or_empty(fields, "enforcement"), "audit") != 0,
+		.allow_encoded_slash = json_get_flag(fields, "allow_encoded_slash"),
+		.all_mcp_methods = json_get_flag(options, "allow_all_known_mcp_methods"),
 		.strict_tool_names = !json_is_false(json_object_get(options, "strict_tool_names")),
-		.body_max = (size_t)integer_at(options, "max_body_bytes") ?: RPC_BODY_DEFAULT,
+		.body_max = (size_t)json_get_integer(options, "max_body_bytes") ?: RPC_BODY_DEFAULT,
 	};
 }
 
 int network_load(json_t *entries, struct network **out_network, struct error *err)
 {
 	if (entries && !json_is_object(entries) && !json_is_null(entries))
-		return error_say(err, EINVAL, "the network's entries are malformed");
+		return error_msg(err, EINVAL, "the network's entries are malformed");
 	const char *key;
 	json_t *entry;
 	size_t count = 0;
@@ -72,13 +73,13 @@ int network_load(json_t *entries, struct network **out_network, struct error *er
 	return 0;
 }
 
-struct network *network_hold(struct network *network)
+struct network *network_ref(struct network *network)
 {
 	atomic_fetch_add(&network->references, 1);
 	return network;
 }
 
-void network_drop(struct network *network)
+void network_unref(struct network *network)
 {
 	if (!network || atomic_fetch_sub(&network->references, 1) > 1)
 		return;
@@ -93,7 +94,7 @@ json_t *network_literal_programs(json_t *entries)
 	json_t *entry;
 	json_object_foreach (entries, key, entry) {
 		EACH_ITEM (binary, json_object_get(entry, "binaries")) {
-			const char *path = text_at(binary.value, "path");
+			const char *path = json_get_text(binary.value, "path");
 			if (!pattern_is_literal(path) || json_object_get(seen, path))
 				continue;
 			if (json_object_set_new(seen, path, json_true()) < 0 ||
@@ -104,7 +105,7 @@ json_t *network_literal_programs(json_t *entries)
 	return TAKE(paths);
 }
 
-void verdict_quote(char *out, size_t room, const char *text)
+void network_verdict_quote(char *out, size_t room, const char *text)
 {
 	size_t size = strnlen(text, room - 1);
 	for (size_t i = 0; i < size; i++)
@@ -112,25 +113,25 @@ void verdict_quote(char *out, size_t room, const char *text)
 	out[size] = '\0';
 }
 
-struct network_verdict verdict_allow(const struct endpoint *endpoint)
+struct network_verdict network_verdict_allow(const struct endpoint *endpoint)
 {
 	struct network_verdict verdict = { .action = NETWORK_ALLOW, .cause = "" };
-	verdict_quote(verdict.rule, sizeof(verdict.rule),
-	              endpoint ? endpoint->name : "network_policies");
+	network_verdict_quote(verdict.rule, sizeof(verdict.rule),
+	                      endpoint ? endpoint->name : "network_policies");
 	return verdict;
 }
 
-struct network_verdict verdict_deny(const struct endpoint *endpoint, const char *cause,
-                                    const char *format, ...)
+struct network_verdict network_verdict_deny(const struct endpoint *endpoint, const char *cause,
+                                            const char *format, ...)
 {
-	struct network_verdict verdict = verdict_allow(endpoint);
+	struct network_verdict verdict = network_verdict_allow(endpoint);
 	verdict.action = NETWORK_DENY;
 	verdict.cause = cause;
 	va_list arguments;
 	va_start(arguments, format);
 	(void)vsnprintf(verdict.reason, sizeof(verdict.reason), format, arguments);
 	va_end(arguments);
-	verdict_quote(verdict.reason, sizeof(verdict.reason), verdict.reason);
+	network_verdict_quote(verdict.reason, sizeof(verdict.reason), verdict.reason);
 	return verdict;
 }
 
@@ -139,7 +140,7 @@ static bool lists_address(const struct endpoint *endpoint, const struct in6_addr
 	struct address_range range;
 	EACH_ITEM (text, endpoint->allowed_ips)
 		if (address_range_parse(json_string_value(text.value), &range, NULL) == 0 &&
-		    address_range_has(&range, address))
+		    address_range_contains(&range, address))
 			return true;
 	return false;
 }
@@ -164,7 +165,7 @@ static bool has_destination(const struct endpoint *endpoint, const struct networ
 static bool has_program(const struct endpoint *endpoint, const char *const *programs)
 {
 	EACH_ITEM (binary, endpoint->binaries) {
-		const char *pattern = text_at(binary.value, "path");
+		const char *pattern = json_get_text(binary.value, "path");
 		if (strcmp(pattern, "/**") == 0) /* also a program that isn't known */
 			return true;
 		for (const char *const *path = programs; path && *path; path++)
@@ -175,23 +176,23 @@ static bool has_program(const struct endpoint *endpoint, const char *const *prog
 	return !endpoint->binaries;
 }
 
-bool endpoint_admits(const struct endpoint *endpoint, const struct network_flow *flow)
+bool endpoint_matches_flow(const struct endpoint *endpoint, const struct network_flow *flow)
 {
 	return has_destination(endpoint, flow) && has_program(endpoint, flow->programs);
 }
 
-bool endpoint_guards(const struct endpoint *endpoint, const struct network_flow *flow)
+bool endpoint_has_platform_deny(const struct endpoint *endpoint, const struct network_flow *flow)
 {
 	return endpoint->platform && endpoint->enforce && endpoint->deny_rules &&
 	       has_destination(endpoint, flow);
 }
 
-struct network_verdict network_judge_name(const struct network *network, const char *host)
+struct network_verdict network_evaluate_name(const struct network *network, const char *host)
 {
 	EACH_ENDPOINT (endpoint, network)
 		if (has_host(endpoint, host))
-			return verdict_allow(endpoint);
-	return verdict_deny(NULL, "host", "no endpoint has the host %s", host);
+			return network_verdict_allow(endpoint);
+	return network_verdict_deny(NULL, "host", "no endpoint has the host %s", host);
 }
 
 /* The operator's endpoints decide how a flow is handled, and among equals the one that reads most:
@@ -201,16 +202,16 @@ static unsigned weight_of(const struct endpoint *endpoint)
 	return endpoint->platform * (NETWORK_INSPECT + 1U) + endpoint->handling;
 }
 
-struct network_verdict network_judge_flow(const struct network *network,
-                                          const struct network_flow *flow,
-                                          enum network_handling *out_handling)
+struct network_verdict network_evaluate_flow(const struct network *network,
+                                             const struct network_flow *flow,
+                                             enum network_handling *out_handling)
 {
 	const struct endpoint *chosen = NULL, *for_others = NULL;
 	bool guarded = false;
 	EACH_ENDPOINT (endpoint, network) {
 		if (!has_destination(endpoint, flow))
 			continue;
-		guarded |= endpoint_guards(endpoint, flow);
+		guarded |= endpoint_has_platform_deny(endpoint, flow);
 		if (!has_program(endpoint, flow->programs))
 			for_others = for_others ?: endpoint;
 		else if (!chosen || weight_of(endpoint) > weight_of(chosen))
@@ -218,15 +219,16 @@ struct network_verdict network_judge_flow(const struct network *network,
 	}
 	if (chosen) {
 		*out_handling = guarded && !chosen->platform ? NETWORK_INSPECT : chosen->handling;
-		return verdict_allow(chosen);
+		return network_verdict_allow(chosen);
 	}
 	if (!for_others)
-		return verdict_deny(NULL, "host", "no endpoint has the host %s with port %u",
-		                    flow->host, flow->port);
-	return verdict_deny(for_others, "program", "%.200s is not among its binaries",
-	                    flow->programs && *flow->programs
-	                            ? *flow->programs
-	                            : "a program that can't be identified");
+		return network_verdict_deny(NULL, "host",
+		                            "no endpoint has the host %s with port %u", flow->host,
+		                            flow->port);
+	return network_verdict_deny(for_others, "program", "%.200s is not among its binaries",
+	                            flow->programs && *flow->programs
+	                                    ? *flow->programs
+	                                    : "a program that can't be identified");
 }
 
 static bool reaches(const struct endpoint *endpoint, const struct in6_addr *address)
@@ -236,24 +238,24 @@ static bool reaches(const struct endpoint *endpoint, const struct in6_addr *addr
 	return address_scope(address) == ADDRESS_PUBLIC || !strchr(endpoint->host, '*');
 }
 
-struct network_verdict network_judge_address(const struct network *network,
-                                             const struct network_flow *flow,
-                                             const struct sockaddr *socket_address)
+struct network_verdict network_evaluate_address(const struct network *network,
+                                                const struct network_flow *flow,
+                                                const struct sockaddr *socket_address)
 {
 	struct in6_addr address = { 0 };
 	bool forbidden = !address_from_socket(socket_address, &address) ||
 	                 address_scope(&address) == ADDRESS_FORBIDDEN;
 	const struct endpoint *blamed = NULL;
 	EACH_ENDPOINT (endpoint, network) {
-		if (!endpoint_admits(endpoint, flow))
+		if (!endpoint_matches_flow(endpoint, flow))
 			continue;
 		if (!forbidden && reaches(endpoint, &address))
-			return verdict_allow(endpoint);
+			return network_verdict_allow(endpoint);
 		blamed = blamed ?: endpoint;
 	}
 	char text[HOST_SIZE];
 	address_format(&address, text);
-	return verdict_deny(blamed, "address", "%s is at %s, %s", flow->host, text,
-	                    forbidden ? "which no policy can grant"
-	                              : "which is not in the endpoint's allowed_ips");
+	return network_verdict_deny(blamed, "address", "%s is at %s, %s", flow->host, text,
+	                            forbidden ? "which no policy can grant"
+	                                      : "which is not in the endpoint's allowed_ips");
 }

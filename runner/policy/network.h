@@ -3,7 +3,7 @@
  * Judging is pure: it looks at nothing but its arguments, and takes time linear in them for a
  * given policy. Every `host` has been through host_normalize().
  *
- * Ownership: network_load() hands you one reference; network_drop() takes NULL too. Arguments are
+ * Ownership: network_load() hands you one reference; network_unref() takes NULL too. Arguments are
  *            borrowed for the call, and a verdict points to nothing.
  * Locking:   a network never changes and its count is atomic, so any thread may use it.
  */
@@ -22,8 +22,8 @@ struct network;
 
 /* `entries` is a policy's `network`, or a copy of it. NULL gives a network that denies all. */
 MUST_CHECK int network_load(json_t *entries, struct network **out_network, struct error *err);
-struct network *network_hold(struct network *network);
-void network_drop(struct network *network);
+struct network *network_ref(struct network *network);
+void network_unref(struct network *network);
 
 /* The `binaries` paths of `entries` that have no wildcard, as a new array: those of which the
  * sandbox must say where they lead. NULL for no memory. */
@@ -63,22 +63,22 @@ enum network_handling {
 };
 
 /* Whether the name may be resolved: some endpoint has it, for any port and program. */
-struct network_verdict network_judge_name(const struct network *network, const char *host);
+struct network_verdict network_evaluate_name(const struct network *network, const char *host);
 
 /* Allows or denies, never audits. `out_handling` is written where it allows. */
-struct network_verdict network_judge_flow(const struct network *network,
-                                          const struct network_flow *flow,
-                                          enum network_handling *out_handling);
+struct network_verdict network_evaluate_flow(const struct network *network,
+                                             const struct network_flow *flow,
+                                             enum network_handling *out_handling);
 
 /* For each address that the flow's host is or resolves to, before it is dialed. Not for one that
  * the operator's network.hosts gave, which needs no leave. */
-struct network_verdict network_judge_address(const struct network *network,
-                                             const struct network_flow *flow,
-                                             const struct sockaddr *address);
+struct network_verdict network_evaluate_address(const struct network *network,
+                                                const struct network_flow *flow,
+                                                const struct sockaddr *address);
 
 struct network_request {
 	const char *method;
-	const struct target *target;
+	const struct http_target *target;
 	bool upgrade;      /* it asks for a WebSocket */
 	bool event_stream; /* its Accept has text/event-stream */
 	const char *body;  /* all of it, unchunked, where network_body_limit() asks for it */
@@ -92,6 +92,6 @@ size_t network_body_limit(const struct network *network, const struct network_fl
 
 /* Judges the flow anew as well, so it is all that a request needs after a policy was replaced.
  * Endpoints that don't inspect allow any request. Reading a body may take 512 KiB of stack. */
-struct network_verdict network_judge_request(const struct network *network,
-                                             const struct network_flow *flow,
-                                             const struct network_request *request);
+struct network_verdict network_evaluate_request(const struct network *network,
+                                                const struct network_flow *flow,
+                                                const struct network_request *request);

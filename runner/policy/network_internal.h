@@ -1,4 +1,5 @@
-/* network_internal.h - a loaded network, and what the files that judge by it share. Private to the folder.
+/* network_internal.h - a loaded network, and what the files that judge by it share. Private to the
+ * folder.
  *
  * Lists stay in the JSON of entries.c, which the network keeps alive.
  */
@@ -6,14 +7,14 @@
 
 #include <stdatomic.h>
 
-#include "runner/policy/network.h"
 #include "fs/base/buffer.h"
 #include "fs/base/wire.h"
+#include "runner/policy/network.h"
 
 #define PLATFORM_PREFIX "platform:" /* of the key of an entry from platform_egress */
 #define RPC_BODY_DEFAULT (64 * KIB)
 
-enum protocol {
+enum endpoint_protocol {
 	PROTOCOL_NONE,
 	PROTOCOL_TCP,
 	PROTOCOL_REST,
@@ -29,7 +30,7 @@ struct endpoint {
 
 	const char *host; /* NULL for any address of allowed_ips */
 	const json_t *ports, *allowed_ips;
-	enum protocol protocol;
+	enum endpoint_protocol protocol;
 	enum network_handling handling;
 
 	const char *path;   /* NULL for all */
@@ -59,27 +60,27 @@ struct network {
 	     }(item) = { 0 };                                                                      \
 	     ((item).value = json_array_get(array, (item).index)); (item).index++)
 
-enum protocol protocol_named(const char *name);
+enum endpoint_protocol endpoint_protocol_from_name(const char *name);
 
-static inline bool protocol_is_rpc(enum protocol protocol)
+static inline bool endpoint_protocol_is_rpc(enum endpoint_protocol protocol)
 {
 	return protocol == PROTOCOL_MCP || protocol == PROTOCOL_JSON_RPC;
 }
 
 /* Whether it has the flow's host and port, and is for its program. */
-bool endpoint_admits(const struct endpoint *endpoint, const struct network_flow *flow);
+bool endpoint_matches_flow(const struct endpoint *endpoint, const struct network_flow *flow);
 
 /* Whether it is the operator's, and has enforced deny rules for the flow's host and port. Those
  * hold whatever the program, or an entry of the job's for another one would get around them. */
-bool endpoint_guards(const struct endpoint *endpoint, const struct network_flow *flow);
+bool endpoint_has_platform_deny(const struct endpoint *endpoint, const struct network_flow *flow);
 
 /* `endpoint` is NULL where no entry is at fault. */
-struct network_verdict verdict_allow(const struct endpoint *endpoint);
-struct network_verdict verdict_deny(const struct endpoint *endpoint, const char *cause,
-                                    const char *format, ...) PRINTF_LIKE(3, 4);
+struct network_verdict network_verdict_allow(const struct endpoint *endpoint);
+struct network_verdict network_verdict_deny(const struct endpoint *endpoint, const char *cause,
+                                            const char *format, ...) PRINTF_LIKE(3, 4);
 
 /* Copies as much as fits, with a '?' for each byte that isn't printable ASCII. */
-void verdict_quote(char *out, size_t room, const char *text);
+void network_verdict_quote(char *out, size_t room, const char *text);
 
 /* The calls in a JSON-RPC or MCP body. Private to the folder. */
 
@@ -109,16 +110,16 @@ bool rpc_is_plain_name(const char *name);
  * allows must match both. The patterns of a rule that denies are matched broadly.
  */
 
-bool rule_matches_path(const char *pattern, const struct target *target, bool denies);
+bool rule_matches_path(const char *pattern, const struct http_target *target, bool denies);
 bool rule_matches_request(const json_t *rule, const struct network_request *request, bool denies);
-bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct rpc_call *call,
-                       bool denies);
+bool rule_matches_call(const json_t *rule, enum endpoint_protocol protocol,
+                       const struct rpc_call *call, bool denies);
 
 /* Whether a pattern that grants matches the path in any one way that a server may read it. */
-bool rule_covers_path(const char *pattern, const struct target *target);
+bool rule_covers_path(const char *pattern, const struct http_target *target);
 
 /* `access` may be NULL, which allows nothing. */
-bool access_allows(const char *access, const struct network_request *request);
+bool rule_access_allows(const char *access, const struct network_request *request);
 
 /* Appends such as "GET /search?q=a|b" or "tools/call a|b", and returns buffer_text(out). */
 const char *rule_describe(struct buffer *out, const json_t *rule);

@@ -12,8 +12,8 @@
  */
 #include <string.h>
 
-#include "runner/policy/pattern.h"
 #include "runner/policy/network_internal.h"
+#include "runner/policy/pattern.h"
 
 struct trial {
 	const struct network *network;
@@ -37,15 +37,15 @@ static bool grants_path(const struct endpoint *endpoint, const struct network_re
 static bool counts(const struct endpoint *endpoint, const struct network_flow *flow,
                    const struct network_request *request)
 {
-	return endpoint->handling == NETWORK_INSPECT && endpoint_admits(endpoint, flow) &&
+	return endpoint->handling == NETWORK_INSPECT && endpoint_matches_flow(endpoint, flow) &&
 	       has_path(endpoint, request);
 }
 
 /* It is the operator's and for other programs, so only its deny rules count. */
 static bool only_guards(const struct endpoint *endpoint, const struct trial *trial)
 {
-	return endpoint_guards(endpoint, trial->flow) && !endpoint_admits(endpoint, trial->flow) &&
-	       has_path(endpoint, trial->request);
+	return endpoint_has_platform_deny(endpoint, trial->flow) &&
+	       !endpoint_matches_flow(endpoint, trial->flow) && has_path(endpoint, trial->request);
 }
 
 static bool is_method(const struct network_request *request, const char *method)
@@ -57,15 +57,15 @@ static struct network_verdict refuse_request(const struct trial *trial,
                                              const struct endpoint *endpoint, const char *cause,
                                              const char *why)
 {
-	return verdict_deny(endpoint, cause, "%.32s %.*s %s", trial->request->method, trial->shown,
-	                    trial->request->target->text, why);
+	return network_verdict_deny(endpoint, cause, "%.32s %.*s %s", trial->request->method,
+	                            trial->shown, trial->request->target->text, why);
 }
 
 static struct network_verdict refuse_by_rule(const struct endpoint *endpoint, const json_t *rule)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	return verdict_deny(endpoint, "deny_rule", "the deny rule '%.300s' matches",
-	                    rule_describe(&text, rule));
+	return network_verdict_deny(endpoint, "deny_rule", "the deny rule '%.300s' matches",
+	                            rule_describe(&text, rule));
 }
 
 static struct network_verdict judge_http(const struct trial *trial, const struct endpoint *endpoint)
@@ -76,13 +76,13 @@ static struct network_verdict judge_http(const struct trial *trial, const struct
 			return refuse_by_rule(endpoint, rule.value);
 	if (endpoint->protocol == PROTOCOL_WEBSOCKET && !request->upgrade)
 		return refuse_request(trial, endpoint, "request", "is no WebSocket upgrade");
-	bool allowed = access_allows(endpoint->access, request);
+	bool allowed = rule_access_allows(endpoint->access, request);
 	EACH_ITEM (rule, endpoint->rules)
 		allowed = allowed || rule_matches_request(json_object_get(rule.value, "allow"),
 		                                          request, false);
 	if (allowed &&
 	    (!endpoint->path || rule_matches_path(endpoint->path, request->target, false)))
-		return verdict_allow(endpoint);
+		return network_verdict_allow(endpoint);
 	if (request->upgrade)
 		return refuse_request(trial, endpoint, "upgrade", "is not allowed as a WebSocket");
 	return refuse_request(trial, endpoint, "request",
@@ -114,25 +114,26 @@ static struct network_verdict judge_call(const struct endpoint *endpoint,
 {
 	bool mcp = endpoint->protocol == PROTOCOL_MCP;
 	if (!call->method)
-		return mcp ? verdict_allow(endpoint)
-		           : verdict_deny(endpoint, "malformed", "a client may send no response");
+		return mcp ? network_verdict_allow(endpoint)
+		           : network_verdict_deny(endpoint, "malformed",
+		                                  "a client may send no response");
 	EACH_ITEM (rule, endpoint->deny_rules)
 		if (rule_matches_call(rule.value, endpoint->protocol, call, true))
 			return refuse_by_rule(endpoint, rule.value);
 	if (mcp && strcmp(call->method, MCP_TOOL_CALL) == 0 &&
 	    (!call->tool || (endpoint->strict_tool_names && !rpc_is_plain_name(call->tool))))
-		return verdict_deny(endpoint, cause_of_unreadable(endpoint),
-		                    "the tool's name is missing or not plain");
+		return network_verdict_deny(endpoint, cause_of_unreadable(endpoint),
+		                            "the tool's name is missing or not plain");
 	if (allows_call(endpoint, call))
-		return verdict_allow(endpoint);
+		return network_verdict_allow(endpoint);
 
 	const char *tool = mcp && call->tool ? call->tool : "";
 	struct network_verdict verdict =
-		verdict_deny(endpoint, mcp ? "mcp" : "json-rpc",
-	                     "the call %.128s%s%.128s is allowed by none of its rules",
-	                     call->method, *tool ? " " : "", tool);
-	verdict_quote(verdict.call, sizeof(verdict.call), call->method);
-	verdict_quote(verdict.tool, sizeof(verdict.tool), tool);
+		network_verdict_deny(endpoint, mcp ? "mcp" : "json-rpc",
+	                             "the call %.128s%s%.128s is allowed by none of its rules",
+	                             call->method, *tool ? " " : "", tool);
+	network_verdict_quote(verdict.call, sizeof(verdict.call), call->method);
+	network_verdict_quote(verdict.tool, sizeof(verdict.tool), tool);
 	return verdict;
 }
 
@@ -155,7 +156,7 @@ static struct network_verdict judge_rpc(struct trial *trial, const struct endpoi
 {
 	const struct network_request *request = trial->request;
 	if (!request->upgrade && is_mcp_transport(endpoint, request))
-		return verdict_allow(endpoint);
+		return network_verdict_allow(endpoint);
 	bool may_call = request->upgrade || request->body_size > 0;
 	if (request->upgrade || !is_method(request, "POST"))
 		return refuse_request(trial, endpoint,
@@ -164,14 +165,14 @@ static struct network_verdict judge_rpc(struct trial *trial, const struct endpoi
 	if (!trial->body.document && !trial->body_flaw)
 		trial->body_flaw = rpc_read(&trial->body, request->body, request->body_size);
 	if (trial->body_flaw)
-		return verdict_deny(endpoint, cause_of_unreadable(endpoint),
-		                    "the body can't be judged: %s", trial->body_flaw);
+		return network_verdict_deny(endpoint, cause_of_unreadable(endpoint),
+		                            "the body can't be judged: %s", trial->body_flaw);
 
-	struct network_verdict verdict = verdict_allow(endpoint);
+	struct network_verdict verdict = network_verdict_allow(endpoint);
 	if (request->body_size > endpoint->body_max)
-		verdict = verdict_deny(endpoint, "malformed",
-		                       "the body is larger than max_body_bytes, %zu",
-		                       endpoint->body_max);
+		verdict = network_verdict_deny(endpoint, "malformed",
+		                               "the body is larger than max_body_bytes, %zu",
+		                               endpoint->body_max);
 	BUFFER_EACH (struct rpc_call, call, &trial->body.calls) {
 		struct network_verdict next = judge_call(endpoint, call);
 		if (is_deny_rule(&next))
@@ -192,14 +193,14 @@ static struct side survey(const struct trial *trial, bool platform)
 {
 	struct side side = { 0 };
 	EACH_ENDPOINT (endpoint, trial->network) {
-		if (endpoint->platform != platform || !endpoint_admits(endpoint, trial->flow))
+		if (endpoint->platform != platform || !endpoint_matches_flow(endpoint, trial->flow))
 			continue;
 		side.first = side.first ?: endpoint;
 		if (endpoint->handling == NETWORK_INSPECT)
 			side.inspecting = side.inspecting ?: endpoint;
 		if (!counts(endpoint, trial->flow, trial->request))
 			continue;
-		side.reads_calls |= protocol_is_rpc(endpoint->protocol);
+		side.reads_calls |= endpoint_protocol_is_rpc(endpoint->protocol);
 		side.enforces |= endpoint->enforce;
 		side.grants_path |= grants_path(endpoint, trial->request);
 	}
@@ -208,7 +209,7 @@ static struct side survey(const struct trial *trial, bool platform)
 
 static struct network_verdict judge_endpoint(struct trial *trial, const struct endpoint *endpoint)
 {
-	struct network_verdict verdict = protocol_is_rpc(endpoint->protocol)
+	struct network_verdict verdict = endpoint_protocol_is_rpc(endpoint->protocol)
 	                                         ? judge_rpc(trial, endpoint)
 	                                         : judge_http(trial, endpoint);
 	if (is_deny_rule(&verdict))
@@ -225,8 +226,8 @@ static struct network_verdict judge_side(struct trial *trial, bool platform)
 {
 	struct side side = survey(trial, platform);
 	if (!side.inspecting)
-		return side.first ? verdict_allow(side.first)
-		                  : verdict_deny(NULL, "host", "no endpoint");
+		return side.first ? network_verdict_allow(side.first)
+		                  : network_verdict_deny(NULL, "host", "no endpoint");
 	struct network_verdict verdict = { .cause = NULL }, audited = { .cause = NULL };
 	EACH_ENDPOINT (endpoint, trial->network) {
 		if (endpoint->platform != platform ||
@@ -237,7 +238,7 @@ static struct network_verdict judge_side(struct trial *trial, bool platform)
 			return next;
 		if (is_deny_rule(&next))
 			audited = next;
-		if (protocol_is_rpc(endpoint->protocol) == side.reads_calls &&
+		if (endpoint_protocol_is_rpc(endpoint->protocol) == side.reads_calls &&
 		    (!verdict.cause || next.action > verdict.action))
 			verdict = next;
 		side.allows_encoded_slash |= endpoint->allow_encoded_slash;
@@ -267,12 +268,12 @@ static struct network_verdict judge_own_side(struct trial *trial)
 	return judge_side(trial, false);
 }
 
-struct network_verdict network_judge_request(const struct network *network,
-                                             const struct network_flow *flow,
-                                             const struct network_request *request)
+struct network_verdict network_evaluate_request(const struct network *network,
+                                                const struct network_flow *flow,
+                                                const struct network_request *request)
 {
 	enum network_handling handling;
-	struct network_verdict verdict = network_judge_flow(network, flow, &handling);
+	struct network_verdict verdict = network_evaluate_flow(network, flow, &handling);
 	if (verdict.action == NETWORK_DENY || handling != NETWORK_INSPECT)
 		return verdict;
 
@@ -291,7 +292,7 @@ static size_t body_limit_of(const struct trial *trial, bool platform)
 {
 	size_t limit = 0;
 	EACH_ENDPOINT (endpoint, trial->network) {
-		if (!protocol_is_rpc(endpoint->protocol))
+		if (!endpoint_protocol_is_rpc(endpoint->protocol))
 			continue;
 		if (endpoint->platform == platform ? counts(endpoint, trial->flow, trial->request)
 		                                   : !platform && only_guards(endpoint, trial))

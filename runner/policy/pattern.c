@@ -13,7 +13,7 @@ static int hex_value(char digit)
 	return digit <= '9' ? digit - '0' : (digit | 0x20) - 'a' + 10;
 }
 
-int escaped_byte(const char *text, size_t size)
+int pattern_decode_escape(const char *text, size_t size)
 {
 	if (size < 3 || text[0] != '%' || !isxdigit((unsigned char)text[1]) ||
 	    !isxdigit((unsigned char)text[2]))
@@ -25,7 +25,7 @@ int escaped_byte(const char *text, size_t size)
 static int read_unit(enum pattern_kind kind, const char *text, size_t size, size_t *at)
 {
 	bool has_escapes = kind == PATTERN_PATH || kind == PATTERN_QUERY;
-	int byte = has_escapes ? escaped_byte(text + *at, size - *at) : -1;
+	int byte = has_escapes ? pattern_decode_escape(text + *at, size - *at) : -1;
 	if (byte >= 0) {
 		*at += 3;
 		return byte == '/' && kind == PATTERN_PATH ? ENCODED_SLASH : byte;
@@ -295,7 +295,7 @@ bool pattern_matches_broadly(enum pattern_kind kind, const char *pattern, const 
 	       glob_matches(&glob, NO_UNIT, text, size);
 }
 
-bool pattern_query_spells(const char *name, const char *text, size_t size)
+bool pattern_query_equals(const char *name, const char *text, size_t size)
 {
 	size_t at = 0;
 	for (; *name && at < size; name++)
@@ -324,5 +324,5 @@ int pattern_check(const char *pattern, struct error *err)
 {
 	struct glob glob;
 	const char *flaw = parse_glob(PATTERN_NAME, pattern, false, &glob);
-	return flaw ? error_say(err, EINVAL, "'%.200s' has %s", pattern, flaw) : 0;
+	return flaw ? error_msg(err, EINVAL, "'%.200s' has %s", pattern, flaw) : 0;
 }

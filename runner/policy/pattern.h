@@ -34,7 +34,7 @@ bool pattern_matches_broadly(enum pattern_kind kind, const char *pattern, const 
                              size_t size);
 
 /* Whether the query's `text` spells `name`, in which nothing is a wildcard. */
-bool pattern_query_spells(const char *name, const char *text, size_t size);
+bool pattern_query_equals(const char *name, const char *text, size_t size);
 
 bool pattern_is_literal(const char *pattern);
 
@@ -45,4 +45,4 @@ bool pattern_has_single_star(const char *pattern);
 MUST_CHECK int pattern_check(const char *pattern, struct error *err);
 
 /* The byte that the %XX at `text` stands for, or -1. */
-int escaped_byte(const char *text, size_t size);
+int pattern_decode_escape(const char *text, size_t size);

@@ -85,10 +85,10 @@ static int settle_paths(void *target, struct error *err)
 
 	size_t readable = count_items(policy->read_only);
 	if (readable + count_items(policy->read_write) > PATHS_MAX)
-		return error_say(err, EINVAL, "more paths than the limit of %d", PATHS_MAX);
+		return error_msg(err, EINVAL, "more paths than the limit of %d", PATHS_MAX);
 	for (char **path = policy->read_write; *path; path++)
 		if (bsearch(path, policy->read_only, readable, sizeof(*path), compare_items))
-			return error_say(err, EINVAL, "'%.200s' is both read_only and read_write",
+			return error_msg(err, EINVAL, "'%.200s' is both read_only and read_write",
 			                 *path);
 	return 0;
 }
@@ -96,7 +96,7 @@ static int settle_paths(void *target, struct error *err)
 static int parse_version(const char *text, void *field, struct error *err)
 {
 	if (strcmp(text, "1") != 0)
-		return error_say(err, EINVAL, "'%.60s' is not supported: it must be 1", text);
+		return error_msg(err, EINVAL, "'%.60s' is not supported: it must be 1", text);
 	return 0;
 }
 
@@ -104,7 +104,7 @@ static int parse_writable_path(const char *text, void *field, struct error *err)
 {
 	int rc = schema_path(text, field, err);
 	if (rc == 0 && strcmp(*(char **)field, "/") == 0)
-		return error_say(err, EINVAL, "'/' may not be writable");
+		return error_msg(err, EINVAL, "'/' may not be writable");
 	return rc;
 }
 
@@ -112,7 +112,7 @@ static int parse_compatibility(const char *text, void *field, struct error *err)
 {
 	bool best_effort = strcasecmp(text, "best_effort") == 0;
 	if (!best_effort && strcasecmp(text, "hard_requirement") != 0)
-		return error_say(err, EINVAL, "'%.60s' is neither hard_requirement nor best_effort",
+		return error_msg(err, EINVAL, "'%.60s' is neither hard_requirement nor best_effort",
 		                 text);
 	*(bool *)field = best_effort;
 	return 0;
@@ -123,7 +123,7 @@ static int parse_identity(const char *text, void *field, struct error *err)
 	uint64_t id = SANDBOX_ID;
 	if (strcasecmp(text, "sandbox") != 0 &&
 	    (count_parse(text, &id, NULL) < 0 || id == 0 || id >= UINT32_MAX))
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"'%.60s' is not allowed: use sandbox or a number from 1 to %" PRIu32
 			", never root",
@@ -137,7 +137,7 @@ static int parse_extension(const char *text, void *field, struct error *err)
 {
 	const char *name = text + (strncmp(text, "*.", 2) == 0 ? 2 : *text == '.');
 	if (!*name || *name == '.' || strpbrk(name, "/*?[,; \t\r\n") || strlen(name) >= NAME_MAX)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.60s' is not one extension, such as .csv or .tar.gz", text);
 	char *extension;
 	if (asprintf(&extension, ".%s", name) < 0)
@@ -352,7 +352,7 @@ int policy_choose(const char *name, const char *text, const struct policy *defau
 			                    i == 0 ? &unlimited : defaults, out_policy, err);
 		buffer_printf(&names, "%s%s", i ? ", " : "", builtins[i].name);
 	}
-	return error_say(err, ENOENT,
+	return error_msg(err, ENOENT,
 	                 "there is no policy '%.200s': name a file, or a built-in policy (%s)",
 	                 name, buffer_text(&names));
 }

@@ -30,13 +30,13 @@ static bool matches_loosely(const char *pattern, const char *path, size_t size, 
 }
 
 /* As the path is to a server that decodes it before it routes. */
-static bool matches_decoded(const char *pattern, const struct target *target, bool denies)
+static bool matches_decoded(const char *pattern, const struct http_target *target, bool denies)
 {
-	char path[TARGET_MAX] = "/";
+	char path[HTTP_TARGET_MAX] = "/";
 	size_t size = 1;
 	for (size_t at = 1; at < target->path_size; at++) {
 		char byte = target->text[at];
-		if (escaped_byte(target->text + at, target->path_size - at) == '/') {
+		if (pattern_decode_escape(target->text + at, target->path_size - at) == '/') {
 			byte = '/';
 			at += 2;
 		}
@@ -46,18 +46,18 @@ static bool matches_decoded(const char *pattern, const struct target *target, bo
 	return matches_loosely(pattern, path, size, denies);
 }
 
-static bool matches_any_reading(const char *pattern, const struct target *target, bool denies)
+static bool matches_any_reading(const char *pattern, const struct http_target *target, bool denies)
 {
 	return matches_loosely(pattern, target->text, target->path_size, denies) ||
 	       (target->encoded_slash && matches_decoded(pattern, target, denies));
 }
 
-bool rule_covers_path(const char *pattern, const struct target *target)
+bool rule_covers_path(const char *pattern, const struct http_target *target)
 {
 	return matches_any_reading(pattern, target, false);
 }
 
-bool rule_matches_path(const char *pattern, const struct target *target, bool denies)
+bool rule_matches_path(const char *pattern, const struct http_target *target, bool denies)
 {
 	return denies ? matches_any_reading(pattern, target, true)
 	              : pattern_matches(PATTERN_PATH, pattern, target->text, target->path_size);
@@ -75,7 +75,7 @@ static void tally_values(const char *query, const char *separators, const char *
 		size_t size = strcspn(query, separators);
 		const char *end = query + size, *equals = memchr(query, '=', size);
 		const char *value = equals ? equals + 1 : end;
-		if (pattern_query_spells(name, query, (size_t)((equals ?: end) - query))) {
+		if (pattern_query_equals(name, query, (size_t)((equals ?: end) - query))) {
 			bool matched = any_matches(matcher, PATTERN_QUERY, value,
 			                           (size_t)(end - value), denies);
 			tally->matched += matched;
@@ -109,26 +109,26 @@ static bool method_matches(const char *wanted, const char *method)
 
 bool rule_matches_request(const json_t *rule, const struct network_request *request, bool denies)
 {
-	const struct target *target = request->target;
-	return method_matches(text_at(rule, "method"), request->method) &&
-	       rule_matches_path(text_at(rule, "path"), target, denies) &&
+	const struct http_target *target = request->target;
+	return method_matches(json_get_text(rule, "method"), request->method) &&
+	       rule_matches_path(json_get_text(rule, "path"), target, denies) &&
 	       query_matches(json_object_get(rule, "query"), target->text + target->path_size,
 	                     denies);
 }
 
 /* Only MCP has patterns for methods. */
-static bool call_method_matches(const char *wanted, enum protocol protocol, const char *method,
-                                bool denies)
+static bool call_method_matches(const char *wanted, enum endpoint_protocol protocol,
+                                const char *method, bool denies)
 {
 	if (protocol == PROTOCOL_MCP)
 		return matches(PATTERN_NAME, wanted, method, strlen(method), denies);
 	return strcmp(wanted, "*") == 0 || strcmp(wanted, method) == 0;
 }
 
-bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct rpc_call *call,
-                       bool denies)
+bool rule_matches_call(const json_t *rule, enum endpoint_protocol protocol,
+                       const struct rpc_call *call, bool denies)
 {
-	const char *method = text_at(rule, "method");
+	const char *method = json_get_text(rule, "method");
 	const json_t *tool = json_object_get(rule, "tool");
 	if (method && !call_method_matches(method, protocol, call->method, denies))
 		return false;
@@ -136,7 +136,7 @@ bool rule_matches_call(const json_t *rule, enum protocol protocol, const struct 
 	                 any_matches(tool, PATTERN_NAME, call->tool, strlen(call->tool), denies));
 }
 
-bool access_allows(const char *access, const struct network_request *request)
+bool rule_access_allows(const char *access, const struct network_request *request)
 {
 	static const char *const methods[] = { "GET", "OPTIONS", "POST", "PUT", "PATCH" };
 	if (!access || strcmp(access, "full") == 0)
@@ -157,9 +157,9 @@ static void describe_any(struct buffer *out, const json_t *matcher)
 
 const char *rule_describe(struct buffer *out, const json_t *rule)
 {
-	const char *path = text_at(rule, "path"), *name;
+	const char *path = json_get_text(rule, "path"), *name;
 	json_t *tool = json_object_get(rule, "tool"), *matcher;
-	buffer_printf(out, "%s%s%s", text_at(rule, "method") ?: "*", path || tool ? " " : "",
+	buffer_printf(out, "%s%s%s", json_get_text(rule, "method") ?: "*", path || tool ? " " : "",
 	              path ?: "");
 	describe_any(out, tool);
 	const char *joint = " with ";

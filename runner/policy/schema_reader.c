@@ -4,21 +4,22 @@
 
 #include "fs/base/buffer.h"
 
-struct place place_of(const struct reader *reader, const struct place *parent, int index,
-                      const char *key)
+struct schema_location schema_location_child(const struct schema_reader *reader,
+                                             const struct schema_location *parent, int index,
+                                             const char *key)
 {
-	struct place place = { .node = yaml_document_get_node(reader->document, index) };
+	struct schema_location place = { .node = yaml_document_get_node(reader->document, index) };
 	(void)snprintf(place.keys, sizeof(place.keys), "%.90s%s%.32s", parent->keys,
 	               *parent->keys && *key ? "." : "", key);
 	return place;
 }
 
-const char *node_text(const yaml_node_t *scalar)
+const char *schema_node_text(const yaml_node_t *scalar)
 {
 	return (const char *)scalar->data.scalar.value;
 }
 
-bool node_is_empty(const yaml_node_t *node)
+bool schema_node_is_empty(const yaml_node_t *node)
 {
 	if (node->type == YAML_MAPPING_NODE)
 		return node->data.mapping.pairs.start == node->data.mapping.pairs.top;
@@ -27,17 +28,17 @@ bool node_is_empty(const yaml_node_t *node)
 	return document_is_null(node);
 }
 
-int place_check_scalar(const struct reader *reader, const struct place *place)
+int schema_check_scalar(const struct schema_reader *reader, const struct schema_location *place)
 {
 	const yaml_node_t *node = place->node;
 	if (node->type != YAML_SCALAR_NODE)
-		return place_refuse(reader, place, "expected a single value, not %s",
-		                    node->type == YAML_SEQUENCE_NODE ? "a list" : "keys");
+		return schema_location_error(reader, place, "expected a single value, not %s",
+		                             node->type == YAML_SEQUENCE_NODE ? "a list" : "keys");
 	if (node->data.scalar.length > SCHEMA_VALUE_MAX)
-		return place_refuse(reader, place, "longer than the limit of %d bytes",
-		                    SCHEMA_VALUE_MAX);
-	if (strlen(node_text(node)) != node->data.scalar.length)
-		return place_refuse(reader, place, "a NUL byte is not allowed");
+		return schema_location_error(reader, place, "longer than the limit of %d bytes",
+		                             SCHEMA_VALUE_MAX);
+	if (strlen(schema_node_text(node)) != node->data.scalar.length)
+		return schema_location_error(reader, place, "a NUL byte is not allowed");
 	return 0;
 }
 
@@ -53,78 +54,79 @@ static bool has_stray_comma(const char *text, enum schema_commas commas)
 	return false;
 }
 
-int place_check_one_value(const struct reader *reader, const struct place *place,
-                          enum schema_commas commas)
+int schema_check_single_value(const struct schema_reader *reader,
+                              const struct schema_location *place, enum schema_commas commas)
 {
 	const yaml_node_t *node = place->node;
 	if (node->type != YAML_SCALAR_NODE || node->data.scalar.style != YAML_PLAIN_SCALAR_STYLE)
 		return 0;
 	if (node->start_mark.line != node->end_mark.line)
-		return place_refuse(
+		return schema_location_error(
 			reader, place,
 			"'%.200s' is one value over several lines: start each item with "
 			"'- ' at the same indent, or quote the value",
-			node_text(node));
-	if (has_stray_comma(node_text(node), commas))
-		return place_refuse(
+			schema_node_text(node));
+	if (has_stray_comma(schema_node_text(node), commas))
+		return schema_location_error(
 			reader, place,
 			"'%.200s' is one value with a comma in it: give each value an item "
 			"of its own, or quote it if the comma belongs to it",
-			node_text(node));
+			schema_node_text(node));
 	return 0;
 }
 
-static int refuse_unknown(const struct reader *reader, const struct place *place,
+static int refuse_unknown(const struct schema_reader *reader, const struct schema_location *place,
                           const struct schema_key *keys)
 {
-	const char *name = node_text(place->node);
+	const char *name = schema_node_text(place->node);
 	AUTO_BUFFER struct buffer known = { 0 };
 	for (const struct schema_key *key = keys; key->name; key++) {
 		if (strcasecmp(key->name, name) == 0)
-			return place_refuse(reader, place,
-			                    "unknown key '%s': write it in lower case, '%s'", name,
-			                    key->name);
+			return schema_location_error(
+				reader, place, "unknown key '%s': write it in lower case, '%s'",
+				name, key->name);
 		if (!key->unsupported)
 			buffer_printf(&known, "%s%s", known.size ? ", " : "", key->name);
 	}
-	return place_refuse(reader, place, "unknown key '%.100s' (known here: %s)", name,
-	                    buffer_text(&known));
+	return schema_location_error(reader, place, "unknown key '%.100s' (known here: %s)", name,
+	                             buffer_text(&known));
 }
 
-const yaml_node_pair_t *reader_find_pair(const struct reader *reader, const yaml_node_t *section,
-                                         const char *name)
+const yaml_node_pair_t *schema_reader_find_pair(const struct schema_reader *reader,
+                                                const yaml_node_t *section, const char *name)
 {
 	if (section->type != YAML_MAPPING_NODE)
 		return NULL;
 	for (const yaml_node_pair_t *pair = section->data.mapping.pairs.start;
 	     pair < section->data.mapping.pairs.top; pair++) {
 		const yaml_node_t *key = yaml_document_get_node(reader->document, pair->key);
-		if (key->type == YAML_SCALAR_NODE && strcmp(node_text(key), name) == 0)
+		if (key->type == YAML_SCALAR_NODE && strcmp(schema_node_text(key), name) == 0)
 			return pair;
 	}
 	return NULL;
 }
 
-int reader_find_key(const struct reader *reader, const struct place *section,
-                    const yaml_node_pair_t *pair, const struct schema_key *keys,
-                    const struct schema_key **out_key)
+int schema_reader_find_key(const struct schema_reader *reader,
+                           const struct schema_location *section, const yaml_node_pair_t *pair,
+                           const struct schema_key *keys, const struct schema_key **out_key)
 {
-	struct place label = place_of(reader, section, pair->key, "");
-	int rc = place_check_scalar(reader, &label);
+	struct schema_location label = schema_location_child(reader, section, pair->key, "");
+	int rc = schema_check_scalar(reader, &label);
 	if (rc < 0)
 		return rc;
 	const struct schema_key *key = keys;
-	while (key->name && strcmp(key->name, node_text(label.node)) != 0)
+	while (key->name && strcmp(key->name, schema_node_text(label.node)) != 0)
 		key++;
 	if (!key->name)
 		return refuse_unknown(reader, &label, keys);
-	if (reader_find_pair(reader, section->node, key->name) != pair)
-		return place_refuse(reader, &label, "duplicate key '%s'", key->name);
-	struct place value = place_of(reader, section, pair->value, key->name);
-	if (key->unsupported && !node_is_empty(value.node)) {
+	if (schema_reader_find_pair(reader, section->node, key->name) != pair)
+		return schema_location_error(reader, &label, "duplicate key '%s'", key->name);
+	struct schema_location value =
+		schema_location_child(reader, section, pair->value, key->name);
+	if (key->unsupported && !schema_node_is_empty(value.node)) {
 		value.node = label.node;
-		return place_locate(reader, &value,
-		                    error_say(reader->err, ENOTSUP, "%s", key->unsupported));
+		return schema_location_wrap_error(
+			reader, &value, error_msg(reader->err, ENOTSUP, "%s", key->unsupported));
 	}
 	*out_key = key;
 	return 0;

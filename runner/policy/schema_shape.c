@@ -6,24 +6,24 @@
 #include "runner/policy/schema_reader.h"
 
 struct walk {
-	const struct reader *reader;
+	const struct schema_reader *reader;
 	size_t values; /* so far, with those that aliases repeat */
 };
 
-static int read_value(struct walk *walk, const struct place *place, const struct shape *shape,
-                      json_t **out_value);
+static int read_value(struct walk *walk, const struct schema_location *place,
+                      const struct shape *shape, json_t **out_value);
 
-static int read_scalar(const struct reader *reader, const struct place *place, shape_parser *parse,
-                       json_t **out_value)
+static int read_scalar(const struct schema_reader *reader, const struct schema_location *place,
+                       shape_parser *parse, json_t **out_value)
 {
-	int rc = place_check_scalar(reader, place);
+	int rc = schema_check_scalar(reader, place);
 	if (rc < 0)
 		return rc;
 	if (document_is_null(place->node))
-		return place_refuse(reader, place, "the value is missing");
-	rc = parse(node_text(place->node), out_value, reader->err);
+		return schema_location_error(reader, place, "the value is missing");
+	rc = parse(schema_node_text(place->node), out_value, reader->err);
 	if (rc < 0)
-		return place_locate(reader, place, rc);
+		return schema_location_wrap_error(reader, place, rc);
 	return *out_value ? 0 : error_oom(reader->err);
 }
 
@@ -72,23 +72,23 @@ int shape_sort(json_t *list, struct error *err)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as the shape. */
-static int read_list(struct walk *walk, const struct place *place, const struct shape *shape,
-                     json_t *list)
+static int read_list(struct walk *walk, const struct schema_location *place,
+                     const struct shape *shape, json_t *list)
 {
-	const struct reader *reader = walk->reader;
+	const struct schema_reader *reader = walk->reader;
 	const yaml_node_t *node = place->node;
-	if (node_is_empty(node))
+	if (schema_node_is_empty(node))
 		return 0;
 	if (node->type != YAML_SEQUENCE_NODE)
-		return place_refuse(reader, place, "expected a list, such as [a, b]");
+		return schema_location_error(reader, place, "expected a list, such as [a, b]");
 	size_t count = (size_t)(node->data.sequence.items.top - node->data.sequence.items.start);
 	if (count > SCHEMA_LIST_MAX)
-		return place_refuse(reader, place, "more items than the limit of %d",
-		                    SCHEMA_LIST_MAX);
+		return schema_location_error(reader, place, "more items than the limit of %d",
+		                             SCHEMA_LIST_MAX);
 
 	for (size_t i = 0; i < count; i++) {
-		struct place inner =
-			place_of(reader, place, node->data.sequence.items.start[i], "");
+		struct schema_location inner = schema_location_child(
+			reader, place, node->data.sequence.items.start[i], "");
 		json_t *value = NULL;
 		int rc = read_value(walk, &inner, shape, &value);
 		if (rc < 0)
@@ -100,8 +100,8 @@ static int read_list(struct walk *walk, const struct place *place, const struct 
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_member(struct walk *walk, const struct place *place, const struct shape *shape,
-                       json_t *object, const char *name)
+static int read_member(struct walk *walk, const struct schema_location *place,
+                       const struct shape *shape, json_t *object, const char *name)
 {
 	json_t *value = NULL;
 	int rc = read_value(walk, place, shape, &value);
@@ -111,67 +111,70 @@ static int read_member(struct walk *walk, const struct place *place, const struc
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_pair(struct walk *walk, const struct place *section, const yaml_node_pair_t *pair,
-                     const struct shape *shape, json_t *object)
+static int read_pair(struct walk *walk, const struct schema_location *section,
+                     const yaml_node_pair_t *pair, const struct shape *shape, json_t *object)
 {
-	const struct reader *reader = walk->reader;
+	const struct schema_reader *reader = walk->reader;
 	if (shape->keys) {
 		const struct schema_key *key = NULL;
-		int rc = reader_find_key(reader, section, pair, shape->keys, &key);
+		int rc = schema_reader_find_key(reader, section, pair, shape->keys, &key);
 		if (rc < 0 || key->unsupported)
 			return rc;
-		struct place value = place_of(reader, section, pair->value, key->name);
+		struct schema_location value =
+			schema_location_child(reader, section, pair->value, key->name);
 		return read_member(walk, &value, key->shape, object, key->name);
 	}
-	struct place label = place_of(reader, section, pair->key, "");
+	struct schema_location label = schema_location_child(reader, section, pair->key, "");
 	AUTO_JSON json_t *parsed = NULL;
 	int rc = read_scalar(reader, &label, shape->parse_name, &parsed);
 	if (rc < 0)
 		return rc;
 	const char *name = json_string_value(parsed);
 	if (json_object_get(object, name))
-		return place_refuse(reader, &label, "duplicate key '%.100s'", name);
+		return schema_location_error(reader, &label, "duplicate key '%.100s'", name);
 	if (json_object_size(object) == SCHEMA_LIST_MAX)
-		return place_refuse(reader, &label, "more names than the limit of %d",
-		                    SCHEMA_LIST_MAX);
-	struct place value = place_of(reader, section, pair->value, name);
+		return schema_location_error(reader, &label, "more names than the limit of %d",
+		                             SCHEMA_LIST_MAX);
+	struct schema_location value = schema_location_child(reader, section, pair->value, name);
 	return read_member(walk, &value, shape->named, object, name);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_section(struct walk *walk, const struct place *place, const struct shape *shape,
-                        json_t *object)
+static int read_section(struct walk *walk, const struct schema_location *place,
+                        const struct shape *shape, json_t *object)
 {
-	const struct reader *reader = walk->reader;
+	const struct schema_reader *reader = walk->reader;
 	const yaml_node_t *node = place->node;
 	int rc = 0;
 	if (node->type == YAML_MAPPING_NODE) {
 		for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
 		     rc == 0 && pair < node->data.mapping.pairs.top; pair++)
 			rc = read_pair(walk, place, pair, shape, object);
-	} else if (!node_is_empty(node)) {
-		rc = place_refuse(reader, place, "expected 'key: value' lines, such as '%s: ...'",
-		                  shape->keys ? shape->keys->name : "NAME");
+	} else if (!schema_node_is_empty(node)) {
+		rc = schema_location_error(reader, place,
+		                           "expected 'key: value' lines, such as '%s: ...'",
+		                           shape->keys ? shape->keys->name : "NAME");
 	}
 	for (const struct schema_key *key = shape->keys; rc == 0 && key && key->name; key++)
 		if (key->required && !json_object_get(object, key->name))
-			rc = place_refuse(reader, place, "the key '%s' is required", key->name);
+			rc = schema_location_error(reader, place, "the key '%s' is required",
+			                           key->name);
 	if (rc < 0 || !shape->finish)
 		return rc;
 	rc = shape->finish(object, reader->err);
-	return rc < 0 ? place_locate(reader, place, rc) : 0;
+	return rc < 0 ? schema_location_wrap_error(reader, place, rc) : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_value(struct walk *walk, const struct place *place, const struct shape *shape,
-                      json_t **out_value)
+static int read_value(struct walk *walk, const struct schema_location *place,
+                      const struct shape *shape, json_t **out_value)
 {
 	if (++walk->values > DOCUMENT_NODES_MAX)
-		return place_refuse(walk->reader, place,
-		                    "aliases make more values than the limit of %d",
-		                    DOCUMENT_NODES_MAX);
+		return schema_location_error(walk->reader, place,
+		                             "aliases make more values than the limit of %d",
+		                             DOCUMENT_NODES_MAX);
 	if (shape->parse && !(shape->keys && place->node->type == YAML_MAPPING_NODE))
-		return place_check_one_value(walk->reader, place, shape->commas)
+		return schema_check_single_value(walk->reader, place, shape->commas)
 		               ?: read_scalar(walk->reader, place, shape->parse, out_value);
 	AUTO_JSON json_t *value = shape->item ? json_array() : json_object();
 	if (!value)
@@ -183,8 +186,8 @@ static int read_value(struct walk *walk, const struct place *place, const struct
 	return rc;
 }
 
-int shape_read(const struct reader *reader, const struct place *place, const struct shape *shape,
-               json_t **out_value)
+int shape_read(const struct schema_reader *reader, const struct schema_location *place,
+               const struct shape *shape, json_t **out_value)
 {
 	return read_value(&(struct walk){ reader }, place, shape, out_value);
 }

@@ -8,8 +8,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/policy/advice.h"
-#include "runner/policy/pattern.h"
 #include "runner/policy/network_internal.h"
+#include "runner/policy/pattern.h"
 
 enum {
 	HTTPS_PORT = 443,
@@ -26,7 +26,7 @@ struct need {
 };
 
 struct suggestion {
-	const struct site *site;
+	const struct operator_network *operator_network;
 	json_t *groups;   /* by what their needs share: {host, port, ..., rules: {YAML: true}} */
 	json_t *comments; /* {line: true} */
 	size_t grants;
@@ -62,7 +62,7 @@ static bool quote_name(struct buffer *out, const char *name)
 
 static bool need_call(struct need *need, const json_t *denial)
 {
-	const char *call = text_at(denial, "call"), *tool = text_at(denial, "tool");
+	const char *call = json_get_text(denial, "call"), *tool = json_get_text(denial, "tool");
 	buffer_printf(&need->rule, "method: ");
 	if (!quote_name(&need->rule, call))
 		return false;
@@ -74,15 +74,15 @@ static bool need_call(struct need *need, const json_t *denial)
 
 static bool need_request(struct need *need, const json_t *denial, const char *cause)
 {
-	const char *method = text_at(denial, "method"), *path = text_at(denial, "path");
+	const char *method = json_get_text(denial, "method"), *path = json_get_text(denial, "path");
 	if (!method || !path || strcmp(method, "CONNECT") == 0)
 		return strcmp(cause, "host") == 0 || strcmp(cause, "program") == 0;
-	struct target target;
-	if (target_normalize(path, strcspn(path, "?"), &target, NULL) < 0 ||
+	struct http_target target;
+	if (http_target_normalize(path, strcspn(path, "?"), &target, NULL) < 0 ||
 	    !quote_literal(&need->path, target.text))
 		return false;
 	need->encoded_slash = target.encoded_slash;
-	if (protocol_is_rpc(protocol_named(cause))) {
+	if (endpoint_protocol_is_rpc(endpoint_protocol_from_name(cause))) {
 		need->protocol = cause;
 		return need_call(need, denial);
 	}
@@ -105,23 +105,26 @@ static bool an_entry_could_help(const char *cause)
 
 static json_int_t port_of(const json_t *object)
 {
-	return integer_at(object, "port");
+	return json_get_integer(object, "port");
 }
 
 /* Returns why there is none, or NULL. */
-static const char *find_need(const struct site *site, const json_t *denial, struct need *need)
+static const char *find_need(const struct operator_network *operator_network, const json_t *denial,
+                             struct need *need)
 {
-	const char *cause = text_or_empty(denial, "cause"), *binary = text_at(denial, "binary");
+	const char *cause = json_get_text_or_empty(denial, "cause"),
+		   *binary = json_get_text(denial, "binary");
 	struct in6_addr address;
 	if (!an_entry_could_help(cause) ||
-	    host_normalize(text_or_empty(denial, "host"), need->host, NULL) < 0)
-		return text_at(denial, "reason") ?: "no entry could allow it";
+	    host_normalize(json_get_text_or_empty(denial, "host"), need->host, NULL) < 0)
+		return json_get_text(denial, "reason") ?: "no entry could allow it";
 	if (host_address(need->host, &address) && address_scope(&address) == ADDRESS_FORBIDDEN)
 		return "no policy can grant that address";
-	if (!site_allows(site, need->host))
+	if (!operator_network_allows(operator_network, need->host))
 		return "the store's network.mode doesn't allow that host";
 	need->port = port_of(denial);
-	if (site_closed_name(site, need->host, need->port ?: HTTPS_PORT))
+	if (operator_network_find_port_mismatch(operator_network, need->host,
+	                                        need->port ?: HTTPS_PORT))
 		return "the store's network.hosts has that name only for another port";
 	if (binary &&
 	    (*binary != '/' || strstr(binary, "/..") || !quote_literal(&need->binary, binary)))
@@ -146,21 +149,21 @@ static json_t *find_group(json_t *groups, const struct need *need)
 
 static bool add_comment(struct suggestion *suggestion, const json_t *denial, const char *why)
 {
-	const char *method = text_at(denial, "method"), *host = text_at(denial, "host");
+	const char *method = json_get_text(denial, "method"), *host = json_get_text(denial, "host");
 	char line[768], port[24] = "";
 	if (port_of(denial))
 		(void)snprintf(port, sizeof(port), ":%lld", port_of(denial));
 	(void)snprintf(line, sizeof(line), "%.32s%s%.253s%s%.100s%s%.300s", method ?: "",
-	               method ? " " : "", host ?: "", port, text_or_empty(denial, "path"),
+	               method ? " " : "", host ?: "", port, json_get_text_or_empty(denial, "path"),
 	               host ? ": " : "", why);
-	verdict_quote(line, sizeof(line), line);
+	network_verdict_quote(line, sizeof(line), line);
 	return json_object_set_new(suggestion->comments, line, json_true()) == 0;
 }
 
 static bool add_denial(struct suggestion *suggestion, const json_t *denial)
 {
 	CLEANUP(free_need) struct need need = { 0 };
-	const char *obstacle = find_need(suggestion->site, denial, &need);
+	const char *obstacle = find_need(suggestion->operator_network, denial, &need);
 	if (obstacle)
 		return add_comment(suggestion, denial, obstacle);
 	if (suggestion->grants == SUGGESTIONS_MAX)
@@ -189,7 +192,7 @@ static bool is_covered(json_t *groups, const json_t *group)
 			continue;
 		if (!port_of(group) ||
 		    (share(group, other, "port") && share(group, other, "binary") &&
-		     !text_at(other, "protocol")))
+		     !json_get_text(other, "protocol")))
 			return true;
 	}
 	return false;
@@ -207,14 +210,14 @@ static void write_name(struct buffer *text, const char *host, json_t *taken)
 
 static void write_rules(struct buffer *text, const json_t *group)
 {
-	const char *protocol = text_at(group, "protocol"), *rule;
+	const char *protocol = json_get_text(group, "protocol"), *rule;
 	const json_t *value;
 	if (!protocol) {
 		buffer_printf(text, "        # No request was seen, so this allows any.\n");
 		return;
 	}
-	if (*text_at(group, "path"))
-		buffer_printf(text, "        path: %s\n", text_at(group, "path"));
+	if (*json_get_text(group, "path"))
+		buffer_printf(text, "        path: %s\n", json_get_text(group, "path"));
 	buffer_printf(text,
 	              "        protocol: %s\n        enforcement: enforce\n%s        rules:\n",
 	              protocol,
@@ -226,9 +229,9 @@ static void write_rules(struct buffer *text, const json_t *group)
 static void write_entry(struct buffer *text, const json_t *group, const json_t *binaries,
                         json_t *taken)
 {
-	write_name(text, text_at(group, "host"), taken);
+	write_name(text, json_get_text(group, "host"), taken);
 	buffer_printf(text, "    endpoints:\n      - host: \"%s\"\n        port: %lld%s\n",
-	              text_at(group, "host"), port_of(group) ?: HTTPS_PORT,
+	              json_get_text(group, "host"), port_of(group) ?: HTTPS_PORT,
 	              port_of(group) ? "" : "  # a guess: the name was only looked up");
 	write_rules(text, group);
 	EACH_ITEM (binary, binaries)
@@ -246,7 +249,7 @@ static json_t *merge(json_t *groups)
 		if (is_covered(groups, group))
 			continue;
 		AUTO_JSON json_t *shared = json_copy(group);
-		bool known = *text_at(group, "binary");
+		bool known = *json_get_text(group, "binary");
 		json_object_set_new(shared, "binary", json_boolean(known));
 		AUTO_FREE char *name = json_dumps(shared, JSON_SORT_KEYS);
 		if (!json_object_get(merged, name))
@@ -272,12 +275,12 @@ static const char *explain_no_denials(const json_t *entries, bool has_gaps)
 	       "with any entry, such as `packages`.";
 }
 
-int policy_suggest(const struct site *site, const json_t *entries, const json_t *denials,
-                   bool has_gaps, struct buffer *text, struct error *err)
+int policy_suggest(const struct operator_network *operator_network, const json_t *entries,
+                   const json_t *denials, bool has_gaps, struct buffer *text, struct error *err)
 {
 	AUTO_JSON json_t *groups = json_object(), *comments = json_object();
 	AUTO_JSON json_t *taken = entries ? json_copy((json_t *)entries) : json_object();
-	struct suggestion suggestion = { site, groups, comments };
+	struct suggestion suggestion = { operator_network, groups, comments };
 	EACH_ITEM (denial, denials)
 		if (!add_denial(&suggestion, denial.value))
 			return error_oom(err);

@@ -6,13 +6,13 @@
 #include "runner/policy/pattern.h"
 
 struct writer {
-	struct target *target;
-	size_t size; /* goes on counting past TARGET_MAX */
+	struct http_target *target;
+	size_t size; /* goes on counting past HTTP_TARGET_MAX */
 };
 
 static void put(struct writer *writer, int byte)
 {
-	if (writer->size < TARGET_MAX)
+	if (writer->size < HTTP_TARGET_MAX)
 		writer->target->text[writer->size] = (char)byte;
 	writer->size++;
 }
@@ -45,7 +45,7 @@ static bool is_dot_segment(const char *path, size_t size, size_t at)
 {
 	size_t dots = 0;
 	for (; at < size && dots <= 2; dots++) {
-		int escaped = escaped_byte(path + at, size - at);
+		int escaped = pattern_decode_escape(path + at, size - at);
 		int byte = escaped < 0 ? path[at] : escaped;
 		if (byte == '/' || byte == ';')
 			break;
@@ -60,7 +60,7 @@ static bool is_dot_segment(const char *path, size_t size, size_t at)
 static const char *put_path(struct writer *writer, const char *path, size_t size)
 {
 	for (size_t at = 0; at < size;) {
-		int escaped = escaped_byte(path + at, size - at);
+		int escaped = pattern_decode_escape(path + at, size - at);
 		int byte = escaped < 0 ? (unsigned char)path[at] : escaped;
 		if (is_control(byte))
 			return "a control character";
@@ -95,10 +95,11 @@ static const char *put_query(struct writer *writer, const char *query, size_t si
 	return NULL;
 }
 
-int target_normalize(const char *text, size_t size, struct target *out_target, struct error *err)
+int http_target_normalize(const char *text, size_t size, struct http_target *out_target,
+                          struct error *err)
 {
 	if (size == 0 || *text != '/')
-		return error_say(err, EINVAL, "the request's path doesn't start with '/'");
+		return error_msg(err, EINVAL, "the request's path doesn't start with '/'");
 	const char *query = memchr(text, '?', size) ?: text + size;
 	struct writer writer = { out_target };
 	out_target->encoded_slash = false;
@@ -108,11 +109,11 @@ int target_normalize(const char *text, size_t size, struct target *out_target, s
 	out_target->path_size = writer.size;
 	flaw = flaw ?: put_query(&writer, query, (size_t)(text + size - query));
 	if (flaw)
-		return error_say(err, EINVAL, "the request's target is ambiguous: it has %s", flaw);
-	if (writer.size > TARGET_MAX)
-		return error_say(err, ENAMETOOLONG,
+		return error_msg(err, EINVAL, "the request's target is ambiguous: it has %s", flaw);
+	if (writer.size > HTTP_TARGET_MAX)
+		return error_msg(err, ENAMETOOLONG,
 		                 "the request's target is longer than the limit of %d bytes",
-		                 TARGET_MAX);
+		                 HTTP_TARGET_MAX);
 	out_target->text[writer.size] = '\0';
 	return 0;
 }

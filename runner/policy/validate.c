@@ -7,10 +7,10 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "runner/policy/entries.h"
-#include "runner/policy/pattern.h"
 #include "runner/policy/network_internal.h"
+#include "runner/policy/pattern.h"
 
-#define refuse(err, ...) error_say(err, EINVAL, __VA_ARGS__)
+#define refuse(err, ...) error_msg(err, EINVAL, __VA_ARGS__)
 #define KEYS(...) ((const char *const[]){ __VA_ARGS__, NULL })
 
 static bool has(const json_t *object, const char *key)
@@ -20,7 +20,7 @@ static bool has(const json_t *object, const char *key)
 
 static bool says(const json_t *object, const char *key, const char *word)
 {
-	return strcmp(text_or_empty(object, key), word) == 0;
+	return strcmp(json_get_text_or_empty(object, key), word) == 0;
 }
 
 static int put(json_t *object, const char *key, json_t *consumed, struct error *err)
@@ -47,9 +47,9 @@ static void drop_defaults(json_t *fields)
 {
 	for (const char *const *key = KEYS("mcp", "json_rpc"); *key; key++) {
 		json_t *options = json_object_get(fields, *key);
-		drop_if(integer_at(options, "max_body_bytes") == RPC_BODY_DEFAULT, options,
+		drop_if(json_get_integer(options, "max_body_bytes") == RPC_BODY_DEFAULT, options,
 		        "max_body_bytes");
-		drop_if(flag_at(options, "strict_tool_names"), options, "strict_tool_names");
+		drop_if(json_get_flag(options, "strict_tool_names"), options, "strict_tool_names");
 		drop_if(json_is_false(json_object_get(options, "allow_all_known_mcp_methods")),
 		        options, "allow_all_known_mcp_methods");
 		drop_if(json_object_size(options) == 0, fields, *key);
@@ -102,13 +102,13 @@ static int settle_http_rule(json_t *rule, struct error *err)
 	if (says(rule, "method", "") || says(rule, "path", ""))
 		return refuse(err, "a rule needs a 'method' and a 'path': \"*\" is any method, and "
 		                   "\"**\" any path");
-	AUTO_FREE char *method = strdup(text_at(rule, "method"));
+	AUTO_FREE char *method = strdup(json_get_text(rule, "method"));
 	if (!method)
 		return error_oom(err);
 	for (char *c = method; *c; c++)
 		*c = (char)toupper((unsigned char)*c);
 	if (strcmp(method, "WEBSOCKET_TEXT") == 0)
-		return error_say(err, ENOTSUP,
+		return error_msg(err, ENOTSUP,
 		                 "WEBSOCKET_TEXT: rules on WebSocket messages are not supported");
 	if (strcmp(method, "*") != 0 && method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")])
 		return refuse(err, "'%.60s' is not one HTTP method, or \"*\"", method);
@@ -120,9 +120,9 @@ static int settle_json_rpc_rule(const json_t *rule, struct error *err)
 {
 	if (says(rule, "method", ""))
 		return refuse(err, "a rule needs a 'method'");
-	if (!says(rule, "method", "*") && strpbrk(text_at(rule, "method"), "*?[{"))
+	if (!says(rule, "method", "*") && strpbrk(json_get_text(rule, "method"), "*?[{"))
 		return refuse(err, "'%.200s' is a pattern: name one method, or \"*\" for all",
-		              text_at(rule, "method"));
+		              json_get_text(rule, "method"));
 	return refuse_any(rule, KEYS("path", "query", "tool", "params"),
 	                  "can't stand in a rule of 'protocol: json-rpc'", err);
 }
@@ -154,7 +154,7 @@ static int settle_mcp_rule(json_t *rule, const json_t *options, struct error *er
 	int rc = refuse_any(rule, KEYS("path", "query"), "can't stand in a rule of 'protocol: mcp'",
 	                    err)
 	                 ?: settle_tool(rule, options, err);
-	const char *method = text_at(rule, "method");
+	const char *method = json_get_text(rule, "method");
 	if (rc < 0 || (!method && has(options, "allow_all_known_mcp_methods")))
 		return rc;
 	if (!method || !*method)
@@ -167,7 +167,8 @@ static int settle_mcp_rule(json_t *rule, const json_t *options, struct error *er
 	return 0;
 }
 
-static int settle_rules(json_t *fields, const char *key, enum protocol protocol, struct error *err)
+static int settle_rules(json_t *fields, const char *key, enum endpoint_protocol protocol,
+                        struct error *err)
 {
 	json_t *rules = json_object_get(fields, key);
 	if (rules && json_array_size(rules) == 0)
@@ -203,7 +204,7 @@ static int check_tools(const json_t *fields, struct error *err)
 /* Every path starts with a slash, at which a single star stops where it grants. */
 static int check_granted_path(const json_t *object, struct error *err)
 {
-	const char *path = text_or_empty(object, "path");
+	const char *path = json_get_text_or_empty(object, "path");
 	if (path[0] == '*' && path[1] && path[1] != '*')
 		return refuse(err,
 		              "the '*' that starts '%.200s' stops at the first '/': write '**'",
@@ -219,13 +220,13 @@ static int check_granted_paths(const json_t *fields, struct error *err)
 	return rc;
 }
 
-static int check_grant(const json_t *fields, enum protocol protocol, struct error *err)
+static int check_grant(const json_t *fields, enum endpoint_protocol protocol, struct error *err)
 {
 	if (protocol != PROTOCOL_MCP && has(fields, "mcp"))
 		return refuse(err, "'mcp' needs 'protocol: mcp'");
 	if (protocol != PROTOCOL_JSON_RPC && has(fields, "json_rpc"))
 		return refuse(err, "'json_rpc' needs 'protocol: json-rpc'");
-	if (protocol_is_rpc(protocol)) {
+	if (endpoint_protocol_is_rpc(protocol)) {
 		if (has(fields, "access"))
 			return refuse(err, "'access' says nothing of calls: give 'rules'");
 		if (!has(fields, "rules") &&
@@ -237,16 +238,17 @@ static int check_grant(const json_t *fields, enum protocol protocol, struct erro
 		return refuse(err, "give 'access' or 'rules'%s",
 		              has(fields, "rules") ? ", not both" : "");
 	if (protocol == PROTOCOL_WEBSOCKET && says(fields, "access", "read-only"))
-		return error_say(
+		return error_msg(
 			err, ENOTSUP,
 			"'access: read-only' is a rule on WebSocket messages, which are not "
 			"supported");
 	return 0;
 }
 
-int entries_settle_endpoint(json_t *fields, struct error *err)
+int entries_validate_endpoint(json_t *fields, struct error *err)
 {
-	enum protocol protocol = protocol_named(text_at(fields, "protocol"));
+	enum endpoint_protocol protocol =
+		endpoint_protocol_from_name(json_get_text(fields, "protocol"));
 	drop_defaults(fields);
 	int rc = settle_destination(fields, err);
 	if (rc < 0)

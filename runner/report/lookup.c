@@ -13,10 +13,10 @@ enum {
 	TARGET_BYTES_MAX = 3 * 4096 /* a path with every byte escaped */
 };
 
-void lookup_free(struct lookup *lookup)
+void report_lookup_free(struct report_lookup *lookup)
 {
 	json_decref(lookup->wanted);
-	json_decref(lookup->shared);
+	json_decref(lookup->ambiguous_names);
 }
 
 static const char *after(const char *text, const char *start)
@@ -41,17 +41,17 @@ static const char *decode(const char *text, struct buffer *out)
 static void add_path(struct buffer *keys, const char *beside, const char *path)
 {
 	AUTO_BUFFER struct buffer place = { 0 };
-	path_walk(&place, ARTIFACTS_PATH);
-	path_walk(&place, beside);
-	path_walk(&place, *beside ? ".." : ".");
-	keys->failed |= !path_walk(&place, path);
-	place_leave_home(&place);
+	path_resolve_lexically(&place, ARTIFACTS_PATH);
+	path_resolve_lexically(&place, beside);
+	path_resolve_lexically(&place, *beside ? ".." : ".");
+	keys->failed |= !path_resolve_lexically(&place, path);
+	path_map_home_to_artifacts(&place);
 	if (path_within(buffer_text(&place), ARTIFACTS_PATH))
 		buffer_add_string(keys, place.data);
 }
 
 /* What the target may stand for, the likeliest first, each with its NUL. */
-static void list_keys(const struct lookup *lookup, const char *target, struct buffer *keys)
+static void list_keys(const struct report_lookup *lookup, const char *target, struct buffer *keys)
 {
 	if (strnlen(target, TARGET_BYTES_MAX) == TARGET_BYTES_MAX)
 		return;
@@ -67,41 +67,43 @@ static void list_keys(const struct lookup *lookup, const char *target, struct bu
 	}
 }
 
-int lookup_want(struct lookup *lookup, const char *target, struct error *err)
+int report_lookup_add_target(struct report_lookup *lookup, const char *target, struct error *err)
 {
 	lookup->wanted = lookup->wanted ?: json_object();
-	lookup->shared = lookup->shared ?: json_object();
+	lookup->ambiguous_names = lookup->ambiguous_names ?: json_object();
 	AUTO_BUFFER struct buffer keys = { 0 };
 	list_keys(lookup, target, &keys);
 	for (const char *key = NULL; (key = buffer_next_string(&keys, key));) {
 		if (json_object_set_new_nocheck(lookup->wanted, key, json_null()) < 0)
 			return error_oom(err);
 	}
-	return keys.failed || !lookup->shared ? error_oom(err) : 0;
+	return keys.failed || !lookup->ambiguous_names ? error_oom(err) : 0;
 }
 
-int lookup_want_all(struct lookup *lookup, const json_t *references, struct error *err)
+int report_lookup_add_targets(struct report_lookup *lookup, const json_t *references,
+                              struct error *err)
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
-		rc = lookup_want(lookup, text_or_empty(json_array_get(references, i), "target"),
-		                 err);
+		rc = report_lookup_add_target(
+			lookup, json_get_text_or_empty(json_array_get(references, i), "target"),
+			err);
 	return rc;
 }
 
-int lookup_offer(void *context, const json_t *record, struct error *err)
+int report_lookup_add_record(void *context, const json_t *record, struct error *err)
 {
-	struct lookup *lookup = context;
+	struct report_lookup *lookup = context;
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (!buffer_printf(&path, ARTIFACTS_PATH "/%s", text_or_empty(record, "path")))
+	if (!buffer_printf(&path, ARTIFACTS_PATH "/%s", json_get_text_or_empty(record, "path")))
 		return error_oom(err);
-	const char *keys[] = { text_or_empty(record, "artifact_id"),
-		               text_or_empty(record, "filename"), path.data };
+	const char *keys[] = { json_get_text_or_empty(record, "artifact_id"),
+		               json_get_text_or_empty(record, "filename"), path.data };
 	for (size_t i = 0; i < ARRAY_SIZE(keys); i++) {
 		const json_t *found = json_object_get(lookup->wanted, keys[i]);
-		if (found &&
-		    json_object_set_new(json_is_null(found) ? lookup->wanted : lookup->shared,
-		                        keys[i], json_deep_copy(record)) < 0)
+		if (found && json_object_set_new(json_is_null(found) ? lookup->wanted
+		                                                     : lookup->ambiguous_names,
+		                                 keys[i], json_deep_copy(record)) < 0)
 			return error_oom(err);
 	}
 	return 0;
@@ -109,11 +111,11 @@ int lookup_offer(void *context, const json_t *record, struct error *err)
 
 static int check_status(const json_t *record, struct error *err)
 {
-	const char *status = text_or_empty(record, "status");
+	const char *status = json_get_text_or_empty(record, "status");
 	if (strcmp(status, "rejected") == 0)
-		return error_say(err, EPERM, "it was rejected, and `jobfs events` says why");
+		return error_msg(err, EPERM, "it was rejected, and `jobfs events` says why");
 	if (strcmp(status, "pending") == 0)
-		return error_say(err, EBUSY, "it is still being written");
+		return error_msg(err, EBUSY, "it is still being written");
 	return 0;
 }
 
@@ -123,30 +125,30 @@ static int explain_miss(const char *target, bool could_be_inside, struct error *
 	bool is_ours = after(target, ARTIFACT_SCHEME) || after(target, "file:") ||
 	               after(target, "sandbox:");
 	if (after(target, "http:") || after(target, "https:") || after(target, "//"))
-		return error_say(err, ENOENT, "a report loads nothing from the network");
+		return error_msg(err, ENOENT, "a report loads nothing from the network");
 	if (!is_ours && scheme > 0 && target[scheme] == ':')
-		return error_say(err, ENOENT, "a report may not use this kind of URL");
+		return error_msg(err, ENOENT, "a report may not use this kind of URL");
 	if (!could_be_inside)
-		return error_say(err, ENOENT, "it is outside the job's artifacts");
-	return error_say(err, ENOENT, "the job has no such artifact");
+		return error_msg(err, ENOENT, "it is outside the job's artifacts");
+	return error_msg(err, ENOENT, "the job has no such artifact");
 }
 
-int lookup_find(const struct lookup *lookup, const char *target, const json_t **out_record,
-                struct error *err)
+int report_lookup_find(const struct report_lookup *lookup, const char *target,
+                       const json_t **out_record, struct error *err)
 {
 	AUTO_BUFFER struct buffer keys = { 0 };
 	list_keys(lookup, target, &keys);
 	for (const char *key = NULL; (key = buffer_next_string(&keys, key));) {
 		const json_t *record = json_object_get(lookup->wanted, key);
-		const json_t *other = json_object_get(lookup->shared, key);
+		const json_t *other = json_object_get(lookup->ambiguous_names, key);
 		if (!json_is_object(record))
 			continue;
 		if (other)
-			return error_say(err, ENOTUNIQ,
+			return error_msg(err, ENOTUNIQ,
 			                 "several artifacts have that name, such as '%.200s' and "
 			                 "'%.200s': give its path",
-			                 text_or_empty(record, "path"),
-			                 text_or_empty(other, "path"));
+			                 json_get_text_or_empty(record, "path"),
+			                 json_get_text_or_empty(other, "path"));
 		int rc = check_status(record, err);
 		if (rc == 0)
 			*out_record = record;

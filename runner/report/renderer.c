@@ -2,8 +2,8 @@
 
 #include <string.h>
 
-#include "fs/base/json.h"
 #include "fs/base/frame.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 
@@ -11,19 +11,19 @@ static const char *const figure_types[] = { "image/png",    "image/jpeg", "image
 	                                    "image/webp",   "image/avif", "image/bmp",
 	                                    "image/svg+xml" };
 
-void rendering_free(struct rendering *rendering)
+void report_renderer_free(struct report_renderer *renderer)
 {
-	child_end(&rendering->program);
-	json_decref(rendering->references);
-	buffer_free(&rendering->title);
-	buffer_free(&rendering->markdown);
-	buffer_free(&rendering->html);
+	child_end(&renderer->program);
+	json_decref(renderer->references);
+	buffer_free(&renderer->title);
+	buffer_free(&renderer->markdown);
+	buffer_free(&renderer->html);
 }
 
-int rendering_check_size(uint64_t size, struct error *err)
+int report_renderer_check_size(uint64_t size, struct error *err)
 {
 	if (size > REPORT_BYTES_MAX)
-		return error_say(err, EFBIG, "it is larger than a report's limit of %s",
+		return error_msg(err, EFBIG, "it is larger than a report's limit of %s",
 		                 size_format(REPORT_BYTES_MAX).text);
 	return 0;
 }
@@ -31,26 +31,26 @@ int rendering_check_size(uint64_t size, struct error *err)
 static int explain(int rc, struct error *err)
 {
 	if (rc == -ECONNRESET)
-		return error_say(err, EFBIG,
+		return error_msg(err, EFBIG,
 		                 MARKDOWN_PROGRAM " ended before it was done: "
 		                                  "a report may take %d s and %s to render",
 		                 REPORT_SECONDS_MAX, size_format(REPORT_MEMORY_MAX).text);
 	return rc;
 }
 
-static int hear(const struct rendering *rendering, json_t **out_message, struct error *err)
+static int hear(const struct report_renderer *renderer, json_t **out_message, struct error *err)
 {
-	int socket = rendering->program.socket;
-	int rc = rendering->await ? rendering->await(rendering->context, socket, err) : 0;
-	rc = rc ?: parcel_receive_json(socket, rendering->output_max, out_message, err);
+	int socket = renderer->program.socket;
+	int rc = renderer->await ? renderer->await(renderer->context, socket, err) : 0;
+	rc = rc ?: frame_receive_json(socket, renderer->output_max, out_message, err);
 	if (rc == 0 && json_object_get(*out_message, "error"))
-		return error_say(err, EINVAL, "%s", text_or_empty(*out_message, "error"));
+		return error_msg(err, EINVAL, "%s", json_get_text_or_empty(*out_message, "error"));
 	return rc;
 }
 
 /* Appends the report as UTF-8. A NUL becomes U+FFFD, as CommonMark says, but padding with NULs and
  * the Ctrl-Z of DOS are dropped from the end. */
-static int decode(struct rendering *rendering, const struct buffer *bytes, struct buffer *out,
+static int decode(struct report_renderer *renderer, const struct buffer *bytes, struct buffer *out,
                   struct error *err)
 {
 	const char *start = buffer_text(bytes);
@@ -69,10 +69,10 @@ static int decode(struct rendering *rendering, const struct buffer *bytes, struc
 	}
 	if (out->failed)
 		return error_oom(err);
-	rendering->was_mended = invalid > 0;
+	renderer->had_invalid_utf8 = invalid > 0;
 	bool has_utf16_mark = text_starts(start, "\xff\xfe") || text_starts(start, "\xfe\xff");
 	if (has_utf16_mark || (nuls > 0 && nuls + invalid > size / (invalid > 0 ? 10 : 3)))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "a report must be text in UTF-8, and this is binary or UTF-16");
 	for (size_t at = out->size; at > 0 && strchr("\x1a\r\n", out->data[at - 1]); at--)
 		if (out->data[at - 1] == '\x1a')
@@ -80,50 +80,52 @@ static int decode(struct rendering *rendering, const struct buffer *bytes, struc
 	return 0;
 }
 
-int rendering_parse(struct rendering *rendering, const struct buffer *bytes, struct error *err)
+int report_renderer_parse(struct report_renderer *renderer, const struct buffer *bytes,
+                          struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	int rc = decode(rendering, bytes, &text, err)
-	                 ?: child_start_greeted(MARKDOWN_PROGRAM, &rendering->program, err);
+	int rc = decode(renderer, bytes, &text, err)
+	                 ?: child_start_with_handshake(MARKDOWN_PROGRAM, &renderer->program, err);
 	if (rc < 0)
 		return rc;
 	AUTO_JSON json_t *message = NULL;
-	rc = parcel_send(rendering->program.socket, text.data, text.size, err);
-	rc = rc ?: hear(rendering, &message, err);
-	rendering->references = json_incref(json_object_get(message, "references"));
+	rc = frame_send(renderer->program.socket, text.data, text.size, err);
+	rc = rc ?: hear(renderer, &message, err);
+	renderer->references = json_incref(json_object_get(message, "references"));
 	return explain(rc, err);
 }
 
-int rendering_finish(struct rendering *rendering, json_t *answers, struct error *err)
+int report_renderer_finish(struct report_renderer *renderer, json_t *answers, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
-	int socket = rendering->program.socket;
-	int rc = parcel_send_json(socket, json_incref(answers), err);
-	rc = rc ?: hear(rendering, &message, err);
-	rc = rc ?: parcel_receive(socket, rendering->output_max, &rendering->markdown, err);
-	rc = rc ?: parcel_receive(socket, rendering->output_max, &rendering->html, err);
-	if (rc == 0 && !buffer_printf(&rendering->title, "%s", text_or_empty(message, "title")))
+	int socket = renderer->program.socket;
+	int rc = frame_send_json(socket, json_incref(answers), err);
+	rc = rc ?: hear(renderer, &message, err);
+	rc = rc ?: frame_receive(socket, renderer->output_max, &renderer->markdown, err);
+	rc = rc ?: frame_receive(socket, renderer->output_max, &renderer->html, err);
+	if (rc == 0 &&
+	    !buffer_printf(&renderer->title, "%s", json_get_text_or_empty(message, "title")))
 		return error_oom(err);
 	return explain(rc, err);
 }
 
-bool can_be_figure(const json_t *record)
+bool report_can_be_figure(const json_t *record)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(figure_types); i++)
-		if (strcmp(text_or_empty(record, "mime_type"), figure_types[i]) == 0)
+		if (strcmp(json_get_text_or_empty(record, "mime_type"), figure_types[i]) == 0)
 			return true;
 	return false;
 }
 
-json_t *answer_resolved(const json_t *record, const char *url, bool is_figure)
+json_t *report_reference_resolved(const json_t *record, const char *url, bool is_figure)
 {
-	const char *title = text_or_empty(record, "title");
+	const char *title = json_get_text_or_empty(record, "title");
 	return json_pack("{s:s, s:b, s:s, s:s}", "url", url, "is_figure", is_figure, "title",
-	                 *title ? title : text_or_empty(record, "filename"), "caption",
-	                 text_or_empty(record, "caption"));
+	                 *title ? title : json_get_text_or_empty(record, "filename"), "caption",
+	                 json_get_text_or_empty(record, "caption"));
 }
 
-json_t *answer_unresolved(const char *target)
+json_t *report_reference_unresolved(const char *target)
 {
 	bool is_web =
 		text_starts_any_case(target, "http://") || text_starts_any_case(target, "https://");

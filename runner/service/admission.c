@@ -35,11 +35,11 @@ static struct job *job_new(struct jobs *jobs)
 	return job;
 }
 
-void job_give_back(struct job *job)
+void job_release_inputs(struct job *job)
 {
 	for (size_t i = 0; i < job->plan.space_count; i++)
-		spaces_give_back(&job->spaces[i]);
-	plan_give_back(&job->plan);
+		spaces_release(&job->spaces[i]);
+	plan_release_inputs(&job->plan);
 }
 
 void job_free(struct job *job)
@@ -47,14 +47,14 @@ void job_free(struct job *job)
 	close_fd(&job->wake_fd);
 	close_fd(&job->cancel_fd);
 	egress_free(job->egress);
-	journal_free(job->journal);
+	event_log_free(job->event_log);
 	volume_drop(&job->artifacts);
 	volume_drop(&job->logs);
 	plan_free(&job->plan);
-	policy_free(job->amended);
+	policy_free(job->current_policy);
 	json_decref(job->attestation);
 	json_decref(job->warnings);
-	json_decref(job->notes);
+	json_decref(job->limit_hints);
 	free(job->command);
 	free(job->labels);
 	free(job->usage);
@@ -66,10 +66,10 @@ void job_free(struct job *job)
 /* Undoes all that a failed admission did. */
 static void abandon(struct job *job)
 {
-	transcript_close(&job->transcripts[0]);
-	transcript_close(&job->transcripts[1]);
+	job_log_close(&job->log_writers[0]);
+	job_log_close(&job->log_writers[1]);
 	catalog_remove(job->jobs->catalog, job->entry.volume);
-	job_give_back(job);
+	job_release_inputs(job);
 	if (job->artifacts)
 		volume_discard(job->artifacts);
 	if (job->logs)
@@ -77,9 +77,9 @@ static void abandon(struct job *job)
 	job_free(job);
 }
 
-static char *dump(json_t *consumed)
+static char *dump(json_t *resource_usage)
 {
-	AUTO_JSON json_t *value = consumed;
+	AUTO_JSON json_t *value = resource_usage;
 	return json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
@@ -108,24 +108,24 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 	return !job->command || !job->labels || !job->policy ? error_oom(err) : 0;
 }
 
-static int check_sources_remain(struct jobs *jobs, const struct plan *plan, struct error *err)
+static int check_sources_remain(struct jobs *jobs, const struct job_plan *plan, struct error *err)
 {
 	bool remain = catalog_get(jobs->catalog, plan->origin_job, &(struct catalog_entry){ 0 });
 	for (size_t i = 0; i < plan->input_count; i++)
 		remain &= catalog_get(jobs->catalog, plan->inputs[i].revision.job.volume,
 		                      &(struct catalog_entry){ 0 });
-	return remain ? 0 : error_say(err, ENOENT, "it was removed, or an input was");
+	return remain ? 0 : error_msg(err, ENOENT, "it was removed, or an input was");
 }
 
 /* Fetching may take minutes, for which no removal is held up. */
 static int fork_origin(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
-	const struct plan *plan = &job->plan;
-	pthread_mutex_unlock(&jobs->removing);
+	const struct job_plan *plan = &job->plan;
+	pthread_mutex_unlock(&jobs->remove_lock);
 	int rc = volume_check_forkable(jobs->tree, plan->origin, plan_quotas(plan), err)
 	                 ?: remote_restore(jobs->store, jobs->remote, plan->origin, err);
-	pthread_mutex_lock(&jobs->removing);
+	pthread_mutex_lock(&jobs->remove_lock);
 	if (rc < 0)
 		return rc;
 	rc = check_sources_remain(jobs, plan, err)
@@ -140,8 +140,8 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 {
 	if (job->wake_fd < 0 || job->cancel_fd < 0)
 		return error_set(err, errno, "make the job's descriptors");
-	struct plan *plan = &job->plan;
-	int rc = plan_make(job->jobs, request, plan, err) ?: fill_row(job, request, err);
+	struct job_plan *plan = &job->plan;
+	int rc = plan_resolve(job->jobs, request, plan, err) ?: fill_row(job, request, err);
 	if (rc < 0 || !plan->origin)
 		return rc;
 	rc = fork_origin(job, err);
@@ -150,7 +150,7 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 		              request->from);
 	else if (rc < 0)
 		error_prepend(err, "start from '%.100s'", request->from);
-	return plan_blame(plan, "from", rc, err);
+	return plan_field_error(plan, "from", rc, err);
 }
 
 /* Such as 20310105-093000-3d090a7: UTC, microseconds, and a byte that sets hosts apart. */
@@ -172,13 +172,13 @@ static int check_name(const struct job *job, struct error *err)
 {
 	const char *name = job->entry.name;
 	if (!jobs_find_named(job->jobs, name, &(struct catalog_entry){ 0 }) &&
-	    strcmp(name, job->jobs->expected) != 0)
+	    strcmp(name, job->jobs->importing_id) != 0)
 		return 0;
-	return error_say(err, EEXIST, "the job id '%s' is taken: choose another, or leave %s", name,
+	return error_msg(err, EEXIST, "the job id '%s' is taken: choose another, or leave %s", name,
 	                 job->plan.is_remote ? "it out" : "out --id");
 }
 
-static int check_share(struct jobs *jobs, const struct plan *plan, struct error *err)
+static int check_share(struct jobs *jobs, const struct job_plan *plan, struct error *err)
 {
 	uint64_t usual = plan->tenant_id == DEFAULT_TENANT ? UINT64_MAX : USUAL_TENANT_RUNNING_MAX;
 	size_t running = 0;
@@ -188,7 +188,7 @@ static int check_share(struct jobs *jobs, const struct plan *plan, struct error 
 	}
 	if (running < (jobs->config.tenant_running_max ?: usual))
 		return 0;
-	return error_say(err, EAGAIN,
+	return error_msg(err, EAGAIN,
 	                 "%zu jobs of the tenant '%s' are running, which is the limit: wait for "
 	                 "one, or raise limits.jobs_per_tenant in the store's config.yaml",
 	                 running, plan->tenant);
@@ -198,13 +198,13 @@ static int check_room(const struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	if (jobs->stopping)
-		return error_say(err, ESHUTDOWN, "the daemon is stopping: try again");
-	int rc = plan_blame(&job->plan, "id", check_name(job, err), err)
+		return error_msg(err, ESHUTDOWN, "the daemon is stopping: try again");
+	int rc = plan_field_error(&job->plan, "id", check_name(job, err), err)
 	                 ?: check_share(jobs, &job->plan, err);
 	if (rc < 0)
 		return rc;
 	if (jobs->running >= jobs->config.running_max)
-		return error_say(err, EAGAIN,
+		return error_msg(err, EAGAIN,
 		                 "%zu jobs are running, which is the limit: wait for one, or raise "
 		                 "limits.jobs in the store's config.yaml",
 		                 jobs->running);
@@ -214,15 +214,15 @@ static int check_room(const struct job *job, struct error *err)
 /* All are checked first, so that a refusal for one doesn't leave another made. */
 static int borrow_spaces(struct job *job, struct error *err)
 {
-	const struct plan *plan = &job->plan;
+	const struct job_plan *plan = &job->plan;
 	struct spaces *spaces = job->jobs->spaces;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < plan->space_count; i++)
-		rc = spaces_check_lendable(spaces, plan->tenant_id, plan->spaces[i].name,
-		                           !plan->spaces[i].read_only, err);
+		rc = spaces_check_acquirable(spaces, plan->tenant_id, plan->spaces[i].name,
+		                             !plan->spaces[i].read_only, err);
 	for (size_t i = 0; rc == 0 && i < plan->space_count; i++)
-		rc = spaces_lend(spaces, plan->tenant_id, plan->spaces[i].name,
-		                 !plan->spaces[i].read_only, &job->spaces[i], err);
+		rc = spaces_acquire(spaces, plan->tenant_id, plan->spaces[i].name,
+		                    !plan->spaces[i].read_only, &job->spaces[i], err);
 	return rc;
 }
 
@@ -231,7 +231,7 @@ static int make_volumes(struct job *job, struct error *err)
 	struct jobs *jobs = job->jobs;
 	int64_t tenant = job->entry.tenant = job->plan.tenant_id;
 	struct quotas log_quotas = { INT64_MAX, jobs->config.log_bytes,
-		                     ARRAY_SIZE(job->transcripts) };
+		                     ARRAY_SIZE(job->log_writers) };
 	int rc = 0;
 	if (!job->artifacts) /* A fork has them already. */
 		rc = volume_create(jobs->tree, tenant, VOLUME_ARTIFACTS, plan_quotas(&job->plan),
@@ -239,17 +239,17 @@ static int make_volumes(struct job *job, struct error *err)
 	if (rc == 0)
 		rc = volume_create(jobs->tree, tenant, VOLUME_LOGS, log_quotas, &job->logs, err);
 	if (rc == 0)
-		rc = transcript_open(&job->transcripts[0], job->logs, "stdout", err);
+		rc = job_log_open(&job->log_writers[0], job->logs, "stdout", err);
 	if (rc == 0)
-		rc = transcript_open(&job->transcripts[1], job->logs, "stderr", err);
+		rc = job_log_open(&job->log_writers[1], job->logs, "stderr", err);
 	if (rc < 0)
 		return rc;
-	if (job->plan.is_residence)
+	if (job->plan.has_home_layout)
 		volume_make_home(job->artifacts);
 	job->row.volume = job->entry.volume = volume_id(job->artifacts);
 	job->row.logs = job->entry.logs = volume_id(job->logs);
-	job->journal = journal_new(jobs->store, job->entry.volume);
-	return job->journal ? 0 : error_oom(err);
+	job->event_log = event_log_new(jobs->store, job->entry.volume);
+	return job->event_log ? 0 : error_oom(err);
 }
 
 /* In one hold of the lock, so that jobs' numbers, times and generated ids are all in one order. */
@@ -267,7 +267,7 @@ static int enrol(struct job *job, const char *id, struct job_command *command, s
 
 	int rc = check_room(job, err);
 	if (rc == 0)
-		rc = plan_blame(&job->plan, "spaces", borrow_spaces(job, err), err);
+		rc = plan_field_error(&job->plan, "spaces", borrow_spaces(job, err), err);
 	if (rc == 0)
 		rc = make_volumes(job, err);
 	if (rc == 0 && catalog_add(jobs->catalog, &job->entry) < 0)
@@ -280,8 +280,8 @@ static int enrol(struct job *job, const char *id, struct job_command *command, s
 	job->refs++;
 	list_push(&jobs->live, &job->link);
 	jobs->running++;
-	record_put(job->journal, &job->row);
-	if (command && command_enrol(job, command, &job->outcome.error) < 0) {
+	record_put(job->event_log, &job->row);
+	if (command && command_register(job, command, &job->outcome.error) < 0) {
 		job_end(job, END_REFUSED);
 		command->status = (struct command_status){ .done = true,
 			                                   .exit_code = EXIT_JOBFS_FAILED,
@@ -316,13 +316,13 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 	bool uses_others = request->from || request->input_count > 0;
 	struct job_command *command = NULL;
 	if (uses_others)
-		pthread_mutex_lock(&jobs->removing);
+		pthread_mutex_lock(&jobs->remove_lock);
 	int rc = admit(job, request, &command, err);
 	if (uses_others)
-		pthread_mutex_unlock(&jobs->removing);
+		pthread_mutex_unlock(&jobs->remove_lock);
 	if (rc < 0) {
 		if (err)
-			job_conceal_store(job, err);
+			job_redact_store_path(job, err);
 		command_release(command);
 		abandon(job);
 		return rc;

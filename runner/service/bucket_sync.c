@@ -58,7 +58,7 @@ static bool is_final_record(const struct job_row *job)
 	return id_check("", job->name, NULL) == 0 && strcmp(job->name, "latest") != 0 &&
 	       id_check("", job->tenant, NULL) == 0 && is_hex(job->nonce, JOB_NONCE_BYTES) &&
 	       is_hex(job->token, TOKEN_BYTES) && is_hex(job->policy_hash, 32) &&
-	       record_is_ending(job->status, job->end_reason) && job->finished_at > 0 &&
+	       record_is_valid_end(job->status, job->end_reason) && job->finished_at > 0 &&
 	       job->finished_at < INT64_MAX / 2 && holds_strings(job->command, JSON_ARRAY) &&
 	       holds_strings(job->labels, JSON_OBJECT) && is_json(job->usage, JSON_OBJECT) &&
 	       is_json(job->policy ?: "{}", JSON_OBJECT);
@@ -77,11 +77,11 @@ static int expect(void *context, struct job_row *job, const char *spare_token,
 	struct catalog_entry twin;
 	struct jobs *jobs = context;
 	if (!is_final_record(job))
-		return error_say(err, EBADMSG, "its record is malformed");
+		return error_msg(err, EBADMSG, "its record is malformed");
 	HOLD(&jobs->lock);
 	if (jobs_find_named(jobs, job->token, &twin)) {
 		if (twin.finished_at == job->finished_at || !is_free(jobs, spare_token))
-			return error_say(err, EEXIST, "it is here already");
+			return error_msg(err, EEXIST, "it is here already");
 		job->token = spare_token;
 	}
 	char name[ID_MAX + 1];
@@ -91,10 +91,10 @@ static int expect(void *context, struct job_row *job, const char *spare_token,
 		               (int)(ID_MAX - 1 - suffix_digits[i]), job->name,
 		               (int)suffix_digits[i], job->nonce);
 	if (!is_free(jobs, name))
-		return error_say(err, EBADMSG, "its id '%s' is taken", name);
+		return error_msg(err, EBADMSG, "its id '%s' is taken", name);
 	if (!buffer_printf(out_name, "%s", name))
 		return error_oom(err);
-	memcpy(jobs->expected, name, sizeof(name));
+	memcpy(jobs->importing_id, name, sizeof(name));
 	return 0;
 }
 
@@ -103,9 +103,9 @@ static void rename_event(json_t *event, const char *from, const char *to)
 	static const char *const names[] = { "job_id", "sandbox" };
 	static const char *const urls[] = { "url", "content_url" };
 	json_t *data = json_object_get(event, "data");
-	const char *id = text_at(data, "artifact_id");
+	const char *id = json_get_text(data, "artifact_id");
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
-		if (strcmp(text_or_empty(data, names[i]), from) == 0)
+		if (strcmp(json_get_text_or_empty(data, names[i]), from) == 0)
 			json_object_set_new(data, names[i], json_string(to));
 	for (size_t i = 0; id && i < ARRAY_SIZE(urls); i++)
 		if (json_object_get(data, urls[i]))
@@ -121,7 +121,7 @@ static int admit(void *context, const struct job_row *job, struct error *err)
 	mount_refresh_lists(jobs->mount);
 	jobs_release_mount(jobs);
 	HOLD(&jobs->lock);
-	*jobs->expected = '\0';
+	*jobs->importing_id = '\0';
 	return rc;
 }
 
@@ -133,10 +133,10 @@ static int remove_job(void *context, int64_t volume, struct error *err)
 	return rc == -ENOENT ? 0 : rc;
 }
 
-int replica_open(struct jobs *jobs, struct error *err)
+int bucket_sync_open(struct jobs *jobs, struct error *err)
 {
-	struct remote_host host = { jobs,   is_pushable,  on_changed, number_volume,
-		                    expect, rename_event, admit,      remove_job };
+	struct remote_hooks host = { jobs,   is_pushable,  on_changed, number_volume,
+		                     expect, rename_event, admit,      remove_job };
 	const struct remote_settings *settings = jobs->config.remote;
 	return settings ? remote_open(jobs->store, jobs->config.store_path, settings, &host,
 	                              &jobs->remote, err)
@@ -147,7 +147,7 @@ static int check_has_bucket(const struct jobs *jobs, struct error *err)
 {
 	return jobs->remote
 	               ? 0
-	               : error_say(err, ENOTSUP,
+	               : error_msg(err, ENOTSUP,
 	                           "this store has no bucket: set 'remote' in its config.yaml");
 }
 
@@ -168,7 +168,7 @@ int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status, stru
 	return jobs->remote ? remote_status(jobs->remote, out_status, err) ?: 1 : 0;
 }
 
-int jobs_need_bucket(struct jobs *jobs, struct error *err)
+int jobs_require_bucket(struct jobs *jobs, struct error *err)
 {
 	return store_needs_bucket(jobs->store, err);
 }

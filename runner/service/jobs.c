@@ -27,7 +27,7 @@ int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct e
 int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 {
 	const char *store_path = jobs->config.store_path;
-	struct tree_hooks hooks = { mount_catch_up };
+	struct tree_hooks hooks = { mount_drain_requests };
 	AUTO_FREE char *point = NULL;
 	jobs->catalog = catalog_new();
 	jobs->sniffer = sniffer_new();
@@ -42,7 +42,7 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	if (rc == 0)
 		rc = spaces_open(jobs->tree, jobs->config.space_quotas, &jobs->spaces, err);
 	if (rc == 0)
-		rc = replica_open(jobs, err);
+		rc = bucket_sync_open(jobs, err);
 	if (rc == 0)
 		rc = launcher_start(&jobs->launcher, err);
 	if (rc == 0)
@@ -70,7 +70,7 @@ void jobs_commit_if_possible(struct jobs *jobs)
 int jobs_check_store(struct jobs *jobs, struct error *err)
 {
 	/* The store is hidden from jobs by its path. */
-	int rc = store_check_place(jobs->store, jobs->config.store_path, err)
+	int rc = store_check_path(jobs->store, jobs->config.store_path, err)
 	                 ?: store_check_room(jobs->store, ROOM_TO_START, err);
 	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
 }
@@ -94,7 +94,7 @@ void jobs_end_all(struct jobs *jobs)
 {
 	HOLD(&jobs->lock);
 	jobs->stopping = true;
-	pthread_cond_signal(&jobs->stop_asked);
+	pthread_cond_signal(&jobs->stop_requested);
 	LIST_EACH (link, &jobs->active)
 		job_end(CONTAINER_OF(link, struct job, active_link), END_STOPPED);
 	while (!list_empty(&jobs->active))

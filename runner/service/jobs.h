@@ -21,7 +21,7 @@ struct jobs;
 struct jobs_config {
 	const char *store_path; /* canonical, and locked by the caller */
 	const struct policy *default_policy;
-	const struct site *site;
+	const struct operator_network *operator_network;
 	struct quotas ceilings; /* on what a policy or a request may ask for */
 	struct policy_ceilings sandbox_ceilings;
 	uint64_t store_bytes, log_bytes, running_max;
@@ -71,7 +71,7 @@ struct jobs_status {
 struct jobs_status jobs_status(struct jobs *jobs);
 
 /* Takes the store's path out of a failure's text, for a caller from outside the host. */
-void jobs_conceal_store(const struct jobs *jobs, struct error *err);
+void jobs_redact_store_path(const struct jobs *jobs, struct error *err);
 
 /* Refuses new jobs from now on, ends those that run, and waits until they have finished. */
 void jobs_end_all(struct jobs *jobs);

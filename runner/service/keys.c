@@ -31,24 +31,25 @@ static int hash_secret(const char *secret, unsigned char out_hash[KEY_HASH_BYTES
 	return SHA256((const unsigned char *)secret, strlen(secret), out_hash) ? 0 : error_oom(err);
 }
 
-static struct key key_of(const struct key_row *row)
+static struct api_key key_of(const struct key_row *row)
 {
-	struct key key = { .expires_at = row->expires_at ?: NEVER, .is_sign_in = row->is_sign_in };
+	struct api_key key = { .expires_at = row->expires_at ?: NEVER,
+		               .is_sign_in = row->is_sign_in };
 	(void)snprintf(key.id, sizeof(key.id), "%s", row->id);
 	(void)snprintf(key.tenant, sizeof(key.tenant), "%s", row->tenant);
 	return key;
 }
 
-static int check_order(const struct key_order *order, struct error *err)
+static int check_order(const struct api_key_params *order, struct error *err)
 {
 	if (order->note && strlen(order->note) > NOTE_MAX)
-		return error_say(err, E2BIG, "a key's note may have %d bytes", NOTE_MAX);
+		return error_msg(err, E2BIG, "a key's note may have %d bytes", NOTE_MAX);
 	if (order->lifetime < 0 || order->lifetime > NEVER / 2)
-		return error_say(err, ERANGE, "a key can't last for that long");
+		return error_msg(err, ERANGE, "a key can't last for that long");
 	return id_check("tenant name", order->tenant, err);
 }
 
-int jobs_create_key(struct jobs *jobs, const struct key_order *order, struct key *out_key,
+int jobs_create_key(struct jobs *jobs, const struct api_key_params *order, struct api_key *out_key,
                     char out_secret[KEY_SECRET_SIZE], struct error *err)
 {
 	char id[KEY_ID_SIZE], secret[KEY_SECRET_SIZE];
@@ -69,7 +70,7 @@ int jobs_create_key(struct jobs *jobs, const struct key_order *order, struct key
 		.created_at = now,
 		.expires_at = order->lifetime ? now + order->lifetime : 0,
 	};
-	struct key_room room = { now - REMEMBER_DEAD_FOR, KEYS_MAX };
+	struct key_purge room = { now - REMEMBER_DEAD_FOR, KEYS_MAX };
 	rc = note.failed ? error_oom(err) : key_row_add_now(jobs->store, &row, hash, room, err);
 	if (rc < 0)
 		return rc;
@@ -86,35 +87,36 @@ static bool has_expired(const struct key_row *row)
 static int accept_key(void *out_key, const struct key_row *row, struct error *err)
 {
 	if (row->revoked_at)
-		return error_say(err, EKEYREVOKED, "the key was revoked");
+		return error_msg(err, EKEYREVOKED, "the key was revoked");
 	if (has_expired(row))
-		return error_say(err, EKEYEXPIRED, "the key expired at %s",
+		return error_msg(err, EKEYEXPIRED, "the key expired at %s",
 		                 time_format(row->expires_at).text);
-	*(struct key *)out_key = key_of(row);
+	*(struct api_key *)out_key = key_of(row);
 	return 0;
 }
 
-static int give_key(const struct key *found, struct key *out_key, struct error *err)
+static int give_key(const struct api_key *found, struct api_key *out_key, struct error *err)
 {
 	if (!*found->id)
-		return error_say(err, EKEYREJECTED, "the key is not known here");
+		return error_msg(err, EKEYREJECTED, "the key is not known here");
 	*out_key = *found;
 	return 0;
 }
 
 /* The time that the search takes tells of hashes alone, which lead nobody to a key. */
-int jobs_check_key(struct jobs *jobs, const char *secret, struct key *out_key, struct error *err)
+int jobs_check_key(struct jobs *jobs, const char *secret, struct api_key *out_key,
+                   struct error *err)
 {
 	unsigned char hash[KEY_HASH_BYTES];
-	struct key key = { 0 };
+	struct api_key key = { 0 };
 	int rc = hash_secret(secret, hash, err)
 	                 ?: key_rows_each(jobs->store, hash, accept_key, &key, err);
 	return rc ?: give_key(&key, out_key, err);
 }
 
-int jobs_check_key_id(struct jobs *jobs, const char *id, struct key *out_key, struct error *err)
+int jobs_check_key_id(struct jobs *jobs, const char *id, struct api_key *out_key, struct error *err)
 {
-	struct key key = { 0 };
+	struct api_key key = { 0 };
 	return key_row_visit(jobs->store, id, accept_key, &key, err)
 	               ?: give_key(&key, out_key, err);
 }
@@ -124,7 +126,7 @@ int jobs_revoke_key(struct jobs *jobs, const char *key_id, struct error *err)
 {
 	int rc = key_row_revoke_now(jobs->store, key_id, clock_wall(), err);
 	if (rc == 0)
-		return error_say(err, ENOENT, "no key has that id: `jobfs key ls` lists them");
+		return error_msg(err, ENOENT, "no key has that id: `jobfs key ls` lists them");
 	return MIN(rc, 0);
 }
 

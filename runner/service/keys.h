@@ -17,14 +17,14 @@ enum {
 	KEY_SECRET_SIZE = sizeof("e2b_") + 64, /* the form that E2B's clients insist on */
 };
 
-struct key {
+struct api_key {
 	char id[KEY_ID_SIZE]; /* no secret */
 	char tenant[ID_MAX + 1];
 	int64_t expires_at; /* by the wall clock; or NEVER */
 	bool is_sign_in;
 };
 
-struct key_order {
+struct api_key_params {
 	const char *tenant; /* which is made if it is new */
 	int64_t lifetime;   /* 0 for ever */
 	const char *note;   /* what it is for; may be NULL */
@@ -33,17 +33,17 @@ struct key_order {
 
 /* Durably. It makes room by forgetting keys that died a month ago or, with as many as a store may
  * have, all dead ones; -EDQUOT if that doesn't help. */
-MUST_CHECK int jobs_create_key(struct jobs *jobs, const struct key_order *order,
-                               struct key *out_key, char out_secret[KEY_SECRET_SIZE],
+MUST_CHECK int jobs_create_key(struct jobs *jobs, const struct api_key_params *order,
+                               struct api_key *out_key, char out_secret[KEY_SECRET_SIZE],
                                struct error *err);
 
 /* Cheap enough for every request. -EKEYREJECTED, -EKEYEXPIRED or -EKEYREVOKED for one that is of no
  * use, with a text for whoever presented it. */
-MUST_CHECK int jobs_check_key(struct jobs *jobs, const char *secret, struct key *out_key,
+MUST_CHECK int jobs_check_key(struct jobs *jobs, const char *secret, struct api_key *out_key,
                               struct error *err);
 
 /* The same, for one who has shown in another way that the key is theirs. */
-MUST_CHECK int jobs_check_key_id(struct jobs *jobs, const char *id, struct key *out_key,
+MUST_CHECK int jobs_check_key_id(struct jobs *jobs, const char *id, struct api_key *out_key,
                                  struct error *err);
 
 /* Durably. -ENOENT if there is no such key, dead or alive. Cutting off what is in progress with it

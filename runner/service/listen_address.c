@@ -20,7 +20,7 @@ int listen_address_parse(const char *text, struct listen_address *out_address, s
 	if (count_parse(colon ? colon + 1 : text, &port, NULL) < 0 || port > UINT16_MAX ||
 	    size >= sizeof(out_address->host) ||
 	    strspn(host, is_bracketed ? HOST_CHARACTERS ":" : HOST_CHARACTERS) < size)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.100s' isn't HOST:PORT, such as " DEFAULT_LISTEN
 		                 " or [::1]:8750, with a port up to 65535",
 		                 text);
@@ -48,5 +48,5 @@ int tls_pair_check(const char *certificate_text, const char *key_text, struct er
 	X509_free(certificate);
 	BIO_free(keys);
 	BIO_free(certificates);
-	return fault ? error_say(err, EINVAL, "%s", fault) : 0;
+	return fault ? error_msg(err, EINVAL, "%s", fault) : 0;
 }

@@ -38,11 +38,11 @@ static int check_unused(struct jobs *jobs, const struct catalog_entry *entry, st
 	HOLD(&jobs->lock);
 	struct job *job = jobs_find_live(jobs, entry->volume);
 	if (job && !job->row.finished_at)
-		return error_say(err, EBUSY, "the job '%s' is still running", entry->name);
+		return error_msg(err, EBUSY, "the job '%s' is still running", entry->name);
 	LIST_EACH (link, &jobs->active) {
 		job = CONTAINER_OF(link, struct job, active_link);
 		if (!job->row.finished_at && has_input_from(job, entry->volume))
-			return error_say(err, EBUSY,
+			return error_msg(err, EBUSY,
 			                 "the job '%s' is an input of '%s', which is running",
 			                 entry->name, job->entry.name);
 	}
@@ -89,9 +89,9 @@ static void discard_checkpoints(struct jobs *jobs, int64_t job)
 
 int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err)
 {
-	HOLD(&jobs->removing); /* or the second of two could forget a new job of the same name */
+	HOLD(&jobs->remove_lock); /* or the second of two could forget a new job of the same name */
 	if (!catalog_get(jobs->catalog, job->volume, &(struct catalog_entry){ 0 }))
-		return error_say(err, ENOENT, "the job '%s' is gone", job->name);
+		return error_msg(err, ENOENT, "the job '%s' is gone", job->name);
 	int rc = check_unused(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
 	if (rc < 0)
 		return rc;
@@ -99,7 +99,7 @@ int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error
 	discard_checkpoints(jobs, job->volume);
 	drop_volume(jobs, job->volume);
 	drop_volume(jobs, job->logs);
-	remote_nudge(jobs->remote);
+	remote_wake(jobs->remote);
 	return 0;
 }
 
@@ -195,8 +195,8 @@ int jobs_flush(struct jobs *jobs, struct error *err)
 	IGNORE_RESULT(seal_writable(jobs, jobs->catalog, NULL));
 	IGNORE_RESULT(seal_writable(jobs, spaces_catalog(jobs->spaces), NULL));
 	int rc = store_sync(jobs->store, err);
-	if (rc < 0 && store_check_place(jobs->store, jobs->config.store_path, NULL) < 0)
-		return error_say(err, ESTALE, "the store was moved from '%s': move it back",
+	if (rc < 0 && store_check_path(jobs->store, jobs->config.store_path, NULL) < 0)
+		return error_msg(err, ESTALE, "the store was moved from '%s': move it back",
 		                 jobs->config.store_path);
 	return rc;
 }
@@ -219,12 +219,12 @@ int jobs_confirm_restore(struct jobs *jobs, struct error *err)
 	return store_confirm_restore(jobs->store, err);
 }
 
-int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
-                        struct inventory **out_inventory, struct error *err)
+int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                            struct tree_snapshot **out_snapshot, struct error *err)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(jobs->tree, job->volume, &volume, err)
 	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err);
-	rc = rc ?: inventory_take(volume, LINKS_FOR_COPY, out_inventory, err);
+	rc = rc ?: tree_snapshot_take(volume, LINKS_FOR_COPY, out_snapshot, err);
 	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
 }

@@ -1,4 +1,5 @@
-/* maintenance.h - removing, measuring, collecting, checking and copying, all safe beside running jobs.
+/* maintenance.h - removing, measuring, collecting, checking and copying, all safe beside running
+ * jobs.
  *
  * Ownership: JSON that is handed out is the caller's.
  * Locking:   any thread may call that is free to wait.
@@ -46,8 +47,8 @@ MUST_CHECK int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struc
 MUST_CHECK int jobs_confirm_restore(struct jobs *jobs, struct error *err);
 
 /* The job's artifacts as they are now. */
-MUST_CHECK int jobs_take_inventory(struct jobs *jobs, const struct catalog_entry *job,
-                                   struct inventory **out_inventory, struct error *err);
+MUST_CHECK int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                                       struct tree_snapshot **out_snapshot, struct error *err);
 
 /* The store's bucket, for those who wait for it or ask about it.
  *
@@ -62,7 +63,7 @@ MUST_CHECK int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progr
 MUST_CHECK int jobs_confirm_bucket(struct jobs *jobs, struct error *err);
 
 /* As store_needs_bucket(). */
-MUST_CHECK int jobs_need_bucket(struct jobs *jobs, struct error *err);
+MUST_CHECK int jobs_require_bucket(struct jobs *jobs, struct error *err);
 
 /* Returns 1, or 0 if the store has no bucket. */
 MUST_CHECK int jobs_remote_status(struct jobs *jobs, struct remote_status *out_status,

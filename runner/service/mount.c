@@ -50,13 +50,13 @@ static int start_mount(struct jobs *jobs, const char *path, struct mount **out_m
 		.job_uid = user.uid,
 		.job_gid = user.gid,
 		.context = jobs,
-		.write_document = jobs_write_document,
+		.write_virtual_file = jobs_write_virtual_file,
 		.identify = identify,
 		.on_lost = on_lost,
 	};
 	struct mount *mount = NULL;
 	int rc = mount_start(&config, &mount, err)
-	                 ?: launcher_guard_mount(jobs->launcher, path, err);
+	                 ?: launcher_set_abort_mount(jobs->launcher, path, err);
 	if (rc < 0) {
 		mount_stop(mount);
 		return rc;
@@ -72,18 +72,19 @@ static void stop_mount(struct jobs *jobs, struct mount *mount)
 	AUTO_FREE char *path = strdup(mount_path(mount));
 	mount_stop(mount);
 	if (path)
-		mountpoint_tidy(jobs->config.store_path, path);
+		mountpoint_remove_dir(jobs->config.store_path, path);
 }
 
 /* Points mount.jobs_path at this mount, or with NULL at none. */
 static int point_alias(struct jobs *jobs, const struct mount *mount, struct error *err)
 {
 	const char *path = jobs->config.jobs_path;
-	if (jobs->aliased)
-		alias_remove(path);
-	int rc = path && mount ? alias_make(jobs->config.store_path, mount_path(mount), path, err)
+	if (jobs->has_jobs_alias)
+		mountpoint_remove_alias(path);
+	int rc = path && mount ? mountpoint_add_alias(jobs->config.store_path, mount_path(mount),
+	                                              path, err)
 	                       : 0;
-	jobs->aliased = path && mount && rc == 0;
+	jobs->has_jobs_alias = path && mount && rc == 0;
 	return rc;
 }
 
@@ -120,7 +121,7 @@ static int replace_mount(struct jobs *jobs, const char *point, struct error *err
 {
 	struct mount *old = jobs->mount, *new = NULL;
 	if (mount_has_writers(old))
-		return error_say(
+		return error_msg(
 			err, EBUSY,
 			"the mount can't move while a file in a space is open for writing");
 	int rc = start_mount(jobs, point, &new, err);
@@ -143,7 +144,7 @@ int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err)
 	                 ?: mountpoint_prepare(jobs->config.store_path, path, current, &point, err);
 	if (rc == 0 && strcmp(point, current) != 0)
 		rc = running > 0
-		             ? error_say(err, EBUSY, "the mount can't move while a job is running")
+		             ? error_msg(err, EBUSY, "the mount can't move while a job is running")
 		             : replace_mount(jobs, point, err);
 	jobs_release_mount(jobs);
 	return rc;
@@ -155,7 +156,7 @@ char *jobs_mount_path(struct jobs *jobs)
 	return strdup(mount_path(jobs->mount));
 }
 
-char *jobs_place_of(struct jobs *jobs, const char *name, int64_t checkpoint)
+char *jobs_revision_path(struct jobs *jobs, const char *name, int64_t checkpoint)
 {
 	struct buffer path = { 0 };
 	buffer_printf(&path, "%s/jobs/%s/", mount_path(jobs->mount), name);
@@ -188,6 +189,6 @@ int jobs_check_mounted(struct jobs *jobs, struct error *err)
 	HOLD(&jobs->lock);
 	if (strcmp(path, mount_path(jobs->mount)) != 0)
 		return 0;
-	return error_say(err, ENOTCONN,
+	return error_msg(err, ENOTCONN,
 	                 "someone has unmounted '%s': run `jobfs stop`, and try again", path);
 }

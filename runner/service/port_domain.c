@@ -43,7 +43,7 @@ int port_domain_parse(const char *text, struct port_domain *out_domain, struct e
 	    read_port(rest, &domain.port) < 0 ||
 	    host_address(domain.name, &(struct in6_addr){ 0 }) ||
 	    strlen(domain.name) + LABEL_ROOM > HOST_SIZE)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.100s' is neither a name such as sandboxes.example, nor a URL "
 		                 "such as https://sandboxes.example:8443",
 		                 text);
@@ -89,7 +89,7 @@ static const char *last_two_labels(const char *name)
 
 /* No cookie can be for a whole top-level domain. Without the list of public suffixes, this errs on
  * the safe side. */
-bool port_domain_is_near(const struct port_domain *domain, const char *host)
+bool port_domain_shares_cookies(const struct port_domain *domain, const char *host)
 {
 	char name[HOST_SIZE];
 	if (!host || read_name(host, name, NULL) < 0)

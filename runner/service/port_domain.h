@@ -1,4 +1,5 @@
-/* port_domain.h - PORT-TOKEN.DOMAIN, the host name of a port of a job. No call has a side effect. */
+/* port_domain.h - PORT-TOKEN.DOMAIN, the host name of a port of a job. No call has a side effect.
+ */
 #pragma once
 
 #include "fs/tree/catalog.h"
@@ -12,7 +13,7 @@ struct port_domain {
 	uint16_t port; /* 0 for the scheme's own */
 };
 
-#define USUAL_PORT_DOMAIN "localhost"
+#define DEFAULT_PORT_DOMAIN "localhost"
 
 /* NAME, or http[s]://NAME[:PORT]. */
 MUST_CHECK int port_domain_parse(const char *text, struct port_domain *out_domain,
@@ -37,4 +38,4 @@ bool port_name_parse(const struct port_domain *domain, const char *host,
                      struct port_name *out_name);
 
 /* Whether a browser may let the page of a port set a cookie for that Host. */
-bool port_domain_is_near(const struct port_domain *domain, const char *host);
+bool port_domain_shares_cookies(const struct port_domain *domain, const char *host);

@@ -39,13 +39,13 @@ static int parse_stored_policy(const struct jobs *jobs, const char *stored,
 	AUTO_BUFFER struct buffer text = { 0 };
 	json_object_del(values, "network_policies");
 	if (!buffer_append_json(&text, values, 0))
-		return error_say(err, EINVAL, "its policy can't be read");
+		return error_msg(err, EINVAL, "its policy can't be read");
 	return policy_parse("its policy", text.data, text.size, jobs->config.default_policy,
 	                    out_policy, err);
 }
 
 static int publish_files(struct jobs *jobs, const struct job_row *row, struct volume *volume,
-                         struct journal *journal, struct error *err)
+                         struct event_log *event_log, struct error *err)
 {
 	struct policy *policy = NULL;
 	struct publisher *publisher = NULL;
@@ -53,7 +53,7 @@ static int publish_files(struct jobs *jobs, const struct job_row *row, struct vo
 	struct publisher_config config = {
 		.store = jobs->store,
 		.volume = volume,
-		.journal = journal,
+		.event_log = event_log,
 		.sniffer = jobs->sniffer,
 		.job_id = row->name,
 		.nonce = row->nonce,
@@ -72,23 +72,23 @@ static void recover_job(struct loader *loader, const struct job_row *stored,
 {
 	struct jobs *jobs = loader->jobs;
 	struct job_row row = *stored;
-	struct journal *journal = NULL;
+	struct event_log *event_log = NULL;
 	struct error err;
 	recover_volume(loader, row.name, row.logs);
 	struct volume *artifacts = recover_volume(loader, row.name, row.volume);
-	if (journal_resume(jobs->store, row.volume, &journal, &err) < 0 ||
-	    (artifacts && publish_files(jobs, &row, artifacts, journal, &err) < 0))
+	if (event_log_resume(jobs->store, row.volume, &event_log, &err) < 0 ||
+	    (artifacts && publish_files(jobs, &row, artifacts, event_log, &err) < 0))
 		log_line("recover job %s: %s", row.name, err.text);
 
 	row.finished_at = clock_wall();
 	AUTO_FREE char *usage = artifacts ? record_usage(artifacts, &row, NULL) : NULL;
 	row.usage = usage ?: "{}";
-	record_set_outcome(&row, &(struct outcome){ END_DAEMON_LOST });
-	if (journal)
-		record_put(journal, &row);
+	record_set_outcome(&row, &(struct job_outcome){ END_DAEMON_LOST });
+	if (event_log)
+		record_put(event_log, &row);
 	else
 		job_row_put(jobs->store, &row);
-	journal_free(journal);
+	event_log_free(event_log);
 	log_line("job %s was running when the last daemon died", row.name);
 	entry->finished_at = row.finished_at;
 	entry->status = job_status_number(row.status);

@@ -13,7 +13,7 @@ static bool rest(struct jobs *jobs, int64_t duration)
 {
 	int64_t deadline = clock_steady() + duration;
 	HOLD(&jobs->lock);
-	while (!jobs->stopping && cond_wait_until(&jobs->stop_asked, &jobs->lock, deadline))
+	while (!jobs->stopping && cond_wait_until(&jobs->stop_requested, &jobs->lock, deadline))
 		;
 	return !jobs->stopping;
 }
@@ -60,13 +60,13 @@ int retention_start(struct jobs *jobs, struct error *err)
 {
 	int code =
 		jobs->config.retention > 0 ? pthread_create(&jobs->retention, NULL, run, jobs) : 0;
-	jobs->retains = jobs->config.retention > 0 && code == 0;
+	jobs->retention_running = jobs->config.retention > 0 && code == 0;
 	return code ? error_set(err, code, "start a thread") : 0;
 }
 
 void retention_stop(struct jobs *jobs)
 {
-	if (jobs->retains)
+	if (jobs->retention_running)
 		pthread_join(jobs->retention, NULL);
-	jobs->retains = false;
+	jobs->retention_running = false;
 }

@@ -22,7 +22,7 @@ static int parse_mount_path(const char *text, void *field, struct error *err)
 {
 	int rc = schema_path(text, field, err);
 	if (rc == 0 && strcmp(*(char **)field, "/") == 0)
-		return error_say(err, EINVAL, "'/' can't be a mount point");
+		return error_msg(err, EINVAL, "'/' can't be a mount point");
 	return rc;
 }
 
@@ -32,7 +32,7 @@ static int parse_group(const char *text, void *field, struct error *err)
 	const struct group *group = getgrnam(text);
 	uint64_t number = group ? group->gr_gid : 0;
 	if (!group && (count_parse(text, &number, NULL) < 0 || number >= NO_GROUP))
-		return error_say(err, EINVAL, "there is no group '%.100s'", text);
+		return error_msg(err, EINVAL, "there is no group '%.100s'", text);
 	*(gid_t *)field = (gid_t)number;
 	return 0;
 }
@@ -42,7 +42,7 @@ static int parse_period(const char *text, void *field, struct error *err)
 {
 	int rc = schema_duration(text, field, err);
 	if (rc == 0 && *(int64_t *)field == 0)
-		return error_say(err, ERANGE, "must be more than 0; leave it out to mean for ever");
+		return error_msg(err, ERANGE, "must be more than 0; leave it out to mean for ever");
 	return rc;
 }
 
@@ -60,7 +60,7 @@ static int parse_ignored_name(const char *text, void *field, struct error *err)
 	if (!name)
 		return error_oom(err);
 	if (!path_is_name(name) || (text[size] && text[size + 1]) || strpbrk(name, "*?"))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.200s' is not a plain name, such as node_modules: paths and "
 		                 "patterns are not supported",
 		                 text);
@@ -68,7 +68,7 @@ static int parse_ignored_name(const char *text, void *field, struct error *err)
 	return 0;
 }
 
-int parse_text(const char *text, void *field, struct error *err)
+int settings_parse_text(const char *text, void *field, struct error *err)
 {
 	*(char **)field = strdup(text);
 	return *(char **)field ? 0 : error_oom(err);
@@ -76,28 +76,30 @@ int parse_text(const char *text, void *field, struct error *err)
 
 static int finish_network(void *target, struct error *err)
 {
-	return site_settle(&((struct draft *)target)->settings.site, err);
+	return operator_network_validate(
+		&((struct settings_builder *)target)->settings.operator_network, err);
 }
 
 static int parse_grace(const char *text, void *field, struct error *err)
 {
 	if (schema_duration(text, field, NULL) == 0 && *(int64_t *)field < SECOND)
-		return error_say(err, ERANGE, "must be at least 1s");
+		return error_msg(err, ERANGE, "must be at least 1s");
 	return duration_parse_explicit(text, field, err);
 }
 
 static int finish_remote(void *target, struct error *err)
 {
-	const struct bucket_address *address = &((struct draft *)target)->settings.remote.address;
+	const struct bucket_address *address =
+		&((struct settings_builder *)target)->settings.remote.address;
 	return address->endpoint && address->name
 	               ? 0
-	               : error_say(err, EINVAL, "needs an 'endpoint' and a 'bucket'");
+	               : error_msg(err, EINVAL, "needs an 'endpoint' and a 'bucket'");
 }
 
 static int parse_listen(const char *text, void *field, struct error *err)
 {
 	struct listen_address address;
-	return listen_address_parse(text, &address, err) ?: parse_text(text, field, err);
+	return listen_address_parse(text, &address, err) ?: settings_parse_text(text, field, err);
 }
 
 static int parse_port_domain(const char *text, void *field, struct error *err)
@@ -110,18 +112,18 @@ static int parse_pem_file(const char *text, void *field, struct error *err)
 	AUTO_FREE char *path = NULL;
 	AUTO_BUFFER struct buffer pem = { 0 };
 	int rc = schema_path(text, &path, err) ?: io_read_file(AT_FDCWD, path, MIB, &pem, err);
-	return rc < 0 ? rc : parse_text(buffer_text(&pem), field, err);
+	return rc < 0 ? rc : settings_parse_text(buffer_text(&pem), field, err);
 }
 
 static int finish_tls(void *target, struct error *err)
 {
-	const struct settings *settings = &((struct draft *)target)->settings;
+	const struct settings *settings = &((struct settings_builder *)target)->settings;
 	if (!settings->tls_cert != !settings->tls_key)
-		return error_say(err, EINVAL, "'cert' and 'key' need each other");
+		return error_msg(err, EINVAL, "'cert' and 'key' need each other");
 	return settings->tls_cert ? tls_pair_check(settings->tls_cert, settings->tls_key, err) : 0;
 }
 
-#define FIELD(name) offsetof(struct draft, settings.name)
+#define FIELD(name) offsetof(struct settings_builder, settings.name)
 
 static const struct schema_key mount_keys[] = {
 	{ "path", FIELD(mount_path), .parse = parse_mount_path },
@@ -165,18 +167,18 @@ static const struct schema_key artifacts_keys[] = {
 };
 
 static const struct schema_key network_keys[] = {
-	{ "mode", FIELD(site.mode), .parse = site_parse_mode },
-	{ "allow", FIELD(site.allow), .parse_item = site_parse_allowed },
-	{ "hosts", FIELD(site.hosts), .shape = &site_hosts_shape },
-	{ "ca_file", FIELD(site.ca_text), .parse = site_parse_ca_file },
+	{ "mode", FIELD(operator_network.mode), .parse = operator_network_parse_mode },
+	{ "allow", FIELD(operator_network.allow), .parse_item = operator_network_parse_allowed },
+	{ "hosts", FIELD(operator_network.hosts), .shape = &operator_network_hosts_shape },
+	{ "ca_file", FIELD(operator_network.ca_text), .parse = operator_network_parse_ca_file },
 	{ 0 },
 };
 
 static const struct schema_key remote_keys[] = {
-	{ "endpoint", FIELD(remote.address.endpoint), .parse = address_parse_endpoint },
-	{ "bucket", FIELD(remote.address.name), .parse = address_parse_word },
-	{ "prefix", FIELD(remote.address.prefix), .parse = address_parse_prefix },
-	{ "region", FIELD(remote.address.region), .parse = address_parse_word },
+	{ "endpoint", FIELD(remote.address.endpoint), .parse = bucket_address_parse_endpoint },
+	{ "bucket", FIELD(remote.address.name), .parse = bucket_address_parse_word },
+	{ "prefix", FIELD(remote.address.prefix), .parse = bucket_address_parse_prefix },
+	{ "region", FIELD(remote.address.region), .parse = bucket_address_parse_word },
 	{ "cache_bytes", FIELD(remote.cache_bytes), .parse = schema_size },
 	{ "grace", FIELD(remote.grace), .parse = parse_grace },
 	{ 0 },
@@ -185,18 +187,18 @@ static const struct schema_key remote_keys[] = {
 static const struct schema_key settings_keys[] = {
 	{ "mount", .keys = mount_keys },
 	{ "control", .keys = control_keys },
-	{ "default_policy", .parse = parse_default_policy },
+	{ "default_policy", .parse = settings_parse_default_policy },
 	{ "limits", .keys = limits_keys },
 	{ "retention", FIELD(retention), .parse = parse_retention },
 	{ "artifacts", .keys = artifacts_keys },
 	{ "require_hard_landlock", FIELD(require_hard_landlock), .parse = schema_bool },
-	{ "templates", .keys = template_keys, .begin_named = begin_template,
-	  .finish = finish_template },
+	{ "templates", .keys = settings_template_keys, .begin_named = settings_begin_template,
+	  .finish = settings_finish_template },
 	{ "listen", FIELD(listen), .parse = parse_listen },
 	{ "tls", .keys = tls_keys, .finish = finish_tls },
 	{ "port_domain", FIELD(port_domain), .parse = parse_port_domain },
 	{ "policy_dir", FIELD(policy_dir), .parse = schema_path },
-	{ "platform_egress", FIELD(site.platform), .shape = &entries_shape },
+	{ "platform_egress", FIELD(operator_network.platform), .shape = &entries_shape },
 	{ "network", .keys = network_keys, .finish = finish_network },
 	{ "remote", .keys = remote_keys, .finish = finish_remote },
 	{ 0 },
@@ -205,7 +207,7 @@ static const struct schema_key settings_keys[] = {
 static const struct settings defaults = {
 	.mount_group = NO_GROUP,
 	.control_group = NO_GROUP,
-	.port_domain = { USUAL_PORT_DOMAIN },
+	.port_domain = { DEFAULT_PORT_DOMAIN },
 	.max_bytes = INT64_MAX,
 	.max_file_bytes = INT64_MAX,
 	.max_files = INT64_MAX,
@@ -217,44 +219,44 @@ static const struct settings defaults = {
 	.remote = { .cache_bytes = 20 * GIB, .grace = SECOND * 24 * 3600 },
 };
 
-static int read_settings(struct draft *draft, struct error *err)
+static int read_settings(struct settings_builder *builder, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 }, text = { 0 };
-	if (!buffer_printf(&path, "%s/config.yaml", draft->store_path))
+	if (!buffer_printf(&path, "%s/config.yaml", builder->store_path))
 		return error_oom(err);
 	int rc = io_read_file(AT_FDCWD, path.data, SCHEMA_BYTES_MAX, &text, err);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
-	return schema_read(path.data, buffer_text(&text), text.size, settings_keys, draft, err);
+	return schema_read(path.data, buffer_text(&text), text.size, settings_keys, builder, err);
 }
 
 int settings_load(const char *store_path, struct settings *out_settings, struct error *err)
 {
-	struct draft draft = { defaults, store_path };
-	int rc = policy_default(&draft.settings.default_policy, err);
+	struct settings_builder builder = { defaults, store_path };
+	int rc = policy_default(&builder.settings.default_policy, err);
 	if (rc == 0)
-		rc = read_settings(&draft, err);
-	free_template_draft(&draft.template);
-	struct remote_settings *remote = &draft.settings.remote;
-	remote->retention = draft.settings.retention;
-	remote->cache_bytes = MIN(remote->cache_bytes, draft.settings.store_bytes / 2);
-	if (rc == 0 && !draft.settings.ignore) {
+		rc = read_settings(&builder, err);
+	settings_free_template_builder(&builder.template);
+	struct remote_settings *remote = &builder.settings.remote;
+	remote->retention = builder.settings.retention;
+	remote->cache_bytes = MIN(remote->cache_bytes, builder.settings.store_bytes / 2);
+	if (rc == 0 && !builder.settings.ignore) {
 		AUTO_JSON json_t *names = wire_from_vector(default_ignore);
-		draft.settings.ignore = wire_to_vector(names);
-		rc = draft.settings.ignore ? 0 : error_oom(err);
+		builder.settings.ignore = wire_to_vector(names);
+		rc = builder.settings.ignore ? 0 : error_oom(err);
 	}
 	if (rc < 0)
-		settings_free(&draft.settings);
+		settings_free(&builder.settings);
 	else
-		*out_settings = draft.settings;
+		*out_settings = builder.settings;
 	return rc;
 }
 
 void settings_free(struct settings *settings)
 {
-	address_free(&settings->remote.address);
+	bucket_address_free(&settings->remote.address);
 	for (size_t i = 0; i < settings->templates.count; i++)
-		free_template(&settings->templates.items[i]);
+		settings_free_template(&settings->templates.items[i]);
 	free(settings->templates.items);
 	wire_vector_free(settings->ignore);
 	free(settings->mount_path);
@@ -264,6 +266,6 @@ void settings_free(struct settings *settings)
 	free(settings->tls_cert);
 	free(settings->tls_key);
 	policy_free(settings->default_policy);
-	site_free(&settings->site);
+	operator_network_free(&settings->operator_network);
 	*settings = defaults;
 }

@@ -6,13 +6,13 @@
 
 #include <sys/types.h>
 
+#include "fs/base/buffer.h"
+#include "fs/base/error.h"
 #include "fs/bucket/remote.h"
 #include "runner/image/template.h"
 #include "runner/policy/operator_network.h"
 #include "runner/service/port_domain.h"
 #include <netdb.h>
-#include "fs/base/buffer.h"
-#include "fs/base/error.h"
 
 #define NO_GROUP ((gid_t)-1)
 
@@ -28,7 +28,7 @@ struct settings {
 	char *policy_dir;         /* absolute; NULL if requests may name no policy file */
 	struct port_domain port_domain;
 
-	struct site site;
+	struct operator_network operator_network;
 	struct templates templates;
 	char **ignore; /* never NULL: the names of artifacts.ignore, NULL-terminated */
 	bool require_hard_landlock;

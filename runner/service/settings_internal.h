@@ -1,27 +1,28 @@
-/* settings_internal.h - the settings while they are read. A `target` is a struct draft. */
+/* settings_internal.h - the settings while they are read. A `target` is a struct settings_builder.
+ */
 #pragma once
 
 #include "runner/policy/schema.h"
 #include "runner/service/settings.h"
 
 /* A template while it is read. */
-struct template_draft {
+struct template_builder {
 	char *name, *rootfs, *policy, **inputs, **secrets;
 };
 
-struct draft {
+struct settings_builder {
 	struct settings settings;
 	const char *store_path;
-	struct template_draft template;
+	struct template_builder template;
 };
 
 /* settings.c */
-int parse_text(const char *text, void *field, struct error *err);
+int settings_parse_text(const char *text, void *field, struct error *err);
 
 /* settings_templates.c */
-extern const struct schema_key template_keys[];
-int parse_default_policy(const char *text, void *target, struct error *err);
-int begin_template(const char *name, void *target, struct error *err);
-int finish_template(void *target, struct error *err);
-void free_template_draft(struct template_draft *template);
-void free_template(struct job_template *template);
+extern const struct schema_key settings_template_keys[];
+int settings_parse_default_policy(const char *text, void *target, struct error *err);
+int settings_begin_template(const char *name, void *target, struct error *err);
+int settings_finish_template(void *target, struct error *err);
+void settings_free_template_builder(struct template_builder *template);
+void settings_free_template(struct job_template *template);

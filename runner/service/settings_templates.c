@@ -39,13 +39,14 @@ static void replace_policy(struct policy **place, struct policy *policy)
 	*place = policy;
 }
 
-int parse_default_policy(const char *text, void *target, struct error *err)
+int settings_parse_default_policy(const char *text, void *target, struct error *err)
 {
-	struct draft *draft = target;
+	struct settings_builder *builder = target;
 	struct policy *policy = NULL;
-	int rc = load_policy(text, draft->store_path, draft->settings.default_policy, &policy, err);
+	int rc = load_policy(text, builder->store_path, builder->settings.default_policy, &policy,
+	                     err);
 	if (rc >= 0)
-		replace_policy(&draft->settings.default_policy, policy);
+		replace_policy(&builder->settings.default_policy, policy);
 	return MIN(rc, 0);
 }
 
@@ -63,15 +64,15 @@ static int show_whole_root(struct job_template *template, const struct policy *b
 	return rc;
 }
 
-static int settle_policy(const struct draft *draft, struct job_template *template,
+static int settle_policy(const struct settings_builder *builder, struct job_template *template,
                          struct error *err)
 {
-	const struct policy *base = draft->settings.default_policy;
+	const struct policy *base = builder->settings.default_policy;
 	int rc = show_whole_root(template, base, err);
-	if (rc < 0 || !draft->template.policy)
+	if (rc < 0 || !builder->template.policy)
 		return rc;
 	struct policy *policy = NULL;
-	rc = load_policy(draft->template.policy, draft->store_path, template->policy ?: base,
+	rc = load_policy(builder->template.policy, builder->store_path, template->policy ?: base,
 	                 &policy, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "policy");
@@ -92,7 +93,7 @@ static int parse_input(const char *text, struct grant *grant, struct error *err)
 	*grant = (struct grant){ .source = source, .kind = GRANT_TEMPLATE };
 	const char *name = named ? colon + 1 : basename(source);
 	if (!path_is_name(name))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.200s' needs a name of 1 to %d bytes, as in PATH:NAME", text,
 		                 NAME_MAX);
 	if (asprintf(&target, "/inputs/%s", name) < 0)
@@ -106,12 +107,12 @@ static int check_input(const char *text, void *field, struct error *err)
 	struct grant grant = { 0 };
 	int rc = parse_input(text, &grant, err);
 	free_grant(&grant);
-	return rc < 0 ? rc : parse_text(text, field, err);
+	return rc < 0 ? rc : settings_parse_text(text, field, err);
 }
 
 static int check_secret(const char *text, void *field, struct error *err)
 {
-	return secret_check_binding(text, err) ?: parse_text(text, field, err);
+	return secret_check_binding(text, err) ?: settings_parse_text(text, field, err);
 }
 
 static int settle_inputs(char *const *texts, struct job_template *template, struct error *err)
@@ -128,7 +129,7 @@ static int settle_inputs(char *const *texts, struct job_template *template, stru
 			return rc;
 		for (size_t i = 0; i < count; i++)
 			if (strcmp(inputs[i].target, inputs[count].target) == 0)
-				return error_say(err, EEXIST,
+				return error_msg(err, EEXIST,
 				                 "two inputs would both be '%s': rename one with "
 				                 "PATH:NAME",
 				                 inputs[i].target);
@@ -136,53 +137,54 @@ static int settle_inputs(char *const *texts, struct job_template *template, stru
 	return 0;
 }
 
-void free_template_draft(struct template_draft *template)
+void settings_free_template_builder(struct template_builder *template)
 {
 	free(template->name);
 	free(template->rootfs);
 	free(template->policy);
 	wire_vector_free(template->inputs);
 	wire_vector_free(template->secrets);
-	*template = (struct template_draft){ 0 };
+	*template = (struct template_builder){ 0 };
 }
 
-int begin_template(const char *name, void *target, struct error *err)
+int settings_begin_template(const char *name, void *target, struct error *err)
 {
-	struct draft *draft = target;
-	free_template_draft(&draft->template);
+	struct settings_builder *builder = target;
+	settings_free_template_builder(&builder->template);
 	int rc = id_check("template name", name, err);
-	return rc < 0 ? rc : parse_text(name, &draft->template.name, err);
+	return rc < 0 ? rc : settings_parse_text(name, &builder->template.name, err);
 }
 
-int finish_template(void *target, struct error *err)
+int settings_finish_template(void *target, struct error *err)
 {
-	struct draft *draft = target;
-	struct templates *templates = &draft->settings.templates;
+	struct settings_builder *builder = target;
+	struct templates *templates = &builder->settings.templates;
 	struct job_template *items =
 		reallocarray(templates->items, templates->count + 1, sizeof(*items));
 	if (!items)
 		return error_oom(err);
 	templates->items = items;
 	struct job_template *template = &items[templates->count++];
-	*template = (struct job_template){ .name = TAKE(draft->template.name),
-		                           .secrets = TAKE(draft->template.secrets),
-		                           .has_own_policy = draft->template.policy != NULL };
-	if (draft->template.rootfs && strcmp(draft->template.rootfs, "/") != 0)
-		template->rootfs = TAKE(draft->template.rootfs);
-	int rc = settle_inputs(draft->template.inputs, template, err);
-	return rc < 0 ? rc : settle_policy(draft, template, err);
+	*template = (struct job_template){ .name = TAKE(builder->template.name),
+		                           .secrets = TAKE(builder->template.secrets),
+		                           .has_own_policy = builder->template.policy != NULL };
+	if (builder->template.rootfs && strcmp(builder->template.rootfs, "/") != 0)
+		template->rootfs = TAKE(builder->template.rootfs);
+	int rc = settle_inputs(builder->template.inputs, template, err);
+	return rc < 0 ? rc : settle_policy(builder, template, err);
 }
 
-const struct schema_key template_keys[] = {
-	{ "rootfs", offsetof(struct draft, template.rootfs), .parse = schema_path },
-	{ "policy", offsetof(struct draft, template.policy), .parse = parse_text },
-	{ "inputs", offsetof(struct draft, template.inputs), .parse_item = check_input },
-	{ "secrets", offsetof(struct draft, template.secrets), .parse_item = check_secret,
-	  .commas = COMMAS_ANYWHERE },
+const struct schema_key settings_template_keys[] = {
+	{ "rootfs", offsetof(struct settings_builder, template.rootfs), .parse = schema_path },
+	{ "policy", offsetof(struct settings_builder, template.policy),
+	  .parse = settings_parse_text },
+	{ "inputs", offsetof(struct settings_builder, template.inputs), .parse_item = check_input },
+	{ "secrets", offsetof(struct settings_builder, template.secrets),
+	  .parse_item = check_secret, .commas = COMMAS_ANYWHERE },
 	{ 0 },
 };
 
-void free_template(struct job_template *template)
+void settings_free_template(struct job_template *template)
 {
 	free(template->name);
 	free(template->rootfs);

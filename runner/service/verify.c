@@ -66,13 +66,13 @@ static int read_through(struct verifier *verifier, struct content *content, int6
 	struct error fault;
 	int rc = 0, found = 1;
 	if (!verifier->fetches)
-		content_stay_here(content);
+		content_set_local_only(content);
 	while (found > 0 && (rc = tell_progress(verifier, err)) == 0) {
-		found = content_check_some(content, &fault);
-		verifier->bytes = before + content_checked(content);
+		found = content_verify_step(content, &fault);
+		verifier->bytes = before + content_verified_bytes(content);
 	}
 	if (found == -EHOSTUNREACH) /* which says nothing of any file */
-		rc = error_say(err, EHOSTUNREACH, "%s", fault.text);
+		rc = error_msg(err, EHOSTUNREACH, "%s", fault.text);
 	verifier->remote_files += found == -ENODATA;
 	if (found < 0 && found != -ENODATA)
 		*why = fault;
@@ -82,15 +82,15 @@ static int read_through(struct verifier *verifier, struct content *content, int6
 	return rc;
 }
 
-static int verify_file(struct verifier *verifier, struct inventory *inventory,
-                       const struct inventory_item *item, struct error *err)
+static int verify_file(struct verifier *verifier, struct tree_snapshot *snapshot,
+                       const struct tree_snapshot_item *item, struct error *err)
 {
 	struct error why = { 0 };
 	struct content *content = NULL;
 	uint64_t before = verifier->bytes;
 	int rc = 0;
 	if (!map_find(&verifier->sound, (uint64_t)item->blob) &&
-	    inventory_open(inventory, item, &content, &why) == 0) {
+	    tree_snapshot_open(snapshot, item, &content, &why) == 0) {
 		if (content_size(content) != item->size)
 			error_describe(&why, EIO, false,
 			               "the store is damaged: its size isn't its content's");
@@ -103,7 +103,7 @@ static int verify_file(struct verifier *verifier, struct inventory *inventory,
 
 /* Of a checkpoint only the suspects are read, and each under the first name that it is found by. */
 static bool is_due(struct verifier *verifier, const struct volume *volume,
-                   const struct inventory_item *item)
+                   const struct tree_snapshot_item *item)
 {
 	if (!S_ISREG(item->mode) || volume_kind(volume) != VOLUME_CHECKPOINT)
 		return S_ISREG(item->mode);
@@ -117,21 +117,21 @@ static int verify_volume(struct verifier *verifier, struct catalog *catalog, int
                          int64_t id, const char *folder, struct error *err)
 {
 	struct error why;
-	struct inventory *inventory = NULL;
+	struct tree_snapshot *snapshot = NULL;
 	AUTO_VOLUME struct volume *volume = NULL;
 	verifier->folder = folder;
 	int taken = volume_get(verifier->jobs->tree, id, &volume, &why)
-	                    ?: inventory_take(volume, LINKS_AS_WRITTEN, &inventory, &why);
+	                    ?: tree_snapshot_take(volume, LINKS_AS_WRITTEN, &snapshot, &why);
 	if (taken != 0) {
 		bool removed = !catalog_get(catalog, owner, &(struct catalog_entry){ 0 }) ||
 		               (taken == -ESTALE && verifier->suspects.count > 0);
 		return removed ? 0 : report(verifier, NULL, &why, err);
 	}
 	int rc = tell_progress(verifier, err);
-	for (size_t i = 0; rc == 0 && i < inventory_count(inventory); i++)
-		if (is_due(verifier, volume, inventory_at(inventory, i)))
-			rc = verify_file(verifier, inventory, inventory_at(inventory, i), err);
-	inventory_free(inventory);
+	for (size_t i = 0; rc == 0 && i < tree_snapshot_count(snapshot); i++)
+		if (is_due(verifier, volume, tree_snapshot_at(snapshot, i)))
+			rc = verify_file(verifier, snapshot, tree_snapshot_at(snapshot, i), err);
+	tree_snapshot_free(snapshot);
 	return rc;
 }
 

@@ -1,7 +1,7 @@
 /* Types from bytes, verdicts and manifests. */
+#include "fs/artifact/classify.h"
 #include "fs/artifact/manifest.h"
 #include "fs/artifact/sniffer.h"
-#include "fs/artifact/classify.h"
 #include "fs/base/buffer.h"
 #include "tests/unit/unit.h"
 
@@ -44,16 +44,16 @@ static void test_bytes_give_the_type(void **state)
 	sniffer_free(sniffer);
 }
 
-static const char *describe(const struct claim *claim, struct buffer *text)
+static const char *describe(const struct classify_input *input, struct buffer *text)
 {
-	struct verdict verdict;
-	verdict_reach(claim, &verdict);
+	struct classification classification;
+	classify_file(input, &classification);
 	buffer_free(text);
-	buffer_printf(text, "%s %s%s", verdict.kind, verdict.mime_type,
-	              verdict.is_raster ? " raster" : "");
-	if (verdict.reason_code)
-		buffer_printf(text, " %s", verdict.reason_code);
-	assert_int_equal(verdict.reason_code != NULL, verdict.reason[0] != '\0');
+	buffer_printf(text, "%s %s%s", classification.kind, classification.mime_type,
+	              classification.is_raster ? " raster" : "");
+	if (classification.reason_code)
+		buffer_printf(text, " %s", classification.reason_code);
+	assert_int_equal(classification.reason_code != NULL, classification.reason[0] != '\0');
 	return buffer_text(text);
 }
 
@@ -61,8 +61,8 @@ static void test_verdicts(void **state)
 {
 	static const char *const allowed[] = { ".png", ".tar.gz", NULL };
 	static const struct {
-		struct claim claim;
-		const char *verdict;
+		struct classify_input input;
+		const char *classification;
 	} cases[] = {
 		{ { "a.PNG", "image/png" }, "image image/png raster" },
 		{ { "a.png", "image/jpeg" }, "image image/jpeg raster" },
@@ -92,7 +92,7 @@ static void test_verdicts(void **state)
 	};
 	AUTO_BUFFER struct buffer text = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_string_equal(describe(&cases[i].claim, &text), cases[i].verdict);
+		assert_string_equal(describe(&cases[i].input, &text), cases[i].classification);
 }
 
 static void note(void *warnings, const char *path, const char *reason_code, const char *reason)

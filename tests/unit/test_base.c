@@ -222,7 +222,8 @@ static void paths_are_walked_by_spelling(void **state)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(walks); i++) {
 		AUTO_BUFFER struct buffer place = { 0 };
-		assert_true(path_walk(&place, walks[i][0]) && path_walk(&place, walks[i][1]));
+		assert_true(path_resolve_lexically(&place, walks[i][0]) &&
+		            path_resolve_lexically(&place, walks[i][1]));
 		assert_string_equal(buffer_text(&place), walks[i][2]);
 	}
 }

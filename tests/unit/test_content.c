@@ -15,8 +15,8 @@
 #include "fs/store/content/blob.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/content.h"
-#include "fs/store/tables/tree_rows.h"
 #include "fs/store/reader_pool.h"
+#include "fs/store/tables/tree_rows.h"
 
 #define FILE_MAX (13 * MIB)
 #define OK(call)                                                                                   \
@@ -62,7 +62,7 @@ static void snapshot(void *context, struct batch *batch)
 static void open_store(struct fixture *f)
 {
 	OK(store_open(f->path, INT64_MAX, &f->store, &err));
-	store_set_snapshot(f->store, snapshot, f);
+	store_set_commit_hook(f->store, snapshot, f);
 	OK(content_open(f->store, DEFAULT_TENANT, f->inode.blob, &f->content, &err));
 }
 
@@ -103,8 +103,8 @@ static void write_bytes(struct fixture *f, uint64_t offset, size_t size, unsigne
 	fill_random(f, f->model + offset, size, alphabet);
 	f->size = MAX(f->size, offset + size);
 	OK(content_write(f->content, offset, f->model + offset, size, &err));
-	if (content_wants_digest(f->content))
-		OK(content_digest(f->content, false, &err));
+	if (content_needs_flush(f->content))
+		OK(content_flush_chunks(f->content, false, &err));
 }
 
 static void truncate_to(struct fixture *f, uint64_t size)
@@ -125,8 +125,8 @@ static void check_range(struct fixture *f, uint64_t offset, size_t size)
 static int64_t seal(struct fixture *f, bool final)
 {
 	for (int more = final; more;)
-		OK(more = content_settle_some(f->content, &err));
-	struct sealed sealed;
+		OK(more = content_finalize_step(f->content, &err));
+	struct seal_result sealed;
 	OK(content_seal(f->content, final, &sealed, &err));
 	assert_int_equal(sealed.hashed, final);
 	if (final) {
@@ -142,10 +142,10 @@ static int64_t seal(struct fixture *f, bool final)
 
 static int64_t query(struct fixture *f, const char *sql)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
+	AUTO_STORE_READER struct store_reader *reader = NULL;
 	int64_t number = 0;
-	OK(workbench_borrow(f->store, &bench, &err));
-	OK(db_integer(bench->db, sql, NULL, &number, &err));
+	OK(store_reader_acquire(f->store, &reader, &err));
+	OK(db_integer(reader->db, sql, NULL, &number, &err));
 	return number;
 }
 
@@ -217,7 +217,7 @@ static void equal_bytes_settle_to_one_blob_however_they_were_written(void **stat
 	for (uint64_t end = f->size; end > 0; end -= 512 * KIB) {
 		uint64_t start = end - 512 * KIB;
 		OK(content_write(f->content, start, f->model + start, 512 * KIB, &err));
-		OK(content_digest(f->content, true, &err));
+		OK(content_flush_chunks(f->content, true, &err));
 	}
 	assert_int_equal(seal(f, true), in_order);
 	content_close(first);

@@ -13,9 +13,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/encoding.h"
+#include "runner/egress/dns.h"
 #include "runner/egress/proxy.h"
 #include "runner/egress/upstream_proxy.h"
-#include "runner/egress/dns.h"
 #include "tests/unit/fuzz.h"
 #include "tests/unit/unit.h"
 
@@ -102,17 +102,19 @@ static void gateways_are_parsed(void **state)
 	};
 	static const char *const bad[] = { "socks5://u:hush@gate.test", "https://u:hush@gate.test",
 		                           "http://u:hush@", "http://u:hush", "gate.test:65536" };
-	struct gateway gateway;
+	struct upstream_proxy upstream_proxy;
 	struct error err;
 	for (size_t i = 0; i < ARRAY_SIZE(good); i++) {
-		assert_succeeded(gateway_parse("https_proxy", good[i].url, &gateway, &err), &err);
-		assert_string_equal(gateway.host, good[i].host);
-		assert_int_equal(gateway.port, good[i].port);
-		assert_string_equal(gateway.headers, good[i].headers);
+		assert_succeeded(
+			upstream_proxy_parse("https_proxy", good[i].url, &upstream_proxy, &err),
+			&err);
+		assert_string_equal(upstream_proxy.host, good[i].host);
+		assert_int_equal(upstream_proxy.port, good[i].port);
+		assert_string_equal(upstream_proxy.headers, good[i].headers);
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(bad); i++) {
-		assert_refused(gateway_parse("https_proxy", bad[i], &gateway, &err), &err,
-		               "https_proxy");
+		assert_refused(upstream_proxy_parse("https_proxy", bad[i], &upstream_proxy, &err),
+		               &err, "https_proxy");
 		assert_null(strstr(err.text, "hush"));
 	}
 }
@@ -142,12 +144,13 @@ static void no_proxy_is_read_as_other_programs_read_it(void **state)
 		{ "2001:DB8::7", "2001:db8::7", true },
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		if (gateway_is_bypassed(cases[i].list, cases[i].host, 443) != cases[i].bypassed)
+		if (upstream_proxy_is_bypassed(cases[i].list, cases[i].host, 443) !=
+		    cases[i].bypassed)
 			fail_msg("'%s' with %s", cases[i].list, cases[i].host);
 }
 
 struct name_server {
-	struct names names;
+	struct dns_server names;
 	struct network *network;
 	struct reporter *reporter;
 	struct wire daemon;
@@ -174,8 +177,8 @@ static int start_name_server(void **state)
 static int stop_name_server(void **state)
 {
 	struct name_server *server = *state;
-	names_free(&server->names);
-	network_drop(server->network);
+	dns_server_free(&server->names);
+	network_unref(server->network);
 	free(server->reporter);
 	wire_free(&server->daemon);
 	close(server->daemon.fd);
@@ -204,8 +207,8 @@ static int look_up(struct name_server *server, const char *name, int type, char 
 {
 	uint8_t message[DNS_MESSAGE_MAX];
 	size_t asked = make_query(name, type, message);
-	size_t size =
-		names_answer(&server->names, server->network, server->reporter, message, asked);
+	size_t size = dns_server_answer(&server->names, server->network, server->reporter, message,
+	                                asked);
 	*out_address = '\0';
 	if (size > asked)
 		inet_ntop(AF_INET, message + size - 4, out_address, INET_ADDRSTRLEN);
@@ -220,10 +223,10 @@ static void only_granted_names_resolve(void **state)
 	assert_int_equal(look_up(server, "X.A.Test", ns_t_a, next), ns_r_noerror);
 	assert_string_equal(first, next);
 	assert_int_equal(look_up(server, "y.a.test", ns_t_a, next), ns_r_noerror);
-	assert_string_equal(names_behind(&server->names, first), "x.a.test");
-	assert_string_equal(names_behind(&server->names, next), "y.a.test");
-	assert_string_equal(names_behind(&server->names, "198.18.0.0"), "198.18.0.0");
-	assert_string_equal(names_behind(&server->names, "198.18.0.3"), "198.18.0.3");
+	assert_string_equal(dns_server_reverse_lookup(&server->names, first), "x.a.test");
+	assert_string_equal(dns_server_reverse_lookup(&server->names, next), "y.a.test");
+	assert_string_equal(dns_server_reverse_lookup(&server->names, "198.18.0.0"), "198.18.0.0");
+	assert_string_equal(dns_server_reverse_lookup(&server->names, "198.18.0.3"), "198.18.0.3");
 	assert_int_equal(look_up(server, "x.a.test", ns_t_aaaa, next), ns_r_noerror);
 	assert_string_equal(next, "");
 	assert_int_equal(count_denials(server), 0);
@@ -240,12 +243,12 @@ static void names_run_out_with_a_denial(void **state)
 {
 	struct name_server *server = *state;
 	char name[32], address[INET_ADDRSTRLEN];
-	for (int i = 0; i < NAMES_MAX; i++) {
+	for (int i = 0; i < DNS_NAMES_MAX; i++) {
 		(void)snprintf(name, sizeof(name), "n%d.a.test", i);
 		assert_int_equal(look_up(server, name, ns_t_a, address), ns_r_noerror);
 	}
-	assert_string_equal(names_behind(&server->names, address), name);
-	assert_string_equal(names_behind(&server->names, "198.18.0.1"), "n0.a.test");
+	assert_string_equal(dns_server_reverse_lookup(&server->names, address), name);
+	assert_string_equal(dns_server_reverse_lookup(&server->names, "198.18.0.1"), "n0.a.test");
 	assert_int_equal(look_up(server, "more.a.test", ns_t_a, address), ns_r_servfail);
 	assert_int_equal(count_denials(server), 1);
 	assert_int_equal(look_up(server, name, ns_t_a, address), ns_r_noerror);
@@ -261,8 +264,8 @@ static void a_damaged_query_gets_no_address_that_is_not_granted(void **state)
 		for (size_t hits = fuzz_below(4); hits > 0; hits--)
 			message[fuzz_below(size)] = (uint8_t)fuzz_below(256);
 		size = fuzz_below(2) ? size : fuzz_below(sizeof(message) + 1);
-		assert_in_range(names_answer(&server->names, server->network, server->reporter,
-		                             message, size),
+		assert_in_range(dns_server_answer(&server->names, server->network, server->reporter,
+		                                  message, size),
 		                0, sizeof(message));
 		count_denials(server);
 	}
@@ -309,7 +312,7 @@ static int shake_hands(struct tls *client_tls, const char *host, struct server_e
 
 static int make_authorities(void **state)
 {
-	return tls_create("", &issuer, NULL) ?: tls_create(tls_authority(issuer), &trusting, NULL);
+	return tls_create("", &issuer, NULL) ?: tls_create(tls_ca_pem(issuer), &trusting, NULL);
 }
 
 static void a_peer_must_prove_its_name(void **state)
@@ -351,16 +354,16 @@ static void tls_passes_every_byte_without_waiting(void **state)
 	assert_succeeded(shake_hands(trusting, "a.test", &server, &client, &err), &err);
 
 	for (size_t out = 0, in = 0; in < sizeof(sent);) {
-		struct stream_wish wishes[] = { { client, .write = out < sizeof(sent) },
-			                        { server.stream, .read = true } };
-		assert_int_equal(stream_wait(wishes, 2, 0), 0);
-		ssize_t put = wishes[0].writable
+		struct stream_interest interests[] = { { client, .write = out < sizeof(sent) },
+			                               { server.stream, .read = true } };
+		assert_int_equal(stream_wait(interests, 2, 0), 0);
+		ssize_t put = interests[0].writable
 		                      ? stream_write_some(client, sent + out, sizeof(sent) - out, 0)
 		                      : -ETIMEDOUT;
 		size_t room = 1 + fuzz_below(40000);
-		ssize_t got = wishes[1].readable ? stream_read(server.stream, received + in,
-		                                               MIN(room, sizeof(sent) - in), 0)
-		                                 : -ETIMEDOUT;
+		ssize_t got = interests[1].readable ? stream_read(server.stream, received + in,
+		                                                  MIN(room, sizeof(sent) - in), 0)
+		                                    : -ETIMEDOUT;
 		assert_true((put > 0 || put == -ETIMEDOUT) && (got > 0 || got == -ETIMEDOUT));
 		out += (size_t)MAX(put, 0);
 		in += (size_t)MAX(got, 0);
@@ -368,7 +371,7 @@ static void tls_passes_every_byte_without_waiting(void **state)
 	assert_memory_equal(received, sent, sizeof(sent));
 
 	/* One direction ends as it should, and the other goes on until it breaks. */
-	stream_finish(client);
+	stream_shutdown_write(client);
 	assert_int_equal(stream_read(server.stream, received, 9, 0), 0);
 	assert_int_equal(stream_write(server.stream, "late", 4, SECOND), 0);
 	stream_close(server.stream);
@@ -395,7 +398,7 @@ static int try_the_fence(const char *own_file)
 	pthread_t thread;
 	struct addrinfo *found;
 	struct sockaddr_in loopback = { AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-	if (fence_raise(65534, 65534, NULL) < 0)
+	if (proxy_confine(65534, 65534, NULL) < 0)
 		return 1;
 	int tcp = socket(AF_INET, SOCK_STREAM, 0);
 	const bool right[] = {
@@ -412,8 +415,8 @@ static int try_the_fence(const char *own_file)
 		kill(parent, 0) < 0,
 		execl("/bin/false", "false", NULL) < 0,
 		fork() < 0,
-		can_map(FENCE_MEMORY / 2),
-		!can_map(FENCE_MEMORY),
+		can_map(PROXY_MEMORY_MAX / 2),
+		!can_map(PROXY_MEMORY_MAX),
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(right); i++)
 		if (!right[i])

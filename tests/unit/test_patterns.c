@@ -192,8 +192,8 @@ static void patterns_agree_with_their_definition(void **state)
 static void the_worst_patterns_end(void **state)
 {
 	static const char *const pieces[] = { "*a", "{*,a}", "{,a}" };
-	char text[TARGET_MAX + 1] = "";
-	memset(text, 'a', TARGET_MAX);
+	char text[HTTP_TARGET_MAX + 1] = "";
+	memset(text, 'a', HTTP_TARGET_MAX);
 	for (size_t i = 0; i < ARRAY_SIZE(pieces); i++) {
 		AUTO_BUFFER struct buffer pattern = { 0 };
 		while (pattern.size + strlen(pieces[i]) < PATTERN_MAX)

@@ -102,30 +102,32 @@ static void every_field_is_read(void **state)
 
 static void what_is_left_out_is_inherited(void **state)
 {
-	AUTO_POLICY struct policy *site = parse(
+	AUTO_POLICY struct policy *operator_network = parse(
 		*state, V1 "filesystem_policy: {read_only: [/usr, /opt]}\nlimits: {timeout: 9}");
-	AUTO_POLICY struct policy *plain = parse(site, V1 "limits: {scratch: 1M}");
+	AUTO_POLICY struct policy *plain = parse(operator_network, V1 "limits: {scratch: 1M}");
 	assert_true(plain->inherits_read_only);
 	assert_paths(plain->read_only, "/opt /usr");
 	assert_int_equal(plain->timeout, 9 * SECOND);
 
 	AUTO_POLICY struct policy *others =
-		parse(site, V1 "filesystem_policy: {include_workdir: false, read_write: [/a]}");
+		parse(operator_network,
+	              V1 "filesystem_policy: {include_workdir: false, read_write: [/a]}");
 	assert_true(others->inherits_read_only);
 	assert_paths(others->read_only, "/opt /usr");
 
 	AUTO_POLICY struct policy *emptied =
-		parse(site, V1 "filesystem_policy:\n read_only:\n#  - /a");
+		parse(operator_network, V1 "filesystem_policy:\n read_only:\n#  - /a");
 	assert_false(emptied->inherits_read_only);
 	assert_paths(emptied->read_only, "");
 }
 
 static void extensions_are_spelled_one_way(void **state)
 {
-	AUTO_POLICY struct policy *site =
+	AUTO_POLICY struct policy *operator_network =
 		parse(*state, V1 "artifacts: {allow_extensions: [PNG, .tar.gz, '*.csv', .png]}");
-	AUTO_POLICY struct policy *heir = parse(site, V1);
-	AUTO_POLICY struct policy *open = parse(site, V1 "artifacts: {allow_extensions: []}");
+	AUTO_POLICY struct policy *heir = parse(operator_network, V1);
+	AUTO_POLICY struct policy *open =
+		parse(operator_network, V1 "artifacts: {allow_extensions: []}");
 	assert_paths(heir->allow_extensions, ".csv .png .tar.gz");
 	assert_null(open->allow_extensions);
 }

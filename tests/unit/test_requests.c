@@ -11,7 +11,7 @@
 
 #define HOST "Host: a.test\r\n"
 
-static const struct place tunnel = { "a.test", 443, true };
+static const struct destination tunnel = { "a.test", 443, true };
 
 static const char *const requests[] = {
 	"GET /a/b%41?x=1&y=%20 HTTP/1.1\r\n" HOST "Accept: */*\r\nEmpty:\r\n\r\n",
@@ -89,15 +89,15 @@ static void mutate(const char *sample, struct buffer *out)
 }
 
 /* In pieces of `step` bytes. Returns how many bytes belong to the message, or a failure. */
-static ssize_t parse(struct message *message, enum message_kind kind, const struct buffer *bytes,
-                     size_t step, struct buffer *body)
+static ssize_t parse(struct http_message *message, enum http_message_kind kind,
+                     const struct buffer *bytes, size_t step, struct buffer *body)
 {
-	message_begin(message, kind);
+	http_message_begin(message, kind);
 	size_t at = 0;
-	while (at < bytes->size && message->stage != MESSAGE_DONE) {
+	while (at < bytes->size && message->stage != HTTP_MESSAGE_DONE) {
 		struct error err;
-		ssize_t used = message_feed(message, bytes->data + at, MIN(step, bytes->size - at),
-		                            body, &err);
+		ssize_t used = http_message_feed(message, bytes->data + at,
+		                                 MIN(step, bytes->size - at), body, &err);
 		if (used < 0)
 			return used;
 		assert_true(used > 0);
@@ -113,11 +113,11 @@ static void expect(bool holds, const char *what, const struct buffer *bytes)
 }
 
 /* Knows nothing of the parser: this is how the plainest of servers would read what it is sent. */
-static void check_one_plain_request(const struct buffer *sent, const struct request *request)
+static void check_one_plain_request(const struct buffer *sent, const struct proxy_request *request)
 {
 	AUTO_BUFFER struct buffer first = { 0 };
 	buffer_printf(&first, "%s %s HTTP/1.1\r\nHost: a.test%s\r\n", request->method,
-	              request->target.text, request->names_port ? ":443" : "");
+	              request->target.text, request->host_has_port ? ":443" : "");
 	expect(strncmp(sent->data, first.data, first.size) == 0, "not what was judged", sent);
 	expect(!strpbrk(request->target.text, " \t\r\n#"), "a loose target", sent);
 
@@ -142,12 +142,13 @@ static void check_one_plain_request(const struct buffer *sent, const struct requ
 static bool passes(const struct buffer *bytes, size_t step)
 {
 	struct error err;
-	AUTO_REQUEST struct request request = { 0 };
-	if (parse(&request.message, MESSAGE_REQUEST, bytes, step, &request.body) < 0 ||
-	    request.message.stage != MESSAGE_DONE || request_locate(&request, &tunnel, &err) < 0 ||
+	AUTO_REQUEST struct proxy_request request = { 0 };
+	if (parse(&request.message, HTTP_MESSAGE_REQUEST, bytes, step, &request.body) < 0 ||
+	    request.message.stage != HTTP_MESSAGE_DONE ||
+	    request_parse_destination(&request, &tunnel, &err) < 0 ||
 	    request_inspect(&request, &err) < 0)
 		return false;
-	request.holds_body = true;
+	request.body_buffered = true;
 	AUTO_MASK struct mask mask = { 0 };
 	AUTO_BUFFER struct buffer sent = { 0 };
 	assert_succeeded(request_write(&request, NULL, &mask, &sent, &err), &err);
@@ -172,20 +173,22 @@ static void a_response_keeps_its_lines_apart(void **state)
 	for (size_t round = 0; round < rounds; round++) {
 		AUTO_BUFFER struct buffer bytes = { 0 };
 		AUTO_BUFFER struct buffer body = { 0 };
-		AUTO_MESSAGE struct message response = { 0 };
+		AUTO_HTTP_MESSAGE struct http_message response = { 0 };
 		mutate(responses[round % ARRAY_SIZE(responses)], &bytes);
-		enum message_kind kind = round % 7 ? MESSAGE_RESPONSE : MESSAGE_RESPONSE_TO_HEAD;
+		enum http_message_kind kind =
+			round % 7 ? HTTP_MESSAGE_RESPONSE : HTTP_MESSAGE_RESPONSE_TO_HEAD;
 		if (parse(&response, kind, &bytes, 1 + fuzz_below(99), &body) < 0 ||
-		    response.stage == MESSAGE_IN_HEAD)
+		    response.stage == HTTP_MESSAGE_IN_HEAD)
 			continue;
 		passed++;
 		expect(!strpbrk(buffer_text(&response.start), "\r\n"), "a loose reason", &bytes);
-		for (struct field field = { 0 }; message_next(&response, &field);)
+		for (struct http_field field = { 0 }; http_message_next_field(&response, &field);)
 			expect(*field.name && !strpbrk(field.name, ": \r\n") &&
 			               !strpbrk(field.value, "\r\n"),
 			       "a loose field", &bytes);
 		if (response.framing == FRAMING_LENGTH && body.size > 0)
-			expect((response.stage == MESSAGE_DONE) == (body.size == response.length),
+			expect((response.stage == HTTP_MESSAGE_DONE) ==
+			               (body.size == response.length),
 			       "a wrong length", &bytes);
 	}
 	assert_in_range(passed, rounds / 5, rounds * 4 / 5);
@@ -195,15 +198,15 @@ static void a_request_is_the_same_however_it_is_cut(void **state)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++) {
 		AUTO_BUFFER struct buffer bytes = { 0 };
-		AUTO_REQUEST struct request whole = { 0 };
+		AUTO_REQUEST struct proxy_request whole = { 0 };
 		buffer_append(&bytes, requests[i], strlen(requests[i]));
 		ssize_t size =
-			parse(&whole.message, MESSAGE_REQUEST, &bytes, SIZE_MAX, &whole.body);
-		assert_int_equal(whole.message.stage, MESSAGE_DONE);
+			parse(&whole.message, HTTP_MESSAGE_REQUEST, &bytes, SIZE_MAX, &whole.body);
+		assert_int_equal(whole.message.stage, HTTP_MESSAGE_DONE);
 		for (size_t step = 1; step < bytes.size; step++) {
-			AUTO_REQUEST struct request cut = { 0 };
+			AUTO_REQUEST struct proxy_request cut = { 0 };
 			assert_int_equal(
-				parse(&cut.message, MESSAGE_REQUEST, &bytes, step, &cut.body),
+				parse(&cut.message, HTTP_MESSAGE_REQUEST, &bytes, step, &cut.body),
 				size);
 			assert_int_equal(cut.message.fields.size, whole.message.fields.size);
 			assert_memory_equal(buffer_text(&cut.message.fields),
@@ -217,25 +220,25 @@ static void a_request_is_the_same_however_it_is_cut(void **state)
 }
 
 /* Serves a client that says `sent` and no more, with patience that a test can wait out. */
-static void serve(const struct services *services, json_t *entries, const char *sent,
+static void serve(const struct proxy_services *services, json_t *entries, const char *sent,
                   struct buffer *heard)
 {
 	struct error err;
 	struct network *network = NULL;
-	struct connection *connection = NULL;
-	struct commons commons = { services, .idle = 20 * MILLISECOND,
-		                   .dial_patience = 200 * MILLISECOND };
+	struct proxy_connection *connection = NULL;
+	struct shared_state shared_state = { services, .idle_timeout = 20 * MILLISECOND,
+		                             .dial_timeout = 200 * MILLISECOND };
 	int ends[2];
 	assert_int_equal(socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends), 0);
 	AUTO_CLOSE int client = ends[0];
 	assert_int_equal(write(client, sent, strlen(sent)), strlen(sent));
 	assert_succeeded(network_load(entries, &network, &err), &err);
-	assert_succeeded(connection_create(&commons, network, ends[1], &(struct network_flow){ 0 },
-	                                   &connection, &err),
+	assert_succeeded(connection_create(&shared_state, network, ends[1],
+	                                   &(struct network_flow){ 0 }, &connection, &err),
 	                 &err);
-	network_drop(network);
+	network_unref(network);
 
-	triage_serve(connection);
+	detect_and_serve(connection);
 	connection_destroy(connection);
 	char bytes[1024];
 	ssize_t size = read(client, bytes, sizeof bytes);
@@ -268,7 +271,7 @@ static void a_silent_server_gives_504(void **state)
 	static const struct {
 		const char *scheme, *words;
 	} cases[] = { { "http", "nothing passed" }, { "https", "TLS with a.test failed" } };
-	static struct services services; /* which have no end */
+	static struct proxy_services services; /* which have no end */
 	struct error err;
 	AUTO_JSON json_t *hosts = json_pack("{s:s}", "a.test", "127.0.0.1");
 	assert_succeeded(tls_create("", &services.tls, &err)

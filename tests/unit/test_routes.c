@@ -3,14 +3,14 @@
 #include <ctype.h>
 
 #include "fs/base/wire.h"
-#include "tests/unit/unit.h"
 #include "runner/api/http/route.h"
+#include "tests/unit/unit.h"
 
 static const char openapi[] =
 #include "runner/api/rest/openapi.json.inc"
 	;
 
-static enum body_kind body_of(const json_t *operation)
+static enum http_body_kind body_of(const json_t *operation)
 {
 	const json_t *types = json_object_get(json_object_get(operation, "requestBody"), "content");
 	return !types                                       ? BODY_NONE
@@ -19,7 +19,7 @@ static enum body_kind body_of(const json_t *operation)
 }
 
 /* Removes what describes the route. */
-static void strike(json_t *paths, const struct route *route)
+static void strike(json_t *paths, const struct http_route *route)
 {
 	char method[16] = "";
 	for (size_t i = 0; route->method[i] && i + 1 < sizeof(method); i++)
@@ -40,8 +40,8 @@ static void openapi_has_each_route_and_no_other(void **state)
 {
 	AUTO_JSON json_t *document = json_loads(openapi, JSON_REJECT_DUPLICATES, NULL);
 	json_t *paths = json_object_get(document, "paths"), *item;
-	for (const struct route *const *table = route_tables; *table; table++)
-		for (const struct route *route = *table; route->method; route++)
+	for (const struct http_route *const *table = route_tables; *table; table++)
+		for (const struct http_route *route = *table; route->method; route++)
 			strike(paths, route);
 	const char *path;
 	json_object_foreach (paths, path, item) {

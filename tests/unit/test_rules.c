@@ -31,7 +31,7 @@ static void drop_policy(struct policy **policy)
 
 static void drop_network(struct network **network)
 {
-	network_drop(*network);
+	network_unref(*network);
 }
 
 #define AUTO_POLICY CLEANUP(drop_policy) struct policy
@@ -56,8 +56,9 @@ static struct network *network_of(const char *own, const char *platform)
 	AUTO_POLICY *policy = policy_of(own), *operators = policy_of(platform ?: "{}"),
 		    *both = NULL;
 	struct network *network = NULL;
-	struct site site = { .platform = operators->network };
-	assert_succeeded(site_apply(&site, policy, policy, &both, &err), &err);
+	struct operator_network operator_network = { .platform = operators->network };
+	assert_succeeded(operator_network_apply(&operator_network, policy, policy, &both, &err),
+	                 &err);
 	assert_succeeded(network_load(both->network, &network, &err), &err);
 	return network;
 }
@@ -69,8 +70,8 @@ static struct network_verdict judge(const struct network *network, const char *l
 {
 	AUTO_FREE char *words = strdup(line);
 	char *rest = words, *method = strsep(&rest, " "), *text = strsep(&rest, " ");
-	struct target target;
-	assert_succeeded(target_normalize(text, strlen(text), &target, &err), &err);
+	struct http_target target;
+	assert_succeeded(http_target_normalize(text, strlen(text), &target, &err), &err);
 	struct network_request request = { method, &target, strcmp(method, "UPGRADE") == 0,
 		                           strcmp(method, "LISTEN") == 0 };
 	if (request.upgrade || request.event_stream)
@@ -79,7 +80,7 @@ static struct network_verdict judge(const struct network *network, const char *l
 		request.body = rest;
 		request.body_size = strlen(rest);
 	}
-	return network_judge_request(network, &usual_flow, &request);
+	return network_evaluate_request(network, &usual_flow, &request);
 }
 
 /* Each line starts with what becomes of it: '+' is allowed, '~' audited and '-' denied. */
@@ -299,13 +300,13 @@ static void a_flow_needs_host_port_and_program(void **state)
 		const char *programs[] = { "/bin/child", cases[i].program, NULL };
 		enum network_handling handling;
 		struct network_flow flow = { cases[i].host, cases[i].port, programs };
-		struct network_verdict verdict = network_judge_flow(network, &flow, &handling);
+		struct network_verdict verdict = network_evaluate_flow(network, &flow, &handling);
 		assert_string_equal(verdict.cause, cases[i].cause);
 		assert_string_equal(verdict.rule,
 		                    *verdict.cause == 'h' ? "network_policies" : "git");
 	}
-	assert_int_equal(network_judge_name(network, "x.b.test").action, NETWORK_ALLOW);
-	assert_int_equal(network_judge_name(network, "other.test").action, NETWORK_DENY);
+	assert_int_equal(network_evaluate_name(network, "x.b.test").action, NETWORK_ALLOW);
+	assert_int_equal(network_evaluate_name(network, "other.test").action, NETWORK_DENY);
 }
 
 static void an_address_is_judged_by_its_scope(void **state)
@@ -343,13 +344,13 @@ static void an_address_is_judged_by_its_scope(void **state)
 			const struct network *network = n == 0 ? exact : n == 1 ? wild : listed;
 			struct network_flow flow = { n ? "x.a.test" : "a.test", 443 };
 			struct network_verdict verdict =
-				network_judge_address(network, &flow, (void *)&address);
+				network_evaluate_address(network, &flow, (void *)&address);
 			if ("-~+"[verdict.action] != cases[i][0][n])
 				fail_msg("%s under network %zu", cases[i][1], n);
 		}
 	}
 	struct sockaddr_in loopback = { AF_INET, .sin_addr = { htonl(INADDR_LOOPBACK) } };
-	assert_contains(network_judge_address(exact, &usual_flow, (void *)&loopback).reason,
+	assert_contains(network_evaluate_address(exact, &usual_flow, (void *)&loopback).reason,
 	                "127.0.0.1");
 }
 
@@ -387,18 +388,20 @@ static void a_host_has_one_spelling(void **state)
 
 static void the_ceiling_covers_all_that_a_pattern_matches(void **state)
 {
-	struct site site = { SITE_ALLOWLIST,
-		             (char *[]){ "a.test", "*.b.test", "**.c.test", "*-x.d.test", NULL } };
+	struct operator_network operator_network = { NETWORK_MODE_ALLOWLIST,
+		                                     (char *[]){ "a.test", "*.b.test", "**.c.test",
+		                                                 "*-x.d.test", NULL } };
 	static const char *const cases[] = {
 		"+a.test",      "-x.a.test",  "-*.a.test",    "+*.b.test",
 		"+x*.b.test",   "-**.b.test", "-*.x.b.test",  "+**.c.test",
 		"+**.x.c.test", "-*.d.test",  "+a*-x.d.test", "-*-x*.d.test",
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++)
-		assert_int_equal(site_allows(&site, cases[i] + 1), *cases[i] == '+');
-	assert_false(site_allows(&site, NULL));
-	site.mode = SITE_BLOCKED;
-	assert_false(site_allows(&site, "a.test"));
+		assert_int_equal(operator_network_allows(&operator_network, cases[i] + 1),
+		                 *cases[i] == '+');
+	assert_false(operator_network_allows(&operator_network, NULL));
+	operator_network.mode = NETWORK_MODE_BLOCKED;
+	assert_false(operator_network_allows(&operator_network, "a.test"));
 }
 
 static void what_could_not_work_is_refused_with_its_cause(void **state)
@@ -563,15 +566,16 @@ static void targets_are_normalized_or_refused(void **state)
 		{ "/?a#b" },
 		{ "/?\r" },
 	};
-	struct target target;
+	struct http_target target;
 	for (size_t i = 0; i < ARRAY_SIZE(cases); i++) {
-		int rc = target_normalize(cases[i][0], strlen(cases[i][0]), &target, NULL);
+		int rc = http_target_normalize(cases[i][0], strlen(cases[i][0]), &target, NULL);
 		assert_string_equal(rc < 0 ? "refused" : target.text, cases[i][1] ?: "refused");
 	}
 	AUTO_BUFFER struct buffer text = { 0 };
-	repeat(&text, "/a", TARGET_MAX / 2 + 1);
-	assert_int_equal(target_normalize(text.data, TARGET_MAX, &target, NULL), 0);
-	assert_int_equal(target_normalize(text.data, TARGET_MAX + 1, &target, NULL), -ENAMETOOLONG);
+	repeat(&text, "/a", HTTP_TARGET_MAX / 2 + 1);
+	assert_int_equal(http_target_normalize(text.data, HTTP_TARGET_MAX, &target, NULL), 0);
+	assert_int_equal(http_target_normalize(text.data, HTTP_TARGET_MAX + 1, &target, NULL),
+	                 -ENAMETOOLONG);
 }
 
 /* As a server would, which decodes first. */
@@ -599,14 +603,14 @@ static void a_normalized_target_is_stable_and_stays_where_it_points(void **state
 	size_t accepted = 0;
 	for (size_t round = 0; round < fuzz_rounds(100000); round++) {
 		AUTO_BUFFER struct buffer text = { 0 }, before = { 0 }, after = { 0 };
-		struct target target, again;
+		struct http_target target, again;
 		buffer_printf(&text, "/");
 		fuzz_assemble(&text, pieces, ARRAY_SIZE(pieces), 8);
-		if (target_normalize(text.data, text.size, &target, NULL) < 0)
+		if (http_target_normalize(text.data, text.size, &target, NULL) < 0)
 			continue;
 		accepted++;
-		assert_int_equal(target_normalize(target.text, strlen(target.text), &again, NULL),
-		                 0);
+		assert_int_equal(
+			http_target_normalize(target.text, strlen(target.text), &again, NULL), 0);
 		assert_string_equal(again.text, target.text);
 		assert_int_equal(target.path_size, strcspn(target.text, "?"));
 		assert_null(strpbrk(target.text, " \n#\xff"));
@@ -729,8 +733,9 @@ static void a_suggestion_allows_what_was_denied_and_no_more(void **state)
 		                                "tool", verdict.tool));
 	}
 	AUTO_BUFFER struct buffer text = { 0 };
-	assert_succeeded(policy_suggest(&(struct site){ 0 }, NULL, denials, false, &text, &err),
-	                 &err);
+	assert_succeeded(
+		policy_suggest(&(struct operator_network){ 0 }, NULL, denials, false, &text, &err),
+		&err);
 	AUTO_NETWORK *after = network_of(
 		strstr(text.data, "network_policies:") + strlen("network_policies:"), NULL);
 	assert_contains(text.data, "# Not suggested: b.test: x?version: 2\n");
@@ -742,7 +747,7 @@ static void a_suggestion_allows_what_was_denied_and_no_more(void **state)
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(denied); i++)
 		assert_int_equal(judge(after, denied[i]).action, NETWORK_DENY);
-	assert_int_equal(network_judge_name(after, "x.b.test").action, NETWORK_DENY);
+	assert_int_equal(network_evaluate_name(after, "x.b.test").action, NETWORK_DENY);
 }
 
 static void a_suggested_program_is_no_pattern(void **state)
@@ -750,8 +755,9 @@ static void a_suggested_program_is_no_pattern(void **state)
 	AUTO_JSON json_t *denials = json_pack("[{s:s, s:s, s:i, s:s}]", "cause", "host", "host",
 	                                      "a.test", "port", 443, "binary", "/{a,b}\\c");
 	AUTO_BUFFER struct buffer text = { 0 };
-	assert_succeeded(policy_suggest(&(struct site){ 0 }, NULL, denials, false, &text, &err),
-	                 &err);
+	assert_succeeded(
+		policy_suggest(&(struct operator_network){ 0 }, NULL, denials, false, &text, &err),
+		&err);
 	AUTO_NETWORK *network = network_of(
 		strstr(text.data, "network_policies:") + strlen("network_policies:"), NULL);
 	static const char *const programs[] = { "+/{a,b}\\c", "-/a\\c", "-/ac", "-/{a,b}c" };
@@ -759,7 +765,7 @@ static void a_suggested_program_is_no_pattern(void **state)
 		struct network_flow flow = { "a.test", 443,
 			                     (const char *[]){ programs[i] + 1, NULL } };
 		enum network_handling handling;
-		assert_int_equal("-~+"[network_judge_flow(network, &flow, &handling).action],
+		assert_int_equal("-~+"[network_evaluate_flow(network, &flow, &handling).action],
 		                 *programs[i]);
 	}
 }

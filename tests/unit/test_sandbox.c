@@ -11,7 +11,7 @@
 #include "runner/sandbox/host/sandbox.h"
 #include "tests/unit/unit.h"
 
-#define PATIENCE (30 * SECOND)
+#define TIMEOUT (30 * SECOND)
 
 struct bench {
 	char artifacts[32];
@@ -56,10 +56,10 @@ static int set_up(void **state)
 static int tear_down(void **state)
 {
 	AUTO_FREE struct bench *bench = *state;
-	struct sandbox_remains remains = sandbox_destroy(bench->sandbox);
+	struct sandbox_exit_report exit_report = sandbox_destroy(bench->sandbox);
 	launcher_stop(bench->launcher);
 	policy_free(bench->policy);
-	return rmdir(bench->artifacts) < 0 || remains.faults[0];
+	return rmdir(bench->artifacts) < 0 || exit_report.faults[0];
 }
 
 static void end_running(struct running *running)
@@ -88,7 +88,7 @@ static struct running start(struct bench *bench, const char *script)
 
 static void await_readable(int fd, const char *what)
 {
-	if (poll(&(struct pollfd){ fd, POLLIN }, 1, PATIENCE / MILLISECOND) != 1)
+	if (poll(&(struct pollfd){ fd, POLLIN }, 1, TIMEOUT / MILLISECOND) != 1)
 		fail_msg("gave up waiting for \"%s\"", what);
 }
 
@@ -251,7 +251,7 @@ static void a_file_is_read_as_the_job_sees_it(void **state)
 	struct error err;
 	uint64_t size;
 	AUTO_CLOSE int pipe = -1;
-	int64_t deadline = clock_steady() + PATIENCE;
+	int64_t deadline = clock_steady() + TIMEOUT;
 	assert_succeeded(
 		sandbox_read_file(bench->sandbox, "/tmp/link", deadline, &pipe, &size, &err), &err);
 	await_exit(bench, busy.number, 128 + SIGKILL);

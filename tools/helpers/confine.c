@@ -11,8 +11,8 @@
 #include <sys/time.h>
 #include <unistd.h>
 
-#include "fs/base/io.h"
 #include "fs/base/frame.h"
+#include "fs/base/io.h"
 
 enum {
 	NOBODY = 65534
@@ -78,7 +78,7 @@ int confine(uint64_t memory, struct error *err)
 	return rc < 0 ? rc : filter_calls(err);
 }
 
-void confine_time(unsigned seconds)
+void confine_cpu_time(unsigned seconds)
 {
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = seconds }, NULL);
 }
@@ -89,13 +89,13 @@ static int end_with_parent(struct error *err)
 	return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_set(err, errno, "watch the parent") : 0;
 }
 
-void confine_and_greet(uint64_t memory)
+void confine_and_report_ready(uint64_t memory)
 {
 	struct error err;
 	int rc = limit_memory(memory, &err) ?: leave_root(&err);
 	rc = rc ?: end_with_parent(&err);
 	rc = rc ?: filter_calls(&err);
 	const char *text = rc < 0 ? err.text : "";
-	if (parcel_send(STDOUT_FILENO, text, strlen(text), NULL) < 0 || rc < 0)
+	if (frame_send(STDOUT_FILENO, text, strlen(text), NULL) < 0 || rc < 0)
 		_exit(1);
 }

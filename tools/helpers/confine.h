@@ -8,8 +8,8 @@
 MUST_CHECK int confine(uint64_t memory, struct error *err);
 
 /* Has the process killed once it has computed for that much longer, however busy the machine is. */
-void confine_time(unsigned seconds);
+void confine_cpu_time(unsigned seconds);
 
-/* For child_start_greeted(): as confine(), and the process is killed when the thread that started
- * it ends, as by Ctrl-C. Says that the program can work, or says why not and exits. */
-void confine_and_greet(uint64_t memory);
+/* For child_start_with_handshake(): as confine(), and the process is killed when the thread that
+ * started it ends, as by Ctrl-C. Says that the program can work, or says why not and exits. */
+void confine_and_report_ready(uint64_t memory);

@@ -160,7 +160,7 @@ static int put_change(struct buffer *out, const char *path, const struct version
 
 static int take(struct buffer *out)
 {
-	return parcel_receive(STDIN_FILENO, PATCH_FILE_MAX, out, NULL);
+	return frame_receive(STDIN_FILENO, PATCH_FILE_MAX, out, NULL);
 }
 
 static int serve_file(void)
@@ -172,17 +172,17 @@ static int serve_file(void)
 	const struct patch_modes *modes = BUFFER_ITEMS(&head, struct patch_modes);
 	struct version before = { git_mode(modes->before), old };
 	struct version after = { git_mode(modes->after), now };
-	confine_time(PATCH_SECONDS_MAX);
+	confine_cpu_time(PATCH_SECONDS_MAX);
 	if (put_change(&out, buffer_text(&path), &before, &after) < 0 || out.failed)
 		return -1;
-	return parcel_send(STDOUT_FILENO, out.data, out.size, NULL);
+	return frame_send(STDOUT_FILENO, out.data, out.size, NULL);
 }
 
 int main(void)
 {
 	if (git_libgit2_init() < 0)
 		return 1;
-	confine_and_greet(PATCH_MEMORY_MAX);
+	confine_and_report_ready(PATCH_MEMORY_MAX);
 	while (serve_file() == 0)
 		continue;
 	_exit(0);

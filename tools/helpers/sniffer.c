@@ -115,7 +115,7 @@ static int prepare(magic_t magic, struct error *err)
 	if (!magic)
 		return error_oom(err);
 	if (magic_load(magic, NULL) < 0)
-		return error_say(err, ENOENT, "load libmagic's patterns: %s", magic_error(magic));
+		return error_msg(err, ENOENT, "load libmagic's patterns: %s", magic_error(magic));
 	/* The first use reads a locale's files, which are out of reach afterwards. */
 	AUTO_BUFFER struct buffer text = { 0 };
 	text_as_utf8(&text, "\xc3\xa9");
@@ -138,7 +138,7 @@ int main(void)
 		if (size == 1) /* too short for libmagic to call it text */
 			bytes[size++] = '\n';
 		bytes[size] = '\0';
-		confine_time(SECONDS_MAX);
+		confine_cpu_time(SECONDS_MAX);
 		say(examine(magic, bytes, (size_t)size));
 	}
 	_exit(0);

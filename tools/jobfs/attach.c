@@ -19,7 +19,7 @@ static int submit(const struct invocation *call, json_t *request, char **argv, s
 	if (json_object_set_new(request, "command", command) < 0 ||
 	    json_object_update_new(request, terminal_describe()) < 0)
 		return error_oom(err);
-	int rc = reach_daemon(call->store, TO_USE, wire, err);
+	int rc = connect_to_daemon(call->store, CONNECT_AUTOSTART, wire, err);
 	return rc < 0 ? rc : wire_send(wire, json_incref(request), NULL, err);
 }
 
@@ -53,27 +53,28 @@ static void limit_drain(int exit_code)
 }
 
 static int await_result(struct wire *wire, struct pumps *pumps, json_t **result,
-                        enum signalled *out_how, struct error *err)
+                        enum signal_cause *out_how, struct error *err)
 {
-	struct forwarder *forwarder = NULL;
+	struct signal_forwarder *forwarder = NULL;
 	int rc = signals_forward(wire, &forwarder, err);
 	if (rc < 0)
 		return rc;
-	rc = request_await(wire, &(struct receiver){ .streams = start_pumps, .context = pumps },
+	rc = request_await(wire,
+	                   &(struct reply_handlers){ .streams = start_pumps, .context = pumps },
 	                   result, err);
 	*out_how = signals_stop(forwarder, exit_code_of(*result));
-	if (*out_how != NOT_SIGNALLED)
+	if (*out_how != SIGNAL_CAUSE_NONE)
 		limit_drain(exit_code_of(*result));
 	if (rc == -ECONNRESET)
-		return error_say(
+		return error_msg(
 			err, ECONNRESET,
 			"the daemon was lost, and the job with it; its files so far are kept: "
 			"see 'jobfs ls'");
 	return rc;
 }
 
-int attend_command(const struct invocation *call, json_t *request, char **argv, json_t **out_result,
-                   struct error *err)
+int attach_run_command(const struct invocation *call, json_t *request, char **argv,
+                       json_t **out_result, struct error *err)
 {
 	/* A reader that leaves is the command's concern; we stay to report how it ended. */
 	(void)signal(SIGPIPE, SIG_IGN);
@@ -83,11 +84,11 @@ int attend_command(const struct invocation *call, json_t *request, char **argv, 
 		return error_oom(err);
 
 	struct wire wire = { .fd = -1 };
-	enum signalled how = NOT_SIGNALLED;
+	enum signal_cause how = SIGNAL_CAUSE_NONE;
 	int rc = submit(call, owned, argv, &wire, err)
 	                 ?: await_result(&wire, pumps, &result, &how, err);
-	reach_close(&wire);
-	int drained = pumps_finish(pumps, rc < 0 || summary_has_words(result, call->quiet),
+	connect_close(&wire);
+	int drained = pumps_finish(pumps, rc < 0 || summary_has_output(result, call->quiet),
 	                           rc < 0 ? NULL : err);
 	if (rc < 0)
 		return rc;
@@ -97,12 +98,12 @@ int attend_command(const struct invocation *call, json_t *request, char **argv, 
 		return 0;
 	}
 
-	summary_of_command(result, call->quiet);
+	summary_print_command(result, call->quiet);
 	/* A shell that got the same Ctrl-C ends its loop or script only if we die of it. */
-	if (how == BY_CTRL_C)
+	if (how == SIGNAL_CAUSE_CTRL_C)
 		(void)raise(SIGINT);
-	if (drained == 0 && exit_code_of(result) == 0 && flag_at(command, "output_cut"))
-		return error_say(
+	if (drained == 0 && exit_code_of(result) == 0 && json_get_flag(command, "output_cut"))
+		return error_msg(
 			err, EPIPE,
 			"the job was ended before all of its output was read: see 'jobfs logs'");
 	return drained ?: exit_code_of(result);

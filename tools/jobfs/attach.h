@@ -1,14 +1,14 @@
 /* attach.h - standing in for a command that runs in a job: its streams, signals and status. */
 #pragma once
 
-#include "tools/jobfs/command.h"
 #include "fs/base/error.h"
 #include "fs/base/wire.h"
+#include "tools/jobfs/command.h"
 
 /* Sends a `run` or an `exec`, which it consumes, with `argv` as its command. Returns the exit
  * status for a command's `run`. If that is 0 for a detached command, out_result has the result. */
-MUST_CHECK int attend_command(const struct invocation *call, json_t *request, char **argv,
-                              json_t **out_result, struct error *err);
+MUST_CHECK int attach_run_command(const struct invocation *call, json_t *request, char **argv,
+                                  json_t **out_result, struct error *err);
 
 /* Copying between our own stdio and the daemon's pipes.
  *
@@ -42,21 +42,21 @@ MUST_CHECK int pumps_finish(struct pumps *pumps, bool end_line, struct error *er
  * Locking:   in between, only the forwarder sends on the wire.
  */
 
-struct forwarder;
+struct signal_forwarder;
 
 /* Call it before any other thread is started. A signal that is ignored stays so. */
-MUST_CHECK int signals_forward(struct wire *wire, struct forwarder **out_forwarder,
+MUST_CHECK int signals_forward(struct wire *wire, struct signal_forwarder **out_forwarder,
                                struct error *err);
 
-enum signalled {
-	NOT_SIGNALLED,
-	BY_SIGNAL,
-	BY_CTRL_C
+enum signal_cause {
+	SIGNAL_CAUSE_NONE,
+	SIGNAL_CAUSE_SIGNAL,
+	SIGNAL_CAUSE_CTRL_C
 };
 
 /* Gives the signals their usual effect back. Says whether one of them is why the job ended with
  * this exit code. */
-enum signalled signals_stop(struct forwarder *forwarder, int exit_code);
+enum signal_cause signals_stop(struct signal_forwarder *forwarder, int exit_code);
 
 /* Our own terminal, while a command has one of its own.
  *
@@ -73,11 +73,11 @@ void terminal_restore(void);
 /* What is said on stderr once a job or a command has ended. */
 
 /* Each takes a request's result. When quiet, only a failure of jobfs itself is told. */
-void summary_of_job(const json_t *result, bool quiet);
-void summary_of_command(const json_t *result, bool quiet);
+void summary_print_job(const json_t *result, bool quiet);
+void summary_print_command(const json_t *result, bool quiet);
 
 /* Of a job's record or a result's `command`; 125 if it has none. */
 int summary_exit_code(const json_t *record);
 
-/* Whether summary_of_command() would print anything. */
-bool summary_has_words(const json_t *result, bool quiet);
+/* Whether summary_print_command() would print anything. */
+bool summary_has_output(const json_t *result, bool quiet);

@@ -27,49 +27,48 @@ struct option_spec {
 	const char *alias; /* "-q" */
 };
 
-struct command {
+struct cli_command {
 	const char *name;
 	const char *operands; /* for the help */
 	const char *summary;
 	const struct option_spec *options, *shared_options; /* may be NULL */
-	size_t least, most;                                 /* operands */
-	bool reports;                                       /* takes --json */
-	bool names_job;                                     /* its first operand is a job's id */
+	size_t min_operands, max_operands;                  /* operands */
+	bool supports_json;                                 /* takes --json */
+	bool takes_job_id;                                  /* its first operand is a job's id */
 	bool wraps_command; /* options end at the first operand that is no job */
 	bool exits_as_job;  /* so its own failures exit with 125 */
 
 	/* In the place of `run`: NULL-terminated. Each has this name and a word of its own. */
-	const struct command *const *subcommands;
+	const struct cli_command *const *subcommands;
 
 	/* Returns the exit status, or a negative errno for main() to report. */
 	int (*run)(const struct invocation *call, struct error *err);
 };
 
-extern const struct command command_run, command_create, command_exec, command_finish,
-	command_cancel, command_wait, command_events, command_ls, command_show, command_cat,
-	command_logs, command_open, command_export, command_rm, command_du, command_gc,
-	command_verify, command_backup, command_mount, command_status, command_stop, command_doctor,
-	command_diff, command_report, command_policy, command_policy_set, command_key,
-	command_serve, command_port, command_mcp, command_sync, command_confirm;
+extern const struct cli_command cmd_run, cmd_create, cmd_exec, cmd_finish, cmd_cancel, cmd_wait,
+	cmd_events, cmd_ls, cmd_show, cmd_cat, cmd_logs, cmd_open, cmd_export, cmd_rm, cmd_du,
+	cmd_gc, cmd_verify, cmd_backup, cmd_mount, cmd_status, cmd_stop, cmd_doctor, cmd_diff,
+	cmd_report, cmd_policy, cmd_policy_set, cmd_key, cmd_serve, cmd_port, cmd_mcp, cmd_sync,
+	cmd_confirm;
 
 /* The group of all those, and the two that only other programs call. */
-extern const struct command command_jobfs, command_fstab, command_complete;
+extern const struct cli_command cmd_jobfs, cmd_fstab, cmd_complete;
 
 /* What `ls --status` takes, NULL-terminated. */
 extern const char *const job_statuses[];
 
 /* The last word of its name, and the subcommand of `group` that has this one, or NULL. */
-const char *command_word(const struct command *command);
-const struct command *command_find(const struct command *group, const char *word);
+const char *cli_command_word(const struct cli_command *command);
+const struct cli_command *cli_command_find(const struct cli_command *group, const char *word);
 
 /* The tables of options that apply to one command; some may be NULL. */
 struct option_scope {
 	const struct option_spec *tables[4];
 };
-struct option_scope options_scope(const struct command *command);
+struct option_scope options_scope(const struct cli_command *command);
 
 /* The option that `word` starts with, before any '=', or NULL. */
-const struct option_spec *options_find(const struct command *command, const char *word);
+const struct option_spec *options_find(const struct cli_command *command, const char *word);
 
 /* For an `apply`: the request's array or object under `key`, which `make` makes on first use.
  * jansson's calls fail cleanly on NULL. */
@@ -98,11 +97,11 @@ MUST_CHECK int option_tenant(struct invocation *call, const char *key, const cha
                              struct error *err);
 
 /* Sets `key` to a value, which it consumes. */
-MUST_CHECK int option_put(struct invocation *call, const char *key, json_t *value,
-                          struct error *err);
+MUST_CHECK int option_set_json(struct invocation *call, const char *key, json_t *value,
+                               struct error *err);
 
 /* The size of the NAME in NAME=VALUE. */
-MUST_CHECK int option_measure_name(const char *pair, struct error *err);
+MUST_CHECK int option_name_length(const char *pair, struct error *err);
 
 /* What the options have gathered, with the `op`, and the `job` if the command names one. */
 json_t *invocation_request(const struct invocation *call, const char *op, const char *job);
@@ -111,7 +110,7 @@ json_t *invocation_request(const struct invocation *call, const char *op, const 
 MUST_CHECK int options_parse_global(char **args, struct invocation *call, struct error *err);
 
 /* Reads what follows the name, moving the operands to the front of `args`. */
-MUST_CHECK int options_parse(const struct command *command, char **args, struct invocation *call,
-                             struct error *err);
+MUST_CHECK int options_parse(const struct cli_command *command, char **args,
+                             struct invocation *call, struct error *err);
 
-void options_print_help(const struct command *command);
+void options_print_help(const struct cli_command *command);

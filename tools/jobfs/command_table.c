@@ -15,34 +15,31 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-static const struct command *const commands[] = {
-	&command_run,    &command_create,  &command_exec,   &command_finish,
-	&command_cancel, &command_wait,    &command_ls,     &command_show,
-	&command_cat,    &command_logs,    &command_events, &command_open,
-	&command_diff,   &command_export,  &command_report, &command_rm,
-	&command_du,     &command_gc,      &command_verify, &command_backup,
-	&command_sync,   &command_confirm, &command_mount,  &command_status,
-	&command_stop,   &command_doctor,  &command_policy, &command_serve,
-	&command_key,    &command_port,    &command_mcp,    NULL,
+static const struct cli_command *const commands[] = {
+	&cmd_run,     &cmd_create, &cmd_exec,   &cmd_finish, &cmd_cancel, &cmd_wait,   &cmd_ls,
+	&cmd_show,    &cmd_cat,    &cmd_logs,   &cmd_events, &cmd_open,   &cmd_diff,   &cmd_export,
+	&cmd_report,  &cmd_rm,     &cmd_du,     &cmd_gc,     &cmd_verify, &cmd_backup, &cmd_sync,
+	&cmd_confirm, &cmd_mount,  &cmd_status, &cmd_stop,   &cmd_doctor, &cmd_policy, &cmd_serve,
+	&cmd_key,     &cmd_port,   &cmd_mcp,    NULL,
 };
 
-const struct command command_jobfs = {
+const struct cli_command cmd_jobfs = {
 	.name = "",
 	.options = options,
 	.wraps_command = true,
 	.subcommands = commands,
 };
 
-const char *command_word(const struct command *command)
+const char *cli_command_word(const struct cli_command *command)
 {
 	const char *space = strrchr(command->name, ' ');
 	return space ? space + 1 : command->name;
 }
 
-const struct command *command_find(const struct command *group, const char *word)
+const struct cli_command *cli_command_find(const struct cli_command *group, const char *word)
 {
-	for (const struct command *const *row = group->subcommands; *row; row++)
-		if (strcmp(command_word(*row), word) == 0)
+	for (const struct cli_command *const *row = group->subcommands; *row; row++)
+		if (strcmp(cli_command_word(*row), word) == 0)
 			return *row;
 	return NULL;
 }

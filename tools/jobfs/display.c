@@ -12,7 +12,7 @@ enum {
 	COMMAND_START_BYTES = 48
 };
 
-void field_plain(struct buffer *out, const json_t *value, const json_t *record)
+void display_plain(struct buffer *out, const json_t *value, const json_t *record)
 {
 	if (json_is_integer(value))
 		buffer_printf(out, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
@@ -20,19 +20,19 @@ void field_plain(struct buffer *out, const json_t *value, const json_t *record)
 		text_for_terminal(out, json_string_value(value) ?: "");
 }
 
-void field_size(struct buffer *out, const json_t *value, const json_t *record)
+void display_size(struct buffer *out, const json_t *value, const json_t *record)
 {
 	buffer_printf(out, "%s", size_format((uint64_t)json_integer_value(value)).text);
 }
 
-void field_seconds(struct buffer *out, const json_t *value, const json_t *record)
+void display_seconds(struct buffer *out, const json_t *value, const json_t *record)
 {
 	buffer_printf(out, "%s",
 	              duration_format((int64_t)(json_number_value(value) * SECOND)).text);
 }
 
 /* In the reader's time zone, as ls(1) shows times. */
-void field_time(struct buffer *out, const json_t *value, const json_t *record)
+void display_time(struct buffer *out, const json_t *value, const json_t *record)
 {
 	struct tm parts = { 0 };
 	if (!strptime(json_string_value(value) ?: "", "%Y-%m-%dT%H:%M:%S", &parts))
@@ -43,7 +43,7 @@ void field_time(struct buffer *out, const json_t *value, const json_t *record)
 		buffer_append(out, text, strftime(text, sizeof(text), "%F %T", &parts));
 }
 
-void field_labels(struct buffer *out, const json_t *value, const json_t *record)
+void display_labels(struct buffer *out, const json_t *value, const json_t *record)
 {
 	const char *name, *separator = "";
 	const json_t *label;
@@ -51,12 +51,12 @@ void field_labels(struct buffer *out, const json_t *value, const json_t *record)
 		buffer_printf(out, "%s", separator);
 		text_for_terminal(out, name);
 		buffer_printf(out, "=");
-		field_plain(out, label, value);
+		display_plain(out, label, value);
 		separator = ", ";
 	}
 }
 
-void field_command(struct buffer *out, const json_t *value, const json_t *record)
+void display_command(struct buffer *out, const json_t *value, const json_t *record)
 {
 	for (size_t i = 0; i < json_array_size(value); i++) {
 		const char *word = json_string_value(json_array_get(value, i)) ?: "";
@@ -68,10 +68,10 @@ void field_command(struct buffer *out, const json_t *value, const json_t *record
 	}
 }
 
-void field_command_start(struct buffer *out, const json_t *value, const json_t *record)
+void display_command_start(struct buffer *out, const json_t *value, const json_t *record)
 {
 	AUTO_BUFFER struct buffer whole = { 0 };
-	field_command(&whole, value, record);
+	display_command(&whole, value, record);
 	const char *text = buffer_text(&whole);
 	size_t size = MIN(whole.size, COMMAND_START_BYTES);
 	while ((text[size] & 0xc0) == 0x80) /* inside a character */
@@ -79,34 +79,35 @@ void field_command_start(struct buffer *out, const json_t *value, const json_t *
 	buffer_printf(out, "%.*s%s", (int)size, text, text[size] ? "..." : "");
 }
 
-void field_path(struct buffer *out, const json_t *value, const json_t *record)
+void display_path(struct buffer *out, const json_t *value, const json_t *record)
 {
 	AUTO_BUFFER struct buffer bytes = { 0 };
-	const char *hex = text_at(record, "path_hex");
+	const char *hex = json_get_text(record, "path_hex");
 	const char *exact = hex ? text_unhex(&bytes, hex) : NULL;
 	if (exact)
 		text_for_terminal(out, exact);
 	else
-		field_plain(out, value, record);
+		display_plain(out, value, record);
 }
 
-void field_text(struct buffer *out, const struct field *field, const json_t *record)
+void display_field_text(struct buffer *out, const struct display_field *field, const json_t *record)
 {
-	if (field->within)
-		record = json_object_get(record, field->within);
+	if (field->parent_key)
+		record = json_object_get(record, field->parent_key);
 	const json_t *value = json_object_get(record, field->key);
 	if (value && !json_is_null(value))
 		field->format(out, value, record);
 }
 
-int fields_print(const struct field *fields, const json_t *record, struct error *err)
+int display_print_fields(const struct display_field *fields, const json_t *record,
+                         struct error *err)
 {
 	size_t width = 0;
-	for (const struct field *field = fields; field->title; field++)
+	for (const struct display_field *field = fields; field->title; field++)
 		width = MAX(width, strlen(field->title));
-	for (const struct field *field = fields; field->title; field++) {
+	for (const struct display_field *field = fields; field->title; field++) {
 		AUTO_BUFFER struct buffer text = { 0 };
-		field_text(&text, field, record);
+		display_field_text(&text, field, record);
 		if (text.failed)
 			return error_oom(err);
 		if (text.size > 0)

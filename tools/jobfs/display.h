@@ -4,27 +4,29 @@
 #include "fs/base/wire.h"
 
 /* Appends `value`, which is never NULL or null, to `out`. `record` is the object that holds it. */
-typedef void field_format(struct buffer *out, const json_t *value, const json_t *record);
+typedef void display_format_fn(struct buffer *out, const json_t *value, const json_t *record);
 
 /* An empty row ends a table. */
-struct field {
+struct display_field {
 	const char *title;
 	const char *key;
-	field_format *format;
-	const char *within; /* the key of the inner object that holds it, if any */
-	bool flush_right;
+	display_format_fn *format;
+	const char *parent_key; /* the key of the inner object that holds it, if any */
+	bool align_right;
 };
 
-field_format field_plain; /* a string or a whole number */
-field_format field_size, field_seconds, field_time, field_labels;
-field_format field_command, field_command_start;
-field_format field_path; /* an artifact's, by its exact bytes */
+display_format_fn display_plain; /* a string or a whole number */
+display_format_fn display_size, display_seconds, display_time, display_labels;
+display_format_fn display_command, display_command_start;
+display_format_fn display_path; /* an artifact's, by its exact bytes */
 
 /* Appends the field's text, which is nothing if the record has no such value. */
-void field_text(struct buffer *out, const struct field *field, const json_t *record);
+void display_field_text(struct buffer *out, const struct display_field *field,
+                        const json_t *record);
 
 /* Prints a line for each field that has a value. */
-MUST_CHECK int fields_print(const struct field *fields, const json_t *record, struct error *err);
+MUST_CHECK int display_print_fields(const struct display_field *fields, const json_t *record,
+                                    struct error *err);
 
 /* Records as aligned columns on stdout, in bounded memory.
  *
@@ -39,7 +41,7 @@ enum {
 };
 
 struct table {
-	const struct field *columns;
+	const struct display_field *columns;
 	struct buffer cells; /* the batch, each cell with its NUL */
 	size_t widths[TABLE_COLUMNS_MAX];
 	bool has_titles;

@@ -9,17 +9,17 @@
 #include "fs/base/path.h"
 #include "runner/sandbox/common/spec.h"
 
-struct source {
+struct grant_source {
 	char path[PATH_MAX]; /* canonical */
 	struct stat status;
 };
 
-static int find_source(const char *path, struct source *source, struct error *err)
+static int find_source(const char *path, struct grant_source *source, struct error *err)
 {
 	if (stat(path, &source->status) < 0)
 		return error_set(err, errno, "'%s'", path);
 	if (!S_ISREG(source->status.st_mode) && !S_ISDIR(source->status.st_mode))
-		return error_say(err, EINVAL, "'%s' is neither a regular file nor a directory",
+		return error_msg(err, EINVAL, "'%s' is neither a regular file nor a directory",
 		                 path);
 	if (faccessat(AT_FDCWD, path, R_OK, AT_EACCESS) < 0 || !realpath(path, source->path))
 		return error_set(err, errno, "'%s'", path);
@@ -27,7 +27,7 @@ static int find_source(const char *path, struct source *source, struct error *er
 }
 
 /* The sandbox would find a clash too, but only once the job had taken its id. */
-static int add_grant(json_t *grants, enum grant_kind kind, const struct source *source,
+static int add_grant(json_t *grants, enum grant_kind kind, const struct grant_source *source,
                      const char *target, struct error *err)
 {
 	AUTO_JSON json_t *grant = json_pack(
@@ -39,13 +39,13 @@ static int add_grant(json_t *grants, enum grant_kind kind, const struct source *
 		if (json_equal(other, grant))
 			return 0;
 		if (json_equal(json_object_get(other, "target"), json_object_get(grant, "target")))
-			return error_say(err, EEXIST,
+			return error_msg(err, EEXIST,
 			                 "two paths would both be '%s': rename one with %s", target,
 			                 kind == GRANT_COPY ? "--copy PATH:DEST"
 			                                    : "--input PATH:NAME");
 	}
 	if (json_array_size(grants) >= SANDBOX_GRANTS_MAX)
-		return error_say(err, E2BIG, "more paths than the limit of %d", SANDBOX_GRANTS_MAX);
+		return error_msg(err, E2BIG, "more paths than the limit of %d", SANDBOX_GRANTS_MAX);
 	return json_array_append(grants, grant) < 0 ? error_oom(err) : 0;
 }
 
@@ -68,7 +68,7 @@ static size_t measure_path(char *argument)
 }
 
 /* The last component as typed, so that a link keeps its name. "." and ".." have none to keep. */
-static const char *default_name(char *path, const struct source *source)
+static const char *default_name(char *path, const struct grant_source *source)
 {
 	for (size_t size = strlen(path); size > 0 && path[size - 1] == '/'; size--)
 		path[size - 1] = '\0';
@@ -77,7 +77,7 @@ static const char *default_name(char *path, const struct source *source)
 
 /* The two halves of PATH[:REST]. */
 struct halves {
-	struct source source;
+	struct grant_source source;
 	const char *rest;        /* NULL if there is no colon */
 	char name[NAME_MAX + 1]; /* of the source; empty for "/" */
 };
@@ -107,7 +107,7 @@ int grants_add_input(json_t *grants, const char *argument, struct error *err)
 
 	const char *name = halves.rest ?: halves.name;
 	if (!path_is_name(name))
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"'%.300s' needs a name of 1 to %d bytes with no '/', as in PATH:NAME",
 			argument, NAME_MAX);
@@ -131,23 +131,23 @@ int grants_add_copy(json_t *grants, const char *argument, struct error *err)
 		return rc;
 	const char *dest = halves.rest;
 	if (!*(dest ?: halves.name))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.300s' needs a path in the sandbox, as in PATH:/artifacts/NAME",
 		                 argument);
 
 	AUTO_BUFFER struct buffer target = { 0 };
-	path_walk(&target, "/artifacts");
-	path_walk(&target, dest ?: halves.name);
+	path_resolve_lexically(&target, "/artifacts");
+	path_resolve_lexically(&target, dest ?: halves.name);
 	if (dest && S_ISREG(halves.source.status.st_mode) &&
 	    names_directory(dest, buffer_text(&target)))
-		path_walk(&target, halves.name);
+		path_resolve_lexically(&target, halves.name);
 	return target.failed ? error_oom(err)
 	                     : add_grant(grants, GRANT_COPY, &halves.source, target.data, err);
 }
 
 int grants_add_read_only(json_t *grants, const char *path, struct error *err)
 {
-	struct source source;
+	struct grant_source source;
 	int rc = find_source(path, &source, err);
 	if (rc < 0)
 		return rc;
@@ -161,9 +161,9 @@ int grants_add_read_only(json_t *grants, const char *path, struct error *err)
 		AUTO_FREE char *here = get_current_dir_name(); /* $PWD, with its links */
 		if (!here)
 			return error_set(err, errno, "find the working directory");
-		path_walk(&typed, here);
+		path_resolve_lexically(&typed, here);
 	}
-	if (!path_walk(&typed, path))
+	if (!path_resolve_lexically(&typed, path))
 		return error_oom(err);
 
 	/* After a link, ".." can make the spelling name another place. */

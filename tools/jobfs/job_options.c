@@ -11,14 +11,15 @@
 
 static int set_id(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return id_check("job id", value, err) ?: option_put(call, key, json_string(value), err);
+	return id_check("job id", value, err)
+	               ?: option_set_json(call, key, json_string(value), err);
 }
 
 static int put_quota(struct invocation *call, const char *key, uint64_t quota, struct error *err)
 {
 	if (quota == 0)
-		return error_say(err, ERANGE, "must be more than 0");
-	return option_put(call, key, json_integer((json_int_t)quota), err);
+		return error_msg(err, ERANGE, "must be more than 0");
+	return option_set_json(call, key, json_integer((json_int_t)quota), err);
 }
 
 static int set_size(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -44,18 +45,18 @@ int option_policy(struct invocation *call, const char *key, const char *name, st
 	AUTO_BUFFER struct buffer text = { 0 };
 	int rc = io_read_file(AT_FDCWD, name, POLICY_BYTES_MAX, &text, err);
 	if ((rc == -ENOENT || rc == -EISDIR) && !strchr(name, '/'))
-		return option_put(call, key, json_pack("{s:o}", "name", wire_from_bytes(name)),
-		                  err);
+		return option_set_json(call, key, json_pack("{s:o}", "name", wire_from_bytes(name)),
+		                       err);
 	if (rc < 0)
 		return rc;
 	/* It would end the string, and the policy with it. */
 	if (strlen(buffer_text(&text)) != text.size)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%s' has NUL bytes, as UTF-16 does: save it as UTF-8", name);
-	return option_put(call, key,
-	                  json_pack("{s:o, s:o}", "name", wire_from_bytes(name), "text",
-	                            wire_from_bytes(buffer_text(&text))),
-	                  err);
+	return option_set_json(call, key,
+	                       json_pack("{s:o, s:o}", "name", wire_from_bytes(name), "text",
+	                                 wire_from_bytes(buffer_text(&text))),
+	                       err);
 }
 
 static int add_input(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -78,7 +79,7 @@ static int add_space(struct invocation *call, const char *key, const char *value
 {
 	const char *mode = strchrnul(value, ':');
 	if (*mode && strcmp(mode, ":ro") != 0)
-		return error_say(err, EINVAL, "'%.100s' is neither NAME nor NAME:ro", value);
+		return error_msg(err, EINVAL, "'%.100s' is neither NAME nor NAME:ro", value);
 	AUTO_FREE char *name = strndup(value, (size_t)(mode - value));
 	int rc = name ? id_check("space name", name, err) : error_oom(err);
 	if (rc < 0)
@@ -86,11 +87,11 @@ static int add_space(struct invocation *call, const char *key, const char *value
 	json_t *spaces = option_collection(call, key, json_object);
 	const json_t *earlier = json_object_get(spaces, name), *read_only = json_boolean(*mode);
 	if (earlier && !json_equal(earlier, read_only))
-		return error_say(err, EINVAL, "'%s' is given both with and without :ro", name);
+		return error_msg(err, EINVAL, "'%s' is given both with and without :ro", name);
 	if (json_object_set_new(spaces, name, json_boolean(*mode)) < 0)
 		return error_oom(err);
 	if (json_object_size(spaces) > SANDBOX_SPACES_MAX)
-		return error_say(err, E2BIG, "more spaces than the limit of %d",
+		return error_msg(err, E2BIG, "more spaces than the limit of %d",
 		                 SANDBOX_SPACES_MAX);
 	return 0;
 }
@@ -98,7 +99,7 @@ static int add_space(struct invocation *call, const char *key, const char *value
 static int add_variable(struct invocation *call, const char *key, const char *pair,
                         struct error *err)
 {
-	int size = option_measure_name(pair, err);
+	int size = option_name_length(pair, err);
 	return size < 0 ? size : option_append(call, key, pair, err);
 }
 
@@ -108,7 +109,7 @@ static int add_secret(struct invocation *call, const char *key, const char *bind
 {
 	size_t size = strcspn(binding, "@=");
 	if (size == 0 || binding[size] != '@')
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "needs VAR@HOST, where VAR is the name of an environment variable "
 		                 "and not its value");
 	AUTO_FREE char *name = strndup(binding, size);
@@ -116,7 +117,7 @@ static int add_secret(struct invocation *call, const char *key, const char *bind
 		return error_oom(err);
 	const char *value = getenv(name);
 	if (!value)
-		return error_say(
+		return error_msg(
 			err, ENOENT,
 			"the variable to be lent to '%.100s' is not set: export it, and give "
 			"its name without a '$'",

@@ -3,19 +3,19 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
-#include "tools/jobfs/command.h"
-#include "tools/jobfs/client/request.h"
 #include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 static void print_help(void)
 {
 	int width = 0;
-	for (const struct command *const *row = command_jobfs.subcommands; *row; row++)
+	for (const struct cli_command *const *row = cmd_jobfs.subcommands; *row; row++)
 		width = MAX(width, (int)strlen((*row)->operands));
 	printf("Usage: jobfs [--store DIR] COMMAND [OPTIONS]\n\n"
 	       "Runs a command in a sandbox, and keeps the files that it writes to /artifacts.\n\n"
 	       "Commands:\n");
-	for (const struct command *const *row = command_jobfs.subcommands; *row; row++)
+	for (const struct cli_command *const *row = cmd_jobfs.subcommands; *row; row++)
 		printf("  %-7s%-*s%s\n", (*row)->name, width + 1, (*row)->operands,
 		       (*row)->summary);
 	printf("\nJOB is a job's id, or 'latest'. "
@@ -29,35 +29,34 @@ static bool is_from_mount(char **words)
 	return words[0][0] == '/' && words[1] && words[2] && strcmp(words[2], "-o") == 0;
 }
 
-static int find_command(const char *name, const struct command **out_command, struct error *err)
+static int find_command(const char *name, const struct cli_command **out_command, struct error *err)
 {
-	*out_command = strcmp(name, command_complete.name) == 0
-	                       ? &command_complete
-	                       : command_find(&command_jobfs, name);
+	*out_command = strcmp(name, cmd_complete.name) == 0 ? &cmd_complete
+	                                                    : cli_command_find(&cmd_jobfs, name);
 	return *out_command
 	               ? 0
-	               : error_say(err, EINVAL,
+	               : error_msg(err, EINVAL,
 	                           "this version has no command '%.100s': see 'jobfs help'", name);
 }
 
-static int parse_subcommand(char **words, struct invocation *call, const struct command **command,
-                            struct error *err)
+static int parse_subcommand(char **words, struct invocation *call,
+                            const struct cli_command **command, struct error *err)
 {
-	const struct command *group = *command;
-	const struct command *found = words[0] ? command_find(group, words[0]) : NULL;
+	const struct cli_command *group = *command;
+	const struct cli_command *found = words[0] ? cli_command_find(group, words[0]) : NULL;
 	if (found) {
 		*command = found;
 		return options_parse(found, words + 1, call, err);
 	}
 	if (options_parse(group, words, call, NULL) == 0 && call->help)
 		return 0;
-	return error_say(err, EINVAL, "name a command after '%s': see 'jobfs %s --help'",
+	return error_msg(err, EINVAL, "name a command after '%s': see 'jobfs %s --help'",
 	                 group->name, group->name);
 }
 
 /* Leaves *command NULL where the line asks for the general help or the version. It is set before
  * the command's own options are read, since it decides the exit status of a mistake in them. */
-static int parse(char **args, struct invocation *call, const struct command **command,
+static int parse(char **args, struct invocation *call, const struct cli_command **command,
                  struct error *err)
 {
 	int rc = options_parse_global(args, call, err);
@@ -69,9 +68,9 @@ static int parse(char **args, struct invocation *call, const struct command **co
 		words++;
 	}
 	if (!words[0])
-		return call->help ? 0 : error_say(err, EINVAL, "name a command: see 'jobfs help'");
+		return call->help ? 0 : error_msg(err, EINVAL, "name a command: see 'jobfs help'");
 	if (is_from_mount(words)) {
-		*command = &command_fstab;
+		*command = &cmd_fstab;
 		return options_parse(*command, words, call, err);
 	}
 	rc = find_command(words[0], command, err);
@@ -80,7 +79,8 @@ static int parse(char **args, struct invocation *call, const struct command **co
 	return rc < 0 ? rc : options_parse(*command, words + 1, call, err);
 }
 
-static int perform(const struct command *command, const struct invocation *call, struct error *err)
+static int perform(const struct cli_command *command, const struct invocation *call,
+                   struct error *err)
 {
 	int status = 0;
 	if (call->version)
@@ -103,9 +103,9 @@ static int fill_closed_stdio(struct error *err)
 	return 0;
 }
 
-static int fail(const struct command *command, int status, const struct error *err)
+static int fail(const struct cli_command *command, int status, const struct error *err)
 {
-	output_say("%s", err->text);
+	output_message("%s", err->text);
 	return command && command->exits_as_job ? EXIT_JOBFS_FAILED : status;
 }
 
@@ -117,10 +117,10 @@ int main(int argc, char **argv)
 
 	AUTO_JSON json_t *request = json_object();
 	struct invocation call = { .request = request };
-	const struct command *command = NULL;
+	const struct cli_command *command = NULL;
 	if (parse(argv + (argc > 0), &call, &command, &err) < 0)
 		return fail(command, EXIT_USAGE, &err);
 	int status = perform(command, &call, &err);
-	interrupt_resume();
+	interrupt_reraise();
 	return status < 0 ? fail(command, EXIT_FAILURE, &err) : status;
 }

@@ -22,15 +22,15 @@ int option_append(struct invocation *call, const char *key, const char *value, s
 
 int option_flag(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return option_put(call, key, json_true(), err);
+	return option_set_json(call, key, json_true(), err);
 }
 
 int option_bytes(struct invocation *call, const char *key, const char *value, struct error *err)
 {
-	return option_put(call, key, wire_from_bytes(value), err);
+	return option_set_json(call, key, wire_from_bytes(value), err);
 }
 
-int option_put(struct invocation *call, const char *key, json_t *value, struct error *err)
+int option_set_json(struct invocation *call, const char *key, json_t *value, struct error *err)
 {
 	return json_object_set_new(call->request, key, value) < 0 ? error_oom(err) : 0;
 }
@@ -39,31 +39,32 @@ int option_duration(struct invocation *call, const char *key, const char *value,
 {
 	int64_t duration = 0;
 	return duration_parse(value, &duration, err)
-	               ?: option_put(call, key, json_integer(duration), err);
+	               ?: option_set_json(call, key, json_integer(duration), err);
 }
 
-int option_measure_name(const char *pair, struct error *err)
+int option_name_length(const char *pair, struct error *err)
 {
 	size_t size = strcspn(pair, "=");
 	if (size == 0 || !pair[size])
-		return error_say(err, EINVAL, "'%.100s' is not of the form NAME=VALUE", pair);
+		return error_msg(err, EINVAL, "'%.100s' is not of the form NAME=VALUE", pair);
 	return (int)size;
 }
 
 int option_label(struct invocation *call, const char *key, const char *pair, struct error *err)
 {
-	int size = option_measure_name(pair, err);
+	int size = option_name_length(pair, err);
 	if (size < 0)
 		return size;
 	if (json_object_setn_new(option_collection(call, key, json_object), pair, (size_t)size,
 	                         json_string(pair + size + 1)) < 0)
-		return error_say(err, EINVAL, "'%.100s' is not valid UTF-8", pair);
+		return error_msg(err, EINVAL, "'%.100s' is not valid UTF-8", pair);
 	return 0;
 }
 
 int option_tenant(struct invocation *call, const char *key, const char *name, struct error *err)
 {
-	return id_check("tenant name", name, err) ?: option_put(call, key, json_string(name), err);
+	return id_check("tenant name", name, err)
+	               ?: option_set_json(call, key, json_string(name), err);
 }
 
 int option_quiet(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -107,10 +108,10 @@ static const struct option_spec report_options[] = {
 	{ 0 },
 };
 
-struct option_scope options_scope(const struct command *command)
+struct option_scope options_scope(const struct cli_command *command)
 {
 	return (struct option_scope){ { command->options, command->shared_options,
-		                        command->reports ? report_options : NULL,
+		                        command->supports_json ? report_options : NULL,
 		                        common_options } };
 }
 
@@ -119,7 +120,7 @@ static bool is_spelled(const char *name, const char *word, size_t size)
 	return name && strlen(name) == size && strncmp(name, word, size) == 0;
 }
 
-const struct option_spec *options_find(const struct command *command, const char *word)
+const struct option_spec *options_find(const struct cli_command *command, const char *word)
 {
 	struct option_scope scope = options_scope(command);
 	size_t size = strcspn(word, "=");
@@ -131,22 +132,22 @@ const struct option_spec *options_find(const struct command *command, const char
 }
 
 /* Returns how many words of `args` the option took. */
-static int take_option(const struct command *command, char **args, struct invocation *call,
+static int take_option(const struct cli_command *command, char **args, struct invocation *call,
                        struct error *err)
 {
 	size_t size = strcspn(args[0], "=");
 	const struct option_spec *option = options_find(command, args[0]);
 	if (!option)
-		return error_say(err, EINVAL, "unknown option '%.*s': see 'jobfs %s%s--help'",
+		return error_msg(err, EINVAL, "unknown option '%.*s': see 'jobfs %s%s--help'",
 		                 (int)MIN(size, 100), args[0], command->name,
 		                 *command->name ? " " : "");
 
 	bool joined = args[0][size] == '=';
 	if (joined && !option->value)
-		return error_say(err, EINVAL, "%s takes no value", option->name);
+		return error_msg(err, EINVAL, "%s takes no value", option->name);
 	const char *value = joined ? args[0] + size + 1 : option->value ? args[1] : NULL;
 	if (option->value && (!value || !*value || (!joined && strcmp(value, "--") == 0)))
-		return error_say(err, EINVAL, "%s needs a value: %s %s", option->name, option->name,
+		return error_msg(err, EINVAL, "%s needs a value: %s %s", option->name, option->name,
 		                 option->value);
 	int rc = option->apply(call, option->key, value, err);
 	if (rc < 0)
@@ -155,7 +156,7 @@ static int take_option(const struct command *command, char **args, struct invoca
 }
 
 /* Returns the number of operands. */
-static int separate(const struct command *command, char **args, struct invocation *call,
+static int separate(const struct cli_command *command, char **args, struct invocation *call,
                     struct error *err)
 {
 	int count = 0;
@@ -164,7 +165,7 @@ static int separate(const struct command *command, char **args, struct invocatio
 		int taken = 1;
 		if (options_ended || (*next)[0] != '-' || (*next)[1] == '\0') {
 			args[count++] = *next;
-			options_ended |= command->wraps_command && count > command->names_job;
+			options_ended |= command->wraps_command && count > command->takes_job_id;
 		} else if (strcmp(*next, "--") == 0) {
 			options_ended = true;
 		} else {
@@ -181,26 +182,26 @@ static int separate(const struct command *command, char **args, struct invocatio
 
 int options_parse_global(char **args, struct invocation *call, struct error *err)
 {
-	int count = separate(&command_jobfs, args, call, err);
+	int count = separate(&cmd_jobfs, args, call, err);
 	return MIN(count, 0);
 }
 
-int options_parse(const struct command *command, char **args, struct invocation *call,
+int options_parse(const struct cli_command *command, char **args, struct invocation *call,
                   struct error *err)
 {
 	int count = separate(command, args, call, err);
 	if (count < 0 || call->help)
 		return MIN(count, 0);
-	if ((size_t)count < command->least)
-		return error_say(err, EINVAL, "%s is missing: use 'jobfs %s %s'",
-		                 command->wraps_command && count >= command->names_job
+	if ((size_t)count < command->min_operands)
+		return error_msg(err, EINVAL, "%s is missing: use 'jobfs %s %s'",
+		                 command->wraps_command && count >= command->takes_job_id
 		                         ? "the command"
 		                         : "an argument",
 		                 command->name, command->operands);
-	if ((size_t)count > command->most)
-		return error_say(err, EINVAL, "unexpected argument '%.100s': see 'jobfs %s --help'",
-		                 args[command->most], command->name);
-	return command->names_job && count > 0 ? id_check("job id", args[0], err) : 0;
+	if ((size_t)count > command->max_operands)
+		return error_msg(err, EINVAL, "unexpected argument '%.100s': see 'jobfs %s --help'",
+		                 args[command->max_operands], command->name);
+	return command->takes_job_id && count > 0 ? id_check("job id", args[0], err) : 0;
 }
 
 static void print_option(const struct option_spec *option)
@@ -211,11 +212,11 @@ static void print_option(const struct option_spec *option)
 	printf("  %-27s%s\n", usage, option->help);
 }
 
-void options_print_help(const struct command *command)
+void options_print_help(const struct cli_command *command)
 {
 	printf("Usage: jobfs %s [OPTIONS]%s%s\n\n%s.\n\n", command->name,
 	       *command->operands ? " " : "", command->operands, command->summary);
-	for (const struct command *const *row = command->subcommands; row && *row; row++)
+	for (const struct cli_command *const *row = command->subcommands; row && *row; row++)
 		printf("  %-15s%-12s%s\n%s", (*row)->name, (*row)->operands, (*row)->summary,
 		       row[1] ? "" : "\n");
 	printf("Options:\n");

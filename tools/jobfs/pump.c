@@ -97,7 +97,7 @@ static void *pump_input(void *argument)
 	int rc = copy(pump, STDIN_FILENO, pump->pipe);
 	/* EBADF is nohup's way to say that there is no input. */
 	if (rc < 0 && rc != -EPIPE && rc != -EBADF)
-		output_say("the job's input ends early: read stdin: %s", strerror(-rc));
+		output_message("the job's input ends early: read stdin: %s", strerror(-rc));
 	close_fd(&pump->pipe);
 	return NULL;
 }
@@ -140,7 +140,7 @@ int pumps_start(struct pumps *pumps, int pipes[3], struct error *err)
 	int code = 0;
 	for (int fd = STDOUT_FILENO; code == 0 && fd <= STDERR_FILENO; fd++) {
 		if (pipes[fd] >= 0 && pumps->started == ARRAY_SIZE(pumps->output))
-			return error_say(err, EBADMSG, "the daemon sent the wrong pipes");
+			return error_msg(err, EBADMSG, "the daemon sent the wrong pipes");
 		code = pipes[fd] >= 0 ? start_output(pumps, fd, &pipes[fd]) : 0;
 	}
 	if (code == 0 && pipes[STDIN_FILENO] >= 0)

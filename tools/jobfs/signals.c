@@ -11,7 +11,7 @@
 
 #define ECHO_WINDOW (50 * MILLISECOND)
 
-struct forwarder {
+struct signal_forwarder {
 	struct wire *wire;
 	sigset_t caught, sent;
 	int signal_fd, stop_fd;
@@ -22,13 +22,13 @@ struct forwarder {
 };
 
 /* timeout(1) signals its child and then the process group that it leads. That is one request. */
-static bool is_echo(const struct forwarder *forwarder, const struct signalfd_siginfo *info)
+static bool is_echo(const struct signal_forwarder *forwarder, const struct signalfd_siginfo *info)
 {
 	return forwarder->interrupts > 0 && (pid_t)info->ssi_pid == getpgrp() &&
 	       clock_steady() - forwarder->interrupted_at < ECHO_WINDOW;
 }
 
-static void forward(struct forwarder *forwarder, const struct signalfd_siginfo *info)
+static void forward(struct signal_forwarder *forwarder, const struct signalfd_siginfo *info)
 {
 	int number = (int)info->ssi_signo;
 	bool interrupts = number == SIGINT || number == SIGTERM;
@@ -55,7 +55,7 @@ static void forward(struct forwarder *forwarder, const struct signalfd_siginfo *
 
 static void *forward_until_stopped(void *argument)
 {
-	struct forwarder *forwarder = argument;
+	struct signal_forwarder *forwarder = argument;
 	struct pollfd waits[] = { { forwarder->signal_fd, POLLIN },
 		                  { forwarder->stop_fd, POLLIN } };
 	while (TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) > 0 && waits[0].revents) {
@@ -70,7 +70,7 @@ static void *forward_until_stopped(void *argument)
 	return NULL;
 }
 
-static void release(struct forwarder *forwarder)
+static void release(struct signal_forwarder *forwarder)
 {
 	pthread_sigmask(SIG_UNBLOCK, &forwarder->caught, NULL);
 	close_fd(&forwarder->signal_fd);
@@ -78,10 +78,10 @@ static void release(struct forwarder *forwarder)
 	free(forwarder);
 }
 
-int signals_forward(struct wire *wire, struct forwarder **out_forwarder, struct error *err)
+int signals_forward(struct wire *wire, struct signal_forwarder **out_forwarder, struct error *err)
 {
 	static const int numbers[] = { SIGINT, SIGTERM, SIGHUP, SIGQUIT, SIGWINCH };
-	struct forwarder *forwarder = calloc(1, sizeof(*forwarder));
+	struct signal_forwarder *forwarder = calloc(1, sizeof(*forwarder));
 	if (!forwarder)
 		return error_oom(err);
 	forwarder->wire = wire;
@@ -108,13 +108,14 @@ int signals_forward(struct wire *wire, struct forwarder **out_forwarder, struct 
 	return 0;
 }
 
-enum signalled signals_stop(struct forwarder *forwarder, int exit_code)
+enum signal_cause signals_stop(struct signal_forwarder *forwarder, int exit_code)
 {
 	eventfd_write(forwarder->stop_fd, 1);
 	pthread_join(forwarder->thread, NULL);
-	enum signalled how = sigismember(&forwarder->sent, exit_code - 128) != 1 ? NOT_SIGNALLED
-	                     : forwarder->from_terminal                          ? BY_CTRL_C
-	                                                                         : BY_SIGNAL;
+	enum signal_cause how = sigismember(&forwarder->sent, exit_code - 128) != 1
+	                                ? SIGNAL_CAUSE_NONE
+	                        : forwarder->from_terminal ? SIGNAL_CAUSE_CTRL_C
+	                                                   : SIGNAL_CAUSE_SIGNAL;
 	release(forwarder);
 	return how;
 }

@@ -14,7 +14,7 @@ static void hold_row(struct table *table, const json_t *record)
 	for (size_t i = 0; table->columns[i].title; i++) {
 		size_t start = cells->size;
 		if (record)
-			field_text(cells, &table->columns[i], record);
+			display_field_text(cells, &table->columns[i], record);
 		else
 			buffer_printf(cells, "%s", table->columns[i].title);
 		if (cells->size == start)
@@ -51,7 +51,7 @@ int table_flush(struct table *table, struct error *err)
 		if (last)
 			printf("%s\n", cell);
 		else
-			printf("%*s  ", table->columns[i].flush_right ? width : -width, cell);
+			printf("%*s  ", table->columns[i].align_right ? width : -width, cell);
 		at += strlen(cell) + 1;
 		i = last ? 0 : i + 1;
 	}

@@ -10,9 +10,9 @@
 #include "fs/base/wire.h"
 #include "fs/mount/mountpoint.h"
 #include "fs/store/store.h"
-#include "runner/sandbox/host/probe.h"
 #include "runner/api/control/location.h"
 #include "runner/api/control/protocol.h"
+#include "runner/sandbox/host/probe.h"
 #include "runner/service/settings.h"
 
 static const struct machine_check {
@@ -34,7 +34,7 @@ static int probe_new_store(const char *path, struct buffer *detail, struct error
 	while (access(parent, F_OK) < 0 && errno == ENOENT)
 		parent = dirname(parent);
 	if (faccessat(AT_FDCWD, parent, W_OK | X_OK, AT_EACCESS) < 0)
-		return error_say(
+		return error_msg(
 			err, errno,
 			"the store '%s' can't be made in '%s' (%s): name another with --store",
 			path, parent, strerror(errno));
@@ -48,7 +48,7 @@ static int probe_own_store(const char *path, struct buffer *detail, struct error
 	uint64_t room = 0;
 	int rc = mountpoint_check_store(path, err);
 	if (rc == 0)
-		rc = store_examine(path, &room, err);
+		rc = store_probe(path, &room, err);
 	if (rc == 0)
 		rc = settings_load(path, &settings, err);
 	if (rc < 0)
@@ -72,7 +72,7 @@ static int probe_store(const char *named, struct buffer *detail, struct error *e
 	if (!path)
 		return errno == ENOENT ? probe_new_store(named, detail, err)
 		                       : error_set(err, errno, "open the store '%s'", named);
-	int rc = owner_check(path, err);
+	int rc = store_lock_check_owner(path, err);
 	if (rc == 0)
 		return probe_own_store(path, detail, err);
 	if (rc != -EACCES || probe_socket(path) < 0)
@@ -86,18 +86,18 @@ static int probe_service(const char *path, struct buffer *detail, struct error *
 	AUTO_FREE char *real = realpath(path, NULL);
 	int rc = probe_socket(path);
 	if (rc < 0)
-		return rc == -EACCES ? location_explain_refusal(path, err)
-		                     : location_explain_absence(real ?: path, err);
+		return rc == -EACCES ? location_explain_access_denied(path, err)
+		                     : location_explain_no_daemon(real ?: path, err);
 	buffer_printf(detail, "serves %s, and you may use it", path);
 	return 0;
 }
 
-struct report {
+struct doctor_report {
 	json_t *checks; /* NULL to print lines instead */
 	bool failed;
 };
 
-static void record(struct report *report, const char *name, bool optional, int rc,
+static void record(struct doctor_report *report, const char *name, bool optional, int rc,
                    const char *detail)
 {
 	const char *status = rc == 0 ? "ok" : optional ? "warning" : "failed";
@@ -112,7 +112,7 @@ static void record(struct report *report, const char *name, bool optional, int r
 	(void)fflush(stdout); /* before the next probe forks */
 }
 
-static void check_machine(struct report *report)
+static void check_machine(struct doctor_report *report)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(machine_checks); i++) {
 		const struct machine_check *check = &machine_checks[i];
@@ -124,7 +124,7 @@ static void check_machine(struct report *report)
 	}
 }
 
-static void check_path(struct report *report, const char *name, const char *path,
+static void check_path(struct doctor_report *report, const char *name, const char *path,
                        int (*probe)(const char *path, struct buffer *detail, struct error *err))
 {
 	AUTO_BUFFER struct buffer detail = { 0 };
@@ -136,10 +136,10 @@ static void check_path(struct report *report, const char *name, const char *path
 int doctor_run(const char *store_path, bool as_json)
 {
 	AUTO_JSON json_t *checks = as_json ? json_array() : NULL;
-	struct report report = { checks, false };
+	struct doctor_report report = { checks, false };
 	bool has_service = location_has_service(store_path);
 	/* What this user may do on the machine says nothing about another's service. */
-	if (!has_service || owner_check(store_path, NULL) == 0) {
+	if (!has_service || store_lock_check_owner(store_path, NULL) == 0) {
 		check_machine(&report);
 		check_path(&report, "store", store_path, probe_store);
 	}

@@ -14,8 +14,8 @@
 #include "fs/mount/mountpoint.h"
 #include "runner/api/control/location.h"
 #include "runner/api/control/protocol.h"
-#include "tools/jobfsd/internal.h"
 #include "runner/api/control/server.h"
+#include "tools/jobfsd/internal.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -46,7 +46,7 @@ struct daemon {
 	struct settings settings;
 	struct jobs *jobs;
 	struct http *http;
-	struct server *server;
+	struct control_server *server;
 };
 
 static bool parse_options(int argc, char **argv, struct options *options)
@@ -73,7 +73,7 @@ static bool parse_options(int argc, char **argv, struct options *options)
 static void prepare_process(void)
 {
 	sigset_t signals;
-	server_stop_signals(&signals);
+	control_server_stop_signals(&signals);
 	pthread_sigmask(SIG_BLOCK, &signals, NULL);
 	(void)signal(SIGPIPE, SIG_IGN);
 	(void)signal(SIGXFSZ, SIG_IGN);
@@ -116,7 +116,7 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 	struct jobs_config config = {
 		.store_path = daemon->store_path,
 		.default_policy = settings->default_policy,
-		.site = &settings->site,
+		.operator_network = &settings->operator_network,
 		.ceilings = { settings->max_bytes, settings->max_file_bytes, settings->max_files },
 		.sandbox_ceilings = settings->sandbox_ceilings,
 		.store_bytes = settings->store_bytes,
@@ -143,8 +143,8 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 
 static int listen_as_set(struct daemon *daemon, struct error *err)
 {
-	struct http_place place;
-	int rc = http_listen(daemon->http, &(struct http_order){ 0 }, &place, err);
+	struct http_address place;
+	int rc = http_listen(daemon->http, &(struct http_listen_params){ 0 }, &place, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "%s/config.yaml", daemon->store_path);
 	if (place.is_exposed)
@@ -156,7 +156,7 @@ static int listen_as_set(struct daemon *daemon, struct error *err)
  * recovery, which may take long, so that other clients know what they are waiting for. */
 static int start(struct daemon *daemon, const struct options *options, struct error *err)
 {
-	int rc = owner_claim(options->store, &daemon->lock_fd, &daemon->store_path, err);
+	int rc = store_lock_acquire(options->store, &daemon->lock_fd, &daemon->store_path, err);
 	if (rc == 0 && chdir("/") < 0)
 		rc = error_set(err, errno, "enter /");
 	if (rc == 0)
@@ -164,12 +164,12 @@ static int start(struct daemon *daemon, const struct options *options, struct er
 	if (rc == 0)
 		rc = open_jobs(daemon, err);
 	if (rc == 0 && options->service)
-		rc = owner_mark_service(daemon->lock_fd, daemon->store_path, err);
+		rc = store_lock_mark_service(daemon->lock_fd, daemon->store_path, err);
 	if (rc == 0 && options->on_demand)
 		rc = log_to_store(daemon->lock_fd, err);
 	if (rc == 0)
-		rc = server_listen(daemon->lock_fd, daemon->store_path, &daemon->settings,
-		                   daemon->jobs, daemon->http, &daemon->server, err);
+		rc = control_server_listen(daemon->lock_fd, daemon->store_path, &daemon->settings,
+		                           daemon->jobs, daemon->http, &daemon->server, err);
 	if (rc == 0)
 		rc = jobs_serve(daemon->jobs, daemon->settings.mount_path, err);
 	return rc == 0 && daemon->settings.listen ? listen_as_set(daemon, err) : rc;
@@ -177,11 +177,11 @@ static int start(struct daemon *daemon, const struct options *options, struct er
 
 static int finish(struct daemon *daemon, struct error *err)
 {
-	http_free(daemon->http, clock_steady() + CLOSING_PATIENCE);
+	http_free(daemon->http, clock_steady() + SHUTDOWN_GRACE_PERIOD);
 	int rc = jobs_close(daemon->jobs, err);
 	if (rc < 0)
 		error_prepend(err, "the daemon has stopped, and what was written last is lost");
-	server_close(daemon->server, rc < 0 ? err : NULL);
+	control_server_close(daemon->server, rc < 0 ? err : NULL);
 	settings_free(&daemon->settings);
 	free(daemon->store_path);
 	close_fd(&daemon->lock_fd);
@@ -217,7 +217,7 @@ static int serve(const struct options *options)
 	bool started = start(&daemon, options, &start_error) == 0;
 	if (started) {
 		report_start(options, NULL);
-		server_run(daemon.server);
+		control_server_run(daemon.server);
 	}
 	bool finished = finish(&daemon, &err) == 0;
 	if (!finished)

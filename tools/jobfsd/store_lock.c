@@ -10,7 +10,7 @@
 #include "runner/api/control/protocol.h"
 
 /* The settings choose what the daemon mounts and shows, so only its own user may write them. */
-int owner_check(const char *store_path, struct error *err)
+int store_lock_check_owner(const char *store_path, struct error *err)
 {
 	struct stat store;
 	if (stat(store_path, &store) < 0)
@@ -18,7 +18,7 @@ int owner_check(const char *store_path, struct error *err)
 	if (!S_ISDIR(store.st_mode))
 		return error_set(err, ENOTDIR, "open the store '%s'", store_path);
 	if (store.st_uid != geteuid())
-		return error_say(
+		return error_msg(
 			err, EACCES,
 			"the store '%s' belongs to uid %u, who alone may start its daemon: "
 			"name another with --store",
@@ -28,11 +28,11 @@ int owner_check(const char *store_path, struct error *err)
 	return 0;
 }
 
-int owner_claim(const char *store_path, int *lock_fd, char **out_path, struct error *err)
+int store_lock_acquire(const char *store_path, int *lock_fd, char **out_path, struct error *err)
 {
 	int rc = path_make_directories(store_path, STORE_MODE, err);
 	if (rc == 0)
-		rc = owner_check(store_path, err);
+		rc = store_lock_check_owner(store_path, err);
 	if (rc < 0)
 		return rc;
 	AUTO_FREE char *path = realpath(store_path, NULL);
@@ -42,7 +42,7 @@ int owner_claim(const char *store_path, int *lock_fd, char **out_path, struct er
 		return error_set(err, errno, "open the store '%s'", store_path);
 	if (flock(*lock_fd, LOCK_EX | LOCK_NB) < 0)
 		return errno == EWOULDBLOCK
-		               ? error_say(err, EBUSY,
+		               ? error_msg(err, EBUSY,
 		                           "the store '%s' is locked: if a daemon serves it, "
 		                           "`jobfs stop` with that --store ends that one",
 		                           path)
@@ -52,13 +52,13 @@ int owner_claim(const char *store_path, int *lock_fd, char **out_path, struct er
 }
 
 /* One that is right is left alone, or a client could catch it empty and turn to another store. */
-int owner_mark_service(int store_fd, const char *store_path, struct error *err)
+int store_lock_mark_service(int store_fd, const char *store_path, struct error *err)
 {
 	if (location_has_service(store_path))
 		return 0;
-	AUTO_CLOSE int mark = openat(store_fd, SERVICE_MARK,
+	AUTO_CLOSE int mark = openat(store_fd, SERVICE_MARKER_FILE,
 	                             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
 	if (mark < 0 || dprintf(mark, "%s\n", store_path) < 0 || fsync(mark) < 0)
-		return error_set(err, errno, "write '%s/" SERVICE_MARK "'", store_path);
+		return error_set(err, errno, "write '%s/" SERVICE_MARKER_FILE "'", store_path);
 	return 0;
 }

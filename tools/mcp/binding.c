@@ -28,42 +28,42 @@ static json_t *request_about(const char *job, const char *op, json_t *more)
 	return request;
 }
 
-json_t *binding_request(const struct call *call, const char *op, json_t *more)
+json_t *binding_request(const struct tool_call *call, const char *op, json_t *more)
 {
 	return request_about(call->binding.token, op, more);
 }
 
-int sandbox_ask(struct call *call, const char *job, json_t *more, json_t **out_sandbox,
-                struct error *err)
+int binding_query_sandbox(struct tool_call *call, const char *job, json_t *more,
+                          json_t **out_sandbox, struct error *err)
 {
-	return call_ask(call, request_about(job, "sandbox", more), NULL, out_sandbox, err);
+	return tool_call_request(call, request_about(job, "sandbox", more), NULL, out_sandbox, err);
 }
 
-const char *sandbox_state(const json_t *sandbox)
+const char *binding_sandbox_state(const json_t *sandbox)
 {
-	return !flag_at(sandbox, "runs")                            ? "ended"
-	       : flag_at(json_object_get(sandbox, "job"), "paused") ? "paused"
-	                                                            : "running";
+	return !json_get_flag(sandbox, "runs")                            ? "ended"
+	       : json_get_flag(json_object_get(sandbox, "job"), "paused") ? "paused"
+	                                                                  : "running";
 }
 
-json_t *sandbox_describe(const json_t *sandbox)
+json_t *binding_describe_sandbox(const json_t *sandbox)
 {
 	const json_t *job = json_object_get(sandbox, "job");
 	/* clang-format off */
 	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:o}",
-	                 "sandboxId", text_at(sandbox, "token"),
-	                 "jobId", text_at(job, "job_id"),
-	                 "state", sandbox_state(sandbox),
-	                 "createdAt", text_at(job, "created_at"),
-	                 "expiresAt", text_at(sandbox, "ends_at"),
-	                 "endReason", text_at(job, "end_reason"),
-	                 "artifactsHostPath", text_of_wire(json_object_get(sandbox, "artifacts_path")));
+	                 "sandboxId", json_get_text(sandbox, "token"),
+	                 "jobId", json_get_text(job, "job_id"),
+	                 "state", binding_sandbox_state(sandbox),
+	                 "createdAt", json_get_text(job, "created_at"),
+	                 "expiresAt", json_get_text(sandbox, "ends_at"),
+	                 "endReason", json_get_text(job, "end_reason"),
+	                 "artifactsHostPath", tool_result_string_from_wire(json_object_get(sandbox, "artifacts_path")));
 	/* clang-format on */
 }
 
 /* A hash of the server's --from, --template and --copy. The job can't tell what those were: the
  * model may have chosen its template, or gone on from an earlier sandbox. */
-static json_t *hash_start(const struct server *server)
+static json_t *hash_start(const struct mcp_server *server)
 {
 	AUTO_JSON json_t *parts =
 		json_pack("[O?, O?]", json_object_get(server->job_options, "from"),
@@ -71,7 +71,7 @@ static json_t *hash_start(const struct server *server)
 	const json_t *grants = json_object_get(server->job_options, "grants");
 	for (size_t i = 0; i < json_array_size(grants); i++) {
 		const json_t *grant = json_array_get(grants, i);
-		if (number_in(grant, "kind", 0) == GRANT_COPY &&
+		if (mcp_integer_or(grant, "kind", 0) == GRANT_COPY &&
 		    json_array_append_new(parts,
 		                          json_pack("[O, O]", json_object_get(grant, "source"),
 		                                    json_object_get(grant, "target"))) < 0)
@@ -87,61 +87,64 @@ static json_t *hash_start(const struct server *server)
 }
 
 /* The time is to the nanosecond and of one width, so that the later of two is the greater text. */
-json_t *binding_labels(const struct server *server)
+json_t *binding_labels(const struct mcp_server *server)
 {
 	return json_pack("{s:s, s:o, s:o}", CONVERSATION_LABEL, server->conversation, BOUND_LABEL,
 	                 json_sprintf("%019jd", (intmax_t)clock_wall()), START_LABEL,
 	                 hash_start(server));
 }
 
-static const char *tenant_of(const struct server *server)
+static const char *tenant_of(const struct mcp_server *server)
 {
-	return text_at(server->job_options, "tenant") ?: "default";
+	return json_get_text(server->job_options, "tenant") ?: "default";
 }
 
-static bool is_ours(const struct server *server, const json_t *record)
+static bool is_ours(const struct mcp_server *server, const json_t *record)
 {
-	const char *label = text_at(json_object_get(record, "labels"), CONVERSATION_LABEL);
+	const char *label = json_get_text(json_object_get(record, "labels"), CONVERSATION_LABEL);
 	return label && strcmp(label, server->conversation) == 0 &&
-	       strcmp(text_or_empty(record, "tenant"), tenant_of(server)) == 0;
+	       strcmp(json_get_text_or_empty(record, "tenant"), tenant_of(server)) == 0;
 }
 
 /* With the server's lock held. */
-static struct binding *find_binding(struct server *server, const char *token)
+static struct sandbox_binding *find_binding(struct mcp_server *server, const char *token)
 {
-	BUFFER_EACH (struct binding, binding, &server->bindings)
+	BUFFER_EACH (struct sandbox_binding, binding, &server->bindings)
 		if (strcmp(binding->token, token) == 0)
 			return binding;
 	return NULL;
 }
 
 /* False if the server hasn't used that sandbox yet. */
-static bool get_binding(struct server *server, const char *token, struct binding *out_binding)
+static bool get_binding(struct mcp_server *server, const char *token,
+                        struct sandbox_binding *out_binding)
 {
 	HOLD(&server->lock);
-	const struct binding *binding = find_binding(server, token);
+	const struct sandbox_binding *binding = find_binding(server, token);
 	if (binding)
 		*out_binding = *binding;
 	return binding != NULL;
 }
 
-static bool was_used(struct server *server, const json_t *sandbox)
+static bool was_used(struct mcp_server *server, const json_t *sandbox)
 {
-	return get_binding(server, text_or_empty(sandbox, "token"), &(struct binding){ 0 });
+	return get_binding(server, json_get_text_or_empty(sandbox, "token"),
+	                   &(struct sandbox_binding){ 0 });
 }
 
 /* A job's id can be guessed, so only its token finds a job that isn't this conversation's. */
-int sandbox_find(struct call *call, const char *id, json_t **out_sandbox, struct error *err)
+int binding_find_sandbox(struct tool_call *call, const char *id, json_t **out_sandbox,
+                         struct error *err)
 {
 	AUTO_JSON json_t *found = NULL;
 	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
 	                 ? -ENOENT
-	                 : sandbox_ask(call, id, json_object(), &found, err);
+	                 : binding_query_sandbox(call, id, json_object(), &found, err);
 	if (rc == 0 && (is_ours(call->server, json_object_get(found, "job")) ||
-	                strcmp(text_or_empty(found, "token"), id) == 0))
+	                strcmp(json_get_text_or_empty(found, "token"), id) == 0))
 		*out_sandbox = TAKE(found);
 	else if (rc == 0 || rc == -ENOENT)
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "there is no sandbox '%.100s': %ssandbox_list has the ids, and "
 		                 "%ssandbox_create without one makes a new sandbox",
 		                 id, call->server->prefix, call->server->prefix);
@@ -149,29 +152,29 @@ int sandbox_find(struct call *call, const char *id, json_t **out_sandbox, struct
 }
 
 /* What an ended job was granted is no longer known, so it has to be this conversation's. */
-int sandbox_check(struct call *call, const json_t *found, json_t *more, json_t **out_sandbox,
-                  struct error *err)
+int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *more,
+                          json_t **out_sandbox, struct error *err)
 {
-	struct server *server = call->server;
-	const char *token = text_at(found, "token");
+	struct mcp_server *server = call->server;
+	const char *token = json_get_text(found, "token");
 	if (was_used(server, found))
-		return sandbox_ask(call, token, more, out_sandbox, err);
+		return binding_query_sandbox(call, token, more, out_sandbox, err);
 	const json_t *record = json_object_get(found, "job");
 	AUTO_JSON json_t *start = hash_start(server);
 	bool is_own = is_ours(server, record);
 	const json_t *its_start =
 		is_own ? json_object_get(json_object_get(record, "labels"), START_LABEL) : NULL;
-	if (its_start && flag_at(found, "runs") && !json_equal(its_start, start))
-		return error_say(err, EPERM,
+	if (its_start && json_get_flag(found, "runs") && !json_equal(its_start, start))
+		return error_msg(err, EPERM,
 		                 "it was made with another --from, --copy or --template than this "
 		                 "server was started with");
 	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->job_options,
 	                                           "same_start", !its_start)) < 0)
 		json_decref(TAKE(more));
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = sandbox_ask(call, token, more, &sandbox, err);
-	if (rc == 0 && !is_own && !flag_at(sandbox, "runs"))
-		return error_say(
+	int rc = binding_query_sandbox(call, token, more, &sandbox, err);
+	if (rc == 0 && !is_own && !json_get_flag(sandbox, "runs"))
+		return error_msg(
 			err, EPERM,
 			"it has ended, and isn't this conversation's: %ssandbox_create without "
 			"sandboxId makes a new one",
@@ -184,27 +187,27 @@ int sandbox_check(struct call *call, const json_t *found, json_t *more, json_t *
 /* Of [when it was bound, id], the latest first. */
 static int add_job(void *pairs, const json_t *record, struct error *err)
 {
-	const char *bound = text_or_empty(json_object_get(record, "labels"), BOUND_LABEL);
+	const char *bound = json_get_text_or_empty(json_object_get(record, "labels"), BOUND_LABEL);
 	size_t at = 0;
 	while (at < json_array_size(pairs) &&
 	       strcmp(json_string_value(json_array_get(json_array_get(pairs, at), 0)), bound) > 0)
 		at++;
-	return json_array_insert_new(pairs, at,
-	                             json_pack("[s, s]", bound, text_at(record, "job_id"))) < 0
+	return json_array_insert_new(
+		       pairs, at, json_pack("[s, s]", bound, json_get_text(record, "job_id"))) < 0
 	               ? error_oom(err)
 	               : 0;
 }
 
-int binding_list(struct call *call, bool only_running, json_t *ids, struct error *err)
+int binding_list(struct tool_call *call, bool only_running, json_t *ids, struct error *err)
 {
-	const struct server *server = call->server;
+	const struct mcp_server *server = call->server;
 	AUTO_JSON json_t *pairs = json_array();
 	json_t *request =
 		json_pack("{s:s, s:s, s:{s:s}, s:o*}", "op", "jobs", "tenant", tenant_of(server),
 	                  "labels", CONVERSATION_LABEL, server->conversation, "statuses",
 	                  only_running ? json_pack("[s]", "running") : NULL);
-	int rc =
-		call_ask(call, request, &(struct receiver){ add_job, .context = pairs }, NULL, err);
+	int rc = tool_call_request(
+		call, request, &(struct reply_handlers){ add_job, .context = pairs }, NULL, err);
 	for (size_t i = 0; rc == 0 && i < json_array_size(pairs); i++)
 		rc = json_array_append(ids, json_array_get(json_array_get(pairs, i), 1)) < 0
 		             ? error_oom(err)
@@ -218,18 +221,18 @@ static int ignore_row(void *context, const json_t *row, struct error *err)
 }
 
 /* Makes it the sandbox of this call alone. */
-static int use_sandbox(struct call *call, const json_t *sandbox, struct error *err)
+static int use_sandbox(struct tool_call *call, const json_t *sandbox, struct error *err)
 {
-	struct server *server = call->server;
-	struct binding *binding = &call->binding;
-	*binding = (struct binding){ 0 };
+	struct mcp_server *server = call->server;
+	struct sandbox_binding *binding = &call->binding;
+	*binding = (struct sandbox_binding){ 0 };
 	(void)snprintf(binding->token, sizeof(binding->token), "%s",
-	               text_or_empty(sandbox, "token"));
+	               json_get_text_or_empty(sandbox, "token"));
 	json_t *request = binding_request(call, "look", json_pack("{s:s}", "path", "/bin/bash"));
-	binding->has_bash =
-		call_ask(call, request, &(struct receiver){ ignore_row }, NULL, NULL) != -ENOENT;
+	binding->has_bash = tool_call_request(call, request, &(struct reply_handlers){ ignore_row },
+	                                      NULL, NULL) != -ENOENT;
 	HOLD(&server->lock);
-	struct binding *known = find_binding(server, binding->token);
+	struct sandbox_binding *known = find_binding(server, binding->token);
 	if (known)
 		known->has_bash = binding->has_bash;
 	return known || buffer_append(&server->bindings, binding, sizeof(*binding))
@@ -237,14 +240,15 @@ static int use_sandbox(struct call *call, const json_t *sandbox, struct error *e
 	               : error_oom(err);
 }
 
-int binding_set(struct call *call, const json_t *sandbox, const char *replaced, struct error *err)
+int binding_set(struct tool_call *call, const json_t *sandbox, const char *replaced,
+                struct error *err)
 {
-	struct server *server = call->server;
+	struct mcp_server *server = call->server;
 	int rc = use_sandbox(call, sandbox, err);
 	if (rc < 0)
 		return rc;
 	HOLD(&server->lock);
-	struct binding *earlier = replaced ? find_binding(server, replaced) : NULL;
+	struct sandbox_binding *earlier = replaced ? find_binding(server, replaced) : NULL;
 	if (earlier)
 		earlier->is_replaced = true;
 	server->binding = call->binding;
@@ -253,28 +257,28 @@ int binding_set(struct call *call, const json_t *sandbox, const char *replaced, 
 
 /* Copies the newest of the server's sandboxes, and returns how many. One that has ended counts, or
  * its conversation would go on in another's without being told. */
-static size_t list_choices(struct server *server, struct binding choices[CHOICES_MAX])
+static size_t list_choices(struct mcp_server *server, struct sandbox_binding choices[CHOICES_MAX])
 {
 	HOLD(&server->lock);
-	const struct binding *all = BUFFER_ITEMS(&server->bindings, struct binding);
+	const struct sandbox_binding *all = BUFFER_ITEMS(&server->bindings, struct sandbox_binding);
 	size_t count = 0;
-	for (size_t i = BUFFER_COUNT(&server->bindings, struct binding);
+	for (size_t i = BUFFER_COUNT(&server->bindings, struct sandbox_binding);
 	     i-- > 0 && count < CHOICES_MAX;)
 		if (!all[i].is_replaced)
 			choices[count++] = all[i];
 	return count;
 }
 
-bool binding_is_ambiguous(struct call *call)
+bool binding_is_ambiguous(struct tool_call *call)
 {
-	struct binding choices[CHOICES_MAX];
-	return call_is_stateless(call) && !call_text(call, "sandboxId") &&
+	struct sandbox_binding choices[CHOICES_MAX];
+	return tool_call_is_stateless(call) && !tool_call_string_argument(call, "sandboxId") &&
 	       list_choices(call->server, choices) > 1;
 }
 
-int binding_refuse_ambiguous(struct call *call, json_t **out_result, struct error *err)
+int binding_ambiguous_error(struct tool_call *call, json_t **out_result, struct error *err)
 {
-	struct binding choices[CHOICES_MAX];
+	struct sandbox_binding choices[CHOICES_MAX];
 	AUTO_BUFFER struct buffer text = { 0 };
 	buffer_printf(
 		&text,
@@ -284,66 +288,68 @@ int binding_refuse_ambiguous(struct call *call, json_t **out_result, struct erro
 		call->server->prefix);
 	for (size_t i = 0, count = list_choices(call->server, choices); i < count; i++) {
 		AUTO_JSON json_t *sandbox = NULL;
-		if (sandbox_ask(call, choices[i].token, json_object(), &sandbox, NULL) == 0)
+		if (binding_query_sandbox(call, choices[i].token, json_object(), &sandbox, NULL) ==
+		    0)
 			buffer_printf(&text, "\n%s (%s, made at %s)", choices[i].token,
-			              sandbox_state(sandbox),
-			              text_or_empty(json_object_get(sandbox, "job"), "created_at"));
+			              binding_sandbox_state(sandbox),
+			              json_get_text_or_empty(json_object_get(sandbox, "job"),
+			                                     "created_at"));
 	}
-	return give_result(text.failed ? NULL : result_of_failure(text.data), out_result, err);
+	return tool_result_set(text.failed ? NULL : tool_result_error(text.data), out_result, err);
 }
 
-static int error_paused(const struct call *call, const char *token, struct error *err)
+static int error_paused(const struct tool_call *call, const char *token, struct error *err)
 {
-	return error_say(err, EBUSY,
+	return error_msg(err, EBUSY,
 	                 "the sandbox %s is paused: call %ssandbox_create with that sandboxId to "
 	                 "resume it, or without for a new one",
 	                 token, call->server->prefix);
 }
 
 /* Gives 1 if the conversation had one, even if that has ended since. */
-static int adopt(struct call *call, struct error *err)
+static int adopt(struct tool_call *call, struct error *err)
 {
-	struct server *server = call->server;
+	struct mcp_server *server = call->server;
 	AUTO_JSON json_t *ids = json_array();
 	AUTO_JSON json_t *found = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = binding_list(call, false, ids, err);
 	if (rc < 0 || json_array_size(ids) == 0)
 		return rc;
-	rc = sandbox_find(call, json_string_value(json_array_get(ids, 0)), &found, err)
-	             ?: sandbox_check(call, found, json_object(), &sandbox, err);
+	rc = binding_find_sandbox(call, json_string_value(json_array_get(ids, 0)), &found, err)
+	             ?: binding_check_sandbox(call, found, json_object(), &sandbox, err);
 	if (rc < 0)
 		return error_wrap(err, rc,
 		                  "call %ssandbox_create, since the conversation's earlier sandbox "
 		                  "can't be used",
 		                  server->prefix);
-	if (strcmp(sandbox_state(sandbox), "paused") == 0)
-		return error_paused(call, text_at(sandbox, "token"), err);
+	if (strcmp(binding_sandbox_state(sandbox), "paused") == 0)
+		return error_paused(call, json_get_text(sandbox, "token"), err);
 	return binding_set(call, sandbox, NULL, err) ?: 1;
 }
 
-static int use_named(struct call *call, const char *id, struct error *err)
+static int use_named(struct tool_call *call, const char *id, struct error *err)
 {
 	if (get_binding(call->server, id, &call->binding))
 		return 0;
 	AUTO_JSON json_t *found = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = sandbox_find(call, id, &found, err);
+	int rc = binding_find_sandbox(call, id, &found, err);
 	if (rc < 0)
 		return rc;
-	rc = sandbox_check(call, found, json_object(), &sandbox, err);
+	rc = binding_check_sandbox(call, found, json_object(), &sandbox, err);
 	return rc < 0 ? error_wrap(err, rc, "use the sandbox %s", id)
 	              : use_sandbox(call, sandbox, err);
 }
 
-int binding_require(struct call *call, struct error *err)
+int binding_require(struct tool_call *call, struct error *err)
 {
-	const char *id = call_text(call, "sandboxId");
+	const char *id = tool_call_string_argument(call, "sandboxId");
 	if (id)
 		return use_named(call, id, err);
 	int rc = *call->binding.token ? 1 : adopt(call, err);
 	if (rc == 0)
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "there is no sandbox yet: call %ssandbox_create first",
 		                 call->server->prefix);
 	return MIN(rc, 0);
@@ -356,27 +362,27 @@ static const char *how_it_ended(const char *reason)
 	                                         : "has ended";
 }
 
-int binding_explain(struct call *call, int rc, struct error *err)
+int binding_explain_failure(struct tool_call *call, int rc, struct error *err)
 {
 	const char *token = call->binding.token, *prefix = call->server->prefix;
 	AUTO_JSON json_t *sandbox = NULL;
 	if (rc != -ESRCH && rc != -EBUSY && rc != -ENOENT && rc != -ECONNRESET)
 		return rc;
-	int found = sandbox_ask(call, token, json_object(), &sandbox, NULL);
+	int found = binding_query_sandbox(call, token, json_object(), &sandbox, NULL);
 	if (found == -ENOENT)
-		return error_say(err, ENOENT,
+		return error_msg(err, ENOENT,
 		                 "the sandbox %s was deleted with its files: call %ssandbox_create "
 		                 "for a new one",
 		                 token, prefix);
-	if (found < 0 || rc == -ENOENT || strcmp(sandbox_state(sandbox), "running") == 0)
+	if (found < 0 || rc == -ENOENT || strcmp(binding_sandbox_state(sandbox), "running") == 0)
 		return rc;
-	if (flag_at(sandbox, "runs"))
+	if (json_get_flag(sandbox, "runs"))
 		return error_paused(call, token, err);
 	AUTO_JSON json_t *end = NULL;
-	IGNORE_RESULT(
-		call_ask(call, binding_request(call, "wait", json_object()), NULL, &end, NULL));
-	const char *reason = text_at(json_object_get(end, "job"), "end_reason") ?: "unknown";
-	return error_say(err, ESRCH,
+	IGNORE_RESULT(tool_call_request(call, binding_request(call, "wait", json_object()), NULL,
+	                                &end, NULL));
+	const char *reason = json_get_text(json_object_get(end, "job"), "end_reason") ?: "unknown";
+	return error_msg(err, ESRCH,
 	                 "the sandbox %s %s (%s). Its files in /artifacts are kept, and can still "
 	                 "be listed, read and downloaded. To go on with them, call "
 	                 "%ssandbox_create with that sandboxId",

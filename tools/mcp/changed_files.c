@@ -28,7 +28,7 @@ struct survey {
 
 static bool is_image(const json_t *change)
 {
-	return text_starts(text_or_empty(change, "mimeType"), "image/");
+	return text_starts(json_get_text_or_empty(change, "mimeType"), "image/");
 }
 
 /* Consumes `change`. A chart comes as a rule after the files that it is made from. */
@@ -48,10 +48,10 @@ static int note_change(struct survey *survey, const char *path, json_t *change)
 /* 1 while it wants more. */
 static int take_event(struct survey *survey, const json_t *event)
 {
-	const char *type = text_or_empty(event, "type");
+	const char *type = json_get_text_or_empty(event, "type");
 	const json_t *data = json_object_get(event, "data");
-	const char *path = text_at(data, "file_path");
-	if (text_starts(type, "command.") && number_in(data, "number", 0) == survey->number)
+	const char *path = json_get_text(data, "file_path");
+	if (text_starts(type, "command.") && mcp_integer_or(data, "number", 0) == survey->number)
 		return survey->has_begun = !survey->has_begun;
 	if (!survey->has_begun ||
 	    (path && survey->own_paths && !json_object_get(survey->own_paths, path)))
@@ -60,14 +60,14 @@ static int take_event(struct survey *survey, const json_t *event)
 		return note_change(survey, path,
 		                   json_pack("{s:s, s:O*, s:s*}", "path", path, "bytes",
 		                             json_object_get(data, "size_bytes"), "mimeType",
-		                             text_at(data, "mime_type")));
+		                             json_get_text(data, "mime_type")));
 	if (strcmp(type, "artifact.removed") == 0)
 		return note_change(survey, path,
 		                   json_pack("{s:s, s:b}", "path", path, "removed", true));
 	if (strcmp(type, "artifact.warning") == 0 && json_array_size(survey->notes) < WARNINGS_MAX)
 		json_array_append_new(survey->notes,
-		                      json_sprintf("%s: %s", text_or_empty(data, "path"),
-		                                   text_or_empty(data, "reason")));
+		                      json_sprintf("%s: %s", json_get_text_or_empty(data, "path"),
+		                                   json_get_text_or_empty(data, "reason")));
 	return 1;
 }
 
@@ -89,7 +89,8 @@ static int take_lines(void *context, const char *bytes, size_t size, struct erro
 
 static int take_stream(void *survey, int pipes[3], struct error *err)
 {
-	return pipe_drain(pipes[STDOUT_FILENO], (struct taker){ take_lines, survey }, err);
+	return byte_consumer_drain_pipe(pipes[STDOUT_FILENO],
+	                                (struct byte_consumer){ take_lines, survey }, err);
 }
 
 static int add_own_path(void *own_paths, const json_t *row, struct error *err)
@@ -102,22 +103,23 @@ static int add_own_path(void *own_paths, const json_t *row, struct error *err)
 }
 
 /* A diff reads both trees, so it is asked for only where the events alone could mislead. */
-static int find_own_paths(struct call *call, const json_t *command, json_t **out_paths,
+static int find_own_paths(struct tool_call *call, const json_t *command, json_t **out_paths,
                           struct error *err)
 {
-	if (!flag_at(command, "shares_events"))
+	if (!json_get_flag(command, "shares_events"))
 		return 0;
 	*out_paths = json_object();
-	if (number_in(command, "changes", 0) == 0)
+	if (mcp_integer_or(command, "changes", 0) == 0)
 		return 0;
 	json_t *name =
-		json_sprintf("%s@%lld", call->binding.token, number_in(command, "number", 0));
-	return call_ask(call, json_pack("{s:s, s:o}", "op", "diff", "from", name),
-	                &(struct receiver){ add_own_path, .context = *out_paths }, NULL, err);
+		json_sprintf("%s@%lld", call->binding.token, mcp_integer_or(command, "number", 0));
+	return tool_call_request(call, json_pack("{s:s, s:o}", "op", "diff", "from", name),
+	                         &(struct reply_handlers){ add_own_path, .context = *out_paths },
+	                         NULL, err);
 }
 
-int effects_describe(struct call *call, const json_t *done, json_t *facts, json_t *notes,
-                     struct error *err)
+int changed_files_describe(struct tool_call *call, const json_t *done, json_t *facts, json_t *notes,
+                           struct error *err)
 {
 	const json_t *command = json_object_get(done, "command");
 	AUTO_JSON json_t *changes = json_object(), *own_paths = NULL;
@@ -125,13 +127,14 @@ int effects_describe(struct call *call, const json_t *done, json_t *facts, json_
 	if (find_own_paths(call, command, &own_paths, &why) < 0)
 		json_array_append_new(notes,
 		                      json_sprintf("changedFiles is incomplete: %s", why.text));
-	struct survey survey = { number_in(command, "number", 0), .own_paths = own_paths,
+	struct survey survey = { mcp_integer_or(command, "number", 0), .own_paths = own_paths,
 		                 .changes = changes, .notes = notes };
 	json_t *request = binding_request(
-		call, "events", json_pack("{s:I}", "after", number_in(done, "after_event", 0)));
-	int rc = call_ask(call, request,
-	                  &(struct receiver){ .streams = take_stream, .context = &survey }, NULL,
-	                  err);
+		call, "events",
+		json_pack("{s:I}", "after", mcp_integer_or(done, "after_event", 0)));
+	int rc = tool_call_request(
+		call, request,
+		&(struct reply_handlers){ .streams = take_stream, .context = &survey }, NULL, err);
 	buffer_free(&survey.unread);
 
 	json_t *list = json_array(), *change;
@@ -141,27 +144,27 @@ int effects_describe(struct call *call, const json_t *done, json_t *facts, json_
 	return json_object_set_new(facts, "changedFiles", list) < 0 ? error_oom(err) : rc;
 }
 
-static bool show_image(struct call *call, const char *path, json_t *content)
+static bool show_image(struct tool_call *call, const char *path, json_t *content)
 {
-	AUTO_SOURCE struct source source = { 0 };
+	AUTO_FILE_REF struct file_ref source = { 0 };
 	AUTO_BUFFER struct buffer bytes = { 0 };
-	if (source_find(call, path, &source, NULL) < 0 ||
-	    source_load(call, &source, SHOWN_IMAGE_MAX, &bytes, NULL) < 0 ||
-	    bytes.size > SHOWN_IMAGE_MAX || !image_type(&bytes))
+	if (file_ref_resolve(call, path, &source, NULL) < 0 ||
+	    file_ref_load(call, &source, SHOWN_IMAGE_MAX, &bytes, NULL) < 0 ||
+	    bytes.size > SHOWN_IMAGE_MAX || !tool_result_image_type(&bytes))
 		return false;
-	json_array_append_new(content, content_of_text(json_sprintf("%s:", path)));
-	json_array_append_new(content, content_of_image(&bytes));
+	json_array_append_new(content, tool_result_text(json_sprintf("%s:", path)));
+	json_array_append_new(content, tool_result_image(&bytes));
 	return true;
 }
 
-void effects_show_images(struct call *call, const json_t *facts, json_t *content)
+void changed_files_add_images(struct tool_call *call, const json_t *facts, json_t *content)
 {
 	const json_t *changes = json_object_get(facts, "changedFiles");
 	for (size_t i = 0, shown = 0; i < json_array_size(changes) && shown < SHOWN_IMAGES_MAX;
 	     i++) {
 		const json_t *change = json_array_get(changes, i);
 		if (is_image(change) &&
-		    number_in(change, "bytes", 0) <= (json_int_t)SHOWN_IMAGE_MAX)
-			shown += show_image(call, text_at(change, "path"), content);
+		    mcp_integer_or(change, "bytes", 0) <= (json_int_t)SHOWN_IMAGE_MAX)
+			shown += show_image(call, json_get_text(change, "path"), content);
 	}
 }

@@ -14,8 +14,8 @@
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/client/atomic_file.h"
-#include "tools/mcp/tool_result.h"
 #include "tools/mcp/file_ref.h"
+#include "tools/mcp/tool_result.h"
 
 /* A sparse file costs its job nothing, and would fill the workspace's disk. */
 #define DOWNLOAD_MAX (16 * GIB)
@@ -23,22 +23,22 @@
 /* In the server's `downloads`. */
 struct saved_file {
 	struct stat status;
-	struct binding source;
+	struct sandbox_binding source;
 };
 
-struct download {
-	struct server *server;
-	const struct call *call;
+struct workspace_download {
+	struct mcp_server *server;
+	const struct tool_call *call;
 	struct buffer path; /* on the host */
 	char *below;        /* its part below the workspace */
 	int directory;
-	struct draft draft;
+	struct atomic_file atomic_file;
 	uint64_t size;
 };
 
-static void download_free(struct download *download)
+static void download_free(struct workspace_download *download)
 {
-	draft_discard(&download->draft);
+	atomic_file_discard(&download->atomic_file);
 	close_fd(&download->directory);
 	buffer_free(&download->path);
 }
@@ -50,32 +50,33 @@ static int open_below(int directory, const char *path)
 	return (int)syscall(SYS_openat2, directory, path, &how, sizeof(how));
 }
 
-static int choose_path(struct download *download, const char *wanted, const char *name,
+static int choose_path(struct workspace_download *download, const char *wanted, const char *name,
                        struct error *err)
 {
 	const char *top = download->server->workspace_path;
 	struct buffer *path = &download->path;
 	if (strlen(wanted) >= PATH_MAX)
-		return error_say(err, ENAMETOOLONG, "may have %d bytes", PATH_MAX - 1);
-	if (!path_walk(path, top) || !path_walk(path, wanted))
+		return error_msg(err, ENAMETOOLONG, "may have %d bytes", PATH_MAX - 1);
+	if (!path_resolve_lexically(path, top) || !path_resolve_lexically(path, wanted))
 		return error_oom(err);
 	if (!path_within(path->data, top))
-		return error_say(err, EPERM,
+		return error_msg(err, EPERM,
 		                 "must lie in the workspace, %s: give a path relative to it", top);
 	size_t start = strlen(top) + (top[1] != '\0');
 	AUTO_CLOSE int directory = open_below(download->server->workspace,
 	                                      path->size > start ? path->data + start : ".");
-	if ((directory >= 0 || wanted[strlen(wanted) - 1] == '/') && !path_walk(path, name))
+	if ((directory >= 0 || wanted[strlen(wanted) - 1] == '/') &&
+	    !path_resolve_lexically(path, name))
 		return error_oom(err);
 	download->below = path->data + MIN(start, path->size);
 	if (*download->below == '.' || strstr(download->below, "/.") || !*download->below)
-		return error_say(
+		return error_msg(
 			err, EPERM,
 			"must be a name that doesn't start with a dot, in no directory that does");
 	return 0;
 }
 
-static int enter_directories(struct download *download, struct error *err)
+static int enter_directories(struct workspace_download *download, struct error *err)
 {
 	AUTO_FREE char *way =
 		strndup(download->below, (size_t)(basename(download->path.data) - download->below));
@@ -87,7 +88,7 @@ static int enter_directories(struct download *download, struct error *err)
 		if ((mkdirat(above, name, 0777) < 0 && errno != EEXIST) ||
 		    (download->directory = open_below(above, name)) < 0)
 			return errno == ELOOP
-			               ? error_say(err, ELOOP,
+			               ? error_msg(err, ELOOP,
 			                           "'%s' is a link, which isn't followed", name)
 			               : error_set(err, errno, "enter '%s'", name);
 	}
@@ -102,7 +103,7 @@ static bool is_same(const struct stat *one, const struct stat *other)
 }
 
 /* 1 if one of ours is there, as we left it, and it can't be another conversation's. */
-static int check_place(struct download *download, struct error *err)
+static int check_place(struct workspace_download *download, struct error *err)
 {
 	struct stat found;
 	if (fstatat(download->directory, basename(download->path.data), &found,
@@ -111,74 +112,76 @@ static int check_place(struct download *download, struct error *err)
 	HOLD(&download->server->lock);
 	BUFFER_EACH (const struct saved_file, ours, &download->server->downloads)
 		if (is_same(&ours->status, &found) &&
-		    (!call_is_stateless(download->call) ||
+		    (!tool_call_is_stateless(download->call) ||
 		     strcmp(ours->source.token, download->call->binding.token) == 0))
 			return 1;
-	return error_say(err, EEXIST,
+	return error_msg(err, EEXIST,
 	                 "'%s' is there already, and isn't yours to replace: choose another name",
 	                 download->below);
 }
 
-static int open_draft(struct download *download, struct error *err)
+static int open_draft(struct workspace_download *download, struct error *err)
 {
 	int rc = enter_directories(download, err) ?: check_place(download, err);
 	return rc < 0 ? error_wrap(err, rc, "destination")
-	              : draft_create(&download->draft, download->directory, 0666, err);
+	              : atomic_file_create(&download->atomic_file, download->directory, 0666, err);
 }
 
 /* Nothing is made in the workspace for a file that can't be read. */
 static int save_bytes(void *context, const char *bytes, size_t size, struct error *err)
 {
-	struct download *download = context;
-	int rc = download->draft.fd < 0 ? open_draft(download, err) : 0;
+	struct workspace_download *download = context;
+	int rc = download->atomic_file.fd < 0 ? open_draft(download, err) : 0;
 	if (rc < 0)
 		return rc;
 	if ((download->size += size) > DOWNLOAD_MAX)
-		return error_say(err, EFBIG, "a download may have %s",
+		return error_msg(err, EFBIG, "a download may have %s",
 		                 size_format(DOWNLOAD_MAX).text);
-	rc = io_write_all(download->draft.fd, bytes, size);
+	rc = io_write_all(download->atomic_file.fd, bytes, size);
 	return rc < 0 ? error_set(err, -rc, "write '%s'", download->path.data) : 1;
 }
 
-static int publish(struct download *download, struct error *err)
+static int publish(struct workspace_download *download, struct error *err)
 {
 	const char *name = basename(download->path.data);
 	struct saved_file made = { .source = download->call->binding };
-	int rc = download->draft.fd < 0 ? open_draft(download, err) : 0;
+	int rc = download->atomic_file.fd < 0 ? open_draft(download, err) : 0;
 	rc = rc ?: check_place(download, err);
-	if (rc < 0 || fstat(download->draft.fd, &made.status) < 0)
+	if (rc < 0 || fstat(download->atomic_file.fd, &made.status) < 0)
 		return rc < 0 ? rc : error_set(err, errno, "look at the new file");
-	rc = rc ? draft_replace(&download->draft, name, err)
-	        : draft_publish(&download->draft, name, true, err);
+	rc = rc ? atomic_file_replace(&download->atomic_file, name, err)
+	        : atomic_file_commit(&download->atomic_file, name, true, err);
 	HOLD(&download->server->lock);
 	if (rc == 0)
 		buffer_append(&download->server->downloads, &made, sizeof(made));
 	return rc;
 }
 
-int tool_files_download(struct call *call, json_t **out_result, struct error *err)
+int tool_files_download(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	if (call->server->workspace < 0)
-		return error_say(err, ENOTSUP,
+		return error_msg(err, ENOTSUP,
 		                 "this server was started without --workspace, so nothing can be "
 		                 "downloaded: give the user the file's hostPath from "
 		                 "%ssandbox_artifacts_list",
 		                 call->server->prefix);
-	AUTO_SOURCE struct source source = { 0 };
+	AUTO_FILE_REF struct file_ref source = { 0 };
 	CLEANUP(download_free)
-	struct download download = { call->server, call, .directory = -1, .draft = NO_DRAFT };
-	int rc = source_find(call, call_text(call, "path"), &source, err);
+	struct workspace_download download = { call->server, call, .directory = -1,
+		                               .atomic_file = ATOMIC_FILE_INIT };
+	int rc = file_ref_resolve(call, tool_call_string_argument(call, "path"), &source, err);
 	if (rc < 0)
 		return rc;
-	rc = choose_path(&download, call_text(call, "destination") ?: ".",
+	rc = choose_path(&download, tool_call_string_argument(call, "destination") ?: ".",
 	                 basename(source.path.data), err);
 	if (rc < 0)
 		return error_wrap(err, rc, "destination");
-	rc = source_read(call, &source, 0, (struct taker){ save_bytes, &download }, err)
+	rc = file_ref_read(call, &source, 0, (struct byte_consumer){ save_bytes, &download }, err)
 	             ?: publish(&download, err);
 	if (rc < 0)
 		return rc;
-	return give_facts(json_pack("{s:o, s:I}", "hostPath", text_to_json(download.path.data),
-	                            "bytes", (json_int_t)download.size),
-	                  out_result, err);
+	return tool_result_set_structured(json_pack("{s:o, s:I}", "hostPath",
+	                                            text_to_json(download.path.data), "bytes",
+	                                            (json_int_t)download.size),
+	                                  out_result, err);
 }

@@ -31,25 +31,25 @@ enum {
 };
 
 struct session {
-	struct server *server;
+	struct mcp_server *server;
 	bool is_initialized;
-	struct asker asker; /* of the message in hand */
+	struct jsonrpc_origin origin; /* of the message in hand */
 	const json_t *parameters;
 };
 
 /* A client that can't be written to has gone, which the end of stdin tells. */
-static void send_message(struct server *server, json_t *consumed)
+static void send_message(struct mcp_server *server, json_t *consumed)
 {
 	AUTO_JSON json_t *message = consumed;
 	AUTO_FREE char *text = json_object_set_new(message, "jsonrpc", json_string("2.0")) < 0
 	                               ? NULL
 	                               : json_dumps(message, JSON_COMPACT);
-	HOLD(&server->writing);
+	HOLD(&server->stdout_lock);
 	if (text && puts(text) >= 0)
 		(void)fflush(stdout);
 }
 
-static void send_error(struct server *server, json_t *id, enum rpc_code code, const char *text,
+static void send_error(struct mcp_server *server, json_t *id, enum rpc_code code, const char *text,
                        json_t *data)
 {
 	send_message(server, json_pack("{s:O*, s:{s:i, s:o, s:o*}}", "id", id, "error", "code",
@@ -60,7 +60,7 @@ static void send_error(struct server *server, json_t *id, enum rpc_code code, co
 	({                                                                                         \
 		struct error why_;                                                                 \
 		error_describe(&why_, EINVAL, false, __VA_ARGS__);                                 \
-		send_error((session)->server, (session)->asker.id, code, why_.text, NULL);         \
+		send_error((session)->server, (session)->origin.id, code, why_.text, NULL);        \
 	})
 
 static json_t *describe_self(void)
@@ -68,30 +68,30 @@ static json_t *describe_self(void)
 	return json_pack("{s:s, s:s}", "name", "jobfs", "version", JOBFS_VERSION);
 }
 
-void rpc_answer(struct server *server, const struct asker *asker, json_t *result)
+void jsonrpc_reply(struct mcp_server *server, const struct jsonrpc_origin *origin, json_t *result)
 {
-	if (asker->is_modern &&
+	if (origin->has_request_version &&
 	    json_object_update_new(result, json_pack("{s:s, s:{s:o}}", "resultType", "complete",
 	                                             "_meta", META "serverInfo", describe_self())) <
 	            0)
 		json_decref(TAKE(result));
 	if (result)
-		send_message(server, json_pack("{s:O, s:o}", "id", asker->id, "result", result));
+		send_message(server, json_pack("{s:O, s:o}", "id", origin->id, "result", result));
 	else
-		send_error(server, asker->id, INTERNAL_ERROR, "out of memory", NULL);
+		send_error(server, origin->id, INTERNAL_ERROR, "out of memory", NULL);
 }
 
-void rpc_notify(struct server *server, const char *method, json_t *parameters)
+void jsonrpc_notify(struct mcp_server *server, const char *method, json_t *parameters)
 {
 	send_message(server, json_pack("{s:s, s:o}", "method", method, "params", parameters));
 }
 
 static void answer_lasting(struct session *session, json_t *result)
 {
-	if (session->asker.is_modern)
+	if (session->origin.has_request_version)
 		json_object_update_new(result, json_pack("{s:i, s:s}", "ttlMs", CACHE_MILLISECONDS,
 		                                         "cacheScope", "private"));
-	rpc_answer(session->server, &session->asker, result);
+	jsonrpc_reply(session->server, &session->origin, result);
 }
 
 static json_t *list_versions(void)
@@ -104,7 +104,7 @@ static json_t *list_versions(void)
 
 static void initialize(struct session *session)
 {
-	const char *wanted = text_at(session->parameters, "protocolVersion"),
+	const char *wanted = json_get_text(session->parameters, "protocolVersion"),
 		   *version = older_versions[0];
 	if (!wanted) {
 		refuse(session, INVALID_PARAMS, "initialize needs a protocolVersion");
@@ -114,46 +114,49 @@ static void initialize(struct session *session)
 		if (strcmp(wanted, older_versions[i]) == 0)
 			version = older_versions[i];
 	session->is_initialized = true;
-	rpc_answer(session->server, &session->asker,
-	           json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion", version,
-	                     "capabilities", "tools", "serverInfo", describe_self(), "instructions",
-	                     text_at(session->server->catalog, "instructions")));
+	jsonrpc_reply(session->server, &session->origin,
+	              json_pack("{s:s, s:{s:{}}, s:o, s:s}", "protocolVersion", version,
+	                        "capabilities", "tools", "serverInfo", describe_self(),
+	                        "instructions",
+	                        json_get_text(session->server->tool_registry, "instructions")));
 }
 
 static void discover(struct session *session)
 {
-	answer_lasting(session, json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions",
-	                                  list_versions(), "capabilities", "tools", "instructions",
-	                                  text_at(session->server->catalog, "instructions")));
+	answer_lasting(session,
+	               json_pack("{s:o, s:{s:{}}, s:s}", "supportedVersions", list_versions(),
+	                         "capabilities", "tools", "instructions",
+	                         json_get_text(session->server->tool_registry, "instructions")));
 }
 
 static void ping(struct session *session)
 {
-	rpc_answer(session->server, &session->asker, json_object());
+	jsonrpc_reply(session->server, &session->origin, json_object());
 }
 
 static void list_tools(struct session *session)
 {
-	if (text_at(session->parameters, "cursor"))
+	if (json_get_text(session->parameters, "cursor"))
 		refuse(session, INVALID_PARAMS, "cursor: there is only one page");
 	else
 		answer_lasting(session,
 		               json_pack("{s:O}", "tools",
-		                         json_object_get(session->server->catalog, "tools")));
+		                         json_object_get(session->server->tool_registry, "tools")));
 }
 
 static void call_tool(struct session *session)
 {
-	const char *name = text_at(session->parameters, "name");
+	const char *name = json_get_text(session->parameters, "name");
 	const json_t *arguments = json_object_get(session->parameters, "arguments");
-	struct tool tool;
+	struct mcp_tool tool;
 	struct error err;
 	if (!name || (arguments && !json_is_object(arguments) && !json_is_null(arguments)))
 		refuse(session, INVALID_PARAMS,
 		       "tools/call needs a name, and its arguments as an object");
-	else if (catalog_find_tool(session->server, name, &tool, &err) < 0)
+	else if (tool_registry_find(session->server, name, &tool, &err) < 0)
 		refuse(session, INVALID_PARAMS, "%s", err.text);
-	else if (call_start(session->server, &session->asker, &tool, session->parameters, &err) < 0)
+	else if (tool_call_start(session->server, &session->origin, &tool, session->parameters,
+	                         &err) < 0)
 		refuse(session, INTERNAL_ERROR, "%s", err.text);
 }
 
@@ -171,10 +174,10 @@ static const struct method {
 static bool settle_era(struct session *session, const struct method *method)
 {
 	const json_t *meta = json_object_get(session->parameters, "_meta");
-	const char *version = text_at(meta, META "protocolVersion");
-	session->asker.is_modern = version != NULL;
+	const char *version = json_get_text(meta, META "protocolVersion");
+	session->origin.has_request_version = version != NULL;
 	if (version && strcmp(version, MODERN_VERSION) != 0) {
-		send_error(session->server, session->asker.id, UNSUPPORTED_VERSION,
+		send_error(session->server, session->origin.id, UNSUPPORTED_VERSION,
 		           "a request can name only " MODERN_VERSION
 		           "; the older versions start with initialize",
 		           json_pack("{s:o, s:s}", "supported", list_versions(), "requested",
@@ -212,14 +215,14 @@ static json_t *id_of(const json_t *message)
 
 static void take_message(struct session *session, const json_t *message)
 {
-	const char *method = text_at(message, "method");
+	const char *method = json_get_text(message, "method");
 	bool has_id = json_object_get(message, "id") != NULL;
-	session->asker = (struct asker){ id_of(message) };
+	session->origin = (struct jsonrpc_origin){ id_of(message) };
 	session->parameters = json_object_get(message, "params");
 	if (!method && (json_object_get(message, "result") || json_object_get(message, "error")))
 		return; /* to answer an answer could go on for ever */
-	if (!method || strcmp(text_or_empty(message, "jsonrpc"), "2.0") != 0 ||
-	    (has_id && !session->asker.id))
+	if (!method || strcmp(json_get_text_or_empty(message, "jsonrpc"), "2.0") != 0 ||
+	    (has_id && !session->origin.id))
 		refuse(session, INVALID_REQUEST,
 		       "a message is one object with \"jsonrpc\": \"2.0\", a method, and as its id "
 		       "a string or an integer");
@@ -228,17 +231,18 @@ static void take_message(struct session *session, const json_t *message)
 	else if (has_id)
 		dispatch(session, method);
 	else if (strcmp(method, "notifications/cancelled") == 0)
-		calls_cancel(session->server, json_object_get(session->parameters, "requestId"));
+		tool_call_cancel(session->server,
+		                 json_object_get(session->parameters, "requestId"));
 }
 
-static void take_line(struct session *session, const struct line *line)
+static void take_line(struct session *session, const struct jsonrpc_line *line)
 {
 	struct error why;
 	json_error_t fault;
-	int rc = line->size > MESSAGE_MAX
-	                 ? error_say(&why, EMSGSIZE,
+	int rc = line->size > JSONRPC_MESSAGE_MAX
+	                 ? error_msg(&why, EMSGSIZE,
 	                             "the message is larger than %s: send large content in parts",
-	                             size_format(MESSAGE_MAX).text)
+	                             size_format(JSONRPC_MESSAGE_MAX).text)
 	                 : json_scan_check(&line->scan, "the message", &why);
 	AUTO_JSON json_t *message = rc < 0 ? NULL
 	                                   : json_loadb(buffer_text(&line->text), line->text.size,
@@ -249,16 +253,16 @@ static void take_line(struct session *session, const struct line *line)
 	}
 	AUTO_JSON json_t *outline =
 		json_loadb(buffer_text(&line->outline), line->outline.size, 0, NULL);
-	session->asker = (struct asker){ id_of(outline) };
+	session->origin = (struct jsonrpc_origin){ id_of(outline) };
 	if (rc < 0)
 		refuse(session, INVALID_REQUEST, "%s", why.text);
 	else
 		refuse(session, PARSE_ERROR, "the message isn't valid JSON: %s", fault.text);
 }
 
-void rpc_serve(struct server *server)
+void jsonrpc_serve(struct mcp_server *server)
 {
 	struct session session = { server };
-	for (struct line line = { 0 }; line_read(&line);)
+	for (struct jsonrpc_line line = { 0 }; jsonrpc_line_read(&line);)
 		take_line(&session, &line);
 }

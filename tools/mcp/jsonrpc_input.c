@@ -6,28 +6,28 @@
 #define OUTLINE_MAX (4 * KIB)
 #define BOM "\xef\xbb\xbf"
 
-static void line_clear(struct line *line)
+static void line_clear(struct jsonrpc_line *line)
 {
 	buffer_free(&line->text);
 	buffer_free(&line->outline);
-	*line = (struct line){ 0 };
+	*line = (struct jsonrpc_line){ 0 };
 }
 
-static void take_byte(struct line *line, char byte)
+static void take_byte(struct jsonrpc_line *line, char byte)
 {
 	int64_t before = line->scan.depth;
 	json_scan_step(&line->scan, byte);
 	if (MIN(before, line->scan.depth) <= 1 && line->outline.size < OUTLINE_MAX)
 		buffer_append(&line->outline, &byte, 1);
-	if (++line->size <= MESSAGE_MAX)
+	if (++line->size <= JSONRPC_MESSAGE_MAX)
 		buffer_append(&line->text, &byte, 1);
-	else if (line->size == MESSAGE_MAX + 1)
+	else if (line->size == JSONRPC_MESSAGE_MAX + 1)
 		buffer_free(&line->text);
 	if (line->size == strlen(BOM) && strcmp(buffer_text(&line->text), BOM) == 0)
 		line_clear(line);
 }
 
-bool line_read(struct line *line)
+bool jsonrpc_line_read(struct jsonrpc_line *line)
 {
 	for (int byte = 0; byte != EOF;) {
 		line_clear(line);

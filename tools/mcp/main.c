@@ -6,11 +6,11 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "tools/jobfs/mcp_protocol.h"
 #include "tools/jobfs/client/output.h"
+#include "tools/jobfs/mcp_protocol.h"
 #include "tools/mcp/tool_call.h"
 
-static int open_workspace(struct server *server, const json_t *name, struct error *err)
+static int open_workspace(struct mcp_server *server, const json_t *name, struct error *err)
 {
 	AUTO_FREE char *path = wire_to_bytes(name);
 	server->workspace_path = path ? realpath(path, NULL) : NULL;
@@ -22,19 +22,19 @@ static int open_workspace(struct server *server, const json_t *name, struct erro
 }
 
 /* The daemon is asked first, so that whoever set this up learns at once of a store that is shut. */
-static int prepare(struct server *server, struct error *err)
+static int prepare(struct mcp_server *server, struct error *err)
 {
 	json_t *options = server->job_options = json_loadfd(MCP_OPTIONS_FD, 0, NULL);
 	if (!options)
-		return error_say(err, EINVAL, MCP_PROGRAM " is started by `jobfs mcp`");
+		return error_msg(err, EINVAL, MCP_PROGRAM " is started by `jobfs mcp`");
 	close(MCP_OPTIONS_FD);
-	server->prefix = text_or_empty(options, "prefix");
+	server->prefix = json_get_text_or_empty(options, "prefix");
 	static char unnamed[33]; /* a conversation that no other server is in */
 	text_random(unnamed, sizeof(unnamed));
-	server->conversation = text_at(options, "conversation") ?: unnamed;
+	server->conversation = json_get_text(options, "conversation") ?: unnamed;
 	server->has_named_conversation = server->conversation != unnamed;
-	server->catalog = catalog_load(server->prefix);
-	if (!server->catalog)
+	server->tool_registry = tool_registry_load(server->prefix);
+	if (!server->tool_registry)
 		return error_oom(err);
 	return open_workspace(server, json_object_get(options, "workspace"), err)
 	               ?: request_make(server->store, json_pack("{s:s}", "op", "status"), NULL,
@@ -43,19 +43,20 @@ static int prepare(struct server *server, struct error *err)
 
 int main(int argc, char **argv)
 {
-	static struct server server = { .workspace = -1 };
+	static struct mcp_server server = { .workspace = -1 };
 	struct error err;
 	server.store = argc > 1 ? argv[1] : NULL;
 	list_init(&server.calls);
 	(void)signal(SIGPIPE, SIG_IGN);
 	if (prepare(&server, &err) < 0) {
-		output_say("%s", err.text);
+		output_message("%s", err.text);
 		return EXIT_FAILURE;
 	}
 	if (isatty(STDIN_FILENO))
-		output_say("this is a server for an MCP client to start: see docs/mcp.md, and end "
-		           "it with Ctrl-D");
-	rpc_serve(&server);
-	calls_finish(&server);
+		output_message(
+			"this is a server for an MCP client to start: see docs/mcp.md, and end "
+			"it with Ctrl-D");
+	jsonrpc_serve(&server);
+	tool_call_finish_all(&server);
 	return EXIT_SUCCESS;
 }

@@ -11,16 +11,17 @@
 #include "tools/mcp/tool_result.h"
 
 #define TEMPLATE_LABEL "mcp.template"
-#define SERVER_PATIENCE (2 * SECOND)
+#define SERVER_TIMEOUT (2 * SECOND)
 
 enum {
 	USUAL_LIFETIME_MILLISECONDS = 3600000,
 	PROBE_MILLISECONDS = 20,
 };
 
-static json_int_t lifetime_of(const struct call *call)
+static json_int_t lifetime_of(const struct tool_call *call)
 {
-	return number_in(call->arguments, "timeoutMs", USUAL_LIFETIME_MILLISECONDS) * MILLISECOND;
+	return mcp_integer_or(call->arguments, "timeoutMs", USUAL_LIFETIME_MILLISECONDS) *
+	       MILLISECOND;
 }
 
 static json_t *list_hosts(const json_t *policy)
@@ -40,13 +41,13 @@ static json_t *list_hosts(const json_t *policy)
 static int give_sandbox(const json_t *sandbox, json_t *more, json_t **out_result, struct error *err)
 {
 	const json_t *policy = json_object_get(json_object_get(sandbox, "job"), "policy");
-	json_t *facts = sandbox_describe(sandbox);
+	json_t *facts = binding_describe_sandbox(sandbox);
 	json_object_update_new(facts,
 	                       json_pack("{s:o, s:O*, s:O*}", "networkHosts", list_hosts(policy),
 	                                 "limits", json_object_get(policy, "limits"),
 	                                 "artifactLimits", json_object_get(policy, "artifacts")));
 	json_object_update_new(facts, more);
-	return give_facts(facts, out_result, err);
+	return tool_result_set_structured(facts, out_result, err);
 }
 
 /* The earlier sandbox has those, and may have changed them. */
@@ -54,17 +55,18 @@ static void drop_kept_copies(json_t *grants)
 {
 	for (size_t i = json_array_size(grants); i-- > 0;) {
 		const json_t *grant = json_array_get(grants, i);
-		if (number_in(grant, "kind", 0) == GRANT_COPY &&
-		    path_within(text_or_empty(grant, "target"), ARTIFACTS_PATH))
+		if (mcp_integer_or(grant, "kind", 0) == GRANT_COPY &&
+		    path_within(json_get_text_or_empty(grant, "target"), ARTIFACTS_PATH))
 			json_array_remove(grants, i);
 	}
 }
 
 /* It goes on with the files and the template of `earlier`, unless that is NULL. */
-static json_t *request_to_run(const struct call *call, const json_t *earlier)
+static json_t *request_to_run(const struct tool_call *call, const json_t *earlier)
 {
 	const json_t *its_labels = json_object_get(json_object_get(earlier, "job"), "labels");
-	const char *template = call_text(call, "template") ?: text_at(its_labels, TEMPLATE_LABEL);
+	const char *template = tool_call_string_argument(call, "template")
+	                               ?: json_get_text(its_labels, TEMPLATE_LABEL);
 	AUTO_JSON json_t *request = json_deep_copy(call->server->job_options);
 	AUTO_JSON json_t *labels =
 		json_deep_copy(json_object_get(request, "labels")) ?: json_object();
@@ -73,59 +75,67 @@ static json_t *request_to_run(const struct call *call, const json_t *earlier)
 	if (template)
 		json_object_set_new(labels, TEMPLATE_LABEL, json_string(template));
 	if (json_object_update_new(labels, binding_labels(call->server)) < 0 ||
-	    json_object_update_new(request,
-	                           json_pack("{s:s, s:I, s:O, s:s*, s:s*}", "op", "run", "lifetime",
-	                                     lifetime_of(call), "labels", labels, "chosen_template",
-	                                     template, "from", text_at(earlier, "token"))) < 0)
+	    json_object_update_new(request, json_pack("{s:s, s:I, s:O, s:s*, s:s*}", "op", "run",
+	                                              "lifetime", lifetime_of(call), "labels",
+	                                              labels, "chosen_template", template, "from",
+	                                              json_get_text(earlier, "token"))) < 0)
 		return NULL;
 	return TAKE(request);
 }
 
-static int make(struct call *call, const json_t *earlier, json_t **out_sandbox, struct error *err)
+static int make(struct tool_call *call, const json_t *earlier, json_t **out_sandbox,
+                struct error *err)
 {
 	AUTO_JSON json_t *made = NULL;
-	int rc = call_ask(call, request_to_run(call, earlier), NULL, &made, err);
+	int rc = tool_call_request(call, request_to_run(call, earlier), NULL, &made, err);
 	if (rc == -EAGAIN)
 		return error_wrap(err, rc, "end a sandbox with %ssandbox_kill, or try later",
 		                  call->server->prefix);
 	const json_t *job = json_object_get(made, "job");
-	if (rc == 0 && strcmp(text_or_empty(job, "end_reason"), "refused") == 0)
-		return error_say(err, ECANCELED, "%s", text_at(job, "error") ?: "it was refused");
-	return rc ?: sandbox_ask(call, text_at(job, "job_id"), json_object(), out_sandbox, err);
+	if (rc == 0 && strcmp(json_get_text_or_empty(job, "end_reason"), "refused") == 0)
+		return error_msg(err, ECANCELED, "%s",
+		                 json_get_text(job, "error") ?: "it was refused");
+	return rc
+	               ?: binding_query_sandbox(call, json_get_text(job, "job_id"), json_object(),
+	                                        out_sandbox, err);
 }
 
-static int attach(struct call *call, const json_t *earlier, json_t **out_sandbox, struct error *err)
+static int attach(struct tool_call *call, const json_t *earlier, json_t **out_sandbox,
+                  struct error *err)
 {
-	if (call_text(call, "template"))
-		return error_say(err, EINVAL,
+	if (tool_call_string_argument(call, "template"))
+		return error_msg(err, EINVAL,
 		                 "template: a sandbox that runs keeps its own, so leave it out");
 	json_t *more = json_pack("{s:I, s:b, s:o}", "lifetime", lifetime_of(call), "resume", true,
 	                         "labels", binding_labels(call->server));
-	int rc = sandbox_check(call, earlier, more, out_sandbox, err);
-	return rc < 0 ? error_wrap(err, rc, "attach to the sandbox %s", text_at(earlier, "token"))
+	int rc = binding_check_sandbox(call, earlier, more, out_sandbox, err);
+	return rc < 0 ? error_wrap(err, rc, "attach to the sandbox %s",
+	                           json_get_text(earlier, "token"))
 	              : 0;
 }
 
 /* Makes a sandbox with the files of one that has ended, once the last of those are in. */
-static int replace(struct call *call, const json_t *earlier, json_t **out_sandbox,
+static int replace(struct tool_call *call, const json_t *earlier, json_t **out_sandbox,
                    struct error *err)
 {
-	const char *token = text_at(earlier, "token");
+	const char *token = json_get_text(earlier, "token");
 	AUTO_JSON json_t *checked = NULL;
-	int rc = sandbox_check(call, earlier, json_object(), &checked, err);
+	int rc = binding_check_sandbox(call, earlier, json_object(), &checked, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "go on from the sandbox %s", token);
-	return call_ask(call, json_pack("{s:s, s:s}", "op", "wait", "job", token), NULL, NULL, err)
+	return tool_call_request(call, json_pack("{s:s, s:s}", "op", "wait", "job", token), NULL,
+	                         NULL, err)
 	               ?: make(call, earlier, out_sandbox, err);
 }
 
-int tool_create(struct call *call, json_t **out_result, struct error *err)
+int tool_create(struct tool_call *call, json_t **out_result, struct error *err)
 {
-	const char *id = call_text(call, "sandboxId");
+	const char *id = tool_call_string_argument(call, "sandboxId");
 	AUTO_JSON json_t *earlier = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = id ? sandbox_find(call, id, &earlier, err) : 0;
-	const char *replaced = flag_at(earlier, "runs") ? NULL : text_at(earlier, "token");
+	int rc = id ? binding_find_sandbox(call, id, &earlier, err) : 0;
+	const char *replaced =
+		json_get_flag(earlier, "runs") ? NULL : json_get_text(earlier, "token");
 	if (rc == 0)
 		rc = (replaced ? replace : earlier ? attach : make)(call, earlier, &sandbox, err);
 	rc = rc ?: binding_set(call, sandbox, replaced, err);
@@ -135,21 +145,21 @@ int tool_create(struct call *call, json_t **out_result, struct error *err)
 }
 
 /* Appends the ids of the sandboxes to list. */
-static int choose_listed(struct call *call, json_t *ids, struct error *err)
+static int choose_listed(struct tool_call *call, json_t *ids, struct error *err)
 {
-	if (call_text(call, "sandboxId"))
+	if (tool_call_string_argument(call, "sandboxId"))
 		return binding_require(call, err)
 		               ?: (json_array_append_new(ids, json_string(call->binding.token)) < 0
 		                           ? error_oom(err)
 		                           : 0);
 	if (binding_is_ambiguous(call))
-		call->binding = (struct binding){ 0 };
+		call->binding = (struct sandbox_binding){ 0 };
 	else
 		IGNORE_RESULT(binding_require(call, NULL));
 	return binding_list(call, true, ids, err);
 }
 
-int tool_list(struct call *call, json_t **out_result, struct error *err)
+int tool_list(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *ids = json_array();
 	AUTO_JSON json_t *list = json_array();
@@ -157,24 +167,26 @@ int tool_list(struct call *call, json_t **out_result, struct error *err)
 	for (size_t i = 0; rc == 0 && i < json_array_size(ids); i++) {
 		AUTO_JSON json_t *found = NULL;
 		AUTO_JSON json_t *sandbox = NULL;
-		if (sandbox_find(call, json_string_value(json_array_get(ids, i)), &found, NULL) <
-		            0 ||
-		    sandbox_check(call, found, json_object(), &sandbox, NULL) < 0 ||
-		    !flag_at(sandbox, "runs"))
+		if (binding_find_sandbox(call, json_string_value(json_array_get(ids, i)), &found,
+		                         NULL) < 0 ||
+		    binding_check_sandbox(call, found, json_object(), &sandbox, NULL) < 0 ||
+		    !json_get_flag(sandbox, "runs"))
 			continue;
-		json_t *facts = sandbox_describe(sandbox);
-		json_object_set_new(
-			facts, "inUse",
-			json_boolean(strcmp(text_at(sandbox, "token"), call->binding.token) == 0));
+		json_t *facts = binding_describe_sandbox(sandbox);
+		json_object_set_new(facts, "inUse",
+		                    json_boolean(strcmp(json_get_text(sandbox, "token"),
+		                                        call->binding.token) == 0));
 		rc = json_array_append_new(list, facts) < 0 ? error_oom(err) : 0;
 	}
-	return rc ?: give_facts(json_pack("{s:O}", "sandboxes", list), out_result, err);
+	return rc
+	               ?: tool_result_set_structured(json_pack("{s:O}", "sandboxes", list),
+	                                             out_result, err);
 }
 
-int tool_info(struct call *call, json_t **out_result, struct error *err)
+int tool_info(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
+	int rc = binding_query_sandbox(call, call->binding.token, json_object(), &sandbox, err);
 	if (rc < 0)
 		return rc;
 	return give_sandbox(sandbox,
@@ -183,49 +195,55 @@ int tool_info(struct call *call, json_t **out_result, struct error *err)
 	                    out_result, err);
 }
 
-int tool_kill(struct call *call, json_t **out_result, struct error *err)
+int tool_kill(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = call_ask(call, binding_request(call, "finish", json_object()), NULL, NULL, err)
-	                 ?: sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
-	return rc ?: give_facts(sandbox_describe(sandbox), out_result, err);
+	int rc = tool_call_request(call, binding_request(call, "finish", json_object()), NULL, NULL,
+	                           err)
+	                 ?: binding_query_sandbox(call, call->binding.token, json_object(),
+	                                          &sandbox, err);
+	return rc ?: tool_result_set_structured(binding_describe_sandbox(sandbox), out_result, err);
 }
 
-int tool_set_timeout(struct call *call, json_t **out_result, struct error *err)
+int tool_set_timeout(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *sandbox = NULL;
-	int rc = sandbox_ask(call, call->binding.token,
-	                     json_pack("{s:I}", "lifetime", lifetime_of(call)), &sandbox, err);
-	return rc ?: give_facts(sandbox_describe(sandbox), out_result, err);
+	int rc = binding_query_sandbox(call, call->binding.token,
+	                               json_pack("{s:I}", "lifetime", lifetime_of(call)), &sandbox,
+	                               err);
+	return rc ?: tool_result_set_structured(binding_describe_sandbox(sandbox), out_result, err);
 }
 
 /* The server may have been started by the call before. */
-static int await_port(struct call *call, json_t **out_port, struct error *err)
+static int await_port(struct tool_call *call, json_t **out_port, struct error *err)
 {
-	for (int64_t deadline = clock_steady() + SERVER_PATIENCE;;
+	for (int64_t deadline = clock_steady() + SERVER_TIMEOUT;;
 	     poll(NULL, 0, PROBE_MILLISECONDS)) {
 		json_t *more = json_pack("{s:I, s:b}", "port",
-		                         number_in(call->arguments, "port", 0), "probe", true);
-		int rc = call_ask(call, binding_request(call, "port", more), NULL, out_port, err);
-		if (rc < 0 || flag_at(*out_port, "listening") || clock_steady() >= deadline)
+		                         mcp_integer_or(call->arguments, "port", 0), "probe", true);
+		int rc = tool_call_request(call, binding_request(call, "port", more), NULL,
+		                           out_port, err);
+		if (rc < 0 || json_get_flag(*out_port, "listening") || clock_steady() >= deadline)
 			return rc;
 		json_decref(TAKE(*out_port));
 	}
 }
 
-int tool_get_port_url(struct call *call, json_t **out_result, struct error *err)
+int tool_get_port_url(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *port = NULL;
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = await_port(call, &port, err)
-	                 ?: sandbox_ask(call, call->binding.token, json_object(), &sandbox, err);
-	bool listening = flag_at(port, "listening");
+	                 ?: binding_query_sandbox(call, call->binding.token, json_object(),
+	                                          &sandbox, err);
+	bool listening = json_get_flag(port, "listening");
 	const char *note =
 		"Nothing listens there yet. If a server was started, read its stderrLog.";
 	if (rc < 0)
 		return rc;
-	return give_facts(json_pack("{s:s, s:s*, s:b, s:s*}", "url", text_at(port, "url"),
-	                            "expiresAt", text_at(sandbox, "ends_at"), "listening",
-	                            listening, "note", listening ? NULL : note),
-	                  out_result, err);
+	return tool_result_set_structured(json_pack("{s:s, s:s*, s:b, s:s*}", "url",
+	                                            json_get_text(port, "url"), "expiresAt",
+	                                            json_get_text(sandbox, "ends_at"), "listening",
+	                                            listening, "note", listening ? NULL : note),
+	                                  out_result, err);
 }

@@ -11,34 +11,34 @@
 #include "fs/tree/catalog.h"
 
 /* A sandbox that the tools may work in. */
-struct binding {
+struct sandbox_binding {
 	char token[2 * TOKEN_BYTES + 1]; /* "" for none */
 	bool has_bash;
 	bool is_replaced; /* it has ended, and another has gone on with its files */
 };
 
-struct server {
+struct mcp_server {
 	const char *store, *prefix;
 	const char *conversation;
 	bool has_named_conversation; /* by --conversation */
 	json_t *job_options;         /* the fields of a `run` */
 	int workspace;               /* -1 for none */
 	char *workspace_path;
-	json_t *catalog; /* see catalog.h */
+	json_t *tool_registry; /* see catalog.h */
 
-	pthread_mutex_t writing; /* to stdout */
+	pthread_mutex_t stdout_lock; /* to stdout */
 
 	pthread_mutex_t lock; /* for all below */
 	pthread_cond_t changed;
 	struct list calls; /* in progress, oldest first */
 	size_t call_count;
-	struct binding binding; /* for the calls that name no sandbox */
+	struct sandbox_binding binding; /* for the calls that name no sandbox */
 	struct buffer
 		bindings; /* each that it has made, attached to or let a call name, oldest first */
 	struct buffer downloads; /* for download.c: the files that it has made in the workspace */
 };
 
-static inline json_int_t number_in(const json_t *object, const char *key, json_int_t absent)
+static inline json_int_t mcp_integer_or(const json_t *object, const char *key, json_int_t absent)
 {
 	const json_t *value = json_object_get(object, key);
 	return json_is_number(value) ? (json_int_t)json_number_value(value) : absent;

@@ -10,119 +10,119 @@
 #include "tools/mcp/binding.h"
 #include "tools/mcp/tool_result.h"
 
-#define TURN_PATIENCE (2 * SECOND)
-#define LAST_PATIENCE (2 * SECOND)
+#define TURN_TIMEOUT (2 * SECOND)
+#define LAST_TIMEOUT (2 * SECOND)
 
-#define CALL_OF(each) CONTAINER_OF(each, struct call, link)
+#define CALL_OF(each) CONTAINER_OF(each, struct tool_call, link)
 
 /* With the lock held: until when it has to wait for those before it, or 0. */
-static int64_t wait_of(const struct call *call, int64_t deadline)
+static int64_t wait_of(const struct tool_call *call, int64_t deadline)
 {
 	int64_t until = 0;
 	LIST_EACH (each, &call->server->calls) {
-		const struct call *earlier = CALL_OF(each);
+		const struct tool_call *earlier = CALL_OF(each);
 		if (earlier == call)
 			break;
-		if (!earlier->has_let_go)
+		if (!earlier->has_yielded)
 			until = MAX(until, earlier->tool.handle == tool_create ? NEVER : deadline);
 	}
 	return call->is_cancelled ? 0 : until;
 }
 
-static void await_turn(struct call *call)
+static void await_turn(struct tool_call *call)
 {
-	struct server *server = call->server;
-	int64_t deadline = clock_steady() + TURN_PATIENCE;
+	struct mcp_server *server = call->server;
+	int64_t deadline = clock_steady() + TURN_TIMEOUT;
 	HOLD(&server->lock);
 	for (int64_t until; (until = wait_of(call, deadline)) > clock_steady();)
 		cond_wait_until(&server->changed, &server->lock, until);
 	call->binding = server->binding;
 }
 
-void call_let_go(struct call *call)
+void tool_call_yield(struct tool_call *call)
 {
 	HOLD(&call->server->lock);
-	call->has_let_go = true;
+	call->has_yielded = true;
 	pthread_cond_broadcast(&call->server->changed);
 }
 
-bool call_is_cancelled(struct call *call)
+bool tool_call_is_cancelled(struct tool_call *call)
 {
 	HOLD(&call->server->lock);
 	return call->is_cancelled;
 }
 
-bool call_is_stateless(const struct call *call)
+bool tool_call_is_stateless(const struct tool_call *call)
 {
-	return call->asker.is_modern && !call->server->has_named_conversation;
+	return call->origin.has_request_version && !call->server->has_named_conversation;
 }
 
 /* False if it was cancelled. */
-static bool set_daemon(struct call *call, int fd)
+static bool set_daemon(struct tool_call *call, int fd)
 {
 	HOLD(&call->server->lock);
-	call->daemon = fd;
+	call->daemon_fd = fd;
 	return !call->is_cancelled;
 }
 
-int call_ask(struct call *call, json_t *request, const struct receiver *receiver,
-             json_t **out_result, struct error *err)
+int tool_call_request(struct tool_call *call, json_t *request,
+                      const struct reply_handlers *receiver, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *unsent = request;
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
-	int rc = reach_daemon(call->server->store, TO_USE, &wire, err);
+	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
+	int rc = connect_to_daemon(call->server->store, CONNECT_AUTOSTART, &wire, err);
 	if (rc < 0)
 		return rc;
 	rc = set_daemon(call, wire.fd) ? wire_send(&wire, TAKE(unsent), NULL, err)
-	                               : error_say(err, ECANCELED, "the call was cancelled");
+	                               : error_msg(err, ECANCELED, "the call was cancelled");
 	rc = rc ?: request_await(&wire, receiver, out_result, err);
 	set_daemon(call, -1);
 	return rc;
 }
 
-const char *call_text(const struct call *call, const char *name)
+const char *tool_call_string_argument(const struct tool_call *call, const char *name)
 {
-	const char *text = text_at(call->arguments, name);
+	const char *text = json_get_text(call->arguments, name);
 	return text && *text ? text : NULL;
 }
 
-static int perform(struct call *call, json_t **out_result, struct error *err)
+static int perform(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	tool_handler *handle = call->tool.handle;
-	int rc = catalog_check_arguments(&call->tool, call->arguments, err);
+	int rc = tool_registry_check_arguments(&call->tool, call->arguments, err);
 	if (rc < 0)
 		return rc;
 	await_turn(call);
 	if (handle == tool_create || handle == tool_list)
 		return handle(call, out_result, err);
 	if (binding_is_ambiguous(call))
-		return binding_refuse_ambiguous(call, out_result, err);
+		return binding_ambiguous_error(call, out_result, err);
 	rc = binding_require(call, err);
-	return rc ?: binding_explain(call, handle(call, out_result, err), err);
+	return rc ?: binding_explain_failure(call, handle(call, out_result, err), err);
 }
 
 /* With the lock held. */
-static void call_free(struct call *call)
+static void call_free(struct tool_call *call)
 {
 	list_remove(&call->link);
 	call->server->call_count--;
 	pthread_cond_broadcast(&call->server->changed);
-	json_decref(call->asker.id);
+	json_decref(call->origin.id);
 	json_decref(call->parameters);
 	free(call);
 }
 
 static void *run(void *argument)
 {
-	struct call *call = argument;
-	struct server *server = call->server;
+	struct tool_call *call = argument;
+	struct mcp_server *server = call->server;
 	struct error err;
 	json_t *result = NULL;
 	if (perform(call, &result, &err) < 0)
-		result = result_of_failure(err.text);
-	call_let_go(call);
-	if (!call_is_cancelled(call))
-		rpc_answer(server, &call->asker, result);
+		result = tool_result_error(err.text);
+	tool_call_yield(call);
+	if (!tool_call_is_cancelled(call))
+		jsonrpc_reply(server, &call->origin, result);
 	else
 		json_decref(result);
 	HOLD(&server->lock);
@@ -130,33 +130,33 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static struct call *find(struct server *server, const json_t *id)
+static struct tool_call *find(struct mcp_server *server, const json_t *id)
 {
 	LIST_EACH (each, &server->calls)
-		if (json_equal(CALL_OF(each)->asker.id, id) && !CALL_OF(each)->is_cancelled)
+		if (json_equal(CALL_OF(each)->origin.id, id) && !CALL_OF(each)->is_cancelled)
 			return CALL_OF(each);
 	return NULL;
 }
 
-int call_start(struct server *server, const struct asker *asker, const struct tool *tool,
-               const json_t *parameters, struct error *err)
+int tool_call_start(struct mcp_server *server, const struct jsonrpc_origin *origin,
+                    const struct mcp_tool *tool, const json_t *parameters, struct error *err)
 {
 	HOLD(&server->lock);
-	if (server->call_count == CALLS_MAX)
-		return error_say(err, EAGAIN, "%d calls are in progress, which is the limit",
-		                 CALLS_MAX);
-	struct call *call = malloc(sizeof(*call));
+	if (server->call_count == TOOL_CALLS_MAX)
+		return error_msg(err, EAGAIN, "%d calls are in progress, which is the limit",
+		                 TOOL_CALLS_MAX);
+	struct tool_call *call = malloc(sizeof(*call));
 	if (!call)
 		return error_oom(err);
-	*call = (struct call){
+	*call = (struct tool_call){
 		.server = server,
 		.arguments = json_object_get(parameters, "arguments"),
 		.progress_token =
 			json_object_get(json_object_get(parameters, "_meta"), "progressToken"),
-		.asker = { json_incref(asker->id), asker->is_modern },
+		.origin = { json_incref(origin->id), origin->has_request_version },
 		.tool = *tool,
 		.parameters = json_incref((json_t *)parameters),
-		.daemon = -1,
+		.daemon_fd = -1,
 	};
 	list_init(&call->link);
 	list_push(&server->calls, &call->link);
@@ -169,25 +169,25 @@ int call_start(struct server *server, const struct asker *asker, const struct to
 	return error_set(err, code, "start a thread");
 }
 
-static void cancel(struct call *call)
+static void cancel(struct tool_call *call)
 {
 	call->is_cancelled = true;
-	if (call->daemon >= 0)
-		shutdown(call->daemon, SHUT_RDWR);
+	if (call->daemon_fd >= 0)
+		shutdown(call->daemon_fd, SHUT_RDWR);
 	pthread_cond_broadcast(&call->server->changed);
 }
 
-void calls_cancel(struct server *server, const json_t *id)
+void tool_call_cancel(struct mcp_server *server, const json_t *id)
 {
 	HOLD(&server->lock);
-	struct call *call = find(server, id);
+	struct tool_call *call = find(server, id);
 	if (call)
 		cancel(call);
 }
 
-void calls_finish(struct server *server)
+void tool_call_finish_all(struct mcp_server *server)
 {
-	int64_t deadline = clock_steady() + LAST_PATIENCE;
+	int64_t deadline = clock_steady() + LAST_TIMEOUT;
 	HOLD(&server->lock);
 	while (server->call_count > 0 && cond_wait_until(&server->changed, &server->lock, deadline))
 		continue;

@@ -6,50 +6,52 @@
 #pragma once
 
 #include "tools/jobfs/client/request.h"
-#include "tools/mcp/tool_registry.h"
 #include "tools/mcp/jsonrpc.h"
+#include "tools/mcp/tool_registry.h"
 
 enum {
-	CALLS_MAX = 64
+	TOOL_CALLS_MAX = 64
 };
 
-struct call {
-	struct server *server;
-	const json_t *arguments; /* checked against the schema; may be NULL */
-	json_t *progress_token;  /* may be NULL */
-	struct binding binding;  /* the one that it names, or the server's as of its turn */
-	int daemon;              /* the connection that it is waiting on, or -1 */
+struct tool_call {
+	struct mcp_server *server;
+	const json_t *arguments;        /* checked against the schema; may be NULL */
+	json_t *progress_token;         /* may be NULL */
+	struct sandbox_binding binding; /* the one that it names, or the server's as of its turn */
+	int daemon_fd;                  /* the connection that it is waiting on, or -1 */
 
 	/* For call.c. */
-	struct asker asker;
-	struct tool tool;
+	struct jsonrpc_origin origin;
+	struct mcp_tool tool;
 	json_t *parameters;
 	struct list link;
-	bool has_let_go, is_cancelled;
+	bool has_yielded, is_cancelled;
 };
 
 /* Borrows all. */
-MUST_CHECK int call_start(struct server *server, const struct asker *asker, const struct tool *tool,
-                          const json_t *parameters, struct error *err);
+MUST_CHECK int tool_call_start(struct mcp_server *server, const struct jsonrpc_origin *origin,
+                               const struct mcp_tool *tool, const json_t *parameters,
+                               struct error *err);
 
 /* Such a call gets no answer, and what it has started is killed. */
-void calls_cancel(struct server *server, const json_t *id);
+void tool_call_cancel(struct mcp_server *server, const json_t *id);
 
 /* Gives those in progress a moment, cancels the rest, and returns once all have ended. */
-void calls_finish(struct server *server);
+void tool_call_finish_all(struct mcp_server *server);
 
 /* What follows is for the tools. Later calls needn't wait for this one any more. */
-void call_let_go(struct call *call);
+void tool_call_yield(struct tool_call *call);
 
-bool call_is_cancelled(struct call *call);
+bool tool_call_is_cancelled(struct tool_call *call);
 
 /* Whether the call may be of another conversation than the server's earlier calls. Under revision
  * 2026-07-28 a client may send all of its conversations to one server. */
-bool call_is_stateless(const struct call *call);
+bool tool_call_is_stateless(const struct tool_call *call);
 
 /* As request_make(). A cancel ends it, and hangs the connection up. */
-MUST_CHECK int call_ask(struct call *call, json_t *request, const struct receiver *receiver,
-                        json_t **out_result, struct error *err);
+MUST_CHECK int tool_call_request(struct tool_call *call, json_t *request,
+                                 const struct reply_handlers *receiver, json_t **out_result,
+                                 struct error *err);
 
 /* An argument; NULL if it is absent or empty. */
-const char *call_text(const struct call *call, const char *name);
+const char *tool_call_string_argument(const struct tool_call *call, const char *name);

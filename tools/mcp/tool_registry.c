@@ -25,7 +25,7 @@ static const struct {
 	HANDLER(artifacts_list),
 };
 
-json_t *catalog_load(const char *prefix)
+json_t *tool_registry_load(const char *prefix)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	for (const char *byte = tools_json; *byte; byte++)
@@ -50,49 +50,50 @@ static tool_handler *handler_of(const char *name)
 	return NULL;
 }
 
-int catalog_find_tool(const struct server *server, const char *name, struct tool *out_tool,
-                      struct error *err)
+int tool_registry_find(const struct mcp_server *server, const char *name, struct mcp_tool *out_tool,
+                       struct error *err)
 {
 	AUTO_BUFFER struct buffer names = { 0 };
-	const json_t *tools = json_object_get(server->catalog, "tools");
+	const json_t *tools = json_object_get(server->tool_registry, "tools");
 	for (size_t i = 0; i < json_array_size(tools); i++) {
 		const json_t *tool = json_array_get(tools, i);
-		const char *own = text_at(tool, "name");
+		const char *own = json_get_text(tool, "name");
 		if (strcmp(own, name) == 0) {
-			*out_tool = (struct tool){ json_object_get(tool, "inputSchema"),
-				                   handler_of(name + strlen(server->prefix)) };
+			*out_tool = (struct mcp_tool){ json_object_get(tool, "inputSchema"),
+				                       handler_of(name + strlen(server->prefix)) };
 			return 0;
 		}
 		buffer_printf(&names, "%s%s", i ? ", " : "", own);
 	}
-	return error_say(err, ENOENT, "there is no tool '%.100s': use one of %s", name,
+	return error_msg(err, ENOENT, "there is no tool '%.100s': use one of %s", name,
 	                 buffer_text(&names));
 }
 
 static int check_integer(const json_t *schema, const json_t *value, struct error *err)
 {
-	json_int_t least = number_in(schema, "minimum", 0), most = number_in(schema, "maximum", 0);
+	json_int_t least = mcp_integer_or(schema, "minimum", 0),
+		   most = mcp_integer_or(schema, "maximum", 0);
 	double number = json_number_value(value);
 	if (json_is_number(value) && number >= (double)least && number <= (double)most &&
 	    number == (double)(json_int_t)number)
 		return 0;
-	return error_say(err, EINVAL, "must be a whole number from %lld to %lld%s", least, most,
+	return error_msg(err, EINVAL, "must be a whole number from %lld to %lld%s", least, most,
 	                 json_is_string(value) ? ", not a string" : "");
 }
 
 static int check_value(const json_t *schema, const char *name, const json_t *value,
                        struct error *err)
 {
-	const char *type = text_at(schema, "type");
+	const char *type = json_get_text(schema, "type");
 	if (strcmp(type, "integer") == 0)
 		return check_integer(schema, value, err);
 	if (strcmp(type, "boolean") == 0)
-		return json_is_boolean(value) ? 0 : error_say(err, EINVAL, "must be true or false");
+		return json_is_boolean(value) ? 0 : error_msg(err, EINVAL, "must be true or false");
 	if (!json_is_string(value))
-		return error_say(err, EINVAL, "must be a string");
+		return error_msg(err, EINVAL, "must be a string");
 	if (strlen(json_string_value(value)) != json_string_length(value) &&
 	    strcmp(name, "content") != 0)
-		return error_say(err, EINVAL, "can't have a NUL");
+		return error_msg(err, EINVAL, "can't have a NUL");
 	return 0;
 }
 
@@ -102,11 +103,12 @@ static int error_unknown(json_t *properties, const char *name, struct error *err
 	for (void *at = json_object_iter(properties); at;
 	     at = json_object_iter_next(properties, at))
 		buffer_printf(&names, "%s%s", names.size ? ", " : "", json_object_iter_key(at));
-	return error_say(err, EINVAL, "there is no argument '%.100s': this tool takes %s", name,
+	return error_msg(err, EINVAL, "there is no argument '%.100s': this tool takes %s", name,
 	                 names.data ?: "none");
 }
 
-int catalog_check_arguments(const struct tool *tool, const json_t *arguments, struct error *err)
+int tool_registry_check_arguments(const struct mcp_tool *tool, const json_t *arguments,
+                                  struct error *err)
 {
 	json_t *properties = json_object_get(tool->schema, "properties"), *value;
 	const json_t *required = json_object_get(tool->schema, "required");
@@ -122,7 +124,7 @@ int catalog_check_arguments(const struct tool *tool, const json_t *arguments, st
 	for (size_t i = 0; i < json_array_size(required); i++) {
 		name = json_string_value(json_array_get(required, i));
 		if (json_is_null(json_object_get(arguments, name) ?: json_null()))
-			return error_say(err, EINVAL, "%s: is required", name);
+			return error_msg(err, EINVAL, "%s: is required", name);
 	}
 	return 0;
 }

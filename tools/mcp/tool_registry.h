@@ -7,23 +7,23 @@
 
 #include "tools/mcp/server.h"
 
-struct call;
+struct tool_call;
 
 /* Gives a result, or fails with what the model is to be told. */
-typedef int tool_handler(struct call *call, json_t **out_result, struct error *err);
+typedef int tool_handler(struct tool_call *call, json_t **out_result, struct error *err);
 
-struct tool {
+struct mcp_tool {
 	const json_t *schema;
 	tool_handler *handle;
 };
 
-json_t *catalog_load(const char *prefix); /* NULL for no memory */
-MUST_CHECK int catalog_find_tool(const struct server *server, const char *name,
-                                 struct tool *out_tool, struct error *err);
+json_t *tool_registry_load(const char *prefix); /* NULL for no memory */
+MUST_CHECK int tool_registry_find(const struct mcp_server *server, const char *name,
+                                  struct mcp_tool *out_tool, struct error *err);
 
 /* Holds them against the schema. A null is as good as none, and no text but content has a NUL. */
-MUST_CHECK int catalog_check_arguments(const struct tool *tool, const json_t *arguments,
-                                       struct error *err);
+MUST_CHECK int tool_registry_check_arguments(const struct mcp_tool *tool, const json_t *arguments,
+                                             struct error *err);
 
 /* sandboxes.c */
 tool_handler tool_create, tool_list, tool_info, tool_kill, tool_set_timeout, tool_get_port_url;

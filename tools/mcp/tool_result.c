@@ -6,7 +6,7 @@
 #include "fs/base/encoding.h"
 #include "fs/base/json.h"
 
-json_t *text_of_span(const char *bytes, size_t size)
+json_t *tool_result_string(const char *bytes, size_t size)
 {
 	AUTO_BUFFER struct buffer copy = { 0 };
 	if (!buffer_append(&copy, bytes, size))
@@ -17,13 +17,13 @@ json_t *text_of_span(const char *bytes, size_t size)
 	return text_to_json(buffer_text(&copy));
 }
 
-json_t *text_of_wire(const json_t *bytes)
+json_t *tool_result_string_from_wire(const json_t *bytes)
 {
 	AUTO_FREE char *decoded = wire_to_bytes(bytes);
 	return decoded ? text_to_json(decoded) : NULL;
 }
 
-const char *image_type(const struct buffer *bytes)
+const char *tool_result_image_type(const struct buffer *bytes)
 {
 	static const struct {
 		size_t offset;
@@ -46,36 +46,37 @@ const char *image_type(const struct buffer *bytes)
 	return NULL;
 }
 
-json_t *content_of_image(const struct buffer *bytes)
+json_t *tool_result_image(const struct buffer *bytes)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	base64_encode(&text, bytes->data, bytes->size);
 	return text.failed ? NULL
 	                   : json_pack("{s:s, s:s#, s:s}", "type", "image", "data", text.data,
-	                               (int)text.size, "mimeType", image_type(bytes));
+	                               (int)text.size, "mimeType", tool_result_image_type(bytes));
 }
 
-json_t *content_of_text(json_t *consumed)
+json_t *tool_result_text(json_t *consumed)
 {
 	return json_pack("{s:s, s:o}", "type", "text", "text", consumed);
 }
 
-json_t *result_of_failure(const char *text)
+json_t *tool_result_error(const char *text)
 {
-	return json_pack("{s:[o], s:b}", "content", content_of_text(text_to_json(text)), "isError",
+	return json_pack("{s:[o], s:b}", "content", tool_result_text(text_to_json(text)), "isError",
 	                 true);
 }
 
-int give_result(json_t *result, json_t **out_result, struct error *err)
+int tool_result_set(json_t *result, json_t **out_result, struct error *err)
 {
 	*out_result = result;
 	return result ? 0 : error_oom(err);
 }
 
-int give_facts(json_t *facts, json_t **out_result, struct error *err)
+int tool_result_set_structured(json_t *facts, json_t **out_result, struct error *err)
 {
 	AUTO_FREE char *text = json_dumps(facts, JSON_COMPACT | JSON_REAL_PRECISION(15));
-	return give_result(json_pack("{s:[o], s:o}", "content", content_of_text(json_string(text)),
-	                             "structuredContent", facts),
-	                   out_result, err);
+	return tool_result_set(json_pack("{s:[o], s:o}", "content",
+	                                 tool_result_text(json_string(text)), "structuredContent",
+	                                 facts),
+	                       out_result, err);
 }

@@ -7,9 +7,9 @@
 
 #include "fs/store/batch.h"
 #include "fs/store/content/content.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pins.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 /* Items are stored as LEB128 numbers: the gap since the item before, size, skip, and the
@@ -50,7 +50,7 @@ static uint32_t checksum(const struct object *list, const void *encoded, size_t 
 	                                      list->size * 2 + (uint64_t)list->depth);
 }
 
-static uint64_t end_of(const struct item *item, int depth)
+static uint64_t end_of(const struct list_item *item, int depth)
 {
 	return (uint64_t)item->start + (depth == 0 ? item->size : 1);
 }
@@ -60,9 +60,9 @@ static struct bytes *encode(const struct object *list, const struct buffer *item
 	AUTO_BUFFER struct buffer out = { 0 };
 	uint64_t end = 0;
 	int64_t id = 0;
-	put_number(&out, BUFFER_COUNT(items, struct item));
-	for (size_t i = 0; i < BUFFER_COUNT(items, struct item); i++) {
-		const struct item *item = &BUFFER_ITEMS(items, struct item)[i];
+	put_number(&out, BUFFER_COUNT(items, struct list_item));
+	for (size_t i = 0; i < BUFFER_COUNT(items, struct list_item); i++) {
+		const struct list_item *item = &BUFFER_ITEMS(items, struct list_item)[i];
 		put_number(&out, item->start - end);
 		put_number(&out, item->size);
 		put_number(&out, item->skip);
@@ -81,7 +81,7 @@ static int decode(const struct object *list, struct buffer *out_items, struct er
 	struct cursor cursor = { encoded, encoded + list->data->size, false };
 	uint64_t end = 0, id = 0;
 	for (uint64_t left = get_number(&cursor); left > 0 && !cursor.overrun; left--) {
-		struct item item = { .start = (uint32_t)(end + get_number(&cursor)) };
+		struct list_item item = { .start = (uint32_t)(end + get_number(&cursor)) };
 		item.size = (uint32_t)get_number(&cursor);
 		item.skip = (uint32_t)get_number(&cursor);
 		uint64_t step = get_number(&cursor);
@@ -92,7 +92,7 @@ static int decode(const struct object *list, struct buffer *out_items, struct er
 	}
 	uint32_t expected = checksum(list, encoded, (size_t)(cursor.next - encoded));
 	if (get_number(&cursor) != expected || cursor.overrun)
-		return error_say(err, EIO, "the store is damaged: list %" PRId64 " is malformed",
+		return error_msg(err, EIO, "the store is damaged: list %" PRId64 " is malformed",
 		                 list->id);
 	return out_items->failed ? error_oom(err) : 0;
 }
@@ -100,8 +100,8 @@ static int decode(const struct object *list, struct buffer *out_items, struct er
 int list_put(struct store *store, struct object *list, const struct buffer *items,
              struct buffer *pins, struct error *err)
 {
-	for (size_t i = 0; list->depth == 0 && i < BUFFER_COUNT(items, struct item); i++)
-		staging_require(store->staging, BUFFER_ITEMS(items, struct item)[i].id);
+	for (size_t i = 0; list->depth == 0 && i < BUFFER_COUNT(items, struct list_item); i++)
+		staging_require(store->staging, BUFFER_ITEMS(items, struct list_item)[i].id);
 	list->kind = OBJECT_LIST;
 	list->data = encode(list, items);
 	int rc = list->data ? staging_add(store->staging, list, NULL, pins) : -ENOMEM;
@@ -111,7 +111,7 @@ int list_put(struct store *store, struct object *list, const struct buffer *item
 
 static int list_missing(int64_t id, struct error *err)
 {
-	return error_say(err, EIO, "the store is damaged: list %" PRId64 " is missing", id);
+	return error_msg(err, EIO, "the store is damaged: list %" PRId64 " is missing", id);
 }
 
 static int select_list(struct db *db, int64_t id, struct object *out_list, struct error *err)
@@ -131,7 +131,7 @@ static int select_list(struct db *db, int64_t id, struct object *out_list, struc
 		.depth = sqlite3_column_int(row, 0),
 		.size = (uint64_t)sqlite3_column_int64(row, 1),
 		.hashed = sqlite3_column_bytes(row, 2) == SHA256_BYTES,
-		.is_hearsay = sqlite3_column_int(row, 4),
+		.is_unverified = sqlite3_column_int(row, 4),
 		.data = bytes_new(items, (size_t)sqlite3_column_bytes(row, 3)),
 	};
 	if (!list.data)
@@ -147,10 +147,10 @@ int list_get(struct store *store, int64_t id, struct object *out_list, struct bu
 {
 	AUTO_OBJECT struct object list = { 0 };
 	if (!staging_get(store->staging, id, &list)) {
-		AUTO_RETURN struct workbench *bench = NULL;
-		int rc = workbench_borrow(store, &bench, err);
+		AUTO_STORE_READER struct store_reader *reader = NULL;
+		int rc = store_reader_acquire(store, &reader, err);
 		if (rc == 0)
-			rc = select_list(bench->db, id, &list, err);
+			rc = select_list(reader->db, id, &list, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -168,11 +168,10 @@ int list_read_items(struct db *db, int64_t id, struct buffer *out_items, struct 
 	return select_list(db, id, &list, err) ?: decode(&list, out_items, err) ?: list.depth > 0;
 }
 
-int blob_describe(struct store *store, int64_t blob, struct blob_facts *out_facts,
-                  struct error *err)
+int blob_describe(struct store *store, int64_t blob, struct blob_info *out_facts, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
-	*out_facts = (struct blob_facts){ 0 };
+	*out_facts = (struct blob_info){ 0 };
 	if (blob == 0) {
 		out_facts->hashed = SHA256((const unsigned char *)"", 0, out_facts->sha256);
 		return 0;
@@ -182,9 +181,9 @@ int blob_describe(struct store *store, int64_t blob, struct blob_facts *out_fact
 		memcpy(out_facts->sha256, list.hash, SHA256_BYTES);
 		return 0;
 	}
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, "SELECT sha256, type FROM list WHERE id = ?",
-	                     DB_ARGS(db_int(blob)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, "SELECT sha256, type FROM list WHERE id = ?",
+	                           DB_ARGS(db_int(blob)), err);
 	if (rc <= 0)
 		return rc ?: list_missing(blob, err);
 	out_facts->hashed = sqlite3_column_bytes(query.row, 0) == SHA256_BYTES;
@@ -205,9 +204,9 @@ void blob_put_type(struct batch *batch, int64_t blob, const char *type)
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins)
 {
 	int64_t id = staging_find(store->staging, like);
-	AUTO_RETURN struct workbench *bench = NULL;
-	if (!id && (workbench_borrow(store, &bench, NULL) < 0 ||
-	            db_integer(bench->db,
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	if (!id && (store_reader_acquire(store, &reader, NULL) < 0 ||
+	            db_integer(reader->db,
 	                       "SELECT id FROM list WHERE substr(sha256, 1, 8) = substr(?1, 1, 8)"
 	                       " AND sha256 = ?1 AND tenant = ?2 AND size = ?3 AND NOT is_hearsay"
 	                       " ORDER BY id DESC LIMIT 1",
@@ -218,7 +217,7 @@ int64_t blob_find(struct store *store, const struct object *like, struct buffer 
 	return id && pins_add(store->pins, id, pins) == 0 ? id : 0;
 }
 
-static int count_references(const struct object *list, int step, struct tally *tally,
+static int count_references(const struct object *list, int step, struct ref_deltas *ref_deltas,
                             struct error *err)
 {
 	AUTO_BUFFER struct buffer items = { 0 };
@@ -226,12 +225,13 @@ static int count_references(const struct object *list, int step, struct tally *t
 	if (rc < 0)
 		return rc == -EIO ? 0
 		                  : rc; /* what a damaged list named is unknown, and so is kept */
-	BUFFER_EACH (struct item, item, &items)
-		tally_add(tally, list->depth == 0 ? OBJECT_CHUNK : OBJECT_LIST, item->id, step);
+	BUFFER_EACH (struct list_item, item, &items)
+		ref_deltas_add(ref_deltas, list->depth == 0 ? OBJECT_CHUNK : OBJECT_LIST, item->id,
+		               step);
 	return 0;
 }
 
-int list_insert(struct db *writer, const struct object *list, struct tally *tally,
+int list_insert(struct db *writer, const struct object *list, struct ref_deltas *ref_deltas,
                 struct error *err)
 {
 	int rc = db_run(writer,
@@ -241,25 +241,25 @@ int list_insert(struct db *writer, const struct object *list, struct tally *tall
 	                        db_int((int64_t)list->size),
 	                        db_bytes(list->hashed ? list->hash : NULL, SHA256_BYTES),
 	                        db_bytes(list->data->data, list->data->size),
-	                        db_int(list->is_hearsay)),
+	                        db_int(list->is_unverified)),
 	                err);
-	return rc < 0 ? rc : count_references(list, 1, tally, err);
+	return rc < 0 ? rc : count_references(list, 1, ref_deltas, err);
 }
 
 int list_insert_items(struct db *writer, const struct object *list, const struct buffer *items,
-                      struct tally *tally, struct error *err)
+                      struct ref_deltas *ref_deltas, struct error *err)
 {
 	AUTO_OBJECT struct object encoded = *list;
 	encoded.data = encode(list, items);
-	return encoded.data ? list_insert(writer, &encoded, tally, err) : error_oom(err);
+	return encoded.data ? list_insert(writer, &encoded, ref_deltas, err) : error_oom(err);
 }
 
-int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err)
+int list_delete(struct db *writer, int64_t id, struct ref_deltas *ref_deltas, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
 	int rc = select_list(writer, id, &list, err);
 	if (rc == 0)
-		rc = count_references(&list, -1, tally, err);
+		rc = count_references(&list, -1, ref_deltas, err);
 	return rc < 0 ? rc
 	              : db_run(writer, "DELETE FROM list WHERE id = ?", DB_ARGS(db_int(id)), err);
 }

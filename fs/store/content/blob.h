@@ -8,10 +8,10 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "fs/store/db.h"
 #include "fs/store/content/object.h"
-#include "fs/store/store.h"
+#include "fs/store/db.h"
 #include "fs/store/gc/ref_deltas.h"
+#include "fs/store/store.h"
 
 #define SPAN_BYTES (4 * MIB)
 
@@ -23,7 +23,7 @@
  *   id       the chunk                         its list
  *   skip     where in the chunk it starts      0
  */
-struct item {
+struct list_item {
 	uint32_t start, size, skip;
 	int64_t id;
 };
@@ -44,9 +44,10 @@ MUST_CHECK int list_read_items(struct db *db, int64_t id, struct buffer *out_ite
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins);
 
 /* These write rows, and add to the tally what the list refers to. */
-MUST_CHECK int list_insert(struct db *writer, const struct object *list, struct tally *tally,
-                           struct error *err);
+MUST_CHECK int list_insert(struct db *writer, const struct object *list,
+                           struct ref_deltas *ref_deltas, struct error *err);
 MUST_CHECK int list_insert_items(struct db *writer, const struct object *list,
-                                 const struct buffer *items, struct tally *tally,
+                                 const struct buffer *items, struct ref_deltas *ref_deltas,
                                  struct error *err);
-MUST_CHECK int list_delete(struct db *writer, int64_t id, struct tally *tally, struct error *err);
+MUST_CHECK int list_delete(struct db *writer, int64_t id, struct ref_deltas *ref_deltas,
+                           struct error *err);

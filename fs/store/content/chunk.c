@@ -6,10 +6,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "fs/store/committer.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pack.h"
 #include "fs/store/content/pins.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 enum {
@@ -75,7 +75,7 @@ static XXH128_canonical_t hash_of(const void *data, size_t size)
 
 static int damaged(int64_t id, const char *how, struct error *err)
 {
-	return error_say(err, EIO, "the store is damaged: chunk %" PRId64 " %s", id, how);
+	return error_msg(err, EIO, "the store is damaged: chunk %" PRId64 " %s", id, how);
 }
 
 static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, struct error *err)
@@ -110,7 +110,7 @@ static int select_chunk(struct db *db, int64_t id, struct object *out_chunk, str
 	return 0;
 }
 
-static int decode(struct workbench *bench, const struct object *chunk, struct bytes **out_plain,
+static int decode(struct store_reader *reader, const struct object *chunk, struct bytes **out_plain,
                   struct error *err)
 {
 	if (!chunk->data)
@@ -121,7 +121,7 @@ static int decode(struct workbench *bench, const struct object *chunk, struct by
 	if (!plain)
 		return error_oom(err);
 	size_t size = compressed
-	                      ? ZSTD_decompressDCtx(bench->decompressor, plain->data, plain->size,
+	                      ? ZSTD_decompressDCtx(reader->decompressor, plain->data, plain->size,
 	                                            chunk->data->data, chunk->data->size)
 	                      : plain->size;
 	if (size != chunk->size ||
@@ -137,80 +137,82 @@ static int explain_absence(struct db *db, int64_t id, struct error *err)
 	int rc = db_integer(db, "SELECT 1 FROM remote_place WHERE chunk = ?", DB_ARGS(db_int(id)),
 	                    &is_placed, err);
 	if (rc == 0 && is_placed)
-		return error_say(err, ENODATA, "chunk %" PRId64 " is only in the bucket", id);
+		return error_msg(err, ENODATA, "chunk %" PRId64 " is only in the bucket", id);
 	return rc < 0 ? rc : damaged(id, "has lost its bytes", err);
 }
 
 /* The collector may move a chunk between our finding it and our reading it. */
-static int load_stored(struct store *store, struct workbench *bench, int64_t id,
+static int load_stored(struct store *store, struct store_reader *reader, int64_t id,
                        struct object *chunk, struct error *err)
 {
 	for (int64_t tried = 0;; tried = chunk->pack) {
 		int rc = staging_get(store->staging, id, chunk)
 		                 ? 0
-		                 : select_chunk(bench->db, id, chunk, err);
+		                 : select_chunk(reader->db, id, chunk, err);
 		if (rc != 0 || chunk->data)
 			return rc;
 		if (!chunk->pack)
-			return explain_absence(bench->db, id, err);
+			return explain_absence(reader->db, id, err);
 		rc = packs_read(store->packs, chunk, &chunk->data, err);
 		if (chunk->data || chunk->pack == tried)
 			return chunk->data ? 0 : rc ?: -EIO;
 	}
 }
 
-static int load(struct store *store, struct workbench *bench, int64_t id, struct bytes **out_plain,
-                struct error *err)
+static int load(struct store *store, struct store_reader *reader, int64_t id,
+                struct bytes **out_plain, struct error *err)
 {
 	AUTO_OBJECT struct object chunk = { 0 };
-	return load_stored(store, bench, id, &chunk, err) ?: decode(bench, &chunk, out_plain, err);
+	return load_stored(store, reader, id, &chunk, err)
+	               ?: decode(reader, &chunk, out_plain, err);
 }
 
 int chunk_load(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	return workbench_borrow(store, &bench, err) ?: load(store, bench, id, out_plain, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	return store_reader_acquire(store, &reader, err) ?: load(store, reader, id, out_plain, err);
 }
 
 int chunk_load_stored(struct store *store, int64_t id, struct object *chunk,
                       struct bytes **out_plain, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	return workbench_borrow(store, &bench, err) ?: load_stored(store, bench, id, chunk, err) ?: decode(bench, chunk, out_plain, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	return store_reader_acquire(store, &reader, err) ?: load_stored(store, reader, id, chunk, err) ?: decode(reader, chunk, out_plain, err);
 }
 
 int chunk_decode(struct store *store, const struct object *chunk, struct bytes **out_plain,
                  struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	return workbench_borrow(store, &bench, err) ?: decode(bench, chunk, out_plain, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	return store_reader_acquire(store, &reader, err) ?: decode(reader, chunk, out_plain, err);
 }
 
 int chunk_describe(struct store *store, int64_t id, struct object *out_chunk, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	int rc =
-		workbench_borrow(store, &bench, err) ?: select_chunk(bench->db, id, out_chunk, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	int rc = store_reader_acquire(store, &reader, err)
+	                 ?: select_chunk(reader->db, id, out_chunk, err);
 	object_clear(out_chunk);
 	return rc;
 }
 
-int chunk_is_held(struct store *store, int64_t id, struct error *err)
+int chunk_is_local(struct store *store, int64_t id, struct error *err)
 {
 	AUTO_OBJECT struct object staged = { 0 };
-	AUTO_QUERY struct query query = { 0 };
+	AUTO_QUERY struct store_query query = { 0 };
 	if (staging_get(store->staging, id, &staged))
 		return 1;
-	return query_first(store, &query, "SELECT 1 FROM chunk c WHERE id = ? AND " CHUNK_IS_HELD,
-	                   DB_ARGS(db_int(id)), err);
+	return store_query_first(store, &query,
+	                         "SELECT 1 FROM chunk c WHERE id = ? AND " CHUNK_IS_LOCAL,
+	                         DB_ARGS(db_int(id)), err);
 }
 
-struct bytes *chunk_cached(struct store *store, int64_t id)
+struct bytes *chunk_cache_get(struct store *store, int64_t id)
 {
 	return cache_get(store->cache, id);
 }
 
-void chunk_remember(struct store *store, int64_t id, struct bytes *plain)
+void chunk_cache_put(struct store *store, int64_t id, struct bytes *plain)
 {
 	cache_put(store->cache, id, plain);
 }
@@ -236,7 +238,7 @@ static int find_candidate(struct store *store, struct db *db, const struct objec
 	if (*out_id)
 		return 0;
 	return db_integer(db,
-	                  "SELECT id FROM chunk c WHERE xxh3 = ? AND tenant = ? AND " CHUNK_IS_HELD
+	                  "SELECT id FROM chunk c WHERE xxh3 = ? AND tenant = ? AND " CHUNK_IS_LOCAL
 	                  " ORDER BY id DESC LIMIT 1",
 	                  DB_ARGS(db_bytes(chunk->hash, XXH3_BYTES), db_int(chunk->tenant)), out_id,
 	                  err);
@@ -244,40 +246,40 @@ static int find_candidate(struct store *store, struct db *db, const struct objec
 
 /* XXH3 can be made to collide and disks decay, so only the stored bytes themselves, not even the
  * cache's, prove a match. */
-static bool adopt(struct store *store, struct workbench *bench, int64_t id, const void *data,
+static bool adopt(struct store *store, struct store_reader *reader, int64_t id, const void *data,
                   size_t size, struct buffer *pins)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
-	return pins_add(store->pins, id, pins) == 0 && load(store, bench, id, &plain, NULL) == 0 &&
+	return pins_add(store->pins, id, pins) == 0 && load(store, reader, id, &plain, NULL) == 0 &&
 	       plain->size == size && memcmp(plain->data, data, size) == 0;
 }
 
 /* Compression must save a sixteenth to be worth undoing on every read. Returns the size, or 0. */
-static size_t compress(struct workbench *bench, void *out, const void *data, size_t size)
+static size_t compress(struct store_reader *reader, void *out, const void *data, size_t size)
 {
-	size_t result =
-		ZSTD_compressCCtx(bench->compressor, out, size - size / 16, data, size, ZSTD_LEVEL);
+	size_t result = ZSTD_compressCCtx(reader->compressor, out, size - size / 16, data, size,
+	                                  ZSTD_LEVEL);
 	return ZSTD_isError(result) ? 0 : result;
 }
 
 /* After a chunk that wouldn't shrink, such as one of a video, samples speak for the next. */
-static bool looks_random(struct workbench *bench, void *scratch, const char *data, size_t size)
+static bool looks_random(struct store_reader *reader, void *scratch, const char *data, size_t size)
 {
-	return bench->last_was_random && size >= CHUNK_MIN &&
-	       !compress(bench, scratch, data, SAMPLE_BYTES) &&
-	       !compress(bench, scratch, data + size - SAMPLE_BYTES, SAMPLE_BYTES);
+	return reader->last_was_random && size >= CHUNK_MIN &&
+	       !compress(reader, scratch, data, SAMPLE_BYTES) &&
+	       !compress(reader, scratch, data + size - SAMPLE_BYTES, SAMPLE_BYTES);
 }
 
-static int encode(struct workbench *bench, struct object *chunk, const void *data,
+static int encode(struct store_reader *reader, struct object *chunk, const void *data,
                   struct error *err)
 {
 	AUTO_BYTES struct bytes *room = bytes_new(NULL, chunk->size);
 	if (!room)
 		return error_oom(err);
-	size_t size = looks_random(bench, room->data, data, chunk->size)
+	size_t size = looks_random(reader, room->data, data, chunk->size)
 	                      ? 0
-	                      : compress(bench, room->data, data, chunk->size);
-	bench->last_was_random = size == 0;
+	                      : compress(reader, room->data, data, chunk->size);
+	reader->last_was_random = size == 0;
 	chunk->codec = size == 0 ? CODEC_PLAIN : CODEC_ZSTD;
 	if (size == 0) {
 		memcpy(room->data, data, chunk->size);
@@ -293,8 +295,8 @@ static int encode(struct workbench *bench, struct object *chunk, const void *dat
 
 int chunk_encode(struct store *store, struct object *chunk, const void *data, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	return workbench_borrow(store, &bench, err) ?: encode(bench, chunk, data, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	return store_reader_acquire(store, &reader, err) ?: encode(reader, chunk, data, err);
 }
 
 int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size,
@@ -302,19 +304,19 @@ int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size
 {
 	AUTO_OBJECT struct object chunk = { .tenant = tenant, .hashed = true, .size = size };
 	memcpy(chunk.hash, hash_of(data, size).digest, XXH3_BYTES);
-	AUTO_RETURN struct workbench *bench = NULL;
-	int rc = workbench_borrow(store, &bench, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	int rc = store_reader_acquire(store, &reader, err);
 
 	for (int search = 1; rc == 0 && !chunk.id; search++) {
 		uint64_t generation = staging_generation(store->staging);
 		int64_t candidate = 0;
-		rc = find_candidate(store, bench->db, &chunk, &candidate, err);
-		if (rc == 0 && candidate && adopt(store, bench, candidate, data, size, pins)) {
+		rc = find_candidate(store, reader->db, &chunk, &candidate, err);
+		if (rc == 0 && candidate && adopt(store, reader, candidate, data, size, pins)) {
 			*out_id = candidate;
 			return 0;
 		}
 		if (rc == 0 && !chunk.data)
-			rc = encode(bench, &chunk, data, err);
+			rc = encode(reader, &chunk, data, err);
 		if (rc == 0 &&
 		    staging_add(store->staging, &chunk, search < SEARCHES_MAX ? &generation : NULL,
 		                pins) == -ENOMEM)
@@ -323,7 +325,7 @@ int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size
 	if (rc < 0)
 		return rc;
 	if (staging_wants_commit(store->staging))
-		committer_hurry(store->committer);
+		committer_commit_soon(store->committer);
 	*out_id = chunk.id;
 	return 0;
 }

@@ -5,10 +5,10 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "fs/store/db.h"
-#include "fs/store/content/object.h"
-#include "fs/store/store.h"
 #include "fs/base/macros.h"
+#include "fs/store/content/object.h"
+#include "fs/store/db.h"
+#include "fs/store/store.h"
 
 struct chunk_cache;
 
@@ -36,10 +36,10 @@ MUST_CHECK int chunk_load_stored(struct store *store, int64_t id, struct object 
 /* Only its row, and of that only whether its bytes are here: 1 or 0. */
 MUST_CHECK int chunk_describe(struct store *store, int64_t id, struct object *out_chunk,
                               struct error *err);
-MUST_CHECK int chunk_is_held(struct store *store, int64_t id, struct error *err);
+MUST_CHECK int chunk_is_local(struct store *store, int64_t id, struct error *err);
 
 /* The latter in SQL, of the row `c`. */
-#define CHUNK_IS_HELD "(c.pack IS NOT NULL OR EXISTS (SELECT 1 FROM inline_chunk WHERE id = c.id))"
+#define CHUNK_IS_LOCAL "(c.pack IS NOT NULL OR EXISTS (SELECT 1 FROM inline_chunk WHERE id = c.id))"
 
 /* From plain bytes to a chunk's `data`, `codec` and `stored_size`; and back, checked by its hash.
  */
@@ -49,8 +49,8 @@ MUST_CHECK int chunk_decode(struct store *store, const struct object *chunk,
                             struct bytes **out_plain, struct error *err);
 
 /* The cache by itself. The first gives a reference, or NULL. */
-struct bytes *chunk_cached(struct store *store, int64_t id);
-void chunk_remember(struct store *store, int64_t id, struct bytes *plain);
+struct bytes *chunk_cache_get(struct store *store, int64_t id);
+void chunk_cache_put(struct store *store, int64_t id, struct bytes *plain);
 
 /* Writes a staged chunk's rows. */
 MUST_CHECK int chunk_insert(struct db *writer, const struct object *chunk, struct error *err);

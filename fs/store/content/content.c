@@ -1,10 +1,10 @@
 #include "fs/store/content/content.h"
 
 #include "fs/base/cleanup.h"
+#include "fs/store/capacity.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
-#include "fs/store/capacity.h"
 
 /* A file's buffer is digested from this size, and emptied if scattered writes keep it this full. */
 #define DIGEST_FROM MIB
@@ -12,9 +12,9 @@
 
 static void update_room(struct content *content)
 {
-	room_add_promised(content->store->room,
-	                  (int64_t)content->dirty.bytes - (int64_t)content->promised);
-	content->promised = content->dirty.bytes;
+	capacity_add_pending(content->store->capacity,
+	                     (int64_t)content->dirty.bytes - (int64_t)content->pending_bytes);
+	content->pending_bytes = content->dirty.bytes;
 }
 
 int content_open(struct store *store, int64_t tenant, int64_t blob, struct content **out_content,
@@ -24,13 +24,13 @@ int content_open(struct store *store, int64_t tenant, int64_t blob, struct conte
 	if (!content)
 		return error_oom(err);
 	struct object found;
-	int rc = layout_open(store, blob, &found, &content->layout, err);
+	int rc = extent_map_open(store, blob, &found, &content->extent_map, err);
 	if (rc < 0)
 		return rc;
 	content->store = store;
 	content->tenant = tenant;
 	content->size = found.size;
-	content_know_hash(content, &found);
+	content_set_known_hash(content, &found);
 	*out_content = TAKE(content);
 	return 0;
 }
@@ -41,7 +41,7 @@ void content_close(struct content *content)
 		return;
 	dirty_truncate(&content->dirty, 0);
 	update_room(content);
-	layout_close(content->layout);
+	extent_map_close(content->extent_map);
 	bytes_drop(&content->held);
 	pins_release(content->store->pins, &content->pins);
 	EVP_MD_CTX_free(content->sha256);
@@ -55,7 +55,7 @@ uint64_t content_size(const struct content *content)
 
 uint64_t content_allocated(const struct content *content)
 {
-	return MIN(content->size, layout_allocated(content->layout) + content->dirty.bytes);
+	return MIN(content->size, extent_map_allocated(content->extent_map) + content->dirty.bytes);
 }
 
 size_t content_buffered(const struct content *content)
@@ -71,20 +71,21 @@ int content_write(struct content *content, uint64_t offset, const void *data, si
 	if (!dirty_write(&content->dirty, offset, data, size))
 		return error_oom(err);
 	update_room(content);
-	content_forget_hash(content, offset);
+	content_invalidate_hash(content, offset);
 	content->size = MAX(content->size, offset + size);
 	return 0;
 }
 
 int content_truncate(struct content *content, uint64_t size, struct error *err)
 {
-	int rc = size < content->size ? layout_punch(content->layout, size, CONTENT_SIZE_MAX, err)
-	                              : 0;
+	int rc = size < content->size
+	                 ? extent_map_punch(content->extent_map, size, CONTENT_SIZE_MAX, err)
+	                 : 0;
 	if (rc < 0)
 		return rc;
 	dirty_truncate(&content->dirty, size);
 	update_room(content);
-	content_forget_hash(content, size);
+	content_invalidate_hash(content, size);
 	content->size = size;
 	return 0;
 }
@@ -92,19 +93,19 @@ int content_truncate(struct content *content, uint64_t size, struct error *err)
 static int store_chunk(struct content *content, uint64_t offset, const unsigned char *data,
                        size_t size, struct error *err)
 {
-	struct piece piece = { .start = offset, .size = (uint32_t)size };
+	struct chunk_extent piece = { .start = offset, .size = (uint32_t)size };
 	int rc = chunk_put(content->store, content->tenant, data, size, &content->pins,
 	                   &piece.chunk, err);
 	if (rc == 0)
-		rc = layout_put(content->layout, piece, err);
+		rc = extent_map_put(content->extent_map, piece, err);
 	if (rc == 0 && offset + size == content->size)
-		content->loose_end = piece;
+		content->tail_extent = piece;
 	return rc;
 }
 
 /* Cuts chunks from it for as long as it has `least` bytes. What stays isn't hashed, so that a
  * writer may still go back to it at no cost. */
-static int cut_range(struct content *content, const struct range *range, size_t least,
+static int cut_range(struct content *content, const struct dirty_range *range, size_t least,
                      size_t *out_done, struct error *err)
 {
 	size_t done = 0, all = range->bytes.size;
@@ -128,7 +129,7 @@ static int cut_ranges(struct content *content, size_t least, struct error *err)
 	int rc = 0;
 	for (size_t at = 0; rc == 0 && at < dirty_count(&content->dirty);) {
 		size_t done;
-		rc = cut_range(content, dirty_range(&content->dirty, at), least, &done, err);
+		rc = cut_range(content, dirty_range_at(&content->dirty, at), least, &done, err);
 		at += dirty_consume(&content->dirty, at, done);
 	}
 	update_room(content);
@@ -139,20 +140,20 @@ static int cut_ranges(struct content *content, size_t least, struct error *err)
 static int find_run(struct content *content, uint64_t *offset, uint64_t limit, uint64_t *out_end,
                     struct error *err)
 {
-	struct piece piece;
-	int rc = layout_next(content->layout, *offset, &piece, err);
+	struct chunk_extent piece;
+	int rc = extent_map_next(content->extent_map, *offset, &piece, err);
 	if (rc <= 0 || piece.start >= limit)
 		return MIN(rc, 0);
 	*offset = piece.start;
 	do {
 		*out_end = piece.start + piece.size;
-		rc = layout_next(content->layout, *out_end, &piece, err);
+		rc = extent_map_next(content->extent_map, *out_end, &piece, err);
 	} while (rc > 0 && piece.start < MIN(limit, *out_end + HOLE_MIN));
 	return rc < 0 ? rc : 1;
 }
 
 /* Writes a span's own bytes over it, so that they are cut as if they had come in order. */
-int content_tidy_span(struct content *content, uint64_t start, struct error *err)
+int content_defragment_span(struct content *content, uint64_t start, struct error *err)
 {
 	uint64_t offset = start, end = 0;
 	int rc;
@@ -168,7 +169,7 @@ int content_tidy_span(struct content *content, uint64_t start, struct error *err
 	}
 	if (rc == 0)
 		rc = cut_ranges(content, 1, err);
-	layout_tidied(content->layout, start);
+	extent_map_mark_defragmented(content->extent_map, start);
 	return rc;
 }
 
@@ -177,12 +178,12 @@ int content_tidy_span(struct content *content, uint64_t start, struct error *err
  * file is right either way, a failure is no error. */
 static void take_up_loose_end(struct content *content)
 {
-	struct piece loose = content->loose_end;
+	struct chunk_extent loose = content->tail_extent;
 	if (!loose.size || dirty_count(&content->dirty) != 1)
 		return;
-	content->loose_end.size = 0;
+	content->tail_extent.size = 0;
 	bool has_holes = content_allocated(content) < content->size;
-	if (dirty_range(&content->dirty, 0)->start != loose.start + loose.size || has_holes ||
+	if (dirty_range_at(&content->dirty, 0)->start != loose.start + loose.size || has_holes ||
 	    store_admit(content->store, loose.size, NULL) < 0)
 		return;
 	AUTO_FREE void *bytes = malloc(loose.size);
@@ -191,20 +192,21 @@ static void take_up_loose_end(struct content *content)
 		update_room(content);
 }
 
-bool content_wants_digest(const struct content *content)
+bool content_needs_flush(const struct content *content)
 {
 	return content->dirty.bytes >= DIGEST_FROM || dirty_count(&content->dirty) >= RANGES_MAX;
 }
 
-int content_digest(struct content *content, bool all, struct error *err)
+int content_flush_chunks(struct content *content, bool all, struct error *err)
 {
 	if (content->dirty.bytes >= DIGEST_FROM)
 		take_up_loose_end(content);
 	int rc = all ? 0 : cut_ranges(content, CHUNK_MAX, err);
-	if (rc == 0 && (all || content_wants_digest(content)))
+	if (rc == 0 && (all || content_needs_flush(content)))
 		rc = cut_ranges(content, 1, err);
-	for (uint64_t start; rc == 0 && layout_find_untidy(content->layout, true, &start);)
-		rc = content_tidy_span(content, start, err);
+	for (uint64_t start;
+	     rc == 0 && extent_map_find_fragmented(content->extent_map, true, &start);)
+		rc = content_defragment_span(content, start, err);
 	return rc;
 }
 

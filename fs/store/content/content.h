@@ -24,7 +24,7 @@
 struct content;
 
 /* What a seal leaves. */
-struct sealed {
+struct seal_result {
 	int64_t blob;
 	bool hashed;
 	struct buffer pins; /* to hand to the commit that stores `blob` in an inode */
@@ -41,10 +41,10 @@ size_t content_buffered(const struct content *content);    /* what it holds in m
 
 /* For one that is read once, in order: it then holds its current chunk itself. So it pushes nothing
  * out of the store's cache, and its bytes pass through memory that the CPU has at hand. */
-void content_stream(struct content *content);
+void content_set_streaming(struct content *content);
 
 /* For one that isn't to be fetched: reading what only the bucket has then gives -ENODATA. */
-void content_stay_here(struct content *content);
+void content_set_local_only(struct content *content);
 
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int content_read(struct content *content, uint64_t offset, void *out, size_t size,
@@ -52,15 +52,16 @@ MUST_CHECK int content_read(struct content *content, uint64_t offset, void *out,
 
 /* The same, but in the place of waiting for the bucket it gives -EAGAIN, with no description: fetch
  * the haul, and call again. */
-MUST_CHECK int content_read_here(struct content *content, uint64_t offset, void *out, size_t size,
-                                 struct haul *haul, struct error *err);
+MUST_CHECK int content_read_local(struct content *content, uint64_t offset, void *out, size_t size,
+                                  struct fetch_set *fetch_set, struct error *err);
 
 /* The first offset from this one on that is in a hole, or that isn't. The end of the file is a
  * hole. -ENXIO if there is none. */
 MUST_CHECK int content_seek(struct content *content, uint64_t offset, bool hole,
                             uint64_t *out_offset, struct error *err);
 
-/* Only buffers, so it is quick. Follow it with content_digest() once content_wants_digest(). */
+/* Only buffers, so it is quick. Follow it with content_flush_chunks() once content_needs_flush().
+ */
 MUST_CHECK int content_write(struct content *content, uint64_t offset, const void *data,
                              size_t size, struct error *err);
 MUST_CHECK int content_truncate(struct content *content, uint64_t size, struct error *err);
@@ -71,45 +72,46 @@ MUST_CHECK int content_punch(struct content *content, uint64_t offset, uint64_t 
 
 /* A part of a file by reference, to put into another without moving a byte. It may be shorter than
  * was asked for, and is empty only at the end of the file. -EXDEV if some is only in the bucket.
- * excerpt_free() takes NULL. */
-struct excerpt;
+ * shared_range_free() takes NULL. */
+struct shared_range;
 
-MUST_CHECK int content_excerpt(struct content *content, uint64_t offset, uint64_t size,
-                               struct excerpt **out_excerpt, struct error *err);
-uint64_t excerpt_size(const struct excerpt *excerpt);
-size_t excerpt_list_bytes(const struct excerpt *excerpt); /* about what it takes in the store */
-void excerpt_free(struct excerpt *excerpt);
+MUST_CHECK int content_get_range(struct content *content, uint64_t offset, uint64_t size,
+                                 struct shared_range **out_range, struct error *err);
+uint64_t shared_range_size(const struct shared_range *shared_range);
+size_t shared_range_list_bytes(
+	const struct shared_range *shared_range); /* about what it takes in the store */
+void shared_range_free(struct shared_range *shared_range);
 
 /* As content_write() of its bytes. -EXDEV for another tenant's, or where they are better copied.
  * After a failure a part of it may be in place, or a hole. */
-MUST_CHECK int content_paste(struct content *content, uint64_t offset, struct excerpt *excerpt,
-                             struct error *err);
+MUST_CHECK int content_put_range(struct content *content, uint64_t offset,
+                                 struct shared_range *shared_range, struct error *err);
 
 /* Cuts buffered bytes into chunks: `all` of them, or those that later writes are unlikely to
  * extend. After a failure the rest stay buffered. */
-bool content_wants_digest(const struct content *content);
-MUST_CHECK int content_digest(struct content *content, bool all, struct error *err);
+bool content_needs_flush(const struct content *content);
+MUST_CHECK int content_flush_chunks(struct content *content, bool all, struct error *err);
 
 /* Does a few milliseconds of the work that lets a seal be hashed. Returns 1 while more remains. */
-MUST_CHECK int content_settle_some(struct content *content, struct error *err);
+MUST_CHECK int content_finalize_step(struct content *content, struct error *err);
 
-/* Makes a blob of the content as it is now. With `final`, if content_settle_some() has nothing
+/* Makes a blob of the content as it is now. With `final`, if content_finalize_step() has nothing
  * left to do, the blob has its SHA-256, and is the tenant's existing one if there is one. */
-MUST_CHECK int content_seal(struct content *content, bool final, struct sealed *out_sealed,
+MUST_CHECK int content_seal(struct content *content, bool final, struct seal_result *out_sealed,
                             struct error *err);
 
 /* For content that was just opened: reads some more of it, and in the end compares it with its
  * blob's SHA-256, if that has one. Returns 1 while more remains, and -EIO for damage. */
-MUST_CHECK int content_check_some(struct content *content, struct error *err);
-uint64_t content_checked(const struct content *content); /* the bytes that it has read */
+MUST_CHECK int content_verify_step(struct content *content, struct error *err);
+uint64_t content_verified_bytes(const struct content *content); /* the bytes that it has read */
 
-struct blob_facts {
+struct blob_info {
 	bool hashed;
 	unsigned char sha256[32];
 	char type[128]; /* as blob_put_type() last committed it, or "" */
 };
 
-MUST_CHECK int blob_describe(struct store *store, int64_t blob, struct blob_facts *out_facts,
+MUST_CHECK int blob_describe(struct store *store, int64_t blob, struct blob_info *out_facts,
                              struct error *err);
 void blob_put_type(struct batch *batch, int64_t blob, const char *type);
 

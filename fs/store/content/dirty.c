@@ -2,7 +2,7 @@
 
 #include <string.h>
 
-static uint64_t end_of(const struct range *range)
+static uint64_t end_of(const struct dirty_range *range)
 {
 	return range->start + range->bytes.size;
 }
@@ -10,18 +10,18 @@ static uint64_t end_of(const struct range *range)
 /* The first range that reaches `offset` or lies beyond it. */
 static size_t search(const struct dirty *dirty, uint64_t offset)
 {
-	return FIRST_NOT(at, dirty_count(dirty), end_of(dirty_range(dirty, at)) < offset);
+	return LOWER_BOUND(at, dirty_count(dirty), end_of(dirty_range_at(dirty, at)) < offset);
 }
 
 /* Puts `count` ranges in the place of those from `first` up to `last`; room is reserved. */
-static void replace(struct dirty *dirty, size_t first, size_t last, const struct range *with,
+static void replace(struct dirty *dirty, size_t first, size_t last, const struct dirty_range *with,
                     size_t count)
 {
 	buffer_splice(&dirty->ranges, first * sizeof(*with), (last - first) * sizeof(*with), with,
 	              count * sizeof(*with));
 }
 
-static void drop_bytes(struct dirty *dirty, struct range *range)
+static void drop_bytes(struct dirty *dirty, struct dirty_range *range)
 {
 	dirty->bytes -= range->bytes.size;
 	buffer_free(&range->bytes);
@@ -37,18 +37,19 @@ static bool make_room(struct buffer *buffer, size_t extra)
 
 bool dirty_write(struct dirty *dirty, uint64_t offset, const void *data, size_t size)
 {
-	if (!make_room(&dirty->ranges, sizeof(struct range)))
+	if (!make_room(&dirty->ranges, sizeof(struct dirty_range)))
 		return false;
 	uint64_t end = offset + size;
 	size_t first = search(dirty, offset), last = first;
-	while (last < dirty_count(dirty) && dirty_range(dirty, last)->start <= end)
+	while (last < dirty_count(dirty) && dirty_range_at(dirty, last)->start <= end)
 		last++;
 
 	/* The first range that the write touches grows to hold the rest, if it starts no later. */
-	bool grows = first < last && dirty_range(dirty, first)->start <= offset;
-	struct range merged =
-		grows ? *dirty_range(dirty, first) : (struct range){ .start = offset };
-	uint64_t merged_end = first < last ? MAX(end, end_of(dirty_range(dirty, last - 1))) : end;
+	bool grows = first < last && dirty_range_at(dirty, first)->start <= offset;
+	struct dirty_range merged =
+		grows ? *dirty_range_at(dirty, first) : (struct dirty_range){ .start = offset };
+	uint64_t merged_end =
+		first < last ? MAX(end, end_of(dirty_range_at(dirty, last - 1))) : end;
 	size_t growth = merged_end - end_of(&merged);
 	if (!make_room(&merged.bytes, growth))
 		return false;
@@ -56,7 +57,7 @@ bool dirty_write(struct dirty *dirty, uint64_t offset, const void *data, size_t 
 	dirty->bytes += growth;
 
 	for (size_t at = first + grows; at < last; at++) {
-		struct range *absorbed = dirty_range(dirty, at);
+		struct dirty_range *absorbed = dirty_range_at(dirty, at);
 		memcpy(merged.bytes.data + (absorbed->start - merged.start), absorbed->bytes.data,
 		       absorbed->bytes.size);
 		drop_bytes(dirty, absorbed);
@@ -70,7 +71,7 @@ void dirty_overlay(const struct dirty *dirty, uint64_t offset, void *out, size_t
 {
 	uint64_t end = offset + size;
 	for (size_t at = search(dirty, offset); at < dirty_count(dirty); at++) {
-		const struct range *range = dirty_range(dirty, at);
+		const struct dirty_range *range = dirty_range_at(dirty, at);
 		if (range->start >= end)
 			return;
 		uint64_t from = MAX(offset, range->start), to = MIN(end, end_of(range));
@@ -81,7 +82,7 @@ void dirty_overlay(const struct dirty *dirty, uint64_t offset, void *out, size_t
 
 bool dirty_consume(struct dirty *dirty, size_t at, size_t size)
 {
-	struct range *range = dirty_range(dirty, at);
+	struct dirty_range *range = dirty_range_at(dirty, at);
 	if (size == range->bytes.size) {
 		drop_bytes(dirty, range);
 		replace(dirty, at, at + 1, NULL, 0);
@@ -97,8 +98,9 @@ bool dirty_consume(struct dirty *dirty, size_t at, size_t size)
 
 void dirty_truncate(struct dirty *dirty, uint64_t size)
 {
-	for (size_t at = dirty_count(dirty); at-- > 0 && end_of(dirty_range(dirty, at)) > size;) {
-		struct range *range = dirty_range(dirty, at);
+	for (size_t at = dirty_count(dirty);
+	     at-- > 0 && end_of(dirty_range_at(dirty, at)) > size;) {
+		struct dirty_range *range = dirty_range_at(dirty, at);
 		if (range->start >= size) {
 			dirty_consume(dirty, at, range->bytes.size);
 		} else {

@@ -7,7 +7,7 @@
 
 #include "fs/base/buffer.h"
 
-struct range {
+struct dirty_range {
 	uint64_t start;
 	struct buffer bytes;
 };
@@ -19,12 +19,12 @@ struct dirty {
 
 static inline size_t dirty_count(const struct dirty *dirty)
 {
-	return BUFFER_COUNT(&dirty->ranges, struct range);
+	return BUFFER_COUNT(&dirty->ranges, struct dirty_range);
 }
 
-static inline struct range *dirty_range(const struct dirty *dirty, size_t at)
+static inline struct dirty_range *dirty_range_at(const struct dirty *dirty, size_t at)
 {
-	return &BUFFER_ITEMS(&dirty->ranges, struct range)[at];
+	return &BUFFER_ITEMS(&dirty->ranges, struct dirty_range)[at];
 }
 
 /* False, with nothing changed, for no memory. */

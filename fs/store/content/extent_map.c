@@ -16,11 +16,11 @@ struct span {
 	uint32_t number;
 	uint32_t bytes;
 	int64_t list;
-	struct buffer extents; /* of struct item; without data if they aren't loaded */
+	struct buffer extents; /* of struct list_item; without data if they aren't loaded */
 	bool untidy;
 };
 
-struct layout {
+struct extent_map {
 	struct store *store;
 	struct buffer spans; /* in order */
 	uint64_t allocated;
@@ -30,148 +30,152 @@ struct layout {
 	size_t loads;
 };
 
-static size_t span_count(const struct layout *layout)
+static size_t span_count(const struct extent_map *extent_map)
 {
-	return BUFFER_COUNT(&layout->spans, struct span);
+	return BUFFER_COUNT(&extent_map->spans, struct span);
 }
 
-static struct span *span_at(const struct layout *layout, size_t at)
+static struct span *span_at(const struct extent_map *extent_map, size_t at)
 {
-	return &BUFFER_ITEMS(&layout->spans, struct span)[at];
+	return &BUFFER_ITEMS(&extent_map->spans, struct span)[at];
 }
 
 static size_t extent_count(const struct span *span)
 {
-	return BUFFER_COUNT(&span->extents, struct item);
+	return BUFFER_COUNT(&span->extents, struct list_item);
 }
 
-static struct item *extent_at(const struct span *span, size_t at)
+static struct list_item *extent_at(const struct span *span, size_t at)
 {
-	return &BUFFER_ITEMS(&span->extents, struct item)[at];
+	return &BUFFER_ITEMS(&span->extents, struct list_item)[at];
 }
 
 /* The first span with this number or a higher one. */
-static size_t search_spans(const struct layout *layout, uint64_t number)
+static size_t search_spans(const struct extent_map *extent_map, uint64_t number)
 {
-	return FIRST_NOT(at, span_count(layout), span_at(layout, at)->number < number);
+	return LOWER_BOUND(at, span_count(extent_map), span_at(extent_map, at)->number < number);
 }
 
-static struct span *find_span(const struct layout *layout, uint64_t number)
+static struct span *find_span(const struct extent_map *extent_map, uint64_t number)
 {
-	size_t at = search_spans(layout, number);
-	bool found = at < span_count(layout) && span_at(layout, at)->number == number;
-	return found ? span_at(layout, at) : NULL;
+	size_t at = search_spans(extent_map, number);
+	bool found = at < span_count(extent_map) && span_at(extent_map, at)->number == number;
+	return found ? span_at(extent_map, at) : NULL;
 }
 
 /* The first extent that ends after `offset`. */
 static size_t search_extents(const struct span *span, uint32_t offset)
 {
-	return FIRST_NOT(at, extent_count(span),
-	                 extent_at(span, at)->start + extent_at(span, at)->size <= offset);
+	return LOWER_BOUND(at, extent_count(span),
+	                   extent_at(span, at)->start + extent_at(span, at)->size <= offset);
 }
 
-static void note_recent(struct layout *layout, const struct span *span)
+static void note_recent(struct extent_map *extent_map, const struct span *span)
 {
-	uint32_t *slot = &layout->recent[layout->loads++ % RECENT_SPANS];
-	struct span *oldest = layout->loads > RECENT_SPANS ? find_span(layout, *slot) : NULL;
+	uint32_t *slot = &extent_map->recent[extent_map->loads++ % RECENT_SPANS];
+	struct span *oldest =
+		extent_map->loads > RECENT_SPANS ? find_span(extent_map, *slot) : NULL;
 	if (oldest && oldest != span && oldest->list)
 		buffer_free(&oldest->extents);
 	*slot = span->number;
 }
 
-static int load_span(struct layout *layout, struct span *span, struct error *err)
+static int load_span(struct extent_map *extent_map, struct span *span, struct error *err)
 {
 	if (span->extents.data || !span->list)
 		return 0;
 	struct object list;
-	int rc = list_get(layout->store, span->list, &list, &span->extents, err);
+	int rc = list_get(extent_map->store, span->list, &list, &span->extents, err);
 	if (rc < 0)
 		buffer_free(&span->extents);
 	else
-		note_recent(layout, span);
+		note_recent(extent_map, span);
 	return rc;
 }
 
-static void set_untidy(struct layout *layout, struct span *span, bool untidy)
+static void set_untidy(struct extent_map *extent_map, struct span *span, bool untidy)
 {
-	layout->untidy_count = layout->untidy_count - span->untidy + untidy;
+	extent_map->untidy_count = extent_map->untidy_count - span->untidy + untidy;
 	span->untidy = untidy;
 }
 
-static void set_bytes(struct layout *layout, struct span *span, uint32_t bytes)
+static void set_bytes(struct extent_map *extent_map, struct span *span, uint32_t bytes)
 {
-	layout->allocated = layout->allocated - span->bytes + bytes;
+	extent_map->allocated = extent_map->allocated - span->bytes + bytes;
 	span->bytes = bytes;
 }
 
-static void remove_spans(struct layout *layout, size_t first, size_t last)
+static void remove_spans(struct extent_map *extent_map, size_t first, size_t last)
 {
 	for (size_t at = first; at < last; at++) {
-		set_bytes(layout, span_at(layout, at), 0);
-		set_untidy(layout, span_at(layout, at), false);
-		buffer_free(&span_at(layout, at)->extents);
+		set_bytes(extent_map, span_at(extent_map, at), 0);
+		set_untidy(extent_map, span_at(extent_map, at), false);
+		buffer_free(&span_at(extent_map, at)->extents);
 	}
-	buffer_splice(&layout->spans, first * sizeof(struct span),
+	buffer_splice(&extent_map->spans, first * sizeof(struct span),
 	              (last - first) * sizeof(struct span), NULL, 0);
 }
 
-static int adopt_items(struct layout *layout, int depth, struct buffer *items, struct error *err)
+static int adopt_items(struct extent_map *extent_map, int depth, struct buffer *items,
+                       struct error *err)
 {
-	for (size_t i = 0; i < BUFFER_COUNT(items, struct item); i++) {
-		const struct item *item = &BUFFER_ITEMS(items, struct item)[i];
+	for (size_t i = 0; i < BUFFER_COUNT(items, struct list_item); i++) {
+		const struct list_item *item = &BUFFER_ITEMS(items, struct list_item)[i];
 		struct span span = { .number = item->start, .bytes = item->size, .list = item->id };
 		if (depth > 0)
-			buffer_append(&layout->spans, &span, sizeof(span));
-		layout->allocated += item->size;
+			buffer_append(&extent_map->spans, &span, sizeof(span));
+		extent_map->allocated += item->size;
 	}
 	if (depth == 0 && items->size > 0) {
-		struct span only = { .bytes = (uint32_t)layout->allocated, .extents = *items };
-		if (buffer_append(&layout->spans, &only, sizeof(only)))
+		struct span only = { .bytes = (uint32_t)extent_map->allocated, .extents = *items };
+		if (buffer_append(&extent_map->spans, &only, sizeof(only)))
 			*items = (struct buffer){ 0 };
 	}
-	return layout->spans.failed ? error_oom(err) : 0;
+	return extent_map->spans.failed ? error_oom(err) : 0;
 }
 
-int layout_open(struct store *store, int64_t blob, struct object *out_blob,
-                struct layout **out_layout, struct error *err)
+int extent_map_open(struct store *store, int64_t blob, struct object *out_blob,
+                    struct extent_map **out_map, struct error *err)
 {
-	struct layout *layout = calloc(1, sizeof(*layout));
-	if (!layout)
+	struct extent_map *extent_map = calloc(1, sizeof(*extent_map));
+	if (!extent_map)
 		return error_oom(err);
-	layout->store = store;
+	extent_map->store = store;
 	AUTO_BUFFER struct buffer items = { 0 };
 	struct object list = { 0 };
 	int rc = blob ? list_get(store, blob, &list, &items, err) : 0;
 	if (rc == 0)
-		rc = adopt_items(layout, list.depth, &items, err);
+		rc = adopt_items(extent_map, list.depth, &items, err);
 	if (rc < 0) {
-		layout_close(layout);
+		extent_map_close(extent_map);
 		return rc;
 	}
 	*out_blob = list;
-	*out_layout = layout;
+	*out_map = extent_map;
 	return 0;
 }
 
-void layout_close(struct layout *layout)
+void extent_map_close(struct extent_map *extent_map)
 {
-	if (!layout)
+	if (!extent_map)
 		return;
-	remove_spans(layout, 0, span_count(layout));
-	buffer_free(&layout->spans);
-	free(layout);
+	remove_spans(extent_map, 0, span_count(extent_map));
+	buffer_free(&extent_map->spans);
+	free(extent_map);
 }
 
-uint64_t layout_allocated(const struct layout *layout)
+uint64_t extent_map_allocated(const struct extent_map *extent_map)
 {
-	return layout->allocated;
+	return extent_map->allocated;
 }
 
-int layout_next(struct layout *layout, uint64_t offset, struct piece *out_piece, struct error *err)
+int extent_map_next(struct extent_map *extent_map, uint64_t offset, struct chunk_extent *out_piece,
+                    struct error *err)
 {
-	for (size_t at = search_spans(layout, offset / SPAN_BYTES); at < span_count(layout); at++) {
-		struct span *span = span_at(layout, at);
-		int rc = load_span(layout, span, err);
+	for (size_t at = search_spans(extent_map, offset / SPAN_BYTES); at < span_count(extent_map);
+	     at++) {
+		struct span *span = span_at(extent_map, at);
+		int rc = load_span(extent_map, span, err);
 		if (rc < 0)
 			return rc;
 		uint64_t base = span->number * SPAN_BYTES;
@@ -179,10 +183,11 @@ int layout_next(struct layout *layout, uint64_t offset, struct piece *out_piece,
 		size_t found = search_extents(span, within);
 		if (found == extent_count(span))
 			continue;
-		const struct item *extent = extent_at(span, found);
+		const struct list_item *extent = extent_at(span, found);
 		uint32_t passed = within > extent->start ? within - extent->start : 0;
-		*out_piece = (struct piece){ base + extent->start + passed, extent->size - passed,
-			                     extent->skip + passed, extent->id };
+		*out_piece =
+			(struct chunk_extent){ base + extent->start + passed, extent->size - passed,
+			                       extent->skip + passed, extent->id };
 		return 1;
 	}
 	return 0;
@@ -190,25 +195,26 @@ int layout_next(struct layout *layout, uint64_t offset, struct piece *out_piece,
 
 /* A chunk stays whole while any of it is in use. That is cheap in a large file and could be a
  * thousand times the size of a small one. */
-static void judge_tidiness(struct layout *layout, struct span *span, bool clipped)
+static void judge_tidiness(struct extent_map *extent_map, struct span *span, bool clipped)
 {
 	size_t count = extent_count(span);
 	if (count > 2 + span->bytes / (CHUNK_MIN / 2) || (clipped && span->bytes < MIB))
-		set_untidy(layout, span, true);
-	layout->shattered |= count > SHATTERED_EXTENTS;
+		set_untidy(extent_map, span, true);
+	extent_map->shattered |= count > SHATTERED_EXTENTS;
 }
 
 /* Puts `with` into a loaded span; an id of 0 makes a hole. */
-static int edit_span(struct layout *layout, struct span *span, struct item with, struct error *err)
+static int edit_span(struct extent_map *extent_map, struct span *span, struct list_item with,
+                     struct error *err)
 {
 	uint32_t end = with.start + with.size, covered = 0;
 	size_t first = search_extents(span, with.start), last = first;
 	for (; last < extent_count(span) && extent_at(span, last)->start < end; last++) {
-		const struct item *old = extent_at(span, last);
+		const struct list_item *old = extent_at(span, last);
 		covered += MIN(end, old->start + old->size) - MAX(with.start, old->start);
 	}
 
-	struct item put[3];
+	struct list_item put[3];
 	size_t count = 0;
 	if (first < last && extent_at(span, first)->start < with.start) {
 		put[count] = *extent_at(span, first);
@@ -217,129 +223,136 @@ static int edit_span(struct layout *layout, struct span *span, struct item with,
 	}
 	if (with.id)
 		put[count++] = with;
-	const struct item *tail = first < last ? extent_at(span, last - 1) : NULL;
+	const struct list_item *tail = first < last ? extent_at(span, last - 1) : NULL;
 	if (tail && tail->start + tail->size > end)
-		put[count++] = (struct item){ end, tail->start + tail->size - end,
-			                      tail->skip + (end - tail->start), tail->id };
+		put[count++] = (struct list_item){ end, tail->start + tail->size - end,
+			                           tail->skip + (end - tail->start), tail->id };
 
 	if (!buffer_splice(&span->extents, first * sizeof(with), (last - first) * sizeof(with), put,
 	                   count * sizeof(with)))
 		return error_oom(err);
 	span->list = 0;
-	set_bytes(layout, span, span->bytes - covered + (with.id ? with.size : 0));
-	judge_tidiness(layout, span, count > (with.id ? 1 : 0));
+	set_bytes(extent_map, span, span->bytes - covered + (with.id ? with.size : 0));
+	judge_tidiness(extent_map, span, count > (with.id ? 1 : 0));
 	return 0;
 }
 
-static int put_in_span(struct layout *layout, uint64_t number, struct item with, struct error *err)
+static int put_in_span(struct extent_map *extent_map, uint64_t number, struct list_item with,
+                       struct error *err)
 {
-	size_t at = search_spans(layout, number);
+	size_t at = search_spans(extent_map, number);
 	struct span fresh = { .number = (uint32_t)number };
-	if (!find_span(layout, number) &&
-	    !buffer_splice(&layout->spans, at * sizeof(fresh), 0, &fresh, sizeof(fresh)))
+	if (!find_span(extent_map, number) &&
+	    !buffer_splice(&extent_map->spans, at * sizeof(fresh), 0, &fresh, sizeof(fresh)))
 		return error_oom(err);
-	struct span *span = span_at(layout, at);
-	int rc = load_span(layout, span, err);
+	struct span *span = span_at(extent_map, at);
+	int rc = load_span(extent_map, span, err);
 	if (rc == 0)
-		rc = edit_span(layout, span, with, err);
+		rc = edit_span(extent_map, span, with, err);
 	if (span->bytes == 0)
-		remove_spans(layout, at, at + 1);
+		remove_spans(extent_map, at, at + 1);
 	return rc;
 }
 
-int layout_put(struct layout *layout, struct piece piece, struct error *err)
+int extent_map_put(struct extent_map *extent_map, struct chunk_extent piece, struct error *err)
 {
 	int rc = 0;
 	while (rc == 0 && piece.size > 0) {
 		uint32_t start = piece.start % SPAN_BYTES;
 		uint32_t size = (uint32_t)MIN(piece.size, SPAN_BYTES - start);
-		rc = put_in_span(layout, piece.start / SPAN_BYTES,
-		                 (struct item){ start, size, piece.skip, piece.chunk }, err);
-		piece = (struct piece){ piece.start + size, piece.size - size, piece.skip + size,
-			                piece.chunk };
+		rc = put_in_span(extent_map, piece.start / SPAN_BYTES,
+		                 (struct list_item){ start, size, piece.skip, piece.chunk }, err);
+		piece = (struct chunk_extent){ piece.start + size, piece.size - size,
+			                       piece.skip + size, piece.chunk };
 	}
 	return rc;
 }
 
-static int punch_part(struct layout *layout, uint64_t start, uint64_t end, struct error *err)
+static int punch_part(struct extent_map *extent_map, uint64_t start, uint64_t end,
+                      struct error *err)
 {
-	return layout_put(layout, (struct piece){ .start = start, .size = (uint32_t)(end - start) },
-	                  err);
+	return extent_map_put(
+		extent_map,
+		(struct chunk_extent){ .start = start, .size = (uint32_t)(end - start) }, err);
 }
 
 /* Whole spans go without being loaded. */
-int layout_punch(struct layout *layout, uint64_t start, uint64_t end, struct error *err)
+int extent_map_punch(struct extent_map *extent_map, uint64_t start, uint64_t end, struct error *err)
 {
 	uint64_t first = (start + SPAN_BYTES - 1) / SPAN_BYTES, last = end / SPAN_BYTES;
 	if (first > last)
-		return punch_part(layout, start, end, err);
-	int rc = punch_part(layout, start, first * SPAN_BYTES, err);
+		return punch_part(extent_map, start, end, err);
+	int rc = punch_part(extent_map, start, first * SPAN_BYTES, err);
 	if (rc < 0)
 		return rc;
-	remove_spans(layout, search_spans(layout, first), search_spans(layout, last));
-	return punch_part(layout, last * SPAN_BYTES, end, err);
+	remove_spans(extent_map, search_spans(extent_map, first), search_spans(extent_map, last));
+	return punch_part(extent_map, last * SPAN_BYTES, end, err);
 }
 
-bool layout_find_untidy(struct layout *layout, bool shattered, uint64_t *out_start)
+bool extent_map_find_fragmented(struct extent_map *extent_map, bool shattered, uint64_t *out_start)
 {
-	if (shattered ? !layout->shattered : layout->untidy_count == 0)
+	if (shattered ? !extent_map->shattered : extent_map->untidy_count == 0)
 		return false;
-	for (size_t at = 0; at < span_count(layout); at++) {
-		struct span *span = span_at(layout, at);
+	for (size_t at = 0; at < span_count(extent_map); at++) {
+		struct span *span = span_at(extent_map, at);
 		if (span->untidy && (!shattered || extent_count(span) > SHATTERED_EXTENTS)) {
 			*out_start = span->number * SPAN_BYTES;
 			return true;
 		}
 	}
-	layout->shattered = false;
+	extent_map->shattered = false;
 	return false;
 }
 
-void layout_tidied(struct layout *layout, uint64_t start)
+void extent_map_mark_defragmented(struct extent_map *extent_map, uint64_t start)
 {
-	struct span *span = find_span(layout, start / SPAN_BYTES);
+	struct span *span = find_span(extent_map, start / SPAN_BYTES);
 	if (span)
-		set_untidy(layout, span, false);
+		set_untidy(extent_map, span, false);
 }
 
-static int save_span(struct layout *layout, struct span *span, int64_t tenant, struct buffer *pins,
-                     struct error *err)
+static int save_span(struct extent_map *extent_map, struct span *span, int64_t tenant,
+                     struct buffer *pins, struct error *err)
 {
 	struct object list = { .tenant = tenant, .size = SPAN_BYTES };
-	int rc = list_put(layout->store, &list, &span->extents, pins, err);
+	int rc = list_put(extent_map->store, &list, &span->extents, pins, err);
 	if (rc == 0) {
 		span->list = list.id;
-		note_recent(layout, span);
+		note_recent(extent_map, span);
 	}
 	return rc;
 }
 
 /* Most files fit in one span, whose extents are then the blob's own items. */
-static int save_flat(struct layout *layout, struct object *blob, struct buffer *pins,
+static int save_flat(struct extent_map *extent_map, struct object *blob, struct buffer *pins,
                      struct error *err)
 {
-	struct span empty = { 0 }, *span = span_count(layout) > 0 ? span_at(layout, 0) : &empty;
-	int rc = load_span(layout, span, err);
+	struct span empty = { 0 },
+		    *span = span_count(extent_map) > 0 ? span_at(extent_map, 0) : &empty;
+	int rc = load_span(extent_map, span, err);
 	if (rc < 0)
 		return rc;
 	span->list = 0; /* the blob won't keep that list alive */
-	return list_put(layout->store, blob, &span->extents, pins, err);
+	return list_put(extent_map->store, blob, &span->extents, pins, err);
 }
 
-int layout_save(struct layout *layout, struct object *blob, struct buffer *pins, struct error *err)
+int extent_map_save(struct extent_map *extent_map, struct object *blob, struct buffer *pins,
+                    struct error *err)
 {
 	blob->depth = blob->size > SPAN_BYTES;
 	if (blob->depth == 0)
-		return save_flat(layout, blob, pins, err);
+		return save_flat(extent_map, blob, pins, err);
 
 	AUTO_BUFFER struct buffer items = { 0 };
-	for (size_t at = 0; at < span_count(layout); at++) {
-		struct span *span = span_at(layout, at);
-		int rc = span->list ? 0 : save_span(layout, span, blob->tenant, pins, err);
+	for (size_t at = 0; at < span_count(extent_map); at++) {
+		struct span *span = span_at(extent_map, at);
+		int rc = span->list ? 0 : save_span(extent_map, span, blob->tenant, pins, err);
 		if (rc < 0)
 			return rc;
-		struct item item = { .start = span->number, .size = span->bytes, .id = span->list };
+		struct list_item item = { .start = span->number,
+			                  .size = span->bytes,
+			                  .id = span->list };
 		buffer_append(&items, &item, sizeof(item));
 	}
-	return items.failed ? error_oom(err) : list_put(layout->store, blob, &items, pins, err);
+	return items.failed ? error_oom(err) : list_put(extent_map->store, blob, &items, pins, err);
 }

@@ -2,46 +2,48 @@
  *
  * Only the spans in use are in memory, and saving writes only those that changed.
  *
- * Ownership: layout_open() hands you the layout and layout_close() ends it; NULL is fine.
+ * Ownership: extent_map_open() hands you the layout and extent_map_close() ends it; NULL is fine.
  * Locking:   one thread at a time.
  */
 #pragma once
 
 #include "fs/store/content/blob.h"
 
-struct layout;
+struct extent_map;
 
 /* Bytes [start, start + size) of the file are those from `skip` on in a chunk. */
-struct piece {
+struct chunk_extent {
 	uint64_t start;
 	uint32_t size, skip;
 	int64_t chunk;
 };
 
 /* Blob 0 is empty. `out_blob` gets the blob's size and hash. */
-MUST_CHECK int layout_open(struct store *store, int64_t blob, struct object *out_blob,
-                           struct layout **out_layout, struct error *err);
-void layout_close(struct layout *layout);
+MUST_CHECK int extent_map_open(struct store *store, int64_t blob, struct object *out_blob,
+                               struct extent_map **out_map, struct error *err);
+void extent_map_close(struct extent_map *extent_map);
 
 /* The bytes that chunks hold, which is the size less the holes. */
-uint64_t layout_allocated(const struct layout *layout);
+uint64_t extent_map_allocated(const struct extent_map *extent_map);
 
 /* The first piece at or after `offset`, cut to start no earlier. Returns 1, or 0 for none. */
-MUST_CHECK int layout_next(struct layout *layout, uint64_t offset, struct piece *out_piece,
-                           struct error *err);
+MUST_CHECK int extent_map_next(struct extent_map *extent_map, uint64_t offset,
+                               struct chunk_extent *out_piece, struct error *err);
 
 /* Covers whatever was there. After a failure a part of the piece may be in place. */
-MUST_CHECK int layout_put(struct layout *layout, struct piece piece, struct error *err);
+MUST_CHECK int extent_map_put(struct extent_map *extent_map, struct chunk_extent piece,
+                              struct error *err);
 
 /* Makes a hole of [start, end). After a failure its first part may be one. */
-MUST_CHECK int layout_punch(struct layout *layout, uint64_t start, uint64_t end, struct error *err);
+MUST_CHECK int extent_map_punch(struct extent_map *extent_map, uint64_t start, uint64_t end,
+                                struct error *err);
 
 /* Finds the start of a span that should be cut into chunks anew: one that is `shattered` into so
  * many extents that its list is costly, or else any whose chunks are much smaller than they need
  * be. Say when that is done, since a span of scattered bytes would be found for ever. */
-bool layout_find_untidy(struct layout *layout, bool shattered, uint64_t *out_start);
-void layout_tidied(struct layout *layout, uint64_t start);
+bool extent_map_find_fragmented(struct extent_map *extent_map, bool shattered, uint64_t *out_start);
+void extent_map_mark_defragmented(struct extent_map *extent_map, uint64_t start);
 
 /* Stages the layout as a blob with the tenant, size and hash of `blob`, and sets blob->id. */
-MUST_CHECK int layout_save(struct layout *layout, struct object *blob, struct buffer *pins,
-                           struct error *err);
+MUST_CHECK int extent_map_save(struct extent_map *extent_map, struct object *blob,
+                               struct buffer *pins, struct error *err);

@@ -4,7 +4,7 @@
  * then fetches that and reads again. The haul keeps what was fetched, so the read gets on however
  * small the cache is.
  *
- * Ownership: a zeroed haul is empty, and haul_free() makes it so again.
+ * Ownership: a zeroed haul is empty, and fetch_set_free() makes it so again.
  * Locking:   one thread at a time.
  */
 #pragma once
@@ -15,34 +15,35 @@
 #include "fs/store/store.h"
 
 /* How long a read waits for the bucket. */
-#define HAUL_PATIENCE (8 * SECOND)
+#define FETCH_TIMEOUT (8 * SECOND)
 
-struct hauled {
+struct fetch_item {
 	int64_t id;
 	bool is_needed;      /* and not just read ahead */
 	struct bytes *plain; /* NULL until it has come */
 	char pack[40];       /* that it came from, if it was fetched */
 };
 
-struct haul {
-	struct buffer chunks; /* of struct hauled */
+struct fetch_set {
+	struct buffer chunks; /* of struct fetch_item */
 };
 
-void haul_free(struct haul *haul);
+void fetch_set_free(struct fetch_set *fetch_set);
 
-#define AUTO_HAUL CLEANUP(haul_free)
+#define AUTO_FETCH_SET CLEANUP(fetch_set_free)
 
 /* False for no memory. */
-bool haul_add(struct haul *haul, int64_t chunk, bool is_needed);
+bool fetch_set_add(struct fetch_set *fetch_set, int64_t chunk, bool is_needed);
 
 /* A chunk that the store doesn't hold, from the haul or a cache; NULL if it must be fetched. */
-struct bytes *haul_recall(struct store *store, const struct haul *haul, int64_t chunk);
+struct bytes *fetch_set_lookup(struct store *store, const struct fetch_set *fetch_set,
+                               int64_t chunk);
 
 /* Waits, up to a steady deadline, until the needed chunks have come and were checked against their
  * SHA-256. -EHOSTUNREACH if the bucket is at fault, and -EIO if the content is. */
-MUST_CHECK int haul_fetch(struct store *store, struct haul *haul, int64_t deadline,
-                          struct error *err);
+MUST_CHECK int fetch_set_fetch(struct store *store, struct fetch_set *fetch_set, int64_t deadline,
+                               struct error *err);
 
 /* Says that something is about to be stored, for which earlier hauls may have to give up their room
  * in the cache. It doesn't wait, and any lock but the room's may be held. */
-void haul_note_demand(struct store *store);
+void store_request_eviction(struct store *store);

@@ -12,7 +12,7 @@
 /* The hash of a blob whose first `matches` bytes are this content's too. It spares a file that is
  * unchanged, or a copy, from being read again. */
 struct known_hash {
-	bool valid, is_hearsay;
+	bool valid, is_unverified;
 	unsigned char sha256[SHA256_BYTES];
 	uint64_t size, matches;
 };
@@ -21,11 +21,11 @@ struct content {
 	struct store *store;
 	int64_t tenant;
 	uint64_t size;
-	struct layout *layout;
-	struct dirty dirty;     /* newer than the layout */
-	size_t promised;        /* the dirty bytes that the room knows of */
-	struct piece loose_end; /* was cut where the file then ended; size 0 for none */
-	struct buffer pins;     /* of all that was put since the last seal */
+	struct extent_map *extent_map;
+	struct dirty dirty;              /* newer than the layout */
+	size_t pending_bytes;            /* the dirty bytes that the room knows of */
+	struct chunk_extent tail_extent; /* was cut where the file then ended; size 0 for none */
+	struct buffer pins;              /* of all that was put since the last seal */
 
 	EVP_MD_CTX *sha256; /* has seen the first `hashed` bytes; NULL until needed */
 	uint64_t hashed;
@@ -37,16 +37,16 @@ struct content {
 
 	/* The reads that have followed one another, by which it reads ahead in the bucket. */
 	uint64_t run_end, run_bytes;
-	bool stays_here; /* it fetches nothing */
+	bool is_local_only; /* it fetches nothing */
 };
 
 /* content.c */
-MUST_CHECK int content_tidy_span(struct content *content, uint64_t start, struct error *err);
+MUST_CHECK int content_defragment_span(struct content *content, uint64_t start, struct error *err);
 
 /* seal.c */
-void content_know_hash(struct content *content, const struct object *blob);
+void content_set_known_hash(struct content *content, const struct object *blob);
 bool content_hash_is_known(const struct content *content);
-void content_forget_hash(struct content *content, uint64_t offset); /* where it has changed */
+void content_invalidate_hash(struct content *content, uint64_t offset); /* where it has changed */
 
 /* SHA-256 takes as long as all else that is done to a chunk, so a long range gets a thread for it.
  * From begin to end, the range must stay as it is, and `sha256` and `hashed` are that thread's.
@@ -54,12 +54,12 @@ void content_forget_hash(struct content *content, uint64_t offset); /* where it 
  * range. Where that fails, settling reads the bytes again. */
 struct hashing {
 	struct content *content;
-	const struct range *range;
+	const struct dirty_range *range;
 	size_t size;
 	bool has_thread;
 	pthread_t thread;
 };
 
-void hashing_begin(struct hashing *hashing, struct content *content, const struct range *range,
-                   size_t size);
+void hashing_begin(struct hashing *hashing, struct content *content,
+                   const struct dirty_range *range, size_t size);
 void hashing_end(struct hashing *hashing, size_t size);

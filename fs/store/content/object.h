@@ -26,9 +26,10 @@ struct object {
 	uint64_t size;                    /* of the content that it stands for */
 	struct bytes *data;               /* a list's items; a chunk as stored, or NULL if packed */
 
-	int depth;       /* of a list */
-	bool is_hearsay; /* its hash is only another host's word, and so vouches for no other blob
-	                  */
+	int depth;          /* of a list */
+	bool is_unverified; /* its hash is only another host's word, and so vouches for no other
+	                     * blob
+	                     */
 
 	enum codec codec; /* of a chunk, as are the rest */
 	size_t stored_size;

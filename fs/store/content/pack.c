@@ -7,8 +7,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
-#include "fs/store/db.h"
 #include "fs/store/capacity.h"
+#include "fs/store/db.h"
 
 /* The disk then works while we fill pages, and the commit's sync has little left to wait for. */
 #define WRITE_BACK_EVERY ((int64_t)(2 * MIB))
@@ -37,7 +37,7 @@ struct slot {
 
 struct packs {
 	char *path;
-	struct room *room;
+	struct capacity *capacity;
 	struct slot slots[SLOTS];
 
 	/* The appending thread's own. */
@@ -118,7 +118,7 @@ static int survey(struct packs *packs, struct error *err)
 		total += file->bytes;
 		packs->newest = MAX(packs->newest, file->id);
 	}
-	room_add_pack_bytes(packs->room, total);
+	capacity_add_pack_bytes(packs->capacity, total);
 	return rc;
 }
 
@@ -135,13 +135,13 @@ static int make_directory(const char *path, struct error *err)
 	return 0;
 }
 
-int packs_open(const char *store_path, int64_t last_indexed, struct room *room,
+int packs_open(const char *store_path, int64_t last_indexed, struct capacity *capacity,
                struct packs **out_packs, struct error *err)
 {
 	AUTO_FREE struct packs *packs = calloc(1, sizeof(*packs));
 	if (!packs || asprintf(&packs->path, "%s/packs", store_path) < 0)
 		return error_oom(err);
-	packs->room = room;
+	packs->capacity = capacity;
 	packs->newest = last_indexed;
 	int rc = make_directory(packs->path, err) ?: survey(packs, err);
 	if (rc < 0) {
@@ -214,7 +214,7 @@ static int append_to_newest(struct packs *packs, struct append *append, struct e
 		posix_fadvise(fd, 0, 0, POSIX_FADV_DONTNEED);
 
 	int64_t size = file_bytes(packs, packs->newest);
-	room_add_pack_bytes(packs->room, size - packs->newest_file_bytes);
+	capacity_add_pack_bytes(packs->capacity, size - packs->newest_file_bytes);
 	packs->newest_file_bytes = size;
 	return rc;
 }
@@ -234,7 +234,7 @@ int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_
 	BUFFER_EACH (struct bytes *, chunk, stored)
 		adding += (*chunk)->size;
 	if (packs->newest_file_bytes > 0 &&
-	    (uint64_t)packs->newest_file_bytes + adding > room_pack_max(packs->room))
+	    (uint64_t)packs->newest_file_bytes + adding > capacity_pack_max(packs->capacity))
 		packs_end_appending(packs, packs->newest);
 	struct append append = { .stored = stored, .is_bulk = adding >= BULK_FROM };
 	int rc = append_to_newest(packs, &append, err);
@@ -272,7 +272,7 @@ int packs_read(struct packs *packs, const struct object *chunk, struct bytes **o
 		return rc == -ENOMEM ? rc : -EIO;
 	int result = read_row(slot->db, chunk->pack_offset, stored);
 	if (result != SQLITE_OK)
-		return error_say(err, EIO, "%s: read at offset %" PRId64 ": %s",
+		return error_msg(err, EIO, "%s: read at offset %" PRId64 ": %s",
 		                 path_of(packs, chunk->pack, "").text, chunk->pack_offset,
 		                 sqlite3_errstr(result));
 	*out_stored = TAKE(stored);
@@ -311,6 +311,6 @@ int packs_remove(struct packs *packs, int64_t pack, struct error *err)
 	unlink(path_of(packs, pack, "-journal").text);
 	if (unlink(path_of(packs, pack, "").text) < 0)
 		return error_set(err, errno, "remove '%s'", path_of(packs, pack, "").text);
-	room_add_pack_bytes(packs->room, -size);
+	capacity_add_pack_bytes(packs->capacity, -size);
 	return 0;
 }

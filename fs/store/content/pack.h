@@ -21,10 +21,10 @@
 #define PACK_DAMAGED "a pack is damaged, so remove what `jobfs verify` names and try again"
 
 struct packs;
-struct room;
+struct capacity;
 
 /* `last_indexed` is the highest pack that jobs.db knows, whose number is never used again. */
-MUST_CHECK int packs_open(const char *store_path, int64_t last_indexed, struct room *room,
+MUST_CHECK int packs_open(const char *store_path, int64_t last_indexed, struct capacity *capacity,
                           struct packs **out_packs, struct error *err);
 void packs_close(struct packs *packs);
 

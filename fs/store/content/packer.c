@@ -2,9 +2,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
-#include "fs/store/internal.h"
 #include "fs/store/capacity.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/internal.h"
 
 struct packer {
 	struct store *store;
@@ -37,13 +37,13 @@ static void pack_staged(struct packer *packer, struct list *chunks)
 	struct append append = { store->packs, &stored };
 	int rc = stored.failed ? error_oom(&err) : try_append(&append, &err);
 	if (rc == -ENOSPC)
-		rc = room_spend_write_reserve(store->room, try_append, &append, &err);
-	room_set_fault(store->room, FAULT_PACKS, rc < 0 ? &err : NULL);
+		rc = room_spend_write_reserve(store->capacity, try_append, &append, &err);
+	capacity_set_fault(store->capacity, FAULT_PACKS, rc < 0 ? &err : NULL);
 	if (rc < 0)
 		staging_pack_failed(store->staging);
 	else
 		staging_packed(store->staging, chunks, append.pack, append.offset);
-	room_trim_write_reserve(store->room, false);
+	room_trim_write_reserve(store->capacity, false);
 }
 
 static void *run(void *argument)

@@ -62,7 +62,7 @@ int pins_add(struct pin_table *table, int64_t id, struct buffer *pins)
 	return add(table, id, false, pins);
 }
 
-bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed)
+bool pins_claim_for_delete(struct pin_table *table, int64_t id, struct buffer *doomed)
 {
 	return add(table, id, true, doomed) == 0;
 }

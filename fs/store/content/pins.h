@@ -17,7 +17,7 @@ void pin_table_free(struct pin_table *table);
 MUST_CHECK int pins_add(struct pin_table *table, int64_t id, struct buffer *pins);
 
 /* For the reaper: unless the id is pinned, keeps it from being pinned until the set is released. */
-bool pins_doom(struct pin_table *table, int64_t id, struct buffer *doomed);
+bool pins_claim_for_delete(struct pin_table *table, int64_t id, struct buffer *doomed);
 
 void pins_release(struct pin_table *table, struct buffer *pins);
 

@@ -16,7 +16,7 @@ enum {
 #define SHARE_FROM (512 * KIB)
 #define PIECES_FROM (2 * KIB)
 
-struct excerpt {
+struct shared_range {
 	struct store *store;
 	int64_t tenant;
 	uint64_t offset, size, allocated;
@@ -29,14 +29,14 @@ int content_seek(struct content *content, uint64_t offset, bool hole, uint64_t *
 {
 	if (offset >= content->size)
 		return error_set(err, ENXIO, "seek");
-	struct piece piece = { 0 };
-	int rc = content_digest(content, true, err)
-	                 ?: layout_next(content->layout, offset, &piece, err);
-	if (hole && layout_allocated(content->layout) == content->size)
+	struct chunk_extent piece = { 0 };
+	int rc = content_flush_chunks(content, true, err)
+	                 ?: extent_map_next(content->extent_map, offset, &piece, err);
+	if (hole && extent_map_allocated(content->extent_map) == content->size)
 		offset = content->size;
 	while (hole && rc > 0 && piece.start == offset) {
 		offset += piece.size;
-		rc = layout_next(content->layout, offset, &piece, err);
+		rc = extent_map_next(content->extent_map, offset, &piece, err);
 	}
 	if (rc < 0 || (!hole && rc == 0))
 		return rc ?: error_set(err, ENXIO, "seek");
@@ -48,117 +48,123 @@ int content_punch(struct content *content, uint64_t offset, uint64_t size, struc
 {
 	if (offset >= content->size)
 		return 0;
-	int rc = content_digest(content, true, err);
-	content_forget_hash(content, offset);
-	return rc ?: layout_punch(content->layout, offset, MIN(offset + size, content->size), err);
+	int rc = content_flush_chunks(content, true, err);
+	content_invalidate_hash(content, offset);
+	return rc
+	               ?: extent_map_punch(content->extent_map, offset,
+	                                   MIN(offset + size, content->size), err);
 }
 
-static int gather(struct content *content, struct excerpt *excerpt, struct error *err)
+static int gather(struct content *content, struct shared_range *shared_range, struct error *err)
 {
-	uint64_t end = excerpt->offset + excerpt->size;
-	for (uint64_t at = excerpt->offset; at < end;) {
-		if (BUFFER_COUNT(&excerpt->pieces, struct piece) == EXCERPT_PIECES_MAX) {
-			excerpt->size = at - excerpt->offset;
+	uint64_t end = shared_range->offset + shared_range->size;
+	for (uint64_t at = shared_range->offset; at < end;) {
+		if (BUFFER_COUNT(&shared_range->pieces, struct chunk_extent) ==
+		    EXCERPT_PIECES_MAX) {
+			shared_range->size = at - shared_range->offset;
 			return 0;
 		}
-		struct piece piece;
-		int rc = layout_next(content->layout, at, &piece, err);
+		struct chunk_extent piece;
+		int rc = extent_map_next(content->extent_map, at, &piece, err);
 		if (rc <= 0 || piece.start >= end)
 			return MIN(rc, 0);
 		piece.size = (uint32_t)MIN(piece.size, end - piece.start);
 		/* What is written to must be whole without the bucket. */
-		if (pins_add(content->store->pins, piece.chunk, &excerpt->pins) < 0 ||
-		    chunk_is_held(content->store, piece.chunk, NULL) <= 0)
+		if (pins_add(content->store->pins, piece.chunk, &shared_range->pins) < 0 ||
+		    chunk_is_local(content->store, piece.chunk, NULL) <= 0)
 			return error_set(err, EXDEV, "share content");
-		if (!buffer_append(&excerpt->pieces, &piece, sizeof(piece)))
+		if (!buffer_append(&shared_range->pieces, &piece, sizeof(piece)))
 			return error_oom(err);
-		excerpt->allocated += piece.size;
+		shared_range->allocated += piece.size;
 		at = piece.start + piece.size;
 	}
 	return 0;
 }
 
-int content_excerpt(struct content *content, uint64_t offset, uint64_t size,
-                    struct excerpt **out_excerpt, struct error *err)
+int content_get_range(struct content *content, uint64_t offset, uint64_t size,
+                      struct shared_range **out_range, struct error *err)
 {
-	struct excerpt *excerpt = malloc(sizeof(*excerpt));
-	if (!excerpt)
+	struct shared_range *shared_range = malloc(sizeof(*shared_range));
+	if (!shared_range)
 		return error_oom(err);
 	uint64_t left = content->size - MIN(offset, content->size);
-	*excerpt = (struct excerpt){ content->store, content->tenant, offset,
-		                     MIN(MIN(size, left), EXCERPT_BYTES_MAX) };
+	*shared_range = (struct shared_range){ content->store, content->tenant, offset,
+		                               MIN(MIN(size, left), EXCERPT_BYTES_MAX) };
 	if (content_hash_is_known(content))
-		excerpt->source = content->known;
-	int rc = content_digest(content, true, err) ?: gather(content, excerpt, err);
+		shared_range->source = content->known;
+	int rc = content_flush_chunks(content, true, err) ?: gather(content, shared_range, err);
 	if (rc < 0) {
-		excerpt_free(excerpt);
+		shared_range_free(shared_range);
 		return rc;
 	}
-	*out_excerpt = excerpt;
+	*out_range = shared_range;
 	return 0;
 }
 
-uint64_t excerpt_size(const struct excerpt *excerpt)
+uint64_t shared_range_size(const struct shared_range *shared_range)
 {
-	return excerpt->size;
+	return shared_range->size;
 }
 
-size_t excerpt_list_bytes(const struct excerpt *excerpt)
+size_t shared_range_list_bytes(const struct shared_range *shared_range)
 {
-	return excerpt->pieces.size;
+	return shared_range->pieces.size;
 }
 
-void excerpt_free(struct excerpt *excerpt)
+void shared_range_free(struct shared_range *shared_range)
 {
-	if (!excerpt)
+	if (!shared_range)
 		return;
-	pins_release(excerpt->store->pins, &excerpt->pins);
-	buffer_free(&excerpt->pieces);
-	free(excerpt);
+	pins_release(shared_range->store->pins, &shared_range->pins);
+	buffer_free(&shared_range->pieces);
+	free(shared_range);
 }
 
 /* A file that is copied from its start, in order, ends up with its source's hash. */
-static void inherit_hash(struct content *content, uint64_t offset, const struct excerpt *excerpt)
+static void inherit_hash(struct content *content, uint64_t offset,
+                         const struct shared_range *shared_range)
 {
 	struct known_hash *known = &content->known;
-	bool continues =
-		offset == 0 || (known->valid && known->matches == offset &&
-	                        memcmp(known->sha256, excerpt->source.sha256, SHA256_BYTES) == 0);
-	if (excerpt->source.valid && offset == excerpt->offset && continues) {
-		*known = excerpt->source;
-		known->matches = offset + excerpt->size;
+	bool continues = offset == 0 ||
+	                 (known->valid && known->matches == offset &&
+	                  memcmp(known->sha256, shared_range->source.sha256, SHA256_BYTES) == 0);
+	if (shared_range->source.valid && offset == shared_range->offset && continues) {
+		*known = shared_range->source;
+		known->matches = offset + shared_range->size;
 	}
 }
 
 /* A copy of all of a settled file becomes that file's own blob. */
 static bool is_worth_sharing(const struct content *content, uint64_t offset,
-                             const struct excerpt *excerpt)
+                             const struct shared_range *shared_range)
 {
-	size_t pieces = BUFFER_COUNT(&excerpt->pieces, struct piece);
-	bool whole = excerpt->source.valid && excerpt->size == excerpt->source.size &&
-	             offset == 0 && content->size <= excerpt->size;
-	return excerpt->allocated >= pieces * PIECES_FROM
-	               ? whole || pieces == 0 || excerpt->allocated >= SHARE_FROM
+	size_t pieces = BUFFER_COUNT(&shared_range->pieces, struct chunk_extent);
+	bool whole = shared_range->source.valid &&
+	             shared_range->size == shared_range->source.size && offset == 0 &&
+	             content->size <= shared_range->size;
+	return shared_range->allocated >= pieces * PIECES_FROM
+	               ? whole || pieces == 0 || shared_range->allocated >= SHARE_FROM
 	               : whole && pieces == 1;
 }
 
-int content_paste(struct content *content, uint64_t offset, struct excerpt *excerpt,
-                  struct error *err)
+int content_put_range(struct content *content, uint64_t offset, struct shared_range *shared_range,
+                      struct error *err)
 {
-	if (excerpt->tenant != content->tenant || !is_worth_sharing(content, offset, excerpt))
+	if (shared_range->tenant != content->tenant ||
+	    !is_worth_sharing(content, offset, shared_range))
 		return error_set(err, EXDEV, "share content");
-	int rc = content_punch(content, offset, excerpt->size, err);
+	int rc = content_punch(content, offset, shared_range->size, err);
 	if (rc < 0)
 		return rc;
-	pins_move(&content->pins, &excerpt->pins);
-	content_forget_hash(content, offset);
-	content->size = MAX(content->size, offset + excerpt->size);
-	BUFFER_EACH (struct piece, piece, &excerpt->pieces) {
-		struct piece moved = *piece;
-		moved.start = piece->start - excerpt->offset + offset;
-		rc = rc ?: layout_put(content->layout, moved, err);
+	pins_move(&content->pins, &shared_range->pins);
+	content_invalidate_hash(content, offset);
+	content->size = MAX(content->size, offset + shared_range->size);
+	BUFFER_EACH (struct chunk_extent, piece, &shared_range->pieces) {
+		struct chunk_extent moved = *piece;
+		moved.start = piece->start - shared_range->offset + offset;
+		rc = rc ?: extent_map_put(content->extent_map, moved, err);
 	}
 	if (rc == 0)
-		inherit_hash(content, offset, excerpt);
+		inherit_hash(content, offset, shared_range);
 	return rc;
 }

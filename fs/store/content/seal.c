@@ -10,10 +10,10 @@
 /* Hashing fewer bytes takes little longer than starting a thread. */
 #define THREAD_FROM (256 * KIB)
 
-void content_know_hash(struct content *content, const struct object *blob)
+void content_set_known_hash(struct content *content, const struct object *blob)
 {
 	content->known = (struct known_hash){ .valid = blob->hashed,
-		                              .is_hearsay = blob->is_hearsay,
+		                              .is_unverified = blob->is_unverified,
 		                              .size = blob->size,
 		                              .matches = blob->size };
 	memcpy(content->known.sha256, blob->hash, SHA256_BYTES);
@@ -22,11 +22,11 @@ void content_know_hash(struct content *content, const struct object *blob)
 bool content_hash_is_known(const struct content *content)
 {
 	const struct known_hash *known = &content->known;
-	return known->valid && !known->is_hearsay && known->matches == known->size &&
+	return known->valid && !known->is_unverified && known->matches == known->size &&
 	       known->size == content->size;
 }
 
-void content_forget_hash(struct content *content, uint64_t offset)
+void content_invalidate_hash(struct content *content, uint64_t offset)
 {
 	content->known.matches = MIN(content->known.matches, offset);
 	if (offset < content->hashed) {
@@ -65,8 +65,8 @@ static void *hash_range(void *argument)
 	return NULL;
 }
 
-void hashing_begin(struct hashing *hashing, struct content *content, const struct range *range,
-                   size_t size)
+void hashing_begin(struct hashing *hashing, struct content *content,
+                   const struct dirty_range *range, size_t size)
 {
 	*hashing = (struct hashing){ .content = content, .range = range, .size = size };
 	hashing->has_thread = left_to_hash(hashing) >= THREAD_FROM &&
@@ -113,21 +113,21 @@ static int hash_some(struct content *content, struct error *err)
 static bool is_settled(struct content *content)
 {
 	return (content->hashed == content->size || content_hash_is_known(content)) &&
-	       !layout_find_untidy(content->layout, false, &(uint64_t){ 0 });
+	       !extent_map_find_fragmented(content->extent_map, false, &(uint64_t){ 0 });
 }
 
-int content_settle_some(struct content *content, struct error *err)
+int content_finalize_step(struct content *content, struct error *err)
 {
 	uint64_t start;
-	int rc = content_digest(content, true, err);
+	int rc = content_flush_chunks(content, true, err);
 	if (rc < 0)
 		return rc;
-	if (layout_find_untidy(content->layout, false, &start)) {
+	if (extent_map_find_fragmented(content->extent_map, false, &start)) {
 		/* Tidying is optional, and needs room until the old chunks are collected. */
 		if (store_admit(content->store, SPAN_BYTES, NULL) == 0)
-			rc = content_tidy_span(content, start, err);
+			rc = content_defragment_span(content, start, err);
 		else
-			layout_tidied(content->layout, start);
+			extent_map_mark_defragmented(content->extent_map, start);
 	} else if (!is_settled(content)) {
 		rc = hash_some(content, err);
 	}
@@ -135,7 +135,7 @@ int content_settle_some(struct content *content, struct error *err)
 }
 
 /* Pinned first, or it could be evicted just as we come to need it. */
-static bool is_readable(struct content *content, const struct piece *piece)
+static bool is_readable(struct content *content, const struct chunk_extent *piece)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
 	return pins_add(content->store->pins, piece->chunk, &content->pins) == 0 &&
@@ -145,13 +145,13 @@ static bool is_readable(struct content *content, const struct piece *piece)
 
 /* Our own chunks were just compared or hashed. Any other chunk of the twin must be read before we
  * give up good bytes for it. */
-static bool is_sound(struct content *content, struct layout *twin)
+static bool is_sound(struct content *content, struct extent_map *twin)
 {
-	struct piece theirs, ours;
+	struct chunk_extent theirs, ours;
 	int rc;
-	for (uint64_t at = 0; (rc = layout_next(twin, at, &theirs, NULL)) > 0;
+	for (uint64_t at = 0; (rc = extent_map_next(twin, at, &theirs, NULL)) > 0;
 	     at = theirs.start + theirs.size) {
-		bool shared = layout_next(content->layout, theirs.start, &ours, NULL) > 0 &&
+		bool shared = extent_map_next(content->extent_map, theirs.start, &ours, NULL) > 0 &&
 		              ours.chunk == theirs.chunk;
 		if (!shared && !is_readable(content, &theirs))
 			return false;
@@ -163,24 +163,25 @@ static bool is_sound(struct content *content, struct layout *twin)
 static bool adopt_twin(struct content *content, struct object *blob)
 {
 	int64_t id = blob_find(content->store, blob, &content->pins);
-	struct layout *twin = NULL;
+	struct extent_map *twin = NULL;
 	struct object found;
-	if (!id || layout_open(content->store, id, &found, &twin, NULL) < 0)
+	if (!id || extent_map_open(content->store, id, &found, &twin, NULL) < 0)
 		return false;
-	if (layout_allocated(twin) != layout_allocated(content->layout) ||
+	if (extent_map_allocated(twin) != extent_map_allocated(content->extent_map) ||
 	    !is_sound(content, twin)) {
-		layout_close(twin);
+		extent_map_close(twin);
 		return false;
 	}
-	layout_close(content->layout);
-	content->layout = twin;
+	extent_map_close(content->extent_map);
+	content->extent_map = twin;
 	blob->id = id;
 	return true;
 }
 
-int content_seal(struct content *content, bool final, struct sealed *out_sealed, struct error *err)
+int content_seal(struct content *content, bool final, struct seal_result *out_sealed,
+                 struct error *err)
 {
-	int rc = content_digest(content, true, err);
+	int rc = content_flush_chunks(content, true, err);
 	struct object blob = {
 		.kind = OBJECT_LIST,
 		.tenant = content->tenant,
@@ -192,17 +193,17 @@ int content_seal(struct content *content, bool final, struct sealed *out_sealed,
 	else if (rc == 0 && blob.hashed)
 		rc = finish_hash(content, blob.hash, err);
 	if (rc == 0 && !(blob.hashed && adopt_twin(content, &blob)))
-		rc = layout_save(content->layout, &blob, &content->pins, err);
+		rc = extent_map_save(content->extent_map, &blob, &content->pins, err);
 	if (rc < 0)
 		return rc;
 	if (blob.hashed)
-		content_know_hash(content, &blob);
-	*out_sealed = (struct sealed){ blob.id, blob.hashed, content->pins };
+		content_set_known_hash(content, &blob);
+	*out_sealed = (struct seal_result){ blob.id, blob.hashed, content->pins };
 	content->pins = (struct buffer){ 0 };
 	return 0;
 }
 
-int content_check_some(struct content *content, struct error *err)
+int content_verify_step(struct content *content, struct error *err)
 {
 	unsigned char found[SHA256_BYTES];
 	if (content->hashed < content->size)
@@ -210,12 +211,12 @@ int content_check_some(struct content *content, struct error *err)
 	int rc = finish_hash(content, found, err);
 	if (rc == 0 && content->known.valid &&
 	    memcmp(found, content->known.sha256, SHA256_BYTES) != 0)
-		return error_say(err, EIO,
+		return error_msg(err, EIO,
 		                 "the store is damaged: the bytes don't match their SHA-256");
 	return rc;
 }
 
-uint64_t content_checked(const struct content *content)
+uint64_t content_verified_bytes(const struct content *content)
 {
 	return content->hashed;
 }

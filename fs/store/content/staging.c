@@ -2,11 +2,11 @@
 
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
-#include "fs/store/content/chunk.h"
-#include "fs/store/internal.h"
-#include "fs/store/content/pins.h"
 #include "fs/store/capacity.h"
 #include "fs/store/completion.h"
+#include "fs/store/content/chunk.h"
+#include "fs/store/content/pins.h"
+#include "fs/store/internal.h"
 
 /* A pack's commit costs three syncs however much it holds, and keeps its readers out meanwhile. */
 #define PACK_BATCH_MIN (8 * MIB)
@@ -87,7 +87,7 @@ static int64_t find_twin(struct staging *staging, const struct object *like)
 static void account(struct staging *staging, const struct object *object, int sign)
 {
 	staging->held_bytes += (size_t)sign * held_by(object);
-	room_add_promised(staging->store->room, sign * promised_for(object));
+	capacity_add_pending(staging->store->capacity, sign * promised_for(object));
 }
 
 static void discard(struct staging *staging, struct staged *staged)
@@ -110,8 +110,8 @@ struct staging *staging_new(struct store *store, int64_t last_id)
 	if (!staging)
 		return NULL;
 	staging->store = store;
-	staging->batch_min = MIN(PACK_BATCH_MIN, room_pack_max(store->room) / 2);
-	staging->batch_max = MIN(PACK_BATCH_MAX, room_pack_max(store->room) - CHUNK_MAX);
+	staging->batch_min = MIN(PACK_BATCH_MIN, capacity_pack_max(store->capacity) / 2);
+	staging->batch_max = MIN(PACK_BATCH_MAX, capacity_pack_max(store->capacity) - CHUNK_MAX);
 	staging->last_id = last_id;
 	list_init(&staging->for_pack);
 	list_init(&staging->chunks);
@@ -226,7 +226,7 @@ static bool hold_back(struct store *store, struct completion then, int result)
 {
 	HOLD(&store->staging->lock);
 	return store_congested(store) && store_fault(store, NULL) == 0 &&
-	       waiters_add(&store->staging->writers, then, result);
+	       completion_list_add(&store->staging->writers, then, result);
 }
 
 void store_drain_then(struct store *store, struct completion then, int result)
@@ -251,7 +251,7 @@ static void release_writers(struct staging *staging, bool failed)
 	if (failed || !store_congested(staging->store))
 		list_splice(&writers, &staging->writers);
 	pthread_mutex_unlock(&staging->lock);
-	waiters_complete(&writers, 0);
+	completion_list_complete(&writers, 0);
 }
 
 static void wait_to_retry(struct staging *staging)

@@ -57,11 +57,11 @@ static int shrink_database(struct store *store, int64_t kept, const struct progr
 	for (; rc > 0; steps++) {
 		rc = progress_report(progress, "shrinking jobs.db", steps, 0, err);
 		if (rc >= 0)
-			rc = committer_do(store->committer, shrink_some, &kept, err);
+			rc = committer_run(store->committer, shrink_some, &kept, err);
 	}
 	/* The file itself shrinks only when the log is moved into it. */
 	return rc == 0 && (kept == 0 || steps > 1)
-	               ? committer_do(store->committer, empty_log, NULL, err)
+	               ? committer_run(store->committer, empty_log, NULL, err)
 	               : rc;
 }
 
@@ -103,7 +103,7 @@ static int check_not_stopping(void *context, const char *step, uint64_t done, ui
 {
 	struct collector *collector = context;
 	HOLD(&collector->lock);
-	return collector->stopping ? error_say(err, ECANCELED, "the store is closing") : 0;
+	return collector->stopping ? error_msg(err, ECANCELED, "the store is closing") : 0;
 }
 
 static bool await_work(struct collector *collector)
@@ -159,7 +159,7 @@ void collector_free(struct collector *collector)
 	free(collector);
 }
 
-void collector_nudge(struct collector *collector)
+void collector_wake(struct collector *collector)
 {
 	HOLD(&collector->lock);
 	if (collector->due == NEVER) {
@@ -190,5 +190,5 @@ void collector_end_backup(struct collector *collector)
 	HOLD(&collector->turn);
 	if (--collector->backups == 0)
 		collector->spared = 0;
-	collector_nudge(collector);
+	collector_wake(collector);
 }

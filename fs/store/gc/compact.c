@@ -1,9 +1,9 @@
 #include "fs/store/gc/gc.h"
 
 #include "fs/store/committer.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pack.h"
 #include "fs/store/content/staging.h"
+#include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
 /* Moved with one append, which writers wait for. */
@@ -26,11 +26,12 @@ static void move_clear(struct move *move)
 /* Unchecked, so that damage moves along and is still found. */
 static int read_live_chunks(struct store *store, struct move *move, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT id, pack_offset, stored_size FROM chunk WHERE pack = ? ORDER "
-	                     "BY pack_offset",
-	                     DB_ARGS(db_int(move->from)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT id, pack_offset, stored_size FROM chunk WHERE pack = ? ORDER "
+		"BY pack_offset",
+		DB_ARGS(db_int(move->from)), err);
 	for (size_t total = 0; rc > 0 && total < MOVE_AT_ONCE; rc = db_next(query.row, err)) {
 		struct object chunk = { .id = sqlite3_column_int64(query.row, 0),
 			                .pack = move->from,
@@ -91,7 +92,7 @@ static int remove_pack(struct store *store, int64_t pack, struct error *err)
 			rc = packer_append(store->packer, &move.stored, &move.to, &move.offset,
 			                   err);
 		if (rc == 0)
-			rc = committer_do(store->committer, commit_move, &move, err);
+			rc = committer_run(store->committer, commit_move, &move, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -101,12 +102,12 @@ static int remove_pack(struct store *store, int64_t pack, struct error *err)
 static int is_wasteful(struct store *store, const struct pack_file *file, bool only_dead,
                        bool thorough, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
+	AUTO_QUERY struct store_query query = { 0 };
 	if (staging_uses_pack(store->staging, file->id))
 		return 0;
-	int rc = query_first(store, &query,
-	                     "SELECT bytes, live_bytes FROM pack WHERE id = ? AND live_bytes > 0",
-	                     DB_ARGS(db_int(file->id)), err);
+	int rc = store_query_first(
+		store, &query, "SELECT bytes, live_bytes FROM pack WHERE id = ? AND live_bytes > 0",
+		DB_ARGS(db_int(file->id)), err);
 	if (rc <= 0)
 		return rc ?: 1;
 	/* What a crash left at its end never had rows, and shows only in the file's size, which a
@@ -142,6 +143,6 @@ int compact_packs(struct store *store, int64_t spared, bool thorough,
 		result = result ?: rc;
 	}
 	return result
-	               ?: removed ? committer_do(store->committer, forget_empty_packs, NULL, err)
+	               ?: removed ? committer_run(store->committer, forget_empty_packs, NULL, err)
 	                          : 0;
 }

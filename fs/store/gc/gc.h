@@ -4,10 +4,10 @@
  */
 #pragma once
 
-#include "fs/store/maintenance.h"
 #include "fs/store/db.h"
-#include "fs/store/store.h"
 #include "fs/store/gc/ref_deltas.h"
+#include "fs/store/maintenance.h"
+#include "fs/store/store.h"
 
 struct collector;
 
@@ -24,7 +24,7 @@ void collector_free(struct collector *collector);
 void collector_finish(struct collector *collector);
 
 /* Says that rows were deleted. */
-void collector_nudge(struct collector *collector);
+void collector_wake(struct collector *collector);
 
 /* For a backup. The first waits for the round that is under way, and then no pack is removed; after
  * the second, only those above `last_pack` are; the third ends that. */
@@ -68,9 +68,9 @@ MUST_CHECK int prune_some(struct db *writer, struct pruner *pruner, int64_t limi
 struct reaper {
 	struct pruner pruner;
 	int64_t after_list, after_chunk;
-	unsigned passes;  /* since it last rested */
-	bool left_unused; /* this pass has deleted lists */
-	bool cramped;     /* the disk is full, so a transaction must be tiny */
+	unsigned passes;   /* since it last rested */
+	bool left_unused;  /* this pass has deleted lists */
+	bool is_disk_full; /* the disk is full, so a transaction must be tiny */
 };
 
 /* Two short transactions at most. Returns 1 if there is more to do, 0 if not. */
@@ -78,5 +78,5 @@ MUST_CHECK int reap_some(struct store *store, struct reaper *reaper, struct erro
 
 /* The end of a commit's transaction: deletes a few unused lists, which are mostly those that it has
  * replaced, and writes the tally. Release `doomed` once the transaction has ended. */
-MUST_CHECK int reap_replaced(struct store *store, struct tally *tally, struct buffer *doomed,
-                             struct error *err);
+MUST_CHECK int reap_replaced(struct store *store, struct ref_deltas *ref_deltas,
+                             struct buffer *doomed, struct error *err);

@@ -1,8 +1,8 @@
 #include "fs/store/gc/gc.h"
 
 #include "fs/store/content/blob.h"
-#include "fs/store/internal.h"
 #include "fs/store/content/pins.h"
+#include "fs/store/internal.h"
 
 enum {
 	/* Rows of a table in one transaction, which an fsync may have to wait for. */
@@ -38,7 +38,7 @@ static int doom_unused(struct round *round, const char *sql, int64_t *cursor, st
 	for (; rc > 0 && seen < round->limit; rc = db_next(row, err)) {
 		*cursor = sqlite3_column_int64(row, 0);
 		seen += 1 + sqlite3_column_int64(row, 1) / ITEM_BYTES;
-		pins_doom(round->store->pins, *cursor, doomed);
+		pins_claim_for_delete(round->store->pins, *cursor, doomed);
 	}
 	round->more |= seen >= round->limit;
 	return MIN(rc, 0);
@@ -47,11 +47,11 @@ static int doom_unused(struct round *round, const char *sql, int64_t *cursor, st
 static int delete_doomed(struct db *db, void *context, struct error *err)
 {
 	struct round *round = context;
-	CLEANUP(tally_free) struct tally tally = { 0 };
+	CLEANUP(ref_deltas_free) struct ref_deltas ref_deltas = { 0 };
 	int rc = 0;
 	BUFFER_EACH (int64_t, id, &round->lists)
-		rc = rc ?: list_delete(db, *id, &tally, err);
-	rc = rc ?: tally_write(&tally, OBJECT_LIST, db, err) ?: tally_write(&tally, OBJECT_CHUNK, db, err);
+		rc = rc ?: list_delete(db, *id, &ref_deltas, err);
+	rc = rc ?: ref_deltas_write(&ref_deltas, OBJECT_LIST, db, err) ?: ref_deltas_write(&ref_deltas, OBJECT_CHUNK, db, err);
 	BUFFER_EACH (int64_t, id, &round->chunks)
 		rc = rc ?: db_run(db, "DELETE FROM chunk WHERE id = ?", DB_ARGS(db_int(*id)), err);
 	return rc;
@@ -69,7 +69,7 @@ static int delete_unused(struct round *round, struct reaper *reaper, struct erro
 	bool found = round->lists.size + round->chunks.size > 0;
 	if (rc == 0 && found) {
 		rc = db_transaction(store->writer, delete_doomed, round, err);
-		collector_nudge(store->collector);
+		collector_wake(store->collector);
 	}
 	reaper->left_unused |= round->lists.size > 0;
 	pins_release(store->pins, &round->lists);
@@ -91,7 +91,7 @@ static bool end_pass(struct reaper *reaper)
 int reap_some(struct store *store, struct reaper *reaper, struct error *err)
 {
 	struct round round = { .store = store,
-		               .limit = reaper->cramped ? ROWS_CRAMPED : ROWS_AT_ONCE };
+		               .limit = reaper->is_disk_full ? ROWS_CRAMPED : ROWS_AT_ONCE };
 	int rc = prune_some(store->writer, &reaper->pruner, round.limit, err);
 	bool pruned = rc > 0;
 	if (pruned) {
@@ -101,25 +101,25 @@ int reap_some(struct store *store, struct reaper *reaper, struct error *err)
 	if (rc >= 0)
 		rc = delete_unused(&round, reaper, err);
 	if (rc < 0) {
-		*reaper = (struct reaper){ .cramped = rc == -ENOSPC };
+		*reaper = (struct reaper){ .is_disk_full = rc == -ENOSPC };
 		return rc;
 	}
 	bool more = round.more || end_pass(reaper) || pruned;
-	reaper->cramped &= more;
+	reaper->is_disk_full &= more;
 	return more;
 }
 
-int reap_replaced(struct store *store, struct tally *tally, struct buffer *doomed,
+int reap_replaced(struct store *store, struct ref_deltas *ref_deltas, struct buffer *doomed,
                   struct error *err)
 {
 	struct round round = { .store = store, .limit = REPLACED_ITEMS };
-	int rc = tally_write(tally, OBJECT_LIST, store->writer, err);
+	int rc = ref_deltas_write(ref_deltas, OBJECT_LIST, store->writer, err);
 	for (int depth = 1; rc == 0 && depth >= 0; depth--) {
 		rc = doom_unused(&round, UNUSED_LISTS, &(int64_t){ 0 }, &round.lists, err);
 		BUFFER_EACH (int64_t, id, &round.lists)
-			rc = rc ?: list_delete(store->writer, *id, tally, err);
+			rc = rc ?: list_delete(store->writer, *id, ref_deltas, err);
 		pins_move(doomed, &round.lists);
-		rc = rc ?: tally_write(tally, OBJECT_LIST, store->writer, err);
+		rc = rc ?: ref_deltas_write(ref_deltas, OBJECT_LIST, store->writer, err);
 	}
-	return rc ?: tally_write(tally, OBJECT_CHUNK, store->writer, err);
+	return rc ?: ref_deltas_write(ref_deltas, OBJECT_CHUNK, store->writer, err);
 }

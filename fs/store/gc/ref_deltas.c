@@ -4,9 +4,9 @@ struct step {
 	int64_t id, step;
 };
 
-void tally_add(struct tally *tally, enum object_kind kind, int64_t id, int step)
+void ref_deltas_add(struct ref_deltas *ref_deltas, enum object_kind kind, int64_t id, int step)
 {
-	buffer_append(&tally->steps[kind], &(struct step){ id, step }, sizeof(struct step));
+	buffer_append(&ref_deltas->steps[kind], &(struct step){ id, step }, sizeof(struct step));
 }
 
 static int compare_ids(const void *left, const void *right)
@@ -15,12 +15,13 @@ static int compare_ids(const void *left, const void *right)
 	return (a->id > b->id) - (a->id < b->id);
 }
 
-int tally_write(struct tally *tally, enum object_kind kind, struct db *writer, struct error *err)
+int ref_deltas_write(struct ref_deltas *ref_deltas, enum object_kind kind, struct db *writer,
+                     struct error *err)
 {
 	const char *sql = kind == OBJECT_CHUNK ? "UPDATE chunk SET refs = refs + ? WHERE id = ?"
 	                                       : "UPDATE list SET refs = refs + ? WHERE id = ?";
-	AUTO_BUFFER struct buffer taken = tally->steps[kind];
-	tally->steps[kind] = (struct buffer){ 0 };
+	AUTO_BUFFER struct buffer taken = ref_deltas->steps[kind];
+	ref_deltas->steps[kind] = (struct buffer){ 0 };
 	if (taken.failed)
 		return error_oom(err);
 	struct step *steps = BUFFER_ITEMS(&taken, struct step);
@@ -39,8 +40,8 @@ int tally_write(struct tally *tally, enum object_kind kind, struct db *writer, s
 	return rc;
 }
 
-void tally_free(struct tally *tally)
+void ref_deltas_free(struct ref_deltas *ref_deltas)
 {
-	for (size_t kind = 0; kind < ARRAY_SIZE(tally->steps); kind++)
-		buffer_free(&tally->steps[kind]);
+	for (size_t kind = 0; kind < ARRAY_SIZE(ref_deltas->steps); kind++)
+		buffer_free(&ref_deltas->steps[kind]);
 }

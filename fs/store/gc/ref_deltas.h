@@ -8,16 +8,16 @@
 #pragma once
 
 #include "fs/base/buffer.h"
-#include "fs/store/db.h"
 #include "fs/store/content/object.h"
+#include "fs/store/db.h"
 
-struct tally {
+struct ref_deltas {
 	struct buffer steps[2]; /* by enum object_kind */
 };
 
-void tally_add(struct tally *tally, enum object_kind kind, int64_t id, int step);
+void ref_deltas_add(struct ref_deltas *ref_deltas, enum object_kind kind, int64_t id, int step);
 
 /* Writes and forgets the changes for one kind. */
-MUST_CHECK int tally_write(struct tally *tally, enum object_kind kind, struct db *writer,
-                           struct error *err);
-void tally_free(struct tally *tally);
+MUST_CHECK int ref_deltas_write(struct ref_deltas *ref_deltas, enum object_kind kind,
+                                struct db *writer, struct error *err);
+void ref_deltas_free(struct ref_deltas *ref_deltas);

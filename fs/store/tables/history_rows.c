@@ -11,7 +11,7 @@ enum {
 	LAYERS_KEPT = 4
 };
 
-void view_row_put(struct batch *batch, const struct volume_row *view, int64_t job)
+void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t job)
 {
 	volume_row_put(batch, view);
 	batch_add(batch,
@@ -39,8 +39,8 @@ void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number)
 static int find_checkpoint(struct store *store, const char *sql, const struct db_value *args,
                            struct checkpoint_row *out_row, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql, args, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
 	if (rc > 0)
 		*out_row = (struct checkpoint_row){ sqlite3_column_int64(query.row, 0),
 			                            (uint32_t)db_column_count(query.row, 1),
@@ -82,7 +82,7 @@ void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
                        const struct buffer *hashes)
 {
 	if (hashes->failed)
-		batch_spoil(batch);
+		batch_set_failed(batch);
 	batch_add(
 		batch, "INSERT OR REPLACE INTO command_paths VALUES (?, ?, ?)",
 		DB_ARGS(db_int(job), db_int(number), db_bytes(buffer_text(hashes), hashes->size)));
@@ -91,10 +91,10 @@ void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
 int command_paths_get(struct store *store, int64_t job, uint32_t number, struct buffer *out_hashes,
                       struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT hashes FROM command_paths WHERE job = ? AND number = ?",
-	                     DB_ARGS(db_int(job), db_int(number)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query,
+	                           "SELECT hashes FROM command_paths WHERE job = ? AND number = ?",
+	                           DB_ARGS(db_int(job), db_int(number)), err);
 	if (rc <= 0)
 		return rc;
 	const void *hashes = sqlite3_column_blob(query.row, 0);
@@ -104,12 +104,13 @@ int command_paths_get(struct store *store, int64_t job, uint32_t number, struct 
 
 int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT blob FROM layer l CROSS JOIN inode i ON i.volume = l.source"
-	                     " WHERE l.volume = ?1 AND i.epoch <= l.upto AND blob IS NOT NULL"
-	                     " EXCEPT SELECT blob FROM latest_inode WHERE viewer = ?1",
-	                     DB_ARGS(db_int(job)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT blob FROM layer l CROSS JOIN inode i ON i.volume = l.source"
+		" WHERE l.volume = ?1 AND i.epoch <= l.upto AND blob IS NOT NULL"
+		" EXCEPT SELECT blob FROM latest_inode WHERE viewer = ?1",
+		DB_ARGS(db_int(job)), err);
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_blobs, &(int64_t){ sqlite3_column_int64(query.row, 0) },
 		              sizeof(int64_t));
@@ -160,14 +161,14 @@ static int insert_fork(struct db *db, void *context, struct error *err)
 	struct volume_row view = *forking->fork;
 	view.epoch--; /* until its first snapshot, it is its source's last */
 	struct batch batch = { 0 };
-	view_row_put(&batch, &view, forking->source);
+	checkpoint_volume_row_put(&batch, &view, forking->source);
 	int rc = batch_run(&batch, db, err);
 	buffer_free(&batch.statements);
 	if (rc < 0)
 		return rc;
 	int layers = sqlite3_changes(db_handle(db));
 	if (layers == 0)
-		return error_say(err, ENOENT, "it was removed");
+		return error_msg(err, ENOENT, "it was removed");
 	return layers < LAYERS_MAX ? 0 : merge_layers(db, view.id, err);
 }
 
@@ -179,5 +180,5 @@ static int commit_fork(struct db *db, void *context, struct error *err)
 int fork_row_put_now(struct store *store, const struct volume_row *fork, int64_t source,
                      struct error *err)
 {
-	return committer_do(store->committer, commit_fork, &(struct forking){ fork, source }, err);
+	return committer_run(store->committer, commit_fork, &(struct forking){ fork, source }, err);
 }

@@ -23,7 +23,7 @@ struct checkpoint_row {
 
 /* Adds a volume that shows the job's as of `view->epoch`. It must be committed no later than any
  * row of a later epoch, which would otherwise replace its rows for good. */
-void view_row_put(struct batch *batch, const struct volume_row *view, int64_t job);
+void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t job);
 
 void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkpoint);
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number);

@@ -75,8 +75,8 @@ static struct job_row read_job(sqlite3_stmt *row)
 int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor *visit,
                   void *context, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
 		store, &query,
 		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"

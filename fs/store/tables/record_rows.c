@@ -9,18 +9,18 @@
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record)
 {
-	batch_add(batch,
-	          "INSERT OR REPLACE INTO record VALUES"
-	          " (?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
-	          DB_ARGS(db_int(volume->id), db_name(record->path), db_int(volume->epoch),
-	                  db_text(record->shown), db_count(record->key), db_count(record->ino),
-	                  db_int(record->mode), db_count(record->size),
-	                  db_bytes(record->hashed ? record->sha256 : NULL, sizeof(record->sha256)),
-	                  db_text(record->status), db_text(record->kind),
-	                  db_text(record->mime_type), db_text(record->title),
-	                  db_text(record->caption), db_int(record->is_inline),
-	                  db_int(record->created_at), db_id(record->author),
-	                  db_text(record->sources), db_int(record->told), db_int(record->offered)));
+	batch_add(
+		batch,
+		"INSERT OR REPLACE INTO record VALUES"
+		" (?, ?, ?, 0, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		DB_ARGS(db_int(volume->id), db_name(record->path), db_int(volume->epoch),
+	                db_text(record->shown), db_count(record->key), db_count(record->ino),
+	                db_int(record->mode), db_count(record->size),
+	                db_bytes(record->hashed ? record->sha256 : NULL, sizeof(record->sha256)),
+	                db_text(record->status), db_text(record->kind), db_text(record->mime_type),
+	                db_text(record->title), db_text(record->caption), db_int(record->is_inline),
+	                db_int(record->created_at), db_id(record->author), db_text(record->sources),
+	                db_int(record->event_digest), db_int(record->was_published)));
 }
 
 void record_row_drop(struct batch *batch, const struct volume_row *volume, const char *path,
@@ -39,7 +39,7 @@ void record_row_drop(struct batch *batch, const struct volume_row *volume, const
 			&(row)->sources                                                            \
 	}
 
-bool record_rows_agree(const struct record_row *one, const struct record_row *other)
+bool record_rows_equal(const struct record_row *one, const struct record_row *other)
 {
 	const char *const *ones[] = STRINGS_OF(one), *const * others[] = STRINGS_OF(other);
 	for (size_t i = 0; i < ARRAY_SIZE(ones); i++)
@@ -49,9 +49,9 @@ bool record_rows_agree(const struct record_row *one, const struct record_row *ot
 	return one->ino == other->ino && one->mode == other->mode && one->size == other->size &&
 	       one->hashed == other->hashed &&
 	       memcmp(one->sha256, other->sha256, sizeof(one->sha256)) == 0 &&
-	       one->is_inline == other->is_inline && one->offered == other->offered &&
+	       one->is_inline == other->is_inline && one->was_published == other->was_published &&
 	       one->created_at == other->created_at && one->author == other->author &&
-	       one->told == other->told;
+	       one->event_digest == other->event_digest;
 }
 
 bool stored_record_set(struct stored_record *record, int64_t epoch, const struct record_row *row)
@@ -80,8 +80,8 @@ bool stored_record_set(struct stored_record *record, int64_t epoch, const struct
 int record_row_get(struct store *store, int64_t volume, const char *path, int64_t last_epoch,
                    struct stored_record *out_record, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
 		store, &query,
 		"SELECT status, kind, mime_type, title, caption, sources, key, ino, mode, size, "
 		"sha256,"
@@ -107,10 +107,10 @@ int record_row_get(struct store *store, int64_t volume, const char *path, int64_
 		.size = db_column_count(row, 9),
 		.hashed = sqlite3_column_bytes(row, 10) == sizeof(record.sha256),
 		.is_inline = sqlite3_column_int(row, 11),
-		.offered = sqlite3_column_int(row, 12),
+		.was_published = sqlite3_column_int(row, 12),
 		.created_at = sqlite3_column_int64(row, 13),
 		.author = sqlite3_column_int64(row, 14),
-		.told = sqlite3_column_int64(row, 15),
+		.event_digest = sqlite3_column_int64(row, 15),
 	};
 	if (record.hashed)
 		memcpy(record.sha256, sqlite3_column_blob(row, 10), sizeof(record.sha256));
@@ -132,12 +132,13 @@ void stored_record_free(struct stored_record *record)
 int record_paths(struct store *store, int64_t volume, uint64_t ino, struct buffer *out_paths,
                  struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     ino ? "SELECT path FROM latest_record WHERE viewer = ?1 AND +ino = ?2"
-	                           " AND path IN (" PATHS_OF_INODE ")"
-	                         : "SELECT path FROM latest_record WHERE viewer = ? AND gone = ?",
-	                     DB_ARGS(db_int(volume), db_count(ino)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		ino ? "SELECT path FROM latest_record WHERE viewer = ?1 AND +ino = ?2"
+		      " AND path IN (" PATHS_OF_INODE ")"
+		    : "SELECT path FROM latest_record WHERE viewer = ? AND gone = ?",
+		DB_ARGS(db_int(volume), db_count(ino)), err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
 		const char *path = db_column_text(query.row, 0) ?: "";
 		buffer_add_string(out_paths, path);
@@ -154,11 +155,12 @@ void command_row_put(struct store *store, int64_t volume, int64_t id, const char
 int command_row_get(struct store *store, int64_t volume, int64_t id, struct buffer *out_text,
                     struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT text FROM layer l CROSS JOIN command c ON c.volume = l.source"
-	                     " AND c.id = ?2 WHERE l.volume = ?1",
-	                     DB_ARGS(db_int(volume), db_int(id)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT text FROM layer l CROSS JOIN command c ON c.volume = l.source"
+		" AND c.id = ?2 WHERE l.volume = ?1",
+		DB_ARGS(db_int(volume), db_int(id)), err);
 	if (rc <= 0)
 		return rc;
 	return buffer_printf(out_text, "%s", db_column_text(query.row, 0) ?: "") ? 0
@@ -174,8 +176,8 @@ int command_row_get(struct store *store, int64_t volume, int64_t id, struct buff
 static int visit_artifacts(struct store *store, const char *sql, const struct db_value *args,
                            artifact_visitor *visit, void *context, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql, args, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
 	while (rc > 0) {
 		struct artifact_row artifact = {
 			.artifact_id = db_column_text(query.row, 0),
@@ -205,8 +207,8 @@ static int visit_artifacts(struct store *store, const char *sql, const struct db
 static int find_page_end(struct store *store, const struct artifact_walk *walk,
                          const struct buffer *cursor, struct buffer *out_end, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
 		store, &query,
 		"SELECT min((SELECT path FROM record WHERE volume = source AND path > ?2"
 		" ORDER BY path LIMIT 1 OFFSET ?3)), max((SELECT max(path) FROM record"

@@ -16,12 +16,12 @@ struct record_row {
 	bool hashed;
 	unsigned char sha256[32];
 	const char *status, *kind, *mime_type, *title, *caption, *sources;
-	bool is_inline, offered;
-	int64_t created_at, author, told;
+	bool is_inline, was_published;
+	int64_t created_at, author, event_digest;
 };
 
 /* Whether two rows for one path say the same. */
-bool record_rows_agree(const struct record_row *one, const struct record_row *other);
+bool record_rows_equal(const struct record_row *one, const struct record_row *other);
 
 void record_row_put(struct batch *batch, const struct volume_row *volume,
                     const struct record_row *record);

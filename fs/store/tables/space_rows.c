@@ -19,12 +19,12 @@ void space_row_drop(struct store *store, int64_t volume)
 
 int space_rows_each(struct store *store, space_visitor *visit, void *context, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT volume, created_at, name,"
-	                     " ifnull((SELECT tenant FROM volume v WHERE v.id = s.volume), ?)"
-	                     " FROM space s ORDER BY volume",
-	                     DB_ARGS(db_int(DEFAULT_TENANT)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query,
+	                           "SELECT volume, created_at, name,"
+	                           " ifnull((SELECT tenant FROM volume v WHERE v.id = s.volume), ?)"
+	                           " FROM space s ORDER BY volume",
+	                           DB_ARGS(db_int(DEFAULT_TENANT)), err);
 	while (rc > 0) {
 		struct space_row space = { sqlite3_column_int64(query.row, 0),
 			                   sqlite3_column_int64(query.row, 1),

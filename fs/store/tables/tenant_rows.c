@@ -8,9 +8,9 @@
 
 int tenant_row_find(struct store *store, const char *name, int64_t *out_id, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, "SELECT id FROM tenant WHERE name = ?",
-	                     DB_ARGS(db_text(name)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, "SELECT id FROM tenant WHERE name = ?",
+	                           DB_ARGS(db_text(name)), err);
 	if (rc < 0)
 		return rc;
 	*out_id = rc > 0 ? sqlite3_column_int64(query.row, 0) : NO_TENANT;
@@ -28,14 +28,14 @@ int tenant_row_add_now(struct store *store, const char *name, int64_t *out_id, s
 	int rc = tenant_row_find(store, name, out_id, err);
 	if (rc < 0 || *out_id != NO_TENANT)
 		return rc;
-	rc = committer_do(store->committer, insert_tenant, (char *)name, err);
+	rc = committer_run(store->committer, insert_tenant, (char *)name, err);
 	return rc ?: tenant_row_find(store, name, out_id, err);
 }
 
 struct new_key {
 	const struct key_row *row;
 	const unsigned char *hash;
-	struct key_room room;
+	struct key_purge room;
 };
 
 static int forget_keys(struct db *db, int64_t dead_before, int64_t *out_left, struct error *err)
@@ -54,7 +54,7 @@ static int insert_key(struct db *db, void *context, struct error *err)
 	if (rc == 0 && count >= key->room.most)
 		rc = forget_keys(db, row->created_at, &count, err);
 	if (rc == 0 && count >= key->room.most)
-		rc = error_say(err, EDQUOT, "a store may have %" PRId64 " keys: revoke one",
+		rc = error_msg(err, EDQUOT, "a store may have %" PRId64 " keys: revoke one",
 		               key->room.most);
 	if (rc == 0)
 		rc = insert_tenant(db, (char *)row->tenant, err);
@@ -76,10 +76,10 @@ static int add_key(struct db *db, void *key, struct error *err)
 }
 
 int key_row_add_now(struct store *store, const struct key_row *key,
-                    const unsigned char hash[KEY_HASH_BYTES], struct key_room room,
+                    const unsigned char hash[KEY_HASH_BYTES], struct key_purge room,
                     struct error *err)
 {
-	return committer_do(store->committer, add_key, &(struct new_key){ key, hash, room }, err);
+	return committer_run(store->committer, add_key, &(struct new_key){ key, hash, room }, err);
 }
 
 static int revoke_key(struct db *db, void *context, struct error *err)
@@ -92,8 +92,8 @@ static int revoke_key(struct db *db, void *context, struct error *err)
 
 int key_row_revoke_now(struct store *store, const char *id, int64_t time, struct error *err)
 {
-	return committer_do(store->committer, revoke_key,
-	                    &(struct key_row){ .id = id, .revoked_at = time }, err);
+	return committer_run(store->committer, revoke_key,
+	                     &(struct key_row){ .id = id, .revoked_at = time }, err);
 }
 
 #define SELECT_KEYS                                                                                \
@@ -101,7 +101,7 @@ int key_row_revoke_now(struct store *store, const char *id, int64_t time, struct
 	" FROM key k CROSS JOIN tenant t ON t.id = k.tenant"
 
 /* `rc` is what the query's first step gave. */
-static int visit_keys(struct query *query, int rc, key_visitor *visit, void *context,
+static int visit_keys(struct store_query *query, int rc, key_visitor *visit, void *context,
                       struct error *err)
 {
 	while (rc > 0) {
@@ -124,18 +124,19 @@ static int visit_keys(struct query *query, int rc, key_visitor *visit, void *con
 int key_rows_each(struct store *store, const unsigned char *hash, key_visitor *visit, void *context,
                   struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = hash ? query_first(store, &query, SELECT_KEYS " WHERE sha256 = ?",
-	                            DB_ARGS(db_bytes(hash, KEY_HASH_BYTES)), err)
-	              : query_first(store, &query, SELECT_KEYS " ORDER BY k.rowid", NULL, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc =
+		hash ? store_query_first(store, &query, SELECT_KEYS " WHERE sha256 = ?",
+	                                 DB_ARGS(db_bytes(hash, KEY_HASH_BYTES)), err)
+		     : store_query_first(store, &query, SELECT_KEYS " ORDER BY k.rowid", NULL, err);
 	return visit_keys(&query, rc, visit, context, err);
 }
 
 int key_row_visit(struct store *store, const char *id, key_visitor *visit, void *context,
                   struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, SELECT_KEYS " WHERE k.id = ?", DB_ARGS(db_text(id)),
-	                     err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, SELECT_KEYS " WHERE k.id = ?",
+	                           DB_ARGS(db_text(id)), err);
 	return visit_keys(&query, rc, visit, context, err);
 }

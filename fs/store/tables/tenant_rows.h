@@ -31,14 +31,14 @@ struct key_row {
 
 /* What is forgotten to make room for a key: those that expired or were revoked before a time and,
  * if `most` are left, all that are of no use. */
-struct key_room {
+struct key_purge {
 	int64_t dead_before;
 	int64_t most;
 };
 
 /* Adds its tenant too. -EDQUOT if there is no room. */
 MUST_CHECK int key_row_add_now(struct store *store, const struct key_row *key,
-                               const unsigned char hash[KEY_HASH_BYTES], struct key_room room,
+                               const unsigned char hash[KEY_HASH_BYTES], struct key_purge room,
                                struct error *err);
 
 /* Returns whether there is such a key. One that was revoked before keeps that time. */

@@ -38,7 +38,7 @@ void volume_row_put(struct batch *batch, const struct volume_row *volume)
 	                  db_int(volume->epoch), db_count(volume->first_id),
 	                  db_count(volume->next_id), db_int(volume->exact), db_count(volume->bytes),
 	                  db_count(volume->files), db_count(volume->name_bytes),
-	                  db_count(volume->file_names), db_count(volume->cut_names),
+	                  db_count(volume->file_names), db_count(volume->incomplete_names),
 	                  db_count(volume->history_bytes), db_count(volume->quotas.bytes),
 	                  db_count(volume->quotas.file_bytes), db_count(volume->quotas.files),
 	                  db_int(volume->is_home)));
@@ -81,7 +81,7 @@ void inode_row_put(struct batch *batch, const struct volume_row *volume,
 	                  db_owner(inode->gid), db_int(inode->nlink), db_count(inode->size),
 	                  db_count(inode->allocated), db_int(inode->atime), db_int(inode->mtime),
 	                  db_int(inode->ctime), db_id(inode->blob), db_int(inode->state),
-	                  db_int(inode->cut), db_name(inode->target), db_int(inode->by_host),
+	                  db_int(inode->incomplete), db_name(inode->target), db_int(inode->by_host),
 	                  db_int(inode->device), db_id(inode->author)));
 }
 
@@ -147,31 +147,33 @@ void entry_row_drop(struct batch *batch, const struct volume_row *volume,
 
 int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err)
 {
-	AUTO_RETURN struct workbench *bench = NULL;
-	int rc = workbench_borrow(store, &bench, err);
-	return rc < 0 ? rc : db_integer(bench->db, "SELECT max(id) FROM volume", NULL, out_id, err);
+	AUTO_STORE_READER struct store_reader *reader = NULL;
+	int rc = store_reader_acquire(store, &reader, err);
+	return rc < 0 ? rc
+	              : db_integer(reader->db, "SELECT max(id) FROM volume", NULL, out_id, err);
 }
 
-int volume_row_is_unsettled(struct store *store, int64_t volume, struct error *err)
+int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	return query_first(store, &query,
-	                   "SELECT 1 FROM inode INDEXED BY inode_unsettled"
-	                   " WHERE volume = ? AND (state != 0 OR nlink = 0)",
-	                   DB_ARGS(db_int(volume)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	return store_query_first(store, &query,
+	                         "SELECT 1 FROM inode INDEXED BY inode_unsettled"
+	                         " WHERE volume = ? AND (state != 0 OR nlink = 0)",
+	                         DB_ARGS(db_int(volume)), err);
 }
 
-int inode_rows_unsettled(struct store *store, int64_t volume, struct buffer *out_inos,
-                         struct error *err)
+int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
+                           struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query,
-	                     "SELECT ino FROM latest_inode WHERE viewer = ?1 AND +state != 0 AND "
-	                     "nlink > 0 AND ino IN"
-	                     " (SELECT ino FROM layer l CROSS JOIN inode i INDEXED BY "
-	                     "inode_unsettled ON i.volume = l.source"
-	                     " WHERE l.volume = ?1 AND (state != 0 OR nlink = 0))",
-	                     DB_ARGS(db_int(volume)), err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
+		store, &query,
+		"SELECT ino FROM latest_inode WHERE viewer = ?1 AND +state != 0 AND "
+		"nlink > 0 AND ino IN"
+		" (SELECT ino FROM layer l CROSS JOIN inode i INDEXED BY "
+		"inode_unsettled ON i.volume = l.source"
+		" WHERE l.volume = ?1 AND (state != 0 OR nlink = 0))",
+		DB_ARGS(db_int(volume)), err);
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_inos, &(uint64_t){ db_column_count(query.row, 0) },
 		              sizeof(uint64_t));
@@ -181,15 +183,15 @@ int inode_rows_unsettled(struct store *store, int64_t volume, struct buffer *out
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
                    struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(
 		store, &query,
 		"SELECT tenant, kind, epoch, first_id, next_id, exact, bytes, files, name_bytes,"
 		" file_names, cut_names, history_bytes, max_bytes, max_file_bytes, max_files,"
 		" is_home FROM volume WHERE id = ? AND NOT dead",
 		DB_ARGS(db_int(id)), err);
 	if (rc <= 0)
-		return rc < 0 ? rc : error_say(err, ESTALE, "the store has no volume %" PRId64, id);
+		return rc < 0 ? rc : error_msg(err, ESTALE, "the store has no volume %" PRId64, id);
 	*out_volume = (struct volume_row){
 		.id = id,
 		.tenant = sqlite3_column_int64(query.row, 0),
@@ -202,7 +204,7 @@ int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volum
 		.files = db_column_count(query.row, 7),
 		.name_bytes = db_column_count(query.row, 8),
 		.file_names = db_column_count(query.row, 9),
-		.cut_names = db_column_count(query.row, 10),
+		.incomplete_names = db_column_count(query.row, 10),
 		.history_bytes = db_column_count(query.row, 11),
 		.quotas = { db_column_count(query.row, 12), db_column_count(query.row, 13),
 		            db_column_count(query.row, 14) },
@@ -227,7 +229,7 @@ static int visit_row(sqlite3_stmt *row, inode_visitor *visit, void *context, str
 		.ctime = sqlite3_column_int64(row, 10),
 		.blob = sqlite3_column_int64(row, 11),
 		.state = sqlite3_column_int(row, 12),
-		.cut = sqlite3_column_int(row, 13),
+		.incomplete = sqlite3_column_int(row, 13),
 		.target = (char *)db_column_text(row, 14),
 		.by_host = sqlite3_column_int(row, 15),
 		.device = (uint32_t)db_column_count(row, 16),
@@ -244,15 +246,15 @@ static int visit_row(sqlite3_stmt *row, inode_visitor *visit, void *context, str
 		.ino = inode.ino,
 	};
 	if (!entry.name)
-		return error_say(err, EIO, "the store is damaged: an entry has no name");
+		return error_msg(err, EIO, "the store is damaged: an entry has no name");
 	return visit(context, &entry, &inode, err);
 }
 
 static int visit_rows(struct store *store, const char *sql, const struct db_value *args,
                       inode_visitor *visit, void *context, struct error *err)
 {
-	AUTO_QUERY struct query query = { 0 };
-	int rc = query_first(store, &query, sql, args, err);
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
 	while (rc > 0 && (rc = visit_row(query.row, visit, context, err)) >= 0)
 		rc = db_next(query.row, err);
 	return rc;

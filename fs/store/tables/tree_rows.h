@@ -40,16 +40,17 @@ struct volume_row {
 	int64_t epoch;
 	uint64_t first_id, next_id;
 	bool exact;
-	uint64_t bytes, files, name_bytes, file_names, cut_names, history_bytes;
+	uint64_t bytes, files, name_bytes, file_names, incomplete_names, history_bytes;
 	struct quotas quotas;
 	bool is_home;
 };
 
 enum file_state {
-	FILE_SETTLED, /* its blob is its content, and is hashed; also whatever isn't a regular file
-	               */
-	FILE_WRITING, /* its blob is content that it once had */
-	FILE_CLOSED,  /* its blob is its content */
+	FILE_FINALIZED, /* its blob is its content, and is hashed; also whatever isn't a regular
+	                 * file
+	                 */
+	FILE_WRITING,   /* its blob is content that it once had */
+	FILE_CLOSED,    /* its blob is its content */
 };
 
 struct inode_row {
@@ -59,7 +60,7 @@ struct inode_row {
 	int64_t atime, mtime, ctime;
 	int64_t blob, author;
 	enum file_state state;
-	bool cut, by_host;
+	bool incomplete, by_host;
 	uint32_t device;
 	uint32_t xattrs_size;
 	char *target, *xattrs;
@@ -98,11 +99,11 @@ void volume_rows_drop_unowned(struct store *store, int64_t last_id);
 MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err);
 
 /* Whether a daemon that died would have left files to recover: 1 or 0. */
-MUST_CHECK int volume_row_is_unsettled(struct store *store, int64_t volume, struct error *err);
+MUST_CHECK int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error *err);
 
 /* Appends the number (uint64_t) of each file that has a name and hasn't settled. */
-MUST_CHECK int inode_rows_unsettled(struct store *store, int64_t volume, struct buffer *out_inos,
-                                    struct error *err);
+MUST_CHECK int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
+                                      struct error *err);
 
 /* -ESTALE if there is none. */
 MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,

@@ -2,13 +2,13 @@
 #pragma once
 
 #include "fs/base/wire.h"
+#include "runner/api/http/http.h"
 #include "runner/job/job.h"
 #include "runner/job/records/query.h"
-#include "runner/api/http/http.h"
 #include "runner/service/settings.h"
 
 /* What every connection shares. */
-struct service {
+struct control_context {
 	struct jobs *jobs;
 	struct http *http;
 	const char *store_path;
@@ -17,8 +17,8 @@ struct service {
 	int closing_fd; /* readable once the daemon has no more patience with slow clients */
 };
 
-struct connection {
-	const struct service *service;
+struct control_connection {
+	const struct control_context *service;
 	struct wire wire;
 	struct caller caller;
 	bool is_owner;   /* of the store, or root; otherwise a member of control.group */
@@ -27,50 +27,54 @@ struct connection {
 };
 
 /* Serves the connection on this thread. It neither closes the socket nor frees the wire. */
-void connection_serve(struct connection *connection);
+void control_connection_serve(struct control_connection *connection);
 
 /* Sends {result}, or {error} if `failure` isn't NULL. Consumes the result. */
-void connection_conclude(struct connection *connection, json_t *result,
+void control_send_result(struct control_connection *connection, json_t *result,
                          const struct error *failure);
 
 /* Sends {row}; `context` is the connection. */
-record_emitter connection_send_row;
+record_emitter control_send_row;
 
-MUST_CHECK int connection_warn(struct connection *connection, const char *text, struct error *err);
-MUST_CHECK int connection_warn_of_cut(struct connection *connection, const char *path,
-                                      struct error *err);
+MUST_CHECK int control_send_warning(struct control_connection *connection, const char *text,
+                                    struct error *err);
+MUST_CHECK int control_warn_incomplete(struct control_connection *connection, const char *path,
+                                       struct error *err);
 
 /* Waits until `fd` is readable. -EPIPE once the client has closed the connection, or its end of one
  * of two `pipes`, which may be NULL or -1. */
-MUST_CHECK int connection_await(struct connection *connection, int fd, const int pipes[2],
-                                struct error *err);
+MUST_CHECK int control_wait_readable(struct control_connection *connection, int fd,
+                                     const int pipes[2], struct error *err);
 
 /* For the job service. Its waits end once the client has gone or the daemon is closing. */
-struct patience connection_patience(struct connection *connection);
+struct waiter control_waiter(struct control_connection *connection);
 
 /* A handler gives the result, which is sent for it. */
-typedef int request_handler(struct connection *connection, const json_t *request,
+typedef int control_handler(struct control_connection *connection, const json_t *request,
                             json_t **out_result, struct error *err);
 
-request_handler request_status, request_mount, request_stop, request_jobs, request_artifacts,
-	request_show, request_cat, request_log, request_run, request_export, request_remove,
-	request_measure, request_collect, request_verify, request_sync, request_backup,
-	request_diff, request_events, request_exec, request_set_policy, request_finish,
-	request_cancel, request_wait, request_explain, request_suggest, request_create_key,
-	request_keys, request_revoke_key, request_serve, request_port, request_sandbox,
-	request_kill, request_put, request_fetch, request_look, request_try_policy,
-	request_confirm_restore, request_confirm_bucket;
+control_handler control_handle_status, control_handle_mount, control_handle_stop,
+	control_handle_jobs, control_handle_artifacts, control_handle_show, control_handle_cat,
+	control_handle_log, control_handle_run, control_handle_export, control_handle_remove,
+	control_handle_measure, control_handle_collect, control_handle_verify, control_handle_sync,
+	control_handle_backup, control_handle_diff, control_handle_events, control_handle_exec,
+	control_handle_set_policy, control_handle_finish, control_handle_cancel,
+	control_handle_wait, control_handle_explain, control_handle_suggest,
+	control_handle_create_key, control_handle_keys, control_handle_revoke_key,
+	control_handle_serve, control_handle_port, control_handle_sandbox, control_handle_kill,
+	control_handle_put, control_handle_fetch, control_handle_list_files,
+	control_handle_try_policy, control_handle_confirm_restore, control_handle_confirm_bucket;
 
 /* How a handler ends, where a NULL `result` means that memory ran out. */
-MUST_CHECK int request_give(json_t *result, json_t **out_result, struct error *err);
+MUST_CHECK int control_set_result(json_t *result, json_t **out_result, struct error *err);
 
 /* The job that the request's `job` names. */
-MUST_CHECK int request_find_job(struct connection *connection, const json_t *request,
+MUST_CHECK int control_find_job(struct control_connection *connection, const json_t *request,
                                 struct catalog_entry *out_job, struct error *err);
 
 /* Ends the message of a stop that waits for the store. */
 #define STOP_ADVICE "put that right, or give those changes up with `jobfs stop --force`"
 
 /* For a request that no jobfs of this version sends. */
-#define error_malformed(err, field)                                                                \
-	error_say(err, EBADMSG, "the request's '%s' is malformed", field)
+#define error_malformed_request(err, field)                                                        \
+	error_msg(err, EBADMSG, "the request's '%s' is malformed", field)

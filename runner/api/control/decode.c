@@ -6,7 +6,7 @@
 #include "fs/base/json.h"
 #include "runner/api/control/connection.h"
 
-void decoded_free(struct decoded *decoded)
+void decoded_request_free(struct decoded_request *decoded)
 {
 	BUFFER_EACH (struct grant, grant, &decoded->grants) {
 		free((char *)grant->source);
@@ -16,10 +16,10 @@ void decoded_free(struct decoded *decoded)
 	buffer_free(&decoded->inputs);
 	buffer_free(&decoded->spaces);
 	buffer_free(&decoded->secrets);
-	wire_vector_free(decoded->secret_words);
+	wire_vector_free(decoded->secret_args);
 	wire_vector_free(decoded->argv);
 	wire_vector_free(decoded->env);
-	wire_vector_free(decoded->input_words);
+	wire_vector_free(decoded->input_args);
 	free(decoded->workdir);
 	free(decoded->term);
 	free(decoded->template);
@@ -31,30 +31,33 @@ void decoded_free(struct decoded *decoded)
 int decode_bytes(const json_t *message, const char *key, char **out_bytes, struct error *err)
 {
 	const json_t *value = json_object_get(message, key);
-	return value && !(*out_bytes = wire_to_bytes(value)) ? error_malformed(err, key) : 0;
+	return value && !(*out_bytes = wire_to_bytes(value)) ? error_malformed_request(err, key)
+	                                                     : 0;
 }
 
 /* Leaves NULL for a field that is absent. */
 static int vector_at(const json_t *message, const char *key, char ***out_vector, struct error *err)
 {
 	const json_t *value = json_object_get(message, key);
-	return value && !(*out_vector = wire_to_vector(value)) ? error_malformed(err, key) : 0;
+	return value && !(*out_vector = wire_to_vector(value)) ? error_malformed_request(err, key)
+	                                                       : 0;
 }
 
 /* Small enough to add to a time. */
 static int64_t duration_at(const json_t *message, const char *key, int64_t absent)
 {
-	return json_object_get(message, key) ? (int64_t)MIN(count_at(message, key), INT64_MAX / 2)
-	                                     : absent;
+	return json_object_get(message, key)
+	               ? (int64_t)MIN(json_get_count(message, key), INT64_MAX / 2)
+	               : absent;
 }
 
-struct window decode_window(const json_t *message)
+struct terminal_size decode_terminal_size(const json_t *message)
 {
-	return (struct window){ (uint16_t)count_at(message, "rows"),
-		                (uint16_t)count_at(message, "columns") };
+	return (struct terminal_size){ (uint16_t)json_get_count(message, "rows"),
+		                       (uint16_t)json_get_count(message, "columns") };
 }
 
-int decode_command(const json_t *message, struct decoded *decoded, struct error *err)
+int decode_command(const json_t *message, struct decoded_request *decoded, struct error *err)
 {
 	int rc = vector_at(message, "command", &decoded->argv, err);
 	if (rc == 0)
@@ -68,42 +71,42 @@ int decode_command(const json_t *message, struct decoded *decoded, struct error 
 		.env = (const char *const *)decoded->env,
 		.workdir = decoded->workdir,
 		.timeout = duration_at(message, "timeout", 0),
-		.detached = flag_at(message, "detach"),
-		.awaits_output = flag_at(message, "awaits_output"),
-		.terminal = flag_at(message, "tty"),
-		.window = decode_window(message),
+		.detached = json_get_flag(message, "detach"),
+		.awaits_output = json_get_flag(message, "awaits_output"),
+		.terminal = json_get_flag(message, "tty"),
+		.window = decode_terminal_size(message),
 		.term = decoded->term,
 	};
 	return rc;
 }
 
 /* The other kinds are opened with the daemon's rights, so no client may name them. */
-static int decode_grants(const json_t *array, struct decoded *decoded, struct error *err)
+static int decode_grants(const json_t *array, struct decoded_request *decoded, struct error *err)
 {
 	if (!buffer_reserve(&decoded->grants, json_array_size(array) * sizeof(struct grant)))
 		return error_oom(err);
 	for (size_t i = 0; i < json_array_size(array); i++) {
 		const json_t *item = json_array_get(array, i);
-		uint64_t kind = count_at(item, "kind");
+		uint64_t kind = json_get_count(item, "kind");
 		struct grant grant = {
 			.source = wire_to_bytes(json_object_get(item, "source")),
 			.target = wire_to_bytes(json_object_get(item, "target")),
-			.device = (uint64_t)integer_at(item, "device"),
-			.inode = (uint64_t)integer_at(item, "inode"),
+			.device = (uint64_t)json_get_integer(item, "device"),
+			.inode = (uint64_t)json_get_integer(item, "inode"),
 			.kind = kind == GRANT_COPY ? GRANT_COPY : GRANT_INPUT,
 		};
 		buffer_append(&decoded->grants, &grant, sizeof(grant));
 		if (!grant.source || !grant.target || grant.source[0] != '/' ||
 		    grant.target[0] != '/' || kind != grant.kind)
-			return error_malformed(err, "grants");
+			return error_malformed_request(err, "grants");
 	}
 	return 0;
 }
 
-static int decode_inputs(const json_t *message, struct decoded *decoded, struct error *err)
+static int decode_inputs(const json_t *message, struct decoded_request *decoded, struct error *err)
 {
-	int rc = vector_at(message, "input_jobs", &decoded->input_words, err);
-	for (char **word = decoded->input_words; word && *word; word++) {
+	int rc = vector_at(message, "input_jobs", &decoded->input_args, err);
+	for (char **word = decoded->input_args; word && *word; word++) {
 		char *name = *word;
 		const char *revision = strsep(&name, ":");
 		buffer_append(&decoded->inputs, &(struct job_input){ revision, name },
@@ -112,7 +115,7 @@ static int decode_inputs(const json_t *message, struct decoded *decoded, struct 
 	return decoded->inputs.failed ? error_oom(err) : rc;
 }
 
-static int decode_spaces(json_t *object, struct decoded *decoded, struct error *err)
+static int decode_spaces(json_t *object, struct decoded_request *decoded, struct error *err)
 {
 	const char *name;
 	const json_t *read_only;
@@ -123,35 +126,36 @@ static int decode_spaces(json_t *object, struct decoded *decoded, struct error *
 	return decoded->spaces.failed ? error_oom(err) : 0;
 }
 
-static int decode_secrets(const json_t *message, struct decoded *decoded, struct error *err)
+static int decode_secrets(const json_t *message, struct decoded_request *decoded, struct error *err)
 {
-	int rc = vector_at(message, "secrets", &decoded->secret_words, err);
-	for (char **word = decoded->secret_words; word && word[0]; word += 2) {
+	int rc = vector_at(message, "secrets", &decoded->secret_args, err);
+	for (char **word = decoded->secret_args; word && word[0]; word += 2) {
 		if (!word[1])
-			return error_malformed(err, "secrets");
-		buffer_append(&decoded->secrets, &(struct secret){ word[0], word[1] },
-		              sizeof(struct secret));
+			return error_malformed_request(err, "secrets");
+		buffer_append(&decoded->secrets, &(struct job_secret){ word[0], word[1] },
+		              sizeof(struct job_secret));
 	}
 	return decoded->secrets.failed ? error_oom(err) : rc;
 }
 
-int decode_policy(const json_t *policy, struct decoded *decoded, struct error *err)
+int decode_policy(const json_t *policy, struct decoded_request *decoded, struct error *err)
 {
 	int rc = decode_bytes(policy, "name", &decoded->policy_name, err)
 	                 ?: decode_bytes(policy, "text", &decoded->policy_text, err);
-	return rc == 0 && policy && !decoded->policy_name ? error_malformed(err, "policy") : rc;
+	return rc == 0 && policy && !decoded->policy_name ? error_malformed_request(err, "policy")
+	                                                  : rc;
 }
 
 static struct policy_overrides decode_limits(const json_t *message)
 {
 	return (struct policy_overrides){
-		.max_bytes = count_at(message, "max_bytes"),
-		.max_file_bytes = count_at(message, "max_file_bytes"),
-		.max_files = count_at(message, "max_files"),
-		.memory_bytes = count_at(message, "memory_bytes"),
-		.millicpus = count_at(message, "millicpus"),
-		.pids = count_at(message, "pids"),
-		.scratch_bytes = count_at(message, "scratch_bytes"),
+		.max_bytes = json_get_count(message, "max_bytes"),
+		.max_file_bytes = json_get_count(message, "max_file_bytes"),
+		.max_files = json_get_count(message, "max_files"),
+		.memory_bytes = json_get_count(message, "memory_bytes"),
+		.millicpus = json_get_count(message, "millicpus"),
+		.pids = json_get_count(message, "pids"),
+		.scratch_bytes = json_get_count(message, "scratch_bytes"),
 		.timeout = duration_at(message, "timeout", -1),
 		.idle_timeout = duration_at(message, "idle_timeout", -1),
 	};
@@ -166,12 +170,12 @@ static bool is_listed(const json_t *names, const char *name)
 }
 
 int decode_template_choice(const json_t *message, const char *name,
-                           const struct templates *templates, struct decoded *decoded,
+                           const struct templates *templates, struct decoded_request *decoded,
                            struct error *err)
 {
 	const char *own = decoded->job.template;
 	const struct job_template *chosen;
-	name = name ? templates_imply(templates, name) : NULL;
+	name = name ? templates_effective_name(templates, name) : NULL;
 	if (!name || (own && strcmp(name, own) == 0))
 		return 0;
 	int rc = templates_find(templates, name, &chosen, err);
@@ -179,7 +183,7 @@ int decode_template_choice(const json_t *message, const char *name,
 		return rc;
 	bool grants = chosen->has_own_policy || chosen->input_count > 0 || chosen->secrets;
 	if ((own || grants) && !is_listed(json_object_get(message, "allowed_templates"), name))
-		return error_say(err, EPERM,
+		return error_msg(err, EPERM,
 		                 "the template '%s' would change what the sandbox is granted, and "
 		                 "the server wasn't started with --allow-template %s: leave it out",
 		                 name, name);
@@ -187,7 +191,7 @@ int decode_template_choice(const json_t *message, const char *name,
 	return 0;
 }
 
-int decode_job(const json_t *message, struct decoded *decoded, struct error *err)
+int decode_job(const json_t *message, struct decoded_request *decoded, struct error *err)
 {
 	int rc = decode_command(message, decoded, err);
 	if (rc == 0)
@@ -208,10 +212,10 @@ int decode_job(const json_t *message, struct decoded *decoded, struct error *err
 	/* What a first command is given holds for the whole job, but for its terminal. */
 	struct command_request *command = &decoded->command;
 	decoded->job = (struct job_request){
-		.tenant = text_at(message, "tenant"),
-		.is_trial = flag_at(message, "trial"),
+		.tenant = json_get_text(message, "tenant"),
+		.is_trial = json_get_flag(message, "trial"),
 		.lifetime = duration_at(message, "lifetime", 0),
-		.id = text_at(message, "id"),
+		.id = json_get_text(message, "id"),
 		.env = TAKE(command->env),
 		.labels = json_object_get(message, "labels"),
 		.workdir = TAKE(command->workdir),
@@ -220,8 +224,8 @@ int decode_job(const json_t *message, struct decoded *decoded, struct error *err
 		.policy_name = decoded->policy_name,
 		.policy_text = decoded->policy_text,
 		.limits = decode_limits(message),
-		.secrets = BUFFER_ITEMS(&decoded->secrets, struct secret),
-		.secret_count = BUFFER_COUNT(&decoded->secrets, struct secret),
+		.secrets = BUFFER_ITEMS(&decoded->secrets, struct job_secret),
+		.secret_count = BUFFER_COUNT(&decoded->secrets, struct job_secret),
 		.from = decoded->from,
 		.grants = BUFFER_ITEMS(&decoded->grants, struct grant),
 		.grant_count = BUFFER_COUNT(&decoded->grants, struct grant),
@@ -230,7 +234,7 @@ int decode_job(const json_t *message, struct decoded *decoded, struct error *err
 		.spaces = BUFFER_ITEMS(&decoded->spaces, struct sandbox_space),
 		.space_count = BUFFER_COUNT(&decoded->spaces, struct sandbox_space),
 		.command = command->argv ? command : NULL,
-		.keep = flag_at(message, "keep"),
+		.keep = json_get_flag(message, "keep"),
 	};
 	command->timeout = 0;
 	return rc;

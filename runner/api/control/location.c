@@ -16,7 +16,7 @@
 int location_absolute(const char *path, char **out_path, struct error *err)
 {
 	if (!*path)
-		return error_say(err, EINVAL, "the path is empty");
+		return error_msg(err, EINVAL, "the path is empty");
 	AUTO_BUFFER struct buffer absolute = { 0 };
 	if (*path != '/') {
 		AUTO_FREE char *here = getcwd(NULL, 0);
@@ -52,7 +52,7 @@ int location_of_own_store(const char *option, char **out_path, struct error *err
 		return location_absolute(named, out_path, err);
 	AUTO_BUFFER struct buffer path = { 0 };
 	if (!find_own(&path))
-		return error_say(err, EINVAL, "$HOME is not set: name a store with --store DIR");
+		return error_msg(err, EINVAL, "$HOME is not set: name a store with --store DIR");
 	return path.failed ? error_oom(err) : location_absolute(path.data, out_path, err);
 }
 
@@ -68,7 +68,7 @@ bool location_has_service(const char *store_path)
 {
 	AUTO_CLOSE int store = open(store_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	AUTO_BUFFER struct buffer served = { 0 };
-	if (store < 0 || io_read_file(store, SERVICE_MARK, PATH_MAX, &served, NULL) < 0 ||
+	if (store < 0 || io_read_file(store, SERVICE_MARKER_FILE, PATH_MAX, &served, NULL) < 0 ||
 	    served.size == 0)
 		return false;
 	buffer_splice(&served, served.size - 1, 1, NULL, 0); /* the line's end */
@@ -77,7 +77,7 @@ bool location_has_service(const char *store_path)
 	       here.st_dev == there.st_dev && here.st_ino == there.st_ino;
 }
 
-int location_explain_absence(const char *store_path, struct error *err)
+int location_explain_no_daemon(const char *store_path, struct error *err)
 {
 	AUTO_FREE char *system = realpath(SYSTEM_STORE, NULL);
 	AUTO_BUFFER struct buffer own = { 0 };
@@ -88,13 +88,13 @@ int location_explain_absence(const char *store_path, struct error *err)
 		: users && strcmp(users, store_path) == 0
 			? "run `systemctl --user start jobfs`, or see `journalctl --user -u jobfs`"
 			: "start what runs `jobfsd --service` for it";
-	return error_say(err, ENOTCONN,
+	return error_msg(err, ENOTCONN,
 	                 "the service of the store '%s' isn't running: %s. If it is gone for good, "
-	                 "remove '%s/" SERVICE_MARK "'",
+	                 "remove '%s/" SERVICE_MARKER_FILE "'",
 	                 store_path, fix, store_path);
 }
 
-int location_explain_refusal(const char *store_path, struct error *err)
+int location_explain_access_denied(const char *store_path, struct error *err)
 {
 	AUTO_CLOSE int store = open(store_path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	struct stat socket;
@@ -103,11 +103,11 @@ int location_explain_refusal(const char *store_path, struct error *err)
 	if (fstatat(store, CONTROL_SOCKET, &socket, 0) == 0 && socket.st_mode & S_IWGRP)
 		(void)getgrgid_r(socket.st_gid, &entry, members, sizeof(members), &group);
 	if (!group)
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 "permission denied: the store '%s' is only for its owner and the "
 		                 "members of its control.group. --store DIR names one of your own",
 		                 store_path);
-	return error_say(err, EACCES,
+	return error_msg(err, EACCES,
 	                 "permission denied: the store '%s' is only for its owner and its "
 	                 "control.group, '%s': join that and log in again, or name a store of your "
 	                 "own with --store DIR",

@@ -20,5 +20,5 @@ bool location_has_service(const char *store_path);
 
 /* These two say, with the fix, why a client finds no daemon of a service, and why it may not use
  * the daemon of any store. They return a negative errno. The first takes a canonical path. */
-int location_explain_absence(const char *store_path, struct error *err);
-int location_explain_refusal(const char *store_path, struct error *err);
+int location_explain_no_daemon(const char *store_path, struct error *err);
+int location_explain_access_denied(const char *store_path, struct error *err);

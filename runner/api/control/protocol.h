@@ -3,8 +3,8 @@
  * Starting. Whoever holds flock() on the store's directory owns the store. A client that finds no
  * daemon takes that lock and hands it on: `jobfsd --store DIR --on-demand` finds the locked
  * directory as descriptor DAEMON_LOCK_FD and a socket as DAEMON_READY_FD, on which it sends {}
- * once it serves, or {error} before it exits. `jobfsd --service` leaves SERVICE_MARK in the store,
- * a line with the store's path. No client starts a daemon there from then on.
+ * once it serves, or {error} before it exits. `jobfsd --service` leaves SERVICE_MARKER_FILE in the
+ * store, a line with the store's path. No client starts a daemon there from then on.
  *
  * Talking. A connection to CONTROL_SOCKET in the store carries one request, in the messages of
  * wire.h. The daemon greets with {protocol} or turns the caller away with {error}; if the
@@ -106,10 +106,10 @@
 
 #define CONTROL_SOCKET "control.sock"
 #define DAEMON_LOG "daemon.log"
-#define SERVICE_MARK "service"
+#define SERVICE_MARKER_FILE "service"
 
 enum {
-	PROTOCOL = 8,
+	CONTROL_PROTOCOL_VERSION = 8,
 	/* Members of control.group must reach the socket, but not list or lock the store. */
 	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,

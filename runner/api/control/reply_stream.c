@@ -8,37 +8,40 @@
 
 #define REPORT_INTERVAL (100 * MILLISECOND)
 
-struct feed feed_of(struct connection *connection)
+struct reply_stream reply_stream_init(struct control_connection *connection)
 {
-	return (struct feed){ .connection = connection, .pipe = -1, .patience = -1 };
+	return (struct reply_stream){ .connection = connection,
+		                      .pipe = -1,
+		                      .write_timeout_ms = -1 };
 }
 
-void feed_close(struct feed *feed)
+void reply_stream_close(struct reply_stream *reply_stream)
 {
-	close_fd(&feed->pipe);
+	close_fd(&reply_stream->pipe);
 }
 
 /* Returns the events of `fd`. A reader that never reads mustn't keep the daemon from stopping. */
-static int await_room(const struct feed *feed, int fd, int timeout, struct error *err)
+static int await_room(const struct reply_stream *reply_stream, int fd, int timeout,
+                      struct error *err)
 {
 	struct pollfd waits[] = { { fd, POLLOUT },
-		                  { feed->connection->service->closing_fd, POLLIN } };
+		                  { reply_stream->connection->service->closing_fd, POLLIN } };
 	if (poll(waits, ARRAY_SIZE(waits), timeout) > 0 && waits[1].revents)
-		return error_say(err, ESHUTDOWN, "the daemon was stopped before it had finished");
+		return error_msg(err, ESHUTDOWN, "the daemon was stopped before it had finished");
 	return waits[0].revents;
 }
 
 static int report(void *context, const char *step, uint64_t done, uint64_t total, struct error *err)
 {
-	struct feed *feed = context;
+	struct reply_stream *reply_stream = context;
 	int64_t now = clock_steady();
-	if (now < feed->report_at)
+	if (now < reply_stream->report_at)
 		return 0;
-	feed->report_at = now + REPORT_INTERVAL;
+	reply_stream->report_at = now + REPORT_INTERVAL;
 
 	/* Others may be waiting for this work, so it doesn't wait for a suspended client. */
-	struct wire *wire = &feed->connection->wire;
-	int events = await_room(feed, wire->fd, 0, err);
+	struct wire *wire = &reply_stream->connection->wire;
+	int events = await_room(reply_stream, wire->fd, 0, err);
 	if (events <= 0)
 		return events;
 	return wire_send(wire,
@@ -47,40 +50,42 @@ static int report(void *context, const char *step, uint64_t done, uint64_t total
 	                 NULL, err);
 }
 
-struct progress feed_progress(struct feed *feed)
+struct progress reply_stream_progress(struct reply_stream *reply_stream)
 {
-	return (struct progress){ report, feed };
+	return (struct progress){ report, reply_stream };
 }
 
-int feed_open_named(struct feed *feed, const char *name, struct error *err)
+int reply_stream_open_named(struct reply_stream *reply_stream, const char *name, struct error *err)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "make a pipe");
 	AUTO_CLOSE int reader = ends[0];
-	feed->pipe = ends[1];
-	fcntl(feed->pipe, F_SETFL, O_NONBLOCK);
-	return wire_send(&feed->connection->wire, json_pack("{s:[s]}", "streams", name),
+	reply_stream->pipe = ends[1];
+	fcntl(reply_stream->pipe, F_SETFL, O_NONBLOCK);
+	return wire_send(&reply_stream->connection->wire, json_pack("{s:[s]}", "streams", name),
 	                 &(struct wire_fds){ { reader }, 1 }, err);
 }
 
-int feed_open_stream(struct feed *feed, struct error *err)
+int reply_stream_open(struct reply_stream *reply_stream, struct error *err)
 {
-	return feed_open_named(feed, "stdout", err);
+	return reply_stream_open_named(reply_stream, "stdout", err);
 }
 
-int feed_write(struct feed *feed, const void *bytes, size_t size, struct error *err)
+int reply_stream_write(struct reply_stream *reply_stream, const void *bytes, size_t size,
+                       struct error *err)
 {
 	for (const char *next = bytes; size > 0;) {
-		int rc = await_room(feed, feed->pipe, feed->patience, err);
+		int rc = await_room(reply_stream, reply_stream->pipe,
+		                    reply_stream->write_timeout_ms, err);
 		if (rc < 0)
 			return rc;
 		if (rc == 0)
-			return error_say(
+			return error_msg(
 				err, ETIMEDOUT,
 				"the client took no bytes for %d s, which holds up the store",
-				feed->patience / 1000);
-		ssize_t written = write(feed->pipe, next, size);
+				reply_stream->write_timeout_ms / 1000);
+		ssize_t written = write(reply_stream->pipe, next, size);
 		if (written < 0 && errno != EAGAIN && errno != EINTR)
 			return error_set(err, errno, "send the file");
 		next += MAX(written, 0);
@@ -89,11 +94,11 @@ int feed_write(struct feed *feed, const void *bytes, size_t size, struct error *
 	return 0;
 }
 
-int feed_block(struct feed *feed, size_t file, uint64_t offset, const void *bytes, size_t size,
-               struct error *err)
+int reply_stream_write_block(struct reply_stream *reply_stream, size_t file, uint64_t offset,
+                             const void *bytes, size_t size, struct error *err)
 {
 	json_t *message = json_pack("{s:{s:I, s:I, s:I}}", "block", "file", (json_int_t)file,
 	                            "offset", (json_int_t)offset, "size", (json_int_t)size);
-	return wire_send(&feed->connection->wire, message, NULL, err)
-	               ?: feed_write(feed, bytes, size, err);
+	return wire_send(&reply_stream->connection->wire, message, NULL, err)
+	               ?: reply_stream_write(reply_stream, bytes, size, err);
 }

@@ -2,8 +2,8 @@
  *
  * Each call fails once the client has gone or the daemon is stopping, which is what ends the work.
  *
- * Ownership: start a feed with feed_of(), and end it with feed_close(). It borrows the connection.
- * Locking:   only the connection's thread calls.
+ * Ownership: start a feed with reply_stream_init(), and end it with reply_stream_close(). It
+ * borrows the connection. Locking:   only the connection's thread calls.
  */
 #pragma once
 
@@ -11,30 +11,34 @@
 #include "runner/api/control/connection.h"
 
 /* How much of a file is read and sent at a time. */
-#define FEED_BLOCK (256 * KIB)
+#define EXPORT_BLOCK_SIZE (256 * KIB)
 
-struct feed {
-	struct connection *connection;
-	int pipe;          /* -1 until feed_open_stream() */
-	int patience;      /* milliseconds that the client may leave the pipe full; -1 for ever */
-	int64_t report_at; /* steady: when progress is next due */
+struct reply_stream {
+	struct control_connection *connection;
+	int pipe;             /* -1 until reply_stream_open() */
+	int write_timeout_ms; /* milliseconds that the client may leave the pipe full; -1 for ever
+	                       */
+	int64_t report_at;    /* steady: when progress is next due */
 };
 
-struct feed feed_of(struct connection *connection);
-void feed_close(struct feed *feed);
+struct reply_stream reply_stream_init(struct control_connection *connection);
+void reply_stream_close(struct reply_stream *reply_stream);
 
-#define AUTO_FEED CLEANUP(feed_close)
+#define AUTO_REPLY_STREAM CLEANUP(reply_stream_close)
 
 /* Passes on ten reports a second and drops the others, so they are cheap. Borrows the feed. */
-struct progress feed_progress(struct feed *feed);
+struct progress reply_stream_progress(struct reply_stream *reply_stream);
 
 /* Hands the client a pipe as "stdout", or under that name or "stderr". */
-MUST_CHECK int feed_open_stream(struct feed *feed, struct error *err);
-MUST_CHECK int feed_open_named(struct feed *feed, const char *name, struct error *err);
+MUST_CHECK int reply_stream_open(struct reply_stream *reply_stream, struct error *err);
+MUST_CHECK int reply_stream_open_named(struct reply_stream *reply_stream, const char *name,
+                                       struct error *err);
 
 /* Writes to that pipe. -EPIPE if the client has closed it. */
-MUST_CHECK int feed_write(struct feed *feed, const void *bytes, size_t size, struct error *err);
+MUST_CHECK int reply_stream_write(struct reply_stream *reply_stream, const void *bytes, size_t size,
+                                  struct error *err);
 
 /* The same, after a {block} message that says where the bytes belong. */
-MUST_CHECK int feed_block(struct feed *feed, size_t file, uint64_t offset, const void *bytes,
-                          size_t size, struct error *err);
+MUST_CHECK int reply_stream_write_block(struct reply_stream *reply_stream, size_t file,
+                                        uint64_t offset, const void *bytes, size_t size,
+                                        struct error *err);

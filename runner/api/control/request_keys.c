@@ -3,46 +3,46 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/service/keys.h"
 #include "runner/api/control/connection.h"
+#include "runner/service/keys.h"
 
-int request_create_key(struct connection *connection, const json_t *request, json_t **out_result,
-                       struct error *err)
+int control_handle_create_key(struct control_connection *connection, const json_t *request,
+                              json_t **out_result, struct error *err)
 {
 	AUTO_FREE char *note = wire_to_bytes(json_object_get(request, "note"));
-	struct key_order order = {
-		.tenant = text_at(request, "tenant"),
-		.lifetime = integer_at(request, "lifetime"),
+	struct api_key_params order = {
+		.tenant = json_get_text(request, "tenant"),
+		.lifetime = json_get_integer(request, "lifetime"),
 		.note = note,
 	};
-	struct key key;
+	struct api_key key;
 	char secret[KEY_SECRET_SIZE];
 	int rc = order.tenant
 	                 ? jobs_create_key(connection->service->jobs, &order, &key, secret, err)
-	                 : error_malformed(err, "tenant");
+	                 : error_malformed_request(err, "tenant");
 	if (rc < 0)
 		return rc;
-	return request_give(
+	return control_set_result(
 		json_pack("{s:s, s:s, s:s, s:s?}", "key", secret, "key_id", key.id, "tenant",
 	                  key.tenant, "expires_at",
 	                  key.expires_at == NEVER ? NULL : time_format(key.expires_at).text),
 		out_result, err);
 }
 
-int request_keys(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_keys(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
-	int rc = jobs_list_keys(connection->service->jobs, connection_send_row, connection, err);
-	return rc < 0 ? rc : request_give(json_object(), out_result, err);
+	int rc = jobs_list_keys(connection->service->jobs, control_send_row, connection, err);
+	return rc < 0 ? rc : control_set_result(json_object(), out_result, err);
 }
 
-int request_revoke_key(struct connection *connection, const json_t *request, json_t **out_result,
-                       struct error *err)
+int control_handle_revoke_key(struct control_connection *connection, const json_t *request,
+                              json_t **out_result, struct error *err)
 {
 	AUTO_FREE char *id = wire_to_bytes(json_object_get(request, "key_id"));
 	int rc = id ? jobs_revoke_key(connection->service->jobs, id, err)
-	            : error_malformed(err, "key_id");
+	            : error_malformed_request(err, "key_id");
 	if (rc == 0)
-		http_cut_key(connection->service->http, id);
-	return rc < 0 ? rc : request_give(json_object(), out_result, err);
+		http_disconnect_key(connection->service->http, id);
+	return rc < 0 ? rc : control_set_result(json_object(), out_result, err);
 }

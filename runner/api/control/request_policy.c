@@ -3,8 +3,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/policy/advice.h"
 #include "runner/api/control/connection.h"
+#include "runner/policy/advice.h"
 
 static int explain(const struct policy *policy, json_t **out_result, struct error *err)
 {
@@ -12,23 +12,25 @@ static int explain(const struct policy *policy, json_t **out_result, struct erro
 	int rc = policy_explain(policy, &text, &warnings, err);
 	if (rc < 0)
 		return rc;
-	return request_give(json_pack("{s:o, s:o}", "text", wire_from_bytes(buffer_text(&text)),
-	                              "warnings", wire_from_bytes(buffer_text(&warnings))),
-	                    out_result, err);
+	return control_set_result(json_pack("{s:o, s:o}", "text",
+	                                    wire_from_bytes(buffer_text(&text)), "warnings",
+	                                    wire_from_bytes(buffer_text(&warnings))),
+	                          out_result, err);
 }
 
-int request_explain(struct connection *connection, const json_t *request, json_t **out_result,
-                    struct error *err)
+int control_handle_explain(struct control_connection *connection, const json_t *request,
+                           json_t **out_result, struct error *err)
 {
 	const struct settings *settings = connection->service->settings;
 	const json_t *file = json_object_get(request, "policy");
 	AUTO_FREE char *name = wire_to_bytes(json_object_get(file, "name"));
 	AUTO_FREE char *text = wire_to_bytes(json_object_get(file, "text"));
 	if (!name)
-		return error_malformed(err, "policy");
+		return error_malformed_request(err, "policy");
 	struct policy *named = NULL, *effective = NULL;
 	int rc = policy_choose(name, text, settings->default_policy, &named, err)
-	                 ?: site_apply(&settings->site, named, named, &effective, err);
+	                 ?: operator_network_apply(&settings->operator_network, named, named,
+	                                           &effective, err);
 	if (rc == 0)
 		rc = explain(effective, out_result, err);
 	policy_free(named);
@@ -53,10 +55,10 @@ static int collect_denial(struct network_history *history, const char *line, siz
 	if (!contains(line, size, "\"network.") && !contains(line, size, "\"sandbox.attestation\""))
 		return 0;
 	AUTO_JSON json_t *event = json_loadb(line, size, 0, NULL);
-	const char *type = text_or_empty(event, "type");
+	const char *type = json_get_text_or_empty(event, "type");
 	json_t *data = json_object_get(event, "data");
 	history->has_gaps |=
-		strcmp(type, "network.lost") == 0 || integer_at(data, "policy_version") > 1;
+		strcmp(type, "network.lost") == 0 || json_get_integer(data, "policy_version") > 1;
 	if (strcmp(type, "network.denied") != 0 && strcmp(type, "network.audit") != 0)
 		return 0;
 	return json_array_append(history->denials, data) < 0 ? error_oom(err) : 0;
@@ -74,26 +76,26 @@ static int collect_denials(void *history, const void *lines, size_t size, struct
 	return rc;
 }
 
-int request_suggest(struct connection *connection, const json_t *request, json_t **out_result,
-                    struct error *err)
+int control_handle_suggest(struct control_connection *connection, const json_t *request,
+                           json_t **out_result, struct error *err)
 {
-	const struct service *service = connection->service;
+	const struct control_context *service = connection->service;
 	AUTO_JSON json_t *denials = json_array(), *record = NULL;
 	AUTO_BUFFER struct buffer text = { 0 };
 	struct catalog_entry job;
 	struct network_history history = { denials };
 	uint64_t after = 0;
-	int rc = request_find_job(connection, request, &job, err)
+	int rc = control_find_job(connection, request, &job, err)
 	                 ?: jobs_describe(service->jobs, &job, &record, err);
 	if (rc == 0)
 		rc = jobs_read_events(service->jobs, &job, &after, collect_denials, &history, err);
 	const json_t *entries =
 		json_object_get(json_object_get(record, "policy"), "network_policies");
 	if (rc == 0)
-		rc = policy_suggest(&service->settings->site, entries, denials, history.has_gaps,
-		                    &text, err);
+		rc = policy_suggest(&service->settings->operator_network, entries, denials,
+		                    history.has_gaps, &text, err);
 	if (rc < 0)
 		return rc;
-	return request_give(json_pack("{s:o}", "text", wire_from_bytes(buffer_text(&text))),
-	                    out_result, err);
+	return control_set_result(json_pack("{s:o}", "text", wire_from_bytes(buffer_text(&text))),
+	                          out_result, err);
 }

@@ -5,9 +5,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
+#include "runner/api/control/connection.h"
 #include "runner/job/lifecycle/follower.h"
 #include "runner/service/maintenance.h"
-#include "runner/api/control/connection.h"
 
 /* Waits for the job's end even if the client has gone. */
 static int end_and_remove(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)
@@ -25,8 +25,8 @@ static int end_and_remove(struct jobs *jobs, const struct catalog_entry *entry, 
 
 /* Only a sandbox shows whether this machine can enforce every field, so a job is made that runs
  * nothing. If the daemon dies before it has removed that job, the next one does. */
-int request_try_policy(struct connection *connection, const json_t *request, json_t **out_result,
-                       struct error *err)
+int control_handle_try_policy(struct control_connection *connection, const json_t *request,
+                              json_t **out_result, struct error *err)
 {
 	struct jobs *jobs = connection->service->jobs;
 	char random[17];
@@ -38,14 +38,14 @@ int request_try_policy(struct connection *connection, const json_t *request, jso
 	                  (json_int_t)60 * SECOND, "idle_timeout", 0);
 	if (!run)
 		return error_oom(err);
-	int rc = request_run(connection, run, &result, err);
-	const char *failure = text_at(json_object_get(result, "job"), "error");
+	int rc = control_handle_run(connection, run, &result, err);
+	const char *failure = json_get_text(json_object_get(result, "job"), "error");
 	if (failure)
-		rc = error_say(err, ENOTSUP, "%s", failure);
+		rc = error_msg(err, ENOTSUP, "%s", failure);
 
 	struct catalog_entry entry;
-	int removed = jobs_find(jobs, text_at(run, "id"), &entry, NULL) == 0
+	int removed = jobs_find(jobs, json_get_text(run, "id"), &entry, NULL) == 0
 	                      ? end_and_remove(jobs, &entry, rc < 0 ? NULL : err)
 	                      : 0;
-	return rc ?: removed ?: request_give(json_object(), out_result, err);
+	return rc ?: removed ?: control_set_result(json_object(), out_result, err);
 }

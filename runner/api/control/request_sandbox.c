@@ -2,16 +2,16 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/control/connection.h"
 #include "runner/api/control/decode.h"
+#include "runner/job/lifecycle/lifetime.h"
 
-static int check_like(struct connection *connection, struct job *job, const json_t *request,
+static int check_like(struct control_connection *connection, struct job *job, const json_t *request,
                       struct error *err)
 {
 	const json_t *like = json_object_get(request, "like");
-	bool same_start = flag_at(request, "same_start");
-	CLEANUP(decoded_free) struct decoded decoded = { 0 };
+	bool same_start = json_get_flag(request, "same_start");
+	CLEANUP(decoded_request_free) struct decoded_request decoded = { 0 };
 	int rc = decode_job(like, &decoded, err)
 	                 ?: decode_template_choice(like, job_template_name(job),
 	                                           &connection->service->settings->templates,
@@ -21,7 +21,7 @@ static int check_like(struct connection *connection, struct job *job, const json
 	if (rc == 0)
 		rc = job_matches(job, &decoded.job, same_start, err);
 	if (rc == 0 || rc == -EPERM)
-		return error_say(err, EPERM,
+		return error_msg(err, EPERM,
 		                 "it was made with another policy, or other inputs, first files, "
 		                 "variables, secrets, "
 		                 "limits or options, than this server was started with");
@@ -31,23 +31,23 @@ static int check_like(struct connection *connection, struct job *job, const json
 static int prolong(struct jobs *jobs, const struct catalog_entry *job, const json_t *request,
                    struct error *err)
 {
-	int64_t lifetime = integer_at(request, "lifetime");
+	int64_t lifetime = json_get_integer(request, "lifetime");
 	if (lifetime <= 0)
 		return 0;
-	if (!flag_at(request, "resume"))
+	if (!json_get_flag(request, "resume"))
 		return jobs_set_lifetime(jobs, job, lifetime, err);
 	int rc = jobs_resume(jobs, job, lifetime, err);
 	return rc == -EALREADY ? jobs_extend_lifetime(jobs, job, lifetime, err) : rc;
 }
 
-static int change(struct connection *connection, const struct catalog_entry *entry,
+static int change(struct control_connection *connection, const struct catalog_entry *entry,
                   const json_t *request, struct error *err)
 {
 	struct jobs *jobs = connection->service->jobs;
 	const json_t *like = json_object_get(request, "like");
 	const json_t *labels = json_object_get(request, "labels");
 	AUTO_JOB struct job *job = job_get(jobs, entry);
-	bool runs = jobs_tenure(jobs, entry, &(struct tenure){ 0 }, NULL) == 0 && job;
+	bool runs = jobs_get_lifetime(jobs, entry, &(struct job_lifetime){ 0 }, NULL) == 0 && job;
 	int rc = like && runs ? check_like(connection, job, request, err) : 0;
 	rc = rc ?: prolong(jobs, entry, request, err);
 	if (rc < 0 || !labels || !job)
@@ -57,18 +57,18 @@ static int change(struct connection *connection, const struct catalog_entry *ent
 	return rc;
 }
 
-int request_sandbox(struct connection *connection, const json_t *request, json_t **out_result,
-                    struct error *err)
+int control_handle_sandbox(struct control_connection *connection, const json_t *request,
+                           json_t **out_result, struct error *err)
 {
 	struct jobs *jobs = connection->service->jobs;
 	struct catalog_entry job;
-	struct tenure tenure = { .ends_at = NEVER };
+	struct job_lifetime tenure = { .ends_at = NEVER };
 	AUTO_JSON json_t *record = NULL;
-	int rc = request_find_job(connection, request, &job, err)
+	int rc = control_find_job(connection, request, &job, err)
 	                 ?: change(connection, &job, request, err);
 	if (rc != 0)
 		return rc;
-	bool runs = jobs_tenure(jobs, &job, &tenure, NULL) == 0;
+	bool runs = jobs_get_lifetime(jobs, &job, &tenure, NULL) == 0;
 	rc = jobs_describe(jobs, &job, &record, err);
 	if (rc != 0)
 		return rc;
@@ -77,5 +77,5 @@ int request_sandbox(struct connection *connection, const json_t *request, json_t
 		"{s:O, s:s, s:b, s:s?, s:o}", "job", record, "token", job.token, "runs", runs,
 		"ends_at", tenure.ends_at == NEVER ? NULL : time_format(tenure.ends_at).text,
 		"artifacts_path", path ? wire_from_bytes(path) : NULL);
-	return request_give(result, out_result, err);
+	return control_set_result(result, out_result, err);
 }

@@ -1,19 +1,19 @@
 /* The requests that turn HTTP on and off, and that for the URL of a port. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/service/keys.h"
-#include "runner/job/network/port.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/control/connection.h"
 #include "runner/api/control/decode.h"
+#include "runner/job/lifecycle/lifetime.h"
+#include "runner/job/network/port.h"
+#include "runner/service/keys.h"
 
-int request_serve(struct connection *connection, const json_t *request, json_t **out_result,
-                  struct error *err)
+int control_handle_serve(struct control_connection *connection, const json_t *request,
+                         json_t **out_result, struct error *err)
 {
 	struct http *http = connection->service->http;
-	if (flag_at(request, "off")) {
+	if (json_get_flag(request, "off")) {
 		http_stop_listening(http);
-		return request_give(json_pack("{s:n}", "url"), out_result, err);
+		return control_set_result(json_pack("{s:n}", "url"), out_result, err);
 	}
 	AUTO_FREE char *address = NULL;
 	AUTO_FREE char *cert = NULL;
@@ -26,44 +26,44 @@ int request_serve(struct connection *connection, const json_t *request, json_t *
 	if (rc < 0)
 		return rc;
 	if (!cert != !key)
-		return error_malformed(err, "tls_key");
+		return error_malformed_request(err, "tls_key");
 
 	struct ticket ticket;
-	struct http_place place;
+	struct http_address place;
 	rc = http_issue_ticket(http, tenant ?: DEFAULT_TENANT_NAME, &ticket, err);
 	if (rc < 0)
 		return rc;
-	rc = http_listen(http, &(struct http_order){ address, cert, key }, &place, err);
+	rc = http_listen(http, &(struct http_listen_params){ address, cert, key }, &place, err);
 	if (rc < 0)
 		return rc;
-	return request_give(json_pack("{s:s, s:s++, s:b}", "url", place.url, "sign_in_url",
-	                              place.url, "/signin?ticket=", ticket.text, "exposed",
-	                              place.is_exposed),
-	                    out_result, err);
+	return control_set_result(json_pack("{s:s, s:s++, s:b}", "url", place.url, "sign_in_url",
+	                                    place.url, "/signin?ticket=", ticket.text, "exposed",
+	                                    place.is_exposed),
+	                          out_result, err);
 }
 
-int request_port(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_port(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
 	struct catalog_entry job;
-	struct http_place place = { 0 };
-	json_int_t number = integer_at(request, "port");
+	struct http_address place = { 0 };
+	json_int_t number = json_get_integer(request, "port");
 	int rc = port_check((uint64_t)number, err)
-	                 ?: request_find_job(connection, request, &job, err);
-	if (rc == 0 &&
-	    jobs_tenure(connection->service->jobs, &job, &(struct tenure){ 0 }, NULL) < 0)
-		return error_say(err, ESRCH, "the job '%s' has ended, and its ports with it",
+	                 ?: control_find_job(connection, request, &job, err);
+	if (rc == 0 && jobs_get_lifetime(connection->service->jobs, &job,
+	                                 &(struct job_lifetime){ 0 }, NULL) < 0)
+		return error_msg(err, ESRCH, "the job '%s' has ended, and its ports with it",
 		                 job.name);
-	rc = rc ?: http_listen_anyhow(connection->service->http, &place, err);
+	rc = rc ?: http_ensure_listening(connection->service->http, &place, err);
 	if (rc < 0)
 		return rc;
 	json_t *url = json_sprintf("%s://%d-%s.%s", place.port_origin.scheme, (int)number,
 	                           job.token, place.port_origin.authority);
-	json_t *listening = flag_at(request, "probe")
+	json_t *listening = json_get_flag(request, "probe")
 	                            ? json_boolean(port_has_listener(connection->service->jobs,
 	                                                             &job, (uint16_t)number))
 	                            : NULL;
-	return request_give(json_pack("{s:s, s:I, s:o, s:o*}", "job_id", job.name, "port", number,
-	                              "url", url, "listening", listening),
-	                    out_result, err);
+	return control_set_result(json_pack("{s:s, s:I, s:o, s:o*}", "job_id", job.name, "port",
+	                                    number, "url", url, "listening", listening),
+	                          out_result, err);
 }

@@ -4,10 +4,10 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "runner/job/records/query.h"
-#include "runner/service/maintenance.h"
 #include "runner/api/control/connection.h"
 #include "runner/api/control/reply_stream.h"
+#include "runner/job/records/query.h"
+#include "runner/service/maintenance.h"
 
 static json_t *mount_as_bytes(struct jobs *jobs)
 {
@@ -20,7 +20,8 @@ static json_t *describe_fault(const struct error *fault)
 	return fault->code ? text_to_json(fault->text) : json_null();
 }
 
-static int describe_remote(const struct service *service, json_t **out_remote, struct error *err)
+static int describe_remote(const struct control_context *service, json_t **out_remote,
+                           struct error *err)
 {
 	const struct bucket_address *address = &service->settings->remote.address;
 	struct remote_status status;
@@ -41,21 +42,21 @@ static int describe_remote(const struct service *service, json_t **out_remote, s
 	return *out_remote ? 0 : error_oom(err);
 }
 
-int request_sync(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_sync(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
-	AUTO_FEED struct feed feed = feed_of(connection);
-	struct progress progress = feed_progress(&feed);
-	int64_t timeout = integer_at(request, "timeout");
+	AUTO_REPLY_STREAM struct reply_stream reply_stream = reply_stream_init(connection);
+	struct progress progress = reply_stream_progress(&reply_stream);
+	int64_t timeout = json_get_integer(request, "timeout");
 	int64_t deadline = timeout > 0 ? clock_steady() + MIN(timeout, INT64_MAX / 2) : NEVER;
 	return jobs_sync(connection->service->jobs, deadline, &progress, err)
 	               ?: describe_remote(connection->service, out_result, err);
 }
 
-int request_status(struct connection *connection, const json_t *request, json_t **out_result,
-                   struct error *err)
+int control_handle_status(struct control_connection *connection, const json_t *request,
+                          json_t **out_result, struct error *err)
 {
-	const struct service *service = connection->service;
+	const struct control_context *service = connection->service;
 	struct jobs_status status = jobs_status(service->jobs);
 	json_t *remote = NULL;
 	uint64_t restored = 0;
@@ -63,7 +64,7 @@ int request_status(struct connection *connection, const json_t *request, json_t 
 	                 ?: describe_remote(service, &remote, err);
 	if (rc < 0)
 		return rc;
-	return request_give(
+	return control_set_result(
 		json_pack("{s:i, s:o, s:o, s:s, s:i, s:s, s:I, s:I, s:I, s:o, s:I, s:o?}", "pid",
 	                  getpid(), "mount", mount_as_bytes(service->jobs), "store",
 	                  wire_from_bytes(service->store_path), "version", JOBFS_VERSION, "format",
@@ -76,13 +77,13 @@ int request_status(struct connection *connection, const json_t *request, json_t 
 }
 
 /* The daemon makes the directory and mounts on it with its own rights, which only its owner has. */
-static int move_mount(struct connection *connection, const json_t *value, struct error *err)
+static int move_mount(struct control_connection *connection, const json_t *value, struct error *err)
 {
 	AUTO_FREE char *path = wire_to_bytes(value);
 	if (!path || path[0] != '/')
-		return error_malformed(err, "path");
+		return error_malformed_request(err, "path");
 	if (!connection->is_owner)
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 "permission denied: only the store's owner may move its mount");
 	return jobs_move_mount(connection->service->jobs, path, err);
 }
@@ -90,28 +91,29 @@ static int move_mount(struct connection *connection, const json_t *value, struct
 static int check_mounted(struct jobs *jobs, struct error *err)
 {
 	struct error fault = jobs_status(jobs).store_fault;
-	return fault.code == ENOTCONN ? error_say(err, ENOTCONN, "%s", fault.text) : 0;
+	return fault.code == ENOTCONN ? error_msg(err, ENOTCONN, "%s", fault.text) : 0;
 }
 
-int request_mount(struct connection *connection, const json_t *request, json_t **out_result,
-                  struct error *err)
+int control_handle_mount(struct control_connection *connection, const json_t *request,
+                         json_t **out_result, struct error *err)
 {
 	const json_t *path = json_object_get(request, "path");
 	int rc = path ? move_mount(connection, path, err)
 	              : check_mounted(connection->service->jobs, err);
 	if (rc < 0)
 		return rc;
-	return request_give(json_pack("{s:o}", "mount", mount_as_bytes(connection->service->jobs)),
-	                    out_result, err);
+	return control_set_result(
+		json_pack("{s:o}", "mount", mount_as_bytes(connection->service->jobs)), out_result,
+		err);
 }
 
-int request_stop(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_stop(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
 	struct error why;
-	connection->is_forced = flag_at(request, "force");
+	connection->is_forced = json_get_flag(request, "force");
 	if (!connection->is_forced && jobs_flush(connection->service->jobs, &why) < 0)
-		return error_say(err, why.code,
+		return error_msg(err, why.code,
 		                 "stopping now would lose what was written last, so the daemon "
 		                 "goes on: %.700s; " STOP_ADVICE,
 		                 why.text);
@@ -119,32 +121,32 @@ int request_stop(struct connection *connection, const json_t *request, json_t **
 	return 0;
 }
 
-int request_jobs(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_jobs(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
 	struct job_filter filter = { json_object_get(request, "labels"),
 		                     json_object_get(request, "statuses"),
-		                     text_at(request, "tenant") };
-	int rc =
-		jobs_list(connection->service->jobs, &filter, connection_send_row, connection, err);
-	return rc < 0 ? rc : request_give(json_object(), out_result, err);
+		                     json_get_text(request, "tenant") };
+	int rc = jobs_list(connection->service->jobs, &filter, control_send_row, connection, err);
+	return rc < 0 ? rc : control_set_result(json_object(), out_result, err);
 }
 
-int request_artifacts(struct connection *connection, const json_t *request, json_t **out_result,
-                      struct error *err)
+int control_handle_artifacts(struct control_connection *connection, const json_t *request,
+                             json_t **out_result, struct error *err)
 {
 	struct catalog_entry job;
-	int rc = request_find_job(connection, request, &job, err);
+	int rc = control_find_job(connection, request, &job, err);
 	if (rc == 0)
-		rc = jobs_list_artifacts(connection->service->jobs, &job, connection_send_row,
+		rc = jobs_list_artifacts(connection->service->jobs, &job, control_send_row,
 		                         connection, err);
-	return rc < 0 ? rc : request_give(json_pack("{s:s}", "job_id", job.name), out_result, err);
+	return rc < 0 ? rc
+	              : control_set_result(json_pack("{s:s}", "job_id", job.name), out_result, err);
 }
 
-int request_show(struct connection *connection, const json_t *request, json_t **out_result,
-                 struct error *err)
+int control_handle_show(struct control_connection *connection, const json_t *request,
+                        json_t **out_result, struct error *err)
 {
 	struct catalog_entry job;
-	int rc = request_find_job(connection, request, &job, err);
+	int rc = control_find_job(connection, request, &job, err);
 	return rc < 0 ? rc : jobs_describe(connection->service->jobs, &job, out_result, err);
 }

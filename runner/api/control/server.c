@@ -12,9 +12,9 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
-#include "runner/service/maintenance.h"
-#include "runner/api/control/protocol.h"
 #include "runner/api/control/connection.h"
+#include "runner/api/control/protocol.h"
+#include "runner/service/maintenance.h"
 
 /* Further clients wait in the socket's queue. */
 enum {
@@ -24,8 +24,8 @@ enum {
 #define ACCEPT_PAUSE (20 * MILLISECOND)
 #define RETRY_STOP_AFTER SECOND
 
-struct server {
-	struct service service;
+struct control_server {
+	struct control_context service;
 	int store_fd, listener, signals;
 
 	pthread_mutex_t lock; /* for all below */
@@ -38,14 +38,14 @@ struct server {
 
 struct client {
 	struct list link;
-	struct server *server;
+	struct control_server *server;
 	pthread_t thread;
 	bool joined;
-	struct connection connection;
+	struct control_connection connection;
 };
 
 /* A store that was made by hand may be closed to all. Its files keep their own modes. */
-static int open_the_way(const struct server *server, struct error *err)
+static int open_the_way(const struct control_server *server, struct error *err)
 {
 	struct stat store;
 	if (fstat(server->store_fd, &store) < 0 ||
@@ -55,7 +55,7 @@ static int open_the_way(const struct server *server, struct error *err)
 	return 0;
 }
 
-static int bind_socket(struct server *server, struct error *err)
+static int bind_socket(struct control_server *server, struct error *err)
 {
 	struct sockaddr_un address = control_address(server->store_fd);
 	gid_t group = server->service.settings->control_group;
@@ -73,7 +73,7 @@ static int bind_socket(struct server *server, struct error *err)
 	return group == NO_GROUP ? 0 : open_the_way(server, err);
 }
 
-void server_stop_signals(sigset_t *out_signals)
+void control_server_stop_signals(sigset_t *out_signals)
 {
 	sigemptyset(out_signals);
 	sigaddset(out_signals, SIGTERM);
@@ -81,17 +81,18 @@ void server_stop_signals(sigset_t *out_signals)
 	sigaddset(out_signals, SIGHUP);
 }
 
-int server_listen(int store_fd, const char *store_path, const struct settings *settings,
-                  struct jobs *jobs, struct http *http, struct server **out_server,
-                  struct error *err)
+int control_server_listen(int store_fd, const char *store_path, const struct settings *settings,
+                          struct jobs *jobs, struct http *http, struct control_server **out_server,
+                          struct error *err)
 {
-	struct server *server = calloc(1, sizeof(*server));
+	struct control_server *server = calloc(1, sizeof(*server));
 	if (!server)
 		return error_oom(err);
 	sigset_t signals;
-	server_stop_signals(&signals);
-	server->service = (struct service){ jobs,     http,         store_path,
-		                            settings, clock_wall(), eventfd(0, EFD_CLOEXEC) };
+	control_server_stop_signals(&signals);
+	server->service =
+		(struct control_context){ jobs,     http,         store_path,
+		                          settings, clock_wall(), eventfd(0, EFD_CLOEXEC) };
 	server->store_fd = store_fd;
 	server->listener = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	server->signals = signalfd(-1, &signals, SFD_CLOEXEC);
@@ -101,7 +102,7 @@ int server_listen(int store_fd, const char *store_path, const struct settings *s
 	                 ? error_set(err, errno, "make the control socket")
 	                 : bind_socket(server, err);
 	if (rc < 0) {
-		server_close(server, NULL);
+		control_server_close(server, NULL);
 		return rc;
 	}
 	*out_server = server;
@@ -118,9 +119,9 @@ static void client_free(struct client *client)
 static void *serve_client(void *argument)
 {
 	struct client *client = argument;
-	struct server *server = client->server;
+	struct control_server *server = client->server;
 	pthread_setname_np(pthread_self(), "client");
-	connection_serve(&client->connection);
+	control_connection_serve(&client->connection);
 	if (!client->connection.wants_stop)
 		shutdown(client->connection.wire.fd, SHUT_RDWR);
 
@@ -134,7 +135,7 @@ static void *serve_client(void *argument)
 	return NULL;
 }
 
-static void join_finished(struct server *server)
+static void join_finished(struct control_server *server)
 {
 	HOLD(&server->lock);
 	LIST_EACH (link, &server->finished) {
@@ -150,7 +151,7 @@ static void join_finished(struct server *server)
 }
 
 /* False if it should be tried again later. */
-static bool accept_client(struct server *server)
+static bool accept_client(struct control_server *server)
 {
 	HOLD(&server->lock);
 	if (server->client_count >=
@@ -162,7 +163,7 @@ static bool accept_client(struct server *server)
 		return errno == EAGAIN || errno == ECONNABORTED;
 	client->server = server;
 	client->connection =
-		(struct connection){ .service = &server->service, .wire = { .fd = fd } };
+		(struct control_connection){ .service = &server->service, .wire = { .fd = fd } };
 	list_init(&client->link);
 	if (pthread_create(&client->thread, NULL, serve_client, client) != 0)
 		return false;
@@ -172,10 +173,10 @@ static bool accept_client(struct server *server)
 	return true;
 }
 
-static void dismiss_clients(struct server *server)
+static void dismiss_clients(struct control_server *server)
 {
 	HOLD(&server->lock);
-	int64_t deadline = clock_steady() + CLOSING_PATIENCE;
+	int64_t deadline = clock_steady() + SHUTDOWN_GRACE_PERIOD;
 	while (server->client_count > 0 && cond_wait_until(&server->left, &server->lock, deadline))
 		;
 	eventfd_write(server->service.closing_fd, 1);
@@ -186,7 +187,7 @@ static void dismiss_clients(struct server *server)
 }
 
 /* Serves clients until a stop signal comes, or the steady deadline. */
-static void serve_until(struct server *server, int64_t deadline)
+static void serve_until(struct control_server *server, int64_t deadline)
 {
 	for (bool paused = false; clock_steady() < deadline;) {
 		struct pollfd waits[] = { { server->signals, POLLIN },
@@ -203,22 +204,22 @@ static void serve_until(struct server *server, int64_t deadline)
 
 /* Gives the failure to the clients that wait for the end, unless one has forced it. Returns whether
  * the stop is put off. */
-static bool put_off_stop(struct server *server, const struct error *failure)
+static bool put_off_stop(struct control_server *server, const struct error *failure)
 {
 	HOLD(&server->lock);
 	if (server->is_forced)
 		return false;
 	LIST_EACH (link, &server->finished) {
-		struct connection *connection =
+		struct control_connection *connection =
 			&CONTAINER_OF(link, struct client, link)->connection;
 		if (connection->wants_stop)
-			connection_conclude(connection, NULL, failure);
+			control_send_result(connection, NULL, failure);
 		connection->wants_stop = false;
 	}
 	return true;
 }
 
-static bool is_store_deleted(const struct server *server)
+static bool is_store_deleted(const struct control_server *server)
 {
 	return faccessat(server->store_fd, "jobs.db", F_OK, 0) < 0 && errno == ENOENT;
 }
@@ -226,7 +227,7 @@ static bool is_store_deleted(const struct server *server)
 /* What can't be committed is only in memory, so the daemon stays. Its clients can still read files,
  * make room with `rm` and `gc`, or force the stop. A deleted store will never take a commit, and
  * has no socket through which to force the stop. */
-static void await_last_commit(struct server *server)
+static void await_last_commit(struct control_server *server)
 {
 	struct error why, failure;
 	for (bool is_first = true; jobs_flush(server->service.jobs, &why) < 0; is_first = false) {
@@ -244,7 +245,7 @@ static void await_last_commit(struct server *server)
 
 /* The socket stays open to the end: a client that comes meanwhile waits in its queue, is dropped
  * unanswered, and starts the next daemon. */
-void server_run(struct server *server)
+void control_server_run(struct control_server *server)
 {
 	serve_until(server, NEVER);
 	jobs_end_all(server->service.jobs);
@@ -254,7 +255,7 @@ void server_run(struct server *server)
 	join_finished(server);
 }
 
-void server_close(struct server *server, const struct error *failure)
+void control_server_close(struct control_server *server, const struct error *failure)
 {
 	if (!server)
 		return;
@@ -263,8 +264,9 @@ void server_close(struct server *server, const struct error *failure)
 		struct client *client = CONTAINER_OF(link, struct client, link);
 		bool is_warned = failure && client->connection.is_forced;
 		if (is_warned)
-			IGNORE_RESULT(connection_warn(&client->connection, failure->text, NULL));
-		connection_conclude(&client->connection, json_object(), is_warned ? NULL : failure);
+			IGNORE_RESULT(
+				control_send_warning(&client->connection, failure->text, NULL));
+		control_send_result(&client->connection, json_object(), is_warned ? NULL : failure);
 		take_fd(&client->connection.wire.fd);
 		client_free(client);
 	}

@@ -3,7 +3,7 @@
  * A frame is a flag byte, a length of four bytes and JSON. A reply's last frame says how the call
  * ended. A unary call needs nothing from here: it is JSON both ways.
  *
- * Locking: only the connection's thread calls, but for rpc_frame().
+ * Locking: only the connection's thread calls, but for connectrpc_append_frame().
  */
 #pragma once
 
@@ -11,16 +11,17 @@
 #include "runner/api/http/route.h"
 #include <stdint.h>
 
-#define RPC_MESSAGE_MAX (16 * MIB)
+#define CONNECTRPC_MESSAGE_MAX (16 * MIB)
 
 /* Consumes the message. A failure, or a NULL, shows in the buffer. */
-void rpc_frame(struct buffer *frames, json_t *message);
+void connectrpc_append_frame(struct buffer *frames, json_t *message);
 
 /* A whole reply. Consumes the message, which may be NULL, and the end. */
-MUST_CHECK int rpc_reply_frames(struct call *call, json_t *message, json_t *end, struct error *err);
+MUST_CHECK int connectrpc_reply_frames(struct http_call *call, json_t *message, json_t *end,
+                                       struct error *err);
 
 /* Where a request's messages go as they come. */
-struct rpc_intake {
+struct connectrpc_receiver {
 	void *context;
 	int (*take)(void *context, json_t *message, struct error *err); /* borrows an object */
 	int (*finish)(void *context, struct error *err);                /* it replies */
@@ -29,12 +30,14 @@ struct rpc_intake {
 
 /* What the handler of a route with BODY_STREAM does. The second is for a request of one message,
  * which becomes the call's body for `handle`. */
-MUST_CHECK int rpc_take_messages(struct call *call, const struct rpc_intake *intake,
-                                 struct error *err);
-MUST_CHECK int rpc_take_request(struct call *call, route_handler *handle, struct error *err);
+MUST_CHECK int connectrpc_read_messages(struct http_call *call,
+                                        const struct connectrpc_receiver *intake,
+                                        struct error *err);
+MUST_CHECK int connectrpc_read_request(struct http_call *call, http_handler *handle,
+                                       struct error *err);
 
 /* A reply that lasts, until its end or the client's timeout. */
-struct rpc_stream {
+struct connectrpc_stream {
 	void *context;
 	int fd;                /* readable when `take` has more */
 	const char *keepalive; /* a message, sent in a silence that follows the first */
@@ -44,22 +47,23 @@ struct rpc_stream {
 	void (*close)(void *context); /* exactly once, after a failure too */
 };
 
-MUST_CHECK int rpc_reply_stream(struct call *call, const struct rpc_stream *stream,
-                                struct error *err);
+MUST_CHECK int connectrpc_reply_stream(struct http_call *call,
+                                       const struct connectrpc_stream *stream, struct error *err);
 
 /* How long the client gives the call; 0 for ever. */
-MUST_CHECK int rpc_timeout(const struct call *call, int64_t *out_timeout, struct error *err);
+MUST_CHECK int connectrpc_timeout(const struct http_call *call, int64_t *out_timeout,
+                                  struct error *err);
 
 /* What reading and writing frames have in common. */
 
-#define STREAM_TYPE "application/connect+json"
+#define CONNECTRPC_CONTENT_TYPE "application/connect+json"
 
 enum {
-	FRAME_MESSAGE = 0,
-	FRAME_END = 2,
+	CONNECTRPC_FRAME_MESSAGE = 0,
+	CONNECTRPC_FRAME_END = 2,
 };
 
-struct __attribute__((packed)) frame_head {
+struct __attribute__((packed)) connectrpc_frame_header {
 	uint8_t flags;
 	uint32_t length; /* big-endian */
 };

@@ -5,8 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
-#include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/connectrpc.h"
+#include "runner/api/e2b/internal.h"
 
 #define BLOCK (64 * KIB)
 
@@ -16,9 +16,9 @@
 /* The protocol allows ten digits. */
 #define TIMEOUT_MILLISECONDS_MAX UINT64_C(9999999999)
 
-struct writer {
-	struct call *call;
-	struct rpc_stream stream;
+struct connectrpc_writer {
+	struct http_call *call;
+	struct connectrpc_stream stream;
 	int64_t deadline, silence;
 	int64_t keepalive_at; /* NEVER until the first message */
 	struct buffer frames;
@@ -28,7 +28,7 @@ struct writer {
 
 static void frame_text(struct buffer *frames, uint8_t flags, const char *text)
 {
-	struct frame_head head = { flags, htobe32((uint32_t)strlen(text)) };
+	struct connectrpc_frame_header head = { flags, htobe32((uint32_t)strlen(text)) };
 	buffer_append(frames, &head, sizeof(head));
 	buffer_append(frames, text, strlen(text));
 }
@@ -41,62 +41,62 @@ static void frame_json(struct buffer *frames, uint8_t flags, json_t *consumed)
 	frame_text(frames, flags, text ?: "");
 }
 
-void rpc_frame(struct buffer *frames, json_t *message)
+void connectrpc_append_frame(struct buffer *frames, json_t *message)
 {
-	frame_json(frames, FRAME_MESSAGE, message);
+	frame_json(frames, CONNECTRPC_FRAME_MESSAGE, message);
 }
 
-int rpc_reply_frames(struct call *call, json_t *message, json_t *end, struct error *err)
+int connectrpc_reply_frames(struct http_call *call, json_t *message, json_t *end, struct error *err)
 {
 	AUTO_BUFFER struct buffer frames = { 0 };
 	if (message)
-		rpc_frame(&frames, message);
-	frame_json(&frames, FRAME_END, end);
-	return frames.failed
-	               ? error_oom(err)
-	               : call_reply_bytes(call, 200, STREAM_TYPE, frames.data, frames.size, err);
+		connectrpc_append_frame(&frames, message);
+	frame_json(&frames, CONNECTRPC_FRAME_END, end);
+	return frames.failed ? error_oom(err)
+	                     : http_call_reply_bytes(call, 200, CONNECTRPC_CONTENT_TYPE,
+	                                             frames.data, frames.size, err);
 }
 
-int rpc_timeout(const struct call *call, int64_t *out_timeout, struct error *err)
+int connectrpc_timeout(const struct http_call *call, int64_t *out_timeout, struct error *err)
 {
-	const char *text = call_header(call, "Connect-Timeout-Ms");
+	const char *text = http_call_header(call, "Connect-Timeout-Ms");
 	uint64_t count = 0;
 	if (text && (count_parse(text, &count, NULL) < 0 || count > TIMEOUT_MILLISECONDS_MAX))
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "Connect-Timeout-Ms: must be a whole number of up to 10 digits");
 	*out_timeout = (int64_t)count * MILLISECOND;
 	return 0;
 }
 
-static int64_t wanted_silence(const struct call *call)
+static int64_t wanted_silence(const struct http_call *call)
 {
 	uint64_t seconds = 0;
-	const char *text = call_header(call, "Keepalive-Ping-Interval") ?: "";
+	const char *text = http_call_header(call, "Keepalive-Ping-Interval") ?: "";
 	bool is_shorter = count_parse(text, &seconds, NULL) == 0 && seconds > 0 &&
 	                  seconds < SILENCE_MAX / SECOND;
 	return is_shorter ? (int64_t)seconds * SECOND : SILENCE_MAX;
 }
 
 /* Gives what `take` does, once there are frames. */
-static int await_frames(struct writer *writer, struct error *err)
+static int await_frames(struct connectrpc_writer *writer, struct error *err)
 {
-	const struct rpc_stream *stream = &writer->stream;
+	const struct connectrpc_stream *stream = &writer->stream;
 	for (;;) {
 		if (clock_steady() >= writer->deadline)
-			return error_say(err, ETIMEDOUT, "the call's timeout has passed");
+			return error_msg(err, ETIMEDOUT, "the call's timeout has passed");
 		int rc = stream->take(stream->context, &writer->frames, err);
 		if (rc > 0 && writer->frames.size == 0 && clock_steady() >= writer->keepalive_at)
-			frame_text(&writer->frames, FRAME_MESSAGE, stream->keepalive);
+			frame_text(&writer->frames, CONNECTRPC_FRAME_MESSAGE, stream->keepalive);
 		if (rc <= 0 || writer->frames.size > 0 || writer->frames.failed)
 			return rc;
-		rc = call_await(writer->call, &(struct pollfd){ stream->fd, POLLIN }, 1,
-		                MIN(writer->deadline, writer->keepalive_at), err);
+		rc = http_call_poll(writer->call, &(struct pollfd){ stream->fd, POLLIN }, 1,
+		                    MIN(writer->deadline, writer->keepalive_at), err);
 		if (rc < 0)
 			return rc;
 	}
 }
 
-static int refill(struct writer *writer, struct error *err)
+static int refill(struct connectrpc_writer *writer, struct error *err)
 {
 	buffer_free(&writer->frames);
 	writer->sent = 0;
@@ -106,14 +106,14 @@ static int refill(struct writer *writer, struct error *err)
 	writer->keepalive_at = clock_steady() + writer->silence;
 	writer->has_ended = rc <= 0;
 	if (writer->has_ended)
-		frame_json(&writer->frames, FRAME_END,
-		           rc < 0 ? failure_in_stream(writer->call, err) : json_object());
+		frame_json(&writer->frames, CONNECTRPC_FRAME_END,
+		           rc < 0 ? e2b_stream_error(writer->call, err) : json_object());
 	return writer->frames.failed ? error_oom(err) : 0;
 }
 
 static ssize_t read_frames(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct writer *writer = context;
+	struct connectrpc_writer *writer = context;
 	int rc =
 		writer->sent == writer->frames.size && !writer->has_ended ? refill(writer, err) : 0;
 	if (rc < 0)
@@ -126,23 +126,26 @@ static ssize_t read_frames(void *context, void *bytes, size_t size, struct error
 
 static void close_writer(void *context)
 {
-	struct writer *writer = context;
+	struct connectrpc_writer *writer = context;
 	writer->stream.close(writer->stream.context);
 	buffer_free(&writer->frames);
 	free(writer);
 }
 
-int rpc_reply_stream(struct call *call, const struct rpc_stream *stream, struct error *err)
+int connectrpc_reply_stream(struct http_call *call, const struct connectrpc_stream *stream,
+                            struct error *err)
 {
 	int64_t timeout = 0;
-	int rc = rpc_timeout(call, &timeout, err);
-	struct writer *writer = rc == 0 ? malloc(sizeof(*writer)) : NULL;
+	int rc = connectrpc_timeout(call, &timeout, err);
+	struct connectrpc_writer *writer = rc == 0 ? malloc(sizeof(*writer)) : NULL;
 	if (!writer) {
 		stream->close(stream->context);
 		return rc ?: error_oom(err);
 	}
-	*writer = (struct writer){ call, *stream, timeout ? clock_steady() + timeout : NEVER,
-		                   wanted_silence(call), NEVER };
-	struct source source = { writer, SIZE_UNKNOWN, BLOCK, read_frames, close_writer };
-	return call_reply_source(call, 200, STREAM_TYPE, &source, err);
+	*writer = (struct connectrpc_writer){ call, *stream,
+		                              timeout ? clock_steady() + timeout : NEVER,
+		                              wanted_silence(call), NEVER };
+	struct http_body_source source = { writer, HTTP_SIZE_UNKNOWN, BLOCK, read_frames,
+		                           close_writer };
+	return http_call_reply_source(call, 200, CONNECTRPC_CONTENT_TYPE, &source, err);
 }

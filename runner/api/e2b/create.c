@@ -3,8 +3,8 @@
 
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/e2b.h"
+#include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/sandboxes.h"
 #include "runner/api/http/call.h"
 
@@ -12,7 +12,7 @@ enum {
 	REQUEST_ID_MAX = 255
 };
 
-struct creation {
+struct e2b_create_params {
 	const char *template;
 	int64_t lifetime;
 	json_t *labels;
@@ -20,110 +20,115 @@ struct creation {
 	bool has_internet, has_public_ports;
 };
 
-#define AT(member) offsetof(struct creation, member)
+#define AT(member) offsetof(struct e2b_create_params, member)
 
-static const struct field network_fields[] = {
-	{ "allowPublicTraffic", AT(has_public_ports), field_flag },
-	{ "allowOut", 0, field_unoffered }, /* exceptions to denyOut, so [] forbids nothing */
-	{ "denyOut", 0, field_unoffered },
-	{ "dnsServers", 0, field_unoffered }, /* a job reaches none */
-	{ "rules", 0, field_unoffered },
-	{ "maskRequestHost", 0, field_unoffered },
-	{ "httpsPorts", 0, field_unoffered },
-	MESSAGE_END,
+static const struct json_field network_fields[] = {
+	{ "allowPublicTraffic", AT(has_public_ports), json_field_flag },
+	{ "allowOut", 0, e2b_field_unsupported }, /* exceptions to denyOut, so [] forbids nothing */
+	{ "denyOut", 0, e2b_field_unsupported },
+	{ "dnsServers", 0, e2b_field_unsupported }, /* a job reaches none */
+	{ "rules", 0, e2b_field_unsupported },
+	{ "maskRequestHost", 0, e2b_field_unsupported },
+	{ "httpsPorts", 0, e2b_field_unsupported },
+	E2B_FIELDS_END,
 };
 
-static const struct field resume_fields[] = { { "enabled", 0, field_unoffered }, MESSAGE_END };
-static const struct field iam_fields[] = { { "tokens", 0, field_unoffered }, MESSAGE_END };
+static const struct json_field resume_fields[] = { { "enabled", 0, e2b_field_unsupported },
+	                                           E2B_FIELDS_END };
+static const struct json_field iam_fields[] = { { "tokens", 0, e2b_field_unsupported },
+	                                        E2B_FIELDS_END };
 
-static const struct field fields[] = {
-	{ "templateID", AT(template), field_text },
-	{ "timeout", AT(lifetime), field_lifetime },
-	{ "metadata", AT(labels), field_labels },
-	{ "envVars", AT(env), field_env },
-	{ "allow_internet_access", AT(has_internet), field_flag },
+static const struct json_field fields[] = {
+	{ "templateID", AT(template), json_field_text },
+	{ "timeout", AT(lifetime), e2b_field_lifetime },
+	{ "metadata", AT(labels), json_field_labels },
+	{ "envVars", AT(env), json_field_env },
+	{ "allow_internet_access", AT(has_internet), json_field_flag },
 	{ "network", 0, .fields = network_fields },
-	{ "autoPause", 0, field_unoffered },
+	{ "autoPause", 0, e2b_field_unsupported },
 	{ "autoResume", 0, .fields = resume_fields },
 	{ "iam", 0, .fields = iam_fields },
-	{ "mcp", 0, field_unoffered },
-	{ "volumeMounts", 0, field_unoffered },
-	{ "secure", 0, field_ignored },          /* a token is always needed */
-	{ "autoPauseMemory", 0, field_ignored }, /* which is nothing without autoPause */
-	MESSAGE_END,
+	{ "mcp", 0, e2b_field_unsupported },
+	{ "volumeMounts", 0, e2b_field_unsupported },
+	{ "secure", 0, e2b_field_ignored },          /* a token is always needed */
+	{ "autoPauseMemory", 0, e2b_field_ignored }, /* which is nothing without autoPause */
+	E2B_FIELDS_END,
 };
 
-static void creation_free(struct creation *creation)
+static void creation_free(struct e2b_create_params *creation)
 {
 	json_decref(creation->labels);
 	wire_vector_free(creation->env);
 }
 
-static int await_running(struct call *call, struct job *job, struct error *err)
+static int await_running(struct http_call *call, struct job *job, struct error *err)
 {
 	struct job_report report = { 0 };
-	int rc = await_stage(call, job, STAGE_RUNNING, NEVER, err) ?: job_report(job, &report, err);
+	int rc = http_call_wait_for_stage(call, job, STAGE_RUNNING, NEVER, err)
+	                 ?: job_report(job, &report, err);
 	if (rc < 0)
 		return rc;
 	AUTO_JSON json_t *record = report.record;
-	json_decref(report.notes);
-	if (strcmp(text_or_empty(record, "end_reason"), "refused") != 0)
+	json_decref(report.limit_hints);
+	if (strcmp(json_get_text_or_empty(record, "end_reason"), "refused") != 0)
 		return 0;
-	return call_refuse(call, 500, err, "%s: %s", call->job.name,
-	                   text_at(record, "error") ?: "was refused");
+	return http_call_fail(call, 500, err, "%s: %s", call->job.name,
+	                      json_get_text(record, "error") ?: "was refused");
 }
 
-static int make(struct call *call, const struct creation *creation, const char *request_id,
-                struct job **out_job, struct error *err)
+static int make(struct http_call *call, const struct e2b_create_params *creation,
+                const char *request_id, struct job **out_job, struct error *err)
 {
 	struct job_request request = {
 		.tenant = call->key.tenant,
 		.is_remote = true,
-		.is_residence = true,
+		.has_home_layout = true,
 		.is_offline = !creation->has_internet,
 		.has_private_ports = !creation->has_public_ports,
 		.lifetime = creation->lifetime,
 		.env = (const char *const *)creation->env,
 		.labels = creation->labels,
 		.limits = { .timeout = -1, .idle_timeout = -1 }, /* the policy's */
-		.template = templates_imply(&call->settings->templates, creation->template),
+		.template =
+			templates_effective_name(&call->settings->templates, creation->template),
 	};
 	struct job_command *none = NULL;
 	int rc = job_start(call->jobs, &request, out_job, &none, err);
 	if (rc < 0)
 		return rc;
-	return enrol_sandbox(call, *out_job,
-	                     &(struct enrolment){ creation->has_internet, request_id }, err);
+	return e2b_register_sandbox(
+		call, *out_job, &(struct e2b_register_params){ creation->has_internet, request_id },
+		err);
 }
 
 /* Gives 1 with the job of an earlier request. */
-static int make_once(struct call *call, const struct creation *creation, const char *request_id,
-                     struct job **out_job, struct error *err)
+static int make_once(struct http_call *call, const struct e2b_create_params *creation,
+                     const char *request_id, struct job **out_job, struct error *err)
 {
-	HOLD(&call->e2b->admitting);
+	HOLD(&call->e2b->create_lock);
 	int rc = sandboxes_find_request(call->e2b->sandboxes, call->key.tenant,
-	                                &(struct create_request){ request_id, call->body },
+	                                &(struct e2b_create_request){ request_id, call->body },
 	                                &call->job, err);
 	if (rc <= 0)
 		return rc ?: make(call, creation, request_id, out_job, err);
 	*out_job = job_get(call->jobs, &call->job);
-	return *out_job ? 1 : error_say(err, ESRCH, "the sandbox has ended");
+	return *out_job ? 1 : error_msg(err, ESRCH, "the sandbox has ended");
 }
 
-int e2b_create(struct call *call, struct error *err)
+int e2b_create(struct http_call *call, struct error *err)
 {
 	CLEANUP(creation_free)
-	struct creation creation = { USUAL_TEMPLATE, LIFETIME_USUAL, .has_internet = true,
-		                     .has_public_ports = true };
-	const char *request_id = call_header(call, "Idempotency-Key");
+	struct e2b_create_params creation = { DEFAULT_TEMPLATE_NAME, E2B_DEFAULT_LIFETIME,
+		                              .has_internet = true, .has_public_ports = true };
+	const char *request_id = http_call_header(call, "Idempotency-Key");
 	if (request_id && strlen(request_id) > REQUEST_ID_MAX)
-		return error_say(err, EINVAL, "Idempotency-Key: may have %d bytes", REQUEST_ID_MAX);
+		return error_msg(err, EINVAL, "Idempotency-Key: may have %d bytes", REQUEST_ID_MAX);
 	AUTO_JOB struct job *job = NULL;
-	int made = fields_read(call->body, fields, &creation, err);
+	int made = json_fields_read(call->body, fields, &creation, err);
 	if (made == 0)
 		made = (request_id ? make_once : make)(call, &creation, request_id, &job, err);
 	int rc = made < 0 ? made : await_running(call, job, err);
 	if (rc < 0 && made <= 0) /* nobody has learnt of it */
 		job_cancel(job);
-	return rc ?: reply_handle(call, 201, err);
+	return rc ?: e2b_reply_connection_info(call, 201, err);
 }

@@ -10,10 +10,10 @@
 #include "runner/api/http/route.h"
 
 struct e2b {
-	struct sandboxes *sandboxes;
-	struct processes *processes;
-	struct watchers *watchers;
-	pthread_mutex_t admitting; /* a create that may be a repeat; taken before all others */
+	struct e2b_sandboxes *sandboxes;
+	struct e2b_processes *processes;
+	struct e2b_watchers *watchers;
+	pthread_mutex_t create_lock; /* a create that may be a repeat; taken before all others */
 };
 
 struct e2b *e2b_new(struct jobs *jobs);
@@ -23,8 +23,8 @@ void e2b_free(struct e2b *e2b);
 
 /* Gives the id of the key to which the request's traffic token was issued, dead or alive. -EACCES
  * if the request has no token of the call's job. */
-MUST_CHECK int e2b_find_traffic_key(struct call *call, char out_key_id[KEY_ID_SIZE],
+MUST_CHECK int e2b_find_traffic_key(struct http_call *call, char out_key_id[KEY_ID_SIZE],
                                     struct error *err);
 
 /* NULL-terminated. */
-extern const struct route *const e2b_tables[];
+extern const struct http_route *const e2b_tables[];

@@ -1,8 +1,8 @@
 /* A failure in each of the shapes that the SDKs tell errors apart by. */
 #include "fs/base/path.h"
-#include "runner/job/lifecycle/lifetime.h"
-#include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/connectrpc.h"
+#include "runner/api/e2b/internal.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 enum {
 	BAD_REQUEST = 400,
@@ -29,7 +29,7 @@ static const struct code {
 	{ 507, 429, "resource_exhausted" },
 };
 
-static struct code code_of(const struct refusal *refusal)
+static struct code code_of(const struct http_error *refusal)
 {
 	if (refusal->error.code == EEXIST)
 		return (struct code){ .name = "already_exists", .unary_status = 409 };
@@ -40,12 +40,12 @@ static struct code code_of(const struct refusal *refusal)
 }
 
 /* A job may also kill a process of ours, and live on. */
-static bool is_absent(struct call *call, const struct error *failure)
+static bool is_absent(struct http_call *call, const struct error *failure)
 {
-	struct tenure tenure;
+	struct job_lifetime tenure;
 	if (failure->code != ESRCH || !call->job.volume)
 		return failure->code == ESRCH;
-	return jobs_tenure(call->jobs, &call->job, &tenure, NULL) < 0 || tenure.is_paused;
+	return jobs_get_lifetime(call->jobs, &call->job, &tenure, NULL) < 0 || tenure.is_paused;
 }
 
 /* Where the SDKs' classes of error don't go by our own statuses; else 0. */
@@ -68,78 +68,80 @@ static unsigned status_of(int code)
 	}
 }
 
-static struct refusal judge(struct call *call, const struct error *failure)
+static struct http_error judge(struct http_call *call, const struct error *failure)
 {
 	struct error told = *failure;
 	bool absent = is_absent(call, failure);
 	if (absent && call->job.volume)
-		IGNORE_RESULT(error_absent(call, call->job.token, &call->job, &told));
+		IGNORE_RESULT(e2b_error_not_found(call, call->job.token, &call->job, &told));
 	else if (failure->code == EROFS)
 		error_describe(&told, EROFS, false,
-		               "%s: write under " RESIDENT_HOME
+		               "%s: write under " HOME_USER_DIR
 		               " or /tmp, or list the place as read_write in the template's policy",
 		               failure->text);
 	unsigned status = absent ? NOT_RUNNING : status_of(failure->code);
 	if (status)
-		call_set_status(call, status);
-	return call_judge(call, &told);
+		http_call_set_status(call, status);
+	return http_call_map_error(call, &told);
 }
 
-static int reply_plainly(struct call *call, const struct refusal *refusal)
+static int reply_plainly(struct http_call *call, const struct http_error *refusal)
 {
-	return call_reply_json(
+	return http_call_reply_json(
 		call, refusal->status,
 		json_pack("{s:i, s:s}", "code", refusal->status, "message", refusal->error.text),
 		NULL);
 }
 
-static int fail_control(struct call *call, const struct error *failure)
+static int fail_control(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = judge(call, failure);
+	struct http_error refusal = judge(call, failure);
 	if (refusal.status == NOT_RUNNING)
 		refusal.status = NOT_FOUND;
 	else if (failure->code == EAGAIN && !call->job.volume && call->body)
 		refusal.status = BUSY;
-	call_set_header(call, "Should-Retry", "false");
+	http_call_set_header(call, "Should-Retry", "false");
 	return reply_plainly(call, &refusal);
 }
 
-static int fail_plainly(struct call *call, const struct error *failure)
+static int fail_plainly(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = judge(call, failure);
+	struct http_error refusal = judge(call, failure);
 	return reply_plainly(call, &refusal);
 }
 
-static json_t *describe(const struct refusal *refusal)
+static json_t *describe(const struct http_error *refusal)
 {
 	return json_pack("{s:s, s:s}", "code", code_of(refusal).name, "message",
 	                 refusal->error.text);
 }
 
-static int fail_unary(struct call *call, const struct error *failure)
+static int fail_unary(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = judge(call, failure);
-	return call_reply_json(call, code_of(&refusal).unary_status, describe(&refusal), NULL);
+	struct http_error refusal = judge(call, failure);
+	return http_call_reply_json(call, code_of(&refusal).unary_status, describe(&refusal), NULL);
 }
 
-json_t *failure_in_stream(struct call *call, const struct error *failure)
+json_t *e2b_stream_error(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = judge(call, failure);
+	struct http_error refusal = judge(call, failure);
 	return json_pack("{s:o}", "error", describe(&refusal));
 }
 
 /* The SDKs read no body beside a stream's status, so whoever was admitted gets a frame. */
-static int fail_stream(struct call *call, const struct error *failure)
+static int fail_stream(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = judge(call, failure);
+	struct http_error refusal = judge(call, failure);
 	if (refusal.status == UNAUTHORIZED && !call->job.volume)
-		return call_reply_json(call, refusal.status, describe(&refusal), NULL);
-	return rpc_reply_frames(call, NULL, json_pack("{s:o}", "error", describe(&refusal)), NULL);
+		return http_call_reply_json(call, refusal.status, describe(&refusal), NULL);
+	return connectrpc_reply_frames(call, NULL, json_pack("{s:o}", "error", describe(&refusal)),
+	                               NULL);
 }
 
-const struct dialect control_dialect = { admit_by_key, fail_control };
-const struct dialect files_dialect = { admit_by_token_or_signature, fail_plainly,
-	                               .takes_coded_bodies = true };
-const struct dialect health_dialect = { admit_by_token, fail_plainly };
-const struct dialect unary_dialect = { admit_by_token, fail_unary, .json_max = RPC_MESSAGE_MAX };
-const struct dialect stream_dialect = { admit_by_token, fail_stream };
+const struct http_dialect e2b_api_dialect = { e2b_auth_by_key, fail_control };
+const struct http_dialect e2b_files_dialect = { e2b_auth_by_token_or_signature, fail_plainly,
+	                                        .accepts_content_encoding = true };
+const struct http_dialect e2b_health_dialect = { e2b_auth_by_token, fail_plainly };
+const struct http_dialect e2b_unary_dialect = { e2b_auth_by_token, fail_unary,
+	                                        .json_max = CONNECTRPC_MESSAGE_MAX };
+const struct http_dialect e2b_stream_dialect = { e2b_auth_by_token, fail_stream };

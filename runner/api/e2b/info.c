@@ -6,17 +6,17 @@
 #include "fs/base/encoding.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/sandboxes.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 enum {
 	PAGE_USUAL = 100,
 	PAGE_MAX = 1000,
 };
 
-struct query {
+struct e2b_list_query {
 	json_t *metadata;
 	bool states[2]; /* by whether it is paused */
 	const char *template;
@@ -28,20 +28,20 @@ struct query {
 static const char *const state_names[] = { "running", "paused" };
 
 /* Makes an info of its facts. */
-static int add_tenure(json_t *facts, const struct tenure *tenure, struct error *err)
+static int add_tenure(json_t *facts, const struct job_lifetime *tenure, struct error *err)
 {
 	json_t *now = json_pack("{s:s, s:s}", "state", state_names[tenure->is_paused], "endAt",
 	                        time_format(tenure->ends_at).text);
 	return json_object_update_new(facts, now) < 0 ? error_oom(err) : 0;
 }
 
-int e2b_show(struct call *call, struct error *err)
+int e2b_show(struct http_call *call, struct error *err)
 {
-	struct tenure tenure;
-	AUTO_JSON json_t *facts = sandboxes_facts(call->e2b->sandboxes, &call->job);
-	int rc = jobs_tenure(call->jobs, &call->job, &tenure, err)
+	struct job_lifetime tenure;
+	AUTO_JSON json_t *facts = sandboxes_static_info(call->e2b->sandboxes, &call->job);
+	int rc = jobs_get_lifetime(call->jobs, &call->job, &tenure, err)
 	                 ?: add_tenure(facts, &tenure, err);
-	return rc ?: call_reply_json(call, 200, TAKE(facts), err);
+	return rc ?: http_call_reply_json(call, 200, TAKE(facts), err);
 }
 
 /* The SDKs escape each key and value, and then make a form of those. */
@@ -61,7 +61,7 @@ static int read_metadata(const char *text, json_t *metadata, struct error *err)
 		size = strcspn(text, "&");
 		size_t key_size = strcspn(text, "=&");
 		if (key_size == size)
-			return error_say(err, EINVAL, "metadata: must be KEY=VALUE&KEY=VALUE...");
+			return error_msg(err, EINVAL, "metadata: must be KEY=VALUE&KEY=VALUE...");
 		AUTO_BUFFER struct buffer key = { 0 }, value = { 0 };
 		decode_twice(&key, text, key_size);
 		decode_twice(&value, text + key_size + 1, size - key_size - 1);
@@ -69,7 +69,7 @@ static int read_metadata(const char *text, json_t *metadata, struct error *err)
 			return error_oom(err);
 		if (json_object_setn_new(metadata, buffer_text(&key), key.size,
 		                         json_stringn(buffer_text(&value), value.size)) < 0)
-			return error_say(err, EINVAL, "metadata: isn't UTF-8");
+			return error_msg(err, EINVAL, "metadata: isn't UTF-8");
 	}
 	return 0;
 }
@@ -81,17 +81,17 @@ static int read_state_list(const char *text, bool states[2], struct error *err)
 		bool is_paused = *text == 'p';
 		if (size != strlen(state_names[is_paused]) ||
 		    strncmp(text, state_names[is_paused], size) != 0)
-			return error_say(err, EINVAL, "state: must be running, paused or both");
+			return error_msg(err, EINVAL, "state: must be running, paused or both");
 		states[is_paused] = true;
 	}
 	return 0;
 }
 
-static int read_states(const struct call *call, bool states[2], struct error *err)
+static int read_states(const struct http_call *call, bool states[2], struct error *err)
 {
 	int rc = 0;
 	const char *text;
-	for (size_t nth = 0; rc == 0 && (text = call_query(call, "state", nth)); nth++)
+	for (size_t nth = 0; rc == 0 && (text = http_call_query(call, "state", nth)); nth++)
 		rc = read_state_list(text, states, err);
 	if (!states[0] && !states[1])
 		states[0] = states[1] = true;
@@ -108,36 +108,37 @@ static int read_time(const char *text, int64_t *out_time, struct error *err)
 			fraction += (*rest - '0') * unit;
 	rest = rest ? strptime(rest, "%z", &zone) : NULL;
 	if (!rest || *rest)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "startedAfter: must be a time such as 2031-01-05T09:30:00Z");
 	int64_t seconds = timegm(&parts) - zone.tm_gmtoff;
 	*out_time = MIN(MAX(seconds, 0), NEVER / SECOND - 1) * SECOND + fraction;
 	return 0;
 }
 
-static int read_query(const struct call *call, struct query *query, struct error *err)
+static int read_query(const struct http_call *call, struct e2b_list_query *query, struct error *err)
 {
-	const char *order = call_query(call, "order", 0) ?: "desc";
-	const char *time = call_query(call, "startedAfter", 0);
-	query->template = call_query(call, "template", 0);
+	const char *order = http_call_query(call, "order", 0) ?: "desc";
+	const char *time = http_call_query(call, "startedAfter", 0);
+	query->template = http_call_query(call, "template", 0);
 	query->is_ascending = strcmp(order, "asc") == 0;
 	if (!query->is_ascending && strcmp(order, "desc") != 0)
-		return error_say(err, EINVAL, "order: must be asc or desc");
+		return error_msg(err, EINVAL, "order: must be asc or desc");
 	int rc = time ? read_time(time, &query->started_after, err) : 0;
 	if (rc == 0)
-		rc = call_query_count(call, "limit", 1, PAGE_MAX, &query->limit, err)
-		             ?: call_query_count(call, "nextToken", 1, INT64_MAX, &query->after,
-		                                 err);
+		rc = http_call_query_count(call, "limit", 1, PAGE_MAX, &query->limit, err)
+		             ?: http_call_query_count(call, "nextToken", 1, INT64_MAX,
+		                                      &query->after, err);
 	if (rc == 0)
-		rc = read_metadata(call_query(call, "metadata", 0) ?: "", query->metadata, err);
+		rc = read_metadata(http_call_query(call, "metadata", 0) ?: "", query->metadata,
+		                   err);
 	return rc ?: read_states(call, query->states, err);
 }
 
-static bool is_wanted(const struct query *query, const struct e2b_sandbox *sandbox)
+static bool is_wanted(const struct e2b_list_query *query, const struct e2b_sandbox *sandbox)
 {
-	const json_t *metadata = json_object_get(sandbox->facts, "metadata"), *value;
+	const json_t *metadata = json_object_get(sandbox->static_info, "metadata"), *value;
 	const char *key;
-	const char *template = text_at(sandbox->facts, "templateID");
+	const char *template = json_get_text(sandbox->static_info, "templateID");
 	json_object_foreach (query->metadata, key, value)
 		if (!json_equal(json_object_get(metadata, key), value))
 			return false;
@@ -148,41 +149,41 @@ static bool is_wanted(const struct query *query, const struct e2b_sandbox *sandb
 	       (!query->template || strcmp(query->template, template) == 0);
 }
 
-static int fill_page(struct call *call, const struct query *query, const struct buffer *all,
-                     json_t *page, struct error *err)
+static int fill_page(struct http_call *call, const struct e2b_list_query *query,
+                     const struct buffer *all, json_t *page, struct error *err)
 {
 	size_t count = BUFFER_COUNT(all, struct e2b_sandbox);
 	int64_t last = 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct e2b_sandbox *sandbox = &BUFFER_ITEMS(
 			all, struct e2b_sandbox)[query->is_ascending ? i : count - 1 - i];
-		struct tenure tenure;
+		struct job_lifetime tenure;
 		if (!is_wanted(query, sandbox) ||
-		    jobs_tenure(call->jobs, &sandbox->job, &tenure, NULL) < 0 ||
+		    jobs_get_lifetime(call->jobs, &sandbox->job, &tenure, NULL) < 0 ||
 		    !query->states[tenure.is_paused])
 			continue;
 		if (json_array_size(page) == query->limit) {
-			call_set_header(call, "X-Next-Token", "%jd", (intmax_t)last);
+			http_call_set_header(call, "X-Next-Token", "%jd", (intmax_t)last);
 			break;
 		}
-		if (add_tenure(sandbox->facts, &tenure, err) < 0 ||
-		    json_array_append(page, sandbox->facts) < 0)
+		if (add_tenure(sandbox->static_info, &tenure, err) < 0 ||
+		    json_array_append(page, sandbox->static_info) < 0)
 			return error_oom(err);
 		last = sandbox->job.volume;
 	}
 	return 0;
 }
 
-int e2b_list(struct call *call, struct error *err)
+int e2b_list(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *metadata = json_object();
 	AUTO_JSON json_t *page = json_array();
-	struct query query = { metadata, .limit = PAGE_USUAL };
+	struct e2b_list_query query = { metadata, .limit = PAGE_USUAL };
 	int rc = metadata ? read_query(call, &query, err) : error_oom(err);
 	if (rc < 0)
 		return rc;
-	CLEANUP(sandbox_list_free) struct buffer all = { 0 };
+	CLEANUP(sandboxes_free_list) struct buffer all = { 0 };
 	sandboxes_list(call->e2b->sandboxes, call->key.tenant, &all);
 	rc = all.failed ? error_oom(err) : fill_page(call, &query, &all, page, err);
-	return rc ?: call_reply_json(call, 200, TAKE(page), err);
+	return rc ?: http_call_reply_json(call, 200, TAKE(page), err);
 }

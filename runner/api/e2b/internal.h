@@ -1,26 +1,26 @@
 /* internal.h - what routes.c names. */
 #pragma once
 
-#include "runner/api/http/route.h"
-#include "runner/api/http/json_fields.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/http/call.h"
+#include "runner/api/http/json_fields.h"
+#include "runner/api/http/route.h"
 #include "runner/job/job.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 /* create.c */
-route_handler e2b_create;
+http_handler e2b_create;
 
 /* control.c */
-route_handler e2b_connect, e2b_set_timeout, e2b_pause, e2b_kill;
+http_handler e2b_connect, e2b_set_timeout, e2b_pause, e2b_kill;
 
 /* info.c */
-route_handler e2b_show, e2b_list;
+http_handler e2b_show, e2b_list;
 
 /* process_start.c */
-route_handler e2b_start_process;
+http_handler e2b_start_process;
 
 /* process_calls.c */
-route_handler e2b_connect_process, e2b_list_processes, e2b_send_input, e2b_stream_input,
+http_handler e2b_connect_process, e2b_list_processes, e2b_send_input, e2b_stream_input,
 	e2b_close_stdin, e2b_send_signal, e2b_update_process;
 
 /* Who may call each part of the protocol, and what a failure looks like there.
@@ -31,61 +31,64 @@ route_handler e2b_connect_process, e2b_list_processes, e2b_send_input, e2b_strea
  */
 
 /* With a key. {sandbox} is one of its tenant's that hasn't ended. */
-extern const struct dialect control_dialect;
+extern const struct http_dialect e2b_api_dialect;
 
 /* With the token of a sandbox that runs, or for the first a URL that was signed with it. */
-extern const struct dialect files_dialect, health_dialect, unary_dialect, stream_dialect;
+extern const struct http_dialect e2b_files_dialect, e2b_health_dialect, e2b_unary_dialect,
+	e2b_stream_dialect;
 
 /* The rest of a route's row. */
-#define UNARY BODY_JSON, .dialect = &unary_dialect
-#define STREAM BODY_STREAM, .dialect = &stream_dialect
+#define E2B_UNARY BODY_JSON, .dialect = &e2b_unary_dialect
+#define E2B_STREAM BODY_STREAM, .dialect = &e2b_stream_dialect
 
 /* admission.c */
-route_handler admit_by_key, admit_by_token, admit_by_token_or_signature;
+http_handler e2b_auth_by_key, e2b_auth_by_token, e2b_auth_by_token_or_signature;
 
 /* absence.c: -ESRCH, with the text for the client. The job is NULL if the tenant has none of that
  * id. */
-MUST_CHECK int error_absent(struct call *call, const char *id, const struct catalog_entry *job,
-                            struct error *err);
+MUST_CHECK int e2b_error_not_found(struct http_call *call, const char *id,
+                                   const struct catalog_entry *job, struct error *err);
 
 /* failures.c: the object that ends a stream that has failed. */
-json_t *failure_in_stream(struct call *call, const struct error *failure);
+json_t *e2b_stream_error(struct http_call *call, const struct error *failure);
 
 /* Readers for the fields of E2B's requests, beside those of fields.h. */
 
-field_reader field_ignored;  /* no place */
-field_reader field_optional; /* as field_text, but "" is absent, as it is to protobuf */
-field_reader field_whole;    /* uint32_t, from a number or its digits */
+json_field_reader e2b_field_ignored; /* no place */
+json_field_reader
+	e2b_field_optional_text;    /* as json_field_text, but "" is absent, as it is to protobuf */
+json_field_reader e2b_field_uint32; /* uint32_t, from a number or its digits */
 
 /* -ENOTSUP unless it is null. Newer SDKs send new fields, and in one that we don't know, false or
  * an empty list may be the value that forbids something. */
-field_reader field_unknown;
+json_field_reader e2b_field_unknown;
 
 /* -ENOTSUP unless it is false or empty. For a field in which those are known to ask for nothing. */
-field_reader field_unoffered;
+json_field_reader e2b_field_unsupported;
 
-#define MESSAGE_END                                                                                \
+#define E2B_FIELDS_END                                                                             \
 	{                                                                                          \
-		.read = field_unknown                                                              \
+		.read = e2b_field_unknown                                                          \
 	}
 
 /* What the calls that make and keep a sandbox have in common. */
 
-#define LIFETIME_USUAL (300 * SECOND)
+#define E2B_DEFAULT_LIFETIME (300 * SECOND)
 
-field_reader field_lifetime; /* int64_t, from seconds */
+json_field_reader e2b_field_lifetime; /* int64_t, from seconds */
 
 /* With what a client needs to use the call's sandbox. */
-MUST_CHECK int reply_handle(struct call *call, unsigned status, struct error *err);
+MUST_CHECK int e2b_reply_connection_info(struct http_call *call, unsigned status,
+                                         struct error *err);
 
 /* Making a job known as a sandbox: when made as one, or first named by its token. */
 
-struct enrolment {
+struct e2b_register_params {
 	bool has_internet;
 	const char *request_id; /* may be NULL */
 };
 
 /* The job is of the call's tenant, and becomes the call's. One that is known already stays as it
  * is. */
-MUST_CHECK int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *how,
-                             struct error *err);
+MUST_CHECK int e2b_register_sandbox(struct http_call *call, struct job *job,
+                                    const struct e2b_register_params *how, struct error *err);

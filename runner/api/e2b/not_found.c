@@ -4,12 +4,12 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/http/call.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 /* For a job that is ending to have its reason on record. */
-#define FINISHING_PATIENCE (2 * SECOND)
+#define FINISHING_TIMEOUT (2 * SECOND)
 
 static const char *how_it_ended(const char *reason)
 {
@@ -28,35 +28,35 @@ static const char *how_it_ended(const char *reason)
 	return "ended";
 }
 
-static json_t *final_record(struct call *call, const struct catalog_entry *entry)
+static json_t *final_record(struct http_call *call, const struct catalog_entry *entry)
 {
 	json_t *record = NULL;
 	struct job *job = job_get(call->jobs, entry);
-	IGNORE_RESULT(
-		await_stage(call, job, STAGE_FINISHED, clock_steady() + FINISHING_PATIENCE, NULL));
+	IGNORE_RESULT(http_call_wait_for_stage(call, job, STAGE_FINISHED,
+	                                       clock_steady() + FINISHING_TIMEOUT, NULL));
 	job_release(job);
 	return jobs_describe(call->jobs, entry, &record, NULL) < 0 ? NULL : record;
 }
 
-int error_absent(struct call *call, const char *id, const struct catalog_entry *job,
-                 struct error *err)
+int e2b_error_not_found(struct http_call *call, const char *id, const struct catalog_entry *job,
+                        struct error *err)
 {
-	struct tenure tenure;
-	if (job && jobs_tenure(call->jobs, job, &tenure, NULL) == 0)
-		return error_say(err, ESRCH,
+	struct job_lifetime tenure;
+	if (job && jobs_get_lifetime(call->jobs, job, &tenure, NULL) == 0)
+		return error_msg(err, ESRCH,
 		                 "the sandbox %s was not found among those that run: it is paused, "
 		                 "and connecting to it resumes it",
 		                 id);
 	AUTO_JSON json_t *record = job ? final_record(call, job) : NULL;
 	if (!record)
-		return error_say(
+		return error_msg(
 			err, ESRCH,
 			"the sandbox %.100s was not found: there never was one of that id, "
 			"or its job was deleted",
 			id);
-	const char *reason = text_at(record, "end_reason");
-	const char *time = text_at(record, "finished_at");
-	return error_say(err, ESRCH,
+	const char *reason = json_get_text(record, "end_reason");
+	const char *time = json_get_text(record, "finished_at");
+	return error_msg(err, ESRCH,
 	                 "the sandbox %s was not found: it %s%s%s. Its files are kept, at "
 	                 "jobs/%s/artifacts in the mount and at /v1/jobs/%s/artifacts",
 	                 id, reason ? how_it_ended(reason) : "is ending", time ? " at " : "",

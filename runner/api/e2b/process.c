@@ -3,14 +3,14 @@
 #include <sys/eventfd.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/api/e2b/process_internal.h"
 #include "runner/api/e2b/process.h"
+#include "runner/api/e2b/process_internal.h"
 
-#define PROCESS_OF(each) CONTAINER_OF(each, struct process, link)
+#define PROCESS_OF(each) CONTAINER_OF(each, struct e2b_process, link)
 
-struct processes *processes_new(struct jobs *jobs)
+struct e2b_processes *processes_new(struct jobs *jobs)
 {
-	struct processes *processes = calloc(1, sizeof(*processes));
+	struct e2b_processes *processes = calloc(1, sizeof(*processes));
 	if (processes) {
 		processes->jobs = jobs;
 		list_init(&processes->all);
@@ -18,7 +18,7 @@ struct processes *processes_new(struct jobs *jobs)
 	return processes;
 }
 
-void processes_free(struct processes *processes)
+void processes_free(struct e2b_processes *processes)
 {
 	if (!processes)
 		return;
@@ -29,12 +29,12 @@ void processes_free(struct processes *processes)
 	free(processes);
 }
 
-void process_unref(struct process *process)
+void process_unref(struct e2b_process *process)
 {
 	if (--process->refs > 0)
 		return;
 	close_fd(&process->end_fd);
-	close_fd(&process->room_fd);
+	close_fd(&process->drained_fd);
 	close_fd(&process->input);
 	close_fd(&process->outputs[0]);
 	close_fd(&process->outputs[1]);
@@ -44,7 +44,7 @@ void process_unref(struct process *process)
 	free(process);
 }
 
-void process_release(struct process *process)
+void process_release(struct e2b_process *process)
 {
 	if (!process)
 		return;
@@ -54,83 +54,86 @@ void process_release(struct process *process)
 
 static int take_frames(void *context, struct buffer *frames, struct error *err)
 {
-	struct hearer *hearer = context;
-	eventfd_read(hearer->fd, &(eventfd_t){ 0 });
-	HOLD(&hearer->process->set->lock);
-	buffer_append(frames, buffer_text(&hearer->frames), hearer->frames.size);
-	frames->failed |= hearer->frames.failed;
-	buffer_free(&hearer->frames);
-	eventfd_write(hearer->process->room_fd, 1);
-	if (hearer->failure.code)
-		return error_say(err, hearer->failure.code, "%s", hearer->failure.text);
-	return !hearer->is_over;
+	struct e2b_subscriber *subscriber = context;
+	eventfd_read(subscriber->fd, &(eventfd_t){ 0 });
+	HOLD(&subscriber->process->set->lock);
+	buffer_append(frames, buffer_text(&subscriber->frames), subscriber->frames.size);
+	frames->failed |= subscriber->frames.failed;
+	buffer_free(&subscriber->frames);
+	eventfd_write(subscriber->process->drained_fd, 1);
+	if (subscriber->failure.code)
+		return error_msg(err, subscriber->failure.code, "%s", subscriber->failure.text);
+	return !subscriber->is_closed;
 }
 
 static void stop_hearing(void *context)
 {
-	AUTO_FREE struct hearer *hearer = context;
-	struct process *process = hearer->process;
+	AUTO_FREE struct e2b_subscriber *subscriber = context;
+	struct e2b_process *process = subscriber->process;
 	HOLD(&process->set->lock);
-	list_remove(&hearer->link);
-	process->hearer_count--;
-	eventfd_write(process->room_fd, 1);
+	list_remove(&subscriber->link);
+	process->subscriber_count--;
+	eventfd_write(process->drained_fd, 1);
 	process_unref(process);
-	close_fd(&hearer->fd);
-	buffer_free(&hearer->frames);
+	close_fd(&subscriber->fd);
+	buffer_free(&subscriber->frames);
 }
 
-int process_listen(struct process *process, struct rpc_stream *out_stream, struct error *err)
+int process_subscribe(struct e2b_process *process, struct connectrpc_stream *out_stream,
+                      struct error *err)
 {
-	AUTO_FREE struct hearer *hearer = calloc(1, sizeof(*hearer));
+	AUTO_FREE struct e2b_subscriber *subscriber = calloc(1, sizeof(*subscriber));
 	AUTO_CLOSE int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
-	if (!hearer || fd < 0)
+	if (!subscriber || fd < 0)
 		return error_set(err, errno, "listen to the process");
 	HOLD(&process->set->lock);
 	if (process->has_ended)
-		return error_say(err, ENOENT, "the process has ended");
-	if (process->hearer_count == PROCESS_LISTENERS_MAX)
-		return error_say(err, EAGAIN,
+		return error_msg(err, ENOENT, "the process has ended");
+	if (process->subscriber_count == PROCESS_SUBSCRIBERS_MAX)
+		return error_msg(err, EAGAIN,
 		                 "%d clients listen to the process, which is the limit",
-		                 PROCESS_LISTENERS_MAX);
-	*hearer = (struct hearer){ .process = process, .fd = take_fd(&fd) };
+		                 PROCESS_SUBSCRIBERS_MAX);
+	*subscriber = (struct e2b_subscriber){ .process = process, .fd = take_fd(&fd) };
 	if (process->pid)
-		frame_start(&hearer->frames, process->pid);
-	list_init(&hearer->link);
-	list_push(&process->hearers, &hearer->link);
-	process->hearer_count++;
+		process_append_start_event(&subscriber->frames, process->pid);
+	list_init(&subscriber->link);
+	list_push(&process->subscribers, &subscriber->link);
+	process->subscriber_count++;
 	process->refs++;
-	*out_stream = (struct rpc_stream){ hearer, hearer->fd, "{\"event\":{\"keepalive\":{}}}",
-		                           take_frames, stop_hearing };
-	hearer = NULL;
+	*out_stream = (struct connectrpc_stream){ subscriber, subscriber->fd,
+		                                  "{\"event\":{\"keepalive\":{}}}", take_frames,
+		                                  stop_hearing };
+	subscriber = NULL;
 	return 0;
 }
 
-static struct process *process_new(struct processes *processes, const struct catalog_entry *job,
-                                   const struct process_order *order)
+static struct e2b_process *process_new(struct e2b_processes *processes,
+                                       const struct catalog_entry *job,
+                                       const struct process_params *order)
 {
-	struct process *process = malloc(sizeof(*process));
+	struct e2b_process *process = malloc(sizeof(*process));
 	if (!process)
 		return NULL;
-	*process = (struct process){
+	*process = (struct e2b_process){
 		.set = processes,
 		.job = *job,
 		.config = json_deep_copy(order->config),
 		.tag = strdup(order->tag ?: ""),
 		.has_terminal = order->command.terminal,
 		.end_fd = eventfd(0, EFD_CLOEXEC),
-		.room_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.drained_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.outputs = { -1, -1 },
 		.refs = 1,
 		.input = -1,
 	};
 	list_init(&process->link);
-	list_init(&process->hearers);
-	if (!process->config || !process->tag || process->end_fd < 0 || process->room_fd < 0)
+	list_init(&process->subscribers);
+	if (!process->config || !process->tag || process->end_fd < 0 || process->drained_fd < 0)
 		process_release(TAKE(process));
 	return process;
 }
 
-static int start_pump(struct process *process, bool has_stdin, struct error *err)
+static int start_pump(struct e2b_process *process, bool has_stdin, struct error *err)
 {
 	int stdio[3] = { -1, -1, -1 };
 	command_take_stdio(process->command, stdio);
@@ -143,7 +146,7 @@ static int start_pump(struct process *process, bool has_stdin, struct error *err
 	if (!has_stdin && !process->has_terminal)
 		close_fd(&process->input);
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, process_pump, process);
+	int code = pthread_create(&thread, NULL, process_event_thread, process);
 	if (code)
 		return error_set(err, code, "start a thread");
 	pthread_detach(thread);
@@ -152,13 +155,13 @@ static int start_pump(struct process *process, bool has_stdin, struct error *err
 	return 0;
 }
 
-int process_start(struct processes *processes, const struct catalog_entry *job,
-                  const struct process_order *order, struct rpc_stream *out_stream,
+int process_start(struct e2b_processes *processes, const struct catalog_entry *job,
+                  const struct process_params *order, struct connectrpc_stream *out_stream,
                   struct error *err)
 {
-	AUTO_PROCESS struct process *process = process_new(processes, job, order);
-	struct rpc_stream stream;
-	int rc = process ? process_listen(process, &stream, err)
+	AUTO_PROCESS struct e2b_process *process = process_new(processes, job, order);
+	struct connectrpc_stream stream;
+	int rc = process ? process_subscribe(process, &stream, err)
 	                 : error_set(err, errno, "start a process");
 	if (rc < 0)
 		return rc;
@@ -174,18 +177,18 @@ int process_start(struct processes *processes, const struct catalog_entry *job,
 	return rc;
 }
 
-static bool runs_in(const struct process *process, const struct catalog_entry *job)
+static bool runs_in(const struct e2b_process *process, const struct catalog_entry *job)
 {
 	return process->job.volume == job->volume && process->pid && !process->has_ended;
 }
 
-int process_find(struct processes *processes, const struct catalog_entry *job,
-                 const struct process_selector *selector, struct process **out_process,
+int process_find(struct e2b_processes *processes, const struct catalog_entry *job,
+                 const struct process_selector *selector, struct e2b_process **out_process,
                  struct error *err)
 {
 	HOLD(&processes->lock);
 	LIST_EACH (each, &processes->all) {
-		struct process *process = PROCESS_OF(each);
+		struct e2b_process *process = PROCESS_OF(each);
 		if (runs_in(process, job) &&
 		    (selector->tag ? strcmp(process->tag, selector->tag) == 0
 		                   : (uint32_t)process->pid == selector->pid)) {
@@ -195,18 +198,18 @@ int process_find(struct processes *processes, const struct catalog_entry *job,
 		}
 	}
 	return selector->tag
-	               ? error_say(err, ENOENT, "no process with the tag '%.100s' runs",
+	               ? error_msg(err, ENOENT, "no process with the tag '%.100s' runs",
 	                           selector->tag)
-	               : error_say(err, ENOENT, "no process that was started with pid %u runs",
+	               : error_msg(err, ENOENT, "no process that was started with pid %u runs",
 	                           selector->pid);
 }
 
-json_t *processes_describe(struct processes *processes, const struct catalog_entry *job)
+json_t *processes_describe(struct e2b_processes *processes, const struct catalog_entry *job)
 {
 	AUTO_JSON json_t *list = json_array();
 	HOLD(&processes->lock);
 	LIST_EACH (each, &processes->all) {
-		const struct process *process = PROCESS_OF(each);
+		const struct e2b_process *process = PROCESS_OF(each);
 		if (runs_in(process, job) &&
 		    json_array_append_new(list,
 		                          json_pack("{s:i, s:s*, s:o}", "pid", process->pid, "tag",
@@ -217,32 +220,32 @@ json_t *processes_describe(struct processes *processes, const struct catalog_ent
 	return TAKE(list);
 }
 
-struct job_command *process_command(const struct process *process)
+struct job_command *process_command(const struct e2b_process *process)
 {
 	return process->command;
 }
 
-int process_end_fd(const struct process *process)
+int process_end_fd(const struct e2b_process *process)
 {
 	return process->end_fd;
 }
 
-bool process_has_terminal(const struct process *process)
+bool process_has_terminal(const struct e2b_process *process)
 {
 	return process->has_terminal;
 }
 
-int process_open_input(struct process *process, struct error *err)
+int process_open_input(struct e2b_process *process, struct error *err)
 {
 	HOLD(&process->set->lock);
 	if (process->input < 0)
-		return error_say(err, EBUSY,
+		return error_msg(err, EBUSY,
 		                 "the process's stdin is closed: start it with `stdin: true`");
 	int fd = fcntl(process->input, F_DUPFD_CLOEXEC, 0);
 	return fd < 0 ? error_set(err, errno, "open the process's input") : fd;
 }
 
-void process_close_input(struct process *process)
+void process_close_input(struct e2b_process *process)
 {
 	HOLD(&process->set->lock);
 	close_fd(&process->input);
@@ -251,25 +254,25 @@ void process_close_input(struct process *process)
 static int field_extent(const json_t *value, void *place, struct error *err)
 {
 	uint32_t count = 0;
-	if (field_whole(value, &count, NULL) < 0 || count > UINT16_MAX)
-		return error_say(err, EINVAL, "must be a whole number up to %d", UINT16_MAX);
+	if (e2b_field_uint32(value, &count, NULL) < 0 || count > UINT16_MAX)
+		return error_msg(err, EINVAL, "must be a whole number up to %d", UINT16_MAX);
 	*(uint16_t *)place = (uint16_t)count;
 	return 0;
 }
 
-const struct field selector_fields[] = {
-	{ "pid", offsetof(struct process_selector, pid), field_whole },
-	{ "tag", offsetof(struct process_selector, tag), field_optional },
-	MESSAGE_END,
+const struct json_field process_selector_fields[] = {
+	{ "pid", offsetof(struct process_selector, pid), e2b_field_uint32 },
+	{ "tag", offsetof(struct process_selector, tag), e2b_field_optional_text },
+	E2B_FIELDS_END,
 };
 
-static const struct field size_fields[] = {
-	{ "rows", offsetof(struct window, rows), field_extent },
-	{ "cols", offsetof(struct window, columns), field_extent },
-	MESSAGE_END,
+static const struct json_field size_fields[] = {
+	{ "rows", offsetof(struct terminal_size, rows), field_extent },
+	{ "cols", offsetof(struct terminal_size, columns), field_extent },
+	E2B_FIELDS_END,
 };
 
-const struct field terminal_fields[] = {
+const struct json_field process_terminal_fields[] = {
 	{ "size", 0, .fields = size_fields },
-	MESSAGE_END,
+	E2B_FIELDS_END,
 };

@@ -10,33 +10,33 @@
  */
 #pragma once
 
-#include "runner/job/command/command.h"
 #include "runner/api/e2b/connectrpc.h"
 #include "runner/api/e2b/internal.h"
+#include "runner/job/command/command.h"
 
 enum {
-	PROCESS_LISTENERS_MAX = 16
+	PROCESS_SUBSCRIBERS_MAX = 16
 };
 
-struct processes;
-struct process;
+struct e2b_processes;
+struct e2b_process;
 
-struct processes *processes_new(struct jobs *jobs);
-void processes_free(struct processes *processes);
+struct e2b_processes *processes_new(struct jobs *jobs);
+void processes_free(struct e2b_processes *processes);
 
-struct process_order {
+struct process_params {
 	struct command_request command;
 	const json_t *config; /* as it is to be listed */
 	const char *tag;      /* a name to find it by; may be NULL */
 	bool has_stdin;
 };
 
-/* Both give a stream of its events, from `start` to `end`, for rpc_reply_stream(). */
-MUST_CHECK int process_start(struct processes *processes, const struct catalog_entry *job,
-                             const struct process_order *order, struct rpc_stream *out_stream,
-                             struct error *err);
-MUST_CHECK int process_listen(struct process *process, struct rpc_stream *out_stream,
-                              struct error *err);
+/* Both give a stream of its events, from `start` to `end`, for connectrpc_reply_stream(). */
+MUST_CHECK int process_start(struct e2b_processes *processes, const struct catalog_entry *job,
+                             const struct process_params *order,
+                             struct connectrpc_stream *out_stream, struct error *err);
+MUST_CHECK int process_subscribe(struct e2b_process *process, struct connectrpc_stream *out_stream,
+                                 struct error *err);
 
 struct process_selector {
 	uint32_t pid;
@@ -44,31 +44,31 @@ struct process_selector {
 };
 
 /* Of those that run. */
-MUST_CHECK int process_find(struct processes *processes, const struct catalog_entry *job,
-                            const struct process_selector *selector, struct process **out_process,
-                            struct error *err);
-void process_release(struct process *process);
+MUST_CHECK int process_find(struct e2b_processes *processes, const struct catalog_entry *job,
+                            const struct process_selector *selector,
+                            struct e2b_process **out_process, struct error *err);
+void process_release(struct e2b_process *process);
 
-static inline void process_drop(struct process **process)
+static inline void process_cleanup(struct e2b_process **process)
 {
 	process_release(*process);
 }
 
-#define AUTO_PROCESS CLEANUP(process_drop)
+#define AUTO_PROCESS CLEANUP(process_cleanup)
 
 /* An array of {pid, tag, config}; NULL for no memory. */
-json_t *processes_describe(struct processes *processes, const struct catalog_entry *job);
+json_t *processes_describe(struct e2b_processes *processes, const struct catalog_entry *job);
 
 /* These are borrowed. The descriptor is readable once it has ended. */
-struct job_command *process_command(const struct process *process);
-int process_end_fd(const struct process *process);
-bool process_has_terminal(const struct process *process);
+struct job_command *process_command(const struct e2b_process *process);
+int process_end_fd(const struct e2b_process *process);
+bool process_has_terminal(const struct e2b_process *process);
 
 /* Gives a descriptor that doesn't block, to write its input to and to close. */
-MUST_CHECK int process_open_input(struct process *process, struct error *err);
-void process_close_input(struct process *process);
+MUST_CHECK int process_open_input(struct e2b_process *process, struct error *err);
+void process_close_input(struct e2b_process *process);
 
 /* The parts that the requests about processes share. */
 
-extern const struct field selector_fields[]; /* of a struct process_selector */
-extern const struct field terminal_fields[]; /* of a struct window */
+extern const struct json_field process_selector_fields[]; /* of a struct process_selector */
+extern const struct json_field process_terminal_fields[]; /* of a struct terminal_size */

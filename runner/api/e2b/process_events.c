@@ -5,40 +5,40 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/encoding.h"
 #include "fs/base/text.h"
-#include "runner/job/lifecycle/lifetime.h"
 #include "runner/api/e2b/process_internal.h"
+#include "runner/job/lifecycle/lifetime.h"
 
 #define BLOCK (32 * KIB)
 #define BACKLOG_MAX (128 * KIB) /* of a hearer, past which no more is read */
 
 static void frame_event(struct buffer *frames, const char *kind, json_t *event)
 {
-	rpc_frame(frames, json_pack("{s:{s:o}}", "event", kind, event));
+	connectrpc_append_frame(frames, json_pack("{s:{s:o}}", "event", kind, event));
 }
 
-void frame_start(struct buffer *frames, pid_t pid)
+void process_append_start_event(struct buffer *frames, pid_t pid)
 {
 	frame_event(frames, "start", json_pack("{s:i}", "pid", pid));
 }
 
 /* With the lock held. */
-static void tell_all(struct process *process, const struct buffer *frames)
+static void tell_all(struct e2b_process *process, const struct buffer *frames)
 {
-	LIST_EACH (each, &process->hearers) {
-		struct hearer *hearer = HEARER_OF(each);
-		buffer_append(&hearer->frames, buffer_text(frames), frames->size);
-		hearer->frames.failed |= frames->failed;
-		eventfd_write(hearer->fd, 1);
+	LIST_EACH (each, &process->subscribers) {
+		struct e2b_subscriber *subscriber = SUBSCRIBER_OF(each);
+		buffer_append(&subscriber->frames, buffer_text(frames), frames->size);
+		subscriber->frames.failed |= frames->failed;
+		eventfd_write(subscriber->fd, 1);
 	}
 }
 
-static void await_news(const struct process *process)
+static void await_news(const struct e2b_process *process)
 {
-	poll(&(struct pollfd){ command_news_fd(process->command), POLLIN }, 1, -1);
+	poll(&(struct pollfd){ command_status_fd(process->command), POLLIN }, 1, -1);
 }
 
 /* False if it never got a process. */
-static bool announce(struct process *process, struct command_status *status)
+static bool announce(struct e2b_process *process, struct command_status *status)
 {
 	for (command_status(process->command, status); !status->pid && !status->done;
 	     command_status(process->command, status))
@@ -46,24 +46,24 @@ static bool announce(struct process *process, struct command_status *status)
 	if (!status->pid)
 		return false;
 	AUTO_BUFFER struct buffer frames = { 0 };
-	frame_start(&frames, status->pid);
+	process_append_start_event(&frames, status->pid);
 	HOLD(&process->set->lock);
 	process->pid = status->pid;
 	tell_all(process, &frames);
 	return true;
 }
 
-static bool has_room(struct process *process)
+static bool has_room(struct e2b_process *process)
 {
-	eventfd_read(process->room_fd, &(eventfd_t){ 0 });
+	eventfd_read(process->drained_fd, &(eventfd_t){ 0 });
 	HOLD(&process->set->lock);
-	LIST_EACH (each, &process->hearers)
-		if (HEARER_OF(each)->frames.size >= BACKLOG_MAX)
+	LIST_EACH (each, &process->subscribers)
+		if (SUBSCRIBER_OF(each)->frames.size >= BACKLOG_MAX)
 			return false;
 	return true;
 }
 
-static void pass_output(struct process *process, size_t which)
+static void pass_output(struct e2b_process *process, size_t which)
 {
 	char block[BLOCK];
 	ssize_t got = TEMP_FAILURE_RETRY(read(process->outputs[which], block, sizeof(block)));
@@ -80,15 +80,15 @@ static void pass_output(struct process *process, size_t which)
 }
 
 /* A command that is done has no more output than its pipes hold, so that waits for nobody. */
-static void pass_all(struct process *process, struct command_status *status)
+static void pass_all(struct e2b_process *process, struct command_status *status)
 {
 	while (!status->done || process->outputs[0] >= 0 || process->outputs[1] >= 0) {
 		bool reads = has_room(process) || status->done;
 		struct pollfd waits[] = {
 			{ reads ? process->outputs[0] : -1, POLLIN },
 			{ reads ? process->outputs[1] : -1, POLLIN },
-			{ reads ? -1 : process->room_fd, POLLIN },
-			{ command_news_fd(process->command), POLLIN },
+			{ reads ? -1 : process->drained_fd, POLLIN },
+			{ command_status_fd(process->command), POLLIN },
 		};
 		poll(waits, ARRAY_SIZE(waits), -1);
 		for (size_t i = 0; i < ARRAY_SIZE(process->outputs); i++)
@@ -100,11 +100,11 @@ static void pass_all(struct process *process, struct command_status *status)
 }
 
 /* The SDKs show this as the message of a command that failed. */
-static void explain(struct process *process, const struct command_status *status,
+static void explain(struct e2b_process *process, const struct command_status *status,
                     struct buffer *out)
 {
 	buffer_printf(out, "exit status %d", status->exit_code);
-	AUTO_JSON json_t *notes = command_notes(process->command);
+	AUTO_JSON json_t *notes = command_limit_hints(process->command);
 	for (size_t i = 0; i < json_array_size(notes); i++) {
 		AUTO_FREE char *note = wire_to_bytes(json_array_get(notes, i));
 		buffer_printf(out, ": ");
@@ -112,7 +112,7 @@ static void explain(struct process *process, const struct command_status *status
 	}
 }
 
-static void frame_end(struct buffer *frames, struct process *process,
+static void frame_end(struct buffer *frames, struct e2b_process *process,
                       const struct command_status *status)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
@@ -124,13 +124,13 @@ static void frame_end(struct buffer *frames, struct process *process,
 }
 
 /* Leaves a code of 0 if the command's exit says it all. */
-static void find_failure(const struct process *process, const struct command_status *status,
+static void find_failure(const struct e2b_process *process, const struct command_status *status,
                          struct error *failure)
 {
-	struct tenure unused;
+	struct job_lifetime unused;
 	*failure = status->failure;
 	if (status->exit_code != 0 &&
-	    jobs_tenure(process->set->jobs, &process->job, &unused, failure) < 0)
+	    jobs_get_lifetime(process->set->jobs, &process->job, &unused, failure) < 0)
 		return;
 	if (!failure->code && !status->pid)
 		error_describe(failure, EAGAIN, false,
@@ -138,7 +138,7 @@ static void find_failure(const struct process *process, const struct command_sta
 		               "limits.pids allows");
 }
 
-static void conclude(struct process *process, const struct command_status *status)
+static void conclude(struct e2b_process *process, const struct command_status *status)
 {
 	struct error failure;
 	AUTO_BUFFER struct buffer frames = { 0 };
@@ -146,11 +146,11 @@ static void conclude(struct process *process, const struct command_status *statu
 	if (!failure.code)
 		frame_end(&frames, process, status);
 
-	struct processes *set = process->set;
+	struct e2b_processes *set = process->set;
 	HOLD(&set->lock);
-	LIST_EACH (each, &process->hearers) {
-		HEARER_OF(each)->is_over = true;
-		HEARER_OF(each)->failure = failure;
+	LIST_EACH (each, &process->subscribers) {
+		SUBSCRIBER_OF(each)->is_closed = true;
+		SUBSCRIBER_OF(each)->failure = failure;
 	}
 	tell_all(process, &frames);
 	process->has_ended = true;
@@ -160,9 +160,9 @@ static void conclude(struct process *process, const struct command_status *statu
 	pthread_cond_signal(&set->emptied);
 }
 
-void *process_pump(void *argument)
+void *process_event_thread(void *argument)
 {
-	struct process *process = argument;
+	struct e2b_process *process = argument;
 	struct command_status status;
 	pthread_setname_np(pthread_self(), "e2b-process");
 	if (announce(process, &status))

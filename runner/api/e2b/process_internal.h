@@ -8,46 +8,46 @@
 #include "fs/base/lock.h"
 #include "runner/api/e2b/process.h"
 
-struct processes {
+struct e2b_processes {
 	struct jobs *jobs;
 	pthread_mutex_t lock; /* for all below, the last group of a process, and every hearer */
 	pthread_cond_t emptied;
 	struct list all; /* that have a thread */
 };
 
-struct process {
-	struct processes *set;
+struct e2b_process {
+	struct e2b_processes *set;
 	struct catalog_entry job;
 	struct job_command *command;
 	json_t *config;
 	char *tag;
 	bool has_terminal;
-	int end_fd;  /* an eventfd that is never read */
-	int room_fd; /* one for its thread: a hearer has taken its frames, or has gone */
+	int end_fd;     /* an eventfd that is never read */
+	int drained_fd; /* one for its thread: a hearer has taken its frames, or has gone */
 
 	int outputs[2]; /* its thread's own */
 
-	struct list link, hearers;
-	size_t refs, hearer_count;
+	struct list link, subscribers;
+	size_t refs, subscriber_count;
 	int input;
 	pid_t pid; /* 0 until it has started */
 	bool has_ended;
 };
 
 /* One client that listens. */
-struct hearer {
+struct e2b_subscriber {
 	struct list link;
-	struct process *process; /* a reference */
-	int fd;                  /* an eventfd */
+	struct e2b_process *process; /* a reference */
+	int fd;                      /* an eventfd */
 	struct buffer frames;
-	bool is_over;
+	bool is_closed;
 	struct error failure; /* code 0 for none */
 };
 
-#define HEARER_OF(each) CONTAINER_OF(each, struct hearer, link)
+#define SUBSCRIBER_OF(each) CONTAINER_OF(each, struct e2b_subscriber, link)
 
 /* With the lock held. */
-void process_unref(struct process *process);
+void process_unref(struct e2b_process *process);
 
-void frame_start(struct buffer *frames, pid_t pid);
-void *process_pump(void *argument);
+void process_append_start_event(struct buffer *frames, pid_t pid);
+void *process_event_thread(void *argument);

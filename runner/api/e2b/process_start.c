@@ -2,34 +2,34 @@
 #include <sys/stat.h>
 
 #include "runner/api/e2b/e2b.h"
-#include "runner/api/e2b/user.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/process.h"
+#include "runner/api/e2b/user.h"
 
 struct start {
-	struct process_order order;
+	struct process_params order;
 	const char *program, *cwd;
 	char **arguments, **env;
 	struct buffer argv;
-	struct whereabouts where;
+	struct e2b_user_path where;
 };
 
 #define AT(member) offsetof(struct start, member)
 
-static const struct field config_fields[] = {
-	{ "cmd", AT(program), field_text },
-	{ "args", AT(arguments), field_words },
-	{ "envs", AT(env), field_env },
-	{ "cwd", AT(cwd), field_optional },
-	MESSAGE_END,
+static const struct json_field config_fields[] = {
+	{ "cmd", AT(program), json_field_text },
+	{ "args", AT(arguments), json_field_string_array },
+	{ "envs", AT(env), json_field_env },
+	{ "cwd", AT(cwd), e2b_field_optional_text },
+	E2B_FIELDS_END,
 };
 
-static const struct field fields[] = {
+static const struct json_field fields[] = {
 	{ "process", 0, .fields = config_fields },
-	{ "pty", AT(order.command.window), .fields = terminal_fields },
-	{ "tag", AT(order.tag), field_optional },
-	{ "stdin", AT(order.has_stdin), field_flag },
-	MESSAGE_END,
+	{ "pty", AT(order.command.window), .fields = process_terminal_fields },
+	{ "tag", AT(order.tag), e2b_field_optional_text },
+	{ "stdin", AT(order.has_stdin), json_field_flag },
+	E2B_FIELDS_END,
 };
 
 static void start_free(struct start *start)
@@ -37,13 +37,13 @@ static void start_free(struct start *start)
 	wire_vector_free(start->arguments);
 	wire_vector_free(start->env);
 	buffer_free(&start->argv);
-	whereabouts_free(&start->where);
+	e2b_user_path_free(&start->where);
 }
 
 static int make_argv(struct start *start, struct error *err)
 {
 	if (!start->program)
-		return error_say(err, EINVAL, "process.cmd: is required");
+		return error_msg(err, EINVAL, "process.cmd: is required");
 	buffer_append(&start->argv, &start->program, sizeof(char *));
 	for (char **word = start->arguments; word && *word; word++)
 		buffer_append(&start->argv, word, sizeof(char *));
@@ -53,34 +53,35 @@ static int make_argv(struct start *start, struct error *err)
 	return 0;
 }
 
-static int check_directory(void *context, const struct file_facts *file, struct error *err)
+static int check_directory(void *context, const struct file_stat *file, struct error *err)
 {
 	return S_ISDIR(file->mode) || S_ISLNK(file->mode) ? 0 : error_set(err, ENOTDIR, "enter it");
 }
 
 /* A command would make a missing one, where E2B's clients expect an error. */
-static int choose_place(struct call *call, struct start *start, struct error *err)
+static int choose_place(struct http_call *call, struct start *start, struct error *err)
 {
-	int rc = whereabouts_find(call, start->cwd, &start->where, err);
+	int rc = e2b_user_path_resolve(call, start->cwd, &start->where, err);
 	if (rc == 0 && start->cwd)
-		rc = spot_stat(&start->where.spot, (struct facts_taker){ check_directory }, err);
+		rc = sandbox_path_stat(&start->where.sandbox_path,
+		                       (struct file_stat_visitor){ check_directory }, err);
 	if (rc == -ENOENT || rc == -ENOTDIR)
-		return error_say(err, EINVAL, "cwd: the sandbox has no directory '%.300s'",
-		                 start->where.spot.path);
+		return error_msg(err, EINVAL, "cwd: the sandbox has no directory '%.300s'",
+		                 start->where.sandbox_path.path);
 	if (rc < 0 && rc != -EPERM) /* as in /proc, which only the command can look at */
 		return rc;
-	start->order.command.as_root = start->where.guest->is_root;
-	start->order.command.workdir = start->where.spot.path;
+	start->order.command.as_root = start->where.user->is_root;
+	start->order.command.workdir = start->where.sandbox_path.path;
 	return 0;
 }
 
-static int start_process(struct call *call, struct error *err)
+static int start_process(struct http_call *call, struct error *err)
 {
 	CLEANUP(start_free) struct start start = { .order.has_stdin = true };
-	struct process_order *order = &start.order;
-	int rc = fields_read(call->body, fields, &start, err) ?: make_argv(&start, err);
+	struct process_params *order = &start.order;
+	int rc = json_fields_read(call->body, fields, &start, err) ?: make_argv(&start, err);
 	if (rc == 0)
-		rc = rpc_timeout(call, &order->command.timeout, err)
+		rc = connectrpc_timeout(call, &order->command.timeout, err)
 		             ?: choose_place(call, &start, err);
 	if (rc < 0)
 		return rc;
@@ -88,12 +89,12 @@ static int start_process(struct call *call, struct error *err)
 	order->command.awaits_output = true;
 	order->command.env = (const char *const *)start.env;
 	order->command.terminal = json_is_object(json_object_get(call->body, "pty"));
-	struct rpc_stream stream;
+	struct connectrpc_stream stream;
 	return process_start(call->e2b->processes, &call->job, order, &stream, err)
-	               ?: rpc_reply_stream(call, &stream, err);
+	               ?: connectrpc_reply_stream(call, &stream, err);
 }
 
-int e2b_start_process(struct call *call, struct error *err)
+int e2b_start_process(struct http_call *call, struct error *err)
 {
-	return rpc_take_request(call, start_process, err);
+	return connectrpc_read_request(call, start_process, err);
 }

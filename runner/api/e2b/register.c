@@ -19,8 +19,8 @@ static json_t *describe_size(const struct policy *policy)
 	                 (json_int_t)(policy->max_bytes / MIB));
 }
 
-int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *how,
-                  struct error *err)
+int e2b_register_sandbox(struct http_call *call, struct job *job,
+                         const struct e2b_register_params *how, struct error *err)
 {
 	const struct catalog_entry *entry = job_entry(job);
 	call->job = *entry;
@@ -32,7 +32,7 @@ int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *ho
 	AUTO_JSON json_t *facts = json_pack("{s:s, s:s, s:s, s:s, s:s, s:O, s:b, s:{s:b}, s:s}",
 	                 "sandboxID", entry->token,
 	                 "jobID", entry->name,
-	                 "templateID", job_template_name(job) ?: USUAL_TEMPLATE,
+	                 "templateID", job_template_name(job) ?: DEFAULT_TEMPLATE_NAME,
 	                 "clientID", "jobfs",
 	                 "envdVersion", ENVD_VERSION,
 	                 "metadata", json_object_get(record, "labels"),
@@ -44,5 +44,5 @@ int enrol_sandbox(struct call *call, struct job *job, const struct enrolment *ho
 		return error_oom(err);
 	return sandboxes_add(call->e2b->sandboxes, call->key.tenant,
 	                     &(struct e2b_sandbox){ *entry, facts },
-	                     &(struct create_request){ how->request_id, call->body }, err);
+	                     &(struct e2b_create_request){ how->request_id, call->body }, err);
 }

@@ -1,22 +1,22 @@
-#include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/e2b/files/files.h"
+#include "runner/api/e2b/internal.h"
 
-static int answer_health(struct call *call, struct error *err)
+static int answer_health(struct http_call *call, struct error *err)
 {
-	return call_reply_bytes(call, 204, NULL, NULL, 0, err);
+	return http_call_reply_bytes(call, 204, NULL, NULL, 0, err);
 }
 
-static int refuse(struct call *call, struct error *err)
+static int refuse(struct http_call *call, struct error *err)
 {
-	return error_say(
+	return error_msg(
 		err, ENOTSUP,
 		"jobfs doesn't offer this part of E2B's API: docs/e2b.md says what to use");
 }
 
-#define CONTROL &control_dialect
+#define CONTROL &e2b_api_dialect
 
-static const struct route control_routes[] = {
+static const struct http_route control_routes[] = {
 	{ "POST", "/sandboxes", e2b_create, BODY_JSON, .dialect = CONTROL },
 	{ "POST", "/v2/sandboxes", e2b_create, BODY_JSON, .dialect = CONTROL },
 	{ "GET", "/sandboxes", e2b_list, .dialect = CONTROL },
@@ -30,21 +30,21 @@ static const struct route control_routes[] = {
 	{ 0 },
 };
 
-static const struct route process_routes[] = {
-	{ "GET", "/health", answer_health, .dialect = &health_dialect },
-	{ "POST", "/process.Process/Start", e2b_start_process, STREAM },
-	{ "POST", "/process.Process/Connect", e2b_connect_process, STREAM },
-	{ "POST", "/process.Process/StreamInput", e2b_stream_input, STREAM },
-	{ "POST", "/process.Process/List", e2b_list_processes, UNARY },
-	{ "POST", "/process.Process/SendInput", e2b_send_input, UNARY },
-	{ "POST", "/process.Process/CloseStdin", e2b_close_stdin, UNARY },
-	{ "POST", "/process.Process/SendSignal", e2b_send_signal, UNARY },
-	{ "POST", "/process.Process/Update", e2b_update_process, UNARY },
+static const struct http_route process_routes[] = {
+	{ "GET", "/health", answer_health, .dialect = &e2b_health_dialect },
+	{ "POST", "/process.Process/Start", e2b_start_process, E2B_STREAM },
+	{ "POST", "/process.Process/Connect", e2b_connect_process, E2B_STREAM },
+	{ "POST", "/process.Process/StreamInput", e2b_stream_input, E2B_STREAM },
+	{ "POST", "/process.Process/List", e2b_list_processes, E2B_UNARY },
+	{ "POST", "/process.Process/SendInput", e2b_send_input, E2B_UNARY },
+	{ "POST", "/process.Process/CloseStdin", e2b_close_stdin, E2B_UNARY },
+	{ "POST", "/process.Process/SendSignal", e2b_send_signal, E2B_UNARY },
+	{ "POST", "/process.Process/Update", e2b_update_process, E2B_UNARY },
 	{ 0 },
 };
 
 /* A 404 would tell the SDKs that a sandbox, a volume or a secret is merely gone. */
-static const struct route unoffered_routes[] = {
+static const struct http_route unoffered_routes[] = {
 	{ ANY_METHOD, "/sandboxes/{path}", refuse, .dialect = CONTROL },
 	{ ANY_METHOD, "/snapshots", refuse, .dialect = CONTROL },
 	{ ANY_METHOD, "/templates", refuse, .dialect = CONTROL },
@@ -57,28 +57,28 @@ static const struct route unoffered_routes[] = {
 	{ ANY_METHOD, "/v2/templates", refuse, .dialect = CONTROL },
 	{ ANY_METHOD, "/v2/templates/{path}", refuse, .dialect = CONTROL },
 	{ ANY_METHOD, "/v3/templates", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/process.Process/{path}", refuse, .dialect = &unary_dialect },
-	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse, .dialect = &unary_dialect },
+	{ ANY_METHOD, "/process.Process/{path}", refuse, .dialect = &e2b_unary_dialect },
+	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse, .dialect = &e2b_unary_dialect },
 	{ 0 },
 };
 
-const struct route *const e2b_tables[] = {
+const struct http_route *const e2b_tables[] = {
 	control_routes, process_routes, e2b_file_routes, unoffered_routes, NULL,
 };
 
 #define SERVICE "/filesystem.Filesystem/"
 
-const struct route e2b_file_routes[] = {
-	{ "GET", "/files", e2b_download, .dialect = &files_dialect },
-	{ "POST", "/files", e2b_upload, BODY_STREAM, .dialect = &files_dialect },
-	{ "POST", SERVICE "Stat", e2b_stat, UNARY },
-	{ "POST", SERVICE "ListDir", e2b_list_directory, UNARY },
-	{ "POST", SERVICE "MakeDir", e2b_make_directory, UNARY },
-	{ "POST", SERVICE "Move", e2b_move, UNARY },
-	{ "POST", SERVICE "Remove", e2b_remove, UNARY },
-	{ "POST", SERVICE "WatchDir", e2b_watch, STREAM },
-	{ "POST", SERVICE "CreateWatcher", e2b_create_watcher, UNARY },
-	{ "POST", SERVICE "GetWatcherEvents", e2b_take_watcher_events, UNARY },
-	{ "POST", SERVICE "RemoveWatcher", e2b_remove_watcher, UNARY },
+const struct http_route e2b_file_routes[] = {
+	{ "GET", "/files", e2b_download, .dialect = &e2b_files_dialect },
+	{ "POST", "/files", e2b_upload, BODY_STREAM, .dialect = &e2b_files_dialect },
+	{ "POST", SERVICE "Stat", e2b_stat, E2B_UNARY },
+	{ "POST", SERVICE "ListDir", e2b_list_directory, E2B_UNARY },
+	{ "POST", SERVICE "MakeDir", e2b_make_directory, E2B_UNARY },
+	{ "POST", SERVICE "Move", e2b_move, E2B_UNARY },
+	{ "POST", SERVICE "Remove", e2b_remove, E2B_UNARY },
+	{ "POST", SERVICE "WatchDir", e2b_watch, E2B_STREAM },
+	{ "POST", SERVICE "CreateWatcher", e2b_create_watcher, E2B_UNARY },
+	{ "POST", SERVICE "GetWatcherEvents", e2b_get_watcher_events, E2B_UNARY },
+	{ "POST", SERVICE "RemoveWatcher", e2b_remove_watcher, E2B_UNARY },
 	{ 0 },
 };

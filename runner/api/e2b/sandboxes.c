@@ -8,13 +8,13 @@
 #include "fs/base/text.h"
 #include "runner/job/lifecycle/lifetime.h"
 
-struct sandboxes {
+struct e2b_sandboxes {
 	struct jobs *jobs;
 	pthread_mutex_t lock; /* taken before the job service's */
 	struct list all;      /* oldest first */
 };
 
-struct member {
+struct e2b_sandbox_entry {
 	struct list link;
 	struct e2b_sandbox sandbox;
 	char *tenant, *request_id;
@@ -22,12 +22,12 @@ struct member {
 	struct buffer tokens;
 };
 
-#define MEMBER_OF(each) CONTAINER_OF(each, struct member, link)
+#define MEMBER_OF(each) CONTAINER_OF(each, struct e2b_sandbox_entry, link)
 
-static void member_free(struct member *member)
+static void member_free(struct e2b_sandbox_entry *member)
 {
 	list_remove(&member->link);
-	json_decref(member->sandbox.facts);
+	json_decref(member->sandbox.static_info);
 	free(member->tenant);
 	free(member->request_id);
 	json_decref(member->request_body);
@@ -35,9 +35,9 @@ static void member_free(struct member *member)
 	free(member);
 }
 
-struct sandboxes *sandboxes_new(struct jobs *jobs)
+struct e2b_sandboxes *sandboxes_new(struct jobs *jobs)
 {
-	struct sandboxes *sandboxes = calloc(1, sizeof(*sandboxes));
+	struct e2b_sandboxes *sandboxes = calloc(1, sizeof(*sandboxes));
 	if (sandboxes) {
 		sandboxes->jobs = jobs;
 		list_init(&sandboxes->all);
@@ -45,7 +45,7 @@ struct sandboxes *sandboxes_new(struct jobs *jobs)
 	return sandboxes;
 }
 
-void sandboxes_free(struct sandboxes *sandboxes)
+void sandboxes_free(struct e2b_sandboxes *sandboxes)
 {
 	if (!sandboxes)
 		return;
@@ -54,15 +54,17 @@ void sandboxes_free(struct sandboxes *sandboxes)
 	free(sandboxes);
 }
 
-static void forget_ended(struct sandboxes *sandboxes)
+static void forget_ended(struct e2b_sandboxes *sandboxes)
 {
-	struct tenure unused;
+	struct job_lifetime unused;
 	LIST_EACH (each, &sandboxes->all)
-		if (jobs_tenure(sandboxes->jobs, &MEMBER_OF(each)->sandbox.job, &unused, NULL) < 0)
+		if (jobs_get_lifetime(sandboxes->jobs, &MEMBER_OF(each)->sandbox.job, &unused,
+		                      NULL) < 0)
 			member_free(MEMBER_OF(each));
 }
 
-static struct member *find(struct sandboxes *sandboxes, const struct catalog_entry *job)
+static struct e2b_sandbox_entry *find(struct e2b_sandboxes *sandboxes,
+                                      const struct catalog_entry *job)
 {
 	LIST_EACH (each, &sandboxes->all)
 		if (MEMBER_OF(each)->sandbox.job.volume == job->volume)
@@ -71,7 +73,7 @@ static struct member *find(struct sandboxes *sandboxes, const struct catalog_ent
 }
 
 /* Two that are made at once may come here in either order. */
-static struct list *successor_of(struct sandboxes *sandboxes, const struct catalog_entry *job)
+static struct list *successor_of(struct e2b_sandboxes *sandboxes, const struct catalog_entry *job)
 {
 	LIST_EACH (each, &sandboxes->all)
 		if (MEMBER_OF(each)->sandbox.job.volume > job->volume)
@@ -79,20 +81,21 @@ static struct list *successor_of(struct sandboxes *sandboxes, const struct catal
 	return &sandboxes->all;
 }
 
-int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
-                  const struct e2b_sandbox *sandbox, const struct create_request *request,
+int sandboxes_add(struct e2b_sandboxes *sandboxes, const char *tenant,
+                  const struct e2b_sandbox *sandbox, const struct e2b_create_request *request,
                   struct error *err)
 {
-	struct member *member = malloc(sizeof(*member));
+	struct e2b_sandbox_entry *member = malloc(sizeof(*member));
 	if (!member)
 		return error_oom(err);
-	*member = (struct member){ .sandbox = { sandbox->job, json_deep_copy(sandbox->facts) },
-		                   .tenant = strdup(tenant),
-		                   .request_id = strdup(request->id ?: ""),
-		                   .request_body =
-		                           request->id ? json_deep_copy(request->body) : NULL };
+	*member = (struct e2b_sandbox_entry){
+		.sandbox = { sandbox->job, json_deep_copy(sandbox->static_info) },
+		.tenant = strdup(tenant),
+		.request_id = strdup(request->id ?: ""),
+		.request_body = request->id ? json_deep_copy(request->body) : NULL
+	};
 	list_init(&member->link);
-	if (!member->sandbox.facts || !member->tenant || !member->request_id ||
+	if (!member->sandbox.static_info || !member->tenant || !member->request_id ||
 	    (request->id && !member->request_body)) {
 		member_free(member);
 		return error_oom(err);
@@ -106,8 +109,8 @@ int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
 	return 0;
 }
 
-int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
-                           const struct create_request *request, struct catalog_entry *out_job,
+int sandboxes_find_request(struct e2b_sandboxes *sandboxes, const char *tenant,
+                           const struct e2b_create_request *request, struct catalog_entry *out_job,
                            struct error *err)
 {
 	if (!request->id || !*request->id)
@@ -115,12 +118,12 @@ int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
 	HOLD(&sandboxes->lock);
 	forget_ended(sandboxes);
 	LIST_EACH (each, &sandboxes->all) {
-		const struct member *member = MEMBER_OF(each);
+		const struct e2b_sandbox_entry *member = MEMBER_OF(each);
 		if (strcmp(member->tenant, tenant) != 0 ||
 		    strcmp(member->request_id, request->id) != 0)
 			continue;
 		if (!json_equal(member->request_body, request->body))
-			return error_say(err, EEXIST,
+			return error_msg(err, EEXIST,
 			                 "Idempotency-Key: has made a sandbox with other options, "
 			                 "so use a new one");
 		*out_job = member->sandbox.job;
@@ -129,45 +132,45 @@ int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
 	return 0;
 }
 
-json_t *sandboxes_facts(struct sandboxes *sandboxes, const struct catalog_entry *job)
+json_t *sandboxes_static_info(struct e2b_sandboxes *sandboxes, const struct catalog_entry *job)
 {
 	HOLD(&sandboxes->lock);
-	const struct member *member = find(sandboxes, job);
-	return member ? json_deep_copy(member->sandbox.facts) : NULL;
+	const struct e2b_sandbox_entry *member = find(sandboxes, job);
+	return member ? json_deep_copy(member->sandbox.static_info) : NULL;
 }
 
-void sandboxes_list(struct sandboxes *sandboxes, const char *tenant, struct buffer *out)
+void sandboxes_list(struct e2b_sandboxes *sandboxes, const char *tenant, struct buffer *out)
 {
 	HOLD(&sandboxes->lock);
 	LIST_EACH (each, &sandboxes->all) {
 		struct e2b_sandbox sandbox = MEMBER_OF(each)->sandbox;
 		if (strcmp(MEMBER_OF(each)->tenant, tenant) != 0)
 			continue;
-		sandbox.facts = json_deep_copy(sandbox.facts);
-		out->failed |= !sandbox.facts;
+		sandbox.static_info = json_deep_copy(sandbox.static_info);
+		out->failed |= !sandbox.static_info;
 		if (!buffer_append(out, &sandbox, sizeof(sandbox)))
-			json_decref(sandbox.facts);
+			json_decref(sandbox.static_info);
 	}
 }
 
-void sandbox_list_free(struct buffer *list)
+void sandboxes_free_list(struct buffer *list)
 {
 	BUFFER_EACH (struct e2b_sandbox, sandbox, list)
-		json_decref(sandbox->facts);
+		json_decref(sandbox->static_info);
 	buffer_free(list);
 }
 
-static int add_token(struct member *member, const char *key_id, struct token *out_token,
-                     struct error *err)
+static int add_token(struct e2b_sandbox_entry *member, const char *key_id,
+                     struct e2b_token *out_token, struct error *err)
 {
-	if (BUFFER_COUNT(&member->tokens, struct token) == SANDBOX_KEYS_MAX)
-		return error_say(err, EBUSY,
+	if (BUFFER_COUNT(&member->tokens, struct e2b_token) == SANDBOX_KEYS_MAX)
+		return error_msg(err, EBUSY,
 		                 "%d keys have connected to the sandbox, which is the limit: use "
 		                 "one of those",
 		                 SANDBOX_KEYS_MAX);
 	char random[2 * TOKEN_RANDOM_BYTES + 1];
 	text_random(random, sizeof(random));
-	struct token token = { member->sandbox.job };
+	struct e2b_token token = { member->sandbox.job };
 	text_random(token.traffic, sizeof(token.traffic));
 	(void)snprintf(token.key_id, sizeof(token.key_id), "%s", key_id);
 	(void)snprintf(token.text, sizeof(token.text), "%s.%s", key_id, random);
@@ -177,14 +180,14 @@ static int add_token(struct member *member, const char *key_id, struct token *ou
 	return 0;
 }
 
-int sandboxes_issue(struct sandboxes *sandboxes, const struct catalog_entry *job,
-                    const char *key_id, struct token *out_token, struct error *err)
+int sandboxes_issue_token(struct e2b_sandboxes *sandboxes, const struct catalog_entry *job,
+                          const char *key_id, struct e2b_token *out_token, struct error *err)
 {
 	HOLD(&sandboxes->lock);
-	struct member *member = find(sandboxes, job);
+	struct e2b_sandbox_entry *member = find(sandboxes, job);
 	if (!member)
-		return error_say(err, ESRCH, "the sandbox has ended");
-	BUFFER_EACH (const struct token, token, &member->tokens) {
+		return error_msg(err, ESRCH, "the sandbox has ended");
+	BUFFER_EACH (const struct e2b_token, token, &member->tokens) {
 		if (strcmp(token->key_id, key_id) == 0) {
 			*out_token = *token;
 			return 0;
@@ -193,11 +196,11 @@ int sandboxes_issue(struct sandboxes *sandboxes, const struct catalog_entry *job
 	return add_token(member, key_id, out_token, err);
 }
 
-void sandboxes_tokens(struct sandboxes *sandboxes, const char *id, struct buffer *out)
+void sandboxes_tokens(struct e2b_sandboxes *sandboxes, const char *id, struct buffer *out)
 {
 	HOLD(&sandboxes->lock);
 	LIST_EACH (each, &sandboxes->all) {
-		const struct member *member = MEMBER_OF(each);
+		const struct e2b_sandbox_entry *member = MEMBER_OF(each);
 		if (!id || strcmp(member->sandbox.job.token, id) == 0)
 			buffer_append(out, buffer_text(&member->tokens), member->tokens.size);
 	}

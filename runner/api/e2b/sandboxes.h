@@ -10,22 +10,22 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/service/keys.h"
 #include "runner/job/records/query.h"
+#include "runner/service/keys.h"
 
 enum {
 	SANDBOX_KEYS_MAX = 64,
 	TOKEN_RANDOM_BYTES = 32,
 };
 
-struct sandboxes;
+struct e2b_sandboxes;
 
 struct e2b_sandbox {
 	struct catalog_entry job;
-	json_t *facts; /* the fields of its info that never change */
+	json_t *static_info; /* the fields of its info that never change */
 };
 
-struct token {
+struct e2b_token {
 	struct catalog_entry job;
 	char key_id[KEY_ID_SIZE];
 	char text[KEY_ID_SIZE + 2 * TOKEN_RANDOM_BYTES + 1]; /* that id, a dot and random digits */
@@ -33,33 +33,34 @@ struct token {
 };
 
 /* The request that made a sandbox, which its client may repeat. */
-struct create_request {
+struct e2b_create_request {
 	const char *id; /* its Idempotency-Key; NULL or empty for none */
 	const json_t *body;
 };
 
-struct sandboxes *sandboxes_new(struct jobs *jobs);
-void sandboxes_free(struct sandboxes *sandboxes);
+struct e2b_sandboxes *sandboxes_new(struct jobs *jobs);
+void sandboxes_free(struct e2b_sandboxes *sandboxes);
 
-MUST_CHECK int sandboxes_add(struct sandboxes *sandboxes, const char *tenant,
+MUST_CHECK int sandboxes_add(struct e2b_sandboxes *sandboxes, const char *tenant,
                              const struct e2b_sandbox *sandbox,
-                             const struct create_request *request, struct error *err);
+                             const struct e2b_create_request *request, struct error *err);
 
 /* 1 if a request with that id has made one, and else 0. -EEXIST if it had another body. */
-MUST_CHECK int sandboxes_find_request(struct sandboxes *sandboxes, const char *tenant,
-                                      const struct create_request *request,
+MUST_CHECK int sandboxes_find_request(struct e2b_sandboxes *sandboxes, const char *tenant,
+                                      const struct e2b_create_request *request,
                                       struct catalog_entry *out_job, struct error *err);
 
 /* NULL if it is none of them. */
-json_t *sandboxes_facts(struct sandboxes *sandboxes, const struct catalog_entry *job);
+json_t *sandboxes_static_info(struct e2b_sandboxes *sandboxes, const struct catalog_entry *job);
 
 /* Appends a struct e2b_sandbox for each of a tenant's, oldest first. */
-void sandboxes_list(struct sandboxes *sandboxes, const char *tenant, struct buffer *out);
-void sandbox_list_free(struct buffer *list);
+void sandboxes_list(struct e2b_sandboxes *sandboxes, const char *tenant, struct buffer *out);
+void sandboxes_free_list(struct buffer *list);
 
 /* The same one each time. -ESRCH if it is none of them. */
-MUST_CHECK int sandboxes_issue(struct sandboxes *sandboxes, const struct catalog_entry *job,
-                               const char *key_id, struct token *out_token, struct error *err);
+MUST_CHECK int sandboxes_issue_token(struct e2b_sandboxes *sandboxes,
+                                     const struct catalog_entry *job, const char *key_id,
+                                     struct e2b_token *out_token, struct error *err);
 
-/* Appends a struct token for each of the sandbox with that id, or for NULL of all of them. */
-void sandboxes_tokens(struct sandboxes *sandboxes, const char *id, struct buffer *out);
+/* Appends a struct e2b_token for each of the sandbox with that id, or for NULL of all of them. */
+void sandboxes_tokens(struct e2b_sandboxes *sandboxes, const char *id, struct buffer *out);

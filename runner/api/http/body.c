@@ -8,18 +8,18 @@
 #define BOM "\xef\xbb\xbf"
 #define PUBLIC_JSON_MAX (4 * KIB) /* from those who have shown no key */
 
-int body_expect(struct visit *visit, uint64_t size, struct error *err)
+int body_check_size(struct http_request_state *request_state, uint64_t size, struct error *err)
 {
-	const struct route *route = visit->route;
-	uint64_t limit = route->is_public ? PUBLIC_JSON_MAX : CALL_JSON_MAX;
+	const struct http_route *route = request_state->route;
+	uint64_t limit = route->is_public ? PUBLIC_JSON_MAX : HTTP_JSON_MAX;
 	if (route->dialect && route->dialect->json_max)
 		limit = route->dialect->json_max;
 	if (size <= limit)
 		return 0;
-	return error_say(err, EMSGSIZE, "the body is larger than %s", size_format(limit).text);
+	return error_msg(err, EMSGSIZE, "the body is larger than %s", size_format(limit).text);
 }
 
-int call_parse_json(const char *text, size_t size, json_t **out_object, struct error *err)
+int http_call_parse_json(const char *text, size_t size, json_t **out_object, struct error *err)
 {
 	struct json_scan scan = { 0 };
 	for (size_t i = 0; i < size; i++)
@@ -33,27 +33,27 @@ int call_parse_json(const char *text, size_t size, json_t **out_object, struct e
 	AUTO_JSON json_t *body = json_loadb(
 		text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);
 	if (!body)
-		return error_say(err, EINVAL, "the body isn't JSON: line %d, column %d: %s",
+		return error_msg(err, EINVAL, "the body isn't JSON: line %d, column %d: %s",
 		                 why.line, why.column, why.text);
 	if (!json_is_object(body))
-		return error_say(err, EINVAL, "the body must be a JSON object");
+		return error_msg(err, EINVAL, "the body must be a JSON object");
 	*out_object = json_incref(body);
 	return 0;
 }
 
-int body_parse(struct visit *visit, struct error *err)
+int body_parse(struct http_request_state *request_state, struct error *err)
 {
-	if (text_starts(buffer_text(&visit->json), BOM))
-		buffer_consume(&visit->json, strlen(BOM));
-	const char *text = buffer_text(&visit->json);
-	size_t size = visit->json.size;
+	if (text_starts(buffer_text(&request_state->json), BOM))
+		buffer_consume(&request_state->json, strlen(BOM));
+	const char *text = buffer_text(&request_state->json);
+	size_t size = request_state->json.size;
 	if (strspn(text, " \t\r\n") == size) {
 		text = "{}";
 		size = strlen(text);
 	}
 	json_t *body = NULL;
-	int rc = call_parse_json(text, size, &body, err);
-	visit->call.body = body;
-	buffer_free(&visit->json);
+	int rc = http_call_parse_json(text, size, &body, err);
+	request_state->call.body = body;
+	buffer_free(&request_state->json);
 	return rc;
 }

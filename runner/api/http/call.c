@@ -6,8 +6,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "runner/api/http/internal.h"
 #include "runner/api/http/call.h"
+#include "runner/api/http/internal.h"
 
 void pairs_add(struct buffer *pairs, const char *name, size_t name_size, const char *value)
 {
@@ -22,40 +22,41 @@ static const char *pairs_find(const struct buffer *pairs, const char *wanted, si
 	return NULL;
 }
 
-const char *call_method(const struct call *call)
+const char *http_call_method(const struct http_call *call)
 {
-	return VISIT_OF(call)->method;
+	return REQUEST_STATE_OF(call)->method;
 }
 
-const char *call_parameter(const struct call *call, const char *name)
+const char *http_call_parameter(const struct http_call *call, const char *name)
 {
-	return pairs_find(&VISIT_OF(call)->parameters, name, 0);
+	return pairs_find(&REQUEST_STATE_OF(call)->parameters, name, 0);
 }
 
-const char *call_query(const struct call *call, const char *name, size_t nth)
+const char *http_call_query(const struct http_call *call, const char *name, size_t nth)
 {
-	return pairs_find(&VISIT_OF(call)->query, name, nth);
+	return pairs_find(&REQUEST_STATE_OF(call)->query, name, nth);
 }
 
-int call_query_count(const struct call *call, const char *name, uint64_t least, uint64_t most,
-                     uint64_t *count, struct error *err)
+int http_call_query_count(const struct http_call *call, const char *name, uint64_t least,
+                          uint64_t most, uint64_t *count, struct error *err)
 {
-	const char *text = call_query(call, name, 0);
+	const char *text = http_call_query(call, name, 0);
 	uint64_t given;
 	if (!text)
 		return 0;
-	if (call_query(call, name, 1))
-		return error_say(err, EINVAL, "%s: is given twice", name);
+	if (http_call_query(call, name, 1))
+		return error_msg(err, EINVAL, "%s: is given twice", name);
 	if (count_parse(text, &given, NULL) < 0 || given < least || given > most)
-		return error_say(err, EINVAL, "%s: must be a whole number from %ju to %ju", name,
+		return error_msg(err, EINVAL, "%s: must be a whole number from %ju to %ju", name,
 		                 (uintmax_t)least, (uintmax_t)MIN(most, INT64_MAX));
 	*count = given;
 	return 0;
 }
 
-const char *call_header(const struct call *call, const char *name)
+const char *http_call_header(const struct http_call *call, const char *name)
 {
-	return MHD_lookup_connection_value(VISIT_OF(call)->connection, MHD_HEADER_KIND, name);
+	return MHD_lookup_connection_value(REQUEST_STATE_OF(call)->mhd_connection, MHD_HEADER_KIND,
+	                                   name);
 }
 
 struct gathering {
@@ -77,72 +78,73 @@ static enum MHD_Result gather_header(void *context, enum MHD_ValueKind kind, con
 	return MHD_YES;
 }
 
-json_t *call_headers_with(const struct call *call, const char *prefix)
+json_t *http_call_headers_with_prefix(const struct http_call *call, const char *prefix)
 {
 	struct gathering gathering = { prefix, json_object() };
-	MHD_get_connection_values(VISIT_OF(call)->connection, MHD_HEADER_KIND, gather_header,
-	                          &gathering);
+	MHD_get_connection_values(REQUEST_STATE_OF(call)->mhd_connection, MHD_HEADER_KIND,
+	                          gather_header, &gathering);
 	return gathering.found;
 }
 
 static int await_for(void *call, struct pollfd *waits, size_t count, int64_t deadline,
                      struct error *err)
 {
-	return call_await(call, waits, count, deadline, err);
+	return http_call_poll(call, waits, count, deadline, err);
 }
 
-struct patience call_patience(struct call *call)
+struct waiter http_call_waiter(struct http_call *call)
 {
-	return (struct patience){ await_for, call };
+	return (struct waiter){ await_for, call };
 }
 
-int call_await(struct call *call, struct pollfd *waits, size_t count, int64_t deadline,
-               struct error *err)
+int http_call_poll(struct http_call *call, struct pollfd *waits, size_t count, int64_t deadline,
+                   struct error *err)
 {
-	struct pollfd all[1 + CALL_WAITS_MAX] = { { peer_socket(VISIT_OF(call)->peer),
-		                                    POLLRDHUP } };
+	struct pollfd all[1 + HTTP_CALL_POLLFDS_MAX] = {
+		{ http_connection_socket(REQUEST_STATE_OF(call)->connection), POLLRDHUP }
+	};
 	for (size_t i = 0; i < count; i++)
 		all[1 + i] = waits[i];
 	int ready = (int)TEMP_FAILURE_RETRY(poll(all, 1 + count, clock_poll_timeout(deadline)));
 	if (ready < 0)
 		return error_set(err, errno, "wait");
 	if (all[0].revents)
-		return error_say(err, EPIPE, "the client has closed its side of the connection");
+		return error_msg(err, EPIPE, "the client has closed its side of the connection");
 	for (size_t i = 0; i < count; i++)
 		waits[i].revents = all[1 + i].revents;
 	return ready;
 }
 
-void call_take_body(struct call *call, const struct sink *sink)
+void http_call_read_body(struct http_call *call, const struct http_body_sink *sink)
 {
-	VISIT_OF(call)->sink = *sink;
+	REQUEST_STATE_OF(call)->sink = *sink;
 }
 
-struct port_origin call_port_origin(const struct call *call)
+struct port_origin http_call_port_origin(const struct http_call *call)
 {
-	return VISIT_OF(call)->premises->port_origin;
+	return REQUEST_STATE_OF(call)->server->port_origin;
 }
 
-struct traffic call_traffic(const struct call *call)
+struct http_stats http_call_stats(const struct http_call *call)
 {
-	return peer_traffic(VISIT_OF(call)->peer);
+	return http_connection_stats(REQUEST_STATE_OF(call)->connection);
 }
 
-void visit_restart_clock(struct visit *visit)
+void request_state_reset_timeout(struct http_request_state *request_state)
 {
-	MHD_set_connection_option(visit->connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
-	MHD_set_connection_option(visit->connection, MHD_CONNECTION_OPTION_TIMEOUT,
-	                          (unsigned)IDLE_SECONDS);
+	MHD_set_connection_option(request_state->mhd_connection, MHD_CONNECTION_OPTION_TIMEOUT, 0U);
+	MHD_set_connection_option(request_state->mhd_connection, MHD_CONNECTION_OPTION_TIMEOUT,
+	                          (unsigned)HTTP_IDLE_SECONDS);
 }
 
-int await_stage(struct call *call, struct job *job, enum job_stage stage, int64_t deadline,
-                struct error *err)
+int http_call_wait_for_stage(struct http_call *call, struct job *job, enum job_stage stage,
+                             int64_t deadline, struct error *err)
 {
 	struct follower *follower = NULL;
 	int rc = follower_new(job, FOLLOW_STAGE, &follower, err);
 	while (rc >= 0 && follower_check(follower) < stage && clock_steady() < deadline)
-		rc = call_await(call, &(struct pollfd){ follower_fd(follower), POLLIN }, 1,
-		                deadline, err);
+		rc = http_call_poll(call, &(struct pollfd){ follower_fd(follower), POLLIN }, 1,
+		                    deadline, err);
 	follower_free(follower);
 	return MIN(rc, 0);
 }

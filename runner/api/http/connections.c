@@ -11,164 +11,169 @@
 /* Keys expire by the wall clock, which may jump, so no longer wait would be safe. */
 #define ROUND (250 * MILLISECOND)
 
-struct peers {
+struct http_connections {
 	pthread_t warden;
 	pthread_mutex_t lock; /* for all below, and every peer */
 	pthread_cond_t first_joined, rested;
 	struct list all;
 	size_t admitted, upgraded;
 	uint64_t revocations;
-	struct traffic traffic;
+	struct http_stats traffic;
 	bool dismissed, stopping;
 };
 
-struct peer {
+struct http_connection {
 	struct list link;
-	struct peers *peers;
+	struct http_connections *connections;
 	int socket;
-	struct key key;     /* of the request in progress; zeroed between them */
+	struct api_key key; /* of the request in progress; zeroed between them */
 	int64_t idle_since; /* steady */
 	bool is_upgraded;
-	struct key upgrade_key; /* of the request that upgraded it, which the connection outlasts */
+	struct api_key
+		upgrade_key; /* of the request that upgraded it, which the connection outlasts */
 };
 
-#define PEER_OF(each) CONTAINER_OF(each, struct peer, link)
+#define PEER_OF(each) CONTAINER_OF(each, struct http_connection, link)
 
-static bool is_admitted(const struct peer *peer)
+static bool is_admitted(const struct http_connection *peer)
 {
 	return peer->key.id[0] != '\0';
 }
 
 /* The key whose death ends the connection. */
-static const struct key *key_of(const struct peer *peer)
+static const struct api_key *key_of(const struct http_connection *peer)
 {
 	return peer->is_upgraded ? &peer->upgrade_key : &peer->key;
 }
 
-static void cut(const struct peer *peer)
+static void cut(const struct http_connection *peer)
 {
 	shutdown(peer->socket, SHUT_RDWR);
 }
 
-static void cut_overdue(struct peers *peers)
+static void cut_overdue(struct http_connections *connections)
 {
 	int64_t wall = clock_wall(), steady = clock_steady();
-	LIST_EACH (each, &peers->all) {
-		const struct peer *peer = PEER_OF(each);
+	LIST_EACH (each, &connections->all) {
+		const struct http_connection *peer = PEER_OF(each);
 		if (is_admitted(peer) || peer->is_upgraded
 		            ? wall >= key_of(peer)->expires_at
-		            : steady - peer->idle_since >= PEER_PATIENCE)
+		            : steady - peer->idle_since >= HTTP_AUTH_TIMEOUT)
 			cut(peer);
 	}
 }
 
 static void *keep_watch(void *argument)
 {
-	struct peers *peers = argument;
+	struct http_connections *connections = argument;
 	pthread_setname_np(pthread_self(), "http-warden");
-	HOLD(&peers->lock);
-	while (!peers->stopping) {
-		cut_overdue(peers);
-		cond_wait_until(&peers->first_joined, &peers->lock,
-		                list_empty(&peers->all) ? NEVER : clock_steady() + ROUND);
+	HOLD(&connections->lock);
+	while (!connections->stopping) {
+		cut_overdue(connections);
+		cond_wait_until(&connections->first_joined, &connections->lock,
+		                list_empty(&connections->all) ? NEVER : clock_steady() + ROUND);
 	}
 	return NULL;
 }
 
-int peers_start(struct peers **out_peers, struct error *err)
+int http_connections_start(struct http_connections **out_connections, struct error *err)
 {
-	AUTO_FREE struct peers *peers = calloc(1, sizeof(*peers));
-	if (!peers)
+	AUTO_FREE struct http_connections *connections = calloc(1, sizeof(*connections));
+	if (!connections)
 		return error_oom(err);
-	list_init(&peers->all);
-	int code = pthread_create(&peers->warden, NULL, keep_watch, peers);
+	list_init(&connections->all);
+	int code = pthread_create(&connections->warden, NULL, keep_watch, connections);
 	if (code != 0)
 		return error_set(err, code, "start a thread");
-	*out_peers = TAKE(peers);
+	*out_connections = TAKE(connections);
 	return 0;
 }
 
-void peers_stop(struct peers *peers)
+void http_connections_stop(struct http_connections *connections)
 {
-	if (!peers)
+	if (!connections)
 		return;
 	{
-		HOLD(&peers->lock);
-		peers->stopping = true;
-		pthread_cond_signal(&peers->first_joined);
+		HOLD(&connections->lock);
+		connections->stopping = true;
+		pthread_cond_signal(&connections->first_joined);
 	}
-	pthread_join(peers->warden, NULL);
-	free(peers);
+	pthread_join(connections->warden, NULL);
+	free(connections);
 }
 
-struct peer *peer_join(struct peers *peers, int socket)
+struct http_connection *http_connection_add(struct http_connections *connections, int socket)
 {
-	struct peer *peer = malloc(sizeof(*peer));
+	struct http_connection *peer = malloc(sizeof(*peer));
 	if (!peer)
 		return NULL;
-	*peer = (struct peer){ .peers = peers, .socket = socket, .idle_since = clock_steady() };
+	*peer = (struct http_connection){ .connections = connections,
+		                          .socket = socket,
+		                          .idle_since = clock_steady() };
 	list_init(&peer->link);
-	HOLD(&peers->lock);
-	list_push(&peers->all, &peer->link);
-	if (peers->traffic.connections++ == 0)
-		pthread_cond_signal(&peers->first_joined);
-	if (peers->dismissed)
+	HOLD(&connections->lock);
+	list_push(&connections->all, &peer->link);
+	if (connections->traffic.connections++ == 0)
+		pthread_cond_signal(&connections->first_joined);
+	if (connections->dismissed)
 		cut(peer);
 	return peer;
 }
 
-void peer_leave(struct peer *peer)
+void http_connection_remove(struct http_connection *peer)
 {
 	if (!peer)
 		return;
-	HOLD(&peer->peers->lock);
+	HOLD(&peer->connections->lock);
 	list_remove(&peer->link);
-	peer->peers->traffic.connections--;
+	peer->connections->traffic.connections--;
 	free(peer);
 }
 
-int peer_socket(const struct peer *peer)
+int http_connection_socket(const struct http_connection *peer)
 {
 	return peer->socket;
 }
 
-static size_t count_calls(struct peers *peers, const char *tenant)
+static size_t count_calls(struct http_connections *connections, const char *tenant)
 {
 	size_t count = 0;
-	LIST_EACH (each, &peers->all)
+	LIST_EACH (each, &connections->all)
 		count += strcmp(PEER_OF(each)->key.tenant, tenant) == 0;
 	return count;
 }
 
-static uint64_t count_revocations(struct peers *peers)
+static uint64_t count_revocations(struct http_connections *connections)
 {
-	HOLD(&peers->lock);
-	return peers->revocations;
+	HOLD(&connections->lock);
+	return connections->revocations;
 }
 
 /* 0 if a key was revoked since this one was checked, which couldn't yet find the peer. */
-static int tie(struct peer *peer, const struct key *key, uint64_t revocations, struct error *err)
+static int tie(struct http_connection *peer, const struct api_key *key, uint64_t revocations,
+               struct error *err)
 {
-	struct peers *peers = peer->peers;
-	HOLD(&peers->lock);
-	if (peers->revocations != revocations)
+	struct http_connections *connections = peer->connections;
+	HOLD(&connections->lock);
+	if (connections->revocations != revocations)
 		return 0;
-	if (peers->admitted >= PEERS_A_TENANT_MAX &&
-	    count_calls(peers, key->tenant) >= PEERS_A_TENANT_MAX)
-		return error_say(err, EAGAIN, "the tenant has %d requests in progress, its limit",
-		                 PEERS_A_TENANT_MAX);
+	if (connections->admitted >= HTTP_CONNECTIONS_PER_TENANT_MAX &&
+	    count_calls(connections, key->tenant) >= HTTP_CONNECTIONS_PER_TENANT_MAX)
+		return error_msg(err, EAGAIN, "the tenant has %d requests in progress, its limit",
+		                 HTTP_CONNECTIONS_PER_TENANT_MAX);
 	peer->key = *key;
-	peers->admitted++;
+	connections->admitted++;
 	return 1;
 }
 
-int peer_admit(struct peer *peer, struct jobs *jobs, key_check *check, const char *text,
-               struct key *out_key, struct error *err)
+int http_connection_authenticate(struct http_connection *peer, struct jobs *jobs,
+                                 http_key_check_fn *check, const char *text,
+                                 struct api_key *out_key, struct error *err)
 {
-	struct key key;
+	struct api_key key;
 	int rc = 0;
 	while (rc == 0) {
-		uint64_t revocations = count_revocations(peer->peers);
+		uint64_t revocations = count_revocations(peer->connections);
 		rc = check(jobs, text, &key, err) ?: tie(peer, &key, revocations, err);
 	}
 	if (rc < 0)
@@ -177,61 +182,62 @@ int peer_admit(struct peer *peer, struct jobs *jobs, key_check *check, const cha
 	return 0;
 }
 
-void peer_rest(struct peer *peer, unsigned status)
+void http_connection_end_request(struct http_connection *peer, unsigned status)
 {
-	struct peers *peers = peer->peers;
-	HOLD(&peers->lock);
-	if (status >= 100 && status / 100 <= ARRAY_SIZE(peers->traffic.replies))
-		peers->traffic.replies[status / 100 - 1]++;
-	if (is_admitted(peer) && --peers->admitted == 0)
-		pthread_cond_signal(&peers->rested);
-	peer->key = (struct key){ 0 };
+	struct http_connections *connections = peer->connections;
+	HOLD(&connections->lock);
+	if (status >= 100 && status / 100 <= ARRAY_SIZE(connections->traffic.replies))
+		connections->traffic.replies[status / 100 - 1]++;
+	if (is_admitted(peer) && --connections->admitted == 0)
+		pthread_cond_signal(&connections->rested);
+	peer->key = (struct api_key){ 0 };
 	peer->idle_since = clock_steady();
 }
 
-int peer_begin_upgrade(struct peer *peer, struct error *err)
+int http_connection_begin_upgrade(struct http_connection *peer, struct error *err)
 {
-	HOLD(&peer->peers->lock);
-	if (peer->peers->dismissed)
-		return error_say(err, ESHUTDOWN, "the listener is closing");
+	HOLD(&peer->connections->lock);
+	if (peer->connections->dismissed)
+		return error_msg(err, ESHUTDOWN, "the listener is closing");
 	peer->is_upgraded = true;
 	peer->upgrade_key = peer->key;
-	peer->peers->upgraded++;
+	peer->connections->upgraded++;
 	return 0;
 }
 
-void peers_end_upgrade(struct peers *peers)
+void http_connections_end_upgrade(struct http_connections *connections)
 {
-	HOLD(&peers->lock);
-	if (--peers->upgraded == 0)
-		pthread_cond_signal(&peers->rested);
+	HOLD(&connections->lock);
+	if (--connections->upgraded == 0)
+		pthread_cond_signal(&connections->rested);
 }
 
-struct traffic peer_traffic(struct peer *peer)
+struct http_stats http_connection_stats(struct http_connection *peer)
 {
-	HOLD(&peer->peers->lock);
-	struct traffic traffic = peer->peers->traffic;
-	traffic.calls = count_calls(peer->peers, peer->key.tenant);
+	HOLD(&peer->connections->lock);
+	struct http_stats traffic = peer->connections->traffic;
+	traffic.calls = count_calls(peer->connections, peer->key.tenant);
 	return traffic;
 }
 
-void peers_cut_key(struct peers *peers, const char *key_id)
+void http_connections_disconnect_key(struct http_connections *connections, const char *key_id)
 {
-	HOLD(&peers->lock);
-	peers->revocations++;
-	LIST_EACH (each, &peers->all)
+	HOLD(&connections->lock);
+	connections->revocations++;
+	LIST_EACH (each, &connections->all)
 		if (strcmp(key_of(PEER_OF(each))->id, key_id) == 0)
 			cut(PEER_OF(each));
 }
 
-void peers_dismiss(struct peers *peers, int64_t deadline)
+void http_connections_shutdown(struct http_connections *connections, int64_t deadline)
 {
-	HOLD(&peers->lock);
-	while (peers->admitted > 0 && cond_wait_until(&peers->rested, &peers->lock, deadline))
+	HOLD(&connections->lock);
+	while (connections->admitted > 0 &&
+	       cond_wait_until(&connections->rested, &connections->lock, deadline))
 		;
-	peers->dismissed = true;
-	LIST_EACH (each, &peers->all)
+	connections->dismissed = true;
+	LIST_EACH (each, &connections->all)
 		cut(PEER_OF(each));
-	while (peers->upgraded > 0)
-		pthread_cond_wait(&peers->rested, &peers->lock);
+	while (connections->upgraded > 0)
+		pthread_cond_wait(&connections->rested, &connections->lock);
 }

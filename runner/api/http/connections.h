@@ -1,51 +1,55 @@
-/* connections.h - a listener's open connections, and the thread that cuts off those whose time is up.
+/* connections.h - a listener's open connections, and the thread that cuts off those whose time is
+ * up.
  *
  * Cutting off is shutdown() of the socket, which wakes the connection's thread wherever it waits.
  *
- * Ownership: peers_start() hands you the set, and peers_stop() ends it once it is empty; NULL is
- *            fine. A peer borrows its socket from peer_join() to peer_leave().
- * Locking:   any thread may call.
+ * Ownership: http_connections_start() hands you the set, and http_connections_stop() ends it once
+ * it is empty; NULL is fine. A peer borrows its socket from http_connection_add() to
+ * http_connection_remove(). Locking:   any thread may call.
  */
 #pragma once
 
 #include "runner/api/http/call.h"
 
 enum {
-	PEERS_MAX = 2048,
-	PEERS_A_TENANT_MAX = 1024, /* in the middle of a request, so that others are left some */
+	HTTP_CONNECTIONS_MAX = 2048,
+	HTTP_CONNECTIONS_PER_TENANT_MAX =
+		1024, /* in the middle of a request, so that others are left some */
 };
 
 /* From a connection's start, or its last reply, until it has shown a key or has been answered. */
-#define PEER_PATIENCE (60 * SECOND)
+#define HTTP_AUTH_TIMEOUT (60 * SECOND)
 
-struct peers;
-struct peer;
+struct http_connections;
+struct http_connection;
 
-MUST_CHECK int peers_start(struct peers **out_peers, struct error *err);
-void peers_stop(struct peers *peers);
+MUST_CHECK int http_connections_start(struct http_connections **out_connections, struct error *err);
+void http_connections_stop(struct http_connections *connections);
 
 /* NULL for no memory. */
-struct peer *peer_join(struct peers *peers, int socket);
-void peer_leave(struct peer *peer);
-int peer_socket(const struct peer *peer);
+struct http_connection *http_connection_add(struct http_connections *connections, int socket);
+void http_connection_remove(struct http_connection *peer);
+int http_connection_socket(const struct http_connection *peer);
 
-/* Ties the connection to the key that `check` finds, until peer_rest(). Fails as that does, or with
- * -EAGAIN if the tenant has too many. */
-MUST_CHECK int peer_admit(struct peer *peer, struct jobs *jobs, key_check *check, const char *text,
-                          struct key *out_key, struct error *err);
+/* Ties the connection to the key that `check` finds, until http_connection_end_request(). Fails as
+ * that does, or with -EAGAIN if the tenant has too many. */
+MUST_CHECK int http_connection_authenticate(struct http_connection *peer, struct jobs *jobs,
+                                            http_key_check_fn *check, const char *text,
+                                            struct api_key *out_key, struct error *err);
 
 /* Its request is over. `status` is that of the reply, or 0 if there was none. */
-void peer_rest(struct peer *peer, unsigned status);
+void http_connection_end_request(struct http_connection *peer, unsigned status);
 
-/* It leaves HTTP, and may be silent from now on. The set waits for peers_end_upgrade(). */
-MUST_CHECK int peer_begin_upgrade(struct peer *peer, struct error *err);
-void peers_end_upgrade(struct peers *peers);
+/* It leaves HTTP, and may be silent from now on. The set waits for http_connections_end_upgrade().
+ */
+MUST_CHECK int http_connection_begin_upgrade(struct http_connection *peer, struct error *err);
+void http_connections_end_upgrade(struct http_connections *connections);
 
-struct traffic peer_traffic(struct peer *peer);
+struct http_stats http_connection_stats(struct http_connection *peer);
 
 /* Of a key that has been revoked. */
-void peers_cut_key(struct peers *peers, const char *key_id);
+void http_connections_disconnect_key(struct http_connections *connections, const char *key_id);
 
 /* Cuts off all, those that join later too, once none is in a request or at a steady deadline.
  * Then it waits for those that were upgraded. */
-void peers_dismiss(struct peers *peers, int64_t deadline);
+void http_connections_shutdown(struct http_connections *connections, int64_t deadline);

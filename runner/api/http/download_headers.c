@@ -27,7 +27,7 @@ static bool take_number(const char **text, uint64_t *out_number)
 }
 
 /* Reads a Range, which may be NULL, for a file of `size` bytes. */
-static enum range_kind range_parse(const char *header, uint64_t size, struct byte_range *out_part)
+static enum range_kind range_parse(const char *header, uint64_t size, struct http_range *out_part)
 {
 	if (!header || !text_starts_any_case(header, "bytes="))
 		return RANGE_NONE;
@@ -42,7 +42,7 @@ static enum range_kind range_parse(const char *header, uint64_t size, struct byt
 		return RANGE_NONE;
 	if (!has_first && last > 0 && size == 0) /* satisfiable, but no Content-Range can say so */
 		return RANGE_NONE;
-	struct byte_range part = { has_first ? first : size - MIN(last, size),
+	struct http_range part = { has_first ? first : size - MIN(last, size),
 		                   has_first && last < size ? last + 1 : size };
 	if (part.start >= part.end)
 		return RANGE_UNSATISFIABLE;
@@ -50,7 +50,7 @@ static enum range_kind range_parse(const char *header, uint64_t size, struct byt
 	return RANGE_PART;
 }
 
-bool tags_include(const char *header, const char *tag, bool takes_weak)
+bool http_etag_matches(const char *header, const char *tag, bool takes_weak)
 {
 	for (size_t size; *(header += strspn(header, BLANKS ",")); header += size) {
 		if (takes_weak && strncmp(header, "W/", 2) == 0)
@@ -65,7 +65,7 @@ bool tags_include(const char *header, const char *tag, bool takes_weak)
 
 /* RFC 6266: an ASCII stand-in, and the name itself as RFC 8187 encodes it. Clients write that one
  * to disk and show it, so what isn't printable UTF-8 is spelled out first. */
-void call_set_filename(struct call *call, bool is_inline, const char *name)
+void http_call_set_filename(struct http_call *call, bool is_inline, const char *name)
 {
 	AUTO_BUFFER struct buffer shown = { 0 }, plain = { 0 }, encoded = { 0 };
 	for (const char *c = text_for_terminal(&shown, name); *c; c++) {
@@ -78,22 +78,23 @@ void call_set_filename(struct call *call, bool is_inline, const char *name)
 			buffer_append(&plain, isascii(byte) && !strchr("\"\\%;", byte) ? c : "_",
 			              1);
 	}
-	call_set_header(call, "Content-Disposition", "%s; filename=\"%s\"; filename*=UTF-8''%s",
-	                is_inline ? "inline" : "attachment", buffer_text(&plain),
-	                buffer_text(&encoded));
+	http_call_set_header(
+		call, "Content-Disposition", "%s; filename=\"%s\"; filename*=UTF-8''%s",
+		is_inline ? "inline" : "attachment", buffer_text(&plain), buffer_text(&encoded));
 }
 
-int call_choose_part(struct call *call, struct byte_range *part, struct error *err)
+int http_call_apply_range(struct http_call *call, struct http_range *part, struct error *err)
 {
 	uint64_t size = part->end;
-	enum range_kind kind = range_parse(call_header(call, "Range"), size, part);
+	enum range_kind kind = range_parse(http_call_header(call, "Range"), size, part);
 	if (kind == RANGE_NONE)
 		return 200;
 	if (kind == RANGE_UNSATISFIABLE) {
-		call_set_header(call, "Content-Range", "bytes */%" PRIu64, size);
-		return call_refuse(call, 416, err, "Range: the file has %" PRIu64 " bytes", size);
+		http_call_set_header(call, "Content-Range", "bytes */%" PRIu64, size);
+		return http_call_fail(call, 416, err, "Range: the file has %" PRIu64 " bytes",
+		                      size);
 	}
-	call_set_header(call, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
-	                part->start, part->end - 1, size);
+	http_call_set_header(call, "Content-Range", "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64,
+	                     part->start, part->end - 1, size);
 	return 206;
 }

@@ -6,8 +6,8 @@
 #define BLOCK (64 * KIB)
 
 struct form {
-	struct sink parts;
-	part_opener *open;
+	struct http_body_sink parts;
+	http_form_part_fn *open;
 	struct MHD_PostProcessor *parser;
 	struct buffer empty_part; /* the names of the open one, for as long as it has had no byte */
 	struct error *err;        /* of the call that is feeding the parser */
@@ -50,14 +50,14 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 		return 0;
 	if (form->rc != 0)
 		return form->rc;
-	return error_say(err, EINVAL, "the body isn't multipart/form-data with that boundary");
+	return error_msg(err, EINVAL, "the body isn't multipart/form-data with that boundary");
 }
 
 static int finish(void *context, struct error *err)
 {
 	struct form *form = context;
 	if (MHD_destroy_post_processor(TAKE(form->parser)) != MHD_YES)
-		return error_say(err, EINVAL, "the form is cut short: it has no last boundary");
+		return error_msg(err, EINVAL, "the form is cut short: it has no last boundary");
 	return form->parts.finish(form->parts.context, err);
 }
 
@@ -70,8 +70,8 @@ static void end(void *context)
 	free(form);
 }
 
-int call_take_form(struct call *call, const struct sink *parts, part_opener *open,
-                   struct error *err)
+int http_call_read_form(struct http_call *call, const struct http_body_sink *parts,
+                        http_form_part_fn *open, struct error *err)
 {
 	struct form *form = malloc(sizeof(*form));
 	if (!form) {
@@ -79,8 +79,8 @@ int call_take_form(struct call *call, const struct sink *parts, part_opener *ope
 		return error_oom(err);
 	}
 	*form = (struct form){ *parts, open,
-		               MHD_create_post_processor(VISIT_OF(call)->connection, BLOCK,
-		                                         take_piece, form) };
-	call_take_body(call, &(struct sink){ form, write_bytes, finish, end });
-	return form->parser ? 0 : error_say(err, EINVAL, "Content-Type: has no usable boundary");
+		               MHD_create_post_processor(REQUEST_STATE_OF(call)->mhd_connection,
+		                                         BLOCK, take_piece, form) };
+	http_call_read_body(call, &(struct http_body_sink){ form, write_bytes, finish, end });
+	return form->parser ? 0 : error_msg(err, EINVAL, "Content-Type: has no usable boundary");
 }

@@ -10,7 +10,7 @@ enum {
 };
 
 struct gunzip {
-	struct sink plain;
+	struct http_body_sink plain;
 	z_stream stream;
 	bool is_whole; /* it has stopped between two members */
 	unsigned char block[BLOCK];
@@ -28,7 +28,7 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 		stream->avail_out = sizeof(gunzip->block);
 		int result = inflate(stream, Z_NO_FLUSH);
 		if (result < 0 && result != Z_BUF_ERROR)
-			return error_say(err, EINVAL, "the body isn't gzip: %s",
+			return error_msg(err, EINVAL, "the body isn't gzip: %s",
 			                 stream->msg ?: zError(result));
 		gunzip->is_whole = result == Z_STREAM_END && inflateReset(stream) == Z_OK;
 		rc = gunzip->plain.write(gunzip->plain.context, gunzip->block,
@@ -41,7 +41,7 @@ static int finish(void *context, struct error *err)
 {
 	struct gunzip *gunzip = context;
 	return gunzip->is_whole ? gunzip->plain.finish(gunzip->plain.context, err)
-	                        : error_say(err, EINVAL, "the gzip body is cut short");
+	                        : error_msg(err, EINVAL, "the gzip body is cut short");
 }
 
 static void end(void *context)
@@ -52,7 +52,8 @@ static void end(void *context)
 	free(gunzip);
 }
 
-int call_take_gzip(struct call *call, const struct sink *plain, struct error *err)
+int http_call_read_gzip(struct http_call *call, const struct http_body_sink *plain,
+                        struct error *err)
 {
 	struct gunzip *gunzip = calloc(1, sizeof(*gunzip));
 	if (!gunzip) {
@@ -60,6 +61,6 @@ int call_take_gzip(struct call *call, const struct sink *plain, struct error *er
 		return error_oom(err);
 	}
 	gunzip->plain = *plain;
-	call_take_body(call, &(struct sink){ gunzip, write_bytes, finish, end });
+	http_call_read_body(call, &(struct http_body_sink){ gunzip, write_bytes, finish, end });
 	return inflateInit2(&gunzip->stream, GZIP_WINDOW) == Z_OK ? 0 : error_oom(err);
 }

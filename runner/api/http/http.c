@@ -3,14 +3,14 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 #include "runner/api/e2b/e2b.h"
-#include "runner/service/settings.h"
 #include "runner/api/http/internal.h"
+#include "runner/service/settings.h"
 
 struct http {
-	struct premises base;
+	struct http_server base;
 	struct tickets tickets;
 	pthread_mutex_t lock; /* for the listener */
-	struct listener *listener;
+	struct http_listener *listener;
 };
 
 struct http *http_new(struct jobs *jobs, const struct settings *settings)
@@ -18,7 +18,8 @@ struct http *http_new(struct jobs *jobs, const struct settings *settings)
 	struct http *http = calloc(1, sizeof(*http));
 	if (!http)
 		return NULL;
-	http->base = (struct premises){ jobs, settings, e2b_new(jobs), .tickets = &http->tickets };
+	http->base =
+		(struct http_server){ jobs, settings, e2b_new(jobs), .tickets = &http->tickets };
 	if (!http->base.e2b)
 		free(TAKE(http));
 	return http;
@@ -33,16 +34,17 @@ void http_free(struct http *http, int64_t deadline)
 	free(http);
 }
 
-static int replace_listener(struct http *http, struct http_order order, struct error *err)
+static int replace_listener(struct http *http, struct http_listen_params order, struct error *err)
 {
 	const struct settings *settings = http->base.settings;
 	if (!order.address)
 		order.address = settings->listen ?: DEFAULT_LISTEN;
 	if (!order.tls_cert)
-		order = (struct http_order){ order.address, settings->tls_cert, settings->tls_key };
-	if (http->listener && listener_fulfils(http->listener, &order))
+		order = (struct http_listen_params){ order.address, settings->tls_cert,
+			                             settings->tls_key };
+	if (http->listener && listener_matches(http->listener, &order))
 		return 0;
-	struct listener *next;
+	struct http_listener *next;
 	int rc = listener_start(&http->base, &order, http->listener, &next, err);
 	if (rc < 0)
 		return rc;
@@ -51,25 +53,25 @@ static int replace_listener(struct http *http, struct http_order order, struct e
 	return 0;
 }
 
-int http_listen(struct http *http, const struct http_order *order, struct http_place *out_place,
-                struct error *err)
+int http_listen(struct http *http, const struct http_listen_params *order,
+                struct http_address *out_place, struct error *err)
 {
 	HOLD(&http->lock);
 	bool stays = http->listener && !order->address && !order->tls_cert;
 	int rc = stays ? 0 : replace_listener(http, *order, err);
 	if (rc == 0)
-		*out_place = *listener_place(http->listener);
+		*out_place = *listener_address(http->listener);
 	return rc;
 }
 
-int http_listen_anyhow(struct http *http, struct http_place *out_place, struct error *err)
+int http_ensure_listening(struct http *http, struct http_address *out_place, struct error *err)
 {
 	HOLD(&http->lock);
-	int rc = http->listener ? 0 : replace_listener(http, (struct http_order){ 0 }, err);
+	int rc = http->listener ? 0 : replace_listener(http, (struct http_listen_params){ 0 }, err);
 	if (rc == -EADDRINUSE && !http->base.settings->listen)
-		rc = replace_listener(http, (struct http_order){ "0" }, err);
+		rc = replace_listener(http, (struct http_listen_params){ "0" }, err);
 	if (rc == 0)
-		*out_place = *listener_place(http->listener);
+		*out_place = *listener_address(http->listener);
 	return rc;
 }
 
@@ -85,9 +87,9 @@ int http_issue_ticket(struct http *http, const char *tenant, struct ticket *out_
 	return tickets_issue(&http->tickets, tenant, out_ticket, err);
 }
 
-void http_cut_key(struct http *http, const char *key_id)
+void http_disconnect_key(struct http *http, const char *key_id)
 {
 	HOLD(&http->lock);
 	if (http->listener)
-		peers_cut_key(listener_peers(http->listener), key_id);
+		http_connections_disconnect_key(listener_connections(http->listener), key_id);
 }

@@ -6,19 +6,19 @@
  */
 #pragma once
 
-#include "runner/service/jobs.h"
 #include "runner/api/http/tickets.h"
+#include "runner/service/jobs.h"
 #include "runner/service/settings.h"
 
 struct http;
 
 /* What is NULL is as in the settings. With no address and no TLS, a listener stays as it is. */
-struct http_order {
+struct http_listen_params {
 	const char *address;
 	const char *tls_cert, *tls_key; /* as PEM; both or neither */
 };
 
-struct http_place {
+struct http_address {
 	char url[300];
 	bool is_exposed; /* beyond loopback, without TLS */
 	struct port_origin port_origin;
@@ -30,12 +30,12 @@ struct http *http_new(struct jobs *jobs, const struct settings *settings);
 void http_free(struct http *http, int64_t deadline);
 
 /* Starts to listen, or moves there, which ends the open connections. A failure changes nothing. */
-MUST_CHECK int http_listen(struct http *http, const struct http_order *order,
-                           struct http_place *out_place, struct error *err);
+MUST_CHECK int http_listen(struct http *http, const struct http_listen_params *order,
+                           struct http_address *out_place, struct error *err);
 
 /* The same if it is off. Unless the settings name one, any free port does if the usual is taken. */
-MUST_CHECK int http_listen_anyhow(struct http *http, struct http_place *out_place,
-                                  struct error *err);
+MUST_CHECK int http_ensure_listening(struct http *http, struct http_address *out_place,
+                                     struct error *err);
 void http_stop_listening(struct http *http);
 
 /* For /signin. */
@@ -43,4 +43,4 @@ MUST_CHECK int http_issue_ticket(struct http *http, const char *tenant, struct t
                                  struct error *err);
 
 /* Ends what is in progress with a key that has been revoked. */
-void http_cut_key(struct http *http, const char *key_id);
+void http_disconnect_key(struct http *http, const char *key_id);

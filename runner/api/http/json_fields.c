@@ -13,24 +13,25 @@ static int error_type(const json_t *value, const char *wanted, struct error *err
 		[JSON_INTEGER] = "a number", [JSON_REAL] = "a number",  [JSON_TRUE] = "true",
 		[JSON_FALSE] = "false",      [JSON_NULL] = "null",
 	};
-	return error_say(err, EINVAL, "must be %s, not %s", wanted, names[json_typeof(value)]);
+	return error_msg(err, EINVAL, "must be %s, not %s", wanted, names[json_typeof(value)]);
 }
 
-static int error_unknown(const struct field *fields, struct error *err)
+static int error_unknown(const struct json_field *fields, struct error *err)
 {
 	AUTO_BUFFER struct buffer known = { 0 };
-	for (const struct field *field = fields; field->name; field++)
+	for (const struct json_field *field = fields; field->name; field++)
 		buffer_printf(&known, "%s%s", field == fields ? "" : ", ", field->name);
-	return error_say(err, EINVAL, "there is no such field; there are %s", buffer_text(&known));
+	return error_msg(err, EINVAL, "there is no such field; there are %s", buffer_text(&known));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): only as deep as the tables */
-int fields_read(const json_t *object, const struct field *fields, void *target, struct error *err)
+int json_fields_read(const json_t *object, const struct json_field *fields, void *target,
+                     struct error *err)
 {
 	const char *name;
 	const json_t *value;
 	json_object_foreach ((json_t *)object, name, value) {
-		const struct field *field = fields;
+		const struct json_field *field = fields;
 		while (field->name && strcmp(field->name, name) != 0)
 			field++;
 		if (json_is_null(value) && field->name)
@@ -39,11 +40,11 @@ int fields_read(const json_t *object, const struct field *fields, void *target, 
 		bool is_nested = field->fields && json_is_object(value);
 		int rc = field->read    ? field->read(value, place, err)
 		         : !field->name ? error_unknown(fields, err)
-		         : is_nested    ? fields_read(value, field->fields, place, err)
+		         : is_nested    ? json_fields_read(value, field->fields, place, err)
 		                        : error_type(value, "an object", err);
 		if (rc < 0 && is_nested && err) {
 			struct error inner = *err;
-			return error_say(err, -rc, "%s.%s", name, inner.text);
+			return error_msg(err, -rc, "%s.%s", name, inner.text);
 		}
 		if (rc < 0)
 			return error_wrap(err, rc, "%.100s", name);
@@ -56,11 +57,11 @@ static int check_string(const json_t *value, struct error *err)
 	if (!json_is_string(value))
 		return error_type(value, "a string", err);
 	if (strlen(json_string_value(value)) != json_string_length(value))
-		return error_say(err, EINVAL, "must have no NUL character");
+		return error_msg(err, EINVAL, "must have no NUL character");
 	return 0;
 }
 
-int field_flag(const json_t *value, void *place, struct error *err)
+int json_field_flag(const json_t *value, void *place, struct error *err)
 {
 	if (!json_is_boolean(value))
 		return error_type(value, "true or false", err);
@@ -68,18 +69,18 @@ int field_flag(const json_t *value, void *place, struct error *err)
 	return 0;
 }
 
-int field_text(const json_t *value, void *place, struct error *err)
+int json_field_text(const json_t *value, void *place, struct error *err)
 {
 	int rc = check_string(value, err);
 	if (rc < 0)
 		return rc;
 	if (json_string_length(value) == 0)
-		return error_say(err, EINVAL, "must not be empty");
+		return error_msg(err, EINVAL, "must not be empty");
 	*(const char **)place = json_string_value(value);
 	return 0;
 }
 
-int field_words(const json_t *value, void *place, struct error *err)
+int json_field_string_array(const json_t *value, void *place, struct error *err)
 {
 	if (!json_is_array(value))
 		return error_type(value, "an array of strings", err);
@@ -96,11 +97,11 @@ int field_words(const json_t *value, void *place, struct error *err)
 	return words ? 0 : error_oom(err);
 }
 
-int field_command(const json_t *value, void *place, struct error *err)
+int json_field_command(const json_t *value, void *place, struct error *err)
 {
-	int rc = field_words(value, place, err);
+	int rc = json_field_string_array(value, place, err);
 	if (rc == 0 && json_string_length(json_array_get(value, 0)) == 0)
-		return error_say(err, EINVAL, "must start with the name of a program");
+		return error_msg(err, EINVAL, "must start with the name of a program");
 	return rc;
 }
 
@@ -109,11 +110,11 @@ static int check_strings_by_name(const json_t *object, size_t most, struct error
 	if (!json_is_object(object))
 		return error_type(object, "an object of strings", err);
 	if (json_object_size(object) > most)
-		return error_say(err, EINVAL, "more than the limit of %zu", most);
+		return error_msg(err, EINVAL, "more than the limit of %zu", most);
 	const char *name;
 	const json_t *value;
 	json_object_foreach ((json_t *)object, name, value) {
-		int rc = !*name                ? error_say(err, EINVAL, "a name must not be empty")
+		int rc = !*name                ? error_msg(err, EINVAL, "a name must not be empty")
 		         : json_is_null(value) ? 0
 		                               : check_string(value, err);
 		if (rc < 0)
@@ -122,7 +123,7 @@ static int check_strings_by_name(const json_t *object, size_t most, struct error
 	return 0;
 }
 
-int field_env(const json_t *value, void *place, struct error *err)
+int json_field_env(const json_t *value, void *place, struct error *err)
 {
 	int rc = check_strings_by_name(value, SANDBOX_VARIABLES_MAX, err);
 	if (rc < 0)
@@ -134,7 +135,7 @@ int field_env(const json_t *value, void *place, struct error *err)
 	const json_t *text;
 	json_object_foreach ((json_t *)value, name, text) {
 		if (strchr(name, '='))
-			return error_say(err, EINVAL, "'%.100s': a name must have no '='", name);
+			return error_msg(err, EINVAL, "'%.100s': a name must have no '='", name);
 		if (json_is_null(text))
 			continue;
 		struct buffer pair = { 0 };
@@ -146,7 +147,7 @@ int field_env(const json_t *value, void *place, struct error *err)
 	return 0;
 }
 
-int field_labels(const json_t *value, void *place, struct error *err)
+int json_field_labels(const json_t *value, void *place, struct error *err)
 {
 	int rc = check_strings_by_name(value, LABELS_MAX, err);
 	if (rc < 0)
@@ -155,7 +156,7 @@ int field_labels(const json_t *value, void *place, struct error *err)
 	const char *name;
 	json_object_foreach ((json_t *)value, name, text) {
 		if (strlen(name) > LABEL_KEY_MAX || json_string_length(text) > LABEL_VALUE_MAX)
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "'%.40s': a name may have %d bytes, and a value %d", name,
 			                 LABEL_KEY_MAX, LABEL_VALUE_MAX);
 		if (!json_is_null(text) && json_object_set(labels, name, text) < 0)
@@ -184,7 +185,7 @@ static int spell_quantity(const json_t *value, struct buffer *text, struct error
 	return text->failed ? error_oom(err) : 0;
 }
 
-int field_duration(const json_t *value, void *place, struct error *err)
+int json_field_duration(const json_t *value, void *place, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	return spell_quantity(value, &text, err) ?: duration_parse(buffer_text(&text), place, err);
@@ -195,20 +196,20 @@ static int read_quota(const json_t *value, int (*parse)(const char *, uint64_t *
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	int rc = spell_quantity(value, &text, err) ?: parse(buffer_text(&text), quota, err);
-	return rc == 0 && *quota == 0 ? error_say(err, ERANGE, "must be more than 0") : rc;
+	return rc == 0 && *quota == 0 ? error_msg(err, ERANGE, "must be more than 0") : rc;
 }
 
-int field_size(const json_t *value, void *place, struct error *err)
+int json_field_size(const json_t *value, void *place, struct error *err)
 {
 	return read_quota(value, size_parse, place, err);
 }
 
-int field_count(const json_t *value, void *place, struct error *err)
+int json_field_count(const json_t *value, void *place, struct error *err)
 {
 	return read_quota(value, count_parse, place, err);
 }
 
-int field_cpus(const json_t *value, void *place, struct error *err)
+int json_field_cpus(const json_t *value, void *place, struct error *err)
 {
 	return read_quota(value, cpus_parse, place, err);
 }

@@ -16,17 +16,17 @@ union socket_address {
 	struct sockaddr_in6 v6;
 };
 
-struct listener {
-	struct premises premises;
+struct http_listener {
+	struct http_server server;
 	char *address, *tls_cert, *tls_key; /* as ordered; the last two are "" without TLS */
 	int socket;
 	union socket_address bound;
-	struct http_place place;
+	struct http_address place;
 	struct MHD_Daemon *daemon;
 };
 
-static int bind_socket(struct listener *listener, const struct addrinfo *found,
-                       const struct listener *predecessor, struct error *err)
+static int bind_socket(struct http_listener *listener, const struct addrinfo *found,
+                       const struct http_listener *predecessor, struct error *err)
 {
 	bool shares =
 		predecessor && memcmp(&predecessor->bound, found->ai_addr, found->ai_addrlen) == 0;
@@ -43,10 +43,10 @@ static int bind_socket(struct listener *listener, const struct addrinfo *found,
 	return 0;
 }
 
-static void describe_place(struct listener *listener, const char *host)
+static void describe_place(struct http_listener *listener, const char *host)
 {
 	const union socket_address *bound = &listener->bound;
-	bool is_v6 = bound->any.sa_family == AF_INET6, is_tls = listener->premises.is_tls;
+	bool is_v6 = bound->any.sa_family == AF_INET6, is_tls = listener->server.is_tls;
 	bool is_loopback =
 		is_v6 ? IN6_IS_ADDR_LOOPBACK(&bound->v6.sin6_addr)
 		      : ntohl(bound->v4.sin_addr.s_addr) >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET;
@@ -56,13 +56,13 @@ static void describe_place(struct listener *listener, const char *host)
 	(void)snprintf(listener->place.url, sizeof(listener->place.url),
 	               strchr(host, ':') ? "%s://[%.255s]:%u" : "%s://%.255s:%u",
 	               is_tls ? "https" : "http", host, port);
-	listener->premises.port = port;
-	listener->place.port_origin = listener->premises.port_origin =
-		port_origin_of(&listener->premises.settings->port_domain, is_tls, port);
+	listener->server.port = port;
+	listener->place.port_origin = listener->server.port_origin =
+		port_origin_of(&listener->server.settings->port_domain, is_tls, port);
 	listener->place.is_exposed = !is_loopback && !is_tls;
 }
 
-static int open_socket(struct listener *listener, const struct listener *predecessor,
+static int open_socket(struct http_listener *listener, const struct http_listener *predecessor,
                        struct error *err)
 {
 	struct listen_address address;
@@ -72,7 +72,7 @@ static int open_socket(struct listener *listener, const struct listener *predece
 	struct addrinfo hints = { .ai_socktype = SOCK_STREAM, .ai_flags = AI_NUMERICSERV }, *found;
 	int code = getaddrinfo(address.host, address.port, &hints, &found);
 	if (code != 0)
-		return error_say(err, EINVAL, "listen on %s: %s", listener->address,
+		return error_msg(err, EINVAL, "listen on %s: %s", listener->address,
 		                 gai_strerror(code));
 	/* Of a name with both kinds, every client tries IPv4, and only some IPv6. */
 	const struct addrinfo *chosen = found;
@@ -90,56 +90,57 @@ static size_t leave_escaped(void *unused, struct MHD_Connection *connection, cha
 	return strlen(text);
 }
 
-static int start_daemon(struct listener *listener, struct error *err)
+static int start_daemon(struct http_listener *listener, struct error *err)
 {
-	struct premises *premises = &listener->premises;
+	struct http_server *server = &listener->server;
 	int own = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0); /* which the library closes */
 	if (own < 0)
 		return error_set(err, errno, "listen on %s", listener->address);
 	struct MHD_OptionItem options[] = {
 		{ MHD_OPTION_LISTEN_SOCKET, own },
-		{ MHD_OPTION_CONNECTION_LIMIT, PEERS_MAX },
+		{ MHD_OPTION_CONNECTION_LIMIT, HTTP_CONNECTIONS_MAX },
 		{ MHD_OPTION_CONNECTION_MEMORY_LIMIT, CONNECTION_MEMORY },
-		{ MHD_OPTION_CONNECTION_TIMEOUT, IDLE_SECONDS },
-		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)intake_connection, premises },
-		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)intake_target, premises },
-		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)intake_done, premises },
+		{ MHD_OPTION_CONNECTION_TIMEOUT, HTTP_IDLE_SECONDS },
+		{ MHD_OPTION_NOTIFY_CONNECTION, (intptr_t)mhd_on_connection, server },
+		{ MHD_OPTION_URI_LOG_CALLBACK, (intptr_t)mhd_on_uri, server },
+		{ MHD_OPTION_NOTIFY_COMPLETED, (intptr_t)mhd_on_completed, server },
 		{ MHD_OPTION_UNESCAPE_CALLBACK, (intptr_t)leave_escaped },
-		{ premises->is_tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0,
-		  TLS_VERSIONS },
+		{ server->is_tls ? MHD_OPTION_HTTPS_PRIORITIES : MHD_OPTION_END, 0, TLS_VERSIONS },
 		{ MHD_OPTION_HTTPS_MEM_CERT, 0, listener->tls_cert },
 		{ MHD_OPTION_HTTPS_MEM_KEY, 0, listener->tls_key },
 		{ MHD_OPTION_END },
 	};
 	unsigned flags = MHD_USE_POLL_INTERNAL_THREAD | MHD_USE_THREAD_PER_CONNECTION |
-	                 MHD_USE_ITC | MHD_ALLOW_UPGRADE | (premises->is_tls ? MHD_USE_TLS : 0);
-	listener->daemon = MHD_start_daemon(flags, 0, NULL, NULL, intake_request, premises,
+	                 MHD_USE_ITC | MHD_ALLOW_UPGRADE | (server->is_tls ? MHD_USE_TLS : 0);
+	listener->daemon = MHD_start_daemon(flags, 0, NULL, NULL, mhd_on_request, server,
 	                                    MHD_OPTION_ARRAY, options, MHD_OPTION_END);
 	if (listener->daemon)
 		return 0;
-	return error_say(err, EIO, "libmicrohttpd didn't start%s",
-	                 premises->is_tls ? ": GnuTLS may not take this certificate or key" : "");
+	return error_msg(err, EIO, "libmicrohttpd didn't start%s",
+	                 server->is_tls ? ": GnuTLS may not take this certificate or key" : "");
 }
 
-int listener_start(const struct premises *base, const struct http_order *order,
-                   const struct listener *predecessor, struct listener **out_listener,
+int listener_start(const struct http_server *base, const struct http_listen_params *order,
+                   const struct http_listener *predecessor, struct http_listener **out_listener,
                    struct error *err)
 {
 	int rc = order->tls_cert ? tls_pair_check(order->tls_cert, order->tls_key, err) : 0;
 	if (rc < 0)
 		return rc;
-	struct listener *listener = malloc(sizeof(*listener));
+	struct http_listener *listener = malloc(sizeof(*listener));
 	if (!listener)
 		return error_oom(err);
-	*listener = (struct listener){ *base, strdup(order->address), strdup(order->tls_cert ?: ""),
-		                       strdup(order->tls_key ?: ""), .socket = -1 };
-	listener->premises.is_tls = order->tls_cert != NULL;
+	*listener = (struct http_listener){ *base, strdup(order->address),
+		                            strdup(order->tls_cert ?: ""),
+		                            strdup(order->tls_key ?: ""), .socket = -1 };
+	listener->server.is_tls = order->tls_cert != NULL;
 	if (!listener->address || !listener->tls_cert || !listener->tls_key)
 		rc = error_oom(err);
 	if (rc == 0)
 		rc = open_socket(listener, predecessor, err);
 	if (rc == 0)
-		rc = peers_start(&listener->premises.peers, err) ?: start_daemon(listener, err);
+		rc = http_connections_start(&listener->server.connections, err)
+		             ?: start_daemon(listener, err);
 	if (rc < 0)
 		listener_stop(listener, 0);
 	else
@@ -147,15 +148,15 @@ int listener_start(const struct premises *base, const struct http_order *order,
 	return rc;
 }
 
-void listener_stop(struct listener *listener, int64_t deadline)
+void listener_stop(struct http_listener *listener, int64_t deadline)
 {
 	if (!listener)
 		return;
 	if (listener->daemon) {
-		peers_dismiss(listener->premises.peers, deadline);
+		http_connections_shutdown(listener->server.connections, deadline);
 		MHD_stop_daemon(listener->daemon);
 	}
-	peers_stop(listener->premises.peers);
+	http_connections_stop(listener->server.connections);
 	close_fd(&listener->socket);
 	free(listener->address);
 	free(listener->tls_cert);
@@ -163,19 +164,19 @@ void listener_stop(struct listener *listener, int64_t deadline)
 	free(listener);
 }
 
-bool listener_fulfils(const struct listener *listener, const struct http_order *order)
+bool listener_matches(const struct http_listener *listener, const struct http_listen_params *order)
 {
 	return strcmp(listener->address, order->address) == 0 &&
 	       strcmp(listener->tls_cert, order->tls_cert ?: "") == 0 &&
 	       strcmp(listener->tls_key, order->tls_key ?: "") == 0;
 }
 
-const struct http_place *listener_place(const struct listener *listener)
+const struct http_address *listener_address(const struct http_listener *listener)
 {
 	return &listener->place;
 }
 
-struct peers *listener_peers(const struct listener *listener)
+struct http_connections *listener_connections(const struct http_listener *listener)
 {
-	return listener->premises.peers;
+	return listener->server.connections;
 }

@@ -1,4 +1,5 @@
-/* mhd_callbacks.c - a request's course, as libmicrohttpd reports it: its head, its body, and its end. */
+/* mhd_callbacks.c - a request's course, as libmicrohttpd reports it: its head, its body, and its
+ * end. */
 #include "fs/base/cleanup.h"
 #include "fs/base/units.h"
 #include "runner/api/http/internal.h"
@@ -6,150 +7,156 @@
 /* Most clients read no reply until they have sent all, so this much is read for their sake. */
 #define DROPPED_MAX (256 * MIB)
 
-void intake_connection(void *premises, struct MHD_Connection *connection, void **peer,
+void mhd_on_connection(void *server, struct MHD_Connection *connection, void **peer,
                        enum MHD_ConnectionNotificationCode code)
 {
 	if (code == MHD_CONNECTION_NOTIFY_CLOSED) {
-		peer_leave(*peer);
+		http_connection_remove(*peer);
 		return;
 	}
-	*peer = peer_join(
-		((struct premises *)premises)->peers,
+	*peer = http_connection_add(
+		((struct http_server *)server)->connections,
 		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_CONNECTION_FD)->connect_fd);
 }
 
-void *intake_target(void *context, const char *target, struct MHD_Connection *connection)
+void *mhd_on_uri(void *context, const char *target, struct MHD_Connection *connection)
 {
-	const struct premises *premises = context;
-	struct peer *peer = MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
-	                            ->socket_context;
+	const struct http_server *server = context;
+	struct http_connection *peer =
+		MHD_get_connection_info(connection, MHD_CONNECTION_INFO_SOCKET_CONTEXT)
+			->socket_context;
 	size_t size = strlen(target ?: "") + 1;
-	struct visit *visit = peer ? malloc(sizeof(*visit) + size) : NULL;
-	if (!visit)
+	struct http_request_state *request_state =
+		peer ? malloc(sizeof(*request_state) + size) : NULL;
+	if (!request_state)
 		return NULL;
-	*visit = (struct visit){
-		{ premises->jobs, premises->settings, premises->e2b }, premises, connection, peer
+	*request_state = (struct http_request_state){
+		{ server->jobs, server->settings, server->e2b }, server, connection, peer
 	};
-	memcpy(visit->target, target ?: "", size);
-	return visit;
+	memcpy(request_state->target, target ?: "", size);
+	return request_state;
 }
 
-static void close_sink(struct visit *visit)
+static void close_sink(struct http_request_state *request_state)
 {
-	if (visit->sink.close)
-		visit->sink.close(visit->sink.context);
-	visit->sink = (struct sink){ 0 };
+	if (request_state->sink.close)
+		request_state->sink.close(request_state->sink.context);
+	request_state->sink = (struct http_body_sink){ 0 };
 }
 
-static void fail(struct visit *visit, const struct error *failure)
+static void fail(struct http_request_state *request_state, const struct error *failure)
 {
-	close_sink(visit);
-	reply_failure(visit, failure);
+	close_sink(request_state);
+	reply_failure(request_state, failure);
 }
 
 /* 0 for one that comes in chunks. */
-static uint64_t announced_size(const struct visit *visit)
+static uint64_t announced_size(const struct http_request_state *request_state)
 {
 	uint64_t size = 0;
-	const char *length = call_header(&visit->call, "Content-Length");
+	const char *length = http_call_header(&request_state->call, "Content-Length");
 	return length && count_parse(length, &size, NULL) < 0 ? UINT64_MAX : size;
 }
 
-static int prepare_for_body(struct visit *visit, struct error *err)
+static int prepare_for_body(struct http_request_state *request_state, struct error *err)
 {
-	enum body_kind kind = visit->route->body;
-	const struct dialect *dialect = visit->route->dialect;
-	const char *coding = call_header(&visit->call, "Content-Encoding");
+	enum http_body_kind kind = request_state->route->body;
+	const struct http_dialect *dialect = request_state->route->dialect;
+	const char *coding = http_call_header(&request_state->call, "Content-Encoding");
 	if (kind == BODY_NONE)
 		return 0;
-	if (coding && !(dialect && dialect->takes_coded_bodies) &&
+	if (coding && !(dialect && dialect->accepts_content_encoding) &&
 	    strcasecmp(coding, "identity") != 0)
-		return call_refuse(&visit->call, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, err,
-		                   "Content-Encoding: the body must be sent as it is");
-	return kind == BODY_JSON ? body_expect(visit, announced_size(visit), err)
-	                         : visit->route->handle(&visit->call, err);
+		return http_call_fail(&request_state->call, MHD_HTTP_UNSUPPORTED_MEDIA_TYPE, err,
+		                      "Content-Encoding: the body must be sent as it is");
+	return kind == BODY_JSON
+	               ? body_check_size(request_state, announced_size(request_state), err)
+	               : request_state->route->handle(&request_state->call, err);
 }
 
-static enum MHD_Result take_head(struct visit *visit, const char *path)
+static enum MHD_Result take_head(struct http_request_state *request_state, const char *path)
 {
 	struct error err;
-	int rc = router_find(visit, path, &err)
-	                 ?: access_admit(visit, &err) ?: prepare_for_body(visit, &err);
-	visit_restart_clock(visit);
+	int rc = router_find(request_state, path, &err)
+	                 ?: access_authorize(request_state, &err) ?: prepare_for_body(request_state, &err);
+	request_state_reset_timeout(request_state);
 	if (rc == 0)
 		return MHD_YES;
-	fail(visit, &err);
-	bool spares_body =
-		call_header(&visit->call, "Expect") || announced_size(visit) > DROPPED_MAX;
-	return spares_body || !visit->reply ? reply_send(visit) : MHD_YES;
+	fail(request_state, &err);
+	bool spares_body = http_call_header(&request_state->call, "Expect") ||
+	                   announced_size(request_state) > DROPPED_MAX;
+	return spares_body || !request_state->reply ? reply_send(request_state) : MHD_YES;
 }
 
-static int collect(struct visit *visit, const char *bytes, size_t size, struct error *err)
+static int collect(struct http_request_state *request_state, const char *bytes, size_t size,
+                   struct error *err)
 {
-	int rc = body_expect(visit, visit->json.size + size, err);
-	return rc < 0 || buffer_append(&visit->json, bytes, size) ? rc : error_oom(err);
+	int rc = body_check_size(request_state, request_state->json.size + size, err);
+	return rc < 0 || buffer_append(&request_state->json, bytes, size) ? rc : error_oom(err);
 }
 
-static enum MHD_Result take_bytes(struct visit *visit, const char *bytes, size_t size)
+static enum MHD_Result take_bytes(struct http_request_state *request_state, const char *bytes,
+                                  size_t size)
 {
-	if (visit->reply || visit->route->body == BODY_NONE)
-		return (visit->dropped += size) <= DROPPED_MAX ? MHD_YES : MHD_NO;
+	if (request_state->reply || request_state->route->body == BODY_NONE)
+		return (request_state->dropped += size) <= DROPPED_MAX ? MHD_YES : MHD_NO;
 	struct error err;
-	int rc = visit->sink.write ? visit->sink.write(visit->sink.context, bytes, size, &err)
-	                           : collect(visit, bytes, size, &err);
-	visit_restart_clock(visit);
+	int rc = request_state->sink.write
+	                 ? request_state->sink.write(request_state->sink.context, bytes, size, &err)
+	                 : collect(request_state, bytes, size, &err);
+	request_state_reset_timeout(request_state);
 	if (rc == 0)
 		return MHD_YES;
-	fail(visit, &err);
-	return visit->reply ? MHD_YES : MHD_NO;
+	fail(request_state, &err);
+	return request_state->reply ? MHD_YES : MHD_NO;
 }
 
-static int answer(struct visit *visit, struct error *err)
+static int answer(struct http_request_state *request_state, struct error *err)
 {
-	if (visit->sink.finish)
-		return visit->sink.finish(visit->sink.context, err);
-	int rc = visit->route->body == BODY_JSON ? body_parse(visit, err) : 0;
-	return rc < 0 ? rc : visit->route->handle(&visit->call, err);
+	if (request_state->sink.finish)
+		return request_state->sink.finish(request_state->sink.context, err);
+	int rc = request_state->route->body == BODY_JSON ? body_parse(request_state, err) : 0;
+	return rc < 0 ? rc : request_state->route->handle(&request_state->call, err);
 }
 
-static enum MHD_Result take_end(struct visit *visit)
+static enum MHD_Result take_end(struct http_request_state *request_state)
 {
 	struct error err;
-	if (!visit->reply && answer(visit, &err) < 0)
-		fail(visit, &err);
-	close_sink(visit);
-	return reply_send(visit);
+	if (!request_state->reply && answer(request_state, &err) < 0)
+		fail(request_state, &err);
+	close_sink(request_state);
+	return reply_send(request_state);
 }
 
-enum MHD_Result intake_request(void *premises, struct MHD_Connection *connection, const char *path,
+enum MHD_Result mhd_on_request(void *server, struct MHD_Connection *connection, const char *path,
                                const char *method, const char *version, const char *bytes,
                                size_t *size, void **context)
 {
-	struct visit *visit = *context;
-	if (!visit)
+	struct http_request_state *request_state = *context;
+	if (!request_state)
 		return MHD_NO;
-	if (!visit->method) {
-		visit->method = method;
-		visit->call.is_head = strcmp(method, "HEAD") == 0;
-		return take_head(visit, path);
+	if (!request_state->method) {
+		request_state->method = method;
+		request_state->call.is_head = strcmp(method, "HEAD") == 0;
+		return take_head(request_state, path);
 	}
 	size_t taken = *size;
 	*size = 0;
-	return taken > 0 ? take_bytes(visit, bytes, taken) : take_end(visit);
+	return taken > 0 ? take_bytes(request_state, bytes, taken) : take_end(request_state);
 }
 
-void intake_done(void *premises, struct MHD_Connection *connection, void **context,
-                 enum MHD_RequestTerminationCode code)
+void mhd_on_completed(void *server, struct MHD_Connection *connection, void **context,
+                      enum MHD_RequestTerminationCode code)
 {
-	AUTO_FREE struct visit *visit = TAKE(*context);
-	if (!visit)
+	AUTO_FREE struct http_request_state *request_state = TAKE(*context);
+	if (!request_state)
 		return;
-	close_sink(visit);
-	reply_drop(visit);
-	peer_rest(visit->peer, visit->status);
-	json_decref((json_t *)visit->call.body);
-	buffer_free(&visit->parameters);
-	buffer_free(&visit->query);
-	buffer_free(&visit->json);
-	buffer_free(&visit->headers);
+	close_sink(request_state);
+	reply_discard(request_state);
+	http_connection_end_request(request_state->connection, request_state->status);
+	json_decref((json_t *)request_state->call.body);
+	buffer_free(&request_state->parameters);
+	buffer_free(&request_state->query);
+	buffer_free(&request_state->json);
+	buffer_free(&request_state->headers);
 }

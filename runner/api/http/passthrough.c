@@ -7,10 +7,10 @@
 
 /* From the reply to the end of the connection, which the listener has to wait for. */
 struct takeover {
-	struct upgrade upgrade;
-	struct peers *peers;
+	struct http_upgrade upgrade;
+	struct http_connections *connections;
 	struct MHD_UpgradeResponseHandle *handle;
-	struct upgraded client;
+	struct http_upgraded_client client;
 	struct buffer early;
 };
 
@@ -21,17 +21,18 @@ static enum MHD_Result write_header(void *out, enum MHD_ValueKind kind, const ch
 	return MHD_YES;
 }
 
-void call_write_head(const struct call *call, struct buffer *out)
+void http_call_write_head(const struct http_call *call, struct buffer *out)
 {
-	const struct visit *visit = VISIT_OF(call);
-	buffer_printf(out, "%s %s HTTP/1.1\r\n", visit->method, visit->target);
-	MHD_get_connection_values(visit->connection, MHD_HEADER_KIND, write_header, out);
+	const struct http_request_state *request_state = REQUEST_STATE_OF(call);
+	buffer_printf(out, "%s %s HTTP/1.1\r\n", request_state->method, request_state->target);
+	MHD_get_connection_values(request_state->mhd_connection, MHD_HEADER_KIND, write_header,
+	                          out);
 	buffer_printf(out, "\r\n");
 }
 
-void call_relay_reply(struct call *call)
+void http_call_set_passthrough(struct http_call *call)
 {
-	VISIT_OF(call)->is_relayed = true;
+	REQUEST_STATE_OF(call)->is_passthrough = true;
 }
 
 static void end_takeover(void *context)
@@ -41,7 +42,7 @@ static void end_takeover(void *context)
 	buffer_free(&takeover->early);
 	if (takeover->handle)
 		MHD_upgrade_action(takeover->handle, MHD_UPGRADE_ACTION_CLOSE);
-	peers_end_upgrade(takeover->peers);
+	http_connections_end_upgrade(takeover->connections);
 }
 
 static void *run_takeover(void *argument)
@@ -59,13 +60,15 @@ static void take_over(void *context, struct MHD_Connection *connection, void *un
                       const char *early, size_t early_size, MHD_socket socket,
                       struct MHD_UpgradeResponseHandle *handle)
 {
-	struct visit *visit = context;
-	struct takeover *takeover = visit->source.context;
-	visit->source = (struct source){ 0 };
+	struct http_request_state *request_state = context;
+	struct takeover *takeover = request_state->source.context;
+	request_state->source = (struct http_body_source){ 0 };
 	takeover->handle = handle;
 	bool is_copied = buffer_append(&takeover->early, early ?: "", early_size);
-	takeover->client = (struct upgraded){ socket, peer_socket(visit->peer),
-		                              buffer_text(&takeover->early), early_size };
+	takeover->client =
+		(struct http_upgraded_client){ socket,
+		                               http_connection_socket(request_state->connection),
+		                               buffer_text(&takeover->early), early_size };
 	pthread_t thread;
 	if (is_copied && pthread_create(&thread, NULL, run_takeover, takeover) == 0)
 		pthread_detach(thread);
@@ -73,19 +76,21 @@ static void take_over(void *context, struct MHD_Connection *connection, void *un
 		end_takeover(takeover);
 }
 
-int call_reply_upgrade(struct call *call, const struct upgrade *upgrade, struct error *err)
+int http_call_reply_upgrade(struct http_call *call, const struct http_upgrade *upgrade,
+                            struct error *err)
 {
-	struct visit *visit = VISIT_OF(call);
+	struct http_request_state *request_state = REQUEST_STATE_OF(call);
 	struct takeover *takeover = malloc(sizeof(*takeover));
-	int rc = takeover ? peer_begin_upgrade(visit->peer, err) : error_oom(err);
+	int rc = takeover ? http_connection_begin_upgrade(request_state->connection, err)
+	                  : error_oom(err);
 	if (rc != 0) {
 		free(takeover);
 		upgrade->close(upgrade->context);
 		return rc;
 	}
-	*takeover = (struct takeover){ *upgrade, visit->premises->peers };
-	visit->source = (struct source){ takeover, .close = end_takeover };
-	visit->status = MHD_HTTP_SWITCHING_PROTOCOLS;
-	visit->reply = MHD_create_response_for_upgrade(take_over, visit);
-	return visit->reply ? 0 : error_oom(err);
+	*takeover = (struct takeover){ *upgrade, request_state->server->connections };
+	request_state->source = (struct http_body_source){ takeover, .close = end_takeover };
+	request_state->status = MHD_HTTP_SWITCHING_PROTOCOLS;
+	request_state->reply = MHD_create_response_for_upgrade(take_over, request_state);
+	return request_state->reply ? 0 : error_oom(err);
 }

@@ -6,28 +6,29 @@
 /* The names of our cookies start so, or with both. Under the second, only the host itself can set
  * one, and only over TLS. */
 #define COOKIE_PREFIX "jobfs_"
-#define HOST_ONLY "__Host-"
+#define COOKIE_HOST_PREFIX "__Host-"
 
 /* Appends the request's line and headers as they came, but for the version. */
-void call_write_head(const struct call *call, struct buffer *out);
+void http_call_write_head(const struct http_call *call, struct buffer *out);
 
 /* The reply gets none of the usual headers. A failure does again, and loses those that were set. */
-void call_relay_reply(struct call *call);
+void http_call_set_passthrough(struct http_call *call);
 
 /* The client's side of a connection that has left HTTP. All is borrowed. */
-struct upgraded {
-	int socket;   /* with no TLS */
-	int lifeline; /* only to poll, with no events: it hangs up when the listener ends this */
+struct http_upgraded_client {
+	int socket;    /* with no TLS */
+	int hangup_fd; /* only to poll, with no events: it hangs up when the listener ends this */
 	const char *early; /* what has come already */
 	size_t early_size;
 };
 
-struct upgrade {
+struct http_upgrade {
 	void *context;
-	void (*run)(void *context, const struct upgraded *client); /* on a thread of its own */
+	void (*run)(void *context,
+	            const struct http_upgraded_client *client); /* on a thread of its own */
 	void (*close)(void *context); /* exactly once, whatever happens from here on */
 };
 
 /* A 101, after which the call is over. */
-MUST_CHECK int call_reply_upgrade(struct call *call, const struct upgrade *upgrade,
-                                  struct error *err);
+MUST_CHECK int http_call_reply_upgrade(struct http_call *call, const struct http_upgrade *upgrade,
+                                       struct error *err);

@@ -28,14 +28,14 @@ static const uint16_t status_of_errno[] = {
 	[ENOSPC] = 507,
 };
 
-void call_set_status(struct call *call, unsigned status)
+void http_call_set_status(struct http_call *call, unsigned status)
 {
-	VISIT_OF(call)->status = status;
+	REQUEST_STATE_OF(call)->status = status;
 }
 
-void call_set_header(struct call *call, const char *name, const char *format, ...)
+void http_call_set_header(struct http_call *call, const char *name, const char *format, ...)
 {
-	struct buffer *headers = &VISIT_OF(call)->headers;
+	struct buffer *headers = &REQUEST_STATE_OF(call)->headers;
 	AUTO_FREE char *value = NULL;
 	va_list arguments;
 	va_start(arguments, format);
@@ -46,91 +46,94 @@ void call_set_header(struct call *call, const char *name, const char *format, ..
 	va_end(arguments);
 }
 
-void reply_drop(struct visit *visit)
+void reply_discard(struct http_request_state *request_state)
 {
-	if (visit->reply)
-		MHD_destroy_response(TAKE(visit->reply));
-	if (visit->source.close)
-		TAKE(visit->source.close)(visit->source.context);
+	if (request_state->reply)
+		MHD_destroy_response(TAKE(request_state->reply));
+	if (request_state->source.close)
+		TAKE(request_state->source.close)(request_state->source.context);
 }
 
-static int keep(struct visit *visit, unsigned status, const char *type, struct MHD_Response *reply,
-                struct error *err)
+static int keep(struct http_request_state *request_state, unsigned status, const char *type,
+                struct MHD_Response *reply, struct error *err)
 {
-	visit->reply = reply;
+	request_state->reply = reply;
 	if (!reply || (type && !MHD_add_response_header(reply, "Content-Type", type)))
 		return error_oom(err);
-	visit->status = status;
+	request_state->status = status;
 	return 0;
 }
 
-int call_reply_bytes(struct call *call, unsigned status, const char *type, const void *bytes,
-                     size_t size, struct error *err)
+int http_call_reply_bytes(struct http_call *call, unsigned status, const char *type,
+                          const void *bytes, size_t size, struct error *err)
 {
-	return keep(VISIT_OF(call), status, type,
+	return keep(REQUEST_STATE_OF(call), status, type,
 	            MHD_create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_MUST_COPY),
 	            err);
 }
 
-int call_reply_json(struct call *call, unsigned status, json_t *value, struct error *err)
+int http_call_reply_json(struct http_call *call, unsigned status, json_t *value, struct error *err)
 {
 	AUTO_JSON json_t *owned = value;
 	AUTO_BUFFER struct buffer text = { 0 };
 	if (!buffer_append_json(&text, owned, JSON_COMPACT | JSON_REAL_PRECISION(15)) ||
 	    !buffer_append(&text, "\n", 1))
 		return error_oom(err);
-	return call_reply_bytes(call, status, "application/json", text.data, text.size, err);
+	return http_call_reply_bytes(call, status, "application/json", text.data, text.size, err);
 }
 
-static void log_failure(const struct visit *visit, const struct error *failure)
+static void log_failure(const struct http_request_state *request_state, const struct error *failure)
 {
-	log_line("%s %s%s%s: %s", visit->method, visit->route ? visit->route->pattern : "request",
-	         *visit->call.job.name ? " of " : "", visit->call.job.name, failure->text);
+	log_line("%s %s%s%s: %s", request_state->method,
+	         request_state->route ? request_state->route->pattern : "request",
+	         *request_state->call.job.name ? " of " : "", request_state->call.job.name,
+	         failure->text);
 }
 
 static ssize_t read_source(void *argument, uint64_t offset, char *bytes, size_t size)
 {
-	struct visit *visit = argument;
-	const struct source *source = &visit->source;
+	struct http_request_state *request_state = argument;
+	const struct http_body_source *source = &request_state->source;
 	struct error err;
 	ssize_t count = source->read(source->context, bytes, MIN(size, source->block), &err);
-	visit_restart_clock(visit);
+	request_state_reset_timeout(request_state);
 	if (count > 0)
 		return count;
-	if (count == 0 && source->size == SIZE_UNKNOWN)
+	if (count == 0 && source->size == HTTP_SIZE_UNKNOWN)
 		return MHD_CONTENT_READER_END_OF_STREAM;
 	if (count < 0 && count != -EPIPE)
-		log_failure(visit, &err);
+		log_failure(request_state, &err);
 	return MHD_CONTENT_READER_END_WITH_ERROR;
 }
 
-int call_reply_source(struct call *call, unsigned status, const char *type,
-                      const struct source *source, struct error *err)
+int http_call_reply_source(struct http_call *call, unsigned status, const char *type,
+                           const struct http_body_source *source, struct error *err)
 {
-	_Static_assert(SIZE_UNKNOWN == MHD_SIZE_UNKNOWN, "a source's size is passed on as it is");
-	struct visit *visit = VISIT_OF(call);
-	visit->source = *source;
+	_Static_assert(HTTP_SIZE_UNKNOWN == MHD_SIZE_UNKNOWN,
+	               "a source's size is passed on as it is");
+	struct http_request_state *request_state = REQUEST_STATE_OF(call);
+	request_state->source = *source;
 	size_t block = MAX(MIN(source->block, source->size), 1);
-	struct MHD_Response *reply =
-		MHD_create_response_from_callback(source->size, block, read_source, visit, NULL);
+	struct MHD_Response *reply = MHD_create_response_from_callback(
+		source->size, block, read_source, request_state, NULL);
 	/* libmicrohttpd would send a last chunk even so. With this it closes the connection. */
 	bool has_no_body =
 		call->is_head || status == MHD_HTTP_NOT_MODIFIED || status == MHD_HTTP_NO_CONTENT;
-	if (reply && has_no_body && source->size == SIZE_UNKNOWN)
+	if (reply && has_no_body && source->size == HTTP_SIZE_UNKNOWN)
 		MHD_set_response_options(reply, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
-	return keep(visit, status, type, reply, err);
+	return keep(request_state, status, type, reply, err);
 }
 
-struct refusal call_judge(struct call *call, const struct error *failure)
+struct http_error http_call_map_error(struct http_call *call, const struct error *failure)
 {
-	struct visit *visit = VISIT_OF(call);
-	unsigned status = visit->status >= MHD_HTTP_BAD_REQUEST ? visit->status : 0;
+	struct http_request_state *request_state = REQUEST_STATE_OF(call);
+	unsigned status = request_state->status >= MHD_HTTP_BAD_REQUEST ? request_state->status : 0;
 	if (!status && (size_t)failure->code < ARRAY_SIZE(status_of_errno))
 		status = status_of_errno[failure->code];
 	if (!status)
-		log_failure(visit, failure);
-	struct refusal refusal = { status ?: MHD_HTTP_INTERNAL_SERVER_ERROR, *failure };
-	jobs_conceal_store(call->jobs, &refusal.error);
+		log_failure(request_state, failure);
+	struct http_error refusal = { status ?: MHD_HTTP_INTERNAL_SERVER_ERROR, *failure };
+	jobs_redact_store_path(call->jobs, &refusal.error);
 	AUTO_BUFFER struct buffer text = { 0 };
 	text_as_utf8(&text,
 	             status ? refusal.error.text : "jobfs has failed; its daemon's log says why");
@@ -143,39 +146,43 @@ struct refusal call_judge(struct call *call, const struct error *failure)
 	return refusal;
 }
 
-static int fail_with_detail(struct call *call, const struct error *failure)
+static int fail_with_detail(struct http_call *call, const struct error *failure)
 {
-	struct refusal refusal = call_judge(call, failure);
-	return call_reply_json(call, refusal.status,
-	                       json_pack("{s:s}", "detail", refusal.error.text), NULL);
+	struct http_error refusal = http_call_map_error(call, failure);
+	return http_call_reply_json(call, refusal.status,
+	                            json_pack("{s:s}", "detail", refusal.error.text), NULL);
 }
 
-void reply_failure(struct visit *visit, const struct error *failure)
+void reply_failure(struct http_request_state *request_state, const struct error *failure)
 {
-	const struct dialect *dialect = visit->route ? visit->route->dialect : NULL;
-	reply_drop(visit);
-	if (visit->is_relayed)
-		buffer_free(&visit->headers);
-	visit->is_relayed = false;
-	if ((dialect ? dialect->fail : fail_with_detail)(&visit->call, failure) < 0)
-		reply_drop(visit);
+	const struct http_dialect *dialect =
+		request_state->route ? request_state->route->dialect : NULL;
+	reply_discard(request_state);
+	if (request_state->is_passthrough)
+		buffer_free(&request_state->headers);
+	request_state->is_passthrough = false;
+	if ((dialect ? dialect->fail : fail_with_detail)(&request_state->call, failure) < 0)
+		reply_discard(request_state);
 }
 
-static bool add_headers(struct visit *visit)
+static bool add_headers(struct http_request_state *request_state)
 {
-	bool added = !visit->headers.failed;
-	PAIRS_EACH (name, &visit->headers)
-		added = added && MHD_add_response_header(visit->reply, name, pair_value(name));
-	for (size_t i = 0; added && !visit->is_relayed && i < ARRAY_SIZE(usual_headers); i++)
-		added = MHD_get_response_header(visit->reply, usual_headers[i][0]) ||
-		        MHD_add_response_header(visit->reply, usual_headers[i][0],
+	bool added = !request_state->headers.failed;
+	PAIRS_EACH (name, &request_state->headers)
+		added = added &&
+		        MHD_add_response_header(request_state->reply, name, pair_value(name));
+	for (size_t i = 0; added && !request_state->is_passthrough && i < ARRAY_SIZE(usual_headers);
+	     i++)
+		added = MHD_get_response_header(request_state->reply, usual_headers[i][0]) ||
+		        MHD_add_response_header(request_state->reply, usual_headers[i][0],
 		                                usual_headers[i][1]);
 	return added;
 }
 
-enum MHD_Result reply_send(struct visit *visit)
+enum MHD_Result reply_send(struct http_request_state *request_state)
 {
-	if (!visit->reply || !add_headers(visit))
+	if (!request_state->reply || !add_headers(request_state))
 		return MHD_NO;
-	return MHD_queue_response(visit->connection, visit->status, visit->reply);
+	return MHD_queue_response(request_state->mhd_connection, request_state->status,
+	                          request_state->reply);
 }

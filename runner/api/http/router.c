@@ -11,8 +11,8 @@ enum {
 	QUERY_VALUES_MAX = 256
 };
 
-const struct route *const route_tables[] = {
-	job_routes, file_routes, session_routes, page_routes, NULL,
+const struct http_route *const route_tables[] = {
+	rest_job_routes, rest_file_routes, session_routes, web_routes, NULL,
 };
 
 /* To free. */
@@ -23,7 +23,7 @@ static int decode(const char *text, size_t size, char **out_text, struct error *
 		return error_oom(err);
 	size_t decoded_size = MHD_http_unescape(decoded);
 	if (decoded_size != strlen(decoded))
-		return error_say(err, EINVAL, "the URL has %%00, which no name or value can hold");
+		return error_msg(err, EINVAL, "the URL has %%00, which no name or value can hold");
 	*out_text = TAKE(decoded);
 	return 0;
 }
@@ -55,11 +55,11 @@ static int match(const char *pattern, const char *path, struct buffer *parameter
 }
 
 /* Or else NULL, with the methods that the path has appended to `allowed`. */
-static const struct route *search(const struct route *const *table, const char *method,
-                                  const char *path, struct buffer *allowed)
+static const struct http_route *search(const struct http_route *const *table, const char *method,
+                                       const char *path, struct buffer *allowed)
 {
 	for (; *table; table++) {
-		for (const struct route *route = *table; route->method; route++) {
+		for (const struct http_route *route = *table; route->method; route++) {
 			if (!match(route->pattern, path, NULL, NULL))
 				continue;
 			if (strcmp(route->method, method) == 0 ||
@@ -72,21 +72,22 @@ static const struct route *search(const struct route *const *table, const char *
 	return NULL;
 }
 
-static int find_route(struct visit *visit, const char *path, struct error *err)
+static int find_route(struct http_request_state *request_state, const char *path, struct error *err)
 {
-	const char *method = visit->call.is_head ? "GET" : visit->method;
+	const char *method = request_state->call.is_head ? "GET" : request_state->method;
 	AUTO_BUFFER struct buffer allowed = { 0 };
-	visit->route = search(route_tables, method, path, &allowed)
-	                       ?: search(e2b_tables, method, path, &allowed);
-	if (visit->route) {
-		int rc = match(visit->route->pattern, path, &visit->parameters, err);
+	request_state->route = search(route_tables, method, path, &allowed)
+	                               ?: search(e2b_tables, method, path, &allowed);
+	if (request_state->route) {
+		int rc =
+			match(request_state->route->pattern, path, &request_state->parameters, err);
 		return MIN(rc, 0);
 	}
 	if (allowed.size == 0)
-		return error_say(err, ENOENT, "there is no such route: see /openapi.json");
-	call_set_header(&visit->call, "Allow", "%s", allowed.data);
-	return call_refuse(&visit->call, MHD_HTTP_METHOD_NOT_ALLOWED, err,
-	                   "the method must be one of %s", allowed.data);
+		return error_msg(err, ENOENT, "there is no such route: see /openapi.json");
+	http_call_set_header(&request_state->call, "Allow", "%s", allowed.data);
+	return http_call_fail(&request_state->call, MHD_HTTP_METHOD_NOT_ALLOWED, err,
+	                      "the method must be one of %s", allowed.data);
 }
 
 struct query_reading {
@@ -109,29 +110,31 @@ static enum MHD_Result take_value(void *context, enum MHD_ValueKind kind, const 
 	return MHD_YES;
 }
 
-static int read_query(struct visit *visit, struct error *err)
+static int read_query(struct http_request_state *request_state, struct error *err)
 {
-	struct query_reading reading = { &visit->query, err };
-	if (MHD_get_connection_values(visit->connection, MHD_GET_ARGUMENT_KIND, take_value,
-	                              &reading) > QUERY_VALUES_MAX)
-		return error_say(err, EINVAL, "the query has more than %d values",
+	struct query_reading reading = { &request_state->query, err };
+	if (MHD_get_connection_values(request_state->mhd_connection, MHD_GET_ARGUMENT_KIND,
+	                              take_value, &reading) > QUERY_VALUES_MAX)
+		return error_msg(err, EINVAL, "the query has more than %d values",
 		                 QUERY_VALUES_MAX);
 	return reading.rc;
 }
 
-int router_find(struct visit *visit, const char *path, struct error *err)
+int router_find(struct http_request_state *request_state, const char *path, struct error *err)
 {
-	if (port_name_parse(&visit->call.settings->port_domain, call_header(&visit->call, "Host"),
+	if (port_name_parse(&request_state->call.settings->port_domain,
+	                    http_call_header(&request_state->call, "Host"),
 	                    &(struct port_name){ 0 })) {
-		visit->route = &port_route;
+		request_state->route = &port_route;
 		return 0;
 	}
 	AUTO_BUFFER struct buffer usual = { 0 };
 	size_t prefix = strlen(OTHER_JOBS_PREFIX);
 	if (strncmp(path, OTHER_JOBS_PREFIX, prefix) == 0)
 		buffer_printf(&usual, JOBS_PREFIX "%s", path + prefix);
-	int rc = find_route(visit, usual.data ?: path, err) ?: read_query(visit, err);
-	if (usual.failed || visit->parameters.failed || visit->query.failed)
+	int rc = find_route(request_state, usual.data ?: path, err)
+	                 ?: read_query(request_state, err);
+	if (usual.failed || request_state->parameters.failed || request_state->query.failed)
 		return error_oom(err);
 	return rc;
 }

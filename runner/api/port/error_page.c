@@ -27,14 +27,14 @@ static void write_text(struct buffer *page, const char *text)
 		buffer_printf(page, strchr("<>&", *text) ? "&#%d;" : "%c", *text);
 }
 
-int refuse_with_page(struct call *call, const struct error *failure)
+int port_reply_error_page(struct http_call *call, const struct error *failure)
 {
 	size_t at = 0;
 	while (causes[at].code && causes[at].code != failure->code)
 		at++;
 	if (causes[at].status)
-		call_set_status(call, causes[at].status);
-	struct refusal refusal = call_judge(call, failure);
+		http_call_set_status(call, causes[at].status);
+	struct http_error refusal = http_call_map_error(call, failure);
 
 	AUTO_BUFFER struct buffer page = { 0 };
 	buffer_printf(&page,
@@ -46,6 +46,6 @@ int refuse_with_page(struct call *call, const struct error *failure)
 	write_text(&page, refusal.error.text);
 	if (!buffer_printf(&page, "</small>\n"))
 		return -ENOMEM;
-	return call_reply_bytes(call, refusal.status, "text/html; charset=utf-8", page.data,
-	                        page.size, NULL);
+	return http_call_reply_bytes(call, refusal.status, "text/html; charset=utf-8", page.data,
+	                             page.size, NULL);
 }

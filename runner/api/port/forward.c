@@ -6,10 +6,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/units.h"
-#include "runner/job/job.h"
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/port/internal.h"
 #include "runner/api/port/port.h"
+#include "runner/job/job.h"
 
 #define BLOCK (64 * KIB)
 
@@ -17,13 +17,13 @@
 #define EARLY_MAX (4 * MIB)
 
 struct forward {
-	struct call *call;
+	struct http_call *call;
 	struct port *port;
-	struct outgoing request;
+	struct port_request_info request;
 	bool is_deaf;   /* the server takes no more of the request */
 	bool has_ended; /* and it sends no more */
 	struct buffer unparsed;
-	struct message answer;
+	struct http_message answer;
 	struct buffer body; /* parsed, and not yet given out */
 };
 
@@ -34,7 +34,7 @@ static void forward_free(void *context)
 		return;
 	port_close(forward->port);
 	buffer_free(&forward->unparsed);
-	message_free(&forward->answer);
+	http_message_free(&forward->answer);
 	buffer_free(&forward->body);
 	free(forward);
 }
@@ -45,12 +45,12 @@ static int receive(struct forward *forward, struct error *err)
 	ssize_t got = recv(port_socket(forward->port), block, sizeof(block), 0);
 	if (got < 0 && errno == EAGAIN)
 		return 0;
-	port_note_traffic(forward->port);
+	port_record_activity(forward->port);
 	forward->has_ended = forward->is_deaf = got <= 0;
 	if (got > 0 && !buffer_append(&forward->unparsed, block, (size_t)got))
 		return error_oom(err);
 	if (forward->unparsed.size > EARLY_MAX)
-		return error_say(err, EPROTO, "it sent over %s before it had read the request",
+		return error_msg(err, EPROTO, "it sent over %s before it had read the request",
 		                 size_format(EARLY_MAX).text);
 	return 0;
 }
@@ -66,11 +66,11 @@ static int send_bytes(struct forward *forward, const char *bytes, size_t size, s
 		bytes += MAX(sent, 0);
 		size -= (size_t)MAX(sent, 0);
 		if (sent < 0 && !forward->is_deaf &&
-		    (rc = call_await(forward->call, &wait, 1, NEVER, err)) > 0 &&
+		    (rc = http_call_poll(forward->call, &wait, 1, NEVER, err)) > 0 &&
 		    wait.revents & POLLIN)
 			rc = receive(forward, err);
 	}
-	port_note_traffic(forward->port);
+	port_record_activity(forward->port);
 	return MIN(rc, 0);
 }
 
@@ -91,17 +91,17 @@ static int parse_more(struct forward *forward, struct error *err)
 {
 	int rc = 0;
 	while (rc >= 0 && forward->unparsed.size == 0 && !forward->has_ended) {
-		rc = call_await(forward->call,
-		                &(struct pollfd){ port_socket(forward->port), POLLIN }, 1, NEVER,
-		                err);
+		rc = http_call_poll(forward->call,
+		                    &(struct pollfd){ port_socket(forward->port), POLLIN }, 1,
+		                    NEVER, err);
 		rc = rc < 0 ? rc : receive(forward, err);
 	}
 	if (rc < 0 || forward->unparsed.size == 0)
 		return MIN(rc, 0);
-	ssize_t used = message_feed(&forward->answer, forward->unparsed.data,
-	                            forward->unparsed.size, &forward->body, err);
+	ssize_t used = http_message_feed(&forward->answer, forward->unparsed.data,
+	                                 forward->unparsed.size, &forward->body, err);
 	if (used < 0)
-		return used == -EMSGSIZE ? error_say(err, EPROTO, "its headers are too large")
+		return used == -EMSGSIZE ? error_msg(err, EPROTO, "its headers are too large")
 		                         : (int)used;
 	buffer_consume(&forward->unparsed, (size_t)used);
 	return 1;
@@ -115,15 +115,15 @@ static bool is_switching(const struct forward *forward)
 
 static int await_head(struct forward *forward, struct error *err)
 {
-	struct message *answer = &forward->answer;
+	struct http_message *answer = &forward->answer;
 	int rc;
 	do {
-		message_begin(answer,
-		              forward->call->is_head ? MESSAGE_RESPONSE_TO_HEAD : MESSAGE_RESPONSE);
-		while ((rc = parse_more(forward, err)) > 0 && answer->stage == MESSAGE_IN_HEAD)
+		http_message_begin(answer, forward->call->is_head ? HTTP_MESSAGE_RESPONSE_TO_HEAD
+		                                                  : HTTP_MESSAGE_RESPONSE);
+		while ((rc = parse_more(forward, err)) > 0 && answer->stage == HTTP_MESSAGE_IN_HEAD)
 			continue;
 	} while (rc > 0 && answer->parser.status_code < HTTP_STATUS_OK && !is_switching(forward));
-	return rc == 0 ? error_say(err, EPROTO, "it closed the connection") : MIN(rc, 0);
+	return rc == 0 ? error_msg(err, EPROTO, "it closed the connection") : MIN(rc, 0);
 }
 
 /* -EPIPE breaks the reply off, and the job's faults are not for the daemon's log. */
@@ -131,10 +131,10 @@ static ssize_t read_body(void *context, void *bytes, size_t size, struct error *
 {
 	struct forward *forward = context;
 	int rc = 1;
-	while (rc > 0 && forward->body.size == 0 && forward->answer.stage != MESSAGE_DONE)
+	while (rc > 0 && forward->body.size == 0 && forward->answer.stage != HTTP_MESSAGE_DONE)
 		rc = parse_more(forward, err);
 	if (rc < 0 || (rc == 0 && forward->answer.framing != FRAMING_CLOSE))
-		return error_say(err, EPIPE, "the server's answer is cut short");
+		return error_msg(err, EPIPE, "the server's answer is cut short");
 	size = MIN(size, forward->body.size);
 	memcpy(bytes, buffer_text(&forward->body), size);
 	buffer_consume(&forward->body, size);
@@ -148,14 +148,15 @@ static int reply(void *context, struct error *err)
 	                 ?: await_head(forward, err);
 	if (rc < 0)
 		return rc;
-	const struct message *answer = &forward->answer;
-	head_of_reply(forward->call, answer);
+	const struct http_message *answer = &forward->answer;
+	port_copy_reply_headers(forward->call, answer);
 	if (is_switching(forward))
-		return reply_with_tunnel(forward->call, TAKE(forward->port), &forward->unparsed,
+		return port_reply_tunnel(forward->call, TAKE(forward->port), &forward->unparsed,
 		                         err);
-	uint64_t size = answer->framing == FRAMING_LENGTH ? answer->length : SIZE_UNKNOWN;
-	struct source source = { TAKE(*place), size, BLOCK, read_body, forward_free };
-	return call_reply_source(forward->call, answer->parser.status_code, NULL, &source, err);
+	uint64_t size = answer->framing == FRAMING_LENGTH ? answer->length : HTTP_SIZE_UNKNOWN;
+	struct http_body_source source = { TAKE(*place), size, BLOCK, read_body, forward_free };
+	return http_call_reply_source(forward->call, answer->parser.status_code, NULL, &source,
+	                              err);
 }
 
 /* The sink has a place for it, from which the reply may take it. */
@@ -165,27 +166,28 @@ static void close_place(void *place)
 	free(place);
 }
 
-static struct port_name name_of(const struct call *call)
+static struct port_name name_of(const struct http_call *call)
 {
 	struct port_name name = { 0 };
-	port_name_parse(&call->settings->port_domain, call_header(call, "Host"), &name);
+	port_name_parse(&call->settings->port_domain, http_call_header(call, "Host"), &name);
 	return name;
 }
 
-static int begin(struct call *call, struct error *err)
+static int begin(struct http_call *call, struct error *err)
 {
 	struct forward **place = calloc(1, sizeof(struct forward *));
 	if (!place)
 		return error_oom(err);
-	call_take_body(call, &(struct sink){ place, send_piece, reply, close_place });
+	http_call_read_body(call,
+	                    &(struct http_body_sink){ place, send_piece, reply, close_place });
 	struct forward *forward = *place = calloc(1, sizeof(*forward));
 	if (!forward)
 		return error_oom(err);
 	forward->call = call;
 	AUTO_BUFFER struct buffer head = { 0 };
-	struct port_order order = { &call->job, (uint16_t)name_of(call).number,
-		                    call_patience(call) };
-	int rc = head_of_request(call, &head, &forward->request, err)
+	struct port_params order = { &call->job, (uint16_t)name_of(call).number,
+		                     http_call_waiter(call) };
+	int rc = port_write_request_head(call, &head, &forward->request, err)
 	                 ?: port_open(call->jobs, &order, &forward->port, err);
 	return rc ?: send_bytes(forward, head.data, head.size, err);
 }
@@ -193,34 +195,36 @@ static int begin(struct call *call, struct error *err)
 /* The listener counts a request under its key's tenant, and cuts it off when that key dies. A
  * port's requests count under their job instead. `text` is ":TOKEN", after the id of a key for a
  * private port. */
-static int make_port_key(struct jobs *jobs, const char *text, struct key *out_key,
+static int make_port_key(struct jobs *jobs, const char *text, struct api_key *out_key,
                          struct error *err)
 {
 	const char *tenant = strchrnul(text, ':');
 	char id[KEY_ID_SIZE];
 	(void)snprintf(id, sizeof(id), "%.*s", (int)(tenant - text), text);
-	struct key key = { "port", .expires_at = NEVER };
+	struct api_key key = { "port", .expires_at = NEVER };
 	int rc = *id ? jobs_check_key_id(jobs, id, &key, err) : 0;
 	if (rc == -EKEYREJECTED || rc == -EKEYEXPIRED || rc == -EKEYREVOKED)
-		return error_say(err, EACCES,
+		return error_msg(err, EACCES,
 		                 TRAFFIC_TOKEN_HEADER ": its key has expired or was revoked");
 	(void)snprintf(key.tenant, sizeof(key.tenant), "%s", tenant);
 	*out_key = key;
 	return rc;
 }
 
-static int admit(struct call *call, struct error *err)
+static int admit(struct http_call *call, struct error *err)
 {
 	struct port_name name = name_of(call);
 	if (!jobs_find_token(call->jobs, name.token, &call->job))
-		return error_say(err, ENOENT, "no job has that token");
+		return error_msg(err, ENOENT, "no job has that token");
 	AUTO_JOB struct job *job = job_get(call->jobs, &call->job);
 	char key_id[KEY_ID_SIZE] = "", text[sizeof(key_id) + sizeof(name.token)];
 	int rc = job && job_has_private_ports(job) ? e2b_find_traffic_key(call, key_id, err) : 0;
 	(void)snprintf(text, sizeof(text), "%s:%s", key_id, name.token);
-	return rc ?: port_check(name.number, err) ?: call_admit(call, make_port_key, text, err);
+	return rc ?: port_check(name.number, err) ?: http_call_authenticate(call, make_port_key, text, err);
 }
 
-static const struct dialect dialect = { admit, refuse_with_page, .takes_coded_bodies = true };
+static const struct http_dialect dialect = { admit, port_reply_error_page,
+	                                     .accepts_content_encoding = true };
 
-const struct route port_route = { ANY_METHOD, "a port", begin, BODY_STREAM, .dialect = &dialect };
+const struct http_route port_route = { ANY_METHOD, "a port", begin, BODY_STREAM,
+	                               .dialect = &dialect };

@@ -7,9 +7,9 @@
 #include "runner/api/port/internal.h"
 
 /* The job's server may have keys of its own, so ours are told by asking. */
-static bool is_our_key(struct call *call, const char *value)
+static bool is_our_key(struct http_call *call, const char *value)
 {
-	struct key key;
+	struct api_key key;
 	char id[KEY_ID_SIZE];
 	const char *last = strrchr(value, ' ') ?: value;
 	last += *last == ' ';
@@ -18,19 +18,19 @@ static bool is_our_key(struct call *call, const char *value)
 	       jobs_check_key_id(call->jobs, id, &key, NULL) != -EKEYREJECTED;
 }
 
-static bool is_withheld(struct call *call, const struct field *field)
+static bool is_withheld(struct http_call *call, const struct http_field *field)
 {
-	if (field_is(field, "Authorization") || field_is(field, "X-API-Key") ||
-	    field_is(field, "X-Access-Token"))
+	if (http_field_is(field, "Authorization") || http_field_is(field, "X-API-Key") ||
+	    http_field_is(field, "X-Access-Token"))
 		return is_our_key(call, field->value);
-	return field_is(field, TRAFFIC_TOKEN_HEADER) ||
-	       field_is(field, "Expect"); /* which the listener has answered */
+	return http_field_is(field, TRAFFIC_TOKEN_HEADER) ||
+	       http_field_is(field, "Expect"); /* which the listener has answered */
 }
 
 static bool is_our_cookie(const char *item)
 {
 	return text_starts_any_case(item, COOKIE_PREFIX) ||
-	       text_starts_any_case(item, HOST_ONLY COOKIE_PREFIX);
+	       text_starts_any_case(item, COOKIE_HOST_PREFIX COOKIE_PREFIX);
 }
 
 static bool is_domain(const char *item)
@@ -48,83 +48,86 @@ static void copy_items(struct buffer *out, const char *list, bool (*is_dropped)(
 	}
 }
 
-static void write_field(struct buffer *out, const struct field *field)
+static void write_field(struct buffer *out, const struct http_field *field)
 {
 	AUTO_BUFFER struct buffer cookies = { 0 };
-	if (!field_is(field, "Cookie")) {
-		message_write_field(out, field->name, field->value);
+	if (!http_field_is(field, "Cookie")) {
+		http_message_write_field(out, field->name, field->value);
 		return;
 	}
 	copy_items(&cookies, field->value, is_our_cookie);
 	out->failed |= cookies.failed;
 	if (cookies.size > 0)
-		message_write_field(out, field->name, cookies.data);
+		http_message_write_field(out, field->name, cookies.data);
 }
 
-static int parse_request(struct call *call, struct message *request, struct error *err)
+static int parse_request(struct http_call *call, struct http_message *request, struct error *err)
 {
 	AUTO_BUFFER struct buffer head = { 0 };
-	call_write_head(call, &head);
-	message_begin(request, MESSAGE_REQUEST);
+	http_call_write_head(call, &head);
+	http_message_begin(request, HTTP_MESSAGE_REQUEST);
 	ssize_t used = head.failed ? error_oom(err)
-	                           : message_feed(request, head.data, head.size, NULL, err);
+	                           : http_message_feed(request, head.data, head.size, NULL, err);
 	if (used == -EPROTO && err)
 		err->code = EBADMSG; /* the client's fault, and not the server's */
 	return used == -EPROTO ? -EBADMSG : (int)MIN(used, 0);
 }
 
-int head_of_request(struct call *call, struct buffer *out, struct outgoing *out_facts,
-                    struct error *err)
+int port_write_request_head(struct http_call *call, struct buffer *out,
+                            struct port_request_info *out_info, struct error *err)
 {
-	AUTO_MESSAGE struct message request = { 0 };
+	AUTO_HTTP_MESSAGE struct http_message request = { 0 };
 	int rc = parse_request(call, &request, err);
 	if (rc < 0)
 		return rc;
-	*out_facts = (struct outgoing){ request.framing == FRAMING_CHUNKS,
-		                        message_lists(&request, "Upgrade", "websocket") };
-	buffer_printf(out, "%s %s HTTP/1.1\r\n", call_method(call), buffer_text(&request.start));
-	for (struct field field = { 0 }; message_next(&request, &field);)
-		if (!message_is_local(&request, &field) && !is_withheld(call, &field))
+	*out_info = (struct port_request_info){ request.framing == FRAMING_CHUNKS,
+		                                http_message_has_token(&request, "Upgrade",
+		                                                       "websocket") };
+	buffer_printf(out, "%s %s HTTP/1.1\r\n", http_call_method(call),
+	              buffer_text(&request.start));
+	for (struct http_field field = { 0 }; http_message_next_field(&request, &field);)
+		if (!http_message_is_hop_by_hop(&request, &field) && !is_withheld(call, &field))
 			write_field(out, &field);
-	if (!message_value(&request, "X-Forwarded-Proto"))
-		message_write_field(out, "X-Forwarded-Proto", call_port_origin(call).scheme);
-	message_write_framing(out, request.framing, request.length);
+	if (!http_message_value(&request, "X-Forwarded-Proto"))
+		http_message_write_field(out, "X-Forwarded-Proto",
+		                         http_call_port_origin(call).scheme);
+	http_message_write_framing(out, request.framing, request.length);
 	buffer_printf(out, "%s\r\n",
-	              out_facts->wants_websocket ? "Connection: Upgrade\r\nUpgrade: websocket\r\n"
-	                                         : "Connection: close\r\n");
+	              out_info->wants_websocket ? "Connection: Upgrade\r\nUpgrade: websocket\r\n"
+	                                        : "Connection: close\r\n");
 	return out->failed ? error_oom(err) : 0;
 }
 
 /* Without a Domain, a cookie is for this one host. */
-static void set_cookie(struct call *call, const char *value)
+static void set_cookie(struct http_call *call, const char *value)
 {
 	AUTO_BUFFER struct buffer cookie = { 0 };
 	size_t pair = strcspn(value, ";");
 	buffer_append(&cookie, value, pair);
 	copy_items(&cookie, value + pair, is_domain);
 	if (cookie.size > 0 && !cookie.failed)
-		call_set_header(call, "Set-Cookie", "%s", cookie.data);
+		http_call_set_header(call, "Set-Cookie", "%s", cookie.data);
 }
 
 /* libmicrohttpd takes no empty value and no tab. Clear-Site-Data would reach past this host. */
-static bool is_passed_back(const struct message *answer, const struct field *field)
+static bool is_passed_back(const struct http_message *answer, const struct http_field *field)
 {
-	return !message_is_local(answer, field) && *field->value && !strchr(field->value, '\t') &&
-	       !field_is(field, "Clear-Site-Data");
+	return !http_message_is_hop_by_hop(answer, field) && *field->value &&
+	       !strchr(field->value, '\t') && !http_field_is(field, "Clear-Site-Data");
 }
 
-void head_of_reply(struct call *call, const struct message *answer)
+void port_copy_reply_headers(struct http_call *call, const struct http_message *answer)
 {
-	call_relay_reply(call);
-	for (struct field field = { 0 }; message_next(answer, &field);) {
+	http_call_set_passthrough(call);
+	for (struct http_field field = { 0 }; http_message_next_field(answer, &field);) {
 		if (!is_passed_back(answer, &field))
 			continue;
-		if (field_is(&field, "Set-Cookie"))
+		if (http_field_is(&field, "Set-Cookie"))
 			set_cookie(call, field.value);
 		else
-			call_set_header(call, field.name, "%s", field.value);
+			http_call_set_header(call, field.name, "%s", field.value);
 	}
 	/* The host name is the secret, which a browser would tell each site that the page uses. */
-	if (!message_value(answer, "Referrer-Policy"))
-		call_set_header(call, "Referrer-Policy", "same-origin");
+	if (!http_message_value(answer, "Referrer-Policy"))
+		http_call_set_header(call, "Referrer-Policy", "same-origin");
 }

@@ -7,4 +7,4 @@
 
 #include "runner/api/http/route.h"
 
-extern const struct route port_route;
+extern const struct http_route port_route;

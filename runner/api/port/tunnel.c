@@ -7,7 +7,7 @@
 #define BLOCK (16 * KIB)
 
 /* With a side that takes nothing of what waits for it. */
-#define STALL_PATIENCE (60 * SECOND)
+#define STALL_TIMEOUT (60 * SECOND)
 
 struct lane {
 	int from, to;
@@ -50,7 +50,7 @@ static bool step(struct lane *lane)
 	return sent >= 0 || errno == EAGAIN;
 }
 
-static void carry(void *context, const struct upgraded *client)
+static void carry(void *context, const struct http_upgraded_client *client)
 {
 	struct tunnel *tunnel = context;
 	tunnel->up.from = tunnel->down.to = client->socket;
@@ -59,19 +59,20 @@ static void carry(void *context, const struct upgraded *client)
 	while (is_open) {
 		struct pollfd waits[] = { wait_of(&tunnel->up),
 			                  wait_of(&tunnel->down),
-			                  { client->lifeline } };
+			                  { client->hangup_fd } };
 		bool is_quiet = tunnel->up.bytes.size + tunnel->down.bytes.size == 0;
 		if (poll(waits, ARRAY_SIZE(waits),
-		         is_quiet ? -1 : (int)(STALL_PATIENCE / MILLISECOND)) == 0 ||
+		         is_quiet ? -1 : (int)(STALL_TIMEOUT / MILLISECOND)) == 0 ||
 		    waits[2].revents)
 			return;
-		port_note_traffic(tunnel->port);
+		port_record_activity(tunnel->port);
 		is_open = (!waits[0].revents || step(&tunnel->up)) &&
 		          (!waits[1].revents || step(&tunnel->down));
 	}
 }
 
-int reply_with_tunnel(struct call *call, struct port *port, struct buffer *early, struct error *err)
+int port_reply_tunnel(struct http_call *call, struct port *port, struct buffer *early,
+                      struct error *err)
 {
 	struct tunnel *tunnel = malloc(sizeof(*tunnel));
 	if (!tunnel) {
@@ -80,6 +81,7 @@ int reply_with_tunnel(struct call *call, struct port *port, struct buffer *early
 	}
 	*tunnel = (struct tunnel){ port, .down.bytes = *early };
 	*early = (struct buffer){ 0 };
-	call_set_header(call, "Upgrade", "websocket");
-	return call_reply_upgrade(call, &(struct upgrade){ tunnel, carry, tunnel_free }, err);
+	http_call_set_header(call, "Upgrade", "websocket");
+	return http_call_reply_upgrade(call, &(struct http_upgrade){ tunnel, carry, tunnel_free },
+	                               err);
 }

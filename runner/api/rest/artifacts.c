@@ -3,8 +3,8 @@
 
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "runner/job/records/query.h"
 #include "runner/api/rest/internal.h"
+#include "runner/job/records/query.h"
 
 enum {
 	PAGE_DEFAULT = 1000,
@@ -16,18 +16,18 @@ static void page_free(struct artifact_page *page)
 	buffer_free(&page->cursor);
 }
 
-static int read_page(struct call *call, struct artifact_page *page, struct error *err)
+static int read_page(struct http_call *call, struct artifact_page *page, struct error *err)
 {
 	uint64_t limit = PAGE_DEFAULT;
-	int rc = call_query_count(call, "limit", 1, PAGE_MAX, &limit, err);
+	int rc = http_call_query_count(call, "limit", 1, PAGE_MAX, &limit, err);
 	if (rc < 0)
 		return rc;
-	*page = (struct artifact_page){ limit, call_query(call, "q", 0) };
-	const char *path = text_unhex(&page->cursor, call_query(call, "cursor", 0) ?: "");
+	*page = (struct artifact_page){ limit, http_call_query(call, "q", 0) };
+	const char *path = text_unhex(&page->cursor, http_call_query(call, "cursor", 0) ?: "");
 	if (page->cursor.failed)
 		return error_oom(err);
 	if (!path || strlen(path) != page->cursor.size)
-		return error_say(err, EINVAL, "cursor: it is not the next_cursor of a page");
+		return error_msg(err, EINVAL, "cursor: it is not the next_cursor of a page");
 	return 0;
 }
 
@@ -40,7 +40,7 @@ static int append_record(void *context, json_t *record, struct error *err)
 	return buffer_append_json(body, record, JSON_COMPACT) ? 0 : error_oom(err);
 }
 
-int route_list_artifacts(struct call *call, struct error *err)
+int rest_list_artifacts(struct http_call *call, struct error *err)
 {
 	CLEANUP(page_free) struct artifact_page page = { 0 };
 	AUTO_BUFFER struct buffer body = { 0 }, next = { 0 };
@@ -58,13 +58,13 @@ int route_list_artifacts(struct call *call, struct error *err)
 		buffer_printf(&body, "],\"next_cursor\":null}\n");
 	if (body.failed || next.failed)
 		return error_oom(err);
-	return call_reply_bytes(call, 200, "application/json", body.data, body.size, err);
+	return http_call_reply_bytes(call, 200, "application/json", body.data, body.size, err);
 }
 
-int route_show_artifact(struct call *call, struct error *err)
+int rest_show_artifact(struct http_call *call, struct error *err)
 {
 	json_t *record = NULL;
-	int rc = jobs_describe_artifact(call->jobs, &call->job, call_parameter(call, "artifact_id"),
-	                                &record, err);
-	return rc ?: call_reply_json(call, 200, record, err);
+	int rc = jobs_describe_artifact(call->jobs, &call->job,
+	                                http_call_parameter(call, "artifact_id"), &record, err);
+	return rc ?: http_call_reply_json(call, 200, record, err);
 }

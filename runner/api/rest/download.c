@@ -2,13 +2,13 @@
 #include <inttypes.h>
 #include <string.h>
 
-#include "fs/artifact/record.h"
 #include "fs/artifact/classify.h"
+#include "fs/artifact/record.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "runner/job/files/download.h"
-#include "runner/api/rest/internal.h"
 #include "runner/api/http/call.h"
+#include "runner/api/rest/internal.h"
+#include "runner/job/files/download.h"
 
 #define BLOCK (256 * KIB)
 
@@ -19,13 +19,13 @@
 
 struct sending {
 	struct download *download;
-	struct byte_range left;
+	struct http_range left;
 };
 
 static ssize_t read_part(void *context, void *bytes, size_t size, struct error *err)
 {
 	struct sending *sending = context;
-	struct byte_range *left = &sending->left;
+	struct http_range *left = &sending->left;
 	int got = download_read(sending->download, left->start, bytes,
 	                        MIN(size, left->end - left->start), err);
 	left->start += (uint64_t)MAX(got, 0);
@@ -49,44 +49,44 @@ static const char *content_type(const char *mime_type, struct buffer *out)
 	               : MIME_UNKNOWN;
 }
 
-static void describe(struct call *call, const struct download_facts *facts, const char *tag)
+static void describe(struct http_call *call, const struct download_info *facts, const char *tag)
 {
 	const char *type = facts->type.text;
 	bool is_harmless = mime_type_is_raster(type) || strcmp(type, "text/plain") == 0;
-	call_set_filename(call, is_harmless && !call_query(call, "download", 0),
-	                  artifact_filename(facts->path));
-	call_set_header(call, "Content-Security-Policy", CONTENT_POLICY);
-	call_set_header(call, "Cache-Control", "private, no-cache");
-	call_set_header(call, "Accept-Ranges", "bytes");
+	http_call_set_filename(call, is_harmless && !http_call_query(call, "download", 0),
+	                       artifact_filename(facts->path));
+	http_call_set_header(call, "Content-Security-Policy", CONTENT_POLICY);
+	http_call_set_header(call, "Cache-Control", "private, no-cache");
+	http_call_set_header(call, "Accept-Ranges", "bytes");
 	if (*tag)
-		call_set_header(call, "ETag", "%s", tag);
+		http_call_set_header(call, "ETag", "%s", tag);
 }
 
 /* In the order of RFC 9110, 13.2.2. Returns the status, and narrows `part` for a 206. */
-static int weigh_request(struct call *call, const char *tag, struct byte_range *part,
+static int weigh_request(struct http_call *call, const char *tag, struct http_range *part,
                          struct error *err)
 {
-	const char *wanted = call_header(call, "If-Match");
-	const char *known = call_header(call, "If-None-Match");
-	const char *begun = call_header(call, "If-Range");
-	if (wanted && !tags_include(wanted, tag, false))
-		return call_refuse(call, 412, err, "If-Match: the file has other bytes now");
-	if (known && tags_include(known, tag, true))
+	const char *wanted = http_call_header(call, "If-Match");
+	const char *known = http_call_header(call, "If-None-Match");
+	const char *begun = http_call_header(call, "If-Range");
+	if (wanted && !http_etag_matches(wanted, tag, false))
+		return http_call_fail(call, 412, err, "If-Match: the file has other bytes now");
+	if (known && http_etag_matches(known, tag, true))
 		return 304;
 	if (call->is_head || (begun && (!*tag || strcmp(begun, tag) != 0)))
 		return 200;
-	return call_choose_part(call, part, err);
+	return http_call_apply_range(call, part, err);
 }
 
 /* Consumes the download. A 304 has its source too, for the length that it must state. */
-static int reply(struct call *call, struct download *given, struct error *err)
+static int reply(struct http_call *call, struct download *given, struct error *err)
 {
 	AUTO_DOWNLOAD struct download *download = given;
-	const struct download_facts *facts = download_facts(download);
+	const struct download_info *facts = download_info(download);
 	char tag[sizeof(facts->sha256) + 2] = "";
 	if (*facts->sha256)
 		(void)snprintf(tag, sizeof(tag), "\"%s\"", facts->sha256);
-	struct byte_range part = { 0, facts->size };
+	struct http_range part = { 0, facts->size };
 	int status = weigh_request(call, tag, &part, err);
 	if (status < 0)
 		return status;
@@ -97,33 +97,33 @@ static int reply(struct call *call, struct download *given, struct error *err)
 	describe(call, facts, tag);
 	AUTO_BUFFER struct buffer type = { 0 };
 	uint64_t size = part.end - part.start;
-	struct source source = { sending, size, BLOCK, read_part, end_sending };
+	struct http_body_source source = { sending, size, BLOCK, read_part, end_sending };
 	if (status != 304 && !call->is_head)
-		source = source_read_ahead(source);
-	return call_reply_source(call, (unsigned)status, content_type(facts->type.text, &type),
-	                         &source, err);
+		source = readahead_wrap(source);
+	return http_call_reply_source(call, (unsigned)status, content_type(facts->type.text, &type),
+	                              &source, err);
 }
 
-int route_artifact_content(struct call *call, struct error *err)
+int rest_artifact_content(struct http_call *call, struct error *err)
 {
 	struct download *download = NULL;
-	int rc = jobs_download_artifact(call->jobs, &call->job, call_parameter(call, "artifact_id"),
-	                                &download, err);
+	int rc = jobs_download_artifact(call->jobs, &call->job,
+	                                http_call_parameter(call, "artifact_id"), &download, err);
 	return rc ?: reply(call, download, err);
 }
 
-int route_get_file(struct call *call, struct error *err)
+int rest_get_file(struct http_call *call, struct error *err)
 {
 	struct download *download = NULL;
-	int rc = jobs_download_file(call->jobs, &call->job, call_parameter(call, "path"), &download,
-	                            err);
+	int rc = jobs_download_file(call->jobs, &call->job, http_call_parameter(call, "path"),
+	                            &download, err);
 	return rc ?: reply(call, download, err);
 }
 
-int route_get_log(struct call *call, struct error *err)
+int rest_get_log(struct http_call *call, struct error *err)
 {
 	struct download *download = NULL;
-	int rc = jobs_download_log(call->jobs, &call->job, call_parameter(call, "name"), &download,
-	                           err);
+	int rc = jobs_download_log(call->jobs, &call->job, http_call_parameter(call, "name"),
+	                           &download, err);
 	return rc ?: reply(call, download, err);
 }

@@ -12,8 +12,8 @@
 #include "fs/base/lock.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
-#include "runner/job/lifecycle/follower.h"
 #include "runner/api/rest/internal.h"
+#include "runner/job/lifecycle/follower.h"
 
 /* All that a reader who has stopped keeps in memory, however large an event is. */
 #define WINDOW_BYTES (64 * KIB)
@@ -27,8 +27,8 @@
  * take a connection to it and a whole run of events. Nobody waits for a client with this held. */
 static struct fair_lock reading;
 
-struct stream {
-	struct call *call;
+struct sse_stream {
+	struct http_call *call;
 	struct job *job;
 	struct follower *follower;
 	bool is_final; /* the job had finished when it was last looked at */
@@ -41,7 +41,7 @@ struct stream {
 
 static void stream_close(void *context)
 {
-	struct stream *stream = context;
+	struct sse_stream *stream = context;
 	follower_free(stream->follower);
 	job_release(stream->job);
 	buffer_free(&stream->window);
@@ -55,7 +55,7 @@ static bool is_end(const struct event_line *line)
 }
 
 /* Adds what is left of the event's frame, or as much as fits. Returns whether that was all. */
-static bool add_frame(struct stream *stream, const struct event_line *line)
+static bool add_frame(struct sse_stream *stream, const struct event_line *line)
 {
 	char head[160];
 	(void)snprintf(head, sizeof(head), "id: %" PRIu64 "\nevent: %.*s\ndata: ", line->id,
@@ -81,13 +81,13 @@ static bool add_frame(struct stream *stream, const struct event_line *line)
 }
 
 /* Returns 1, or 0 if nothing more is stored. */
-static int add_run(struct stream *stream, struct error *err)
+static int add_run(struct sse_stream *stream, struct error *err)
 {
-	const struct call *call = stream->call;
+	const struct http_call *call = stream->call;
 	HOLD_FAIR(&reading);
 	AUTO_BUFFER struct buffer lines = { 0 };
 	uint64_t end = stream->after;
-	int rc = jobs_read_event_run(call->jobs, &call->job, &end, &lines, err);
+	int rc = jobs_read_event_batch(call->jobs, &call->job, &end, &lines, err);
 	if (rc <= 0)
 		return rc;
 	for (struct event_line line = { 0 }; event_line_next(&lines, &line);)
@@ -96,22 +96,22 @@ static int add_run(struct stream *stream, struct error *err)
 	if (stream->window.failed)
 		return error_oom(err);
 	if (stream->after < end && stream->window.size < WINDOW_BYTES)
-		return error_say(err, EIO, "the store is damaged: some events can't be read");
+		return error_msg(err, EIO, "the store is damaged: some events can't be read");
 	return 1;
 }
 
 /* A client may delete the job the moment that it has the end, and its stream is still whole. */
-static int fill_window(struct stream *stream, struct error *err)
+static int fill_window(struct sse_stream *stream, struct error *err)
 {
 	bool was_whole = stream->has_end;
 	int rc = 1;
 	while (rc > 0 && stream->window.size < WINDOW_BYTES)
 		rc = add_run(stream, err);
-	return rc < 0 || was_whole ? MIN(rc, 0) : check_job_remains(stream->call, err);
+	return rc < 0 || was_whole ? MIN(rc, 0) : rest_check_job_exists(stream->call, err);
 }
 
 /* What the job has said by now can then be read, and whatever it says later wakes the follower. */
-static void catch_up(struct stream *stream)
+static void catch_up(struct sse_stream *stream)
 {
 	stream->is_final = follower_check(stream->follower) == STAGE_FINISHED;
 	if (stream->job)
@@ -119,16 +119,16 @@ static void catch_up(struct stream *stream)
 }
 
 /* A job ends even if the store can't take its last events, and its stream mustn't look whole. */
-static int check_whole(const struct stream *stream, struct error *err)
+static int check_whole(const struct sse_stream *stream, struct error *err)
 {
-	const struct call *call = stream->call;
+	const struct http_call *call = stream->call;
 	if (stream->has_end || call->job.finished_at || !jobs_status(call->jobs).commits_fail)
 		return 0;
-	return error_say(err, EIO, "the job has ended, but its last events can't be stored");
+	return error_msg(err, EIO, "the job has ended, but its last events can't be stored");
 }
 
 /* Leaves the window empty only at the end. */
-static int await_frames(struct stream *stream, struct error *err)
+static int await_frames(struct sse_stream *stream, struct error *err)
 {
 	for (int64_t deadline = clock_steady() + HEARTBEAT_PERIOD;; catch_up(stream)) {
 		int rc = fill_window(stream, err);
@@ -139,7 +139,7 @@ static int await_frames(struct stream *stream, struct error *err)
 		if (clock_steady() >= deadline)
 			return buffer_printf(&stream->window, HEARTBEAT) ? 0 : error_oom(err);
 		struct pollfd news = { follower_fd(stream->follower), POLLIN };
-		rc = call_await(stream->call, &news, 1, deadline, err);
+		rc = http_call_poll(stream->call, &news, 1, deadline, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -147,7 +147,7 @@ static int await_frames(struct stream *stream, struct error *err)
 
 static ssize_t stream_read(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct stream *stream = context;
+	struct sse_stream *stream = context;
 	int rc = stream->window.size == 0 ? await_frames(stream, err) : 0;
 	if (rc < 0)
 		return rc;
@@ -161,20 +161,20 @@ static ssize_t stream_read(void *context, void *bytes, size_t size, struct error
 }
 
 /* The header wins: an EventSource reconnects to the URL that it first had, and adds the header. */
-static int read_start(const struct call *call, uint64_t *after, struct error *err)
+static int read_start(const struct http_call *call, uint64_t *after, struct error *err)
 {
-	const char *in_path = call_parameter(call, "last_event_id");
-	const char *in_header = call_header(call, "Last-Event-ID");
+	const char *in_path = http_call_parameter(call, "last_event_id");
+	const char *in_header = http_call_header(call, "Last-Event-ID");
 	if (in_path && count_parse(in_path, after, NULL) < 0)
-		return error_say(err, EINVAL, "last_event_id: '%.60s' is no event's id", in_path);
+		return error_msg(err, EINVAL, "last_event_id: '%.60s' is no event's id", in_path);
 	if (in_header && *in_header && count_parse(in_header, after, NULL) < 0)
-		return error_say(err, EINVAL, "Last-Event-ID: '%.60s' is no event's id", in_header);
+		return error_msg(err, EINVAL, "Last-Event-ID: '%.60s' is no event's id", in_header);
 	return 0;
 }
 
-int handle_stream(struct call *call, struct error *err)
+int rest_stream_events(struct http_call *call, struct error *err)
 {
-	struct stream *stream = calloc(1, sizeof(*stream));
+	struct sse_stream *stream = calloc(1, sizeof(*stream));
 	if (!stream)
 		return error_oom(err);
 	stream->call = call;
@@ -189,7 +189,8 @@ int handle_stream(struct call *call, struct error *err)
 		return rc;
 	}
 	catch_up(stream);
-	call_set_header(call, "X-Accel-Buffering", "no");
-	struct source source = { stream, SIZE_UNKNOWN, BLOCK_BYTES, stream_read, stream_close };
-	return call_reply_source(call, 200, "text/event-stream", &source, err);
+	http_call_set_header(call, "X-Accel-Buffering", "no");
+	struct http_body_source source = { stream, HTTP_SIZE_UNKNOWN, BLOCK_BYTES, stream_read,
+		                           stream_close };
+	return http_call_reply_source(call, 200, "text/event-stream", &source, err);
 }

@@ -26,11 +26,11 @@ static void event_page_free(struct event_page *page)
 	buffer_free(&page->text);
 }
 
-static int read_types(const struct call *call, struct event_page *page, struct error *err)
+static int read_types(const struct http_call *call, struct event_page *page, struct error *err)
 {
-	for (const char *type; (type = call_query(call, "type", page->type_count));) {
+	for (const char *type; (type = http_call_query(call, "type", page->type_count));) {
 		if (page->type_count == TYPES_MAX)
-			return error_say(err, EINVAL, "type: more than the limit of %d", TYPES_MAX);
+			return error_msg(err, EINVAL, "type: more than the limit of %d", TYPES_MAX);
 		page->types[page->type_count++] = type;
 	}
 	return 0;
@@ -51,7 +51,8 @@ static void add_events(struct event_page *page, const struct buffer *lines)
 	     event_line_next(lines, &line) && line.id <= page->newest;) {
 		if (!is_wanted(page, &line))
 			continue;
-		page->has_more = page->count == page->limit || page->text.size >= PAGE_BYTES_MAX;
+		page->has_more =
+			page->count == page->limit || page->text.size >= REST_PAGE_BYTES_MAX;
 		if (page->has_more)
 			return;
 		if (page->count++ > 0)
@@ -61,26 +62,27 @@ static void add_events(struct event_page *page, const struct buffer *lines)
 	}
 }
 
-static int fill_page(struct call *call, struct event_page *page, uint64_t after, struct error *err)
+static int fill_page(struct http_call *call, struct event_page *page, uint64_t after,
+                     struct error *err)
 {
 	if (!call->job.finished_at)
 		jobs_commit_if_possible(call->jobs);
 	int rc = jobs_last_event(call->jobs, &call->job, &page->newest, err);
 	for (bool more = rc == 0; more && after < page->newest && !page->has_more; more = rc > 0) {
 		AUTO_BUFFER struct buffer lines = { 0 };
-		rc = jobs_read_event_run(call->jobs, &call->job, &after, &lines, err);
+		rc = jobs_read_event_batch(call->jobs, &call->job, &after, &lines, err);
 		add_events(page, &lines);
 	}
-	return rc < 0 ? rc : check_job_remains(call, err);
+	return rc < 0 ? rc : rest_check_job_exists(call, err);
 }
 
-int handle_list_events(struct call *call, struct error *err)
+int rest_list_events(struct http_call *call, struct error *err)
 {
 	CLEANUP(event_page_free) struct event_page page = { .limit = EVENTS_USUAL };
 	uint64_t after = 0;
 	buffer_printf(&page.text, "{\"events\":[");
-	int rc = call_query_count(call, "after", 0, INT64_MAX, &after, err)
-	                 ?: call_query_count(call, "limit", 1, EVENTS_MAX, &page.limit, err);
+	int rc = http_call_query_count(call, "after", 0, INT64_MAX, &after, err)
+	                 ?: http_call_query_count(call, "limit", 1, EVENTS_MAX, &page.limit, err);
 	if (rc == 0)
 		rc = read_types(call, &page, err) ?: fill_page(call, &page, after, err);
 	if (rc < 0)
@@ -90,5 +92,5 @@ int handle_list_events(struct call *call, struct error *err)
 	else
 		buffer_printf(&page.text, "],\"next_after\":null");
 	buffer_printf(&page.text, ",\"last_event_id\":%" PRIu64 "}", page.newest);
-	return reply_json_text(call, &page.text, err);
+	return rest_reply_json_text(call, &page.text, err);
 }

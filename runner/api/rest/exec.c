@@ -5,14 +5,14 @@
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/job/command/command.h"
 #include "runner/api/http/json_fields.h"
 #include "runner/api/rest/internal.h"
+#include "runner/job/command/command.h"
 
 /* Of each stream. The rest is read and dropped, so that the command runs on; the logs have it. */
 #define OUTPUT_BYTES_MAX MIB
 
-struct output {
+struct exec_output {
 	int fd;
 	struct buffer bytes;
 	bool is_cut;
@@ -23,17 +23,17 @@ struct execution {
 	char **argv, **env;
 	struct job_command *command;
 	struct command_status status;
-	struct output outputs[2];
+	struct exec_output outputs[2];
 };
 
 #define AT(member) offsetof(struct execution, member)
 
-static const struct field fields[] = {
-	{ "command", AT(argv), field_command },
-	{ "timeout", AT(request.timeout), field_duration },
-	{ "env", AT(env), field_env },
-	{ "workdir", AT(request.workdir), field_text },
-	{ "detach", AT(request.detached), field_flag },
+static const struct json_field fields[] = {
+	{ "command", AT(argv), json_field_command },
+	{ "timeout", AT(request.timeout), json_field_duration },
+	{ "env", AT(env), json_field_env },
+	{ "workdir", AT(request.workdir), json_field_text },
+	{ "detach", AT(request.detached), json_field_flag },
 	{ 0 },
 };
 
@@ -48,23 +48,23 @@ static void execution_free(struct execution *execution)
 	wire_vector_free(execution->env);
 }
 
-static int start(struct call *call, struct execution *execution, struct error *err)
+static int start(struct http_call *call, struct execution *execution, struct error *err)
 {
-	int rc = fields_read(call->body, fields, execution, err);
+	int rc = json_fields_read(call->body, fields, execution, err);
 	if (rc < 0)
 		return rc;
 	if (!execution->argv)
-		return error_say(err, EINVAL, "command: is required");
+		return error_msg(err, EINVAL, "command: is required");
 	execution->request.argv = (const char *const *)execution->argv;
 	execution->request.env = (const char *const *)execution->env;
 	rc = jobs_exec(call->jobs, &call->job, &execution->request, &execution->command, err);
 	if (rc == -ESRCH)
-		return error_say(err, ESRCH,
+		return error_msg(err, ESRCH,
 		                 "the job '%s' has ended: submit another with it as 'from' to go "
 		                 "on with its files",
 		                 call->job.name);
 	if (rc == -E2BIG)
-		return error_say(err, EINVAL, "env: with the job's, more than the limit of %d",
+		return error_msg(err, EINVAL, "env: with the job's, more than the limit of %d",
 		                 SANDBOX_VARIABLES_MAX);
 	if (rc < 0)
 		return rc;
@@ -77,7 +77,7 @@ static int start(struct call *call, struct execution *execution, struct error *e
 	return 0;
 }
 
-static void take_output(struct output *output)
+static void take_output(struct exec_output *output)
 {
 	char block[16 * KIB];
 	ssize_t got = TEMP_FAILURE_RETRY(read(output->fd, block, sizeof(block)));
@@ -100,10 +100,10 @@ static void take_output(struct output *output)
 	}
 }
 
-static int attend(struct call *call, struct execution *execution, struct error *err)
+static int attend(struct http_call *call, struct execution *execution, struct error *err)
 {
 	const struct command_status *status = &execution->status;
-	struct output *outputs = execution->outputs;
+	struct exec_output *outputs = execution->outputs;
 	for (;;) {
 		command_status(execution->command, &execution->status);
 		if (execution->request.detached && status->started)
@@ -112,8 +112,8 @@ static int attend(struct call *call, struct execution *execution, struct error *
 			return 0;
 		struct pollfd waits[] = { { outputs[0].fd, POLLIN },
 			                  { outputs[1].fd, POLLIN },
-			                  { command_news_fd(execution->command), POLLIN } };
-		int rc = call_await(call, waits, ARRAY_SIZE(waits), NEVER, err);
+			                  { command_status_fd(execution->command), POLLIN } };
+		int rc = http_call_poll(call, waits, ARRAY_SIZE(waits), NEVER, err);
 		if (rc < 0)
 			return rc;
 		for (size_t i = 0; i < ARRAY_SIZE(execution->outputs); i++)
@@ -134,7 +134,7 @@ static json_t *as_text(const char *bytes, size_t size)
 	return text.failed ? NULL : json_stringn(buffer_text(&text), text.size);
 }
 
-static json_t *describe_output(const struct output *output)
+static json_t *describe_output(const struct exec_output *output)
 {
 	return output->bytes.failed ? NULL
 	                            : as_text(buffer_text(&output->bytes), output->bytes.size);
@@ -144,19 +144,19 @@ static json_t *describe_output(const struct output *output)
 static json_t *describe(const struct execution *execution)
 {
 	const struct command_status *status = &execution->status;
-	const struct output *outputs = execution->outputs;
+	const struct exec_output *outputs = execution->outputs;
 	const struct error *failure = &status->failure;
 	bool has_ended = !execution->request.detached || !status->started;
-	return json_pack("{s:I, s:o, s:o, s:o, s:b, s:o}", "number", (json_int_t)status->number,
-	                 "exit_code", has_ended ? json_integer(status->exit_code) : json_null(),
-	                 "stdout", describe_output(&outputs[0]), "stderr",
-	                 describe_output(&outputs[1]), "truncated",
-	                 outputs[0].is_cut || outputs[1].is_cut || status->output_cut, "error",
-	                 has_ended && failure->code ? as_text(failure->text, strlen(failure->text))
-	                                            : json_null());
+	return json_pack(
+		"{s:I, s:o, s:o, s:o, s:b, s:o}", "number", (json_int_t)status->number, "exit_code",
+		has_ended ? json_integer(status->exit_code) : json_null(), "stdout",
+		describe_output(&outputs[0]), "stderr", describe_output(&outputs[1]), "truncated",
+		outputs[0].is_cut || outputs[1].is_cut || status->output_truncated, "error",
+		has_ended && failure->code ? as_text(failure->text, strlen(failure->text))
+					   : json_null());
 }
 
-int handle_exec(struct call *call, struct error *err)
+int rest_exec(struct http_call *call, struct error *err)
 {
 	CLEANUP(execution_free) struct execution execution = { .outputs = { { -1 }, { -1 } } };
 	int rc = start(call, &execution, err);
@@ -167,5 +167,5 @@ int handle_exec(struct call *call, struct error *err)
 		command_kill(execution.command);
 		return rc;
 	}
-	return call_reply_json(call, 200, describe(&execution), err);
+	return http_call_reply_json(call, 200, describe(&execution), err);
 }

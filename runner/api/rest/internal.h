@@ -1,44 +1,45 @@
 /* internal.h - the routes about jobs. docs/http.md and openapi.json say what each answers. */
 #pragma once
 
-#include "runner/api/http/route.h"
-#include "runner/api/http/call.h"
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include "runner/api/http/call.h"
+#include "runner/api/http/route.h"
 #include "runner/job/command/command.h"
 
 /* read.c */
-route_handler handle_list_jobs, handle_show_job, handle_show_policy, handle_list_changes;
+http_handler rest_list_jobs, rest_show_job, rest_show_policy, rest_list_changes;
 
 /* life.c and exec.c */
-route_handler handle_submit, handle_finish, handle_cancel, handle_delete, handle_exec;
+http_handler rest_submit, rest_finish, rest_cancel, rest_delete, rest_exec;
 
 /* events.c and stream.c */
-route_handler handle_list_events, handle_stream;
+http_handler rest_list_events, rest_stream_events;
 
 /* about.c */
-route_handler handle_metrics, handle_openapi;
+http_handler rest_metrics, rest_openapi;
 
 /* Fails if the call's job has been deleted. Ask after reading what a deletion takes away, or what
  * is found by the job's id, which may by then be another tenant's. */
-MUST_CHECK int check_job_remains(const struct call *call, struct error *err);
+MUST_CHECK int rest_check_job_exists(const struct http_call *call, struct error *err);
 
 /* 200, with JSON that is text already. */
-MUST_CHECK int reply_json_text(struct call *call, const struct buffer *text, struct error *err);
+MUST_CHECK int rest_reply_json_text(struct http_call *call, const struct buffer *text,
+                                    struct error *err);
 
 /* A page of a list ends early once it has this much. */
-#define PAGE_BYTES_MAX (4 * MIB)
+#define REST_PAGE_BYTES_MAX (4 * MIB)
 
 /* The routes for a job's files. */
 
 /* records.c */
-route_handler route_list_artifacts, route_show_artifact;
+http_handler rest_list_artifacts, rest_show_artifact;
 
 /* content.c */
-route_handler route_artifact_content, route_get_file, route_get_log;
+http_handler rest_artifact_content, rest_get_file, rest_get_log;
 
 /* Each in a file of its own. */
-route_handler route_put_file, route_rendered, route_zip;
+http_handler rest_put_file, rest_rendered, rest_zip;
 
 /* Reading a large body on one core while another sends it.
  *
@@ -47,7 +48,7 @@ route_handler route_put_file, route_rendered, route_zip;
 
 /* Takes a source of known size over, and returns one of the same bytes. That is the source itself
  * if it is small, or if enough others are being read ahead. */
-struct source source_read_ahead(struct source source);
+struct http_body_source readahead_wrap(struct http_body_source source);
 
 /* Stored events, told apart without parsing them. */
 
@@ -85,11 +86,11 @@ struct submission {
 
 	/* What that points to. */
 	struct command_request command;
-	char **argv, **env, **space_words, **input_words;
+	char **argv, **env, **space_args, **input_args;
 	json_t *labels;
 	struct buffer spaces, inputs, policy_text;
 };
 
-MUST_CHECK int submission_read(const struct call *call, struct submission *submission,
+MUST_CHECK int submission_read(const struct http_call *call, struct submission *submission,
                                struct error *err);
 void submission_free(struct submission *submission);

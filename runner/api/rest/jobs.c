@@ -7,8 +7,8 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
-#include "runner/job/files/changes.h"
 #include "runner/api/rest/internal.h"
+#include "runner/job/files/changes.h"
 
 enum {
 	JOBS_USUAL = 100,
@@ -18,31 +18,31 @@ enum {
 	CHANGES_MAX = 10000,
 };
 
-int check_job_remains(const struct call *call, struct error *err)
+int rest_check_job_exists(const struct http_call *call, struct error *err)
 {
 	struct catalog_entry now;
 	if (jobs_find_for(call->jobs, call->key.tenant, call->job.name, &now, NULL) < 0 ||
 	    now.volume != call->job.volume)
-		return error_say(err, ENOENT, "the job '%s' was deleted", call->job.name);
+		return error_msg(err, ENOENT, "the job '%s' was deleted", call->job.name);
 	return 0;
 }
 
-int reply_json_text(struct call *call, const struct buffer *text, struct error *err)
+int rest_reply_json_text(struct http_call *call, const struct buffer *text, struct error *err)
 {
 	return text->failed ? error_oom(err)
-	                    : call_reply_bytes(call, 200, "application/json", text->data,
-	                                       text->size, err);
+	                    : http_call_reply_bytes(call, 200, "application/json", text->data,
+	                                            text->size, err);
 }
 
-static int read_statuses(const struct call *call, json_t *statuses, struct error *err)
+static int read_statuses(const struct http_call *call, json_t *statuses, struct error *err)
 {
 	const char *status;
-	for (size_t nth = 0; (status = call_query(call, "status", nth)); nth++) {
+	for (size_t nth = 0; (status = http_call_query(call, "status", nth)); nth++) {
 		size_t i = 0;
 		while (i < JOB_STATUSES && strcasecmp(job_statuses[i], status) != 0)
 			i++;
 		if (i == JOB_STATUSES)
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "status: '%.60s' is none of submitted, running, success, "
 			                 "failure and interrupted",
 			                 status);
@@ -52,19 +52,19 @@ static int read_statuses(const struct call *call, json_t *statuses, struct error
 	return 0;
 }
 
-static int read_labels(const struct call *call, json_t *labels, struct error *err)
+static int read_labels(const struct http_call *call, json_t *labels, struct error *err)
 {
 	const char *pair;
-	for (size_t nth = 0; (pair = call_query(call, "label", nth)); nth++) {
+	for (size_t nth = 0; (pair = http_call_query(call, "label", nth)); nth++) {
 		size_t size = strcspn(pair, "=");
 		if (size == 0 || !pair[size])
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "label: '%.100s' is not of the form NAME=VALUE", pair);
 		if (json_object_getn(labels, pair, size))
-			return error_say(err, EINVAL, "label: '%.*s' is given twice",
+			return error_msg(err, EINVAL, "label: '%.*s' is given twice",
 			                 (int)MIN(size, 100), pair);
 		if (json_object_setn_new(labels, pair, size, json_string(pair + size + 1)) < 0)
-			return error_say(err, EINVAL, "label: '%.100s' is not valid UTF-8", pair);
+			return error_msg(err, EINVAL, "label: '%.100s' is not valid UTF-8", pair);
 	}
 	return 0;
 }
@@ -89,7 +89,7 @@ static int add_job(void *context, json_t *record, struct error *err)
 	return is_added ? 0 : error_oom(err);
 }
 
-static int reply_job_page(struct call *call, const struct job_filter *filter, uint64_t limit,
+static int reply_job_page(struct http_call *call, const struct job_filter *filter, uint64_t limit,
                           uint64_t cursor, struct error *err)
 {
 	CLEANUP(job_page_free) struct job_page page = { 0 };
@@ -101,42 +101,42 @@ static int reply_job_page(struct call *call, const struct job_filter *filter, ui
 			return error_wrap(err, rc, "q");
 		if (rc < 0)
 			return rc;
-	} while (cursor && page.count < limit && page.text.size < PAGE_BYTES_MAX);
+	} while (cursor && page.count < limit && page.text.size < REST_PAGE_BYTES_MAX);
 	if (cursor)
 		buffer_printf(&page.text, "],\"next_cursor\":\"%" PRIu64 "\"}", cursor);
 	else
 		buffer_printf(&page.text, "],\"next_cursor\":null}");
-	return reply_json_text(call, &page.text, err);
+	return rest_reply_json_text(call, &page.text, err);
 }
 
-int handle_list_jobs(struct call *call, struct error *err)
+int rest_list_jobs(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *labels = json_object(), *statuses = json_array();
-	const char *mark = call_query(call, "cursor", 0);
+	const char *mark = http_call_query(call, "cursor", 0);
 	uint64_t limit = JOBS_USUAL, cursor = 0;
 	if (mark && *mark && count_parse(mark, &cursor, NULL) < 0)
-		return error_say(err, EINVAL, "cursor: '%.60s' is no next_cursor of this list",
+		return error_msg(err, EINVAL, "cursor: '%.60s' is no next_cursor of this list",
 		                 mark);
 	if (!labels || !statuses)
 		return error_oom(err);
-	int rc = call_query_count(call, "limit", 1, JOBS_MAX, &limit, err);
+	int rc = http_call_query_count(call, "limit", 1, JOBS_MAX, &limit, err);
 	if (rc == 0)
 		rc = read_statuses(call, statuses, err) ?: read_labels(call, labels, err);
 	struct job_filter filter = { .labels = labels,
 		                     .statuses = statuses,
 		                     .tenant = call->key.tenant,
-		                     .search = call_query(call, "q", 0) };
+		                     .search = http_call_query(call, "q", 0) };
 	return rc ?: reply_job_page(call, &filter, limit, cursor, err);
 }
 
-int handle_show_job(struct call *call, struct error *err)
+int rest_show_job(struct http_call *call, struct error *err)
 {
 	json_t *record = NULL;
 	int rc = jobs_describe(call->jobs, &call->job, &record, err);
-	return rc ?: call_reply_json(call, 200, record, err);
+	return rc ?: http_call_reply_json(call, 200, record, err);
 }
 
-int handle_show_policy(struct call *call, struct error *err)
+int rest_show_policy(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *record = NULL;
 	int rc = jobs_describe(call->jobs, &call->job, &record, err);
@@ -145,7 +145,7 @@ int handle_show_policy(struct call *call, struct error *err)
 	json_t *answer =
 		json_pack("{s:O, s:O}", "policy_hash", json_object_get(record, "policy_hash"),
 	                  "policy", json_object_get(record, "policy"));
-	return call_reply_json(call, 200, answer, err);
+	return http_call_reply_json(call, 200, answer, err);
 }
 
 static json_t *describe_changes(const struct changes *changes, size_t limit)
@@ -166,22 +166,22 @@ static json_t *describe_changes(const struct changes *changes, size_t limit)
 	return json_incref(lists);
 }
 
-int handle_list_changes(struct call *call, struct error *err)
+int rest_list_changes(struct http_call *call, struct error *err)
 {
-	const char *given = call_parameter(call, "number");
+	const char *given = http_call_parameter(call, "number");
 	uint64_t number = 0, limit = CHANGES_USUAL;
 	if (count_parse(given, &number, NULL) < 0 || number == 0 || number > UINT32_MAX)
-		return error_say(err, EINVAL, "number: '%.60s' is no command's: they count from 1",
+		return error_msg(err, EINVAL, "number: '%.60s' is no command's: they count from 1",
 		                 given);
 	char name[ID_MAX + sizeof("@4294967295")];
 	(void)snprintf(name, sizeof(name), "%s@%" PRIu32, call->job.name, (uint32_t)number);
 
 	struct changes *changes = NULL;
-	int rc = call_query_count(call, "limit", 1, CHANGES_MAX, &limit, err)
+	int rc = http_call_query_count(call, "limit", 1, CHANGES_MAX, &limit, err)
 	                 ?: jobs_compare(call->jobs, name, NULL, false, &changes, err);
-	rc = check_job_remains(call, err) ?: rc;
+	rc = rest_check_job_exists(call, err) ?: rc;
 	if (rc == 0)
-		rc = call_reply_json(call, 200, describe_changes(changes, limit), err);
+		rc = http_call_reply_json(call, 200, describe_changes(changes, limit), err);
 	changes_free(changes);
 	return rc;
 }

@@ -7,9 +7,10 @@ static const char openapi[] =
 #include "runner/api/rest/openapi.json.inc"
 	;
 
-int handle_openapi(struct call *call, struct error *err)
+int rest_openapi(struct http_call *call, struct error *err)
 {
-	return call_reply_bytes(call, 200, "application/json", openapi, sizeof(openapi) - 1, err);
+	return http_call_reply_bytes(call, 200, "application/json", openapi, sizeof(openapi) - 1,
+	                             err);
 }
 
 static void declare(struct buffer *text, const char *name, const char *type, const char *help)
@@ -19,7 +20,7 @@ static void declare(struct buffer *text, const char *name, const char *type, con
 
 /* A tenant's name is an id, so it needs no escape. */
 static void add_tenants(struct buffer *text, const char *tenant, const struct job_counts *counts,
-                        const struct traffic *traffic)
+                        const struct http_stats *traffic)
 {
 	declare(text, "jobfs_jobs", "gauge", "Jobs that are kept, by status.");
 	for (size_t i = 0; i < JOB_STATUSES; i++)
@@ -39,7 +40,7 @@ static void add_gauge(struct buffer *text, const char *name, const char *help, u
 	buffer_printf(text, "%s %" PRIu64 "\n", name, value);
 }
 
-static void add_daemons(struct buffer *text, struct jobs *jobs, const struct traffic *traffic)
+static void add_daemons(struct buffer *text, struct jobs *jobs, const struct http_stats *traffic)
 {
 	struct jobs_status status = jobs_status(jobs);
 	declare(text, "jobfs_build_info", "gauge", "The daemon's version.");
@@ -55,10 +56,10 @@ static void add_daemons(struct buffer *text, struct jobs *jobs, const struct tra
 		              i + 1, traffic->replies[i]);
 }
 
-int handle_metrics(struct call *call, struct error *err)
+int rest_metrics(struct http_call *call, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	struct traffic traffic = call_traffic(call);
+	struct http_stats traffic = http_call_stats(call);
 	struct job_counts counts;
 	int rc = jobs_count(call->jobs, call->key.tenant, &counts, err);
 	if (rc < 0)
@@ -66,6 +67,7 @@ int handle_metrics(struct call *call, struct error *err)
 	add_tenants(&text, call->key.tenant, &counts, &traffic);
 	add_daemons(&text, call->jobs, &traffic);
 	return text.failed ? error_oom(err)
-	                   : call_reply_bytes(call, 200, "text/plain; version=0.0.4; charset=utf-8",
-	                                      text.data, text.size, err);
+	                   : http_call_reply_bytes(call, 200,
+	                                           "text/plain; version=0.0.4; charset=utf-8",
+	                                           text.data, text.size, err);
 }

@@ -34,7 +34,7 @@ static int enter(const struct fence *fence, struct buffer *place, struct buffer 
 	if (!path_within(rest->data, start))
 		return -EXDEV;
 	buffer_consume(rest, strlen(start));
-	return path_walk(place, fence->top) ? 0 : -ENOMEM;
+	return path_resolve_lexically(place, fence->top) ? 0 : -ENOMEM;
 }
 
 /* Moves the first name of `rest` to `place`, or, if it is a link's, puts the target in its stead
@@ -45,7 +45,7 @@ static int step(const struct fence *fence, struct buffer *place, struct buffer *
 	size_t size = strcspn(rest->data, "/");
 	AUTO_FREE char *name = strndup(rest->data, size);
 	buffer_consume(rest, size);
-	if (!name || !path_walk(place, name))
+	if (!name || !path_resolve_lexically(place, name))
 		return -ENOMEM;
 	if (!path_within(place->data, fence->top))
 		return -EXDEV;
@@ -57,7 +57,7 @@ static int step(const struct fence *fence, struct buffer *place, struct buffer *
 	ssize_t got = readlink(place->data, target, sizeof(target));
 	if (got < 0)
 		return errno == EINVAL ? 0 : -errno;
-	if (!buffer_splice(rest, 0, 0, target, (size_t)got) || !path_walk(place, ".."))
+	if (!buffer_splice(rest, 0, 0, target, (size_t)got) || !path_resolve_lexically(place, ".."))
 		return -ENOMEM;
 	return enter(fence, place, rest) ?: 1;
 }
@@ -68,7 +68,7 @@ static int walk(const struct fence *fence, const char *path, struct buffer *plac
 	AUTO_BUFFER struct buffer rest = { 0 };
 	if (strlen(path) >= PATH_MAX)
 		return -ENAMETOOLONG;
-	if (!buffer_printf(&rest, "%s", path) || !path_walk(place, fence->top))
+	if (!buffer_printf(&rest, "%s", path) || !path_resolve_lexically(place, fence->top))
 		return -ENOMEM;
 	int rc = enter(fence, place, &rest);
 	for (unsigned links = 0; rc >= 0 && rest.size > 0;) {
@@ -114,7 +114,7 @@ static const char *reason_of(int rc)
 int policy_file_read(const char *dir, const char *path, struct buffer *text, struct error *err)
 {
 	if (!dir)
-		return error_say(err, EINVAL, "the daemon's settings have no policy_dir");
+		return error_msg(err, EINVAL, "the daemon's settings have no policy_dir");
 	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
 	AUTO_BUFFER struct buffer top = { 0 }, place = { 0 };
 	int rc = mountinfo_read(&mounts, err);
@@ -122,15 +122,15 @@ int policy_file_read(const char *dir, const char *path, struct buffer *text, str
 		return rc;
 	rc = walk(&(struct fence){ &mounts, "/", "/" }, dir, &top);
 	if (rc < 0)
-		return error_say(err, EINVAL, "the daemon's policy_dir: %s", reason_of(rc));
+		return error_msg(err, EINVAL, "the daemon's policy_dir: %s", reason_of(rc));
 
 	rc = walk(&(struct fence){ &mounts, top.data, dir }, path, &place)
 	             ?: read_regular(place.data, text);
 	if (rc < 0)
-		return error_say(err, EINVAL, "'%.300s': %s", path, reason_of(rc));
+		return error_msg(err, EINVAL, "'%.300s': %s", path, reason_of(rc));
 	/* It would end the string, and the policy with it. */
 	if (strlen(buffer_text(text)) != text->size)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "'%.300s' has NUL bytes, as UTF-16 does: save it as UTF-8", path);
 	return 0;
 }

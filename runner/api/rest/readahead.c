@@ -18,7 +18,7 @@ static atomic_uint readers;
 /* Block n is at n % BLOCKS. Those from `sent` up to `filled` are the sender's, the rest the
  * reader's. */
 struct ahead {
-	struct source source;
+	struct http_body_source source;
 	pthread_t reader;
 	pthread_mutex_t lock; /* for the next three */
 	pthread_cond_t changed;
@@ -48,7 +48,7 @@ static bool await_room(struct ahead *ahead)
 static void *fill(void *argument)
 {
 	struct ahead *ahead = argument;
-	const struct source *source = &ahead->source;
+	const struct http_body_source *source = &ahead->source;
 	pthread_setname_np(pthread_self(), "read-ahead");
 	for (ssize_t got = 1; got > 0 && await_room(ahead);) {
 		got = source->read(source->context, block_at(ahead, ahead->filled), source->block,
@@ -81,7 +81,7 @@ static ssize_t ahead_read(void *context, void *bytes, size_t size, struct error 
 	struct ahead *ahead = context;
 	ssize_t got = await_block(ahead);
 	if (got <= 0)
-		return got < 0 ? error_say(err, (int)-got, "%s", ahead->failure.text) : 0;
+		return got < 0 ? error_msg(err, (int)-got, "%s", ahead->failure.text) : 0;
 	size = MIN(size, (size_t)got - ahead->taken);
 	memcpy(bytes, block_at(ahead, ahead->sent) + ahead->taken, size);
 	ahead->taken += size;
@@ -106,7 +106,7 @@ static void ahead_close(void *context)
 	readers--;
 }
 
-static struct ahead *ahead_start(struct source source)
+static struct ahead *ahead_start(struct http_body_source source)
 {
 	AUTO_FREE struct ahead *ahead = malloc(sizeof(*ahead) + BLOCKS * source.block);
 	if (!ahead)
@@ -115,13 +115,14 @@ static struct ahead *ahead_start(struct source source)
 	return pthread_create(&ahead->reader, NULL, fill, ahead) == 0 ? TAKE(ahead) : NULL;
 }
 
-struct source source_read_ahead(struct source source)
+struct http_body_source readahead_wrap(struct http_body_source source)
 {
 	if (source.size < WORTH_FROM)
 		return source;
 	struct ahead *ahead = readers++ < READERS_MAX ? ahead_start(source) : NULL;
 	if (ahead)
-		return (struct source){ ahead, source.size, source.block, ahead_read, ahead_close };
+		return (struct http_body_source){ ahead, source.size, source.block, ahead_read,
+			                          ahead_close };
 	readers--;
 	return source;
 }

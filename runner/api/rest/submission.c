@@ -9,14 +9,15 @@
 
 static int field_id(const json_t *value, void *place, struct error *err)
 {
-	return field_text(value, place, err) ?: id_check("job id", json_string_value(value), err);
+	return json_field_text(value, place, err)
+	               ?: id_check("job id", json_string_value(value), err);
 }
 
 static int field_memory(const json_t *value, void *place, struct error *err)
 {
-	int rc = field_size(value, place, err);
+	int rc = json_field_size(value, place, err);
 	if (rc == 0 && *(uint64_t *)place < SANDBOX_MEMORY_MIN)
-		return error_say(err, ERANGE, "no command can run in less than %s",
+		return error_msg(err, ERANGE, "no command can run in less than %s",
 		                 size_format(SANDBOX_MEMORY_MIN).text);
 	return rc;
 }
@@ -24,29 +25,29 @@ static int field_memory(const json_t *value, void *place, struct error *err)
 #define LIMIT(member) offsetof(struct policy_overrides, member)
 #define AT(member) offsetof(struct submission, member)
 
-static const struct field limit_fields[] = {
-	{ "max_bytes", LIMIT(max_bytes), field_size },
-	{ "max_file_bytes", LIMIT(max_file_bytes), field_size },
-	{ "max_files", LIMIT(max_files), field_count },
+static const struct json_field limit_fields[] = {
+	{ "max_bytes", LIMIT(max_bytes), json_field_size },
+	{ "max_file_bytes", LIMIT(max_file_bytes), json_field_size },
+	{ "max_files", LIMIT(max_files), json_field_count },
 	{ "memory", LIMIT(memory_bytes), field_memory },
-	{ "cpus", LIMIT(millicpus), field_cpus },
-	{ "pids", LIMIT(pids), field_count },
-	{ "scratch", LIMIT(scratch_bytes), field_size },
-	{ "idle_timeout", LIMIT(idle_timeout), field_duration },
+	{ "cpus", LIMIT(millicpus), json_field_cpus },
+	{ "pids", LIMIT(pids), json_field_count },
+	{ "scratch", LIMIT(scratch_bytes), json_field_size },
+	{ "idle_timeout", LIMIT(idle_timeout), json_field_duration },
 	{ 0 },
 };
 
-static const struct field fields[] = {
-	{ "command", AT(argv), field_command },
+static const struct json_field fields[] = {
+	{ "command", AT(argv), json_field_command },
 	{ "id", AT(job.id), field_id },
-	{ "policyPath", AT(job.policy_name), field_text },
-	{ "template", AT(job.template), field_text },
-	{ "env", AT(env), field_env },
-	{ "labels", AT(labels), field_labels },
-	{ "timeout", AT(job.limits.timeout), field_duration },
-	{ "spaces", AT(space_words), field_words },
-	{ "from", AT(job.from), field_text },
-	{ "input_jobs", AT(input_words), field_words },
+	{ "policyPath", AT(job.policy_name), json_field_text },
+	{ "template", AT(job.template), json_field_text },
+	{ "env", AT(env), json_field_env },
+	{ "labels", AT(labels), json_field_labels },
+	{ "timeout", AT(job.limits.timeout), json_field_duration },
+	{ "spaces", AT(space_args), json_field_string_array },
+	{ "from", AT(job.from), json_field_text },
+	{ "input_jobs", AT(input_args), json_field_string_array },
 	{ "limits", AT(job.limits), .fields = limit_fields },
 	{ 0 },
 };
@@ -56,14 +57,14 @@ static int add_space(struct buffer *spaces, char *word, struct error *err)
 {
 	char *mode = strchrnul(word, ':');
 	if (*mode && strcmp(mode, ":ro") != 0)
-		return error_say(err, EINVAL, "'%.100s' is neither NAME nor NAME:ro", word);
+		return error_msg(err, EINVAL, "'%.100s' is neither NAME nor NAME:ro", word);
 	struct sandbox_space space = { word, *mode != '\0' };
 	*mode = '\0';
 	BUFFER_EACH (const struct sandbox_space, earlier, spaces)
 		if (strcmp(earlier->name, word) == 0)
-			return error_say(err, EINVAL, "'%.100s' is given twice", word);
+			return error_msg(err, EINVAL, "'%.100s' is given twice", word);
 	if (BUFFER_COUNT(spaces, struct sandbox_space) == SANDBOX_SPACES_MAX)
-		return error_say(err, EINVAL, "more than the limit of %d", SANDBOX_SPACES_MAX);
+		return error_msg(err, EINVAL, "more than the limit of %d", SANDBOX_SPACES_MAX);
 	return buffer_append(spaces, &space, sizeof(space)) ? id_check("space name", word, err)
 	                                                    : error_oom(err);
 }
@@ -74,18 +75,18 @@ static int add_input(struct buffer *inputs, char *word, struct error *err)
 	const char *revision = strsep(&word, ":");
 	struct job_input input = { revision, word };
 	if (BUFFER_COUNT(inputs, struct job_input) == SANDBOX_GRANTS_MAX)
-		return error_say(err, EINVAL, "more than the limit of %d", SANDBOX_GRANTS_MAX);
+		return error_msg(err, EINVAL, "more than the limit of %d", SANDBOX_GRANTS_MAX);
 	return buffer_append(inputs, &input, sizeof(input)) ? 0 : error_oom(err);
 }
 
 static int split_words(struct submission *submission, struct error *err)
 {
-	for (char **word = submission->space_words; word && *word; word++) {
+	for (char **word = submission->space_args; word && *word; word++) {
 		int rc = add_space(&submission->spaces, *word, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "spaces");
 	}
-	for (char **word = submission->input_words; word && *word; word++) {
+	for (char **word = submission->input_args; word && *word; word++) {
 		int rc = add_input(&submission->inputs, *word, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "input_jobs");
@@ -105,7 +106,8 @@ static int read_policy(const struct settings *settings, struct submission *submi
 		rc = policy_parse(path, buffer_text(text), text->size, settings->default_policy,
 		                  &named, err);
 	if (rc == 0)
-		rc = site_apply(&settings->site, named, named, &effective, err);
+		rc = operator_network_apply(&settings->operator_network, named, named, &effective,
+		                            err);
 	policy_free(named);
 	policy_free(effective);
 	/* Never NULL, which would make the path the name of a built-in policy. */
@@ -118,11 +120,11 @@ static int check_template(const struct settings *settings, const char *name, str
 	const struct job_template *template;
 	struct error why;
 	if (templates_find(&settings->templates, name, &template, &why) < 0)
-		return error_say(err, EINVAL, "template: %s", why.text);
+		return error_msg(err, EINVAL, "template: %s", why.text);
 	return 0;
 }
 
-int submission_read(const struct call *call, struct submission *submission, struct error *err)
+int submission_read(const struct http_call *call, struct submission *submission, struct error *err)
 {
 	struct job_request *job = &submission->job;
 	*submission = (struct submission){
@@ -130,7 +132,8 @@ int submission_read(const struct call *call, struct submission *submission, stru
 		         .is_remote = true,
 		         .limits = { .timeout = -1, .idle_timeout = -1 } },
 	};
-	int rc = fields_read(call->body, fields, submission, err) ?: split_words(submission, err);
+	int rc = json_fields_read(call->body, fields, submission, err)
+	                 ?: split_words(submission, err);
 	if (rc == 0 && job->template)
 		rc = check_template(call->settings, job->template, err);
 	if (rc == 0 && job->policy_name)
@@ -154,8 +157,8 @@ void submission_free(struct submission *submission)
 {
 	wire_vector_free(submission->argv);
 	wire_vector_free(submission->env);
-	wire_vector_free(submission->space_words);
-	wire_vector_free(submission->input_words);
+	wire_vector_free(submission->space_args);
+	wire_vector_free(submission->input_args);
 	json_decref(submission->labels);
 	buffer_free(&submission->spaces);
 	buffer_free(&submission->inputs);

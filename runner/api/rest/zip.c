@@ -7,10 +7,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
-#include "runner/job/files/export.h"
-#include "runner/api/rest/internal.h"
 #include "runner/api/http/call.h"
+#include "runner/api/rest/internal.h"
 #include "runner/api/rest/limiter.h"
+#include "runner/job/files/export.h"
 
 #define BLOCK (64 * KIB)
 
@@ -19,13 +19,13 @@ enum {
 };
 
 /* Each holds a list of its job's files. */
-static struct turns zips = { "zips are being sent", 32, 8, LIST_INITIALIZER(zips.taken) };
+static struct limiter zips = { "zips are being sent", 32, 8, LIST_INITIALIZER(zips.holders) };
 
 struct zip {
-	struct call *call;
-	struct turn turn;
+	struct http_call *call;
+	struct limiter_slot slot;
 	locale_t utf8;
-	struct selection selection;
+	struct export_selection selection;
 	int ours, theirs; /* the pipe's ends; the thread closes its own */
 	pthread_t thread;
 	bool has_thread;
@@ -48,17 +48,17 @@ static void zip_close(void *context)
 	close_fd(&zip->ours);
 	join(zip);
 	close_fd(&zip->theirs);
-	selection_free(&zip->selection);
+	export_selection_free(&zip->selection);
 	if (zip->utf8)
 		freelocale(zip->utf8);
-	turn_give_back(&zips, &zip->turn);
+	limiter_release(&zips, &zip->slot);
 }
 
 /* Holes shrink so well that the next write, which would tell, may be long in coming. */
 static int check_wanted(void *zip, const char *step, uint64_t done, uint64_t total,
                         struct error *err)
 {
-	return ((struct zip *)zip)->is_abandoned ? error_say(err, EPIPE, "the client has gone") : 0;
+	return ((struct zip *)zip)->is_abandoned ? error_msg(err, EPIPE, "the client has gone") : 0;
 }
 
 static int pass_on(void *zip, uint64_t offset, const void *bytes, size_t size, struct error *err)
@@ -70,11 +70,11 @@ static int pass_on(void *zip, uint64_t offset, const void *bytes, size_t size, s
 static void *run(void *argument)
 {
 	struct zip *zip = argument;
-	struct archive_order order = { archive_format_named("zip"), .utf8 = zip->utf8,
-		                       .take = pass_on, .context = zip };
+	struct export_archive_params order = { export_format_from_name("zip"), .utf8 = zip->utf8,
+		                               .write_block = pass_on, .context = zip };
 	pthread_setname_np(pthread_self(), "zip");
 	uselocale(zip->utf8);
-	zip->result = archiver_write(&zip->selection, &order, &zip->failure);
+	zip->result = export_archive_write(&zip->selection, &order, &zip->failure);
 	close_fd(&zip->theirs);
 	return NULL;
 }
@@ -94,43 +94,43 @@ static int start(struct zip *zip, struct error *err)
 static ssize_t zip_read(void *context, void *bytes, size_t size, struct error *err)
 {
 	struct zip *zip = context;
-	int rc = call_await(zip->call, &(struct pollfd){ zip->ours, POLLIN }, 1, NEVER, err);
+	int rc = http_call_poll(zip->call, &(struct pollfd){ zip->ours, POLLIN }, 1, NEVER, err);
 	if (rc < 0)
 		return rc;
 	ssize_t got = TEMP_FAILURE_RETRY(read(zip->ours, bytes, size));
 	if (got != 0)
 		return got < 0 ? error_set(err, errno, "read the zip") : got;
 	join(zip);
-	return zip->result < 0 ? error_say(err, -zip->result, "%s", zip->failure.text) : 0;
+	return zip->result < 0 ? error_msg(err, -zip->result, "%s", zip->failure.text) : 0;
 }
 
 /* fnmatch() learns from the thread's locale what a character is. */
 static int choose_files(struct zip *zip, struct error *err)
 {
-	struct call *call = zip->call;
+	struct http_call *call = zip->call;
 	const char *globs[INCLUDES_MAX + 1] = { 0 };
-	if (call_query(call, "include", INCLUDES_MAX))
-		return error_say(err, EINVAL, "include: may be given %d times", INCLUDES_MAX);
+	if (http_call_query(call, "include", INCLUDES_MAX))
+		return error_msg(err, EINVAL, "include: may be given %d times", INCLUDES_MAX);
 	for (size_t i = 0; i < INCLUDES_MAX; i++)
-		globs[i] = call_query(call, "include", i);
+		globs[i] = http_call_query(call, "include", i);
 	zip->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 	if (!zip->utf8)
 		return error_set(err, errno, "load the locale C.UTF-8");
 	locale_t usual = uselocale(zip->utf8);
-	int rc = selection_make(&zip->selection, call->jobs, &call->job, (char *const *)globs,
-	                        false, err);
+	int rc = export_selection_init(&zip->selection, call->jobs, &call->job,
+	                               (char *const *)globs, false, err);
 	uselocale(usual);
 	return rc;
 }
 
-int route_zip(struct call *call, struct error *err)
+int rest_zip(struct http_call *call, struct error *err)
 {
 	struct zip *zip = malloc(sizeof(*zip));
 	if (!zip)
 		return error_oom(err);
 	*zip = (struct zip){ call, .selection = { { check_wanted, zip } }, .ours = -1,
 		             .theirs = -1 };
-	int rc = turn_take(&zips, &zip->turn, call, err);
+	int rc = limiter_acquire(&zips, &zip->slot, call, err);
 	if (rc != 0) {
 		free(zip);
 		return rc;
@@ -144,8 +144,9 @@ int route_zip(struct call *call, struct error *err)
 	}
 	char name[ID_MAX + sizeof(".zip")];
 	(void)snprintf(name, sizeof(name), "%s.zip", call->job.name);
-	call_set_filename(call, false, name);
-	return call_reply_source(call, 200, "application/zip",
-	                         &(struct source){ zip, SIZE_UNKNOWN, BLOCK, zip_read, zip_close },
-	                         err);
+	http_call_set_filename(call, false, name);
+	return http_call_reply_source(
+		call, 200, "application/zip",
+		&(struct http_body_source){ zip, HTTP_SIZE_UNKNOWN, BLOCK, zip_read, zip_close },
+		err);
 }

@@ -11,36 +11,36 @@
 	"img-src 'self' data:; frame-src blob:; base-uri 'none'; form-action 'none'; "             \
 	"frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types inert"
 
-static int send_asset(struct call *call, const char *name, struct error *err)
+static int send_asset(struct http_call *call, const char *name, struct error *err)
 {
 	const struct asset *asset = assets;
 	while (asset->name && strcmp(asset->name, name) != 0)
 		asset++;
 	if (!asset->name)
-		return error_say(err, ENOENT, "the page has no such file");
+		return error_msg(err, ENOENT, "the page has no such file");
 
 	/* Browsers ask each time, so an upgrade never leaves one with a mix of old and new. */
-	call_set_header(call, "Cache-Control", "no-cache");
-	call_set_header(call, "ETag", "%s", asset->etag);
-	call_set_header(call, "Content-Security-Policy", PAGE_POLICY);
-	call_set_header(call, "Cross-Origin-Opener-Policy", "same-origin");
-	bool is_known = strstr(call_header(call, "If-None-Match") ?: "", asset->etag);
+	http_call_set_header(call, "Cache-Control", "no-cache");
+	http_call_set_header(call, "ETag", "%s", asset->etag);
+	http_call_set_header(call, "Content-Security-Policy", PAGE_POLICY);
+	http_call_set_header(call, "Cross-Origin-Opener-Policy", "same-origin");
+	bool is_known = strstr(http_call_header(call, "If-None-Match") ?: "", asset->etag);
 	/* A 304 states the length of the body that it leaves out. */
-	return call_reply_bytes(call, is_known ? 304 : 200, asset->type, asset->text,
-	                        strlen(asset->text), err);
+	return http_call_reply_bytes(call, is_known ? 304 : 200, asset->type, asset->text,
+	                             strlen(asset->text), err);
 }
 
-static int get_page(struct call *call, struct error *err)
+static int get_page(struct http_call *call, struct error *err)
 {
 	return send_asset(call, "index.html", err);
 }
 
-static int get_asset(struct call *call, struct error *err)
+static int get_asset(struct http_call *call, struct error *err)
 {
-	return send_asset(call, call_parameter(call, "name"), err);
+	return send_asset(call, http_call_parameter(call, "name"), err);
 }
 
-const struct route page_routes[] = {
+const struct http_route web_routes[] = {
 	{ "GET", "/", get_page, .is_public = true },
 	{ "GET", "/assets/{name}", get_asset, .is_public = true },
 	{ 0 },

@@ -12,13 +12,13 @@ void job_trim_history(struct job *job)
 {
 	for (uint32_t number; history_trim(job->history, &number);)
 		if (!(number & CHECKPOINT_AT_START))
-			journal_add(job->journal, "checkpoint.dropped",
-			            json_pack("{s:I}", "number", (json_int_t)number));
+			event_log_add(job->event_log, "checkpoint.dropped",
+			              json_pack("{s:I}", "number", (json_int_t)number));
 }
 
 int job_checkpoint_seed(struct job *job, struct error *err)
 {
-	volume_await_writers(job->artifacts, ALL_COMMANDS); /* init has closed its copies */
+	volume_wait_for_writers(job->artifacts, ALL_COMMANDS); /* init has closed its copies */
 	return publisher_flush(job->publisher, err) ?: history_add(job->history, 0, NULL, err);
 }
 
@@ -33,11 +33,11 @@ static bool runs_other_commands(const struct job_command *command)
 void command_checkpoint_start(struct job_command *command)
 {
 	struct job *job = command->job;
-	if (job_ending(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts))
+	if (job_end_reason(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts))
 		return;
 	int rc = runs_other_commands(command) ? volume_seal(job->artifacts, NULL)
 	                                      : publisher_flush(job->publisher, NULL);
-	HOLD(&job->checkpointing);
+	HOLD(&job->history_lock);
 	if (rc == 0)
 		IGNORE_RESULT(history_add(
 			job->history, CHECKPOINT_AT_START | command->status.number, NULL, NULL));
@@ -47,14 +47,14 @@ void command_checkpoint_start(struct job_command *command)
 static int check_volume(struct volume *volume, uint64_t refusals, bool shared, struct error *err)
 {
 	struct volume_usage usage = volume_usage(volume);
-	unsigned limits = shared || refusals > 0 ? usage.last : usage.reached;
-	return usage.refusals != refusals && limits & LIMIT_STORE_ERROR
+	unsigned limits = shared || refusals > 0 ? usage.last : usage.limits_reached;
+	return usage.limit_hits != refusals && limits & LIMIT_STORE_ERROR
 	               ? volume_store_refusal(volume, err)
 	               : 0;
 }
 
 /* A space has other writers, who needn't stop, so its files are only brought up to date. */
-int job_check_stored(struct job *job, const struct refusals *before, struct error *err)
+int job_check_stored(struct job *job, const struct limit_hits *before, struct error *err)
 {
 	int rc = check_volume(job->artifacts, before->artifacts, false, err)
 	                 ?: check_volume(job->logs, before->logs, false, err);
@@ -72,28 +72,28 @@ int job_check_stored(struct job *job, const struct refusals *before, struct erro
 
 static void tell_finished(struct job_command *command, struct change_counts counts)
 {
-	journal_add(command->job->journal, "command.finished",
-	            json_pack("{s:I, s:o, s:i, s:s, s:I, s:I, s:I}", "number",
-	                      (json_int_t)command->status.number, "argv",
-	                      record_argv((const char *const *)command->argv), "exit_code",
-	                      outcome_exit_code(&command->outcome), "end_reason",
-	                      outcome_reason(&command->outcome), "added", (json_int_t)counts.added,
-	                      "changed", (json_int_t)counts.changed, "removed",
-	                      (json_int_t)counts.removed));
+	event_log_add(command->job->event_log, "command.finished",
+	              json_pack("{s:I, s:o, s:i, s:s, s:I, s:I, s:I}", "number",
+	                        (json_int_t)command->status.number, "argv",
+	                        record_argv((const char *const *)command->argv), "exit_code",
+	                        outcome_exit_code(&command->outcome), "end_reason",
+	                        outcome_reason(&command->outcome), "added",
+	                        (json_int_t)counts.added, "changed", (json_int_t)counts.changed,
+	                        "removed", (json_int_t)counts.removed));
 }
 
 static void fail_by_store(struct job_command *command, const struct error *cause)
 {
-	command->outcome = (struct outcome){ END_STORE_ERROR, .error = *cause };
+	command->outcome = (struct job_outcome){ END_STORE_ERROR, .error = *cause };
 }
 
 static void take_checkpoint(struct job_command *command, bool last)
 {
 	struct job *job = command->job;
 	struct error err;
-	HOLD(&job->wrapping);
+	HOLD(&job->checkpoint_lock);
 	int rc = publisher_flush(job->publisher, &err);
-	HOLD(&job->checkpointing);
+	HOLD(&job->history_lock);
 	struct change_counts counts = publisher_counts(job->publisher);
 	struct command_changes changes = { 0 };
 	if (rc == 0)
@@ -120,15 +120,15 @@ static int store_output(struct job_command *command, struct error *err)
 	int rc = mount_write_back(job->jobs->mount, job->artifacts, ALL_FILES, err);
 	if (rc == 0)
 		rc = volume_seal(job->logs, err);
-	return rc ?: job_check_stored(job, &command->refusals, err);
+	return rc ?: job_check_stored(job, &command->limit_hits, err);
 }
 
 /* For the `last` commands of a job, the finalizer does the rest. */
-void command_wrap_up(struct job_command *command, bool last)
+void command_checkpoint_end(struct job_command *command, bool last)
 {
 	struct job *job = command->job;
 	struct error err;
-	egress_catch_up(job_egress(job));
+	egress_drain_reports(job_egress(job));
 	if (!last && store_output(command, &err) < 0)
 		fail_by_store(command, &err);
 	take_checkpoint(command, last);

@@ -8,7 +8,7 @@
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
 
-static const struct window usual_window = { 24, 80 };
+static const struct terminal_size usual_window = { 24, 80 };
 
 static void command_free(struct job_command *command)
 {
@@ -16,10 +16,10 @@ static void command_free(struct job_command *command)
 	for (size_t fd = 0; fd < ARRAY_SIZE(command->stdio); fd++)
 		close_fd(&command->stdio[fd]);
 	close_fd(&command->wake_fd);
-	close_fd(&command->news_fd);
+	close_fd(&command->status_fd);
 	wire_vector_free(command->argv);
 	wire_vector_free(command->env);
-	json_decref(command->notes);
+	json_decref(command->limit_hints);
 	free(command->workdir);
 	free(command);
 }
@@ -41,7 +41,7 @@ static char **join_vectors(const char *const *const *vectors, size_t count)
 	return joined;
 }
 
-static int copy_request(struct job_command *command, const struct plan *plan,
+static int copy_request(struct job_command *command, const struct job_plan *plan,
                         const struct command_request *request, struct error *err)
 {
 	AUTO_BUFFER struct buffer term = { 0 };
@@ -57,10 +57,10 @@ static int copy_request(struct job_command *command, const struct plan *plan,
 	    (request->workdir && !command->workdir))
 		return error_oom(err);
 	if (!command->argv[0])
-		return error_say(err, EINVAL, "there is no command to run");
+		return error_msg(err, EINVAL, "there is no command to run");
 	size_t variables = vector_count((const char *const *)command->env);
 	if (variables > SANDBOX_VARIABLES_MAX)
-		return error_say(err, E2BIG, "a command may have %d environment variables, not %zu",
+		return error_msg(err, E2BIG, "a command may have %d environment variables, not %zu",
 		                 SANDBOX_VARIABLES_MAX, variables);
 	return 0;
 }
@@ -77,16 +77,16 @@ int command_new(struct job *job, const struct command_request *request,
 		.as_root = request->as_root,
 		.awaits_output = request->awaits_output,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.news_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
+		.status_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.refs = 1,
 		.stdio = { -1, -1, -1 },
 		.window = request->window.rows && request->window.columns ? request->window
 		                                                          : usual_window,
 	};
 	list_init(&command->link);
-	struct console_config config = { job->transcripts, launcher_job_user(job->jobs->launcher),
+	struct console_config config = { job->log_writers, launcher_job_user(job->jobs->launcher),
 		                         command->terminal, request->detached };
-	int rc = command->wake_fd < 0 || command->news_fd < 0
+	int rc = command->wake_fd < 0 || command->status_fd < 0
 	                 ? error_set(err, errno, "make the command's descriptors")
 	                 : copy_request(command, &job->plan, request, err);
 	if (rc == 0)
@@ -101,7 +101,7 @@ int command_new(struct job *job, const struct command_request *request,
 
 static int error_ended(const char *name, struct error *err)
 {
-	return error_say(
+	return error_msg(
 		err, ESRCH,
 		"the job '%s' has ended: `jobfs create --from %s` starts one with its files", name,
 		name);
@@ -109,14 +109,14 @@ static int error_ended(const char *name, struct error *err)
 
 static int check_room(const struct job *job, struct error *err)
 {
-	if (job->outcome.ending != END_NONE)
+	if (job->outcome.end_reason != END_NONE)
 		return error_ended(job->entry.name, err);
 	if (job->busy_commands >= SANDBOX_COMMANDS_MAX)
-		return error_say(err, EAGAIN,
+		return error_msg(err, EAGAIN,
 		                 "%d commands are running in the job '%s', which is the limit",
 		                 SANDBOX_COMMANDS_MAX, job->entry.name);
 	if (job->open_commands >= OPEN_COMMANDS_MAX)
-		return error_say(
+		return error_msg(
 			err, EAGAIN,
 			"the output of %d commands of the job '%s' is still open, which is "
 			"the limit: send that of background processes to a file",
@@ -124,20 +124,20 @@ static int check_room(const struct job *job, struct error *err)
 	return job_check_unpaused(job, err);
 }
 
-int command_enrol(struct job *job, struct job_command *command, struct error *err)
+int command_register(struct job *job, struct job_command *command, struct error *err)
 {
 	command->job = job;
 	job->refs++;
 	int rc = check_room(job, err);
 	if (rc < 0)
 		return rc;
-	command->status.number = job->numbered + 1;
+	command->status.number = job->last_command_number + 1;
 	rc = job_start_thread(job, command_run, command, err);
 	if (rc < 0)
 		return rc;
 	command->refs++;
 	list_push(&job->commands, &command->link);
-	job->numbered++;
+	job->last_command_number++;
 	job->open_commands++;
 	job->busy_commands++;
 	job->logging_commands++;
@@ -152,7 +152,7 @@ static int exec_in(struct job *job, const struct command_request *request,
 	if (rc != 0)
 		return rc;
 	HOLD(&job->jobs->lock);
-	rc = command_enrol(job, command, err);
+	rc = command_register(job, command, err);
 	if (rc < 0)
 		command_unref(command);
 	else
@@ -204,7 +204,7 @@ static void ask_to_kill(struct job_command *command)
 	struct job *job = command->job;
 	if (command->ends_job || (command->first && job->phase == PHASE_BUILDING))
 		job_end(job, END_CANCELLED);
-	command->kill_asked = true;
+	command->kill_requested = true;
 	pthread_cond_broadcast(&job->changed);
 	eventfd_write(command->wake_fd, 1);
 }
@@ -243,7 +243,7 @@ void command_signal(struct job_command *command, int signal)
 	eventfd_write(command->wake_fd, 1);
 }
 
-void command_resize(struct job_command *command, struct window window)
+void command_resize(struct job_command *command, struct terminal_size window)
 {
 	HOLD(&command->job->jobs->lock);
 	if (window.rows && window.columns)
@@ -252,20 +252,20 @@ void command_resize(struct job_command *command, struct window window)
 	eventfd_write(command->wake_fd, 1);
 }
 
-int command_news_fd(const struct job_command *command)
+int command_status_fd(const struct job_command *command)
 {
-	return command->news_fd;
+	return command->status_fd;
 }
 
 void command_status(struct job_command *command, struct command_status *out_status)
 {
 	HOLD(&command->job->jobs->lock);
-	eventfd_read(command->news_fd, &(eventfd_t){ 0 });
+	eventfd_read(command->status_fd, &(eventfd_t){ 0 });
 	*out_status = command->status;
 }
 
-json_t *command_notes(struct job_command *command)
+json_t *command_limit_hints(struct job_command *command)
 {
 	HOLD(&command->job->jobs->lock);
-	return json_deep_copy(command->notes);
+	return json_deep_copy(command->limit_hints);
 }

@@ -17,7 +17,7 @@ enum {
 	OPEN_COMMANDS_MAX = 1024
 };
 
-struct window {
+struct terminal_size {
 	uint16_t rows, columns; /* 0 if it isn't known */
 };
 
@@ -30,8 +30,8 @@ struct command_request {
 	bool awaits_output;     /* its end waits a moment for what its children still write */
 	bool as_root;           /* only in a residence */
 	bool terminal;
-	struct window window; /* these two apply if it gets a terminal */
-	const char *term;     /* for $TERM; may be NULL */
+	struct terminal_size window; /* these two apply if it gets a terminal */
+	const char *term;            /* for $TERM; may be NULL */
 };
 
 /* The command starts once the job's sandbox is built. -ESRCH if the job has ended. */
@@ -54,17 +54,17 @@ void command_kill(struct job_command *command);
 /* The same for the one that runs with this pid. False if there is none. */
 bool jobs_kill_command(struct jobs *jobs, const struct catalog_entry *entry, pid_t pid);
 
-void command_resize(struct job_command *command, struct window window);
+void command_resize(struct job_command *command, struct terminal_size window);
 
 struct command_status {
 	uint32_t number;        /* from 1 */
 	pid_t pid;              /* in the sandbox; 0 until it has a process */
 	uint64_t log_starts[2]; /* none of its stdout and stderr comes earlier in the job's logs */
 	bool started, done;
-	bool ended_job;     /* so the job's record says the rest */
-	int exit_code;      /* this and what follows are set once it is done */
-	bool output_cut;    /* the reader didn't take all of it in time; the logs have it */
-	bool log_cut;       /* the logs refused output while it ran */
+	bool ended_job;        /* so the job's record says the rest */
+	int exit_code;         /* this and what follows are set once it is done */
+	bool output_truncated; /* the reader didn't take all of it in time; the logs have it */
+	bool log_truncated;    /* the logs refused output while it ran */
 	uint64_t changes;   /* to files and links that aren't ignored, as `jobfs diff` lists them */
 	bool shares_events; /* artifact events between its start and its end may be of others'
 	                       changes */
@@ -72,8 +72,8 @@ struct command_status {
 };
 
 /* Readable when the status has changed since it was last asked for. */
-int command_news_fd(const struct job_command *command);
+int command_status_fd(const struct job_command *command);
 void command_status(struct job_command *command, struct command_status *out_status);
 
 /* Of one that is done, as wire bytes: why it was killed, and the limits that it met. Or NULL. */
-json_t *command_notes(struct job_command *command);
+json_t *command_limit_hints(struct job_command *command);

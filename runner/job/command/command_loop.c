@@ -11,10 +11,10 @@
 #include "runner/job/internal.h"
 
 /* How long the reader of a command that was told to end has to take the last of its output. */
-#define LAST_OUTPUT_PATIENCE (2 * SECOND)
+#define LAST_OUTPUT_TIMEOUT (2 * SECOND)
 
 /* For output that goes through a child, as after `exec > >(tee log)`. */
-#define CHILD_OUTPUT_PATIENCE (500 * MILLISECOND)
+#define CHILD_OUTPUT_TIMEOUT (500 * MILLISECOND)
 
 enum {
 	/* Of a barrier, which must be brief, for a wrap-up, which can wait for a starved init. */
@@ -23,7 +23,7 @@ enum {
 
 /* What other threads have for this one. */
 struct orders {
-	enum phase phase;
+	enum job_phase phase;
 	bool exited, kill;
 	uint64_t signals;
 };
@@ -32,7 +32,7 @@ static struct orders take_orders(struct job_command *command)
 {
 	eventfd_read(command->wake_fd, &(eventfd_t){ 0 });
 	HOLD(&command->job->jobs->lock);
-	struct orders orders = { command->job->phase, command->exited, command->kill_asked,
+	struct orders orders = { command->job->phase, command->exited, command->kill_requested,
 		                 command->signals };
 	if (command->resized)
 		console_resize(command->console, command->window);
@@ -50,11 +50,11 @@ static void tell_of_logs(struct job *job)
 /* Waits for output to move, new orders or the deadline. Returns whether `other` is readable. */
 static bool relay(struct job_command *command, int other, int64_t deadline)
 {
-	struct pollfd waits[CONSOLE_WAITS + 2] = { { other, POLLIN },
-		                                   { command->wake_fd, POLLIN } };
-	console_watch(command->console, &waits[2]);
+	struct pollfd waits[CONSOLE_POLLFDS + 2] = { { other, POLLIN },
+		                                     { command->wake_fd, POLLIN } };
+	console_fill_pollfds(command->console, &waits[2]);
 	if (poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(deadline)) > 0 &&
-	    console_advance(command->console, &waits[2]))
+	    console_process(command->console, &waits[2]))
 		tell_of_logs(command->job);
 	return waits[0].revents;
 }
@@ -63,16 +63,16 @@ static bool relay(struct job_command *command, int other, int64_t deadline)
 static void forward(struct job_command *command, uint64_t signals)
 {
 	struct job *job = command->job;
-	struct sandbox *sandbox = job_hold_sandbox(job);
+	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return;
 	job_barrier(job);
-	volume_note_writers(job->artifacts, command->status.number);
+	volume_record_writers(job->artifacts, command->status.number);
 	command->forwarded |= signals;
 	for (int signal = 1; signal <= SIGNAL_MAX; signal++)
 		if (signals >> signal & 1)
 			sandbox_signal(sandbox, command->status.number, signal);
-	job_release_sandbox(job);
+	job_unlock_sandbox(job);
 }
 
 static bool died_of_forwarded_signal(const struct job_command *command)
@@ -81,17 +81,17 @@ static bool died_of_forwarded_signal(const struct job_command *command)
 	return signal > 0 && signal <= SIGNAL_MAX && (command->forwarded >> signal & 1);
 }
 
-static void kill_for(struct job_command *command, enum ending why)
+static void kill_for(struct job_command *command, enum end_reason why)
 {
 	struct job *job = command->job;
-	struct sandbox *sandbox = job_hold_sandbox(job);
+	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return;
 	job_barrier(job);
-	volume_cut_off(job->artifacts, command->status.number);
+	volume_mark_incomplete(job->artifacts, command->status.number);
 	sandbox_kill(sandbox, command->status.number);
-	job_release_sandbox(job);
-	command->outcome.ending = why;
+	job_unlock_sandbox(job);
+	command->outcome.end_reason = why;
 	if (why == END_TIMEOUT)
 		error_describe(&command->outcome.error, ETIMEDOUT, false, "timed out after %s",
 		               duration_format(command->timeout).text);
@@ -101,16 +101,16 @@ static void take_exit(struct job_command *command)
 {
 	struct job *job = command->job;
 	uint32_t number = command->status.number;
-	if (command->outcome.ending != END_NONE) { /* we killed it */
-		volume_await_writers(job->artifacts, number);
+	if (command->outcome.end_reason != END_NONE) { /* we killed it */
+		volume_wait_for_writers(job->artifacts, number);
 		return;
 	}
 	bool starved = command->exit_code != 0 &&
-	               job_refusals(job).oom_kills > command->refusals.oom_kills;
-	command->outcome.ending = starved ? END_OUT_OF_MEMORY : END_EXITED;
+	               job_get_limit_hits(job).oom_kills > command->limit_hits.oom_kills;
+	command->outcome.end_reason = starved ? END_OUT_OF_MEMORY : END_EXITED;
 	command->outcome.exit_code = command->exit_code;
 	if (died_of_forwarded_signal(command))
-		volume_cut_noted(job->artifacts, number);
+		volume_mark_recorded_incomplete(job->artifacts, number);
 }
 
 /* Returns when it has exited, or its sandbox is gone. */
@@ -121,7 +121,7 @@ static void watch(struct job_command *command)
 		struct orders orders = take_orders(command);
 		if (orders.exited)
 			take_exit(command);
-		if (orders.exited || orders.phase >= PHASE_STILL)
+		if (orders.exited || orders.phase >= PHASE_QUIESCED)
 			return;
 		if (orders.signals)
 			forward(command, orders.signals);
@@ -134,9 +134,9 @@ static void watch(struct job_command *command)
 
 static void await_output(struct job_command *command)
 {
-	int64_t deadline = clock_steady() + CHILD_OUTPUT_PATIENCE;
+	int64_t deadline = clock_steady() + CHILD_OUTPUT_TIMEOUT;
 	while (console_is_logging(command->console) && clock_steady() < deadline &&
-	       job_ending(command->job) == END_NONE) {
+	       job_end_reason(command->job) == END_NONE) {
 		eventfd_read(command->wake_fd, &(eventfd_t){ 0 });
 		relay(command, -1, deadline);
 	}
@@ -147,10 +147,10 @@ static bool await_closes(struct job *job)
 {
 	bool heard = false;
 	for (int tries = 0; !heard && tries < BARRIER_TRIES; tries++) {
-		if (!job_hold_sandbox(job))
+		if (!job_lock_sandbox(job))
 			return false;
 		heard = job_barrier(job);
-		job_release_sandbox(job);
+		job_unlock_sandbox(job);
 	}
 	return true;
 }
@@ -158,15 +158,15 @@ static bool await_closes(struct job *job)
 /* Of a command that didn't get to end by itself. `finish` is a success for the job alone. */
 static void share_fate(struct job_command *command, bool with_job)
 {
-	struct outcome *outcome = &command->outcome;
-	if (outcome->ending != END_NONE)
+	struct job_outcome *outcome = &command->outcome;
+	if (outcome->end_reason != END_NONE)
 		return;
 	HOLD(&command->job->jobs->lock);
 	if (with_job)
 		*outcome = command->job->outcome;
-	if (!with_job || outcome->ending == END_EXITED || outcome->ending == END_FINISHED ||
-	    outcome->ending == END_OUT_OF_MEMORY)
-		*outcome = (struct outcome){ END_CANCELLED };
+	if (!with_job || outcome->end_reason == END_EXITED || outcome->end_reason == END_FINISHED ||
+	    outcome->end_reason == END_OUT_OF_MEMORY)
+		*outcome = (struct job_outcome){ END_CANCELLED };
 }
 
 static void stop_being_busy(struct job *job)
@@ -192,67 +192,71 @@ static void stop_logging(struct job_command *command)
 static bool run(struct job_command *command, json_t **out_notes)
 {
 	struct job *job = command->job;
-	bool announced = command_launch(command);
+	bool announced = command_start_in_sandbox(command);
 	if (command->status.started)
 		watch(command);
 	if (command->awaits_output && command->status.started && !command->terminal)
 		await_output(command);
-	bool last = announced ? !await_closes(job) : job_ending(job) != END_NONE;
+	bool last = announced ? !await_closes(job) : job_end_reason(job) != END_NONE;
 	if (last)
-		job_await_phase(job, PHASE_STILL);
+		job_await_phase(job, PHASE_QUIESCED);
 	share_fate(command, last);
-	console_cut(command->console);
+	console_end_reader(command->console);
 	tell_of_logs(job);
 	if (announced)
-		command_wrap_up(command, last);
+		command_checkpoint_end(command, last);
 	if (announced && !command->ends_job)
-		*out_notes = notes_on_limits(job, &command->refusals, command->outcome.ending);
+		*out_notes =
+			limit_hints_build(job, &command->limit_hits, command->outcome.end_reason);
 	stop_being_busy(job);
 	return last;
 }
 
 /* With the service locked. A `run` exits as its job does, unless that would hide that its command
  * was killed, or by which signal. */
-static const struct outcome *choose_outcome(const struct job_command *command, bool last)
+static const struct job_outcome *choose_outcome(const struct job_command *command, bool last)
 {
-	const struct outcome *own = &command->outcome, *jobs = &command->job->outcome;
-	bool signalled_early = !command->status.started && own->ending == END_EXITED;
-	if (last && jobs->ending == END_STORE_ERROR)
+	const struct job_outcome *own = &command->outcome, *jobs = &command->job->outcome;
+	bool signalled_early = !command->status.started && own->end_reason == END_EXITED;
+	if (last && jobs->end_reason == END_STORE_ERROR)
 		return jobs;
-	return command->ends_job && jobs->ending != END_FINISHED && !signalled_early ? jobs : own;
+	return command->ends_job && jobs->end_reason != END_FINISHED && !signalled_early ? jobs
+	                                                                                 : own;
 }
 
 static void set_result(struct job_command *command, bool last)
 {
 	const struct job *job = command->job;
-	const struct outcome *outcome = choose_outcome(command, last);
+	const struct job_outcome *outcome = choose_outcome(command, last);
 	struct command_status *status = &command->status;
 	status->done = true;
 	status->ended_job = command->ends_job || (command->first && last);
 	status->exit_code = outcome_exit_code(outcome);
 	if (status->exit_code == EXIT_JOBFS_FAILED && outcome->error.code)
 		status->failure = outcome->error;
-	else if (outcome->ending == END_TIMEOUT)
-		notes_add(command->notes, "the %s %s",
-		          job->outcome.ending == END_TIMEOUT ? "job" : "command",
-		          outcome->error.text);
-	else if (last && outcome->ending != END_EXITED && outcome->ending != END_OUT_OF_MEMORY)
-		notes_add(command->notes, "the command was killed, since its job ended (%s)",
-		          outcome_reason(&job->outcome));
-	job_conceal_store(job, &status->failure);
+	else if (outcome->end_reason == END_TIMEOUT)
+		limit_hints_add(command->limit_hints, "the %s %s",
+		                job->outcome.end_reason == END_TIMEOUT ? "job" : "command",
+		                outcome->error.text);
+	else if (last && outcome->end_reason != END_EXITED &&
+	         outcome->end_reason != END_OUT_OF_MEMORY)
+		limit_hints_add(command->limit_hints,
+		                "the command was killed, since its job ended (%s)",
+		                outcome_reason(&job->outcome));
+	job_redact_store_path(job, &status->failure);
 }
 
 static void conclude(struct job_command *command, json_t *notes, bool last)
 {
-	bool output_cut = console_is_behind(command->console);
+	bool output_cut = console_has_pending_output(command->console);
 	console_drop_reader(command->console);
-	bool log_cut = volume_usage(command->job->logs).refusals != command->refusals.logs;
+	bool log_cut = volume_usage(command->job->logs).limit_hits != command->limit_hits.logs;
 	HOLD(&command->job->jobs->lock);
-	command->notes = notes ?: json_array();
+	command->limit_hints = notes ?: json_array();
 	set_result(command, last);
-	command->status.output_cut = output_cut;
-	command->status.log_cut = log_cut;
-	eventfd_write(command->news_fd, 1);
+	command->status.output_truncated = output_cut;
+	command->status.log_truncated = log_cut;
+	eventfd_write(command->status_fd, 1);
 }
 
 /* A reader may take its time, until someone wants the command or its job to end. */
@@ -263,16 +267,16 @@ static void deliver(struct job_command *command, json_t *notes, bool last)
 	bool logging = true, done = false, hurried = died_of_forwarded_signal(command);
 	for (int64_t deadline = NEVER;;) {
 		struct orders orders = take_orders(command);
-		if (logging && (orders.phase >= PHASE_STILL || !console_is_logging(console))) {
+		if (logging && (orders.phase >= PHASE_QUIESCED || !console_is_logging(console))) {
 			stop_logging(command);
 			logging = false;
 		}
 		bool stored = !last || orders.phase == PHASE_FINISHED;
 		hurried |= orders.kill || orders.signals;
 		if (stored && hurried && deadline == NEVER)
-			deadline = clock_steady() + LAST_OUTPUT_PATIENCE;
+			deadline = clock_steady() + LAST_OUTPUT_TIMEOUT;
 		if (!done && stored &&
-		    (!console_is_behind(console) || clock_steady() >= deadline)) {
+		    (!console_has_pending_output(console) || clock_steady() >= deadline)) {
 			conclude(command, notes, last);
 			done = true;
 		}

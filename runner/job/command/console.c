@@ -14,7 +14,7 @@ enum {
 };
 
 struct console {
-	struct relay relays[2];
+	struct output_relay relays[2];
 	int command_stdio[3];
 
 	/* With a terminal. The first relay reads a duplicate of its master. */
@@ -79,7 +79,8 @@ int console_new(const struct console_config *config, int out_stdio[3], struct co
 	if (!console)
 		return error_oom(err);
 	*console = (struct console){
-		.relays = { relay_of(&config->logs[0]), relay_of(&config->logs[1]) },
+		.relays = { output_relay_new(&config->logs[0]),
+		            output_relay_new(&config->logs[1]) },
 		.command_stdio = { -1, -1, -1 },
 		.master = -1,
 		.keyboard = -1,
@@ -115,8 +116,8 @@ void console_free(struct console *console)
 	close_command_stdio(console);
 	unplug_keyboard(console);
 	close_fd(&console->master);
-	relay_close(&console->relays[0]);
-	relay_close(&console->relays[1]);
+	output_relay_close(&console->relays[0]);
+	output_relay_close(&console->relays[1]);
 	free(console);
 }
 
@@ -137,7 +138,7 @@ int console_connect(struct console *console, int terminal, struct error *err)
 	return 0;
 }
 
-void console_resize(struct console *console, struct window window)
+void console_resize(struct console *console, struct terminal_size window)
 {
 	if (console->master >= 0 && window.rows && window.columns)
 		ioctl(console->master, TIOCSWINSZ,
@@ -171,43 +172,43 @@ static void type_keys(struct console *console, const struct pollfd *wait)
 		unplug_keyboard(console);
 }
 
-void console_watch(const struct console *console, struct pollfd waits[CONSOLE_WAITS])
+void console_fill_pollfds(const struct console *console, struct pollfd waits[CONSOLE_POLLFDS])
 {
-	relay_watch(&console->relays[0], &waits[0]);
-	relay_watch(&console->relays[1], &waits[2]);
+	output_relay_fill_pollfds(&console->relays[0], &waits[0]);
+	output_relay_fill_pollfds(&console->relays[1], &waits[2]);
 	waits[4] = console->keys.size > 0 ? (struct pollfd){ console->master, POLLOUT }
 	                                  : (struct pollfd){ console->keyboard, POLLIN };
 }
 
-bool console_advance(struct console *console, const struct pollfd waits[CONSOLE_WAITS])
+bool console_process(struct console *console, const struct pollfd waits[CONSOLE_POLLFDS])
 {
-	relay_advance(&console->relays[0], &waits[0]);
-	relay_advance(&console->relays[1], &waits[2]);
+	output_relay_process(&console->relays[0], &waits[0]);
+	output_relay_process(&console->relays[1], &waits[2]);
 	if (waits[4].revents && console->keys.size > 0)
 		type_keys(console, &waits[4]);
 	else if (waits[4].revents)
 		read_keys(console);
-	if (console->master >= 0 && console->relays[0].deserted) { /* which hangs it up */
+	if (console->master >= 0 && console->relays[0].reader_closed) { /* which hangs it up */
 		unplug_keyboard(console);
 		close_fd(&console->master);
 	}
 	return waits[0].revents || waits[2].revents;
 }
 
-void console_cut(struct console *console)
+void console_end_reader(struct console *console)
 {
 	close_command_stdio(console);
 	unplug_keyboard(console);
-	relay_cut(&console->relays[0]);
-	relay_cut(&console->relays[1]);
+	output_relay_end_reader(&console->relays[0]);
+	output_relay_end_reader(&console->relays[1]);
 }
 
 void console_drain(struct console *console)
 {
 	close_command_stdio(console);
 	unplug_keyboard(console);
-	relay_drain(&console->relays[0]);
-	relay_drain(&console->relays[1]);
+	output_relay_drain(&console->relays[0]);
+	output_relay_drain(&console->relays[1]);
 	close_fd(&console->master);
 }
 
@@ -216,13 +217,13 @@ bool console_is_logging(const struct console *console)
 	return console->relays[0].source >= 0 || console->relays[1].source >= 0;
 }
 
-bool console_is_behind(const struct console *console)
+bool console_has_pending_output(const struct console *console)
 {
 	return console->relays[0].pending.size > 0 || console->relays[1].pending.size > 0;
 }
 
 void console_drop_reader(struct console *console)
 {
-	relay_drop_reader(&console->relays[0]);
-	relay_drop_reader(&console->relays[1]);
+	output_relay_drop_reader(&console->relays[0]);
+	output_relay_drop_reader(&console->relays[1]);
 }

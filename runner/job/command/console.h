@@ -13,13 +13,13 @@
 #include "runner/job/command/job_log.h"
 
 enum {
-	CONSOLE_WAITS = 5
+	CONSOLE_POLLFDS = 5
 };
 
 struct console;
 
 struct console_config {
-	struct transcript *logs; /* stdout and stderr; a terminal writes to the first */
+	struct job_log *logs; /* stdout and stderr; a terminal writes to the first */
 	struct job_user user;
 	bool terminal, detached;
 };
@@ -34,20 +34,20 @@ void console_free(struct console *console);
 const int *console_command_stdio(const struct console *console);
 MUST_CHECK int console_connect(struct console *console, int terminal, struct error *err);
 
-void console_resize(struct console *console, struct window window);
+void console_resize(struct console *console, struct terminal_size window);
 
 /* Fills in descriptors to poll, and then acts on what poll() said of them. Returns whether the logs
  * may have grown. */
-void console_watch(const struct console *console, struct pollfd waits[CONSOLE_WAITS]);
-bool console_advance(struct console *console, const struct pollfd waits[CONSOLE_WAITS]);
+void console_fill_pollfds(const struct console *console, struct pollfd waits[CONSOLE_POLLFDS]);
+bool console_process(struct console *console, const struct pollfd waits[CONSOLE_POLLFDS]);
 
 /* At the command's end: the reader gets what was written by now, and the logs all that follows. */
-void console_cut(struct console *console);
+void console_end_reader(struct console *console);
 
 /* At the sandbox's end: the same, but nothing follows. */
 void console_drain(struct console *console);
 bool console_is_logging(const struct console *console);
 
 /* Whether the reader has yet to be given something, and giving up on that. */
-bool console_is_behind(const struct console *console);
+bool console_has_pending_output(const struct console *console);
 void console_drop_reader(struct console *console);

@@ -10,17 +10,16 @@
 #include "fs/tree/quota.h"
 #include "fs/tree/volume.h"
 
-int transcript_open(struct transcript *log, struct volume *logs, const char *name,
-                    struct error *err)
+int job_log_open(struct job_log *log, struct volume *logs, const char *name, struct error *err)
 {
 	struct stat stat;
-	struct creation creation = { S_IFREG | 0444, JOB_OWNER, JOB_OWNER };
+	struct node_spec creation = { S_IFREG | 0444, JOB_OWNER, JOB_OWNER };
 	log->size_max = volume_usage(logs).quotas.file_bytes;
 	int rc = volume_make(logs, ROOT_INO, name, &creation, &stat, err);
 	return rc < 0 ? rc : handle_open(logs, stat.st_ino, true, &log->handle, err);
 }
 
-static bool write_at_end(struct transcript *log, const char *bytes, size_t size)
+static bool write_at_end(struct job_log *log, const char *bytes, size_t size)
 {
 	struct latch latch;
 	handle_write(log->handle, log->size, bytes, size, latch_arm(&latch));
@@ -32,7 +31,7 @@ static bool write_at_end(struct transcript *log, const char *bytes, size_t size)
 
 /* Returns false if the store refused the bytes. Bytes that pass the log's limit fill it to the last
  * byte. The rest are offered too, since that refusal is how the volume learns why. */
-static bool write_up_to_limit(struct transcript *log, const char *bytes, size_t size)
+static bool write_up_to_limit(struct job_log *log, const char *bytes, size_t size)
 {
 	size_t fits = MIN(size, log->size_max - log->size);
 	if (fits > 0 && !write_at_end(log, bytes, fits))
@@ -44,7 +43,7 @@ static bool write_up_to_limit(struct transcript *log, const char *bytes, size_t 
 
 /* The marker and the bytes after it are one write, or a store with room for the marker alone would
  * get a marker for each block that it refuses. */
-static bool write_after_gap(struct transcript *log, const char *bytes, size_t size)
+static bool write_after_gap(struct job_log *log, const char *bytes, size_t size)
 {
 	AUTO_BUFFER struct buffer marked = { 0 };
 	buffer_printf(&marked,
@@ -55,7 +54,7 @@ static bool write_after_gap(struct transcript *log, const char *bytes, size_t si
 	       write_up_to_limit(log, marked.data, marked.size);
 }
 
-void transcript_append(struct transcript *log, const char *bytes, size_t size)
+void job_log_append(struct job_log *log, const char *bytes, size_t size)
 {
 	HOLD(&log->lock);
 	if (!log->handle)
@@ -65,19 +64,19 @@ void transcript_append(struct transcript *log, const char *bytes, size_t size)
 	log->gap_bytes = written ? 0 : log->gap_bytes + size;
 }
 
-void transcript_mark_gap(struct transcript *log)
+void job_log_mark_gap(struct job_log *log)
 {
-	transcript_append(log, "", 0);
+	job_log_append(log, "", 0);
 }
 
-void transcript_close(struct transcript *log)
+void job_log_close(struct job_log *log)
 {
-	transcript_mark_gap(log);
+	job_log_mark_gap(log);
 	HOLD(&log->lock);
 	handle_close(TAKE(log->handle));
 }
 
-uint64_t transcript_size(const struct transcript *log)
+uint64_t job_log_size(const struct job_log *log)
 {
 	return log->size;
 }

@@ -2,7 +2,7 @@
  * its limit stops growing. Output that the store refuses leaves a gap, which a line marks once the
  * store takes writes again.
  *
- * Ownership: start with a zeroed transcript; transcript_close() ends it, and may be repeated.
+ * Ownership: start with a zeroed transcript; job_log_close() ends it, and may be repeated.
  * Locking:   any thread may call that is free to wait for the disk.
  */
 #pragma once
@@ -11,7 +11,7 @@
 
 #include "fs/tree/tree.h"
 
-struct transcript {
+struct job_log {
 	pthread_mutex_t lock;
 	struct handle *handle; /* NULL once it is closed */
 	_Atomic uint64_t size;
@@ -19,10 +19,10 @@ struct transcript {
 	uint64_t gap_bytes; /* refused since the last write that succeeded */
 };
 
-MUST_CHECK int transcript_open(struct transcript *log, struct volume *logs, const char *name,
-                               struct error *err);
-void transcript_append(struct transcript *log, const char *bytes, size_t size);
-/* Marks a gap now, if the store has room, so that the next output starts at transcript_size(). */
-void transcript_mark_gap(struct transcript *log);
-uint64_t transcript_size(const struct transcript *log); /* which never waits */
-void transcript_close(struct transcript *log);
+MUST_CHECK int job_log_open(struct job_log *log, struct volume *logs, const char *name,
+                            struct error *err);
+void job_log_append(struct job_log *log, const char *bytes, size_t size);
+/* Marks a gap now, if the store has room, so that the next output starts at job_log_size(). */
+void job_log_mark_gap(struct job_log *log);
+uint64_t job_log_size(const struct job_log *log); /* which never waits */
+void job_log_close(struct job_log *log);

@@ -9,25 +9,25 @@ enum {
 	TERMINAL_BYTES = 1024 * 1024, /* more than a terminal holds, which it doesn't tell */
 };
 
-struct relay relay_of(struct transcript *log)
+struct output_relay output_relay_new(struct job_log *log)
 {
-	return (struct relay){ .source = -1, .sink = -1, .log = log };
+	return (struct output_relay){ .source = -1, .sink = -1, .log = log };
 }
 
-void relay_drop_reader(struct relay *relay)
+void output_relay_drop_reader(struct output_relay *relay)
 {
 	close_fd(&relay->sink);
 	buffer_free(&relay->pending);
 }
 
-void relay_close(struct relay *relay)
+void output_relay_close(struct output_relay *relay)
 {
 	close_fd(&relay->source);
-	relay_drop_reader(relay);
+	output_relay_drop_reader(relay);
 }
 
 /* Returns how much there was. A terminal that nobody has open ends with EIO. */
-static int take_in(struct relay *relay)
+static int take_in(struct output_relay *relay)
 {
 	char block[BLOCK_BYTES];
 	ssize_t got = TEMP_FAILURE_RETRY(read(relay->source, block, sizeof(block)));
@@ -36,14 +36,14 @@ static int take_in(struct relay *relay)
 			close_fd(&relay->source);
 		return 0;
 	}
-	transcript_append(relay->log, block, (size_t)got);
-	if (relay->sink >= 0 && !relay->cut)
+	job_log_append(relay->log, block, (size_t)got);
+	if (relay->sink >= 0 && !relay->log_only)
 		buffer_append(&relay->pending, block, (size_t)got);
 	return (int)got;
 }
 
 /* Bounded, since a process in the background may write for ever. */
-static void take_in_held(struct relay *relay)
+static void take_in_held(struct output_relay *relay)
 {
 	int held = TERMINAL_BYTES;
 	if (relay->source < 0)
@@ -55,17 +55,17 @@ static void take_in_held(struct relay *relay)
 }
 
 /* What the command had written by then was accepted, so it belongs in the log. */
-static void lose_reader(struct relay *relay)
+static void lose_reader(struct output_relay *relay)
 {
-	relay_drop_reader(relay);
-	if (relay->cut)
+	output_relay_drop_reader(relay);
+	if (relay->log_only)
 		return;
 	take_in_held(relay);
 	close_fd(&relay->source);
-	relay->deserted = true;
+	relay->reader_closed = true;
 }
 
-static void give_out(struct relay *relay)
+static void give_out(struct output_relay *relay)
 {
 	struct buffer *pending = &relay->pending;
 	ssize_t given = pending->size > 0 ? write(relay->sink, pending->data, pending->size) : 0;
@@ -73,18 +73,18 @@ static void give_out(struct relay *relay)
 		buffer_consume(pending, (size_t)given);
 	if (pending->failed || (given < 0 && errno != EAGAIN && errno != EINTR))
 		lose_reader(relay);
-	if ((relay->source < 0 || relay->cut) && pending->size == 0)
-		relay_drop_reader(relay);
+	if ((relay->source < 0 || relay->log_only) && pending->size == 0)
+		output_relay_drop_reader(relay);
 }
 
-void relay_watch(const struct relay *relay, struct pollfd waits[2])
+void output_relay_fill_pollfds(const struct output_relay *relay, struct pollfd waits[2])
 {
 	bool behind = relay->pending.size > 0;
-	waits[0] = (struct pollfd){ behind && !relay->cut ? -1 : relay->source, POLLIN };
+	waits[0] = (struct pollfd){ behind && !relay->log_only ? -1 : relay->source, POLLIN };
 	waits[1] = (struct pollfd){ relay->sink, behind ? POLLOUT : 0 };
 }
 
-void relay_advance(struct relay *relay, const struct pollfd waits[2])
+void output_relay_process(struct output_relay *relay, const struct pollfd waits[2])
 {
 	if (waits[0].revents)
 		take_in(relay);
@@ -94,15 +94,15 @@ void relay_advance(struct relay *relay, const struct pollfd waits[2])
 		give_out(relay);
 }
 
-void relay_cut(struct relay *relay)
+void output_relay_end_reader(struct output_relay *relay)
 {
 	take_in_held(relay);
-	relay->cut = true;
+	relay->log_only = true;
 	give_out(relay);
 }
 
-void relay_drain(struct relay *relay)
+void output_relay_drain(struct output_relay *relay)
 {
-	relay_cut(relay);
+	output_relay_end_reader(relay);
 	close_fd(&relay->source);
 }

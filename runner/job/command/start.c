@@ -11,7 +11,7 @@ static bool is_next(const struct job_command *command)
 {
 	LIST_EACH (link, &command->job->commands) {
 		const struct job_command *other = CONTAINER_OF(link, struct job_command, link);
-		if (!other->had_turn)
+		if (!other->start_attempted)
 			return other == command;
 	}
 	return false;
@@ -20,7 +20,7 @@ static bool is_next(const struct job_command *command)
 /* A signal ends a command that is still waiting. A job's first takes its job along, by a kill. */
 static bool is_withdrawn(const struct job_command *command)
 {
-	return command->kill_asked || (command->signals && !command->first);
+	return command->kill_requested || (command->signals && !command->first);
 }
 
 /* Commands start in the order of their numbers. False if this one is not to start at all. */
@@ -32,8 +32,8 @@ static bool await_turn(struct job_command *command)
 		pthread_cond_wait(&job->changed, &job->jobs->lock);
 	if (is_withdrawn(command) && command->signals)
 		command->outcome =
-			(struct outcome){ END_EXITED,
-			                  EXIT_SIGNALLED + __builtin_ctzll(command->signals) };
+			(struct job_outcome){ END_EXITED,
+			                      EXIT_SIGNALLED + __builtin_ctzll(command->signals) };
 	return !is_withdrawn(command);
 }
 
@@ -47,10 +47,10 @@ static bool is_paused(struct job *job)
 static struct sandbox *hold_when_ready(struct job_command *command)
 {
 	while (await_turn(command)) {
-		struct sandbox *sandbox = job_hold_sandbox(command->job);
-		if (!sandbox || (!is_paused(command->job) && sandbox_await_room(sandbox, 0)))
+		struct sandbox *sandbox = job_lock_sandbox(command->job);
+		if (!sandbox || (!is_paused(command->job) && sandbox_wait_writable(sandbox, 0)))
 			return sandbox;
-		job_release_sandbox(command->job);
+		job_unlock_sandbox(command->job);
 		poll(NULL, 0, ROOM_RETRY_MILLISECONDS);
 	}
 	return NULL;
@@ -60,27 +60,27 @@ static void pass_turn(struct job_command *command, bool started)
 {
 	struct job *job = command->job;
 	HOLD(&job->jobs->lock);
-	command->had_turn = true;
+	command->start_attempted = true;
 	command->status.started = started;
-	eventfd_write(command->news_fd, 1);
+	eventfd_write(command->status_fd, 1);
 	pthread_cond_broadcast(&job->changed);
 }
 
-static struct window count_in(struct job_command *command)
+static struct terminal_size count_in(struct job_command *command)
 {
-	struct transcript *logs = command->job->transcripts;
-	uint64_t sizes[] = { transcript_size(&logs[0]), transcript_size(&logs[1]) };
+	struct job_log *logs = command->job->log_writers;
+	uint64_t sizes[] = { job_log_size(&logs[0]), job_log_size(&logs[1]) };
 	HOLD(&command->job->jobs->lock);
 	memcpy(command->status.log_starts, sizes, sizeof(sizes));
-	command->job->consumed.commands++;
-	return command->terminal ? command->window : (struct window){ 0 };
+	command->job->resource_usage.commands++;
+	return command->terminal ? command->window : (struct terminal_size){ 0 };
 }
 
 /* The event comes first, or a quick command's files could come before it. */
 static int start(struct job_command *command, struct sandbox *sandbox, struct error *err)
 {
 	struct job *job = command->job;
-	struct window window = count_in(command);
+	struct terminal_size window = count_in(command);
 	struct sandbox_command order = {
 		.argv = (const char *const *)command->argv,
 		.env = (const char *const *)command->env,
@@ -91,11 +91,11 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 		.as_root = command->as_root,
 	};
 	memcpy(order.stdio, console_command_stdio(command->console), sizeof(order.stdio));
-	command->refusals = job_refusals(job);
+	command->limit_hits = job_get_limit_hits(job);
 	publisher_add_command(job->publisher, order.number, order.argv);
-	journal_add(job->journal, "command.started",
-	            json_pack("{s:I, s:o}", "number", (json_int_t)order.number, "argv",
-	                      record_argv(order.argv)));
+	event_log_add(job->event_log, "command.started",
+	              json_pack("{s:I, s:o}", "number", (json_int_t)order.number, "argv",
+	                        record_argv(order.argv)));
 
 	int terminal = -1;
 	int rc = volume_begin_command(job->artifacts, order.number, err);
@@ -106,21 +106,21 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 	return rc;
 }
 
-bool command_launch(struct job_command *command)
+bool command_start_in_sandbox(struct job_command *command)
 {
 	struct job *job = command->job;
 	struct error err;
 	if (await_turn(command)) {
-		transcript_mark_gap(&job->transcripts[0]);
-		transcript_mark_gap(&job->transcripts[1]);
+		job_log_mark_gap(&job->log_writers[0]);
+		job_log_mark_gap(&job->log_writers[1]);
 		command_checkpoint_start(command);
 	}
 	struct sandbox *sandbox = hold_when_ready(command);
 	int rc = sandbox ? start(command, sandbox, &err) : -ECANCELED;
 	if (sandbox)
-		job_release_sandbox(job);
+		job_unlock_sandbox(job);
 	if (rc < 0 && rc != -ECANCELED) {
-		command->outcome = (struct outcome){ END_REFUSED, .error = err };
+		command->outcome = (struct job_outcome){ END_REFUSED, .error = err };
 		if (command->ends_job)
 			job_fail(job, END_REFUSED, &err);
 	}

@@ -29,14 +29,15 @@ static int find_revision(struct jobs *jobs, int64_t tenant, const char *name,
 	struct revision revision = { .checkpoint = NO_CHECKPOINT };
 	uint64_t number = 0;
 	if (*at && (count_parse(at + 1, &number, NULL) < 0 || number > UINT32_MAX))
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"'%.100s' names no checkpoint: after the @ comes a command's number, or 0",
 			name);
 	if (!id)
 		return error_oom(err);
-	int rc = tenant == ANY_TENANT ? jobs_find(jobs, id, &revision.job, err)
-	                              : jobs_find_of(jobs, tenant, id, &revision.job, err);
+	int rc = tenant == ANY_TENANT
+	                 ? jobs_find(jobs, id, &revision.job, err)
+	                 : jobs_find_for_tenant_id(jobs, tenant, id, &revision.job, err);
 	revision.volume = revision.job.volume;
 	if (rc == 0 && *at)
 		rc = find_checkpoint(jobs, &revision, (int64_t)number, err);
@@ -121,25 +122,26 @@ static int find_command(struct jobs *jobs, struct comparison *comparison, struct
 
 static int by_path(const void *one, const void *other)
 {
-	return strcmp((*(const struct inventory_item *const *)one)->path,
-	              (*(const struct inventory_item *const *)other)->path);
+	return strcmp((*(const struct tree_snapshot_item *const *)one)->path,
+	              (*(const struct tree_snapshot_item *const *)other)->path);
 }
 
 /* Gives its files and links by path, and then NULL. */
 static int take_side(struct jobs *jobs, const struct revision *revision, const struct buffer *paths,
-                     struct inventory **out_inventory, struct buffer *out_items, struct error *err)
+                     struct tree_snapshot **out_snapshot, struct buffer *out_items,
+                     struct error *err)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
-	const struct inventory_item *item;
+	const struct tree_snapshot_item *item;
 	int rc = revision->volume ? volume_get(jobs->tree, revision->volume, &volume, err) : 0;
 	if (volume && revision->checkpoint == NO_CHECKPOINT)
 		rc = mount_write_back(jobs->mount, volume, ALL_FILES, err);
 	if (volume && rc == 0)
-		rc = inventory_take_paths(volume, LINKS_AS_WRITTEN, paths, out_inventory, err);
+		rc = tree_snapshot_take_paths(volume, LINKS_AS_WRITTEN, paths, out_snapshot, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "job %s", revision->job.name);
-	for (size_t i = 0; volume && i < inventory_count(*out_inventory); i++) {
-		item = inventory_at(*out_inventory, i);
+	for (size_t i = 0; volume && i < tree_snapshot_count(*out_snapshot); i++) {
+		item = tree_snapshot_at(*out_snapshot, i);
 		if (!S_ISDIR(item->mode))
 			buffer_append(out_items, &item, sizeof(void *));
 	}
@@ -160,8 +162,8 @@ static int compare_bytes(const struct changes *changes, const struct file_change
 {
 	CLEANUP(close_content) struct content *before = NULL, *after = NULL;
 	char old[32 * KIB], new[sizeof(old)];
-	int rc = inventory_open(changes->before, pair->before, &before, err)
-	                 ?: inventory_open(changes->after, pair->after, &after, err);
+	int rc = tree_snapshot_open(changes->before, pair->before, &before, err)
+	                 ?: tree_snapshot_open(changes->after, pair->after, &after, err);
 	for (uint64_t at = 0; rc >= 0 && at < pair->before->size; at += sizeof(old)) {
 		int size = content_read(before, at, old, sizeof(old), err);
 		rc = size < 0 ? size : content_read(after, at, new, sizeof(new), err);
@@ -175,14 +177,14 @@ static int compare_bytes(const struct changes *changes, const struct file_change
 static int differs(struct jobs *jobs, const struct changes *changes, const struct file_change *pair,
                    struct error *err)
 {
-	const struct inventory_item *before = pair->before, *after = pair->after;
+	const struct tree_snapshot_item *before = pair->before, *after = pair->after;
 	if (!before || !after || before->mode != after->mode)
 		return 1;
 	if (S_ISLNK(before->mode))
 		return strcmp(before->target, after->target) != 0;
 	if (before->size != after->size || before->blob == after->blob)
 		return before->size != after->size;
-	struct blob_facts old, new;
+	struct blob_info old, new;
 	int rc = blob_describe(jobs->store, before->blob, &old, err)
 	                 ?: blob_describe(jobs->store, after->blob, &new, err);
 	if (rc != 0)
@@ -191,8 +193,8 @@ static int differs(struct jobs *jobs, const struct changes *changes, const struc
 	                                : compare_bytes(changes, pair, err);
 }
 
-static int merge(struct jobs *jobs, const struct inventory_item *const *before,
-                 const struct inventory_item *const *after, const struct comparison *comparison,
+static int merge(struct jobs *jobs, const struct tree_snapshot_item *const *before,
+                 const struct tree_snapshot_item *const *after, const struct comparison *comparison,
                  struct changes *changes, struct error *err)
 {
 	AUTO_BUFFER struct buffer items = { 0 };
@@ -289,7 +291,7 @@ void changes_free(struct changes *changes)
 	if (!changes)
 		return;
 	free(changes->items);
-	inventory_free(changes->before);
-	inventory_free(changes->after);
+	tree_snapshot_free(changes->before);
+	tree_snapshot_free(changes->after);
 	free(changes);
 }

@@ -27,12 +27,13 @@ MUST_CHECK int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const
 
 /* A regular file or a link that was added, removed, or changed in content, type or mode. */
 struct file_change {
-	const struct inventory_item *before, *after; /* one may be NULL; a target is as written */
+	const struct tree_snapshot_item *before,
+		*after; /* one may be NULL; a target is as written */
 };
 
 struct changes {
-	struct inventory *before, *after; /* to open the items with; NULL for nothing */
-	struct file_change *items;        /* by path */
+	struct tree_snapshot *before, *after; /* to open the items with; NULL for nothing */
+	struct file_change *items;            /* by path */
 	size_t count;
 	size_t ignored; /* further ones, left out for lying below a name of artifacts.ignore */
 };

@@ -6,15 +6,15 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "fs/store/content/content.h"
+#include "fs/tree/change_queue.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
-#include "fs/tree/change_queue.h"
 #include "fs/tree/volume.h"
 #include "runner/job/internal.h"
 
 struct download {
-	struct download_facts facts;
-	struct sighting file; /* which pins the blob */
+	struct download_info facts;
+	struct file_snapshot file; /* which pins the blob */
 	struct content *content;
 	bool is_rejected;
 	char path[];
@@ -25,11 +25,11 @@ void download_close(struct download *download)
 	if (!download)
 		return;
 	content_close(download->content);
-	sighting_free(&download->file);
+	file_snapshot_free(&download->file);
 	free(download);
 }
 
-const struct download_facts *download_facts(const struct download *download)
+const struct download_info *download_info(const struct download *download)
 {
 	return &download->facts;
 }
@@ -42,34 +42,34 @@ int download_read(struct download *download, uint64_t offset, void *out, size_t 
 
 /* The handle is closed at once, or a slow reader would keep a removed file in the job's quota. */
 static int sight(struct jobs *jobs, struct volume *volume, const char *path,
-                 struct sighting *out_file, struct error *err)
+                 struct file_snapshot *out_file, struct error *err)
 {
 	uint64_t ino = 0;
 	struct stat found = { 0 };
 	int rc = volume_resolve(volume, path, &ino, err) ?: volume_stat(volume, ino, &found, err);
 	if (rc < 0)
-		return rc == -EXDEV ? error_say(err, ENOENT, "it leads out of the job's artifacts")
+		return rc == -EXDEV ? error_msg(err, ENOENT, "it leads out of the job's artifacts")
 		                    : rc;
 	if (!S_ISREG(found.st_mode))
-		return S_ISDIR(found.st_mode) ? error_say(err, EISDIR, "it is a directory")
-		                              : error_say(err, EINVAL, "it is not a regular file");
+		return S_ISDIR(found.st_mode) ? error_msg(err, EISDIR, "it is a directory")
+		                              : error_msg(err, EINVAL, "it is not a regular file");
 	struct handle *handle = NULL;
 	rc = handle_open(volume, ino, false, &handle, err) ?: mount_write_back(jobs->mount, volume, ino, err) ?: handle_seal(handle, err);
-	rc = rc ?: volume_sight_inode(volume, ino, out_file, err);
+	rc = rc ?: volume_snapshot_inode(volume, ino, out_file, err);
 	handle_close(handle);
 	return rc;
 }
 
 static int measure(struct download *download, struct error *err)
 {
-	const struct sighting *file = &download->file;
-	struct blob_facts blob = { 0 };
+	const struct file_snapshot *file = &download->file;
+	struct blob_info blob = { 0 };
 	int rc = content_open(file->store, file->tenant, file->blob, &download->content, err);
-	if (rc == 0 && file->settled)
+	if (rc == 0 && file->finalized)
 		rc = blob_describe(file->store, file->blob, &blob, err);
 	if (rc < 0)
 		return rc;
-	content_stream(download->content);
+	content_set_streaming(download->content);
 	download->facts.size = content_size(download->content);
 	AUTO_BUFFER struct buffer hex = { 0 };
 	if (blob.hashed && text_hex(&hex, blob.sha256, sizeof(blob.sha256)) && !hex.failed)
@@ -140,14 +140,15 @@ static int examine(struct jobs *jobs, const struct job *live, struct download *d
 	                  : sniffer_examine(jobs->sniffer, start, (size_t)size, &sniffed, err);
 	if (rc < 0)
 		return rc;
-	struct claim claim = { .filename = artifact_filename(download->path),
-		               .sniffed = sniffed.text,
-		               .incomplete = download->file.cut || !download->file.settled };
+	struct classify_input input = { .filename = artifact_filename(download->path),
+		                        .sniffed = sniffed.text,
+		                        .incomplete = download->file.incomplete ||
+		                                      !download->file.finalized };
 	if (live && !artifact_is_ignored(jobs->config.ignore, download->path))
-		claim.allow_extensions = (const char *const *)live->plan.policy->allow_extensions;
-	struct verdict verdict;
-	verdict_reach(&claim, &verdict);
-	set_type(download, verdict.mime_type, verdict.reason_code);
+		input.allow_extensions = (const char *const *)live->plan.policy->allow_extensions;
+	struct classification classification;
+	classify_file(&input, &classification);
+	set_type(download, classification.mime_type, classification.reason_code);
 	return 0;
 }
 
@@ -182,14 +183,14 @@ int jobs_download_artifact(struct jobs *jobs, const struct catalog_entry *job,
 	int rc = artifact_row_get(jobs->store, job->volume, artifact_id,
 	                          artifact_id_key(artifact_id), copy_path, &path, err);
 	if (rc == 0 && !path.data)
-		return error_say(err, ENOENT, "the job '%s' has no artifact '%.100s'", job->name,
+		return error_msg(err, ENOENT, "the job '%s' has no artifact '%.100s'", job->name,
 		                 artifact_id);
 	AUTO_DOWNLOAD struct download *download = NULL;
 	rc = rc ?: jobs_download_file(jobs, job, path.data, &download, err);
 	if (rc != 0)
 		return rc;
 	if (download->is_rejected)
-		return error_say(err, ENOENT, "it was rejected, so only its path '%.300s' reads it",
+		return error_msg(err, ENOENT, "it was rejected, so only its path '%.300s' reads it",
 		                 path.data);
 	*out_download = TAKE(download);
 	return 0;
@@ -199,7 +200,7 @@ int jobs_download_log(struct jobs *jobs, const struct catalog_entry *job, const 
                       struct download **out_download, struct error *err)
 {
 	if (strcmp(name, "stdout") != 0 && strcmp(name, "stderr") != 0)
-		return error_say(err, ENOENT, "a job's logs are stdout and stderr, not '%.40s'",
+		return error_msg(err, ENOENT, "a job's logs are stdout and stderr, not '%.40s'",
 		                 name);
 	int rc = download_open(jobs, job->logs, name, out_download, err);
 	if (rc != 0)

@@ -11,7 +11,7 @@
 
 struct download;
 
-struct download_facts {
+struct download_info {
 	const char *path; /* as it was asked for, or the artifact's exact one */
 	uint64_t size;
 	char sha256[65];       /* "" while the file is being written or hashed */
@@ -35,14 +35,14 @@ MUST_CHECK int jobs_download_log(struct jobs *jobs, const struct catalog_entry *
 
 void download_close(struct download *download);
 
-static inline void download_drop(struct download **download)
+static inline void download_cleanup(struct download **download)
 {
 	download_close(*download);
 }
 
-#define AUTO_DOWNLOAD CLEANUP(download_drop)
+#define AUTO_DOWNLOAD CLEANUP(download_cleanup)
 
-const struct download_facts *download_facts(const struct download *download);
+const struct download_info *download_info(const struct download *download);
 
 /* Returns the count of bytes read, which is short only at the end. */
 MUST_CHECK int download_read(struct download *download, uint64_t offset, void *out, size_t size,

@@ -9,7 +9,7 @@
 #include "fs/base/text.h"
 #include "runner/api/control/reply_stream.h"
 
-static const struct archive_format {
+static const struct export_format {
 	const char *name;
 	bool is_tar; /* and so has hard links and holes, which a zip doesn't */
 	int (*add_filter)(struct archive *);
@@ -21,7 +21,7 @@ static const struct archive_format {
 };
 
 struct archiver {
-	const struct archive_order *order;
+	const struct export_archive_params *order;
 	struct archive *archive;
 	struct archive_entry *entry;
 	char *zeros;      /* a block of them */
@@ -31,13 +31,13 @@ struct archiver {
 };
 
 /* A regular file on its way into the archive. */
-struct copy {
+struct archive_copy {
 	struct archiver *archiver;
-	struct reading reading;
+	struct export_reader reading;
 	uint64_t offset;
 };
 
-const struct archive_format *archive_format_named(const char *name)
+const struct export_format *export_format_from_name(const char *name)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (strcmp(formats[i].name, name) == 0)
@@ -45,7 +45,7 @@ const struct archive_format *archive_format_named(const char *name)
 	return NULL;
 }
 
-bool archive_format_has_hard_links(const struct archive_format *format)
+bool export_format_has_hard_links(const struct export_format *format)
 {
 	return format->is_tar;
 }
@@ -54,10 +54,10 @@ bool archive_format_has_hard_links(const struct archive_format *format)
 static la_ssize_t emit(struct archive *archive, void *context, const void *bytes, size_t size)
 {
 	struct archiver *archiver = context;
-	const struct archive_order *order = archiver->order;
+	const struct export_archive_params *order = archiver->order;
 	if (archiver->rc == 0)
-		archiver->rc =
-			order->take(order->context, archiver->written, bytes, size, archiver->err);
+		archiver->rc = order->write_block(order->context, archiver->written, bytes, size,
+		                                  archiver->err);
 	archiver->written += size;
 	return (la_ssize_t)size;
 }
@@ -67,25 +67,25 @@ static la_ssize_t emit(struct archive *archive, void *context, const void *bytes
 static int check(struct archiver *archiver, la_ssize_t status)
 {
 	if (archiver->rc == 0 && status < ARCHIVE_OK)
-		return error_say(archiver->err, EIO, "write the archive: %s",
+		return error_msg(archiver->err, EIO, "write the archive: %s",
 		                 archive_error_string(archiver->archive) ?: "libarchive failed");
 	return archiver->rc;
 }
 
-static bool all_names_are_utf8(const struct selection *selection)
+static bool all_names_are_utf8(const struct export_selection *selection)
 {
 	for (size_t i = 0; i < selection->count; i++) {
-		const struct inventory_item *item = selection->members[i].item;
+		const struct tree_snapshot_item *item = selection->entries[i].item;
 		if (!text_is_utf8(item->path) || !text_is_utf8(item->target ?: ""))
 			return false;
 	}
 	return true;
 }
 
-static int begin(struct archiver *archiver, const struct selection *selection)
+static int begin(struct archiver *archiver, const struct export_selection *selection)
 {
 	struct archive *archive = archiver->archive;
-	const struct archive_format *format = archiver->order->format;
+	const struct export_format *format = archiver->order->format;
 	int status = format->is_tar ? archive_write_set_format_pax(archive)
 	                            : archive_write_set_format_zip(archive);
 	/* Not always, because GNU tar warns of the keyword that marks such names. */
@@ -93,7 +93,7 @@ static int begin(struct archiver *archiver, const struct selection *selection)
 		status = archive_write_set_format_option(archive, "pax", "hdrcharset", "BINARY");
 	return check(archiver,
 	             status ?: format->add_filter(archive)
-	                     ?: archive_write_set_bytes_per_block(archive, FEED_BLOCK)
+	                     ?: archive_write_set_bytes_per_block(archive, EXPORT_BLOCK_SIZE)
 	                     ?: archive_write_set_bytes_in_last_block(archive, 1)
 	                     ?: archive_write_open2(archive, archiver, NULL, emit, NULL, NULL));
 }
@@ -122,9 +122,9 @@ static void name_entry(struct archiver *archiver, const char *path)
 	archive_entry_copy_pathname(archiver->entry, buffer_text(&name));
 }
 
-static void describe(struct archiver *archiver, const struct member *member)
+static void describe(struct archiver *archiver, const struct export_entry *member)
 {
-	const struct inventory_item *item = member->item;
+	const struct tree_snapshot_item *item = member->item;
 	struct archive_entry *entry = archive_entry_clear(archiver->entry);
 	struct timespec atime = clock_timespec(item->atime), mtime = clock_timespec(item->mtime);
 	name_entry(archiver, item->path);
@@ -133,9 +133,10 @@ static void describe(struct archiver *archiver, const struct member *member)
 	archive_entry_set_gid(entry, archiver->order->gid);
 	archive_entry_set_atime(entry, atime.tv_sec, atime.tv_nsec);
 	archive_entry_set_mtime(entry, mtime.tv_sec, mtime.tv_nsec);
-	archive_entry_set_size(entry, member_has_content(member) ? (la_int64_t)item->size : 0);
-	if (member->original)
-		archive_entry_copy_hardlink(entry, member->original->item->path);
+	archive_entry_set_size(entry,
+	                       export_entry_has_content(member) ? (la_int64_t)item->size : 0);
+	if (member->hard_link_target)
+		archive_entry_copy_hardlink(entry, member->hard_link_target->item->path);
 	if (S_ISLNK(member->mode))
 		archive_entry_copy_symlink(entry, item->target);
 }
@@ -146,13 +147,13 @@ static void describe_holes(struct archive_entry *entry, const struct buffer *ext
 {
 	if (extents->size == 0)
 		archive_entry_sparse_add_entry(entry, 0, 0);
-	BUFFER_EACH (const struct extent, extent, extents)
+	BUFFER_EACH (const struct export_extent, extent, extents)
 		archive_entry_sparse_add_entry(entry, (la_int64_t)extent->offset,
 		                               (la_int64_t)extent->size);
 }
 
 /* A zip says of each name whether it is UTF-8, and libarchive goes by the thread's locale. */
-static int write_header(struct archiver *archiver, const struct member *member)
+static int write_header(struct archiver *archiver, const struct export_entry *member)
 {
 	uselocale(text_is_utf8(member->item->path) ? archiver->order->utf8 : LC_GLOBAL_LOCALE);
 	int status = archive_write_header(archiver->archive, archiver->entry);
@@ -160,19 +161,20 @@ static int write_header(struct archiver *archiver, const struct member *member)
 	return check(archiver, status);
 }
 
-static int write_data(struct copy *copy, const void *bytes, size_t size)
+static int write_data(struct archive_copy *copy, const void *bytes, size_t size)
 {
 	copy->offset += size;
 	return check(copy->archiver, archive_write_data(copy->archiver->archive, bytes, size));
 }
 
 /* libarchive wants the zeros of a hole even where it leaves them out. */
-static int write_hole(struct copy *copy, uint64_t end, struct error *err)
+static int write_hole(struct archive_copy *copy, uint64_t end, struct error *err)
 {
 	int rc = 0;
 	while (rc == 0 && copy->offset < end)
-		rc = write_data(copy, copy->archiver->zeros, MIN(FEED_BLOCK, end - copy->offset))
-		             ?: reading_report(&copy->reading, copy->offset, err);
+		rc = write_data(copy, copy->archiver->zeros,
+		                MIN(EXPORT_BLOCK_SIZE, end - copy->offset))
+		             ?: export_reader_report_progress(&copy->reading, copy->offset, err);
 	return rc;
 }
 
@@ -182,24 +184,24 @@ static int write_block(void *copy, uint64_t offset, const void *bytes, size_t si
 	return write_hole(copy, offset, err) ?: write_data(copy, bytes, size);
 }
 
-static int add_member(struct archiver *archiver, struct selection *selection,
-                      const struct member *member, struct error *err)
+static int add_member(struct archiver *archiver, struct export_selection *selection,
+                      const struct export_entry *member, struct error *err)
 {
 	describe(archiver, member);
-	if (!member_has_content(member))
+	if (!export_entry_has_content(member))
 		return write_header(archiver, member);
 
-	struct copy copy = { archiver };
-	int rc = reading_open(&copy.reading, selection, member, err);
+	struct archive_copy copy = { archiver };
+	int rc = export_reader_open(&copy.reading, selection, member, err);
 	if (rc == 0) {
 		describe_holes(archiver->entry, &copy.reading.extents);
 		rc = write_header(archiver, member);
 	}
 	if (rc == 0)
-		rc = reading_copy(&copy.reading, write_block, &copy, err);
+		rc = export_reader_copy(&copy.reading, write_block, &copy, err);
 	if (rc == 0)
 		rc = write_hole(&copy, member->item->size, err);
-	reading_close(&copy.reading);
+	export_reader_close(&copy.reading);
 	return rc;
 }
 
@@ -212,20 +214,21 @@ static int end(struct archiver *archiver, int rc)
 	return check(archiver, archive_write_close(archiver->archive));
 }
 
-static int write_all(struct archiver *archiver, struct selection *selection, struct error *err)
+static int write_all(struct archiver *archiver, struct export_selection *selection,
+                     struct error *err)
 {
 	int rc = begin(archiver, selection);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; rc == 0 && i < selection->count; i++)
-		rc = add_member(archiver, selection, &selection->members[i], err);
+		rc = add_member(archiver, selection, &selection->entries[i], err);
 	return end(archiver, rc);
 }
 
-int archiver_write(struct selection *selection, const struct archive_order *order,
-                   struct error *err)
+int export_archive_write(struct export_selection *selection,
+                         const struct export_archive_params *order, struct error *err)
 {
-	AUTO_FREE char *zeros = calloc(1, FEED_BLOCK);
+	AUTO_FREE char *zeros = calloc(1, EXPORT_BLOCK_SIZE);
 	struct archiver archiver = { order, archive_write_new(), archive_entry_new(), zeros,
 		                     .err = err };
 	int rc = archiver.archive && archiver.entry && zeros ? write_all(&archiver, selection, err)

@@ -37,7 +37,7 @@ static bool name_matches(const char *glob, const char *path)
 }
 
 /* After a mismatch only the latest "**" takes one more name, so the work is never exponential. */
-bool glob_covers(const char *glob, const char *path)
+bool export_glob_matches(const char *glob, const char *path)
 {
 	bool anchored = *next_name(glob) || glob[0] == '/';
 	if (path_within(glob, ARTIFACTS_PATH))

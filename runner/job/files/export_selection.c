@@ -13,10 +13,10 @@
 
 /* What is known of an item while the choice is made. */
 struct candidate {
-	const struct inventory_item *item;
+	const struct tree_snapshot_item *item;
 	bool chosen;
 	struct map_link link; /* by inode, if it is the first chosen name of a file with several */
-	const struct member *member;
+	const struct export_entry *entry;
 };
 
 static int compare_paths(const void *left, const void *right)
@@ -33,73 +33,74 @@ static struct candidate *find_parent(struct candidate *all, const struct candida
 		return NULL;
 	size_t size = (size_t)(slash - path);
 	return all +
-	       FIRST_NOT(at, (size_t)(child - all), strncmp(all[at].item->path, path, size) < 0);
+	       LOWER_BOUND(at, (size_t)(child - all), strncmp(all[at].item->path, path, size) < 0);
 }
 
-static int choose(const struct selection *selection, struct candidate *all, const char *glob,
+static int choose(const struct export_selection *selection, struct candidate *all, const char *glob,
                   struct error *err)
 {
 	bool matched = false;
-	for (size_t i = 0; i < inventory_count(selection->inventory); i++) {
+	for (size_t i = 0; i < tree_snapshot_count(selection->snapshot); i++) {
 		int rc = progress_report(&selection->progress, "choosing files", 0, 0, err);
 		if (rc < 0)
 			return rc;
-		if (!glob_covers(glob, all[i].item->path))
+		if (!export_glob_matches(glob, all[i].item->path))
 			continue;
 		matched = true;
 		for (struct candidate *it = &all[i]; it && !it->chosen; it = find_parent(all, it))
 			it->chosen = true;
 	}
 	return matched ? 0
-	               : error_say(err, ENOENT, "the glob to include, '%.300s', matches nothing",
+	               : error_msg(err, ENOENT, "the glob to include, '%.300s', matches nothing",
 	                           glob);
 }
 
 /* The earlier name of the same file; or NULL, and then later names will find this one. */
-static const struct member *find_original(struct map *by_inode, struct candidate *candidate)
+static const struct export_entry *find_original(struct map *by_inode, struct candidate *candidate)
 {
-	const struct inventory_item *item = candidate->item;
+	const struct tree_snapshot_item *item = candidate->item;
 	if (!S_ISREG(item->mode) || item->nlink < 2)
 		return NULL;
 	struct map_link *first = map_find(by_inode, item->ino);
 	if (first)
-		return CONTAINER_OF(first, struct candidate, link)->member;
+		return CONTAINER_OF(first, struct candidate, link)->entry;
 	map_add(by_inode, &candidate->link, item->ino);
 	return NULL;
 }
 
-static void admit_chosen(struct selection *selection, struct candidate *all, bool hard_links)
+static void admit_chosen(struct export_selection *selection, struct candidate *all, bool hard_links)
 {
 	CLEANUP(map_free) struct map by_inode = { 0 };
-	for (size_t i = 0; i < inventory_count(selection->inventory); i++) {
+	for (size_t i = 0; i < tree_snapshot_count(selection->snapshot); i++) {
 		if (!all[i].chosen)
 			continue;
-		struct member *member = &selection->members[selection->count++];
-		all[i].member = member;
-		*member = (struct member){
+		struct export_entry *entry = &selection->entries[selection->count++];
+		all[i].entry = entry;
+		*entry = (struct export_entry){
 			.item = all[i].item,
 			.mode = all[i].item->mode & ~(mode_t)(S_ISUID | S_ISGID),
-			.original = hard_links ? find_original(&by_inode, &all[i]) : NULL,
+			.hard_link_target = hard_links ? find_original(&by_inode, &all[i]) : NULL,
 		};
-		if (member_has_content(member))
-			selection->total += member->item->size;
+		if (export_entry_has_content(entry))
+			selection->total += entry->item->size;
 	}
 }
 
-int selection_make(struct selection *selection, struct jobs *jobs, const struct catalog_entry *job,
-                   char *const *globs, bool hard_links, struct error *err)
+int export_selection_init(struct export_selection *selection, struct jobs *jobs,
+                          const struct catalog_entry *job, char *const *globs, bool hard_links,
+                          struct error *err)
 {
-	int rc = jobs_take_inventory(jobs, job, &selection->inventory, err);
+	int rc = jobs_snapshot_artifacts(jobs, job, &selection->snapshot, err);
 	if (rc < 0)
 		return rc;
-	size_t count = inventory_count(selection->inventory);
+	size_t count = tree_snapshot_count(selection->snapshot);
 	AUTO_FREE struct candidate *all = calloc(count + 1, sizeof(*all));
-	selection->members = calloc(count + 1, sizeof(*selection->members));
-	selection->block = malloc(FEED_BLOCK);
-	if (!all || !selection->members || !selection->block)
+	selection->entries = calloc(count + 1, sizeof(*selection->entries));
+	selection->block = malloc(EXPORT_BLOCK_SIZE);
+	if (!all || !selection->entries || !selection->block)
 		return error_oom(err);
 	for (size_t i = 0; i < count; i++)
-		all[i] = (struct candidate){ inventory_at(selection->inventory, i), !globs[0] };
+		all[i] = (struct candidate){ tree_snapshot_at(selection->snapshot, i), !globs[0] };
 	qsort(all, count, sizeof(*all), compare_paths);
 
 	for (; rc == 0 && *globs; globs++)
@@ -109,21 +110,21 @@ int selection_make(struct selection *selection, struct jobs *jobs, const struct 
 	return rc;
 }
 
-void selection_free(struct selection *selection)
+void export_selection_free(struct export_selection *selection)
 {
-	inventory_free(selection->inventory);
-	free(selection->members);
+	tree_snapshot_free(selection->snapshot);
+	free(selection->entries);
 	free(selection->block);
 }
 
-bool member_has_content(const struct member *member)
+bool export_entry_has_content(const struct export_entry *entry)
 {
-	return S_ISREG(member->mode) && !member->original;
+	return S_ISREG(entry->mode) && !entry->hard_link_target;
 }
 
-static int unreadable(const struct member *member, int rc, struct error *err)
+static int unreadable(const struct export_entry *entry, int rc, struct error *err)
 {
-	return error_wrap(err, rc, "can't export '%.500s'", member->item->path);
+	return error_wrap(err, rc, "can't export '%.500s'", entry->item->path);
 }
 
 static int map_content(struct content *content, struct buffer *out, struct error *err)
@@ -138,50 +139,52 @@ static int map_content(struct content *content, struct buffer *out, struct error
 			return rc;
 		start -= start % TAR_BLOCK;
 		end = MIN(roundup(end, TAR_BLOCK), content_size(content));
-		if (!buffer_append(out, &(struct extent){ start, end - start },
-		                   sizeof(struct extent)))
+		if (!buffer_append(out, &(struct export_extent){ start, end - start },
+		                   sizeof(struct export_extent)))
 			return error_oom(err);
 	}
 	return 0;
 }
 
-int reading_open(struct reading *reading, struct selection *selection, const struct member *member,
-                 struct error *err)
+int export_reader_open(struct export_reader *reading, struct export_selection *selection,
+                       const struct export_entry *entry, struct error *err)
 {
-	*reading = (struct reading){ selection, member };
-	int rc = inventory_open(selection->inventory, member->item, &reading->content, err);
+	*reading = (struct export_reader){ selection, entry };
+	int rc = tree_snapshot_open(selection->snapshot, entry->item, &reading->content, err);
 	if (rc == 0)
 		rc = map_content(reading->content, &reading->extents, err);
-	return rc < 0 ? unreadable(member, rc, err) : reading_report(reading, 0, err);
+	return rc < 0 ? unreadable(entry, rc, err) : export_reader_report_progress(reading, 0, err);
 }
 
-void reading_close(struct reading *reading)
+void export_reader_close(struct export_reader *reading)
 {
-	if (reading->member)
-		reading->selection->done += reading->member->item->size;
+	if (reading->entry)
+		reading->selection->done += reading->entry->item->size;
 	content_close(reading->content);
 	buffer_free(&reading->extents);
 }
 
-int reading_report(const struct reading *reading, uint64_t offset, struct error *err)
+int export_reader_report_progress(const struct export_reader *reading, uint64_t offset,
+                                  struct error *err)
 {
-	const struct selection *selection = reading->selection;
+	const struct export_selection *selection = reading->selection;
 	return progress_report(&selection->progress, "exporting", selection->done + offset,
 	                       selection->total, err);
 }
 
-int reading_copy(struct reading *reading, block_taker *take, void *context, struct error *err)
+int export_reader_copy(struct export_reader *reading, export_block_fn *take, void *context,
+                       struct error *err)
 {
 	char *block = reading->selection->block;
-	BUFFER_EACH (const struct extent, extent, &reading->extents) {
+	BUFFER_EACH (const struct export_extent, extent, &reading->extents) {
 		uint64_t end = extent->offset + extent->size;
-		for (uint64_t offset = extent->offset; offset < end; offset += FEED_BLOCK) {
-			size_t size = MIN(FEED_BLOCK, end - offset);
+		for (uint64_t offset = extent->offset; offset < end; offset += EXPORT_BLOCK_SIZE) {
+			size_t size = MIN(EXPORT_BLOCK_SIZE, end - offset);
 			int rc = content_read(reading->content, offset, block, size, err);
 			if (rc < 0)
-				return unreadable(reading->member, rc, err);
+				return unreadable(reading->entry, rc, err);
 			rc = take(context, offset, block, size, err)
-			             ?: reading_report(reading, offset + size, err);
+			             ?: export_reader_report_progress(reading, offset + size, err);
 			if (rc < 0)
 				return rc;
 		}

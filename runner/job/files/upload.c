@@ -8,15 +8,15 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
-#include "fs/tree/handle.h"
 #include "fs/tree/change_queue.h"
+#include "fs/tree/handle.h"
 #include "fs/tree/volume.h"
 #include "runner/job/files/fileops_call.h"
 #include "runner/job/internal.h"
 #include "runner/sandbox/common/protocol.h"
 
 struct upload {
-	struct errand errand;
+	struct fileops_call fileops_call;
 	int pipe;
 	uint64_t ino; /* 0 unless it is among the artifacts */
 	char path[];
@@ -25,15 +25,15 @@ struct upload {
 static int check_path(const char *path, struct error *err)
 {
 	if (strlen(path) + sizeof(ARTIFACTS_PATH "/") > PATH_MAX)
-		return error_say(err, ENAMETOOLONG, "a path may have %zu bytes",
+		return error_msg(err, ENAMETOOLONG, "a path may have %zu bytes",
 		                 PATH_MAX - sizeof(ARTIFACTS_PATH "/"));
 	for (size_t size;; path += size + 1) {
 		size = strcspn(path, "/");
 		if (size <= 2 && strspn(path, ".") == size)
-			return error_say(err, EINVAL,
+			return error_msg(err, EINVAL,
 			                 "no name in a path may be empty, '.' or '..'");
 		if (size > NAME_MAX)
-			return error_say(err, ENAMETOOLONG, "a name may have %d bytes", NAME_MAX);
+			return error_msg(err, ENAMETOOLONG, "a name may have %d bytes", NAME_MAX);
 		if (!path[size])
 			return 0;
 	}
@@ -41,16 +41,16 @@ static int check_path(const char *path, struct error *err)
 
 static int conclude(struct upload *upload, int rc, struct error *err)
 {
-	rc = errand_conclude(&upload->errand, rc, err);
+	rc = fileops_call_finish(&upload->fileops_call, rc, err);
 	return rc < 0 ? error_wrap(err, rc, "write '%.300s'", upload->path) : 0;
 }
 
 static int read_inode(const struct upload *upload, const json_t *answer, uint64_t *out_ino,
                       struct error *err)
 {
-	uint64_t in_mount = (uint64_t)integer_at(answer, "inode");
-	if (mount_volume_of(in_mount) != upload->errand.job->entry.volume)
-		return error_say(err, EPERM, "it is not among the job's artifacts");
+	uint64_t in_mount = (uint64_t)json_get_integer(answer, "inode");
+	if (mount_volume_of(in_mount) != upload->fileops_call.job->entry.volume)
+		return error_msg(err, EPERM, "it is not among the job's artifacts");
 	*out_ino = in_mount & (((uint64_t)1 << INO_BITS) - 1);
 	return 0;
 }
@@ -59,35 +59,36 @@ static int check_size(struct job *job, uint64_t size, struct error *err)
 {
 	struct quotas quotas = volume_usage(job->artifacts).quotas;
 	if (size > quotas.bytes)
-		return error_quota(LIMIT_BYTES, quotas, err);
-	return size > quotas.file_bytes ? error_quota(LIMIT_FILE_BYTES, quotas, err) : 0;
+		return fileops_call_quota_error(LIMIT_BYTES, quotas, err);
+	return size > quotas.file_bytes ? fileops_call_quota_error(LIMIT_FILE_BYTES, quotas, err)
+	                                : 0;
 }
 
 /* While the file has a spare name, the sandbox is held so that the job's end doesn't leave that
  * behind. */
-static int stage(struct upload *upload, const struct upload_order *order, struct error *err)
+static int stage(struct upload *upload, const struct upload_params *order, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (!buffer_printf(&path, "%s%s", order->goes_anywhere ? "" : ARTIFACTS_PATH "/",
+	if (!buffer_printf(&path, "%s%s", order->allow_any_path ? "" : ARTIFACTS_PATH "/",
 	                   order->path))
 		return error_oom(err);
-	AUTO_CLOSE int theirs = errand_pipe(STDOUT_FILENO, &upload->pipe, err);
+	AUTO_CLOSE int theirs = fileops_call_pipe(STDOUT_FILENO, &upload->pipe, err);
 	if (theirs < 0)
 		return theirs;
 	AUTO_JSON json_t *answer = NULL;
 	json_t *request = json_pack("{s:s, s:o, s:b, s:O*}", "op", "stage", "path",
-	                            wire_from_bytes(path.data), "anywhere", order->goes_anywhere,
-	                            "tags", order->tags);
-	int rc = errand_ask(&upload->errand, request, &(struct wire_fds){ { theirs }, 1 }, &answer,
-	                    err);
+	                            wire_from_bytes(path.data), "anywhere", order->allow_any_path,
+	                            "tags", order->xattrs);
+	int rc = fileops_call_request(&upload->fileops_call, request,
+	                              &(struct wire_fds){ { theirs }, 1 }, &answer, err);
 	if (rc < 0 || !json_object_get(answer, "inode"))
 		return rc;
 	return read_inode(upload, answer, &upload->ino, err)
-	               ?: check_size(upload->errand.job, order->size, err);
+	               ?: check_size(upload->fileops_call.job, order->size, err);
 }
 
 int upload_begin(struct jobs *jobs, const struct catalog_entry *entry,
-                 const struct upload_order *order, struct upload **out_upload, struct error *err)
+                 const struct upload_params *order, struct upload **out_upload, struct error *err)
 {
 	size_t size = strlen(order->path) + 1;
 	struct upload *upload = malloc(sizeof(*upload) + size);
@@ -95,8 +96,8 @@ int upload_begin(struct jobs *jobs, const struct catalog_entry *entry,
 		return error_oom(err);
 	*upload = (struct upload){ .pipe = -1 };
 	memcpy(upload->path, order->path, size);
-	int rc = order->goes_anywhere ? 0 : check_path(order->path, err);
-	rc = rc ?: errand_begin(&upload->errand, jobs, entry, order->patience, err);
+	int rc = order->allow_any_path ? 0 : check_path(order->path, err);
+	rc = rc ?: fileops_call_begin(&upload->fileops_call, jobs, entry, order->waiter, err);
 	rc = conclude(upload, rc ?: stage(upload, order, err), err);
 	if (rc < 0)
 		upload_close(upload);
@@ -107,17 +108,18 @@ int upload_begin(struct jobs *jobs, const struct catalog_entry *entry,
 
 int upload_write(struct upload *upload, const void *bytes, size_t size, struct error *err)
 {
-	struct errand *errand = &upload->errand;
+	struct fileops_call *fileops_call = &upload->fileops_call;
 	int rc = 0;
 	for (size_t done = 0; rc == 0 && done < size;) {
 		ssize_t put = write(upload->pipe, (const char *)bytes + done, size - done);
 		if (put >= 0)
 			done += (size_t)put;
 		else if (errno == EAGAIN)
-			rc = errand_await(errand, upload->pipe, POLLOUT,
-			                  clock_steady() + CLERK_PATIENCE, err);
+			rc = fileops_call_poll(fileops_call, upload->pipe, POLLOUT,
+			                       clock_steady() + FILEOPS_TIMEOUT, err);
 		else
-			rc = errand_hear(errand, NULL, err) ?: error_set(err, EIO, "pass it on");
+			rc = fileops_call_receive(fileops_call, NULL, err)
+			             ?: error_set(err, EIO, "pass it on");
 	}
 	return conclude(upload, rc, err);
 }
@@ -127,36 +129,40 @@ int upload_write(struct upload *upload, const void *bytes, size_t size, struct e
 static int take_over(struct upload *upload, struct handle **out_handle, struct error *err)
 {
 	struct error why;
-	int opened = upload->ino ? handle_open(upload->errand.job->artifacts, upload->ino, false,
-	                                       out_handle, &why)
+	int opened = upload->ino ? handle_open(upload->fileops_call.job->artifacts, upload->ino,
+	                                       false, out_handle, &why)
 	                         : 0;
 	close_fd(&upload->pipe);
-	int rc = errand_hear(&upload->errand, NULL, err);
+	int rc = fileops_call_receive(&upload->fileops_call, NULL, err);
 	if (rc == 0 && opened < 0)
-		return error_say(err, -opened, "%s", why.text);
+		return error_msg(err, -opened, "%s", why.text);
 	return rc < 0 || !upload->ino
 	               ? rc
-	               : handle_settle(*out_handle, clock_steady() + CLERK_PATIENCE, err);
+	               : handle_finalize(*out_handle, clock_steady() + FILEOPS_TIMEOUT, err);
 }
 
 static int place(struct upload *upload, struct handle *handle, json_t **out_answer,
                  struct error *err)
 {
-	struct errand *errand = &upload->errand;
+	struct fileops_call *fileops_call = &upload->fileops_call;
 	AUTO_JSON json_t *ready = NULL;
-	int rc = errand_hold(errand, err);
-	rc = rc ?: errand_ask(errand, json_pack("{s:s}", "op", "prepare"), NULL, &ready, err);
-	struct place spare = { .name = text_or_empty(ready, "name") };
+	int rc = fileops_call_lock_sandbox(fileops_call, err);
+	rc = rc
+	             ?: fileops_call_request(fileops_call, json_pack("{s:s}", "op", "prepare"),
+	                                     NULL, &ready, err);
+	struct dir_name spare = { .name = json_get_text_or_empty(ready, "name") };
 	if (rc == 0 && handle) {
-		rc = read_inode(upload, ready, &spare.directory, err) ?: errand_hold(errand, err);
+		rc = read_inode(upload, ready, &spare.directory, err)
+		             ?: fileops_call_lock_sandbox(fileops_call, err);
 		rc = rc ?: handle_link(handle, spare.directory, spare.name, err);
 	}
 	if (rc < 0)
 		return rc;
-	rc = errand_ask(errand, json_pack("{s:s}", "op", "place"), NULL, out_answer, err);
+	rc = fileops_call_request(fileops_call, json_pack("{s:s}", "op", "place"), NULL, out_answer,
+	                          err);
 	if (rc < 0 && handle)
-		IGNORE_RESULT(volume_remove(errand->job->artifacts, spare.directory, spare.name,
-		                            false, (struct requester){ 0 }, NULL));
+		IGNORE_RESULT(volume_remove(fileops_call->job->artifacts, spare.directory,
+		                            spare.name, false, (struct requester){ 0 }, NULL));
 	return rc;
 }
 
@@ -168,14 +174,14 @@ static int publish(struct job *job, const json_t *placed, json_t **out_record, s
 		return error_oom(err);
 	struct artifact_id id = artifact_id(
 		job->nonce, artifact_key(path + strnlen(path, strlen(ARTIFACTS_PATH "/"))));
-	volume_catch_up(job->artifacts, true, NEVER);
+	volume_wait_published(job->artifacts, true, NEVER);
 	int rc = store_sync(job->jobs->store, err);
 	if (rc == 0)
 		rc = artifact_find(job->jobs->store, job->entry.volume, id.text, out_record, err);
 	return rc ?: jobs_add_host_path(job->jobs, *out_record, err);
 }
 
-int upload_finish(struct upload *upload, struct upload_receipt *out_receipt, struct error *err)
+int upload_finish(struct upload *upload, struct upload_result *out_receipt, struct error *err)
 {
 	struct handle *handle = NULL;
 	AUTO_JSON json_t *placed = NULL;
@@ -184,9 +190,9 @@ int upload_finish(struct upload *upload, struct upload_receipt *out_receipt, str
 	rc = conclude(upload, rc, err);
 	json_t *record = NULL;
 	if (rc == 0 && out_receipt && upload->ino)
-		rc = publish(upload->errand.job, placed, &record, err);
+		rc = publish(upload->fileops_call.job, placed, &record, err);
 	if (rc == 0 && out_receipt)
-		*out_receipt = (struct upload_receipt){ flag_at(placed, "replaced"), record };
+		*out_receipt = (struct upload_result){ json_get_flag(placed, "replaced"), record };
 	return rc;
 }
 
@@ -194,7 +200,7 @@ void upload_close(struct upload *upload)
 {
 	if (!upload)
 		return;
-	errand_end(&upload->errand);
+	fileops_call_end(&upload->fileops_call);
 	close_fd(&upload->pipe);
 	free(upload);
 }
@@ -203,6 +209,6 @@ int uploads_commit(struct jobs *jobs, const struct catalog_entry *entry, struct 
 {
 	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (job)
-		volume_catch_up(job->artifacts, true, NEVER);
+		volume_wait_published(job->artifacts, true, NEVER);
 	return store_sync(jobs->store, err);
 }

@@ -15,7 +15,7 @@
 
 struct upload;
 
-struct upload_order {
+struct upload_params {
 	/* Relative to the artifacts. Missing directories are made. Links to directories are
 	 * followed within the job, and a link that the path ends in is replaced. */
 	const char *path;
@@ -23,27 +23,28 @@ struct upload_order {
 
 	/* The path is absolute instead, and may lead wherever the job can write, as may a last
 	 * link. */
-	bool goes_anywhere;
-	const json_t *tags; /* an object of strings (see runner/sandbox/fileops/fileops.h); may be NULL */
-	struct patience patience;
+	bool allow_any_path;
+	const json_t *xattrs; /* an object of strings (see runner/sandbox/fileops/fileops.h); may be
+	                         NULL */
+	struct waiter waiter;
 };
 
 /* Waits for a sandbox that is being built. Each of these three gives -ESRCH once the job is ending,
  * and -EDQUOT with the name of a quota. */
 MUST_CHECK int upload_begin(struct jobs *jobs, const struct catalog_entry *job,
-                            const struct upload_order *order, struct upload **out_upload,
+                            const struct upload_params *order, struct upload **out_upload,
                             struct error *err);
 MUST_CHECK int upload_write(struct upload *upload, const void *bytes, size_t size,
                             struct error *err);
 
-struct upload_receipt {
+struct upload_result {
 	bool replaced;
 	json_t *record; /* yours; NULL if it is no artifact, or the job has removed it since */
 };
 
 /* Returns once the file, its record and its event are durable. With NULL for the receipt, that is
  * left to uploads_commit(), which does it for any number. */
-MUST_CHECK int upload_finish(struct upload *upload, struct upload_receipt *out_receipt,
+MUST_CHECK int upload_finish(struct upload *upload, struct upload_result *out_receipt,
                              struct error *err);
 void upload_close(struct upload *upload);
 

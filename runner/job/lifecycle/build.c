@@ -13,7 +13,7 @@ static int start_publishing(struct job *job, struct error *err)
 	struct publisher_config config = {
 		.store = jobs->store,
 		.volume = job->artifacts,
-		.journal = job->journal,
+		.event_log = job->event_log,
 		.sniffer = jobs->sniffer,
 		.job_id = job->entry.name,
 		.nonce = job->nonce,
@@ -34,14 +34,14 @@ static void free_grants(struct buffer *grants)
 
 static bool list_grants(struct job *job, struct buffer *grants)
 {
-	const struct plan *plan = &job->plan;
+	const struct job_plan *plan = &job->plan;
 	buffer_append(grants, plan->grants, plan->grant_count * sizeof(struct grant));
 	for (size_t i = 0; plan->template && i < plan->template->input_count; i++)
 		buffer_append(grants, &plan->template->inputs[i], sizeof(struct grant));
 	for (size_t i = 0; i < plan->input_count; i++) {
 		const struct revision *revision = &plan->inputs[i].revision;
 		AUTO_FREE char *source =
-			jobs_place_of(job->jobs, revision->job.name, revision->checkpoint);
+			jobs_revision_path(job->jobs, revision->job.name, revision->checkpoint);
 		struct grant grant = { source, plan->inputs[i].target, .kind = GRANT_JOB };
 		if (!source || !buffer_append(grants, &grant, sizeof(grant)))
 			return false;
@@ -54,7 +54,7 @@ static bool list_grants(struct job *job, struct buffer *grants)
 static struct sandbox_spec spec_of(const struct job *job)
 {
 	const struct jobs *jobs = job->jobs;
-	const struct plan *plan = &job->plan;
+	const struct job_plan *plan = &job->plan;
 	return (struct sandbox_spec){
 		.job_id = job->entry.name,
 		.policy = plan->policy,
@@ -62,7 +62,7 @@ static struct sandbox_spec spec_of(const struct job *job)
 		.rootfs = job->root.path,
 		.operator_policy = plan->operator_policy,
 		.networked = plan->policy->network != NULL,
-		.is_residence = plan->is_residence,
+		.has_home_layout = plan->has_home_layout,
 		.caller = plan->caller,
 		.spaces = plan->spaces,
 		.space_count = plan->space_count,
@@ -76,7 +76,7 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 {
 	struct jobs *jobs = job->jobs;
 	CLEANUP(free_grants) struct buffer grants = { 0 };
-	AUTO_FREE char *artifacts = jobs_place_of(jobs, job->entry.name, NO_CHECKPOINT);
+	AUTO_FREE char *artifacts = jobs_revision_path(jobs, job->entry.name, NO_CHECKPOINT);
 	if (!artifacts || !list_grants(job, &grants))
 		return error_oom(err);
 	struct sandbox_spec spec = spec_of(job);
@@ -86,7 +86,7 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 	int rc = sandbox_create(jobs->launcher, &spec, job->cancel_fd, out_sandbox,
 	                        &job->attestation, err);
 	if (job->attestation)
-		journal_add(job->journal, "sandbox.attestation", json_incref(job->attestation));
+		event_log_add(job->event_log, "sandbox.attestation", json_incref(job->attestation));
 	return rc < 0 ? jobs_check_mounted(jobs, err) ?: rc : 0;
 }
 
@@ -109,11 +109,12 @@ static int read_source(void *sandbox, const char *path, int64_t deadline, int *o
 static void adopt(struct job *job, struct sandbox *sandbox)
 {
 	job->had_sandbox = true;
-	volume_set_witness(job->artifacts, &(struct witness){ sandbox, command_of, count_kills });
+	volume_set_writer_hooks(job->artifacts,
+	                        &(struct writer_hooks){ sandbox, command_of, count_kills });
 	publisher_set_reader(job->publisher, &(struct source_reader){ sandbox, read_source });
 	json_t *warnings = wire_from_vector(sandbox_warnings(sandbox));
-	job_warn_of_secrets(job, warnings);
-	HOLD(&job->talking);
+	job_add_secret_warnings(job, warnings);
+	HOLD(&job->sandbox_lock);
 	HOLD(&job->jobs->lock);
 	job->sandbox = sandbox;
 	job->pid_namespace = sandbox_pid_namespace(sandbox);
@@ -125,8 +126,8 @@ static void announce_running(struct job *job)
 	HOLD(&job->jobs->lock);
 	job->row.status = "running";
 	job->idle_since = clock_steady();
-	tenure_begin(job);
-	record_put(job->journal, &job->row);
+	job_start_lifetime(job);
+	record_put(job->event_log, &job->row);
 	job_enter_phase(job, PHASE_RUNNING);
 }
 
@@ -145,7 +146,7 @@ int job_build(struct job *job, struct error *err)
 	adopt(job, sandbox);
 	rc = job_connect(job, sandbox, err);
 	if (rc < 0)
-		job_refuse(job, err);
+		job_fail_setup(job, err);
 	else if (job->plan.seeded)
 		rc = job_checkpoint_seed(job, err);
 	if (rc == 0)
@@ -156,19 +157,19 @@ int job_build(struct job *job, struct error *err)
 static struct sandbox *disown(struct job *job)
 {
 	publisher_set_reader(job->publisher, NULL);
-	volume_set_witness(job->artifacts, NULL);
-	HOLD(&job->talking);
+	volume_set_writer_hooks(job->artifacts, NULL);
+	HOLD(&job->sandbox_lock);
 	HOLD(&job->jobs->lock);
-	job_consumption(job); /* for readers, until the final figures are in */
+	job_get_usage(job); /* for readers, until the final figures are in */
 	return TAKE(job->sandbox);
 }
 
-void job_demolish(struct job *job)
+void job_teardown(struct job *job)
 {
-	job->remains = sandbox_destroy(disown(job));
+	job->exit_report = sandbox_destroy(disown(job));
 	job_disconnect(job);
 	HOLD(&job->jobs->lock);
-	job->consumed.usage = job->remains.usage;
-	job->consumed.oom_kills = job->remains.oom_kills;
+	job->resource_usage.usage = job->exit_report.usage;
+	job->resource_usage.oom_kills = job->exit_report.oom_kills;
 	job->pid_namespace = 0; /* the kernel will use the number again */
 }

@@ -8,11 +8,11 @@
 struct follower {
 	struct list link;
 	struct job *job;
-	enum interest interest;
+	enum follow_mode interest;
 	int fd;
 };
 
-int follower_new(struct job *job, enum interest interest, struct follower **out_follower,
+int follower_new(struct job *job, enum follow_mode interest, struct follower **out_follower,
                  struct error *err)
 {
 	AUTO_CLOSE int fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK);
@@ -21,7 +21,7 @@ int follower_new(struct job *job, enum interest interest, struct follower **out_
 	AUTO_FREE struct follower *follower = malloc(sizeof(*follower));
 	if (!follower)
 		return error_oom(err);
-	int rc = job && interest == FOLLOW_EVENTS ? journal_follow(job->journal, fd, err) : 0;
+	int rc = job && interest == FOLLOW_EVENTS ? event_log_follow(job->event_log, fd, err) : 0;
 	if (rc < 0)
 		return rc;
 	*follower = (struct follower){ .job = job, .interest = interest, .fd = take_fd(&fd) };
@@ -40,7 +40,7 @@ void follower_free(struct follower *follower)
 		return;
 	struct job *job = follower->job;
 	if (job && follower->interest == FOLLOW_EVENTS)
-		journal_unfollow(job->journal, follower->fd);
+		event_log_unfollow(job->event_log, follower->fd);
 	if (job) {
 		HOLD(&job->jobs->lock);
 		list_remove(&follower->link);
@@ -66,7 +66,7 @@ enum job_stage follower_check(struct follower *follower)
 	                                    : STAGE_SUBMITTED;
 }
 
-void followers_wake(struct job *job, enum interest news)
+void followers_wake(struct job *job, enum follow_mode news)
 {
 	LIST_EACH (link, &job->followers) {
 		const struct follower *follower = CONTAINER_OF(link, struct follower, link);

@@ -16,7 +16,7 @@
 struct follower;
 
 /* What wakes a follower, besides the next stage. */
-enum interest {
+enum follow_mode {
 	FOLLOW_STAGE,
 	FOLLOW_EVENTS,
 	FOLLOW_LOGS
@@ -28,8 +28,8 @@ enum job_stage {
 	STAGE_FINISHED /* its record, events and logs are final */
 };
 
-MUST_CHECK int follower_new(struct job *job, enum interest interest, struct follower **out_follower,
-                            struct error *err);
+MUST_CHECK int follower_new(struct job *job, enum follow_mode interest,
+                            struct follower **out_follower, struct error *err);
 void follower_free(struct follower *follower);
 
 /* Readable when there is news since the last check. */

@@ -7,12 +7,13 @@
 #include "runner/job/internal.h"
 
 /* The sandbox is held meanwhile, and a cancel has a second. */
-#define PAUSE_PATIENCE (700 * MILLISECOND)
+#define PAUSE_TIMEOUT (700 * MILLISECOND)
 
 static int check_running(const struct job *job, struct error *err)
 {
-	return job && job->outcome.ending == END_NONE ? 0
-	                                              : error_say(err, ESRCH, "the job has ended");
+	return job && job->outcome.end_reason == END_NONE
+	               ? 0
+	               : error_msg(err, ESRCH, "the job has ended");
 }
 
 static int64_t after(int64_t duration)
@@ -22,17 +23,17 @@ static int64_t after(int64_t duration)
 
 static void set_lifetime(struct job *job, int64_t lifetime)
 {
-	struct deadlines *deadlines = &job->deadlines;
+	struct job_deadlines *deadlines = &job->deadlines;
 	deadlines->lifetime = lifetime;
-	deadlines->of_lifetime = after(lifetime);
-	int64_t first = MIN(deadlines->of_lifetime, deadlines->of_timeout);
-	deadlines->shown = first == NEVER ? NEVER : clock_wall() + (first - clock_steady());
+	deadlines->lifetime_deadline = after(lifetime);
+	int64_t first = MIN(deadlines->lifetime_deadline, deadlines->timeout_deadline);
+	deadlines->wall_deadline = first == NEVER ? NEVER : clock_wall() + (first - clock_steady());
 	eventfd_write(job->wake_fd, 1);
 }
 
-void tenure_begin(struct job *job)
+void job_start_lifetime(struct job *job)
 {
-	job->deadlines.of_timeout = after(job->plan.policy->timeout);
+	job->deadlines.timeout_deadline = after(job->plan.policy->timeout);
 	set_lifetime(job, job->deadlines.lifetime);
 }
 
@@ -40,18 +41,19 @@ int job_check_unpaused(const struct job *job, struct error *err)
 {
 	if (!job->row.is_paused)
 		return 0;
-	return error_say(err, EBUSY, "the job '%s' is paused: connecting to its sandbox resumes it",
+	return error_msg(err, EBUSY, "the job '%s' is paused: connecting to its sandbox resumes it",
 	                 job->entry.name);
 }
 
-int jobs_tenure(struct jobs *jobs, const struct catalog_entry *entry, struct tenure *out_tenure,
-                struct error *err)
+int jobs_get_lifetime(struct jobs *jobs, const struct catalog_entry *entry,
+                      struct job_lifetime *out_lifetime, struct error *err)
 {
 	HOLD(&jobs->lock);
 	const struct job *job = jobs_find_live(jobs, entry->volume);
 	int rc = check_running(job, err);
 	if (rc == 0)
-		*out_tenure = (struct tenure){ job->row.is_paused, job->deadlines.shown };
+		*out_lifetime =
+			(struct job_lifetime){ job->row.is_paused, job->deadlines.wall_deadline };
 	return rc;
 }
 
@@ -72,7 +74,7 @@ int jobs_extend_lifetime(struct jobs *jobs, const struct catalog_entry *entry, i
 	HOLD(&jobs->lock);
 	struct job *job = jobs_find_live(jobs, entry->volume);
 	int rc = check_running(job, err);
-	if (rc == 0 && after(lifetime) > job->deadlines.of_lifetime)
+	if (rc == 0 && after(lifetime) > job->deadlines.lifetime_deadline)
 		set_lifetime(job, lifetime);
 	return rc;
 }
@@ -82,7 +84,7 @@ static int check_change(struct job *job, bool pauses, struct error *err)
 	HOLD(&job->jobs->lock);
 	int rc = check_running(job, err);
 	if (rc == 0 && job->row.is_paused == pauses)
-		return error_say(err, EALREADY,
+		return error_msg(err, EALREADY,
 		                 pauses ? "it is paused already" : "it isn't paused");
 	return rc;
 }
@@ -90,7 +92,7 @@ static int check_change(struct job *job, bool pauses, struct error *err)
 static void record_change(struct job *job, bool pauses, int64_t lifetime)
 {
 	HOLD(&job->jobs->lock);
-	if (job->outcome.ending != END_NONE)
+	if (job->outcome.end_reason != END_NONE)
 		return;
 	job->row.is_paused = pauses;
 	job->idle_since = clock_steady();
@@ -101,7 +103,7 @@ static void record_change(struct job *job, bool pauses, int64_t lifetime)
 /* After the barrier, init has forked each command that was sent to it. */
 static int stop_processes(struct job *job, struct error *err)
 {
-	int64_t deadline = clock_steady() + PAUSE_PATIENCE;
+	int64_t deadline = clock_steady() + PAUSE_TIMEOUT;
 	sandbox_ping_mount(job->sandbox, deadline);
 	return sandbox_pause(job->sandbox, deadline, err);
 }
@@ -111,7 +113,7 @@ static int change(struct job *job, bool pauses, int64_t lifetime, struct error *
 	if (!job)
 		return check_running(NULL, err);
 	job_await_phase(job, PHASE_RUNNING);
-	if (!job_hold_sandbox(job))
+	if (!job_lock_sandbox(job))
 		return check_running(NULL, err);
 	int rc = check_change(job, pauses, err);
 	if (rc == 0 && pauses)
@@ -120,7 +122,7 @@ static int change(struct job *job, bool pauses, int64_t lifetime, struct error *
 		sandbox_resume(job->sandbox);
 	if (rc == 0)
 		record_change(job, pauses, lifetime);
-	job_release_sandbox(job);
+	job_unlock_sandbox(job);
 	return rc;
 }
 

@@ -15,13 +15,13 @@
 /* The most that a front end lets one call ask for. */
 #define LIFETIME_MAX (24 * (3600 * SECOND))
 
-struct tenure {
+struct job_lifetime {
 	bool is_paused;
 	int64_t ends_at; /* by the wall clock, of its lifetime or its timeout; or NEVER */
 };
 
-MUST_CHECK int jobs_tenure(struct jobs *jobs, const struct catalog_entry *job,
-                           struct tenure *out_tenure, struct error *err);
+MUST_CHECK int jobs_get_lifetime(struct jobs *jobs, const struct catalog_entry *job,
+                                 struct job_lifetime *out_lifetime, struct error *err);
 
 /* These count from now. The first gives -EBUSY while it is paused, and the second never shortens
  * it. */

@@ -7,21 +7,21 @@
 #include "runner/job/internal.h"
 
 /* An init that can't answer in this time is starved, and mustn't put off a kill. */
-#define BARRIER_PATIENCE (400 * MILLISECOND)
+#define BARRIER_TIMEOUT (400 * MILLISECOND)
 
-struct sandbox *job_hold_sandbox(struct job *job)
+struct sandbox *job_lock_sandbox(struct job *job)
 {
-	pthread_mutex_lock(&job->talking);
-	if (job_ending(job) == END_NONE)
+	pthread_mutex_lock(&job->sandbox_lock);
+	if (job_end_reason(job) == END_NONE)
 		return job->sandbox;
-	pthread_mutex_unlock(&job->talking);
+	pthread_mutex_unlock(&job->sandbox_lock);
 	return NULL;
 }
 
 /* The exchange may have read of a command's exit, which poll() then no longer shows. */
-void job_release_sandbox(struct job *job)
+void job_unlock_sandbox(struct job *job)
 {
-	pthread_mutex_unlock(&job->talking);
+	pthread_mutex_unlock(&job->sandbox_lock);
 	eventfd_write(job->wake_fd, 1);
 }
 
@@ -29,7 +29,7 @@ void job_release_sandbox(struct job *job)
  * RELEASE is queued only once that file's reads ahead are answered, hence the second round. */
 bool job_barrier(struct job *job)
 {
-	int64_t deadline = clock_steady() + BARRIER_PATIENCE;
+	int64_t deadline = clock_steady() + BARRIER_TIMEOUT;
 	bool heard = true;
 	for (int round = 0; round < 2 && volume_has_writers(job->artifacts); round++) {
 		heard &= sandbox_ping_mount(job->sandbox, deadline);

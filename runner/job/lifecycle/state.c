@@ -6,7 +6,7 @@
 #include "fs/tree/writers.h"
 #include "runner/job/internal.h"
 
-void job_enter_phase(struct job *job, enum phase phase)
+void job_enter_phase(struct job *job, enum job_phase phase)
 {
 	job->phase = phase;
 	job->ran |= phase == PHASE_RUNNING;
@@ -16,7 +16,7 @@ void job_enter_phase(struct job *job, enum phase phase)
 	followers_wake(job, FOLLOW_STAGE);
 }
 
-void job_await_phase(struct job *job, enum phase phase)
+void job_await_phase(struct job *job, enum job_phase phase)
 {
 	HOLD(&job->jobs->lock);
 	while (job->phase < phase)
@@ -24,38 +24,38 @@ void job_await_phase(struct job *job, enum phase phase)
 }
 
 /* `finish` lets the sandbox be built first, so until then it yields to whatever stops that. */
-bool job_end(struct job *job, enum ending why)
+bool job_end(struct job *job, enum end_reason why)
 {
 	bool building = job->phase == PHASE_BUILDING;
 	bool interrupts = why == END_CANCELLED || why == END_STOPPED;
-	enum ending before = job->outcome.ending;
+	enum end_reason before = job->outcome.end_reason;
 	bool wins = before == END_NONE || (building && before == END_FINISHED && why != before);
 	if (wins)
-		job->outcome.ending = why;
+		job->outcome.end_reason = why;
 	if (wins && why == END_CANCELLED)
-		journal_add(job->journal, "job.cancellation_requested", json_object());
+		event_log_add(job->event_log, "job.cancellation_requested", json_object());
 	if (wins && interrupts && building) /* a copy may be half made */
-		volume_cut_off(job->artifacts, ALL_COMMANDS);
+		volume_mark_incomplete(job->artifacts, ALL_COMMANDS);
 	if (interrupts)
 		eventfd_write(job->cancel_fd, 1);
 	eventfd_write(job->wake_fd, 1);
 	return wins;
 }
 
-void job_fail(struct job *job, enum ending why, const struct error *cause)
+void job_fail(struct job *job, enum end_reason why, const struct error *cause)
 {
 	HOLD(&job->jobs->lock);
 	if (job_end(job, why))
 		job->outcome.error = *cause;
 }
 
-enum ending job_ending(struct job *job)
+enum end_reason job_end_reason(struct job *job)
 {
 	HOLD(&job->jobs->lock);
-	return job->outcome.ending;
+	return job->outcome.end_reason;
 }
 
-static void ask_to_end(struct job *job, enum ending why)
+static void ask_to_end(struct job *job, enum end_reason why)
 {
 	if (!job)
 		return;
@@ -133,9 +133,9 @@ const char *job_template_name(const struct job *job)
 	return job->plan.template ? job->plan.template->name : NULL;
 }
 
-bool job_is_residence(const struct job *job)
+bool job_has_home_layout(const struct job *job)
 {
-	return job->plan.is_residence;
+	return job->plan.has_home_layout;
 }
 
 bool job_has_private_ports(const struct job *job)
@@ -146,8 +146,8 @@ bool job_has_private_ports(const struct job *job)
 int job_set_labels(struct job *job, const json_t *labels, struct error *err)
 {
 	HOLD(&job->jobs->lock);
-	if (job->outcome.ending != END_NONE)
-		return error_say(err, ESRCH, "the job has ended");
+	if (job->outcome.end_reason != END_NONE)
+		return error_msg(err, ESRCH, "the job has ended");
 	AUTO_JSON json_t *all = json_loads(job->labels, 0, NULL);
 	int rc = json_object_update(all, (json_t *)labels) < 0 ? error_oom(err)
 	                                                       : labels_check(all, err);
@@ -160,13 +160,13 @@ int job_set_labels(struct job *job, const json_t *labels, struct error *err)
 	return 0;
 }
 
-struct consumption job_consumption(struct job *job)
+struct job_usage job_get_usage(struct job *job)
 {
 	if (job->sandbox) {
-		job->consumed.usage = sandbox_usage(job->sandbox);
-		job->consumed.oom_kills = sandbox_oom_kills(job->sandbox);
+		job->resource_usage.usage = sandbox_usage(job->sandbox);
+		job->resource_usage.oom_kills = sandbox_oom_kills(job->sandbox);
 	}
-	return job->consumed;
+	return job->resource_usage;
 }
 
 json_t *job_describe(struct job *job)
@@ -175,9 +175,9 @@ json_t *job_describe(struct job *job)
 	while (job->phase == PHASE_COMMITTING)
 		pthread_cond_wait(&job->changed, &job->jobs->lock);
 	struct job_row row = job->row;
-	struct consumption consumed = job_consumption(job);
+	struct job_usage resource_usage = job_get_usage(job);
 	AUTO_FREE char *usage =
-		row.finished_at ? NULL : record_usage(job->artifacts, &row, &consumed);
+		row.finished_at ? NULL : record_usage(job->artifacts, &row, &resource_usage);
 	row.usage = usage ?: row.usage;
 	return record_describe(&row);
 }
@@ -196,6 +196,6 @@ int job_report(struct job *job, struct job_report *out_report, struct error *err
 	if (json_is_null(json_object_get(record, "finished_at")))
 		jobs_commit_if_possible(job->jobs);
 	HOLD(&job->jobs->lock);
-	*out_report = (struct job_report){ record, json_deep_copy(job->notes) };
+	*out_report = (struct job_report){ record, json_deep_copy(job->limit_hints) };
 	return 0;
 }

@@ -25,7 +25,7 @@ static void deliver_starts(struct job *job)
 		if (!command)
 			continue;
 		command->status.pid = start.pid;
-		eventfd_write(command->news_fd, 1);
+		eventfd_write(command->status_fd, 1);
 	}
 }
 
@@ -42,18 +42,17 @@ static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 	eventfd_write(command->wake_fd, 1);
 	if (!command->ends_job)
 		return false;
-	bool starved = exit->code != 0 && job_consumption(job).oom_kills > 0;
+	bool starved = exit->code != 0 && job_get_usage(job).oom_kills > 0;
 	if (!job_end(job, starved ? END_OUT_OF_MEMORY : END_EXITED))
 		return false;
 	job->outcome.exit_code = exit->code;
-	return !exit->others_alive && job->consumed.commands == 1;
+	return !exit->others_alive && job->resource_usage.commands == 1;
 }
 
 static void lose_sandbox(struct job *job, const struct error *cause)
 {
 	HOLD(&job->jobs->lock);
-	if (!job_end(job,
-	             job_consumption(job).oom_kills > 0 ? END_OUT_OF_MEMORY : END_SANDBOX_LOST))
+	if (!job_end(job, job_get_usage(job).oom_kills > 0 ? END_OUT_OF_MEMORY : END_SANDBOX_LOST))
 		return;
 	job->outcome.exit_code = EXIT_KILLED;
 	job->outcome.error = *cause;
@@ -76,7 +75,7 @@ static bool collect_exits(struct job *job)
 	return empty;
 }
 
-static void time_out(struct job *job, enum ending why, const char *words, int64_t duration)
+static void time_out(struct job *job, enum end_reason why, const char *words, int64_t duration)
 {
 	if (job_end(job, why))
 		error_describe(&job->outcome.error, ETIMEDOUT, false, "%s %s", words,
@@ -88,17 +87,17 @@ static int64_t check_clocks(struct job *job)
 {
 	const struct policy *policy = job->plan.policy;
 	HOLD(&job->jobs->lock);
-	bool idles = policy->idle_timeout > 0 && job->busy_commands == 0 && job->errands == 0 &&
-	             !job->row.is_paused;
-	int64_t due = MIN(job->deadlines.of_timeout, job->deadlines.of_lifetime);
+	bool idles = policy->idle_timeout > 0 && job->busy_commands == 0 &&
+	             job->fileops_calls == 0 && !job->row.is_paused;
+	int64_t due = MIN(job->deadlines.timeout_deadline, job->deadlines.lifetime_deadline);
 	int64_t idle_due = idles ? job->idle_since + policy->idle_timeout : NEVER;
-	if (clock_steady() >= job->deadlines.of_timeout)
+	if (clock_steady() >= job->deadlines.timeout_deadline)
 		time_out(job, END_TIMEOUT, "timed out after", policy->timeout);
 	else if (clock_steady() >= due)
 		time_out(job, END_TIMEOUT, "outlived its lifetime of", job->deadlines.lifetime);
 	else if (clock_steady() >= idle_due)
 		time_out(job, END_IDLE, "no command ran for", policy->idle_timeout);
-	return job->outcome.ending == END_NONE ? MIN(due, idle_due) : 0;
+	return job->outcome.end_reason == END_NONE ? MIN(due, idle_due) : 0;
 }
 
 /* Returns once the job is ending: whether no process is left. */
@@ -106,10 +105,10 @@ static bool watch(struct job *job)
 {
 	for (;;) {
 		eventfd_read(job->wake_fd, &(eventfd_t){ 0 });
-		pthread_mutex_lock(&job->talking);
+		pthread_mutex_lock(&job->sandbox_lock);
 		bool empty = collect_exits(job);
 		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox);
-		pthread_mutex_unlock(&job->talking);
+		pthread_mutex_unlock(&job->sandbox_lock);
 		int64_t deadline = check_clocks(job);
 		if (deadline == 0)
 			return empty;
@@ -123,15 +122,15 @@ static bool watch(struct job *job)
  * off. */
 static void cut_off(struct job *job)
 {
-	HOLD(&job->talking);
+	HOLD(&job->sandbox_lock);
 	job_barrier(job);
-	volume_cut_off(job->artifacts, ALL_COMMANDS);
+	volume_mark_incomplete(job->artifacts, ALL_COMMANDS);
 	collect_exits(job);
 }
 
 static void kill_commands(struct job *job)
 {
-	HOLD(&job->talking);
+	HOLD(&job->sandbox_lock);
 	sandbox_kill(job->sandbox, ALL_COMMANDS);
 }
 
@@ -139,30 +138,30 @@ static void kill_commands(struct job *job)
  * for their hashes, and the work stops first. A failure comes again in the finalizer's flush. */
 static void read_sources(struct job *job, bool empty)
 {
-	enum ending ending = job_ending(job);
+	enum end_reason end_reason = job_end_reason(job);
 	if (!empty)
 		kill_commands(job);
-	if (ending != END_EXITED && ending != END_FINISHED)
+	if (end_reason != END_EXITED && end_reason != END_FINISHED)
 		return;
-	volume_await_writers(job->artifacts, ALL_COMMANDS);
+	volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
 	IGNORE_RESULT(publisher_flush(job->publisher, NULL));
 }
 
 static void end_sandbox(struct job *job, bool empty)
 {
 	if (empty)
-		volume_await_writers(job->artifacts, ALL_COMMANDS);
+		volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
 	else
 		cut_off(job);
 	if (publisher_wants_reader(job->publisher))
 		read_sources(job, empty);
-	job_demolish(job);
+	job_teardown(job);
 }
 
 static void await_commands(struct job *job)
 {
 	HOLD(&job->jobs->lock);
-	job_enter_phase(job, PHASE_STILL);
+	job_enter_phase(job, PHASE_QUIESCED);
 	while (job->busy_commands > 0 || job->logging_commands > 0)
 		pthread_cond_wait(&job->changed, &job->jobs->lock);
 }
@@ -173,17 +172,18 @@ void *job_run(void *argument)
 	struct jobs *jobs = job->jobs;
 	struct error err;
 	pthread_setname_np(pthread_self(), "job");
-	job->refusals = job_refusals(job); /* which also waits until its admission is over */
+	job->limit_hits =
+		job_get_limit_hits(job); /* which also waits until its admission is over */
 	mount_refresh_lists(jobs->mount);
 
 	int rc = job_build(job, &err);
 	if (rc < 0 && job->had_sandbox)
 		job_fail(job, END_STORE_ERROR, &err);
 	else if (rc < 0)
-		job_refuse(job, &err);
+		job_fail_setup(job, &err);
 	if (job->had_sandbox)
 		end_sandbox(job, watch(job));
-	volume_await_writers(job->artifacts, ALL_COMMANDS);
+	volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
 	await_commands(job);
 	job_finalize(job);
 

@@ -14,7 +14,7 @@
 static const char *const system_files[] = { "/etc/ssl/certs/ca-certificates.crt",
 	                                    "/etc/pki/tls/certs/ca-bundle.crt" };
 
-size_t trust_add(struct buffer *bundle, const char *text)
+size_t ca_bundle_add(struct buffer *bundle, const char *text)
 {
 	size_t count = 0;
 	for (const char *begin; (begin = strstr(text, BEGIN));) {
@@ -28,12 +28,12 @@ size_t trust_add(struct buffer *bundle, const char *text)
 	return count;
 }
 
-void trust_add_system(struct buffer *bundle)
+void ca_bundle_add_system(struct buffer *bundle)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(system_files); i++) {
 		AUTO_BUFFER struct buffer text = { 0 };
 		if (io_read_file(AT_FDCWD, system_files[i], FILE_BYTES_MAX, &text, NULL) == 0 &&
-		    trust_add(bundle, buffer_text(&text)) > 0)
+		    ca_bundle_add(bundle, buffer_text(&text)) > 0)
 			return;
 	}
 }

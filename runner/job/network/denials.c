@@ -43,7 +43,7 @@ static json_t *clean_text(const json_t *message, const char *key, size_t bytes_m
 
 static json_t *clean(const json_t *message)
 {
-	json_int_t port = integer_at(message, "port");
+	json_int_t port = json_get_integer(message, "port");
 	json_t *data = json_pack("{s:n, s:o}", "host", "port",
 	                         port > 0 && port <= UINT16_MAX ? json_integer(port) : json_null());
 	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
@@ -55,9 +55,9 @@ static json_t *clean(const json_t *message)
 }
 
 /* Consumes `data`. NULL for no memory. */
-static json_t *find_kind(json_t *kinds, json_t *consumed, size_t kinds_max)
+static json_t *find_kind(json_t *kinds, json_t *resource_usage, size_t kinds_max)
 {
-	AUTO_JSON json_t *data = consumed;
+	AUTO_JSON json_t *data = resource_usage;
 	AUTO_FREE char *key = json_dumps(data, JSON_COMPACT);
 	if (!json_object_get(kinds, key) && json_object_size(kinds) < kinds_max)
 		json_object_set_new(
@@ -86,8 +86,8 @@ static bool is_power_of_ten(json_int_t count)
 static void tell(struct denials *denials, enum denial_type type, const json_t *kind)
 {
 	json_t *data = json_copy(json_object_get(kind, "data"));
-	json_object_set_new(data, "count", json_integer(integer_at(kind, "count")));
-	journal_add(denials->journal, types[type].event, data);
+	json_object_set_new(data, "count", json_integer(json_get_integer(kind, "count")));
+	event_log_add(denials->event_log, types[type].event, data);
 }
 
 void denials_add(struct denials *denials, enum denial_type type, const json_t *message)
@@ -95,52 +95,54 @@ void denials_add(struct denials *denials, enum denial_type type, const json_t *m
 	json_t *kinds = denials->kinds[type] = denials->kinds[type] ?: json_object();
 	json_t *kind = find_kind(kinds, clean(message), DENIAL_KINDS_MAX)
 	                       ?: find_kind(kinds, describe_the_rest(), SIZE_MAX);
-	json_int_t count = integer_at(kind, "count") + 1;
+	json_int_t count = json_get_integer(kind, "count") + 1;
 	json_integer_set(json_object_get(kind, "count"), count);
 	json_integer_set(json_object_get(kind, "latest"), (json_int_t)++denials->totals[type]);
 	if (kind && is_power_of_ten(count))
 		tell(denials, type, kind);
 }
 
-void denials_conclude(struct denials *denials)
+void denials_flush(struct denials *denials)
 {
 	const char *key;
 	const json_t *kind;
 	for (enum denial_type type = 0; type < DENIAL_TYPES; type++)
 		json_object_foreach (denials->kinds[type], key, kind)
-			if (!is_power_of_ten(integer_at(kind, "count")))
+			if (!is_power_of_ten(json_get_integer(kind, "count")))
 				tell(denials, type, kind);
 }
 
 /*   GET api.example.com:443/v1/x: the reason */
 static void note_example(json_t *notes, const json_t *data)
 {
-	const char *method = text_or_empty(data, "method"), *host = text_or_empty(data, "host");
+	const char *method = json_get_text_or_empty(data, "method"),
+		   *host = json_get_text_or_empty(data, "host");
 	char port[24] = "";
-	if (integer_at(data, "port"))
-		(void)snprintf(port, sizeof(port), ":%lld", integer_at(data, "port"));
-	notes_add(notes, "  %s%s%s%s%.120s%s%s", method, *method ? " " : "", host, port,
-	          text_or_empty(data, "path"), *host ? ": " : "", text_or_empty(data, "reason"));
+	if (json_get_integer(data, "port"))
+		(void)snprintf(port, sizeof(port), ":%lld", json_get_integer(data, "port"));
+	limit_hints_add(notes, "  %s%s%s%s%.120s%s%s", method, *method ? " " : "", host, port,
+	                json_get_text_or_empty(data, "path"), *host ? ": " : "",
+	                json_get_text_or_empty(data, "reason"));
 }
 
-void denials_note(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
-                  const char *job_id, json_t *notes)
+void denials_add_hints(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
+                       const char *job_id, json_t *notes)
 {
 	for (enum denial_type type = 0; type < DENIAL_TYPES; type++) {
 		unsigned long long count = denials->totals[type] - before[type];
 		if (count == 0)
 			continue;
-		notes_add(notes, "network: %s %llu attempt%s: see `jobfs policy suggest %s`",
-		          types[type].verb, count, count == 1 ? "" : "s", job_id);
+		limit_hints_add(notes, "network: %s %llu attempt%s: see `jobfs policy suggest %s`",
+		                types[type].verb, count, count == 1 ? "" : "s", job_id);
 		const char *key;
 		const json_t *kind;
 		size_t shown = 0;
 		json_object_foreach (denials->kinds[type], key, kind)
-			if ((uint64_t)integer_at(kind, "latest") > before[type] &&
+			if ((uint64_t)json_get_integer(kind, "latest") > before[type] &&
 			    shown++ < EXAMPLES_MAX)
 				note_example(notes, json_object_get(kind, "data"));
 		if (shown > EXAMPLES_MAX)
-			notes_add(notes, "  and more in `jobfs events %s`", job_id);
+			limit_hints_add(notes, "  and more in `jobfs events %s`", job_id);
 	}
 }
 

@@ -22,7 +22,7 @@ enum denial_type {
 };
 
 struct denials {
-	struct journal *journal;
+	struct event_log *event_log;
 	json_t *kinds[DENIAL_TYPES]; /* by their texts: {data, count, latest}; NULL for none */
 	uint64_t totals[DENIAL_TYPES];
 };
@@ -31,10 +31,10 @@ struct denials {
 void denials_add(struct denials *denials, enum denial_type type, const json_t *message);
 
 /* Gives the last counts their events. */
-void denials_conclude(struct denials *denials);
+void denials_flush(struct denials *denials);
 
 /* Adds a few lines for a summary, about what has come since the totals were `before`. */
-void denials_note(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
-                  const char *job_id, json_t *notes);
+void denials_add_hints(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
+                       const char *job_id, json_t *notes);
 
 void denials_free(struct denials *denials);

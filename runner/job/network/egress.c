@@ -43,8 +43,8 @@ static void lose(struct egress *egress)
 	egress->deaf = egress->lost = true;
 	kill(egress->child.pid, SIGKILL);
 	if (egress->listens)
-		journal_add(egress->denials.journal, "network.lost",
-		            json_pack("{s:s}", "reason", LOST_TEXT));
+		event_log_add(egress->denials.event_log, "network.lost",
+		              json_pack("{s:s}", "reason", LOST_TEXT));
 }
 
 /* Locked. Returns whether it has heard all that there is. */
@@ -94,7 +94,7 @@ static int take_answer(struct egress *egress, bool overdue, json_t **out_answer,
 	if (overdue)
 		lose(egress);
 	if (egress->deaf)
-		return error_say(err, ECONNRESET, "%s",
+		return error_msg(err, ECONNRESET, "%s",
 		                 egress->listens ? LOST_TEXT : "it ended, or gave no answer");
 	return -EAGAIN;
 }
@@ -158,7 +158,7 @@ static json_t *describe_start(const struct egress_config *config, const char *ro
 	json_t *start = json_pack("{s:s, s:o, s:o, s:s, s:o, s:o}",
 	                          "op", "start",
 	                          "policy", or_empty(config->network),
-	                          "hosts", or_empty(config->site->hosts),
+	                          "hosts", or_empty(config->operator_network->hosts),
 	                          "ca_roots", roots,
 	                          "upstream", describe_upstream(),
 	                          "secrets", list_secrets(config->secrets));
@@ -188,15 +188,15 @@ static int start(struct egress *egress, const struct egress_config *config, int 
 {
 	AUTO_JSON json_t *ready = NULL;
 	int rc = spawn(egress, err);
-	trust_add_system(bundle);
-	trust_add(bundle, config->site->ca_text ?: "");
+	ca_bundle_add_system(bundle);
+	ca_bundle_add(bundle, config->operator_network->ca_text ?: "");
 	if (rc == 0)
 		rc = ask(egress, describe_start(config, buffer_text(bundle)),
 		         &(struct wire_fds){ { handoff }, 1 }, &ready, err);
 	if (rc < 0)
 		return rc;
-	if (trust_add(bundle, text_or_empty(ready, "ca")) != 1)
-		return error_say(err, EBADMSG, "it gave no certificate");
+	if (ca_bundle_add(bundle, json_get_text_or_empty(ready, "ca")) != 1)
+		return error_msg(err, EBADMSG, "it gave no certificate");
 	if (bundle->failed)
 		return error_oom(err);
 	HOLD_FAIR(&egress->lock);
@@ -216,7 +216,7 @@ int egress_start(const struct egress_config *config, struct egress **out_egress,
 	if (!egress)
 		return error_oom(err);
 	egress->cancel_fd = config->cancel_fd;
-	egress->denials.journal = config->journal;
+	egress->denials.event_log = config->event_log;
 	int rc = start(egress, config, proxys, bundle, err);
 	if (rc < 0) {
 		egress_free(egress);
@@ -234,7 +234,7 @@ int egress_set_policy(struct egress *egress, json_t *network, struct error *err)
 	           NULL, &answer, err);
 }
 
-void egress_catch_up(struct egress *egress)
+void egress_drain_reports(struct egress *egress)
 {
 	if (!egress)
 		return;
@@ -250,15 +250,15 @@ void egress_totals(struct egress *egress, uint64_t out_totals[DENIAL_TYPES])
 	memcpy(out_totals, egress->denials.totals, sizeof(egress->denials.totals));
 }
 
-void egress_note(struct egress *egress, const uint64_t before[DENIAL_TYPES], const char *job_id,
-                 json_t *notes)
+void egress_add_hints(struct egress *egress, const uint64_t before[DENIAL_TYPES],
+                      const char *job_id, json_t *notes)
 {
 	if (!egress)
 		return;
 	HOLD_FAIR(&egress->lock);
-	denials_note(&egress->denials, before, job_id, notes);
+	denials_add_hints(&egress->denials, before, job_id, notes);
 	if (egress->lost)
-		notes_add(notes, "network: " LOST_TEXT);
+		limit_hints_add(notes, "network: " LOST_TEXT);
 }
 
 static void stop_hearing(struct egress *egress)
@@ -267,7 +267,7 @@ static void stop_hearing(struct egress *egress)
 	if (egress->listens)
 		hear(egress);
 	egress->deaf = true;
-	denials_conclude(&egress->denials);
+	denials_flush(&egress->denials);
 }
 
 void egress_stop(struct egress *egress)

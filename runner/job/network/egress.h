@@ -9,19 +9,19 @@
  */
 #pragma once
 
+#include "fs/base/buffer.h"
 #include "runner/job/network/denials.h"
 #include "runner/policy/operator_network.h"
 #include "runner/sandbox/host/launcher_client.h"
-#include "fs/base/buffer.h"
 
 struct egress;
 
 struct egress_config {
-	const struct site *site;
+	const struct operator_network *operator_network;
 	json_t *network; /* the policy's */
 	json_t *secrets; /* as in secret.h */
 	struct job_user user;
-	struct journal *journal;
+	struct event_log *event_log;
 	int cancel_fd; /* ends each wait for the proxy once it is readable; borrowed for good */
 };
 
@@ -34,13 +34,13 @@ MUST_CHECK int egress_start(const struct egress_config *config, struct egress **
 MUST_CHECK int egress_set_policy(struct egress *egress, json_t *network, struct error *err);
 
 /* Turns all that the proxy has reported so far into events. */
-void egress_catch_up(struct egress *egress);
+void egress_drain_reports(struct egress *egress);
 
 void egress_totals(struct egress *egress, uint64_t out_totals[DENIAL_TYPES]);
 
-/* As denials_note(), and says so if it was lost. */
-void egress_note(struct egress *egress, const uint64_t before[DENIAL_TYPES], const char *job_id,
-                 json_t *notes);
+/* As denials_add_hints(), and says so if it was lost. */
+void egress_add_hints(struct egress *egress, const uint64_t before[DENIAL_TYPES],
+                      const char *job_id, json_t *notes);
 
 /* Ends the proxy, after which no event is added. */
 void egress_stop(struct egress *egress);
@@ -49,7 +49,7 @@ void egress_free(struct egress *egress);
 /* The certificates that a job and its egress proxy trust, as PEM. */
 
 /* Appends the certificates in `text`, and nothing else of it. Returns how many. */
-size_t trust_add(struct buffer *bundle, const char *text);
+size_t ca_bundle_add(struct buffer *bundle, const char *text);
 
 /* Appends the system's roots, if it has any. */
-void trust_add_system(struct buffer *bundle);
+void ca_bundle_add_system(struct buffer *bundle);

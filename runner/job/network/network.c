@@ -9,8 +9,8 @@
 #include "runner/policy/network.h"
 
 /* Init answers at once unless a job starves it, and then it mustn't put off a kill. */
-#define FIRST_PATIENCE (60 * SECOND)
-#define LATER_PATIENCE (400 * MILLISECOND)
+#define FIRST_TIMEOUT (60 * SECOND)
+#define LATER_TIMEOUT (400 * MILLISECOND)
 
 /* A proxy that has started, with what its sandbox is to get. */
 struct hookup {
@@ -29,11 +29,11 @@ static void hookup_free(struct hookup *hookup)
 static int start_proxy(struct job *job, json_t *network, struct hookup *hookup, struct error *err)
 {
 	struct egress_config config = {
-		.site = job->jobs->config.site,
+		.operator_network = job->jobs->config.operator_network,
 		.network = network,
 		.secrets = job->plan.secrets,
 		.user = launcher_job_user(job->jobs->launcher),
-		.journal = job->journal,
+		.event_log = job->event_log,
 		.cancel_fd = job->cancel_fd,
 	};
 	return egress_start(&config, &hookup->egress, &hookup->handoff, &hookup->bundle, err);
@@ -41,14 +41,14 @@ static int start_proxy(struct job *job, json_t *network, struct hookup *hookup, 
 
 /* With the sandbox held, and a proxy in `hookup` if it is to get one. */
 static int tell_init(struct job *job, struct sandbox *sandbox, json_t *network,
-                     struct hookup *hookup, int64_t patience, struct error *err)
+                     struct hookup *hookup, int64_t timeout, struct error *err)
 {
 	AUTO_JSON json_t *binaries = network ? network_literal_programs(network) : json_array();
 	int rc = sandbox_set_binaries(sandbox, binaries, err);
 	if (rc < 0 || !hookup->egress)
 		return rc;
 	struct sandbox_network wanted = { hookup->handoff, buffer_text(&hookup->bundle) };
-	rc = sandbox_connect(sandbox, &wanted, clock_steady() + patience, job->cancel_fd, err);
+	rc = sandbox_connect(sandbox, &wanted, clock_steady() + timeout, job->cancel_fd, err);
 	if (rc < 0 && rc != -ETIMEDOUT)
 		return rc;
 	HOLD(&job->jobs->lock);
@@ -63,12 +63,12 @@ int job_connect(struct job *job, struct sandbox *sandbox, struct error *err)
 	if (!network)
 		return 0;
 	return start_proxy(job, network, &hookup, err)
-	               ?: tell_init(job, sandbox, network, &hookup, FIRST_PATIENCE, err);
+	               ?: tell_init(job, sandbox, network, &hookup, FIRST_TIMEOUT, err);
 }
 
 void job_disconnect(struct job *job)
 {
-	HOLD(&job->amending);
+	HOLD(&job->policy_lock);
 	egress_stop(job->egress);
 	json_decref(TAKE(job->plan.secrets));
 }
@@ -79,7 +79,7 @@ struct egress *job_egress(struct job *job)
 	return job->egress;
 }
 
-void job_warn_of_secrets(const struct job *job, json_t *warnings)
+void job_add_secret_warnings(const struct job *job, json_t *warnings)
 {
 	struct network *network = NULL;
 	if (json_object_size(job->plan.secrets) == 0 ||
@@ -91,30 +91,30 @@ void job_warn_of_secrets(const struct job *job, json_t *warnings)
 		const json_t *hosts = json_object_get(secret, "hosts");
 		for (size_t i = 0; i < json_array_size(hosts); i++) {
 			const char *host = json_string_value(json_array_get(hosts, i));
-			if (network_judge_name(network, host).action == NETWORK_DENY)
-				notes_add(warnings,
-				          "the secret %s is bound to %s, "
-				          "which the policy doesn't grant",
-				          name, host);
+			if (network_evaluate_name(network, host).action == NETWORK_DENY)
+				limit_hints_add(warnings,
+				                "the secret %s is bound to %s, "
+				                "which the policy doesn't grant",
+				                name, host);
 		}
 	}
-	network_drop(network);
+	network_unref(network);
 }
 
 static int error_too_late(const char *name, struct error *err)
 {
-	return error_say(err, ESRCH, "the job '%s' has ended, and its policy can't change", name);
+	return error_msg(err, ESRCH, "the job '%s' has ended, and its policy can't change", name);
 }
 
 /* Whether init has room for a request, which a job can keep it from having. */
 static int check_init(struct job *job, struct error *err)
 {
-	struct sandbox *sandbox = job_hold_sandbox(job);
+	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return error_too_late(job->entry.name, err);
-	bool has_room = sandbox_await_room(sandbox, clock_steady() + LATER_PATIENCE);
-	job_release_sandbox(job);
-	return has_room ? 0 : error_say(err, EAGAIN, "the job's sandbox is too busy: try again");
+	bool has_room = sandbox_wait_writable(sandbox, clock_steady() + LATER_TIMEOUT);
+	job_unlock_sandbox(job);
+	return has_room ? 0 : error_msg(err, EAGAIN, "the job's sandbox is too busy: try again");
 }
 
 static int replace_rules(struct job *job, json_t *network, struct error *err)
@@ -127,11 +127,11 @@ static int replace_rules(struct job *job, json_t *network, struct error *err)
 		rc = start_proxy(job, network, &hookup, err);
 	if (rc < 0)
 		return rc;
-	struct sandbox *sandbox = job_hold_sandbox(job);
+	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return error_too_late(job->entry.name, err);
-	rc = tell_init(job, sandbox, network, &hookup, LATER_PATIENCE, err);
-	job_release_sandbox(job);
+	rc = tell_init(job, sandbox, network, &hookup, LATER_TIMEOUT, err);
+	job_unlock_sandbox(job);
 	return rc;
 }
 
@@ -140,7 +140,7 @@ struct amendment {
 	struct policy *policy;
 	char *description;
 	json_t *attestation;
-	bool has_fixed_changes;
+	bool changes_immutable_sections;
 };
 
 static void amendment_free(struct amendment *amendment)
@@ -165,12 +165,14 @@ static int read_amendment(struct job *job, const char *name, const char *text,
 	CLEANUP(free_policy) struct policy *named = NULL, *over_own = NULL, *whole = NULL;
 	int rc = policy_choose(name, text, plan_base_policy(config, &job->plan), &named, err);
 	if (rc == 0)
-		rc = site_apply(config->site, own, named, &amendment->policy, err);
+		rc = operator_network_apply(config->operator_network, own, named,
+		                            &amendment->policy, err);
 	if (rc != 0)
 		return rc;
-	amendment->has_fixed_changes =
+	amendment->changes_immutable_sections =
 		text && policy_choose(name, text, own, &over_own, NULL) == 0 &&
-		site_apply(config->site, over_own, named, &whole, NULL) == 0 &&
+		operator_network_apply(config->operator_network, over_own, named, &whole, NULL) ==
+			0 &&
 		strcmp(whole->hash, amendment->policy->hash) != 0;
 	return 0;
 }
@@ -179,7 +181,7 @@ static int read_amendment(struct job *job, const char *name, const char *text,
 static int describe_amendment(struct job *job, struct amendment *amendment, struct error *err)
 {
 	AUTO_JSON json_t *described = policy_describe(amendment->policy);
-	json_int_t version = integer_at(job->attestation, "policy_version");
+	json_int_t version = json_get_integer(job->attestation, "policy_version");
 	amendment->description = json_dumps(described, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	amendment->attestation = json_deep_copy(job->attestation);
 	if (json_object_update_new(amendment->attestation,
@@ -193,15 +195,15 @@ static int describe_amendment(struct job *job, struct amendment *amendment, stru
 static void attest(struct job *job, struct amendment *amendment)
 {
 	HOLD(&job->jobs->lock);
-	policy_free(job->amended);
+	policy_free(job->current_policy);
 	free(job->policy);
 	json_decref(job->attestation);
-	job->amended = TAKE(amendment->policy);
+	job->current_policy = TAKE(amendment->policy);
 	job->attestation = TAKE(amendment->attestation);
 	job->row.policy = job->policy = TAKE(amendment->description);
-	job->row.policy_hash = job->amended->hash;
-	journal_add_with_row(job->journal, "sandbox.attestation", json_deep_copy(job->attestation),
-	                     &job->row);
+	job->row.policy_hash = job->current_policy->hash;
+	event_log_add_with_row(job->event_log, "sandbox.attestation",
+	                       json_deep_copy(job->attestation), &job->row);
 }
 
 static int amend(struct job *job, const char *name, const char *text,
@@ -209,8 +211,8 @@ static int amend(struct job *job, const char *name, const char *text,
 {
 	CLEANUP(amendment_free) struct amendment amendment = { 0 };
 	job_await_phase(job, PHASE_RUNNING);
-	HOLD(&job->amending);
-	if (job_ending(job) != END_NONE)
+	HOLD(&job->policy_lock);
+	if (job_end_reason(job) != END_NONE)
 		return error_too_late(job->entry.name, err);
 	bool had_network = job->egress != NULL;
 	int rc = read_amendment(job, name, text, &amendment, err)
@@ -222,11 +224,12 @@ static int amend(struct job *job, const char *name, const char *text,
 	attest(job, &amendment);
 	HOLD(&job->jobs->lock);
 	*out_change = (struct policy_change){
-		.version = integer_at(job->attestation, "policy_version"),
-		.has_fixed_changes = amendment.has_fixed_changes,
-		.misses_commands = !had_network && job->egress && job->consumed.commands > 0,
+		.version = json_get_integer(job->attestation, "policy_version"),
+		.changes_immutable_sections = amendment.changes_immutable_sections,
+		.excludes_running_commands =
+			!had_network && job->egress && job->resource_usage.commands > 0,
 	};
-	memcpy(out_change->hash, job->amended->hash, sizeof(out_change->hash));
+	memcpy(out_change->hash, job->current_policy->hash, sizeof(out_change->hash));
 	return 0;
 }
 

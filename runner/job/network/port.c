@@ -12,7 +12,7 @@
 #include "runner/sandbox/common/protocol.h"
 
 /* With a server whose backlog is full, or an init that the job starves. */
-#define CONNECT_PATIENCE (30 * SECOND)
+#define CONNECT_TIMEOUT (30 * SECOND)
 #define NOTE_EVERY (50 * MILLISECOND)
 
 struct port {
@@ -30,13 +30,13 @@ union address {
 int port_check(uint64_t number, struct error *err)
 {
 	if (number == EGRESS_PORT)
-		return error_say(err, EINVAL, "port %d is the sandbox's own proxy's: use another",
+		return error_msg(err, EINVAL, "port %d is the sandbox's own proxy's: use another",
 		                 EGRESS_PORT);
 	if (number < 1 || number > UINT16_MAX)
-		return error_say(err, EINVAL, "a port is a number from 1 to %d, not %" PRIu64,
+		return error_msg(err, EINVAL, "a port is a number from 1 to %d, not %" PRIu64,
 		                 UINT16_MAX, number);
 	if (number < IPPORT_RESERVED)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "a job can listen only on ports from %d up, not on %" PRIu64,
 		                 IPPORT_RESERVED, number);
 	return 0;
@@ -44,28 +44,28 @@ int port_check(uint64_t number, struct error *err)
 
 static int error_ended(struct error *err)
 {
-	return error_say(err, ESRCH, "the job has ended");
+	return error_msg(err, ESRCH, "the job has ended");
 }
 
-static int await(const struct port_order *order, int fd, short events, struct error *err)
+static int await(const struct port_params *order, int fd, short events, struct error *err)
 {
-	int rc = order->patience.await(order->patience.context, &(struct pollfd){ fd, events }, 1,
-	                               clock_steady() + CONNECT_PATIENCE, err);
+	int rc = order->waiter.await(order->waiter.context, &(struct pollfd){ fd, events }, 1,
+	                             clock_steady() + CONNECT_TIMEOUT, err);
 	if (rc == 0)
-		return error_say(err, ETIMEDOUT, "port %u took no connection within %s",
-		                 order->number, duration_format(CONNECT_PATIENCE).text);
+		return error_msg(err, ETIMEDOUT, "port %u took no connection within %s",
+		                 order->number, duration_format(CONNECT_TIMEOUT).text);
 	return MIN(rc, 0);
 }
 
-static int fetch_socket(struct port *port, const struct port_order *order, int family,
+static int fetch_socket(struct port *port, const struct port_params *order, int family,
                         struct error *err)
 {
 	AUTO_CLOSE int aside = -1;
-	struct sandbox *sandbox = job_hold_sandbox(port->job);
+	struct sandbox *sandbox = job_lock_sandbox(port->job);
 	if (!sandbox)
 		return error_ended(err);
-	int rc = sandbox_order_socket(sandbox, family, &aside, err);
-	job_release_sandbox(port->job);
+	int rc = sandbox_request_socket(sandbox, family, &aside, err);
+	job_unlock_sandbox(port->job);
 
 	CLEANUP(wire_free) struct wire init = { aside, .accepts_fds = true };
 	AUTO_JSON json_t *answer = NULL;
@@ -82,7 +82,7 @@ static int fetch_socket(struct port *port, const struct port_order *order, int f
 	return 0;
 }
 
-static int dial(struct port *port, const struct port_order *order, union address address,
+static int dial(struct port *port, const struct port_params *order, union address address,
                 struct error *err)
 {
 	int rc = fetch_socket(port, order, address.any.sa_family, err), code = 0;
@@ -93,18 +93,18 @@ static int dial(struct port *port, const struct port_order *order, union address
 		getsockopt(port->socket, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof(code) });
 	}
 	if (rc == -EAFNOSUPPORT || (rc == 0 && code))
-		return error_say(err, ECONNREFUSED, "nothing listens on port %u of the sandbox",
+		return error_msg(err, ECONNREFUSED, "nothing listens on port %u of the sandbox",
 		                 order->number);
 	return rc;
 }
 
 static bool find_listener(struct job *job, uint16_t number, struct in_addr *out_address)
 {
-	struct sandbox *sandbox = job_hold_sandbox(job);
+	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return false;
 	bool found = sandbox_find_listener(sandbox, number, &out_address->s_addr);
-	job_release_sandbox(job);
+	job_unlock_sandbox(job);
 	return found;
 }
 
@@ -114,7 +114,7 @@ bool port_has_listener(struct jobs *jobs, const struct catalog_entry *entry, uin
 	return job && find_listener(job, number, &(struct in_addr){ 0 });
 }
 
-static int reach_server(struct port *port, const struct port_order *order, struct error *err)
+static int reach_server(struct port *port, const struct port_params *order, struct error *err)
 {
 	union address v4 = { .v4 = { AF_INET, htons(order->number), { htonl(INADDR_LOOPBACK) } } };
 	union address v6 = { .v6 = { AF_INET6, htons(order->number), 0, IN6ADDR_LOOPBACK_INIT } };
@@ -133,16 +133,16 @@ static int admit(struct job *job, struct error *err)
 	HOLD(&job->jobs->lock);
 	job->idle_since = clock_steady();
 	if (job->ports++ >= PORT_CONNECTIONS_MAX)
-		return error_say(err, EAGAIN, "the sandbox has %d requests in progress, its limit",
+		return error_msg(err, EAGAIN, "the sandbox has %d requests in progress, its limit",
 		                 PORT_CONNECTIONS_MAX);
 	if (job->phase == PHASE_BUILDING)
-		return error_say(err, ECONNREFUSED, "the sandbox is still being built");
-	return job->row.is_paused && job->outcome.ending == END_NONE
-	               ? error_say(err, EBUSY, "the sandbox is paused")
+		return error_msg(err, ECONNREFUSED, "the sandbox is still being built");
+	return job->row.is_paused && job->outcome.end_reason == END_NONE
+	               ? error_msg(err, EBUSY, "the sandbox is paused")
 	               : 0;
 }
 
-int port_open(struct jobs *jobs, const struct port_order *order, struct port **out_port,
+int port_open(struct jobs *jobs, const struct port_params *order, struct port **out_port,
               struct error *err)
 {
 	AUTO_JOB struct job *job = job_get(jobs, order->job);
@@ -175,7 +175,7 @@ int port_socket(const struct port *port)
 	return port->socket;
 }
 
-void port_note_traffic(struct port *port)
+void port_record_activity(struct port *port)
 {
 	int64_t now = clock_steady();
 	if (now - port->noted_at < NOTE_EVERY)

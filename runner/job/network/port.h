@@ -21,19 +21,19 @@ MUST_CHECK int port_check(uint64_t number, struct error *err);
 
 bool port_has_listener(struct jobs *jobs, const struct catalog_entry *job, uint16_t number);
 
-struct port_order {
+struct port_params {
 	const struct catalog_entry *job;
 	uint16_t number;
-	struct patience patience;
+	struct waiter waiter;
 };
 
 /* -ECONNREFUSED if nothing listens, -ESRCH once the job is ending, -EBUSY while it is paused and
  * -EAGAIN past the limit. */
-MUST_CHECK int port_open(struct jobs *jobs, const struct port_order *order, struct port **out_port,
+MUST_CHECK int port_open(struct jobs *jobs, const struct port_params *order, struct port **out_port,
                          struct error *err);
 void port_close(struct port *port);
 
 int port_socket(const struct port *port); /* which doesn't block */
 
 /* Bytes have passed, so the job wasn't idle. It is cheap. */
-void port_note_traffic(struct port *port);
+void port_record_activity(struct port *port);

@@ -15,7 +15,7 @@ static int parse_name(const char *binding, char out_name[SECRET_NAME_MAX + 1], s
 	size_t size = strspn(binding, NAME_CHARACTERS);
 	if (size == 0 || size > SECRET_NAME_MAX || isdigit((unsigned char)*binding) ||
 	    binding[size] != '@')
-		return error_say(
+		return error_msg(
 			err, EINVAL,
 			"a secret is given as VAR@HOST[,HOST], where VAR is the name of an "
 			"environment variable and not its value");
@@ -31,13 +31,13 @@ static int add_hosts(json_t *hosts, const char *binding, struct error *err)
 	for (char *rest = list, *text; (text = strsep(&rest, ","));) {
 		char host[HOST_SIZE];
 		if (host_normalize(text + strspn(text, " "), host, NULL) < 0)
-			return error_say(
+			return error_msg(
 				err, EINVAL,
 				"a secret is bound to hosts such as api.github.com, with no "
 				"scheme, port, path or wildcard, and not to '%.100s'",
 				text);
 		if (json_array_size(hosts) == SECRET_HOSTS_MAX)
-			return error_say(err, E2BIG, "a secret may be bound to %d hosts",
+			return error_msg(err, E2BIG, "a secret may be bound to %d hosts",
 			                 SECRET_HOSTS_MAX);
 		if (json_array_append_new(hosts, json_string(host)) < 0)
 			return error_oom(err);
@@ -55,13 +55,13 @@ int secret_check_binding(const char *binding, struct error *err)
 static int check_value(const char *name, const char *value, struct error *err)
 {
 	if (!*value)
-		return error_say(err, EINVAL, "the secret %s is empty", name);
+		return error_msg(err, EINVAL, "the secret %s is empty", name);
 	if (strlen(value) > SECRET_VALUE_MAX)
-		return error_say(err, E2BIG, "the secret %s is longer than the limit of %d bytes",
+		return error_msg(err, E2BIG, "the secret %s is longer than the limit of %d bytes",
 		                 name, SECRET_VALUE_MAX);
 	for (; *value; value++)
 		if (iscntrl((unsigned char)*value))
-			return error_say(
+			return error_msg(
 				err, EINVAL,
 				"the secret %s has a line end or another control character, "
 				"which no header can carry",
@@ -69,7 +69,7 @@ static int check_value(const char *name, const char *value, struct error *err)
 	return 0;
 }
 
-int secret_add(json_t *set, const struct secret *secret, struct error *err)
+int secret_add(json_t *set, const struct job_secret *secret, struct error *err)
 {
 	char name[SECRET_NAME_MAX + 1];
 	int rc = parse_name(secret->binding, name, err) ?: check_value(name, secret->value, err);
@@ -81,12 +81,12 @@ int secret_add(json_t *set, const struct secret *secret, struct error *err)
 	                                  wire_from_bytes(secret->value), "hosts")) < 0)
 		return error_oom(err);
 	if (json_object_size(set) > SECRETS_MAX)
-		return error_say(err, E2BIG, "a job may have %d secrets", SECRETS_MAX);
+		return error_msg(err, E2BIG, "a job may have %d secrets", SECRETS_MAX);
 	return add_hosts(json_object_get(json_object_get(set, name), "hosts"), secret->binding,
 	                 err);
 }
 
-int secret_add_operators(json_t *set, char *const *bindings, struct error *err)
+int secret_add_from_template(json_t *set, char *const *bindings, struct error *err)
 {
 	AUTO_JSON json_t *own = json_copy(set);
 	if (!own)
@@ -99,13 +99,13 @@ int secret_add_operators(json_t *set, char *const *bindings, struct error *err)
 			continue;
 		const char *value = getenv(name);
 		if (!value)
-			return error_say(
+			return error_msg(
 				err, ENOENT,
 				"the template's secret %s is not in the daemon's environment: "
 				"run `jobfs stop` and start it again with that set, or give it to "
 				"its service",
 				name);
-		rc = secret_add(set, &(struct secret){ *bindings, value }, err);
+		rc = secret_add(set, &(struct job_secret){ *bindings, value }, err);
 	}
 	return rc;
 }

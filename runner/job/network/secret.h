@@ -9,7 +9,7 @@
 
 #include "fs/base/error.h"
 
-struct secret {
+struct job_secret {
 	const char *binding; /* VAR@HOST[,HOST] */
 	const char *value;
 };
@@ -17,8 +17,8 @@ struct secret {
 MUST_CHECK int secret_check_binding(const char *binding, struct error *err);
 
 /* One that the set has already gets more hosts. */
-MUST_CHECK int secret_add(json_t *set, const struct secret *secret, struct error *err);
+MUST_CHECK int secret_add(json_t *set, const struct job_secret *secret, struct error *err);
 
 /* Adds a template's `bindings`, which may be NULL, with values from this process's environment.
  * A name that the set has already is left as it is, hosts and all. */
-MUST_CHECK int secret_add_operators(json_t *set, char *const *bindings, struct error *err);
+MUST_CHECK int secret_add_from_template(json_t *set, char *const *bindings, struct error *err);

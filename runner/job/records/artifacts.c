@@ -11,7 +11,7 @@ int jobs_host_directory(struct jobs *jobs, char **out_path, struct error *err)
 {
 	HOLD(&jobs->lock);
 	if (!jobs->mount)
-		return error_say(err, ENOTCONN, "the store isn't mounted");
+		return error_msg(err, ENOTCONN, "the store isn't mounted");
 	*out_path = strdup(mount_jobs_path(jobs->mount));
 	return *out_path ? 0 : error_oom(err);
 }
@@ -61,7 +61,7 @@ int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,
 	jobs_commit_if_live(jobs, job);
 	int rc = artifact_find(jobs->store, job->volume, artifact_id, out_record, err);
 	if (rc == 0 && !*out_record)
-		return error_say(err, ENOENT, "the job '%s' has no artifact '%.100s'", job->name,
+		return error_msg(err, ENOENT, "the job '%s' has no artifact '%.100s'", job->name,
 		                 artifact_id);
 	return rc ?: jobs_add_host_path(jobs, *out_record, err);
 }

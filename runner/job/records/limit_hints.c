@@ -6,21 +6,21 @@
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
 
-struct refusals job_refusals(struct job *job)
+struct limit_hits job_get_limit_hits(struct job *job)
 {
 	struct volume_usage usage = volume_usage(job->artifacts);
-	struct refusals refusals = { .artifacts = usage.refusals,
-		                     .logs = volume_usage(job->logs).refusals,
-		                     .reached = usage.reached };
+	struct limit_hits refusals = { .artifacts = usage.limit_hits,
+		                       .logs = volume_usage(job->logs).limit_hits,
+		                       .limits_reached = usage.limits_reached };
 	for (size_t i = 0; i < job->plan.space_count; i++)
-		refusals.spaces[i] = volume_usage(job->spaces[i]).refusals;
+		refusals.spaces[i] = volume_usage(job->spaces[i]).limit_hits;
 	egress_totals(job_egress(job), refusals.network);
 	HOLD(&job->jobs->lock);
-	refusals.oom_kills = job_consumption(job).oom_kills;
+	refusals.oom_kills = job_get_usage(job).oom_kills;
 	return refusals;
 }
 
-void notes_add(json_t *notes, const char *format, ...)
+void limit_hints_add(json_t *notes, const char *format, ...)
 {
 	char text[1200];
 	va_list args;
@@ -34,9 +34,9 @@ void notes_add(json_t *notes, const char *format, ...)
 static void note_quota(json_t *notes, const char *key, const char *flag, const char *limit,
                        bool at_ceiling)
 {
-	notes_add(notes, "reached the quota %s (%s): raise it with %s%s%s%s", key, limit, flag,
-	          at_ceiling ? " and limits." : "", at_ceiling ? key : "",
-	          at_ceiling ? " in the store's config.yaml" : "");
+	limit_hints_add(notes, "reached the quota %s (%s): raise it with %s%s%s%s", key, limit,
+	                flag, at_ceiling ? " and limits." : "", at_ceiling ? key : "",
+	                at_ceiling ? " in the store's config.yaml" : "");
 }
 
 static void note_quotas(json_t *notes, struct job *job, unsigned reached)
@@ -61,25 +61,25 @@ static void note_quotas(json_t *notes, struct job *job, unsigned reached)
 		           quotas.files == ceilings->files);
 }
 
-static void note_spaces(json_t *notes, struct job *job, const struct refusals *before)
+static void note_spaces(json_t *notes, struct job *job, const struct limit_hits *before)
 {
 	for (size_t i = 0; i < job->plan.space_count; i++) {
 		struct volume_usage usage = volume_usage(job->spaces[i]);
 		const struct sandbox_space *space = &job->plan.spaces[i];
 		struct error why;
-		if (space->read_only || usage.refusals == before->spaces[i])
+		if (space->read_only || usage.limit_hits == before->spaces[i])
 			continue;
 		if (usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR) &&
 		    volume_store_refusal(job->spaces[i], &why) < 0)
-			notes_add(notes, "the space %s: %s", space->name, why.text);
+			limit_hints_add(notes, "the space %s: %s", space->name, why.text);
 		else
-			notes_add(notes,
-			          "the space %s reached a quota: "
-			          "raise limits.%s in the store's config.yaml",
-			          space->name,
-			          usage.last == LIMIT_BYTES        ? "space_bytes"
-			          : usage.last == LIMIT_FILE_BYTES ? "max_file_bytes"
-			                                           : "max_files");
+			limit_hints_add(notes,
+			                "the space %s reached a quota: "
+			                "raise limits.%s in the store's config.yaml",
+			                space->name,
+			                usage.last == LIMIT_BYTES        ? "space_bytes"
+			                : usage.last == LIMIT_FILE_BYTES ? "max_file_bytes"
+			                                                 : "max_files");
 	}
 }
 
@@ -87,36 +87,38 @@ static void note_memory(json_t *notes, const struct job *job, uint64_t kills)
 {
 	uint64_t limit = job->plan.policy->memory_bytes;
 	bool at_ceiling = limit && limit == job->jobs->config.sandbox_ceilings.memory_bytes;
-	notes_add(notes,
-	          "out of memory: %llu process%s killed at the limit%s%s: raise it with --memory%s",
-	          (unsigned long long)kills, kills == 1 ? " was" : "es were", limit ? " of " : "",
-	          limit ? size_format(limit).text : "",
-	          at_ceiling ? " and limits.memory in the store's config.yaml" : "");
+	limit_hints_add(
+		notes,
+		"out of memory: %llu process%s killed at the limit%s%s: raise it with --memory%s",
+		(unsigned long long)kills, kills == 1 ? " was" : "es were", limit ? " of " : "",
+		limit ? size_format(limit).text : "",
+		at_ceiling ? " and limits.memory in the store's config.yaml" : "");
 }
 
-json_t *notes_on_limits(struct job *job, const struct refusals *before, enum ending ending)
+json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
+                          enum end_reason end_reason)
 {
 	json_t *notes = json_array();
-	struct refusals now = job_refusals(job);
-	unsigned reached = now.reached & ~before->reached;
+	struct limit_hits now = job_get_limit_hits(job);
+	unsigned reached = now.limits_reached & ~before->limits_reached;
 	if (now.artifacts != before->artifacts)
 		reached |= volume_usage(job->artifacts).last;
 	note_quotas(notes, job, reached);
 	note_spaces(notes, job, before);
 	if (now.oom_kills > before->oom_kills)
 		note_memory(notes, job, now.oom_kills - before->oom_kills);
-	egress_note(job_egress(job), before->network, job->entry.name, notes);
+	egress_add_hints(job_egress(job), before->network, job->entry.name, notes);
 
 	struct error why;
 	bool logs_refused = now.logs != before->logs;
-	if (ending != END_STORE_ERROR &&
+	if (end_reason != END_STORE_ERROR &&
 	    ((reached & LIMIT_STORE && volume_store_refusal(job->artifacts, &why) < 0) ||
 	     (logs_refused && volume_store_refusal(job->logs, &why) < 0)))
-		notes_add(notes, "%s", why.text);
-	if (logs_refused && volume_usage(job->logs).reached & LIMIT_FILE_BYTES)
-		notes_add(notes,
-		          "only the first %s of its output is in its logs: "
-		          "raise limits.log_bytes in the store's config.yaml",
-		          size_format(job->jobs->config.log_bytes).text);
+		limit_hints_add(notes, "%s", why.text);
+	if (logs_refused && volume_usage(job->logs).limits_reached & LIMIT_FILE_BYTES)
+		limit_hints_add(notes,
+		                "only the first %s of its output is in its logs: "
+		                "raise limits.log_bytes in the store's config.yaml",
+		                size_format(job->jobs->config.log_bytes).text);
 	return notes;
 }

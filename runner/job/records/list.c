@@ -58,13 +58,13 @@ static int sieve_prepare(struct sieve *sieve, struct error *err)
 	const struct job_filter *filter = sieve->filter;
 	if (filter->search && *filter->search) {
 		if (strlen(filter->search) > JOB_SEARCH_MAX)
-			return error_say(err, EINVAL, "a search may have %d bytes", JOB_SEARCH_MAX);
+			return error_msg(err, EINVAL, "a search may have %d bytes", JOB_SEARCH_MAX);
 		sieve->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
 		if (!sieve->utf8)
 			return error_set(err, errno, "load the locale C.UTF-8");
 		sieve->search = fold(filter->search, sieve->utf8);
 		if (!sieve->search)
-			return error_say(err, EILSEQ, "the search is not valid UTF-8");
+			return error_msg(err, EILSEQ, "the search is not valid UTF-8");
 	}
 	sieve->tenant = ANY_TENANT;
 	return filter->tenant
@@ -119,7 +119,7 @@ static int sift(const struct sieve *sieve, const struct catalog_entry *job, json
 		return 0;
 	AUTO_JSON json_t *record = NULL;
 	int rc = jobs_describe_if(sieve->jobs, job, passes_texts, sieve, &record, err);
-	if (record && passes_status(sieve, text_at(record, "status")))
+	if (record && passes_status(sieve, json_get_text(record, "status")))
 		*out_record = TAKE(record);
 	return rc;
 }

@@ -9,9 +9,9 @@
 #include "fs/base/wire.h"
 #include "fs/store/tables/event_rows.h"
 #include "fs/store/tables/tenant_rows.h"
+#include "fs/tree/change_queue.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
-#include "fs/tree/change_queue.h"
 #include "runner/job/internal.h"
 
 bool jobs_find_named(struct jobs *jobs, const char *id_or_token, struct catalog_entry *out_job)
@@ -25,16 +25,16 @@ bool jobs_find_token(struct jobs *jobs, const char *token, struct catalog_entry 
 	return catalog_find_token(jobs->catalog, token, out_job);
 }
 
-int jobs_find_of(struct jobs *jobs, int64_t tenant, const char *name, struct catalog_entry *out_job,
-                 struct error *err)
+int jobs_find_for_tenant_id(struct jobs *jobs, int64_t tenant, const char *name,
+                            struct catalog_entry *out_job, struct error *err)
 {
 	struct catalog_entry job;
 	if (strcmp(name, "latest") == 0)
 		return catalog_latest(jobs->catalog, tenant, out_job)
 		               ? 0
-		               : error_say(err, ENOENT, "there is no job yet");
+		               : error_msg(err, ENOENT, "there is no job yet");
 	if (!jobs_find_named(jobs, name, &job) || job.tenant != tenant)
-		return error_say(err, ENOENT, "there is no job '%.100s'", name);
+		return error_msg(err, ENOENT, "there is no job '%.100s'", name);
 	*out_job = job;
 	return 0;
 }
@@ -42,10 +42,10 @@ int jobs_find_of(struct jobs *jobs, int64_t tenant, const char *name, struct cat
 int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job, struct error *err)
 {
 	if (strcmp(name, "latest") == 0)
-		return jobs_find_of(jobs, ANY_TENANT, name, out_job, err);
+		return jobs_find_for_tenant_id(jobs, ANY_TENANT, name, out_job, err);
 	if (jobs_find_named(jobs, name, out_job))
 		return 0;
-	return error_say(err, ENOENT, "there is no job '%.100s': `jobfs ls` lists them", name);
+	return error_msg(err, ENOENT, "there is no job '%.100s': `jobfs ls` lists them", name);
 }
 
 int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
@@ -53,11 +53,11 @@ int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
 {
 	int64_t id = NO_TENANT;
 	return tenant_row_find(jobs->store, tenant, &id, err)
-	               ?: jobs_find_of(jobs, id, name, out_job, err);
+	               ?: jobs_find_for_tenant_id(jobs, id, name, out_job, err);
 }
 
 struct description {
-	job_test *passes;
+	job_predicate *passes;
 	const void *context;
 	json_t *record;
 };
@@ -71,7 +71,7 @@ static int describe_stored(void *context, const struct job_row *stored, struct e
 		return 0;
 	struct job_row row = *stored;
 	if (!row.finished_at)
-		record_set_outcome(&row, &(struct outcome){ END_DAEMON_LOST });
+		record_set_outcome(&row, &(struct job_outcome){ END_DAEMON_LOST });
 	description->record = record_describe(&row);
 	return description->record ? 0 : error_oom(err);
 }
@@ -96,7 +96,7 @@ static int describe_live(struct description *description, struct job *job, struc
 	return description->record ? 0 : error_oom(err);
 }
 
-int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *job, job_test *passes,
+int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *job, job_predicate *passes,
                      const void *context, json_t **out_record, struct error *err)
 {
 	struct description description = { passes, context };
@@ -115,7 +115,7 @@ int jobs_describe(struct jobs *jobs, const struct catalog_entry *job, json_t **o
                   struct error *err)
 {
 	int rc = jobs_describe_if(jobs, job, NULL, NULL, out_record, err);
-	return rc == 0 && !*out_record ? error_say(err, ENOENT, "the job '%s' is gone", job->name)
+	return rc == 0 && !*out_record ? error_msg(err, ENOENT, "the job '%s' is gone", job->name)
 	                               : rc;
 }
 
@@ -126,7 +126,7 @@ void jobs_commit_if_live(struct jobs *jobs, const struct catalog_entry *job)
 		job->finished_at ? NULL : volume_get_cached(jobs->tree, job->volume);
 	if (!volume)
 		return;
-	volume_catch_up(volume, false, clock_steady() + 2 * SECOND);
+	volume_wait_published(volume, false, clock_steady() + 2 * SECOND);
 	jobs_commit_if_possible(jobs);
 }
 
@@ -166,7 +166,7 @@ int jobs_open_log(struct jobs *jobs, const struct catalog_entry *job, const char
 int jobs_last_event(struct jobs *jobs, const struct catalog_entry *job, uint64_t *out_id,
                     struct error *err)
 {
-	struct event_mark end;
+	struct event_position end;
 	int rc = event_rows_end(jobs->store, job->volume, &end, err);
 	if (rc < 0)
 		return rc;
@@ -174,13 +174,13 @@ int jobs_last_event(struct jobs *jobs, const struct catalog_entry *job, uint64_t
 	return 0;
 }
 
-int jobs_read_event_run(struct jobs *jobs, const struct catalog_entry *job, uint64_t *after,
-                        struct buffer *out, struct error *err)
+int jobs_read_event_batch(struct jobs *jobs, const struct catalog_entry *job, uint64_t *after,
+                          struct buffer *out, struct error *err)
 {
 	AUTO_BUFFER struct buffer stored = { 0 };
 	AUTO_FREE char *directory = NULL;
 	int rc = jobs_host_directory(jobs, &directory, err)
-	                 ?: journal_read(jobs->store, job->volume, after, &stored, err);
+	                 ?: event_log_read(jobs->store, job->volume, after, &stored, err);
 	if (rc > 0)
 		host_path_add_to_events(directory, job->name, &stored, out);
 	return out->failed ? error_oom(err) : rc;
@@ -193,7 +193,7 @@ int jobs_read_events(struct jobs *jobs, const struct catalog_entry *job, uint64_
 		jobs_commit_if_possible(jobs);
 	for (;;) {
 		AUTO_BUFFER struct buffer lines = { 0 };
-		int rc = jobs_read_event_run(jobs, job, after, &lines, err);
+		int rc = jobs_read_event_batch(jobs, job, after, &lines, err);
 		if (rc <= 0)
 			return rc;
 		rc = emit(context, lines.data, lines.size, err);
@@ -218,13 +218,13 @@ static int write_element(void *context, json_t *record, struct error *err)
 }
 
 /* The mount checks the stream for errors. */
-int jobs_write_document(void *jobs, int64_t volume, enum document which, FILE *out,
-                        struct error *err)
+int jobs_write_virtual_file(void *jobs, int64_t volume, enum virtual_file which, FILE *out,
+                            struct error *err)
 {
 	struct catalog_entry job;
 	if (!catalog_get(((struct jobs *)jobs)->catalog, volume, &job))
-		return error_say(err, ENOENT, "the job is gone");
-	if (which == DOCUMENT_ARTIFACTS) {
+		return error_msg(err, ENOENT, "the job is gone");
+	if (which == VIRTUAL_FILE_ARTIFACTS) {
 		(void)fprintf(out, "{\"job_id\": \"%s\", \"artifacts\": [", job.name);
 		int rc = jobs_list_artifacts(jobs, &job, write_element,
 		                             &(struct array_writer){ out }, err);

@@ -80,8 +80,8 @@ void jobs_commit_if_possible(struct jobs *jobs);
 MUST_CHECK int jobs_last_event(struct jobs *jobs, const struct catalog_entry *job, uint64_t *out_id,
                                struct error *err);
 /* Appends the next few lines. 0 at the end. */
-MUST_CHECK int jobs_read_event_run(struct jobs *jobs, const struct catalog_entry *job,
-                                   uint64_t *after, struct buffer *out, struct error *err);
+MUST_CHECK int jobs_read_event_batch(struct jobs *jobs, const struct catalog_entry *job,
+                                     uint64_t *after, struct buffer *out, struct error *err);
 
 /* These two give a handle to read and close. `path` may be an artifact's id; its links are followed
  * only within the job. `stream` is "stdout" or "stderr". */

@@ -34,34 +34,36 @@ static const struct {
 	                      "the daemon died while the job ran" },
 };
 
-int outcome_exit_code(const struct outcome *outcome)
+int outcome_exit_code(const struct job_outcome *outcome)
 {
-	int code = endings[outcome->ending].exit_code;
+	int code = endings[outcome->end_reason].exit_code;
 	return code == COMMANDS_EXIT_CODE ? outcome->exit_code : code;
 }
 
-const char *outcome_reason(const struct outcome *outcome)
+const char *outcome_reason(const struct job_outcome *outcome)
 {
-	return endings[outcome->ending].reason;
+	return endings[outcome->end_reason].reason;
 }
 
 /* NULL if there is none. */
-static const char *outcome_error(const struct outcome *outcome)
+static const char *outcome_error(const struct job_outcome *outcome)
 {
-	return endings[outcome->ending].error ?: outcome->error.code ? outcome->error.text : NULL;
+	return endings[outcome->end_reason].error
+	               ?: outcome->error.code ? outcome->error.text
+	                                      : NULL;
 }
 
-void record_set_outcome(struct job_row *row, const struct outcome *outcome)
+void record_set_outcome(struct job_row *row, const struct job_outcome *outcome)
 {
 	row->end_reason = outcome_reason(outcome);
 	row->exit_code = outcome_exit_code(outcome);
-	row->status =
-		endings[outcome->ending].status ?: (row->exit_code == 0 ? "success" : "failure");
+	row->status = endings[outcome->end_reason].status
+	                      ?: (row->exit_code == 0 ? "success" : "failure");
 	row->error = outcome_error(outcome);
 	row->is_paused = false;
 }
 
-bool record_is_ending(const char *status, const char *reason)
+bool record_is_valid_end(const char *status, const char *reason)
 {
 	for (size_t i = END_NONE + 1; i < ARRAY_SIZE(endings); i++)
 		if (strcmp(endings[i].reason, reason) == 0 &&
@@ -113,28 +115,30 @@ static double in_seconds(int64_t duration)
 	return (double)milliseconds / 1000;
 }
 
-static json_t *describe_consumption(const struct consumption *consumed, uint64_t bytes_written)
+static json_t *describe_consumption(const struct job_usage *resource_usage, uint64_t bytes_written)
 {
-	if (!consumed)
+	if (!resource_usage)
 		return json_pack("{s:n, s:n, s:n, s:n, s:n}", "commands", "cpu_seconds",
 		                 "peak_memory_bytes", "bytes_written", "oom_kills");
-	return json_pack("{s:I, s:f, s:I, s:I, s:I}", "commands", (json_int_t)consumed->commands,
-	                 "cpu_seconds", in_seconds(consumed->usage.cpu_time), "peak_memory_bytes",
-	                 (json_int_t)consumed->usage.peak_memory, "bytes_written",
-	                 (json_int_t)bytes_written, "oom_kills", (json_int_t)consumed->oom_kills);
+	return json_pack(
+		"{s:I, s:f, s:I, s:I, s:I}", "commands", (json_int_t)resource_usage->commands,
+		"cpu_seconds", in_seconds(resource_usage->usage.cpu_time), "peak_memory_bytes",
+		(json_int_t)resource_usage->usage.peak_memory, "bytes_written",
+		(json_int_t)bytes_written, "oom_kills", (json_int_t)resource_usage->oom_kills);
 }
 
 char *record_usage(struct volume *artifacts, const struct job_row *row,
-                   const struct consumption *consumed)
+                   const struct job_usage *resource_usage)
 {
 	struct volume_usage usage = volume_usage(artifacts);
 	AUTO_JSON json_t *json = json_pack(
 		"{s:I, s:I, s:I, s:I, s:f, s:o}", "files", (json_int_t)usage.files, "bytes",
 		(json_int_t)usage.bytes, "artifacts", (json_int_t)usage.file_names, "incomplete",
-		(json_int_t)usage.cut_names, "seconds",
+		(json_int_t)usage.incomplete_names, "seconds",
 		in_seconds((row->finished_at ?: clock_wall()) - row->created_at), "quotas_reached",
-		limits_reached(usage.reached));
-	if (json_object_update_new(json, describe_consumption(consumed, usage.bytes_written)) < 0)
+		limits_reached(usage.limits_reached));
+	if (json_object_update_new(json,
+	                           describe_consumption(resource_usage, usage.bytes_written)) < 0)
 		return NULL;
 	return json_dumps(json, JSON_COMPACT | RECORD_JSON);
 }
@@ -165,9 +169,9 @@ json_t *record_argv(const char *const *argv)
 	return json_incref(words);
 }
 
-void record_put(struct journal *journal, const struct job_row *row)
+void record_put(struct event_log *event_log, const struct job_row *row)
 {
 	json_t *data = json_pack("{s:s, s:s?, s:s*}", "status", row->status, "error", row->error,
 	                         "end_reason", row->end_reason);
-	journal_add_with_row(journal, "job.status", data, row);
+	event_log_add_with_row(event_log, "job.status", data, row);
 }

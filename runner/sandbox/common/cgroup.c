@@ -13,7 +13,7 @@
 #include "fs/base/io.h"
 #include "fs/base/units.h"
 
-#define REMOVAL_PATIENCE SECOND
+#define REMOVAL_TIMEOUT SECOND
 
 enum {
 	/* Init, and the builder and the reader of copies, which may not have gone yet. The exact
@@ -29,12 +29,12 @@ struct view {
 	bool v2;
 };
 
-static struct view view_of(const struct cgroup *cgroup, enum controller controller)
+static struct view view_of(const struct cgroup *cgroup, enum cgroup_controller controller)
 {
 	for (size_t i = 0; i < cgroup->count; i++)
-		if (cgroup->estate->parts[i].controllers & controller)
+		if (cgroup->cgroup_root->parts[i].controllers & controller)
 			return (struct view){ cgroup->dirs[i],
-				              cgroup->estate->parts[i].version == 2 };
+				              cgroup->cgroup_root->parts[i].version == 2 };
 	return (struct view){ -1 };
 }
 
@@ -48,27 +48,29 @@ static const char *cpu_file(struct view view)
 	return view.v2 ? "cpu.max" : "cpu.cfs_quota_us";
 }
 
-static int require(const struct estate *estate, enum controller controller, const char *name,
-                   struct error *err)
+static int require(const struct cgroup_root *cgroup_root, enum cgroup_controller controller,
+                   const char *name, struct error *err)
 {
-	if (estate_find(estate, controller))
+	if (cgroup_root_find(cgroup_root, controller))
 		return 0;
-	int rc = estate_explain(controller, err);
+	int rc = cgroup_root_missing_error(controller, err);
 	return error_wrap(
 		err, rc, "the limit that --%s or the policy's limits.%s asks for can't be enforced",
 		name, name);
 }
 
-static int check_limits(const struct estate *estate, const struct policy *policy, struct error *err)
+static int check_limits(const struct cgroup_root *cgroup_root, const struct policy *policy,
+                        struct error *err)
 {
 	if (policy->memory_bytes && policy->memory_bytes < SANDBOX_MEMORY_MIN)
-		return error_say(err, ERANGE,
+		return error_msg(err, ERANGE,
 		                 "no command can run in %s of memory: raise --memory or the "
 		                 "policy's limits.memory to %s or more",
 		                 size_format(policy->memory_bytes).text,
 		                 size_format(SANDBOX_MEMORY_MIN).text);
-	int rc = policy->memory_bytes ? require(estate, CONTROLLER_MEMORY, "memory", err) : 0;
-	return rc == 0 && policy->millicpus ? require(estate, CONTROLLER_CPU, "cpus", err) : rc;
+	int rc = policy->memory_bytes ? require(cgroup_root, CONTROLLER_MEMORY, "memory", err) : 0;
+	return rc == 0 && policy->millicpus ? require(cgroup_root, CONTROLLER_CPU, "cpus", err)
+	                                    : rc;
 }
 
 /* Swap would be a way round the limit. Its files are missing where the kernel doesn't count it. */
@@ -89,7 +91,7 @@ static int limit_cpu(struct view view, uint64_t millicpus, struct error *err)
 	int rc = cgroupfs_write(view.dir, cpu_file(view), "%" PRIu64,
 	                        millicpus * MICROSECONDS_PER_MILLICPU);
 	if (rc == -EINVAL && !view.v2)
-		return error_say(err, EINVAL,
+		return error_msg(err, EINVAL,
 		                 "the daemon's own cgroup has fewer than %s CPUs: lower --cpus or "
 		                 "the policy's limits.cpus",
 		                 cpus_format(millicpus).text);
@@ -99,7 +101,7 @@ static int limit_cpu(struct view view, uint64_t millicpus, struct error *err)
 static int set_limits(const struct cgroup *cgroup, const struct policy *policy, struct error *err)
 {
 	struct view pids = view_of(cgroup, CONTROLLER_PIDS);
-	uint64_t most = MIN(sandbox_pids(policy) + SPARE_PIDS, PIDS_MAX);
+	uint64_t most = MIN(sandbox_pid_limit(policy) + SPARE_PIDS, PIDS_MAX);
 	int rc = pids.dir < 0 ? 0 : cgroupfs_write(pids.dir, "pids.max", "%" PRIu64, most);
 	if (rc < 0)
 		return error_set(err, -rc, "set the limit on processes");
@@ -112,10 +114,10 @@ static int set_limits(const struct cgroup *cgroup, const struct policy *policy, 
 
 static int add_part(struct cgroup *cgroup, struct error *err)
 {
-	int parent = cgroup->estate->parts[cgroup->count].dir;
+	int parent = cgroup->cgroup_root->parts[cgroup->count].dir;
 	if (mkdirat(parent, cgroup->name, 0755) < 0)
 		return errno == ENOENT || errno == ENODEV
-		               ? error_say(err, ENOENT,
+		               ? error_msg(err, ENOENT,
 		                           "something has removed the daemon's cgroup: run 'jobfs "
 		                           "stop' and try again")
 		               : error_set(err, errno, "make the job's cgroup");
@@ -124,14 +126,14 @@ static int add_part(struct cgroup *cgroup, struct error *err)
 	return dir < 0 ? error_set(err, errno, "open the job's cgroup") : 0;
 }
 
-int cgroup_create(struct cgroup *cgroup, const struct estate *estate, const char *job_id,
+int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, const char *job_id,
                   const struct policy *policy, struct error *err)
 {
 	static atomic_uint serial; /* an id can come again while its last cgroup is stuck */
-	*cgroup = (struct cgroup){ estate, .oom_file = -1 };
+	*cgroup = (struct cgroup){ cgroup_root, .oom_file = -1 };
 	(void)snprintf(cgroup->name, sizeof(cgroup->name), "%u-%s", ++serial, job_id);
-	int rc = check_limits(estate, policy, err);
-	while (rc == 0 && cgroup->count < estate->count)
+	int rc = check_limits(cgroup_root, policy, err);
+	while (rc == 0 && cgroup->count < cgroup_root->count)
 		rc = add_part(cgroup, err);
 	if (rc < 0)
 		return rc;
@@ -145,15 +147,15 @@ int cgroup_create(struct cgroup *cgroup, const struct estate *estate, const char
 
 /* To move a process through cgroup.procs waits for the whole machine, 10 ms or more. Neither a
  * thread that moves itself through v1's `tasks` nor a fork into v2's directory does. */
-int cgroup_open_doors(const struct cgroup *cgroup, struct wire_fds *doors, struct error *err)
+int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgroup_fds, struct error *err)
 {
 	for (size_t i = 0; i < cgroup->count; i++) {
-		int door = cgroup->estate->parts[i].version == 2
+		int door = cgroup->cgroup_root->parts[i].version == 2
 		                   ? openat(cgroup->dirs[i], ".", O_RDONLY | O_CLOEXEC)
 		                   : openat(cgroup->dirs[i], "tasks", O_WRONLY | O_CLOEXEC);
 		if (door < 0)
 			return error_set(err, errno, "open the job's cgroup");
-		doors->fd[doors->count++] = door;
+		cgroup_fds->fd[cgroup_fds->count++] = door;
 	}
 	return 0;
 }
@@ -164,13 +166,13 @@ static bool is_directory(int door)
 	return fstat(door, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
-pid_t cgroup_fork(const struct wire_fds *doors)
+pid_t cgroup_fork(const struct wire_fds *cgroup_fds)
 {
-	for (size_t i = 0; i < doors->count; i++) {
-		if (!is_directory(doors->fd[i]))
+	for (size_t i = 0; i < cgroup_fds->count; i++) {
+		if (!is_directory(cgroup_fds->fd[i]))
 			continue;
 		struct clone_args into = { CLONE_INTO_CGROUP, .exit_signal = SIGCHLD,
-			                   .cgroup = (uint64_t)doors->fd[i] };
+			                   .cgroup = (uint64_t)cgroup_fds->fd[i] };
 		pid_t pid = (pid_t)syscall(SYS_clone3, &into, sizeof(into));
 		if (pid >= 0 || errno != ENOSYS) /* which a container's seccomp filter may give */
 			return pid;
@@ -178,10 +180,10 @@ pid_t cgroup_fork(const struct wire_fds *doors)
 	return fork();
 }
 
-int cgroup_join(const struct wire_fds *doors, struct error *err)
+int cgroup_join(const struct wire_fds *cgroup_fds, struct error *err)
 {
-	for (size_t i = 0; i < doors->count; i++) {
-		int door = doors->fd[i], rc = 0;
+	for (size_t i = 0; i < cgroup_fds->count; i++) {
+		int door = cgroup_fds->fd[i], rc = 0;
 		if (!is_directory(door))
 			rc = io_write_all(door, "0", 1);
 		else if (cgroupfs_read(door, "cgroup.procs", NULL, &(uint64_t){ 0 }) < 0)
@@ -205,13 +207,13 @@ struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup)
 	struct cgroup_limits limits = {
 		.memory_bytes = read_or(memory, memory_file(memory), NULL, 0),
 		.millicpus = read_or(cpu, cpu_file(cpu), NULL, 0) / MICROSECONDS_PER_MILLICPU,
-		.occupied = true,
+		.populated = true,
 	};
 	if (limits.memory_bytes > INT64_MAX - MIB) /* v1's way to say "max" */
 		limits.memory_bytes = 0;
 	for (size_t i = 0; i < cgroup->count; i++) {
-		limits.version = MAX(limits.version, cgroup->estate->parts[i].version);
-		limits.occupied &=
+		limits.version = MAX(limits.version, cgroup->cgroup_root->parts[i].version);
+		limits.populated &=
 			cgroupfs_read(cgroup->dirs[i], "cgroup.procs", NULL, &(uint64_t){ 0 }) == 0;
 	}
 	return limits;
@@ -257,13 +259,13 @@ static bool remove_part(int parent, const char *name, int64_t deadline)
 
 bool cgroup_remove(struct cgroup *cgroup)
 {
-	int64_t deadline = clock_steady() + REMOVAL_PATIENCE;
+	int64_t deadline = clock_steady() + REMOVAL_TIMEOUT;
 	bool removed = true;
 	if (cgroup->count > 0)
 		close_fd(&cgroup->oom_file);
 	while (cgroup->count > 0) {
 		close_fd(&cgroup->dirs[--cgroup->count]);
-		removed &= remove_part(cgroup->estate->parts[cgroup->count].dir, cgroup->name,
+		removed &= remove_part(cgroup->cgroup_root->parts[cgroup->count].dir, cgroup->name,
 		                       deadline);
 	}
 	return removed;

@@ -13,7 +13,7 @@
 
 /* A zeroed one has no part. */
 struct cgroup {
-	const struct estate *estate;
+	const struct cgroup_root *cgroup_root;
 	char name[ID_MAX + 24];
 	size_t count;
 	int dirs[HIERARCHIES_MAX]; /* by the estate's parts */
@@ -23,21 +23,21 @@ struct cgroup {
 /* As the kernel holds them now; each 0 for none. */
 struct cgroup_limits {
 	uint64_t memory_bytes, millicpus;
-	int version;   /* the highest in use */
-	bool occupied; /* every part has a process */
+	int version;    /* the highest in use */
+	bool populated; /* every part has a process */
 };
 
 /* Refuses a limit of the policy that the estate can't enforce. */
-MUST_CHECK int cgroup_create(struct cgroup *cgroup, const struct estate *estate, const char *job_id,
-                             const struct policy *policy, struct error *err);
+MUST_CHECK int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root,
+                             const char *job_id, const struct policy *policy, struct error *err);
 
 /* Adds the descriptors that cgroup_fork() needs, for the caller to close. */
-MUST_CHECK int cgroup_open_doors(const struct cgroup *cgroup, struct wire_fds *doors,
-                                 struct error *err);
+MUST_CHECK int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgroup_fds,
+                               struct error *err);
 
 /* As fork(), in a process with one thread. The child is in the cgroup after cgroup_join(). */
-pid_t cgroup_fork(const struct wire_fds *doors);
-MUST_CHECK int cgroup_join(const struct wire_fds *doors, struct error *err);
+pid_t cgroup_fork(const struct wire_fds *cgroup_fds);
+MUST_CHECK int cgroup_join(const struct wire_fds *cgroup_fds, struct error *err);
 
 struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup);
 

@@ -88,14 +88,14 @@ static bool sweep_directory(const char *path, pid_t daemon)
 	return clear;
 }
 
-bool estate_sweep(pid_t daemon)
+bool cgroup_root_sweep(pid_t daemon)
 {
-	struct hierarchy hierarchies[HIERARCHIES_MAX];
+	struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX];
 	bool clear = true;
 	for (size_t i = cgroupfs_locate(hierarchies); i-- > 0;) {
 		do
 			clear &= sweep_directory(hierarchies[i].path, daemon);
-		while (hierarchies[i].version == 2 && cgroupfs_climb(&hierarchies[i]));
+		while (hierarchies[i].version == 2 && cgroupfs_move_to_parent(&hierarchies[i]));
 	}
 	return clear;
 }
@@ -130,7 +130,7 @@ static void give_back(int own, unsigned controllers)
 	unlinkat(own, DAEMON_LEAF, AT_REMOVEDIR);
 }
 
-static bool claim(const struct hierarchy *hierarchy, struct estate_part *part)
+static bool claim(const struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
 	AUTO_CLOSE int own = open_directory(AT_FDCWD, hierarchy->path);
 	unsigned controllers = cgroupfs_controllers(own, "cgroup.controllers");
@@ -142,7 +142,7 @@ static bool claim(const struct hierarchy *hierarchy, struct estate_part *part)
 		give_back(own, controllers);
 		return false;
 	}
-	part->controllers = part->claimed = controllers;
+	part->controllers = part->enabled_controllers = controllers;
 	part->parent = take_fd(&own);
 	return true;
 }
@@ -157,7 +157,7 @@ static bool is_limited(int dir)
 
 /* A cgroup hands down no more than its parent does, so the nearest with the most is the last that
  * adds one. */
-static void find_above(struct hierarchy *hierarchy, struct estate_part *part)
+static void find_above(struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
 	bool limited;
 	do {
@@ -169,11 +169,11 @@ static void find_above(struct hierarchy *hierarchy, struct estate_part *part)
 			part->parent = take_fd(&dir);
 			part->controllers = controllers;
 		}
-	} while (!limited && cgroupfs_climb(hierarchy));
+	} while (!limited && cgroupfs_move_to_parent(hierarchy));
 }
 
 /* Each job may be within its own limits and all of them still too much for the host. */
-static void leave_room_for_host(const struct estate_part *part)
+static void leave_room_for_host(const struct cgroup_root_part *part)
 {
 	struct sysinfo machine;
 	uint64_t pids, threads;
@@ -188,19 +188,19 @@ static void leave_room_for_host(const struct estate_part *part)
 			cgroupfs_write(part->dir, "pids.max", "%" PRIu64, MIN(pids, threads) / 2));
 }
 
-static void close_part(struct estate_part *part)
+static void close_part(struct cgroup_root_part *part)
 {
 	close_fd(&part->dir);
 	if (part->parent >= 0)
 		remove_estate(part->parent, name_for(getpid()).text);
-	if (part->claimed)
-		give_back(part->parent, part->claimed);
+	if (part->enabled_controllers)
+		give_back(part->parent, part->enabled_controllers);
 	close_fd(&part->parent);
 }
 
-static bool open_part(struct hierarchy *hierarchy, struct estate_part *part)
+static bool open_part(struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
-	*part = (struct estate_part){ hierarchy->version, hierarchy->controllers, -1, -1 };
+	*part = (struct cgroup_root_part){ hierarchy->version, hierarchy->controllers, -1, -1 };
 	if (part->version == 1)
 		part->parent = open_directory(AT_FDCWD, hierarchy->path);
 	else if (!claim(hierarchy, part))
@@ -220,31 +220,33 @@ static bool open_part(struct hierarchy *hierarchy, struct estate_part *part)
 	return true;
 }
 
-void estate_open(struct estate *estate)
+void cgroup_root_open(struct cgroup_root *cgroup_root)
 {
-	estate_sweep(0);
-	struct hierarchy hierarchies[HIERARCHIES_MAX];
+	cgroup_root_sweep(0);
+	struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX];
 	size_t count = cgroupfs_locate(hierarchies);
-	estate->count = 0;
+	cgroup_root->count = 0;
 	for (size_t i = 0; i < count; i++)
-		estate->count += open_part(&hierarchies[i], &estate->parts[estate->count]);
+		cgroup_root->count +=
+			open_part(&hierarchies[i], &cgroup_root->parts[cgroup_root->count]);
 }
 
-void estate_close(struct estate *estate)
+void cgroup_root_close(struct cgroup_root *cgroup_root)
 {
-	while (estate->count > 0)
-		close_part(&estate->parts[--estate->count]);
+	while (cgroup_root->count > 0)
+		close_part(&cgroup_root->parts[--cgroup_root->count]);
 }
 
-const struct estate_part *estate_find(const struct estate *estate, enum controller controller)
+const struct cgroup_root_part *cgroup_root_find(const struct cgroup_root *cgroup_root,
+                                                enum cgroup_controller controller)
 {
-	for (size_t i = 0; i < estate->count; i++)
-		if (estate->parts[i].controllers & controller)
-			return &estate->parts[i];
+	for (size_t i = 0; i < cgroup_root->count; i++)
+		if (cgroup_root->parts[i].controllers & controller)
+			return &cgroup_root->parts[i];
 	return NULL;
 }
 
-int estate_explain(unsigned missing, struct error *err)
+int cgroup_root_missing_error(unsigned missing, struct error *err)
 {
 	AUTO_BUFFER struct buffer list = { 0 };
 	const char *fix =
@@ -254,6 +256,6 @@ int estate_explain(unsigned missing, struct error *err)
 			: "run 'jobfs stop', and start it as root or in a delegated cgroup, "
 			  "as with 'systemctl --user enable --now jobfs' "
 			  "or 'systemd-run --user --scope jobfs mount'";
-	return error_say(err, EOPNOTSUPP, "the daemon can make no cgroup for %s: %s",
+	return error_msg(err, EOPNOTSUPP, "the daemon can make no cgroup for %s: %s",
 	                 cgroupfs_names(&list, missing, "", ", "), fix);
 }

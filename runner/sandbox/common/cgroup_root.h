@@ -1,4 +1,5 @@
-/* cgroup_root.h - the cgroup that holds those of all a daemon's jobs, in each hierarchy that it may use.
+/* cgroup_root.h - the cgroup that holds those of all a daemon's jobs, in each hierarchy that it may
+ * use.
  *
  * Under v1 it is a child of the daemon's own cgroup. Under v2 a cgroup with a process in it can't
  * hand controllers down. So a daemon that has its cgroup to itself moves into a leaf of it, and one
@@ -7,7 +8,7 @@
  *
  * It is named for the daemon's pid, which is how one that a crash has left is known.
  *
- * Ownership: estate_open() fills one in and estate_close() ends it.
+ * Ownership: cgroup_root_open() fills one in and cgroup_root_close() ends it.
  * Locking:   between those two it doesn't change, so any thread may read it.
  */
 #pragma once
@@ -16,29 +17,31 @@
 
 #include "runner/sandbox/common/cgroupfs.h"
 
-struct estate_part {
+struct cgroup_root_part {
 	int version;
 	unsigned controllers;
 	int parent, dir;
-	unsigned claimed; /* those that the daemon turned on in `parent`, having left it */
+	unsigned enabled_controllers; /* those that the daemon turned on in `parent`, having left it
+	                               */
 };
 
-struct estate {
+struct cgroup_root {
 	size_t count;
-	struct estate_part parts[HIERARCHIES_MAX];
+	struct cgroup_root_part parts[HIERARCHIES_MAX];
 };
 
 /* Takes what is to be had, which may be nothing. Call it before the process has children. */
-void estate_open(struct estate *estate);
+void cgroup_root_open(struct cgroup_root *cgroup_root);
 
 /* Once it has none again. */
-void estate_close(struct estate *estate);
+void cgroup_root_close(struct cgroup_root *cgroup_root);
 
 /* NULL if no part has the controller. */
-const struct estate_part *estate_find(const struct estate *estate, enum controller controller);
+const struct cgroup_root_part *cgroup_root_find(const struct cgroup_root *cgroup_root,
+                                                enum cgroup_controller controller);
 
 /* Says that these controllers are missing, and how to get them. Returns -EOPNOTSUPP. */
-int estate_explain(unsigned missing, struct error *err);
+int cgroup_root_missing_error(unsigned missing, struct error *err);
 
 /* Removes what dead daemons of this user have left. True if none of `daemon`'s remains. */
-bool estate_sweep(pid_t daemon);
+bool cgroup_root_sweep(pid_t daemon);

@@ -44,7 +44,7 @@ const char *cgroupfs_names(struct buffer *out, unsigned controllers, const char 
 
 /* The file system is asked what it is, since another mount may cover this one. */
 static bool find_in_mount(const struct mount_record *mount, const char *cgroup,
-                          struct hierarchy *hierarchy)
+                          struct cgroup_hierarchy *hierarchy)
 {
 	bool v2 = hierarchy->version == 2;
 	if (strcmp(mount->type, v2 ? "cgroup2" : "cgroup") != 0 ||
@@ -52,7 +52,7 @@ static bool find_in_mount(const struct mount_record *mount, const char *cgroup,
 	    !path_within(cgroup, mount->root) || strstr(cgroup, "/.."))
 		return false;
 	const char *below = cgroup + (strcmp(mount->root, "/") == 0 ? 0 : strlen(mount->root));
-	hierarchy->top = strlen(mount->point);
+	hierarchy->mount_point_length = strlen(mount->point);
 	int size = snprintf(hierarchy->path, sizeof(hierarchy->path), "%s%s", mount->point,
 	                    strcmp(below, "/") == 0 ? "" : below);
 	struct statfs found;
@@ -61,7 +61,8 @@ static bool find_in_mount(const struct mount_record *mount, const char *cgroup,
 }
 
 /* id:controllers:path */
-static bool locate_line(char *line, const struct mountinfo *mounts, struct hierarchy *hierarchy)
+static bool locate_line(char *line, const struct mountinfo *mounts,
+                        struct cgroup_hierarchy *hierarchy)
 {
 	const char *id = strsep(&line, ":"), *list = strsep(&line, ":");
 	if (!line)
@@ -76,7 +77,7 @@ static bool locate_line(char *line, const struct mountinfo *mounts, struct hiera
 	return false;
 }
 
-size_t cgroupfs_locate(struct hierarchy hierarchies[HIERARCHIES_MAX])
+size_t cgroupfs_locate(struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX])
 {
 	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
 	AUTO_BUFFER struct buffer own = { 0 };
@@ -89,9 +90,9 @@ size_t cgroupfs_locate(struct hierarchy hierarchies[HIERARCHIES_MAX])
 	return count;
 }
 
-bool cgroupfs_climb(struct hierarchy *hierarchy)
+bool cgroupfs_move_to_parent(struct cgroup_hierarchy *hierarchy)
 {
-	char *slash = strrchr(hierarchy->path + hierarchy->top, '/');
+	char *slash = strrchr(hierarchy->path + hierarchy->mount_point_length, '/');
 	if (slash)
 		*slash = '\0';
 	return slash != NULL;

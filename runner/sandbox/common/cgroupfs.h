@@ -9,7 +9,7 @@
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
 
-enum controller {
+enum cgroup_controller {
 	CONTROLLER_MEMORY = 1 << 0,
 	CONTROLLER_PIDS = 1 << 1,
 	CONTROLLER_CPU = 1 << 2,
@@ -21,18 +21,18 @@ enum {
 	HIERARCHIES_MAX = 5, /* one of v1 for each controller, and v2 */
 };
 
-struct hierarchy {
+struct cgroup_hierarchy {
 	int version;
-	unsigned controllers; /* 0 for v2, where they differ from cgroup to cgroup */
-	char path[PATH_MAX];  /* the directory of this process's cgroup */
-	size_t top;           /* the length of the part that is the mount point */
+	unsigned controllers;      /* 0 for v2, where they differ from cgroup to cgroup */
+	char path[PATH_MAX];       /* the directory of this process's cgroup */
+	size_t mount_point_length; /* the length of the part that is the mount point */
 };
 
 /* Returns how many of them are mounted and of use. */
-size_t cgroupfs_locate(struct hierarchy hierarchies[HIERARCHIES_MAX]);
+size_t cgroupfs_locate(struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX]);
 
 /* Moves `path` to the parent. False at the top. */
-bool cgroupfs_climb(struct hierarchy *hierarchy);
+bool cgroupfs_move_to_parent(struct cgroup_hierarchy *hierarchy);
 
 /* Appends their names, each after `prefix` and with `separator` between them. */
 const char *cgroupfs_names(struct buffer *out, unsigned controllers, const char *prefix,

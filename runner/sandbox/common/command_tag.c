@@ -12,9 +12,9 @@
 
 #define MARK_LABEL "\nMax file locks"
 
-int mark_set(uint32_t number)
+int command_tag_set(uint32_t number)
 {
-	return setrlimit(MARK_RESOURCE, &(struct rlimit){ number, number });
+	return setrlimit(COMMAND_TAG_RESOURCE, &(struct rlimit){ number, number });
 }
 
 static uint32_t read_mark(int dir, const char *limits_path)
@@ -25,26 +25,27 @@ static uint32_t read_mark(int dir, const char *limits_path)
 	return value <= UINT32_MAX ? (uint32_t)value : 0;
 }
 
-uint32_t mark_of(pid_t pid)
+uint32_t command_tag_get(pid_t pid)
 {
 	char path[32];
 	(void)snprintf(path, sizeof(path), "/proc/%d/limits", pid);
 	return read_mark(AT_FDCWD, path);
 }
 
-static int visit_if_marked(int proc, const char *name, const struct mark_walk *walk)
+static int visit_if_marked(int proc, const char *name, const struct command_tag_walk *walk)
 {
 	if (!isdigit((unsigned char)*name) || strcmp(name, "1") == 0)
 		return 0;
 	AUTO_CLOSE int process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	uint32_t mark = read_mark(process, "limits");
-	if (mark == 0 || mark == MARK_INIT || (walk->number != MARK_ANY && mark != walk->number))
+	if (mark == 0 || mark == COMMAND_TAG_INIT ||
+	    (walk->number != COMMAND_TAG_ANY && mark != walk->number))
 		return 0;
 	walk->visit(walk->context, process, (pid_t)strtol(name, NULL, 10));
 	return 1;
 }
 
-int mark_walk(int proc, const struct mark_walk *walk)
+int command_tag_walk(int proc, const struct command_tag_walk *walk)
 {
 	AUTO_CLOSE int list = openat(proc, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (list < 0)
@@ -68,7 +69,7 @@ static void kill_process(void *context, int process, pid_t pid)
 	pidfd_send_signal(process, SIGKILL, NULL, 0);
 }
 
-int mark_kill(int proc, uint32_t number)
+int command_tag_kill(int proc, uint32_t number)
 {
-	return mark_walk(proc, &(struct mark_walk){ number, kill_process });
+	return command_tag_walk(proc, &(struct command_tag_walk){ number, kill_process });
 }

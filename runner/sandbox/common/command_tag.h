@@ -14,18 +14,18 @@
 
 #include "fs/base/macros.h"
 
-#define MARK_RESOURCE RLIMIT_LOCKS
+#define COMMAND_TAG_RESOURCE RLIMIT_LOCKS
 
-#define MARK_INIT UINT32_MAX /* of init, and of what it forks for the daemon */
-#define MARK_ANY 0           /* stands for any command's */
+#define COMMAND_TAG_INIT UINT32_MAX /* of init, and of what it forks for the daemon */
+#define COMMAND_TAG_ANY 0           /* stands for any command's */
 
-/* Marks this process, for filter_protect_mark() to make it last. -1 and errno on failure. */
-MUST_CHECK int mark_set(uint32_t number);
+/* Marks this process, for seccomp_filter_protect_tag() to make it last. -1 and errno on failure. */
+MUST_CHECK int command_tag_set(uint32_t number);
 
 /* Of a process or a thread; 0 if it has none, or is gone. */
-uint32_t mark_of(pid_t pid);
+uint32_t command_tag_get(pid_t pid);
 
-struct mark_walk {
+struct command_tag_walk {
 	uint32_t number;
 	/* `process` is its directory, which serves as a pidfd: so a signal reaches the process
 	 * that was read. */
@@ -35,7 +35,7 @@ struct mark_walk {
 
 /* Goes once through a sandbox's /proc, to each process with that mark. Returns how many it found,
  * zombies included, or a negative errno. One that is forked meanwhile may be missed. */
-int mark_walk(int proc, const struct mark_walk *walk);
+int command_tag_walk(int proc, const struct command_tag_walk *walk);
 
 /* The same, and kills them. */
-int mark_kill(int proc, uint32_t number);
+int command_tag_kill(int proc, uint32_t number);

@@ -36,7 +36,7 @@ static bool is_refusal(int code)
 static int blame_confinement(int code, const char *action, struct error *err)
 {
 	if (sysctl_value("kernel", "apparmor_restrict_unprivileged_userns") == 1)
-		return error_say(
+		return error_msg(
 			err, code,
 			"AppArmor restricts user namespaces here "
 			"(kernel.apparmor_restrict_unprivileged_userns is 1): install jobfs, and "
@@ -45,11 +45,11 @@ static int blame_confinement(int code, const char *action, struct error *err)
 			"/etc/apparmor.d/jobfs; jobfs stop'. Or run 'sudo sysctl "
 			"kernel.apparmor_restrict_unprivileged_userns=0'");
 	if (prctl(PR_GET_SECCOMP) > 0)
-		return error_say(err, code,
+		return error_msg(err, code,
 		                 "a seccomp filter, as containers have, doesn't let jobfs %s: "
 		                 "run it outside the filter, or " CONTAINER_FIX,
 		                 action);
-	return error_say(err, code,
+	return error_msg(err, code,
 	                 "a security module or a chroot doesn't let jobfs %s: look for the denial "
 	                 "in the kernel's log, or " CONTAINER_FIX,
 	                 action);
@@ -60,12 +60,12 @@ static int blame_limit(struct error *err)
 	for (size_t i = 0; i < ARRAY_SIZE(namespace_limits); i++) {
 		const char *name = namespace_limits[i];
 		if (sysctl_value("user", name) == 0)
-			return error_say(err, ENOSPC,
+			return error_msg(err, ENOSPC,
 			                 "namespaces are turned off (user.%s is 0): run 'sudo "
 			                 "sysctl user.%s=16384'",
 			                 name, name);
 	}
-	return error_say(
+	return error_msg(
 		err, ENOSPC,
 		"the limit on namespaces is reached: run fewer jobs at once, or raise "
 		"user.max_user_namespaces and the other user.max_*_namespaces with sysctl");
@@ -76,11 +76,11 @@ int diagnose_clone(int code, struct error *err)
 	if (code == ENOSPC)
 		return blame_limit(err);
 	if (code == EINVAL)
-		return error_say(err, code,
+		return error_msg(err, code,
 		                 "this kernel lacks a kind of namespace: boot one with "
 		                 "CONFIG_USER_NS, PID_NS, NET_NS, IPC_NS, UTS_NS and CGROUPS");
 	if (code == EPERM && sysctl_value("kernel", "unprivileged_userns_clone") == 0)
-		return error_say(err, code,
+		return error_msg(err, code,
 		                 "user namespaces are turned off for ordinary users "
 		                 "(kernel.unprivileged_userns_clone is 0): run 'sudo sysctl "
 		                 "kernel.unprivileged_userns_clone=1', or run jobfs as root");
@@ -97,7 +97,7 @@ int diagnose_proc(int code, struct error *err)
 {
 	if (code != EPERM)
 		return diagnose_setup(code, "mount /proc", err);
-	return error_say(err, code,
+	return error_msg(err, code,
 	                 "the kernel refuses a new /proc while parts of this one are masked, as "
 	                 "containers do: unmount what covers them, or " CONTAINER_FIX);
 }
@@ -106,7 +106,7 @@ int diagnose_root(int code, struct error *err)
 {
 	if (!is_refusal(code))
 		return error_set(err, code, "make a mount");
-	return error_say(err, code,
+	return error_msg(err, code,
 	                 "root may not make mounts here, as in a container with seccomp or without "
 	                 "CAP_SYS_ADMIN: " CONTAINER_FIX);
 }
@@ -114,12 +114,12 @@ int diagnose_root(int code, struct error *err)
 int diagnose_overlay(int code, const char *type, struct error *err)
 {
 	if (code == ENODEV)
-		return error_say(err, code,
+		return error_msg(err, code,
 		                 "overlayfs is missing, and a job sees the host's directories only "
 		                 "through it: run 'sudo modprobe overlay', or boot a kernel with "
 		                 "CONFIG_OVERLAY_FS");
 	if (code == EINVAL)
-		return error_say(
+		return error_msg(
 			err, code,
 			"overlayfs, which keeps a job from the host's sockets, refuses this "
 			"%s file system, as it does one that ignores case or is two overlays "

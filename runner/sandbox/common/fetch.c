@@ -52,12 +52,12 @@ int fetch_await(int pipe, int64_t deadline, uint64_t *out_size, struct error *er
 {
 	struct pollfd wait = { .fd = pipe, .events = POLLIN };
 	if (TEMP_FAILURE_RETRY(poll(&wait, 1, clock_poll_timeout(deadline))) <= 0)
-		return error_say(err, ETIMEDOUT, "no answer came in time");
+		return error_msg(err, ETIMEDOUT, "no answer came in time");
 	int64_t size;
 	if (read(pipe, &size, sizeof(size)) != sizeof(size))
-		return error_say(err, ECONNRESET, "the process that was to read it was killed");
+		return error_msg(err, ECONNRESET, "the process that was to read it was killed");
 	if (size == -EINVAL)
-		return error_say(err, EINVAL, "it is not a regular file");
+		return error_msg(err, EINVAL, "it is not a regular file");
 	if (size < 0)
 		return error_set(err, (int)-size, "open it");
 	*out_size = (uint64_t)size;

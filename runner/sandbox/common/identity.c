@@ -56,7 +56,7 @@ int identity_job_user(struct job_user *out_user, struct error *err)
 			return 0;
 		}
 	}
-	return error_say(err, EINVAL,
+	return error_msg(err, EINVAL,
 	                 "jobfs runs as root of a user namespace that has no id to spare for "
 	                 "jobs: map 65536 ids into it, or run jobfs as an ordinary user");
 }
@@ -99,7 +99,7 @@ static int death_signal(void)
 
 /* The effective ids and not just the file system ids, or capabilities such as CAP_SYS_PTRACE
  * would stay in force. */
-int identity_borrow(const struct caller *caller, struct error *err)
+int identity_assume_caller(const struct caller *caller, struct error *err)
 {
 	int signal = death_signal();
 	bool failed = identity_is_root()
@@ -111,7 +111,7 @@ int identity_borrow(const struct caller *caller, struct error *err)
 	return 0;
 }
 
-int identity_return(struct error *err)
+int identity_restore(struct error *err)
 {
 	int signal = death_signal();
 	bool failed = identity_is_root()
@@ -124,7 +124,7 @@ int identity_return(struct error *err)
 
 int identity_borrow_to_mount(const struct caller *caller, struct error *err)
 {
-	int rc = identity_borrow(caller, err);
+	int rc = identity_assume_caller(caller, err);
 	if (rc == 0 && limit_capabilities(UINT64_MAX, (uint64_t)1 << CAP_SYS_ADMIN) < 0)
 		rc = error_set(err, errno, "keep the right to mount as user %u", caller->uid);
 	return rc;

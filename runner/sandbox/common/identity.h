@@ -19,12 +19,12 @@ MUST_CHECK int identity_job_user(struct job_user *out_user, struct error *err);
  * They own nothing on the host, and count only in a mapped bind. */
 void identity_add_groups(struct job_user *user, const struct caller *caller);
 
-/* Acts with the caller's rights and no more, until identity_return(). Without root that means
+/* Acts with the caller's rights and no more, until identity_restore(). Without root that means
  * setting capabilities aside, so the caller must be the daemon's own user. */
-MUST_CHECK int identity_borrow(const struct caller *caller, struct error *err);
-MUST_CHECK int identity_return(struct error *err);
+MUST_CHECK int identity_assume_caller(const struct caller *caller, struct error *err);
+MUST_CHECK int identity_restore(struct error *err);
 
-/* For root: identity_borrow(), but it may still mount. */
+/* For root: identity_assume_caller(), but it may still mount. */
 MUST_CHECK int identity_borrow_to_mount(const struct caller *caller, struct error *err);
 
 /* The ids that a job of root's daemon has on the host. The result points into `groups`. */

@@ -49,15 +49,15 @@ int landlock_abi(struct error *err)
 	if (abi >= ABI_OLDEST)
 		return (int)abi;
 	if (abi >= 0)
-		return error_say(
+		return error_msg(
 			err, EOPNOTSUPP,
 			"this kernel's Landlock (ABI %ld) is too old: boot Linux 6.1 or later",
 			abi);
 	if (errno == EOPNOTSUPP)
-		return error_say(err, EOPNOTSUPP,
+		return error_msg(err, EOPNOTSUPP,
 		                 "Landlock is turned off: add 'landlock' to the lsm= list on the "
 		                 "kernel's command line");
-	return error_say(err, EOPNOTSUPP,
+	return error_msg(err, EOPNOTSUPP,
 	                 "Landlock is missing: boot Linux 6.1 or later with "
 	                 "CONFIG_SECURITY_LANDLOCK, and let a container's seccomp filter pass it");
 }

@@ -67,7 +67,7 @@ int mountinfo_read(struct mountinfo *table, struct error *err)
 	for (char *rest = table->text.data; rest && *rest;) {
 		struct mount_record record;
 		if (!parse_line(strsep(&rest, "\n"), &record))
-			return error_say(err, EBADMSG, "%s has a malformed line", path);
+			return error_msg(err, EBADMSG, "%s has a malformed line", path);
 		if (!buffer_append(&table->records, &record, sizeof(record)))
 			return error_oom(err);
 	}

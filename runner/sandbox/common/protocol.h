@@ -48,7 +48,7 @@ enum {
 
 static inline bool message_is_event(const json_t *message, const char *event)
 {
-	return strcmp(text_or_empty(message, "event"), event) == 0;
+	return strcmp(json_get_text_or_empty(message, "event"), event) == 0;
 }
 
 static inline json_t *message_from_error(const struct error *err)

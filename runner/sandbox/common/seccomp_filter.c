@@ -99,14 +99,16 @@ static int add_argument_rules(scmp_filter_ctx context)
 
 static int add_mark_rules(scmp_filter_ctx context)
 {
-	int rc = refuse_if(context, SCMP_SYS(setrlimit), EPERM, int_equals(0, MARK_RESOURCE));
+	int rc =
+		refuse_if(context, SCMP_SYS(setrlimit), EPERM, int_equals(0, COMMAND_TAG_RESOURCE));
 	if (rc == 0)
 		rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(pidfd_getfd), 0);
 	if (rc == 0)
 		rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), 0);
 	return rc
 	               ?: seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
-	                                   int_equals(1, MARK_RESOURCE), SCMP_A2(SCMP_CMP_NE, 0));
+	                                   int_equals(1, COMMAND_TAG_RESOURCE),
+	                                   SCMP_A2(SCMP_CMP_NE, 0));
 }
 
 static int add_names(scmp_filter_ctx context, const char *names, uint32_t action)
@@ -126,8 +128,8 @@ static int add_names(scmp_filter_ctx context, const char *names, uint32_t action
 
 static int add_name_rules(scmp_filter_ctx context)
 {
-	int rc = add_names(context, syscalls_allowed, SCMP_ACT_ALLOW);
-	return rc < 0 ? rc : add_names(context, syscalls_refused, SCMP_ACT_ERRNO(EPERM));
+	int rc = add_names(context, seccomp_syscalls_allowed, SCMP_ACT_ALLOW);
+	return rc < 0 ? rc : add_names(context, seccomp_syscalls_denied, SCMP_ACT_ERRNO(EPERM));
 }
 
 /* libseccomp 2.5 exports only to a descriptor. */
@@ -170,7 +172,7 @@ static int explain(int code, const char *action, struct error *err)
 	if (code == ENOMEM)
 		return error_oom(err);
 	char scratch[128];
-	return error_say(err, code,
+	return error_msg(err, code,
 	                 "the seccomp filter can't be %s (%s): boot a kernel with "
 	                 "CONFIG_SECCOMP_FILTER, and let a container's own filter pass seccomp()",
 	                 action, strerror_r(code, scratch, sizeof(scratch)));
@@ -178,13 +180,13 @@ static int explain(int code, const char *action, struct error *err)
 
 /* ENOSYS and not EPERM for the unknown, or glibc would not fall back from a call that is newer
  * than the lists. */
-int filter_compile(struct filter *filter, struct error *err)
+int seccomp_filter_compile(struct seccomp_filter *filter, struct error *err)
 {
 	int rc = compile(SCMP_ACT_ERRNO(ENOSYS), add_name_rules, &filter->by_name);
 	if (rc == 0)
 		rc = compile(SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument);
 	if (rc == 0)
-		rc = compile(SCMP_ACT_ALLOW, add_mark_rules, &filter->for_mark);
+		rc = compile(SCMP_ACT_ALLOW, add_mark_rules, &filter->for_command_tag);
 	return rc < 0 ? explain(-rc, "compiled", err) : 0;
 }
 
@@ -197,21 +199,21 @@ static long load(const struct buffer *program)
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &header);
 }
 
-int filter_load(const struct filter *filter, struct error *err)
+int seccomp_filter_load(const struct seccomp_filter *filter, struct error *err)
 {
 	if (load(&filter->by_name) < 0 || load(&filter->by_argument) < 0)
 		return explain(errno, "loaded", err);
 	return 0;
 }
 
-int filter_protect_mark(const struct filter *filter)
+int seccomp_filter_protect_tag(const struct seccomp_filter *filter)
 {
-	return (int)load(&filter->for_mark);
+	return (int)load(&filter->for_command_tag);
 }
 
 /* The other programs have seen to the architecture. A call that init has taken up is no longer
  * interrupted by signals, or it would be made twice. */
-int filter_watch_connects(int *out_notifications, struct error *err)
+int seccomp_filter_notify_connects(int *out_notifications, struct error *err)
 {
 	struct sock_filter program[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
@@ -225,7 +227,7 @@ int filter_watch_connects(int *out_notifications, struct error *err)
 	                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
 	                  &(struct sock_fprog){ ARRAY_SIZE(program), program });
 	if (fd < 0 && errno == EBUSY)
-		return error_say(
+		return error_msg(
 			err, EBUSY,
 			"a job's network needs seccomp's notifications, which the container "
 			"that jobfs runs in has taken: turn off its interception of system calls");
@@ -235,14 +237,14 @@ int filter_watch_connects(int *out_notifications, struct error *err)
 	return 0;
 }
 
-int filter_connect_unwatched(int socket, const struct sockaddr *address, socklen_t size)
+int seccomp_filter_connect_direct(int socket, const struct sockaddr *address, socklen_t size)
 {
 	return (int)syscall(SYS_connect, socket, address, size, UNWATCHED);
 }
 
-void filter_free(struct filter *filter)
+void seccomp_filter_free(struct seccomp_filter *filter)
 {
-	buffer_free(&filter->for_mark);
+	buffer_free(&filter->for_command_tag);
 	buffer_free(&filter->by_name);
 	buffer_free(&filter->by_argument);
 }

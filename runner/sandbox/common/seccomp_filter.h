@@ -2,7 +2,7 @@
  *
  * Compiling takes several times as long as all the rest of a sandbox, so the launcher does it once.
  *
- * Ownership: start a filter zeroed, and end it with filter_free().
+ * Ownership: start a filter zeroed, and end it with seccomp_filter_free().
  */
 #pragma once
 
@@ -13,28 +13,29 @@
 
 /* BPF programs, all of which must pass a call. libseccomp can't say "this call, except with these
  * arguments" in one. */
-struct filter {
+struct seccomp_filter {
 	struct buffer by_name;
 	struct buffer by_argument;
-	struct buffer for_mark;
+	struct buffer for_command_tag;
 };
 
-MUST_CHECK int filter_compile(struct filter *filter, struct error *err);
+MUST_CHECK int seccomp_filter_compile(struct seccomp_filter *filter, struct error *err);
 
 /* Confines this thread and its future children. Needs no_new_privs. */
-MUST_CHECK int filter_load(const struct filter *filter, struct error *err);
+MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, struct error *err);
 
 /* Adds to that: none of them can change a process's mark (see mark.h), or take another's
  * descriptor or join a namespace as init does. -1 and errno on failure. */
-MUST_CHECK int filter_protect_mark(const struct filter *filter);
+MUST_CHECK int seccomp_filter_protect_tag(const struct seccomp_filter *filter);
 
 /* Adds as well: each connect() waits for an answer on the descriptor, as in seccomp_unotify(2). */
-MUST_CHECK int filter_watch_connects(int *out_notifications, struct error *err);
+MUST_CHECK int seccomp_filter_notify_connects(int *out_notifications, struct error *err);
 
 /* A connect() that doesn't, for the process that answers. */
-MUST_CHECK int filter_connect_unwatched(int socket, const struct sockaddr *address, socklen_t size);
+MUST_CHECK int seccomp_filter_connect_direct(int socket, const struct sockaddr *address,
+                                             socklen_t size);
 
-void filter_free(struct filter *filter);
+void seccomp_filter_free(struct seccomp_filter *filter);
 
 /* The system calls that a job may make, and those that it is told it may not.
  *
@@ -42,7 +43,7 @@ void filter_free(struct filter *filter);
  */
 
 /* Some are narrowed by their arguments: see filter.c. */
-extern const char syscalls_allowed[];
+extern const char seccomp_syscalls_allowed[];
 
 /* These fail with EPERM, as they would for any user without privilege. */
-extern const char syscalls_refused[];
+extern const char seccomp_syscalls_denied[];

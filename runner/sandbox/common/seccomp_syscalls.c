@@ -2,7 +2,7 @@
 
 /* Left out on purpose, so that libraries fall back on older calls: clone3, whose flags lie in
  * memory where no filter can read them, and io_uring, whose operations bypass the filter. */
-const char syscalls_allowed[] =
+const char seccomp_syscalls_allowed[] =
 	/* Descriptors */
 	"read readv pread64 preadv preadv2 write writev pwrite64 pwritev pwritev2 lseek close "
 	"close_range dup dup2 dup3 fcntl flock ioctl pipe pipe2 sendfile splice tee vmsplice "
@@ -30,7 +30,7 @@ const char syscalls_allowed[] =
 	"setrlimit prlimit64 getrusage times "
 	/* Debuggers and sanitizers, which reach only the job's own processes */
 	"ptrace process_vm_readv process_vm_writev "
-	/* Init alone: see filter_protect_mark() */
+	/* Init alone: see seccomp_filter_protect_tag() */
 	"pidfd_getfd setns "
 	/* Scheduling */
 	"sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
@@ -59,7 +59,7 @@ const char syscalls_allowed[] =
 	/* Programs that confine themselves further */
 	"seccomp landlock_create_ruleset landlock_add_rule landlock_restrict_self";
 
-const char syscalls_refused[] =
+const char seccomp_syscalls_denied[] =
 	"mount umount2 pivot_root chroot open_tree move_mount mount_setattr fsopen fsconfig "
 	"fsmount fspick open_by_handle_at add_key request_key keyctl bpf perf_event_open "
 	"userfaultfd fanotify_init syslog sethostname setdomainname settimeofday clock_settime "

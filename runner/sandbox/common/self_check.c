@@ -11,13 +11,13 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/common/procfs.h"
+#include "runner/sandbox/common/spec.h"
 
-const char *const evidence_namespace_kinds[NAMESPACE_KINDS] = { "user", "mnt", "pid",   "net",
-	                                                        "ipc",  "uts", "cgroup" };
+const char *const self_check_namespace_kinds[NAMESPACE_KINDS] = { "user", "mnt", "pid",   "net",
+	                                                          "ipc",  "uts", "cgroup" };
 
-uint64_t evidence_namespace(const char *kind)
+uint64_t self_check_namespace(const char *kind)
 {
 	char path[32];
 	(void)snprintf(path, sizeof(path), "/proc/self/ns/%s", kind);
@@ -25,7 +25,7 @@ uint64_t evidence_namespace(const char *kind)
 	return stat(path, &status) == 0 ? status.st_ino : 0;
 }
 
-int evidence_open_canary(struct error *err)
+int self_check_open_canary(struct error *err)
 {
 	static const char path[] = "/proc/filesystems";
 	int canary = open(path, O_PATH | O_CLOEXEC);
@@ -36,9 +36,9 @@ static json_t *namespaces(void)
 {
 	AUTO_JSON json_t *found = json_object();
 	for (size_t i = 0; i < NAMESPACE_KINDS; i++) {
-		const char *kind = evidence_namespace_kinds[i];
+		const char *kind = self_check_namespace_kinds[i];
 		if (json_object_set_new(found, kind,
-		                        json_integer((json_int_t)evidence_namespace(kind))) < 0)
+		                        json_integer((json_int_t)self_check_namespace(kind))) < 0)
 			return NULL;
 	}
 	return TAKE(found);
@@ -82,7 +82,7 @@ static json_int_t pids_allowed(void)
 	return (json_int_t)MIN(limit.rlim_max - 1, INT64_MAX);
 }
 
-json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi, bool isolated)
+json_t *self_check_run(const char *policy_hash, int canary, int landlock_abi, bool isolated)
 {
 	struct statvfs root = { 0 }, scratch = { 0 };
 	statvfs("/", &root);

@@ -14,14 +14,14 @@ enum {
 	NAMESPACE_KINDS = 7
 };
 
-extern const char *const evidence_namespace_kinds[NAMESPACE_KINDS];
+extern const char *const self_check_namespace_kinds[NAMESPACE_KINDS];
 
 /* The inode number of this process's namespace of that kind; 0 if it can't be told. */
-uint64_t evidence_namespace(const char *kind);
+uint64_t self_check_namespace(const char *kind);
 
 /* In the builder: a harmless file of the host, which only Landlock will keep init from opening. */
-MUST_CHECK int evidence_open_canary(struct error *err);
+MUST_CHECK int self_check_open_canary(struct error *err);
 
 /* In init. `landlock_abi` is that of the rules that were applied, or 0, and `isolated` is
  * from isolate_verify(). NULL for no memory. */
-json_t *evidence_gather(const char *policy_hash, int canary, int landlock_abi, bool isolated);
+json_t *self_check_run(const char *policy_hash, int canary, int landlock_abi, bool isolated);

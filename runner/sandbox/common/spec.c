@@ -136,7 +136,7 @@ static bool decode_spaces(const json_t *array, struct decoded *decoded)
 	return true;
 }
 
-json_t *spec_encode(const struct sandbox_spec *spec)
+json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 {
 	/* clang-format off */
 	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o*}",
@@ -144,7 +144,7 @@ json_t *spec_encode(const struct sandbox_spec *spec)
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
-	                 "is_residence", spec->is_residence,
+	                 "is_residence", spec->has_home_layout,
 	                 "caller", encode_caller(&spec->caller),
 	                 "grants", encode_grants(spec),
 	                 "spaces", encode_spaces(spec),
@@ -156,7 +156,7 @@ json_t *spec_encode(const struct sandbox_spec *spec)
 	/* clang-format on */
 }
 
-int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct error *err)
+int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct error *err)
 {
 	struct decoded *decoded = calloc(1, sizeof(*decoded));
 	if (!decoded)
@@ -164,10 +164,10 @@ int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct er
 	struct sandbox_spec *spec = &decoded->spec;
 	*spec = (struct sandbox_spec){
 		.policy = &decoded->policy,
-		.require_hard_landlock = flag_at(message, "require_hard_landlock"),
-		.operator_policy = flag_at(message, "operator_policy"),
-		.networked = flag_at(message, "networked"),
-		.is_residence = flag_at(message, "is_residence"),
+		.require_hard_landlock = json_get_flag(message, "require_hard_landlock"),
+		.operator_policy = json_get_flag(message, "operator_policy"),
+		.networked = json_get_flag(message, "networked"),
+		.has_home_layout = json_get_flag(message, "is_residence"),
 		.workdir = wire_to_bytes(json_object_get(message, "workdir")),
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
@@ -179,7 +179,7 @@ int spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct er
 	    !decode_caller(json_object_get(message, "caller"), &spec->caller) ||
 	    !decode_grants(json_object_get(message, "grants"), decoded) ||
 	    !decode_spaces(json_object_get(message, "spaces"), decoded))
-		return error_say(err, EBADMSG, "the sandbox's description is malformed");
+		return error_msg(err, EBADMSG, "the sandbox's description is malformed");
 	*out_spec = spec;
 	return 0;
 }

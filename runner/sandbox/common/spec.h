@@ -30,8 +30,8 @@ enum {
 /* The one directory of the store in which a job's `rootfs` may lie. */
 #define ROOTFS_CACHE "rootfs-cache"
 
-/* The two who may run commands in a residence. The first has RESIDENT_HOME. */
-#define RESIDENT_NAME "user"
+/* The two who may run commands in a residence. The first has HOME_USER_DIR. */
+#define HOME_USER_NAME "user"
 #define ROOT_HOME "/root"
 
 /* Who asked for the job, as the kernel tells it. Host paths are resolved with these rights. */
@@ -71,7 +71,7 @@ struct sandbox_spec {
 	const char *rootfs;          /* the directory that the policy's paths show; NULL for "/" */
 	bool operator_policy; /* the policy's paths are the operator's choice, not the caller's */
 	bool networked;       /* sandbox_connect() is to follow at once */
-	bool is_residence;    /* it is laid out as a machine that somebody has a home on */
+	bool has_home_layout; /* it is laid out as a machine that somebody has a home on */
 	struct caller caller;
 	const struct grant *grants;
 	size_t grant_count;
@@ -92,14 +92,14 @@ static inline bool sandbox_spec_has_copies(const struct sandbox_spec *spec)
 }
 
 /* How many processes and threads its commands may have. */
-static inline uint64_t sandbox_pids(const struct policy *policy)
+static inline uint64_t sandbox_pid_limit(const struct policy *policy)
 {
 	return policy->pids ?: SANDBOX_PIDS_DEFAULT;
 }
 
-static inline uint64_t sandbox_tasks(const struct policy *policy)
+static inline uint64_t sandbox_task_limit(const struct policy *policy)
 {
-	return sandbox_pids(policy) + 1; /* init is one */
+	return sandbox_pid_limit(policy) + 1; /* init is one */
 }
 
 /* Who jobs are on the host: the daemon's own user or, under root, ids that nothing else uses. */
@@ -116,7 +116,7 @@ struct sandbox_usage {
 };
 
 /* NULL if out of memory. */
-json_t *spec_encode(const struct sandbox_spec *spec);
+json_t *sandbox_spec_encode(const struct sandbox_spec *spec);
 
-MUST_CHECK int spec_decode(json_t *message, const struct sandbox_spec **out_spec,
-                           struct error *err);
+MUST_CHECK int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec,
+                                   struct error *err);

@@ -7,61 +7,63 @@
 
 static const struct {
 	const char *op;
-	clerk_task *serve;
+	fileops_handler *serve;
 } requests[] = {
-	{ "stage", serve_stage },   { "prepare", serve_prepare }, { "place", serve_place },
-	{ "stat", serve_stat },     { "list", serve_list },       { "open", serve_open },
-	{ "send", serve_send },     { "mkdir", serve_mkdir },     { "move", serve_move },
-	{ "remove", serve_remove }, { "watch", serve_watch },
+	{ "stage", fileops_handle_stage }, { "prepare", fileops_handle_prepare },
+	{ "place", fileops_handle_place }, { "stat", fileops_handle_stat },
+	{ "list", fileops_handle_list },   { "open", fileops_handle_open },
+	{ "send", fileops_handle_send },   { "mkdir", fileops_handle_mkdir },
+	{ "move", fileops_handle_move },   { "remove", fileops_handle_remove },
+	{ "watch", fileops_handle_watch },
 };
 
-int clerk_answer(struct clerk *clerk, json_t *message, struct error *err)
+int fileops_reply(struct fileops *fileops, json_t *message, struct error *err)
 {
-	return wire_send(&clerk->daemon, message, NULL, err);
+	return wire_send(&fileops->daemon, message, NULL, err);
 }
 
-static int serve_request(struct clerk *clerk, struct wire_fds *fds, struct error *err)
+static int serve_request(struct fileops *fileops, struct wire_fds *fds, struct error *err)
 {
 	AUTO_JSON json_t *request = NULL;
-	int rc = wire_receive(&clerk->daemon, NEVER, &request, fds, err);
+	int rc = wire_receive(&fileops->daemon, NEVER, &request, fds, err);
 	if (rc < 0)
 		return rc;
-	if (!clerk->path)
-		clerk->path = wire_to_bytes(json_object_get(request, "path"));
-	if (!clerk->path)
+	if (!fileops->path)
+		fileops->path = wire_to_bytes(json_object_get(request, "path"));
+	if (!fileops->path)
 		return error_oom(err);
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
-		if (strcmp(text_or_empty(request, "op"), requests[i].op) == 0)
-			return requests[i].serve(clerk, request, err);
-	return error_say(err, EPROTO, "a clerk has no such request");
+		if (strcmp(json_get_text_or_empty(request, "op"), requests[i].op) == 0)
+			return requests[i].serve(fileops, request, err);
+	return error_msg(err, EPROTO, "a clerk has no such request");
 }
 
-static _Noreturn void run(int socket, bool in_residence)
+static _Noreturn void run(int socket, bool has_home_layout)
 {
 	struct error err;
 	struct wire_fds fds = { 0 };
-	struct clerk clerk = {
+	struct fileops fileops = {
 		.daemon = { .fd = STDIN_FILENO, .accepts_fds = true },
-		.in_residence = in_residence,
+		.has_home_layout = has_home_layout,
 		.fds = &fds,
 		.file = -1,
-		.replacement.holder = -1,
+		.replacement.temp_dir_fd = -1,
 	};
 	if (dup2(socket, STDIN_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
-	while (serve_request(&clerk, &fds, &err) == 0)
+	while (serve_request(&fileops, &fds, &err) == 0)
 		wire_fds_close(&fds);
 	wire_fds_close(&fds);
-	replacement_undo(&clerk.replacement);
-	_exit(clerk_answer(&clerk, message_from_error(&err), NULL) < 0);
+	replacement_undo(&fileops.replacement);
+	_exit(fileops_reply(&fileops, message_from_error(&err), NULL) < 0);
 }
 
 /* The child is no more dumpable than init. */
-void clerk_start(int socket, bool in_residence)
+void fileops_start(int socket, bool has_home_layout)
 {
 	pid_t pid = fork();
 	if (pid == 0)
-		run(socket, in_residence);
+		run(socket, has_home_layout);
 	if (pid > 0)
 		return;
 	struct error err;

@@ -36,15 +36,15 @@
 #include <stdbool.h>
 
 /* A file's tags are its extended attributes that start so. */
-#define TAG_PREFIX "user.e2b."
+#define FILE_XATTR_PREFIX "user.e2b."
 
 enum file_event {
-	FILE_MADE,
-	FILE_WRITTEN,
-	FILE_REMOVED,
-	FILE_MOVED_AWAY,
-	FILE_RESTATED, /* its mode, times or attributes */
+	FILE_EVENT_CREATED,
+	FILE_EVENT_WRITTEN,
+	FILE_EVENT_REMOVED,
+	FILE_EVENT_MOVED_FROM,
+	FILE_EVENT_ATTRIB, /* its mode, times or attributes */
 };
 
 /* In init: leaves the work to a child, so it never waits. */
-void clerk_start(int socket, bool in_residence);
+void fileops_start(int socket, bool has_home_layout);

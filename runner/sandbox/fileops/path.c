@@ -9,10 +9,10 @@
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/fileops/internal.h"
 #include "runner/sandbox/common/procfs.h"
+#include "runner/sandbox/fileops/internal.h"
 
-bool reach_is_shut(const struct stat *file)
+bool fileops_is_procfs(const struct stat *file)
 {
 	static struct stat proc;
 	if (!proc.st_ino)
@@ -21,15 +21,15 @@ bool reach_is_shut(const struct stat *file)
 }
 
 /* Its own /proc/self/fd and the like lead out of /proc again, so no such link is followed. */
-int reach_open(const char *path, int flags, struct error *err)
+int fileops_open(const char *path, int flags, struct error *err)
 {
 	struct open_how how = { (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_NO_MAGICLINKS };
 	struct stat file;
 	AUTO_CLOSE int fd = (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 	if (fd < 0 || fstat(fd, &file) < 0)
-		return error_say(err, errno, "%s", strerror(errno));
-	if (reach_is_shut(&file))
-		return error_say(err, EPERM, "only a command can use /proc");
+		return error_msg(err, errno, "%s", strerror(errno));
+	if (fileops_is_procfs(&file))
+		return error_msg(err, EPERM, "only a command can use /proc");
 	return take_fd(&fd);
 }
 
@@ -37,12 +37,12 @@ int reach_open(const char *path, int flags, struct error *err)
 static json_t *describe_target(const char *path)
 {
 	char text[PATH_MAX] = "";
-	AUTO_CLOSE int end = reach_open(path, O_PATH, NULL);
+	AUTO_CLOSE int end = fileops_open(path, O_PATH, NULL);
 	if (readlink(end < 0 ? path : fd_path(end).text, text, sizeof(text) - 1) < 0)
 		return NULL;
 	AUTO_BUFFER struct buffer place = { 0 };
-	bool is_made =
-		path_walk(&place, path) && path_walk(&place, "..") && path_walk(&place, text);
+	bool is_made = path_resolve_lexically(&place, path) &&
+	               path_resolve_lexically(&place, "..") && path_resolve_lexically(&place, text);
 	return is_made ? wire_from_bytes(place.data) : NULL;
 }
 
@@ -52,19 +52,19 @@ static json_t *describe_tags(const char *path)
 	json_t *tags = NULL;
 	ssize_t size = llistxattr(path, names, sizeof(names));
 	for (const char *name = names; name < names + size; name += strlen(name) + 1) {
-		ssize_t got = text_starts(name, TAG_PREFIX)
+		ssize_t got = text_starts(name, FILE_XATTR_PREFIX)
 		                      ? lgetxattr(path, name, value, XATTR_SIZE_MAX)
 		                      : -1;
 		if (got < 0)
 			continue;
 		value[got] = '\0';
 		tags = tags ?: json_object();
-		json_object_set_new(tags, name + strlen(TAG_PREFIX), wire_from_bytes(value));
+		json_object_set_new(tags, name + strlen(FILE_XATTR_PREFIX), wire_from_bytes(value));
 	}
 	return tags;
 }
 
-json_t *reach_describe(const char *path, const struct stat *file)
+json_t *fileops_describe(const char *path, const struct stat *file)
 {
 	bool is_link = S_ISLNK(file->st_mode);
 	time_t seconds = MIN(MAX(file->st_mtim.tv_sec, 0), NEVER / SECOND - 1);
@@ -81,21 +81,21 @@ json_t *reach_describe(const char *path, const struct stat *file)
 	/* clang-format on */
 }
 
-int reach_look(const char *path, json_t **out_entry, struct error *err)
+int fileops_stat(const char *path, json_t **out_entry, struct error *err)
 {
 	struct stat file;
-	AUTO_CLOSE int fd = reach_open(path, O_PATH | O_NOFOLLOW, err);
+	AUTO_CLOSE int fd = fileops_open(path, O_PATH | O_NOFOLLOW, err);
 	if (fd < 0 || fstat(fd, &file) < 0)
 		return fd < 0 ? fd : error_set(err, errno, "look at it");
-	*out_entry = reach_describe(path, &file);
+	*out_entry = fileops_describe(path, &file);
 	return 0;
 }
 
-int reach_answer_entry(struct clerk *clerk, const char *path, struct error *err)
+int fileops_reply_entry(struct fileops *fileops, const char *path, struct error *err)
 {
 	json_t *entry = NULL;
-	return reach_look(path, &entry, err)
-	               ?: clerk_answer(clerk, json_pack("{s:[o]}", "entries", entry), err);
+	return fileops_stat(path, &entry, err)
+	               ?: fileops_reply(fileops, json_pack("{s:[o]}", "entries", entry), err);
 }
 
 static int compare_names(const FTSENT **left, const FTSENT **right)
@@ -110,10 +110,10 @@ static bool is_found(const FTSENT *item)
 	       item->fts_info != FTS_NS && item->fts_info != FTS_ERR;
 }
 
-int reach_walk(const char *path, uint64_t depth, reach_visitor *visit, void *context,
-               struct error *err)
+int fileops_walk(const char *path, uint64_t depth, fileops_visitor *visit, void *context,
+                 struct error *err)
 {
-	AUTO_CLOSE int top = reach_open(path, O_RDONLY | O_DIRECTORY, err);
+	AUTO_CLOSE int top = fileops_open(path, O_RDONLY | O_DIRECTORY, err);
 	if (top < 0)
 		return top;
 	FTS *walk = fts_open((char *[]){ (char *)path, NULL },
@@ -122,15 +122,15 @@ int reach_walk(const char *path, uint64_t depth, reach_visitor *visit, void *con
 		return error_oom(err);
 	int rc = 0;
 	for (FTSENT *item; rc >= 0 && (errno = 0, item = fts_read(walk));) {
-		if (item->fts_level > 0 && is_spare(item->fts_name)) {
+		if (item->fts_level > 0 && temp_name_matches(item->fts_name)) {
 			fts_set(walk, item, FTS_SKIP);
 			continue;
 		}
 		if (item->fts_info == FTS_D &&
-		    ((uint64_t)item->fts_level >= depth || reach_is_shut(item->fts_statp)))
+		    ((uint64_t)item->fts_level >= depth || fileops_is_procfs(item->fts_statp)))
 			fts_set(walk, item, FTS_SKIP);
 		if (item->fts_info == FTS_NS && item->fts_errno == ENAMETOOLONG)
-			rc = error_say(err, ENAMETOOLONG, "a path below it has more than %d bytes",
+			rc = error_msg(err, ENAMETOOLONG, "a path below it has more than %d bytes",
 			               PATH_MAX - 1);
 		else if (is_found(item))
 			rc = visit(context, item->fts_path, item->fts_statp, err);

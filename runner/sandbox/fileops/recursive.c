@@ -37,7 +37,7 @@ static int remove_item(const void *unused, const FTSENT *item)
 	return 0;
 }
 
-int tree_remove(const char *path, struct error *err)
+int fileops_remove_tree(const char *path, struct error *err)
 {
 	return each_item(path, "remove", remove_item, NULL, err);
 }
@@ -57,7 +57,7 @@ static void copy_attributes(int from, int to)
 static int copy_file(const FTSENT *item, const char *place)
 {
 	AUTO_CLOSE int from =
-		reach_open(item->fts_accpath, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
+		fileops_open(item->fts_accpath, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
 	AUTO_CLOSE int to =
 		from < 0 ? -1 : open(place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	ssize_t sent = to < 0 ? -1 : 1;
@@ -118,29 +118,30 @@ static bool leads_through(const char *path, const char *from)
 	struct stat source, found;
 	if (lstat(from, &source) < 0)
 		return false;
-	for (path_walk(&above, path); above.size > 1 && !above.failed; path_walk(&above, ".."))
+	for (path_resolve_lexically(&above, path); above.size > 1 && !above.failed;
+	     path_resolve_lexically(&above, ".."))
 		if (lstat(above.data, &found) == 0 && found.st_dev == source.st_dev &&
 		    found.st_ino == source.st_ino)
 			return true;
 	return false;
 }
 
-int tree_transfer(const char *from, const char *to, struct error *err)
+int fileops_move_by_copy(const char *from, const char *to, struct error *err)
 {
 	if (leads_through(to, from))
-		return error_say(err, EINVAL, "it can't be moved onto or into itself");
-	AUTO_BUFFER struct buffer spare = { 0 };
-	if (!path_walk(&spare, to) || !path_walk(&spare, "..") ||
-	    !path_walk(&spare, spare_choose(access(to, F_OK) < 0).name))
+		return error_msg(err, EINVAL, "it can't be moved onto or into itself");
+	AUTO_BUFFER struct buffer temp_name = { 0 };
+	if (!path_resolve_lexically(&temp_name, to) || !path_resolve_lexically(&temp_name, "..") ||
+	    !path_resolve_lexically(&temp_name, temp_name_generate(access(to, F_OK) < 0).name))
 		return error_oom(err);
-	int rc =
-		each_item(from, "copy", copy_item, &(struct copy){ strlen(from), spare.data }, err);
-	if (rc == 0 && rename(spare.data, to) < 0)
+	int rc = each_item(from, "copy", copy_item, &(struct copy){ strlen(from), temp_name.data },
+	                   err);
+	if (rc == 0 && rename(temp_name.data, to) < 0)
 		rc = error_set(err, errno, "put it at '%s'", to);
 	if (rc < 0) {
-		IGNORE_RESULT(tree_remove(spare.data, NULL));
+		IGNORE_RESULT(fileops_remove_tree(temp_name.data, NULL));
 		return rc;
 	}
-	rc = tree_remove(from, err);
+	rc = fileops_remove_tree(from, err);
 	return rc < 0 ? error_wrap(err, rc, "it is whole at '%s', but a part of it stays", to) : 0;
 }

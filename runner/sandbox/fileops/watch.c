@@ -20,7 +20,7 @@ struct folder {
 };
 
 struct watch {
-	struct clerk *clerk;
+	struct fileops *fileops;
 	bool is_recursive, with_entries;
 	bool tells_of_finds;
 	int inotify;
@@ -34,12 +34,12 @@ struct watch {
 static int tell(struct watch *watch, const char *path, enum file_event change, struct error *err)
 {
 	json_t *entry = NULL;
-	if (watch->with_entries && change != FILE_REMOVED && change != FILE_MOVED_AWAY)
-		IGNORE_RESULT(reach_look(path, &entry, NULL));
-	return clerk_answer(watch->clerk,
-	                    json_pack("{s:o, s:i, s:o*}", "path", wire_from_bytes(path), "change",
-	                              change, "entry", entry),
-	                    err);
+	if (watch->with_entries && change != FILE_EVENT_REMOVED && change != FILE_EVENT_MOVED_FROM)
+		IGNORE_RESULT(fileops_stat(path, &entry, NULL));
+	return fileops_reply(watch->fileops,
+	                     json_pack("{s:o, s:i, s:o*}", "path", wire_from_bytes(path), "change",
+	                               change, "entry", entry),
+	                     err);
 }
 
 static void forget(struct watch *watch, struct map_link *link)
@@ -55,7 +55,7 @@ static int add_folder(struct watch *watch, const char *path, struct error *err)
 	int number = inotify_add_watch(watch->inotify, path,
 	                               WANTED | (watch->folders.count ? IN_DONT_FOLLOW : 0));
 	if (number < 0 && errno == ENOSPC)
-		return error_say(
+		return error_msg(
 			err, EAGAIN,
 			"the host's fs.inotify.max_user_watches allows no more directories");
 	if (number < 0)
@@ -74,12 +74,13 @@ static int add_folder(struct watch *watch, const char *path, struct error *err)
 static int discover(void *context, const char *path, const struct stat *file, struct error *err)
 {
 	struct watch *watch = context;
-	int rc = S_ISDIR(file->st_mode) && !reach_is_shut(file) ? add_folder(watch, path, err) : 0;
+	int rc = S_ISDIR(file->st_mode) && !fileops_is_procfs(file) ? add_folder(watch, path, err)
+	                                                            : 0;
 	if (rc < 0 || !watch->tells_of_finds)
 		return rc;
-	rc = tell(watch, path, FILE_MADE, err);
+	rc = tell(watch, path, FILE_EVENT_CREATED, err);
 	return rc == 0 && S_ISREG(file->st_mode) && file->st_size > 0
-	               ? tell(watch, path, FILE_WRITTEN, err)
+	               ? tell(watch, path, FILE_EVENT_WRITTEN, err)
 	               : rc;
 }
 
@@ -87,7 +88,7 @@ static int add_tree(struct watch *watch, const char *path, struct error *err)
 {
 	int rc = add_folder(watch, path, err);
 	if (rc == 0 && watch->is_recursive)
-		rc = reach_walk(path, UINT64_MAX, discover, watch, err);
+		rc = fileops_walk(path, UINT64_MAX, discover, watch, err);
 	return rc == -ENOENT || rc == -ENOTDIR || rc == -EACCES ? 0 : rc;
 }
 
@@ -104,56 +105,56 @@ static void drop_tree(struct watch *watch, const char *path)
 
 static enum file_event change_of(uint32_t mask)
 {
-	return mask & (IN_CREATE | IN_MOVED_TO) ? FILE_MADE
-	       : mask & IN_MODIFY               ? FILE_WRITTEN
-	       : mask & IN_DELETE               ? FILE_REMOVED
-	       : mask & IN_MOVED_FROM           ? FILE_MOVED_AWAY
-	                                        : FILE_RESTATED;
+	return mask & (IN_CREATE | IN_MOVED_TO) ? FILE_EVENT_CREATED
+	       : mask & IN_MODIFY               ? FILE_EVENT_WRITTEN
+	       : mask & IN_DELETE               ? FILE_EVENT_REMOVED
+	       : mask & IN_MOVED_FROM           ? FILE_EVENT_MOVED_FROM
+	                                        : FILE_EVENT_ATTRIB;
 }
 
 /* An upload is shown as the write that it stands for. */
 static int take_named(struct watch *watch, const struct inotify_event *event, const char *path,
                       struct error *err)
 {
-	if (is_spare(event->name)) {
+	if (temp_name_matches(event->name)) {
 		if (event->mask & IN_MOVED_FROM) {
 			watch->upload_cookie = event->cookie;
-			watch->upload_is_new = strchr(event->name, SPARE_MARK_NEW);
+			watch->upload_is_new = strchr(event->name, TEMP_NAME_SUFFIX_NEW);
 		}
 		return 0;
 	}
 	if (event->mask == IN_MOVED_TO && event->cookie == watch->upload_cookie)
-		return (watch->upload_is_new ? tell(watch, path, FILE_MADE, err) : 0)
-		               ?: tell(watch, path, FILE_WRITTEN, err);
+		return (watch->upload_is_new ? tell(watch, path, FILE_EVENT_CREATED, err) : 0)
+		               ?: tell(watch, path, FILE_EVENT_WRITTEN, err);
 
 	enum file_event change = change_of(event->mask);
 	int rc = tell(watch, path, change, err);
 	if (rc < 0 || !watch->is_recursive || !(event->mask & IN_ISDIR))
 		return rc;
-	if (change == FILE_MOVED_AWAY)
+	if (change == FILE_EVENT_MOVED_FROM)
 		drop_tree(watch, path);
 	watch->tells_of_finds = event->mask & IN_CREATE;
-	return change == FILE_MADE ? add_tree(watch, path, err) : 0;
+	return change == FILE_EVENT_CREATED ? add_tree(watch, path, err) : 0;
 }
 
 static int take_event(struct watch *watch, const struct inotify_event *event, struct error *err)
 {
 	if (event->mask & IN_Q_OVERFLOW)
-		return error_say(err, EAGAIN,
+		return error_msg(err, EAGAIN,
 		                 "changes came faster than they were taken, and some were lost");
 	struct map_link *link = map_find(&watch->folders, (uint64_t)event->wd);
 	if (!link)
 		return 0;
 	const char *folder = CONTAINER_OF(link, struct folder, link)->path;
 	if (event->mask & (IN_DELETE_SELF | IN_MOVE_SELF) &&
-	    strcmp(folder, watch->clerk->path) == 0)
-		return error_say(err, ENOENT, "the directory was removed or moved");
+	    strcmp(folder, watch->fileops->path) == 0)
+		return error_msg(err, ENOENT, "the directory was removed or moved");
 	if (event->mask & IN_IGNORED)
 		forget(watch, link);
 	if (event->len == 0)
 		return 0;
 	AUTO_BUFFER struct buffer path = { 0 };
-	return path_walk(&path, folder) && path_walk(&path, event->name)
+	return path_resolve_lexically(&path, folder) && path_resolve_lexically(&path, event->name)
 	               ? take_named(watch, event, path.data, err)
 	               : error_oom(err);
 }
@@ -161,10 +162,11 @@ static int take_event(struct watch *watch, const struct inotify_event *event, st
 static int take_events(struct watch *watch, struct error *err)
 {
 	_Alignas(struct inotify_event) char events[16 * KIB];
-	struct pollfd waits[] = { { watch->clerk->daemon.fd, POLLIN }, { watch->inotify, POLLIN } };
+	struct pollfd waits[] = { { watch->fileops->daemon.fd, POLLIN },
+		                  { watch->inotify, POLLIN } };
 	poll(waits, ARRAY_SIZE(waits), -1);
 	if (waits[0].revents)
-		return error_say(err, ECONNRESET, "the daemon has stopped listening");
+		return error_msg(err, ECONNRESET, "the daemon has stopped listening");
 	int rc = 0;
 	for (ssize_t at = 0, size = read(watch->inotify, events, sizeof(events));
 	     rc == 0 && at < size;) {
@@ -177,22 +179,22 @@ static int take_events(struct watch *watch, struct error *err)
 
 static int begin(struct watch *watch, struct error *err)
 {
-	AUTO_CLOSE int top = reach_open(watch->clerk->path, O_RDONLY | O_DIRECTORY, err);
+	AUTO_CLOSE int top = fileops_open(watch->fileops->path, O_RDONLY | O_DIRECTORY, err);
 	if (top < 0)
 		return top;
 	watch->inotify = inotify_init1(IN_CLOEXEC | IN_NONBLOCK);
 	if (watch->inotify < 0)
-		return error_say(err, EAGAIN,
+		return error_msg(err, EAGAIN,
 		                 "the host's fs.inotify.max_user_instances allows no more watches");
-	return add_tree(watch, watch->clerk->path, err);
+	return add_tree(watch, watch->fileops->path, err);
 }
 
 /* It only ever ends by a failure, and the clerk with it. */
-int serve_watch(struct clerk *clerk, const json_t *request, struct error *err)
+int fileops_handle_watch(struct fileops *fileops, const json_t *request, struct error *err)
 {
-	struct watch watch = { clerk, flag_at(request, "recursive"),
-		               flag_at(request, "with_entries") };
-	int rc = begin(&watch, err) ?: clerk_answer(clerk, json_object(), err);
+	struct watch watch = { fileops, json_get_flag(request, "recursive"),
+		               json_get_flag(request, "with_entries") };
+	int rc = begin(&watch, err) ?: fileops_reply(fileops, json_object(), err);
 	while (rc == 0)
 		rc = take_events(&watch, err);
 	map_drain(&watch.folders, map_free_link);

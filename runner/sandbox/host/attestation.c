@@ -4,10 +4,10 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/common/self_check.h"
 #include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/common/self_check.h"
 
-int attestation_blame(struct attestation *attestation, int rc, const char *reason_code)
+int attestation_set_reason(struct attestation *attestation, int rc, const char *reason_code)
 {
 	if (rc < 0 && !*attestation->reason_code)
 		(void)snprintf(attestation->reason_code, sizeof(attestation->reason_code), "%s",
@@ -15,44 +15,46 @@ int attestation_blame(struct attestation *attestation, int rc, const char *reaso
 	return rc;
 }
 
-int attestation_admit(struct attestation *attestation, struct error *err)
+int attestation_check_policy(struct attestation *attestation, struct error *err)
 {
 	const struct sandbox_spec *spec = attestation->spec;
 	if (!spec->require_hard_landlock || !spec->policy->best_effort)
 		return 0;
-	int rc = error_say(
+	int rc = error_msg(
 		err, EPERM,
 		"the policy's landlock.compatibility is best_effort, which this store refuses: "
 		"change it to hard_requirement, or have the operator set "
 		"require_hard_landlock to false in config.yaml");
-	return attestation_blame(attestation, rc, "hard_landlock_required");
+	return attestation_set_reason(attestation, rc, "hard_landlock_required");
 }
 
 static uint64_t number(const struct attestation *attestation, const char *key)
 {
-	return (uint64_t)integer_at(attestation->evidence, key);
+	return (uint64_t)json_get_integer(attestation->self_check, key);
 }
 
 static bool flag(const struct attestation *attestation, const char *key)
 {
-	return flag_at(attestation->evidence, key);
+	return json_get_flag(attestation->self_check, key);
 }
 
 static bool is_own_namespace(const struct attestation *attestation, const char *kind)
 {
-	json_int_t inside = integer_at(json_object_get(attestation->evidence, "namespaces"), kind);
-	return inside != 0 && (uint64_t)inside != evidence_namespace(kind);
+	json_int_t inside =
+		json_get_integer(json_object_get(attestation->self_check, "namespaces"), kind);
+	return inside != 0 && (uint64_t)inside != self_check_namespace(kind);
 }
 
 static bool holds_policy(const struct attestation *it)
 {
-	return strcmp(text_or_empty(it->evidence, "policy_hash"), it->spec->policy->hash) == 0;
+	return strcmp(json_get_text_or_empty(it->self_check, "policy_hash"),
+	              it->spec->policy->hash) == 0;
 }
 
 static bool holds_namespaces(const struct attestation *it)
 {
 	for (size_t i = 0; i < NAMESPACE_KINDS; i++)
-		if (!is_own_namespace(it, evidence_namespace_kinds[i]))
+		if (!is_own_namespace(it, self_check_namespace_kinds[i]))
 			return false;
 	return true;
 }
@@ -103,7 +105,7 @@ static bool holds_limits(const struct attestation *it)
 	const struct policy *policy = it->spec->policy;
 	uint64_t page = (uint64_t)getpagesize();
 	bool boundless = policy->memory_bytes > INT64_MAX - MIB;
-	return it->limits.occupied && is_within(number(it, "pids"), sandbox_pids(policy)) &&
+	return it->limits.populated && is_within(number(it, "pids"), sandbox_pid_limit(policy)) &&
 	       is_within(number(it, "scratch"), roundup(policy->scratch_bytes, page)) &&
 	       (boundless || is_within(it->limits.memory_bytes, policy->memory_bytes)) &&
 	       is_within(it->limits.millicpus, policy->millicpus);
@@ -127,18 +129,18 @@ static const struct {
 	{ holds_limits, "limit_mismatch", "one of its limits is not in force" },
 };
 
-int attestation_judge(struct attestation *attestation, struct error *err)
+int attestation_verify(struct attestation *attestation, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
 		if (checks[i].holds(attestation))
 			continue;
-		int rc = error_say(
+		int rc = error_msg(
 			err, EPERM,
 			"the sandbox failed attestation (%s): %s, though the kernel reported no "
 			"error. No setting allows that: run jobfs outside the filter or emulator "
 			"that answers in the kernel's place",
 			checks[i].reason_code, checks[i].fault);
-		return attestation_blame(attestation, rc, checks[i].reason_code);
+		return attestation_set_reason(attestation, rc, checks[i].reason_code);
 	}
 	return 0;
 }
@@ -147,8 +149,8 @@ static json_t *describe_namespaces(const struct attestation *it)
 {
 	AUTO_JSON json_t *kinds = json_array();
 	for (size_t i = 0; i < NAMESPACE_KINDS; i++)
-		if (is_own_namespace(it, evidence_namespace_kinds[i]) &&
-		    json_array_append_new(kinds, json_string(evidence_namespace_kinds[i])) < 0)
+		if (is_own_namespace(it, self_check_namespace_kinds[i]) &&
+		    json_array_append_new(kinds, json_string(self_check_namespace_kinds[i])) < 0)
 			return NULL;
 	return TAKE(kinds);
 }
@@ -198,7 +200,7 @@ json_t *attestation_describe(const struct attestation *attestation)
 		          "policy_hash", attestation->spec->policy->hash,
 		          "assurance", failed || attestation->reduced ? "reduced" : "strict",
 		          "reason_code", failed ? attestation->reason_code : NULL);
-	if (attestation->evidence && json_object_update_new(data, describe_applied(attestation)) < 0)
+	if (attestation->self_check && json_object_update_new(data, describe_applied(attestation)) < 0)
 		return NULL;
 	return TAKE(data);
 }
@@ -206,5 +208,5 @@ json_t *attestation_describe(const struct attestation *attestation)
 
 void attestation_free(struct attestation *attestation)
 {
-	json_decref(TAKE(attestation->evidence));
+	json_decref(TAKE(attestation->self_check));
 }

@@ -12,7 +12,7 @@
 
 static int sandbox_lost(struct error *err)
 {
-	return error_say(err, ECONNRESET,
+	return error_msg(err, ECONNRESET,
 	                 "the sandbox was lost: its init process or " LAUNCHER_PROGRAM
 	                 " was killed");
 }
@@ -20,7 +20,7 @@ static int sandbox_lost(struct error *err)
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
                  struct error *err)
 {
-	HOLD(&sandbox->sending);
+	HOLD(&sandbox->send_lock);
 	int rc = wire_send(&sandbox->wire, request, fds, err);
 	if (rc == 0 || rc == -EMSGSIZE)
 		return rc;
@@ -30,11 +30,11 @@ int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds
 
 static void keep_exit(struct sandbox *sandbox, const json_t *message)
 {
-	sandbox->others_alive = flag_at(message, "others_alive");
+	sandbox->others_alive = json_get_flag(message, "others_alive");
 	if (sandbox->exit_count < sandbox->running)
 		sandbox->exits[sandbox->exit_count++] = (struct sandbox_exit){
-			.number = (uint32_t)integer_at(message, "number"),
-			.code = (int)integer_at(message, "code"),
+			.number = (uint32_t)json_get_integer(message, "number"),
+			.code = (int)json_get_integer(message, "code"),
 			.others_alive = sandbox->others_alive,
 		};
 }
@@ -43,15 +43,15 @@ static void keep_start(struct sandbox *sandbox, const json_t *message)
 {
 	if (sandbox->start_count < ARRAY_SIZE(sandbox->starts))
 		sandbox->starts[sandbox->start_count++] = (struct sandbox_start){
-			(uint32_t)integer_at(message, "number"),
-			(pid_t)integer_at(message, "pid"),
+			(uint32_t)json_get_integer(message, "number"),
+			(pid_t)json_get_integer(message, "pid"),
 		};
 }
 
 static void keep_usage(struct sandbox *sandbox, const json_t *usage)
 {
-	sandbox->reaped_cpu_time = integer_at(usage, "cpu_time");
-	sandbox->reaped_peak_memory = (uint64_t)integer_at(usage, "peak_memory");
+	sandbox->reaped_cpu_time = json_get_integer(usage, "cpu_time");
+	sandbox->reaped_peak_memory = (uint64_t)json_get_integer(usage, "peak_memory");
 }
 
 static int keep_overlay(struct sandbox *sandbox, struct wire_fds *fds, struct error *err)
@@ -104,7 +104,7 @@ static int await_input(const struct sandbox *sandbox, int64_t deadline, int canc
 		return 0;
 	if (TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(deadline))) < 0)
 		return error_set(err, errno, "wait for the sandbox");
-	return waits[0].revents ? error_say(err, ECANCELED, "the job was cancelled") : 0;
+	return waits[0].revents ? error_msg(err, ECANCELED, "the job was cancelled") : 0;
 }
 
 int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline, int cancel_fd,

@@ -10,11 +10,11 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
-#include "runner/sandbox/common/fetch.h"
-#include "runner/sandbox/host/internal.h"
 #include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/fetch.h"
 #include "runner/sandbox/common/overlay.h"
 #include "runner/sandbox/common/procfs.h"
+#include "runner/sandbox/host/internal.h"
 
 #define REFRESH_INTERVAL SECOND
 
@@ -31,7 +31,7 @@ uint64_t sandbox_pid_namespace(const struct sandbox *sandbox)
 /* Comes before all that init is asked to do with a path. */
 static void refresh_overlays(struct sandbox *sandbox)
 {
-	HOLD(&sandbox->refreshing);
+	HOLD(&sandbox->refresh_lock);
 	sandbox->refreshed_at = clock_steady();
 	BUFFER_EACH (int, context, &sandbox->overlays)
 		overlay_refresh(*context);
@@ -53,14 +53,14 @@ static int check_command(const struct sandbox *sandbox, const struct sandbox_com
 	while (command->env && command->env[variables])
 		variables++;
 	if (variables > SANDBOX_VARIABLES_MAX)
-		return error_say(err, E2BIG, "a command may have %d environment variables, not %zu",
+		return error_msg(err, E2BIG, "a command may have %d environment variables, not %zu",
 		                 SANDBOX_VARIABLES_MAX, variables);
 	if (sandbox->running == SANDBOX_COMMANDS_MAX)
-		return error_say(err, EBUSY,
+		return error_msg(err, EBUSY,
 		                 "a job may run %d commands at once: wait for one to end",
 		                 SANDBOX_COMMANDS_MAX);
 	if (!command->argv[0] || command->number == 0)
-		return error_say(err, EINVAL, "the command is empty or has no number");
+		return error_msg(err, EINVAL, "the command is empty or has no number");
 	return 0;
 }
 
@@ -100,7 +100,7 @@ static int write_command(const struct sandbox *sandbox, const struct sandbox_com
 }
 
 /* A Unix socket is writable while three quarters of its buffer are free. */
-bool sandbox_await_room(const struct sandbox *sandbox, int64_t deadline)
+bool sandbox_wait_writable(const struct sandbox *sandbox, int64_t deadline)
 {
 	struct pollfd room = { sandbox->wire.fd, POLLOUT };
 	return TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) != 0;
@@ -194,7 +194,7 @@ void sandbox_kill(struct sandbox *sandbox, uint32_t number)
 {
 	json_t *request = json_pack("{s:s, s:I}", "op", "kill", "number", (json_int_t)number);
 	if (channel_send(sandbox, request, NULL, NULL) == 0)
-		mark_kill(sandbox->proc, number);
+		command_tag_kill(sandbox->proc, number);
 }
 
 int sandbox_pause(struct sandbox *sandbox, int64_t deadline, struct error *err)
@@ -204,18 +204,18 @@ int sandbox_pause(struct sandbox *sandbox, int64_t deadline, struct error *err)
 
 void sandbox_resume(struct sandbox *sandbox)
 {
-	pause_end(sandbox->proc, &sandbox->stopped);
+	pause_resume_all(sandbox->proc, &sandbox->stopped);
 }
 
 uint32_t sandbox_command_of(struct sandbox *sandbox, pid_t pid)
 {
-	uint32_t mark = mark_of(pid);
-	return mark == MARK_INIT ? 0 : mark;
+	uint32_t mark = command_tag_get(pid);
+	return mark == COMMAND_TAG_INIT ? 0 : mark;
 }
 
 bool sandbox_is_init(pid_t pid)
 {
-	return mark_of(pid) == MARK_INIT;
+	return command_tag_get(pid) == COMMAND_TAG_INIT;
 }
 
 uint64_t sandbox_oom_kills(struct sandbox *sandbox)
@@ -253,8 +253,8 @@ int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadlin
 static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket, struct error *err)
 {
 	AUTO_JSON json_t *request = consumed;
-	if (!sandbox_await_room(sandbox, 0))
-		return error_say(err, EAGAIN, "the sandbox is too busy: try again soon");
+	if (!sandbox_wait_writable(sandbox, 0))
+		return error_msg(err, EAGAIN, "the sandbox is too busy: try again soon");
 	int ends[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(err, errno, "make a socket");
@@ -265,13 +265,13 @@ static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket,
 	return rc;
 }
 
-int sandbox_hire_clerk(struct sandbox *sandbox, int *out_socket, struct error *err)
+int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err)
 {
 	refresh_overlays(sandbox);
 	return ask_aside(sandbox, json_pack("{s:s}", "op", "clerk"), out_socket, err);
 }
 
-int sandbox_order_socket(struct sandbox *sandbox, int family, int *out_socket, struct error *err)
+int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket, struct error *err)
 {
 	return ask_aside(sandbox, json_pack("{s:s, s:i}", "op", "socket", "family", family),
 	                 out_socket, err);
@@ -298,7 +298,7 @@ bool sandbox_find_listener(struct sandbox *sandbox, uint16_t port, uint32_t *out
 
 bool sandbox_ping_mount(struct sandbox *sandbox, int64_t deadline)
 {
-	if (!sandbox_await_room(sandbox, deadline))
+	if (!sandbox_wait_writable(sandbox, deadline))
 		return false;
 	json_int_t serial = ++sandbox->ping_serial;
 	json_t *request = json_pack("{s:s, s:I}", "op", "ping", "serial", serial);
@@ -308,7 +308,7 @@ bool sandbox_ping_mount(struct sandbox *sandbox, int64_t deadline)
 		AUTO_JSON json_t *pong = NULL;
 		if (channel_await(sandbox, "pong", deadline, -1, &pong, NULL) < 0)
 			return false;
-		if (integer_at(pong, "serial") == serial)
-			return flag_at(pong, "reached");
+		if (json_get_integer(pong, "serial") == serial)
+			return json_get_flag(pong, "reached");
 	}
 }

@@ -9,24 +9,24 @@
 
 #include <pthread.h>
 
-#include "runner/sandbox/common/cgroup.h"
-#include "runner/sandbox/common/protocol.h"
-#include "runner/sandbox/host/sandbox.h"
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include "runner/sandbox/common/cgroup.h"
+#include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/host/launcher_client.h"
+#include "runner/sandbox/host/sandbox.h"
 
 struct sandbox {
 	struct wire wire;
-	pthread_mutex_t sending;
+	pthread_mutex_t send_lock;
 	char job_id[ID_MAX + 1];
 	struct job_user user;
 	struct cgroup cgroup;
-	int process;                /* a pidfd: the builder's, and then init's */
-	int proc;                   /* its /proc */
-	int terminals;              /* its /dev/pts */
-	struct buffer overlays;     /* of int: their contexts (overlay.h) */
-	pthread_mutex_t refreshing; /* serializes overlay_refresh() */
+	int process;                  /* a pidfd: the builder's, and then init's */
+	int proc;                     /* its /proc */
+	int terminals;                /* its /dev/pts */
+	struct buffer overlays;       /* of int: their contexts (overlay.h) */
+	pthread_mutex_t refresh_lock; /* serializes overlay_refresh() */
 	_Atomic int64_t refreshed_at;
 	char **warnings;
 	uint64_t pid_namespace;
@@ -65,20 +65,20 @@ MUST_CHECK int channel_await(struct sandbox *sandbox, const char *event, int64_t
 
 struct attestation {
 	const struct sandbox_spec *spec;
-	json_t *evidence; /* from init (evidence.h); NULL if it never got that far */
+	json_t *self_check; /* from init (evidence.h); NULL if it never got that far */
 	struct cgroup_limits limits;
 	bool reduced;         /* best_effort has left something out */
 	char reason_code[48]; /* "" until something fails */
 };
 
 /* Keeps the first reason that it is given. Returns `rc`, and does nothing unless it is negative. */
-int attestation_blame(struct attestation *attestation, int rc, const char *reason_code);
+int attestation_set_reason(struct attestation *attestation, int rc, const char *reason_code);
 
 /* Before anything is built: whether the operator lets this policy run. */
-MUST_CHECK int attestation_admit(struct attestation *attestation, struct error *err);
+MUST_CHECK int attestation_check_policy(struct attestation *attestation, struct error *err);
 
 /* Compares the evidence and the limits with the policy. */
-MUST_CHECK int attestation_judge(struct attestation *attestation, struct error *err);
+MUST_CHECK int attestation_verify(struct attestation *attestation, struct error *err);
 
 /* The data of the event sandbox.attestation. NULL for no memory. */
 json_t *attestation_describe(const struct attestation *attestation);
@@ -97,7 +97,7 @@ void attestation_free(struct attestation *attestation);
 
 /* `proc` is the sandbox's /proc. After a failure, as at the steady deadline, all run again. */
 MUST_CHECK int pause_all(int proc, struct buffer *stopped, int64_t deadline, struct error *err);
-void pause_end(int proc, struct buffer *stopped);
+void pause_resume_all(int proc, struct buffer *stopped);
 
 /* A new terminal among a sandbox's own, so that no job holds one of the host's. */
 
@@ -109,4 +109,4 @@ MUST_CHECK int terminal_open(int devpts, struct job_user owner, uint16_t rows, u
 MUST_CHECK int launcher_request_sandbox(struct launcher *launcher, const struct wire_fds *fds,
                                         struct error *err);
 
-const struct estate *launcher_estate(const struct launcher *launcher);
+const struct cgroup_root *launcher_cgroup_root(const struct launcher *launcher);

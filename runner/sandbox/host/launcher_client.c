@@ -23,7 +23,7 @@
 struct launcher {
 	char *program;
 	struct job_user user;
-	struct estate estate;
+	struct cgroup_root cgroup_root;
 
 	pthread_mutex_t mutex; /* guards the rest */
 	struct wire wire;      /* its fd is -1 while there is no process, and so no parent thread */
@@ -137,7 +137,7 @@ static int send_guard(struct launcher *launcher, const char *path, struct error 
 		log_line("%s", cause.text);
 		return 0;
 	}
-	return rc < 0 ? error_say(err, cause.code, "%s", cause.text) : 0;
+	return rc < 0 ? error_msg(err, cause.code, "%s", cause.text) : 0;
 }
 
 static int spawn_process(struct launcher *launcher, struct error *err)
@@ -192,7 +192,7 @@ int launcher_start(struct launcher **out_launcher, struct error *err)
 		return error_oom(err);
 	*launcher = (struct launcher){ .mutex = PTHREAD_MUTEX_INITIALIZER, .wire.fd = -1 };
 
-	estate_open(&launcher->estate);
+	cgroup_root_open(&launcher->cgroup_root);
 	int rc = identity_job_user(&launcher->user, err);
 	if (rc == 0)
 		rc = path_of_program(LAUNCHER_PROGRAM, &launcher->program, err);
@@ -215,7 +215,7 @@ void launcher_stop(struct launcher *launcher)
 		IGNORE_RESULT(
 			wire_send(&launcher->wire, json_pack("{s:s}", "op", "stop"), NULL, NULL));
 	end_process(launcher);
-	estate_close(&launcher->estate);
+	cgroup_root_close(&launcher->cgroup_root);
 	free(launcher->mount);
 	free(launcher->program);
 	free(launcher);
@@ -226,12 +226,12 @@ struct job_user launcher_job_user(const struct launcher *launcher)
 	return launcher->user;
 }
 
-const struct estate *launcher_estate(const struct launcher *launcher)
+const struct cgroup_root *launcher_cgroup_root(const struct launcher *launcher)
 {
-	return &launcher->estate;
+	return &launcher->cgroup_root;
 }
 
-int launcher_guard_mount(struct launcher *launcher, const char *path, struct error *err)
+int launcher_set_abort_mount(struct launcher *launcher, const char *path, struct error *err)
 {
 	HOLD(&launcher->mutex);
 	free(TAKE(launcher->mount));

@@ -1,5 +1,5 @@
-/* launcher_client.h - the daemon's end of jobfs-launcher, the small process that sandboxes are cloned
- * from.
+/* launcher_client.h - the daemon's end of jobfs-launcher, the small process that sandboxes are
+ * cloned from.
  *
  * The launcher has one thread and holds no descriptor of the store or of /dev/fuse. It outlives
  * the daemon just long enough to kill every sandbox and abort the FUSE connection.
@@ -21,4 +21,5 @@ void launcher_stop(struct launcher *launcher);
 struct job_user launcher_job_user(const struct launcher *launcher);
 
 /* Names the mount whose connection is to be aborted if the daemon dies; NULL for none. */
-MUST_CHECK int launcher_guard_mount(struct launcher *launcher, const char *path, struct error *err);
+MUST_CHECK int launcher_set_abort_mount(struct launcher *launcher, const char *path,
+                                        struct error *err);

@@ -8,9 +8,9 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "runner/sandbox/host/internal.h"
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/host/internal.h"
 
 /* Each step takes milliseconds, unless a file system that a caller named has hung. */
 #define ANSWER_TIMEOUT (60 * SECOND)
@@ -21,8 +21,8 @@
 #define END_TIMEOUT (10 * SECOND)
 
 /* A killed init that takes longer than this to end may be waiting behind the job for a CPU. */
-#define INIT_PATIENCE (20 * MILLISECOND)
-#define LAST_USAGE_PATIENCE (100 * MILLISECOND)
+#define INIT_TIMEOUT (20 * MILLISECOND)
+#define LAST_USAGE_TIMEOUT (100 * MILLISECOND)
 
 static int connect_builder(struct sandbox *sandbox, struct launcher *launcher, struct error *err)
 {
@@ -36,7 +36,7 @@ static int connect_builder(struct sandbox *sandbox, struct launcher *launcher, s
 	if (setsockopt(pair[0], SOL_SOCKET, SO_SNDTIMEO, &limit, sizeof(limit)) < 0)
 		return error_set(err, errno, "limit waits on the sandbox's socket");
 	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
-	int rc = cgroup_open_doors(&sandbox->cgroup, &fds, err);
+	int rc = cgroup_open_fds(&sandbox->cgroup, &fds, err);
 	fds.fd[fds.count++] = take_fd(&theirs);
 	return rc ?: launcher_request_sandbox(launcher, &fds, err);
 }
@@ -46,20 +46,20 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 {
 	if (sandbox->proc < 0)
 		return error_set(err, EMFILE, "take the sandbox's descriptors");
-	attestation->evidence = json_incref(json_object_get(ready, "evidence"));
-	attestation->reduced = flag_at(ready, "reduced");
+	attestation->self_check = json_incref(json_object_get(ready, "evidence"));
+	attestation->reduced = json_get_flag(ready, "reduced");
 	attestation->limits = cgroup_read_limits(&sandbox->cgroup);
-	sandbox->pid_namespace =
-		(uint64_t)integer_at(json_object_get(attestation->evidence, "namespaces"), "pid");
+	sandbox->pid_namespace = (uint64_t)json_get_integer(
+		json_object_get(attestation->self_check, "namespaces"), "pid");
 	sandbox->warnings = wire_to_vector(json_object_get(ready, "warnings"));
-	return sandbox->warnings ? attestation_judge(attestation, err) : error_oom(err);
+	return sandbox->warnings ? attestation_verify(attestation, err) : error_oom(err);
 }
 
 static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *attestation,
                  struct error *err)
 {
 	/* A peer that has gone already may have said why, so that isn't the failure to report. */
-	int rc = wire_send(&sandbox->wire, spec_encode(attestation->spec), NULL, err);
+	int rc = wire_send(&sandbox->wire, sandbox_spec_encode(attestation->spec), NULL, err);
 	if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET)
 		return rc;
 
@@ -67,24 +67,24 @@ static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *att
 	rc = channel_await(sandbox, "ready", clock_steady() + ANSWER_TIMEOUT, cancel_fd, &answer,
 	                   err);
 	if (rc == -ETIMEDOUT)
-		return attestation_blame(
+		return attestation_set_reason(
 			attestation,
-			error_say(err, ETIMEDOUT,
+			error_msg(err, ETIMEDOUT,
 		                  "the sandbox wasn't ready after %s: check that the file systems "
 		                  "of the job's inputs and policy paths answer",
 		                  duration_format(ANSWER_TIMEOUT).text),
 			"timeout");
 	if (rc == -ECONNRESET && cgroup_oom_kills(&sandbox->cgroup) > 0)
-		return attestation_blame(
+		return attestation_set_reason(
 			attestation,
-			error_say(
+			error_msg(
 				err, ENOMEM,
 				"memory ran out while the sandbox was built, and what is copied to "
 				"scratch counts: raise --memory or the policy's limits.memory"),
 			"out_of_memory");
 	if (rc == 0)
-		rc = attestation_blame(attestation, message_to_error(answer, err),
-		                       text_or_empty(answer, "reason_code"));
+		rc = attestation_set_reason(attestation, message_to_error(answer, err),
+		                            json_get_text_or_empty(answer, "reason_code"));
 	return rc ?: accept_ready(sandbox, answer, attestation, err);
 }
 
@@ -100,8 +100,8 @@ static bool kill_process(struct sandbox *sandbox, int64_t deadline)
 	if (sandbox->process < 0)
 		return true;
 	pidfd_send_signal(sandbox->process, SIGKILL, NULL, 0);
-	while (!await_end(sandbox, MIN(deadline, clock_steady() + INIT_PATIENCE))) {
-		int found = mark_kill(sandbox->proc, MARK_ANY);
+	while (!await_end(sandbox, MIN(deadline, clock_steady() + INIT_TIMEOUT))) {
+		int found = command_tag_kill(sandbox->proc, COMMAND_TAG_ANY);
 		cgroup_unthrottle(&sandbox->cgroup);
 		if (found <= 0 || clock_steady() >= deadline)
 			break;
@@ -129,17 +129,17 @@ static int create(struct sandbox *sandbox, struct launcher *launcher, int cancel
 {
 	const struct sandbox_spec *spec = attestation->spec;
 	if (spec->grant_count > SANDBOX_GRANTS_MAX)
-		return error_say(err, E2BIG,
+		return error_msg(err, E2BIG,
 		                 "a job may have %d inputs and read-only paths, not %zu: grant a "
 		                 "directory that holds them",
 		                 SANDBOX_GRANTS_MAX, spec->grant_count);
-	int rc = attestation_admit(attestation, err);
+	int rc = attestation_check_policy(attestation, err);
 	if (rc < 0)
 		return rc;
-	rc = cgroup_create(&sandbox->cgroup, launcher_estate(launcher), spec->job_id, spec->policy,
-	                   err);
+	rc = cgroup_create(&sandbox->cgroup, launcher_cgroup_root(launcher), spec->job_id,
+	                   spec->policy, err);
 	if (rc < 0)
-		return attestation_blame(attestation, rc, "limit_unavailable");
+		return attestation_set_reason(attestation, rc, "limit_unavailable");
 	rc = connect_builder(sandbox, launcher, err);
 	if (rc < 0)
 		return rc;
@@ -155,8 +155,8 @@ static struct sandbox *sandbox_new(const char *job_id, struct job_user user)
 	if (!sandbox)
 		return NULL;
 	sandbox->wire = (struct wire){ .fd = -1, .accepts_fds = true };
-	pthread_mutex_init(&sandbox->sending, NULL);
-	pthread_mutex_init(&sandbox->refreshing, NULL);
+	pthread_mutex_init(&sandbox->send_lock, NULL);
+	pthread_mutex_init(&sandbox->refresh_lock, NULL);
 	(void)snprintf(sandbox->job_id, sizeof(sandbox->job_id), "%s", job_id);
 	sandbox->user = user;
 	sandbox->process = sandbox->proc = sandbox->terminals = -1;
@@ -169,7 +169,7 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 	CLEANUP(attestation_free) struct attestation attestation = { spec };
 	struct sandbox *sandbox = sandbox_new(spec->job_id, launcher_job_user(launcher));
 	int rc = sandbox ? create(sandbox, launcher, cancel_fd, &attestation, err) : error_oom(err);
-	attestation_blame(&attestation, rc, "setup_failed");
+	attestation_set_reason(&attestation, rc, "setup_failed");
 	*out_attestation = rc == -ECANCELED ? NULL : attestation_describe(&attestation);
 	if (rc < 0)
 		sandbox_destroy(sandbox);
@@ -181,27 +181,28 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 /* What dies with init is counted nowhere but in a cgroup. Without one, init reaps it first. */
 static void collect_last_usage(struct sandbox *sandbox)
 {
-	const struct estate *estate = sandbox->cgroup.estate;
+	const struct cgroup_root *cgroup_root = sandbox->cgroup.cgroup_root;
 	if ((sandbox->running == 0 && !sandbox->others_alive) ||
-	    (estate_find(estate, CONTROLLER_CPU_TIME) && estate_find(estate, CONTROLLER_MEMORY)))
+	    (cgroup_root_find(cgroup_root, CONTROLLER_CPU_TIME) &&
+	     cgroup_root_find(cgroup_root, CONTROLLER_MEMORY)))
 		return;
 	AUTO_JSON json_t *answer = NULL;
 	if (channel_send(sandbox, json_pack("{s:s}", "op", "end"), NULL, NULL) == 0)
-		IGNORE_RESULT(channel_await(sandbox, "ended", clock_steady() + LAST_USAGE_PATIENCE,
+		IGNORE_RESULT(channel_await(sandbox, "ended", clock_steady() + LAST_USAGE_TIMEOUT,
 		                            -1, &answer, NULL));
 }
 
-struct sandbox_remains sandbox_destroy(struct sandbox *sandbox)
+struct sandbox_exit_report sandbox_destroy(struct sandbox *sandbox)
 {
-	struct sandbox_remains remains = { 0 };
+	struct sandbox_exit_report exit_report = { 0 };
 	if (!sandbox)
-		return remains;
-	const char **fault = remains.faults;
+		return exit_report;
+	const char **fault = exit_report.faults;
 	collect_last_usage(sandbox);
 	if (!kill_process(sandbox, clock_steady() + END_TIMEOUT))
 		*fault++ = "processes_remain";
-	remains.usage = sandbox_usage(sandbox);
-	remains.oom_kills = sandbox_oom_kills(sandbox);
+	exit_report.usage = sandbox_usage(sandbox);
+	exit_report.oom_kills = sandbox_oom_kills(sandbox);
 	close_fd(&sandbox->proc);
 	close_fd(&sandbox->terminals);
 	BUFFER_EACH (int, context, &sandbox->overlays)
@@ -215,5 +216,5 @@ struct sandbox_remains sandbox_destroy(struct sandbox *sandbox)
 	wire_vector_free(sandbox->warnings);
 	buffer_free(&sandbox->stopped);
 	free(sandbox);
-	return remains;
+	return exit_report;
 }

@@ -89,7 +89,8 @@ static int stop_some(int proc, struct buffer *stopped, struct error *err)
 	BUFFER_SORT(&round.sorted, pid_t, compare_pids);
 	int rc = round.sorted.failed
 	                 ? -ENOMEM
-	                 : mark_walk(proc, &(struct mark_walk){ MARK_ANY, stop_process, &round });
+	                 : command_tag_walk(proc, &(struct command_tag_walk){
+							  COMMAND_TAG_ANY, stop_process, &round });
 	buffer_free(&round.sorted);
 	if (rc < 0 || stopped->failed)
 		return error_set(err, rc < 0 ? -rc : ENOMEM, "stop the sandbox's processes");
@@ -102,13 +103,13 @@ int pause_all(int proc, struct buffer *stopped, int64_t deadline, struct error *
 	while ((rc = stop_some(proc, stopped, err)) > 0 && clock_steady() < deadline)
 		poll(NULL, 0, 1);
 	if (rc > 0)
-		rc = error_say(err, ETIMEDOUT, "%d of its processes didn't stop in time", rc);
+		rc = error_msg(err, ETIMEDOUT, "%d of its processes didn't stop in time", rc);
 	if (rc < 0)
-		pause_end(proc, stopped);
+		pause_resume_all(proc, stopped);
 	return rc;
 }
 
-void pause_end(int proc, struct buffer *stopped)
+void pause_resume_all(int proc, struct buffer *stopped)
 {
 	for (size_t i = BUFFER_COUNT(stopped, pid_t); i-- > 0;) {
 		AUTO_CLOSE int process = open_process(proc, BUFFER_ITEMS(stopped, pid_t)[i]);

@@ -9,12 +9,12 @@
 #include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
-#include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/cgroup_root.h"
-#include "runner/sandbox/common/seccomp_filter.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/landlock.h"
+#include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/overlay.h"
+#include "runner/sandbox/common/seccomp_filter.h"
 
 enum {
 	PROBE_ID = 1000 /* any uid and gid but root's will do inside */
@@ -26,7 +26,7 @@ static int await_trial(pid_t pid, struct error *report)
 	int status = 0;
 	TEMP_FAILURE_RETRY(waitpid(pid, &status, 0));
 	if (WIFSIGNALED(status))
-		return error_say(report, EPERM,
+		return error_msg(report, EPERM,
 		                 "the trial was killed by signal %d: run jobfs outside the seccomp "
 		                 "filter or supervisor that sent it",
 		                 WTERMSIG(status));
@@ -110,7 +110,7 @@ static int try_overlay_of_usr(struct error *report)
 	AUTO_CLOSE int empty = open("/dev/empty", O_PATH | O_CLOEXEC);
 	AUTO_CLOSE int context = overlay_create(directory, empty);
 	if (context < 0 && errno == EINVAL)
-		return error_say(
+		return error_msg(
 			report, EINVAL,
 			"overlayfs refuses /usr, as it does a file system that ignores case or "
 			"is two overlays deep: give jobs a template whose rootfs is a tarball");
@@ -161,11 +161,11 @@ int probe_landlock(struct buffer *detail, struct error *err)
 
 static int try_seccomp(struct error *report)
 {
-	CLEANUP(filter_free) struct filter filter = { 0 };
-	int rc = filter_compile(&filter, report);
+	CLEANUP(seccomp_filter_free) struct seccomp_filter filter = { 0 };
+	int rc = seccomp_filter_compile(&filter, report);
 	if (rc == 0)
 		rc = forbid_new_privileges(report);
-	return rc < 0 ? rc : filter_load(&filter, report);
+	return rc < 0 ? rc : seccomp_filter_load(&filter, report);
 }
 
 int probe_seccomp(struct buffer *detail, struct error *err)
@@ -178,12 +178,12 @@ int probe_seccomp(struct buffer *detail, struct error *err)
 
 int probe_cgroups(struct buffer *detail, struct error *err)
 {
-	CLEANUP(estate_close) struct estate estate;
-	estate_open(&estate);
+	CLEANUP(cgroup_root_close) struct cgroup_root cgroup_root;
+	cgroup_root_open(&cgroup_root);
 	AUTO_BUFFER struct buffer found = { 0 };
 	unsigned missing = 0;
 	for (unsigned controller = 1; controller & CONTROLLERS_LIMITING; controller <<= 1) {
-		const struct estate_part *part = estate_find(&estate, controller);
+		const struct cgroup_root_part *part = cgroup_root_find(&cgroup_root, controller);
 		if (part) {
 			cgroupfs_names(&found, controller, found.size ? ", " : "", "");
 			buffer_printf(&found, " (v%d)", part->version);
@@ -193,6 +193,6 @@ int probe_cgroups(struct buffer *detail, struct error *err)
 	}
 	if (!missing)
 		return buffer_printf(detail, "%s", buffer_text(&found)) ? 0 : error_oom(err);
-	int rc = estate_explain(missing, err);
+	int rc = cgroup_root_missing_error(missing, err);
 	return error_wrap(err, rc, "a limit on memory or CPUs that needs one will refuse the job");
 }

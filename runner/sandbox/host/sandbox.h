@@ -52,7 +52,7 @@ uint64_t sandbox_pid_namespace(const struct sandbox *sandbox);
 
 /* False if init is still behind with its requests at the deadline. Start no command then: the room
  * that is left is for signals and kills, which must not wait. */
-bool sandbox_await_room(const struct sandbox *sandbox, int64_t deadline);
+bool sandbox_wait_writable(const struct sandbox *sandbox, int64_t deadline);
 
 /* Starts a command beside any that run, without waiting for the sandbox. One that can't be forked
  * or executed says why on its stderr and exits with 126 or 127. `out_terminal` gets the master of
@@ -123,11 +123,11 @@ MUST_CHECK int sandbox_read_file(struct sandbox *sandbox, const char *path, int6
 
 /* Gives the socket of a new clerk (see clerk.h), without waiting for it. -EAGAIN while init is
  * behind with its requests. */
-MUST_CHECK int sandbox_hire_clerk(struct sandbox *sandbox, int *out_socket, struct error *err);
+MUST_CHECK int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err);
 
 /* Likewise one on which a message brings an unconnected TCP socket of the sandbox's network. */
-MUST_CHECK int sandbox_order_socket(struct sandbox *sandbox, int family, int *out_socket,
-                                    struct error *err);
+MUST_CHECK int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket,
+                                      struct error *err);
 
 /* Whether something in it listens on that port, and at which IPv4 address, in network order. */
 bool sandbox_find_listener(struct sandbox *sandbox, uint16_t port, uint32_t *out_address);
@@ -140,7 +140,7 @@ enum {
 	SANDBOX_FAULTS_MAX = 4
 };
 
-struct sandbox_remains {
+struct sandbox_exit_report {
 	struct sandbox_usage usage;
 	uint64_t oom_kills;
 	/* What couldn't be cleaned up, as constant reason codes; NULL-terminated. */
@@ -149,4 +149,4 @@ struct sandbox_remains {
 
 /* Kills every process, and returns when the last is gone and its cgroups are too, or with a fault
  * after ten seconds. */
-struct sandbox_remains sandbox_destroy(struct sandbox *sandbox);
+struct sandbox_exit_report sandbox_destroy(struct sandbox *sandbox);

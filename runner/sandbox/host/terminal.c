@@ -23,7 +23,7 @@ int terminal_open(int devpts, struct job_user owner, uint16_t rows, uint16_t col
 {
 	AUTO_CLOSE int master = openat(devpts, "ptmx", OPEN_FLAGS);
 	if (master < 0 && errno == ENOSPC)
-		return error_say(
+		return error_msg(
 			err, ENOSPC,
 			"the job has all the terminals that it may: end one that uses --tty");
 	if (master < 0 || unlockpt(master) < 0)

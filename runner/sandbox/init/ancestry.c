@@ -33,7 +33,7 @@ static pid_t read_status(int proc, pid_t pid, const char *label)
 	return line ? (pid_t)strtol(line + strlen(label), NULL, 10) : 0;
 }
 
-pid_t lineage_process(int proc, pid_t thread)
+pid_t ancestry_process(int proc, pid_t thread)
 {
 	return read_status(proc, thread, "\nTgid:");
 }
@@ -79,7 +79,7 @@ static bool leads_to_one(const struct lineage *lineage, const char *path)
 	return false;
 }
 
-json_t *lineage_programs(int proc, pid_t thread, char *const *binaries)
+json_t *ancestry_programs(int proc, pid_t thread, char *const *binaries)
 {
 	struct lineage lineage = { json_array(), ROOM };
 	pid_t pid = thread;

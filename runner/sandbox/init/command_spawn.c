@@ -12,10 +12,10 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/common/handoff.h"
-#include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/spec.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1," SANDBOX_HOSTNAME
@@ -88,15 +88,15 @@ static int set_network_variables(void)
 static int set_resident_variables(bool as_root)
 {
 	static const char *const names[] = { "USER", "LOGNAME", NULL };
-	const char *path = as_root ? DEFAULT_PATH : RESIDENT_HOME "/.local/bin:" DEFAULT_PATH;
-	int rc = set_each(names, as_root ? "root" : RESIDENT_NAME);
+	const char *path = as_root ? DEFAULT_PATH : HOME_USER_DIR "/.local/bin:" DEFAULT_PATH;
+	int rc = set_each(names, as_root ? "root" : HOME_USER_NAME);
 	if (rc == 0)
-		rc = setenv("HOME", as_root ? ROOT_HOME : RESIDENT_HOME, true);
+		rc = setenv("HOME", as_root ? ROOT_HOME : HOME_USER_DIR, true);
 	return rc ?: setenv("PATH", path, true);
 }
 
 /* In this process's own environment, because that is where execvp() looks for PATH. */
-static int set_environment(const struct sandbox_spec *spec, const struct command *command)
+static int set_environment(const struct sandbox_spec *spec, const struct init_command *command)
 {
 	const char *const clean[][2] = {
 		{ "PATH", DEFAULT_PATH },
@@ -108,7 +108,7 @@ static int set_environment(const struct sandbox_spec *spec, const struct command
 	int rc = clearenv();
 	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(clean); i++)
 		rc = setenv(clean[i][0], clean[i][1], true);
-	if (rc == 0 && spec->is_residence)
+	if (rc == 0 && spec->has_home_layout)
 		rc = set_resident_variables(command->as_root);
 	if (rc == 0 && command->terminal)
 		rc = setenv("TERM", "xterm", true);
@@ -142,13 +142,13 @@ static void volunteer_for_oom(void)
 	IGNORE_RESULT(io_write_all(fd, highest, strlen(highest)));
 }
 
-int command_enter(const char *workdir, struct error *err)
+int command_enter_workdir(const char *workdir, struct error *err)
 {
 	struct stat found;
 	if (stat(workdir, &found) < 0 && errno == ENOENT) {
 		int rc = path_make_directories(workdir, 0755, err);
 		if (rc == -EROFS || rc == -EACCES || rc == -ENOENT)
-			return error_say(err, ENOENT,
+			return error_msg(err, ENOENT,
 			                 "the working directory '%s' doesn't exist in the sandbox, "
 			                 "and can't be made: choose one under /artifacts or /tmp",
 			                 workdir);
@@ -160,32 +160,33 @@ int command_enter(const char *workdir, struct error *err)
 	return 0;
 }
 
-static _Noreturn void run(const struct confines *confines, const struct command *command)
+static _Noreturn void run(const struct exec_context *exec_context,
+                          const struct init_command *command)
 {
-	const struct sandbox_spec *spec = confines->spec;
+	const struct sandbox_spec *spec = exec_context->spec;
 	struct error err;
 	struct buffer safe = { 0 };
 	if (take_descriptors(command->stdio) < 0)
 		_exit(EXIT_CANNOT_RUN);
-	if (command->as_root && pretence_begin(confines->pretence, &err) < 0)
+	if (command->as_root && fake_root_enter(exec_context->fake_root, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], err.text);
-	if (close_range(STDERR_FILENO + 1, ~0U, 0) < 0 || mark_set(command->number) < 0 ||
-	    filter_protect_mark(confines->filter) < 0 || setsid() < 0 ||
+	if (close_range(STDERR_FILENO + 1, ~0U, 0) < 0 || command_tag_set(command->number) < 0 ||
+	    seccomp_filter_protect_tag(exec_context->filter) < 0 || setsid() < 0 ||
 	    (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || reset_signals() < 0 ||
 	    set_environment(spec, command) != 0)
 		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));
 	volunteer_for_oom(); /* from here on the job can trace this process */
 
-	if (command_enter(command->workdir ?: spec->workdir, &err) < 0)
+	if (command_enter_workdir(command->workdir ?: spec->workdir, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], text_for_terminal(&safe, err.text));
 	execute(command->argv);
 }
 
-pid_t command_spawn(const struct confines *confines, const struct command *command)
+pid_t command_spawn(const struct exec_context *exec_context, const struct init_command *command)
 {
 	pid_t pid = fork();
 	if (pid == 0)
-		run(confines, command);
+		run(exec_context, command);
 	if (pid > 0)
 		return pid;
 

@@ -10,7 +10,7 @@ enum {
 };
 
 /* A sandbox_command as init gets it. */
-struct command {
+struct init_command {
 	const char *job_id;
 	uint32_t number;
 	char **argv, **env;
@@ -21,18 +21,19 @@ struct command {
 };
 
 /* What all of a sandbox's commands have in common. */
-struct confines {
+struct exec_context {
 	const struct sandbox_spec *spec;
-	const struct filter *filter;
-	int pretence; /* from pretence_prepare() */
+	const struct seccomp_filter *filter;
+	int fake_root; /* from fake_root_prepare() */
 };
 
 /* Forks it as the leader of a new session, with its mark. Every failure is told on its stderr: -1
  * is returned for one before the fork, and after that it exits with 126 or 127. */
-MUST_CHECK pid_t command_spawn(const struct confines *confines, const struct command *command);
+MUST_CHECK pid_t command_spawn(const struct exec_context *exec_context,
+                               const struct init_command *command);
 
 /* Changes directory. A missing one is made, which works only where the job may write. */
-MUST_CHECK int command_enter(const char *workdir, struct error *err);
+MUST_CHECK int command_enter_workdir(const char *workdir, struct error *err);
 
 /* Letting a command see itself as root, which gains it nothing.
  *
@@ -44,7 +45,7 @@ MUST_CHECK int command_enter(const char *workdir, struct error *err);
  */
 
 /* In init: a descriptor of that namespace, or -1 if the host allows none. */
-int pretence_prepare(const struct policy *policy);
+int fake_root_prepare(const struct policy *policy);
 
 /* In a command, before its own filter is loaded. */
-MUST_CHECK int pretence_begin(int namespace, struct error *err);
+MUST_CHECK int fake_root_enter(int namespace, struct error *err);

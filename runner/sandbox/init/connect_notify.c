@@ -14,17 +14,17 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
-#include "runner/sandbox/common/seccomp_filter.h"
 #include "runner/sandbox/common/handoff.h"
+#include "runner/sandbox/common/seccomp_filter.h"
 
 /* A connection that hasn't reached the listener by then never will. */
-#define EXPECTED_PATIENCE (10 * SECOND)
+#define EXPECTED_TIMEOUT (10 * SECOND)
 
 enum {
 	DNS_PORT = 53,
 	EXPECTED_MAX = 1024, /* below the listener's backlog, so that our connections find room */
 	ACCEPTS_A_ROUND = 8,
-	CONNECT_PATIENCE_MICROSECONDS = 2000,
+	CONNECT_TIMEOUT_MICROSECONDS = 2000,
 	GO_ON = 1, /* an answer, beside 0 and a negative errno: the job makes the call itself */
 };
 
@@ -61,19 +61,19 @@ static union address unmapped(union address address)
 }
 
 /* A UDP socket that is connected to itself is, to everyone else, a closed port. */
-int broker_reserve(struct broker *broker, struct error *err)
+int connect_notify_bind(struct connect_notify *connect_notify, struct error *err)
 {
-	*broker = (struct broker){
+	*connect_notify = (struct connect_notify){
 		.listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
 		.resolver = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
 		.notifications = -1,
 		.proxy = -1,
 	};
 	union address egress = loopback(EGRESS_PORT), dns = loopback(DNS_PORT);
-	if (broker->listener < 0 || broker->resolver < 0 ||
-	    bind(broker->listener, &egress.any, sizeof(egress)) < 0 ||
-	    bind(broker->resolver, &dns.any, sizeof(dns)) < 0 ||
-	    connect(broker->resolver, &dns.any, sizeof(dns)) < 0)
+	if (connect_notify->listener < 0 || connect_notify->resolver < 0 ||
+	    bind(connect_notify->listener, &egress.any, sizeof(egress)) < 0 ||
+	    bind(connect_notify->resolver, &dns.any, sizeof(dns)) < 0 ||
+	    connect(connect_notify->resolver, &dns.any, sizeof(dns)) < 0)
 		return error_set(err, errno, "reserve the sandbox's ports");
 	return 0;
 }
@@ -111,38 +111,38 @@ static int mask_alarm(int how)
 	return sigprocmask(how, &alarm, NULL);
 }
 
-static int open_ports(struct broker *broker, struct error *err)
+static int open_ports(struct connect_notify *connect_notify, struct error *err)
 {
 	AUTO_JSON json_t *packet = json_pack("{s:s}", "socket", "dns");
 	const struct sockaddr nowhere = { AF_UNSPEC };
-	if (listen(broker->listener, 2 * EXPECTED_MAX) < 0 ||
-	    filter_connect_unwatched(broker->resolver, &nowhere, sizeof(nowhere)) < 0)
+	if (listen(connect_notify->listener, 2 * EXPECTED_MAX) < 0 ||
+	    seccomp_filter_connect_direct(connect_notify->resolver, &nowhere, sizeof(nowhere)) < 0)
 		return error_set(err, errno, "open the sandbox's ports");
-	int rc = send_packet(broker->proxy, packet, broker->resolver);
-	close_fd(&broker->resolver);
+	int rc = send_packet(connect_notify->proxy, packet, connect_notify->resolver);
+	close_fd(&connect_notify->resolver);
 	return rc < 0 ? error_set(err, -rc, "give " EGRESS_PROGRAM " the sandbox's DNS port") : 0;
 }
 
 /* From here on, each connection is refused at once. */
-static void lose_proxy(struct broker *broker)
+static void lose_proxy(struct connect_notify *connect_notify)
 {
-	close_fd(&broker->proxy);
-	close_fd(&broker->listener);
-	close_fd(&broker->resolver);
+	close_fd(&connect_notify->proxy);
+	close_fd(&connect_notify->listener);
+	close_fd(&connect_notify->resolver);
 }
 
-int broker_start(struct broker *broker, int proxy, struct error *err)
+int connect_notify_start(struct connect_notify *connect_notify, int proxy, struct error *err)
 {
 	if (mask_alarm(SIG_BLOCK) < 0 ||
 	    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL) < 0)
 		return error_set(err, errno, "prepare init's timer");
-	int rc = filter_watch_connects(&broker->notifications, err);
+	int rc = seccomp_filter_notify_connects(&connect_notify->notifications, err);
 	if (rc < 0)
 		return rc;
-	broker->proxy = fcntl(proxy, F_DUPFD_CLOEXEC, 0);
-	rc = open_ports(broker, err);
+	connect_notify->proxy = fcntl(proxy, F_DUPFD_CLOEXEC, 0);
+	rc = open_ports(connect_notify, err);
 	if (rc < 0)
-		lose_proxy(broker);
+		lose_proxy(connect_notify);
 	return rc;
 }
 
@@ -183,7 +183,7 @@ static bool is_local(const union address *address)
 /* -1 unless it is a TCP socket of that family, and has no connection yet. */
 static int take_socket(int proc, const struct seccomp_notif *call, int family)
 {
-	AUTO_CLOSE int process = pidfd_open(lineage_process(proc, (pid_t)call->pid), 0);
+	AUTO_CLOSE int process = pidfd_open(ancestry_process(proc, (pid_t)call->pid), 0);
 	AUTO_CLOSE int socket = pidfd_getfd(process, (int)call->data.args[0], 0);
 	struct tcp_info info;
 	int domain;
@@ -206,10 +206,11 @@ static int connect_briefly(int socket, int family)
 			                                                htonl(INADDR_LOOPBACK) } };
 		setsockopt(socket, IPPROTO_IPV6, IPV6_V6ONLY, &(int){ false }, sizeof(int));
 	}
-	const struct timeval patience = { .tv_usec = CONNECT_PATIENCE_MICROSECONDS };
-	setitimer(ITIMER_REAL, &(struct itimerval){ patience, patience }, NULL);
+	const struct timeval timeout = { .tv_usec = CONNECT_TIMEOUT_MICROSECONDS };
+	setitimer(ITIMER_REAL, &(struct itimerval){ timeout, timeout }, NULL);
 	mask_alarm(SIG_UNBLOCK);
-	int rc = filter_connect_unwatched(socket, &listener.any, sizeof(listener)) < 0 ? -errno : 0;
+	int rc = seccomp_filter_connect_direct(socket, &listener.any, sizeof(listener)) < 0 ? -errno
+	                                                                                    : 0;
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	mask_alarm(SIG_BLOCK);
 	return rc;
@@ -229,46 +230,50 @@ static json_t *describe_client(const union address *destination, json_t *program
 	                 ntohs(destination->v4.sin_port), "programs", programs);
 }
 
-static json_t *remove_expected(struct broker *broker, size_t index)
+static json_t *remove_expected(struct connect_notify *connect_notify, size_t index)
 {
-	json_t *packet = BUFFER_ITEMS(&broker->expected, struct expected)[index].packet;
-	buffer_splice(&broker->expected, index * sizeof(struct expected), sizeof(struct expected),
-	              "", 0);
+	json_t *packet =
+		BUFFER_ITEMS(&connect_notify->pending_connections, struct expected)[index].packet;
+	buffer_splice(&connect_notify->pending_connections, index * sizeof(struct expected),
+	              sizeof(struct expected), "", 0);
 	return packet;
 }
 
 /* NULL if no connection is expected from there. */
-static json_t *claim_expected(struct broker *broker, const struct sockaddr_in *source)
+static json_t *claim_expected(struct connect_notify *connect_notify,
+                              const struct sockaddr_in *source)
 {
-	const struct expected *items = BUFFER_ITEMS(&broker->expected, struct expected);
-	for (size_t i = 0; i < BUFFER_COUNT(&broker->expected, struct expected); i++)
+	const struct expected *items =
+		BUFFER_ITEMS(&connect_notify->pending_connections, struct expected);
+	for (size_t i = 0; i < BUFFER_COUNT(&connect_notify->pending_connections, struct expected);
+	     i++)
 		if (items[i].source.sin_port == source->sin_port &&
 		    items[i].source.sin_addr.s_addr == source->sin_addr.s_addr)
-			return remove_expected(broker, i);
+			return remove_expected(connect_notify, i);
 	return NULL;
 }
 
-static bool make_room(struct broker *broker)
+static bool make_room(struct connect_notify *connect_notify)
 {
-	struct buffer *expected = &broker->expected;
-	while (expected->size > 0 && !broker->congested &&
-	       BUFFER_ITEMS(expected, struct expected)->since < clock_steady() - EXPECTED_PATIENCE)
-		json_decref(remove_expected(broker, 0));
+	struct buffer *expected = &connect_notify->pending_connections;
+	while (expected->size > 0 && !connect_notify->congested &&
+	       BUFFER_ITEMS(expected, struct expected)->since < clock_steady() - EXPECTED_TIMEOUT)
+		json_decref(remove_expected(connect_notify, 0));
 	expected->failed = false; /* memory may have been freed since */
 	return BUFFER_COUNT(expected, struct expected) < EXPECTED_MAX &&
 	       buffer_reserve(expected, sizeof(struct expected));
 }
 
-static void expect(struct broker *broker, int socket, json_t *packet)
+static void expect(struct connect_notify *connect_notify, int socket, json_t *packet)
 {
 	union address source = { 0 };
 	getsockname(socket, &source.any, &(socklen_t){ sizeof(source) });
 	struct expected expected = { unmapped(source).v4, clock_steady(), json_incref(packet) };
-	json_decref(claim_expected(broker, &expected.source));
-	buffer_append(&broker->expected, &expected, sizeof(expected));
+	json_decref(claim_expected(connect_notify, &expected.source));
+	buffer_append(&connect_notify->pending_connections, &expected, sizeof(expected));
 }
 
-static int divert(struct broker *broker, int proc, const struct seccomp_notif *call)
+static int divert(struct connect_notify *connect_notify, int proc, const struct seccomp_notif *call)
 {
 	union address asked;
 	if (!read_destination(call, &asked))
@@ -279,67 +284,72 @@ static int divert(struct broker *broker, int proc, const struct seccomp_notif *c
 	AUTO_CLOSE int socket = take_socket(proc, call, asked.any.sa_family);
 	if (socket < 0)
 		return GO_ON;
-	if (broker->proxy < 0 || !make_room(broker))
+	if (connect_notify->proxy < 0 || !make_room(connect_notify))
 		return -ECONNREFUSED;
-	AUTO_JSON json_t *packet =
-		describe_client(is_listener(&destination) ? NULL : &destination,
-	                        lineage_programs(proc, (pid_t)call->pid, broker->binaries));
+	AUTO_JSON json_t *packet = describe_client(
+		is_listener(&destination) ? NULL : &destination,
+		ancestry_programs(proc, (pid_t)call->pid, connect_notify->binaries));
 	/* The caller is still waiting, so its pid has meant the same process throughout. */
-	if (!packet || ioctl(broker->notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+	if (!packet ||
+	    ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
 		return -ENOMEM;
 
 	int rc = connect_briefly(socket, asked.any.sa_family);
 	if (rc == 0 || rc == -EINPROGRESS || rc == -EINTR)
-		expect(broker, socket, packet);
+		expect(connect_notify, socket, packet);
 	/* On a socket that is connecting, connect() ignores its address and waits. */
 	return rc == -EINTR ? GO_ON : rc;
 }
 
-static void answer_call(struct broker *broker, int proc)
+static void answer_call(struct connect_notify *connect_notify, int proc)
 {
 	struct seccomp_notif call = { 0 };
-	if (ioctl(broker->notifications, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
+	if (ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
 		return;
-	int rc = divert(broker, proc, &call);
+	int rc = divert(connect_notify, proc, &call);
 	struct seccomp_notif_resp answer = {
 		.id = call.id,
 		.error = MIN(rc, 0),
 		.flags = rc == GO_ON ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
 	};
-	ioctl(broker->notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+	ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
 /* False if there is none to hand over, or the proxy has no room for it. */
-static bool hand_over(struct broker *broker)
+static bool hand_over(struct connect_notify *connect_notify)
 {
-	broker->congested = poll(&(struct pollfd){ broker->proxy, POLLOUT }, 1, 0) == 0;
-	if (broker->congested)
+	connect_notify->congested =
+		poll(&(struct pollfd){ connect_notify->proxy, POLLOUT }, 1, 0) == 0;
+	if (connect_notify->congested)
 		return false;
 	union address source = { 0 };
-	AUTO_CLOSE int client = accept4(broker->listener, &source.any,
+	AUTO_CLOSE int client = accept4(connect_notify->listener, &source.any,
 	                                &(socklen_t){ sizeof(source) }, SOCK_CLOEXEC);
 	if (client < 0)
 		return false;
 	AUTO_JSON json_t *packet =
-		claim_expected(broker, &source.v4) ?: describe_client(NULL, json_array());
-	return send_packet(broker->proxy, packet, client) == 0;
+		claim_expected(connect_notify, &source.v4) ?: describe_client(NULL, json_array());
+	return send_packet(connect_notify->proxy, packet, client) == 0;
 }
 
-void broker_list_waits(const struct broker *broker, struct pollfd waits[BROKER_WAITS])
+void connect_notify_fill_pollfds(const struct connect_notify *connect_notify,
+                                 struct pollfd waits[CONNECT_NOTIFY_POLLFDS])
 {
-	bool accepts = broker->proxy >= 0 && !broker->congested;
-	waits[WAIT_NOTIFICATIONS] = (struct pollfd){ broker->notifications, POLLIN };
-	waits[WAIT_LISTENER] = (struct pollfd){ accepts ? broker->listener : -1, POLLIN };
-	waits[WAIT_PROXY] = (struct pollfd){ broker->proxy, broker->congested ? POLLOUT : 0 };
+	bool accepts = connect_notify->proxy >= 0 && !connect_notify->congested;
+	waits[WAIT_NOTIFICATIONS] = (struct pollfd){ connect_notify->notifications, POLLIN };
+	waits[WAIT_LISTENER] = (struct pollfd){ accepts ? connect_notify->listener : -1, POLLIN };
+	waits[WAIT_PROXY] =
+		(struct pollfd){ connect_notify->proxy, connect_notify->congested ? POLLOUT : 0 };
 }
 
-void broker_serve(struct broker *broker, int proc, const struct pollfd waits[BROKER_WAITS])
+void connect_notify_serve(struct connect_notify *connect_notify, int proc,
+                          const struct pollfd waits[CONNECT_NOTIFY_POLLFDS])
 {
 	if (waits[WAIT_PROXY].revents & (POLLHUP | POLLERR))
-		lose_proxy(broker);
+		lose_proxy(connect_notify);
 	if (waits[WAIT_NOTIFICATIONS].revents & POLLIN)
-		answer_call(broker, proc);
+		answer_call(connect_notify, proc);
 	bool more = waits[WAIT_LISTENER].revents || waits[WAIT_PROXY].revents;
-	for (int i = 0; more && broker->proxy >= 0 && i < ACCEPTS_A_ROUND; i++)
-		more = hand_over(broker);
+	for (int i = 0; more && connect_notify->proxy >= 0 && i < ACCEPTS_A_ROUND; i++)
+		more = hand_over(connect_notify);
 }

@@ -15,7 +15,7 @@
 /* Its maker's limit on tasks is the one on those in a namespace and above it together. */
 static bool make_namespace(const struct policy *policy, int place)
 {
-	rlim_t tasks = sandbox_tasks(policy);
+	rlim_t tasks = sandbox_task_limit(policy);
 	struct rlimit limit = { 0 };
 	getrlimit(RLIMIT_NPROC, &limit);
 	limit.rlim_cur = MIN(limit.rlim_max, tasks);
@@ -29,7 +29,7 @@ static bool make_namespace(const struct policy *policy, int place)
 }
 
 /* A child makes it, and leaves it among the descriptors that the two share. */
-int pretence_prepare(const struct policy *policy)
+int fake_root_prepare(const struct policy *policy)
 {
 	AUTO_CLOSE int place = open("/", O_PATH | O_CLOEXEC);
 	pid_t maker = place < 0 ? -1 : namespaces_fork(CLONE_FILES);
@@ -40,13 +40,13 @@ int pretence_prepare(const struct policy *policy)
 	return ioctl(place, NS_GET_NSTYPE) == CLONE_NEWUSER ? take_fd(&place) : -1;
 }
 
-int pretence_begin(int namespace, struct error *err)
+int fake_root_enter(int namespace, struct error *err)
 {
 	if (namespace < 0)
-		return error_say(
+		return error_msg(
 			err, ENOTSUP,
 			"this host allows no user namespace within another, so there is no "
-			"root: run it as " RESIDENT_NAME);
+			"root: run it as " HOME_USER_NAME);
 	if (setns(namespace, CLONE_NEWUSER) < 0)
 		return error_set(err, errno, "become root");
 	return identity_drop_privileges(err);

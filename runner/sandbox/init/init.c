@@ -15,15 +15,15 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
+#include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/fetch.h"
+#include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/fileops/fileops.h"
 #include "runner/sandbox/init/command_spawn.h"
-#include "runner/sandbox/common/fetch.h"
-#include "runner/sandbox/common/spec.h"
-#include "runner/sandbox/common/command_tag.h"
-#include "runner/sandbox/common/protocol.h"
 
 /* A killed process runs no further, but a hung file system or a tracer can keep it from going. */
-#define KILL_PATIENCE (2 * SECOND)
+#define KILL_TIMEOUT (2 * SECOND)
 
 enum {
 	KILL_RETRY_MILLISECONDS = 20,
@@ -58,12 +58,12 @@ static int tell(struct init *init, json_t *message)
 
 static uint32_t number_in(const json_t *request)
 {
-	return (uint32_t)integer_at(request, "number");
+	return (uint32_t)json_get_integer(request, "number");
 }
 
 static struct ward *find_ward(struct init *init, uint32_t number)
 {
-	BUFFER_EACH (struct ward, ward, &init->wards)
+	BUFFER_EACH (struct ward, ward, &init->children)
 		if (ward->number == number)
 			return ward;
 	return NULL;
@@ -72,10 +72,10 @@ static struct ward *find_ward(struct init *init, uint32_t number)
 static struct ward *add_ward(struct init *init, uint32_t number)
 {
 	struct ward ward = { number };
-	return buffer_append(&init->wards, &ward, sizeof(ward)) ? find_ward(init, number) : NULL;
+	return buffer_append(&init->children, &ward, sizeof(ward)) ? find_ward(init, number) : NULL;
 }
 
-static void free_command(struct command *command)
+static void free_command(struct init_command *command)
 {
 	wire_vector_free(command->argv);
 	wire_vector_free(command->env);
@@ -99,21 +99,21 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 	AUTO_JSON json_t *order = fds->count == 4 ? load_file(fds->fd[3]) : NULL;
 	const json_t *workdir = json_object_get(order, "workdir");
 	CLEANUP(free_command)
-	struct command command = {
-		.job_id = text_or_empty(order, "job_id"),
+	struct init_command command = {
+		.job_id = json_get_text_or_empty(order, "job_id"),
 		.number = number_in(order),
 		.argv = wire_to_vector(json_object_get(order, "argv")),
 		.env = wire_to_vector(json_object_get(order, "env")),
 		.workdir = wire_to_bytes(workdir),
 		.stdio = fds->fd,
-		.terminal = flag_at(order, "terminal"),
-		.as_root = flag_at(order, "as_root"),
-		.networked = broker_has_started(init->broker),
+		.terminal = json_get_flag(order, "terminal"),
+		.as_root = json_get_flag(order, "as_root"),
+		.networked = connect_notify_has_started(init->connect_notify),
 	};
 	struct ward *ward = add_ward(init, command.number);
 	if (!ward || !command.argv || !command.env || (workdir && !command.workdir))
 		return -ENOMEM;
-	pid_t pid = command_spawn(&init->confines, &command);
+	pid_t pid = command_spawn(&init->exec_context, &command);
 	*ward = (struct ward){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN, .owes_exit = true };
 	if (pid < 0)
 		return 0;
@@ -124,7 +124,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 static int serve_signal(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	const struct ward *ward = find_ward(init, number_in(request));
-	int signal = (int)integer_at(request, "signal");
+	int signal = (int)json_get_integer(request, "signal");
 	/* A command that was only just forked leads no group yet. */
 	if (ward && ward->leader && kill(-ward->leader, signal) < 0)
 		kill(ward->leader, signal);
@@ -133,7 +133,7 @@ static int serve_signal(struct init *init, const json_t *request, const struct w
 
 static void doom(struct ward *ward)
 {
-	ward->kill_deadline = ward->kill_deadline ?: clock_steady() + KILL_PATIENCE;
+	ward->kill_deadline = ward->kill_deadline ?: clock_steady() + KILL_TIMEOUT;
 	if (ward->leader) { /* which may have no mark yet */
 		kill(ward->leader, SIGKILL);
 		ward->code = EXIT_SIGNALLED + SIGKILL;
@@ -145,8 +145,8 @@ static int serve_kill(struct init *init, const json_t *request, const struct wir
 	uint32_t number = number_in(request);
 	if (!find_ward(init, number) && !add_ward(init, number))
 		return -ENOMEM;
-	BUFFER_EACH (struct ward, ward, &init->wards)
-		if (number == MARK_ANY || ward->number == number)
+	BUFFER_EACH (struct ward, ward, &init->children)
+		if (number == COMMAND_TAG_ANY || ward->number == number)
 			doom(ward);
 	return 0;
 }
@@ -162,7 +162,7 @@ static int serve_read(struct init *init, const json_t *request, const struct wir
 static int serve_clerk(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	if (fds->count == 1)
-		clerk_start(fds->fd[0], init->confines.spec->is_residence);
+		fileops_start(fds->fd[0], init->exec_context.spec->has_home_layout);
 	return 0;
 }
 
@@ -171,7 +171,7 @@ static int serve_socket(struct init *init, const json_t *request, const struct w
 	if (fds->count != 1)
 		return 0;
 	struct error err;
-	AUTO_CLOSE int made = socket((int)integer_at(request, "family"),
+	AUTO_CLOSE int made = socket((int)json_get_integer(request, "family"),
 	                             SOCK_STREAM | SOCK_NONBLOCK | SOCK_CLOEXEC, 0);
 	if (made < 0)
 		error_describe(&err, errno, true, "make a socket in the sandbox");
@@ -186,7 +186,7 @@ static int fill_ca_bundle(struct init *init, int file, struct error *err)
 	off_t size = lseek(file, 0, SEEK_END);
 	if (lseek(init->ca_bundle, 0, SEEK_SET) < 0 ||
 	    sendfile(init->ca_bundle, file, &(off_t){ 0 }, (size_t)size) != size)
-		return error_say(err, ENOMEM, "the job has no memory left for " CA_BUNDLE_PATH);
+		return error_msg(err, ENOMEM, "the job has no memory left for " CA_BUNDLE_PATH);
 	return 0;
 }
 
@@ -196,7 +196,7 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 	if (fds->count != 2)
 		return -EBADMSG;
 	int rc = fill_ca_bundle(init, fds->fd[1], &err)
-	                 ?: broker_start(init->broker, fds->fd[0], &err);
+	                 ?: connect_notify_start(init->connect_notify, fds->fd[0], &err);
 	return tell(init,
 	            rc < 0 ? message_from_error(&err) : json_pack("{s:s}", "event", "connected"));
 }
@@ -204,8 +204,8 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 static int serve_binaries(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	AUTO_JSON json_t *paths = fds->count == 1 ? load_file(fds->fd[0]) : NULL;
-	wire_vector_free(init->broker->binaries);
-	init->broker->binaries = wire_to_vector(paths);
+	wire_vector_free(init->connect_notify->binaries);
+	init->connect_notify->binaries = wire_to_vector(paths);
 	return 0;
 }
 
@@ -257,7 +257,7 @@ static int serve_request(struct init *init)
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
-		if (strcmp(text_or_empty(request, "op"), requests[i].op) == 0)
+		if (strcmp(json_get_text_or_empty(request, "op"), requests[i].op) == 0)
 			return requests[i].serve(init, request, &fds);
 	return -EBADMSG;
 }
@@ -272,7 +272,7 @@ static int serve_requests(struct init *init)
 
 static void note_end(struct init *init, pid_t pid, int status)
 {
-	BUFFER_EACH (struct ward, ward, &init->wards) {
+	BUFFER_EACH (struct ward, ward, &init->children) {
 		if (ward->leader != pid)
 			continue;
 		ward->leader = 0;
@@ -313,7 +313,7 @@ static bool is_over(struct init *init, const struct ward *ward)
 {
 	if (!ward->kill_deadline)
 		return !ward->leader;
-	bool gone = mark_kill(init->proc, ward->number) == 0 && !ward->leader;
+	bool gone = command_tag_kill(init->proc, ward->number) == 0 && !ward->leader;
 	return gone || clock_steady() >= ward->kill_deadline;
 }
 
@@ -328,19 +328,19 @@ static int dismiss_wards(struct init *init)
 {
 	int rc = 0;
 	size_t kept = 0;
-	BUFFER_EACH (struct ward, ward, &init->wards) {
+	BUFFER_EACH (struct ward, ward, &init->children) {
 		if (!is_over(init, ward))
-			BUFFER_ITEMS(&init->wards, struct ward)[kept++] = *ward;
+			BUFFER_ITEMS(&init->children, struct ward)[kept++] = *ward;
 		else if (rc == 0 && ward->owes_exit)
 			rc = report_exit(init, ward);
 	}
-	init->wards.size = kept * sizeof(struct ward);
+	init->children.size = kept * sizeof(struct ward);
 	return rc;
 }
 
 static int poll_timeout(const struct init *init)
 {
-	BUFFER_EACH (const struct ward, ward, &init->wards)
+	BUFFER_EACH (const struct ward, ward, &init->children)
 		if (ward->kill_deadline)
 			return KILL_RETRY_MILLISECONDS;
 	return -1;
@@ -350,16 +350,16 @@ static int poll_timeout(const struct init *init)
  * also come before each round of the broker's, so that no flood of connections delays them. */
 void init_serve(struct init *init)
 {
-	struct pollfd waits[BROKER_WAITS + 2] = {
-		[BROKER_WAITS] = { .fd = init->daemon->fd, .events = POLLIN },
+	struct pollfd waits[CONNECT_NOTIFY_POLLFDS + 2] = {
+		[CONNECT_NOTIFY_POLLFDS] = { .fd = init->daemon->fd, .events = POLLIN },
 		{ .fd = init->child_ended, .events = POLLIN },
 	};
 	for (;;) {
 		bool more = reap(init);
 		if (serve_requests(init) < 0 || dismiss_wards(init) < 0)
 			return;
-		broker_serve(init->broker, init->proc, waits);
-		broker_list_waits(init->broker, waits);
+		connect_notify_serve(init->connect_notify, init->proc, waits);
+		connect_notify_fill_pollfds(init->connect_notify, waits);
 		poll(waits, ARRAY_SIZE(waits), more ? 0 : poll_timeout(init));
 	}
 }

@@ -8,19 +8,19 @@
 #pragma once
 
 #include "fs/base/wire.h"
-#include "runner/sandbox/init/connect_notify.h"
 #include "runner/sandbox/init/command_spawn.h"
+#include "runner/sandbox/init/connect_notify.h"
 
 /* Start one with its first group, which is borrowed for good. */
 struct init {
 	struct wire *daemon;
-	struct confines confines;
+	struct exec_context exec_context;
 	int ca_bundle;
-	struct broker *broker;
+	struct connect_notify *connect_notify;
 
 	int child_ended; /* a signalfd */
 	int proc;
-	struct buffer wards; /* the commands that run, or that are being killed */
+	struct buffer children; /* the commands that run, or that are being killed */
 };
 
 MUST_CHECK int init_prepare(struct init *init, struct error *err);

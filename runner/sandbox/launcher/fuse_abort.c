@@ -31,7 +31,7 @@ static int mount_own_fusectl(void)
 	return fsmount(context, FSMOUNT_CLOEXEC, 0);
 }
 
-int guard_open(const char *mount_point, int *out_guard, struct error *err)
+int fuse_abort_open(const char *mount_point, int *out_abort_fd, struct error *err)
 {
 	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
 	int rc = mountinfo_read(&mounts, err);
@@ -39,7 +39,7 @@ int guard_open(const char *mount_point, int *out_guard, struct error *err)
 		return rc;
 	const struct mount_record *mount = mountinfo_find(&mounts, mount_point);
 	if (!mount || strcmp(mount->point, mount_point) != 0 || !text_starts(mount->type, "fuse"))
-		return error_say(err, ENOENT, "'%s' is not a FUSE mount point", mount_point);
+		return error_msg(err, ENOENT, "'%s' is not a FUSE mount point", mount_point);
 
 	AUTO_CLOSE int shared = open(FUSECTL, O_PATH | O_CLOEXEC);
 	int guard = open_abort_file(shared, mount);
@@ -48,16 +48,16 @@ int guard_open(const char *mount_point, int *out_guard, struct error *err)
 		guard = open_abort_file(own, mount);
 	}
 	if (guard < 0)
-		return error_say(
+		return error_msg(
 			err, EOPNOTSUPP,
 			"fusectl isn't mounted, so a crash of the daemon could leave users "
 			"of '%s' hanging: run 'sudo mount -t fusectl none " FUSECTL "'",
 			mount_point);
-	*out_guard = guard;
+	*out_abort_fd = guard;
 	return 0;
 }
 
-void guard_abort(int guard)
+void fuse_abort_trigger(int guard)
 {
 	/* Any byte will do, and there is no one left to tell of a failure. */
 	TEMP_FAILURE_RETRY(write(guard, "1", 1));

@@ -11,6 +11,6 @@
 #include "fs/base/error.h"
 
 /* Never touches the mount. -EOPNOTSUPP where this user has no means to abort it. */
-MUST_CHECK int guard_open(const char *mount_point, int *out_guard, struct error *err);
+MUST_CHECK int fuse_abort_open(const char *mount_point, int *out_abort_fd, struct error *err);
 
-void guard_abort(int guard);
+void fuse_abort_trigger(int guard);

@@ -16,13 +16,13 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "runner/sandbox/setup/builder.h"
 #include "runner/sandbox/common/cgroup.h"
-#include "runner/sandbox/launcher/fuse_abort.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/launcher/fuse_abort.h"
+#include "runner/sandbox/setup/builder.h"
 
-#define SWEEP_PATIENCE (10 * SECOND)
+#define SWEEP_TIMEOUT (10 * SECOND)
 
 struct server {
 	struct wire daemon;
@@ -30,7 +30,7 @@ struct server {
 	bool dismissed;   /* by a daemon that is stopping in good order */
 	int daemon_death; /* a signalfd */
 	int guard;
-	struct heritage heritage;
+	struct launcher_state launcher_state;
 };
 
 /* Neither an end of file nor a pidfd can be relied on: both wait for the daemon's last thread,
@@ -53,13 +53,13 @@ static int prepare(struct server *server, struct error *err)
 {
 	umask(022);
 	(void)signal(SIGCHLD, SIG_IGN); /* has the kernel reap; the daemon watches by pidfd */
-	server->heritage.launcher = pidfd_open(getpid(), 0);
-	if (server->heritage.launcher < 0)
+	server->launcher_state.launcher = pidfd_open(getpid(), 0);
+	if (server->launcher_state.launcher < 0)
 		return error_set(err, errno, "open a pidfd, which needs Linux 6.1 or later");
 	int rc = watch_daemon(server, err);
 	if (rc == 0)
-		rc = identity_job_user(&server->heritage.user, err);
-	return rc < 0 ? rc : filter_compile(&server->heritage.filter, err);
+		rc = identity_job_user(&server->launcher_state.user, err);
+	return rc < 0 ? rc : seccomp_filter_compile(&server->launcher_state.filter, err);
 }
 
 static int answer(struct wire *wire, int rc, const struct error *err)
@@ -72,22 +72,22 @@ static int serve_guard(struct server *server, const json_t *request)
 	close_fd(&server->guard);
 	struct error err;
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(request, "path"));
-	int rc = path ? guard_open(path, &server->guard, &err) : 0;
+	int rc = path ? fuse_abort_open(path, &server->guard, &err) : 0;
 	return answer(&server->daemon, rc, &err);
 }
 
-static int serve_create(struct server *server, struct wire_fds *doors)
+static int serve_create(struct server *server, struct wire_fds *cgroup_fds)
 {
-	AUTO_CLOSE int socket = doors->fd[--doors->count];
+	AUTO_CLOSE int socket = cgroup_fds->fd[--cgroup_fds->count];
 	int rc = answer(&server->daemon, 0, NULL);
 	if (rc < 0)
 		return rc;
-	pid_t pid = cgroup_fork(doors);
+	pid_t pid = cgroup_fork(cgroup_fds);
 	if (pid == 0) {
 		close_fd(&server->daemon.fd);
 		close_fd(&server->daemon_death);
 		close_fd(&server->guard);
-		builder_run(&server->heritage, socket, doors);
+		builder_run(&server->launcher_state, socket, cgroup_fds);
 	}
 	if (pid < 0) {
 		struct error err;
@@ -115,7 +115,7 @@ static int serve_one(struct server *server)
 	if (rc < 0)
 		return rc == -ETIMEDOUT ? 0 : rc;
 
-	const char *op = text_or_empty(request, "op");
+	const char *op = json_get_text_or_empty(request, "op");
 	if (strcmp(op, "guard") == 0)
 		return serve_guard(server, request);
 	if (strcmp(op, "create") == 0 && fds.count > 0)
@@ -127,11 +127,11 @@ static int serve_one(struct server *server)
 /* The sandboxes end only with this process, so their cgroups are left to one that outlives it. */
 static void sweep_later(pid_t daemon)
 {
-	if (estate_sweep(daemon) || fork() != 0)
+	if (cgroup_root_sweep(daemon) || fork() != 0)
 		return;
 	close_range(LAUNCHER_FD, ~0U, 0);
-	for (int64_t deadline = clock_steady() + SWEEP_PATIENCE;
-	     !estate_sweep(daemon) && clock_steady() < deadline;)
+	for (int64_t deadline = clock_steady() + SWEEP_TIMEOUT;
+	     !cgroup_root_sweep(daemon) && clock_steady() < deadline;)
 		usleep(20000);
 	_exit(0);
 }
@@ -157,10 +157,10 @@ int main(void)
 			continue;
 
 	if (!server.dismissed && server.guard >= 0)
-		guard_abort(server.guard);
+		fuse_abort_trigger(server.guard);
 	if (!server.dismissed && rc == 0)
 		sweep_later(server.daemon_pid);
-	filter_free(&server.heritage.filter);
+	seccomp_filter_free(&server.launcher_state.filter);
 	wire_free(&server.daemon);
 	return rc < 0;
 }

@@ -28,7 +28,7 @@ static int fail(int code)
 	return -1;
 }
 
-int open_resolving(int dir, const char *path, uint64_t resolve)
+int bind_open_path(int dir, const char *path, uint64_t resolve)
 {
 	struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = resolve };
 	/* Within a root, ".." gives EAGAIN if anything on the host was just renamed or mounted. */
@@ -61,7 +61,7 @@ static int open_place(const struct walk *walk)
 	const char *relative = walk->place->size ? walk->place->data + 1 : ".";
 	if (walk->place->failed)
 		return fail(ENOMEM);
-	return open_resolving(walk->root, relative, RESOLVE_NO_SYMLINKS);
+	return bind_open_path(walk->root, relative, RESOLVE_NO_SYMLINKS);
 }
 
 static void truncate_place(struct walk *walk, size_t size)
@@ -125,7 +125,7 @@ static int next_name(struct walk *walk, char name[NAME_MAX + 1])
 	return 0;
 }
 
-int mountpoint_open(int root, const char *path, bool is_file, struct buffer *place)
+int bind_open_target(int root, const char *path, bool is_file, struct buffer *place)
 {
 	struct walk walk = { .root = root, .place = place };
 	if (snprintf(walk.rest, sizeof(walk.rest), "%s", path) >= (int)sizeof(walk.rest))

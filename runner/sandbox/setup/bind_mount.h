@@ -13,7 +13,7 @@
 #define BIND_READ_ONLY (MOUNT_ATTR_RDONLY | MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV)
 
 /* Opens with O_PATH and these RESOLVE_* flags. */
-int open_resolving(int dir, const char *path, uint64_t resolve);
+int bind_open_path(int dir, const char *path, uint64_t resolve);
 
 /* A detached, private bind of `path` ("" for `dir` itself) and every mount below it, with these
  * MOUNT_ATTR_* flags added. Once attached, the descriptor stands for the mount's root. */
@@ -23,4 +23,4 @@ int bind_attach(int tree, int mount_point);
 /* Opens `path` as if `root` were "/", creating what is missing: directories, and at the end an
  * empty file if `is_file`. No link leads out of `root`. Appends the path that it came to, which has
  * no links, to the empty `place`. */
-int mountpoint_open(int root, const char *path, bool is_file, struct buffer *place);
+int bind_open_target(int root, const char *path, bool is_file, struct buffer *place);

@@ -12,36 +12,36 @@
 #include "fs/base/clock.h"
 #include "fs/base/path.h"
 #include "runner/sandbox/common/cgroup.h"
-#include "runner/sandbox/init/command_spawn.h"
-#include "runner/sandbox/setup/copy.h"
-#include "runner/sandbox/common/self_check.h"
-#include "runner/sandbox/common/identity.h"
-#include "runner/sandbox/init/init.h"
-#include "runner/sandbox/setup/isolate.h"
-#include "runner/sandbox/common/landlock.h"
 #include "runner/sandbox/common/command_tag.h"
+#include "runner/sandbox/common/identity.h"
+#include "runner/sandbox/common/landlock.h"
 #include "runner/sandbox/common/namespaces.h"
-#include "runner/sandbox/setup/mount_plan.h"
 #include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/common/self_check.h"
+#include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/init/command_spawn.h"
+#include "runner/sandbox/init/init.h"
+#include "runner/sandbox/setup/copy.h"
+#include "runner/sandbox/setup/isolate.h"
+#include "runner/sandbox/setup/mount_plan.h"
 #include "runner/sandbox/setup/rootfs.h"
 #include "runner/sandbox/setup/sources.h"
-#include "runner/sandbox/common/spec.h"
 
 enum {
 	JOB_OPEN_FILES = 1024, /* the soft limit, which programs that use select() rely on */
 };
 
 struct build {
-	const struct heritage *heritage;
+	const struct launcher_state *launcher_state;
 	struct wire daemon;
 	bool root_daemon;
 	const struct sandbox_spec *spec;
-	struct layout layout;
+	struct mount_plan layout;
 	struct copies copies;
-	struct wire_fds *doors;
-	int canary, pretence;
+	struct wire_fds *cgroup_fds;
+	int canary, fake_root;
 	int landlock_abi; /* 0 if none was applied */
-	struct broker broker;
+	struct connect_notify connect_notify;
 	struct init init;
 };
 
@@ -49,9 +49,9 @@ typedef int build_step(struct build *build, struct error *err);
 
 static int die_with_launcher(struct build *build, struct error *err)
 {
-	struct pollfd ended = { .fd = build->heritage->launcher, .events = POLLIN };
+	struct pollfd ended = { .fd = build->launcher_state->launcher, .events = POLLIN };
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&ended, 1, 0) != 0)
-		return error_say(err, ESRCH, LAUNCHER_PROGRAM " was killed");
+		return error_msg(err, ESRCH, LAUNCHER_PROGRAM " was killed");
 	return 0;
 }
 
@@ -69,19 +69,19 @@ static int read_spec(struct build *build, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
 	int rc = wire_receive(&build->daemon, NEVER, &message, NULL, err);
-	return rc < 0 ? rc : spec_decode(message, &build->spec, err);
+	return rc < 0 ? rc : sandbox_spec_decode(message, &build->spec, err);
 }
 
 static int join_cgroup(struct build *build, struct error *err)
 {
-	int rc = cgroup_join(build->doors, err);
-	wire_fds_close(build->doors);
+	int rc = cgroup_join(build->cgroup_fds, err);
+	wire_fds_close(build->cgroup_fds);
 	return rc;
 }
 
 static int open_canary(struct build *build, struct error *err)
 {
-	build->canary = evidence_open_canary(err);
+	build->canary = self_check_open_canary(err);
 	return MIN(build->canary, 0);
 }
 
@@ -101,9 +101,9 @@ static int plan(struct build *build, struct error *err)
 	if (set_limit(RLIMIT_NOFILE, RLIM_INFINITY, RLIM_INFINITY) < 0)
 		return error_set(err, errno, "raise the limit on open files");
 	build->layout.spec = build->spec;
-	build->layout.user = build->heritage->user;
+	build->layout.user = build->launcher_state->user;
 	identity_add_groups(&build->layout.user, &build->spec->caller);
-	return plan_layout(&build->layout, err);
+	return mount_plan_build(&build->layout, err);
 }
 
 static int start_copies(struct build *build, struct error *err)
@@ -159,14 +159,14 @@ static int clone_init(struct build *build, struct error *err)
 static int set_up_namespaces(struct build *build, struct error *err)
 {
 	const struct policy *policy = build->spec->policy;
-	return namespaces_set_up(build->heritage->user, policy->uid, policy->gid, err);
+	return namespaces_set_up(build->launcher_state->user, policy->uid, policy->gid, err);
 }
 
 static int prepare_network(struct build *build, struct error *err)
 {
 	if (build->spec->networked)
 		namespaces_add_addresses();
-	return broker_reserve(&build->broker, err);
+	return connect_notify_bind(&build->connect_notify, err);
 }
 
 static int enter_root(struct build *build, struct error *err)
@@ -186,7 +186,8 @@ static int leave_launcher_session(struct build *build, struct error *err)
 
 static int prepare_pretence(struct build *build, struct error *err)
 {
-	build->pretence = build->spec->is_residence ? pretence_prepare(build->spec->policy) : -1;
+	build->fake_root =
+		build->spec->has_home_layout ? fake_root_prepare(build->spec->policy) : -1;
 	return 0;
 }
 
@@ -198,7 +199,7 @@ static int drop_privileges(struct build *build, struct error *err)
 /* A limit can only be lowered, so this leaves room for any command's mark. */
 static int mark_init(struct build *build, struct error *err)
 {
-	if (set_limit(MARK_RESOURCE, MARK_INIT, MARK_INIT) < 0)
+	if (set_limit(COMMAND_TAG_RESOURCE, COMMAND_TAG_INIT, COMMAND_TAG_INIT) < 0)
 		return error_set(err, errno, "mark the sandbox's init");
 	return 0;
 }
@@ -212,17 +213,17 @@ static int make_copies(struct build *build, struct error *err)
 }
 
 /* Landlock's rules only add, so one part that is listed as read_only shuts the whole of `path`. */
-static int allow_unless_listed(const struct landlock *landlock, const struct layout *layout,
+static int allow_unless_listed(const struct landlock *landlock, const struct mount_plan *layout,
                                const char *path, struct error *err)
 {
-	LAYOUT_EACH (entry, layout)
-		if (entry->kind == ENTRY_EXPECTED_READ_ONLY && path_within(entry->target, path))
-			return 0;
+	MOUNT_PLAN_EACH(entry, layout)
+	if (entry->kind == MOUNT_ENTRY_EXPECTED_READ_ONLY && path_within(entry->target, path))
+		return 0;
 	return landlock_allow(landlock, path, LANDLOCK_WRITE, err);
 }
 
 /* All that the root shows is meant to be read, so only writing needs a rule for each place. */
-static int add_landlock_rules(const struct landlock *landlock, const struct layout *layout,
+static int add_landlock_rules(const struct landlock *landlock, const struct mount_plan *layout,
                               struct error *err)
 {
 	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
@@ -230,13 +231,15 @@ static int add_landlock_rules(const struct landlock *landlock, const struct layo
 		rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
 	if (rc == 0)
 		rc = allow_unless_listed(landlock, layout, "/proc", err);
-	LAYOUT_EACH (entry, layout) {
-		if (rc < 0 || !entry->place)
+	MOUNT_PLAN_EACH(entry, layout)
+	{
+		if (rc < 0 || !entry->resolved_target)
 			continue;
-		if (entry->kind == ENTRY_DEVICE)
-			rc = allow_unless_listed(landlock, layout, entry->place, err);
-		else if (entry_is_writable(entry))
-			rc = landlock_allow(landlock, entry->place, LANDLOCK_READ_WRITE, err);
+		if (entry->kind == MOUNT_ENTRY_DEVICE)
+			rc = allow_unless_listed(landlock, layout, entry->resolved_target, err);
+		else if (mount_entry_is_writable(entry))
+			rc = landlock_allow(landlock, entry->resolved_target, LANDLOCK_READ_WRITE,
+			                    err);
 	}
 	return rc;
 }
@@ -245,7 +248,7 @@ static int apply_landlock(struct build *build, struct error *err)
 {
 	int abi = landlock_abi(err);
 	if (abi < 0)
-		return layout_fall_short(&build->layout, abi, err);
+		return mount_plan_degrade(&build->layout, abi, err);
 	struct landlock landlock;
 	int rc = landlock_begin(abi, &landlock, err);
 	if (rc < 0)
@@ -260,7 +263,7 @@ static int apply_landlock(struct build *build, struct error *err)
 
 static int apply_seccomp(struct build *build, struct error *err)
 {
-	return filter_load(&build->heritage->filter, err);
+	return seccomp_filter_load(&build->launcher_state->filter, err);
 }
 
 /* By now init has exactly the job's rights, so what it can reach the job can. */
@@ -271,7 +274,7 @@ static int check_view(struct build *build, struct error *err)
 
 static int prepare_workdir(struct build *build, struct error *err)
 {
-	int rc = command_enter(build->spec->workdir, err);
+	int rc = command_enter_workdir(build->spec->workdir, err);
 	return rc == 0 && chdir("/") < 0 ? error_set(err, errno, "leave the working directory")
 	                                 : rc;
 }
@@ -279,7 +282,7 @@ static int prepare_workdir(struct build *build, struct error *err)
 /* The kernel counts tasks for each user namespace, so RLIMIT_NPROC is this sandbox's alone. */
 static int set_job_limits(struct build *build, struct error *err)
 {
-	rlim_t tasks = sandbox_tasks(build->spec->policy);
+	rlim_t tasks = sandbox_task_limit(build->spec->policy);
 	if (set_limit(RLIMIT_CORE, 0, 0) < 0 || set_limit(RLIMIT_NPROC, tasks, tasks) < 0 ||
 	    set_limit(RLIMIT_NOFILE, JOB_OPEN_FILES, RLIM_INFINITY) < 0)
 		return error_set(err, errno, "set the job's resource limits");
@@ -288,13 +291,13 @@ static int set_job_limits(struct build *build, struct error *err)
 
 static int become_init(struct build *build, struct error *err)
 {
-	layout_close(&build->layout);
-	close(build->heritage->launcher);
+	mount_plan_close(&build->layout);
+	close(build->launcher_state->launcher);
 	build->init = (struct init){
 		.daemon = &build->daemon,
-		.confines = { build->spec, &build->heritage->filter, build->pretence },
+		.exec_context = { build->spec, &build->launcher_state->filter, build->fake_root },
 		.ca_bundle = build->layout.ca_bundle,
-		.broker = &build->broker,
+		.connect_notify = &build->connect_notify,
 	};
 	return init_prepare(&build->init, err);
 }
@@ -302,15 +305,15 @@ static int become_init(struct build *build, struct error *err)
 static int report_ready(struct build *build, struct error *err)
 {
 	json_t *warnings = build->layout.warnings ? build->layout.warnings : json_array();
-	json_t *evidence = evidence_gather(build->spec->policy->hash, build->canary,
-	                                   build->landlock_abi, isolate_verify(&build->layout));
+	json_t *self_check = self_check_run(build->spec->policy->hash, build->canary,
+	                                    build->landlock_abi, isolate_verify(&build->layout));
 	close_fd(&build->canary);
 	AUTO_CLOSE int terminals = open("/dev/pts", O_PATH | O_CLOEXEC);
 	if (terminals < 0)
 		return error_set(err, errno, "open /dev/pts");
 	return wire_send(&build->daemon,
 	                 json_pack("{s:s, s:o, s:b, s:o}", "event", "ready", "warnings", warnings,
-	                           "reduced", build->layout.reduced, "evidence", evidence),
+	                           "reduced", build->layout.reduced, "evidence", self_check),
 	                 &(struct wire_fds){ { build->init.proc, terminals }, 2 }, err);
 }
 
@@ -357,13 +360,14 @@ static _Noreturn void give_up(struct build *build, const char *reason_code, cons
 	_exit(wire_send(&build->daemon, report, NULL, NULL) < 0 ? 2 : 1);
 }
 
-void builder_run(const struct heritage *heritage, int socket, struct wire_fds *doors)
+void builder_run(const struct launcher_state *launcher_state, int socket,
+                 struct wire_fds *cgroup_fds)
 {
 	struct build build = {
-		.heritage = heritage,
+		.launcher_state = launcher_state,
 		.daemon = { .fd = socket, .accepts_fds = true },
 		.root_daemon = identity_is_root(),
-		.doors = doors,
+		.cgroup_fds = cgroup_fds,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		struct error err;

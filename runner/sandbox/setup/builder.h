@@ -11,11 +11,12 @@
 #include "runner/sandbox/common/spec.h"
 
 /* What the launcher prepares once, for every sandbox. */
-struct heritage {
+struct launcher_state {
 	int launcher; /* its pidfd */
 	struct job_user user;
-	struct filter filter;
+	struct seccomp_filter filter;
 };
 
 /* Enters the cgroup behind `doors`, and reports to the daemon on `socket` as protocol.h says. */
-_Noreturn void builder_run(const struct heritage *heritage, int socket, struct wire_fds *doors);
+_Noreturn void builder_run(const struct launcher_state *launcher_state, int socket,
+                           struct wire_fds *cgroup_fds);

@@ -24,11 +24,11 @@ enum {
 
 struct writer {
 	struct wire *reader;
-	struct layout *layout;
+	struct mount_plan *layout;
 	const struct grant *grant;
-	enum entry_kind place; /* in which the copy goes */
-	struct buffer path;    /* of the item in hand below the target: empty, or from a slash on */
-	json_t *first_names;   /* the `path` of each file that has several names, by its id */
+	enum mount_entry_kind place; /* in which the copy goes */
+	struct buffer path;  /* of the item in hand below the target: empty, or from a slash on */
+	json_t *first_names; /* the `path` of each file that has several names, by its id */
 	char *block;
 	size_t warnings;
 	struct error *err;
@@ -42,17 +42,17 @@ struct item {
 	const char *name;
 };
 
-int copies_start(struct copies *copies, const struct layout *layout, struct error *err)
+int copies_start(struct copies *copies, const struct mount_plan *layout, struct error *err)
 {
 	if (!sandbox_spec_has_copies(layout->spec))
 		return 0;
-	int pair[2], lifeline[2];
+	int pair[2], keepalive_fd[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ||
-	    pipe2(lifeline, O_CLOEXEC) < 0)
+	    pipe2(keepalive_fd, O_CLOEXEC) < 0)
 		return error_set(err, errno, "prepare to copy");
-	*copies = (struct copies){ true, { .fd = pair[0], .accepts_fds = true }, lifeline[1] };
+	*copies = (struct copies){ true, { .fd = pair[0], .accepts_fds = true }, keepalive_fd[1] };
 	AUTO_CLOSE int socket = pair[1];
-	AUTO_CLOSE int watched = lifeline[0];
+	AUTO_CLOSE int watched = keepalive_fd[0];
 
 	pid_t pid = namespaces_fork(CLONE_PARENT);
 	if (pid == 0) {
@@ -71,11 +71,11 @@ int copies_start(struct copies *copies, const struct layout *layout, struct erro
 
 static const char *explain(const struct writer *writer, int code)
 {
-	bool in_space = writer->place == ENTRY_SPACE;
+	bool in_space = writer->place == MOUNT_ENTRY_SPACE;
 	if (code == EDQUOT && !in_space)
 		return "it doesn't fit in the job's quota: raise --max-bytes, --max-file-bytes or "
 		       "--max-files, or show it read-only with --input";
-	if (code == ENOSPC && writer->place == ENTRY_SCRATCH)
+	if (code == ENOSPC && writer->place == MOUNT_ENTRY_SCRATCH)
 		return "it doesn't fit in scratch: raise --scratch, or copy it to " ARTIFACTS_PATH;
 	if (code == EEXIST && in_space)
 		return "that exists, and a copy replaces nothing in a space";
@@ -90,7 +90,7 @@ static const char *explain(const struct writer *writer, int code)
 static int fail(const struct writer *writer, int code)
 {
 	const char *path = buffer_text(&writer->path);
-	return error_say(writer->err, code, "can't copy '%.200s%.200s' to '%.200s%.200s': %s",
+	return error_msg(writer->err, code, "can't copy '%.200s%.200s' to '%.200s%.200s': %s",
 	                 writer->grant->source, path, writer->grant->target, path,
 	                 explain(writer, code));
 }
@@ -102,12 +102,12 @@ static int warn(struct writer *writer, const char *what, const char *reason)
 	char text[1024];
 	(void)snprintf(text, sizeof(text), "'%.400s%.400s' %s: %s", writer->grant->source,
 	               buffer_text(&writer->path), what, reason);
-	return layout_warn(writer->layout, text, writer->err);
+	return mount_plan_warn(writer->layout, text, writer->err);
 }
 
 static json_int_t number_of(const struct item *item, const char *key)
 {
-	return integer_at(item->message, key);
+	return json_get_integer(item->message, key);
 }
 
 static mode_t mode_of(const struct item *item)
@@ -129,7 +129,7 @@ static struct times times_of(const struct item *item)
  * copy or from a checkpoint, and so is still there; a file in a space may be the only one. */
 static bool make_way(const struct writer *writer, const struct item *item)
 {
-	return errno == EEXIST && writer->place != ENTRY_SPACE &&
+	return errno == EEXIST && writer->place != MOUNT_ENTRY_SPACE &&
 	       unlinkat(item->directory, item->name, 0) == 0;
 }
 
@@ -190,7 +190,7 @@ static bool link_to_first_name(const struct writer *writer, const struct item *i
 
 static int write_file(struct writer *writer, const struct item *item)
 {
-	const char *id = text_at(item->message, "id");
+	const char *id = json_get_text(item->message, "id");
 	if (id && link_to_first_name(writer, item, id))
 		return 0;
 	if (item->fds.count != 1)
@@ -256,14 +256,15 @@ static int write_directory(struct writer *writer, const struct item *item)
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int write_item(struct writer *writer, const struct item *item)
 {
-	const char *type = text_or_empty(item->message, "type");
+	const char *type = json_get_text_or_empty(item->message, "type");
 	if (strcmp(type, "file") == 0)
 		return write_file(writer, item);
 	if (strcmp(type, "link") == 0)
 		return write_link(writer, item);
 	if (strcmp(type, "directory") == 0)
 		return write_directory(writer, item);
-	return warn(writer, "was left out of the copy", text_or_empty(item->message, "reason"));
+	return warn(writer, "was left out of the copy",
+	            json_get_text_or_empty(item->message, "reason"));
 }
 
 static void free_item(struct item *item)
@@ -279,12 +280,12 @@ static int write_next(struct writer *writer, int directory, const char *name)
 	CLEANUP(free_item) struct item item = { .directory = directory, .name = name };
 	int rc = wire_receive(writer->reader, NEVER, &item.message, &item.fds, writer->err);
 	if (rc == -ECONNRESET)
-		return error_say(writer->err, EIO,
+		return error_msg(writer->err, EIO,
 		                 "can't copy '%s': the process that read it was killed",
 		                 writer->grant->source);
 	if (rc == 0)
 		rc = message_to_error(item.message, writer->err);
-	if (rc < 0 || strcmp(text_or_empty(item.message, "type"), "end") == 0)
+	if (rc < 0 || strcmp(json_get_text_or_empty(item.message, "type"), "end") == 0)
 		return rc;
 	if (name)
 		return write_item(writer, &item) ?: 1;
@@ -319,10 +320,10 @@ static int find_place(struct writer *writer)
 {
 	const char *target = writer->grant->target;
 	AUTO_BUFFER struct buffer plain = { 0 };
-	if (!path_walk(&plain, target))
+	if (!path_resolve_lexically(&plain, target))
 		return error_oom(writer->err);
-	const struct entry *place = layout_covering(writer->layout, target);
-	if (strcmp(plain.data, target) != 0 || !place || !entry_is_writable(place))
+	const struct mount_entry *place = mount_plan_find_covering(writer->layout, target);
+	if (strcmp(plain.data, target) != 0 || !place || !mount_entry_is_writable(place))
 		return fail(writer, EROFS);
 	writer->place = place->kind;
 	return 0;
@@ -342,10 +343,10 @@ static int make_copy(struct writer *writer)
 	(void)snprintf(text, sizeof(text),
 	               "%zu more files of '%.400s' were left out or may be torn",
 	               writer->warnings - WARNINGS_MAX, writer->grant->source);
-	return layout_warn(writer->layout, text, writer->err);
+	return mount_plan_warn(writer->layout, text, writer->err);
 }
 
-int copies_make(struct copies *copies, struct layout *layout, struct error *err)
+int copies_make(struct copies *copies, struct mount_plan *layout, struct error *err)
 {
 	if (!copies->started)
 		return 0;
@@ -358,7 +359,7 @@ int copies_make(struct copies *copies, struct layout *layout, struct error *err)
 				&(struct writer){ &copies->reader, layout, grant, .err = err });
 	}
 	umask(mask);
-	close_fd(&copies->lifeline);
+	close_fd(&copies->keepalive_fd);
 	close_fd(&copies->reader.fd);
 	wire_free(&copies->reader);
 	return rc;

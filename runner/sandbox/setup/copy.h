@@ -13,15 +13,16 @@
 struct copies {
 	bool started;
 	struct wire reader;
-	int lifeline; /* the reader is killed when this is closed */
+	int keepalive_fd; /* the reader is killed when this is closed */
 };
 
 /* In the builder, while it still has the daemon's rights. */
-MUST_CHECK int copies_start(struct copies *copies, const struct layout *layout, struct error *err);
+MUST_CHECK int copies_start(struct copies *copies, const struct mount_plan *layout,
+                            struct error *err);
 
 /* In init, inside the sandbox's root and without privileges, but before Landlock. It takes as long
  * as the sources are large. */
-MUST_CHECK int copies_make(struct copies *copies, struct layout *layout, struct error *err);
+MUST_CHECK int copies_make(struct copies *copies, struct mount_plan *layout, struct error *err);
 
 /* The process that reads the sources of a job's copies with its caller's rights.
  *
@@ -40,4 +41,4 @@ enum {
 	COPY_DEPTH_MAX = 256 /* directories in one another; each holds a descriptor at both ends */
 };
 
-_Noreturn void copy_reader_run(const struct layout *layout, int socket);
+_Noreturn void copy_reader_run(const struct mount_plan *layout, int socket);

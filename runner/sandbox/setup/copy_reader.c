@@ -14,7 +14,7 @@
 
 struct reader {
 	struct wire *init;
-	const struct entry *source;
+	const struct mount_entry *source;
 	struct buffer path; /* of the item in hand below the source: empty, or from a slash on */
 	unsigned depth;
 	struct error *err;
@@ -126,7 +126,7 @@ static int send_children(struct reader *reader, DIR *directory)
 static int send_directory(struct reader *reader, const struct item *item)
 {
 	if (reader->depth > COPY_DEPTH_MAX)
-		return error_say(reader->err, ELOOP,
+		return error_msg(reader->err, ELOOP,
 		                 "can't copy '%.300s': its directories are nested deeper than the "
 		                 "limit of %d, below '%.100s'",
 		                 reader->source->source, COPY_DEPTH_MAX, reader->path.data + 1);
@@ -167,23 +167,25 @@ static int send_any(struct reader *reader, struct item *item)
 	}
 }
 
-static int send_source(struct wire *init, const struct layout *layout, const struct grant *grant,
-                       struct error *err)
+static int send_source(struct wire *init, const struct mount_plan *layout,
+                       const struct grant *grant, struct error *err)
 {
-	struct entry source = { .kind = ENTRY_GRANT, .source = grant->source, .grant = grant };
+	struct mount_entry source = { .kind = MOUNT_ENTRY_GRANT,
+		                      .source = grant->source,
+		                      .grant = grant };
 	AUTO_CLOSE int fd = -1;
 	int rc = sources_open_for_reading(layout, &source, &fd, err);
 	if (rc == 0)
-		rc = identity_borrow(&layout->spec->caller, err);
+		rc = identity_assume_caller(&layout->spec->caller, err);
 	if (rc < 0)
 		return rc;
 	struct reader reader = { .init = init, .source = &source, .err = err };
 	rc = send_any(&reader, &(struct item){ .name = "", .fd = fd });
 	buffer_free(&reader.path);
-	return rc < 0 ? rc : identity_return(err);
+	return rc < 0 ? rc : identity_restore(err);
 }
 
-void copy_reader_run(const struct layout *layout, int socket)
+void copy_reader_run(const struct mount_plan *layout, int socket)
 {
 	struct wire init = { .fd = socket };
 	for (size_t i = 0; i < layout->spec->grant_count; i++) {

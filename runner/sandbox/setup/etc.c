@@ -49,15 +49,15 @@ static const struct {
 	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
 };
 
-static void add_unless_shown(struct layout *layout, const char *relative)
+static void add_unless_shown(struct mount_plan *layout, const char *relative)
 {
 	char path[PATH_MAX];
 	(void)snprintf(path, sizeof(path), "/%s", relative);
-	if (!layout_covering(layout, path))
-		layout_add_host(layout, ENTRY_SYSTEM, path);
+	if (!mount_plan_find_covering(layout, path))
+		mount_plan_add_host(layout, MOUNT_ENTRY_SYSTEM, path);
 }
 
-static void plan_host_files(struct layout *layout)
+static void plan_host_files(struct mount_plan *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(host_patterns); i++) {
 		glob_t found = { 0 };
@@ -69,43 +69,43 @@ static void plan_host_files(struct layout *layout)
 }
 
 /* Optional, because a granted /etc is read-only and may lack a file to lay one of these over. */
-static void add_text(struct layout *layout, const char *path, const char *text)
+static void add_text(struct mount_plan *layout, const char *path, const char *text)
 {
-	layout_add(layout, ENTRY_TEXT, NEED_OPTIONAL, path, text);
+	mount_plan_add(layout, MOUNT_ENTRY_TEXT, NEED_OPTIONAL, path, text);
 }
 
 /* Every owner but the job's user shows as 65534. */
-static void plan_accounts(struct layout *layout)
+static void plan_accounts(struct mount_plan *layout)
 {
 	const struct policy *policy = layout->spec->policy;
 	AUTO_BUFFER struct buffer users = { 0 };
 	AUTO_BUFFER struct buffer groups = { 0 };
-	bool is_residence = layout->spec->is_residence;
-	const char *name = is_residence ? RESIDENT_NAME : "sandbox";
+	bool has_home_layout = layout->spec->has_home_layout;
+	const char *name = has_home_layout ? HOME_USER_NAME : "sandbox";
 	buffer_printf(&users,
 	              "root:x:0:0:root:" ROOT_HOME ":%s\n"
 	              "%s:x:%u:%u:%s:%s\n"
 	              "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
-	              is_residence ? "/bin/bash" : "/usr/sbin/nologin", name, policy->uid,
+	              has_home_layout ? "/bin/bash" : "/usr/sbin/nologin", name, policy->uid,
 	              policy->gid, name,
-	              is_residence ? RESIDENT_HOME ":/bin/bash" : HOME_PATH ":/bin/sh");
+	              has_home_layout ? HOME_USER_DIR ":/bin/bash" : HOME_PATH ":/bin/sh");
 	buffer_printf(&groups, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, policy->gid);
 	layout->entries.failed |= users.failed || groups.failed;
 	add_text(layout, "/etc/passwd", buffer_text(&users));
 	add_text(layout, "/etc/group", buffer_text(&groups));
 }
 
-void etc_plan(struct layout *layout)
+void mount_plan_add_etc(struct mount_plan *layout)
 {
 	plan_host_files(layout);
 	plan_accounts(layout);
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_files); i++)
 		add_text(layout, fixed_files[i].path, fixed_files[i].text);
 	/* Resolvers assume as much without the file, so an offline job is spared the mount. */
-	if (layout->spec->networked || layout_covering(layout, "/etc/resolv.conf"))
+	if (layout->spec->networked || mount_plan_find_covering(layout, "/etc/resolv.conf"))
 		add_text(layout, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
 	if (layout->spec->networked)
-		layout_add(layout, ENTRY_CA_BUNDLE, NEED_OPTIONAL,
-		           "/etc/ssl/certs/ca-certificates.crt", NULL);
-	layout_add(layout, ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");
+		mount_plan_add(layout, MOUNT_ENTRY_CA_BUNDLE, NEED_OPTIONAL,
+		               "/etc/ssl/certs/ca-certificates.crt", NULL);
+	mount_plan_add(layout, MOUNT_ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");
 }

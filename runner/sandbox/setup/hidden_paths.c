@@ -44,25 +44,25 @@ static char *translate(const char *path, const char *from, const char *to)
 	return result;
 }
 
-static void add(struct hidden *hidden, enum secret secret, const char *path, const char *root)
+static void add(struct hidden_paths *hidden, enum secret secret, const char *path, const char *root)
 {
 	struct place place = { secret, path ? strdup(path) : NULL, strdup(root) };
-	hidden->places.failed |= !place.path || !place.root;
-	if (!buffer_append(&hidden->places, &place, sizeof(place))) {
+	hidden->paths.failed |= !place.path || !place.root;
+	if (!buffer_append(&hidden->paths, &place, sizeof(place))) {
 		free(place.path);
 		free(place.root);
 	}
 }
 
 /* Another mount of the store's file system may show the store too, or a part of it. */
-static void add_store_aliases(struct hidden *hidden, const struct mountinfo *mounts,
+static void add_store_aliases(struct hidden_paths *hidden, const struct mountinfo *mounts,
                               const char *store)
 {
 	const struct mount_record *home = mountinfo_find(mounts, store);
 	if (!home)
 		return;
 	AUTO_FREE char *inner = translate(store, home->point, home->root);
-	hidden->places.failed |= !inner;
+	hidden->paths.failed |= !inner;
 	MOUNTINFO_EACH (mount, mounts) {
 		if (!inner || mount == home || mount->major != home->major ||
 		    mount->minor != home->minor)
@@ -76,7 +76,8 @@ static void add_store_aliases(struct hidden *hidden, const struct mountinfo *mou
 	}
 }
 
-int hidden_find(struct hidden *hidden, const struct sandbox_spec *spec, struct error *err)
+int hidden_paths_find(struct hidden_paths *hidden, const struct sandbox_spec *spec,
+                      struct error *err)
 {
 	AUTO_MOUNTINFO struct mountinfo mounts = { 0 };
 	int rc = mountinfo_read(&mounts, err);
@@ -93,23 +94,23 @@ int hidden_find(struct hidden *hidden, const struct sandbox_spec *spec, struct e
 		else if (strcmp(mount->type, "proc") == 0)
 			add(hidden, SECRET_PROC, mount->point, "/");
 	}
-	return hidden->places.failed ? error_oom(err) : 0;
+	return hidden->paths.failed ? error_oom(err) : 0;
 }
 
-void hidden_free(struct hidden *hidden)
+void hidden_paths_free(struct hidden_paths *hidden)
 {
-	BUFFER_EACH (struct place, place, &hidden->places) {
+	BUFFER_EACH (struct place, place, &hidden->paths) {
 		free(place->path);
 		free(place->root);
 	}
-	buffer_free(&hidden->places);
+	buffer_free(&hidden->paths);
 }
 
 /* The deepest one, since a mount point may lie in a store. */
-static const struct place *place_holding(const struct hidden *hidden, const char *path)
+static const struct place *place_holding(const struct hidden_paths *hidden, const char *path)
 {
 	const struct place *found = NULL;
-	BUFFER_EACH (const struct place, place, &hidden->places)
+	BUFFER_EACH (const struct place, place, &hidden->paths)
 		if (path_within(path, place->path) &&
 		    (!found || path_within(place->path, found->path)))
 			found = place;
@@ -124,22 +125,22 @@ static bool is_artifact(const struct place *place, const char *path)
 	return inner && fnmatch("/jobs/*/artifacts", inner, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
-int hidden_check(const struct hidden *hidden, struct entry *entry, const char *path,
-                 struct error *err)
+int hidden_paths_check(const struct hidden_paths *hidden, struct mount_entry *entry,
+                       const char *path, struct error *err)
 {
-	bool granted = entry->kind == ENTRY_GRANT;
+	bool granted = entry->kind == MOUNT_ENTRY_GRANT;
 	const struct place *holder = place_holding(hidden, path);
 	if (holder)
 		return granted && is_artifact(holder, path)
 		               ? 0
-		               : error_say(err, EACCES, "%s", refusals[holder->secret]);
+		               : error_msg(err, EACCES, "%s", refusals[holder->secret]);
 	if (granted && path_within(hidden->mount, path))
-		return error_say(err, ELOOP,
+		return error_msg(err, ELOOP,
 		                 "it contains the mount point '%s': grant a directory below it, or "
 		                 "move the mount with 'jobfs mount DIR'",
 		                 hidden->mount);
 
-	BUFFER_EACH (const struct place, place, &hidden->places) {
+	BUFFER_EACH (const struct place, place, &hidden->paths) {
 		if (!path_within(place->path, path))
 			continue;
 		char *mask = strdup(below(place->path, path) + 1);

@@ -10,13 +10,13 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/mountinfo.h"
-#include "runner/sandbox/setup/bind_mount.h"
+#include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/overlay.h"
-#include "runner/sandbox/setup/sources.h"
+#include "runner/sandbox/setup/bind_mount.h"
 #include "runner/sandbox/setup/rootfs.h"
+#include "runner/sandbox/setup/sources.h"
 
 /* In a tmpfs at STAGE_PATH, which the stage covers later. */
 #define EMPTY_LAYER STAGE_PATH "/empty"
@@ -39,15 +39,15 @@ static const char *const plain_types[] = {
 };
 
 struct isolation {
-	struct layout *layout;
+	struct mount_plan *layout;
 	struct mountinfo mounts;
 	int empty;       /* EMPTY_LAYER */
 	int store_empty; /* STORE_EMPTY_LAYER, or -1 */
 	const struct mount_record *store_mount;
 	size_t rebuilt_names;
 
-	struct entry *entry; /* the one that is being isolated */
-	size_t top_size;     /* of the path at which its bind is attached */
+	struct mount_entry *entry; /* the one that is being isolated */
+	size_t top_size;           /* of the path at which its bind is attached */
 };
 
 /* A file or directory in an entry's bind. */
@@ -70,7 +70,7 @@ static int inspect(const struct isolation *it, struct node *node, struct error *
 		return error_set(err, errno, "examine it");
 	node->mode = status.stx_mode;
 	node->mount = mountinfo_find_id(&it->mounts, status.stx_mnt_id);
-	return node->mount ? 0 : error_say(err, ESTALE, "its mount is not listed");
+	return node->mount ? 0 : error_msg(err, ESTALE, "its mount is not listed");
 }
 
 static bool is_plain(const struct mount_record *mount)
@@ -120,7 +120,7 @@ static int borrow_rights(const struct isolation *it, const struct mount_record *
 
 static int return_rights(struct error *err)
 {
-	return identity_is_root() ? identity_return(err) : 0;
+	return identity_is_root() ? identity_restore(err) : 0;
 }
 
 static bool has_mask_below(const struct isolation *it, const struct node *node)
@@ -147,7 +147,7 @@ static int open_overlay(struct isolation *it, const struct node *node, int *out_
 {
 	struct buffer *overlays = &it->layout->overlays;
 	if (BUFFER_COUNT(overlays, int) == OVERLAYS_MAX)
-		return error_say(err, E2BIG,
+		return error_msg(err, E2BIG,
 		                 "a job's directories and the mounts in them may take %d overlays: "
 		                 "grant fewer, or ones with fewer mounts below them",
 		                 OVERLAYS_MAX);
@@ -194,7 +194,7 @@ static int leave_out(const struct isolation *it, const char *path, int rc, struc
 	if (rc == -EACCES)
 		return 0;
 	error_prepend(err, "the job can't open '%s%s'", it->entry->source, below_source(it, path));
-	return layout_warn(it->layout, err->text, err);
+	return mount_plan_warn(it->layout, err->text, err);
 }
 
 /* Shows `path`, which lies below `parent`, at the same place below the attached mount `view`. */
@@ -203,14 +203,14 @@ static int attach_view(struct isolation *it, const struct node *parent, const ch
                        struct error *err)
 {
 	const char *relative = path + strlen(parent->path) + 1;
-	AUTO_CLOSE int place = open_resolving(view, relative, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int place = bind_open_path(view, relative, RESOLVE_NO_SYMLINKS);
 	struct stat status;
 	if (place < 0 || fstat(place, &status) < 0) {
 		bool unreachable = errno == EACCES || errno == ENOENT;
 		return unreachable ? 0 : fail_at(it, path, errno, "find the mount point", err);
 	}
 
-	AUTO_CLOSE int fd = open_resolving(parent->fd, relative, RESOLVE_NO_SYMLINKS), tree = -1;
+	AUTO_CLOSE int fd = bind_open_path(parent->fd, relative, RESOLVE_NO_SYMLINKS), tree = -1;
 	struct node node = { fd, path };
 	int rc = inspect(it, &node, err) ?: open_view(it, &node, &tree, err);
 	if (rc < 0) {
@@ -264,7 +264,7 @@ static int rebuild_name(struct isolation *it, const struct node *parent, const c
                         int directory, struct error *err)
 {
 	if (++it->rebuilt_names > REBUILT_NAMES_MAX)
-		return error_say(
+		return error_msg(
 			err, E2BIG,
 			"without root, the directories on the way to the mounts in a grant "
 			"may have %d names in all: grant directories with no mount below them",
@@ -308,7 +308,7 @@ static int open_listing(const struct isolation *it, const struct node *node, DIR
 	if (rc < 0)
 		return rc;
 	if (fd < 0 && code == EACCES && faccessat(node->fd, "", X_OK, AT_EMPTY_PATH) == 0)
-		return error_say(
+		return error_msg(
 			err, EPERM,
 			"it has a mount below it and can't be listed: grant the directories "
 			"in it that the job needs");
@@ -384,7 +384,7 @@ static int open_view(struct isolation *it, const struct node *node, int *out_tre
 	return open_overlay(it, node, out_tree, err);
 }
 
-static bool needs_isolation(const struct layout *layout, const struct entry *entry)
+static bool needs_isolation(const struct mount_plan *layout, const struct mount_entry *entry)
 {
 	return !entry->skipped && entry->tree >= 0 && !entry->is_file &&
 	       sources_may_hold_sockets(layout->spec, entry);
@@ -394,15 +394,16 @@ struct source_path {
 	char text[48];
 };
 
-static struct source_path source_path(const struct layout *layout, const struct entry *entry)
+static struct source_path source_path(const struct mount_plan *layout,
+                                      const struct mount_entry *entry)
 {
 	struct source_path path;
 	(void)snprintf(path.text, sizeof(path.text), SOURCE_FORMAT,
-	               (size_t)(entry - BUFFER_ITEMS(&layout->entries, struct entry)));
+	               (size_t)(entry - BUFFER_ITEMS(&layout->entries, struct mount_entry)));
 	return path;
 }
 
-static int isolate_entry(struct isolation *it, struct entry *entry, struct error *err)
+static int isolate_entry(struct isolation *it, struct mount_entry *entry, struct error *err)
 {
 	struct source_path path = source_path(it->layout, entry);
 	it->entry = entry;
@@ -420,14 +421,15 @@ static int isolate_entry(struct isolation *it, struct entry *entry, struct error
 
 /* The directories of a template and of a policy's "/" are optional only in that the job may be
  * unable to read them. One of the host's that overlayfs refuses is like a mount below a grant. */
-static int skip_entry(struct layout *layout, struct entry *entry, int rc, struct error *err)
+static int skip_entry(struct mount_plan *layout, struct mount_entry *entry, int rc,
+                      struct error *err)
 {
 	if (entry->need != NEED_OPTIONAL || rc == -EACCES)
-		return layout_skip(layout, entry, rc, err);
+		return mount_plan_skip(layout, entry, rc, err);
 	if (layout->spec->rootfs || is_limit(rc))
 		return rc;
 	entry->skipped = true;
-	return layout_warn(layout, err->text, err);
+	return mount_plan_warn(layout, err->text, err);
 }
 
 static int make_work_area(struct error *err)
@@ -444,7 +446,8 @@ static int make_work_area(struct error *err)
 }
 
 /* Linux 6.1 takes no detached mount as a layer, and mountinfo lists none. */
-static int attach_source(const struct layout *layout, const struct entry *entry, struct error *err)
+static int attach_source(const struct mount_plan *layout, const struct mount_entry *entry,
+                         struct error *err)
 {
 	struct source_path path = source_path(layout, entry);
 	if (mkdir(path.text, 0755) < 0 ||
@@ -458,7 +461,7 @@ static int open_empty_layers(struct isolation *it, struct error *err)
 {
 	AUTO_CLOSE int store = open(it->layout->spec->store, O_PATH | O_CLOEXEC);
 	mkdirat(store, STORE_EMPTY_LAYER, 0555);
-	it->store_empty = open_resolving(store, STORE_EMPTY_LAYER, RESOLVE_NO_SYMLINKS);
+	it->store_empty = bind_open_path(store, STORE_EMPTY_LAYER, RESOLVE_NO_SYMLINKS);
 	struct node node = { it->store_empty };
 	if (inspect(it, &node, NULL) == 0 && S_ISDIR(node.mode))
 		it->store_mount = node.mount;
@@ -466,21 +469,22 @@ static int open_empty_layers(struct isolation *it, struct error *err)
 	return it->empty < 0 ? error_set(err, errno, "open an empty directory") : 0;
 }
 
-int isolate_sources(struct layout *layout, struct error *err)
+int isolate_sources(struct mount_plan *layout, struct error *err)
 {
 	size_t count = 0;
-	LAYOUT_EACH (entry, layout)
-		count += needs_isolation(layout, entry);
+	MOUNT_PLAN_EACH(entry, layout)
+	count += needs_isolation(layout, entry);
 	if (count == 0)
 		return 0;
 
 	struct isolation it = { .layout = layout, .empty = -1, .store_empty = -1 };
 	int rc = make_work_area(err);
-	LAYOUT_EACH (entry, layout)
-		if (rc == 0 && needs_isolation(layout, entry))
-			rc = attach_source(layout, entry, err);
+	MOUNT_PLAN_EACH(entry, layout)
+	if (rc == 0 && needs_isolation(layout, entry))
+		rc = attach_source(layout, entry, err);
 	rc = rc ?: mountinfo_read(&it.mounts, err) ?: open_empty_layers(&it, err);
-	LAYOUT_EACH (entry, layout) {
+	MOUNT_PLAN_EACH(entry, layout)
+	{
 		if (rc < 0 || !needs_isolation(layout, entry))
 			continue;
 		rc = isolate_entry(&it, entry, err);
@@ -493,11 +497,13 @@ int isolate_sources(struct layout *layout, struct error *err)
 	return rc;
 }
 
-bool isolate_verify(const struct layout *layout)
+bool isolate_verify(const struct mount_plan *layout)
 {
-	LAYOUT_EACH (entry, layout) {
+	MOUNT_PLAN_EACH(entry, layout)
+	{
 		struct stat status;
-		if (entry->host_device && entry->place && stat(entry->place, &status) == 0 &&
+		if (entry->host_device && entry->resolved_target &&
+		    stat(entry->resolved_target, &status) == 0 &&
 		    status.st_dev == entry->host_device)
 			return false;
 	}

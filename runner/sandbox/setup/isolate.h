@@ -16,8 +16,8 @@
 
 /* After sources_open(), with the same rights. It replaces entries' trees and fills the layout's
  * `overlays`. Root's builder moves to a mount namespace of its own. */
-MUST_CHECK int isolate_sources(struct layout *layout, struct error *err);
+MUST_CHECK int isolate_sources(struct mount_plan *layout, struct error *err);
 
 /* In the finished root: whether the kernel shows another file system than the host's at each place
  * that needs one. */
-bool isolate_verify(const struct layout *layout);
+bool isolate_verify(const struct mount_plan *layout);

@@ -1,4 +1,5 @@
-/* mount_plan.h - what a sandbox's file system is made of: a list of entries, each a thing at a path.
+/* mount_plan.h - what a sandbox's file system is made of: a list of entries, each a thing at a
+ * path.
  *
  * plan.h lists the entries, sources.h takes hold of what they show of the host, isolate.h lays
  * overlays on that, and rootfs.h puts them in place. Those four need a non-NULL `err`, whose text
@@ -8,7 +9,7 @@
  * paths are in: the host's or a template's. Unlike a descriptor, it follows a process into a new
  * mount namespace.
  *
- * Ownership: memory lasts as long as the process; layout_close() ends the descriptors.
+ * Ownership: memory lasts as long as the process; mount_plan_close() ends the descriptors.
  */
 #pragma once
 
@@ -17,35 +18,35 @@
 #include "fs/base/buffer.h"
 #include "runner/sandbox/common/spec.h"
 
-
 /* Of two entries at one path, the later kind lies on top. */
-enum entry_kind {
-	ENTRY_DIRECTORY, /* an empty one */
-	ENTRY_LINK,      /* `source` is its content */
-	ENTRY_DEVICE,    /* the host's node `source` */
-	ENTRY_SYSTEM,    /* the host's `source`, which the daemon chose, read-only */
-	ENTRY_POLICY,    /* likewise, but the policy chose it */
-	ENTRY_SCRATCH,   /* a private, writable directory */
-	ENTRY_TEXT,      /* a read-only file that holds `source` */
-	ENTRY_CA_BUNDLE, /* what is at CA_BUNDLE_PATH, once more */
-	ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
-	ENTRY_ARTIFACTS, /* the host's `source`, writable */
-	ENTRY_SPACE,     /* likewise */
-	ENTRY_READ_ONLY_SPACE,
-	ENTRY_EXPECTED, /* a policy's path that another entry has to supply, such as /dev/null */
-	ENTRY_EXPECTED_READ_ONLY, /* likewise, and which the job must not write to */
+enum mount_entry_kind {
+	MOUNT_ENTRY_DIRECTORY, /* an empty one */
+	MOUNT_ENTRY_LINK,      /* `source` is its content */
+	MOUNT_ENTRY_DEVICE,    /* the host's node `source` */
+	MOUNT_ENTRY_SYSTEM,    /* the host's `source`, which the daemon chose, read-only */
+	MOUNT_ENTRY_POLICY,    /* likewise, but the policy chose it */
+	MOUNT_ENTRY_SCRATCH,   /* a private, writable directory */
+	MOUNT_ENTRY_TEXT,      /* a read-only file that holds `source` */
+	MOUNT_ENTRY_CA_BUNDLE, /* what is at CA_BUNDLE_PATH, once more */
+	MOUNT_ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
+	MOUNT_ENTRY_ARTIFACTS, /* the host's `source`, writable */
+	MOUNT_ENTRY_SPACE,     /* likewise */
+	MOUNT_ENTRY_READ_ONLY_SPACE,
+	MOUNT_ENTRY_EXPECTED, /* a policy's path that another entry has to supply, such as /dev/null
+	                       */
+	MOUNT_ENTRY_EXPECTED_READ_ONLY, /* likewise, and which the job must not write to */
 };
 
 /* What it means if an entry's path turns out to be unusable. */
-enum entry_need {
+enum mount_entry_need {
 	NEED_ALWAYS,   /* the job is refused */
 	NEED_LISTED,   /* the policy lists it: hard_requirement refuses, best_effort warns */
 	NEED_OPTIONAL, /* nothing */
 };
 
-struct entry {
-	enum entry_kind kind;
-	enum entry_need need;
+struct mount_entry {
+	enum mount_entry_kind kind;
+	enum mount_entry_need need;
 	const char *name;   /* its path in the sandbox as the user wrote it, for messages */
 	const char *target; /* the same, past the links of a merged /usr */
 	const char *source;
@@ -62,11 +63,11 @@ struct entry {
 	dev_t host_device; /* which `tree` must not be on; 0 if it may be the host's own */
 
 	/* From rootfs_enter() */
-	char *place; /* the target with every link resolved */
+	char *resolved_target; /* the target with every link resolved */
 };
 
 /* Start one zeroed, with `spec` and `user` set. */
-struct layout {
+struct mount_plan {
 	const struct sandbox_spec *spec;
 	struct job_user user;
 	struct buffer entries;
@@ -76,41 +77,44 @@ struct layout {
 	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_BUNDLE_PATH */
 };
 
-#define LAYOUT_EACH(item, layout) BUFFER_EACH (struct entry, item, &(layout)->entries)
+#define MOUNT_PLAN_EACH(item, layout) BUFFER_EACH (struct mount_entry, item, &(layout)->entries)
 
 /* Copies the strings; `source` may be NULL. The entry is valid until the next is added. Without
  * memory this returns NULL and sets entries.failed, so that one check serves a whole plan. */
-struct entry *layout_add(struct layout *layout, enum entry_kind kind, enum entry_need need,
-                         const char *target, const char *source);
+struct mount_entry *mount_plan_add(struct mount_plan *layout, enum mount_entry_kind kind,
+                                   enum mount_entry_need need, const char *target,
+                                   const char *source);
 
 /* Adds the root's `path` at the same path, as a link if it is one, and only if it exists. */
-void layout_add_host(struct layout *layout, enum entry_kind kind, const char *path);
+void mount_plan_add_host(struct mount_plan *layout, enum mount_entry_kind kind, const char *path);
 
 /* The deepest entry that mounts something at or above `path`; NULL if there is none. */
-const struct entry *layout_covering(const struct layout *layout, const char *path);
+const struct mount_entry *mount_plan_find_covering(const struct mount_plan *layout,
+                                                   const char *path);
 
-bool entry_is_writable(const struct entry *entry);
+bool mount_entry_is_writable(const struct mount_entry *entry);
 
 /* Whether it shows a directory of the mount, which the daemon chose: the artifacts or a space. */
-bool entry_is_kept(const struct entry *entry);
+bool mount_entry_is_stored(const struct mount_entry *entry);
 
 /* Whether `path` is a part of the artifacts, by either name. */
-bool layout_keeps(const struct layout *layout, const char *path);
+bool mount_plan_in_artifacts(const struct mount_plan *layout, const char *path);
 
 /* Whether nothing may be put at `path`: "/", or a part of those, /spaces, /proc or /dev. */
-bool layout_reserves(const struct layout *layout, const char *path);
+bool mount_plan_is_reserved(const struct mount_plan *layout, const char *path);
 
 /* Adds a line to `warnings`, without counting the sandbox as `reduced`. */
-MUST_CHECK int layout_warn(struct layout *layout, const char *text, struct error *err);
+MUST_CHECK int mount_plan_warn(struct mount_plan *layout, const char *text, struct error *err);
 
 /* For a described failure to do what the policy asks. Under best_effort it becomes a warning and
  * 0 is returned; otherwise `rc`. */
-MUST_CHECK int layout_fall_short(struct layout *layout, int rc, struct error *err);
+MUST_CHECK int mount_plan_degrade(struct mount_plan *layout, int rc, struct error *err);
 
 /* For a described failure to use an entry's path: 0 if its need lets the entry be skipped. */
-MUST_CHECK int layout_skip(struct layout *layout, struct entry *entry, int rc, struct error *err);
+MUST_CHECK int mount_plan_skip(struct mount_plan *layout, struct mount_entry *entry, int rc,
+                               struct error *err);
 
-void layout_close(struct layout *layout);
+void mount_plan_close(struct mount_plan *layout);
 
 /* From a spec to the entries of its layout, in the order in which to place them.
  *
@@ -118,12 +122,12 @@ void layout_close(struct layout *layout);
  * It opens no source that a caller named.
  */
 
-MUST_CHECK int plan_layout(struct layout *layout, struct error *err);
+MUST_CHECK int mount_plan_build(struct mount_plan *layout, struct error *err);
 
 /* The sandbox's /etc: what ordinary programs need of it, whatever the policy lists. */
 
 /* Call it after adding the policy's entries and the grants, which may show some of /etc already. */
-void etc_plan(struct layout *layout);
+void mount_plan_add_etc(struct mount_plan *layout);
 
 /* Making room for mount points in a template's root, which is read-only.
  *
@@ -132,8 +136,8 @@ void etc_plan(struct layout *layout);
  */
 
 enum {
-	UNFOLD_NAMES_MAX = 2048 /* of one directory: each costs a mount */
+	EXPAND_DIR_NAMES_MAX = 2048 /* of one directory: each costs a mount */
 };
 
 /* The last step of a plan. */
-MUST_CHECK int unfold_layout(struct layout *layout, struct error *err);
+MUST_CHECK int mount_plan_expand_dirs(struct mount_plan *layout, struct error *err);

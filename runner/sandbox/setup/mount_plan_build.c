@@ -9,40 +9,42 @@
 #include "fs/base/text.h"
 
 static const struct {
-	enum entry_kind kind;
+	enum mount_entry_kind kind;
 	const char *target;
 	const char *source;
 } always[] = {
-	{ ENTRY_SCRATCH, HOME_PATH },
-	{ ENTRY_SCRATCH, "/tmp" },
-	{ ENTRY_SCRATCH, "/dev/shm" },
-	{ ENTRY_DIRECTORY, INPUTS_PATH },
-	{ ENTRY_DIRECTORY, "/proc" },
-	{ ENTRY_DIRECTORY, "/dev/pts" },
-	{ ENTRY_DEVICE, "/dev/null", "/dev/null" },
-	{ ENTRY_DEVICE, "/dev/zero", "/dev/zero" },
-	{ ENTRY_DEVICE, "/dev/full", "/dev/full" },
-	{ ENTRY_DEVICE, "/dev/random", "/dev/random" },
-	{ ENTRY_DEVICE, "/dev/urandom", "/dev/urandom" },
-	{ ENTRY_DEVICE, "/dev/tty", "/dev/tty" }, /* the job's own terminal, or none */
-	{ ENTRY_LINK, "/dev/ptmx", "pts/ptmx" },
-	{ ENTRY_LINK, "/dev/fd", "/proc/self/fd" },
-	{ ENTRY_LINK, "/dev/stdin", "/proc/self/fd/0" },
-	{ ENTRY_LINK, "/dev/stdout", "/proc/self/fd/1" },
-	{ ENTRY_LINK, "/dev/stderr", "/proc/self/fd/2" },
+	{ MOUNT_ENTRY_SCRATCH, HOME_PATH },
+	{ MOUNT_ENTRY_SCRATCH, "/tmp" },
+	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
+	{ MOUNT_ENTRY_DIRECTORY, INPUTS_PATH },
+	{ MOUNT_ENTRY_DIRECTORY, "/proc" },
+	{ MOUNT_ENTRY_DIRECTORY, "/dev/pts" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/null", "/dev/null" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/zero", "/dev/zero" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/full", "/dev/full" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/random", "/dev/random" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/urandom", "/dev/urandom" },
+	{ MOUNT_ENTRY_DEVICE, "/dev/tty", "/dev/tty" }, /* the job's own terminal, or none */
+	{ MOUNT_ENTRY_LINK, "/dev/ptmx", "pts/ptmx" },
+	{ MOUNT_ENTRY_LINK, "/dev/fd", "/proc/self/fd" },
+	{ MOUNT_ENTRY_LINK, "/dev/stdin", "/proc/self/fd/0" },
+	{ MOUNT_ENTRY_LINK, "/dev/stdout", "/proc/self/fd/1" },
+	{ MOUNT_ENTRY_LINK, "/dev/stderr", "/proc/self/fd/2" },
 };
 
 static const char *const merged_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
-static void plan_fixtures(struct layout *layout)
+static void plan_fixtures(struct mount_plan *layout)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
-		layout_add(layout, always[i].kind, NEED_ALWAYS, always[i].target, always[i].source);
-	layout_add(layout, ENTRY_ARTIFACTS, NEED_ALWAYS, ARTIFACTS_PATH, layout->spec->artifacts);
-	if (layout->spec->is_residence) {
-		layout_add(layout, ENTRY_ARTIFACTS, NEED_ALWAYS, RESIDENT_HOME,
-		           layout->spec->artifacts);
-		layout_add(layout, ENTRY_SCRATCH, NEED_ALWAYS, ROOT_HOME, NULL);
+		mount_plan_add(layout, always[i].kind, NEED_ALWAYS, always[i].target,
+		               always[i].source);
+	mount_plan_add(layout, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, ARTIFACTS_PATH,
+	               layout->spec->artifacts);
+	if (layout->spec->has_home_layout) {
+		mount_plan_add(layout, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, HOME_USER_DIR,
+		               layout->spec->artifacts);
+		mount_plan_add(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, ROOT_HOME, NULL);
 	}
 
 	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
@@ -50,26 +52,26 @@ static void plan_fixtures(struct layout *layout)
 		const char *path = merged_usr[i];
 		if (readlink(path + 1, link, sizeof(link) - 1) > 0 &&
 		    text_starts(link + (link[0] == '/'), "usr/"))
-			layout_add(layout, ENTRY_LINK, NEED_ALWAYS, path, link);
+			mount_plan_add(layout, MOUNT_ENTRY_LINK, NEED_ALWAYS, path, link);
 	}
 }
 
-static const struct entry *find(const struct layout *layout, enum entry_kind kind,
-                                const char *target)
+static const struct mount_entry *find(const struct mount_plan *layout, enum mount_entry_kind kind,
+                                      const char *target)
 {
-	LAYOUT_EACH (entry, layout)
-		if (entry->kind == kind && strcmp(entry->target, target) == 0)
-			return entry;
+	MOUNT_PLAN_EACH(entry, layout)
+	if (entry->kind == kind && strcmp(entry->target, target) == 0)
+		return entry;
 	return NULL;
 }
 
 /* Spells `path` plainly, and /lib/x as /usr/lib/x, so that comparing two such paths tells which
  * lies in which. */
-static const char *simplify(const struct layout *layout, const char *path, struct buffer *out)
+static const char *simplify(const struct mount_plan *layout, const char *path, struct buffer *out)
 {
-	path_walk(out, path);
+	path_resolve_lexically(out, path);
 	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
-		const struct entry *link = find(layout, ENTRY_LINK, merged_usr[i]);
+		const struct mount_entry *link = find(layout, MOUNT_ENTRY_LINK, merged_usr[i]);
 		if (link && link->need == NEED_ALWAYS &&
 		    path_within(buffer_text(out), link->target)) {
 			const char *real = link->source + (link->source[0] == '/');
@@ -80,53 +82,58 @@ static const char *simplify(const struct layout *layout, const char *path, struc
 }
 
 /* Adds an entry for a path that a user wrote. */
-static struct entry *add_named(struct layout *layout, enum entry_kind kind, enum entry_need need,
-                               const char *name, const char *source)
+static struct mount_entry *add_named(struct mount_plan *layout, enum mount_entry_kind kind,
+                                     enum mount_entry_need need, const char *name,
+                                     const char *source)
 {
 	AUTO_BUFFER struct buffer target = { 0 };
 	simplify(layout, name, &target);
 	layout->entries.failed |= target.failed;
-	struct entry *entry = layout_add(layout, kind, need, buffer_text(&target), source);
+	struct mount_entry *entry =
+		mount_plan_add(layout, kind, need, buffer_text(&target), source);
 	if (entry)
 		entry->name = name;
 	return entry;
 }
 
 /* Whether the sandbox has its own `path`, whatever the host has there. */
-static bool is_provided(const struct layout *layout, const char *path)
+static bool is_provided(const struct mount_plan *layout, const char *path)
 {
-	return layout_reserves(layout, path) || path_within(path, INPUTS_PATH) ||
-	       find(layout, ENTRY_SCRATCH, path);
+	return mount_plan_is_reserved(layout, path) || path_within(path, INPUTS_PATH) ||
+	       find(layout, MOUNT_ENTRY_SCRATCH, path);
 }
 
 /* The root stays ours, so that mount points can be made in it, and gets each of the host's. */
-static int plan_host_root(struct layout *layout, struct error *err)
+static int plan_host_root(struct mount_plan *layout, struct error *err)
 {
 	DIR *root = opendir(".");
 	if (!root)
 		return error_set(err, errno, "list the policy's path '/'");
 	size_t count = 0;
-	for (const struct dirent *item; (item = readdir(root)) && ++count <= UNFOLD_NAMES_MAX;) {
+	for (const struct dirent *item;
+	     (item = readdir(root)) && ++count <= EXPAND_DIR_NAMES_MAX;) {
 		char path[NAME_MAX + 2];
 		(void)snprintf(path, sizeof(path), "/%s", item->d_name);
 		if (strcmp(path, "/.") != 0 && strcmp(path, "/..") != 0 &&
-		    !is_provided(layout, path) && !find(layout, ENTRY_LINK, path))
-			layout_add_host(layout, ENTRY_POLICY, path);
+		    !is_provided(layout, path) && !find(layout, MOUNT_ENTRY_LINK, path))
+			mount_plan_add_host(layout, MOUNT_ENTRY_POLICY, path);
 	}
 	closedir(root);
-	if (count > UNFOLD_NAMES_MAX)
-		return error_say(err, E2BIG, "can't show '/', which has more than %d names",
-		                 UNFOLD_NAMES_MAX);
+	if (count > EXPAND_DIR_NAMES_MAX)
+		return error_msg(err, E2BIG, "can't show '/', which has more than %d names",
+		                 EXPAND_DIR_NAMES_MAX);
 	return 0;
 }
 
-static void plan_read_write(struct layout *layout)
+static void plan_read_write(struct mount_plan *layout)
 {
 	for (char **path = layout->spec->policy->read_write; *path; path++) {
-		if (layout_keeps(layout, *path) || find(layout, ENTRY_SCRATCH, *path))
+		if (mount_plan_in_artifacts(layout, *path) ||
+		    find(layout, MOUNT_ENTRY_SCRATCH, *path))
 			continue;
-		enum entry_kind kind =
-			layout_reserves(layout, *path) ? ENTRY_EXPECTED : ENTRY_SCRATCH;
+		enum mount_entry_kind kind = mount_plan_is_reserved(layout, *path)
+		                                     ? MOUNT_ENTRY_EXPECTED
+		                                     : MOUNT_ENTRY_SCRATCH;
 		add_named(layout, kind, NEED_LISTED, *path, NULL);
 	}
 }
@@ -140,28 +147,28 @@ static bool lists_part_of(char *const *paths, const char *directory)
 
 /* Of the sandbox's own paths, inputs are read-only anyway, plan_space() answers for the spaces, and
  * Landlock can shut a device or the whole of /proc. The rest are there to be written to. */
-static bool can_be_read_only(const struct layout *layout, const char *path)
+static bool can_be_read_only(const struct mount_plan *layout, const char *path)
 {
 	if (path_within(path, "/proc"))
 		return !lists_part_of(layout->spec->policy->read_write, "/proc");
 	return path_within(path, INPUTS_PATH) || path_within(path, SPACES_PATH) ||
-	       find(layout, ENTRY_DEVICE, path);
+	       find(layout, MOUNT_ENTRY_DEVICE, path);
 }
 
-static int plan_own_read_only(struct layout *layout, const char *path, struct error *err)
+static int plan_own_read_only(struct mount_plan *layout, const char *path, struct error *err)
 {
 	if (can_be_read_only(layout, path)) {
-		add_named(layout, ENTRY_EXPECTED_READ_ONLY, NEED_LISTED, path, NULL);
+		add_named(layout, MOUNT_ENTRY_EXPECTED_READ_ONLY, NEED_LISTED, path, NULL);
 		return 0;
 	}
-	int rc = error_say(err, EEXIST,
+	int rc = error_msg(err, EEXIST,
 	                   "the policy lists '%s' as read_only, but the sandbox never shows the "
 	                   "host's there, and can't make its own read-only: take it off the list",
 	                   path);
-	return layout_fall_short(layout, rc, err);
+	return mount_plan_degrade(layout, rc, err);
 }
 
-static int plan_read_only(struct layout *layout, struct error *err)
+static int plan_read_only(struct mount_plan *layout, struct error *err)
 {
 	int rc = 0;
 	for (char **path = layout->spec->policy->read_only; rc == 0 && *path; path++) {
@@ -170,19 +177,19 @@ static int plan_read_only(struct layout *layout, struct error *err)
 		else if (is_provided(layout, *path))
 			rc = plan_own_read_only(layout, *path, err);
 		else
-			add_named(layout, ENTRY_POLICY, NEED_LISTED, *path, *path);
+			add_named(layout, MOUNT_ENTRY_POLICY, NEED_LISTED, *path, *path);
 	}
 	return rc;
 }
 
-static void plan_grants(struct layout *layout)
+static void plan_grants(struct mount_plan *layout)
 {
 	for (size_t i = 0; i < layout->spec->grant_count; i++) {
 		const struct grant *grant = &layout->spec->grants[i];
 		if (grant->kind == GRANT_COPY)
 			continue;
-		struct entry *entry =
-			add_named(layout, ENTRY_GRANT, NEED_ALWAYS, grant->target, grant->source);
+		struct mount_entry *entry = add_named(layout, MOUNT_ENTRY_GRANT, NEED_ALWAYS,
+		                                      grant->target, grant->source);
 		if (entry)
 			entry->grant = grant;
 	}
@@ -198,38 +205,39 @@ static const char *find_overlap(char *const *paths, const char *directory)
 }
 
 /* A policy may list a space, but can't change what the job may do in it, and mustn't seem to. */
-static int plan_space(struct layout *layout, const struct sandbox_space *space, struct error *err)
+static int plan_space(struct mount_plan *layout, const struct sandbox_space *space,
+                      struct error *err)
 {
 	AUTO_BUFFER struct buffer source = { 0 }, target = { 0 };
 	if (!buffer_printf(&source, "%s/spaces/%s", layout->spec->mount, space->name) ||
 	    !buffer_printf(&target, SPACES_PATH "/%s", space->name))
 		return error_oom(err);
-	layout_add(layout, space->read_only ? ENTRY_READ_ONLY_SPACE : ENTRY_SPACE, NEED_ALWAYS,
-	           target.data, source.data);
+	mount_plan_add(layout, space->read_only ? MOUNT_ENTRY_READ_ONLY_SPACE : MOUNT_ENTRY_SPACE,
+	               NEED_ALWAYS, target.data, source.data);
 
 	const struct policy *policy = layout->spec->policy;
 	const char *contrary = find_overlap(
 		space->read_only ? policy->read_write : policy->read_only, target.data);
 	if (!contrary)
 		return 0;
-	int rc = error_say(err, EEXIST,
+	int rc = error_msg(err, EEXIST,
 	                   "the policy lists '%s' as %s, but the space is not: change the "
 	                   "policy, or use --space %s%s",
 	                   contrary, space->read_only ? "read_write" : "read_only", space->name,
 	                   space->read_only ? "" : ":ro");
-	return layout_fall_short(layout, rc, err);
+	return mount_plan_degrade(layout, rc, err);
 }
 
 /* A link counts, since scratch at its end would hide what is shown there. */
-static bool is_shown(const struct layout *layout, const char *path)
+static bool is_shown(const struct mount_plan *layout, const char *path)
 {
-	LAYOUT_EACH (entry, layout)
-		if (path_within(path, entry->target))
-			return true;
+	MOUNT_PLAN_EACH(entry, layout)
+	if (path_within(path, entry->target))
+		return true;
 	return is_provided(layout, path);
 }
 
-static int warn_of_scratch(struct layout *layout, const char *what, const char *path,
+static int warn_of_scratch(struct mount_plan *layout, const char *what, const char *path,
                            const char *advice, struct error *err)
 {
 	AUTO_BUFFER struct buffer warning = { 0 };
@@ -237,34 +245,34 @@ static int warn_of_scratch(struct layout *layout, const char *what, const char *
 	              "%s '%s' is new scratch, and what the job writes there is discarded: "
 	              "only " ARTIFACTS_PATH " is kept%s",
 	              what, path, advice);
-	return warning.failed ? error_oom(err) : layout_warn(layout, warning.data, err);
+	return warning.failed ? error_oom(err) : mount_plan_warn(layout, warning.data, err);
 }
 
 /* A copy that goes where the sandbox has nothing gets scratch. That is at its parent if it can be,
  * since the copy may be a file. */
-static int plan_copy(struct layout *layout, const char *target, struct error *err)
+static int plan_copy(struct mount_plan *layout, const char *target, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
 	if (is_shown(layout, simplify(layout, target, &path)))
 		return 0;
-	path_walk(&path, "..");
+	path_resolve_lexically(&path, "..");
 	layout->entries.failed |= path.failed;
 	const char *parent = buffer_text(&path);
-	layout_add(layout, ENTRY_SCRATCH, NEED_ALWAYS, is_shown(layout, parent) ? target : parent,
-	           NULL);
+	mount_plan_add(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS,
+	               is_shown(layout, parent) ? target : parent, NULL);
 	return warn_of_scratch(layout, "the copy", target, "", err);
 }
 
 /* include_workdir makes scratch only where the sandbox has nothing, so that it hides nothing. That
  * is also where a mistyped /artifacts or a forgotten --ro leads. */
-static int plan_workdir(struct layout *layout, struct error *err)
+static int plan_workdir(struct mount_plan *layout, struct error *err)
 {
 	const char *workdir = layout->spec->workdir;
 	AUTO_BUFFER struct buffer path = { 0 };
 	if (!layout->spec->policy->include_workdir ||
 	    is_shown(layout, simplify(layout, workdir, &path)))
 		return 0;
-	add_named(layout, ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
+	add_named(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
 	return warn_of_scratch(layout, "the working directory", workdir,
 	                       ", and --ro shows a directory of the host", err);
 }
@@ -282,14 +290,14 @@ static size_t depth(const char *path)
  * made. */
 static int compare_entries(const void *left, const void *right)
 {
-	const struct entry *a = left, *b = right;
-	if (a->kind < ENTRY_ARTIFACTS && b->kind < ENTRY_ARTIFACTS &&
+	const struct mount_entry *a = left, *b = right;
+	if (a->kind < MOUNT_ENTRY_ARTIFACTS && b->kind < MOUNT_ENTRY_ARTIFACTS &&
 	    depth(a->target) != depth(b->target))
 		return depth(a->target) < depth(b->target) ? -1 : 1;
 	return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->target, b->target);
 }
 
-int plan_layout(struct layout *layout, struct error *err)
+int mount_plan_build(struct mount_plan *layout, struct error *err)
 {
 	const char *root = layout->spec->rootfs ?: "/";
 	if (chdir(root) < 0)
@@ -302,19 +310,19 @@ int plan_layout(struct layout *layout, struct error *err)
 	if (rc < 0)
 		return rc;
 	plan_grants(layout);
-	etc_plan(layout);
+	mount_plan_add_etc(layout);
 	for (size_t i = 0; rc == 0 && i < layout->spec->grant_count; i++)
 		if (layout->spec->grants[i].kind == GRANT_COPY)
 			rc = plan_copy(layout, layout->spec->grants[i].target, err);
 	if (rc == 0)
 		rc = plan_workdir(layout, err);
 	if (rc == 0)
-		rc = unfold_layout(layout, err);
+		rc = mount_plan_expand_dirs(layout, err);
 	if (rc < 0)
 		return rc;
 
 	if (layout->entries.failed)
 		return error_oom(err);
-	BUFFER_SORT(&layout->entries, struct entry, compare_entries);
+	BUFFER_SORT(&layout->entries, struct mount_entry, compare_entries);
 	return 0;
 }

@@ -13,7 +13,7 @@
 /* Terminals come from one pool for the whole host. */
 #define DEVPTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=64"
 
-#define IN_ROOT(path) STAGE_ROOT path
+#define IN_ROOT(path) TMPFS_NEW_ROOT path
 
 /* The job is not root, so most of these are shut to it already. */
 static const char *const proc_read_only[] = {
@@ -27,123 +27,126 @@ static const char *const proc_masked[] = {
 	IN_ROOT("/proc/timer_list"), IN_ROOT("/proc/acpi"), IN_ROOT("/proc/scsi"),
 };
 
-static int make_link(int root, const struct entry *entry, struct error *err)
+static int make_link(int root, const struct mount_entry *entry, struct error *err)
 {
 	AUTO_FREE char *parent = strdup(entry->target);
 	if (!parent)
 		return error_oom(err);
 	AUTO_BUFFER struct buffer place = { 0 };
-	AUTO_CLOSE int dir = mountpoint_open(root, dirname(parent), false, &place);
+	AUTO_CLOSE int dir = bind_open_target(root, dirname(parent), false, &place);
 	if (dir < 0 || symlinkat(entry->source, dir, strrchr(entry->target, '/') + 1) < 0)
 		return error_set(err, errno, "make the link '%s'", entry->target);
 	return 0;
 }
 
 /* Whether a user chose where the entry goes. */
-static bool is_chosen(const struct entry *entry)
+static bool is_chosen(const struct mount_entry *entry)
 {
-	return entry->kind == ENTRY_GRANT || entry->kind == ENTRY_POLICY ||
-	       (entry->kind == ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
+	return entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY ||
+	       (entry->kind == MOUNT_ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
 }
 
 /* Links can lead two grants of one file to one place, as a --ro's typed and real paths do. */
-static bool is_there_already(const struct layout *layout, const struct entry *entry,
+static bool is_there_already(const struct mount_plan *layout, const struct mount_entry *entry,
                              const char *place)
 {
-	LAYOUT_EACH (other, layout)
-		if (entry->grant && other->grant && other->place &&
-		    strcmp(other->place, place) == 0 && strcmp(other->source, entry->source) == 0)
-			return true;
+	MOUNT_PLAN_EACH(other, layout)
+	if (entry->grant && other->grant && other->resolved_target &&
+	    strcmp(other->resolved_target, place) == 0 && strcmp(other->source, entry->source) == 0)
+		return true;
 	return false;
 }
 
-static bool is_as_on_host(const struct entry *entry, const char *place)
+static bool is_as_on_host(const struct mount_entry *entry, const char *place)
 {
 	return entry->grant && strcmp(entry->source, place) == 0;
 }
 
 /* `other` lies at or below the `place` where `entry` is to go. */
-static int check_cover(const struct entry *entry, const char *place, const struct entry *other,
-                       struct error *err)
+static int check_cover(const struct mount_entry *entry, const char *place,
+                       const struct mount_entry *other, struct error *err)
 {
-	bool is_scratch = entry->kind == ENTRY_SCRATCH;
-	if (other->kind == ENTRY_SCRATCH && !(is_scratch && strcmp(other->place, place) == 0))
-		return error_say(err, EEXIST,
+	bool is_scratch = entry->kind == MOUNT_ENTRY_SCRATCH;
+	if (other->kind == MOUNT_ENTRY_SCRATCH &&
+	    !(is_scratch && strcmp(other->resolved_target, place) == 0))
+		return error_msg(err, EEXIST,
 		                 "it would cover the job's private scratch '%s': name a path below "
 		                 "it, or use --input",
 		                 other->name);
-	bool still_shown = is_as_on_host(entry, place) && is_as_on_host(other, other->place);
-	bool listed = other->kind == ENTRY_POLICY && other->need == NEED_LISTED;
+	bool still_shown =
+		is_as_on_host(entry, place) && is_as_on_host(other, other->resolved_target);
+	bool listed = other->kind == MOUNT_ENTRY_POLICY && other->need == NEED_LISTED;
 	if ((other->grant && !still_shown) || (listed && is_scratch))
-		return error_say(err, EEXIST, "it would cover '%s'", other->name);
+		return error_msg(err, EEXIST, "it would cover '%s'", other->name);
 	return 0;
 }
 
 /* Only now can this be told, because a link in one entry may lead another anywhere. */
-static int check_place(const struct layout *layout, const struct entry *entry, const char *place,
-                       struct error *err)
+static int check_place(const struct mount_plan *layout, const struct mount_entry *entry,
+                       const char *place, struct error *err)
 {
 	if (!is_chosen(entry))
 		return 0;
-	if (layout_reserves(layout, place) ||
-	    (entry->kind != ENTRY_GRANT && path_within(place, INPUTS_PATH)))
-		return error_say(err, EEXIST,
+	if (mount_plan_is_reserved(layout, place) ||
+	    (entry->kind != MOUNT_ENTRY_GRANT && path_within(place, INPUTS_PATH)))
+		return error_msg(err, EEXIST,
 		                 "'%s' is the sandbox's own, as are all of " ARTIFACTS_PATH
 		                 ", " SPACES_PATH
 		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
 		                 place);
 	int rc = 0;
-	LAYOUT_EACH (other, layout)
-		if (rc == 0 && other->place && path_within(other->place, place))
-			rc = check_cover(entry, place, other, err);
+	MOUNT_PLAN_EACH(other, layout)
+	if (rc == 0 && other->resolved_target && path_within(other->resolved_target, place))
+		rc = check_cover(entry, place, other, err);
 	return rc;
 }
 
 /* Marks the entry as skipped, and opens nothing, if its place shows it already. */
-static int open_place(const struct layout *layout, int root, struct entry *entry, int *out_fd,
-                      struct error *err)
+static int open_place(const struct mount_plan *layout, int root, struct mount_entry *entry,
+                      int *out_fd, struct error *err)
 {
 	AUTO_BUFFER struct buffer place = { 0 };
-	AUTO_CLOSE int fd = mountpoint_open(root, entry->target, entry->is_file, &place);
+	AUTO_CLOSE int fd = bind_open_target(root, entry->target, entry->is_file, &place);
 	int code = errno;
 	entry->skipped = fd >= 0 && is_there_already(layout, entry, buffer_text(&place));
 	if (entry->skipped)
 		return 0;
 	int rc = check_place(layout, entry, fd < 0 ? entry->target : buffer_text(&place), err);
 	if (rc == 0 && fd < 0 && code == ENOENT)
-		rc = error_say(err, code, "it lies in a read-only directory that has no such name");
+		rc = error_msg(err, code, "it lies in a read-only directory that has no such name");
 	else if (rc == 0 && fd < 0)
-		rc = error_say(err, code, "%s", strerror(code));
+		rc = error_msg(err, code, "%s", strerror(code));
 	if (rc < 0)
 		return error_wrap(err, rc, "can't put '%s' in the sandbox", entry->name);
 
-	entry->place = buffer_take(&place);
+	entry->resolved_target = buffer_take(&place);
 	*out_fd = take_fd(&fd);
 	return 0;
 }
 
 /* What init can't reach, the job can't: they are one user, and init has capabilities besides. */
-static int mask_hidden(const struct entry *entry, struct error *err)
+static int mask_hidden(const struct mount_entry *entry, struct error *err)
 {
 	BUFFER_EACH (char *, mask, &entry->masks) {
-		AUTO_CLOSE int fd = open_resolving(entry->tree, *mask, RESOLVE_NO_SYMLINKS);
-		if (fd < 0 ? errno != ENOENT && errno != EACCES : stage_mask(fd) < 0)
+		AUTO_CLOSE int fd = bind_open_path(entry->tree, *mask, RESOLVE_NO_SYMLINKS);
+		if (fd < 0 ? errno != ENOENT && errno != EACCES : tmpfs_mask(fd) < 0)
 			return error_set(err, errno, "hide '%s/%s' from the job", entry->name,
 			                 *mask);
 	}
 	return 0;
 }
 
-static int place_entry(struct layout *layout, int root, struct entry *entry, struct error *err)
+static int place_entry(struct mount_plan *layout, int root, struct mount_entry *entry,
+                       struct error *err)
 {
-	int rc = stage_entry(entry, err);
+	int rc = tmpfs_create_entry(entry, err);
 	if (rc < 0)
 		return rc;
 	AUTO_CLOSE int mount_point = -1;
-	rc = entry->kind == ENTRY_LINK ? make_link(root, entry, err)
-	                               : open_place(layout, root, entry, &mount_point, err);
+	rc = entry->kind == MOUNT_ENTRY_LINK ? make_link(root, entry, err)
+	                                     : open_place(layout, root, entry, &mount_point, err);
 	if (rc < 0)
-		return layout_skip(layout, entry, rc, err);
+		return mount_plan_skip(layout, entry, rc, err);
 	if (entry->skipped)
 		return 0;
 	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
@@ -151,13 +154,13 @@ static int place_entry(struct layout *layout, int root, struct entry *entry, str
 	return mask_hidden(entry, err);
 }
 
-static int place_entries(struct layout *layout, struct error *err)
+static int place_entries(struct mount_plan *layout, struct error *err)
 {
-	AUTO_CLOSE int root = open(STAGE_ROOT, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int root = open(TMPFS_NEW_ROOT, O_PATH | O_CLOEXEC);
 	int rc = root < 0 ? error_set(err, errno, "open the sandbox's root") : 0;
-	LAYOUT_EACH (entry, layout)
-		if (rc == 0 && !entry->skipped && entry->kind < ENTRY_EXPECTED)
-			rc = place_entry(layout, root, entry, err);
+	MOUNT_PLAN_EACH(entry, layout)
+	if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
+		rc = place_entry(layout, root, entry, err);
 	return rc;
 }
 
@@ -172,7 +175,8 @@ static int protect(const char *const *paths, size_t count, int (*how)(int), stru
 	for (size_t i = 0; i < count; i++) {
 		AUTO_CLOSE int fd = open(paths[i], O_PATH | O_CLOEXEC);
 		if (fd < 0 ? errno != ENOENT : how(fd) < 0)
-			return error_set(err, errno, "protect '%s'", paths[i] + strlen(STAGE_ROOT));
+			return error_set(err, errno, "protect '%s'",
+			                 paths[i] + strlen(TMPFS_NEW_ROOT));
 	}
 	return 0;
 }
@@ -185,23 +189,23 @@ static int mount_kernel_views(struct error *err)
 	int rc = namespaces_mount_proc(IN_ROOT("/proc"), err);
 	if (rc == 0)
 		rc = protect(proc_read_only, ARRAY_SIZE(proc_read_only), make_read_only, err);
-	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), stage_mask, err);
+	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), tmpfs_mask, err);
 }
 
 /* pivot_root(".", ".") stacks the old root on the new one, from where it can be detached. */
 static int pivot(struct error *err)
 {
 	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
-	if (chdir(STAGE_ROOT) < 0 ||
+	if (chdir(TMPFS_NEW_ROOT) < 0 ||
 	    mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof(read_only)) < 0 ||
 	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return diagnose_setup(errno, "move into the sandbox's root", err);
 	return 0;
 }
 
-int rootfs_enter(struct layout *layout, struct error *err)
+int rootfs_enter(struct mount_plan *layout, struct error *err)
 {
-	int rc = stage_enter(layout->spec->policy->scratch_bytes, &layout->ca_bundle, err);
+	int rc = tmpfs_enter(layout->spec->policy->scratch_bytes, &layout->ca_bundle, err);
 	if (rc == 0)
 		rc = place_entries(layout, err);
 	if (rc == 0)
@@ -209,50 +213,50 @@ int rootfs_enter(struct layout *layout, struct error *err)
 	return rc < 0 ? rc : pivot(err);
 }
 
-static int check_expected(const struct entry *entry, struct error *err)
+static int check_expected(const struct mount_entry *entry, struct error *err)
 {
 	if (access(entry->target, F_OK) == 0)
 		return 0;
-	return error_say(err, errno,
+	return error_msg(err, errno,
 	                 "can't use the policy's path '%s': the sandbox has no such file, and "
 	                 "never shows the host's there",
 	                 entry->name);
 }
 
-static int check_readable(const struct entry *entry, struct error *err)
+static int check_readable(const struct mount_entry *entry, struct error *err)
 {
-	if (access(entry->place, entry->is_file ? R_OK : R_OK | X_OK) == 0)
+	if (access(entry->resolved_target, entry->is_file ? R_OK : R_OK | X_OK) == 0)
 		return 0;
 	if (errno != EACCES)
 		return error_set(err, errno, "can't use '%s'", entry->source);
-	if (entry->kind == ENTRY_POLICY)
-		return error_say(
+	if (entry->kind == MOUNT_ENTRY_POLICY)
+		return error_msg(
 			err, EACCES,
 			"can't use the policy's path '%s': the job's user may not read it: "
 			"make it readable by others, or grant it with --ro",
 			entry->source);
-	return error_say(
+	return error_msg(
 		err, EACCES,
 		"can't use '%s': the job's user may not read it, and its file system can't "
 		"map owners: make it readable by others, or copy it to a local disk",
 		entry->source);
 }
 
-static int check_entry(struct layout *layout, struct entry *entry, struct error *err)
+static int check_entry(struct mount_plan *layout, struct mount_entry *entry, struct error *err)
 {
 	int rc = 0;
-	if (entry->kind >= ENTRY_EXPECTED)
+	if (entry->kind >= MOUNT_ENTRY_EXPECTED)
 		rc = check_expected(entry, err);
-	else if (entry->kind == ENTRY_GRANT || entry->kind == ENTRY_POLICY)
+	else if (entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY)
 		rc = check_readable(entry, err);
-	return rc < 0 ? layout_skip(layout, entry, rc, err) : 0;
+	return rc < 0 ? mount_plan_skip(layout, entry, rc, err) : 0;
 }
 
-int rootfs_check(struct layout *layout, struct error *err)
+int rootfs_check(struct mount_plan *layout, struct error *err)
 {
 	int rc = 0;
-	LAYOUT_EACH (entry, layout)
-		if (rc == 0 && !entry->skipped)
-			rc = check_entry(layout, entry, err);
+	MOUNT_PLAN_EACH(entry, layout)
+	if (rc == 0 && !entry->skipped)
+		rc = check_entry(layout, entry, err);
 	return rc;
 }

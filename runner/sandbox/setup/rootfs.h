@@ -5,10 +5,10 @@
 
 /* For init, after sources_open(). On success nothing of the host is mounted but the layout's own
  * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
-MUST_CHECK int rootfs_enter(struct layout *layout, struct error *err);
+MUST_CHECK int rootfs_enter(struct mount_plan *layout, struct error *err);
 
 /* Checks, with the calling process's rights, that the job has what it was promised. */
-MUST_CHECK int rootfs_check(struct layout *layout, struct error *err);
+MUST_CHECK int rootfs_check(struct mount_plan *layout, struct error *err);
 
 /* The memory file systems from which a sandbox's own files and directories are bound.
  *
@@ -21,12 +21,12 @@ MUST_CHECK int rootfs_check(struct layout *layout, struct error *err);
 #define STAGE_PATH "/dev"
 
 /* The new root: a mount point, relative to the stage. */
-#define STAGE_ROOT "root"
+#define TMPFS_NEW_ROOT "root"
 
-MUST_CHECK int stage_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err);
+MUST_CHECK int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err);
 
 /* Gives a text, a copy or a scratch directory its `tree`. Leaves other entries alone. */
-MUST_CHECK int stage_entry(struct entry *entry, struct error *err);
+MUST_CHECK int tmpfs_create_entry(struct mount_entry *entry, struct error *err);
 
 /* Covers `mount_point` with an empty, read-only directory or file. As a system call: 0 or -1. */
-MUST_CHECK int stage_mask(int mount_point);
+MUST_CHECK int tmpfs_mask(int mount_point);

@@ -7,21 +7,21 @@
  */
 #pragma once
 
-#include "runner/sandbox/setup/mount_plan.h"
 #include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/setup/mount_plan.h"
 
 /* Needs CAP_SYS_ADMIN over the current mount namespace, which must still show the host. */
-MUST_CHECK int sources_open(struct layout *layout, struct error *err);
+MUST_CHECK int sources_open(struct mount_plan *layout, struct error *err);
 
 /* Whether a directory that the entry shows may have a socket or FIFO of the host in it. */
-bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct entry *entry);
+bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct mount_entry *entry);
 
 /* Puts the entry's source in front of a described failure, and returns `rc`. */
-int sources_blame(const struct entry *entry, int rc, struct error *err);
+int sources_blame(const struct mount_entry *entry, int rc, struct error *err);
 
 /* Resolves and checks the source of an entry that is not to be bound, and fills its `masks`.
  * `out_fd` is O_PATH. */
-MUST_CHECK int sources_open_for_reading(const struct layout *layout, struct entry *entry,
+MUST_CHECK int sources_open_for_reading(const struct mount_plan *layout, struct mount_entry *entry,
                                         int *out_fd, struct error *err);
 
 /* The host paths that no job may see, whatever is granted.
@@ -29,22 +29,22 @@ MUST_CHECK int sources_open_for_reading(const struct layout *layout, struct entr
  * They are the store (with the control socket), under every name that a bind mount gives it; every
  * jobfs mount, of any daemon; and the host's /proc. Paths given here are canonical.
  *
- * Ownership: start a list zeroed, and end it with hidden_free().
+ * Ownership: start a list zeroed, and end it with hidden_paths_free().
  */
 
-struct hidden {
+struct hidden_paths {
 	const char *mount;
-	struct buffer places;
+	struct buffer paths;
 };
 
-MUST_CHECK int hidden_find(struct hidden *hidden, const struct sandbox_spec *spec,
-                           struct error *err);
-void hidden_free(struct hidden *hidden);
+MUST_CHECK int hidden_paths_find(struct hidden_paths *hidden, const struct sandbox_spec *spec,
+                                 struct error *err);
+void hidden_paths_free(struct hidden_paths *hidden);
 
 /* Refuses an entry whose source, found at `path`, may not be shown. Otherwise it fills the
  * entry's `masks` with what is hidden below it. A refusal's text doesn't name the entry. */
-MUST_CHECK int hidden_check(const struct hidden *hidden, struct entry *entry, const char *path,
-                            struct error *err);
+MUST_CHECK int hidden_paths_check(const struct hidden_paths *hidden, struct mount_entry *entry,
+                                  const char *path, struct error *err);
 
 /* Showing a job its caller's files as its own, which only root can do.
  *

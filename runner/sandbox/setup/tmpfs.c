@@ -33,17 +33,17 @@ static int mount_scratch(uint64_t bytes)
 /* Before the root is a mount of its own, which a file open in it would keep writable. */
 static int open_ca_bundle(int *out_fd)
 {
-	*out_fd = open(STAGE_ROOT CA_BUNDLE_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+	*out_fd = open(TMPFS_NEW_ROOT CA_BUNDLE_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
 	return *out_fd;
 }
 
-int stage_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
+int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
 {
 	if (mount("sandbox", STAGE_PATH, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
 		return diagnose_setup(errno, "mount a tmpfs", err);
-	if (chdir(STAGE_PATH) < 0 || mkdir(STAGE_ROOT, 0755) < 0 ||
+	if (chdir(STAGE_PATH) < 0 || mkdir(TMPFS_NEW_ROOT, 0755) < 0 ||
 	    open_ca_bundle(out_ca_bundle) < 0 ||
-	    mount(STAGE_ROOT, STAGE_ROOT, NULL, MS_BIND, NULL) < 0 ||
+	    mount(TMPFS_NEW_ROOT, TMPFS_NEW_ROOT, NULL, MS_BIND, NULL) < 0 ||
 	    mkdir(EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
 		return error_set(err, errno, "make the sandbox's root");
 	if (mount_scratch(scratch_bytes) < 0)
@@ -51,7 +51,7 @@ int stage_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
 	return 0;
 }
 
-static int stage_scratch(struct entry *entry, struct error *err)
+static int stage_scratch(struct mount_entry *entry, struct error *err)
 {
 	char path[] = SCRATCH "/XXXXXX";
 	bool shared = strcmp(entry->target, "/tmp") == 0 || strcmp(entry->target, "/dev/shm") == 0;
@@ -60,7 +60,7 @@ static int stage_scratch(struct entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "make scratch for '%s'", entry->name) : 0;
 }
 
-static int stage_text(struct entry *entry, struct error *err)
+static int stage_text(struct mount_entry *entry, struct error *err)
 {
 	char path[] = "XXXXXX";
 	AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
@@ -71,9 +71,9 @@ static int stage_text(struct entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "write '%s'", entry->name) : 0;
 }
 
-static int stage_ca_bundle(struct entry *entry, struct error *err)
+static int stage_ca_bundle(struct mount_entry *entry, struct error *err)
 {
-	entry->tree = bind_open(AT_FDCWD, STAGE_ROOT CA_BUNDLE_PATH, BIND_READ_ONLY);
+	entry->tree = bind_open(AT_FDCWD, TMPFS_NEW_ROOT CA_BUNDLE_PATH, BIND_READ_ONLY);
 	entry->is_file = true;
 	return entry->tree < 0 ? error_set(err, errno, "make '%s'", entry->name) : 0;
 }
@@ -92,14 +92,14 @@ static int copy_file(int to, int from)
 }
 
 /* Into scratch, whose size then limits the copy's. */
-static int stage_copy(struct entry *entry, struct error *err)
+static int stage_copy(struct mount_entry *entry, struct error *err)
 {
 	char path[] = SCRATCH "/XXXXXX";
 	AUTO_CLOSE int fd = mkostemp(path, O_CLOEXEC);
 	if (fd >= 0 && copy_file(fd, entry->content) == 0)
 		entry->tree = bind_open(AT_FDCWD, path, BIND_READ_ONLY);
 	if (entry->tree < 0 && errno == ENOSPC)
-		return error_say(err, ENOSPC,
+		return error_msg(err, ENOSPC,
 		                 "can't use '%s': its file system can't map owners, and a copy "
 		                 "doesn't fit in scratch: make it readable by others, or raise "
 		                 "limits.scratch in the policy",
@@ -107,18 +107,18 @@ static int stage_copy(struct entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "copy '%s'", entry->source) : 0;
 }
 
-int stage_entry(struct entry *entry, struct error *err)
+int tmpfs_create_entry(struct mount_entry *entry, struct error *err)
 {
-	if (entry->kind == ENTRY_SCRATCH)
+	if (entry->kind == MOUNT_ENTRY_SCRATCH)
 		return stage_scratch(entry, err);
-	if (entry->kind == ENTRY_TEXT)
+	if (entry->kind == MOUNT_ENTRY_TEXT)
 		return stage_text(entry, err);
-	if (entry->kind == ENTRY_CA_BUNDLE)
+	if (entry->kind == MOUNT_ENTRY_CA_BUNDLE)
 		return stage_ca_bundle(entry, err);
 	return entry->content >= 0 ? stage_copy(entry, err) : 0;
 }
 
-int stage_mask(int mount_point)
+int tmpfs_mask(int mount_point)
 {
 	/* This may be the mount of a daemon that has hung, so it must not be asked. One that
 	 * belongs to another user won't even tell its type. */

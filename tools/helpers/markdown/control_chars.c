@@ -59,12 +59,12 @@ static char *clean(const char *text, bool drops_sequences)
 	return result;
 }
 
-char *controls_clean_input(const char *text)
+char *markdown_sanitize_input(const char *text)
 {
 	return clean(text, true);
 }
 
-char *controls_clean_output(const char *text)
+char *markdown_sanitize_output(const char *text)
 {
 	return clean(text, false);
 }

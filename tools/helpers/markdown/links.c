@@ -18,7 +18,7 @@ static bool starts_with_any(const char *url, const char *const *starts)
 	return false;
 }
 
-bool links_is_harmless(const char *url, bool is_image)
+bool markdown_link_is_safe(const char *url, bool is_image)
 {
 	static const char *const places[] = { "http://", "https://", "mailto:", "#", NULL };
 	static const char *const pictures[] = { "data:image/png;base64,", "data:image/jpeg;base64,",
@@ -81,16 +81,18 @@ static void find_spaced_images(cmark_node *node)
 		cmark_node *image = cmark_node_new(CMARK_NODE_IMAGE);
 		cmark_node_set_url(image, buffer_text(&url));
 		if (middle > words)
-			cmark_node_append_child(image, tree_literal(CMARK_NODE_TEXT, words,
-			                                            (size_t)(middle - words)));
+			cmark_node_append_child(image,
+			                        markdown_tree_literal(CMARK_NODE_TEXT, words,
+			                                              (size_t)(middle - words)));
 		if (start > rest)
-			cmark_node_insert_before(
-				node, tree_literal(CMARK_NODE_TEXT, rest, (size_t)(start - rest)));
+			cmark_node_insert_before(node,
+			                         markdown_tree_literal(CMARK_NODE_TEXT, rest,
+			                                               (size_t)(start - rest)));
 		cmark_node_insert_before(node, image);
 		at = rest = end + 1;
 	}
 	if (rest != text && *rest)
-		tree_replace(node, tree_text(rest));
+		markdown_tree_replace(node, markdown_tree_text(rest));
 	else if (rest != text)
 		cmark_node_free(node);
 }
@@ -103,17 +105,17 @@ static void link_bare_names(cmark_node *node)
 		size_t size = strcspn(start, " \t\n\"'()<>[]");
 		while (strchr(".,;:!?", start[size - 1]))
 			size--;
-		cmark_node *name = tree_literal(CMARK_NODE_TEXT, start, size);
+		cmark_node *name = markdown_tree_literal(CMARK_NODE_TEXT, start, size);
 		cmark_node *link = cmark_node_new(CMARK_NODE_LINK);
 		cmark_node_set_url(link, cmark_node_get_literal(name));
 		cmark_node_append_child(link, name);
 		cmark_node_insert_before(
-			node, tree_literal(CMARK_NODE_TEXT, rest, (size_t)(start - rest)));
+			node, markdown_tree_literal(CMARK_NODE_TEXT, rest, (size_t)(start - rest)));
 		cmark_node_insert_before(node, link);
 		rest = start + size;
 	}
 	if (rest != text)
-		tree_replace(node, tree_text(rest));
+		markdown_tree_replace(node, markdown_tree_text(rest));
 }
 
 static void unwrap(cmark_node *node)
@@ -127,19 +129,19 @@ static void unwrap(cmark_node *node)
 static void visit_plain_text(cmark_node *document, void (*visit)(cmark_node *))
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };
-	tree_list(document, &nodes);
+	markdown_tree_list(document, &nodes);
 	BUFFER_EACH (cmark_node *, node, &nodes)
 		if (cmark_node_get_type(*node) == CMARK_NODE_TEXT && !is_within_reference(*node))
 			visit(*node);
 }
 
-void links_gather(cmark_node *document, struct buffer *references)
+void markdown_links_collect(cmark_node *document, struct buffer *references)
 {
 	visit_plain_text(document, find_spaced_images);
 	visit_plain_text(document, link_bare_names);
 
 	AUTO_BUFFER struct buffer nodes = { 0 };
-	tree_list(document, &nodes);
+	markdown_tree_list(document, &nodes);
 	BUFFER_EACH (void *, node, &nodes) {
 		if (!is_reference(*node))
 			continue;
@@ -147,7 +149,7 @@ void links_gather(cmark_node *document, struct buffer *references)
 		bool is_image = cmark_node_get_type(*node) == CMARK_NODE_IMAGE;
 		if (!*url && !is_image)
 			unwrap(*node);
-		else if (links_is_harmless(url, is_image))
+		else if (markdown_link_is_safe(url, is_image))
 			set_url(*node, url);
 		else if (!buffer_append(references, node, sizeof(*node)))
 			abort();
@@ -169,7 +171,7 @@ static void give_words(cmark_node *node, const char *words)
 		return;
 	if (cmark_node_first_child(node))
 		cmark_node_free(cmark_node_first_child(node));
-	cmark_node_append_child(node, tree_text(words));
+	cmark_node_append_child(node, markdown_tree_text(words));
 }
 
 static void mark_unresolved(cmark_node *node)
@@ -182,7 +184,7 @@ static void mark_unresolved(cmark_node *node)
 	buffer_printf(&note, "%s[unresolved: %.*s]", is_wordless(node) ? "" : " ", (int)size,
 	              target);
 	give_words(node, "");
-	cmark_node_append_child(node, tree_text(buffer_text(&note)));
+	cmark_node_append_child(node, markdown_tree_text(buffer_text(&note)));
 	unwrap(node);
 }
 
@@ -194,7 +196,7 @@ static void add_caption(cmark_node *image, const char *caption)
 	    cmark_node_previous(image))
 		return;
 	cmark_node *emphasis = cmark_node_new(CMARK_NODE_EMPH);
-	cmark_node_append_child(emphasis, tree_text(caption));
+	cmark_node_append_child(emphasis, markdown_tree_text(caption));
 	cmark_node_append_child(paragraph, cmark_node_new(CMARK_NODE_LINEBREAK));
 	cmark_node_append_child(paragraph, emphasis);
 }
@@ -202,7 +204,7 @@ static void add_caption(cmark_node *image, const char *caption)
 /* On one line, with no blank at either end. */
 static const char *read_words(const json_t *answer, const char *key, struct buffer *out)
 {
-	AUTO_FREE char *clean = controls_clean_input(text_or_empty(answer, key));
+	AUTO_FREE char *clean = markdown_sanitize_input(json_get_text_or_empty(answer, key));
 	const char *text = clean;
 	for (size_t size; *(text += strspn(text, " \t\r\n")); text += size) {
 		size = strcspn(text, " \t\r\n");
@@ -211,9 +213,9 @@ static const char *read_words(const json_t *answer, const char *key, struct buff
 	return buffer_text(out);
 }
 
-cmark_node *links_answer(cmark_node *reference, const json_t *answer)
+cmark_node *markdown_link_resolve(cmark_node *reference, const json_t *answer)
 {
-	const char *url = text_at(answer, "url");
+	const char *url = json_get_text(answer, "url");
 	if (!url) {
 		mark_unresolved(reference);
 		return NULL;
@@ -221,7 +223,7 @@ cmark_node *links_answer(cmark_node *reference, const json_t *answer)
 	AUTO_BUFFER struct buffer title = { 0 }, caption = { 0 };
 	give_words(reference, read_words(answer, "title", &title));
 	set_url(reference, url);
-	if (flag_at(answer, "is_figure")) {
+	if (json_get_flag(answer, "is_figure")) {
 		if (*read_words(answer, "caption", &caption))
 			add_caption(reference, caption.data);
 		return reference;
@@ -233,6 +235,6 @@ cmark_node *links_answer(cmark_node *reference, const json_t *answer)
 		return NULL;
 	}
 	cmark_node *link = make_link(url);
-	tree_replace(reference, link);
+	markdown_tree_replace(reference, link);
 	return link;
 }

@@ -19,16 +19,16 @@ static const char cell_tags[] = " td th ";
 /* Their text is no prose. */
 static const char code_tags[] = " pre script style textarea ";
 
-struct tag {
+struct html_tag {
 	char name[16]; /* in lower case, between spaces; empty if it is no tag that we could know */
 	bool closes;
 	const char *attributes;
 };
 
-static struct tag read_tag(const char *html)
+static struct html_tag read_tag(const char *html)
 {
 	html += strspn(html, BLANKS);
-	struct tag tag = { .closes = html[0] == '<' && html[1] == '/' };
+	struct html_tag tag = { .closes = html[0] == '<' && html[1] == '/' };
 	const char *name = html + (*html == '<') + tag.closes;
 	size_t size = strcspn(name, BLANKS "/>");
 	tag.attributes = name + size;
@@ -40,12 +40,12 @@ static struct tag read_tag(const char *html)
 	return tag;
 }
 
-static bool is_among(const struct tag *tag, const char *names)
+static bool is_among(const struct html_tag *tag, const char *names)
 {
 	return tag->name[0] && strstr(names, tag->name);
 }
 
-static const char *read_attribute(const struct tag *tag, const char *name, struct buffer *out)
+static const char *read_attribute(const struct html_tag *tag, const char *name, struct buffer *out)
 {
 	for (const char *at = tag->attributes; *(at += strspn(at, BLANKS "/>"));) {
 		size_t size = strcspn(at, BLANKS "=/>");
@@ -67,17 +67,18 @@ static const char *read_attribute(const struct tag *tag, const char *name, struc
 	return buffer_text(out);
 }
 
-static cmark_node *make_reference(cmark_node_type type, const struct tag *tag, const char *name)
+static cmark_node *make_reference(cmark_node_type type, const struct html_tag *tag,
+                                  const char *name)
 {
 	AUTO_BUFFER struct buffer url = { 0 }, alt = { 0 };
 	cmark_node *node = cmark_node_new(type);
 	cmark_node_set_url(node, read_attribute(tag, name, &url));
 	if (*read_attribute(tag, "alt", &alt))
-		cmark_node_append_child(node, tree_text(alt.data));
+		cmark_node_append_child(node, markdown_tree_text(alt.data));
 	return node;
 }
 
-bool tags_is_kept(const char *html)
+bool markdown_tag_is_allowed(const char *html)
 {
 	static const char *const kept[] = { "<br>", "<sub>", "</sub>", "<sup>", "</sup>" };
 	for (size_t i = 0; i < ARRAY_SIZE(kept); i++)
@@ -88,11 +89,11 @@ bool tags_is_kept(const char *html)
 
 static cmark_node *make_tag(const char *html)
 {
-	return tree_literal(CMARK_NODE_HTML_INLINE, html, strlen(html));
+	return markdown_tree_literal(CMARK_NODE_HTML_INLINE, html, strlen(html));
 }
 
 /* What stands for a tag; NULL for nothing. */
-static cmark_node *translate(const char *html, const struct tag *tag)
+static cmark_node *translate(const char *html, const struct html_tag *tag)
 {
 	if (is_among(tag, " img "))
 		return tag->closes ? NULL : make_reference(CMARK_NODE_IMAGE, tag, "src");
@@ -105,17 +106,17 @@ static cmark_node *translate(const char *html, const struct tag *tag)
 	if (is_among(tag, " br ") || (is_among(tag, line_tags) && tag->closes))
 		return make_tag("<br>");
 	if (is_among(tag, cell_tags))
-		return tag->closes ? tree_text(" | ") : NULL;
+		return tag->closes ? markdown_tree_text(" | ") : NULL;
 	if (is_among(tag, inline_tags) || is_among(tag, line_tags) || text_starts(html, "<!--"))
 		return NULL;
-	return tree_text(html);
+	return markdown_tree_text(html);
 }
 
 /* `link` is that of the last <a>, which takes in what comes before its </a>. */
 static void convert_tag(cmark_node *node, cmark_node **link)
 {
 	const char *html = cmark_node_get_literal(node);
-	struct tag tag = read_tag(html);
+	struct html_tag tag = read_tag(html);
 	cmark_node *other = translate(html, &tag);
 	if (is_among(&tag, " a ")) {
 		if (tag.closes && *link && cmark_node_parent(*link) == cmark_node_parent(node))
@@ -132,9 +133,10 @@ static void convert_tag(cmark_node *node, cmark_node **link)
 static void convert_block(cmark_node *block)
 {
 	const char *html = cmark_node_get_literal(block);
-	struct tag tag = read_tag(html);
+	struct html_tag tag = read_tag(html);
 	if (is_among(&tag, code_tags)) {
-		tree_replace(block, tree_literal(CMARK_NODE_CODE_BLOCK, html, strlen(html)));
+		markdown_tree_replace(
+			block, markdown_tree_literal(CMARK_NODE_CODE_BLOCK, html, strlen(html)));
 		return;
 	}
 	AUTO_BUFFER struct buffer line = { 0 };
@@ -142,10 +144,10 @@ static void convert_block(cmark_node *block)
 		abort();
 	for (char *end = line.data; (end = strchr(end, '\n'));)
 		*end = ' ';
-	cmark_node *document = tree_parse(line.data, line.size);
+	cmark_node *document = markdown_tree_parse(line.data, line.size);
 	cmark_node *paragraph = cmark_node_first_child(document);
-	tree_set_line(paragraph, tree_line(block));
-	tree_replace(block, paragraph);
+	markdown_tree_set_line(paragraph, markdown_tree_line(block));
+	markdown_tree_replace(block, paragraph);
 	cmark_node_free(document);
 }
 
@@ -173,7 +175,7 @@ static void trim(cmark_node *paragraph)
 		cmark_node_free(paragraph);
 	} else if (cmark_node_get_type(node) == CMARK_NODE_TEXT) {
 		const char *text = cmark_node_get_literal(node);
-		tree_replace(node, tree_text(text + strspn(text, BLANKS)));
+		markdown_tree_replace(node, markdown_tree_text(text + strspn(text, BLANKS)));
 	}
 }
 
@@ -181,13 +183,13 @@ static void trim(cmark_node *paragraph)
 static void list_of_type(cmark_node *document, cmark_node_type type, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };
-	tree_list(document, &nodes);
+	markdown_tree_list(document, &nodes);
 	BUFFER_EACH (void *, node, &nodes)
 		if (cmark_node_get_type(*node) == type && !buffer_append(out, node, sizeof(*node)))
 			abort();
 }
 
-void tags_convert(cmark_node *document)
+void markdown_tags_convert(cmark_node *document)
 {
 	AUTO_BUFFER struct buffer blocks = { 0 }, tags = { 0 }, paragraphs = { 0 };
 	list_of_type(document, CMARK_NODE_HTML_BLOCK, &blocks);

@@ -3,7 +3,7 @@
 #include <cmark-gfm-core-extensions.h>
 #include <string.h>
 
-cmark_node *tree_parse(const char *text, size_t size)
+cmark_node *markdown_tree_parse(const char *text, size_t size)
 {
 	static const char *const extensions[] = { "table", "strikethrough", "autolink",
 		                                  "tasklist" };
@@ -17,7 +17,7 @@ cmark_node *tree_parse(const char *text, size_t size)
 	return document;
 }
 
-void tree_list(cmark_node *root, struct buffer *nodes)
+void markdown_tree_list(cmark_node *root, struct buffer *nodes)
 {
 	cmark_iter *walk = cmark_iter_new(root);
 	for (cmark_event_type event; (event = cmark_iter_next(walk)) != CMARK_EVENT_DONE;) {
@@ -28,10 +28,10 @@ void tree_list(cmark_node *root, struct buffer *nodes)
 	cmark_iter_free(walk);
 }
 
-const char *tree_words(cmark_node *node, struct buffer *out)
+const char *markdown_tree_plain_text(cmark_node *node, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };
-	tree_list(node, &nodes);
+	markdown_tree_list(node, &nodes);
 	BUFFER_EACH (cmark_node *, each, &nodes) {
 		cmark_node_type type = cmark_node_get_type(*each);
 		if (type == CMARK_NODE_TEXT || type == CMARK_NODE_CODE)
@@ -42,7 +42,7 @@ const char *tree_words(cmark_node *node, struct buffer *out)
 	return buffer_text(out);
 }
 
-cmark_node *tree_literal(cmark_node_type type, const char *text, size_t size)
+cmark_node *markdown_tree_literal(cmark_node_type type, const char *text, size_t size)
 {
 	AUTO_FREE char *literal = strndup(text, size);
 	if (!literal)
@@ -52,12 +52,12 @@ cmark_node *tree_literal(cmark_node_type type, const char *text, size_t size)
 	return node;
 }
 
-cmark_node *tree_text(const char *text)
+cmark_node *markdown_tree_text(const char *text)
 {
-	return tree_literal(CMARK_NODE_TEXT, text, strlen(text));
+	return markdown_tree_literal(CMARK_NODE_TEXT, text, strlen(text));
 }
 
-void tree_replace(cmark_node *node, cmark_node *other)
+void markdown_tree_replace(cmark_node *node, cmark_node *other)
 {
 	cmark_node_insert_before(node, other);
 	for (cmark_node *child; (child = cmark_node_first_child(node));)
@@ -66,7 +66,7 @@ void tree_replace(cmark_node *node, cmark_node *other)
 	cmark_node_free(node);
 }
 
-int tree_line(cmark_node *node)
+int markdown_tree_line(cmark_node *node)
 {
 	int line = 1;
 	for (; node; node = cmark_node_parent(node)) {
@@ -81,7 +81,7 @@ static void free_line(cmark_mem *memory, void *line)
 	free(line);
 }
 
-void tree_set_line(cmark_node *block, int line)
+void markdown_tree_set_line(cmark_node *block, int line)
 {
 	int *given = malloc(sizeof(*given));
 	if (!given)

@@ -20,7 +20,7 @@ enum {
 	OPEN_DIRECTORIES = 64,
 };
 
-int cache_enter(const char *store, struct error *err)
+int rootfs_cache_enter(const char *store, struct error *err)
 {
 	if (chdir(store) < 0 || (mkdir(ROOTFS_CACHE, 0700) < 0 && errno != EEXIST) ||
 	    chdir(ROOTFS_CACHE) < 0)
@@ -29,9 +29,9 @@ int cache_enter(const char *store, struct error *err)
 }
 
 /* The ctime, since `cp -p` and the like set the mtime. */
-struct root_name cache_name(const char *path, const struct stat *status)
+struct rootfs_name rootfs_cache_name(const char *path, const struct stat *status)
 {
-	struct root_name name;
+	struct rootfs_name name;
 	(void)snprintf(name.text, sizeof(name.text), "%0*jx-%jx-%jx-%jx.%x", PATH_DIGITS,
 	               (uintmax_t)XXH3_64bits(path, strlen(path)), (uintmax_t)status->st_ino,
 	               (uintmax_t)status->st_size, (uintmax_t)status->st_ctim.tv_sec,
@@ -88,7 +88,7 @@ static int is_root_name(const struct dirent *item)
 }
 
 /* Of the roots whose names start with `digits` digits of the first of `keep`. */
-static int sweep(int cache, size_t digits, const struct root_name *keep, size_t count,
+static int sweep(int cache, size_t digits, const struct rootfs_name *keep, size_t count,
                  struct error *err)
 {
 	int rc = clear_transit(err);
@@ -129,10 +129,10 @@ static int unpack(const char *path, int tarball, const char *name, struct error 
 	AUTO_CLOSE int root = mkdir(TRANSIT, 0755) < 0 ? -1 : open(TRANSIT, O_RDONLY | O_CLOEXEC);
 	if (root < 0)
 		return error_set(err, errno, "make '" ROOTFS_CACHE "/" TRANSIT "' in the store");
-	int rc = extract(tarball, root, err);
+	int rc = extract_tarball(tarball, root, err);
 	struct stat now;
-	if (fstat(tarball, &now) < 0 || strcmp(cache_name(path, &now).text, name) != 0)
-		return error_say(err, ESTALE, "it changed while it was read: try again");
+	if (fstat(tarball, &now) < 0 || strcmp(rootfs_cache_name(path, &now).text, name) != 0)
+		return error_msg(err, ESTALE, "it changed while it was read: try again");
 	if (rc == 0)
 		rc = sync_disk(err);
 	if (rc == 0 && rename(TRANSIT, name) < 0)
@@ -140,7 +140,7 @@ static int unpack(const char *path, int tarball, const char *name, struct error 
 	return rc;
 }
 
-static int add(const char *path, int tarball, const struct root_name *name, int *out_lease,
+static int add(const char *path, int tarball, const struct rootfs_name *name, int *out_lease,
                struct error *err)
 {
 	AUTO_CLOSE int cache = open_locked(".", LOCK_EX);
@@ -158,18 +158,18 @@ static int add(const char *path, int tarball, const struct root_name *name, int 
 	return *out_lease < 0 ? error_set(err, errno, "open it in the cache") : 0;
 }
 
-int cache_lease(const char *path, int tarball, struct root_name *out_name, int *out_lease,
-                struct error *err)
+int rootfs_cache_lease(const char *path, int tarball, struct rootfs_name *out_name, int *out_lease,
+                       struct error *err)
 {
 	struct stat status;
 	if (fstat(tarball, &status) < 0)
 		return error_set(err, errno, "examine it");
-	*out_name = cache_name(path, &status);
+	*out_name = rootfs_cache_name(path, &status);
 	*out_lease = try_lease(out_name->text);
 	return *out_lease >= 0 ? 0 : add(path, tarball, out_name, out_lease, err);
 }
 
-int cache_collect(const struct root_name *keep, size_t count, struct error *err)
+int rootfs_cache_collect(const struct rootfs_name *keep, size_t count, struct error *err)
 {
 	AUTO_CLOSE int cache = open_locked(".", LOCK_EX | LOCK_NB);
 	if (cache < 0)

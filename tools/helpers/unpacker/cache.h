@@ -5,7 +5,7 @@
  * 3. Whoever adds or removes holds a lock on the cache, so what else it finds there is debris.
  * 4. A lease is a shared lock on a root, which is then not removed.
  *
- * The cache is the working directory from cache_enter() on.
+ * The cache is the working directory from rootfs_cache_enter() on.
  */
 #pragma once
 
@@ -13,17 +13,18 @@
 
 #include "fs/base/error.h"
 
-struct root_name {
+struct rootfs_name {
 	char text[80];
 };
 
-MUST_CHECK int cache_enter(const char *store, struct error *err);
+MUST_CHECK int rootfs_cache_enter(const char *store, struct error *err);
 
-struct root_name cache_name(const char *path, const struct stat *status);
+struct rootfs_name rootfs_cache_name(const char *path, const struct stat *status);
 
 /* Unpacks the open `tarball` unless that was done, after removing its earlier versions. */
-MUST_CHECK int cache_lease(const char *path, int tarball, struct root_name *out_name,
-                           int *out_lease, struct error *err);
+MUST_CHECK int rootfs_cache_lease(const char *path, int tarball, struct rootfs_name *out_name,
+                                  int *out_lease, struct error *err);
 
 /* Removes all that is neither leased nor named. Does nothing while a tarball is being unpacked. */
-MUST_CHECK int cache_collect(const struct root_name *keep, size_t count, struct error *err);
+MUST_CHECK int rootfs_cache_collect(const struct rootfs_name *keep, size_t count,
+                                    struct error *err);

@@ -28,19 +28,19 @@ struct extraction {
 	FILE *records;
 	int root;
 	uint64_t bytes, bytes_max, room, entries;
-	struct record record;
+	struct tar_record record;
 	char *payload; /* the record's bytes, and two NULs */
 	struct error *err;
 };
 
 /* A name in a directory below the root. */
-struct place {
+struct extract_location {
 	int directory;
 	char *path;       /* in which `name` lies */
 	const char *name; /* NULL for the root itself */
 };
 
-static void free_place(struct place *place)
+static void free_place(struct extract_location *place)
 {
 	close_fd(&place->directory);
 	free(place->path);
@@ -50,34 +50,35 @@ static void free_place(struct place *place)
 
 static int next_record(struct extraction *x)
 {
-	struct record *record = &x->record;
-	if (fread(record, sizeof(*record), 1, x->records) != 1 || record->kind > RECORD_END ||
-	    record->length > RECORD_BYTES_MAX ||
+	struct tar_record *record = &x->record;
+	if (fread(record, sizeof(*record), 1, x->records) != 1 || record->kind > TAR_RECORD_END ||
+	    record->length > TAR_RECORD_BYTES_MAX ||
 	    fread(x->payload, 1, record->length, x->records) != record->length)
-		return error_say(x->err, EIO, "reading it took too long, or crashed the reader");
+		return error_msg(x->err, EIO, "reading it took too long, or crashed the reader");
 	memset(x->payload + record->length, 0, 2);
-	return record->kind == RECORD_FAILURE ? error_say(x->err, EINVAL, "%.300s", x->payload) : 0;
+	return record->kind == TAR_RECORD_FAILURE ? error_msg(x->err, EINVAL, "%.300s", x->payload)
+	                                          : 0;
 }
 
 static int charge(struct extraction *x, uint64_t size)
 {
 	x->bytes += MIN(size, BYTES_MAX) + ENTRY_BYTES;
 	if (++x->entries > ENTRIES_MAX)
-		return error_say(x->err, EFBIG, "the tarball has more than %d entries",
+		return error_msg(x->err, EFBIG, "the tarball has more than %d entries",
 		                 ENTRIES_MAX);
 	if (x->bytes > x->bytes_max)
-		return error_say(
+		return error_msg(
 			x->err, EFBIG,
 			"the tarball unpacks to more than %s, the limit for one of its size: "
 			"unpack it yourself, and name the directory",
 			size_format(x->bytes_max).text);
 	if (x->bytes > x->room)
-		return error_say(x->err, ENOSPC, "the store's disk has room for only %s",
+		return error_msg(x->err, ENOSPC, "the store's disk has room for only %s",
 		                 size_format(x->room).text);
 	return 0;
 }
 
-static int descend(struct extraction *x, struct place *place)
+static int descend(struct extraction *x, struct extract_location *place)
 {
 	AUTO_CLOSE int parent = take_fd(&place->directory);
 	int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
@@ -92,18 +93,18 @@ static int descend(struct extraction *x, struct place *place)
 	if (place->directory >= 0)
 		return 0;
 	if (errno == ENOTDIR)
-		return error_say(x->err, ENOTDIR, "it leads through the link or file '%s'",
+		return error_msg(x->err, ENOTDIR, "it leads through the link or file '%s'",
 		                 place->name);
 	return error_set(x->err, errno, "make its directory");
 }
 
 /* Makes the directories on the way. An absolute path starts at the root like any other. */
-static int find_place(struct extraction *x, const char *path, struct place *place)
+static int find_place(struct extraction *x, const char *path, struct extract_location *place)
 {
 	if (strlen(path) > PATH_BYTES_MAX)
-		return error_say(x->err, ENAMETOOLONG, "its path is longer than %d bytes",
+		return error_msg(x->err, ENAMETOOLONG, "its path is longer than %d bytes",
 		                 PATH_BYTES_MAX);
-	*place = (struct place){ fcntl(x->root, F_DUPFD_CLOEXEC, 0), strdup(path) };
+	*place = (struct extract_location){ fcntl(x->root, F_DUPFD_CLOEXEC, 0), strdup(path) };
 	if (place->directory < 0 || !place->path)
 		return error_set(x->err, errno, "start at the root");
 	unsigned depth = 0;
@@ -111,10 +112,10 @@ static int find_place(struct extraction *x, const char *path, struct place *plac
 		if (!*name || strcmp(name, ".") == 0)
 			continue;
 		if (strcmp(name, "..") == 0)
-			return error_say(x->err, EINVAL,
+			return error_msg(x->err, EINVAL,
 			                 "a path with '..' could lead out of the root");
 		if (++depth > DEPTH_MAX)
-			return error_say(x->err, ELOOP, "it is nested deeper than %d", DEPTH_MAX);
+			return error_msg(x->err, ELOOP, "it is nested deeper than %d", DEPTH_MAX);
 		int rc = place->name ? descend(x, place) : 0;
 		if (rc < 0)
 			return rc;
@@ -125,14 +126,14 @@ static int find_place(struct extraction *x, const char *path, struct place *plac
 
 static int fill_file(struct extraction *x, int fd)
 {
-	struct record file = x->record;
+	struct tar_record file = x->record;
 	uint64_t end = 0;
 	int rc;
-	while ((rc = next_record(x)) == 0 && x->record.kind == RECORD_DATA) {
-		const struct record *data = &x->record;
+	while ((rc = next_record(x)) == 0 && x->record.kind == TAR_RECORD_DATA) {
+		const struct tar_record *data = &x->record;
 		if (data->offset < end || data->offset > file.size ||
 		    data->length > file.size - data->offset)
-			return error_say(x->err, EINVAL, "its data don't agree with its size");
+			return error_msg(x->err, EINVAL, "its data don't agree with its size");
 		end = data->offset + data->length;
 		rc = lseek(fd, (off_t)data->offset, SEEK_SET) < 0
 		             ? -errno
@@ -148,7 +149,7 @@ static int fill_file(struct extraction *x, int fd)
 	return rc;
 }
 
-static int make_file(struct extraction *x, const struct place *place)
+static int make_file(struct extraction *x, const struct extract_location *place)
 {
 	AUTO_CLOSE int fd =
 		openat(place->directory, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
@@ -157,28 +158,29 @@ static int make_file(struct extraction *x, const struct place *place)
 	return rc == 0 && close(take_fd(&fd)) < 0 ? error_set(x->err, errno, "write it") : rc;
 }
 
-static int make_hard_link(struct extraction *x, const struct place *place, const char *target)
+static int make_hard_link(struct extraction *x, const struct extract_location *place,
+                          const char *target)
 {
-	AUTO_PLACE struct place first = { -1 };
+	AUTO_PLACE struct extract_location first = { -1 };
 	int rc = find_place(x, target, &first);
 	if (rc == 0 &&
 	    linkat(first.directory, first.name ?: ".", place->directory, place->name, 0) < 0)
-		rc = error_say(x->err, errno, "%s",
+		rc = error_msg(x->err, errno, "%s",
 		               errno == ENOENT ? "no earlier entry has that name"
 		                               : strerror(errno));
 	return rc < 0 ? error_wrap(x->err, rc, "link it to '%.200s'", target) : 0;
 }
 
 /* A later entry replaces an earlier one, as with tar, but a directory stays. 1 if it is one. */
-static int clear_place(const struct extraction *x, const struct place *place)
+static int clear_place(const struct extraction *x, const struct extract_location *place)
 {
 	if (place->name && (unlinkat(place->directory, place->name, 0) == 0 || errno == ENOENT))
 		return 0;
 	if (place->name && errno != EISDIR)
 		return error_set(x->err, errno, "make it");
-	return x->record.kind == RECORD_DIRECTORY
+	return x->record.kind == TAR_RECORD_DIRECTORY
 	               ? 1
-	               : error_say(x->err, EISDIR, "it would replace a directory");
+	               : error_msg(x->err, EISDIR, "it would replace a directory");
 }
 
 /* Each of these leaves the next record in hand. */
@@ -186,22 +188,22 @@ static int make_entry(struct extraction *x, const char *path)
 {
 	const char *target = x->payload + strlen(path) + 1;
 	uint64_t kind = x->record.kind;
-	if (kind == RECORD_DATA)
-		return error_say(x->err, EINVAL, "its data belong to no file");
+	if (kind == TAR_RECORD_DATA)
+		return error_msg(x->err, EINVAL, "its data belong to no file");
 	int rc = charge(x, x->record.size);
-	if (rc < 0 || kind == RECORD_SPECIAL)
+	if (rc < 0 || kind == TAR_RECORD_SPECIAL)
 		return rc ?: next_record(x);
 
-	AUTO_PLACE struct place place = { -1 };
+	AUTO_PLACE struct extract_location place = { -1 };
 	rc = find_place(x, path, &place) ?: clear_place(x, &place);
 	if (rc != 0)
 		return rc < 0 ? rc : next_record(x);
-	if (kind == RECORD_FILE)
+	if (kind == TAR_RECORD_FILE)
 		return make_file(x, &place);
-	if (kind == RECORD_HARD_LINK)
+	if (kind == TAR_RECORD_HARD_LINK)
 		return make_hard_link(x, &place, target) ?: next_record(x);
-	rc = kind == RECORD_LINK ? symlinkat(target, place.directory, place.name)
-	                         : mkdirat(place.directory, place.name, 0755);
+	rc = kind == TAR_RECORD_LINK ? symlinkat(target, place.directory, place.name)
+	                             : mkdirat(place.directory, place.name, 0755);
 	return rc < 0 ? error_set(x->err, errno, "make it") : next_record(x);
 }
 
@@ -213,7 +215,7 @@ static bool has(int root, const char *name)
 static int make_entries(struct extraction *x)
 {
 	int rc = next_record(x);
-	while (rc == 0 && x->record.kind != RECORD_END) {
+	while (rc == 0 && x->record.kind != TAR_RECORD_END) {
 		AUTO_FREE char *path = strdup(x->payload);
 		if (!path)
 			return error_oom(x->err);
@@ -222,11 +224,11 @@ static int make_entries(struct extraction *x)
 			error_prepend(x->err, "at '%.200s'", path);
 	}
 	if (rc == 0 && x->entries == 0)
-		return error_say(x->err, EINVAL, "it is empty");
+		return error_msg(x->err, EINVAL, "it is empty");
 	if (rc == 0 && !has(x->root, "bin") &&
 	    (has(x->root, "oci-layout") ||
 	     (has(x->root, "manifest.json") && has(x->root, "repositories"))))
-		return error_say(x->err, EINVAL,
+		return error_msg(x->err, EINVAL,
 		                 "it holds an image's layers, as 'docker save' writes them: "
 		                 "use 'docker export' on a container of that image");
 	return rc;
@@ -261,9 +263,9 @@ static pid_t start_parser(int tarball, FILE **out_records)
 	parse_tarball();
 }
 
-int extract(int tarball, int root, struct error *err)
+int extract_tarball(int tarball, int root, struct error *err)
 {
-	AUTO_FREE char *payload = malloc(RECORD_BYTES_MAX + 2);
+	AUTO_FREE char *payload = malloc(TAR_RECORD_BYTES_MAX + 2);
 	struct extraction x = { .root = root, .payload = payload, .err = err };
 	int rc = payload ? set_limits(&x, tarball) : error_oom(err);
 	if (rc < 0)

@@ -11,27 +11,28 @@
 #include "fs/base/macros.h"
 
 /* Leaves what it has written if it fails. */
-MUST_CHECK int extract(int tarball, int root, struct error *err);
+MUST_CHECK int extract_tarball(int tarball, int root, struct error *err);
 
 /* A tarball as plain records, from a confined process that can open nothing.
  *
  * Each record is followed by `length` bytes. Whoever reads them trusts none.
  */
 
-#define RECORD_BYTES_MAX (256 * KIB)
+#define TAR_RECORD_BYTES_MAX (256 * KIB)
 
-enum record_kind {
-	RECORD_DIRECTORY, /* these five are followed by a path, a NUL, and the target of a link */
-	RECORD_FILE,
-	RECORD_LINK,
-	RECORD_HARD_LINK,
-	RECORD_SPECIAL, /* a device or a FIFO */
-	RECORD_DATA,    /* of the last file, at `offset` */
-	RECORD_FAILURE, /* followed by the reason */
-	RECORD_END,
+enum tar_record_kind {
+	TAR_RECORD_DIRECTORY, /* these five are followed by a path, a NUL, and the target of a link
+	                       */
+	TAR_RECORD_FILE,
+	TAR_RECORD_LINK,
+	TAR_RECORD_HARD_LINK,
+	TAR_RECORD_SPECIAL, /* a device or a FIFO */
+	TAR_RECORD_DATA,    /* of the last file, at `offset` */
+	TAR_RECORD_FAILURE, /* followed by the reason */
+	TAR_RECORD_END,
 };
 
-struct record {
+struct tar_record {
 	uint64_t kind, length;
 	uint64_t mode, size, offset;
 	int64_t mtime;

@@ -26,13 +26,14 @@ static int find_root(const char *store, const char *path, json_t *answer, struct
 	if (S_ISDIR(status.st_mode))
 		return give_path(answer, path, err);
 	if (!S_ISREG(status.st_mode))
-		return error_say(err, EINVAL, "'%s' is neither a directory nor a tarball", path);
+		return error_msg(err, EINVAL, "'%s' is neither a directory nor a tarball", path);
 
 	AUTO_CLOSE int tarball = open(path, O_RDONLY | O_CLOEXEC);
 	if (tarball < 0)
 		return error_set(err, errno, "can't use '%s'", path);
-	struct root_name name;
-	int rc = cache_enter(store, err) ?: cache_lease(path, tarball, &name, &lease->fd[0], err);
+	struct rootfs_name name;
+	int rc = rootfs_cache_enter(store, err)
+	                 ?: rootfs_cache_lease(path, tarball, &name, &lease->fd[0], err);
 	if (rc < 0)
 		return error_wrap(err, rc, "can't unpack '%s'", path);
 	lease->count = 1;
@@ -47,16 +48,16 @@ static int collect(const char *store, const json_t *paths, struct error *err)
 		struct stat status;
 		keep.failed |= !path;
 		if (path && stat(path, &status) == 0) {
-			struct root_name name = cache_name(path, &status);
+			struct rootfs_name name = rootfs_cache_name(path, &status);
 			buffer_append(&keep, &name, sizeof(name));
 		}
 	}
 	if (keep.failed)
 		return error_oom(err);
-	int rc = cache_enter(store, err);
+	int rc = rootfs_cache_enter(store, err);
 	return rc < 0 ? rc
-	              : cache_collect(BUFFER_ITEMS(&keep, struct root_name),
-	                              BUFFER_COUNT(&keep, struct root_name), err);
+	              : rootfs_cache_collect(BUFFER_ITEMS(&keep, struct rootfs_name),
+	                                     BUFFER_COUNT(&keep, struct rootfs_name), err);
 }
 
 static int serve(struct wire *daemon, const json_t *request)

@@ -11,46 +11,46 @@
 #define MEMORY_BYTES (512 * MIB) /* xz -9 needs 65 MiB, and zstd --long 128 */
 
 enum {
-	RECORD_SECONDS = 20 /* of computing, for one record */
+	TAR_RECORD_SECONDS = 20 /* of computing, for one record */
 };
 
-static void emit(struct record record, const void *bytes)
+static void emit(struct tar_record record, const void *bytes)
 {
 	if (io_write_all(STDOUT_FILENO, &record, sizeof(record)) < 0 ||
 	    io_write_all(STDOUT_FILENO, bytes, record.length) < 0)
 		_exit(1);
-	confine_time(RECORD_SECONDS);
+	confine_cpu_time(TAR_RECORD_SECONDS);
 }
 
 static _Noreturn void give_up(const char *reason)
 {
 	reason = reason ?: "it is damaged";
-	emit((struct record){ RECORD_FAILURE, strlen(reason) }, reason);
+	emit((struct tar_record){ TAR_RECORD_FAILURE, strlen(reason) }, reason);
 	_exit(1);
 }
 
 static la_ssize_t read_input(struct archive *archive, void *block, const void **out_bytes)
 {
 	*out_bytes = block;
-	ssize_t size = read(STDIN_FILENO, block, RECORD_BYTES_MAX);
+	ssize_t size = read(STDIN_FILENO, block, TAR_RECORD_BYTES_MAX);
 	if (size < 0)
 		archive_set_error(archive, errno, "%s", strerror(errno));
 	return size;
 }
 
-static enum record_kind kind_of(struct archive_entry *entry)
+static enum tar_record_kind kind_of(struct archive_entry *entry)
 {
 	if (archive_entry_hardlink(entry))
-		return RECORD_HARD_LINK;
+		return TAR_RECORD_HARD_LINK;
 	switch (archive_entry_filetype(entry)) {
 	case AE_IFDIR:
-		return RECORD_DIRECTORY;
+		return TAR_RECORD_DIRECTORY;
 	case AE_IFREG:
-		return RECORD_FILE;
+		return TAR_RECORD_FILE;
 	case AE_IFLNK:
-		return RECORD_LINK;
+		return TAR_RECORD_LINK;
 	default:
-		return RECORD_SPECIAL;
+		return TAR_RECORD_SPECIAL;
 	}
 }
 
@@ -62,11 +62,11 @@ static void emit_header(struct archive_entry *entry)
 		give_up("an entry has no name");
 	AUTO_BUFFER struct buffer names = { 0 };
 	buffer_add_string(&names, path);
-	if (!buffer_append(&names, target, strlen(target)) || names.size > RECORD_BYTES_MAX)
+	if (!buffer_append(&names, target, strlen(target)) || names.size > TAR_RECORD_BYTES_MAX)
 		give_up("an entry's name is too long");
-	emit((struct record){ kind_of(entry), names.size, archive_entry_perm(entry),
-	                      (uint64_t)archive_entry_size(entry),
-	                      .mtime = archive_entry_mtime(entry) },
+	emit((struct tar_record){ kind_of(entry), names.size, archive_entry_perm(entry),
+	                          (uint64_t)archive_entry_size(entry),
+	                          .mtime = archive_entry_mtime(entry) },
 	     names.data);
 }
 
@@ -79,9 +79,10 @@ static void emit_data(struct archive *archive)
 	     (rc = archive_read_data_block(archive, &bytes, &size, &offset)) != ARCHIVE_EOF;) {
 		if (rc != ARCHIVE_OK)
 			give_up(archive_error_string(archive));
-		for (size_t at = 0; at < size; at += RECORD_BYTES_MAX)
-			emit((struct record){ RECORD_DATA, MIN(size - at, RECORD_BYTES_MAX),
-			                      .offset = (uint64_t)offset + at },
+		for (size_t at = 0; at < size; at += TAR_RECORD_BYTES_MAX)
+			emit((struct tar_record){ TAR_RECORD_DATA,
+			                          MIN(size - at, TAR_RECORD_BYTES_MAX),
+			                          .offset = (uint64_t)offset + at },
 			     (const char *)bytes + at);
 	}
 }
@@ -91,9 +92,9 @@ void parse_tarball(void)
 	struct error err;
 	if (confine(MEMORY_BYTES, &err) < 0)
 		give_up(err.text);
-	confine_time(RECORD_SECONDS);
+	confine_cpu_time(TAR_RECORD_SECONDS);
 
-	static char block[RECORD_BYTES_MAX];
+	static char block[TAR_RECORD_BYTES_MAX];
 	struct archive *archive = archive_read_new();
 	if (!archive)
 		give_up("out of memory");
@@ -111,9 +112,9 @@ void parse_tarball(void)
 		if (rc != ARCHIVE_OK && rc != ARCHIVE_WARN)
 			give_up(archive_error_string(archive));
 		emit_header(entry);
-		if (kind_of(entry) == RECORD_FILE)
+		if (kind_of(entry) == TAR_RECORD_FILE)
 			emit_data(archive);
 	}
-	emit((struct record){ RECORD_END }, "");
+	emit((struct tar_record){ TAR_RECORD_END }, "");
 	_exit(0);
 }

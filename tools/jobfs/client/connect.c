@@ -13,8 +13,8 @@
 #include "runner/api/control/location.h"
 #include "runner/api/control/protocol.h"
 
-#define LOCK_PATIENCE (10 * SECOND)
-#define SERVICE_PATIENCE (3 * SECOND) /* for a restart, up to where the new daemon listens */
+#define LOCK_TIMEOUT (10 * SECOND)
+#define SERVICE_TIMEOUT (3 * SECOND) /* for a restart, up to where the new daemon listens */
 #define RETRY_PAUSE (4 * MILLISECOND)
 enum {
 	/* A daemon may be stopped between its start and our request, but hardly again and again. */
@@ -27,7 +27,7 @@ struct store_dir {
 };
 
 /* What one attempt found, unless it failed. */
-enum outcome {
+enum connect_outcome {
 	STOPPED,
 	CONNECTED,
 	NO_ANSWER,
@@ -64,13 +64,13 @@ static int open_store(const char *option, bool create, struct store_dir *store, 
 	return store->fd < 0 ? error_set(err, errno, "open the store '%s'", path) : 0;
 }
 
-void reach_close(struct wire *wire)
+void connect_close(struct wire *wire)
 {
 	wire_free(wire);
 	close_fd(&wire->fd);
 }
 
-static int await_greeting(struct wire *wire, enum purpose purpose, struct error *err)
+static int await_greeting(struct wire *wire, enum connect_mode purpose, struct error *err)
 {
 	AUTO_JSON json_t *greeting = NULL;
 	int rc = wire_receive(wire, NEVER, &greeting, NULL, err);
@@ -79,15 +79,16 @@ static int await_greeting(struct wire *wire, enum purpose purpose, struct error 
 	const json_t *refusal = json_object_get(greeting, "error");
 	if (refusal)
 		return wire_to_error(refusal, err);
-	if (purpose != TO_STOP && integer_at(greeting, "protocol") != PROTOCOL)
-		return error_say(
+	if (purpose != CONNECT_FOR_STOP &&
+	    json_get_integer(greeting, "protocol") != CONTROL_PROTOCOL_VERSION)
+		return error_msg(
 			err, EPROTO,
 			"the running daemon is another version of jobfs: run 'jobfs stop', "
 			"which also ends its jobs, and try again");
 	return CONNECTED;
 }
 
-static int try_connect(const struct store_dir *store, enum purpose purpose, struct wire *wire,
+static int try_connect(const struct store_dir *store, enum connect_mode purpose, struct wire *wire,
                        struct error *err)
 {
 	*wire = (struct wire){ .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0),
@@ -99,11 +100,11 @@ static int try_connect(const struct store_dir *store, enum purpose purpose, stru
 	if (connect(wire->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
 		rc = await_greeting(wire, purpose, err);
 	else if (errno == EACCES)
-		rc = location_explain_refusal(store->path, err);
+		rc = location_explain_access_denied(store->path, err);
 	else if (errno != ENOENT && errno != ECONNREFUSED)
 		rc = error_set(err, errno, "connect to '%s/%s'", store->path, CONTROL_SOCKET);
 	if (rc != CONNECTED)
-		reach_close(wire);
+		connect_close(wire);
 	return rc;
 }
 
@@ -114,7 +115,7 @@ static int check_may_serve(const struct store_dir *store, struct error *err)
 	if (fstat(store->fd, &status) < 0)
 		return error_set(err, errno, "examine the store '%s'", store->path);
 	if (status.st_uid != geteuid())
-		return error_say(
+		return error_msg(
 			err, EACCES,
 			"the store '%s' has no daemon running, and only its owner (uid %u) "
 			"may start one",
@@ -130,44 +131,44 @@ static bool has_socket(const struct store_dir *store)
 	return faccessat(store->fd, CONTROL_SOCKET, F_OK, 0) == 0;
 }
 
-static int try_start(const struct store_dir *store, enum purpose purpose, struct error *err)
+static int try_start(const struct store_dir *store, enum connect_mode purpose, struct error *err)
 {
 	int rc = check_may_serve(store, err);
 	if (rc < 0)
-		return purpose == TO_STOP && !has_socket(store) ? STOPPED : rc;
+		return purpose == CONNECT_FOR_STOP && !has_socket(store) ? STOPPED : rc;
 	AUTO_CLOSE int lock = openat(store->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
 		return errno == EWOULDBLOCK
 		               ? LOCKED
 		               : error_set(err, errno, "lock the store '%s'", store->path);
 	/* Only with the lock is it certain that no daemon is still committing. */
-	if (purpose == TO_STOP && !has_socket(store))
+	if (purpose == CONNECT_FOR_STOP && !has_socket(store))
 		return STOPPED;
-	return spawn_daemon(store->path, take_fd(&lock), err) ?: STARTED;
+	return connect_spawn_daemon(store->path, take_fd(&lock), err) ?: STARTED;
 }
 
 /* The store's lock is left alone: a service that found it taken would fail to start. */
-static int await_service(const struct store_dir *store, enum purpose purpose, struct wire *wire,
-                         struct error *err)
+static int await_service(const struct store_dir *store, enum connect_mode purpose,
+                         struct wire *wire, struct error *err)
 {
-	for (int64_t deadline = clock_steady() + SERVICE_PATIENCE; clock_steady() < deadline;) {
-		if (purpose == TO_STOP && !has_socket(store))
+	for (int64_t deadline = clock_steady() + SERVICE_TIMEOUT; clock_steady() < deadline;) {
+		if (purpose == CONNECT_FOR_STOP && !has_socket(store))
 			return STOPPED;
 		nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE }, NULL);
 		int rc = try_connect(store, purpose, wire, err);
 		if (rc != NO_ANSWER)
 			return rc;
 	}
-	return purpose == TO_STOP ? STOPPED : location_explain_absence(store->path, err);
+	return purpose == CONNECT_FOR_STOP ? STOPPED : location_explain_no_daemon(store->path, err);
 }
 
-static int keep_trying(const struct store_dir *store, enum purpose purpose, struct wire *wire,
+static int keep_trying(const struct store_dir *store, enum connect_mode purpose, struct wire *wire,
                        struct error *err)
 {
-	int64_t deadline = clock_steady() + LOCK_PATIENCE;
+	int64_t deadline = clock_steady() + LOCK_TIMEOUT;
 	for (int starts = 0; starts < STARTS_MAX;) {
 		int rc = try_connect(store, purpose, wire, err);
-		if (rc == NO_ANSWER && purpose == TO_ASK)
+		if (rc == NO_ANSWER && purpose == CONNECT_IF_RUNNING)
 			return STOPPED;
 		if (rc == NO_ANSWER && location_has_service(store->path))
 			return await_service(store, purpose, wire, err);
@@ -175,28 +176,29 @@ static int keep_trying(const struct store_dir *store, enum purpose purpose, stru
 			rc = try_start(store, purpose, err);
 		if (rc == STARTED) {
 			starts++;
-			deadline = clock_steady() + LOCK_PATIENCE;
+			deadline = clock_steady() + LOCK_TIMEOUT;
 		} else if (rc != LOCKED) {
 			return rc;
 		} else if (clock_steady() < deadline) {
 			nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE }, NULL);
 		} else {
-			return error_say(err, EBUSY,
+			return error_msg(err, EBUSY,
 			                 "another process has the store '%s' locked, and no daemon "
 			                 "answered within %s",
-			                 store->path, duration_format(LOCK_PATIENCE).text);
+			                 store->path, duration_format(LOCK_TIMEOUT).text);
 		}
 	}
-	return error_say(err, EIO, "the daemon starts but doesn't answer: see '%s/%s'", store->path,
+	return error_msg(err, EIO, "the daemon starts but doesn't answer: see '%s/%s'", store->path,
 	                 DAEMON_LOG);
 }
 
-int reach_daemon(const char *option, enum purpose purpose, struct wire *out_wire, struct error *err)
+int connect_to_daemon(const char *option, enum connect_mode purpose, struct wire *out_wire,
+                      struct error *err)
 {
 	CLEANUP(close_store) struct store_dir store = { .fd = -1 };
-	int rc = open_store(option, purpose == TO_USE, &store, err);
+	int rc = open_store(option, purpose == CONNECT_AUTOSTART, &store, err);
 	if (rc < 0)
-		return rc == -ENOENT && purpose != TO_USE ? STOPPED : rc;
+		return rc == -ENOENT && purpose != CONNECT_AUTOSTART ? STOPPED : rc;
 	struct wire wire = { .fd = -1 };
 	rc = keep_trying(&store, purpose, &wire, err);
 	if (rc == CONNECTED)

@@ -1,25 +1,26 @@
 /* connect.h - from the --store option to a connection with that store's daemon. */
 #pragma once
 
-#include "fs/base/wire.h"
 #include "fs/base/error.h"
+#include "fs/base/wire.h"
 
-enum purpose {
-	TO_USE,  /* makes the store and, unless it has a service, starts the daemon */
-	TO_ASK,  /* does neither */
-	TO_STOP, /* does neither, unless a crash left something to clear; talks to any version */
+enum connect_mode {
+	CONNECT_AUTOSTART,  /* makes the store and, unless it has a service, starts the daemon */
+	CONNECT_IF_RUNNING, /* does neither */
+	CONNECT_FOR_STOP,   /* does neither, unless a crash left something to clear; talks to any
+	                       version */
 };
 
-/* 1 with a wire on which the daemon has greeted us, or, but for TO_USE, 0 if none is running.
- * End the wire with reach_close(), which also takes one whose fd is -1. */
-MUST_CHECK int reach_daemon(const char *option, enum purpose purpose, struct wire *out_wire,
-                            struct error *err);
-void reach_close(struct wire *wire);
+/* 1 with a wire on which the daemon has greeted us, or, but for CONNECT_AUTOSTART, 0 if none is
+ * running. End the wire with connect_close(), which also takes one whose fd is -1. */
+MUST_CHECK int connect_to_daemon(const char *option, enum connect_mode purpose,
+                                 struct wire *out_wire, struct error *err);
+void connect_close(struct wire *wire);
 
-#define AUTO_CONNECTION CLEANUP(reach_close)
+#define AUTO_DISCONNECT CLEANUP(connect_close)
 
 /* Starting jobfsd, as protocol.h describes. */
 
 /* Hands the store's locked directory to a new daemon, and waits until that serves or has failed.
  * Takes lock_fd. The child allocates between fork and exec, which glibc allows beside threads. */
-MUST_CHECK int spawn_daemon(const char *store_path, int lock_fd, struct error *err);
+MUST_CHECK int connect_spawn_daemon(const char *store_path, int lock_fd, struct error *err);

@@ -30,10 +30,10 @@ void interrupt_watch(int socket)
 
 int interrupt_check(struct error *err)
 {
-	return caught ? error_say(err, EINTR, "interrupted") : 0;
+	return caught ? error_msg(err, EINTR, "interrupted") : 0;
 }
 
-void interrupt_resume(void)
+void interrupt_reraise(void)
 {
 	if (caught && signal(caught, SIG_DFL) != SIG_ERR)
 		(void)raise(caught);

@@ -9,7 +9,7 @@
 /* 17 digits, the default, would show 0.1 as 0.10000000000000001. */
 #define JSON_STYLE (JSON_ENSURE_ASCII | JSON_ENCODE_ANY | JSON_REAL_PRECISION(15))
 
-void output_say(const char *format, ...)
+void output_message(const char *format, ...)
 {
 	char text[8192];
 	va_list args;
@@ -26,11 +26,11 @@ void output_say(const char *format, ...)
 		return; /* there is nowhere left to tell */
 }
 
-void output_say_bytes(const json_t *bytes)
+void output_message_bytes(const json_t *bytes)
 {
 	AUTO_FREE char *text = wire_to_bytes(bytes);
 	if (text)
-		output_say("%s", text);
+		output_message("%s", text);
 }
 
 void output_path(const char *path)

@@ -4,10 +4,10 @@
 #include "fs/base/wire.h"
 
 /* One line on stderr, "jobfs: ...", safe for a terminal whatever it quotes. */
-void output_say(const char *format, ...) PRINTF_LIKE(1, 2);
+void output_message(const char *format, ...) PRINTF_LIKE(1, 2);
 
 /* The same for a string that wire_from_bytes() made. */
-void output_say_bytes(const json_t *bytes);
+void output_message_bytes(const json_t *bytes);
 
 /* A line on stdout: exact for a script, and safe for a terminal. */
 void output_path(const char *path);
@@ -22,13 +22,13 @@ MUST_CHECK int output_flush(struct error *err);
 
 /* The daemon's progress as one line on stderr, if that is a terminal.
  *
- * Ownership: start one zeroed, and call meter_clear() before anything else is printed.
+ * Ownership: start one zeroed, and call progress_line_clear() before anything else is printed.
  */
 
-struct meter {
+struct progress_line {
 	int width; /* of what it shows now */
 };
 
 /* `progress` is {step, done, total}. */
-void meter_draw(struct meter *meter, const json_t *progress);
-void meter_clear(struct meter *meter);
+void progress_line_draw(struct progress_line *progress_line, const json_t *progress);
+void progress_line_clear(struct progress_line *progress_line);

@@ -7,25 +7,25 @@
 #include "fs/base/text.h"
 
 /* With spaces and no escape sequences, which any terminal understands. */
-void meter_draw(struct meter *meter, const json_t *progress)
+void progress_line_draw(struct progress_line *progress_line, const json_t *progress)
 {
 	if (!isatty(STDERR_FILENO))
 		return;
 	double done = json_number_value(json_object_get(progress, "done"));
 	double total = json_number_value(json_object_get(progress, "total"));
 	AUTO_BUFFER struct buffer line = { 0 };
-	text_for_terminal(&line, text_or_empty(progress, "step"));
+	text_for_terminal(&line, json_get_text_or_empty(progress, "step"));
 	if (total > 0)
 		buffer_printf(&line, ": %d%%", (int)(100 * MIN(done / total, 1)));
 	else
 		buffer_printf(&line, "...");
-	meter->width = MAX(meter->width, (int)line.size);
-	(void)fprintf(stderr, "\r%-*s", meter->width, buffer_text(&line));
+	progress_line->width = MAX(progress_line->width, (int)line.size);
+	(void)fprintf(stderr, "\r%-*s", progress_line->width, buffer_text(&line));
 }
 
-void meter_clear(struct meter *meter)
+void progress_line_clear(struct progress_line *progress_line)
 {
-	if (meter->width > 0)
-		(void)fprintf(stderr, "\r%*s\r", meter->width, "");
-	meter->width = 0;
+	if (progress_line->width > 0)
+		(void)fprintf(stderr, "\r%*s\r", progress_line->width, "");
+	progress_line->width = 0;
 }

@@ -5,28 +5,28 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/connect.h"
+#include "tools/jobfs/client/output.h"
 
 /* What lasts from one message to the next. */
-struct answer {
-	const struct receiver *receiver;
-	struct meter meter;
+struct reply_state {
+	const struct reply_handlers *receiver;
+	struct progress_line progress_line;
 	int blocks; /* the pipe that they come through */
 };
 
-static void answer_end(struct answer *answer)
+static void answer_end(struct reply_state *answer)
 {
-	meter_clear(&answer->meter);
+	progress_line_clear(&answer->progress_line);
 	close_fd(&answer->blocks);
 }
 
-static int deliver_streams(struct answer *answer, const json_t *names, struct wire_fds *fds,
+static int deliver_streams(struct reply_state *answer, const json_t *names, struct wire_fds *fds,
                            struct error *err)
 {
 	static const char *const stdio_names[] = { "stdin", "stdout", "stderr" };
 	if (json_array_size(names) != fds->count)
-		return error_say(err, EMFILE,
+		return error_msg(err, EMFILE,
 		                 "the daemon's pipes didn't arrive: too many open files?");
 
 	CLEANUP(wire_fds_close) struct wire_fds pipes = { { -1, -1, -1 }, ARRAY_SIZE(stdio_names) };
@@ -36,35 +36,35 @@ static int deliver_streams(struct answer *answer, const json_t *names, struct wi
 			if (pipes.fd[number] < 0 && strcmp(name, stdio_names[number]) == 0)
 				pipes.fd[number] = take_fd(&fds->fd[i]);
 	}
-	const struct receiver *receiver = answer->receiver;
+	const struct reply_handlers *receiver = answer->receiver;
 	if (receiver->block && answer->blocks < 0)
 		answer->blocks = take_fd(&pipes.fd[STDOUT_FILENO]);
 	return receiver->streams(receiver->context, pipes.fd, err);
 }
 
-static int deliver_block(const struct answer *answer, const json_t *value, struct error *err)
+static int deliver_block(const struct reply_state *answer, const json_t *value, struct error *err)
 {
-	struct block block = {
-		.file = (size_t)integer_at(value, "file"),
-		.offset = (uint64_t)integer_at(value, "offset"),
-		.size = (uint64_t)integer_at(value, "size"),
+	struct reply_block block = {
+		.file = (size_t)json_get_integer(value, "file"),
+		.offset = (uint64_t)json_get_integer(value, "offset"),
+		.size = (uint64_t)json_get_integer(value, "size"),
 		.pipe = answer->blocks,
 	};
 	return answer->receiver->block(answer->receiver->context, &block, err);
 }
 
-static int deliver(struct answer *answer, const json_t *message, struct wire_fds *fds,
+static int deliver(struct reply_state *answer, const json_t *message, struct wire_fds *fds,
                    struct error *err)
 {
-	const struct receiver *receiver = answer->receiver;
+	const struct reply_handlers *receiver = answer->receiver;
 	const json_t *value;
 	if ((value = json_object_get(message, "block")) && answer->blocks >= 0)
 		return deliver_block(answer, value, err);
 	if ((value = json_object_get(message, "progress"))) {
-		meter_draw(&answer->meter, value);
+		progress_line_draw(&answer->progress_line, value);
 		return 0;
 	}
-	meter_clear(&answer->meter);
+	progress_line_clear(&answer->progress_line);
 	if ((value = json_object_get(message, "error")))
 		return wire_to_error(value, err);
 	if ((value = json_object_get(message, "row")) && receiver->row)
@@ -72,22 +72,22 @@ static int deliver(struct answer *answer, const json_t *message, struct wire_fds
 	if ((value = json_object_get(message, "streams")) && receiver->streams)
 		return deliver_streams(answer, value, fds, err);
 	if (!(value = json_object_get(message, "warning")))
-		return error_unexpected(err);
-	output_say_bytes(value);
+		return error_unexpected_reply(err);
+	output_message_bytes(value);
 	return 0;
 }
 
-int request_await(struct wire *wire, const struct receiver *receiver, json_t **out_result,
+int request_await(struct wire *wire, const struct reply_handlers *receiver, json_t **out_result,
                   struct error *err)
 {
-	static const struct receiver nobody;
-	CLEANUP(answer_end) struct answer answer = { receiver ?: &nobody, .blocks = -1 };
+	static const struct reply_handlers nobody;
+	CLEANUP(answer_end) struct reply_state answer = { receiver ?: &nobody, .blocks = -1 };
 	for (;;) {
 		AUTO_JSON json_t *message = NULL;
 		CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
 		int rc = interrupt_check(err) ?: wire_receive(wire, NEVER, &message, &fds, err);
 		if (rc == -ECONNRESET)
-			return error_say(err, ECONNRESET,
+			return error_msg(err, ECONNRESET,
 			                 "the daemon ended before it had answered");
 		if (rc < 0)
 			return rc;
@@ -104,22 +104,23 @@ int request_await(struct wire *wire, const struct receiver *receiver, json_t **o
 static int submit(const char *store, json_t *request, struct wire *wire, struct error *err)
 {
 	AUTO_JSON json_t *unsent = request;
-	int rc = reach_daemon(store, TO_USE, wire, err);
+	int rc = connect_to_daemon(store, CONNECT_AUTOSTART, wire, err);
 	return rc < 0 ? rc : wire_send(wire, TAKE(unsent), NULL, err);
 }
 
-int request_make(const char *store, json_t *request, const struct receiver *receiver,
+int request_make(const char *store, json_t *request, const struct reply_handlers *receiver,
                  json_t **out_result, struct error *err)
 {
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
 	return submit(store, request, &wire, err)
 	               ?: request_await(&wire, receiver, out_result, err);
 }
 
-int request_make_long(const char *store, json_t *request, const struct receiver *receiver,
-                      json_t **out_result, struct error *err)
+int request_make_interruptible(const char *store, json_t *request,
+                               const struct reply_handlers *receiver, json_t **out_result,
+                               struct error *err)
 {
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
+	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
 	int rc = submit(store, request, &wire, err);
 	if (rc < 0)
 		return rc;
@@ -131,8 +132,8 @@ int request_make_long(const char *store, json_t *request, const struct receiver 
 
 static int stop_once(const char *store, bool is_forced, struct error *err)
 {
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
-	int rc = reach_daemon(store, TO_STOP, &wire, err);
+	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
+	int rc = connect_to_daemon(store, CONNECT_FOR_STOP, &wire, err);
 	if (rc <= 0)
 		return rc;
 	rc = wire_send(&wire, json_pack("{s:s, s:b}", "op", "stop", "force", is_forced), NULL, err);
@@ -152,7 +153,7 @@ int request_stop_daemon(const char *store, bool is_forced, struct error *err)
 	return rc == -ECONNRESET || rc == -EPIPE ? stop_once(store, is_forced, err) : rc;
 }
 
-int append_row(void *array, const json_t *row, struct error *err)
+int request_append_row(void *array, const json_t *row, struct error *err)
 {
 	return json_array_append(array, (json_t *)row) < 0 ? error_oom(err) : 0;
 }

@@ -61,7 +61,7 @@ static int shed_limits(struct error *err)
 		if (setrlimit(limits[i].resource, &limit) == 0)
 			continue;
 		if (limits[i].fatal)
-			return error_say(err, EPERM,
+			return error_msg(err, EPERM,
 			                 "it would keep this shell's `ulimit %s`: run "
 			                 "`jobfs status` first in a shell without that, or run "
 			                 "jobfsd yourself",
@@ -112,7 +112,7 @@ static int await_ready(const char *store_path, int ready_fd, struct error *err)
 	AUTO_JSON json_t *message = NULL;
 	int rc = wire_receive(&wire, NEVER, &message, NULL, err);
 	if (rc == -ECONNRESET)
-		return error_say(err, EIO, "the daemon ended while it was starting: see '%s/%s'",
+		return error_msg(err, EIO, "the daemon ended while it was starting: see '%s/%s'",
 		                 store_path, DAEMON_LOG);
 	if (rc < 0)
 		return error_wrap(err, rc, "wait for the daemon");
@@ -120,7 +120,7 @@ static int await_ready(const char *store_path, int ready_fd, struct error *err)
 	return failure ? wire_to_error(failure, err) : 0;
 }
 
-int spawn_daemon(const char *store_path, int lock_fd, struct error *err)
+int connect_spawn_daemon(const char *store_path, int lock_fd, struct error *err)
 {
 	AUTO_CLOSE int lock = lock_fd;
 	int pair[2];

@@ -12,11 +12,11 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/path.h"
+#include "runner/api/control/protocol.h"
 #include "runner/policy/schema.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/atomic_file.h"
 #include "tools/jobfs/client/request.h"
-#include "runner/api/control/protocol.h"
+#include "tools/jobfs/command.h"
 
 #define INDEX "jobs.db"
 #define PACKS "packs"
@@ -24,16 +24,16 @@
 /* Under its own name it would make the copy mount itself where the original is mounted. */
 #define SAVED_SETTINGS SETTINGS ".saved"
 
-struct backup {
+struct backup_writer {
 	const char *path;
 	int root, packs;
 	bool made_root;
-	struct draft index, pack;
+	struct atomic_file index, pack;
 	char *pack_name;    /* of that draft */
 	struct buffer made; /* the files to remove after a failure, each with its NUL */
 };
 
-static int blame(const struct backup *backup, int rc, struct error *err)
+static int blame(const struct backup_writer *backup, int rc, struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "can't back up to '%.800s'", backup->path) : 0;
 }
@@ -54,7 +54,7 @@ static int check_place(const char *path, const char *store, const char *mount, s
 	if (!real)
 		return error_set(err, errno, "create");
 	if (path_within(real, store) || path_within(real, mount))
-		return error_say(err, EINVAL, "it is inside the store or its mount");
+		return error_msg(err, EINVAL, "it is inside the store or its mount");
 	return 0;
 }
 
@@ -71,12 +71,12 @@ static int check_empty(const char *path, struct error *err)
 	const struct dirent *entry;
 	while ((entry = readdir(dir)) && !is_entry(entry))
 		continue;
-	int rc = entry ? error_say(err, ENOTEMPTY, "it is not empty: name a new directory") : 0;
+	int rc = entry ? error_msg(err, ENOTEMPTY, "it is not empty: name a new directory") : 0;
 	closedir(dir);
 	return rc;
 }
 
-static int open_directories(struct backup *backup, struct error *err)
+static int open_directories(struct backup_writer *backup, struct error *err)
 {
 	backup->made_root = mkdir(backup->path, STORE_MODE) == 0;
 	if (!backup->made_root && errno != EEXIST)
@@ -94,25 +94,26 @@ static int open_directories(struct backup *backup, struct error *err)
 /* The stream comes first, and only to one who may make a backup. */
 static int begin(void *context, int pipes[3], struct error *err)
 {
-	struct backup *backup = context;
+	struct backup_writer *backup = context;
 	int rc = open_directories(backup, err)
-	                 ?: draft_create(&backup->index, backup->root, 0600, err);
+	                 ?: atomic_file_create(&backup->index, backup->root, 0600, err);
 	return blame(backup, rc, err);
 }
 
 /* `path` is relative to the backup, and lies in the draft's directory. */
-static int publish(struct backup *backup, struct draft *draft, const char *path, struct error *err)
+static int publish(struct backup_writer *backup, struct atomic_file *atomic_file, const char *path,
+                   struct error *err)
 {
 	const char *slash = strrchr(path, '/');
 	if (!buffer_reserve(&backup->made, strlen(path) + 1))
 		return error_oom(err);
-	int rc = draft_publish(draft, slash ? slash + 1 : path, true, err);
+	int rc = atomic_file_commit(atomic_file, slash ? slash + 1 : path, true, err);
 	if (rc == 0)
 		buffer_add_string(&backup->made, path);
 	return rc;
 }
 
-static int finish_pack(struct backup *backup, struct error *err)
+static int finish_pack(struct backup_writer *backup, struct error *err)
 {
 	AUTO_FREE char *name = TAKE(backup->pack_name);
 	return name ? publish(backup, &backup->pack, name, err) : 0;
@@ -120,25 +121,26 @@ static int finish_pack(struct backup *backup, struct error *err)
 
 static int begin_file(void *context, const json_t *row, struct error *err)
 {
-	struct backup *backup = context;
-	const char *name = text_or_empty(row, "name");
+	struct backup_writer *backup = context;
+	const char *name = json_get_text_or_empty(row, "name");
 	if (strcmp(name, INDEX) == 0)
 		return 0;
-	int rc = finish_pack(backup, err) ?: draft_create(&backup->pack, backup->packs, 0600, err);
+	int rc = finish_pack(backup, err)
+	                 ?: atomic_file_create(&backup->pack, backup->packs, 0600, err);
 	if (rc < 0)
 		return blame(backup, rc, err);
 	backup->pack_name = strdup(name);
 	return backup->pack_name ? 0 : error_oom(err);
 }
 
-static int write_block(void *context, const struct block *block, struct error *err)
+static int write_block(void *context, const struct reply_block *block, struct error *err)
 {
-	struct backup *backup = context;
-	struct draft *draft = block->file == 0 ? &backup->index : &backup->pack;
-	return blame(backup, draft_receive(draft, block, err), err);
+	struct backup_writer *backup = context;
+	struct atomic_file *atomic_file = block->file == 0 ? &backup->index : &backup->pack;
+	return blame(backup, atomic_file_receive(atomic_file, block, err), err);
 }
 
-static int save_settings(struct backup *backup, const char *store, struct error *err)
+static int save_settings(struct backup_writer *backup, const char *store, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 }, text = { 0 };
 	if (!buffer_printf(&path, "%s/" SETTINGS, store))
@@ -146,35 +148,36 @@ static int save_settings(struct backup *backup, const char *store, struct error 
 	int rc = io_read_file(AT_FDCWD, path.data, SCHEMA_BYTES_MAX, &text, err);
 	if (rc < 0)
 		return rc == -ENOENT ? 0 : rc;
-	CLEANUP(draft_discard) struct draft draft = NO_DRAFT;
-	rc = draft_create(&draft, backup->root, 0600, err);
+	CLEANUP(atomic_file_discard) struct atomic_file atomic_file = ATOMIC_FILE_INIT;
+	rc = atomic_file_create(&atomic_file, backup->root, 0600, err);
 	if (rc < 0)
 		return rc;
-	rc = io_write_all(draft.fd, text.data, text.size);
-	return rc < 0 ? error_set(err, -rc, "write") : publish(backup, &draft, SAVED_SETTINGS, err);
+	rc = io_write_all(atomic_file.fd, text.data, text.size);
+	return rc < 0 ? error_set(err, -rc, "write")
+	              : publish(backup, &atomic_file, SAVED_SETTINGS, err);
 }
 
-static int finish(struct backup *backup, const char *store, struct error *err)
+static int finish(struct backup_writer *backup, const char *store, struct error *err)
 {
 	int rc = finish_pack(backup, err) ?: save_settings(backup, store, err);
 	if (rc == 0 && fchmod(backup->root, STORE_MODE) < 0)
 		rc = error_set(err, errno, "set its mode");
 	if (rc == 0)
-		rc = draft_sync_directory(backup->root, PACKS, err)
-		             ?: draft_sync_directory(backup->root, ".", err);
+		rc = atomic_file_sync_directory(backup->root, PACKS, err)
+		             ?: atomic_file_sync_directory(backup->root, ".", err);
 	if (rc == 0)
 		rc = interrupt_check(err) ?: publish(backup, &backup->index, INDEX, err);
 	if (rc == 0)
-		rc = draft_sync_directory(backup->root, ".", err);
+		rc = atomic_file_sync_directory(backup->root, ".", err);
 	if (rc == 0 && backup->made_root)
-		rc = draft_sync_directory(backup->root, "..", err);
+		rc = atomic_file_sync_directory(backup->root, "..", err);
 	return rc;
 }
 
-static void undo(struct backup *backup)
+static void undo(struct backup_writer *backup)
 {
-	draft_discard(&backup->index);
-	draft_discard(&backup->pack);
+	atomic_file_discard(&backup->index);
+	atomic_file_discard(&backup->pack);
 	for (size_t at = 0; at < backup->made.size; at += strlen(backup->made.data + at) + 1)
 		unlinkat(backup->root, backup->made.data + at, 0);
 	if (backup->packs >= 0)
@@ -183,7 +186,7 @@ static void undo(struct backup *backup)
 		rmdir(backup->path);
 }
 
-static void backup_free(struct backup *backup)
+static void backup_free(struct backup_writer *backup)
 {
 	close_fd(&backup->root);
 	close_fd(&backup->packs);
@@ -200,18 +203,19 @@ static int back_up(const struct invocation *call, struct error *err)
 	AUTO_FREE char *store = wire_to_bytes(json_object_get(status, "store"));
 	AUTO_FREE char *mount = wire_to_bytes(json_object_get(status, "mount"));
 	if (!store || !mount)
-		return error_unexpected(err);
+		return error_unexpected_reply(err);
 
 	umask(0); /* the modes are a store's, whatever the caller prefers for other files */
 	CLEANUP(backup_free)
-	struct backup backup = { call->operands[0], -1, -1, .index = NO_DRAFT, .pack = NO_DRAFT };
-	struct receiver receiver = {
+	struct backup_writer backup = { call->operands[0], -1, -1, .index = ATOMIC_FILE_INIT,
+		                        .pack = ATOMIC_FILE_INIT };
+	struct reply_handlers receiver = {
 		.row = begin_file, .streams = begin, .block = write_block, .context = &backup
 	};
 	rc = blame(&backup, check_place(backup.path, store, mount, err), err);
 	if (rc == 0)
-		rc = request_make_long(call->store, json_pack("{s:s}", "op", "backup"), &receiver,
-		                       NULL, err);
+		rc = request_make_interruptible(call->store, json_pack("{s:s}", "op", "backup"),
+		                                &receiver, NULL, err);
 	if (rc == 0)
 		rc = blame(&backup, finish(&backup, store, err), err);
 	if (rc < 0)
@@ -219,11 +223,11 @@ static int back_up(const struct invocation *call, struct error *err)
 	return rc;
 }
 
-const struct command command_backup = {
+const struct cli_command cmd_backup = {
 	.name = "backup",
 	.operands = "DIR",
 	.summary = "Copy the store to a new directory, while jobs run",
-	.least = 1,
-	.most = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = back_up,
 };

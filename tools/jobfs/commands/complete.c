@@ -10,17 +10,17 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "policies/builtin.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/connect.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 enum {
-	PATIENCE_SECONDS = 2
+	TIMEOUT_SECONDS = 2
 };
 
 /* What the words before the last have settled. */
 struct position {
-	const struct command *command;
+	const struct cli_command *command;
 	const struct option_spec *awaited; /* the option that lacks its value */
 	const char *store;
 	size_t operands;
@@ -52,7 +52,7 @@ static void pass_option(struct position *at, const char *word)
 
 static void pass_word(struct position *at, const char *word)
 {
-	const struct command *command = at->command;
+	const struct cli_command *command = at->command;
 	if (at->awaited) {
 		take_value(at, TAKE(at->awaited), word);
 	} else if (!at->options_ended && strcmp(word, "--") == 0) {
@@ -60,16 +60,17 @@ static void pass_word(struct position *at, const char *word)
 	} else if (!at->options_ended && word[0] == '-' && word[1]) {
 		pass_option(at, word);
 	} else if (command->subcommands) {
-		at->command = command_find(command, word) ?: command;
+		at->command = cli_command_find(command, word) ?: command;
 	} else {
-		at->options_ended |= command->wraps_command && at->operands >= command->names_job;
+		at->options_ended |=
+			command->wraps_command && at->operands >= command->takes_job_id;
 		at->operands++;
 	}
 }
 
 static int offer_job(void *context, const json_t *job, struct error *err)
 {
-	offer(context, text_at(job, "job_id"), text_at(job, "status"));
+	offer(context, json_get_text(job, "job_id"), json_get_text(job, "status"));
 	return 0;
 }
 
@@ -79,12 +80,13 @@ static void offer_jobs(struct position *at)
 {
 	offer(at, "latest", "the newest job");
 	(void)fflush(stdout);
-	alarm(PATIENCE_SECONDS);
-	AUTO_CONNECTION struct wire wire = { .fd = -1 };
-	if (reach_daemon(at->store, TO_ASK, &wire, NULL) > 0 &&
+	alarm(TIMEOUT_SECONDS);
+	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
+	if (connect_to_daemon(at->store, CONNECT_IF_RUNNING, &wire, NULL) > 0 &&
 	    wire_send(&wire, json_pack("{s:s}", "op", "jobs"), NULL, NULL) == 0)
 		IGNORE_RESULT(request_await(
-			&wire, &(struct receiver){ .row = offer_job, .context = at }, NULL, NULL));
+			&wire, &(struct reply_handlers){ .row = offer_job, .context = at }, NULL,
+			NULL));
 }
 
 /* By the placeholder that the help has for it. */
@@ -125,7 +127,7 @@ static void complete_option(struct position *at)
 			offer(at, row->name, row->help);
 }
 
-static const char *operand_placeholder(const struct command *command, size_t index)
+static const char *operand_placeholder(const struct cli_command *command, size_t index)
 {
 	const char *rest = command->operands;
 	for (const char *space; index > 0 && (space = strchr(rest, ' ')); index--)
@@ -135,12 +137,12 @@ static const char *operand_placeholder(const struct command *command, size_t ind
 
 static void complete_operand(struct position *at)
 {
-	const struct command *command = at->command;
+	const struct cli_command *command = at->command;
 	const char *placeholder = operand_placeholder(command, at->operands);
 	at->wants_policy = text_starts(command->name, "policy ");
-	if (command->wraps_command && at->operands >= command->names_job)
-		puts(at->operands == command->names_job ? "commands" : "files");
-	else if (at->operands >= command->most || strcmp(placeholder, "PATH") == 0)
+	if (command->wraps_command && at->operands >= command->takes_job_id)
+		puts(at->operands == command->takes_job_id ? "commands" : "files");
+	else if (at->operands >= command->max_operands || strcmp(placeholder, "PATH") == 0)
 		puts("nothing"); /* an operand of that name is in the job, not on the host */
 	else
 		complete_value(at, placeholder);
@@ -149,13 +151,13 @@ static void complete_operand(struct position *at)
 static void complete_name(const struct position *at)
 {
 	puts("nothing");
-	for (const struct command *const *row = at->command->subcommands; *row; row++)
-		offer(at, command_word(*row), (*row)->summary);
+	for (const struct cli_command *const *row = at->command->subcommands; *row; row++)
+		offer(at, cli_command_word(*row), (*row)->summary);
 }
 
 static int complete(const struct invocation *call, struct error *err)
 {
-	struct position at = { .command = &command_jobfs, .store = call->store };
+	struct position at = { .command = &cmd_jobfs, .store = call->store };
 	char **word = call->operands;
 	for (; word[1]; word++)
 		pass_word(&at, *word);
@@ -172,12 +174,12 @@ static int complete(const struct invocation *call, struct error *err)
 	return 0;
 }
 
-const struct command command_complete = {
+const struct cli_command cmd_complete = {
 	.name = "__complete",
 	.operands = "-- WORD...",
 	.summary = "Print what the last word of a command line may become",
-	.least = 1,
-	.most = SIZE_MAX,
+	.min_operands = 1,
+	.max_operands = SIZE_MAX,
 	.wraps_command = true,
 	.run = complete,
 };

@@ -3,45 +3,45 @@
 #include "fs/base/json.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "tools/jobfs/command.h"
-#include "tools/jobfs/display.h"
 #include "runner/api/control/location.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/display.h"
 
-static void field_bytes(struct buffer *out, const json_t *value, const json_t *record)
+static void display_bytes(struct buffer *out, const json_t *value, const json_t *record)
 {
 	AUTO_FREE char *bytes = wire_to_bytes(value);
 	text_for_terminal(out, bytes ?: "");
 }
 
-static void field_restored(struct buffer *out, const json_t *value, const json_t *record)
+static void display_restored(struct buffer *out, const json_t *value, const json_t *record)
 {
 	if (json_integer_value(value) > 0)
 		buffer_printf(out, "%lld, kept until `jobfs confirm restore`",
 		              json_integer_value(value));
 }
 
-static const struct field status_fields[] = {
-	{ "store", "store", field_bytes },
-	{ "mount", "mount", field_bytes },
-	{ "pid", "pid", field_plain },
-	{ "version", "version", field_plain },
-	{ "store format", "format", field_plain },
-	{ "started", "started_at", field_time },
-	{ "jobs", "jobs", field_plain },
-	{ "running jobs", "running_jobs", field_plain },
-	{ "restored jobs", "restored_jobs", field_restored },
-	{ "store size", "store_bytes", field_size },
-	{ "store error", "store_error", field_plain },
-	{ "bucket", "url", field_plain, "remote" },
-	{ "jobs to push", "waiting_jobs", field_plain, "remote" },
-	{ "their size", "waiting_bytes", field_size, "remote" },
-	{ "removals to push", "waiting_removals", field_plain, "remote" },
-	{ "cached", "cached_bytes", field_size, "remote" },
-	{ "last listed", "listed_at", field_time, "remote" },
-	{ "not shown", "refusal", field_plain, "remote" },
-	{ "bucket error", "error", field_plain, "remote" },
+static const struct display_field status_fields[] = {
+	{ "store", "store", display_bytes },
+	{ "mount", "mount", display_bytes },
+	{ "pid", "pid", display_plain },
+	{ "version", "version", display_plain },
+	{ "store format", "format", display_plain },
+	{ "started", "started_at", display_time },
+	{ "jobs", "jobs", display_plain },
+	{ "running jobs", "running_jobs", display_plain },
+	{ "restored jobs", "restored_jobs", display_restored },
+	{ "store size", "store_bytes", display_size },
+	{ "store error", "store_error", display_plain },
+	{ "bucket", "url", display_plain, "remote" },
+	{ "jobs to push", "waiting_jobs", display_plain, "remote" },
+	{ "their size", "waiting_bytes", display_size, "remote" },
+	{ "removals to push", "waiting_removals", display_plain, "remote" },
+	{ "cached", "cached_bytes", display_size, "remote" },
+	{ "last listed", "listed_at", display_time, "remote" },
+	{ "not shown", "refusal", display_plain, "remote" },
+	{ "bucket error", "error", display_plain, "remote" },
 	{ 0 },
 };
 
@@ -67,7 +67,8 @@ static int status(const struct invocation *call, struct error *err)
 	int rc = request_make(call->store, json_pack("{s:s}", "op", "status"), NULL, &result, err);
 	if (rc < 0)
 		return rc;
-	return call->json ? print_result(result, err) : fields_print(status_fields, result, err);
+	return call->json ? print_result(result, err)
+	                  : display_print_fields(status_fields, result, err);
 }
 
 static int ask_mount(const struct invocation *call, json_t **out_result, struct error *err)
@@ -95,14 +96,14 @@ static int mount(const struct invocation *call, struct error *err)
 
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(result, "mount"));
 	if (!path)
-		return error_say(err, EBADMSG, "the daemon named no mount point");
+		return error_msg(err, EBADMSG, "the daemon named no mount point");
 	output_path(path);
 	return 0;
 }
 
 static int stop(const struct invocation *call, struct error *err)
 {
-	return request_stop_daemon(call->store, flag_at(call->request, "force"), err);
+	return request_stop_daemon(call->store, json_get_flag(call->request, "force"), err);
 }
 
 /* The checks need the daemon's libraries, and must work where no daemon can start. */
@@ -118,20 +119,20 @@ static int doctor(const struct invocation *call, struct error *err)
 	return error_set(err, errno, "run '%s'", program);
 }
 
-const struct command command_mount = {
+const struct cli_command cmd_mount = {
 	.name = "mount",
 	.operands = "[DIR]",
 	.summary = "Print the mount point, or move it to DIR",
-	.most = 1,
-	.reports = true,
+	.max_operands = 1,
+	.supports_json = true,
 	.run = mount,
 };
 
-const struct command command_status = {
+const struct cli_command cmd_status = {
 	.name = "status",
 	.operands = "",
 	.summary = "Show the state of the daemon and its store",
-	.reports = true,
+	.supports_json = true,
 	.run = status,
 };
 
@@ -141,7 +142,7 @@ static const struct option_spec stop_options[] = {
 	{ 0 },
 };
 
-const struct command command_stop = {
+const struct cli_command cmd_stop = {
 	.name = "stop",
 	.operands = "",
 	.summary = "End the running jobs, commit, unmount and stop the daemon",
@@ -149,10 +150,10 @@ const struct command command_stop = {
 	.run = stop,
 };
 
-const struct command command_doctor = {
+const struct cli_command cmd_doctor = {
 	.name = "doctor",
 	.operands = "",
 	.summary = "Check that this machine can run jobs, and name the fixes",
-	.reports = true,
+	.supports_json = true,
 	.run = doctor,
 };

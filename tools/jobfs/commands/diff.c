@@ -4,10 +4,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
-#include "tools/jobfs/commands/internal.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
+#include "tools/jobfs/commands/internal.h"
 
 struct difference {
 	struct buffer files; /* of struct changed_file */
@@ -26,7 +26,8 @@ static int add_file(void *context, const json_t *row, struct error *err)
 	struct difference *difference = context;
 	struct changed_file file = {
 		wire_to_bytes(json_object_get(row, "path")),
-		{ (uint32_t)integer_at(row, "before"), (uint32_t)integer_at(row, "after") },
+		{ (uint32_t)json_get_integer(row, "before"),
+		  (uint32_t)json_get_integer(row, "after") },
 	};
 	if (file.path && buffer_append(&difference->files, &file, sizeof(file)))
 		return 0;
@@ -37,9 +38,9 @@ static int add_file(void *context, const json_t *row, struct error *err)
 static int print_patch(void *context, int pipes[3], struct error *err)
 {
 	struct difference *difference = context;
-	int rc = patcher_print(BUFFER_ITEMS(&difference->files, struct changed_file),
-	                       BUFFER_COUNT(&difference->files, struct changed_file),
-	                       pipes[STDOUT_FILENO], err);
+	int rc = diff_print_patch(BUFFER_ITEMS(&difference->files, struct changed_file),
+	                          BUFFER_COUNT(&difference->files, struct changed_file),
+	                          pipes[STDOUT_FILENO], err);
 	difference->cut_short = rc == -ENODATA;
 	return difference->cut_short ? 0 : rc;
 }
@@ -75,9 +76,9 @@ static int print_json(const struct difference *difference, struct error *err)
 
 static void tell_of(const json_t *result, const char *key, const char *where)
 {
-	json_int_t count = integer_at(result, key);
+	json_int_t count = json_get_integer(result, key);
 	if (count > 0)
-		output_say("left out: %lld %s", count, where);
+		output_message("left out: %lld %s", count, where);
 }
 
 static json_t *make_request(const struct invocation *call)
@@ -96,15 +97,15 @@ static int diff(const struct invocation *call, struct error *err)
 {
 	bool as_patch = json_object_get(call->request, "patch");
 	if (as_patch && call->json) {
-		output_say("choose --patch or --json, not both");
+		output_message("choose --patch or --json, not both");
 		return EXIT_USAGE;
 	}
 	CLEANUP(difference_free) struct difference difference = { 0 };
-	struct receiver receiver = { add_file, print_patch, .context = &difference };
+	struct reply_handlers receiver = { add_file, print_patch, .context = &difference };
 	AUTO_JSON json_t *result = NULL;
 	int rc = request_make(call->store, make_request(call), &receiver, &result, err);
 	if (rc < 0 || difference.cut_short)
-		return rc ?: error_unexpected(err);
+		return rc ?: error_unexpected_reply(err);
 	if (call->json)
 		return print_json(&difference, err);
 	if (!as_patch)
@@ -125,13 +126,13 @@ static const struct option_spec diff_options[] = {
 	{ 0 },
 };
 
-const struct command command_diff = {
+const struct cli_command cmd_diff = {
 	.name = "diff",
 	.operands = "JOB[@N] [JOB[@N]]",
 	.summary = "Show what a command, or all between two checkpoints, changed",
 	.options = diff_options,
-	.least = 1,
-	.most = 2,
-	.reports = true,
+	.min_operands = 1,
+	.max_operands = 2,
+	.supports_json = true,
 	.run = diff,
 };

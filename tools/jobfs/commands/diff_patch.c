@@ -52,10 +52,10 @@ static int print_part(struct buffer *part, struct error *err)
 static int relay_version(int versions, int socket, struct error *err)
 {
 	AUTO_BUFFER struct buffer bytes = { 0 };
-	int rc = parcel_receive(versions, PATCH_FILE_MAX, &bytes, err);
+	int rc = frame_receive(versions, PATCH_FILE_MAX, &bytes, err);
 	if (rc == -ECONNRESET)
-		return error_say(err, ENODATA, "the daemon ended before it had sent it all");
-	return rc < 0 || socket < 0 ? rc : parcel_send(socket, bytes.data, bytes.size, err);
+		return error_msg(err, ENODATA, "the daemon ended before it had sent it all");
+	return rc < 0 || socket < 0 ? rc : frame_send(socket, bytes.data, bytes.size, err);
 }
 
 static int relay_versions(int versions, int socket, struct error *err)
@@ -66,22 +66,23 @@ static int relay_versions(int versions, int socket, struct error *err)
 static int print_file(const struct changed_file *file, int versions, int socket, struct error *err)
 {
 	AUTO_BUFFER struct buffer part = { 0 };
-	int rc = parcel_send(socket, &file->modes, sizeof(file->modes), err);
-	rc = rc ?: parcel_send(socket, file->path, strlen(file->path), err);
+	int rc = frame_send(socket, &file->modes, sizeof(file->modes), err);
+	rc = rc ?: frame_send(socket, file->path, strlen(file->path), err);
 	rc = rc ?: relay_versions(versions, socket, err);
-	rc = rc ?: parcel_receive(socket, PATCH_MEMORY_MAX, &part, err);
+	rc = rc ?: frame_receive(socket, PATCH_MEMORY_MAX, &part, err);
 	if (rc == -ECONNRESET)
-		return error_say(err, EIO,
+		return error_msg(err, EIO,
 		                 "'%.300s': " PATCH_PROGRAM " ended while it compared this file, "
 		                 "for which it may take %d s and %s",
 		                 file->path, PATCH_SECONDS_MAX, size_format(PATCH_MEMORY_MAX).text);
 	return rc < 0 ? rc : print_part(&part, err);
 }
 
-int patcher_print(const struct changed_file *files, size_t count, int versions, struct error *err)
+int diff_print_patch(const struct changed_file *files, size_t count, int versions,
+                     struct error *err)
 {
 	AUTO_CHILD struct child child = { 0 };
-	int rc = count > 0 ? child_start_greeted(PATCH_PROGRAM, &child, err) : 0;
+	int rc = count > 0 ? child_start_with_handshake(PATCH_PROGRAM, &child, err) : 0;
 	size_t left_out = 0;
 	const char *example = NULL;
 	for (size_t i = 0; rc == 0 && i < count; i++) {
@@ -94,7 +95,7 @@ int patcher_print(const struct changed_file *files, size_t count, int versions, 
 		}
 	}
 	if (rc == 0 && example)
-		output_say("left out: %zu that git would refuse as its own, such as '%s'", left_out,
-		           example);
+		output_message("left out: %zu that git would refuse as its own, such as '%s'",
+		               left_out, example);
 	return rc;
 }

@@ -12,7 +12,7 @@
 #include "tools/jobfs/client/atomic_file.h"
 #include "tools/jobfs/client/request.h"
 
-struct entry {
+struct unpack_entry {
 	char *path, *target;
 	const char *name; /* the last of `path` */
 	mode_t mode;
@@ -27,21 +27,21 @@ struct unpacking {
 	int root;
 	bool made_root;
 	struct buffer entries;
-	size_t next;        /* the entries before this one are in place */
-	struct draft draft; /* of that one, once it has bytes */
+	size_t next;                    /* the entries before this one are in place */
+	struct atomic_file atomic_file; /* of that one, once it has bytes */
 };
 
-static struct entry *entry_at(const struct unpacking *unpacking, size_t index)
+static struct unpack_entry *entry_at(const struct unpacking *unpacking, size_t index)
 {
-	return BUFFER_ITEMS(&unpacking->entries, struct entry) + index;
+	return BUFFER_ITEMS(&unpacking->entries, struct unpack_entry) + index;
 }
 
 static size_t entry_count(const struct unpacking *unpacking)
 {
-	return BUFFER_COUNT(&unpacking->entries, struct entry);
+	return BUFFER_COUNT(&unpacking->entries, struct unpack_entry);
 }
 
-static int blame(const struct unpacking *unpacking, const struct entry *entry, int rc,
+static int blame(const struct unpacking *unpacking, const struct unpack_entry *entry, int rc,
                  struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "'%.300s/%.500s'", unpacking->directory, entry->path)
@@ -71,7 +71,7 @@ static int open_beneath(int root, const char *path, size_t size, int flags)
 	return take_fd(&fd);
 }
 
-static int open_parent(const struct unpacking *unpacking, const struct entry *entry)
+static int open_parent(const struct unpacking *unpacking, const struct unpack_entry *entry)
 {
 	size_t size = entry->name == entry->path ? 0 : (size_t)(entry->name - entry->path) - 1;
 	return open_beneath(unpacking->root, entry->path, size, O_PATH);
@@ -86,10 +86,10 @@ static int add_entry(void *context, const json_t *row, struct error *err)
 	                "target", &target, "mode", &mode, "atime", &atime, "mtime", &mtime, "size",
 	                &size, "original", &original) < 0 ||
 	    (size_t)original > entry_count(unpacking))
-		return error_unexpected(err);
-	if (!buffer_reserve(&unpacking->entries, sizeof(struct entry)))
+		return error_unexpected_reply(err);
+	if (!buffer_reserve(&unpacking->entries, sizeof(struct unpack_entry)))
 		return error_oom(err);
-	struct entry entry = {
+	struct unpack_entry entry = {
 		.path = wire_to_bytes(path),
 		.target = wire_to_bytes(target),
 		.mode = (mode_t)mode,
@@ -102,7 +102,8 @@ static int add_entry(void *context, const json_t *row, struct error *err)
 	return entry.path && entry.target ? 0 : error_oom(err);
 }
 
-static int check_clash(const struct unpacking *unpacking, struct entry *entry, struct error *err)
+static int check_clash(const struct unpacking *unpacking, struct unpack_entry *entry,
+                       struct error *err)
 {
 	struct stat found;
 	AUTO_CLOSE int parent = open_parent(unpacking, entry);
@@ -111,7 +112,7 @@ static int check_clash(const struct unpacking *unpacking, struct entry *entry, s
 	entry->existed = true;
 	if (S_ISDIR(found.st_mode) && S_ISDIR(entry->mode))
 		return 0;
-	return error_say(err, EEXIST, "it already exists, so nothing was exported");
+	return error_msg(err, EEXIST, "it already exists, so nothing was exported");
 }
 
 /* The stream comes after the last entry. */
@@ -124,51 +125,54 @@ static int prepare(void *context, int pipes[3], struct error *err)
 	if (unpacking->root < 0)
 		return error_set(err, errno, "can't export to '%s'", unpacking->directory);
 	int rc = 0;
-	BUFFER_EACH (struct entry, entry, &unpacking->entries)
+	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries)
 		if (rc == 0 && !unpacking->made_root)
 			rc = blame(unpacking, entry, check_clash(unpacking, entry, err), err);
 	return rc;
 }
 
-static int set_mode_and_times(int fd, const struct entry *entry, struct error *err)
+static int set_mode_and_times(int fd, const struct unpack_entry *entry, struct error *err)
 {
 	if (fd < 0 || fchmod(fd, entry->mode & ALLPERMS) < 0 || futimens(fd, entry->times) < 0)
 		return error_set(err, errno, "set its mode and times");
 	return 0;
 }
 
-static int begin_file(struct unpacking *unpacking, const struct entry *entry, struct error *err)
+static int begin_file(struct unpacking *unpacking, const struct unpack_entry *entry,
+                      struct error *err)
 {
-	if (unpacking->draft.fd >= 0)
+	if (unpacking->atomic_file.fd >= 0)
 		return 0;
 	AUTO_CLOSE int parent = open_parent(unpacking, entry);
 	return parent < 0 ? error_set(err, errno, "create")
-	                  : draft_create(&unpacking->draft, parent, 0600, err);
+	                  : atomic_file_create(&unpacking->atomic_file, parent, 0600, err);
 }
 
-static int finish_file(struct unpacking *unpacking, struct entry *entry, struct error *err)
+static int finish_file(struct unpacking *unpacking, struct unpack_entry *entry, struct error *err)
 {
-	struct draft *draft = &unpacking->draft;
+	struct atomic_file *atomic_file = &unpacking->atomic_file;
 	int rc = begin_file(unpacking, entry, err);
-	if (rc == 0 && ftruncate(draft->fd, entry->size) < 0) /* it may end in a hole */
+	if (rc == 0 && ftruncate(atomic_file->fd, entry->size) < 0) /* it may end in a hole */
 		rc = error_set(err, errno, "write");
 	if (rc == 0)
-		rc = set_mode_and_times(draft->fd, entry, err);
+		rc = set_mode_and_times(atomic_file->fd, entry, err);
 	if (rc == 0)
-		rc = draft_publish(draft, entry->name, false, err);
+		rc = atomic_file_commit(atomic_file, entry->name, false, err);
 	entry->made = rc == 0;
 	return rc;
 }
 
-static int make_hard_link(const struct unpacking *unpacking, const struct entry *entry, int parent)
+static int make_hard_link(const struct unpacking *unpacking, const struct unpack_entry *entry,
+                          int parent)
 {
-	const struct entry *original = entry_at(unpacking, entry->original);
+	const struct unpack_entry *original = entry_at(unpacking, entry->original);
 	AUTO_CLOSE int from = open_parent(unpacking, original);
 	return from < 0 ? -1 : linkat(from, original->name, parent, entry->name, 0);
 }
 
 /* For all but a file's first name. A directory stays private and writable until it is full. */
-static int make_name(const struct unpacking *unpacking, struct entry *entry, struct error *err)
+static int make_name(const struct unpacking *unpacking, struct unpack_entry *entry,
+                     struct error *err)
 {
 	AUTO_CLOSE int parent = open_parent(unpacking, entry);
 	if (parent < 0 || (S_ISDIR(entry->mode)   ? mkdirat(parent, entry->name, 0700)
@@ -186,7 +190,7 @@ static int make_name(const struct unpacking *unpacking, struct entry *entry, str
 static int advance(struct unpacking *unpacking, size_t end, struct error *err)
 {
 	for (; unpacking->next < end; unpacking->next++) {
-		struct entry *entry = entry_at(unpacking, unpacking->next);
+		struct unpack_entry *entry = entry_at(unpacking, unpacking->next);
 		bool is_file = S_ISREG(entry->mode) && entry->original == unpacking->next;
 		int rc = interrupt_check(err);
 		if (rc == 0 && !entry->existed)
@@ -198,23 +202,24 @@ static int advance(struct unpacking *unpacking, size_t end, struct error *err)
 	return 0;
 }
 
-static int write_block(void *context, const struct block *block, struct error *err)
+static int write_block(void *context, const struct reply_block *block, struct error *err)
 {
 	struct unpacking *unpacking = context;
 	if (block->file < unpacking->next || block->file >= entry_count(unpacking))
-		return error_unexpected(err);
+		return error_unexpected_reply(err);
 	int rc = advance(unpacking, block->file, err);
 	if (rc < 0)
 		return rc;
-	const struct entry *entry = entry_at(unpacking, block->file);
-	rc = begin_file(unpacking, entry, err) ?: draft_receive(&unpacking->draft, block, err);
+	const struct unpack_entry *entry = entry_at(unpacking, block->file);
+	rc = begin_file(unpacking, entry, err)
+	             ?: atomic_file_receive(&unpacking->atomic_file, block, err);
 	return blame(unpacking, entry, rc, err);
 }
 
 /* A link that leads nowhere in the job could lead out through one that was there before. */
 static int check_links(const struct unpacking *unpacking, struct error *err)
 {
-	BUFFER_EACH (struct entry, entry, &unpacking->entries) {
+	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries) {
 		struct open_how how = { .flags = O_PATH | O_CLOEXEC, .resolve = RESOLVE_BENEATH };
 		if (!S_ISLNK(entry->mode) || faccessat(unpacking->root, entry->path, F_OK, 0) < 0)
 			continue;
@@ -222,7 +227,7 @@ static int check_links(const struct unpacking *unpacking, struct error *err)
 			(int)syscall(SYS_openat2, unpacking->root, entry->path, &how, sizeof(how));
 		if (fd < 0 && errno == EXDEV)
 			return blame(unpacking, entry,
-			             error_say(err, EXDEV,
+			             error_msg(err, EXDEV,
 			                       "it would lead out through a link that was there, "
 			                       "so nothing was exported"),
 			             err);
@@ -235,7 +240,7 @@ static int finish_directories(const struct unpacking *unpacking, struct error *e
 {
 	int rc = 0;
 	for (size_t i = entry_count(unpacking); rc == 0 && i-- > 0;) {
-		const struct entry *entry = entry_at(unpacking, i);
+		const struct unpack_entry *entry = entry_at(unpacking, i);
 		if (!entry->made || !S_ISDIR(entry->mode))
 			continue;
 		AUTO_CLOSE int fd =
@@ -247,9 +252,9 @@ static int finish_directories(const struct unpacking *unpacking, struct error *e
 
 static void undo(struct unpacking *unpacking)
 {
-	draft_discard(&unpacking->draft);
+	atomic_file_discard(&unpacking->atomic_file);
 	for (size_t i = entry_count(unpacking); i-- > 0;) {
-		const struct entry *entry = entry_at(unpacking, i);
+		const struct unpack_entry *entry = entry_at(unpacking, i);
 		AUTO_CLOSE int parent = entry->made ? open_parent(unpacking, entry) : -1;
 		if (parent >= 0)
 			unlinkat(parent, entry->name, S_ISDIR(entry->mode) ? AT_REMOVEDIR : 0);
@@ -260,7 +265,7 @@ static void undo(struct unpacking *unpacking)
 
 static void unpacking_free(struct unpacking *unpacking)
 {
-	BUFFER_EACH (struct entry, entry, &unpacking->entries) {
+	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries) {
 		free(entry->path);
 		free(entry->target);
 	}
@@ -268,14 +273,17 @@ static void unpacking_free(struct unpacking *unpacking)
 	close_fd(&unpacking->root);
 }
 
-int unpack_export(const char *store, json_t *request, const char *directory, struct error *err)
+int export_to_directory(const char *store, json_t *request, const char *directory,
+                        struct error *err)
 {
 	CLEANUP(unpacking_free)
-	struct unpacking unpacking = { .directory = directory, .root = -1, .draft = NO_DRAFT };
-	struct receiver receiver = {
+	struct unpacking unpacking = { .directory = directory,
+		                       .root = -1,
+		                       .atomic_file = ATOMIC_FILE_INIT };
+	struct reply_handlers receiver = {
 		.row = add_entry, .streams = prepare, .block = write_block, .context = &unpacking
 	};
-	int rc = request_make_long(store, request, &receiver, NULL, err);
+	int rc = request_make_interruptible(store, request, &receiver, NULL, err);
 	if (rc == 0)
 		rc = advance(&unpacking, entry_count(&unpacking), err);
 	if (rc == 0 && !unpacking.made_root)

@@ -3,10 +3,10 @@
 #include <string.h>
 
 #include "fs/base/json.h"
-#include "tools/jobfs/command.h"
+#include "tools/jobfs/attach.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
-#include "tools/jobfs/attach.h"
+#include "tools/jobfs/command.h"
 
 /* `judge` gives the exit status by the job's record. */
 static int see_out(const struct invocation *call, const char *op, int (*judge)(const json_t *job),
@@ -20,13 +20,13 @@ static int see_out(const struct invocation *call, const char *op, int (*judge)(c
 	const json_t *job = json_object_get(result, "job");
 	if (call->json)
 		output_json(job);
-	summary_of_job(result, call->quiet || call->json);
+	summary_print_job(result, call->quiet || call->json);
 	return judge(job);
 }
 
 static bool says(const json_t *job, const char *key, const char *word)
 {
-	return strcmp(text_or_empty(job, key), word) == 0;
+	return strcmp(json_get_text_or_empty(job, key), word) == 0;
 }
 
 static int by_success(const json_t *job)
@@ -59,39 +59,39 @@ static const struct option_spec end_options[] = {
 	{ 0 },
 };
 
-const struct command command_finish = {
+const struct cli_command cmd_finish = {
 	.name = "finish",
 	.operands = "JOB",
 	.summary = "End a job as a success, and keep its files",
 	.options = end_options,
-	.least = 1,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = finish_job,
 };
 
-const struct command command_cancel = {
+const struct cli_command cmd_cancel = {
 	.name = "cancel",
 	.operands = "JOB",
 	.summary = "Interrupt a job, and keep its files",
 	.options = end_options,
-	.least = 1,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = cancel_job,
 };
 
-const struct command command_wait = {
+const struct cli_command cmd_wait = {
 	.name = "wait",
 	.operands = "JOB",
 	.summary = "Wait until a job has finished, and exit as it did",
 	.options = end_options,
-	.least = 1,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.exits_as_job = true,
 	.run = await_job,
 };

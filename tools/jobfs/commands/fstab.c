@@ -4,9 +4,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/command.h"
 #include "runner/api/control/location.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 /* None of these asks for more or less than the mount is. mount.fuse adds `dev` and `suid` of its
  * own accord, so they say nothing of what the line wants. */
@@ -30,7 +30,7 @@ static int check_options(struct invocation *call, const char *key, const char *l
 		return error_oom(err);
 	for (char *rest = copy, *option; (option = strsep(&rest, ","));)
 		if (!is_harmless(option))
-			return error_say(
+			return error_msg(
 				err, EINVAL,
 				"a store can't be mounted with '%.100s': see fstab in jobfsd(8)",
 				option);
@@ -50,8 +50,8 @@ static int replace_daemon(const char *store, struct error *err)
 	int rc = request_make(store, json_pack("{s:s}", "op", "status"), NULL, &status, err);
 	if (rc < 0)
 		return rc;
-	if (integer_at(status, "running_jobs") > 0)
-		return error_say(err, EBUSY,
+	if (json_get_integer(status, "running_jobs") > 0)
+		return error_msg(err, EBUSY,
 		                 "the store '%s' was unmounted under jobs that still run: wait for "
 		                 "them, or end them with `jobfs stop`",
 		                 store);
@@ -73,12 +73,12 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-const struct command command_fstab = {
+const struct cli_command cmd_fstab = {
 	.name = "",
 	.operands = "STORE DIR",
 	.summary = "Mount a store, as a line of the type fuse.jobfs in /etc/fstab asks",
 	.options = options,
-	.least = 2,
-	.most = 2,
+	.min_operands = 2,
+	.max_operands = 2,
 	.run = mount_store,
 };

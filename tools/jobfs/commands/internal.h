@@ -2,8 +2,8 @@
 #pragma once
 
 #include "fs/base/error.h"
-#include "runner/api/control/patch_protocol.h"
 #include "fs/base/wire.h"
+#include "runner/api/control/patch_protocol.h"
 
 struct changed_file {
 	char *path;
@@ -12,8 +12,8 @@ struct changed_file {
 
 /* `versions` is the daemon's pipe. -ENODATA if it ends early, of which the daemon tells the cause.
  * A path that would have git refuse the whole patch is left out, with a warning. */
-MUST_CHECK int patcher_print(const struct changed_file *files, size_t count, int versions,
-                             struct error *err);
+MUST_CHECK int diff_print_patch(const struct changed_file *files, size_t count, int versions,
+                                struct error *err);
 
 /* An export to a directory: making the entries that the daemon lists.
  *
@@ -25,5 +25,5 @@ MUST_CHECK int patcher_print(const struct changed_file *files, size_t count, int
  */
 
 /* Makes the `export` request, which it consumes, of the daemon of `store`. */
-MUST_CHECK int unpack_export(const char *store, json_t *request, const char *directory,
-                             struct error *err);
+MUST_CHECK int export_to_directory(const char *store, json_t *request, const char *directory,
+                                   struct error *err);

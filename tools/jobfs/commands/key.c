@@ -3,15 +3,15 @@
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 #include "tools/jobfs/display.h"
 
 static int create(const struct invocation *call, struct error *err)
 {
 	if (!json_object_get(call->request, "tenant")) {
-		output_say(
+		output_message(
 			"say whose key it is: --tenant NAME, where the host's own jobs are those "
 			"of 'default'");
 		return EXIT_USAGE;
@@ -25,19 +25,20 @@ static int create(const struct invocation *call, struct error *err)
 		output_json(key);
 		return 0;
 	}
-	output_say("made %s for the tenant '%s'; the key is shown only this once",
-	           text_or_empty(key, "key_id"), text_or_empty(key, "tenant"));
-	printf("%s\n", text_or_empty(key, "key"));
+	output_message("made %s for the tenant '%s'; the key is shown only this once",
+	               json_get_text_or_empty(key, "key_id"),
+	               json_get_text_or_empty(key, "tenant"));
+	printf("%s\n", json_get_text_or_empty(key, "key"));
 	return 0;
 }
 
-static const struct field key_columns[] = {
-	{ "KEY", "key_id", field_plain },
-	{ "TENANT", "tenant", field_plain },
-	{ "STATUS", "status", field_plain },
-	{ "CREATED", "created_at", field_time },
-	{ "EXPIRES", "expires_at", field_time },
-	{ "NOTE", "note", field_plain },
+static const struct display_field key_columns[] = {
+	{ "KEY", "key_id", display_plain },
+	{ "TENANT", "tenant", display_plain },
+	{ "STATUS", "status", display_plain },
+	{ "CREATED", "created_at", display_time },
+	{ "EXPIRES", "expires_at", display_time },
+	{ "NOTE", "note", display_plain },
 	{ 0 },
 };
 
@@ -45,10 +46,10 @@ static int list(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *listing = json_pack("{s:[]}", "keys");
 	CLEANUP(table_free) struct table table = { .columns = key_columns };
-	struct receiver receiver = { .row = table_add, .context = &table };
+	struct reply_handlers receiver = { .row = table_add, .context = &table };
 	if (call->json)
-		receiver = (struct receiver){ append_row,
-			                      .context = json_object_get(listing, "keys") };
+		receiver = (struct reply_handlers){ request_append_row,
+			                            .context = json_object_get(listing, "keys") };
 	int rc = request_make(call->store, invocation_request(call, "keys", NULL), &receiver, NULL,
 	                      err);
 	if (rc < 0 || !call->json)
@@ -70,9 +71,9 @@ static int set_lifetime(struct invocation *call, const char *key, const char *va
 	int64_t lifetime = 0;
 	int rc = duration_parse(value, &lifetime, err);
 	if (rc == 0 && lifetime == 0)
-		rc = error_say(err, ERANGE,
+		rc = error_msg(err, ERANGE,
 		               "must be more than 0; leave it out for a key that lasts");
-	return rc ?: option_put(call, key, json_integer(lifetime), err);
+	return rc ?: option_set_json(call, key, json_integer(lifetime), err);
 }
 
 static const struct option_spec create_options[] = {
@@ -84,40 +85,40 @@ static const struct option_spec create_options[] = {
 	{ 0 },
 };
 
-static const struct command command_key_create = {
+static const struct cli_command command_key_create = {
 	.name = "key create",
 	.operands = "",
 	.summary = "Make a key, and print it this once",
 	.options = create_options,
-	.reports = true,
+	.supports_json = true,
 	.run = create,
 };
 
-static const struct command command_key_ls = {
+static const struct cli_command command_key_ls = {
 	.name = "key ls",
 	.operands = "",
 	.summary = "List the keys by their ids",
-	.reports = true,
+	.supports_json = true,
 	.run = list,
 };
 
-static const struct command command_key_revoke = {
+static const struct cli_command command_key_revoke = {
 	.name = "key revoke",
 	.operands = "KEY_ID",
 	.summary = "End a key at once; its tenant's jobs stay",
-	.least = 1,
-	.most = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = revoke_key,
 };
 
-static const struct command *const subcommands[] = {
+static const struct cli_command *const subcommands[] = {
 	&command_key_create,
 	&command_key_ls,
 	&command_key_revoke,
 	NULL,
 };
 
-const struct command command_key = {
+const struct cli_command cmd_key = {
 	.name = "key",
 	.operands = "COMMAND",
 	.summary = "Make, list and revoke keys for the HTTP API",

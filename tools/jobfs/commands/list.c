@@ -3,52 +3,52 @@
 #include <strings.h>
 
 #include "runner/job/statuses.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 #include "tools/jobfs/display.h"
 
-static const struct field job_columns[] = {
-	{ "JOB", "job_id", field_plain },
-	{ "STATUS", "status", field_plain },
-	{ "EXIT", "exit_code", field_plain, .flush_right = true },
-	{ "CREATED", "created_at", field_time },
-	{ "FILES", "artifacts", field_plain, "usage", .flush_right = true },
-	{ "SIZE", "bytes", field_size, "usage", .flush_right = true },
-	{ "COMMAND", "command", field_command_start },
+static const struct display_field job_columns[] = {
+	{ "JOB", "job_id", display_plain },
+	{ "STATUS", "status", display_plain },
+	{ "EXIT", "exit_code", display_plain, .align_right = true },
+	{ "CREATED", "created_at", display_time },
+	{ "FILES", "artifacts", display_plain, "usage", .align_right = true },
+	{ "SIZE", "bytes", display_size, "usage", .align_right = true },
+	{ "COMMAND", "command", display_command_start },
 	{ 0 },
 };
 
-static const struct field artifact_columns[] = {
-	{ "SIZE", "size_bytes", field_size, .flush_right = true },
-	{ "STATUS", "status", field_plain },
-	{ "TYPE", "mime_type", field_plain },
-	{ "PATH", "path", field_path },
+static const struct display_field artifact_columns[] = {
+	{ "SIZE", "size_bytes", display_size, .align_right = true },
+	{ "STATUS", "status", display_plain },
+	{ "TYPE", "mime_type", display_plain },
+	{ "PATH", "path", display_path },
 	{ 0 },
 };
 
 _Static_assert(ARRAY_SIZE(job_columns) - 1 <= TABLE_COLUMNS_MAX, "too many columns");
 
-static const struct field job_fields[] = {
-	{ "job", "job_id", field_plain },
-	{ "status", "status", field_plain },
-	{ "end reason", "end_reason", field_plain },
-	{ "exit code", "exit_code", field_plain },
-	{ "error", "error", field_plain },
-	{ "command", "command", field_command },
-	{ "labels", "labels", field_labels },
-	{ "tenant", "tenant", field_plain },
-	{ "created", "created_at", field_time },
-	{ "finished", "finished_at", field_time },
-	{ "duration", "seconds", field_seconds, "usage" },
-	{ "commands", "commands", field_plain, "usage" },
-	{ "cpu time", "cpu_seconds", field_seconds, "usage" },
-	{ "peak memory", "peak_memory_bytes", field_size, "usage" },
-	{ "written", "bytes_written", field_size, "usage" },
-	{ "files", "artifacts", field_plain, "usage" },
-	{ "incomplete", "incomplete", field_plain, "usage" },
-	{ "size", "bytes", field_size, "usage" },
-	{ "policy hash", "policy_hash", field_plain },
+static const struct display_field job_fields[] = {
+	{ "job", "job_id", display_plain },
+	{ "status", "status", display_plain },
+	{ "end reason", "end_reason", display_plain },
+	{ "exit code", "exit_code", display_plain },
+	{ "error", "error", display_plain },
+	{ "command", "command", display_command },
+	{ "labels", "labels", display_labels },
+	{ "tenant", "tenant", display_plain },
+	{ "created", "created_at", display_time },
+	{ "finished", "finished_at", display_time },
+	{ "duration", "seconds", display_seconds, "usage" },
+	{ "commands", "commands", display_plain, "usage" },
+	{ "cpu time", "cpu_seconds", display_seconds, "usage" },
+	{ "peak memory", "peak_memory_bytes", display_size, "usage" },
+	{ "written", "bytes_written", display_size, "usage" },
+	{ "files", "artifacts", display_plain, "usage" },
+	{ "incomplete", "incomplete", display_plain, "usage" },
+	{ "size", "bytes", display_size, "usage" },
+	{ "policy hash", "policy_hash", display_plain },
 	{ 0 },
 };
 
@@ -63,7 +63,7 @@ static int list_as_table(const struct invocation *call, struct error *err)
 	const char *job = call->operands[0];
 	CLEANUP(table_free)
 	struct table table = { .columns = job ? artifact_columns : job_columns };
-	struct receiver receiver = { .row = table_add, .context = &table };
+	struct reply_handlers receiver = { .row = table_add, .context = &table };
 	return request_make(call->store, listing_request(call), &receiver, NULL, err)
 	               ?: table_flush(&table, err);
 }
@@ -102,7 +102,7 @@ static int list_as_json(const struct invocation *call, struct error *err)
 {
 	const char *job = call->operands[0];
 	struct json_listing listing = { .of_artifacts = job != NULL };
-	struct receiver receiver = { .row = print_json_row, .context = &listing };
+	struct reply_handlers receiver = { .row = print_json_row, .context = &listing };
 	AUTO_JSON json_t *result = NULL;
 	int rc = request_make(call->store, listing_request(call), &receiver, &result, err);
 	if (rc < 0)
@@ -118,8 +118,8 @@ static int list_as_json(const struct invocation *call, struct error *err)
 static int list(const struct invocation *call, struct error *err)
 {
 	if (call->operands[0] && json_object_size(call->request) > 0) {
-		output_say("--label, --status and --tenant choose among jobs: leave out '%s'",
-		           call->operands[0]);
+		output_message("--label, --status and --tenant choose among jobs: leave out '%s'",
+		               call->operands[0]);
 		return EXIT_USAGE;
 	}
 	return call->json ? list_as_json(call, err) : list_as_table(call, err);
@@ -133,7 +133,7 @@ static int show(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (!call->json)
-		return fields_print(job_fields, job, err);
+		return display_print_fields(job_fields, job, err);
 	output_json(job);
 	return 0;
 }
@@ -146,7 +146,7 @@ static int add_status(struct invocation *call, const char *key, const char *valu
 	for (const char *const *status = job_statuses; *status; status++)
 		if (strcasecmp(value, *status) == 0)
 			return option_append(call, key, *status, err);
-	return error_say(err, EINVAL,
+	return error_msg(err, EINVAL,
 	                 "'%.100s' is none of submitted, running, success, failure and interrupted",
 	                 value);
 }
@@ -160,24 +160,24 @@ static const struct option_spec ls_options[] = {
 	{ 0 },
 };
 
-const struct command command_ls = {
+const struct cli_command cmd_ls = {
 	.name = "ls",
 	.operands = "[JOB]",
 	.summary = "List the jobs, or the files of one",
 	.options = ls_options,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = list,
 };
 
-const struct command command_show = {
+const struct cli_command cmd_show = {
 	.name = "show",
 	.operands = "JOB",
 	.summary = "Show a job's record",
-	.least = 1,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = show,
 };

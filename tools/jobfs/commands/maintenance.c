@@ -4,53 +4,55 @@
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 #include "tools/jobfs/display.h"
 
-static void field_job(struct buffer *out, const json_t *value, const json_t *record)
+static void display_job(struct buffer *out, const json_t *value, const json_t *record)
 {
 	buffer_printf(out, "jobs/");
-	field_plain(out, value, record);
+	display_plain(out, value, record);
 }
 
-static void field_space(struct buffer *out, const json_t *value, const json_t *record)
+static void display_space(struct buffer *out, const json_t *value, const json_t *record)
 {
 	buffer_printf(out, "spaces/");
-	field_plain(out, value, record);
+	display_plain(out, value, record);
 }
 
 /* Where a record's job or space is in the mount. */
-static void field_place(struct buffer *out, const json_t *value, const json_t *record)
+static void display_place(struct buffer *out, const json_t *value, const json_t *record)
 {
-	field_text(out, &(struct field){ .key = "job_id", .format = field_job }, record);
-	field_text(out, &(struct field){ .key = "space", .format = field_space }, record);
+	display_field_text(out, &(struct display_field){ .key = "job_id", .format = display_job },
+	                   record);
+	display_field_text(out, &(struct display_field){ .key = "space", .format = display_space },
+	                   record);
 }
 
-static const struct field usage_columns[] = {
-	{ "SIZE", "logical_bytes", field_size, .flush_right = true },
-	{ "FILES", "files", field_plain, .flush_right = true },
-	{ "HISTORY", "history_bytes", field_size, .flush_right = true },
-	{ "JOB OR SPACE", "logical_bytes", field_place },
+static const struct display_field usage_columns[] = {
+	{ "SIZE", "logical_bytes", display_size, .align_right = true },
+	{ "FILES", "files", display_plain, .align_right = true },
+	{ "HISTORY", "history_bytes", display_size, .align_right = true },
+	{ "JOB OR SPACE", "logical_bytes", display_place },
 	{ 0 },
 };
 
-static const struct field usage_totals[] = {
-	{ "logical size of all files", "logical_bytes", field_size },
-	{ "held only by checkpoints", "history_bytes", field_size },
-	{ "saved by sharing content", "saved_by_sharing_bytes", field_size },
-	{ "saved by compression", "saved_by_compression_bytes", field_size },
-	{ "saved by holes in files", "hole_bytes", field_size },
-	{ "stored on disk, with records", "stored_bytes", field_size },
+static const struct display_field usage_totals[] = {
+	{ "logical size of all files", "logical_bytes", display_size },
+	{ "held only by checkpoints", "history_bytes", display_size },
+	{ "saved by sharing content", "saved_by_sharing_bytes", display_size },
+	{ "saved by compression", "saved_by_compression_bytes", display_size },
+	{ "saved by holes in files", "hole_bytes", display_size },
+	{ "stored on disk, with records", "stored_bytes", display_size },
 	{ 0 },
 };
 
-static const struct field collection_fields[] = {
-	{ "freed", "freed_bytes", field_size },
-	{ "stored on disk", "stored_bytes", field_size },
-	{ "freed in the bucket", "freed_bytes", field_size, "remote" },
-	{ "still within its grace", "waiting_bytes", field_size, "remote" },
+static const struct display_field collection_fields[] = {
+	{ "freed", "freed_bytes", display_size },
+	{ "stored on disk", "stored_bytes", display_size },
+	{ "freed in the bucket", "freed_bytes", display_size, "remote" },
+	{ "still within its grace", "waiting_bytes", display_size, "remote" },
 	{ 0 },
 };
 
@@ -59,23 +61,24 @@ static int remove_jobs(const struct invocation *call, struct error *err)
 	AUTO_JSON json_t *result = NULL;
 	json_t *request = json_pack("{s:s, s:o}", "op", "remove", "jobs",
 	                            wire_from_vector((const char *const *)call->operands));
-	return request_make_long(call->store, request, NULL, &result, err)
-	               ?: integer_at(result, "failed") > 0;
+	return request_make_interruptible(call->store, request, NULL, &result, err)
+	               ?: json_get_integer(result, "failed") > 0;
 }
 
 static int sort_usage_row(void *lists, const json_t *row, struct error *err)
 {
-	return append_row(json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"),
-	                  row, err);
+	return request_append_row(
+		json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"), row,
+		err);
 }
 
 /* Prints the result together with `lists`, which the receiver fills and this consumes. */
 static int report_as_json(const struct invocation *call, const char *op, json_t *lists,
-                          const struct receiver *receiver, json_t **result, struct error *err)
+                          const struct reply_handlers *receiver, json_t **result, struct error *err)
 {
 	AUTO_JSON json_t *owned = lists;
-	int rc = request_make_long(call->store, invocation_request(call, op, NULL), receiver,
-	                           result, err);
+	int rc = request_make_interruptible(call->store, invocation_request(call, op, NULL),
+	                                    receiver, result, err);
 	if (rc < 0)
 		return rc;
 	if (json_object_update(*result, owned) < 0)
@@ -89,18 +92,18 @@ static int measure(const struct invocation *call, struct error *err)
 	AUTO_JSON json_t *totals = NULL;
 	if (call->json) {
 		json_t *lists = json_pack("{s:[], s:[]}", "jobs", "spaces");
-		struct receiver receiver = { .row = sort_usage_row, .context = lists };
+		struct reply_handlers receiver = { .row = sort_usage_row, .context = lists };
 		return report_as_json(call, "measure", lists, &receiver, &totals, err);
 	}
 	CLEANUP(table_free) struct table table = { .columns = usage_columns };
-	struct receiver receiver = { .row = table_add, .context = &table };
+	struct reply_handlers receiver = { .row = table_add, .context = &table };
 	int rc = request_make(call->store, invocation_request(call, "measure", NULL), &receiver,
 	                      &totals, err)
 	                 ?: table_flush(&table, err);
 	if (rc < 0)
 		return rc;
 	printf("\n");
-	return fields_print(usage_totals, totals, err);
+	return display_print_fields(usage_totals, totals, err);
 }
 
 static int collect(const struct invocation *call, struct error *err)
@@ -108,48 +111,52 @@ static int collect(const struct invocation *call, struct error *err)
 	AUTO_JSON json_t *result = NULL;
 	if (call->json)
 		return report_as_json(call, "collect", json_object(), NULL, &result, err);
-	return request_make_long(call->store, invocation_request(call, "collect", NULL), NULL,
-	                         &result, err)
-	               ?: fields_print(collection_fields, result, err);
+	return request_make_interruptible(call->store, invocation_request(call, "collect", NULL),
+	                                  NULL, &result, err)
+	               ?: display_print_fields(collection_fields, result, err);
 }
 
 /* jobs/ID/artifacts/PATH: what is wrong */
 static int print_damage(void *context, const json_t *row, struct error *err)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
-	field_place(&line, NULL, row);
+	display_place(&line, NULL, row);
 	if (json_is_string(json_object_get(row, "path")))
 		buffer_printf(&line, "/");
-	field_text(&line, &(struct field){ .key = "path", .format = field_path }, row);
+	display_field_text(&line, &(struct display_field){ .key = "path", .format = display_path },
+	                   row);
 	buffer_printf(&line, "%s: ", line.size > 0 ? "" : "jobs.db");
-	field_text(&line, &(struct field){ .key = "error", .format = field_plain }, row);
+	display_field_text(&line,
+	                   &(struct display_field){ .key = "error", .format = display_plain }, row);
 	printf("%s\n", buffer_text(&line));
 	return output_flush(err);
 }
 
 static int verify_aloud(const struct invocation *call, json_t **result, struct error *err)
 {
-	int rc = request_make_long(call->store, invocation_request(call, "verify", NULL),
-	                           &(struct receiver){ .row = print_damage }, result, err);
+	int rc = request_make_interruptible(call->store, invocation_request(call, "verify", NULL),
+	                                    &(struct reply_handlers){ .row = print_damage }, result,
+	                                    err);
 	if (rc < 0)
 		return rc;
-	long long files = integer_at(*result, "files");
-	uint64_t bytes = (uint64_t)integer_at(*result, "bytes");
-	long long remote = integer_at(*result, "remote_files");
+	long long files = json_get_integer(*result, "files");
+	uint64_t bytes = (uint64_t)json_get_integer(*result, "bytes");
+	long long remote = json_get_integer(*result, "remote_files");
 	if (remote > 0)
-		output_say("%lld of them %s only in the bucket, and left unread: --remote reads "
-		           "those too",
-		           remote, remote == 1 ? "is" : "are");
-	printf("%s: checked %lld file%s, %s\n", flag_at(*result, "ok") ? "ok" : "damaged", files,
-	       files == 1 ? "" : "s", size_format(bytes).text);
+		output_message(
+			"%lld of them %s only in the bucket, and left unread: --remote reads "
+			"those too",
+			remote, remote == 1 ? "is" : "are");
+	printf("%s: checked %lld file%s, %s\n", json_get_flag(*result, "ok") ? "ok" : "damaged",
+	       files, files == 1 ? "" : "s", size_format(bytes).text);
 	return 0;
 }
 
 static int verify_as_json(const struct invocation *call, json_t **result, struct error *err)
 {
 	json_t *lists = json_pack("{s:[]}", "damage");
-	struct receiver receiver = { .row = append_row,
-		                     .context = json_object_get(lists, "damage") };
+	struct reply_handlers receiver = { .row = request_append_row,
+		                           .context = json_object_get(lists, "damage") };
 	return report_as_json(call, "verify", lists, &receiver, result, err);
 }
 
@@ -157,20 +164,20 @@ static int verify(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	int rc = call->json ? verify_as_json(call, &result, err) : verify_aloud(call, &result, err);
-	return rc ?: !flag_at(result, "ok");
+	return rc ?: !json_get_flag(result, "ok");
 }
 
 static int synchronize(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	int rc = request_make_long(call->store, invocation_request(call, "sync", NULL), NULL,
-	                           &result, err);
+	int rc = request_make_interruptible(call->store, invocation_request(call, "sync", NULL),
+	                                    NULL, &result, err);
 	if (rc < 0)
 		return rc;
-	long long refused = integer_at(result, "refused_jobs");
+	long long refused = json_get_integer(result, "refused_jobs");
 	if (refused > 0)
-		output_say("%lld of the bucket's jobs can't be shown, such as %s", refused,
-		           text_or_empty(result, "refusal"));
+		output_message("%lld of the bucket's jobs can't be shown, such as %s", refused,
+		               json_get_text_or_empty(result, "refusal"));
 	if (call->json)
 		output_json(result);
 	return 0;
@@ -200,70 +207,70 @@ static const struct option_spec sync_options[] = {
 	{ 0 },
 };
 
-const struct command command_sync = {
+const struct cli_command cmd_sync = {
 	.name = "sync",
 	.operands = "",
 	.summary = "Wait until finished jobs are pushed, and the bucket's are listed",
 	.options = sync_options,
-	.reports = true,
+	.supports_json = true,
 	.run = synchronize,
 };
 
-const struct command command_rm = {
+const struct cli_command cmd_rm = {
 	.name = "rm",
 	.operands = "JOB...",
 	.summary = "Remove finished jobs and their files",
-	.least = 1,
-	.most = SIZE_MAX,
+	.min_operands = 1,
+	.max_operands = SIZE_MAX,
 	.run = remove_jobs,
 };
 
-const struct command command_du = {
+const struct cli_command cmd_du = {
 	.name = "du",
 	.operands = "",
 	.summary = "Show the size of each job and space, and of the store",
-	.reports = true,
+	.supports_json = true,
 	.run = measure,
 };
 
-const struct command command_gc = {
+const struct cli_command cmd_gc = {
 	.name = "gc",
 	.operands = "",
 	.summary = "Give the disk back the space that no file uses",
-	.reports = true,
+	.supports_json = true,
 	.run = collect,
 };
 
-const struct command command_verify = {
+const struct cli_command cmd_verify = {
 	.name = "verify",
 	.operands = "",
 	.summary = "Check every stored file, and name those that are damaged",
 	.options = verify_options,
-	.reports = true,
+	.supports_json = true,
 	.run = verify,
 };
 
-static const struct command command_confirm_restore = {
+static const struct cli_command command_confirm_restore = {
 	.name = "confirm restore",
 	.operands = "",
 	.summary = "Let retention and the bucket remove a restored store's jobs",
 	.run = confirm_restore,
 };
 
-static const struct command command_confirm_bucket = {
+static const struct cli_command command_confirm_bucket = {
 	.name = "confirm bucket",
 	.operands = "",
 	.summary = "Move the store to the bucket that its settings now name",
 	.run = confirm_bucket,
 };
 
-static const struct command *const confirmations[] = {
+static const struct cli_command *const confirmations[] = {
 	&command_confirm_restore,
 	&command_confirm_bucket,
 	NULL,
 };
 
-const struct command command_confirm = {
+const struct cli_command cmd_confirm = {
 	.name = "confirm",
 	.operands = "COMMAND",
 	.summary = "Confirm a restore, or a change of bucket",

@@ -4,9 +4,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "tools/jobfs/client/output.h"
 #include "tools/jobfs/job_options.h"
 #include "tools/jobfs/mcp_protocol.h"
-#include "tools/jobfs/client/output.h"
 
 enum {
 	PREFIX_MAX = 32 /* many clients take 64 characters for a tool's name */
@@ -18,16 +18,17 @@ static int set_prefix(struct invocation *call, const char *key, const char *pref
 	static const char allowed[] =
 		"ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789_-.";
 	if (strlen(prefix) > PREFIX_MAX || prefix[strspn(prefix, allowed)])
-		return error_say(err, EINVAL, "may have up to %d letters, digits, '_', '-' and '.'",
+		return error_msg(err, EINVAL, "may have up to %d letters, digits, '_', '-' and '.'",
 		                 PREFIX_MAX);
-	return option_put(call, key, json_string(prefix), err);
+	return option_set_json(call, key, json_string(prefix), err);
 }
 
 static int set_conversation(struct invocation *call, const char *key, const char *id,
                             struct error *err)
 {
-	if (strlen(id) > MCP_CONVERSATION_MAX || option_put(call, key, json_string(id), NULL) < 0)
-		return error_say(err, EINVAL, "must be UTF-8 of up to %d bytes",
+	if (strlen(id) > MCP_CONVERSATION_MAX ||
+	    option_set_json(call, key, json_string(id), NULL) < 0)
+		return error_msg(err, EINVAL, "must be UTF-8 of up to %d bytes",
 		                 MCP_CONVERSATION_MAX);
 	return 0;
 }
@@ -52,7 +53,7 @@ static const struct option_spec options[] = {
 static int serve(const struct invocation *call, struct error *err)
 {
 	if (json_object_get(call->request, "id") || json_object_get(call->request, "tty")) {
-		output_say(
+		output_message(
 			"--id and --tty don't apply to the sandboxes of a model: leave them out");
 		return EXIT_USAGE;
 	}
@@ -68,7 +69,7 @@ static int serve(const struct invocation *call, struct error *err)
 	return error_set(err, errno, "run '%s'", program);
 }
 
-const struct command command_mcp = {
+const struct cli_command cmd_mcp = {
 	.name = "mcp",
 	.operands = "",
 	.summary = "Give a model sandboxes, as an MCP server on stdin and stdout",

@@ -4,9 +4,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 #define OPENER "xdg-open"
 
@@ -23,9 +23,9 @@ static int find_artifacts(const struct invocation *call, struct buffer *out, str
 	if (rc < 0)
 		return rc;
 	AUTO_FREE char *mount = wire_to_bytes(json_object_get(place, "mount"));
-	const char *id = text_at(job, "job_id");
+	const char *id = json_get_text(job, "job_id");
 	if (!mount || !id)
-		return error_unexpected(err);
+		return error_unexpected_reply(err);
 	return buffer_printf(out, "%s/jobs/%s/artifacts", mount, id) ? 0 : error_oom(err);
 }
 
@@ -57,20 +57,20 @@ static int open_artifacts(const struct invocation *call, struct error *err)
 	pid_t pid = -1;
 	int status = 0, code = start_opener(path.data, &pid);
 	if (code == ENOENT)
-		return error_say(err, code,
+		return error_msg(err, code,
 		                 "there is no " OPENER " to show it with: install xdg-utils, or "
 		                 "open that path yourself");
 	if (code != 0)
 		return error_set(err, code, "run " OPENER);
 	waitpid(pid, &status, 0);
-	return status == 0 ? 0 : error_say(err, EIO, OPENER " couldn't show that path");
+	return status == 0 ? 0 : error_msg(err, EIO, OPENER " couldn't show that path");
 }
 
-const struct command command_open = {
+const struct cli_command cmd_open = {
 	.name = "open",
 	.operands = "[JOB]",
 	.summary = "Show a job's files in the file manager; by default the latest",
-	.most = 1,
-	.names_job = true,
+	.max_operands = 1,
+	.takes_job_id = true,
 	.run = open_artifacts,
 };

@@ -3,9 +3,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
-#include "tools/jobfs/job_options.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/job_options.h"
 
 static void print_line(const char *line)
 {
@@ -15,7 +15,7 @@ static void print_line(const char *line)
 
 static void print_warning(const char *line)
 {
-	output_say("warning: %s", line);
+	output_message("warning: %s", line);
 }
 
 static int print_lines(const json_t *result, const char *key, void (*print)(const char *line),
@@ -23,7 +23,7 @@ static int print_lines(const json_t *result, const char *key, void (*print)(cons
 {
 	AUTO_FREE char *text = wire_to_bytes(json_object_get(result, key));
 	if (!text)
-		return error_unexpected(err);
+		return error_unexpected_reply(err);
 	char *rest = NULL;
 	for (char *line = strtok_r(text, "\n", &rest); line; line = strtok_r(NULL, "\n", &rest))
 		print(line);
@@ -55,33 +55,33 @@ static int suggest(const struct invocation *call, struct error *err)
 	               ?: print_lines(result, "text", print_line, err);
 }
 
-static const struct command command_policy_check = {
+static const struct cli_command cmd_policy_check = {
 	.name = "policy check",
 	.operands = "FILE",
 	.summary = "Explain a policy, warn of broad grants, and try it",
-	.least = 1,
-	.most = 1,
+	.min_operands = 1,
+	.max_operands = 1,
 	.run = check,
 };
 
-static const struct command command_policy_suggest = {
+static const struct cli_command cmd_policy_suggest = {
 	.name = "policy suggest",
 	.operands = "JOB",
 	.summary = "Print the entries that would allow what a job was denied",
-	.least = 1,
-	.most = 1,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.takes_job_id = true,
 	.run = suggest,
 };
 
-static const struct command *const subcommands[] = {
-	&command_policy_check,
-	&command_policy_suggest,
-	&command_policy_set,
+static const struct cli_command *const subcommands[] = {
+	&cmd_policy_check,
+	&cmd_policy_suggest,
+	&cmd_policy_set,
 	NULL,
 };
 
-const struct command command_policy = {
+const struct cli_command cmd_policy = {
 	.name = "policy",
 	.operands = "COMMAND",
 	.summary = "Check a policy, or see and change what a job may reach",
@@ -103,13 +103,13 @@ static int set(const struct invocation *call, struct error *err)
 	return rc;
 }
 
-const struct command command_policy_set = {
+const struct cli_command cmd_policy_set = {
 	.name = "policy set",
 	.operands = "JOB FILE",
 	.summary = "Replace a running job's network rules",
-	.least = 2,
-	.most = 2,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 2,
+	.max_operands = 2,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = set,
 };

@@ -4,20 +4,20 @@
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/attach.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 static int copy_stream(void *stdio_fd, int pipes[3], struct error *err)
 {
 	if (pipes[STDOUT_FILENO] < 0)
-		return error_say(err, EBADMSG, "the daemon sent the wrong pipes");
+		return error_msg(err, EBADMSG, "the daemon sent the wrong pipes");
 	return pump_copy(pipes[STDOUT_FILENO], *(int *)stdio_fd, err);
 }
 
 static int fetch(const struct invocation *call, json_t *request, int stdio_fd, struct error *err)
 {
-	struct receiver receiver = { .streams = copy_stream, .context = &stdio_fd };
+	struct reply_handlers receiver = { .streams = copy_stream, .context = &stdio_fd };
 	return request_make(call->store, request, &receiver, NULL, err);
 }
 
@@ -49,8 +49,8 @@ static int follow(const struct invocation *call, const char *op, struct error *e
 	if (!pumps)
 		return error_oom(err);
 	int rc = request_make(call->store, invocation_request(call, op, call->operands[0]),
-	                      &(struct receiver){ .streams = start_pumps, .context = pumps }, NULL,
-	                      err);
+	                      &(struct reply_handlers){ .streams = start_pumps, .context = pumps },
+	                      NULL, err);
 	int drained = pumps_finish(pumps, rc < 0, rc < 0 ? NULL : err);
 	return rc ?: drained;
 }
@@ -64,7 +64,7 @@ static int logs(const struct invocation *call, struct error *err)
 {
 	if (json_object_get(call->request, "follow"))
 		return follow(call, "log", err);
-	const char *only = text_at(call->request, "stream");
+	const char *only = json_get_text(call->request, "stream");
 	if (only)
 		return fetch_log(call, only, STDOUT_FILENO, err);
 	return fetch_log(call, "stdout", STDOUT_FILENO, err)
@@ -75,8 +75,8 @@ static int choose_stream(struct invocation *call, const char *stream, const char
                          struct error *err)
 {
 	if (json_object_get(call->request, "stream"))
-		return error_say(err, EINVAL, "choose one stream, or neither to get both");
-	return option_put(call, "stream", json_string(stream), err);
+		return error_msg(err, EINVAL, "choose one stream, or neither to get both");
+	return option_set_json(call, "stream", json_string(stream), err);
 }
 
 static const struct option_spec logs_options[] = {
@@ -90,7 +90,7 @@ static int set_after(struct invocation *call, const char *key, const char *value
 {
 	uint64_t id = 0;
 	return count_parse(value, &id, err)
-	               ?: option_put(call, key, json_integer((json_int_t)id), err);
+	               ?: option_set_json(call, key, json_integer((json_int_t)id), err);
 }
 
 static const struct option_spec events_options[] = {
@@ -99,35 +99,35 @@ static const struct option_spec events_options[] = {
 	{ 0 },
 };
 
-const struct command command_cat = {
+const struct cli_command cmd_cat = {
 	.name = "cat",
 	.operands = "JOB PATH",
 	.summary = "Print a job's file, by its path or its artifact id",
-	.least = 2,
-	.most = 2,
-	.names_job = true,
+	.min_operands = 2,
+	.max_operands = 2,
+	.takes_job_id = true,
 	.run = cat,
 };
 
-const struct command command_logs = {
+const struct cli_command cmd_logs = {
 	.name = "logs",
 	.operands = "JOB",
 	.summary = "Replay a job's stdout and stderr",
 	.options = logs_options,
-	.least = 1,
-	.most = 1,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.takes_job_id = true,
 	.run = logs,
 };
 
-const struct command command_events = {
+const struct cli_command cmd_events = {
 	.name = "events",
 	.operands = "JOB",
 	.summary = "Print a job's events, one JSON object a line",
 	.options = events_options,
-	.least = 1,
-	.most = 1,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 1,
+	.max_operands = 1,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = events,
 };

@@ -3,20 +3,20 @@
 
 #include "fs/base/json.h"
 #include "tools/jobfs/attach.h"
-#include "tools/jobfs/job_options.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/job_options.h"
 
 static void print_id(const json_t *result)
 {
-	printf("%s\n", text_or_empty(json_object_get(result, "job"), "job_id"));
+	printf("%s\n", json_get_text_or_empty(json_object_get(result, "job"), "job_id"));
 }
 
 static int run(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *detached = NULL;
-	int status = attend_command(call, invocation_request(call, "run", NULL), call->operands,
-	                            &detached, err);
+	int status = attach_run_command(call, invocation_request(call, "run", NULL), call->operands,
+	                                &detached, err);
 	if (detached)
 		print_id(detached);
 	return status;
@@ -25,10 +25,10 @@ static int run(const struct invocation *call, struct error *err)
 static int exec(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *detached = NULL;
-	int status = attend_command(call, invocation_request(call, "exec", call->operands[0]),
-	                            call->operands + 1, &detached, err);
+	int status = attach_run_command(call, invocation_request(call, "exec", call->operands[0]),
+	                                call->operands + 1, &detached, err);
 	if (detached)
-		printf("%lld\n", integer_at(json_object_get(detached, "command"), "number"));
+		printf("%lld\n", json_get_integer(json_object_get(detached, "command"), "number"));
 	return status;
 }
 
@@ -40,9 +40,9 @@ static int create(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	const json_t *job = json_object_get(result, "job");
-	const char *failure = text_at(job, "error");
+	const char *failure = json_get_text(job, "error");
 	if (failure)
-		return error_say(err, ECANCELED, "%s", failure);
+		return error_msg(err, ECANCELED, "%s", failure);
 	if (call->json)
 		output_json(job);
 	else
@@ -58,36 +58,36 @@ static const struct option_spec run_options[] = {
 	{ 0 },
 };
 
-const struct command command_run = {
+const struct cli_command cmd_run = {
 	.name = "run",
 	.operands = "-- CMD...",
 	.summary = "Run a command in a sandbox and keep its files",
 	.options = run_options,
 	.shared_options = job_options,
-	.least = 1,
-	.most = SIZE_MAX,
+	.min_operands = 1,
+	.max_operands = SIZE_MAX,
 	.wraps_command = true,
 	.exits_as_job = true,
 	.run = run,
 };
 
-const struct command command_create = {
+const struct cli_command cmd_create = {
 	.name = "create",
 	.operands = "",
 	.summary = "Start a job for many commands, and print its id",
 	.shared_options = job_options,
-	.reports = true,
+	.supports_json = true,
 	.run = create,
 };
 
-const struct command command_exec = {
+const struct cli_command cmd_exec = {
 	.name = "exec",
 	.operands = "JOB -- CMD...",
 	.summary = "Run a command in a job's sandbox",
 	.options = exec_options,
-	.least = 2,
-	.most = SIZE_MAX,
-	.names_job = true,
+	.min_operands = 2,
+	.max_operands = SIZE_MAX,
+	.takes_job_id = true,
 	.wraps_command = true,
 	.exits_as_job = true,
 	.run = exec,

@@ -4,9 +4,9 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
-#include "tools/jobfs/command.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/client/request.h"
+#include "tools/jobfs/command.h"
 
 /* The file is read here, since the daemon opens no path that a caller names. */
 static int option_pem(struct invocation *call, const char *key, const char *path, struct error *err)
@@ -40,7 +40,7 @@ static int serve(const struct invocation *call, struct error *err)
 {
 	const char *misuse = find_misuse(call);
 	if (misuse) {
-		output_say("%s", misuse);
+		output_message("%s", misuse);
 		return EXIT_USAGE;
 	}
 	json_t *request = invocation_request(call, "serve", NULL);
@@ -54,29 +54,29 @@ static int serve(const struct invocation *call, struct error *err)
 	if (rc < 0)
 		return rc;
 
-	if (flag_at(result, "exposed"))
-		output_say("warning: without --tls-cert, "
-		           "keys and files cross the network as they are");
+	if (json_get_flag(result, "exposed"))
+		output_message("warning: without --tls-cert, "
+		               "keys and files cross the network as they are");
 	json_object_del(result, "exposed");
-	const char *url = text_at(result, "url");
+	const char *url = json_get_text(result, "url");
 	if (call->json) {
 		output_json(result);
 	} else if (url) {
 		output_path(url);
 		rc = output_flush(err);
-		output_say("sign in with this link, which works once and for 15 minutes: %s",
-		           text_at(result, "sign_in_url"));
+		output_message("sign in with this link, which works once and for 15 minutes: %s",
+		               json_get_text(result, "sign_in_url"));
 	}
 	return rc;
 }
 
-const struct command command_serve = {
+const struct cli_command cmd_serve = {
 	.name = "serve",
 	.operands = "[HOST:PORT]",
 	.summary = "Turn on the HTTP API and the web page, and print their URL",
 	.options = options,
-	.most = 1,
-	.reports = true,
+	.max_operands = 1,
+	.supports_json = true,
 	.run = serve,
 };
 
@@ -85,8 +85,8 @@ static int show_port(const struct invocation *call, struct error *err)
 	uint64_t number = 0;
 	if (count_parse(call->operands[1], &number, NULL) < 0 || number < 1 ||
 	    number > UINT16_MAX) {
-		output_say("'%.100s' is not a port: give a number from 1 to %d", call->operands[1],
-		           UINT16_MAX);
+		output_message("'%.100s' is not a port: give a number from 1 to %d",
+		               call->operands[1], UINT16_MAX);
 		return EXIT_USAGE;
 	}
 	AUTO_JSON json_t *result = NULL;
@@ -97,17 +97,17 @@ static int show_port(const struct invocation *call, struct error *err)
 	if (rc == 0 && call->json)
 		output_json(result);
 	else if (rc == 0)
-		output_path(text_or_empty(result, "url"));
+		output_path(json_get_text_or_empty(result, "url"));
 	return rc;
 }
 
-const struct command command_port = {
+const struct cli_command cmd_port = {
 	.name = "port",
 	.operands = "JOB N",
 	.summary = "Print a URL that reaches a server on a job's port",
-	.least = 2,
-	.most = 2,
-	.reports = true,
-	.names_job = true,
+	.min_operands = 2,
+	.max_operands = 2,
+	.supports_json = true,
+	.takes_job_id = true,
 	.run = show_port,
 };

@@ -8,35 +8,35 @@
 #include "fs/base/path.h"
 #include "tools/jobfs/client/request.h"
 
-int bundle_open(struct bundle *bundle, const char *path, struct error *err)
+int output_dir_open(struct output_dir *output_dir, const char *path, struct error *err)
 {
-	bundle->path = path;
-	bundle->made_dir = access(path, F_OK) < 0;
+	output_dir->path = path;
+	output_dir->created_dir = access(path, F_OK) < 0;
 	int rc = path_make_directories(path, ACCESSPERMS, err);
 	if (rc < 0)
 		return rc;
-	bundle->dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-	return bundle->dir < 0 ? error_set(err, errno, "open '%.800s'", path) : 0;
+	output_dir->dir = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+	return output_dir->dir < 0 ? error_set(err, errno, "open '%.800s'", path) : 0;
 }
 
-void bundle_close(struct bundle *bundle)
+void output_dir_close(struct output_dir *output_dir)
 {
-	for (size_t end = bundle->made.size; !bundle->keep && end > 0;) {
-		const char *before = memrchr(bundle->made.data, '\0', end - 1);
-		const char *name = before ? before + 1 : bundle->made.data;
-		if (unlinkat(bundle->dir, name, 0) < 0)
-			unlinkat(bundle->dir, name, AT_REMOVEDIR);
-		end = (size_t)(name - bundle->made.data);
+	for (size_t end = output_dir->created_names.size; !output_dir->keep && end > 0;) {
+		const char *before = memrchr(output_dir->created_names.data, '\0', end - 1);
+		const char *name = before ? before + 1 : output_dir->created_names.data;
+		if (unlinkat(output_dir->dir, name, 0) < 0)
+			unlinkat(output_dir->dir, name, AT_REMOVEDIR);
+		end = (size_t)(name - output_dir->created_names.data);
 	}
-	if (!bundle->keep && bundle->made_dir)
-		rmdir(bundle->path);
-	close_fd(&bundle->dir);
-	buffer_free(&bundle->made);
+	if (!output_dir->keep && output_dir->created_dir)
+		rmdir(output_dir->path);
+	close_fd(&output_dir->dir);
+	buffer_free(&output_dir->created_names);
 }
 
-static void note_made(struct bundle *bundle, const char *name)
+static void note_made(struct output_dir *output_dir, const char *name)
 {
-	buffer_add_string(&bundle->made, name);
+	buffer_add_string(&output_dir->created_names, name);
 }
 
 static FILE *open_plain(int dir, const char *name)
@@ -66,43 +66,44 @@ static bool are_same(int dir, const char *one_name, const char *other_name)
 	return false;
 }
 
-static int publish(struct bundle *bundle, struct draft *draft, const char *name, struct error *err)
+static int publish(struct output_dir *output_dir, struct atomic_file *atomic_file, const char *name,
+                   struct error *err)
 {
-	int rc = draft_publish(draft, basename(name), false, err);
+	int rc = atomic_file_commit(atomic_file, basename(name), false, err);
 	if (rc == 0)
-		note_made(bundle, name);
+		note_made(output_dir, name);
 	if (rc != -EEXIST)
 		return rc;
-	if (are_same(draft->dir, draft->name, basename(name)))
+	if (are_same(atomic_file->dir, atomic_file->name, basename(name)))
 		return 0;
-	return error_say(err, EEXIST, "it already exists and differs, so nothing was written");
+	return error_msg(err, EEXIST, "it already exists and differs, so nothing was written");
 }
 
-static int add(struct bundle *bundle, const char *name, bundle_filler *fill, void *context,
-               struct error *err)
+static int add(struct output_dir *output_dir, const char *name, output_dir_write_fn *fill,
+               void *context, struct error *err)
 {
 	const char *slash = strchr(name, '/');
 	AUTO_FREE char *folder = slash ? strndup(name, (size_t)(slash - name)) : strdup(".");
 	if (!folder)
 		return error_oom(err);
-	if (slash && mkdirat(bundle->dir, folder, ACCESSPERMS) == 0)
-		note_made(bundle, folder);
+	if (slash && mkdirat(output_dir->dir, folder, ACCESSPERMS) == 0)
+		note_made(output_dir, folder);
 	else if (slash && errno != EEXIST)
 		return error_set(err, errno, "make its directory");
 	AUTO_CLOSE int dir =
-		openat(bundle->dir, folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
+		openat(output_dir->dir, folder, O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 	if (dir < 0)
 		return error_set(err, errno, "open its directory");
 
-	CLEANUP(draft_discard) struct draft draft = NO_DRAFT;
-	int rc = interrupt_check(err) ?: draft_create(&draft, dir, DEFFILEMODE, err);
-	rc = rc ?: fill(context, draft.fd, err);
-	return rc ?: publish(bundle, &draft, name, err);
+	CLEANUP(atomic_file_discard) struct atomic_file atomic_file = ATOMIC_FILE_INIT;
+	int rc = interrupt_check(err) ?: atomic_file_create(&atomic_file, dir, DEFFILEMODE, err);
+	rc = rc ?: fill(context, atomic_file.fd, err);
+	return rc ?: publish(output_dir, &atomic_file, name, err);
 }
 
-int bundle_add(struct bundle *bundle, const char *name, bundle_filler *fill, void *context,
-               struct error *err)
+int output_dir_add(struct output_dir *output_dir, const char *name, output_dir_write_fn *fill,
+                   void *context, struct error *err)
 {
-	int rc = add(bundle, name, fill, context, err);
-	return rc < 0 ? error_wrap(err, rc, "'%.500s/%s'", bundle->path, name) : 0;
+	int rc = add(output_dir, name, fill, context, err);
+	return rc < 0 ? error_wrap(err, rc, "'%.500s/%s'", output_dir->path, name) : 0;
 }

@@ -6,8 +6,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
-#include "runner/report/markdown_protocol.h"
 #include "runner/report/lookup.h"
+#include "runner/report/markdown_protocol.h"
 
 #define FIGURE " src=\"" EMBED_SCHEME
 #define DOWNLOAD " href=\"" EMBED_SCHEME
@@ -71,14 +71,14 @@ static void put_base64(FILE *out, FILE *in)
 static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figure,
                          struct error *err)
 {
-	const char *file = text_or_empty(answer, "file");
+	const char *file = json_get_text_or_empty(answer, "file");
 	AUTO_CLOSE int fd = openat(dir, file, O_RDONLY | O_NOFOLLOW | O_CLOEXEC);
 	AUTO_FCLOSE FILE *in = fd < 0 ? NULL : fdopen(fd, "r");
 	if (!in)
 		return error_set(err, errno, "open '%s'", file);
 	take_fd(&fd);
 	(void)fputs(is_figure ? " src=\"data:" : " download=\"", out);
-	put_text(out, is_figure ? text_or_empty(answer, "mime_type") : basename(file));
+	put_text(out, is_figure ? json_get_text_or_empty(answer, "mime_type") : basename(file));
 	(void)fputs(is_figure ? ";base64," : "\" href=\"data:application/octet-stream;base64,",
 	            out);
 	put_base64(out, in);
@@ -86,7 +86,7 @@ static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figur
 }
 
 /* Quotes in a report's text are escaped, so only a real attribute looks like this. */
-static int put_body(FILE *out, const struct page *page, struct error *err)
+static int put_body(FILE *out, const struct report_page *page, struct error *err)
 {
 	for (const char *at = page->body; *at;) {
 		bool is_figure = *at == ' ' && text_starts(at, FIGURE);
@@ -105,9 +105,9 @@ static int put_body(FILE *out, const struct page *page, struct error *err)
 	return 0;
 }
 
-int page_write(void *context, int fd, struct error *err)
+int report_page_write(void *context, int fd, struct error *err)
 {
-	const struct page *page = context;
+	const struct report_page *page = context;
 	AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
 	AUTO_FCLOSE FILE *out = own < 0 ? NULL : fdopen(own, "w");
 	if (!out)

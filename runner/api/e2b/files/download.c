@@ -8,39 +8,43 @@
 
 #define BLOCK (256 * KIB)
 
-static ssize_t read_bytes(void *outflow, void *bytes, size_t size, struct error *err)
+static ssize_t read_bytes(void *file_reader, void *bytes, size_t size, struct error *err)
 {
-	return outflow_read(outflow, bytes, size, err);
+	return file_reader_read(file_reader, bytes, size, err);
 }
 
-static void close_outflow(void *outflow)
+static void close_outflow(void *file_reader)
 {
-	outflow_close(outflow);
+	file_reader_close(file_reader);
 }
 
 /* Gives the status. It has no validator, so a range that depends on one is the whole. */
-static int choose_part(struct call *call, struct byte_range *part, struct error *err)
+static int choose_part(struct http_call *call, struct http_range *part, struct error *err)
 {
-	call_set_header(call, "Accept-Ranges", "bytes");
-	return call->is_head || call_header(call, "If-Range") ? 200
-	                                                      : call_choose_part(call, part, err);
+	http_call_set_header(call, "Accept-Ranges", "bytes");
+	return call->is_head || http_call_header(call, "If-Range")
+	               ? 200
+	               : http_call_apply_range(call, part, err);
 }
 
-int e2b_download(struct call *call, struct error *err)
+int e2b_download(struct http_call *call, struct error *err)
 {
-	AUTO_WHEREABOUTS struct whereabouts where = { 0 };
-	struct outflow *outflow = NULL;
-	struct byte_range part = { 0 };
-	int rc = whereabouts_find(call, call_query(call, "path", 0), &where, err)
-	                 ?: outflow_open(&where.spot, &outflow, &part.end, err);
+	AUTO_USER_PATH struct e2b_user_path where = { 0 };
+	struct file_reader *file_reader = NULL;
+	struct http_range part = { 0 };
+	int rc = e2b_user_path_resolve(call, http_call_query(call, "path", 0), &where, err)
+	                 ?: file_reader_open(&where.sandbox_path, &file_reader, &part.end, err);
 	int status = rc ?: choose_part(call, &part, err);
-	rc = status < 0 || call->is_head ? MIN(status, 0)
-	                                 : outflow_choose(outflow, part.start, part.end, err);
+	rc = status < 0 || call->is_head
+	             ? MIN(status, 0)
+	             : file_reader_set_range(file_reader, part.start, part.end, err);
 	if (rc < 0) {
-		outflow_close(outflow);
+		file_reader_close(file_reader);
 		return rc;
 	}
-	call_set_filename(call, false, basename(where.spot.path));
-	struct source source = { outflow, part.end - part.start, BLOCK, read_bytes, close_outflow };
-	return call_reply_source(call, (unsigned)status, "application/octet-stream", &source, err);
+	http_call_set_filename(call, false, basename(where.sandbox_path.path));
+	struct http_body_source source = { file_reader, part.end - part.start, BLOCK, read_bytes,
+		                           close_outflow };
+	return http_call_reply_source(call, (unsigned)status, "application/octet-stream", &source,
+	                              err);
 }

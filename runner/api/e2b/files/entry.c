@@ -18,12 +18,12 @@ static json_t *describe_permissions(mode_t mode)
 	return json_string(text);
 }
 
-static json_t *describe_tags(const json_t *tags)
+static json_t *describe_tags(const json_t *xattrs)
 {
-	json_t *metadata = tags ? json_object() : NULL;
+	json_t *metadata = xattrs ? json_object() : NULL;
 	const char *key;
 	const json_t *value;
-	json_object_foreach ((json_t *)tags, key, value) {
+	json_object_foreach ((json_t *)xattrs, key, value) {
 		AUTO_FREE char *bytes = wire_to_bytes(value);
 		json_object_set_new(metadata, key, text_to_json(bytes ?: ""));
 	}
@@ -32,7 +32,7 @@ static json_t *describe_tags(const json_t *tags)
 
 /* The owners are those that the guest's `ls` shows. A pipe or a device counts as a file, since the
  * SDKs drop an entry that has no type. */
-json_t *entry_describe(const struct guest *guest, const struct file_facts *file)
+json_t *e2b_describe_file(const struct e2b_user *user, const struct file_stat *file)
 {
 	const char *type = S_ISDIR(file->mode)   ? "FILE_TYPE_DIRECTORY"
 	                   : S_ISLNK(file->mode) ? "FILE_TYPE_SYMLINK"
@@ -45,10 +45,10 @@ json_t *entry_describe(const struct guest *guest, const struct file_facts *file)
 	                 "size", (json_int_t)file->size,
 	                 "mode", (int)(file->mode & ACCESSPERMS),
 	                 "permissions", describe_permissions(file->mode),
-	                 "owner", file->is_own ? guest->name : "nobody",
-	                 "group", file->is_own_group ? guest->name : "nogroup",
+	                 "owner", file->is_own ? user->name : "nobody",
+	                 "group", file->is_own_group ? user->name : "nogroup",
 	                 "modifiedTime", time_format(file->modified).text,
 	                 "symlinkTarget", file->target ? text_to_json(file->target) : NULL,
-	                 "metadata", describe_tags(file->tags));
+	                 "metadata", describe_tags(file->xattrs));
 	/* clang-format on */
 }

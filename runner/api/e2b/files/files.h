@@ -1,25 +1,25 @@
 /* files.h - the calls about a sandbox's files. */
 #pragma once
 
+#include "runner/api/e2b/user.h"
 #include "runner/api/http/route.h"
 #include "runner/job/files/sandbox_path.h"
-#include "runner/api/e2b/user.h"
 
-extern const struct route e2b_file_routes[];
+extern const struct http_route e2b_file_routes[];
 
 /* browse.c */
-route_handler e2b_stat, e2b_list_directory, e2b_make_directory, e2b_move, e2b_remove;
+http_handler e2b_stat, e2b_list_directory, e2b_make_directory, e2b_move, e2b_remove;
 
 /* download.c */
-route_handler e2b_download;
+http_handler e2b_download;
 
 /* upload.c */
-route_handler e2b_upload;
+http_handler e2b_upload;
 
 /* watch.c */
-route_handler e2b_watch, e2b_create_watcher, e2b_take_watcher_events, e2b_remove_watcher;
+http_handler e2b_watch, e2b_create_watcher, e2b_get_watcher_events, e2b_remove_watcher;
 
 /* A file as the protocol describes it. */
 
 /* NULL for no memory. Bytes that aren't UTF-8 become U+FFFD. */
-json_t *entry_describe(const struct guest *guest, const struct file_facts *file);
+json_t *e2b_describe_file(const struct e2b_user *user, const struct file_stat *file);

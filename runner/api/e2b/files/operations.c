@@ -12,118 +12,123 @@
 #define LISTING_MAX (64 * MIB)
 
 /* All that these requests may have. Each call looks at its own part. */
-struct request {
+struct e2b_file_request {
 	const char *path, *destination;
 	uint32_t depth;
-	struct whereabouts where;
+	struct e2b_user_path where;
 	struct buffer entries; /* of the reply, as JSON with commas between */
 };
 
-#define AT(member) offsetof(struct request, member)
+#define AT(member) offsetof(struct e2b_file_request, member)
 #define AUTO_REQUEST CLEANUP(request_free)
 
-static const struct field fields[] = {
-	{ "path", AT(path), field_optional },
-	{ "source", AT(path), field_optional },
-	{ "destination", AT(destination), field_optional },
-	{ "depth", AT(depth), field_whole },
-	MESSAGE_END,
+static const struct json_field fields[] = {
+	{ "path", AT(path), e2b_field_optional_text },
+	{ "source", AT(path), e2b_field_optional_text },
+	{ "destination", AT(destination), e2b_field_optional_text },
+	{ "depth", AT(depth), e2b_field_uint32 },
+	E2B_FIELDS_END,
 };
 
-static void request_free(struct request *request)
+static void request_free(struct e2b_file_request *request)
 {
-	whereabouts_free(&request->where);
+	e2b_user_path_free(&request->where);
 	buffer_free(&request->entries);
 }
 
-static int read_request(struct call *call, struct request *request, struct error *err)
+static int read_request(struct http_call *call, struct e2b_file_request *request, struct error *err)
 {
-	return fields_read(call->body, fields, request, err)
-	               ?: whereabouts_find(call, request->path, &request->where, err);
+	return json_fields_read(call->body, fields, request, err)
+	               ?: e2b_user_path_resolve(call, request->path, &request->where, err);
 }
 
 /* Left out, it would stand for the home. */
 static int require(const char *field, const char *path, struct error *err)
 {
-	return path ? 0 : error_say(err, EINVAL, "%s: is required", field);
+	return path ? 0 : error_msg(err, EINVAL, "%s: is required", field);
 }
 
-static int add_entry(void *context, const struct file_facts *file, struct error *err)
+static int add_entry(void *context, const struct file_stat *file, struct error *err)
 {
-	struct request *request = context;
-	AUTO_JSON json_t *entry = entry_describe(request->where.guest, file);
+	struct e2b_file_request *request = context;
+	AUTO_JSON json_t *entry = e2b_describe_file(request->where.user, file);
 	if (request->entries.size > 0)
 		buffer_append(&request->entries, ",", 1);
 	if (!buffer_append_json(&request->entries, entry, JSON_COMPACT))
 		return error_oom(err);
 	if (request->entries.size > LISTING_MAX)
-		return error_say(err, EMSGSIZE, "the list is larger than %s: ask for less depth",
+		return error_msg(err, EMSGSIZE, "the list is larger than %s: ask for less depth",
 		                 size_format(LISTING_MAX).text);
 	return 0;
 }
 
-static struct facts_taker taker_for(struct request *request)
+static struct file_stat_visitor taker_for(struct e2b_file_request *request)
 {
-	return (struct facts_taker){ add_entry, request };
+	return (struct file_stat_visitor){ add_entry, request };
 }
 
-static int reply_between(struct call *call, const char *head, struct buffer *entries,
+static int reply_between(struct http_call *call, const char *head, struct buffer *entries,
                          const char *tail, struct error *err)
 {
 	if (!buffer_splice(entries, 0, 0, head, strlen(head)) ||
 	    !buffer_printf(entries, "%s", tail))
 		return error_oom(err);
-	return call_reply_bytes(call, 200, "application/json", entries->data, entries->size, err);
+	return http_call_reply_bytes(call, 200, "application/json", entries->data, entries->size,
+	                             err);
 }
 
-static int reply_entry(struct call *call, struct request *request, struct error *err)
+static int reply_entry(struct http_call *call, struct e2b_file_request *request, struct error *err)
 {
 	return reply_between(call, "{\"entry\":", &request->entries, "}", err);
 }
 
-int e2b_stat(struct call *call, struct error *err)
+int e2b_stat(struct http_call *call, struct error *err)
 {
-	AUTO_REQUEST struct request request = { 0 };
-	int rc = read_request(call, &request, err)
-	                 ?: spot_stat(&request.where.spot, taker_for(&request), err);
+	AUTO_REQUEST struct e2b_file_request request = { 0 };
+	int rc =
+		read_request(call, &request, err)
+			?: sandbox_path_stat(&request.where.sandbox_path, taker_for(&request), err);
 	if (rc == -ENOTDIR) /* so that it doesn't exist */
-		return error_say(err, ENOENT, "look at '%.300s': a part of it is no directory",
+		return error_msg(err, ENOENT, "look at '%.300s': a part of it is no directory",
 		                 request.path);
 	return rc ?: reply_entry(call, &request, err);
 }
 
-int e2b_list_directory(struct call *call, struct error *err)
+int e2b_list_directory(struct http_call *call, struct error *err)
 {
-	AUTO_REQUEST struct request request = { 0 };
+	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err)
-	                 ?: spot_list(&request.where.spot, request.depth ?: 1, taker_for(&request),
-	                              err);
+	                 ?: sandbox_path_list(&request.where.sandbox_path, request.depth ?: 1,
+	                                      taker_for(&request), err);
 	return rc ?: reply_between(call, "{\"entries\":[", &request.entries, "]}", err);
 }
 
-int e2b_make_directory(struct call *call, struct error *err)
+int e2b_make_directory(struct http_call *call, struct error *err)
 {
-	AUTO_REQUEST struct request request = { 0 };
+	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err)
-	                 ?: spot_make_directory(&request.where.spot, taker_for(&request), err);
+	                 ?: sandbox_path_mkdir(&request.where.sandbox_path, taker_for(&request),
+	                                       err);
 	return rc ?: reply_entry(call, &request, err);
 }
 
-int e2b_move(struct call *call, struct error *err)
+int e2b_move(struct http_call *call, struct error *err)
 {
-	AUTO_REQUEST struct request request = { 0 };
+	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	AUTO_BUFFER struct buffer to = { 0 };
 	int rc = read_request(call, &request, err) ?: require("source", request.path, err);
 	rc = rc ?: require("destination", request.destination, err);
-	rc = rc ?: guest_resolve(request.where.guest, request.destination, &to, err);
-	rc = rc ?: spot_move(&request.where.spot, to.data, taker_for(&request), err);
+	rc = rc ?: e2b_user_resolve_path(request.where.user, request.destination, &to, err);
+	rc = rc
+	             ?: sandbox_path_move(&request.where.sandbox_path, to.data, taker_for(&request),
+	                                  err);
 	return rc ?: reply_entry(call, &request, err);
 }
 
-int e2b_remove(struct call *call, struct error *err)
+int e2b_remove(struct http_call *call, struct error *err)
 {
-	AUTO_REQUEST struct request request = { 0 };
+	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err) ?: require("path", request.path, err);
-	rc = rc ?: spot_remove(&request.where.spot, err);
-	return rc ?: call_reply_json(call, 200, json_object(), err);
+	rc = rc ?: sandbox_path_remove(&request.where.sandbox_path, err);
+	return rc ?: http_call_reply_json(call, 200, json_object(), err);
 }

@@ -7,7 +7,7 @@
 #include "fs/base/text.h"
 #include "runner/job/lifecycle/lifetime.h"
 
-struct watchers {
+struct e2b_watchers {
 	struct jobs *jobs;
 	pthread_mutex_t lock; /* taken before the job service's */
 	struct list all;
@@ -17,7 +17,7 @@ struct watcher {
 	struct list link;
 	struct catalog_entry job;
 	struct watcher_id id;
-	struct watch *watch;
+	struct file_watch *watch;
 	struct error failure; /* code 0 for none */
 };
 
@@ -26,13 +26,13 @@ struct watcher {
 static void watcher_free(struct watcher *watcher)
 {
 	list_remove(&watcher->link);
-	watch_close(watcher->watch);
+	file_watch_close(watcher->watch);
 	free(watcher);
 }
 
-struct watchers *watchers_new(struct jobs *jobs)
+struct e2b_watchers *watchers_new(struct jobs *jobs)
 {
-	struct watchers *watchers = calloc(1, sizeof(*watchers));
+	struct e2b_watchers *watchers = calloc(1, sizeof(*watchers));
 	if (watchers) {
 		watchers->jobs = jobs;
 		list_init(&watchers->all);
@@ -40,7 +40,7 @@ struct watchers *watchers_new(struct jobs *jobs)
 	return watchers;
 }
 
-void watchers_free(struct watchers *watchers)
+void watchers_free(struct e2b_watchers *watchers)
 {
 	if (!watchers)
 		return;
@@ -50,28 +50,29 @@ void watchers_free(struct watchers *watchers)
 }
 
 /* Returns how many that job has. */
-static size_t forget_ended(struct watchers *watchers, const struct catalog_entry *job)
+static size_t forget_ended(struct e2b_watchers *watchers, const struct catalog_entry *job)
 {
 	size_t count = 0;
 	LIST_EACH (each, &watchers->all) {
 		struct watcher *watcher = WATCHER_OF(each);
 		count += watcher->job.volume == job->volume;
-		if (jobs_tenure(watchers->jobs, &watcher->job, &(struct tenure){ 0 }, NULL) < 0)
+		if (jobs_get_lifetime(watchers->jobs, &watcher->job, &(struct job_lifetime){ 0 },
+		                      NULL) < 0)
 			watcher_free(watcher);
 	}
 	return count;
 }
 
-int watchers_add(struct watchers *watchers, const struct catalog_entry *job, struct watch *watch,
-                 struct watcher_id *out_id, struct error *err)
+int watchers_add(struct e2b_watchers *watchers, const struct catalog_entry *job,
+                 struct file_watch *watch, struct watcher_id *out_id, struct error *err)
 {
 	HOLD(&watchers->lock);
 	bool has_room = forget_ended(watchers, job) < WATCHERS_MAX;
 	struct watcher *watcher = has_room ? malloc(sizeof(*watcher)) : NULL;
 	if (!watcher) {
-		watch_close(watch);
+		file_watch_close(watch);
 		return has_room ? error_oom(err)
-		                : error_say(err, EAGAIN,
+		                : error_msg(err, EAGAIN,
 		                            "the sandbox has %d watchers, which is the limit",
 		                            WATCHERS_MAX);
 	}
@@ -83,7 +84,7 @@ int watchers_add(struct watchers *watchers, const struct catalog_entry *job, str
 	return 0;
 }
 
-static int find(struct watchers *watchers, const struct catalog_entry *job, const char *id,
+static int find(struct e2b_watchers *watchers, const struct catalog_entry *job, const char *id,
                 struct watcher **out_watcher, struct error *err)
 {
 	LIST_EACH (each, &watchers->all) {
@@ -93,11 +94,11 @@ static int find(struct watchers *watchers, const struct catalog_entry *job, cons
 			return 0;
 		}
 	}
-	return error_say(err, ENOENT, "the sandbox has no watcher '%.100s'", id);
+	return error_msg(err, ENOENT, "the sandbox has no watcher '%.100s'", id);
 }
 
-int watchers_take(struct watchers *watchers, const struct catalog_entry *job, const char *id,
-                  struct change_taker taker, struct error *err)
+int watchers_read_events(struct e2b_watchers *watchers, const struct catalog_entry *job,
+                         const char *id, struct file_event_visitor visitor, struct error *err)
 {
 	HOLD(&watchers->lock);
 	struct watcher *watcher;
@@ -105,15 +106,15 @@ int watchers_take(struct watchers *watchers, const struct catalog_entry *job, co
 	if (rc < 0)
 		return rc;
 	struct error why;
-	rc = watcher->failure.code ? 0 : watch_take(watcher->watch, taker, &why);
+	rc = watcher->failure.code ? 0 : file_watch_next(watcher->watch, visitor, &why);
 	if (rc < 0)
 		watcher->failure = why;
 	return watcher->failure.code
-	               ? error_say(err, watcher->failure.code, "%s", watcher->failure.text)
+	               ? error_msg(err, watcher->failure.code, "%s", watcher->failure.text)
 	               : rc;
 }
 
-int watchers_remove(struct watchers *watchers, const struct catalog_entry *job, const char *id,
+int watchers_remove(struct e2b_watchers *watchers, const struct catalog_entry *job, const char *id,
                     struct error *err)
 {
 	HOLD(&watchers->lock);

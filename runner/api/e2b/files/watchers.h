@@ -14,22 +14,23 @@ enum {
 	WATCHERS_MAX = 64 /* of one sandbox */
 };
 
-struct watchers;
+struct e2b_watchers;
 
 struct watcher_id {
 	char text[33];
 };
 
-struct watchers *watchers_new(struct jobs *jobs);
-void watchers_free(struct watchers *watchers);
+struct e2b_watchers *watchers_new(struct jobs *jobs);
+void watchers_free(struct e2b_watchers *watchers);
 
 /* Takes the watch over, after a failure too. */
-MUST_CHECK int watchers_add(struct watchers *watchers, const struct catalog_entry *job,
-                            struct watch *watch, struct watcher_id *out_id, struct error *err);
+MUST_CHECK int watchers_add(struct e2b_watchers *watchers, const struct catalog_entry *job,
+                            struct file_watch *watch, struct watcher_id *out_id, struct error *err);
 
-/* As watch_take(), but that a failure is given again each time. Both give -ENOENT for an id that
- * the job doesn't have. */
-MUST_CHECK int watchers_take(struct watchers *watchers, const struct catalog_entry *job,
-                             const char *id, struct change_taker taker, struct error *err);
-MUST_CHECK int watchers_remove(struct watchers *watchers, const struct catalog_entry *job,
+/* As file_watch_next(), but that a failure is given again each time. Both give -ENOENT for an id
+ * that the job doesn't have. */
+MUST_CHECK int watchers_read_events(struct e2b_watchers *watchers, const struct catalog_entry *job,
+                                    const char *id, struct file_event_visitor visitor,
+                                    struct error *err);
+MUST_CHECK int watchers_remove(struct e2b_watchers *watchers, const struct catalog_entry *job,
                                const char *id, struct error *err);
