@@ -1,7 +1,8 @@
 project('jobfs', 'c',
   version: '0.1.0',
   meson_version: '>= 1.0',
-  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true'],
+  default_options: ['c_std=gnu11', 'warning_level=2', 'buildtype=debugoptimized', 'b_pie=true',
+    'b_ndebug=true'],
 )
 
 cc = meson.get_compiler('c')

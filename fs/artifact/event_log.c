@@ -16,7 +16,8 @@ struct event_log {
 	struct store *store;
 	int64_t job;
 
-	pthread_mutex_t lock; /* held until a run is submitted, so that runs commit in order */
+	MUTEX(RANK_EVENT_LOG)
+	lock; /* held until a run is submitted, so that runs commit in order */
 	struct event_position end;
 	struct buffer followers; /* of int */
 };

@@ -42,10 +42,10 @@ struct publisher {
 	bool flushing;
 	int64_t source_deadline;
 
-	pthread_mutex_t reader_lock; /* held while `reader` is used or changed */
+	MUTEX(RANK_PUBLISHER_READER) reader_lock; /* held while `reader` is used or changed */
 	struct source_reader reader;
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_PUBLISHER) lock; /* for all below */
 	struct change_counts counts;
 	size_t flush_waiters;
 	struct error failure; /* since the last flush; code 0 for none */

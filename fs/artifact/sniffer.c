@@ -21,7 +21,7 @@ enum {
 };
 
 struct sniffer {
-	pthread_mutex_t mutex; /* guards `taken` */
+	MUTEX(RANK_SNIFFER) mutex; /* guards `taken` */
 	pthread_cond_t returned;
 	bool taken[PROCESSES_MAX];
 	struct child processes[PROCESSES_MAX];
@@ -31,7 +31,7 @@ struct sniffer *sniffer_new(void)
 {
 	struct sniffer *sniffer = malloc(sizeof(*sniffer));
 	if (sniffer)
-		*sniffer = (struct sniffer){ PTHREAD_MUTEX_INITIALIZER, PTHREAD_COND_INITIALIZER };
+		*sniffer = (struct sniffer){ 0 };
 	return sniffer;
 }
 
@@ -45,7 +45,7 @@ void sniffer_free(struct sniffer *sniffer)
 static size_t take_process(struct sniffer *sniffer)
 {
 	HOLD(&sniffer->mutex);
-	for (;; pthread_cond_wait(&sniffer->returned, &sniffer->mutex))
+	for (;; cond_wait(&sniffer->returned, &sniffer->mutex))
 		for (size_t i = 0; i < PROCESSES_MAX; i++)
 			if (!sniffer->taken[i]) {
 				sniffer->taken[i] = true;

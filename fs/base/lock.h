@@ -1,42 +1,64 @@
-/* lock.h - mutexes that end with their scope, timed waits, and a lock that starves nobody. */
+/* lock.h - mutexes with ranks, which end with their scope, and timed waits.
+ *
+ * A thread may take a mutex only while all that it holds have lower ranks (see lock_rank.h), so no
+ * two threads can wait for each other. A build with assertions checks that at each call.
+ *
+ * Ownership: zeroed memory is an unlocked mutex or a new condition, and neither needs destroying.
+ */
 #pragma once
 
+#include <assert.h>
 #include <pthread.h>
 
+#include "fs/base/lock_rank.h"
 #include "fs/base/macros.h"
 
-static inline pthread_mutex_t *lock_enter(pthread_mutex_t *mutex)
+/* The type of a mutex, as in `MUTEX(RANK_VOLUME) lock;`. The rank is part of the type, as the size
+ * of an array that doesn't exist, so it needs no memory and no initializer. */
+#define MUTEX(rank)                                                                                \
+	union {                                                                                    \
+		pthread_mutex_t mutex;                                                             \
+		char (*rank_as_size)[rank];                                                        \
+	}
+#define MUTEX_RANK(lock) ((enum lock_rank)sizeof(*(lock)->rank_as_size))
+
+/* A thread that takes a plain mutex in a loop can keep a waiter out for good. Here the waiter holds
+ * the gate, so the looping thread queues behind it. Take it with HOLD_FAIR() or fair_lock(). */
+#define FAIR_MUTEX(rank)                                                                           \
+	struct {                                                                                   \
+		MUTEX(rank);                                                                       \
+		pthread_mutex_t gate;                                                              \
+	}
+
+#define mutex_lock(lock) lock_acquire(&(lock)->mutex, NULL, MUTEX_RANK(lock))
+#define fair_lock(lock) lock_acquire(&(lock)->mutex, &(lock)->gate, MUTEX_RANK(lock))
+#define mutex_try_lock(lock) lock_try_acquire(&(lock)->mutex, MUTEX_RANK(lock))
+#define mutex_unlock(lock) lock_release(&(lock)->mutex)
+
+/* These hold the mutex from here to the end of the enclosing block. */
+#define HOLD(lock) LOCK_GUARD(__LINE__) = mutex_lock(lock)
+#define HOLD_FAIR(lock) LOCK_GUARD(__LINE__) = fair_lock(lock)
+
+#define ASSERT_HELD(lock) assert(lock_is_held(&(lock)->mutex))
+#define ASSERT_NOT_HELD(lock) assert(!lock_is_held(&(lock)->mutex))
+
+/* The second waits for a signal or a steady deadline, which may be NEVER, and is false once that
+ * has passed. */
+#define cond_wait(cond, lock) pthread_cond_wait(cond, &(lock)->mutex)
+#define cond_wait_until(cond, lock, deadline) lock_wait_until(cond, &(lock)->mutex, deadline)
+
+/* What follows is for the macros above. */
+pthread_mutex_t *lock_acquire(pthread_mutex_t *mutex, pthread_mutex_t *gate, enum lock_rank rank);
+bool lock_try_acquire(pthread_mutex_t *mutex, enum lock_rank rank);
+void lock_release(pthread_mutex_t *mutex);
+bool lock_is_held(const pthread_mutex_t *mutex); /* by this thread; only with assertions */
+bool lock_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
+
+static inline void lock_end_guard(pthread_mutex_t **mutex)
 {
-	pthread_mutex_lock(mutex);
-	return mutex;
+	lock_release(*mutex);
 }
 
-static inline void lock_leave(pthread_mutex_t **mutex)
-{
-	pthread_mutex_unlock(*mutex);
-}
-
-#define LOCK_JOIN(a, b) a##b
-#define LOCK_NAME(line) LOCK_JOIN(held_, line)
-
-/* Holds the mutex from here to the end of the enclosing block. */
-#define HOLD(mutex)                                                                                \
-	CLEANUP(lock_leave)                                                                        \
-	__attribute__((unused)) pthread_mutex_t *LOCK_NAME(__LINE__) = lock_enter(mutex)
-
-/* Waits for a signal or a steady deadline, which may be NEVER. False once that has passed. */
-bool cond_wait_until(pthread_cond_t *cond, pthread_mutex_t *mutex, int64_t deadline);
-
-/* A thread that takes a plain mutex in a loop can keep a waiter out for good. Here the waiter
- * holds the gate, so the looping thread queues behind it. Zeroed memory is an unlocked lock. */
-struct fair_lock {
-	pthread_mutex_t gate;
-	pthread_mutex_t mutex;
-};
-
-/* Returns the mutex to unlock. */
-pthread_mutex_t *fair_lock_enter(struct fair_lock *lock);
-
-#define HOLD_FAIR(lock)                                                                            \
-	CLEANUP(lock_leave)                                                                        \
-	__attribute__((unused)) pthread_mutex_t *LOCK_NAME(__LINE__) = fair_lock_enter(lock)
+#define LOCK_GUARD(line) LOCK_GUARD_AT(line)
+#define LOCK_GUARD_AT(line)                                                                        \
+	CLEANUP(lock_end_guard) __attribute__((unused)) pthread_mutex_t *held_##line

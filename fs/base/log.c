@@ -14,7 +14,7 @@ enum {
 
 static bool within_rate(void)
 {
-	static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
+	static MUTEX(RANK_LOG) mutex;
 	static int64_t second;
 	static unsigned lines;
 

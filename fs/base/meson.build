@@ -5,6 +5,7 @@ base = declare_dependency(
       'buffer.c', 'child.c', 'clock.c', 'error.c', 'frame.c', 'io.c', 'json.c', 'json_repair.c',
       'lock.c', 'log.c', 'map.c', 'parallel.c', 'path.c', 'periodic_task.c', 'text.c', 'units.c',
       'wire.c',
+      'worker.c',
     ),
     dependencies: base_uses,
   ),

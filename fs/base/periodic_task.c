@@ -19,7 +19,7 @@ struct periodic_task {
 	pthread_t thread;
 	bool has_thread;
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_PERIODIC_TASK) lock; /* for all below */
 	pthread_cond_t wake, ended;
 	int64_t due, rested_at, backoff;
 	uint64_t asked, answered;
@@ -63,9 +63,9 @@ static void do_round(struct periodic_task *task)
 	int64_t began = clock_steady();
 	struct error err;
 	task->is_nudged = false;
-	pthread_mutex_unlock(&task->lock);
+	mutex_unlock(&task->lock);
 	int rc = task->work(task->context, is_awaited, &err);
-	pthread_mutex_lock(&task->lock);
+	mutex_lock(&task->lock);
 
 	int64_t now = clock_steady();
 	task->rested_at = now + (now - began) * task->rest;
@@ -105,11 +105,11 @@ void periodic_task_stop(struct periodic_task *task)
 {
 	if (!task)
 		return;
-	pthread_mutex_lock(&task->lock);
+	mutex_lock(&task->lock);
 	task->is_stopping = true;
 	pthread_cond_signal(&task->wake);
 	pthread_cond_broadcast(&task->ended);
-	pthread_mutex_unlock(&task->lock);
+	mutex_unlock(&task->lock);
 	if (task->has_thread)
 		pthread_join(task->thread, NULL);
 	task->has_thread = false;

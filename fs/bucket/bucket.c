@@ -27,7 +27,7 @@ struct bucket {
 	_Atomic bool is_interrupted;
 	_Atomic int64_t clock_offset; /* from our steady clock to the server's */
 
-	pthread_mutex_t lock; /* for the last two */
+	MUTEX(RANK_BUCKET) lock; /* for the last two */
 	CURL *idle[IDLE_CONNECTIONS];
 	size_t idle_count;
 };

@@ -29,7 +29,7 @@ struct fetch_cache {
 	struct store *store;
 	char *path;
 	_Atomic uint64_t bytes;
-	struct fair_lock lock;
+	FAIR_MUTEX(RANK_FETCH_CACHE) lock;
 	struct db *db; /* NULL until it is needed */
 };
 

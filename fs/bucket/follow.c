@@ -244,9 +244,9 @@ int follow_round(void *context, bool thorough, struct error *err)
 	remote->listed_from = listed_from;
 	if (is_survey)
 		remote->full_listing_at = began + SURVEY_EVERY;
-	pthread_mutex_lock(&remote->lock);
+	mutex_lock(&remote->lock);
 	remote->listed_at = clock_wall();
-	pthread_mutex_unlock(&remote->lock);
+	mutex_unlock(&remote->lock);
 	periodic_task_wake(remote->sweeper);
 	return 0;
 }

@@ -52,7 +52,7 @@ struct remote {
 	int64_t listed_from;     /* by the bucket's clock */
 	int64_t full_listing_at; /* steady */
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_REMOTE) lock; /* for all below */
 	pthread_cond_t fetch_done;
 	struct list inflight; /* hauls that are being fetched */
 	int64_t listed_at;

@@ -78,7 +78,7 @@ enum queue_kind {
 
 struct workqueue {
 	struct mount *mount;
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_WORK_QUEUE) lock; /* for all below */
 	pthread_cond_t changed;
 	struct list items;
 	size_t waiting, threads, busy;
@@ -96,7 +96,7 @@ struct mount {
 	struct workqueue queues[QUEUES];
 	struct list event_indexes; /* the own of QUEUE_EVENTS */
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_MOUNT) lock; /* for all below */
 	pthread_cond_t answered;
 	size_t deferred;         /* requests that the store will answer */
 	struct list opened;      /* what the kernel hasn't released, and won't after an unmount */

@@ -8,6 +8,7 @@
 #include <stdatomic.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/lock.h"
 #include "fs/mount/internal.h"
 
 /* More than there are cores, as a read may wait for the disk. The kernel wakes the one that was
@@ -19,7 +20,7 @@ enum {
 struct worker {
 	struct mount *mount;
 	pthread_t thread;
-	struct fair_lock busy;
+	FAIR_MUTEX(RANK_FUSE_THREAD) busy;
 };
 
 struct loop {
@@ -97,8 +98,9 @@ void loop_stop(struct mount *mount)
 
 void mount_quiesce(struct mount *mount)
 {
-	for (size_t i = 0; i < WORKERS; i++)
-		pthread_mutex_unlock(fair_lock_enter(&mount->loop->workers[i].busy));
+	for (size_t i = 0; i < WORKERS; i++) {
+		HOLD_FAIR(&mount->loop->workers[i].busy);
+	}
 }
 
 /* A worker gives up its own lock meanwhile, or two could wait for each other. Its own request is
@@ -107,7 +109,7 @@ void mount_drain_requests(void)
 {
 	if (!this_worker)
 		return;
-	pthread_mutex_unlock(&this_worker->busy.mutex);
+	mutex_unlock(&this_worker->busy);
 	mount_quiesce(this_worker->mount);
-	fair_lock_enter(&this_worker->busy);
+	fair_lock(&this_worker->busy);
 }

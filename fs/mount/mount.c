@@ -121,7 +121,7 @@ static void await_deferred(struct mount *mount)
 {
 	HOLD(&mount->lock);
 	while (mount->deferred > 0)
-		pthread_cond_wait(&mount->answered, &mount->lock);
+		cond_wait(&mount->answered, &mount->lock);
 }
 
 void mount_stop(struct mount *mount)

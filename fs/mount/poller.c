@@ -15,6 +15,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/lock.h"
 #include "fs/mount/internal.h"
 
 /* The longest gap in a succession, and so the longest that a keeper looks in vain. */
@@ -27,8 +28,8 @@
 struct poller {
 	int epoll, connection, stop, timer;
 
-	pthread_mutex_t lock; /* for all below */
-	const void *keeper;   /* NULL while the connection is armed */
+	MUTEX(RANK_POLLER) lock; /* for all below */
+	const void *keeper;      /* NULL while the connection is armed */
 	uint32_t caller;
 	int64_t active_at, rests_until;
 	bool ticks, has_stopped;

@@ -86,12 +86,12 @@ void open_file_free(struct mount *mount, struct open_file *opened)
 {
 	if (!opened)
 		return;
-	pthread_mutex_lock(&mount->lock);
+	mutex_lock(&mount->lock);
 	list_remove(&opened->link);
 	list_remove(&opened->mappable_link);
 	if (in_view(opened->id))
 		map_remove(&mount->open_in_view, &opened->view_link);
-	pthread_mutex_unlock(&mount->lock);
+	mutex_unlock(&mount->lock);
 	handle_close(opened->handle);
 	close_fd(&opened->virtual_file_fd);
 	free(opened);

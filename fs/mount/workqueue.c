@@ -79,7 +79,7 @@ void workqueues_stop(struct mount *mount)
 		queue->stopping = true;
 		pthread_cond_broadcast(&queue->changed);
 		while (queue->threads > 0)
-			pthread_cond_wait(&queue->changed, &queue->lock);
+			cond_wait(&queue->changed, &queue->lock);
 	}
 }
 

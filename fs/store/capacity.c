@@ -39,9 +39,10 @@ struct capacity {
 	int64_t disk_kept_back;
 	bool has_reserve;
 	_Atomic int64_t promised;
-	pthread_mutex_t spend_lock; /* held while the write reserve is spent; taken before `lock` */
+	MUTEX(RANK_WRITE_RESERVE)
+	spend_lock; /* held while the write reserve is spent; taken before `lock` */
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_CAPACITY) lock; /* for all below */
 	int64_t write_reserve_bytes;
 	int64_t admitted_bytes; /* of content and rows, since the store was last idle */
 	bool is_spending;

@@ -31,11 +31,11 @@ struct committer {
 	struct store *store;
 	pthread_t thread;
 
-	pthread_mutex_t snapshot_lock; /* held while the function is set or runs */
+	MUTEX(RANK_COMMITTER_SNAPSHOT) snapshot_lock; /* held while the function is set or runs */
 	void (*snapshot)(void *context, struct batch *);
 	void *snapshot_context;
 
-	pthread_mutex_t lock; /* for the next group */
+	MUTEX(RANK_COMMITTER) lock; /* for the next group */
 	pthread_cond_t wake;
 	struct batch added;
 	struct list waiters, errands;
@@ -168,10 +168,10 @@ static void commit_group(struct committer *committer)
 
 	committer->groups++;
 
-	pthread_mutex_unlock(&committer->lock);
+	mutex_unlock(&committer->lock);
 	int rc = commit(committer);
 	completion_list_complete(&waiters, rc);
-	pthread_mutex_lock(&committer->lock);
+	mutex_lock(&committer->lock);
 	if (rc < 0)
 		schedule(committer, clock_steady() + RETRY_AFTER);
 	else
@@ -207,10 +207,10 @@ static int reap_step(struct db *db, void *context, struct error *err)
 static void reap(struct committer *committer)
 {
 	struct error err;
-	pthread_mutex_unlock(&committer->lock);
+	mutex_unlock(&committer->lock);
 	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
-	pthread_mutex_lock(&committer->lock);
+	mutex_lock(&committer->lock);
 	room_trim_write_reserve(committer->store->capacity, committer->commit_at == NEVER);
 }
 
@@ -220,10 +220,10 @@ static void run_errand(struct committer *committer)
 	if (!link)
 		return;
 	struct errand *errand = CONTAINER_OF(link, struct errand, link);
-	pthread_mutex_unlock(&committer->lock);
+	mutex_unlock(&committer->lock);
 	int rc = work_on_full_disk(committer->store, errand->work, errand->context, errand->err);
 	errand->then.call(errand->then.argument, rc);
-	pthread_mutex_lock(&committer->lock);
+	mutex_lock(&committer->lock);
 }
 
 /* Reaping takes turns with commits, so a job that makes garbage quickly is slowed by it. */
@@ -267,10 +267,10 @@ int committer_start(struct store *store, struct committer **out_committer, struc
 
 void committer_stop(struct committer *committer)
 {
-	pthread_mutex_lock(&committer->lock);
+	mutex_lock(&committer->lock);
 	committer->stopping = true;
 	pthread_cond_signal(&committer->wake);
-	pthread_mutex_unlock(&committer->lock);
+	mutex_unlock(&committer->lock);
 	pthread_join(committer->thread, NULL);
 
 	batch_move(&committer->batch, &committer->added);
@@ -299,10 +299,10 @@ int committer_run(struct committer *committer, db_work *work, void *context, str
 		.work = work, .context = context, .err = err, .then = latch_arm(&latch)
 	};
 	list_init(&errand.link);
-	pthread_mutex_lock(&committer->lock);
+	mutex_lock(&committer->lock);
 	list_push(&committer->errands, &errand.link);
 	pthread_cond_signal(&committer->wake);
-	pthread_mutex_unlock(&committer->lock);
+	mutex_unlock(&committer->lock);
 	return latch_wait(&latch);
 }
 

@@ -16,7 +16,7 @@ enum {
 
 struct reader_pool {
 	const char *db_path;
-	pthread_mutex_t lock;
+	MUTEX(RANK_READER_POOL) lock;
 	pthread_cond_t returned;
 	struct list idle;
 	size_t idle_count;

@@ -23,7 +23,7 @@ struct shelf {
 };
 
 struct catalog {
-	pthread_mutex_t lock;
+	MUTEX(RANK_CATALOG) lock;
 	uint64_t seed;
 	struct map by_name, by_token;
 	struct shelf all;

@@ -113,21 +113,21 @@ bool change_queue_throttle(struct volume *volume, struct completion then)
 
 static void release_held(struct volume *volume)
 {
-	pthread_mutex_lock(&volume->lock);
+	mutex_lock(&volume->lock);
 	AUTO_BUFFER struct buffer held = volume->change_queue.held;
 	volume->change_queue.held = (struct buffer){ 0 };
 	pthread_cond_broadcast(&volume->change_queue.published_cond);
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	BUFFER_EACH (struct completion, then, &held)
 		then->call(then->argument, 0);
 }
 
 void change_queue_close(struct volume *volume)
 {
-	pthread_mutex_lock(&volume->lock);
+	mutex_lock(&volume->lock);
 	volume->change_queue.has_reader = false;
 	pthread_cond_signal(&volume->change_queue.added_cond);
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	release_held(volume);
 }
 
@@ -188,7 +188,7 @@ bool change_queue_take(struct volume *volume, struct change_batch *out_batch)
 {
 	if (!await_due(volume))
 		return false;
-	pthread_mutex_lock(&volume->publish_lock);
+	mutex_lock(&volume->publish_lock);
 	HOLD(&volume->lock);
 	struct change_queue *news = &volume->change_queue;
 	*out_batch = (struct change_batch){ .volume = volume->row,
@@ -216,8 +216,8 @@ bool change_queue_take(struct volume *volume, struct change_batch *out_batch)
 void change_queue_mark_published(struct volume *volume, struct change_batch *change_batch,
                                  uint64_t replaced_bytes)
 {
-	pthread_mutex_unlock(&volume->publish_lock);
-	pthread_mutex_lock(&volume->lock);
+	mutex_unlock(&volume->publish_lock);
+	mutex_lock(&volume->lock);
 	struct change_queue *news = &volume->change_queue;
 	news->published = change_batch->count;
 	news->everything |= change_batch->paths.failed || change_batch->inos.failed;
@@ -227,7 +227,7 @@ void change_queue_mark_published(struct volume *volume, struct change_batch *cha
 	history_charge_bytes(volume, replaced_bytes);
 	if (!volume->row.exact && change_queue_is_drained(volume))
 		volume_mark_changed(volume);
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	release_held(volume);
 	buffer_free(&change_batch->paths);
 	buffer_free(&change_batch->inos);

@@ -10,10 +10,10 @@ void volume_mark_changed(struct volume *volume)
 	if (volume->changed)
 		return;
 	volume->changed = true;
-	pthread_mutex_lock(&tree->lock);
+	mutex_lock(&tree->lock);
 	volume->refs++;
 	list_push(&tree->changed, &volume->changed_link);
-	pthread_mutex_unlock(&tree->lock);
+	mutex_unlock(&tree->lock);
 	store_changed(tree->store);
 }
 
@@ -134,9 +134,9 @@ void tree_collect_dirty_rows(void *context, struct batch *batch)
 	struct tree *tree = context;
 	struct list changed;
 	list_init(&changed);
-	pthread_mutex_lock(&tree->lock);
+	mutex_lock(&tree->lock);
 	list_splice(&changed, &tree->changed);
-	pthread_mutex_unlock(&tree->lock);
+	mutex_unlock(&tree->lock);
 
 	/* Nobody else touches a volume's link until take_volume() has cleared `changed`. */
 	for (struct list *link; (link = list_pop(&changed));) {

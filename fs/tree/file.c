@@ -179,9 +179,9 @@ static void publish(struct file *file, struct seal_result *sealed)
 static int advance(struct file *file, bool settle, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
-	pthread_mutex_lock(&file->volume->lock);
+	mutex_lock(&file->volume->lock);
 	bool unsealed = file->unsealed, closed = file->writers == 0;
-	pthread_mutex_unlock(&file->volume->lock);
+	mutex_unlock(&file->volume->lock);
 	if (!unsealed && !(settle && closed && !file->hashed))
 		return 0;
 

@@ -2,6 +2,7 @@
  * milliseconds each, so a huge file delays no other. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/tree/internal.h"
 
@@ -15,7 +16,7 @@ enum {
 
 struct flusher {
 	pthread_t thread;
-	pthread_mutex_t lock; /* taken after a volume's */
+	MUTEX(RANK_FLUSHER) lock; /* taken after a volume's */
 	pthread_cond_t wake;
 	struct list volumes; /* that have unsettled files; each holds a reference */
 	bool stopping;
@@ -82,13 +83,13 @@ static bool take_turn(struct flusher *flusher, struct volume *volume)
 		work_on(files[i]);
 	}
 
-	pthread_mutex_lock(&volume->lock);
+	mutex_lock(&volume->lock);
 	bool again = volume->is_flusher_watching = !list_empty(&volume->unfinalized);
 	if (again) {
 		HOLD(&flusher->lock);
 		list_push(&flusher->volumes, &volume->flusher_link);
 	}
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	if (!again)
 		volume_drop(&volume);
 	return count > 0;
@@ -99,7 +100,7 @@ static bool next_round(struct flusher *flusher, bool rest, struct list *out_roun
 {
 	HOLD(&flusher->lock);
 	while (!flusher->stopping && list_empty(&flusher->volumes))
-		pthread_cond_wait(&flusher->wake, &flusher->lock);
+		cond_wait(&flusher->wake, &flusher->lock);
 	int64_t deadline = clock_steady() + TICK;
 	while (rest && !flusher->stopping &&
 	       cond_wait_until(&flusher->wake, &flusher->lock, deadline))
@@ -139,10 +140,10 @@ int flusher_start(struct tree *tree, struct error *err)
 void flusher_stop(struct tree *tree)
 {
 	struct flusher *flusher = tree->flusher;
-	pthread_mutex_lock(&flusher->lock);
+	mutex_lock(&flusher->lock);
 	flusher->stopping = true;
 	pthread_cond_signal(&flusher->wake);
-	pthread_mutex_unlock(&flusher->lock);
+	mutex_unlock(&flusher->lock);
 	pthread_join(flusher->thread, NULL);
 	free(TAKE(tree->flusher));
 }

@@ -31,10 +31,10 @@ static int get_source(struct tree *tree, int64_t id, struct quotas quotas,
 /* What was open at a checkpoint is as it would be after a crash. */
 static int take_up(struct volume *volume, bool exact, struct error *err)
 {
-	pthread_mutex_lock(&volume->lock);
+	mutex_lock(&volume->lock);
 	volume->partial = true;
 	volume_mark_changed(volume);
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	int rc = exact ? volume_recover_files(volume, err) : volume_recover(volume, err);
 	if (rc < 0)
 		volume_discard(volume);

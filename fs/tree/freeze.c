@@ -49,7 +49,7 @@ static int settle_all(struct volume *volume, struct error *err)
 
 int volume_freeze(struct volume *volume, struct buffer *out_changed, struct error *err)
 {
-	pthread_mutex_lock(&volume->lock);
+	mutex_lock(&volume->lock);
 	volume->frozen = true;
 	LIST_EACH (link, &volume->writers) {
 		struct handle *handle = CONTAINER_OF(link, struct handle, writer_link);
@@ -60,7 +60,7 @@ int volume_freeze(struct volume *volume, struct buffer *out_changed, struct erro
 		next = node_walk(volume, node);
 		freeze_node(volume, node, out_changed);
 	}
-	pthread_mutex_unlock(&volume->lock);
+	mutex_unlock(&volume->lock);
 	return settle_all(volume, err);
 }
 

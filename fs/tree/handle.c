@@ -150,10 +150,10 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 	struct store *store = file->volume->tree->store;
 	quota_wait_for_releases(file->volume, size);
 
-	pthread_mutex_t *lock = fair_lock_enter(&file->lock);
+	fair_lock(&file->lock);
 	int rc = accept_write(handle, offset, data, size);
 	if (rc <= NOTHING) {
-		pthread_mutex_unlock(lock);
+		mutex_unlock(&file->lock);
 		then.call(then.argument, rc < 0 ? rc : (int)size);
 		return;
 	}
@@ -164,7 +164,7 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 	if (!held_back)
 		then.call(then.argument, (int)size);
 	digest(file, rc == DIGEST_ALL);
-	pthread_mutex_unlock(lock);
+	mutex_unlock(&file->lock);
 
 	AUTO_VOLUME struct volume *volume = file->volume;
 	file_release(file);

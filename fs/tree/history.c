@@ -336,9 +336,9 @@ void volume_release(struct volume **volume)
 {
 	if (!*volume)
 		return;
-	pthread_mutex_lock(&(*volume)->lock);
+	mutex_lock(&(*volume)->lock);
 	bool ends = --(*volume)->users == 0 && (*volume)->discard_when_unused;
-	pthread_mutex_unlock(&(*volume)->lock);
+	mutex_unlock(&(*volume)->lock);
 	if (ends)
 		volume_discard(*volume);
 	volume_drop(volume);

@@ -31,7 +31,7 @@ struct tree {
 	_Atomic size_t buffered;  /* bytes, of all files */
 	_Atomic size_t buffering; /* volumes that have some */
 
-	pthread_mutex_t lock; /* for all below, and for a volume's first group */
+	MUTEX(RANK_TREE) lock; /* for all below, and for a volume's first group */
 	struct map volumes;
 	int64_t last_id;
 	struct list changed; /* volumes that the next snapshot takes; each holds a reference */
@@ -107,9 +107,10 @@ struct volume {
 	_Atomic uint64_t backlog; /* about the bytes that the next commit writes for it */
 	_Atomic size_t orphans;   /* files that are unlinked and open */
 
-	pthread_mutex_t publish_lock; /* held from taking news until they are published */
+	MUTEX(RANK_VOLUME_PUBLISH)
+	publish_lock; /* held from taking news until they are published */
 
-	pthread_mutex_t lock; /* for all below, and for its nodes, entries and files */
+	MUTEX(RANK_VOLUME) lock; /* for all below, and for its nodes, entries and files */
 	struct volume_row row;
 	bool frozen;
 	bool partial; /* it came from the store, so a node that isn't in memory may be there */
@@ -219,7 +220,7 @@ struct file {
 	int64_t due; /* for the settler */
 	bool failed; /* when the settler last tried */
 
-	struct fair_lock lock;
+	FAIR_MUTEX(RANK_FILE) lock;
 	struct content *content; /* opened when first needed */
 
 	struct buffer pins; /* of its blob once its volume is discarded; under the volume's lock */

@@ -1,4 +1,5 @@
 #include "fs/tree/spaces.h"
+#include "fs/base/lock.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
@@ -17,7 +18,7 @@ enum {
 struct spaces {
 	struct tree *tree;
 	struct quotas quotas;
-	pthread_mutex_t lock; /* for changes of the catalog; taken before a volume's */
+	MUTEX(RANK_SPACES) lock; /* for changes of the catalog; taken before a volume's */
 	struct catalog *catalog;
 };
 

@@ -16,7 +16,7 @@ struct acceptor {
 	struct connections *connections;
 	struct reporter *reporter;
 
-	pthread_mutex_t mutex; /* for what follows */
+	MUTEX(RANK_EGRESS_ACCEPTOR) mutex; /* for what follows */
 	struct network *network;
 };
 
@@ -133,7 +133,6 @@ int acceptor_start(int handoff, struct connections *connections, struct reporter
 		.dns = -1,
 		.connections = connections,
 		.reporter = reporter,
-		.mutex = PTHREAD_MUTEX_INITIALIZER,
 		.network = network_ref(network),
 	};
 	pthread_t thread;

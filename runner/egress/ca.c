@@ -27,7 +27,7 @@ struct ca {
 	char *pem;
 	EVP_PKEY *leaf_key; /* one for all hosts */
 
-	pthread_mutex_t mutex; /* for what follows */
+	MUTEX(RANK_EGRESS_CA) mutex; /* for what follows */
 	struct leaf leaves[LEAVES_KEPT];
 	size_t oldest;
 };
@@ -132,7 +132,6 @@ int ca_create(struct ca **out_ca, struct error *err)
 		.key = EVP_EC_gen("P-256"),
 		.leaf_key = EVP_EC_gen("P-256"),
 		.certificate = X509_new(),
-		.mutex = PTHREAD_MUTEX_INITIALIZER,
 	};
 	if (self->key && self->leaf_key && self->certificate &&
 	    describe(self->certificate, "jobfs egress proxy of one job", self->key) &&

@@ -46,7 +46,6 @@ int connection_create(struct shared_state *shared_state, struct network *network
 		.shared_state = shared_state,
 		.programs = TAKE(programs),
 		.client = TAKE(client),
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.destination = destination,
 		.network = network_ref(network),
 	};
@@ -62,7 +61,6 @@ void connection_destroy(struct proxy_connection *connection)
 	stream_close(connection->upstream);
 	stream_close(connection->client);
 	network_unref(connection->network);
-	pthread_mutex_destroy(&connection->lock);
 	free(connection->programs);
 	free(connection);
 }

@@ -13,6 +13,7 @@
 #include <stdatomic.h>
 
 #include "fs/base/list.h"
+#include "fs/base/lock.h"
 #include "runner/egress/proxy.h"
 #include "runner/egress/request.h"
 
@@ -38,7 +39,8 @@ struct proxy_connection {
 	struct stream *client;
 	const char *upstream_proxy_headers; /* as in dial.h, of the upstream */
 
-	pthread_mutex_t lock; /* for writing what follows, and for another thread's reading */
+	MUTEX(RANK_EGRESS_CONNECTION)
+	lock; /* for writing what follows, and for another thread's reading */
 	struct destination destination; /* its host is "" until the client has said */
 	struct stream *upstream;
 	struct sockaddr_storage address; /* the upstream's, where the rules had a say in it */

@@ -16,7 +16,7 @@ struct connections {
 	struct shared_state shared_state;
 	pthread_attr_t thread_attributes;
 
-	pthread_mutex_t lock; /* for what follows; taken before a connection's */
+	MUTEX(RANK_EGRESS_CONNECTIONS) lock; /* for what follows; taken before a connection's */
 	struct network *network;
 	struct list open;
 	size_t count;
@@ -32,7 +32,6 @@ int connections_create(const struct proxy_services *services, struct network *ne
 		.shared_state = { .services = services,
 		                  .idle_timeout = IDLE,
 		                  .dial_timeout = DIAL_TIMEOUT },
-		.lock = PTHREAD_MUTEX_INITIALIZER,
 		.network = network_ref(network),
 	};
 	list_init(&connections->open);

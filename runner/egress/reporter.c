@@ -8,7 +8,7 @@
 #define TEXT_MAX (2 * KIB)
 
 struct reporter {
-	pthread_mutex_t mutex;
+	MUTEX(RANK_EGRESS_REPORTER) mutex;
 	struct wire wire;
 };
 
@@ -16,7 +16,7 @@ struct reporter *reporter_create(int socket)
 {
 	struct reporter *reporter = malloc(sizeof(*reporter));
 	if (reporter)
-		*reporter = (struct reporter){ PTHREAD_MUTEX_INITIALIZER, { .fd = socket } };
+		*reporter = (struct reporter){ .wire.fd = socket };
 	return reporter;
 }
 

@@ -14,7 +14,7 @@ struct root {
 };
 
 struct trust_store {
-	pthread_mutex_t mutex;
+	MUTEX(RANK_EGRESS_TRUST_STORE) mutex;
 	struct buffer list; /* of struct root */
 };
 
@@ -44,7 +44,7 @@ int trust_store_create(const char *pem, struct trust_store **out_trust_store, st
 		                 "is not valid PEM",
 		                 count + 1);
 	}
-	*roots = (struct trust_store){ PTHREAD_MUTEX_INITIALIZER, list };
+	*roots = (struct trust_store){ .list = list };
 	*out_trust_store = roots;
 	return 0;
 }

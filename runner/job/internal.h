@@ -46,9 +46,9 @@ struct jobs {
 	pthread_t retention;
 	bool retention_running; /* that thread runs */
 	bool has_jobs_alias;    /* by whoever holds the mount */
-	pthread_mutex_t remove_lock;
+	MUTEX(RANK_JOB_REMOVAL) remove_lock;
 
-	pthread_mutex_t lock; /* for all below, and for the last group of a job and of a command */
+	MUTEX(RANK_JOBS) lock; /* for all below, and for the last group of a job and of a command */
 	pthread_cond_t changed, stop_requested;
 	struct mount *mount; /* changed only by who holds it, and while no job is running */
 	bool mount_held, stopping;
@@ -129,14 +129,14 @@ struct job {
 	struct sandbox_exit_report exit_report;
 	bool had_sandbox;
 
-	pthread_mutex_t sandbox_lock; /* to the sandbox */
+	MUTEX(RANK_JOB_SANDBOX) sandbox_lock; /* to the sandbox */
 
-	pthread_mutex_t policy_lock;   /* its policy, once it runs */
-	json_t *attestation;           /* the latest */
-	struct policy *current_policy; /* NULL while its plan's holds */
+	MUTEX(RANK_JOB_POLICY) policy_lock; /* its policy, once it runs */
+	json_t *attestation;                /* the latest */
+	struct policy *current_policy;      /* NULL while its plan's holds */
 
-	pthread_mutex_t checkpoint_lock; /* up a command */
-	pthread_mutex_t history_lock;    /* guards `history`; no file is hashed with it held */
+	MUTEX(RANK_JOB_CHECKPOINT) checkpoint_lock; /* up a command */
+	MUTEX(RANK_JOB_HISTORY) history_lock; /* guards `history`; no file is hashed with it held */
 	struct history *history;
 	struct error store_fault; /* in a wrap-up that had no commit of its own; code 0 for none */
 

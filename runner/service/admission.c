@@ -122,10 +122,10 @@ static int fork_origin(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	const struct job_plan *plan = &job->plan;
-	pthread_mutex_unlock(&jobs->remove_lock);
+	mutex_unlock(&jobs->remove_lock);
 	int rc = volume_check_forkable(jobs->tree, plan->origin, plan_quotas(plan), err)
 	                 ?: remote_restore(jobs->store, jobs->remote, plan->origin, err);
-	pthread_mutex_lock(&jobs->remove_lock);
+	mutex_lock(&jobs->remove_lock);
 	if (rc < 0)
 		return rc;
 	rc = check_sources_remain(jobs, plan, err)
@@ -258,7 +258,7 @@ static int enrol(struct job *job, const char *id, struct job_command *command, s
 	struct jobs *jobs = job->jobs;
 	HOLD(&jobs->lock);
 	while (jobs->mount_held)
-		pthread_cond_wait(&jobs->changed, &jobs->lock);
+		cond_wait(&jobs->changed, &jobs->lock);
 	job->row.created_at = job->entry.created_at = clock_wall();
 	if (id)
 		(void)snprintf(job->entry.name, sizeof(job->entry.name), "%s", id);
@@ -316,10 +316,10 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 	bool uses_others = request->from || request->input_count > 0;
 	struct job_command *command = NULL;
 	if (uses_others)
-		pthread_mutex_lock(&jobs->remove_lock);
+		mutex_lock(&jobs->remove_lock);
 	int rc = admit(job, request, &command, err);
 	if (uses_others)
-		pthread_mutex_unlock(&jobs->remove_lock);
+		mutex_unlock(&jobs->remove_lock);
 	if (rc < 0) {
 		if (err)
 			job_redact_store_path(job, err);

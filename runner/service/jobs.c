@@ -98,7 +98,7 @@ void jobs_end_all(struct jobs *jobs)
 	LIST_EACH (link, &jobs->active)
 		job_end(CONTAINER_OF(link, struct job, active_link), END_STOPPED);
 	while (!list_empty(&jobs->active))
-		pthread_cond_wait(&jobs->changed, &jobs->lock);
+		cond_wait(&jobs->changed, &jobs->lock);
 }
 
 void jobs_stop(struct jobs *jobs)

@@ -56,11 +56,11 @@ static void forget(struct jobs *jobs, const struct catalog_entry *entry)
 	mount_forget_job(jobs->mount, entry->name);
 	jobs_release_mount(jobs);
 
-	pthread_mutex_lock(&jobs->lock);
+	mutex_lock(&jobs->lock);
 	struct job *job = jobs_find_live(jobs, entry->volume);
 	if (job)
 		list_remove(&job->link);
-	pthread_mutex_unlock(&jobs->lock);
+	mutex_unlock(&jobs->lock);
 	job_release(job);
 }
 

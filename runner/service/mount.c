@@ -103,7 +103,7 @@ size_t jobs_hold_mount(struct jobs *jobs)
 {
 	HOLD(&jobs->lock);
 	while (jobs->mount_held)
-		pthread_cond_wait(&jobs->changed, &jobs->lock);
+		cond_wait(&jobs->changed, &jobs->lock);
 	jobs->mount_held = true;
 	return jobs->running;
 }
@@ -127,9 +127,9 @@ static int replace_mount(struct jobs *jobs, const char *point, struct error *err
 	int rc = start_mount(jobs, point, &new, err);
 	if (rc != 0)
 		return rc;
-	pthread_mutex_lock(&jobs->lock);
+	mutex_lock(&jobs->lock);
 	jobs->mount = new;
-	pthread_mutex_unlock(&jobs->lock);
+	mutex_unlock(&jobs->lock);
 	stop_mount(jobs, old);
 	spaces_forget_lookups(jobs->spaces);
 	return point_alias(jobs, new, err);

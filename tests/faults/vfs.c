@@ -7,6 +7,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
+#include <pthread.h>
 #include <signal.h>
 #include <sqlite3.h>
 #include <stdio.h>
@@ -16,7 +17,7 @@
 #include <sys/syscall.h>
 #include <unistd.h>
 
-#include "fs/base/lock.h"
+#include "fs/base/macros.h"
 #include "tests/faults/disk.h"
 #include "tests/faults/plan.h"
 
@@ -33,6 +34,14 @@ struct watch {
 /* Held across each real change, so that none slips in while the power fails. It is recursive since
  * SQLite syncs a new journal's directory from within the journal's own sync. */
 static pthread_mutex_t lock = PTHREAD_RECURSIVE_MUTEX_INITIALIZER_NP;
+
+static void unlock_disk(int *unused)
+{
+	pthread_mutex_unlock(&lock);
+}
+
+/* Holds that lock to the end of the block. It is recursive, unlike those of fs/base/lock.h. */
+#define HOLD_DISK CLEANUP(unlock_disk) __attribute__((unused)) int held = pthread_mutex_lock(&lock)
 static sqlite3_vfs *real_vfs;
 
 /* For fsync() below to fail with, so that the real VFS deals with it as with any disk's error. */
@@ -52,7 +61,7 @@ static int fail(int code, int result)
 
 static int write_file(sqlite3_file *file, const void *bytes, int size, sqlite3_int64 offset)
 {
-	HOLD(&lock);
+	HOLD_DISK;
 	struct watch *watch = watch_of(file);
 	int code = plan_next(CALL_WRITE);
 	if (code)
@@ -63,7 +72,7 @@ static int write_file(sqlite3_file *file, const void *bytes, int size, sqlite3_i
 
 static int truncate_file(sqlite3_file *file, sqlite3_int64 size)
 {
-	HOLD(&lock);
+	HOLD_DISK;
 	struct watch *watch = watch_of(file);
 	int code = plan_next(CALL_WRITE);
 	if (code)
@@ -74,7 +83,7 @@ static int truncate_file(sqlite3_file *file, sqlite3_int64 size)
 
 static int sync_file(sqlite3_file *file, int flags)
 {
-	HOLD(&lock);
+	HOLD_DISK;
 	struct watch *watch = watch_of(file);
 	sync_error = plan_next(CALL_SYNC);
 	if (sync_error)
@@ -99,7 +108,7 @@ static void start_watching(sqlite3_file *file, struct disk_file *on_disk, const 
 static int open_file(sqlite3_vfs *vfs, const char *path, sqlite3_file *file, int flags,
                      int *out_flags)
 {
-	HOLD(&lock);
+	HOLD_DISK;
 	bool is_kept = path && !(flags & SQLITE_OPEN_DELETEONCLOSE) &&
 	               (flags & SQLITE_OPEN_CREATE || access(path, F_OK) == 0);
 	struct disk_file *on_disk = is_kept ? disk_open(path) : NULL;
@@ -117,7 +126,7 @@ static bool is_simulated(const char *path)
 
 REPLACES_LIBC int unlink(const char *name)
 {
-	HOLD(&lock);
+	HOLD_DISK;
 	if (real_vfs && is_simulated(name))
 		disk_unlink(name);
 	return (int)syscall(SYS_unlinkat, AT_FDCWD, name, 0);
@@ -136,7 +145,7 @@ REPLACES_LIBC int fsync(int fd)
 	if (!realpath(link, path))
 		abort();
 
-	HOLD(&lock);
+	HOLD_DISK;
 	int code = plan_next(CALL_SYNC);
 	if (code)
 		return fail(code, -1);

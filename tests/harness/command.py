@@ -10,7 +10,7 @@ import time
 from .source import python
 
 PATIENCE = 20  # seconds for something that is due at once, on a machine that may be very busy
-SANITIZER_REPORT = re.compile(r"Sanitizer|: runtime error: ")
+SANITIZER_REPORT = re.compile(r"Sanitizer|: runtime error: |Assertion .*failed")
 
 
 def wait_until(condition, what):

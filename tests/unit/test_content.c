@@ -34,7 +34,7 @@ struct fixture {
 	unsigned char *model, *scratch;
 	uint64_t size, random;
 
-	pthread_mutex_t lock;
+	MUTEX(RANK_VOLUME) lock;
 	struct inode_row inode;
 	struct buffer pins;
 };

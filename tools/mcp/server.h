@@ -7,6 +7,7 @@
 #include <pthread.h>
 
 #include "fs/base/list.h"
+#include "fs/base/lock.h"
 #include "fs/base/wire.h"
 #include "fs/tree/catalog.h"
 
@@ -26,9 +27,9 @@ struct mcp_server {
 	char *workspace_path;
 	json_t *tool_registry; /* see catalog.h */
 
-	pthread_mutex_t stdout_lock; /* to stdout */
+	MUTEX(RANK_MCP_STDOUT) stdout_lock; /* to stdout */
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_MCP_SERVER) lock; /* for all below */
 	pthread_cond_t changed;
 	struct list calls; /* in progress, oldest first */
 	size_t call_count;

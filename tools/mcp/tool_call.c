@@ -194,5 +194,5 @@ void tool_call_finish_all(struct mcp_server *server)
 	LIST_EACH (each, &server->calls)
 		cancel(CALL_OF(each));
 	while (server->call_count > 0)
-		pthread_cond_wait(&server->changed, &server->lock);
+		cond_wait(&server->changed, &server->lock);
 }

@@ -24,7 +24,7 @@ enum {
 };
 
 struct chunk_cache {
-	pthread_mutex_t lock;
+	MUTEX(RANK_CHUNK_CACHE) lock;
 	struct {
 		int64_t id;
 		struct bytes *plain;

@@ -30,7 +30,7 @@ static const char pack_setup[] = "PRAGMA page_size = 16384;"
 				 "PRAGMA journal_mode = TRUNCATE;";
 
 struct slot {
-	struct fair_lock lock;
+	FAIR_MUTEX(RANK_PACKS) lock;
 	int64_t pack;
 	struct db *db;
 };

@@ -9,7 +9,7 @@
 struct packer {
 	struct store *store;
 	pthread_t thread;
-	struct fair_lock turn;
+	FAIR_MUTEX(RANK_PACKER) turn;
 };
 
 struct append {

@@ -7,7 +7,7 @@
 #include "fs/base/map.h"
 
 struct pin_table {
-	pthread_mutex_t lock;
+	MUTEX(RANK_PINS) lock;
 	struct map pins;
 	bool defers;
 	struct buffer deferred;
@@ -84,11 +84,11 @@ void pins_release(struct pin_table *table, struct buffer *pins)
 
 void pins_defer_releases(struct pin_table *table, bool defers)
 {
-	pthread_mutex_lock(&table->lock);
+	mutex_lock(&table->lock);
 	struct buffer deferred = table->deferred;
 	table->deferred = (struct buffer){ 0 };
 	table->defers = defers;
-	pthread_mutex_unlock(&table->lock);
+	mutex_unlock(&table->lock);
 	pins_release(table, &deferred);
 }
 

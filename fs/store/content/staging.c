@@ -24,7 +24,7 @@ enum {
 struct staging {
 	struct store *store;
 	size_t batch_min, batch_max;
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_STAGING) lock; /* for all below */
 	pthread_cond_t pack_wanted, pack_done;
 	struct map by_id, by_hash;
 	int64_t last_id;
@@ -247,10 +247,10 @@ static void release_writers(struct staging *staging, bool failed)
 {
 	struct list writers;
 	list_init(&writers);
-	pthread_mutex_lock(&staging->lock);
+	mutex_lock(&staging->lock);
 	if (failed || !store_congested(staging->store))
 		list_splice(&writers, &staging->writers);
-	pthread_mutex_unlock(&staging->lock);
+	mutex_unlock(&staging->lock);
 	completion_list_complete(&writers, 0);
 }
 
@@ -266,7 +266,7 @@ static void wait_for_batch(struct staging *staging, struct list *out_chunks)
 {
 	while (!staging->ended && staging->for_pack_bytes < staging->batch_min &&
 	       staging->required_id <= staging->packed_id)
-		pthread_cond_wait(&staging->pack_wanted, &staging->lock);
+		cond_wait(&staging->pack_wanted, &staging->lock);
 
 	struct list *link;
 	for (size_t taken = 0;
@@ -291,7 +291,7 @@ bool staging_take_for_pack(struct staging *staging, struct list *out_chunks)
 
 void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset)
 {
-	pthread_mutex_lock(&staging->lock);
+	mutex_lock(&staging->lock);
 	LIST_EACH (link, chunks) {
 		struct object *chunk = &CONTAINER_OF(link, struct staged, queue)->object;
 		account(staging, chunk, -1);
@@ -307,16 +307,16 @@ void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, 
 	}
 	list_splice(&staging->chunks, chunks);
 	pthread_cond_broadcast(&staging->pack_done);
-	pthread_mutex_unlock(&staging->lock);
+	mutex_unlock(&staging->lock);
 	release_writers(staging, false);
 }
 
 void staging_pack_failed(struct staging *staging)
 {
-	pthread_mutex_lock(&staging->lock);
+	mutex_lock(&staging->lock);
 	staging->pack_failures++;
 	pthread_cond_broadcast(&staging->pack_done);
-	pthread_mutex_unlock(&staging->lock);
+	mutex_unlock(&staging->lock);
 	release_writers(staging, true);
 }
 
@@ -344,7 +344,7 @@ bool staging_take_for_commit(struct staging *staging, struct list *chunks, struc
 	while (staging->packed_id < required && staging->pack_failures == failures) {
 		staging->retry_now = true;
 		pthread_cond_signal(&staging->pack_wanted);
-		pthread_cond_wait(&staging->pack_done, &staging->lock);
+		cond_wait(&staging->pack_done, &staging->lock);
 	}
 	list_splice(chunks, &staging->chunks);
 	return staging->packed_id >= required;
@@ -354,11 +354,11 @@ void staging_committed(struct staging *staging, struct list *objects)
 {
 	if (list_empty(objects))
 		return;
-	pthread_mutex_lock(&staging->lock);
+	mutex_lock(&staging->lock);
 	staging->generation++;
 	for (struct list *link; (link = list_pop(objects));)
 		discard(staging, CONTAINER_OF(link, struct staged, queue));
-	pthread_mutex_unlock(&staging->lock);
+	mutex_unlock(&staging->lock);
 	release_writers(staging, false);
 }
 

@@ -19,11 +19,11 @@ enum {
 struct collector {
 	struct store *store;
 	pthread_t thread;
-	pthread_mutex_t turn; /* held for a round; also for the next two */
+	MUTEX(RANK_COLLECTOR_ROUND) turn; /* held for a round; also for the next two */
 	size_t backups;
 	int64_t spared; /* the last pack that one of them needs */
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_COLLECTOR) lock; /* for all below */
 	pthread_cond_t wake;
 	int64_t due;
 	bool stopping;
@@ -147,10 +147,10 @@ void collector_stop(struct collector *collector)
 {
 	if (!collector)
 		return;
-	pthread_mutex_lock(&collector->lock);
+	mutex_lock(&collector->lock);
 	collector->stopping = true;
 	pthread_cond_signal(&collector->wake);
-	pthread_mutex_unlock(&collector->lock);
+	mutex_unlock(&collector->lock);
 	pthread_join(collector->thread, NULL);
 }
 
@@ -170,19 +170,19 @@ void collector_wake(struct collector *collector)
 
 void collector_pause(struct collector *collector)
 {
-	pthread_mutex_lock(&collector->turn);
+	mutex_lock(&collector->turn);
 }
 
 void collector_resume(struct collector *collector)
 {
-	pthread_mutex_unlock(&collector->turn);
+	mutex_unlock(&collector->turn);
 }
 
 void collector_resume_above(struct collector *collector, int64_t last_pack)
 {
 	collector->backups++;
 	collector->spared = MAX(collector->spared, last_pack);
-	pthread_mutex_unlock(&collector->turn);
+	mutex_unlock(&collector->turn);
 }
 
 void collector_end_backup(struct collector *collector)

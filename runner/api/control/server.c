@@ -28,7 +28,7 @@ struct control_server {
 	struct control_context service;
 	int store_fd, listener, signals;
 
-	pthread_mutex_t lock; /* for all below */
+	MUTEX(RANK_CONTROL_SERVER) lock; /* for all below */
 	pthread_cond_t left;
 	struct list clients; /* that have a thread */
 	size_t client_count;
@@ -183,7 +183,7 @@ static void dismiss_clients(struct control_server *server)
 	LIST_EACH (link, &server->clients)
 		shutdown(CONTAINER_OF(link, struct client, link)->connection.wire.fd, SHUT_RDWR);
 	while (server->client_count > 0)
-		pthread_cond_wait(&server->left, &server->lock);
+		cond_wait(&server->left, &server->lock);
 }
 
 /* Serves clients until a stop signal comes, or the steady deadline. */

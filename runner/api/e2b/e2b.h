@@ -7,13 +7,15 @@
 
 #include <pthread.h>
 
+#include "fs/base/lock.h"
 #include "runner/api/http/route.h"
 
 struct e2b {
 	struct e2b_sandboxes *sandboxes;
 	struct e2b_processes *processes;
 	struct e2b_watchers *watchers;
-	pthread_mutex_t create_lock; /* a create that may be a repeat; taken before all others */
+	MUTEX(RANK_E2B_CREATE)
+	create_lock; /* a create that may be a repeat; taken before all others */
 };
 
 struct e2b *e2b_new(struct jobs *jobs);

@@ -22,10 +22,10 @@ void processes_free(struct e2b_processes *processes)
 {
 	if (!processes)
 		return;
-	pthread_mutex_lock(&processes->lock);
+	mutex_lock(&processes->lock);
 	while (!list_empty(&processes->all))
-		pthread_cond_wait(&processes->emptied, &processes->lock);
-	pthread_mutex_unlock(&processes->lock);
+		cond_wait(&processes->emptied, &processes->lock);
+	mutex_unlock(&processes->lock);
 	free(processes);
 }
 

@@ -10,7 +10,8 @@
 
 struct e2b_processes {
 	struct jobs *jobs;
-	pthread_mutex_t lock; /* for all below, the last group of a process, and every hearer */
+	MUTEX(RANK_E2B_PROCESSES)
+	lock; /* for all below, the last group of a process, and every hearer */
 	pthread_cond_t emptied;
 	struct list all; /* that have a thread */
 };

@@ -10,8 +10,8 @@
 
 struct e2b_sandboxes {
 	struct jobs *jobs;
-	pthread_mutex_t lock; /* taken before the job service's */
-	struct list all;      /* oldest first */
+	MUTEX(RANK_E2B_SANDBOXES) lock; /* taken before the job service's */
+	struct list all;                /* oldest first */
 };
 
 struct e2b_sandbox_entry {

@@ -13,7 +13,7 @@
 
 struct http_connections {
 	pthread_t warden;
-	pthread_mutex_t lock; /* for all below, and every peer */
+	MUTEX(RANK_HTTP_CONNECTIONS) lock; /* for all below, and every peer */
 	pthread_cond_t first_joined, rested;
 	struct list all;
 	size_t admitted, upgraded;
@@ -239,5 +239,5 @@ void http_connections_shutdown(struct http_connections *connections, int64_t dea
 	LIST_EACH (each, &connections->all)
 		cut(PEER_OF(each));
 	while (connections->upgraded > 0)
-		pthread_cond_wait(&connections->rested, &connections->lock);
+		cond_wait(&connections->rested, &connections->lock);
 }

@@ -9,7 +9,7 @@
 struct http {
 	struct http_server base;
 	struct tickets tickets;
-	pthread_mutex_t lock; /* for the listener */
+	MUTEX(RANK_HTTP_SERVER) lock; /* for the listener */
 	struct http_listener *listener;
 };
 

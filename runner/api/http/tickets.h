@@ -11,6 +11,7 @@
 #include <pthread.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/lock.h"
 #include "fs/base/path.h"
 
 #define TICKET_LIFETIME (15 * 60 * SECOND)
@@ -27,7 +28,7 @@ struct ticket {
 };
 
 struct tickets {
-	pthread_mutex_t lock;
+	MUTEX(RANK_TICKETS) lock;
 	struct ticket ring[TICKETS_MAX];
 	size_t issued;
 };

@@ -25,7 +25,7 @@
 
 /* One event wakes all of a job's streams, and each that read the store at the same moment would
  * take a connection to it and a whole run of events. Nobody waits for a client with this held. */
-static struct fair_lock reading;
+static FAIR_MUTEX(RANK_EVENT_STREAM) reading;
 
 struct sse_stream {
 	struct http_call *call;

@@ -9,6 +9,7 @@
 #include <pthread.h>
 
 #include "fs/base/list.h"
+#include "fs/base/lock.h"
 #include "runner/api/http/call.h"
 
 struct limiter_slot {
@@ -21,7 +22,7 @@ struct limiter {
 	const char *description; /* such as "zips are being made" */
 	unsigned max, max_per_tenant;
 	struct list holders;
-	pthread_mutex_t lock;
+	MUTEX(RANK_LIMITER) lock;
 	pthread_cond_t released;
 };
 

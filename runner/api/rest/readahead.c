@@ -20,7 +20,7 @@ static atomic_uint readers;
 struct ahead {
 	struct http_body_source source;
 	pthread_t reader;
-	pthread_mutex_t lock; /* for the next three */
+	MUTEX(RANK_READAHEAD) lock; /* for the next three */
 	pthread_cond_t changed;
 	size_t filled, sent;
 	bool is_closing;
@@ -41,7 +41,7 @@ static bool await_room(struct ahead *ahead)
 	HOLD(&ahead->lock);
 	if (ahead->filled - ahead->sent == BLOCKS)
 		while (!ahead->is_closing && ahead->filled - ahead->sent > BLOCKS / 2)
-			pthread_cond_wait(&ahead->changed, &ahead->lock);
+			cond_wait(&ahead->changed, &ahead->lock);
 	return !ahead->is_closing;
 }
 
@@ -64,7 +64,7 @@ static ssize_t await_block(struct ahead *ahead)
 {
 	HOLD(&ahead->lock);
 	while (ahead->sent == ahead->filled)
-		pthread_cond_wait(&ahead->changed, &ahead->lock);
+		cond_wait(&ahead->changed, &ahead->lock);
 	return ahead->results[ahead->sent % BLOCKS];
 }
 

@@ -9,10 +9,11 @@
 
 #include <pthread.h>
 
+#include "fs/base/lock.h"
 #include "fs/tree/tree.h"
 
 struct job_log {
-	pthread_mutex_t lock;
+	MUTEX(RANK_JOB_LOG) lock;
 	struct handle *handle; /* NULL once it is closed */
 	_Atomic uint64_t size;
 	uint64_t size_max;

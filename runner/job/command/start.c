@@ -29,7 +29,7 @@ static bool await_turn(struct job_command *command)
 	struct job *job = command->job;
 	HOLD(&job->jobs->lock);
 	while (!is_withdrawn(command) && (job->phase == PHASE_BUILDING || !is_next(command)))
-		pthread_cond_wait(&job->changed, &job->jobs->lock);
+		cond_wait(&job->changed, &job->jobs->lock);
 	if (is_withdrawn(command) && command->signals)
 		command->outcome =
 			(struct job_outcome){ END_EXITED,

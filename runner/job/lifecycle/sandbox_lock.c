@@ -11,17 +11,17 @@
 
 struct sandbox *job_lock_sandbox(struct job *job)
 {
-	pthread_mutex_lock(&job->sandbox_lock);
+	mutex_lock(&job->sandbox_lock);
 	if (job_end_reason(job) == END_NONE)
 		return job->sandbox;
-	pthread_mutex_unlock(&job->sandbox_lock);
+	mutex_unlock(&job->sandbox_lock);
 	return NULL;
 }
 
 /* The exchange may have read of a command's exit, which poll() then no longer shows. */
 void job_unlock_sandbox(struct job *job)
 {
-	pthread_mutex_unlock(&job->sandbox_lock);
+	mutex_unlock(&job->sandbox_lock);
 	eventfd_write(job->wake_fd, 1);
 }
 

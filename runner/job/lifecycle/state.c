@@ -20,7 +20,7 @@ void job_await_phase(struct job *job, enum job_phase phase)
 {
 	HOLD(&job->jobs->lock);
 	while (job->phase < phase)
-		pthread_cond_wait(&job->changed, &job->jobs->lock);
+		cond_wait(&job->changed, &job->jobs->lock);
 }
 
 /* `finish` lets the sandbox be built first, so until then it yields to whatever stops that. */
@@ -173,7 +173,7 @@ json_t *job_describe(struct job *job)
 {
 	HOLD(&job->jobs->lock);
 	while (job->phase == PHASE_COMMITTING)
-		pthread_cond_wait(&job->changed, &job->jobs->lock);
+		cond_wait(&job->changed, &job->jobs->lock);
 	struct job_row row = job->row;
 	struct job_usage resource_usage = job_get_usage(job);
 	AUTO_FREE char *usage =

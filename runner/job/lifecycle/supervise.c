@@ -105,10 +105,10 @@ static bool watch(struct job *job)
 {
 	for (;;) {
 		eventfd_read(job->wake_fd, &(eventfd_t){ 0 });
-		pthread_mutex_lock(&job->sandbox_lock);
+		mutex_lock(&job->sandbox_lock);
 		bool empty = collect_exits(job);
 		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox);
-		pthread_mutex_unlock(&job->sandbox_lock);
+		mutex_unlock(&job->sandbox_lock);
 		int64_t deadline = check_clocks(job);
 		if (deadline == 0)
 			return empty;
@@ -163,7 +163,7 @@ static void await_commands(struct job *job)
 	HOLD(&job->jobs->lock);
 	job_enter_phase(job, PHASE_QUIESCED);
 	while (job->busy_commands > 0 || job->logging_commands > 0)
-		pthread_cond_wait(&job->changed, &job->jobs->lock);
+		cond_wait(&job->changed, &job->jobs->lock);
 }
 
 void *job_run(void *argument)

@@ -1,4 +1,5 @@
 #include "runner/job/network/egress.h"
+#include "fs/base/lock.h"
 
 #include <signal.h>
 #include <string.h>
@@ -28,7 +29,7 @@ struct egress {
 	pthread_t listener;
 	bool listens; /* that thread runs */
 
-	struct fair_lock lock; /* to receive, and for all below */
+	FAIR_MUTEX(RANK_JOB_EGRESS) lock; /* to receive, and for all below */
 	struct denials denials;
 	json_t *answer; /* the last message that was no denial */
 	bool deaf;      /* nothing more is received */

@@ -11,6 +11,7 @@
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include "fs/base/lock.h"
 #include "runner/sandbox/common/cgroup.h"
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/host/launcher_client.h"
@@ -18,15 +19,15 @@
 
 struct sandbox {
 	struct wire wire;
-	pthread_mutex_t send_lock;
+	MUTEX(RANK_SANDBOX_SEND) send_lock;
 	char job_id[ID_MAX + 1];
 	struct job_user user;
 	struct cgroup cgroup;
-	int process;                  /* a pidfd: the builder's, and then init's */
-	int proc;                     /* its /proc */
-	int terminals;                /* its /dev/pts */
-	struct buffer overlays;       /* of int: their contexts (overlay.h) */
-	pthread_mutex_t refresh_lock; /* serializes overlay_refresh() */
+	int process;                              /* a pidfd: the builder's, and then init's */
+	int proc;                                 /* its /proc */
+	int terminals;                            /* its /dev/pts */
+	struct buffer overlays;                   /* of int: their contexts (overlay.h) */
+	MUTEX(RANK_SANDBOX_REFRESH) refresh_lock; /* serializes overlay_refresh() */
 	_Atomic int64_t refreshed_at;
 	char **warnings;
 	uint64_t pid_namespace;

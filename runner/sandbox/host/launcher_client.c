@@ -25,8 +25,8 @@ struct launcher {
 	struct job_user user;
 	struct cgroup_root cgroup_root;
 
-	pthread_mutex_t mutex; /* guards the rest */
-	struct wire wire;      /* its fd is -1 while there is no process, and so no parent thread */
+	MUTEX(RANK_LAUNCHER) mutex; /* guards the rest */
+	struct wire wire; /* its fd is -1 while there is no process, and so no parent thread */
 	pthread_t parent;
 	pid_t pid;
 	char *mount;
@@ -190,7 +190,7 @@ int launcher_start(struct launcher **out_launcher, struct error *err)
 	struct launcher *launcher = malloc(sizeof(*launcher));
 	if (!launcher)
 		return error_oom(err);
-	*launcher = (struct launcher){ .mutex = PTHREAD_MUTEX_INITIALIZER, .wire.fd = -1 };
+	*launcher = (struct launcher){ .wire.fd = -1 };
 
 	cgroup_root_open(&launcher->cgroup_root);
 	int rc = identity_job_user(&launcher->user, err);

@@ -155,8 +155,6 @@ static struct sandbox *sandbox_new(const char *job_id, struct job_user user)
 	if (!sandbox)
 		return NULL;
 	sandbox->wire = (struct wire){ .fd = -1, .accepts_fds = true };
-	pthread_mutex_init(&sandbox->send_lock, NULL);
-	pthread_mutex_init(&sandbox->refresh_lock, NULL);
 	(void)snprintf(sandbox->job_id, sizeof(sandbox->job_id), "%s", job_id);
 	sandbox->user = user;
 	sandbox->process = sandbox->proc = sandbox->terminals = -1;

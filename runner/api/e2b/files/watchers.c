@@ -9,7 +9,7 @@
 
 struct e2b_watchers {
 	struct jobs *jobs;
-	pthread_mutex_t lock; /* taken before the job service's */
+	MUTEX(RANK_E2B_WATCHERS) lock; /* taken before the job service's */
 	struct list all;
 };
 
