@@ -18,7 +18,7 @@ from harness import SANITIZED, STAGE, host, machine, wait_until  # noqa: E402
 from harness.api import Api  # noqa: E402
 from harness.bucket import Bucket  # noqa: E402
 from harness.mocks import Network  # noqa: E402
-from harness.product import Jobfs  # noqa: E402
+from harness.product import Jobfs, take_failed_assertion  # noqa: E402
 
 TEST_SECONDS = 120
 
@@ -46,21 +46,40 @@ def pytest_configure():
     signal.signal(signal.SIGINT, signal.default_int_handler)
 
 
-def is_for_this_run(item):
-    """Each test has a half of its own, where one in three is sanitized. The other half repeats it
-    with the plain build."""
-    lot = zlib.crc32(item.nodeid.encode())
-    marked = item.get_closest_marker("root_only") or item.get_closest_marker("rootless_only")
-    own_half_is_root = marked.name == "root_only" if marked else lot % 2 == 0
-    if own_half_is_root == (os.getuid() == 0):
-        return SANITIZED == (item.path.name in ALWAYS_SANITIZED or lot % 3 == 0)
-    return not (SANITIZED or marked or item.path.name in RUN_ONCE)
+def name_hash(item):
+    return zlib.crc32(item.nodeid.encode())
+
+
+def required_half(item):
+    marker = item.get_closest_marker("root_only") or item.get_closest_marker("rootless_only")
+    return marker and marker.name
+
+
+def is_in_primary_half(item):
+    """Each test has one primary half, root's or the rootless one, by its marker or by its name."""
+    required = required_half(item)
+    is_for_root = required == "root_only" if required else name_hash(item) % 2 == 0
+    return is_for_root == (os.getuid() == 0)
+
+
+def is_for_this_build(item):
+    """In its primary half a test runs with either the sanitized or the plain build. The other half
+    repeats it with the plain build."""
+    if is_in_primary_half(item):
+        is_in_third = name_hash(item) % 3 == int(os.environ["JOBFS_TEST_THIRD"])
+        return SANITIZED == (is_in_third or item.path.name in ALWAYS_SANITIZED)
+    return not (SANITIZED or required_half(item) or item.path.name in RUN_ONCE)
 
 
 def pytest_collection_modifyitems(config, items):
-    if "JOBFS_TEST_SHARED" in os.environ:
-        config.hook.pytest_deselected(items=[item for item in items if not is_for_this_run(item)])
-        items[:] = filter(is_for_this_run, items)
+    """tools/check saves time with two variables. JOBFS_TEST_ONCE runs each test in its primary half
+    only. JOBFS_TEST_THIRD is 0, 1 or 2: the third of the tests that the sanitized build runs in
+    place of the plain one."""
+    for variable, is_selected in [("JOBFS_TEST_ONCE", is_in_primary_half),
+                                  ("JOBFS_TEST_THIRD", is_for_this_build)]:
+        if variable in os.environ:
+            config.hook.pytest_deselected(items=[item for item in items if not is_selected(item)])
+            items[:] = filter(is_selected, items)
 
 
 def pytest_runtest_setup(item):
@@ -72,6 +91,14 @@ def pytest_runtest_setup(item):
 def pytest_runtest_protocol():
     with machine.watchdog(TEST_SECONDS):
         yield
+
+
+@pytest.fixture(autouse=True)
+def no_failed_assertion():
+    """Set up first, so it is checked after the other fixtures have stopped their programs."""
+    yield
+    if text := take_failed_assertion():
+        pytest.fail(text, pytrace=False)
 
 
 @pytest.fixture

@@ -118,8 +118,6 @@ def test_random_endings_leave_nothing(jobfs, first):
     print(dict(reasons))
     assert len(reasons) >= 5 and reasons.total() > len(seeds) / 2
 
-    jobfs.run("true", copy="project")  # takes the place of a sandbox that was built ahead
-
     def is_as_before():
         jobfs("status")
         return settled_holdings(daemon) == before

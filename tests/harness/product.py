@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import signal
 import tempfile
 from pathlib import Path
@@ -12,7 +13,16 @@ from .files import write
 
 STAGE = Path(os.environ["JOBFS_TEST_STAGE"])
 PROGRAMS = STAGE / "build"
-SANITIZED = b"__asan_init" in (PROGRAMS / "jobfsd").read_bytes()
+SANITIZED = bool(re.search(b"__[at]san_init", (PROGRAMS / "jobfsd").read_bytes()))
+
+
+def take_failed_assertion():
+    """The first assertion that failed in any program since the last call, or "". See
+    tests/faults/assertion_log.c."""
+    with open(PROGRAMS / "failed-assertion", "r+b", buffering=0) as log:
+        text = log.read().rstrip(b"\0")
+        os.pwrite(log.fileno(), bytes(len(text)), 0)
+    return text.decode(errors="replace")
 
 
 def _flags(options):
@@ -109,6 +119,9 @@ class Jobfs:
             "HOME": home, "XDG_RUNTIME_DIR": home, "JOBFS_STORE": str(self.store),
             "ASAN_OPTIONS": f"{reports}:detect_leaks=1",
             "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1",
+            # The ranks of fs/base/lock.h already check the order of locks.
+            "TSAN_OPTIONS": f"{reports}:suppressions={STAGE}/tests/tsan.supp:detect_deadlocks=0"
+                            ":atexit_sleep_ms=0",
         }
 
     def other(self, store=None, user=None):
