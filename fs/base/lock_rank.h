@@ -21,6 +21,7 @@ enum lock_rank {
 
 	/* Jobs, across work that waits for a sandbox, the mount or the store. */
 	RANK_JOB_REMOVAL,
+	RANK_JOB_ADMISSION,
 	RANK_JOB_POLICY,
 	RANK_JOB_CHECKPOINT,
 	RANK_JOB_HISTORY,
@@ -37,7 +38,9 @@ enum lock_rank {
 	RANK_FUSE_THREAD,
 
 	/* Jobs, for their state in memory. */
-	RANK_JOBS,
+	RANK_JOB,
+	RANK_JOB_REGISTRY,
+	RANK_JOBS_MOUNT,
 	RANK_PUBLISHER,
 	RANK_EVENT_LOG,
 	RANK_SNIFFER,

@@ -74,9 +74,9 @@ int job_matches(struct job *job, const struct job_request *request, bool same_st
 	int rc = plan_resolve(job->jobs, request, &plan, err);
 	if (rc < 0)
 		return rc;
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	return memcmp(plan.grant_hash, job->plan.grant_hash, sizeof(plan.grant_hash)) == 0 &&
 	       (!same_start ||
 	        memcmp(plan.seed_hash, job->plan.seed_hash, sizeof(plan.seed_hash)) == 0) &&
-	       strcmp(plan.policy->hash, job->row.policy_hash) == 0;
+	       strcmp(plan.policy->hash, job->record.row.policy_hash) == 0;
 }

@@ -13,9 +13,9 @@
 
 #include "fs/base/error.h"
 #include "fs/tree/catalog.h"
+#include "runner/job/config.h"
 #include "runner/job/network/secret.h"
 #include "runner/sandbox/host/sandbox.h"
-#include "runner/service/jobs.h"
 #include <poll.h>
 
 enum {
@@ -71,11 +71,6 @@ struct job_request {
 	const struct command_request *command; /* its first */
 	bool keep;                             /* the job outlasts that command */
 };
-
-/* Admits a job, and returns while its sandbox is being built. A failure leaves nothing, not even
- * the id. `out_command` gets the first command, or NULL. */
-MUST_CHECK int job_start(struct jobs *jobs, const struct job_request *request, struct job **out_job,
-                         struct job_command **out_command, struct error *err);
 
 /* NULL for a job that finished some time ago. */
 struct job *job_get(struct jobs *jobs, const struct catalog_entry *entry);

@@ -2,7 +2,7 @@ job_uses = [bucket, mount, image, sandbox, dependency('libarchive')]
 job = declare_dependency(
   link_with: static_library('job',
     files(
-      'grant_hash.c', 'plan.c', 'redact.c',
+      'context.c', 'grant_hash.c', 'job.c', 'registry.c', 'plan.c', 'redact.c',
       'command/checkpoint.c', 'command/command.c', 'command/command_loop.c', 'command/console.c',
       'command/job_log.c', 'command/output_relay.c', 'command/start.c',
       'files/changes.c', 'files/download.c', 'files/export_archive.c', 'files/export_glob.c',
@@ -11,7 +11,8 @@ job = declare_dependency(
       'lifecycle/sandbox_lock.c', 'lifecycle/state.c', 'lifecycle/supervise.c',
       'network/ca_bundle.c', 'network/denials.c', 'network/egress.c', 'network/network.c',
       'network/port.c', 'network/secret.c',
-      'records/artifacts.c', 'records/limit_hints.c', 'records/list.c', 'records/query.c',
+      'records/artifacts.c', 'records/limit_hints.c', 'records/list.c', 'records/live_record.c',
+      'records/query.c',
       'records/record.c',
     ),
     dependencies: job_uses,

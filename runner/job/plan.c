@@ -11,7 +11,6 @@
 #include "fs/tree/links.h"
 #include "runner/egress/protocol.h"
 #include "runner/job/internal.h"
-#include "runner/service/keys.h"
 
 size_t vector_count(const char *const *vector)
 {

@@ -27,7 +27,7 @@ void job_fail_setup(struct job *job, const struct error *cause)
 {
 	struct error told = *cause;
 	if (job->plan.is_remote && cause->code != ECANCELED) {
-		const char *code = json_get_text(job->attestation, "reason_code");
+		const char *code = json_get_text(job->network.attestation, "reason_code");
 		log_line("job %s was refused: %s", job->entry.name, cause->text);
 		error_describe(
 			&told, cause->code, false,

@@ -1,6 +1,5 @@
 /* From a request to a job that has its thread. */
 #include <string.h>
-#include <sys/eventfd.h>
 #include <time.h>
 
 #include "fs/base/cleanup.h"
@@ -10,71 +9,25 @@
 #include "fs/tree/history.h"
 #include "fs/tree/links.h"
 #include "runner/job/internal.h"
+#include "runner/service/internal.h"
 
 enum {
 	USUAL_TENANT_RUNNING_MAX = 64
 };
 
-static struct job *job_new(struct jobs *jobs)
-{
-	struct job *job = malloc(sizeof(*job));
-	if (!job)
-		return NULL;
-	*job = (struct job){
-		.jobs = jobs,
-		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.cancel_fd = eventfd(0, EFD_CLOEXEC),
-		.root = TEMPLATE_ROOT_NONE,
-		.refs = 1,
-		.deadlines = { 0, NEVER, NEVER, NEVER },
-	};
-	list_init(&job->link);
-	list_init(&job->active_link);
-	list_init(&job->commands);
-	list_init(&job->followers);
-	return job;
-}
-
-void job_release_inputs(struct job *job)
-{
-	for (size_t i = 0; i < job->plan.space_count; i++)
-		spaces_release(&job->spaces[i]);
-	plan_release_inputs(&job->plan);
-}
-
-void job_free(struct job *job)
-{
-	close_fd(&job->wake_fd);
-	close_fd(&job->cancel_fd);
-	egress_free(job->egress);
-	event_log_free(job->event_log);
-	volume_drop(&job->artifacts);
-	volume_drop(&job->logs);
-	plan_free(&job->plan);
-	policy_free(job->current_policy);
-	json_decref(job->attestation);
-	json_decref(job->warnings);
-	json_decref(job->limit_hints);
-	free(job->command);
-	free(job->labels);
-	free(job->usage);
-	free(job->policy);
-	free(job->error);
-	free(job);
-}
-
 /* Undoes all that a failed admission did. */
 static void abandon(struct job *job)
 {
-	job_log_close(&job->log_writers[0]);
-	job_log_close(&job->log_writers[1]);
+	job_log_close(&job->files.log_writers[0]);
+	job_log_close(&job->files.log_writers[1]);
 	catalog_remove(job->jobs->catalog, job->entry.volume);
+	registry_remove(job);
 	job_release_inputs(job);
-	if (job->artifacts)
-		volume_discard(job->artifacts);
-	if (job->logs)
-		volume_discard(job->logs);
-	job_free(job);
+	if (job->files.artifacts)
+		volume_discard(job->files.artifacts);
+	if (job->files.logs)
+		volume_discard(job->files.logs);
+	job_release(job);
 }
 
 static char *dump(json_t *resource_usage)
@@ -85,27 +38,29 @@ static char *dump(json_t *resource_usage)
 
 static int fill_row(struct job *job, const struct job_request *request, struct error *err)
 {
-	text_random(job->nonce, sizeof(job->nonce));
+	text_random(job->record.nonce, sizeof(job->record.nonce));
 	text_random(job->entry.token, sizeof(job->entry.token));
 	job->deadlines.lifetime = request->lifetime;
-	job->command = dump(record_argv(request->command ? request->command->argv : NULL));
-	job->labels = request->labels ? json_dumps(request->labels, JSON_COMPACT) : strdup("{}");
-	job->policy = dump(policy_describe(job->plan.policy));
-	job->row = (struct job_row){
+	job->record.command = dump(record_argv(request->command ? request->command->argv : NULL));
+	job->record.labels =
+		request->labels ? json_dumps(request->labels, JSON_COMPACT) : strdup("{}");
+	job->record.policy = dump(policy_describe(job->plan.policy));
+	job->record.row = (struct job_row){
 		.name = job->entry.name,
-		.nonce = job->nonce,
+		.nonce = job->record.nonce,
 		.token = job->entry.token,
 		.tenant = job->plan.tenant,
 		.status = "submitted",
 		.exit_code = -1,
 		.policy_hash = job->plan.policy->hash,
-		.command = job->command,
-		.labels = job->labels,
+		.command = job->record.command,
+		.labels = job->record.labels,
 		.usage = "{}",
-		.policy = job->policy,
+		.policy = job->record.policy,
 		.is_trial = request->is_trial,
 	};
-	return !job->command || !job->labels || !job->policy ? error_oom(err) : 0;
+	return !job->record.command || !job->record.labels || !job->record.policy ? error_oom(err)
+	                                                                          : 0;
 }
 
 static int check_sources_remain(struct jobs *jobs, const struct job_plan *plan, struct error *err)
@@ -122,15 +77,15 @@ static int fork_origin(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	const struct job_plan *plan = &job->plan;
-	mutex_unlock(&jobs->remove_lock);
+	mutex_unlock(&service_of(jobs)->remove_lock);
 	int rc = volume_check_forkable(jobs->tree, plan->origin, plan_quotas(plan), err)
 	                 ?: remote_restore(jobs->store, jobs->remote, plan->origin, err);
-	mutex_lock(&jobs->remove_lock);
+	mutex_lock(&service_of(jobs)->remove_lock);
 	if (rc < 0)
 		return rc;
 	rc = check_sources_remain(jobs, plan, err)
-	             ?: volume_fork(jobs->tree, plan->origin, plan_quotas(plan), &job->artifacts,
-	                            err);
+	             ?: volume_fork(jobs->tree, plan->origin, plan_quotas(plan),
+	                            &job->files.artifacts, err);
 	remote_end_restore(jobs->remote);
 	return rc;
 }
@@ -138,7 +93,7 @@ static int fork_origin(struct job *job, struct error *err)
 /* All that may take a while, or wait for the store. */
 static int prepare(struct job *job, const struct job_request *request, struct error *err)
 {
-	if (job->wake_fd < 0 || job->cancel_fd < 0)
+	if (job->state.wake_fd < 0 || job->state.cancel_fd < 0)
 		return error_set(err, errno, "make the job's descriptors");
 	struct job_plan *plan = &job->plan;
 	int rc = plan_resolve(job->jobs, request, plan, err) ?: fill_row(job, request, err);
@@ -154,13 +109,13 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 }
 
 /* Such as 20310105-093000-3d090a7: UTC, microseconds, and a byte that sets hosts apart. */
-static void invent_name(struct jobs *jobs, struct catalog_entry *entry)
+static void generate_id(struct job_service *service, struct catalog_entry *entry)
 {
 	enum {
 		MICROSECOND = 1000
 	};
-	jobs->last_id_time = MAX(entry->created_at, jobs->last_id_time + MICROSECOND);
-	struct timespec time = clock_timespec(jobs->last_id_time);
+	service->last_id_time = MAX(entry->created_at, service->last_id_time + MICROSECOND);
+	struct timespec time = clock_timespec(service->last_id_time);
 	struct tm parts;
 	size_t used = strftime(entry->name, sizeof(entry->name), "%Y%m%d-%H%M%S",
 	                       gmtime_r(&time.tv_sec, &parts));
@@ -172,7 +127,7 @@ static int check_name(const struct job *job, struct error *err)
 {
 	const char *name = job->entry.name;
 	if (!jobs_find_named(job->jobs, name, &(struct catalog_entry){ 0 }) &&
-	    strcmp(name, job->jobs->importing_id) != 0)
+	    strcmp(name, service_of(job->jobs)->importing_id) != 0)
 		return 0;
 	return error_msg(err, EEXIST, "the job id '%s' is taken: choose another, or leave %s", name,
 	                 job->plan.is_remote ? "it out" : "out --id");
@@ -181,11 +136,7 @@ static int check_name(const struct job *job, struct error *err)
 static int check_share(struct jobs *jobs, const struct job_plan *plan, struct error *err)
 {
 	uint64_t usual = plan->tenant_id == DEFAULT_TENANT ? UINT64_MAX : USUAL_TENANT_RUNNING_MAX;
-	size_t running = 0;
-	LIST_EACH (link, &jobs->live) {
-		const struct job *other = CONTAINER_OF(link, struct job, link);
-		running += other->plan.tenant_id == plan->tenant_id && !other->row.finished_at;
-	}
+	size_t running = registry_count_running(&jobs->registry, plan->tenant_id);
 	if (running < (jobs->config.tenant_running_max ?: usual))
 		return 0;
 	return error_msg(err, EAGAIN,
@@ -197,17 +148,18 @@ static int check_share(struct jobs *jobs, const struct job_plan *plan, struct er
 static int check_room(const struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
-	if (jobs->stopping)
+	if (service_of(jobs)->stopping)
 		return error_msg(err, ESHUTDOWN, "the daemon is stopping: try again");
 	int rc = plan_field_error(&job->plan, "id", check_name(job, err), err)
 	                 ?: check_share(jobs, &job->plan, err);
 	if (rc < 0)
 		return rc;
-	if (jobs->running >= jobs->config.running_max)
+	size_t running = registry_count_running(&jobs->registry, ANY_TENANT);
+	if (running >= jobs->config.running_max)
 		return error_msg(err, EAGAIN,
 		                 "%zu jobs are running, which is the limit: wait for one, or raise "
 		                 "limits.jobs in the store's config.yaml",
-		                 jobs->running);
+		                 running);
 	return jobs_check_store(jobs, err);
 }
 
@@ -222,7 +174,7 @@ static int borrow_spaces(struct job *job, struct error *err)
 		                             !plan->spaces[i].read_only, err);
 	for (size_t i = 0; rc == 0 && i < plan->space_count; i++)
 		rc = spaces_acquire(spaces, plan->tenant_id, plan->spaces[i].name,
-		                    !plan->spaces[i].read_only, &job->spaces[i], err);
+		                    !plan->spaces[i].read_only, &job->files.spaces[i], err);
 	return rc;
 }
 
@@ -231,63 +183,71 @@ static int make_volumes(struct job *job, struct error *err)
 	struct jobs *jobs = job->jobs;
 	int64_t tenant = job->entry.tenant = job->plan.tenant_id;
 	struct quotas log_quotas = { INT64_MAX, jobs->config.log_bytes,
-		                     ARRAY_SIZE(job->log_writers) };
+		                     ARRAY_SIZE(job->files.log_writers) };
 	int rc = 0;
-	if (!job->artifacts) /* A fork has them already. */
+	if (!job->files.artifacts) /* A fork has them already. */
 		rc = volume_create(jobs->tree, tenant, VOLUME_ARTIFACTS, plan_quotas(&job->plan),
-		                   &job->artifacts, err);
+		                   &job->files.artifacts, err);
 	if (rc == 0)
-		rc = volume_create(jobs->tree, tenant, VOLUME_LOGS, log_quotas, &job->logs, err);
+		rc = volume_create(jobs->tree, tenant, VOLUME_LOGS, log_quotas, &job->files.logs,
+		                   err);
 	if (rc == 0)
-		rc = job_log_open(&job->log_writers[0], job->logs, "stdout", err);
+		rc = job_log_open(&job->files.log_writers[0], job->files.logs, "stdout", err);
 	if (rc == 0)
-		rc = job_log_open(&job->log_writers[1], job->logs, "stderr", err);
+		rc = job_log_open(&job->files.log_writers[1], job->files.logs, "stderr", err);
 	if (rc < 0)
 		return rc;
 	if (job->plan.has_home_layout)
-		volume_make_home(job->artifacts);
-	job->row.volume = job->entry.volume = volume_id(job->artifacts);
-	job->row.logs = job->entry.logs = volume_id(job->logs);
+		volume_make_home(job->files.artifacts);
+	job->record.row.volume = job->entry.volume = volume_id(job->files.artifacts);
+	job->record.row.logs = job->entry.logs = volume_id(job->files.logs);
 	job->event_log = event_log_new(jobs->store, job->entry.volume);
 	return job->event_log ? 0 : error_oom(err);
 }
 
-/* In one hold of the lock, so that jobs' numbers, times and generated ids are all in one order. */
-static int enrol(struct job *job, const char *id, struct job_command *command, struct error *err)
+/* Others who find the job, and its own thread, wait for its lock until it has its first command. */
+static int launch(struct job *job, struct job_command *command, struct error *err)
 {
-	struct jobs *jobs = job->jobs;
-	HOLD(&jobs->lock);
-	while (jobs->mount_held)
-		cond_wait(&jobs->changed, &jobs->lock);
-	job->row.created_at = job->entry.created_at = clock_wall();
-	if (id)
-		(void)snprintf(job->entry.name, sizeof(job->entry.name), "%s", id);
-	else
-		invent_name(jobs, &job->entry);
-
-	int rc = check_room(job, err);
-	if (rc == 0)
-		rc = plan_field_error(&job->plan, "spaces", borrow_spaces(job, err), err);
-	if (rc == 0)
-		rc = make_volumes(job, err);
-	if (rc == 0 && catalog_add(jobs->catalog, &job->entry) < 0)
-		rc = error_oom(err);
-	if (rc == 0)
-		rc = job_start_thread(job, job_run, job, err);
-	if (rc < 0)
+	HOLD(&job->lock);
+	registry_add(job);
+	int rc = catalog_add(job->jobs->catalog, &job->entry) < 0
+	                 ? error_oom(err)
+	                 : job_start_thread(job, job_run, job, err);
+	if (rc < 0) {
+		job_end(job, END_REFUSED);
+		registry_mark_finished(job);
+		job_enter_phase(job, PHASE_FINISHED);
 		return rc;
-
-	job->refs++;
-	list_push(&jobs->live, &job->link);
-	jobs->running++;
-	record_put(job->event_log, &job->row);
-	if (command && command_register(job, command, &job->outcome.error) < 0) {
+	}
+	record_put(job->event_log, &job->record.row);
+	if (command && command_register(job, command, &job->state.outcome.error) < 0) {
 		job_end(job, END_REFUSED);
 		command->status = (struct command_status){ .done = true,
 			                                   .exit_code = EXIT_JOBFS_FAILED,
-			                                   .failure = job->outcome.error };
+			                                   .failure = job->state.outcome.error };
 	}
 	return 0;
+}
+
+/* In one hold of the lock, so that jobs' numbers, times and generated ids are all in one order. */
+static int register_job(struct job *job, const char *id, struct job_command *command,
+                        struct error *err)
+{
+	struct job_service *service = service_of(job->jobs);
+	HOLD(&service->admission_lock);
+	job->record.row.created_at = job->entry.created_at = clock_wall();
+	if (id)
+		(void)snprintf(job->entry.name, sizeof(job->entry.name), "%s", id);
+	else
+		generate_id(service, &job->entry);
+
+	int rc = check_room(job, err);
+	if (rc < 0)
+		return rc;
+	rc = plan_field_error(&job->plan, "spaces", borrow_spaces(job, err), err);
+	if (rc < 0)
+		return rc;
+	return make_volumes(job, err) ?: launch(job, command, err);
 }
 
 static int admit(struct job *job, const struct job_request *request, struct job_command **command,
@@ -303,7 +263,7 @@ static int admit(struct job *job, const struct job_request *request, struct job_
 		(*command)->ends_job = !request->keep;
 	}
 	job->entry.is_trial = request->is_trial;
-	return enrol(job, request->id, *command, err);
+	return register_job(job, request->id, *command, err);
 }
 
 int job_start(struct jobs *jobs, const struct job_request *request, struct job **out_job,
@@ -316,10 +276,10 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 	bool uses_others = request->from || request->input_count > 0;
 	struct job_command *command = NULL;
 	if (uses_others)
-		mutex_lock(&jobs->remove_lock);
+		mutex_lock(&service_of(jobs)->remove_lock);
 	int rc = admit(job, request, &command, err);
 	if (uses_others)
-		mutex_unlock(&jobs->remove_lock);
+		mutex_unlock(&service_of(jobs)->remove_lock);
 	if (rc < 0) {
 		if (err)
 			job_redact_store_path(job, err);

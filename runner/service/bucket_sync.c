@@ -4,7 +4,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "runner/job/internal.h"
+#include "runner/job/records/internal.h"
+#include "runner/service/internal.h"
 #include "runner/service/maintenance.h"
 
 /* Of a nonce, which tell two jobs of one id apart. */
@@ -19,9 +20,8 @@ static bool is_pushable(void *context, int64_t volume)
 static void on_changed(void *context, int64_t volume)
 {
 	struct jobs *jobs = context;
-	jobs_hold_mount(jobs);
+	HOLD(&service_of(jobs)->admission_lock);
 	mount_refresh_record(jobs->mount, volume);
-	jobs_release_mount(jobs);
 }
 
 static int number_volume(void *context, int64_t *out_id, struct error *err)
@@ -78,7 +78,7 @@ static int expect(void *context, struct job_row *job, const char *spare_token,
 	struct jobs *jobs = context;
 	if (!is_final_record(job))
 		return error_msg(err, EBADMSG, "its record is malformed");
-	HOLD(&jobs->lock);
+	HOLD(&service_of(jobs)->admission_lock);
 	if (jobs_find_named(jobs, job->token, &twin)) {
 		if (twin.finished_at == job->finished_at || !is_free(jobs, spare_token))
 			return error_msg(err, EEXIST, "it is here already");
@@ -94,7 +94,7 @@ static int expect(void *context, struct job_row *job, const char *spare_token,
 		return error_msg(err, EBADMSG, "its id '%s' is taken", name);
 	if (!buffer_printf(out_name, "%s", name))
 		return error_oom(err);
-	memcpy(jobs->importing_id, name, sizeof(name));
+	memcpy(service_of(jobs)->importing_id, name, sizeof(name));
 	return 0;
 }
 
@@ -116,12 +116,10 @@ static int admit(void *context, const struct job_row *job, struct error *err)
 {
 	struct jobs *jobs = context;
 	struct catalog_entry entry = job ? record_entry(job) : (struct catalog_entry){ 0 };
-	jobs_hold_mount(jobs);
+	HOLD(&service_of(jobs)->admission_lock);
 	int rc = job && catalog_add(jobs->catalog, &entry) < 0 ? error_oom(err) : 0;
 	mount_refresh_lists(jobs->mount);
-	jobs_release_mount(jobs);
-	HOLD(&jobs->lock);
-	*jobs->importing_id = '\0';
+	*service_of(jobs)->importing_id = '\0';
 	return rc;
 }
 

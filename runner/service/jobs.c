@@ -3,24 +3,25 @@
 #include "fs/base/cleanup.h"
 #include "fs/mount/mountpoint.h"
 #include "runner/job/internal.h"
+#include "runner/service/internal.h"
 
 /* So that a job isn't started only to find that it can't log its first line. */
 #define ROOM_TO_START (16 * KIB)
 
 int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct error *err)
 {
-	AUTO_FREE struct jobs *jobs = calloc(1, sizeof(*jobs));
-	if (!jobs)
+	AUTO_FREE struct job_service *service = calloc(1, sizeof(*service));
+	if (!service)
 		return error_oom(err);
+	struct jobs *jobs = &service->jobs;
 	jobs->config = *config;
-	list_init(&jobs->live);
-	list_init(&jobs->active);
+	registry_init(&jobs->registry);
 	int rc = mountpoint_clear_dead(config->store_path, err)
 	                 ?: mountpoint_check_store(config->store_path, err);
 	if (rc == 0)
 		rc = store_open(config->store_path, config->store_bytes, &jobs->store, err);
 	if (rc == 0)
-		*out_jobs = TAKE(jobs);
+		*out_jobs = &TAKE(service)->jobs;
 	return rc;
 }
 
@@ -52,21 +53,6 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	return rc ?: retention_start(jobs, err);
 }
 
-struct job *jobs_find_live(struct jobs *jobs, int64_t volume)
-{
-	LIST_EACH (link, &jobs->live) {
-		struct job *job = CONTAINER_OF(link, struct job, link);
-		if (job->entry.volume == volume)
-			return job;
-	}
-	return NULL;
-}
-
-void jobs_commit_if_possible(struct jobs *jobs)
-{
-	IGNORE_RESULT(store_sync(jobs->store, NULL));
-}
-
 int jobs_check_store(struct jobs *jobs, struct error *err)
 {
 	/* The store is hidden from jobs by its path. */
@@ -79,26 +65,32 @@ struct jobs_status jobs_status(struct jobs *jobs)
 {
 	struct jobs_status status = {
 		.jobs = catalog_count(jobs->catalog),
+		.running = registry_count_running(&jobs->registry, ANY_TENANT),
 		.store_bytes = store_usage(jobs->store).bytes,
 		.commits_fail = store_fault(jobs->store, NULL) < 0,
 	};
 	if (jobs_check_mounted(jobs, &status.store_fault) == 0 &&
 	    jobs_check_store(jobs, &status.store_fault) == 0)
 		status.store_fault.code = 0;
-	HOLD(&jobs->lock);
-	status.running = jobs->running;
 	return status;
+}
+
+static void stop_admitting(struct job_service *service)
+{
+	HOLD(&service->admission_lock);
+	service->stopping = true;
 }
 
 void jobs_end_all(struct jobs *jobs)
 {
-	HOLD(&jobs->lock);
-	jobs->stopping = true;
-	pthread_cond_signal(&jobs->stop_requested);
-	LIST_EACH (link, &jobs->active)
-		job_end(CONTAINER_OF(link, struct job, active_link), END_STOPPED);
-	while (!list_empty(&jobs->active))
-		cond_wait(&jobs->changed, &jobs->lock);
+	stop_admitting(service_of(jobs));
+	int64_t after = 0;
+	for (struct job *job; (job = registry_next_active(&jobs->registry, after));) {
+		after = job->entry.volume;
+		job_request_end(job, END_STOPPED);
+		job_release(job);
+	}
+	registry_wait_for_threads(&jobs->registry);
 }
 
 void jobs_stop(struct jobs *jobs)
@@ -112,17 +104,19 @@ int jobs_close(struct jobs *jobs, struct error *err)
 	if (!jobs)
 		return 0;
 	jobs_stop(jobs);
-	retention_stop(jobs);
+	worker_stop(&service_of(jobs)->retention);
 	jobs_unmount(jobs);
 	launcher_stop(jobs->launcher);
-	for (struct list *link; (link = list_pop(&jobs->live));)
-		job_release(CONTAINER_OF(link, struct job, link));
+	for (struct job *job; (job = registry_next_live(&jobs->registry, 0));) {
+		registry_remove(job);
+		job_release(job);
+	}
 	int sealed = spaces_close(jobs->spaces, err);
 	tree_close(jobs->tree);
 	remote_close(jobs->remote);
 	sniffer_free(jobs->sniffer);
 	catalog_free(jobs->catalog);
 	int rc = store_close(jobs->store, err);
-	free(jobs);
+	free(service_of(jobs));
 	return rc ?: sealed;
 }

@@ -8,7 +8,7 @@
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "fs/store/tables/tenant_rows.h"
-#include "runner/job/internal.h"
+#include "runner/service/internal.h"
 
 enum {
 	KEYS_MAX = 10000,

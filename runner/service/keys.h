@@ -10,8 +10,6 @@
 #include "fs/base/path.h"
 #include "runner/service/jobs.h"
 
-#define DEFAULT_TENANT_NAME "default"
-
 enum {
 	KEY_ID_SIZE = sizeof("key_") + 12,
 	KEY_SECRET_SIZE = sizeof("e2b_") + 64, /* the form that E2B's clients insist on */

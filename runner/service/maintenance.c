@@ -4,6 +4,7 @@
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/freeze.h"
 #include "runner/job/internal.h"
+#include "runner/service/internal.h"
 
 /* The job whose artifacts or checkpoint a file of the mount belongs to. */
 static int64_t job_of_file(struct jobs *jobs, uint64_t inode)
@@ -14,7 +15,13 @@ static int64_t job_of_file(struct jobs *jobs, uint64_t inode)
 	                                                                     : volume;
 }
 
-static bool has_input_from(const struct job *job, int64_t volume)
+static enum job_phase phase_of(struct job *job)
+{
+	HOLD(&job->lock);
+	return job->state.phase;
+}
+
+static bool has_input_from(struct job *job, int64_t volume)
 {
 	struct jobs *jobs = job->jobs;
 	for (size_t i = 0; i < job->plan.input_count; i++)
@@ -25,43 +32,47 @@ static bool has_input_from(const struct job *job, int64_t volume)
 		bool ours = path_within(grant->source, mount_path(jobs->mount)) ||
 		            (jobs->config.jobs_path &&
 		             path_within(grant->source, jobs->config.jobs_path));
-		bool in_use = grant->kind != GRANT_COPY || job->phase == PHASE_BUILDING;
+		bool in_use = grant->kind != GRANT_COPY || phase_of(job) == PHASE_BUILDING;
 		if (ours && in_use && job_of_file(jobs, grant->inode) == volume)
 			return true;
 	}
 	return false;
 }
 
-/* One whose last commit is still failing has finished too, and may be why the disk is full. */
+/* A job whose last commit is still failing has finished too, and may be why the disk is full. */
+static int check_unused_by(struct job *job, const struct catalog_entry *entry, struct error *err)
+{
+	if (phase_of(job) == PHASE_FINISHED)
+		return 0;
+	if (job->entry.volume == entry->volume)
+		return error_msg(err, EBUSY, "the job '%s' is still running", entry->name);
+	if (has_input_from(job, entry->volume))
+		return error_msg(err, EBUSY, "the job '%s' is an input of '%s', which is running",
+		                 entry->name, job->entry.name);
+	return 0;
+}
+
+/* The mount stays where it is meanwhile, since the paths of inputs are compared with it. */
 static int check_unused(struct jobs *jobs, const struct catalog_entry *entry, struct error *err)
 {
-	HOLD(&jobs->lock);
-	struct job *job = jobs_find_live(jobs, entry->volume);
-	if (job && !job->row.finished_at)
-		return error_msg(err, EBUSY, "the job '%s' is still running", entry->name);
-	LIST_EACH (link, &jobs->active) {
-		job = CONTAINER_OF(link, struct job, active_link);
-		if (!job->row.finished_at && has_input_from(job, entry->volume))
-			return error_msg(err, EBUSY,
-			                 "the job '%s' is an input of '%s', which is running",
-			                 entry->name, job->entry.name);
+	HOLD(&service_of(jobs)->admission_lock);
+	for (int64_t after = 0;;) {
+		AUTO_JOB struct job *job = registry_next_live(&jobs->registry, after);
+		int rc = job ? check_unused_by(job, entry, err) : 0;
+		if (!job || rc < 0)
+			return rc;
+		after = job->entry.volume;
 	}
-	return 0;
 }
 
 static void forget(struct jobs *jobs, const struct catalog_entry *entry)
 {
-	jobs_hold_mount(jobs);
+	HOLD(&service_of(jobs)->admission_lock);
 	catalog_remove(jobs->catalog, entry->volume);
 	mount_forget_job(jobs->mount, entry->name);
-	jobs_release_mount(jobs);
-
-	mutex_lock(&jobs->lock);
-	struct job *job = jobs_find_live(jobs, entry->volume);
+	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (job)
-		list_remove(&job->link);
-	mutex_unlock(&jobs->lock);
-	job_release(job);
+		registry_remove(job);
 }
 
 /* A volume that can't be dropped now is at the next start, since it then has no job. */
@@ -89,7 +100,8 @@ static void discard_checkpoints(struct jobs *jobs, int64_t job)
 
 int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err)
 {
-	HOLD(&jobs->remove_lock); /* or the second of two could forget a new job of the same name */
+	HOLD(&service_of(jobs)->remove_lock); /* or the second of two could forget a new job of the
+	                                         same name */
 	if (!catalog_get(jobs->catalog, job->volume, &(struct catalog_entry){ 0 }))
 		return error_msg(err, ENOENT, "the job '%s' is gone", job->name);
 	int rc = check_unused(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
@@ -217,14 +229,4 @@ int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struct error *er
 int jobs_confirm_restore(struct jobs *jobs, struct error *err)
 {
 	return store_confirm_restore(jobs->store, err);
-}
-
-int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
-                            struct tree_snapshot **out_snapshot, struct error *err)
-{
-	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = volume_get(jobs->tree, job->volume, &volume, err)
-	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err);
-	rc = rc ?: tree_snapshot_take(volume, LINKS_FOR_COPY, out_snapshot, err);
-	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
 }

@@ -46,10 +46,6 @@ MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
 MUST_CHECK int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struct error *err);
 MUST_CHECK int jobs_confirm_restore(struct jobs *jobs, struct error *err);
 
-/* The job's artifacts as they are now. */
-MUST_CHECK int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
-                                       struct tree_snapshot **out_snapshot, struct error *err);
-
 /* The store's bucket, for those who wait for it or ask about it.
  *
  * Locking: any thread may call that is free to wait.

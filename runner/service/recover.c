@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <string.h>
 
+#include "fs/artifact/publisher.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
@@ -9,7 +10,8 @@
 #include "fs/base/wire.h"
 #include "fs/tree/freeze.h"
 #include "fs/tree/quota.h"
-#include "runner/job/internal.h"
+#include "runner/job/records/internal.h"
+#include "runner/service/internal.h"
 
 struct loader {
 	struct jobs *jobs;

@@ -6,7 +6,7 @@
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/store/tables/history_rows.h"
-#include "runner/job/internal.h"
+#include "runner/service/internal.h"
 #include "runner/service/maintenance.h"
 
 /* A sound blob is read once, if it is large enough to be worth remembering. */

@@ -9,10 +9,9 @@
 
 #include "fs/store/maintenance.h"
 #include "runner/api/control/connection.h"
+#include "runner/job/files/export.h"
 
 /* How much of a file is read and sent at a time. */
-#define EXPORT_BLOCK_SIZE (256 * KIB)
-
 struct reply_stream {
 	struct control_connection *connection;
 	int pipe;             /* -1 until reply_stream_open() */

@@ -10,7 +10,7 @@
 
 void job_trim_history(struct job *job)
 {
-	for (uint32_t number; history_trim(job->history, &number);)
+	for (uint32_t number; history_trim(job->files.history, &number);)
 		if (!(number & CHECKPOINT_AT_START))
 			event_log_add(job->event_log, "checkpoint.dropped",
 			              json_pack("{s:I}", "number", (json_int_t)number));
@@ -18,14 +18,16 @@ void job_trim_history(struct job *job)
 
 int job_checkpoint_seed(struct job *job, struct error *err)
 {
-	volume_wait_for_writers(job->artifacts, ALL_COMMANDS); /* init has closed its copies */
-	return publisher_flush(job->publisher, err) ?: history_add(job->history, 0, NULL, err);
+	volume_wait_for_writers(job->files.artifacts,
+	                        ALL_COMMANDS); /* init has closed its copies */
+	return publisher_flush(job->files.publisher, err)
+	               ?: history_add(job->files.history, 0, NULL, err);
 }
 
 static bool runs_other_commands(const struct job_command *command)
 {
-	HOLD(&command->job->jobs->lock);
-	return command->job->busy_commands > 1;
+	HOLD(&command->job->lock);
+	return command->job->commands.busy > 1;
 }
 
 /* A start waits for no other command's hashing. If this checkpoint fails, the command has an older
@@ -33,14 +35,16 @@ static bool runs_other_commands(const struct job_command *command)
 void command_checkpoint_start(struct job_command *command)
 {
 	struct job *job = command->job;
-	if (job_end_reason(job) != END_NONE || !volume_changed_since_checkpoint(job->artifacts))
+	if (job_end_reason(job) != END_NONE ||
+	    !volume_changed_since_checkpoint(job->files.artifacts))
 		return;
-	int rc = runs_other_commands(command) ? volume_seal(job->artifacts, NULL)
-	                                      : publisher_flush(job->publisher, NULL);
-	HOLD(&job->history_lock);
+	int rc = runs_other_commands(command) ? volume_seal(job->files.artifacts, NULL)
+	                                      : publisher_flush(job->files.publisher, NULL);
+	HOLD(&job->files.history_lock);
 	if (rc == 0)
-		IGNORE_RESULT(history_add(
-			job->history, CHECKPOINT_AT_START | command->status.number, NULL, NULL));
+		IGNORE_RESULT(history_add(job->files.history,
+		                          CHECKPOINT_AT_START | command->status.number, NULL,
+		                          NULL));
 }
 
 /* A program may ignore a failed write, but mustn't then look as if all was stored. */
@@ -56,15 +60,15 @@ static int check_volume(struct volume *volume, uint64_t refusals, bool shared, s
 /* A space has other writers, who needn't stop, so its files are only brought up to date. */
 int job_check_stored(struct job *job, const struct limit_hits *before, struct error *err)
 {
-	int rc = check_volume(job->artifacts, before->artifacts, false, err)
-	                 ?: check_volume(job->logs, before->logs, false, err);
+	int rc = check_volume(job->files.artifacts, before->artifacts, false, err)
+	                 ?: check_volume(job->files.logs, before->logs, false, err);
 	for (size_t i = 0; i < job->plan.space_count; i++) {
 		if (job->plan.spaces[i].read_only)
 			continue;
 		mount_quiesce(job->jobs->mount);
-		rc = rc ?: mount_write_back(job->jobs->mount, job->spaces[i], ALL_FILES, err);
-		rc = rc ?: check_volume(job->spaces[i], before->spaces[i], true, err);
-		int sealed = volume_seal(job->spaces[i], rc == 0 ? err : NULL);
+		rc = rc ?: mount_write_back(job->jobs->mount, job->files.spaces[i], ALL_FILES, err);
+		rc = rc ?: check_volume(job->files.spaces[i], before->spaces[i], true, err);
+		int sealed = volume_seal(job->files.spaces[i], rc == 0 ? err : NULL);
 		rc = rc ?: sealed;
 	}
 	return rc;
@@ -91,13 +95,13 @@ static void take_checkpoint(struct job_command *command, bool last)
 {
 	struct job *job = command->job;
 	struct error err;
-	HOLD(&job->checkpoint_lock);
-	int rc = publisher_flush(job->publisher, &err);
-	HOLD(&job->history_lock);
-	struct change_counts counts = publisher_counts(job->publisher);
+	HOLD(&job->files.checkpoint_lock);
+	int rc = publisher_flush(job->files.publisher, &err);
+	HOLD(&job->files.history_lock);
+	struct change_counts counts = publisher_counts(job->files.publisher);
 	struct command_changes changes = { 0 };
 	if (rc == 0)
-		rc = history_add(job->history, command->status.number, &changes, &err);
+		rc = history_add(job->files.history, command->status.number, &changes, &err);
 	if (rc == 0 && !changes.is_whole_epoch)
 		rc = jobs_count_changes(job->jobs, &job->entry, command->status.number,
 		                        &changes.paths, &counts, &err);
@@ -105,10 +109,10 @@ static void take_checkpoint(struct job_command *command, bool last)
 	if (rc < 0)
 		fail_by_store(command, &err);
 	if (rc < 0 && last)
-		job->store_fault = err;
+		job->files.store_fault = err;
 	tell_finished(command, counts);
 	job_trim_history(job);
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	command->status.changes = counts.added + counts.changed + counts.removed;
 	command->status.shares_events = !changes.is_whole_epoch;
 }
@@ -117,9 +121,9 @@ static void take_checkpoint(struct job_command *command, bool last)
 static int store_output(struct job_command *command, struct error *err)
 {
 	struct job *job = command->job;
-	int rc = mount_write_back(job->jobs->mount, job->artifacts, ALL_FILES, err);
+	int rc = mount_write_back(job->jobs->mount, job->files.artifacts, ALL_FILES, err);
 	if (rc == 0)
-		rc = volume_seal(job->logs, err);
+		rc = volume_seal(job->files.logs, err);
 	return rc ?: job_check_stored(job, &command->limit_hits, err);
 }
 

@@ -84,8 +84,9 @@ int command_new(struct job *job, const struct command_request *request,
 		                                                          : usual_window,
 	};
 	list_init(&command->link);
-	struct console_config config = { job->log_writers, launcher_job_user(job->jobs->launcher),
-		                         command->terminal, request->detached };
+	struct console_config config = { job->files.log_writers,
+		                         launcher_job_user(job->jobs->launcher), command->terminal,
+		                         request->detached };
 	int rc = command->wake_fd < 0 || command->status_fd < 0
 	                 ? error_set(err, errno, "make the command's descriptors")
 	                 : copy_request(command, &job->plan, request, err);
@@ -109,13 +110,13 @@ static int error_ended(const char *name, struct error *err)
 
 static int check_room(const struct job *job, struct error *err)
 {
-	if (job->outcome.end_reason != END_NONE)
+	if (job->state.outcome.end_reason != END_NONE)
 		return error_ended(job->entry.name, err);
-	if (job->busy_commands >= SANDBOX_COMMANDS_MAX)
+	if (job->commands.busy >= SANDBOX_COMMANDS_MAX)
 		return error_msg(err, EAGAIN,
 		                 "%d commands are running in the job '%s', which is the limit",
 		                 SANDBOX_COMMANDS_MAX, job->entry.name);
-	if (job->open_commands >= OPEN_COMMANDS_MAX)
+	if (job->commands.open >= OPEN_COMMANDS_MAX)
 		return error_msg(
 			err, EAGAIN,
 			"the output of %d commands of the job '%s' is still open, which is "
@@ -126,21 +127,21 @@ static int check_room(const struct job *job, struct error *err)
 
 int command_register(struct job *job, struct job_command *command, struct error *err)
 {
-	command->job = job;
-	job->refs++;
+	ASSERT_HELD(&job->lock);
+	command->job = job_ref(job);
 	int rc = check_room(job, err);
 	if (rc < 0)
 		return rc;
-	command->status.number = job->last_command_number + 1;
+	command->status.number = job->commands.last_number + 1;
 	rc = job_start_thread(job, command_run, command, err);
 	if (rc < 0)
 		return rc;
 	command->refs++;
-	list_push(&job->commands, &command->link);
-	job->last_command_number++;
-	job->open_commands++;
-	job->busy_commands++;
-	job->logging_commands++;
+	list_push(&job->commands.list, &command->link);
+	job->commands.last_number++;
+	job->commands.open++;
+	job->commands.busy++;
+	job->commands.logging++;
 	return 0;
 }
 
@@ -151,8 +152,9 @@ static int exec_in(struct job *job, const struct command_request *request,
 	int rc = command_new(job, request, &command, err);
 	if (rc != 0)
 		return rc;
-	HOLD(&job->jobs->lock);
+	mutex_lock(&job->lock);
 	rc = command_register(job, command, err);
+	mutex_unlock(&job->lock);
 	if (rc < 0)
 		command_unref(command);
 	else
@@ -172,8 +174,9 @@ void command_unref(struct job_command *command)
 {
 	if (--command->refs > 0)
 		return;
-	job_unref(command->job);
+	struct job *job = command->job;
 	command_free(command);
+	job_release(job);
 }
 
 /* Pipes that were never taken must close now, or the command would wait for their reader. */
@@ -183,26 +186,27 @@ void command_release(struct job_command *command)
 		command_free(TAKE(command));
 	if (!command)
 		return;
-	HOLD(&command->job->jobs->lock);
+	mutex_lock(&command->job->lock);
 	for (size_t fd = 0; fd < ARRAY_SIZE(command->stdio); fd++)
 		close_fd(&command->stdio[fd]);
+	mutex_unlock(&command->job->lock);
 	command_unref(command);
 }
 
 size_t command_take_stdio(struct job_command *command, int out_stdio[3])
 {
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	size_t count = 0;
 	for (; count < ARRAY_SIZE(command->stdio) && command->stdio[count] >= 0; count++)
 		out_stdio[count] = take_fd(&command->stdio[count]);
 	return count;
 }
 
-/* With the service locked. */
 static void ask_to_kill(struct job_command *command)
 {
 	struct job *job = command->job;
-	if (command->ends_job || (command->first && job->phase == PHASE_BUILDING))
+	ASSERT_HELD(&job->lock);
+	if (command->ends_job || (command->first && job->state.phase == PHASE_BUILDING))
 		job_end(job, END_CANCELLED);
 	command->kill_requested = true;
 	pthread_cond_broadcast(&job->changed);
@@ -211,17 +215,17 @@ static void ask_to_kill(struct job_command *command)
 
 void command_kill(struct job_command *command)
 {
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	ask_to_kill(command);
 }
 
 bool jobs_kill_command(struct jobs *jobs, const struct catalog_entry *entry, pid_t pid)
 {
-	HOLD(&jobs->lock);
-	struct job *job = jobs_find_live(jobs, entry->volume);
+	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (!job || pid <= 0)
 		return false;
-	LIST_EACH (link, &job->commands) {
+	HOLD(&job->lock);
+	LIST_EACH (link, &job->commands.list) {
 		struct job_command *command = CONTAINER_OF(link, struct job_command, link);
 		if (command->status.pid != pid || command->exited)
 			continue;
@@ -235,9 +239,9 @@ void command_signal(struct job_command *command, int signal)
 {
 	if (signal < 1 || signal > SIGNAL_MAX)
 		return;
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	command->signals |= (uint64_t)1 << signal;
-	if (command->job->phase == PHASE_BUILDING)
+	if (command->job->state.phase == PHASE_BUILDING)
 		ask_to_kill(command);
 	pthread_cond_broadcast(&command->job->changed);
 	eventfd_write(command->wake_fd, 1);
@@ -245,7 +249,7 @@ void command_signal(struct job_command *command, int signal)
 
 void command_resize(struct job_command *command, struct terminal_size window)
 {
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	if (window.rows && window.columns)
 		command->window = window;
 	command->resized = true;
@@ -259,13 +263,13 @@ int command_status_fd(const struct job_command *command)
 
 void command_status(struct job_command *command, struct command_status *out_status)
 {
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	eventfd_read(command->status_fd, &(eventfd_t){ 0 });
 	*out_status = command->status;
 }
 
 json_t *command_limit_hints(struct job_command *command)
 {
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	return json_deep_copy(command->limit_hints);
 }

@@ -31,9 +31,9 @@ struct orders {
 static struct orders take_orders(struct job_command *command)
 {
 	eventfd_read(command->wake_fd, &(eventfd_t){ 0 });
-	HOLD(&command->job->jobs->lock);
-	struct orders orders = { command->job->phase, command->exited, command->kill_requested,
-		                 command->signals };
+	HOLD(&command->job->lock);
+	struct orders orders = { command->job->state.phase, command->exited,
+		                 command->kill_requested, command->signals };
 	if (command->resized)
 		console_resize(command->console, command->window);
 	command->resized = false;
@@ -43,7 +43,7 @@ static struct orders take_orders(struct job_command *command)
 
 static void tell_of_logs(struct job *job)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	followers_wake(job, FOLLOW_LOGS);
 }
 
@@ -67,7 +67,7 @@ static void forward(struct job_command *command, uint64_t signals)
 	if (!sandbox)
 		return;
 	job_barrier(job);
-	volume_record_writers(job->artifacts, command->status.number);
+	volume_record_writers(job->files.artifacts, command->status.number);
 	command->forwarded |= signals;
 	for (int signal = 1; signal <= SIGNAL_MAX; signal++)
 		if (signals >> signal & 1)
@@ -88,7 +88,7 @@ static void kill_for(struct job_command *command, enum end_reason why)
 	if (!sandbox)
 		return;
 	job_barrier(job);
-	volume_mark_incomplete(job->artifacts, command->status.number);
+	volume_mark_incomplete(job->files.artifacts, command->status.number);
 	sandbox_kill(sandbox, command->status.number);
 	job_unlock_sandbox(job);
 	command->outcome.end_reason = why;
@@ -102,7 +102,7 @@ static void take_exit(struct job_command *command)
 	struct job *job = command->job;
 	uint32_t number = command->status.number;
 	if (command->outcome.end_reason != END_NONE) { /* we killed it */
-		volume_wait_for_writers(job->artifacts, number);
+		volume_wait_for_writers(job->files.artifacts, number);
 		return;
 	}
 	bool starved = command->exit_code != 0 &&
@@ -110,7 +110,7 @@ static void take_exit(struct job_command *command)
 	command->outcome.end_reason = starved ? END_OUT_OF_MEMORY : END_EXITED;
 	command->outcome.exit_code = command->exit_code;
 	if (died_of_forwarded_signal(command))
-		volume_mark_recorded_incomplete(job->artifacts, number);
+		volume_mark_recorded_incomplete(job->files.artifacts, number);
 }
 
 /* Returns when it has exited, or its sandbox is gone. */
@@ -161,9 +161,9 @@ static void share_fate(struct job_command *command, bool with_job)
 	struct job_outcome *outcome = &command->outcome;
 	if (outcome->end_reason != END_NONE)
 		return;
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	if (with_job)
-		*outcome = command->job->outcome;
+		*outcome = command->job->state.outcome;
 	if (!with_job || outcome->end_reason == END_EXITED || outcome->end_reason == END_FINISHED ||
 	    outcome->end_reason == END_OUT_OF_MEMORY)
 		*outcome = (struct job_outcome){ END_CANCELLED };
@@ -171,10 +171,10 @@ static void share_fate(struct job_command *command, bool with_job)
 
 static void stop_being_busy(struct job *job)
 {
-	HOLD(&job->jobs->lock);
-	job->busy_commands--;
-	job->idle_since = clock_steady();
-	eventfd_write(job->wake_fd, 1);
+	HOLD(&job->lock);
+	job->commands.busy--;
+	job->deadlines.idle_since = clock_steady();
+	eventfd_write(job->state.wake_fd, 1);
 	pthread_cond_broadcast(&job->changed);
 }
 
@@ -182,8 +182,8 @@ static void stop_logging(struct job_command *command)
 {
 	struct job *job = command->job;
 	console_drain(command->console);
-	HOLD(&job->jobs->lock);
-	job->logging_commands--;
+	HOLD(&job->lock);
+	job->commands.logging--;
 	followers_wake(job, FOLLOW_LOGS);
 	pthread_cond_broadcast(&job->changed);
 }
@@ -212,11 +212,11 @@ static bool run(struct job_command *command, json_t **out_notes)
 	return last;
 }
 
-/* With the service locked. A `run` exits as its job does, unless that would hide that its command
+/* With the job locked. A `run` exits as its job does, unless that would hide that its command
  * was killed, or by which signal. */
 static const struct job_outcome *choose_outcome(const struct job_command *command, bool last)
 {
-	const struct job_outcome *own = &command->outcome, *jobs = &command->job->outcome;
+	const struct job_outcome *own = &command->outcome, *jobs = &command->job->state.outcome;
 	bool signalled_early = !command->status.started && own->end_reason == END_EXITED;
 	if (last && jobs->end_reason == END_STORE_ERROR)
 		return jobs;
@@ -236,13 +236,13 @@ static void set_result(struct job_command *command, bool last)
 		status->failure = outcome->error;
 	else if (outcome->end_reason == END_TIMEOUT)
 		limit_hints_add(command->limit_hints, "the %s %s",
-		                job->outcome.end_reason == END_TIMEOUT ? "job" : "command",
+		                job->state.outcome.end_reason == END_TIMEOUT ? "job" : "command",
 		                outcome->error.text);
 	else if (last && outcome->end_reason != END_EXITED &&
 	         outcome->end_reason != END_OUT_OF_MEMORY)
 		limit_hints_add(command->limit_hints,
 		                "the command was killed, since its job ended (%s)",
-		                outcome_reason(&job->outcome));
+		                outcome_reason(&job->state.outcome));
 	job_redact_store_path(job, &status->failure);
 }
 
@@ -250,8 +250,9 @@ static void conclude(struct job_command *command, json_t *notes, bool last)
 {
 	bool output_cut = console_has_pending_output(command->console);
 	console_drop_reader(command->console);
-	bool log_cut = volume_usage(command->job->logs).limit_hits != command->limit_hits.logs;
-	HOLD(&command->job->jobs->lock);
+	bool log_cut =
+		volume_usage(command->job->files.logs).limit_hits != command->limit_hits.logs;
+	HOLD(&command->job->lock);
 	command->limit_hints = notes ?: json_array();
 	set_result(command, last);
 	command->status.output_truncated = output_cut;
@@ -282,7 +283,8 @@ static void deliver(struct job_command *command, json_t *notes, bool last)
 		}
 		if (done && !logging)
 			return;
-		hurried |= relay(command, hurried ? -1 : job->cancel_fd, done ? NEVER : deadline);
+		hurried |= relay(command, hurried ? -1 : job->state.cancel_fd,
+		                 done ? NEVER : deadline);
 	}
 }
 
@@ -296,9 +298,10 @@ void *command_run(void *argument)
 	deliver(command, notes, last);
 	console_free(TAKE(command->console));
 
-	HOLD(&job->jobs->lock);
+	mutex_lock(&job->lock);
 	list_remove(&command->link);
-	job->open_commands--;
+	job->commands.open--;
+	mutex_unlock(&job->lock);
 	command_unref(command);
 	job_leave_thread(job);
 	return NULL;

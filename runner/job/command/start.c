@@ -9,7 +9,7 @@
 
 static bool is_next(const struct job_command *command)
 {
-	LIST_EACH (link, &command->job->commands) {
+	LIST_EACH (link, &command->job->commands.list) {
 		const struct job_command *other = CONTAINER_OF(link, struct job_command, link);
 		if (!other->start_attempted)
 			return other == command;
@@ -27,9 +27,9 @@ static bool is_withdrawn(const struct job_command *command)
 static bool await_turn(struct job_command *command)
 {
 	struct job *job = command->job;
-	HOLD(&job->jobs->lock);
-	while (!is_withdrawn(command) && (job->phase == PHASE_BUILDING || !is_next(command)))
-		cond_wait(&job->changed, &job->jobs->lock);
+	HOLD(&job->lock);
+	while (!is_withdrawn(command) && (job->state.phase == PHASE_BUILDING || !is_next(command)))
+		cond_wait(&job->changed, &job->lock);
 	if (is_withdrawn(command) && command->signals)
 		command->outcome =
 			(struct job_outcome){ END_EXITED,
@@ -39,8 +39,8 @@ static bool await_turn(struct job_command *command)
 
 static bool is_paused(struct job *job)
 {
-	HOLD(&job->jobs->lock);
-	return job->row.is_paused;
+	HOLD(&job->lock);
+	return job->record.row.is_paused;
 }
 
 /* A job can keep its init from a CPU. Waiting with the sandbox held would put off a kill. */
@@ -59,7 +59,7 @@ static struct sandbox *hold_when_ready(struct job_command *command)
 static void pass_turn(struct job_command *command, bool started)
 {
 	struct job *job = command->job;
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	command->start_attempted = true;
 	command->status.started = started;
 	eventfd_write(command->status_fd, 1);
@@ -68,11 +68,11 @@ static void pass_turn(struct job_command *command, bool started)
 
 static struct terminal_size count_in(struct job_command *command)
 {
-	struct job_log *logs = command->job->log_writers;
+	struct job_log *logs = command->job->files.log_writers;
 	uint64_t sizes[] = { job_log_size(&logs[0]), job_log_size(&logs[1]) };
-	HOLD(&command->job->jobs->lock);
+	HOLD(&command->job->lock);
 	memcpy(command->status.log_starts, sizes, sizeof(sizes));
-	command->job->resource_usage.commands++;
+	command->job->record.resource_usage.commands++;
 	return command->terminal ? command->window : (struct terminal_size){ 0 };
 }
 
@@ -92,13 +92,13 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 	};
 	memcpy(order.stdio, console_command_stdio(command->console), sizeof(order.stdio));
 	command->limit_hits = job_get_limit_hits(job);
-	publisher_add_command(job->publisher, order.number, order.argv);
+	publisher_add_command(job->files.publisher, order.number, order.argv);
 	event_log_add(job->event_log, "command.started",
 	              json_pack("{s:I, s:o}", "number", (json_int_t)order.number, "argv",
 	                        record_argv(order.argv)));
 
 	int terminal = -1;
-	int rc = volume_begin_command(job->artifacts, order.number, err);
+	int rc = volume_begin_command(job->files.artifacts, order.number, err);
 	if (rc == 0)
 		rc = sandbox_start(sandbox, &order, &terminal, err);
 	if (rc == 0 && (rc = console_connect(command->console, terminal, err)) < 0)
@@ -111,8 +111,8 @@ bool command_start_in_sandbox(struct job_command *command)
 	struct job *job = command->job;
 	struct error err;
 	if (await_turn(command)) {
-		job_log_mark_gap(&job->log_writers[0]);
-		job_log_mark_gap(&job->log_writers[1]);
+		job_log_mark_gap(&job->files.log_writers[0]);
+		job_log_mark_gap(&job->files.log_writers[1]);
 		command_checkpoint_start(command);
 	}
 	struct sandbox *sandbox = hold_when_ready(command);

@@ -7,7 +7,8 @@
 #include "fs/base/units.h"
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/history.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
 
 /* Checkpoints are read from the last commit, which may not have that of a job's seed yet. */
 static int find_checkpoint(struct jobs *jobs, struct revision *revision, int64_t number,

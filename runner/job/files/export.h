@@ -5,9 +5,18 @@
  */
 #pragma once
 
-#include "runner/service/maintenance.h"
+#include "fs/store/maintenance.h"
+#include "fs/tree/tree_snapshot.h"
+#include "runner/job/records/query.h"
 #include <locale.h>
 #include <stdbool.h>
+
+/* How much of a file an export reads or writes at a time. */
+#define EXPORT_BLOCK_SIZE (256 * KIB)
+
+/* The job's artifacts as they are now. */
+MUST_CHECK int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                                       struct tree_snapshot **out_snapshot, struct error *err);
 
 /* One name in the export. */
 struct export_entry {

@@ -7,7 +7,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
-#include "runner/api/control/reply_stream.h"
 
 static const struct export_format {
 	const char *name;

@@ -5,7 +5,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/map.h"
-#include "runner/api/control/reply_stream.h"
+#include "runner/job/context.h"
 
 /* GNU tar reads each extent of a sparse file from the start of a block of this size, and libarchive
  * writes them with no gaps. The two agree only if extents are whole blocks. */
@@ -190,4 +190,14 @@ int export_reader_copy(struct export_reader *reading, export_block_fn *take, voi
 		}
 	}
 	return 0;
+}
+
+int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                            struct tree_snapshot **out_snapshot, struct error *err)
+{
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = volume_get(jobs->tree, job->volume, &volume, err)
+	                 ?: mount_write_back(jobs->mount, volume, ALL_FILES, err);
+	rc = rc ?: tree_snapshot_take(volume, LINKS_FOR_COPY, out_snapshot, err);
+	return rc < 0 ? error_wrap(err, rc, "job %s", job->name) : 0;
 }

@@ -58,15 +58,16 @@ int fileops_call_finish(struct fileops_call *fileops_call, int rc, struct error 
 	struct job *job = fileops_call->job;
 	if (rc >= 0 || !job)
 		return MIN(rc, 0);
-	struct volume_usage usage = volume_usage(job->artifacts);
+	struct volume_usage usage = volume_usage(job->files.artifacts);
 	if (job_end_reason(job) != END_NONE)
 		return has_ended(job->entry.name, err);
 	if (rc == -ECONNRESET)
 		return fileops_call_lost_error(err);
 	if (rc == -EDQUOT && usage.last && usage.last < LIMIT_STORE)
 		return fileops_call_quota_error(usage.last, usage.quotas, err);
-	return rc == -EDQUOT || rc == -ENOSPC ? volume_store_refusal(job->artifacts, err) ?: rc
-	                                      : rc;
+	return rc == -EDQUOT || rc == -ENOSPC
+	               ? volume_store_refusal(job->files.artifacts, err) ?: rc
+	               : rc;
 }
 
 int fileops_call_poll(struct fileops_call *fileops_call, int fd, short events, int64_t deadline,
@@ -133,15 +134,15 @@ static int await_sandbox(struct fileops_call *fileops_call, struct error *err)
 
 static void count_errand(struct job *job, int step)
 {
-	HOLD(&job->jobs->lock);
-	job->fileops_calls += (size_t)step;
-	job->idle_since = clock_steady();
-	eventfd_write(job->wake_fd, 1);
+	HOLD(&job->lock);
+	job->deadlines.fileops_calls += (size_t)step;
+	job->deadlines.idle_since = clock_steady();
+	eventfd_write(job->state.wake_fd, 1);
 }
 
 static int check_unpaused(struct job *job, struct error *err)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	return job_check_unpaused(job, err);
 }
 
@@ -156,7 +157,7 @@ int fileops_call_begin(struct fileops_call *fileops_call, struct jobs *jobs,
 	int rc = await_sandbox(fileops_call, err) ?: fileops_call_lock_sandbox(fileops_call, err);
 	rc = rc ?: check_unpaused(fileops_call->job, err);
 	return rc
-	               ?: sandbox_start_fileops(fileops_call->job->sandbox,
+	               ?: sandbox_start_fileops(fileops_call->job->sandbox.handle,
 	                                        &fileops_call->fileops_wire.fd, err);
 }
 

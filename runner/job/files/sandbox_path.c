@@ -5,8 +5,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
+#include "runner/job/context.h"
 #include "runner/job/files/fileops_call.h"
-#include "runner/job/internal.h"
+#include "runner/job/records/internal.h"
 #include "runner/sandbox/common/protocol.h"
 
 #define AUTO_ERRAND CLEANUP(fileops_call_end)

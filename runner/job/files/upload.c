@@ -57,7 +57,7 @@ static int read_inode(const struct upload *upload, const json_t *answer, uint64_
 
 static int check_size(struct job *job, uint64_t size, struct error *err)
 {
-	struct quotas quotas = volume_usage(job->artifacts).quotas;
+	struct quotas quotas = volume_usage(job->files.artifacts).quotas;
 	if (size > quotas.bytes)
 		return fileops_call_quota_error(LIMIT_BYTES, quotas, err);
 	return size > quotas.file_bytes ? fileops_call_quota_error(LIMIT_FILE_BYTES, quotas, err)
@@ -129,8 +129,8 @@ int upload_write(struct upload *upload, const void *bytes, size_t size, struct e
 static int take_over(struct upload *upload, struct handle **out_handle, struct error *err)
 {
 	struct error why;
-	int opened = upload->ino ? handle_open(upload->fileops_call.job->artifacts, upload->ino,
-	                                       false, out_handle, &why)
+	int opened = upload->ino ? handle_open(upload->fileops_call.job->files.artifacts,
+	                                       upload->ino, false, out_handle, &why)
 	                         : 0;
 	close_fd(&upload->pipe);
 	int rc = fileops_call_receive(&upload->fileops_call, NULL, err);
@@ -161,7 +161,7 @@ static int place(struct upload *upload, struct handle *handle, json_t **out_answ
 	rc = fileops_call_request(fileops_call, json_pack("{s:s}", "op", "place"), NULL, out_answer,
 	                          err);
 	if (rc < 0 && handle)
-		IGNORE_RESULT(volume_remove(fileops_call->job->artifacts, spare.directory,
+		IGNORE_RESULT(volume_remove(fileops_call->job->files.artifacts, spare.directory,
 		                            spare.name, false, (struct requester){ 0 }, NULL));
 	return rc;
 }
@@ -173,8 +173,8 @@ static int publish(struct job *job, const json_t *placed, json_t **out_record, s
 	if (!path)
 		return error_oom(err);
 	struct artifact_id id = artifact_id(
-		job->nonce, artifact_key(path + strnlen(path, strlen(ARTIFACTS_PATH "/"))));
-	volume_wait_published(job->artifacts, true, NEVER);
+		job->record.nonce, artifact_key(path + strnlen(path, strlen(ARTIFACTS_PATH "/"))));
+	volume_wait_published(job->files.artifacts, true, NEVER);
 	int rc = store_sync(job->jobs->store, err);
 	if (rc == 0)
 		rc = artifact_find(job->jobs->store, job->entry.volume, id.text, out_record, err);
@@ -209,6 +209,6 @@ int uploads_commit(struct jobs *jobs, const struct catalog_entry *entry, struct 
 {
 	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (job)
-		volume_wait_published(job->artifacts, true, NEVER);
+		volume_wait_published(job->files.artifacts, true, NEVER);
 	return store_sync(jobs->store, err);
 }

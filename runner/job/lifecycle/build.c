@@ -12,16 +12,17 @@ static int start_publishing(struct job *job, struct error *err)
 	struct jobs *jobs = job->jobs;
 	struct publisher_config config = {
 		.store = jobs->store,
-		.volume = job->artifacts,
+		.volume = job->files.artifacts,
 		.event_log = job->event_log,
 		.sniffer = jobs->sniffer,
 		.job_id = job->entry.name,
-		.nonce = job->nonce,
+		.nonce = job->record.nonce,
 		.ignore = jobs->config.ignore,
 		.allow_extensions = (const char *const *)job->plan.policy->allow_extensions,
 	};
-	job->history = history_new(job->artifacts, jobs->config.history_bytes);
-	return job->history ? publisher_start(&config, &job->publisher, err) : error_oom(err);
+	job->files.history = history_new(job->files.artifacts, jobs->config.history_bytes);
+	return job->files.history ? publisher_start(&config, &job->files.publisher, err)
+	                          : error_oom(err);
 }
 
 static void free_grants(struct buffer *grants)
@@ -59,7 +60,7 @@ static struct sandbox_spec spec_of(const struct job *job)
 		.job_id = job->entry.name,
 		.policy = plan->policy,
 		.require_hard_landlock = jobs->config.require_hard_landlock,
-		.rootfs = job->root.path,
+		.rootfs = job->sandbox.root.path,
 		.operator_policy = plan->operator_policy,
 		.networked = plan->policy->network != NULL,
 		.has_home_layout = plan->has_home_layout,
@@ -83,10 +84,11 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 	spec.grants = BUFFER_ITEMS(&grants, struct grant);
 	spec.grant_count = BUFFER_COUNT(&grants, struct grant);
 	spec.artifacts = artifacts;
-	int rc = sandbox_create(jobs->launcher, &spec, job->cancel_fd, out_sandbox,
-	                        &job->attestation, err);
-	if (job->attestation)
-		event_log_add(job->event_log, "sandbox.attestation", json_incref(job->attestation));
+	int rc = sandbox_create(jobs->launcher, &spec, job->state.cancel_fd, out_sandbox,
+	                        &job->network.attestation, err);
+	if (job->network.attestation)
+		event_log_add(job->event_log, "sandbox.attestation",
+		              json_incref(job->network.attestation));
 	return rc < 0 ? jobs_check_mounted(jobs, err) ?: rc : 0;
 }
 
@@ -108,26 +110,26 @@ static int read_source(void *sandbox, const char *path, int64_t deadline, int *o
 
 static void adopt(struct job *job, struct sandbox *sandbox)
 {
-	job->had_sandbox = true;
-	volume_set_writer_hooks(job->artifacts,
+	job->sandbox.was_built = true;
+	volume_set_writer_hooks(job->files.artifacts,
 	                        &(struct writer_hooks){ sandbox, command_of, count_kills });
-	publisher_set_reader(job->publisher, &(struct source_reader){ sandbox, read_source });
+	publisher_set_reader(job->files.publisher, &(struct source_reader){ sandbox, read_source });
 	json_t *warnings = wire_from_vector(sandbox_warnings(sandbox));
 	job_add_secret_warnings(job, warnings);
-	HOLD(&job->sandbox_lock);
-	HOLD(&job->jobs->lock);
-	job->sandbox = sandbox;
-	job->pid_namespace = sandbox_pid_namespace(sandbox);
-	job->warnings = warnings;
+	HOLD(&job->sandbox.lock);
+	HOLD(&job->lock);
+	job->sandbox.handle = sandbox;
+	registry_set_pid_namespace(job, sandbox_pid_namespace(sandbox));
+	job->sandbox.warnings = warnings;
 }
 
 static void announce_running(struct job *job)
 {
-	HOLD(&job->jobs->lock);
-	job->row.status = "running";
-	job->idle_since = clock_steady();
+	HOLD(&job->lock);
+	job->record.row.status = "running";
+	job->deadlines.idle_since = clock_steady();
 	job_start_lifetime(job);
-	record_put(job->event_log, &job->row);
+	record_put(job->event_log, &job->record.row);
 	job_enter_phase(job, PHASE_RUNNING);
 }
 
@@ -137,8 +139,8 @@ int job_build(struct job *job, struct error *err)
 	struct sandbox *sandbox = NULL;
 	int rc = start_publishing(job, err);
 	if (rc == 0 && template)
-		rc = template_root(template, job->jobs->config.store_path, job->cancel_fd,
-		                   &job->root, err);
+		rc = template_root(template, job->jobs->config.store_path, job->state.cancel_fd,
+		                   &job->sandbox.root, err);
 	if (rc == 0)
 		rc = create_sandbox(job, &sandbox, err);
 	if (rc < 0)
@@ -156,20 +158,20 @@ int job_build(struct job *job, struct error *err)
 
 static struct sandbox *disown(struct job *job)
 {
-	publisher_set_reader(job->publisher, NULL);
-	volume_set_writer_hooks(job->artifacts, NULL);
-	HOLD(&job->sandbox_lock);
-	HOLD(&job->jobs->lock);
+	publisher_set_reader(job->files.publisher, NULL);
+	volume_set_writer_hooks(job->files.artifacts, NULL);
+	HOLD(&job->sandbox.lock);
+	HOLD(&job->lock);
 	job_get_usage(job); /* for readers, until the final figures are in */
-	return TAKE(job->sandbox);
+	return TAKE(job->sandbox.handle);
 }
 
 void job_teardown(struct job *job)
 {
-	job->exit_report = sandbox_destroy(disown(job));
+	job->sandbox.exit_report = sandbox_destroy(disown(job));
 	job_disconnect(job);
-	HOLD(&job->jobs->lock);
-	job->resource_usage.usage = job->exit_report.usage;
-	job->resource_usage.oom_kills = job->exit_report.oom_kills;
-	job->pid_namespace = 0; /* the kernel will use the number again */
+	HOLD(&job->lock);
+	job->record.resource_usage.usage = job->sandbox.exit_report.usage;
+	job->record.resource_usage.oom_kills = job->sandbox.exit_report.oom_kills;
+	registry_set_pid_namespace(job, 0); /* The kernel will use the number again. */
 }

@@ -27,31 +27,31 @@ static int freeze(struct job *job, struct volume *volume, struct error *err)
 static void store_files(struct job *job, struct job_outcome *outcome)
 {
 	struct error err;
-	if (job->store_fault.code)
-		fail_by_store(outcome, &job->store_fault);
-	job_log_close(&job->log_writers[0]);
-	job_log_close(&job->log_writers[1]);
-	if (freeze(job, job->logs, &err) < 0)
+	if (job->files.store_fault.code)
+		fail_by_store(outcome, &job->files.store_fault);
+	job_log_close(&job->files.log_writers[0]);
+	job_log_close(&job->files.log_writers[1]);
+	if (freeze(job, job->files.logs, &err) < 0)
 		fail_by_store(outcome, &err);
-	if (freeze(job, job->artifacts, &err) < 0)
+	if (freeze(job, job->files.artifacts, &err) < 0)
 		fail_by_store(outcome, &err);
-	if (job->publisher && publisher_flush(job->publisher, &err) < 0)
+	if (job->files.publisher && publisher_flush(job->files.publisher, &err) < 0)
 		fail_by_store(outcome, &err);
-	publisher_stop(TAKE(job->publisher));
-	if (job->history)
+	publisher_stop(TAKE(job->files.publisher));
+	if (job->files.history)
 		job_trim_history(job);
-	history_free(TAKE(job->history));
-	if (job_check_stored(job, &job->limit_hits, &err) < 0)
+	history_free(TAKE(job->files.history));
+	if (job_check_stored(job, &job->record.limit_hits, &err) < 0)
 		fail_by_store(outcome, &err);
 }
 
 /* Its reasons are constant codes, since the text of a failure could quote a secret. */
 static void tell_cleanup(struct job *job, bool begun)
 {
-	if (!job->had_sandbox)
+	if (!job->sandbox.was_built)
 		return;
 	enum end_reason end_reason = job_end_reason(job);
-	const char *const *faults = begun ? NULL : job->exit_report.faults;
+	const char *const *faults = begun ? NULL : job->sandbox.exit_report.faults;
 	const char *status = begun ? "started" : *faults ? "failed" : "succeeded";
 	event_log_add(job->event_log, "sandbox.cleanup",
 	              json_pack("{s:s, s:b, s:s, s:s, s:o}", "status", status, "interrupted",
@@ -68,20 +68,20 @@ static void put_final_row(struct job *job, struct job_outcome *outcome, struct j
 	record_set_outcome(row, outcome);
 	if (row->error) {
 		text_as_utf8(&text, row->error);
-		free(job->error);
-		row->error = job->error = buffer_take(&text);
+		free(job->record.error);
+		row->error = job->record.error = buffer_take(&text);
 	}
 	record_put(job->event_log, row);
 }
 
 static struct job_row begin_commit(struct job *job)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	job_enter_phase(job, PHASE_COMMITTING);
-	struct job_row row = job->row;
+	struct job_row row = job->record.row;
 	row.finished_at = clock_wall();
-	job->usage = record_usage(job->artifacts, &row, &job->resource_usage);
-	row.usage = job->usage ?: "{}";
+	job->record.usage = record_usage(job->files.artifacts, &row, &job->record.resource_usage);
+	row.usage = job->record.usage ?: "{}";
 	return row;
 }
 
@@ -89,28 +89,28 @@ static struct job_row begin_commit(struct job *job)
 static void publish(struct job *job, const struct job_outcome *outcome, const struct job_row *row,
                     json_t *notes, bool durable)
 {
-	HOLD(&job->jobs->lock);
-	job->row = *row;
-	job->outcome = *outcome;
-	job->limit_hints = notes;
-	job->jobs->running--;
+	HOLD(&job->lock);
+	job->record.row = *row;
+	job->state.outcome = *outcome;
+	job->record.limit_hints = notes;
+	registry_mark_finished(job);
 	job_enter_phase(job, PHASE_FINISHED);
 	if (!durable)
 		return;
 	catalog_finish(job->jobs->catalog, row->volume, row->finished_at,
-	               job_status_number(row->status), volume_usage(job->artifacts).bytes);
-	list_remove(&job->link);
-	job->refs--; /* this thread has another */
+	               job_status_number(row->status), volume_usage(job->files.artifacts).bytes);
+	registry_remove(job);
 }
 
 void job_finalize(struct job *job)
 {
 	struct error err;
-	struct job_outcome outcome = job->outcome; /* which no longer changes */
+	assert(job->commands.busy == 0 && job->commands.logging == 0 && !job->sandbox.handle);
+	struct job_outcome outcome = job->state.outcome; /* which no longer changes */
 	tell_cleanup(job, true);
-	template_release(&job->root);
+	template_release(&job->sandbox.root);
 	store_files(job, &outcome);
-	json_t *notes = limit_hints_build(job, &job->limit_hits, outcome.end_reason);
+	json_t *notes = limit_hints_build(job, &job->record.limit_hits, outcome.end_reason);
 	job_release_inputs(job);
 	tell_cleanup(job, false);
 

@@ -27,8 +27,8 @@ int follower_new(struct job *job, enum follow_mode interest, struct follower **o
 	*follower = (struct follower){ .job = job, .interest = interest, .fd = take_fd(&fd) };
 	list_init(&follower->link);
 	if (job) {
-		HOLD(&job->jobs->lock);
-		list_push(&job->followers, &follower->link);
+		HOLD(&job->lock);
+		list_push(&job->state.followers, &follower->link);
 	}
 	*out_follower = TAKE(follower);
 	return 0;
@@ -42,7 +42,7 @@ void follower_free(struct follower *follower)
 	if (job && follower->interest == FOLLOW_EVENTS)
 		event_log_unfollow(job->event_log, follower->fd);
 	if (job) {
-		HOLD(&job->jobs->lock);
+		HOLD(&job->lock);
 		list_remove(&follower->link);
 	}
 	close_fd(&follower->fd);
@@ -60,15 +60,15 @@ enum job_stage follower_check(struct follower *follower)
 	if (!job)
 		return STAGE_FINISHED;
 	eventfd_read(follower->fd, &(eventfd_t){ 0 });
-	HOLD(&job->jobs->lock);
-	return job->phase == PHASE_FINISHED ? STAGE_FINISHED
-	       : job->ran                   ? STAGE_RUNNING
-	                                    : STAGE_SUBMITTED;
+	HOLD(&job->lock);
+	return job->state.phase == PHASE_FINISHED ? STAGE_FINISHED
+	       : job->state.ran                   ? STAGE_RUNNING
+	                                          : STAGE_SUBMITTED;
 }
 
 void followers_wake(struct job *job, enum follow_mode news)
 {
-	LIST_EACH (link, &job->followers) {
+	LIST_EACH (link, &job->state.followers) {
 		const struct follower *follower = CONTAINER_OF(link, struct follower, link);
 		if (news == FOLLOW_STAGE || news == follower->interest)
 			eventfd_write(follower->fd, 1);

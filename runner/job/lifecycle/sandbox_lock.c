@@ -11,18 +11,18 @@
 
 struct sandbox *job_lock_sandbox(struct job *job)
 {
-	mutex_lock(&job->sandbox_lock);
+	mutex_lock(&job->sandbox.lock);
 	if (job_end_reason(job) == END_NONE)
-		return job->sandbox;
-	mutex_unlock(&job->sandbox_lock);
+		return job->sandbox.handle;
+	mutex_unlock(&job->sandbox.lock);
 	return NULL;
 }
 
 /* The exchange may have read of a command's exit, which poll() then no longer shows. */
 void job_unlock_sandbox(struct job *job)
 {
-	mutex_unlock(&job->sandbox_lock);
-	eventfd_write(job->wake_fd, 1);
+	mutex_unlock(&job->sandbox.lock);
+	eventfd_write(job->state.wake_fd, 1);
 }
 
 /* Waits until we have heard of every file that was closed before now, and says whether we have. A
@@ -31,8 +31,8 @@ bool job_barrier(struct job *job)
 {
 	int64_t deadline = clock_steady() + BARRIER_TIMEOUT;
 	bool heard = true;
-	for (int round = 0; round < 2 && volume_has_writers(job->artifacts); round++) {
-		heard &= sandbox_ping_mount(job->sandbox, deadline);
+	for (int round = 0; round < 2 && volume_has_writers(job->files.artifacts); round++) {
+		heard &= sandbox_ping_mount(job->sandbox.handle, deadline);
 		mount_quiesce(job->jobs->mount);
 	}
 	return heard;

@@ -9,7 +9,7 @@
 
 static struct job_command *find_command(struct job *job, uint32_t number)
 {
-	LIST_EACH (link, &job->commands) {
+	LIST_EACH (link, &job->commands.list) {
 		struct job_command *command = CONTAINER_OF(link, struct job_command, link);
 		if (command->status.number == number)
 			return command;
@@ -19,8 +19,8 @@ static struct job_command *find_command(struct job *job, uint32_t number)
 
 static void deliver_starts(struct job *job)
 {
-	for (struct sandbox_start start; sandbox_take_start(job->sandbox, &start);) {
-		HOLD(&job->jobs->lock);
+	for (struct sandbox_start start; sandbox_take_start(job->sandbox.handle, &start);) {
+		HOLD(&job->lock);
 		struct job_command *command = find_command(job, start.number);
 		if (!command)
 			continue;
@@ -33,7 +33,7 @@ static void deliver_starts(struct job *job)
  * whether that is so and it has left no process. */
 static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	struct job_command *command = find_command(job, exit->number);
 	if (!command)
 		return false;
@@ -45,17 +45,17 @@ static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 	bool starved = exit->code != 0 && job_get_usage(job).oom_kills > 0;
 	if (!job_end(job, starved ? END_OUT_OF_MEMORY : END_EXITED))
 		return false;
-	job->outcome.exit_code = exit->code;
-	return !exit->others_alive && job->resource_usage.commands == 1;
+	job->state.outcome.exit_code = exit->code;
+	return !exit->others_alive && job->record.resource_usage.commands == 1;
 }
 
 static void lose_sandbox(struct job *job, const struct error *cause)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	if (!job_end(job, job_get_usage(job).oom_kills > 0 ? END_OUT_OF_MEMORY : END_SANDBOX_LOST))
 		return;
-	job->outcome.exit_code = EXIT_KILLED;
-	job->outcome.error = *cause;
+	job->state.outcome.exit_code = EXIT_KILLED;
+	job->state.outcome.error = *cause;
 }
 
 /* With the sandbox held. Returns whether the job has ended with no process left. */
@@ -65,7 +65,7 @@ static bool collect_exits(struct job *job)
 	struct sandbox_exit exit;
 	bool empty = false;
 	int rc;
-	while ((rc = sandbox_check_exit(job->sandbox, &exit, &err)) > 0) {
+	while ((rc = sandbox_check_exit(job->sandbox.handle, &exit, &err)) > 0) {
 		deliver_starts(job);
 		empty |= deliver_exit(job, &exit);
 	}
@@ -78,7 +78,7 @@ static bool collect_exits(struct job *job)
 static void time_out(struct job *job, enum end_reason why, const char *words, int64_t duration)
 {
 	if (job_end(job, why))
-		error_describe(&job->outcome.error, ETIMEDOUT, false, "%s %s", words,
+		error_describe(&job->state.outcome.error, ETIMEDOUT, false, "%s %s", words,
 		               duration_format(duration).text);
 }
 
@@ -86,34 +86,34 @@ static void time_out(struct job *job, enum end_reason why, const char *words, in
 static int64_t check_clocks(struct job *job)
 {
 	const struct policy *policy = job->plan.policy;
-	HOLD(&job->jobs->lock);
-	bool idles = policy->idle_timeout > 0 && job->busy_commands == 0 &&
-	             job->fileops_calls == 0 && !job->row.is_paused;
+	HOLD(&job->lock);
+	bool idles = policy->idle_timeout > 0 && job->commands.busy == 0 &&
+	             job->deadlines.fileops_calls == 0 && !job->record.row.is_paused;
 	int64_t due = MIN(job->deadlines.timeout_deadline, job->deadlines.lifetime_deadline);
-	int64_t idle_due = idles ? job->idle_since + policy->idle_timeout : NEVER;
+	int64_t idle_due = idles ? job->deadlines.idle_since + policy->idle_timeout : NEVER;
 	if (clock_steady() >= job->deadlines.timeout_deadline)
 		time_out(job, END_TIMEOUT, "timed out after", policy->timeout);
 	else if (clock_steady() >= due)
 		time_out(job, END_TIMEOUT, "outlived its lifetime of", job->deadlines.lifetime);
 	else if (clock_steady() >= idle_due)
 		time_out(job, END_IDLE, "no command ran for", policy->idle_timeout);
-	return job->outcome.end_reason == END_NONE ? MIN(due, idle_due) : 0;
+	return job->state.outcome.end_reason == END_NONE ? MIN(due, idle_due) : 0;
 }
 
 /* Returns once the job is ending: whether no process is left. */
 static bool watch(struct job *job)
 {
 	for (;;) {
-		eventfd_read(job->wake_fd, &(eventfd_t){ 0 });
-		mutex_lock(&job->sandbox_lock);
+		eventfd_read(job->state.wake_fd, &(eventfd_t){ 0 });
+		mutex_lock(&job->sandbox.lock);
 		bool empty = collect_exits(job);
-		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox);
-		mutex_unlock(&job->sandbox_lock);
+		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox.handle);
+		mutex_unlock(&job->sandbox.lock);
 		int64_t deadline = check_clocks(job);
 		if (deadline == 0)
 			return empty;
-		struct pollfd waits[] = { { job->wake_fd, POLLIN },
-			                  { sandbox_fd(job->sandbox), POLLIN } };
+		struct pollfd waits[] = { { job->state.wake_fd, POLLIN },
+			                  { sandbox_fd(job->sandbox.handle), POLLIN } };
 		poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(MIN(deadline, refresh_due)));
 	}
 }
@@ -122,16 +122,16 @@ static bool watch(struct job *job)
  * off. */
 static void cut_off(struct job *job)
 {
-	HOLD(&job->sandbox_lock);
+	HOLD(&job->sandbox.lock);
 	job_barrier(job);
-	volume_mark_incomplete(job->artifacts, ALL_COMMANDS);
+	volume_mark_incomplete(job->files.artifacts, ALL_COMMANDS);
 	collect_exits(job);
 }
 
 static void kill_commands(struct job *job)
 {
-	HOLD(&job->sandbox_lock);
-	sandbox_kill(job->sandbox, ALL_COMMANDS);
+	HOLD(&job->sandbox.lock);
+	sandbox_kill(job->sandbox.handle, ALL_COMMANDS);
 }
 
 /* A manifest may name sources that go with the sandbox. Only a job that ends in its own time waits
@@ -143,27 +143,27 @@ static void read_sources(struct job *job, bool empty)
 		kill_commands(job);
 	if (end_reason != END_EXITED && end_reason != END_FINISHED)
 		return;
-	volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
-	IGNORE_RESULT(publisher_flush(job->publisher, NULL));
+	volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
+	IGNORE_RESULT(publisher_flush(job->files.publisher, NULL));
 }
 
 static void end_sandbox(struct job *job, bool empty)
 {
 	if (empty)
-		volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
+		volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
 	else
 		cut_off(job);
-	if (publisher_wants_reader(job->publisher))
+	if (publisher_wants_reader(job->files.publisher))
 		read_sources(job, empty);
 	job_teardown(job);
 }
 
 static void await_commands(struct job *job)
 {
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	job_enter_phase(job, PHASE_QUIESCED);
-	while (job->busy_commands > 0 || job->logging_commands > 0)
-		cond_wait(&job->changed, &job->jobs->lock);
+	while (job->commands.busy > 0 || job->commands.logging > 0)
+		cond_wait(&job->changed, &job->lock);
 }
 
 void *job_run(void *argument)
@@ -172,22 +172,20 @@ void *job_run(void *argument)
 	struct jobs *jobs = job->jobs;
 	struct error err;
 	pthread_setname_np(pthread_self(), "job");
-	job->limit_hits =
+	job->record.limit_hits =
 		job_get_limit_hits(job); /* which also waits until its admission is over */
 	mount_refresh_lists(jobs->mount);
 
 	int rc = job_build(job, &err);
-	if (rc < 0 && job->had_sandbox)
+	if (rc < 0 && job->sandbox.was_built)
 		job_fail(job, END_STORE_ERROR, &err);
 	else if (rc < 0)
 		job_fail_setup(job, &err);
-	if (job->had_sandbox)
+	if (job->sandbox.was_built)
 		end_sandbox(job, watch(job));
-	volume_wait_for_writers(job->artifacts, ALL_COMMANDS);
+	volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
 	await_commands(job);
 	job_finalize(job);
-
-	HOLD(&jobs->lock);
 	job_leave_thread(job);
 	return NULL;
 }

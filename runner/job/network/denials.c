@@ -6,7 +6,8 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
 
 enum {
 	EXAMPLES_MAX = 3

@@ -10,7 +10,8 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "runner/egress/protocol.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
 #include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/protocol.h"
 

@@ -34,7 +34,7 @@ static int start_proxy(struct job *job, json_t *network, struct hookup *hookup, 
 		.secrets = job->plan.secrets,
 		.user = launcher_job_user(job->jobs->launcher),
 		.event_log = job->event_log,
-		.cancel_fd = job->cancel_fd,
+		.cancel_fd = job->state.cancel_fd,
 	};
 	return egress_start(&config, &hookup->egress, &hookup->handoff, &hookup->bundle, err);
 }
@@ -48,11 +48,11 @@ static int tell_init(struct job *job, struct sandbox *sandbox, json_t *network,
 	if (rc < 0 || !hookup->egress)
 		return rc;
 	struct sandbox_network wanted = { hookup->handoff, buffer_text(&hookup->bundle) };
-	rc = sandbox_connect(sandbox, &wanted, clock_steady() + timeout, job->cancel_fd, err);
+	rc = sandbox_connect(sandbox, &wanted, clock_steady() + timeout, job->state.cancel_fd, err);
 	if (rc < 0 && rc != -ETIMEDOUT)
 		return rc;
-	HOLD(&job->jobs->lock);
-	job->egress = TAKE(hookup->egress);
+	HOLD(&job->lock);
+	job->network.egress = TAKE(hookup->egress);
 	return 0;
 }
 
@@ -68,15 +68,15 @@ int job_connect(struct job *job, struct sandbox *sandbox, struct error *err)
 
 void job_disconnect(struct job *job)
 {
-	HOLD(&job->policy_lock);
-	egress_stop(job->egress);
+	HOLD(&job->network.policy_lock);
+	egress_stop(job->network.egress);
 	json_decref(TAKE(job->plan.secrets));
 }
 
 struct egress *job_egress(struct job *job)
 {
-	HOLD(&job->jobs->lock);
-	return job->egress;
+	HOLD(&job->lock);
+	return job->network.egress;
 }
 
 void job_add_secret_warnings(const struct job *job, json_t *warnings)
@@ -121,8 +121,8 @@ static int replace_rules(struct job *job, json_t *network, struct error *err)
 {
 	CLEANUP(hookup_free) struct hookup hookup = { .handoff = -1 };
 	int rc = check_init(job, err);
-	if (rc == 0 && job->egress)
-		rc = egress_set_policy(job->egress, network, err);
+	if (rc == 0 && job->network.egress)
+		rc = egress_set_policy(job->network.egress, network, err);
 	else if (rc == 0 && network)
 		rc = start_proxy(job, network, &hookup, err);
 	if (rc < 0)
@@ -181,9 +181,9 @@ static int read_amendment(struct job *job, const char *name, const char *text,
 static int describe_amendment(struct job *job, struct amendment *amendment, struct error *err)
 {
 	AUTO_JSON json_t *described = policy_describe(amendment->policy);
-	json_int_t version = json_get_integer(job->attestation, "policy_version");
+	json_int_t version = json_get_integer(job->network.attestation, "policy_version");
 	amendment->description = json_dumps(described, JSON_COMPACT | JSON_REAL_PRECISION(15));
-	amendment->attestation = json_deep_copy(job->attestation);
+	amendment->attestation = json_deep_copy(job->network.attestation);
 	if (json_object_update_new(amendment->attestation,
 	                           json_pack("{s:I, s:s}", "policy_version", version + 1,
 	                                     "policy_hash", amendment->policy->hash)) < 0 ||
@@ -194,16 +194,16 @@ static int describe_amendment(struct job *job, struct amendment *amendment, stru
 
 static void attest(struct job *job, struct amendment *amendment)
 {
-	HOLD(&job->jobs->lock);
-	policy_free(job->current_policy);
-	free(job->policy);
-	json_decref(job->attestation);
-	job->current_policy = TAKE(amendment->policy);
-	job->attestation = TAKE(amendment->attestation);
-	job->row.policy = job->policy = TAKE(amendment->description);
-	job->row.policy_hash = job->current_policy->hash;
+	HOLD(&job->lock);
+	policy_free(job->network.current_policy);
+	free(job->record.policy);
+	json_decref(job->network.attestation);
+	job->network.current_policy = TAKE(amendment->policy);
+	job->network.attestation = TAKE(amendment->attestation);
+	job->record.row.policy = job->record.policy = TAKE(amendment->description);
+	job->record.row.policy_hash = job->network.current_policy->hash;
 	event_log_add_with_row(job->event_log, "sandbox.attestation",
-	                       json_deep_copy(job->attestation), &job->row);
+	                       json_deep_copy(job->network.attestation), &job->record.row);
 }
 
 static int amend(struct job *job, const char *name, const char *text,
@@ -211,10 +211,10 @@ static int amend(struct job *job, const char *name, const char *text,
 {
 	CLEANUP(amendment_free) struct amendment amendment = { 0 };
 	job_await_phase(job, PHASE_RUNNING);
-	HOLD(&job->policy_lock);
+	HOLD(&job->network.policy_lock);
 	if (job_end_reason(job) != END_NONE)
 		return error_too_late(job->entry.name, err);
-	bool had_network = job->egress != NULL;
+	bool had_network = job->network.egress != NULL;
 	int rc = read_amendment(job, name, text, &amendment, err)
 	                 ?: describe_amendment(job, &amendment, err);
 	if (rc == 0)
@@ -222,14 +222,14 @@ static int amend(struct job *job, const char *name, const char *text,
 	if (rc != 0)
 		return rc;
 	attest(job, &amendment);
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	*out_change = (struct policy_change){
-		.version = json_get_integer(job->attestation, "policy_version"),
+		.version = json_get_integer(job->network.attestation, "policy_version"),
 		.changes_immutable_sections = amendment.changes_immutable_sections,
-		.excludes_running_commands =
-			!had_network && job->egress && job->resource_usage.commands > 0,
+		.excludes_running_commands = !had_network && job->network.egress &&
+		                             job->record.resource_usage.commands > 0,
 	};
-	memcpy(out_change->hash, job->current_policy->hash, sizeof(out_change->hash));
+	memcpy(out_change->hash, job->network.current_policy->hash, sizeof(out_change->hash));
 	return 0;
 }
 

@@ -130,14 +130,14 @@ static int reach_server(struct port *port, const struct port_params *order, stru
 
 static int admit(struct job *job, struct error *err)
 {
-	HOLD(&job->jobs->lock);
-	job->idle_since = clock_steady();
-	if (job->ports++ >= PORT_CONNECTIONS_MAX)
+	HOLD(&job->lock);
+	job->deadlines.idle_since = clock_steady();
+	if (job->network.port_connections++ >= PORT_CONNECTIONS_MAX)
 		return error_msg(err, EAGAIN, "the sandbox has %d requests in progress, its limit",
 		                 PORT_CONNECTIONS_MAX);
-	if (job->phase == PHASE_BUILDING)
+	if (job->state.phase == PHASE_BUILDING)
 		return error_msg(err, ECONNREFUSED, "the sandbox is still being built");
-	return job->row.is_paused && job->outcome.end_reason == END_NONE
+	return job->record.row.is_paused && job->state.outcome.end_reason == END_NONE
 	               ? error_msg(err, EBUSY, "the sandbox is paused")
 	               : 0;
 }
@@ -164,9 +164,10 @@ void port_close(struct port *port)
 	if (!port)
 		return;
 	close_fd(&port->socket);
-	HOLD(&port->job->jobs->lock);
-	port->job->ports--;
-	job_unref(port->job);
+	mutex_lock(&port->job->lock);
+	port->job->network.port_connections--;
+	mutex_unlock(&port->job->lock);
+	job_release(port->job);
 	free(port);
 }
 
@@ -180,6 +181,6 @@ void port_record_activity(struct port *port)
 	int64_t now = clock_steady();
 	if (now - port->noted_at < NOTE_EVERY)
 		return;
-	HOLD(&port->job->jobs->lock);
-	port->job->idle_since = port->noted_at = now;
+	HOLD(&port->job->lock);
+	port->job->deadlines.idle_since = port->noted_at = now;
 }

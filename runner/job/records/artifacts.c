@@ -4,12 +4,13 @@
 
 #include "fs/artifact/host_path.h"
 #include "fs/base/cleanup.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
 
 /* A reader of artifacts.json can get here while the mount is being started or stopped. */
 int jobs_host_directory(struct jobs *jobs, char **out_path, struct error *err)
 {
-	HOLD(&jobs->lock);
+	HOLD(&jobs->mount_lock);
 	if (!jobs->mount)
 		return error_msg(err, ENOTCONN, "the store isn't mounted");
 	*out_path = strdup(mount_jobs_path(jobs->mount));

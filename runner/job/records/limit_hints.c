@@ -8,14 +8,14 @@
 
 struct limit_hits job_get_limit_hits(struct job *job)
 {
-	struct volume_usage usage = volume_usage(job->artifacts);
+	struct volume_usage usage = volume_usage(job->files.artifacts);
 	struct limit_hits refusals = { .artifacts = usage.limit_hits,
-		                       .logs = volume_usage(job->logs).limit_hits,
+		                       .logs = volume_usage(job->files.logs).limit_hits,
 		                       .limits_reached = usage.limits_reached };
 	for (size_t i = 0; i < job->plan.space_count; i++)
-		refusals.spaces[i] = volume_usage(job->spaces[i]).limit_hits;
+		refusals.spaces[i] = volume_usage(job->files.spaces[i]).limit_hits;
 	egress_totals(job_egress(job), refusals.network);
-	HOLD(&job->jobs->lock);
+	HOLD(&job->lock);
 	refusals.oom_kills = job_get_usage(job).oom_kills;
 	return refusals;
 }
@@ -64,13 +64,13 @@ static void note_quotas(json_t *notes, struct job *job, unsigned reached)
 static void note_spaces(json_t *notes, struct job *job, const struct limit_hits *before)
 {
 	for (size_t i = 0; i < job->plan.space_count; i++) {
-		struct volume_usage usage = volume_usage(job->spaces[i]);
+		struct volume_usage usage = volume_usage(job->files.spaces[i]);
 		const struct sandbox_space *space = &job->plan.spaces[i];
 		struct error why;
 		if (space->read_only || usage.limit_hits == before->spaces[i])
 			continue;
 		if (usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR) &&
-		    volume_store_refusal(job->spaces[i], &why) < 0)
+		    volume_store_refusal(job->files.spaces[i], &why) < 0)
 			limit_hints_add(notes, "the space %s: %s", space->name, why.text);
 		else
 			limit_hints_add(notes,
@@ -102,7 +102,7 @@ json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
 	struct limit_hits now = job_get_limit_hits(job);
 	unsigned reached = now.limits_reached & ~before->limits_reached;
 	if (now.artifacts != before->artifacts)
-		reached |= volume_usage(job->artifacts).last;
+		reached |= volume_usage(job->files.artifacts).last;
 	note_quotas(notes, job, reached);
 	note_spaces(notes, job, before);
 	if (now.oom_kills > before->oom_kills)
@@ -112,10 +112,10 @@ json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
 	struct error why;
 	bool logs_refused = now.logs != before->logs;
 	if (end_reason != END_STORE_ERROR &&
-	    ((reached & LIMIT_STORE && volume_store_refusal(job->artifacts, &why) < 0) ||
-	     (logs_refused && volume_store_refusal(job->logs, &why) < 0)))
+	    ((reached & LIMIT_STORE && volume_store_refusal(job->files.artifacts, &why) < 0) ||
+	     (logs_refused && volume_store_refusal(job->files.logs, &why) < 0)))
 		limit_hints_add(notes, "%s", why.text);
-	if (logs_refused && volume_usage(job->logs).limits_reached & LIMIT_FILE_BYTES)
+	if (logs_refused && volume_usage(job->files.logs).limits_reached & LIMIT_FILE_BYTES)
 		limit_hints_add(notes,
 		                "only the first %s of its output is in its logs: "
 		                "raise limits.log_bytes in the store's config.yaml",

@@ -165,12 +165,12 @@ int jobs_list_page(struct jobs *jobs, const struct job_filter *filter, size_t li
 /* Fills in what the catalog learns only when a job has finished. */
 static bool bring_up_to_date(struct jobs *jobs, struct catalog_entry *entry)
 {
-	HOLD(&jobs->lock);
-	struct job *job = jobs_find_live(jobs, entry->volume);
+	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (!job)
 		return catalog_get(jobs->catalog, entry->volume, entry);
-	entry->status = job_status_number(job->row.status);
-	entry->bytes = volume_usage(job->artifacts).bytes;
+	HOLD(&job->lock);
+	entry->status = job_status_number(job->record.row.status);
+	entry->bytes = volume_usage(job->files.artifacts).bytes;
 	return true;
 }
 

@@ -78,8 +78,8 @@ static int describe_stored(void *context, const struct job_row *stored, struct e
 
 static char *copy_labels(struct job *job)
 {
-	HOLD(&job->jobs->lock);
-	return strdup(job->labels);
+	HOLD(&job->lock);
+	return strdup(job->record.labels);
 }
 
 static int describe_live(struct description *description, struct job *job, struct error *err)
@@ -88,7 +88,7 @@ static int describe_live(struct description *description, struct job *job, struc
 	if (!labels)
 		return error_oom(err);
 	struct job_row fixed = { .name = job->entry.name,
-		                 .command = job->command,
+		                 .command = job->record.command,
 		                 .labels = labels };
 	if (description->passes && !description->passes(description->context, &fixed))
 		return 0;

@@ -7,7 +7,7 @@
 
 #include "fs/artifact/listing.h"
 #include "fs/tree/catalog.h"
-#include "runner/service/jobs.h"
+#include "runner/job/config.h"
 
 MUST_CHECK int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job,
                          struct error *err);

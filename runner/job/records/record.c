@@ -6,7 +6,8 @@
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "fs/tree/quota.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
 
 enum {
 	NO_EXIT_CODE = -1,

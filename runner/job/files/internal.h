@@ -1,0 +1,25 @@
+/* internal.h - the volumes that a job writes. See runner/job/internal.h. */
+#pragma once
+
+#include "fs/artifact/publisher.h"
+#include "fs/base/lock.h"
+#include "runner/job/command/job_log.h"
+#include "runner/sandbox/common/spec.h"
+
+struct job_files {
+	/* These are set at admission. */
+	struct volume *artifacts, *logs;
+	struct volume *spaces[SANDBOX_SPACES_MAX]; /* Acquired; as many as the job's plan has. */
+	struct job_log log_writers[2];             /* Of stdout and stderr. */
+
+	struct publisher *publisher; /* Set before the job runs, and ended as it is finalized. */
+
+	MUTEX(RANK_JOB_CHECKPOINT)
+	checkpoint_lock; /* Serializes the checkpoints that end commands. */
+	/* A failure in a checkpoint that had no commit of its own; code 0 for none. */
+	struct error store_fault;
+
+	MUTEX(RANK_JOB_HISTORY)
+	history_lock; /* Guards `history`. No file is hashed with it held. */
+	struct history *history;
+};
