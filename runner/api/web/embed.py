@@ -19,5 +19,5 @@ def row(path: Path) -> str:
     return f'\t{{ "{path.name}", "{TYPES[path.suffix]}", "\\"{etag}\\"", "{literal}" }},'
 
 
-print('#include "runner/api/web/assets.h"\n\nconst struct asset assets[] = {')
+print('#include "runner/api/web/web.h"\n\nconst struct asset assets[] = {')
 print(*(row(Path(name)) for name in sys.argv[1:]), "\t{ 0 },\n};", sep="\n")

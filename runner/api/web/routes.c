@@ -2,7 +2,7 @@
 #include <string.h>
 
 #include "runner/api/http/route.h"
-#include "runner/api/web/assets.h"
+#include "runner/api/web/web.h"
 
 /* data: is for the figures that a report carries in its text, and blob: for a PDF's preview. The
  * one Trusted Types policy is markdown.js's. */
