@@ -1,9 +1,10 @@
-/* openapi.json against the daemon's own tables. tests/test_http_routes.py goes on from that file.
- */
+/* test_routes.c - compares openapi.json with the daemon's tables of routes.
+ * tests/test_http_routes.py then tests the daemon by that file. */
 #include <ctype.h>
 
 #include "fs/base/wire.h"
-#include "runner/api/http/route.h"
+#include "runner/api/rest/rest.h"
+#include "runner/api/web/web.h"
 #include "tests/unit/unit.h"
 
 static const char openapi[] =
@@ -13,13 +14,13 @@ static const char openapi[] =
 static enum http_body_kind body_of(const json_t *operation)
 {
 	const json_t *types = json_object_get(json_object_get(operation, "requestBody"), "content");
-	return !types                                       ? BODY_NONE
-	       : json_object_get(types, "application/json") ? BODY_JSON
-	                                                    : BODY_STREAM;
+	if (!types)
+		return BODY_NONE;
+	return json_object_get(types, "application/json") ? BODY_JSON : BODY_STREAM;
 }
 
-/* Removes what describes the route. */
-static void strike(json_t *paths, const struct http_route *route)
+/* Checks the route's description, and removes it from `paths`. */
+static void check_and_remove(json_t *paths, const struct http_route *route)
 {
 	char method[16] = "";
 	for (size_t i = 0; route->method[i] && i + 1 < sizeof(method); i++)
@@ -40,9 +41,10 @@ static void openapi_has_each_route_and_no_other(void **state)
 {
 	AUTO_JSON json_t *document = json_loads(openapi, JSON_REJECT_DUPLICATES, NULL);
 	json_t *paths = json_object_get(document, "paths"), *item;
-	for (const struct http_route *const *table = route_tables; *table; table++)
-		for (const struct http_route *route = *table; route->method; route++)
-			strike(paths, route);
+	const struct http_route *tables[] = { session_routes, rest_routes, web_routes };
+	for (size_t i = 0; i < ARRAY_SIZE(tables); i++)
+		for (const struct http_route *route = tables[i]; route->method; route++)
+			check_and_remove(paths, route);
 	const char *path;
 	json_object_foreach (paths, path, item) {
 		json_object_del(item, "parameters");

@@ -1,3 +1,4 @@
+/* doctor.c - `jobfs doctor`: checks that this machine and the store can run jobs. */
 #include "tools/jobfsd/internal.h"
 
 #include <fcntl.h>
@@ -45,25 +46,26 @@ static int probe_new_store(const char *path, struct buffer *detail, struct error
 static int probe_own_store(const char *path, struct buffer *detail, struct error *err)
 {
 	struct settings settings;
-	uint64_t room = 0;
+	uint64_t free_bytes = 0;
 	int rc = mountpoint_check_store(path, err);
 	if (rc == 0)
-		rc = store_probe(path, &room, err);
+		rc = store_probe(path, &free_bytes, err);
 	if (rc == 0)
 		rc = settings_load(path, &settings, err);
 	if (rc < 0)
 		return rc;
 	settings_free(&settings);
-	buffer_printf(detail, "%s, with room for %s on its disk", path, size_format(room).text);
+	buffer_printf(detail, "%s, with room for %s on its disk", path,
+	              size_format(free_bytes).text);
 	return 0;
 }
 
 static int probe_socket(const char *path)
 {
 	AUTO_CLOSE int store = open(path, O_PATH | O_CLOEXEC);
-	AUTO_CLOSE int link = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
+	AUTO_CLOSE int client = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0);
 	struct sockaddr_un address = control_address(store);
-	return connect(link, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : 0;
+	return connect(client, (struct sockaddr *)&address, sizeof(address)) < 0 ? -errno : 0;
 }
 
 static int probe_store(const char *named, struct buffer *detail, struct error *err)
@@ -93,12 +95,12 @@ static int probe_service(const char *path, struct buffer *detail, struct error *
 }
 
 struct doctor_report {
-	json_t *checks; /* NULL to print lines instead */
+	json_t *checks; /* NULL to print lines instead of JSON. */
 	bool failed;
 };
 
-static void record(struct doctor_report *report, const char *name, bool optional, int rc,
-                   const char *detail)
+static void add_finding(struct doctor_report *report, const char *name, bool optional, int rc,
+                        const char *detail)
 {
 	const char *status = rc == 0 ? "ok" : optional ? "warning" : "failed";
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -109,7 +111,7 @@ static void record(struct doctor_report *report, const char *name, bool optional
 		                                "detail", text_as_utf8(&text, detail)));
 	else
 		(void)printf("%-8s %-11s %s\n", status, name, text_for_terminal(&text, detail));
-	(void)fflush(stdout); /* before the next probe forks */
+	(void)fflush(stdout); /* The next probe forks, which would duplicate buffered output. */
 }
 
 static void check_machine(struct doctor_report *report)
@@ -119,8 +121,8 @@ static void check_machine(struct doctor_report *report)
 		AUTO_BUFFER struct buffer detail = { 0 };
 		struct error err;
 		int rc = check->probe(&detail, &err);
-		record(report, check->name, check->optional, rc,
-		       rc < 0 ? err.text : buffer_text(&detail));
+		add_finding(report, check->name, check->optional, rc,
+		            rc < 0 ? err.text : buffer_text(&detail));
 	}
 }
 
@@ -130,7 +132,7 @@ static void check_path(struct doctor_report *report, const char *name, const cha
 	AUTO_BUFFER struct buffer detail = { 0 };
 	struct error err;
 	int rc = probe(path, &detail, &err);
-	record(report, name, false, rc, rc < 0 ? err.text : buffer_text(&detail));
+	add_finding(report, name, false, rc, rc < 0 ? err.text : buffer_text(&detail));
 }
 
 int doctor_run(const char *store_path, bool as_json)
@@ -138,7 +140,7 @@ int doctor_run(const char *store_path, bool as_json)
 	AUTO_JSON json_t *checks = as_json ? json_array() : NULL;
 	struct doctor_report report = { checks, false };
 	bool has_service = location_has_service(store_path);
-	/* What this user may do on the machine says nothing about another's service. */
+	/* What this user may do on the machine says nothing about another user's service. */
 	if (!has_service || store_lock_check_owner(store_path, NULL) == 0) {
 		check_machine(&report);
 		check_path(&report, "store", store_path, probe_store);

@@ -1,22 +1,22 @@
-/* internal.h - becoming the one daemon of a store. Whoever holds flock() on its directory is that.
- */
+/* internal.h - what main() uses: the lock that makes this process a store's one daemon, which is
+ * flock() on the store's directory, and `jobfs doctor`. */
 #pragma once
 
 #include "fs/base/error.h"
 #include <stdbool.h>
 
-/* Whether this user may serve the store, which exists. */
+/* Fails unless this user may serve the store, which must exist. */
 MUST_CHECK int store_lock_check_owner(const char *store_path, struct error *err);
 
-/* Makes the store's directory if need be, and locks it. `*lock_fd` is a descriptor of it that may
- * be locked already, or -1, and is then set. The caller frees the canonical path. */
+/* Makes the store's directory if need be, and locks it. `*lock_fd` is a descriptor of the
+ * directory, which may be locked already, or -1 to have one opened. The caller frees the canonical
+ * path. */
 MUST_CHECK int store_lock_acquire(const char *store_path, int *lock_fd, char **out_path,
                                   struct error *err);
 
-/* Tells clients, for good, that a service manager starts the daemon of this store of ours. */
+/* Marks our store permanently, so that clients know that a service manager starts its daemon. */
 MUST_CHECK int store_lock_mark_service(int store_fd, const char *store_path, struct error *err);
 
-/* `jobfs doctor`: trying each thing that a job needs, and changing nothing. */
-
-/* Prints the findings, and returns the exit status: 1 if jobs can't run. */
+/* Tries each thing that a job needs, changes nothing, and prints the findings. Returns the exit
+ * status: 1 if jobs can't run. */
 int doctor_run(const char *store_path, bool as_json);

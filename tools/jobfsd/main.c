@@ -15,14 +15,19 @@
 #include "runner/api/control/location.h"
 #include "runner/api/control/protocol.h"
 #include "runner/api/control/server.h"
+#include "runner/api/e2b/e2b.h"
+#include "runner/api/port/port.h"
+#include "runner/api/rest/rest.h"
+#include "runner/api/web/web.h"
 #include "tools/jobfsd/internal.h"
 
 enum {
 	EXIT_USAGE = 2,
-	SPACE_FILES = 200000, /* unless limits.max_files is set: as many as a job gets by default */
+	/* A space's quota of files, unless limits.max_files is set. It equals a job's default. */
+	SPACE_FILES = 200000,
 };
 
-/* A log that has grown past this is started again with the next daemon. */
+/* The next daemon truncates a log that has grown past this size. */
 #define LOG_KEPT_BYTES (4 * MIB)
 
 static const char usage[] =
@@ -35,7 +40,7 @@ static const char usage[] =
 	"  --service    from now on, keep jobfs commands from starting the store's daemon\n"
 	"  --clear      only unmount what a dead daemon of the store has left\n";
 
-struct options {
+struct daemon_options {
 	const char *store;
 	int on_demand, service, clear, doctor, json, help;
 };
@@ -45,11 +50,12 @@ struct daemon {
 	char *store_path;
 	struct settings settings;
 	struct jobs *jobs;
+	struct e2b *e2b;
 	struct http *http;
 	struct control_server *server;
 };
 
-static bool parse_options(int argc, char **argv, struct options *options)
+static bool parse_options(int argc, char **argv, struct daemon_options *options)
 {
 	const struct option known[] = {
 		{ "store", required_argument, NULL, 's' },
@@ -103,7 +109,7 @@ static int log_to_store(int store_fd, struct error *err)
 
 static _Atomic bool was_unmounted;
 
-static void stop_soon(void)
+static void stop_on_unmount(void)
 {
 	was_unmounted = true;
 	kill(getpid(), SIGTERM);
@@ -132,52 +138,76 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 		.jobs_path = settings->jobs_path,
 		.retention = settings->retention,
 		.remote = settings->remote.address.endpoint ? &settings->remote : NULL,
-		.on_unmounted = stop_soon,
+		.on_unmounted = stop_on_unmount,
 	};
-	int rc = jobs_open(&config, &daemon->jobs, err);
-	if (rc < 0)
-		return rc;
-	daemon->http = http_new(daemon->jobs, settings);
-	return daemon->http ? 0 : error_oom(err);
+	return jobs_open(&config, &daemon->jobs, err);
 }
 
-static int listen_as_set(struct daemon *daemon, struct error *err)
+static int register_apis(struct daemon *daemon, struct error *err)
 {
-	struct http_address place;
-	int rc = http_listen(daemon->http, &(struct http_listen_params){ 0 }, &place, err);
+	daemon->http = http_new(daemon->jobs, &daemon->settings);
+	daemon->e2b = e2b_new(daemon->jobs);
+	if (!daemon->http || !daemon->e2b)
+		return error_oom(err);
+	http_add_routes(daemon->http, rest_routes, NULL);
+	http_add_routes(daemon->http, web_routes, NULL);
+	http_add_routes(daemon->http, e2b_routes, daemon->e2b);
+	/* A private port checks the traffic tokens that E2B's API issues. */
+	http_set_port_route(daemon->http, &port_route, daemon->e2b);
+	return 0;
+}
+
+static int listen_on_http(struct daemon *daemon, struct error *err)
+{
+	struct http_address address;
+	int rc = http_listen(daemon->http, &(struct http_listen_params){ 0 }, &address, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "%s/config.yaml", daemon->store_path);
-	if (place.is_exposed)
+	if (address.is_exposed)
 		log_line("without the setting 'tls', keys and files cross the network as they are");
 	return 0;
 }
 
-/* Nothing is written until the store's format is known to be ours, and the socket comes before
- * recovery, which may take long, so that other clients know what they are waiting for. */
-static int start(struct daemon *daemon, const struct options *options, struct error *err)
+/* Writes nothing until the store's format is known to be ours. */
+static int open_store(struct daemon *daemon, const struct daemon_options *options,
+                      struct error *err)
 {
 	int rc = store_lock_acquire(options->store, &daemon->lock_fd, &daemon->store_path, err);
-	if (rc == 0 && chdir("/") < 0)
-		rc = error_set(err, errno, "enter /");
-	if (rc == 0)
-		rc = settings_load(daemon->store_path, &daemon->settings, err);
-	if (rc == 0)
-		rc = open_jobs(daemon, err);
-	if (rc == 0 && options->service)
-		rc = store_lock_mark_service(daemon->lock_fd, daemon->store_path, err);
-	if (rc == 0 && options->on_demand)
-		rc = log_to_store(daemon->lock_fd, err);
-	if (rc == 0)
-		rc = control_server_listen(daemon->lock_fd, daemon->store_path, &daemon->settings,
-		                           daemon->jobs, daemon->http, &daemon->server, err);
-	if (rc == 0)
-		rc = jobs_serve(daemon->jobs, daemon->settings.mount_path, err);
-	return rc == 0 && daemon->settings.listen ? listen_as_set(daemon, err) : rc;
+	if (rc < 0)
+		return rc;
+	if (chdir("/") < 0)
+		return error_set(err, errno, "enter /");
+	rc = settings_load(daemon->store_path, &daemon->settings, err) ?: open_jobs(daemon, err);
+	if (rc < 0)
+		return rc;
+	rc = options->service ? store_lock_mark_service(daemon->lock_fd, daemon->store_path, err)
+	                      : 0;
+	if (rc < 0)
+		return rc;
+	return options->on_demand ? log_to_store(daemon->lock_fd, err) : 0;
+}
+
+/* Opens the socket before recovery, which may take long, so that other clients know what they are
+ * waiting for. */
+static int start(struct daemon *daemon, const struct daemon_options *options, struct error *err)
+{
+	int rc = open_store(daemon, options, err) ?: register_apis(daemon, err);
+	if (rc < 0)
+		return rc;
+	rc = control_server_listen(daemon->lock_fd, daemon->store_path, &daemon->settings,
+	                           daemon->jobs, daemon->http, &daemon->server, err);
+	if (rc < 0)
+		return rc;
+	rc = jobs_serve(daemon->jobs, daemon->settings.mount_path, err);
+	if (rc < 0)
+		return rc;
+	return daemon->settings.listen ? listen_on_http(daemon, err) : 0;
 }
 
 static int finish(struct daemon *daemon, struct error *err)
 {
 	http_free(daemon->http, clock_steady() + SHUTDOWN_GRACE_PERIOD);
+	e2b_free(daemon->e2b);
 	int rc = jobs_close(daemon->jobs, err);
 	if (rc < 0)
 		error_prepend(err, "the daemon has stopped, and what was written last is lost");
@@ -188,7 +218,7 @@ static int finish(struct daemon *daemon, struct error *err)
 	return rc;
 }
 
-static void report_start(const struct options *options, const struct error *failure)
+static void report_start(const struct daemon_options *options, const struct error *failure)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	if (!options->on_demand) {
@@ -206,7 +236,7 @@ static void report_start(const struct options *options, const struct error *fail
 		log_line("the client that started the daemon has gone");
 }
 
-static int serve(const struct options *options)
+static int serve(const struct daemon_options *options)
 {
 	struct daemon daemon = { .lock_fd = options->on_demand ? DAEMON_LOCK_FD : -1 };
 	struct error start_error, err;
@@ -222,14 +252,14 @@ static int serve(const struct options *options)
 	bool finished = finish(&daemon, &err) == 0;
 	if (!finished)
 		log_line("%s", err.text);
-	if (!started) /* only now, so that whoever tries next finds the store free */
+	if (!started) /* Reported last, so that the next daemon finds the store unlocked. */
 		report_start(options, &start_error);
-	/* A service is to stay mounted, so it fails in order to be started again. */
+	/* A service must stay mounted, so after an unmount it fails in order to be restarted. */
 	return started && finished && !(options->service && was_unmounted) ? EXIT_SUCCESS
 	                                                                   : EXIT_FAILURE;
 }
 
-static int clear(const struct options *options)
+static int clear(const struct daemon_options *options)
 {
 	struct error err;
 	AUTO_FREE char *path = realpath(options->store, NULL);
@@ -241,7 +271,7 @@ static int clear(const struct options *options)
 
 int main(int argc, char **argv)
 {
-	struct options options = { 0 };
+	struct daemon_options options = { 0 };
 	if (!parse_options(argc, argv, &options)) {
 		(void)fputs(usage, stderr);
 		return EXIT_USAGE;

@@ -1,3 +1,4 @@
+/* store_lock.c - who may serve a store, and the lock that keeps a second daemon out. */
 #include "tools/jobfsd/internal.h"
 
 #include <fcntl.h>
@@ -51,14 +52,14 @@ int store_lock_acquire(const char *store_path, int *lock_fd, char **out_path, st
 	return 0;
 }
 
-/* One that is right is left alone, or a client could catch it empty and turn to another store. */
+/* A correct marker isn't rewritten, or a client could find it empty and turn to another store. */
 int store_lock_mark_service(int store_fd, const char *store_path, struct error *err)
 {
 	if (location_has_service(store_path))
 		return 0;
-	AUTO_CLOSE int mark = openat(store_fd, SERVICE_MARKER_FILE,
-	                             O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
-	if (mark < 0 || dprintf(mark, "%s\n", store_path) < 0 || fsync(mark) < 0)
+	AUTO_CLOSE int marker = openat(store_fd, SERVICE_MARKER_FILE,
+	                               O_WRONLY | O_CREAT | O_TRUNC | O_NOFOLLOW | O_CLOEXEC, 0644);
+	if (marker < 0 || dprintf(marker, "%s\n", store_path) < 0 || fsync(marker) < 0)
 		return error_set(err, errno, "write '%s/" SERVICE_MARKER_FILE "'", store_path);
 	return 0;
 }

@@ -36,7 +36,7 @@ static int find_sandbox(struct http_call *call, const char *id, struct error *er
 	call->job = job;
 	int rc = jobs_get_lifetime(call->jobs, &job, &tenure, err);
 	AUTO_JSON json_t *facts =
-		rc == 0 ? sandboxes_static_info(call->e2b->sandboxes, &job) : NULL;
+		rc == 0 ? sandboxes_static_info(e2b_of(call)->sandboxes, &job) : NULL;
 	AUTO_JOB struct job *unknown = rc == 0 && !facts ? job_get(call->jobs, &job) : NULL;
 	return unknown ? e2b_register_sandbox(call, unknown, &(struct e2b_register_params){ true },
 	                                      err)
@@ -102,7 +102,7 @@ int e2b_auth_by_token(struct http_call *call, struct error *err)
 	if (port && strcmp(port, SANDBOX_API_PORT) != 0)
 		return error_msg(err, EINVAL, "E2b-Sandbox-Port: must be " SANDBOX_API_PORT);
 	AUTO_BUFFER struct buffer tokens = { 0 };
-	sandboxes_tokens(call->e2b->sandboxes, id, &tokens);
+	sandboxes_tokens(e2b_of(call)->sandboxes, id, &tokens);
 	BUFFER_EACH (const struct e2b_token, token, &tokens)
 		if (is_same_secret(token->text, given))
 			return enter(call, token, err);
@@ -113,7 +113,7 @@ int e2b_find_traffic_key(struct http_call *call, char out_key_id[KEY_ID_SIZE], s
 {
 	const char *given = http_call_header(call, TRAFFIC_TOKEN_HEADER) ?: "";
 	AUTO_BUFFER struct buffer tokens = { 0 };
-	sandboxes_tokens(call->e2b->sandboxes, call->job.token, &tokens);
+	sandboxes_tokens(e2b_of(call)->sandboxes, call->job.token, &tokens);
 	BUFFER_EACH (const struct e2b_token, token, &tokens) {
 		if (is_same_secret(token->traffic, given)) {
 			memcpy(out_key_id, token->key_id, KEY_ID_SIZE);
@@ -175,7 +175,7 @@ int e2b_auth_by_token_or_signature(struct http_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	AUTO_BUFFER struct buffer tokens = { 0 };
-	sandboxes_tokens(call->e2b->sandboxes, NULL, &tokens);
+	sandboxes_tokens(e2b_of(call)->sandboxes, NULL, &tokens);
 	BUFFER_EACH (const struct e2b_token, token, &tokens)
 		if (has_signed(token, &url))
 			return enter(call, token, err);

@@ -28,5 +28,11 @@ void e2b_free(struct e2b *e2b);
 MUST_CHECK int e2b_find_traffic_key(struct http_call *call, char out_key_id[KEY_ID_SIZE],
                                     struct error *err);
 
-/* NULL-terminated. */
-extern const struct http_route *const e2b_tables[];
+/* For http_add_routes(), with a struct e2b as the context. */
+extern const struct http_route e2b_routes[];
+
+/* The state of a call whose route was registered with a struct e2b. */
+static inline struct e2b *e2b_of(const struct http_call *call)
+{
+	return call->context;
+}

@@ -38,7 +38,7 @@ static int add_tenure(json_t *facts, const struct job_lifetime *tenure, struct e
 int e2b_show(struct http_call *call, struct error *err)
 {
 	struct job_lifetime tenure;
-	AUTO_JSON json_t *facts = sandboxes_static_info(call->e2b->sandboxes, &call->job);
+	AUTO_JSON json_t *facts = sandboxes_static_info(e2b_of(call)->sandboxes, &call->job);
 	int rc = jobs_get_lifetime(call->jobs, &call->job, &tenure, err)
 	                 ?: add_tenure(facts, &tenure, err);
 	return rc ?: http_call_reply_json(call, 200, TAKE(facts), err);
@@ -183,7 +183,7 @@ int e2b_list(struct http_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	CLEANUP(sandboxes_free_list) struct buffer all = { 0 };
-	sandboxes_list(call->e2b->sandboxes, call->key.tenant, &all);
+	sandboxes_list(e2b_of(call)->sandboxes, call->key.tenant, &all);
 	rc = all.failed ? error_oom(err) : fill_page(call, &query, &all, page, err);
 	return rc ?: http_call_reply_json(call, 200, TAKE(page), err);
 }

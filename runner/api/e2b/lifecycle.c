@@ -40,7 +40,7 @@ static const struct json_field fields[] = {
 
 int e2b_reply_connection_info(struct http_call *call, unsigned status, struct error *err)
 {
-	struct e2b_sandboxes *sandboxes = call->e2b->sandboxes;
+	struct e2b_sandboxes *sandboxes = e2b_of(call)->sandboxes;
 	struct e2b_token token;
 	AUTO_JSON json_t *facts = sandboxes_static_info(sandboxes, &call->job);
 	int rc = sandboxes_issue_token(sandboxes, &call->job, call->key.id, &token, err);

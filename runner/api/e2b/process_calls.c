@@ -53,7 +53,8 @@ static int find(struct http_call *call, const struct e2b_process_request *reques
 {
 	if (!request->selector.pid && !request->selector.tag)
 		return error_msg(err, EINVAL, "process: must have a pid or a tag");
-	return process_find(call->e2b->processes, &call->job, &request->selector, out_process, err);
+	return process_find(e2b_of(call)->processes, &call->job, &request->selector, out_process,
+	                    err);
 }
 
 static int read_request(struct http_call *call, struct e2b_process_request *request,
@@ -86,7 +87,7 @@ int e2b_connect_process(struct http_call *call, struct error *err)
 
 int e2b_list_processes(struct http_call *call, struct error *err)
 {
-	json_t *list = processes_describe(call->e2b->processes, &call->job);
+	json_t *list = processes_describe(e2b_of(call)->processes, &call->job);
 	return http_call_reply_json(call, 200, json_pack("{s:o}", "processes", list), err);
 }
 

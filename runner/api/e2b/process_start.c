@@ -90,7 +90,7 @@ static int start_process(struct http_call *call, struct error *err)
 	order->command.env = (const char *const *)start.env;
 	order->command.terminal = json_is_object(json_object_get(call->body, "pty"));
 	struct connectrpc_stream stream;
-	return process_start(call->e2b->processes, &call->job, order, &stream, err)
+	return process_start(e2b_of(call)->processes, &call->job, order, &stream, err)
 	               ?: connectrpc_reply_stream(call, &stream, err);
 }
 

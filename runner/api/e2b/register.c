@@ -42,7 +42,7 @@ int e2b_register_sandbox(struct http_call *call, struct job *job,
 	/* clang-format on */
 	if (json_object_update_new(facts, describe_size(job_first_policy(job))) < 0)
 		return error_oom(err);
-	return sandboxes_add(call->e2b->sandboxes, call->key.tenant,
+	return sandboxes_add(e2b_of(call)->sandboxes, call->key.tenant,
 	                     &(struct e2b_sandbox){ *entry, facts },
 	                     &(struct e2b_create_request){ how->request_id, call->body }, err);
 }

@@ -14,23 +14,21 @@ static int refuse(struct http_call *call, struct error *err)
 		"jobfs doesn't offer this part of E2B's API: docs/e2b.md says what to use");
 }
 
-#define CONTROL &e2b_api_dialect
+#define API &e2b_api_dialect
+#define FILESYSTEM "/filesystem.Filesystem/"
 
-static const struct http_route control_routes[] = {
-	{ "POST", "/sandboxes", e2b_create, BODY_JSON, .dialect = CONTROL },
-	{ "POST", "/v2/sandboxes", e2b_create, BODY_JSON, .dialect = CONTROL },
-	{ "GET", "/sandboxes", e2b_list, .dialect = CONTROL },
-	{ "GET", "/v2/sandboxes", e2b_list, .dialect = CONTROL },
-	{ "GET", "/sandboxes/{sandbox}", e2b_show, .dialect = CONTROL },
-	{ "DELETE", "/sandboxes/{sandbox}", e2b_kill, .dialect = CONTROL },
-	{ "POST", "/sandboxes/{sandbox}/connect", e2b_connect, BODY_JSON, .dialect = CONTROL },
-	{ "POST", "/v2/sandboxes/{sandbox}/connect", e2b_connect, BODY_JSON, .dialect = CONTROL },
-	{ "POST", "/sandboxes/{sandbox}/timeout", e2b_set_timeout, BODY_JSON, .dialect = CONTROL },
-	{ "POST", "/sandboxes/{sandbox}/pause", e2b_pause, BODY_JSON, .dialect = CONTROL },
-	{ 0 },
-};
+const struct http_route e2b_routes[] = {
+	{ "POST", "/sandboxes", e2b_create, BODY_JSON, .dialect = API },
+	{ "POST", "/v2/sandboxes", e2b_create, BODY_JSON, .dialect = API },
+	{ "GET", "/sandboxes", e2b_list, .dialect = API },
+	{ "GET", "/v2/sandboxes", e2b_list, .dialect = API },
+	{ "GET", "/sandboxes/{sandbox}", e2b_show, .dialect = API },
+	{ "DELETE", "/sandboxes/{sandbox}", e2b_kill, .dialect = API },
+	{ "POST", "/sandboxes/{sandbox}/connect", e2b_connect, BODY_JSON, .dialect = API },
+	{ "POST", "/v2/sandboxes/{sandbox}/connect", e2b_connect, BODY_JSON, .dialect = API },
+	{ "POST", "/sandboxes/{sandbox}/timeout", e2b_set_timeout, BODY_JSON, .dialect = API },
+	{ "POST", "/sandboxes/{sandbox}/pause", e2b_pause, BODY_JSON, .dialect = API },
 
-static const struct http_route process_routes[] = {
 	{ "GET", "/health", answer_health, .dialect = &e2b_health_dialect },
 	{ "POST", "/process.Process/Start", e2b_start_process, E2B_STREAM },
 	{ "POST", "/process.Process/Connect", e2b_connect_process, E2B_STREAM },
@@ -40,45 +38,34 @@ static const struct http_route process_routes[] = {
 	{ "POST", "/process.Process/CloseStdin", e2b_close_stdin, E2B_UNARY },
 	{ "POST", "/process.Process/SendSignal", e2b_send_signal, E2B_UNARY },
 	{ "POST", "/process.Process/Update", e2b_update_process, E2B_UNARY },
-	{ 0 },
-};
 
-/* A 404 would tell the SDKs that a sandbox, a volume or a secret is merely gone. */
-static const struct http_route unoffered_routes[] = {
-	{ ANY_METHOD, "/sandboxes/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/snapshots", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/templates", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/templates/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/volumes", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/volumes/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/secrets", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/secrets/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/v2/sandboxes/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/v2/templates", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/v2/templates/{path}", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/v3/templates", refuse, .dialect = CONTROL },
-	{ ANY_METHOD, "/process.Process/{path}", refuse, .dialect = &e2b_unary_dialect },
-	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse, .dialect = &e2b_unary_dialect },
-	{ 0 },
-};
-
-const struct http_route *const e2b_tables[] = {
-	control_routes, process_routes, e2b_file_routes, unoffered_routes, NULL,
-};
-
-#define SERVICE "/filesystem.Filesystem/"
-
-const struct http_route e2b_file_routes[] = {
 	{ "GET", "/files", e2b_download, .dialect = &e2b_files_dialect },
 	{ "POST", "/files", e2b_upload, BODY_STREAM, .dialect = &e2b_files_dialect },
-	{ "POST", SERVICE "Stat", e2b_stat, E2B_UNARY },
-	{ "POST", SERVICE "ListDir", e2b_list_directory, E2B_UNARY },
-	{ "POST", SERVICE "MakeDir", e2b_make_directory, E2B_UNARY },
-	{ "POST", SERVICE "Move", e2b_move, E2B_UNARY },
-	{ "POST", SERVICE "Remove", e2b_remove, E2B_UNARY },
-	{ "POST", SERVICE "WatchDir", e2b_watch, E2B_STREAM },
-	{ "POST", SERVICE "CreateWatcher", e2b_create_watcher, E2B_UNARY },
-	{ "POST", SERVICE "GetWatcherEvents", e2b_get_watcher_events, E2B_UNARY },
-	{ "POST", SERVICE "RemoveWatcher", e2b_remove_watcher, E2B_UNARY },
+	{ "POST", FILESYSTEM "Stat", e2b_stat, E2B_UNARY },
+	{ "POST", FILESYSTEM "ListDir", e2b_list_directory, E2B_UNARY },
+	{ "POST", FILESYSTEM "MakeDir", e2b_make_directory, E2B_UNARY },
+	{ "POST", FILESYSTEM "Move", e2b_move, E2B_UNARY },
+	{ "POST", FILESYSTEM "Remove", e2b_remove, E2B_UNARY },
+	{ "POST", FILESYSTEM "WatchDir", e2b_watch, E2B_STREAM },
+	{ "POST", FILESYSTEM "CreateWatcher", e2b_create_watcher, E2B_UNARY },
+	{ "POST", FILESYSTEM "GetWatcherEvents", e2b_get_watcher_events, E2B_UNARY },
+	{ "POST", FILESYSTEM "RemoveWatcher", e2b_remove_watcher, E2B_UNARY },
+
+	/* What jobfs doesn't offer. These rows come last, since the first match wins. A 404 would
+	 * tell the SDKs that a sandbox, a volume or a secret is merely gone. */
+	{ ANY_METHOD, "/sandboxes/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/snapshots", refuse, .dialect = API },
+	{ ANY_METHOD, "/templates", refuse, .dialect = API },
+	{ ANY_METHOD, "/templates/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/volumes", refuse, .dialect = API },
+	{ ANY_METHOD, "/volumes/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/secrets", refuse, .dialect = API },
+	{ ANY_METHOD, "/secrets/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/v2/sandboxes/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/v2/templates", refuse, .dialect = API },
+	{ ANY_METHOD, "/v2/templates/{path}", refuse, .dialect = API },
+	{ ANY_METHOD, "/v3/templates", refuse, .dialect = API },
+	{ ANY_METHOD, "/process.Process/{path}", refuse, .dialect = &e2b_unary_dialect },
+	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse, .dialect = &e2b_unary_dialect },
 	{ 0 },
 };

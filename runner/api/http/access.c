@@ -1,4 +1,5 @@
-/* access.c - whose request it is, and whether the job that it names is theirs. */
+/* access.c - authenticates a request, and checks that the job that it names belongs to its
+ * tenant. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -18,15 +19,16 @@ char *access_trim_key(const char *text)
 	return strndup(text, size);
 }
 
-/* Its name has our port, since a browser's cookies know none. */
+/* The cookie's name has our port, since browsers don't separate cookies by port. */
 struct http_cookie access_cookie(const struct http_request_state *request_state)
 {
 	const struct http_call *call = &request_state->call;
-	bool is_near = port_domain_shares_cookies(&call->settings->port_domain,
-	                                          http_call_header(call, "Host"));
-	struct http_cookie cookie = { .is_secure = is_near || request_state->server->is_tls };
+	bool shares_cookies = port_domain_shares_cookies(&call->settings->port_domain,
+	                                                 http_call_header(call, "Host"));
+	struct http_cookie cookie = { .is_secure =
+		                              shares_cookies || request_state->server->is_tls };
 	(void)snprintf(cookie.name, sizeof(cookie.name), "%s" COOKIE_PREFIX "%u",
-	               is_near ? COOKIE_HOST_PREFIX : "", request_state->server->port);
+	               shares_cookies ? COOKIE_HOST_PREFIX : "", request_state->server->port);
 	return cookie;
 }
 
@@ -44,7 +46,7 @@ static const char *key_in_cookie(const struct http_request_state *request_state)
 	                                   access_cookie(request_state).name);
 }
 
-/* A proxy in front may speak TLS where we don't, so only then is either scheme ours. */
+/* A reverse proxy may add TLS, so without TLS of our own we accept either scheme. */
 static bool is_our_origin(const struct http_request_state *request_state, const char *origin)
 {
 	const char *host = http_call_header(&request_state->call, "Host");
@@ -77,12 +79,12 @@ int http_call_authenticate(struct http_call *call, http_key_check_fn *check, con
                            struct error *err)
 {
 	struct http_request_state *request_state = REQUEST_STATE_OF(call);
-	AUTO_FREE char *bare = access_trim_key(text);
-	if (!bare)
+	AUTO_FREE char *trimmed = access_trim_key(text);
+	if (!trimmed)
 		return error_oom(err);
 	return access_map_key_error(
 		request_state, http_connection_authenticate(request_state->connection, call->jobs,
-	                                                    check, bare, &call->key, err));
+	                                                    check, trimmed, &call->key, err));
 }
 
 static int authenticate(struct http_request_state *request_state, struct error *err)

@@ -1,4 +1,5 @@
-/* body.c - a request's JSON. Its Content-Type isn't looked at, since `curl -d` sends another. */
+/* body.c - parses a request's JSON body. Content-Type is ignored, since `curl -d` sends a
+ * form's. */
 #include "fs/base/json_scan.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
@@ -6,7 +7,7 @@
 #include "runner/api/http/internal.h"
 
 #define BOM "\xef\xbb\xbf"
-#define PUBLIC_JSON_MAX (4 * KIB) /* from those who have shown no key */
+#define PUBLIC_JSON_MAX (4 * KIB) /* The limit for clients that have shown no key. */
 
 int body_check_size(struct http_request_state *request_state, uint64_t size, struct error *err)
 {
@@ -28,7 +29,7 @@ int http_call_parse_json(const char *text, size_t size, json_t **out_object, str
 	if (rc < 0)
 		return rc;
 
-	/* A NUL is left for the handler to refuse, which can name the field. */
+	/* A NUL is left for the handler to refuse, because the handler can name the field. */
 	json_error_t why;
 	AUTO_JSON json_t *body = json_loadb(
 		text, size, JSON_DECODE_ANY | JSON_REJECT_DUPLICATES | JSON_ALLOW_NUL, &why);

@@ -59,42 +59,42 @@ const char *http_call_header(const struct http_call *call, const char *name)
 	                                   name);
 }
 
-struct gathering {
+struct header_search {
 	const char *prefix;
 	json_t *found;
 };
 
-static enum MHD_Result gather_header(void *context, enum MHD_ValueKind kind, const char *name,
-                                     const char *value)
+static enum MHD_Result collect_header(void *context, enum MHD_ValueKind kind, const char *name,
+                                      const char *value)
 {
-	struct gathering *gathering = context;
-	if (!text_starts_any_case(name, gathering->prefix))
+	struct header_search *search = context;
+	if (!text_starts_any_case(name, search->prefix))
 		return MHD_YES;
-	AUTO_FREE char *key = strdup(name + strlen(gathering->prefix));
+	AUTO_FREE char *key = strdup(name + strlen(search->prefix));
 	for (char *letter = key; letter && *letter; letter++)
 		*letter = (char)tolower((unsigned char)*letter);
-	if (json_object_set_new(gathering->found, key, json_string(value ?: "")) < 0)
-		json_decref(TAKE(gathering->found));
+	if (json_object_set_new(search->found, key, json_string(value ?: "")) < 0)
+		json_decref(TAKE(search->found));
 	return MHD_YES;
 }
 
 json_t *http_call_headers_with_prefix(const struct http_call *call, const char *prefix)
 {
-	struct gathering gathering = { prefix, json_object() };
+	struct header_search search = { prefix, json_object() };
 	MHD_get_connection_values(REQUEST_STATE_OF(call)->mhd_connection, MHD_HEADER_KIND,
-	                          gather_header, &gathering);
-	return gathering.found;
+	                          collect_header, &search);
+	return search.found;
 }
 
-static int await_for(void *call, struct pollfd *waits, size_t count, int64_t deadline,
-                     struct error *err)
+static int poll_for_waiter(void *call, struct pollfd *waits, size_t count, int64_t deadline,
+                           struct error *err)
 {
 	return http_call_poll(call, waits, count, deadline, err);
 }
 
 struct waiter http_call_waiter(struct http_call *call)
 {
-	return (struct waiter){ await_for, call };
+	return (struct waiter){ poll_for_waiter, call };
 }
 
 int http_call_poll(struct http_call *call, struct pollfd *waits, size_t count, int64_t deadline,

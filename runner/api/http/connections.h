@@ -1,11 +1,12 @@
-/* connections.h - a listener's open connections, and the thread that cuts off those whose time is
- * up.
+/* connections.h - a listener's open connections, and the thread that disconnects those that time
+ * out.
  *
- * Cutting off is shutdown() of the socket, which wakes the connection's thread wherever it waits.
+ * Disconnecting is shutdown() of the socket, which wakes the connection's thread wherever it waits.
  *
  * Ownership: http_connections_start() hands you the set, and http_connections_stop() ends it once
- * it is empty; NULL is fine. A peer borrows its socket from http_connection_add() to
- * http_connection_remove(). Locking:   any thread may call.
+ *            it is empty; NULL is fine. A connection borrows its socket from http_connection_add()
+ *            until http_connection_remove().
+ * Locking:   any thread may call.
  */
 #pragma once
 
@@ -13,11 +14,11 @@
 
 enum {
 	HTTP_CONNECTIONS_MAX = 2048,
-	HTTP_CONNECTIONS_PER_TENANT_MAX =
-		1024, /* in the middle of a request, so that others are left some */
+	/* Counts connections with a request in progress, so that other tenants are left some. */
+	HTTP_CONNECTIONS_PER_TENANT_MAX = 1024,
 };
 
-/* From a connection's start, or its last reply, until it has shown a key or has been answered. */
+/* How long a connection has, from its start or its last reply, to show a key or be answered. */
 #define HTTP_AUTH_TIMEOUT (60 * SECOND)
 
 struct http_connections;
@@ -26,30 +27,30 @@ struct http_connection;
 MUST_CHECK int http_connections_start(struct http_connections **out_connections, struct error *err);
 void http_connections_stop(struct http_connections *connections);
 
-/* NULL for no memory. */
+/* Returns NULL for no memory. */
 struct http_connection *http_connection_add(struct http_connections *connections, int socket);
-void http_connection_remove(struct http_connection *peer);
-int http_connection_socket(const struct http_connection *peer);
+void http_connection_remove(struct http_connection *connection);
+int http_connection_socket(const struct http_connection *connection);
 
 /* Ties the connection to the key that `check` finds, until http_connection_end_request(). Fails as
- * that does, or with -EAGAIN if the tenant has too many. */
-MUST_CHECK int http_connection_authenticate(struct http_connection *peer, struct jobs *jobs,
+ * `check` does, or with -EAGAIN if the tenant has too many requests in progress. */
+MUST_CHECK int http_connection_authenticate(struct http_connection *connection, struct jobs *jobs,
                                             http_key_check_fn *check, const char *text,
                                             struct api_key *out_key, struct error *err);
 
-/* Its request is over. `status` is that of the reply, or 0 if there was none. */
-void http_connection_end_request(struct http_connection *peer, unsigned status);
+/* Ends the connection's request. `status` is the reply's, or 0 if there was no reply. */
+void http_connection_end_request(struct http_connection *connection, unsigned status);
 
-/* It leaves HTTP, and may be silent from now on. The set waits for http_connections_end_upgrade().
- */
-MUST_CHECK int http_connection_begin_upgrade(struct http_connection *peer, struct error *err);
+/* Marks a connection that leaves HTTP and may be silent from then on. Shutdown waits for the
+ * matching http_connections_end_upgrade(). */
+MUST_CHECK int http_connection_begin_upgrade(struct http_connection *connection, struct error *err);
 void http_connections_end_upgrade(struct http_connections *connections);
 
-struct http_stats http_connection_stats(struct http_connection *peer);
+struct http_stats http_connection_stats(struct http_connection *connection);
 
-/* Of a key that has been revoked. */
+/* Disconnects every connection that uses a key which has been revoked. */
 void http_connections_disconnect_key(struct http_connections *connections, const char *key_id);
 
-/* Cuts off all, those that join later too, once none is in a request or at a steady deadline.
- * Then it waits for those that were upgraded. */
+/* Waits until no request is in progress or the steady deadline passes. Then disconnects every
+ * connection, later ones too, and waits for the upgraded ones to end. */
 void http_connections_shutdown(struct http_connections *connections, int64_t deadline);

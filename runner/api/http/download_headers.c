@@ -1,3 +1,5 @@
+/* download_headers.c - the headers of a download that need parsing or encoding: ranges, entity tags
+ * and file names. */
 #include "runner/api/http/call.h"
 
 #include <ctype.h>
@@ -8,15 +10,16 @@
 #include "fs/base/text.h"
 
 enum range_kind {
-	RANGE_NONE, /* or one to ignore: malformed, in another unit, or of several parts */
+	/* No range, or one to ignore: malformed, in another unit, or of several parts. */
+	RANGE_NONE,
 	RANGE_PART,
 	RANGE_UNSATISFIABLE,
 };
 
 #define BLANKS " \t"
 
-/* One that is too large for us is also past the end of any file. */
-static bool take_number(const char **text, uint64_t *out_number)
+/* A number that overflows saturates, which is past the end of any file too. */
+static bool parse_number(const char **text, uint64_t *out_number)
 {
 	if (!isdigit((unsigned char)**text))
 		return false;
@@ -26,7 +29,7 @@ static bool take_number(const char **text, uint64_t *out_number)
 	return true;
 }
 
-/* Reads a Range, which may be NULL, for a file of `size` bytes. */
+/* Parses a Range header, which may be NULL, for a file of `size` bytes. */
 static enum range_kind range_parse(const char *header, uint64_t size, struct http_range *out_part)
 {
 	if (!header || !text_starts_any_case(header, "bytes="))
@@ -34,13 +37,13 @@ static enum range_kind range_parse(const char *header, uint64_t size, struct htt
 	const char *at = header + strlen("bytes=");
 	at += strspn(at, BLANKS);
 	uint64_t first = 0, last = UINT64_MAX;
-	bool has_first = take_number(&at, &first);
+	bool has_first = parse_number(&at, &first);
 	if (*at++ != '-')
 		return RANGE_NONE;
-	bool has_last = take_number(&at, &last);
+	bool has_last = parse_number(&at, &last);
 	if (at[strspn(at, BLANKS)] || (!has_first && !has_last) || last < first)
 		return RANGE_NONE;
-	if (!has_first && last > 0 && size == 0) /* satisfiable, but no Content-Range can say so */
+	if (!has_first && last > 0 && size == 0) /* Satisfiable, but no Content-Range can say so. */
 		return RANGE_NONE;
 	struct http_range part = { has_first ? first : size - MIN(last, size),
 		                   has_first && last < size ? last + 1 : size };
@@ -50,10 +53,10 @@ static enum range_kind range_parse(const char *header, uint64_t size, struct htt
 	return RANGE_PART;
 }
 
-bool http_etag_matches(const char *header, const char *tag, bool takes_weak)
+bool http_etag_matches(const char *header, const char *tag, bool accepts_weak)
 {
 	for (size_t size; *(header += strspn(header, BLANKS ",")); header += size) {
-		if (takes_weak && strncmp(header, "W/", 2) == 0)
+		if (accepts_weak && strncmp(header, "W/", 2) == 0)
 			header += 2;
 		size = strcspn(header, BLANKS ",");
 		if ((size == 1 && *header == '*') ||
@@ -63,8 +66,8 @@ bool http_etag_matches(const char *header, const char *tag, bool takes_weak)
 	return false;
 }
 
-/* RFC 6266: an ASCII stand-in, and the name itself as RFC 8187 encodes it. Clients write that one
- * to disk and show it, so what isn't printable UTF-8 is spelled out first. */
+/* RFC 6266 wants an ASCII fallback, and the name itself as RFC 8187 encodes it. Clients write that
+ * name to disk and show it, so whatever isn't printable UTF-8 is escaped first. */
 void http_call_set_filename(struct http_call *call, bool is_inline, const char *name)
 {
 	AUTO_BUFFER struct buffer shown = { 0 }, plain = { 0 }, encoded = { 0 };
@@ -74,7 +77,7 @@ void http_call_set_filename(struct http_call *call, bool is_inline, const char *
 			buffer_append(&encoded, c, 1);
 		else
 			buffer_printf(&encoded, "%%%02X", byte);
-		if ((byte & 0xc0) != 0x80) /* which goes on with a character */
+		if ((byte & 0xc0) != 0x80) /* Skips UTF-8 continuation bytes. */
 			buffer_append(&plain, isascii(byte) && !strchr("\"\\%;", byte) ? c : "_",
 			              1);
 	}

@@ -1,20 +1,22 @@
+/* form.c - splits a multipart/form-data body into its parts as it arrives. */
 #include "fs/base/cleanup.h"
 #include "runner/api/http/call.h"
 #include "runner/api/http/internal.h"
 
-/* Also the most that one header of a part may have. */
+/* The parser's buffer, and so the limit on one header of a part. */
 #define BLOCK (64 * KIB)
 
 struct form {
 	struct http_body_sink parts;
 	http_form_part_fn *open;
 	struct MHD_PostProcessor *parser;
-	struct buffer empty_part; /* the names of the open one, for as long as it has had no byte */
-	struct error *err;        /* of the call that is feeding the parser */
+	/* The field and file name of the open part, until that part has had a byte. */
+	struct buffer empty_part;
+	struct error *err; /* Belongs to the call that is feeding the parser. */
 	int rc;
 };
 
-/* The library tells of no part's start, and may give a first piece of no bytes. */
+/* libmicrohttpd doesn't announce a part's start, and a part's first piece may be empty. */
 static int open_if_new(struct form *form, const char *field, const char *filename)
 {
 	AUTO_BUFFER struct buffer names = { 0 };
@@ -29,9 +31,9 @@ static int open_if_new(struct form *form, const char *field, const char *filenam
 }
 
 /* NOLINTNEXTLINE(readability-function-size): the parameters are the library's */
-static enum MHD_Result take_piece(void *context, enum MHD_ValueKind kind, const char *field,
-                                  const char *filename, const char *type, const char *coding,
-                                  const char *bytes, uint64_t offset, size_t size)
+static enum MHD_Result on_piece(void *context, enum MHD_ValueKind kind, const char *field,
+                                const char *filename, const char *type, const char *coding,
+                                const char *bytes, uint64_t offset, size_t size)
 {
 	struct form *form = context;
 	form->rc = offset == 0 ? open_if_new(form, field ?: "", filename) : 0;
@@ -61,7 +63,7 @@ static int finish(void *context, struct error *err)
 	return form->parts.finish(form->parts.context, err);
 }
 
-static void end(void *context)
+static void close_form(void *context)
 {
 	struct form *form = context;
 	MHD_destroy_post_processor(form->parser);
@@ -80,7 +82,8 @@ int http_call_read_form(struct http_call *call, const struct http_body_sink *par
 	}
 	*form = (struct form){ *parts, open,
 		               MHD_create_post_processor(REQUEST_STATE_OF(call)->mhd_connection,
-		                                         BLOCK, take_piece, form) };
-	http_call_read_body(call, &(struct http_body_sink){ form, write_bytes, finish, end });
+		                                         BLOCK, on_piece, form) };
+	http_call_read_body(call,
+	                    &(struct http_body_sink){ form, write_bytes, finish, close_form });
 	return form->parser ? 0 : error_msg(err, EINVAL, "Content-Type: has no usable boundary");
 }

@@ -1,3 +1,4 @@
+/* gunzip.c - decompresses a gzip request body as it arrives. */
 #define ZLIB_CONST
 #include <zlib.h>
 
@@ -12,7 +13,7 @@ enum {
 struct gunzip {
 	struct http_body_sink plain;
 	z_stream stream;
-	bool is_whole; /* it has stopped between two members */
+	bool is_complete; /* The input so far ends between two gzip members. */
 	unsigned char block[BLOCK];
 };
 
@@ -23,14 +24,15 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 	stream->next_in = bytes;
 	stream->avail_in = (uInt)size;
 	int rc = 0;
-	while (rc == 0 && (stream->avail_in > 0 || (stream->avail_out == 0 && !gunzip->is_whole))) {
+	while (rc == 0 &&
+	       (stream->avail_in > 0 || (stream->avail_out == 0 && !gunzip->is_complete))) {
 		stream->next_out = gunzip->block;
 		stream->avail_out = sizeof(gunzip->block);
 		int result = inflate(stream, Z_NO_FLUSH);
 		if (result < 0 && result != Z_BUF_ERROR)
 			return error_msg(err, EINVAL, "the body isn't gzip: %s",
 			                 stream->msg ?: zError(result));
-		gunzip->is_whole = result == Z_STREAM_END && inflateReset(stream) == Z_OK;
+		gunzip->is_complete = result == Z_STREAM_END && inflateReset(stream) == Z_OK;
 		rc = gunzip->plain.write(gunzip->plain.context, gunzip->block,
 		                         sizeof(gunzip->block) - stream->avail_out, err);
 	}
@@ -40,11 +42,11 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 static int finish(void *context, struct error *err)
 {
 	struct gunzip *gunzip = context;
-	return gunzip->is_whole ? gunzip->plain.finish(gunzip->plain.context, err)
-	                        : error_msg(err, EINVAL, "the gzip body is cut short");
+	return gunzip->is_complete ? gunzip->plain.finish(gunzip->plain.context, err)
+	                           : error_msg(err, EINVAL, "the gzip body is cut short");
 }
 
-static void end(void *context)
+static void close_gunzip(void *context)
 {
 	struct gunzip *gunzip = context;
 	gunzip->plain.close(gunzip->plain.context);
@@ -61,6 +63,7 @@ int http_call_read_gzip(struct http_call *call, const struct http_body_sink *pla
 		return error_oom(err);
 	}
 	gunzip->plain = *plain;
-	http_call_read_body(call, &(struct http_body_sink){ gunzip, write_bytes, finish, end });
+	http_call_read_body(call,
+	                    &(struct http_body_sink){ gunzip, write_bytes, finish, close_gunzip });
 	return inflateInit2(&gunzip->stream, GZIP_WINDOW) == Z_OK ? 0 : error_oom(err);
 }

@@ -1,9 +1,9 @@
 /* internal.h - what the parts of the listener share.
  *
  * 1. A handler runs only after router_find() and access_authorize() have passed its request.
- * 2. libmicrohttpd takes a reply before a request's body or after it, never in between. So a reply
- *    is kept in the visit until then.
- * 3. libmicrohttpd decodes nothing for us, since it would let %00 cut a name short.
+ * 2. libmicrohttpd accepts a reply before a request's body or after it, never in between. So the
+ *    request's state keeps the reply until then.
+ * 3. libmicrohttpd decodes no URL for us, since it would let %00 cut a name short.
  */
 #pragma once
 
@@ -17,14 +17,28 @@
 #include "runner/api/http/tickets.h"
 
 enum {
-	HTTP_IDLE_SECONDS = 60 /* in which a client neither sends nor takes a byte that is due */
+	/* How long a client may neither send nor receive a byte that is due. */
+	HTTP_IDLE_SECONDS = 60,
+	ROUTE_TABLES_MAX = 8,
 };
 
-/* What a listener's requests have in common. It doesn't change. */
+/* Routes, with the context that they were registered with. */
+struct route_table {
+	const struct http_route *routes;
+	void *context;
+};
+
+struct router {
+	struct route_table tables[ROUTE_TABLES_MAX];
+	size_t table_count;
+	struct route_table port; /* A single row; see http_set_port_route(). */
+};
+
+/* What all requests of one listener share. It never changes. */
 struct http_server {
 	struct jobs *jobs;
 	const struct settings *settings;
-	struct e2b *e2b;
+	const struct router *router;
 	struct http_connections *connections;
 	struct tickets *tickets;
 	bool is_tls;
@@ -32,32 +46,32 @@ struct http_server {
 	struct port_origin port_origin;
 };
 
-/* A call, with what its handler doesn't see. */
+/* A call, with the parts that its handler doesn't see. */
 struct http_request_state {
 	struct http_call call;
 	const struct http_server *server;
 	struct MHD_Connection *mhd_connection;
 	struct http_connection *connection;
-	const char *method; /* NULL until its head has come */
+	const char *method; /* NULL until the request's headers have arrived. */
 	const struct http_route *route;
-	struct buffer parameters, query; /* of pairs_add() */
+	struct buffer parameters, query; /* Filled by pairs_add(). */
 
 	struct buffer json;
 	struct http_body_sink sink;
-	uint64_t dropped; /* bytes of a body that nobody takes */
+	uint64_t discarded_bytes; /* Of a request body that nothing reads. */
 
-	struct buffer headers; /* of pairs_add() */
+	struct buffer headers; /* The reply's headers, filled by pairs_add(). */
 	unsigned status;
 	struct MHD_Response *reply;
 	struct http_body_source source;
 	bool is_passthrough;
 
-	char target[]; /* as it was sent */
+	char target[]; /* The request's path and query, undecoded. */
 };
 
 #define REQUEST_STATE_OF(pointer) CONTAINER_OF(pointer, struct http_request_state, call)
 
-/* Names and values, each with its NUL. A failure shows in the buffer. */
+/* Appends a name and a value, each with its NUL. A failure shows in the buffer. */
 void pairs_add(struct buffer *pairs, const char *name, size_t name_size, const char *value);
 
 #define PAIRS_EACH(name, pairs)                                                                    \
@@ -69,17 +83,18 @@ static inline const char *pair_value(const char *name)
 	return name + strlen(name) + 1;
 }
 
-/* Sets the route, the parameters and the query. */
+/* Sets the request's route, parameters and query. */
 MUST_CHECK int router_find(struct http_request_state *request_state, const char *path,
                            struct error *err);
 
-/* Sets the key and the job, if the route needs them. */
+/* Sets the call's key and job, if the route needs them. */
 MUST_CHECK int access_authorize(struct http_request_state *request_state, struct error *err);
 
-/* A key that was pasted, or read from a file, often brings white space along. To free. */
+/* Returns a copy of the key, to free, without the white space that pasting it or reading it from a
+ * file often adds. */
 char *access_trim_key(const char *text);
 
-/* The cookie that has a browser's key. */
+/* The cookie that holds a browser's key. */
 struct http_cookie {
 	char name[32];
 	bool is_secure;
@@ -87,27 +102,28 @@ struct http_cookie {
 
 struct http_cookie access_cookie(const struct http_request_state *request_state);
 
-/* For a change that a browser asks for by itself. */
+/* Checks the Origin header of a changing request that a browser authenticates by itself. */
 MUST_CHECK int access_check_origin(struct http_request_state *request_state, struct error *err);
 
-/* Makes the 401 of a failure of jobs_check_key(), and passes any other result on. */
+/* Turns a failure of jobs_check_key() into a 401. Returns `rc` in every case. */
 int access_map_key_error(struct http_request_state *request_state, int rc);
 
-/* For a route with BODY_JSON: checks its size so far, and makes the whole the call's body. */
+/* For a route with BODY_JSON. body_check_size() checks the size so far, and body_parse() makes the
+ * complete text the call's body. */
 MUST_CHECK int body_check_size(struct http_request_state *request_state, uint64_t size,
                                struct error *err);
 MUST_CHECK int body_parse(struct http_request_state *request_state, struct error *err);
 
-/* In the place of any other. It leaves none only for lack of memory. */
+/* Replaces any reply with one for the failure. It leaves no reply only for lack of memory. */
 void reply_failure(struct http_request_state *request_state, const struct error *failure);
 enum MHD_Result reply_send(struct http_request_state *request_state);
 void reply_discard(struct http_request_state *request_state);
 
-/* The time that a source or a sink has just taken isn't the client's idleness. */
+/* Restarts the idle timeout, since the time spent in a source or a sink isn't the client's. */
 void request_state_reset_timeout(struct http_request_state *request_state);
 
-/* libmicrohttpd's callbacks, whose closure is the premises. */
-void mhd_on_connection(void *server, struct MHD_Connection *connection, void **peer,
+/* libmicrohttpd's callbacks (mhd_callbacks.c). Their closure is the struct http_server. */
+void mhd_on_connection(void *server, struct MHD_Connection *connection, void **socket_context,
                        enum MHD_ConnectionNotificationCode code);
 void *mhd_on_uri(void *context, const char *target, struct MHD_Connection *connection);
 enum MHD_Result mhd_on_request(void *server, struct MHD_Connection *connection, const char *path,
@@ -116,27 +132,28 @@ enum MHD_Result mhd_on_request(void *server, struct MHD_Connection *connection, 
 void mhd_on_completed(void *server, struct MHD_Connection *connection, void **context,
                       enum MHD_RequestTerminationCode code);
 
-/* One socket on which HTTP is served.
+/* One socket on which HTTP is served (listener.c).
  *
  * Ownership: listener_start() hands you the listener and listener_stop() ends it; NULL is fine. It
- *            borrows what the premises point to.
+ *            borrows what `base` points to.
  * Locking:   one thread at a time.
  */
 
 struct http_listener;
 
-/* `base` has the jobs, the settings, the e2b and the tickets, and `order` an address. A
- * `predecessor` at the same address shares its socket, so no connection is refused meanwhile. */
+/* `base` has the jobs, the settings, the router and the tickets, and `params` must have an address.
+ * A `predecessor` at the same address shares its socket, so no connection is refused meanwhile. */
 MUST_CHECK int listener_start(const struct http_server *base,
-                              const struct http_listen_params *order,
+                              const struct http_listen_params *params,
                               const struct http_listener *predecessor,
                               struct http_listener **out_listener, struct error *err);
 
 /* Requests in progress have until a steady deadline. */
 void listener_stop(struct http_listener *listener, int64_t deadline);
 
-/* Whether it is what that order would start. */
-bool listener_matches(const struct http_listener *listener, const struct http_listen_params *order);
+/* Whether `params` would start the same listener. */
+bool listener_matches(const struct http_listener *listener,
+                      const struct http_listen_params *params);
 
 const struct http_address *listener_address(const struct http_listener *listener);
 struct http_connections *listener_connections(const struct http_listener *listener);

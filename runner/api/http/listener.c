@@ -1,3 +1,4 @@
+/* listener.c - one listening socket, and the libmicrohttpd daemon that serves it. */
 #include "runner/api/http/internal.h"
 
 #include <arpa/inet.h>
@@ -6,7 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "runner/service/settings.h"
 
-/* For a request's line and headers, and then for its body a piece at a time. */
+/* The buffer for a request's line and headers, and then for each piece of its body. */
 #define CONNECTION_MEMORY (64 * KIB)
 #define TLS_VERSIONS "NORMAL:-VERS-ALL:+VERS-TLS1.3:+VERS-TLS1.2"
 
@@ -18,10 +19,10 @@ union socket_address {
 
 struct http_listener {
 	struct http_server server;
-	char *address, *tls_cert, *tls_key; /* as ordered; the last two are "" without TLS */
+	char *address, *tls_cert, *tls_key; /* As requested. The last two are "" without TLS. */
 	int socket;
 	union socket_address bound;
-	struct http_address place;
+	struct http_address public_address;
 	struct MHD_Daemon *daemon;
 };
 
@@ -43,7 +44,7 @@ static int bind_socket(struct http_listener *listener, const struct addrinfo *fo
 	return 0;
 }
 
-static void describe_place(struct http_listener *listener, const char *host)
+static void set_public_address(struct http_listener *listener, const char *host)
 {
 	const union socket_address *bound = &listener->bound;
 	bool is_v6 = bound->any.sa_family == AF_INET6, is_tls = listener->server.is_tls;
@@ -53,13 +54,13 @@ static void describe_place(struct http_listener *listener, const char *host)
 	if (is_v6 ? IN6_IS_ADDR_UNSPECIFIED(&bound->v6.sin6_addr) : !bound->v4.sin_addr.s_addr)
 		host = is_v6 ? "::1" : "127.0.0.1";
 	uint16_t port = ntohs(is_v6 ? bound->v6.sin6_port : bound->v4.sin_port);
-	(void)snprintf(listener->place.url, sizeof(listener->place.url),
+	(void)snprintf(listener->public_address.url, sizeof(listener->public_address.url),
 	               strchr(host, ':') ? "%s://[%.255s]:%u" : "%s://%.255s:%u",
 	               is_tls ? "https" : "http", host, port);
 	listener->server.port = port;
-	listener->place.port_origin = listener->server.port_origin =
+	listener->public_address.port_origin = listener->server.port_origin =
 		port_origin_of(&listener->server.settings->port_domain, is_tls, port);
-	listener->place.is_exposed = !is_loopback && !is_tls;
+	listener->public_address.is_exposed = !is_loopback && !is_tls;
 }
 
 static int open_socket(struct http_listener *listener, const struct http_listener *predecessor,
@@ -74,14 +75,14 @@ static int open_socket(struct http_listener *listener, const struct http_listene
 	if (code != 0)
 		return error_msg(err, EINVAL, "listen on %s: %s", listener->address,
 		                 gai_strerror(code));
-	/* Of a name with both kinds, every client tries IPv4, and only some IPv6. */
+	/* If a name has both kinds of address, every client tries IPv4, and only some try IPv6. */
 	const struct addrinfo *chosen = found;
 	while (chosen->ai_family != AF_INET && chosen->ai_next)
 		chosen = chosen->ai_next;
 	rc = bind_socket(listener, chosen->ai_family == AF_INET ? chosen : found, predecessor, err);
 	freeaddrinfo(found);
 	if (rc == 0)
-		describe_place(listener, address.host);
+		set_public_address(listener, address.host);
 	return rc;
 }
 
@@ -93,7 +94,8 @@ static size_t leave_escaped(void *unused, struct MHD_Connection *connection, cha
 static int start_daemon(struct http_listener *listener, struct error *err)
 {
 	struct http_server *server = &listener->server;
-	int own = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0); /* which the library closes */
+	/* libmicrohttpd closes this duplicate. */
+	int own = fcntl(listener->socket, F_DUPFD_CLOEXEC, 0);
 	if (own < 0)
 		return error_set(err, errno, "listen on %s", listener->address);
 	struct MHD_OptionItem options[] = {
@@ -120,27 +122,33 @@ static int start_daemon(struct http_listener *listener, struct error *err)
 	                 server->is_tls ? ": GnuTLS may not take this certificate or key" : "");
 }
 
-int listener_start(const struct http_server *base, const struct http_listen_params *order,
+static int start_serving(struct http_listener *listener, const struct http_listener *predecessor,
+                         struct error *err)
+{
+	if (!listener->address || !listener->tls_cert || !listener->tls_key)
+		return error_oom(err);
+	int rc = open_socket(listener, predecessor, err);
+	if (rc < 0)
+		return rc;
+	rc = http_connections_start(&listener->server.connections, err);
+	return rc ?: start_daemon(listener, err);
+}
+
+int listener_start(const struct http_server *base, const struct http_listen_params *params,
                    const struct http_listener *predecessor, struct http_listener **out_listener,
                    struct error *err)
 {
-	int rc = order->tls_cert ? tls_pair_check(order->tls_cert, order->tls_key, err) : 0;
+	int rc = params->tls_cert ? tls_pair_check(params->tls_cert, params->tls_key, err) : 0;
 	if (rc < 0)
 		return rc;
 	struct http_listener *listener = malloc(sizeof(*listener));
 	if (!listener)
 		return error_oom(err);
-	*listener = (struct http_listener){ *base, strdup(order->address),
-		                            strdup(order->tls_cert ?: ""),
-		                            strdup(order->tls_key ?: ""), .socket = -1 };
-	listener->server.is_tls = order->tls_cert != NULL;
-	if (!listener->address || !listener->tls_cert || !listener->tls_key)
-		rc = error_oom(err);
-	if (rc == 0)
-		rc = open_socket(listener, predecessor, err);
-	if (rc == 0)
-		rc = http_connections_start(&listener->server.connections, err)
-		             ?: start_daemon(listener, err);
+	*listener = (struct http_listener){ *base, strdup(params->address),
+		                            strdup(params->tls_cert ?: ""),
+		                            strdup(params->tls_key ?: ""), .socket = -1 };
+	listener->server.is_tls = params->tls_cert != NULL;
+	rc = start_serving(listener, predecessor, err);
 	if (rc < 0)
 		listener_stop(listener, 0);
 	else
@@ -164,16 +172,16 @@ void listener_stop(struct http_listener *listener, int64_t deadline)
 	free(listener);
 }
 
-bool listener_matches(const struct http_listener *listener, const struct http_listen_params *order)
+bool listener_matches(const struct http_listener *listener, const struct http_listen_params *params)
 {
-	return strcmp(listener->address, order->address) == 0 &&
-	       strcmp(listener->tls_cert, order->tls_cert ?: "") == 0 &&
-	       strcmp(listener->tls_key, order->tls_key ?: "") == 0;
+	return strcmp(listener->address, params->address) == 0 &&
+	       strcmp(listener->tls_cert, params->tls_cert ?: "") == 0 &&
+	       strcmp(listener->tls_key, params->tls_key ?: "") == 0;
 }
 
 const struct http_address *listener_address(const struct http_listener *listener)
 {
-	return &listener->place;
+	return &listener->public_address;
 }
 
 struct http_connections *listener_connections(const struct http_listener *listener)

@@ -5,8 +5,8 @@
 #include "fs/base/cleanup.h"
 #include "runner/api/http/internal.h"
 
-/* From the reply to the end of the connection, which the listener has to wait for. */
-struct takeover {
+/* An upgraded connection, from the 101 until its end, which the listener has to wait for. */
+struct upgraded_connection {
 	struct http_upgrade upgrade;
 	struct http_connections *connections;
 	struct MHD_UpgradeResponseHandle *handle;
@@ -35,62 +35,63 @@ void http_call_set_passthrough(struct http_call *call)
 	REQUEST_STATE_OF(call)->is_passthrough = true;
 }
 
-static void end_takeover(void *context)
+static void end_upgraded(void *context)
 {
-	AUTO_FREE struct takeover *takeover = context;
-	takeover->upgrade.close(takeover->upgrade.context);
-	buffer_free(&takeover->early);
-	if (takeover->handle)
-		MHD_upgrade_action(takeover->handle, MHD_UPGRADE_ACTION_CLOSE);
-	http_connections_end_upgrade(takeover->connections);
+	AUTO_FREE struct upgraded_connection *upgraded = context;
+	upgraded->upgrade.close(upgraded->upgrade.context);
+	buffer_free(&upgraded->early);
+	if (upgraded->handle)
+		MHD_upgrade_action(upgraded->handle, MHD_UPGRADE_ACTION_CLOSE);
+	http_connections_end_upgrade(upgraded->connections);
 }
 
-static void *run_takeover(void *argument)
+static void *run_upgraded(void *argument)
 {
-	struct takeover *takeover = argument;
+	struct upgraded_connection *upgraded = argument;
 	pthread_setname_np(pthread_self(), "http-upgraded");
-	takeover->upgrade.run(takeover->upgrade.context, &takeover->client);
-	end_takeover(takeover);
+	upgraded->upgrade.run(upgraded->upgrade.context, &upgraded->client);
+	end_upgraded(upgraded);
 	return NULL;
 }
 
-/* With TLS, the library goes on to use this thread for that. */
+/* Starts a thread for the connection, since with TLS libmicrohttpd needs the calling thread to
+ * encrypt and decrypt. */
 /* NOLINTNEXTLINE(readability-function-size): the parameters are the library's */
-static void take_over(void *context, struct MHD_Connection *connection, void *unused,
-                      const char *early, size_t early_size, MHD_socket socket,
-                      struct MHD_UpgradeResponseHandle *handle)
+static void on_upgrade(void *context, struct MHD_Connection *connection, void *unused,
+                       const char *early, size_t early_size, MHD_socket socket,
+                       struct MHD_UpgradeResponseHandle *handle)
 {
 	struct http_request_state *request_state = context;
-	struct takeover *takeover = request_state->source.context;
+	struct upgraded_connection *upgraded = request_state->source.context;
 	request_state->source = (struct http_body_source){ 0 };
-	takeover->handle = handle;
-	bool is_copied = buffer_append(&takeover->early, early ?: "", early_size);
-	takeover->client =
+	upgraded->handle = handle;
+	bool is_copied = buffer_append(&upgraded->early, early ?: "", early_size);
+	upgraded->client =
 		(struct http_upgraded_client){ socket,
 		                               http_connection_socket(request_state->connection),
-		                               buffer_text(&takeover->early), early_size };
+		                               buffer_text(&upgraded->early), early_size };
 	pthread_t thread;
-	if (is_copied && pthread_create(&thread, NULL, run_takeover, takeover) == 0)
+	if (is_copied && pthread_create(&thread, NULL, run_upgraded, upgraded) == 0)
 		pthread_detach(thread);
 	else
-		end_takeover(takeover);
+		end_upgraded(upgraded);
 }
 
 int http_call_reply_upgrade(struct http_call *call, const struct http_upgrade *upgrade,
                             struct error *err)
 {
 	struct http_request_state *request_state = REQUEST_STATE_OF(call);
-	struct takeover *takeover = malloc(sizeof(*takeover));
-	int rc = takeover ? http_connection_begin_upgrade(request_state->connection, err)
+	struct upgraded_connection *upgraded = malloc(sizeof(*upgraded));
+	int rc = upgraded ? http_connection_begin_upgrade(request_state->connection, err)
 	                  : error_oom(err);
 	if (rc != 0) {
-		free(takeover);
+		free(upgraded);
 		upgrade->close(upgrade->context);
 		return rc;
 	}
-	*takeover = (struct takeover){ *upgrade, request_state->server->connections };
-	request_state->source = (struct http_body_source){ takeover, .close = end_takeover };
+	*upgraded = (struct upgraded_connection){ *upgrade, request_state->server->connections };
+	request_state->source = (struct http_body_source){ upgraded, .close = end_upgraded };
 	request_state->status = MHD_HTTP_SWITCHING_PROTOCOLS;
-	request_state->reply = MHD_create_response_for_upgrade(take_over, request_state);
+	request_state->reply = MHD_create_response_for_upgrade(on_upgrade, request_state);
 	return request_state->reply ? 0 : error_oom(err);
 }

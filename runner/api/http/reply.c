@@ -8,12 +8,12 @@
 #include "fs/base/wire.h"
 #include "runner/api/http/internal.h"
 
-/* Each applies unless the handler has set its own. */
-static const char *const usual_headers[][2] = {
+/* Each of these headers is sent unless the handler has set its own. */
+static const char *const default_headers[][2] = {
 	{ "X-Content-Type-Options", "nosniff" },
 	{ "Cache-Control", "no-store" },
 	{ "Content-Security-Policy", "sandbox; default-src 'none'; frame-ancestors 'none'" },
-	/* To the cookie, a page on another port of this host is the same site. */
+	/* For SameSite cookies, a page on another port of this host is the same site. */
 	{ "Cross-Origin-Resource-Policy", "same-origin" },
 	{ "Referrer-Policy", "same-origin" },
 };
@@ -54,8 +54,8 @@ void reply_discard(struct http_request_state *request_state)
 		TAKE(request_state->source.close)(request_state->source.context);
 }
 
-static int keep(struct http_request_state *request_state, unsigned status, const char *type,
-                struct MHD_Response *reply, struct error *err)
+static int set_reply(struct http_request_state *request_state, unsigned status, const char *type,
+                     struct MHD_Response *reply, struct error *err)
 {
 	request_state->reply = reply;
 	if (!reply || (type && !MHD_add_response_header(reply, "Content-Type", type)))
@@ -67,9 +67,9 @@ static int keep(struct http_request_state *request_state, unsigned status, const
 int http_call_reply_bytes(struct http_call *call, unsigned status, const char *type,
                           const void *bytes, size_t size, struct error *err)
 {
-	return keep(REQUEST_STATE_OF(call), status, type,
-	            MHD_create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_MUST_COPY),
-	            err);
+	return set_reply(
+		REQUEST_STATE_OF(call), status, type,
+		MHD_create_response_from_buffer(size, (void *)bytes, MHD_RESPMEM_MUST_COPY), err);
 }
 
 int http_call_reply_json(struct http_call *call, unsigned status, json_t *value, struct error *err)
@@ -116,12 +116,13 @@ int http_call_reply_source(struct http_call *call, unsigned status, const char *
 	size_t block = MAX(MIN(source->block, source->size), 1);
 	struct MHD_Response *reply = MHD_create_response_from_callback(
 		source->size, block, read_source, request_state, NULL);
-	/* libmicrohttpd would send a last chunk even so. With this it closes the connection. */
+	/* libmicrohttpd would send a last chunk even for a reply with no body. With this option it
+	 * closes the connection instead. */
 	bool has_no_body =
 		call->is_head || status == MHD_HTTP_NOT_MODIFIED || status == MHD_HTTP_NO_CONTENT;
 	if (reply && has_no_body && source->size == HTTP_SIZE_UNKNOWN)
 		MHD_set_response_options(reply, MHD_RF_HTTP_1_0_COMPATIBLE_STRICT, MHD_RO_END);
-	return keep(request_state, status, type, reply, err);
+	return set_reply(request_state, status, type, reply, err);
 }
 
 struct http_error http_call_map_error(struct http_call *call, const struct error *failure)
@@ -132,25 +133,25 @@ struct http_error http_call_map_error(struct http_call *call, const struct error
 		status = status_of_errno[failure->code];
 	if (!status)
 		log_failure(request_state, failure);
-	struct http_error refusal = { status ?: MHD_HTTP_INTERNAL_SERVER_ERROR, *failure };
-	jobs_redact_store_path(call->jobs, &refusal.error);
+	struct http_error mapped = { status ?: MHD_HTTP_INTERNAL_SERVER_ERROR, *failure };
+	jobs_redact_store_path(call->jobs, &mapped.error);
 	AUTO_BUFFER struct buffer text = { 0 };
 	text_as_utf8(&text,
-	             status ? refusal.error.text : "jobfs has failed; its daemon's log says why");
+	             status ? mapped.error.text : "jobfs has failed; its daemon's log says why");
 
-	/* Replacements may have made it longer, and no character is to be cut in two. */
-	size_t size = MIN(text.size, sizeof(refusal.error.text) - 1);
+	/* Replacement characters may have made the text longer. Truncate it between characters. */
+	size_t size = MIN(text.size, sizeof(mapped.error.text) - 1);
 	while (size > 0 && (text.data[size] & 0xc0) == 0x80)
 		size--;
-	(void)snprintf(refusal.error.text, size + 1, "%s", buffer_text(&text));
-	return refusal;
+	(void)snprintf(mapped.error.text, size + 1, "%s", buffer_text(&text));
+	return mapped;
 }
 
 static int fail_with_detail(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = http_call_map_error(call, failure);
-	return http_call_reply_json(call, refusal.status,
-	                            json_pack("{s:s}", "detail", refusal.error.text), NULL);
+	struct http_error mapped = http_call_map_error(call, failure);
+	return http_call_reply_json(call, mapped.status,
+	                            json_pack("{s:s}", "detail", mapped.error.text), NULL);
 }
 
 void reply_failure(struct http_request_state *request_state, const struct error *failure)
@@ -171,11 +172,11 @@ static bool add_headers(struct http_request_state *request_state)
 	PAIRS_EACH (name, &request_state->headers)
 		added = added &&
 		        MHD_add_response_header(request_state->reply, name, pair_value(name));
-	for (size_t i = 0; added && !request_state->is_passthrough && i < ARRAY_SIZE(usual_headers);
-	     i++)
-		added = MHD_get_response_header(request_state->reply, usual_headers[i][0]) ||
-		        MHD_add_response_header(request_state->reply, usual_headers[i][0],
-		                                usual_headers[i][1]);
+	for (size_t i = 0;
+	     added && !request_state->is_passthrough && i < ARRAY_SIZE(default_headers); i++)
+		added = MHD_get_response_header(request_state->reply, default_headers[i][0]) ||
+		        MHD_add_response_header(request_state->reply, default_headers[i][0],
+		                                default_headers[i][1]);
 	return added;
 }
 

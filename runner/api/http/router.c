@@ -1,21 +1,16 @@
 /* router.c - from a request's method and URL to its route, its parameters and its query. */
 #include "fs/base/cleanup.h"
-#include "runner/api/e2b/e2b.h"
 #include "runner/api/http/internal.h"
-#include "runner/api/port/port.h"
 
 #define JOBS_PREFIX "/v1/jobs/"
-#define OTHER_JOBS_PREFIX "/v1/jobs/async/job/" /* where UIs written for NVIDIA's AI-Q look */
+/* An alias, where UIs written for NVIDIA's AI-Q look. */
+#define JOBS_PREFIX_ALIAS "/v1/jobs/async/job/"
 
 enum {
 	QUERY_VALUES_MAX = 256
 };
 
-const struct http_route *const route_tables[] = {
-	rest_job_routes, rest_file_routes, session_routes, web_routes, NULL,
-};
-
-/* To free. */
+/* Percent-decodes up to `size` bytes. The caller frees the result. */
 static int decode(const char *text, size_t size, char **out_text, struct error *err)
 {
 	AUTO_FREE char *decoded = strndup(text, size);
@@ -28,7 +23,7 @@ static int decode(const char *text, size_t size, char **out_text, struct error *
 	return 0;
 }
 
-/* 1 or 0. With NULL `parameters` it can't fail. */
+/* Returns 1 if the path matches the pattern, or 0. With NULL `parameters` it can't fail. */
 static int match(const char *pattern, const char *path, struct buffer *parameters,
                  struct error *err)
 {
@@ -54,20 +49,18 @@ static int match(const char *pattern, const char *path, struct buffer *parameter
 	return *path == '\0';
 }
 
-/* Or else NULL, with the methods that the path has appended to `allowed`. */
-static const struct http_route *search(const struct http_route *const *table, const char *method,
-                                       const char *path, struct buffer *allowed)
+/* Returns the row for this method and path, or else NULL, with the methods that the path does have
+ * appended to `allowed`. */
+static const struct http_route *search_table(const struct http_route *routes, const char *method,
+                                             const char *path, struct buffer *allowed)
 {
-	for (; *table; table++) {
-		for (const struct http_route *route = *table; route->method; route++) {
-			if (!match(route->pattern, path, NULL, NULL))
-				continue;
-			if (strcmp(route->method, method) == 0 ||
-			    strcmp(route->method, ANY_METHOD) == 0)
-				return route;
-			buffer_printf(allowed, "%s%s%s", allowed->size ? ", " : "", route->method,
-			              strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
-		}
+	for (const struct http_route *route = routes; route->method; route++) {
+		if (!match(route->pattern, path, NULL, NULL))
+			continue;
+		if (strcmp(route->method, method) == 0 || strcmp(route->method, ANY_METHOD) == 0)
+			return route;
+		buffer_printf(allowed, "%s%s%s", allowed->size ? ", " : "", route->method,
+		              strcmp(route->method, "GET") == 0 ? ", HEAD" : "");
 	}
 	return NULL;
 }
@@ -76,9 +69,13 @@ static int find_route(struct http_request_state *request_state, const char *path
 {
 	const char *method = request_state->call.is_head ? "GET" : request_state->method;
 	AUTO_BUFFER struct buffer allowed = { 0 };
-	request_state->route = search(route_tables, method, path, &allowed)
-	                               ?: search(e2b_tables, method, path, &allowed);
-	if (request_state->route) {
+	const struct router *router = request_state->server->router;
+	for (size_t i = 0; i < router->table_count; i++) {
+		request_state->route =
+			search_table(router->tables[i].routes, method, path, &allowed);
+		if (!request_state->route)
+			continue;
+		request_state->call.context = router->tables[i].context;
 		int rc =
 			match(request_state->route->pattern, path, &request_state->parameters, err);
 		return MIN(rc, 0);
@@ -90,51 +87,53 @@ static int find_route(struct http_request_state *request_state, const char *path
 	                      "the method must be one of %s", allowed.data);
 }
 
-struct query_reading {
+struct query_parser {
 	struct buffer *query;
 	struct error *err;
 	int rc;
 };
 
-static enum MHD_Result take_value(void *context, enum MHD_ValueKind kind, const char *raw_name,
-                                  const char *raw_value)
+static enum MHD_Result add_query_value(void *context, enum MHD_ValueKind kind, const char *raw_name,
+                                       const char *raw_value)
 {
-	struct query_reading *reading = context;
+	struct query_parser *parser = context;
 	AUTO_FREE char *name = NULL;
 	AUTO_FREE char *value = NULL;
-	reading->rc = decode(raw_name, SIZE_MAX, &name, reading->err)
-	                      ?: decode(raw_value ?: "", SIZE_MAX, &value, reading->err);
-	if (reading->rc < 0)
+	parser->rc = decode(raw_name, SIZE_MAX, &name, parser->err)
+	                     ?: decode(raw_value ?: "", SIZE_MAX, &value, parser->err);
+	if (parser->rc < 0)
 		return MHD_NO;
-	pairs_add(reading->query, name, strlen(name), value);
+	pairs_add(parser->query, name, strlen(name), value);
 	return MHD_YES;
 }
 
 static int read_query(struct http_request_state *request_state, struct error *err)
 {
-	struct query_reading reading = { &request_state->query, err };
+	struct query_parser parser = { &request_state->query, err };
 	if (MHD_get_connection_values(request_state->mhd_connection, MHD_GET_ARGUMENT_KIND,
-	                              take_value, &reading) > QUERY_VALUES_MAX)
+	                              add_query_value, &parser) > QUERY_VALUES_MAX)
 		return error_msg(err, EINVAL, "the query has more than %d values",
 		                 QUERY_VALUES_MAX);
-	return reading.rc;
+	return parser.rc;
 }
 
 int router_find(struct http_request_state *request_state, const char *path, struct error *err)
 {
-	if (port_name_parse(&request_state->call.settings->port_domain,
-	                    http_call_header(&request_state->call, "Host"),
-	                    &(struct port_name){ 0 })) {
-		request_state->route = &port_route;
+	const struct route_table *port = &request_state->server->router->port;
+	if (port->routes && port_name_parse(&request_state->call.settings->port_domain,
+	                                    http_call_header(&request_state->call, "Host"),
+	                                    &(struct port_name){ 0 })) {
+		request_state->route = port->routes;
+		request_state->call.context = port->context;
 		return 0;
 	}
-	AUTO_BUFFER struct buffer usual = { 0 };
-	size_t prefix = strlen(OTHER_JOBS_PREFIX);
-	if (strncmp(path, OTHER_JOBS_PREFIX, prefix) == 0)
-		buffer_printf(&usual, JOBS_PREFIX "%s", path + prefix);
-	int rc = find_route(request_state, usual.data ?: path, err)
+	AUTO_BUFFER struct buffer unaliased = { 0 };
+	size_t prefix = strlen(JOBS_PREFIX_ALIAS);
+	if (strncmp(path, JOBS_PREFIX_ALIAS, prefix) == 0)
+		buffer_printf(&unaliased, JOBS_PREFIX "%s", path + prefix);
+	int rc = find_route(request_state, unaliased.data ?: path, err)
 	                 ?: read_query(request_state, err);
-	if (usual.failed || request_state->parameters.failed || request_state->query.failed)
+	if (unaliased.failed || request_state->parameters.failed || request_state->query.failed)
 		return error_oom(err);
 	return rc;
 }

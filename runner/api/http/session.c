@@ -1,4 +1,4 @@
-/* session.c - the routes by which a browser's key becomes a cookie, and /healthz. */
+/* session.c - the routes that turn a browser's key into a cookie, and /healthz. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/text.h"
@@ -24,10 +24,10 @@ static int redirect(struct http_call *call, const char *location, struct error *
 	return http_call_reply_bytes(call, MHD_HTTP_SEE_OTHER, NULL, NULL, 0, err);
 }
 
-static int redeem(struct http_call *call, struct error *err)
+static int redeem_ticket(struct http_call *call, struct error *err)
 {
 	struct ticket ticket;
-	/* Whatever merely checks a link mustn't use it up. */
+	/* A client that merely checks a link mustn't use its ticket up. */
 	if (call->is_head)
 		return redirect(call, "/", err);
 	if (!tickets_redeem(REQUEST_STATE_OF(call)->server->tickets,
@@ -36,16 +36,16 @@ static int redeem(struct http_call *call, struct error *err)
 
 	struct api_key key;
 	char secret[KEY_SECRET_SIZE];
-	struct api_key_params order = { ticket.tenant, SIGN_IN_LIFETIME, "sign-in",
-		                        .is_sign_in = true };
-	int rc = jobs_create_key(call->jobs, &order, &key, secret, err);
+	struct api_key_params params = { ticket.tenant, SIGN_IN_LIFETIME, "sign-in",
+		                         .is_sign_in = true };
+	int rc = jobs_create_key(call->jobs, &params, &key, secret, err);
 	if (rc < 0)
 		return rc;
 	set_cookie(call, secret, SIGN_IN_LIFETIME);
 	return redirect(call, "/", err);
 }
 
-static int describe(struct http_call *call, const struct api_key *key, struct error *err)
+static int reply_with_key(struct http_call *call, const struct api_key *key, struct error *err)
 {
 	struct short_text expiry = time_format(key->expires_at);
 	return http_call_reply_json(call, MHD_HTTP_OK,
@@ -55,9 +55,9 @@ static int describe(struct http_call *call, const struct api_key *key, struct er
 	                            err);
 }
 
-static int show(struct http_call *call, struct error *err)
+static int show_session(struct http_call *call, struct error *err)
 {
-	return describe(call, &call->key, err);
+	return reply_with_key(call, &call->key, err);
 }
 
 static int sign_in(struct http_call *call, struct error *err)
@@ -82,7 +82,7 @@ static int sign_in(struct http_call *call, struct error *err)
 	if (rc < 0)
 		return rc;
 	set_cookie(call, secret, MIN(key.expires_at - clock_wall(), COOKIE_LIFETIME_MAX));
-	return describe(call, &key, err);
+	return reply_with_key(call, &key, err);
 }
 
 static int revoke_own_key(struct http_request_state *request_state, struct error *err)
@@ -91,8 +91,8 @@ static int revoke_own_key(struct http_request_state *request_state, struct error
 	int rc = jobs_revoke_key(request_state->call.jobs, id, err);
 	if (rc < 0)
 		return rc;
-	http_connection_end_request(request_state->connection,
-	                            0); /* or this request would be cut off with the others */
+	/* Untie this connection from the key first, or it would be disconnected with the others. */
+	http_connection_end_request(request_state->connection, 0);
 	http_connections_disconnect_key(request_state->server->connections, id);
 	return 0;
 }
@@ -116,8 +116,8 @@ static int report_health(struct http_call *call, struct error *err)
 
 const struct http_route session_routes[] = {
 	{ "GET", "/healthz", report_health, .is_public = true },
-	{ "GET", "/signin", redeem, .is_public = true },
-	{ "GET", "/v1/session", show },
+	{ "GET", "/signin", redeem_ticket, .is_public = true },
+	{ "GET", "/v1/session", show_session },
 	{ "POST", "/v1/session", sign_in, BODY_JSON, .is_public = true },
 	{ "DELETE", "/v1/session", sign_out },
 	{ 0 },

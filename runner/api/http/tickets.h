@@ -1,9 +1,10 @@
-/* tickets.h - what the link that `jobfs serve` prints holds in the place of a key.
+/* tickets.h - one-time sign-in tickets, which the link that `jobfs serve` prints holds instead of a
+ * key.
  *
- * A link lingers in a terminal and in a browser's history, so a ticket is good once, and not for
+ * A link lingers in a terminal and in a browser's history, so a ticket is valid once, and not for
  * long.
  *
- * Ownership: a zeroed set is empty, and needs no ending.
+ * Ownership: a zeroed set is empty, and needs no cleanup.
  * Locking:   any thread may call.
  */
 #pragma once
@@ -18,13 +19,13 @@
 
 enum {
 	TICKET_SIZE = 32 + 1,
-	TICKETS_MAX = 32, /* a further one ends the oldest */
+	TICKETS_MAX = 32, /* A further ticket replaces the oldest. */
 };
 
 struct ticket {
 	char text[TICKET_SIZE];
 	char tenant[ID_MAX + 1];
-	int64_t deadline; /* steady */
+	int64_t deadline; /* A steady time. */
 };
 
 struct tickets {
@@ -36,5 +37,5 @@ struct tickets {
 MUST_CHECK int tickets_issue(struct tickets *tickets, const char *tenant, struct ticket *out_ticket,
                              struct error *err);
 
-/* Whether it was good until now. */
+/* Uses a ticket up. Returns whether it was valid. */
 bool tickets_redeem(struct tickets *tickets, const char *text, struct ticket *out_ticket);

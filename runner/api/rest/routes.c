@@ -1,6 +1,8 @@
+#include "runner/api/rest/rest.h"
+
 #include "runner/api/rest/internal.h"
 
-const struct http_route rest_job_routes[] = {
+const struct http_route rest_routes[] = {
 	{ "GET", "/v1/jobs", rest_list_jobs },
 	{ "POST", "/v1/jobs", rest_submit, BODY_JSON },
 	{ "GET", "/v1/jobs/{id}", rest_show_job },
@@ -15,10 +17,7 @@ const struct http_route rest_job_routes[] = {
 	{ "GET", "/v1/jobs/{id}/policy", rest_show_policy },
 	{ "GET", "/metrics", rest_metrics },
 	{ "GET", "/openapi.json", rest_openapi, .is_public = true },
-	{ 0 },
-};
 
-const struct http_route rest_file_routes[] = {
 	{ "GET", "/v1/jobs/{id}/artifacts", rest_list_artifacts },
 	{ "GET", "/v1/jobs/{id}/artifacts/{artifact_id}", rest_show_artifact },
 	{ "GET", "/v1/jobs/{id}/artifacts/{artifact_id}/content", rest_artifact_content },

@@ -1,4 +1,5 @@
-/* The page. It holds no data, so it needs no key; assets/main.js says how it works. */
+/* routes.c - serves the page's files. They hold no data, so they need no key. assets/main.js says
+ * how the page works. */
 #include <string.h>
 
 #include "runner/api/http/route.h"
@@ -19,14 +20,15 @@ static int send_asset(struct http_call *call, const char *name, struct error *er
 	if (!asset->name)
 		return error_msg(err, ENOENT, "the page has no such file");
 
-	/* Browsers ask each time, so an upgrade never leaves one with a mix of old and new. */
+	/* Browsers revalidate each time, so an upgrade never leaves one with a mix of old and new
+	 * files. */
 	http_call_set_header(call, "Cache-Control", "no-cache");
 	http_call_set_header(call, "ETag", "%s", asset->etag);
 	http_call_set_header(call, "Content-Security-Policy", PAGE_POLICY);
 	http_call_set_header(call, "Cross-Origin-Opener-Policy", "same-origin");
-	bool is_known = strstr(http_call_header(call, "If-None-Match") ?: "", asset->etag);
+	bool is_cached = strstr(http_call_header(call, "If-None-Match") ?: "", asset->etag);
 	/* A 304 states the length of the body that it leaves out. */
-	return http_call_reply_bytes(call, is_known ? 304 : 200, asset->type, asset->text,
+	return http_call_reply_bytes(call, is_cached ? 304 : 200, asset->type, asset->text,
 	                             strlen(asset->text), err);
 }
 

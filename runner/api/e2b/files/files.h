@@ -5,8 +5,6 @@
 #include "runner/api/http/route.h"
 #include "runner/job/files/sandbox_path.h"
 
-extern const struct http_route e2b_file_routes[];
-
 /* browse.c */
 http_handler e2b_stat, e2b_list_directory, e2b_make_directory, e2b_move, e2b_remove;
 

@@ -115,7 +115,7 @@ int e2b_create_watcher(struct http_call *call, struct error *err)
 	struct file_watch *watch = NULL;
 	struct watcher_id id;
 	int rc = open_watch(call, &watch, err)
-	                 ?: watchers_add(call->e2b->watchers, &call->job, watch, &id, err);
+	                 ?: watchers_add(e2b_of(call)->watchers, &call->job, watch, &id, err);
 	return rc ?: http_call_reply_json(call, 200, json_pack("{s:s}", "watcherId", id.text), err);
 }
 
@@ -139,7 +139,7 @@ static int take_batch(struct http_call *call, const char *id, struct harvest *ha
 {
 	int rc = 1, count = 0;
 	for (; rc > 0 && json_array_size(harvest->events) < EVENTS_MAX; count += rc > 0)
-		rc = watchers_read_events(call->e2b->watchers, &call->job, id,
+		rc = watchers_read_events(e2b_of(call)->watchers, &call->job, id,
 		                          (struct file_event_visitor){ add_change, harvest }, err);
 	return rc < 0 ? rc : count;
 }
@@ -164,6 +164,7 @@ int e2b_remove_watcher(struct http_call *call, struct error *err)
 {
 	struct e2b_watch_request request = { .watcher = "" };
 	int rc = json_fields_read(call->body, fields, &request, err)
-	                 ?: watchers_remove(call->e2b->watchers, &call->job, request.watcher, err);
+	                 ?: watchers_remove(e2b_of(call)->watchers, &call->job, request.watcher,
+	                                    err);
 	return rc ?: http_call_reply_json(call, 200, json_object(), err);
 }
