@@ -116,16 +116,19 @@ def test_what_could_be_read_in_two_ways_is_refused(network):
         (request("POST /", chunked, body=b"0\r\n\r\n"), 400, "twice"),
         (request("POST /", chunked, chunked), 400, "twice"),
         (request("POST /", "Content_Length: 1"), 400, "Content-Length"),
-        (request("POST /", "Content-Length : 1"), 400, "name"),
-        (request("POST /", "Content-Length: +1"), 400, "content-length"),
+        (request("POST /", "Content-Length : 1"), 400, "header"),
+        (request("POST /", "Content-Length: +1"), 400, "Content-Length"),
         (request("POST /", "Transfer-Encoding: gzip, chunked"), 400, "chunked"),
         (request("GET /", "X: a\rY: b"), 400, "valid HTTP"),
-        (request("GET /", "X: \0"), 400, "0x00"),
+        (request("GET /", "X: \0"), 400, "header value"),
+        (request("GET /", ": nameless"), 400, "header"),
+        (request("GET /", "X: \rxTransfer-Encoding: chunked"), 400, "valid HTTP"),
+        (b"GET / RTSP/1.0\r\n\r\n", 400, "valid HTTP"),
         (request("POST /", "X-HTTP-Method-Override: DELETE"), 403, "DELETE"),
         (request("GET /", "X-Original-URL: /admin"), 403, "X-Original-URL"),
         (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400, "valid HTTP"),
         (b"SSH-2.0-client\r\n", 400, "valid HTTP"),
-        (request("QUERY /"), 400, "method"),
+        (request("BREW /"), 400, "method"),
         (request("GET /", "X: " + "x" * 64 * KIB), 431, "65536"),
         (request("GET /", *["X: x"] * 256), 431, "256"),
         (request("GET /" + "x" * 16 * KIB), 414, "16384"),
@@ -366,7 +369,9 @@ def test_bytes_that_only_begin_like_http_pass_unread(jobfs, network):
             line = client.connect(server)
             line.send(sent)
             assert line.read(len(sent)) == sent
-        assert client.connect(server).ask(b"\r\n" + request(host="other.test")).status == 403
+        for sent in (b"\r\n" + request(host="other.test"),
+                     b"GET /?\xc3\xa9 HTTP/1.2\nHost: other.test\n\n"):
+            assert client.connect(server).ask(sent).status == 403
 
 
 def client_hello(name, record_size):

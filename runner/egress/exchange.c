@@ -42,8 +42,6 @@ static bool is_switching(const struct exchange *exchange)
 static int check_response(const struct exchange *exchange, struct error *err)
 {
 	const struct http_message *response = &exchange->response;
-	if (response->parser.status_code < HTTP_STATUS_CONTINUE)
-		return error_msg(err, EPROTO, "the status is below 100");
 	if (is_switching(exchange) && !(exchange->request->upgrade &&
 	                                http_message_has_token(response, "Upgrade", "websocket")))
 		return error_msg(err, EPROTO, "it switches to a protocol that wasn't asked for");

@@ -4,7 +4,7 @@
 #include <inttypes.h>
 #include <string.h>
 
-static const char *const local_fields[] = {
+static const char *const hop_by_hop_fields[] = {
 	"Connection",
 	"Content-Length",
 	"HTTP2-Settings",
@@ -33,64 +33,111 @@ static bool is_target_byte(unsigned char byte)
 	return byte > ' ' && byte != 0x7f;
 }
 
-/* The library lets through more than the standard does, so each byte is checked here too. */
+/* Describes a fault in the message, and gives what a callback returns to stop llhttp. */
+#define STOP(message, code, ...) ((void)error_msg(&(message)->fault, code, __VA_ARGS__), -1)
+
+/* Appends bytes that llhttp has accepted. Its versions differ in what they accept, so each byte is
+ * checked here too. */
 static int collect(struct http_message *message, struct buffer *out, const char *bytes, size_t size,
-                   bool (*fits)(unsigned char), const char *what)
+                   bool (*is_valid)(unsigned char), const char *what)
 {
 	for (size_t i = 0; i < size; i++)
-		if (!fits((unsigned char)bytes[i]))
-			return error_msg(&message->fault, EPROTO, "%s has the byte 0x%02x", what,
-			                 (unsigned char)bytes[i]);
-	return buffer_append(out, bytes, size) ? 0 : error_oom(&message->fault);
+		if (!is_valid((unsigned char)bytes[i]))
+			return STOP(message, EPROTO, "%s has the byte 0x%02x", what,
+			            (unsigned char)bytes[i]);
+	return buffer_append(out, bytes, size) ? 0 : STOP(message, ENOMEM, "out of memory");
 }
 
-static int on_target(http_parser *parser, const char *bytes, size_t size)
+/* llhttp also parses RTSP and the preface of HTTP/2, whose methods it numbers in one run. */
+static int on_method_end(llhttp_t *parser)
+{
+	struct http_message *message = parser->data;
+	if (parser->method >= HTTP_PRI && parser->method <= HTTP_FLUSH)
+		return STOP(message, EPROTO, "this isn't valid HTTP/1: the method is unknown");
+	return 0;
+}
+
+/* llhttp accepts "RTSP/1.0" and "ICE/1.0" for "HTTP/1.0", and version 8 doesn't say which it saw.
+ */
+static int on_version_end(llhttp_t *parser)
+{
+	struct http_message *message = parser->data;
+	const char *line = buffer_text(&message->first_line);
+	line += strspn(line, "\r\n");
+	message->has_version = true;
+	bool is_http = message->kind == HTTP_MESSAGE_REQUEST
+	                       ? strstr(line, " HTTP/") != NULL
+	                       : strncmp(line, "HTTP/", strlen("HTTP/")) == 0;
+	return is_http ? 0
+	               : STOP(message, EPROTO, "this isn't valid HTTP/1: it is another protocol");
+}
+
+static int on_target(llhttp_t *parser, const char *bytes, size_t size)
 {
 	struct http_message *message = parser->data;
 	return collect(message, &message->start, bytes, size, is_target_byte, "the target");
 }
 
-static int on_reason(http_parser *parser, const char *bytes, size_t size)
+static int on_reason(llhttp_t *parser, const char *bytes, size_t size)
 {
 	struct http_message *message = parser->data;
 	return collect(message, &message->start, bytes, size, is_text_byte, "the status line");
 }
 
-static void end_value(struct http_message *message)
-{
-	struct buffer *fields = &message->fields;
-	while (fields->size > 0 && isblank((unsigned char)fields->data[fields->size - 1]))
-		fields->size--;
-	buffer_append(fields, "", 1);
-	message->in_value = false;
-}
-
-static int on_name(http_parser *parser, const char *bytes, size_t size)
+/* llhttp calls the next four for trailers too, which are dropped. */
+static int on_name(llhttp_t *parser, const char *bytes, size_t size)
 {
 	struct http_message *message = parser->data;
+	message->name_size += size;
 	if (message->stage != HTTP_MESSAGE_IN_HEAD)
 		return 0;
-	if (message->in_value)
-		end_value(message);
 	return collect(message, &message->fields, bytes, size, is_token_byte, "a header's name");
 }
 
-static int on_value(http_parser *parser, const char *bytes, size_t size)
+static int on_name_end(llhttp_t *parser)
+{
+	struct http_message *message = parser->data;
+	size_t size = message->name_size;
+	message->name_size = 0;
+	if (size == 0)
+		return STOP(message, EPROTO, "a header has no name");
+	if (message->stage != HTTP_MESSAGE_IN_HEAD)
+		return 0;
+	if (++message->field_count > HTTP_MESSAGE_FIELDS_MAX)
+		return STOP(message, EMSGSIZE, "there are more than %d headers",
+		            HTTP_MESSAGE_FIELDS_MAX);
+
+	struct http_field field = { .name = message->fields.data + message->fields.size - size };
+	if (http_field_is(&field, "Content-Length") || http_field_is(&field, "Transfer-Encoding")) {
+		if (message->has_framing_field)
+			return STOP(message, EPROTO, "the body's length is given twice");
+		message->has_framing_field = true;
+	}
+	buffer_append(&message->fields, "", 1);
+	return 0;
+}
+
+static int on_value(llhttp_t *parser, const char *bytes, size_t size)
 {
 	struct http_message *message = parser->data;
 	if (message->stage != HTTP_MESSAGE_IN_HEAD)
 		return 0;
-	if (!message->in_value) {
-		if (++message->field_count > HTTP_MESSAGE_FIELDS_MAX)
-			return error_msg(&message->fault, EMSGSIZE,
-			                 "there are more than %d headers", HTTP_MESSAGE_FIELDS_MAX);
-		buffer_append(&message->fields, "", 1);
-		message->in_value = true;
-	}
 	return collect(message, &message->fields, bytes, size, is_text_byte, "a header's value");
 }
 
-static bool leaves_body_out(const struct http_message *message)
+static int on_value_end(llhttp_t *parser)
+{
+	struct http_message *message = parser->data;
+	struct buffer *fields = &message->fields;
+	if (message->stage != HTTP_MESSAGE_IN_HEAD)
+		return 0;
+	while (fields->size > 0 && isblank((unsigned char)fields->data[fields->size - 1]))
+		fields->size--;
+	buffer_append(fields, "", 1);
+	return 0;
+}
+
+static bool is_bodyless_response(const struct http_message *message)
 {
 	unsigned status = message->parser.status_code;
 	return message->kind == HTTP_MESSAGE_RESPONSE_TO_HEAD ||
@@ -98,28 +145,25 @@ static bool leaves_body_out(const struct http_message *message)
 	        (status < 200 || status == 204 || status == 304));
 }
 
-/* The fields and the library must agree on one way in which the body ends. */
+/* The header fields and llhttp must agree on how the body ends. */
 static int find_framing(struct http_message *message)
 {
-	const http_parser *parser = &message->parser;
-	size_t lengths = http_message_count(message, "Content-Length");
-	size_t codings = http_message_count(message, "Transfer-Encoding");
-	if (lengths + codings > 1)
-		return error_msg(&message->fault, EPROTO, "the body's length is given twice");
-	if (codings != !!(parser->flags & F_CHUNKED) ||
-	    (codings > 0 &&
-	     strcasecmp(http_message_value(message, "Transfer-Encoding"), "chunked") != 0))
-		return error_msg(&message->fault, EPROTO,
-		                 "Transfer-Encoding isn't just \"chunked\"");
-	if (lengths != !!(parser->flags & F_CONTENTLENGTH))
-		return error_msg(&message->fault, EPROTO, "Content-Length isn't a plain number");
+	const llhttp_t *parser = &message->parser;
+	bool has_length = http_message_value(message, "Content-Length") != NULL;
+	const char *coding = http_message_value(message, "Transfer-Encoding");
+	if (!!coding != !!(parser->flags & F_CHUNKED) ||
+	    (coding && strcasecmp(coding, "chunked") != 0))
+		return STOP(message, EPROTO, "Transfer-Encoding isn't just \"chunked\"");
+	if (has_length != !!(parser->flags & F_CONTENT_LENGTH) ||
+	    parser->content_length > INT64_MAX)
+		return STOP(message, EPROTO, "Content-Length isn't a plain number");
 
-	message->length = lengths > 0 ? parser->content_length : 0;
-	if (lengths > 0)
+	message->length = has_length ? parser->content_length : 0;
+	if (has_length)
 		message->framing = FRAMING_LENGTH;
-	else if (leaves_body_out(message))
+	else if (is_bodyless_response(message))
 		message->framing = FRAMING_NONE;
-	else if (codings > 0)
+	else if (coding)
 		message->framing = FRAMING_CHUNKS;
 	else
 		message->framing =
@@ -127,99 +171,164 @@ static int find_framing(struct http_message *message)
 	return 0;
 }
 
-static int on_head_end(http_parser *parser)
+/* Returns 1 to tell llhttp that no body follows. */
+static int on_head_end(llhttp_t *parser)
 {
 	struct http_message *message = parser->data;
-	if (message->in_value)
-		end_value(message);
 	if (message->fields.failed)
-		return error_oom(&message->fault);
+		return STOP(message, ENOMEM, "out of memory");
 	if (parser->http_major != 1)
-		return error_msg(&message->fault, EPROTO, "the version isn't HTTP/1");
-	int rc = find_framing(message);
-	if (rc < 0)
-		return rc;
-	if (leaves_body_out(message))
-		parser->flags |= F_SKIPBODY; /* which the next line must know */
-	message->keep_alive = http_should_keep_alive(parser);
+		return STOP(message, EPROTO, "the version isn't HTTP/1");
+	if (message->kind != HTTP_MESSAGE_REQUEST && parser->status_code < HTTP_STATUS_CONTINUE)
+		return STOP(message, EPROTO, "the status is below 100");
+	if (find_framing(message) < 0)
+		return -1;
+	if (is_bodyless_response(message))
+		parser->flags |= F_SKIPBODY; /* llhttp_should_keep_alive() reads this flag. */
+	message->keep_alive = llhttp_should_keep_alive(parser);
 	message->stage = HTTP_MESSAGE_IN_BODY;
-	http_parser_pause(parser, 1);
-	return leaves_body_out(message);
+	return is_bodyless_response(message);
 }
 
-static int on_body(http_parser *parser, const char *bytes, size_t size)
+static int on_body(llhttp_t *parser, const char *bytes, size_t size)
 {
 	struct http_message *message = parser->data;
-	return buffer_append(message->body, bytes, size) ? 0 : error_oom(&message->fault);
+	return buffer_append(message->body, bytes, size) ? 0
+	                                                 : STOP(message, ENOMEM, "out of memory");
 }
 
-static int on_end(http_parser *parser)
+/* Pauses llhttp, which would go on to the next message. */
+static int on_message_end(llhttp_t *parser)
 {
 	struct http_message *message = parser->data;
 	message->stage = HTTP_MESSAGE_DONE;
-	http_parser_pause(parser, 1);
-	return 0;
+	return HPE_PAUSED;
 }
 
-static const http_parser_settings callbacks = {
+static const llhttp_settings_t callbacks = {
+	.on_method_complete = on_method_end,
 	.on_url = on_target,
+	.on_version_complete = on_version_end,
 	.on_status = on_reason,
 	.on_header_field = on_name,
+	.on_header_field_complete = on_name_end,
 	.on_header_value = on_value,
+	.on_header_value_complete = on_value_end,
 	.on_headers_complete = on_head_end,
 	.on_body = on_body,
-	.on_message_complete = on_end,
+	.on_message_complete = on_message_end,
 };
 
 void http_message_begin(struct http_message *message, enum http_message_kind kind)
 {
 	http_message_free(message);
 	*message = (struct http_message){ .kind = kind };
-	http_parser_init(&message->parser,
-	                 kind == HTTP_MESSAGE_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE);
+	llhttp_init(&message->parser, kind == HTTP_MESSAGE_REQUEST ? HTTP_REQUEST : HTTP_RESPONSE,
+	            &callbacks);
+	/* The only leniency. A server takes HTTP/1.2 for HTTP/1.1, so such a request mustn't pass
+	 * unread as another protocol. on_head_end() checks the major version. */
+	message->parser.lenient_flags = LENIENT_VERSION;
 }
 
 void http_message_free(struct http_message *message)
 {
 	buffer_free(&message->start);
 	buffer_free(&message->fields);
+	buffer_free(&message->first_line);
 }
 
+/* Returns how many bytes llhttp took: all of them, unless the message ends before. */
 static ssize_t parse(struct http_message *message, const char *bytes, size_t size,
                      struct error *err)
 {
-	http_parser *parser = &message->parser;
+	llhttp_t *parser = &message->parser;
 	parser->data = message;
-	size_t used = http_parser_execute(parser, &callbacks, bytes, size);
-	enum http_errno result = HTTP_PARSER_ERRNO(parser);
+	llhttp_errno_t result = llhttp_execute(parser, bytes, size);
 	if (message->fault.code != 0)
 		return error_msg(err, message->fault.code, "%s", message->fault.text);
-	if (result == HPE_UNEXPECTED_CONTENT_LENGTH)
-		return error_msg(err, EPROTO, "the body's length is given twice");
-	if (result != HPE_OK && result != HPE_PAUSED)
+	if (result == HPE_PAUSED)
+		return llhttp_get_error_pos(parser) - bytes;
+	if (result != HPE_OK)
 		return error_msg(err, EPROTO, "this isn't valid HTTP/1: %s",
-		                 http_errno_description(result));
-	http_parser_pause(parser, 0);
-	return (ssize_t)used;
+		                 llhttp_get_error_reason(parser));
+	return (ssize_t)size;
+}
+
+/* RFC 9112 lets a head's lines end in a bare LF. llhttp's flags for that would loosen other checks
+ * too, so llhttp is given CRLF instead. */
+static ssize_t parse_bare_lf(struct http_message *message, struct error *err)
+{
+	ssize_t used = parse(message, "\r\n", 2, err);
+	return used < 0 ? used : 1;
+}
+
+/* Clients send UTF-8 in a query unescaped, which llhttp refuses. So llhttp is given a '|', which it
+ * accepts in a path or a query but not in a host, and the target gets the real byte back. */
+static ssize_t parse_non_ascii_target_byte(struct http_message *message, char byte,
+                                           struct error *err)
+{
+	ssize_t used = parse(message, "|", 1, err);
+	if (used > 0 && message->start.size > 0)
+		message->start.data[message->start.size - 1] = byte;
+	return used;
+}
+
+/* Parses the rest of a line of the head, or a part of it, and returns how many bytes that took.
+ * llhttp never gets more than a line, so it stops at the head's end without being paused. */
+static ssize_t parse_head_piece(struct http_message *message, const char *bytes, size_t size,
+                                struct error *err)
+{
+	if (*bytes == '\n' && !message->after_cr)
+		return parse_bare_lf(message, err);
+	bool may_be_target = message->kind == HTTP_MESSAGE_REQUEST && !message->has_version;
+	if (may_be_target && !isascii(*bytes))
+		return parse_non_ascii_target_byte(message, *bytes, err);
+
+	size_t piece = 0;
+	while (piece < size && bytes[piece] != '\n' && (!may_be_target || isascii(bytes[piece])))
+		piece++;
+	if (piece < size && bytes[piece] == '\n' && (piece == 0 || bytes[piece - 1] == '\r'))
+		piece++;
+	if (!message->has_version && !buffer_append(&message->first_line, bytes, piece))
+		return error_oom(err);
+	return parse(message, bytes, piece, err);
 }
 
 static ssize_t feed_head(struct http_message *message, const char *bytes, size_t size,
                          struct error *err)
 {
-	size_t room = HTTP_MESSAGE_HEAD_MAX - message->head_size;
-	ssize_t used = parse(message, bytes, MIN(size, room), err);
+	size_t at = 0, end = MIN(size, HTTP_MESSAGE_HEAD_MAX - message->head_size);
+	while (at < end && message->stage == HTTP_MESSAGE_IN_HEAD) {
+		ssize_t used = parse_head_piece(message, bytes + at, end - at, err);
+		if (used < 0)
+			return used;
+		at += (size_t)used;
+		message->after_cr = bytes[at - 1] == '\r';
+	}
+	message->head_size += at;
+	if (message->stage == HTTP_MESSAGE_IN_HEAD && message->head_size == HTTP_MESSAGE_HEAD_MAX)
+		return error_msg(err, EMSGSIZE, "the head has more than %d bytes",
+		                 HTTP_MESSAGE_HEAD_MAX);
+	return (ssize_t)at;
+}
+
+/* llhttp has no limit on a chunk's extensions or on trailers, so the bytes that bring no data are
+ * counted here. */
+static ssize_t feed_body(struct http_message *message, const char *bytes, size_t size,
+                         struct buffer *body, struct error *err)
+{
+	size_t size_before = body->size;
+	message->body = body;
+	ssize_t used = parse(message, bytes, size, err);
 	if (used < 0)
 		return used;
-	if (message->stage == HTTP_MESSAGE_IN_HEAD) {
-		message->head_size += (size_t)used;
-		if (message->head_size == HTTP_MESSAGE_HEAD_MAX)
-			return error_msg(err, EMSGSIZE, "the head has more than %d bytes",
-			                 HTTP_MESSAGE_HEAD_MAX);
-		return used;
-	}
-	/* The library pauses before the head's last byte, which ends a message without a body. */
-	ssize_t last = parse(message, bytes + used, 1, err);
-	return last < 0 ? last : used + last;
+	message->bytes_since_data =
+		body->size > size_before ? 0 : message->bytes_since_data + (size_t)used;
+	if (message->bytes_since_data > HTTP_MESSAGE_HEAD_MAX)
+		return error_msg(err, EPROTO,
+		                 "a chunk's extensions or the trailers have more than %d bytes",
+		                 HTTP_MESSAGE_HEAD_MAX);
+	return used;
 }
 
 ssize_t http_message_feed(struct http_message *message, const char *bytes, size_t size,
@@ -229,15 +338,14 @@ ssize_t http_message_feed(struct http_message *message, const char *bytes, size_
 		return 0;
 	if (message->stage == HTTP_MESSAGE_IN_HEAD)
 		return feed_head(message, bytes, size, err);
-	message->body = body;
-	return parse(message, bytes, size, err);
+	return feed_body(message, bytes, size, body, err);
 }
 
 bool http_message_may_be_request(const char *bytes, size_t size)
 {
 	AUTO_HTTP_MESSAGE struct http_message message = { 0 };
 	http_message_begin(&message, HTTP_MESSAGE_REQUEST);
-	/* The library skips blank lines, but other protocols begin with those bytes too. */
+	/* llhttp skips blank lines, but other protocols begin with those bytes too. */
 	for (; size > 0 && (*bytes == '\r' || *bytes == '\n'); size--)
 		bytes++;
 	const char *line_end = memchr(bytes, '\n', size);
@@ -256,7 +364,7 @@ bool http_message_next_field(const struct http_message *message, struct http_fie
 	return true;
 }
 
-static int fold(char byte)
+static int fold_name_byte(char byte)
 {
 	return byte == '_' ? '-' : tolower((unsigned char)byte);
 }
@@ -264,7 +372,7 @@ static int fold(char byte)
 bool http_field_is(const struct http_field *field, const char *name)
 {
 	size_t i = 0;
-	while (name[i] && fold(name[i]) == fold(field->name[i]))
+	while (name[i] && fold_name_byte(name[i]) == fold_name_byte(field->name[i]))
 		i++;
 	return !name[i] && !field->name[i];
 }
@@ -302,8 +410,8 @@ bool http_message_has_token(const struct http_message *message, const char *name
 
 bool http_message_is_hop_by_hop(const struct http_message *message, const struct http_field *field)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(local_fields); i++)
-		if (http_field_is(field, local_fields[i]))
+	for (size_t i = 0; i < ARRAY_SIZE(hop_by_hop_fields); i++)
+		if (http_field_is(field, hop_by_hop_fields[i]))
 			return true;
 	return http_message_has_token(message, "Connection", field->name);
 }

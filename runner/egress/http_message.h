@@ -1,21 +1,22 @@
-/* http_message.h - one HTTP/1 request or response, parsed from bytes as they come.
+/* http_message.h - one HTTP/1 request or response, parsed by llhttp from bytes as they come.
  *
- * Nothing of a message's framing is passed on: whoever writes it out states its length anew, and
- * trailers and chunk extensions are dropped.
+ * Nothing of a message's framing is passed on: whoever writes the message out states its length
+ * anew, and trailers and chunk extensions are dropped.
  *
- * Ownership: http_message_begin() takes a zeroed or a used message, and http_message_free() ends
- * it. Locking:   one thread for each message.
+ * Ownership: http_message_begin() takes a zeroed or a used message, and http_message_free() frees
+ *            what the message holds.
+ * Locking:   only one thread may use a message.
  */
 #pragma once
 
-#include <http_parser.h>
+#include <llhttp.h>
 #include <sys/types.h>
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
 
 enum {
-	HTTP_MESSAGE_HEAD_MAX = 65536, /* bytes, with the first line */
+	HTTP_MESSAGE_HEAD_MAX = 65536, /* bytes, including the first line */
 	HTTP_MESSAGE_FIELDS_MAX = 256,
 };
 
@@ -40,36 +41,42 @@ enum framing {
 
 struct http_message {
 	enum http_message_stage stage;
-	http_parser parser; /* has the method or the status, and the version */
+	llhttp_t parser; /* has the method or the status, and the version */
 
-	/* Whole once the head is. No value has a control character but a tab. */
+	/* These are valid once the head is parsed. No value has a control character but a tab. */
 	struct buffer start;  /* a request's target, or a response's reason phrase */
 	struct buffer fields; /* names and values in turn, each with its NUL */
 	enum framing framing;
-	uint64_t length;
+	uint64_t length; /* from Content-Length, or 0 */
 	bool keep_alive;
 
-	/* The parser's own. */
+	/* Private to http_message.c. */
 	enum http_message_kind kind;
+	struct buffer first_line; /* collected until the version is parsed */
 	size_t head_size, field_count;
-	bool in_value;
-	struct buffer *body;
-	struct error fault;
+	size_t name_size;        /* of the header or trailer name that is being parsed */
+	size_t bytes_since_data; /* parsed after the head, since the body last grew */
+	bool has_version;
+	bool has_framing_field; /* Content-Length or Transfer-Encoding was seen */
+	bool after_cr;          /* the last byte of the head so far is a CR */
+	struct buffer *body;    /* borrowed during http_message_feed() */
+	struct error fault;     /* why a callback stopped llhttp */
 };
 
 void http_message_begin(struct http_message *message, enum http_message_kind kind);
 void http_message_free(struct http_message *message);
 
-/* Takes bytes up to the end of the head, or else of the message, and returns how many. The body's
- * are appended to `body`. -EMSGSIZE for a head past the limits, and -EPROTO for what isn't HTTP or
- * could be read in two ways. No error quotes the message. */
+/* Parses bytes up to the end of the head or, once that is parsed, of the message, and returns how
+ * many it took. The body's data is appended to `body`, which may be NULL during the head. Fails
+ * with -EMSGSIZE for a head past the limits, and with -EPROTO for bytes that aren't HTTP or could
+ * be read in two ways. No error quotes the message. */
 MUST_CHECK ssize_t http_message_feed(struct http_message *message, const char *bytes, size_t size,
                                      struct buffer *body, struct error *err);
 
-/* Whether these bytes have the line of an HTTP/1 request, or the start of one. */
+/* Whether these bytes begin with an HTTP/1 request line, or are the start of one. */
 bool http_message_may_be_request(const char *bytes, size_t size);
 
-/* Once a request's head is whole: whether it announces a body, which in chunks may be empty. */
+/* Whether a request's parsed head announces a body. A chunked body may turn out to be empty. */
 static inline bool http_message_has_body(const struct http_message *message)
 {
 	return message->framing == FRAMING_CHUNKS || message->length > 0;
@@ -82,10 +89,10 @@ struct http_field {
 /* Steps a zeroed `field` through the fields; false after the last. */
 bool http_message_next_field(const struct http_message *message, struct http_field *field);
 
-/* Names are compared in any letter case, and '_' as '-', since a CGI server can't tell those. */
+/* Compares names ignoring case, and takes '_' for '-', as a CGI server does. */
 bool http_field_is(const struct http_field *field, const char *name);
 
-/* The first field of this name, or NULL. */
+/* The value of the first field of this name, or NULL. */
 const char *http_message_value(const struct http_message *message, const char *name);
 size_t http_message_count(const struct http_message *message, const char *name);
 

@@ -39,11 +39,11 @@ enum next_action inbound_serve(struct proxy_connection *connection, struct proxy
 
 /* Reports the verdict, and then answers with the status. */
 bool respond_denial(struct proxy_connection *connection, const struct proxy_request *request,
-                    enum http_status status, const struct network_verdict *verdict);
+                    llhttp_status_t status, const struct network_verdict *verdict);
 
 /* Only the answer, for a verdict that has been reported. */
 bool respond_verdict(struct proxy_connection *connection, const struct proxy_request *request,
-                     enum http_status status, const struct network_verdict *verdict);
+                     llhttp_status_t status, const struct network_verdict *verdict);
 
 /* For a failure of message.h or request.h: a denial with the status that fits its code. */
 bool respond_malformed(struct proxy_connection *connection, const struct proxy_request *request,

@@ -1,13 +1,34 @@
-# The daemon reads the responses of a job's servers with this too.
-http_parser = cc.find_library('http_parser')
+# llhttp is strict by default from version 9 on. Debian 12 has no such library, but its package
+# node-llhttp installs the C sources of 8.1, which are strict when compiled so.
+llhttp = dependency('libllhttp', version: '>= 9', required: false)
+if not llhttp.found()
+  llhttp_sources = '/usr/share/llhttp'
+  if not import('fs').is_file(llhttp_sources / 'llhttp.c')
+    error('llhttp is missing: install libllhttp 9 or later, or on Debian 12 node-llhttp')
+  endif
+  llhttp_header = declare_dependency(
+    include_directories: include_directories('/usr/share/include/llhttp', is_system: true),
+    compile_args: '-DLLHTTP_STRICT_MODE=1',
+  )
+  llhttp = declare_dependency(
+    link_with: static_library('llhttp',
+      [llhttp_sources / 'api.c', llhttp_sources / 'http.c', llhttp_sources / 'llhttp.c'],
+      c_args: '-w',
+      dependencies: llhttp_header,
+    ),
+    dependencies: llhttp_header,
+  )
+endif
+
+# The daemon uses this too, to read the responses of a job's servers.
 http_message = declare_dependency(
   link_with: static_library('http_message',
     files(
       'http_message.c',
     ),
-    dependencies: [base, http_parser],
+    dependencies: [base, llhttp],
   ),
-  dependencies: [base, http_parser],
+  dependencies: [base, llhttp],
 )
 
 # All but main(), so that tests can link it.

@@ -128,7 +128,7 @@ int request_parse_destination(struct proxy_request *request, const struct destin
 {
 	const struct http_message *message = &request->message;
 	const char *target = buffer_text(&message->start);
-	request->method = http_method_str(message->parser.method);
+	request->method = llhttp_method_name(message->parser.method);
 	if (message->parser.method == HTTP_CONNECT)
 		return locate_tunnel(request, tunnel, err);
 

@@ -6,8 +6,30 @@
 #define LINGER_SILENCE (2 * SECOND)
 #define LINGER_MAX (30 * SECOND)
 
+static const char *reason_phrase(llhttp_status_t status)
+{
+	switch (status) {
+	case HTTP_STATUS_FORBIDDEN:
+		return "Forbidden";
+	case HTTP_STATUS_PAYLOAD_TOO_LARGE:
+		return "Payload Too Large";
+	case HTTP_STATUS_URI_TOO_LONG:
+		return "URI Too Long";
+	case HTTP_STATUS_REQUEST_HEADER_FIELDS_TOO_LARGE:
+		return "Request Header Fields Too Large";
+	case HTTP_STATUS_BAD_GATEWAY:
+		return "Bad Gateway";
+	case HTTP_STATUS_SERVICE_UNAVAILABLE:
+		return "Service Unavailable";
+	case HTTP_STATUS_GATEWAY_TIMEOUT:
+		return "Gateway Timeout";
+	default:
+		return "Bad Request";
+	}
+}
+
 static bool answer(struct proxy_connection *connection, const struct proxy_request *request,
-                   enum http_status status, const char *words)
+                   llhttp_status_t status, const char *words)
 {
 	const struct http_message *message = request ? &request->message : NULL;
 	bool known = message && message->stage != HTTP_MESSAGE_IN_HEAD;
@@ -19,7 +41,7 @@ static bool answer(struct proxy_connection *connection, const struct proxy_reque
 	AUTO_BUFFER struct buffer out = { 0 };
 	buffer_printf(&line, "jobfs: ");
 	text_for_terminal(&line, words);
-	buffer_printf(&out, "HTTP/1.1 %d %s (%s)\r\n", status, http_status_str(status),
+	buffer_printf(&out, "HTTP/1.1 %d %s (%s)\r\n", status, reason_phrase(status),
 	              buffer_text(&line));
 	http_message_write_field(&out, "Content-Type", "text/plain; charset=utf-8");
 	http_message_write_framing(&out, FRAMING_LENGTH, line.size + 1);
@@ -35,7 +57,7 @@ static bool answer(struct proxy_connection *connection, const struct proxy_reque
 }
 
 bool respond_verdict(struct proxy_connection *connection, const struct proxy_request *request,
-                     enum http_status status, const struct network_verdict *verdict)
+                     llhttp_status_t status, const struct network_verdict *verdict)
 {
 	AUTO_BUFFER struct buffer words = { 0 };
 	buffer_printf(&words, "denied by %s: %s", verdict->rule, verdict->reason);
@@ -43,13 +65,13 @@ bool respond_verdict(struct proxy_connection *connection, const struct proxy_req
 }
 
 bool respond_denial(struct proxy_connection *connection, const struct proxy_request *request,
-                    enum http_status status, const struct network_verdict *verdict)
+                    llhttp_status_t status, const struct network_verdict *verdict)
 {
 	connection_report(connection, request, verdict);
 	return respond_verdict(connection, request, status, verdict);
 }
 
-static enum http_status status_for(int code)
+static llhttp_status_t status_for(int code)
 {
 	switch (code) {
 	case EACCES:

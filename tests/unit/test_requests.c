@@ -24,7 +24,7 @@ static const char *const requests[] = {
 	"GET /ws HTTP/1.1\r\n" HOST "Connection: Upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x01x",
 	"POST /h2 HTTP/1.1\r\n" HOST
 	"Connection: Upgrade\r\nUpgrade: h2c\r\nContent-Length: 2\r\n\r\nhi",
-	"HEAD //old HTTP/1.0\nFolded: a\n b\n\n",
+	"HEAD //old/\xc3\xa9?\xff HTTP/1.0\nBare: a\nEmpty:\n\n",
 	"CONNECT [::1]:443 HTTP/1.1\r\n\r\n",
 };
 
@@ -219,6 +219,67 @@ static void a_request_is_the_same_however_it_is_cut(void **state)
 	}
 }
 
+#define CHUNKED "POST / HTTP/1.1\r\n" HOST "Transfer-Encoding: chunked\r\n\r\n"
+
+/* Some version or mode of llhttp accepts each of these. */
+static void loose_syntax_is_refused(void **state)
+{
+	static const char *const loose[] = {
+		"POST / HTTP/1.1\r\nX: \rxTransfer-Encoding: chunked\r\n\r\n",
+		"GET / HTTP/1.1\r\n" HOST "\rX",
+		"GET / HTTP/1.1\r\n: nameless\r\n\r\n",
+		"GET / RTSP/1.0\r\n\r\n",
+		"SOURCE / ICE/1.0\r\n\r\n",
+		"GET http://\xc3\xa9/ HTTP/1.1\r\n\r\n",
+		"POST / HTTP/1.1\r\nContent-Length: 1\r\n 2\r\n\r\n",
+		"POST / HTTP/1.1\r\nContent-Length: 18446744073709551615\r\n\r\n",
+		"POST / HTTP/1.1\r\nTransfer-Encoding: chunked\r\n x\r\n\r\n",
+		CHUNKED "1\rXa\r\n0\r\n\r\n",
+		CHUNKED "1\na\r\n0\r\n\r\n",
+		CHUNKED "1;x\na\r\n0\r\n\r\n",
+		CHUNKED "1\r\naXX0\r\n\r\n",
+		CHUNKED "0\r\n\rX",
+		"HTTP/1.1 200 OK\rXA: b\r\n\r\n",
+		"HTTP/1.1 \r\n\r\n",
+	};
+	for (size_t i = 0; i < ARRAY_SIZE(loose); i++) {
+		AUTO_BUFFER struct buffer bytes = { 0 };
+		AUTO_REQUEST struct proxy_request parsed = { 0 };
+		buffer_append(&bytes, loose[i], strlen(loose[i]));
+		enum http_message_kind kind =
+			*loose[i] == 'H' ? HTTP_MESSAGE_RESPONSE : HTTP_MESSAGE_REQUEST;
+		for (size_t step = 1; step <= bytes.size; step++)
+			expect(parse(&parsed.message, kind, &bytes, step, &parsed.body) == -EPROTO,
+			       "not refused", &bytes);
+	}
+}
+
+static void chunk_extensions_and_trailers_are_bounded(void **state)
+{
+	static const char *const starts[] = { CHUNKED "1;", CHUNKED "0\r\nLate: " };
+	for (size_t i = 0; i < ARRAY_SIZE(starts); i++) {
+		AUTO_BUFFER struct buffer bytes = { 0 };
+		AUTO_REQUEST struct proxy_request parsed = { 0 };
+		buffer_printf(&bytes, "%s%0*d", starts[i], HTTP_MESSAGE_HEAD_MAX / 2, 0);
+		assert_int_equal(
+			parse(&parsed.message, HTTP_MESSAGE_REQUEST, &bytes, 4096, &parsed.body),
+			bytes.size);
+		buffer_printf(&bytes, "%0*d", HTTP_MESSAGE_HEAD_MAX, 0);
+		assert_int_equal(
+			parse(&parsed.message, HTTP_MESSAGE_REQUEST, &bytes, 4096, &parsed.body),
+			-EPROTO);
+	}
+}
+
+static void a_target_keeps_its_non_ascii_bytes(void **state)
+{
+	static const char head[] = "GET /\xc3\xa9|?q=\xff HTTP/1.1\r\n\r\n";
+	AUTO_HTTP_MESSAGE struct http_message message = { 0 };
+	http_message_begin(&message, HTTP_MESSAGE_REQUEST);
+	assert_int_equal(http_message_feed(&message, head, strlen(head), NULL, NULL), strlen(head));
+	assert_string_equal(buffer_text(&message.start), "/\xc3\xa9|?q=\xff");
+}
+
 /* Serves a client that says `sent` and no more, with patience that a test can wait out. */
 static void serve(const struct proxy_services *services, json_t *entries, const char *sent,
                   struct buffer *heard)
@@ -303,6 +364,9 @@ int main(void)
 		cmocka_unit_test(what_goes_upstream_is_one_plain_request),
 		cmocka_unit_test(a_response_keeps_its_lines_apart),
 		cmocka_unit_test(a_request_is_the_same_however_it_is_cut),
+		cmocka_unit_test(loose_syntax_is_refused),
+		cmocka_unit_test(chunk_extensions_and_trailers_are_bounded),
+		cmocka_unit_test(a_target_keeps_its_non_ascii_bytes),
 		cmocka_unit_test(a_silent_client_is_let_go),
 		cmocka_unit_test(a_silent_server_gives_504),
 	};
