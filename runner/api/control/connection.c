@@ -12,14 +12,15 @@
 /* A client sends its request as soon as it is greeted. */
 #define REQUEST_TIMEOUT (60 * SECOND)
 
-/* All that the socket offers. */
-static const struct operation {
+/* Every request that the socket offers. */
+static const struct control_operation {
 	const char *name;
 	control_handler *handle;
-	const char *owner_only; /* what it does, in the words of a refusal */
+	/* If only the owner may ask: the action, as the refusal words it. */
+	const char *owner_only;
 } operations[] = {
 	{ "status", control_handle_status },
-	{ "mount", control_handle_mount }, /* which lets only the owner move it */
+	{ "mount", control_handle_mount }, /* The handler lets only the owner move the mount. */
 	{ "stop", control_handle_stop, .owner_only = "stop it" },
 	{ "serve", control_handle_serve, .owner_only = "turn HTTP on or off" },
 	{ "port", control_handle_port },
@@ -79,8 +80,10 @@ static bool is_member(const struct caller *caller, gid_t group)
 	return caller->gid == group;
 }
 
-/* The socket's mode says the same, but that is a file's, and anyone may have changed it. */
-static int identify(struct control_connection *connection, struct buffer *groups, struct error *err)
+/* Checks the caller's credentials. The socket's mode allows the same callers, but someone may have
+ * changed that mode. */
+static int authorize_caller(struct control_connection *connection, struct buffer *groups,
+                            struct error *err)
 {
 	struct ucred peer;
 	socklen_t size = sizeof(peer);
@@ -107,8 +110,8 @@ static int dispatch(struct control_connection *connection, const json_t *request
                     json_t **out_result, struct error *err)
 {
 	const char *name = json_get_text_or_empty(request, "op");
-	for (const struct operation *op = operations; op < operations + ARRAY_SIZE(operations);
-	     op++) {
+	for (const struct control_operation *op = operations;
+	     op < operations + ARRAY_SIZE(operations); op++) {
 		if (strcmp(op->name, name) != 0)
 			continue;
 		if (op->owner_only && !connection->is_owner)
@@ -148,8 +151,8 @@ int control_wait_readable(struct control_connection *connection, int fd, const i
 }
 
 /* The job service waits for one descriptor at a time. */
-static int await_one(void *context, struct pollfd *waits, size_t count, int64_t deadline,
-                     struct error *err)
+static int poll_for_waiter(void *context, struct pollfd *waits, size_t count, int64_t deadline,
+                           struct error *err)
 {
 	const struct control_connection *connection = context;
 	struct pollfd all[] = { waits[0],
@@ -164,7 +167,7 @@ static int await_one(void *context, struct pollfd *waits, size_t count, int64_t 
 
 struct waiter control_waiter(struct control_connection *connection)
 {
-	return (struct waiter){ await_one, connection };
+	return (struct waiter){ poll_for_waiter, connection };
 }
 
 int control_send_row(void *context, json_t *record, struct error *err)
@@ -193,9 +196,21 @@ void control_send_result(struct control_connection *connection, json_t *result,
 	AUTO_JSON json_t *owned = result;
 	json_t *message = failure ? json_pack("{s:o}", "error", wire_from_error(failure))
 	                          : json_pack("{s:O}", "result", owned);
-	/* A client that can't be told has gone, or learns from the end of the connection. */
+	/* If the send fails, the client has gone, or learns of it from the end of the
+	 * connection. */
 	if (wire_send(&connection->wire, message, NULL, NULL) < 0)
 		shutdown(connection->wire.fd, SHUT_RDWR);
+}
+
+static int receive_request(struct control_connection *connection, json_t **out_request,
+                           struct error *err)
+{
+	json_t *greeting = json_pack("{s:i}", "protocol", CONTROL_PROTOCOL_VERSION);
+	int rc = wire_send(&connection->wire, greeting, NULL, err);
+	if (rc < 0)
+		return rc;
+	return wire_receive(&connection->wire, clock_steady() + REQUEST_TIMEOUT, out_request, NULL,
+	                    err);
 }
 
 void control_connection_serve(struct control_connection *connection)
@@ -204,14 +219,8 @@ void control_connection_serve(struct control_connection *connection)
 	AUTO_BUFFER struct buffer groups = { 0 };
 	AUTO_JSON json_t *request = NULL;
 	json_t *result = NULL;
-	int rc = identify(connection, &groups, &err);
-	if (rc == 0)
-		rc = wire_send(&connection->wire,
-		               json_pack("{s:i}", "protocol", CONTROL_PROTOCOL_VERSION), NULL,
-		               &err);
-	if (rc == 0)
-		rc = wire_receive(&connection->wire, clock_steady() + REQUEST_TIMEOUT, &request,
-		                  NULL, &err);
+	int rc = authorize_caller(connection, &groups, &err)
+	                 ?: receive_request(connection, &request, &err);
 	if (rc == 0)
 		rc = dispatch(connection, request, &result, &err);
 	if (!connection->wants_stop)

@@ -14,19 +14,19 @@ struct control_context {
 	const char *store_path;
 	const struct settings *settings;
 	int64_t started_at;
-	int closing_fd; /* readable once the daemon has no more patience with slow clients */
+	int closing_fd; /* Readable once a stopping daemon has finished waiting for slow clients. */
 };
 
 struct control_connection {
 	const struct control_context *service;
 	struct wire wire;
 	struct caller caller;
-	bool is_owner;   /* of the store, or root; otherwise a member of control.group */
-	bool wants_stop; /* its answer is then the server's to give */
-	bool is_forced;  /* that stop is, even if changes are lost */
+	bool is_owner;   /* The store's owner, or root. Otherwise a member of control.group. */
+	bool wants_stop; /* The client asked for a stop, which server.c answers. */
+	bool is_forced;  /* The stop is to happen even if changes are lost. */
 };
 
-/* Serves the connection on this thread. It neither closes the socket nor frees the wire. */
+/* Serves the connection on this thread. Neither closes the socket nor frees the wire. */
 void control_connection_serve(struct control_connection *connection);
 
 /* Sends {result}, or {error} if `failure` isn't NULL. Consumes the result. */
@@ -41,15 +41,16 @@ MUST_CHECK int control_send_warning(struct control_connection *connection, const
 MUST_CHECK int control_warn_incomplete(struct control_connection *connection, const char *path,
                                        struct error *err);
 
-/* Waits until `fd` is readable. -EPIPE once the client has closed the connection, or its end of one
- * of two `pipes`, which may be NULL or -1. */
+/* Waits until `fd` is readable. Fails with -EPIPE once the client has closed the connection, or its
+ * end of either of the `pipes`. `pipes` may be NULL, and each may be -1. */
 MUST_CHECK int control_wait_readable(struct control_connection *connection, int fd,
                                      const int pipes[2], struct error *err);
 
-/* For the job service. Its waits end once the client has gone or the daemon is closing. */
+/* Returns a wait callback for the job service. Its waits fail once the client has gone or the
+ * daemon is closing. */
 struct waiter control_waiter(struct control_connection *connection);
 
-/* A handler gives the result, which is sent for it. */
+/* Handles one kind of request. The caller sends the result. */
 typedef int control_handler(struct control_connection *connection, const json_t *request,
                             json_t **out_result, struct error *err);
 
@@ -65,16 +66,16 @@ control_handler control_handle_status, control_handle_mount, control_handle_stop
 	control_handle_put, control_handle_fetch, control_handle_list_files,
 	control_handle_try_policy, control_handle_confirm_restore, control_handle_confirm_bucket;
 
-/* How a handler ends, where a NULL `result` means that memory ran out. */
+/* Sets a handler's result. A NULL `result` means that memory ran out. */
 MUST_CHECK int control_set_result(json_t *result, json_t **out_result, struct error *err);
 
-/* The job that the request's `job` names. */
+/* Finds the job that the request's `job` names. */
 MUST_CHECK int control_find_job(struct control_connection *connection, const json_t *request,
                                 struct catalog_entry *out_job, struct error *err);
 
-/* Ends the message of a stop that waits for the store. */
+/* The end of the message for a stop that has to wait for the store. */
 #define STOP_ADVICE "put that right, or give those changes up with `jobfs stop --force`"
 
-/* For a request that no jobfs of this version sends. */
+/* The failure for a request that no jobfs of this version sends. */
 #define error_malformed_request(err, field)                                                        \
 	error_msg(err, EBADMSG, "the request's '%s' is malformed", field)

@@ -30,7 +30,7 @@ int location_absolute(const char *path, char **out_path, struct error *err)
 	return 0;
 }
 
-/* False for a user with no home. */
+/* Appends the path of this user's own store. Returns false for a user with no home. */
 static bool find_own(struct buffer *path)
 {
 	const char *data = env_value("XDG_DATA_HOME"), *home = env_value("HOME");
@@ -71,27 +71,30 @@ bool location_has_service(const char *store_path)
 	if (store < 0 || io_read_file(store, SERVICE_MARKER_FILE, PATH_MAX, &served, NULL) < 0 ||
 	    served.size == 0)
 		return false;
-	buffer_splice(&served, served.size - 1, 1, NULL, 0); /* the line's end */
+	buffer_splice(&served, served.size - 1, 1, NULL, 0); /* Drops the newline. */
 	struct stat here, there;
 	return fstat(store, &here) == 0 && stat(buffer_text(&served), &there) == 0 &&
 	       here.st_dev == there.st_dev && here.st_ino == there.st_ino;
 }
 
-int location_explain_no_daemon(const char *store_path, struct error *err)
+static const char *how_to_start_service(const char *store_path)
 {
 	AUTO_FREE char *system = realpath(SYSTEM_STORE, NULL);
+	if (system && strcmp(system, store_path) == 0)
+		return "run `sudo systemctl start jobfs`, or see `journalctl -u jobfs`";
 	AUTO_BUFFER struct buffer own = { 0 };
 	AUTO_FREE char *users = find_own(&own) ? realpath(buffer_text(&own), NULL) : NULL;
-	const char *fix =
-		system && strcmp(system, store_path) == 0
-			? "run `sudo systemctl start jobfs`, or see `journalctl -u jobfs`"
-		: users && strcmp(users, store_path) == 0
-			? "run `systemctl --user start jobfs`, or see `journalctl --user -u jobfs`"
-			: "start what runs `jobfsd --service` for it";
+	if (users && strcmp(users, store_path) == 0)
+		return "run `systemctl --user start jobfs`, or see `journalctl --user -u jobfs`";
+	return "start what runs `jobfsd --service` for it";
+}
+
+int location_explain_no_daemon(const char *store_path, struct error *err)
+{
 	return error_msg(err, ENOTCONN,
 	                 "the service of the store '%s' isn't running: %s. If it is gone for good, "
 	                 "remove '%s/" SERVICE_MARKER_FILE "'",
-	                 store_path, fix, store_path);
+	                 store_path, how_to_start_service(store_path), store_path);
 }
 
 int location_explain_access_denied(const char *store_path, struct error *err)

@@ -1,8 +1,8 @@
-/* patch_protocol.h - how jobfs talks to jobfs-patch, in the parcels of fs/base/frame.h.
+/* patch_protocol.h - how jobfs talks to jobfs-patch, in the frames of fs/base/frame.h.
  *
- * After its greeting (see confine.h) the program takes four for each file: a struct patch_modes,
- * the path, and the bytes before and after, which of a link are its target. It answers with that
- * file's part of a patch, which may be empty.
+ * After its greeting (see confine.h) the program reads four frames for each file: a struct
+ * patch_modes, the path, and the bytes before and after. A link's bytes are its target. The program
+ * answers with that file's part of the patch, which may be empty.
  */
 #pragma once
 
@@ -15,10 +15,10 @@
 #define PATCH_MEMORY_MAX (3 * GIB)
 
 enum {
-	PATCH_SECONDS_MAX = 120 /* for one file */
+	PATCH_SECONDS_MAX = 120 /* For each file. */
 };
 
-/* As in stat(), or 0 where there is no such file. */
+/* The modes as in stat(), or 0 on a side that has no such file. */
 struct patch_modes {
 	uint32_t before, after;
 };

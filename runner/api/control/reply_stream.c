@@ -20,9 +20,10 @@ void reply_stream_close(struct reply_stream *reply_stream)
 	close_fd(&reply_stream->pipe);
 }
 
-/* Returns the events of `fd`. A reader that never reads mustn't keep the daemon from stopping. */
-static int await_room(const struct reply_stream *reply_stream, int fd, int timeout,
-                      struct error *err)
+/* Waits until `fd` is writable, and returns its poll events. A client that never reads mustn't keep
+ * the daemon from stopping. */
+static int wait_writable(const struct reply_stream *reply_stream, int fd, int timeout,
+                         struct error *err)
 {
 	struct pollfd waits[] = { { fd, POLLOUT },
 		                  { reply_stream->connection->service->closing_fd, POLLIN } };
@@ -39,9 +40,10 @@ static int report(void *context, const char *step, uint64_t done, uint64_t total
 		return 0;
 	reply_stream->report_at = now + REPORT_INTERVAL;
 
-	/* Others may be waiting for this work, so it doesn't wait for a suspended client. */
+	/* Others may be waiting for this work, so a report is dropped rather than wait for a
+	 * suspended client. */
 	struct wire *wire = &reply_stream->connection->wire;
-	int events = await_room(reply_stream, wire->fd, 0, err);
+	int events = wait_writable(reply_stream, wire->fd, 0, err);
 	if (events <= 0)
 		return events;
 	return wire_send(wire,
@@ -76,8 +78,8 @@ int reply_stream_write(struct reply_stream *reply_stream, const void *bytes, siz
                        struct error *err)
 {
 	for (const char *next = bytes; size > 0;) {
-		int rc = await_room(reply_stream, reply_stream->pipe,
-		                    reply_stream->write_timeout_ms, err);
+		int rc = wait_writable(reply_stream, reply_stream->pipe,
+		                       reply_stream->write_timeout_ms, err);
 		if (rc < 0)
 			return rc;
 		if (rc == 0)

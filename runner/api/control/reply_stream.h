@@ -2,8 +2,9 @@
  *
  * Each call fails once the client has gone or the daemon is stopping, which is what ends the work.
  *
- * Ownership: start a feed with reply_stream_init(), and end it with reply_stream_close(). It
- * borrows the connection. Locking:   only the connection's thread calls.
+ * Ownership: start a stream with reply_stream_init(), and end it with reply_stream_close(). It
+ *            borrows the connection.
+ * Locking:   only the connection's thread calls.
  */
 #pragma once
 
@@ -15,9 +16,8 @@
 struct reply_stream {
 	struct control_connection *connection;
 	int pipe;             /* -1 until reply_stream_open() */
-	int write_timeout_ms; /* milliseconds that the client may leave the pipe full; -1 for ever
-	                       */
-	int64_t report_at;    /* steady: when progress is next due */
+	int write_timeout_ms; /* How long the client may leave the pipe full; -1 for ever. */
+	int64_t report_at;    /* The steady time at which progress is next due. */
 };
 
 struct reply_stream reply_stream_init(struct control_connection *connection);
@@ -25,19 +25,21 @@ void reply_stream_close(struct reply_stream *reply_stream);
 
 #define AUTO_REPLY_STREAM CLEANUP(reply_stream_close)
 
-/* Passes on ten reports a second and drops the others, so they are cheap. Borrows the feed. */
+/* Returns a progress callback that sends ten reports a second and drops the others, so reporting is
+ * cheap. It borrows the stream. */
 struct progress reply_stream_progress(struct reply_stream *reply_stream);
 
-/* Hands the client a pipe as "stdout", or under that name or "stderr". */
+/* Hand the client a pipe: the first as "stdout", the second as `name`, which is "stdout" or
+ * "stderr". */
 MUST_CHECK int reply_stream_open(struct reply_stream *reply_stream, struct error *err);
 MUST_CHECK int reply_stream_open_named(struct reply_stream *reply_stream, const char *name,
                                        struct error *err);
 
-/* Writes to that pipe. -EPIPE if the client has closed it. */
+/* Writes to the pipe. Fails with -EPIPE if the client has closed it. */
 MUST_CHECK int reply_stream_write(struct reply_stream *reply_stream, const void *bytes, size_t size,
                                   struct error *err);
 
-/* The same, after a {block} message that says where the bytes belong. */
+/* Like reply_stream_write(), after a {block} message that says where the bytes belong. */
 MUST_CHECK int reply_stream_write_block(struct reply_stream *reply_stream, size_t file,
                                         uint64_t offset, const void *bytes, size_t size,
                                         struct error *err);

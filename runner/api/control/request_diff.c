@@ -1,4 +1,5 @@
-/* The request `diff`: the files that differ between two checkpoints, and their bytes. */
+/* request_diff.c - the request `diff`: the files that differ between two checkpoints, and their
+ * bytes. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -13,16 +14,16 @@
 struct diff_state {
 	struct reply_stream reply_stream;
 	struct changes *changes;
-	struct buffer top;    /* the directory that paths are relative to: "" or "a/b/" */
-	struct buffer chosen; /* of struct file_change: those below it */
+	struct buffer top;    /* The directory that paths are relative to: "" or "a/b/". */
+	struct buffer chosen; /* A struct file_change for each change below `top`. */
 };
 
-static void comparison_free(struct diff_state *comparison)
+static void diff_state_free(struct diff_state *diff)
 {
-	reply_stream_close(&comparison->reply_stream);
-	changes_free(comparison->changes);
-	buffer_free(&comparison->top);
-	buffer_free(&comparison->chosen);
+	reply_stream_close(&diff->reply_stream);
+	changes_free(diff->changes);
+	buffer_free(&diff->top);
+	buffer_free(&diff->chosen);
 }
 
 static const char *path_of(const struct file_change *change)
@@ -30,7 +31,7 @@ static const char *path_of(const struct file_change *change)
 	return (change->after ?: change->before)->path;
 }
 
-/* Whether only its mode changed, so that a patch needs none of its bytes. */
+/* Whether only the file's mode changed, so that a patch needs none of its bytes. */
 static bool keeps_bytes(const struct file_change *change)
 {
 	const struct tree_snapshot_item *before = change->before, *after = change->after;
@@ -41,14 +42,14 @@ static bool keeps_bytes(const struct file_change *change)
 static int read_top(const json_t *request, struct buffer *top, struct error *err)
 {
 	AUTO_FREE char *given = wire_to_bytes(json_object_get(request, "relative"));
-	AUTO_BUFFER struct buffer place = { 0 };
-	path_resolve_lexically(&place, ARTIFACTS_PATH);
-	if (!path_resolve_lexically(&place, given ?: ""))
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	path_resolve_lexically(&resolved, ARTIFACTS_PATH);
+	if (!path_resolve_lexically(&resolved, given ?: ""))
 		return error_oom(err);
-	if (!path_within(place.data, ARTIFACTS_PATH))
+	if (!path_within(resolved.data, ARTIFACTS_PATH))
 		return error_msg(err, EINVAL, "--relative: '%.300s' is outside %s", given,
 		                 ARTIFACTS_PATH);
-	const char *below = place.data + strlen(ARTIFACTS_PATH);
+	const char *below = resolved.data + strlen(ARTIFACTS_PATH);
 	return !*below || buffer_printf(top, "%s/", below + 1) ? 0 : error_oom(err);
 }
 
@@ -68,47 +69,50 @@ static bool has_top(const struct tree_snapshot *snapshot, const struct buffer *t
 	return false;
 }
 
-static int compare(struct diff_state *comparison, const json_t *request, struct error *err)
+static int compare(struct diff_state *diff, const json_t *request, struct error *err)
 {
 	AUTO_FREE char *from = wire_to_bytes(json_object_get(request, "from"));
 	AUTO_FREE char *to = wire_to_bytes(json_object_get(request, "to"));
 	if (!from || (!to && json_object_get(request, "to")))
 		return error_malformed_request(err, "from or to");
-	struct buffer *top = &comparison->top;
-	int rc = read_top(request, top, err)
-	                 ?: jobs_compare(comparison->reply_stream.connection->service->jobs, from,
-	                                 to, json_get_flag(request, "all"), &comparison->changes,
-	                                 err);
-	if (rc == 0 && top->size > 0 && !has_top(comparison->changes->before, top) &&
-	    !has_top(comparison->changes->after, top))
+	struct buffer *top = &diff->top;
+	int rc = read_top(request, top, err);
+	if (rc < 0)
+		return rc;
+	rc = jobs_compare(diff->reply_stream.connection->service->jobs, from, to,
+	                  json_get_flag(request, "all"), &diff->changes, err);
+	if (rc < 0)
+		return rc;
+	if (top->size > 0 && !has_top(diff->changes->before, top) &&
+	    !has_top(diff->changes->after, top))
 		return error_msg(err, ENOENT,
 		                 "--relative: neither side has a directory '%s/%.300s'",
 		                 ARTIFACTS_PATH, top->data);
-	for (size_t i = 0; rc == 0 && i < comparison->changes->count; i++) {
-		const struct file_change *change = &comparison->changes->items[i];
+	for (size_t i = 0; i < diff->changes->count; i++) {
+		const struct file_change *change = &diff->changes->items[i];
 		if (strncmp(path_of(change), buffer_text(top), top->size) == 0 &&
-		    !buffer_append(&comparison->chosen, change, sizeof(*change)))
-			rc = error_oom(err);
+		    !buffer_append(&diff->chosen, change, sizeof(*change)))
+			return error_oom(err);
 	}
-	return rc;
+	return 0;
 }
 
-static int send_rows(struct diff_state *comparison, struct error *err)
+static int send_rows(struct diff_state *diff, struct error *err)
 {
-	BUFFER_EACH (const struct file_change, change, &comparison->chosen) {
+	BUFFER_EACH (const struct file_change, change, &diff->chosen) {
 		AUTO_JSON json_t *row =
 			json_pack("{s:o, s:i, s:i}", "path",
-		                  wire_from_bytes(path_of(change) + comparison->top.size), "before",
+		                  wire_from_bytes(path_of(change) + diff->top.size), "before",
 		                  change->before ? (int)change->before->mode : 0, "after",
 		                  change->after ? (int)change->after->mode : 0);
-		int rc = control_send_row(comparison->reply_stream.connection, row, err);
+		int rc = control_send_row(diff->reply_stream.connection, row, err);
 		if (rc < 0)
 			return rc;
 	}
 	return 0;
 }
 
-static int check_for_patch(struct diff_state *comparison, const struct file_change *change,
+static int check_for_patch(struct diff_state *diff, const struct file_change *change,
                            struct error *err)
 {
 	uint64_t before = change->before ? change->before->size : 0;
@@ -121,10 +125,10 @@ static int check_for_patch(struct diff_state *comparison, const struct file_chan
 		                 size_format(PATCH_FILE_MAX).text);
 	if (!change->after || !change->after->incomplete)
 		return 0;
-	return control_warn_incomplete(comparison->reply_stream.connection, path_of(change), err);
+	return control_warn_incomplete(diff->reply_stream.connection, path_of(change), err);
 }
 
-/* Whether a change's path starts with these bytes. The changes are in order of their paths. */
+/* Whether any change's path starts with these bytes. The changes are sorted by path. */
 static bool has_change_below(const struct changes *changes, const char *start, size_t size)
 {
 	size_t first = LOWER_BOUND(at, changes->count,
@@ -132,8 +136,9 @@ static bool has_change_below(const struct changes *changes, const char *start, s
 	return first < changes->count && strncmp(path_of(&changes->items[first]), start, size) == 0;
 }
 
-/* Where a project seems to lie on the first side: the outermost repository with a change, or else
- * the only directory. `out` gets "a/b/", or stays empty for the top. True if it has .git. */
+/* Guesses where a project lies on the first side: the outermost repository with a change, or else
+ * the only directory. `out` gets "a/b/", or stays empty for the top. Returns whether the project
+ * has .git. */
 static bool find_project(const struct changes *changes, struct buffer *out)
 {
 	const struct tree_snapshot_item *only = NULL, *git = NULL;
@@ -154,14 +159,15 @@ static bool find_project(const struct changes *changes, struct buffer *out)
 	return git;
 }
 
-/* Run in the wrong place, git refuses only a patch that changes a file. It puts new files in a
- * directory too many, and skips those outside its working directory, and says nothing of either. */
-static int tell_where_to_apply(struct diff_state *comparison, struct error *err)
+/* Warns where the patch must be applied. In the wrong directory, git refuses only a patch that
+ * changes a file. It silently puts new files one directory too deep, and skips files outside its
+ * working directory. */
+static int warn_where_to_apply(struct diff_state *diff, struct error *err)
 {
 	AUTO_BUFFER struct buffer project = { 0 }, text = { 0 };
-	bool is_repository = find_project(comparison->changes, &project);
-	if (comparison->top.size > 0 || project.size == 0 ||
-	    !has_change_below(comparison->changes, project.data, project.size))
+	bool is_repository = find_project(diff->changes, &project);
+	if (diff->top.size > 0 || project.size == 0 ||
+	    !has_change_below(diff->changes, project.data, project.size))
 		return 0;
 	buffer_printf(&text,
 	              "the patch has paths that start with '%.200s': to apply it inside that "
@@ -170,7 +176,7 @@ static int tell_where_to_apply(struct diff_state *comparison, struct error *err)
 	if (!is_repository)
 		buffer_printf(&text, ". Below the top of a repository, git apply also needs "
 		                     "--directory=\"$(git rev-parse --show-prefix)\"");
-	return control_send_warning(comparison->reply_stream.connection, buffer_text(&text), err);
+	return control_send_warning(diff->reply_stream.connection, buffer_text(&text), err);
 }
 
 static int send_content(struct reply_stream *reply_stream, struct content *content,
@@ -187,7 +193,7 @@ static int send_content(struct reply_stream *reply_stream, struct content *conte
 	return rc;
 }
 
-/* As one parcel, which is empty for a NULL item. */
+/* Sends one side of a change as one frame, which is empty for a NULL item. */
 static int send_version(struct reply_stream *reply_stream, struct tree_snapshot *snapshot,
                         const struct tree_snapshot_item *item, struct error *err)
 {
@@ -204,34 +210,46 @@ static int send_version(struct reply_stream *reply_stream, struct tree_snapshot 
 	return rc < 0 ? error_wrap(err, rc, "'%.300s'", item->path) : 0;
 }
 
-static int send_versions(struct diff_state *comparison, struct error *err)
+static int check_changes(struct diff_state *diff, struct error *err)
 {
-	struct reply_stream *reply_stream = &comparison->reply_stream;
-	struct changes *changes = comparison->changes;
-	int rc = 0;
-	BUFFER_EACH (const struct file_change, change, &comparison->chosen)
-		rc = rc ?: check_for_patch(comparison, change, err);
-	rc = rc ?: tell_where_to_apply(comparison, err);
-	rc = rc ?: reply_stream_open(reply_stream, err);
-	BUFFER_EACH (const struct file_change, change, &comparison->chosen) {
-		struct file_change sent = keeps_bytes(change) ? (struct file_change){ 0 } : *change;
-		rc = rc ?: send_version(reply_stream, changes->before, sent.before, err);
-		rc = rc ?: send_version(reply_stream, changes->after, sent.after, err);
+	BUFFER_EACH (const struct file_change, change, &diff->chosen) {
+		int rc = check_for_patch(diff, change, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return warn_where_to_apply(diff, err);
+}
+
+static int send_versions(struct diff_state *diff, struct error *err)
+{
+	struct reply_stream *reply_stream = &diff->reply_stream;
+	struct changes *changes = diff->changes;
+	int rc = check_changes(diff, err) ?: reply_stream_open(reply_stream, err);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (const struct file_change, change, &diff->chosen) {
+		struct file_change sent = keeps_bytes(change) ? (struct file_change){ 0 } : *change;
+		rc = send_version(reply_stream, changes->before, sent.before, err);
+		if (rc < 0)
+			return rc;
+		rc = send_version(reply_stream, changes->after, sent.after, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 int control_handle_diff(struct control_connection *connection, const json_t *request,
                         json_t **out_result, struct error *err)
 {
-	CLEANUP(comparison_free) struct diff_state comparison = { reply_stream_init(connection) };
-	int rc = compare(&comparison, request, err) ?: send_rows(&comparison, err);
+	CLEANUP(diff_state_free) struct diff_state diff = { reply_stream_init(connection) };
+	int rc = compare(&diff, request, err) ?: send_rows(&diff, err);
 	if (rc == 0 && json_get_flag(request, "patch"))
-		rc = send_versions(&comparison, err);
+		rc = send_versions(&diff, err);
 	if (rc < 0)
 		return rc;
-	const struct changes *changes = comparison.changes;
-	size_t outside = changes->count - BUFFER_COUNT(&comparison.chosen, struct file_change);
+	const struct changes *changes = diff.changes;
+	size_t outside = changes->count - BUFFER_COUNT(&diff.chosen, struct file_change);
 	return control_set_result(json_pack("{s:I, s:I}", "ignored", (json_int_t)changes->ignored,
 	                                    "outside", (json_int_t)outside),
 	                          out_result, err);

@@ -1,4 +1,4 @@
-/* The requests for keys. */
+/* request_keys.c - the requests that create, list and revoke API keys. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
@@ -10,15 +10,15 @@ int control_handle_create_key(struct control_connection *connection, const json_
                               json_t **out_result, struct error *err)
 {
 	AUTO_FREE char *note = wire_to_bytes(json_object_get(request, "note"));
-	struct api_key_params order = {
+	struct api_key_params params = {
 		.tenant = json_get_text(request, "tenant"),
 		.lifetime = json_get_integer(request, "lifetime"),
 		.note = note,
 	};
 	struct api_key key;
 	char secret[KEY_SECRET_SIZE];
-	int rc = order.tenant
-	                 ? jobs_create_key(connection->service->jobs, &order, &key, secret, err)
+	int rc = params.tenant
+	                 ? jobs_create_key(connection->service->jobs, &params, &key, secret, err)
 	                 : error_malformed_request(err, "tenant");
 	if (rc < 0)
 		return rc;

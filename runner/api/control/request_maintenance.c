@@ -1,4 +1,5 @@
-/* The requests that look after the store: remove, measure, collect, verify, backup and confirm. */
+/* request_maintenance.c - the requests that maintain the store: remove, measure, collect, verify,
+ * backup and confirm. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/api/control/reply_stream.h"
@@ -22,12 +23,12 @@ int control_handle_remove(struct control_connection *connection, const json_t *r
 	const json_t *names = json_object_get(request, "jobs");
 	json_int_t failed = 0;
 	for (size_t i = 0; i < json_array_size(names); i++) {
-		struct error refusal;
+		struct error failure;
 		int rc = progress_report(&progress, "removing", i, json_array_size(names), err);
 		if (rc == 0 &&
-		    remove_job(connection->service->jobs, json_array_get(names, i), &refusal) < 0) {
+		    remove_job(connection->service->jobs, json_array_get(names, i), &failure) < 0) {
 			failed++;
-			rc = control_send_warning(connection, refusal.text, err);
+			rc = control_send_warning(connection, failure.text, err);
 		}
 		if (rc < 0)
 			return rc;
@@ -65,8 +66,8 @@ enum {
 
 struct backup_sender {
 	struct reply_stream *reply_stream;
-	size_t files;    /* that were begun */
-	uint64_t offset; /* in the last of them */
+	size_t files;    /* How many files were begun. */
+	uint64_t offset; /* The offset in the current file. */
 };
 
 static int begin_file(void *context, const char *name, uint64_t size, struct error *err)
@@ -96,9 +97,13 @@ int control_handle_backup(struct control_connection *connection, const json_t *r
 		                    &(struct backup_sender){ &reply_stream } };
 	reply_stream.write_timeout_ms = BACKUP_TIMEOUT_MS;
 	int rc = reply_stream_open(&reply_stream, err);
-	if (rc == 0)
-		rc = jobs_backup(connection->service->jobs, &sink, &progress, err);
-	if (rc == 0 && (rc = jobs_require_bucket(connection->service->jobs, err)) > 0)
+	if (rc < 0)
+		return rc;
+	rc = jobs_backup(connection->service->jobs, &sink, &progress, err);
+	if (rc < 0)
+		return rc;
+	rc = jobs_require_bucket(connection->service->jobs, err);
+	if (rc > 0)
 		rc = control_send_warning(
 			connection,
 			"some of the store's content is only in its bucket, and so "

@@ -1,4 +1,4 @@
-/* The requests that turn HTTP on and off, and that for the URL of a port. */
+/* request_serve.c - the requests that turn HTTP on and off, and the one for a port's URL. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/api/control/connection.h"
@@ -20,25 +20,27 @@ int control_handle_serve(struct control_connection *connection, const json_t *re
 	AUTO_FREE char *key = NULL;
 	AUTO_FREE char *tenant = NULL;
 	int rc = decode_bytes(request, "address", &address, err)
-	                 ?: decode_bytes(request, "tls_cert", &cert, err)
-	                 ?: decode_bytes(request, "tls_key", &key, err)
-	                 ?: decode_bytes(request, "tenant", &tenant, err);
+	                 ?: decode_bytes(request, "tls_cert", &cert, err);
+	if (rc < 0)
+		return rc;
+	rc = decode_bytes(request, "tls_key", &key, err)
+	             ?: decode_bytes(request, "tenant", &tenant, err);
 	if (rc < 0)
 		return rc;
 	if (!cert != !key)
 		return error_malformed_request(err, "tls_key");
 
 	struct ticket ticket;
-	struct http_address place;
+	struct http_address listener;
 	rc = http_issue_ticket(http, tenant ?: DEFAULT_TENANT_NAME, &ticket, err);
 	if (rc < 0)
 		return rc;
-	rc = http_listen(http, &(struct http_listen_params){ address, cert, key }, &place, err);
+	rc = http_listen(http, &(struct http_listen_params){ address, cert, key }, &listener, err);
 	if (rc < 0)
 		return rc;
-	return control_set_result(json_pack("{s:s, s:s++, s:b}", "url", place.url, "sign_in_url",
-	                                    place.url, "/signin?ticket=", ticket.text, "exposed",
-	                                    place.is_exposed),
+	return control_set_result(json_pack("{s:s, s:s++, s:b}", "url", listener.url, "sign_in_url",
+	                                    listener.url, "/signin?ticket=", ticket.text, "exposed",
+	                                    listener.is_exposed),
 	                          out_result, err);
 }
 
@@ -46,7 +48,7 @@ int control_handle_port(struct control_connection *connection, const json_t *req
                         json_t **out_result, struct error *err)
 {
 	struct catalog_entry job;
-	struct http_address place = { 0 };
+	struct http_address listener = { 0 };
 	json_int_t number = json_get_integer(request, "port");
 	int rc = port_check((uint64_t)number, err)
 	                 ?: control_find_job(connection, request, &job, err);
@@ -54,11 +56,11 @@ int control_handle_port(struct control_connection *connection, const json_t *req
 	                                 &(struct job_lifetime){ 0 }, NULL) < 0)
 		return error_msg(err, ESRCH, "the job '%s' has ended, and its ports with it",
 		                 job.name);
-	rc = rc ?: http_ensure_listening(connection->service->http, &place, err);
+	rc = rc ?: http_ensure_listening(connection->service->http, &listener, err);
 	if (rc < 0)
 		return rc;
-	json_t *url = json_sprintf("%s://%d-%s.%s", place.port_origin.scheme, (int)number,
-	                           job.token, place.port_origin.authority);
+	json_t *url = json_sprintf("%s://%d-%s.%s", listener.port_origin.scheme, (int)number,
+	                           job.token, listener.port_origin.authority);
 	json_t *listening = json_get_flag(request, "probe")
 	                            ? json_boolean(port_has_listener(connection->service->jobs,
 	                                                             &job, (uint16_t)number))

@@ -1,4 +1,4 @@
-/* The requests for records, and those about the daemon itself. */
+/* requests.c - the requests for records, and those about the daemon itself. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
@@ -76,7 +76,8 @@ int control_handle_status(struct control_connection *connection, const json_t *r
 		out_result, err);
 }
 
-/* The daemon makes the directory and mounts on it with its own rights, which only its owner has. */
+/* Only the owner may move the mount, since the daemon makes the directory and mounts on it with its
+ * own rights. */
 static int move_mount(struct control_connection *connection, const json_t *value, struct error *err)
 {
 	AUTO_FREE char *path = wire_to_bytes(value);

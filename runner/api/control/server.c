@@ -16,9 +16,10 @@
 #include "runner/api/control/protocol.h"
 #include "runner/service/maintenance.h"
 
-/* Further clients wait in the socket's queue. */
+/* The limit on connections. Further clients wait in the socket's queue. */
 enum {
-	CONNECTIONS_A_JOB = 8, /* that limits.jobs allows: for its commands and followers */
+	/* For each job that limits.jobs allows: for its commands and followers. */
+	CONNECTIONS_PER_JOB = 8,
 	OTHER_CONNECTIONS = 512,
 };
 #define ACCEPT_PAUSE (20 * MILLISECOND)
@@ -28,15 +29,16 @@ struct control_server {
 	struct control_context service;
 	int store_fd, listener, signals;
 
-	MUTEX(RANK_CONTROL_SERVER) lock; /* for all below */
-	pthread_cond_t left;
-	struct list clients; /* that have a thread */
+	MUTEX(RANK_CONTROL_SERVER) lock; /* Guards the fields below. */
+	pthread_cond_t client_left;
+	struct list clients; /* The clients whose thread is running. */
 	size_t client_count;
-	bool is_forced;       /* to stop */
-	struct list finished; /* whose thread is to be joined, or who wait for the end */
+	bool is_forced; /* A client has forced the stop. */
+	/* The clients whose thread is to be joined, or that wait for the stop. */
+	struct list finished;
 };
 
-struct client {
+struct control_client {
 	struct list link;
 	struct control_server *server;
 	pthread_t thread;
@@ -44,8 +46,9 @@ struct client {
 	struct control_connection connection;
 };
 
-/* A store that was made by hand may be closed to all. Its files keep their own modes. */
-static int open_the_way(const struct control_server *server, struct error *err)
+/* Lets control.group traverse the store's directory, which may be closed to all if it was made by
+ * hand. The store's files keep their own modes. */
+static int allow_traversal(const struct control_server *server, struct error *err)
 {
 	struct stat store;
 	if (fstat(server->store_fd, &store) < 0 ||
@@ -70,7 +73,7 @@ static int bind_socket(struct control_server *server, struct error *err)
 			"give the socket to control.group, which the store's owner must be in");
 	if (listen(server->listener, SOMAXCONN) < 0)
 		return error_set(err, errno, "listen");
-	return group == NO_GROUP ? 0 : open_the_way(server, err);
+	return group == NO_GROUP ? 0 : allow_traversal(server, err);
 }
 
 void control_server_stop_signals(sigset_t *out_signals)
@@ -109,7 +112,7 @@ int control_server_listen(int store_fd, const char *store_path, const struct set
 	return 0;
 }
 
-static void client_free(struct client *client)
+static void client_free(struct control_client *client)
 {
 	close_fd(&client->connection.wire.fd);
 	wire_free(&client->connection.wire);
@@ -118,7 +121,7 @@ static void client_free(struct client *client)
 
 static void *serve_client(void *argument)
 {
-	struct client *client = argument;
+	struct control_client *client = argument;
 	struct control_server *server = client->server;
 	pthread_setname_np(pthread_self(), "client");
 	control_connection_serve(&client->connection);
@@ -131,7 +134,7 @@ static void *serve_client(void *argument)
 	server->is_forced |= client->connection.is_forced;
 	list_push(&server->finished, &client->link);
 	server->client_count--;
-	pthread_cond_signal(&server->left);
+	pthread_cond_signal(&server->client_left);
 	return NULL;
 }
 
@@ -139,7 +142,7 @@ static void join_finished(struct control_server *server)
 {
 	HOLD(&server->lock);
 	LIST_EACH (link, &server->finished) {
-		struct client *client = CONTAINER_OF(link, struct client, link);
+		struct control_client *client = CONTAINER_OF(link, struct control_client, link);
 		if (!client->joined)
 			pthread_join(client->thread, NULL);
 		client->joined = true;
@@ -150,15 +153,16 @@ static void join_finished(struct control_server *server)
 	}
 }
 
-/* False if it should be tried again later. */
+/* Returns false if accepting should be tried again later. */
 static bool accept_client(struct control_server *server)
 {
 	HOLD(&server->lock);
 	if (server->client_count >=
-	    MIN(server->service.settings->jobs, INT32_MAX) * CONNECTIONS_A_JOB + OTHER_CONNECTIONS)
+	    MIN(server->service.settings->jobs, INT32_MAX) * CONNECTIONS_PER_JOB +
+	            OTHER_CONNECTIONS)
 		return false;
 	AUTO_CLOSE int fd = accept4(server->listener, NULL, NULL, SOCK_CLOEXEC);
-	AUTO_FREE struct client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
+	AUTO_FREE struct control_client *client = fd < 0 ? NULL : calloc(1, sizeof(*client));
 	if (!client)
 		return errno == EAGAIN || errno == ECONNABORTED;
 	client->server = server;
@@ -173,17 +177,19 @@ static bool accept_client(struct control_server *server)
 	return true;
 }
 
-static void dismiss_clients(struct control_server *server)
+static void disconnect_clients(struct control_server *server)
 {
 	HOLD(&server->lock);
 	int64_t deadline = clock_steady() + SHUTDOWN_GRACE_PERIOD;
-	while (server->client_count > 0 && cond_wait_until(&server->left, &server->lock, deadline))
+	while (server->client_count > 0 &&
+	       cond_wait_until(&server->client_left, &server->lock, deadline))
 		;
 	eventfd_write(server->service.closing_fd, 1);
 	LIST_EACH (link, &server->clients)
-		shutdown(CONTAINER_OF(link, struct client, link)->connection.wire.fd, SHUT_RDWR);
+		shutdown(CONTAINER_OF(link, struct control_client, link)->connection.wire.fd,
+		         SHUT_RDWR);
 	while (server->client_count > 0)
-		cond_wait(&server->left, &server->lock);
+		cond_wait(&server->client_left, &server->lock);
 }
 
 /* Serves clients until a stop signal comes, or the steady deadline. */
@@ -202,16 +208,16 @@ static void serve_until(struct control_server *server, int64_t deadline)
 	}
 }
 
-/* Gives the failure to the clients that wait for the end, unless one has forced it. Returns whether
- * the stop is put off. */
-static bool put_off_stop(struct control_server *server, const struct error *failure)
+/* Sends the failure to the clients that wait for the stop, unless one has forced it. Returns
+ * whether the stop is postponed. */
+static bool postpone_stop(struct control_server *server, const struct error *failure)
 {
 	HOLD(&server->lock);
 	if (server->is_forced)
 		return false;
 	LIST_EACH (link, &server->finished) {
 		struct control_connection *connection =
-			&CONTAINER_OF(link, struct client, link)->connection;
+			&CONTAINER_OF(link, struct control_client, link)->connection;
 		if (connection->wants_stop)
 			control_send_result(connection, NULL, failure);
 		connection->wants_stop = false;
@@ -224,10 +230,10 @@ static bool is_store_deleted(const struct control_server *server)
 	return faccessat(server->store_fd, "jobs.db", F_OK, 0) < 0 && errno == ENOENT;
 }
 
-/* What can't be committed is only in memory, so the daemon stays. Its clients can still read files,
- * make room with `rm` and `gc`, or force the stop. A deleted store will never take a commit, and
- * has no socket through which to force the stop. */
-static void await_last_commit(struct control_server *server)
+/* Changes that can't be committed exist only in memory, so the daemon stays. Its clients can still
+ * read files, make room with `rm` and `gc`, or force the stop. A deleted store will never take a
+ * commit, and has no socket through which to force the stop. */
+static void wait_for_last_commit(struct control_server *server)
 {
 	struct error why, failure;
 	for (bool is_first = true; jobs_flush(server->service.jobs, &why) < 0; is_first = false) {
@@ -235,7 +241,7 @@ static void await_last_commit(struct control_server *server)
 		               "the jobs have ended, but the daemon stays until it can store what "
 		               "was written last: %.700s; " STOP_ADVICE,
 		               why.text);
-		if (is_store_deleted(server) || !put_off_stop(server, &failure))
+		if (is_store_deleted(server) || !postpone_stop(server, &failure))
 			return;
 		if (is_first)
 			log_line("%s", failure.text);
@@ -249,9 +255,9 @@ void control_server_run(struct control_server *server)
 {
 	serve_until(server, NEVER);
 	jobs_end_all(server->service.jobs);
-	await_last_commit(server);
+	wait_for_last_commit(server);
 	jobs_stop(server->service.jobs);
-	dismiss_clients(server);
+	disconnect_clients(server);
 	join_finished(server);
 }
 
@@ -261,7 +267,7 @@ void control_server_close(struct control_server *server, const struct error *fai
 		return;
 	unlinkat(server->store_fd, CONTROL_SOCKET, 0);
 	for (struct list *link; (link = list_pop(&server->finished));) {
-		struct client *client = CONTAINER_OF(link, struct client, link);
+		struct control_client *client = CONTAINER_OF(link, struct control_client, link);
 		bool is_warned = failure && client->connection.is_forced;
 		if (is_warned)
 			IGNORE_RESULT(

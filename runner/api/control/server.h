@@ -1,7 +1,8 @@
-/* server.h - the control socket: who may connect, and a thread for each who does.
+/* server.h - the control socket: who may connect, and a thread for each client.
  *
  * Ownership: control_server_listen() hands you the server and control_server_close() ends it; NULL
- * is fine. Locking:   the main thread calls all of these.
+ *            is fine.
+ * Locking:   only the main thread calls.
  */
 #pragma once
 
@@ -19,17 +20,18 @@ struct control_server;
 /* The signals that end control_server_run(). Every thread must have them blocked. */
 void control_server_stop_signals(sigset_t *out_signals);
 
-/* From now on clients wait for us, and start no daemon of their own. Borrows its arguments. */
+/* Opens the socket, after which clients wait for this daemon and start none of their own. Borrows
+ * its arguments. */
 MUST_CHECK int control_server_listen(int store_fd, const char *store_path,
                                      const struct settings *settings, struct jobs *jobs,
                                      struct http *http, struct control_server **out_server,
                                      struct error *err);
 
-/* Serves until such a signal comes or a client asks for the end. Then it ends the jobs, goes on
- * serving until all is committed or a client forces the stop, and returns when no request is at
- * work any more. */
+/* Serves until a stop signal comes or a client asks for a stop. Then ends the jobs, goes on serving
+ * until all is committed or a client forces the stop, and returns once no request is in
+ * progress. */
 void control_server_run(struct control_server *server);
 
-/* Removes the socket, and tells those who asked for the end how it went: NULL for well. Their
- * connections end with the process. */
+/* Removes the socket, and sends `failure`, or success for NULL, to the clients that asked for the
+ * stop. Their connections end with the process. */
 void control_server_close(struct control_server *server, const struct error *failure);

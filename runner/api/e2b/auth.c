@@ -1,4 +1,4 @@
-/* Whose call it is, and which sandbox it is for. */
+/* auth.c - authenticates a call by key, token or signed URL, and finds its sandbox. */
 #include <limits.h>
 #include <openssl/crypto.h>
 #include <openssl/sha.h>
@@ -19,7 +19,7 @@ enum {
 	USER_NAME_MAX = 64
 };
 
-/* A job has other names, which are no sandbox's id. */
+/* Finds a job by its token alone, since its other names aren't sandbox ids. */
 static bool find_job(struct http_call *call, const char *tenant, const char *id,
                      struct catalog_entry *out_job)
 {
@@ -30,14 +30,14 @@ static bool find_job(struct http_call *call, const char *tenant, const char *id,
 static int find_sandbox(struct http_call *call, const char *id, struct error *err)
 {
 	struct catalog_entry job;
-	struct job_lifetime tenure;
+	struct job_lifetime lifetime;
 	if (!find_job(call, call->key.tenant, id, &job))
 		return e2b_error_not_found(call, id, NULL, err);
 	call->job = job;
-	int rc = jobs_get_lifetime(call->jobs, &job, &tenure, err);
-	AUTO_JSON json_t *facts =
+	int rc = jobs_get_lifetime(call->jobs, &job, &lifetime, err);
+	AUTO_JSON json_t *info =
 		rc == 0 ? sandboxes_static_info(e2b_of(call)->sandboxes, &job) : NULL;
-	AUTO_JOB struct job *unknown = rc == 0 && !facts ? job_get(call->jobs, &job) : NULL;
+	AUTO_JOB struct job *unknown = rc == 0 && !info ? job_get(call->jobs, &job) : NULL;
 	return unknown ? e2b_register_sandbox(call, unknown, &(struct e2b_register_params){ true },
 	                                      err)
 	               : rc;
@@ -60,32 +60,34 @@ static bool is_same_secret(const char *ours, const char *theirs)
 	return strlen(ours) == strlen(theirs) && CRYPTO_memcmp(ours, theirs, strlen(ours)) == 0;
 }
 
-static int enter(struct http_call *call, const struct e2b_token *token, struct error *err)
+static int accept_token(struct http_call *call, const struct e2b_token *token, struct error *err)
 {
-	struct job_lifetime tenure;
+	struct job_lifetime lifetime;
 	int rc = http_call_authenticate(call, jobs_check_key_id, token->key_id, err);
 	if (rc < 0)
 		return rc;
 	call->job = token->job;
-	rc = jobs_get_lifetime(call->jobs, &call->job, &tenure, err);
-	return rc == 0 && tenure.is_paused ? error_msg(err, ESRCH, "the sandbox is paused") : rc;
+	rc = jobs_get_lifetime(call->jobs, &call->job, &lifetime, err);
+	return rc == 0 && lifetime.is_paused ? error_msg(err, ESRCH, "the sandbox is paused") : rc;
 }
 
-/* Tokens go with their sandbox. The key's id in one is proof enough to be told how that ended. */
-static int turn_away(struct http_call *call, const char *id, const char *token, struct error *err)
+/* Explains why a token is refused. Tokens are forgotten when their sandbox ends, so the key id at a
+ * token's start is proof enough to be told how the sandbox ended. */
+static int refuse_token(struct http_call *call, const char *id, const char *token,
+                        struct error *err)
 {
 	char key_id[KEY_ID_SIZE];
 	(void)snprintf(key_id, sizeof(key_id), "%s", token);
 	struct api_key key;
 	struct catalog_entry job;
-	struct job_lifetime tenure;
+	struct job_lifetime lifetime;
 	struct error why;
 	int rc = jobs_check_key_id(call->jobs, key_id, &key, &why);
 	if (rc < 0 && rc != -EKEYREJECTED)
 		return http_call_fail(call, 401, err, "%s", why.text);
 	if (rc == 0 && !find_job(call, key.tenant, id, &job))
 		return e2b_error_not_found(call, id, NULL, err);
-	if (rc == 0 && jobs_get_lifetime(call->jobs, &job, &tenure, NULL) < 0)
+	if (rc == 0 && jobs_get_lifetime(call->jobs, &job, &lifetime, NULL) < 0)
 		return e2b_error_not_found(call, id, &job, err);
 	return http_call_fail(call, 401, err, "X-Access-Token: isn't a token of that sandbox");
 }
@@ -105,8 +107,8 @@ int e2b_auth_by_token(struct http_call *call, struct error *err)
 	sandboxes_tokens(e2b_of(call)->sandboxes, id, &tokens);
 	BUFFER_EACH (const struct e2b_token, token, &tokens)
 		if (is_same_secret(token->text, given))
-			return enter(call, token, err);
-	return tokens.failed ? error_oom(err) : turn_away(call, id, given, err);
+			return accept_token(call, token, err);
+	return tokens.failed ? error_oom(err) : refuse_token(call, id, given, err);
 }
 
 int e2b_find_traffic_key(struct http_call *call, char out_key_id[KEY_ID_SIZE], struct error *err)
@@ -159,7 +161,7 @@ static int check_signed_url(struct http_call *call, const struct signed_url *url
 	return 0;
 }
 
-/* Such a URL names no sandbox, so each token is tried. */
+/* A signed URL names no sandbox, so every token is tried. */
 int e2b_auth_by_token_or_signature(struct http_call *call, struct error *err)
 {
 	struct signed_url url = {
@@ -178,7 +180,7 @@ int e2b_auth_by_token_or_signature(struct http_call *call, struct error *err)
 	sandboxes_tokens(e2b_of(call)->sandboxes, NULL, &tokens);
 	BUFFER_EACH (const struct e2b_token, token, &tokens)
 		if (has_signed(token, &url))
-			return enter(call, token, err);
+			return accept_token(call, token, err);
 	return http_call_fail(
 		call, 401, err,
 		"signature: fits no sandbox that runs. The files of one that has ended "

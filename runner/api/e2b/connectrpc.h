@@ -3,7 +3,7 @@
  * A frame is a flag byte, a length of four bytes and JSON. A reply's last frame says how the call
  * ended. A unary call needs nothing from here: it is JSON both ways.
  *
- * Locking: only the connection's thread calls, but for connectrpc_append_frame().
+ * Locking:   only the connection's thread calls.
  */
 #pragma once
 
@@ -13,44 +13,46 @@
 
 #define CONNECTRPC_MESSAGE_MAX (16 * MIB)
 
-/* Consumes the message. A failure, or a NULL, shows in the buffer. */
+/* Appends a frame, and consumes the message. A failure, or a NULL message, shows in the buffer. */
 void connectrpc_append_frame(struct buffer *frames, json_t *message);
 
-/* A whole reply. Consumes the message, which may be NULL, and the end. */
+/* Makes a complete reply of one message, or none for NULL, and the end frame. Consumes both. */
 MUST_CHECK int connectrpc_reply_frames(struct http_call *call, json_t *message, json_t *end,
                                        struct error *err);
 
-/* Where a request's messages go as they come. */
+/* Receives a request's messages as they arrive. */
 struct connectrpc_receiver {
 	void *context;
-	int (*take)(void *context, json_t *message, struct error *err); /* borrows an object */
-	int (*finish)(void *context, struct error *err);                /* it replies */
-	void (*close)(void *context); /* exactly once, after a failure too; may be NULL */
+	/* Borrows the message, which is an object. */
+	int (*take)(void *context, json_t *message, struct error *err);
+	int (*finish)(void *context, struct error *err); /* Makes the reply. */
+	void (*close)(void *context); /* Called exactly once, after a failure too; may be NULL. */
 };
 
-/* What the handler of a route with BODY_STREAM does. The second is for a request of one message,
- * which becomes the call's body for `handle`. */
+/* The handler of a route with BODY_STREAM calls one of these. connectrpc_read_request() is for a
+ * request of one message, which becomes the call's body before `handle` runs. */
 MUST_CHECK int connectrpc_read_messages(struct http_call *call,
-                                        const struct connectrpc_receiver *intake,
+                                        const struct connectrpc_receiver *receiver,
                                         struct error *err);
 MUST_CHECK int connectrpc_read_request(struct http_call *call, http_handler *handle,
                                        struct error *err);
 
-/* A reply that lasts, until its end or the client's timeout. */
+/* A streamed reply, which lasts until its end or the client's timeout. */
 struct connectrpc_stream {
 	void *context;
-	int fd;                /* readable when `take` has more */
-	const char *keepalive; /* a message, sent in a silence that follows the first */
+	int fd;                /* Readable when `take` has more. */
+	const char *keepalive; /* The message to send during a silence, but never as the first. */
 
-	/* Appends frames without waiting, and gives 1, or 0 after the last. A failure is sent. */
+	/* Appends frames without waiting. Returns 1, or 0 after the last. A failure is sent to the
+	 * client. */
 	int (*take)(void *context, struct buffer *frames, struct error *err);
-	void (*close)(void *context); /* exactly once, after a failure too */
+	void (*close)(void *context); /* Called exactly once, after a failure too. */
 };
 
 MUST_CHECK int connectrpc_reply_stream(struct http_call *call,
                                        const struct connectrpc_stream *stream, struct error *err);
 
-/* How long the client gives the call; 0 for ever. */
+/* Reads how long the client gives the call; 0 means for ever. */
 MUST_CHECK int connectrpc_timeout(const struct http_call *call, int64_t *out_timeout,
                                   struct error *err);
 
@@ -65,5 +67,5 @@ enum {
 
 struct __attribute__((packed)) connectrpc_frame_header {
 	uint8_t flags;
-	uint32_t length; /* big-endian */
+	uint32_t length; /* Big-endian. */
 };

@@ -1,4 +1,4 @@
-/* A reply of frames. */
+/* connectrpc_reply.c - writes a reply as the Connect protocol's frames. */
 #include <endian.h>
 #include <string.h>
 
@@ -11,7 +11,7 @@
 #define BLOCK (64 * KIB)
 
 /* Below the minute after which proxies commonly give up on a silent connection. */
-#define SILENCE_MAX (50 * SECOND)
+#define KEEPALIVE_INTERVAL_MAX (50 * SECOND)
 
 /* The protocol allows ten digits. */
 #define TIMEOUT_MILLISECONDS_MAX UINT64_C(9999999999)
@@ -19,31 +19,31 @@
 struct connectrpc_writer {
 	struct http_call *call;
 	struct connectrpc_stream stream;
-	int64_t deadline, silence;
+	int64_t deadline, keepalive_interval;
 	int64_t keepalive_at; /* NEVER until the first message */
 	struct buffer frames;
-	size_t sent; /* of those */
+	size_t sent; /* The bytes of `frames` that are sent already. */
 	bool has_ended;
 };
 
-static void frame_text(struct buffer *frames, uint8_t flags, const char *text)
+static void append_text_frame(struct buffer *frames, uint8_t flags, const char *text)
 {
-	struct connectrpc_frame_header head = { flags, htobe32((uint32_t)strlen(text)) };
-	buffer_append(frames, &head, sizeof(head));
+	struct connectrpc_frame_header header = { flags, htobe32((uint32_t)strlen(text)) };
+	buffer_append(frames, &header, sizeof(header));
 	buffer_append(frames, text, strlen(text));
 }
 
-static void frame_json(struct buffer *frames, uint8_t flags, json_t *consumed)
+static void append_json_frame(struct buffer *frames, uint8_t flags, json_t *consumed)
 {
 	AUTO_JSON json_t *value = consumed;
 	AUTO_FREE char *text = json_dumps(value, JSON_COMPACT);
 	frames->failed |= !text;
-	frame_text(frames, flags, text ?: "");
+	append_text_frame(frames, flags, text ?: "");
 }
 
 void connectrpc_append_frame(struct buffer *frames, json_t *message)
 {
-	frame_json(frames, CONNECTRPC_FRAME_MESSAGE, message);
+	append_json_frame(frames, CONNECTRPC_FRAME_MESSAGE, message);
 }
 
 int connectrpc_reply_frames(struct http_call *call, json_t *message, json_t *end, struct error *err)
@@ -51,7 +51,7 @@ int connectrpc_reply_frames(struct http_call *call, json_t *message, json_t *end
 	AUTO_BUFFER struct buffer frames = { 0 };
 	if (message)
 		connectrpc_append_frame(&frames, message);
-	frame_json(&frames, CONNECTRPC_FRAME_END, end);
+	append_json_frame(&frames, CONNECTRPC_FRAME_END, end);
 	return frames.failed ? error_oom(err)
 	                     : http_call_reply_bytes(call, 200, CONNECTRPC_CONTENT_TYPE,
 	                                             frames.data, frames.size, err);
@@ -68,17 +68,17 @@ int connectrpc_timeout(const struct http_call *call, int64_t *out_timeout, struc
 	return 0;
 }
 
-static int64_t wanted_silence(const struct http_call *call)
+static int64_t keepalive_interval_of(const struct http_call *call)
 {
 	uint64_t seconds = 0;
 	const char *text = http_call_header(call, "Keepalive-Ping-Interval") ?: "";
 	bool is_shorter = count_parse(text, &seconds, NULL) == 0 && seconds > 0 &&
-	                  seconds < SILENCE_MAX / SECOND;
-	return is_shorter ? (int64_t)seconds * SECOND : SILENCE_MAX;
+	                  seconds < KEEPALIVE_INTERVAL_MAX / SECOND;
+	return is_shorter ? (int64_t)seconds * SECOND : KEEPALIVE_INTERVAL_MAX;
 }
 
-/* Gives what `take` does, once there are frames. */
-static int await_frames(struct connectrpc_writer *writer, struct error *err)
+/* Waits until there are frames to send, and returns the result of `take`. */
+static int wait_for_frames(struct connectrpc_writer *writer, struct error *err)
 {
 	const struct connectrpc_stream *stream = &writer->stream;
 	for (;;) {
@@ -86,7 +86,8 @@ static int await_frames(struct connectrpc_writer *writer, struct error *err)
 			return error_msg(err, ETIMEDOUT, "the call's timeout has passed");
 		int rc = stream->take(stream->context, &writer->frames, err);
 		if (rc > 0 && writer->frames.size == 0 && clock_steady() >= writer->keepalive_at)
-			frame_text(&writer->frames, CONNECTRPC_FRAME_MESSAGE, stream->keepalive);
+			append_text_frame(&writer->frames, CONNECTRPC_FRAME_MESSAGE,
+			                  stream->keepalive);
 		if (rc <= 0 || writer->frames.size > 0 || writer->frames.failed)
 			return rc;
 		rc = http_call_poll(writer->call, &(struct pollfd){ stream->fd, POLLIN }, 1,
@@ -100,14 +101,14 @@ static int refill(struct connectrpc_writer *writer, struct error *err)
 {
 	buffer_free(&writer->frames);
 	writer->sent = 0;
-	int rc = await_frames(writer, err);
+	int rc = wait_for_frames(writer, err);
 	if (rc == -EPIPE)
 		return rc;
-	writer->keepalive_at = clock_steady() + writer->silence;
+	writer->keepalive_at = clock_steady() + writer->keepalive_interval;
 	writer->has_ended = rc <= 0;
 	if (writer->has_ended)
-		frame_json(&writer->frames, CONNECTRPC_FRAME_END,
-		           rc < 0 ? e2b_stream_error(writer->call, err) : json_object());
+		append_json_frame(&writer->frames, CONNECTRPC_FRAME_END,
+		                  rc < 0 ? e2b_stream_error(writer->call, err) : json_object());
 	return writer->frames.failed ? error_oom(err) : 0;
 }
 
@@ -144,7 +145,7 @@ int connectrpc_reply_stream(struct http_call *call, const struct connectrpc_stre
 	}
 	*writer = (struct connectrpc_writer){ call, *stream,
 		                              timeout ? clock_steady() + timeout : NEVER,
-		                              wanted_silence(call), NEVER };
+		                              keepalive_interval_of(call), NEVER };
 	struct http_body_source source = { writer, HTTP_SIZE_UNKNOWN, BLOCK, read_frames,
 		                           close_writer };
 	return http_call_reply_source(call, 200, CONNECTRPC_CONTENT_TYPE, &source, err);

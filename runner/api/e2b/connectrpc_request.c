@@ -1,4 +1,4 @@
-/* From the bytes of a streamed request to its messages. */
+/* connectrpc_request.c - splits the bytes of a streamed request into its messages. */
 #include <endian.h>
 #include <string.h>
 
@@ -8,32 +8,32 @@
 #include "runner/api/e2b/connectrpc.h"
 
 struct connectrpc_reader {
-	struct connectrpc_receiver intake;
-	struct buffer bytes; /* from the start of a frame */
+	struct connectrpc_receiver receiver;
+	struct buffer bytes; /* Starts at a frame's start. */
 };
 
-/* Gives the size of the frame that it has taken, or 0 if that isn't whole yet. */
-static int take_frame(struct connectrpc_reader *reader, const char *bytes, size_t size,
+/* Passes one frame's message on. Returns the frame's size, or 0 if it isn't complete yet. */
+static int read_frame(struct connectrpc_reader *reader, const char *bytes, size_t size,
                       struct error *err)
 {
-	struct connectrpc_frame_header head;
-	if (size < sizeof(head))
+	struct connectrpc_frame_header header;
+	if (size < sizeof(header))
 		return 0;
-	memcpy(&head, bytes, sizeof(head));
-	size_t length = be32toh(head.length);
-	if (head.flags != CONNECTRPC_FRAME_MESSAGE)
+	memcpy(&header, bytes, sizeof(header));
+	size_t length = be32toh(header.length);
+	if (header.flags != CONNECTRPC_FRAME_MESSAGE)
 		return error_msg(err, EINVAL,
 		                 "a frame has the flags %#x, where only plain messages are taken",
-		                 head.flags);
+		                 header.flags);
 	if (length > CONNECTRPC_MESSAGE_MAX)
 		return error_msg(err, EMSGSIZE, "a message is larger than %s",
 		                 size_format(CONNECTRPC_MESSAGE_MAX).text);
-	if (size - sizeof(head) < length)
+	if (size - sizeof(header) < length)
 		return 0;
 	AUTO_JSON json_t *message = NULL;
-	int rc = http_call_parse_json(bytes + sizeof(head), length, &message, err)
-	                 ?: reader->intake.take(reader->intake.context, message, err);
-	return rc ?: (int)(sizeof(head) + length);
+	int rc = http_call_parse_json(bytes + sizeof(header), length, &message, err)
+	                 ?: reader->receiver.take(reader->receiver.context, message, err);
+	return rc ?: (int)(sizeof(header) + length);
 }
 
 static int write_bytes(void *context, const void *bytes, size_t size, struct error *err)
@@ -43,7 +43,7 @@ static int write_bytes(void *context, const void *bytes, size_t size, struct err
 		return error_oom(err);
 	size_t used = 0;
 	int rc;
-	while ((rc = take_frame(reader, reader->bytes.data + used, reader->bytes.size - used,
+	while ((rc = read_frame(reader, reader->bytes.data + used, reader->bytes.size - used,
 	                        err)) > 0)
 		used += (size_t)rc;
 	if (used > 0)
@@ -56,32 +56,32 @@ static int finish_bytes(void *context, struct error *err)
 	struct connectrpc_reader *reader = context;
 	if (reader->bytes.size > 0)
 		return error_msg(err, EINVAL, "the request ends in the middle of a frame");
-	return reader->intake.finish(reader->intake.context, err);
+	return reader->receiver.finish(reader->receiver.context, err);
 }
 
-static void close_intake(const struct connectrpc_receiver *intake)
+static void close_receiver(const struct connectrpc_receiver *receiver)
 {
-	if (intake->close)
-		intake->close(intake->context);
+	if (receiver->close)
+		receiver->close(receiver->context);
 }
 
 static void close_reader(void *context)
 {
 	struct connectrpc_reader *reader = context;
-	close_intake(&reader->intake);
+	close_receiver(&reader->receiver);
 	buffer_free(&reader->bytes);
 	free(reader);
 }
 
-int connectrpc_read_messages(struct http_call *call, const struct connectrpc_receiver *intake,
+int connectrpc_read_messages(struct http_call *call, const struct connectrpc_receiver *receiver,
                              struct error *err)
 {
 	struct connectrpc_reader *reader = calloc(1, sizeof(*reader));
 	if (!reader) {
-		close_intake(intake);
+		close_receiver(receiver);
 		return error_oom(err);
 	}
-	reader->intake = *intake;
+	reader->receiver = *receiver;
 	http_call_read_body(
 		call, &(struct http_body_sink){ reader, write_bytes, finish_bytes, close_reader });
 	const char *type = http_call_header(call, "Content-Type") ?: "";
@@ -91,14 +91,14 @@ int connectrpc_read_messages(struct http_call *call, const struct connectrpc_rec
 	return 0;
 }
 
-struct single {
+struct single_message_request {
 	struct http_call *call;
 	http_handler *handle;
 };
 
 static int take_single(void *context, json_t *message, struct error *err)
 {
-	struct http_call *call = ((struct single *)context)->call;
+	struct http_call *call = ((struct single_message_request *)context)->call;
 	if (call->body)
 		return error_msg(err, EINVAL, "the request has more than one message");
 	call->body = json_incref(message);
@@ -107,17 +107,17 @@ static int take_single(void *context, json_t *message, struct error *err)
 
 static int finish_single(void *context, struct error *err)
 {
-	struct single *single = context;
+	struct single_message_request *single = context;
 	return single->call->body ? single->handle(single->call, err)
 	                          : error_msg(err, EINVAL, "the request has no message");
 }
 
 int connectrpc_read_request(struct http_call *call, http_handler *handle, struct error *err)
 {
-	struct single *single = malloc(sizeof(*single));
+	struct single_message_request *single = malloc(sizeof(*single));
 	if (!single)
 		return error_oom(err);
-	*single = (struct single){ call, handle };
+	*single = (struct single_message_request){ call, handle };
 	return connectrpc_read_messages(
 		call, &(struct connectrpc_receiver){ single, take_single, finish_single, free },
 		err);

@@ -1,6 +1,6 @@
-/* e2b.h - E2B's protocol, in which a sandbox is a job that is lived in.
+/* e2b.h - E2B's protocol, in which a sandbox is a long-lived job.
  *
- * Ownership: e2b_new() hands you what the protocol must remember beside the jobs, or NULL for no
+ * Ownership: e2b_new() hands you the state that the protocol keeps beside the jobs, or NULL for no
  *            memory. e2b_free() ends it once no job runs and no call is in progress; NULL is fine.
  */
 #pragma once
@@ -15,7 +15,7 @@ struct e2b {
 	struct e2b_processes *processes;
 	struct e2b_watchers *watchers;
 	MUTEX(RANK_E2B_CREATE)
-	create_lock; /* a create that may be a repeat; taken before all others */
+	create_lock; /* Serializes the creates that may be repeats. */
 };
 
 struct e2b *e2b_new(struct jobs *jobs);
@@ -23,8 +23,8 @@ void e2b_free(struct e2b *e2b);
 
 #define TRAFFIC_TOKEN_HEADER "E2B-Traffic-Access-Token"
 
-/* Gives the id of the key to which the request's traffic token was issued, dead or alive. -EACCES
- * if the request has no token of the call's job. */
+/* Gives the id of the key to which the request's traffic token was issued, even if that key has
+ * expired or been revoked. Fails with -EACCES if the request has no token of the call's job. */
 MUST_CHECK int e2b_find_traffic_key(struct http_call *call, char out_key_id[KEY_ID_SIZE],
                                     struct error *err);
 

@@ -1,4 +1,4 @@
-/* A failure in each of the shapes that the SDKs tell errors apart by. */
+/* errors.c - turns a failure into each of the shapes by which the SDKs tell errors apart. */
 #include "fs/base/path.h"
 #include "runner/api/e2b/connectrpc.h"
 #include "runner/api/e2b/internal.h"
@@ -15,8 +15,8 @@ enum {
 	NO_SPACE = 507,
 };
 
-/* Connect's name for a status, and its own status for that name. */
-static const struct code {
+/* Maps our HTTP status to Connect's error code, and to the status that Connect gives that code. */
+static const struct connect_code {
 	unsigned status, unary_status;
 	const char *name;
 } codes[] = {
@@ -29,26 +29,28 @@ static const struct code {
 	{ 507, 429, "resource_exhausted" },
 };
 
-static struct code code_of(const struct http_error *refusal)
+static struct connect_code code_of(const struct http_error *mapped)
 {
-	if (refusal->error.code == EEXIST)
-		return (struct code){ .name = "already_exists", .unary_status = 409 };
+	if (mapped->error.code == EEXIST)
+		return (struct connect_code){ .name = "already_exists", .unary_status = 409 };
 	for (size_t i = 0; i < ARRAY_SIZE(codes); i++)
-		if (codes[i].status == refusal->status)
+		if (codes[i].status == mapped->status)
 			return codes[i];
-	return (struct code){ .name = "internal", .unary_status = 500 };
+	return (struct connect_code){ .name = "internal", .unary_status = 500 };
 }
 
-/* A job may also kill a process of ours, and live on. */
-static bool is_absent(struct http_call *call, const struct error *failure)
+/* Whether the failure means that the sandbox isn't running. ESRCH alone doesn't, since a job may
+ * kill a process of ours and live on. */
+static bool is_not_running(struct http_call *call, const struct error *failure)
 {
-	struct job_lifetime tenure;
+	struct job_lifetime lifetime;
 	if (failure->code != ESRCH || !call->job.volume)
 		return failure->code == ESRCH;
-	return jobs_get_lifetime(call->jobs, &call->job, &tenure, NULL) < 0 || tenure.is_paused;
+	return jobs_get_lifetime(call->jobs, &call->job, &lifetime, NULL) < 0 || lifetime.is_paused;
 }
 
-/* Where the SDKs' classes of error don't go by our own statuses; else 0. */
+/* Returns the status that the SDKs expect for an errno, where it differs from our own API's, or
+ * else 0. */
 static unsigned status_of(int code)
 {
 	switch (code) {
@@ -68,77 +70,77 @@ static unsigned status_of(int code)
 	}
 }
 
-static struct http_error judge(struct http_call *call, const struct error *failure)
+static struct http_error map_error(struct http_call *call, const struct error *failure)
 {
-	struct error told = *failure;
-	bool absent = is_absent(call, failure);
-	if (absent && call->job.volume)
-		IGNORE_RESULT(e2b_error_not_found(call, call->job.token, &call->job, &told));
+	struct error explained = *failure;
+	bool is_gone = is_not_running(call, failure);
+	if (is_gone && call->job.volume)
+		IGNORE_RESULT(e2b_error_not_found(call, call->job.token, &call->job, &explained));
 	else if (failure->code == EROFS)
-		error_describe(&told, EROFS, false,
+		error_describe(&explained, EROFS, false,
 		               "%s: write under " HOME_USER_DIR
 		               " or /tmp, or list the place as read_write in the template's policy",
 		               failure->text);
-	unsigned status = absent ? NOT_RUNNING : status_of(failure->code);
+	unsigned status = is_gone ? NOT_RUNNING : status_of(failure->code);
 	if (status)
 		http_call_set_status(call, status);
-	return http_call_map_error(call, &told);
+	return http_call_map_error(call, &explained);
 }
 
-static int reply_plainly(struct http_call *call, const struct http_error *refusal)
+static int reply_plainly(struct http_call *call, const struct http_error *mapped)
 {
 	return http_call_reply_json(
-		call, refusal->status,
-		json_pack("{s:i, s:s}", "code", refusal->status, "message", refusal->error.text),
+		call, mapped->status,
+		json_pack("{s:i, s:s}", "code", mapped->status, "message", mapped->error.text),
 		NULL);
 }
 
-static int fail_control(struct http_call *call, const struct error *failure)
+static int fail_api(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = judge(call, failure);
-	if (refusal.status == NOT_RUNNING)
-		refusal.status = NOT_FOUND;
+	struct http_error mapped = map_error(call, failure);
+	if (mapped.status == NOT_RUNNING)
+		mapped.status = NOT_FOUND;
 	else if (failure->code == EAGAIN && !call->job.volume && call->body)
-		refusal.status = BUSY;
+		mapped.status = BUSY;
 	http_call_set_header(call, "Should-Retry", "false");
-	return reply_plainly(call, &refusal);
+	return reply_plainly(call, &mapped);
 }
 
 static int fail_plainly(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = judge(call, failure);
-	return reply_plainly(call, &refusal);
+	struct http_error mapped = map_error(call, failure);
+	return reply_plainly(call, &mapped);
 }
 
-static json_t *describe(const struct http_error *refusal)
+static json_t *describe(const struct http_error *mapped)
 {
-	return json_pack("{s:s, s:s}", "code", code_of(refusal).name, "message",
-	                 refusal->error.text);
+	return json_pack("{s:s, s:s}", "code", code_of(mapped).name, "message", mapped->error.text);
 }
 
 static int fail_unary(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = judge(call, failure);
-	return http_call_reply_json(call, code_of(&refusal).unary_status, describe(&refusal), NULL);
+	struct http_error mapped = map_error(call, failure);
+	return http_call_reply_json(call, code_of(&mapped).unary_status, describe(&mapped), NULL);
 }
 
 json_t *e2b_stream_error(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = judge(call, failure);
-	return json_pack("{s:o}", "error", describe(&refusal));
+	struct http_error mapped = map_error(call, failure);
+	return json_pack("{s:o}", "error", describe(&mapped));
 }
 
-/* The SDKs read no body beside a stream's status, so whoever was admitted gets a frame. */
+/* The SDKs read no body beside a stream's status, so an authenticated client gets its failure in a
+ * frame. */
 static int fail_stream(struct http_call *call, const struct error *failure)
 {
-	struct http_error refusal = judge(call, failure);
-	if (refusal.status == UNAUTHORIZED && !call->job.volume)
-		return http_call_reply_json(call, refusal.status, describe(&refusal), NULL);
-	return connectrpc_reply_frames(call, NULL, json_pack("{s:o}", "error", describe(&refusal)),
+	struct http_error mapped = map_error(call, failure);
+	if (mapped.status == UNAUTHORIZED && !call->job.volume)
+		return http_call_reply_json(call, mapped.status, describe(&mapped), NULL);
+	return connectrpc_reply_frames(call, NULL, json_pack("{s:o}", "error", describe(&mapped)),
 	                               NULL);
 }
 
-const struct http_dialect e2b_api_dialect = { e2b_auth_by_key, fail_control };
+const struct http_dialect e2b_api_dialect = { e2b_auth_by_key, fail_api };
 const struct http_dialect e2b_files_dialect = { e2b_auth_by_token_or_signature, fail_plainly,
 	                                        .accepts_content_encoding = true };
 const struct http_dialect e2b_health_dialect = { e2b_auth_by_token, fail_plainly };

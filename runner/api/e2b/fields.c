@@ -1,3 +1,4 @@
+/* fields.c - the readers of JSON fields that are special to E2B's requests. */
 #include "runner/api/e2b/internal.h"
 
 #include "fs/base/units.h"

@@ -1,4 +1,4 @@
-/* Describing a sandbox, and listing a tenant's. */
+/* info.c - describes a sandbox, and lists a tenant's sandboxes. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -12,39 +12,39 @@
 #include "runner/job/lifecycle/lifetime.h"
 
 enum {
-	PAGE_USUAL = 100,
+	PAGE_DEFAULT = 100,
 	PAGE_MAX = 1000,
 };
 
 struct e2b_list_query {
 	json_t *metadata;
-	bool states[2]; /* by whether it is paused */
+	bool states[2]; /* The states to list, indexed by is_paused. */
 	const char *template;
 	int64_t started_after;
 	bool is_ascending;
-	uint64_t limit, after; /* the number of the last job of the page before */
+	uint64_t limit, after; /* `after` is the number of the previous page's last job. */
 };
 
 static const char *const state_names[] = { "running", "paused" };
 
-/* Makes an info of its facts. */
-static int add_tenure(json_t *facts, const struct job_lifetime *tenure, struct error *err)
+/* Completes a sandbox's static info with the fields that change. */
+static int add_lifetime(json_t *info, const struct job_lifetime *lifetime, struct error *err)
 {
-	json_t *now = json_pack("{s:s, s:s}", "state", state_names[tenure->is_paused], "endAt",
-	                        time_format(tenure->ends_at).text);
-	return json_object_update_new(facts, now) < 0 ? error_oom(err) : 0;
+	json_t *now = json_pack("{s:s, s:s}", "state", state_names[lifetime->is_paused], "endAt",
+	                        time_format(lifetime->ends_at).text);
+	return json_object_update_new(info, now) < 0 ? error_oom(err) : 0;
 }
 
 int e2b_show(struct http_call *call, struct error *err)
 {
-	struct job_lifetime tenure;
-	AUTO_JSON json_t *facts = sandboxes_static_info(e2b_of(call)->sandboxes, &call->job);
-	int rc = jobs_get_lifetime(call->jobs, &call->job, &tenure, err)
-	                 ?: add_tenure(facts, &tenure, err);
-	return rc ?: http_call_reply_json(call, 200, TAKE(facts), err);
+	struct job_lifetime lifetime;
+	AUTO_JSON json_t *info = sandboxes_static_info(e2b_of(call)->sandboxes, &call->job);
+	int rc = jobs_get_lifetime(call->jobs, &call->job, &lifetime, err)
+	                 ?: add_lifetime(info, &lifetime, err);
+	return rc ?: http_call_reply_json(call, 200, TAKE(info), err);
 }
 
-/* The SDKs escape each key and value, and then make a form of those. */
+/* The SDKs percent-encode each key and value, and then form-encode the results. */
 static void decode_twice(struct buffer *out, const char *text, size_t size)
 {
 	AUTO_BUFFER struct buffer form = { 0 }, once = { 0 };
@@ -124,13 +124,15 @@ static int read_query(const struct http_call *call, struct e2b_list_query *query
 	if (!query->is_ascending && strcmp(order, "desc") != 0)
 		return error_msg(err, EINVAL, "order: must be asc or desc");
 	int rc = time ? read_time(time, &query->started_after, err) : 0;
-	if (rc == 0)
-		rc = http_call_query_count(call, "limit", 1, PAGE_MAX, &query->limit, err)
-		             ?: http_call_query_count(call, "nextToken", 1, INT64_MAX,
-		                                      &query->after, err);
-	if (rc == 0)
-		rc = read_metadata(http_call_query(call, "metadata", 0) ?: "", query->metadata,
-		                   err);
+	if (rc < 0)
+		return rc;
+	rc = http_call_query_count(call, "limit", 1, PAGE_MAX, &query->limit, err);
+	if (rc < 0)
+		return rc;
+	rc = http_call_query_count(call, "nextToken", 1, INT64_MAX, &query->after, err);
+	if (rc < 0)
+		return rc;
+	rc = read_metadata(http_call_query(call, "metadata", 0) ?: "", query->metadata, err);
 	return rc ?: read_states(call, query->states, err);
 }
 
@@ -157,16 +159,16 @@ static int fill_page(struct http_call *call, const struct e2b_list_query *query,
 	for (size_t i = 0; i < count; i++) {
 		const struct e2b_sandbox *sandbox = &BUFFER_ITEMS(
 			all, struct e2b_sandbox)[query->is_ascending ? i : count - 1 - i];
-		struct job_lifetime tenure;
+		struct job_lifetime lifetime;
 		if (!is_wanted(query, sandbox) ||
-		    jobs_get_lifetime(call->jobs, &sandbox->job, &tenure, NULL) < 0 ||
-		    !query->states[tenure.is_paused])
+		    jobs_get_lifetime(call->jobs, &sandbox->job, &lifetime, NULL) < 0 ||
+		    !query->states[lifetime.is_paused])
 			continue;
 		if (json_array_size(page) == query->limit) {
 			http_call_set_header(call, "X-Next-Token", "%jd", (intmax_t)last);
 			break;
 		}
-		if (add_tenure(sandbox->static_info, &tenure, err) < 0 ||
+		if (add_lifetime(sandbox->static_info, &lifetime, err) < 0 ||
 		    json_array_append(page, sandbox->static_info) < 0)
 			return error_oom(err);
 		last = sandbox->job.volume;
@@ -178,7 +180,7 @@ int e2b_list(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *metadata = json_object();
 	AUTO_JSON json_t *page = json_array();
-	struct e2b_list_query query = { metadata, .limit = PAGE_USUAL };
+	struct e2b_list_query query = { metadata, .limit = PAGE_DEFAULT };
 	int rc = metadata ? read_query(call, &query, err) : error_oom(err);
 	if (rc < 0)
 		return rc;

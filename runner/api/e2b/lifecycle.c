@@ -1,4 +1,4 @@
-/* Keeping a sandbox: connecting, its lifetime, pausing and killing it. */
+/* lifecycle.c - the calls that connect to a sandbox, set its lifetime, pause it and kill it. */
 #include "runner/api/e2b/internal.h"
 
 #include "fs/base/json.h"
@@ -7,7 +7,8 @@
 #include "runner/api/http/call.h"
 #include "runner/job/lifecycle/lifetime.h"
 
-/* It keeps its memory and its place among the running jobs, so a forgotten one has to end. */
+/* A paused sandbox keeps its memory and its place among the running jobs, so a forgotten one has to
+ * end. */
 #define PAUSED_LIFETIME (7 * LIFETIME_MAX)
 
 int e2b_field_lifetime(const json_t *value, void *place, struct error *err)
@@ -42,17 +43,17 @@ int e2b_reply_connection_info(struct http_call *call, unsigned status, struct er
 {
 	struct e2b_sandboxes *sandboxes = e2b_of(call)->sandboxes;
 	struct e2b_token token;
-	AUTO_JSON json_t *facts = sandboxes_static_info(sandboxes, &call->job);
+	AUTO_JSON json_t *info = sandboxes_static_info(sandboxes, &call->job);
 	int rc = sandboxes_issue_token(sandboxes, &call->job, call->key.id, &token, err);
 	if (rc < 0)
 		return rc;
-	bool is_public = json_get_flag(json_object_get(facts, "network"), "allowPublicTraffic");
+	bool is_public = json_get_flag(json_object_get(info, "network"), "allowPublicTraffic");
 	return http_call_reply_json(
 		call, status,
 		json_pack("{s:s, s:O, s:O, s:O, s:s, s:s*, s:s}", "sandboxID", call->job.token,
-	                  "templateID", json_object_get(facts, "templateID"), "clientID",
-	                  json_object_get(facts, "clientID"), "envdVersion",
-	                  json_object_get(facts, "envdVersion"), "envdAccessToken", token.text,
+	                  "templateID", json_object_get(info, "templateID"), "clientID",
+	                  json_object_get(info, "clientID"), "envdVersion",
+	                  json_object_get(info, "envdVersion"), "envdAccessToken", token.text,
 	                  "trafficAccessToken", is_public ? NULL : token.traffic, "domain",
 	                  http_call_port_origin(call).authority),
 		err);

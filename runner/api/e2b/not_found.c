@@ -1,4 +1,5 @@
-/* Why a sandbox isn't there. The SDKs know that case by the words "was not found". */
+/* not_found.c - explains why a sandbox isn't there. The SDKs recognize that case by the words "was
+ * not found". */
 #include <string.h>
 
 #include "fs/base/clock.h"
@@ -8,7 +9,7 @@
 #include "runner/api/http/call.h"
 #include "runner/job/lifecycle/lifetime.h"
 
-/* For a job that is ending to have its reason on record. */
+/* How long to wait for an ending job to record its end reason. */
 #define FINISHING_TIMEOUT (2 * SECOND)
 
 static const char *how_it_ended(const char *reason)
@@ -41,8 +42,8 @@ static json_t *final_record(struct http_call *call, const struct catalog_entry *
 int e2b_error_not_found(struct http_call *call, const char *id, const struct catalog_entry *job,
                         struct error *err)
 {
-	struct job_lifetime tenure;
-	if (job && jobs_get_lifetime(call->jobs, job, &tenure, NULL) == 0)
+	struct job_lifetime lifetime;
+	if (job && jobs_get_lifetime(call->jobs, job, &lifetime, NULL) == 0)
 		return error_msg(err, ESRCH,
 		                 "the sandbox %s was not found among those that run: it is paused, "
 		                 "and connecting to it resumes it",

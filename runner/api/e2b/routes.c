@@ -1,13 +1,14 @@
+/* routes.c - the table of E2B's routes. */
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/e2b/files/files.h"
 #include "runner/api/e2b/internal.h"
 
-static int answer_health(struct http_call *call, struct error *err)
+static int reply_healthy(struct http_call *call, struct error *err)
 {
 	return http_call_reply_bytes(call, 204, NULL, NULL, 0, err);
 }
 
-static int refuse(struct http_call *call, struct error *err)
+static int refuse_unsupported(struct http_call *call, struct error *err)
 {
 	return error_msg(
 		err, ENOTSUP,
@@ -29,7 +30,7 @@ const struct http_route e2b_routes[] = {
 	{ "POST", "/sandboxes/{sandbox}/timeout", e2b_set_timeout, BODY_JSON, .dialect = API },
 	{ "POST", "/sandboxes/{sandbox}/pause", e2b_pause, BODY_JSON, .dialect = API },
 
-	{ "GET", "/health", answer_health, .dialect = &e2b_health_dialect },
+	{ "GET", "/health", reply_healthy, .dialect = &e2b_health_dialect },
 	{ "POST", "/process.Process/Start", e2b_start_process, E2B_STREAM },
 	{ "POST", "/process.Process/Connect", e2b_connect_process, E2B_STREAM },
 	{ "POST", "/process.Process/StreamInput", e2b_stream_input, E2B_STREAM },
@@ -53,19 +54,21 @@ const struct http_route e2b_routes[] = {
 
 	/* What jobfs doesn't offer. These rows come last, since the first match wins. A 404 would
 	 * tell the SDKs that a sandbox, a volume or a secret is merely gone. */
-	{ ANY_METHOD, "/sandboxes/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/snapshots", refuse, .dialect = API },
-	{ ANY_METHOD, "/templates", refuse, .dialect = API },
-	{ ANY_METHOD, "/templates/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/volumes", refuse, .dialect = API },
-	{ ANY_METHOD, "/volumes/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/secrets", refuse, .dialect = API },
-	{ ANY_METHOD, "/secrets/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/v2/sandboxes/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/v2/templates", refuse, .dialect = API },
-	{ ANY_METHOD, "/v2/templates/{path}", refuse, .dialect = API },
-	{ ANY_METHOD, "/v3/templates", refuse, .dialect = API },
-	{ ANY_METHOD, "/process.Process/{path}", refuse, .dialect = &e2b_unary_dialect },
-	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse, .dialect = &e2b_unary_dialect },
+	{ ANY_METHOD, "/sandboxes/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/snapshots", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/templates", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/templates/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/volumes", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/volumes/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/secrets", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/secrets/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/v2/sandboxes/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/v2/templates", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/v2/templates/{path}", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/v3/templates", refuse_unsupported, .dialect = API },
+	{ ANY_METHOD, "/process.Process/{path}", refuse_unsupported,
+	  .dialect = &e2b_unary_dialect },
+	{ ANY_METHOD, "/filesystem.Filesystem/{path}", refuse_unsupported,
+	  .dialect = &e2b_unary_dialect },
 	{ 0 },
 };

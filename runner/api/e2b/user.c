@@ -10,13 +10,13 @@
 
 #define BASIC "Basic "
 
-static const struct e2b_user guests[] = {
+static const struct e2b_user users[] = {
 	{ HOME_USER_NAME, HOME_USER_DIR },
 	{ "root", ROOT_HOME, true },
 };
 
-/* The one user of a job that was made in another way. */
-static const struct e2b_user lodger = { "sandbox", ARTIFACTS_PATH };
+/* The only user of a job that wasn't made through E2B's API. */
+static const struct e2b_user plain_job_user = { "sandbox", ARTIFACTS_PATH };
 
 static int name_in_header(struct http_call *call, struct buffer *name, struct error *err)
 {
@@ -30,7 +30,7 @@ static int name_in_header(struct http_call *call, struct buffer *name, struct er
 	return name->failed ? error_oom(err) : 0;
 }
 
-/* The query comes first, since that is what a signature covers. */
+/* The query wins over the header, since the query is what a signature covers. */
 int e2b_user_from_call(struct http_call *call, const struct e2b_user **out_user, struct error *err)
 {
 	AUTO_BUFFER struct buffer decoded = { 0 };
@@ -43,16 +43,16 @@ int e2b_user_from_call(struct http_call *call, const struct e2b_user **out_user,
 	name = name ?: buffer_text(&decoded);
 	AUTO_JOB struct job *job = job_get(call->jobs, &call->job);
 	if (job && !job_has_home_layout(job)) {
-		*out_user = &lodger;
+		*out_user = &plain_job_user;
 		return !*name || strcmp(name, HOME_USER_NAME) == 0
 		               ? 0
 		               : http_call_fail(call, 401, err,
 		                                "a job that wasn't made through E2B's API has only "
 		                                "the default user");
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(guests); i++) {
-		if (!*name || strcmp(name, guests[i].name) == 0) {
-			*out_user = &guests[i];
+	for (size_t i = 0; i < ARRAY_SIZE(users); i++) {
+		if (!*name || strcmp(name, users[i].name) == 0) {
+			*out_user = &users[i];
 			return 0;
 		}
 	}

@@ -1,4 +1,5 @@
-/* A job's artifact records. A cursor is a path in hex, so it outlasts the file that it names. */
+/* artifacts.c - the routes for a job's artifact records. A page's cursor is a path in hex, so it
+ * stays valid after that file is deleted. */
 #include <string.h>
 
 #include "fs/base/json.h"
@@ -31,7 +32,7 @@ static int read_page(struct http_call *call, struct artifact_page *page, struct 
 	return 0;
 }
 
-/* As text at once, which takes a fifth of the memory. */
+/* Serializes each record at once, since text takes a fifth of the memory. */
 static int append_record(void *context, json_t *record, struct error *err)
 {
 	struct buffer *body = context;

@@ -1,4 +1,5 @@
-/* A job's bytes, sent so that a browser may show them but runs none of them. */
+/* download.c - the routes that send a job's files and logs, in such a way that a browser may show
+ * them but runs none of them. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -17,28 +18,29 @@
 	"sandbox; default-src 'none'; style-src 'unsafe-inline'; img-src data:; font-src data:; "  \
 	"frame-ancestors 'self'"
 
-struct sending {
+struct download_source {
 	struct download *download;
-	struct http_range left;
+	struct http_range remaining;
 };
 
 static ssize_t read_part(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct sending *sending = context;
-	struct http_range *left = &sending->left;
-	int got = download_read(sending->download, left->start, bytes,
-	                        MIN(size, left->end - left->start), err);
-	left->start += (uint64_t)MAX(got, 0);
+	struct download_source *sending = context;
+	struct http_range *remaining = &sending->remaining;
+	int got = download_read(sending->download, remaining->start, bytes,
+	                        MIN(size, remaining->end - remaining->start), err);
+	remaining->start += (uint64_t)MAX(got, 0);
 	return got;
 }
 
-static void end_sending(void *context)
+static void close_sending(void *context)
 {
-	AUTO_FREE struct sending *sending = context;
+	AUTO_FREE struct download_source *sending = context;
 	download_close(sending->download);
 }
 
-/* Under its own type, a job's script would be one that a page of this origin may load. */
+/* Scripts are sent as plain text. With its own type, a job's script could be loaded by a page of
+ * this origin. */
 static const char *content_type(const char *mime_type, struct buffer *out)
 {
 	if (strstr(mime_type, "javascript") || strstr(mime_type, "ecmascript"))
@@ -49,12 +51,12 @@ static const char *content_type(const char *mime_type, struct buffer *out)
 	               : MIME_UNKNOWN;
 }
 
-static void describe(struct http_call *call, const struct download_info *facts, const char *tag)
+static void set_headers(struct http_call *call, const struct download_info *info, const char *tag)
 {
-	const char *type = facts->type.text;
+	const char *type = info->type.text;
 	bool is_harmless = mime_type_is_raster(type) || strcmp(type, "text/plain") == 0;
 	http_call_set_filename(call, is_harmless && !http_call_query(call, "download", 0),
-	                       artifact_filename(facts->path));
+	                       artifact_filename(info->path));
 	http_call_set_header(call, "Content-Security-Policy", CONTENT_POLICY);
 	http_call_set_header(call, "Cache-Control", "private, no-cache");
 	http_call_set_header(call, "Accept-Ranges", "bytes");
@@ -62,45 +64,46 @@ static void describe(struct http_call *call, const struct download_info *facts, 
 		http_call_set_header(call, "ETag", "%s", tag);
 }
 
-/* In the order of RFC 9110, 13.2.2. Returns the status, and narrows `part` for a 206. */
-static int weigh_request(struct http_call *call, const char *tag, struct http_range *part,
-                         struct error *err)
+/* Evaluates the conditional headers in the order of RFC 9110, 13.2.2. Returns the status, and
+ * narrows `part` for a 206. */
+static int check_preconditions(struct http_call *call, const char *tag, struct http_range *part,
+                               struct error *err)
 {
-	const char *wanted = http_call_header(call, "If-Match");
-	const char *known = http_call_header(call, "If-None-Match");
-	const char *begun = http_call_header(call, "If-Range");
-	if (wanted && !http_etag_matches(wanted, tag, false))
+	const char *if_match = http_call_header(call, "If-Match");
+	const char *if_none_match = http_call_header(call, "If-None-Match");
+	const char *if_range = http_call_header(call, "If-Range");
+	if (if_match && !http_etag_matches(if_match, tag, false))
 		return http_call_fail(call, 412, err, "If-Match: the file has other bytes now");
-	if (known && http_etag_matches(known, tag, true))
+	if (if_none_match && http_etag_matches(if_none_match, tag, true))
 		return 304;
-	if (call->is_head || (begun && (!*tag || strcmp(begun, tag) != 0)))
+	if (call->is_head || (if_range && (!*tag || strcmp(if_range, tag) != 0)))
 		return 200;
 	return http_call_apply_range(call, part, err);
 }
 
-/* Consumes the download. A 304 has its source too, for the length that it must state. */
+/* Consumes the download. A 304 gets a source too, for the length that it must state. */
 static int reply(struct http_call *call, struct download *given, struct error *err)
 {
 	AUTO_DOWNLOAD struct download *download = given;
-	const struct download_info *facts = download_info(download);
-	char tag[sizeof(facts->sha256) + 2] = "";
-	if (*facts->sha256)
-		(void)snprintf(tag, sizeof(tag), "\"%s\"", facts->sha256);
-	struct http_range part = { 0, facts->size };
-	int status = weigh_request(call, tag, &part, err);
+	const struct download_info *info = download_info(download);
+	char tag[sizeof(info->sha256) + 2] = "";
+	if (*info->sha256)
+		(void)snprintf(tag, sizeof(tag), "\"%s\"", info->sha256);
+	struct http_range part = { 0, info->size };
+	int status = check_preconditions(call, tag, &part, err);
 	if (status < 0)
 		return status;
-	struct sending *sending = malloc(sizeof(*sending));
+	struct download_source *sending = malloc(sizeof(*sending));
 	if (!sending)
 		return error_oom(err);
-	*sending = (struct sending){ TAKE(download), part };
-	describe(call, facts, tag);
+	*sending = (struct download_source){ TAKE(download), part };
+	set_headers(call, info, tag);
 	AUTO_BUFFER struct buffer type = { 0 };
 	uint64_t size = part.end - part.start;
-	struct http_body_source source = { sending, size, BLOCK, read_part, end_sending };
+	struct http_body_source source = { sending, size, BLOCK, read_part, close_sending };
 	if (status != 304 && !call->is_head)
 		source = readahead_wrap(source);
-	return http_call_reply_source(call, (unsigned)status, content_type(facts->type.text, &type),
+	return http_call_reply_source(call, (unsigned)status, content_type(info->type.text, &type),
 	                              &source, err);
 }
 

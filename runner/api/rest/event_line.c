@@ -1,3 +1,4 @@
+/* event_line.c - finds the id and type of each stored event without parsing its JSON. */
 #include "runner/api/rest/internal.h"
 
 #include <stdlib.h>
@@ -8,7 +9,7 @@
 #define BEFORE_ID "{\"id\":"
 #define BEFORE_TYPE ",\"type\":\""
 
-/* The journal starts each with its id and its type, and a type has no escape. */
+/* The event log starts each line with the event's id and type, and a type has no escapes. */
 bool event_line_next(const struct buffer *lines, struct event_line *line)
 {
 	const char *text = line->text ? line->text + line->size + 1 : buffer_text(lines);

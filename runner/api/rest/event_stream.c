@@ -1,8 +1,8 @@
-/* A job's events as server-sent events.
+/* event_stream.c - a job's events as server-sent events.
  *
- * Replay and live are one thing: a stream is a place in the stored journal, and the job only wakes
- * it. So no event can fall between the two or come twice, and nothing queues up for a slow reader.
- * Only stored events carry an id, so whatever a client resumes from is such a place.
+ * Replay and live delivery are the same: a stream is a position in the stored event log, and the
+ * job only wakes it. So no event can fall between the two or come twice, and nothing queues up for
+ * a slow reader. Only stored events carry an id, so a client always resumes from such a position.
  */
 #include <inttypes.h>
 #include <string.h>
@@ -15,7 +15,7 @@
 #include "runner/api/rest/internal.h"
 #include "runner/job/lifecycle/follower.h"
 
-/* All that a reader who has stopped keeps in memory, however large an event is. */
+/* The most memory that a stalled client holds, however large an event is. */
 #define WINDOW_BYTES (64 * KIB)
 #define BLOCK_BYTES (16 * KIB)
 
@@ -23,19 +23,20 @@
 #define HEARTBEAT_PERIOD (15 * SECOND)
 #define HEARTBEAT ": keep-alive\n\n"
 
-/* One event wakes all of a job's streams, and each that read the store at the same moment would
- * take a connection to it and a whole run of events. Nobody waits for a client with this held. */
-static FAIR_MUTEX(RANK_EVENT_STREAM) reading;
+/* Lets one stream at a time read the store. One event wakes all of a job's streams, and each would
+ * take a database connection and a whole batch of events. No thread waits for a client with this
+ * lock held. */
+static FAIR_MUTEX(RANK_EVENT_STREAM) read_lock;
 
 struct sse_stream {
 	struct http_call *call;
 	struct job *job;
 	struct follower *follower;
-	bool is_final; /* the job had finished when it was last looked at */
+	bool is_final; /* The job had finished at the last check. */
 
-	uint64_t after; /* the last event that has gone into the window whole */
-	size_t begun;   /* how much of the next one's frame has */
-	bool has_end;   /* that last event was the job's final status */
+	uint64_t after;       /* The last event that is completely in the window, or sent. */
+	size_t partial_bytes; /* How much of the next event's message has gone into the window. */
+	bool has_end;         /* Event `after` is the job's final status. */
 	struct buffer window;
 };
 
@@ -48,14 +49,15 @@ static void stream_close(void *context)
 	free(stream);
 }
 
-static bool is_end(const struct event_line *line)
+static bool is_final_status(const struct event_line *line)
 {
 	static const char type[] = "job.status\"", mark[] = "\"end_reason\":";
 	return text_starts(line->type, type) && memmem(line->text, line->size, mark, strlen(mark));
 }
 
-/* Adds what is left of the event's frame, or as much as fits. Returns whether that was all. */
-static bool add_frame(struct sse_stream *stream, const struct event_line *line)
+/* Adds the rest of the event's message to the window, or as much as fits. Returns whether it all
+ * fit. */
+static bool add_message(struct sse_stream *stream, const struct event_line *line)
 {
 	char head[160];
 	(void)snprintf(head, sizeof(head), "id: %" PRIu64 "\nevent: %.*s\ndata: ", line->id,
@@ -67,31 +69,31 @@ static bool add_frame(struct sse_stream *stream, const struct event_line *line)
 
 	size_t start = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(parts); start += parts[i++].size) {
-		size_t done = MIN(stream->begun - start, parts[i].size);
+		size_t done = MIN(stream->partial_bytes - start, parts[i].size);
 		size_t size = MIN(parts[i].size - done, WINDOW_BYTES - stream->window.size);
 		buffer_append(&stream->window, parts[i].bytes + done, size);
-		stream->begun += size;
+		stream->partial_bytes += size;
 		if (done + size < parts[i].size)
 			return false;
 	}
 	stream->after = line->id;
-	stream->begun = 0;
-	stream->has_end = is_end(line);
+	stream->partial_bytes = 0;
+	stream->has_end = is_final_status(line);
 	return true;
 }
 
-/* Returns 1, or 0 if nothing more is stored. */
-static int add_run(struct sse_stream *stream, struct error *err)
+/* Adds the next batch of events to the window. Returns 1, or 0 if no more are stored. */
+static int add_batch(struct sse_stream *stream, struct error *err)
 {
 	const struct http_call *call = stream->call;
-	HOLD_FAIR(&reading);
+	HOLD_FAIR(&read_lock);
 	AUTO_BUFFER struct buffer lines = { 0 };
 	uint64_t end = stream->after;
 	int rc = jobs_read_event_batch(call->jobs, &call->job, &end, &lines, err);
 	if (rc <= 0)
 		return rc;
 	for (struct event_line line = { 0 }; event_line_next(&lines, &line);)
-		if (!add_frame(stream, &line))
+		if (!add_message(stream, &line))
 			break;
 	if (stream->window.failed)
 		return error_oom(err);
@@ -100,17 +102,18 @@ static int add_run(struct sse_stream *stream, struct error *err)
 	return 1;
 }
 
-/* A client may delete the job the moment that it has the end, and its stream is still whole. */
+/* A client may delete the job as soon as it has the final event, and its stream is still
+ * complete. */
 static int fill_window(struct sse_stream *stream, struct error *err)
 {
-	bool was_whole = stream->has_end;
+	bool was_complete = stream->has_end;
 	int rc = 1;
 	while (rc > 0 && stream->window.size < WINDOW_BYTES)
-		rc = add_run(stream, err);
-	return rc < 0 || was_whole ? MIN(rc, 0) : rest_check_job_exists(stream->call, err);
+		rc = add_batch(stream, err);
+	return rc < 0 || was_complete ? MIN(rc, 0) : rest_check_job_exists(stream->call, err);
 }
 
-/* What the job has said by now can then be read, and whatever it says later wakes the follower. */
+/* Makes the job's events so far readable. Any later event wakes the follower. */
 static void catch_up(struct sse_stream *stream)
 {
 	stream->is_final = follower_check(stream->follower) == STAGE_FINISHED;
@@ -118,8 +121,9 @@ static void catch_up(struct sse_stream *stream)
 		jobs_commit_if_possible(stream->call->jobs);
 }
 
-/* A job ends even if the store can't take its last events, and its stream mustn't look whole. */
-static int check_whole(const struct sse_stream *stream, struct error *err)
+/* A job ends even if the store can't take its last events, and its stream then mustn't look
+ * complete. */
+static int check_complete(const struct sse_stream *stream, struct error *err)
 {
 	const struct http_call *call = stream->call;
 	if (stream->has_end || call->job.finished_at || !jobs_status(call->jobs).commits_fail)
@@ -127,19 +131,19 @@ static int check_whole(const struct sse_stream *stream, struct error *err)
 	return error_msg(err, EIO, "the job has ended, but its last events can't be stored");
 }
 
-/* Leaves the window empty only at the end. */
-static int await_frames(struct sse_stream *stream, struct error *err)
+/* Waits for bytes to send. Leaves the window empty only at the end of the stream. */
+static int wait_for_messages(struct sse_stream *stream, struct error *err)
 {
 	for (int64_t deadline = clock_steady() + HEARTBEAT_PERIOD;; catch_up(stream)) {
 		int rc = fill_window(stream, err);
 		if (rc < 0 || stream->window.size > 0)
 			return rc;
 		if (stream->is_final)
-			return check_whole(stream, err);
+			return check_complete(stream, err);
 		if (clock_steady() >= deadline)
 			return buffer_printf(&stream->window, HEARTBEAT) ? 0 : error_oom(err);
-		struct pollfd news = { follower_fd(stream->follower), POLLIN };
-		rc = http_call_poll(stream->call, &news, 1, deadline, err);
+		struct pollfd wake = { follower_fd(stream->follower), POLLIN };
+		rc = http_call_poll(stream->call, &wake, 1, deadline, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -148,7 +152,7 @@ static int await_frames(struct sse_stream *stream, struct error *err)
 static ssize_t stream_read(void *context, void *bytes, size_t size, struct error *err)
 {
 	struct sse_stream *stream = context;
-	int rc = stream->window.size == 0 ? await_frames(stream, err) : 0;
+	int rc = stream->window.size == 0 ? wait_for_messages(stream, err) : 0;
 	if (rc < 0)
 		return rc;
 	size = MIN(size, stream->window.size);
@@ -181,7 +185,7 @@ int rest_stream_events(struct http_call *call, struct error *err)
 	stream->job = job_get(call->jobs, &call->job);
 	int rc = read_start(call, &stream->after, err)
 	                 ?: follower_new(stream->job, FOLLOW_EVENTS, &stream->follower, err);
-	/* So that the client, and any proxy before it, sees at once that the stream is open. */
+	/* A first heartbeat shows the client, and any proxy, at once that the stream is open. */
 	if (rc == 0 && !buffer_printf(&stream->window, HEARTBEAT))
 		rc = error_oom(err);
 	if (rc < 0) {

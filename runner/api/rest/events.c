@@ -1,20 +1,20 @@
-/* A job's events, a page at a time. */
+/* events.c - lists a job's events, a page at a time. */
 #include <inttypes.h>
 #include <string.h>
 
 #include "runner/api/rest/internal.h"
 
 enum {
-	EVENTS_USUAL = 1000,
+	EVENTS_DEFAULT = 1000,
 	EVENTS_MAX = 10000,
 	TYPES_MAX = 32,
 };
 
 struct event_page {
-	const char *types[TYPES_MAX]; /* those that are wanted; none for all */
+	const char *types[TYPES_MAX]; /* The types to list; none means all. */
 	size_t type_count;
 	uint64_t limit;
-	uint64_t newest; /* when the request came; later ones are left out */
+	uint64_t newest; /* The last event when the request came. Later ones are left out. */
 
 	struct buffer text;
 	uint64_t count, last_id;
@@ -78,7 +78,7 @@ static int fill_page(struct http_call *call, struct event_page *page, uint64_t a
 
 int rest_list_events(struct http_call *call, struct error *err)
 {
-	CLEANUP(event_page_free) struct event_page page = { .limit = EVENTS_USUAL };
+	CLEANUP(event_page_free) struct event_page page = { .limit = EVENTS_DEFAULT };
 	uint64_t after = 0;
 	buffer_printf(&page.text, "{\"events\":[");
 	int rc = http_call_query_count(call, "after", 0, INT64_MAX, &after, err)

@@ -1,4 +1,4 @@
-/* Jobs' records, and what their commands changed. */
+/* jobs.c - the routes for jobs' records, and for what their commands changed. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -11,10 +11,12 @@
 #include "runner/job/files/changes.h"
 
 enum {
-	JOBS_USUAL = 100,
+	JOBS_DEFAULT = 100,
 	JOBS_MAX = 1000,
-	JOBS_AT_ONCE = 10, /* between two looks at a page's size, since a record may be large */
-	CHANGES_USUAL = 1000,
+	/* How many records are added between checks of a page's size, since a record may be
+	 * large. */
+	JOBS_AT_ONCE = 10,
+	CHANGES_DEFAULT = 1000,
 	CHANGES_MAX = 10000,
 };
 
@@ -112,11 +114,11 @@ static int reply_job_page(struct http_call *call, const struct job_filter *filte
 int rest_list_jobs(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *labels = json_object(), *statuses = json_array();
-	const char *mark = http_call_query(call, "cursor", 0);
-	uint64_t limit = JOBS_USUAL, cursor = 0;
-	if (mark && *mark && count_parse(mark, &cursor, NULL) < 0)
+	const char *cursor_text = http_call_query(call, "cursor", 0);
+	uint64_t limit = JOBS_DEFAULT, cursor = 0;
+	if (cursor_text && *cursor_text && count_parse(cursor_text, &cursor, NULL) < 0)
 		return error_msg(err, EINVAL, "cursor: '%.60s' is no next_cursor of this list",
-		                 mark);
+		                 cursor_text);
 	if (!labels || !statuses)
 		return error_oom(err);
 	int rc = http_call_query_count(call, "limit", 1, JOBS_MAX, &limit, err);
@@ -148,6 +150,13 @@ int rest_show_policy(struct http_call *call, struct error *err)
 	return http_call_reply_json(call, 200, answer, err);
 }
 
+static const char *change_kind(const struct file_change *change)
+{
+	if (!change->before)
+		return "added";
+	return change->after ? "changed" : "removed";
+}
+
 static json_t *describe_changes(const struct changes *changes, size_t limit)
 {
 	AUTO_JSON json_t *lists = json_pack("{s:[], s:[], s:[], s:b}", "added", "changed",
@@ -156,9 +165,7 @@ static json_t *describe_changes(const struct changes *changes, size_t limit)
 		const struct file_change *change = &changes->items[i];
 		AUTO_BUFFER struct buffer path = { 0 };
 		text_as_utf8(&path, (change->after ?: change->before)->path);
-		const char *verb = !change->before ? "added"
-		                   : change->after ? "changed"
-		                                   : "removed";
+		const char *verb = change_kind(change);
 		if (path.failed ||
 		    json_array_append_new(json_object_get(lists, verb), json_string(path.data)) < 0)
 			return NULL;
@@ -169,7 +176,7 @@ static json_t *describe_changes(const struct changes *changes, size_t limit)
 int rest_list_changes(struct http_call *call, struct error *err)
 {
 	const char *given = http_call_parameter(call, "number");
-	uint64_t number = 0, limit = CHANGES_USUAL;
+	uint64_t number = 0, limit = CHANGES_DEFAULT;
 	if (count_parse(given, &number, NULL) < 0 || number == 0 || number > UINT32_MAX)
 		return error_msg(err, EINVAL, "number: '%.60s' is no command's: they count from 1",
 		                 given);

@@ -6,10 +6,13 @@
 #include "fs/base/lock.h"
 
 #define TIMEOUT (10 * SECOND)
-#define CHECK_EVERY (100 * MILLISECOND) /* that the client is still there */
+#define CHECK_INTERVAL                                                                             \
+	(100 * MILLISECOND) /* How often to check that the client is still there.                  \
+	                     */
 
-static int check_room(const struct limiter *limiter, const char *tenant, struct error *err)
+static int check_free_slot(const struct limiter *limiter, const char *tenant, struct error *err)
 {
+	ASSERT_HELD(&limiter->lock);
 	unsigned all = 0, own = 0;
 	LIST_EACH (link, &limiter->holders) {
 		all++;
@@ -31,7 +34,7 @@ int limiter_acquire(struct limiter *limiter, struct limiter_slot *slot, struct h
 	slot->tenant = call->key.tenant;
 	list_init(&slot->link);
 	HOLD(&limiter->lock);
-	while (check_room(limiter, slot->tenant, err) < 0) {
+	while (check_free_slot(limiter, slot->tenant, err) < 0) {
 		if (clock_steady() >= deadline) {
 			http_call_set_header(call, "Retry-After", "5");
 			return -EAGAIN;
@@ -39,7 +42,8 @@ int limiter_acquire(struct limiter *limiter, struct limiter_slot *slot, struct h
 		int rc = http_call_poll(call, NULL, 0, 0, err);
 		if (rc < 0)
 			return rc;
-		cond_wait_until(&limiter->released, &limiter->lock, clock_steady() + CHECK_EVERY);
+		cond_wait_until(&limiter->released, &limiter->lock,
+		                clock_steady() + CHECK_INTERVAL);
 	}
 	list_push(&limiter->holders, &slot->link);
 	return 0;

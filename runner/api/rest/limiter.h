@@ -1,7 +1,7 @@
-/* limiter.h - a bound on how many requests do one costly thing at once, of which no tenant gets
- * all.
+/* limiter.h - a bound on how many requests do one costly thing at once. No tenant gets all the
+ * slots.
  *
- * Ownership: a turn is the caller's memory, which must stay in place until it is given back.
+ * Ownership: a slot is the caller's memory, which must stay in place until limiter_release().
  * Locking:   any thread may call.
  */
 #pragma once
@@ -14,19 +14,19 @@
 
 struct limiter_slot {
 	struct list link;
-	const char *tenant; /* its call's */
+	const char *tenant; /* Borrowed from the call. */
 };
 
-/* Start it with the first four, and the rest zeroed. */
+/* Initialize the first four fields, and zero the rest. */
 struct limiter {
-	const char *description; /* such as "zips are being made" */
+	const char *description; /* For the error message, such as "zips are being sent". */
 	unsigned max, max_per_tenant;
 	struct list holders;
 	MUTEX(RANK_LIMITER) lock;
 	pthread_cond_t released;
 };
 
-/* Waits some seconds for a turn, and then fails with -EAGAIN. */
+/* Takes a slot. Fails with -EAGAIN if none becomes free within some seconds. */
 MUST_CHECK int limiter_acquire(struct limiter *limiter, struct limiter_slot *slot,
                                struct http_call *call, struct error *err);
 void limiter_release(struct limiter *limiter, struct limiter_slot *slot);

@@ -1,3 +1,5 @@
+/* readahead.c - a body source that reads another on a thread of its own, so that one core reads
+ * while another sends. */
 #include "runner/api/rest/internal.h"
 
 #include <stdatomic.h>
@@ -6,123 +8,124 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 
-#define WORTH_FROM (4 * MIB)
+#define READAHEAD_SIZE_MIN (4 * MIB)
 
 enum {
 	BLOCKS = 8,
-	READERS_MAX = 16, /* which bounds their memory; by then no core is idle anyway */
+	/* Bounds the memory of all read-aheads. With this many, no core is idle anyway. */
+	READERS_MAX = 16,
 };
 
 static atomic_uint readers;
 
-/* Block n is at n % BLOCKS. Those from `sent` up to `filled` are the sender's, the rest the
- * reader's. */
-struct ahead {
+/* A ring of blocks, where block n is at n % BLOCKS. The blocks from `sent` up to `filled` belong to
+ * the sending thread, and the rest to the reading thread. */
+struct readahead_ring {
 	struct http_body_source source;
 	pthread_t reader;
-	MUTEX(RANK_READAHEAD) lock; /* for the next three */
+	MUTEX(RANK_READAHEAD) lock; /* Guards `filled`, `sent` and `is_closing`. */
 	pthread_cond_t changed;
 	size_t filled, sent;
 	bool is_closing;
-	size_t taken;            /* of block `sent` */
-	ssize_t results[BLOCKS]; /* of the source's reads; the last is 0 or a failure */
+	size_t taken;            /* The bytes of block `sent` that are sent already. */
+	ssize_t results[BLOCKS]; /* What each read returned. The last is 0 or a failure. */
 	struct error failure;
 	char blocks[];
 };
 
-static char *block_at(struct ahead *ahead, size_t number)
+static char *block_at(struct readahead_ring *ring, size_t number)
 {
-	return ahead->blocks + number % BLOCKS * ahead->source.block;
+	return ring->blocks + number % BLOCKS * ring->source.block;
 }
 
-/* Once it has had to wait, it waits for half of the blocks, and so is woken less often. */
-static bool await_room(struct ahead *ahead)
+/* Once the ring is full, waits until half of it is free, so as to be woken less often. */
+static bool wait_for_free_block(struct readahead_ring *ring)
 {
-	HOLD(&ahead->lock);
-	if (ahead->filled - ahead->sent == BLOCKS)
-		while (!ahead->is_closing && ahead->filled - ahead->sent > BLOCKS / 2)
-			cond_wait(&ahead->changed, &ahead->lock);
-	return !ahead->is_closing;
+	HOLD(&ring->lock);
+	if (ring->filled - ring->sent == BLOCKS)
+		while (!ring->is_closing && ring->filled - ring->sent > BLOCKS / 2)
+			cond_wait(&ring->changed, &ring->lock);
+	return !ring->is_closing;
 }
 
 static void *fill(void *argument)
 {
-	struct ahead *ahead = argument;
-	const struct http_body_source *source = &ahead->source;
+	struct readahead_ring *ring = argument;
+	const struct http_body_source *source = &ring->source;
 	pthread_setname_np(pthread_self(), "read-ahead");
-	for (ssize_t got = 1; got > 0 && await_room(ahead);) {
-		got = source->read(source->context, block_at(ahead, ahead->filled), source->block,
-		                   &ahead->failure);
-		HOLD(&ahead->lock);
-		ahead->results[ahead->filled++ % BLOCKS] = got;
-		pthread_cond_signal(&ahead->changed);
+	for (ssize_t got = 1; got > 0 && wait_for_free_block(ring);) {
+		got = source->read(source->context, block_at(ring, ring->filled), source->block,
+		                   &ring->failure);
+		HOLD(&ring->lock);
+		ring->results[ring->filled++ % BLOCKS] = got;
+		pthread_cond_signal(&ring->changed);
 	}
 	return NULL;
 }
 
-static ssize_t await_block(struct ahead *ahead)
+static ssize_t wait_for_filled_block(struct readahead_ring *ring)
 {
-	HOLD(&ahead->lock);
-	while (ahead->sent == ahead->filled)
-		cond_wait(&ahead->changed, &ahead->lock);
-	return ahead->results[ahead->sent % BLOCKS];
+	HOLD(&ring->lock);
+	while (ring->sent == ring->filled)
+		cond_wait(&ring->changed, &ring->lock);
+	return ring->results[ring->sent % BLOCKS];
 }
 
-static void pass_block(struct ahead *ahead)
+static void release_block(struct readahead_ring *ring)
 {
-	HOLD(&ahead->lock);
-	ahead->taken = 0;
-	if (ahead->filled - ++ahead->sent == BLOCKS / 2)
-		pthread_cond_signal(&ahead->changed);
+	HOLD(&ring->lock);
+	ring->taken = 0;
+	if (ring->filled - ++ring->sent == BLOCKS / 2)
+		pthread_cond_signal(&ring->changed);
 }
 
-static ssize_t ahead_read(void *context, void *bytes, size_t size, struct error *err)
+static ssize_t readahead_read(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct ahead *ahead = context;
-	ssize_t got = await_block(ahead);
+	struct readahead_ring *ring = context;
+	ssize_t got = wait_for_filled_block(ring);
 	if (got <= 0)
-		return got < 0 ? error_msg(err, (int)-got, "%s", ahead->failure.text) : 0;
-	size = MIN(size, (size_t)got - ahead->taken);
-	memcpy(bytes, block_at(ahead, ahead->sent) + ahead->taken, size);
-	ahead->taken += size;
-	if (ahead->taken == (size_t)got)
-		pass_block(ahead);
+		return got < 0 ? error_msg(err, (int)-got, "%s", ring->failure.text) : 0;
+	size = MIN(size, (size_t)got - ring->taken);
+	memcpy(bytes, block_at(ring, ring->sent) + ring->taken, size);
+	ring->taken += size;
+	if (ring->taken == (size_t)got)
+		release_block(ring);
 	return (ssize_t)size;
 }
 
-static void stop_reader(struct ahead *ahead)
+static void stop_reader(struct readahead_ring *ring)
 {
-	HOLD(&ahead->lock);
-	ahead->is_closing = true;
-	pthread_cond_signal(&ahead->changed);
+	HOLD(&ring->lock);
+	ring->is_closing = true;
+	pthread_cond_signal(&ring->changed);
 }
 
-static void ahead_close(void *context)
+static void readahead_close(void *context)
 {
-	AUTO_FREE struct ahead *ahead = context;
-	stop_reader(ahead);
-	pthread_join(ahead->reader, NULL);
-	ahead->source.close(ahead->source.context);
+	AUTO_FREE struct readahead_ring *ring = context;
+	stop_reader(ring);
+	pthread_join(ring->reader, NULL);
+	ring->source.close(ring->source.context);
 	readers--;
 }
 
-static struct ahead *ahead_start(struct http_body_source source)
+static struct readahead_ring *readahead_start(struct http_body_source source)
 {
-	AUTO_FREE struct ahead *ahead = malloc(sizeof(*ahead) + BLOCKS * source.block);
-	if (!ahead)
+	AUTO_FREE struct readahead_ring *ring = malloc(sizeof(*ring) + BLOCKS * source.block);
+	if (!ring)
 		return NULL;
-	*ahead = (struct ahead){ source };
-	return pthread_create(&ahead->reader, NULL, fill, ahead) == 0 ? TAKE(ahead) : NULL;
+	*ring = (struct readahead_ring){ source };
+	return pthread_create(&ring->reader, NULL, fill, ring) == 0 ? TAKE(ring) : NULL;
 }
 
 struct http_body_source readahead_wrap(struct http_body_source source)
 {
-	if (source.size < WORTH_FROM)
+	if (source.size < READAHEAD_SIZE_MIN)
 		return source;
-	struct ahead *ahead = readers++ < READERS_MAX ? ahead_start(source) : NULL;
-	if (ahead)
-		return (struct http_body_source){ ahead, source.size, source.block, ahead_read,
-			                          ahead_close };
+	struct readahead_ring *ring = readers++ < READERS_MAX ? readahead_start(source) : NULL;
+	if (ring)
+		return (struct http_body_source){ ring, source.size, source.block, readahead_read,
+			                          readahead_close };
 	readers--;
 	return source;
 }

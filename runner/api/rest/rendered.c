@@ -1,4 +1,5 @@
-/* A Markdown artifact as the HTML that `jobfs report` makes, with links in the place of copies. */
+/* rendered.c - a Markdown artifact as the HTML that `jobfs report` makes, but with links instead of
+ * copies of files. */
 #include "fs/artifact/record.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
@@ -9,14 +10,14 @@
 #include "runner/report/lookup.h"
 #include "runner/report/renderer.h"
 
-/* The daemon holds it a few times over on its way out. */
+/* The daemon holds a few copies of the HTML while it replies. */
 #define HTML_MAX (32 * MIB)
 
-/* Each may take a CPU and REPORT_MEMORY_MAX. */
+/* Each rendering may take a CPU and REPORT_MEMORY_MAX. */
 static struct limiter renderings = { "reports are being rendered", 4, 2,
 	                             LIST_INITIALIZER(renderings.holders) };
 
-static int await_program(void *call, int fd, struct error *err)
+static int wait_for_renderer(void *call, int fd, struct error *err)
 {
 	int rc = http_call_poll(call, &(struct pollfd){ fd, POLLIN }, 1, NEVER, err);
 	return MIN(rc, 0);
@@ -36,13 +37,13 @@ static int parse(struct report_renderer *renderer, struct download *download, st
 	return report_renderer_parse(renderer, &bytes, err);
 }
 
-static int offer(void *lookup, json_t *record, struct error *err)
+static int add_record(void *lookup, json_t *record, struct error *err)
 {
 	return report_lookup_add_record(lookup, record, err);
 }
 
-static json_t *answer(const struct report_lookup *lookup, const json_t *reference,
-                      json_t *unresolved)
+static json_t *resolve_reference(const struct report_lookup *lookup, const json_t *reference,
+                                 json_t *unresolved)
 {
 	const char *target = json_get_text_or_empty(reference, "target");
 	const json_t *record = NULL;
@@ -62,11 +63,12 @@ static int resolve(struct http_call *call, const char *path, struct report_rende
 	CLEANUP(report_lookup_free) struct report_lookup lookup = { path };
 	int rc = report_lookup_add_targets(&lookup, references, err);
 	if (rc == 0 && json_object_size(lookup.wanted) > 0)
-		rc = jobs_list_artifacts(call->jobs, &call->job, offer, &lookup, err);
+		rc = jobs_list_artifacts(call->jobs, &call->job, add_record, &lookup, err);
 	AUTO_JSON json_t *answers = json_array();
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
-		if (json_array_append_new(answers, answer(&lookup, json_array_get(references, i),
-		                                          unresolved)) < 0)
+		if (json_array_append_new(answers,
+		                          resolve_reference(&lookup, json_array_get(references, i),
+		                                            unresolved)) < 0)
 			rc = error_oom(err);
 	return rc ?: report_renderer_finish(renderer, answers, err);
 }
@@ -76,7 +78,7 @@ static int render(struct http_call *call, struct download *download, struct erro
 	AUTO_BUFFER struct buffer shown = { 0 };
 	const char *path = text_as_utf8(&shown, download_info(download)->path);
 	CLEANUP(report_renderer_free)
-	struct report_renderer renderer = { HTML_MAX, await_program, call };
+	struct report_renderer renderer = { HTML_MAX, wait_for_renderer, call };
 	AUTO_JSON json_t *unresolved = json_array();
 	int rc = parse(&renderer, download, err) ?: resolve(call, path, &renderer, unresolved, err);
 	if (rc < 0)

@@ -1,3 +1,4 @@
+/* routes.c - the table of the REST API's routes. */
 #include "runner/api/rest/rest.h"
 
 #include "runner/api/rest/internal.h"

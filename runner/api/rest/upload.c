@@ -1,4 +1,4 @@
-/* A request's body as a file of a job that runs. */
+/* upload.c - stores a request's body as a file of a running job. */
 #include "runner/job/files/upload.h"
 
 #include "fs/base/cleanup.h"
@@ -6,14 +6,14 @@
 #include "fs/base/units.h"
 #include "runner/api/rest/internal.h"
 
-struct put {
+struct put_request {
 	struct http_call *call;
 	struct upload *upload;
 	uint64_t size;
 };
 
-/* A 404 would say that there is no such job. */
-static int blame_path(struct http_call *call, int rc)
+/* A missing directory is a 400, since a 404 would say that there is no such job. */
+static int map_path_error(struct http_call *call, int rc)
 {
 	if (rc == -ENOENT || rc == -ENOTDIR)
 		http_call_set_status(call, 400);
@@ -22,12 +22,12 @@ static int blame_path(struct http_call *call, int rc)
 
 static int put_write(void *context, const void *bytes, size_t size, struct error *err)
 {
-	struct put *put = context;
+	struct put_request *put = context;
 	put->size += size;
 	return upload_write(put->upload, bytes, size, err);
 }
 
-static json_t *describe_unrecorded(const struct put *put)
+static json_t *describe_unrecorded(const struct put_request *put)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
 	return json_pack("{s:n, s:s, s:s, s:I}", "artifact_id", "job_id", put->call->job.name,
@@ -35,26 +35,27 @@ static json_t *describe_unrecorded(const struct put *put)
 	                 "size_bytes", (json_int_t)put->size);
 }
 
-/* The last bytes may have waited in the socket while the key died. */
+/* Checks the connection first, since the key may have expired or been revoked while the last bytes
+ * waited in the socket. */
 static int put_finish(void *context, struct error *err)
 {
-	struct put *put = context;
-	struct upload_result receipt = { 0 };
+	struct put_request *put = context;
+	struct upload_result result = { 0 };
 	int rc = http_call_poll(put->call, NULL, 0, 0, err)
-	                 ?: upload_finish(put->upload, &receipt, err);
+	                 ?: upload_finish(put->upload, &result, err);
 	if (rc < 0)
-		return blame_path(put->call, rc);
-	return http_call_reply_json(put->call, receipt.replaced ? 200 : 201,
-	                            receipt.record ?: describe_unrecorded(put), err);
+		return map_path_error(put->call, rc);
+	return http_call_reply_json(put->call, result.replaced ? 200 : 201,
+	                            result.record ?: describe_unrecorded(put), err);
 }
 
 static void put_close(void *context)
 {
-	AUTO_FREE struct put *put = context;
+	AUTO_FREE struct put_request *put = context;
 	upload_close(put->upload);
 }
 
-/* To ignore one of these would replace a file that the client meant to keep. */
+/* Ignoring one of these headers would replace a file that the client meant to keep. */
 static int check_headers(const struct http_call *call, struct error *err)
 {
 	static const char *const refused[] = { "Content-Range", "If-Match", "If-None-Match" };
@@ -68,18 +69,18 @@ static int check_headers(const struct http_call *call, struct error *err)
 
 int rest_put_file(struct http_call *call, struct error *err)
 {
-	struct upload_params order = { http_call_parameter(call, "path"),
-		                       .waiter = http_call_waiter(call) };
+	struct upload_params params = { http_call_parameter(call, "path"),
+		                        .waiter = http_call_waiter(call) };
 	IGNORE_RESULT(
-		count_parse(http_call_header(call, "Content-Length") ?: "0", &order.size, NULL));
-	AUTO_FREE struct put *put = calloc(1, sizeof(*put));
+		count_parse(http_call_header(call, "Content-Length") ?: "0", &params.size, NULL));
+	AUTO_FREE struct put_request *put = calloc(1, sizeof(*put));
 	if (!put)
 		return error_oom(err);
 	put->call = call;
 	int rc = check_headers(call, err)
-	                 ?: upload_begin(call->jobs, &call->job, &order, &put->upload, err);
+	                 ?: upload_begin(call->jobs, &call->job, &params, &put->upload, err);
 	if (rc < 0)
-		return blame_path(call, rc);
+		return map_path_error(call, rc);
 	http_call_read_body(
 		call, &(struct http_body_sink){ TAKE(put), put_write, put_finish, put_close });
 	return 0;

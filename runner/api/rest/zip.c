@@ -1,5 +1,5 @@
-/* A job's files as a zip. The archiver pushes and a reply is pulled, so the archiver gets a thread,
- * which a pipe holds to the client's pace. */
+/* zip.c - a job's files as a zip. The archiver pushes bytes and a reply pulls them, so the archiver
+ * runs on a thread, which a pipe holds to the client's pace. */
 #include <fcntl.h>
 #include <stdatomic.h>
 #include <string.h>
@@ -18,23 +18,23 @@ enum {
 	INCLUDES_MAX = 100
 };
 
-/* Each holds a list of its job's files. */
+/* Each zip in progress holds a list of its job's files. */
 static struct limiter zips = { "zips are being sent", 32, 8, LIST_INITIALIZER(zips.holders) };
 
-struct zip {
+struct zip_stream {
 	struct http_call *call;
 	struct limiter_slot slot;
 	locale_t utf8;
 	struct export_selection selection;
-	int ours, theirs; /* the pipe's ends; the thread closes its own */
+	int read_end, write_end; /* The pipe. The thread closes the writing end. */
 	pthread_t thread;
 	bool has_thread;
 	atomic_bool is_abandoned;
-	int result; /* the thread's, as is `failure`, until it is joined */
+	int result; /* This and `failure` belong to the thread until it is joined. */
 	struct error failure;
 };
 
-static void join(struct zip *zip)
+static void join(struct zip_stream *zip)
 {
 	if (zip->has_thread)
 		pthread_join(zip->thread, NULL);
@@ -43,61 +43,66 @@ static void join(struct zip *zip)
 
 static void zip_close(void *context)
 {
-	AUTO_FREE struct zip *zip = context;
+	AUTO_FREE struct zip_stream *zip = context;
 	zip->is_abandoned = true;
-	close_fd(&zip->ours);
+	close_fd(&zip->read_end);
 	join(zip);
-	close_fd(&zip->theirs);
+	close_fd(&zip->write_end);
 	export_selection_free(&zip->selection);
 	if (zip->utf8)
 		freelocale(zip->utf8);
 	limiter_release(&zips, &zip->slot);
 }
 
-/* Holes shrink so well that the next write, which would tell, may be long in coming. */
-static int check_wanted(void *zip, const char *step, uint64_t done, uint64_t total,
-                        struct error *err)
+/* Checks that the client is still there. Holes compress so well that the next write, which would
+ * show that too, may be long in coming. */
+static int check_abandoned(void *zip, const char *step, uint64_t done, uint64_t total,
+                           struct error *err)
 {
-	return ((struct zip *)zip)->is_abandoned ? error_msg(err, EPIPE, "the client has gone") : 0;
+	return ((struct zip_stream *)zip)->is_abandoned
+	               ? error_msg(err, EPIPE, "the client has gone")
+	               : 0;
 }
 
-static int pass_on(void *zip, uint64_t offset, const void *bytes, size_t size, struct error *err)
+static int write_to_pipe(void *zip, uint64_t offset, const void *bytes, size_t size,
+                         struct error *err)
 {
-	int rc = io_write_all(((struct zip *)zip)->theirs, bytes, size);
+	int rc = io_write_all(((struct zip_stream *)zip)->write_end, bytes, size);
 	return rc < 0 ? error_set(err, -rc, "pass the zip on") : 0;
 }
 
-static void *run(void *argument)
+static void *run_archiver(void *argument)
 {
-	struct zip *zip = argument;
-	struct export_archive_params order = { export_format_from_name("zip"), .utf8 = zip->utf8,
-		                               .write_block = pass_on, .context = zip };
+	struct zip_stream *zip = argument;
+	struct export_archive_params params = { export_format_from_name("zip"), .utf8 = zip->utf8,
+		                                .write_block = write_to_pipe, .context = zip };
 	pthread_setname_np(pthread_self(), "zip");
 	uselocale(zip->utf8);
-	zip->result = export_archive_write(&zip->selection, &order, &zip->failure);
-	close_fd(&zip->theirs);
+	zip->result = export_archive_write(&zip->selection, &params, &zip->failure);
+	close_fd(&zip->write_end);
 	return NULL;
 }
 
-static int start(struct zip *zip, struct error *err)
+static int start(struct zip_stream *zip, struct error *err)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "make a pipe");
-	zip->ours = ends[0];
-	zip->theirs = ends[1];
-	int code = pthread_create(&zip->thread, NULL, run, zip);
+	zip->read_end = ends[0];
+	zip->write_end = ends[1];
+	int code = pthread_create(&zip->thread, NULL, run_archiver, zip);
 	zip->has_thread = code == 0;
 	return code ? error_set(err, code, "start a thread") : 0;
 }
 
 static ssize_t zip_read(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct zip *zip = context;
-	int rc = http_call_poll(zip->call, &(struct pollfd){ zip->ours, POLLIN }, 1, NEVER, err);
+	struct zip_stream *zip = context;
+	int rc =
+		http_call_poll(zip->call, &(struct pollfd){ zip->read_end, POLLIN }, 1, NEVER, err);
 	if (rc < 0)
 		return rc;
-	ssize_t got = TEMP_FAILURE_RETRY(read(zip->ours, bytes, size));
+	ssize_t got = TEMP_FAILURE_RETRY(read(zip->read_end, bytes, size));
 	if (got != 0)
 		return got < 0 ? error_set(err, errno, "read the zip") : got;
 	join(zip);
@@ -105,7 +110,7 @@ static ssize_t zip_read(void *context, void *bytes, size_t size, struct error *e
 }
 
 /* fnmatch() learns from the thread's locale what a character is. */
-static int choose_files(struct zip *zip, struct error *err)
+static int choose_files(struct zip_stream *zip, struct error *err)
 {
 	struct http_call *call = zip->call;
 	const char *globs[INCLUDES_MAX + 1] = { 0 };
@@ -116,20 +121,20 @@ static int choose_files(struct zip *zip, struct error *err)
 	zip->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", NULL);
 	if (!zip->utf8)
 		return error_set(err, errno, "load the locale C.UTF-8");
-	locale_t usual = uselocale(zip->utf8);
+	locale_t previous = uselocale(zip->utf8);
 	int rc = export_selection_init(&zip->selection, call->jobs, &call->job,
 	                               (char *const *)globs, false, err);
-	uselocale(usual);
+	uselocale(previous);
 	return rc;
 }
 
 int rest_zip(struct http_call *call, struct error *err)
 {
-	struct zip *zip = malloc(sizeof(*zip));
+	struct zip_stream *zip = malloc(sizeof(*zip));
 	if (!zip)
 		return error_oom(err);
-	*zip = (struct zip){ call, .selection = { { check_wanted, zip } }, .ours = -1,
-		             .theirs = -1 };
+	*zip = (struct zip_stream){ call, .selection = { { check_abandoned, zip } }, .read_end = -1,
+		                    .write_end = -1 };
 	int rc = limiter_acquire(&zips, &zip->slot, call, err);
 	if (rc != 0) {
 		free(zip);

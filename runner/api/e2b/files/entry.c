@@ -1,3 +1,4 @@
+/* entry.c - describes a file as the protocol's EntryInfo. */
 #include "runner/api/e2b/files/files.h"
 
 #include <string.h>
@@ -18,7 +19,15 @@ static json_t *describe_permissions(mode_t mode)
 	return json_string(text);
 }
 
-static json_t *describe_tags(const json_t *xattrs)
+/* A pipe or a device counts as a file, since the SDKs drop an entry that has no type. */
+static const char *type_name(mode_t mode)
+{
+	if (S_ISDIR(mode))
+		return "FILE_TYPE_DIRECTORY";
+	return S_ISLNK(mode) ? "FILE_TYPE_SYMLINK" : "FILE_TYPE_FILE";
+}
+
+static json_t *describe_metadata(const json_t *xattrs)
 {
 	json_t *metadata = xattrs ? json_object() : NULL;
 	const char *key;
@@ -30,18 +39,14 @@ static json_t *describe_tags(const json_t *xattrs)
 	return metadata;
 }
 
-/* The owners are those that the guest's `ls` shows. A pipe or a device counts as a file, since the
- * SDKs drop an entry that has no type. */
+/* The owners are those that `ls` shows in the sandbox. */
 json_t *e2b_describe_file(const struct e2b_user *user, const struct file_stat *file)
 {
-	const char *type = S_ISDIR(file->mode)   ? "FILE_TYPE_DIRECTORY"
-	                   : S_ISLNK(file->mode) ? "FILE_TYPE_SYMLINK"
-	                                         : "FILE_TYPE_FILE";
 	/* clang-format off */
 	return json_pack("{s:o, s:o, s:s, s:I, s:i, s:o, s:s, s:s, s:s, s:o*, s:o*}",
 	                 "name", text_to_json(file->path[1] ? basename(file->path) : file->path),
 	                 "path", text_to_json(file->path),
-	                 "type", type,
+	                 "type", type_name(file->mode),
 	                 "size", (json_int_t)file->size,
 	                 "mode", (int)(file->mode & ACCESSPERMS),
 	                 "permissions", describe_permissions(file->mode),
@@ -49,6 +54,6 @@ json_t *e2b_describe_file(const struct e2b_user *user, const struct file_stat *f
 	                 "group", file->is_own_group ? user->name : "nogroup",
 	                 "modifiedTime", time_format(file->modified).text,
 	                 "symlinkTarget", file->target ? text_to_json(file->target) : NULL,
-	                 "metadata", describe_tags(file->xattrs));
+	                 "metadata", describe_metadata(file->xattrs));
 	/* clang-format on */
 }

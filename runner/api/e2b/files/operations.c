@@ -1,4 +1,4 @@
-/* The calls about names: looking at them, listing, making, moving and removing them. */
+/* operations.c - the calls that stat, list, make, move and remove a sandbox's files. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -8,15 +8,15 @@
 #include "runner/api/e2b/files/files.h"
 #include "runner/api/e2b/internal.h"
 
-/* A listing is one message, with no pages. This holds some 250,000 entries. */
+/* A listing is one message, with no pages. This size holds some 250,000 entries. */
 #define LISTING_MAX (64 * MIB)
 
-/* All that these requests may have. Each call looks at its own part. */
+/* The fields of all these requests. Each call reads only those that it needs. */
 struct e2b_file_request {
 	const char *path, *destination;
 	uint32_t depth;
 	struct e2b_user_path where;
-	struct buffer entries; /* of the reply, as JSON with commas between */
+	struct buffer entries; /* The reply's entries, as JSON separated by commas. */
 };
 
 #define AT(member) offsetof(struct e2b_file_request, member)
@@ -42,7 +42,7 @@ static int read_request(struct http_call *call, struct e2b_file_request *request
 	               ?: e2b_user_path_resolve(call, request->path, &request->where, err);
 }
 
-/* Left out, it would stand for the home. */
+/* Refuses an absent path, which would otherwise mean the home directory. */
 static int require(const char *field, const char *path, struct error *err)
 {
 	return path ? 0 : error_msg(err, EINVAL, "%s: is required", field);
@@ -62,7 +62,7 @@ static int add_entry(void *context, const struct file_stat *file, struct error *
 	return 0;
 }
 
-static struct file_stat_visitor taker_for(struct e2b_file_request *request)
+static struct file_stat_visitor entry_visitor(struct e2b_file_request *request)
 {
 	return (struct file_stat_visitor){ add_entry, request };
 }
@@ -85,10 +85,10 @@ static int reply_entry(struct http_call *call, struct e2b_file_request *request,
 int e2b_stat(struct http_call *call, struct error *err)
 {
 	AUTO_REQUEST struct e2b_file_request request = { 0 };
-	int rc =
-		read_request(call, &request, err)
-			?: sandbox_path_stat(&request.where.sandbox_path, taker_for(&request), err);
-	if (rc == -ENOTDIR) /* so that it doesn't exist */
+	int rc = read_request(call, &request, err)
+	                 ?: sandbox_path_stat(&request.where.sandbox_path, entry_visitor(&request),
+	                                      err);
+	if (rc == -ENOTDIR) /* Such a path doesn't exist. */
 		return error_msg(err, ENOENT, "look at '%.300s': a part of it is no directory",
 		                 request.path);
 	return rc ?: reply_entry(call, &request, err);
@@ -99,7 +99,7 @@ int e2b_list_directory(struct http_call *call, struct error *err)
 	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err)
 	                 ?: sandbox_path_list(&request.where.sandbox_path, request.depth ?: 1,
-	                                      taker_for(&request), err);
+	                                      entry_visitor(&request), err);
 	return rc ?: reply_between(call, "{\"entries\":[", &request.entries, "]}", err);
 }
 
@@ -107,7 +107,7 @@ int e2b_make_directory(struct http_call *call, struct error *err)
 {
 	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err)
-	                 ?: sandbox_path_mkdir(&request.where.sandbox_path, taker_for(&request),
+	                 ?: sandbox_path_mkdir(&request.where.sandbox_path, entry_visitor(&request),
 	                                       err);
 	return rc ?: reply_entry(call, &request, err);
 }
@@ -116,12 +116,17 @@ int e2b_move(struct http_call *call, struct error *err)
 {
 	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	AUTO_BUFFER struct buffer to = { 0 };
-	int rc = read_request(call, &request, err) ?: require("source", request.path, err);
-	rc = rc ?: require("destination", request.destination, err);
-	rc = rc ?: e2b_user_resolve_path(request.where.user, request.destination, &to, err);
-	rc = rc
-	             ?: sandbox_path_move(&request.where.sandbox_path, to.data, taker_for(&request),
-	                                  err);
+	int rc = read_request(call, &request, err);
+	if (rc < 0)
+		return rc;
+	rc = require("source", request.path, err)
+	             ?: require("destination", request.destination, err);
+	if (rc < 0)
+		return rc;
+	rc = e2b_user_resolve_path(request.where.user, request.destination, &to, err);
+	if (rc < 0)
+		return rc;
+	rc = sandbox_path_move(&request.where.sandbox_path, to.data, entry_visitor(&request), err);
 	return rc ?: reply_entry(call, &request, err);
 }
 
@@ -129,6 +134,8 @@ int e2b_remove(struct http_call *call, struct error *err)
 {
 	AUTO_REQUEST struct e2b_file_request request = { 0 };
 	int rc = read_request(call, &request, err) ?: require("path", request.path, err);
-	rc = rc ?: sandbox_path_remove(&request.where.sandbox_path, err);
+	if (rc < 0)
+		return rc;
+	rc = sandbox_path_remove(&request.where.sandbox_path, err);
 	return rc ?: http_call_reply_json(call, 200, json_object(), err);
 }

@@ -1,4 +1,5 @@
-/* Watching a directory: in a stream, or by asking again and again. */
+/* watch.c - watches a directory, either in a streamed reply or through a watcher that the client
+ * polls. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
@@ -8,24 +9,25 @@
 #include "runner/api/e2b/files/watchers.h"
 #include "runner/api/e2b/internal.h"
 
-/* Of a reply, or of what is sent in one go. The rest waits for the next. */
+/* The most that a stream sends in one go, and the most events in one reply. The rest waits for the
+ * next. */
 #define FRAMES_MAX (64 * KIB)
 enum {
 	EVENTS_MAX = 16384,
-	EVENTS_OF_A_BACKLOG = 64, /* past which more may wait behind a full socket */
+	BACKLOG_EVENTS = 64, /* After this many events, more may wait behind a full socket. */
 };
 #define BACKLOG_TIMEOUT (20 * MILLISECOND)
 
 struct e2b_watch_request {
 	const char *path, *watcher;
-	struct file_watch_params order;
+	struct file_watch_params params;
 };
 
 static const struct json_field fields[] = {
 	{ "path", offsetof(struct e2b_watch_request, path), e2b_field_optional_text },
-	{ "recursive", offsetof(struct e2b_watch_request, order.is_recursive), json_field_flag },
-	{ "includeEntry", offsetof(struct e2b_watch_request, order.with_stat), json_field_flag },
-	{ "allowNetworkMounts", 0, e2b_field_ignored }, /* a sandbox has none */
+	{ "recursive", offsetof(struct e2b_watch_request, params.is_recursive), json_field_flag },
+	{ "includeEntry", offsetof(struct e2b_watch_request, params.with_stat), json_field_flag },
+	{ "allowNetworkMounts", 0, e2b_field_ignored }, /* A sandbox has none. */
 	{ "watcherId", offsetof(struct e2b_watch_request, watcher), e2b_field_optional_text },
 	E2B_FIELDS_END,
 };
@@ -51,41 +53,42 @@ static int open_watch(struct http_call *call, struct file_watch **out_watch, str
 	AUTO_USER_PATH struct e2b_user_path where = { 0 };
 	int rc = json_fields_read(call->body, fields, &request, err)
 	                 ?: e2b_user_path_resolve(call, request.path, &where, err);
-	return rc ?: file_watch_open(&where.sandbox_path, request.order, out_watch, err);
+	return rc ?: file_watch_open(&where.sandbox_path, request.params, out_watch, err);
 }
 
 struct e2b_watch_stream {
 	const struct e2b_user *user;
 	struct file_watch *watch;
 	bool has_begun;
-	struct buffer *frames; /* while it is taking them */
+	struct buffer *frames; /* Valid only during take_frames(). */
 };
 
-static int frame_change(void *context, const char *name, enum file_event change,
-                        const struct file_stat *file, struct error *err)
+static int append_event_frame(void *context, const char *name, enum file_event change,
+                              const struct file_stat *file, struct error *err)
 {
-	struct e2b_watch_stream *vigil = context;
+	struct e2b_watch_stream *watching = context;
 	connectrpc_append_frame(
-		vigil->frames,
-		json_pack("{s:o}", "filesystem", describe(vigil->user, name, change, file)));
+		watching->frames,
+		json_pack("{s:o}", "filesystem", describe(watching->user, name, change, file)));
 	return 0;
 }
 
 static int take_frames(void *context, struct buffer *frames, struct error *err)
 {
-	struct e2b_watch_stream *vigil = context;
-	if (!vigil->has_begun)
+	struct e2b_watch_stream *watching = context;
+	if (!watching->has_begun)
 		connectrpc_append_frame(frames, json_pack("{s:{}}", "start"));
-	vigil->has_begun = true;
-	vigil->frames = frames;
+	watching->has_begun = true;
+	watching->frames = frames;
 	int rc = 1;
 	while (rc > 0 && frames->size < FRAMES_MAX)
-		rc = file_watch_next(vigil->watch,
-		                     (struct file_event_visitor){ frame_change, vigil }, err);
+		rc = file_watch_next(watching->watch,
+		                     (struct file_event_visitor){ append_event_frame, watching },
+		                     err);
 	return rc < 0 ? rc : 1;
 }
 
-static void close_vigil(void *context)
+static void close_stream(void *context)
 {
 	file_watch_close(((struct e2b_watch_stream *)context)->watch);
 	free(context);
@@ -93,15 +96,16 @@ static void close_vigil(void *context)
 
 static int stream_changes(struct http_call *call, struct error *err)
 {
-	AUTO_FREE struct e2b_watch_stream *vigil = calloc(1, sizeof(*vigil));
-	int rc = vigil ? e2b_user_from_call(call, &vigil->user, err)
-	                         ?: open_watch(call, &vigil->watch, err)
-	               : error_oom(err);
+	AUTO_FREE struct e2b_watch_stream *watching = calloc(1, sizeof(*watching));
+	if (!watching)
+		return error_oom(err);
+	int rc = e2b_user_from_call(call, &watching->user, err)
+	                 ?: open_watch(call, &watching->watch, err);
 	if (rc < 0)
 		return rc;
-	struct connectrpc_stream stream = { vigil, file_watch_fd(vigil->watch),
-		                            "{\"keepalive\":{}}", take_frames, close_vigil };
-	vigil = NULL;
+	struct connectrpc_stream stream = { watching, file_watch_fd(watching->watch),
+		                            "{\"keepalive\":{}}", take_frames, close_stream };
+	watching = NULL;
 	return connectrpc_reply_stream(call, &stream, err);
 }
 
@@ -119,7 +123,7 @@ int e2b_create_watcher(struct http_call *call, struct error *err)
 	return rc ?: http_call_reply_json(call, 200, json_pack("{s:s}", "watcherId", id.text), err);
 }
 
-struct harvest {
+struct watch_event_list {
 	const struct e2b_user *user;
 	json_t *events;
 };
@@ -127,33 +131,30 @@ struct harvest {
 static int add_change(void *context, const char *name, enum file_event change,
                       const struct file_stat *file, struct error *err)
 {
-	struct harvest *harvest = context;
-	return json_array_append_new(harvest->events, describe(harvest->user, name, change, file)) <
-	                       0
-	               ? error_oom(err)
-	               : 0;
+	struct watch_event_list *list = context;
+	json_t *event = describe(list->user, name, change, file);
+	return json_array_append_new(list->events, event) < 0 ? error_oom(err) : 0;
 }
 
-static int take_batch(struct http_call *call, const char *id, struct harvest *harvest,
+static int read_batch(struct http_call *call, const char *id, struct watch_event_list *list,
                       struct error *err)
 {
 	int rc = 1, count = 0;
-	for (; rc > 0 && json_array_size(harvest->events) < EVENTS_MAX; count += rc > 0)
+	for (; rc > 0 && json_array_size(list->events) < EVENTS_MAX; count += rc > 0)
 		rc = watchers_read_events(e2b_of(call)->watchers, &call->job, id,
-		                          (struct file_event_visitor){ add_change, harvest }, err);
+		                          (struct file_event_visitor){ add_change, list }, err);
 	return rc < 0 ? rc : count;
 }
 
-/* A failure waits for the next call if there are events before it. */
+/* If events come before a failure, they are sent, and the next call gets the failure. */
 int e2b_get_watcher_events(struct http_call *call, struct error *err)
 {
 	AUTO_JSON json_t *events = json_array();
-	struct harvest harvest = { .events = events };
+	struct watch_event_list list = { .events = events };
 	struct e2b_watch_request request = { .watcher = "" };
 	int rc = json_fields_read(call->body, fields, &request, err)
-	                 ?: e2b_user_from_call(call, &harvest.user, err);
-	while (rc == 0 &&
-	       (rc = take_batch(call, request.watcher, &harvest, err)) >= EVENTS_OF_A_BACKLOG)
+	                 ?: e2b_user_from_call(call, &list.user, err);
+	while (rc == 0 && (rc = read_batch(call, request.watcher, &list, err)) >= BACKLOG_EVENTS)
 		rc = http_call_poll(call, NULL, 0, clock_steady() + BACKLOG_TIMEOUT, err);
 	if (rc < 0 && json_array_size(events) == 0)
 		return rc;

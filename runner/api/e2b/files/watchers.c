@@ -9,7 +9,7 @@
 
 struct e2b_watchers {
 	struct jobs *jobs;
-	MUTEX(RANK_E2B_WATCHERS) lock; /* taken before the job service's */
+	MUTEX(RANK_E2B_WATCHERS) lock; /* Guards the list and its watchers. */
 	struct list all;
 };
 
@@ -18,7 +18,7 @@ struct watcher {
 	struct catalog_entry job;
 	struct watcher_id id;
 	struct file_watch *watch;
-	struct error failure; /* code 0 for none */
+	struct error failure; /* Its code is 0 for none. */
 };
 
 #define WATCHER_OF(each) CONTAINER_OF(each, struct watcher, link)
@@ -49,9 +49,10 @@ void watchers_free(struct e2b_watchers *watchers)
 	free(watchers);
 }
 
-/* Returns how many that job has. */
-static size_t forget_ended(struct e2b_watchers *watchers, const struct catalog_entry *job)
+/* Removes the watchers of ended sandboxes, and returns how many watchers `job` has. */
+static size_t remove_ended(struct e2b_watchers *watchers, const struct catalog_entry *job)
 {
+	ASSERT_HELD(&watchers->lock);
 	size_t count = 0;
 	LIST_EACH (each, &watchers->all) {
 		struct watcher *watcher = WATCHER_OF(each);
@@ -67,7 +68,7 @@ int watchers_add(struct e2b_watchers *watchers, const struct catalog_entry *job,
                  struct file_watch *watch, struct watcher_id *out_id, struct error *err)
 {
 	HOLD(&watchers->lock);
-	bool has_room = forget_ended(watchers, job) < WATCHERS_MAX;
+	bool has_room = remove_ended(watchers, job) < WATCHERS_MAX;
 	struct watcher *watcher = has_room ? malloc(sizeof(*watcher)) : NULL;
 	if (!watcher) {
 		file_watch_close(watch);

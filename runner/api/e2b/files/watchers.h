@@ -1,17 +1,17 @@
-/* watchers.h - the watches that clients come back to, and don't hold a connection for.
+/* watchers.h - the watches that clients poll, without holding a connection open.
  *
- * Those of a sandbox that has ended go when the next is added.
+ * The watchers of a sandbox that has ended are removed when the next watcher is added.
  *
  * Ownership: watchers_new() hands you the set, or NULL for no memory, and watchers_free() ends it;
  *            NULL is fine.
- * Locking:   any thread may call, and none waits.
+ * Locking:   any thread may call, and no call waits.
  */
 #pragma once
 
 #include "runner/job/files/sandbox_path.h"
 
 enum {
-	WATCHERS_MAX = 64 /* of one sandbox */
+	WATCHERS_MAX = 64 /* For each sandbox. */
 };
 
 struct e2b_watchers;
@@ -27,8 +27,8 @@ void watchers_free(struct e2b_watchers *watchers);
 MUST_CHECK int watchers_add(struct e2b_watchers *watchers, const struct catalog_entry *job,
                             struct file_watch *watch, struct watcher_id *out_id, struct error *err);
 
-/* As file_watch_next(), but that a failure is given again each time. Both give -ENOENT for an id
- * that the job doesn't have. */
+/* Like file_watch_next(), except that a failure is repeated on every later call. This and
+ * watchers_remove() fail with -ENOENT for an id that the job doesn't have. */
 MUST_CHECK int watchers_read_events(struct e2b_watchers *watchers, const struct catalog_entry *job,
                                     const char *id, struct file_event_visitor visitor,
                                     struct error *err);
