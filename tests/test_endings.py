@@ -86,7 +86,7 @@ def test_a_killed_client(jobfs):
 def test_stop(jobfs):
     job = jobfs.start(leave_one_open).expect("ready")
     jobfs("stop")
-    assert job.wait(status=None).status != 0
+    job.wait(status=137)
     assert job.ending == ("interrupted", "stopped")
     assert_kept(job, "incomplete")
 

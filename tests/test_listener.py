@@ -73,15 +73,14 @@ def test_tls_is_served_and_renewed(jobfs):
     signed_in = get_securely(api, "old", path_of(api.sign_in_url()))
     assert signed_in.headers["Set-Cookie"].endswith("; Secure")
 
-    for options, words in [
-        ((*old[:2], *new[2:]), "isn't that of"),
-        (("--tls-cert", "old.key", *old[2:]), "no certificate"),
-        ((*old[:3], "old.crt"), "no private key"),
-        ((*old[:3], "missing.key"), "missing.key"),
-        (old[:2], "need each other"),
+    for options, status, words in [
+        ((*old[:2], *new[2:]), 1, "isn't that of"),
+        (("--tls-cert", "old.key", *old[2:]), 1, "no certificate"),
+        ((*old[:3], "old.crt"), 1, "no private key"),
+        ((*old[:3], "missing.key"), 2, "missing.key"),
+        (old[:2], 2, "need each other"),
     ]:
-        refused = jobfs("serve", address, *options, status=None)
-        assert refused.complains(words).status != 0
+        jobfs("serve", address, *options, status=status).complains(words)
     assert get_securely(api, "old", "/healthz").status == 200
 
     for name in "new.crt", "new.key":

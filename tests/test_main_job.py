@@ -40,21 +40,25 @@ def test_every_file_is_hashed_listed_and_durable_when_run_returns(jobfs):
 
 
 def test_the_job_record(jobfs):
-    job = jobfs.run(["sh", "-c", "printf 12345 > a"], id="one", label=["team=data", "eq=a=b"])
+    script = "printf 12345 > a; sleep 0.05"
+    before = datetime.datetime.now(datetime.timezone.utc)
+    job = jobfs.run(["sh", "-c", script], id="one", label=["team=data", "eq=a=b"])
     record = job.record
     expected = {
         "job_id": "one", "status": "success", "error": None, "exit_code": 0,
         "end_reason": "exited", "tenant": "default", "labels": {"team": "data", "eq": "a=b"},
-        "command": ["sh", "-c", "printf 12345 > a"],
+        "command": ["sh", "-c", script],
     }
     assert {key: record[key] for key in expected} == expected
     usage = record["usage"]
     assert [usage[key] for key in ("files", "bytes", "artifacts", "incomplete")] == [1, 5, 1, 0]
-    assert usage["seconds"] >= 0
     assert re.fullmatch("[0-9a-f]{64}", record["policy_hash"])
-    assert (datetime.datetime.fromisoformat(record["created_at"])
-            <= datetime.datetime.fromisoformat(record["finished_at"])
-            <= datetime.datetime.now(datetime.timezone.utc))
+    created, finished = (datetime.datetime.fromisoformat(record[key])
+                         for key in ("created_at", "finished_at"))
+    # The record's times are cut to milliseconds.
+    assert before - datetime.timedelta(milliseconds=1) <= created
+    assert finished <= datetime.datetime.now(datetime.timezone.utc)
+    assert 0.05 <= usage["seconds"] == pytest.approx((finished - created).total_seconds(), abs=0.002)
 
 
 def test_the_artifact_record(jobfs):

@@ -126,7 +126,9 @@ def test_a_program_counts_by_its_file_its_links_and_its_ancestors(jobfs, network
     api = network.serve()
     job = jobfs.create(policy=network.policy(api.endpoint(access="full"), binaries=["/tmp/agent"]))
     curl = status_of(api.url, *route)
-    assert job.exec(curl, status=None).out != "200"
+    # curl takes a refused CONNECT for a broken connection, and shows no status for it.
+    refused = job.exec(curl, status=0 if route else 56)
+    assert refused.out == ("403" if route else "000") and api.connections == 0
     job.exec(["ln", "-s", "/usr/bin/curl", "/tmp/agent"])
     assert job.exec(curl).out == "200"
     job.exec(["ln", "-sf", "/usr/bin/timeout", "/tmp/agent"])
@@ -335,7 +337,7 @@ def test_network_can_be_given_and_taken_away(jobfs, network):
     assert "from now on" in jobfs("policy", "set", job.id, policy).err
     job.exec(f'curl -fsS -H "X-Key: $TOKEN" {api.url} --next -fsS --noproxy "*" {api.url}')
     jobfs("policy", "set", job.id, "offline")
-    assert job.exec(status_of(api.url), status=None).out != "200"
+    assert "403" in job.exec(["curl", "-sS", api.url], status=56).err
     assert [request.headers["X-Key"] for request in api.requests] == [TOKEN, None]
 
 

@@ -261,7 +261,8 @@ def test_a_backup_opens_by_itself_with_everything(jobfs, tmp):
     copy = jobfs.other(store=tmp / "backup")
     assert snapshot(copy.mount / "jobs" / job.id / "artifacts") == {
         **hashes(**files), "d": "directory"}
-    assert (copy.mount / "jobs" / job.id / "artifacts.json").read_text() == records
+    assert (copy.mount / "jobs" / job.id / "artifacts.json").read_text() == records.replace(
+        str(jobfs.mount), str(copy.mount))  # in each host_path
     assert read(copy.mount / "spaces/s/fresh") == b"written a moment ago"
     copy("verify")
 
