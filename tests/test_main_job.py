@@ -58,7 +58,8 @@ def test_the_job_record(jobfs):
     # The record's times are cut to milliseconds.
     assert before - datetime.timedelta(milliseconds=1) <= created
     assert finished <= datetime.datetime.now(datetime.timezone.utc)
-    assert 0.05 <= usage["seconds"] == pytest.approx((finished - created).total_seconds(), abs=0.002)
+    assert usage["seconds"] == pytest.approx((finished - created).total_seconds(), abs=0.002)
+    assert usage["seconds"] >= 0.05
 
 
 def test_the_artifact_record(jobfs):
