@@ -5,8 +5,9 @@ sandbox_common = declare_dependency(
     files(
       'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
       'common/diagnose.c', 'common/fetch.c', 'common/identity.c', 'common/landlock.c',
-      'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/seccomp_filter.c',
-      'common/seccomp_syscalls.c', 'common/self_check.c', 'common/spec.c',
+      'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/privileges.c',
+      'common/seccomp_filter.c', 'common/seccomp_syscalls.c', 'common/self_check.c',
+      'common/spec.c',
     ),
     dependencies: [base, libseccomp],
   ),
