@@ -1,3 +1,4 @@
+/* schema.c - reads a document into a struct. schema_shape.c reads the parts that become JSON. */
 #include "runner/policy/schema.h"
 
 #include <string.h>
@@ -5,46 +6,39 @@
 #include "fs/base/units.h"
 #include "runner/policy/schema_reader.h"
 
-static int read_scalar(const struct schema_reader *reader, const struct schema_location *place,
+static int read_scalar(const struct schema_reader *reader, const struct schema_location *location,
                        schema_parser *parse, void *field)
 {
-	int rc = schema_check_scalar(reader, place);
+	int rc = schema_check_value(reader, location);
 	if (rc < 0)
 		return rc;
-	if (document_is_null(place->node))
-		return schema_location_error(reader, place, "the value is missing");
-	rc = parse(schema_node_text(place->node), field, reader->err);
-	return rc < 0 ? schema_location_wrap_error(reader, place, rc) : 0;
+	rc = parse(schema_node_text(location->node), field, reader->err);
+	return rc < 0 ? schema_location_wrap_error(reader, location, rc) : 0;
 }
 
 /* A list whose items were all commented out has no value. It is empty, not left out. */
-static int read_list(const struct schema_reader *reader, const struct schema_location *place,
+static int read_list(const struct schema_reader *reader, const struct schema_location *location,
                      const struct schema_key *key, char ***field)
 {
-	const yaml_node_t *node = place->node;
+	const yaml_node_t *node = location->node;
 	size_t count = 0;
-	if (node->type == YAML_SEQUENCE_NODE)
-		count = (size_t)(node->data.sequence.items.top - node->data.sequence.items.start);
-	else if (!document_is_null(node))
-		return schema_location_error(reader, place, "expected a list, such as [a, b]");
-	if (count > SCHEMA_LIST_MAX)
-		return schema_location_error(reader, place, "more items than the limit of %d",
-		                             SCHEMA_LIST_MAX);
+	int rc = schema_count_items(reader, location, &count);
+	if (rc < 0)
+		return rc;
 
 	*field = calloc(count + 1, sizeof(char *));
 	if (!*field)
 		return error_oom(reader->err);
-	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < count; i++) {
 		struct schema_location item = schema_location_child(
-			reader, place, node->data.sequence.items.start[i], "");
+			reader, location, node->data.sequence.items.start[i], "");
 		rc = schema_check_single_value(reader, &item, key->commas)
 		             ?: read_scalar(reader, &item, key->parse_item, &(*field)[i]);
 	}
 	return rc;
 }
 
-static int read_section(const struct schema_reader *reader, const struct schema_location *place,
+static int read_section(const struct schema_reader *reader, const struct schema_location *location,
                         const struct schema_key *section);
 
 /* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as the table. */
@@ -68,22 +62,24 @@ static int read_named_section(const struct schema_reader *reader,
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int read_named_sections(const struct schema_reader *reader,
-                               const struct schema_location *place, const struct schema_key *key)
+                               const struct schema_location *location, const struct schema_key *key)
 {
-	const yaml_node_t *node = place->node;
+	const yaml_node_t *node = location->node;
 	if (schema_node_is_empty(node))
 		return 0;
 	if (node->type != YAML_MAPPING_NODE)
-		return schema_location_error(
-			reader, place, "expected names, as in 'NAME: {%s: ...}'", key->keys->name);
+		return schema_location_error(reader, location,
+		                             "expected names, as in 'NAME: {%s: ...}'",
+		                             key->keys->name);
 	if (node->data.mapping.pairs.top - node->data.mapping.pairs.start > SCHEMA_LIST_MAX)
-		return schema_location_error(reader, place, "more names than the limit of %d",
+		return schema_location_error(reader, location, "more names than the limit of %d",
 		                             SCHEMA_LIST_MAX);
-	int rc = 0;
-	for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-	     rc == 0 && pair < node->data.mapping.pairs.top; pair++)
-		rc = read_named_section(reader, place, pair, key);
-	return rc;
+	for (const yaml_node_pair_t *pair = NULL; (pair = schema_next_pair(node, pair));) {
+		int rc = read_named_section(reader, location, pair, key);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
@@ -107,36 +103,37 @@ static int read_pair(const struct schema_reader *reader, const struct schema_loc
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_section(const struct schema_reader *reader, const struct schema_location *place,
+static int read_section(const struct schema_reader *reader, const struct schema_location *location,
                         const struct schema_key *section)
 {
-	const yaml_node_t *node = place->node;
-	int rc = 0;
-	if (node->type == YAML_MAPPING_NODE) {
-		for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-		     rc == 0 && pair < node->data.mapping.pairs.top; pair++)
-			rc = read_pair(reader, place, pair, section->keys);
-	} else if (!document_is_null(node)) {
-		rc = schema_location_error(reader, place,
-		                           "expected 'key: value' lines, such as '%s: ...'",
-		                           section->keys->name);
+	int rc = schema_check_section(reader, location, section->keys->name);
+	if (rc < 0)
+		return rc;
+	for (const yaml_node_pair_t *pair = NULL;
+	     (pair = schema_next_pair(location->node, pair));) {
+		rc = read_pair(reader, location, pair, section->keys);
+		if (rc < 0)
+			return rc;
 	}
 
-	for (const struct schema_key *key = section->keys; rc == 0 && key->name; key++) {
-		const yaml_node_pair_t *pair = schema_reader_find_pair(reader, node, key->name);
-		if (!pair && key->required) {
-			rc = schema_location_error(reader, place, "the key '%s' is required",
-			                           key->name);
-		} else if (pair && key->begin_named) {
-			struct schema_location value =
-				schema_location_child(reader, place, pair->value, key->name);
-			rc = read_named_sections(reader, &value, key);
-		}
+	for (const struct schema_key *key = section->keys; key->name; key++) {
+		const yaml_node_pair_t *pair =
+			schema_reader_find_pair(reader, location->node, key->name);
+		if (!pair && key->required)
+			return schema_location_error(reader, location, "the key '%s' is required",
+			                             key->name);
+		if (!pair || !key->begin_named)
+			continue;
+		struct schema_location value =
+			schema_location_child(reader, location, pair->value, key->name);
+		rc = read_named_sections(reader, &value, key);
+		if (rc < 0)
+			return rc;
 	}
-	if (rc < 0 || !section->finish)
-		return rc;
+	if (!section->finish)
+		return 0;
 	rc = section->finish(reader->target, reader->err);
-	return rc < 0 ? schema_location_wrap_error(reader, place, rc) : 0;
+	return rc < 0 ? schema_location_wrap_error(reader, location, rc) : 0;
 }
 
 int schema_read(const char *name, const char *text, size_t size, const struct schema_key *keys,

@@ -19,7 +19,7 @@ enum {
 	SCHEMA_LIST_MAX = 256,   /* items of one list, or named sections of one section */
 };
 
-/* Checks one value and stores it. The reader adds the place to the error. */
+/* Checks one value and stores it in `field`. The reader adds the location to the error. */
 typedef int schema_parser(const char *text, void *field, struct error *err);
 
 /* Where a list's item or a shape's value may have a comma without being quoted. */
@@ -45,7 +45,8 @@ struct shape {
 	enum schema_commas commas; /* with `parse` */
 };
 
-/* For a `finish` that has changed the items of a list, which may be NULL. */
+/* Sorts a list, which may be NULL, and drops its repeats. For a `finish` that has changed the
+ * items. */
 MUST_CHECK int shape_sort(json_t *list, struct error *err);
 
 /* A row sets one of `parse`, `parse_item`, `keys`, `shape` and `unsupported`. An empty row ends a
@@ -63,16 +64,17 @@ struct schema_key {
 	const struct shape *shape;     /* the field is a json_t *, NULL so far */
 	const char *unsupported;       /* why the key is refused, unless it is empty */
 
-	/* With `keys`: the file chooses the names in this section, and each is a section with these
-	 * keys, between a call of this and one of `finish`. They are read after the keys beside
-	 * this one, on which they may depend. */
+	/* With `keys`: the file chooses the names in this section, and each name has a section with
+	 * these keys. `begin_named` is called before each such section, and `finish` after it. They
+	 * are read after the keys beside this one, on which they may depend. */
 	int (*begin_named)(const char *name, void *target, struct error *err);
 
 	/* For a section that is present: runs after its keys, for rules that span several. */
 	int (*finish)(void *target, struct error *err);
 };
 
-/* Leaves alone the fields of keys that the text doesn't have. */
+/* Reads `text` into `target`, and leaves alone the fields of keys that the text doesn't have.
+ * `name` is the file's, for errors. */
 MUST_CHECK int schema_read(const char *name, const char *text, size_t size,
                            const struct schema_key *keys, void *target, struct error *err);
 

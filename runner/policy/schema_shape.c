@@ -1,41 +1,39 @@
-/* Reads a part of a document into JSON, as a `struct shape` directs. */
+/* schema_shape.c - reads a part of a document into JSON, as a `struct shape` directs. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
 #include "runner/policy/schema_reader.h"
 
-struct walk {
+struct shape_walk {
 	const struct schema_reader *reader;
-	size_t values; /* so far, with those that aliases repeat */
+	size_t values; /* read so far, including those that aliases repeat */
 };
 
-static int read_value(struct walk *walk, const struct schema_location *place,
+static int read_value(struct shape_walk *walk, const struct schema_location *location,
                       const struct shape *shape, json_t **out_value);
 
-static int read_scalar(const struct schema_reader *reader, const struct schema_location *place,
+static int read_scalar(const struct schema_reader *reader, const struct schema_location *location,
                        shape_parser *parse, json_t **out_value)
 {
-	int rc = schema_check_scalar(reader, place);
+	int rc = schema_check_value(reader, location);
 	if (rc < 0)
 		return rc;
-	if (document_is_null(place->node))
-		return schema_location_error(reader, place, "the value is missing");
-	rc = parse(schema_node_text(place->node), out_value, reader->err);
+	rc = parse(schema_node_text(location->node), out_value, reader->err);
 	if (rc < 0)
-		return schema_location_wrap_error(reader, place, rc);
+		return schema_location_wrap_error(reader, location, rc);
 	return *out_value ? 0 : error_oom(reader->err);
 }
 
-struct item {
-	char *spelling;
+struct sort_item {
+	char *json_text;
 	json_t *value;
 };
 
 static void free_items(struct buffer *items)
 {
-	BUFFER_EACH (struct item, item, items) {
-		free(item->spelling);
+	BUFFER_EACH (struct sort_item, item, items) {
+		free(item->json_text);
 		json_decref(item->value);
 	}
 	buffer_free(items);
@@ -43,7 +41,8 @@ static void free_items(struct buffer *items)
 
 static int compare_items(const void *a, const void *b)
 {
-	return strverscmp(((const struct item *)a)->spelling, ((const struct item *)b)->spelling);
+	return strverscmp(((const struct sort_item *)a)->json_text,
+	                  ((const struct sort_item *)b)->json_text);
 }
 
 int shape_sort(json_t *list, struct error *err)
@@ -52,16 +51,17 @@ int shape_sort(json_t *list, struct error *err)
 	CLEANUP(free_items) struct buffer items = { 0 };
 	if (count < 2)
 		return 0;
-	if (!buffer_reserve(&items, count * sizeof(struct item)))
+	if (!buffer_reserve(&items, count * sizeof(struct sort_item)))
 		return error_oom(err);
 	for (size_t i = 0; i < count; i++) {
 		json_t *value = json_incref(json_array_get(list, i));
-		struct item item = { json_dumps(value, JSON_SORT_KEYS | JSON_ENCODE_ANY), value };
+		struct sort_item item = { json_dumps(value, JSON_SORT_KEYS | JSON_ENCODE_ANY),
+			                  value };
 		buffer_append(&items, &item, sizeof(item));
-		if (!item.spelling)
+		if (!item.json_text)
 			return error_oom(err);
 	}
-	struct item *sorted = BUFFER_ITEMS(&items, struct item);
+	struct sort_item *sorted = BUFFER_ITEMS(&items, struct sort_item);
 	qsort(sorted, count, sizeof(*sorted), compare_items);
 	json_array_clear(list);
 	for (size_t i = 0; i < count; i++)
@@ -72,25 +72,23 @@ int shape_sort(json_t *list, struct error *err)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): it goes only as deep as the shape. */
-static int read_list(struct walk *walk, const struct schema_location *place,
+static int read_list(struct shape_walk *walk, const struct schema_location *location,
                      const struct shape *shape, json_t *list)
 {
 	const struct schema_reader *reader = walk->reader;
-	const yaml_node_t *node = place->node;
+	const yaml_node_t *node = location->node;
 	if (schema_node_is_empty(node))
 		return 0;
-	if (node->type != YAML_SEQUENCE_NODE)
-		return schema_location_error(reader, place, "expected a list, such as [a, b]");
-	size_t count = (size_t)(node->data.sequence.items.top - node->data.sequence.items.start);
-	if (count > SCHEMA_LIST_MAX)
-		return schema_location_error(reader, place, "more items than the limit of %d",
-		                             SCHEMA_LIST_MAX);
+	size_t count = 0;
+	int rc = schema_count_items(reader, location, &count);
+	if (rc < 0)
+		return rc;
 
 	for (size_t i = 0; i < count; i++) {
 		struct schema_location inner = schema_location_child(
-			reader, place, node->data.sequence.items.start[i], "");
+			reader, location, node->data.sequence.items.start[i], "");
 		json_t *value = NULL;
-		int rc = read_value(walk, &inner, shape, &value);
+		rc = read_value(walk, &inner, shape, &value);
 		if (rc < 0)
 			return rc;
 		if (json_array_append_new(list, value) < 0)
@@ -100,18 +98,18 @@ static int read_list(struct walk *walk, const struct schema_location *place,
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_member(struct walk *walk, const struct schema_location *place,
+static int read_member(struct shape_walk *walk, const struct schema_location *location,
                        const struct shape *shape, json_t *object, const char *name)
 {
 	json_t *value = NULL;
-	int rc = read_value(walk, place, shape, &value);
+	int rc = read_value(walk, location, shape, &value);
 	if (rc == 0 && json_object_set_new(object, name, value) < 0)
 		return error_oom(walk->reader->err);
 	return rc;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_pair(struct walk *walk, const struct schema_location *section,
+static int read_pair(struct shape_walk *walk, const struct schema_location *section,
                      const yaml_node_pair_t *pair, const struct shape *shape, json_t *object)
 {
 	const struct schema_reader *reader = walk->reader;
@@ -140,54 +138,55 @@ static int read_pair(struct walk *walk, const struct schema_location *section,
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_section(struct walk *walk, const struct schema_location *place,
+static int read_section(struct shape_walk *walk, const struct schema_location *location,
                         const struct shape *shape, json_t *object)
 {
 	const struct schema_reader *reader = walk->reader;
-	const yaml_node_t *node = place->node;
-	int rc = 0;
-	if (node->type == YAML_MAPPING_NODE) {
-		for (const yaml_node_pair_t *pair = node->data.mapping.pairs.start;
-		     rc == 0 && pair < node->data.mapping.pairs.top; pair++)
-			rc = read_pair(walk, place, pair, shape, object);
-	} else if (!schema_node_is_empty(node)) {
-		rc = schema_location_error(reader, place,
-		                           "expected 'key: value' lines, such as '%s: ...'",
-		                           shape->keys ? shape->keys->name : "NAME");
-	}
-	for (const struct schema_key *key = shape->keys; rc == 0 && key && key->name; key++)
-		if (key->required && !json_object_get(object, key->name))
-			rc = schema_location_error(reader, place, "the key '%s' is required",
-			                           key->name);
-	if (rc < 0 || !shape->finish)
+	const char *example = shape->keys ? shape->keys->name : "NAME";
+	int rc = schema_node_is_empty(location->node)
+	                 ? 0
+	                 : schema_check_section(reader, location, example);
+	if (rc < 0)
 		return rc;
+	for (const yaml_node_pair_t *pair = NULL;
+	     (pair = schema_next_pair(location->node, pair));) {
+		rc = read_pair(walk, location, pair, shape, object);
+		if (rc < 0)
+			return rc;
+	}
+	for (const struct schema_key *key = shape->keys; key && key->name; key++)
+		if (key->required && !json_object_get(object, key->name))
+			return schema_location_error(reader, location, "the key '%s' is required",
+			                             key->name);
+	if (!shape->finish)
+		return 0;
 	rc = shape->finish(object, reader->err);
-	return rc < 0 ? schema_location_wrap_error(reader, place, rc) : 0;
+	return rc < 0 ? schema_location_wrap_error(reader, location, rc) : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int read_value(struct walk *walk, const struct schema_location *place,
+static int read_value(struct shape_walk *walk, const struct schema_location *location,
                       const struct shape *shape, json_t **out_value)
 {
 	if (++walk->values > DOCUMENT_NODES_MAX)
-		return schema_location_error(walk->reader, place,
+		return schema_location_error(walk->reader, location,
 		                             "aliases make more values than the limit of %d",
 		                             DOCUMENT_NODES_MAX);
-	if (shape->parse && !(shape->keys && place->node->type == YAML_MAPPING_NODE))
-		return schema_check_single_value(walk->reader, place, shape->commas)
-		               ?: read_scalar(walk->reader, place, shape->parse, out_value);
+	if (shape->parse && !(shape->keys && location->node->type == YAML_MAPPING_NODE))
+		return schema_check_single_value(walk->reader, location, shape->commas)
+		               ?: read_scalar(walk->reader, location, shape->parse, out_value);
 	AUTO_JSON json_t *value = shape->item ? json_array() : json_object();
 	if (!value)
 		return error_oom(walk->reader->err);
-	int rc = shape->item ? read_list(walk, place, shape->item, value)
-	                     : read_section(walk, place, shape, value);
+	int rc = shape->item ? read_list(walk, location, shape->item, value)
+	                     : read_section(walk, location, shape, value);
 	if (rc == 0)
 		*out_value = TAKE(value);
 	return rc;
 }
 
-int shape_read(const struct schema_reader *reader, const struct schema_location *place,
+int shape_read(const struct schema_reader *reader, const struct schema_location *location,
                const struct shape *shape, json_t **out_value)
 {
-	return read_value(&(struct walk){ reader }, place, shape, out_value);
+	return read_value(&(struct shape_walk){ reader }, location, shape, out_value);
 }
