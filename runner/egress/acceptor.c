@@ -1,3 +1,5 @@
+/* acceptor.c - the thread that receives a job's connections from init, and answers its DNS
+ * queries. */
 #include "runner/egress/proxy.h"
 
 #include <poll.h>
@@ -11,48 +13,48 @@
 
 struct acceptor {
 	int handoff;
-	int dns; /* -1 until init has sent it */
-	struct dns_server names;
+	int dns; /* -1 until init has sent the DNS socket */
+	struct dns_server dns_server;
 	struct connections *connections;
 	struct reporter *reporter;
 
-	MUTEX(RANK_EGRESS_ACCEPTOR) mutex; /* for what follows */
+	MUTEX(RANK_EGRESS_ACCEPTOR) lock; /* guards `network` */
 	struct network *network;
 };
 
 void acceptor_set_network(struct acceptor *acceptor, struct network *network)
 {
-	HOLD(&acceptor->mutex);
+	HOLD(&acceptor->lock);
 	network_unref(acceptor->network);
 	acceptor->network = network_ref(network);
 }
 
-static struct network *hold_network(struct acceptor *acceptor)
+static struct network *get_network_ref(struct acceptor *acceptor)
 {
-	HOLD(&acceptor->mutex);
+	HOLD(&acceptor->lock);
 	return network_ref(acceptor->network);
 }
 
 static void answer_query(struct acceptor *acceptor)
 {
 	uint8_t message[DNS_MESSAGE_MAX];
-	struct sockaddr_storage asker;
-	socklen_t asker_size = sizeof(asker);
+	struct sockaddr_storage sender;
+	socklen_t sender_size = sizeof(sender);
 	ssize_t got = recvfrom(acceptor->dns, message, sizeof(message), MSG_DONTWAIT,
-	                       (struct sockaddr *)&asker, &asker_size);
+	                       (struct sockaddr *)&sender, &sender_size);
 	if (got < 0)
 		return;
-	struct network *network = hold_network(acceptor);
-	size_t size = dns_server_answer(&acceptor->names, network, acceptor->reporter, message,
+	struct network *network = get_network_ref(acceptor);
+	size_t size = dns_server_answer(&acceptor->dns_server, network, acceptor->reporter, message,
 	                                (size_t)got);
 	network_unref(network);
 	if (size > 0)
-		sendto(acceptor->dns, message, size, MSG_DONTWAIT, (struct sockaddr *)&asker,
-		       asker_size);
+		sendto(acceptor->dns, message, size, MSG_DONTWAIT, (struct sockaddr *)&sender,
+		       sender_size);
 }
 
-/* Takes the socket. */
-static void admit_client(struct acceptor *acceptor, json_t *packet, int socket)
+/* Adds the connection that a handoff packet describes. Takes ownership of the socket. */
+static void add_client(struct acceptor *acceptor, json_t *packet, int socket)
 {
 	const char *address = NULL;
 	int port = 0;
@@ -66,7 +68,7 @@ static void admit_client(struct acceptor *acceptor, json_t *packet, int socket)
 		return;
 	}
 	struct network_flow flow = {
-		.host = address ? dns_server_reverse_lookup(&acceptor->names, address) : NULL,
+		.host = address ? dns_server_reverse_lookup(&acceptor->dns_server, address) : NULL,
 		.port = (uint16_t)port,
 		.programs = *programs ? (const char *const *)programs : NULL,
 	};
@@ -74,8 +76,8 @@ static void admit_client(struct acceptor *acceptor, json_t *packet, int socket)
 	wire_vector_free(programs);
 }
 
-/* False once init has ended. */
-static bool take_packet(struct acceptor *acceptor)
+/* Receives one packet from the handoff socket. Returns false once init has ended. */
+static bool receive_handoff(struct acceptor *acceptor)
 {
 	char text[HANDOFF_BYTES_MAX];
 	union {
@@ -99,13 +101,13 @@ static bool take_packet(struct acceptor *acceptor)
 	AUTO_JSON json_t *packet = json_loadb(text, (size_t)got, 0, NULL);
 	const char *kind = json_get_text_or_empty(packet, "socket");
 	if (socket >= 0 && strcmp(kind, "client") == 0)
-		admit_client(acceptor, packet, take_fd(&socket));
+		add_client(acceptor, packet, take_fd(&socket));
 	else if (acceptor->dns < 0 && strcmp(kind, "dns") == 0)
 		acceptor->dns = take_fd(&socket);
 	return true;
 }
 
-static void *attend(void *context)
+static void *acceptor_main(void *context)
 {
 	struct acceptor *acceptor = context;
 	for (;;) {
@@ -114,10 +116,10 @@ static void *attend(void *context)
 			continue;
 		if (fds[1].revents)
 			answer_query(acceptor);
-		if (fds[0].revents && !take_packet(acceptor))
+		if (fds[0].revents && !receive_handoff(acceptor))
 			break;
 	}
-	close_fd(&acceptor->dns); /* it would keep the job's network namespace alive */
+	close_fd(&acceptor->dns); /* The socket would keep the job's network namespace alive. */
 	close_fd(&acceptor->handoff);
 	return NULL;
 }
@@ -136,7 +138,7 @@ int acceptor_start(int handoff, struct connections *connections, struct reporter
 		.network = network_ref(network),
 	};
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, attend, acceptor);
+	int code = pthread_create(&thread, NULL, acceptor_main, acceptor);
 	if (code != 0) {
 		network_unref(network);
 		return error_set(err, code, "start a thread");

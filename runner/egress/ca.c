@@ -1,5 +1,8 @@
-/* The certificates have all that RFC 5280 asks for, key identifiers and usages included, because
- * strict verifiers (Python's since 3.13, rustls, Go's) refuse those that don't. */
+/* ca.c - a job's own certificate authority, which signs a certificate for each inspected host.
+ *
+ * The certificates have all that RFC 5280 asks for, key identifiers and usages included, because
+ * strict verifiers (Python's since 3.13, rustls, Go's) refuse those that don't.
+ */
 #include "runner/egress/tls.h"
 
 #include <arpa/inet.h>
@@ -13,10 +16,10 @@ enum {
 	DAYS_BEFORE = 1,   /* the clock may be set back while the job runs */
 	DAYS_AFTER = 3650, /* the key ends with the job, however long that takes */
 	SERIAL_BITS = 127,
-	LEAVES_KEPT = 64,
+	LEAF_CACHE_SIZE = 64,
 };
 
-struct leaf {
+struct ca_leaf {
 	char *host;
 	X509 *certificate;
 };
@@ -27,24 +30,24 @@ struct ca {
 	char *pem;
 	EVP_PKEY *leaf_key; /* one for all hosts */
 
-	MUTEX(RANK_EGRESS_CA) mutex; /* for what follows */
-	struct leaf leaves[LEAVES_KEPT];
+	MUTEX(RANK_EGRESS_CA) lock; /* guards `leaves` and `oldest` */
+	struct ca_leaf leaves[LEAF_CACHE_SIZE];
 	size_t oldest;
 };
 
-struct extension {
+struct ca_extension {
 	int nid;
 	const char *value;
 };
 
-static const struct extension for_authority[] = {
+static const struct ca_extension ca_extensions[] = {
 	{ NID_basic_constraints, "critical,CA:TRUE,pathlen:0" },
 	{ NID_key_usage, "critical,keyCertSign,cRLSign" },
 	{ NID_subject_key_identifier, "hash" },
 	{ 0 },
 };
 
-static const struct extension for_leaf[] = {
+static const struct ca_extension leaf_extensions[] = {
 	{ NID_basic_constraints, "critical,CA:FALSE" },
 	{ NID_key_usage, "critical,digitalSignature" },
 	{ NID_ext_key_usage, "serverAuth" },
@@ -68,7 +71,7 @@ static bool set_serial(X509 *certificate)
 	return done;
 }
 
-static bool describe(X509 *certificate, const char *name, EVP_PKEY *key)
+static bool set_basic_fields(X509 *certificate, const char *name, EVP_PKEY *key)
 {
 	return X509_set_version(certificate, X509_VERSION_3) && set_serial(certificate) &&
 	       X509_time_adj_ex(X509_getm_notBefore(certificate), -DAYS_BEFORE, 0, NULL) &&
@@ -79,23 +82,24 @@ static bool describe(X509 *certificate, const char *name, EVP_PKEY *key)
 	       X509_set_pubkey(certificate, key);
 }
 
-static bool sign(const struct ca *authority, X509 *certificate, const struct extension *extensions)
+static bool sign(const struct ca *ca, X509 *certificate, const struct ca_extension *extensions)
 {
 	X509V3_CTX context;
-	X509V3_set_ctx(&context, authority->certificate, certificate, NULL, NULL, 0);
-	for (const struct extension *each = extensions; each->nid; each++) {
+	X509V3_set_ctx(&context, ca->certificate, certificate, NULL, NULL, 0);
+	for (const struct ca_extension *each = extensions; each->nid; each++) {
 		X509_EXTENSION *made = X509V3_EXT_nconf_nid(NULL, &context, each->nid, each->value);
 		bool added = made && X509_add_ext(certificate, made, -1);
 		X509_EXTENSION_free(made);
 		if (!added)
 			return false;
 	}
-	return X509_set_issuer_name(certificate, X509_get_subject_name(authority->certificate)) &&
-	       X509_sign(certificate, authority->key, EVP_sha256()) > 0;
+	return X509_set_issuer_name(certificate, X509_get_subject_name(ca->certificate)) &&
+	       X509_sign(certificate, ca->key, EVP_sha256()) > 0;
 }
 
-/* Not by way of an extension's text, in which a comma would start another name. */
-static bool name_host(X509 *certificate, const char *host)
+/* Adds the subjectAltName. It isn't built from an extension's text form, in which a comma would
+ * start another name. */
+static bool set_alt_name(X509 *certificate, const char *host)
 {
 	struct in6_addr address;
 	bool numeric =
@@ -125,62 +129,64 @@ static char *as_pem(X509 *certificate)
 
 int ca_create(struct ca **out_ca, struct error *err)
 {
-	AUTO_FREE struct ca *self = malloc(sizeof(*self));
-	if (!self)
+	AUTO_FREE struct ca *ca = malloc(sizeof(*ca));
+	if (!ca)
 		return error_oom(err);
-	*self = (struct ca){
+	*ca = (struct ca){
 		.key = EVP_EC_gen("P-256"),
 		.leaf_key = EVP_EC_gen("P-256"),
 		.certificate = X509_new(),
 	};
-	if (self->key && self->leaf_key && self->certificate &&
-	    describe(self->certificate, "jobfs egress proxy of one job", self->key) &&
-	    sign(self, self->certificate, for_authority))
-		self->pem = as_pem(self->certificate);
-	if (!self->pem) {
-		EVP_PKEY_free(self->key);
-		EVP_PKEY_free(self->leaf_key);
-		X509_free(self->certificate);
+	if (ca->key && ca->leaf_key && ca->certificate &&
+	    set_basic_fields(ca->certificate, "jobfs egress proxy of one job", ca->key) &&
+	    sign(ca, ca->certificate, ca_extensions))
+		ca->pem = as_pem(ca->certificate);
+	if (!ca->pem) {
+		EVP_PKEY_free(ca->key);
+		EVP_PKEY_free(ca->leaf_key);
+		X509_free(ca->certificate);
 		return error_msg(err, EIO, "OpenSSL can't make the job's CA");
 	}
-	*out_ca = TAKE(self);
+	*out_ca = TAKE(ca);
 	return 0;
 }
 
-const char *ca_certificate_pem(const struct ca *authority)
+const char *ca_certificate_pem(const struct ca *ca)
 {
-	return authority->pem;
+	return ca->pem;
 }
 
-static void leaf_free(struct leaf *leaf)
+static void leaf_free(struct ca_leaf *leaf)
 {
 	free(leaf->host);
 	X509_free(leaf->certificate);
 }
 
-/* Valid while the mutex is held. */
-static X509 *leaf_for(struct ca *authority, const char *host)
+/* Finds the host's certificate in the cache, or makes it. The result is valid while the lock is
+ * held. */
+static X509 *find_or_make_leaf(struct ca *ca, const char *host)
 {
-	for (size_t i = 0; i < LEAVES_KEPT && authority->leaves[i].host; i++)
-		if (strcmp(authority->leaves[i].host, host) == 0)
-			return authority->leaves[i].certificate;
+	ASSERT_HELD(&ca->lock);
+	for (size_t i = 0; i < LEAF_CACHE_SIZE && ca->leaves[i].host; i++)
+		if (strcmp(ca->leaves[i].host, host) == 0)
+			return ca->leaves[i].certificate;
 
-	struct leaf leaf = { strdup(host), X509_new() };
+	struct ca_leaf leaf = { strdup(host), X509_new() };
 	if (!leaf.host || !leaf.certificate ||
-	    !describe(leaf.certificate, host, authority->leaf_key) ||
-	    !name_host(leaf.certificate, host) || !sign(authority, leaf.certificate, for_leaf)) {
+	    !set_basic_fields(leaf.certificate, host, ca->leaf_key) ||
+	    !set_alt_name(leaf.certificate, host) || !sign(ca, leaf.certificate, leaf_extensions)) {
 		leaf_free(&leaf);
 		return NULL;
 	}
-	leaf_free(&authority->leaves[authority->oldest]);
-	authority->leaves[authority->oldest] = leaf;
-	authority->oldest = (authority->oldest + 1) % LEAVES_KEPT;
+	leaf_free(&ca->leaves[ca->oldest]);
+	ca->leaves[ca->oldest] = leaf;
+	ca->oldest = (ca->oldest + 1) % LEAF_CACHE_SIZE;
 	return leaf.certificate;
 }
 
-bool ca_issue_certificate(struct ca *authority, const char *host, SSL *session)
+bool ca_issue_certificate(struct ca *ca, const char *host, SSL *session)
 {
-	HOLD(&authority->mutex);
-	X509 *leaf = leaf_for(authority, host);
-	return leaf && SSL_use_cert_and_key(session, leaf, authority->leaf_key, NULL, 1) == 1;
+	HOLD(&ca->lock);
+	X509 *leaf = find_or_make_leaf(ca, host);
+	return leaf && SSL_use_cert_and_key(session, leaf, ca->leaf_key, NULL, 1) == 1;
 }

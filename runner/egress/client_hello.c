@@ -1,3 +1,4 @@
+/* client_hello.c - finds the server name in a TLS ClientHello without answering the client. */
 #include "runner/egress/tls.h"
 
 #include <openssl/err.h>
@@ -9,13 +10,15 @@
 
 #define HELLO_MAX (64 * KIB)
 
-/* In its extension: after the list's length, its type and its own length. */
+/* Where the name starts in the server_name extension: after the list's length, the name's type and
+ * the name's length. */
 enum {
 	NAME_OFFSET = 5
 };
 
-/* Never lets the handshake go on. */
-static int take_name(SSL *session, int *alert, void *unused)
+/* OpenSSL's ClientHello callback: copies the server name out, and never lets the handshake go
+ * on. */
+static int copy_server_name(SSL *session, int *alert, void *unused)
 {
 	char *out_name = SSL_get_app_data(session);
 	const unsigned char *list;
@@ -38,10 +41,10 @@ static void make_context(void)
 {
 	context = SSL_CTX_new(TLS_server_method());
 	if (context)
-		SSL_CTX_set_client_hello_cb(context, take_name, NULL);
+		SSL_CTX_set_client_hello_cb(context, copy_server_name, NULL);
 }
 
-/* It reads from memory, and what it writes goes nowhere. */
+/* Makes a session that reads from memory and discards what it writes. */
 static SSL *new_session(char *out_name)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
@@ -62,7 +65,9 @@ static bool may_be_tls(const struct buffer *seen)
 	return memcmp(seen->data, start, MIN(seen->size, sizeof start)) == 0;
 }
 
-static int overhear(SSL *session, struct stream *client, int64_t deadline, struct buffer *seen)
+/* Feeds the client's bytes to the session until it has seen a whole ClientHello, or they turn out
+ * not to be TLS. `seen` gets all that was read. */
+static int read_hello(SSL *session, struct stream *client, int64_t deadline, struct buffer *seen)
 {
 	while (seen->size < HELLO_MAX) {
 		char bytes[4096];
@@ -87,7 +92,7 @@ int client_hello_peek(struct stream *client, int64_t deadline, char out_name[TLS
 	AUTO_BUFFER struct buffer seen = { 0 };
 	*out_name = '\0';
 	SSL *session = new_session(out_name);
-	int rc = session ? overhear(session, client, deadline, &seen) : -ENOMEM;
+	int rc = session ? read_hello(session, client, deadline, &seen) : -ENOMEM;
 	SSL_free(session);
 	return stream_unread(client, seen.data, seen.size) ?: rc;
 }

@@ -6,7 +6,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
 
-/* One allocation, with the strings behind the pointers. */
+/* Copies the vector into one allocation, with the strings after the pointers. */
 static char **copy_programs(const char *const *programs)
 {
 	size_t count = 0, size = 0;
@@ -105,36 +105,38 @@ static struct network_flow flow_of(const struct proxy_connection *connection)
 	};
 }
 
-static struct network_verdict judge_as(const struct proxy_connection *connection,
-                                       const char *method, const char *rule)
+static struct network_verdict evaluate_with_method(const struct proxy_connection *connection,
+                                                   const char *method, const char *rule)
 {
+	ASSERT_HELD(&connection->lock);
 	const struct proxy_request *request = connection->request;
 	struct network_flow flow = flow_of(connection);
-	struct network_request question = request_to_network_request(request);
-	question.method = method;
-	bool unseen = !request->body_buffered && http_message_has_body(&request->message);
-	if (unseen && network_body_limit(connection->network, &flow, &question) > 0)
+	struct network_request network_request = request_to_network_request(request);
+	network_request.method = method;
+	bool has_unread_body = !request->body_buffered && http_message_has_body(&request->message);
+	if (has_unread_body && network_body_limit(connection->network, &flow, &network_request) > 0)
 		return connection_make_denial(rule, "unread",
 		                              "the rules need a body that was not read for them");
-	return network_evaluate_request(connection->network, &flow, &question);
+	return network_evaluate_request(connection->network, &flow, &network_request);
 }
 
-/* A server may or may not heed an override, so both methods need leave. */
-static struct network_verdict judge_request(const struct proxy_connection *connection,
-                                            const char *rule)
+/* A server may or may not heed a method override, so the rules must allow both methods. */
+static struct network_verdict evaluate_request(const struct proxy_connection *connection,
+                                               const char *rule)
 {
 	const struct proxy_request *request = connection->request;
-	struct network_verdict verdict = judge_as(connection, request->method, rule);
+	struct network_verdict verdict = evaluate_with_method(connection, request->method, rule);
 	if (!request->override)
 		return verdict;
-	struct network_verdict other = judge_as(connection, request->override, rule);
+	struct network_verdict other = evaluate_with_method(connection, request->override, rule);
 	return other.action < verdict.action ? other : verdict;
 }
 
-/* Under the lock. */
-static struct network_verdict judge_claim(const struct proxy_connection *connection,
-                                          enum network_handling *handling)
+/* Evaluates the connection's current permit by its current rules. */
+static struct network_verdict evaluate_permit(const struct proxy_connection *connection,
+                                              enum network_handling *handling)
 {
+	ASSERT_HELD(&connection->lock);
 	struct network_flow flow = flow_of(connection);
 	struct network_verdict verdict =
 		network_evaluate_flow(connection->network, &flow, handling);
@@ -149,7 +151,7 @@ static struct network_verdict judge_claim(const struct proxy_connection *connect
 	if (connection->permit == PERMIT_UNINSPECTED && *handling == NETWORK_INSPECT)
 		return connection_make_denial(verdict.rule, "unread",
 		                              "the rules now inspect what was passing unread");
-	return connection->permit == PERMIT_REQUEST ? judge_request(connection, verdict.rule)
+	return connection->permit == PERMIT_REQUEST ? evaluate_request(connection, verdict.rule)
 	                                            : verdict;
 }
 
@@ -157,11 +159,12 @@ struct network_verdict connection_authorize(struct proxy_connection *connection,
                                             const struct proxy_request *request,
                                             enum network_handling *out_handling)
 {
+	assert((permit == PERMIT_REQUEST) == (request != NULL));
 	HOLD(&connection->lock);
 	connection->permit = permit;
 	connection->request = request;
 	enum network_handling handling = NETWORK_INSPECT;
-	struct network_verdict verdict = judge_claim(connection, &handling);
+	struct network_verdict verdict = evaluate_permit(connection, &handling);
 	if (verdict.action == NETWORK_DENY) {
 		connection->permit = PERMIT_NONE;
 		connection->request = NULL;
@@ -187,7 +190,7 @@ void connection_reevaluate(struct proxy_connection *connection, struct network *
 	if (connection->permit == PERMIT_NONE || connection->revoked)
 		return;
 	enum network_handling handling = NETWORK_INSPECT;
-	struct network_verdict verdict = judge_claim(connection, &handling);
+	struct network_verdict verdict = evaluate_permit(connection, &handling);
 	if (verdict.action != NETWORK_DENY)
 		return;
 	connection->revoked = true;
@@ -202,8 +205,8 @@ size_t connection_body_limit(struct proxy_connection *connection,
 {
 	HOLD(&connection->lock);
 	struct network_flow flow = flow_of(connection);
-	struct network_request question = request_to_network_request(request);
-	return network_body_limit(connection->network, &flow, &question);
+	struct network_request network_request = request_to_network_request(request);
+	return network_body_limit(connection->network, &flow, &network_request);
 }
 
 void connection_close_upstream(struct proxy_connection *connection)
@@ -227,21 +230,22 @@ void connection_set_destination(struct proxy_connection *connection,
 	connection->request = NULL;
 }
 
-struct dialing {
+/* The context of allow_address(). `denial` is the verdict on the last address that was denied. */
+struct address_check {
 	struct proxy_connection *connection;
 	struct network_verdict denial;
 };
 
 static bool allow_address(void *context, const struct sockaddr *address)
 {
-	struct dialing *dialing = context;
-	struct proxy_connection *connection = dialing->connection;
+	struct address_check *address_check = context;
+	struct proxy_connection *connection = address_check->connection;
 	HOLD(&connection->lock);
 	struct network_flow flow = flow_of(connection);
 	struct network_verdict verdict =
 		network_evaluate_address(connection->network, &flow, address);
 	if (verdict.action == NETWORK_DENY) {
-		dialing->denial = verdict;
+		address_check->denial = verdict;
 		return false;
 	}
 	memcpy(&connection->address, address,
@@ -250,36 +254,46 @@ static bool allow_address(void *context, const struct sockaddr *address)
 	return true;
 }
 
-static int attach(struct proxy_connection *connection, struct stream *upstream, struct error *err)
+static int set_upstream(struct proxy_connection *connection, struct stream *upstream,
+                        struct error *err)
 {
 	HOLD(&connection->lock);
 	connection->upstream = upstream;
 	return connection->revoked ? error_msg(err, ECANCELED, "the rules have changed") : 0;
 }
 
+static int open_upstream(struct proxy_connection *connection, const struct dial_params *dial,
+                         int64_t deadline, struct error *err)
+{
+	const struct proxy_services *services = connection->shared_state->services;
+	struct stream *upstream = NULL;
+	int rc = dialer_connect(services->dialer, dial, deadline, &upstream, err);
+	if (rc < 0)
+		return rc;
+	rc = set_upstream(connection, upstream, err);
+	if (rc < 0 || !connection->destination.tls)
+		return rc;
+	return tls_connect(services->tls, upstream, connection->destination.host, deadline, err);
+}
+
 int connection_dial(struct proxy_connection *connection, bool for_requests,
                     struct network_verdict *out_denial, struct error *err)
 {
-	const struct proxy_services *services = connection->shared_state->services;
 	const struct destination *destination = &connection->destination;
-	struct dialing dialing = { connection, connection_make_denial(NULL, "address",
-		                                                      "no address is allowed") };
+	struct address_check address_check = {
+		connection, connection_make_denial(NULL, "address", "no address is allowed")
+	};
 	struct dial_params dial = { .host = destination->host,
 		                    .port = destination->port,
 		                    .allow_address = allow_address,
-		                    .context = &dialing };
+		                    .context = &address_check };
 	if (for_requests && !destination->tls)
 		dial.out_upstream_proxy_headers = &connection->upstream_proxy_headers;
 	int64_t deadline = clock_steady() + connection->shared_state->dial_timeout;
 
-	struct stream *upstream = NULL;
-	int rc = dialer_connect(services->dialer, &dial, deadline, &upstream, err);
-	if (rc == 0)
-		rc = attach(connection, upstream, err);
-	if (rc == 0 && destination->tls)
-		rc = tls_connect(services->tls, upstream, destination->host, deadline, err);
+	int rc = open_upstream(connection, &dial, deadline, err);
 	if (rc < 0) {
-		*out_denial = dialing.denial;
+		*out_denial = address_check.denial;
 		connection_close_upstream(connection);
 	}
 	return rc;

@@ -1,3 +1,4 @@
+/* connections.c - the list of a job's open connections, each of which has a thread. */
 #include "runner/egress/proxy.h"
 
 #include <string.h>
@@ -7,16 +8,17 @@
 #include "fs/base/lock.h"
 #include "runner/egress/internal.h"
 
-/* Room for the rules to read a nested body, and for a leg's read. Little of it is ever touched. */
+/* Room for the rules to parse a nested body, and for a half_relay's read buffer. Little of it is
+ * ever touched. */
 #define THREAD_STACK (2 * MIB)
-#define IDLE (SECOND * 15 * 60) /* more than a model takes to think */
+#define IDLE_TIMEOUT (SECOND * 15 * 60) /* more than a model takes to think */
 #define DIAL_TIMEOUT (30 * SECOND)
 
 struct connections {
 	struct shared_state shared_state;
 	pthread_attr_t thread_attributes;
 
-	MUTEX(RANK_EGRESS_CONNECTIONS) lock; /* for what follows; taken before a connection's */
+	MUTEX(RANK_EGRESS_CONNECTIONS) lock; /* guards the fields below */
 	struct network *network;
 	struct list open;
 	size_t count;
@@ -30,7 +32,7 @@ int connections_create(const struct proxy_services *services, struct network *ne
 		return error_oom(err);
 	*connections = (struct connections){
 		.shared_state = { .services = services,
-		                  .idle_timeout = IDLE,
+		                  .idle_timeout = IDLE_TIMEOUT,
 		                  .dial_timeout = DIAL_TIMEOUT },
 		.network = network_ref(network),
 	};
@@ -42,25 +44,26 @@ int connections_create(const struct proxy_services *services, struct network *ne
 	return 0;
 }
 
-static void forget(struct connections *connections, struct proxy_connection *connection)
+static void remove_connection(struct connections *connections, struct proxy_connection *connection)
 {
 	HOLD(&connections->lock);
 	list_remove(&connection->link);
 	connections->count--;
 }
 
-static void *serve(void *argument)
+static void *connection_main(void *argument)
 {
 	struct proxy_connection *connection = argument;
 	detect_and_serve(connection);
-	forget(CONTAINER_OF(connection->shared_state, struct connections, shared_state),
-	       connection);
+	remove_connection(CONTAINER_OF(connection->shared_state, struct connections, shared_state),
+	                  connection);
 	connection_destroy(connection);
 	return NULL;
 }
 
-/* There is no thread to wait for a request or for TLS, so this is said in the clear and at once. */
-static void say_busy(int socket, const char *reason)
+/* Answers with 503 at once and without TLS, since the connection gets no thread that could wait for
+ * a request or a handshake. */
+static void respond_unavailable(int socket, const char *reason)
 {
 	AUTO_BUFFER struct buffer out = { 0 };
 	if (buffer_printf(&out,
@@ -70,9 +73,9 @@ static void say_busy(int socket, const char *reason)
 		IGNORE_RESULT(send(socket, out.data, out.size, MSG_DONTWAIT | MSG_NOSIGNAL));
 }
 
-/* Takes *socket, unless there is no room for it. */
-static int start(struct connections *connections, int *socket, const struct network_flow *flow,
-                 struct error *err)
+/* Takes ownership of *socket, unless the job already has CONNECTIONS_MAX connections. */
+static int start_connection(struct connections *connections, int *socket,
+                            const struct network_flow *flow, struct error *err)
 {
 	HOLD(&connections->lock);
 	if (connections->count >= CONNECTIONS_MAX)
@@ -84,7 +87,8 @@ static int start(struct connections *connections, int *socket, const struct netw
 	if (rc < 0)
 		return rc;
 	pthread_t thread;
-	int code = pthread_create(&thread, &connections->thread_attributes, serve, connection);
+	int code = pthread_create(&thread, &connections->thread_attributes, connection_main,
+	                          connection);
 	if (code != 0) {
 		connection_destroy(connection);
 		return error_set(err, code, "start a thread for the connection");
@@ -98,7 +102,7 @@ void connections_add(struct connections *connections, int socket, const struct n
 {
 	AUTO_CLOSE int unserved = socket;
 	struct error err;
-	if (start(connections, &unserved, flow, &err) == 0)
+	if (start_connection(connections, &unserved, flow, &err) == 0)
 		return;
 	struct denial_report denial = {
 		.host = flow->host ?: "",
@@ -110,7 +114,7 @@ void connections_add(struct connections *connections, int socket, const struct n
 	};
 	reporter_send_denial(connections->shared_state.services->reporter, &denial);
 	if (unserved >= 0)
-		say_busy(unserved, err.text);
+		respond_unavailable(unserved, err.text);
 }
 
 void connections_set_network(struct connections *connections, struct network *network)

@@ -1,3 +1,5 @@
+/* detect.c - finds out which protocol a client speaks (CONNECT, absolute URLs, TLS, HTTP or
+ * another), and serves its connection accordingly. */
 #include "runner/egress/internal.h"
 
 #include <string.h>
@@ -6,99 +8,104 @@
 #include "runner/egress/half_relay.h"
 #include "runner/egress/tls.h"
 
-/* A client that has said nothing for this long may be waiting for its server to speak first. */
-#define GREETING_TIMEOUT (250 * MILLISECOND)
-/* How long a client that was denied may take to get to where it can be told. */
+/* A client that has sent nothing for this long may be waiting for its server to send first. */
+#define FIRST_BYTES_TIMEOUT (250 * MILLISECOND)
+/* How long a denied client may take to send the request that the denial will answer. */
 #define DENIAL_TIMEOUT (2 * SECOND)
 
 enum {
 	TLS_HANDSHAKE = 0x16, /* the first byte of a ClientHello */
 };
 
-enum speech {
-	SPEECH_NONE, /* yet */
-	SPEECH_TLS,
-	SPEECH_HTTP,
-	SPEECH_OTHER, /* or the client has left */
+enum client_protocol {
+	CLIENT_SILENT, /* the client has sent nothing yet */
+	CLIENT_TLS,
+	CLIENT_HTTP,
+	CLIENT_OTHER, /* another protocol, or the client has left */
 };
 
-static enum speech listen_to(struct stream *client, int64_t deadline)
+/* Looks at the client's next bytes, and leaves them in the stream. */
+static enum client_protocol detect_protocol(struct stream *client, int64_t deadline)
 {
 	char bytes[512];
 	ssize_t size = stream_read(client, bytes, sizeof bytes, deadline);
 	if (size == -ETIMEDOUT)
-		return SPEECH_NONE;
+		return CLIENT_SILENT;
 	if (size <= 0 || stream_unread(client, bytes, (size_t)size) < 0)
-		return SPEECH_OTHER;
+		return CLIENT_OTHER;
 	if (bytes[0] == TLS_HANDSHAKE)
-		return SPEECH_TLS;
-	return http_message_may_be_request(bytes, (size_t)size) ? SPEECH_HTTP : SPEECH_OTHER;
+		return CLIENT_TLS;
+	return http_message_may_be_request(bytes, (size_t)size) ? CLIENT_HTTP : CLIENT_OTHER;
 }
 
-/* For a client that expects its server: waits for its request, so that it takes what follows for
- * the answer. False if it can't be answered. */
-static bool hear_out(struct proxy_connection *connection, struct proxy_request *request,
-                     enum speech speech)
+/* Reads the request of a client that believes it has reached its server, so that the client takes
+ * the proxy's response for the server's. Returns false if the client can't be answered. */
+static bool read_request_to_refuse(struct proxy_connection *connection,
+                                   struct proxy_request *request, enum client_protocol protocol)
 {
 	struct error err;
 	char name[TLS_NAME_SIZE];
 	int64_t deadline = clock_steady() + DENIAL_TIMEOUT;
-	if (speech == SPEECH_NONE)
-		speech = listen_to(connection->client, deadline);
-	if (speech == SPEECH_NONE || speech == SPEECH_OTHER)
+	if (protocol == CLIENT_SILENT)
+		protocol = detect_protocol(connection->client, deadline);
+	if (protocol == CLIENT_SILENT || protocol == CLIENT_OTHER)
 		return false;
-	if (speech == SPEECH_TLS &&
+	if (protocol == CLIENT_TLS &&
 	    tls_accept(connection->shared_state->services->tls, connection->client,
 	               connection->destination.host, deadline, name, &err) < 0)
 		return false;
 	return inbound_read_head(connection, request, deadline, &err) == 0;
 }
 
-/* `speech` is what the client is known to speak from here on. */
-static enum next_action turn_away(struct proxy_connection *connection,
-                                  const struct network_verdict *verdict, enum speech speech)
+/* Reports a denial, and answers the next request with it. `protocol` is what the client is known to
+ * speak from here on. */
+static enum next_action deny_next_request(struct proxy_connection *connection,
+                                          const struct network_verdict *verdict,
+                                          enum client_protocol protocol)
 {
 	AUTO_REQUEST struct proxy_request request = { 0 };
 	connection_report(connection, NULL, verdict);
-	if (!hear_out(connection, &request, speech))
+	if (!read_request_to_refuse(connection, &request, protocol))
 		return NEXT_ACTION_ABORT;
 	request.message.keep_alive = false;
 	respond_verdict(connection, &request, HTTP_STATUS_FORBIDDEN, verdict);
 	return NEXT_ACTION_CLOSE;
 }
 
-static enum next_action apologize(struct proxy_connection *connection, const struct error *err)
+static enum next_action fail_next_request(struct proxy_connection *connection,
+                                          const struct error *err)
 {
 	AUTO_REQUEST struct proxy_request request = { 0 };
-	if (!hear_out(connection, &request, SPEECH_NONE))
+	if (!read_request_to_refuse(connection, &request, CLIENT_SILENT))
 		return NEXT_ACTION_ABORT;
 	request.message.keep_alive = false;
 	respond_upstream_failure(connection, &request, err);
 	return NEXT_ACTION_CLOSE;
 }
 
-/* In the functions below, `connect` is the client's CONNECT while that awaits its answer, and else
- * NULL. */
+/* In the functions below, `connect` is the client's CONNECT request if that still awaits its
+ * response, and otherwise NULL. */
 static enum next_action deny(struct proxy_connection *connection,
                              const struct proxy_request *connect,
                              const struct network_verdict *verdict)
 {
 	if (!connect)
-		return turn_away(connection, verdict, SPEECH_NONE);
+		return deny_next_request(connection, verdict, CLIENT_SILENT);
 	respond_denial(connection, connect, HTTP_STATUS_FORBIDDEN, verdict);
 	return NEXT_ACTION_CLOSE;
 }
 
-static bool establish(struct proxy_connection *connection, const struct proxy_request *connect)
+static bool accept_connect(struct proxy_connection *connection, const struct proxy_request *connect)
 {
 	static const char line[] = "HTTP/1.1 200 Connection established\r\n\r\n";
 	return !connect || stream_write(connection->client, line, strlen(line),
 	                                connection->shared_state->idle_timeout) >= 0;
 }
 
-/* Gets leave and an upstream for bytes that pass unread. NEXT_ACTION_KEEP_ALIVE if they may. */
-static enum next_action reach(struct proxy_connection *connection,
-                              const struct proxy_request *connect)
+/* Gets a permit and an upstream for bytes that pass uninspected. Returns NEXT_ACTION_KEEP_ALIVE if
+ * they may pass. */
+static enum next_action open_uninspected(struct proxy_connection *connection,
+                                         const struct proxy_request *connect)
 {
 	struct network_verdict verdict =
 		connection_authorize(connection, PERMIT_UNINSPECTED, NULL, NULL);
@@ -110,18 +117,18 @@ static enum next_action reach(struct proxy_connection *connection,
 	if (rc == -EACCES)
 		return deny(connection, connect, &verdict);
 	if (rc < 0 && !connect)
-		return apologize(connection, &err);
+		return fail_next_request(connection, &err);
 	if (rc < 0) {
 		respond_upstream_failure(connection, connect, &err);
 		return NEXT_ACTION_CLOSE;
 	}
-	return establish(connection, connect) ? NEXT_ACTION_KEEP_ALIVE : NEXT_ACTION_ABORT;
+	return accept_connect(connection, connect) ? NEXT_ACTION_KEEP_ALIVE : NEXT_ACTION_ABORT;
 }
 
 static enum next_action relay(struct proxy_connection *connection,
                               const struct proxy_request *connect)
 {
-	enum next_action next_action = reach(connection, connect);
+	enum next_action next_action = open_uninspected(connection, connect);
 	if (next_action != NEXT_ACTION_KEEP_ALIVE)
 		return next_action;
 	half_relay_run_pair(connection->client, connection->upstream, NULL,
@@ -141,7 +148,7 @@ static enum next_action serve_requests(struct proxy_connection *connection,
 	return next_action;
 }
 
-/* A client may name no server. */
+/* Checks that the client's TLS server name, if it sent one, is the tunnel's host. */
 static int check_server_name(const struct destination *tunnel, const char *name, struct error *err)
 {
 	char host[HOST_SIZE] = "";
@@ -162,13 +169,13 @@ static enum next_action serve_tls(struct proxy_connection *connection, const cha
 	if (check_server_name(&tunnel, name, &err) < 0) {
 		struct network_verdict verdict =
 			connection_make_denial(rule, "malformed", err.text);
-		return turn_away(connection, &verdict, SPEECH_HTTP);
+		return deny_next_request(connection, &verdict, CLIENT_HTTP);
 	}
 	tunnel.tls = true;
 	return serve_requests(connection, &tunnel);
 }
 
-/* The handshake stays between the client and its server, unless it is for another. */
+/* Relays TLS without decrypting it, unless the ClientHello names another server. */
 static enum next_action relay_tls(struct proxy_connection *connection, const char *rule)
 {
 	struct error err;
@@ -186,11 +193,11 @@ static enum next_action relay_tls(struct proxy_connection *connection, const cha
 		return relay(connection, NULL);
 	connection_close_upstream(connection);
 	struct network_verdict verdict = connection_make_denial(rule, "malformed", err.text);
-	return turn_away(connection, &verdict, SPEECH_TLS);
+	return deny_next_request(connection, &verdict, CLIENT_TLS);
 }
 
-/* A server that speaks first speaks neither TLS nor HTTP. */
-static enum speech listen_to_both(struct proxy_connection *connection)
+/* Waits for either side to send. A server that sends first speaks neither TLS nor HTTP. */
+static enum client_protocol detect_from_either_side(struct proxy_connection *connection)
 {
 	struct stream_interest interests[] = {
 		{ .stream = connection->client, .read = true },
@@ -198,43 +205,47 @@ static enum speech listen_to_both(struct proxy_connection *connection)
 	};
 	if (stream_wait(interests, ARRAY_SIZE(interests),
 	                clock_steady() + connection->shared_state->idle_timeout) < 0)
-		return SPEECH_NONE;
-	return interests[0].readable ? listen_to(connection->client, 0) : SPEECH_OTHER;
+		return CLIENT_SILENT;
+	return interests[0].readable ? detect_protocol(connection->client, 0) : CLIENT_OTHER;
 }
 
-/* A secret's host may speak anything, but is dialed only for a client that waits. */
-static enum speech listen_for_secret(struct proxy_connection *connection)
+/* Detects the protocol for a host that a secret is bound to, which may speak anything. The host is
+ * dialed only if the client waits for it to send first. */
+static enum client_protocol detect_for_secret_host(struct proxy_connection *connection)
 {
-	enum speech speech = listen_to(connection->client, clock_steady() + GREETING_TIMEOUT);
-	if (speech != SPEECH_NONE)
-		return speech;
+	enum client_protocol protocol =
+		detect_protocol(connection->client, clock_steady() + FIRST_BYTES_TIMEOUT);
+	if (protocol != CLIENT_SILENT)
+		return protocol;
 	struct error err;
 	struct network_verdict denial;
 	if (connection_dial(connection, false, &denial, &err) < 0)
-		return SPEECH_OTHER;
-	return listen_to_both(connection);
+		return CLIENT_OTHER;
+	return detect_from_either_side(connection);
 }
 
-/* For an endpoint with no protocol and no secret: all that is checked is whom the client names. */
-static enum next_action serve_unjudged(struct proxy_connection *connection,
-                                       const struct proxy_request *connect, const char *rule)
+/* Serves an endpoint with no protocol and no secret. The only check is of the host that the client
+ * names. */
+static enum next_action serve_uninspected(struct proxy_connection *connection,
+                                          const struct proxy_request *connect, const char *rule)
 {
 	struct destination tunnel = connection->destination;
-	enum next_action next_action = reach(connection, connect);
+	enum next_action next_action = open_uninspected(connection, connect);
 	if (next_action != NEXT_ACTION_KEEP_ALIVE)
 		return next_action;
-	switch (listen_to_both(connection)) {
-	case SPEECH_TLS:
+	switch (detect_from_either_side(connection)) {
+	case CLIENT_TLS:
 		return relay_tls(connection, rule);
-	case SPEECH_HTTP:
+	case CLIENT_HTTP:
 		return serve_requests(connection, &tunnel);
-	case SPEECH_OTHER:
+	case CLIENT_OTHER:
 		return relay(connection, NULL);
 	default:
 		return NEXT_ACTION_ABORT;
 	}
 }
 
+/* Serves a connection that leads to one destination, by CONNECT or because the job dialed it. */
 static enum next_action serve_tunnel(struct proxy_connection *connection,
                                      const struct proxy_request *connect)
 {
@@ -250,21 +261,23 @@ static enum next_action serve_tunnel(struct proxy_connection *connection,
 	if (handling == NETWORK_OPAQUE)
 		return relay(connection, connect);
 	if (handling == NETWORK_RELAY && !for_secret)
-		return serve_unjudged(connection, connect, verdict.rule);
+		return serve_uninspected(connection, connect, verdict.rule);
 
-	if (!establish(connection, connect))
+	if (!accept_connect(connection, connect))
 		return NEXT_ACTION_ABORT;
-	enum speech speech = for_secret ? listen_for_secret(connection)
-	                                : listen_to(connection->client,
-	                                            clock_steady() + shared_state->idle_timeout);
-	if (speech == SPEECH_NONE)
+	enum client_protocol protocol =
+		for_secret ? detect_for_secret_host(connection)
+			   : detect_protocol(connection->client,
+	                                     clock_steady() + shared_state->idle_timeout);
+	if (protocol == CLIENT_SILENT)
 		return NEXT_ACTION_ABORT;
-	if (speech == SPEECH_OTHER && for_secret)
+	if (protocol == CLIENT_OTHER && for_secret)
 		return relay(connection, NULL);
-	return speech == SPEECH_TLS ? serve_tls(connection, verdict.rule)
-	                            : serve_requests(connection, &tunnel);
+	return protocol == CLIENT_TLS ? serve_tls(connection, verdict.rule)
+	                              : serve_requests(connection, &tunnel);
 }
 
+/* Serves a client that connected to the proxy itself, and names a destination in each request. */
 static enum next_action serve_proxy_client(struct proxy_connection *connection)
 {
 	enum next_action next_action = NEXT_ACTION_KEEP_ALIVE;
@@ -283,9 +296,9 @@ static enum next_action serve_proxy_client(struct proxy_connection *connection)
 
 void detect_and_serve(struct proxy_connection *connection)
 {
-	bool aimed = connection->destination.host[0] != '\0';
+	bool has_destination = connection->destination.host[0] != '\0';
 	enum next_action next_action =
-		aimed ? serve_tunnel(connection, NULL) : serve_proxy_client(connection);
+		has_destination ? serve_tunnel(connection, NULL) : serve_proxy_client(connection);
 	if (next_action == NEXT_ACTION_CLOSE)
 		respond_lingering_close(connection);
 }

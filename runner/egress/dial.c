@@ -77,15 +77,16 @@ static int connect_to(const struct addrinfo *address, int64_t deadline, struct s
 	return -code;
 }
 
-static int refuse(const struct dial_params *dial, struct error *err)
+static int deny_address(const struct dial_params *dial, struct error *err)
 {
 	return error_msg(err, EACCES, "%s has an address that the policy doesn't grant",
 	                 dial->host);
 }
 
-/* `judge` is NULL where the operator chose the host. */
+/* Tries each address of the host in turn. `checked` has the callback that must allow an address,
+ * and is NULL where the operator chose the host. */
 static int connect_directly(const struct dialer *dialer, const char *host, uint16_t port,
-                            const struct dial_params *judge, int64_t deadline,
+                            const struct dial_params *checked, int64_t deadline,
                             struct stream **out_stream, struct error *err)
 {
 	AUTO_ADDRESSES struct addrinfo *addresses = NULL;
@@ -93,21 +94,21 @@ static int connect_directly(const struct dialer *dialer, const char *host, uint1
 	if (rc < 0)
 		return rc;
 	for (const struct addrinfo *each = addresses; each; each = each->ai_next) {
-		if (judge && !judge->allow_address(judge->context, each->ai_addr))
+		if (checked && !checked->allow_address(checked->context, each->ai_addr))
 			continue;
-		int64_t soon = each->ai_next ? clock_steady() + ATTEMPT_TIMEOUT : NEVER;
-		rc = connect_to(each, MIN(soon, deadline), out_stream);
+		int64_t attempt_deadline = each->ai_next ? clock_steady() + ATTEMPT_TIMEOUT : NEVER;
+		rc = connect_to(each, MIN(attempt_deadline, deadline), out_stream);
 		if (rc == 0)
 			return 0;
 	}
-	if (rc == 0 && judge)
-		return refuse(judge, err);
-	/* A firewall's EACCES must not pass for the policy's. */
+	if (rc == 0 && checked)
+		return deny_address(checked, err);
+	/* A firewall's EACCES must not be mistaken for a denial by the policy. */
 	return error_set(err, rc == -EACCES ? EPERM : -rc, "connect to %s port %u", host, port);
 }
 
-/* The gateway is given the name, since that is what it filters by, and may choose any address. So
- * all that the name has here must be admitted. */
+/* An upstream proxy is given the name, since that is what it filters by, and may choose any
+ * address. So every address that the name resolves to here must be allowed. */
 static int check_all_addresses(const struct dial_params *dial, struct error *err)
 {
 	AUTO_ADDRESSES struct addrinfo *addresses = NULL;
@@ -115,7 +116,7 @@ static int check_all_addresses(const struct dial_params *dial, struct error *err
 		return 0;
 	for (const struct addrinfo *each = addresses; each; each = each->ai_next)
 		if (!dial->allow_address(dial->context, each->ai_addr))
-			return refuse(dial, err);
+			return deny_address(dial, err);
 	return 0;
 }
 
@@ -146,13 +147,13 @@ int dialer_connect(const struct dialer *dialer, const struct dial_params *dial, 
 {
 	if (dial->out_upstream_proxy_headers)
 		*dial->out_upstream_proxy_headers = NULL;
-	bool operators = json_get_text(dialer->hosts, dial->host);
+	bool is_operator_host = json_get_text(dialer->hosts, dial->host);
 	const struct upstream_proxy *upstream_proxy =
 		dial->out_upstream_proxy_headers || dial->port == 80 ? &dialer->for_http
 								     : &dialer->for_https;
-	if (!operators && upstream_proxy->variable &&
+	if (!is_operator_host && upstream_proxy->variable &&
 	    !upstream_proxy_is_bypassed(dialer->no_proxy, dial->host, dial->port))
 		return connect_through(dialer, upstream_proxy, dial, deadline, out_stream, err);
-	return connect_directly(dialer, dial->host, dial->port, operators ? NULL : dial, deadline,
-	                        out_stream, err);
+	return connect_directly(dialer, dial->host, dial->port, is_operator_host ? NULL : dial,
+	                        deadline, out_stream, err);
 }

@@ -1,4 +1,4 @@
-/* The messages are those of RFC 1035, section 4. */
+/* dns.c - the job's name server. The messages are those of RFC 1035, section 4. */
 #include "runner/egress/dns.h"
 
 #include <arpa/inet.h>
@@ -17,10 +17,10 @@ enum {
 	SECONDS_VALID = 60,
 };
 
-struct question {
-	char name[NS_MAXCDNAME + 1]; /* with a '?' for each byte that text couldn't hold */
+struct dns_question {
+	char name[NS_MAXCDNAME + 1]; /* with '?' for each NUL or '.' inside a label */
 	unsigned type;
-	size_t end;
+	size_t end; /* the offset in the message that follows the question */
 };
 
 static unsigned get16(const uint8_t *at)
@@ -35,7 +35,7 @@ static uint8_t *put16(uint8_t *at, unsigned value)
 	return at + 2;
 }
 
-static bool read_question(const uint8_t *message, size_t size, struct question *question)
+static bool read_question(const uint8_t *message, size_t size, struct dns_question *question)
 {
 	size_t at = NS_HFIXEDSZ, used = 0;
 	while (at < size && message[at] != 0) {
@@ -55,7 +55,8 @@ static bool read_question(const uint8_t *message, size_t size, struct question *
 	return true;
 }
 
-/* Makes the header an answer's, followed by a question if `end` leaves room for one. */
+/* Turns the query's header into a response's. The question is kept if `end` lies past the header.
+ * Returns `end`. */
 static size_t respond(uint8_t *message, size_t end, ns_rcode code, unsigned answers)
 {
 	unsigned kept = get16(message + 2) & (FLAGS_OPCODE | FLAG_RECURSION_DESIRED);
@@ -66,7 +67,7 @@ static size_t respond(uint8_t *message, size_t end, ns_rcode code, unsigned answ
 	return end;
 }
 
-static size_t respond_with(uint8_t *message, size_t end, uint32_t address)
+static size_t respond_with_address(uint8_t *message, size_t end, uint32_t address)
 {
 	const unsigned record[] = {
 		POINTER_TO_QUESTION, ns_t_a,      ns_c_in,       0,
@@ -77,37 +78,38 @@ static size_t respond_with(uint8_t *message, size_t end, uint32_t address)
 	return respond(message, end, ns_r_noerror, 1);
 }
 
-/* 0 if there is no room for another. */
-static uint32_t address_for(struct dns_server *names, const char *name)
+/* Returns the name's address, assigning one if it has none, or 0 if no more can be assigned. */
+static uint32_t address_for(struct dns_server *server, const char *name)
 {
-	json_t *known = json_object_get(names->numbers, name);
+	json_t *known = json_object_get(server->indexes, name);
 	if (known)
 		return FIRST_ADDRESS + (uint32_t)json_integer_value(known);
-	size_t count = BUFFER_COUNT(&names->list, const char *);
-	names->numbers = names->numbers ?: json_object();
-	if (count >= DNS_NAMES_MAX || !buffer_reserve(&names->list, sizeof(name)) ||
-	    json_object_set_new(names->numbers, name, json_integer((json_int_t)count)) < 0)
+	size_t count = BUFFER_COUNT(&server->list, const char *);
+	server->indexes = server->indexes ?: json_object();
+	if (count >= DNS_NAMES_MAX || !buffer_reserve(&server->list, sizeof(name)) ||
+	    json_object_set_new(server->indexes, name, json_integer((json_int_t)count)) < 0)
 		return 0;
-	const char *key = json_object_iter_key(json_object_iter_at(names->numbers, name));
-	buffer_append(&names->list, &key, sizeof(key));
+	const char *key = json_object_iter_key(json_object_iter_at(server->indexes, name));
+	buffer_append(&server->list, &key, sizeof(key));
 	return FIRST_ADDRESS + (uint32_t)count;
 }
 
-static void report(struct dns_server *names, struct reporter *reporter, unsigned type,
-                   const struct denial_report *denial)
+/* Reports a denied lookup, unless the last report was of the same name with another record type. */
+static void report_denial(struct dns_server *server, struct reporter *reporter, unsigned type,
+                          const struct denial_report *denial)
 {
-	bool twin = names->denied_type && type != names->denied_type &&
-	            strcmp(names->denied, denial->host) == 0;
-	(void)snprintf(names->denied, sizeof(names->denied), "%s", denial->host);
-	names->denied_type = twin ? 0 : type;
-	if (!twin)
+	bool is_same_lookup = server->denied_type && type != server->denied_type &&
+	                      strcmp(server->denied_name, denial->host) == 0;
+	(void)snprintf(server->denied_name, sizeof(server->denied_name), "%s", denial->host);
+	server->denied_type = is_same_lookup ? 0 : type;
+	if (!is_same_lookup)
 		reporter_send_denial(reporter, denial);
 }
 
-size_t dns_server_answer(struct dns_server *names, const struct network *network,
+size_t dns_server_answer(struct dns_server *server, const struct network *network,
                          struct reporter *reporter, uint8_t message[DNS_MESSAGE_MAX], size_t size)
 {
-	struct question question;
+	struct dns_question question;
 	if (size < NS_HFIXEDSZ || get16(message + 2) & FLAG_RESPONSE)
 		return 0;
 	if (get16(message + 2) & FLAGS_OPCODE)
@@ -117,27 +119,27 @@ size_t dns_server_answer(struct dns_server *names, const struct network *network
 
 	char host[HOST_SIZE];
 	if (host_normalize(question.name, host, NULL) < 0) {
-		report(names, reporter, question.type,
-		       &(struct denial_report){ .host = question.name,
-		                                .reason = "this is not a host's name",
-		                                .cause = "malformed" });
+		report_denial(server, reporter, question.type,
+		              &(struct denial_report){ .host = question.name,
+		                                       .reason = "this is not a host's name",
+		                                       .cause = "malformed" });
 		return respond(message, question.end, ns_r_nxdomain, 0);
 	}
 	struct network_verdict verdict = network_evaluate_name(network, host);
 	if (verdict.action == NETWORK_DENY) {
-		report(names, reporter, question.type,
-		       &(struct denial_report){ .host = host,
-		                                .rule = verdict.rule,
-		                                .reason = verdict.reason,
-		                                .cause = verdict.cause });
+		report_denial(server, reporter, question.type,
+		              &(struct denial_report){ .host = host,
+		                                       .rule = verdict.rule,
+		                                       .reason = verdict.reason,
+		                                       .cause = verdict.cause });
 		return respond(message, question.end, ns_r_nxdomain, 0);
 	}
 	if (question.type != ns_t_a)
 		return respond(message, question.end, ns_r_noerror, 0);
 
-	uint32_t address = address_for(names, host);
+	uint32_t address = address_for(server, host);
 	if (address)
-		return respond_with(message, question.end, address);
+		return respond_with_address(message, question.end, address);
 	reporter_send_denial(
 		reporter, &(struct denial_report){ .host = host,
 	                                           .reason = "the job has looked up too many names",
@@ -145,20 +147,20 @@ size_t dns_server_answer(struct dns_server *names, const struct network *network
 	return respond(message, question.end, ns_r_servfail, 0);
 }
 
-const char *dns_server_reverse_lookup(const struct dns_server *names, const char *address)
+const char *dns_server_reverse_lookup(const struct dns_server *server, const char *address)
 {
 	struct in_addr parsed;
 	if (inet_pton(AF_INET, address, &parsed) != 1)
 		return address;
 	uint32_t index = ntohl(parsed.s_addr) - FIRST_ADDRESS;
-	return index < BUFFER_COUNT(&names->list, const char *)
-	               ? BUFFER_ITEMS(&names->list, const char *)[index]
+	return index < BUFFER_COUNT(&server->list, const char *)
+	               ? BUFFER_ITEMS(&server->list, const char *)[index]
 	               : address;
 }
 
-void dns_server_free(struct dns_server *names)
+void dns_server_free(struct dns_server *server)
 {
-	json_decref(names->numbers);
-	buffer_free(&names->list);
-	*names = (struct dns_server){ 0 };
+	json_decref(server->indexes);
+	buffer_free(&server->list);
+	*server = (struct dns_server){ 0 };
 }

@@ -1,3 +1,4 @@
+/* exchange.c - sends one allowed request upstream while it passes the response back. */
 #include "runner/egress/internal.h"
 
 #include <string.h>
@@ -6,40 +7,40 @@
 #include "runner/egress/half_relay.h"
 #include "runner/egress/upstream_proxy.h"
 
-struct exchange {
+struct proxy_exchange {
 	struct proxy_connection *connection;
 	struct proxy_request *request;
 	struct http_message response;
 	struct half_relay up, down;
-	bool has_secret; /* of the job's, so the response must be one that can be masked */
+	bool has_secret; /* the request has one, so the response must be maskable */
 	bool reused;     /* the upstream has served an earlier request */
-	bool heard;      /* it has sent something for this one */
-	bool answered;   /* the final response's head is on its way to the client */
-	bool closing;    /* which says that nothing follows */
+	bool received;   /* the upstream has sent something for this request */
+	bool responded;  /* the final response's head is on its way to the client */
+	bool closing;    /* that head says that the connection closes */
 	bool cut_short;  /* the rest of the request isn't waited for */
-	bool watching;   /* for the client to leave, once its request is sent */
+	bool watching;   /* the client is watched for EOF after its request */
 };
 
-static void exchange_free(struct exchange *exchange)
+static void exchange_free(struct proxy_exchange *exchange)
 {
 	http_message_free(&exchange->response);
 	half_relay_free(&exchange->up);
 	half_relay_free(&exchange->down);
 }
 
-static void expect_response(struct exchange *exchange)
+static void expect_response(struct proxy_exchange *exchange)
 {
 	bool head = exchange->request->message.parser.method == HTTP_HEAD;
 	http_message_begin(&exchange->response,
 	                   head ? HTTP_MESSAGE_RESPONSE_TO_HEAD : HTTP_MESSAGE_RESPONSE);
 }
 
-static bool is_switching(const struct exchange *exchange)
+static bool is_switching(const struct proxy_exchange *exchange)
 {
 	return exchange->response.parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS;
 }
 
-static int check_response(const struct exchange *exchange, struct error *err)
+static int check_response(const struct proxy_exchange *exchange, struct error *err)
 {
 	const struct http_message *response = &exchange->response;
 	if (is_switching(exchange) && !(exchange->request->upgrade &&
@@ -55,18 +56,19 @@ static int check_response(const struct exchange *exchange, struct error *err)
 	return 0;
 }
 
-static int write_response_head(struct exchange *exchange, struct error *err)
+static int write_response_head(struct proxy_exchange *exchange, struct error *err)
 {
 	const struct http_message *response = &exchange->response;
 	struct buffer *out = &exchange->down.out;
 	buffer_printf(out, "HTTP/1.1 %u ", response->parser.status_code);
-	size_t theirs = out->size;
+	size_t upstream_text_start = out->size;
 	buffer_printf(out, "%s\r\n", buffer_text(&response->start));
 	for (struct http_field field = { 0 }; http_message_next_field(response, &field);)
 		if (!http_message_is_hop_by_hop(response, &field))
 			http_message_write_field(out, field.name, field.value);
 	if (exchange->down.mask && !out->failed)
-		mask_text(exchange->down.mask, out->data + theirs, out->size - theirs);
+		mask_text(exchange->down.mask, out->data + upstream_text_start,
+		          out->size - upstream_text_start);
 
 	if (is_switching(exchange))
 		buffer_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
@@ -77,59 +79,59 @@ static int write_response_head(struct exchange *exchange, struct error *err)
 	return buffer_printf(out, "\r\n") ? 0 : error_oom(err);
 }
 
-static int pass_response_head(struct exchange *exchange, struct error *err)
+static int pass_response_head(struct proxy_exchange *exchange, struct error *err)
 {
-	const struct http_message *asked = &exchange->request->message,
+	const struct http_message *request_message = &exchange->request->message,
 				  *response = &exchange->response;
-	bool old_client = asked->parser.http_minor == 0;
+	bool is_http_1_0 = request_message->parser.http_minor == 0;
 	unsigned status = response->parser.status_code;
 	int rc = check_response(exchange, err);
 	if (rc < 0)
 		return rc;
 	if (status < HTTP_STATUS_OK && !is_switching(exchange)) {
-		rc = old_client ? 0 : write_response_head(exchange, err);
+		rc = is_http_1_0 ? 0 : write_response_head(exchange, err);
 		expect_response(exchange);
 		return rc;
 	}
 
-	/* A client that is turned down early may or may not send the rest of its body. */
-	bool ends = response->framing == FRAMING_CLOSE;
-	exchange->cut_short =
-		!half_relay_done(&exchange->up) && (status >= HTTP_STATUS_MULTIPLE_CHOICES || ends);
-	exchange->closing = old_client || !asked->keep_alive || ends || exchange->cut_short ||
-	                    exchange->up.write_closed;
-	exchange->down.chunks = response->framing == FRAMING_CHUNKS && !old_client;
-	exchange->answered = true;
+	/* A client whose request is refused early may or may not send the rest of its body. */
+	bool ends_by_close = response->framing == FRAMING_CLOSE;
+	exchange->cut_short = !half_relay_done(&exchange->up) &&
+	                      (status >= HTTP_STATUS_MULTIPLE_CHOICES || ends_by_close);
+	exchange->closing = is_http_1_0 || !request_message->keep_alive || ends_by_close ||
+	                    exchange->cut_short || exchange->up.write_closed;
+	exchange->down.chunks = response->framing == FRAMING_CHUNKS && !is_http_1_0;
+	exchange->responded = true;
 	return write_response_head(exchange, err);
 }
 
-static bool awaits_head(const struct exchange *exchange)
+static bool awaits_head(const struct proxy_exchange *exchange)
 {
-	return !exchange->answered && exchange->down.out.size == 0;
+	return !exchange->responded && exchange->down.out.size == 0;
 }
 
-/* These two return whether anything happened, or a failure. */
-static int step_response_head(struct exchange *exchange, struct error *err)
+/* This and step_watch() return 1 if they made progress, 0 if not, or a negative errno. */
+static int step_response_head(struct proxy_exchange *exchange, struct error *err)
 {
 	if (!awaits_head(exchange))
 		return false;
 	int rc = half_relay_receive(exchange->down.from, &exchange->response, NULL, 0, err);
 	if (rc == -ETIMEDOUT)
 		return false;
-	exchange->heard |= rc == 0 || rc == -EPROTO || rc == -EMSGSIZE;
+	exchange->received |= rc == 0 || rc == -EPROTO || rc == -EMSGSIZE;
 	if (rc == 0 && exchange->response.stage != HTTP_MESSAGE_IN_HEAD)
 		rc = pass_response_head(exchange, err);
 	return rc < 0 ? rc : true;
 }
 
-static bool watches_client(const struct exchange *exchange)
+static bool watches_client(const struct proxy_exchange *exchange)
 {
 	return exchange->watching && half_relay_done(&exchange->up) && !exchange->up.write_closed;
 }
 
-/* A client that has stopped sending may have left or may still listen. That is passed on for the
- * upstream to decide, as it would without a proxy. */
-static int step_watch(struct exchange *exchange)
+/* A client that has shut down its side may have left, or may still be reading. The shutdown is
+ * passed on for the upstream to decide, as it would without a proxy. */
+static int step_watch(struct proxy_exchange *exchange)
 {
 	if (!watches_client(exchange))
 		return false;
@@ -146,7 +148,7 @@ static int step_watch(struct exchange *exchange)
 	return true;
 }
 
-static int wait_for_either(const struct exchange *exchange, int64_t deadline)
+static int wait_for_either(const struct proxy_exchange *exchange, int64_t deadline)
 {
 	struct stream_interest interests[] = {
 		{ .stream = exchange->up.from, .read = watches_client(exchange) },
@@ -157,43 +159,43 @@ static int wait_for_either(const struct exchange *exchange, int64_t deadline)
 	return stream_wait(interests, ARRAY_SIZE(interests), deadline);
 }
 
-static bool is_over(const struct exchange *exchange)
+static bool is_over(const struct proxy_exchange *exchange)
 {
-	return exchange->answered && half_relay_done(&exchange->down) &&
+	return exchange->responded && half_relay_done(&exchange->down) &&
 	       (half_relay_done(&exchange->up) || exchange->cut_short ||
 	        exchange->down.fault.code != 0);
 }
 
-static bool may_answer(const struct exchange *exchange)
+static bool may_respond(const struct proxy_exchange *exchange)
 {
 	return awaits_head(exchange) && !exchange->down.write_closed;
 }
 
-static enum next_action fail_upstream(struct exchange *exchange, struct error *err)
+static enum next_action fail_upstream(struct proxy_exchange *exchange, struct error *err)
 {
 	struct proxy_connection *connection = exchange->connection;
 	connection_close_upstream(connection);
-	/* The upstream gave up a kept connection just as it was used. Clients know that from
-	 * servers, and try again where it is safe; a 502 would keep them from it. */
-	bool stale = exchange->reused && !exchange->heard && err->code != ETIMEDOUT;
-	if (stale || !may_answer(exchange))
+	/* The upstream closed a kept-alive connection just as it was reused. Clients expect that of
+	 * servers, and retry where it is safe. A 502 would stop them from retrying. */
+	bool stale = exchange->reused && !exchange->received && err->code != ETIMEDOUT;
+	if (stale || !may_respond(exchange))
 		return NEXT_ACTION_ABORT;
 	error_prepend(err, "no usable response from %s:%u", connection->destination.host,
 	              connection->destination.port);
-	return respond_upstream_failure(connection, exchange->request, err) ? NEXT_ACTION_KEEP_ALIVE
-	                                                                    : NEXT_ACTION_CLOSE;
+	return next_action_after_response(
+		respond_upstream_failure(connection, exchange->request, err));
 }
 
-static enum next_action fail_client(struct exchange *exchange)
+static enum next_action fail_client(struct proxy_exchange *exchange)
 {
 	connection_close_upstream(exchange->connection);
-	if (exchange->up.fault.code != EPROTO || !may_answer(exchange))
+	if (exchange->up.fault.code != EPROTO || !may_respond(exchange))
 		return NEXT_ACTION_ABORT;
 	respond_malformed(exchange->connection, exchange->request, NULL, &exchange->up.fault);
 	return NEXT_ACTION_CLOSE;
 }
 
-static enum next_action conclude(struct exchange *exchange)
+static enum next_action finish_exchange(struct proxy_exchange *exchange)
 {
 	struct proxy_connection *connection = exchange->connection;
 	if (exchange->down.write_closed || exchange->down.fault.code != 0)
@@ -210,26 +212,26 @@ static enum next_action conclude(struct exchange *exchange)
 	return NEXT_ACTION_KEEP_ALIVE;
 }
 
-static enum next_action carry(struct exchange *exchange)
+static enum next_action relay_exchange(struct proxy_exchange *exchange)
 {
 	struct error err;
 	int64_t idle = exchange->connection->shared_state->idle_timeout,
 		deadline = clock_steady() + idle;
 	for (;;) {
-		bool moved = half_relay_step(&exchange->up);
+		bool progressed = half_relay_step(&exchange->up);
 		if (exchange->up.fault.code != 0)
 			return fail_client(exchange);
 		int head = step_response_head(exchange, &err);
 		if (head < 0)
 			return fail_upstream(exchange, &err);
-		moved |= half_relay_step(&exchange->down);
+		progressed |= half_relay_step(&exchange->down);
 		if (exchange->down.write_closed || is_over(exchange))
-			return conclude(exchange);
-		int watch = moved || head ? false : step_watch(exchange);
+			return finish_exchange(exchange);
+		int watch = progressed || head ? false : step_watch(exchange);
 		if (watch < 0)
 			return NEXT_ACTION_ABORT;
 
-		if (moved || head || watch) {
+		if (progressed || head || watch) {
 			deadline = clock_steady() + idle;
 		} else if (wait_for_either(exchange, deadline) < 0) {
 			error_describe(&err, ETIMEDOUT, false, "nothing passed for %lld seconds",
@@ -239,15 +241,15 @@ static enum next_action carry(struct exchange *exchange)
 	}
 }
 
-/* An upstream with something to say between requests has closed, or is out of step. */
+/* An upstream that is readable between requests has closed, or is out of step. */
 static bool is_reusable(struct stream *upstream)
 {
 	char byte;
 	return upstream && stream_read(upstream, &byte, 1, 0) == -ETIMEDOUT;
 }
 
-/* Whether a request would cross the Internet in plain HTTP although its port doesn't call for
- * that. Behind the daemon's own proxy, an address that is unknown here may be a public one. */
+/* Whether a request would cross the Internet in plain HTTP to another port than 80. Behind the
+ * daemon's upstream proxy, an address that is unknown here may be a public one. */
 static bool is_exposed(const struct proxy_connection *connection)
 {
 	struct in6_addr address;
@@ -264,16 +266,27 @@ static enum next_action refuse_exposed_secret(struct proxy_connection *connectio
 	struct network_verdict denial = connection_make_denial(
 		"secrets", "secret",
 		"a secret isn't sent to a public address without TLS, except to port 80");
-	return respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, &denial)
-	               ? NEXT_ACTION_KEEP_ALIVE
-	               : NEXT_ACTION_CLOSE;
+	return next_action_after_response(
+		respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, &denial));
+}
+
+static enum next_action respond_dial_failure(struct proxy_connection *connection,
+                                             const struct proxy_request *request, int rc,
+                                             const struct network_verdict *denial,
+                                             const struct error *err)
+{
+	if (rc == -EACCES)
+		return next_action_after_response(
+			respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, denial));
+	return next_action_after_response(respond_upstream_failure(connection, request, err));
 }
 
 enum next_action exchange_run(struct proxy_connection *connection, struct proxy_request *request,
                               struct buffer *head, struct mask *mask)
 {
+	assert(connection->permit == PERMIT_REQUEST || connection->permit == PERMIT_UNINSPECTED);
 	CLEANUP(exchange_free)
-	struct exchange exchange = {
+	struct proxy_exchange exchange = {
 		.connection = connection,
 		.request = request,
 		.up = { .message = &request->message,
@@ -291,13 +304,8 @@ enum next_action exchange_run(struct proxy_connection *connection, struct proxy_
 		struct network_verdict denial;
 		connection_close_upstream(connection);
 		int rc = connection_dial(connection, true, &denial, &err);
-		if (rc < 0) {
-			bool again = rc == -EACCES
-			                     ? respond_denial(connection, request,
-			                                      HTTP_STATUS_FORBIDDEN, &denial)
-			                     : respond_upstream_failure(connection, request, &err);
-			return again ? NEXT_ACTION_KEEP_ALIVE : NEXT_ACTION_CLOSE;
-		}
+		if (rc < 0)
+			return respond_dial_failure(connection, request, rc, &denial, &err);
 	}
 	if (exchange.has_secret && is_exposed(connection))
 		return refuse_exposed_secret(connection, request);
@@ -310,5 +318,5 @@ enum next_action exchange_run(struct proxy_connection *connection, struct proxy_
 	exchange.up.from = exchange.down.to = connection->client;
 	exchange.up.to = exchange.down.from = connection->upstream;
 	expect_response(&exchange);
-	return carry(&exchange);
+	return relay_exchange(&exchange);
 }

@@ -1,3 +1,5 @@
+/* inbound.c - reads a client's next request, has the rules evaluate it, and refuses it or starts
+ * its exchange. */
 #include "runner/egress/internal.h"
 
 #include <string.h>
@@ -5,22 +7,18 @@
 #include "fs/base/clock.h"
 #include "runner/egress/half_relay.h"
 
-/* Of all the bodies that a job's connections hold for the rules at one time. */
+/* The limit on all the bodies that a job's connections buffer for the rules at one time. */
 #define HELD_BYTES_MAX (4 * NETWORK_BODY_MAX)
 
-static enum next_action after_answer(bool again)
-{
-	return again ? NEXT_ACTION_KEEP_ALIVE : NEXT_ACTION_CLOSE;
-}
-
-/* A client that has left or fallen silent gets no answer, and is no denial. */
+/* Responds to a request that couldn't be read or inspected. A client that has left or timed out
+ * gets no response, and no denial is reported. */
 static enum next_action refuse(struct proxy_connection *connection,
                                const struct proxy_request *request, const char *rule,
                                const struct error *err)
 {
 	if (err->code == EPIPE || err->code == ECONNRESET || err->code == ETIMEDOUT)
 		return NEXT_ACTION_ABORT;
-	return after_answer(respond_malformed(connection, request, rule, err));
+	return next_action_after_response(respond_malformed(connection, request, rule, err));
 }
 
 int inbound_read_head(struct proxy_connection *connection, struct proxy_request *request,
@@ -50,11 +48,12 @@ bool inbound_receive(struct proxy_connection *connection, const struct destinati
 	return rc == 0;
 }
 
-/* Adds to `*held` what it has counted towards HELD_BYTES_MAX, even when it fails. */
-static int hold_body(struct proxy_connection *connection, struct proxy_request *request,
-                     size_t limit, size_t *held, struct error *err)
+/* Reads the whole body into the request. Adds to `*held` what it has counted towards
+ * HELD_BYTES_MAX, even when it fails. */
+static int buffer_body(struct proxy_connection *connection, struct proxy_request *request,
+                       size_t limit, size_t *held, struct error *err)
 {
-	static const char go_on[] = "HTTP/1.1 100 Continue\r\n\r\n";
+	static const char continue_line[] = "HTTP/1.1 100 Continue\r\n\r\n";
 	struct shared_state *shared_state = connection->shared_state;
 	struct http_message *message = &request->message;
 	int rc = request_check_body(request, err);
@@ -63,7 +62,8 @@ static int hold_body(struct proxy_connection *connection, struct proxy_request *
 	bool fits = message->length <= limit;
 	if (fits && message->stage != HTTP_MESSAGE_DONE &&
 	    http_message_has_token(message, "Expect", "100-continue") &&
-	    stream_write(connection->client, go_on, strlen(go_on), shared_state->idle_timeout) < 0)
+	    stream_write(connection->client, continue_line, strlen(continue_line),
+	                 shared_state->idle_timeout) < 0)
 		return error_msg(err, EPIPE, "the client has left");
 
 	while (fits && message->stage != HTTP_MESSAGE_DONE) {
@@ -94,7 +94,7 @@ static int inspect(struct proxy_connection *connection, struct proxy_request *re
 	if (rc < 0)
 		return rc;
 	size_t limit = connection_body_limit(connection, request);
-	return limit > 0 ? hold_body(connection, request, limit, held, err) : 0;
+	return limit > 0 ? buffer_body(connection, request, limit, held, err) : 0;
 }
 
 static enum next_action forward(struct proxy_connection *connection, struct proxy_request *request,
@@ -110,7 +110,7 @@ static enum next_action forward(struct proxy_connection *connection, struct prox
 	if (rc == -EACCES) {
 		struct network_verdict denial =
 			connection_make_denial("secrets", "secret", err.text);
-		return after_answer(
+		return next_action_after_response(
 			respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, &denial));
 	}
 	if (rc < 0)
@@ -120,8 +120,8 @@ static enum next_action forward(struct proxy_connection *connection, struct prox
 	return exchange_run(connection, request, &head, &mask);
 }
 
-static enum next_action judge(struct proxy_connection *connection, struct proxy_request *request,
-                              size_t *held)
+static enum next_action authorize_and_forward(struct proxy_connection *connection,
+                                              struct proxy_request *request, size_t *held)
 {
 	enum network_handling handling;
 	struct network_verdict verdict =
@@ -137,16 +137,17 @@ static enum next_action judge(struct proxy_connection *connection, struct proxy_
 	if (verdict.action != NETWORK_DENY)
 		return forward(connection, request, handling, &verdict);
 
-	/* Without a claim, no upstream may stay. */
+	/* A connection without a permit may keep no upstream. */
 	if (connection_authorize(connection, PERMIT_CONNECTION, NULL, NULL).action == NETWORK_DENY)
 		connection_close_upstream(connection);
-	return after_answer(respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, &verdict));
+	return next_action_after_response(
+		respond_denial(connection, request, HTTP_STATUS_FORBIDDEN, &verdict));
 }
 
 enum next_action inbound_serve(struct proxy_connection *connection, struct proxy_request *request)
 {
 	size_t held = 0;
-	enum next_action next_action = judge(connection, request, &held);
+	enum next_action next_action = authorize_and_forward(connection, request, &held);
 	connection_end_request(connection);
 	atomic_fetch_sub(&connection->shared_state->held_bytes, held);
 	return next_action;

@@ -13,7 +13,7 @@ enum {
 	NOBODY = 65534
 };
 
-struct proxy {
+struct egress_proxy {
 	struct proxy_services services;
 	struct connections *connections;
 	struct acceptor *acceptor;
@@ -41,7 +41,9 @@ static int create_services(struct proxy_services *services, json_t *start, struc
 {
 	const char *roots = json_get_text_or_empty(start, "ca_roots");
 	int rc = confine(start, err) ?: tls_create(roots, &services->tls, err);
-	rc = rc ?: secrets_create(json_object_get(start, "secrets"), &services->secrets, err);
+	if (rc < 0)
+		return rc;
+	rc = secrets_create(json_object_get(start, "secrets"), &services->secrets, err);
 	if (rc < 0)
 		return rc;
 	return dialer_create(json_object_get(start, "hosts"), json_object_get(start, "upstream"),
@@ -54,43 +56,52 @@ static int load_network(const json_t *message, struct network **out_network, str
 	return network_load(json_is_null(entries) ? NULL : entries, out_network, err);
 }
 
-static bool asks(const json_t *message, const char *op)
+static bool has_op(const json_t *message, const char *op)
 {
 	return strcmp(json_get_text_or_empty(message, "op"), op) == 0;
 }
 
-static int start(struct proxy *proxy, struct wire *daemon, struct error *err)
+static int start_serving(struct egress_proxy *proxy, struct network *network, int handoff,
+                         struct error *err)
+{
+	const struct proxy_services *services = &proxy->services;
+	int rc = connections_create(services, network, &proxy->connections, err);
+	if (rc < 0)
+		return rc;
+	/* This is sent before the acceptor starts, so that no denial precedes it. */
+	reporter_send_message(services->reporter, json_pack("{s:s, s:s}", "event", "ready", "ca",
+	                                                    tls_ca_pem(services->tls)));
+	return acceptor_start(handoff, proxy->connections, services->reporter, network,
+	                      &proxy->acceptor, err);
+}
+
+static int start(struct egress_proxy *proxy, struct wire *daemon, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
 	struct wire_fds fds = { 0 };
 	int rc = wire_receive(daemon, NEVER, &message, &fds, err);
 	if (rc < 0)
 		return rc;
-	if (!asks(message, "start") || fds.count != 1)
+	if (!has_op(message, "start") || fds.count != 1)
 		return error_msg(err, EPROTO, "the proxy was not told to start");
 
 	struct network *network = NULL;
-	struct proxy_services *services = &proxy->services;
-	rc = create_services(services, message, err) ?: load_network(message, &network, err);
-	rc = rc ?: connections_create(services, network, &proxy->connections, err);
-	if (rc == 0) {
-		/* Before the door opens, so that no denial comes first. */
-		reporter_send_message(
-			services->reporter,
-			json_pack("{s:s, s:s}", "event", "ready", "ca", tls_ca_pem(services->tls)));
-		rc = acceptor_start(fds.fd[0], proxy->connections, services->reporter, network,
-		                    &proxy->acceptor, err);
-	}
+	rc = create_services(&proxy->services, message, err)
+	             ?: load_network(message, &network, err);
+	if (rc < 0)
+		return rc;
+	rc = start_serving(proxy, network, fds.fd[0], err);
 	network_unref(network);
 	return rc;
 }
 
-static int replace_network(const struct proxy *proxy, const json_t *message, struct error *err)
+static int replace_network(const struct egress_proxy *proxy, const json_t *message,
+                           struct error *err)
 {
+	if (!has_op(message, "policy"))
+		return error_msg(err, EPROTO, "the proxy knows no such request");
 	struct network *network;
-	int rc = asks(message, "policy")
-	                 ? load_network(message, &network, err)
-	                 : error_msg(err, EPROTO, "the proxy knows no such request");
+	int rc = load_network(message, &network, err);
 	if (rc < 0)
 		return rc;
 	acceptor_set_network(proxy->acceptor, network);
@@ -100,7 +111,7 @@ static int replace_network(const struct proxy *proxy, const json_t *message, str
 	return 0;
 }
 
-static void tell_failure(const struct proxy *proxy, const struct error *err)
+static void send_error(const struct egress_proxy *proxy, const struct error *err)
 {
 	reporter_send_message(proxy->services.reporter,
 	                      json_pack("{s:o}", "error", wire_from_error(err)));
@@ -110,11 +121,11 @@ int main(void)
 {
 	struct error err;
 	struct wire daemon = { .fd = STDIN_FILENO, .accepts_fds = true };
-	struct proxy proxy = { .services.reporter = reporter_create(STDOUT_FILENO) };
+	struct egress_proxy proxy = { .services.reporter = reporter_create(STDOUT_FILENO) };
 	if (!proxy.services.reporter || signal(SIGPIPE, SIG_IGN) == SIG_ERR)
 		_exit(1);
 	if (start(&proxy, &daemon, &err) < 0) {
-		tell_failure(&proxy, &err);
+		send_error(&proxy, &err);
 		_exit(1);
 	}
 	for (;;) {
@@ -122,6 +133,6 @@ int main(void)
 		if (wire_receive(&daemon, NEVER, &message, NULL, &err) < 0)
 			_exit(0);
 		if (replace_network(&proxy, message, &err) < 0)
-			tell_failure(&proxy, &err);
+			send_error(&proxy, &err);
 	}
 }

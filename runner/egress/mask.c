@@ -11,12 +11,12 @@ bool mask_add(struct mask *mask, const char *form)
 	return !*form || buffer_add_string(&mask->forms, form);
 }
 
-/* Hides in `shown` the forms that begin in the first `starts` bytes of `text`, of which it is a
- * copy or which it is. Returns where the last of them ends. */
+/* Overwrites in `shown` each form that begins in the first `starts` bytes of `text`. `shown` is
+ * `text` or a copy of it. Returns the offset at which the last such form ends. */
 static size_t hide(const struct mask *mask, const char *text, size_t size, size_t starts,
                    char *shown)
 {
-	size_t reach = 0;
+	size_t hidden_end = 0;
 	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));) {
 		size_t length = strlen(form);
 		for (size_t at = 0; at < starts; at++) {
@@ -25,10 +25,10 @@ static size_t hide(const struct mask *mask, const char *text, size_t size, size_
 				break;
 			at = (size_t)(found - text);
 			memset(shown + at, '*', length);
-			reach = MAX(reach, at + length);
+			hidden_end = MAX(hidden_end, at + length);
 		}
 	}
-	return reach;
+	return hidden_end;
 }
 
 void mask_text(const struct mask *mask, char *bytes, size_t size)
@@ -49,10 +49,10 @@ static bool may_be_in_form(const struct mask *mask, char byte)
 	                        memchr(mask->forms.data, byte, mask->forms.size));
 }
 
-/* How many of the last bytes might be the start of a form, by their kind alone. If only a true
- * start were held back, a job that has its guesses repeated could spell a value out by what
- * comes late. */
-static size_t undecided(const struct mask *mask, const char *text, size_t size)
+/* Counts the last bytes that might be the start of a form, judging by their character class alone.
+ * If only a true start were held back, a job whose guesses the server echoes could work out a
+ * secret from which bytes arrive late. */
+static size_t count_undecided(const struct mask *mask, const char *text, size_t size)
 {
 	size_t most = 0, tail = 0;
 	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));)
@@ -62,8 +62,8 @@ static size_t undecided(const struct mask *mask, const char *text, size_t size)
 	return tail;
 }
 
-/* Passes on all that is held but the last `kept` bytes. */
-static bool release(struct mask *mask, size_t kept, struct buffer *out)
+/* Appends all held bytes but the last `kept` to `out`, masked. */
+static bool flush_held(struct mask *mask, size_t kept, struct buffer *out)
 {
 	size_t size = mask->held.size, passed = size - kept, start = out->size;
 	if (passed == 0)
@@ -71,9 +71,9 @@ static bool release(struct mask *mask, size_t kept, struct buffer *out)
 	if (!buffer_append(out, mask->held.data, size))
 		return false;
 	memset(out->data + start, '*', mask->held_hidden);
-	size_t reach = hide(mask, mask->held.data, size, passed, out->data + start);
-	reach = MAX(reach, mask->held_hidden);
-	mask->held_hidden = reach > passed ? reach - passed : 0;
+	size_t hidden_end = hide(mask, mask->held.data, size, passed, out->data + start);
+	hidden_end = MAX(hidden_end, mask->held_hidden);
+	mask->held_hidden = hidden_end > passed ? hidden_end - passed : 0;
 	buffer_consume(&mask->held, passed);
 	return buffer_splice(out, start + passed, kept, "", 0);
 }
@@ -81,12 +81,12 @@ static bool release(struct mask *mask, size_t kept, struct buffer *out)
 bool mask_feed(struct mask *mask, const void *bytes, size_t size, struct buffer *out)
 {
 	return buffer_append(&mask->held, bytes, size) &&
-	       release(mask, undecided(mask, mask->held.data, mask->held.size), out);
+	       flush_held(mask, count_undecided(mask, mask->held.data, mask->held.size), out);
 }
 
 bool mask_flush(struct mask *mask, struct buffer *out)
 {
-	return release(mask, 0, out);
+	return flush_held(mask, 0, out);
 }
 
 void mask_free(struct mask *mask)

@@ -1,6 +1,6 @@
-/* protocol.h - what a job's egress proxy is told by the daemon.
+/* protocol.h - the messages between the daemon and a job's egress proxy.
  *
- * The daemon starts it as child.h says, and they talk on a wire (wire.h):
+ * The daemon starts the proxy as child.h says, and they talk on a wire (wire.h):
  *
  *   {op: "start", policy, hosts, ca_roots,    {event: "ready", ca} once it is confined; or {error}
  *    upstream, secrets, user?} and the
@@ -20,24 +20,24 @@
  *   error     as wire_from_error() gives it; after one about "policy", the old rules still hold
  *
  * A denial's texts are wire bytes and `port` is a number; what isn't known is left out, as all but
- * `host` and `reason` are for a name that was looked up. `path` has no query. It is sent before the
- * client is answered, so that a command's summary can't miss it. The daemon counts repeats, cuts
- * long texts and trusts none of them. It kills the proxy when the job ends, and the proxy exits
- * when the daemon's socket closes.
+ * `host` and `reason` are for a name that was looked up. `path` has no query. A denial is sent
+ * before the client is answered, so that a command's summary can't miss it. The daemon counts
+ * repeats, cuts long texts and trusts none of them. It kills the proxy when the job ends, and the
+ * proxy exits when the daemon's socket closes.
  *
- * runner/sandbox/common/handoff.h says what comes on the handoff socket. When init ends, so does that
- * socket. The proxy then waits for the daemon.
+ * runner/sandbox/common/handoff.h says what comes on the handoff socket. When init ends, that
+ * socket closes, and the proxy waits for the daemon.
  */
 #pragma once
 
 #include "fs/base/macros.h"
 
-/* Followed by a secret's name, this is what the job has in its place. */
+/* A job gets this prefix and a secret's name in place of the secret's value. */
 #define SECRET_PLACEHOLDER "openshell:resolve:env:"
 
 enum {
 	SECRETS_MAX = 64,
 	SECRET_NAME_MAX = 128,    /* of letters, digits and '_', with no digit first */
-	SECRET_VALUE_MAX = 16384, /* it isn't empty, and has no control character */
+	SECRET_VALUE_MAX = 16384, /* a value isn't empty, and has no control character */
 	SECRET_HOSTS_MAX = 32,
 };

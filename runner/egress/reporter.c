@@ -8,7 +8,7 @@
 #define TEXT_MAX (2 * KIB)
 
 struct reporter {
-	MUTEX(RANK_EGRESS_REPORTER) mutex;
+	MUTEX(RANK_EGRESS_REPORTER) lock;
 	struct wire wire;
 };
 
@@ -20,15 +20,16 @@ struct reporter *reporter_create(int socket)
 	return reporter;
 }
 
-/* If the daemon has gone, the control loop is about to find out. */
+/* A failure is ignored: if the daemon has gone, the main thread is about to find out. */
 void reporter_send_message(struct reporter *reporter, json_t *message)
 {
-	HOLD(&reporter->mutex);
+	HOLD(&reporter->lock);
 	IGNORE_RESULT(wire_send(&reporter->wire, message, NULL, NULL));
 }
 
-/* Puts `text` in the message, up to the first of `stops`. */
-static void put(json_t *message, const char *key, const char *text, const char *stops)
+/* Sets `key` to `text`, cut at the first byte of `stops` or at TEXT_MAX. An empty text is left
+ * out. */
+static void set_text(json_t *message, const char *key, const char *text, const char *stops)
 {
 	if (!text || !*text)
 		return;
@@ -41,16 +42,16 @@ static void put(json_t *message, const char *key, const char *text, const char *
 void reporter_send_denial(struct reporter *reporter, const struct denial_report *denial)
 {
 	json_t *message = json_pack("{s:s}", "event", denial->audit ? "audit" : "denied");
-	put(message, "host", denial->host, "");
+	set_text(message, "host", denial->host, "");
 	if (denial->port)
 		json_object_set_new(message, "port", json_integer(denial->port));
-	put(message, "binary", denial->binary, "");
-	put(message, "method", denial->method, "");
-	put(message, "path", denial->path, "?");
-	put(message, "rule", denial->rule, "");
-	put(message, "reason", denial->reason, "");
-	put(message, "cause", denial->cause, "");
-	put(message, "call", denial->call, "");
-	put(message, "tool", denial->tool, "");
+	set_text(message, "binary", denial->binary, "");
+	set_text(message, "method", denial->method, "");
+	set_text(message, "path", denial->path, "?");
+	set_text(message, "rule", denial->rule, "");
+	set_text(message, "reason", denial->reason, "");
+	set_text(message, "cause", denial->cause, "");
+	set_text(message, "call", denial->call, "");
+	set_text(message, "tool", denial->tool, "");
 	reporter_send_message(reporter, message);
 }

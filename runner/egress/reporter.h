@@ -1,7 +1,8 @@
-/* reporter.h - telling the daemon what was denied, or would have been.
+/* reporter.h - reports to the daemon what was denied or, under audit, would have been.
  *
- * Locking: any thread may call. A daemon that reads slowly holds the caller up, which is what
- *          bounds a job that is denied in a loop.
+ * Ownership: a reporter lasts as long as the process.
+ * Locking:   any thread may call. A daemon that reads slowly blocks the caller, which slows down a
+ *            job that is denied in a loop.
  */
 #pragma once
 
@@ -9,15 +10,15 @@
 
 struct reporter;
 
-/* Borrows the daemon's socket, and lasts as long as the process. NULL for no memory. */
+/* Borrows the daemon's socket. Returns NULL when out of memory. */
 struct reporter *reporter_create(int socket);
 
-/* Any other message to the daemon, which is consumed. */
+/* Sends a message that is no denial, and takes ownership of it. */
 void reporter_send_message(struct reporter *reporter, json_t *message);
 
 /* Any string may be NULL or empty, or hold any bytes; long ones are cut. */
 struct denial_report {
-	bool audit; /* it was let through */
+	bool audit; /* the request was let through */
 	const char *host;
 	uint16_t port; /* 0 for the lookup of a name */
 	const char *binary;

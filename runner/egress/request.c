@@ -21,7 +21,7 @@ void request_free(struct proxy_request *request)
 	buffer_free(&request->body);
 }
 
-/* "host", "host:port" or "[address]:port". The port is 0 where there is none. */
+/* Parses "host", "host:port" or "[address]:port". The port is 0 where there is none. */
 static int parse_authority(const char *text, size_t size, struct destination *destination,
                            struct error *err)
 {
@@ -44,7 +44,7 @@ static int parse_authority(const char *text, size_t size, struct destination *de
 			                 "the host isn't followed by a port from 1 to 65535");
 		*rest = '\0';
 	}
-	/* Its own words would quote the text, which may hold a password. */
+	/* The error of host_normalize() would quote the text, which may hold a password. */
 	if (host_normalize(host, destination->host, NULL) < 0)
 		return error_msg(err, EINVAL, "the host is neither a name nor an address");
 	destination->port = (uint16_t)port;
@@ -56,8 +56,8 @@ static uint16_t default_port(const struct destination *destination)
 	return destination->tls ? HTTPS_PORT : HTTP_PORT;
 }
 
-static int locate_tunnel(struct proxy_request *request, const struct destination *tunnel,
-                         struct error *err)
+static int parse_connect_target(struct proxy_request *request, const struct destination *tunnel,
+                                struct error *err)
 {
 	const struct buffer *target = &request->message.start;
 	if (tunnel)
@@ -71,8 +71,8 @@ static int locate_tunnel(struct proxy_request *request, const struct destination
 	return rc;
 }
 
-static int locate_url(struct proxy_request *request, const char *url,
-                      const struct destination *tunnel, struct error *err)
+static int parse_absolute_url(struct proxy_request *request, const char *url,
+                              const struct destination *tunnel, struct error *err)
 {
 	struct destination named = { .tls = text_starts_any_case(url, "https://") };
 	if (!named.tls && !text_starts_any_case(url, "http://"))
@@ -130,13 +130,13 @@ int request_parse_destination(struct proxy_request *request, const struct destin
 	const char *target = buffer_text(&message->start);
 	request->method = llhttp_method_name(message->parser.method);
 	if (message->parser.method == HTTP_CONNECT)
-		return locate_tunnel(request, tunnel, err);
+		return parse_connect_target(request, tunnel, err);
 
 	if (tunnel && *target == '/') {
 		request->destination = *tunnel;
 		buffer_append(&request->path, target, message->start.size);
 	} else {
-		int rc = locate_url(request, target, tunnel, err);
+		int rc = parse_absolute_url(request, target, tunnel, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -242,7 +242,7 @@ static void write_authority(const struct destination *destination, bool with_por
 		buffer_printf(out, ":%u", destination->port);
 }
 
-static int check_size(const struct buffer *head, struct error *err)
+static int check_swapped_size(const struct buffer *head, struct error *err)
 {
 	if (head->size <= SWAPPED_HEAD_MAX)
 		return 0;
@@ -250,8 +250,9 @@ static int check_size(const struct buffer *head, struct error *err)
 	                 SWAPPED_HEAD_MAX);
 }
 
-static int write_start(const struct proxy_request *request, const struct secrets *secrets,
-                       struct mask *mask, struct buffer *out, struct error *err)
+static int write_request_line_and_host(const struct proxy_request *request,
+                                       const struct secrets *secrets, struct mask *mask,
+                                       struct buffer *out, struct error *err)
 {
 	const struct destination *destination = &request->destination;
 	const char *target =
@@ -261,7 +262,7 @@ static int write_start(const struct proxy_request *request, const struct secrets
 	buffer_append(out, target, query ? (size_t)(query + 1 - target) : strlen(target));
 	if (query) {
 		int rc = secrets_swap_query(secrets, destination->host, query + 1, out, mask, err)
-		                 ?: check_size(out, err);
+		                 ?: check_swapped_size(out, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -271,7 +272,8 @@ static int write_start(const struct proxy_request *request, const struct secrets
 	return 0;
 }
 
-/* A secret can't be masked in an answer that is compressed, or that comes in parts. */
+/* Whether the header could get a response that is compressed or partial, in which a secret can't be
+ * masked. */
 static bool defeats_mask(const struct http_field *field)
 {
 	return http_field_is(field, "Accept-Encoding") ||
@@ -295,7 +297,7 @@ static int write_fields(const struct proxy_request *request, const struct secret
 		buffer_printf(out, "%s: ", field.name);
 		int rc = secrets_swap_header(secrets, request->destination.host, field.value, out,
 		                             mask, err)
-		                 ?: check_size(out, err);
+		                 ?: check_swapped_size(out, err);
 		if (rc < 0)
 			return rc;
 		buffer_printf(out, "\r\n");
@@ -315,7 +317,7 @@ int request_write(const struct proxy_request *request, const struct secrets *sec
                   struct mask *mask, struct buffer *out, struct error *err)
 {
 	const struct http_message *message = &request->message;
-	int rc = write_start(request, secrets, mask, out, err);
+	int rc = write_request_line_and_host(request, secrets, mask, out, err);
 	if (rc == 0)
 		rc = write_fields(request, secrets, mask, out, err);
 	if (rc < 0)

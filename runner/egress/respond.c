@@ -1,9 +1,10 @@
+/* respond.c - the responses that the proxy makes itself. */
 #include "runner/egress/internal.h"
 
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 
-#define LINGER_SILENCE (2 * SECOND)
+#define LINGER_IDLE_TIMEOUT (2 * SECOND)
 #define LINGER_MAX (30 * SECOND)
 
 static const char *reason_phrase(llhttp_status_t status)
@@ -28,40 +29,41 @@ static const char *reason_phrase(llhttp_status_t status)
 	}
 }
 
-static bool answer(struct proxy_connection *connection, const struct proxy_request *request,
-                   llhttp_status_t status, const char *words)
+static bool send_response(struct proxy_connection *connection, const struct proxy_request *request,
+                          llhttp_status_t status, const char *reason)
 {
 	const struct http_message *message = request ? &request->message : NULL;
-	bool known = message && message->stage != HTTP_MESSAGE_IN_HEAD;
-	bool again = known && message->stage == HTTP_MESSAGE_DONE && message->keep_alive &&
-	             message->parser.http_minor > 0 && message->parser.method != HTTP_CONNECT &&
-	             status != HTTP_STATUS_BAD_REQUEST;
+	bool has_head = message && message->stage != HTTP_MESSAGE_IN_HEAD;
+	bool keep_alive = has_head && message->stage == HTTP_MESSAGE_DONE && message->keep_alive &&
+	                  message->parser.http_minor > 0 &&
+	                  message->parser.method != HTTP_CONNECT &&
+	                  status != HTTP_STATUS_BAD_REQUEST;
 
 	AUTO_BUFFER struct buffer line = { 0 };
 	AUTO_BUFFER struct buffer out = { 0 };
 	buffer_printf(&line, "jobfs: ");
-	text_for_terminal(&line, words);
+	text_for_terminal(&line, reason);
 	buffer_printf(&out, "HTTP/1.1 %d %s (%s)\r\n", status, reason_phrase(status),
 	              buffer_text(&line));
 	http_message_write_field(&out, "Content-Type", "text/plain; charset=utf-8");
 	http_message_write_framing(&out, FRAMING_LENGTH, line.size + 1);
-	if (!again)
+	if (!keep_alive)
 		http_message_write_field(&out, "Connection", "close");
 	buffer_printf(&out, "\r\n");
-	if (!known || message->parser.method != HTTP_HEAD)
+	if (!has_head || message->parser.method != HTTP_HEAD)
 		buffer_printf(&out, "%s\n", buffer_text(&line));
 	return !out.failed &&
 	       stream_write(connection->client, out.data, out.size,
 	                    connection->shared_state->idle_timeout) >= 0 &&
-	       again;
+	       keep_alive;
 }
 
 bool respond_verdict(struct proxy_connection *connection, const struct proxy_request *request,
                      llhttp_status_t status, const struct network_verdict *verdict)
 {
-	AUTO_BUFFER struct buffer words = { 0 };
-	buffer_printf(&words, "denied by %s: %s", verdict->rule, verdict->reason);
-	return answer(connection, request, status, buffer_text(&words));
+	AUTO_BUFFER struct buffer reason = { 0 };
+	buffer_printf(&reason, "denied by %s: %s", verdict->rule, verdict->reason);
+	return send_response(connection, request, status, buffer_text(&reason));
 }
 
 bool respond_denial(struct proxy_connection *connection, const struct proxy_request *request,
@@ -100,10 +102,10 @@ bool respond_malformed(struct proxy_connection *connection, const struct proxy_r
 bool respond_upstream_failure(struct proxy_connection *connection,
                               const struct proxy_request *request, const struct error *err)
 {
-	return answer(connection, request,
-	              err->code == ETIMEDOUT ? HTTP_STATUS_GATEWAY_TIMEOUT
-	                                     : HTTP_STATUS_BAD_GATEWAY,
-	              err->text);
+	return send_response(connection, request,
+	                     err->code == ETIMEDOUT ? HTTP_STATUS_GATEWAY_TIMEOUT
+	                                            : HTTP_STATUS_BAD_GATEWAY,
+	                     err->text);
 }
 
 void respond_lingering_close(struct proxy_connection *connection)
@@ -114,6 +116,7 @@ void respond_lingering_close(struct proxy_connection *connection)
 	char bytes[65536];
 	int64_t end = clock_steady() + LINGER_MAX;
 	for (int64_t now = clock_steady(); now < end; now = clock_steady())
-		if (stream_read(connection->client, bytes, sizeof bytes, now + LINGER_SILENCE) <= 0)
+		if (stream_read(connection->client, bytes, sizeof bytes,
+		                now + LINGER_IDLE_TIMEOUT) <= 0)
 			break;
 }

@@ -14,20 +14,20 @@ enum {
 	SWAPS_MAX = 16, /* in one header or query, which bounds how far a request can grow */
 };
 
-struct secret {
+struct proxy_secret {
 	const char *name;
 	char *value;
 	json_t *hosts;
 };
 
 struct secrets {
-	json_t *list; /* which the names and hosts belong to */
+	json_t *list; /* owns the names and hosts in `each` */
 	size_t count;
-	struct secret each[SECRETS_MAX];
+	struct proxy_secret each[SECRETS_MAX];
 };
 
-/* What stays the same throughout one header or query. */
-struct swap {
+/* The context for replacing the placeholders of one header or query. */
+struct secret_swap {
 	const struct secrets *secrets;
 	const char *host;
 	bool in_query;
@@ -43,7 +43,7 @@ int secrets_create(json_t *list, struct secrets **out_secrets, struct error *err
 	if (!secrets)
 		return error_oom(err);
 	for (; secrets->count < json_array_size(list); secrets->count++) {
-		struct secret *secret = &secrets->each[secrets->count];
+		struct proxy_secret *secret = &secrets->each[secrets->count];
 		json_t *value;
 		if (json_unpack(json_array_get(list, secrets->count), "{s:s, s:o, s:o}", "name",
 		                &secret->name, "value", &value, "hosts", &secret->hosts) == 0)
@@ -60,7 +60,7 @@ int secrets_create(json_t *list, struct secrets **out_secrets, struct error *err
 	return 0;
 }
 
-static bool is_bound(const struct secret *secret, const char *host)
+static bool is_bound(const struct proxy_secret *secret, const char *host)
 {
 	for (size_t i = 0; i < json_array_size(secret->hosts); i++) {
 		const char *pattern = json_string_value(json_array_get(secret->hosts, i));
@@ -78,8 +78,9 @@ bool secrets_bound_to(const struct secrets *secrets, const char *host)
 	return false;
 }
 
-/* Where the name begins if a placeholder does at `text`, whose colons a client may have escaped. */
-static const char *name_at(const char *text)
+/* If a placeholder starts at `text`, returns where its secret's name starts; otherwise NULL. A
+ * client may have percent-encoded the placeholder's colons. */
+static const char *placeholder_name(const char *text)
 {
 	for (const char *wanted = SECRET_PLACEHOLDER; *wanted; wanted++)
 		if (*text == *wanted)
@@ -99,12 +100,13 @@ static size_t name_size(const char *name)
 	return size;
 }
 
-static int find(const struct swap *swap, const char *name, const struct secret **out_secret)
+static int find_secret(const struct secret_swap *swap, const char *name,
+                       const struct proxy_secret **out_secret)
 {
 	int size = (int)name_size(name);
 	bool known = false;
 	for (size_t i = 0; i < swap->secrets->count; i++) {
-		const struct secret *secret = &swap->secrets->each[i];
+		const struct proxy_secret *secret = &swap->secrets->each[i];
 		if (strncmp(secret->name, name, (size_t)size) != 0 || secret->name[size])
 			continue;
 		known = true;
@@ -116,7 +118,8 @@ static int find(const struct swap *swap, const char *name, const struct secret *
 	if (known)
 		return error_msg(swap->err, EACCES, "the secret %.*s is not bound to %s", size,
 		                 name, swap->host);
-	/* Not by name: that would copy a part of a header or a query into an event. */
+	/* The error leaves the name out, which would copy a part of a header or a query into an
+	 * event. */
 	return error_msg(swap->err, EACCES,
 	                 "a placeholder names a secret that this job wasn't given");
 }
@@ -132,8 +135,9 @@ static bool mask_escaped(struct mask *mask, const char *value, const char *speci
 	return !form.failed && mask_add(mask, buffer_text(&form));
 }
 
-/* An upstream may repeat a value as it is, in a link, or in either spelling of a JSON string. */
-static int write_value(const struct swap *swap, const char *value, struct buffer *out)
+/* Appends a secret's value, and adds to the mask each form in which an upstream may repeat it: as
+ * it is, percent-encoded, and in either spelling of a JSON string. */
+static int write_value(const struct secret_swap *swap, const char *value, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer encoded = { 0 };
 	percent_encode(&encoded, value);
@@ -146,13 +150,13 @@ static int write_value(const struct swap *swap, const char *value, struct buffer
 	return done ? 0 : error_oom(swap->err);
 }
 
-/* Returns how many were swapped. */
-static int swap_text(const struct swap *swap, const char *text, struct buffer *out)
+/* Appends `text` with its placeholders replaced, and returns how many there were. */
+static int swap_text(const struct secret_swap *swap, const char *text, struct buffer *out)
 {
 	int count = 0;
 	const char *copied = text;
 	for (const char *at = text; (at = strchr(at, SECRET_PLACEHOLDER[0]));) {
-		const char *name = name_at(at);
+		const char *name = placeholder_name(at);
 		if (!name) {
 			at++;
 			continue;
@@ -162,8 +166,8 @@ static int swap_text(const struct swap *swap, const char *text, struct buffer *o
 			                 "a header or a query has more than %d placeholders",
 			                 SWAPS_MAX);
 		buffer_append(out, copied, (size_t)(at - copied));
-		const struct secret *secret = NULL;
-		int rc = find(swap, name, &secret);
+		const struct proxy_secret *secret = NULL;
+		int rc = find_secret(swap, name, &secret);
 		if (rc == 0)
 			rc = write_value(swap, secret->value, out);
 		if (rc < 0)
@@ -173,8 +177,9 @@ static int swap_text(const struct swap *swap, const char *text, struct buffer *o
 	return buffer_append(out, copied, strlen(copied)) ? count : error_oom(swap->err);
 }
 
-/* Returns 1 if these were Basic credentials with a placeholder, and 0 having done nothing. */
-static int swap_basic(const struct swap *swap, const char *value, struct buffer *out)
+/* If `value` is Basic credentials with a placeholder, appends them with it replaced and returns 1.
+ * Otherwise does nothing and returns 0. */
+static int swap_basic(const struct secret_swap *swap, const char *value, struct buffer *out)
 {
 	static const char scheme[] = "Basic ";
 	AUTO_BUFFER struct buffer given = { 0 };
@@ -202,7 +207,7 @@ static int swap_basic(const struct swap *swap, const char *value, struct buffer 
 int secrets_swap_header(const struct secrets *secrets, const char *host, const char *value,
                         struct buffer *out, struct mask *mask, struct error *err)
 {
-	struct swap swap = { secrets, host, false, mask, err };
+	struct secret_swap swap = { secrets, host, false, mask, err };
 	int rc = swap_basic(&swap, value, out) ?: swap_text(&swap, value, out);
 	return MIN(rc, 0);
 }
@@ -210,6 +215,6 @@ int secrets_swap_header(const struct secrets *secrets, const char *host, const c
 int secrets_swap_query(const struct secrets *secrets, const char *host, const char *query,
                        struct buffer *out, struct mask *mask, struct error *err)
 {
-	int rc = swap_text(&(struct swap){ secrets, host, true, mask, err }, query, out);
+	int rc = swap_text(&(struct secret_swap){ secrets, host, true, mask, err }, query, out);
 	return MIN(rc, 0);
 }

@@ -1,8 +1,9 @@
-/* secrets.h - putting real values in the place of a job's placeholders.
+/* secrets.h - replaces a job's placeholders with the secrets' real values.
  *
- * Swap only once the rules have admitted a request, and report only what was there before.
+ * Replace them only once the rules have allowed a request, and report only the request as it was
+ * before.
  *
- * Ownership: they last as long as the process.
+ * Ownership: the secrets last as long as the process.
  * Locking:   any thread may call.
  */
 #pragma once
@@ -14,14 +15,15 @@
 
 struct secrets;
 
-/* From an array of {name, value, hosts}, or NULL for none. */
+/* `list` is an array of {name, value, hosts}, or NULL for no secrets. */
 MUST_CHECK int secrets_create(json_t *list, struct secrets **out_secrets, struct error *err);
 
 bool secrets_bound_to(const struct secrets *secrets, const char *host);
 
-/* These append a header's value, or a query as it is sent, to `out` with its placeholders swapped,
- * also inside Basic credentials or percent-encoded, and teach `mask` each form that they wrote.
- * -EACCES, with a reason fit for the client, for a placeholder that isn't bound to `host`. */
+/* These append a header's value, or a query as it is sent, to `out` with its placeholders replaced,
+ * even inside Basic credentials or percent-encoded, and add each form that they wrote to `mask`.
+ * They fail with -EACCES for a placeholder that isn't bound to `host`. The error text may be shown
+ * to the client. */
 MUST_CHECK int secrets_swap_header(const struct secrets *secrets, const char *host,
                                    const char *value, struct buffer *out, struct mask *mask,
                                    struct error *err);

@@ -13,9 +13,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 
-#define FAREWELL_TIMEOUT (30 * SECOND)
+#define CLOSE_NOTIFY_TIMEOUT (30 * SECOND)
 #define BATCH_MAX (256 * KIB) /* encrypted before any of it is sent */
-/* Only a peer that provokes alerts and reads none gets there. */
+/* Only a peer that provokes TLS alerts and reads none of them reaches this limit. */
 #define OUTBOX_MAX (2 * BATCH_MAX)
 
 struct stream {
@@ -23,16 +23,16 @@ struct stream {
 	struct buffer unread;
 
 	SSL *session;
-	struct buffer early; /* what was unread when TLS began */
+	struct buffer early; /* the bytes that were in `unread` when TLS began */
 	/* The session writes here, so it never waits to write, and many records take one send(). */
 	struct buffer outbox;
-	size_t sent;     /* of the outbox */
-	size_t promised; /* bytes of the caller's that count as written once the outbox is empty */
-	bool starved;    /* whatever the session has buffered is less than a record */
-	bool drained;    /* the socket is at its end */
-	int failure;     /* the socket's last, as an errno */
-	bool ended;      /* reading is over, */
-	ssize_t ending;  /* and gives this from now on */
+	size_t sent;        /* how much of the outbox has been sent */
+	size_t encrypted;   /* the caller's bytes in the outbox, written once it is empty */
+	bool needs_more;    /* the session has buffered less than a whole record */
+	bool at_eof;        /* the socket is at its end */
+	int failure;        /* the errno of the socket's last failure */
+	bool ended;         /* reading through TLS is over */
+	ssize_t end_result; /* what each further read returns */
 };
 
 int stream_open(int socket, struct stream **out_stream, struct error *err)
@@ -66,13 +66,15 @@ int stream_socket(const struct stream *stream)
 	return stream->socket;
 }
 
-static int await(const struct stream *stream, short events, int64_t deadline)
+static int wait_for_socket(const struct stream *stream, short events, int64_t deadline)
 {
 	if (deadline == 0)
 		return -ETIMEDOUT;
 	struct pollfd wanted = { stream->socket, events };
 	int ready = TEMP_FAILURE_RETRY(poll(&wanted, 1, clock_poll_timeout(deadline)));
-	return ready > 0 ? 0 : ready == 0 ? -ETIMEDOUT : -errno;
+	if (ready < 0)
+		return -errno;
+	return ready > 0 ? 0 : -ETIMEDOUT;
 }
 
 static ssize_t take_from(struct buffer *from, void *bytes, size_t size)
@@ -83,7 +85,8 @@ static ssize_t take_from(struct buffer *from, void *bytes, size_t size)
 	return (ssize_t)size;
 }
 
-/* The socket's own ETIMEDOUT is its end, and must not pass for a deadline. */
+/* Gives errno as a result. A socket's own ETIMEDOUT means that it is broken, and must not be
+ * mistaken for a passed deadline. */
 static int socket_failure(void)
 {
 	return errno == ETIMEDOUT ? -ECONNRESET : -errno;
@@ -101,8 +104,9 @@ static ssize_t write_plain(const struct stream *stream, const void *bytes, size_
 	return put < 0 ? socket_failure() : put;
 }
 
-/* What a call on the session that did nothing comes to: 0 at the end, -EAGAIN, or a failure. */
-static int explain(const struct stream *stream, int result)
+/* Translates an OpenSSL call that made no progress: 0 at the end of the stream, -EAGAIN, or a
+ * failure. */
+static int translate_ssl_error(const struct stream *stream, int result)
 {
 	switch (SSL_get_error(stream->session, result)) {
 	case SSL_ERROR_WANT_READ:
@@ -110,26 +114,29 @@ static int explain(const struct stream *stream, int result)
 	case SSL_ERROR_ZERO_RETURN:
 		return 0;
 	default:
-		return stream->failure ? -stream->failure : stream->drained ? -ECONNRESET : -EPROTO;
+		if (stream->failure)
+			return -stream->failure;
+		return stream->at_eof ? -ECONNRESET : -EPROTO;
 	}
 }
 
-/* Takes all the records that have arrived, since a record at a time would be slow to pass on. */
-static ssize_t read_secure(struct stream *stream, char *bytes, size_t size)
+/* Reads all the records that have arrived, since a record at a time would be slow to pass on. */
+static ssize_t read_tls(struct stream *stream, char *bytes, size_t size)
 {
 	size_t total = 0;
 	while (!stream->ended && total < size && (total == 0 || SSL_has_pending(stream->session))) {
 		size_t got;
 		ERR_clear_error();
-		stream->starved = !SSL_read_ex(stream->session, bytes + total, size - total, &got);
-		if (stream->starved) {
-			stream->ending = explain(stream, 0);
-			stream->ended = stream->ending != -EAGAIN;
+		stream->needs_more =
+			!SSL_read_ex(stream->session, bytes + total, size - total, &got);
+		if (stream->needs_more) {
+			stream->end_result = translate_ssl_error(stream, 0);
+			stream->ended = stream->end_result != -EAGAIN;
 			break;
 		}
 		total += got;
 	}
-	return total > 0 ? (ssize_t)total : stream->ending;
+	return total > 0 ? (ssize_t)total : stream->end_result;
 }
 
 static int send_outbox(struct stream *stream, int64_t deadline)
@@ -138,7 +145,8 @@ static int send_outbox(struct stream *stream, int64_t deadline)
 	while (stream->sent < outbox->size) {
 		ssize_t put = write_plain(stream, outbox->data + stream->sent,
 		                          outbox->size - stream->sent);
-		int rc = put == -EAGAIN ? await(stream, POLLOUT, deadline) : (int)MIN(put, 0);
+		int rc = put == -EAGAIN ? wait_for_socket(stream, POLLOUT, deadline)
+		                        : (int)MIN(put, 0);
 		if (rc < 0)
 			return rc;
 		stream->sent += (size_t)MAX(put, 0);
@@ -148,19 +156,19 @@ static int send_outbox(struct stream *stream, int64_t deadline)
 	return 0;
 }
 
-static ssize_t write_secure(struct stream *stream, const void *bytes, size_t size, int64_t deadline)
+static ssize_t write_tls(struct stream *stream, const void *bytes, size_t size, int64_t deadline)
 {
-	if (size < stream->promised)
+	if (size < stream->encrypted)
 		return -EINVAL;
 	ERR_clear_error();
-	if (stream->promised == 0 && size > 0 &&
-	    !SSL_write_ex(stream->session, bytes, MIN(size, BATCH_MAX), &stream->promised))
+	if (stream->encrypted == 0 && size > 0 &&
+	    !SSL_write_ex(stream->session, bytes, MIN(size, BATCH_MAX), &stream->encrypted))
 		return -EPIPE;
 	int rc = send_outbox(stream, deadline);
 	if (rc < 0)
 		return rc;
-	size = stream->promised;
-	stream->promised = 0;
+	size = stream->encrypted;
+	stream->encrypted = 0;
 	return (ssize_t)size;
 }
 
@@ -169,11 +177,11 @@ ssize_t stream_read(struct stream *stream, void *bytes, size_t size, int64_t dea
 	if (stream->unread.size > 0)
 		return take_from(&stream->unread, bytes, size);
 	for (;;) {
-		ssize_t got = stream->session ? read_secure(stream, bytes, size)
+		ssize_t got = stream->session ? read_tls(stream, bytes, size)
 		                              : read_plain(stream, bytes, size);
 		if (got != -EAGAIN)
 			return got;
-		int rc = await(stream, POLLIN, deadline);
+		int rc = wait_for_socket(stream, POLLIN, deadline);
 		if (rc < 0)
 			return rc;
 	}
@@ -187,12 +195,12 @@ int stream_unread(struct stream *stream, const void *bytes, size_t size)
 ssize_t stream_write_some(struct stream *stream, const void *bytes, size_t size, int64_t deadline)
 {
 	if (stream->session)
-		return write_secure(stream, bytes, size, deadline);
+		return write_tls(stream, bytes, size, deadline);
 	for (;;) {
 		ssize_t put = write_plain(stream, bytes, size);
 		if (put != -EAGAIN)
 			return put;
-		int rc = await(stream, POLLOUT, deadline);
+		int rc = wait_for_socket(stream, POLLOUT, deadline);
 		if (rc < 0)
 			return rc;
 	}
@@ -216,16 +224,16 @@ void stream_shutdown_write(struct stream *stream)
 	if (stream->session && SSL_is_init_finished(stream->session) &&
 	    !(SSL_get_shutdown(stream->session) & SSL_SENT_SHUTDOWN)) {
 		SSL_shutdown(stream->session);
-		send_outbox(stream, clock_steady() + FAREWELL_TIMEOUT);
+		send_outbox(stream, clock_steady() + CLOSE_NOTIFY_TIMEOUT);
 	}
 	shutdown(stream->socket, SHUT_WR);
 }
 
-/* Whether a read has something to say that poll() knows nothing of. */
-static bool has_news(const struct stream *stream)
+/* Whether a read would return at once, although poll() may not report the socket readable. */
+static bool has_buffered_input(const struct stream *stream)
 {
 	return stream->unread.size > 0 || stream->early.size > 0 || stream->ended ||
-	       (stream->session && !stream->starved && SSL_has_pending(stream->session));
+	       (stream->session && !stream->needs_more && SSL_has_pending(stream->session));
 }
 
 int stream_wait(struct stream_interest *interests, size_t count, int64_t deadline)
@@ -233,7 +241,7 @@ int stream_wait(struct stream_interest *interests, size_t count, int64_t deadlin
 	if (count > STREAM_WAIT_MAX)
 		return -EINVAL;
 	struct pollfd fds[STREAM_WAIT_MAX];
-	bool news = false;
+	bool buffered = false;
 	for (size_t i = 0; i < count; i++) {
 		struct stream_interest *interest = &interests[i];
 		const struct stream *stream = interest->stream;
@@ -244,10 +252,11 @@ int stream_wait(struct stream_interest *interests, size_t count, int64_t deadlin
 		fds[i].fd = stream->socket;
 		fds[i].events =
 			(short)((interest->read ? POLLIN : 0) | (interest->write ? POLLOUT : 0));
-		interest->readable = interest->read && has_news(stream);
-		news |= interest->readable;
+		interest->readable = interest->read && has_buffered_input(stream);
+		buffered |= interest->readable;
 	}
-	int ready = TEMP_FAILURE_RETRY(poll(fds, count, news ? 0 : clock_poll_timeout(deadline)));
+	int ready =
+		TEMP_FAILURE_RETRY(poll(fds, count, buffered ? 0 : clock_poll_timeout(deadline)));
 	if (ready < 0)
 		return -errno;
 	for (size_t i = 0; i < count; i++) {
@@ -258,53 +267,54 @@ int stream_wait(struct stream_interest *interests, size_t count, int64_t deadlin
 		interest->readable |= over || fds[i].revents & POLLIN;
 		interest->writable = over || fds[i].revents & POLLOUT;
 	}
-	return ready > 0 || news ? 0 : -ETIMEDOUT;
+	return ready > 0 || buffered ? 0 : -ETIMEDOUT;
 }
 
-/* OpenSSL reaches the socket through a carrier, which knows the early bytes and the outbox. */
+/* OpenSSL reaches the socket through a custom BIO, which reads `early` first and writes to the
+ * outbox. */
 
-static int carrier_read(BIO *carrier, char *bytes, int size)
+static int bio_read(BIO *bio, char *bytes, int size)
 {
-	struct stream *stream = BIO_get_data(carrier);
+	struct stream *stream = BIO_get_data(bio);
 	ssize_t got = stream->early.size > 0 ? take_from(&stream->early, bytes, (size_t)size)
 	                                     : read_plain(stream, bytes, (size_t)size);
-	stream->drained = got == 0;
-	BIO_clear_retry_flags(carrier);
+	stream->at_eof = got == 0;
+	BIO_clear_retry_flags(bio);
 	if (got == -EAGAIN)
-		BIO_set_retry_read(carrier);
+		BIO_set_retry_read(bio);
 	else if (got < 0)
 		stream->failure = (int)-got;
 	return got < 0 ? -1 : (int)got;
 }
 
-static int carrier_write(BIO *carrier, const char *bytes, int size)
+static int bio_write(BIO *bio, const char *bytes, int size)
 {
-	struct buffer *outbox = &((struct stream *)BIO_get_data(carrier))->outbox;
-	BIO_clear_retry_flags(carrier);
+	struct buffer *outbox = &((struct stream *)BIO_get_data(bio))->outbox;
+	BIO_clear_retry_flags(bio);
 	return outbox->size < OUTBOX_MAX && buffer_append(outbox, bytes, (size_t)size) ? size : -1;
 }
 
-static long carrier_control(BIO *carrier, int command, long number, void *pointer)
+static long bio_control(BIO *bio, int command, long number, void *pointer)
 {
 	return command == BIO_CTRL_FLUSH;
 }
 
-static BIO_METHOD *carrier_method;
+static BIO_METHOD *bio_method;
 
-static void define_carrier(void)
+static void define_bio_method(void)
 {
-	carrier_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
-	if (!carrier_method)
+	bio_method = BIO_meth_new(BIO_TYPE_SOURCE_SINK, "stream");
+	if (!bio_method)
 		return;
-	BIO_meth_set_read(carrier_method, carrier_read);
-	BIO_meth_set_write(carrier_method, carrier_write);
-	BIO_meth_set_ctrl(carrier_method, carrier_control);
+	BIO_meth_set_read(bio_method, bio_read);
+	BIO_meth_set_write(bio_method, bio_write);
+	BIO_meth_set_ctrl(bio_method, bio_control);
 }
 
 int stream_start_tls(struct stream *stream, SSL *session, int64_t deadline)
 {
 	static pthread_once_t once = PTHREAD_ONCE_INIT;
-	pthread_once(&once, define_carrier);
+	pthread_once(&once, define_bio_method);
 	if (stream->session) {
 		SSL_free(session);
 		return -EALREADY;
@@ -312,21 +322,22 @@ int stream_start_tls(struct stream *stream, SSL *session, int64_t deadline)
 	stream->session = session;
 	stream->early = stream->unread;
 	stream->unread = (struct buffer){ 0 };
-	BIO *carrier = carrier_method ? BIO_new(carrier_method) : NULL;
-	if (!carrier)
+	BIO *bio = bio_method ? BIO_new(bio_method) : NULL;
+	if (!bio)
 		return -ENOMEM;
-	BIO_set_data(carrier, stream);
-	BIO_set_init(carrier, 1);
-	SSL_set_bio(session, carrier, carrier);
+	BIO_set_data(bio, stream);
+	BIO_set_init(bio, 1);
+	SSL_set_bio(session, bio, bio);
 
 	for (;;) {
 		ERR_clear_error();
 		int result = SSL_do_handshake(session);
-		int rc = result == 1 ? 0 : explain(stream, result) ?: -ECONNRESET;
-		int sending = send_outbox(stream, deadline); /* after a failure, the alert */
+		int rc = result == 1 ? 0 : translate_ssl_error(stream, result) ?: -ECONNRESET;
+		int send_rc =
+			send_outbox(stream, deadline); /* after a failure, this sends the alert */
 		if (rc != -EAGAIN)
-			return rc ?: sending;
-		rc = sending ?: await(stream, POLLIN, deadline);
+			return rc ?: send_rc;
+		rc = send_rc ?: wait_for_socket(stream, POLLIN, deadline);
 		if (rc < 0)
 			return rc;
 	}

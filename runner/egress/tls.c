@@ -1,3 +1,4 @@
+/* tls.c - the TLS handshakes with a client and with an upstream. */
 #include "runner/egress/tls.h"
 
 #include <ctype.h>
@@ -12,14 +13,14 @@
 static const unsigned char protocols[] = "\x08http/1.1";
 
 struct tls {
-	struct ca *authority;
+	struct ca *ca;
 	SSL_CTX *to_clients;
 	SSL_CTX *to_upstreams;
 };
 
-/* What the callback of one handshake with a client is given, and gives back. */
-struct greeting {
-	struct ca *authority;
+/* The context of choose_certificate() during one handshake with a client. `name` is its output. */
+struct client_handshake {
+	struct ca *ca;
 	const char *host;
 	char name[TLS_NAME_SIZE];
 };
@@ -37,14 +38,14 @@ static int choose_protocol(SSL *session, const unsigned char **out, unsigned cha
 
 static int choose_certificate(SSL *session, void *context)
 {
-	struct greeting *greeting = context;
-	const char *asked = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name) ?: "";
-	size_t size = strlen(asked);
+	struct client_handshake *handshake = context;
+	const char *requested = SSL_get_servername(session, TLSEXT_NAMETYPE_host_name) ?: "";
+	size_t size = strlen(requested);
 	if (size >= TLS_NAME_SIZE)
 		return 0;
 	for (size_t i = 0; i <= size; i++)
-		greeting->name[i] = (char)tolower((unsigned char)asked[i]);
-	return ca_issue_certificate(greeting->authority, size > 0 ? greeting->name : greeting->host,
+		handshake->name[i] = (char)tolower((unsigned char)requested[i]);
+	return ca_issue_certificate(handshake->ca, size > 0 ? handshake->name : handshake->host,
 	                            session);
 }
 
@@ -68,10 +69,11 @@ int tls_create(const char *pem, struct tls **out_tls, struct error *err)
 	AUTO_FREE struct tls *tls = calloc(1, sizeof(*tls));
 	if (!tls)
 		return error_oom(err);
-	/* Before any other use of OpenSSL: the machine's configuration is out of reach. */
+	/* This precedes any other use of OpenSSL, since the machine's configuration is out of
+	 * reach. */
 	OPENSSL_init_ssl(OPENSSL_INIT_NO_LOAD_CONFIG, NULL);
-	struct trust_store *roots = NULL;
-	int rc = trust_store_create(pem, &roots, err) ?: ca_create(&tls->authority, err);
+	struct trust_store *trust_store = NULL;
+	int rc = trust_store_create(pem, &trust_store, err) ?: ca_create(&tls->ca, err);
 	if (rc < 0)
 		return rc;
 	tls->to_clients = new_context(TLS_server_method());
@@ -82,7 +84,7 @@ int tls_create(const char *pem, struct tls **out_tls, struct error *err)
 
 	SSL_CTX_set_alpn_select_cb(tls->to_clients, choose_protocol, NULL);
 	SSL_CTX_set_verify(tls->to_upstreams, SSL_VERIFY_PEER, NULL);
-	SSL_CTX_set_cert_verify_callback(tls->to_upstreams, trust_store_verify, roots);
+	SSL_CTX_set_cert_verify_callback(tls->to_upstreams, trust_store_verify, trust_store);
 	/* As for curl, an intermediate or a server's own certificate may be what is trusted. */
 	X509_STORE_set_flags(SSL_CTX_get_cert_store(tls->to_upstreams), X509_V_FLAG_PARTIAL_CHAIN);
 	*out_tls = TAKE(tls);
@@ -91,7 +93,7 @@ int tls_create(const char *pem, struct tls **out_tls, struct error *err)
 
 const char *tls_ca_pem(const struct tls *tls)
 {
-	return ca_certificate_pem(tls->authority);
+	return ca_certificate_pem(tls->ca);
 }
 
 static int handshake_failed(int rc, const char *peer, struct error *err)
@@ -107,14 +109,14 @@ int tls_accept(struct tls *tls, struct stream *client, const char *host, int64_t
 	SSL *session = SSL_new(tls->to_clients);
 	if (!session)
 		return error_oom(err);
-	/* Without renegotiation, the callback can't run once this has returned. */
-	struct greeting greeting = { tls->authority, host };
-	SSL_set_cert_cb(session, choose_certificate, &greeting);
+	/* Without renegotiation, the callback can't run after this function has returned. */
+	struct client_handshake handshake = { tls->ca, host };
+	SSL_set_cert_cb(session, choose_certificate, &handshake);
 	SSL_set_accept_state(session);
 	int rc = stream_start_tls(client, session, deadline);
 	if (rc < 0)
 		return handshake_failed(rc, "the client", err);
-	memcpy(out_name, greeting.name, TLS_NAME_SIZE);
+	memcpy(out_name, handshake.name, TLS_NAME_SIZE);
 	return 0;
 }
 
@@ -138,10 +140,10 @@ int tls_connect(struct tls *tls, struct stream *upstream, const char *host, int6
 	}
 	SSL_set_connect_state(session);
 	int rc = stream_start_tls(upstream, session, deadline);
-	long verdict = rc == -EPROTO ? SSL_get_verify_result(session) : X509_V_OK;
-	if (verdict != X509_V_OK)
+	long verify_result = rc == -EPROTO ? SSL_get_verify_result(session) : X509_V_OK;
+	if (verify_result != X509_V_OK)
 		return error_msg(err, EPROTO,
 		                 "the certificate of %s is not trusted (see network.ca_file): %s",
-		                 host, X509_verify_cert_error_string(verdict));
+		                 host, X509_verify_cert_error_string(verify_result));
 	return rc < 0 ? handshake_failed(rc, host, err) : 0;
 }

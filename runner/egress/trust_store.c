@@ -1,3 +1,4 @@
+/* trust_store.c - the roots that are trusted upstream, each parsed only when a chain needs it. */
 #include "runner/egress/tls.h"
 
 #include <openssl/err.h>
@@ -8,56 +9,56 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/lock.h"
 
-struct root {
-	unsigned char *der; /* NULL once it is in the store */
+struct trusted_root {
+	unsigned char *der; /* NULL once the root is in OpenSSL's store */
 	long size;
 };
 
 struct trust_store {
-	MUTEX(RANK_EGRESS_TRUST_STORE) mutex;
-	struct buffer list; /* of struct root */
+	MUTEX(RANK_EGRESS_TRUST_STORE) lock; /* guards `list` */
+	struct buffer list;                  /* of struct trusted_root */
 };
 
 int trust_store_create(const char *pem, struct trust_store **out_trust_store, struct error *err)
 {
 	struct buffer list = { 0 };
 	BIO *text = BIO_new_mem_buf(pem, -1);
-	struct root root;
+	struct trusted_root root;
 	while (text && buffer_reserve(&list, sizeof(root)) &&
 	       PEM_bytes_read_bio(&root.der, &root.size, NULL, PEM_STRING_X509_TRUSTED, text, NULL,
 	                          ""))
 		buffer_append(&list, &root, sizeof(root));
-	bool whole = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
+	bool is_complete = ERR_GET_REASON(ERR_peek_last_error()) == PEM_R_NO_START_LINE;
 	BIO_free(text);
 	ERR_clear_error();
 
-	struct trust_store *roots = whole ? malloc(sizeof(*roots)) : NULL;
-	if (!roots) {
-		size_t count = BUFFER_COUNT(&list, struct root);
-		BUFFER_EACH (struct root, each, &list)
+	struct trust_store *trust_store = is_complete ? malloc(sizeof(*trust_store)) : NULL;
+	if (!trust_store) {
+		size_t count = BUFFER_COUNT(&list, struct trusted_root);
+		BUFFER_EACH (struct trusted_root, each, &list)
 			OPENSSL_free(each->der);
 		buffer_free(&list);
-		if (whole)
+		if (is_complete)
 			return error_oom(err);
 		return error_msg(err, EINVAL,
 		                 "certificate %zu of the system's roots and network.ca_file "
 		                 "is not valid PEM",
 		                 count + 1);
 	}
-	*roots = (struct trust_store){ .list = list };
-	*out_trust_store = roots;
+	*trust_store = (struct trust_store){ .list = list };
+	*out_trust_store = trust_store;
 	return 0;
 }
 
-/* Adds the roots that hold `name`, or all for NULL. */
-static void admit(struct trust_store *roots, X509_STORE *store, const X509_NAME *name)
+/* Adds to OpenSSL's store the roots that contain `name`, or all roots if it is NULL. */
+static void load_roots(struct trust_store *trust_store, X509_STORE *store, const X509_NAME *name)
 {
 	const unsigned char *wanted = NULL;
 	size_t size = 0;
 	if (name && !X509_NAME_get0_der(name, &wanted, &size))
 		return;
-	HOLD(&roots->mutex);
-	BUFFER_EACH (struct root, root, &roots->list) {
+	HOLD(&trust_store->lock);
+	BUFFER_EACH (struct trusted_root, root, &trust_store->list) {
 		if (!root->der || (name && !memmem(root->der, (size_t)root->size, wanted, size)))
 			continue;
 		const unsigned char *der = root->der;
@@ -71,25 +72,25 @@ static void admit(struct trust_store *roots, X509_STORE *store, const X509_NAME 
 
 static bool finds_anchor(X509_STORE_CTX *verification)
 {
-	X509_STORE_CTX *trial = X509_STORE_CTX_new();
-	bool found = trial &&
-	             X509_STORE_CTX_init(trial, X509_STORE_CTX_get0_store(verification),
+	X509_STORE_CTX *attempt = X509_STORE_CTX_new();
+	bool found = attempt &&
+	             X509_STORE_CTX_init(attempt, X509_STORE_CTX_get0_store(verification),
 	                                 X509_STORE_CTX_get0_cert(verification),
 	                                 X509_STORE_CTX_get0_untrusted(verification)) &&
-	             X509_verify_cert(trial) > 0;
-	X509_STORE_CTX_free(trial);
+	             X509_verify_cert(attempt) > 0;
+	X509_STORE_CTX_free(attempt);
 	return found;
 }
 
-int trust_store_verify(X509_STORE_CTX *verification, void *roots)
+int trust_store_verify(X509_STORE_CTX *verification, void *trust_store)
 {
 	X509_STORE *store = X509_STORE_CTX_get0_store(verification);
 	STACK_OF(X509) *chain = X509_STORE_CTX_get0_untrusted(verification);
 	for (int i = 0; i < sk_X509_num(chain); i++)
-		admit(roots, store, X509_get_issuer_name(sk_X509_value(chain, i)));
-	/* A name may be the same as a root's and yet be encoded otherwise. */
+		load_roots(trust_store, store, X509_get_issuer_name(sk_X509_value(chain, i)));
+	/* An issuer's name may equal a root's and yet be encoded differently. */
 	if (!finds_anchor(verification))
-		admit(roots, store, NULL);
+		load_roots(trust_store, store, NULL);
 	ERR_clear_error();
 	return X509_verify_cert(verification);
 }

@@ -7,24 +7,24 @@
 #include "fs/base/encoding.h"
 #include "fs/base/text.h"
 
-#define ANSWER_MAX (16 * KIB)
+#define RESPONSE_HEAD_MAX (16 * KIB)
 #define BLANKS " \t\r\n"
 
-/* -1 unless it is all digits, and at most `most`. */
-static long number(const char *text, long most)
+/* Parses a decimal number. Returns -1 unless the text is all digits and the value at most `max`. */
+static long parse_number(const char *text, long max)
 {
 	long value = *text && !text[strspn(text, "0123456789")] ? strtol(text, NULL, 10) : -1;
-	return value <= most ? value : -1;
+	return value <= max ? value : -1;
 }
 
-/* Takes HOST, HOST:PORT, [ADDRESS]:PORT or a bare IPv6 address apart. The port is 0 if none. */
-static bool split(char *text, char out_host[HOST_SIZE], uint16_t *out_port)
+/* Splits HOST, HOST:PORT, [ADDRESS]:PORT or a bare IPv6 address. The port is 0 if there is none. */
+static bool split_host_port(char *text, char out_host[HOST_SIZE], uint16_t *out_port)
 {
 	char *colon = strrchr(text, ':');
 	long port = 0;
 	if (colon && colon > text && (colon[-1] == ']' || colon == strchr(text, ':'))) {
 		*colon = '\0';
-		port = number(colon + 1, UINT16_MAX);
+		port = parse_number(colon + 1, UINT16_MAX);
 	}
 	size_t size = strlen(text);
 	if (size > 2 && text[0] == '[' && text[size - 1] == ']') {
@@ -79,7 +79,8 @@ int upstream_proxy_parse(const char *variable, const char *url,
 		                 variable);
 	url = at ? at + 1 : url;
 	AUTO_FREE char *destination = strndup(url, strcspn(url, "/" BLANKS));
-	if (!destination || !split(destination, upstream_proxy.host, &upstream_proxy.port))
+	if (!destination ||
+	    !split_host_port(destination, upstream_proxy.host, &upstream_proxy.port))
 		return error_msg(err, EINVAL, "the daemon's %s is not like http://HOST:PORT",
 		                 variable);
 	upstream_proxy.variable = variable;
@@ -88,27 +89,28 @@ int upstream_proxy_parse(const char *variable, const char *url,
 	return 0;
 }
 
-static bool range_has(char *range, char *slash, const char *host)
+static bool range_matches(char *range, char *slash, const char *host)
 {
 	*slash = '\0';
 	int skipped = strchr(range, ':') ? 0 : 96;
-	long bits = number(slash + 1, 128 - skipped);
+	long bits = parse_number(slash + 1, 128 - skipped);
 	struct address_range parsed = { .bits = (unsigned)(bits + skipped) };
 	struct in6_addr address;
 	return bits >= 0 && host_address(range, &parsed.first) && host_address(host, &address) &&
 	       address_range_contains(&parsed, &address);
 }
 
-static bool entry_has(char *entry, const char *host, uint16_t port)
+static bool entry_matches(char *entry, const char *host, uint16_t port)
 {
 	if (strcmp(entry, "*") == 0)
 		return true;
 	char *slash = strchr(entry, '/');
 	if (slash)
-		return range_has(entry, slash, host);
+		return range_matches(entry, slash, host);
 	char name[HOST_SIZE];
-	uint16_t only;
-	if (!split(entry + strspn(entry, "*."), name, &only) || (only && only != port))
+	uint16_t only_port;
+	if (!split_host_port(entry + strspn(entry, "*."), name, &only_port) ||
+	    (only_port && only_port != port))
 		return false;
 	size_t size = strlen(name), whole = strlen(host);
 	return whole >= size && strcmp(host + whole - size, name) == 0 &&
@@ -123,16 +125,17 @@ bool upstream_proxy_is_bypassed(const char *no_proxy, const char *host, uint16_t
 		if (size == 0 || size >= sizeof(entry))
 			continue;
 		*(char *)mempcpy(entry, no_proxy, size) = '\0';
-		if (entry_has(entry, host, port))
+		if (entry_matches(entry, host, port))
 			return true;
 	}
 	return false;
 }
 
-/* Returns the status, and leaves what follows the head to be read. */
+/* Reads the response to a CONNECT, and returns its status. Bytes after the head stay in the
+ * stream. */
 static int read_status(struct stream *stream, int64_t deadline)
 {
-	char head[ANSWER_MAX];
+	char head[RESPONSE_HEAD_MAX];
 	const char *end = NULL;
 	size_t size = 0;
 	while (!end) {
@@ -147,10 +150,11 @@ static int read_status(struct stream *stream, int64_t deadline)
 	size_t at = strlen("HTTP/1.1 ");
 	if (strncmp(head, "HTTP/1.", at - 2) != 0 || head + at + 3 > end)
 		return -EPROTO;
-	long status = number((char[]){ head[at], head[at + 1], head[at + 2], '\0' }, 599);
+	long status = parse_number((char[]){ head[at], head[at + 1], head[at + 2], '\0' }, 599);
 	end += 4;
-	return status < 0 ? -EPROTO
-	                  : stream_unread(stream, end, (size_t)(head + size - end)) ?: (int)status;
+	if (status < 0)
+		return -EPROTO;
+	return stream_unread(stream, end, (size_t)(head + size - end)) ?: (int)status;
 }
 
 int upstream_proxy_tunnel(const struct upstream_proxy *upstream_proxy, struct stream *stream,
