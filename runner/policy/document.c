@@ -2,56 +2,57 @@
 
 #include <string.h>
 
-/* It comes with text pasted from a web page, and YAML takes it for a letter. */
+/* A no-break space comes with text pasted from a web page, and YAML takes it for a letter. */
 #define NO_BREAK_SPACE "\xc2\xa0"
 #define NO_BREAK_SPACE_ADVICE "a no-break space (U+00A0) is here: type a plain space"
 
-struct census {
+struct token_counts {
 	size_t depth, nodes;
 };
 
-static int count_token(struct census *census, const yaml_token_t *token, struct error *err)
+static int count_token(struct token_counts *counts, const yaml_token_t *token, struct error *err)
 {
 	switch (token->type) {
 	case YAML_BLOCK_SEQUENCE_START_TOKEN:
 	case YAML_BLOCK_MAPPING_START_TOKEN:
 	case YAML_FLOW_SEQUENCE_START_TOKEN:
 	case YAML_FLOW_MAPPING_START_TOKEN:
-		census->depth++;
-		census->nodes++;
+		counts->depth++;
+		counts->nodes++;
 		break;
 	case YAML_BLOCK_END_TOKEN:
 	case YAML_FLOW_SEQUENCE_END_TOKEN:
 	case YAML_FLOW_MAPPING_END_TOKEN:
-		census->depth -= census->depth > 0;
+		counts->depth -= counts->depth > 0;
 		break;
 	case YAML_SCALAR_TOKEN:
 		if (token->data.scalar.style == YAML_PLAIN_SCALAR_STYLE &&
 		    strstr((const char *)token->data.scalar.value, NO_BREAK_SPACE))
 			return error_msg(err, EINVAL, NO_BREAK_SPACE_ADVICE);
-		census->nodes++;
+		counts->nodes++;
 		break;
 	case YAML_ALIAS_TOKEN:
 	case YAML_ANCHOR_TOKEN:
-		census->nodes++;
+		counts->nodes++;
 		break;
 	case YAML_TAG_DIRECTIVE_TOKEN:
 	case YAML_TAG_TOKEN:
-		/* Such as !include: to read past one would give the file another meaning. */
+		/* Ignoring a tag, such as !include, would give the file another meaning. */
 		return error_msg(err, EINVAL, "YAML tags are not supported");
 	default:
 		break;
 	}
-	if (census->depth > DOCUMENT_DEPTH_MAX)
+	if (counts->depth > DOCUMENT_DEPTH_MAX)
 		return error_msg(err, EINVAL, "nested deeper than the limit of %d levels",
 		                 DOCUMENT_DEPTH_MAX);
-	if (census->nodes > DOCUMENT_NODES_MAX)
+	if (counts->nodes > DOCUMENT_NODES_MAX)
 		return error_msg(err, EINVAL, "more keys and values than the limit of %d",
 		                 DOCUMENT_NODES_MAX);
 	return 0;
 }
 
-/* Runs before the loader, which has no limits of its own. Bad syntax is left for that to report. */
+/* Scans the text before libyaml's loader does, which has no limits of its own. Bad syntax is left
+ * for the loader to report. */
 static int check_limits(const char *name, const char *text, size_t size, struct error *err)
 {
 	CLEANUP(yaml_parser_delete) yaml_parser_t scanner = { 0 };
@@ -59,13 +60,13 @@ static int check_limits(const char *name, const char *text, size_t size, struct 
 		return error_oom(err);
 	yaml_parser_set_input_string(&scanner, (const unsigned char *)text, size);
 
-	for (struct census census = { 0 };;) {
+	for (struct token_counts counts = { 0 };;) {
 		CLEANUP(yaml_token_delete) yaml_token_t token = { 0 };
 		if (!yaml_parser_scan(&scanner, &token))
 			return scanner.error == YAML_MEMORY_ERROR ? error_oom(err) : 0;
 		if (token.type == YAML_STREAM_END_TOKEN)
 			return 0;
-		int rc = count_token(&census, &token, err);
+		int rc = count_token(&counts, &token, err);
 		if (rc < 0)
 			return document_wrap_error(err, rc, name, token.start_mark);
 	}
@@ -81,8 +82,8 @@ static yaml_mark_t mark_at(const char *text, size_t offset)
 	return mark;
 }
 
-static int explain(const yaml_parser_t *parser, const char *name, const char *text, size_t size,
-                   struct error *err)
+static int describe_parser_error(const yaml_parser_t *parser, const char *name, const char *text,
+                                 size_t size, struct error *err)
 {
 	if (parser->error == YAML_MEMORY_ERROR)
 		return error_oom(err);
@@ -118,7 +119,7 @@ static int expect_end(yaml_parser_t *parser, const char *name, const char *text,
 	for (;;) {
 		CLEANUP(yaml_document_delete) yaml_document_t next = { 0 };
 		if (!yaml_parser_load(parser, &next))
-			return explain(parser, name, text, size, err);
+			return describe_parser_error(parser, name, text, size, err);
 		const yaml_node_t *root = yaml_document_get_root_node(&next);
 		if (!root)
 			return 0;
@@ -141,7 +142,7 @@ int document_load(const char *name, const char *text, size_t size, yaml_document
 	yaml_parser_set_input_string(&parser, (const unsigned char *)text, size);
 	yaml_document_t document;
 	if (!yaml_parser_load(&parser, &document))
-		return explain(&parser, name, text, size, err);
+		return describe_parser_error(&parser, name, text, size, err);
 	rc = expect_end(&parser, name, text, size, err);
 	if (rc < 0)
 		yaml_document_delete(&document);

@@ -1,6 +1,6 @@
-/* document.h - untrusted text to one YAML document of bounded size. Private to the folder.
+/* document.h - loads untrusted text as one YAML document of bounded size. Private to the folder.
  *
- * Ownership: release a loaded document with yaml_document_delete().
+ * Ownership: free a loaded document with yaml_document_delete().
  */
 #pragma once
 
@@ -8,7 +8,8 @@
 
 #include "fs/base/error.h"
 
-/* Far above any real file. libyaml's time grows with the square of the depth and of the anchors. */
+/* These limits are far above any real file. libyaml's time grows with the square of the depth and
+ * of the number of anchors. */
 enum {
 	DOCUMENT_DEPTH_MAX = 32,
 	DOCUMENT_NODES_MAX = 10000,
@@ -27,6 +28,6 @@ bool document_is_null(const yaml_node_t *node);
 
 #define document_error(err, name, mark, ...)                                                       \
 	({                                                                                         \
-		int refusal_ = error_msg(err, EINVAL, __VA_ARGS__);                                \
-		document_wrap_error(err, refusal_, name, mark);                                    \
+		int rc_ = error_msg(err, EINVAL, __VA_ARGS__);                                     \
+		document_wrap_error(err, rc_, name, mark);                                         \
 	})

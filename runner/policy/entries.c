@@ -1,4 +1,5 @@
-/* Each field of an entry by itself. What spans several is in settle.c. */
+/* entries.c - parses each field of a `network_policies` entry by itself. Checks that span several
+ * fields are in validate.c. */
 #include "runner/policy/entries.h"
 
 #include <string.h>
@@ -11,7 +12,8 @@
 #include "runner/policy/network_internal.h"
 #include "runner/policy/pattern.h"
 
-/* Controls, and the other characters that YAML can't hold as they are or takes for a line's end. */
+/* Whether the text has a control character, or another that YAML can't hold as it is or takes for a
+ * line's end. */
 static bool has_unprintable(const char *text)
 {
 	for (const unsigned char *c = (const unsigned char *)text; *c; c++)
@@ -121,7 +123,7 @@ static int parse_false(const char *text, json_t **out_value, struct error *err)
 	return rc;
 }
 
-/* `words` are parted by ", ". */
+/* Parses one of `words`, which are separated by ", ", in any letter case. */
 static int parse_word(const char *text, const char *words, json_t **out_value, struct error *err)
 {
 	for (const char *word = words; *word; word += strspn(word, ", ")) {
@@ -174,7 +176,7 @@ static int finish_matcher(json_t *matcher, struct error *err)
 
 static int finish_binary(json_t *binary, struct error *err)
 {
-	json_object_del(binary, "harness"); /* which means nothing to OpenShell either */
+	json_object_del(binary, "harness"); /* OpenShell ignores this key too. */
 	return 0;
 }
 

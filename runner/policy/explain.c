@@ -1,4 +1,4 @@
-/* A policy in plain words. */
+/* explain.c - describes a policy in plain words, and warns of its broad grants. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -83,7 +83,7 @@ static void explain_entry(const struct endpoint *first, struct buffer *text,
 	buffer_printf(text, "and the programs started from there:\n");
 }
 
-static const char *name_destination(struct buffer *out, const struct endpoint *endpoint)
+static const char *describe_destination(struct buffer *out, const struct endpoint *endpoint)
 {
 	buffer_printf(out, "%s port ", endpoint->host ?: "an address");
 	EACH_ITEM (port, endpoint->ports)
@@ -111,9 +111,11 @@ static const char *summarize(const struct endpoint *endpoint)
 		                                          : "these JSON-RPC calls";
 	if (!endpoint->access)
 		return "these requests";
-	return strcmp(endpoint->access, "read-only") == 0 ? "GET, HEAD and OPTIONS"
-	       : strcmp(endpoint->access, "full") == 0    ? "any request"
-	                                               : "GET, HEAD, OPTIONS, POST, PUT and PATCH";
+	if (strcmp(endpoint->access, "read-only") == 0)
+		return "GET, HEAD and OPTIONS";
+	if (strcmp(endpoint->access, "full") == 0)
+		return "any request";
+	return "GET, HEAD, OPTIONS, POST, PUT and PATCH";
 }
 
 static bool matcher_has_single_star(const json_t *matcher)
@@ -161,7 +163,8 @@ static bool allows_all(const struct endpoint *endpoint)
 	return endpoint->access ? strcmp(endpoint->access, "full") == 0 : !endpoint->rules;
 }
 
-static const char *warn_of_reach(const struct network *network, const struct endpoint *endpoint)
+/* Returns why the endpoint grants more or less than it may seem to, or NULL. */
+static const char *find_warning(const struct network *network, const struct endpoint *endpoint)
 {
 	if (endpoint->handling == NETWORK_INSPECT && !endpoint->enforce)
 		return "its rules block nothing under 'enforcement: audit'";
@@ -182,21 +185,21 @@ static void explain_endpoint(const struct network *network, const struct endpoin
                              struct buffer *text, struct buffer *warnings)
 {
 	AUTO_BUFFER struct buffer buffer = { 0 };
-	const char *place = name_destination(&buffer, endpoint);
+	const char *destination = describe_destination(&buffer, endpoint);
 	bool audits = endpoint->handling == NETWORK_INSPECT && !endpoint->enforce;
-	buffer_printf(text, "    %s: %s%s%s\n", place, summarize(endpoint),
+	buffer_printf(text, "    %s: %s%s%s\n", destination, summarize(endpoint),
 	              endpoint->allow_encoded_slash ? ", also with %2F in a path" : "",
 	              audits ? "; others pass too, and are recorded" : "");
 	explain_rules(endpoint->rules, "allow", text);
 	explain_rules(endpoint->deny_rules, audits ? "record" : "never", text);
 	if (endpoint->platform)
 		return;
-	const char *warning = warn_of_reach(network, endpoint);
+	const char *warning = find_warning(network, endpoint);
 	if (warning)
-		buffer_printf(warnings, "%s: %s: %s\n", endpoint->name, place, warning);
+		buffer_printf(warnings, "%s: %s: %s\n", endpoint->name, destination, warning);
 	if (endpoint->host && !pattern_is_literal(endpoint->host))
 		buffer_printf(warnings, "%s: %s: whoever can get such a name can be reached\n",
-		              endpoint->name, place);
+		              endpoint->name, destination);
 }
 
 int policy_explain(const struct policy *policy, struct buffer *text, struct buffer *warnings,

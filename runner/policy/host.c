@@ -74,8 +74,9 @@ void address_format(const struct in6_addr *address, char out_host[HOST_SIZE])
 		inet_ntop(AF_INET6, address, out_host, HOST_SIZE);
 }
 
-/* Why `name`, in lower case, is no name; or NULL. Its first label may have a '*' if `wild`. */
-static const char *find_flaw(const char *name, bool wild)
+/* Returns why `name`, which is in lower case, is no host name, or NULL if it is one. Its first
+ * label may have a '*' if `allows_wildcard` is set. */
+static const char *find_flaw(const char *name, bool allows_wildcard)
 {
 	if (strchr(name, '/'))
 		return "write the name alone, with no scheme or path";
@@ -83,12 +84,12 @@ static const char *find_flaw(const char *name, bool wild)
 		return "write the name alone, with no port";
 	const char *label = name;
 	for (;; label++) {
-		size_t size = strspn(label, wild && label == name
+		size_t size = strspn(label, allows_wildcard && label == name
 		                                    ? "abcdefghijklmnopqrstuvwxyz0123456789-_*"
 		                                    : "abcdefghijklmnopqrstuvwxyz0123456789-_");
 		if (label[size] == '*')
-			return wild ? "a wildcard may stand only in the first label"
-			            : "a wildcard can't stand here";
+			return allows_wildcard ? "a wildcard may stand only in the first label"
+			                       : "a wildcard can't stand here";
 		if (label[size] && label[size] != '.')
 			return "it may have only letters, digits, '-' and '_' (use the xn-- form)";
 		if (size == 0 || size > LABEL_MAX)
@@ -114,7 +115,8 @@ static const char *find_wildcard_flaw(const char *name)
 	return NULL;
 }
 
-static int normalize(const char *text, bool wild, char out_host[HOST_SIZE], struct error *err)
+static int normalize(const char *text, bool allows_wildcard, char out_host[HOST_SIZE],
+                     struct error *err)
 {
 	size_t size = strlen(text);
 	bool bracketed = size > 2 && text[0] == '[' && text[size - 1] == ']' && strchr(text, ':');
@@ -131,7 +133,7 @@ static int normalize(const char *text, bool wild, char out_host[HOST_SIZE], stru
 		address_format(&address, out_host);
 		return 0;
 	}
-	const char *flaw = find_flaw(name, wild) ?: find_wildcard_flaw(name);
+	const char *flaw = find_flaw(name, allows_wildcard) ?: find_wildcard_flaw(name);
 	if (flaw)
 		return error_msg(err, EINVAL, "'%.100s' is not a host: %s", text, flaw);
 	memcpy(out_host, name, size + 1);
@@ -148,7 +150,8 @@ int host_normalize_pattern(const char *text, char out_pattern[HOST_SIZE], struct
 	return normalize(text, true, out_pattern, err);
 }
 
-/* A '*' in `host` is matched only by a wildcard, which then covers whatever it stands for. */
+/* A '*' in `host` is matched only by a wildcard of `pattern` that covers all that the '*' stands
+ * for. */
 bool host_matches(const char *pattern, const char *host)
 {
 	if (!strchr(pattern, '*'))
@@ -166,8 +169,8 @@ bool address_range_contains(const struct address_range *range, const struct in6_
 	        (range->first.s6_addr[whole] ^ address->s6_addr[whole]) >> (8 - rest) == 0);
 }
 
-static bool any_has(const struct address_range *ranges, size_t count,
-                    const struct in6_addr *address)
+static bool any_range_contains(const struct address_range *ranges, size_t count,
+                               const struct in6_addr *address)
 {
 	for (size_t i = 0; i < count; i++)
 		if (address_range_contains(&ranges[i], address))
@@ -177,7 +180,7 @@ static bool any_has(const struct address_range *ranges, size_t count,
 
 enum address_scope address_scope(const struct in6_addr *address)
 {
-	/* A gateway takes these to the IPv4 address inside them. */
+	/* A NAT64 or 6to4 gateway forwards these ranges to the IPv4 address embedded in them. */
 	static const struct address_range nat64 = IPV6(96, 0x00, 0x64, 0xff, 0x9b);
 	static const struct address_range six_to_four = IPV6(16, 0x20, 0x02);
 	struct in6_addr inner = *address;
@@ -186,11 +189,12 @@ enum address_scope address_scope(const struct in6_addr *address)
 	else if (address_range_contains(&six_to_four, address))
 		inner = from_ipv4(&address->s6_addr[2]);
 
-	if (any_has(local_ranges, ARRAY_SIZE(local_ranges), &inner) ||
-	    any_has(special_ranges, ARRAY_SIZE(special_ranges), &inner))
+	if (any_range_contains(local_ranges, ARRAY_SIZE(local_ranges), &inner) ||
+	    any_range_contains(special_ranges, ARRAY_SIZE(special_ranges), &inner))
 		return ADDRESS_FORBIDDEN;
-	return any_has(private_ranges, ARRAY_SIZE(private_ranges), &inner) ? ADDRESS_PRIVATE
-	                                                                   : ADDRESS_PUBLIC;
+	return any_range_contains(private_ranges, ARRAY_SIZE(private_ranges), &inner)
+	               ? ADDRESS_PRIVATE
+	               : ADDRESS_PUBLIC;
 }
 
 static bool read_range(const char *text, struct address_range *range)

@@ -1,4 +1,5 @@
-/* Loading a network, and judging what comes before a request: names, flows and addresses. */
+/* network.c - loads a network, and evaluates what comes before a request: names, flows and
+ * addresses. */
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -20,13 +21,19 @@ enum endpoint_protocol endpoint_protocol_from_name(const char *name)
 	return PROTOCOL_NONE;
 }
 
+static enum network_handling handling_of(enum endpoint_protocol protocol, const json_t *fields)
+{
+	if (protocol == PROTOCOL_TCP || json_get_text(fields, "tls"))
+		return NETWORK_OPAQUE;
+	return protocol == PROTOCOL_NONE ? NETWORK_RELAY : NETWORK_INSPECT;
+}
+
 static struct endpoint load_endpoint(const char *key, const json_t *entry, const json_t *fields)
 {
 	enum endpoint_protocol protocol =
 		endpoint_protocol_from_name(json_get_text(fields, "protocol"));
 	const json_t *options =
 		json_object_get(fields, protocol == PROTOCOL_MCP ? "mcp" : "json_rpc");
-	bool opaque = protocol == PROTOCOL_TCP || json_get_text(fields, "tls");
 	bool platform = text_starts(key, PLATFORM_PREFIX);
 	return (struct endpoint){
 		.key = key,
@@ -37,9 +44,7 @@ static struct endpoint load_endpoint(const char *key, const json_t *entry, const
 		.ports = json_object_get(fields, "ports"),
 		.allowed_ips = json_object_get(fields, "allowed_ips"),
 		.protocol = protocol,
-		.handling = opaque     ? NETWORK_OPAQUE
-		            : protocol ? NETWORK_INSPECT
-		                       : NETWORK_RELAY,
+		.handling = handling_of(protocol, fields),
 		.path = json_get_text(fields, "path"),
 		.access = json_get_text(fields, "access"),
 		.rules = json_object_get(fields, "rules"),
@@ -145,7 +150,7 @@ static bool lists_address(const struct endpoint *endpoint, const struct in6_addr
 	return false;
 }
 
-/* An endpoint without a host has no names, since to look one up is to send it somewhere. */
+/* An endpoint without a host matches no name, since looking a name up sends it somewhere. */
 static bool has_host(const struct endpoint *endpoint, const char *host)
 {
 	struct in6_addr address;
@@ -166,7 +171,7 @@ static bool has_program(const struct endpoint *endpoint, const char *const *prog
 {
 	EACH_ITEM (binary, endpoint->binaries) {
 		const char *pattern = json_get_text(binary.value, "path");
-		if (strcmp(pattern, "/**") == 0) /* also a program that isn't known */
+		if (strcmp(pattern, "/**") == 0) /* This matches an unknown program too. */
 			return true;
 		for (const char *const *path = programs; path && *path; path++)
 			if (strcmp(pattern, *path) == 0 ||
@@ -195,9 +200,10 @@ struct network_verdict network_evaluate_name(const struct network *network, cons
 	return network_verdict_deny(NULL, "host", "no endpoint has the host %s", host);
 }
 
-/* The operator's endpoints decide how a flow is handled, and among equals the one that reads most:
- * otherwise an endpoint without rules would switch off those of another. */
-static unsigned weight_of(const struct endpoint *endpoint)
+/* Ranks the endpoints that match a flow. The operator's decide how it is handled, and among equals
+ * the one that inspects most: otherwise an endpoint without rules would switch off the rules of
+ * another. */
+static unsigned priority_of(const struct endpoint *endpoint)
 {
 	return endpoint->platform * (NETWORK_INSPECT + 1U) + endpoint->handling;
 }
@@ -206,32 +212,33 @@ struct network_verdict network_evaluate_flow(const struct network *network,
                                              const struct network_flow *flow,
                                              enum network_handling *out_handling)
 {
-	const struct endpoint *chosen = NULL, *for_others = NULL;
-	bool guarded = false;
+	const struct endpoint *chosen = NULL, *for_other_programs = NULL;
+	bool has_platform_deny = false;
 	EACH_ENDPOINT (endpoint, network) {
 		if (!has_destination(endpoint, flow))
 			continue;
-		guarded |= endpoint_has_platform_deny(endpoint, flow);
+		has_platform_deny |= endpoint_has_platform_deny(endpoint, flow);
 		if (!has_program(endpoint, flow->programs))
-			for_others = for_others ?: endpoint;
-		else if (!chosen || weight_of(endpoint) > weight_of(chosen))
+			for_other_programs = for_other_programs ?: endpoint;
+		else if (!chosen || priority_of(endpoint) > priority_of(chosen))
 			chosen = endpoint;
 	}
 	if (chosen) {
-		*out_handling = guarded && !chosen->platform ? NETWORK_INSPECT : chosen->handling;
+		*out_handling =
+			has_platform_deny && !chosen->platform ? NETWORK_INSPECT : chosen->handling;
 		return network_verdict_allow(chosen);
 	}
-	if (!for_others)
+	if (!for_other_programs)
 		return network_verdict_deny(NULL, "host",
 		                            "no endpoint has the host %s with port %u", flow->host,
 		                            flow->port);
-	return network_verdict_deny(for_others, "program", "%.200s is not among its binaries",
-	                            flow->programs && *flow->programs
-	                                    ? *flow->programs
-	                                    : "a program that can't be identified");
+	return network_verdict_deny(
+		for_other_programs, "program", "%.200s is not among its binaries",
+		flow->programs && *flow->programs ? *flow->programs
+						  : "a program that can't be identified");
 }
 
-static bool reaches(const struct endpoint *endpoint, const struct in6_addr *address)
+static bool allows_address(const struct endpoint *endpoint, const struct in6_addr *address)
 {
 	if (endpoint->allowed_ips)
 		return lists_address(endpoint, address);
@@ -245,17 +252,17 @@ struct network_verdict network_evaluate_address(const struct network *network,
 	struct in6_addr address = { 0 };
 	bool forbidden = !address_from_socket(socket_address, &address) ||
 	                 address_scope(&address) == ADDRESS_FORBIDDEN;
-	const struct endpoint *blamed = NULL;
+	const struct endpoint *first_match = NULL;
 	EACH_ENDPOINT (endpoint, network) {
 		if (!endpoint_matches_flow(endpoint, flow))
 			continue;
-		if (!forbidden && reaches(endpoint, &address))
+		if (!forbidden && allows_address(endpoint, &address))
 			return network_verdict_allow(endpoint);
-		blamed = blamed ?: endpoint;
+		first_match = first_match ?: endpoint;
 	}
 	char text[HOST_SIZE];
 	address_format(&address, text);
-	return network_verdict_deny(blamed, "address", "%s is at %s, %s", flow->host, text,
+	return network_verdict_deny(first_match, "address", "%s is at %s, %s", flow->host, text,
 	                            forbidden ? "which no policy can grant"
 	                                      : "which is not in the endpoint's allowed_ips");
 }

@@ -1,10 +1,10 @@
-/* network.h - what a job may reach: its `network_policies`, ready to judge by.
+/* network.h - what a job may reach: its `network_policies`, loaded for evaluating traffic.
  *
- * Judging is pure: it looks at nothing but its arguments, and takes time linear in them for a
+ * Evaluation is pure: it looks at nothing but its arguments, and takes time linear in them for a
  * given policy. Every `host` has been through host_normalize().
  *
  * Ownership: network_load() hands you one reference; network_unref() takes NULL too. Arguments are
- *            borrowed for the call, and a verdict points to nothing.
+ *            borrowed for the call, and a verdict points into none of them.
  * Locking:   a network never changes and its count is atomic, so any thread may use it.
  */
 #pragma once
@@ -25,8 +25,8 @@ MUST_CHECK int network_load(json_t *entries, struct network **out_network, struc
 struct network *network_ref(struct network *network);
 void network_unref(struct network *network);
 
-/* The `binaries` paths of `entries` that have no wildcard, as a new array: those of which the
- * sandbox must say where they lead. NULL for no memory. */
+/* Returns a new array of the `binaries` paths of `entries` that have no wildcard, which the sandbox
+ * must resolve. NULL when out of memory. */
 json_t *network_literal_programs(json_t *entries);
 
 /* In rising order of what gets through. */
@@ -42,9 +42,10 @@ struct network_verdict {
 	char rule[128];   /* the entry's name, or "network_policies" where no entry has the host */
 	char reason[384]; /* "" where it is allowed */
 
-	/* For `policy suggest`. `cause` is static: "" where it is allowed, else "host", "program",
-	 * "address", "request", "upgrade", "encoded_slash", "deny_rule", "mcp", "json-rpc" or
-	 * "malformed". The others are those of the call that was refused, or "". */
+	/* These are for `policy suggest`. `cause` is a static string: "" if allowed, and otherwise
+	 * "host", "program", "address", "request", "upgrade", "encoded_slash", "deny_rule", "mcp",
+	 * "json-rpc" or "malformed". `call` and `tool` are the method and the tool of a refused
+	 * call, or "". */
 	const char *cause;
 	char call[132], tool[132];
 };
@@ -59,19 +60,19 @@ struct network_flow {
 enum network_handling {
 	NETWORK_OPAQUE,  /* `tcp` or `tls: skip`: never read */
 	NETWORK_RELAY,   /* no protocol: read only for the host that it names, and for a secret */
-	NETWORK_INSPECT, /* each request is judged, and what isn't HTTP is refused */
+	NETWORK_INSPECT, /* each request is evaluated, and all but HTTP is refused */
 };
 
 /* Whether the name may be resolved: some endpoint has it, for any port and program. */
 struct network_verdict network_evaluate_name(const struct network *network, const char *host);
 
-/* Allows or denies, never audits. `out_handling` is written where it allows. */
+/* Allows or denies a flow, and never audits. `out_handling` is written only if it is allowed. */
 struct network_verdict network_evaluate_flow(const struct network *network,
                                              const struct network_flow *flow,
                                              enum network_handling *out_handling);
 
-/* For each address that the flow's host is or resolves to, before it is dialed. Not for one that
- * the operator's network.hosts gave, which needs no leave. */
+/* Call this before dialing each address that the flow's host is or resolves to. An address from the
+ * operator's network.hosts needs no such check. */
 struct network_verdict network_evaluate_address(const struct network *network,
                                                 const struct network_flow *flow,
                                                 const struct sockaddr *address);
@@ -81,17 +82,18 @@ struct network_request {
 	const struct http_target *target;
 	bool upgrade;      /* it asks for a WebSocket */
 	bool event_stream; /* its Accept has text/event-stream */
-	const char *body;  /* all of it, unchunked, where network_body_limit() asks for it */
+	const char *body;  /* whole and unchunked, if network_body_limit() asks for it */
 	size_t body_size;
 };
 
-/* 0 if the request is judged without its body. Else read the body first, and refuse the request
- * if it has more bytes than this. */
+/* Returns 0 if the request is evaluated without its body. Otherwise read the body first, and refuse
+ * the request if it has more bytes than this. */
 size_t network_body_limit(const struct network *network, const struct network_flow *flow,
                           const struct network_request *request);
 
-/* Judges the flow anew as well, so it is all that a request needs after a policy was replaced.
- * Endpoints that don't inspect allow any request. Reading a body may take 512 KiB of stack. */
+/* Evaluates the flow again as well, so this is all that a request needs after a policy was
+ * replaced. Endpoints that don't inspect allow any request. Parsing a body may take 512 KiB of
+ * stack. */
 struct network_verdict network_evaluate_request(const struct network *network,
                                                 const struct network_flow *flow,
                                                 const struct network_request *request);

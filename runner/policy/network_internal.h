@@ -1,7 +1,8 @@
-/* network_internal.h - a loaded network, and what the files that judge by it share. Private to the
- * folder.
+/* network_internal.h - a loaded network, and what the files that evaluate traffic share. Private to
+ * the folder.
  *
- * Lists stay in the JSON of entries.c, which the network keeps alive.
+ * Ownership: an endpoint's strings and lists point into the JSON of entries.h, which the network
+ *            keeps alive.
  */
 #pragma once
 
@@ -11,7 +12,7 @@
 #include "fs/base/wire.h"
 #include "runner/policy/network.h"
 
-#define PLATFORM_PREFIX "platform:" /* of the key of an entry from platform_egress */
+#define PLATFORM_PREFIX "platform:" /* starts the key of an entry from platform_egress */
 #define RPC_BODY_DEFAULT (64 * KIB)
 
 enum endpoint_protocol {
@@ -52,7 +53,7 @@ struct network {
 	for (const struct endpoint *(item) = (network)->endpoints;                                 \
 	     (item) < (network)->endpoints + (network)->count; (item)++)
 
-/* Over a JSON array, which may be NULL. */
+/* Loops over a JSON array, which may be NULL. */
 #define EACH_ITEM(item, array)                                                                     \
 	for (struct {                                                                              \
 		     size_t index;                                                                 \
@@ -67,11 +68,12 @@ static inline bool endpoint_protocol_is_rpc(enum endpoint_protocol protocol)
 	return protocol == PROTOCOL_MCP || protocol == PROTOCOL_JSON_RPC;
 }
 
-/* Whether it has the flow's host and port, and is for its program. */
+/* Whether the endpoint has the flow's host and port, and is for the flow's program. */
 bool endpoint_matches_flow(const struct endpoint *endpoint, const struct network_flow *flow);
 
-/* Whether it is the operator's, and has enforced deny rules for the flow's host and port. Those
- * hold whatever the program, or an entry of the job's for another one would get around them. */
+/* Whether the endpoint is the operator's, and has enforced deny rules for the flow's host and port.
+ * Those rules hold for every program, or a job's entry for another program would get around
+ * them. */
 bool endpoint_has_platform_deny(const struct endpoint *endpoint, const struct network_flow *flow);
 
 /* `endpoint` is NULL where no entry is at fault. */
@@ -82,7 +84,7 @@ struct network_verdict network_verdict_deny(const struct endpoint *endpoint, con
 /* Copies as much as fits, with a '?' for each byte that isn't printable ASCII. */
 void network_verdict_quote(char *out, size_t room, const char *text);
 
-/* The calls in a JSON-RPC or MCP body. Private to the folder. */
+/* rpc.c: the calls in a JSON-RPC or MCP body. */
 
 #define MCP_TOOL_CALL "tools/call"
 
@@ -91,20 +93,20 @@ struct rpc_call {
 	const char *tool;   /* the params.name of a tools/call, or NULL */
 };
 
-/* Start it zeroed. */
+/* A parsed body. It starts zeroed, and rpc_free() frees what it holds. */
 struct rpc_body {
 	struct buffer calls; /* of struct rpc_call: one, or a batch */
-	json_t *document;    /* which they point into */
+	json_t *document;    /* owns the strings of `calls` */
 };
 
-/* Returns why servers could read the body in another way, or in none; NULL if it is sound. */
+/* Parses a body. Returns NULL, or why servers could read it differently or not at all. */
 const char *rpc_read(struct rpc_body *body, const char *text, size_t size);
 void rpc_free(struct rpc_body *body);
 
-/* 1 to 128 letters, digits, '_', '.' and '-', as MCP recommends. */
+/* Whether a name has 1 to 128 letters, digits, '_', '.' and '-', as MCP recommends. */
 bool rpc_is_plain_name(const char *name);
 
-/* Whether one rule, in the JSON of entries.c, matches. Private to the folder.
+/* rule.c: whether one rule, in the canonical JSON of entries.h, matches.
  *
  * Where a request can be read in two ways, a rule that `denies` matches either, and a rule that
  * allows must match both. The patterns of a rule that denies are matched broadly.
@@ -121,5 +123,6 @@ bool rule_covers_path(const char *pattern, const struct http_target *target);
 /* `access` may be NULL, which allows nothing. */
 bool rule_access_allows(const char *access, const struct network_request *request);
 
-/* Appends such as "GET /search?q=a|b" or "tools/call a|b", and returns buffer_text(out). */
+/* Appends a rule as text, such as "GET /search?q=a|b" or "tools/call a|b", and returns
+ * buffer_text(out). */
 const char *rule_describe(struct buffer *out, const json_t *rule);

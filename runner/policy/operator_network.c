@@ -37,9 +37,9 @@ const char *operator_network_find_port_mismatch(const struct operator_network *o
                                                 const char *host, json_int_t port)
 {
 	const char *name;
-	json_t *open;
-	json_object_foreach (operator_network->ports, name, open)
-		if (host && host_matches(host, name) && port != json_integer_value(open))
+	json_t *open_port;
+	json_object_foreach (operator_network->ports, name, open_port)
+		if (host && host_matches(host, name) && port != json_integer_value(open_port))
 			return name;
 	return NULL;
 }
@@ -61,7 +61,8 @@ static int check_ports(const struct operator_network *operator_network, const ch
 	return 0;
 }
 
-/* A job's record has the operator's entries, and is a policy file too. */
+/* Adds one of a policy's entries. A job's record has the operator's entries and is a policy file
+ * too, so such an entry is accepted if it is unchanged. */
 static int add_entry(const struct operator_network *operator_network, json_t *entries,
                      const char *key, json_t *entry, struct error *err)
 {
@@ -197,7 +198,7 @@ int operator_network_parse_ca_file(const char *text, void *field, struct error *
 
 int operator_network_validate(struct operator_network *operator_network, struct error *err)
 {
-	/* The list would limit nothing, and nobody would be told. */
+	/* In open mode the list would limit nothing, and the operator wouldn't know. */
 	if (operator_network->mode == NETWORK_MODE_OPEN && operator_network->allow &&
 	    *operator_network->allow)
 		return error_msg(err, EINVAL, "'allow' needs 'mode: allowlist'");

@@ -1,8 +1,9 @@
-/* operator_network.h - the operator's say in what jobs reach: `network` and `platform_egress` of
- * the settings.
+/* operator_network.h - the operator's settings for what jobs reach: `network` and
+ * `platform_egress`.
  *
- * Ownership: whoever read the settings. A zeroed site is the default one.
- * Locking:   it never changes, so any thread may read it.
+ * Ownership: whoever read the settings frees this with operator_network_free(). A zeroed
+ *            operator_network has the defaults.
+ * Locking:   it never changes once it is validated, so any thread may read it.
  */
 #pragma once
 
@@ -24,27 +25,30 @@ struct operator_network {
 	char *ca_text;    /* the PEM of network.ca_file; NULL for none */
 };
 
-/* Whether network.mode lets a policy grant a host or a pattern; NULL for an endpoint with none. */
+/* Whether network.mode lets a policy grant a host or a pattern. `host` is NULL for an endpoint that
+ * has none. */
 bool operator_network_allows(const struct operator_network *operator_network, const char *host);
 
-/* The name in network.hosts that `host` matches and that is only for another port; or NULL. */
+/* Returns a name in network.hosts that `host` matches but that is only for another port, or
+ * NULL. */
 const char *operator_network_find_port_mismatch(const struct operator_network *operator_network,
                                                 const char *host, json_int_t port);
 
-/* A copy of `policy` with the entries of `source`, which may be the same policy, and those of
- * platform_egress as "platform:NAME": what a job runs under, with its own hash. -EPERM names the
- * host of `source` that is above network.mode, or has a port that network.hosts doesn't give it. */
+/* Makes the policy that a job runs under, with its own hash: a copy of `policy` with the entries of
+ * `source`, which may be the same policy, and those of platform_egress as "platform:NAME". Fails
+ * with -EPERM, naming the host, if `source` grants one that network.mode doesn't allow, or a port
+ * that network.hosts doesn't give it. */
 MUST_CHECK int operator_network_apply(const struct operator_network *operator_network,
                                       const struct policy *policy, const struct policy *source,
                                       struct policy **out_policy, struct error *err);
 
-/* For the table of the settings. */
+/* Parsers for the table of the settings, each with the type of its field. */
 schema_parser operator_network_parse_mode;    /* enum network_mode */
 schema_parser operator_network_parse_allowed; /* char *: an item of `allow` */
 schema_parser operator_network_parse_ca_file; /* char *: the file's text */
 extern const struct shape operator_network_hosts_shape;
 
-/* Once those have read all. */
+/* Call this once all the settings are parsed. It moves the ports of `hosts` into `ports`. */
 MUST_CHECK int operator_network_validate(struct operator_network *operator_network,
                                          struct error *err);
 

@@ -34,8 +34,8 @@ static int read_unit(enum pattern_kind kind, const char *text, size_t size, size
 	return byte == '+' && kind == PATTERN_QUERY ? ' ' : byte;
 }
 
-/* Those before TOKEN_STAR read exactly one unit. */
-enum token_type {
+/* The types before TOKEN_STAR read exactly one unit: a byte, or an escape. */
+enum glob_token_type {
 	TOKEN_UNIT,
 	TOKEN_ANY,
 	TOKEN_SET,
@@ -48,7 +48,7 @@ enum token_type {
 	TOKEN_CLOSE,
 };
 
-struct token {
+struct glob_token {
 	uint8_t type;
 	bool in_braces;
 	uint16_t value; /* a unit; a set's offset in the pattern; for '{' and ',', the index of the
@@ -61,10 +61,10 @@ struct glob {
 	const char *pattern;
 	bool basic; /* braces, backslashes and '^' are ordinary characters */
 	size_t count;
-	struct token tokens[PATTERN_MAX];
+	struct glob_token tokens[PATTERN_MAX];
 };
 
-struct parser {
+struct glob_parser {
 	struct glob *glob;
 	size_t at, size, depth;
 	size_t last_mark[PATTERN_DEPTH_MAX]; /* at each depth, the index of the latest '{' or ',' */
@@ -75,22 +75,23 @@ static int separator_of(enum pattern_kind kind)
 	return kind == PATTERN_PATH || kind == PATTERN_PROGRAM ? '/' : '.';
 }
 
-static void add_token(struct parser *parser, enum token_type type, size_t value)
+static void add_token(struct glob_parser *parser, enum glob_token_type type, size_t value)
 {
 	struct glob *glob = parser->glob;
-	glob->tokens[glob->count++] = (struct token){ type, parser->depth > 0, (uint16_t)value };
+	glob->tokens[glob->count++] =
+		(struct glob_token){ type, parser->depth > 0, (uint16_t)value };
 }
 
 static bool starts_component(const struct glob *glob)
 {
 	if (glob->count == 0)
 		return true;
-	const struct token *last = &glob->tokens[glob->count - 1];
+	const struct glob_token *last = &glob->tokens[glob->count - 1];
 	return last->type == TOKEN_OPEN || last->type == TOKEN_COMMA ||
 	       (last->type == TOKEN_UNIT && last->value == '/');
 }
 
-static void parse_stars(struct parser *parser)
+static void parse_stars(struct glob_parser *parser)
 {
 	const struct glob *glob = parser->glob;
 	size_t stars = strspn(glob->pattern + parser->at, "*");
@@ -103,7 +104,7 @@ static void parse_stars(struct parser *parser)
 
 /* This and the other parse_ functions return what is wrong with the pattern, or NULL. A set's first
  * member may be a ']'. */
-static const char *parse_set(struct parser *parser)
+static const char *parse_set(struct glob_parser *parser)
 {
 	const char *pattern = parser->glob->pattern, *first = pattern + parser->at + 1;
 	bool negated = *first == '!' || (*first == '^' && !parser->glob->basic);
@@ -116,7 +117,7 @@ static const char *parse_set(struct parser *parser)
 	return NULL;
 }
 
-static const char *parse_brace_or_comma(struct parser *parser)
+static const char *parse_brace_or_comma(struct glob_parser *parser)
 {
 	struct glob *glob = parser->glob;
 	const char *mark = glob->pattern + parser->at++;
@@ -132,7 +133,7 @@ static const char *parse_brace_or_comma(struct parser *parser)
 		add_token(parser, TOKEN_OPEN, 0);
 		return NULL;
 	}
-	struct token *previous = &glob->tokens[parser->last_mark[parser->depth - 1]];
+	struct glob_token *previous = &glob->tokens[parser->last_mark[parser->depth - 1]];
 	if (*mark == '}' && previous->type == TOKEN_OPEN) /* such as OpenAPI's /users/{id} */
 		return "braces with no comma: write * for any name, or [{] and [}] for the braces "
 		       "themselves";
@@ -143,7 +144,7 @@ static const char *parse_brace_or_comma(struct parser *parser)
 	return NULL;
 }
 
-static const char *parse_token(struct parser *parser)
+static const char *parse_token(struct glob_parser *parser)
 {
 	const struct glob *glob = parser->glob;
 	const char *here = glob->pattern + parser->at;
@@ -172,7 +173,7 @@ static const char *parse_token(struct parser *parser)
 static const char *parse_glob(enum pattern_kind kind, const char *pattern, bool basic,
                               struct glob *out_glob)
 {
-	struct parser parser = { out_glob, .size = strlen(pattern) };
+	struct glob_parser parser = { out_glob, .size = strlen(pattern) };
 	out_glob->kind = kind;
 	out_glob->pattern = pattern;
 	out_glob->basic = basic;
@@ -198,24 +199,24 @@ static bool set_has(const char *first, int unit)
 }
 
 /* The tokens that the text so far can have led to. The index past the last token is a match. */
-struct states {
+struct glob_states {
 	size_t low, high; /* no other index is active; none is if low > high */
 	bool active[PATTERN_MAX + 1];
 };
 
-static void activate(struct states *states, size_t index)
+static void activate(struct glob_states *states, size_t index)
 {
 	states->active[index] = true;
 	states->low = MIN(states->low, index);
 	states->high = MAX(states->high, index);
 }
 
-/* Activates what the active tokens lead to without reading a unit. That is always a later token,
- * so one pass is enough. */
-static void follow_empty_moves(const struct glob *glob, int separator, struct states *states)
+/* Activates the tokens that the active ones lead to without reading a unit. Those are always later
+ * tokens, so one pass is enough. */
+static void follow_empty_moves(const struct glob *glob, int separator, struct glob_states *states)
 {
 	for (size_t i = states->low; i <= states->high && i < glob->count; i++) {
-		const struct token *token = &glob->tokens[i];
+		const struct glob_token *token = &glob->tokens[i];
 		if (!states->active[i] || token->type < TOKEN_STAR)
 			continue;
 		activate(states, token->type == TOKEN_COMMA ? token->value : i + 1);
@@ -225,8 +226,8 @@ static void follow_empty_moves(const struct glob *glob, int separator, struct st
 			for (size_t mark = token->value; glob->tokens[mark].type == TOKEN_COMMA;
 			     mark = glob->tokens[mark].value)
 				activate(states, mark + 1);
-		/* Whatever an earlier token could still match, a star that crosses can match too.
-		 */
+		/* A star that crosses separators can match whatever an earlier token still could,
+		 * so the earlier states are dropped. */
 		if (!token->in_braces && (token->type == TOKEN_DOUBLE_STAR ||
 		                          (token->type == TOKEN_STAR && separator == NO_UNIT)))
 			while (states->low < i)
@@ -234,7 +235,8 @@ static void follow_empty_moves(const struct glob *glob, int separator, struct st
 	}
 }
 
-static bool accepts(const struct glob *glob, const struct token *token, int separator, int unit)
+static bool accepts(const struct glob *glob, const struct glob_token *token, int separator,
+                    int unit)
 {
 	switch (token->type) {
 	case TOKEN_UNIT:
@@ -251,8 +253,9 @@ static bool accepts(const struct glob *glob, const struct token *token, int sepa
 	}
 }
 
-/* Goes from the last token to the first, so that none reads the unit twice. */
-static void advance(const struct glob *glob, int separator, int unit, struct states *states)
+/* Moves the active states past one unit. Goes from the last token to the first, so that none reads
+ * the unit twice. */
+static void advance(const struct glob *glob, int separator, int unit, struct glob_states *states)
 {
 	size_t low = states->low, end = states->high + 1;
 	states->low = SIZE_MAX;
@@ -269,7 +272,7 @@ static void advance(const struct glob *glob, int separator, int unit, struct sta
 /* `separator` is NO_UNIT where wildcards match any unit. */
 static bool glob_matches(const struct glob *glob, int separator, const char *text, size_t size)
 {
-	struct states states = { .active = { true } };
+	struct glob_states states = { .active = { true } };
 	follow_empty_moves(glob, separator, &states);
 	for (size_t at = 0; at < size && states.low <= states.high;) {
 		advance(glob, separator, read_unit(glob->kind, text, size, &at), &states);

@@ -25,20 +25,20 @@ enum pattern_kind {
 	PATTERN_PATH, /* '/'. In the text and the pattern, %XX is its byte, but %2F is no slash */
 };
 
-/* For what a pattern grants. One that pattern_check() refuses matches nothing. */
+/* Matches a pattern that grants. A pattern that pattern_check() refuses matches nothing. */
 bool pattern_matches(enum pattern_kind kind, const char *pattern, const char *text, size_t size);
 
-/* For what a pattern denies, which is every way of reading it: wildcards match the separator too,
- * and braces, backslashes and '^' are tried both as syntax and as ordinary characters. */
+/* Matches a pattern that denies, in every way that it can be read: wildcards match the separator
+ * too, and braces, backslashes and '^' are tried both as syntax and as ordinary characters. */
 bool pattern_matches_broadly(enum pattern_kind kind, const char *pattern, const char *text,
                              size_t size);
 
-/* Whether the query's `text` spells `name`, in which nothing is a wildcard. */
+/* Whether `text`, a part of a query, decodes to `name`, in which nothing is a wildcard. */
 bool pattern_query_equals(const char *name, const char *text, size_t size);
 
 bool pattern_is_literal(const char *pattern);
 
-/* Whether it has a `*` that stops at the separator. */
+/* Whether the pattern has a `*` that stops at the separator. */
 bool pattern_has_single_star(const char *pattern);
 
 /* Refuses a pattern that is malformed, past a limit, or unlikely to mean what it says. */

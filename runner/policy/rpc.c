@@ -1,3 +1,5 @@
+/* rpc.c - finds the calls in a JSON-RPC or MCP body, and refuses a body that servers could read in
+ * another way. */
 #include "runner/policy/network_internal.h"
 
 #include <string.h>
@@ -7,7 +9,7 @@ enum {
 	VALUES_MAX = 100000, /* each may take a hundred times its text in memory */
 };
 
-/* By the marks that one can follow. */
+/* Estimates the number of JSON values by counting the ',', '[' and '{' that a value can follow. */
 static size_t count_values(const char *text, size_t size)
 {
 	size_t count = 0;
@@ -23,8 +25,9 @@ static size_t count_values(const char *text, size_t size)
 	return count;
 }
 
-/* NULL too for a string with a NUL, where some servers would end it. */
-static const char *whole_text(const json_t *object, const char *key)
+/* Returns a member's string, or NULL. A string with a NUL, where some servers would end it, gives
+ * NULL too. */
+static const char *get_text_without_nul(const json_t *object, const char *key)
 {
 	const json_t *value = json_object_get(object, key);
 	const char *text = json_string_value(value);
@@ -50,16 +53,16 @@ static const char *tool_of(json_t *params)
 	json_object_foreach (params, key, value)
 		if (strcasecmp(key, "name") == 0 && strcmp(key, "name") != 0)
 			return NULL;
-	return whole_text(params, "name");
+	return get_text_without_nul(params, "name");
 }
 
 static const char *read_message(struct rpc_body *body, const json_t *message)
 {
-	if (strcmp(whole_text(message, "jsonrpc") ?: "", "2.0") != 0)
+	if (strcmp(get_text_without_nul(message, "jsonrpc") ?: "", "2.0") != 0)
 		return "a message is not JSON-RPC 2.0";
 	if (!has_only_known_keys(message))
 		return "a message has a key that JSON-RPC doesn't";
-	struct rpc_call call = { .method = whole_text(message, "method") };
+	struct rpc_call call = { .method = get_text_without_nul(message, "method") };
 	bool responds = json_object_get(message, "result") || json_object_get(message, "error");
 	if (responds ? json_object_get(message, "method") != NULL : !call.method)
 		return "a message is not clearly a call or a response";

@@ -1,3 +1,4 @@
+/* rule.c - matches one allow or deny rule against a request or a call. */
 #include "runner/policy/network_internal.h"
 
 #include <string.h>
@@ -23,13 +24,14 @@ static bool any_matches(const json_t *matcher, enum pattern_kind kind, const cha
 }
 
 /* Many servers ignore a final slash. */
-static bool matches_loosely(const char *pattern, const char *path, size_t size, bool denies)
+static bool matches_ignoring_final_slash(const char *pattern, const char *path, size_t size,
+                                         bool denies)
 {
 	return matches(PATTERN_PATH, pattern, path, size, denies) ||
 	       (path[size - 1] == '/' && matches(PATTERN_PATH, pattern, path, size - 1, denies));
 }
 
-/* As the path is to a server that decodes it before it routes. */
+/* Matches the path as a server sees it that decodes %2F before it routes. */
 static bool matches_decoded(const char *pattern, const struct http_target *target, bool denies)
 {
 	char path[HTTP_TARGET_MAX] = "/";
@@ -43,12 +45,12 @@ static bool matches_decoded(const char *pattern, const struct http_target *targe
 		if (byte != '/' || path[size - 1] != '/')
 			path[size++] = byte;
 	}
-	return matches_loosely(pattern, path, size, denies);
+	return matches_ignoring_final_slash(pattern, path, size, denies);
 }
 
 static bool matches_any_reading(const char *pattern, const struct http_target *target, bool denies)
 {
-	return matches_loosely(pattern, target->text, target->path_size, denies) ||
+	return matches_ignoring_final_slash(pattern, target->text, target->path_size, denies) ||
 	       (target->encoded_slash && matches_decoded(pattern, target, denies));
 }
 
@@ -63,13 +65,14 @@ bool rule_matches_path(const char *pattern, const struct http_target *target, bo
 	              : pattern_matches(PATTERN_PATH, pattern, target->text, target->path_size);
 }
 
-struct tally {
+struct match_counts {
 	size_t matched, missed;
 };
 
-/* `query` starts with its '?', or is empty. */
-static void tally_values(const char *query, const char *separators, const char *name,
-                         const json_t *matcher, bool denies, struct tally *tally)
+/* Counts the values of the parameter `name` that `matcher` matches and misses. `query` starts with
+ * its '?', or is empty. */
+static void count_matches(const char *query, const char *separators, const char *name,
+                          const json_t *matcher, bool denies, struct match_counts *counts)
 {
 	while (*query++) {
 		size_t size = strcspn(query, separators);
@@ -78,8 +81,8 @@ static void tally_values(const char *query, const char *separators, const char *
 		if (pattern_query_equals(name, query, (size_t)((equals ?: end) - query))) {
 			bool matched = any_matches(matcher, PATTERN_QUERY, value,
 			                           (size_t)(end - value), denies);
-			tally->matched += matched;
-			tally->missed += !matched;
+			counts->matched += matched;
+			counts->missed += !matched;
 		}
 		query = end;
 	}
@@ -91,9 +94,9 @@ static bool query_matches(json_t *matchers, const char *query, bool denies)
 	const char *name;
 	json_t *matcher;
 	json_object_foreach (matchers, name, matcher) {
-		struct tally plain = { 0 }, split = { 0 };
-		tally_values(query, "&", name, matcher, denies, &plain);
-		tally_values(query, "&;", name, matcher, denies, &split);
+		struct match_counts plain = { 0 }, split = { 0 };
+		count_matches(query, "&", name, matcher, denies, &plain);
+		count_matches(query, "&;", name, matcher, denies, &split);
 		if (denies ? !plain.matched && !split.matched
 		           : !plain.matched || plain.missed || split.missed)
 			return false;
@@ -162,11 +165,11 @@ const char *rule_describe(struct buffer *out, const json_t *rule)
 	buffer_printf(out, "%s%s%s", json_get_text(rule, "method") ?: "*", path || tool ? " " : "",
 	              path ?: "");
 	describe_any(out, tool);
-	const char *joint = " with ";
+	const char *separator = " with ";
 	json_object_foreach (json_object_get(rule, "query"), name, matcher) {
-		buffer_printf(out, "%s%s=", joint, name);
+		buffer_printf(out, "%s%s=", separator, name);
 		describe_any(out, matcher);
-		joint = " and ";
+		separator = " and ";
 	}
 	return buffer_text(out);
 }

@@ -1,7 +1,7 @@
-/* From a job's denials to the entries that would allow them, and nothing more.
+/* suggest.c - turns a job's denials into the entries that would allow them, and nothing more.
  *
- * A job chooses much of what its denials say, so every value is checked, has its wildcards
- * disarmed, and is quoted.
+ * A job chooses much of what its denials say, so every value is checked, has its wildcards escaped,
+ * and is quoted.
  */
 #include <string.h>
 
@@ -16,8 +16,8 @@ enum {
 	TEXT_MAX = 500, /* of a path or a program: an event may have cut a longer one */
 };
 
-/* What one denial asks for. */
-struct need {
+/* The grant that would allow one denied attempt. */
+struct suggested_grant {
 	char host[HOST_SIZE];
 	json_int_t port;                  /* 0 where the name was only looked up */
 	const char *protocol;             /* NULL where no request is known */
@@ -27,16 +27,16 @@ struct need {
 
 struct suggestion {
 	const struct operator_network *operator_network;
-	json_t *groups;   /* by what their needs share: {host, port, ..., rules: {YAML: true}} */
+	json_t *groups;   /* grants by what they share: {host, port, ..., rules: {YAML: true}} */
 	json_t *comments; /* {line: true} */
 	size_t grants;
 };
 
-static void free_need(struct need *need)
+static void free_grant(struct suggested_grant *grant)
 {
-	buffer_free(&need->binary);
-	buffer_free(&need->path);
-	buffer_free(&need->rule);
+	buffer_free(&grant->binary);
+	buffer_free(&grant->path);
+	buffer_free(&grant->rule);
 }
 
 /* Appends a YAML string that matches only `text`. False for one that can't be written safely. */
@@ -54,41 +54,42 @@ static bool quote_literal(struct buffer *out, const char *text)
 	return *text && strlen(text) <= TEXT_MAX && out->size <= PATTERN_MAX;
 }
 
-/* A verdict shows with '?' what it can't print, and cuts what is long. */
+/* Quotes a call's method or tool, unless the verdict may have changed it: a verdict has '?' for
+ * what it can't print, and cuts what is long. */
 static bool quote_name(struct buffer *out, const char *name)
 {
 	return name && pattern_is_literal(name) && strlen(name) <= 128 && quote_literal(out, name);
 }
 
-static bool need_call(struct need *need, const json_t *denial)
+static bool grant_call(struct suggested_grant *grant, const json_t *denial)
 {
 	const char *call = json_get_text(denial, "call"), *tool = json_get_text(denial, "tool");
-	buffer_printf(&need->rule, "method: ");
-	if (!quote_name(&need->rule, call))
+	buffer_printf(&grant->rule, "method: ");
+	if (!quote_name(&grant->rule, call))
 		return false;
-	if (strcmp(need->protocol, "mcp") != 0 || strcmp(call, MCP_TOOL_CALL) != 0)
+	if (strcmp(grant->protocol, "mcp") != 0 || strcmp(call, MCP_TOOL_CALL) != 0)
 		return true;
-	buffer_printf(&need->rule, ", tool: ");
-	return quote_name(&need->rule, tool);
+	buffer_printf(&grant->rule, ", tool: ");
+	return quote_name(&grant->rule, tool);
 }
 
-static bool need_request(struct need *need, const json_t *denial, const char *cause)
+static bool grant_request(struct suggested_grant *grant, const json_t *denial, const char *cause)
 {
 	const char *method = json_get_text(denial, "method"), *path = json_get_text(denial, "path");
 	if (!method || !path || strcmp(method, "CONNECT") == 0)
 		return strcmp(cause, "host") == 0 || strcmp(cause, "program") == 0;
 	struct http_target target;
 	if (http_target_normalize(path, strcspn(path, "?"), &target, NULL) < 0 ||
-	    !quote_literal(&need->path, target.text))
+	    !quote_literal(&grant->path, target.text))
 		return false;
-	need->encoded_slash = target.encoded_slash;
+	grant->encoded_slash = target.encoded_slash;
 	if (endpoint_protocol_is_rpc(endpoint_protocol_from_name(cause))) {
-		need->protocol = cause;
-		return need_call(need, denial);
+		grant->protocol = cause;
+		return grant_call(grant, denial);
 	}
-	need->protocol = "rest";
-	buffer_printf(&need->rule, "method: \"%s\", path: %s", method, buffer_text(&need->path));
-	buffer_free(&need->path);
+	grant->protocol = "rest";
+	buffer_printf(&grant->rule, "method: \"%s\", path: %s", method, buffer_text(&grant->path));
+	buffer_free(&grant->path);
 	return *method && !method[strspn(method, "ABCDEFGHIJKLMNOPQRSTUVWXYZ-")];
 }
 
@@ -108,41 +109,41 @@ static json_int_t port_of(const json_t *object)
 	return json_get_integer(object, "port");
 }
 
-/* Returns why there is none, or NULL. */
-static const char *find_need(const struct operator_network *operator_network, const json_t *denial,
-                             struct need *need)
+/* Fills in the grant for a denial. Returns NULL, or why there can be none. */
+static const char *find_grant(const struct operator_network *operator_network, const json_t *denial,
+                              struct suggested_grant *grant)
 {
 	const char *cause = json_get_text_or_empty(denial, "cause"),
 		   *binary = json_get_text(denial, "binary");
 	struct in6_addr address;
 	if (!an_entry_could_help(cause) ||
-	    host_normalize(json_get_text_or_empty(denial, "host"), need->host, NULL) < 0)
+	    host_normalize(json_get_text_or_empty(denial, "host"), grant->host, NULL) < 0)
 		return json_get_text(denial, "reason") ?: "no entry could allow it";
-	if (host_address(need->host, &address) && address_scope(&address) == ADDRESS_FORBIDDEN)
+	if (host_address(grant->host, &address) && address_scope(&address) == ADDRESS_FORBIDDEN)
 		return "no policy can grant that address";
-	if (!operator_network_allows(operator_network, need->host))
+	if (!operator_network_allows(operator_network, grant->host))
 		return "the store's network.mode doesn't allow that host";
-	need->port = port_of(denial);
-	if (operator_network_find_port_mismatch(operator_network, need->host,
-	                                        need->port ?: HTTPS_PORT))
+	grant->port = port_of(denial);
+	if (operator_network_find_port_mismatch(operator_network, grant->host,
+	                                        grant->port ?: HTTPS_PORT))
 		return "the store's network.hosts has that name only for another port";
 	if (binary &&
-	    (*binary != '/' || strstr(binary, "/..") || !quote_literal(&need->binary, binary)))
+	    (*binary != '/' || strstr(binary, "/..") || !quote_literal(&grant->binary, binary)))
 		return "the program's path is too odd for a rule";
-	return need_request(need, denial, cause) ? NULL : "it is too odd or too long for a rule";
+	return grant_request(grant, denial, cause) ? NULL : "it is too odd or too long for a rule";
 }
 
-static json_t *find_group(json_t *groups, const struct need *need)
+static json_t *find_group(json_t *groups, const struct suggested_grant *grant)
 {
 	AUTO_BUFFER struct buffer key = { 0 };
-	const char *binary = buffer_text(&need->binary), *path = buffer_text(&need->path);
-	buffer_printf(&key, "%s %lld %s %s %s", need->host, need->port, need->protocol ?: "",
+	const char *binary = buffer_text(&grant->binary), *path = buffer_text(&grant->path);
+	buffer_printf(&key, "%s %lld %s %s %s", grant->host, grant->port, grant->protocol ?: "",
 	              binary, path);
 	if (!json_object_get(groups, key.data))
 		json_object_set_new(groups, key.data,
 		                    json_pack("{s:s, s:I, s:s*, s:s, s:s, s:{}}", "host",
-		                              need->host, "port", need->port, "protocol",
-		                              need->protocol, "binary", binary, "path", path,
+		                              grant->host, "port", grant->port, "protocol",
+		                              grant->protocol, "binary", binary, "path", path,
 		                              "rules"));
 	return json_object_get(groups, key.data);
 }
@@ -162,36 +163,37 @@ static bool add_comment(struct suggestion *suggestion, const json_t *denial, con
 
 static bool add_denial(struct suggestion *suggestion, const json_t *denial)
 {
-	CLEANUP(free_need) struct need need = { 0 };
-	const char *obstacle = find_need(suggestion->operator_network, denial, &need);
+	CLEANUP(free_grant) struct suggested_grant grant = { 0 };
+	const char *obstacle = find_grant(suggestion->operator_network, denial, &grant);
 	if (obstacle)
 		return add_comment(suggestion, denial, obstacle);
 	if (suggestion->grants == SUGGESTIONS_MAX)
 		return add_comment(suggestion, NULL,
 		                   "the rest, since this is as much as is suggested at once");
-	json_t *group = find_group(suggestion->groups, &need);
+	json_t *group = find_group(suggestion->groups, &grant);
 	json_t *rules = json_object_get(group, "rules");
-	suggestion->grants += !json_object_get(rules, buffer_text(&need.rule));
-	return !need.binary.failed && !need.path.failed && !need.rule.failed &&
-	       json_object_set_new(rules, buffer_text(&need.rule), json_true()) == 0 &&
-	       (!need.encoded_slash || json_object_set_new(group, "slash", json_true()) == 0);
+	suggestion->grants += !json_object_get(rules, buffer_text(&grant.rule));
+	return !grant.binary.failed && !grant.path.failed && !grant.rule.failed &&
+	       json_object_set_new(rules, buffer_text(&grant.rule), json_true()) == 0 &&
+	       (!grant.encoded_slash || json_object_set_new(group, "slash", json_true()) == 0);
 }
 
-static bool share(const json_t *one, const json_t *other, const char *key)
+static bool have_same(const json_t *one, const json_t *other, const char *key)
 {
 	return json_equal(json_object_get(one, key), json_object_get(other, key));
 }
 
-/* Any endpoint lets its name be looked up, and rules would switch off an endpoint that has none. */
+/* Whether another group makes this one needless or harmful: any endpoint lets its name be looked
+ * up, and rules would switch off an endpoint that has none. */
 static bool is_covered(json_t *groups, const json_t *group)
 {
 	const char *key;
 	const json_t *other;
 	json_object_foreach (groups, key, other) {
-		if (other == group || !share(group, other, "host") || !port_of(other))
+		if (other == group || !have_same(group, other, "host") || !port_of(other))
 			continue;
 		if (!port_of(group) ||
-		    (share(group, other, "port") && share(group, other, "binary") &&
+		    (have_same(group, other, "port") && have_same(group, other, "binary") &&
 		     !json_get_text(other, "protocol")))
 			return true;
 	}
@@ -239,8 +241,9 @@ static void write_entry(struct buffer *text, const json_t *group, const json_t *
 		              json_string_value(binary.value));
 }
 
-/* Programs that need the same share an entry. Gives {group, binaries} for each, or NULL. */
-static json_t *merge(json_t *groups)
+/* Merges groups that differ only in their program, to share an entry. Returns {group, binaries} for
+ * each entry, or NULL when out of memory. */
+static json_t *merge_groups(json_t *groups)
 {
 	AUTO_JSON json_t *merged = json_object();
 	const char *key;
@@ -295,7 +298,7 @@ int policy_suggest(const struct operator_network *operator_network, const json_t
 		buffer_printf(text,
 		              "# Add to the job's policy what it should be allowed of this.\n");
 	buffer_printf(text, "version: 1\nnetwork_policies:%s\n", suggestion.grants ? "" : " {}");
-	AUTO_JSON json_t *merged = merge(groups);
+	AUTO_JSON json_t *merged = merge_groups(groups);
 	json_object_foreach (merged, key, value)
 		write_entry(text, json_object_get(value, "group"),
 		            json_object_get(value, "binaries"), taken);

@@ -5,19 +5,19 @@
 
 #include "runner/policy/pattern.h"
 
-struct writer {
+struct target_writer {
 	struct http_target *target;
 	size_t size; /* goes on counting past HTTP_TARGET_MAX */
 };
 
-static void put(struct writer *writer, int byte)
+static void put(struct target_writer *writer, int byte)
 {
 	if (writer->size < HTTP_TARGET_MAX)
 		writer->target->text[writer->size] = (char)byte;
 	writer->size++;
 }
 
-static void put_escape(struct writer *writer, int byte)
+static void put_escape(struct target_writer *writer, int byte)
 {
 	static const char digits[] = "0123456789ABCDEF";
 	put(writer, '%');
@@ -30,8 +30,9 @@ static bool is_control(int byte)
 	return byte < ' ' || byte == 0x7f;
 }
 
-/* A server may give a delimiter another meaning than its escape, so each is sent as it came. */
-static void put_path_byte(struct writer *writer, int byte, bool was_escaped)
+/* A server may give a delimiter another meaning than its escape, so a delimiter stays escaped or
+ * unescaped as it came. */
+static void put_path_byte(struct target_writer *writer, int byte, bool was_escaped)
 {
 	bool unreserved = byte < 0x80 && (isalnum(byte) || strchr("-._~", byte));
 	if (unreserved || (!was_escaped && strchr("/!$&'()*+,=:@[]", byte)))
@@ -56,8 +57,8 @@ static bool is_dot_segment(const char *path, size_t size, size_t at)
 	return dots == 1 || dots == 2;
 }
 
-/* Returns what is ambiguous, or NULL. */
-static const char *put_path(struct writer *writer, const char *path, size_t size)
+/* Writes the normalized path. Returns what makes it ambiguous, or NULL. */
+static const char *put_path(struct target_writer *writer, const char *path, size_t size)
 {
 	for (size_t at = 0; at < size;) {
 		int escaped = pattern_decode_escape(path + at, size - at);
@@ -81,7 +82,7 @@ static const char *put_path(struct writer *writer, const char *path, size_t size
 	return NULL;
 }
 
-static const char *put_query(struct writer *writer, const char *query, size_t size)
+static const char *put_query(struct target_writer *writer, const char *query, size_t size)
 {
 	for (size_t at = 0; at < size; at++) {
 		int byte = (unsigned char)query[at];
@@ -101,7 +102,7 @@ int http_target_normalize(const char *text, size_t size, struct http_target *out
 	if (size == 0 || *text != '/')
 		return error_msg(err, EINVAL, "the request's path doesn't start with '/'");
 	const char *query = memchr(text, '?', size) ?: text + size;
-	struct writer writer = { out_target };
+	struct target_writer writer = { out_target };
 	out_target->encoded_slash = false;
 	const char *flaw = memchr(text, '#', size)
 	                           ? "a fragment"

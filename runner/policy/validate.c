@@ -1,5 +1,5 @@
-/* What an endpoint's fields mean together. One that could have no effect is refused, since whoever
- * wrote it believes that it has. */
+/* validate.c - checks an endpoint's fields against each other, and puts them in the canonical form.
+ * A field that could have no effect is refused, since whoever wrote it believes that it has one. */
 #include <ctype.h>
 #include <string.h>
 
@@ -18,7 +18,7 @@ static bool has(const json_t *object, const char *key)
 	return json_object_get(object, key) != NULL;
 }
 
-static bool says(const json_t *object, const char *key, const char *word)
+static bool has_value(const json_t *object, const char *key, const char *word)
 {
 	return strcmp(json_get_text_or_empty(object, key), word) == 0;
 }
@@ -54,19 +54,19 @@ static void drop_defaults(json_t *fields)
 		        options, "allow_all_known_mcp_methods");
 		drop_if(json_object_size(options) == 0, fields, *key);
 	}
-	drop_if(!says(fields, "tls", "skip"), fields, "tls");
-	drop_if(says(fields, "path", ""), fields, "path");
+	drop_if(!has_value(fields, "tls", "skip"), fields, "tls");
+	drop_if(has_value(fields, "path", ""), fields, "path");
 	drop_if(json_array_size(json_object_get(fields, "allowed_ips")) == 0, fields,
 	        "allowed_ips");
 	drop_if(json_is_false(json_object_get(fields, "allow_encoded_slash")), fields,
 	        "allow_encoded_slash");
-	/* No secret goes into what isn't read, so these ask for nothing. */
+	/* No secret is put into what the proxy doesn't read, so these keys ask for nothing. */
 	json_object_del(fields, "allow_uninspected_credentials");
 	json_object_del(fields, "websocket_credential_rewrite");
 	json_object_del(fields, "request_body_credential_rewrite");
 }
 
-static int settle_destination(json_t *fields, struct error *err)
+static int normalize_destination(json_t *fields, struct error *err)
 {
 	if (!has(fields, "host") && !has(fields, "allowed_ips"))
 		return refuse(err, "the key 'host' is required");
@@ -80,26 +80,26 @@ static int settle_destination(json_t *fields, struct error *err)
 	return rc;
 }
 
-static int settle_unread(json_t *fields, struct error *err)
+static int normalize_uninspected(json_t *fields, struct error *err)
 {
 	const char *why =
 		has(fields, "tls")
 			? "can't be enforced with 'tls: skip', which reads no request"
 			: "needs a protocol that reads requests, such as 'protocol: rest'";
-	drop_if(says(fields, "access", "full"), fields, "access");
-	drop_if(!says(fields, "protocol", "tcp"), fields, "protocol");
+	drop_if(has_value(fields, "access", "full"), fields, "access");
+	drop_if(!has_value(fields, "protocol", "tcp"), fields, "protocol");
 	json_object_del(fields, "enforcement");
 	json_object_del(fields, "allow_encoded_slash");
 	return refuse_any(fields, KEYS("access", "rules", "deny_rules", "path", "mcp", "json_rpc"),
 	                  why, err);
 }
 
-static int settle_http_rule(json_t *rule, struct error *err)
+static int normalize_http_rule(json_t *rule, struct error *err)
 {
 	int rc = refuse_any(rule, KEYS("tool", "params"), "needs 'protocol: mcp'", err);
 	if (rc < 0)
 		return rc;
-	if (says(rule, "method", "") || says(rule, "path", ""))
+	if (has_value(rule, "method", "") || has_value(rule, "path", ""))
 		return refuse(err, "a rule needs a 'method' and a 'path': \"*\" is any method, and "
 		                   "\"**\" any path");
 	AUTO_FREE char *method = strdup(json_get_text(rule, "method"));
@@ -116,18 +116,18 @@ static int settle_http_rule(json_t *rule, struct error *err)
 	return put(rule, "method", json_string(method), err);
 }
 
-static int settle_json_rpc_rule(const json_t *rule, struct error *err)
+static int check_json_rpc_rule(const json_t *rule, struct error *err)
 {
-	if (says(rule, "method", ""))
+	if (has_value(rule, "method", ""))
 		return refuse(err, "a rule needs a 'method'");
-	if (!says(rule, "method", "*") && strpbrk(json_get_text(rule, "method"), "*?[{"))
+	if (!has_value(rule, "method", "*") && strpbrk(json_get_text(rule, "method"), "*?[{"))
 		return refuse(err, "'%.200s' is a pattern: name one method, or \"*\" for all",
 		              json_get_text(rule, "method"));
 	return refuse_any(rule, KEYS("path", "query", "tool", "params"),
 	                  "can't stand in a rule of 'protocol: json-rpc'", err);
 }
 
-static int settle_tool(json_t *rule, const json_t *options, struct error *err)
+static int normalize_tool(json_t *rule, const json_t *options, struct error *err)
 {
 	json_t *name = json_object_get(json_object_get(rule, "params"), "name");
 	if (name && has(rule, "tool"))
@@ -140,7 +140,7 @@ static int settle_tool(json_t *rule, const json_t *options, struct error *err)
 	if (!has(rule, "method") && has(options, "allow_all_known_mcp_methods") &&
 	    put(rule, "method", json_string(MCP_TOOL_CALL), err) < 0)
 		return -ENOMEM;
-	if (!says(rule, "method", MCP_TOOL_CALL))
+	if (!has_value(rule, "method", MCP_TOOL_CALL))
 		return refuse(err, "a rule with a 'tool' needs 'method: " MCP_TOOL_CALL "'");
 	EACH_ITEM (pattern, json_object_get(json_object_get(rule, "tool"), "any"))
 		if (has(options, "strict_tool_names") &&
@@ -149,11 +149,13 @@ static int settle_tool(json_t *rule, const json_t *options, struct error *err)
 	return 0;
 }
 
-static int settle_mcp_rule(json_t *rule, const json_t *options, struct error *err)
+static int normalize_mcp_rule(json_t *rule, const json_t *options, struct error *err)
 {
 	int rc = refuse_any(rule, KEYS("path", "query"), "can't stand in a rule of 'protocol: mcp'",
-	                    err)
-	                 ?: settle_tool(rule, options, err);
+	                    err);
+	if (rc < 0)
+		return rc;
+	rc = normalize_tool(rule, options, err);
 	const char *method = json_get_text(rule, "method");
 	if (rc < 0 || (!method && has(options, "allow_all_known_mcp_methods")))
 		return rc;
@@ -167,18 +169,25 @@ static int settle_mcp_rule(json_t *rule, const json_t *options, struct error *er
 	return 0;
 }
 
-static int settle_rules(json_t *fields, const char *key, enum endpoint_protocol protocol,
-                        struct error *err)
+static int normalize_rule(json_t *rule, const json_t *fields, enum endpoint_protocol protocol,
+                          struct error *err)
+{
+	if (protocol == PROTOCOL_MCP)
+		return normalize_mcp_rule(rule, json_object_get(fields, "mcp"), err);
+	if (protocol == PROTOCOL_JSON_RPC)
+		return check_json_rpc_rule(rule, err);
+	return normalize_http_rule(rule, err);
+}
+
+static int normalize_rules(json_t *fields, const char *key, enum endpoint_protocol protocol,
+                           struct error *err)
 {
 	json_t *rules = json_object_get(fields, key);
 	if (rules && json_array_size(rules) == 0)
 		return refuse(err, "'%s' is empty: add a rule, or leave it out", key);
 	EACH_ITEM (item, rules) {
 		json_t *rule = json_object_get(item.value, "allow") ?: item.value;
-		int rc = protocol == PROTOCOL_MCP
-		                 ? settle_mcp_rule(rule, json_object_get(fields, "mcp"), err)
-		         : protocol == PROTOCOL_JSON_RPC ? settle_json_rpc_rule(rule, err)
-		                                         : settle_http_rule(rule, err);
+		int rc = normalize_rule(rule, fields, protocol, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "%s", key);
 	}
@@ -201,7 +210,8 @@ static int check_tools(const json_t *fields, struct error *err)
 	return 0;
 }
 
-/* Every path starts with a slash, at which a single star stops where it grants. */
+/* Refuses a granted path that starts with a single star, which would stop at the slash that every
+ * path starts with. */
 static int check_granted_path(const json_t *object, struct error *err)
 {
 	const char *path = json_get_text_or_empty(object, "path");
@@ -237,7 +247,7 @@ static int check_grant(const json_t *fields, enum endpoint_protocol protocol, st
 	if (has(fields, "access") == has(fields, "rules"))
 		return refuse(err, "give 'access' or 'rules'%s",
 		              has(fields, "rules") ? ", not both" : "");
-	if (protocol == PROTOCOL_WEBSOCKET && says(fields, "access", "read-only"))
+	if (protocol == PROTOCOL_WEBSOCKET && has_value(fields, "access", "read-only"))
 		return error_msg(
 			err, ENOTSUP,
 			"'access: read-only' is a rule on WebSocket messages, which are not "
@@ -250,17 +260,22 @@ int entries_validate_endpoint(json_t *fields, struct error *err)
 	enum endpoint_protocol protocol =
 		endpoint_protocol_from_name(json_get_text(fields, "protocol"));
 	drop_defaults(fields);
-	int rc = settle_destination(fields, err);
+	int rc = normalize_destination(fields, err);
 	if (rc < 0)
 		return rc;
 	if (protocol == PROTOCOL_NONE || protocol == PROTOCOL_TCP || has(fields, "tls"))
-		return settle_unread(fields, err);
-	rc = check_grant(fields, protocol, err) ?: settle_rules(fields, "rules", protocol, err);
-	if (rc == 0)
-		rc = settle_rules(fields, "deny_rules", protocol, err) ?: check_tools(fields, err);
-	if (rc == 0)
-		rc = check_granted_paths(fields, err);
-	if (rc == 0 && !has(fields, "enforcement"))
-		rc = put(fields, "enforcement", json_string("enforce"), err);
-	return rc;
+		return normalize_uninspected(fields, err);
+	rc = check_grant(fields, protocol, err);
+	if (rc < 0)
+		return rc;
+	rc = normalize_rules(fields, "rules", protocol, err);
+	if (rc < 0)
+		return rc;
+	rc = normalize_rules(fields, "deny_rules", protocol, err);
+	if (rc < 0)
+		return rc;
+	rc = check_tools(fields, err) ?: check_granted_paths(fields, err);
+	if (rc < 0 || has(fields, "enforcement"))
+		return rc;
+	return put(fields, "enforcement", json_string("enforce"), err);
 }

@@ -19,17 +19,21 @@ void report_lookup_free(struct report_lookup *lookup)
 	json_decref(lookup->ambiguous_names);
 }
 
-static const char *after(const char *text, const char *start)
+/* Returns what follows `start` in `text`, or NULL if the text doesn't start so, in any letter
+ * case. */
+static const char *skip_prefix(const char *text, const char *start)
 {
 	return text_starts_any_case(text, start) ? text + strlen(start) : NULL;
 }
 
-/* As the path of a URL: without its query and fragment, and with %20 for a space. */
-static const char *decode(const char *text, struct buffer *out)
+/* Decodes the text as a URL's path: drops its query and fragment, and decodes escapes such as
+ * %20. */
+static const char *decode_url_path(const char *text, struct buffer *out)
 {
 	for (; *text && *text != '?' && *text != '#'; text++) {
 		char byte = *text;
-		if (byte == '%' && isxdigit(text[1]) && isxdigit(text[2]) && !after(text, "%00")) {
+		if (byte == '%' && isxdigit(text[1]) && isxdigit(text[2]) &&
+		    !skip_prefix(text, "%00")) {
 			byte = (char)strtol((char[]){ text[1], text[2], '\0' }, NULL, 16);
 			text += 2;
 		}
@@ -38,27 +42,36 @@ static const char *decode(const char *text, struct buffer *out)
 	return buffer_text(out);
 }
 
+/* Adds the key of `path`, taken from the directory of the artifact `beside`, unless it leads out of
+ * the artifacts. */
 static void add_path(struct buffer *keys, const char *beside, const char *path)
 {
-	AUTO_BUFFER struct buffer place = { 0 };
-	path_resolve_lexically(&place, ARTIFACTS_PATH);
-	path_resolve_lexically(&place, beside);
-	path_resolve_lexically(&place, *beside ? ".." : ".");
-	keys->failed |= !path_resolve_lexically(&place, path);
-	path_map_home_to_artifacts(&place);
-	if (path_within(buffer_text(&place), ARTIFACTS_PATH))
-		buffer_add_string(keys, place.data);
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	path_resolve_lexically(&resolved, ARTIFACTS_PATH);
+	path_resolve_lexically(&resolved, beside);
+	path_resolve_lexically(&resolved, *beside ? ".." : ".");
+	keys->failed |= !path_resolve_lexically(&resolved, path);
+	path_map_home_to_artifacts(&resolved);
+	if (path_within(buffer_text(&resolved), ARTIFACTS_PATH))
+		buffer_add_string(keys, resolved.data);
 }
 
-/* What the target may stand for, the likeliest first, each with its NUL. */
+static const char *skip_path_scheme(const char *target)
+{
+	const char *path = skip_prefix(target, "file://") ?: skip_prefix(target, "sandbox:");
+	return path ?: target;
+}
+
+/* Lists the keys of `wanted` that a target may stand for, the likeliest first, each with its
+ * NUL. */
 static void list_keys(const struct report_lookup *lookup, const char *target, struct buffer *keys)
 {
 	if (strnlen(target, TARGET_BYTES_MAX) == TARGET_BYTES_MAX)
 		return;
-	const char *name = after(target, ARTIFACT_SCHEME);
-	const char *path = name ?: after(target, "file://") ?: after(target, "sandbox:") ?: target;
+	const char *name = skip_prefix(target, ARTIFACT_SCHEME);
+	const char *path = name ?: skip_path_scheme(target);
 	AUTO_BUFFER struct buffer decoded = { 0 };
-	const char *spellings[] = { path, decode(path, &decoded) };
+	const char *spellings[] = { path, decode_url_path(path, &decoded) };
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
 		add_path(keys, name ? "" : lookup->base, spellings[i]);
 		add_path(keys, name ? lookup->base : "", spellings[i]);
@@ -122,9 +135,10 @@ static int check_status(const json_t *record, struct error *err)
 static int explain_miss(const char *target, bool could_be_inside, struct error *err)
 {
 	size_t scheme = strspn(target, "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ");
-	bool is_ours = after(target, ARTIFACT_SCHEME) || after(target, "file:") ||
-	               after(target, "sandbox:");
-	if (after(target, "http:") || after(target, "https:") || after(target, "//"))
+	bool is_ours = skip_prefix(target, ARTIFACT_SCHEME) || skip_prefix(target, "file:") ||
+	               skip_prefix(target, "sandbox:");
+	if (skip_prefix(target, "http:") || skip_prefix(target, "https:") ||
+	    skip_prefix(target, "//"))
 		return error_msg(err, ENOENT, "a report loads nothing from the network");
 	if (!is_ours && scheme > 0 && target[scheme] == ':')
 		return error_msg(err, ENOENT, "a report may not use this kind of URL");

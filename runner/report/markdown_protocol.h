@@ -1,15 +1,15 @@
-/* markdown_protocol.h - how jobfs talks to jobfs-markdown, in the parcels of fs/base/frame.h.
+/* markdown_protocol.h - the messages between jobfs and jobfs-markdown, as frames of frame.h.
  *
- * After the program's greeting (see confine.h):
+ * After the program has reported that it is ready (see tools/helpers/confine.h):
  *
  *   jobfs     the report, in UTF-8
  *   program   {error}, or {references: [{target, line, is_image}]}: each link or image that doesn't
- *             lead to a web page, an address or a heading, or hold its own picture
- *   jobfs     [{url, is_figure, is_embedded, title, caption}], one for each. Without `url` it is
- *             unresolved. A link to the target stands for an image that is no figure.
+ *             lead to a web page, a mail address or a heading, or hold its own picture
+ *   jobfs     [{url, is_figure, is_embedded, title, caption}], an answer for each reference. One
+ *             without `url` is unresolved. An image that is no figure becomes a link.
  *   program   {error}, or {title}; then the Markdown; then the body of the HTML
  *
- * In the HTML, the URL of a reference that is embedded is EMBED_SCHEME and its index.
+ * In the HTML, the URL of an embedded reference is EMBED_SCHEME followed by its index.
  */
 #pragma once
 

@@ -28,7 +28,7 @@ int report_renderer_check_size(uint64_t size, struct error *err)
 	return 0;
 }
 
-static int explain(int rc, struct error *err)
+static int explain_early_exit(int rc, struct error *err)
 {
 	if (rc == -ECONNRESET)
 		return error_msg(err, EFBIG,
@@ -38,11 +38,14 @@ static int explain(int rc, struct error *err)
 	return rc;
 }
 
-static int hear(const struct report_renderer *renderer, json_t **out_message, struct error *err)
+static int receive_message(const struct report_renderer *renderer, json_t **out_message,
+                           struct error *err)
 {
 	int socket = renderer->program.socket;
 	int rc = renderer->await ? renderer->await(renderer->context, socket, err) : 0;
-	rc = rc ?: frame_receive_json(socket, renderer->output_max, out_message, err);
+	if (rc < 0)
+		return rc;
+	rc = frame_receive_json(socket, renderer->output_max, out_message, err);
 	if (rc == 0 && json_object_get(*out_message, "error"))
 		return error_msg(err, EINVAL, "%s", json_get_text_or_empty(*out_message, "error"));
 	return rc;
@@ -50,8 +53,8 @@ static int hear(const struct report_renderer *renderer, json_t **out_message, st
 
 /* Appends the report as UTF-8. A NUL becomes U+FFFD, as CommonMark says, but padding with NULs and
  * the Ctrl-Z of DOS are dropped from the end. */
-static int decode(struct report_renderer *renderer, const struct buffer *bytes, struct buffer *out,
-                  struct error *err)
+static int decode_report(struct report_renderer *renderer, const struct buffer *bytes,
+                         struct buffer *out, struct error *err)
 {
 	const char *start = buffer_text(bytes);
 	size_t size = bytes->size, nuls = 0, invalid = 0;
@@ -84,29 +87,40 @@ int report_renderer_parse(struct report_renderer *renderer, const struct buffer 
                           struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	int rc = decode(renderer, bytes, &text, err)
+	int rc = decode_report(renderer, bytes, &text, err)
 	                 ?: child_start_with_handshake(MARKDOWN_PROGRAM, &renderer->program, err);
 	if (rc < 0)
 		return rc;
 	AUTO_JSON json_t *message = NULL;
-	rc = frame_send(renderer->program.socket, text.data, text.size, err);
-	rc = rc ?: hear(renderer, &message, err);
+	rc = frame_send(renderer->program.socket, text.data, text.size, err)
+	             ?: receive_message(renderer, &message, err);
 	renderer->references = json_incref(json_object_get(message, "references"));
-	return explain(rc, err);
+	return explain_early_exit(rc, err);
+}
+
+static int receive_output(struct report_renderer *renderer, struct error *err)
+{
+	AUTO_JSON json_t *message = NULL;
+	int socket = renderer->program.socket;
+	int rc = receive_message(renderer, &message, err);
+	if (rc < 0)
+		return rc;
+	rc = frame_receive(socket, renderer->output_max, &renderer->markdown, err);
+	if (rc < 0)
+		return rc;
+	rc = frame_receive(socket, renderer->output_max, &renderer->html, err);
+	if (rc < 0)
+		return rc;
+	const char *title = json_get_text_or_empty(message, "title");
+	return buffer_printf(&renderer->title, "%s", title) ? 0 : error_oom(err);
 }
 
 int report_renderer_finish(struct report_renderer *renderer, json_t *answers, struct error *err)
 {
-	AUTO_JSON json_t *message = NULL;
-	int socket = renderer->program.socket;
-	int rc = frame_send_json(socket, json_incref(answers), err);
-	rc = rc ?: hear(renderer, &message, err);
-	rc = rc ?: frame_receive(socket, renderer->output_max, &renderer->markdown, err);
-	rc = rc ?: frame_receive(socket, renderer->output_max, &renderer->html, err);
-	if (rc == 0 &&
-	    !buffer_printf(&renderer->title, "%s", json_get_text_or_empty(message, "title")))
-		return error_oom(err);
-	return explain(rc, err);
+	int rc = frame_send_json(renderer->program.socket, json_incref(answers), err);
+	if (rc == 0)
+		rc = receive_output(renderer, err);
+	return explain_early_exit(rc, err);
 }
 
 bool report_can_be_figure(const json_t *record)

@@ -1,8 +1,9 @@
-/* renderer.h - a report on its way through jobfs-markdown, which reads the text and can reach
- * nothing. Between the two calls, the caller decides what each reference gets.
+/* renderer.h - renders a report with jobfs-markdown, a confined process that parses the text.
+ * Between parsing and finishing, the caller decides what each reference resolves to.
  *
- * Ownership: start a rendering zeroed but for its first group, and end it with
- * report_renderer_free(). Locking:   one thread for each rendering, with which its process ends.
+ * Ownership: a renderer starts zeroed but for its first three fields, and report_renderer_free()
+ *            ends its process and frees what it holds.
+ * Locking:   only one thread may use a renderer. The process is killed if that thread ends.
  */
 #pragma once
 
@@ -11,33 +12,35 @@
 #include "runner/report/markdown_protocol.h"
 
 struct report_renderer {
-	size_t output_max; /* of each thing that the program sends */
-	/* May be NULL. Waits until `fd` is readable, or gives a reason not to. */
+	size_t output_max; /* the limit on each frame that the program sends */
+	/* Waits until `fd` is readable, or fails to give up the wait. May be NULL. */
 	int (*await)(void *context, int fd, struct error *err);
 	void *context;
 
 	struct child program;
-	bool had_invalid_utf8; /* its bytes that aren't UTF-8 became U+FFFD */
+	bool had_invalid_utf8; /* the report's invalid bytes became U+FFFD */
 	json_t *references;    /* as in runner/report/markdown_protocol.h */
 	struct buffer title, markdown, html;
 };
 
 void report_renderer_free(struct report_renderer *renderer);
 
-/* Whether a file of this size may be a report. */
+/* Refuses a file that is too large to be a report. */
 MUST_CHECK int report_renderer_check_size(uint64_t size, struct error *err);
 
-/* Gives `references`. Here and below, what is wrong with the text is -EINVAL or -EFBIG. */
+/* Parses the report, and sets `references`. Here and below, a fault of the text is -EINVAL or
+ * -EFBIG. */
 MUST_CHECK int report_renderer_parse(struct report_renderer *renderer, const struct buffer *bytes,
                                      struct error *err);
 
-/* Gives the rest, from an array with an answer for each reference. */
+/* Sets `title`, `markdown` and `html`. `answers` is an array with an answer for each reference. */
 MUST_CHECK int report_renderer_finish(struct report_renderer *renderer, json_t *answers,
                                       struct error *err);
 
 /* Whether browsers show the artifact in <img>, where an SVG neither runs nor loads anything. */
 bool report_can_be_figure(const json_t *record);
 
-/* The answers, or NULL for no memory. An image on the web is left to the reader, as a link. */
+/* These make the answer for one reference, or return NULL when out of memory. An unresolved image
+ * on the web becomes a link, for the reader to follow. */
 json_t *report_reference_resolved(const json_t *record, const char *url, bool is_figure);
 json_t *report_reference_unresolved(const char *target);

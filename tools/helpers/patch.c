@@ -1,7 +1,7 @@
 /* jobfs-patch - writes the change of one file after another as `git diff --binary` would.
  *
  * libgit2 finds the hunks and packs binary files. Outside a repository it knows nothing of modes
- * and links, so the headers are written here. See patch.h.
+ * and links, so the headers are written here. See runner/api/control/patch_protocol.h.
  */
 #include "runner/api/control/patch_protocol.h"
 
@@ -20,12 +20,12 @@ enum {
 	LINES_MAX = 2000000
 };
 
-struct version {
+struct file_version {
 	git_filemode_t mode; /* 0 if there is no such file */
 	struct buffer bytes;
 };
 
-static const struct version absent;
+static const struct file_version absent;
 
 static git_filemode_t git_mode(uint32_t mode)
 {
@@ -39,7 +39,8 @@ static bool is_plain(unsigned char c)
 	return c >= ' ' && c < 0x7f && c != '"' && c != '\\';
 }
 
-/* Quoted even for a space, which git's reader could otherwise take for the name's end. */
+/* Writes a path as git does. It is quoted even for a space, which git's reader could otherwise take
+ * for the name's end. */
 static void put_name(struct buffer *out, const char *prefix, const char *path)
 {
 	const char *quote = "";
@@ -71,19 +72,20 @@ static void put_header(struct buffer *out, const char *path, git_filemode_t befo
 		buffer_printf(out, "old mode %o\nnew mode %o\n", before, after);
 }
 
-static int put_id(struct buffer *out, const char *lead, const struct version *version)
+static int put_id(struct buffer *out, const char *label, const struct file_version *version)
 {
 	git_oid id = { 0 };
 	if (version->mode && git_odb_hash(&id, buffer_text(&version->bytes), version->bytes.size,
 	                                  GIT_OBJECT_BLOB) < 0)
 		return -1;
 	char hex[GIT_OID_HEXSZ + 1];
-	buffer_printf(out, "%s%s", lead, git_oid_tostr(hex, sizeof(hex), &id));
+	buffer_printf(out, "%s%s", label, git_oid_tostr(hex, sizeof(hex), &id));
 	return 0;
 }
 
 /* git needs whole ids to apply a binary patch, and to merge with --3way. */
-static int put_index(struct buffer *out, const struct version *before, const struct version *after)
+static int put_index(struct buffer *out, const struct file_version *before,
+                     const struct file_version *after)
 {
 	if (put_id(out, "index ", before) < 0 || put_id(out, "..", after) < 0)
 		return -1;
@@ -93,9 +95,9 @@ static int put_index(struct buffer *out, const struct version *before, const str
 	return 0;
 }
 
-static void put_side(struct buffer *out, const char *lead, const char *prefix, const char *path)
+static void put_side(struct buffer *out, const char *label, const char *prefix, const char *path)
 {
-	buffer_printf(out, "%s ", lead);
+	buffer_printf(out, "%s ", label);
 	put_name(out, path ? prefix : "", path ?: "/dev/null");
 	buffer_printf(out, "\n");
 }
@@ -118,8 +120,9 @@ static int put_body(struct buffer *out, const struct buffer *before, const struc
 	git_patch *patch = NULL;
 	git_buf text = { 0 };
 	int rc = git_patch_from_buffers(&patch, buffer_text(before), before->size, "file",
-	                                buffer_text(after), after->size, "file", &options)
-	                 ?: git_patch_to_buf(&text, patch);
+	                                buffer_text(after), after->size, "file", &options);
+	if (rc == 0)
+		rc = git_patch_to_buf(&text, patch);
 	git_patch_free(patch);
 	const char *body = rc == 0 ? strstr(text.ptr, binary ? BINARY_MARK : "@@ -") : NULL;
 	if (body)
@@ -128,13 +131,13 @@ static int put_body(struct buffer *out, const struct buffer *before, const struc
 	return body ? 0 : -1;
 }
 
-/* Of two versions that are both files or both links, or of which one is absent. */
-static int put_part(struct buffer *out, const char *path, const struct version *before,
-                    const struct version *after)
+/* Writes the diff of two versions that are both files or both links, or of which one is absent. */
+static int put_diff(struct buffer *out, const char *path, const struct file_version *before,
+                    const struct file_version *after)
 {
-	const struct buffer *old = &before->bytes, *now = &after->bytes;
-	bool same = old->size == now->size &&
-	            memcmp(buffer_text(old), buffer_text(now), old->size) == 0;
+	const struct buffer *old = &before->bytes, *new = &after->bytes;
+	bool same =
+		old->size == new->size &&memcmp(buffer_text(old), buffer_text(new), old->size) == 0;
 	if (same && before->mode == after->mode)
 		return 0;
 	put_header(out, path, before->mode, after->mode);
@@ -142,36 +145,36 @@ static int put_part(struct buffer *out, const char *path, const struct version *
 		return before->mode && after->mode ? 0 : put_index(out, before, after);
 	if (put_index(out, before, after) < 0)
 		return -1;
-	bool binary = is_binary(old) || is_binary(now);
+	bool binary = is_binary(old) || is_binary(new);
 	if (!binary) {
 		put_side(out, "---", "a/", before->mode ? path : NULL);
 		put_side(out, "+++", "b/", after->mode ? path : NULL);
 	}
-	return put_body(out, old, now, binary);
+	return put_body(out, old, new, binary);
 }
 
-static int put_change(struct buffer *out, const char *path, const struct version *before,
-                      const struct version *after)
+static int put_change(struct buffer *out, const char *path, const struct file_version *before,
+                      const struct file_version *after)
 {
 	if (before->mode && after->mode && S_ISLNK(before->mode) != S_ISLNK(after->mode))
-		return put_part(out, path, before, &absent) ?: put_part(out, path, &absent, after);
-	return put_part(out, path, before, after);
+		return put_diff(out, path, before, &absent) ?: put_diff(out, path, &absent, after);
+	return put_diff(out, path, before, after);
 }
 
-static int take(struct buffer *out)
+static int receive(struct buffer *out)
 {
 	return frame_receive(STDIN_FILENO, PATCH_FILE_MAX, out, NULL);
 }
 
 static int serve_file(void)
 {
-	AUTO_BUFFER struct buffer head = { 0 }, path = { 0 }, old = { 0 }, now = { 0 }, out = { 0 };
-	if (take(&head) < 0 || head.size != sizeof(struct patch_modes) || take(&path) < 0 ||
-	    take(&old) < 0 || take(&now) < 0)
+	AUTO_BUFFER struct buffer head = { 0 }, path = { 0 }, old = { 0 }, new = { 0 }, out = { 0 };
+	if (receive(&head) < 0 || head.size != sizeof(struct patch_modes) || receive(&path) < 0 ||
+	    receive(&old) < 0 || receive(&new) < 0)
 		return -1;
 	const struct patch_modes *modes = BUFFER_ITEMS(&head, struct patch_modes);
-	struct version before = { git_mode(modes->before), old };
-	struct version after = { git_mode(modes->after), now };
+	struct file_version before = { git_mode(modes->before), old };
+	struct file_version after = { git_mode(modes->after), new };
 	confine_cpu_time(PATCH_SECONDS_MAX);
 	if (put_change(&out, buffer_text(&path), &before, &after) < 0 || out.failed)
 		return -1;

@@ -25,7 +25,7 @@ static const char *skip_blanks(const char *text)
 	return text + strspn(text, " \t\r\n");
 }
 
-/* Markup, a script, PostScript, RTF or PDF: text that declares a format. */
+/* Whether the text declares a format: markup, a script, PostScript, RTF or PDF. */
 static bool has_signature(const char *text)
 {
 	return *text == '<' || text_starts(text, "#!") || text_starts(text, "%!") ||
@@ -36,10 +36,10 @@ static bool has_signature(const char *text)
  * is UTF-8 and under half of it is such characters, which leaves out UTF-16 without its mark. The
  * last character may have been cut in two. In another encoding, such characters and the bytes that
  * aren't UTF-8 may be a tenth. */
-static const char *examine_stray_controls(const char *bytes, size_t size)
+static const char *detect_text_with_controls(const char *bytes, size_t size)
 {
 	AUTO_BUFFER struct buffer spaced = { 0 }, text = { 0 };
-	size_t sure = size < SNIFF_BYTES ? size : size - CHARACTER_MAX, controls = 0;
+	size_t whole_size = size < SNIFF_BYTES ? size : size - CHARACTER_MAX, controls = 0;
 	for (size_t i = 0; i < size; i++) {
 		bool is_control = (unsigned char)bytes[i] < ' ' && !isspace(bytes[i]);
 		controls += is_control;
@@ -47,13 +47,14 @@ static const char *examine_stray_controls(const char *bytes, size_t size)
 	}
 	if (2 * controls >= size || spaced.failed)
 		return MIME_UNKNOWN;
-	if (strncmp(text_as_utf8(&text, spaced.data), spaced.data, sure) == 0)
+	if (strncmp(text_as_utf8(&text, spaced.data), spaced.data, whole_size) == 0)
 		return strlen(bytes) < size ? MIME_MOSTLY_TEXT : "text/plain";
 	size_t invalid = (text.size - size) / 2; /* U+FFFD takes three bytes in place of one */
 	return controls + invalid <= size / 10 ? MIME_MOSTLY_TEXT : MIME_UNKNOWN;
 }
 
-/* By its first element. libmagic misses it after a comment, and finds it inside other XML. */
+/* Recognizes SVG by its first element. libmagic misses <svg> after a comment, and finds it inside
+ * other XML. */
 static bool is_svg(const char *text)
 {
 	while (text_starts(text, "<?") || text_starts(text, "<!") || text_starts(text, "]")) {
@@ -67,7 +68,7 @@ static bool is_svg(const char *text)
 	return text_starts(text, "<svg") && text[4] && strchr(" \t\r\n/>:", text[4]);
 }
 
-static const char *ask(magic_t magic, int flags, const char *bytes, size_t size)
+static const char *query_magic(magic_t magic, int flags, const char *bytes, size_t size)
 {
 	const char *type =
 		magic_setflags(magic, flags) < 0 ? NULL : magic_buffer(magic, bytes, size);
@@ -76,19 +77,20 @@ static const char *ask(magic_t magic, int flags, const char *bytes, size_t size)
 
 /* Telling text from other bytes takes libmagic microseconds. Its patterns take a millisecond more,
  * and only guess at text without a signature. `bytes` ends in a NUL. */
-static const char *examine(magic_t magic, const char *bytes, size_t size)
+static const char *detect_type(magic_t magic, const char *bytes, size_t size)
 {
-	const char *type = ask(magic, FLAGS | MAGIC_NO_CHECK_SOFT, bytes, size);
+	const char *type = query_magic(magic, FLAGS | MAGIC_NO_CHECK_SOFT, bytes, size);
 	const char *text = skip_blanks(bytes + (text_starts(bytes, "\xef\xbb\xbf") ? 3 : 0));
 	if (strcmp(type, MIME_UNKNOWN) == 0) {
-		type = ask(magic, FLAGS, bytes, size);
-		return strcmp(type, MIME_UNKNOWN) == 0 ? examine_stray_controls(bytes, size) : type;
+		type = query_magic(magic, FLAGS, bytes, size);
+		return strcmp(type, MIME_UNKNOWN) == 0 ? detect_text_with_controls(bytes, size)
+		                                       : type;
 	}
 	if (!has_signature(text))
 		return type;
 	if (is_svg(text))
 		return "image/svg+xml";
-	type = ask(magic, FLAGS | MAGIC_NO_CHECK_CSV, text, size - (size_t)(text - bytes));
+	type = query_magic(magic, FLAGS | MAGIC_NO_CHECK_CSV, text, size - (size_t)(text - bytes));
 	/* libmagic takes any text that mentions a PDF's header near its start for one. */
 	if (strcmp(type, "application/pdf") == 0 && !text_starts(text, "%PDF-"))
 		return "text/plain";
@@ -104,7 +106,7 @@ static void replace_final_ctrl_z(char *bytes, size_t size)
 			bytes[size] = '\n';
 }
 
-static void say(const char *text)
+static void send_packet(const char *text)
 {
 	if (write(STDOUT_FILENO, text, strlen(text)) < 0)
 		_exit(1);
@@ -127,10 +129,10 @@ int main(void)
 	struct error err;
 	magic_t magic = magic_open(FLAGS);
 	if (prepare(magic, &err) < 0) {
-		say(err.text);
+		send_packet(err.text);
 		_exit(1);
 	}
-	say(SNIFFER_READY);
+	send_packet(SNIFFER_READY);
 
 	static char bytes[SNIFF_BYTES + 1];
 	for (ssize_t size; (size = read(STDIN_FILENO, bytes, SNIFF_BYTES)) > 0;) {
@@ -139,7 +141,7 @@ int main(void)
 			bytes[size++] = '\n';
 		bytes[size] = '\0';
 		confine_cpu_time(SECONDS_MAX);
-		say(examine(magic, bytes, (size_t)size));
+		send_packet(detect_type(magic, bytes, (size_t)size));
 	}
 	_exit(0);
 }

@@ -1,3 +1,4 @@
+/* error_page.c - the HTML page that a browser gets when a port's request can't be forwarded. */
 #include <string.h>
 
 #include "runner/api/port/internal.h"
@@ -21,7 +22,7 @@ static const struct {
 	{ 0, 0, "The request can't be passed on", "" },
 };
 
-static void write_text(struct buffer *page, const char *text)
+static void write_escaped(struct buffer *page, const char *text)
 {
 	for (; *text; text++)
 		buffer_printf(page, strchr("<>&", *text) ? "&#%d;" : "%c", *text);
@@ -34,7 +35,7 @@ int port_reply_error_page(struct http_call *call, const struct error *failure)
 		at++;
 	if (causes[at].status)
 		http_call_set_status(call, causes[at].status);
-	struct http_error refusal = http_call_map_error(call, failure);
+	struct http_error mapped = http_call_map_error(call, failure);
 
 	AUTO_BUFFER struct buffer page = { 0 };
 	buffer_printf(&page,
@@ -43,9 +44,9 @@ int port_reply_error_page(struct http_call *call, const struct error *failure)
 	              "<meta name=color-scheme content='light dark'>\n<title>%1$s</title>\n"
 	              "<h1>%1$s</h1>\n<p>%2$s\n<p><small>jobfs: ",
 	              causes[at].title, causes[at].advice);
-	write_text(&page, refusal.error.text);
+	write_escaped(&page, mapped.error.text);
 	if (!buffer_printf(&page, "</small>\n"))
 		return -ENOMEM;
-	return http_call_reply_bytes(call, refusal.status, "text/html; charset=utf-8", page.data,
+	return http_call_reply_bytes(call, mapped.status, "text/html; charset=utf-8", page.data,
 	                             page.size, NULL);
 }

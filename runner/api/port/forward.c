@@ -1,5 +1,5 @@
-/* One request on its way to a job's server, and the answer on its way back. Each request has a
- * connection of its own, which costs less than keeping one would. */
+/* forward.c - forwards one request to a job's server, and its response back. Each request has a
+ * connection of its own, which costs less than keeping one open would. */
 #include <string.h>
 #include <sys/socket.h>
 
@@ -13,40 +13,41 @@
 
 #define BLOCK (64 * KIB)
 
-/* The listener sends no reply before it has the whole request, so what comes sooner has to wait. */
+/* The listener sends no reply before it has read the whole request, so up to this much of an early
+ * response is buffered. */
 #define EARLY_MAX (4 * MIB)
 
-struct forward {
+struct port_forward {
 	struct http_call *call;
 	struct port *port;
 	struct port_request_info request;
-	bool is_deaf;   /* the server takes no more of the request */
-	bool has_ended; /* and it sends no more */
+	bool write_closed; /* the server takes no more of the request */
+	bool read_closed;  /* the server sends no more */
 	struct buffer unparsed;
-	struct http_message answer;
+	struct http_message response;
 	struct buffer body; /* parsed, and not yet given out */
 };
 
 static void forward_free(void *context)
 {
-	struct forward *forward = context;
+	struct port_forward *forward = context;
 	if (!forward)
 		return;
 	port_close(forward->port);
 	buffer_free(&forward->unparsed);
-	http_message_free(&forward->answer);
+	http_message_free(&forward->response);
 	buffer_free(&forward->body);
 	free(forward);
 }
 
-static int receive(struct forward *forward, struct error *err)
+static int receive(struct port_forward *forward, struct error *err)
 {
 	char block[BLOCK];
 	ssize_t got = recv(port_socket(forward->port), block, sizeof(block), 0);
 	if (got < 0 && errno == EAGAIN)
 		return 0;
 	port_record_activity(forward->port);
-	forward->has_ended = forward->is_deaf = got <= 0;
+	forward->read_closed = forward->write_closed = got <= 0;
 	if (got > 0 && !buffer_append(&forward->unparsed, block, (size_t)got))
 		return error_oom(err);
 	if (forward->unparsed.size > EARLY_MAX)
@@ -55,17 +56,18 @@ static int receive(struct forward *forward, struct error *err)
 	return 0;
 }
 
-/* A server that has answered needn't read on, so its refusal is no failure. */
-static int send_bytes(struct forward *forward, const char *bytes, size_t size, struct error *err)
+/* A server that has responded needn't read on, so a failure to send isn't an error. */
+static int send_bytes(struct port_forward *forward, const char *bytes, size_t size,
+                      struct error *err)
 {
 	int rc = 0;
-	while (rc >= 0 && size > 0 && !forward->is_deaf) {
+	while (rc >= 0 && size > 0 && !forward->write_closed) {
 		struct pollfd wait = { port_socket(forward->port), POLLIN | POLLOUT };
 		ssize_t sent = send(wait.fd, bytes, size, MSG_NOSIGNAL);
-		forward->is_deaf = sent < 0 && errno != EAGAIN;
+		forward->write_closed = sent < 0 && errno != EAGAIN;
 		bytes += MAX(sent, 0);
 		size -= (size_t)MAX(sent, 0);
-		if (sent < 0 && !forward->is_deaf &&
+		if (sent < 0 && !forward->write_closed &&
 		    (rc = http_call_poll(forward->call, &wait, 1, NEVER, err)) > 0 &&
 		    wait.revents & POLLIN)
 			rc = receive(forward, err);
@@ -76,7 +78,7 @@ static int send_bytes(struct forward *forward, const char *bytes, size_t size, s
 
 static int send_piece(void *context, const void *bytes, size_t size, struct error *err)
 {
-	struct forward *forward = *(struct forward **)context;
+	struct port_forward *forward = *(struct port_forward **)context;
 	if (!forward->request.is_chunked)
 		return send_bytes(forward, bytes, size, err);
 	AUTO_BUFFER struct buffer chunk = { 0 };
@@ -86,11 +88,12 @@ static int send_piece(void *context, const void *bytes, size_t size, struct erro
 	                                     : error_oom(err);
 }
 
-/* Takes the answer a step further, waiting if it must. 0 once the server has closed. */
-static int parse_more(struct forward *forward, struct error *err)
+/* Parses more of the response, waiting for bytes if it must. Returns 1, or 0 once the server has
+ * closed. */
+static int parse_more(struct port_forward *forward, struct error *err)
 {
 	int rc = 0;
-	while (rc >= 0 && forward->unparsed.size == 0 && !forward->has_ended) {
+	while (rc >= 0 && forward->unparsed.size == 0 && !forward->read_closed) {
 		rc = http_call_poll(forward->call,
 		                    &(struct pollfd){ port_socket(forward->port), POLLIN }, 1,
 		                    NEVER, err);
@@ -98,7 +101,7 @@ static int parse_more(struct forward *forward, struct error *err)
 	}
 	if (rc < 0 || forward->unparsed.size == 0)
 		return MIN(rc, 0);
-	ssize_t used = http_message_feed(&forward->answer, forward->unparsed.data,
+	ssize_t used = http_message_feed(&forward->response, forward->unparsed.data,
 	                                 forward->unparsed.size, &forward->body, err);
 	if (used < 0)
 		return used == -EMSGSIZE ? error_msg(err, EPROTO, "its headers are too large")
@@ -107,33 +110,35 @@ static int parse_more(struct forward *forward, struct error *err)
 	return 1;
 }
 
-static bool is_switching(const struct forward *forward)
+static bool is_switching(const struct port_forward *forward)
 {
-	return forward->answer.parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS &&
+	return forward->response.parser.status_code == HTTP_STATUS_SWITCHING_PROTOCOLS &&
 	       forward->request.wants_websocket;
 }
 
-static int await_head(struct forward *forward, struct error *err)
+static int receive_head(struct port_forward *forward, struct error *err)
 {
-	struct http_message *answer = &forward->answer;
+	struct http_message *response = &forward->response;
 	int rc;
 	do {
-		http_message_begin(answer, forward->call->is_head ? HTTP_MESSAGE_RESPONSE_TO_HEAD
-		                                                  : HTTP_MESSAGE_RESPONSE);
-		while ((rc = parse_more(forward, err)) > 0 && answer->stage == HTTP_MESSAGE_IN_HEAD)
+		http_message_begin(response, forward->call->is_head ? HTTP_MESSAGE_RESPONSE_TO_HEAD
+		                                                    : HTTP_MESSAGE_RESPONSE);
+		while ((rc = parse_more(forward, err)) > 0 &&
+		       response->stage == HTTP_MESSAGE_IN_HEAD)
 			continue;
-	} while (rc > 0 && answer->parser.status_code < HTTP_STATUS_OK && !is_switching(forward));
+	} while (rc > 0 && response->parser.status_code < HTTP_STATUS_OK && !is_switching(forward));
 	return rc == 0 ? error_msg(err, EPROTO, "it closed the connection") : MIN(rc, 0);
 }
 
-/* -EPIPE breaks the reply off, and the job's faults are not for the daemon's log. */
+/* Every failure becomes -EPIPE, which aborts the reply and keeps the job's faults out of the
+ * daemon's log. */
 static ssize_t read_body(void *context, void *bytes, size_t size, struct error *err)
 {
-	struct forward *forward = context;
+	struct port_forward *forward = context;
 	int rc = 1;
-	while (rc > 0 && forward->body.size == 0 && forward->answer.stage != HTTP_MESSAGE_DONE)
+	while (rc > 0 && forward->body.size == 0 && forward->response.stage != HTTP_MESSAGE_DONE)
 		rc = parse_more(forward, err);
-	if (rc < 0 || (rc == 0 && forward->answer.framing != FRAMING_CLOSE))
+	if (rc < 0 || (rc == 0 && forward->response.framing != FRAMING_CLOSE))
 		return error_msg(err, EPIPE, "the server's answer is cut short");
 	size = MIN(size, forward->body.size);
 	memcpy(bytes, buffer_text(&forward->body), size);
@@ -143,27 +148,30 @@ static ssize_t read_body(void *context, void *bytes, size_t size, struct error *
 
 static int reply(void *context, struct error *err)
 {
-	struct forward **place = context, *forward = *place;
-	int rc = (forward->request.is_chunked ? send_piece(place, "", 0, err) : 0)
-	                 ?: await_head(forward, err);
+	struct port_forward **slot = context, *forward = *slot;
+	int rc = forward->request.is_chunked ? send_piece(slot, "", 0, err) : 0;
 	if (rc < 0)
 		return rc;
-	const struct http_message *answer = &forward->answer;
-	port_copy_reply_headers(forward->call, answer);
+	rc = receive_head(forward, err);
+	if (rc < 0)
+		return rc;
+	const struct http_message *response = &forward->response;
+	port_copy_reply_headers(forward->call, response);
 	if (is_switching(forward))
 		return port_reply_tunnel(forward->call, TAKE(forward->port), &forward->unparsed,
 		                         err);
-	uint64_t size = answer->framing == FRAMING_LENGTH ? answer->length : HTTP_SIZE_UNKNOWN;
-	struct http_body_source source = { TAKE(*place), size, BLOCK, read_body, forward_free };
-	return http_call_reply_source(forward->call, answer->parser.status_code, NULL, &source,
+	uint64_t size = response->framing == FRAMING_LENGTH ? response->length : HTTP_SIZE_UNKNOWN;
+	struct http_body_source source = { TAKE(*slot), size, BLOCK, read_body, forward_free };
+	return http_call_reply_source(forward->call, response->parser.status_code, NULL, &source,
 	                              err);
 }
 
-/* The sink has a place for it, from which the reply may take it. */
-static void close_place(void *place)
+/* The body sink's context is a slot that points to the forward, so that reply() can move the
+ * forward out of it. */
+static void free_slot(void *slot)
 {
-	forward_free(*(struct forward **)place);
-	free(place);
+	forward_free(*(struct port_forward **)slot);
+	free(slot);
 }
 
 static struct port_name name_of(const struct http_call *call)
@@ -173,28 +181,31 @@ static struct port_name name_of(const struct http_call *call)
 	return name;
 }
 
-static int begin(struct http_call *call, struct error *err)
+static int begin_forward(struct http_call *call, struct error *err)
 {
-	struct forward **place = calloc(1, sizeof(struct forward *));
-	if (!place)
+	struct port_forward **slot = calloc(1, sizeof(struct port_forward *));
+	if (!slot)
 		return error_oom(err);
-	http_call_read_body(call,
-	                    &(struct http_body_sink){ place, send_piece, reply, close_place });
-	struct forward *forward = *place = calloc(1, sizeof(*forward));
+	http_call_read_body(call, &(struct http_body_sink){ slot, send_piece, reply, free_slot });
+	struct port_forward *forward = *slot = calloc(1, sizeof(*forward));
 	if (!forward)
 		return error_oom(err);
 	forward->call = call;
 	AUTO_BUFFER struct buffer head = { 0 };
-	struct port_params order = { &call->job, (uint16_t)name_of(call).number,
-		                     http_call_waiter(call) };
-	int rc = port_write_request_head(call, &head, &forward->request, err)
-	                 ?: port_open(call->jobs, &order, &forward->port, err);
-	return rc ?: send_bytes(forward, head.data, head.size, err);
+	struct port_params params = { &call->job, (uint16_t)name_of(call).number,
+		                      http_call_waiter(call) };
+	int rc = port_write_request_head(call, &head, &forward->request, err);
+	if (rc < 0)
+		return rc;
+	rc = port_open(call->jobs, &params, &forward->port, err);
+	if (rc < 0)
+		return rc;
+	return send_bytes(forward, head.data, head.size, err);
 }
 
-/* The listener counts a request under its key's tenant, and cuts it off when that key dies. A
- * port's requests count under their job instead. `text` is ":TOKEN", after the id of a key for a
- * private port. */
+/* The listener counts a request under its key's tenant, and aborts it when that key is revoked or
+ * expires. This makes a key by which a port's requests count under their job instead. `text` is
+ * ":TOKEN", preceded by a key's id for a private port. */
 static int make_port_key(struct jobs *jobs, const char *text, struct api_key *out_key,
                          struct error *err)
 {
@@ -211,7 +222,7 @@ static int make_port_key(struct jobs *jobs, const char *text, struct api_key *ou
 	return rc;
 }
 
-static int admit(struct http_call *call, struct error *err)
+static int authenticate(struct http_call *call, struct error *err)
 {
 	struct port_name name = name_of(call);
 	if (!jobs_find_token(call->jobs, name.token, &call->job))
@@ -219,12 +230,17 @@ static int admit(struct http_call *call, struct error *err)
 	AUTO_JOB struct job *job = job_get(call->jobs, &call->job);
 	char key_id[KEY_ID_SIZE] = "", text[sizeof(key_id) + sizeof(name.token)];
 	int rc = job && job_has_private_ports(job) ? e2b_find_traffic_key(call, key_id, err) : 0;
+	if (rc < 0)
+		return rc;
+	rc = port_check(name.number, err);
+	if (rc < 0)
+		return rc;
 	(void)snprintf(text, sizeof(text), "%s:%s", key_id, name.token);
-	return rc ?: port_check(name.number, err) ?: http_call_authenticate(call, make_port_key, text, err);
+	return http_call_authenticate(call, make_port_key, text, err);
 }
 
-static const struct http_dialect dialect = { admit, port_reply_error_page,
+static const struct http_dialect dialect = { authenticate, port_reply_error_page,
 	                                     .accepts_content_encoding = true };
 
-const struct http_route port_route = { ANY_METHOD, "a port", begin, BODY_STREAM,
+const struct http_route port_route = { ANY_METHOD, "a port", begin_forward, BODY_STREAM,
 	                               .dialect = &dialect };

@@ -1,4 +1,4 @@
-/* What passes of a request's head, and of its answer's. */
+/* headers.c - decides which headers pass to a job's server, and which pass back. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -6,8 +6,9 @@
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/port/internal.h"
 
-/* The job's server may have keys of its own, so ours are told by asking. */
-static bool is_our_key(struct http_call *call, const char *value)
+/* Whether a header's value is one of the daemon's keys, or a key's id. The job's server may have
+ * keys of its own, so the value is looked up. */
+static bool is_daemon_key(struct http_call *call, const char *value)
 {
 	struct api_key key;
 	char id[KEY_ID_SIZE];
@@ -22,12 +23,12 @@ static bool is_withheld(struct http_call *call, const struct http_field *field)
 {
 	if (http_field_is(field, "Authorization") || http_field_is(field, "X-API-Key") ||
 	    http_field_is(field, "X-Access-Token"))
-		return is_our_key(call, field->value);
+		return is_daemon_key(call, field->value);
 	return http_field_is(field, TRAFFIC_TOKEN_HEADER) ||
-	       http_field_is(field, "Expect"); /* which the listener has answered */
+	       http_field_is(field, "Expect"); /* The listener has answered it. */
 }
 
-static bool is_our_cookie(const char *item)
+static bool is_daemon_cookie(const char *item)
 {
 	return text_starts_any_case(item, COOKIE_PREFIX) ||
 	       text_starts_any_case(item, COOKIE_HOST_PREFIX COOKIE_PREFIX);
@@ -38,7 +39,7 @@ static bool is_domain(const char *item)
 	return text_starts_any_case(item, "Domain");
 }
 
-/* Of a list with semicolons. */
+/* Copies the items of a list that is separated by semicolons, but for those that are dropped. */
 static void copy_items(struct buffer *out, const char *list, bool (*is_dropped)(const char *item))
 {
 	for (size_t size; *(list += strspn(list, "; \t")); list += size) {
@@ -55,7 +56,7 @@ static void write_field(struct buffer *out, const struct http_field *field)
 		http_message_write_field(out, field->name, field->value);
 		return;
 	}
-	copy_items(&cookies, field->value, is_our_cookie);
+	copy_items(&cookies, field->value, is_daemon_cookie);
 	out->failed |= cookies.failed;
 	if (cookies.size > 0)
 		http_message_write_field(out, field->name, cookies.data);
@@ -98,7 +99,7 @@ int port_write_request_head(struct http_call *call, struct buffer *out,
 	return out->failed ? error_oom(err) : 0;
 }
 
-/* Without a Domain, a cookie is for this one host. */
+/* Passes a cookie back without its Domain attribute, so that it is for this one host. */
 static void set_cookie(struct http_call *call, const char *value)
 {
 	AUTO_BUFFER struct buffer cookie = { 0 };
@@ -110,24 +111,25 @@ static void set_cookie(struct http_call *call, const char *value)
 }
 
 /* libmicrohttpd takes no empty value and no tab. Clear-Site-Data would reach past this host. */
-static bool is_passed_back(const struct http_message *answer, const struct http_field *field)
+static bool is_passed_back(const struct http_message *response, const struct http_field *field)
 {
-	return !http_message_is_hop_by_hop(answer, field) && *field->value &&
+	return !http_message_is_hop_by_hop(response, field) && *field->value &&
 	       !strchr(field->value, '\t') && !http_field_is(field, "Clear-Site-Data");
 }
 
-void port_copy_reply_headers(struct http_call *call, const struct http_message *answer)
+void port_copy_reply_headers(struct http_call *call, const struct http_message *response)
 {
 	http_call_set_passthrough(call);
-	for (struct http_field field = { 0 }; http_message_next_field(answer, &field);) {
-		if (!is_passed_back(answer, &field))
+	for (struct http_field field = { 0 }; http_message_next_field(response, &field);) {
+		if (!is_passed_back(response, &field))
 			continue;
 		if (http_field_is(&field, "Set-Cookie"))
 			set_cookie(call, field.value);
 		else
 			http_call_set_header(call, field.name, "%s", field.value);
 	}
-	/* The host name is the secret, which a browser would tell each site that the page uses. */
-	if (!http_message_value(answer, "Referrer-Policy"))
+	/* The host name is the port's secret, which a browser would send to each site that the page
+	 * uses. */
+	if (!http_message_value(response, "Referrer-Policy"))
 		http_call_set_header(call, "Referrer-Policy", "same-origin");
 }

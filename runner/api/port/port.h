@@ -1,7 +1,7 @@
-/* port.h - passing a request for a port's host name on to the server in that job.
+/* port.h - forwards a request for a port's host name to the server in that job.
  *
- * Whoever knows the name is admitted, but to a job with private ports only with its traffic token.
- * None of our own routes is served under that name.
+ * Whoever knows the name is let in, but a job with private ports also requires its traffic token.
+ * None of the daemon's own routes is served under such a name.
  */
 #pragma once
 

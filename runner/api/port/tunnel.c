@@ -1,4 +1,4 @@
-/* A WebSocket: bytes pass both ways, unread, until either side has closed. */
+/* tunnel.c - relays a WebSocket: bytes pass both ways, unread, until either side has closed. */
 #include <sys/socket.h>
 
 #include "fs/base/clock.h"
@@ -6,59 +6,59 @@
 
 #define BLOCK (16 * KIB)
 
-/* With a side that takes nothing of what waits for it. */
+/* How long a side may take none of the bytes that wait for it. */
 #define STALL_TIMEOUT (60 * SECOND)
 
-struct lane {
+struct tunnel_direction {
 	int from, to;
 	struct buffer bytes; /* read, and not yet written */
 };
 
-struct tunnel {
+struct port_tunnel {
 	struct port *port;
-	struct lane up, down;
+	struct tunnel_direction up, down;
 };
 
 static void tunnel_free(void *context)
 {
-	struct tunnel *tunnel = context;
+	struct port_tunnel *tunnel = context;
 	port_close(tunnel->port);
 	buffer_free(&tunnel->up.bytes);
 	buffer_free(&tunnel->down.bytes);
 	free(tunnel);
 }
 
-static struct pollfd wait_of(const struct lane *lane)
+static struct pollfd pollfd_of(const struct tunnel_direction *direction)
 {
-	return lane->bytes.size ? (struct pollfd){ lane->to, POLLOUT }
-	                        : (struct pollfd){ lane->from, POLLIN };
+	return direction->bytes.size ? (struct pollfd){ direction->to, POLLOUT }
+	                             : (struct pollfd){ direction->from, POLLIN };
 }
 
-/* False once it is over. */
-static bool step(struct lane *lane)
+/* Reads if nothing is buffered, and writes. Returns false once either side has closed or failed. */
+static bool step(struct tunnel_direction *direction)
 {
 	char block[BLOCK];
-	if (lane->bytes.size == 0) {
-		ssize_t got = recv(lane->from, block, sizeof(block), MSG_DONTWAIT);
-		if (got <= 0 || !buffer_append(&lane->bytes, block, (size_t)got))
+	if (direction->bytes.size == 0) {
+		ssize_t got = recv(direction->from, block, sizeof(block), MSG_DONTWAIT);
+		if (got <= 0 || !buffer_append(&direction->bytes, block, (size_t)got))
 			return got < 0 && errno == EAGAIN;
 	}
-	ssize_t sent =
-		send(lane->to, lane->bytes.data, lane->bytes.size, MSG_DONTWAIT | MSG_NOSIGNAL);
+	ssize_t sent = send(direction->to, direction->bytes.data, direction->bytes.size,
+	                    MSG_DONTWAIT | MSG_NOSIGNAL);
 	if (sent > 0)
-		buffer_consume(&lane->bytes, (size_t)sent);
+		buffer_consume(&direction->bytes, (size_t)sent);
 	return sent >= 0 || errno == EAGAIN;
 }
 
-static void carry(void *context, const struct http_upgraded_client *client)
+static void relay(void *context, const struct http_upgraded_client *client)
 {
-	struct tunnel *tunnel = context;
+	struct port_tunnel *tunnel = context;
 	tunnel->up.from = tunnel->down.to = client->socket;
 	tunnel->up.to = tunnel->down.from = port_socket(tunnel->port);
 	bool is_open = buffer_append(&tunnel->up.bytes, client->early, client->early_size);
 	while (is_open) {
-		struct pollfd waits[] = { wait_of(&tunnel->up),
-			                  wait_of(&tunnel->down),
+		struct pollfd waits[] = { pollfd_of(&tunnel->up),
+			                  pollfd_of(&tunnel->down),
 			                  { client->hangup_fd } };
 		bool is_quiet = tunnel->up.bytes.size + tunnel->down.bytes.size == 0;
 		if (poll(waits, ARRAY_SIZE(waits),
@@ -74,14 +74,14 @@ static void carry(void *context, const struct http_upgraded_client *client)
 int port_reply_tunnel(struct http_call *call, struct port *port, struct buffer *early,
                       struct error *err)
 {
-	struct tunnel *tunnel = malloc(sizeof(*tunnel));
+	struct port_tunnel *tunnel = malloc(sizeof(*tunnel));
 	if (!tunnel) {
 		port_close(port);
 		return error_oom(err);
 	}
-	*tunnel = (struct tunnel){ port, .down.bytes = *early };
+	*tunnel = (struct port_tunnel){ port, .down.bytes = *early };
 	*early = (struct buffer){ 0 };
 	http_call_set_header(call, "Upgrade", "websocket");
-	return http_call_reply_upgrade(call, &(struct http_upgrade){ tunnel, carry, tunnel_free },
+	return http_call_reply_upgrade(call, &(struct http_upgrade){ tunnel, relay, tunnel_free },
 	                               err);
 }

@@ -1,4 +1,5 @@
-/* Keeps control characters out of a report, which may be printed to a terminal. */
+/* control_chars.c - keeps control characters out of a report, which may be printed to a
+ * terminal. */
 #include <string.h>
 
 #include "tools/helpers/markdown/internal.h"
@@ -12,7 +13,8 @@ static const char *skip_range(const char *text, char first, char last)
 	return text;
 }
 
-/* The end of a title, a hyperlink or the like, or NULL if it has no terminator on its line. */
+/* Returns the end of a control string, such as a window title or a hyperlink, or NULL if it has no
+ * terminator on its line. */
 static const char *skip_control_string(const char *text)
 {
 	while ((unsigned char)*text >= ' ')

@@ -1,4 +1,4 @@
-/* A report's links and images: which to ask jobfs about, and what its answer makes of each. */
+/* links.c - finds the links and images that jobfs must be asked about, and applies its answers. */
 #include <string.h>
 
 #include "fs/base/json.h"
@@ -20,14 +20,16 @@ static bool starts_with_any(const char *url, const char *const *starts)
 
 bool markdown_link_is_safe(const char *url, bool is_image)
 {
-	static const char *const places[] = { "http://", "https://", "mailto:", "#", NULL };
-	static const char *const pictures[] = { "data:image/png;base64,", "data:image/jpeg;base64,",
-		                                "data:image/gif;base64,", "data:image/webp;base64,",
-		                                NULL };
-	return starts_with_any(url, is_image ? pictures : places);
+	static const char *const link_prefixes[] = { "http://", "https://", "mailto:", "#", NULL };
+	static const char *const image_prefixes[] = { "data:image/png;base64,",
+		                                      "data:image/jpeg;base64,",
+		                                      "data:image/gif;base64,",
+		                                      "data:image/webp;base64,", NULL };
+	return starts_with_any(url, is_image ? image_prefixes : link_prefixes);
 }
 
-/* cmark writes a link that shows its own URL between < and >, and escapes nothing there. */
+/* Sets a URL with its unsafe bytes escaped. cmark writes a link that shows its own URL between <
+ * and >, and escapes nothing there. */
 static void set_url(cmark_node *node, const char *url)
 {
 	AUTO_BUFFER struct buffer safe = { 0 };
@@ -60,14 +62,15 @@ static cmark_node *make_link(const char *url)
 	return link;
 }
 
-/* To Markdown, ![Sales](my chart.png) is plain text, and the figure would go missing unremarked. */
+/* Makes an image of ![Sales](my chart.png), which is plain text to Markdown, so that the figure
+ * doesn't go missing unnoticed. */
 static void find_spaced_images(cmark_node *node)
 {
 	const char *text = cmark_node_get_literal(node), *rest = text;
 	for (const char *at = text, *start; (start = strstr(at, "!["));) {
-		const char *words = start + strlen("![");
-		const char *middle = words + strcspn(words, "[]");
-		at = words;
+		const char *label = start + strlen("![");
+		const char *middle = label + strcspn(label, "[]");
+		at = label;
 		if (!text_starts(middle, "]("))
 			continue;
 		const char *target = middle + strlen("]("), *end = target;
@@ -80,10 +83,10 @@ static void find_spaced_images(cmark_node *node)
 		buffer_append(&url, target, (size_t)(end - target));
 		cmark_node *image = cmark_node_new(CMARK_NODE_IMAGE);
 		cmark_node_set_url(image, buffer_text(&url));
-		if (middle > words)
+		if (middle > label)
 			cmark_node_append_child(image,
-			                        markdown_tree_literal(CMARK_NODE_TEXT, words,
-			                                              (size_t)(middle - words)));
+			                        markdown_tree_literal(CMARK_NODE_TEXT, label,
+			                                              (size_t)(middle - label)));
 		if (start > rest)
 			cmark_node_insert_before(node,
 			                         markdown_tree_literal(CMARK_NODE_TEXT, rest,
@@ -156,8 +159,8 @@ void markdown_links_collect(cmark_node *document, struct buffer *references)
 	}
 }
 
-/* Whether it has no words but its own target. */
-static bool is_wordless(cmark_node *node)
+/* Whether a link or an image has no text, or only its own target as text. */
+static bool lacks_label(cmark_node *node)
 {
 	cmark_node *child = cmark_node_first_child(node);
 	return !child ||
@@ -165,30 +168,30 @@ static bool is_wordless(cmark_node *node)
 	        strcmp(cmark_node_get_literal(child), cmark_node_get_url(node)) == 0);
 }
 
-static void give_words(cmark_node *node, const char *words)
+static void set_default_label(cmark_node *node, const char *label)
 {
-	if (!is_wordless(node))
+	if (!lacks_label(node))
 		return;
 	if (cmark_node_first_child(node))
 		cmark_node_free(cmark_node_first_child(node));
-	cmark_node_append_child(node, markdown_tree_text(words));
+	cmark_node_append_child(node, markdown_tree_text(label));
 }
 
 static void mark_unresolved(cmark_node *node)
 {
 	const char *target = cmark_node_get_url(node);
 	size_t size = strnlen(target, SHOWN_TARGET_MAX);
-	while ((target[size] & 0xc0) == 0x80) /* within a character */
+	while ((target[size] & 0xc0) == 0x80) /* Don't cut within a UTF-8 character. */
 		size--;
 	AUTO_BUFFER struct buffer note = { 0 };
-	buffer_printf(&note, "%s[unresolved: %.*s]", is_wordless(node) ? "" : " ", (int)size,
+	buffer_printf(&note, "%s[unresolved: %.*s]", lacks_label(node) ? "" : " ", (int)size,
 	              target);
-	give_words(node, "");
+	set_default_label(node, "");
 	cmark_node_append_child(node, markdown_tree_text(buffer_text(&note)));
 	unwrap(node);
 }
 
-/* Only below a figure that has its paragraph to itself. */
+/* Adds a caption, but only below a figure that has its paragraph to itself. */
 static void add_caption(cmark_node *image, const char *caption)
 {
 	cmark_node *paragraph = cmark_node_parent(image);
@@ -201,8 +204,8 @@ static void add_caption(cmark_node *image, const char *caption)
 	cmark_node_append_child(paragraph, emphasis);
 }
 
-/* On one line, with no blank at either end. */
-static const char *read_words(const json_t *answer, const char *key, struct buffer *out)
+/* Returns a text of the answer on one line, with no blank at either end. */
+static const char *read_label(const json_t *answer, const char *key, struct buffer *out)
 {
 	AUTO_FREE char *clean = markdown_sanitize_input(json_get_text_or_empty(answer, key));
 	const char *text = clean;
@@ -221,16 +224,16 @@ cmark_node *markdown_link_resolve(cmark_node *reference, const json_t *answer)
 		return NULL;
 	}
 	AUTO_BUFFER struct buffer title = { 0 }, caption = { 0 };
-	give_words(reference, read_words(answer, "title", &title));
+	set_default_label(reference, read_label(answer, "title", &title));
 	set_url(reference, url);
 	if (json_get_flag(answer, "is_figure")) {
-		if (*read_words(answer, "caption", &caption))
+		if (*read_label(answer, "caption", &caption))
 			add_caption(reference, caption.data);
 		return reference;
 	}
 	if (cmark_node_get_type(reference) == CMARK_NODE_LINK)
 		return reference;
-	if (is_within_reference(reference)) { /* as a badge is, and links don't nest */
+	if (is_within_reference(reference)) { /* Such as a badge. Links don't nest. */
 		unwrap(reference);
 		return NULL;
 	}

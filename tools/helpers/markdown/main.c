@@ -1,6 +1,6 @@
 /* jobfs-markdown - writes a job's report again as Markdown and HTML in which nothing runs or loads.
  *
- * See markdown.h.
+ * See runner/report/markdown_protocol.h.
  */
 #include "runner/report/markdown_protocol.h"
 
@@ -25,14 +25,15 @@ static bool is_rule(const char *line)
 	return text_starts(line, "---") && strcspn(line, "\r\n") == 3 + strspn(line + 3, " \t");
 }
 
-/* A line ends in LF, CRLF or CR. After the last one, this is the end of the text. */
+/* Returns the start of the next line, or the end of the text. A line ends in LF, CRLF or CR. */
 static char *next_line(char *line)
 {
 	line += strcspn(line, "\r\n");
 	return line + (text_starts(line, "\r\n") ? 2 : *line != '\0');
 }
 
-/* Makes it a block of code. As Markdown it would be a heading, and so the page's title. */
+/* Turns YAML front matter into a code block. As Markdown it would be a heading, and so the page's
+ * title. */
 static void fence_front_matter(char *text)
 {
 	char *start = text + (text_starts(text, "\xef\xbb\xbf") ? 3 : 0);
@@ -66,8 +67,9 @@ static int check_depth(cmark_node *document, struct error *err)
 	return 0;
 }
 
-/* Some tools take ```{=html} for raw HTML, or run ```{python}. */
-static void plain_languages(cmark_node *document)
+/* Reduces each code block's info string to a plain word. Some tools take ```{=html} for raw HTML,
+ * or run ```{python}. */
+static void sanitize_languages(cmark_node *document)
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };
 	markdown_tree_list(document, &nodes);
@@ -80,7 +82,7 @@ static void plain_languages(cmark_node *document)
 	}
 }
 
-static int ask(const struct buffer *references, json_t **out_answers, struct error *err)
+static int request_answers(const struct buffer *references, json_t **out_answers, struct error *err)
 {
 	if (BUFFER_COUNT(references, void *) > REPORT_REFERENCES_MAX)
 		return error_msg(err, E2BIG, "it has more than %d references to files",
@@ -123,8 +125,9 @@ static bool is_all_inert(cmark_node *document, const json_t *given_urls, bool wi
 	return inert;
 }
 
-/* cmark doesn't promise that what it writes reads back the same, so read it: as GitHub does, and as
- * a viewer without extensions does, for which a footnote of one word defines a link. */
+/* cmark doesn't promise that what it writes reads back the same, so this parses the output twice:
+ * as GitHub does, and as a viewer without extensions does, for which a footnote of one word defines
+ * a link. */
 static int check_markdown(const char *text, const json_t *answers, struct error *err)
 {
 	AUTO_JSON json_t *urls = json_object();
@@ -143,7 +146,7 @@ static int check_markdown(const char *text, const json_t *answers, struct error 
 		"that can't be written as harmless Markdown");
 }
 
-/* The name that GitHub gives a heading, which a table of contents links to. */
+/* Gives a heading the anchor that GitHub would, which a table of contents links to. */
 static void add_anchor(cmark_node *heading, json_t *counts)
 {
 	AUTO_BUFFER struct buffer words = { 0 }, name = { 0 }, html = { 0 };
@@ -161,7 +164,7 @@ static void add_anchor(cmark_node *heading, json_t *counts)
 	                                                        buffer_text(&html), html.size));
 }
 
-/* `title` gets the words of the first. */
+/* Gives each heading an anchor. `title` gets the text of the first heading. */
 static void add_anchors(cmark_node *document, struct buffer *title)
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };
@@ -204,8 +207,12 @@ static int render(cmark_node *document, const struct buffer *references, const j
 	AUTO_FREE char *html = markdown_sanitize_output(raw_html);
 	AUTO_FREE char *clean_title = markdown_sanitize_output(buffer_text(&title));
 	rc = frame_send_json(STDOUT_FILENO, json_pack("{s:s}", "title", clean_title), err);
-	rc = rc ?: frame_send(STDOUT_FILENO, markdown, strlen(markdown), err);
-	return rc ?: frame_send(STDOUT_FILENO, html, strlen(html), err);
+	if (rc < 0)
+		return rc;
+	rc = frame_send(STDOUT_FILENO, markdown, strlen(markdown), err);
+	if (rc < 0)
+		return rc;
+	return frame_send(STDOUT_FILENO, html, strlen(html), err);
 }
 
 static int serve(struct error *err)
@@ -221,11 +228,11 @@ static int serve(struct error *err)
 	rc = check_depth(document, err);
 	if (rc < 0)
 		return rc;
-	plain_languages(document);
+	sanitize_languages(document);
 	markdown_links_collect(document, &references);
 
 	AUTO_JSON json_t *answers = NULL;
-	rc = ask(&references, &answers, err);
+	rc = request_answers(&references, &answers, err);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; i < BUFFER_COUNT(&references, void *); i++) {

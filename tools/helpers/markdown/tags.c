@@ -1,6 +1,7 @@
-/* Raw HTML in a report. None of it is passed on: what is kept is written anew, from a tag's name.
+/* tags.c - raw HTML in a report. None of it is passed on: a tag that is kept is written anew from
+ * its name.
  *
- * cmark finds where each tag starts and ends, so nothing here parses more than one.
+ * cmark finds where each tag starts and ends, so nothing here parses more than one tag.
  */
 #include <string.h>
 
@@ -9,18 +10,18 @@
 
 #define BLANKS " \t\r\n"
 
-/* These only arrange or style their text, which stays. */
+/* These tags only arrange or style their text, which is kept. */
 static const char inline_tags[] =
 	" b center code del details div em figure font i ins kbd mark ol s "
 	"small span strong table tbody tfoot thead u ul ";
 static const char line_tags[] = " figcaption h1 h2 h3 h4 h5 h6 li p summary tr ";
 static const char cell_tags[] = " td th ";
 
-/* Their text is no prose. */
+/* The text of these tags is no prose, and is shown as code. */
 static const char code_tags[] = " pre script style textarea ";
 
 struct html_tag {
-	char name[16]; /* in lower case, between spaces; empty if it is no tag that we could know */
+	char name[16]; /* in lower case, between spaces; empty if too long or missing */
 	bool closes;
 	const char *attributes;
 };
@@ -92,7 +93,7 @@ static cmark_node *make_tag(const char *html)
 	return markdown_tree_literal(CMARK_NODE_HTML_INLINE, html, strlen(html));
 }
 
-/* What stands for a tag; NULL for nothing. */
+/* Makes the node that replaces a tag, or returns NULL to drop the tag. */
 static cmark_node *translate(const char *html, const struct html_tag *tag)
 {
 	if (is_among(tag, " img "))
@@ -112,7 +113,7 @@ static cmark_node *translate(const char *html, const struct html_tag *tag)
 	return markdown_tree_text(html);
 }
 
-/* `link` is that of the last <a>, which takes in what comes before its </a>. */
+/* Replaces one tag. `link` is the link of the last <a>, which gets all that precedes its </a>. */
 static void convert_tag(cmark_node *node, cmark_node **link)
 {
 	const char *html = cmark_node_get_literal(node);
@@ -129,7 +130,8 @@ static void convert_tag(cmark_node *node, cmark_node **link)
 	cmark_node_free(node);
 }
 
-/* Read again as a paragraph, a block falls apart into its tags, its text and any Markdown. */
+/* Parses an HTML block again as a paragraph, which splits it into its tags, its text and any
+ * Markdown. */
 static void convert_block(cmark_node *block)
 {
 	const char *html = cmark_node_get_literal(block);
@@ -160,8 +162,8 @@ static bool is_blank(cmark_node *node)
 	return type == CMARK_NODE_TEXT ? !text[strspn(text, BLANKS)] : strcmp(text, "<br>") == 0;
 }
 
-/* Written as Markdown, a paragraph that starts with spaces could be read as code, and one whose
- * first line is a lone tag as raw HTML, in which escapes count for nothing. */
+/* Trims a paragraph's ends. Written as Markdown, a paragraph that starts with spaces could be read
+ * as code, and one whose first line is a lone tag as raw HTML, in which escapes have no effect. */
 static void trim(cmark_node *paragraph)
 {
 	cmark_node *node;
@@ -179,7 +181,7 @@ static void trim(cmark_node *paragraph)
 	}
 }
 
-/* Only those of one type, since visiting one may free nodes of another. */
+/* Lists the nodes of one type only, since visiting one may free nodes of another type. */
 static void list_of_type(cmark_node *document, cmark_node_type type, struct buffer *out)
 {
 	AUTO_BUFFER struct buffer nodes = { 0 };

@@ -1,3 +1,4 @@
+/* tree.c - parses a document, and walks and changes its tree. */
 #include "tools/helpers/markdown/internal.h"
 
 #include <cmark-gfm-core-extensions.h>

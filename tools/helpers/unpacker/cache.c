@@ -12,11 +12,11 @@
 #include "runner/sandbox/common/spec.h"
 #include "tools/helpers/unpacker/extract.h"
 
-/* A root on its way in or out. */
-#define TRANSIT "partial"
+/* The name of a root while it is being unpacked or removed. */
+#define PARTIAL_NAME "partial"
 
 enum {
-	PATH_DIGITS = 16, /* with which a name starts */
+	PATH_DIGITS = 16, /* of the hash of the tarball's path, which starts a root's name */
 	OPEN_DIRECTORIES = 64,
 };
 
@@ -28,7 +28,7 @@ int rootfs_cache_enter(const char *store, struct error *err)
 	return 0;
 }
 
-/* The ctime, since `cp -p` and the like set the mtime. */
+/* The name has the ctime, since `cp -p` and the like set the mtime. */
 struct rootfs_name rootfs_cache_name(const char *path, const struct stat *status)
 {
 	struct rootfs_name name;
@@ -45,7 +45,8 @@ static int open_locked(const char *name, int how)
 	return fd < 0 || flock(fd, how) < 0 ? -1 : take_fd(&fd);
 }
 
-/* It may have lost its name before the lock was had. */
+/* Takes a shared lock on a root, or returns -1. The root may have been renamed for removal before
+ * the lock was taken. */
 static int try_lease(const char *name)
 {
 	AUTO_CLOSE int fd = open_locked(name, LOCK_SH);
@@ -61,12 +62,13 @@ static int remove_one(const char *path, const struct stat *status, int type, str
 	return remove(path);
 }
 
-static int clear_transit(struct error *err)
+static int remove_partial(struct error *err)
 {
-	if (nftw(TRANSIT, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
+	if (nftw(PARTIAL_NAME, remove_one, OPEN_DIRECTORIES, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) <
+	            0 &&
 	    errno != ENOENT)
 		return error_set(err, errno,
-		                 "remove '" ROOTFS_CACHE "/" TRANSIT "' from the store");
+		                 "remove '" ROOTFS_CACHE "/" PARTIAL_NAME "' from the store");
 	return 0;
 }
 
@@ -75,10 +77,10 @@ static int remove_unless_leased(int cache, const char *name, struct error *err)
 	AUTO_CLOSE int fd = open_locked(name, LOCK_EX | LOCK_NB);
 	if (fd < 0)
 		return 0;
-	if (rename(name, TRANSIT) < 0 || fsync(cache) < 0)
+	if (rename(name, PARTIAL_NAME) < 0 || fsync(cache) < 0)
 		return error_set(err, errno, "remove '" ROOTFS_CACHE "/%s' from the store", name);
 	close_fd(&fd);
-	return clear_transit(err);
+	return remove_partial(err);
 }
 
 static int is_root_name(const struct dirent *item)
@@ -87,11 +89,12 @@ static int is_root_name(const struct dirent *item)
 	       item->d_name[PATH_DIGITS] == '-';
 }
 
-/* Of the roots whose names start with `digits` digits of the first of `keep`. */
-static int sweep(int cache, size_t digits, const struct rootfs_name *keep, size_t count,
-                 struct error *err)
+/* Removes the roots that are neither leased nor in `keep`. Unless `digits` is 0, it looks only at
+ * roots whose names start with that many digits of the first name in `keep`. */
+static int remove_unused(int cache, size_t digits, const struct rootfs_name *keep, size_t count,
+                         struct error *err)
 {
-	int rc = clear_transit(err);
+	int rc = remove_partial(err);
 	struct dirent **items = NULL;
 	int found = scandir(".", &items, is_root_name, NULL);
 	if (found < 0)
@@ -109,7 +112,8 @@ static int sweep(int cache, size_t digits, const struct rootfs_name *keep, size_
 	return rc;
 }
 
-/* In a child, because no signal ends a sync, and a cancel waits for this process. */
+/* Syncs in a child, because no signal interrupts a sync, and a cancellation waits for this
+ * process. */
 static int sync_disk(struct error *err)
 {
 	pid_t pid = fork();
@@ -126,31 +130,33 @@ static int sync_disk(struct error *err)
 
 static int unpack(const char *path, int tarball, const char *name, struct error *err)
 {
-	AUTO_CLOSE int root = mkdir(TRANSIT, 0755) < 0 ? -1 : open(TRANSIT, O_RDONLY | O_CLOEXEC);
+	AUTO_CLOSE int root =
+		mkdir(PARTIAL_NAME, 0755) < 0 ? -1 : open(PARTIAL_NAME, O_RDONLY | O_CLOEXEC);
 	if (root < 0)
-		return error_set(err, errno, "make '" ROOTFS_CACHE "/" TRANSIT "' in the store");
+		return error_set(err, errno,
+		                 "make '" ROOTFS_CACHE "/" PARTIAL_NAME "' in the store");
 	int rc = extract_tarball(tarball, root, err);
 	struct stat now;
 	if (fstat(tarball, &now) < 0 || strcmp(rootfs_cache_name(path, &now).text, name) != 0)
 		return error_msg(err, ESTALE, "it changed while it was read: try again");
 	if (rc == 0)
 		rc = sync_disk(err);
-	if (rc == 0 && rename(TRANSIT, name) < 0)
+	if (rc == 0 && rename(PARTIAL_NAME, name) < 0)
 		return error_set(err, errno, "name it in the cache");
 	return rc;
 }
 
-static int add(const char *path, int tarball, const struct rootfs_name *name, int *out_lease,
-               struct error *err)
+static int add_root(const char *path, int tarball, const struct rootfs_name *name, int *out_lease,
+                    struct error *err)
 {
 	AUTO_CLOSE int cache = open_locked(".", LOCK_EX);
 	if (cache < 0)
 		return error_set(err, errno, "lock '" ROOTFS_CACHE "' in the store");
 	if (access(name->text, F_OK) < 0) {
-		int rc = sweep(cache, PATH_DIGITS, name, 1, err)
+		int rc = remove_unused(cache, PATH_DIGITS, name, 1, err)
 		                 ?: unpack(path, tarball, name->text, err);
 		if (rc < 0) {
-			IGNORE_RESULT(clear_transit(NULL));
+			IGNORE_RESULT(remove_partial(NULL));
 			return rc;
 		}
 	}
@@ -166,7 +172,7 @@ int rootfs_cache_lease(const char *path, int tarball, struct rootfs_name *out_na
 		return error_set(err, errno, "examine it");
 	*out_name = rootfs_cache_name(path, &status);
 	*out_lease = try_lease(out_name->text);
-	return *out_lease >= 0 ? 0 : add(path, tarball, out_name, out_lease, err);
+	return *out_lease >= 0 ? 0 : add_root(path, tarball, out_name, out_lease, err);
 }
 
 int rootfs_cache_collect(const struct rootfs_name *keep, size_t count, struct error *err)
@@ -176,5 +182,5 @@ int rootfs_cache_collect(const struct rootfs_name *keep, size_t count, struct er
 		return errno == EWOULDBLOCK
 		               ? 0
 		               : error_set(err, errno, "lock '" ROOTFS_CACHE "' in the store");
-	return sweep(cache, 0, keep, count, err);
+	return remove_unused(cache, 0, keep, count, err);
 }

@@ -15,7 +15,7 @@
 #define BYTES_ALWAYS_ALLOWED (256 * MIB)
 #define EXPANSION_MAX 100
 #define BYTES_MAX (128 * GIB)
-#define ENTRY_BYTES (4 * KIB)    /* what a name is taken to cost */
+#define ENTRY_BYTES (4 * KIB)    /* what an entry is taken to cost on disk */
 #define DISK_RESERVE (256 * MIB) /* left for the jobs that run meanwhile */
 
 enum {
@@ -36,17 +36,17 @@ struct extraction {
 /* A name in a directory below the root. */
 struct extract_location {
 	int directory;
-	char *path;       /* in which `name` lies */
+	char *path;       /* a copy of the path, which `name` points into */
 	const char *name; /* NULL for the root itself */
 };
 
-static void free_place(struct extract_location *place)
+static void free_location(struct extract_location *location)
 {
-	close_fd(&place->directory);
-	free(place->path);
+	close_fd(&location->directory);
+	free(location->path);
 }
 
-#define AUTO_PLACE CLEANUP(free_place)
+#define AUTO_LOCATION CLEANUP(free_location)
 
 static int next_record(struct extraction *x)
 {
@@ -78,37 +78,38 @@ static int charge(struct extraction *x, uint64_t size)
 	return 0;
 }
 
-static int descend(struct extraction *x, struct extract_location *place)
+static int descend(struct extraction *x, struct extract_location *location)
 {
-	AUTO_CLOSE int parent = take_fd(&place->directory);
+	AUTO_CLOSE int parent = take_fd(&location->directory);
 	int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
-	place->directory = openat(parent, place->name, flags);
-	if (place->directory < 0 && errno == ENOENT) {
+	location->directory = openat(parent, location->name, flags);
+	if (location->directory < 0 && errno == ENOENT) {
 		int rc = charge(x, 0);
 		if (rc < 0)
 			return rc;
-		if (mkdirat(parent, place->name, 0755) == 0)
-			place->directory = openat(parent, place->name, flags);
+		if (mkdirat(parent, location->name, 0755) == 0)
+			location->directory = openat(parent, location->name, flags);
 	}
-	if (place->directory >= 0)
+	if (location->directory >= 0)
 		return 0;
 	if (errno == ENOTDIR)
 		return error_msg(x->err, ENOTDIR, "it leads through the link or file '%s'",
-		                 place->name);
+		                 location->name);
 	return error_set(x->err, errno, "make its directory");
 }
 
-/* Makes the directories on the way. An absolute path starts at the root like any other. */
-static int find_place(struct extraction *x, const char *path, struct extract_location *place)
+/* Finds a path's directory and last name, and makes the directories on the way. An absolute path
+ * starts at the root like any other. */
+static int find_location(struct extraction *x, const char *path, struct extract_location *location)
 {
 	if (strlen(path) > PATH_BYTES_MAX)
 		return error_msg(x->err, ENAMETOOLONG, "its path is longer than %d bytes",
 		                 PATH_BYTES_MAX);
-	*place = (struct extract_location){ fcntl(x->root, F_DUPFD_CLOEXEC, 0), strdup(path) };
-	if (place->directory < 0 || !place->path)
+	*location = (struct extract_location){ fcntl(x->root, F_DUPFD_CLOEXEC, 0), strdup(path) };
+	if (location->directory < 0 || !location->path)
 		return error_set(x->err, errno, "start at the root");
 	unsigned depth = 0;
-	for (char *rest = place->path, *name; (name = strsep(&rest, "/"));) {
+	for (char *rest = location->path, *name; (name = strsep(&rest, "/"));) {
 		if (!*name || strcmp(name, ".") == 0)
 			continue;
 		if (strcmp(name, "..") == 0)
@@ -116,10 +117,10 @@ static int find_place(struct extraction *x, const char *path, struct extract_loc
 			                 "a path with '..' could lead out of the root");
 		if (++depth > DEPTH_MAX)
 			return error_msg(x->err, ELOOP, "it is nested deeper than %d", DEPTH_MAX);
-		int rc = place->name ? descend(x, place) : 0;
+		int rc = location->name ? descend(x, location) : 0;
 		if (rc < 0)
 			return rc;
-		place->name = name;
+		location->name = name;
 	}
 	return 0;
 }
@@ -149,41 +150,43 @@ static int fill_file(struct extraction *x, int fd)
 	return rc;
 }
 
-static int make_file(struct extraction *x, const struct extract_location *place)
+static int make_file(struct extraction *x, const struct extract_location *location)
 {
 	AUTO_CLOSE int fd =
-		openat(place->directory, place->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
+		openat(location->directory, location->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC,
 	               x->record.mode & 0111 ? 0755 : 0644);
 	int rc = fd < 0 ? error_set(x->err, errno, "make it") : fill_file(x, fd);
 	return rc == 0 && close(take_fd(&fd)) < 0 ? error_set(x->err, errno, "write it") : rc;
 }
 
-static int make_hard_link(struct extraction *x, const struct extract_location *place,
+static int make_hard_link(struct extraction *x, const struct extract_location *location,
                           const char *target)
 {
-	AUTO_PLACE struct extract_location first = { -1 };
-	int rc = find_place(x, target, &first);
+	AUTO_LOCATION struct extract_location first = { -1 };
+	int rc = find_location(x, target, &first);
 	if (rc == 0 &&
-	    linkat(first.directory, first.name ?: ".", place->directory, place->name, 0) < 0)
+	    linkat(first.directory, first.name ?: ".", location->directory, location->name, 0) < 0)
 		rc = error_msg(x->err, errno, "%s",
 		               errno == ENOENT ? "no earlier entry has that name"
 		                               : strerror(errno));
 	return rc < 0 ? error_wrap(x->err, rc, "link it to '%.200s'", target) : 0;
 }
 
-/* A later entry replaces an earlier one, as with tar, but a directory stays. 1 if it is one. */
-static int clear_place(const struct extraction *x, const struct extract_location *place)
+/* Removes what is at the location: a later entry replaces an earlier one, as with tar, but a
+ * directory stays. Returns 1 if a directory is there and the entry is one too. */
+static int clear_location(const struct extraction *x, const struct extract_location *location)
 {
-	if (place->name && (unlinkat(place->directory, place->name, 0) == 0 || errno == ENOENT))
+	if (location->name &&
+	    (unlinkat(location->directory, location->name, 0) == 0 || errno == ENOENT))
 		return 0;
-	if (place->name && errno != EISDIR)
+	if (location->name && errno != EISDIR)
 		return error_set(x->err, errno, "make it");
 	return x->record.kind == TAR_RECORD_DIRECTORY
 	               ? 1
 	               : error_msg(x->err, EISDIR, "it would replace a directory");
 }
 
-/* Each of these leaves the next record in hand. */
+/* Makes the entry of the current record, and reads the record that follows the entry. */
 static int make_entry(struct extraction *x, const char *path)
 {
 	const char *target = x->payload + strlen(path) + 1;
@@ -194,16 +197,16 @@ static int make_entry(struct extraction *x, const char *path)
 	if (rc < 0 || kind == TAR_RECORD_SPECIAL)
 		return rc ?: next_record(x);
 
-	AUTO_PLACE struct extract_location place = { -1 };
-	rc = find_place(x, path, &place) ?: clear_place(x, &place);
+	AUTO_LOCATION struct extract_location location = { -1 };
+	rc = find_location(x, path, &location) ?: clear_location(x, &location);
 	if (rc != 0)
 		return rc < 0 ? rc : next_record(x);
 	if (kind == TAR_RECORD_FILE)
-		return make_file(x, &place);
+		return make_file(x, &location);
 	if (kind == TAR_RECORD_HARD_LINK)
-		return make_hard_link(x, &place, target) ?: next_record(x);
-	rc = kind == TAR_RECORD_LINK ? symlinkat(target, place.directory, place.name)
-	                             : mkdirat(place.directory, place.name, 0755);
+		return make_hard_link(x, &location, target) ?: next_record(x);
+	rc = kind == TAR_RECORD_LINK ? symlinkat(target, location.directory, location.name)
+	                             : mkdirat(location.directory, location.name, 0755);
 	return rc < 0 ? error_set(x->err, errno, "make it") : next_record(x);
 }
 
@@ -223,15 +226,16 @@ static int make_entries(struct extraction *x)
 		if (rc < 0)
 			error_prepend(x->err, "at '%.200s'", path);
 	}
-	if (rc == 0 && x->entries == 0)
+	if (rc < 0)
+		return rc;
+	if (x->entries == 0)
 		return error_msg(x->err, EINVAL, "it is empty");
-	if (rc == 0 && !has(x->root, "bin") &&
-	    (has(x->root, "oci-layout") ||
-	     (has(x->root, "manifest.json") && has(x->root, "repositories"))))
+	if (!has(x->root, "bin") && (has(x->root, "oci-layout") || (has(x->root, "manifest.json") &&
+	                                                            has(x->root, "repositories"))))
 		return error_msg(x->err, EINVAL,
 		                 "it holds an image's layers, as 'docker save' writes them: "
 		                 "use 'docker export' on a container of that image");
-	return rc;
+	return 0;
 }
 
 static int set_limits(struct extraction *x, int tarball)
@@ -252,12 +256,12 @@ static pid_t start_parser(int tarball, FILE **out_records)
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return -1;
-	AUTO_CLOSE int theirs = ends[1];
+	AUTO_CLOSE int write_end = ends[1];
 	*out_records = fdopen(ends[0], "r");
 	pid_t pid = *out_records ? fork() : -1;
 	if (pid != 0)
 		return pid;
-	if (dup2(tarball, STDIN_FILENO) < 0 || dup2(theirs, STDOUT_FILENO) < 0 ||
+	if (dup2(tarball, STDIN_FILENO) < 0 || dup2(write_end, STDOUT_FILENO) < 0 ||
 	    close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
 	parse_tarball();

@@ -1,4 +1,5 @@
-/* main.c - jobfs-unpacker: finds a template's root for the daemon, which opens no such path. */
+/* jobfs-unpacker - finds or unpacks a template's root for the daemon, which opens no such path
+ * itself. See runner/image/unpacker_protocol.h. */
 #include <fcntl.h>
 #include <signal.h>
 #include <sys/prctl.h>
@@ -9,22 +10,22 @@
 #include "runner/image/unpacker_protocol.h"
 #include "tools/helpers/unpacker/cache.h"
 
-static int give_path(json_t *answer, const char *path, struct error *err)
+static int set_real_path(json_t *reply, const char *path, struct error *err)
 {
 	AUTO_FREE char *real = realpath(path, NULL);
 	if (!real)
 		return error_set(err, errno, "resolve '%s'", path);
-	return json_object_set_new(answer, "path", wire_from_bytes(real)) < 0 ? error_oom(err) : 0;
+	return json_object_set_new(reply, "path", wire_from_bytes(real)) < 0 ? error_oom(err) : 0;
 }
 
-static int find_root(const char *store, const char *path, json_t *answer, struct wire_fds *lease,
+static int find_root(const char *store, const char *path, json_t *reply, struct wire_fds *lease,
                      struct error *err)
 {
 	struct stat status;
 	if (stat(path, &status) < 0)
 		return error_set(err, errno, "can't use '%s'", path);
 	if (S_ISDIR(status.st_mode))
-		return give_path(answer, path, err);
+		return set_real_path(reply, path, err);
 	if (!S_ISREG(status.st_mode))
 		return error_msg(err, EINVAL, "'%s' is neither a directory nor a tarball", path);
 
@@ -37,7 +38,7 @@ static int find_root(const char *store, const char *path, json_t *answer, struct
 	if (rc < 0)
 		return error_wrap(err, rc, "can't unpack '%s'", path);
 	lease->count = 1;
-	return give_path(answer, name.text, err);
+	return set_real_path(reply, name.text, err);
 }
 
 static int collect(const char *store, const json_t *paths, struct error *err)
@@ -55,9 +56,10 @@ static int collect(const char *store, const json_t *paths, struct error *err)
 	if (keep.failed)
 		return error_oom(err);
 	int rc = rootfs_cache_enter(store, err);
-	return rc < 0 ? rc
-	              : rootfs_cache_collect(BUFFER_ITEMS(&keep, struct rootfs_name),
-	                                     BUFFER_COUNT(&keep, struct rootfs_name), err);
+	if (rc < 0)
+		return rc;
+	return rootfs_cache_collect(BUFFER_ITEMS(&keep, struct rootfs_name),
+	                            BUFFER_COUNT(&keep, struct rootfs_name), err);
 }
 
 static int serve(struct wire *daemon, const json_t *request)
@@ -65,15 +67,19 @@ static int serve(struct wire *daemon, const json_t *request)
 	AUTO_FREE char *store = wire_to_bytes(json_object_get(request, "store"));
 	AUTO_FREE char *rootfs = wire_to_bytes(json_object_get(request, "rootfs"));
 	const json_t *keep = json_object_get(request, "keep");
-	json_t *answer = json_object();
+	json_t *reply = json_object();
 	struct wire_fds lease = { 0 };
 	struct error err;
-	int rc = !store || (!rootfs && !keep) ? error_oom(&err)
-	         : rootfs                     ? find_root(store, rootfs, answer, &lease, &err)
-	                                      : collect(store, keep, &err);
+	int rc;
+	if (!store || (!rootfs && !keep))
+		rc = error_oom(&err);
+	else if (rootfs)
+		rc = find_root(store, rootfs, reply, &lease, &err);
+	else
+		rc = collect(store, keep, &err);
 	if (rc < 0)
-		json_object_set_new(answer, "error", wire_from_error(&err));
-	return wire_send(daemon, answer, &lease, NULL);
+		json_object_set_new(reply, "error", wire_from_error(&err));
+	return wire_send(daemon, reply, &lease, NULL);
 }
 
 int main(void)

@@ -1,3 +1,5 @@
+/* parse.c - reads a tarball with libarchive in a confined process, and writes it as plain
+ * records. */
 #include "tools/helpers/unpacker/extract.h"
 
 #include <archive.h>
@@ -11,7 +13,7 @@
 #define MEMORY_BYTES (512 * MIB) /* xz -9 needs 65 MiB, and zstd --long 128 */
 
 enum {
-	TAR_RECORD_SECONDS = 20 /* of computing, for one record */
+	TAR_RECORD_SECONDS = 20 /* of CPU time, for one record */
 };
 
 static void emit(struct tar_record record, const void *bytes)
@@ -22,7 +24,7 @@ static void emit(struct tar_record record, const void *bytes)
 	confine_cpu_time(TAR_RECORD_SECONDS);
 }
 
-static _Noreturn void give_up(const char *reason)
+static _Noreturn void fail(const char *reason)
 {
 	reason = reason ?: "it is damaged";
 	emit((struct tar_record){ TAR_RECORD_FAILURE, strlen(reason) }, reason);
@@ -59,11 +61,11 @@ static void emit_header(struct archive_entry *entry)
 	const char *path = archive_entry_pathname(entry);
 	const char *target = archive_entry_hardlink(entry) ?: archive_entry_symlink(entry) ?: "";
 	if (!path)
-		give_up("an entry has no name");
+		fail("an entry has no name");
 	AUTO_BUFFER struct buffer names = { 0 };
 	buffer_add_string(&names, path);
 	if (!buffer_append(&names, target, strlen(target)) || names.size > TAR_RECORD_BYTES_MAX)
-		give_up("an entry's name is too long");
+		fail("an entry's name is too long");
 	emit((struct tar_record){ kind_of(entry), names.size, archive_entry_perm(entry),
 	                          (uint64_t)archive_entry_size(entry),
 	                          .mtime = archive_entry_mtime(entry) },
@@ -78,7 +80,7 @@ static void emit_data(struct archive *archive)
 	for (int rc;
 	     (rc = archive_read_data_block(archive, &bytes, &size, &offset)) != ARCHIVE_EOF;) {
 		if (rc != ARCHIVE_OK)
-			give_up(archive_error_string(archive));
+			fail(archive_error_string(archive));
 		for (size_t at = 0; at < size; at += TAR_RECORD_BYTES_MAX)
 			emit((struct tar_record){ TAR_RECORD_DATA,
 			                          MIN(size - at, TAR_RECORD_BYTES_MAX),
@@ -91,26 +93,26 @@ void parse_tarball(void)
 {
 	struct error err;
 	if (confine(MEMORY_BYTES, &err) < 0)
-		give_up(err.text);
+		fail(err.text);
 	confine_cpu_time(TAR_RECORD_SECONDS);
 
 	static char block[TAR_RECORD_BYTES_MAX];
 	struct archive *archive = archive_read_new();
 	if (!archive)
-		give_up("out of memory");
+		fail("out of memory");
 	archive_read_support_format_tar(archive);
 	archive_read_support_filter_gzip(archive);
 	archive_read_support_filter_bzip2(archive);
 	archive_read_support_filter_xz(archive);
 	archive_read_support_filter_zstd(archive);
 	if (archive_read_open(archive, block, NULL, read_input, NULL) != ARCHIVE_OK)
-		give_up("it is not a tar file, plain or compressed with gzip, bzip2, xz or zstd");
+		fail("it is not a tar file, plain or compressed with gzip, bzip2, xz or zstd");
 
-	/* Each name that isn't ASCII brings a warning, and in this locale keeps its exact bytes. */
+	/* A name that isn't ASCII gives ARCHIVE_WARN, and in the C locale keeps its exact bytes. */
 	struct archive_entry *entry;
 	for (int rc; (rc = archive_read_next_header(archive, &entry)) != ARCHIVE_EOF;) {
 		if (rc != ARCHIVE_OK && rc != ARCHIVE_WARN)
-			give_up(archive_error_string(archive));
+			fail(archive_error_string(archive));
 		emit_header(entry);
 		if (kind_of(entry) == TAR_RECORD_FILE)
 			emit_data(archive);
