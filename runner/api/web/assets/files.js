@@ -49,6 +49,9 @@ class FilesTab {
   #matches = [];
   #start = 0;
 
+  /** How far the held card is below its place, since the window scrolls only by whole pixels. */
+  #drift = 0;
+
   /**
    * @param {Follower} follower
    * @param {URLSearchParams} query
@@ -116,12 +119,23 @@ class FilesTab {
     patch(this.#choices, ...kindChoices(found, kind));
 
     const held = heldCard(this.#cards);
-    const top = held?.getBoundingClientRect().top ?? 0;
+    const top = (held?.getBoundingClientRect().top ?? 0) - this.#drift;
     this.#start = this.#findStart(held);
     const shown = this.#matches.slice(this.#start, this.#start + PAGE_CARDS);
     patch(this.#cards, ...shown.map((file) => card(this.#follower.id, file)));
     patch(this.#footer, shown.length ? this.#pager(shown.length) : this.#nothing());
-    if (held?.isConnected && scrollY > 0) scrollBy(0, held.getBoundingClientRect().top - top);
+    if (held?.isConnected && scrollY > 0) this.#keepAt(held, top);
+  }
+
+  /**
+   * Scrolls a card back to its place. The next draw makes up for the rounding, or it would add up.
+   * @param {HTMLElement} held
+   * @param {number} top
+   */
+  #keepAt(held, top) {
+    scrollBy(0, held.getBoundingClientRect().top - top);
+    const drift = held.getBoundingClientRect().top - top;
+    this.#drift = Math.abs(drift) < 1 ? drift : 0; // more means that the page is at its end
   }
 
   /** @param {HTMLElement | null} held new files mustn't push it off the page */
