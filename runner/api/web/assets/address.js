@@ -1,8 +1,8 @@
-// The URL's fragment, which holds all that it takes to show the same again:
+// The URL's fragment, which holds all the state that is needed to show a view again:
 //
 //   #/?q=&status=&label=    #/jobs/ID/TAB?…    #/jobs/ID/files/ARTIFACT_ID    #/signin
 
-// Ids go on into the API's paths, so nothing else passes for one.
+// Ids are put into the API's paths, so the pattern accepts nothing but an id.
 const JOB = /^\/jobs\/([A-Za-z0-9][\w.-]{0,63})(?:\/([a-z]+)(?:\/(art_[0-9a-f]{32}))?)?\/?$/;
 
 /** @returns {Place} */
@@ -41,7 +41,7 @@ export function withQuery(link, values) {
 }
 
 /**
- * Notes what a view shows now, with no step in the history and no new view.
+ * Updates the address to what a view shows, with no history entry and no new view.
  * @param {string} link
  */
 export function remember(link) {

@@ -25,11 +25,12 @@ const CODES = {
 export function paint(text, first) {
   const element = h('span');
   let pen = first;
-  for (const [index, piece] of text.split('\n').map(lastDraft).join('\n').split('\x1b').entries()) {
+  const pieces = text.split('\n').map(lastOverwrite).join('\n').split('\x1b');
+  for (const [index, piece] of pieces.entries()) {
     const [sequence = '', codes = '', final = ''] = (index > 0 && SEQUENCE.exec(piece)) || [];
-    if (final === 'm') pen = changed(pen, codes);
+    if (final === 'm') pen = applyCodes(pen, codes);
     const words = visible(piece.slice(sequence.length));
-    if (words) element.append(written(words, pen));
+    if (words) element.append(styledSpan(words, pen));
   }
   return { element, pen };
 }
@@ -38,7 +39,7 @@ export function paint(text, first) {
  * What a progress bar leaves on its line.
  * @param {string} line
  */
-function lastDraft(line) {
+function lastOverwrite(line) {
   return line.split('\r').findLast((draft) => draft.replaceAll('\x1b[K', '')) ?? '';
 }
 
@@ -46,7 +47,7 @@ function lastDraft(line) {
  * @param {Pen} pen
  * @param {string} list
  */
-function changed(pen, list) {
+function applyCodes(pen, list) {
   const next = { ...pen };
   const codes = list.split(';').map(Number);
   for (let at = 0; at < codes.length; at += 1) {
@@ -62,7 +63,7 @@ function changed(pen, list) {
  * @param {string} words
  * @param {Pen} pen
  */
-function written(words, { colour, isBold, isFaint }) {
+function styledSpan(words, { colour, isBold, isFaint }) {
   const classes = [colour !== null && `ansi-${colour}`, isBold && 'bold', isFaint && 'quiet']
     .filter(Boolean).join(' ');
   return classes ? h('span', { class: classes }, words) : words;

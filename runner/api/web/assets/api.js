@@ -1,13 +1,13 @@
-// The daemon's HTTP API. A read outlasts a restart of the daemon: it is tried until it is answered.
+// The daemon's HTTP API. A read is retried until it is answered, so it survives a daemon restart.
 
-import { rest } from './pace.js';
+import { pollDelay } from './pace.js';
 
 const RETRY_MAX_MS = 2000;
 const BREAKS_MAX = 3;
-const AWAY = [0, 502, 503]; // no answer, a proxy's word for that, and a daemon that is stopping
+const UNAVAILABLE = [0, 502, 503]; // no answer, a proxy that got none, a stopping daemon
 const BUSY = 429;
 
-/** Has the events `lost` and `found`, of the daemon, and `refused`, of the cookie. */
+/** Emits `lost` and `found` as the daemon goes and returns, and `refused` for a bad cookie. */
 export const connection = new EventTarget();
 let isLost = false;
 
@@ -35,7 +35,7 @@ function setLost(now) {
  * @param {RequestInit} options
  * @param {(response: Response) => Promise<T>} read
  */
-async function ask(url, options, read) {
+async function request(url, options, read) {
   try {
     const response = await fetch(url, options);
     if (response.ok) return await read(response);
@@ -53,27 +53,27 @@ async function ask(url, options, read) {
  * @param {RequestInit & {signal: AbortSignal}} options
  * @param {(response: Response) => Promise<T>} read
  */
-async function insist(url, options, read) {
+async function requestWithRetries(url, options, read) {
   for (let pause = 100, breaks = 0; ; pause = Math.min(2 * pause, RETRY_MAX_MS)) {
     try {
-      const answer = await ask(url, options, read);
+      const answer = await request(url, options, read);
       options.signal.throwIfAborted();
       setLost(false);
       return answer;
     } catch (error) {
       if (!(error instanceof ApiError)) throw error;
-      const isBroken = error.status === 0 && await isThere(options.signal);
-      setLost(!isBroken && AWAY.includes(error.status));
+      const isBroken = error.status === 0 && await isReachable(options.signal);
+      setLost(!isBroken && UNAVAILABLE.includes(error.status));
       // The daemon breaks an answer off if the store is damaged, and would do so for ever.
       if (isBroken && ++breaks === BREAKS_MAX) throw new ApiError(0, 'The answer broke off.');
-      if (![...AWAY, BUSY].includes(error.status)) throw error;
+      if (![...UNAVAILABLE, BUSY].includes(error.status)) throw error;
     }
-    await rest(pause, options.signal);
+    await pollDelay(pause, options.signal);
   }
 }
 
 /** @param {AbortSignal} signal */
-async function isThere(signal) {
+async function isReachable(signal) {
   const response = await fetch('/healthz', { signal, method: 'HEAD' }).catch(() => null);
   signal.throwIfAborted();
   return response !== null;
@@ -85,7 +85,7 @@ async function isThere(signal) {
  * @returns {Promise<any>}
  */
 export function getJson(url, signal) {
-  return insist(url, { signal }, (response) => response.json());
+  return requestWithRetries(url, { signal }, (response) => response.json());
 }
 
 /**
@@ -93,12 +93,12 @@ export function getJson(url, signal) {
  * @param {AbortSignal} signal
  */
 export function getSize(url, signal) {
-  return insist(url, { signal, method: 'HEAD' },
+  return requestWithRetries(url, { signal, method: 'HEAD' },
     async (response) => Number(response.headers.get('Content-Length')));
 }
 
 /**
- * The bytes from `start` up to `end`, or those of them that there are.
+ * The bytes from `start` up to `end`, or fewer if the file ends before that.
  * @param {string} url
  * @param {number} start
  * @param {number} end
@@ -107,7 +107,7 @@ export function getSize(url, signal) {
 export async function getBytes(url, start, end, signal) {
   if (end <= start) return new Uint8Array();
   const headers = { Range: `bytes=${start}-${end - 1}` };
-  return new Uint8Array(await insist(url, { signal, headers, cache: 'no-store' },
+  return new Uint8Array(await requestWithRetries(url, { signal, headers, cache: 'no-store' },
     (response) => response.arrayBuffer()));
 }
 
@@ -121,7 +121,7 @@ export async function send(method, url, body) {
   const json = body && {
     body: JSON.stringify(body), headers: { 'Content-Type': 'application/json' },
   };
-  await ask(url, { method, ...json }, (response) => response.text());
+  await request(url, { method, ...json }, (response) => response.text());
 }
 
 /**

@@ -6,7 +6,7 @@ import { h } from './dom.js';
 import './excerpt.js';
 import { fileName, oneLine, sentence, size } from './format.js';
 import { icon } from './icons.js';
-import { badge, foreign } from './widgets.js';
+import { badge, untrusted } from './widgets.js';
 
 const THUMBNAIL_MAX = 4 * 2 ** 20;
 const RASTER = /^image\/(png|jpeg|gif|webp|avif|bmp)$/;
@@ -16,7 +16,7 @@ export const brokenPictures = new Set();
 connection.addEventListener('found', () => brokenPictures.clear());
 
 /**
- * Whether <img> shows it. No script of an SVG runs there, and it loads nothing.
+ * Whether <img> can show the file. An SVG there runs no script, and loads nothing.
  * @param {Entry} file
  */
 export function isPicture(file) {
@@ -29,7 +29,7 @@ export function isText({ kind, mime_type: type }) {
 }
 
 /**
- * Whether a browser that is sent to its content shows it. The daemon has it save all else.
+ * Whether a browser shows the file at its content URL. The daemon sends others as attachments.
  * @param {Entry} file
  */
 export function opensByItself(file) {
@@ -98,8 +98,8 @@ export function card(job, file) {
     thumbnail(job, file),
     h('div', { class: 'words' },
       h('a', { class: 'name', href: fileLink(job, file.artifact_id), title: oneLine(file.path) },
-        folder && h('span', { class: 'folder' }, foreign(folder)), foreign(name)),
-      h('p', { class: 'line subtitle' }, file.title && foreign(file.title)),
+        folder && h('span', { class: 'folder' }, untrusted(folder)), untrusted(name)),
+      h('p', { class: 'line subtitle' }, file.title && untrusted(file.title)),
       h('p', { class: 'about' },
         h('span', { title: file.mime_type }, `${typeName(file)} · ${size(file.size_bytes)}`),
         badge(file.status))),

@@ -18,7 +18,7 @@ export const DELIMITERS = { 'text/csv': ',', 'text/tab-separated-values': '\t' }
  */
 
 /**
- * A blank line is no row, but `""` is one. No text is an error: a stray quote stands for itself.
+ * A blank line isn't a row, but `""` is. Parsing never fails: a stray quote stands for itself.
  * @param {string} text with line feeds alone
  * @param {string} usual the delimiter that the file's name suggests
  * @param {boolean} isCut whether the text may end in the middle of a row

@@ -35,7 +35,7 @@ export function patch(parent, ...children) {
   const wanted = [...byKey(toNodes(children))].map(([key, fresh]) => {
     const kept = old.get(key);
     old.delete(key);
-    return kept ? assimilate(kept, fresh) : fresh;
+    return kept ? patchNode(kept, fresh) : fresh;
   });
   for (const node of old.values()) parent.removeChild(node);
   let next = parent.firstChild;
@@ -60,7 +60,7 @@ function byKey(nodes) {
  * @param {Node} node
  * @param {Node} model
  */
-function assimilate(node, model) {
+function patchNode(node, model) {
   if (node.isEqualNode(model)) return node;
   if (!(node instanceof Element && model instanceof Element)) {
     node.nodeValue = model.nodeValue;

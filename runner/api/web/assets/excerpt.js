@@ -7,7 +7,7 @@
 import { DELIMITERS, parseCsv } from './csv.js';
 import { h } from './dom.js';
 import { oneLine, visible } from './format.js';
-import { sleep, turns } from './pace.js';
+import { sleep, signalSwitcher } from './pace.js';
 import { readStart } from './text.js';
 
 const EXCERPT_BYTES = 1024;
@@ -25,7 +25,7 @@ class Excerpt extends HTMLElement {
   static observedAttributes = ['src'];
 
   #root = this.attachShadow({ mode: 'open' });
-  #nextLoad = turns();
+  #nextLoad = signalSwitcher();
 
   connectedCallback() {
     if (!this.#root.firstChild) this.#root.append(h('slot'));

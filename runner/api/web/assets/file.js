@@ -6,9 +6,9 @@ import { h, patch } from './dom.js';
 import { filesLink } from './files.js';
 import { count, fileName, moment, sentence, size, visible } from './format.js';
 import { icon } from './icons.js';
-import { rest, turns } from './pace.js';
+import { pollDelay, signalSwitcher } from './pace.js';
 import { preview, previewVersion } from './preview.js';
-import { badge, facts, foreign, loading, setTitle, showFailure, warning } from './widgets.js';
+import { badge, facts, untrusted, loading, setTitle, showFailure, warning } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
 
@@ -41,7 +41,7 @@ async function track(follower, id, body, signal) {
   const content = h('div', { class: 'preview' });
   const record = h('aside', { 'aria-label': 'Record' });
   const layout = h('div', { class: 'file' }, heading, content, record);
-  const nextPreview = turns(signal);
+  const nextPreview = signalSwitcher(signal);
   for (let shown = ''; ;) {
     const known = JSON.stringify(follower.files.get(id));
     try {
@@ -55,13 +55,13 @@ async function track(follower, id, body, signal) {
       if (version !== shown) preview(follower, file, content, nextPreview());
       shown = version;
     } catch (error) {
-      // A running job may yet write it again.
+      // A running job may yet write the file again.
       if (/** @type {{status?: number}} */ (error).status !== 404) throw error;
       showFailure(body, 'No such file', signal)(error);
       shown = '';
       nextPreview();
     }
-    await rest(REFRESH_MS, signal);
+    await pollDelay(REFRESH_MS, signal);
     await follower.until(() => JSON.stringify(follower.files.get(id)) !== known, signal);
   }
 }
@@ -70,17 +70,17 @@ async function track(follower, id, body, signal) {
  * @param {Follower} follower
  * @param {Artifact} file
  */
-function describe({ id, story }, file) {
+function describe({ id, events }, file) {
   const isFlawed = file.status === 'rejected' || file.status === 'incomplete';
-  const flaw = isFlawed && story.findLast((event) => event.type === 'artifact.warning'
+  const flaw = isFlawed && events.findLast((event) => event.type === 'artifact.warning'
     && event.data.path === file.path);
   return [
     h('div', { class: 'title' },
-      h('div', {}, h('h2', {}, foreign(file.title ?? file.path)),
+      h('div', {}, h('h2', {}, untrusted(file.title ?? file.path)),
         file.caption && h('p', { class: 'quiet' }, h('bdi', {}, visible(file.caption)))),
       file.status !== 'rejected' && h('div', { class: 'row' },
         opensByItself(file) && openLink(id, file, 'button'), downloadLink(id, file, 'button'))),
-    flaw && warning(`${sentence(file.status)}: `, foreign(flaw.data.reason), '.'),
+    flaw && warning(`${sentence(file.status)}: `, untrusted(flaw.data.reason), '.'),
     file.status === 'pending' && warning('The job is still writing it.'),
   ];
 }
@@ -89,15 +89,15 @@ function describe({ id, story }, file) {
 function recordOf(file) {
   const { command, input_file_hashes: hashes } = file.provenance;
   const sources = Object.entries(hashes).map(([path, hash]) => h('li', { title: `SHA-256 ${hash}` },
-    h('code', {}, foreign(path))));
+    h('code', {}, untrusted(path))));
   return facts({
-    Path: h('code', {}, foreign(file.path)),
+    Path: h('code', {}, untrusted(file.path)),
     Status: badge(file.status),
     Type: file.mime_type,
     Size: size(file.size_bytes)
       + (file.size_bytes < 1024 ? '' : ` (${count(file.size_bytes)} bytes)`),
     Created: moment(file.created_at),
-    'Written by': command && h('code', { class: 'clamped' }, foreign(command)),
+    'Written by': command && h('code', { class: 'clamped' }, untrusted(command)),
     'Made from': sources.length > 0 && h('ul', {}, ...sources),
     'SHA-256': file.sha256 && h('code', {}, file.sha256),
   });

@@ -217,7 +217,7 @@ function nameOf(element) {
 }
 
 /**
- * The card that the user is at: that with the focus, or the first in sight once they have scrolled.
+ * The card that the user is at: the focused one, or the first in sight once they have scrolled.
  * @param {HTMLElement} cards
  */
 function heldCard(cards) {

@@ -1,12 +1,12 @@
 // What is known of one job, kept current.
 //
-// It notes the newest event, lists the files, and then streams from that event. So nothing falls
-// between the two, and what both tell of is kept once, by its id. Events say nothing of a file that
-// is still open, or of a rejected one that goes away. The job's totals give those away, and then
-// the round starts again.
+// The follower notes the newest event, lists the files, and then streams from that event. So no
+// change falls between the two, and a file that both report is kept once, by its id. No event
+// reports a file that is still open, or a rejected one that goes away. The job's totals then differ
+// from the known files, and the follower starts over.
 
 import { getJson, jobUrl } from './api.js';
-import { coalesced, next, rest, sleep, whenVisible } from './pace.js';
+import { coalesced, next, pollDelay, sleep, whenVisible } from './pace.js';
 
 const POLL_MS = 1500;
 const RECONNECT_MS = 500;
@@ -16,7 +16,7 @@ const PAGE_FILES = 10_000;
 // A large job is listed less often: no more than this part of the time goes into it.
 const LISTING_SHARE = 1 / 20;
 
-const STORY_TYPES = [
+const KEPT_EVENT_TYPES = [
   'job.status', 'job.cancellation_requested', 'sandbox.attestation', 'sandbox.cleanup',
   'command.started', 'command.finished', 'artifact.warning', 'checkpoint.dropped',
   'network.denied', 'network.audit', 'network.lost',
@@ -53,10 +53,10 @@ export class Follower extends EventTarget {
   files = new Map();
 
   /** @type {JobEvent[]} all but the files' updates and removals */
-  story = [];
+  events = [];
 
-  /** Whether `story`, and then `files`, have been read to their ends. */
-  isTold = false;
+  /** Whether `events`, and then `files`, have been read to their ends. */
+  hasEvents = false;
   isListed = false;
 
   /** @type {Entry[] | null} */
@@ -85,7 +85,7 @@ export class Follower extends EventTarget {
   }
 
   /**
-   * Calls now, and soon after each change.
+   * Calls `draw` now, and soon after each change.
    * @param {() => void} draw
    * @param {AbortSignal} signal
    */
@@ -111,7 +111,7 @@ export class Follower extends EventTarget {
     for (;;) {
       await this.#readJob(signal);
       if (!this.isLive || this.#isDueForListing()) {
-        await this.#readStory(signal);
+        await this.#readEvents(signal);
         await this.#readFiles(signal);
       }
       if (!this.isLive) return;
@@ -127,15 +127,15 @@ export class Follower extends EventTarget {
   }
 
   /** @param {AbortSignal} signal */
-  async #readStory(signal) {
-    const url = jobUrl(this.id, `/events?limit=1000&type=${STORY_TYPES.join('&type=')}`);
+  async #readEvents(signal) {
+    const url = jobUrl(this.id, `/events?limit=1000&type=${KEPT_EVENT_TYPES.join('&type=')}`);
     for (let after = this.#lastEvent; after !== null;) {
       const page = await getJson(`${url}&after=${after}`, signal);
       for (const event of page.events) this.#apply(event);
       after = page.next_after;
       if (after === null) this.#lastEvent = Math.max(this.#lastEvent, page.last_event_id);
     }
-    this.isTold = true;
+    this.hasEvents = true;
     this.#changed();
   }
 
@@ -179,8 +179,8 @@ export class Follower extends EventTarget {
   }
 
   /**
-   * Streams until there is a reason to start a round. A browser has six connections to a host for
-   * all its tabs, so being hidden is one.
+   * Streams until there is a reason to start over. A hidden tab is such a reason, since a browser
+   * has only six connections to a host for all its tabs.
    * @param {AbortSignal} signal
    */
   async #listen(signal) {
@@ -188,13 +188,13 @@ export class Follower extends EventTarget {
     const stop = () => over.abort();
     const stream = new EventSource(jobUrl(this.id, `/stream/${this.#lastEvent}`));
     over.signal.addEventListener('abort', () => stream.close());
-    for (const type of [...STORY_TYPES, 'artifact.update', 'artifact.removed']) {
+    for (const type of [...KEPT_EVENT_TYPES, 'artifact.update', 'artifact.removed']) {
       stream.addEventListener(type, ({ data }) => {
         this.#apply(JSON.parse(data));
         if (type === 'job.status') stop();
       });
     }
-    // It doesn't say why it failed, and the next request will.
+    // An EventSource doesn't say why it failed, but the next request will.
     stream.addEventListener('error', () => {
       stream.close();
       sleep(RECONNECT_MS, over.signal).then(stop, stop);
@@ -207,7 +207,7 @@ export class Follower extends EventTarget {
   /** @param {AbortSignal} signal */
   async #pollJob(signal) {
     do {
-      await rest(POLL_MS, signal);
+      await pollDelay(POLL_MS, signal);
       await this.#readJob(signal);
     } while (this.isLive && !this.#isDueForListing());
   }
@@ -223,7 +223,7 @@ export class Follower extends EventTarget {
       this.#filesChanged();
     } else {
       if (event.type === 'artifact.warning') this.#knownSurplus = null;
-      this.story.push(event);
+      this.events.push(event);
       this.#changed();
     }
   }

@@ -1,4 +1,4 @@
-// Numbers, times and other people's words, as the page shows them.
+// Numbers, times and untrusted text, as the page shows them.
 
 // Control characters but tab and line feed, and those that reorder the text around them.
 const UNSEEN = /[^\P{Cc}\t\n]|[\u202a-\u202e\u2066-\u2069]/gu;
@@ -28,7 +28,7 @@ export function visible(text) {
 }
 
 /**
- * Likewise, for what has to stay on one line.
+ * Like visible(), for text that has to stay on one line.
  * @param {string} text
  */
 export function oneLine(text) {
@@ -86,7 +86,7 @@ export function ago(time) {
 }
 
 /**
- * As it would be typed in a shell.
+ * Formats a command as it would be typed in a shell.
  * @param {string[]} argv
  */
 export function commandLine(argv) {

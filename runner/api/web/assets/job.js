@@ -9,12 +9,12 @@ import { Follower, hasEnded } from './follower.js';
 import { commandLine, count, duration, moment, sentence, size } from './format.js';
 import { icon } from './icons.js';
 import { logsView } from './logs.js';
-import { turns } from './pace.js';
+import { signalSwitcher } from './pace.js';
 import { denials, policyView } from './policy.js';
 import { reportView } from './report.js';
 import { timelineView } from './timeline.js';
 import {
-  badge, button, empty, facts, foreign, labels, loading, reason, setTitle, showFailure, warning,
+  badge, button, empty, facts, untrusted, labels, loading, reason, setTitle, showFailure, warning,
 } from './widgets.js';
 
 /** @typedef {(follower: Follower, place: Place, signal: AbortSignal) => Element} Tab */
@@ -36,7 +36,7 @@ export function jobView(id, signal) {
   const body = h('div', { class: 'tab', tabindex: '-1' });
   const dialog = cancelDialog(id);
   const element = h('article', {}, heading, tabs, body, dialog);
-  const nextTab = turns(signal);
+  const nextTab = signalSwitcher(signal);
   let current = '';
 
   function draw() {
@@ -78,7 +78,7 @@ function noSuchTab() {
  */
 function tabLink(follower, name, isCurrent) {
   const files = name === 'files' && follower.isListed ? follower.files.size : 0;
-  const denied = name === 'policy' ? denials(follower.story).length : 0;
+  const denied = name === 'policy' ? denials(follower.events).length : 0;
   return h('a', { href: jobLink(follower.id, name), 'aria-current': isCurrent && 'page' },
     sentence(name), files > 0 && h('span', { class: 'count' }, count(files)),
     denied > 0 && h('span', { class: 'count bad', title: 'Denials' }, count(denied)));
@@ -96,9 +96,10 @@ function describe(job) {
         artifacts > 0 && h('a', { class: 'button', href: jobUrl(job.job_id, '/archive.zip'),
           download: true }, icon('download'), 'Download all'),
         !hasEnded(job) && button('Cancel'))),
-    job.command.length > 0 && h('code', { class: 'line quiet' }, foreign(commandLine(job.command))),
+    job.command.length > 0
+      && h('code', { class: 'line quiet' }, untrusted(commandLine(job.command))),
     figures(job),
-    job.error && warning(foreign(job.error)),
+    job.error && warning(untrusted(job.error)),
     quotas.length > 0 && warning(`It reached ${quotas.join(', ')}.`),
   ];
 }
@@ -138,7 +139,7 @@ function cancelDialog(id) {
       patch(problem);
       dialog.close();
     } catch (error) {
-      patch(problem, warning(foreign(reason(error))));
+      patch(problem, warning(untrusted(reason(error))));
     }
     confirm.ariaDisabled = 'false';
   });

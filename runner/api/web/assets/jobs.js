@@ -4,9 +4,9 @@ import { jobLink, remember, withQuery } from './address.js';
 import { getJson } from './api.js';
 import { h, onAction, patch } from './dom.js';
 import { ago, commandLine, count, duration, moment, size, sentence } from './format.js';
-import { rest, sleep, turns } from './pace.js';
+import { pollDelay, sleep, signalSwitcher } from './pace.js';
 import {
-  badge, choice, empty, foreign, labels, loading, searchBox, setTitle, showFailure,
+  badge, choice, empty, untrusted, labels, loading, searchBox, setTitle, showFailure,
 } from './widgets.js';
 
 const PAGE_JOBS = 50;
@@ -27,7 +27,7 @@ export function jobsView({ query }, signal) {
   const filter = { q, status, label, cursor };
   const choices = h('div', { class: 'choices', role: 'group', 'aria-label': 'Filters' });
   const results = h('div', {}, loading('jobs'));
-  const nextSearch = turns(signal);
+  const nextSearch = signalSwitcher(signal);
 
   /**
    * @param {Partial<Filter>} change
@@ -54,7 +54,7 @@ export function jobsView({ query }, signal) {
 function filterChoices({ status, label }) {
   return [
     ...STATUSES.map((each) => choice(each || 'all', each === status, sentence(each || 'all'))),
-    label && choice('label', true, foreign(label), h('span', { 'aria-hidden': 'true' }, '×')),
+    label && choice('label', true, untrusted(label), h('span', { 'aria-hidden': 'true' }, '×')),
   ];
 }
 
@@ -70,7 +70,7 @@ async function poll(filter, results, signal) {
     /** @type {Page} */
     const page = await getJson(url, signal);
     patch(results, page.jobs.length ? table(page.jobs) : nothing(filter), pager(filter, page));
-    await rest(POLL_MS, signal);
+    await pollDelay(POLL_MS, signal);
   }
 }
 
@@ -99,7 +99,7 @@ function row(job) {
       h('div', { class: 'row' },
         h('a', { class: 'name', href: jobLink(job.job_id) }, job.job_id), ...labels(job)),
       job.command.length > 0
-        && h('code', { class: 'line quiet' }, foreign(commandLine(job.command).slice(0, 300)))),
+        && h('code', { class: 'line quiet' }, untrusted(commandLine(job.command).slice(0, 300)))),
     h('td', {}, badge(job.status)),
     h('td', { 'data-unit': artifacts === 1 ? 'file' : 'files' },
       artifacts === undefined ? '?' : count(artifacts)),

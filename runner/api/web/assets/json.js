@@ -12,7 +12,7 @@ const DEPTH_MAX = 40;
 const NESTING = { '{': 1, '[': 1, ',': 0, ']': -1, '}': -1 };
 
 /**
- * Null if it isn't JSON, or is too much of it to lay out.
+ * Returns null if the text isn't JSON, or is too long to lay out.
  * @param {string} text
  */
 export function layOutJson(text) {

@@ -5,7 +5,7 @@ import { getBytes, getSize, jobUrl } from './api.js';
 import { h, patch } from './dom.js';
 import { size } from './format.js';
 import { icon } from './icons.js';
-import { rest } from './pace.js';
+import { pollDelay } from './pace.js';
 import { scroller, showFailure } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
@@ -27,7 +27,7 @@ export function logsView(follower, _place, signal) {
   }));
 }
 
-/** It holds from one to two times TAIL_BYTES, and then starts afresh with the last of those. */
+/** A log's end. On reaching twice TAIL_BYTES, it starts afresh with the last TAIL_BYTES. */
 class Tail {
   #heading = h('header', { class: 'title' });
   #lines = h('pre');
@@ -63,7 +63,7 @@ class Tail {
       else if (this.#start === 0) this.#describe(size(this.#end));
       else this.#describe(`The last ${size(this.#end - this.#start)} of ${size(this.#end)}`);
       if (!isLive) return;
-      await rest(POLL_MS, signal);
+      await pollDelay(POLL_MS, signal);
     }
   }
 
@@ -82,7 +82,7 @@ class Tail {
   async #read(signal) {
     const total = await getSize(this.url, signal);
     if (total === this.#end) return;
-    // A crash of the daemon can take the last of a log back.
+    // A crash of the daemon can shorten a log.
     const isAfresh = total < this.#end
       || total - this.#start > (this.#end === 0 ? 1 : 2) * TAIL_BYTES;
     const from = isAfresh ? Math.max(0, total - TAIL_BYTES) : this.#end;

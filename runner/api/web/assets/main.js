@@ -8,13 +8,13 @@ import { connection, getJson, jobUrl, send } from './api.js';
 import { h, onAction, patch } from './dom.js';
 import { jobView } from './job.js';
 import { jobsView } from './jobs.js';
-import { turns } from './pace.js';
+import { signalSwitcher } from './pace.js';
 import { signInView } from './signin.js';
-import { button, empty, foreign, loading, reason, setTitle, showFailure } from './widgets.js';
+import { button, empty, untrusted, loading, reason, setTitle, showFailure } from './widgets.js';
 
 const [main, account, outage] = ['main', '#account', '#outage']
   .map((selector) => /** @type {HTMLElement} */ (document.querySelector(selector)));
-const nextView = turns();
+const nextView = signalSwitcher();
 
 /** @type {Session | null | undefined} undefined until it is known */
 let session;
@@ -51,7 +51,7 @@ function showJob(place) {
 }
 
 /**
- * The address gets the job's own id, or Cancel could reach one that started later.
+ * Puts the latest job's own id in the address, or Cancel could reach a job that started later.
  * @param {AbortSignal} signal
  */
 function findLatest(signal) {
@@ -72,7 +72,7 @@ function setSession(known) {
   if (session === known) return;
   session = known;
   patch(account, session && h('span', { class: 'quiet' }, h('span', { class: 'word' }, 'Tenant '),
-    foreign(session.tenant)),
+    untrusted(session.tenant)),
     session && button('Sign out'));
   navigate();
 }

@@ -5,8 +5,8 @@ import { fileLink } from './address.js';
 import { contentUrl, getJson, jobUrl } from './api.js';
 import { h, patch } from './dom.js';
 import { counted, visible } from './format.js';
-import { rest } from './pace.js';
-import { foreign, loading, note, scroller, showFailure, warning } from './widgets.js';
+import { pollDelay } from './pace.js';
+import { untrusted, loading, note, scroller, showFailure, warning } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
 
@@ -28,7 +28,7 @@ const asItIs = { createHTML: (/** @type {string} */ html) => html };
 const inert = window.trustedTypes?.createPolicy('inert', asItIs) ?? asItIs;
 
 /**
- * It is rendered anew as the job's files change, since those may be its figures.
+ * The file is rendered anew as the job's files change, since those may be its figures.
  * @param {Follower} follower
  * @param {string} id
  * @param {AbortSignal} signal
@@ -52,7 +52,7 @@ async function track(follower, id, element, signal) {
     await getJson(jobUrl(follower.id, `/artifacts/${id}/rendered`), signal)
       .then((rendered) => patch(element, ...describe(follower, rendered)))
       .catch(showFailure(element, 'It can’t be rendered', signal));
-    await rest(Math.max(REFRESH_MS, 10 * (performance.now() - start)), signal);
+    await pollDelay(Math.max(REFRESH_MS, 10 * (performance.now() - start)), signal);
     await follower.until(() => follower.isListed && follower.sorted !== files, signal);
   }
 }
@@ -64,11 +64,11 @@ async function track(follower, id, element, signal) {
 function describe(follower, { html, unresolved }) {
   const parsed = new DOMParser()
     .parseFromString(inert.createHTML(html.slice(0, HTML_MAX)), 'text/html');
-  const isCut = cutShort(parsed.body) || html.length > HTML_MAX;
+  const isCut = truncate(parsed.body) || html.length > HTML_MAX;
   const targets = unresolved.slice(0, UNRESOLVED_SHOWN).map((target) => target.slice(0, 200));
   return [
     unresolved.length > 0 && warning(`${counted(unresolved.length, 'reference')} to no file: `,
-      foreign(targets.join(', ')), unresolved.length > targets.length && ', …'),
+      untrusted(targets.join(', ')), unresolved.length > targets.length && ', …'),
     isCut && note('This is only the start of it. ', h('code', {}, 'jobfs report'),
       ' renders the whole.'),
     copyChildren(follower, parsed.body, h('article', { class: 'markdown panel' })),
@@ -76,10 +76,10 @@ function describe(follower, { html, unresolved }) {
 }
 
 /**
- * Removes all from the first element that is too many, and tells whether there was one.
+ * Removes every element past the limit, and returns whether there were any.
  * @param {Element} body
  */
-function cutShort(body) {
+function truncate(body) {
   const surplus = body.getElementsByTagName('*').item(ELEMENTS_MAX);
   if (!surplus) return false;
   const tail = new Range();
@@ -98,8 +98,8 @@ function copyChildren(follower, from, to) {
   for (const node of from.childNodes) {
     if (node instanceof Text) to.append(visible(node.data));
     if (!(node instanceof Element)) continue;
-    const element = likeness(follower, node);
-    // As an `id` it could stand in for one of the page's own.
+    const element = safeCopy(follower, node);
+    // As an `id`, this could shadow one of the page's own.
     const anchor = node.getAttribute('id');
     if (anchor) element.dataset.anchor = anchor;
     copyChildren(follower, node, element);
@@ -113,7 +113,7 @@ function copyChildren(follower, from, to) {
  * @param {Element} node
  * @returns {HTMLElement}
  */
-function likeness(follower, node) {
+function safeCopy(follower, node) {
   const tag = node.localName;
   if (tag === 'a') return link(follower, node.getAttribute('href') ?? '');
   if (tag === 'img') return figure(follower, node);

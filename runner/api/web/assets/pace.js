@@ -1,5 +1,5 @@
-// Waiting and repeating. Each wait throws its signal's reason once that is aborted, which is how
-// all that a view has started comes to an end.
+// Timers and waits. Each wait throws its signal's reason once the signal is aborted, which is how
+// everything that a view has started ends.
 
 /**
  * @param {number} milliseconds
@@ -32,18 +32,18 @@ export async function whenVisible(signal) {
 }
 
 /**
- * Sleeps, and goes on sleeping for as long as nobody is looking.
+ * Sleeps, and goes on sleeping for as long as the tab is hidden.
  * @param {number} milliseconds
  * @param {AbortSignal} signal
  */
-export async function rest(milliseconds, signal) {
+export async function pollDelay(milliseconds, signal) {
   await sleep(milliseconds, signal);
   await whenVisible(signal);
 }
 
 /**
- * Gives a function that has the work done soon: once for many calls, and in no more than a fifth
- * of the time.
+ * Returns a function that schedules the work. Many calls run it once, and it takes no more than a
+ * fifth of the time.
  * @param {() => void} work
  */
 export function coalesced(work) {
@@ -62,16 +62,16 @@ export function coalesced(work) {
 }
 
 /**
- * Gives a function that aborts the signal that it last returned, and returns a new one.
- * @param {AbortSignal} [parent] aborts it too
+ * Returns a function that aborts the signal that it last returned, and returns a new one.
+ * @param {AbortSignal} [parent] aborts every such signal too
  */
-export function turns(parent) {
-  let turn = new AbortController();
-  parent?.addEventListener('abort', () => turn.abort());
+export function signalSwitcher(parent) {
+  let current = new AbortController();
+  parent?.addEventListener('abort', () => current.abort());
   return () => {
-    turn.abort();
-    turn = new AbortController();
-    if (parent?.aborted) turn.abort();
-    return turn.signal;
+    current.abort();
+    current = new AbortController();
+    if (parent?.aborted) current.abort();
+    return current.signal;
   };
 }

@@ -3,7 +3,7 @@
 import { h, patch } from './dom.js';
 import { count, size } from './format.js';
 import { layOutJson } from './json.js';
-import { badge, facts, foreign, loading, note, scroller } from './widgets.js';
+import { badge, facts, untrusted, loading, note, scroller } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
 /** @typedef {JobEvent['data']} Data */
@@ -16,13 +16,13 @@ import { badge, facts, foreign, loading, note, scroller } from './widgets.js';
 export function policyView(follower, _place, signal) {
   const element = h('div', { class: 'policy' });
   follower.watch(() => {
-    const { job, story, isTold } = follower;
-    if (!job || !isTold) return patch(element, loading('the policy'));
-    const attestation = story.findLast(({ type }) => type === 'sandbox.attestation');
+    const { job, events, hasEvents } = follower;
+    if (!job || !hasEvents) return patch(element, loading('the policy'));
+    const attestation = events.findLast(({ type }) => type === 'sandbox.attestation');
     const policy = JSON.stringify(job.policy, null, 2);
     return patch(element,
-      h('section', { class: 'wide' }, h('h2', {}, 'Denials'), denialTable(denials(story)),
-        denialNote(job, story)),
+      h('section', { class: 'wide' }, h('h2', {}, 'Denials'), denialTable(denials(events)),
+        denialNote(job, events)),
       h('section', {}, h('h2', {}, 'Attestation'),
         attestation ? findings(attestation.data) : note('No sandbox has been attested.')),
       h('section', {}, h('h2', {}, 'Policy'),
@@ -32,11 +32,11 @@ export function policyView(follower, _place, signal) {
 }
 
 /**
- * The newest event of each that was denied or audited, which has its count.
- * @param {JobEvent[]} story
+ * The newest event for each denied or audited destination, which has the count.
+ * @param {JobEvent[]} events
  */
-export function denials(story) {
-  const found = story.filter(({ type }) => type === 'network.denied' || type === 'network.audit');
+export function denials(events) {
+  const found = events.filter(({ type }) => type === 'network.denied' || type === 'network.audit');
   return [...new Map(found.map((event) => [
     JSON.stringify([event.type, { ...event.data, count: 0 }]), event,
   ])).values()];
@@ -45,24 +45,24 @@ export function denials(story) {
 /** @param {Data} data */
 export function destination({ host, port, method, path }) {
   const place = `${host ?? 'other hosts'}${port ? `:${port}` : ''}${path ?? ''}`;
-  return h('code', {}, foreign(method ? `${method} ${place}` : place));
+  return h('code', {}, untrusted(method ? `${method} ${place}` : place));
 }
 
 /**
  * Only a job's proxy records denials, and a job with no network has none.
  * @param {Job} job
- * @param {JobEvent[]} story
+ * @param {JobEvent[]} events
  */
-function denialNote(job, story) {
-  if (story.some(({ type }) => type === 'network.lost')) {
+function denialNote(job, events) {
+  if (events.some(({ type }) => type === 'network.lost')) {
     return note('The job lost its network. Requests since then have failed, and aren’t recorded.');
   }
   if (Object.keys(job.policy?.network_policies ?? {}).length === 0) {
     return note('The job’s policy grants no network, so every request fails. '
       + 'Attempts aren’t recorded for a job that has never had one.');
   }
-  if (denials(story).length > 0) return null;
-  return note(story.some(({ data }) => data.policy_version > 1)
+  if (denials(events).length > 0) return null;
+  return note(events.some(({ data }) => data.policy_version > 1)
     ? 'No denial was recorded. The policy was replaced: if the job began with no network, '
       + 'the requests of its earlier commands failed unrecorded.'
     : 'No request to the network was denied.');
@@ -78,8 +78,8 @@ function denialTable(events) {
     h('tbody', {}, ...events.map(({ type, data }) => h('tr', {},
       h('td', {}, badge(type === 'network.denied' ? 'denied' : 'audited')),
       h('td', {}, destination(data)),
-      h('td', {}, h('code', {}, foreign(data.binary ?? ''))),
-      h('td', {}, foreign(data.reason ?? ''), data.rule && foreign(` (${data.rule})`)),
+      h('td', {}, h('code', {}, untrusted(data.binary ?? ''))),
+      h('td', {}, untrusted(data.reason ?? ''), data.rule && untrusted(` (${data.rule})`)),
       h('td', { class: 'number' }, count(data.count)))))));
 }
 

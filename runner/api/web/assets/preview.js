@@ -35,7 +35,7 @@ function isRendered({ mime_type: type, status, size_bytes: bytes }) {
 }
 
 /**
- * What changes when the preview has to be made anew. Markdown keeps itself current.
+ * A value that changes when the preview has to be redone. Markdown keeps itself current.
  * @param {Artifact} file
  */
 export function previewVersion(file) {

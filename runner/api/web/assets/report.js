@@ -4,7 +4,7 @@ import { jobLink, remember, withQuery } from './address.js';
 import { h, patch } from './dom.js';
 import { oneLine } from './format.js';
 import { markdownView } from './markdown.js';
-import { turns } from './pace.js';
+import { signalSwitcher } from './pace.js';
 import { empty, loading } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
@@ -20,7 +20,7 @@ export function reportView(follower, place, signal) {
   const select = h('select', { 'aria-label': 'Markdown file' });
   const toolbar = h('div', { class: 'toolbar' }, select);
   const body = h('div');
-  const nextReport = turns(signal);
+  const nextReport = signalSwitcher(signal);
   let chosen = place.query.get('file');
   let shown = '';
 

@@ -2,7 +2,7 @@
 
 import { send } from './api.js';
 import { h, patch } from './dom.js';
-import { foreign, reason, setTitle, warning } from './widgets.js';
+import { untrusted, reason, setTitle, warning } from './widgets.js';
 
 /**
  * @param {Place} place
@@ -20,7 +20,7 @@ export function signInView(place, onSignedIn, signal) {
   form.addEventListener('submit', (event) => {
     event.preventDefault();
     send('POST', '/v1/session', { key: key.value.trim() })
-      .then(onSignedIn, (error) => patch(problem, warning(foreign(reason(error)))));
+      .then(onSignedIn, (error) => patch(problem, warning(untrusted(reason(error)))));
   });
 
   // The link opens in a tab of its own, and its cookie is this tab's too.

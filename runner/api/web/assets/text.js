@@ -3,7 +3,7 @@
 import { getBytes } from './api.js';
 
 /**
- * With line feeds alone, whatever the file has, and without the Ctrl-Z that ends a file from DOS.
+ * Reads the text with its line ends as line feeds, and without the Ctrl-Z that ends a DOS file.
  * @param {string} url
  * @param {number} limit in bytes, so it may fall within a character
  * @param {AbortSignal} signal
@@ -18,7 +18,7 @@ export async function readStart(url, limit, signal) {
 }
 
 /**
- * UTF-8, or UTF-16 by its mark, or else what a spreadsheet on Windows saves.
+ * Decodes UTF-8, or UTF-16 by its byte order mark, or else Windows-1252, as spreadsheets save.
  * @param {Uint8Array} bytes
  * @param {boolean} stream whether the last character may be cut
  */

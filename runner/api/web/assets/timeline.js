@@ -1,4 +1,4 @@
-// The Timeline tab: each command with what it changed, among what else befell the job.
+// The Timeline tab: each command with what it changed, among the job's other events.
 
 import { fileLink } from './address.js';
 import { getJson, jobUrl } from './api.js';
@@ -6,7 +6,7 @@ import { h, onAction, patch } from './dom.js';
 import { hasEnded } from './follower.js';
 import { clock, commandLine, count, duration, moment, sentence, visible } from './format.js';
 import { destination } from './policy.js';
-import { badge, button, foreign, loading, note, reason } from './widgets.js';
+import { badge, button, untrusted, loading, note, reason } from './widgets.js';
 
 /** @import { Follower } from './follower.js' */
 
@@ -18,19 +18,19 @@ const SIGNS = /** @type {const} */ ([['added', '+'], ['changed', '~'], ['removed
 /** @type {Record<string, (data: JobEvent['data']) => Child[]>} */
 const REMARKS = {
   'job.status': (data) => [badge(data.status), ' ',
-    data.error ? foreign(data.error) : `The job ${data.end_reason}`],
+    data.error ? untrusted(data.error) : `The job ${data.end_reason}`],
   'job.cancellation_requested': () => ['Cancellation was requested'],
   'sandbox.attestation': (data) => (data.policy_version > 1
     ? [`The policy was replaced by version ${data.policy_version}`]
     : [`The sandbox ${data.status === 'succeeded' ? 'was built and attested' : 'was refused'}`]),
   'sandbox.cleanup': (data) => [data.status === 'succeeded'
     ? 'The sandbox was deleted' : `Deleting the sandbox failed: ${data.reason_codes.join(', ')}`],
-  'artifact.warning': (data) => [badge('incomplete', 'Warning'), ' ', foreign(data.path), ': ',
-    foreign(data.reason)],
+  'artifact.warning': (data) => [badge('incomplete', 'Warning'), ' ', untrusted(data.path), ': ',
+    untrusted(data.reason)],
   'checkpoint.dropped': (data) => [`Checkpoint ${data.number} was dropped`],
   'network.denied': (data) => [badge('denied'), ' ', destination(data)],
   'network.audit': (data) => [badge('audited'), ' ', destination(data)],
-  'network.lost': (data) => ['The network was lost: ', foreign(data.reason)],
+  'network.lost': (data) => ['The network was lost: ', untrusted(data.reason)],
 };
 
 /**
@@ -69,14 +69,14 @@ class Timeline {
   }
 
   draw() {
-    const { story, isTold, sorted } = this.follower;
-    if (!isTold) return patch(this.element, loading('the timeline'));
-    const ends = new Map(story.filter(({ type }) => type === 'command.finished')
+    const { events, hasEvents, sorted } = this.follower;
+    if (!hasEvents) return patch(this.element, loading('the timeline'));
+    const ends = new Map(events.filter(({ type }) => type === 'command.finished')
       .map((event) => [event.data.number, event]));
     for (const number of [...ends.keys()].slice(-OPEN_COMMANDS)) {
       if (!this.#isOpen.has(number)) this.#isOpen.set(number, true);
     }
-    const steps = story.filter(isStep);
+    const steps = events.filter(isStep);
     const items = steps.slice(-this.#stepsShown).map((event) => h('li',
       { 'data-key': String(event.id), class: event.type === 'command.started' && 'major' },
       h('time', { datetime: event.time, title: moment(event.time) }, clock(event.time)),
@@ -99,7 +99,8 @@ class Timeline {
       h('div', { class: 'title' },
         h('div', { class: 'row' }, h('h2', {}, `Command ${number}`),
           ...outcome(start, end, this.follower.isLive)),
-        end && (hasChanges ? tally(end, isOpen) : h('span', { class: 'quiet' }, 'No changes'))),
+        end && (hasChanges ? changeCounts(end, isOpen)
+          : h('span', { class: 'quiet' }, 'No changes'))),
       h('pre', { class: 'command', tabindex: '0' }, visible(commandLine(argv))),
       isOpen && this.#listChanges(number, files));
   }
@@ -111,13 +112,13 @@ class Timeline {
   #listChanges(number, files) {
     if (!this.#changes.has(number)) this.#readChanges(number);
     const changes = this.#changes.get(number) ?? '';
-    if (typeof changes === 'string') return note(foreign(changes));
+    if (typeof changes === 'string') return note(untrusted(changes));
     return h('ul', { class: 'changes' },
       ...SIGNS.flatMap(([name, sign]) => changes[name].map((path) => {
         const file = name !== 'removed' && findPath(files, path);
         return h('li', {}, h('span', { class: name, role: 'img', 'aria-label': name }, sign),
-          file ? h('a', { href: fileLink(this.follower.id, file.artifact_id) }, foreign(path))
-            : foreign(path));
+          file ? h('a', { href: fileLink(this.follower.id, file.artifact_id) }, untrusted(path))
+            : untrusted(path));
       })),
       changes.truncated && h('li', { class: 'quiet' },
         `jobfs diff ${this.follower.id}@${number} lists them all.`));
@@ -173,7 +174,7 @@ function outcome(start, end, isLive) {
  * @param {JobEvent} end
  * @param {boolean} isOpen
  */
-function tally({ data }, isOpen) {
+function changeCounts({ data }, isOpen) {
   return h('button',
     { class: 'tally', 'data-action': String(data.number), 'aria-expanded': String(isOpen) },
     ...SIGNS.map(([name]) => data[name] > 0

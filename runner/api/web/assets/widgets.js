@@ -14,10 +14,10 @@ const TONES = {
 };
 
 /**
- * Words that aren't ours, in their own direction and with nothing hidden.
+ * Shows untrusted text, in its own writing direction and with no character hidden.
  * @param {string} text
  */
-export function foreign(text) {
+export function untrusted(text) {
   return h('bdi', {}, oneLine(text));
 }
 
@@ -30,17 +30,17 @@ export function badge(status, text = sentence(status)) {
 }
 
 /**
- * Each leads to the jobs that have it.
+ * A job's labels, each as a link to the jobs that have it.
  * @param {Job} job
  */
 export function labels(job) {
   return Object.entries(job.labels).map(([key, value]) => h('a',
     { class: 'label', href: withQuery('#/', { label: `${key}=${value}` }) },
-    h('span', { class: 'quiet' }, foreign(key)), ' ', foreign(value)));
+    h('span', { class: 'quiet' }, untrusted(key)), ' ', untrusted(value)));
 }
 
 /**
- * What stands where there is nothing to show.
+ * The placeholder for a view with nothing to show.
  * @param {string} picture
  * @param {string} heading
  * @param {Child[]} words
@@ -71,7 +71,7 @@ export function reason(error) {
 }
 
 /**
- * Gives what a view's `catch` takes: it shows the error, unless the view has been left.
+ * Returns a handler for a view's `catch`. It shows the error, unless the view has been left.
  * @param {Element} parent
  * @param {string} heading
  * @param {AbortSignal} signal
@@ -80,7 +80,7 @@ export function reason(error) {
 export function showFailure(parent, heading, signal) {
   return (error) => {
     if (signal.aborted) return;
-    const failure = empty('warning', heading, foreign(reason(error)));
+    const failure = empty('warning', heading, untrusted(reason(error)));
     parent.replaceChildren(h('div', { role: 'alert' }, failure));
   };
 }
@@ -96,7 +96,7 @@ export function facts(values, layout = 'facts') {
 }
 
 /**
- * What may be too large for its place, and so has to be within the keyboard's reach.
+ * A scrolling box for content that may overflow, which the keyboard can focus.
  * @param {string} name
  * @param {Child[]} children
  */
@@ -132,7 +132,7 @@ export function choice(action, isChosen, ...words) {
 }
 
 /**
- * For onAction(). It isn't `disabled`, which would drop the focus.
+ * A button for onAction(). It is never `disabled`, which would drop the focus.
  * @param {string} name
  * @param {boolean} [isEnabled]
  */
