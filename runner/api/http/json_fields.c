@@ -38,10 +38,15 @@ int json_fields_read(const json_t *object, const struct json_field *fields, void
 			continue;
 		void *place = (char *)target + field->offset;
 		bool is_nested = field->fields && json_is_object(value);
-		int rc = field->read    ? field->read(value, place, err)
-		         : !field->name ? error_unknown(fields, err)
-		         : is_nested    ? json_fields_read(value, field->fields, place, err)
-		                        : error_type(value, "an object", err);
+		int rc;
+		if (field->read)
+			rc = field->read(value, place, err);
+		else if (!field->name)
+			rc = error_unknown(fields, err);
+		else if (is_nested)
+			rc = json_fields_read(value, field->fields, place, err);
+		else
+			rc = error_type(value, "an object", err);
 		if (rc < 0 && is_nested && err) {
 			struct error inner = *err;
 			return error_msg(err, -rc, "%s.%s", name, inner.text);
@@ -114,9 +119,9 @@ static int check_strings_by_name(const json_t *object, size_t most, struct error
 	const char *name;
 	const json_t *value;
 	json_object_foreach ((json_t *)object, name, value) {
-		int rc = !*name                ? error_msg(err, EINVAL, "a name must not be empty")
-		         : json_is_null(value) ? 0
-		                               : check_string(value, err);
+		if (!*name)
+			return error_msg(err, EINVAL, "'': a name must not be empty");
+		int rc = json_is_null(value) ? 0 : check_string(value, err);
 		if (rc < 0)
 			return error_wrap(err, rc, "'%.100s'", name);
 	}
@@ -166,7 +171,7 @@ int json_field_labels(const json_t *value, void *place, struct error *err)
 }
 
 /* A number is read as its digits would be after a flag, so that both have one range. */
-static int spell_quantity(const json_t *value, struct buffer *text, struct error *err)
+static int quantity_as_text(const json_t *value, struct buffer *text, struct error *err)
 {
 	if (json_is_integer(value)) {
 		buffer_printf(text, "%" JSON_INTEGER_FORMAT, json_integer_value(value));
@@ -188,14 +193,15 @@ static int spell_quantity(const json_t *value, struct buffer *text, struct error
 int json_field_duration(const json_t *value, void *place, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	return spell_quantity(value, &text, err) ?: duration_parse(buffer_text(&text), place, err);
+	return quantity_as_text(value, &text, err)
+	               ?: duration_parse(buffer_text(&text), place, err);
 }
 
 static int read_quota(const json_t *value, int (*parse)(const char *, uint64_t *, struct error *),
                       uint64_t *quota, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	int rc = spell_quantity(value, &text, err) ?: parse(buffer_text(&text), quota, err);
+	int rc = quantity_as_text(value, &text, err) ?: parse(buffer_text(&text), quota, err);
 	return rc == 0 && *quota == 0 ? error_msg(err, ERANGE, "must be more than 0") : rc;
 }
 
