@@ -2,7 +2,6 @@
 
 #include "fs/base/cleanup.h"
 #include "runner/api/e2b/files/watchers.h"
-#include "runner/api/e2b/process.h"
 #include "runner/api/e2b/sandboxes.h"
 
 struct e2b *e2b_new(struct jobs *jobs)
@@ -10,8 +9,8 @@ struct e2b *e2b_new(struct jobs *jobs)
 	struct e2b *e2b = malloc(sizeof(*e2b));
 	if (!e2b)
 		return NULL;
-	*e2b = (struct e2b){ sandboxes_new(jobs), processes_new(jobs), watchers_new(jobs) };
-	if (!e2b->sandboxes || !e2b->processes || !e2b->watchers)
+	*e2b = (struct e2b){ sandboxes_new(jobs), watchers_new(jobs) };
+	if (!e2b->sandboxes || !e2b->watchers)
 		e2b_free(TAKE(e2b));
 	return e2b;
 }
@@ -21,7 +20,6 @@ void e2b_free(struct e2b *e2b)
 	if (!e2b)
 		return;
 	watchers_free(e2b->watchers);
-	processes_free(e2b->processes);
 	sandboxes_free(e2b->sandboxes);
 	free(e2b);
 }

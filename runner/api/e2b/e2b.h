@@ -12,7 +12,6 @@
 
 struct e2b {
 	struct e2b_sandboxes *sandboxes;
-	struct e2b_processes *processes;
 	struct e2b_watchers *watchers;
 	MUTEX(RANK_E2B_CREATE)
 	create_lock; /* Serializes the creates that may be repeats. */

@@ -1,74 +1,38 @@
-/* process.h - the commands that were started through E2B's API, which clients come and go from.
+/* process.h - E2B's processes, which are the commands that were started through its API.
  *
- * Each has a thread that hands its output to whoever listens. With nobody there it is dropped, and
- * the job's logs alone have it. A listener that is behind holds the command up, as a pipe would.
+ * A process outlives the call that started it, and clients come and go. It has no state here: the
+ * command's annotation holds {config, tag?, pty}, and each client's stream is a subscriber.
  *
- * Ownership: processes_new() hands you the set, or NULL for no memory. processes_free() waits for
- *            the last to end; NULL is fine. process_find() hands you a reference and
- *            process_release() drops it; NULL is fine.
- * Locking:   any thread may call, and only processes_free() waits.
+ * Locking: any thread may call, and no call waits.
  */
 #pragma once
 
 #include "runner/api/e2b/connectrpc.h"
 #include "runner/api/e2b/internal.h"
-#include "runner/job/command/command.h"
+#include "runner/job/command/subscriber.h"
 
-enum {
-	PROCESS_SUBSCRIBERS_MAX = 16
-};
-
-struct e2b_processes;
-struct e2b_process;
-
-struct e2b_processes *processes_new(struct jobs *jobs);
-void processes_free(struct e2b_processes *processes);
-
-struct process_params {
-	struct command_request command;
-	const json_t *config; /* as it is to be listed */
-	const char *tag;      /* a name to find it by; may be NULL */
-	bool has_stdin;
-};
-
-/* Both give a stream of its events, from `start` to `end`, for connectrpc_reply_stream(). */
-MUST_CHECK int process_start(struct e2b_processes *processes, const struct catalog_entry *job,
-                             const struct process_params *order,
-                             struct connectrpc_stream *out_stream, struct error *err);
-MUST_CHECK int process_subscribe(struct e2b_process *process, struct connectrpc_stream *out_stream,
-                                 struct error *err);
+/* Returns the annotation for a new process, or NULL for no memory. `config` is what List shows, and
+ * `tag`, which may be NULL, is a name to find the process by. */
+json_t *process_annotation(const json_t *config, const char *tag, bool has_terminal);
+bool process_has_terminal(const struct job_command *command);
 
 struct process_selector {
 	uint32_t pid;
-	const char *tag; /* in the place of the pid, unless it is NULL */
+	const char *tag; /* Used instead of the pid, unless it is NULL. */
 };
 
-/* Of those that run. */
-MUST_CHECK int process_find(struct e2b_processes *processes, const struct catalog_entry *job,
-                            const struct process_selector *selector,
-                            struct e2b_process **out_process, struct error *err);
-void process_release(struct e2b_process *process);
+/* Finds a running process of the call's sandbox, and hands you a reference to its command. */
+MUST_CHECK int process_find(struct http_call *call, const struct process_selector *selector,
+                            struct job_command **out_command, struct error *err);
 
-static inline void process_cleanup(struct e2b_process **process)
-{
-	process_release(*process);
-}
+/* Returns an array of {pid, tag, config} for the running processes, or NULL for no memory. */
+json_t *processes_describe(struct http_call *call);
 
-#define AUTO_PROCESS CLEANUP(process_cleanup)
+/* Replies with a stream of the process's events, from `start` to `end`. Takes the subscriber over,
+ * after a failure too. */
+MUST_CHECK int process_reply_events(struct http_call *call, struct command_subscriber *subscriber,
+                                    struct error *err);
 
-/* An array of {pid, tag, config}; NULL for no memory. */
-json_t *processes_describe(struct e2b_processes *processes, const struct catalog_entry *job);
-
-/* These are borrowed. The descriptor is readable once it has ended. */
-struct job_command *process_command(const struct e2b_process *process);
-int process_end_fd(const struct e2b_process *process);
-bool process_has_terminal(const struct e2b_process *process);
-
-/* Gives a descriptor that doesn't block, to write its input to and to close. */
-MUST_CHECK int process_open_input(struct e2b_process *process, struct error *err);
-void process_close_input(struct e2b_process *process);
-
-/* The parts that the requests about processes share. */
-
-extern const struct json_field process_selector_fields[]; /* of a struct process_selector */
-extern const struct json_field process_terminal_fields[]; /* of a struct terminal_size */
+/* The fields that the requests about processes share. */
+extern const struct json_field process_selector_fields[]; /* For a struct process_selector. */
+extern const struct json_field process_terminal_fields[]; /* For a struct terminal_size. */

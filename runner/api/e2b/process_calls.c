@@ -1,31 +1,33 @@
-/* The calls about a process that runs. */
+/* process_calls.c - the calls about a running process: connecting, listing, input, signals and
+ * resizing. */
 #include <signal.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/encoding.h"
-#include "runner/api/e2b/e2b.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/process.h"
 
-/* Past this a killed process is only being stored, or waits for a client to read. */
+/* How long a kill waits for the end. Past this, the process's files are only being stored. */
 #define KILL_TIMEOUT (5 * SECOND)
 
-/* All that these requests may have. Each call looks at its own part. */
+/* The fields of all these requests. Each call reads only those that it needs. */
 struct e2b_process_request {
 	struct process_selector selector;
 	struct terminal_size window;
-	const char *input[2]; /* base64, by whether it is for a terminal */
+	const char *input[2]; /* In base64, indexed by whether the input is for a terminal. */
 	int signal;
 };
 
 static int field_signal(const json_t *value, void *place, struct error *err)
 {
 	const char *name = json_string_value(value) ?: "";
-	json_int_t number = strcmp(name, "SIGNAL_SIGKILL") == 0   ? SIGKILL
-	                    : strcmp(name, "SIGNAL_SIGTERM") == 0 ? SIGTERM
-	                                                          : json_integer_value(value);
+	json_int_t number = json_integer_value(value);
+	if (strcmp(name, "SIGNAL_SIGKILL") == 0)
+		number = SIGKILL;
+	else if (strcmp(name, "SIGNAL_SIGTERM") == 0)
+		number = SIGTERM;
 	if (number != SIGKILL && number != SIGTERM)
 		return error_msg(err, EINVAL, "must be SIGNAL_SIGKILL or SIGNAL_SIGTERM");
 	*(int *)place = (int)number;
@@ -49,16 +51,15 @@ static const struct json_field fields[] = {
 };
 
 static int find(struct http_call *call, const struct e2b_process_request *request,
-                struct e2b_process **out_process, struct error *err)
+                struct job_command **out_process, struct error *err)
 {
 	if (!request->selector.pid && !request->selector.tag)
 		return error_msg(err, EINVAL, "process: must have a pid or a tag");
-	return process_find(e2b_of(call)->processes, &call->job, &request->selector, out_process,
-	                    err);
+	return process_find(call, &request->selector, out_process, err);
 }
 
 static int read_request(struct http_call *call, struct e2b_process_request *request,
-                        struct e2b_process **out_process, struct error *err)
+                        struct job_command **out_process, struct error *err)
 {
 	*request = (struct e2b_process_request){ 0 };
 	return json_fields_read(call->body, fields, request, err)
@@ -70,14 +71,22 @@ static int reply_done(struct http_call *call, struct error *err)
 	return http_call_reply_json(call, 200, json_object(), err);
 }
 
+/* The caller frees the subscriber after a failure too. */
+static int subscribe(struct job_command *process, enum subscription subscription,
+                     struct command_subscriber **subscriber, struct error *err)
+{
+	return subscriber_new(subscription, subscriber, err)
+	               ?: command_subscribe(process, *subscriber, err);
+}
+
 static int connect_process(struct http_call *call, struct error *err)
 {
 	struct e2b_process_request request;
-	struct connectrpc_stream stream;
-	AUTO_PROCESS struct e2b_process *process = NULL;
+	AUTO_COMMAND struct job_command *process = NULL;
+	AUTO_SUBSCRIBER struct command_subscriber *subscriber = NULL;
 	int rc = read_request(call, &request, &process, err)
-	                 ?: process_subscribe(process, &stream, err);
-	return rc ?: connectrpc_reply_stream(call, &stream, err);
+	                 ?: subscribe(process, SUBSCRIBE_OUTPUT, &subscriber, err);
+	return rc ?: process_reply_events(call, TAKE(subscriber), err);
 }
 
 int e2b_connect_process(struct http_call *call, struct error *err)
@@ -87,21 +96,31 @@ int e2b_connect_process(struct http_call *call, struct error *err)
 
 int e2b_list_processes(struct http_call *call, struct error *err)
 {
-	json_t *list = processes_describe(e2b_of(call)->processes, &call->job);
+	json_t *list = processes_describe(call);
 	return http_call_reply_json(call, 200, json_pack("{s:o}", "processes", list), err);
 }
 
-static int write_input(struct http_call *call, struct e2b_process *process,
+static int write_input(struct http_call *call, struct job_command *process,
                        const struct buffer *bytes, struct error *err)
 {
-	AUTO_CLOSE int fd = process_open_input(process, err);
-	int rc = fd;
-	for (size_t sent = 0; rc >= 0 && sent < bytes->size;) {
-		struct pollfd waits[] = { { fd, POLLOUT }, { process_end_fd(process), POLLIN } };
+	AUTO_SUBSCRIBER struct command_subscriber *subscriber = NULL;
+	int rc = subscribe(process, SUBSCRIBE_STATUS, &subscriber, err);
+	if (rc < 0)
+		return rc;
+	AUTO_CLOSE int fd = command_open_input(process, err);
+	if (fd == -EPIPE)
+		return error_msg(err, EBUSY,
+		                 "the process's stdin is closed: start it with `stdin: true`");
+	if (fd < 0)
+		return fd;
+	for (size_t sent = 0; sent < bytes->size;) {
+		struct pollfd waits[] = { { fd, POLLOUT }, { subscriber_fd(subscriber), POLLIN } };
 		rc = http_call_poll(call, waits, ARRAY_SIZE(waits), NEVER, err);
 		if (rc < 0)
 			return rc;
-		if (waits[1].revents)
+		struct command_status status;
+		subscriber_read(subscriber, &status, NULL);
+		if (status.done)
 			return error_msg(err, ENOENT,
 			                 "the process ended before it had read its input");
 		ssize_t count = write(fd, bytes->data + sent, bytes->size - sent);
@@ -109,10 +128,10 @@ static int write_input(struct http_call *call, struct e2b_process *process,
 			return error_msg(err, EBUSY, "the process has closed its stdin");
 		sent += (size_t)MAX(count, 0);
 	}
-	return MIN(rc, 0);
+	return 0;
 }
 
-static int send_input(struct http_call *call, struct e2b_process *process,
+static int send_input(struct http_call *call, struct job_command *process,
                       const struct e2b_process_request *request, struct error *err)
 {
 	bool has_terminal = process_has_terminal(process);
@@ -129,15 +148,15 @@ static int send_input(struct http_call *call, struct e2b_process *process,
 int e2b_send_input(struct http_call *call, struct error *err)
 {
 	struct e2b_process_request request;
-	AUTO_PROCESS struct e2b_process *process = NULL;
+	AUTO_COMMAND struct job_command *process = NULL;
 	int rc = read_request(call, &request, &process, err)
 	                 ?: send_input(call, process, &request, err);
 	return rc ?: reply_done(call, err);
 }
 
-struct typist {
+struct input_stream {
 	struct http_call *call;
-	struct e2b_process *process; /* NULL until the first message has named it */
+	struct job_command *process; /* NULL until the first message has named the process. */
 };
 
 static int take_input(void *context, json_t *message, struct error *err)
@@ -148,79 +167,88 @@ static int take_input(void *context, json_t *message, struct error *err)
 		{ "keepalive", 0, e2b_field_ignored },
 		E2B_FIELDS_END,
 	};
-	struct typist *typist = context;
+	struct input_stream *stream = context;
 	struct e2b_process_request request = { 0 };
 	int rc = json_fields_read(message, message_fields, &request, err);
 	bool starts = json_object_get(message, "start");
 	if (rc < 0 || (!starts && !json_object_get(message, "data")))
 		return rc;
-	if (starts == (typist->process != NULL))
+	if (starts == (stream->process != NULL))
 		return error_msg(err, EINVAL, "start: must be the first message, and the only one");
-	return starts ? find(typist->call, &request, &typist->process, err)
-	              : send_input(typist->call, typist->process, &request, err);
+	return starts ? find(stream->call, &request, &stream->process, err)
+	              : send_input(stream->call, stream->process, &request, err);
 }
 
 static int finish_input(void *context, struct error *err)
 {
-	return connectrpc_reply_frames(((struct typist *)context)->call, json_object(),
+	return connectrpc_reply_frames(((struct input_stream *)context)->call, json_object(),
 	                               json_object(), err);
 }
 
 static void close_input(void *context)
 {
-	process_release(((struct typist *)context)->process);
+	command_release(((struct input_stream *)context)->process);
 	free(context);
 }
 
 int e2b_stream_input(struct http_call *call, struct error *err)
 {
-	struct typist *typist = malloc(sizeof(*typist));
-	if (!typist)
+	struct input_stream *stream = malloc(sizeof(*stream));
+	if (!stream)
 		return error_oom(err);
-	*typist = (struct typist){ call };
+	*stream = (struct input_stream){ call };
 	return connectrpc_read_messages(
 		call,
-		&(struct connectrpc_receiver){ typist, take_input, finish_input, close_input },
+		&(struct connectrpc_receiver){ stream, take_input, finish_input, close_input },
 		err);
 }
 
 int e2b_close_stdin(struct http_call *call, struct error *err)
 {
 	struct e2b_process_request request;
-	AUTO_PROCESS struct e2b_process *process = NULL;
+	AUTO_COMMAND struct job_command *process = NULL;
 	int rc = read_request(call, &request, &process, err);
 	if (rc < 0)
 		return rc;
 	if (process_has_terminal(process))
 		return error_msg(err, EINVAL, "a terminal's input has no end: send Ctrl-D");
-	process_close_input(process);
+	command_close_input(process);
 	return reply_done(call, err);
+}
+
+static int kill_and_wait(struct http_call *call, struct job_command *process, struct error *err)
+{
+	command_kill(process);
+	AUTO_SUBSCRIBER struct command_subscriber *subscriber = NULL;
+	struct command_wait wait = { COMMAND_DONE, clock_steady() + KILL_TIMEOUT,
+		                     http_call_waiter(call) };
+	struct command_status status;
+	int rc = subscribe(process, SUBSCRIBE_STATUS, &subscriber, err);
+	return rc ?: subscriber_wait(subscriber, &wait, &status, err);
 }
 
 int e2b_send_signal(struct http_call *call, struct error *err)
 {
 	struct e2b_process_request request;
-	AUTO_PROCESS struct e2b_process *process = NULL;
+	AUTO_COMMAND struct job_command *process = NULL;
 	int rc = read_request(call, &request, &process, err);
 	if (rc < 0)
 		return rc;
 	if (!request.signal)
 		return error_msg(err, EINVAL, "signal: is required");
 	if (request.signal != SIGKILL) {
-		command_signal(process_command(process), request.signal);
+		command_signal(process, request.signal);
 		return reply_done(call, err);
 	}
-	command_kill(process_command(process));
-	rc = http_call_poll(call, &(struct pollfd){ process_end_fd(process), POLLIN }, 1,
-	                    clock_steady() + KILL_TIMEOUT, err);
-	return rc < 0 ? rc : reply_done(call, err);
+	return kill_and_wait(call, process, err) ?: reply_done(call, err);
 }
 
-/* The command's thread resizes before it types any input that comes after this. */
+/* The command's thread resizes the terminal before it passes on any input that comes after this
+ * call. */
 int e2b_update_process(struct http_call *call, struct error *err)
 {
 	struct e2b_process_request request;
-	AUTO_PROCESS struct e2b_process *process = NULL;
+	AUTO_COMMAND struct job_command *process = NULL;
 	int rc = read_request(call, &request, &process, err);
 	if (rc < 0)
 		return rc;
@@ -228,6 +256,6 @@ int e2b_update_process(struct http_call *call, struct error *err)
 		return error_msg(err, EINVAL, "pty: the process has no terminal");
 	if (!request.window.rows || !request.window.columns)
 		return error_msg(err, EINVAL, "pty.size: must have rows and cols above 0");
-	command_resize(process_command(process), request.window);
+	command_resize(process, request.window);
 	return reply_done(call, err);
 }

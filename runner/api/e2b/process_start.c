@@ -1,20 +1,22 @@
-/* Starting a process. The call's timeout is the process's too, whether or not its client stays. */
+/* process_start.c - starts a process. The call's timeout is the process's too, whether or not its
+ * client stays. */
 #include <sys/stat.h>
 
-#include "runner/api/e2b/e2b.h"
+#include "fs/base/cleanup.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/process.h"
 #include "runner/api/e2b/user.h"
 
-struct start {
-	struct process_params order;
-	const char *program, *cwd;
+struct e2b_start_request {
+	struct command_request command;
+	const char *program, *cwd, *tag;
+	bool has_stdin;
 	char **arguments, **env;
 	struct buffer argv;
 	struct e2b_user_path where;
 };
 
-#define AT(member) offsetof(struct start, member)
+#define AT(member) offsetof(struct e2b_start_request, member)
 
 static const struct json_field config_fields[] = {
 	{ "cmd", AT(program), json_field_text },
@@ -26,13 +28,13 @@ static const struct json_field config_fields[] = {
 
 static const struct json_field fields[] = {
 	{ "process", 0, .fields = config_fields },
-	{ "pty", AT(order.command.window), .fields = process_terminal_fields },
-	{ "tag", AT(order.tag), e2b_field_optional_text },
-	{ "stdin", AT(order.has_stdin), json_field_flag },
+	{ "pty", AT(command.window), .fields = process_terminal_fields },
+	{ "tag", AT(tag), e2b_field_optional_text },
+	{ "stdin", AT(has_stdin), json_field_flag },
 	E2B_FIELDS_END,
 };
 
-static void start_free(struct start *start)
+static void start_free(struct e2b_start_request *start)
 {
 	wire_vector_free(start->arguments);
 	wire_vector_free(start->env);
@@ -40,7 +42,7 @@ static void start_free(struct start *start)
 	e2b_user_path_free(&start->where);
 }
 
-static int make_argv(struct start *start, struct error *err)
+static int make_argv(struct e2b_start_request *start, struct error *err)
 {
 	if (!start->program)
 		return error_msg(err, EINVAL, "process.cmd: is required");
@@ -49,7 +51,7 @@ static int make_argv(struct start *start, struct error *err)
 		buffer_append(&start->argv, word, sizeof(char *));
 	if (!buffer_append(&start->argv, &(char *){ NULL }, sizeof(char *)))
 		return error_oom(err);
-	start->order.command.argv = BUFFER_ITEMS(&start->argv, const char *);
+	start->command.argv = BUFFER_ITEMS(&start->argv, const char *);
 	return 0;
 }
 
@@ -58,8 +60,10 @@ static int check_directory(void *context, const struct file_stat *file, struct e
 	return S_ISDIR(file->mode) || S_ISLNK(file->mode) ? 0 : error_set(err, ENOTDIR, "enter it");
 }
 
-/* A command would make a missing one, where E2B's clients expect an error. */
-static int choose_place(struct http_call *call, struct start *start, struct error *err)
+/* Checks that the working directory exists. A command would make a missing one, where E2B's clients
+ * expect an error. */
+static int set_user_and_workdir(struct http_call *call, struct e2b_start_request *start,
+                                struct error *err)
 {
 	int rc = e2b_user_path_resolve(call, start->cwd, &start->where, err);
 	if (rc == 0 && start->cwd)
@@ -68,30 +72,46 @@ static int choose_place(struct http_call *call, struct start *start, struct erro
 	if (rc == -ENOENT || rc == -ENOTDIR)
 		return error_msg(err, EINVAL, "cwd: the sandbox has no directory '%.300s'",
 		                 start->where.sandbox_path.path);
-	if (rc < 0 && rc != -EPERM) /* as in /proc, which only the command can look at */
+	/* EPERM comes from places like /proc, which only the command can look at. */
+	if (rc < 0 && rc != -EPERM)
 		return rc;
-	start->order.command.as_root = start->where.user->is_root;
-	start->order.command.workdir = start->where.sandbox_path.path;
+	start->command.as_root = start->where.user->is_root;
+	start->command.workdir = start->where.sandbox_path.path;
 	return 0;
+}
+
+static int run(struct http_call *call, struct e2b_start_request *start, struct error *err)
+{
+	struct command_request *request = &start->command;
+	request->awaits_output = true;
+	request->env = (const char *const *)start->env;
+	request->terminal = json_is_object(json_object_get(call->body, "pty"));
+	request->keeps_input = start->has_stdin || request->terminal;
+	AUTO_JSON json_t *annotation = process_annotation(json_object_get(call->body, "process"),
+	                                                  start->tag, request->terminal);
+	if (!annotation)
+		return error_oom(err);
+	request->annotation = annotation;
+
+	AUTO_SUBSCRIBER struct command_subscriber *subscriber = NULL;
+	int rc = subscriber_new(SUBSCRIBE_OUTPUT, &subscriber, err);
+	if (rc < 0)
+		return rc;
+	request->subscriber = subscriber;
+	AUTO_COMMAND struct job_command *command = NULL;
+	rc = jobs_exec(call->jobs, &call->job, request, &command, err);
+	return rc ?: process_reply_events(call, TAKE(subscriber), err);
 }
 
 static int start_process(struct http_call *call, struct error *err)
 {
-	CLEANUP(start_free) struct start start = { .order.has_stdin = true };
-	struct process_params *order = &start.order;
+	CLEANUP(start_free) struct e2b_start_request start = { .has_stdin = true };
 	int rc = json_fields_read(call->body, fields, &start, err) ?: make_argv(&start, err);
-	if (rc == 0)
-		rc = connectrpc_timeout(call, &order->command.timeout, err)
-		             ?: choose_place(call, &start, err);
 	if (rc < 0)
 		return rc;
-	order->config = json_object_get(call->body, "process");
-	order->command.awaits_output = true;
-	order->command.env = (const char *const *)start.env;
-	order->command.terminal = json_is_object(json_object_get(call->body, "pty"));
-	struct connectrpc_stream stream;
-	return process_start(e2b_of(call)->processes, &call->job, order, &stream, err)
-	               ?: connectrpc_reply_stream(call, &stream, err);
+	rc = connectrpc_timeout(call, &start.command.timeout, err)
+	             ?: set_user_and_workdir(call, &start, err);
+	return rc ?: run(call, &start, err);
 }
 
 int e2b_start_process(struct http_call *call, struct error *err)

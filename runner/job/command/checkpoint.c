@@ -1,5 +1,5 @@
-/* What follows a command's exit: its files are published, its checkpoint is taken, and one commit
- * makes all of that durable. It may take as long as hashing those files does. */
+/* checkpoint.c - what follows a command's exit: its files are published, its checkpoint is taken,
+ * and one commit makes all of that durable. This may take as long as hashing those files does. */
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
 #include "fs/tree/freeze.h"
@@ -19,7 +19,7 @@ void job_trim_history(struct job *job)
 int job_checkpoint_seed(struct job *job, struct error *err)
 {
 	volume_wait_for_writers(job->files.artifacts,
-	                        ALL_COMMANDS); /* init has closed its copies */
+	                        ALL_COMMANDS); /* Init has closed the files that it copied. */
 	return publisher_flush(job->files.publisher, err)
 	               ?: history_add(job->files.history, 0, NULL, err);
 }
@@ -30,8 +30,8 @@ static bool runs_other_commands(const struct job_command *command)
 	return command->job->commands.busy > 1;
 }
 
-/* A start waits for no other command's hashing. If this checkpoint fails, the command has an older
- * base, and is still credited with its own paths alone. */
+/* A start doesn't wait for another command's files to be hashed. If this checkpoint fails, the
+ * command has an older base, and is still credited with its own paths alone. */
 void command_checkpoint_start(struct job_command *command)
 {
 	struct job *job = command->job;
@@ -47,12 +47,12 @@ void command_checkpoint_start(struct job_command *command)
 		                          NULL));
 }
 
-/* A program may ignore a failed write, but mustn't then look as if all was stored. */
-static int check_volume(struct volume *volume, uint64_t refusals, bool shared, struct error *err)
+/* A program may ignore a failed write, but its command mustn't then look as if all was stored. */
+static int check_volume(struct volume *volume, uint64_t limit_hits, bool shared, struct error *err)
 {
 	struct volume_usage usage = volume_usage(volume);
-	unsigned limits = shared || refusals > 0 ? usage.last : usage.limits_reached;
-	return usage.limit_hits != refusals && limits & LIMIT_STORE_ERROR
+	unsigned limits = shared || limit_hits > 0 ? usage.last : usage.limits_reached;
+	return usage.limit_hits != limit_hits && limits & LIMIT_STORE_ERROR
 	               ? volume_store_refusal(volume, err)
 	               : 0;
 }
@@ -74,7 +74,7 @@ int job_check_stored(struct job *job, const struct limit_hits *before, struct er
 	return rc;
 }
 
-static void tell_finished(struct job_command *command, struct change_counts counts)
+static void emit_finished(struct job_command *command, struct change_counts counts)
 {
 	event_log_add(command->job->event_log, "command.finished",
 	              json_pack("{s:I, s:o, s:i, s:s, s:I, s:I, s:I}", "number",
@@ -86,7 +86,7 @@ static void tell_finished(struct job_command *command, struct change_counts coun
 	                        "removed", (json_int_t)counts.removed));
 }
 
-static void fail_by_store(struct job_command *command, const struct error *cause)
+static void fail_with_store_error(struct job_command *command, const struct error *cause)
 {
 	command->outcome = (struct job_outcome){ END_STORE_ERROR, .error = *cause };
 }
@@ -107,10 +107,10 @@ static void take_checkpoint(struct job_command *command, bool last)
 		                        &changes.paths, &counts, &err);
 	buffer_free(&changes.paths);
 	if (rc < 0)
-		fail_by_store(command, &err);
+		fail_with_store_error(command, &err);
 	if (rc < 0 && last)
 		job->files.store_fault = err;
-	tell_finished(command, counts);
+	emit_finished(command, counts);
 	job_trim_history(job);
 	HOLD(&job->lock);
 	command->status.changes = counts.added + counts.changed + counts.removed;
@@ -127,15 +127,16 @@ static int store_output(struct job_command *command, struct error *err)
 	return rc ?: job_check_stored(job, &command->limit_hits, err);
 }
 
-/* For the `last` commands of a job, the finalizer does the rest. */
+/* For the commands that end with their job (`last`), the job's finalizer stores the output and
+ * commits. */
 void command_checkpoint_end(struct job_command *command, bool last)
 {
 	struct job *job = command->job;
 	struct error err;
 	egress_drain_reports(job_egress(job));
 	if (!last && store_output(command, &err) < 0)
-		fail_by_store(command, &err);
+		fail_with_store_error(command, &err);
 	take_checkpoint(command, last);
 	if (!last && store_sync(job->jobs->store, &err) < 0)
-		fail_by_store(command, &err);
+		fail_with_store_error(command, &err);
 }

@@ -1,6 +1,8 @@
-/* From a request to a command that has its thread, and what others may ask of that thread. */
+/* command.c - makes a command from a request and gives it a thread, and passes other threads'
+ * requests to that thread. */
 #include "runner/job/command/command.h"
 
+#include <fcntl.h>
 #include <string.h>
 #include <sys/eventfd.h>
 
@@ -8,7 +10,7 @@
 #include "fs/base/wire.h"
 #include "runner/job/internal.h"
 
-static const struct terminal_size usual_window = { 24, 80 };
+static const struct terminal_size default_window = { 24, 80 };
 
 static void command_free(struct job_command *command)
 {
@@ -16,7 +18,8 @@ static void command_free(struct job_command *command)
 	for (size_t fd = 0; fd < ARRAY_SIZE(command->stdio); fd++)
 		close_fd(&command->stdio[fd]);
 	close_fd(&command->wake_fd);
-	close_fd(&command->status_fd);
+	close_fd(&command->input);
+	json_decref(command->annotation);
 	wire_vector_free(command->argv);
 	wire_vector_free(command->env);
 	json_decref(command->limit_hints);
@@ -24,7 +27,8 @@ static void command_free(struct job_command *command)
 	free(command);
 }
 
-/* A copy of the vectors in a row, each of which may be NULL. NULL for no memory. */
+/* Returns a copy of the vectors joined end to end, or NULL for no memory. Each vector may be
+ * NULL. */
 static char **join_vectors(const char *const *const *vectors, size_t count)
 {
 	size_t total = 0, used = 0;
@@ -53,8 +57,9 @@ static int copy_request(struct job_command *command, const struct job_plan *plan
 	command->argv = join_vectors(&request->argv, 1);
 	if (request->workdir)
 		command->workdir = workdir_resolve(plan->workdir, request->workdir);
-	if (term.failed || !command->env || !command->argv ||
-	    (request->workdir && !command->workdir))
+	command->annotation = json_deep_copy(request->annotation);
+	if ((request->annotation && !command->annotation) || term.failed || !command->env ||
+	    !command->argv || (request->workdir && !command->workdir))
 		return error_oom(err);
 	if (!command->argv[0])
 		return error_msg(err, EINVAL, "there is no command to run");
@@ -62,6 +67,29 @@ static int copy_request(struct job_command *command, const struct job_plan *plan
 	if (variables > SANDBOX_VARIABLES_MAX)
 		return error_msg(err, E2BIG, "a command may have %d environment variables, not %zu",
 		                 SANDBOX_VARIABLES_MAX, variables);
+	return 0;
+}
+
+static int open_stdio(struct job_command *command, struct job *job,
+                      const struct command_request *request, struct error *err)
+{
+	struct console_config config = {
+		.command = command,
+		.logs = job->files.log_writers,
+		.user = launcher_job_user(job->jobs->launcher),
+		.terminal = command->terminal,
+		.detached = request->detached,
+		.has_output_pipes = !request->detached && !request->subscriber,
+	};
+	int rc = console_new(&config, command->stdio, &command->console, err);
+	if (rc < 0 || !request->subscriber)
+		return rc;
+	AUTO_CLOSE int input = take_fd(&command->stdio[STDIN_FILENO]);
+	if (!request->keeps_input)
+		return 0;
+	if (fcntl(input, F_SETFL, O_NONBLOCK) < 0)
+		return error_set(err, errno, "open the command's input");
+	command->input = take_fd(&input);
 	return 0;
 }
 
@@ -77,21 +105,18 @@ int command_new(struct job *job, const struct command_request *request,
 		.as_root = request->as_root,
 		.awaits_output = request->awaits_output,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
-		.status_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.refs = 1,
+		.input = -1,
 		.stdio = { -1, -1, -1 },
 		.window = request->window.rows && request->window.columns ? request->window
-		                                                          : usual_window,
+		                                                          : default_window,
 	};
 	list_init(&command->link);
-	struct console_config config = { job->files.log_writers,
-		                         launcher_job_user(job->jobs->launcher), command->terminal,
-		                         request->detached };
-	int rc = command->wake_fd < 0 || command->status_fd < 0
-	                 ? error_set(err, errno, "make the command's descriptors")
-	                 : copy_request(command, &job->plan, request, err);
+	list_init(&command->subscribers);
+	int rc = command->wake_fd < 0 ? error_set(err, errno, "make the command's descriptors")
+	                              : copy_request(command, &job->plan, request, err);
 	if (rc == 0)
-		rc = console_new(&config, command->stdio, &command->console, err);
+		rc = open_stdio(command, job, request, err);
 	if (rc < 0) {
 		command_free(command);
 		return rc;
@@ -108,7 +133,7 @@ static int error_ended(const char *name, struct error *err)
 		name);
 }
 
-static int check_room(const struct job *job, struct error *err)
+static int check_can_start(const struct job *job, struct error *err)
 {
 	if (job->state.outcome.end_reason != END_NONE)
 		return error_ended(job->entry.name, err);
@@ -129,7 +154,7 @@ int command_register(struct job *job, struct job_command *command, struct error 
 {
 	ASSERT_HELD(&job->lock);
 	command->job = job_ref(job);
-	int rc = check_room(job, err);
+	int rc = check_can_start(job, err);
 	if (rc < 0)
 		return rc;
 	command->status.number = job->commands.last_number + 1;
@@ -154,6 +179,9 @@ static int exec_in(struct job *job, const struct command_request *request,
 		return rc;
 	mutex_lock(&job->lock);
 	rc = command_register(job, command, err);
+	/* The command's thread can't get to the start until the job is unlocked. */
+	if (rc == 0 && request->subscriber)
+		subscribers_add(command, request->subscriber);
 	mutex_unlock(&job->lock);
 	if (rc < 0)
 		command_unref(command);
@@ -202,7 +230,7 @@ size_t command_take_stdio(struct job_command *command, int out_stdio[3])
 	return count;
 }
 
-static void ask_to_kill(struct job_command *command)
+static void request_kill(struct job_command *command)
 {
 	struct job *job = command->job;
 	ASSERT_HELD(&job->lock);
@@ -216,7 +244,7 @@ static void ask_to_kill(struct job_command *command)
 void command_kill(struct job_command *command)
 {
 	HOLD(&command->job->lock);
-	ask_to_kill(command);
+	request_kill(command);
 }
 
 bool jobs_kill_command(struct jobs *jobs, const struct catalog_entry *entry, pid_t pid)
@@ -229,7 +257,7 @@ bool jobs_kill_command(struct jobs *jobs, const struct catalog_entry *entry, pid
 		struct job_command *command = CONTAINER_OF(link, struct job_command, link);
 		if (command->status.pid != pid || command->exited)
 			continue;
-		ask_to_kill(command);
+		request_kill(command);
 		return true;
 	}
 	return false;
@@ -242,7 +270,7 @@ void command_signal(struct job_command *command, int signal)
 	HOLD(&command->job->lock);
 	command->signals |= (uint64_t)1 << signal;
 	if (command->job->state.phase == PHASE_BUILDING)
-		ask_to_kill(command);
+		request_kill(command);
 	pthread_cond_broadcast(&command->job->changed);
 	eventfd_write(command->wake_fd, 1);
 }
@@ -256,16 +284,49 @@ void command_resize(struct job_command *command, struct terminal_size window)
 	eventfd_write(command->wake_fd, 1);
 }
 
-int command_status_fd(const struct job_command *command)
-{
-	return command->status_fd;
-}
-
-void command_status(struct job_command *command, struct command_status *out_status)
+int command_open_input(struct job_command *command, struct error *err)
 {
 	HOLD(&command->job->lock);
-	eventfd_read(command->status_fd, &(eventfd_t){ 0 });
-	*out_status = command->status;
+	if (command->status.done)
+		return error_msg(err, ENOENT, "the process ended before it had read its input");
+	if (command->input < 0)
+		return error_msg(err, EPIPE, "the command's stdin is closed");
+	int fd = fcntl(command->input, F_DUPFD_CLOEXEC, 0);
+	return fd < 0 ? error_set(err, errno, "open the command's input") : fd;
+}
+
+void command_close_input(struct job_command *command)
+{
+	HOLD(&command->job->lock);
+	close_fd(&command->input);
+}
+
+void jobs_list_annotated_commands(struct jobs *jobs, const struct catalog_entry *entry,
+                                  struct buffer *out)
+{
+	AUTO_JOB struct job *job = job_get(jobs, entry);
+	if (!job)
+		return;
+	HOLD(&job->lock);
+	LIST_EACH (link, &job->commands.list) {
+		struct job_command *command = CONTAINER_OF(link, struct job_command, link);
+		struct listed_command listed = { command, command->status.pid };
+		if (command->annotation && listed.pid && !command->status.done &&
+		    buffer_append(out, &listed, sizeof(listed)))
+			command->refs++;
+	}
+}
+
+void command_list_free(struct buffer *list)
+{
+	BUFFER_EACH (struct listed_command, listed, list)
+		command_release(listed->command);
+	buffer_free(list);
+}
+
+const json_t *command_annotation(const struct job_command *command)
+{
+	return command->annotation;
 }
 
 json_t *command_limit_hints(struct job_command *command)

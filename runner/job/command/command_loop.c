@@ -1,5 +1,5 @@
-/* A command's thread: it starts the command, moves its output, has it wrapped up, and stays for as
- * long as something still reads or writes that output. */
+/* command_loop.c - a command's thread. It starts the command, relays its output, takes its
+ * checkpoint, and stays for as long as something still reads or writes that output. */
 #include <sys/eventfd.h>
 
 #include "fs/base/cleanup.h"
@@ -13,41 +13,43 @@
 /* How long the reader of a command that was told to end has to take the last of its output. */
 #define LAST_OUTPUT_TIMEOUT (2 * SECOND)
 
-/* For output that goes through a child, as after `exec > >(tee log)`. */
+/* How long `awaits_output` waits for output that goes through a child, as after `exec > >(tee
+ * log)`. */
 #define CHILD_OUTPUT_TIMEOUT (500 * MILLISECOND)
 
 enum {
-	/* Of a barrier, which must be brief, for a wrap-up, which can wait for a starved init. */
+	/* Each barrier must be brief, but a checkpoint can afford to wait for a starved init. */
 	BARRIER_TRIES = 25
 };
 
-/* What other threads have for this one. */
-struct orders {
+/* What other threads have changed or requested. */
+struct command_wakeup {
 	enum job_phase phase;
 	bool exited, kill;
 	uint64_t signals;
 };
 
-static struct orders take_orders(struct job_command *command)
+static struct command_wakeup read_wakeup(struct job_command *command)
 {
 	eventfd_read(command->wake_fd, &(eventfd_t){ 0 });
 	HOLD(&command->job->lock);
-	struct orders orders = { command->job->state.phase, command->exited,
-		                 command->kill_requested, command->signals };
+	struct command_wakeup wakeup = { command->job->state.phase, command->exited,
+		                         command->kill_requested, command->signals };
 	if (command->resized)
 		console_resize(command->console, command->window);
 	command->resized = false;
 	command->signals = 0;
-	return orders;
+	return wakeup;
 }
 
-static void tell_of_logs(struct job *job)
+static void wake_log_followers(struct job *job)
 {
 	HOLD(&job->lock);
 	followers_wake(job, FOLLOW_LOGS);
 }
 
-/* Waits for output to move, new orders or the deadline. Returns whether `other` is readable. */
+/* Relays output once some can move, or returns at a wake-up or the deadline. Returns whether
+ * `other` is readable. */
 static bool relay(struct job_command *command, int other, int64_t deadline)
 {
 	struct pollfd waits[CONSOLE_POLLFDS + 2] = { { other, POLLIN },
@@ -55,12 +57,13 @@ static bool relay(struct job_command *command, int other, int64_t deadline)
 	console_fill_pollfds(command->console, &waits[2]);
 	if (poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(deadline)) > 0 &&
 	    console_process(command->console, &waits[2]))
-		tell_of_logs(command->job);
+		wake_log_followers(command->job);
 	return waits[0].revents;
 }
 
-/* Files that are open when a signal comes are cut off if it proves to be the command's end. */
-static void forward(struct job_command *command, uint64_t signals)
+/* Records which files the command has open, since they are incomplete if the signal proves to end
+ * it. */
+static void forward_signals(struct job_command *command, uint64_t signals)
 {
 	struct job *job = command->job;
 	struct sandbox *sandbox = job_lock_sandbox(job);
@@ -97,42 +100,42 @@ static void kill_for(struct job_command *command, enum end_reason why)
 		               duration_format(command->timeout).text);
 }
 
-static void take_exit(struct job_command *command)
+static void record_exit(struct job_command *command)
 {
 	struct job *job = command->job;
 	uint32_t number = command->status.number;
-	if (command->outcome.end_reason != END_NONE) { /* we killed it */
+	if (command->outcome.end_reason != END_NONE) { /* We killed the command. */
 		volume_wait_for_writers(job->files.artifacts, number);
 		return;
 	}
-	bool starved = command->exit_code != 0 &&
-	               job_get_limit_hits(job).oom_kills > command->limit_hits.oom_kills;
-	command->outcome.end_reason = starved ? END_OUT_OF_MEMORY : END_EXITED;
+	bool ran_out_of_memory = command->exit_code != 0 &&
+	                         job_get_limit_hits(job).oom_kills > command->limit_hits.oom_kills;
+	command->outcome.end_reason = ran_out_of_memory ? END_OUT_OF_MEMORY : END_EXITED;
 	command->outcome.exit_code = command->exit_code;
 	if (died_of_forwarded_signal(command))
 		volume_mark_recorded_incomplete(job->files.artifacts, number);
 }
 
-/* Returns when it has exited, or its sandbox is gone. */
-static void watch(struct job_command *command)
+/* Relays output and signals until the command has exited, or its sandbox is gone. */
+static void run_until_exit(struct job_command *command)
 {
 	int64_t deadline = command->timeout > 0 ? clock_steady() + command->timeout : NEVER;
 	for (bool killed = false;; relay(command, -1, killed ? NEVER : deadline)) {
-		struct orders orders = take_orders(command);
-		if (orders.exited)
-			take_exit(command);
-		if (orders.exited || orders.phase >= PHASE_QUIESCED)
+		struct command_wakeup wakeup = read_wakeup(command);
+		if (wakeup.exited)
+			record_exit(command);
+		if (wakeup.exited || wakeup.phase >= PHASE_QUIESCED)
 			return;
-		if (orders.signals)
-			forward(command, orders.signals);
-		if (!killed && (orders.kill || clock_steady() >= deadline)) {
-			kill_for(command, orders.kill ? END_CANCELLED : END_TIMEOUT);
+		if (wakeup.signals)
+			forward_signals(command, wakeup.signals);
+		if (!killed && (wakeup.kill || clock_steady() >= deadline)) {
+			kill_for(command, wakeup.kill ? END_CANCELLED : END_TIMEOUT);
 			killed = true;
 		}
 	}
 }
 
-static void await_output(struct job_command *command)
+static void wait_for_child_output(struct job_command *command)
 {
 	int64_t deadline = clock_steady() + CHILD_OUTPUT_TIMEOUT;
 	while (console_is_logging(command->console) && clock_steady() < deadline &&
@@ -142,21 +145,23 @@ static void await_output(struct job_command *command)
 	}
 }
 
-/* Waits until we have heard of the files that it closed. False if the job is ending instead. */
-static bool await_closes(struct job *job)
+/* Waits until the mount has seen the command close its files. Returns false if the job is ending
+ * instead. */
+static bool wait_for_closes(struct job *job)
 {
-	bool heard = false;
-	for (int tries = 0; !heard && tries < BARRIER_TRIES; tries++) {
+	bool passed = false;
+	for (int tries = 0; !passed && tries < BARRIER_TRIES; tries++) {
 		if (!job_lock_sandbox(job))
 			return false;
-		heard = job_barrier(job);
+		passed = job_barrier(job);
 		job_unlock_sandbox(job);
 	}
 	return true;
 }
 
-/* Of a command that didn't get to end by itself. `finish` is a success for the job alone. */
-static void share_fate(struct job_command *command, bool with_job)
+/* Sets the outcome of a command that didn't get to end by itself. `finish` is a success for the
+ * job, but not for such a command. */
+static void inherit_outcome(struct job_command *command, bool with_job)
 {
 	struct job_outcome *outcome = &command->outcome;
 	if (outcome->end_reason != END_NONE)
@@ -169,7 +174,7 @@ static void share_fate(struct job_command *command, bool with_job)
 		*outcome = (struct job_outcome){ END_CANCELLED };
 }
 
-static void stop_being_busy(struct job *job)
+static void mark_not_busy(struct job *job)
 {
 	HOLD(&job->lock);
 	job->commands.busy--;
@@ -189,33 +194,34 @@ static void stop_logging(struct job_command *command)
 }
 
 /* Returns whether the command ends with its job, whose commit is then its own too. */
-static bool run(struct job_command *command, json_t **out_notes)
+static bool run(struct job_command *command, json_t **out_hints)
 {
 	struct job *job = command->job;
-	bool announced = command_start_in_sandbox(command);
+	bool has_start_event = command_start_in_sandbox(command);
 	if (command->status.started)
-		watch(command);
+		run_until_exit(command);
 	if (command->awaits_output && command->status.started && !command->terminal)
-		await_output(command);
-	bool last = announced ? !await_closes(job) : job_end_reason(job) != END_NONE;
+		wait_for_child_output(command);
+	bool last = has_start_event ? !wait_for_closes(job) : job_end_reason(job) != END_NONE;
 	if (last)
 		job_await_phase(job, PHASE_QUIESCED);
-	share_fate(command, last);
+	inherit_outcome(command, last);
 	console_end_reader(command->console);
-	tell_of_logs(job);
-	if (announced)
+	wake_log_followers(job);
+	if (has_start_event)
 		command_checkpoint_end(command, last);
-	if (announced && !command->ends_job)
-		*out_notes =
+	if (has_start_event && !command->ends_job)
+		*out_hints =
 			limit_hints_build(job, &command->limit_hits, command->outcome.end_reason);
-	stop_being_busy(job);
+	mark_not_busy(job);
 	return last;
 }
 
-/* With the job locked. A `run` exits as its job does, unless that would hide that its command
- * was killed, or by which signal. */
+/* A `run` exits as its job does, unless that would hide that its command was killed, or by which
+ * signal. */
 static const struct job_outcome *choose_outcome(const struct job_command *command, bool last)
 {
+	ASSERT_HELD(&command->job->lock);
 	const struct job_outcome *own = &command->outcome, *jobs = &command->job->state.outcome;
 	bool signalled_early = !command->status.started && own->end_reason == END_EXITED;
 	if (last && jobs->end_reason == END_STORE_ERROR)
@@ -232,6 +238,7 @@ static void set_result(struct job_command *command, bool last)
 	status->done = true;
 	status->ended_job = command->ends_job || (command->first && last);
 	status->exit_code = outcome_exit_code(outcome);
+	status->job_was_ending = job->state.outcome.end_reason != END_NONE;
 	if (status->exit_code == EXIT_JOBFS_FAILED && outcome->error.code)
 		status->failure = outcome->error;
 	else if (outcome->end_reason == END_TIMEOUT)
@@ -246,45 +253,48 @@ static void set_result(struct job_command *command, bool last)
 	job_redact_store_path(job, &status->failure);
 }
 
-static void conclude(struct job_command *command, json_t *notes, bool last)
+static void mark_done(struct job_command *command, json_t *hints, bool last)
 {
-	bool output_cut = console_has_pending_output(command->console);
+	bool output_truncated = console_has_pending_output(command->console);
 	console_drop_reader(command->console);
-	bool log_cut =
+	bool log_truncated =
 		volume_usage(command->job->files.logs).limit_hits != command->limit_hits.logs;
 	HOLD(&command->job->lock);
-	command->limit_hints = notes ?: json_array();
+	command->limit_hints = hints ?: json_array();
 	set_result(command, last);
-	command->status.output_truncated = output_cut;
-	command->status.log_truncated = log_cut;
-	eventfd_write(command->status_fd, 1);
+	command->status.output_truncated = output_truncated;
+	command->status.log_truncated = log_truncated;
+	close_fd(&command->input);
+	subscribers_notify(command);
 }
 
-/* A reader may take its time, until someone wants the command or its job to end. */
-static void deliver(struct job_command *command, json_t *notes, bool last)
+/* Delivers the last output and marks the command done, and then goes on logging for background
+ * processes. The pipes' reader may take its time, until someone wants the command or its job to
+ * end. */
+static void finish_output(struct job_command *command, json_t *hints, bool last)
 {
 	struct job *job = command->job;
 	struct console *console = command->console;
-	bool logging = true, done = false, hurried = died_of_forwarded_signal(command);
+	bool logging = true, done = false, has_time_limit = died_of_forwarded_signal(command);
 	for (int64_t deadline = NEVER;;) {
-		struct orders orders = take_orders(command);
-		if (logging && (orders.phase >= PHASE_QUIESCED || !console_is_logging(console))) {
+		struct command_wakeup wakeup = read_wakeup(command);
+		if (logging && (wakeup.phase >= PHASE_QUIESCED || !console_is_logging(console))) {
 			stop_logging(command);
 			logging = false;
 		}
-		bool stored = !last || orders.phase == PHASE_FINISHED;
-		hurried |= orders.kill || orders.signals;
-		if (stored && hurried && deadline == NEVER)
+		bool stored = !last || wakeup.phase == PHASE_FINISHED;
+		has_time_limit |= wakeup.kill || wakeup.signals;
+		if (stored && has_time_limit && deadline == NEVER)
 			deadline = clock_steady() + LAST_OUTPUT_TIMEOUT;
 		if (!done && stored &&
 		    (!console_has_pending_output(console) || clock_steady() >= deadline)) {
-			conclude(command, notes, last);
+			mark_done(command, hints, last);
 			done = true;
 		}
 		if (done && !logging)
 			return;
-		hurried |= relay(command, hurried ? -1 : job->state.cancel_fd,
-		                 done ? NEVER : deadline);
+		has_time_limit |= relay(command, has_time_limit ? -1 : job->state.cancel_fd,
+		                        done ? NEVER : deadline);
 	}
 }
 
@@ -293,9 +303,9 @@ void *command_run(void *argument)
 	struct job_command *command = argument;
 	struct job *job = command->job;
 	pthread_setname_np(pthread_self(), "command");
-	json_t *notes = NULL;
-	bool last = run(command, &notes);
-	deliver(command, notes, last);
+	json_t *hints = NULL;
+	bool last = run(command, &hints);
+	finish_output(command, hints, last);
 	console_free(TAKE(command->console));
 
 	mutex_lock(&job->lock);

@@ -10,21 +10,21 @@
 #include "runner/job/command/output_relay.h"
 
 enum {
-	KEYS_BYTES = 4096
+	INPUT_BLOCK_BYTES = 4096
 };
 
 struct console {
 	struct output_relay relays[2];
 	int command_stdio[3];
 
-	/* With a terminal. The first relay reads a duplicate of its master. */
+	/* The fields below are for a terminal. The first relay reads a duplicate of its master. */
 	int master;
-	int keyboard; /* the pipe that its input comes through */
-	struct buffer keys;
+	int input_pipe; /* The pipe that the terminal's input comes through. */
+	struct buffer input;
 	bool mid_line;
 };
 
-/* The end that we keep doesn't block. */
+/* `ours` points to the end that the daemon keeps, which is made non-blocking. It may be NULL. */
 static int make_pipe(int *out_reader, int *out_writer, const int *ours, struct error *err)
 {
 	int ends[2];
@@ -59,12 +59,13 @@ static int make_pipes(struct console *console, const struct console_config *conf
 	int rc = 0;
 	if (!config->terminal)
 		rc = make_command_pipes(console, config->user, &stdio[STDIN_FILENO], err);
-	if (config->detached) {
+	else if (!config->detached)
+		rc = make_pipe(&console->input_pipe, &stdio[STDIN_FILENO], &console->input_pipe,
+		               err);
+	if (config->detached)
 		close_fd(&stdio[STDIN_FILENO]);
+	if (!config->has_output_pipes)
 		return rc;
-	}
-	if (config->terminal)
-		rc = make_pipe(&console->keyboard, &stdio[STDIN_FILENO], &console->keyboard, err);
 	for (size_t i = 0; rc == 0 && i < (config->terminal ? 1 : 2); i++) {
 		int *sink = &console->relays[i].sink;
 		rc = make_pipe(&stdio[STDOUT_FILENO + i], sink, sink, err);
@@ -79,11 +80,11 @@ int console_new(const struct console_config *config, int out_stdio[3], struct co
 	if (!console)
 		return error_oom(err);
 	*console = (struct console){
-		.relays = { output_relay_new(&config->logs[0]),
-		            output_relay_new(&config->logs[1]) },
+		.relays = { output_relay_new(config->command, 0, &config->logs[0]),
+		            output_relay_new(config->command, 1, &config->logs[1]) },
 		.command_stdio = { -1, -1, -1 },
 		.master = -1,
-		.keyboard = -1,
+		.input_pipe = -1,
 	};
 	struct wire_fds stdio = { { -1, -1, -1 }, 3 };
 	int rc = make_pipes(console, config, stdio.fd, err);
@@ -103,10 +104,10 @@ static void close_command_stdio(struct console *console)
 		close_fd(&console->command_stdio[fd]);
 }
 
-static void unplug_keyboard(struct console *console)
+static void close_input(struct console *console)
 {
-	close_fd(&console->keyboard);
-	buffer_free(&console->keys);
+	close_fd(&console->input_pipe);
+	buffer_free(&console->input);
 }
 
 void console_free(struct console *console)
@@ -114,7 +115,7 @@ void console_free(struct console *console)
 	if (!console)
 		return;
 	close_command_stdio(console);
-	unplug_keyboard(console);
+	close_input(console);
 	close_fd(&console->master);
 	output_relay_close(&console->relays[0]);
 	output_relay_close(&console->relays[1]);
@@ -145,51 +146,53 @@ void console_resize(struct console *console, struct terminal_size window)
 		      &(struct winsize){ window.rows, window.columns });
 }
 
-/* A terminal has no end of input, so we type Ctrl-D: in the middle of a line it takes two. */
-static void read_keys(struct console *console)
+/* A terminal has no end of input, so the end of the pipe becomes Ctrl-D. In the middle of a line it
+ * takes two. */
+static void read_input(struct console *console)
 {
-	char keys[KEYS_BYTES];
+	char input[INPUT_BLOCK_BYTES];
 	struct termios modes;
-	ssize_t got = read(console->keyboard, keys, sizeof(keys));
+	ssize_t got = read(console->input_pipe, input, sizeof(input));
 	if (got > 0) {
-		buffer_append(&console->keys, keys, (size_t)got);
-		console->mid_line = keys[got - 1] != '\n' && keys[got - 1] != '\r';
+		buffer_append(&console->input, input, (size_t)got);
+		console->mid_line = input[got - 1] != '\n' && input[got - 1] != '\r';
 	} else if (got == 0) {
-		close_fd(&console->keyboard);
+		close_fd(&console->input_pipe);
 		if (tcgetattr(console->master, &modes) == 0)
-			buffer_append(&console->keys,
+			buffer_append(&console->input,
 			              (cc_t[]){ modes.c_cc[VEOF], modes.c_cc[VEOF] },
 			              console->mid_line ? 2 : 1);
 	}
 }
 
-static void type_keys(struct console *console, const struct pollfd *wait)
+static void write_input(struct console *console, const struct pollfd *wait)
 {
-	ssize_t typed = write(console->master, console->keys.data, console->keys.size);
-	if (typed > 0)
-		buffer_consume(&console->keys, (size_t)typed);
+	ssize_t written = write(console->master, console->input.data, console->input.size);
+	if (written > 0)
+		buffer_consume(&console->input, (size_t)written);
 	else if (wait->revents & (POLLHUP | POLLERR) || errno != EAGAIN)
-		unplug_keyboard(console);
+		close_input(console);
 }
 
 void console_fill_pollfds(const struct console *console, struct pollfd waits[CONSOLE_POLLFDS])
 {
 	output_relay_fill_pollfds(&console->relays[0], &waits[0]);
 	output_relay_fill_pollfds(&console->relays[1], &waits[2]);
-	waits[4] = console->keys.size > 0 ? (struct pollfd){ console->master, POLLOUT }
-	                                  : (struct pollfd){ console->keyboard, POLLIN };
+	waits[4] = console->input.size > 0 ? (struct pollfd){ console->master, POLLOUT }
+	                                   : (struct pollfd){ console->input_pipe, POLLIN };
 }
 
 bool console_process(struct console *console, const struct pollfd waits[CONSOLE_POLLFDS])
 {
 	output_relay_process(&console->relays[0], &waits[0]);
 	output_relay_process(&console->relays[1], &waits[2]);
-	if (waits[4].revents && console->keys.size > 0)
-		type_keys(console, &waits[4]);
+	if (waits[4].revents && console->input.size > 0)
+		write_input(console, &waits[4]);
 	else if (waits[4].revents)
-		read_keys(console);
-	if (console->master >= 0 && console->relays[0].reader_closed) { /* which hangs it up */
-		unplug_keyboard(console);
+		read_input(console);
+	/* Closing the master hangs the terminal up. */
+	if (console->master >= 0 && console->relays[0].reader_closed) {
+		close_input(console);
 		close_fd(&console->master);
 	}
 	return waits[0].revents || waits[2].revents;
@@ -198,7 +201,7 @@ bool console_process(struct console *console, const struct pollfd waits[CONSOLE_
 void console_end_reader(struct console *console)
 {
 	close_command_stdio(console);
-	unplug_keyboard(console);
+	close_input(console);
 	output_relay_end_reader(&console->relays[0]);
 	output_relay_end_reader(&console->relays[1]);
 }
@@ -206,7 +209,7 @@ void console_end_reader(struct console *console)
 void console_drain(struct console *console)
 {
 	close_command_stdio(console);
-	unplug_keyboard(console);
+	close_input(console);
 	output_relay_drain(&console->relays[0]);
 	output_relay_drain(&console->relays[1]);
 	close_fd(&console->master);

@@ -26,10 +26,10 @@ struct job_command {
 	char *workdir;
 	int64_t timeout;
 	bool terminal, as_root, awaits_output;
-	bool first;    /* The job was made for this command. */
-	bool ends_job; /* The job ends with this command. */
-	int wake_fd;   /* An eventfd that wakes the command's thread. */
-	int status_fd; /* An eventfd that tells whoever runs the command of a new status. */
+	bool first;         /* The job was made for this command. */
+	bool ends_job;      /* The job ends with this command. */
+	int wake_fd;        /* An eventfd that wakes the command's thread. */
+	json_t *annotation; /* May be NULL. */
 
 	/* Only the command's thread uses these. */
 	struct console *console;
@@ -39,7 +39,9 @@ struct job_command {
 
 	/* The job's lock guards these. */
 	struct list link;
-	int stdio[3];     /* The caller's ends of the pipes, until they are taken. */
+	struct list subscribers;
+	int input;    /* The stdin of a command with `keeps_input`, until it is closed; else -1. */
+	int stdio[3]; /* The caller's ends of the pipes, until they are taken. */
 	uint64_t signals; /* A bit for each signal that waits to be forwarded. */
 	struct terminal_size window;
 	bool resized, kill_requested;
@@ -57,7 +59,14 @@ MUST_CHECK int command_new(struct job *job, const struct command_request *reques
 MUST_CHECK int command_register(struct job *job, struct job_command *command, struct error *err);
 void command_unref(struct job_command *command); /* With the job not locked. */
 
-/* start.c. Returns whether the command was announced, whether or not it then started. */
+/* subscriber.c. The first two need the job locked, and the others lock it. */
+void subscribers_add(struct job_command *command, struct command_subscriber *subscriber);
+void subscribers_notify(struct job_command *command); /* After a change of the status. */
+/* `stream` is 0 for stdout and 1 for stderr. */
+void subscribers_write(struct job_command *command, size_t stream, const char *bytes, size_t size);
+bool subscribers_are_behind(struct job_command *command, size_t stream);
+
+/* start.c. Returns whether command.started was emitted, whether or not the command then started. */
 bool command_start_in_sandbox(struct job_command *command);
 
 /* command_loop.c: a command's thread. */

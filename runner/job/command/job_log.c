@@ -21,6 +21,7 @@ int job_log_open(struct job_log *log, struct volume *logs, const char *name, str
 
 static bool write_at_end(struct job_log *log, const char *bytes, size_t size)
 {
+	ASSERT_HELD(&log->lock);
 	struct latch latch;
 	handle_write(log->handle, log->size, bytes, size, latch_arm(&latch));
 	if (latch_wait(&latch) < 0)

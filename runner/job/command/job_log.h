@@ -1,8 +1,8 @@
-/* job_log.h - one of a job's two logs, to which all its commands append. One that has reached
- * its limit stops growing. Output that the store refuses leaves a gap, which a line marks once the
+/* job_log.h - one of a job's two logs, to which all its commands append. A log that has reached its
+ * limit stops growing. Output that the store refuses leaves a gap, which a line marks once the
  * store takes writes again.
  *
- * Ownership: start with a zeroed transcript; job_log_close() ends it, and may be repeated.
+ * Ownership: start with a zeroed log. job_log_close() ends it, and may be repeated.
  * Locking:   any thread may call that is free to wait for the disk.
  */
 #pragma once
@@ -14,10 +14,10 @@
 
 struct job_log {
 	MUTEX(RANK_JOB_LOG) lock;
-	struct handle *handle; /* NULL once it is closed */
+	struct handle *handle; /* NULL once the log is closed. */
 	_Atomic uint64_t size;
 	uint64_t size_max;
-	uint64_t gap_bytes; /* refused since the last write that succeeded */
+	uint64_t gap_bytes; /* Refused since the last write that succeeded. */
 };
 
 MUST_CHECK int job_log_open(struct job_log *log, struct volume *logs, const char *name,
@@ -25,5 +25,5 @@ MUST_CHECK int job_log_open(struct job_log *log, struct volume *logs, const char
 void job_log_append(struct job_log *log, const char *bytes, size_t size);
 /* Marks a gap now, if the store has room, so that the next output starts at job_log_size(). */
 void job_log_mark_gap(struct job_log *log);
-uint64_t job_log_size(const struct job_log *log); /* which never waits */
+uint64_t job_log_size(const struct job_log *log); /* Never waits. */
 void job_log_close(struct job_log *log);

@@ -1,14 +1,15 @@
-/* Starting a command, on its own thread, once the sandbox is built and its turn has come. */
+/* start.c - starts a command, on its own thread, once the sandbox is built and all earlier commands
+ * have started. */
 #include <string.h>
-#include <sys/eventfd.h>
 
 #include "fs/tree/attribution.h"
 #include "runner/job/internal.h"
 
-#define ROOM_RETRY_MILLISECONDS 10
+#define RETRY_MILLISECONDS 10
 
 static bool is_next(const struct job_command *command)
 {
+	ASSERT_HELD(&command->job->lock);
 	LIST_EACH (link, &command->job->commands.list) {
 		const struct job_command *other = CONTAINER_OF(link, struct job_command, link);
 		if (!other->start_attempted)
@@ -17,24 +18,26 @@ static bool is_next(const struct job_command *command)
 	return false;
 }
 
-/* A signal ends a command that is still waiting. A job's first takes its job along, by a kill. */
-static bool is_withdrawn(const struct job_command *command)
+/* A signal ends a command that hasn't started. For the command that a job was made for,
+ * command_signal() requests a kill instead, which cancels the job. */
+static bool is_cancelled(const struct job_command *command)
 {
 	return command->kill_requested || (command->signals && !command->first);
 }
 
-/* Commands start in the order of their numbers. False if this one is not to start at all. */
-static bool await_turn(struct job_command *command)
+/* Waits until the command may start, since commands start in the order of their numbers. Returns
+ * false if it is not to start at all. */
+static bool wait_until_next(struct job_command *command)
 {
 	struct job *job = command->job;
 	HOLD(&job->lock);
-	while (!is_withdrawn(command) && (job->state.phase == PHASE_BUILDING || !is_next(command)))
+	while (!is_cancelled(command) && (job->state.phase == PHASE_BUILDING || !is_next(command)))
 		cond_wait(&job->changed, &job->lock);
-	if (is_withdrawn(command) && command->signals)
+	if (is_cancelled(command) && command->signals)
 		command->outcome =
 			(struct job_outcome){ END_EXITED,
 			                      EXIT_SIGNALLED + __builtin_ctzll(command->signals) };
-	return !is_withdrawn(command);
+	return !is_cancelled(command);
 }
 
 static bool is_paused(struct job *job)
@@ -43,30 +46,31 @@ static bool is_paused(struct job *job)
 	return job->record.row.is_paused;
 }
 
-/* A job can keep its init from a CPU. Waiting with the sandbox held would put off a kill. */
-static struct sandbox *hold_when_ready(struct job_command *command)
+/* Locks the sandbox once its init can take a request and the job isn't paused. A job can starve its
+ * init of CPU, and waiting with the sandbox locked would delay a kill. */
+static struct sandbox *lock_sandbox_when_ready(struct job_command *command)
 {
-	while (await_turn(command)) {
+	while (wait_until_next(command)) {
 		struct sandbox *sandbox = job_lock_sandbox(command->job);
 		if (!sandbox || (!is_paused(command->job) && sandbox_wait_writable(sandbox, 0)))
 			return sandbox;
 		job_unlock_sandbox(command->job);
-		poll(NULL, 0, ROOM_RETRY_MILLISECONDS);
+		poll(NULL, 0, RETRY_MILLISECONDS);
 	}
 	return NULL;
 }
 
-static void pass_turn(struct job_command *command, bool started)
+static void finish_start(struct job_command *command, bool started)
 {
 	struct job *job = command->job;
 	HOLD(&job->lock);
 	command->start_attempted = true;
 	command->status.started = started;
-	eventfd_write(command->status_fd, 1);
+	subscribers_notify(command);
 	pthread_cond_broadcast(&job->changed);
 }
 
-static struct terminal_size count_in(struct job_command *command)
+static struct terminal_size record_start(struct job_command *command)
 {
 	struct job_log *logs = command->job->files.log_writers;
 	uint64_t sizes[] = { job_log_size(&logs[0]), job_log_size(&logs[1]) };
@@ -76,12 +80,12 @@ static struct terminal_size count_in(struct job_command *command)
 	return command->terminal ? command->window : (struct terminal_size){ 0 };
 }
 
-/* The event comes first, or a quick command's files could come before it. */
+/* Emits command.started first, or a quick command's artifact events could come before it. */
 static int start(struct job_command *command, struct sandbox *sandbox, struct error *err)
 {
 	struct job *job = command->job;
-	struct terminal_size window = count_in(command);
-	struct sandbox_command order = {
+	struct terminal_size window = record_start(command);
+	struct sandbox_command params = {
 		.argv = (const char *const *)command->argv,
 		.env = (const char *const *)command->env,
 		.number = command->status.number,
@@ -90,19 +94,19 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 		.columns = window.columns,
 		.as_root = command->as_root,
 	};
-	memcpy(order.stdio, console_command_stdio(command->console), sizeof(order.stdio));
+	memcpy(params.stdio, console_command_stdio(command->console), sizeof(params.stdio));
 	command->limit_hits = job_get_limit_hits(job);
-	publisher_add_command(job->files.publisher, order.number, order.argv);
+	publisher_add_command(job->files.publisher, params.number, params.argv);
 	event_log_add(job->event_log, "command.started",
-	              json_pack("{s:I, s:o}", "number", (json_int_t)order.number, "argv",
-	                        record_argv(order.argv)));
+	              json_pack("{s:I, s:o}", "number", (json_int_t)params.number, "argv",
+	                        record_argv(params.argv)));
 
 	int terminal = -1;
-	int rc = volume_begin_command(job->files.artifacts, order.number, err);
+	int rc = volume_begin_command(job->files.artifacts, params.number, err);
 	if (rc == 0)
-		rc = sandbox_start(sandbox, &order, &terminal, err);
+		rc = sandbox_start(sandbox, &params, &terminal, err);
 	if (rc == 0 && (rc = console_connect(command->console, terminal, err)) < 0)
-		sandbox_kill(sandbox, order.number);
+		sandbox_kill(sandbox, params.number);
 	return rc;
 }
 
@@ -110,12 +114,12 @@ bool command_start_in_sandbox(struct job_command *command)
 {
 	struct job *job = command->job;
 	struct error err;
-	if (await_turn(command)) {
+	if (wait_until_next(command)) {
 		job_log_mark_gap(&job->files.log_writers[0]);
 		job_log_mark_gap(&job->files.log_writers[1]);
 		command_checkpoint_start(command);
 	}
-	struct sandbox *sandbox = hold_when_ready(command);
+	struct sandbox *sandbox = lock_sandbox_when_ready(command);
 	int rc = sandbox ? start(command, sandbox, &err) : -ECANCELED;
 	if (sandbox)
 		job_unlock_sandbox(job);
@@ -124,6 +128,6 @@ bool command_start_in_sandbox(struct job_command *command)
 		if (command->ends_job)
 			job_fail(job, END_REFUSED, &err);
 	}
-	pass_turn(command, rc == 0);
+	finish_start(command, rc == 0);
 	return sandbox != NULL;
 }

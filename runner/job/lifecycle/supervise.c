@@ -25,7 +25,7 @@ static void deliver_starts(struct job *job)
 		if (!command)
 			continue;
 		command->status.pid = start.pid;
-		eventfd_write(command->status_fd, 1);
+		subscribers_notify(command);
 	}
 }
 
