@@ -13,8 +13,8 @@
 struct e2b {
 	struct e2b_sandboxes *sandboxes;
 	struct e2b_watchers *watchers;
-	MUTEX(RANK_E2B_CREATE)
-	create_lock; /* Serializes the creates that may be repeats. */
+	/* Serializes the creates that may be repeats. */
+	MUTEX(RANK_E2B_CREATE) create_lock;
 };
 
 struct e2b *e2b_new(struct jobs *jobs);

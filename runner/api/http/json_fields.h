@@ -32,8 +32,8 @@ json_field_reader json_field_string_array; /* char **, for wire_vector_free() */
 json_field_reader json_field_command;      /* The same, with a program's name first. */
 json_field_reader json_field_env;          /* The same, as K=V from an object. */
 json_field_reader json_field_labels;       /* json_t *, for json_decref() */
-json_field_reader
-	json_field_duration; /* int64_t; this and the rest take a number, or a flag's spelling */
-json_field_reader json_field_size;  /* uint64_t, more than 0 */
-json_field_reader json_field_count; /* likewise */
-json_field_reader json_field_cpus;  /* likewise, in thousandths */
+/* These take a number, or a string as a command-line flag would. */
+json_field_reader json_field_duration; /* int64_t */
+json_field_reader json_field_size;     /* uint64_t, more than 0 */
+json_field_reader json_field_count;    /* uint64_t, more than 0 */
+json_field_reader json_field_cpus;     /* uint64_t, more than 0, in thousandths */
