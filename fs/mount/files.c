@@ -16,17 +16,17 @@ static int open_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
                      struct fuse_file_info *info, struct error *err)
 {
 	struct mount *mount = mount_of(request);
-	struct open_file *opened = open_file_new(mount, id, info);
-	int rc = opened ? handle_open_for(volume, ino_of(id), writes(info),
-	                                  fuse_req_ctx(request)->pid, &opened->handle, err)
-	                : error_oom(err);
+	struct open_file *file = open_file_new(mount, id, info);
+	int rc = file ? handle_open_for(volume, ino_of(id), writes(info),
+	                                fuse_req_ctx(request)->pid, &file->handle, err)
+	              : error_oom(err);
 	if (rc < 0) {
-		open_file_free(mount, opened);
+		open_file_close(mount, file);
 		return rc;
 	}
 	/* The kernel may hold mapped pages that were refused, and logs grow behind its back. */
 	info->keep_cache =
-		!handle_was_incomplete(opened->handle) && volume_kind(volume) != VOLUME_LOGS;
+		!handle_was_incomplete(file->handle) && volume_kind(volume) != VOLUME_LOGS;
 	return 0;
 }
 
@@ -47,7 +47,7 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
 	if (rc < 0)
 		reply_status(request, rc, &err);
 	else if (in_view(id))
-		view_reply_open(request, info);
+		view_reply_open(request, id, info);
 	else
 		reply_open(request, info);
 }
@@ -77,7 +77,7 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 			volume_forget(volume, stat.st_ino, 1);
 		reply_status(request, rc, &err);
 	} else if (fuse_reply_create(request, &entry, info) < 0) {
-		open_file_free(mount, open_file_of(info));
+		open_file_close(mount, open_file_find(mount, info->fh));
 		volume_forget(volume, stat.st_ino, 1);
 	}
 }
@@ -85,24 +85,26 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                     struct fuse_file_info *info)
 {
+	struct open_file *file = request_file(request, info);
+	if (!file)
+		return;
 	if (ino_of(id) == VIRTUAL_EVENTS) {
 		events_file_read(request, volume_of(id), (uint64_t)offset, size);
 		return;
 	}
-	struct open_file *opened = open_file_of(info);
 	struct error err;
 	AUTO_FREE char *bytes = malloc(size);
 	int rc;
 	if (!bytes)
 		rc = error_oom(&err);
-	else if (opened->handle)
-		rc = handle_read_until(opened->handle, (uint64_t)offset, bytes, size, 0, &err);
-	else if ((rc = (int)pread(opened->virtual_file_fd, bytes, size, offset)) < 0)
+	else if (file->handle)
+		rc = handle_read_until(file->handle, (uint64_t)offset, bytes, size, 0, &err);
+	else if ((rc = (int)pread(file->virtual_file_fd, bytes, size, offset)) < 0)
 		rc = error_set(&err, errno, "read a job's JSON file");
 	if (rc >= 0)
 		fuse_reply_buf(request, bytes, (size_t)rc);
-	else if (rc == -EAGAIN && opened->handle)
-		remote_read_start(request, opened->handle, (uint64_t)offset, size);
+	else if (rc == -EAGAIN && file->handle)
+		remote_read_start(request, file->handle, (uint64_t)offset, size);
 	else
 		reply_status(request, rc, &err);
 }
@@ -119,6 +121,9 @@ static void answer_write(void *argument, int result)
 static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t size, off_t offset,
                      struct fuse_file_info *info)
 {
+	struct handle *handle = request_handle(request, info);
+	if (!handle)
+		return;
 	struct change_reply *reply = malloc(sizeof(*reply));
 	if (!reply) {
 		fuse_reply_err(request, ENOMEM);
@@ -126,19 +131,21 @@ static void on_write(fuse_req_t request, fuse_ino_t id, const char *data, size_t
 	}
 	*reply = (struct change_reply){ .request = request, .id = id, .is_count = true };
 	mount_begin_deferral(mount_of(request));
-	handle_write(open_file_of(info)->handle, (uint64_t)offset, data, size,
+	handle_write(handle, (uint64_t)offset, data, size,
 	             (struct completion){ answer_write, reply });
 }
 
 static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fuse_file_info *info)
 {
-	struct handle *handle = open_file_of(info)->handle;
+	struct open_file *file = request_file(request, info);
+	if (!file)
+		return;
 	AUTO_VOLUME struct volume *volume =
 		is_virtual_node(id)
 			? NULL
 			: volume_get_cached(mount_of(request)->config.tree, volume_of(id));
-	if (handle)
-		handle_sync(handle, defer_status(request));
+	if (file->handle)
+		handle_sync(file->handle, defer_status(request));
 	else if (volume)
 		volume_sync(volume, defer_status(request));
 	else
@@ -147,7 +154,10 @@ static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fu
 
 static void on_release(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	open_file_free(mount_of(request), open_file_of(info));
+	struct open_file *file = request_file(request, info);
+	if (!file)
+		return;
+	open_file_close(mount_of(request), file);
 	fuse_reply_err(request, 0);
 }
 
@@ -193,6 +203,9 @@ static bool add_view_entry(void *context, const char *name, const struct stat *s
 static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                  struct fuse_file_info *info, bool plus)
 {
+	struct open_file *file = request_file(request, info);
+	if (!file)
+		return;
 	AUTO_VOLUME struct volume *volume =
 		is_virtual_node(id) ? NULL : request_volume(request, id, false);
 	if (!volume && !is_virtual_node(id))
@@ -206,7 +219,7 @@ static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 	} else if (!volume) {
 		rc = virtual_dir_list(mount_of(request), id, (uint64_t)offset, &page);
 	} else {
-		struct dir_cursor *listing = &open_file_of(info)->listing;
+		struct dir_cursor *listing = &file->cursor;
 		struct lister lister = { &page, volume, volume_is_frozen(volume) };
 		listing->after = (uint64_t)offset;
 		listing->counts_lookups = plus && !in_view(id);

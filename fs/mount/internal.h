@@ -85,6 +85,35 @@ struct workqueue {
 	bool stopping;
 };
 
+/* A file or directory that the kernel has open. */
+struct open_file {
+	uint64_t number; /* The FUSE file handle. */
+	_Atomic bool is_open;
+	struct list link, mappable_link;
+	struct map_link view_link;
+	fuse_ino_t id;
+	bool writes;
+
+	/* At most one of these is used. events.jsonl needs none. */
+	struct handle *handle;    /* For a regular file in a volume. */
+	struct dir_cursor cursor; /* For a directory in a volume. */
+	int virtual_file_fd;      /* A copy of job.json or artifacts.json, or -1. */
+};
+
+enum {
+	OPEN_FILES_PER_BLOCK = 4096,
+	OPEN_FILE_BLOCKS_MAX = 16384
+};
+
+/* Changes need the mount's lock. */
+struct open_file_table {
+	_Atomic uint64_t size;    /* The highest number that was ever given out. */
+	struct list open, closed; /* Every slot is on one of these. */
+	struct list mappable;     /* The open files that allow a shared, writable mapping. */
+	struct map in_view;       /* The open files in the view, by node id. */
+	struct open_file *blocks[OPEN_FILE_BLOCKS_MAX];
+};
+
 struct mount {
 	struct mount_config config; /* with strings of its own */
 	uid_t uid;                  /* of the frame */
@@ -98,21 +127,8 @@ struct mount {
 
 	MUTEX(RANK_MOUNT) lock; /* for all below */
 	pthread_cond_t answered;
-	size_t deferred;         /* requests that the store will answer */
-	struct list opened;      /* what the kernel hasn't released, and won't after an unmount */
-	struct list mappable;    /* those of them that allow a shared, writable mapping */
-	struct map open_in_view; /* those of them in the view, by node id */
-};
-
-/* What a FUSE file handle points to: one of the three, or for events none. */
-struct open_file {
-	struct list link, mappable_link;
-	struct map_link view_link;
-	fuse_ino_t id;
-	bool writes;
-	struct handle *handle;
-	struct dir_cursor listing;
-	int virtual_file_fd; /* a descriptor, or -1 */
+	size_t deferred; /* requests that the store will answer */
+	struct open_file_table open_files;
 };
 
 static inline struct mount *mount_of(fuse_req_t request)
@@ -120,10 +136,20 @@ static inline struct mount *mount_of(fuse_req_t request)
 	return fuse_req_userdata(request);
 }
 
-static inline struct open_file *open_file_of(const struct fuse_file_info *info)
-{
-	return (struct open_file *)(uintptr_t)info->fh; /* NOLINT(performance-no-int-to-ptr) */
-}
+/* open_file.c */
+void open_files_init(struct mount *mount);
+/* Also closes the files that are still open, since the kernel releases none after an unmount. */
+void open_files_free(struct mount *mount);
+/* Sets `info->fh` to the new file's number. NULL for no memory. */
+struct open_file *open_file_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info);
+void open_file_close(struct mount *mount, struct open_file *file); /* NULL is fine. */
+/* NULL if no open file has the number. The kernel releases no file while a request about it is
+ * unanswered, so the result is valid until the reply. */
+struct open_file *open_file_find(struct mount *mount, uint64_t number);
+/* Gives the open file that a request names. If there is none, replies EBADF and gives NULL. */
+struct open_file *request_file(fuse_req_t request, const struct fuse_file_info *info);
+/* As request_file(), for a request that needs a regular file in a volume. */
+struct handle *request_handle(fuse_req_t request, const struct fuse_file_info *info);
 
 /* reply.c */
 void reply_status(fuse_req_t request, int rc, const struct error *err); /* logs damage */
@@ -131,9 +157,7 @@ void reply_status(fuse_req_t request, int rc, const struct error *err); /* logs 
 struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
-/* NULL for no memory. */
-struct open_file *open_file_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info);
-void open_file_free(struct mount *mount, struct open_file *opened);
+
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
 /* The same, with a new `opened`. */
 void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
@@ -201,7 +225,7 @@ struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void view_lookup_root(fuse_req_t request, int64_t job);
 void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id);
-void view_reply_open(fuse_req_t request, struct fuse_file_info *info);
+void view_reply_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 
 /* badges.c: as their likes in xattr.h */
 MUST_CHECK int virtual_xattr_get(struct mount *mount, struct volume *volume, uint64_t ino,

@@ -3,8 +3,9 @@ mount = declare_dependency(
   link_with: static_library('mount',
     files(
       'alias.c', 'events_file.c', 'files.c', 'loop.c', 'mount.c', 'mountpoint.c', 'names.c',
-      'page_cache.c', 'poller.c', 'ranges.c', 'remote_read.c', 'reply.c', 'throttle.c', 'view.c',
-      'virtual_dirs.c', 'virtual_files.c', 'virtual_xattrs.c', 'workqueue.c', 'xattrs.c',
+      'open_file.c', 'page_cache.c', 'poller.c', 'ranges.c', 'remote_read.c', 'reply.c',
+      'throttle.c', 'view.c', 'virtual_dirs.c', 'virtual_files.c', 'virtual_xattrs.c',
+      'workqueue.c', 'xattrs.c',
     ),
     dependencies: [artifact, fuse],
   ),

@@ -92,8 +92,7 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	mount->uid = geteuid();
 	mount->gid = config->reader_group == (gid_t)-1 ? getegid() : config->reader_group;
 	mount->started_at = clock_wall();
-	list_init(&mount->opened);
-	list_init(&mount->mappable);
+	open_files_init(mount);
 	list_init(&mount->event_indexes);
 	struct buffer jobs_path = { 0 };
 	buffer_printf(&jobs_path, config->jobs_path ? "%s" : "%s/jobs",
@@ -136,9 +135,7 @@ void mount_stop(struct mount *mount)
 		fuse_session_unmount(mount->session);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
-	for (struct list *link; (link = list_pop(&mount->opened));)
-		open_file_free(mount, CONTAINER_OF(link, struct open_file, link));
-	map_free(&mount->open_in_view);
+	open_files_free(mount);
 	free(mount->jobs_path);
 	free((char *)mount->config.path);
 	free((char *)mount->config.store_path);
@@ -148,15 +145,6 @@ void mount_stop(struct mount *mount)
 int64_t mount_volume_of(uint64_t st_ino)
 {
 	return volume_of(st_ino);
-}
-
-bool mount_has_writers(struct mount *mount)
-{
-	HOLD(&mount->lock);
-	LIST_EACH (link, &mount->opened)
-		if (CONTAINER_OF(link, struct open_file, link)->writes)
-			return true;
-	return false;
 }
 
 const char *mount_path(const struct mount *mount)

@@ -20,7 +20,7 @@ void page_cache_drop(struct mount *mount, fuse_ino_t id)
 bool page_cache_may_be_dirty(struct mount *mount, fuse_ino_t id)
 {
 	HOLD(&mount->lock);
-	LIST_EACH (link, &mount->mappable)
+	LIST_EACH (link, &mount->open_files.mappable)
 		if (CONTAINER_OF(link, struct open_file, mappable_link)->id == id)
 			return true;
 	return false;
@@ -36,7 +36,7 @@ static int by_id(const void *one, const void *other)
 static void find_mappable(struct mount *mount, int64_t volume, uint64_t ino, struct buffer *out_ids)
 {
 	HOLD(&mount->lock);
-	LIST_EACH (link, &mount->mappable) {
+	LIST_EACH (link, &mount->open_files.mappable) {
 		fuse_ino_t id = CONTAINER_OF(link, struct open_file, mappable_link)->id;
 		if (volume_of(id) == volume && (ino == ALL_FILES || ino_of(id) == ino))
 			buffer_append(out_ids, &id, sizeof(id));
@@ -84,7 +84,7 @@ int mount_write_back(struct mount *mount, struct volume *volume, uint64_t ino, s
 static bool is_open_in_view(struct mount *mount, fuse_ino_t id)
 {
 	HOLD(&mount->lock);
-	return map_find(&mount->open_in_view, id | VIEW_BIT);
+	return map_find(&mount->open_files.in_view, id | VIEW_BIT);
 }
 
 static void send_change(const struct change_reply *reply)

@@ -7,9 +7,11 @@
 static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offset, off_t size,
                          struct fuse_file_info *info)
 {
+	struct handle *handle = request_handle(request, info);
+	if (!handle)
+		return;
 	struct error err;
-	int rc = handle_allocate(open_file_of(info)->handle, mode, (uint64_t)offset, (uint64_t)size,
-	                         &err);
+	int rc = handle_allocate(handle, mode, (uint64_t)offset, (uint64_t)size, &err);
 	if (rc == 0)
 		reply_change(&(struct change_reply){ .request = request, .id = id });
 	else
@@ -48,11 +50,14 @@ static void seek_after_writeback(struct mount *mount, struct work *work)
 static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence,
                      struct fuse_file_info *info)
 {
+	const struct open_file *file = request_file(request, info);
+	if (!file)
+		return;
 	struct seek seek = {
 		.work.run = seek_after_writeback,
 		.request = request,
 		.id = id,
-		.handle = open_file_of(info)->handle,
+		.handle = file->handle,
 		.offset = (uint64_t)offset,
 		.hole = whence == SEEK_HOLE,
 	};
@@ -70,11 +75,17 @@ static void on_copy(fuse_req_t request, fuse_ino_t from_id, off_t from_offset,
                     struct fuse_file_info *from, fuse_ino_t to_id, off_t to_offset,
                     struct fuse_file_info *to, size_t size, int flags)
 {
+	const struct open_file *source = request_file(request, from);
+	struct handle *target = source ? request_handle(request, to) : NULL;
+	if (!target)
+		return;
+	if (!source->handle) {
+		fuse_reply_err(request, EXDEV);
+		return;
+	}
 	struct error err;
-	struct handle *source = open_file_of(from)->handle;
-	int rc = source ? handle_copy(source, (uint64_t)from_offset, open_file_of(to)->handle,
-	                              (uint64_t)to_offset, size, &err)
-	                : -EXDEV;
+	int rc = handle_copy(source->handle, (uint64_t)from_offset, target, (uint64_t)to_offset,
+	                     size, &err);
 	if (rc >= 0)
 		reply_change(&(struct change_reply){
 			.request = request, .id = to_id, .result = rc, .is_count = true });

@@ -2,7 +2,6 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/mount/internal.h"
-#include "fs/tree/handle.h"
 
 void reply_status(fuse_req_t request, int rc, const struct error *err)
 {
@@ -62,46 +61,11 @@ void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *s
 		volume_forget(volume, stat->st_ino, 1);
 }
 
-struct open_file *open_file_new(struct mount *mount, fuse_ino_t id, struct fuse_file_info *info)
-{
-	struct open_file *opened = calloc(1, sizeof(*opened));
-	if (!opened)
-		return NULL;
-	opened->id = id;
-	opened->virtual_file_fd = -1;
-	opened->writes = (info->flags & O_ACCMODE) != O_RDONLY;
-	list_init(&opened->link);
-	list_init(&opened->mappable_link);
-	info->fh = (uintptr_t)opened;
-	HOLD(&mount->lock);
-	list_push(&mount->opened, &opened->link);
-	if ((info->flags & O_ACCMODE) == O_RDWR)
-		list_push(&mount->mappable, &opened->mappable_link);
-	if (in_view(id))
-		map_add(&mount->open_in_view, &opened->view_link, id);
-	return opened;
-}
-
-void open_file_free(struct mount *mount, struct open_file *opened)
-{
-	if (!opened)
-		return;
-	mutex_lock(&mount->lock);
-	list_remove(&opened->link);
-	list_remove(&opened->mappable_link);
-	if (in_view(opened->id))
-		map_remove(&mount->open_in_view, &opened->view_link);
-	mutex_unlock(&mount->lock);
-	handle_close(opened->handle);
-	close_fd(&opened->virtual_file_fd);
-	free(opened);
-}
-
 void reply_open(fuse_req_t request, const struct fuse_file_info *info)
 {
 	struct mount *mount = mount_of(request);
 	if (fuse_reply_open(request, info) < 0)
-		open_file_free(mount, open_file_of(info));
+		open_file_close(mount, open_file_find(mount, info->fh));
 }
 
 void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)

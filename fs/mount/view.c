@@ -146,22 +146,23 @@ void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_
 struct opening {
 	struct work work;
 	fuse_req_t request;
+	fuse_ino_t id;
 	struct fuse_file_info info;
 };
 
 static void open_after_write_back(struct mount *mount, struct work *work)
 {
 	const struct opening *opening = CONTAINER_OF(work, struct opening, work);
-	page_cache_drop(mount, open_file_of(&opening->info)->id & ~VIEW_BIT);
+	page_cache_drop(mount, opening->id & ~VIEW_BIT);
 	reply_open(opening->request, &opening->info);
 }
 
-void view_reply_open(fuse_req_t request, struct fuse_file_info *info)
+void view_reply_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct mount *mount = mount_of(request);
 	info->keep_cache = false; /* the file may have changed while nobody had it open here */
-	struct opening opening = { { .run = open_after_write_back }, request, *info };
-	if (!page_cache_may_be_dirty(mount, open_file_of(info)->id & ~VIEW_BIT) ||
+	struct opening opening = { { .run = open_after_write_back }, request, id, *info };
+	if (!page_cache_may_be_dirty(mount, id & ~VIEW_BIT) ||
 	    work_add_copy(mount, QUEUE_WRITE_BACK, &opening.work, sizeof(opening)) < 0)
 		reply_open(request, info);
 }

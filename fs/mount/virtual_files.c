@@ -68,10 +68,10 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 
 	/* Direct, because the copy needn't have the size that the kernel was last told. */
 	struct fuse_file_info info = { .direct_io = true };
-	struct open_file *opened = open_file_new(mount, task->id, &info);
-	if (!opened)
+	struct open_file *file = open_file_new(mount, task->id, &info);
+	if (!file)
 		return error_oom(err);
-	opened->virtual_file_fd = take_fd(&copy);
+	file->virtual_file_fd = take_fd(&copy);
 	reply_open(task->request, &info);
 	return 0;
 }
