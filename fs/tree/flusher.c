@@ -1,49 +1,53 @@
-/* The thread that seals and hashes files when they fall due. It takes them in turns, a few
- * milliseconds each, so a huge file delays no other. */
+/* The flusher: the thread that seals and hashes files when they fall due. It gives each volume a
+ * turn of a few milliseconds, so a huge file delays no other. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/lock.h"
 #include "fs/base/log.h"
+#include "fs/base/worker.h"
 #include "fs/tree/internal.h"
 
+/* How often the flusher looks for files that are due. */
 #define TICK (10 * MILLISECOND)
 #define RETRY_AFTER SECOND
-/* Of one volume before the next has its turn. */
+/* How long it works on one volume before it goes on to the next. */
 #define TURN (5 * MILLISECOND)
 enum {
 	FILES_PER_TURN = 64
 };
 
 struct flusher {
-	pthread_t thread;
-	MUTEX(RANK_FLUSHER) lock; /* taken after a volume's */
-	pthread_cond_t wake;
-	struct list volumes; /* that have unsettled files; each holds a reference */
-	bool stopping;
+	struct worker worker;
+	MUTEX(RANK_FLUSHER) lock; /* Guards `volumes`. */
+	struct list volumes;      /* Volumes with unfinalized files. Each holds a reference. */
 };
+
+static void add_volume(struct flusher *flusher, struct volume *volume)
+{
+	HOLD(&flusher->lock);
+	list_push(&flusher->volumes, &volume->flusher_link);
+}
 
 void flusher_watch(struct volume *volume)
 {
+	ASSERT_HELD(&volume->lock);
 	struct flusher *flusher = volume->tree->flusher;
 	if (volume->is_flusher_watching)
 		return;
 	volume->is_flusher_watching = true;
-	volume_ref(volume);
-	HOLD(&flusher->lock);
-	list_push(&flusher->volumes, &volume->flusher_link);
-	pthread_cond_signal(&flusher->wake);
+	add_volume(flusher, volume_ref(volume));
+	worker_wake_at(&flusher->worker, clock_steady() + TICK);
 }
 
-/* Takes references to the files that are due. */
+/* Takes references to the files that are due, and returns their count. */
 static size_t pick_files(struct volume *volume, struct file **out_files)
 {
 	HOLD(&volume->lock);
 	int64_t now = clock_steady();
-	bool pressed = volume_has_memory_pressure(volume, false);
+	bool has_pressure = volume_has_memory_pressure(volume, false);
 	size_t count = 0;
 	LIST_EACH (link, &volume->unfinalized) {
 		struct file *file = CONTAINER_OF(link, struct file, unfinalized_link);
-		if (file->due <= now || (pressed && file->buffered > 0 && !file->failed))
+		if (file->due <= now || (has_pressure && file->buffered > 0 && !file->failed))
 			out_files[count++] = file;
 		if (count == FILES_PER_TURN)
 			break;
@@ -53,7 +57,8 @@ static size_t pick_files(struct volume *volume, struct file **out_files)
 	return count;
 }
 
-static void work_on(struct file *file)
+/* Does one step, moves the file to the end of its volume's list, and drops the reference. */
+static void flush_file(struct file *file)
 {
 	struct error err;
 	int rc = file_flush_step(file, &err);
@@ -68,8 +73,8 @@ static void work_on(struct file *file)
 	file_put(file);
 }
 
-/* Returns whether there was anything to do. */
-static bool take_turn(struct flusher *flusher, struct volume *volume)
+/* Gives a volume its turn. Returns whether any of its files was due. */
+static bool flush_volume(struct volume *volume)
 {
 	struct file *files[FILES_PER_TURN];
 	size_t count = pick_files(volume, files);
@@ -80,48 +85,42 @@ static bool take_turn(struct flusher *flusher, struct volume *volume)
 			continue;
 		}
 		store_drain(volume->tree->store);
-		work_on(files[i]);
+		flush_file(files[i]);
 	}
-
-	mutex_lock(&volume->lock);
-	bool again = volume->is_flusher_watching = !list_empty(&volume->unfinalized);
-	if (again) {
-		HOLD(&flusher->lock);
-		list_push(&flusher->volumes, &volume->flusher_link);
-	}
-	mutex_unlock(&volume->lock);
-	if (!again)
-		volume_drop(&volume);
 	return count > 0;
 }
 
-/* Waits until there are volumes to look at, and takes them; false when it is time to stop. */
-static bool next_round(struct flusher *flusher, bool rest, struct list *out_round)
+/* Keeps a volume for the next round if it has unfinalized files. Returns whether it did. */
+static bool keep_watching(struct flusher *flusher, struct volume *volume)
 {
-	HOLD(&flusher->lock);
-	while (!flusher->stopping && list_empty(&flusher->volumes))
-		cond_wait(&flusher->wake, &flusher->lock);
-	int64_t deadline = clock_steady() + TICK;
-	while (rest && !flusher->stopping &&
-	       cond_wait_until(&flusher->wake, &flusher->lock, deadline))
-		;
-	if (!flusher->stopping)
-		list_splice(out_round, &flusher->volumes);
-	return !flusher->stopping;
+	HOLD(&volume->lock);
+	volume->is_flusher_watching = !list_empty(&volume->unfinalized);
+	if (volume->is_flusher_watching)
+		add_volume(flusher, volume);
+	return volume->is_flusher_watching;
 }
 
-static void *run(void *argument)
+static int64_t run_round(void *context)
 {
-	struct flusher *flusher = argument;
-	struct list round;
-	list_init(&round);
-	pthread_setname_np(pthread_self(), "settler");
-	for (bool busy = false; next_round(flusher, !busy, &round);) {
-		busy = false;
-		for (struct list *link; (link = list_pop(&round));)
-			busy |= take_turn(flusher, CONTAINER_OF(link, struct volume, flusher_link));
+	struct flusher *flusher = context;
+	struct list volumes;
+	list_init(&volumes);
+	mutex_lock(&flusher->lock);
+	list_splice(&volumes, &flusher->volumes);
+	mutex_unlock(&flusher->lock);
+
+	bool was_busy = false, has_volumes = false;
+	for (struct list *link; (link = list_pop(&volumes));) {
+		struct volume *volume = CONTAINER_OF(link, struct volume, flusher_link);
+		was_busy |= flush_volume(volume);
+		if (keep_watching(flusher, volume))
+			has_volumes = true;
+		else
+			volume_drop(&volume);
 	}
-	return NULL;
+	if (was_busy)
+		return 0;
+	return has_volumes ? clock_steady() + TICK : NEVER;
 }
 
 int flusher_start(struct tree *tree, struct error *err)
@@ -130,20 +129,14 @@ int flusher_start(struct tree *tree, struct error *err)
 	if (!flusher)
 		return error_oom(err);
 	list_init(&flusher->volumes);
-	int code = pthread_create(&flusher->thread, NULL, run, flusher);
-	if (code)
-		return error_set(err, code, "start a thread");
-	tree->flusher = TAKE(flusher);
-	return 0;
+	int rc = worker_start(&flusher->worker, "flusher", run_round, flusher, err);
+	if (rc == 0)
+		tree->flusher = TAKE(flusher);
+	return rc;
 }
 
 void flusher_stop(struct tree *tree)
 {
-	struct flusher *flusher = tree->flusher;
-	mutex_lock(&flusher->lock);
-	flusher->stopping = true;
-	pthread_cond_signal(&flusher->wake);
-	mutex_unlock(&flusher->lock);
-	pthread_join(flusher->thread, NULL);
+	worker_stop(&tree->flusher->worker);
 	free(TAKE(tree->flusher));
 }
