@@ -67,9 +67,9 @@ void event_batch_add(struct event_batch *event_batch, const char *type, const ch
 	json_decref(data);
 }
 
-/* With the journal locked. */
 static void put_run(struct event_log *event_log, const struct buffer *tails, struct batch *batch)
 {
+	ASSERT_HELD(&event_log->lock);
 	AUTO_BUFFER struct buffer lines = { .failed = tails->failed };
 	struct event_position end = event_log->end;
 	for (const char *tail = buffer_text(tails); *tail && !lines.failed;) {

@@ -47,9 +47,10 @@ static void *run(void *argument)
 	return NULL;
 }
 
-/* With the queue locked. Returns a positive errno, or 0. */
+/* Returns a positive errno, or 0. */
 static int add_thread(struct workqueue *queue)
 {
+	ASSERT_HELD(&queue->lock);
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, run, queue);
 	if (code == 0) {

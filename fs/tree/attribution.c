@@ -35,6 +35,7 @@ static struct running_command *find_running(struct volume *volume, uint32_t numb
 
 static struct change_stamp next_stamp(struct volume *volume, uint32_t command)
 {
+	ASSERT_HELD(&volume->lock);
 	struct attribution *attribution = &volume->attribution;
 	struct change_stamp *last = &attribution->last;
 	if (command != last->command)
@@ -217,6 +218,7 @@ static int describe_changes(struct volume *volume, const struct running_command 
 int attribution_end_command(struct volume *volume, uint32_t number,
                             struct command_changes *out_changes, struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	struct buffer *running = &volume->attribution.running;
 	struct running_command *command = find_running(volume, number);
 	if (!command)
@@ -231,6 +233,7 @@ int attribution_end_command(struct volume *volume, uint32_t number,
 
 void attribution_note_checkpoint(struct volume *volume, uint32_t number)
 {
+	ASSERT_HELD(&volume->lock);
 	volume->attribution.newest = (struct checkpoint_base){
 		.number = number,
 		.sequence = volume->attribution.last.sequence,

@@ -63,12 +63,14 @@ static bool can_have_record(const struct volume *volume, const struct node *node
 /* One with no record is ignored, or its entries are still news. */
 void change_queue_add_node(struct volume *volume, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	if (node->recorded && !node->in_change_queue && can_have_record(volume, node))
 		node->in_change_queue = note(volume, node->row.ino, 0, 0);
 }
 
 void change_queue_add_entry(struct volume *volume, struct dir_entry *entry)
 {
+	ASSERT_HELD(&volume->lock);
 	if (!entry->in_change_queue && can_have_record(volume, entry->node))
 		entry->in_change_queue =
 			note(volume, entry->parent->row.ino, entry->id,
@@ -90,6 +92,7 @@ void change_queue_count_name(struct volume *volume)
 
 bool change_queue_is_drained(const struct volume *volume)
 {
+	ASSERT_HELD(&volume->lock);
 	const struct change_queue *news = &volume->change_queue;
 	return news->published == news->noted && !news->everything && !news->in_progress;
 }
@@ -191,6 +194,8 @@ bool change_queue_take(struct volume *volume, struct change_batch *out_batch)
 	mutex_lock(&volume->publish_lock);
 	HOLD(&volume->lock);
 	struct change_queue *news = &volume->change_queue;
+	assert(!news->in_progress &&
+	       news->published + waiting(news) == news->noted); /* Invariant 5. */
 	*out_batch = (struct change_batch){ .volume = volume->row,
 		                            .everything = news->everything,
 		                            .count = news->published };
@@ -219,6 +224,8 @@ void change_queue_mark_published(struct volume *volume, struct change_batch *cha
 	mutex_unlock(&volume->publish_lock);
 	mutex_lock(&volume->lock);
 	struct change_queue *news = &volume->change_queue;
+	assert(news->in_progress &&
+	       change_batch->count + waiting(news) == news->noted); /* Invariant 5. */
 	news->published = change_batch->count;
 	news->everything |= change_batch->paths.failed || change_batch->inos.failed;
 	news->in_progress = false;

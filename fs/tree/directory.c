@@ -35,6 +35,7 @@ static uint64_t name_hash(const struct volume *volume, const struct node *parent
 
 struct dir_entry *directory_find(struct volume *volume, const struct node *parent, const char *name)
 {
+	ASSERT_HELD(&volume->lock);
 	struct map_link *link = map_find(&volume->entries, name_hash(volume, parent, name));
 	for (; link; link = map_find_next(link)) {
 		struct dir_entry *entry = CONTAINER_OF(link, struct dir_entry, link);
@@ -76,6 +77,7 @@ void entry_point_to(struct dir_entry *entry, struct node *node)
 
 void entry_insert(struct volume *volume, struct dir_entry *entry, uint64_t id, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	struct directory *directory = entry->parent->directory;
 	entry->id = id;
 	entry_point_to(entry, node);
@@ -95,6 +97,7 @@ static void drop_empty_slots(struct directory *directory)
 
 void entry_remove(struct volume *volume, struct dir_entry *entry)
 {
+	ASSERT_HELD(&volume->lock);
 	struct directory *directory = entry->parent->directory;
 	slot_at(directory, search(directory, entry->id))->entry = NULL;
 	if (--directory->count < slot_count(directory) / 2)

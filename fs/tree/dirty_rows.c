@@ -6,6 +6,7 @@
 
 void volume_mark_changed(struct volume *volume)
 {
+	ASSERT_HELD(&volume->lock);
 	struct tree *tree = volume->tree;
 	if (volume->changed)
 		return;
@@ -19,6 +20,7 @@ void volume_mark_changed(struct volume *volume)
 
 void node_mark_dirty(struct volume *volume, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	history_charge_row(volume, node);
 	if (list_empty(&node->dirty_link)) {
 		list_push(&volume->dirty_nodes, &node->dirty_link);
@@ -29,6 +31,7 @@ void node_mark_dirty(struct volume *volume, struct node *node)
 
 void entry_mark_dirty(struct volume *volume, struct dir_entry *entry)
 {
+	ASSERT_HELD(&volume->lock);
 	if (list_empty(&entry->dirty_link)) {
 		list_push(&volume->dirty_entries, &entry->dirty_link);
 		volume->backlog += quota_row_cost(quota_name_cost(entry->parent, entry->name));
@@ -40,6 +43,7 @@ void entry_mark_dirty(struct volume *volume, struct dir_entry *entry)
 
 void entry_mark_dropped(struct volume *volume, struct dir_entry *entry)
 {
+	ASSERT_HELD(&volume->lock);
 	struct entry_row row = { .parent = entry->parent->row.ino, .id = entry->id };
 	if (entry->stored && entry->id < volume->row.first_id)
 		history_charge_bytes(volume, quota_name_cost(entry->parent, entry->name));
@@ -107,6 +111,7 @@ static void take_entry(struct volume *volume, struct dir_entry *entry, struct ba
 
 void volume_take_rows(struct volume *volume, struct batch *batch)
 {
+	ASSERT_HELD(&volume->lock);
 	volume->row.exact =
 		volume->orphans == 0 && !volume->finalize_failed && change_queue_is_drained(volume);
 	volume_row_put(batch, &volume->row);

@@ -19,6 +19,7 @@
 
 int file_get(struct volume *volume, struct node *node, struct file **out_file, struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	if (!S_ISREG(node->row.mode))
 		return error_set(err, S_ISDIR(node->row.mode) ? EISDIR : EINVAL, "open");
 	if (volume->discarded)
@@ -58,6 +59,7 @@ static void set_buffered(struct file *file, size_t bytes)
 
 bool volume_has_memory_pressure(const struct volume *volume, bool hard)
 {
+	ASSERT_HELD(&volume->lock);
 	size_t volumes = volume->tree->buffering;
 	size_t share = MIN(SHARE_MAX, BUFFERED_MAX / MAX(volumes, 1));
 	return hard ? volume->buffered > SHARE_MAX ||
@@ -67,6 +69,7 @@ bool volume_has_memory_pressure(const struct volume *volume, bool hard)
 
 void file_note_staged(struct file *file)
 {
+	ASSERT_HELD(&file->volume->lock);
 	file->volume->backlog += file->buffered;
 }
 
@@ -82,8 +85,11 @@ void file_free(struct file *file)
 
 void file_put(struct file *file)
 {
+	ASSERT_HELD(&file->volume->lock);
 	struct volume *volume = file->volume;
 	struct node *node = file->node;
+	/* Invariant 3. */
+	assert(!file->unsealed || !list_empty(&file->unfinalized_link) || volume->finalize_failed);
 	if (--file->refs > 0)
 		return;
 	bool remember = file->written && node->row.size >= REMEMBER_FROM && !volume->frozen;
@@ -112,6 +118,7 @@ static void schedule(struct file *file, int64_t delay)
 
 void file_update_state(struct file *file)
 {
+	ASSERT_HELD(&file->volume->lock);
 	struct node *node = file->node;
 	enum file_state state = file->writers > 0 || file->unsealed ? FILE_WRITING
 	                        : file->hashed                      ? FILE_FINALIZED
@@ -140,6 +147,7 @@ int file_load(struct file *file, struct error *err)
 
 void file_note_content(struct file *file, bool modified)
 {
+	ASSERT_HELD(&file->volume->lock);
 	struct volume *volume = file->volume;
 	struct node *node = file->node;
 	quota_subtract_node(volume, node);
@@ -158,6 +166,7 @@ void file_note_content(struct file *file, bool modified)
 
 static void publish(struct file *file, struct seal_result *sealed)
 {
+	ASSERT_HELD(&file->lock); /* Invariant 2. */
 	struct volume *volume = file->volume;
 	HOLD(&volume->lock);
 	struct node *node = file->node;

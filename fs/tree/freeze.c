@@ -60,6 +60,7 @@ int volume_freeze(struct volume *volume, struct buffer *out_changed, struct erro
 		next = node_walk(volume, node);
 		freeze_node(volume, node, out_changed);
 	}
+	assert(volume->partial || quota_totals_match_nodes(volume)); /* Invariant 4. */
 	mutex_unlock(&volume->lock);
 	return settle_all(volume, err);
 }

@@ -104,6 +104,7 @@ enum followup {
  * volume: the handle may be closed as soon as the write has completed. */
 static int accept_write(struct handle *handle, uint64_t offset, const void *data, size_t size)
 {
+	ASSERT_HELD(&handle->file->lock);
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
 	int rc = file_load(file, NULL);

@@ -42,11 +42,13 @@ static void keep(struct volume *volume, uint64_t bytes, uint32_t since)
 
 void history_charge_bytes(struct volume *volume, uint64_t bytes)
 {
+	ASSERT_HELD(&volume->lock);
 	volume->replaced.bytes += bytes;
 }
 
 void history_charge_row(struct volume *volume, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	const struct inode_row *row = &node->row;
 	if (node->row_epoch != volume->row.epoch && row->ino < volume->row.first_id)
 		keep(volume, ROW_BYTES + row->xattrs_size + (row->target ? row->size : 0),
@@ -65,6 +67,7 @@ void history_note_blob(struct node *node)
 
 void history_charge_blob(struct volume *volume, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	if (node->blob_epoch != volume->row.epoch && node->row.ino < volume->row.first_id)
 		keep(volume, node->blob_bytes, node->blob_epoch);
 	node->blob_epoch = (uint32_t)volume->row.epoch;
@@ -98,9 +101,9 @@ static void note_total(struct history *history)
 	history->volume->row.history_bytes = total;
 }
 
-/* With the volume locked. */
 static void charge(struct history *history)
 {
+	ASSERT_HELD(&history->volume->lock);
 	struct replaced_bytes *replaced = &history->volume->replaced;
 	size_t count = later_count(history);
 	history->original.bytes += replaced->original_bytes;

@@ -333,6 +333,8 @@ void node_unlink(struct volume *volume, struct node *parent, struct node *node);
 /* quota.c */
 void quota_add_node(struct volume *volume, const struct node *node);
 void quota_subtract_node(struct volume *volume, const struct node *node);
+/* Counts all nodes again, for an assertion. It suits only a volume that is wholly in memory. */
+bool quota_totals_match_nodes(struct volume *volume);
 uint64_t quota_name_cost(const struct node *parent, const char *name);
 uint64_t quota_record_cost(uint64_t name_cost);
 uint64_t quota_row_cost(uint64_t name_cost); /* on disk, at the very most */

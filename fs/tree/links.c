@@ -407,6 +407,7 @@ int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_
 void link_target_in_copy(struct volume *volume, const struct node *link, uint64_t directory,
                          struct buffer *out)
 {
+	ASSERT_HELD(&volume->lock);
 	outside_target(volume, link, &(struct link_place){ directory, true, { ARTIFACTS_PATH } },
 	               out);
 }

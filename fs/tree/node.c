@@ -15,6 +15,7 @@ enum {
 
 struct node *node_new(struct volume *volume, const struct inode_row *row)
 {
+	ASSERT_HELD(&volume->lock);
 	AUTO_FREE struct node *node = calloc(1, sizeof(*node));
 	AUTO_FREE char *target = S_ISLNK(row->mode) ? strdup(row->target ?: "") : NULL;
 	AUTO_FREE char *xattrs = row->xattrs_size ? malloc(row->xattrs_size) : NULL;
@@ -53,12 +54,14 @@ void node_free(struct node *node)
 
 struct node *node_cached(struct volume *volume, uint64_t ino)
 {
+	ASSERT_HELD(&volume->lock);
 	struct map_link *link = map_find(&volume->nodes, ino);
 	return link ? CONTAINER_OF(link, struct node, link) : NULL;
 }
 
 struct node *node_walk(struct volume *volume, struct node *after)
 {
+	ASSERT_HELD(&volume->lock);
 	struct map_link *link = map_walk(&volume->nodes, after ? &after->link : NULL);
 	return link ? CONTAINER_OF(link, struct node, link) : NULL;
 }
@@ -93,6 +96,7 @@ int node_get(struct volume *volume, uint64_t ino, struct node **out_node, struct
 
 void node_end_if_unused(struct volume *volume, struct node *node)
 {
+	ASSERT_HELD(&volume->lock);
 	bool in_use = S_ISREG(node->row.mode) && node->file && node->file->refs > 0;
 	/* A frozen volume may have been dropped and loaded since a lookup, so it counts none. */
 	if (node->row.nlink > 0 || in_use || (node->lookups > 0 && !volume->frozen))
@@ -148,6 +152,7 @@ mode_t node_frozen_mode(const struct node *node)
 
 void node_stat(const struct volume *volume, const struct node *node, struct stat *out_stat)
 {
+	ASSERT_HELD(&volume->lock);
 	const struct inode_row *row = &node->row;
 	*out_stat = (struct stat){
 		.st_ino = row->ino,
@@ -167,6 +172,7 @@ void node_stat(const struct volume *volume, const struct node *node, struct stat
 
 int volume_check_writable(const struct volume *volume, struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	if (volume->discarded)
 		return error_msg(err, ENOENT, "it was removed");
 	return volume->frozen ? error_msg(err, EROFS, "the job has finished") : 0;

@@ -17,10 +17,16 @@ enum {
 
 #define GHOST_BYTES_FREE (256 * MIB)
 
+static bool is_open(const struct node *node)
+{
+	return S_ISREG(node->row.mode) && node->file && node->file->handles > 0;
+}
+
 static void account(struct volume *volume, const struct node *node, int sign)
 {
+	ASSERT_HELD(&volume->lock);
 	bool regular = S_ISREG(node->row.mode);
-	bool open = regular && node->file && node->file->handles > 0;
+	bool open = is_open(node);
 	uint64_t one = (uint64_t)(int64_t)sign, bytes = regular ? one * node->row.size : 0;
 	if (node->row.nlink == 0 && !open) {
 		volume->unlinked_bytes += bytes;
@@ -44,6 +50,18 @@ void quota_add_node(struct volume *volume, const struct node *node)
 void quota_subtract_node(struct volume *volume, const struct node *node)
 {
 	account(volume, node, -1);
+}
+
+bool quota_totals_match_nodes(struct volume *volume)
+{
+	uint64_t bytes = 0, files = 0;
+	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node)) {
+		if (node->row.ino == ROOT_INO || (node->row.nlink == 0 && !is_open(node)))
+			continue;
+		bytes += S_ISREG(node->row.mode) ? node->row.size : 0;
+		files++;
+	}
+	return bytes == volume->row.bytes && files == volume->row.files;
 }
 
 /* An artifact's record has its whole path. */
@@ -74,6 +92,7 @@ static bool is_tight(struct volume *volume, uint64_t bytes)
 
 void quota_wait_for_releases(struct volume *volume, uint64_t bytes)
 {
+	ASSERT_NOT_HELD(&volume->lock);
 	if (volume->orphans > 0 && is_tight(volume, bytes))
 		volume->tree->hooks.drain_requests();
 }
@@ -88,6 +107,7 @@ static int refuse(struct volume *volume, enum quota_limit limit, struct error *e
 
 void quota_note_store_error(struct volume *volume, const struct error *why)
 {
+	ASSERT_HELD(&volume->lock);
 	refuse(volume, why->code == EDQUOT ? LIMIT_STORE : LIMIT_STORE_ERROR, NULL);
 	free(volume->store_refusal);
 	volume->store_refusal = strdup(why->text);
@@ -95,6 +115,7 @@ void quota_note_store_error(struct volume *volume, const struct error *why)
 
 int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	struct error why;
 	int rc = store_admit(volume->tree->store, bytes, &why);
 	if (rc == 0)
@@ -105,6 +126,7 @@ int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *er
 
 int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes, struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	const struct volume_row *row = &volume->row;
 	uint64_t budget =
 		NAME_BYTES_BASE + MIN(row->quotas.files, UINT32_MAX) * NAME_BYTES_PER_FILE;
@@ -139,6 +161,7 @@ static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, stru
 int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, size_t written,
                       struct error *err)
 {
+	ASSERT_HELD(&volume->lock);
 	int rc = admit_growth(volume, node->row.size, end, err);
 	if (rc == 0 && written > 0)
 		rc = quota_admit_to_store(volume, written, err);

@@ -9,6 +9,7 @@
  * before the volume is locked. */
 static int load_and_digest(struct file *file, struct error *err)
 {
+	ASSERT_HELD(&file->lock);
 	int rc = file_load(file, err) ?: content_flush_chunks(file->content, true, err);
 	HOLD(&file->volume->lock);
 	file_note_staged(file);

@@ -18,6 +18,7 @@ enum {
 
 static struct volume *volume_new(struct tree *tree, const struct volume_row *row)
 {
+	ASSERT_HELD(&tree->lock);
 	struct volume *volume = calloc(1, sizeof(*volume));
 	if (!volume)
 		return NULL;
@@ -159,6 +160,7 @@ int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind, stru
 
 static void leave_idle(struct tree *tree, struct volume *volume)
 {
+	ASSERT_HELD(&tree->lock);
 	list_remove(&volume->idle_link);
 	tree->idle_weight -= volume->idle_weight;
 	volume->idle_weight = 0;
@@ -226,6 +228,9 @@ static struct volume *put_and_evict(struct tree *tree, struct volume *volume)
 	struct volume *oldest = CONTAINER_OF(tree->idle.next, struct volume, idle_link);
 	if (now - oldest->idle_since < IDLE_AT_LEAST)
 		return NULL;
+	/* Invariant 1: a volume with changes holds a reference, and so is never idle. */
+	assert(!oldest->changed && list_empty(&oldest->dirty_nodes) &&
+	       list_empty(&oldest->dirty_entries));
 	leave_idle(tree, oldest);
 	map_remove(&tree->volumes, &oldest->link);
 	return oldest;

@@ -36,6 +36,7 @@ static uint64_t count_kills(struct volume *volume)
 
 bool volume_is_interrupted(const struct volume *volume, uint32_t command)
 {
+	ASSERT_HELD(&volume->lock);
 	BUFFER_EACH (uint32_t, cut, &volume->interrupted_commands)
 		if (*cut == command)
 			return true;
@@ -44,6 +45,7 @@ bool volume_is_interrupted(const struct volume *volume, uint32_t command)
 
 uint32_t volume_command_of(struct volume *volume, pid_t pid)
 {
+	ASSERT_HELD(&volume->lock);
 	const struct writer_hooks *writer_hooks = &volume->writer_hooks;
 	struct last_writer *last = &volume->last_writer;
 	if (!pid || !writer_hooks->command_of)
@@ -60,6 +62,7 @@ uint32_t volume_command_of(struct volume *volume, pid_t pid)
 
 void writer_add(struct handle *handle, pid_t pid)
 {
+	ASSERT_HELD(&handle->file->volume->lock);
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
 	handle->command = volume_command_of(volume, pid);
@@ -80,12 +83,14 @@ void writer_add(struct handle *handle, pid_t pid)
 /* By the last count, since taking one for each write would cost as much as the write. */
 void writer_note_write(struct handle *handle)
 {
+	ASSERT_HELD(&handle->file->volume->lock);
 	handle->kills = handle->file->volume->kills;
 	handle->file->command = handle->command;
 }
 
 void writer_remove(struct handle *handle)
 {
+	ASSERT_HELD(&handle->file->volume->lock);
 	struct file *file = handle->file;
 	if (count_kills(file->volume) != handle->kills)
 		node_set_incomplete(file->volume, file->node, true);
@@ -131,6 +136,7 @@ static void drop_notes(struct volume *volume, const uint32_t *command, uint64_t 
 
 void volume_forget_recorded(struct volume *volume, uint64_t ino)
 {
+	ASSERT_HELD(&volume->lock);
 	drop_notes(volume, NULL, ino);
 }
 
