@@ -61,6 +61,14 @@ def test_a_job_has_all_that_was_asked_for(jobfs, api):
     jobfs("wait", submit(api, command=["sleep", "100"], timeout="10ms").id, status=124)
 
 
+def test_a_working_directory_a_lifetime_and_a_repeated_space(jobfs, api):
+    assert run(api, "pwd; ls /spaces", workdir="é", spaces=["s", "s"]) == "/artifacts/é\ns\n"
+    assert run(api, "pwd", workdir="/spaces/s", spaces=["s:ro", "s:ro"]) == "/spaces/s\n"
+    job = submit(api, lifetime="10ms")
+    jobfs("wait", job.id, status=124)
+    assert "lifetime of 10ms" in job.record["error"]
+
+
 BAD_FOR_BOTH = {
     "command": ["ls", [], [""], ["ls", 1], ["ls", None], ["ls", "a\0b"], {"a": "b"}],
     "env": [["A=1"], {"A": 1}, {"A=B": "1"}, {"": "1"}, {"A": "\0"},
@@ -79,6 +87,8 @@ BAD_FOR_JOBS = {
     "from": ["", "nope", "/etc", "job1@x", "job1@9", 1],
     "input_jobs": ["job1", ["nope"], ["/etc"], ["job1:a/b"], ["job1:"], ["job1", "job1"],
                    [f"job1:{number}" for number in range(257)]],
+    "workdir": ["", 1, "a\0"],
+    "lifetime": [-1, "soon", True],
     "limits": [[], "1G"],
     "limits.max_bytes": [0, -1, "big", 0.1, True, 1e30],
     "limits.max_files": [1.5, "1K"],
@@ -88,8 +98,9 @@ BAD_FOR_JOBS = {
     "limits.max-bytes": [1],
     # All the ways that the socket has to the host's files and variables, and to other tenants.
     **dict.fromkeys(["input", "inputs", "ro", "copy", "grants", "policy"], [["/etc"]]),
-    **dict.fromkeys(["secret", "secrets"], [["HOME@a.example.test"]]),
+    **dict.fromkeys(["secret", "secrets", "secret_values"], [["HOME@a.example.test"]]),
     "tenant": ["other"],
+    **dict.fromkeys(["trial", "home_layout", "offline", "private_ports"], [True]),
 }
 BAD_FOR_COMMANDS = {"workdir": ["", 1, "a\0"], "detach": ["yes", 1], "command": [None]}
 

@@ -68,11 +68,9 @@ error that gives its line. Below, *mount.path* is the key *path* within *mount*.
 
 # LIMITS
 
-*limits.max_bytes*, *limits.max_file_bytes*, *limits.max_files*
-	Ceilings on a job's quotas, whatever it asks for.
-
-*limits.memory*, *limits.cpus*, *limits.pids*, *limits.scratch*, *limits.timeout*
-	Ceilings on its limits, which also hold if it asks for none.
+; docgen: ceilings
+	Ceilings on a job's quotas and limits, whatever it asks for. They also hold
+	if it asks for no limit.
 
 *limits.log_bytes*, *limits.history_bytes*
 	How much is kept of each of a job's logs, and of its older checkpoints.

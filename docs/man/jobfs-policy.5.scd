@@ -32,17 +32,10 @@ Below, *limits.memory* is the key *memory* within *limits*.
 *process.run_as_user*, *process.run_as_group*
 	The ids that the job sees for itself. They give no rights on the host.
 
-*artifacts.max_bytes*, *artifacts.max_file_bytes*, *artifacts.max_files*
-	Quotas on _/artifacts_.
-
 *artifacts.allow_extensions*
 	If given, other files are kept, but aren't served as artifacts.
 
-*limits.memory*, *limits.cpus*, *limits.pids*, *limits.scratch*
-	Limits on all the job's processes together.
-
-*limits.timeout*, *limits.idle_timeout*
-	End the job after this long, or once it has been idle for this long.
+; docgen: policy limits
 
 # NETWORK
 

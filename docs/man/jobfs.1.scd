@@ -50,55 +50,7 @@ prints the version.
 Those that add something may be repeated. Host paths are opened with the
 caller's rights.
 
-*--id* _ID_
-	Up to 64 letters, digits, dots, underscores and hyphens.
-
-*--policy* _FILE_
-	A *jobfs-policy*(5) file, or one of *default*, *offline*, *packages* and
-	*github-read*.
-
-*--template* _NAME_
-	A root file system, policy and inputs from *jobfs-config*(5).
-
-*--input* _PATH_[:_NAME_], *--input-job* _JOB_[@_N_][:_NAME_]
-	Show a host path, or another job's files, at _/inputs/NAME_, read-only.
-
-*--ro* _PATH_
-	Shows a host path at the same path, read-only.
-
-*--copy* _PATH_[:_DEST_]
-	Starts with a writable copy, by default in _/artifacts_.
-
-*--from* _JOB_[@_N_]
-	Starts with that job's files.
-
-*--space* _NAME_[*:ro*]
-	Shows at _/spaces/NAME_ a kept directory that jobs and the host share.
-
-*--env* _NAME_=_VALUE_
-	Sets a variable. A job inherits none.
-
-*--secret* _VAR_@_HOST_[,_HOST_]
-	Lends the caller's variable to the job's requests to those hosts. The job
-	holds only a placeholder.
-
-*--label* _NAME_=_VALUE_, *--tenant* _NAME_
-	Keep a label with the job, and say whose it is.
-
-*--workdir* _DIR_
-	Where commands start, by default _/artifacts_.
-
-*--tty*
-	Gives the command a terminal.
-
-*--timeout* _DURATION_, *--idle-timeout* _DURATION_
-	End the job after this long, or once no command has run for this long.
-
-*--max-bytes* _SIZE_, *--max-file-bytes* _SIZE_, *--max-files* _N_
-	Quotas. The call that would pass one fails with EDQUOT.
-
-*--memory* _SIZE_, *--cpus* _N_, *--pids* _N_, *--scratch* _SIZE_
-	Limits on all the job's processes together.
+; docgen: job options
 
 # READING
 

@@ -21,8 +21,7 @@ struct jobs_config {
 	const char *store_path; /* canonical, and locked by the caller */
 	const struct policy *default_policy;
 	const struct operator_network *operator_network;
-	struct quotas ceilings; /* on what a policy or a request may ask for */
-	struct policy_ceilings sandbox_ceilings;
+	struct job_limits ceilings; /* on what a policy or a request may ask for; 0 for none */
 	uint64_t store_bytes, log_bytes, running_max;
 	uint64_t tenant_running_max; /* 0 for the usual limit, which spares the default tenant */
 	uint64_t history_bytes;      /* of each job's checkpoints */

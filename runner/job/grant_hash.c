@@ -1,15 +1,24 @@
-/* Whether a job was granted just what a request would be. */
+/* grant_hash.c - whether a job was granted exactly what another specification would be. MCP asks
+ * before it takes up a sandbox that it didn't make.
+ *
+ * Fields are compared as they are encoded, so a new field is compared without a change here. The
+ * exceptions are marked FIELD_NOT_A_GRANT, or FIELD_RESOLVED: those count by the policy's hash, or
+ * by what this file adds for them.
+ */
 #include <openssl/sha.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
+#include "fs/base/wire.h"
 #include "runner/job/internal.h"
 
-/* An input is the file or directory that its path named then, and not what has replaced that. */
-static void add_grants(struct buffer *words, const struct job_plan *plan, bool copies)
+/* Adds either the copies or the other grants. A read-only grant counts as the inode that its path
+ * named at the time, so a file that has replaced it since doesn't match. */
+static void add_grants(struct buffer *words, const struct job_spec *spec, bool copies)
 {
-	for (size_t i = 0; i < plan->grant_count; i++) {
-		const struct grant *grant = &plan->grants[i];
+	for (size_t i = 0; i < spec->grant_count; i++) {
+		const struct grant *grant = &spec->grants[i];
 		if ((grant->kind == GRANT_COPY) != copies)
 			continue;
 		buffer_add_string(words, grant->source);
@@ -21,50 +30,33 @@ static void add_grants(struct buffer *words, const struct job_plan *plan, bool c
 	buffer_add_string(words, "");
 }
 
-static void add_places(struct buffer *words, const struct job_plan *plan)
+static void add_input_jobs(struct buffer *words, const struct job_plan *plan)
 {
-	add_grants(words, plan, false);
 	for (size_t i = 0; i < plan->input_count; i++) {
 		const struct planned_input *input = &plan->inputs[i];
 		buffer_add_string(words, input->target);
 		buffer_append(words, &input->revision.volume, sizeof(input->revision.volume));
 	}
-	buffer_add_string(words, "");
-	for (size_t i = 0; i < plan->space_count; i++) {
-		buffer_add_string(words, plan->spaces[i].name);
-		buffer_add_string(words, plan->spaces[i].read_only ? "ro" : "rw");
-	}
 }
 
-static int sum_up_start(struct job_plan *plan, struct error *err)
+int plan_hash_grants(struct job_plan *plan, struct error *err)
 {
-	AUTO_BUFFER struct buffer words = { 0 };
-	buffer_append(&words, &plan->origin, sizeof(plan->origin));
-	add_grants(&words, plan, true);
-	if (words.failed)
+	AUTO_BUFFER struct buffer grants = { 0 }, seed = { 0 };
+	AUTO_JSON json_t *fields = job_spec_encode(&plan->spec, FIELD_NOT_A_GRANT | FIELD_RESOLVED);
+	if (!buffer_append_json(&grants, fields, JSON_COMPACT) ||
+	    !buffer_append_json(&grants, plan->secrets, JSON_COMPACT | JSON_SORT_KEYS))
 		return error_oom(err);
-	SHA256((const unsigned char *)words.data, words.size, plan->seed_hash);
+	add_grants(&grants, &plan->spec, false);
+	add_input_jobs(&grants, plan);
+
+	buffer_append(&seed, &plan->origin, sizeof(plan->origin));
+	add_grants(&seed, &plan->spec, true);
+
+	if (grants.failed || seed.failed)
+		return error_oom(err);
+	SHA256((const unsigned char *)grants.data, grants.size, plan->grant_hash);
+	SHA256((const unsigned char *)seed.data, seed.size, plan->seed_hash);
 	return 0;
-}
-
-int plan_hash_grants(struct job_plan *plan, const struct job_request *request, struct error *err)
-{
-	AUTO_BUFFER struct buffer words = { 0 };
-	AUTO_FREE char *secrets = json_dumps(plan->secrets, JSON_COMPACT | JSON_SORT_KEYS);
-	buffer_add_string(&words, plan->tenant);
-	buffer_add_string(&words, plan->template ? plan->template->name : "");
-	buffer_add_string(&words, secrets ?: "");
-	buffer_add_string(&words, request->workdir ?: "");
-	buffer_add_string(&words, plan->terminal ? "terminal" : "pipes");
-	buffer_add_string(&words, plan->has_private_ports ? "private" : "public");
-	for (const char *const *variable = request->env; variable && *variable; variable++)
-		buffer_add_string(&words, *variable);
-	buffer_add_string(&words, "");
-	add_places(&words, plan);
-	if (!secrets || words.failed)
-		return error_oom(err);
-	SHA256((const unsigned char *)words.data, words.size, plan->grant_hash);
-	return sum_up_start(plan, err);
 }
 
 int job_matches(struct job *job, const struct job_request *request, bool same_start,

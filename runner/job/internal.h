@@ -48,10 +48,6 @@ struct job *job_new(struct jobs *jobs);
 struct job *job_ref(struct job *job);     /* Returns its argument. */
 void job_release_inputs(struct job *job); /* Releases its spaces and other jobs' files. */
 
-/* grant_hash.c */
-MUST_CHECK int plan_hash_grants(struct job_plan *plan, const struct job_request *request,
-                                struct error *err);
-
 /* redact.c. For a job from outside the host, these keep the host's paths out of an error's text. */
 void job_redact_store_path(const struct job *job, struct error *err);
 /* As job_fail(), by the job's thread, for a sandbox that couldn't be built. */

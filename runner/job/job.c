@@ -27,7 +27,7 @@ struct job *job_new(struct jobs *jobs)
 
 void job_release_inputs(struct job *job)
 {
-	for (size_t i = 0; i < job->plan.space_count; i++)
+	for (size_t i = 0; i < job->plan.spec.space_count; i++)
 		spaces_release(&job->files.spaces[i]);
 	plan_release_inputs(&job->plan);
 }
@@ -89,10 +89,10 @@ const char *job_template_name(const struct job *job)
 
 bool job_has_home_layout(const struct job *job)
 {
-	return job->plan.has_home_layout;
+	return job->plan.spec.has_home_layout;
 }
 
 bool job_has_private_ports(const struct job *job)
 {
-	return job->plan.has_private_ports;
+	return job->plan.spec.has_private_ports;
 }

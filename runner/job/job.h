@@ -5,7 +5,8 @@
  * record say so. Whatever was admitted keeps its record, even if it got no sandbox.
  *
  * Ownership: job_start() and job_get() hand you a reference and job_release() drops it; NULL is
- *            fine. The job runs on without it. Requests are borrowed for the call.
+ *            fine. The job runs on without it. A request is borrowed for the call, but for
+ *            its specification.
  * Locking:   any thread may call. job_start(), job_matches() and job_report() wait for the store,
  *            and jobs_set_policy() for the job's sandbox and proxy too. The others don't wait.
  */
@@ -16,59 +17,24 @@
 #include "runner/job/config.h"
 #include "runner/job/network/secret.h"
 #include "runner/sandbox/host/sandbox.h"
+#include "runner/spec/job_spec.h"
 #include <poll.h>
-
-enum {
-	LABELS_MAX = 64,
-	LABEL_KEY_MAX = 128,
-	LABEL_VALUE_MAX = 4096,
-};
 
 struct job;
 struct job_command;
 struct command_request;
 
-/* Another job's files, to be read at /inputs/NAME. */
-struct job_input {
-	const char *revision; /* JOB or JOB@N */
-	const char *name;     /* NULL for that job's id */
-};
-
-/* Each pointer may be NULL. */
+/* A specification, together with who submits it and what is to run first. */
 struct job_request {
+	struct job_spec *spec; /* the job takes over its contents, and leaves it zeroed */
 	struct caller caller;
-	const char *tenant; /* by default DEFAULT_TENANT_NAME */
 
-	/* It comes from outside the host, so `caller` is unset, it has no grants or secrets, the
-	 * jobs and spaces that it names are its tenant's, and a policy's text is the operator's. */
+	/* The request comes from outside the host. So `caller` is unset, the specification has no
+	 * grants or secrets, the jobs and spaces that it names are its tenant's, and its policy's
+	 * text is the operator's. */
 	bool is_remote;
-	bool is_trial;        /* it only tries a policy, and is never "latest" */
-	bool has_home_layout; /* its artifacts are the home of "user", and it has a root of sorts */
-	bool is_offline;      /* of its policy's network it gets only platform egress */
-	bool has_private_ports; /* a port's URL isn't enough to open it */
-	int64_t lifetime;       /* from when it runs, as in tenure.h; 0 for none */
 
-	const char *id;         /* by default a new one that sorts by time */
-	const char *const *env; /* K=V, for every command */
-	const json_t *labels;   /* an object of strings */
-	const char *workdir;    /* in the sandbox, or relative to /artifacts */
-	bool terminal;          /* every command gets one */
-
-	const char *template;
-	const char *policy_name, *policy_text; /* without a text, it is a built-in one */
-	struct policy_overrides limits;
-	const struct job_secret *secrets;
-	size_t secret_count;
-
-	const char *from; /* JOB or JOB@N, whose files it starts with */
-	const struct grant *grants;
-	size_t grant_count;
-	const struct job_input *inputs;
-	size_t input_count;
-	const struct sandbox_space *spaces; /* a missing one is made, unless it is read-only */
-	size_t space_count;
-
-	const struct command_request *command; /* its first */
+	const struct command_request *command; /* the job's first; may be NULL */
 	bool keep;                             /* the job outlasts that command */
 };
 

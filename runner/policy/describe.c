@@ -16,7 +16,7 @@ static json_t *describe_list(char *const *list)
 	return TAKE(array);
 }
 
-/* A fraction goes as text, which no reader rounds. */
+/* A fraction of a second is written as a string, so that no JSON reader rounds it. */
 static json_t *describe_duration(int64_t time)
 {
 	if (time % SECOND == 0)
@@ -35,41 +35,39 @@ static json_t *describe_cpus(uint64_t millicpus)
 	                             : json_real((double)millicpus / 1000);
 }
 
-/* A file has no way to spell "no limit" but to leave the key out. */
-static json_t *add_if(bool wanted, json_t *section, const char *key, json_t *value)
+static json_t *describe_limit(const struct limit_def *limit, uint64_t value)
 {
-	if (!wanted) {
-		json_decref(value);
-	} else if (json_object_set_new(section, key, value) < 0) {
-		json_decref(section);
-		return NULL;
+	if (limit->unit == LIMIT_UNIT_DURATION)
+		return describe_duration((int64_t)value);
+	if (limit->unit == LIMIT_UNIT_CPUS)
+		return describe_cpus(value);
+	return json_integer((json_int_t)value);
+}
+
+/* Returns the limits of one section. A file spells "no limit" as 0 for a duration, and for any
+ * other limit only by leaving the key out. */
+static json_t *describe_limits(const struct policy *policy, enum limit_section section)
+{
+	AUTO_JSON json_t *object = json_object();
+	EACH_LIMIT (limit) {
+		uint64_t value = limit_get(&policy->limits, limit);
+		bool has_key = value != limit->unlimited || limit->unit == LIMIT_UNIT_DURATION;
+		if (limit->section == section && has_key &&
+		    json_object_set_new(object, limit->key, describe_limit(limit, value)) < 0)
+			return NULL;
 	}
-	return section;
+	return TAKE(object);
+}
+
+static json_t *describe_artifacts(const struct policy *policy)
+{
+	AUTO_JSON json_t *section = describe_limits(policy, LIMIT_SECTION_ARTIFACTS);
+	json_t *extensions = describe_list(policy->allow_extensions);
+	return json_object_set_new(section, "allow_extensions", extensions) < 0 ? NULL
+	                                                                        : TAKE(section);
 }
 
 /* clang-format off */
-static json_t *describe_artifacts(const struct policy *policy)
-{
-	json_t *section = json_pack("{s:I, s:I, s:o}",
-	                            "max_bytes", (json_int_t)policy->max_bytes,
-	                            "max_files", (json_int_t)policy->max_files,
-	                            "allow_extensions", describe_list(policy->allow_extensions));
-	return add_if(policy->max_file_bytes < INT64_MAX, section, "max_file_bytes",
-	              json_integer((json_int_t)policy->max_file_bytes));
-}
-
-static json_t *describe_limits(const struct policy *policy)
-{
-	json_t *section = json_pack("{s:I, s:o, s:o}",
-	                            "scratch", (json_int_t)policy->scratch_bytes,
-	                            "timeout", describe_duration(policy->timeout),
-	                            "idle_timeout", describe_duration(policy->idle_timeout));
-	section = add_if(policy->memory_bytes, section, "memory",
-	                 json_integer((json_int_t)policy->memory_bytes));
-	section = add_if(policy->millicpus, section, "cpus", describe_cpus(policy->millicpus));
-	return add_if(policy->pids, section, "pids", json_integer((json_int_t)policy->pids));
-}
-
 json_t *policy_describe(const struct policy *policy)
 {
 	return json_pack("{s:i, s:{s:o, s:o, s:b}, s:{s:s}, s:{s:I, s:I}, s:o, s:o, s:o}",
@@ -84,7 +82,7 @@ json_t *policy_describe(const struct policy *policy)
 	                     "run_as_user", (json_int_t)policy->uid,
 	                     "run_as_group", (json_int_t)policy->gid,
 	                 "artifacts", describe_artifacts(policy),
-	                 "limits", describe_limits(policy),
+	                 "limits", describe_limits(policy, LIMIT_SECTION_LIMITS),
 	                 "network_policies", policy->network ? json_deep_copy(policy->network)
 	                                                     : json_object());
 }

@@ -42,19 +42,14 @@ static void explain_processes(const struct policy *policy, struct buffer *text)
 {
 	buffer_printf(text, "Processes\n  They run as user %" PRIu32 " and group %" PRIu32 ".\n",
 	              policy->uid, policy->gid);
-	if (policy->pids)
-		buffer_printf(text, "  There may be %" PRIu64 " at once.\n", policy->pids);
-	if (policy->memory_bytes)
-		buffer_printf(text, "  They share %s of memory.\n",
-		              size_format(policy->memory_bytes).text);
-	if (policy->millicpus)
-		buffer_printf(text, "  They share %s CPUs.\n", cpus_format(policy->millicpus).text);
-	if (policy->timeout)
-		buffer_printf(text, "  They are killed after %s.\n",
-		              duration_format(policy->timeout).text);
-	if (policy->idle_timeout)
-		buffer_printf(text, "  The job ends after %s without a command.\n",
-		              duration_format(policy->idle_timeout).text);
+	EACH_LIMIT (limit) {
+		uint64_t value = limit_get(&policy->limits, limit);
+		if (!limit->explanation || value == limit->unlimited)
+			continue;
+		const char *slot = strstr(limit->explanation, "%s");
+		buffer_printf(text, "  %.*s%s%s\n", (int)(slot - limit->explanation),
+		              limit->explanation, limit_format(limit, value).text, slot + 2);
+	}
 }
 
 static bool is_for_any_program(const struct endpoint *endpoint)

@@ -15,7 +15,7 @@ policy = declare_dependency(
       'describe.c', 'document.c', 'entries.c', 'explain.c', 'operator_network.c', 'policy.c',
       'schema.c', 'schema_reader.c', 'schema_shape.c', 'schema_values.c', 'suggest.c', 'validate.c',
     ),
-    dependencies: [rules, crypto, dependency('yaml-0.1')],
+    dependencies: [rules, job_spec, crypto, dependency('yaml-0.1')],
   ),
-  dependencies: rules,
+  dependencies: [rules, job_spec],
 )

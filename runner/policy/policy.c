@@ -11,24 +11,22 @@
 #include "fs/base/wire.h"
 #include "policies/builtin.h"
 #include "runner/policy/entries.h"
+#include "runner/spec/job_spec.h"
 
 enum {
 	PATHS_MAX = 256,   /* read_only and read_write together */
 	SANDBOX_ID = 1000, /* the user and the group named `sandbox` */
 };
 
-/* A policy while it is read. Its lists are NULL until the file or the defaults give them. */
-struct draft {
+/* A policy that is being read. Its lists are NULL until the file or the defaults give them. */
+struct policy_builder {
 	struct policy policy;
 	const struct policy *defaults;
 };
 
 static size_t count_items(char *const *list)
 {
-	size_t count = 0;
-	while (list && list[count])
-		count++;
-	return count;
+	return vector_count((const char *const *)list);
 }
 
 static int compare_items(const void *a, const void *b)
@@ -36,7 +34,7 @@ static int compare_items(const void *a, const void *b)
 	return strcmp(*(char *const *)a, *(char *const *)b);
 }
 
-/* Sorted and without repeats, so that the hash doesn't follow the order in the file. */
+/* Sorts a list and drops repeats, so that the hash doesn't depend on the order in the file. */
 static void sort_list(char **list)
 {
 	size_t count = count_items(list), kept = 0;
@@ -50,7 +48,8 @@ static void sort_list(char **list)
 	list[kept] = NULL;
 }
 
-static bool settle_list(char ***list, char *const *inherited)
+/* Sorts the list that the file gave, or else copies the inherited one. False for no memory. */
+static bool complete_list(char ***list, char *const *inherited)
 {
 	if (*list) {
 		sort_list(*list);
@@ -64,23 +63,23 @@ static bool settle_list(char ***list, char *const *inherited)
 	return copied;
 }
 
-static int settle_extensions(struct draft *draft, struct error *err)
+static int complete_extensions(struct policy_builder *builder, struct error *err)
 {
-	char ***list = &draft->policy.allow_extensions;
-	if (!settle_list(list, draft->defaults->allow_extensions))
+	char ***list = &builder->policy.allow_extensions;
+	if (!complete_list(list, builder->defaults->allow_extensions))
 		return error_oom(err);
 	if (!**list)
 		free(TAKE(*list));
 	return 0;
 }
 
-static int settle_paths(void *target, struct error *err)
+static int complete_paths(void *target, struct error *err)
 {
-	struct draft *draft = target;
-	struct policy *policy = &draft->policy;
+	struct policy_builder *builder = target;
+	struct policy *policy = &builder->policy;
 	policy->inherits_read_only = !policy->read_only;
-	if (!settle_list(&policy->read_only, draft->defaults->read_only) ||
-	    !settle_list(&policy->read_write, draft->defaults->read_write))
+	if (!complete_list(&policy->read_only, builder->defaults->read_only) ||
+	    !complete_list(&policy->read_write, builder->defaults->read_write))
 		return error_oom(err);
 
 	size_t readable = count_items(policy->read_only);
@@ -132,7 +131,7 @@ static int parse_identity(const char *text, void *field, struct error *err)
 	return 0;
 }
 
-/* People write csv, .csv and *.CSV. */
+/* Accepts csv, .csv and *.CSV, and stores each as .csv. */
 static int parse_extension(const char *text, void *field, struct error *err)
 {
 	const char *name = text + (strncmp(text, "*.", 2) == 0 ? 2 : *text == '.');
@@ -148,7 +147,7 @@ static int parse_extension(const char *text, void *field, struct error *err)
 	return 0;
 }
 
-#define FIELD(name) offsetof(struct draft, policy.name)
+#define FIELD(name) offsetof(struct policy_builder, policy.name)
 
 static const struct schema_key filesystem_keys[] = {
 	{ "read_only", FIELD(read_only), .parse_item = schema_path },
@@ -168,27 +167,37 @@ static const struct schema_key process_keys[] = {
 	{ 0 },
 };
 
+/* ARTIFACTS_KEY and LIMITS_KEY turn a row of the table of limits into a key of that section, or
+ * into nothing if the row belongs to the other section. */
+#define PARSE_SIZE schema_size
+#define PARSE_COUNT schema_count
+#define PARSE_CPUS schema_cpus
+#define PARSE_DURATION schema_duration
+#define ARTIFACTS_KEY_IN_ARTIFACTS(member, key, parser) { key, FIELD(member), .parse = (parser) },
+#define ARTIFACTS_KEY_IN_LIMITS(member, key, parser)
+#define LIMITS_KEY_IN_ARTIFACTS(member, key, parser)
+#define LIMITS_KEY_IN_LIMITS(member, key, parser) { key, FIELD(member), .parse = (parser) },
+#define ARTIFACTS_KEY(member, key, unit, section, ...)                                             \
+	ARTIFACTS_KEY_IN_##section(member, key, PARSE_##unit)
+#define LIMITS_KEY(member, key, unit, section, ...)                                                \
+	LIMITS_KEY_IN_##section(member, key, PARSE_##unit)
+
+/* clang-format off */
 static const struct schema_key artifacts_keys[] = {
-	{ "max_bytes", FIELD(max_bytes), .parse = schema_size },
-	{ "max_file_bytes", FIELD(max_file_bytes), .parse = schema_size },
-	{ "max_files", FIELD(max_files), .parse = schema_count },
+	JOB_LIMIT_TABLE(ARTIFACTS_KEY)
 	{ "allow_extensions", FIELD(allow_extensions), .parse_item = parse_extension },
 	{ 0 },
 };
 
 static const struct schema_key limits_keys[] = {
-	{ "scratch", FIELD(scratch_bytes), .parse = schema_size },
-	{ "timeout", FIELD(timeout), .parse = schema_duration },
-	{ "memory", FIELD(memory_bytes), .parse = schema_size },
-	{ "cpus", FIELD(millicpus), .parse = schema_cpus },
-	{ "pids", FIELD(pids), .parse = schema_count },
-	{ "idle_timeout", FIELD(idle_timeout), .parse = schema_duration },
+	JOB_LIMIT_TABLE(LIMITS_KEY)
 	{ 0 },
 };
+/* clang-format on */
 
 static const struct schema_key policy_keys[] = {
 	{ "version", .required = true, .parse = parse_version },
-	{ "filesystem_policy", .keys = filesystem_keys, .finish = settle_paths },
+	{ "filesystem_policy", .keys = filesystem_keys, .finish = complete_paths },
 	{ "landlock", .keys = landlock_keys },
 	{ "process", .keys = process_keys },
 	{ "artifacts", .keys = artifacts_keys },
@@ -198,20 +207,25 @@ static const struct schema_key policy_keys[] = {
 	{ 0 },
 };
 
-/* Each item goes with its length, so that none can pass for two. */
+/* Each item is hashed with its length, so that one item can never hash like two. */
 static void hash_list(struct buffer *out, const char *label, char *const *list)
 {
 	for (; list && *list; list++)
 		buffer_printf(out, "%s %zu %s\n", label, strlen(*list), *list);
 }
 
-static void hash_if_set(struct buffer *out, const char *label, uint64_t value)
+/* Adds either the limits that every hash has, or those of the others that are set. */
+static void hash_limits(struct buffer *out, const struct policy *policy, bool always_hashed)
 {
-	if (value)
-		buffer_printf(out, "%s %" PRIu64 "\n", label, value);
+	EACH_LIMIT (limit) {
+		uint64_t value = limit_get(&policy->limits, limit);
+		if (limit->is_always_hashed == always_hashed && (always_hashed || value))
+			buffer_printf(out, "%s %" PRIu64 "\n", limit->hash_label ?: limit->key,
+			              value);
+	}
 }
 
-/* Hashes are kept with jobs. A new field adds its line only where it is set, to keep them valid. */
+/* Hashes are stored with jobs. To keep those valid, a new field adds a line only if it is set. */
 static int compute_hash(struct policy *policy, struct error *err)
 {
 	AUTO_BUFFER struct buffer values = { 0 };
@@ -220,16 +234,9 @@ static int compute_hash(struct policy *policy, struct error *err)
 	buffer_printf(&values, "include_workdir %d\nbest_effort %d\n", policy->include_workdir,
 	              policy->best_effort);
 	buffer_printf(&values, "uid %" PRIu32 "\ngid %" PRIu32 "\n", policy->uid, policy->gid);
-	buffer_printf(&values,
-	              "max_bytes %" PRIu64 "\nmax_file_bytes %" PRIu64 "\nmax_files %" PRIu64 "\n",
-	              policy->max_bytes, policy->max_file_bytes, policy->max_files);
-	buffer_printf(&values, "scratch %" PRIu64 "\ntimeout %" PRId64 "\n", policy->scratch_bytes,
-	              policy->timeout);
+	hash_limits(&values, policy, true);
 	hash_list(&values, "allow_extensions", policy->allow_extensions);
-	hash_if_set(&values, "memory", policy->memory_bytes);
-	hash_if_set(&values, "millicpus", policy->millicpus);
-	hash_if_set(&values, "pids", policy->pids);
-	hash_if_set(&values, "idle_timeout", (uint64_t)policy->idle_timeout);
+	hash_limits(&values, policy, false);
 	if (policy->network) {
 		AUTO_FREE char *entries =
 			json_dumps(policy->network, JSON_COMPACT | JSON_SORT_KEYS);
@@ -247,12 +254,13 @@ static int compute_hash(struct policy *policy, struct error *err)
 	return hex.failed ? error_oom(err) : 0;
 }
 
-static struct draft start_draft(const struct policy *defaults)
+static struct policy_builder builder_start(const struct policy *defaults)
 {
-	struct draft draft = { *defaults, defaults };
-	draft.policy.read_only = draft.policy.read_write = draft.policy.allow_extensions = NULL;
-	draft.policy.network = NULL;
-	return draft;
+	struct policy_builder builder = { *defaults, defaults };
+	builder.policy.read_only = builder.policy.read_write = builder.policy.allow_extensions =
+		NULL;
+	builder.policy.network = NULL;
+	return builder;
 }
 
 static void free_lists(struct policy *policy)
@@ -263,27 +271,28 @@ static void free_lists(struct policy *policy)
 	json_decref(policy->network);
 }
 
-static void settle_network(struct draft *draft)
+static void complete_network(struct policy_builder *builder)
 {
-	json_t **entries = &draft->policy.network;
+	json_t **entries = &builder->policy.network;
 	if (!*entries)
-		*entries = json_incref(draft->defaults->network);
+		*entries = json_incref(builder->defaults->network);
 	else if (json_object_size(*entries) == 0)
 		json_decref(TAKE(*entries));
 }
 
-/* Ends the draft, whose making has so far given `rc`. */
-static int finish_draft(struct draft *draft, int rc, struct policy **out_policy, struct error *err)
+/* Turns the builder into a policy. If `rc`, the result so far, is a failure, frees the builder. */
+static int builder_finish(struct policy_builder *builder, int rc, struct policy **out_policy,
+                          struct error *err)
 {
-	settle_network(draft);
+	complete_network(builder);
 	if (rc == 0)
-		rc = settle_extensions(draft, err) ?: compute_hash(&draft->policy, err);
+		rc = complete_extensions(builder, err) ?: compute_hash(&builder->policy, err);
 	struct policy *policy = rc == 0 ? malloc(sizeof(*policy)) : NULL;
 	if (!policy) {
-		free_lists(&draft->policy);
+		free_lists(&builder->policy);
 		return rc ?: error_oom(err);
 	}
-	*policy = draft->policy;
+	*policy = builder->policy;
 	*out_policy = policy;
 	return 0;
 }
@@ -291,42 +300,31 @@ static int finish_draft(struct draft *draft, int rc, struct policy **out_policy,
 int policy_parse(const char *name, const char *text, size_t size, const struct policy *defaults,
                  struct policy **out_policy, struct error *err)
 {
-	struct draft draft = start_draft(defaults);
-	int rc = schema_read(name, text, size, policy_keys, &draft, err);
-	if (rc == 0 && !draft.policy.read_only) /* the file has no filesystem_policy */
-		rc = settle_paths(&draft, err);
-	return finish_draft(&draft, rc, out_policy, err);
+	struct policy_builder builder = builder_start(defaults);
+	int rc = schema_read(name, text, size, policy_keys, &builder, err);
+	if (rc == 0 && !builder.policy.read_only) /* the file has no filesystem_policy */
+		rc = complete_paths(&builder, err);
+	return builder_finish(&builder, rc, out_policy, err);
 }
 
-int policy_override(const struct policy *policy, const struct policy_overrides *overrides,
-                    struct policy **out_policy, struct error *err)
+int policy_with_limits(const struct policy *policy, const struct job_limits *limits,
+                       struct policy **out_policy, struct error *err)
 {
-	struct draft draft = start_draft(policy);
-	struct policy *copy = &draft.policy;
-	int rc = settle_paths(&draft, err);
-	copy->inherits_read_only = policy->inherits_read_only;
-	copy->max_bytes = overrides->max_bytes ?: policy->max_bytes;
-	copy->max_file_bytes = overrides->max_file_bytes ?: policy->max_file_bytes;
-	copy->max_files = overrides->max_files ?: policy->max_files;
-	copy->memory_bytes = overrides->memory_bytes ?: policy->memory_bytes;
-	copy->millicpus = overrides->millicpus ?: policy->millicpus;
-	copy->pids = overrides->pids ?: policy->pids;
-	copy->scratch_bytes = overrides->scratch_bytes ?: policy->scratch_bytes;
-	if (overrides->timeout >= 0)
-		copy->timeout = overrides->timeout;
-	if (overrides->idle_timeout >= 0)
-		copy->idle_timeout = overrides->idle_timeout;
-	return finish_draft(&draft, rc, out_policy, err);
+	struct policy_builder builder = builder_start(policy);
+	int rc = complete_paths(&builder, err);
+	builder.policy.inherits_read_only = policy->inherits_read_only;
+	builder.policy.limits = *limits;
+	return builder_finish(&builder, rc, out_policy, err);
 }
 
 int policy_with_network(const struct policy *policy, json_t *entries, struct policy **out_policy,
                         struct error *err)
 {
-	struct draft draft = start_draft(policy);
-	int rc = settle_paths(&draft, err);
-	draft.policy.inherits_read_only = policy->inherits_read_only;
-	draft.policy.network = json_incref(entries);
-	return finish_draft(&draft, rc, out_policy, err);
+	struct policy_builder builder = builder_start(policy);
+	int rc = complete_paths(&builder, err);
+	builder.policy.inherits_read_only = policy->inherits_read_only;
+	builder.policy.network = json_incref(entries);
+	return builder_finish(&builder, rc, out_policy, err);
 }
 
 int policy_choose(const char *name, const char *text, const struct policy *defaults,

@@ -40,16 +40,16 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 {
 	text_random(job->record.nonce, sizeof(job->record.nonce));
 	text_random(job->entry.token, sizeof(job->entry.token));
-	job->deadlines.lifetime = request->lifetime;
+	job->deadlines.lifetime = job->plan.spec.lifetime;
 	job->record.command = dump(record_argv(request->command ? request->command->argv : NULL));
-	job->record.labels =
-		request->labels ? json_dumps(request->labels, JSON_COMPACT) : strdup("{}");
+	job->record.labels = job->plan.spec.labels ? json_dumps(job->plan.spec.labels, JSON_COMPACT)
+	                                           : strdup("{}");
 	job->record.policy = dump(policy_describe(job->plan.policy));
 	job->record.row = (struct job_row){
 		.name = job->entry.name,
 		.nonce = job->record.nonce,
 		.token = job->entry.token,
-		.tenant = job->plan.tenant,
+		.tenant = job->plan.spec.tenant,
 		.status = "submitted",
 		.exit_code = -1,
 		.policy_hash = job->plan.policy->hash,
@@ -57,7 +57,7 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 		.labels = job->record.labels,
 		.usage = "{}",
 		.policy = job->record.policy,
-		.is_trial = request->is_trial,
+		.is_trial = job->plan.spec.is_trial,
 	};
 	return !job->record.command || !job->record.labels || !job->record.policy ? error_oom(err)
 	                                                                          : 0;
@@ -102,9 +102,9 @@ static int prepare(struct job *job, const struct job_request *request, struct er
 	rc = fork_origin(job, err);
 	if (rc == -EDQUOT && !plan->is_remote)
 		error_prepend(err, "raise --max-bytes or --max-files to start from '%.100s'",
-		              request->from);
+		              plan->spec.from);
 	else if (rc < 0)
-		error_prepend(err, "start from '%.100s'", request->from);
+		error_prepend(err, "start from '%.100s'", plan->spec.from);
 	return plan_field_error(plan, "from", rc, err);
 }
 
@@ -142,7 +142,7 @@ static int check_share(struct jobs *jobs, const struct job_plan *plan, struct er
 	return error_msg(err, EAGAIN,
 	                 "%zu jobs of the tenant '%s' are running, which is the limit: wait for "
 	                 "one, or raise limits.jobs_per_tenant in the store's config.yaml",
-	                 running, plan->tenant);
+	                 running, plan->spec.tenant);
 }
 
 static int check_room(const struct job *job, struct error *err)
@@ -169,12 +169,12 @@ static int borrow_spaces(struct job *job, struct error *err)
 	const struct job_plan *plan = &job->plan;
 	struct spaces *spaces = job->jobs->spaces;
 	int rc = 0;
-	for (size_t i = 0; rc == 0 && i < plan->space_count; i++)
-		rc = spaces_check_acquirable(spaces, plan->tenant_id, plan->spaces[i].name,
-		                             !plan->spaces[i].read_only, err);
-	for (size_t i = 0; rc == 0 && i < plan->space_count; i++)
-		rc = spaces_acquire(spaces, plan->tenant_id, plan->spaces[i].name,
-		                    !plan->spaces[i].read_only, &job->files.spaces[i], err);
+	for (size_t i = 0; rc == 0 && i < plan->spec.space_count; i++)
+		rc = spaces_check_acquirable(spaces, plan->tenant_id, plan->spec.spaces[i].name,
+		                             !plan->spec.spaces[i].read_only, err);
+	for (size_t i = 0; rc == 0 && i < plan->spec.space_count; i++)
+		rc = spaces_acquire(spaces, plan->tenant_id, plan->spec.spaces[i].name,
+		                    !plan->spec.spaces[i].read_only, &job->files.spaces[i], err);
 	return rc;
 }
 
@@ -197,7 +197,7 @@ static int make_volumes(struct job *job, struct error *err)
 		rc = job_log_open(&job->files.log_writers[1], job->files.logs, "stderr", err);
 	if (rc < 0)
 		return rc;
-	if (job->plan.has_home_layout)
+	if (job->plan.spec.has_home_layout)
 		volume_make_home(job->files.artifacts);
 	job->record.row.volume = job->entry.volume = volume_id(job->files.artifacts);
 	job->record.row.logs = job->entry.logs = volume_id(job->files.logs);
@@ -262,8 +262,8 @@ static int admit(struct job *job, const struct job_request *request, struct job_
 		(*command)->first = true;
 		(*command)->ends_job = !request->keep;
 	}
-	job->entry.is_trial = request->is_trial;
-	return register_job(job, request->id, *command, err);
+	job->entry.is_trial = job->plan.spec.is_trial;
+	return register_job(job, job->plan.spec.id, *command, err);
 }
 
 int job_start(struct jobs *jobs, const struct job_request *request, struct job **out_job,
@@ -273,7 +273,7 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 	if (!job)
 		return error_oom(err);
 	/* Until it is enrolled, `rm` couldn't tell that it uses them. */
-	bool uses_others = request->from || request->input_count > 0;
+	bool uses_others = request->spec->from || request->spec->input_jobs;
 	struct job_command *command = NULL;
 	if (uses_others)
 		mutex_lock(&service_of(jobs)->remove_lock);

@@ -27,8 +27,8 @@ static bool has_input_from(struct job *job, int64_t volume)
 	for (size_t i = 0; i < job->plan.input_count; i++)
 		if (job->plan.inputs[i].revision.job.volume == volume)
 			return true;
-	for (size_t i = 0; i < job->plan.grant_count; i++) {
-		const struct grant *grant = &job->plan.grants[i];
+	for (size_t i = 0; i < job->plan.spec.grant_count; i++) {
+		const struct grant *grant = &job->plan.spec.grants[i];
 		bool ours = path_within(grant->source, mount_path(jobs->mount)) ||
 		            (jobs->config.jobs_path &&
 		             path_within(grant->source, jobs->config.jobs_path));

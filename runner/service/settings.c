@@ -137,23 +137,28 @@ static const struct schema_key control_keys[] = {
 	{ 0 },
 };
 
+/* CEILING_KEY turns a row of the table of limits into a key, if that limit has a ceiling. */
+#define PARSE_SIZE schema_size
+#define PARSE_COUNT schema_count
+#define PARSE_CPUS schema_cpus
+#define PARSE_DURATION parse_period
+#define KEY_IF_CEILING(member, key, parser) { key, FIELD(ceilings.member), .parse = (parser) },
+#define KEY_IF_NO_CEILING(member, key, parser)
+#define CEILING_KEY(member, key, unit, section, ceiling, ...)                                      \
+	KEY_IF_##ceiling(member, key, PARSE_##unit)
+
+/* clang-format off */
 static const struct schema_key limits_keys[] = {
-	{ "max_bytes", FIELD(max_bytes), .parse = schema_size },
-	{ "max_file_bytes", FIELD(max_file_bytes), .parse = schema_size },
-	{ "max_files", FIELD(max_files), .parse = schema_count },
+	JOB_LIMIT_TABLE(CEILING_KEY)
 	{ "store_bytes", FIELD(store_bytes), .parse = schema_size },
 	{ "log_bytes", FIELD(log_bytes), .parse = schema_size },
 	{ "jobs", FIELD(jobs), .parse = schema_count },
 	{ "space_bytes", FIELD(space_bytes), .parse = schema_size },
 	{ "history_bytes", FIELD(history_bytes), .parse = schema_size },
 	{ "jobs_per_tenant", FIELD(jobs_per_tenant), .parse = schema_count },
-	{ "memory", FIELD(sandbox_ceilings.memory_bytes), .parse = schema_size },
-	{ "cpus", FIELD(sandbox_ceilings.millicpus), .parse = schema_cpus },
-	{ "pids", FIELD(sandbox_ceilings.pids), .parse = schema_count },
-	{ "scratch", FIELD(sandbox_ceilings.scratch_bytes), .parse = schema_size },
-	{ "timeout", FIELD(sandbox_ceilings.timeout), .parse = parse_period },
 	{ 0 },
 };
+/* clang-format on */
 
 static const struct schema_key tls_keys[] = {
 	{ "cert", FIELD(tls_cert), .parse = parse_pem_file },
@@ -208,9 +213,6 @@ static const struct settings defaults = {
 	.mount_group = NO_GROUP,
 	.control_group = NO_GROUP,
 	.port_domain = { DEFAULT_PORT_DOMAIN },
-	.max_bytes = INT64_MAX,
-	.max_file_bytes = INT64_MAX,
-	.max_files = INT64_MAX,
 	.store_bytes = INT64_MAX,
 	.log_bytes = 64 * MIB,
 	.space_bytes = 10 * GIB,

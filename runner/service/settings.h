@@ -33,9 +33,7 @@ struct settings {
 	char **ignore; /* never NULL: the names of artifacts.ignore, NULL-terminated */
 	bool require_hard_landlock;
 
-	/* Ceilings on what a policy or a flag may ask for; INT64_MAX for none. */
-	uint64_t max_bytes, max_file_bytes, max_files;
-	struct policy_ceilings sandbox_ceilings;
+	struct job_limits ceilings; /* on what a policy or a request may ask for; 0 for none */
 
 	uint64_t store_bytes;     /* INT64_MAX for the whole disk */
 	uint64_t log_bytes;       /* of each stream of a job */

@@ -16,6 +16,7 @@ unit_tests = {
   'routes': {'uses': daemon_dependencies, 'sources': openapi_literal},
   'rules': {'uses': [policy]},
   'sandbox': {'uses': [sandbox, policy], 'sources': launcher_beside},
+  'spec': {'uses': [job_spec]},
   'settings': {'uses': [service]},
   'poller': {'uses': [mount]},
 }

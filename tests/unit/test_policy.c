@@ -138,18 +138,39 @@ static void an_override_equals_the_same_in_a_file(void **state)
 	AUTO_POLICY struct policy *base = parse(
 		*state, V1 "artifacts: {allow_extensions: [a]}\nlimits: {timeout: 9, pids: 2}");
 	AUTO_POLICY struct policy *same = NULL, *other = NULL;
-	struct policy_overrides none = { .timeout = -1, .idle_timeout = -1 };
-	assert_succeeded(policy_override(base, &none, &same, &err), &err);
+	assert_succeeded(policy_with_limits(base, &base->limits, &same, &err), &err);
 	assert_string_equal(same->hash, base->hash);
 	assert_true(same->inherits_read_only);
 
-	struct policy_overrides all = { 1, 2, 3, 4, 500, 6, 7, 0, 8 * SECOND };
-	assert_succeeded(policy_override(base, &all, &other, &err), &err);
+	struct job_limits all = { .max_bytes = 1,
+		                  .max_file_bytes = 2,
+		                  .max_files = 3,
+		                  .memory_bytes = 4,
+		                  .millicpus = 500,
+		                  .pids = 6,
+		                  .scratch_bytes = 7,
+		                  .idle_timeout = 8 * SECOND };
+	assert_succeeded(policy_with_limits(base, &all, &other, &err), &err);
 	AUTO_POLICY struct policy *written =
 		parse(base, V1 "artifacts: {max_bytes: 1, max_file_bytes: 2, max_files: 3}\n"
 	                       "limits: {memory: 4, cpus: 0.5, pids: 6, scratch: 7, timeout: 0,\n"
 	                       "         idle_timeout: 8}");
 	assert_string_equal(other->hash, written->hash);
+}
+
+/* Hashes are stored with jobs, so no change to the table of limits may change this one. */
+static void the_hash_of_every_limit_is_that_of_the_first_release(void **state)
+{
+	AUTO_POLICY struct policy *policy = parse(
+		*state,
+		V1 "filesystem_policy: {read_only: [/a], read_write: [], include_workdir: true}\n"
+		   "landlock: {compatibility: hard_requirement}\n"
+		   "artifacts: {max_bytes: 1, max_file_bytes: 2, max_files: 3,\n"
+		   "            allow_extensions: [a]}\n"
+		   "limits: {memory: 4, cpus: 0.5, pids: 6, scratch: 7, timeout: 0,\n"
+		   "         idle_timeout: 8}");
+	assert_string_equal(policy->hash,
+	                    "98ddd2b5809cd42de9312f4d5b11cf615bca9481d8f223c7019d94ad39583fb8");
 }
 
 static void a_description_parses_to_the_same_hash(void **state)
@@ -325,6 +346,7 @@ int main(void)
 		cmocka_unit_test(what_is_left_out_is_inherited),
 		cmocka_unit_test(extensions_are_spelled_one_way),
 		cmocka_unit_test(an_override_equals_the_same_in_a_file),
+		cmocka_unit_test(the_hash_of_every_limit_is_that_of_the_first_release),
 		cmocka_unit_test(a_description_parses_to_the_same_hash),
 		cmocka_unit_test(spelling_leaves_the_hash_alone),
 		cmocka_unit_test(each_value_changes_the_hash),

@@ -3,8 +3,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
-#include "tests/unit/unit.h"
 #include "runner/service/settings.h"
+#include "tests/unit/unit.h"
 
 #define AUTO_SETTINGS CLEANUP(settings_free)
 
@@ -53,7 +53,7 @@ static void nothing_gives_the_defaults(void **state)
 		assert_int_equal(settings.mount_group, NO_GROUP);
 		assert_int_equal(settings.control_group, NO_GROUP);
 		assert_non_null(settings.default_policy);
-		assert_int_equal(settings.max_bytes, INT64_MAX);
+		assert_int_equal(settings.ceilings.max_bytes, 0);
 		assert_int_equal(settings.store_bytes, INT64_MAX);
 		assert_int_equal(settings.log_bytes, 64 * MIB);
 		assert_int_equal(settings.space_bytes, 10 * GIB);
@@ -85,9 +85,9 @@ static void every_key_is_read(void **state)
 	assert_int_equal(settings.mount_group, 33);
 	assert_int_equal(settings.control_group, 4242);
 	assert_true(settings.default_policy && settings.default_policy->max_files == 12);
-	assert_int_equal(settings.max_bytes, KIB);
-	assert_int_equal(settings.max_file_bytes, 2 * KIB);
-	assert_int_equal(settings.max_files, 3);
+	assert_int_equal(settings.ceilings.max_bytes, KIB);
+	assert_int_equal(settings.ceilings.max_file_bytes, 2 * KIB);
+	assert_int_equal(settings.ceilings.max_files, 3);
 	assert_int_equal(settings.store_bytes, 4 * KIB);
 	assert_int_equal(settings.log_bytes, 5 * KIB);
 	assert_int_equal(settings.jobs, 6);
@@ -107,7 +107,7 @@ static void times_before_deletion_take_explicit_units(void **state)
 			"limits: {timeout: 5m}");
 	assert_int_equal(settings.retention, SECOND * 26 * 7 * 24 * 3600);
 	assert_int_equal(settings.remote.grace, 360 * SECOND);
-	assert_int_equal(settings.sandbox_ceilings.timeout, 300 * SECOND);
+	assert_int_equal(settings.ceilings.timeout, 300 * SECOND);
 }
 
 static void a_comma_can_belong_to_an_item(void **state)

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/base/wire.h"
+#include "runner/spec/job_spec.h"
 
 enum {
 	EXIT_USAGE = 2,
@@ -12,8 +13,9 @@ enum {
 struct invocation {
 	const char *store; /* NULL unless --store was given */
 	bool help, version, json, quiet;
-	json_t *request; /* what options have added to the request for the daemon */
-	char **operands; /* NULL-terminated */
+	json_t *request;      /* what options have added to the request for the daemon */
+	struct job_spec spec; /* what the job options have set */
+	char **operands;      /* NULL-terminated */
 };
 
 /* An empty row ends a table. */
@@ -31,12 +33,13 @@ struct cli_command {
 	const char *name;
 	const char *operands; /* for the help */
 	const char *summary;
-	const struct option_spec *options, *shared_options; /* may be NULL */
-	size_t min_operands, max_operands;                  /* operands */
-	bool supports_json;                                 /* takes --json */
-	bool takes_job_id;                                  /* its first operand is a job's id */
-	bool wraps_command; /* options end at the first operand that is no job */
-	bool exits_as_job;  /* so its own failures exit with 125 */
+	const struct option_spec *options; /* may be NULL */
+	bool takes_job_options;            /* the flags of runner/spec */
+	size_t min_operands, max_operands; /* operands */
+	bool supports_json;                /* takes --json */
+	bool takes_job_id;                 /* its first operand is a job's id */
+	bool wraps_command;                /* options end at the first operand that is no job */
+	bool exits_as_job;                 /* so its own failures exit with 125 */
 
 	/* In the place of `run`: NULL-terminated. Each has this name and a word of its own. */
 	const struct cli_command *const *subcommands;
@@ -99,9 +102,6 @@ MUST_CHECK int option_tenant(struct invocation *call, const char *key, const cha
 /* Sets `key` to a value, which it consumes. */
 MUST_CHECK int option_set_json(struct invocation *call, const char *key, json_t *value,
                                struct error *err);
-
-/* The size of the NAME in NAME=VALUE. */
-MUST_CHECK int option_name_length(const char *pair, struct error *err);
 
 /* What the options have gathered, with the `op`, and the `job` if the command names one. */
 json_t *invocation_request(const struct invocation *call, const char *op, const char *job);

@@ -7,7 +7,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
-#include "runner/sandbox/common/spec.h"
 
 struct grant_source {
 	char path[PATH_MAX]; /* canonical */
@@ -27,26 +26,23 @@ static int find_source(const char *path, struct grant_source *source, struct err
 }
 
 /* The sandbox would find a clash too, but only once the job had taken its id. */
-static int add_grant(json_t *grants, enum grant_kind kind, const struct grant_source *source,
+static int add_grant(struct job_spec *spec, enum grant_kind kind, const struct grant_source *source,
                      const char *target, struct error *err)
 {
-	AUTO_JSON json_t *grant = json_pack(
-		"{s:o, s:o, s:I, s:I, s:i}", "source", wire_from_bytes(source->path), "target",
-		wire_from_bytes(target), "device", (json_int_t)source->status.st_dev, "inode",
-		(json_int_t)source->status.st_ino, "kind", kind);
-	for (size_t i = 0; i < json_array_size(grants); i++) {
-		const json_t *other = json_array_get(grants, i);
-		if (json_equal(other, grant))
+	struct grant grant = { source->path, target, source->status.st_dev, source->status.st_ino,
+		               kind };
+	for (size_t i = 0; i < spec->grant_count; i++) {
+		const struct grant *other = &spec->grants[i];
+		if (strcmp(other->target, target) != 0)
+			continue;
+		if (strcmp(other->source, grant.source) == 0 && other->device == grant.device &&
+		    other->inode == grant.inode && other->kind == kind)
 			return 0;
-		if (json_equal(json_object_get(other, "target"), json_object_get(grant, "target")))
-			return error_msg(err, EEXIST,
-			                 "two paths would both be '%s': rename one with %s", target,
-			                 kind == GRANT_COPY ? "--copy PATH:DEST"
-			                                    : "--input PATH:NAME");
+		return error_msg(err, EEXIST, "two paths would both be '%s': rename one with %s",
+		                 target,
+		                 kind == GRANT_COPY ? "--copy PATH:DEST" : "--input PATH:NAME");
 	}
-	if (json_array_size(grants) >= SANDBOX_GRANTS_MAX)
-		return error_msg(err, E2BIG, "more paths than the limit of %d", SANDBOX_GRANTS_MAX);
-	return json_array_append(grants, grant) < 0 ? error_oom(err) : 0;
+	return grant_list_add(&spec->grants, &spec->grant_count, &grant, err);
 }
 
 /* Either half may hold colons, so the path is the longest start that exists. Returns its size. */
@@ -98,7 +94,7 @@ static int split_argument(const char *argument, struct halves *halves, struct er
 	return 0;
 }
 
-int grants_add_input(json_t *grants, const char *argument, struct error *err)
+int grants_add_input(struct job_spec *spec, const char *argument, struct error *err)
 {
 	struct halves halves;
 	int rc = split_argument(argument, &halves, err);
@@ -113,7 +109,7 @@ int grants_add_input(json_t *grants, const char *argument, struct error *err)
 			argument, NAME_MAX);
 	char target[sizeof("/inputs/") + NAME_MAX];
 	(void)snprintf(target, sizeof(target), "/inputs/%s", name);
-	return add_grant(grants, GRANT_INPUT, &halves.source, target, err);
+	return add_grant(spec, GRANT_INPUT, &halves.source, target, err);
 }
 
 /* Whether a file is to go into `dest`, which `place` spells plainly, and not to take its name. */
@@ -123,7 +119,7 @@ static bool names_directory(const char *dest, const char *place)
 	       strcmp(place, "/sandbox") == 0 || strcmp(place, "/tmp") == 0;
 }
 
-int grants_add_copy(json_t *grants, const char *argument, struct error *err)
+int grants_add_copy(struct job_spec *spec, const char *argument, struct error *err)
 {
 	struct halves halves;
 	int rc = split_argument(argument, &halves, err);
@@ -142,17 +138,17 @@ int grants_add_copy(json_t *grants, const char *argument, struct error *err)
 	    names_directory(dest, buffer_text(&target)))
 		path_resolve_lexically(&target, halves.name);
 	return target.failed ? error_oom(err)
-	                     : add_grant(grants, GRANT_COPY, &halves.source, target.data, err);
+	                     : add_grant(spec, GRANT_COPY, &halves.source, target.data, err);
 }
 
-int grants_add_read_only(json_t *grants, const char *path, struct error *err)
+int grants_add_read_only(struct job_spec *spec, const char *path, struct error *err)
 {
 	struct grant_source source;
 	int rc = find_source(path, &source, err);
 	if (rc < 0)
 		return rc;
 	/* A venv's scripts name it by the path that it was made under, which may be either. */
-	rc = add_grant(grants, GRANT_INPUT, &source, source.path, err);
+	rc = add_grant(spec, GRANT_INPUT, &source, source.path, err);
 	if (rc < 0)
 		return rc;
 
@@ -169,5 +165,5 @@ int grants_add_read_only(json_t *grants, const char *path, struct error *err)
 	/* After a link, ".." can make the spelling name another place. */
 	char resolved[PATH_MAX];
 	bool same = realpath(buffer_text(&typed), resolved) && strcmp(resolved, source.path) == 0;
-	return same ? add_grant(grants, GRANT_INPUT, &source, buffer_text(&typed), err) : 0;
+	return same ? add_grant(spec, GRANT_INPUT, &source, buffer_text(&typed), err) : 0;
 }

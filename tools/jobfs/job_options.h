@@ -1,22 +1,27 @@
-/* job_options.h - the options that describe a job or a command, as the fields of a request. */
+/* job_options.h - the options that describe a job, which come from the tables of runner/spec, and
+ * those that describe one command. The options that name the caller's own files and variables are
+ * resolved here, with the caller's rights.
+ */
 #pragma once
 
 #include "tools/jobfs/command.h"
-#include "fs/base/wire.h"
 
-extern const struct option_spec job_options[], exec_options[];
+/* Built on first use, so only the main thread may call it. */
+const struct option_spec *job_options(void);
+extern const struct option_spec exec_options[];
 
-/* An `apply` that sets `key` to a policy file, or to a built-in policy's name. */
-MUST_CHECK int option_policy(struct invocation *call, const char *key, const char *name,
-                             struct error *err);
+/* Replaces `source` with the policy file `name`. If there is no such file and the name has no '/',
+ * it is taken for the name of a built-in policy. */
+MUST_CHECK int policy_source_read(const char *name, struct policy_source *source,
+                                  struct error *err);
 
-/* --input, --ro and --copy as the `grants` of a request, resolved with the caller's
- * rights. */
+/* grants.c: each adds to the specification's grants. */
 
-/* PATH[:NAME] */
-MUST_CHECK int grants_add_input(json_t *grants, const char *argument, struct error *err);
+/* --input PATH[:NAME] */
+MUST_CHECK int grants_add_input(struct job_spec *spec, const char *argument, struct error *err);
 
-MUST_CHECK int grants_add_read_only(json_t *grants, const char *path, struct error *err);
+/* --ro PATH */
+MUST_CHECK int grants_add_read_only(struct job_spec *spec, const char *path, struct error *err);
 
-/* PATH[:DEST], where DEST is absolute in the sandbox or relative to /artifacts. */
-MUST_CHECK int grants_add_copy(json_t *grants, const char *argument, struct error *err);
+/* --copy PATH[:DEST], where DEST is absolute in the sandbox or relative to /artifacts. */
+MUST_CHECK int grants_add_copy(struct job_spec *spec, const char *argument, struct error *err);

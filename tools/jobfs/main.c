@@ -109,14 +109,19 @@ static int fail(const struct cli_command *command, int status, const struct erro
 	return command && command->exits_as_job ? EXIT_JOBFS_FAILED : status;
 }
 
+static void invocation_free(struct invocation *call)
+{
+	json_decref(call->request);
+	job_spec_free(&call->spec);
+}
+
 int main(int argc, char **argv)
 {
 	struct error err;
 	if (fill_closed_stdio(&err) < 0)
 		return fail(NULL, EXIT_JOBFS_FAILED, &err);
 
-	AUTO_JSON json_t *request = json_object();
-	struct invocation call = { .request = request };
+	CLEANUP(invocation_free) struct invocation call = { .request = json_object() };
 	const struct cli_command *command = NULL;
 	if (parse(argv + (argc > 0), &call, &command, &err) < 0)
 		return fail(command, EXIT_USAGE, &err);

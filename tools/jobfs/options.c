@@ -6,6 +6,7 @@
 #include "fs/base/path.h"
 #include "fs/base/units.h"
 #include "tools/jobfs/command.h"
+#include "tools/jobfs/job_options.h"
 
 json_t *option_collection(struct invocation *call, const char *key, json_t *(*make)(void))
 {
@@ -42,23 +43,9 @@ int option_duration(struct invocation *call, const char *key, const char *value,
 	               ?: option_set_json(call, key, json_integer(duration), err);
 }
 
-int option_name_length(const char *pair, struct error *err)
-{
-	size_t size = strcspn(pair, "=");
-	if (size == 0 || !pair[size])
-		return error_msg(err, EINVAL, "'%.100s' is not of the form NAME=VALUE", pair);
-	return (int)size;
-}
-
 int option_label(struct invocation *call, const char *key, const char *pair, struct error *err)
 {
-	int size = option_name_length(pair, err);
-	if (size < 0)
-		return size;
-	if (json_object_setn_new(option_collection(call, key, json_object), pair, (size_t)size,
-	                         json_string(pair + size + 1)) < 0)
-		return error_msg(err, EINVAL, "'%.100s' is not valid UTF-8", pair);
-	return 0;
+	return labels_add(option_collection(call, key, json_object), pair, err);
 }
 
 int option_tenant(struct invocation *call, const char *key, const char *name, struct error *err)
@@ -76,7 +63,10 @@ int option_quiet(struct invocation *call, const char *key, const char *value, st
 json_t *invocation_request(const struct invocation *call, const char *op, const char *job)
 {
 	AUTO_JSON json_t *request = json_pack("{s:s, s:s*}", "op", op, "job", job);
-	return json_object_update(request, call->request) < 0 ? NULL : json_incref(request);
+	if (json_object_update(request, call->request) < 0 ||
+	    json_object_update_new(request, job_spec_encode(&call->spec, 0)) < 0)
+		return NULL;
+	return json_incref(request);
 }
 
 static int set_store(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -110,9 +100,10 @@ static const struct option_spec report_options[] = {
 
 struct option_scope options_scope(const struct cli_command *command)
 {
-	return (struct option_scope){ { command->options, command->shared_options,
-		                        command->supports_json ? report_options : NULL,
-		                        common_options } };
+	return (struct option_scope){
+		{ command->options, command->takes_job_options ? job_options() : NULL,
+		  command->supports_json ? report_options : NULL, common_options }
+	};
 }
 
 static bool is_spelled(const char *name, const char *word, size_t size)

@@ -118,18 +118,18 @@ static void stop_on_unmount(void)
 static int open_jobs(struct daemon *daemon, struct error *err)
 {
 	const struct settings *settings = &daemon->settings;
-	uint64_t space_files = settings->max_files == INT64_MAX ? SPACE_FILES : settings->max_files;
+	uint64_t space_files = settings->ceilings.max_files ?: SPACE_FILES;
+	uint64_t space_file_bytes = settings->ceilings.max_file_bytes ?: INT64_MAX;
 	struct jobs_config config = {
 		.store_path = daemon->store_path,
 		.default_policy = settings->default_policy,
 		.operator_network = &settings->operator_network,
-		.ceilings = { settings->max_bytes, settings->max_file_bytes, settings->max_files },
-		.sandbox_ceilings = settings->sandbox_ceilings,
+		.ceilings = settings->ceilings,
 		.store_bytes = settings->store_bytes,
 		.log_bytes = settings->log_bytes,
 		.running_max = settings->jobs,
 		.tenant_running_max = settings->jobs_per_tenant,
-		.space_quotas = { settings->space_bytes, settings->max_file_bytes, space_files },
+		.space_quotas = { settings->space_bytes, space_file_bytes, space_files },
 		.history_bytes = settings->history_bytes,
 		.templates = &settings->templates,
 		.ignore = (const char *const *)settings->ignore,

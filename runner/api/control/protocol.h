@@ -50,7 +50,7 @@
  * | finish, cancel, wait: job         | once it has finished, result {job, artifacts_path (bytes),
  * |           |                       | notes: [bytes]}
  *
- * `export` takes job, include: [bytes] and optionally a format (see archiver.h), with which it
+ * `export` takes job, include: [bytes] and optionally a format (see export.h), with which it
  * sends streams [stdout] and the archive's blocks. Without one it first sends all its rows, {path
  * (bytes), mode, atime, mtime, size, target (bytes), original}, each directory before what it
  * holds; `original` is the index of a file's first name. Closing the connection ends a request that
@@ -58,17 +58,13 @@
  *
  * `diff` takes from, and optionally to and relative (all bytes), all and patch. It sends a row
  * {path (bytes), before, after} for each file, with its modes or 0, and the result {ignored,
- * outside}, which count those left out. With `patch`, streams [stdout] has two parcels (see
- * parcel.h) for each row: its bytes before and after.
+ * outside}, which count those left out. With `patch`, streams [stdout] has two frames (see
+ * frame.h) for each row: its bytes before and after.
  *
- * `run` makes a job. All is optional: id, labels: {K: V}, keep, template and from (bytes), policy:
- * {name (bytes), text (bytes)?}, grants: [{source (bytes), target (bytes), device, inode, kind}] as
- * in sandbox.h, input_jobs: [JOB[@N][:NAME] (bytes)], spaces: {NAME: whether it is read-only}, the
- * fields of policy_overrides, and what `exec` takes, which then applies to the job. Without a
- * command it answers as `wait` does, but as soon as the job runs.
- *
- * `run` also takes tenant, trial (see job.h), and secrets: [bytes], which has each VAR@HOST and
- * then its value.
+ * `run` makes a job. It takes the fields of a specification as job_spec_encode() writes them (see
+ * runner/spec/fields.c), and optionally keep, and a first command with the fields of `exec`. Its
+ * env and workdir are the job's, and its timeout is among the limits. Without a command it answers
+ * as `wait` does, but as soon as the job runs.
  *
  * `set_policy` takes job and policy, and gives {job_id, policy_version, policy_hash}.
  *
@@ -83,10 +79,13 @@
  * connection does too. The result is {command: {number, exit_code?, error? (bytes), notes: [bytes],
  * output_cut, ended_job, pid, log_starts}}, and for `run` also that of `wait`.
  *
- * For `jobfs mcp`, `run` also takes lifetime (nanoseconds), chosen_template and allowed_templates
+ * For `jobfs mcp`, `run` also takes chosen_template and allowed_templates
  * (see decode.h). `exec` takes awaits_output and awaits_pid, and with marks_events gives an
- * after_event that none of the command's comes before. `cat` and `log` take an offset. These paths
- * are absolute, in bytes:
+ * after_event that none of the command's comes before. With capture: N, `exec` sends no streams,
+ * and the command has no input. It sends a row {elapsed} (seconds) when the command starts and
+ * every five seconds after, and the result has output: [{kept (base64), size}] for stdout and
+ * stderr, where `kept` is the stream's first N and last N bytes. `cat` and `log` take an offset.
+ * The paths of these requests are absolute, in bytes:
  *
  * | sandbox | job, and optionally like (a     | result {job, token, runs, ends_at?,
  * |         | `run` that one that runs must   | artifacts_path (bytes)}
@@ -109,7 +108,7 @@
 #define SERVICE_MARKER_FILE "service"
 
 enum {
-	CONTROL_PROTOCOL_VERSION = 8,
+	CONTROL_PROTOCOL_VERSION = 9,
 	/* Members of control.group must reach the socket, but not list or lock the store. */
 	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,

@@ -1,10 +1,11 @@
-/* The requests that give advice about policies. */
+/* request_policy.c - the requests that give advice about policies: `explain` and `suggest`. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "runner/api/control/connection.h"
 #include "runner/policy/advice.h"
+#include "runner/spec/job_spec.h"
 
 static int explain(const struct policy *policy, json_t **out_result, struct error *err)
 {
@@ -22,15 +23,14 @@ int control_handle_explain(struct control_connection *connection, const json_t *
                            json_t **out_result, struct error *err)
 {
 	const struct settings *settings = connection->service->settings;
-	const json_t *file = json_object_get(request, "policy");
-	AUTO_FREE char *name = wire_to_bytes(json_object_get(file, "name"));
-	AUTO_FREE char *text = wire_to_bytes(json_object_get(file, "text"));
-	if (!name)
-		return error_malformed_request(err, "policy");
+	CLEANUP(policy_source_free) struct policy_source source = { 0 };
+	int rc = policy_source_decode(json_object_get(request, "policy"), &source, err);
+	if (rc < 0)
+		return rc;
 	struct policy *named = NULL, *effective = NULL;
-	int rc = policy_choose(name, text, settings->default_policy, &named, err)
-	                 ?: operator_network_apply(&settings->operator_network, named, named,
-	                                           &effective, err);
+	rc = policy_choose(source.name, source.text, settings->default_policy, &named, err)
+	             ?: operator_network_apply(&settings->operator_network, named, named,
+	                                       &effective, err);
 	if (rc == 0)
 		rc = explain(effective, out_result, err);
 	policy_free(named);
@@ -51,7 +51,7 @@ static bool contains(const char *line, size_t size, const char *text)
 static int collect_denial(struct network_history *history, const char *line, size_t size,
                           struct error *err)
 {
-	/* Most events are of files, and needn't be parsed. */
+	/* Most events are about files, and needn't be parsed. */
 	if (!contains(line, size, "\"network.") && !contains(line, size, "\"sandbox.attestation\""))
 		return 0;
 	AUTO_JSON json_t *event = json_loadb(line, size, 0, NULL);

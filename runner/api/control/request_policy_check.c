@@ -1,4 +1,5 @@
-/* The request that tries a policy in a job of its own, for `jobfs policy check`. */
+/* request_policy_check.c - the request that tries a policy in a job of its own, for `jobfs policy
+ * check`. */
 #include <poll.h>
 
 #include "fs/base/cleanup.h"
@@ -24,7 +25,7 @@ static int end_and_remove(struct jobs *jobs, const struct catalog_entry *entry, 
 }
 
 /* Only a sandbox shows whether this machine can enforce every field, so a job is made that runs
- * nothing. If the daemon dies before it has removed that job, the next one does. */
+ * nothing. If the daemon dies before it has removed that job, the next daemon removes it. */
 int control_handle_try_policy(struct control_connection *connection, const json_t *request,
                               json_t **out_result, struct error *err)
 {
@@ -33,8 +34,8 @@ int control_handle_try_policy(struct control_connection *connection, const json_
 	text_random(random, sizeof(random));
 	AUTO_JSON json_t *result = NULL;
 	AUTO_JSON json_t *run =
-		json_pack("{s:s+, s:b, s:O*, s:I, s:i}", "id", "policy-check-", random, "trial",
-	                  true, "policy", json_object_get(request, "policy"), "timeout",
+		json_pack("{s:s+, s:b, s:O*, s:{s:I, s:i}}", "id", "policy-check-", random, "trial",
+	                  true, "policy", json_object_get(request, "policy"), "limits", "timeout",
 	                  (json_int_t)60 * SECOND, "idle_timeout", 0);
 	if (!run)
 		return error_oom(err);

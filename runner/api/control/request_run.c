@@ -308,8 +308,8 @@ int control_handle_set_policy(struct control_connection *connection, const json_
 	                 ?: decode_policy(json_object_get(request, "policy") ?: json_null(),
 	                                  &decoded, err);
 	if (rc == 0)
-		rc = jobs_set_policy(connection->service->jobs, &entry, decoded.policy_name,
-		                     decoded.policy_text, &change, err);
+		rc = jobs_set_policy(connection->service->jobs, &entry, decoded.spec.policy.name,
+		                     decoded.spec.policy.text, &change, err);
 	if (rc == 0 && change.changes_immutable_sections)
 		rc = control_send_warning(
 			connection,

@@ -1,4 +1,5 @@
-/* The request of a client that keeps a job as its sandbox: it takes one up, and looks after it. */
+/* request_sandbox.c - the `sandbox` request, with which MCP inspects a job, checks that it may use
+ * it, and changes its lifetime and labels. */
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/units.h"
@@ -6,6 +7,7 @@
 #include "runner/api/control/decode.h"
 #include "runner/job/lifecycle/lifetime.h"
 
+/* Fails unless the job was granted what the `run` in the request's `like` would be. */
 static int check_like(struct control_connection *connection, struct job *job, const json_t *request,
                       struct error *err)
 {
@@ -17,7 +19,7 @@ static int check_like(struct control_connection *connection, struct job *job, co
 	                                           &connection->service->settings->templates,
 	                                           &decoded, err);
 	if (!same_start)
-		decoded.job.from = NULL;
+		free(TAKE(decoded.spec.from));
 	if (rc == 0)
 		rc = job_matches(job, &decoded.job, same_start, err);
 	if (rc == 0 || rc == -EPERM)
@@ -28,8 +30,8 @@ static int check_like(struct control_connection *connection, struct job *job, co
 	return MIN(rc, 0);
 }
 
-static int prolong(struct jobs *jobs, const struct catalog_entry *job, const json_t *request,
-                   struct error *err)
+static int update_lifetime(struct jobs *jobs, const struct catalog_entry *job,
+                           const json_t *request, struct error *err)
 {
 	int64_t lifetime = json_get_integer(request, "lifetime");
 	if (lifetime <= 0)
@@ -40,8 +42,8 @@ static int prolong(struct jobs *jobs, const struct catalog_entry *job, const jso
 	return rc == -EALREADY ? jobs_extend_lifetime(jobs, job, lifetime, err) : rc;
 }
 
-static int change(struct control_connection *connection, const struct catalog_entry *entry,
-                  const json_t *request, struct error *err)
+static int update_job(struct control_connection *connection, const struct catalog_entry *entry,
+                      const json_t *request, struct error *err)
 {
 	struct jobs *jobs = connection->service->jobs;
 	const json_t *like = json_object_get(request, "like");
@@ -49,7 +51,7 @@ static int change(struct control_connection *connection, const struct catalog_en
 	AUTO_JOB struct job *job = job_get(jobs, entry);
 	bool runs = jobs_get_lifetime(jobs, entry, &(struct job_lifetime){ 0 }, NULL) == 0 && job;
 	int rc = like && runs ? check_like(connection, job, request, err) : 0;
-	rc = rc ?: prolong(jobs, entry, request, err);
+	rc = rc ?: update_lifetime(jobs, entry, request, err);
 	if (rc < 0 || !labels || !job)
 		return rc;
 	rc = job_set_labels(job, labels, err);
@@ -62,20 +64,20 @@ int control_handle_sandbox(struct control_connection *connection, const json_t *
 {
 	struct jobs *jobs = connection->service->jobs;
 	struct catalog_entry job;
-	struct job_lifetime tenure = { .ends_at = NEVER };
+	struct job_lifetime lifetime = { .ends_at = NEVER };
 	AUTO_JSON json_t *record = NULL;
 	int rc = control_find_job(connection, request, &job, err)
-	                 ?: change(connection, &job, request, err);
+	                 ?: update_job(connection, &job, request, err);
 	if (rc != 0)
 		return rc;
-	bool runs = jobs_get_lifetime(jobs, &job, &tenure, NULL) == 0;
+	bool runs = jobs_get_lifetime(jobs, &job, &lifetime, NULL) == 0;
 	rc = jobs_describe(jobs, &job, &record, err);
 	if (rc != 0)
 		return rc;
 	AUTO_FREE char *path = jobs_artifacts_path(jobs, job.name);
 	json_t *result = json_pack(
 		"{s:O, s:s, s:b, s:s?, s:o}", "job", record, "token", job.token, "runs", runs,
-		"ends_at", tenure.ends_at == NEVER ? NULL : time_format(tenure.ends_at).text,
+		"ends_at", lifetime.ends_at == NEVER ? NULL : time_format(lifetime.ends_at).text,
 		"artifacts_path", path ? wire_from_bytes(path) : NULL);
 	return control_set_result(result, out_result, err);
 }

@@ -1,4 +1,4 @@
-/* Making a sandbox. Of the host it gets only what its template gives. */
+/* create.c - creates an E2B sandbox. Of the host it gets only what its template gives. */
 #include <string.h>
 
 #include "fs/base/json.h"
@@ -13,10 +13,8 @@ enum {
 };
 
 struct e2b_create_params {
+	struct job_spec spec; /* make_sandbox() completes it from the members below */
 	const char *template;
-	int64_t lifetime;
-	json_t *labels;
-	char **env;
 	bool has_internet, has_public_ports;
 };
 
@@ -26,7 +24,7 @@ static const struct json_field network_fields[] = {
 	{ "allowPublicTraffic", AT(has_public_ports), json_field_flag },
 	{ "allowOut", 0, e2b_field_unsupported }, /* exceptions to denyOut, so [] forbids nothing */
 	{ "denyOut", 0, e2b_field_unsupported },
-	{ "dnsServers", 0, e2b_field_unsupported }, /* a job reaches none */
+	{ "dnsServers", 0, e2b_field_unsupported }, /* a job reaches no DNS server */
 	{ "rules", 0, e2b_field_unsupported },
 	{ "maskRequestHost", 0, e2b_field_unsupported },
 	{ "httpsPorts", 0, e2b_field_unsupported },
@@ -40,9 +38,9 @@ static const struct json_field iam_fields[] = { { "tokens", 0, e2b_field_unsuppo
 
 static const struct json_field fields[] = {
 	{ "templateID", AT(template), json_field_text },
-	{ "timeout", AT(lifetime), e2b_field_lifetime },
-	{ "metadata", AT(labels), json_field_labels },
-	{ "envVars", AT(env), json_field_env },
+	{ "timeout", AT(spec.lifetime), e2b_field_lifetime },
+	{ "metadata", AT(spec.labels), json_field_labels },
+	{ "envVars", AT(spec.env), json_field_env },
 	{ "allow_internet_access", AT(has_internet), json_field_flag },
 	{ "network", 0, .fields = network_fields },
 	{ "autoPause", 0, e2b_field_unsupported },
@@ -51,14 +49,13 @@ static const struct json_field fields[] = {
 	{ "mcp", 0, e2b_field_unsupported },
 	{ "volumeMounts", 0, e2b_field_unsupported },
 	{ "secure", 0, e2b_field_ignored },          /* a token is always needed */
-	{ "autoPauseMemory", 0, e2b_field_ignored }, /* which is nothing without autoPause */
+	{ "autoPauseMemory", 0, e2b_field_ignored }, /* has no effect without autoPause */
 	E2B_FIELDS_END,
 };
 
-static void creation_free(struct e2b_create_params *creation)
+static void params_free(struct e2b_create_params *params)
 {
-	json_decref(creation->labels);
-	wire_vector_free(creation->env);
+	job_spec_free(&params->spec);
 }
 
 static int await_running(struct http_call *call, struct job *job, struct error *err)
@@ -76,59 +73,61 @@ static int await_running(struct http_call *call, struct job *job, struct error *
 	                      json_get_text(record, "error") ?: "was refused");
 }
 
-static int make(struct http_call *call, const struct e2b_create_params *creation,
-                const char *request_id, struct job **out_job, struct error *err)
+static int make_sandbox(struct http_call *call, struct e2b_create_params *params,
+                        const char *request_id, struct job **out_job, struct error *err)
 {
-	struct job_request request = {
-		.tenant = call->key.tenant,
-		.is_remote = true,
-		.has_home_layout = true,
-		.is_offline = !creation->has_internet,
-		.has_private_ports = !creation->has_public_ports,
-		.lifetime = creation->lifetime,
-		.env = (const char *const *)creation->env,
-		.labels = creation->labels,
-		.limits = { .timeout = -1, .idle_timeout = -1 }, /* the policy's */
-		.template =
-			templates_effective_name(&call->settings->templates, creation->template),
-	};
+	struct job_spec *spec = &params->spec;
+	const char *template =
+		templates_effective_name(&call->settings->templates, params->template);
+	spec->tenant = strdup(call->key.tenant);
+	spec->template = template ? strdup(template) : NULL;
+	if (!spec->tenant || (template && !spec->template))
+		return error_oom(err);
+	spec->has_home_layout = true;
+	spec->is_offline = !params->has_internet;
+	spec->has_private_ports = !params->has_public_ports;
+
+	struct job_request request = { spec, .is_remote = true };
 	struct job_command *none = NULL;
 	int rc = job_start(call->jobs, &request, out_job, &none, err);
 	if (rc < 0)
 		return rc;
 	return e2b_register_sandbox(
-		call, *out_job, &(struct e2b_register_params){ creation->has_internet, request_id },
+		call, *out_job, &(struct e2b_register_params){ params->has_internet, request_id },
 		err);
 }
 
-/* Gives 1 with the job of an earlier request. */
-static int make_once(struct http_call *call, const struct e2b_create_params *creation,
-                     const char *request_id, struct job **out_job, struct error *err)
+/* Returns 1, with its job, if an earlier request had the same idempotency key. */
+static int make_sandbox_once(struct http_call *call, struct e2b_create_params *params,
+                             const char *request_id, struct job **out_job, struct error *err)
 {
-	HOLD(&call->e2b->create_lock);
-	int rc = sandboxes_find_request(call->e2b->sandboxes, call->key.tenant,
+	HOLD(&e2b_of(call)->create_lock);
+	int rc = sandboxes_find_request(e2b_of(call)->sandboxes, call->key.tenant,
 	                                &(struct e2b_create_request){ request_id, call->body },
 	                                &call->job, err);
 	if (rc <= 0)
-		return rc ?: make(call, creation, request_id, out_job, err);
+		return rc ?: make_sandbox(call, params, request_id, out_job, err);
 	*out_job = job_get(call->jobs, &call->job);
 	return *out_job ? 1 : error_msg(err, ESRCH, "the sandbox has ended");
 }
 
 int e2b_create(struct http_call *call, struct error *err)
 {
-	CLEANUP(creation_free)
-	struct e2b_create_params creation = { DEFAULT_TEMPLATE_NAME, E2B_DEFAULT_LIFETIME,
-		                              .has_internet = true, .has_public_ports = true };
+	CLEANUP(params_free)
+	struct e2b_create_params params = { .spec.lifetime = E2B_DEFAULT_LIFETIME,
+		                            .template = DEFAULT_TEMPLATE_NAME,
+		                            .has_internet = true,
+		                            .has_public_ports = true };
 	const char *request_id = http_call_header(call, "Idempotency-Key");
 	if (request_id && strlen(request_id) > REQUEST_ID_MAX)
 		return error_msg(err, EINVAL, "Idempotency-Key: may have %d bytes", REQUEST_ID_MAX);
 	AUTO_JOB struct job *job = NULL;
-	int made = json_fields_read(call->body, fields, &creation, err);
+	int made = json_fields_read(call->body, fields, &params, err);
 	if (made == 0)
-		made = (request_id ? make_once : make)(call, &creation, request_id, &job, err);
+		made = (request_id ? make_sandbox_once : make_sandbox)(call, &params, request_id,
+		                                                       &job, err);
 	int rc = made < 0 ? made : await_running(call, job, err);
-	if (rc < 0 && made <= 0) /* nobody has learnt of it */
+	if (rc < 0 && made <= 0) /* no client knows the new sandbox's id */
 		job_cancel(job);
 	return rc ?: e2b_reply_connection_info(call, 201, err);
 }

@@ -1,4 +1,8 @@
-openapi_literal = custom_target(input: 'openapi.json', output: 'openapi.json.inc', kwargs: as_c_string)
+# docgen adds the fields of a job's specification to Submission and Limits.
+openapi = custom_target(input: 'openapi.json', output: 'openapi.json', capture: true,
+  command: [docgen, 'openapi', '@INPUT@'],
+)
+openapi_literal = custom_target(input: openapi, output: 'openapi.json.inc', kwargs: as_c_string)
 
 rest = declare_dependency(
   link_with: static_library('rest',

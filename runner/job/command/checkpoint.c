@@ -62,8 +62,8 @@ int job_check_stored(struct job *job, const struct limit_hits *before, struct er
 {
 	int rc = check_volume(job->files.artifacts, before->artifacts, false, err)
 	                 ?: check_volume(job->files.logs, before->logs, false, err);
-	for (size_t i = 0; i < job->plan.space_count; i++) {
-		if (job->plan.spaces[i].read_only)
+	for (size_t i = 0; i < job->plan.spec.space_count; i++) {
+		if (job->plan.spec.spaces[i].read_only)
 			continue;
 		mount_quiesce(job->jobs->mount);
 		rc = rc ?: mount_write_back(job->jobs->mount, job->files.spaces[i], ALL_FILES, err);

@@ -51,8 +51,9 @@ static int copy_request(struct job_command *command, const struct job_plan *plan
 	AUTO_BUFFER struct buffer term = { 0 };
 	if (command->terminal && request->term)
 		buffer_printf(&term, "TERM=%s", request->term);
-	const char *const *layers[] = { (const char *[]){ term.data, NULL }, plan->env,
-		                        request->env };
+	const char *const *layers[] = { (const char *[]){ term.data, NULL },
+		                        (const char *const *)plan->spec.env,
+		                        (const char *const *)plan->placeholders, request->env };
 	command->env = join_vectors(layers, ARRAY_SIZE(layers));
 	command->argv = join_vectors(&request->argv, 1);
 	if (request->workdir)
@@ -101,7 +102,7 @@ int command_new(struct job *job, const struct command_request *request,
 		return error_oom(err);
 	*command = (struct job_command){
 		.timeout = request->timeout,
-		.terminal = request->terminal || job->plan.terminal,
+		.terminal = request->terminal || job->plan.spec.terminal,
 		.as_root = request->as_root,
 		.awaits_output = request->awaits_output,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),

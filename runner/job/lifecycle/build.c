@@ -36,7 +36,7 @@ static void free_grants(struct buffer *grants)
 static bool list_grants(struct job *job, struct buffer *grants)
 {
 	const struct job_plan *plan = &job->plan;
-	buffer_append(grants, plan->grants, plan->grant_count * sizeof(struct grant));
+	buffer_append(grants, plan->spec.grants, plan->spec.grant_count * sizeof(struct grant));
 	for (size_t i = 0; plan->template && i < plan->template->input_count; i++)
 		buffer_append(grants, &plan->template->inputs[i], sizeof(struct grant));
 	for (size_t i = 0; i < plan->input_count; i++) {
@@ -63,10 +63,10 @@ static struct sandbox_spec spec_of(const struct job *job)
 		.rootfs = job->sandbox.root.path,
 		.operator_policy = plan->operator_policy,
 		.networked = plan->policy->network != NULL,
-		.has_home_layout = plan->has_home_layout,
+		.has_home_layout = plan->spec.has_home_layout,
 		.caller = plan->caller,
-		.spaces = plan->spaces,
-		.space_count = plan->space_count,
+		.spaces = plan->spec.spaces,
+		.space_count = plan->spec.space_count,
 		.workdir = plan->workdir,
 		.mount = mount_path(jobs->mount),
 		.store = jobs->config.store_path,

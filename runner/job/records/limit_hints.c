@@ -12,7 +12,7 @@ struct limit_hits job_get_limit_hits(struct job *job)
 	struct limit_hits refusals = { .artifacts = usage.limit_hits,
 		                       .logs = volume_usage(job->files.logs).limit_hits,
 		                       .limits_reached = usage.limits_reached };
-	for (size_t i = 0; i < job->plan.space_count; i++)
+	for (size_t i = 0; i < job->plan.spec.space_count; i++)
 		refusals.spaces[i] = volume_usage(job->files.spaces[i]).limit_hits;
 	egress_totals(job_egress(job), refusals.network);
 	HOLD(&job->lock);
@@ -41,31 +41,31 @@ static void note_quota(json_t *notes, const char *key, const char *flag, const c
 
 static void note_quotas(json_t *notes, struct job *job, unsigned reached)
 {
-	const struct quotas quotas = plan_quotas(&job->plan),
-			    *ceilings = &job->jobs->config.ceilings;
+	const struct quotas quotas = plan_quotas(&job->plan);
+	const struct job_limits *ceilings = &job->jobs->config.ceilings;
 	char files[40];
 	(void)snprintf(files, sizeof(files), "%llu files", (unsigned long long)quotas.files);
 
 	if (reached & LIMIT_BYTES)
 		note_quota(notes, "max_bytes", "--max-bytes", size_format(quotas.bytes).text,
-		           quotas.bytes == ceilings->bytes);
+		           quotas.bytes == ceilings->max_bytes);
 	if (reached & LIMIT_FILE_BYTES)
 		note_quota(notes, "max_file_bytes", "--max-file-bytes",
 		           size_format(quotas.file_bytes).text,
-		           quotas.file_bytes == ceilings->file_bytes);
+		           quotas.file_bytes == ceilings->max_file_bytes);
 	if (reached & LIMIT_FILES)
 		note_quota(notes, "max_files", "--max-files", files,
-		           quotas.files == ceilings->files);
+		           quotas.files == ceilings->max_files);
 	if (reached & LIMIT_NAMES)
 		note_quota(notes, "max_files", "--max-files", "its room for paths and links",
-		           quotas.files == ceilings->files);
+		           quotas.files == ceilings->max_files);
 }
 
 static void note_spaces(json_t *notes, struct job *job, const struct limit_hits *before)
 {
-	for (size_t i = 0; i < job->plan.space_count; i++) {
+	for (size_t i = 0; i < job->plan.spec.space_count; i++) {
 		struct volume_usage usage = volume_usage(job->files.spaces[i]);
-		const struct sandbox_space *space = &job->plan.spaces[i];
+		const struct sandbox_space *space = &job->plan.spec.spaces[i];
 		struct error why;
 		if (space->read_only || usage.limit_hits == before->spaces[i])
 			continue;
@@ -86,7 +86,7 @@ static void note_spaces(json_t *notes, struct job *job, const struct limit_hits 
 static void note_memory(json_t *notes, const struct job *job, uint64_t kills)
 {
 	uint64_t limit = job->plan.policy->memory_bytes;
-	bool at_ceiling = limit && limit == job->jobs->config.sandbox_ceilings.memory_bytes;
+	bool at_ceiling = limit && limit == job->jobs->config.ceilings.memory_bytes;
 	limit_hints_add(
 		notes,
 		"out of memory: %llu process%s killed at the limit%s%s: raise it with --memory%s",

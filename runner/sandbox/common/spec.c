@@ -4,46 +4,51 @@
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
 
-struct decoded {
+/* A decoded spec and the policy that it points to. */
+struct decoded_sandbox_spec {
 	struct sandbox_spec spec;
 	struct policy policy;
-	struct grant grants[SANDBOX_GRANTS_MAX];
-	struct sandbox_space spaces[SANDBOX_SPACES_MAX];
 };
 
 static json_t *encode_policy(const struct policy *policy)
 {
-	return json_pack("[o, o, b, b, b, I, I, I, I, s]",
-	                 wire_from_vector((const char *const *)policy->read_only),
-	                 wire_from_vector((const char *const *)policy->read_write),
-	                 policy->include_workdir, policy->best_effort, policy->inherits_read_only,
-	                 (json_int_t)policy->uid, (json_int_t)policy->gid,
-	                 (json_int_t)policy->scratch_bytes, (json_int_t)policy->pids, policy->hash);
+	/* clang-format off */
+	return json_pack("{s:o, s:o, s:b, s:b, s:b, s:I, s:I, s:o, s:s}",
+	                 "read_only", wire_from_vector((const char *const *)policy->read_only),
+	                 "read_write", wire_from_vector((const char *const *)policy->read_write),
+	                 "include_workdir", policy->include_workdir,
+	                 "best_effort", policy->best_effort,
+	                 "inherits_read_only", policy->inherits_read_only,
+	                 "uid", (json_int_t)policy->uid,
+	                 "gid", (json_int_t)policy->gid,
+	                 "limits", job_limits_encode(&policy->limits),
+	                 "hash", policy->hash);
+	/* clang-format on */
 }
 
-static bool decode_policy(json_t *value, struct policy *policy)
+/* A missing id must not be read as 0, which is root. */
+static bool has_ids(const json_t *object)
 {
-	json_t *read_only, *read_write;
-	int include_workdir, best_effort, inherits_read_only;
-	json_int_t uid, gid, scratch_bytes, pids;
-	const char *hash;
-	if (json_unpack(value, "[o, o, b, b, b, I, I, I, I, s]", &read_only, &read_write,
-	                &include_workdir, &best_effort, &inherits_read_only, &uid, &gid,
-	                &scratch_bytes, &pids, &hash) < 0)
-		return false;
+	return json_is_integer(json_object_get(object, "uid")) &&
+	       json_is_integer(json_object_get(object, "gid"));
+}
+
+static bool decode_policy(const json_t *object, struct policy *policy)
+{
+	const json_t *limits = json_object_get(object, "limits");
 	*policy = (struct policy){
-		.read_only = wire_to_vector(read_only),
-		.read_write = wire_to_vector(read_write),
-		.include_workdir = include_workdir,
-		.best_effort = best_effort,
-		.inherits_read_only = inherits_read_only,
-		.uid = (uint32_t)uid,
-		.gid = (uint32_t)gid,
-		.scratch_bytes = (uint64_t)scratch_bytes,
-		.pids = (uint64_t)pids,
+		.read_only = wire_to_vector(json_object_get(object, "read_only")),
+		.read_write = wire_to_vector(json_object_get(object, "read_write")),
+		.include_workdir = json_get_flag(object, "include_workdir"),
+		.best_effort = json_get_flag(object, "best_effort"),
+		.inherits_read_only = json_get_flag(object, "inherits_read_only"),
+		.uid = (uint32_t)json_get_integer(object, "uid"),
+		.gid = (uint32_t)json_get_integer(object, "gid"),
+		.limits = job_limits_decode(limits),
 	};
-	(void)snprintf(policy->hash, sizeof(policy->hash), "%s", hash);
-	return policy->read_only && policy->read_write;
+	(void)snprintf(policy->hash, sizeof(policy->hash), "%s",
+	               json_get_text_or_empty(object, "hash"));
+	return policy->read_only && policy->read_write && limits && has_ids(object);
 }
 
 static json_t *encode_caller(const struct caller *caller)
@@ -52,88 +57,33 @@ static json_t *encode_caller(const struct caller *caller)
 	for (size_t i = 0; i < caller->group_count; i++)
 		if (json_array_append_new(groups, json_integer(caller->groups[i])) < 0)
 			return NULL;
-	return json_pack("[I, I, O]", (json_int_t)caller->uid, (json_int_t)caller->gid, groups);
+	return json_pack("{s:I, s:I, s:O}", "uid", (json_int_t)caller->uid, "gid",
+	                 (json_int_t)caller->gid, "groups", groups);
 }
 
-static bool decode_caller(json_t *value, struct caller *caller)
+static bool decode_caller(const json_t *object, struct caller *caller)
 {
-	json_int_t uid, gid;
-	json_t *array;
-	if (json_unpack(value, "[I, I, o]", &uid, &gid, &array) < 0)
-		return false;
+	const json_t *array = json_object_get(object, "groups");
 	size_t count = json_array_size(array);
 	gid_t *groups = calloc(count + 1, sizeof(gid_t));
 	for (size_t i = 0; groups && i < count; i++)
 		groups[i] = (gid_t)json_integer_value(json_array_get(array, i));
-	*caller = (struct caller){ (uid_t)uid, (gid_t)gid, groups, count };
-	return groups != NULL;
+	*caller = (struct caller){ (uid_t)json_get_integer(object, "uid"),
+		                   (gid_t)json_get_integer(object, "gid"), groups, count };
+	return groups && has_ids(object);
 }
 
-static json_t *encode_grants(const struct sandbox_spec *spec)
+static bool decode_mounts(const json_t *message, struct sandbox_spec *spec)
 {
-	AUTO_JSON json_t *array = json_array();
-	for (size_t i = 0; i < spec->grant_count; i++) {
-		const struct grant *grant = &spec->grants[i];
-		json_t *value = json_pack("[o, o, I, I, i]", wire_from_bytes(grant->source),
-		                          wire_from_bytes(grant->target), (json_int_t)grant->device,
-		                          (json_int_t)grant->inode, grant->kind);
-		if (json_array_append_new(array, value) < 0)
-			return NULL;
-	}
-	return TAKE(array);
-}
-
-static bool decode_grant(json_t *value, struct grant *grant)
-{
-	json_t *source, *target;
-	json_int_t device, inode;
-	int kind;
-	if (json_unpack(value, "[o, o, I, I, i]", &source, &target, &device, &inode, &kind) < 0)
-		return false;
-	*grant = (struct grant){ wire_to_bytes(source), wire_to_bytes(target), (uint64_t)device,
-		                 (uint64_t)inode, kind };
-	return grant->source && grant->target;
-}
-
-static bool decode_grants(const json_t *array, struct decoded *decoded)
-{
-	decoded->spec.grants = decoded->grants;
-	decoded->spec.grant_count = json_array_size(array);
-	if (decoded->spec.grant_count > SANDBOX_GRANTS_MAX)
-		return false;
-	for (size_t i = 0; i < decoded->spec.grant_count; i++)
-		if (!decode_grant(json_array_get(array, i), &decoded->grants[i]))
-			return false;
-	return true;
-}
-
-static json_t *encode_spaces(const struct sandbox_spec *spec)
-{
-	AUTO_JSON json_t *array = json_array();
-	for (size_t i = 0; i < spec->space_count; i++) {
-		const struct sandbox_space *space = &spec->spaces[i];
-		json_t *value = json_pack("[o, b]", wire_from_bytes(space->name), space->read_only);
-		if (json_array_append_new(array, value) < 0)
-			return NULL;
-	}
-	return TAKE(array);
-}
-
-static bool decode_spaces(const json_t *array, struct decoded *decoded)
-{
-	decoded->spec.spaces = decoded->spaces;
-	decoded->spec.space_count = json_array_size(array);
-	if (decoded->spec.space_count > SANDBOX_SPACES_MAX)
-		return false;
-	for (size_t i = 0; i < decoded->spec.space_count; i++) {
-		const json_t *value = json_array_get(array, i);
-		decoded->spaces[i] =
-			(struct sandbox_space){ wire_to_bytes(json_array_get(value, 0)),
-			                        json_is_true(json_array_get(value, 1)) };
-		if (!decoded->spaces[i].name)
-			return false;
-	}
-	return true;
+	struct grant *grants = NULL;
+	struct sandbox_space *spaces = NULL;
+	int rc = grant_list_decode(json_object_get(message, "grants"), &grants, &spec->grant_count,
+	                           NULL)
+	                 ?: space_list_decode(json_object_get(message, "spaces"), &spaces,
+	                                      &spec->space_count, NULL);
+	spec->grants = grants;
+	spec->spaces = spaces;
+	return rc == 0;
 }
 
 json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
@@ -144,10 +94,10 @@ json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
-	                 "is_residence", spec->has_home_layout,
+	                 "has_home_layout", spec->has_home_layout,
 	                 "caller", encode_caller(&spec->caller),
-	                 "grants", encode_grants(spec),
-	                 "spaces", encode_spaces(spec),
+	                 "grants", grant_list_encode(spec->grants, spec->grant_count),
+	                 "spaces", space_list_encode(spec->spaces, spec->space_count),
 	                 "workdir", wire_from_bytes(spec->workdir),
 	                 "artifacts", wire_from_bytes(spec->artifacts),
 	                 "mount", wire_from_bytes(spec->mount),
@@ -158,7 +108,7 @@ json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 
 int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, struct error *err)
 {
-	struct decoded *decoded = calloc(1, sizeof(*decoded));
+	struct decoded_sandbox_spec *decoded = calloc(1, sizeof(*decoded));
 	if (!decoded)
 		return error_oom(err);
 	struct sandbox_spec *spec = &decoded->spec;
@@ -167,7 +117,7 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 		.require_hard_landlock = json_get_flag(message, "require_hard_landlock"),
 		.operator_policy = json_get_flag(message, "operator_policy"),
 		.networked = json_get_flag(message, "networked"),
-		.has_home_layout = json_get_flag(message, "is_residence"),
+		.has_home_layout = json_get_flag(message, "has_home_layout"),
 		.workdir = wire_to_bytes(json_object_get(message, "workdir")),
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
@@ -177,8 +127,7 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 	if (!spec->workdir || !spec->artifacts || !spec->mount || !spec->store ||
 	    !decode_policy(json_object_get(message, "policy"), &decoded->policy) ||
 	    !decode_caller(json_object_get(message, "caller"), &spec->caller) ||
-	    !decode_grants(json_object_get(message, "grants"), decoded) ||
-	    !decode_spaces(json_object_get(message, "spaces"), decoded))
+	    !decode_mounts(message, spec))
 		return error_msg(err, EBADMSG, "the sandbox's description is malformed");
 	*out_spec = spec;
 	return 0;

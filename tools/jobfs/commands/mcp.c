@@ -52,7 +52,7 @@ static const struct option_spec options[] = {
 
 static int serve(const struct invocation *call, struct error *err)
 {
-	if (json_object_get(call->request, "id") || json_object_get(call->request, "tty")) {
+	if (call->spec.id || call->spec.terminal) {
 		output_message(
 			"--id and --tty don't apply to the sandboxes of a model: leave them out");
 		return EXIT_USAGE;
@@ -61,8 +61,11 @@ static int serve(const struct invocation *call, struct error *err)
 	int rc = path_of_program(MCP_PROGRAM, &program, err);
 	if (rc < 0)
 		return rc;
+	AUTO_JSON json_t *fields = job_spec_encode(&call->spec, 0);
+	if (json_object_update(fields, call->request) < 0)
+		return error_oom(err);
 	AUTO_CLOSE int file = memfd_create("options", 0);
-	if (file < 0 || json_dumpfd(call->request, file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0 ||
+	if (file < 0 || json_dumpfd(fields, file, 0) < 0 || lseek(file, 0, SEEK_SET) < 0 ||
 	    dup2(file, MCP_OPTIONS_FD) < 0)
 		return error_set(err, errno, "pass the options on");
 	execl(program, program, call->store, NULL);
@@ -74,6 +77,6 @@ const struct cli_command cmd_mcp = {
 	.operands = "",
 	.summary = "Give a model sandboxes, as an MCP server on stdin and stdout",
 	.options = options,
-	.shared_options = job_options,
+	.takes_job_options = true,
 	.run = serve,
 };

@@ -30,20 +30,28 @@ static int print_lines(const json_t *result, const char *key, void (*print)(cons
 	return output_flush(err);
 }
 
+/* `job` may be NULL. */
+static int request_with_policy(const struct invocation *call, const char *op, const char *job,
+                               const struct policy_source *policy, json_t **out_result,
+                               struct error *err)
+{
+	json_t *request = json_pack("{s:s, s:s*, s:o}", "op", op, "job", job, "policy",
+	                            policy_source_encode(policy));
+	return request_make(call->store, request, NULL, out_result, err);
+}
+
 static int check(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	struct invocation copy = *call;
-	int rc = option_policy(&copy, "policy", call->operands[0], err)
-	                 ?: request_make(call->store, invocation_request(call, "explain", NULL),
-	                                 NULL, &result, err);
+	CLEANUP(policy_source_free) struct policy_source policy = { 0 };
+	int rc = policy_source_read(call->operands[0], &policy, err)
+	                 ?: request_with_policy(call, "explain", NULL, &policy, &result, err);
 	if (rc == 0)
 		rc = print_lines(result, "text", print_line, err)
 		             ?: print_lines(result, "warnings", print_warning, err);
 	if (rc < 0)
 		return rc;
-	rc = request_make(call->store, invocation_request(call, "try_policy", NULL), NULL, NULL,
-	                  err);
+	rc = request_with_policy(call, "try_policy", NULL, &policy, NULL, err);
 	return rc < 0 ? error_wrap(err, rc, "try it in a job") : 0;
 }
 
@@ -93,11 +101,10 @@ const struct cli_command cmd_policy = {
 static int set(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	struct invocation copy = *call;
-	int rc = option_policy(&copy, "policy", call->operands[1], err)
-	                 ?: request_make(call->store,
-	                                 invocation_request(call, "set_policy", call->operands[0]),
-	                                 NULL, &result, err);
+	CLEANUP(policy_source_free) struct policy_source policy = { 0 };
+	int rc = policy_source_read(call->operands[1], &policy, err)
+	                 ?: request_with_policy(call, "set_policy", call->operands[0], &policy,
+	                                        &result, err);
 	if (rc == 0 && call->json)
 		output_json(result);
 	return rc;

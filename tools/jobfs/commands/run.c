@@ -63,7 +63,7 @@ const struct cli_command cmd_run = {
 	.operands = "-- CMD...",
 	.summary = "Run a command in a sandbox and keep its files",
 	.options = run_options,
-	.shared_options = job_options,
+	.takes_job_options = true,
 	.min_operands = 1,
 	.max_operands = SIZE_MAX,
 	.wraps_command = true,
@@ -75,7 +75,7 @@ const struct cli_command cmd_create = {
 	.name = "create",
 	.operands = "",
 	.summary = "Start a job for many commands, and print its id",
-	.shared_options = job_options,
+	.takes_job_options = true,
 	.supports_json = true,
 	.run = create,
 };

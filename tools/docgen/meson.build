@@ -1,0 +1,1 @@
+docgen = executable('docgen', 'main.c', dependencies: job_spec)
