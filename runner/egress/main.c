@@ -8,10 +8,7 @@
 #include "fs/base/json.h"
 #include "runner/egress/protocol.h"
 #include "runner/egress/proxy.h"
-
-enum {
-	NOBODY = 65534
-};
+#include "runner/sandbox/common/privileges.h"
 
 struct egress_proxy {
 	struct proxy_services services;
@@ -30,7 +27,7 @@ static void raise_file_limit(void)
 
 static int confine(json_t *start, struct error *err)
 {
-	json_int_t user = NOBODY, group = NOBODY;
+	json_int_t user = PRIVILEGES_NOBODY, group = PRIVILEGES_NOBODY;
 	if (json_unpack(start, "{s?[II]}", "user", &user, &group) < 0 || user <= 0)
 		return error_msg(err, EPROTO, "the proxy was given no user to become");
 	raise_file_limit();

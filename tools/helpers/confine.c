@@ -1,10 +1,6 @@
 #include "tools/helpers/confine.h"
 
-#include <fcntl.h>
-#include <grp.h>
-#include <seccomp.h>
 #include <signal.h>
-#include <stdlib.h>
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -12,11 +8,7 @@
 #include <unistd.h>
 
 #include "fs/base/frame.h"
-#include "fs/base/io.h"
-
-enum {
-	NOBODY = 65534
-};
+#include "runner/sandbox/common/privileges.h"
 
 static const int allowed_calls[] = {
 	SCMP_SYS(read),         SCMP_SYS(write),
@@ -32,50 +24,26 @@ static const int allowed_calls[] = {
 	SCMP_SYS(rt_sigreturn), SCMP_SYS(restart_syscall),
 };
 
-static int limit_memory(uint64_t memory, struct error *err)
+static int drop_privileges(uint64_t memory, struct error *err)
 {
-	AUTO_BUFFER struct buffer pages = { 0 };
-	int rc = io_read_file(AT_FDCWD, "/proc/self/statm", KIB, &pages, err);
-	if (rc < 0)
-		return rc;
-	struct rlimit limit;
-	if (getrlimit(RLIMIT_AS, &limit) < 0)
-		return error_set(err, errno, "read the limit on memory");
-	uint64_t mapped = strtoull(buffer_text(&pages), NULL, 10) * (uint64_t)getpagesize();
-	limit.rlim_cur = limit.rlim_max = MIN(limit.rlim_cur, mapped + memory);
-	return setrlimit(RLIMIT_AS, &limit) < 0 ? error_set(err, errno, "limit memory") : 0;
-}
-
-static int leave_root(struct error *err)
-{
-	if (geteuid() == 0 && (setgroups(0, NULL) < 0 || setresgid(NOBODY, NOBODY, NOBODY) < 0 ||
-	                       setresuid(NOBODY, NOBODY, NOBODY) < 0))
-		return error_set(err, errno, "leave root");
-	/* Nor may a core file, or another process of that user, show what it was given. */
-	return prctl(PR_SET_DUMPABLE, 0) < 0 ? error_set(err, errno, "forbid core dumps") : 0;
+	int rc = privileges_limit_memory(RLIMIT_AS, memory, err);
+	return rc < 0 ? rc : privileges_drop(PRIVILEGES_NOBODY, PRIVILEGES_NOBODY, err);
 }
 
 /* Other calls fail rather than kill: libc tries some that it can do without, as for a time zone. */
 static int filter_calls(struct error *err)
 {
-	scmp_filter_ctx filter = seccomp_init(SCMP_ACT_ERRNO(EPERM));
-	if (!filter)
-		return error_oom(err);
-	int rc = 0;
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(allowed_calls); i++)
-		rc = seccomp_rule_add(filter, SCMP_ACT_ALLOW, allowed_calls[i], 0);
-	if (rc == 0)
-		rc = seccomp_load(filter);
-	seccomp_release(filter);
-	return rc < 0 ? error_set(err, -rc, "load a seccomp filter") : 0;
+	struct syscall_allowlist list = {
+		.denied_errno = EPERM,
+		.numbers = allowed_calls,
+		.count = ARRAY_SIZE(allowed_calls),
+	};
+	return privileges_filter_syscalls(&list, err);
 }
 
 int confine(uint64_t memory, struct error *err)
 {
-	int rc = limit_memory(memory, err);
-	if (rc == 0)
-		rc = leave_root(err);
-	return rc < 0 ? rc : filter_calls(err);
+	return drop_privileges(memory, err) ?: filter_calls(err);
 }
 
 void confine_cpu_time(unsigned seconds)
@@ -83,18 +51,22 @@ void confine_cpu_time(unsigned seconds)
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = seconds }, NULL);
 }
 
-/* After leaving root, which would undo it. A parent that died earlier misses the greeting. */
-static int end_with_parent(struct error *err)
+/* The death signal is set after dropping root, which would clear it. If the parent died before
+ * that, sending it the report of readiness fails. */
+static int confine_to_parent_lifetime(uint64_t memory, struct error *err)
 {
-	return prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 ? error_set(err, errno, "watch the parent") : 0;
+	int rc = drop_privileges(memory, err);
+	if (rc < 0)
+		return rc;
+	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0)
+		return error_set(err, errno, "watch the parent");
+	return filter_calls(err);
 }
 
 void confine_and_report_ready(uint64_t memory)
 {
 	struct error err;
-	int rc = limit_memory(memory, &err) ?: leave_root(&err);
-	rc = rc ?: end_with_parent(&err);
-	rc = rc ?: filter_calls(&err);
+	int rc = confine_to_parent_lifetime(memory, &err);
 	const char *text = rc < 0 ? err.text : "";
 	if (frame_send(STDOUT_FILENO, text, strlen(text), NULL) < 0 || rc < 0)
 		_exit(1);

@@ -3,9 +3,9 @@ confined = declare_dependency(
     files(
       'confine.c',
     ),
-    dependencies: [base, libseccomp],
+    dependencies: sandbox_common,
   ),
-  dependencies: [base, libseccomp],
+  dependencies: sandbox_common,
 )
 
 sniffer_sources = files('sniffer.c')
