@@ -495,7 +495,7 @@ def test_no_mangled_request_gets_past_the_rules(network):
     starts = [request("POST /open", body=hidden), request("POST /open", *WEBSOCKET) + hidden,
               request("POST /open", "Transfer-Encoding: chunked")
               + b"%x\r\n%s\r\n0\r\n\r\n" % (len(hidden), hidden)]
-    splinters = [b"\r", b"\n", b"\r\n", b" ", b"\t", b"\0", b"0", b";", b":", b"/../shut",
+    fragments = [b"\r", b"\n", b"\r\n", b" ", b"\t", b"\0", b"0", b";", b":", b"/../shut",
                  b"\r\nContent-Length: 0", b"\r\nTransfer-Encoding: chunked",
                  b"\r\nConnection: Content-Length, Transfer-Encoding"]
     chance = random.Random(1)
@@ -504,7 +504,7 @@ def test_no_mangled_request_gets_past_the_rules(network):
         for _ in range(chance.randint(1, 2)):
             at = chance.randrange(len(sent))
             at = chance.choice([at, max(sent.find(b"\r", at), 0)])
-            sent[at:at + chance.randint(0, 1)] = chance.choice(splinters)
+            sent[at:at + chance.randint(0, 1)] = chance.choice(fragments)
         line = client.connect(api)
         line.send(bytes(sent))
         line.finish()

@@ -253,7 +253,7 @@ def pump(read, sink):
         sink.shutdown(socket.SHUT_WR)
 
 
-def act_as_gateway(request):
+def act_as_proxy(request):
     def tunnel(sock, reader):
         with socket.create_connection(("127.0.0.1", request.target.rpartition(":")[2])) as far:
             back = threading.Thread(target=pump, args=(far.recv, sock), daemon=True)
@@ -270,13 +270,13 @@ def act_as_gateway(request):
 
 @pytest.mark.root_only
 def test_the_daemons_own_proxy_is_used(jobfs, network, island):
-    gateway = island.serve("gateway.test", act_as_gateway, tls=False)
+    parent = island.serve("gateway.test", act_as_proxy, tls=False)
     inspected, relayed = island.serve("a.example.test"), island.serve("b.example.test")
     plain, exempt = island.serve("c.example.test", tls=False), island.serve("d.exempt.test")
     inner, operators = island.serve("inner.example.test"), network.serve("own.example.test")
-    island.answers = {gateway.name: [["127.0.0.1"]], exempt.name: [[PUBLIC]],
+    island.answers = {parent.name: [["127.0.0.1"]], exempt.name: [[PUBLIC]],
                       inner.name: [[PUBLIC, LINK_LOCAL]]}
-    url = f"http://me:p%40ss@{gateway.name}:{gateway.port}"
+    url = f"http://me:p%40ss@{parent.name}:{parent.port}"
     jobfs.env.update(HTTPS_PROXY=url, http_proxy=url, NO_PROXY="localhost,.exempt.test")
     job = jobfs.create(policy=network.policy(relayed.endpoint(), *(
         each.endpoint(access="full") for each in (inspected, plain, exempt, inner, operators))))
@@ -286,17 +286,17 @@ def test_the_daemons_own_proxy_is_used(jobfs, network, island):
         assert "Proxy-Authorization" not in server.requests[0].headers
     assert job.exec(get(plain.url + "/a?b")).out == "forwarded\n 200"
     assert job.exec(get(inner.url)).out.endswith(" 403")
-    assert gateway.seen == [f"CONNECT {inspected.name}:{inspected.port}",
+    assert parent.seen == [f"CONNECT {inspected.name}:{inspected.port}",
                             f"CONNECT {relayed.name}:{relayed.port}", f"GET {plain.url}/a?b"]
-    assert gateway.name not in job.exec("env").out
+    assert parent.name not in job.exec("env").out
     assert "Proxy-Authorization: Basic **********==" in job.exec(get(f"-X TRACE {plain.url}")).out
 
 
 @pytest.mark.root_only
 def test_a_refusal_by_the_daemons_proxy_is_explained(jobfs, network, island):
-    gateway, api = island.serve("gateway", act_as_gateway, tls=False), island.serve("a.test")
+    parent, api = island.serve("gateway", act_as_proxy, tls=False), island.serve("a.test")
     island.answers = {api.name: [[PUBLIC]]}
-    jobfs.env["https_proxy"] = f"me:wrong@127.0.0.1:{gateway.port}"
+    jobfs.env["https_proxy"] = f"me:wrong@127.0.0.1:{parent.port}"
     answer = jobfs.run(get(api.url), policy=network.policy(api.endpoint(access="full"))).out
     assert answer.endswith(" 502") and "https_proxy answered 407" in answer
     assert "wrong" not in answer

@@ -85,7 +85,7 @@ static void base64_goes_both_ways(void **state)
 	assert_false(base64_decode(&out, "YW!j"));
 }
 
-static void gateways_are_parsed(void **state)
+static void upstream_proxies_are_parsed(void **state)
 {
 	static const struct {
 		const char *url, *host;
@@ -424,9 +424,9 @@ static int try_the_fence(const char *own_file)
 	return 0;
 }
 
-static void the_fence_leaves_only_what_dialing_needs(void **state)
+static void confinement_leaves_only_what_dialing_needs(void **state)
 {
-	char path[] = "/tmp/jobfs-fence-XXXXXX";
+	char path[] = "/tmp/jobfs-confine-XXXXXX";
 	AUTO_CLOSE int file = mkstemp(path);
 	assert_int_equal(fchmod(file, 0666), 0);
 	pid_t child = fork();
@@ -443,11 +443,11 @@ static void the_fence_leaves_only_what_dialing_needs(void **state)
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
-		cmocka_unit_test(the_fence_leaves_only_what_dialing_needs),
+		cmocka_unit_test(confinement_leaves_only_what_dialing_needs),
 		cmocka_unit_test(a_mask_hides_the_same_however_a_body_is_cut),
 		cmocka_unit_test(a_mask_holds_back_only_what_may_begin_a_form),
 		cmocka_unit_test(base64_goes_both_ways),
-		cmocka_unit_test(gateways_are_parsed),
+		cmocka_unit_test(upstream_proxies_are_parsed),
 		cmocka_unit_test(no_proxy_is_read_as_other_programs_read_it),
 		WITH_NAMES(only_granted_names_resolve),
 		WITH_NAMES(names_run_out_with_a_denial),

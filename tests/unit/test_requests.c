@@ -36,7 +36,7 @@ static const char *const responses[] = {
 	"HTTP/1.1 101 Switching\r\nConnection: upgrade\r\nUpgrade: websocket\r\n\r\n\x81\x01x",
 };
 
-static const char *const splinters[] = {
+static const char *const fragments[] = {
 	"\r",
 	"\n",
 	"\r\n",
@@ -74,7 +74,7 @@ static void mutate(const char *sample, struct buffer *out)
 	buffer_append(out, sample, strlen(sample));
 	for (size_t edits = fuzz_below(4); edits > 0; edits--) {
 		size_t at = fuzz_below(out->size), kind = fuzz_below(4), span = fuzz_below(8);
-		const char *splinter = splinters[fuzz_below(ARRAY_SIZE(splinters))];
+		const char *fragment = fragments[fuzz_below(ARRAY_SIZE(fragments))];
 		const char *line_end = memchr(out->data + at, '\n', out->size - at);
 		if (kind == 0)
 			out->data[at] = (char)fuzz_below(256);
@@ -84,7 +84,7 @@ static void mutate(const char *sample, struct buffer *out)
 			buffer_splice(out,
 			              kind == 2 && line_end ? (size_t)(line_end + 1 - out->data)
 			                                    : at,
-			              0, splinter, strlen(splinter));
+			              0, fragment, strlen(fragment));
 	}
 }
 
@@ -280,9 +280,9 @@ static void a_target_keeps_its_non_ascii_bytes(void **state)
 	assert_string_equal(buffer_text(&message.start), "/\xc3\xa9|?q=\xff");
 }
 
-/* Serves a client that says `sent` and no more, with patience that a test can wait out. */
+/* Serves a client that says `sent` and no more, with timeouts that a test can wait out. */
 static void serve(const struct proxy_services *services, json_t *entries, const char *sent,
-                  struct buffer *heard)
+                  struct buffer *received)
 {
 	struct error err;
 	struct network *network = NULL;
@@ -303,16 +303,16 @@ static void serve(const struct proxy_services *services, json_t *entries, const 
 	connection_destroy(connection);
 	char bytes[1024];
 	ssize_t size = read(client, bytes, sizeof bytes);
-	assert_true(size >= 0 && buffer_append(heard, bytes, (size_t)size));
+	assert_true(size >= 0 && buffer_append(received, bytes, (size_t)size));
 }
 
 /* A proxy that waited for good would hang here. */
 static void a_silent_client_is_let_go(void **state)
 {
-	AUTO_BUFFER struct buffer heard = { 0 };
-	serve(NULL, NULL, "", &heard);
-	serve(NULL, NULL, "GET http://a.test/ HTTP/1.1\r\nHo", &heard);
-	assert_int_equal(heard.size, 0);
+	AUTO_BUFFER struct buffer received = { 0 };
+	serve(NULL, NULL, "", &received);
+	serve(NULL, NULL, "GET http://a.test/ HTTP/1.1\r\nHo", &received);
+	assert_int_equal(received.size, 0);
 }
 
 /* It accepts nothing. The kernel completes one connection for it, and ignores any further. */
@@ -350,10 +350,10 @@ static void a_silent_server_gives_504(void **state)
 		              cases[i].scheme, port);
 		const char *reasons[] = { cases[i].words, "connect to a.test" };
 		for (size_t turn = 0; turn < ARRAY_SIZE(reasons); turn++) {
-			AUTO_BUFFER struct buffer heard = { 0 };
-			serve(&services, entries, sent.data, &heard);
-			assert_contains(buffer_text(&heard), "HTTP/1.1 504 ");
-			assert_contains(buffer_text(&heard), reasons[turn]);
+			AUTO_BUFFER struct buffer received = { 0 };
+			serve(&services, entries, sent.data, &received);
+			assert_contains(buffer_text(&received), "HTTP/1.1 504 ");
+			assert_contains(buffer_text(&received), reasons[turn]);
 		}
 	}
 }
