@@ -58,7 +58,8 @@ def required_half(item):
 def is_in_primary_half(item):
     """Each test has one primary half, root's or the rootless one, by its marker or by its name."""
     required = required_half(item)
-    is_for_root = required == "root_only" if required else name_hash(item) % 2 == 0
+    by_name = name_hash(item) % 2 == int(os.environ.get("JOBFS_TEST_ONCE", 0))
+    is_for_root = required == "root_only" if required else by_name
     return is_for_root == (os.getuid() == 0)
 
 
@@ -73,8 +74,8 @@ def is_for_this_build(item):
 
 def pytest_collection_modifyitems(config, items):
     """tools/check saves time with two variables. JOBFS_TEST_ONCE runs each test in its primary half
-    only. JOBFS_TEST_THIRD is 0, 1 or 2: the third of the tests that the sanitized build runs in
-    place of the plain one."""
+    only; it is 0, or 1 to swap the halves. JOBFS_TEST_THIRD is 0, 1 or 2: the third of the tests
+    that the sanitized build runs in place of the plain one."""
     for variable, is_selected in [("JOBFS_TEST_ONCE", is_in_primary_half),
                                   ("JOBFS_TEST_THIRD", is_for_this_build)]:
         if variable in os.environ:

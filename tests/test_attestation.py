@@ -33,6 +33,7 @@ def landlock_abi():
     return ctypes.CDLL(None).syscall(444, None, ctypes.c_long(0), 1)
 
 
+@pytest.mark.kernel
 def test_it_tells_what_the_command_then_finds(jobfs):
     def look():
         scratch = os.statvfs("/tmp")
@@ -80,6 +81,7 @@ def test_a_call_that_only_seems_to_work_refuses_the_job(jobfs, call, reason_code
     assert_refused(job, reason_code)
 
 
+@pytest.mark.kernel
 def test_a_missing_path_refuses_or_reduces(jobfs):
     paths = "filesystem_policy: {read_only: [/usr, /absent]}\n"
     job = jobfs.refuses("/absent", "landlock.compatibility",

@@ -14,6 +14,8 @@ import pytest
 
 from harness import MIB, SANITIZED, Process, host, machine, python, wait_until, write
 
+pytestmark = pytest.mark.kernel
+
 ROOM = 256 if SANITIZED else 64  # MiB: for init and Python, and too little for hog(2 * ROOM)
 
 

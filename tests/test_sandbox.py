@@ -47,6 +47,7 @@ def call(name, *arguments):
         raise OSError(ctypes.get_errno(), name)
 
 
+@pytest.mark.kernel
 def test_host_files_are_out_of_reach(denial, tmp):
     assert denial(read, write(tmp / "secret", "x")) in HIDDEN
     assert denial(write, tmp / "planted") in HIDDEN + READ_ONLY
@@ -59,6 +60,7 @@ def test_the_hosts_temporary_files_are_out_of_reach(denial, place):
         assert denial(read, file.name) == "ENOENT"
 
 
+@pytest.mark.kernel
 def test_the_store_and_other_jobs_are_out_of_reach(jobfs, denial):
     other = jobfs.run("echo secret > file", id="other")
     assert denial(read, jobfs.store / "jobs.db") in HIDDEN
@@ -70,6 +72,7 @@ def test_the_store_and_other_jobs_are_out_of_reach(jobfs, denial):
 
 
 @pytest.mark.parametrize("grant", ["ro", "policy"])
+@pytest.mark.kernel
 def test_a_store_inside_a_granted_directory_stays_hidden(jobfs, tmp, grant):
     shared = tmp / "shared"
     write(shared / "visible", "x")
@@ -89,11 +92,13 @@ def test_a_server_on_the_hosts_loopback_is_out_of_reach(denial):
         assert denial(connect, "AF_INET", server.getsockname()) in ("ECONNREFUSED", "EACCES")
 
 
+@pytest.mark.kernel
 def test_an_abstract_socket_of_the_host_is_out_of_reach(denial, tmp):
     with socket.create_server(f"\0{tmp}", family=socket.AF_UNIX):
         assert denial(connect, "AF_UNIX", f"\0{tmp}") in ("ECONNREFUSED", "EPERM")
 
 
+@pytest.mark.kernel
 def test_the_only_network_is_a_loopback_of_its_own(jobfs):
     def talk_to_itself():
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -104,6 +109,7 @@ def test_the_only_network_is_a_loopback_of_its_own(jobfs):
     assert set(jobfs.run(talk_to_itself).json) - {"sit0", "tunl0", "ip6tnl0"} == {"lo"}
 
 
+@pytest.mark.kernel
 def test_host_processes_are_out_of_reach(denial):
     def signal_it(pid):
         os.kill(pid, 0)
@@ -122,6 +128,7 @@ def test_the_hosts_shared_memory_is_out_of_reach(denial):
         host(["ipcrm", "--shmem-id", segment])
 
 
+@pytest.mark.kernel
 def test_every_namespace_is_its_own(jobfs):
     kinds = ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"]
     command = ["readlink", *(f"/proc/self/ns/{kind}" for kind in kinds)]
@@ -129,6 +136,7 @@ def test_every_namespace_is_its_own(jobfs):
     assert len(inside) == len(kinds) and not inside & outside
 
 
+@pytest.mark.kernel
 def test_it_has_no_privilege_and_can_gain_none(jobfs):
     status = dict(line.split(":\t") for line in jobfs.run("cat /proc/self/status").out.splitlines())
     for capabilities in ("CapInh", "CapPrm", "CapEff", "CapBnd", "CapAmb"):
@@ -138,6 +146,7 @@ def test_it_has_no_privilege_and_can_gain_none(jobfs):
 
 
 @pytest.mark.root_only
+@pytest.mark.kernel
 def test_roots_jobs_run_as_a_user_that_nothing_else_is(jobfs):
     job = jobfs.start("echo ready; exec cat").expect("ready")
     statuses = [machine.process_status(pid) for pid in machine.descendants(jobfs.pid)]
@@ -184,6 +193,7 @@ def test_no_descriptor_is_inherited(jobfs):
         assert jobfs.run(command, popen=passing).out.split() == ["0", "1", "2", "3"]
 
 
+@pytest.mark.kernel
 def test_the_system_is_read_only_and_shows_nothing_private(jobfs):
     def look_around():
         return {
@@ -215,6 +225,7 @@ def test_what_is_granted_cannot_be_changed(jobfs, tmp, grant, change):
 
 
 @pytest.mark.root_only
+@pytest.mark.kernel
 def test_a_mount_below_an_input_is_read_only_too(jobfs, tmp, tmpfs):
     disk = tmpfs("1M")
     disk.chmod(0o777)
@@ -226,6 +237,7 @@ def test_a_mount_below_an_input_is_read_only_too(jobfs, tmp, tmpfs):
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/sandbox", "/dev/shm"])
+@pytest.mark.kernel
 def test_scratch_is_private_capped_and_not_kept(jobfs, place):
     policy = write("policy.yaml", "version: 1\nlimits: {scratch: 4MiB}\n")
     assert host(python(fill, "big", 8 * MIB)).json == [8 * MIB, None]
@@ -244,6 +256,7 @@ def test_init_reaps_orphans(jobfs):
     assert job.out == "reaped\n"
 
 
+@pytest.mark.kernel
 def test_the_job_cannot_end_its_init(jobfs):
     job = jobfs.run("kill -KILL 1 || true; kill -STOP 1 || true; echo alive > file")
     assert job.statuses == {"file": "available"}

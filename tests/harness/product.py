@@ -120,8 +120,7 @@ class Jobfs:
             "ASAN_OPTIONS": f"{reports}:detect_leaks=1",
             "UBSAN_OPTIONS": f"{reports}:print_stacktrace=1",
             # The ranks of fs/base/lock.h already check the order of locks.
-            "TSAN_OPTIONS": f"{reports}:suppressions={STAGE}/tests/tsan.supp:detect_deadlocks=0"
-                            ":atexit_sleep_ms=0",
+            "TSAN_OPTIONS": f"{reports}:detect_deadlocks=0:atexit_sleep_ms=0",
         }
 
     def other(self, store=None, user=None):
