@@ -7,6 +7,7 @@ import json
 import os
 import queue
 import shutil
+from contextlib import ExitStack
 
 import pytest
 
@@ -16,6 +17,7 @@ from harness.artifacts import png
 from harness.e2b import Box, Control, frame, frames, start
 
 START, WATCH = "/process.Process/Start", "/filesystem.Filesystem/WatchDir"
+CONNECT = "/process.Process/Connect"
 CONTROL_CALLS = [("GET", "/sandboxes/ID"), ("DELETE", "/sandboxes/ID"),
                  *(("POST", path) for path in ["/sandboxes/ID/connect", "/v2/sandboxes/ID/connect",
                                                "/sandboxes/ID/timeout", "/sandboxes/ID/pause"])]
@@ -110,6 +112,57 @@ def test_streamed_input_is_passed_on_as_it_comes(box):
         assert box.stream("/process.Process/StreamInput", keys(next(events)["start"])) == [{}, {}]
         assert [heard.get(), next(events)] == [{"data": {"stdout": "YWI="}},
                                                {"data": {"stdout": "Y2Q="}}]
+
+
+def output_of(events):
+    return b"".join(base64.b64decode(each["event"]["data"]["stdout"]) for each in events)
+
+
+def test_a_late_subscriber_gets_the_start_and_what_follows(box):
+    with box.open(START, start("echo early; cat", tag="t")) as first, ExitStack() as stack:
+        events, process = frames(first), {"process": {"tag": "t"}}
+        started = next(events)
+        assert output_of([next(events)]) == b"early\n"
+        late = [frames(stack.enter_context(box.open(CONNECT, frame(process)))) for _ in range(15)]
+        assert [next(each) for each in late] == [started] * 15
+        assert box.stream(CONNECT, frame(process))[0]["error"]["code"] == "resource_exhausted"
+        box("POST", "/process.Process/SendInput", {**process, "input": {"stdin": "bGF0ZQ=="}})
+        box("POST", "/process.Process/CloseStdin", process)
+        for each in [events, *late]:
+            *output, end, last = each
+            assert (output_of(output), end["event"]["end"]["exitCode"], last) == (b"late", 0, {})
+    assert box.stream(CONNECT, frame(process))[0]["error"]["code"] == "not_found"
+
+
+@pytest.mark.parametrize("then", ["reads", "leaves", "kills"])
+def test_a_subscriber_that_does_not_read_holds_its_command_up(api, box, then):
+    def logged():
+        path = f"/v1/jobs/{box.job.record['job_id']}/logs/stdout"
+        return int(api.request("HEAD", path).headers["Content-Length"])
+
+    def has_stalled():
+        before = logged()
+        box.run("true")
+        return 0 < before == logged()
+
+    def has_ended():
+        return box("POST", "/process.Process/List", {}).json == {"processes": []}
+
+    with box.open(START, start(f"head -c {48 * MIB} /dev/zero")) as response:
+        events = frames(response)
+        process = next(events)["event"]["start"]
+        wait_until(has_stalled, "the command is held up")
+        assert logged() < 32 * MIB and not has_ended()
+        if then == "kills":
+            box("POST", "/process.Process/SendSignal",
+                {"process": process, "signal": "SIGNAL_SIGKILL"})
+            wait_until(has_ended, "it has ended unread")
+        if then != "leaves":
+            *output, end, _ = events
+            assert len(output_of(output)) == logged()
+            assert (end["event"]["end"]["exitCode"] == 0) == (then == "reads")
+    wait_until(has_ended, "it has ended")
+    assert (logged() == 48 * MIB) == (then != "kills")
 
 
 def test_a_silent_stream_is_kept_alive_until_its_deadline(box):
