@@ -7,6 +7,7 @@ and says in JOBFS_TEST_CGROUPS what the daemon must find there. Every hog is bou
 import ctypes
 import json
 import os
+import re
 import time
 from pathlib import Path
 
@@ -141,7 +142,7 @@ def test_too_little_memory_for_a_sandbox(limited):
 def test_a_fraction_of_a_cpu_is_a_number_in_the_record_which_is_a_policy_again(limited):
     record = limited.run("true", cpus="0.1").record
     assert record["policy"]["limits"]["cpus"] == 0.1
-    assert '"cpus": 0.1\n' in limited("show", "latest", "--json").out
+    assert re.search(r'"cpus": 0\.1,?\n', limited("show", "latest", "--json").out)
     again = limited.run("true", policy=write("again.json", json.dumps(record["policy"])))
     assert again.record["policy_hash"] == record["policy_hash"]
 
