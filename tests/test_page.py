@@ -167,15 +167,18 @@ def test_many_files_make_a_small_document_that_keeps_focus_and_scroll(jobfs, pag
     assert page.evaluate("document.querySelectorAll('*').length") < 2000
 
     page.press("/", Keys.TAB * 3, Keys.DOWN * 5, Keys.RIGHT).becomes(FOCUS, "m0022")
-    top = "Math.round(document.activeElement.getBoundingClientRect().top)"
-    before = page.evaluate(top)
+    # A row's height isn't whole, but the window scrolls by whole pixels. Each of the small steps
+    # adds a row, so rounding errors that added up would pass one pixel.
+    top = "document.activeElement.getBoundingClientRect().top"
+    is_in_place = f"Math.abs({top} - {page.evaluate(top)}) < 1"
     assert page.evaluate("scrollY") > 0
-    for letter, count, total in [("b", 10, "2,010"), ("a", 100, "2,110")]:
+    for letter, count, total in [("d", 4, "2,004"), ("c", 4, "2,008"), ("b", 4, "2,012"),
+                                 ("a", 98, "2,110")]:
         job.exec(write_files(letter, count))
-        page.shows(".tabs .count", [total]).becomes(FOCUS, "m0022").becomes(top, before)
+        page.shows(".tabs .count", [total]).becomes(FOCUS, "m0022").becomes(is_in_place)
     shown = page.evaluate(page.each(NAMES))
     page.press(Keys.ENTER).shows(".file-heading h2", ["m0022"]).press(Keys.ESCAPE)
-    page.becomes(FOCUS, "m0022").becomes(top, before).reload().shows(NAMES, shown)
+    page.becomes(FOCUS, "m0022").becomes(is_in_place).reload().shows(NAMES, shown)
 
     page.shows(".tabs .count", ["2,110"]).click("[data-action=Last]")
     page.says(".pager", "2,101–2,110 of 2,110 files").becomes(FOCUS, "m1991")
