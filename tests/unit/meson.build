@@ -10,6 +10,7 @@ unit_tests = {
   'base': {'uses': [base]},
   'content': {'uses': [bucket]},
   'egress': {'uses': [egress]},
+  'open_file': {'uses': [mount]},
   'patterns': {'uses': [rules]},
   'policy': {'uses': [policy]},
   'requests': {'uses': [egress]},
