@@ -1,0 +1,1 @@
+../../../../policies/default.yaml

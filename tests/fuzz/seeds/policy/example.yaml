@@ -1,0 +1,1 @@
+../../../../policies/example.yaml
