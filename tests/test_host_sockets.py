@@ -2,9 +2,11 @@
 
 import errno
 import os
+import shutil
 import signal
 import socket
 from contextlib import ExitStack, contextmanager
+from pathlib import Path
 
 import pytest
 
@@ -197,6 +199,133 @@ def test_a_running_program_comes_to_see_what_the_host_changes(jobfs, changing, b
     wait_until(lambda: seen.exists() and seen.read_text() == "old\n" * 3, "it has looked")
     change_files()
     wait_until(lambda: seen.read_text() == "new\n" * 3, "it sees the changes")
+
+
+def hold(job, command):
+    """Runs the command in a shell that stays, and then runs each line that it is sent."""
+    return job.start(f'{command}; echo ready; while read line; do eval "$line"; done').expect("ready")
+
+
+def overlays(job):
+    return int(job.exec("grep -c ' /inputs/[^ ]* overlay ' /proc/mounts").out)
+
+
+def test_a_command_sees_past_files_that_another_has_open(jobfs, changing):
+    job = jobfs.create(input=changing)
+    holder = hold(job, "cd /inputs/data; exec 3<replaced 4<removed")
+    assert job.exec(SHOW).out == "old\n" * 3 and overlays(job) == 1
+    change_files()
+    assert job.exec(SHOW).out == "new\n" * 3
+    write("data/removed", "back\n")
+    assert job.exec(SHOW).out == "new\n" * 3 + "back\n" and overlays(job) == 2
+    holder.send("cat - changed <&3; /bin/pwd").expect("old").expect("new").expect("/inputs/data")
+
+
+def test_a_command_sees_a_new_directory_where_another_works_in_the_old(jobfs, serve):
+    write("data/out/file", "old")
+    job = jobfs.create(input="data")
+    hold(job, "cd /inputs/data/out")
+    host("rm -r data/out")
+    serve("data/out")
+    assert_only_files_pass(job, "/inputs/data/out", "data/out")
+    job.exec("! touch /inputs/data/new")
+
+
+def test_a_command_runs_the_new_program_while_the_old_one_runs(jobfs):
+    host("mkdir data; cp /bin/cat data/program")
+    job = jobfs.create(input="data")
+    job.start(["/inputs/data/program"]).send("ready").expect("ready")
+    host("cp /bin/echo data/next; mv data/next data/program")
+    assert job.exec(["/inputs/data/program", "new"]).out == "new\n"
+
+
+def list_and_stay(path):
+    listing = os.scandir(path)
+    print(next(listing).name, flush=True)
+    signal.pause()
+
+
+def test_a_command_lists_new_names_while_another_is_listing(jobfs):
+    write("data/first")
+    job = jobfs.create(input="data")
+    job.start(python(list_and_stay, "/inputs/data")).expect("first")
+    assert overlays(job) == 1
+    write("data/second")
+    assert job.exec("ls /inputs/data").out == "first\nsecond\n"
+
+
+def test_a_command_sees_past_another_jobs_file_that_is_open(jobfs):
+    other = jobfs.create()
+    other.exec("mkdir out; echo old > out/file")
+    job = jobfs.create(input=f"{other.files}:live")
+    for change in "echo $$ > next; mv next out/file", "rm -r out; mkdir out; echo $$ > out/file":
+        hold(job, "cd /inputs/live/out; exec 3<file")
+        text = other.exec(f"{change}; cat out/file").out
+        assert job.exec("cat /inputs/live/out/file").out == text
+
+
+def test_a_grant_that_is_mounted_again_keeps_its_masks_and_scratch(jobfs, tmp):
+    write("project/file", "old")
+    os.mkdir("project/build")
+    inner = jobfs.other(store=tmp / "project/store")
+    policy = f"version: 1\nfilesystem_policy: {{read_write: [{tmp}/project/build]}}\n"
+    job = inner.create(ro="project", policy=write("p.yaml", policy), workdir=tmp / "project")
+    hold(job, "exec 3<file; echo a > build/kept")
+    os.rename(write("project/next", "new\n"), "project/file")
+    assert job.exec("echo b >> build/kept; cat file build/kept; ls -A store").out == "new\na\nb\n"
+
+
+def test_a_grant_is_not_mounted_again_while_its_store_is_elsewhere(jobfs, tmp):
+    write("project/a/main.py")
+    job = jobfs.other(store=tmp / "project/a/store").create(input="project")
+    holder = hold(job, "exec 3</inputs/project/a/main.py")
+    os.rename("project/a", "project/b")
+    try:
+        os.makedirs("project/a/store")
+        os.link(next(Path("project/b/store").glob("*.sock")), tmp / "project/a/store/control.sock")
+        result = job.exec("find /inputs/project/ -name '*.db'")
+        assert result.out == "" and "the store has been moved" in result.err
+    finally:
+        shutil.rmtree("project/a")
+        os.rename("project/b", "project/a")
+    holder.wait()
+
+
+@pytest.mark.root_only
+def test_a_command_sees_past_an_open_file_in_a_mount_below_a_grant(jobfs, either_daemon):
+    mount_tmpfs("data/mounted")
+    write("data/mounted/file", "old")
+    job = either_daemon.create(input="data")
+    hold(job, "exec 3</inputs/data/mounted/file")
+    assert overlays(job) == 1 + (either_daemon is jobfs)
+    os.rename(write("data/mounted/next", "new"), "data/mounted/file")
+    assert job.exec("cat /inputs/data/mounted/file").out == "new"
+
+
+@pytest.fixture
+def btrfs(tmp):
+    if not shutil.which("mkfs.btrfs") or "btrfs" not in Path("/proc/filesystems").read_text():
+        pytest.skip("needs btrfs and mkfs.btrfs")
+    host("mkdir disk; truncate -s 128M image; mkfs.btrfs -q image;"
+         "timeout 30 mount -o loop image disk")
+    yield "disk"
+    host("timeout 30 umount --lazy disk")
+
+
+@pytest.mark.root_only
+def test_btrfs_subvolumes_keep_their_files_apart(either_daemon, btrfs, serve):
+    host("cd disk; mkdir -p data/old; btrfs subvolume create beside; cd data;"
+         "btrfs subvolume create a; echo a > a/file; btrfs subvolume snapshot a old/b;"
+         "echo b > old/b/file; btrfs subvolume create a/inner; mkdir a/mounted")
+    mount_tmpfs("disk/data/a/mounted")
+    for place in "a/inner", "a/mounted":
+        serve(f"disk/data/{place}")
+    job = either_daemon.create(input="disk/data", workdir="/inputs/data")
+    assert "< a\n---\n> b\n" in job.exec("diff -r a old/b", status=1).out
+    assert job.exec("find . -name file | sort").out.split() == [
+        "./a/file", "./a/inner/file", "./a/mounted/file", "./old/b/file"]
+    for place in "a/inner", "a/mounted":
+        assert_only_files_pass(job, f"/inputs/data/{place}", f"disk/data/{place}")
 
 
 def test_a_store_stays_hidden_when_the_host_moves_it(jobfs, tmp):

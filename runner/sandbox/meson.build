@@ -4,9 +4,10 @@ sandbox_common = declare_dependency(
   link_with: static_library('sandbox_common',
     files(
       'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
-      'common/diagnose.c', 'common/fetch.c', 'common/identity.c', 'common/landlock.c',
+      'common/diagnose.c', 'common/identity.c', 'common/landlock.c',
       'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/privileges.c',
-      'common/seccomp_filter.c', 'common/seccomp_syscalls.c', 'common/self_check.c',
+      'common/protocol.c', 'common/seccomp_filter.c',
+      'common/seccomp_syscalls.c', 'common/self_check.c',
       'common/spec.c',
     ),
     dependencies: [base, libseccomp],
@@ -18,7 +19,7 @@ sandbox = declare_dependency(
   link_with: static_library('sandbox',
     files(
       'host/attestation.c', 'host/channel.c', 'host/commands.c', 'host/launcher_client.c',
-      'host/lifecycle.c', 'host/pause.c', 'host/probe.c', 'host/terminal.c',
+      'host/lifecycle.c', 'host/overlays.c', 'host/pause.c', 'host/probe.c', 'host/terminal.c',
     ),
     dependencies: sandbox_common,
   ),
@@ -32,7 +33,7 @@ launcher_sources = files(
   'init/init.c',
   'setup/bind_mount.c', 'setup/builder.c', 'setup/copy.c', 'setup/copy_reader.c', 'setup/etc.c',
   'setup/expand_dirs.c', 'setup/hidden_paths.c', 'setup/idmap.c', 'setup/isolate.c',
-  'setup/mount_plan.c', 'setup/mount_plan_build.c', 'setup/rootfs.c', 'setup/sources.c',
-  'setup/tmpfs.c',
+  'setup/mount_plan.c', 'setup/mount_plan_build.c', 'setup/pinned.c', 'setup/remount.c',
+  'setup/rootfs.c', 'setup/sources.c', 'setup/subvolumes.c', 'setup/tmpfs.c',
   'launcher/fuse_abort.c', 'launcher/main.c',
 )

@@ -4,8 +4,8 @@
  */
 #pragma once
 
-#include "runner/sandbox/common/spec.h"
 #include "fs/base/error.h"
+#include "runner/sandbox/common/spec.h"
 
 #define SANDBOX_HOSTNAME "jobfs"
 #define SANDBOX_ADDRESS "127.0.1.1" /* of that name */

@@ -8,6 +8,10 @@
  */
 #pragma once
 
+enum {
+	OVERLAYS_MAX = 2048 /* for one sandbox; each costs the daemon a descriptor */
+};
+
 /* Gives the context of a new overlay, for fsmount() and overlay_refresh(). Overlayfs wants two
  * layers, so `empty` is an empty directory outside `directory`. Both must be in this process's
  * mount namespace, and mounts below them are not shown.

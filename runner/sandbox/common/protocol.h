@@ -6,6 +6,8 @@
  *   {op: "guard", path?}                        {} or {error}
  *   {op: "create"}, the doors of its cgroup     {}, which says only that it was received
  *    and a sandbox's socket
+ *   {op: "remount"} and the descriptors of      {}, likewise, or {error}
+ *    enum remount_fd
  *   {op: "stop"}                                it ends, taking the daemon to be in good order
  *
  * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
@@ -13,8 +15,10 @@
  *
  *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
  *                                               two; {event: "overlay"} and its context, for each
- *                                               one; {event: "copying"} before a step of any
- *                                               length; then {error, reason_code}, or {event:
+ *                                               overlay; {event: "namespace"} and the mount
+ *                                               namespace, if a grant has an overlay; {event:
+ *                                               "copying"} before a step with no time limit;
+ *                                               then {error, reason_code}, or {event:
  *                                               "ready", warnings, reduced, evidence} with its
  *                                               /proc and /dev/pts
  *   {op: "start"}, stdio and a file of {number, {event: "started", number, pid} if it could fork,
@@ -22,14 +26,16 @@
  *    as_root}                                   others_alive, usage}
  *   {op: "signal", number, signal}              no answer
  *   {op: "kill", number}                        no answer
- *   {op: "read", path} and a pipe               on the pipe, as fetch.h says
- *   {op: "clerk"} and a socket                  on that socket, as clerk.h says
+ *   {op: "fileops"} and a socket                on that socket, as fileops.h says
  *   {op: "socket", family} and a socket         on that socket, {} with a new TCP one, or {error}
  *   {op: "connect"}, the proxy's handoff socket {event: "connected"} or {error}
  *    and a file of certificates
  *   {op: "binaries"} and a file of [path]       no answer
  *   {op: "ping", serial}                        {event: "pong", serial, reached}
  *   {op: "end"}                                 {event: "ended", usage} once init is alone
+ *
+ * "start" and "fileops" may bring one more descriptor: the other end of a REMOUNT_FD_RESULT. The
+ * process that init forks then waits for that result before it looks at a path.
  */
 #pragma once
 
@@ -43,22 +49,30 @@
 #define LAUNCHER_PROGRAM "jobfs-launcher"
 
 enum {
-	LAUNCHER_FD = 3
+	LAUNCHER_FD = 3,
+	REMOUNT_SECONDS_MAX = 10, /* reached only if a granted file system hangs */
 };
 
-static inline bool message_is_event(const json_t *message, const char *event)
-{
-	return strcmp(json_get_text_or_empty(message, "event"), event) == 0;
-}
+/* The descriptors of a "remount" request (setup/remount.h). */
+enum remount_fd {
+	REMOUNT_FD_SPEC,      /* a file of {spec, store_device, store_inode} */
+	REMOUNT_FD_NAMESPACE, /* the sandbox's mount namespace */
+	REMOUNT_FD_PROC,      /* the sandbox's /proc */
+	REMOUNT_FD_OVERLAYS,  /* a socket to the daemon, for {event: "overlay"} and each context */
+	REMOUNT_FD_RESULT,    /* a socket for {} or {error}, at the end */
+	REMOUNT_FD_COUNT,
+};
 
-static inline json_t *message_from_error(const struct error *err)
-{
-	return json_pack("{s:o}", "error", wire_from_error(err));
-}
+bool message_is_event(const json_t *message, const char *event);
+
+/* A message that reports the failure; NULL if out of memory. */
+json_t *message_from_error(const struct error *err);
 
 /* 0, or the failure that the message reports. */
-static inline int message_to_error(const json_t *message, struct error *err)
-{
-	const json_t *failure = json_object_get(message, "error");
-	return failure ? wire_to_error(failure, err) : 0;
-}
+int message_to_error(const json_t *message, struct error *err);
+
+/* Parses a message that came in a file. NULL on failure. */
+json_t *message_load_file(int file);
+
+/* Waits for a remount's result, on the other end of its REMOUNT_FD_RESULT. */
+MUST_CHECK int message_await_remount(int socket, struct error *err);

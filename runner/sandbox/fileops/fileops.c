@@ -38,7 +38,7 @@ static int serve_request(struct fileops *fileops, struct wire_fds *fds, struct e
 	return error_msg(err, EPROTO, "a clerk has no such request");
 }
 
-static _Noreturn void run(int socket, bool has_home_layout)
+static _Noreturn void run(int socket, int remount_result, bool has_home_layout)
 {
 	struct error err;
 	struct wire_fds fds = { 0 };
@@ -49,8 +49,12 @@ static _Noreturn void run(int socket, bool has_home_layout)
 		.file = -1,
 		.replacement.temp_dir_fd = -1,
 	};
-	if (dup2(socket, STDIN_FILENO) < 0 || close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
+	if (dup2(socket, STDIN_FILENO) < 0 ||
+	    (remount_result >= 0 && dup2(remount_result, STDOUT_FILENO) < 0) ||
+	    close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 		_exit(1);
+	if (remount_result >= 0) /* most requests need no grant, so a failure stops none */
+		IGNORE_RESULT(message_await_remount(STDOUT_FILENO, NULL));
 	while (serve_request(&fileops, &fds, &err) == 0)
 		wire_fds_close(&fds);
 	wire_fds_close(&fds);
@@ -59,11 +63,11 @@ static _Noreturn void run(int socket, bool has_home_layout)
 }
 
 /* The child is no more dumpable than init. */
-void fileops_start(int socket, bool has_home_layout)
+void fileops_start(int socket, int remount_result, bool has_home_layout)
 {
 	pid_t pid = fork();
 	if (pid == 0)
-		run(socket, has_home_layout);
+		run(socket, remount_result, has_home_layout);
 	if (pid > 0)
 		return;
 	struct error err;

@@ -46,5 +46,6 @@ enum file_event {
 	FILE_EVENT_ATTRIB, /* its mode, times or attributes */
 };
 
-/* In init: leaves the work to a child, so it never waits. */
-void fileops_start(int socket, bool has_home_layout);
+/* In init: leaves the work to a child, so it never waits. `remount_result` is a socket for
+ * message_await_remount(), or -1. */
+void fileops_start(int socket, int remount_result, bool has_home_layout);

@@ -2,10 +2,12 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/mman.h>
 #include <sys/pidfd.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "runner/sandbox/host/internal.h"
@@ -26,6 +28,22 @@ int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds
 		return rc;
 	pidfd_send_signal(sandbox->process, SIGKILL, NULL, 0);
 	return sandbox_lost(err);
+}
+
+int channel_write_text(const char *text, int *out_file, struct error *err)
+{
+	AUTO_CLOSE int file = memfd_create("message", MFD_CLOEXEC);
+	int rc = file < 0 ? -errno : io_write_all(file, text, strlen(text));
+	if (rc < 0)
+		return error_set(err, -rc, "write a message for the sandbox");
+	*out_file = take_fd(&file);
+	return 0;
+}
+
+int channel_write_json(const json_t *json, int *out_file, struct error *err)
+{
+	AUTO_FREE char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
+	return text ? channel_write_text(text, out_file, err) : error_oom(err);
 }
 
 static void keep_exit(struct sandbox *sandbox, const json_t *message)
@@ -54,16 +72,6 @@ static void keep_usage(struct sandbox *sandbox, const json_t *usage)
 	sandbox->reaped_peak_memory = (uint64_t)json_get_integer(usage, "peak_memory");
 }
 
-static int keep_overlay(struct sandbox *sandbox, struct wire_fds *fds, struct error *err)
-{
-	if (fds->count != 1)
-		return error_set(err, EMFILE, "take the sandbox's descriptors");
-	if (!buffer_append(&sandbox->overlays, &fds->fd[0], sizeof(int)))
-		return error_oom(err);
-	take_fd(&fds->fd[0]);
-	return 0;
-}
-
 int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,
                     struct error *err)
 {
@@ -80,7 +88,9 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 		sandbox->proc = take_fd(&fds.fd[0]);
 		sandbox->terminals = take_fd(&fds.fd[1]);
 	} else if (message_is_event(message, "overlay")) {
-		rc = keep_overlay(sandbox, &fds, err);
+		rc = overlays_add(&sandbox->overlays, &fds, err);
+	} else if (message_is_event(message, "namespace") && fds.count == 1) {
+		sandbox->overlays.namespace = take_fd(&fds.fd[0]);
 	} else if (message_is_event(message, "started")) {
 		keep_start(sandbox, message);
 	} else if (message_is_event(message, "exited")) {

@@ -2,21 +2,14 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/io.h"
 #include "fs/base/json.h"
-#include "fs/base/lock.h"
 #include "runner/sandbox/common/command_tag.h"
-#include "runner/sandbox/common/fetch.h"
-#include "runner/sandbox/common/overlay.h"
 #include "runner/sandbox/common/procfs.h"
 #include "runner/sandbox/host/internal.h"
-
-#define REFRESH_INTERVAL SECOND
 
 const char *const *sandbox_warnings(const struct sandbox *sandbox)
 {
@@ -26,24 +19,6 @@ const char *const *sandbox_warnings(const struct sandbox *sandbox)
 uint64_t sandbox_pid_namespace(const struct sandbox *sandbox)
 {
 	return sandbox->pid_namespace;
-}
-
-/* Comes before all that init is asked to do with a path. */
-static void refresh_overlays(struct sandbox *sandbox)
-{
-	HOLD(&sandbox->refresh_lock);
-	sandbox->refreshed_at = clock_steady();
-	BUFFER_EACH (int, context, &sandbox->overlays)
-		overlay_refresh(*context);
-}
-
-int64_t sandbox_refresh_if_due(struct sandbox *sandbox)
-{
-	if (sandbox->overlays.size == 0 || (sandbox->running == 0 && !sandbox->others_alive))
-		return NEVER;
-	if (clock_steady() >= sandbox->refreshed_at + REFRESH_INTERVAL)
-		refresh_overlays(sandbox);
-	return sandbox->refreshed_at + REFRESH_INTERVAL;
 }
 
 static int check_command(const struct sandbox *sandbox, const struct sandbox_command *command,
@@ -78,25 +53,11 @@ static json_t *encode_command(const struct sandbox *sandbox, const struct sandbo
 	/* clang-format on */
 }
 
-/* In a file, since what the socket can't hold would have us wait for init to read it. */
-static int write_text(const char *text, int *out_file, struct error *err)
-{
-	*out_file = memfd_create("order", MFD_CLOEXEC);
-	int rc = *out_file < 0 ? -errno : io_write_all(*out_file, text, strlen(text));
-	return rc < 0 ? error_set(err, -rc, "write it down") : 0;
-}
-
-static int write_json(const json_t *json, int *out_file, struct error *err)
-{
-	AUTO_FREE char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-	return text ? write_text(text, out_file, err) : error_oom(err);
-}
-
 static int write_command(const struct sandbox *sandbox, const struct sandbox_command *command,
                          int *out_file, struct error *err)
 {
 	AUTO_JSON json_t *json = encode_command(sandbox, command);
-	return write_json(json, out_file, err);
+	return channel_write_json(json, out_file, err);
 }
 
 /* A Unix socket is writable while three quarters of its buffer are free. */
@@ -110,18 +71,21 @@ int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command
                   struct error *err)
 {
 	*out_terminal = -1;
-	AUTO_CLOSE int master = -1, slave = -1, file = -1;
+	AUTO_CLOSE int master = -1, slave = -1, file = -1, remount_result = -1;
 	int rc =
 		check_command(sandbox, command, err) ?: write_command(sandbox, command, &file, err);
 	if (rc == 0 && command->rows > 0)
 		rc = terminal_open(sandbox->terminals, sandbox->user, command->rows,
 		                   command->columns, &master, &slave, err);
+	if (rc == 0)
+		rc = overlays_update(sandbox, &remount_result, err);
 
 	struct wire_fds fds = { 0 };
 	for (size_t i = 0; i < ARRAY_SIZE(command->stdio); i++)
 		fds.fd[fds.count++] = slave >= 0 ? slave : command->stdio[i];
 	fds.fd[fds.count++] = file;
-	refresh_overlays(sandbox);
+	if (remount_result >= 0)
+		fds.fd[fds.count++] = remount_result;
 	if (rc == 0)
 		rc = channel_send(sandbox, json_pack("{s:s}", "op", "start"), &fds, err);
 	if (rc < 0)
@@ -136,7 +100,7 @@ int sandbox_connect(struct sandbox *sandbox, const struct sandbox_network *netwo
 {
 	AUTO_CLOSE int bundle = -1;
 	AUTO_JSON json_t *answer = NULL;
-	int rc = write_text(network->ca_bundle, &bundle, err);
+	int rc = channel_write_text(network->ca_bundle, &bundle, err);
 	if (rc == 0)
 		rc = channel_send(sandbox, json_pack("{s:s}", "op", "connect"),
 		                  &(struct wire_fds){ { network->proxy, bundle }, 2 }, err);
@@ -148,7 +112,7 @@ int sandbox_connect(struct sandbox *sandbox, const struct sandbox_network *netwo
 int sandbox_set_binaries(struct sandbox *sandbox, const json_t *paths, struct error *err)
 {
 	AUTO_CLOSE int file = -1;
-	int rc = write_json(paths, &file, err);
+	int rc = channel_write_json(paths, &file, err);
 	return rc
 	               ?: channel_send(sandbox, json_pack("{s:s}", "op", "binaries"),
 	                               &(struct wire_fds){ { file }, 1 }, err);
@@ -230,27 +194,9 @@ struct sandbox_usage sandbox_usage(struct sandbox *sandbox)
 	return usage;
 }
 
-int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadline, int *out_pipe,
-                      uint64_t *out_size, struct error *err)
-{
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(err, errno, "make a pipe");
-	AUTO_CLOSE int ours = ends[0];
-	refresh_overlays(sandbox);
-	json_t *request = json_pack("{s:s, s:o}", "op", "read", "path", wire_from_bytes(path));
-	int rc = channel_send(sandbox, request, &(struct wire_fds){ { ends[1] }, 1 }, err);
-	close(ends[1]);
-	if (rc == 0)
-		rc = fetch_await(ours, deadline, out_size, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "read '%s' in the sandbox", path);
-	*out_pipe = take_fd(&ours);
-	return 0;
-}
-
-/* Consumes the request, whose answers come on a socket of their own. */
-static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket, struct error *err)
+/* Consumes the request, whose answers come on a socket of their own. `extra_fd` may be -1. */
+static int send_with_socket(struct sandbox *sandbox, json_t *consumed, int extra_fd,
+                            int *out_socket, struct error *err)
 {
 	AUTO_JSON json_t *request = consumed;
 	if (!sandbox_wait_writable(sandbox, 0))
@@ -259,7 +205,8 @@ static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket,
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, ends) < 0)
 		return error_set(err, errno, "make a socket");
 	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-	int rc = channel_send(sandbox, TAKE(request), &(struct wire_fds){ { theirs }, 1 }, err);
+	struct wire_fds fds = { { theirs, extra_fd }, extra_fd < 0 ? 1 : 2 };
+	int rc = channel_send(sandbox, TAKE(request), &fds, err);
 	if (rc == 0)
 		*out_socket = take_fd(&ours);
 	return rc;
@@ -267,14 +214,78 @@ static int ask_aside(struct sandbox *sandbox, json_t *consumed, int *out_socket,
 
 int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err)
 {
-	refresh_overlays(sandbox);
-	return ask_aside(sandbox, json_pack("{s:s}", "op", "clerk"), out_socket, err);
+	AUTO_CLOSE int remount_result = -1;
+	int rc = overlays_update(sandbox, &remount_result, err);
+	if (rc < 0)
+		return rc;
+	return send_with_socket(sandbox, json_pack("{s:s}", "op", "fileops"), remount_result,
+	                        out_socket, err);
 }
 
 int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket, struct error *err)
 {
-	return ask_aside(sandbox, json_pack("{s:s, s:i}", "op", "socket", "family", family),
-	                 out_socket, err);
+	return send_with_socket(sandbox, json_pack("{s:s, s:i}", "op", "socket", "family", family),
+	                        -1, out_socket, err);
+}
+
+static int open_file(struct wire *fileops, const char *path, int64_t deadline, json_int_t *out_size,
+                     struct error *err)
+{
+	/* A process that couldn't be forked has left the reason, so a failure to send is not it. */
+	IGNORE_RESULT(wire_send(
+		fileops, json_pack("{s:s, s:o}", "op", "open", "path", wire_from_bytes(path)), NULL,
+		NULL));
+	AUTO_JSON json_t *answer = NULL;
+	int rc = wire_receive(fileops, deadline, &answer, NULL, err);
+	if (rc == -ETIMEDOUT)
+		return error_msg(err, ETIMEDOUT, "no answer came in time");
+	if (rc == -ECONNRESET)
+		return error_msg(err, ECONNRESET, "the process that was to read it was killed");
+	if (rc < 0)
+		return rc;
+	*out_size = json_get_integer(answer, "size");
+	rc = message_to_error(answer, err);
+	return rc == -EINVAL ? error_msg(err, EINVAL, "it is not a regular file") : rc;
+}
+
+/* The fileops process fills the pipe even though its socket is closed, and ends when it has done so
+ * or the pipe is closed too. */
+static int request_content(struct wire *fileops, json_int_t size, int *out_pipe, struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, errno, "make a pipe");
+	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
+	json_t *request = json_pack("{s:s, s:i, s:I}", "op", "send", "start", 0, "end", size);
+	int rc = wire_send(fileops, request, &(struct wire_fds){ { theirs }, 1 }, err);
+	if (rc == 0)
+		*out_pipe = take_fd(&ours);
+	return rc;
+}
+
+static int read_file(struct sandbox *sandbox, const char *path, int64_t deadline, int *out_pipe,
+                     uint64_t *out_size, struct error *err)
+{
+	if (!sandbox_wait_writable(sandbox, deadline))
+		return error_msg(err, ETIMEDOUT, "no answer came in time");
+	AUTO_CLOSE int socket = -1;
+	int rc = sandbox_start_fileops(sandbox, &socket, err);
+	if (rc < 0)
+		return rc;
+	CLEANUP(wire_free) struct wire fileops = { socket };
+	json_int_t size = 0;
+	rc = open_file(&fileops, path, deadline, &size, err)
+	             ?: request_content(&fileops, size, out_pipe, err);
+	if (rc == 0)
+		*out_size = (uint64_t)size;
+	return rc;
+}
+
+int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadline, int *out_pipe,
+                      uint64_t *out_size, struct error *err)
+{
+	int rc = read_file(sandbox, path, deadline, out_pipe, out_size, err);
+	return rc < 0 ? error_wrap(err, rc, "read '%s' in the sandbox", path) : 0;
 }
 
 /* Listeners come first in such a file, some 25 to a read, and an address is its bytes as numbers.

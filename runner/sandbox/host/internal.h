@@ -17,18 +17,32 @@
 #include "runner/sandbox/host/launcher_client.h"
 #include "runner/sandbox/host/sandbox.h"
 
+/* The overlays through which a sandbox sees the host's directories. */
+struct sandbox_overlays {
+	/* Set while the sandbox is built, and constant afterwards. */
+	json_t *spec;  /* the content of REMOUNT_FD_SPEC */
+	int namespace; /* the sandbox's mount namespace; -1 if no grant has an overlay */
+
+	MUTEX(RANK_SANDBOX_REFRESH) lock; /* guards the rest, and serializes overlay_refresh() */
+	struct buffer contexts;           /* of int (overlay.h) */
+	int64_t refreshed_at;
+	/* For remounts: -1 until the first, and constant afterwards. */
+	int spec_file;
+	int sender;           /* the socket on which a remount sends its overlays' contexts */
+	struct wire receiver; /* the other end of `sender` */
+};
+
 struct sandbox {
+	struct launcher *launcher;
 	struct wire wire;
 	MUTEX(RANK_SANDBOX_SEND) send_lock;
 	char job_id[ID_MAX + 1];
 	struct job_user user;
 	struct cgroup cgroup;
-	int process;                              /* a pidfd: the builder's, and then init's */
-	int proc;                                 /* its /proc */
-	int terminals;                            /* its /dev/pts */
-	struct buffer overlays;                   /* of int: their contexts (overlay.h) */
-	MUTEX(RANK_SANDBOX_REFRESH) refresh_lock; /* serializes overlay_refresh() */
-	_Atomic int64_t refreshed_at;
+	int process;   /* a pidfd: the builder's, and then init's */
+	int proc;      /* its /proc */
+	int terminals; /* its /dev/pts */
+	struct sandbox_overlays overlays;
 	char **warnings;
 	uint64_t pid_namespace;
 	json_int_t ping_serial;
@@ -37,8 +51,8 @@ struct sandbox {
 	_Atomic int64_t reaped_cpu_time;
 	_Atomic uint64_t reaped_peak_memory;
 
-	bool others_alive; /* at the last exit */
-	size_t running;    /* commands whose exit the caller has yet to take */
+	_Atomic bool others_alive; /* at the last exit */
+	_Atomic size_t running;    /* commands whose exit the caller has yet to take */
 	size_t exit_count;
 	struct sandbox_exit exits[SANDBOX_COMMANDS_MAX];
 	size_t start_count;
@@ -49,6 +63,24 @@ struct sandbox {
 /* Consumes `request`. A sandbox that can't be told, or was told half, is killed. */
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
                  struct error *err);
+
+/* Writes into a new memfd, which the caller closes. Large data goes to init in a file, since a full
+ * socket would make the daemon wait for init. */
+MUST_CHECK int channel_write_text(const char *text, int *out_file, struct error *err);
+MUST_CHECK int channel_write_json(const json_t *json, int *out_file, struct error *err);
+
+/* Keeps a reference to the encoded spec for remounts, and notes which directory `store` is. */
+void overlays_keep_spec(struct sandbox_overlays *overlays, json_t *spec, const char *store);
+
+/* Takes the context that came with an {event: "overlay"}. */
+MUST_CHECK int overlays_add(struct sandbox_overlays *overlays, struct wire_fds *fds,
+                            struct error *err);
+
+/* Call before asking init for anything that uses a path. If this starts a remount, `out_result`
+ * gets the socket to send with the request, which the caller closes; otherwise it is left alone. */
+MUST_CHECK int overlays_update(struct sandbox *sandbox, int *out_result, struct error *err);
+
+void overlays_free(struct sandbox_overlays *overlays);
 
 /* Gives the next message, having kept what comes unasked: descriptors, exits and usage. */
 MUST_CHECK int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,
@@ -106,8 +138,8 @@ void pause_resume_all(int proc, struct buffer *stopped);
 MUST_CHECK int terminal_open(int devpts, struct job_user owner, uint16_t rows, uint16_t columns,
                              int *out_master, int *out_slave, struct error *err);
 
-/* Has the launcher, started anew if it has died, fork a builder. `fds` are those of "create". */
-MUST_CHECK int launcher_request_sandbox(struct launcher *launcher, const struct wire_fds *fds,
-                                        struct error *err);
+/* Sends "create" or "remount" (protocol.h) to the launcher, which is restarted if it has died. */
+MUST_CHECK int launcher_request(struct launcher *launcher, const char *op,
+                                const struct wire_fds *fds, struct error *err);
 
 const struct cgroup_root *launcher_cgroup_root(const struct launcher *launcher);

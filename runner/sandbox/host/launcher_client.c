@@ -247,14 +247,14 @@ int launcher_set_abort_mount(struct launcher *launcher, const char *path, struct
 	return rc;
 }
 
-int launcher_request_sandbox(struct launcher *launcher, const struct wire_fds *fds,
-                             struct error *err)
+int launcher_request(struct launcher *launcher, const char *op, const struct wire_fds *fds,
+                     struct error *err)
 {
 	HOLD(&launcher->mutex);
 	int rc = ensure_process(launcher, err);
 	if (rc < 0)
 		return rc;
-	rc = wire_send(&launcher->wire, json_pack("{s:s}", "op", "create"), fds, err);
-	return rc < 0 ? error_wrap(err, rc, "ask " LAUNCHER_PROGRAM " for a sandbox")
+	rc = wire_send(&launcher->wire, json_pack("{s:s}", "op", op), fds, err);
+	return rc < 0 ? error_wrap(err, rc, "ask " LAUNCHER_PROGRAM " to %s a sandbox", op)
 	              : await_answer(launcher, err);
 }

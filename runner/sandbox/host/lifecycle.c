@@ -38,7 +38,7 @@ static int connect_builder(struct sandbox *sandbox, struct launcher *launcher, s
 	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
 	int rc = cgroup_open_fds(&sandbox->cgroup, &fds, err);
 	fds.fd[fds.count++] = take_fd(&theirs);
-	return rc ?: launcher_request_sandbox(launcher, &fds, err);
+	return rc ?: launcher_request(launcher, "create", &fds, err);
 }
 
 static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestation *attestation,
@@ -58,8 +58,10 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *attestation,
                  struct error *err)
 {
+	json_t *spec = sandbox_spec_encode(attestation->spec);
+	overlays_keep_spec(&sandbox->overlays, spec, attestation->spec->store);
 	/* A peer that has gone already may have said why, so that isn't the failure to report. */
-	int rc = wire_send(&sandbox->wire, sandbox_spec_encode(attestation->spec), NULL, err);
+	int rc = wire_send(&sandbox->wire, spec, NULL, err);
 	if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET)
 		return rc;
 
@@ -149,14 +151,17 @@ static int create(struct sandbox *sandbox, struct launcher *launcher, int cancel
 	return rc;
 }
 
-static struct sandbox *sandbox_new(const char *job_id, struct job_user user)
+static struct sandbox *sandbox_new(const char *job_id, struct launcher *launcher)
 {
 	struct sandbox *sandbox = calloc(1, sizeof(*sandbox));
 	if (!sandbox)
 		return NULL;
 	sandbox->wire = (struct wire){ .fd = -1, .accepts_fds = true };
 	(void)snprintf(sandbox->job_id, sizeof(sandbox->job_id), "%s", job_id);
-	sandbox->user = user;
+	sandbox->launcher = launcher;
+	sandbox->user = launcher_job_user(launcher);
+	sandbox->overlays.namespace = sandbox->overlays.spec_file = sandbox->overlays.sender = -1;
+	sandbox->overlays.receiver = (struct wire){ .fd = -1, .accepts_fds = true };
 	sandbox->process = sandbox->proc = sandbox->terminals = -1;
 	return sandbox;
 }
@@ -165,7 +170,7 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
                    struct sandbox **out_sandbox, json_t **out_attestation, struct error *err)
 {
 	CLEANUP(attestation_free) struct attestation attestation = { spec };
-	struct sandbox *sandbox = sandbox_new(spec->job_id, launcher_job_user(launcher));
+	struct sandbox *sandbox = sandbox_new(spec->job_id, launcher);
 	int rc = sandbox ? create(sandbox, launcher, cancel_fd, &attestation, err) : error_oom(err);
 	attestation_set_reason(&attestation, rc, "setup_failed");
 	*out_attestation = rc == -ECANCELED ? NULL : attestation_describe(&attestation);
@@ -203,9 +208,7 @@ struct sandbox_exit_report sandbox_destroy(struct sandbox *sandbox)
 	exit_report.oom_kills = sandbox_oom_kills(sandbox);
 	close_fd(&sandbox->proc);
 	close_fd(&sandbox->terminals);
-	BUFFER_EACH (int, context, &sandbox->overlays)
-		close_fd(context);
-	buffer_free(&sandbox->overlays);
+	overlays_free(&sandbox->overlays);
 	if (!cgroup_remove(&sandbox->cgroup))
 		*fault = "cgroup_remains";
 

@@ -15,6 +15,7 @@
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/common/spec.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
@@ -160,6 +161,26 @@ int command_enter_workdir(const char *workdir, struct error *err)
 	return 0;
 }
 
+/* Closes every descriptor but the standard ones and `kept`, which may be -1. */
+static int close_other_descriptors(int kept)
+{
+	int first = STDERR_FILENO + 1;
+	if (kept > first && close_range(first, kept - 1, 0) < 0)
+		return -1;
+	return close_range(MAX(first, kept + 1), ~0U, 0);
+}
+
+/* The command runs even if the remount failed, as it may not need the stale names. */
+static void await_remount(int result)
+{
+	struct error err;
+	AUTO_BUFFER struct buffer safe = { 0 };
+	if (result >= 0 && message_await_remount(result, &err) < 0)
+		dprintf(STDERR_FILENO, "jobfs: the job's inputs may show replaced files: %s\n",
+		        text_for_terminal(&safe, err.text));
+	close_fd(&result);
+}
+
 static _Noreturn void run(const struct exec_context *exec_context,
                           const struct init_command *command)
 {
@@ -170,11 +191,13 @@ static _Noreturn void run(const struct exec_context *exec_context,
 		_exit(EXIT_CANNOT_RUN);
 	if (command->as_root && fake_root_enter(exec_context->fake_root, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], err.text);
-	if (close_range(STDERR_FILENO + 1, ~0U, 0) < 0 || command_tag_set(command->number) < 0 ||
+	if (close_other_descriptors(command->remount_result) < 0 ||
+	    command_tag_set(command->number) < 0 ||
 	    seccomp_filter_protect_tag(exec_context->filter) < 0 || setsid() < 0 ||
 	    (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || reset_signals() < 0 ||
 	    set_environment(spec, command) != 0)
 		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));
+	await_remount(command->remount_result);
 	volunteer_for_oom(); /* from here on the job can trace this process */
 
 	if (command_enter_workdir(command->workdir ?: spec->workdir, &err) < 0)

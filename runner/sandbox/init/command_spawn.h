@@ -16,7 +16,8 @@ struct init_command {
 	char **argv, **env;
 	char *workdir;
 	const int *stdio;
-	bool terminal; /* which `stdio` then is, and which becomes its controlling one */
+	int remount_result; /* a socket for message_await_remount(), or -1 */
+	bool terminal;      /* which `stdio` then is, and which becomes its controlling one */
 	bool networked, as_root;
 };
 

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
@@ -16,7 +15,6 @@
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
 #include "runner/sandbox/common/command_tag.h"
-#include "runner/sandbox/common/fetch.h"
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/fileops/fileops.h"
@@ -82,21 +80,9 @@ static void free_command(struct init_command *command)
 	free(command->workdir);
 }
 
-/* Not json_loadfd(), which reads a byte at a time. */
-static json_t *load_file(int file)
-{
-	size_t size = (size_t)lseek(file, 0, SEEK_END);
-	char *text = mmap(NULL, size, PROT_READ, MAP_PRIVATE, file, 0);
-	if (text == MAP_FAILED)
-		return NULL;
-	json_t *json = json_loadb(text, size, 0, NULL);
-	munmap(text, size);
-	return json;
-}
-
 static int serve_start(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	AUTO_JSON json_t *order = fds->count == 4 ? load_file(fds->fd[3]) : NULL;
+	AUTO_JSON json_t *order = fds->count >= 4 ? message_load_file(fds->fd[3]) : NULL;
 	const json_t *workdir = json_object_get(order, "workdir");
 	CLEANUP(free_command)
 	struct init_command command = {
@@ -106,6 +92,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 		.env = wire_to_vector(json_object_get(order, "env")),
 		.workdir = wire_to_bytes(workdir),
 		.stdio = fds->fd,
+		.remount_result = fds->count == 5 ? fds->fd[4] : -1,
 		.terminal = json_get_flag(order, "terminal"),
 		.as_root = json_get_flag(order, "as_root"),
 		.networked = connect_notify_has_started(init->connect_notify),
@@ -151,18 +138,11 @@ static int serve_kill(struct init *init, const json_t *request, const struct wir
 	return 0;
 }
 
-static int serve_read(struct init *init, const json_t *request, const struct wire_fds *fds)
+static int serve_fileops(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	AUTO_FREE char *path = wire_to_bytes(json_object_get(request, "path"));
-	if (path && fds->count == 1)
-		fetch_start(path, fds->fd[0]);
-	return 0;
-}
-
-static int serve_clerk(struct init *init, const json_t *request, const struct wire_fds *fds)
-{
-	if (fds->count == 1)
-		fileops_start(fds->fd[0], init->exec_context.spec->has_home_layout);
+	if (fds->count >= 1)
+		fileops_start(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1,
+		              init->exec_context.spec->has_home_layout);
 	return 0;
 }
 
@@ -203,7 +183,7 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 
 static int serve_binaries(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	AUTO_JSON json_t *paths = fds->count == 1 ? load_file(fds->fd[0]) : NULL;
+	AUTO_JSON json_t *paths = fds->count == 1 ? message_load_file(fds->fd[0]) : NULL;
 	wire_vector_free(init->connect_notify->binaries);
 	init->connect_notify->binaries = wire_to_vector(paths);
 	return 0;
@@ -242,10 +222,9 @@ static const struct {
 	const char *op;
 	int (*serve)(struct init *init, const json_t *request, const struct wire_fds *fds);
 } requests[] = {
-	{ "start", serve_start },     { "signal", serve_signal },     { "kill", serve_kill },
-	{ "read", serve_read },       { "ping", serve_ping },         { "end", serve_end },
-	{ "connect", serve_connect }, { "binaries", serve_binaries }, { "clerk", serve_clerk },
-	{ "socket", serve_socket },
+	{ "start", serve_start },       { "signal", serve_signal },   { "kill", serve_kill },
+	{ "ping", serve_ping },         { "end", serve_end },         { "connect", serve_connect },
+	{ "binaries", serve_binaries }, { "fileops", serve_fileops }, { "socket", serve_socket },
 };
 
 /* -ETIMEDOUT if there is none. */

@@ -21,6 +21,7 @@
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/launcher/fuse_abort.h"
 #include "runner/sandbox/setup/builder.h"
+#include "runner/sandbox/setup/remount.h"
 
 #define SWEEP_TIMEOUT (10 * SECOND)
 
@@ -76,6 +77,26 @@ static int serve_guard(struct server *server, const json_t *request)
 	return answer(&server->daemon, rc, &err);
 }
 
+/* In a child: closes what only the launcher itself may hold. */
+static void close_server_fds(struct server *server)
+{
+	close_fd(&server->daemon.fd);
+	close_fd(&server->daemon_death);
+	close_fd(&server->guard);
+}
+
+static int serve_remount(struct server *server, const struct wire_fds *fds)
+{
+	struct error err;
+	pid_t pid = fork();
+	if (pid == 0) {
+		close_server_fds(server);
+		remount_run(server->launcher_state.user, fds);
+	}
+	int rc = pid < 0 ? error_set(&err, errno, "fork a process to check the job's inputs") : 0;
+	return answer(&server->daemon, rc, &err);
+}
+
 static int serve_create(struct server *server, struct wire_fds *cgroup_fds)
 {
 	AUTO_CLOSE int socket = cgroup_fds->fd[--cgroup_fds->count];
@@ -84,9 +105,7 @@ static int serve_create(struct server *server, struct wire_fds *cgroup_fds)
 		return rc;
 	pid_t pid = cgroup_fork(cgroup_fds);
 	if (pid == 0) {
-		close_fd(&server->daemon.fd);
-		close_fd(&server->daemon_death);
-		close_fd(&server->guard);
+		close_server_fds(server);
 		builder_run(&server->launcher_state, socket, cgroup_fds);
 	}
 	if (pid < 0) {
@@ -120,6 +139,8 @@ static int serve_one(struct server *server)
 		return serve_guard(server, request);
 	if (strcmp(op, "create") == 0 && fds.count > 0)
 		return serve_create(server, &fds);
+	if (strcmp(op, "remount") == 0 && fds.count == REMOUNT_FD_COUNT)
+		return serve_remount(server, &fds);
 	server->dismissed = strcmp(op, "stop") == 0;
 	return server->dismissed ? -ESHUTDOWN : -EBADMSG;
 }

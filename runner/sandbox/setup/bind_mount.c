@@ -56,6 +56,13 @@ int bind_attach(int tree, int mount_point)
 	                  MOVE_MOUNT_F_EMPTY_PATH | MOVE_MOUNT_T_EMPTY_PATH);
 }
 
+bool bind_is_mount_root(int fd)
+{
+	struct statx status;
+	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
+	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
 static int open_place(const struct walk *walk)
 {
 	const char *relative = walk->place->size ? walk->place->data + 1 : ".";

@@ -20,6 +20,9 @@ int bind_open_path(int dir, const char *path, uint64_t resolve);
 int bind_open(int dir, const char *path, uint64_t attributes);
 int bind_attach(int tree, int mount_point);
 
+/* Whether something is mounted at `fd`. This asks no FUSE or NFS server. */
+bool bind_is_mount_root(int fd);
+
 /* Opens `path` as if `root` were "/", creating what is missing: directories, and at the end an
  * empty file if `is_file`. No link leads out of `root`. Appends the path that it came to, which has
  * no links, to the empty `place`. */

@@ -111,25 +111,10 @@ static int start_copies(struct build *build, struct error *err)
 	return copies_start(&build->copies, &build->layout, err);
 }
 
-/* The daemon refreshes the overlays, which takes a capability that init gives up. */
-static int send_overlays(struct build *build, struct error *err)
-{
-	struct buffer *overlays = &build->layout.overlays;
-	int rc = 0;
-	BUFFER_EACH (int, context, overlays) {
-		if (rc == 0)
-			rc = wire_send(&build->daemon, json_pack("{s:s}", "event", "overlay"),
-			               &(struct wire_fds){ { *context }, 1 }, err);
-		close_fd(context);
-	}
-	buffer_free(overlays);
-	return rc;
-}
-
 static int open_sources(struct build *build, struct error *err)
 {
 	int rc = sources_open(&build->layout, err) ?: isolate_sources(&build->layout, err);
-	return rc ?: send_overlays(build, err);
+	return rc ?: isolate_send_overlays(&build->layout, &build->daemon, err);
 }
 
 /* Root must take its binds while it is still root... */
@@ -167,6 +152,26 @@ static int prepare_network(struct build *build, struct error *err)
 	if (build->spec->networked)
 		namespaces_add_addresses();
 	return connect_notify_bind(&build->connect_notify, err);
+}
+
+static bool has_overlaid_grant(const struct mount_plan *layout)
+{
+	MOUNT_PLAN_EACH (entry, layout)
+		if (entry->grant && entry->host_device)
+			return true;
+	return false;
+}
+
+/* For remounts (remount.h). Init isn't dumpable, so a rootless daemon can't open it itself. */
+static int send_namespace(struct build *build, struct error *err)
+{
+	if (!has_overlaid_grant(&build->layout))
+		return 0;
+	AUTO_CLOSE int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
+	if (namespace < 0)
+		return error_set(err, errno, "open the sandbox's mount namespace");
+	return wire_send(&build->daemon, json_pack("{s:s}", "event", "namespace"),
+	                 &(struct wire_fds){ { namespace }, 1 }, err);
 }
 
 static int enter_root(struct build *build, struct error *err)
@@ -216,9 +221,10 @@ static int make_copies(struct build *build, struct error *err)
 static int allow_unless_listed(const struct landlock *landlock, const struct mount_plan *layout,
                                const char *path, struct error *err)
 {
-	MOUNT_PLAN_EACH(entry, layout)
-	if (entry->kind == MOUNT_ENTRY_EXPECTED_READ_ONLY && path_within(entry->target, path))
-		return 0;
+	MOUNT_PLAN_EACH (entry, layout)
+		if (entry->kind == MOUNT_ENTRY_EXPECTED_READ_ONLY &&
+		    path_within(entry->target, path))
+			return 0;
 	return landlock_allow(landlock, path, LANDLOCK_WRITE, err);
 }
 
@@ -231,8 +237,7 @@ static int add_landlock_rules(const struct landlock *landlock, const struct moun
 		rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
 	if (rc == 0)
 		rc = allow_unless_listed(landlock, layout, "/proc", err);
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		if (rc < 0 || !entry->resolved_target)
 			continue;
 		if (entry->kind == MOUNT_ENTRY_DEVICE)
@@ -337,6 +342,7 @@ static const struct {
 	{ set_up_namespaces, "namespaces_unavailable" },
 	{ prepare_network, "namespaces_unavailable" },
 	{ open_sources_rootless, "path_unavailable" },
+	{ send_namespace },
 	{ enter_root, "path_unavailable" },
 	{ leave_launcher_session },
 	{ prepare_pretence },

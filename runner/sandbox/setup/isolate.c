@@ -17,6 +17,7 @@
 #include "runner/sandbox/setup/bind_mount.h"
 #include "runner/sandbox/setup/rootfs.h"
 #include "runner/sandbox/setup/sources.h"
+#include "runner/sandbox/setup/subvolumes.h"
 
 /* In a tmpfs at STAGE_PATH, which the stage covers later. */
 #define EMPTY_LAYER STAGE_PATH "/empty"
@@ -27,7 +28,6 @@
 #define STORE_EMPTY_LAYER "empty"
 
 enum {
-	OVERLAYS_MAX = 2048,     /* each costs the daemon a descriptor */
 	REBUILT_NAMES_MAX = 8192 /* in all rebuilt directories; most cost a mount */
 };
 
@@ -147,10 +147,11 @@ static int open_overlay(struct isolation *it, const struct node *node, int *out_
 {
 	struct buffer *overlays = &it->layout->overlays;
 	if (BUFFER_COUNT(overlays, int) == OVERLAYS_MAX)
-		return error_msg(err, E2BIG,
-		                 "a job's directories and the mounts in them may take %d overlays: "
-		                 "grant fewer, or ones with fewer mounts below them",
-		                 OVERLAYS_MAX);
+		return error_msg(
+			err, E2BIG,
+			"a job's directories, and the mounts and subvolumes in them, may take %d "
+			"overlays: grant fewer, or ones with fewer mounts below them",
+			OVERLAYS_MAX);
 	int rc = borrow_rights(it, node->mount, err);
 	if (rc < 0)
 		return rc;
@@ -230,10 +231,36 @@ static bool is_submount(const struct mount_record *mount, const struct node *nod
 	       strcmp(mount->point, node->path) != 0;
 }
 
-static bool has_submounts(const struct isolation *it, const struct node *node)
+static void free_paths(struct buffer *paths)
 {
-	MOUNTINFO_EACH (mount, &it->mounts)
-		if (is_submount(mount, node))
+	BUFFER_EACH (char *, path, paths)
+		free(*path);
+	buffer_free(paths);
+}
+
+/* Lists the paths below the node that need a view of their own: mounts and btrfs subvolumes. */
+static int find_parts(const struct isolation *it, const struct node *node, struct buffer *parts,
+                      struct error *err)
+{
+	MOUNTINFO_EACH (mount, &it->mounts) {
+		if (!is_submount(mount, node))
+			continue;
+		char *path = strdup(mount->point);
+		if (!path || !buffer_append(parts, &path, sizeof(path))) {
+			free(path);
+			return error_oom(err);
+		}
+	}
+	if (S_ISDIR(node->mode) && strcmp(node->mount->type, "btrfs") == 0)
+		subvolumes_find(node->fd, node->path, parts);
+	return parts->failed ? error_oom(err) : 0;
+}
+
+/* Whether the view of another part shows this one. Of two at one path, the first is kept. */
+static bool is_in_other_part(const struct buffer *parts, char *const *part)
+{
+	BUFFER_EACH (char *, other, parts)
+		if (path_within(*part, *other) && (other < part || strcmp(*part, *other) != 0))
 			return true;
 	return false;
 }
@@ -245,17 +272,18 @@ static int open_new_directory(void)
 	return mkdtemp(path) && chmod(path, 0755) == 0 ? open(path, O_PATH | O_CLOEXEC) : -1;
 }
 
-/* Attaches `base`, which shows the node's own file system, and the mounts below the node on it. */
+/* Attaches `base`, which shows the node's own file system, and the node's parts on it. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int add_submounts(struct isolation *it, const struct node *node, int base, struct error *err)
+static int attach_parts(struct isolation *it, const struct node *node, const struct buffer *parts,
+                        int base, struct error *err)
 {
 	AUTO_CLOSE int place = open_new_directory();
 	if (place < 0 || bind_attach(base, place) < 0)
 		return fail_at(it, node->path, errno, "mount", err);
 	int rc = 0;
-	MOUNTINFO_EACH (mount, &it->mounts)
-		if (rc == 0 && is_submount(mount, node) && !is_masked(it, mount->point))
-			rc = attach_view(it, node, mount->point, base, err);
+	BUFFER_EACH (char *, part, parts)
+		if (rc == 0 && !is_masked(it, *part) && !is_in_other_part(parts, part))
+			rc = attach_view(it, node, *part, base, err);
 	return rc;
 }
 
@@ -348,8 +376,8 @@ static int open_bind(const struct isolation *it, const struct node *node, int fd
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int open_view_with_submounts(struct isolation *it, const struct node *node, int *out_tree,
-                                    struct error *err)
+static int open_view_with_parts(struct isolation *it, const struct node *node,
+                                const struct buffer *parts, int *out_tree, struct error *err)
 {
 	/* EINVAL if that would uncover what a mount of a more privileged namespace covers. */
 	AUTO_CLOSE int base =
@@ -364,7 +392,7 @@ static int open_view_with_submounts(struct isolation *it, const struct node *nod
 			close_fd(&base);
 			rc = open_overlay(it, node, &base, err);
 		}
-		rc = rc ?: add_submounts(it, node, base, err);
+		rc = rc ?: attach_parts(it, node, parts, base, err);
 	}
 	return rc ?: open_bind(it, node, base, out_tree, err);
 }
@@ -377,8 +405,12 @@ static int open_view(struct isolation *it, const struct node *node, int *out_tre
 {
 	if (S_ISSOCK(node->mode) || S_ISFIFO(node->mode))
 		return open_closed(false, out_tree, err);
-	if (has_submounts(it, node))
-		return open_view_with_submounts(it, node, out_tree, err);
+	CLEANUP(free_paths) struct buffer parts = { 0 };
+	int rc = find_parts(it, node, &parts, err);
+	if (rc < 0)
+		return rc;
+	if (parts.size > 0)
+		return open_view_with_parts(it, node, &parts, out_tree, err);
 	if (!S_ISDIR(node->mode) || is_plain(node->mount))
 		return open_bind(it, node, node->fd, out_tree, err);
 	return open_overlay(it, node, out_tree, err);
@@ -472,19 +504,18 @@ static int open_empty_layers(struct isolation *it, struct error *err)
 int isolate_sources(struct mount_plan *layout, struct error *err)
 {
 	size_t count = 0;
-	MOUNT_PLAN_EACH(entry, layout)
-	count += needs_isolation(layout, entry);
+	MOUNT_PLAN_EACH (entry, layout)
+		count += needs_isolation(layout, entry);
 	if (count == 0)
 		return 0;
 
 	struct isolation it = { .layout = layout, .empty = -1, .store_empty = -1 };
 	int rc = make_work_area(err);
-	MOUNT_PLAN_EACH(entry, layout)
-	if (rc == 0 && needs_isolation(layout, entry))
-		rc = attach_source(layout, entry, err);
+	MOUNT_PLAN_EACH (entry, layout)
+		if (rc == 0 && needs_isolation(layout, entry))
+			rc = attach_source(layout, entry, err);
 	rc = rc ?: mountinfo_read(&it.mounts, err) ?: open_empty_layers(&it, err);
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		if (rc < 0 || !needs_isolation(layout, entry))
 			continue;
 		rc = isolate_entry(&it, entry, err);
@@ -497,10 +528,22 @@ int isolate_sources(struct mount_plan *layout, struct error *err)
 	return rc;
 }
 
+int isolate_send_overlays(struct mount_plan *layout, struct wire *daemon, struct error *err)
+{
+	int rc = 0;
+	BUFFER_EACH (int, context, &layout->overlays) {
+		if (rc == 0)
+			rc = wire_send(daemon, json_pack("{s:s}", "event", "overlay"),
+			               &(struct wire_fds){ { *context }, 1 }, err);
+		close_fd(context);
+	}
+	buffer_free(&layout->overlays);
+	return rc;
+}
+
 bool isolate_verify(const struct mount_plan *layout)
 {
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		struct stat status;
 		if (entry->host_device && entry->resolved_target &&
 		    stat(entry->resolved_target, &status) == 0 &&

@@ -1,7 +1,7 @@
 /* isolate.h - cutting a job off from the sockets and FIFOs in the host's directories that it sees.
  *
  * A read-only bind stops neither connect() nor reading a FIFO, so each bind of such a directory is
- * replaced by overlays (overlay.h), one for each mount in it.
+ * replaced by overlays (overlay.h), one for each mount and btrfs subvolume in it.
  *
  * 1. No mount of the host stays in the tree, but for a regular file and a file system that can hold
  *    no socket or FIFO.
@@ -12,11 +12,16 @@
  */
 #pragma once
 
+#include "fs/base/wire.h"
 #include "runner/sandbox/setup/mount_plan.h"
 
 /* After sources_open(), with the same rights. It replaces entries' trees and fills the layout's
  * `overlays`. Root's builder moves to a mount namespace of its own. */
 MUST_CHECK int isolate_sources(struct mount_plan *layout, struct error *err);
+
+/* Hands the plan's `overlays` to the daemon, which keeps the capability that a refresh takes. */
+MUST_CHECK int isolate_send_overlays(struct mount_plan *layout, struct wire *daemon,
+                                     struct error *err);
 
 /* In the finished root: whether the kernel shows another file system than the host's at each place
  * that needs one. */

@@ -47,8 +47,7 @@ const struct mount_entry *mount_plan_find_covering(const struct mount_plan *layo
                                                    const char *path)
 {
 	const struct mount_entry *found = NULL;
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		bool mounts = entry->kind > MOUNT_ENTRY_LINK && entry->kind < MOUNT_ENTRY_EXPECTED;
 		if (mounts && path_within(path, entry->target) &&
 		    (!found || path_within(entry->target, found->target)))
@@ -122,8 +121,7 @@ int mount_plan_skip(struct mount_plan *layout, struct mount_entry *entry, int rc
 
 void mount_plan_close(struct mount_plan *layout)
 {
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		close_fd(&entry->tree);
 		close_fd(&entry->content);
 	}

@@ -59,9 +59,9 @@ static void plan_fixtures(struct mount_plan *layout)
 static const struct mount_entry *find(const struct mount_plan *layout, enum mount_entry_kind kind,
                                       const char *target)
 {
-	MOUNT_PLAN_EACH(entry, layout)
-	if (entry->kind == kind && strcmp(entry->target, target) == 0)
-		return entry;
+	MOUNT_PLAN_EACH (entry, layout)
+		if (entry->kind == kind && strcmp(entry->target, target) == 0)
+			return entry;
 	return NULL;
 }
 
@@ -231,9 +231,9 @@ static int plan_space(struct mount_plan *layout, const struct sandbox_space *spa
 /* A link counts, since scratch at its end would hide what is shown there. */
 static bool is_shown(const struct mount_plan *layout, const char *path)
 {
-	MOUNT_PLAN_EACH(entry, layout)
-	if (path_within(path, entry->target))
-		return true;
+	MOUNT_PLAN_EACH (entry, layout)
+		if (path_within(path, entry->target))
+			return true;
 	return is_provided(layout, path);
 }
 

@@ -50,10 +50,11 @@ static bool is_chosen(const struct mount_entry *entry)
 static bool is_there_already(const struct mount_plan *layout, const struct mount_entry *entry,
                              const char *place)
 {
-	MOUNT_PLAN_EACH(other, layout)
-	if (entry->grant && other->grant && other->resolved_target &&
-	    strcmp(other->resolved_target, place) == 0 && strcmp(other->source, entry->source) == 0)
-		return true;
+	MOUNT_PLAN_EACH (other, layout)
+		if (entry->grant && other->grant && other->resolved_target &&
+		    strcmp(other->resolved_target, place) == 0 &&
+		    strcmp(other->source, entry->source) == 0)
+			return true;
 	return false;
 }
 
@@ -95,9 +96,9 @@ static int check_place(const struct mount_plan *layout, const struct mount_entry
 		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
 		                 place);
 	int rc = 0;
-	MOUNT_PLAN_EACH(other, layout)
-	if (rc == 0 && other->resolved_target && path_within(other->resolved_target, place))
-		rc = check_cover(entry, place, other, err);
+	MOUNT_PLAN_EACH (other, layout)
+		if (rc == 0 && other->resolved_target && path_within(other->resolved_target, place))
+			rc = check_cover(entry, place, other, err);
 	return rc;
 }
 
@@ -154,13 +155,22 @@ static int place_entry(struct mount_plan *layout, int root, struct mount_entry *
 	return mask_hidden(entry, err);
 }
 
+int rootfs_stage_entry(struct mount_entry *entry, struct error *err)
+{
+	char path[] = "XXXXXX";
+	if (chdir(STAGE_PATH) < 0 || !mkdtemp(path) ||
+	    move_mount(entry->tree, "", AT_FDCWD, path, MOVE_MOUNT_F_EMPTY_PATH) < 0)
+		return error_set(err, errno, "mount '%s'", entry->name);
+	return mask_hidden(entry, err);
+}
+
 static int place_entries(struct mount_plan *layout, struct error *err)
 {
 	AUTO_CLOSE int root = open(TMPFS_NEW_ROOT, O_PATH | O_CLOEXEC);
 	int rc = root < 0 ? error_set(err, errno, "open the sandbox's root") : 0;
-	MOUNT_PLAN_EACH(entry, layout)
-	if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
-		rc = place_entry(layout, root, entry, err);
+	MOUNT_PLAN_EACH (entry, layout)
+		if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
+			rc = place_entry(layout, root, entry, err);
 	return rc;
 }
 
@@ -255,8 +265,8 @@ static int check_entry(struct mount_plan *layout, struct mount_entry *entry, str
 int rootfs_check(struct mount_plan *layout, struct error *err)
 {
 	int rc = 0;
-	MOUNT_PLAN_EACH(entry, layout)
-	if (rc == 0 && !entry->skipped)
-		rc = check_entry(layout, entry, err);
+	MOUNT_PLAN_EACH (entry, layout)
+		if (rc == 0 && !entry->skipped)
+			rc = check_entry(layout, entry, err);
 	return rc;
 }

@@ -7,6 +7,10 @@
  * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
 MUST_CHECK int rootfs_enter(struct mount_plan *layout, struct error *err);
 
+/* For a remount, after tmpfs_enter(): attaches the entry's `tree` in the stage, and masks what is
+ * hidden in it. */
+MUST_CHECK int rootfs_stage_entry(struct mount_entry *entry, struct error *err);
+
 /* Checks, with the calling process's rights, that the job has what it was promised. */
 MUST_CHECK int rootfs_check(struct mount_plan *layout, struct error *err);
 

@@ -280,15 +280,14 @@ int sources_open(struct mount_plan *layout, struct error *err)
 		.idmap = { .user = layout->user, .caller = &layout->spec->caller, .namespace = -1 },
 	};
 	int rc = 0;
-	MOUNT_PLAN_EACH(entry, layout)
-	if (rc == 0)
-		rc = check_caller(layout, entry, err);
+	MOUNT_PLAN_EACH (entry, layout)
+		if (rc == 0)
+			rc = check_caller(layout, entry, err);
 	if (rc == 0)
 		rc = hidden_paths_find(&opener.hidden, layout->spec, err);
 	if (rc == 0)
 		rc = check_root(&opener, err);
-	MOUNT_PLAN_EACH(entry, layout)
-	{
+	MOUNT_PLAN_EACH (entry, layout) {
 		if (rc < 0 || entry->skipped || !has_source(entry))
 			continue;
 		rc = open_entry(&opener, entry, err);
