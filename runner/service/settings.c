@@ -26,7 +26,8 @@ static int parse_mount_path(const char *text, void *field, struct error *err)
 	return rc;
 }
 
-/* A name wins over a number, as in chgrp. The daemon has no other thread yet. */
+/* A group's name wins over a number, as in chgrp. getgrnam() is safe here, since the daemon has no
+ * other thread yet. */
 static int parse_group(const char *text, void *field, struct error *err)
 {
 	const struct group *group = getgrnam(text);
@@ -37,7 +38,7 @@ static int parse_group(const char *text, void *field, struct error *err)
 	return 0;
 }
 
-/* Zero could be meant as "for ever" or as "not at all", and the wrong guess would remove jobs. */
+/* Refuses 0, which could mean "for ever" or "not at all": the wrong guess would remove jobs. */
 static int parse_period(const char *text, void *field, struct error *err)
 {
 	int rc = schema_duration(text, field, err);
@@ -52,7 +53,7 @@ static int parse_retention(const char *text, void *field, struct error *err)
 	return rc == -ERANGE ? rc : duration_parse_explicit(text, field, err);
 }
 
-/* A pattern would match nothing, and nobody would be told. */
+/* Refuses paths and patterns, which would silently match nothing. */
 static int parse_ignored_name(const char *text, void *field, struct error *err)
 {
 	size_t size = strcspn(text, "/");
@@ -232,21 +233,26 @@ static int read_settings(struct settings_builder *builder, struct error *err)
 	return schema_read(path.data, buffer_text(&text), text.size, settings_keys, builder, err);
 }
 
+/* Sets the values that depend on other keys, or whose default needs memory. */
+static int complete_settings(struct settings *settings, struct error *err)
+{
+	settings->remote.retention = settings->retention;
+	settings->remote.cache_bytes = MIN(settings->remote.cache_bytes, settings->store_bytes / 2);
+	if (settings->ignore)
+		return 0;
+	AUTO_JSON json_t *names = wire_from_vector(default_ignore);
+	settings->ignore = wire_to_vector(names);
+	return settings->ignore ? 0 : error_oom(err);
+}
+
 int settings_load(const char *store_path, struct settings *out_settings, struct error *err)
 {
 	struct settings_builder builder = { defaults, store_path };
 	int rc = policy_default(&builder.settings.default_policy, err);
-	if (rc == 0)
-		rc = read_settings(&builder, err);
+	if (rc < 0)
+		return rc;
+	rc = read_settings(&builder, err) ?: complete_settings(&builder.settings, err);
 	settings_free_template_builder(&builder.template);
-	struct remote_settings *remote = &builder.settings.remote;
-	remote->retention = builder.settings.retention;
-	remote->cache_bytes = MIN(remote->cache_bytes, builder.settings.store_bytes / 2);
-	if (rc == 0 && !builder.settings.ignore) {
-		AUTO_JSON json_t *names = wire_from_vector(default_ignore);
-		builder.settings.ignore = wire_to_vector(names);
-		rc = builder.settings.ignore ? 0 : error_oom(err);
-	}
 	if (rc < 0)
 		settings_free(&builder.settings);
 	else

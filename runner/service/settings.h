@@ -4,6 +4,7 @@
  */
 #pragma once
 
+#include <netdb.h>
 #include <sys/types.h>
 
 #include "fs/base/buffer.h"
@@ -12,19 +13,18 @@
 #include "runner/image/template.h"
 #include "runner/policy/operator_network.h"
 #include "runner/service/port_domain.h"
-#include <netdb.h>
 
 #define NO_GROUP ((gid_t)-1)
 
 struct settings {
 	char *mount_path;              /* absolute; NULL for the default */
 	char *jobs_path;               /* absolute; NULL for none */
-	gid_t mount_group;             /* or NO_GROUP */
-	gid_t control_group;           /* likewise */
+	gid_t mount_group;             /* NO_GROUP for none */
+	gid_t control_group;           /* NO_GROUP for none */
 	struct policy *default_policy; /* never NULL: the built-in one if none is named */
 
 	char *listen;             /* HOST:PORT; NULL for no HTTP until `jobfs serve` */
-	char *tls_cert, *tls_key; /* for that, as PEM; both or neither are NULL */
+	char *tls_cert, *tls_key; /* for `listen`, as PEM; both or neither are NULL */
 	char *policy_dir;         /* absolute; NULL if requests may name no policy file */
 	struct port_domain port_domain;
 
@@ -40,7 +40,7 @@ struct settings {
 	uint64_t space_bytes;     /* of each space */
 	uint64_t history_bytes;   /* of each job's checkpoints */
 	uint64_t jobs;            /* running at once */
-	uint64_t jobs_per_tenant; /* likewise; 0 if it isn't set */
+	uint64_t jobs_per_tenant; /* running at once for one tenant; 0 if it isn't set */
 	int64_t retention;        /* of a finished job; 0 for ever */
 	struct remote_settings remote;
 };
@@ -50,7 +50,7 @@ MUST_CHECK int settings_load(const char *store_path, struct settings *out_settin
                              struct error *err);
 void settings_free(struct settings *settings);
 
-/* Where a listener is, and the certificate it shows. No call has a side effect. */
+/* listen_address.c: checks of a listener's address and certificate, which have no side effects. */
 
 #define DEFAULT_LISTEN "127.0.0.1:8750"
 
@@ -59,9 +59,9 @@ struct listen_address {
 	char port[sizeof("65535")];
 };
 
-/* HOST:PORT, where an IPv6 address is in brackets; or for loopback, :PORT or PORT. */
+/* Parses HOST:PORT, where an IPv6 address is in brackets; or for loopback, :PORT or PORT. */
 MUST_CHECK int listen_address_parse(const char *text, struct listen_address *out_address,
                                     struct error *err);
 
-/* Two texts in PEM form: a certificate, which its chain may follow, and its key. */
+/* Checks two texts in PEM form: a certificate, which its chain may follow, and its key. */
 MUST_CHECK int tls_pair_check(const char *certificate, const char *key, struct error *err);

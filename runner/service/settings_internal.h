@@ -1,11 +1,11 @@
-/* settings_internal.h - the settings while they are read. A `target` is a struct settings_builder.
- */
+/* settings_internal.h - what the files that read config.yaml share. Each `target` below is a
+ * struct settings_builder. */
 #pragma once
 
 #include "runner/policy/schema.h"
 #include "runner/service/settings.h"
 
-/* A template while it is read. */
+/* The template that is being read, as the file spells it. */
 struct template_builder {
 	char *name, *rootfs, *policy, **inputs, **secrets;
 };

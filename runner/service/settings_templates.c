@@ -16,7 +16,8 @@ static void free_grant(struct grant *grant)
 	free((char *)grant->target);
 }
 
-/* A file, on top of `base`. Returns 1 if there is none and `name` was a built-in policy's. */
+/* Reads the policy file `name` on top of `base`. Returns 1 if there is no such file, and `name` was
+ * taken for a built-in policy. */
 static int load_policy(const char *name, const char *store_path, const struct policy *base,
                        struct policy **out_policy, struct error *err)
 {
@@ -50,7 +51,8 @@ int settings_parse_default_policy(const char *text, void *target, struct error *
 	return MIN(rc, 0);
 }
 
-/* A root of its own was made to be used whole, so it is unless a policy file says otherwise. */
+/* A template's own root file system is meant to be used whole, so this makes all of it readable.
+ * Only a policy file overrides that. */
 static int show_whole_root(struct job_template *template, const struct policy *base,
                            struct error *err)
 {
@@ -64,8 +66,8 @@ static int show_whole_root(struct job_template *template, const struct policy *b
 	return rc;
 }
 
-static int settle_policy(const struct settings_builder *builder, struct job_template *template,
-                         struct error *err)
+static int resolve_template_policy(const struct settings_builder *builder,
+                                   struct job_template *template, struct error *err)
 {
 	const struct policy *base = builder->settings.default_policy;
 	int rc = show_whole_root(template, base, err);
@@ -80,7 +82,7 @@ static int settle_policy(const struct settings_builder *builder, struct job_temp
 	return rc == 1 ? show_whole_root(template, base, err) : 0;
 }
 
-/* PATH[:NAME]. A path with a colon in its last part needs a NAME. */
+/* Parses PATH[:NAME]. A path with a colon in its last part needs a NAME. */
 static int parse_input(const char *text, struct grant *grant, struct error *err)
 {
 	const char *colon = strrchr(text, ':');
@@ -115,7 +117,7 @@ static int check_secret(const char *text, void *field, struct error *err)
 	return secret_check_binding(text, err) ?: settings_parse_text(text, field, err);
 }
 
-static int settle_inputs(char *const *texts, struct job_template *template, struct error *err)
+static int add_template_inputs(char *const *texts, struct job_template *template, struct error *err)
 {
 	for (; texts && *texts; texts++) {
 		size_t count = template->input_count;
@@ -170,8 +172,8 @@ int settings_finish_template(void *target, struct error *err)
 		                           .has_own_policy = builder->template.policy != NULL };
 	if (builder->template.rootfs && strcmp(builder->template.rootfs, "/") != 0)
 		template->rootfs = TAKE(builder->template.rootfs);
-	int rc = settle_inputs(builder->template.inputs, template, err);
-	return rc < 0 ? rc : settle_policy(builder, template, err);
+	int rc = add_template_inputs(builder->template.inputs, template, err);
+	return rc < 0 ? rc : resolve_template_policy(builder, template, err);
 }
 
 const struct schema_key settings_template_keys[] = {

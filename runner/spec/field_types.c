@@ -57,7 +57,7 @@ static int decode_duration(struct job_spec *spec, const struct spec_field *field
 {
 	if (!json_is_integer(value) || json_integer_value(value) < 0)
 		return error_malformed(err);
-	/* Small enough to add to a time. */
+	/* The duration is capped so that adding it to a time can't overflow. */
 	MEMBER(int64_t, spec, field) = MIN(json_integer_value(value), INT64_MAX / 2);
 	return 0;
 }

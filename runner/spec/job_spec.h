@@ -55,7 +55,7 @@ struct job_spec {
 /* Leaves the specification zeroed. */
 void job_spec_free(struct job_spec *spec);
 
-/* Who may set a field. Each may also set what those after it may. */
+/* Who may set a field. Each setter may also set the fields of the setters listed after it. */
 enum spec_setter {
 	SET_BY_DAEMON, /* only the daemon's own code */
 	SET_BY_HOST,   /* a caller on the Unix socket */

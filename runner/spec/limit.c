@@ -85,7 +85,7 @@ int limit_override(struct limit_overrides *overrides, const struct limit_def *li
                    struct error *err)
 {
 	if (limit->unit == LIMIT_UNIT_DURATION)
-		value = MIN(value, INT64_MAX / 2); /* small enough to add to a time */
+		value = MIN(value, INT64_MAX / 2); /* so that adding it to a time can't overflow */
 	else if (value == 0)
 		return error_msg(err, ERANGE, "must be more than 0");
 	if (value < limit->minimum)

@@ -22,7 +22,7 @@ int decode_bytes(const json_t *message, const char *key, char **out_bytes, struc
 	                                                     : 0;
 }
 
-/* Leaves NULL for a field that is absent. */
+/* Leaves *out_vector as it is if the message has no such field. */
 static int decode_vector(const json_t *message, const char *key, char ***out_vector,
                          struct error *err)
 {
@@ -63,7 +63,7 @@ int decode_command(const json_t *message, struct decoded_request *decoded, struc
 	             ?: decode_bytes(message, "workdir", &decoded->workdir, err);
 	decoded->command.env = (const char *const *)decoded->env;
 	decoded->command.workdir = decoded->workdir;
-	/* Small enough to add to a time. */
+	/* The timeout is capped so that adding it to a time can't overflow. */
 	uint64_t timeout = json_get_count(message, "timeout");
 	decoded->command.timeout = (int64_t)MIN(timeout, INT64_MAX / 2);
 	return rc;

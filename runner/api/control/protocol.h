@@ -19,13 +19,13 @@
  *   {warning}  a line for stderr (bytes)
  *   {progress} {step, done, total}, at most ten times a second; total is 0 if it isn't known
  *
- * Descriptors go only to the client. "bytes" marks the strings of wire_from_bytes().
+ * Descriptors go only to the client. "bytes" marks a string that wire_from_bytes() has encoded.
  *
  * | op        | arguments             | answer
  * | status    |                       | result {pid, mount, store, version, format, started_at,
  * |           |                       | jobs, running_jobs, store_bytes, store_error,
  * |           |                       | restored_jobs, remote}
- * | sync      | timeout? (nanoseconds)| result: that `remote`
+ * | sync      | timeout? (nanoseconds)| result: the `remote` of `status`
  * | mount     | path? (bytes)         | result {mount} (bytes)
  * | stop      | force?                | result {}; the connection ends as the daemon exits
  * | serve     | off; or as bytes,     | result {url, sign_in_url, exposed}
@@ -41,7 +41,7 @@
  * | events    | job, after?, follow?  | streams [stdout]; result {}
  * | explain   | policy, as for `run`  | result {text, warnings} (bytes, whole lines)
  * | try_policy| policy                | result {} once a sandbox was built under it, and removed
- * | suggest   | job                   | result {text} (likewise)
+ * | suggest   | job                   | result {text} (bytes, whole lines)
  * | remove    | jobs: [bytes]         | a warning for each that stays; result {failed: N}
  * | measure, collect, verify: remote? | rows and result as in runner/service/maintenance.h
  * | backup    |                       | streams [stdout]; a row {name} before the blocks of each
@@ -88,7 +88,7 @@
  * The paths of these requests are absolute, in bytes:
  *
  * | sandbox | job, and optionally like (a     | result {job, token, runs, ends_at?,
- * |         | `run` that one that runs must   | artifacts_path (bytes)}
+ * |         | `run` that a running job must   | artifacts_path (bytes)}
  * |         | match), same_start (see job.h), |
  * |         | lifetime, resume, labels        |
  * | kill    | job, pid                        | result {killed}
@@ -115,7 +115,8 @@ enum {
 	DAEMON_READY_FD = 4,
 };
 
-/* An address holds 107 bytes, and the store's path may be longer. */
+/* Names the socket through the store's descriptor, since a socket address holds only 107 bytes and
+ * the store's path may be longer. */
 static inline struct sockaddr_un control_address(int store_fd)
 {
 	struct sockaddr_un address = { .sun_family = AF_UNIX };
