@@ -67,7 +67,7 @@ jobfsd = executable('jobfsd', daemon_sources, dependencies: daemon_dependencies,
 executable('jobfs-mcp', mcp_sources, dependencies: encoding, kwargs: program)
 executable('jobfs-egress', egress_sources, dependencies: egress, kwargs: program)
 executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependencies, kwargs: program)
-launcher = executable('jobfs-launcher', launcher_sources, dependencies: [sandbox_common, job_spec], kwargs: program)
+launcher = executable('jobfs-launcher', launcher_sources, dependencies: sandbox_common, kwargs: program)
 sniffer = executable('jobfs-sniffer', sniffer_sources, dependencies: sniffer_dependencies, kwargs: program)
 executable('jobfs-patch', patch_sources, dependencies: patch_dependencies, kwargs: program)
 executable('jobfs-markdown', markdown_sources, dependencies: markdown_dependencies, kwargs: program)

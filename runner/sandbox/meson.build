@@ -10,9 +10,9 @@ sandbox_common = declare_dependency(
       'common/seccomp_syscalls.c', 'common/self_check.c',
       'common/spec.c',
     ),
-    dependencies: [base, libseccomp],
+    dependencies: [job_spec, libseccomp],
   ),
-  dependencies: [base, libseccomp],
+  dependencies: [job_spec, libseccomp],
 )
 
 sandbox = declare_dependency(
