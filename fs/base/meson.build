@@ -3,7 +3,7 @@ base = declare_dependency(
   link_with: static_library('base',
     files(
       'buffer.c', 'child.c', 'clock.c', 'error.c', 'frame.c', 'io.c', 'json.c', 'json_repair.c',
-      'lock.c', 'log.c', 'map.c', 'parallel.c', 'path.c', 'periodic_task.c', 'text.c', 'units.c',
+      'lock.c', 'log.c', 'map.c', 'parallel.c', 'path.c', 'text.c', 'units.c',
       'wire.c',
       'worker.c',
     ),

@@ -2,8 +2,8 @@
  * lost and push its own to whoever reads there, so a change must be confirmed. */
 #include <string.h>
 
-#include "fs/base/periodic_task.h"
 #include "fs/bucket/internal.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/store/reader_pool.h"
 
 #define HOW_TO_CONFIRM                                                                             \

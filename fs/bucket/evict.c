@@ -3,8 +3,8 @@
  * Counts of references don't say whose they are, so each round finds what all else needs. What
  * gains a reference meanwhile has been pinned, and pins outlast the round; only a fork pins
  * nothing, and `evicting` keeps those out. */
-#include "fs/base/periodic_task.h"
 #include "fs/bucket/internal.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/bucket/reachable.h"
 #include "fs/store/content/pins.h"
 #include "fs/store/gc/gc.h"

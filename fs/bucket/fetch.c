@@ -4,8 +4,8 @@
 #include <openssl/sha.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/periodic_task.h"
 #include "fs/bucket/internal.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
 

@@ -4,8 +4,8 @@
  * to arrive is found by the next survey, which lists them all. */
 #include "fs/base/log.h"
 #include "fs/base/parallel.h"
-#include "fs/base/periodic_task.h"
 #include "fs/bucket/import.h"
+#include "fs/bucket/periodic_task.h"
 
 #define SURVEY_EVERY (SECOND * 6 * 3600)
 /* A larger index waits for its turn, so that only one is in memory. */

@@ -4,8 +4,8 @@ bucket = declare_dependency(
     files(
       'address.c', 'binding.c', 'bucket.c', 'bucket_list.c', 'bucket_xml.c', 'cache.c', 'evict.c',
       'fetch.c', 'follow.c', 'import.c', 'import_content.c', 'import_tree.c', 'index.c',
-      'objects.c', 'push.c', 'push_chunks.c', 'push_index.c', 'reachable.c', 'remote.c',
-      'restore.c', 'rows.c', 'sweep.c',
+      'objects.c', 'periodic_task.c', 'push.c', 'push_chunks.c', 'push_index.c', 'reachable.c',
+      'remote.c', 'restore.c', 'rows.c', 'sweep.c',
     ),
     dependencies: bucket_uses,
   ),

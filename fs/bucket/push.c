@@ -7,7 +7,7 @@
 
 #include "fs/base/parallel.h"
 #include "fs/base/path.h"
-#include "fs/base/periodic_task.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/bucket/push.h"
 #include "fs/store/reader_pool.h"
 

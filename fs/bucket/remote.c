@@ -2,7 +2,7 @@
 #include "fs/bucket/internal.h"
 
 #include "fs/base/cleanup.h"
-#include "fs/base/periodic_task.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/store/internal.h"
 
 #define LIST_EVERY (10 * SECOND)

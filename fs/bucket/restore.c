@@ -1,8 +1,8 @@
 /* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
 #include "fs/base/parallel.h"
-#include "fs/base/periodic_task.h"
 #include "fs/base/units.h"
 #include "fs/bucket/internal.h"
+#include "fs/bucket/periodic_task.h"
 #include "fs/bucket/reachable.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/pack.h"

@@ -1,4 +1,4 @@
-#include "fs/base/periodic_task.h"
+#include "fs/bucket/periodic_task.h"
 
 #include <stdlib.h>
 #include <string.h>
