@@ -16,26 +16,28 @@ struct buffer {
 	bool failed;
 };
 
-/* Makes room for `extra` more bytes. These three return false once the buffer has failed. */
+/* buffer_reserve() makes room for `extra` more bytes. All three functions return false once the
+ * buffer has failed. */
 bool buffer_reserve(struct buffer *buffer, size_t extra);
 bool buffer_append(struct buffer *buffer, const void *bytes, size_t size);
 bool buffer_printf(struct buffer *buffer, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Puts `size` bytes in the place of the `removed` ones at `offset`. It can't fail where room for
- * the growth was reserved. */
+/* Replaces the `removed` bytes at `offset` with `size` new ones. It can't fail if room for the
+ * growth was reserved. */
 bool buffer_splice(struct buffer *buffer, size_t offset, size_t removed, const void *bytes,
                    size_t size);
 
 /* Drops the first `size` bytes. */
 void buffer_consume(struct buffer *buffer, size_t size);
 
-/* Gives back the room that isn't in use. */
+/* Frees the unused capacity. */
 void buffer_shrink(struct buffer *buffer);
 
 /* The bytes as a string, valid until the next change; "" if there are none. */
 const char *buffer_text(const struct buffer *buffer);
 
-/* For a buffer of strings, each with its NUL. Pass NULL for the first; NULL follows the last. */
+/* A buffer can hold a series of NUL-terminated strings. To iterate, pass NULL as `after` for the
+ * first string; the result is NULL after the last. */
 bool buffer_add_string(struct buffer *buffer, const char *text);
 const char *buffer_next_string(const struct buffer *buffer, const char *after);
 
@@ -45,8 +47,8 @@ char *buffer_take(struct buffer *buffer);
 /* Empties the buffer and forgets a failure. */
 void buffer_free(struct buffer *buffer);
 
-/* The first index `at` below `count` for which `is_before` is false, where it is true of all that
- * come earlier; `count` if there is none. */
+/* Binary search: the first index `at` below `count` for which `is_before` is false, or `count` if
+ * there is none. `is_before` must be true for all earlier indexes. */
 #define LOWER_BOUND(at, count, is_before)                                                          \
 	({                                                                                         \
 		size_t low_ = 0, high_ = (count);                                                  \
@@ -65,7 +67,7 @@ void buffer_free(struct buffer *buffer);
 #define BUFFER_ITEMS(buffer, type) ((type *)(void *)(buffer)->data)
 #define BUFFER_COUNT(buffer, type) ((buffer)->size / sizeof(type))
 
-/* The body must not append to the buffer. */
+/* Iterates over the items. The loop's body must not append to the buffer. */
 #define BUFFER_EACH(type, item, buffer)                                                            \
 	for (__typeof__(type) *(item) = BUFFER_ITEMS(buffer, __typeof__(type));                    \
 	     (item) && (const char *)(item) < (buffer)->data + (buffer)->size; (item)++)

@@ -10,17 +10,20 @@
 #include "fs/base/frame.h"
 #include "fs/base/path.h"
 
+/* Returns 0 or a positive errno, as posix_spawn() does. */
 static int arrange_descriptors(posix_spawn_file_actions_t *actions, int socket)
 {
 	int code = posix_spawn_file_actions_adddup2(actions, socket, STDIN_FILENO);
-	if (code == 0)
-		code = posix_spawn_file_actions_adddup2(actions, socket, STDOUT_FILENO);
-	if (code == 0)
-		code = posix_spawn_file_actions_addopen(actions, STDERR_FILENO, "/dev/null",
-		                                        O_WRONLY, 0);
-	if (code == 0)
-		code = posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
-	return code ? code : posix_spawn_file_actions_addchdir_np(actions, "/");
+	if (code != 0)
+		return code;
+	code = posix_spawn_file_actions_adddup2(actions, socket, STDOUT_FILENO);
+	if (code != 0)
+		return code;
+	code = posix_spawn_file_actions_addopen(actions, STDERR_FILENO, "/dev/null", O_WRONLY, 0);
+	if (code != 0)
+		return code;
+	code = posix_spawn_file_actions_addclosefrom_np(actions, STDERR_FILENO + 1);
+	return code ?: posix_spawn_file_actions_addchdir_np(actions, "/");
 }
 
 static int spawn(char *path, int socket, pid_t *out_pid)

@@ -39,7 +39,7 @@ static inline void cleanup_fclose(FILE **file)
 #define AUTO_FREE CLEANUP(cleanup_free)
 #define AUTO_FCLOSE CLEANUP(cleanup_fclose)
 
-/* Move ownership out of a variable, so that its cleanup has nothing to do. */
+/* take_fd() and TAKE() move ownership out of a variable, so that its cleanup has nothing to do. */
 static inline int take_fd(int *fd)
 {
 	int taken = *fd;

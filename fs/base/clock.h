@@ -9,10 +9,10 @@
 #define SECOND ((int64_t)1000000000)
 #define NEVER INT64_MAX
 
-/* Since 1970, for records. */
+/* Wall-clock time since 1970, for records. */
 int64_t clock_wall(void);
 
-/* Monotonic, for deadlines. */
+/* Monotonic ("steady") time, for deadlines. */
 int64_t clock_steady(void);
 
 struct timespec clock_timespec(int64_t time);

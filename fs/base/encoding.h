@@ -5,10 +5,10 @@
 
 void base64_encode(struct buffer *out, const char *bytes, size_t size);
 
-/* False if `text` is something else. Padding may be left out. */
+/* Returns false if `text` isn't base64. Padding may be left out. */
 bool base64_decode(struct buffer *out, const char *text);
 
-/* Keeps only what RFC 3986 calls unreserved. */
+/* Escapes every byte but those that RFC 3986 calls unreserved. */
 void percent_encode(struct buffer *out, const char *text);
 
 /* A '%' that starts no escape stands for itself. */

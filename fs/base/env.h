@@ -3,7 +3,7 @@
 
 #include <stdlib.h>
 
-/* NULL if the variable is unset or empty. */
+/* Returns NULL if the variable is unset or empty. */
 static inline const char *env_value(const char *name)
 {
 	const char *value = getenv(name);

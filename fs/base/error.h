@@ -16,12 +16,12 @@ struct error {
 	char text[1024]; /* one line; longer text is cut */
 };
 
-/* What the macros below are made of. */
+/* These two functions implement the macros below. */
 void error_describe(struct error *err, int code, bool add_reason, const char *format, ...)
 	PRINTF_LIKE(4, 5);
 void error_prepend(struct error *err, const char *format, ...) PRINTF_LIKE(2, 3);
 
-/* Macros, so that the compiler and the linter see that the result is negative. */
+/* The interface is macros so that the compiler and the linter see that the result is negative. */
 #define ERROR_RESULT(err, code, add_reason, ...)                                                   \
 	({                                                                                         \
 		int code_ = (code);                                                                \
@@ -35,7 +35,8 @@ static inline int error_negate(int code)
 	return rc < 0 ? rc : -EIO;
 }
 
-/* "open 'x': No such file or directory". Returns -code. */
+/* Describes a failure and appends the errno's text, as in "open 'x': No such file or directory".
+ * Returns -code. */
 #define error_set(err, code, ...) ERROR_RESULT(err, code, true, __VA_ARGS__)
 
 /* As error_set(), for a text that already says why. */
@@ -46,7 +47,7 @@ static inline int error_negate(int code)
 /* Puts context before the text of a failure that was already described. Returns rc. */
 #define error_wrap(err, rc, ...) (error_prepend((err), __VA_ARGS__), (rc))
 
-/* Gives a failure that was already described another errno. Returns its negative. */
+/* Changes the errno of a failure that was already described. Returns -code. */
 static inline int error_recode(struct error *err, int code)
 {
 	if (err)

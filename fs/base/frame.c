@@ -38,8 +38,8 @@ static int read_all(int fd, void *out, size_t size, struct error *err)
 
 int frame_send(int socket, const void *bytes, size_t size, struct error *err)
 {
-	return send_all(socket, &(uint64_t){ size }, sizeof(uint64_t), err)
-	               ?: send_all(socket, bytes, size, err);
+	int rc = send_all(socket, &(uint64_t){ size }, sizeof(uint64_t), err);
+	return rc ?: send_all(socket, bytes, size, err);
 }
 
 int frame_receive(int fd, size_t limit, struct buffer *out, struct error *err)

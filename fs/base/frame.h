@@ -1,7 +1,7 @@
-/* frame.h - runs of any bytes on a blocking stream, each after its size.
+/* frame.h - length-prefixed messages of raw bytes on a blocking stream.
  *
- * For talking to a child (see child.h) about files, which are too large and too raw for a wire.
- * -ECONNRESET says that the other side has gone.
+ * Frames carry file content to and from a child (see child.h), since that is too large and too raw
+ * for the JSON messages of wire.h. -ECONNRESET means that the peer has gone.
  */
 #pragma once
 
@@ -10,12 +10,13 @@
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
 
-/* To a socket. Never raises SIGPIPE. */
+/* Sends one frame to a socket. Never raises SIGPIPE. */
 MUST_CHECK int frame_send(int socket, const void *bytes, size_t size, struct error *err);
 
-/* Replaces what `out` holds. -EFBIG past `limit` bytes. */
+/* Replaces the content of `out` with the next frame. -EFBIG if the frame exceeds `limit` bytes. */
 MUST_CHECK int frame_receive(int fd, size_t limit, struct buffer *out, struct error *err);
 
-/* The same for a JSON array or object. Sending consumes it, and NULL fails as out of memory. */
+/* Send and receive a JSON array or object as one frame. Sending consumes `value`, and a NULL value
+ * fails as out of memory. */
 MUST_CHECK int frame_send_json(int socket, json_t *value, struct error *err);
 MUST_CHECK int frame_receive_json(int fd, size_t limit, json_t **out_value, struct error *err);

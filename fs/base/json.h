@@ -1,6 +1,6 @@
-/* json.h - reading an object's members, and moving between JSON and bytes.
+/* json.h - reading an object's members, converting between JSON and bytes, and repairing JSON.
  *
- * A member of another type counts as missing, as do all of an `object` that is NULL.
+ * A member of the wrong type counts as missing, as does every member of a NULL `object`.
  */
 #pragma once
 
@@ -8,7 +8,7 @@
 
 #include "fs/base/buffer.h"
 
-/* NULL if it is missing. It lasts as long as the member. */
+/* Returns NULL if the member is missing. The string lives as long as the member. */
 static inline const char *json_get_text(const json_t *object, const char *key)
 {
 	return json_string_value(json_object_get(object, key));
@@ -19,13 +19,13 @@ static inline const char *json_get_text_or_empty(const json_t *object, const cha
 	return json_get_text(object, key) ?: "";
 }
 
-/* 0 if it is missing. */
+/* Returns 0 if the member is missing. */
 static inline json_int_t json_get_integer(const json_t *object, const char *key)
 {
 	return json_integer_value(json_object_get(object, key));
 }
 
-/* 0 if it is missing or negative. */
+/* Returns 0 if the member is missing or negative. */
 static inline uint64_t json_get_count(const json_t *object, const char *key)
 {
 	json_int_t count = json_get_integer(object, key);
@@ -37,16 +37,14 @@ static inline bool json_get_flag(const json_t *object, const char *key)
 	return json_is_true(json_object_get(object, key));
 }
 
-/* A string in which each byte that isn't UTF-8 is U+FFFD. NULL for no memory. */
+/* Makes a JSON string, replacing each byte that isn't UTF-8 with U+FFFD. NULL for no memory. */
 json_t *text_to_json(const char *bytes);
 
 /* `flags` are those of json_dumps(). False if `value` can't be written, or without memory. */
 bool buffer_append_json(struct buffer *out, const json_t *value, size_t flags);
 
-/* Rewrites the few things that programs put in JSON and for which jansson would
- * refuse the whole document. */
-
-/* Appends `text`, which needn't end in a NUL, to `out`. Lines keep their numbers.
+/* Appends `text`, which needn't end in a NUL, to `out`, rewriting the few things that programs put
+ * in JSON and for which jansson would refuse the whole document. Lines keep their numbers.
  *
  *   in a string   a NUL, escaped or not, or half of a surrogate pair   becomes U+FFFD
  *                 a raw control character other than a line ending     is escaped

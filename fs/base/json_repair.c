@@ -1,3 +1,4 @@
+/* json_repair(), which json.h describes: a one-pass scanner that knows only strings and escapes. */
 #include "fs/base/json.h"
 
 #include <string.h>
@@ -11,38 +12,38 @@ enum {
 	SURROGATE_MASK = ~0x3ff,
 };
 
-struct scanner {
+struct repair_scanner {
 	const char *next, *end;
 	struct buffer *out;
 	bool in_string;
 	size_t line, first_replaced_line;
 };
 
-static size_t remaining(const struct scanner *scanner)
+static size_t remaining(const struct repair_scanner *scanner)
 {
 	return (size_t)(scanner->end - scanner->next);
 }
 
-static void copy(struct scanner *scanner, size_t size)
+static void copy(struct repair_scanner *scanner, size_t size)
 {
 	buffer_append(scanner->out, scanner->next, size);
 	scanner->next += size;
 }
 
-static void substitute(struct scanner *scanner, size_t size, const char *text)
+static void substitute(struct repair_scanner *scanner, size_t size, const char *text)
 {
 	buffer_append(scanner->out, text, strlen(text));
 	scanner->next += size;
 }
 
-static void replace_character(struct scanner *scanner, size_t size)
+static void replace_character(struct repair_scanner *scanner, size_t size)
 {
 	scanner->first_replaced_line = scanner->first_replaced_line ?: scanner->line;
 	substitute(scanner, size, "\\ufffd");
 }
 
 /* The value of the \uXXXX that is `offset` bytes ahead, or -1 if there is none. */
-static long escaped_unit(const struct scanner *scanner, size_t offset)
+static long escaped_unit(const struct repair_scanner *scanner, size_t offset)
 {
 	char escape[ESCAPE_SIZE + 1] = "";
 	if (remaining(scanner) >= offset + ESCAPE_SIZE)
@@ -52,7 +53,7 @@ static long escaped_unit(const struct scanner *scanner, size_t offset)
 	return is_unit ? strtol(escape + 2, NULL, 16) : -1;
 }
 
-static void scan_escape(struct scanner *scanner)
+static void scan_escape(struct repair_scanner *scanner)
 {
 	long unit = escaped_unit(scanner, 0), half = unit & SURROGATE_MASK;
 	if (half == HIGH_SURROGATE &&
@@ -65,7 +66,7 @@ static void scan_escape(struct scanner *scanner)
 }
 
 /* A raw line ending stays an error, since it usually means that a quote is missing. */
-static void scan_in_string(struct scanner *scanner)
+static void scan_in_string(struct repair_scanner *scanner)
 {
 	unsigned char c = (unsigned char)*scanner->next;
 	scanner->in_string = c != '"';
@@ -81,7 +82,7 @@ static void scan_in_string(struct scanner *scanner)
 	}
 }
 
-static void scan_outside_string(struct scanner *scanner)
+static void scan_outside_string(struct repair_scanner *scanner)
 {
 	char c = *scanner->next;
 	scanner->in_string = c == '"';
@@ -96,7 +97,7 @@ static void scan_outside_string(struct scanner *scanner)
 
 size_t json_repair(const char *text, size_t size, struct buffer *out)
 {
-	struct scanner scanner = { .next = text, .end = text + size, .out = out, .line = 1 };
+	struct repair_scanner scanner = { .next = text, .end = text + size, .out = out, .line = 1 };
 	while (remaining(&scanner) > 0)
 		if (scanner.in_string)
 			scan_in_string(&scanner);

@@ -1,7 +1,7 @@
-/* json_scan.h - the shape of a stranger's JSON, before it is parsed.
+/* json_scan.h - checking the depth and size of untrusted JSON before it is parsed.
  *
- * Parsing takes stack for each level, and up to 200 bytes for a value of three. Start a scan
- * zeroed.
+ * Parsing takes stack for each level of nesting, and up to 200 bytes of memory for a three-byte
+ * value. Start with a zeroed scan, and feed it every byte.
  */
 #pragma once
 

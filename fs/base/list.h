@@ -11,7 +11,7 @@ struct list {
 	struct list *next, *prev;
 };
 
-/* In the place of list_init(), for a static one. */
+/* Replaces list_init() for a static list. */
 #define LIST_INITIALIZER(list)                                                                     \
 	{                                                                                          \
 		&(list), &(list)                                                                   \
@@ -22,7 +22,7 @@ static inline void list_init(struct list *list)
 	list->next = list->prev = list;
 }
 
-/* For a link: whether it is on no list. */
+/* Whether a list has no items or, given a link, whether the link is on no list. */
 static inline bool list_empty(const struct list *list)
 {
 	return list->next == list;
@@ -69,7 +69,7 @@ static inline void list_splice(struct list *to, struct list *from)
 	list_init(from);
 }
 
-/* The body may remove `link`, and no other. */
+/* Iterates over the links. The loop's body may remove `link`, and no other. */
 #define LIST_EACH(link, head)                                                                      \
 	for (struct list * (link) = (head)->next, *after_##link = (link)->next; (link) != (head);  \
 	     (link) = after_##link, after_##link = (link)->next)

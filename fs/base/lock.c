@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <stdio.h>
-#include <stdlib.h>
 
 #include "fs/base/clock.h"
 
@@ -20,10 +19,9 @@ static void check_rank(enum lock_rank rank)
 	for (int other = rank; other < RANKS; other++) {
 		if (!held[other])
 			continue;
-		(void)fprintf(stderr,
-		              "Assertion failed: a lock of rank %d is taken under one of rank %d\n",
+		(void)fprintf(stderr, "a lock of rank %d is taken under one of rank %d\n",
 		              (int)rank, other);
-		abort();
+		assert(!"locks are taken in the order of their ranks");
 	}
 }
 
@@ -52,7 +50,7 @@ bool lock_try_acquire(pthread_mutex_t *mutex, enum lock_rank rank)
 	return true;
 }
 
-/* RANKS if this thread doesn't hold the mutex. */
+/* Returns the mutex's rank, or RANKS if this thread doesn't hold it. */
 static int find_held(const pthread_mutex_t *mutex)
 {
 	int rank = 0;

@@ -35,19 +35,19 @@
 #define mutex_try_lock(lock) lock_try_acquire(&(lock)->mutex, MUTEX_RANK(lock))
 #define mutex_unlock(lock) lock_release(&(lock)->mutex)
 
-/* These hold the mutex from here to the end of the enclosing block. */
+/* HOLD() and HOLD_FAIR() lock the mutex until the end of the enclosing block. */
 #define HOLD(lock) LOCK_GUARD(__LINE__) = mutex_lock(lock)
 #define HOLD_FAIR(lock) LOCK_GUARD(__LINE__) = fair_lock(lock)
 
 #define ASSERT_HELD(lock) assert(lock_is_held(&(lock)->mutex))
 #define ASSERT_NOT_HELD(lock) assert(!lock_is_held(&(lock)->mutex))
 
-/* The second waits for a signal or a steady deadline, which may be NEVER, and is false once that
- * has passed. */
+/* cond_wait_until() waits for a signal or a steady deadline, which may be NEVER. It returns false
+ * once the deadline has passed. */
 #define cond_wait(cond, lock) pthread_cond_wait(cond, &(lock)->mutex)
 #define cond_wait_until(cond, lock, deadline) lock_wait_until(cond, &(lock)->mutex, deadline)
 
-/* What follows is for the macros above. */
+/* The rest of this file implements the macros above. */
 pthread_mutex_t *lock_acquire(pthread_mutex_t *mutex, pthread_mutex_t *gate, enum lock_rank rank);
 bool lock_try_acquire(pthread_mutex_t *mutex, enum lock_rank rank);
 void lock_release(pthread_mutex_t *mutex);

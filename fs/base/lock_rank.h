@@ -11,7 +11,6 @@ enum lock_rank {
 	RANK_E2B_CREATE,
 	RANK_E2B_WATCHERS,
 	RANK_E2B_SANDBOXES,
-	RANK_E2B_PROCESSES,
 	RANK_EVENT_STREAM,
 	RANK_READAHEAD,
 	RANK_LIMITER,
@@ -47,7 +46,7 @@ enum lock_rank {
 
 	/* Trees of files. */
 	RANK_SPACES,
-	RANK_COMMITTER_SNAPSHOT,
+	RANK_COMMIT_HOOK,
 	RANK_FILE,
 	RANK_VOLUME,
 	RANK_FLUSHER,
@@ -56,7 +55,6 @@ enum lock_rank {
 
 	/* The store and its bucket. */
 	RANK_COLLECTOR_ROUND,
-	RANK_COLLECTOR,
 	RANK_REMOTE,
 	RANK_FETCH_CACHE,
 	RANK_BUCKET,
@@ -83,7 +81,7 @@ enum lock_rank {
 	RANK_EGRESS_TRUST_STORE,
 	RANK_EGRESS_REPORTER,
 
-	/* The MCP server, likewise. */
+	/* The MCP server, which is another process too. */
 	RANK_MCP_SERVER,
 	RANK_MCP_STDOUT,
 

@@ -23,7 +23,7 @@ struct map {
 void map_add(struct map *map, struct map_link *link, uint64_t hash);
 void map_remove(struct map *map, struct map_link *link);
 
-/* The first item with this hash, and the next one with the same; NULL when there is none. */
+/* Return the first item with this hash, and the next item with the same hash, or NULL. */
 struct map_link *map_find(const struct map *map, uint64_t hash);
 struct map_link *map_find_next(const struct map_link *link);
 
@@ -33,8 +33,8 @@ struct map_link *map_walk(const struct map *map, const struct map_link *after);
 /* Empties the map, without touching its items. */
 void map_free(struct map *map);
 
-/* The same, after giving each item to `end`, which may free it. */
+/* Empties the map after passing each item to `end`, which may free it. */
 void map_drain(struct map *map, void (*end)(struct map_link *link));
 
-/* For items from malloc() whose first member is their link. */
+/* An `end` function for items from malloc() whose first member is their link. */
 void map_free_link(struct map_link *link);

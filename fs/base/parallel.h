@@ -7,8 +7,8 @@ enum {
 	PARALLEL_MAX = 16
 };
 
-/* Calls `work` for each index below `count`, on up to `threads` threads of which the caller's is
- * one. After a failure no further one is begun, and the first failure is the result. */
+/* Calls `work` for each index below `count`, on up to `threads` threads including the caller's.
+ * After a failure no further call starts, and the first failure is the result. */
 MUST_CHECK int parallel_each(size_t count, size_t threads,
                              int (*work)(void *context, size_t index, struct error *err),
                              void *context, struct error *err);

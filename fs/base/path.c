@@ -13,11 +13,11 @@ bool path_within(const char *path, const char *dir)
 	return strncmp(path, dir, size) == 0 && (path[size] == '/' || path[size] == '\0');
 }
 
-static void cut(struct buffer *place, size_t size)
+static void truncate_path(struct buffer *dir, size_t size)
 {
-	place->size = size;
-	if (place->data)
-		place->data[size] = '\0';
+	dir->size = size;
+	if (dir->data)
+		dir->data[size] = '\0';
 }
 
 bool path_is_name(const char *name)
@@ -34,18 +34,18 @@ bool path_has_dotdot(const char *path)
 	return false;
 }
 
-bool path_resolve_lexically(struct buffer *place, const char *path)
+bool path_resolve_lexically(struct buffer *dir, const char *path)
 {
-	if (*path == '/' || strcmp(buffer_text(place), "/") == 0)
-		cut(place, 0);
+	if (*path == '/' || strcmp(buffer_text(dir), "/") == 0)
+		truncate_path(dir, 0);
 	for (size_t size; *(path += strspn(path, "/")); path += size) {
 		size = strcspn(path, "/");
 		if (size > 2 || strspn(path, ".") < size)
-			buffer_printf(place, "/%.*s", (int)size, path);
-		else if (size == 2 && place->size > 0)
-			cut(place, (size_t)(strrchr(place->data, '/') - place->data));
+			buffer_printf(dir, "/%.*s", (int)size, path);
+		else if (size == 2 && dir->size > 0)
+			truncate_path(dir, (size_t)(strrchr(dir->data, '/') - dir->data));
 	}
-	return place->size > 0 ? !place->failed : buffer_append(place, "/", 1);
+	return dir->size > 0 ? !dir->failed : buffer_append(dir, "/", 1);
 }
 
 int path_make_directories(const char *path, unsigned mode, struct error *err)
@@ -57,11 +57,11 @@ int path_make_directories(const char *path, unsigned mode, struct error *err)
 		end += strspn(end, "/");
 		end += strcspn(end, "/");
 		bool last = end[strspn(end, "/")] == '\0';
-		char held = *end;
+		char saved = *end;
 		*end = '\0';
 		if (mkdir(prefix, last ? mode : 0755) < 0 && errno != EEXIST)
 			return error_set(err, errno, "make directory '%s'", prefix);
-		*end = held;
+		*end = saved;
 	}
 	return 0;
 }

@@ -1,4 +1,4 @@
-/* path.h - questions about paths and names. */
+/* path.h - checking and resolving paths and names, and the fixed paths of a sandbox. */
 #pragma once
 
 #include "fs/base/buffer.h"
@@ -14,12 +14,13 @@ bool path_within(const char *path, const char *dir);
 /* Whether a directory could have an entry of this name, other than "." and "..". */
 bool path_is_name(const char *name);
 
-/* Whether any of its components is "..". */
+/* Whether any component of `path` is "..". */
 bool path_has_dotdot(const char *path);
 
-/* Moves `place` along `path` by spelling alone, as `cd` does, so that it has no ".", ".." or spare
- * slash. An empty `place`, or an absolute `path`, starts at "/". False without memory. */
-bool path_resolve_lexically(struct buffer *place, const char *path);
+/* Resolves `path` against `dir` and leaves the result in `dir`. It works on the text alone, as `cd`
+ * does, and leaves no ".", ".." or extra slash. An empty `dir`, or an absolute `path`, starts at
+ * "/". Returns false for no memory. */
+bool path_resolve_lexically(struct buffer *dir, const char *path);
 
 /* As `mkdir -p`: missing parents get mode 0755 and the last directory `mode`, less the umask. */
 MUST_CHECK int path_make_directories(const char *path, unsigned mode, struct error *err);
@@ -31,13 +32,12 @@ MUST_CHECK int path_of_program(const char *name, char **out_path, struct error *
  * `what` names the thing in the error, such as "job id". */
 MUST_CHECK int id_check(const char *what, const char *id, struct error *err);
 
-/* Where a sandbox has what is kept of it. */
-
+/* Where a sandbox sees its artifacts and its spaces. */
 #define ARTIFACTS_PATH "/artifacts"
 #define SPACES_PATH "/spaces"
 
-/* A sandbox that is lived in has its artifacts here too. */
+/* A sandbox with the home layout sees its artifacts here too. */
 #define HOME_USER_DIR "/home/user"
 
-/* Spells a canonical path in that home as the same one under ARTIFACTS_PATH. */
+/* Rewrites a canonical path under HOME_USER_DIR as the same path under ARTIFACTS_PATH. */
 void path_map_home_to_artifacts(struct buffer *path);

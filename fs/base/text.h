@@ -6,20 +6,21 @@
 
 #include "fs/base/buffer.h"
 
-/* Keeps printable UTF-8. Control characters, those that reorder text, and bytes that aren't
- * UTF-8 become \n, \t or \xNN, so the result is one line that does nothing to a terminal. */
+/* Escapes text for display. Printable UTF-8 is kept. Control characters, those that reorder text,
+ * and bytes that aren't UTF-8 become \n, \t or \xNN, so the result is one line that does nothing to
+ * a terminal. */
 const char *text_for_terminal(struct buffer *out, const char *bytes);
 
-/* Valid UTF-8, for JSON and SQL: each byte that isn't becomes U+FFFD. */
+/* Makes valid UTF-8, for JSON and SQL: each invalid byte becomes U+FFFD. */
 const char *text_as_utf8(struct buffer *out, const char *bytes);
 
-/* Two lowercase digits a byte. */
+/* Encodes each byte as two lowercase hex digits. */
 const char *text_hex(struct buffer *out, const void *bytes, size_t size);
 
-/* Undoes text_hex(). Check for NULL, which says that `hex` is something else. */
+/* Decodes the output of text_hex(). Returns NULL if `hex` is anything else. */
 const char *text_unhex(struct buffer *out, const char *hex);
 
-/* Fills `size` bytes with hex digits that nobody can foresee, and a terminator. */
+/* Fills `size` bytes with unpredictable hex digits and a terminating NUL. */
 void text_random(char *out, size_t size);
 
 bool text_is_utf8(const char *bytes);

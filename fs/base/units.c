@@ -12,20 +12,20 @@
 #define WEEK (7 * DAY)
 #define TIB (1024 * GIB)
 
-/* Times the largest unit, a number of that many is still within 128 bits. */
+/* A number of this many digits, times the largest unit, still fits in 128 bits. */
 enum {
 	DIGITS_MAX = 24
 };
 
 struct unit {
 	const char *name;
-	uint64_t worth;
+	uint64_t factor;
 };
 
 struct quantity {
 	const char *noun;
 	const char *examples;
-	uint64_t most;
+	uint64_t max;
 	bool whole;
 	struct unit units[16];
 };
@@ -83,7 +83,7 @@ static const struct quantity explicit_durations = {
 	  { "w", WEEK } },
 };
 
-/* The kernel hands out no less than 1 ms in each 100. */
+/* The kernel's smallest CPU quota is 1 ms in each period of 100 ms. */
 #define MILLICPUS_MIN 10
 
 static const struct quantity cpus = {
@@ -113,10 +113,10 @@ static int parse(const struct quantity *kind, const char *text, uint64_t *out, s
 	for (const char *digit = text; digit < end; digit++)
 		if (*digit != '.')
 			value = value * 10 + (unsigned)(*digit - '0');
-	value *= unit->worth;
+	value *= unit->factor;
 	for (size_t i = 0; i < fraction; i++)
 		value /= 10;
-	if (whole + fraction > DIGITS_MAX || value > kind->most)
+	if (whole + fraction > DIGITS_MAX || value > kind->max)
 		return error_msg(err, ERANGE, "'%.60s' is too large a %s", text, kind->noun);
 	*out = (uint64_t)value;
 	return 0;
@@ -167,14 +167,14 @@ int cpus_parse(const char *text, uint64_t *out_millicpus, struct error *err)
 	return rc;
 }
 
-/* In the largest of `units` that fits, with one decimal unless that is zero. */
+/* Formats `value` in the largest of `units` that fits, with one decimal unless that is zero. */
 static struct short_text format(uint64_t value, const struct unit *units, size_t count)
 {
 	const struct unit *unit = &units[count - 1];
-	while (unit > units && value < unit->worth)
+	while (unit > units && value < unit->factor)
 		unit--;
 	uint64_t tenths =
-		(uint64_t)(((unsigned __int128)value * 10 + unit->worth / 2) / unit->worth);
+		(uint64_t)(((unsigned __int128)value * 10 + unit->factor / 2) / unit->factor);
 
 	struct short_text out;
 	if (tenths % 10 == 0)

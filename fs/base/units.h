@@ -3,13 +3,14 @@
 
 #include "fs/base/error.h"
 
-/* A whole decimal number up to INT64_MAX. */
+/* Parses a whole decimal number up to INT64_MAX. */
 MUST_CHECK int count_parse(const char *text, uint64_t *out_count, struct error *err);
 
-/* 1048576, 512K, 1.5MiB, "50 MB", in any letter case. K and KiB are 1024, KB is 1000. */
+/* Parses 1048576, 512K, 1.5MiB, "50 MB", in any letter case. K and KiB are 1024, KB is 1000. */
 MUST_CHECK int size_parse(const char *text, uint64_t *out_bytes, struct error *err);
 
-/* 90 (seconds), 500ms, 1.5s, 5m or 5min, 2h, 30d, 4w, in any letter case, up to 100 years. */
+/* Parses 90 (seconds), 500ms, 1.5s, 5m or 5min, 2h, 30d, 4w, in any letter case, up to 100 years.
+ */
 MUST_CHECK int duration_parse(const char *text, int64_t *out_nanoseconds, struct error *err);
 
 /* As duration_parse(), for a time after which data is deleted: it refuses a bare number, which may
@@ -17,10 +18,11 @@ MUST_CHECK int duration_parse(const char *text, int64_t *out_nanoseconds, struct
 MUST_CHECK int duration_parse_explicit(const char *text, int64_t *out_nanoseconds,
                                        struct error *err);
 
-/* 2, 0.5 or 1.25 CPUs, from 0.01 to 100000, as thousandths of one. */
+/* Parses a number of CPUs such as 2, 0.5 or 1.25, from 0.01 to 100000, into thousandths of a CPU.
+ */
 MUST_CHECK int cpus_parse(const char *text, uint64_t *out_millicpus, struct error *err);
 
-/* Returned by value, to be used within one expression: size_format(n).text */
+/* A string that is returned by value, to be used within one expression: size_format(n).text */
 struct short_text {
 	char text[40];
 };

@@ -13,7 +13,7 @@ enum {
 	RECEIVE_BYTES = 65536
 };
 
-union control {
+union fd_control {
 	struct cmsghdr header;
 	char space[CMSG_SPACE(sizeof(int) * WIRE_FDS_MAX)];
 };
@@ -34,7 +34,7 @@ static ssize_t send_some(int fd, const char *bytes, size_t size, const struct wi
 {
 	struct iovec part = { (void *)bytes, size };
 	struct msghdr message = { .msg_iov = &part, .msg_iovlen = 1 };
-	union control control = { .space = { 0 } };
+	union fd_control control = { .space = { 0 } };
 	if (fds && fds->count > 0) {
 		control.header.cmsg_level = SOL_SOCKET;
 		control.header.cmsg_type = SCM_RIGHTS;
@@ -91,7 +91,7 @@ static int receive_some(struct wire *wire, int64_t deadline, struct error *err)
 	if (TEMP_FAILURE_RETRY(poll(&wait, 1, clock_poll_timeout(deadline))) == 0)
 		return error_msg(err, ETIMEDOUT, "no message came in time");
 
-	union control control;
+	union fd_control control;
 	struct iovec part = { pending->data + pending->size, RECEIVE_BYTES };
 	struct msghdr message = {
 		.msg_iov = &part,

@@ -24,42 +24,44 @@ struct wire_fds {
 	size_t count;
 };
 
-/* Start one as { .fd = socket }. */
+/* Initialize a wire as { .fd = socket }. */
 struct wire {
 	int fd;
 	bool accepts_fds;      /* otherwise the kernel discards what the peer attaches */
 	struct buffer pending; /* received, not yet returned */
-	struct wire_fds fds;   /* likewise; they belong to the last message in `pending` */
+	struct wire_fds fds;   /* received with the last message in `pending` */
 };
 
 void wire_free(struct wire *wire);
 
-/* Consumes `message`, so that json_pack() can stand in the call; NULL fails as out of memory.
- * `fds` may be NULL, and stay open. Never raises SIGPIPE. */
+/* Sends and consumes `message`, so that json_pack() can stand in the call; NULL fails as out of
+ * memory. `fds` may be NULL, and its descriptors stay open. Never raises SIGPIPE. */
 MUST_CHECK int wire_send(struct wire *wire, json_t *message, const struct wire_fds *fds,
                          struct error *err);
 
-/* Waits for a message until a steady deadline, which may be NEVER, or 0 for no wait.
- * -ETIMEDOUT then, with nothing lost; -ECONNRESET once the peer has closed. With NULL for
- * out_fds, attached descriptors are closed. */
+/* Waits for a message until a steady deadline, which may be NEVER, or 0 for no wait. Returns
+ * -ETIMEDOUT at the deadline, with nothing lost, and -ECONNRESET once the peer has closed. If
+ * out_fds is NULL, attached descriptors are closed. */
 MUST_CHECK int wire_receive(struct wire *wire, int64_t deadline, json_t **out_message,
                             struct wire_fds *out_fds, struct error *err);
 
-/* Whether a whole message was read already, so that poll() would not announce it. */
+/* Whether a whole message is already buffered, which poll() would not report. */
 bool wire_has_message(const struct wire *wire);
 
 void wire_fds_close(struct wire_fds *fds);
 
-/* Arguments, variables and paths needn't be UTF-8, and JSON must be. These carry any C string
- * exactly, as one code point a byte. NULL for no memory or, when decoding, the wrong type. */
+/* Arguments, variables and paths needn't be UTF-8, and JSON must be. These two functions convert
+ * any C string exactly, as one code point a byte. They return NULL for no memory or, when decoding,
+ * a value of the wrong type. */
 json_t *wire_from_bytes(const char *bytes);
 char *wire_to_bytes(const json_t *value);
 
-/* The same for a NULL-terminated vector. Release a decoded one with wire_vector_free(). */
+/* Convert a NULL-terminated vector of such strings. Free a decoded vector with wire_vector_free().
+ */
 json_t *wire_from_vector(const char *const *vector);
 char **wire_to_vector(const json_t *array);
 void wire_vector_free(char **vector);
 
-/* A failure as {code, text}, and back again, which returns the negative errno. */
+/* Convert an error to {code, text} and back. wire_to_error() returns the negative errno. */
 json_t *wire_from_error(const struct error *err);
 int wire_to_error(const json_t *value, struct error *err);

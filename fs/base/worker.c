@@ -34,6 +34,13 @@ int worker_start(struct worker *worker, const char *name, worker_round *round, v
 	return 0;
 }
 
+int worker_start_at(struct worker *worker, const char *name, worker_round *round, void *context,
+                    int64_t first_due, struct error *err)
+{
+	worker->due = first_due;
+	return worker_start(worker, name, round, context, err);
+}
+
 void worker_wake_at(struct worker *worker, int64_t when)
 {
 	HOLD(&worker->lock);

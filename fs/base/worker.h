@@ -30,11 +30,15 @@ struct worker {
 MUST_CHECK int worker_start(struct worker *worker, const char *name, worker_round *round,
                             void *context, struct error *err);
 
-/* Has a round begin no later than this steady time; 0 is now. A call during a round asks for a
- * further one, so no request is lost. */
+/* As worker_start(), but the first round is due at the steady time `first_due`, or NEVER. */
+MUST_CHECK int worker_start_at(struct worker *worker, const char *name, worker_round *round,
+                               void *context, int64_t first_due, struct error *err);
+
+/* Makes a round begin no later than the steady time `when`; 0 is now. A call during a round asks
+ * for a further one, so no request is lost. */
 void worker_wake_at(struct worker *worker, int64_t when);
 
-/* For a long round, which should then return early. */
+/* Whether worker_stop() was called. A long round checks this, to return early. */
 bool worker_is_stopping(struct worker *worker);
 
 /* Lets the round in progress end, and begins no other. */

@@ -108,10 +108,10 @@ int evict_round(void *context, bool thorough, struct error *err)
 	return rc;
 }
 
-void store_request_eviction(struct store *store)
+void evict_if_short(void *context)
 {
-	struct remote *remote = store->remote;
-	if (remote &&
-	    store_usage(store).available < MAX(remote->held_bytes, cache_bytes(remote->cache)))
+	struct remote *remote = context;
+	if (store_usage(remote->store).available <
+	    MAX(remote->held_bytes, cache_bytes(remote->cache)))
 		periodic_task_wake(remote->evictor);
 }

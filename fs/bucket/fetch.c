@@ -7,7 +7,6 @@
 #include "fs/bucket/internal.h"
 #include "fs/bucket/periodic_task.h"
 #include "fs/store/content/chunk.h"
-#include "fs/store/internal.h"
 
 /* Fetching so many bytes that aren't wanted is quicker than a second request. */
 #define GAP_MAX (32 * KIB)
@@ -27,55 +26,16 @@ struct fetch {
 	struct error fault;   /* the first of a needed chunk; code 0 for none */
 };
 
-void fetch_set_free(struct fetch_set *fetch_set)
+struct bytes *fetch_from_cache(void *context, int64_t chunk)
 {
-	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
-		bytes_drop(&chunk->plain);
-	buffer_free(&fetch_set->chunks);
-}
-
-static struct fetch_item *find(const struct fetch_set *fetch_set, int64_t id)
-{
-	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
-		if (chunk->id == id)
-			return chunk;
-	return NULL;
-}
-
-bool fetch_set_add(struct fetch_set *fetch_set, int64_t chunk, bool is_needed)
-{
-	struct fetch_item *known = find(fetch_set, chunk);
-	if (known)
-		known->is_needed |= is_needed;
-	return known || buffer_append(&fetch_set->chunks, &(struct fetch_item){ chunk, is_needed },
-	                              sizeof(struct fetch_item));
-}
-
-struct bytes *fetch_set_lookup(struct store *store, const struct fetch_set *fetch_set,
-                               int64_t chunk)
-{
-	const struct fetch_item *hauled = find(fetch_set, chunk);
-	struct bytes *plain =
-		hauled && hauled->plain ? bytes_ref(hauled->plain) : chunk_cache_get(store, chunk);
+	struct remote *remote = context;
+	struct bytes *plain = NULL;
 	AUTO_REMOTE_PLACE struct remote_place_row place = { 0 };
-	if (!plain && store->remote && remote_place_row_get(store, chunk, 0, &place, NULL) > 0 &&
-	    fetch_cache_get(store->remote->cache, &place) &&
-	    chunk_decode(store, &place.chunk, &plain, NULL) == 0)
-		chunk_cache_put(store, chunk, plain);
+	if (remote_place_row_get(remote->store, chunk, 0, &place, NULL) > 0 &&
+	    fetch_cache_get(remote->cache, &place) &&
+	    chunk_decode(remote->store, &place.chunk, &plain, NULL) == 0)
+		chunk_cache_put(remote->store, chunk, plain);
 	return plain;
-}
-
-static bool lacks(const struct fetch_item *chunk)
-{
-	return chunk->is_needed && !chunk->plain;
-}
-
-static const struct fetch_item *first_lacking(const struct fetch_set *fetch_set)
-{
-	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
-		if (lacks(chunk))
-			return chunk;
-	return NULL;
 }
 
 static void free_places(struct buffer *places)
@@ -98,9 +58,9 @@ static int find_places(struct fetch *fetch, const struct buffer *ids, int64_t sk
 {
 	free_places(&fetch->places);
 	BUFFER_EACH (int64_t, id, ids) {
-		const struct fetch_item *chunk = find(fetch->fetch_set, *id);
+		const struct fetch_item *chunk = fetch_set_find(fetch->fetch_set, *id);
 		struct remote_place_row place;
-		int rc = skipped == 0 || lacks(chunk)
+		int rc = skipped == 0 || fetch_item_is_missing(chunk)
 		                 ? remote_place_row_get(fetch->remote->store, *id, skipped, &place,
 		                                        err)
 		                 : 0;
@@ -116,7 +76,7 @@ static int find_places(struct fetch *fetch, const struct buffer *ids, int64_t sk
 static void note_fault(struct fetch *fetch, const struct remote_place_row *place,
                        const struct error *why)
 {
-	if (!fetch->fault.code && find(fetch->fetch_set, place->chunk.id)->is_needed)
+	if (!fetch->fault.code && fetch_set_find(fetch->fetch_set, place->chunk.id)->is_needed)
 		fetch->fault = *why;
 }
 
@@ -130,7 +90,7 @@ static int take_chunk(struct fetch *fetch, struct remote_place_row *place, const
 	                           : error_oom(err);
 	if (rc == 0 && plain &&
 	    memcmp(SHA256(plain->data, plain->size, hash), place->sha256, SHA256_BYTES) == 0) {
-		struct fetch_item *chunk = find(fetch->fetch_set, place->chunk.id);
+		struct fetch_item *chunk = fetch_set_find(fetch->fetch_set, place->chunk.id);
 		chunk->plain = TAKE(plain);
 		memcpy(chunk->pack, place->pack.text, sizeof(place->pack.text));
 		return 0;
@@ -166,7 +126,7 @@ static size_t measure_run(const struct remote_place_row *first, size_t most, uin
 static bool has_needed(const struct fetch *fetch, const struct remote_place_row *run, size_t count)
 {
 	for (size_t i = 0; i < count; i++)
-		if (find(fetch->fetch_set, run[i].chunk.id)->is_needed)
+		if (fetch_set_find(fetch->fetch_set, run[i].chunk.id)->is_needed)
 			return true;
 	return false;
 }
@@ -200,7 +160,7 @@ static void keep_in_caches(struct fetch *fetch)
 	BUFFER_EACH (struct remote_place_row, place, &fetch->places)
 		if (place->chunk.data)
 			chunk_cache_put(remote->store, place->chunk.id,
-			                find(fetch->fetch_set, place->chunk.id)->plain);
+			                fetch_set_find(fetch->fetch_set, place->chunk.id)->plain);
 	fetch_cache_put(remote->cache, BUFFER_ITEMS(&fetch->places, struct remote_place_row),
 	                BUFFER_COUNT(&fetch->places, struct remote_place_row),
 	                remote_cache_limit(remote, held));
@@ -232,7 +192,7 @@ static int fetch_places(struct fetch *fetch, struct error *err)
 static bool has_all(const struct fetch_set *fetch_set, const struct buffer *ids)
 {
 	BUFFER_EACH (int64_t, id, ids)
-		if (lacks(find(fetch_set, *id)))
+		if (fetch_item_is_missing(fetch_set_find(fetch_set, *id)))
 			return false;
 	return true;
 }
@@ -280,7 +240,7 @@ static bool is_in_flight(struct remote *remote, int64_t chunk)
 static int take_off(struct remote *remote, const struct fetch_set *fetch_set, struct flight *flight,
                     int64_t deadline, struct error *err)
 {
-	int64_t first = first_lacking(fetch_set)->id;
+	int64_t first = fetch_set_first_missing(fetch_set)->id;
 	HOLD(&remote->lock);
 	if (!is_in_flight(remote, first)) {
 		BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
@@ -295,9 +255,9 @@ static int take_off(struct remote *remote, const struct fetch_set *fetch_set, st
 	return 0;
 }
 
-static int fly(struct remote *remote, struct fetch_set *fetch_set, int64_t deadline,
-               struct error *err)
+int fetch_missing(void *context, struct fetch_set *fetch_set, int64_t deadline, struct error *err)
 {
+	struct remote *remote = context;
 	struct flight flight = { 0 };
 	list_init(&flight.link);
 	int rc = take_off(remote, fetch_set, &flight, deadline, err);
@@ -310,23 +270,4 @@ static int fly(struct remote *remote, struct fetch_set *fetch_set, int64_t deadl
 	buffer_free(&flight.ids);
 	pthread_cond_broadcast(&remote->fetch_done);
 	return rc;
-}
-
-static void take_what_is_here(struct store *store, struct fetch_set *fetch_set)
-{
-	BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
-		if (!chunk->plain && chunk_load(store, chunk->id, &chunk->plain, NULL) < 0)
-			chunk->plain = fetch_set_lookup(store, fetch_set, chunk->id);
-}
-
-int fetch_set_fetch(struct store *store, struct fetch_set *fetch_set, int64_t deadline,
-                    struct error *err)
-{
-	int rc = 0;
-	while (rc == 0 && (take_what_is_here(store, fetch_set), first_lacking(fetch_set)))
-		rc = store->remote ? fly(store->remote, fetch_set, deadline, err)
-		                   : error_no_remote(err);
-	if (rc == -EHOSTUNREACH || rc == -ETIMEDOUT || rc == -ECANCELED)
-		return error_recode(err, EHOSTUNREACH);
-	return rc == 0 || rc == -ENOMEM ? rc : error_recode(err, EIO);
 }

@@ -29,6 +29,7 @@ struct remote {
 	struct store *store;
 	const struct remote_settings *settings;
 	struct remote_hooks hooks;
+	struct fetcher fetcher;
 	struct bucket *bucket;
 	struct fetch_cache *cache;
 	struct periodic_task *pusher, *follower, *evictor, *sweeper;
@@ -96,8 +97,11 @@ MUST_CHECK int restore_job(struct remote *remote, int64_t job, struct error *err
 /* sweep.c: plans a sweep for when the grace has passed, unless one is planned. */
 void sweep_schedule(struct remote *remote, struct batch *batch);
 
-#define error_no_remote(err)                                                                       \
-	error_msg(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")
+/* fetch.c and evict.c: the functions of the remote's struct fetcher. */
+struct bytes *fetch_from_cache(void *remote, int64_t chunk);
+MUST_CHECK int fetch_missing(void *remote, struct fetch_set *fetch_set, int64_t deadline,
+                             struct error *err);
+void evict_if_short(void *remote);
 
 /* Cache.db: chunks that were fetched, of which the oldest go first.
  *

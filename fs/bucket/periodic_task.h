@@ -1,8 +1,9 @@
-/* periodic_task.h - a thread that does one piece of work again and again, and backs off while it
- * fails.
+/* periodic_task.h - a worker (see worker.h) for rounds that talk to the bucket: it repeats them,
+ * backs off while they fail, and lets a caller wait for a round's result.
  *
- * Ownership: periodic_task_new() hands you the duty, or NULL for no memory, and
- * periodic_task_free() ends it, once it is stopped; NULL is fine. Locking:   any thread may call.
+ * Ownership: periodic_task_new() hands you the task, or NULL for no memory. Stop it before
+ *            periodic_task_free(). Stopping and freeing take NULL.
+ * Locking:   any thread may call. A round runs with no lock held.
  */
 #pragma once
 
@@ -10,25 +11,28 @@
 
 struct periodic_task;
 
+/* Does one round. `is_awaited` says that periodic_task_request_run() asked for it. */
 typedef int periodic_task_fn(void *context, bool is_awaited, struct error *err);
 
-/* It works once at its start, and then `period` after each success, which may be NEVER. Between two
- * rounds that nobody awaits, it rests `rest` times as long as the first took. */
+/* The task runs a round at its start, and then `period` after each success; `period` may be NEVER.
+ * Before a round that nobody awaits, it rests `rest` times as long as the last round took. */
 struct periodic_task *periodic_task_new(const char *name, periodic_task_fn *work, void *context,
                                         int64_t period, int rest);
 MUST_CHECK int periodic_task_start(struct periodic_task *task, struct error *err);
 void periodic_task_stop(struct periodic_task *task);
 void periodic_task_free(struct periodic_task *task);
 
-/* Asks for a round, unless it is backing off from -EHOSTUNREACH. */
+/* Asks for a round, unless the task is backing off from -EHOSTUNREACH. */
 void periodic_task_wake(struct periodic_task *task);
 
-/* Asks for a round at once, and gives a ticket for it. Once that has failed, ask again. */
+/* Asks for a round at once, and returns a ticket for periodic_task_wait(). A ticket stands for one
+ * round: to retry after a failure, ask again. */
 uint64_t periodic_task_request_run(struct periodic_task *task);
 
-/* Waits until a steady deadline for that round. Returns its result, or 1 if it hasn't ended. */
+/* Waits for the ticket's round until a steady deadline. Returns the round's result, or 1 if it
+ * hasn't ended by then. */
 MUST_CHECK int periodic_task_wait(struct periodic_task *task, uint64_t ticket, int64_t deadline,
                                   struct error *err);
 
-/* The result of its last round. */
+/* Returns the result of the last round. */
 MUST_CHECK int periodic_task_last_error(struct periodic_task *task, struct error *err);

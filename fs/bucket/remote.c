@@ -3,7 +3,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/bucket/periodic_task.h"
-#include "fs/store/internal.h"
 
 #define LIST_EVERY (10 * SECOND)
 /* What a space or a running job kept from eviction is let go with no word to us. */
@@ -26,6 +25,7 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 		.store = store,
 		.settings = settings,
 		.hooks = *host,
+		.fetcher = { remote, fetch_from_cache, fetch_missing, evict_if_short },
 		.cache = fetch_cache_new(store, store_path),
 		.pusher = periodic_task_new("push", push_round, remote, NEVER, 0),
 		.follower = periodic_task_new("list", follow_round, remote, LIST_EVERY, 0),
@@ -43,7 +43,8 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 		remote_close(remote);
 		return rc;
 	}
-	*out_remote = store->remote = remote;
+	store_set_fetcher(store, &remote->fetcher);
+	*out_remote = remote;
 	return 0;
 }
 
@@ -69,7 +70,7 @@ void remote_close(struct remote *remote)
 	if (!remote)
 		return;
 	remote_stop(remote);
-	remote->store->remote = NULL;
+	store_set_fetcher(remote->store, NULL);
 	periodic_task_free(remote->pusher);
 	periodic_task_free(remote->follower);
 	periodic_task_free(remote->evictor);

@@ -166,7 +166,7 @@ void capacity_close(struct capacity *room)
 }
 
 /* A disk that is too full even for an empty file leaves the store without one. */
-void room_start_reserving(struct capacity *room)
+void capacity_create_write_reserve(struct capacity *room)
 {
 	room->write_reserve_fd = openat(room->dir_fd, WRITE_RESERVE,
 	                                O_WRONLY | O_CREAT | O_NOFOLLOW | O_CLOEXEC, 0600);
@@ -199,8 +199,9 @@ static void regain_write_reserve(struct capacity *room, int64_t released)
 
 /* The program that filled the disk may still be writing, and takes what is free until it too gets
  * ENOSPC. So the blocks are released in growing parts. */
-int room_spend_write_reserve(struct capacity *room, int (*retry)(void *context, struct error *err),
-                             void *context, struct error *err)
+int capacity_spend_write_reserve(struct capacity *room,
+                                 int (*retry)(void *context, struct error *err), void *context,
+                                 struct error *err)
 {
 	HOLD(&room->spend_lock);
 	int64_t released = 0;
@@ -216,7 +217,7 @@ int room_spend_write_reserve(struct capacity *room, int (*retry)(void *context, 
 	return rc;
 }
 
-void room_trim_write_reserve(struct capacity *room, bool is_idle)
+void capacity_trim_write_reserve(struct capacity *room, bool is_idle)
 {
 	HOLD(&room->lock);
 	if (is_idle)
@@ -340,16 +341,22 @@ static int check_room(struct capacity *room, int64_t bytes, struct error *err)
 	return room->is_spending || room_on_disk(room) < bytes ? error_disk_full(err) : 0;
 }
 
+static void request_eviction(struct store *store)
+{
+	if (store->fetcher)
+		store->fetcher->request_eviction(store->fetcher->context);
+}
+
 int store_check_room(struct store *store, uint64_t bytes, struct error *err)
 {
-	store_request_eviction(store);
+	request_eviction(store);
 	HOLD(&store->capacity->lock);
 	return check_room(store->capacity, (int64_t)bytes, err);
 }
 
 int store_admit(struct store *store, uint64_t bytes, struct error *err)
 {
-	store_request_eviction(store);
+	request_eviction(store);
 	HOLD(&store->capacity->lock);
 	int rc = check_room(store->capacity, (int64_t)bytes, err);
 	return rc == 0 && !reserve_for(store->capacity, (int64_t)bytes) ? error_disk_full(err) : rc;

@@ -23,18 +23,18 @@ MUST_CHECK int capacity_open(const char *store_path, uint64_t max_bytes, struct 
 void capacity_close(struct capacity *capacity);
 
 /* Creates the write reserve. Without this call the room changes nothing on the disk. */
-void room_start_reserving(struct capacity *capacity);
+void capacity_create_write_reserve(struct capacity *capacity);
 
 /* For work that has failed with -ENOSPC: gives the write reserve's blocks back to the disk and runs
  * `retry`, until that has room or none are left. It then takes back those that are still free.
  * Nothing is admitted meanwhile. */
-MUST_CHECK int room_spend_write_reserve(struct capacity *capacity,
-                                        int (*retry)(void *context, struct error *err),
-                                        void *context, struct error *err);
+MUST_CHECK int capacity_spend_write_reserve(struct capacity *capacity,
+                                            int (*retry)(void *context, struct error *err),
+                                            void *context, struct error *err);
 
 /* Shrinks the write reserve to what is still needed: if `is_idle` says that every admitted row is
  * committed, or if the disk is nearly full. */
-void room_trim_write_reserve(struct capacity *capacity, bool is_idle);
+void capacity_trim_write_reserve(struct capacity *capacity, bool is_idle);
 
 /* Bytes that were accepted and aren't on disk yet. Take them off only after measuring. */
 void capacity_add_pending(struct capacity *capacity, int64_t bytes);

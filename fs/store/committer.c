@@ -4,6 +4,7 @@
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
+#include "fs/base/worker.h"
 #include "fs/store/batch.h"
 #include "fs/store/capacity.h"
 #include "fs/store/completion.h"
@@ -19,7 +20,8 @@
 #define GATHER_FOR (200 * MILLISECOND)
 #define RETRY_AFTER SECOND
 
-struct errand {
+/* A call of committer_run() that waits for the thread. */
+struct committer_task {
 	struct list link;
 	db_work *work;
 	void *context;
@@ -29,34 +31,34 @@ struct errand {
 
 struct committer {
 	struct store *store;
-	pthread_t thread;
+	struct worker worker;
 
-	MUTEX(RANK_COMMITTER_SNAPSHOT) snapshot_lock; /* held while the function is set or runs */
-	void (*snapshot)(void *context, struct batch *);
-	void *snapshot_context;
+	MUTEX(RANK_COMMIT_HOOK) hook_lock; /* held while the function is set or runs */
+	void (*hook)(void *context, struct batch *);
+	void *hook_context;
 
 	MUTEX(RANK_COMMITTER) lock; /* for the next group */
-	pthread_cond_t wake;
 	struct batch added;
-	struct list waiters, errands;
+	struct list waiters, tasks;
 	int64_t commit_at;
 	uint64_t groups, committed; /* how many were taken, and the last that succeeded */
-	bool stopping;
 
 	/* The thread's own: what it has taken and not yet committed. */
 	struct batch batch;
 	struct list chunks, lists;
-	struct buffer doomed;
+	struct buffer claimed;
 	int64_t reap_at;  /* 0 while the reaper is in the middle of its work */
 	bool reaps_again; /* it may have gone by what a commit has since left unused */
 	struct reaper reaper;
 };
 
+/* Makes the next commit start no later than `when`. */
 static void schedule(struct committer *committer, int64_t when)
 {
+	ASSERT_HELD(&committer->lock);
 	if (when < committer->commit_at) {
 		committer->commit_at = when;
-		pthread_cond_signal(&committer->wake);
+		worker_wake_at(&committer->worker, when);
 	}
 }
 
@@ -78,7 +80,7 @@ static int write_all(struct db *db, void *context, struct error *err)
 	return batch_run(&committer->batch, db, err)
 	               ?: list_empty(&committer->lists)
 	                  ? 0
-	                  : reap_replaced(committer->store, &ref_deltas, &committer->doomed, err);
+	                  : reap_replaced(committer->store, &ref_deltas, &committer->claimed, err);
 }
 
 static bool has_work(const struct committer *committer)
@@ -88,11 +90,11 @@ static bool has_work(const struct committer *committer)
 	       !list_empty(&committer->chunks) || !list_empty(&committer->lists);
 }
 
-static void take_snapshot(struct committer *committer)
+static void run_commit_hook(struct committer *committer)
 {
-	HOLD(&committer->snapshot_lock);
-	if (committer->snapshot)
-		committer->snapshot(committer->snapshot_context, &committer->batch);
+	HOLD(&committer->hook_lock);
+	if (committer->hook)
+		committer->hook(committer->hook_context, &committer->batch);
 }
 
 static void forget_committed(struct committer *committer)
@@ -112,7 +114,7 @@ static int try_commit(struct db *db, void *context, struct error *err)
 {
 	struct committer *committer = context;
 	int rc = db_transaction(db, write_all, committer, err);
-	pins_release(committer->store->pins, &committer->doomed);
+	pins_release(committer->store->pins, &committer->claimed);
 	return rc;
 }
 
@@ -137,7 +139,7 @@ static int retry_work(void *context, struct error *err)
 static int commit(struct committer *committer)
 {
 	struct store *store = committer->store;
-	take_snapshot(committer);
+	run_commit_hook(committer);
 	if (!staging_take_for_commit(store->staging, &committer->chunks, &committer->lists))
 		return store_fault(store, NULL) == -ENOSPC ? -ENOSPC : -EIO;
 	if (!has_work(committer))
@@ -146,9 +148,9 @@ static int commit(struct committer *committer)
 	struct error err;
 	int rc = try_commit(store->writer, committer, &err);
 	if (rc == -ENOSPC)
-		rc = room_spend_write_reserve(store->capacity, retry_work,
-		                              &(struct retry){ store, try_commit, committer },
-		                              &err);
+		rc = capacity_spend_write_reserve(store->capacity, retry_work,
+		                                  &(struct retry){ store, try_commit, committer },
+		                                  &err);
 	capacity_set_fault(store->capacity, FAULT_DATABASE, rc < 0 ? &err : NULL);
 	if (rc < 0) {
 		staging_commit_failed(store->staging);
@@ -188,8 +190,9 @@ static int work_on_full_disk(struct store *store, db_work *work, void *context, 
 	}
 	capacity_release_reserve(store->capacity);
 	rc = retry_work(&retry, err);
-	return rc == -ENOSPC ? room_spend_write_reserve(store->capacity, retry_work, &retry, err)
-	                     : rc;
+	return rc == -ENOSPC
+	               ? capacity_spend_write_reserve(store->capacity, retry_work, &retry, err)
+	               : rc;
 }
 
 static int reap_step(struct db *db, void *context, struct error *err)
@@ -211,39 +214,32 @@ static void reap(struct committer *committer)
 	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
 	mutex_lock(&committer->lock);
-	room_trim_write_reserve(committer->store->capacity, committer->commit_at == NEVER);
+	capacity_trim_write_reserve(committer->store->capacity, committer->commit_at == NEVER);
 }
 
-static void run_errand(struct committer *committer)
+static void run_next_task(struct committer *committer)
 {
-	struct list *link = list_pop(&committer->errands);
+	struct list *link = list_pop(&committer->tasks);
 	if (!link)
 		return;
-	struct errand *errand = CONTAINER_OF(link, struct errand, link);
+	struct committer_task *task = CONTAINER_OF(link, struct committer_task, link);
 	mutex_unlock(&committer->lock);
-	int rc = work_on_full_disk(committer->store, errand->work, errand->context, errand->err);
-	errand->then.call(errand->then.argument, rc);
+	int rc = work_on_full_disk(committer->store, task->work, task->context, task->err);
+	task->then.call(task->then.argument, rc);
 	mutex_lock(&committer->lock);
 }
 
 /* Reaping takes turns with commits, so a job that makes garbage quickly is slowed by it. */
-static void *run(void *argument)
+static int64_t run_round(void *context)
 {
-	struct committer *committer = argument;
-	pthread_setname_np(pthread_self(), "committer");
+	struct committer *committer = context;
 	HOLD(&committer->lock);
-	while (!committer->stopping) {
-		if (clock_steady() >= committer->commit_at)
-			commit_group(committer);
-		if (clock_steady() >= committer->reap_at)
-			reap(committer);
-		run_errand(committer);
-		int64_t next = MIN(committer->commit_at, committer->reap_at);
-		if (!committer->stopping && list_empty(&committer->errands) &&
-		    next > clock_steady())
-			cond_wait_until(&committer->wake, &committer->lock, next);
-	}
-	return NULL;
+	if (clock_steady() >= committer->commit_at)
+		commit_group(committer);
+	if (clock_steady() >= committer->reap_at)
+		reap(committer);
+	run_next_task(committer);
+	return list_empty(&committer->tasks) ? MIN(committer->commit_at, committer->reap_at) : 0;
 }
 
 int committer_start(struct store *store, struct committer **out_committer, struct error *err)
@@ -255,23 +251,19 @@ int committer_start(struct store *store, struct committer **out_committer, struc
 	committer->commit_at = NEVER;
 	committer->reap_at = clock_steady() + GATHER_FOR;
 	list_init(&committer->waiters);
-	list_init(&committer->errands);
+	list_init(&committer->tasks);
 	list_init(&committer->chunks);
 	list_init(&committer->lists);
-	int code = pthread_create(&committer->thread, NULL, run, committer);
-	if (code)
-		return error_set(err, code, "start a thread");
+	int rc = worker_start(&committer->worker, "committer", run_round, committer, err);
+	if (rc < 0)
+		return rc;
 	*out_committer = TAKE(committer);
 	return 0;
 }
 
 void committer_stop(struct committer *committer)
 {
-	mutex_lock(&committer->lock);
-	committer->stopping = true;
-	pthread_cond_signal(&committer->wake);
-	mutex_unlock(&committer->lock);
-	pthread_join(committer->thread, NULL);
+	worker_stop(&committer->worker);
 
 	batch_move(&committer->batch, &committer->added);
 	buffer_free(&committer->batch.statements);
@@ -295,14 +287,14 @@ void committer_commit_soon(struct committer *committer)
 int committer_run(struct committer *committer, db_work *work, void *context, struct error *err)
 {
 	struct latch latch;
-	struct errand errand = {
+	struct committer_task task = {
 		.work = work, .context = context, .err = err, .then = latch_arm(&latch)
 	};
-	list_init(&errand.link);
+	list_init(&task.link);
 	mutex_lock(&committer->lock);
-	list_push(&committer->errands, &errand.link);
-	pthread_cond_signal(&committer->wake);
+	list_push(&committer->tasks, &task.link);
 	mutex_unlock(&committer->lock);
+	worker_wake_at(&committer->worker, 0);
 	return latch_wait(&latch);
 }
 
@@ -339,12 +331,12 @@ int committer_reap(struct committer *committer, const struct progress *progress,
 	return MIN(rc, 0);
 }
 
-void store_set_commit_hook(struct store *store, void (*snapshot)(void *context, struct batch *),
+void store_set_commit_hook(struct store *store, void (*hook)(void *context, struct batch *),
                            void *context)
 {
-	HOLD(&store->committer->snapshot_lock);
-	store->committer->snapshot = snapshot;
-	store->committer->snapshot_context = context;
+	HOLD(&store->committer->hook_lock);
+	store->committer->hook = hook;
+	store->committer->hook_context = context;
 }
 
 void store_changed(struct store *store)

@@ -31,7 +31,7 @@ struct store {
 	struct packer *packer;
 	struct committer *committer;
 	struct collector *collector;
-	struct remote *remote; /* NULL unless it has a bucket */
+	const struct fetcher *fetcher; /* NULL unless the store has a bucket */
 
 	_Atomic int64_t restored_upto; /* as in the table `instance` */
 };

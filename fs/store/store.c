@@ -80,7 +80,7 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 	if (!store->reader_pool || !store->pins || !store->staging || !store->cache)
 		return error_oom(err);
 	capacity_restore_reserve(store->capacity);
-	room_start_reserving(store->capacity);
+	capacity_create_write_reserve(store->capacity);
 	rc = packer_start(store, &store->packer, err) ?: collector_start(store, &store->collector, err) ?: committer_start(store, &store->committer, err);
 	if (rc == 0) /* for what a crash left */
 		collector_wake(store->collector);

@@ -1,5 +1,9 @@
+#include <semaphore.h>
+#include <signal.h>
+#include <sys/prctl.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
+#include <sys/wait.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
@@ -9,6 +13,7 @@
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
+#include "fs/base/worker.h"
 #include "tests/unit/unit.h"
 
 static void sizes_are_parsed(void **state)
@@ -260,6 +265,175 @@ static void ids_are_safe_file_names(void **state)
 	assert_int_equal(id_check("id", id, NULL), -EINVAL);
 }
 
+struct test_worker {
+	struct worker worker;
+	sem_t began, may_end;
+	int64_t next_due; /* what a round returns, if it is one of the first `repeats` */
+	int repeats;
+	int rounds;
+	int64_t last_began_at;
+};
+
+/* A round lasts until the test lets it end, or stops the worker. */
+static int64_t run_test_round(void *context)
+{
+	struct test_worker *test = context;
+	test->last_began_at = clock_steady();
+	sem_post(&test->began);
+	while (sem_trywait(&test->may_end) < 0 && !worker_is_stopping(&test->worker))
+		usleep(100);
+	return test->rounds++ < test->repeats ? test->next_due : NEVER;
+}
+
+static void start_test_worker(struct test_worker *test, int64_t first_due)
+{
+	sem_init(&test->began, 0, 0);
+	sem_init(&test->may_end, 0, 0);
+	assert_int_equal(
+		worker_start_at(&test->worker, "test", run_test_round, test, first_due, NULL), 0);
+}
+
+/* The deadline only turns a hang into a failure. */
+static void expect_round(struct test_worker *test)
+{
+	struct timespec deadline = clock_timespec(clock_wall() + 60 * SECOND);
+	assert_int_equal(sem_timedwait(&test->began, &deadline), 0);
+}
+
+static void a_worker_runs_the_rounds_that_it_asks_for(void **state)
+{
+	struct test_worker test = { .repeats = 2, .next_due = clock_steady() + 20 * MILLISECOND };
+	start_test_worker(&test, 0);
+	for (int i = 0; i < 3; i++) {
+		expect_round(&test);
+		assert_true(i == 0 || test.last_began_at >= test.next_due);
+		sem_post(&test.may_end);
+	}
+	worker_stop(&test.worker);
+	assert_int_equal(test.rounds, 3);
+}
+
+static void a_wake_during_a_round_is_not_lost(void **state)
+{
+	struct test_worker test = { 0 };
+	start_test_worker(&test, 0);
+	expect_round(&test);
+	worker_wake_at(&test.worker, 0);
+	sem_post(&test.may_end);
+	expect_round(&test);
+	worker_stop(&test.worker);
+	assert_int_equal(test.rounds, 2);
+}
+
+static void the_earliest_wake_counts(void **state)
+{
+	struct test_worker test = { 0 };
+	int64_t soon = clock_steady() + 20 * MILLISECOND, late = soon + 3600 * SECOND;
+	start_test_worker(&test, late);
+	worker_wake_at(&test.worker, soon);
+	worker_wake_at(&test.worker, late);
+	expect_round(&test);
+	worker_stop(&test.worker);
+	assert_true(test.last_began_at >= soon);
+}
+
+static void a_worker_waits_for_its_first_round(void **state)
+{
+	struct test_worker test = { 0 };
+	start_test_worker(&test, NEVER);
+	usleep(10000);
+	worker_stop(&test.worker);
+	assert_int_equal(test.rounds, 0);
+}
+
+static void stopping_lets_the_round_end_and_begins_no_other(void **state)
+{
+	struct test_worker test = { .repeats = 100 };
+	start_test_worker(&test, 0);
+	expect_round(&test);
+	assert_false(worker_is_stopping(&test.worker));
+	worker_stop(&test.worker);
+	assert_int_equal(test.rounds, 1);
+	worker_stop(&test.worker);
+
+	struct worker never_started = { 0 };
+	worker_stop(&never_started);
+	assert_true(worker_is_stopping(&never_started));
+}
+
+static MUTEX(RANK_FILE) outer, second_outer;
+static FAIR_MUTEX(RANK_VOLUME) inner;
+
+static void skip_without_assertions(void)
+{
+#ifdef NDEBUG
+	skip();
+#endif
+}
+
+static void locks_in_order_are_tracked(void **state)
+{
+	skip_without_assertions();
+	{
+		HOLD(&outer);
+		HOLD_FAIR(&inner);
+		assert_true(lock_is_held(&outer.mutex) && lock_is_held(&inner.mutex));
+		assert_false(lock_is_held(&second_outer.mutex));
+	}
+	assert_false(lock_is_held(&outer.mutex) || lock_is_held(&inner.mutex));
+
+	/* Locks may be released in any order, which frees their ranks. */
+	assert_true(mutex_try_lock(&second_outer));
+	fair_lock(&inner);
+	mutex_unlock(&second_outer);
+	mutex_unlock(&inner);
+	HOLD(&outer);
+}
+
+static void lock_lower_rank(void)
+{
+	HOLD_FAIR(&inner);
+	HOLD(&outer);
+}
+
+static void lock_same_rank(void)
+{
+	HOLD(&outer);
+	HOLD(&second_outer);
+}
+
+static void try_lower_rank(void)
+{
+	HOLD_FAIR(&inner);
+	mutex_try_lock(&outer);
+}
+
+static void unlock_unheld(void)
+{
+	mutex_unlock(&outer);
+}
+
+static void a_lock_out_of_order_aborts(void **state)
+{
+	static void (*const mistakes[])(void) = { lock_lower_rank, lock_same_rank, try_lower_rank,
+		                                  unlock_unheld };
+	skip_without_assertions();
+	for (size_t i = 0; i < ARRAY_SIZE(mistakes); i++) {
+		pid_t child = fork();
+		assert_true(child >= 0);
+		if (child == 0) {
+			prctl(PR_SET_DUMPABLE, 0); /* Leaves no core file. */
+			close(STDERR_FILENO);
+			mistakes[i]();
+			_exit(0);
+		}
+		int status = 0;
+		assert_int_equal(waitpid(child, &status, 0), child);
+		assert_true(WIFSIGNALED(status));
+		assert_int_equal(WTERMSIG(status), SIGABRT);
+	}
+}
+
 int main(void)
 {
 	const struct CMUnitTest tests[] = {
@@ -277,6 +451,13 @@ int main(void)
 		cmocka_unit_test(paths_are_walked_by_spelling),
 		cmocka_unit_test(directories_are_made_with_their_parents),
 		cmocka_unit_test(ids_are_safe_file_names),
+		cmocka_unit_test(a_worker_runs_the_rounds_that_it_asks_for),
+		cmocka_unit_test(a_wake_during_a_round_is_not_lost),
+		cmocka_unit_test(the_earliest_wake_counts),
+		cmocka_unit_test(a_worker_waits_for_its_first_round),
+		cmocka_unit_test(stopping_lets_the_round_end_and_begins_no_other),
+		cmocka_unit_test(locks_in_order_are_tracked),
+		cmocka_unit_test(a_lock_out_of_order_aborts),
 	};
 	return cmocka_run_group_tests(tests, NULL, NULL);
 }

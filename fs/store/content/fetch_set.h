@@ -1,11 +1,14 @@
-/* fetch_set.h - the chunks that one read needs from the bucket.
+/* fetch_set.h - the chunks that one read needs from the bucket, and the interface that fetches
+ * them.
  *
- * A read that meets a chunk which only the bucket has says so in a haul. Whoever is free to wait
- * then fetches that and reads again. The haul keeps what was fetched, so the read gets on however
- * small the cache is.
+ * A read that meets a chunk which only the bucket has adds it to a fetch set. A caller that is free
+ * to wait then fetches the set and reads again. The set keeps what was fetched, so the read makes
+ * progress however small the caches are.
  *
- * Ownership: a zeroed haul is empty, and fetch_set_free() makes it so again.
- * Locking:   one thread at a time.
+ * The store knows the bucket only as a struct fetcher, which fs/bucket implements.
+ *
+ * Ownership: a zeroed set is empty, and fetch_set_free() makes it so again.
+ * Locking:   one thread at a time for each set. Any thread may call the fetcher.
  */
 #pragma once
 
@@ -19,9 +22,9 @@
 
 struct fetch_item {
 	int64_t id;
-	bool is_needed;      /* and not just read ahead */
-	struct bytes *plain; /* NULL until it has come */
-	char pack[40];       /* that it came from, if it was fetched */
+	bool is_needed;      /* false if it is only read ahead */
+	struct bytes *plain; /* NULL until it is fetched */
+	char pack[40];       /* the bucket's pack that it was fetched from, if any */
 };
 
 struct fetch_set {
@@ -32,10 +35,20 @@ void fetch_set_free(struct fetch_set *fetch_set);
 
 #define AUTO_FETCH_SET CLEANUP(fetch_set_free)
 
-/* False for no memory. */
+/* Adds a chunk unless the set has it. Returns false for no memory. */
 bool fetch_set_add(struct fetch_set *fetch_set, int64_t chunk, bool is_needed);
 
-/* A chunk that the store doesn't hold, from the haul or a cache; NULL if it must be fetched. */
+static inline bool fetch_item_is_missing(const struct fetch_item *item)
+{
+	return item->is_needed && !item->plain;
+}
+
+/* Both return NULL if the set has no such item. */
+struct fetch_item *fetch_set_find(const struct fetch_set *fetch_set, int64_t chunk);
+const struct fetch_item *fetch_set_first_missing(const struct fetch_set *fetch_set);
+
+/* Looks for a chunk that isn't local in the set and then in the caches. Returns a reference to its
+ * bytes, or NULL if it must be fetched. */
 struct bytes *fetch_set_lookup(struct store *store, const struct fetch_set *fetch_set,
                                int64_t chunk);
 
@@ -44,6 +57,25 @@ struct bytes *fetch_set_lookup(struct store *store, const struct fetch_set *fetc
 MUST_CHECK int fetch_set_fetch(struct store *store, struct fetch_set *fetch_set, int64_t deadline,
                                struct error *err);
 
-/* Says that something is about to be stored, for which earlier hauls may have to give up their room
- * in the cache. It doesn't wait, and any lock but the room's may be held. */
-void store_request_eviction(struct store *store);
+/* The source of the chunks that aren't local. */
+struct fetcher {
+	void *context;
+
+	/* Returns a reference to a chunk's bytes from the fetcher's own cache, or NULL. */
+	struct bytes *(*lookup)(void *context, int64_t chunk);
+
+	/* Given a set with a missing item, fetches some items or waits while another thread does.
+	 * The store calls again until none is missing. */
+	int (*fetch)(void *context, struct fetch_set *fetch_set, int64_t deadline,
+	             struct error *err);
+
+	/* Says that something is about to be stored, for which cached chunks may have to make room.
+	 * It mustn't wait, and any lock but the capacity's may be held. */
+	void (*request_eviction)(void *context);
+};
+
+/* The store borrows the fetcher; NULL removes it. Call it while nothing reads or writes content. */
+void store_set_fetcher(struct store *store, const struct fetcher *fetcher);
+
+#define error_no_remote(err)                                                                       \
+	error_msg(err, EIO, "its content is only in a bucket, and the setting 'remote' is gone")

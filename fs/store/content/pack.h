@@ -64,6 +64,9 @@ MUST_CHECK int packer_start(struct store *store, struct packer **out_packer, str
 /* Chunks that no list needs may be left unwritten. NULL is fine. */
 void packer_stop(struct packer *packer);
 
+/* Makes the thread ask staging for work. It doesn't wait, and any lock may be held. */
+void packer_wake(struct packer *packer);
+
 /* As packs_append(). It takes turns with the thread, so that collection keeps up with a writer. */
 MUST_CHECK int packer_append(struct packer *packer, const struct buffer *stored, int64_t *out_pack,
                              int64_t *out_offset, struct error *err);

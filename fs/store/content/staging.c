@@ -1,10 +1,10 @@
 #include "fs/store/content/staging.h"
 
-#include "fs/base/clock.h"
 #include "fs/base/lock.h"
 #include "fs/store/capacity.h"
 #include "fs/store/completion.h"
 #include "fs/store/content/chunk.h"
+#include "fs/store/content/pack.h"
 #include "fs/store/content/pins.h"
 #include "fs/store/internal.h"
 
@@ -15,7 +15,6 @@
 #define COMMIT_BATCH (4 * MIB)
 /* Enough that writers can fill one batch while another is written. */
 #define CONGESTED_BYTES (64 * MIB)
-#define RETRY_AFTER SECOND
 /* About what an object's row and index entries take. */
 enum {
 	ROW_BYTES = 100
@@ -25,7 +24,7 @@ struct staging {
 	struct store *store;
 	size_t batch_min, batch_max;
 	MUTEX(RANK_STAGING) lock; /* for all below */
-	pthread_cond_t pack_wanted, pack_done;
+	pthread_cond_t pack_done;
 	struct map by_id, by_hash;
 	int64_t last_id;
 	uint64_t generation;
@@ -39,7 +38,7 @@ struct staging {
 	size_t in_packs; /* staged chunks that are, which leave in the order that they came */
 	int64_t first_pack, last_pack;
 	uint64_t pack_failures;
-	bool retry_now, ended;
+	bool retry_now; /* a commit waits, so the packer is to retry a failed batch at once */
 };
 
 static bool awaits_pack(const struct object *object)
@@ -147,7 +146,7 @@ static void enqueue(struct staging *staging, struct staged *staged)
 		list_push(&staging->for_pack, &staged->queue);
 		staging->for_pack_bytes += held_by(object);
 		if (staging->for_pack_bytes >= staging->batch_min)
-			pthread_cond_signal(&staging->pack_wanted);
+			packer_wake(staging->store->packer);
 	} else {
 		list_push(object->kind == OBJECT_CHUNK ? &staging->chunks : &staging->lists,
 		          &staged->queue);
@@ -254,19 +253,13 @@ static void release_writers(struct staging *staging, bool failed)
 	completion_list_complete(&writers, 0);
 }
 
-static void wait_to_retry(struct staging *staging)
+/* Takes nothing until a batch is full or a list needs one of the chunks. */
+static bool take_pack_batch(struct staging *staging, struct list *out_chunks)
 {
-	int64_t deadline = clock_steady() + RETRY_AFTER;
-	while (!staging->ended && !staging->retry_now &&
-	       cond_wait_until(&staging->pack_wanted, &staging->lock, deadline))
-		;
-}
-
-static void wait_for_batch(struct staging *staging, struct list *out_chunks)
-{
-	while (!staging->ended && staging->for_pack_bytes < staging->batch_min &&
-	       staging->required_id <= staging->packed_id)
-		cond_wait(&staging->pack_wanted, &staging->lock);
+	ASSERT_HELD(&staging->lock);
+	if (staging->for_pack_bytes < staging->batch_min &&
+	    staging->required_id <= staging->packed_id)
+		return false;
 
 	struct list *link;
 	for (size_t taken = 0;
@@ -276,17 +269,17 @@ static void wait_for_batch(struct staging *staging, struct list *out_chunks)
 		staging->for_pack_bytes -= size;
 		taken += size;
 	}
+	return true;
 }
 
-bool staging_take_for_pack(struct staging *staging, struct list *out_chunks)
+bool staging_take_for_pack(struct staging *staging, struct list *chunks, bool is_retry_due)
 {
 	HOLD(&staging->lock);
-	if (list_empty(out_chunks))
-		wait_for_batch(staging, out_chunks);
-	else
-		wait_to_retry(staging);
-	staging->retry_now = false;
-	return !staging->ended;
+	bool has_work = list_empty(chunks) ? take_pack_batch(staging, chunks)
+	                                   : is_retry_due || staging->retry_now;
+	if (has_work)
+		staging->retry_now = false;
+	return has_work;
 }
 
 void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset)
@@ -320,13 +313,6 @@ void staging_pack_failed(struct staging *staging)
 	release_writers(staging, true);
 }
 
-void staging_end_packing(struct staging *staging)
-{
-	HOLD(&staging->lock);
-	staging->ended = true;
-	pthread_cond_signal(&staging->pack_wanted);
-}
-
 bool staging_wants_commit(struct staging *staging)
 {
 	HOLD(&staging->lock);
@@ -343,7 +329,7 @@ bool staging_take_for_commit(struct staging *staging, struct list *chunks, struc
 	uint64_t failures = staging->pack_failures;
 	while (staging->packed_id < required && staging->pack_failures == failures) {
 		staging->retry_now = true;
-		pthread_cond_signal(&staging->pack_wanted);
+		packer_wake(staging->store->packer);
 		cond_wait(&staging->pack_done, &staging->lock);
 	}
 	list_splice(chunks, &staging->chunks);

@@ -52,13 +52,13 @@ int64_t staging_find(struct staging *staging, const struct object *like);
 /* Whether a chunk that has no row yet is in this pack. */
 bool staging_uses_pack(struct staging *staging, int64_t pack);
 
-/* For the packer. Waits until there is work and moves it to `out_chunks`, which stay with the
- * caller until they are written; false once staging_end_packing() was called. After a failure
- * the caller passes the same chunks again, and the wait is for the time to retry. */
-bool staging_take_for_pack(struct staging *staging, struct list *out_chunks);
+/* For the packer. staging_take_for_pack() returns whether there are chunks to write now. If
+ * `chunks` is empty, it moves a batch there, which stays with the caller until staging_packed().
+ * After staging_pack_failed() the caller passes the same chunks again, and they are to be written
+ * once `is_retry_due` or a commit waits for them. */
+bool staging_take_for_pack(struct staging *staging, struct list *chunks, bool is_retry_due);
 void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset);
 void staging_pack_failed(struct staging *staging);
-void staging_end_packing(struct staging *staging);
 
 /* For the committer: whether it should hurry, and what it commits. Waits for the packer to write
  * what the lists name, and returns false if that failed. Objects stay with the caller until

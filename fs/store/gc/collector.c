@@ -4,10 +4,12 @@
 #include "fs/base/clock.h"
 #include "fs/base/lock.h"
 #include "fs/base/log.h"
+#include "fs/base/worker.h"
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
 
-#define REST_AT_LEAST SECOND
+/* From a wake-up to the round, so that one round serves many deletions. */
+#define WAKE_DELAY SECOND
 #define LAST_ROUND (2 * SECOND)
 /* A database that overwrites its pages uses this many free ones again within a moment. */
 enum {
@@ -18,15 +20,11 @@ enum {
 
 struct collector {
 	struct store *store;
-	pthread_t thread;
-	MUTEX(RANK_COLLECTOR_ROUND) turn; /* held for a round; also for the next two */
-	size_t backups;
-	int64_t spared; /* the last pack that one of them needs */
+	struct worker worker;
 
-	MUTEX(RANK_COLLECTOR) lock; /* for all below */
-	pthread_cond_t wake;
-	int64_t due;
-	bool stopping;
+	MUTEX(RANK_COLLECTOR_ROUND) round_lock; /* Held for a round. Guards the fields below. */
+	size_t backups;                         /* in progress */
+	int64_t spared;                         /* the last pack that one of those backups needs */
 };
 
 /* Returns 1 while more than *context pages are free. */
@@ -69,7 +67,7 @@ static int shrink_database(struct store *store, int64_t kept, const struct progr
 static int collect(struct store *store, bool thorough, int64_t free_pages_kept,
                    const struct progress *progress, struct error *err)
 {
-	HOLD(&store->collector->turn);
+	HOLD(&store->collector->round_lock);
 	int rc = compact_packs(store, store->collector->spared, thorough, progress, err);
 	int next = shrink_database(store, free_pages_kept, progress, rc < 0 ? NULL : err);
 	return rc == -ENOSPC && next == 0 ? compact_packs(store, store->collector->spared, thorough, progress, err) : rc ?: next;
@@ -102,31 +100,20 @@ static int check_not_stopping(void *context, const char *step, uint64_t done, ui
                               struct error *err)
 {
 	struct collector *collector = context;
-	HOLD(&collector->lock);
-	return collector->stopping ? error_msg(err, ECANCELED, "the store is closing") : 0;
+	if (worker_is_stopping(&collector->worker))
+		return error_msg(err, ECANCELED, "the store is closing");
+	return 0;
 }
 
-static bool await_work(struct collector *collector)
+static int64_t run_round(void *context)
 {
-	HOLD(&collector->lock);
-	while (!collector->stopping && clock_steady() < collector->due)
-		cond_wait_until(&collector->wake, &collector->lock, collector->due);
-	collector->due = NEVER;
-	return !collector->stopping;
-}
-
-static void *run(void *argument)
-{
-	struct collector *collector = argument;
+	struct collector *collector = context;
 	struct progress progress = { check_not_stopping, collector };
-	pthread_setname_np(pthread_self(), "collector");
-	while (await_work(collector)) {
-		struct error err;
-		int rc = collect(collector->store, false, FREE_PAGES_KEPT, &progress, &err);
-		if (rc < 0 && rc != -ECANCELED)
-			log_line("collect garbage: %s", err.text);
-	}
-	return NULL;
+	struct error err;
+	int rc = collect(collector->store, false, FREE_PAGES_KEPT, &progress, &err);
+	if (rc < 0 && rc != -ECANCELED)
+		log_line("collect garbage: %s", err.text);
+	return NEVER;
 }
 
 int collector_start(struct store *store, struct collector **out_collector, struct error *err)
@@ -135,23 +122,17 @@ int collector_start(struct store *store, struct collector **out_collector, struc
 	if (!collector)
 		return error_oom(err);
 	collector->store = store;
-	collector->due = NEVER;
-	int code = pthread_create(&collector->thread, NULL, run, collector);
-	if (code)
-		return error_set(err, code, "start a thread");
+	int rc = worker_start_at(&collector->worker, "collector", run_round, collector, NEVER, err);
+	if (rc < 0)
+		return rc;
 	*out_collector = TAKE(collector);
 	return 0;
 }
 
 void collector_stop(struct collector *collector)
 {
-	if (!collector)
-		return;
-	mutex_lock(&collector->lock);
-	collector->stopping = true;
-	pthread_cond_signal(&collector->wake);
-	mutex_unlock(&collector->lock);
-	pthread_join(collector->thread, NULL);
+	if (collector)
+		worker_stop(&collector->worker);
 }
 
 void collector_free(struct collector *collector)
@@ -161,33 +142,29 @@ void collector_free(struct collector *collector)
 
 void collector_wake(struct collector *collector)
 {
-	HOLD(&collector->lock);
-	if (collector->due == NEVER) {
-		collector->due = clock_steady() + REST_AT_LEAST;
-		pthread_cond_signal(&collector->wake);
-	}
+	worker_wake_at(&collector->worker, clock_steady() + WAKE_DELAY);
 }
 
 void collector_pause(struct collector *collector)
 {
-	mutex_lock(&collector->turn);
+	mutex_lock(&collector->round_lock);
 }
 
 void collector_resume(struct collector *collector)
 {
-	mutex_unlock(&collector->turn);
+	mutex_unlock(&collector->round_lock);
 }
 
 void collector_resume_above(struct collector *collector, int64_t last_pack)
 {
 	collector->backups++;
 	collector->spared = MAX(collector->spared, last_pack);
-	mutex_unlock(&collector->turn);
+	mutex_unlock(&collector->round_lock);
 }
 
 void collector_end_backup(struct collector *collector)
 {
-	HOLD(&collector->turn);
+	HOLD(&collector->round_lock);
 	if (--collector->backups == 0)
 		collector->spared = 0;
 	collector_wake(collector);
