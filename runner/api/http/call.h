@@ -30,10 +30,7 @@ enum {
 struct http_call {
 	struct jobs *jobs;
 	const struct settings *settings;
-	union {
-		void *context; /* What the route was registered with. */
-		struct e2b *e2b;
-	};
+	void *context;            /* What the route was registered with. */
 	struct api_key key;       /* Zeroed on a public route. */
 	struct catalog_entry job; /* The job that {id} names, which is of the key's tenant. */
 	const json_t *body;       /* With BODY_JSON: an object, empty if none was sent. */

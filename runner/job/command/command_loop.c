@@ -206,7 +206,7 @@ static bool run(struct job_command *command, json_t **out_hints)
 	if (last)
 		job_await_phase(job, PHASE_QUIESCED);
 	inherit_outcome(command, last);
-	console_end_reader(command->console);
+	console_end_output(command->console);
 	wake_log_followers(job);
 	if (has_start_event)
 		command_checkpoint_end(command, last);

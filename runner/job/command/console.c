@@ -198,12 +198,12 @@ bool console_process(struct console *console, const struct pollfd waits[CONSOLE_
 	return waits[0].revents || waits[2].revents;
 }
 
-void console_end_reader(struct console *console)
+void console_end_output(struct console *console)
 {
 	close_command_stdio(console);
 	close_input(console);
-	output_relay_end_reader(&console->relays[0]);
-	output_relay_end_reader(&console->relays[1]);
+	output_relay_end_output(&console->relays[0]);
+	output_relay_end_output(&console->relays[1]);
 }
 
 void console_drain(struct console *console)

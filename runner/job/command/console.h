@@ -47,9 +47,9 @@ bool console_process(struct console *console, const struct pollfd waits[CONSOLE_
 
 /* Call this at the command's end. The caller's pipes and the subscribers get what was written so
  * far, and only the logs get what follows. */
-void console_end_reader(struct console *console);
+void console_end_output(struct console *console);
 
-/* Call this at the sandbox's end. It is like console_end_reader(), but nothing follows. */
+/* Call this at the sandbox's end. It is like console_end_output(), but nothing follows. */
 void console_drain(struct console *console);
 bool console_is_logging(const struct console *console);
 

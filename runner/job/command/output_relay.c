@@ -108,7 +108,7 @@ void output_relay_process(struct output_relay *relay, const struct pollfd waits[
 		write_pending(relay);
 }
 
-void output_relay_end_reader(struct output_relay *relay)
+void output_relay_end_output(struct output_relay *relay)
 {
 	read_buffered(relay);
 	relay->log_only = true;
@@ -117,6 +117,6 @@ void output_relay_end_reader(struct output_relay *relay)
 
 void output_relay_drain(struct output_relay *relay)
 {
-	output_relay_end_reader(relay);
+	output_relay_end_output(relay);
 	close_fd(&relay->source);
 }

@@ -40,9 +40,9 @@ void output_relay_fill_pollfds(const struct output_relay *relay, struct pollfd w
 void output_relay_process(struct output_relay *relay, const struct pollfd waits[2]);
 
 /* Reads what was written so far, which is the last that the reader and the subscribers get. */
-void output_relay_end_reader(struct output_relay *relay);
+void output_relay_end_output(struct output_relay *relay);
 
-/* Like output_relay_end_reader(), and closes the source. */
+/* Like output_relay_end_output(), and closes the source. */
 void output_relay_drain(struct output_relay *relay);
 
 /* Closes the sink, and discards what is pending. */
