@@ -135,13 +135,13 @@ def jobfs(tmp):
     yield first
 
     try:
-        for each in first.family:
+        for each in first.instances:
             each.shut_down()
     finally:
         faults = end_processes() + end_mounts(tmp)
     faults += filter(None, (KILLED_IN_LEAK_CHECK.sub("", report.read_text(errors="replace"))
                             for report in reports.iterdir()))
-    faults += {report for each in first.family for report in each.sanitizer_reports()}
+    faults += {report for each in first.instances for report in each.sanitizer_reports()}
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
 
@@ -158,7 +158,7 @@ def bucket(jobfs):
     """An S3 server for stores to share: see harness/bucket.py."""
     with contextlib.closing(Bucket(jobfs)) as server:
         yield server
-        for each in jobfs.family:
+        for each in jobfs.instances:
             each.shut_down()
 
 

@@ -9,10 +9,10 @@ import pytest
 
 from harness import MIB, fails_with, noise, python, read, sha256, wait_until, write
 
-BADGES = ["artifact_id", "mime_type", "sha256", "status"]
+XATTRS = ["artifact_id", "mime_type", "sha256", "status"]
 
 
-def news(job):
+def changes(job):
     """The events about artifacts, as (what, path)."""
     return [(event["type"].removeprefix("artifact."),
              event["data"].get("file_path") or event["data"]["path"])
@@ -28,7 +28,7 @@ def test_a_file_is_pending_while_open_and_published_before_its_command_ends(jobf
     job.expect("open")
     pending = job.artifacts["t.csv"]
     assert (pending["status"], pending["sha256"], pending["size_bytes"]) == ("pending", None, 4)
-    assert news(job) == []
+    assert changes(job) == []
     with fails_with(errno.ENODATA):
         os.getxattr(job.files / "t.csv", "user.jobfs.sha256")
 
@@ -40,7 +40,7 @@ def test_a_file_is_pending_while_open_and_published_before_its_command_ends(jobf
     assert event["data"] == {**record, "type": "file", "url": record["content_url"],
                              "file_path": "t.csv"}
     assert (record["status"], record["sha256"]) == ("available", sha256(b"a,b\n"))
-    assert news(job.send().wait()) == [("update", "t.csv")]
+    assert changes(job.send().wait()) == [("update", "t.csv")]
 
 
 def test_a_file_waits_for_its_last_writer(jobfs):
@@ -59,7 +59,7 @@ def test_a_temporary_file_renamed_into_place_is_one_artifact(jobfs):
     job = jobfs.create()
     job.exec(python(save, b"one"))
     job.exec(python(save, b"two"))
-    assert news(job) == [("update", "chart.txt")] * 2 and list(job.artifacts) == ["chart.txt"]
+    assert changes(job) == [("update", "chart.txt")] * 2 and list(job.artifacts) == ["chart.txt"]
     assert len({event["data"]["artifact_id"] for event in updates(job)}) == 1
 
 
@@ -67,11 +67,11 @@ def test_a_temporary_file_renamed_into_place_is_one_artifact(jobfs):
     "echo same > a", "touch a", "chmod 600 a", ": >> a",
     "exec 3> new; echo same >&3; mv new a", "exec 3> gone; rm gone",
 ])
-def test_unchanged_content_is_no_news(jobfs, command):
+def test_unchanged_content_makes_no_event(jobfs, command):
     job = jobfs.create()
     job.exec("echo same > a")
     job.exec(command)
-    assert news(job) == [("update", "a")] and job.statuses == {"a": "available"}
+    assert changes(job) == [("update", "a")] and job.statuses == {"a": "available"}
 
 
 @pytest.mark.parametrize("command, added", [
@@ -83,13 +83,13 @@ def test_a_path_that_loses_its_file_is_removed(jobfs, command, added):
     job.exec("mkdir d; echo text > d/a")
     before = job.artifacts["d/a"]
     job.exec(command)
-    assert sorted(news(job)[1:]) == [("removed", "d/a"), *(("update", path) for path in added)]
+    assert sorted(changes(job)[1:]) == [("removed", "d/a"), *(("update", path) for path in added)]
     assert list(job.artifacts) == added
     assert {"artifact_id": before["artifact_id"], "file_path": "d/a"} in [
         event["data"] for event in job.events]
 
 
-def test_each_name_of_a_file_hears_of_its_change(jobfs):
+def test_each_name_of_a_file_gets_an_event_for_its_change(jobfs):
     job = jobfs.create()
     job.exec("echo one > a; mkdir d; ln a d/b")
     job.exec("echo two > a")
@@ -122,7 +122,7 @@ def test_ignored_files_are_kept_and_get_no_record(jobfs, setting, listed):
     paths = [".git", "a/.git/b/c", "build/a", "node_modules/a", "node_modules.txt"]
     jobfs.configure(setting)
     job = jobfs.run(f"mkdir -p a/.git/b build node_modules; echo x | tee {' '.join(paths)}")
-    assert set(job.artifacts) == {path for _, path in news(job)} == listed
+    assert set(job.artifacts) == {path for _, path in changes(job)} == listed
     assert {read(job.dir / "checkpoints/1" / path) for path in paths} == {b"x\n"}
 
 
@@ -130,10 +130,10 @@ def test_a_file_that_leaves_an_ignored_directory_is_published(jobfs):
     job = jobfs.create()
     job.exec("mkdir -p .cache/out; echo x > .cache/out/a")
     job.exec("mv .cache/out .")
-    assert news(job) == [("update", "out/a")]
+    assert changes(job) == [("update", "out/a")]
 
 
-def test_a_settled_file_has_its_record_in_attributes(jobfs):
+def test_a_finalized_file_has_its_record_in_attributes(jobfs):
     def look():
         return os.getxattr("t.csv", "user.jobfs.sha256").decode()
 
@@ -147,7 +147,7 @@ def test_a_settled_file_has_its_record_in_attributes(jobfs):
     jobfs("stop")
     for path, record in (job.files / "t.csv", last), (job.dir / "checkpoints/1/t.csv", first):
         assert {name: os.getxattr(path, name).decode() for name in os.listxattr(path)} == {
-            "user.jobfs." + key: record[key] for key in BADGES}
+            "user.jobfs." + key: record[key] for key in XATTRS}
 
 
 def test_provenance_names_the_command_whose_process_wrote_the_file(jobfs):
@@ -190,20 +190,20 @@ def test_a_crash_leaves_each_file_with_a_record_and_one_update(jobfs):
             input()
 
     job = jobfs.start(write_and_hold, popen={"stderr": subprocess.DEVNULL}).expect("written")
-    wait_until(lambda: news(job), "the first is published")
+    wait_until(lambda: changes(job), "the first is published")
     job.send().expect("synced")
     jobfs.crash()
     job.wait(status=None)
     assert job.statuses == {"late": "available", "open": "incomplete"}
-    assert sorted(news(job)) == [("removed", "early"), ("update", "early"), ("update", "late"),
-                                 ("update", "open"), ("warning", "open")]
+    assert sorted(changes(job)) == [("removed", "early"), ("update", "early"), ("update", "late"),
+                                    ("update", "open"), ("warning", "open")]
 
 
 def test_a_manifest_that_is_a_link_gets_one_warning(jobfs):
     job = jobfs.create()
     job.exec("ln -s real.json manifest.json")
     job.exec("echo {} > real.json")
-    assert news(job) == [("warning", "manifest.json"), ("update", "real.json")]
+    assert changes(job) == [("warning", "manifest.json"), ("update", "real.json")]
 
 
 def test_a_flurry_of_files_is_published_without_anyone_asking(jobfs):

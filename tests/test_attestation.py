@@ -34,7 +34,7 @@ def landlock_abi():
 
 
 @pytest.mark.kernel
-def test_it_tells_what_the_command_then_finds(jobfs):
+def test_it_reports_what_the_command_then_finds(jobfs):
     def look():
         scratch = os.statvfs("/tmp")
         return [os.getuid(), os.getgid(), scratch.f_blocks * scratch.f_frsize]

@@ -138,7 +138,7 @@ def test_a_write_by_the_host_belongs_to_no_command(jobfs):
     assert changes(job, 1) == {"mine": "added"}
 
 
-def test_a_model_is_told_only_of_its_commands_own_files(jobfs):
+def test_a_model_is_shown_only_its_commands_own_files(jobfs):
     with Model(jobfs) as model:
         model("create")
         model("files_write", path="app.py", content="pass")
@@ -180,27 +180,27 @@ def files_of(top):
 
 @pytest.mark.parametrize("seed", range(3))
 def test_random_interleavings_agree_with_a_plain_directory(jobfs, seed):
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     job = jobfs.create()
     os.mkdir("plain")
     running, bases, owners, count = {}, {}, {}, 0
     for step in range(80):
-        if len(running) < 3 and dice.random() < 0.2:
+        if len(running) < 3 and rng.random() < 0.2:
             count += 1
             running[count], bases[count] = Shell(job), files_of("plain")
-        number = dice.choice([0, *running])
+        number = rng.choice([0, *running])
         before = files_of("plain")
-        new = dice.choice([name for name in [*"abcd", f"new{step}"] if name not in before][:2])
-        old = dice.choice([*before, new])
-        line = dice.choice([f"echo {step} >> {old}"] * 2 + [f"echo {step} > {new}"] + [
-            f"rm {old}", f"mv {old} {new}", f"chmod {dice.choice([600, 644, 755])} {old}",
+        new = rng.choice([name for name in [*"abcd", f"new{step}"] if name not in before][:2])
+        old = rng.choice([*before, new])
+        line = rng.choice([f"echo {step} >> {old}"] * 2 + [f"echo {step} > {new}"] + [
+            f"rm {old}", f"mv {old} {new}", f"chmod {rng.choice([600, 644, 755])} {old}",
             f"echo {step} > draft; mv draft {old}"] * (old in before))
         host(f"cd plain; {line}")
         running[number].run(line) if number else host(f"cd {job.files}; {line}")
         now = files_of("plain")
         owners.update({name: number for name in {*before, *now}
                        if before.get(name) != now.get(name)})
-        if number and dice.random() < 0.25:
+        if number and rng.random() < 0.25:
             running.pop(number).end()
             base = bases[number]
             assert changes(job, number) == {

@@ -177,10 +177,10 @@ def test_a_disk_that_something_else_has_filled(jobfs, tmpfs, daemon):
     earlier = small.run("echo kept > a")
     if daemon == "stopped":
         small("stop")
-    assert fill(disk / "ballast", 32 * MIB, 4096)[1] == "ENOSPC"
+    assert fill(disk / "filler", 32 * MIB, 4096)[1] == "ENOSPC"
     time.sleep(0.03)  # a daemon trusts its last look at the disk for 20 ms: see fs/store/capacity.c
     refusal = small.refuses()
     assert "full" in refusal.err or "No space" in refusal.err
-    os.unlink(disk / "ballast")
+    os.unlink(disk / "filler")
     assert read(earlier.files / "a") == b"kept\n"
     assert small.run("echo more > b").statuses == {"b": "available"}

@@ -73,7 +73,7 @@ def test_another_host_shows_a_job_just_as_its_own_does(bucket):
     assert acme.get(f"/v1/jobs/{job.id}/stream").text.count("\ndata: ") == len(job.events)
 
 
-def test_it_is_pushed_in_the_background_with_its_notice_last_and_found_by_itself(bucket):
+def test_it_is_pushed_in_the_background_with_its_manifest_last_and_found_by_itself(bucket):
     worker, web = bucket.host(), bucket.host()
     sync(web)
     job = worker.run("echo hello > a.txt")
@@ -206,8 +206,8 @@ def test_a_job_starts_from_another_hosts_and_neither_sends_it_again(bucket):
     assert fork.artifacts["big"]["sha256"] == sha256(noise(5 * MIB) + b"x\n")
     assert read(fork.files / "notes") == b"one\ntwo\n"
 
-    _, notice = bucket.notice_of(fork.id)
-    index = third.host(["zstd", "-d"], stdin=bucket.get("packs/" + notice["packs"][-1])).stdout
+    _, manifest = bucket.manifest_of(fork.id)
+    index = third.host(["zstd", "-d"], stdin=bucket.get("packs/" + manifest["packs"][-1])).stdout
     assert sha256(b"dropped") not in index.hex()
 
 

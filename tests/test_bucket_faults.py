@@ -13,7 +13,7 @@ from harness.bucket import Gate, pass_on, remote_status, s3_error, sync, write_b
 STEPS = {
     "a pack": lambda request: request.is_a("PUT", "packs/") and request.size > MIB,
     "the index": lambda request: request.is_a("PUT", "packs/") and request.size < MIB,
-    "the notice": lambda request: request.is_a("PUT", "jobs/"),
+    "the manifest": lambda request: request.is_a("PUT", "jobs/"),
 }
 
 
@@ -29,14 +29,14 @@ def assert_shown_once(bucket, job):
 
 
 @pytest.mark.parametrize("step, arrived", [
-    ("a pack", False), ("the index", True), ("the notice", False), ("the notice", True)])
+    ("a pack", False), ("the index", True), ("the manifest", False), ("the manifest", True)])
 def test_a_daemon_that_is_killed_in_a_push_goes_on_with_it(bucket, step, arrived):
     worker = bucket.host()
-    bucket.meddle = gate = Gate(STEPS[step], after=arrived)
+    bucket.intercept = gate = Gate(STEPS[step], after=arrived)
     job = run_large(worker)
     gate.await_request()
     assert not job.record["pushed"]
-    assert bool(bucket.objects("jobs/")) == (step == "the notice" and arrived)
+    assert bool(bucket.objects("jobs/")) == (step == "the manifest" and arrived)
     worker.crash()
     bucket.traffic("PUT")
     wait_until(lambda: job.record["pushed"], "it is pushed")
@@ -44,10 +44,10 @@ def test_a_daemon_that_is_killed_in_a_push_goes_on_with_it(bucket, step, arrived
     assert_shown_once(bucket, job)
 
 
-@pytest.mark.parametrize("step", ["a pack", "the notice"])
+@pytest.mark.parametrize("step", ["a pack", "the manifest"])
 def test_a_server_that_is_killed_in_a_push_gets_the_job_when_it_is_back(bucket, step):
     worker = bucket.host(cache_bytes="1K")
-    bucket.meddle = gate = Gate(STEPS[step])
+    bucket.intercept = gate = Gate(STEPS[step])
     job = run_large(worker)
     gate.await_request()
     bucket.kill()
@@ -64,7 +64,7 @@ def test_with_the_bucket_down_jobs_run_and_wait_across_restarts(bucket):
     worker = bucket.host()
     gone = worker.run("true")
     sync(worker)
-    bucket.meddle = lambda *_: s3_error(503, "SlowDown")
+    bucket.intercept = lambda *_: s3_error(503, "SlowDown")
     job = run_large(worker)
     worker("rm", gone.id)
     worker("stop")
@@ -76,7 +76,7 @@ def test_with_the_bucket_down_jobs_run_and_wait_across_restarts(bucket):
     assert "SlowDown" in status["error"] and "jobs to push" in worker("status").out
     assert len(bucket.requests) < 100
 
-    bucket.meddle = pass_on
+    bucket.intercept = pass_on
     wait_until(lambda: job.record["pushed"], "it is pushed with nobody asking")
     web = bucket.host()
     sync(worker, web)
@@ -93,7 +93,7 @@ def test_a_request_whose_answer_is_lost_is_made_again_and_replaces_nothing(bucke
         answers.setdefault(request.key, []).append(answer[0])
         return s3_error(status, code) if request.method == "PUT" and answer[0] == 200 else answer
 
-    bucket.meddle = lose_first_answer
+    bucket.intercept = lose_first_answer
     worker = bucket.host()
     job = run_large(worker)
     wait_until(lambda: job.record["pushed"], "it is pushed")
@@ -119,7 +119,7 @@ def test_a_read_that_hangs_fails_and_holds_up_no_other(bucket):
     files, api = web.job(job.id).files, Api.serve(web)
     assert web("cat", job.id, "0").stdout == noise(MIB // 4, 0)
     over = threading.Event()
-    bucket.meddle = lambda request, server: over.wait(100) and server()
+    bucket.intercept = lambda request, server: over.wait(100) and server()
     bucket.requests.clear()
     readers = [Process(["cat", files / str(n)]) for n in range(1, 25)]
     direct = Process(["jobfs", "cat", job.id, "1"], env=web.env)
@@ -138,7 +138,7 @@ def test_a_read_that_hangs_fails_and_holds_up_no_other(bucket):
 
 def test_stopping_waits_for_no_request(bucket):
     worker = bucket.host()
-    bucket.meddle = gate = Gate(STEPS["a pack"])
+    bucket.intercept = gate = Gate(STEPS["a pack"])
     run_large(worker)
     gate.await_request()
     worker("stop")
@@ -150,7 +150,7 @@ def test_a_reader_gets_the_stored_bytes_or_an_error(bucket, harm):
     worker, web = bucket.host(), bucket.host()
     job = run_large(worker)
     sync(worker, web)
-    key = "packs/" + bucket.notice_of(job.id)[1]["packs"][0]
+    key = "packs/" + bucket.manifest_of(job.id)[1]["packs"][0]
     pack = bytearray(bucket.get(key))
     pack[-5] ^= 1
     bucket.delete(key)
@@ -194,11 +194,11 @@ def test_a_mistyped_prefix_costs_no_evicted_job(bucket):
 
 def test_a_damaged_job_keeps_no_other_waiting_and_a_damaged_cache_is_begun_anew(bucket):
     worker, web = bucket.host(), bucket.host()
-    bucket.meddle = lambda *_: s3_error(403, "AccessDenied")
+    bucket.intercept = lambda *_: s3_error(403, "AccessDenied")
     broken, sound = worker.run("echo one > file"), run_large(worker)
     worker("stop")
     worker.sql("update inline_chunk set data = 'two' || char(10) where length(data) = 4")
-    bucket.meddle = pass_on
+    bucket.intercept = pass_on
     worker("sync", status=1).complains(broken.id, "damaged")
     sync(web)
     for _ in range(2):
@@ -211,7 +211,7 @@ def test_a_slow_link_is_asked_for_no_more_than_it_brings_in_time(bucket):
     worker, web = bucket.host(), bucket.host()
     job = run_large(worker)
     sync(worker, web)
-    bucket.meddle = lambda request, server: time.sleep(request.size / MIB * 1.5) or server()
+    bucket.intercept = lambda request, server: time.sleep(request.size / MIB * 1.5) or server()
     bucket.requests.clear()
     assert web("cat", job.id, "big").stdout == noise(3 * MIB)
     assert max(request.size for request in bucket.requests) < 700 * 1024
@@ -221,12 +221,12 @@ def test_an_object_that_is_barred_hides_only_its_job_and_an_outage_is_no_damage(
     worker, web = bucket.host(), bucket.host()
     barred, sound = worker.run("true"), run_large(worker)
     sync(worker)
-    index = "packs/" + bucket.notice_of(barred.id)[1]["packs"][-1]
-    bucket.meddle = lambda request, server: (
+    index = "packs/" + bucket.manifest_of(barred.id)[1]["packs"][-1]
+    bucket.intercept = lambda request, server: (
         s3_error(403, "InvalidObjectState") if request.key == index else server())
     web("sync").complains(index, "InvalidObjectState")
     assert web.job_ids == [sound.id]
-    bucket.meddle = lambda *_: s3_error(503, "SlowDown")
+    bucket.intercept = lambda *_: s3_error(503, "SlowDown")
     web("verify", "--remote", status=1).complains("SlowDown")
 
 

@@ -65,11 +65,11 @@ def test_a_malformed_job_is_refused_whole_and_the_rest_are_shown(bucket, forger)
     for name, alter in REFUSED.items():
         forger.post(name, alter)
     forger.post("sound", lambda rows: None)
-    for number, notice in enumerate([b"", b"[]", b'{"format": 1}', b'{"format": 3}']):
-        bucket.put(f"jobs/0000000001000-{number:032}.json", notice)
+    for number, manifest in enumerate([b"", b"[]", b'{"format": 1}', b'{"format": 3}']):
+        bucket.put(f"jobs/0000000001000-{number:032}.json", manifest)
     web = bucket.host()
     web("sync").complains(f"{len(REFUSED) + 4} of the bucket's jobs")
-    assert sorted(web.job_ids) == [forger.notice["job_id"], "sound"]
+    assert sorted(web.job_ids) == [forger.manifest["job_id"], "sound"]
     web("gc", status=1)
     assert web("verify", "--remote")
     assert web.sql("select count(*) from volume") == ["8"]
@@ -94,7 +94,7 @@ def test_a_false_tree_leads_nowhere(bucket, forger):
         web.refuses("damaged", **{"from": name})
 
 
-def test_another_hosts_word_for_a_hash_never_stands_for_our_bytes(bucket, forger):
+def test_another_hosts_claim_of_a_hash_never_stands_for_our_bytes(bucket, forger):
     def claim(rows):
         for row in rows:
             if row[0] == LIST and row[3] == 5:
@@ -157,7 +157,7 @@ def test_a_listing_that_is_not_whole_drops_no_job(bucket):
         lambda page: re.sub(rb"(<Contents>.*</Contents>)", rb"\1\1", page),
         lambda page: b'<!DOCTYPE a [<!ENTITY b "c">]>' + page.partition(b"?>")[2],
     ]:
-        bucket.meddle = lambda request, server: (200, {}, spoil(server()[2]))
+        bucket.intercept = lambda request, server: (200, {}, spoil(server()[2]))
         web("stop")
         wait_until(lambda: "list the bucket" in (remote_status(web)["error"] or ""), "it fails")
         assert web.job_ids == jobs

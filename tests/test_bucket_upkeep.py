@@ -50,17 +50,17 @@ def test_gc_frees_what_only_removed_jobs_had(bucket):
 
 
 def test_retention_reaches_the_bucket_but_not_a_job_whose_host_keeps_it(bucket):
-    brief, keeper = bucket.host("retention: 2s", grace="1s"), bucket.host(grace="1s")
-    kept = keeper.run("true")
-    sync(keeper)
+    brief, lasting = bucket.host("retention: 2s", grace="1s"), bucket.host(grace="1s")
+    kept = lasting.run("true")
+    sync(lasting)
     job = brief.run(DATA)
-    sync(brief, keeper)
-    assert job.id in keeper.job_ids
+    sync(brief, lasting)
+    assert job.id in lasting.job_ids
     wait_until(lambda: brief.job_ids == [kept.id], "it has expired")
     wait_until(lambda: brief("sync") and len(bucket.objects("packs/")) == 1,
                "the bucket was swept with nobody asking")
-    sync(keeper)
-    assert keeper.job_ids == [kept.id]
+    sync(lasting)
+    assert lasting.job_ids == [kept.id]
 
 
 def test_a_job_whose_host_is_gone_still_expires(bucket):
@@ -86,22 +86,22 @@ def test_a_running_job_keeps_reading_an_input_that_another_host_removes(bucket):
     assert reader.job_ids == [job.id]
 
 
-@pytest.mark.parametrize("moment", ["before the notice", "after the notice"])
+@pytest.mark.parametrize("moment", ["before the manifest", "after the manifest"])
 def test_a_sweep_breaks_no_push_that_relies_on_a_removed_jobs_packs(bucket, moment):
     """The push has checked its packs, and is then held up for longer than the grace."""
     worker, sweeper = bucket.host(grace="1s", cache_bytes="1K"), bucket.host(grace="1s")
     old = worker.run(DATA)
     sync(worker, sweeper)
-    bucket.meddle = gate = Gate(lambda request: request.is_a("PUT", "jobs/", ".json"),
-                                after=moment == "after the notice")
+    bucket.intercept = gate = Gate(lambda request: request.is_a("PUT", "jobs/", ".json"),
+                                   after=moment == "after the manifest")
     new = worker.run(DATA)
     gate.await_request()
-    key, notice = bucket.notice_of(old.id)
+    key, manifest = bucket.manifest_of(old.id)
     sweeper("rm", old.id)
     sync(sweeper)
-    content, index = ("packs/" + pack for pack in notice["packs"])
-    doomed = {key, index} if gate.after else {key, index, content}
-    sweep_until(sweeper, lambda: not doomed & set(bucket.objects()))
+    content, index = ("packs/" + pack for pack in manifest["packs"])
+    revocable = {key, index} if gate.after else {key, index, content}
+    sweep_until(sweeper, lambda: not revocable & set(bucket.objects()))
     assert (content in bucket.objects()) == gate.after
     gate.opened.set()
     sync(worker, sweeper)
@@ -115,9 +115,9 @@ def test_a_push_breaks_no_sweep_that_has_chosen_its_packs(bucket, step):
     worker, sweeper = bucket.host(grace="1s", cache_bytes="1K"), bucket.host(grace="1s")
     old = worker.run(DATA)
     sync(worker)
-    key, notice = bucket.notice_of(old.id)
+    key, manifest = bucket.manifest_of(old.id)
     bucket.delete(key)
-    bucket.meddle = gate = Gate(lambda request: request.is_a(*step, notice["packs"][0]))
+    bucket.intercept = gate = Gate(lambda request: request.is_a(*step, manifest["packs"][0]))
     sweeping = Process("for _ in $(seq 400); do jobfs gc; [ ! -e done ] || break; sleep .05; done",
                        env=sweeper.env)
     gate.await_request()
@@ -133,7 +133,7 @@ def test_a_push_breaks_no_sweep_that_has_chosen_its_packs(bucket, step):
 def test_a_job_that_is_removed_while_it_is_pushed_shows_nowhere(bucket):
     worker, web = bucket.host(), bucket.host()
     for start in ("packs/", "jobs/"):
-        bucket.meddle = gate = Gate(lambda request: request.is_a("PUT", start))
+        bucket.intercept = gate = Gate(lambda request: request.is_a("PUT", start))
         job = worker.run(DATA)
         gate.await_request()
         worker("rm", job.id)
@@ -142,15 +142,15 @@ def test_a_job_that_is_removed_while_it_is_pushed_shows_nowhere(bucket):
         assert worker.job_ids == web.job_ids == []
 
 
-def test_gc_deletes_nothing_while_it_cannot_read_a_notice_and_nothing_of_others(bucket):
+def test_gc_deletes_nothing_while_it_cannot_read_a_manifest_and_nothing_of_others(bucket):
     worker = bucket.host(grace="1s")
-    orphan, notice = "packs/0000000001-" + "0" * 24, "jobs/0000000001000-" + "0" * 32 + ".json"
+    orphan, manifest = "packs/0000000001-" + "0" * 24, "jobs/0000000001000-" + "0" * 32 + ".json"
     for key in (orphan, "packs/notes.txt", "packs/A%20b/%C3%A5", "other"):
         bucket.put(key, b"x")
-    bucket.put(notice, b'{"format": 3}')
-    worker("gc", status=1).complains(notice, "newer")
+    bucket.put(manifest, b'{"format": 3}')
+    worker("gc", status=1).complains(manifest, "newer")
     assert len(bucket.objects()) == 5
-    bucket.delete(notice)
+    bucket.delete(manifest)
     assert worker("gc", "--json").json["remote"]["freed_bytes"] == 1
     assert len(bucket.objects()) == 3 and orphan not in bucket.objects()
 

@@ -7,7 +7,7 @@ import pytest
 from harness import MIB, host, noise, read, write
 from harness.mocks import Authority
 from harness.mocks.registries import basic_password, git_server, npm_registry, python_index
-from harness.story import data_of
+from harness.job_events import data_of
 
 UV = "/usr/local/lib/jobfs-tests/bin/uv"  # where tools/setup puts it
 TOKEN = "dummy-token-7f3a9c1e5b"

@@ -31,15 +31,15 @@ def pytest_generate_tests(metafunc):
 class Script:
     """Random steps that are valid in their order, and leave no file open."""
 
-    def __init__(self, dice):
-        self.dice = dice
+    def __init__(self, rng):
+        self.rng = rng
         self.sizes, self.open = {}, set()
 
     def steps(self, count):
         actions = [self.append] * 4 + [self.overwrite] * 3 + [self.fsync, self.close] * 2 + [
             self.truncate, self.replace, self.remove]
         for _ in range(count):
-            yield from self.dice.choice(actions)(self.dice.choice(NAMES))
+            yield from self.rng.choice(actions)(self.rng.choice(NAMES))
         for name in NAMES:
             yield from self.close(name)
 
@@ -50,22 +50,22 @@ class Script:
             yield ["open", name]
 
     def write(self, name, offset):
-        size = self.dice.randint(16, self.dice.choice([100, 8 * KIB, 100 * KIB, MIB]))
+        size = self.rng.randint(16, self.rng.choice([100, 8 * KIB, 100 * KIB, MIB]))
         yield from self.reach(name)
         self.sizes[name] = max(self.sizes[name], offset + size)
         # Few seeds, so that writers share chunks, some of which are about to be collected.
-        yield ["write", name, offset, size, self.dice.randrange(50)]
+        yield ["write", name, offset, size, self.rng.randrange(50)]
 
     def append(self, name):
         size = self.sizes.get(name, 0)
         return self.write(name, size) if size < 2 * MIB else self.truncate(name)
 
     def overwrite(self, name):
-        return self.write(name, self.dice.randint(0, self.sizes.get(name, 0)))
+        return self.write(name, self.rng.randint(0, self.sizes.get(name, 0)))
 
     def truncate(self, name):
         yield from self.reach(name)
-        self.sizes[name] = self.dice.randint(0, self.sizes[name] + KIB)
+        self.sizes[name] = self.rng.randint(0, self.sizes[name] + KIB)
         yield ["truncate", name, self.sizes[name]]
 
     def fsync(self, name):
@@ -111,34 +111,34 @@ class Load:
     def host(self):
         return HostWriter(self.mount, f"spaces/shared/host{next(self.numbers)}")
 
-    def keep_writing(self, make_writer, most_steps, dice):
+    def keep_writing(self, make_writer, most_steps, rng):
         while not self.killing.is_set():
             writer = make_writer()
             self.writers.append(writer)
-            steps = Script(dice).steps(dice.randint(1, most_steps))
+            steps = Script(rng).steps(rng.randint(1, most_steps))
             went_well = writer.write(itertools.takewhile(lambda _: not writer.error, steps))
             assert went_well or self.killing.is_set(), (writer.error, writer.process.err)
             if isinstance(writer, JobWriter):
                 self.finished.append(writer)
 
-    def keep_cleaning(self, dice):
-        while not self.killing.wait(dice.uniform(0, 0.2)):
+    def keep_cleaning(self, rng):
+        while not self.killing.wait(rng.uniform(0, 0.2)):
             if len(self.finished) > 2:
-                writer = self.finished.pop(dice.randrange(len(self.finished)))
+                writer = self.finished.pop(rng.randrange(len(self.finished)))
                 # A job that an earlier kill cut off may never have been stored.
                 assert writer.remove() or self.killing.is_set() or writer.process.status != 0
             collection = self.jobfs("gc", status=(0, 1))
             assert collection.status == 0 or self.killing.is_set(), collection.err
 
-    def run_until_killed(self, dice):
+    def run_until_killed(self, rng):
         self.killing.clear()
         kinds = [(self.job, 15), (self.job, 150), (self.job_in_space, 100), (self.host, 200)]
         with ThreadPoolExecutor(len(kinds) + 1) as pool:
-            tasks = [pool.submit(self.keep_writing, *kind, random.Random(dice.random()))
+            tasks = [pool.submit(self.keep_writing, *kind, random.Random(rng.random()))
                      for kind in kinds]
-            tasks.append(pool.submit(self.keep_cleaning, random.Random(dice.random())))
+            tasks.append(pool.submit(self.keep_cleaning, random.Random(rng.random())))
             try:
-                time.sleep(dice.uniform(0.1, 1.2))
+                time.sleep(rng.uniform(0.1, 1.2))
             finally:
                 self.killing.set()
                 self.jobfs.crash()
@@ -148,14 +148,14 @@ class Load:
 
 def test_kills_under_load_lose_nothing_that_was_acknowledged(jobfs, seed, record_property):
     jobfs.configure("limits: {store_bytes: 512MiB}")  # for packs of 16 MiB, so that several fill
-    dice = random.Random(seed)
+    rng = random.Random(seed)
     load = Load(jobfs)
     for _ in range(KILLS_PER_STORE):
-        load.run_until_killed(dice)
+        load.run_until_killed(rng)
         check_store(jobfs, load.writers)
         # It also makes sure that even a very slow machine has had something to lose.
         load.writers.append(load.job())
-        assert load.writers[-1].write(Script(dice).steps(10))
+        assert load.writers[-1].write(Script(rng).steps(10))
     record_property("kills", KILLS_PER_STORE)
     record_property("fsyncs", sum(writer.syncs for writer in load.writers))
     record_property("writers", len(load.writers))
@@ -169,7 +169,7 @@ def stamp(name):
     write(f"d/{name}")
 
 
-class Lineage:
+class JobChain:
     """Jobs of a few commands, each from the last one's files, with the older ones removed."""
 
     def __init__(self, jobfs):
@@ -177,14 +177,14 @@ class Lineage:
         self.numbers = itertools.count()
         self.source, self.returned = None, {}
 
-    def grow(self, dice, killing):
+    def grow(self, rng, killing):
         def works(*arguments):
             return not killing.is_set() and self.jobfs(*arguments, status=None).status == 0
 
         for job_id in (f"line{number}" for number in self.numbers):
             if not works("create", "--id", job_id, *["--from", self.source] * bool(self.source)):
                 return
-            for number in range(1, dice.randint(2, 6)):
+            for number in range(1, rng.randint(2, 6)):
                 if not works("exec", job_id, "--", *python(stamp, f"{job_id}@{number}")):
                     return
                 self.returned[job_id], self.source = number, job_id
@@ -208,17 +208,17 @@ class Lineage:
 
 def test_kills_among_checkpoints_and_forks_leave_each_whole(jobfs, seed):
     jobfs.configure("limits: {history_bytes: 150KiB}")
-    dice, lineage = random.Random(seed), Lineage(jobfs)
+    rng, chain = random.Random(seed), JobChain(jobfs)
     for _ in range(2):
         killing = threading.Event()
         jobfs("mount")
         with ThreadPoolExecutor(1) as pool:
-            growing = pool.submit(lineage.grow, random.Random(dice.random()), killing)
-            time.sleep(dice.uniform(0.3, 1.5))
+            growing = pool.submit(chain.grow, random.Random(rng.random()), killing)
+            time.sleep(rng.uniform(0.3, 1.5))
             killing.set()
             jobfs.crash()
         growing.result()
-        lineage.check()
+        chain.check()
     for job_id in jobfs.job_ids:
         jobfs("cancel", job_id, status=None)  # a create that the kill met may have begun anew
         jobfs("rm", job_id)
@@ -259,7 +259,7 @@ def test_reads_rm_and_gc_work_on_a_full_disk(jobfs, tmpfs, daemon):
         small("stop")
     elif daemon == "killed":
         small.crash()
-    assert fill(disk / "ballast", 32 * MIB, 4096)[1] == "ENOSPC"
+    assert fill(disk / "filler", 32 * MIB, 4096)[1] == "ENOSPC"
 
     assert sha256(read(large.files / "data")) == sha256(noise(10 * MIB, 2))
     small("rm", large.id)

@@ -28,7 +28,7 @@ def assert_same_words(jobfs, staged, name, *words):
     refusal.complains(found["detail"], *words)
 
 
-def test_a_sound_machine(jobfs):
+def test_a_healthy_machine(jobfs):
     found = checks(jobfs("doctor", "--json"))
     assert found.pop("cgroups")["status"] in ("ok", "warning")
     assert {name: check["status"] for name, check in found.items()} == dict.fromkeys(

@@ -49,11 +49,11 @@ def form(*parts, end=b"--B--\r\n"):
 
 def test_no_call_passes_without_its_own_key_or_token(api, control, box):
     box("POST", "/files?path=f", b"secret")
-    doomed, stranger = api.as_tenant("default"), Control(api.as_tenant("other"))
-    revoked = Box(api, Control(doomed)("POST", f"/sandboxes/{box.id}/connect").json)
-    doomed.revoke()
+    revocable, stranger = api.as_tenant("default"), Control(api.as_tenant("other"))
+    revoked = Box(api, Control(revocable)("POST", f"/sandboxes/{box.id}/connect").json)
+    revocable.revoke()
     for method, path in CONTROL_CALLS + OTHER_CONTROL_CALLS:
-        for caller in Control(api.with_key(None)), Control(doomed), box:
+        for caller in Control(api.with_key(None)), Control(revocable), box:
             assert caller(method, path.replace("ID", box.id), status=401).json["code"] == 401
     for method, path in CONTROL_CALLS:
         assert "never" in stranger(method, path.replace("ID", box.id), status=404).json["message"]
@@ -102,16 +102,16 @@ def test_streamed_input_is_passed_on_as_it_comes(box):
         return frame({"data": {"input": {"stdin": base64.b64encode(text).decode()}}})
 
     with box.open(START, start("head -c 2; head -c 2")) as response:
-        events, heard = (each["event"] for each in frames(response)), queue.Queue()
+        events, received = (each["event"] for each in frames(response)), queue.Queue()
 
         def keys(pid):
             yield frame({"start": {"process": pid}}) + typed(b"ab") + frame({"keepalive": {}})
-            heard.put(next(events))
+            received.put(next(events))
             yield from (bytes([byte]) for byte in typed(b"cd"))
 
         assert box.stream("/process.Process/StreamInput", keys(next(events)["start"])) == [{}, {}]
-        assert [heard.get(), next(events)] == [{"data": {"stdout": "YWI="}},
-                                               {"data": {"stdout": "Y2Q="}}]
+        assert [received.get(), next(events)] == [{"data": {"stdout": "YWI="}},
+                                                  {"data": {"stdout": "Y2Q="}}]
 
 
 def output_of(events):
@@ -276,7 +276,7 @@ def test_what_unpacks_past_a_quota_is_refused(jobfs):
     assert box.run("find . /tmp -type f") == ""
 
 
-def test_a_repeated_create_makes_one_sandbox_and_a_full_house_says_so(jobfs):
+def test_a_repeated_create_makes_one_sandbox_and_a_full_daemon_says_so(jobfs):
     jobfs.configure("limits: {jobs: 1}")
     control = Control(Api.serve(jobfs))
     with concurrent.futures.ThreadPoolExecutor(8) as pool:
@@ -352,7 +352,7 @@ def test_a_paused_sandbox_does_not_survive_the_daemon_and_its_files_do(jobfs, ap
 
 
 def test_sandboxes_leave_nothing_in_the_daemon(jobfs, control):
-    def holdings():
+    def resources():
         return [len(os.listdir(f"/proc/{pid}/{kind}")) for kind in ["fd", "task"]
                 if os.getuid() == 0 or kind == "task"], len(machine.descendants())
 
@@ -364,8 +364,8 @@ def test_sandboxes_leave_nothing_in_the_daemon(jobfs, control):
             control("DELETE", f"/sandboxes/{box.id}", status=204)
 
     pid = jobfs.pid
-    before = holdings()
+    before = resources()
     for _ in range(10):
         live_and_die()
-    wait_until(lambda: all(now < then + 10 for now, then in zip(holdings()[0], before[0]))
-               and holdings()[1] <= before[1] + 1, "all is given back")
+    wait_until(lambda: all(now < then + 10 for now, then in zip(resources()[0], before[0]))
+               and resources()[1] <= before[1] + 1, "all is given back")

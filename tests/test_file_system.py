@@ -274,7 +274,7 @@ def test_rename_and_link_cross_directories(jobfs, place):
 
 def edit_at_random(seed):
     """Does the same to a file of the store and to one in scratch, comparing as it goes."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
     paths = ["/artifacts/file", "/tmp/file"]
     fds = [os.open(path, os.O_CREAT | os.O_RDWR, 0o644) for path in paths]
 
@@ -291,9 +291,9 @@ def edit_at_random(seed):
         reopen, lambda fd, _: os.fsync(fd), lambda fd, _: os.ftruncate(fd, offset),
         lambda fd, _: os.pwrite(fd, content, os.fstat(fd).st_size)]
     for step in range(500):
-        offset, size = chance.randrange(6 * MIB), chance.randrange(1 << chance.randrange(1, 21))
-        content = chance.choice([chance.randbytes(size), bytes(size), b"text " * (size // 5)])
-        action = chance.choice(actions)
+        offset, size = rng.randrange(6 * MIB), rng.randrange(1 << rng.randrange(1, 21))
+        content = rng.choice([rng.randbytes(size), bytes(size), b"text " * (size // 5)])
+        action = rng.choice(actions)
         ours, theirs = ((action(fd, path), os.fstat(fd).st_size) for fd, path in zip(fds, paths))
         assert ours == theirs, f"step {step}: {size} bytes at {offset}"
     return sha256(read(paths[1]))
@@ -308,7 +308,7 @@ def test_random_edits_match_a_plain_file(jobfs, seed):
 
 def rearrange_at_random(seed):
     """Returns each step's errno."""
-    chance = random.Random(seed)
+    rng = random.Random(seed)
 
     def append(path, text):
         with open(path, "a") as file:
@@ -318,9 +318,9 @@ def rearrange_at_random(seed):
                lambda path, _: os.rmdir(path), lambda path, _: os.unlink(path)]
     codes = []
     for _ in range(3000):
-        paths = ["/".join(chance.choices("abcd", k=chance.randint(1, 3))) for _ in range(2)]
+        paths = ["/".join(rng.choices("abcd", k=rng.randint(1, 3))) for _ in range(2)]
         try:
-            codes.append(chance.choice(actions)(*paths))
+            codes.append(rng.choice(actions)(*paths))
         except OSError as error:
             codes.append(error.errno)
     return codes

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from harness import MIB, Process, noise, read
-from harness.story import check_story, data_of
+from harness.job_events import check_events, data_of
 
 
 def follow(jobfs, *arguments):
@@ -94,7 +94,7 @@ def test_stop_ends_those_who_follow_with_the_jobs_end(jobfs):
     jobfs("stop")
     logs.wait()
     assert json.loads(events.wait().out.splitlines()[-1])["data"]["end_reason"] == "stopped"
-    assert check_story(job) == "stopped"
+    assert check_events(job) == "stopped"
 
 
 @pytest.mark.parametrize("verb", ["events", "logs"])

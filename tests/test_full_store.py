@@ -97,7 +97,7 @@ def test_a_stop_that_would_lose_changes_is_refused(jobfs, failing):
     daemon, accepted = failing
     jobfs("stop", status=1).complains("would lose", "full", "--force")
     assert jobfs.pid == daemon.status["pid"]
-    daemon.mend()
+    daemon.clear_fault()
     jobfs("stop")
     assert read(jobfs.job("job").files / "a") == accepted
 
@@ -119,7 +119,7 @@ def test_after_sigterm_the_daemon_waits_for_room(jobfs, failing, end):
     if end == "forced":
         jobfs("stop", "--force").complains("is lost")
         return
-    daemon.mend()
+    daemon.clear_fault()
     wait_until(lambda: pid not in machine.descendants(), "the daemon has ended")
     assert read(jobfs.job("job").files / "a") == accepted
 

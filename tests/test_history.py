@@ -293,12 +293,12 @@ def test_a_chain_of_jobs_agrees_with_plain_directories(jobfs, tmp, seed):
     """Long enough that layers are merged, while checkpoints are dropped and sources removed."""
     choose = random.Random(seed)
     jobfs.configure("limits: {history_bytes: 200KiB}")
-    lineage, kept, source = [], {}, None
+    chain, kept, source = [], {}, None
     for _ in range(20):
         plain = tmp / "plain"
         shutil.rmtree(plain, ignore_errors=True)
         plain.mkdir()
-        for step in lineage:
+        for step in chain:
             scramble(step, plain)
         job = fork(jobfs, source) if source else jobfs.create()
         states, steps = [state(plain)], []
@@ -314,7 +314,7 @@ def test_a_chain_of_jobs_agrees_with_plain_directories(jobfs, tmp, seed):
         jobfs(*choose.choice([["finish", job.id], ["cancel", job.id], ["stop"]]))
         kept[job.id] = job, states
         number = choose.choice(checkpoints(job))
-        lineage, source = lineage + steps[:number], f"{job.id}@{number}"
+        chain, source = chain + steps[:number], f"{job.id}@{number}"
         if len(kept) > 3:
             jobfs("rm", kept.pop(choose.choice(list(kept)[:-1]))[0].id)
             jobfs("gc")

@@ -15,7 +15,7 @@ from harness.api import Api
 from harness.bucket import sync
 
 
-def announced(lines):
+def event_paths(lines):
     events = map(json.loads, lines.splitlines())
     return {event["data"]["path"]: event["data"]["host_path"] for event in events
             if event["type"] == "artifact.update"}
@@ -27,7 +27,7 @@ def host_paths(job):
     listed = json.loads(read(job.dir / "artifacts.json"))["artifacts"]
     assert {record["path"]: record["host_path"] for record in listed} == paths
     lines = read(job.dir / "events.jsonl")
-    assert announced(lines) == announced(job.jobfs("events", job.id).out) == paths
+    assert event_paths(lines) == event_paths(job.jobfs("events", job.id).out) == paths
     assert (job.dir / "events.jsonl").stat().st_size == len(lines)
     return paths
 

@@ -214,8 +214,8 @@ def test_a_report_is_rendered_with_its_figures(jobfs, api):
     assert page["title"] == "Sales <script>alert(1)</script>"
     assert re.findall(r'src="(.*?)"', page["html"]) == [urls["chart.png"], urls["a.svg"]]
     assert re.findall(r'href="(.*?)"', page["html"]) == [urls["out/t.csv"], "https://web.test/a"]
-    told = jobfs("report", job.id, "out/r.md", "--out", "out", "--json").json["unresolved"]
-    assert page["unresolved"] == [each["reference"] for each in told] and len(told) == 3
+    refs = jobfs("report", job.id, "out/r.md", "--out", "out", "--json").json["unresolved"]
+    assert page["unresolved"] == [each["reference"] for each in refs] and len(refs) == 3
 
     assert rendered("empty.md").json == {"title": "empty.md", "html": "", "unresolved": []}
     rendered("chart.png", 400).complains("chart.png", "binary")
@@ -314,12 +314,12 @@ def test_an_upload_that_fails_leaves_nothing(jobfs, api):
     job = jobfs.create(max_bytes="5M", max_file_bytes="4M", max_files=9, space="s")
     job.exec("head -c 2M /dev/zero > old; mkdir d shut; chmod 555 shut; ln -s /tmp tmp; "
              "ln -s /spaces/s space; ln -s nowhere lost")
-    files, told = snapshot(job.files), len(job.events)
+    files, earlier = snapshot(job.files), len(job.events)
 
     def check_unchanged():
         wait_until(lambda: job.record["usage"]["bytes"] == 2 * MIB, "its bytes are gone")
         assert snapshot(job.files) == files
-        assert not [event for event in job.events[told:] if event["type"].startswith("artifact")]
+        assert not [event for event in job.events[earlier:] if event["type"].startswith("artifact")]
 
     for path, body, status, word in [
         ("old", noise(6 * MIB), 413, "max_bytes (5 MiB)"),
@@ -343,9 +343,9 @@ def test_an_upload_that_fails_leaves_nothing(jobfs, api):
         assert job.exec("ls -A").out.split() == sorted(files) == sorted(os.listdir(job.files))
     check_unchanged()
 
-    doomed = api.as_tenant("default")
-    with closing(begin_upload(doomed, job, "old", 2 * MIB)):
-        doomed.revoke()
+    revocable = api.as_tenant("default")
+    with closing(begin_upload(revocable, job, "old", 2 * MIB)):
+        revocable.revoke()
         check_unchanged()
 
     for end, word in (lambda: job.exec("kill -9 -1"), "killed"), (job.finish, "has ended"):
@@ -358,7 +358,7 @@ def test_an_upload_that_fails_leaves_nothing(jobfs, api):
     api.put(url(job, "old"), b"x", status=409).complains("has ended")
 
     job = jobfs.create(**{"from": job.id})
-    told = len(job.events)
+    earlier = len(job.events)
     with closing(begin_upload(api, job, "old", 2 * MIB)):
         job.exec("true")  # which commits the part that has come
         jobfs.crash()

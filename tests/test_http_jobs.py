@@ -121,7 +121,7 @@ def test_a_bad_body_is_refused_by_the_name_of_its_field(jobfs, api):
     assert list((jobfs.mount / "spaces").iterdir()) == []
 
 
-def test_a_refusal_speaks_of_fields_and_not_of_flags(jobfs, tmp):
+def test_a_refusal_names_fields_and_not_flags(jobfs, tmp):
     jobfs.configure(json.dumps({"templates": {"t": {"inputs": [str(write(tmp / "data", ""))]}}}))
     api = Api.serve(jobfs)
     ended = jobfs.run("echo 12345 > a; touch b c", id="ended")
@@ -134,10 +134,10 @@ def test_a_refusal_speaks_of_fields_and_not_of_flags(jobfs, tmp):
         (f"/v1/jobs/{ended.id}/exec", {"command": ["true"]}, 409, "'from'"),
         (f"/v1/jobs/{full.id}/exec", {"command": ["true"], "env": {"A": ""}}, 400, "env: "),
     ]
-    told = [api.post(path, body, status=status).complains(words).text
-            for path, body, status, words in refused]
-    told.append(execute(api, full, "true", workdir="/nope")["stderr"])
-    assert "/nope" in told[-1] and not [text for text in told if "--" in text or "`" in text]
+    shown = [api.post(path, body, status=status).complains(words).text
+             for path, body, status, words in refused]
+    shown.append(execute(api, full, "true", workdir="/nope")["stderr"])
+    assert "/nope" in shown[-1] and not [text for text in shown if "--" in text or "`" in text]
 
 
 def test_the_settings_cap_every_limit_that_a_request_can_lift(jobfs):
@@ -192,8 +192,8 @@ def test_commands_run_in_a_job_until_it_ends(jobfs, api):
 
 def test_a_command_dies_with_its_client_or_its_key(jobfs, api):
     job = submit(api)
-    doomed = api.as_tenant("default")
-    for number, (client, end) in enumerate([(api, None), (doomed, doomed.revoke)], 1):
+    revocable = api.as_tenant("default")
+    for number, (client, end) in enumerate([(api, None), (revocable, revocable.revoke)], 1):
         connection = client.connect()
         connection.request("POST", f"/v1/jobs/{job.id}/exec",
                            json.dumps({"command": sh(f"touch {number}; sleep 100")}),

@@ -143,7 +143,7 @@ def test_a_stream_whose_end_cannot_be_stored_is_broken_off(jobfs):
         with pytest.raises(http.client.IncompleteRead):
             response.read()
     api.get("/healthz", status=503)
-    daemon.mend()
+    daemon.clear_fault()
     wait_until(lambda: api.get("/healthz", status=None).status == 200, "it commits again")
     assert read_all(api, path + "/stream")[-1]["data"]["end_reason"] == "store_error"
 

@@ -9,7 +9,7 @@ import pytest
 
 from harness import KIB, machine, read, wait_until, write
 from harness.faults import Fault, FaultyDaemon
-from harness.story import check_story, data_of
+from harness.job_events import check_events, data_of
 
 HOLD_A_FILE = "echo whole > closed; exec 3> open; echo half >&3; echo ready; sleep 600"
 
@@ -33,7 +33,7 @@ def test_commands_share_a_sandbox_and_their_failure_is_not_the_jobs(jobfs):
     assert str(job.files) in jobfs("finish", job.id).err
     assert (job.ending, sleepers()) == (("success", "finished"), 0)
     jobfs("wait", job.id)
-    assert check_story(job) == "finished"
+    assert check_events(job) == "finished"
     assert [data["exit_code"] for data in data_of(job.events, "command.finished")] == [
         0, 3, 127, 139, 0]
 
@@ -61,7 +61,7 @@ def test_commands_overlap(jobfs):
     many = [job.start(f"echo {number} | tee {number}") for number in range(12)]
     assert [each.wait().out for each in many] == [f"{number}\n" for number in range(12)]
     assert len(job.artifacts) == 12
-    check_story(job.finish())
+    check_events(job.finish())
 
 
 def time_out(command):
@@ -77,7 +77,7 @@ def lose_the_client(command):
 
 
 @pytest.mark.parametrize("end", [time_out, interrupt, lose_the_client])
-def test_the_end_of_one_command_spares_the_others(jobfs, end):
+def test_the_end_of_one_command_leaves_the_others(jobfs, end):
     job = jobfs.create()
     other = job.start("exec 3> other; echo ready; read; echo whole >&3").expect("ready")
     end(job.start(HOLD_A_FILE, timeout="1s" if end is time_out else "0").expect("ready"))
@@ -86,7 +86,7 @@ def test_the_end_of_one_command_spares_the_others(jobfs, end):
     other.send().wait()
     assert job.statuses == {"closed": "available", "open": "incomplete", "other": "available"}
     assert read(job.files / "open") == b"half\n"
-    assert check_story(job.finish()) == "finished"
+    assert check_events(job.finish()) == "finished"
 
 
 def test_a_second_signal_kills_the_command_and_not_the_job(jobfs):
@@ -108,7 +108,7 @@ def test_ending_a_job_kills_its_commands_and_keeps_every_file(jobfs, verb, endin
     assert job.statuses == {"closed": "available", "open": "incomplete"}
     assert read(job.files / "open") == b"half\n"
     jobfs("wait", job.id, status=code)
-    check_story(job)
+    check_events(job)
 
 
 def test_an_ended_job_stays_as_it_ended(jobfs):
@@ -131,13 +131,13 @@ def test_a_job_that_is_not_there(jobfs):
 def test_a_jobs_timeout_ends_its_commands(jobfs):
     job = jobfs.create(timeout="1s")
     assert "the job timed out" in job.exec("sleep 600", status=124).err
-    assert check_story(job) == "timeout"
+    assert check_events(job) == "timeout"
 
 
 def test_a_job_is_idle_only_while_no_command_runs(jobfs):
     job = jobfs.run("sleep 600 & sleep 1.2; echo kept > a", keep=True, idle_timeout="0.5s")
     jobfs("wait", job.id, status=124)
-    assert (check_story(job), sleepers()) == ("idle_timeout", 0)
+    assert (check_events(job), sleepers()) == ("idle_timeout", 0)
     assert job.statuses == {"a": "available"}
 
 
@@ -145,7 +145,7 @@ def test_run_keep_leaves_the_job_for_exec(jobfs):
     job = jobfs.run("echo one > /tmp/a; exit 3", status=3, keep=True, env="A=1")
     assert f"jobfs finish {job.id}" in job.err
     assert job.exec("cat /tmp/a; echo $A").out == "one\n1\n"
-    assert check_story(job.finish()) == "finished"
+    assert check_events(job.finish()) == "finished"
 
 
 def test_run_detach_outlives_its_client(jobfs):
@@ -157,7 +157,7 @@ def test_run_detach_outlives_its_client(jobfs):
     assert "failure (exit 7)" in jobfs("wait", started.id, status=7).err
     assert jobfs("wait", "-q", started.id, status=7).err == ""
     assert jobfs("logs", started.id).out == "started\n1\n"
-    assert (check_story(started), started.statuses) == ("exited", {"a": "available"})
+    assert (check_events(started), started.statuses) == ("exited", {"a": "available"})
 
 
 def test_exec_detach_prints_the_commands_number(jobfs):
@@ -176,7 +176,7 @@ def test_a_background_process_writes_to_the_logs_and_holds_no_exec_up(jobfs):
     wait_until(lambda: jobfs("logs", job.id).err == "more\n", "it has written")
     assert jobfs("logs", job.id).out == "now\nlater\n"
     job.exec("yes & sleep 0.05")
-    check_story(job.cancel())
+    check_events(job.cancel())
 
 
 def test_a_reader_that_does_not_read_holds_up_neither_other_commands_nor_a_cancel(jobfs):
@@ -184,7 +184,7 @@ def test_a_reader_that_does_not_read_holds_up_neither_other_commands_nor_a_cance
     stuck = job.start(["yes"])
     wait_until(lambda: (job.dir / "logs/stdout").stat().st_size > 128 * KIB, "its pipes are full")
     job.exec("echo other")
-    assert check_story(job.cancel()) == "cancelled"
+    assert check_events(job.cancel()) == "cancelled"
     stuck.wait(137)
 
 
@@ -197,7 +197,7 @@ def test_the_logs_have_one_cap_for_all_commands_and_the_output_has_none(jobfs):
     assert jobfs("logs", job.id).out == "123456\nabc"
 
 
-def test_exec_tells_of_a_quota_only_when_it_met_it(jobfs):
+def test_exec_reports_a_quota_only_when_it_met_it(jobfs):
     job = jobfs.create(max_bytes="1K")
     for _ in range(2):
         assert "--max-bytes" in job.exec("head -c 2K /dev/zero > a", status=1).err
@@ -213,7 +213,7 @@ def test_a_job_that_gets_no_sandbox_keeps_its_record(jobfs, verb, status):
     jobfs(*verb.split(), "--policy", "policy.yaml", *command, status=status).complains("/absent")
     jobfs("stop")
     job = jobfs.job("latest")
-    assert check_story(job) == "refused" and "/absent" in job.record["error"]
+    assert check_events(job) == "refused" and "/absent" in job.record["error"]
     assert data_of(job.events, "sandbox.cleanup") == []
     assert [data["status"] for data in data_of(job.events, "sandbox.attestation")] == ["failed"]
     jobfs("wait", job.id, status=125).complains("/absent")
@@ -273,8 +273,8 @@ def test_a_command_that_could_not_be_committed_fails_and_the_job_goes_on(jobfs):
         command = job.exec(f"echo {number} > file || :", status=(0, 125))
         if command.status:
             break
-    assert command.status == 125 and daemon.struck and "jobfs: " in command.err
-    daemon.mend()
+    assert command.status == 125 and daemon.triggered and "jobfs: " in command.err
+    daemon.clear_fault()
     wait_until(lambda: not jobfs("status", "--json").json["store_error"], "it commits again")
     job.exec("echo last > file")
     assert read(job.dir / f"checkpoints/{number}/file") == b"%d\n" % (number - 1)
@@ -284,7 +284,7 @@ def test_a_job_runs_only_so_many_commands_at_once(jobfs):
     job = jobfs.create()
     jobfs.host(f"for _ in {{1..256}}; do jobfs exec --detach {job.id} sleep 600; done")
     job.exec("true", status=125).complains("256 commands")
-    assert check_story(job.finish()) == "finished"
+    assert check_events(job.finish()) == "finished"
     assert (job.record["usage"]["commands"], sleepers()) == (256, 0)
 
 
@@ -299,7 +299,7 @@ def test_a_sandbox_whose_init_is_killed(jobfs):
     busy = job.start(HOLD_A_FILE).expect("ready")
     os.kill(the_init(), signal.SIGKILL)
     assert "lost" in busy.wait(125).err
-    assert check_story(job) == "daemon_lost"
+    assert check_events(job) == "daemon_lost"
     assert read(job.files / "open") == b"half\n"
 
 
@@ -313,7 +313,7 @@ def test_commands_that_a_starved_init_has_not_read_hold_up_no_cancel(jobfs, canc
     jobfs.host(f"for _ in {{1..250}}; do timeout 0.3 jobfs exec -d {job.id} true || break; done")
     queued = job.start("true")
     if cancelled:
-        assert check_story(job.cancel()) == "cancelled"
+        assert check_events(job.cancel()) == "cancelled"
         busy.wait(137)
         assert job.record["usage"]["incomplete"] == 1
     else:

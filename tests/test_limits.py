@@ -17,7 +17,7 @@ from harness import MIB, SANITIZED, Process, host, machine, python, wait_until, 
 
 pytestmark = pytest.mark.kernel
 
-ROOM = 256 if SANITIZED else 64  # MiB: for init and Python, and too little for hog(2 * ROOM)
+LIMIT = 256 if SANITIZED else 64  # MiB: for init and Python, and too little for hog(2 * LIMIT)
 
 
 def cgroup_check(jobfs):
@@ -97,12 +97,12 @@ def test_the_machine_is_as_it_was_meant_to_be(jobfs):
 
 
 def test_memory(limited):
-    assert limited.run(python(hog, 8), memory=f"{ROOM}M").json == 8 * MIB
-    job = limited.run(python(hog, 2 * ROOM), status=137, memory=f"{ROOM}M")
+    assert limited.run(python(hog, 8), memory=f"{LIMIT}M").json == 8 * MIB
+    job = limited.run(python(hog, 2 * LIMIT), status=137, memory=f"{LIMIT}M")
     assert job.ending == ("failure", "out_of_memory") and "--memory" in job.err
-    assert ROOM * MIB // 2 < job.record["usage"]["peak_memory_bytes"] <= (ROOM + 1) * MIB
+    assert LIMIT * MIB // 2 < job.record["usage"]["peak_memory_bytes"] <= (LIMIT + 1) * MIB
     [attested] = event_data(limited, job.id, "sandbox.attestation")
-    assert attested["limits"]["memory"] == ROOM * MIB
+    assert attested["limits"]["memory"] == LIMIT * MIB
 
 
 def test_running_out_of_memory_keeps_files_and_marks_the_open_one(limited):
@@ -112,25 +112,25 @@ def test_running_out_of_memory_keeps_files_and_marks_the_open_one(limited):
             file.write(b"accepted")
             hog(mebibytes)
 
-    job = limited.run(python(work, 2 * ROOM), status=137, memory=f"{ROOM}M")
+    job = limited.run(python(work, 2 * LIMIT), status=137, memory=f"{LIMIT}M")
     assert job.statuses == {"a.csv": "available", "b.csv": "incomplete"}
     assert (job.files / "b.csv").read_text() == "accepted"
 
 
 def test_a_job_outlives_a_command_that_ran_out_of_memory(limited):
-    limited("create", "--id", "j", "--memory", f"{ROOM}M")
-    limited("exec", "j", "--", *python(hog, 2 * ROOM), status=137)
+    limited("create", "--id", "j", "--memory", f"{LIMIT}M")
+    limited("exec", "j", "--", *python(hog, 2 * LIMIT), status=137)
     assert limited("exec", "j", "--", *python(hog, 8)).json == 8 * MIB
     limited("finish", "j")
 
 
 def test_scratch_counts_as_memory(limited):
-    job = limited.run(f"head -c {2 * ROOM}M /dev/zero > /tmp/big", status=137, memory=f"{ROOM}M")
+    job = limited.run(f"head -c {2 * LIMIT}M /dev/zero > /tmp/big", status=137, memory=f"{LIMIT}M")
     assert job.ending == ("failure", "out_of_memory")
 
 
 def test_artifacts_do_not_count_as_memory(limited):
-    limited.run(f"head -c {ROOM + 8}M /dev/zero > big; cat big > /dev/null", memory=f"{ROOM}M")
+    limited.run(f"head -c {LIMIT + 8}M /dev/zero > big; cat big > /dev/null", memory=f"{LIMIT}M")
 
 
 def test_too_little_memory_for_a_sandbox(limited):
@@ -179,7 +179,7 @@ def test_there_is_a_limit_on_pids_that_nobody_asked_for_and_the_job_cannot_raise
     assert int(job.out) <= 4097 and "not permitted" in job.err
 
 
-def test_a_fork_bomb_ends_with_its_timeout_and_spares_the_rest(either):
+def test_a_fork_bomb_ends_with_its_timeout_and_leaves_other_jobs(either):
     either("create", "--id", "j", "--pids", "64")
     either("exec", "j", "--", "sh", "-c", "setsid sleep 600 >/dev/null 2>&1 & echo $! >/tmp/pid")
     assert either.run(python(count_children, 100), pids="64").json == 63  # so the limit holds
@@ -198,7 +198,7 @@ def test_a_fork_bomb_ends_with_its_timeout_and_spares_the_rest(either):
     either("finish", "j")
 
 
-def test_a_job_cannot_speak_for_its_init(jobfs):
+def test_a_job_cannot_pose_as_its_init(jobfs):
     def reach(pid):
         seize, libc = 0x4206, ctypes.CDLL(None)
         if not pid:
@@ -299,7 +299,7 @@ def test_a_daemon_with_a_cgroup_to_itself_keeps_its_jobs_in_it(jobfs, service):
     daemon = Process(f"echo $$ > {service}/cgroup.procs; exec jobfsd --store $JOBFS_STORE",
                      env=jobfs.env)
     wait_until((jobfs.store / "control.sock").exists, "it listens")
-    jobfs.run(python(hog, 2 * ROOM), status=137, memory=f"{ROOM}M")
+    jobfs.run(python(hog, 2 * LIMIT), status=137, memory=f"{LIMIT}M")
     assert [path.parent for path in cgroups_of(daemon.popen.pid)] == [service]
     jobfs("stop")
     daemon.wait()

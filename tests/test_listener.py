@@ -22,9 +22,9 @@ def certificate(name):
 
 def get_securely(api, trusted, path):
     context = ssl.create_default_context(cafile=f"{trusted}.crt")
-    with contextlib.closing(http.client.HTTPSConnection(*api.address, context=context)) as line:
-        line.request("GET", path)
-        return line.getresponse()
+    with contextlib.closing(http.client.HTTPSConnection(*api.address, context=context)) as conn:
+        conn.request("GET", path)
+        return conn.getresponse()
 
 
 def is_listening(api):
@@ -168,7 +168,7 @@ def test_a_key_that_dies_ends_its_streams_and_no_others(jobfs, api):
 
 
 def test_bad_requests_get_a_detail_and_leave_the_connection_usable(api):
-    line = api.connect()
+    conn = api.connect()
     for method, path, body, headers, status, words in [
         ("GET", "/v2/jobs", None, {}, 404, "route"),
         ("PATCH", "/v1/session", "{}", {}, 405, "GET, HEAD, POST, DELETE"),
@@ -190,13 +190,13 @@ def test_bad_requests_get_a_detail_and_leave_the_connection_usable(api):
         ("POST", "/v1/jobs", " " * (8 * MIB), {"X-API-Key": "no"}, 401, "key"),
         ("POST", "/v1/session", " " * (5 * KIB), {}, 413, "4 KiB"),
     ]:
-        line.request(method, path, body, {"X-API-Key": api.key, **headers})
-        reply = line.getresponse()
+        conn.request(method, path, body, {"X-API-Key": api.key, **headers})
+        reply = conn.getresponse()
         assert (reply.status, reply.will_close) == (status, False), path
         assert words in reply.read().decode()
         assert reply.headers["X-Content-Type-Options"] == "nosniff"
         assert reply.headers["Content-Security-Policy"].startswith("sandbox")
-    line.close()
+    conn.close()
     api.get("/healthz", headers={"X-Long": "a" * 50 * KIB})
     api.post("/v1/jobs", headers={"Content-Length": str(2**40)}, status=413)
     with contextlib.suppress(ConnectionResetError):
@@ -207,12 +207,12 @@ def test_bad_requests_get_a_detail_and_leave_the_connection_usable(api):
 def test_one_tenant_leaves_connections_for_the_others(api):
     resource.setrlimit(resource.RLIMIT_NOFILE, [resource.getrlimit(resource.RLIMIT_NOFILE)[1]] * 2)
     other = api.as_tenant("other")
-    with contextlib.ExitStack() as open_lines:
+    with contextlib.ExitStack() as open_conns:
         for _ in range(1024):
-            line = open_lines.enter_context(socket.create_connection(api.address, 60))
-            line.sendall(f"POST /v1/jobs HTTP/1.1\r\nHost: a\r\nX-API-Key: {api.key}\r\n"
+            conn = open_conns.enter_context(socket.create_connection(api.address, 60))
+            conn.sendall(f"POST /v1/jobs HTTP/1.1\r\nHost: a\r\nX-API-Key: {api.key}\r\n"
                          "Expect: 100-continue\r\nContent-Length: 2\r\n\r\n".encode())
-            assert b" 100 " in line.recv(KIB)
+            assert b" 100 " in conn.recv(KIB)
         api.get("/v1/session", status=429).complains("1024")
         other.get("/v1/session")
     wait_until(lambda: api.get("/v1/session", status=None).status == 200, "they have been let go")

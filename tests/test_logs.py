@@ -17,11 +17,11 @@ def test_a_log_goes_on_after_a_full_disk_and_marks_the_gap(jobfs, tmpfs, then):
     job = jobfs.other(store=disk / "store").create()
     command = job.start('echo before; read; echo lost; read; echo lost too; read w; printf "$w"')
     command.expect("before")
-    assert fill(disk / "ballast", 32 * MIB, 4096)[1] == "ENOSPC"
+    assert fill(disk / "filler", 32 * MIB, 4096)[1] == "ENOSPC"
     time.sleep(0.1)  # the daemon reads the disk's room every 20 ms
     command.send().expect("lost")
     command.send().expect("lost too")
-    (disk / "ballast").unlink()
+    (disk / "filler").unlink()
     wait_until(lambda: not job.jobfs("status", "--json").json["store_error"], "commits work")
     command.send("after" if then == "the same command" else "").wait(status=None)
     if then == "the next command":
@@ -32,7 +32,7 @@ def test_a_log_goes_on_after_a_full_disk_and_marks_the_gap(jobfs, tmpfs, then):
     assert found[2] == ("" if then == "the end" else "after")
 
 
-def test_each_command_that_a_full_log_refuses_is_told(jobfs):
+def test_each_command_that_a_full_log_refuses_gets_a_message(jobfs):
     jobfs.configure("limits: {log_bytes: 10}\n")
     job = jobfs.create()
     for _ in range(3):

@@ -7,7 +7,7 @@ import shlex
 import pytest
 
 from harness import MIB, python, read, sha256, write
-from harness.artifacts import png, publish, put, told, warned
+from harness.artifacts import png, publish, put, event_data, warned
 
 ENTRY = {"path": "/artifacts/out/a.png", "title": "Spending", "caption": "By quarter, in €",
          "inline": True, "source_files": ["rows.csv"]}
@@ -32,7 +32,7 @@ def test_the_manifest_and_the_files_come_in_any_order(jobfs, order):
              ("out/a.png", png()), ("rows.csv", ROWS)]
     job = jobfs.run(python(publish, dict(files[i] for i in order)))
     jobfs("stop")
-    last = {each["path"]: each for each in told(job, "update")}
+    last = {each["path"]: each for each in event_data(job, "update")}
     for records in job.artifacts, last:
         chart = records["out/a.png"]
         assert (chart["title"], chart["caption"], chart["inline"]) == (
@@ -54,7 +54,7 @@ def revise():
 def test_a_new_manifest_updates_only_what_it_changes(jobfs):
     job = jobfs.run(revise)
     assert titles(job) == {"a": "old", "b": "new", "d": "moved"}
-    history = {path: [each["title"] for each in told(job, "update") if each["path"] == path]
+    history = {path: [each["title"] for each in event_data(job, "update") if each["path"] == path]
                for path in "ab"}
     assert history == {"a": ["old"], "b": ["old", "new"]}
 
@@ -66,7 +66,7 @@ def withdraw():
 
 def test_removing_the_manifest_takes_back_what_it_said(jobfs):
     job = jobfs.run(withdraw)
-    assert [each["title"] for each in told(job, "update") if each["path"] == "a"] == [
+    assert [each["title"] for each in event_data(job, "update") if each["path"] == "a"] == [
         None, "T", None]
     assert titles(job) == {}
 
@@ -89,7 +89,7 @@ def break_the_manifest():
 def test_a_broken_manifest_warns_of_the_cause_and_loses_nothing(jobfs):
     job = jobfs.run(break_the_manifest)
     assert set(warned(job)) == {("manifest.json", "manifest_invalid")}
-    reasons = [each["reason"] for each in told(job, "warning")]
+    reasons = [each["reason"] for each in event_data(job, "warning")]
     assert all(words in reason for words, reason in zip([*BROKEN, "4 MiB"], reasons, strict=True))
     assert titles(job) == {"a": "A", "b": "B"}
     assert job.statuses == dict.fromkeys(["a", "b", "manifest.json"], "available")
@@ -133,7 +133,7 @@ def test_one_odd_character_costs_no_entry(jobfs):
     assert warned(job) == [("key", "manifest_field_invalid"),
                            ("manifest.json", "manifest_character_replaced"),
                            ("nul\ufffd.png", "manifest_entry_unmatched")]
-    assert "line 2 " in told(job, "warning")[0]["reason"]
+    assert "line 2 " in event_data(job, "warning")[0]["reason"]
 
 
 UNMATCHED = {"artifacts/a": "no file /artifacts/artifacts/a", "./A": "no file /artifacts/A",
@@ -153,14 +153,14 @@ def test_an_entry_with_no_file_warns_once_at_the_end(jobfs, ending):
     else:
         jobfs(ending, job.id)
     assert warned(job) == sorted((path, "manifest_entry_unmatched") for path in UNMATCHED)
-    assert all(UNMATCHED[each["path"]] in each["reason"] for each in told(job, "warning"))
+    assert all(UNMATCHED[each["path"]] in each["reason"] for each in event_data(job, "warning"))
     assert titles(job) == {"a": "T"}
 
 
 def test_warnings_of_entries_with_no_file_are_limited(jobfs):
     text = manifest(*({"path": str(number)} for number in range(150)))
     job = jobfs.run(python(put, {"manifest.json": text}))
-    assert [each["reason_code"] for each in told(job, "warning")] == [
+    assert [each["reason_code"] for each in event_data(job, "warning")] == [
         *["manifest_entry_unmatched"] * 100, "manifest_more_warnings"]
 
 

@@ -36,11 +36,11 @@ def model(jobfs):
 def test_a_site_is_built_and_shown_through_the_official_sdk(jobfs, api, client):
     os.mkdir("workspace")
     variables = {"CLIENT": client, "PNG": base64.b64encode(png()).decode()}
-    ran = node(jobfs, STAGE / "tests/mcp/story.mjs", env=variables, needs_new=False)
+    ran = node(jobfs, STAGE / "tests/mcp/workflow.mjs", env=variables, needs_new=False)
     assert ran.out == "The end.\n"
 
 
-def test_the_tools_have_their_names_and_sound_schemas(jobfs):
+def test_the_tools_have_their_names_and_valid_schemas(jobfs):
     with Model(jobfs, "--prefix", "x_", prefix="x_") as model:
         model.send("tools/list")
         listed = model.read()["result"]

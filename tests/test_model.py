@@ -52,25 +52,25 @@ def xattrs(path):
             and not name.startswith("user.jobfs.")}
 
 
-class Dice:
+class ArgumentPicker:
     """Draws each argument of an operation by its name."""
 
     def __init__(self, seed, disk):
-        self.chance, self.disk = random.Random(seed), disk
+        self.rng, self.disk = random.Random(seed), disk
 
     def draw(self, operation):
         code = operation.__code__
         return [getattr(self, name.rstrip("2"))() for name in code.co_varnames[1:code.co_argcount]]
 
     def mostly(self, usual, *rare):
-        return usual if self.chance.random() < 0.88 else self.chance.choice(rare)
+        return usual if self.rng.random() < 0.88 else self.rng.choice(rare)
 
     def wander(self, stop):
         path = "."
         while isinstance(names := outcome(os.listdir, self.disk / path), list) and names:
-            if self.chance.random() < stop:
+            if self.rng.random() < stop:
                 break
-            path += "/" + self.chance.choice(sorted(names))
+            path += "/" + self.rng.choice(sorted(names))
             stop = max(stop, 0.4)
         return path
 
@@ -85,58 +85,58 @@ class Dice:
         path = self.wander(stop=0.4)
         if not outcome(os.path.isdir, self.disk / path):
             path = self.mostly(os.path.dirname(path), path)
-        name = self.chance.choice("abcdefgh")
+        name = self.rng.choice("abcdefgh")
         return f"{path}/{self.mostly(name, name + '/', 'n' * 255, 'n' * 256, 'é ' + name)}"
 
     def any(self):
-        return self.chance.choice([self.old, self.new])()
+        return self.rng.choice([self.old, self.new])()
 
     def target(self):
         """It only goes down, so that no call leaves the two directories."""
-        return self.mostly(self.chance.choice("abcdefgh"), "a/b", "c/", "", "t/" * 400)
+        return self.mostly(self.rng.choice("abcdefgh"), "a/b", "c/", "", "t/" * 400)
 
     def slot(self):
-        return self.chance.randrange(SLOTS)
+        return self.rng.randrange(SLOTS)
 
     def flags(self):
         extras = {os.O_CREAT: 0.6, os.O_EXCL: 0.1, os.O_TRUNC: 0.1, os.O_APPEND: 0.1,
                   os.O_NOFOLLOW: 0.1, os.O_DIRECTORY: 0.03, os.O_SYNC: 0.03}
         access = self.mostly(os.O_RDWR, os.O_RDONLY, os.O_WRONLY)
-        return access | sum(flag for flag, odds in extras.items() if self.chance.random() < odds)
+        return access | sum(flag for flag, odds in extras.items() if self.rng.random() < odds)
 
     def mode(self):
-        mode = self.chance.randrange(0o1000)
+        mode = self.rng.randrange(0o1000)
         return self.mostly(mode | 0o700, mode, mode | 0o1700, mode | 0o2700, mode | 0o6700)
 
     def size(self):
-        return self.chance.randrange(1 << self.chance.randrange(20))
+        return self.rng.randrange(1 << self.rng.randrange(20))
 
     def offset(self):
         """Often at the edge of a page, and at times near 4 MiB, where a file's first span ends."""
         size = self.size()
-        return self.mostly(self.chance.choice([size, size & ~4095]), 4 * MIB - size, -1)
+        return self.mostly(self.rng.choice([size, size & ~4095]), 4 * MIB - size, -1)
 
     def content(self):
         size = self.size()
-        return self.chance.choice([self.chance.randbytes, bytes, b"t".__mul__])(size)
+        return self.rng.choice([self.rng.randbytes, bytes, b"t".__mul__])(size)
 
     def value(self):
-        return self.chance.randbytes(self.chance.choice([0, 1, 300]))
+        return self.rng.randbytes(self.rng.choice([0, 1, 300]))
 
     def attribute(self):
-        return self.mostly("user." + self.chance.choice("xyz"), "user." + "n" * 251, "unknown.x")
+        return self.mostly("user." + self.rng.choice("xyz"), "user." + "n" * 251, "unknown.x")
 
     def time(self):
-        return self.mostly(self.chance.randrange(LONG_AGO), 0, -1, -10**17 - 1)
+        return self.mostly(self.rng.randrange(LONG_AGO), 0, -1, -10**17 - 1)
 
     def owner(self):
-        return self.chance.choice([-1, os.getuid(), 12345])
+        return self.rng.choice([-1, os.getuid(), 12345])
 
     def bits(self):
-        return self.chance.choice([0, 0, 1, 2, 3])
+        return self.rng.choice([0, 0, 1, 2, 3])
 
     def allocation(self):
-        return self.chance.choice([0, KEEP_SIZE, KEEP_SIZE | PUNCH_HOLE, PUNCH_HOLE, ZERO_RANGE])
+        return self.rng.choice([0, KEEP_SIZE, KEEP_SIZE | PUNCH_HOLE, PUNCH_HOLE, ZERO_RANGE])
 
 
 class Operations:
@@ -290,7 +290,7 @@ def contents(path, mode):
     return os.readlink(path) if stat.S_ISLNK(mode) else None
 
 
-def survey(top):
+def describe_tree(top):
     """All that can be seen of each path, with the first name of its file."""
     found, first_names, paths = {}, {}, ["."]
     for path in paths:
@@ -310,12 +310,12 @@ def spell(operation, arguments):
     return f"{operation.__name__}({', '.join(words)})"
 
 
-def play(sides, dice, steps, history):
+def apply(sides, picker, steps, history):
     """Yields the operations that succeeded."""
     try:
         for step in steps:
-            operation = dice.chance.choice(OPERATIONS)
-            arguments = dice.draw(operation)
+            operation = picker.rng.choice(OPERATIONS)
+            arguments = picker.draw(operation)
             ours, theirs = (outcome(operation, side, *arguments) for side in sides)
             history.append(f"step {step}: {spell(operation, arguments)} -> {theirs}")
             assert ours == theirs
@@ -333,16 +333,16 @@ def test_a_space_matches_a_plain_directory(jobfs, tmp, seed):
     for top in (space, disk):
         top.mkdir(0o755)
         os.chown(top, os.getuid(), os.getgid())  # or root's files would go to the jobs' user
-    sides, dice = [Operations(space), Operations(disk)], Dice(seed, disk)
+    sides, picker = [Operations(space), Operations(disk)], ArgumentPicker(seed, disk)
     history, succeeded = collections.deque(maxlen=40), set()
     try:
         for start in range(0, STEPS, STEPS_PER_DAEMON):
-            succeeded.update(play(sides, dice, range(start, start + STEPS_PER_DAEMON), history))
-            expected = survey(disk)
-            assert survey(space) == expected
+            succeeded.update(apply(sides, picker, range(start, start + STEPS_PER_DAEMON), history))
+            expected = describe_tree(disk)
+            assert describe_tree(space) == expected
             jobfs("stop")
             jobfs("mount")
-            assert survey(space) == expected
+            assert describe_tree(space) == expected
     finally:  # pytest shows this only if the test fails
         print(*history, f"To repeat it: JOBFS_TEST_SEEDS={seed} JOBFS_TEST_STEPS={STEPS}", sep="\n")
     assert len(succeeded) > 0.8 * len(set(OPERATIONS)), "the run did little but fail"

@@ -246,7 +246,7 @@ def test_a_denial_is_an_event_and_is_in_the_summary(jobfs, network):
     assert kinds.index("network.denied") < kinds.index("command.finished")
 
 
-def test_each_command_is_told_of_its_own_denials(jobfs, network):
+def test_each_command_is_shown_its_own_denials(jobfs, network):
     api, other = network.serve(), network.serve("other.example.test")
     job = jobfs.create(policy=network.policy(api.endpoint(access="read-only", enforcement="audit")))
     assert other.name in job.exec(["getent", "hosts", other.name], status=2).err

@@ -104,17 +104,17 @@ def test_check_explains_and_warns_of_what_is_broad(jobfs, network):
     narrow = {"host": "a.test", "port": 443, "protocol": "rest",
               "rules": [{"allow": {"method": "PUT", "path": "/notes/**"}},
                         {"allow": {"method": "*", "path": "/*"}}]}
-    told = jobfs("policy", "check", network.policy(narrow, binaries=["/usr/bin/curl"]))
-    assert told.err == ""
+    result = jobfs("policy", "check", network.policy(narrow, binaries=["/usr/bin/curl"]))
+    assert result.err == ""
     for words in ["/usr/bin/curl", "a.test port 443", "allow PUT /notes/**\n", "10 GiB",
                   "allow * /* (a single * in the path stops at '/')"]:
-        assert words in told.out
+        assert words in result.out
 
-    told = jobfs("policy", "check", network.policy(
+    result = jobfs("policy", "check", network.policy(
         {"host": "*.b.test", "port": 1},
         {"host": "c.test", "port": 1, "protocol": "rest", "access": "read-only",
          "enforcement": "audit"}))
-    warnings = told.err.splitlines()
+    warnings = result.err.splitlines()
     assert len(warnings) == 4
     for words in ["any program", "nothing is read", "such a name", "enforcement: audit"]:
         assert any(words in warning for warning in warnings)

@@ -4,7 +4,7 @@ import pytest
 
 from harness import STAGE, snapshot
 from harness.mocks.github import GitHub
-from harness.story import data_of
+from harness.job_events import data_of
 
 RUN = STAGE / "docs/examples/notepad/run.py"
 NOTES = [f"notes/agent-{number}.md" for number in range(1, 6)]

@@ -16,7 +16,7 @@ from harness.ports import SITE, Port, start_site
 NAMES, STATUS = ".card .name", ".job-heading .badge"
 FOCUS = "document.activeElement.textContent"
 EXCERPTS = "file-excerpt", "shadowRoot.textContent"
-TRAP = "<img src=x onerror=document.title=1>"
+XSS = "<img src=x onerror=document.title=1>"
 
 
 @pytest.fixture(scope="module")
@@ -26,16 +26,16 @@ def driver():
 
 
 @pytest.fixture
-def visitor(driver, api):
+def signed_out(driver, api):
     page = Page(driver, api.url).resize(1200, 800).prefer("light")
     yield page
     assert page.leave() == []
 
 
 @pytest.fixture
-def page(visitor, api):
-    visitor.driver.get(api.sign_in_url())
-    return visitor.shows("h1", ["Jobs"])
+def page(signed_out, api):
+    signed_out.driver.get(api.sign_in_url())
+    return signed_out.shows("h1", ["Jobs"])
 
 
 def svg(width, inside=""):
@@ -92,8 +92,8 @@ def test_a_chart_appears_live_and_outlasts_the_sandbox_and_the_daemon(jobfs, api
     page.click(".markdown a[href]").shows(".file-heading h2", ["Quarterly totals"])
 
 
-def test_signing_in_and_out_keeps_the_place(jobfs, api, visitor):
-    page, job = visitor, jobfs.create()
+def test_signing_in_and_out_keeps_the_place(jobfs, api, signed_out):
+    page, job = signed_out, jobfs.create()
     page.allowed_errors += ["401", "404", "ERR_INCOMPLETE_CHUNKED_ENCODING"]
     page.open("signin?ticket=stale").says(".warning", "used, or has expired")
     page.open(f"#/jobs/{job.id}/logs").shows("h1", ["Sign in"])
@@ -116,7 +116,7 @@ def test_signing_in_and_out_keeps_the_place(jobfs, api, visitor):
     page.click("#account button").shows("h1", ["Sign in"]).reload().shows("h1", ["Sign in"])
 
 
-def test_cards_follow_what_events_tell_of_and_what_they_do_not(jobfs, page):
+def test_cards_follow_what_events_report_and_what_they_do_not(jobfs, page):
     job = jobfs.create()
     put(job, {"a.svg": svg(30), "gone.txt": "x"})
     # More tabs than a browser has connections to one host.
@@ -125,12 +125,12 @@ def test_cards_follow_what_events_tell_of_and_what_they_do_not(jobfs, page):
         page.driver.switch_to.new_window("tab")
     page.open(f"#/jobs/{job.id}").shows(".card img", [30], "naturalWidth")
     page.becomes(page.each(*EXCERPTS), ["x"])
-    put(job, {"a.svg": svg(40), "gone.txt": TRAP})
-    page.shows(".card img", [40], "naturalWidth").becomes(page.each(*EXCERPTS), [TRAP])
+    put(job, {"a.svg": svg(40), "gone.txt": XSS})
+    page.shows(".card img", [40], "naturalWidth").becomes(page.each(*EXCERPTS), [XSS])
 
     page.driver.switch_to.window(page.driver.window_handles[0])
     page.resize(1200, 800).shows(".card img", [40], "naturalWidth")
-    page.becomes(page.each(*EXCERPTS), [TRAP])
+    page.becomes(page.each(*EXCERPTS), [XSS])
     writer = job.start("rm gone.txt; echo no > fake.png; exec 3> open.log; echo x >&3; read -r")
     page.shows(".card .badge", ["Available", "Rejected", "Pending"])
     job.exec("rm fake.png")
@@ -188,40 +188,40 @@ def test_many_files_make_a_small_document_that_keeps_focus_and_scroll(jobfs, pag
 
 def test_what_a_job_says_stays_text_and_fits_a_phone(jobfs, api, page):
     long, script = "w" * 200, "<script>document.title=1</script>"
-    job = jobfs.create(label=[f"trap={TRAP}", f"long={long}"])
-    names = [TRAP, "\"'&amp;\n.txt", "bill\u202efdp.exe", "a\u200b\u2028\U000e0041", " ",
+    job = jobfs.create(label=[f"trap={XSS}", f"long={long}"])
+    names = [XSS, "\"'&amp;\n.txt", "bill\u202efdp.exe", "a\u200b\u2028\U000e0041", " ",
              f"{long}/{long}"]
     put(job, {
-        **dict.fromkeys(names, TRAP), "page.html": f"<!DOCTYPE html>{script}{TRAP}",
-        "shape.svg": svg(30, script), "wide.csv": f"{TRAP},{long}\n1,2\n",
+        **dict.fromkeys(names, XSS), "page.html": f"<!DOCTYPE html>{script}{XSS}",
+        "shape.svg": svg(30, script), "wide.csv": f"{XSS},{long}\n1,2\n",
         "manifest.json": json.dumps({"version": 1, "artifacts": [
-            {"path": "shape.svg", "title": TRAP, "caption": script + long}, {"path": TRAP, TRAP: 1},
+            {"path": "shape.svg", "title": XSS, "caption": script + long}, {"path": XSS, XSS: 1},
         ]}),
         "report.md": f"# Outage\n\n{script}\n\n[a](javascript:alert(1)) [b](https://b.example) "
                      f"![c](https://c.example/c.png) <iframe src=/></iframe> [up](#outage) {long}"
                      f"\n\n![](shape.svg)\n\n|{long}|\n|-|\n|x\u202e|\n",
     })
     job.exec(["printf", "%s",
-              f"\x1b]0;title\a\x1b[2J\x1b[1;31m{TRAP}\x1b[0m\n10%\r100%\r\n\b{long}"])
+              f"\x1b]0;title\a\x1b[2J\x1b[1;31m{XSS}\x1b[0m\n10%\r100%\r\n\b{long}"])
     job.finish()
 
     tab = f"#/jobs/{job.id}/"
     page.resize(320, 700).prefer("dark")
     for place, selector, words in [
-        ("#/?q=onerror", ".label", TRAP),
+        ("#/?q=onerror", ".label", XSS),
         (tab + "files", NAMES, "bill<U+202E>fdp.exe"),
         (tab + "files", NAMES, "\"'&amp;\\n.txt"),
         (tab + "files", NAMES, "a<U+200B><U+2028><U+E0041>"),
         (tab + "files", NAMES, "<U+0020>"),
-        (tab + "files", ".subtitle", TRAP),
-        (link_to(job, TRAP), ".source", TRAP),
-        (link_to(job, names[-1]), ".source", TRAP),
+        (tab + "files", ".subtitle", XSS),
+        (link_to(job, XSS), ".source", XSS),
+        (link_to(job, names[-1]), ".source", XSS),
         (link_to(job, "page.html"), ".source", script),
         (link_to(job, "shape.svg"), ".file:has(.picture img)", script),
-        (link_to(job, "wide.csv"), ".data th", TRAP),
-        (tab + "logs", ".log pre", f"{TRAP}\n100%\n<U+0008>w"),
-        (tab + "logs", ".ansi-1.bold", TRAP),
-        (tab + "timeline", ".timeline:has(.changes)", TRAP),
+        (link_to(job, "wide.csv"), ".data th", XSS),
+        (tab + "logs", ".log pre", f"{XSS}\n100%\n<U+0008>w"),
+        (tab + "logs", ".ansi-1.bold", XSS),
+        (tab + "timeline", ".timeline:has(.changes)", XSS),
         (tab + "policy", ".pairs", job.record["policy_hash"]),
         (tab + "report", ".markdown td", "x<U+202E>"),
         (tab + "report", ".markdown", script),
@@ -247,7 +247,7 @@ def test_what_a_job_says_stays_text_and_fits_a_phone(jobfs, api, page):
 def test_markdown_would_be_harmless_even_if_the_daemon_let_anything_through(jobfs, page):
     job = jobfs.run("echo text > report.md")
     page.allowed_errors += ["inline event handler"]  # said on parsing one, though none could run
-    html = (f'<p onclick="x()" id="outage" class="button">kept</p>{TRAP}<script>x()</script>'
+    html = (f'<p onclick="x()" id="outage" class="button">kept</p>{XSS}<script>x()</script>'
             '<a href=" javascript:x()">a</a><a href="//b.example">b</a><img src="/v1/session">'
             '<svg onload="x()"></svg><form><input type="image" src="x"></form><iframe></iframe>')
     page.evaluate(f"""(real => window.fetch = (url, options) => url.endsWith('/rendered')
@@ -404,8 +404,8 @@ def test_the_pages_own_files_need_no_key_and_load_nothing_else(api):
     anyone.get("/assets/..%2Froutes.c", status=404).complains("no such")
 
 
-def test_a_port_has_its_page_and_its_websocket_and_nothing_of_ours(jobfs, api, visitor):
-    page, job = visitor, jobfs.create(input=SITE)
+def test_a_port_has_its_page_and_its_websocket_and_nothing_of_ours(jobfs, api, signed_out):
+    page, job = signed_out, jobfs.create(input=SITE)
     home = api.url.replace("127.0.0.1", "localhost")  # the nearest that the two can be
     page.driver.get(api.sign_in_url().replace(api.url, home))
     page.shows("h1", ["Jobs"])

@@ -90,10 +90,10 @@ def test_files_and_streams_come_back(api, job, port):
 def test_a_reply_with_no_body_is_followed_by_nothing(api, job, port):
     for method, status in ("GET", 304), ("GET", 204), ("HEAD", 200):
         answer(api, job, status, b"HTTP/1.1 %d X\r\nETag: a\r\n\r\n" % status, b"")
-        with socket.create_connection(port.address, 10) as line:
-            line.sendall(f"{method} /raw{status} HTTP/1.1\r\nHost: {port.host}\r\n\r\n"
+        with socket.create_connection(port.address, 10) as conn:
+            conn.sendall(f"{method} /raw{status} HTTP/1.1\r\nHost: {port.host}\r\n\r\n"
                          f"HEAD / HTTP/1.0\r\nHost: {port.host}\r\n\r\n".encode())
-            head, _, rest = line.makefile("rb").read().partition(b"\r\n\r\n")
+            head, _, rest = conn.makefile("rb").read().partition(b"\r\n\r\n")
         assert b" %d " % status in head and b"ETag: a" in head
         assert rest == b"" or rest.startswith(b"HTTP/1.")
 
@@ -111,7 +111,7 @@ def test_a_bad_answer_is_never_passed_off_as_a_whole_one(api, job, port):
             port.get(f"/raw{name}")
 
 
-def test_an_answer_that_comes_before_the_body_is_heard(api, job, port):
+def test_an_answer_that_comes_before_the_body_is_received(api, job, port):
     answer(api, job, "", b"HTTP/1.1 413 No\r\nContent-Length: 2\r\n\r\nno", b"")
     assert port.post("/raw", bytes(32 * MIB), status=413).body == b"no"
 
@@ -175,12 +175,12 @@ def test_a_traffic_token_and_its_websockets_die_with_their_key(jobfs, api, end):
     key = jobfs("key", "create", "--tenant", "default", "--json",
                 *["--expires", "4s"] * (end == "expired")).json
     handle = Control(api.with_key(key["key"]))("POST", f"/sandboxes/{box.id}/connect").json
-    doomed = Port(api, port.public_url, handle["trafficAccessToken"])
-    with doomed.websocket() as exchange:
+    revocable = Port(api, port.public_url, handle["trafficAccessToken"])
+    with revocable.websocket() as exchange:
         if end == "revoked":
             jobfs("key", "revoke", key["key_id"])
         wait_until(lambda: exchange("a") is None, "it is cut off")
-    assert "revoked" in doomed.get("/", status=403).text
+    assert "revoked" in revocable.get("/", status=403).text
     port.get("/")
 
 
@@ -240,7 +240,7 @@ def test_traffic_keeps_a_job_from_idling_and_a_silent_connection_does_not(jobfs,
     assert job.ending == ("failure", "idle_timeout")
 
 
-def test_a_job_has_a_limit_of_requests_that_spares_the_api(api, job, port):
+def test_a_job_has_a_limit_of_requests_that_leaves_the_api_free(api, job, port):
     answer(api, job, "", b"HTTP/1.1 200 OK\r\n\r\nopen")
     with contextlib.ExitStack() as stack:
         statuses = [stack.enter_context(port.open("GET", "/raw")).status for _ in range(258)]

@@ -50,7 +50,7 @@ def pytest_generate_tests(metafunc):
             if long_run or first == 1 + index * 11 % STRIDE[kind[0]]])
 
 
-class Trial:
+class FaultRun:
     """The workload in a new store, as far as it gets with one fault."""
 
     def __init__(self, jobfs, fault):
@@ -59,7 +59,7 @@ class Trial:
         self.jobfs, self.writers = jobfs, []
         self.daemon = FaultyDaemon(jobfs, fault)
         self.finished = bool(self.daemon.status) and self._work()
-        assert self.finished or self.daemon.struck, [it.process.err for it in self.writers]
+        assert self.finished or self.daemon.triggered, [it.process.err for it in self.writers]
 
     def _work(self):
         mount = Path(self.daemon.status["mount"])
@@ -111,7 +111,7 @@ def naming(fault):
 
 
 def sweep(try_one, faults):
-    """Returns how many struck."""
+    """Returns how many were triggered."""
     for count, fault in enumerate(faults):
         with naming(fault):
             if not try_one(fault):
@@ -119,32 +119,32 @@ def sweep(try_one, faults):
 
 
 def cut_power(jobfs, fault):
-    trial = Trial(jobfs, fault)
-    if trial.finished:  # closing the store has syncs of its own
+    attempt = FaultRun(jobfs, fault)
+    if attempt.finished:  # closing the store has syncs of its own
         jobfs("stop", status=(0, 1))
-    trial.check()
-    return trial.daemon.struck
+    attempt.check()
+    return attempt.daemon.triggered
 
 
-def fail_call(jobfs, fault, mend=False):
-    trial = Trial(jobfs, fault)
-    struck = trial.daemon.struck
-    if struck and trial.daemon.status:
-        trial.check_error_was_shown()
-        trial.check_reads_go_on()
-        if mend:
-            trial.daemon.mend()
-        if mend or not fault.lasts:
-            trial.check_recovery()
-    trial.check()
-    return struck
+def fail_call(jobfs, fault, clear_fault=False):
+    attempt = FaultRun(jobfs, fault)
+    triggered = attempt.daemon.triggered
+    if triggered and attempt.daemon.status:
+        attempt.check_error_was_shown()
+        attempt.check_reads_go_on()
+        if clear_fault:
+            attempt.daemon.clear_fault()
+        if clear_fault or not fault.lasts:
+            attempt.check_recovery()
+    attempt.check()
+    return triggered
 
 
 def test_the_workload_rewrites_a_pack(jobfs):
-    trial = Trial(jobfs, Fault("sync", at=10 ** 6))
-    assert trial.finished
+    attempt = FaultRun(jobfs, Fault("sync", at=10 ** 6))
+    assert attempt.finished
     assert [int(pack.stem) for pack in jobfs.store.glob("packs/*.db")] == [2]
-    trial.check()
+    attempt.check()
 
 
 @pytest.mark.parametrize("first", range(1, STRIDE["sync"] + 1))
@@ -166,10 +166,10 @@ def test_a_failed_call_is_reported_and_loses_nothing(jobfs, call, error, duratio
 
 
 @pytest.mark.parametrize("error", DISK_ERRORS)
-def test_a_disk_that_is_mended_works_again_without_a_restart(jobfs, error):
+def test_a_disk_that_recovers_works_again_without_a_restart(jobfs, error):
     faults = (Fault("sync", at, getattr(errno, error), lasts=True, seed=at)
               for at in itertools.count(12, 11))
-    assert sweep(lambda fault: fail_call(jobfs, fault, mend=True), faults) >= 2
+    assert sweep(lambda fault: fail_call(jobfs, fault, clear_fault=True), faults) >= 2
 
 
 @pytest.mark.parametrize("call", STRIDE)
@@ -187,9 +187,9 @@ def test_a_full_disk_is_called_full(jobfs, call):
 def test_the_checks_fail_on_a_disk_that_ignores_syncs(jobfs, ignored):
     """A cut may happen to keep everything, so one failure among several is enough."""
     def is_caught(at):
-        trial = Trial(jobfs, Fault("sync", at, seed=at, ignore=ignored))
+        attempt = FaultRun(jobfs, Fault("sync", at, seed=at, ignore=ignored))
         try:
-            trial.check()
+            attempt.check()
         except (AssertionError, OSError):
             return True
         return False

@@ -15,7 +15,7 @@ from pathlib import Path
 import pytest
 
 from harness import Process, machine, python, read, wait_until, write
-from harness.story import check_story, data_of
+from harness.job_events import check_events, data_of
 from test_copy import hold_lease
 
 JOBS = int(os.environ.get("JOBFS_TEST_JOBS", 60))
@@ -26,29 +26,29 @@ REFUSED = ("version: 1\nfilesystem_policy: {read_only: [/absent]}\n"
            "landlock: {compatibility: hard_requirement}\n")
 
 
-def holdings(daemon):
+def resources(daemon):
     """What the daemon and its launcher hold. Its pools of sniffers and of databases may grow."""
-    family = {pid: name for pid, name in machine.descendants().items() if "sniff" not in name}
+    processes = {pid: name for pid, name in machine.descendants().items() if "sniff" not in name}
     descriptors = collections.Counter()
-    for pid in family:
+    for pid in processes:
         for fd in Path(f"/proc/{pid}/fd").iterdir():
             target = os.readlink(fd)
             if ".db" not in target:
                 descriptors[re.sub(r":\[\d+]", "", target)] += 1
     threads = [read(task / "comm") for task in Path(f"/proc/{daemon}/task").iterdir()]
     tops = [point for point, kind, _ in machine.mounts() if kind.startswith("cgroup")]
-    descriptors["socket"] -= len(machine.descendants()) - len(family)  # one for each sniffer
+    descriptors["socket"] -= len(machine.descendants()) - len(processes)  # one for each sniffer
     return {
-        "processes": family, "descriptors": descriptors, "mounts": machine.mounts(),
+        "processes": processes, "descriptors": descriptors, "mounts": machine.mounts(),
         "threads": [name for name in threads
                     if name.strip() in (b"job", b"command", b"publisher")],
         "cgroups": [path for top in tops for path in top.glob(f"**/jobfs-*-{daemon}/*/")],
     }
 
 
-def settled_holdings(daemon):
+def try_resources(daemon):
     try:
-        return holdings(daemon)
+        return resources(daemon)
     except (FileNotFoundError, ProcessLookupError):  # something is still on its way out
         return None
 
@@ -58,7 +58,7 @@ def client(jobfs, *arguments):
 
 
 def race(jobfs, name, seed):
-    """Starts a job that is meant to end one way, and has rivals end it at about the same time."""
+    """Starts a job that is meant to end one way, and has others end it at about the same time."""
     choose = random.Random(seed)
     brief, long = (["bash", "-c", WORK.format(rest)] for rest in (choose.choice([0, 0.02]), 600))
     start, last = choose.choice([
@@ -70,13 +70,13 @@ def race(jobfs, name, seed):
     ])
     extra = choose.choice([[], [], ["--tty"], ["--copy", "project"]])
     clients = [client(jobfs, start[0], "--id", name, *extra, *start[1:])]
-    rivals = [["exec", name, *brief], ["exec", name, "--timeout", "10ms", *long], ["finish", name],
+    others = [["exec", name, *brief], ["exec", name, "--timeout", "10ms", *long], ["finish", name],
               ["exec", name, "--detach", *brief], ["exec", name, "--tty", *brief], ["cancel", name],
               ["events", "-f", name], ["logs", "-f", name], ["wait", name], None, None]
-    for rival in choose.choices(rivals, k=choose.randrange(5)):
+    for other in choose.choices(others, k=choose.randrange(5)):
         time.sleep(choose.choice([0.001, 0.005, 0.03]))
-        if rival:
-            clients.append(client(jobfs, *rival))
+        if other:
+            clients.append(client(jobfs, *other))
         else:
             choose.choice(clients).signal(choose.choice([signal.SIGKILL, signal.SIGTERM]))
 
@@ -103,48 +103,48 @@ def test_random_endings_leave_nothing(jobfs, first):
     daemon = jobfs.pid
     jobfs.run("echo > a", tty=True, copy="project")
     jobfs("rm", "latest")
-    wait_until(lambda: (now := settled_holdings(daemon)) and not now["threads"], "all is quiet")
+    wait_until(lambda: (now := try_resources(daemon)) and not now["threads"], "all is quiet")
     time.sleep(0.1)
     jobfs("status")
-    before = holdings(daemon)
+    before = resources(daemon)
 
     seeds = range(first, min(first + BATCH, JOBS))
     with concurrent.futures.ThreadPoolExecutor(3) as pool:
         list(pool.map(lambda seed: race(jobfs, f"leak{daemon}-{seed}", seed), seeds))
     reasons = collections.Counter()
     for job in map(jobfs.job, jobfs.job_ids):
-        reasons[check_story(job.cancel())] += 1
+        reasons[check_events(job.cancel())] += 1
         check_files(jobfs, job)
     print(dict(reasons))
     assert len(reasons) >= 5 and reasons.total() > len(seeds) / 2
 
     def is_as_before():
         jobfs("status")
-        return settled_holdings(daemon) == before
+        return try_resources(daemon) == before
 
     try:
         wait_until(is_as_before, "nothing is left")
     except AssertionError:
-        assert holdings(daemon) == before
+        assert resources(daemon) == before
 
 
 def test_stop_races_with_every_other_ending(jobfs):
     jobs = [jobfs.create(idle_timeout="10m") for _ in range(6)]
     commands = [job.start(WORK.format(600)).expect("ready") for job in jobs]
-    rivals = [client(jobfs, verb, job.id) for job in jobs[:3] for verb in ("finish", "cancel")]
-    rivals.insert(0, client(jobfs, "stop"))
-    rivals += [client(jobfs, verb, job.id) for job in jobs[3:] for verb in ("cancel", "finish")]
-    for rival in rivals:
-        rival.wait(status=(0, 1))
+    others = [client(jobfs, verb, job.id) for job in jobs[:3] for verb in ("finish", "cancel")]
+    others.insert(0, client(jobfs, "stop"))
+    others += [client(jobfs, verb, job.id) for job in jobs[3:] for verb in ("cancel", "finish")]
+    for other in others:
+        other.wait(status=(0, 1))
     for job, command in zip(jobs, commands):
         command.wait(137)
-        assert check_story(job) in ("finished", "cancelled", "stopped")
+        assert check_events(job) in ("finished", "cancelled", "stopped")
         assert job.statuses == {"closed": "available", "open": "incomplete"}
         check_files(jobfs, job)
 
 
 @pytest.fixture
-def unborn(jobfs):
+def stalled(jobfs):
     """Starts a job that stays `submitted`, since what it copies is leased until resume()."""
     holder = Process(python(hold_lease, write("held", "text"))).expect("held")
 
@@ -164,21 +164,21 @@ def unborn(jobfs):
     (["create"], signal.SIGINT, -signal.SIGINT), (["run", "true"], signal.SIGTERM, 143),
     (["run", "--keep", "true"], signal.SIGKILL, -signal.SIGKILL),
 ], ids=str)
-def test_a_job_is_cancelled_while_its_sandbox_is_built(jobfs, unborn, arguments, end, status):
-    starter, job = unborn(*arguments), jobfs.job("slow")
+def test_a_job_is_cancelled_while_its_sandbox_is_built(jobfs, stalled, arguments, end, status):
+    starter, job = stalled(*arguments), jobfs.job("slow")
     if end == "cancel":
         job.cancel()
     else:
         starter.signal(end)
     starter.wait(status)
     jobfs("wait", job.id, status=137)
-    assert check_story(job) == "cancelled"
+    assert check_events(job) == "cancelled"
     assert data_of(job.events, "sandbox.cleanup") == data_of(job.events, "command.started") == []
 
 
-def test_commands_wait_for_the_sandbox_and_start_in_order(jobfs, unborn):
-    first, job = unborn("run", "--keep", "echo", "first"), jobfs.job("slow")
+def test_commands_wait_for_the_sandbox_and_start_in_order(jobfs, stalled):
+    first, job = stalled("run", "--keep", "echo", "first"), jobfs.job("slow")
     second = job.start("echo second")
-    unborn.resume()
+    stalled.resume()
     assert (first.wait().out, second.wait().out) == ("first\n", "second\n")
     assert data_of(job.events, "command.started")[0] == {"number": 1, "argv": ["echo", "first"]}

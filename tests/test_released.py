@@ -1,6 +1,6 @@
 """The two promises: a released store opens whole, and programs written for a release keep working.
 
-A failure here is a broken promise. Mend the product, and leave tests/released as it is.
+A failure here is a broken promise. Fix the product, and leave tests/released as it is.
 """
 
 import json

@@ -85,7 +85,7 @@ def test_a_host_that_was_only_stopped_or_renamed_obeys_removals(bucket, tmp):
     ("jobfs stop; cp -a store saved", "cp -a saved/. store"),
     ("jobfs stop; tar cf saved.tar store", "tar xf saved.tar"),
 ], ids=["backup", "backup in place", "copy", "copy in place", "tar"])
-def test_retention_spares_a_restored_stores_jobs(jobfs, save, restore):
+def test_retention_keeps_a_restored_stores_jobs(jobfs, save, restore):
     kept, removed = jobfs.run("echo only copy > a"), jobfs.run("true")
     jobfs.host(save)
     jobfs("rm", kept.id)

@@ -109,17 +109,17 @@ def test_an_echo_is_masked(jobfs, network):
 
 
 def test_a_masked_stream_is_not_held_up(jobfs, network):
-    heard = threading.Event()
+    received = threading.Event()
 
     def events():
         yield f"first\nthen {VALUE[:9]}".encode()
-        heard.wait(60)
+        received.wait(60)
         yield f"{VALUE[9:]}\nlast {VALUE[:5]}".encode()
 
     api = network.serve(respond=lambda request: Response(events()))
     job = job_for(jobfs, network, api.endpoint(access="full"))
     client = job.start(f"curl -fsSN {BEARER} {api.url}").expect("first")
-    heard.set()
+    received.set()
     assert client.wait().out == f"then {HIDDEN}\nlast {VALUE[:5]}"
 
 

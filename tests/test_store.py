@@ -87,7 +87,7 @@ def test_a_reader_in_a_transaction_does_not_stall_a_job(jobfs):
     assert jobfs("cat", "beside", "b").out == "kept\n"
 
 
-def test_the_store_is_sound_sqlite_files_and_little_else(jobfs):
+def test_the_store_is_valid_sqlite_files_and_little_else(jobfs):
     jobfs.run(python(write_copies, ["data"], 4 * MIB))
     jobfs("stop")
     assert {path.name for path in jobfs.store.iterdir()} <= {

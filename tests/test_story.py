@@ -9,8 +9,8 @@ EXAMPLES = STAGE / "docs/examples"
 
 
 def test_the_report_outlives_its_sandbox_and_its_daemon(jobfs, tmp):
-    later = jobfs.other(store=tmp / "told/store")
-    done = jobfs.host([EXAMPLES / "story", "told"])
+    later = jobfs.other(store=tmp / "out/store")
+    done = jobfs.host([EXAMPLES / "story", "out"])
     assert "unresolved" not in done.err
 
     listed = later.job("spending").artifacts
@@ -24,7 +24,7 @@ def test_the_report_outlives_its_sandbox_and_its_daemon(jobfs, tmp):
     assert listed["quarters.csv"]["provenance"]["input_file_hashes"] == {
         "/inputs/spending.csv": sha256(read(EXAMPLES / "spending.csv"))}
 
-    page = read("told/report/report.html")
+    page = read("out/report/report.html")
     assert base64.b64encode(later("cat", "spending", "chart.png").stdout) in page
     with open(EXAMPLES / "spending.csv") as file:
         total = sum(int(row["millions"]) for row in csv.DictReader(file)

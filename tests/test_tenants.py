@@ -175,7 +175,7 @@ def test_a_tenant_has_its_share_of_running_jobs(jobfs):
     jobfs.run("true", tenant="a")
 
 
-def test_the_usual_share_is_64_and_spares_the_default_tenant(api):
+def test_the_usual_share_is_64_and_exempts_the_default_tenant(api):
     other = api.as_tenant("other")
     for _ in range(64):
         other.post("/v1/jobs", {}, status=201)
@@ -235,29 +235,29 @@ def test_a_request_learns_nothing_of_the_host_from_a_failure(jobfs, tmp):
     api = Api.serve(jobfs).as_tenant("acme")
     assert jobfs("logs", submit(api, "cat /inputs/given", template="good").id).out == "given"
 
-    told = api.post("/v1/jobs", {"template": "no-secret"}, status=500).text
+    shown = api.post("/v1/jobs", {"template": "no-secret"}, status=500).text
     for template, code in ("no-input", "path_unavailable"), ("no-root", "setup_failed"):
         job = submit(api, "true", template=template)
         assert job.ending == ("failure", "refused") and code in job.record["error"]
-        told += json.dumps([job.record, job.events])
+        shown += json.dumps([job.record, job.events])
         jobfs.refuses("hidden/missing", template=template)
-    assert "hidden" not in told.lower() and str(tmp) not in told
+    assert "hidden" not in shown.lower() and str(tmp) not in shown
     log = (jobfs.store / "daemon.log").read_text()
     assert all(cause in log for cause in ("HIDDEN_TOKEN", "hidden/missing'", "hidden/missing.tar"))
 
 
 @pytest.mark.root_only
-def test_a_request_is_not_told_where_a_full_store_is(jobfs, tmpfs):
+def test_a_request_never_learns_where_a_full_store_is(jobfs, tmpfs):
     disk = tmpfs("8M")
     small = jobfs.other(disk / "store")
     api = Api.serve(small)
     job = small.job(api.post("/v1/jobs", {}, status=201).json["job_id"])
     small.host(f"cat /dev/zero > {disk}/filler", status=1)
     path = f"/v1/jobs/{job.id}"
-    told = [api.post(path + "/exec", {"command": ["seq", "99999"]}, status=None),
-            api.post(path + "/finish"), api.post("/v1/jobs", {}, status=507)]
+    shown = [api.post(path + "/exec", {"command": ["seq", "99999"]}, status=None),
+             api.post(path + "/finish"), api.post("/v1/jobs", {}, status=507)]
     assert "full" in job.record["error"]
-    assert not [reply.text[:300] for reply in told if str(disk) in reply.text]
+    assert not [reply.text[:300] for reply in shown if str(disk) in reply.text]
     (disk / "filler").unlink()
 
 

@@ -6,7 +6,7 @@ import os
 import signal
 
 from harness import machine, python, read, sha256, write
-from harness.artifacts import png, publish, put, told, warned
+from harness.artifacts import png, publish, put, event_data, warned
 
 JPEG = b"\xff\xd8\xff\xe0\x00\x10JFIF\x00\x01\x01\x00\x00\x01\x00\x01\x00\x00\xff\xd9"
 GIF = b"GIF89a\x01\x00\x01\x00\x00\x00\x00,\x00\x00\x00\x00\x01\x00\x01\x00\x00\x02\x00;"
@@ -60,7 +60,7 @@ def test_the_bytes_give_the_type_and_the_name_refines_only_text(jobfs):
     }
     job = jobfs.run(python(put, {path: content for path, (content, *_) in cases.items()}))
     expected = {path: (kind, mime_type) for path, (_, kind, mime_type) in cases.items()}
-    for records in job.artifacts.values(), told(job, "update"):
+    for records in job.artifacts.values(), event_data(job, "update"):
         assert {each["path"]: (each["kind"], each["mime_type"]) for each in records} == expected
     assert set(job.statuses.values()) == {"available"} and warned(job) == []
     assert os.getxattr(job.files / "png.csv", "user.jobfs.mime_type") == b"image/png"
@@ -75,10 +75,10 @@ def test_a_false_image_or_pdf_is_rejected_and_kept(jobfs):
     job = jobfs.run(python(put, files))
     assert job.statuses == dict.fromkeys(files, "rejected")
     assert warned(job) == [(path, "type_mismatch") for path in sorted(files)]
-    assert told(job, "update") == []
+    assert event_data(job, "update") == []
     assert {path: read(job.files / path) for path in files} == files
 
-    [reason] = [each["reason"] for each in told(job, "warning") if each["path"] == "html.png"]
+    [reason] = [each["reason"] for each in event_data(job, "warning") if each["path"] == "html.png"]
     assert "image/png" in reason and "text/html" in reason
     assert os.getxattr(job.files / "html.png", "user.jobfs.status") == b"rejected"
     assert jobfs("cat", job.id, "html.png").stdout == HTML
@@ -96,8 +96,8 @@ def test_the_verdict_follows_a_file_that_is_rewritten_or_renamed(jobfs):
     job = jobfs.run(change_verdicts)
     assert job.statuses == {"mended.png": "available", "spoiled.png": "rejected",
                             "renamed.html": "available", "claims.pdf": "rejected"}
-    assert [each["status"] for each in told(job, "update") if each["path"] == "spoiled.png"] == [
-        "available", "rejected"]
+    assert [each["status"] for each in event_data(job, "update")
+            if each["path"] == "spoiled.png"] == ["available", "rejected"]
 
 
 def test_allow_extensions_rejects_the_others(jobfs):
@@ -118,7 +118,7 @@ def test_only_real_raster_images_are_inline(jobfs):
     entries = [{"path": path, "kind": "image", "inline": True} for path in files]
     job = jobfs.run(python(put, {**files, "unasked.png": png(),
                                  "manifest.json": json.dumps({"artifacts": entries})}))
-    for records in job.artifacts.values(), told(job, "update"):
+    for records in job.artifacts.values(), event_data(job, "update"):
         assert {each["path"] for each in records if each["inline"]} == {"a.png", "a.jpg", "a.gif"}
     assert job.artifacts["a.html"]["kind"] == "document"
 

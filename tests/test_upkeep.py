@@ -89,7 +89,7 @@ def test_a_file_that_is_open_outlasts_its_job(jobfs):
         assert file.read() == noise(3 * MIB, 1)
 
 
-def test_du_tells_what_sharing_compression_and_holes_saved(jobfs):
+def test_du_shows_what_sharing_compression_and_holes_saved(jobfs):
     for _ in range(3):
         job_with(jobfs, same=(2 * MIB, 1))
     text = jobfs.run("head -c 1M <(yes a line of text) > text; truncate -s 8M hole")
@@ -103,7 +103,7 @@ def test_du_tells_what_sharing_compression_and_holes_saved(jobfs):
     assert report["spaces"] == [dict(space="shared", logical_bytes=1000, files=1, history_bytes=0)]
 
 
-def test_gc_returns_the_disk_and_spares_what_is_shared(jobfs):
+def test_gc_returns_the_disk_and_keeps_what_is_shared(jobfs):
     kept = {"shared": (2 * MIB, 1), "small": (10 * KIB, 2)}
     small = {f"small{n}": (20 * KIB, 100 + n) for n in range(400)}
     gone = job_with(jobfs, own=(12 * MIB, 3), **kept, **small)
@@ -303,7 +303,7 @@ def test_reads_rm_and_gc_work_on_a_disk_with_no_byte_left(jobfs, tmpfs, daemon):
     small("verify")
 
 
-def test_rm_spares_a_running_jobs_input(jobfs):
+def test_rm_keeps_a_running_jobs_input(jobfs):
     source = jobfs.run("echo kept > a")
     reader = jobfs.start("echo ready; read; cat /inputs/a", input=source.files / "a")
     reader.expect("ready")

@@ -110,7 +110,7 @@ def test_a_proxy_variable_that_cant_be_used_refuses_only_jobs_with_network(jobfs
     jobfs.run("true")
 
 
-class Island:
+class Netns:
     """A network namespace that leads nowhere, with a name server where resolv.conf expects one."""
 
     def __init__(self, authority, stack):
@@ -153,8 +153,8 @@ class Island:
 
 
 @pytest.fixture
-def island(network, monkeypatch):
-    """Moves this thread, and so the daemon and the mocks that it starts, into an Island."""
+def netns(network, monkeypatch):
+    """Moves this thread, and so the daemon and the mocks that it starts, into a Netns."""
     libc = ctypes.CDLL(None, use_errno=True)
     create_server = socket.create_server
     with contextlib.ExitStack() as stack:
@@ -164,26 +164,26 @@ def island(network, monkeypatch):
         monkeypatch.setattr(socket, "create_server", lambda _, **options: create_server(
             ("0.0.0.0", 0), **options))
         network.configure()
-        yield Island(network.authority, stack)
+        yield Netns(network.authority, stack)
 
 
 @pytest.mark.root_only
-def test_a_name_is_resolved_once_and_only_when_it_is_granted(jobfs, network, island):
-    def tell_address(request):
+def test_a_name_is_resolved_once_and_only_when_it_is_granted(jobfs, network, netns):
+    def own_address(request):
         return next(iter(api.open)).getsockname()[0]
 
-    api = island.serve("api.example.test", tell_address)
-    island.answers = {api.name: [["127.0.0.1", PUBLIC], ["127.0.0.1"]], "other.test": [[PUBLIC]]}
+    api = netns.serve("api.example.test", own_address)
+    netns.answers = {api.name: [["127.0.0.1", PUBLIC], ["127.0.0.1"]], "other.test": [[PUBLIC]]}
     job = jobfs.create(policy=network.policy(api.endpoint(access="full")))
     assert job.exec(get(api.url)).out == f"{PUBLIC} 200"
     assert job.exec(get(api.url), status=None).out.endswith(" 403")
     job.exec("curl https://other.test || curl --noproxy '*' https://other.test", status=6)
-    assert island.asked == [api.name] * 2
+    assert netns.asked == [api.name] * 2
     assert api.connections == 1
 
 
 @pytest.mark.root_only
-def test_the_address_behind_a_name_is_judged(jobfs, network, island):
+def test_the_address_behind_a_name_is_evaluated(jobfs, network, netns):
     cases = {
         "exact.example.test": (PRIVATE, 200),
         "loop.example.test": ("127.0.0.1", 403),
@@ -193,8 +193,8 @@ def test_the_address_behind_a_name_is_judged(jobfs, network, island):
         "private.wild.test": (PRIVATE, 403),
         "private.listed.test": (PRIVATE, 200),
     }
-    server = island.serve("any", tls=False)
-    island.answers = {name: [[address]] for name, (address, _) in cases.items()}
+    server = netns.serve("any", tls=False)
+    netns.answers = {name: [[address]] for name, (address, _) in cases.items()}
     endpoints = [server.endpoint(host=name, access="full")
                  for name in [*cases, "missing.example.test"] if "example" in name]
     job = jobfs.create(policy=network.policy(
@@ -210,9 +210,9 @@ def test_the_address_behind_a_name_is_judged(jobfs, network, island):
 
 
 @pytest.mark.root_only
-def test_a_secret_goes_to_a_public_address_only_over_tls(jobfs, network, island):
-    plain, secure = island.serve("any", tls=False), island.serve("public.test")
-    island.answers = {"public.test": [[PUBLIC]], "private.test": [[PRIVATE]]}
+def test_a_secret_goes_to_a_public_address_only_over_tls(jobfs, network, netns):
+    plain, secure = netns.serve("any", tls=False), netns.serve("public.test")
+    netns.answers = {"public.test": [[PUBLIC]], "private.test": [[PRIVATE]]}
     jobfs.env["TOKEN"] = "dummy-value"
     policy = network.policy(plain.endpoint(host="public.test"), plain.endpoint(host="private.test"),
                             secure.endpoint())
@@ -228,12 +228,12 @@ def test_a_secret_goes_to_a_public_address_only_over_tls(jobfs, network, island)
 
 
 @pytest.mark.root_only
-def test_names_still_resolve_once_resolv_conf_is_replaced(jobfs, network, island, tmp):
+def test_names_still_resolve_once_resolv_conf_is_replaced(jobfs, network, netns, tmp):
     def replace(text):
         os.rename(write("/etc/resolv.new", text), "/etc/resolv.conf")
 
-    api, text = island.serve("api.example.test"), Path("/etc/resolv.conf").read_text()
-    island.answers = {api.name: [[PUBLIC]]}
+    api, text = netns.serve("api.example.test"), Path("/etc/resolv.conf").read_text()
+    netns.answers = {api.name: [[PUBLIC]]}
     # tests/run has given this half a mount namespace of its own.
     host("mkdir upper work; timeout 30 mount -t overlay overlay /etc"
          f" -o lowerdir=/etc,upperdir={tmp}/upper,workdir={tmp}/work")
@@ -269,13 +269,13 @@ def act_as_proxy(request):
 
 
 @pytest.mark.root_only
-def test_the_daemons_own_proxy_is_used(jobfs, network, island):
-    parent = island.serve("gateway.test", act_as_proxy, tls=False)
-    inspected, relayed = island.serve("a.example.test"), island.serve("b.example.test")
-    plain, exempt = island.serve("c.example.test", tls=False), island.serve("d.exempt.test")
-    inner, operators = island.serve("inner.example.test"), network.serve("own.example.test")
-    island.answers = {parent.name: [["127.0.0.1"]], exempt.name: [[PUBLIC]],
-                      inner.name: [[PUBLIC, LINK_LOCAL]]}
+def test_the_daemons_own_proxy_is_used(jobfs, network, netns):
+    parent = netns.serve("gateway.test", act_as_proxy, tls=False)
+    inspected, relayed = netns.serve("a.example.test"), netns.serve("b.example.test")
+    plain, exempt = netns.serve("c.example.test", tls=False), netns.serve("d.exempt.test")
+    inner, operators = netns.serve("inner.example.test"), network.serve("own.example.test")
+    netns.answers = {parent.name: [["127.0.0.1"]], exempt.name: [[PUBLIC]],
+                     inner.name: [[PUBLIC, LINK_LOCAL]]}
     url = f"http://me:p%40ss@{parent.name}:{parent.port}"
     jobfs.env.update(HTTPS_PROXY=url, http_proxy=url, NO_PROXY="localhost,.exempt.test")
     job = jobfs.create(policy=network.policy(relayed.endpoint(), *(
@@ -287,15 +287,15 @@ def test_the_daemons_own_proxy_is_used(jobfs, network, island):
     assert job.exec(get(plain.url + "/a?b")).out == "forwarded\n 200"
     assert job.exec(get(inner.url)).out.endswith(" 403")
     assert parent.seen == [f"CONNECT {inspected.name}:{inspected.port}",
-                            f"CONNECT {relayed.name}:{relayed.port}", f"GET {plain.url}/a?b"]
+                           f"CONNECT {relayed.name}:{relayed.port}", f"GET {plain.url}/a?b"]
     assert parent.name not in job.exec("env").out
     assert "Proxy-Authorization: Basic **********==" in job.exec(get(f"-X TRACE {plain.url}")).out
 
 
 @pytest.mark.root_only
-def test_a_refusal_by_the_daemons_proxy_is_explained(jobfs, network, island):
-    parent, api = island.serve("gateway", act_as_proxy, tls=False), island.serve("a.test")
-    island.answers = {api.name: [[PUBLIC]]}
+def test_a_refusal_by_the_daemons_proxy_is_explained(jobfs, network, netns):
+    parent, api = netns.serve("gateway", act_as_proxy, tls=False), netns.serve("a.test")
+    netns.answers = {api.name: [[PUBLIC]]}
     jobfs.env["https_proxy"] = f"me:wrong@127.0.0.1:{parent.port}"
     answer = jobfs.run(get(api.url), policy=network.policy(api.endpoint(access="full"))).out
     assert answer.endswith(" 502") and "https_proxy answered 407" in answer

@@ -1,6 +1,6 @@
 import { readFileSync } from 'node:fs';
 
-import { assert, fails, filesOf, output, sdk, until, withSandbox } from './world.mjs';
+import { assert, fails, filesOf, output, sdk, until, withSandbox } from './setup.mjs';
 
 const pids = async (box) => (await box.commands.list()).map((process) => process.pid);
 

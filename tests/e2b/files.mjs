@@ -1,7 +1,7 @@
 import { randomBytes } from 'node:crypto';
 import { readdirSync, readFileSync } from 'node:fs';
 
-import { assert, fails, filesOf, jobfs, output, sdk, until, withSandbox } from './world.mjs';
+import { assert, fails, filesOf, jobfs, output, sdk, until, withSandbox } from './setup.mjs';
 
 const bytesOf = async (box, path) => Buffer.from(await box.files.read(path, { format: 'bytes' }));
 const paths = (entries) => entries.map((entry) => entry.path);
@@ -225,9 +225,9 @@ withSandbox('a rename to or from scratch happens whole or not at all', async (bo
   await box.commands.run(`echo precious > out; head -c 2M /dev/zero > /tmp/large
     mkdir -p tree/shut /tmp/full/of; echo x > tree/shut/f; ln -s shut/f tree/link; mkfifo tree/pipe
     touch -d @1000000000 tree/shut/f tree/shut; chmod 555 tree/shut`);
-  const survey = (top) => output(box, `cd ${top}; find . -printf '%p %M %l\\n' | sort; cat link
+  const describe = (top) => output(box, `cd ${top}; find . -printf '%p %M %l\\n' | sort; cat link
     stat -c %Y shut shut/f`);
-  const [before, listing] = [await survey('tree'), await output(box, 'ls -A . /tmp')];
+  const [before, listing] = [await describe('tree'), await output(box, 'ls -A . /tmp')];
   await fails(box.files.rename('/tmp/large', 'out'), sdk.SandboxError, /max_file_bytes|too large/);
   await fails(box.files.rename('tree', '/tmp/full'), sdk.InvalidArgumentError, /not empty/);
   await fails(box.files.rename('/usr/bin/env', 'env'), sdk.SandboxError, /Read-only|denied/);
@@ -239,6 +239,6 @@ withSandbox('a rename to or from scratch happens whole or not at all', async (bo
   await box.files.rename('tree', '/tmp/tree');
   await box.files.rename('/tmp/tree', '/artifacts/back');
   await box.files.rename('/artifacts/back', 'again');
-  assert.equal(await survey('again'), before);
+  assert.equal(await describe('again'), before);
   assert.equal(await output(box, 'ls -A . /tmp | xargs'), '.: again out /tmp: full large');
 }, { template: 'brief' });

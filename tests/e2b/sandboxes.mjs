@@ -5,7 +5,7 @@ import { test } from 'node:test';
 import {
   assert, fails, filesOf, isNewest, jobfs, output, recordOf, Sandbox, sdk, sleep, until,
   withSandbox,
-} from './world.mjs';
+} from './setup.mjs';
 
 const secondsLeft = async (box) => ((await box.getInfo()).endAt - Date.now()) / 1000;
 const newKey = (tenant) => JSON.parse(jobfs('key', 'create', '--tenant', tenant, '--json'));
@@ -149,15 +149,15 @@ withSandbox("another tenant's sandbox is one that doesn't exist", async (box) =>
 
 withSandbox('a dead key fails to authenticate, and so does what it had opened', async (box) => {
   const { key: apiKey, key_id: id } = newKey('default');
-  const doomed = await Sandbox.connect(box.sandboxId, { apiKey });
-  const url = await doomed.downloadUrl('/etc/passwd');
-  const running = await doomed.commands.run('sleep 100', { background: true });
+  const revocable = await Sandbox.connect(box.sandboxId, { apiKey });
+  const url = await revocable.downloadUrl('/etc/passwd');
+  const running = await revocable.commands.run('sleep 100', { background: true });
   const ended = assert.rejects(running.wait());
   jobfs('key', 'revoke', id);
   await ended;
   await fails(Sandbox.create({ apiKey }), sdk.AuthenticationError);
-  await fails(doomed.commands.run('true'), sdk.AuthenticationError);
-  await fails(doomed.files.read('/etc/passwd'), sdk.AuthenticationError);
+  await fails(revocable.commands.run('true'), sdk.AuthenticationError);
+  await fails(revocable.files.read('/etc/passwd'), sdk.AuthenticationError);
   assert.equal((await fetch(url)).status, 401);
   assert.equal(await output(box, 'echo ours'), 'ours');
 });

@@ -14,11 +14,11 @@ enum {
 	SECTOR = 512
 };
 
-enum fate {
+enum outcome {
 	DROPPED,
 	KEPT,
 	TORN,
-	FATES
+	OUTCOMES
 };
 
 struct change {
@@ -49,7 +49,7 @@ struct name {
 
 static struct name *names;
 static struct disk_file *files; /* never freed, since one that is unlinked may still be open */
-static unsigned short dice[3];
+static unsigned short random_state[3];
 
 static void need(bool condition, const char *what)
 {
@@ -68,15 +68,15 @@ static void *zeroed(size_t size)
 
 void disk_seed(unsigned seed)
 {
-	/* Spread out, or neighbouring seeds would start with the same rolls. */
+	/* Spread out, or neighbouring seeds would start with the same numbers. */
 	unsigned long long spread = (seed + 1ULL) * 0x9e3779b97f4a7c15ULL >> 16;
 	for (size_t i = 0; i < 3; i++)
-		dice[i] = (unsigned short)(spread >> 16 * i);
+		random_state[i] = (unsigned short)(spread >> 16 * i);
 }
 
-static unsigned roll(unsigned sides)
+static unsigned random_below(unsigned limit)
 {
-	return (unsigned)(erand48(dice) * sides);
+	return (unsigned)(erand48(random_state) * limit);
 }
 
 static void resize(struct disk_file *file, size_t size)
@@ -190,22 +190,22 @@ static void apply_write(struct disk_file *file, const struct change *change, boo
 		resize(file, end);
 	for (size_t at = change->offset, next; at < end; at = next) {
 		next = at - at % SECTOR + SECTOR;
-		if (!torn || roll(2))
+		if (!torn || random_below(2))
 			memcpy(file->synced + at, change->bytes + (at - change->offset),
 			       (next < end ? next : end) - at);
 	}
 }
 
-/* With TORN, each change has a fate of its own. */
-static void settle(struct disk_file *file, enum fate of_all)
+/* With TORN, each change has an outcome of its own. */
+static void apply_outcome(struct disk_file *file, enum outcome of_all)
 {
 	while (file->changes) {
 		struct change *change = file->changes;
-		enum fate fate = of_all == TORN ? roll(FATES) : of_all;
-		if (fate != DROPPED && change->truncates)
+		enum outcome outcome = of_all == TORN ? random_below(OUTCOMES) : of_all;
+		if (outcome != DROPPED && change->truncates)
 			resize(file, change->offset);
-		else if (fate != DROPPED)
-			apply_write(file, change, fate == TORN);
+		else if (outcome != DROPPED)
+			apply_write(file, change, outcome == TORN);
 		file->changes = change->next;
 		free(change);
 	}
@@ -214,12 +214,12 @@ static void settle(struct disk_file *file, enum fate of_all)
 
 void disk_sync(struct disk_file *file)
 {
-	settle(file, KEPT);
+	apply_outcome(file, KEPT);
 }
 
 void disk_fail_sync(struct disk_file *file)
 {
-	settle(file, roll(FATES));
+	apply_outcome(file, random_below(OUTCOMES));
 }
 
 static struct disk_file *pick_meaning(const struct name *name)
@@ -227,7 +227,7 @@ static struct disk_file *pick_meaning(const struct name *name)
 	const struct meaning *picked = name->meaning;
 	unsigned seen = 1;
 	for (const struct meaning *other = picked->earlier; other; other = other->earlier)
-		if (roll(++seen) == 0)
+		if (random_below(++seen) == 0)
 			picked = other;
 	return picked->file;
 }
@@ -247,7 +247,7 @@ static void replace(const char *path, const struct disk_file *file)
 void disk_lose_power(void)
 {
 	for (struct disk_file *file = files; file; file = file->next)
-		settle(file, roll(FATES));
+		apply_outcome(file, random_below(OUTCOMES));
 	for (struct name *name = names; name; name = name->next)
 		replace(name->path, pick_meaning(name));
 }

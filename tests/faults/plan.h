@@ -3,7 +3,7 @@
  *   FAULT_CALL    "write" or "sync". Truncating is a write, and a directory's sync is a sync
  *   FAULT_AT      which of those calls, from 1
  *   FAULT_ERRNO   the number that it fails with, or 0 to cut the power before it
- *   FAULT_MARK    a file that is made when the fault strikes
+ *   FAULT_MARK    a file that is made when the fault is triggered
  *   FAULT_LASTS   1 if every write and sync then fails too, until that file is removed
  *   FAULT_SEED    chooses what becomes of the changes that weren't synced
  *   FAULT_IGNORE  a pattern of paths whose syncs are reported as done, and aren't. Optional

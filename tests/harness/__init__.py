@@ -17,7 +17,7 @@ an empty directory, `tmp`, and conftest.py fails it if it hangs or leaves anythi
 
 import pytest
 
-pytest.register_assert_rewrite("harness.command", "harness.product", "harness.story")
+pytest.register_assert_rewrite("harness.command", "harness.product", "harness.job_events")
 
 from .command import Process, host, wait_until  # noqa: E402
 from .files import KIB, MIB, fails_with, fill, noise, read, sha256, snapshot, write  # noqa: E402

@@ -36,10 +36,10 @@ def publish(files):
             time.sleep(0.005)
 
 
-def told(job, kind):
+def event_data(job, kind):
     """The data of its events of the type artifact.KIND."""
     return [event["data"] for event in job.events if event["type"] == "artifact." + kind]
 
 
 def warned(job):
-    return sorted((each["path"], each["reason_code"]) for each in told(job, "warning"))
+    return sorted((each["path"], each["reason_code"]) for each in event_data(job, "warning"))

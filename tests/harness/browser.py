@@ -31,7 +31,7 @@ FLAGS = [
 ]
 
 # It ends its process group when its input closes, so also if pytest is killed.
-KEEPER = '"$0" --port="$1" >/dev/null 2>&1 & read -r _; kill -KILL 0'
+DRIVER_SCRIPT = '"$0" --port="$1" >/dev/null 2>&1 & read -r _; kill -KILL 0'
 
 
 def _is_listening(port):
@@ -45,14 +45,14 @@ def _start_driver(home):
         port = free.getsockname()[1]
     ctypes.CDLL(None).prctl(machine.PR_SET_CHILD_SUBREAPER, 0, 0, 0, 0)
     try:
-        keeper = subprocess.Popen(
-            ["setsid", "--fork", "sh", "-c", KEEPER, "chromedriver", str(port)],
+        shell = subprocess.Popen(
+            ["setsid", "--fork", "sh", "-c", DRIVER_SCRIPT, "chromedriver", str(port)],
             stdin=subprocess.PIPE, env={**os.environ, "HOME": home})
-        keeper.wait()
+        shell.wait()
     finally:
         machine.adopt_orphans()
     wait_until(lambda: _is_listening(port), "chromedriver listens")
-    return keeper.stdin, f"http://127.0.0.1:{port}"
+    return shell.stdin, f"http://127.0.0.1:{port}"
 
 
 @contextlib.contextmanager
@@ -64,8 +64,8 @@ def chromium():
     options.set_capability("goog:loggingPrefs", {"browser": "ALL"})
     with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as home:
         options.add_argument(f"--user-data-dir={home}/profile")
-        lifeline, url = _start_driver(home)
-        with lifeline:
+        shell_input, url = _start_driver(home)
+        with shell_input:
             connection = ChromiumRemoteConnection(url, "goog", "chrome")
             with webdriver.Remote(connection, options=options) as driver:
                 yield driver

@@ -3,7 +3,7 @@
     worker, web = bucket.host(), bucket.host(cache_bytes="1MiB")
     job = worker.run("echo hello > a.txt"); worker("sync"); web("sync")
 
-Stores reach it through a relay, which keeps `requests` and lets `meddle` answer in the server's
+Stores reach it through a relay, which keeps `requests` and lets `intercept` answer in the server's
 place, or hold a request up. The test itself talks to the server directly.
 """
 
@@ -51,7 +51,7 @@ class Relay(http.server.BaseHTTPRequestHandler):
                           len(body) or int(last) - int(first) + 1,
                           dict(urllib.parse.parse_qsl(url.query)))
         bucket.requests.append(request)
-        status, headers, answer = bucket.meddle(request, lambda: self.pass_on(body))
+        status, headers, answer = bucket.intercept(request, lambda: self.pass_on(body))
         self.send_response_only(status)
         for name, value in {**headers, "Content-Length": len(answer)}.items():
             self.send_header(name, value)
@@ -106,7 +106,7 @@ class Bucket:
     def __init__(self, jobfs):
         if not os.access(MINIO, os.X_OK):
             pytest.skip("needs MinIO, which tools/setup installs for root with micromamba")
-        self.jobfs, self.requests, self.meddle = jobfs, [], pass_on
+        self.jobfs, self.requests, self.intercept = jobfs, [], pass_on
         self.data = jobfs.tmp / "minio"
         (self.data / "jobs").mkdir(parents=True)
         # Bound but not listening, this keeps the port from others while the server is down.
@@ -157,7 +157,7 @@ class Bucket:
         return jobfs
 
     def host(self, settings="", **remote):
-        store = self.jobfs.tmp / f"host{len(self.jobfs.family)}"
+        store = self.jobfs.tmp / f"host{len(self.jobfs.instances)}"
         return self.configure(self.jobfs.other(store=store), settings, **remote)
 
     def call(self, method, key, *options, query="", **expected):
@@ -182,11 +182,11 @@ class Bucket:
                  for item in listing.iterfind("{*}Contents")}
         return {key: size for key, size in found.items() if key.startswith(folder)}
 
-    def notice_of(self, job_id):
+    def manifest_of(self, job_id):
         """Its key, and what it says."""
-        notices = {key: json.loads(self.get(key)) for key in self.objects("jobs/")
-                   if key.endswith(".json")}
-        [found] = [(key, it) for key, it in notices.items() if it["job_id"] == job_id]
+        manifests = {key: json.loads(self.get(key)) for key in self.objects("jobs/")
+                     if key.endswith(".json")}
+        [found] = [(key, it) for key, it in manifests.items() if it["job_id"] == job_id]
         return found
 
     def traffic(self, method):

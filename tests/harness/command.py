@@ -9,12 +9,12 @@ import time
 
 from .source import python
 
-PATIENCE = 20  # seconds for something that is due at once, on a machine that may be very busy
+WAIT_SECONDS = 20  # seconds for something that is due at once, on a machine that may be very busy
 SANITIZER_REPORT = re.compile(r"Sanitizer|: runtime error: |Assertion .*failed")
 
 
 def wait_until(condition, what):
-    deadline = time.monotonic() + PATIENCE
+    deadline = time.monotonic() + WAIT_SECONDS
     while not condition():
         assert time.monotonic() < deadline, f"gave up waiting until {what}"
         time.sleep(0.01)

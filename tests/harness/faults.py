@@ -26,7 +26,7 @@ class Fault:
 
 class FaultyDaemon:
     def __init__(self, jobfs, fault):
-        self.mark = jobfs.store.with_name("struck")
+        self.mark = jobfs.store.with_name("triggered")
         self.mark.unlink(missing_ok=True)
         plan = {f"FAULT_{key.upper()}": str(int(value) if isinstance(value, bool) else value)
                 for key, value in vars(fault).items() if value is not None}
@@ -38,13 +38,13 @@ class FaultyDaemon:
         }
         self.start = host(["jobfs", "status", "--json"], status=(0, 1), env=env)
         self.status = self.start.json if self.start.status == 0 else None
-        assert self.status or self.struck, self.start.err
+        assert self.status or self.triggered, self.start.err
 
     @property
-    def struck(self):
+    def triggered(self):
         return self.mark.exists()
 
-    def mend(self):
+    def clear_fault(self):
         self.mark.unlink()
 
     def cut_power(self):

@@ -49,7 +49,7 @@ class File:
         self.states[:self.accepted] = [None] * self.accepted  # only to save memory
         self.durable = self.accepted
 
-    def objection(self, content, status, oldest):
+    def mismatch(self, content, status, oldest):
         oldest = max(oldest, self.durable)
         states = self.states[oldest:]
         same = [state for state in states if state.content == content]
@@ -132,13 +132,13 @@ class History:
             assert {path: (it["size_bytes"], it["sha256"]) for path, it in records.items()} == {
                 name: (len(content), sha256(content)) for name, content in found.items()}
         statuses = {path: record["status"] for path, record in (records or {}).items()}
-        objections = [_objections(listing, found, statuses)
+        mismatches = [_mismatches(listing, found, statuses)
                       for listing in self.listings if listing.keys() == found.keys()]
-        assert objections, f"{directory} is old or a mix: it has the names {sorted(found)}"
-        assert not all(objections), f"in {directory}, {'; '.join(min(objections, key=len))}"
+        assert mismatches, f"{directory} is old or a mix: it has the names {sorted(found)}"
+        assert not all(mismatches), f"in {directory}, {'; '.join(min(mismatches, key=len))}"
 
 
-def _objections(listing, found, statuses):
-    each = {name: file.objection(found[name], statuses.get(name), oldest)
+def _mismatches(listing, found, statuses):
+    each = {name: file.mismatch(found[name], statuses.get(name), oldest)
             for name, (file, oldest) in listing.items()}
-    return [f"{name} {objection}" for name, objection in each.items() if objection]
+    return [f"{name} {mismatch}" for name, mismatch in each.items() if mismatch]

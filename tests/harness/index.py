@@ -52,9 +52,9 @@ class Forger:
 
     def __init__(self, bucket, job_id):
         self.bucket = bucket
-        key, self.notice = bucket.notice_of(job_id)
+        key, self.manifest = bucket.manifest_of(job_id)
         self.stamp = key.removeprefix("jobs/")[:13]
-        self.rows = decode(bucket.get("packs/" + self.notice["packs"][-1]))
+        self.rows = decode(bucket.get("packs/" + self.manifest["packs"][-1]))
 
     def post(self, name, alter):
         rows = [list(row) for row in self.rows]
@@ -64,6 +64,6 @@ class Forger:
         pack = f"{self.stamp[:10]}-{token[:24]}"
         uid = sha256(f"{token} {self.rows[0][10]}".encode())[:32]
         self.bucket.put("packs/" + pack, packed)
-        notice = {**self.notice, "job_id": name, "packs": [*self.notice["packs"][:-1], pack],
-                  "index_bytes": len(packed), "index_sha256": sha256(packed)}
-        self.bucket.put(f"jobs/{self.stamp}-{uid}.json", json.dumps(notice).encode())
+        manifest = {**self.manifest, "job_id": name, "packs": [*self.manifest["packs"][:-1], pack],
+                    "index_bytes": len(packed), "index_sha256": sha256(packed)}
+        self.bucket.put(f"jobs/{self.stamp}-{uid}.json", json.dumps(manifest).encode())

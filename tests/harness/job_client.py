@@ -1,7 +1,7 @@
 """Sockets inside a job that a test works from outside, to send what no ordinary client would.
 
-    line = Puppet(job).connect(api)
-    assert line.ask(b"GET / HTTP/1.1\\r\\nHost: api.example.test\\r\\n\\r\\n").status == 200
+    conn = JobClient(job).connect(api)
+    assert conn.ask(b"GET / HTTP/1.1\\r\\nHost: api.example.test\\r\\n\\r\\n").status == 200
 """
 
 import ast
@@ -40,11 +40,11 @@ def _send(sock, data, times=1):
         sock.sendall(data)
 
 
-def _obey():
-    """Runs in the job. An order that gives a socket replaces the one that it was for."""
+def _serve_calls():
+    """Runs in the job. A call that gives a socket replaces the one that it was for."""
     context = functools.cache(ssl.create_default_context)
     proxy = os.environ["https_proxy"].removeprefix("http://").rstrip("/").split(":")
-    orders = {
+    calls = {
         "open": lambda _, *address: socket.create_connection(address or proxy, timeout=20),
         "secure": lambda sock, name: context().wrap_socket(sock, server_hostname=name),
         "finish": lambda sock: sock.shutdown(socket.SHUT_WR),
@@ -52,10 +52,10 @@ def _obey():
         "send": _send, "read": _read, "readline": _readline, "head": _head,
     }
     sockets = {}
-    for order in sys.stdin:
-        number, name, arguments = ast.literal_eval(order)
+    for entry in sys.stdin:
+        number, name, arguments = ast.literal_eval(entry)
         try:
-            result = orders[name](sockets.get(number), *arguments)
+            result = calls[name](sockets.get(number), *arguments)
             if isinstance(result, socket.socket):
                 sockets[number], result = result, None
             print((None, result))
@@ -63,10 +63,10 @@ def _obey():
             print((repr(failure), None))
 
 
-class Puppet:
+class JobClient:
     def __init__(self, job):
         self.job = job
-        self.process = job.start(_obey)
+        self.process = job.start(_serve_calls)
         self.replies = open(self.process.popen.stdout.fileno(), "rb", closefd=False)
         self.count = 0
 
@@ -83,27 +83,27 @@ class Puppet:
         """A plain connection; without a host and port, to the proxy itself."""
         self.count += 1
         self.call(self.count, "open", *address)
-        return Line(self, self.count)
+        return JobSocket(self, self.count)
 
     def connect(self, server, tunnel=False):
         """To a mock, in TLS if it has that: by its name, or through CONNECT."""
-        line = self.open() if tunnel else self.open(server.name, server.port)
+        conn = self.open() if tunnel else self.open(server.name, server.port)
         if tunnel:
-            line.send(f"CONNECT {server.name}:{server.port} HTTP/1.1\r\n\r\n".encode())
-            assert line.head()[0] == 200
+            conn.send(f"CONNECT {server.name}:{server.port} HTTP/1.1\r\n\r\n".encode())
+            assert conn.head()[0] == 200
         if server.context:
-            line.secure(server.name)
-        return line
+            conn.secure(server.name)
+        return conn
 
 
-class Line:
-    """Each order that _obey() knows is a method, too."""
+class JobSocket:
+    """Each call that _serve_calls() knows is a method, too."""
 
-    def __init__(self, puppet, number):
-        self.puppet, self.number = puppet, number
+    def __init__(self, client, number):
+        self.client, self.number = client, number
 
     def __getattr__(self, name):
-        return functools.partial(self.puppet.call, self.number, name)
+        return functools.partial(self.client.call, self.number, name)
 
     def chunk(self):
         data = self.read(int(self.readline(), 16))

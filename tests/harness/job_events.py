@@ -25,7 +25,7 @@ def outline(events):
                    or OTHERWISE.get(event["type"], "") for event in events)
 
 
-def check_story(job):
+def check_events(job):
     """Returns the job's end_reason."""
     record, events = job.record, job.events
     reason = record["end_reason"]

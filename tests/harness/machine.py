@@ -31,10 +31,10 @@ def descendants(ancestor=None):
     for pid in filter(str.isdigit, os.listdir("/proc")):
         with contextlib.suppress(FileNotFoundError, ProcessLookupError):
             everyone[int(pid)] = process_status(pid)
-    family = [ancestor or os.getpid()]
-    for parent in family:
-        family += [pid for pid, status in everyone.items() if int(status["PPid"]) == parent]
-    return {pid: everyone[pid]["Name"] for pid in family[1:] if _runs(everyone[pid])}
+    pids = [ancestor or os.getpid()]
+    for parent in pids:
+        pids += [pid for pid, status in everyone.items() if int(status["PPid"]) == parent]
+    return {pid: everyone[pid]["Name"] for pid in pids[1:] if _runs(everyone[pid])}
 
 
 def _runs(status):
@@ -86,12 +86,12 @@ def watchdog(seconds):
     def fail(*_):
         raise TimeoutError(f"no end after {seconds} s, so every process was killed")
 
-    def bark():
+    def expire():
         signal.pthread_kill(threading.main_thread().ident, signal.SIGALRM)
         kill_descendants()
 
     signal.signal(signal.SIGALRM, fail)
-    timer = threading.Timer(seconds, bark)
+    timer = threading.Timer(seconds, expire)
     timer.start()
     try:
         yield

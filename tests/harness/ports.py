@@ -33,21 +33,21 @@ class Port(Api):
     @contextlib.contextmanager
     def websocket(self, trusted=None):
         """Gives a function that sends a text and returns the next, or None once it has closed."""
-        line = socket.create_connection(self.address, SECONDS)
+        conn = socket.create_connection(self.address, SECONDS)
         if trusted:
             context = ssl.create_default_context(cafile=trusted)
-            line = context.wrap_socket(line, server_hostname=self.address[0])
+            conn = context.wrap_socket(conn, server_hostname=self.address[0])
 
         def exchange(text=None):
             with contextlib.suppress(OSError):
                 if text:
-                    line.sendall(bytes([0x81, 128 + len(text)]) + bytes(4) + text.encode())
+                    conn.sendall(bytes([0x81, 128 + len(text)]) + bytes(4) + text.encode())
                 if head := lines.read(2):
                     return lines.read(head[1]).decode()
 
-        with line, line.makefile("rb") as lines:
+        with conn, conn.makefile("rb") as lines:
             more = "".join(f"{name}: {value}\r\n" for name, value in self.always.items())
-            line.sendall(f"GET /ws HTTP/1.1\r\nHost: {self.host}\r\n{more}Connection: Upgrade\r\n"
+            conn.sendall(f"GET /ws HTTP/1.1\r\nHost: {self.host}\r\n{more}Connection: Upgrade\r\n"
                          "Upgrade: WebSocket\r\nSec-WebSocket-Key: a2V5\r\n\r\n".encode())
             head = b"".join(iter(lambda: lines.readline() or b"\r\n", b"\r\n"))
             assert head.startswith(b"HTTP/1.1 101") and exchange() == "hi", head

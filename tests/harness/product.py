@@ -102,10 +102,10 @@ class Run(Job, Process):
 class Jobfs:
     """One user's view of one store. Call it with a command line: jobfs("ls", "--json")."""
 
-    def __init__(self, tmp, store, user=None, family=None):
+    def __init__(self, tmp, store, user=None, instances=None):
         self.tmp, self.store, self.user = tmp, store, user
-        self.family = [] if family is None else family
-        self.family.append(self)
+        self.instances = [] if instances is None else instances
+        self.instances.append(self)
         self.started, self.created, self.execs = [], [], []
         self.env = self._environment()
 
@@ -125,7 +125,7 @@ class Jobfs:
 
     def other(self, store=None, user=None):
         """Another store or another user, cleaned up with this one."""
-        return Jobfs(self.tmp, store or self.store, user, self.family)
+        return Jobfs(self.tmp, store or self.store, user, self.instances)
 
     def __call__(self, *arguments, **options):
         __tracebackhide__ = True
@@ -137,7 +137,7 @@ class Jobfs:
         return host(command, env=self.env, user=self.user, **options)
 
     def _new_id(self):
-        return f"job{sum(len(each.started) + len(each.created) for each in self.family) + 1}"
+        return f"job{sum(len(each.started) + len(each.created) for each in self.instances) + 1}"
 
     def job(self, job_id):
         return Job(self, job_id)

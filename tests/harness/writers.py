@@ -31,7 +31,7 @@ def perform(fds, call, name, *arguments):
         getattr(os, call)(name, *arguments)
 
 
-def obey(directory):
+def serve_calls(directory):
     """Exits with 0 whatever failed, as a careless program does: jobfs itself must fail the job."""
     fds = {}
     for line in sys.stdin:
@@ -50,7 +50,7 @@ def obey(directory):
 @functools.cache
 def _command(directory):
     """Thousands are started in a sweep, and the site module is much of Python's start."""
-    interpreter, *arguments = python(obey, directory)
+    interpreter, *arguments = python(serve_calls, directory)
     return [interpreter, "-S", *arguments]
 
 

@@ -11,7 +11,7 @@ const [{ Client }, { StdioClientTransport }] = await Promise.all(
   modules.map((name) => import(`@modelcontextprotocol/${name}`)));
 
 const versionNegotiation = { mode: era === 'modern' ? { pin: '2026-07-28' } : 'legacy' };
-const client = new Client({ name: 'story', version: '1' }, { versionNegotiation });
+const client = new Client({ name: 'test', version: '1' }, { versionNegotiation });
 const faults = [];
 client.onerror = (error) => faults.push(error);
 await client.connect(new StdioClientTransport({

@@ -6,7 +6,7 @@ import json
 import threading
 from urllib.parse import unquote
 
-from ..command import PATIENCE
+from ..command import WAIT_SECONDS
 from .servers import Response
 
 
@@ -84,7 +84,7 @@ class GitHub:
         parent = self.head
         self.waiting -= 1
         self.changed.notify_all()
-        self.changed.wait_for(lambda: self.waiting <= 0, PATIENCE)
+        self.changed.wait_for(lambda: self.waiting <= 0, WAIT_SECONDS)
         if self.head != parent:
             return _error(409, f"is at {self.head} but expected {parent}")
         status = 200 if path in self.files else 201

@@ -97,7 +97,7 @@ class HttpServer(Server):
     """Answers with `respond(request)`: a Response, or just its body. Keeps connections alive."""
 
     def __init__(self, name, respond, context=None):
-        super().__init__(name, self._converse, context)
+        super().__init__(name, self._serve_requests, context)
         self.respond = respond
         self.requests = []  # each is here from when its head has arrived
         self.url = f"{'https' if context else 'http'}://{name}:{self.port}"
@@ -112,7 +112,7 @@ class HttpServer(Server):
             fields = {"protocol": "rest", **fields}
         return super().endpoint(**fields)
 
-    def _converse(self, sock, reader):
+    def _serve_requests(self, sock, reader):
         while True:
             request = _read_head(reader, self.local.number)
             self.requests.append(request)
