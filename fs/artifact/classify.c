@@ -9,19 +9,19 @@
 #define OFFICE "application/vnd.openxmlformats-officedocument."
 #define OPEN_DOCUMENT "application/vnd.oasis.opendocument."
 
-enum nature {
+enum type_class {
 	BINARY,
-	TEXT,    /* bytes can't tell these apart, so the name does */
-	RASTER,  /* that browsers show */
-	PICTURE, /* of pixels too, but for other programs */
+	TEXT,        /* The bytes can't tell text formats apart, so the name does. */
+	RASTER,      /* An image of pixels that browsers show. */
+	OTHER_IMAGE, /* An image of pixels for other programs. */
 	SVG,
 	PDF,
 };
 
 /* The first row for an extension, or for a type, is the one that counts. */
-static const struct format {
+static const struct file_format {
 	const char *extension, *mime_type, *kind;
-	enum nature nature;
+	enum type_class type_class;
 } formats[] = {
 	{ ".png", "image/png", "image", RASTER },
 	{ ".jpg", "image/jpeg", "image", RASTER },
@@ -30,10 +30,10 @@ static const struct format {
 	{ ".webp", "image/webp", "image", RASTER },
 	{ ".avif", "image/avif", "image", RASTER },
 	{ ".bmp", "image/bmp", "image", RASTER },
-	{ ".tif", "image/tiff", "image", PICTURE },
-	{ ".tiff", "image/tiff", "image", PICTURE },
-	{ ".heic", "image/heic", "image", PICTURE },
-	{ ".ico", "image/vnd.microsoft.icon", "image", PICTURE },
+	{ ".tif", "image/tiff", "image", OTHER_IMAGE },
+	{ ".tiff", "image/tiff", "image", OTHER_IMAGE },
+	{ ".heic", "image/heic", "image", OTHER_IMAGE },
+	{ ".ico", "image/vnd.microsoft.icon", "image", OTHER_IMAGE },
 	{ ".svg", "image/svg+xml", "image", SVG },
 	{ ".csv", "text/csv", "table", TEXT },
 	{ ".tsv", "text/tab-separated-values", "table", TEXT },
@@ -79,55 +79,56 @@ static bool has_extension(const char *filename, const char *extension)
 	return size >= tail && strcasecmp(filename + size - tail, extension) == 0;
 }
 
-static struct format format_named(const char *filename)
+static struct file_format format_of_name(const char *filename)
 {
 	const char *extension = strrchr(filename, '.');
 	for (size_t i = 0; extension && i < ARRAY_SIZE(formats); i++)
 		if (strcasecmp(extension, formats[i].extension) == 0)
 			return formats[i];
-	return (struct format){ "", MIME_UNKNOWN, "other" };
+	return (struct file_format){ "", MIME_UNKNOWN, "other" };
 }
 
-static struct format format_sniffed(const char *mime_type)
+static struct file_format format_of_type(const char *mime_type)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(formats); i++)
 		if (strcmp(mime_type, formats[i].mime_type) == 0)
 			return formats[i];
 	if (text_starts(mime_type, "image/"))
-		return (struct format){ "", mime_type, "image", PICTURE };
+		return (struct file_format){ "", mime_type, "image", OTHER_IMAGE };
 	if (text_starts(mime_type, "text/") || strcmp(mime_type, "application/javascript") == 0)
-		return (struct format){ "", mime_type, "text", TEXT };
-	return (struct format){ "", mime_type, "other" };
+		return (struct file_format){ "", mime_type, "text", TEXT };
+	return (struct file_format){ "", mime_type, "other" };
 }
 
 bool mime_type_is_raster(const char *mime_type)
 {
-	return format_sniffed(mime_type).nature == RASTER;
+	return format_of_type(mime_type).type_class == RASTER;
 }
 
-static struct format refine(struct format found, const struct format *named)
+/* Uses the file's name to decide what its bytes leave open. */
+static struct file_format refine(struct file_format found, const struct file_format *named)
 {
 	if (strcmp(found.mime_type, MIME_MOSTLY_TEXT) == 0)
-		found = format_sniffed(named->nature == TEXT ? "text/plain" : MIME_UNKNOWN);
-	/* Markdown may start with a tag. Under another name, such as that of a download that
-	 * failed, HTML is worth knowing of. */
+		found = format_of_type(named->type_class == TEXT ? "text/plain" : MIME_UNKNOWN);
+	/* Markdown may start with a tag. Under any other name HTML stays HTML, which is worth
+	 * knowing of a failed download, for example. */
 	bool is_html = strcmp(found.mime_type, "text/html") == 0;
-	if (found.nature == TEXT && named->nature == TEXT &&
+	if (found.type_class == TEXT && named->type_class == TEXT &&
 	    (!is_html || strcmp(named->mime_type, "text/markdown") == 0))
 		return *named;
 	bool is_opaque = strcmp(found.mime_type, MIME_UNKNOWN) == 0 ||
 	                 strcmp(found.mime_type, "application/zip") == 0;
-	if (is_opaque && named->nature == BINARY && *named->extension)
+	if (is_opaque && named->type_class == BINARY && *named->extension)
 		found.kind = named->kind;
 	return found;
 }
 
 /* A JPEG that is called .png is an image all the same. An SVG is not: it can hold script. */
-static bool lives_up_to(enum nature found, enum nature named)
+static bool matches_name(enum type_class found, enum type_class named)
 {
 	if (named == BINARY || named == TEXT || found == named)
 		return true;
-	return named != PDF && (found == RASTER || found == PICTURE);
+	return named != PDF && (found == RASTER || found == OTHER_IMAGE);
 }
 
 static bool is_allowed(const struct classify_input *input)
@@ -144,17 +145,17 @@ static void reject_extension(const char *filename, struct classification *classi
 	const char *extension = strrchr(filename, '.');
 	classification->reason_code = "extension_not_allowed";
 	text_as_utf8(&text, extension ? extension : "a name without an extension");
+	bool fits = text.size < sizeof(classification->reason) / 2;
 	(void)snprintf(classification->reason, sizeof(classification->reason),
 	               "the policy's artifacts.allow_extensions doesn't allow %s",
-	               text.size < sizeof(classification->reason) / 2 ? buffer_text(&text)
-	                                                              : "its extension");
+	               fits ? buffer_text(&text) : "its extension");
 }
 
 void classify_file(const struct classify_input *input, struct classification *out_classification)
 {
-	struct format named = format_named(input->filename);
-	struct format found =
-		input->sniffed ? refine(format_sniffed(input->sniffed), &named) : named;
+	struct file_format named = format_of_name(input->filename);
+	struct file_format found =
+		input->sniffed ? refine(format_of_type(input->sniffed), &named) : named;
 	bool has_kind = input->kind && strcmp(input->kind, "image") != 0;
 	*out_classification = (struct classification){
 		.kind = has_kind ? input->kind : found.kind,
@@ -162,12 +163,12 @@ void classify_file(const struct classify_input *input, struct classification *ou
 	};
 	if (!is_allowed(input)) {
 		reject_extension(input->filename, out_classification);
-	} else if (!input->incomplete && !lives_up_to(found.nature, named.nature)) {
+	} else if (!input->incomplete && !matches_name(found.type_class, named.type_class)) {
 		out_classification->reason_code = "type_mismatch";
 		(void)snprintf(out_classification->reason, sizeof(out_classification->reason),
 		               "its name says %s, but its bytes are %s", named.mime_type,
 		               found.mime_type);
 	} else {
-		out_classification->is_raster = input->sniffed && found.nature == RASTER;
+		out_classification->is_raster = input->sniffed && found.type_class == RASTER;
 	}
 }

@@ -16,10 +16,10 @@ struct event_log {
 	struct store *store;
 	int64_t job;
 
-	MUTEX(RANK_EVENT_LOG)
-	lock; /* held until a run is submitted, so that runs commit in order */
+	/* Held until a run of events is submitted, so that runs are committed in order. */
+	MUTEX(RANK_EVENT_LOG) lock;
 	struct event_position end;
-	struct buffer followers; /* of int */
+	struct buffer followers; /* Eventfds (int). */
 };
 
 struct event_log *event_log_new(struct store *store, int64_t job)
@@ -67,6 +67,7 @@ void event_batch_add(struct event_batch *event_batch, const char *type, const ch
 	json_decref(data);
 }
 
+/* Gives each event its id, and adds the lines to the batch as one run. */
 static void put_run(struct event_log *event_log, const struct buffer *tails, struct batch *batch)
 {
 	ASSERT_HELD(&event_log->lock);

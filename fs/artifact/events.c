@@ -7,7 +7,8 @@
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 
-/* Before compression. No quota counts events, and a job can make them for as long as it runs. */
+/* The limit of a job's events, before compression. No quota counts events, and a job can make them
+ * for as long as it runs. */
 #define EVENT_LOG_BYTES_MAX GIB
 
 static json_t *warning(const char *path, const char *reason_code, const char *reason)
@@ -17,7 +18,7 @@ static json_t *warning(const char *path, const char *reason_code, const char *re
 	                 "reason_code", reason_code);
 }
 
-static bool has_room(struct publisher *publisher)
+static bool log_has_room(struct publisher *publisher)
 {
 	if (publisher->is_log_full ||
 	    event_log_size(publisher->config.event_log) < EVENT_LOG_BYTES_MAX)
@@ -35,7 +36,7 @@ void publisher_emit_warning(void *context, const char *path, const char *reason_
                             const char *reason)
 {
 	struct publisher *publisher = context;
-	if (has_room(publisher))
+	if (log_has_room(publisher))
 		event_batch_add(&publisher->event_batch, "artifact.warning", NULL,
 		                warning(path, reason_code, reason));
 }
@@ -44,13 +45,13 @@ void publisher_emit_removal(struct publisher *publisher, const char *path)
 {
 	AUTO_BUFFER struct buffer shown = { 0 };
 	struct artifact_id id = artifact_id(publisher->config.nonce, artifact_key(path));
-	if (has_room(publisher))
+	if (log_has_room(publisher))
 		event_batch_add(&publisher->event_batch, "artifact.removed", NULL,
 		                json_pack("{s:s, s:s}", "artifact_id", id.text, "file_path",
 		                          text_as_utf8(&shown, path)));
 }
 
-static void announce_update(struct publisher *publisher, const struct record_row *row)
+static void emit_update(struct publisher *publisher, const struct record_row *row)
 {
 	AUTO_BUFFER struct buffer hash = { 0 }, command = { 0 };
 	struct artifact_id id = artifact_id(publisher->config.nonce, row->key);
@@ -85,9 +86,10 @@ static uint64_t digest_text(uint64_t digest, const char *text)
 	return XXH3_64bits_withSeed(text ?: "", text ? strlen(text) + 1 : 0, digest);
 }
 
-/* Of what a UI shows. It leaves out provenance, so that writing the same bytes again is no news,
- * and all that is the job's own, so that a job which starts from another has none either. */
-static int64_t digest_news(const struct record_row *row, const char *reason_code)
+/* A digest of what a UI shows. It leaves out provenance, so that writing the same bytes again emits
+ * no event. It also leaves out all that is specific to the job, so that a job which starts from
+ * another emits none for the files that it inherits. */
+static int64_t digest_record(const struct record_row *row, const char *reason_code)
 {
 	uint64_t digest = XXH3_64bits_withSeed(row->sha256, sizeof(row->sha256), row->is_inline);
 	if (reason_code)
@@ -101,14 +103,14 @@ static int64_t digest_news(const struct record_row *row, const char *reason_code
 void publisher_emit_record(struct publisher *publisher, struct record_row *row,
                            const struct classification *classification)
 {
-	int64_t news = digest_news(row, classification->reason_code);
-	if (!row->hashed || news == row->event_digest || !has_room(publisher))
+	int64_t digest = digest_record(row, classification->reason_code);
+	if (!row->hashed || digest == row->event_digest || !log_has_room(publisher))
 		return;
-	row->event_digest = news;
-	/* A UI that shows a file must hear that it was rejected; one that doesn't, needn't. */
+	row->event_digest = digest;
+	/* A rejected file gets an update only if an earlier event has shown it to a UI. */
 	row->was_published |= !classification->reason_code;
 	if (row->was_published)
-		announce_update(publisher, row);
+		emit_update(publisher, row);
 	if (classification->reason_code)
 		publisher_emit_warning(publisher, row->path, classification->reason_code,
 		                       classification->reason);

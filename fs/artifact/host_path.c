@@ -9,12 +9,13 @@
 #include "fs/base/wire.h"
 #include "fs/store/tables/event_rows.h"
 
-/* What follows the id in such an event's line, and how each line ends. */
+/* What follows the id in the line of an `artifact.update`, and how each line ends. */
 #define UPDATE_TYPE ",\"type\":\"artifact.update\","
 #define LINE_END "}}\n"
 
 /* `path` is NULL if it isn't UTF-8. Such a file, and one whose path would be too long to open, is
- * named by its id. An event may come from a bucket, so neither is trusted to stay below the job. */
+ * named by its id. An event may come from a bucket, so neither the path nor the id is trusted to
+ * stay below the job's directory. */
 static json_t *make_path(const char *jobs_path, const char *job_id, const char *artifact_id,
                          const char *path)
 {
@@ -24,9 +25,9 @@ static json_t *make_path(const char *jobs_path, const char *job_id, const char *
 	    strlen(jobs_path) + strlen(job_id) + strlen(path) + sizeof("//" VIEW_NAME "/") <=
 	            PATH_MAX)
 		return json_sprintf("%s/%s/" VIEW_NAME "/%s", jobs_path, job_id, path);
-	return text_starts(artifact_id, "art_") && path_is_name(artifact_id)
-	               ? json_sprintf("%s/%s/%s", jobs_path, job_id, artifact_id)
-	               : json_null();
+	if (text_starts(artifact_id, "art_") && path_is_name(artifact_id))
+		return json_sprintf("%s/%s/%s", jobs_path, job_id, artifact_id);
+	return json_null();
 }
 
 bool host_path_add_to_record(const char *jobs_path, json_t *record)

@@ -11,7 +11,7 @@
 
 #include "fs/base/buffer.h"
 
-/* In a job's directory: the read-only view of its files. */
+/* The name of the read-only view of a job's files, in the job's directory. */
 #define VIEW_NAME "files"
 
 /* Sets the field in a record of artifact_describe(). False for no memory. */

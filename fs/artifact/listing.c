@@ -8,11 +8,11 @@
 #include "fs/artifact/record.h"
 #include "fs/base/wire.h"
 
-/* Of the text in a page's records, which would otherwise have a bound only in the gigabytes. */
+/* The limit for the text in a page's records, which could otherwise reach gigabytes. */
 #define PAGE_TEXT_MAX (8 * MIB)
 
 enum {
-	STRIDE = 512
+	ROWS_PER_QUERY = 512
 };
 
 static int add_to_page(void *page, const struct artifact_row *row, struct error *err)
@@ -24,7 +24,7 @@ int artifacts_list(struct store *store, int64_t volume, record_emitter *emit, vo
                    struct error *err)
 {
 	AUTO_BUFFER struct buffer cursor = { 0 };
-	struct artifact_walk walk = { volume, STRIDE };
+	struct artifact_walk walk = { volume, ROWS_PER_QUERY };
 	for (;;) {
 		AUTO_JSON json_t *page = json_array();
 		int more = artifact_rows_next(store, &walk, &cursor, add_to_page, page, err);
@@ -35,8 +35,8 @@ int artifacts_list(struct store *store, int64_t volume, record_emitter *emit, vo
 	}
 }
 
-/* SQLite knows the cases of ASCII alone, so each letter becomes the set of its own. */
-static int spell_glob(const char *search, struct buffer *out, struct error *err)
+/* SQLite folds case only in ASCII, so each letter becomes a set of its upper and lower case. */
+static int append_glob(const char *search, struct buffer *out, struct error *err)
 {
 	wchar_t letters[ARTIFACT_SEARCH_MAX + 1];
 	size_t count = mbstowcs(letters, search, ARRAY_SIZE(letters));
@@ -60,22 +60,22 @@ static int make_glob(const char *search, struct buffer *out, struct error *err)
 	if (!utf8)
 		return error_set(err, errno, "load the locale C.UTF-8");
 	locale_t usual = uselocale(utf8);
-	int rc = spell_glob(search, out, err);
+	int rc = append_glob(search, out, err);
 	uselocale(usual);
 	freelocale(utf8);
 	return rc;
 }
 
-struct paging {
+struct artifact_paging {
 	size_t wanted, text_bytes;
-	json_t *records;     /* of this step */
-	struct buffer *last; /* path to be taken */
+	json_t *records;     /* The records from the current query. */
+	struct buffer *last; /* The path of the last record that was taken. */
 	bool has_more;
 };
 
 static int take_if_room(void *context, const struct artifact_row *row, struct error *err)
 {
-	struct paging *paging = context;
+	struct artifact_paging *paging = context;
 	paging->has_more = paging->wanted == 0 || paging->text_bytes >= PAGE_TEXT_MAX;
 	if (paging->has_more)
 		return -ECANCELED;
@@ -96,9 +96,10 @@ int artifacts_list_page(struct store *store, int64_t volume, struct artifact_pag
 	int rc = page->search && *page->search ? make_glob(page->search, &glob, err) : 0;
 	if (rc < 0 || !buffer_printf(&reached, "%s", buffer_text(&page->cursor)))
 		return rc ?: error_oom(err);
-	struct artifact_walk walk = { volume, glob.data ? STRIDE : MIN(page->limit, STRIDE),
+	struct artifact_walk walk = { volume,
+		                      glob.data ? ROWS_PER_QUERY : MIN(page->limit, ROWS_PER_QUERY),
 		                      glob.data };
-	struct paging paging = { page->limit, .last = &page->cursor };
+	struct artifact_paging paging = { page->limit, .last = &page->cursor };
 	for (int more = 1; more > 0;) {
 		AUTO_JSON json_t *records = paging.records = json_array();
 		more = artifact_rows_next(store, &walk, &reached, take_if_room, &paging, err);

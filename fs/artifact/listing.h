@@ -9,31 +9,32 @@
 #include "fs/base/buffer.h"
 #include "fs/store/store.h"
 
-/* Borrows the record. A negative result ends the listing, and is its result. */
+/* Borrows the record. A negative result ends the listing, which returns it. */
 typedef int record_emitter(void *context, json_t *record, struct error *err);
 
-/* By the bytes of their paths, and in bounded memory. */
+/* Lists the artifacts in the byte order of their paths, in bounded memory. */
 MUST_CHECK int artifacts_list(struct store *store, int64_t volume, record_emitter *emit,
                               void *context, struct error *err);
 
 enum {
-	ARTIFACT_SEARCH_MAX = 256 /* characters */
+	ARTIFACT_SEARCH_MAX = 256 /* In characters. */
 };
 
 struct artifact_page {
-	size_t limit;       /* a page of very long records has fewer */
-	const char *search; /* in a path or a title, in any letter case; may be NULL */
+	size_t limit;       /* The most records in a page. A page of very long records has fewer. */
+	const char *search; /* Text to find in a path or a title, in any letter case, or NULL. */
 
-	/* The exact path that it starts after; empty for the first. It is set for the next page,
-	 * or emptied after the last. */
+	/* The exact path that the page starts after; empty for the first page. The call sets it for
+	 * the next page, or empties it after the last. */
 	struct buffer cursor;
 };
 
-/* In the same order. Without a search it costs what it holds, however large the job. */
+/* Lists one page, in the order of artifacts_list(). Without a search its cost depends on the page's
+ * size, not the job's. */
 MUST_CHECK int artifacts_list_page(struct store *store, int64_t volume, struct artifact_page *page,
                                    record_emitter *emit, void *context, struct error *err);
 
-/* The record with this id, which is yours; NULL if there is none. */
+/* Gives the record with this id, for the caller to free, or NULL if there is none. */
 MUST_CHECK int artifact_find(struct store *store, int64_t volume, const char *artifact_id,
                              json_t **out_record, struct error *err);
 

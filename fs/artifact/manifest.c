@@ -19,17 +19,17 @@ enum {
 };
 
 struct manifest {
-	struct buffer entries; /* of struct manifest_entry */
-	struct buffer owned;   /* of void *: all that they point to */
-	json_t *index;         /* from a path to its place in `entries` */
+	struct buffer entries; /* struct manifest_entry */
+	struct buffer owned;   /* The allocations (void *) that the entries point to. */
+	json_t *index;         /* Maps a path to its index in `entries`. */
 };
 
-struct parser {
+struct manifest_parser {
 	struct manifest *manifest;
 	manifest_warning_fn *warn;
 	void *context;
-	const char *subject; /* of warnings */
-	size_t number;       /* of the entry, from 1 */
+	const char *subject; /* The path that warnings are about. */
+	size_t number;       /* The number of the current entry, from 1. */
 	size_t warnings;
 	bool out_of_memory;
 };
@@ -42,8 +42,8 @@ bool manifest_count_warning(size_t *count, manifest_warning_fn *warn, void *cont
 	return (*count)++ < WARNINGS_MAX;
 }
 
-static PRINTF_LIKE(3, 4) void complain(struct parser *parser, const char *reason_code,
-                                       const char *format, ...)
+static PRINTF_LIKE(3, 4) void warn_of_entry(struct manifest_parser *parser, const char *reason_code,
+                                            const char *format, ...)
 {
 	if (!manifest_count_warning(&parser->warnings, parser->warn, parser->context))
 		return;
@@ -57,10 +57,10 @@ static PRINTF_LIKE(3, 4) void complain(struct parser *parser, const char *reason
 	parser->warn(parser->context, parser->subject, reason_code, text_as_utf8(&reason, fault));
 }
 
-#define complain_of_field(parser, ...) complain(parser, "manifest_field_invalid", __VA_ARGS__)
+#define warn_of_field(parser, ...) warn_of_entry(parser, "manifest_field_invalid", __VA_ARGS__)
 
-/* Has the manifest free it. NULL for no memory. */
-static void *keep(struct parser *parser, void *memory)
+/* Makes the manifest own an allocation, and returns it. NULL for no memory. */
+static void *own(struct manifest_parser *parser, void *memory)
 {
 	if (memory && buffer_append(&parser->manifest->owned, &memory, sizeof(memory)))
 		return memory;
@@ -69,8 +69,8 @@ static void *keep(struct parser *parser, void *memory)
 	return NULL;
 }
 
-/* In any letter case. A null is as good as nothing. */
-static json_t *member(json_t *object, const char *name)
+/* Matches the name in any letter case. A null counts as absent. */
+static json_t *get_member(json_t *object, const char *name)
 {
 	const char *key;
 	json_t *value;
@@ -90,7 +90,8 @@ static bool is_path(const json_t *value)
 	return json_string_length(value) > 0 && json_string_length(value) <= PATH_BYTES_MAX;
 }
 
-static const char *absolute_path(struct parser *parser, const json_t *path, bool is_artifact)
+static const char *absolute_path(struct manifest_parser *parser, const json_t *path,
+                                 bool is_artifact)
 {
 	struct buffer place = { 0 };
 	path_resolve_lexically(&place, ARTIFACTS_PATH);
@@ -98,89 +99,90 @@ static const char *absolute_path(struct parser *parser, const json_t *path, bool
 	if (is_artifact)
 		path_map_home_to_artifacts(&place);
 	buffer_shrink(&place);
-	return keep(parser, buffer_take(&place));
+	return own(parser, buffer_take(&place));
 }
 
-static const char *read_path(struct parser *parser, json_t *item)
+static const char *read_path(struct manifest_parser *parser, json_t *item)
 {
-	json_t *value = member(item, "path");
+	json_t *value = get_member(item, "path");
 	if (!is_path(value)) {
-		complain(parser, "manifest_entry_invalid",
-		         "it must be an object with a \"path\" of 1 to %d bytes", PATH_BYTES_MAX);
+		warn_of_entry(parser, "manifest_entry_invalid",
+		              "it must be an object with a \"path\" of 1 to %d bytes",
+		              PATH_BYTES_MAX);
 		return NULL;
 	}
 	parser->subject = json_string_value(value);
 	const char *path = absolute_path(parser, value, true);
 	if (path && text_starts(path, ARTIFACTS_PATH "/"))
 		return path + strlen(ARTIFACTS_PATH "/");
-	complain(parser, "manifest_path_outside", "its path is outside " ARTIFACTS_PATH);
+	warn_of_entry(parser, "manifest_path_outside", "its path is outside " ARTIFACTS_PATH);
 	return NULL;
 }
 
-static const char *read_kind(struct parser *parser, json_t *item)
+static const char *read_kind(struct manifest_parser *parser, json_t *item)
 {
 	static const char *const kinds[] = { "image",    "table", "dataset", "notebook",
 		                             "document", "text",  "archive", "other" };
-	json_t *value = member(item, "kind");
+	json_t *value = get_member(item, "kind");
 	for (size_t i = 0; i < ARRAY_SIZE(kinds); i++)
 		if (is_word(value, kinds[i]))
 			return kinds[i];
 	if (value)
-		complain_of_field(parser, "\"kind\" must be image, table, dataset, notebook, "
-		                          "document, text, archive or other");
+		warn_of_field(parser, "\"kind\" must be image, table, dataset, notebook, "
+		                      "document, text, archive or other");
 	return NULL;
 }
 
-static const char *read_text(struct parser *parser, json_t *item, const char *name, size_t limit)
+static const char *read_text(struct manifest_parser *parser, json_t *item, const char *name,
+                             size_t limit)
 {
-	json_t *value = member(item, name);
+	json_t *value = get_member(item, name);
 	if (json_is_string(value) && json_string_length(value) <= limit)
-		return keep(parser, strdup(json_string_value(value)));
+		return own(parser, strdup(json_string_value(value)));
 	if (value)
-		complain_of_field(parser, "\"%s\" must be a string of at most %zu bytes", name,
-		                  limit);
+		warn_of_field(parser, "\"%s\" must be a string of at most %zu bytes", name, limit);
 	return NULL;
 }
 
-static bool read_inline(struct parser *parser, json_t *item)
+static bool read_inline(struct manifest_parser *parser, json_t *item)
 {
-	json_t *value = member(item, "inline");
+	json_t *value = get_member(item, "inline");
 	if (json_is_true(value) || is_word(value, "true"))
 		return true;
 	if (value && !json_is_false(value) && !is_word(value, "false"))
-		complain_of_field(parser, "\"inline\" must be true or false");
+		warn_of_field(parser, "\"inline\" must be true or false");
 	return false;
 }
 
-static void read_sources(struct parser *parser, json_t *item, struct manifest_entry *entry)
+static void read_sources(struct manifest_parser *parser, json_t *item, struct manifest_entry *entry)
 {
 	static const char *const none[] = { NULL };
-	json_t *list = member(item, "source_files");
+	json_t *list = get_member(item, "source_files");
 	size_t count = json_is_array(list) ? json_array_size(list) : 1;
 	entry->source_files = entry->source_names = none;
 	if (!list || count == 0)
 		return;
 	if (count > SOURCES_MAX) {
-		complain_of_field(parser, "\"source_files\" has more than %d paths", SOURCES_MAX);
+		warn_of_field(parser, "\"source_files\" has more than %d paths", SOURCES_MAX);
 		return;
 	}
-	const char **paths = keep(parser, calloc(count + 1, sizeof(*paths)));
-	const char **names = keep(parser, calloc(count + 1, sizeof(*names)));
+	const char **paths = own(parser, calloc(count + 1, sizeof(*paths)));
+	const char **names = own(parser, calloc(count + 1, sizeof(*names)));
 	for (size_t i = 0, kept = 0; paths && names && i < count; i++) {
 		json_t *value = json_is_array(list) ? json_array_get(list, i) : list;
 		if (!is_path(value)) {
-			complain_of_field(parser, "\"source_files\" must be paths of 1 to %d bytes",
-			                  PATH_BYTES_MAX);
+			warn_of_field(parser, "\"source_files\" must be paths of 1 to %d bytes",
+			              PATH_BYTES_MAX);
 			continue;
 		}
 		paths[kept] = absolute_path(parser, value, false);
-		names[kept++] = keep(parser, strdup(json_string_value(value)));
+		names[kept++] = own(parser, strdup(json_string_value(value)));
 	}
 	entry->source_files = paths;
 	entry->source_names = names;
 }
 
-static void check_names(struct parser *parser, json_t *item)
+static void check_names(struct manifest_parser *parser, json_t *item)
 {
 	static const char *const names[] = { "path",    "kind",   "title",
 		                             "caption", "inline", "source_files" };
@@ -191,21 +193,21 @@ static void check_names(struct parser *parser, json_t *item)
 		for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 			known |= strcasecmp(key, names[i]) == 0;
 		if (!known)
-			complain_of_field(parser,
-			                  "\"%.64s\" is none of path, kind, title, caption, inline "
-			                  "and source_files",
-			                  key);
+			warn_of_field(parser,
+			              "\"%.64s\" is none of path, kind, title, caption, inline "
+			              "and source_files",
+			              key);
 	}
 }
 
 /* A script that runs again may append its entries again, so the last one counts. */
-static void add_entry(struct parser *parser, const struct manifest_entry *entry)
+static void add_entry(struct manifest_parser *parser, const struct manifest_entry *entry)
 {
 	struct manifest *manifest = parser->manifest;
 	json_t *place = json_object_get(manifest->index, entry->path);
 	if (place) {
-		complain(parser, "manifest_entry_repeated",
-		         "it replaces an earlier one for its path");
+		warn_of_entry(parser, "manifest_entry_repeated",
+		              "it replaces an earlier one for its path");
 		struct manifest_entry *all =
 			BUFFER_ITEMS(&manifest->entries, struct manifest_entry);
 		all[json_integer_value(place)] = *entry;
@@ -217,14 +219,14 @@ static void add_entry(struct parser *parser, const struct manifest_entry *entry)
 		parser->out_of_memory = true;
 }
 
-static void read_entry(struct parser *parser, json_t *item)
+static void read_entry(struct manifest_parser *parser, json_t *item)
 {
 	parser->number++;
 	parser->subject = MANIFEST_NAME;
 	struct manifest_entry entry = { .path = read_path(parser, item) };
 	if (!entry.path)
 		return;
-	entry.written_path = keep(parser, strdup(parser->subject));
+	entry.written_path = own(parser, strdup(parser->subject));
 	entry.kind = read_kind(parser, item);
 	entry.title = read_text(parser, item, "title", TITLE_BYTES_MAX);
 	entry.caption = read_text(parser, item, "caption", CAPTION_BYTES_MAX);
@@ -263,7 +265,8 @@ static int load(const char *text, size_t size, json_t **out_document, size_t *ou
 
 static int check_shape(json_t *document, struct error *err)
 {
-	json_t *version = member(document, "version"), *items = member(document, "artifacts");
+	json_t *version = get_member(document, "version"),
+	       *items = get_member(document, "artifacts");
 	if (!json_is_array(items))
 		return error_msg(err, EINVAL,
 		                 MANIFEST_NAME " must be an object with a list of \"artifacts\"");
@@ -292,18 +295,19 @@ int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn, voi
 	AUTO_JSON json_t *document = NULL;
 	size_t replaced_line = 0;
 	int rc = load(text, size, &document, &replaced_line, err);
-	if (rc == 0)
-		rc = check_shape(document, err);
+	if (rc < 0)
+		return rc;
+	rc = check_shape(document, err);
 	if (rc < 0)
 		return rc;
 	if (replaced_line > 0)
 		warn_of_replacement(replaced_line, warn, context);
 
-	struct parser parser = { calloc(1, sizeof(struct manifest)), warn, context };
+	struct manifest_parser parser = { calloc(1, sizeof(struct manifest)), warn, context };
 	if (!parser.manifest)
 		return error_oom(err);
 	parser.manifest->index = json_object();
-	json_t *items = member(document, "artifacts");
+	json_t *items = get_member(document, "artifacts");
 	for (size_t i = 0; i < json_array_size(items) && !parser.out_of_memory; i++)
 		read_entry(&parser, json_array_get(items, i));
 	if (parser.out_of_memory) {

@@ -14,11 +14,13 @@
 struct manifest;
 
 struct manifest_entry {
-	const char *path;                   /* relative to /artifacts, with no ".", ".." or "//" */
-	const char *written_path;           /* the path as the manifest spells it */
-	const char *kind, *title, *caption; /* each may be NULL; `kind` is one that records have */
+	const char *path;         /* Relative to /artifacts, with no ".", ".." or "//". */
+	const char *written_path; /* The path as the manifest spells it. */
+	/* Each may be NULL. `kind` is a valid kind of record. */
+	const char *kind, *title, *caption;
 	bool wants_inline;
-	/* NULL-terminated: absolute in the sandbox and as clean, and each as it was written. */
+	/* The sources, in two NULL-terminated lists: as clean, absolute paths in the sandbox, and
+	 * as they were written. */
 	const char *const *source_files, *const *source_names;
 };
 
@@ -27,11 +29,12 @@ struct manifest_entry {
 typedef void manifest_warning_fn(void *context, const char *path, const char *reason_code,
                                  const char *reason);
 
-/* Counts one warning, and says whether to give it. In place of the 101st it warns of the limit. */
+/* Counts one warning, and returns whether to give it. In place of the 101st it warns of the
+ * limit. */
 bool manifest_count_warning(size_t *count, manifest_warning_fn *warn, void *context);
 
-/* An entry or a field that is wrong is left out, with a warning; past a hundred, one more says so.
- * -EINVAL says why there is no manifest at all. */
+/* A wrong entry or field is left out, with a warning. After a hundred warnings, a last one says
+ * that there are more. -EINVAL says why the whole manifest is unusable. */
 MUST_CHECK int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn,
                               void *context, struct manifest **out_manifest, struct error *err);
 void manifest_free(struct manifest *manifest);

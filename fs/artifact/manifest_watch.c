@@ -1,5 +1,5 @@
-/* Following a job's manifest.json as it comes, changes and goes. One that is broken, or is being
- * written, leaves the last good one in force. */
+/* Follows a job's manifest.json as it appears, changes and is removed. While the file is broken or
+ * is being written, the last good manifest stays in force. */
 #include <string.h>
 
 #include "fs/artifact/internal.h"
@@ -13,21 +13,24 @@ static void queue_entries(struct publisher *publisher)
 		publisher_queue(publisher, manifest_at(publisher->manifest, i)->path);
 }
 
-/* Takes `manifest`. If the records were made by one that we never read, any of them may change. */
-static int adopt(struct publisher *publisher, struct manifest *manifest, bool as_recorded,
-                 struct error *err)
+/* Takes over `manifest`. If the records came from a manifest that this publisher never read, any of
+ * them may change. `as_recorded` says that `manifest` is the very one that they came from. */
+static int set_manifest(struct publisher *publisher, struct manifest *manifest, bool as_recorded,
+                        struct error *err)
 {
-	bool doubted = !publisher->manifest_is_known && !as_recorded;
+	bool checks_all_records = !publisher->manifest_is_known && !as_recorded;
 	queue_entries(publisher);
 	manifest_free(publisher->manifest);
 	publisher->manifest = manifest;
 	publisher->manifest_is_known = true;
 	queue_entries(publisher);
-	return doubted ? record_cache_paths(publisher->record_cache, 0, &publisher->paths, err) : 0;
+	if (!checks_all_records)
+		return 0;
+	return record_cache_paths(publisher->record_cache, 0, &publisher->paths, err);
 }
 
 /* A job that starts from another, or is recovered, may have records that a manifest made. */
-static int seek_inherited(struct publisher *publisher, struct error *err)
+static int find_inherited(struct publisher *publisher, struct error *err)
 {
 	struct cached_record cached = { 0 };
 	int rc = record_cache_get(publisher->record_cache, MANIFEST_NAME, &cached, err);
@@ -41,13 +44,14 @@ static int seek_inherited(struct publisher *publisher, struct error *err)
 static bool is_inherited(struct publisher *publisher, const struct file_snapshot *file)
 {
 	const struct record_row *row = &publisher->inherited_manifest.row;
-	struct blob_info facts;
+	struct blob_info info;
 	return !publisher->manifest_is_known && row->hashed &&
-	       blob_describe(publisher->config.store, file->blob, &facts, NULL) == 0 &&
-	       memcmp(facts.sha256, row->sha256, sizeof(facts.sha256)) == 0;
+	       blob_describe(publisher->config.store, file->blob, &info, NULL) == 0 &&
+	       memcmp(info.sha256, row->sha256, sizeof(info.sha256)) == 0;
 }
 
-static void keep_quiet(void *context, const char *path, const char *reason_code, const char *reason)
+static void ignore_warning(void *context, const char *path, const char *reason_code,
+                           const char *reason)
 {
 }
 
@@ -57,13 +61,13 @@ static int load(struct publisher *publisher, const struct file_snapshot *file, s
 	struct manifest *manifest = NULL;
 	struct error why;
 	bool inherited = is_inherited(publisher, file);
-	manifest_warning_fn *warn = inherited ? keep_quiet : publisher_emit_warning;
+	manifest_warning_fn *warn = inherited ? ignore_warning : publisher_emit_warning;
 	int rc = publisher_read_file(publisher, file, MANIFEST_BYTES_MAX + 1, &text, err);
 	if (rc < 0)
 		return rc;
 	publisher->manifest_blob = file->blob;
 	if (manifest_parse(buffer_text(&text), text.size, warn, publisher, &manifest, &why) == 0)
-		return adopt(publisher, manifest, inherited, err);
+		return set_manifest(publisher, manifest, inherited, err);
 	warn(publisher, MANIFEST_NAME, "manifest_invalid", text_as_utf8(&reason, why.text));
 	return 0;
 }
@@ -71,9 +75,10 @@ static int load(struct publisher *publisher, const struct file_snapshot *file, s
 int manifest_watch_refresh(struct publisher *publisher, struct error *err)
 {
 	AUTO_FILE_SNAPSHOT struct file_snapshot file = { 0 };
-	int rc = publisher->manifest_was_checked ? 0 : seek_inherited(publisher, err);
-	if (rc == 0)
-		rc = volume_snapshot_path(publisher->config.volume, MANIFEST_NAME, &file, err);
+	int rc = publisher->manifest_was_checked ? 0 : find_inherited(publisher, err);
+	if (rc < 0)
+		return rc;
+	rc = volume_snapshot_path(publisher->config.volume, MANIFEST_NAME, &file, err);
 	if (rc < 0)
 		return rc;
 	if (S_ISLNK(file.mode) && publisher->manifest_blob != MANIFEST_IS_LINK)
@@ -83,10 +88,20 @@ int manifest_watch_refresh(struct publisher *publisher, struct error *err)
 	if (!S_ISREG(file.mode)) {
 		publisher->manifest_blob =
 			S_ISLNK(file.mode) ? MANIFEST_IS_LINK : MANIFEST_IS_ABSENT;
-		return adopt(publisher, NULL, false, err);
+		return set_manifest(publisher, NULL, false, err);
 	}
-	return file.finalized && file.blob != publisher->manifest_blob ? load(publisher, &file, err)
-	                                                               : 0;
+	if (!file.finalized || file.blob == publisher->manifest_blob)
+		return 0;
+	return load(publisher, &file, err);
+}
+
+static const char *describe_non_artifact(mode_t mode)
+{
+	if (S_ISREG(mode))
+		return "in a directory that artifacts.ignore names";
+	if (S_ISDIR(mode))
+		return "a directory";
+	return S_ISLNK(mode) ? "a symbolic link" : "not a regular file";
 }
 
 /* Appends why there is no artifact at `path`. Returns false if there is one, or may be. */
@@ -99,18 +114,13 @@ static bool explain_unmatched(struct publisher *publisher, const char *path, str
 	buffer_printf(out, "its entry in " MANIFEST_NAME " describes no artifact: ");
 	if (file.mode == 0)
 		return buffer_printf(out, "there is no file " ARTIFACTS_PATH "/%s", path);
-	return buffer_printf(out, "it is %s",
-	                     S_ISREG(file.mode)   ? "in a directory that artifacts.ignore names"
-	                     : S_ISDIR(file.mode) ? "a directory"
-	                     : S_ISLNK(file.mode) ? "a symbolic link"
-	                                          : "not a regular file");
+	return buffer_printf(out, "it is %s", describe_non_artifact(file.mode));
 }
 
 void manifest_watch_finish(struct publisher *publisher)
 {
-	/* A job that was recovered, or changed no file, may have a manifest that wasn't read yet.
-	 */
-	if (!publisher->manifest_was_checked && seek_inherited(publisher, NULL) == 0 &&
+	/* A job that was recovered, or changed no file, may have an unread manifest. */
+	if (!publisher->manifest_was_checked && find_inherited(publisher, NULL) == 0 &&
 	    !publisher->manifest_is_known)
 		IGNORE_RESULT(manifest_watch_refresh(publisher, NULL));
 	size_t warnings = 0;

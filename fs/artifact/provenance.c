@@ -14,11 +14,11 @@
 #include "fs/tree/links.h"
 #include "fs/tree/writers.h"
 
-/* Every record repeats it, and `command.started` has the whole of it. */
+/* The limit for a command's text, which every record repeats. `command.started` has all of it. */
 #define COMMAND_BYTES_MAX (4 * KIB)
 
-/* For reading the sources outside /artifacts, in one cycle. Events mustn't wait for a large one,
- * which is left for the end of the command. */
+/* How long one cycle may spend on reading sources outside /artifacts. Events mustn't wait for a
+ * large source, so that is left for the flush at the end of the command. */
 #define LIVE_BUDGET (25 * MILLISECOND)
 #define FLUSH_BUDGET (60 * SECOND)
 
@@ -87,19 +87,20 @@ static bool hash_pipe(int pipe, uint64_t size, int64_t deadline, unsigned char *
 {
 	CLEANUP(digest_free) EVP_MD_CTX *digest = EVP_MD_CTX_new();
 	char bytes[64 * KIB];
-	bool sound = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL);
-	while (sound && size > 0) {
+	bool ok = digest && EVP_DigestInit_ex(digest, EVP_sha256(), NULL);
+	while (ok && size > 0) {
 		struct pollfd ready = { pipe, POLLIN };
 		if (clock_steady() > deadline || poll(&ready, 1, clock_poll_timeout(deadline)) <= 0)
 			return false;
 		ssize_t got = read(pipe, bytes, MIN(size, sizeof(bytes)));
-		sound = got > 0 && EVP_DigestUpdate(digest, bytes, (size_t)got);
+		ok = got > 0 && EVP_DigestUpdate(digest, bytes, (size_t)got);
 		size -= (uint64_t)got;
 	}
-	return sound && EVP_DigestFinal_ex(digest, out_hash, NULL);
+	return ok && EVP_DigestFinal_ex(digest, out_hash, NULL);
 }
 
-/* With the job's own rights, so that a manifest tells it nothing that it couldn't read. */
+/* Reads with the job's own rights, so that a manifest reveals nothing that the job couldn't
+ * read. */
 static bool hash_outside(struct publisher *publisher, const char *path, unsigned char *out_hash)
 {
 	HOLD(&publisher->reader_lock);
@@ -115,46 +116,48 @@ static bool hash_outside(struct publisher *publisher, const char *path, unsigned
 	       hash_pipe(pipe, size, deadline, out_hash);
 }
 
-static bool hash_source(struct publisher *publisher, const char *path, struct blob_info *facts)
+static bool hash_source(struct publisher *publisher, const char *path, struct blob_info *info)
 {
 	struct volume *volume = publisher->config.volume;
 	AUTO_FILE_SNAPSHOT struct file_snapshot file = { 0 };
 	uint64_t ino = 0;
-	bool may_be_ours = path_within(path, ARTIFACTS_PATH) || path_within(path, HOME_USER_DIR);
-	int rc = may_be_ours ? volume_resolve(volume, path, &ino, NULL) : -EXDEV;
+	bool may_be_in_volume =
+		path_within(path, ARTIFACTS_PATH) || path_within(path, HOME_USER_DIR);
+	int rc = may_be_in_volume ? volume_resolve(volume, path, &ino, NULL) : -EXDEV;
 	if (rc == -EXDEV)
-		return hash_outside(publisher, path, facts->sha256);
+		return hash_outside(publisher, path, info->sha256);
 	return rc == 0 && volume_snapshot_inode(volume, ino, &file, NULL) == 0 &&
 	       S_ISREG(file.mode) && file.finalized &&
-	       blob_describe(publisher->config.store, file.blob, facts, NULL) == 0 && facts->hashed;
+	       blob_describe(publisher->config.store, file.blob, info, NULL) == 0 && info->hashed;
 }
 
-/* Borrowed; no string if the source can't be read. */
+/* Gives a source's hash as a borrowed JSON value, which is no string if the source can't be
+ * read. */
 static json_t *find_hash(struct publisher *publisher, const char *path)
 {
 	AUTO_BUFFER struct buffer hex = { 0 };
-	struct blob_info facts;
-	if (!json_object_get(publisher->source_hashes, path))
-		json_object_set_new(
-			publisher->source_hashes, path,
-			hash_source(publisher, path, &facts)
-				? json_string(text_hex(&hex, facts.sha256, sizeof(facts.sha256)))
-				: json_null());
+	struct blob_info info;
+	if (!json_object_get(publisher->source_hashes, path)) {
+		json_t *hash = json_null();
+		if (hash_source(publisher, path, &info))
+			hash = json_string(text_hex(&hex, info.sha256, sizeof(info.sha256)));
+		json_object_set_new(publisher->source_hashes, path, hash);
+	}
 	return json_object_get(publisher->source_hashes, path);
 }
 
 static void note_missing(struct publisher *publisher, const char *path, const char *source)
 {
 	AUTO_BUFFER struct buffer reason = { 0 };
-	bool was_said = json_get_flag(publisher->missing_sources, path);
-	if (publisher->flushing && !was_said &&
+	bool has_warned = json_get_flag(publisher->missing_sources, path);
+	if (publisher->flushing && !has_warned &&
 	    buffer_printf(&reason,
 	                  "its source '%s' has no hash: it is missing, isn't a regular file, "
 	                  "is still being written, or took over a minute to read",
 	                  source))
 		publisher_emit_warning(publisher, path, "source_unreadable", reason.data);
 	json_object_set_new(publisher->missing_sources, path,
-	                    json_boolean(was_said || publisher->flushing));
+	                    json_boolean(has_warned || publisher->flushing));
 }
 
 char *provenance_sources(struct publisher *publisher, const struct manifest_entry *entry,
@@ -165,8 +168,9 @@ char *provenance_sources(struct publisher *publisher, const struct manifest_entr
 	const char *missing = NULL;
 	for (size_t i = 0; entry->source_files && entry->source_files[i]; i++) {
 		const char *name = entry->source_names[i];
-		json_t *hash = json_object_get(earlier, name)
-		                       ?: find_hash(publisher, entry->source_files[i]);
+		json_t *hash = json_object_get(earlier, name);
+		if (!hash)
+			hash = find_hash(publisher, entry->source_files[i]);
 		if (json_is_string(hash))
 			json_object_set(hashes, name, hash);
 		else
@@ -182,14 +186,14 @@ char *provenance_sources(struct publisher *publisher, const struct manifest_entr
 void provenance_begin_cycle(struct publisher *publisher, bool flushing)
 {
 	const char *path;
-	json_t *was_said;
+	json_t *has_warned;
 	void *next;
 	json_object_clear(publisher->source_hashes);
 	publisher->flushing = flushing;
 	publisher->source_deadline = 0;
 	if (!flushing)
 		return;
-	json_object_foreach_safe (publisher->missing_sources, next, path, was_said) {
+	json_object_foreach_safe (publisher->missing_sources, next, path, has_warned) {
 		if (manifest_find(publisher->manifest, path))
 			publisher_queue(publisher, path);
 		else

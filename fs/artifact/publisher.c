@@ -8,7 +8,7 @@
 #include "fs/base/log.h"
 #include "fs/tree/freeze.h"
 
-#define SUBMIT_FROM (256 * KIB)
+#define SUBMIT_BYTES (256 * KIB)
 
 void publisher_queue(struct publisher *publisher, const char *path)
 {
@@ -21,28 +21,32 @@ static int gather_paths(struct publisher *publisher, const struct change_batch *
 	for (const char *path = NULL; (path = buffer_next_string(&change_batch->paths, path));)
 		if (!artifact_is_ignored(publisher->config.ignore, path))
 			publisher_queue(publisher, path);
-	int rc = change_batch->everything
-	                 ? record_cache_paths(publisher->record_cache, 0, &publisher->paths, err)
-	                 : 0;
-	BUFFER_EACH (uint64_t, ino, &change_batch->inos)
-		rc = rc
-		             ?: record_cache_paths(publisher->record_cache, *ino, &publisher->paths,
-		                                   err);
-	if (rc == 0 && publisher->paths.size > 0)
-		rc = manifest_watch_refresh(publisher, err);
-	return rc ?: publisher->paths.failed ? error_oom(err) : 0;
+	struct record_cache *cache = publisher->record_cache;
+	int rc =
+		change_batch->everything ? record_cache_paths(cache, 0, &publisher->paths, err) : 0;
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (uint64_t, ino, &change_batch->inos) {
+		rc = record_cache_paths(cache, *ino, &publisher->paths, err);
+		if (rc < 0)
+			return rc;
+	}
+	rc = publisher->paths.size > 0 ? manifest_watch_refresh(publisher, err) : 0;
+	if (rc < 0)
+		return rc;
+	return publisher->paths.failed ? error_oom(err) : 0;
 }
 
-static size_t draft_size(const struct event_batch *event_batch)
+static size_t event_batch_size(const struct event_batch *event_batch)
 {
 	return event_batch->rows.statements.size + event_batch->tails.size;
 }
 
-/* A failed commit is tried again by the store, which admits nothing meanwhile. */
+/* A failed commit needs no handling here: the store retries it, and admits nothing meanwhile. */
 static void submit(struct publisher *publisher)
 {
 	struct store *store = publisher->config.store;
-	size_t size = draft_size(&publisher->event_batch);
+	size_t size = event_batch_size(&publisher->event_batch);
 	if (size == 0)
 		return;
 	uint64_t ticket = event_log_submit(publisher->config.event_log, &publisher->event_batch);
@@ -53,13 +57,13 @@ static void submit(struct publisher *publisher)
 	record_cache_submitted(publisher->record_cache, ticket);
 }
 
-static int by_path(const void *one, const void *other)
+static int compare_paths(const void *one, const void *other)
 {
 	return strcmp(*(const char *const *)one, *(const char *const *)other);
 }
 
 /* One path that fails doesn't keep the others from being published. */
-static int appraise_paths(struct publisher *publisher, struct error *err)
+static int build_records(struct publisher *publisher, struct error *err)
 {
 	AUTO_BUFFER struct buffer order = { 0 };
 	for (const char *path = NULL; (path = buffer_next_string(&publisher->paths, path));)
@@ -68,7 +72,7 @@ static int appraise_paths(struct publisher *publisher, struct error *err)
 		return order.failed ? error_oom(err) : 0;
 	const char **paths = BUFFER_ITEMS(&order, const char *);
 	size_t count = BUFFER_COUNT(&order, const char *);
-	qsort(paths, count, sizeof(*paths), by_path);
+	qsort(paths, count, sizeof(*paths), compare_paths);
 
 	int result = 0;
 	for (size_t i = 0; i < count; i++) {
@@ -77,7 +81,7 @@ static int appraise_paths(struct publisher *publisher, struct error *err)
 			                                result == 0 ? err : NULL);
 			result = result ?: rc;
 		}
-		if (draft_size(&publisher->event_batch) >= SUBMIT_FROM)
+		if (event_batch_size(&publisher->event_batch) >= SUBMIT_BYTES)
 			submit(publisher);
 	}
 	return result;
@@ -95,7 +99,7 @@ static void run_cycle(struct publisher *publisher, struct change_batch *change_b
 	record_cache_set_volume(publisher->record_cache, &change_batch->volume);
 	provenance_begin_cycle(publisher, is_flushing(publisher));
 	int gathered = gather_paths(publisher, change_batch, &err);
-	int rc = appraise_paths(publisher, gathered == 0 ? &err : NULL);
+	int rc = build_records(publisher, gathered == 0 ? &err : NULL);
 	submit(publisher);
 	for (const char *path = NULL; (path = buffer_next_string(&publisher->paths, path));)
 		change_batch->paths_examined++;
@@ -109,7 +113,7 @@ static void run_cycle(struct publisher *publisher, struct change_batch *change_b
 	}
 }
 
-static void *run(void *argument)
+static void *run_publisher(void *argument)
 {
 	struct publisher *publisher = argument;
 	struct volume *volume = publisher->config.volume;
@@ -148,11 +152,11 @@ int publisher_start(const struct publisher_config *config, struct publisher **ou
 		.missing_sources = json_object(),
 	};
 	change_queue_open(config->volume);
-	if (config->allow_extensions) /* the files that it starts with had another policy */
+	if (config->allow_extensions) /* The files that the job starts with had another policy. */
 		change_queue_add_all(config->volume);
-	int code = publisher->record_cache && publisher->source_hashes && publisher->missing_sources
-	                   ? pthread_create(&publisher->thread, NULL, run, publisher)
-	                   : ENOMEM;
+	int code = ENOMEM;
+	if (publisher->record_cache && publisher->source_hashes && publisher->missing_sources)
+		code = pthread_create(&publisher->thread, NULL, run_publisher, publisher);
 	if (code) {
 		change_queue_close(config->volume);
 		publisher_free(publisher);
@@ -173,7 +177,7 @@ void publisher_stop(struct publisher *publisher)
 	publisher_free(publisher);
 }
 
-/* What failed before gets another try. */
+/* After a failure, every path gets another try. */
 static void begin_flush(struct publisher *publisher)
 {
 	HOLD(&publisher->lock);

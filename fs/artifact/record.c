@@ -14,7 +14,7 @@ uint64_t artifact_key(const char *path)
 	uint64_t key;
 	SHA256((const unsigned char *)path, strlen(path), hash);
 	memcpy(&key, hash, sizeof(key));
-	return be64toh(key) >> 1; /* SQLite's integers are signed */
+	return be64toh(key) >> 1; /* SQLite's integers are signed. */
 }
 
 struct artifact_id artifact_id(const char *nonce, uint64_t key)

@@ -13,7 +13,7 @@ enum {
 	JOB_NONCE_BYTES = 8
 };
 
-/* Of a job's id and an artifact's. */
+/* A format that takes a job's id and an artifact's id. */
 #define ARTIFACT_URL "/v1/jobs/%s/artifacts/%s/content"
 
 #define STATUS_PENDING "pending"
@@ -30,14 +30,15 @@ struct artifact_id {
 
 struct artifact_id artifact_id(const char *nonce, uint64_t key);
 
-/* The other way round; anything for what is no id. */
+/* The key in an artifact's id. The result is arbitrary if `id` is malformed. */
 uint64_t artifact_id_key(const char *id);
 
-/* The last component. */
+/* The last component of a path. */
 const char *artifact_filename(const char *path);
 
-/* Whether it lies below a directory with one of the names, which end with NULL or are NULL. */
+/* Whether a path lies below a directory with one of the names. `names` is NULL-terminated, or
+ * NULL. */
 bool artifact_is_ignored(const char *const *names, const char *path);
 
-/* Yours, or NULL for no memory. */
+/* Gives the record as JSON for the caller to free, or NULL for no memory. */
 json_t *artifact_describe(const struct artifact_row *row);

@@ -12,16 +12,16 @@
 
 #define PROGRAM "jobfs-sniffer"
 
-/* The process limits its own computing. This is for one that was stopped or taken over. */
+/* The process limits its own CPU time. This timeout is for one that was stopped or taken over. */
 #define ANSWER_TIMEOUT (10 * SECOND)
 
 enum {
-	/* So that a job whose files stall libmagic holds up no other. */
+	/* Several, so that a job whose files stall libmagic delays no other. */
 	PROCESSES_MAX = 4
 };
 
 struct sniffer {
-	MUTEX(RANK_SNIFFER) mutex; /* guards `taken` */
+	MUTEX(RANK_SNIFFER) lock; /* Guards `taken`. */
 	pthread_cond_t returned;
 	bool taken[PROCESSES_MAX];
 	struct child processes[PROCESSES_MAX];
@@ -44,8 +44,8 @@ void sniffer_free(struct sniffer *sniffer)
 
 static size_t take_process(struct sniffer *sniffer)
 {
-	HOLD(&sniffer->mutex);
-	for (;; cond_wait(&sniffer->returned, &sniffer->mutex))
+	HOLD(&sniffer->lock);
+	for (;; cond_wait(&sniffer->returned, &sniffer->lock))
 		for (size_t i = 0; i < PROCESSES_MAX; i++)
 			if (!sniffer->taken[i]) {
 				sniffer->taken[i] = true;
@@ -55,12 +55,12 @@ static size_t take_process(struct sniffer *sniffer)
 
 static void return_process(struct sniffer *sniffer, size_t index)
 {
-	HOLD(&sniffer->mutex);
+	HOLD(&sniffer->lock);
 	sniffer->taken[index] = false;
 	pthread_cond_signal(&sniffer->returned);
 }
 
-/* The next packet, as a string. */
+/* Receives the next packet, as a string. */
 static bool receive(const struct child *process, char *text, size_t capacity)
 {
 	int64_t deadline = clock_steady() + ANSWER_TIMEOUT;
@@ -97,7 +97,8 @@ static bool is_mime_type(const char *text)
 }
 
 /* Ends a process that doesn't answer. */
-static bool ask(struct child *process, const void *bytes, size_t size, struct mime_type *type)
+static bool query_process(struct child *process, const void *bytes, size_t size,
+                          struct mime_type *type)
 {
 	if (send(process->socket, bytes, size, MSG_NOSIGNAL | MSG_DONTWAIT) == (ssize_t)size &&
 	    receive(process, type->text, sizeof(type->text)))
@@ -109,14 +110,15 @@ static bool ask(struct child *process, const void *bytes, size_t size, struct mi
 static int examine(struct child *process, const void *bytes, size_t size,
                    struct mime_type *out_type, struct error *err)
 {
-	/* The bytes are blamed only by a new process: an old one may have died of anything. */
+	/* Only the failure of a new process is blamed on the bytes: an old one may have died of
+	 * anything. */
 	struct mime_type type;
-	bool answered = process->pid != 0 && ask(process, bytes, size, &type);
+	bool answered = process->pid != 0 && query_process(process, bytes, size, &type);
 	if (!answered) {
 		int rc = start_process(process, err);
 		if (rc < 0)
 			return rc;
-		answered = ask(process, bytes, size, &type);
+		answered = query_process(process, bytes, size, &type);
 	}
 	*out_type = answered && is_mime_type(type.text) ? type : (struct mime_type){ MIME_UNKNOWN };
 	return 0;

@@ -1,3 +1,4 @@
+/* A second path for the mount's `jobs/`: the setting mount.jobs_path. */
 #include "fs/mount/mountpoint.h"
 
 #include <libgen.h>
@@ -10,7 +11,8 @@
 #include "fs/base/log.h"
 #include "fs/base/path.h"
 
-/* In a child that holds no descriptor of the connection, since it passes through the mount. */
+/* Binds in a child that holds no descriptor of the FUSE connection, since resolving `jobs` passes
+ * through the mount. */
 static int bind_jobs(const char *jobs, const char *path, struct error *err)
 {
 	pid_t child = _Fork();
@@ -21,9 +23,10 @@ static int bind_jobs(const char *jobs, const char *path, struct error *err)
 	int status = 0;
 	if (child < 0 || TEMP_FAILURE_RETRY(waitpid(child, &status, 0)) < 0)
 		return error_set(err, errno, "start a process");
-	return status == 0 ? 0
-	                   : error_set(err, WIFEXITED(status) ? WEXITSTATUS(status) : EINTR,
-	                               "bind jobs/ on '%s'", path);
+	if (status == 0)
+		return 0;
+	return error_set(err, WIFEXITED(status) ? WEXITSTATUS(status) : EINTR, "bind jobs/ on '%s'",
+	                 path);
 }
 
 /* Only a link that a daemon could have left is replaced. */
@@ -43,20 +46,26 @@ static int link_jobs(const char *jobs, const char *path, struct error *err)
 	return 0;
 }
 
+static int add_alias(const char *store_path, const char *mount_path, const char *path,
+                     struct error *err)
+{
+	AUTO_BUFFER struct buffer jobs = { 0 };
+	if (!buffer_printf(&jobs, "%s/jobs", mount_path))
+		return error_oom(err);
+	if (path_within(path, mount_path) || path_within(mount_path, path))
+		return error_msg(err, EINVAL, "'%s' and the mount '%s' mustn't lie in one another",
+		                 path, mount_path);
+	if (geteuid() != 0)
+		return link_jobs(jobs.data, path, err);
+	AUTO_FREE char *point = NULL;
+	int rc = mountpoint_prepare(store_path, path, mount_path, &point, err);
+	return rc ?: bind_jobs(jobs.data, point, err);
+}
+
 int mountpoint_add_alias(const char *store_path, const char *mount_path, const char *path,
                          struct error *err)
 {
-	AUTO_BUFFER struct buffer jobs = { 0 };
-	AUTO_FREE char *point = NULL;
-	int rc = buffer_printf(&jobs, "%s/jobs", mount_path) ? 0 : error_oom(err);
-	if (rc == 0 && (path_within(path, mount_path) || path_within(mount_path, path)))
-		rc = error_msg(err, EINVAL, "'%s' and the mount '%s' mustn't lie in one another",
-		               path, mount_path);
-	if (rc == 0 && geteuid() == 0)
-		rc = mountpoint_prepare(store_path, path, mount_path, &point, err)
-		             ?: bind_jobs(jobs.data, point, err);
-	else if (rc == 0)
-		rc = link_jobs(jobs.data, path, err);
+	int rc = add_alias(store_path, mount_path, path, err);
 	return rc < 0 ? error_wrap(err, rc, "mount.jobs_path") : 0;
 }
 

@@ -1,9 +1,10 @@
-/* A job's events.jsonl, read from the last commit. It only grows, so `tail -f` follows it.
+/* A job's events.jsonl, read from the last commit. The file only grows, so `tail -f` follows it.
  *
- * Its lines are the stored ones with `host_path` added, so an offset in it is known only by reading
- * what comes before. The jobs that were read last keep an index of offsets. All of this runs on
- * the one thread of QUEUE_EVENTS, and so needs no lock. A request that has much to index goes to
- * the back of the queue after each part, so that a large file holds up no other. */
+ * Its lines are the stored ones with `host_path` added, so an offset can be found only by reading
+ * all that comes before it. The most recently read jobs keep an index of offsets. All of this runs
+ * on the one thread of QUEUE_EVENTS, and so needs no lock. A request that has much to index goes to
+ * the back of the queue after each step, so that a large file delays no other.
+ */
 #include <string.h>
 
 #include "fs/artifact/event_log.h"
@@ -14,23 +15,24 @@
 
 enum {
 	INDEXES_MAX = 1024,
-	MARK_EVERY = 32 * KIB,
-	INDEX_AT_ONCE = 256 * KIB
+	POSITION_EVERY = 32 * KIB,
+	INDEX_STEP_BYTES = 256 * KIB
 };
 
 struct event_index {
 	struct list link;
 	struct catalog_entry job;
-	struct buffer marks; /* of struct event_position, rising; the start of the file has none */
-	struct event_position end; /* of what was read so far */
-	bool is_awaited; /* by a queued request, which would start over if it were freed */
+	/* struct event_position, in order. The start of the file has none. */
+	struct buffer positions;
+	struct event_position end; /* The end of what was indexed so far. */
+	bool is_in_use; /* A queued request would have to start over if this index were freed. */
 };
 
 static void index_free(struct list *link)
 {
 	struct event_index *index = CONTAINER_OF(link, struct event_index, link);
 	list_remove(link);
-	buffer_free(&index->marks);
+	buffer_free(&index->positions);
 	free(index);
 }
 
@@ -40,7 +42,7 @@ void events_file_free_indexes(struct mount *mount)
 		index_free(link);
 }
 
-/* Moves the job's index, or a new one, to the end of the list. */
+/* Finds or makes the job's index, and moves it to the end of the list as the most recent. */
 static int find_index(struct mount *mount, int64_t job, struct event_index **out_index,
                       struct error *err)
 {
@@ -48,8 +50,10 @@ static int find_index(struct mount *mount, int64_t job, struct event_index **out
 	size_t count = 0;
 	LIST_EACH (link, &mount->event_indexes) {
 		struct event_index *each = CONTAINER_OF(link, struct event_index, link);
-		index = each->job.volume == job ? each : index;
-		oldest = oldest || each->is_awaited ? oldest : each;
+		if (each->job.volume == job)
+			index = each;
+		if (!oldest && !each->is_in_use)
+			oldest = each;
 		count++;
 	}
 	if (!index) {
@@ -69,32 +73,34 @@ static int find_index(struct mount *mount, int64_t job, struct event_index **out
 	return 0;
 }
 
-/* Gives the next few lines after a mark, and moves the mark past them. 0 at the end. */
+/* Gives the next few lines after a position, and moves it past them. Returns 0 at the end. */
 static int read_lines(struct mount *mount, const struct event_index *index,
-                      struct event_position *mark, struct buffer *out_lines, struct error *err)
+                      struct event_position *position, struct buffer *out_lines, struct error *err)
 {
 	AUTO_BUFFER struct buffer stored = { 0 };
-	uint64_t id = mark->id;
+	uint64_t id = position->id;
 	int rc = event_log_read(mount->config.store, index->job.volume, &id, &stored, err);
 	if (rc <= 0)
 		return rc;
 	host_path_add_to_events(mount->jobs_path, index->job.name, &stored, out_lines);
 	if (out_lines->failed)
 		return error_oom(err);
-	*mark = (struct event_position){ id, mark->offset + out_lines->size };
+	*position = (struct event_position){ id, position->offset + out_lines->size };
 	return 1;
 }
 
-/* The last known mark that isn't past the offset. */
-static struct event_position mark_before(const struct event_index *index, uint64_t offset)
+/* The last indexed position that isn't past the offset. */
+static struct event_position position_before(const struct event_index *index, uint64_t offset)
 {
-	const struct event_position *marks = BUFFER_ITEMS(&index->marks, struct event_position);
-	size_t after = LOWER_BOUND(at, BUFFER_COUNT(&index->marks, struct event_position),
-	                           marks[at].offset <= offset);
-	return after > 0 ? marks[after - 1] : (struct event_position){ 0 };
+	const struct event_position *positions =
+		BUFFER_ITEMS(&index->positions, struct event_position);
+	size_t after = LOWER_BOUND(at, BUFFER_COUNT(&index->positions, struct event_position),
+	                           positions[at].offset <= offset);
+	return after > 0 ? positions[after - 1] : (struct event_position){ 0 };
 }
 
-/* Gives the job's index, brought up to the last commit. EVENTS_UNFINISHED if it got only nearer. */
+/* Gives the job's index, and extends it to the last commit. Returns EVENTS_UNFINISHED if that takes
+ * further steps. */
 static int update_index(struct mount *mount, int64_t job, struct event_index **out_index,
                         struct error *err)
 {
@@ -102,14 +108,14 @@ static int update_index(struct mount *mount, int64_t job, struct event_index **o
 	if (rc != 0)
 		return rc;
 	struct event_index *index = *out_index;
-	uint64_t limit = index->end.offset + INDEX_AT_ONCE;
+	uint64_t limit = index->end.offset + INDEX_STEP_BYTES;
 	do {
 		AUTO_BUFFER struct buffer lines = { 0 };
-		if (index->end.offset - mark_before(index, UINT64_MAX).offset >= MARK_EVERY)
-			buffer_append(&index->marks, &index->end, sizeof(index->end));
+		if (index->end.offset - position_before(index, UINT64_MAX).offset >= POSITION_EVERY)
+			buffer_append(&index->positions, &index->end, sizeof(index->end));
 		rc = read_lines(mount, index, &index->end, &lines, err);
 	} while (rc > 0 && index->end.offset < limit);
-	index->is_awaited = rc > 0;
+	index->is_in_use = rc > 0;
 	return rc > 0 ? EVENTS_UNFINISHED : rc;
 }
 
@@ -122,7 +128,7 @@ int events_file_size(struct mount *mount, int64_t job, off_t *out_size, struct e
 	return rc;
 }
 
-/* Direct, because it may have grown since the kernel was last told its size. */
+/* Uses direct I/O, because the file may have grown past the size that the kernel has cached. */
 void events_file_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	info->direct_io = true;
@@ -144,11 +150,11 @@ static int read_range(struct mount *mount, const struct event_read *read, struct
 	int rc = update_index(mount, read->job, &index, err);
 	if (rc != 0 || read->offset >= index->end.offset)
 		return rc;
-	struct event_position mark = mark_before(index, read->offset);
+	struct event_position position = position_before(index, read->offset);
 	while (out->size < read->size) {
 		AUTO_BUFFER struct buffer lines = { 0 };
-		uint64_t skipped = read->offset + out->size - mark.offset;
-		rc = read_lines(mount, index, &mark, &lines, err);
+		uint64_t skipped = read->offset + out->size - position.offset;
+		rc = read_lines(mount, index, &position, &lines, err);
 		if (rc <= 0)
 			return rc;
 		if (skipped < lines.size &&

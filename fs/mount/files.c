@@ -1,30 +1,32 @@
-/* Requests about open files and directories. There is no FLUSH: it isn't the last close, and every
- * error was already reported by the write that met it. Locks are the kernel's own. */
+/* Requests about open files and directories. FLUSH isn't served: it doesn't mean the last close,
+ * and each error was already reported by the write that met it. The kernel handles file locks. */
 #include <fcntl.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 #include "fs/tree/handle.h"
 
-/* A read-only open with O_TRUNC is followed by a SETATTR, which is refused in its own right. */
-static bool writes(const struct fuse_file_info *info)
+/* A read-only open with O_TRUNC is followed by a SETATTR, which gets its own check. */
+static bool is_for_writing(const struct fuse_file_info *info)
 {
 	return (info->flags & O_ACCMODE) != O_RDONLY;
 }
 
-static int open_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
-                     struct fuse_file_info *info, struct error *err)
+static int open_regular_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
+                             struct fuse_file_info *info, struct error *err)
 {
 	struct mount *mount = mount_of(request);
 	struct open_file *file = open_file_new(mount, id, info);
-	int rc = file ? handle_open_for(volume, ino_of(id), writes(info),
-	                                fuse_req_ctx(request)->pid, &file->handle, err)
-	              : error_oom(err);
+	if (!file)
+		return error_oom(err);
+	int rc = handle_open_for(volume, ino_of(id), is_for_writing(info),
+	                         fuse_req_ctx(request)->pid, &file->handle, err);
 	if (rc < 0) {
 		open_file_close(mount, file);
 		return rc;
 	}
-	/* The kernel may hold mapped pages that were refused, and logs grow behind its back. */
+	/* An incomplete file may have cached pages whose write-back was refused, and logs grow
+	 * without a request. */
 	info->keep_cache =
 		!handle_was_incomplete(file->handle) && volume_kind(volume) != VOLUME_LOGS;
 	return 0;
@@ -32,18 +34,18 @@ static int open_file(fuse_req_t request, struct volume *volume, fuse_ino_t id,
 
 static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
-	if (is_virtual_node(id) && !writes(info)) {
+	if (is_virtual_node(id) && !is_for_writing(info)) {
 		if (ino_of(id) == VIRTUAL_EVENTS)
 			events_file_open(request, id, info);
 		else
 			virtual_file_reply(request, id, VIRTUAL_FILE_OPEN);
 		return;
 	}
-	AUTO_VOLUME struct volume *volume = request_volume(request, id, writes(info));
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, is_for_writing(info));
 	if (!volume)
 		return;
 	struct error err;
-	int rc = open_file(request, volume, id, info, &err);
+	int rc = open_regular_file(request, volume, id, info, &err);
 	if (rc < 0)
 		reply_status(request, rc, &err);
 	else if (in_view(id))
@@ -61,19 +63,19 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 		return;
 	struct error err;
 	struct stat stat;
-	struct node_spec creation = request_node_spec(request, S_IFREG | (mode & ALLPERMS));
-	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
+	struct node_spec spec = request_node_spec(request, S_IFREG | (mode & ALLPERMS));
+	int rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
 	if (rc < 0) {
 		reply_status(request, rc, &err);
 		return;
 	}
 
 	struct fuse_entry_param entry = entry_of(mount, volume, &stat, false);
-	rc = open_file(request, volume, entry.ino, info, &err);
+	rc = open_regular_file(request, volume, entry.ino, info, &err);
 	if (rc < 0) {
-		/* The kernel believes that the name is free, and holds the directory's lock. */
-		if (volume_remove(volume, ino_of(parent), name, false, creation.requester, NULL) ==
-		    0)
+		/* Remove the file again. The kernel takes the name for free, and holds the
+		 * directory's lock. */
+		if (!volume_remove(volume, ino_of(parent), name, false, spec.requester, NULL))
 			volume_forget(volume, stat.st_ino, 1);
 		reply_status(request, rc, &err);
 	} else if (fuse_reply_create(request, &entry, info) < 0) {
@@ -140,10 +142,9 @@ static void on_fsync(fuse_req_t request, fuse_ino_t id, int only_data, struct fu
 	struct open_file *file = request_file(request, info);
 	if (!file)
 		return;
-	AUTO_VOLUME struct volume *volume =
-		is_virtual_node(id)
-			? NULL
-			: volume_get_cached(mount_of(request)->config.tree, volume_of(id));
+	AUTO_VOLUME struct volume *volume = NULL;
+	if (!is_virtual_node(id))
+		volume = volume_get_cached(mount_of(request)->config.tree, volume_of(id));
 	if (file->handle)
 		handle_sync(file->handle, defer_status(request));
 	else if (volume)
@@ -167,41 +168,42 @@ static void on_opendir(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 		if (!volume)
 			return;
-		/* Two readers share the kernel's copy, and may not be shown the same live names. */
+		/* All readers share the kernel's cached listing, but in a writable volume each has
+		 * its own cursor, and may be shown other names. */
 		info->cache_readdir = info->keep_cache = volume_is_frozen(volume);
 	}
 	reply_open_bare(request, id, info);
 }
 
-struct lister {
-	struct readdir_reply *page;
+struct volume_listing {
+	struct readdir_reply *reply;
 	struct volume *volume;
 	bool frozen;
 };
 
 static bool add_entry(void *context, const char *name, const struct stat *stat, uint64_t position)
 {
-	struct lister *lister = context;
+	const struct volume_listing *listing = context;
 	struct fuse_entry_param entry =
-		entry_of(mount_of(lister->page->request), lister->volume, stat, lister->frozen);
-	return readdir_reply_add(lister->page, name, &entry, position);
+		entry_of(mount_of(listing->reply->request), listing->volume, stat, listing->frozen);
+	return readdir_reply_add(listing->reply, name, &entry, position);
 }
 
-/* The view's entries bring no attributes, which the kernel couldn't keep for a running job. */
+/* The view's entries carry no attributes, since the kernel may not cache a running job's. */
 static bool add_view_entry(void *context, const char *name, const struct stat *stat,
                            uint64_t position)
 {
-	struct lister *lister = context;
+	const struct volume_listing *listing = context;
 	struct fuse_entry_param entry = {
-		.attr = { .st_ino = node_id(volume_id(lister->volume), stat->st_ino),
+		.attr = { .st_ino = node_id(volume_id(listing->volume), stat->st_ino),
 		          .st_mode = stat->st_mode },
 	};
 	return !view_includes_mode(stat->st_mode) ||
-	       readdir_reply_add(lister->page, name, &entry, position);
+	       readdir_reply_add(listing->reply, name, &entry, position);
 }
 
-static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
-                 struct fuse_file_info *info, bool plus)
+static void list_directory(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
+                           struct fuse_file_info *info, bool plus)
 {
 	struct open_file *file = request_file(request, info);
 	if (!file)
@@ -212,22 +214,22 @@ static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 		return;
 	struct error err;
 	AUTO_FREE char *bytes = malloc(size);
-	struct readdir_reply page = { request, plus, bytes, size, 0 };
+	struct readdir_reply reply = { request, plus, bytes, size, 0 };
 	int rc;
 	if (!bytes) {
 		rc = error_oom(&err);
 	} else if (!volume) {
-		rc = virtual_dir_list(mount_of(request), id, (uint64_t)offset, &page);
+		rc = virtual_dir_list(mount_of(request), id, (uint64_t)offset, &reply);
 	} else {
-		struct dir_cursor *listing = &file->cursor;
-		struct lister lister = { &page, volume, volume_is_frozen(volume) };
-		listing->after = (uint64_t)offset;
-		listing->counts_lookups = plus && !in_view(id);
-		rc = volume_list(volume, ino_of(id), listing,
-		                 in_view(id) ? add_view_entry : add_entry, &lister, &err);
+		struct dir_cursor *cursor = &file->cursor;
+		struct volume_listing listing = { &reply, volume, volume_is_frozen(volume) };
+		cursor->after = (uint64_t)offset;
+		cursor->counts_lookups = plus && !in_view(id);
+		rc = volume_list(volume, ino_of(id), cursor,
+		                 in_view(id) ? add_view_entry : add_entry, &listing, &err);
 	}
 	if (rc == 0)
-		fuse_reply_buf(request, bytes, page.used);
+		fuse_reply_buf(request, bytes, reply.used);
 	else
 		reply_status(request, rc, &err);
 }
@@ -235,13 +237,13 @@ static void list(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
 static void on_readdir(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                        struct fuse_file_info *info)
 {
-	list(request, id, size, offset, info, false);
+	list_directory(request, id, size, offset, info, false);
 }
 
 static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,
                            struct fuse_file_info *info)
 {
-	list(request, id, size, offset, info, true);
+	list_directory(request, id, size, offset, info, true);
 }
 
 void files_operations(struct fuse_lowlevel_ops *operations)

@@ -1,11 +1,11 @@
 /* internal.h - the parts of the FUSE adapter, for this folder only.
  *
- * All jobs share one connection and a few threads, so no handler waits for a commit: it hands its
- * request to whoever will know the answer.
+ * All jobs share one connection and a few threads, so no handler waits for a commit. It passes its
+ * request to a work queue, or to a completion that the store calls, which then replies.
  *
- * A node id is a volume's id and an inode number, so it needs no table and never changes. Numbers
- * below ROOT_INO are the frame: the directories and files around the volumes. With VIEW_BIT, it
- * is the same file or directory in the read-only view of view.c.
+ * A node id is a volume's id and an inode number, so it needs no table and never changes. Inode
+ * numbers below ROOT_INO are virtual nodes: the directories and files around the volumes. An id
+ * with VIEW_BIT names the same file or directory in the read-only view (see view.c).
  */
 #pragma once
 
@@ -18,25 +18,25 @@
 #include "fs/tree/volume.h"
 #include "fs/tree/xattr.h"
 
-/* In seconds. */
+/* A timeout for the kernel's caches, in seconds. */
 #define CACHE_FOREVER 1e9
 
-/* No volume's id reaches it. */
+/* Marks a node id in the view. No volume's id is large enough to set this bit. */
 #define VIEW_BIT ((fuse_ino_t)1 << 63)
 
 enum virtual_ino {
-	/* With volume 0. */
+	/* These have volume 0 in their node id. */
 	VIRTUAL_ROOT = FUSE_ROOT_ID,
 	VIRTUAL_JOBS,
 	VIRTUAL_LATEST,
 	VIRTUAL_SPACES,
-	/* With the volume of a job's artifacts. */
+	/* These have the volume of a job's artifacts. */
 	VIRTUAL_JOB,
 	VIRTUAL_JOB_JSON,
 	VIRTUAL_ARTIFACTS_JSON,
 	VIRTUAL_EVENTS,
 	VIRTUAL_CHECKPOINTS,
-	VIRTUAL_TOKEN, /* a link to the job, which isn't listed */
+	VIRTUAL_TOKEN, /* An unlisted link from a job's token to its directory. */
 };
 
 static inline fuse_ino_t node_id(int64_t volume, uint64_t ino)
@@ -64,11 +64,11 @@ static inline bool in_view(fuse_ino_t id)
 	return id & VIEW_BIT;
 }
 
-/* Work on a queue may wait for work on a later one, and never the other way round. They are stopped
- * in this order. */
+/* Work on one queue may wait for work on a later queue, never on an earlier one. The queues are
+ * stopped in this order. */
 enum queue_kind {
-	QUEUE_WRITE_BACK, /* waits for any request about a file */
-	QUEUE_INVALIDATE, /* waits for reads in the view */
+	QUEUE_WRITE_BACK, /* May wait for any request about a file. */
+	QUEUE_INVALIDATE, /* May wait for reads in the view. */
 	QUEUE_GENERAL,
 	QUEUE_EVENTS,
 	QUEUE_REMOTE_READ,
@@ -78,10 +78,11 @@ enum queue_kind {
 
 struct workqueue {
 	struct mount *mount;
-	MUTEX(RANK_WORK_QUEUE) lock; /* for all below */
+	MUTEX(RANK_WORK_QUEUE) lock; /* Guards the fields below. */
 	pthread_cond_t changed;
 	struct list items;
-	size_t waiting, threads, busy;
+	size_t waiting;       /* The length of `items`. */
+	size_t threads, busy; /* Threads that exist, and those of them that are running work. */
 	bool stopping;
 };
 
@@ -115,19 +116,19 @@ struct open_file_table {
 };
 
 struct mount {
-	struct mount_config config; /* with strings of its own */
-	uid_t uid;                  /* of the frame */
+	struct mount_config config; /* Owns its copies of `path` and `store_path`. */
+	uid_t uid;                  /* The owner of the virtual nodes. */
 	gid_t gid;
 	int64_t started_at;
 	struct fuse_session *session;
-	struct loop *loop;
-	char *jobs_path; /* where readers are told that `jobs/` is */
+	struct fuse_loop *loop;
+	char *jobs_path; /* The path of `jobs/` that readers are given. */
 	struct workqueue queues[QUEUES];
-	struct list event_indexes; /* the own of QUEUE_EVENTS */
+	struct list event_indexes; /* Only the thread of QUEUE_EVENTS uses these. */
 
-	MUTEX(RANK_MOUNT) lock; /* for all below */
-	pthread_cond_t answered;
-	size_t deferred; /* requests that the store will answer */
+	MUTEX(RANK_MOUNT) lock;  /* Guards the fields below. */
+	pthread_cond_t answered; /* Signalled when `deferred` falls to 0. */
+	size_t deferred;         /* Requests that a completion has yet to answer. */
 	struct open_file_table open_files;
 };
 
@@ -152,22 +153,27 @@ struct open_file *request_file(fuse_req_t request, const struct fuse_file_info *
 struct handle *request_handle(fuse_req_t request, const struct fuse_file_info *info);
 
 /* reply.c */
-void reply_status(fuse_req_t request, int rc, const struct error *err); /* logs damage */
-/* For these two, ask whether the volume is `frozen` before asking for `stat`. */
+/* Replies with a result: 0 or a negative errno. Logs `err` for EIO, which means damage. */
+void reply_status(fuse_req_t request, int rc, const struct error *err);
+/* For these two, read `frozen` from the volume before reading `stat`. */
 struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
 
+/* Closes the open file if the reply doesn't reach the kernel. */
 void reply_open(fuse_req_t request, const struct fuse_file_info *info);
-/* The same, with a new `opened`. */
+/* As reply_open(), after making an open file that has no handle. */
 void reply_open_bare(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
-void mount_begin_deferral(struct mount *mount); /* the mount outlasts each */
+/* Call these around a request that a completion answers. mount_stop() waits for each. */
+void mount_begin_deferral(struct mount *mount);
 void mount_end_deferral(struct mount *mount);
+/* Gives a completion that replies to the request with its result. */
 struct completion defer_status(fuse_req_t request);
+/* Turns a uid or gid into the stored form, in which the jobs' own is JOB_OWNER. */
 uint32_t owner_to_store(uint32_t id, uint32_t job_id);
 
-/* Gives the volume of a node that isn't in the frame; with `to_change`, of one that the mount may
- * change. Otherwise it replies with the error and gives NULL. */
+/* Gives a reference to a node's volume. If the node is virtual, the volume is gone, or `to_change`
+ * is set and the mount may not change the node, it replies with the error and gives NULL. */
 struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change);
 
 /* A reply to READDIR or READDIRPLUS that is being filled. */
@@ -178,15 +184,16 @@ struct readdir_reply {
 	size_t size, used;
 };
 
-/* An entry whose `ino` is 0 gives only a name, a number and a type. False once it is full. */
-bool readdir_reply_add(struct readdir_reply *page, const char *name,
+/* An entry whose `ino` is 0 gives only a name, an inode number and a type. Returns false if the
+ * reply is full. */
+bool readdir_reply_add(struct readdir_reply *reply, const char *name,
                        const struct fuse_entry_param *entry, uint64_t position);
 
 /* names.c */
 enum caller_kind request_caller(fuse_req_t request);
 struct node_spec request_node_spec(fuse_req_t request, mode_t mode);
 
-/* frame.c */
+/* virtual_dirs.c */
 MUST_CHECK int virtual_node_entry(struct mount *mount, fuse_ino_t id,
                                   struct fuse_entry_param *out_entry);
 void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
@@ -194,9 +201,9 @@ void virtual_node_getattr(fuse_req_t request, fuse_ino_t id);
 void virtual_node_readlink(fuse_req_t request, fuse_ino_t id);
 void virtual_dir_make_space(fuse_req_t request, const char *name, mode_t mode);
 MUST_CHECK int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after,
-                                struct readdir_reply *page);
+                                struct readdir_reply *reply);
 
-/* documents.c */
+/* virtual_files.c */
 enum virtual_file_op {
 	VIRTUAL_FILE_LOOKUP,
 	VIRTUAL_FILE_GETATTR,
@@ -206,52 +213,57 @@ enum virtual_file_op {
 void virtual_file_reply(fuse_req_t request, fuse_ino_t id, enum virtual_file_op kind);
 
 enum {
-	EVENTS_UNFINISHED = 1 /* from events_file_size(): queue the request again */
+	EVENTS_UNFINISHED = 1 /* From events_file_size(): queue the request again. */
 };
 
-/* events.c; only on QUEUE_EVENTS, or once that has stopped */
+/* events_file.c: call these two only on QUEUE_EVENTS, or after that queue has stopped. */
 MUST_CHECK int events_file_size(struct mount *mount, int64_t job, off_t *out_size,
                                 struct error *err);
 void events_file_free_indexes(struct mount *mount);
 
-/* events.c */
+/* events_file.c */
 void events_file_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size);
 
 /* view.c */
 bool view_includes_mode(mode_t mode);
 struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
-                                      const struct stat *stat, bool frozen); /* as entry_of() */
+                                      /* As entry_of(), for a node in the view. */
+                                      const struct stat *stat, bool frozen);
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void view_lookup_root(fuse_req_t request, int64_t job);
 void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id);
 void view_reply_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 
-/* badges.c: as their likes in xattr.h */
+/* virtual_xattrs.c: as volume_get_xattr() and volume_list_xattrs(). */
 MUST_CHECK int virtual_xattr_get(struct mount *mount, struct volume *volume, uint64_t ino,
                                  const char *name, struct buffer *out_value, struct error *err);
 MUST_CHECK int virtual_xattrs_list(struct mount *mount, struct volume *volume, uint64_t ino,
                                    struct buffer *out_names, struct error *err);
 
 /* workqueue.c */
-struct work { /* the first member of what `run` needs, which is freed after `run` */
+
+/* The first member of a struct that holds the arguments of `run`. The queue frees that struct after
+ * `run` has returned. */
+struct work {
 	void (*run)(struct mount *mount, struct work *work);
-	int64_t due; /* a steady time before which it isn't run; it must rise along its queue */
+	int64_t due; /* The earliest steady time to run. It must not fall along a queue. */
 	struct list link;
 };
 
 MUST_CHECK int workqueues_start(struct mount *mount, struct error *err);
-void workqueues_stop(struct mount *mount); /* once the work that they have is done */
-/* False, and the work isn't taken, once the queue has stopped. */
+void workqueues_stop(struct mount *mount); /* Waits until all queued work is done. */
+/* Takes work from malloc(). Once the queue has stopped, it returns false and doesn't take it. */
 bool work_add(struct mount *mount, enum queue_kind kind, struct work *work);
+/* Queues a copy of the `size` bytes that start with `work`. */
 MUST_CHECK int work_add_copy(struct mount *mount, enum queue_kind kind, const struct work *work,
                              size_t size);
-/* As work_add_copy(), but a failure is the request's answer. */
+/* As work_add_copy(), but on failure it replies to the request with the error. */
 void work_add_request(fuse_req_t request, enum queue_kind kind, const struct work *work,
                       size_t size);
 
 /* page_cache.c */
-void page_cache_drop(struct mount *mount, fuse_ino_t id); /* only from a work queue */
+void page_cache_drop(struct mount *mount, fuse_ino_t id); /* Call only from a work queue. */
 bool page_cache_may_be_dirty(struct mount *mount, fuse_ino_t id);
 
 /* The answer to a request that may have changed a file's content. */
@@ -260,28 +272,29 @@ struct change_reply {
 	fuse_req_t request;
 	fuse_ino_t id;
 	int result;
-	bool is_count;                 /* of bytes, unless `result` is an error */
-	struct fuse_entry_param entry; /* for SETATTR */
+	bool is_count;                 /* `result` is a count of bytes, unless it is an error. */
+	struct fuse_entry_param entry; /* The new attributes, for SETATTR. */
 };
 
-/* Sends it once readers in the view can no longer get the old content. It never waits. */
+/* Sends the reply once readers in the view can't get the old content. Never waits. */
 void reply_change(struct change_reply *reply);
 
-/* afar.c: answers a read that must wait for the bucket */
+/* remote_read.c: answers a read that must wait for the bucket. */
 void remote_read_start(fuse_req_t request, struct handle *handle, uint64_t offset, size_t size);
 
-/* backlog.c */
-bool throttle_request(struct mount *mount, const struct fuse_buf *request); /* true if it took it */
+/* throttle.c: returns true if it has set the request aside, to be handled later. */
+bool throttle_request(struct mount *mount, const struct fuse_buf *request);
 
-/* vigil.c: a worker awaits its turn, and then reads for as long as it is to go on */
+/* poller.c: a thread waits in poller_wait_turn(), and then reads requests for as long as
+ * poller_should_continue() is true. `thread` is any address that identifies the calling thread. */
 struct poller;
 
 MUST_CHECK int poller_new(int connection, struct poller **out_poller, struct error *err);
-void poller_stop(struct poller *poller); /* then poller_wait_turn() is false */
+void poller_stop(struct poller *poller); /* Makes poller_wait_turn() return false. */
 void poller_free(struct poller *poller);
-bool poller_wait_turn(struct poller *poller, const void *worker);
-void poller_note_request(struct poller *poller, const void *worker, const struct fuse_buf *request);
-bool poller_should_continue(struct poller *poller, const void *worker, bool has_served);
+bool poller_wait_turn(struct poller *poller, const void *thread);
+void poller_note_request(struct poller *poller, const void *thread, const struct fuse_buf *request);
+bool poller_should_continue(struct poller *poller, const void *thread, bool has_served);
 
 /* loop.c */
 MUST_CHECK int loop_start(struct mount *mount, struct error *err);

@@ -12,19 +12,20 @@
 
 static void on_init(void *mount, struct fuse_conn_info *connection)
 {
-	/* Only these. The writeback cache would move quota errors from write() to close(), a cached
-	 * link couldn't differ by reader, and the kernel itself truncates and drops set-id bits. A
-	 * listing always brings attributes, which we have at hand, and which would cost a request
-	 * each. */
+	/* Ask for these features only. The writeback cache would move quota errors from write() to
+	 * close(). A cached symbolic link couldn't differ by reader. Truncating on open and
+	 * dropping set-id bits are left to the kernel. A listing always carries attributes, which
+	 * are at hand, and would otherwise cost a request each. */
 	connection->want = connection->capable & (FUSE_CAP_ASYNC_READ | FUSE_CAP_PARALLEL_DIROPS |
 	                                          FUSE_CAP_READDIRPLUS | FUSE_CAP_ASYNC_DIO);
 	connection->max_write = MIB;
-	/* Past this many, a RELEASE would be held back, and a later request could overtake it. */
+	/* Past this limit the kernel would hold a RELEASE back, and a later request could overtake
+	 * it. */
 	connection->max_background = UINT16_MAX;
 }
 
 PRINTF_LIKE(2, 0)
-static void on_message(enum fuse_log_level level, const char *format, va_list args)
+static void on_log(enum fuse_log_level level, const char *format, va_list args)
 {
 	char text[512];
 	(void)vsnprintf(text, sizeof(text), format, args);
@@ -49,14 +50,15 @@ static int new_session(struct mount *mount, struct error *err)
 		return error_oom(err);
 
 	struct fuse_args args = FUSE_ARGS_INIT(3, ((char *[]){ "jobfsd", "-o", options, NULL }));
-	fuse_set_log_func(on_message);
+	fuse_set_log_func(on_log);
 	mount->session = fuse_session_new(&args, &operations, sizeof(operations), mount);
 	fuse_opt_free_args(&args);
-	return mount->session ? 0
-	                      : error_msg(err, EINVAL, "libfuse refused the options '%s'", options);
+	if (!mount->session)
+		return error_msg(err, EINVAL, "libfuse refused the options '%s'", options);
+	return 0;
 }
 
-static int attach(struct mount *mount, struct error *err)
+static int mount_session(struct mount *mount, struct error *err)
 {
 	if (fuse_session_mount(mount->session, mount->config.path) == 0)
 		return 0;
@@ -81,6 +83,19 @@ static int attach(struct mount *mount, struct error *err)
 	                 mount->config.path);
 }
 
+static int start_serving(struct mount *mount, struct error *err)
+{
+	if (!mount->config.path || !mount->config.store_path || !mount->jobs_path)
+		return error_oom(err);
+	int rc = new_session(mount, err);
+	if (rc < 0)
+		return rc;
+	rc = workqueues_start(mount, err);
+	if (rc < 0)
+		return rc;
+	return mount_session(mount, err) ?: loop_start(mount, err);
+}
+
 int mount_start(const struct mount_config *config, struct mount **out_mount, struct error *err)
 {
 	struct mount *mount = calloc(1, sizeof(*mount));
@@ -99,15 +114,7 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	              config->jobs_path ?: config->path);
 	mount->jobs_path = buffer_take(&jobs_path);
 
-	int rc = mount->config.path && mount->config.store_path && mount->jobs_path
-	                 ? new_session(mount, err)
-	                 : error_oom(err);
-	if (rc == 0)
-		rc = workqueues_start(mount, err);
-	if (rc == 0)
-		rc = attach(mount, err);
-	if (rc == 0)
-		rc = loop_start(mount, err);
+	int rc = start_serving(mount, err);
 	if (rc < 0) {
 		mount_stop(mount);
 		return rc;
@@ -116,7 +123,7 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	return 0;
 }
 
-static void await_deferred(struct mount *mount)
+static void wait_for_deferred(struct mount *mount)
 {
 	HOLD(&mount->lock);
 	while (mount->deferred > 0)
@@ -127,9 +134,9 @@ void mount_stop(struct mount *mount)
 {
 	if (!mount)
 		return;
-	workqueues_stop(mount); /* first, as their work may wait for the FUSE threads */
+	workqueues_stop(mount); /* First, since their work may wait for the FUSE threads. */
 	loop_stop(mount);
-	await_deferred(mount);
+	wait_for_deferred(mount);
 	events_file_free_indexes(mount);
 	if (mount->session && fuse_session_fd(mount->session) >= 0)
 		fuse_session_unmount(mount->session);
@@ -158,17 +165,17 @@ const char *mount_jobs_path(const struct mount *mount)
 }
 
 /* With a negative offset this drops no pages, so it takes no lock that a request could hold. */
-static void refresh(struct mount *mount, fuse_ino_t id)
+static void invalidate_attrs(struct mount *mount, fuse_ino_t id)
 {
 	fuse_lowlevel_notify_inval_inode(mount->session, id, -1, 0);
 }
 
-/* Never the root: the kernel would ignore an answer that was on its way, and until it has had one
- * it takes the root's mode for 0. */
+/* Never invalidate the root. The kernel would ignore a GETATTR reply that was on its way, and until
+ * it has had one it takes the root's mode for 0. */
 void mount_refresh_lists(struct mount *mount)
 {
-	refresh(mount, VIRTUAL_JOBS);
-	refresh(mount, VIRTUAL_SPACES);
+	invalidate_attrs(mount, VIRTUAL_JOBS);
+	invalidate_attrs(mount, VIRTUAL_SPACES);
 }
 
 void mount_forget_job(struct mount *mount, const char *name)
@@ -178,10 +185,10 @@ void mount_forget_job(struct mount *mount, const char *name)
 
 void mount_refresh_record(struct mount *mount, int64_t job)
 {
-	refresh(mount, node_id(job, VIRTUAL_JOB_JSON));
+	invalidate_attrs(mount, node_id(job, VIRTUAL_JOB_JSON));
 }
 
 void mount_refresh_node(struct mount *mount, int64_t volume, uint64_t ino)
 {
-	refresh(mount, node_id(volume, ino));
+	invalidate_attrs(mount, node_id(volume, ino));
 }

@@ -67,10 +67,11 @@ bool mountpoint_is_mounted(const char *store_path, const char *path)
 
 static int unmount(const char *path, struct error *err)
 {
-	if (geteuid() == 0)
-		return umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0
-		               ? error_set(err, errno, "unmount the dead mount '%s'", path)
-		               : 0;
+	if (geteuid() == 0) {
+		if (umount2(path, MNT_DETACH | UMOUNT_NOFOLLOW) < 0)
+			return error_set(err, errno, "unmount the dead mount '%s'", path);
+		return 0;
+	}
 	pid_t pid;
 	int status = 0;
 	char *argv[] = { FUSERMOUNT, "-u", "-z", "--", (char *)path, NULL };
@@ -83,7 +84,8 @@ static int unmount(const char *path, struct error *err)
 	return 0;
 }
 
-/* A live one is a store's that had this path before it was renamed. statfs is never cached. */
+/* A mount that is still alive belongs to a store that had this path and was then renamed. The test
+ * is statfs(), which is never cached. */
 int mountpoint_clear_dead(const char *store_path, struct error *err)
 {
 	AUTO_BUFFER struct buffer points = { 0 };
@@ -104,7 +106,7 @@ static const char *default_base(struct buffer *out)
 	else if (runtime && runtime[0] == '/' && stat(runtime, &found) == 0 &&
 	         found.st_uid == geteuid())
 		buffer_printf(out, "%s/jobfs", runtime);
-	else /* as under cron, or after `su`, which keeps another user's */
+	else /* As under cron, or after `su`, which keeps another user's directory. */
 		buffer_printf(out, "/tmp/jobfs-%u", geteuid());
 	return buffer_text(out);
 }
@@ -116,7 +118,8 @@ static const char *default_path(const char *store_path, struct buffer *out)
 	return buffer_text(out);
 }
 
-/* Anyone can make a name in /tmp. Under root the group's readers must be able to pass. */
+/* Checks the owner, since anyone can make a name in /tmp. Under root, the mode lets the members of
+ * the reader group pass. */
 static int make_default_base(struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -143,7 +146,7 @@ static void expand_link(struct buffer *done, size_t parent_size, struct buffer *
 }
 
 /* As realpath(), but the end of the path needn't exist, and it never looks inside `avoid`. */
-static int canonical(const char *path, const char *avoid, struct buffer *done, struct error *err)
+static int resolve_path(const char *path, const char *avoid, struct buffer *done, struct error *err)
 {
 	AUTO_BUFFER struct buffer rest = { 0 };
 	buffer_printf(&rest, "%s", path);
@@ -161,10 +164,9 @@ static int canonical(const char *path, const char *avoid, struct buffer *done, s
 		buffer_consume(&rest, size);
 
 		char target[PATH_MAX];
-		ssize_t length =
-			done->size <= parent_size || (avoid && path_within(done->data, avoid))
-				? 0
-				: readlink(done->data, target, sizeof(target));
+		bool may_be_link =
+			done->size > parent_size && !(avoid && path_within(done->data, avoid));
+		ssize_t length = may_be_link ? readlink(done->data, target, sizeof(target)) : 0;
 		if (length > 0) {
 			expand_link(done, parent_size, &rest, target, (size_t)length);
 			links++;
@@ -173,7 +175,7 @@ static int canonical(const char *path, const char *avoid, struct buffer *done, s
 	return error_set(err, rest.failed || done->failed ? ENOMEM : ELOOP, "resolve '%s'", path);
 }
 
-/* A mount would hide what is there. */
+/* A mount would hide the directory's contents. */
 static int check_empty(const char *path, struct error *err)
 {
 	DIR *dir = opendir(path);
@@ -186,12 +188,12 @@ static int check_empty(const char *path, struct error *err)
 	closedir(dir);
 	if (entry)
 		return error_msg(err, ENOTEMPTY, "the mount point '%s' isn't empty", path);
-	return access(path, W_OK) < 0 && geteuid() != 0
-	               ? error_set(err, errno, "mount on '%s'", path)
-	               : 0;
+	if (access(path, W_OK) < 0 && geteuid() != 0)
+		return error_set(err, errno, "mount on '%s'", path);
+	return 0;
 }
 
-static int make_point(const char *store_path, const char *path, struct error *err)
+static int make_mount_point(const char *store_path, const char *path, struct error *err)
 {
 	if (path_within(store_path, path) || path_within(path, store_path))
 		return error_msg(
@@ -199,9 +201,9 @@ static int make_point(const char *store_path, const char *path, struct error *er
 			"the mount point '%s' and the store '%s' mustn't lie in one another", path,
 			store_path);
 	int rc = check_outside_mounts("mount point", path, err);
-	if (rc == 0)
-		rc = path_make_directories(path, 0755, err);
-	return rc < 0 ? rc : check_empty(path, err);
+	if (rc < 0)
+		return rc;
+	return path_make_directories(path, 0755, err) ?: check_empty(path, err);
 }
 
 int mountpoint_prepare(const char *store_path, const char *wanted, const char *current,
@@ -209,10 +211,13 @@ int mountpoint_prepare(const char *store_path, const char *wanted, const char *c
 {
 	AUTO_BUFFER struct buffer fallback = { 0 }, path = { 0 };
 	int rc = wanted ? 0 : make_default_base(err);
-	if (rc == 0)
-		rc = canonical(wanted ?: default_path(store_path, &fallback), current, &path, err);
-	if (rc == 0 && !(current && strcmp(path.data, current) == 0))
-		rc = make_point(store_path, path.data, err);
+	if (rc < 0)
+		return rc;
+	rc = resolve_path(wanted ?: default_path(store_path, &fallback), current, &path, err);
+	if (rc < 0)
+		return rc;
+	bool is_current = current && strcmp(path.data, current) == 0;
+	rc = is_current ? 0 : make_mount_point(store_path, path.data, err);
 	if (rc == 0)
 		*out_path = buffer_take(&path);
 	return rc;
@@ -251,7 +256,7 @@ int mountpoint_probe_fuse(struct buffer *detail, struct error *err)
 		return error_msg(err, ENOENT,
 		                 "an ordinary user mounts through " FUSERMOUNT
 		                 ", which is missing or not set-uid: install the package fuse3");
-	/* Makes no mount, but takes the same right. */
+	/* fsopen() makes no mount, but needs the same capability. */
 	AUTO_CLOSE int context = geteuid() == 0 ? fsopen("fuse", FSOPEN_CLOEXEC) : -1;
 	if (geteuid() == 0 && context < 0 && errno == EPERM)
 		return error_msg(

@@ -42,10 +42,9 @@ static void on_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 static void forget(struct mount *mount, fuse_ino_t id, uint64_t lookups)
 {
-	AUTO_VOLUME struct volume *volume =
-		is_virtual_node(id) || in_view(id)
-			? NULL
-			: volume_get_cached(mount->config.tree, volume_of(id));
+	if (is_virtual_node(id) || in_view(id))
+		return;
+	AUTO_VOLUME struct volume *volume = volume_get_cached(mount->config.tree, volume_of(id));
 	if (volume)
 		volume_forget(volume, ino_of(id), lookups);
 }
@@ -63,7 +62,7 @@ static void on_forget_multi(fuse_req_t request, size_t count, struct fuse_forget
 	fuse_reply_none(request);
 }
 
-/* Times outside 1678 to 2262 are moved to those ends, as other file systems do at theirs. */
+/* Times outside the years 1678 to 2262 are clamped, as other file systems clamp to their range. */
 static int64_t time_to_store(struct timespec time, bool now)
 {
 	int64_t most = INT64_MAX / SECOND - 1;
@@ -109,7 +108,7 @@ enum caller_kind request_caller(fuse_req_t request)
 	return config->identify(config->context, fuse_req_ctx(request)->pid);
 }
 
-/* Only a space has links of the host's, so elsewhere nobody is looked up. */
+/* Only a space has links that the host made, so elsewhere the caller isn't identified. */
 static struct requester requester_of(fuse_req_t request, struct volume *volume)
 {
 	return (struct requester){
@@ -118,20 +117,22 @@ static struct requester requester_of(fuse_req_t request, struct volume *volume)
 	};
 }
 
-/* Where the host sees a volume's root. */
+/* Appends the path at which the host sees a volume's root. */
 static int find_root(const struct mount_config *config, const struct volume *volume,
                      struct buffer *out, struct error *err)
 {
 	enum volume_kind kind = volume_kind(volume);
 	struct checkpoint_row checkpoint = { .job = volume_id(volume) };
 	struct catalog_entry owner;
-	int rc = kind == VOLUME_CHECKPOINT
-	                 ? checkpoint_row_of(config->store, volume_id(volume), &checkpoint, err)
-	                 : 0;
-	if (rc < 0 ||
-	    !catalog_get(kind == VOLUME_SPACE ? spaces_catalog(config->spaces) : config->catalog,
-	                 checkpoint.job, &owner))
-		return rc < 0 ? rc : -ESTALE;
+	int rc = 0;
+	if (kind == VOLUME_CHECKPOINT)
+		rc = checkpoint_row_of(config->store, volume_id(volume), &checkpoint, err);
+	if (rc < 0)
+		return rc;
+	struct catalog *catalog =
+		kind == VOLUME_SPACE ? spaces_catalog(config->spaces) : config->catalog;
+	if (!catalog_get(catalog, checkpoint.job, &owner))
+		return -ESTALE;
 	if (kind == VOLUME_CHECKPOINT)
 		buffer_printf(out, "%s/jobs/%s/checkpoints/%u", config->path, owner.name,
 		              checkpoint.number);
@@ -152,16 +153,15 @@ static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, st
 	int rc = find_root(config, volume, &root, err);
 	if (rc < 0)
 		return rc;
-	struct volume_roots roots = { volume_kind(volume) == VOLUME_SPACE
-		                              ? root.data + strlen(config->path)
-		                              : ARTIFACTS_PATH,
-		                      root.data };
+	struct volume_roots roots = { .inside = ARTIFACTS_PATH, .outside = root.data };
+	if (volume_kind(volume) == VOLUME_SPACE)
+		roots.inside = root.data + strlen(config->path);
 	return volume_read_link_outside(volume, ino, roots, out, err);
 }
 
-/* Archivers read only `st_size` bytes of a target. The kernel has one cache for all callers, so it
- * may keep the size only of a link that all of them are shown alike. */
-static void measure_link(fuse_req_t request, struct volume *volume, struct fuse_entry_param *entry)
+/* Archivers read only `st_size` bytes of a link's target. The kernel has one cache for all callers,
+ * so it may cache the size only if all of them are shown the same target. */
+static void set_link_size(fuse_req_t request, struct volume *volume, struct fuse_entry_param *entry)
 {
 	AUTO_BUFFER struct buffer target = { 0 };
 	if (volume_link_is_plain(volume, ino_of(entry->ino)))
@@ -187,11 +187,14 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		reply_status(request, rc, &err);
 		return;
 	}
-	struct fuse_entry_param entry =
-		in_view(id) ? view_entry_of(mount_of(request), volume, &stat, frozen)
-			    : entry_of(mount_of(request), volume, &stat, frozen);
+	const struct mount *mount = mount_of(request);
+	struct fuse_entry_param entry;
+	if (in_view(id))
+		entry = view_entry_of(mount, volume, &stat, frozen);
+	else
+		entry = entry_of(mount, volume, &stat, frozen);
 	if (S_ISLNK(stat.st_mode))
-		measure_link(request, volume, &entry);
+		set_link_size(request, volume, &entry);
 	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 }
 
@@ -222,29 +225,30 @@ struct node_spec request_node_spec(fuse_req_t request, mode_t mode)
 		                   .requester.pid = caller->pid };
 }
 
-static void make(fuse_req_t request, fuse_ino_t parent, const char *name, struct node_spec creation)
+static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name,
+                      struct node_spec spec)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
 	struct error err;
 	struct stat stat;
-	if (creation.target)
-		creation.requester = requester_of(request, volume);
-	int rc = volume_make(volume, ino_of(parent), name, &creation, &stat, &err);
+	if (spec.target)
+		spec.requester = requester_of(request, volume);
+	int rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else
 		reply_status(request, rc, &err);
 }
 
-/* Only the host's root can make a device, and nobody can open it. */
+/* Only the host's root can make a device, and with `nodev` nobody can open it. */
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                      dev_t device)
 {
-	struct node_spec creation = request_node_spec(request, mode);
-	creation.device = S_ISCHR(mode) || S_ISBLK(mode) ? (uint32_t)device : 0;
-	make(request, parent, name, creation);
+	struct node_spec spec = request_node_spec(request, mode);
+	spec.device = S_ISCHR(mode) || S_ISBLK(mode) ? (uint32_t)device : 0;
+	make_node(request, parent, name, spec);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
@@ -252,15 +256,15 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
 	if (parent == VIRTUAL_SPACES)
 		virtual_dir_make_space(request, name, mode);
 	else
-		make(request, parent, name,
-		     request_node_spec(request, S_IFDIR | (mode & ALLPERMS)));
+		make_node(request, parent, name,
+		          request_node_spec(request, S_IFDIR | (mode & ALLPERMS)));
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
 {
-	struct node_spec creation = request_node_spec(request, S_IFLNK | ACCESSPERMS);
-	creation.target = target;
-	make(request, parent, name, creation);
+	struct node_spec spec = request_node_spec(request, S_IFLNK | ACCESSPERMS);
+	spec.target = target;
+	make_node(request, parent, name, spec);
 }
 
 static bool in_same_volume(fuse_ino_t id, fuse_ino_t directory)
@@ -275,10 +279,10 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 		return;
 	struct error err;
 	struct stat stat;
-	int rc = !in_same_volume(id, parent)
-	                 ? -EXDEV
-	                 : volume_link(volume, ino_of(id), ino_of(parent), name,
-	                               requester_of(request, volume), &stat, &err);
+	int rc = -EXDEV;
+	if (in_same_volume(id, parent))
+		rc = volume_link(volume, ino_of(id), ino_of(parent), name,
+		                 requester_of(request, volume), &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else
@@ -317,29 +321,27 @@ static void on_rename(fuse_req_t request, fuse_ino_t parent, const char *name,
 	struct error err;
 	if (parent == VIRTUAL_SPACES) {
 		struct spaces *spaces = mount_of(request)->config.spaces;
-		reply_status(request,
-		             new_parent == parent ? spaces_rename(spaces, name, new_name, &err)
-		                                  : -EXDEV,
-		             &err);
+		int rc =
+			new_parent == parent ? spaces_rename(spaces, name, new_name, &err) : -EXDEV;
+		reply_status(request, rc, &err);
 		return;
 	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
 	struct dir_name from = { ino_of(parent), name }, to = { ino_of(new_parent), new_name };
-	int rc = !in_same_volume(new_parent, parent)
-	                 ? -EXDEV
-	                 : volume_rename(volume, from, to, flags, requester_of(request, volume),
-	                                 &err);
+	int rc = -EXDEV;
+	if (in_same_volume(new_parent, parent))
+		rc = volume_rename(volume, from, to, flags, requester_of(request, volume), &err);
 	reply_status(request, rc, &err);
 }
 
-static uint64_t left_of(uint64_t quota, uint64_t used)
+static uint64_t quota_left(uint64_t quota, uint64_t used)
 {
 	return quota - MIN(used, quota);
 }
 
-/* A job is told only of its quota, since the store's room would show what others are doing. */
+/* A job sees only its quota, since the store's free space would show what others are doing. */
 static void on_statfs(fuse_req_t request, fuse_ino_t id)
 {
 	struct statvfs result = { .f_bsize = BLOCK_BYTES,
@@ -355,9 +357,9 @@ static void on_statfs(fuse_req_t request, fuse_ino_t id)
 			return;
 		struct volume_usage usage = volume_usage(volume);
 		result.f_blocks = usage.quotas.bytes / BLOCK_BYTES;
-		result.f_bfree = left_of(usage.quotas.bytes, usage.bytes) / BLOCK_BYTES;
+		result.f_bfree = quota_left(usage.quotas.bytes, usage.bytes) / BLOCK_BYTES;
 		result.f_files = usage.quotas.files;
-		result.f_ffree = result.f_favail = left_of(usage.quotas.files, usage.files);
+		result.f_ffree = result.f_favail = quota_left(usage.quotas.files, usage.files);
 	}
 	result.f_bavail = result.f_bfree;
 	fuse_reply_statfs(request, &result);

@@ -1,11 +1,11 @@
-/* Keeping the kernel's page cache and the tree in step, where requests alone don't:
+/* Keeps the kernel's page cache and the tree in step, in two cases where requests alone don't:
  *
- * - Pages that were changed through a shared mapping reach the tree only when they are written
- * back.
+ * - Pages that were changed through a shared mapping reach the tree only on write-back.
  * - A file's node in the view has a cache of its own, which a change of the file doesn't reach.
  *
- * Having the kernel drop a node's pages serves both, since it first writes the dirty ones. That
- * call waits for READ and WRITE requests, so no FUSE thread may make it. */
+ * Making the kernel drop a node's pages serves both, since it first writes the dirty ones. That
+ * call waits for READ and WRITE requests, so no FUSE thread may make it.
+ */
 #include <semaphore.h>
 
 #include "fs/base/cleanup.h"
@@ -26,13 +26,13 @@ bool page_cache_may_be_dirty(struct mount *mount, fuse_ino_t id)
 	return false;
 }
 
-static int by_id(const void *one, const void *other)
+static int compare_ids(const void *one, const void *other)
 {
 	fuse_ino_t first = *(const fuse_ino_t *)one, second = *(const fuse_ino_t *)other;
 	return (first > second) - (first < second);
 }
 
-/* Appends a node id for each open of the file, or with ALL_FILES of the volume's files. */
+/* Appends a node id for each read-write open of one file, or of ALL_FILES of the volume. */
 static void find_mappable(struct mount *mount, int64_t volume, uint64_t ino, struct buffer *out_ids)
 {
 	HOLD(&mount->lock);
@@ -45,7 +45,7 @@ static void find_mappable(struct mount *mount, int64_t volume, uint64_t ino, str
 
 struct write_back {
 	struct work work;
-	const struct buffer *ids; /* sorted */
+	const struct buffer *ids; /* Sorted node ids. */
 	sem_t *done;
 };
 
@@ -61,7 +61,8 @@ static void write_back_files(struct mount *mount, struct work *work)
 	sem_post(task->done);
 }
 
-/* The queue does the work, because mount_stop() keeps the FUSE threads until the queue is empty. */
+/* A work queue does this, because mount_stop() keeps the FUSE threads until the queues are
+ * empty. */
 int mount_write_back(struct mount *mount, struct volume *volume, uint64_t ino, struct error *err)
 {
 	AUTO_BUFFER struct buffer ids = { 0 };
@@ -69,7 +70,7 @@ int mount_write_back(struct mount *mount, struct volume *volume, uint64_t ino, s
 		find_mappable(mount, volume_id(volume), ino, &ids);
 	if (ids.failed || ids.size == 0)
 		return ids.failed ? error_oom(err) : 0;
-	BUFFER_SORT(&ids, fuse_ino_t, by_id);
+	BUFFER_SORT(&ids, fuse_ino_t, compare_ids);
 
 	sem_t done;
 	sem_init(&done, 0, 0);

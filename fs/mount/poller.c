@@ -1,11 +1,12 @@
-/* Which of the workers watches the connection.
+/* Busy-polling of /dev/fuse: decides which FUSE thread reads the next request.
  *
- * To wake a thread costs more than most requests do, above all in a virtual machine. So while one
- * caller sends brief requests in quick succession, one worker keeps the connection to itself and
- * looks for the next without sleeping. Otherwise the kernel wakes a worker for each.
+ * Waking a thread costs more than most requests do, above all in a virtual machine. So while one
+ * caller sends small requests in quick succession, one thread owns the connection and polls it
+ * without sleeping. Otherwise the connection is armed in epoll, which wakes a thread for each
+ * request.
  *
- * That is only a matter of speed, since any worker may read at any time. What must hold is that a
- * connection which nobody keeps is armed, and that a keeper who is held up loses it to the timer.
+ * Ownership only affects speed, since any thread may read at any time. Two things must hold: a
+ * connection with no owner is armed, and a timer takes the connection from an owner that stalls.
  */
 #include <linux/fuse.h>
 #include <sched.h>
@@ -18,21 +19,22 @@
 #include "fs/base/lock.h"
 #include "fs/mount/internal.h"
 
-/* The longest gap in a succession, and so the longest that a keeper looks in vain. */
+/* The longest gap between requests in quick succession, and so the longest poll in vain. */
 #define GAP_MAX (MILLISECOND / 3)
 #define TICK MILLISECOND
-/* After a keeper was held up, as it will be again while the disk or the processors are busy. */
-#define REST (5 * MILLISECOND)
-#define BRIEF_BYTES (64 * KIB)
+/* How long polling stays off after an owner has stalled. Another would stall too while the disk or
+ * the processors are busy. */
+#define BACKOFF (5 * MILLISECOND)
+#define SMALL_BYTES (64 * KIB)
 
 struct poller {
 	int epoll, connection, stop, timer;
 
-	MUTEX(RANK_POLLER) lock; /* for all below */
-	const void *keeper;      /* NULL while the connection is armed */
-	uint32_t caller;
-	int64_t active_at, rests_until;
-	bool ticks, has_stopped;
+	MUTEX(RANK_POLLER) lock; /* Guards the fields below. */
+	const void *owner;       /* The polling thread, or NULL while the connection is armed. */
+	uint32_t caller;         /* The pid of the latest request that had one. */
+	int64_t active_at, backoff_until;
+	bool is_timer_set, has_stopped;
 };
 
 static int watch(struct poller *poller, int operation, int fd, unsigned events)
@@ -80,94 +82,95 @@ void poller_stop(struct poller *poller)
 	eventfd_write(poller->stop, 1);
 }
 
-static void give_up(struct poller *poller)
+static void release_connection(struct poller *poller)
 {
-	poller->keeper = NULL;
+	poller->owner = NULL;
 	watch(poller, EPOLL_CTL_MOD, poller->connection, EPOLLIN | EPOLLONESHOT);
 }
 
-static void wind_timer(struct poller *poller)
+static void set_timer(struct poller *poller)
 {
-	poller->ticks = true;
+	poller->is_timer_set = true;
 	timerfd_settime(poller->timer, 0, &(struct itimerspec){ .it_value.tv_nsec = TICK }, NULL);
 }
 
-static void check_on_keeper(struct poller *poller)
+static void check_owner(struct poller *poller)
 {
 	HOLD(&poller->lock);
 	int64_t now = clock_steady();
-	poller->ticks = false;
-	if (poller->keeper && now - poller->active_at < TICK) {
-		wind_timer(poller);
-	} else if (poller->keeper) {
-		poller->rests_until = now + REST;
-		give_up(poller);
+	poller->is_timer_set = false;
+	if (poller->owner && now - poller->active_at < TICK) {
+		set_timer(poller);
+	} else if (poller->owner) {
+		poller->backoff_until = now + BACKOFF;
+		release_connection(poller);
 	}
 }
 
-bool poller_wait_turn(struct poller *poller, const void *worker)
+bool poller_wait_turn(struct poller *poller, const void *thread)
 {
 	struct epoll_event event;
 	while (TEMP_FAILURE_RETRY(epoll_wait(poller->epoll, &event, 1, -1)) == 1) {
 		if (event.data.fd == poller->timer) {
-			check_on_keeper(poller);
+			check_owner(poller);
 			continue;
 		}
 		HOLD(&poller->lock);
-		poller->keeper = worker;
+		poller->owner = thread;
 		return !poller->has_stopped;
 	}
 	return false;
 }
 
-static bool is_brief(const struct fuse_in_header *request)
+static bool is_small(const struct fuse_in_header *request)
 {
 	switch (request->opcode) {
 	case FUSE_READ:
-		return ((const struct fuse_read_in *)(request + 1))->size <= BRIEF_BYTES;
+		return ((const struct fuse_read_in *)(request + 1))->size <= SMALL_BYTES;
 	case FUSE_FSYNC:
 	case FUSE_FALLOCATE:
 	case FUSE_LSEEK:
 	case FUSE_COPY_FILE_RANGE:
 		return false;
 	default:
-		return request->len <= BRIEF_BYTES;
+		return request->len <= SMALL_BYTES;
 	}
 }
 
-/* What the kernel sends of itself, such as a RELEASE, has no caller. */
-void poller_note_request(struct poller *poller, const void *worker, const struct fuse_buf *request)
+/* A request that the kernel sends by itself, such as a RELEASE, has pid 0. */
+void poller_note_request(struct poller *poller, const void *thread, const struct fuse_buf *request)
 {
 	const struct fuse_in_header *header = request->mem;
 	HOLD(&poller->lock);
-	if (poller->keeper != worker)
+	if (poller->owner != thread)
 		return;
 	int64_t now = clock_steady();
 	bool follows = now - poller->active_at < GAP_MAX &&
 	               (!header->pid || header->pid == poller->caller);
 	poller->caller = header->pid ?: poller->caller;
 	poller->active_at = now;
-	if (!follows || !is_brief(header) || now < poller->rests_until)
-		give_up(poller);
-	else if (!poller->ticks)
-		wind_timer(poller);
+	if (!follows || !is_small(header) || now < poller->backoff_until)
+		release_connection(poller);
+	else if (!poller->is_timer_set)
+		set_timer(poller);
 }
 
-static bool still_keeps(struct poller *poller, const void *worker, bool has_served)
+static bool is_still_owner(struct poller *poller, const void *thread, bool has_served)
 {
 	HOLD(&poller->lock);
 	int64_t now = clock_steady();
-	if (has_served && (!poller->keeper || poller->keeper == worker))
+	if (has_served && (!poller->owner || poller->owner == thread))
 		poller->active_at = now;
-	if (poller->keeper == worker && (!poller->ticks || now - poller->active_at >= GAP_MAX))
-		give_up(poller);
-	return poller->keeper == worker && !poller->has_stopped;
+	if (poller->owner == thread &&
+	    (!poller->is_timer_set || now - poller->active_at >= GAP_MAX))
+		release_connection(poller);
+	return poller->owner == thread && !poller->has_stopped;
 }
 
-/* The caller may be waiting for this very processor. */
-bool poller_should_continue(struct poller *poller, const void *worker, bool has_served)
+/* Yields between polls, since the calling process may be waiting for this very processor. */
+bool poller_should_continue(struct poller *poller, const void *thread, bool has_served)
 {
-	if (!still_keeps(poller, worker, has_served))
+	if (!is_still_owner(poller, thread, has_served))
 		return false;
 	if (!has_served)
 		sched_yield();

@@ -18,7 +18,7 @@ static void on_fallocate(fuse_req_t request, fuse_ino_t id, int mode, off_t offs
 		reply_status(request, rc, &err);
 }
 
-struct seek {
+struct seek_task {
 	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
@@ -27,7 +27,7 @@ struct seek {
 	bool hole;
 };
 
-static void answer_seek(const struct seek *seek)
+static void answer_seek(const struct seek_task *seek)
 {
 	struct error err;
 	uint64_t found;
@@ -38,11 +38,12 @@ static void answer_seek(const struct seek *seek)
 		reply_status(seek->request, rc, &err);
 }
 
-/* The kernel may hold pages that were changed through a mapping, and asks us without writing them.
- * Calling those a hole would make `cp` and `tar` leave them out. Dropping its cache writes them. */
+/* The kernel may hold pages that were changed through a mapping, and sends LSEEK without writing
+ * them back. Reporting them as a hole would make `cp` and `tar` leave them out. Dropping the file's
+ * cache writes them back. */
 static void seek_after_writeback(struct mount *mount, struct work *work)
 {
-	const struct seek *seek = CONTAINER_OF(work, struct seek, work);
+	const struct seek_task *seek = CONTAINER_OF(work, struct seek_task, work);
 	page_cache_drop(mount, seek->id & ~VIEW_BIT);
 	answer_seek(seek);
 }
@@ -53,7 +54,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
 	const struct open_file *file = request_file(request, info);
 	if (!file)
 		return;
-	struct seek seek = {
+	struct seek_task seek = {
 		.work.run = seek_after_writeback,
 		.request = request,
 		.id = id,
@@ -61,7 +62,7 @@ static void on_lseek(fuse_req_t request, fuse_ino_t id, off_t offset, int whence
 		.offset = (uint64_t)offset,
 		.hole = whence == SEEK_HOLE,
 	};
-	if (!seek.handle) /* then programs take all of it for data */
+	if (!seek.handle) /* A virtual file. On EINVAL, programs take all of it for data. */
 		fuse_reply_err(request, EINVAL);
 	else if (handle_may_hide_pages(seek.handle))
 		work_add_request(request, QUEUE_WRITE_BACK, &seek.work, sizeof(seek));

@@ -1,4 +1,4 @@
-/* Between the tree's terms and the kernel's: attributes, file handles and answers. */
+/* Replies to the kernel, and the conversion of the tree's attributes for them. */
 #include "fs/base/cleanup.h"
 #include "fs/base/log.h"
 #include "fs/mount/internal.h"
@@ -14,9 +14,9 @@ struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change)
 {
 	struct error err;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = is_virtual_node(id) || (to_change && in_view(id))
-	                 ? -EROFS
-	                 : volume_get(mount_of(request)->config.tree, volume_of(id), &volume, &err);
+	int rc = -EROFS;
+	if (!is_virtual_node(id) && !(to_change && in_view(id)))
+		rc = volume_get(mount_of(request)->config.tree, volume_of(id), &volume, &err);
 	if (rc == 0 && to_change && volume_kind(volume) == VOLUME_LOGS)
 		rc = -EROFS;
 	if (rc == 0)
@@ -33,10 +33,9 @@ uint32_t owner_to_store(uint32_t id, uint32_t job_id)
 struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen)
 {
-	/* Logs grow behind the kernel's back, and FIFOs and sockets vanish when their job ends. */
+	/* Logs grow without a request, and FIFOs and sockets vanish when their job ends. */
 	bool grows = !frozen && volume_kind(volume) == VOLUME_LOGS;
-	/* A link's size is that of the target which the caller is given, and only GETATTR says it.
-	 */
+	/* A link's size depends on the target that a caller is shown. Only GETATTR gives it. */
 	bool varies = S_ISLNK(stat->st_mode);
 	bool vanishes = S_ISFIFO(stat->st_mode) || S_ISSOCK(stat->st_mode);
 	struct fuse_entry_param entry = {
@@ -53,7 +52,8 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
 	return entry;
 }
 
-/* The kernel counts a lookup only if the reply reaches it, which an interrupted call's doesn't. */
+/* The kernel counts a lookup only if the reply reaches it, and the reply to an interrupted call
+ * doesn't. */
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen)
 {
 	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
@@ -102,17 +102,20 @@ struct completion defer_status(fuse_req_t request)
 	return (struct completion){ answer_status, request };
 }
 
-bool readdir_reply_add(struct readdir_reply *page, const char *name,
+bool readdir_reply_add(struct readdir_reply *reply, const char *name,
                        const struct fuse_entry_param *entry, uint64_t position)
 {
-	char *at = page->bytes + page->used;
-	size_t room = page->size - page->used;
-	size_t size = page->plus ? fuse_add_direntry_plus(page->request, at, room, name, entry,
-	                                                  (off_t)position)
-	                         : fuse_add_direntry(page->request, at, room, name, &entry->attr,
-	                                             (off_t)position);
+	char *at = reply->bytes + reply->used;
+	size_t room = reply->size - reply->used;
+	size_t size;
+	if (reply->plus)
+		size = fuse_add_direntry_plus(reply->request, at, room, name, entry,
+		                              (off_t)position);
+	else
+		size = fuse_add_direntry(reply->request, at, room, name, &entry->attr,
+		                         (off_t)position);
 	if (size > room)
 		return false;
-	page->used += size;
+	reply->used += size;
 	return true;
 }

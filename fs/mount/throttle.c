@@ -1,8 +1,9 @@
-/* Holding back a job that changes names, or stages bytes, faster than they can be stored.
+/* Slows down a job that changes names, or stages bytes, faster than they can be stored.
  *
- * Such a request is set aside as it came, before any handler has seen it, and is handled after the
- * next commit, or once the publisher has caught up a little. Its caller just finds the call slow,
- * and no thread waits. */
+ * Such a request is copied and set aside before any handler has seen it. It is handled after the
+ * next commit, or once the publisher has caught up a little. The caller just finds the call slow,
+ * and no thread waits.
+ */
 #include <linux/fuse.h>
 #include <stdlib.h>
 #include <string.h>
@@ -10,7 +11,7 @@
 #include "fs/mount/internal.h"
 #include "fs/tree/change_queue.h"
 
-struct held {
+struct held_request {
 	struct work work;
 	struct mount *mount;
 	size_t size;
@@ -41,16 +42,16 @@ static bool adds_to_backlog(uint32_t opcode)
 
 static void handle_held(struct mount *mount, struct work *work)
 {
-	struct held *held = CONTAINER_OF(work, struct held, work);
+	struct held_request *held = CONTAINER_OF(work, struct held_request, work);
 	fuse_session_process_buf(mount->session,
 	                         &(struct fuse_buf){ .size = held->size, .mem = held->request });
 }
 
-/* After a failure too: the store then refuses it, with the reason. One that comes too late for the
- * queue gets its answer from the unmount. */
-static void release(void *argument, int result)
+/* Queues the request even if the commit failed: the store then refuses it, with the reason. If the
+ * queue has stopped, the unmount answers the request. */
+static void queue_held(void *argument, int result)
 {
-	struct held *held = argument;
+	struct held_request *held = argument;
 	struct mount *mount = held->mount;
 	if (!work_add(mount, QUEUE_GENERAL, &held->work))
 		free(held);
@@ -64,15 +65,17 @@ bool throttle_request(struct mount *mount, const struct fuse_buf *request)
 		return false;
 	AUTO_VOLUME struct volume *volume =
 		volume_get_cached(mount->config.tree, volume_of(header->nodeid));
-	struct held *held = volume && volume_should_throttle(volume)
-	                            ? malloc(sizeof(*held) + request->size)
-	                            : NULL;
+	if (!volume || !volume_should_throttle(volume))
+		return false;
+	struct held_request *held = malloc(sizeof(*held) + request->size);
 	if (!held)
 		return false;
-	*held = (struct held){ .work.run = handle_held, .mount = mount, .size = request->size };
+	*held = (struct held_request){ .work.run = handle_held,
+		                       .mount = mount,
+		                       .size = request->size };
 	memcpy(held->request, request->mem, request->size);
 	mount_begin_deferral(mount);
-	struct completion then = { release, held };
+	struct completion then = { queue_held, held };
 	if (!change_queue_throttle(volume, then))
 		store_flush_then(mount->config.store, then);
 	return true;

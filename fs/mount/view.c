@@ -3,7 +3,7 @@
  *
  * The kernel caches attributes by node, and a running job must see exact modes, so the view's nodes
  * have ids of their own. The job's changes don't pass through those nodes, so while the job runs
- * the kernel may cache none of their names and attributes; page_cache.c takes care of their pages.
+ * the kernel may cache none of their names and attributes. page_cache.c takes care of their pages.
  * Symbolic links, FIFOs and sockets are left out, so a path here leads nowhere else and never
  * blocks.
  */
@@ -15,8 +15,9 @@
 #include "fs/mount/internal.h"
 #include "fs/tree/links.h"
 
-/* A file that is replaced between a reader's LOOKUP and its OPEN must still open. Waiting for the
- * FORGET would keep it in the store for as long as the kernel keeps the stale name. */
+/* How long a lookup in the view keeps a file alive. A file that is replaced between a reader's
+ * LOOKUP and its OPEN must still open. Waiting for the FORGET instead would keep the file in the
+ * store for as long as the kernel keeps the stale name. */
 #define PIN_FOR (250 * MILLISECOND)
 
 bool view_includes_mode(mode_t mode)
@@ -34,23 +35,23 @@ struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *
 	return entry;
 }
 
-struct pin {
+struct view_pin {
 	struct work work;
-	struct volume *volume; /* a reference */
+	struct volume *volume; /* Holds a reference. */
 	uint64_t ino;
 };
 
 static void unpin(struct mount *mount, struct work *work)
 {
-	struct pin *pin = CONTAINER_OF(work, struct pin, work);
+	struct view_pin *pin = CONTAINER_OF(work, struct view_pin, work);
 	volume_forget(pin->volume, pin->ino, 1);
 	volume_drop(&pin->volume);
 }
 
-/* Takes over the reference, and one lookup of the file. */
+/* Takes over the reference to the volume, and one lookup of the file. */
 static void unpin_later(struct mount *mount, struct volume *volume, uint64_t ino)
 {
-	struct pin pin = { { .run = unpin, .due = clock_steady() + PIN_FOR }, volume, ino };
+	struct view_pin pin = { { .run = unpin, .due = clock_steady() + PIN_FOR }, volume, ino };
 	if (work_add_copy(mount, QUEUE_UNPIN, &pin.work, sizeof(pin)) < 0)
 		unpin(mount, &pin.work);
 }
@@ -71,24 +72,28 @@ static void reply_directory(fuse_req_t request, struct volume *volume, const str
 		reply_status(request, rc, &err);
 }
 
-/* Follows a clean relative path, and no link in it. Counts a lookup only of a regular file. */
-static int find(struct volume *volume, uint64_t directory, const char *path, struct stat *out_stat,
-                struct error *err)
+/* Follows a clean relative path, without following links. Counts a lookup only if the result is a
+ * regular file. */
+static int walk_path(struct volume *volume, uint64_t directory, const char *path,
+                     struct stat *out_stat, struct error *err)
 {
 	AUTO_FREE char *copy = strdup(path);
-	int rc = copy ? 0 : error_oom(err);
-	for (char *rest = copy; rc == 0 && rest; directory = out_stat->st_ino) {
-		rc = volume_lookup(volume, directory, strsep(&rest, "/"), out_stat, err);
-		if (rc == 0 && (rest || !S_ISREG(out_stat->st_mode)))
+	if (!copy)
+		return error_oom(err);
+	for (char *rest = copy; rest; directory = out_stat->st_ino) {
+		int rc = volume_lookup(volume, directory, strsep(&rest, "/"), out_stat, err);
+		if (rc < 0)
+			return rc;
+		if (rest || !S_ISREG(out_stat->st_mode))
 			volume_forget(volume, out_stat->st_ino, 1);
-		if (rc == 0 &&
-		    (rest ? !S_ISDIR(out_stat->st_mode) : !view_includes_mode(out_stat->st_mode)))
-			rc = -ENOENT;
+		if (rest ? !S_ISDIR(out_stat->st_mode) : !view_includes_mode(out_stat->st_mode))
+			return -ENOENT;
 	}
-	return rc;
+	return 0;
 }
 
-/* A finished job's file is read-only and readable as it is, and shares its cache that way. */
+/* A finished job's file is already read-only and readable, so the view gives its ordinary node, and
+ * shares that node's page cache. */
 static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, bool only_file)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, false);
@@ -97,7 +102,7 @@ static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, boo
 	struct error err;
 	struct stat stat = { 0 };
 	bool frozen = volume_is_frozen(volume);
-	int rc = find(volume, ino_of(parent), path, &stat, &err);
+	int rc = walk_path(volume, ino_of(parent), path, &stat, &err);
 	if (rc < 0 || (only_file && !S_ISREG(stat.st_mode))) {
 		reply_status(request, rc ?: -ENOENT, &err);
 	} else if (S_ISDIR(stat.st_mode)) {
@@ -143,7 +148,7 @@ void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_
 		reply_status(request, rc == 0 || rc == -EPERM ? -ENOENT : rc, &err);
 }
 
-struct opening {
+struct deferred_open {
 	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
@@ -152,17 +157,18 @@ struct opening {
 
 static void open_after_write_back(struct mount *mount, struct work *work)
 {
-	const struct opening *opening = CONTAINER_OF(work, struct opening, work);
-	page_cache_drop(mount, opening->id & ~VIEW_BIT);
-	reply_open(opening->request, &opening->info);
+	const struct deferred_open *task = CONTAINER_OF(work, struct deferred_open, work);
+	page_cache_drop(mount, task->id & ~VIEW_BIT);
+	reply_open(task->request, &task->info);
 }
 
 void view_reply_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	struct mount *mount = mount_of(request);
-	info->keep_cache = false; /* the file may have changed while nobody had it open here */
-	struct opening opening = { { .run = open_after_write_back }, request, id, *info };
+	/* The file may have changed while nobody had it open in the view. */
+	info->keep_cache = false;
+	struct deferred_open task = { { .run = open_after_write_back }, request, id, *info };
 	if (!page_cache_may_be_dirty(mount, id & ~VIEW_BIT) ||
-	    work_add_copy(mount, QUEUE_WRITE_BACK, &opening.work, sizeof(opening)) < 0)
+	    work_add_copy(mount, QUEUE_WRITE_BACK, &task.work, sizeof(task)) < 0)
 		reply_open(request, info);
 }

@@ -1,5 +1,5 @@
-/* The frame: the mount's root, `jobs/`, `spaces/`, `latest`, and each job's own directory with its
- * `checkpoints/`. All of it is made from the catalogs and the last commit. */
+/* The virtual directories and links: the mount's root, `jobs/`, `spaces/`, `latest`, and each job's
+ * own directory with its `checkpoints/`. All are made from the catalogs and the last commit. */
 #include <string.h>
 
 #include "fs/artifact/host_path.h"
@@ -9,26 +9,27 @@
 #include "fs/mount/internal.h"
 #include "fs/store/tables/history_rows.h"
 
+/* Positions 1 and 2 of a listing are "." and "..". */
 enum {
 	DOTS = 2
 };
 
 /* A name in the root or in a job's directory. */
-struct child {
+struct virtual_child {
 	const char *name;
 	mode_t type;
 	uint8_t ino;
 	bool in_logs;
 };
 
-static const struct child root_children[] = {
+static const struct virtual_child root_children[] = {
 	{ "jobs", S_IFDIR, VIRTUAL_JOBS },
 	{ "latest", S_IFLNK, VIRTUAL_LATEST },
 	{ "spaces", S_IFDIR, VIRTUAL_SPACES },
 	{ 0 },
 };
 
-static const struct child job_children[] = {
+static const struct virtual_child job_children[] = {
 	{ "artifacts", S_IFDIR, ROOT_INO },
 	{ "artifacts.json", S_IFREG, VIRTUAL_ARTIFACTS_JSON },
 	{ "checkpoints", S_IFDIR, VIRTUAL_CHECKPOINTS },
@@ -38,16 +39,14 @@ static const struct child job_children[] = {
 	{ 0 },
 };
 
-static fuse_ino_t child_id(const struct child *child, const struct catalog_entry *job)
+static fuse_ino_t child_id(const struct virtual_child *child, const struct catalog_entry *job)
 {
 	return node_id(child->in_logs ? job->logs : job->volume, child->ino);
 }
 
-/* The root, `jobs/` and `spaces/` are the gates: the kernel has one mode for all who ask, so what
- * lies behind them can be readable by anyone. A link count of 1 tells `find` that it counts
- * nothing. */
-static struct fuse_entry_param virtual_dir_node(const struct mount *mount, fuse_ino_t id,
-                                                mode_t mode, int64_t time, bool lasting)
+/* A link count of 1 tells `find` that it doesn't count subdirectories. */
+static struct fuse_entry_param make_entry(const struct mount *mount, fuse_ino_t id, mode_t mode,
+                                          int64_t time, bool is_cacheable)
 {
 	struct timespec when = clock_timespec(time);
 	return (struct fuse_entry_param){
@@ -60,16 +59,17 @@ static struct fuse_entry_param virtual_dir_node(const struct mount *mount, fuse_
 		          .st_atim = when,
 		          .st_mtim = when,
 		          .st_ctim = when },
-		.attr_timeout = lasting ? CACHE_FOREVER : 0,
-		.entry_timeout = lasting ? CACHE_FOREVER : 0,
+		.attr_timeout = is_cacheable ? CACHE_FOREVER : 0,
+		.entry_timeout = is_cacheable ? CACHE_FOREVER : 0,
 	};
 }
 
-/* Until it has finished, a job may be refused and its name used again. */
-static struct fuse_entry_param job_node(const struct mount *mount, const struct catalog_entry *job)
+/* Only a finished job's entry is cached. Before that, the job may be refused and its name
+ * reused. */
+static struct fuse_entry_param job_entry(const struct mount *mount, const struct catalog_entry *job)
 {
-	return virtual_dir_node(mount, node_id(job->volume, VIRTUAL_JOB), S_IFDIR | 0555,
-	                        job->created_at, job->finished_at != 0);
+	return make_entry(mount, node_id(job->volume, VIRTUAL_JOB), S_IFDIR | 0555, job->created_at,
+	                  job->finished_at != 0);
 }
 
 static struct catalog *catalog_of(const struct mount *mount, fuse_ino_t id)
@@ -81,41 +81,42 @@ int virtual_node_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_par
 {
 	struct catalog *catalog = mount->config.catalog;
 	struct catalog_entry job;
-	mode_t gate = S_IFDIR | 0500 | (mount->config.reader_group == (gid_t)-1 ? 0 : 0050);
+	/* Only the root, `jobs/` and `spaces/` keep other users out. The kernel has one mode for
+	 * all callers, so what lies below them can be readable by anyone. */
+	mode_t private_mode = S_IFDIR | 0500 | (mount->config.reader_group == (gid_t)-1 ? 0 : 0050);
 	if (id == VIRTUAL_ROOT) {
-		*out_entry = virtual_dir_node(mount, id, gate, mount->started_at, true);
+		*out_entry = make_entry(mount, id, private_mode, mount->started_at, true);
 	} else if (id == VIRTUAL_JOBS || id == VIRTUAL_SPACES) {
 		*out_entry =
-			virtual_dir_node(mount, id, gate | (id == VIRTUAL_SPACES ? S_IWUSR : 0),
-		                         catalog_changed_at(catalog_of(mount, id)), true);
+			make_entry(mount, id, private_mode | (id == VIRTUAL_SPACES ? S_IWUSR : 0),
+		                   catalog_changed_at(catalog_of(mount, id)), true);
 	} else if (id == VIRTUAL_LATEST) {
 		if (!catalog_latest(catalog, ANY_TENANT, &job))
 			return -ENOENT;
-		*out_entry = virtual_dir_node(mount, id, S_IFLNK | 0777, job.created_at, false);
+		*out_entry = make_entry(mount, id, S_IFLNK | 0777, job.created_at, false);
 		out_entry->attr.st_size = (off_t)(strlen("jobs/") + strlen(job.name));
 	} else if (!catalog_get(mount->config.catalog, volume_of(id), &job)) {
 		return -ESTALE;
 	} else if (ino_of(id) == VIRTUAL_JOB) {
-		*out_entry = job_node(mount, &job);
+		*out_entry = job_entry(mount, &job);
 	} else if (ino_of(id) == VIRTUAL_TOKEN) {
-		*out_entry = virtual_dir_node(mount, id, S_IFLNK | 0777, job.created_at, false);
+		*out_entry = make_entry(mount, id, S_IFLNK | 0777, job.created_at, false);
 		out_entry->attr.st_size = (off_t)strlen(job.name);
 	} else {
-		*out_entry = virtual_dir_node(
-			mount, id,
-			ino_of(id) == VIRTUAL_CHECKPOINTS ? S_IFDIR | 0555 : S_IFREG | 0444,
-			job.finished_at ?: clock_wall(), job.finished_at != 0);
+		mode_t mode = ino_of(id) == VIRTUAL_CHECKPOINTS ? S_IFDIR | 0555 : S_IFREG | 0444;
+		*out_entry = make_entry(mount, id, mode, job.finished_at ?: clock_wall(),
+		                        job.finished_at != 0);
 	}
 	return 0;
 }
 
-static bool is_document(fuse_ino_t id)
+static bool is_virtual_file(fuse_ino_t id)
 {
 	return ino_of(id) == VIRTUAL_JOB_JSON || ino_of(id) == VIRTUAL_ARTIFACTS_JSON ||
 	       ino_of(id) == VIRTUAL_EVENTS;
 }
 
-/* A checkpoint may be dropped, so its name is asked for each time. */
+/* A checkpoint may be dropped, so the kernel may not cache its name. */
 static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
@@ -135,7 +136,7 @@ static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 	fuse_reply_entry(request, &entry);
 }
 
-/* Number 0 isn't listed, but is there for a job that started with files. */
+/* Checkpoint 0 isn't listed, but exists for a job that started with files. */
 static fuse_ino_t find_checkpoint(struct mount *mount, int64_t job, const char *name)
 {
 	struct checkpoint_row row = { 0 };
@@ -147,29 +148,29 @@ static fuse_ino_t find_checkpoint(struct mount *mount, int64_t job, const char *
 	return row.number == number && row.volume ? node_id(row.volume, ROOT_INO) : 0;
 }
 
-/* 0 if there is no such name. */
+/* Returns 0 if there is no such name. */
 static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char *name)
 {
 	struct catalog_entry job = { 0 };
 	if (parent == VIRTUAL_JOBS && catalog_find_token(mount->config.catalog, name, &job))
 		return node_id(job.volume, VIRTUAL_TOKEN);
-	if (parent == VIRTUAL_JOBS || parent == VIRTUAL_SPACES)
-		return catalog_find(catalog_of(mount, parent), name, &job)
-		               ? node_id(job.volume,
-		                         parent == VIRTUAL_JOBS ? VIRTUAL_JOB : ROOT_INO)
-		               : 0;
+	if (parent == VIRTUAL_JOBS || parent == VIRTUAL_SPACES) {
+		if (!catalog_find(catalog_of(mount, parent), name, &job))
+			return 0;
+		return node_id(job.volume, parent == VIRTUAL_JOBS ? VIRTUAL_JOB : ROOT_INO);
+	}
 	if (parent != VIRTUAL_ROOT && !catalog_get(mount->config.catalog, volume_of(parent), &job))
 		return 0;
 	if (ino_of(parent) == VIRTUAL_CHECKPOINTS)
 		return find_checkpoint(mount, job.volume, name);
-	const struct child *child = parent == VIRTUAL_ROOT ? root_children : job_children;
+	const struct virtual_child *child = parent == VIRTUAL_ROOT ? root_children : job_children;
 	while (child->name && strcmp(child->name, name) != 0)
 		child++;
 	return child->name ? child_id(child, &job) : 0;
 }
 
-/* A miss is never cached here, since the name may be the next job's. The ways into the view aren't
- * listed, or a copy of a job's directory would hold each file twice. */
+/* A miss is never cached here, since the next job may take the name. The names that lead into the
+ * view aren't listed, or a copy of a job's directory would hold each file twice. */
 void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 {
 	struct fuse_entry_param entry;
@@ -181,7 +182,7 @@ void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 		view_lookup_artifact(request, volume_of(parent), name);
 	else if (!is_virtual_node(id))
 		reply_volume_root(request, id);
-	else if (is_document(id))
+	else if (is_virtual_file(id))
 		virtual_file_reply(request, id, VIRTUAL_FILE_LOOKUP);
 	else if (id != 0 && virtual_node_entry(mount_of(request), id, &entry) == 0)
 		fuse_reply_entry(request, &entry);
@@ -191,7 +192,7 @@ void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 void virtual_node_getattr(fuse_req_t request, fuse_ino_t id)
 {
-	if (is_document(id)) {
+	if (is_virtual_file(id)) {
 		virtual_file_reply(request, id, VIRTUAL_FILE_GETATTR);
 		return;
 	}
@@ -207,8 +208,12 @@ void virtual_node_readlink(fuse_req_t request, fuse_ino_t id)
 {
 	struct catalog *catalog = mount_of(request)->config.catalog;
 	struct catalog_entry job;
-	if (id == VIRTUAL_LATEST ? !catalog_latest(catalog, ANY_TENANT, &job)
-	                         : !catalog_get(catalog, volume_of(id), &job)) {
+	bool exists;
+	if (id == VIRTUAL_LATEST)
+		exists = catalog_latest(catalog, ANY_TENANT, &job);
+	else
+		exists = catalog_get(catalog, volume_of(id), &job);
+	if (!exists) {
 		fuse_reply_err(request, ENOENT);
 		return;
 	}
@@ -229,45 +234,47 @@ void virtual_dir_make_space(fuse_req_t request, const char *name, mode_t mode)
 		reply_status(request, rc, &err);
 }
 
-static bool add_name(struct readdir_reply *page, const char *name, fuse_ino_t id, mode_t type,
+static bool add_name(struct readdir_reply *reply, const char *name, fuse_ino_t id, mode_t type,
                      uint64_t position)
 {
 	struct fuse_entry_param entry = { .attr = { .st_ino = id, .st_mode = type } };
-	return readdir_reply_add(page, name, &entry, position);
+	return readdir_reply_add(reply, name, &entry, position);
 }
 
 static void list_catalog(struct mount *mount, fuse_ino_t id, uint64_t after,
-                         struct readdir_reply *page)
+                         struct readdir_reply *reply)
 {
 	struct catalog_entry item = { .volume = (int64_t)(after - DOTS) };
-	for (bool room = true; room && catalog_next(catalog_of(mount, id), item.volume, &item);) {
+	for (bool has_room = true;
+	     has_room && catalog_next(catalog_of(mount, id), item.volume, &item);) {
 		uint64_t position = (uint64_t)item.volume + DOTS;
-		struct fuse_entry_param job = job_node(mount, &item);
-		room = id == VIRTUAL_JOBS
-		               ? readdir_reply_add(page, item.name, &job, position)
-		               : add_name(page, item.name, node_id(item.volume, ROOT_INO), S_IFDIR,
-		                          position);
+		struct fuse_entry_param job = job_entry(mount, &item);
+		if (id == VIRTUAL_JOBS)
+			has_room = readdir_reply_add(reply, item.name, &job, position);
+		else
+			has_room = add_name(reply, item.name, node_id(item.volume, ROOT_INO),
+			                    S_IFDIR, position);
 	}
 }
 
-static void list_children(struct mount *mount, const struct child *children,
+static void list_children(struct mount *mount, const struct virtual_child *children,
                           const struct catalog_entry *job, uint64_t after,
-                          struct readdir_reply *page)
+                          struct readdir_reply *reply)
 {
 	for (uint64_t at = 0; children[at].name; at++) {
-		const struct child *child = &children[at];
+		const struct virtual_child *child = &children[at];
 		uint64_t position = at + 1 + DOTS;
 		struct catalog_entry latest;
 		bool absent = child->ino == VIRTUAL_LATEST &&
 		              !catalog_latest(mount->config.catalog, ANY_TENANT, &latest);
 		if (position > after && !absent &&
-		    !add_name(page, child->name, child_id(child, job), child->type, position))
+		    !add_name(reply, child->name, child_id(child, job), child->type, position))
 			return;
 	}
 }
 
 static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after,
-                            struct readdir_reply *page)
+                            struct readdir_reply *reply)
 {
 	struct checkpoint_row row;
 	for (int64_t next = (int64_t)(after - DOTS) + 1;; next = (int64_t)row.number + 1) {
@@ -276,7 +283,7 @@ static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after,
 		if (rc <= 0)
 			return rc;
 		(void)snprintf(name, sizeof(name), "%u", row.number);
-		if (!add_name(page, name, node_id(row.volume, ROOT_INO), S_IFDIR,
+		if (!add_name(reply, name, node_id(row.volume, ROOT_INO), S_IFDIR,
 		              (uint64_t)row.number + DOTS))
 			return 0;
 	}
@@ -284,24 +291,25 @@ static int list_checkpoints(struct mount *mount, int64_t job, uint64_t after,
 
 static fuse_ino_t parent_of(fuse_ino_t id)
 {
-	return ino_of(id) == VIRTUAL_CHECKPOINTS ? node_id(volume_of(id), VIRTUAL_JOB)
-	       : ino_of(id) == VIRTUAL_JOB       ? VIRTUAL_JOBS
-	                                         : VIRTUAL_ROOT;
+	if (ino_of(id) == VIRTUAL_CHECKPOINTS)
+		return node_id(volume_of(id), VIRTUAL_JOB);
+	return ino_of(id) == VIRTUAL_JOB ? VIRTUAL_JOBS : VIRTUAL_ROOT;
 }
 
-int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after, struct readdir_reply *page)
+int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after,
+                     struct readdir_reply *reply)
 {
 	struct catalog_entry job = { 0 };
 	if (volume_of(id) && !catalog_get(mount->config.catalog, volume_of(id), &job))
 		return -ENOENT;
-	if ((after < 1 && !add_name(page, ".", id, S_IFDIR, 1)) ||
-	    (after < DOTS && !add_name(page, "..", parent_of(id), S_IFDIR, DOTS)))
+	if ((after < 1 && !add_name(reply, ".", id, S_IFDIR, 1)) ||
+	    (after < DOTS && !add_name(reply, "..", parent_of(id), S_IFDIR, DOTS)))
 		return 0;
 	if (ino_of(id) == VIRTUAL_CHECKPOINTS)
-		return list_checkpoints(mount, job.volume, MAX(after, DOTS), page);
+		return list_checkpoints(mount, job.volume, MAX(after, DOTS), reply);
 	if (id == VIRTUAL_JOBS || id == VIRTUAL_SPACES)
-		list_catalog(mount, id, MAX(after, DOTS), page);
+		list_catalog(mount, id, MAX(after, DOTS), reply);
 	else
-		list_children(mount, job.volume ? job_children : root_children, &job, after, page);
+		list_children(mount, job.volume ? job_children : root_children, &job, after, reply);
 	return 0;
 }

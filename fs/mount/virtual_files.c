@@ -1,12 +1,12 @@
 /* job.json and artifacts.json. Even their size is known only by writing them, which may wait for a
- * commit, so a work queue answers. An open one is a copy that doesn't change. The size of
- * events.jsonl is asked for in the same way. */
+ * commit, so a work queue answers. Each open gets a copy that doesn't change. A request for the
+ * size of events.jsonl takes the same path. */
 #include <sys/mman.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 
-struct task {
+struct virtual_file_task {
 	struct work work;
 	fuse_req_t request;
 	fuse_ino_t id;
@@ -34,17 +34,18 @@ static ssize_t count_bytes(void *total, const char *bytes, size_t size)
 	return (ssize_t)size;
 }
 
-static int answer_stat(struct mount *mount, const struct task *task, struct error *err)
+static int answer_stat(struct mount *mount, const struct virtual_file_task *task, struct error *err)
 {
 	struct fuse_entry_param entry;
 	int rc = virtual_node_entry(mount, task->id, &entry);
 	if (rc < 0)
 		return rc;
 	cookie_io_functions_t counter = { .write = count_bytes };
-	rc = ino_of(task->id) == VIRTUAL_EVENTS
-	             ? events_file_size(mount, volume_of(task->id), &entry.attr.st_size, err)
-	             : write_virtual_file(mount, task->id,
-	                                  fopencookie(&entry.attr.st_size, "w", counter), err);
+	if (ino_of(task->id) == VIRTUAL_EVENTS)
+		rc = events_file_size(mount, volume_of(task->id), &entry.attr.st_size, err);
+	else
+		rc = write_virtual_file(mount, task->id,
+		                        fopencookie(&entry.attr.st_size, "w", counter), err);
 	if (rc != 0)
 		return rc;
 	entry.attr.st_blocks = (entry.attr.st_size + S_BLKSIZE - 1) / S_BLKSIZE;
@@ -55,9 +56,9 @@ static int answer_stat(struct mount *mount, const struct task *task, struct erro
 	return 0;
 }
 
-static int answer_open(struct mount *mount, const struct task *task, struct error *err)
+static int answer_open(struct mount *mount, const struct virtual_file_task *task, struct error *err)
 {
-	AUTO_CLOSE int copy = memfd_create("document", MFD_CLOEXEC);
+	AUTO_CLOSE int copy = memfd_create("virtual-file", MFD_CLOEXEC);
 	AUTO_CLOSE int writer = copy < 0 ? -1 : fcntl(copy, F_DUPFD_CLOEXEC, 0);
 	FILE *out = writer < 0 ? NULL : fdopen(writer, "w");
 	if (out)
@@ -66,7 +67,7 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 	if (rc < 0)
 		return rc;
 
-	/* Direct, because the copy needn't have the size that the kernel was last told. */
+	/* Direct I/O, because the copy needn't have the size that the kernel has cached. */
 	struct fuse_file_info info = { .direct_io = true };
 	struct open_file *file = open_file_new(mount, task->id, &info);
 	if (!file)
@@ -78,10 +79,10 @@ static int answer_open(struct mount *mount, const struct task *task, struct erro
 
 static void answer(struct mount *mount, struct work *work)
 {
-	const struct task *task = CONTAINER_OF(work, struct task, work);
+	const struct virtual_file_task *task = CONTAINER_OF(work, struct virtual_file_task, work);
 	struct error err;
-	int rc = task->kind == VIRTUAL_FILE_OPEN ? answer_open(mount, task, &err)
-	                                         : answer_stat(mount, task, &err);
+	bool is_open = task->kind == VIRTUAL_FILE_OPEN;
+	int rc = is_open ? answer_open(mount, task, &err) : answer_stat(mount, task, &err);
 	if (rc == EVENTS_UNFINISHED)
 		virtual_file_reply(task->request, task->id, task->kind);
 	else if (rc < 0)
@@ -90,7 +91,7 @@ static void answer(struct mount *mount, struct work *work)
 
 void virtual_file_reply(fuse_req_t request, fuse_ino_t id, enum virtual_file_op kind)
 {
-	struct task task = { { .run = answer }, request, id, kind };
+	struct virtual_file_task task = { { .run = answer }, request, id, kind };
 	work_add_request(request, ino_of(id) == VIRTUAL_EVENTS ? QUEUE_EVENTS : QUEUE_GENERAL,
 	                 &task.work, sizeof(task));
 }

@@ -1,5 +1,5 @@
-/* Queues for the requests that can't be answered without waiting, so that the threads which serve
- * all the others never do. A queue keeps one thread, and starts more while it has work for them. */
+/* Queues for the requests that can't be answered without waiting, so that the FUSE threads never
+ * wait. A queue keeps one thread, and starts more, up to its limit, while it has work for them. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -15,15 +15,15 @@ static const struct {
 	[QUEUE_REMOTE_READ] = { "remote-read", 64 }, [QUEUE_UNPIN] = { "unpin", 1 },
 };
 
-/* NULL tells the calling thread to end. */
+/* Waits for work that is due. Returns NULL if the calling thread is to exit. */
 static struct work *next_work(struct workqueue *queue, bool has_worked)
 {
 	HOLD(&queue->lock);
 	queue->busy -= has_worked;
 	while (!list_empty(&queue->items) || (queue->threads == 1 && !queue->stopping)) {
-		int64_t due = list_empty(&queue->items)
-		                      ? NEVER
-		                      : CONTAINER_OF(queue->items.next, struct work, link)->due;
+		int64_t due = NEVER;
+		if (!list_empty(&queue->items))
+			due = CONTAINER_OF(queue->items.next, struct work, link)->due;
 		if (queue->stopping || due <= clock_steady()) {
 			queue->waiting--;
 			queue->busy++;
@@ -36,7 +36,7 @@ static struct work *next_work(struct workqueue *queue, bool has_worked)
 	return NULL;
 }
 
-static void *run(void *argument)
+static void *run_queue(void *argument)
 {
 	struct workqueue *queue = argument;
 	pthread_setname_np(pthread_self(), kinds[queue - queue->mount->queues].name);
@@ -52,7 +52,7 @@ static int add_thread(struct workqueue *queue)
 {
 	ASSERT_HELD(&queue->lock);
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, run, queue);
+	int code = pthread_create(&thread, NULL, run_queue, queue);
 	if (code == 0) {
 		pthread_detach(thread);
 		queue->threads++;
@@ -92,7 +92,7 @@ bool work_add(struct mount *mount, enum queue_kind kind, struct work *work)
 		return false;
 	list_init(&work->link);
 	list_push(&queue->items, &work->link);
-	/* If no further thread can be started, the work waits for those that there are. */
+	/* If no further thread can be started, the work waits for an existing one. */
 	if (++queue->waiting + queue->busy > queue->threads &&
 	    queue->threads < kinds[kind].threads_max)
 		add_thread(queue);

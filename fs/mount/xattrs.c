@@ -1,7 +1,7 @@
 /* Requests about extended attributes. */
 #include "fs/mount/internal.h"
 
-/* A size of 0 asks how much room the answer needs. */
+/* A size of 0 asks how large the value is. */
 static void reply_bytes(fuse_req_t request, int rc, const struct buffer *bytes, size_t size,
                         const struct error *err)
 {
@@ -13,7 +13,7 @@ static void reply_bytes(fuse_req_t request, int rc, const struct buffer *bytes, 
 		fuse_reply_buf(request, bytes->data, bytes->size);
 }
 
-/* EOPNOTSUPP, never ENOSYS, after which the kernel would stop asking for any. */
+/* Replies EOPNOTSUPP and never ENOSYS, after which the kernel would stop sending GETXATTR. */
 static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)
 {
 	if (is_virtual_node(id) || !xattr_is_supported(name)) {
@@ -25,13 +25,15 @@ static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, siz
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 	if (!volume)
 		return;
-	int rc = xattr_is_virtual(name) ? virtual_xattr_get(mount_of(request), volume, ino_of(id),
-	                                                    name, &value, &err)
-	                                : volume_get_xattr(volume, ino_of(id), name, &value, &err);
+	int rc;
+	if (xattr_is_virtual(name))
+		rc = virtual_xattr_get(mount_of(request), volume, ino_of(id), name, &value, &err);
+	else
+		rc = volume_get_xattr(volume, ino_of(id), name, &value, &err);
 	reply_bytes(request, rc, &value, size, &err);
 }
 
-/* A job isn't shown our own, which its `cp -a` and `rsync -X` would try to copy. */
+/* A job isn't shown the virtual attributes, which its `cp -a` and `rsync -X` would try to copy. */
 static void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size)
 {
 	struct error err;
@@ -56,9 +58,9 @@ static void on_setxattr(fuse_req_t request, fuse_ino_t id, const char *name, con
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, true);
 	if (!volume)
 		return;
-	int rc = xattr_is_supported(name)
-	                 ? volume_set_xattr(volume, ino_of(id), name, value, size, flags, &err)
-	                 : -EOPNOTSUPP;
+	int rc = -EOPNOTSUPP;
+	if (xattr_is_supported(name))
+		rc = volume_set_xattr(volume, ino_of(id), name, value, size, flags, &err);
 	reply_status(request, rc, &err);
 }
 

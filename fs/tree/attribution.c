@@ -1,6 +1,7 @@
-/* Each change leaves a stamp on its node or entry, in memory only. As a rule one command makes all
- * the changes between two checkpoints, and no stamp is ever read. Otherwise the tree is walked when
- * the command ends. A removed path has nothing to hold a stamp, so a table has its last remover. */
+/* Each change leaves a stamp on its node or entry, in memory only. Usually one command makes all
+ * the changes between two checkpoints, and no stamp is ever read. Otherwise the tree is walked
+ * when the command ends. A removed path has nothing to hold a stamp, so a table records who
+ * removed it. */
 #include "fs/tree/attribution.h"
 
 #include <stdlib.h>
@@ -12,14 +13,15 @@
 struct running_command {
 	uint32_t number;
 	struct checkpoint_base base;
-	bool lacks_a_removal; /* for want of memory */
+	bool lacks_a_removal; /* One of its removals wasn't recorded, for lack of memory. */
 };
 
-/* A path that has lost its file. It is kept while the base of a running command may have it. */
+/* A path that has lost its file. It is kept while the base of a running command may have the
+ * path. */
 struct removal {
 	struct map_link link;
-	uint32_t command;                 /* the last to remove it */
-	uint32_t first_epoch, last_epoch; /* in which it first had a file, and last lost one */
+	uint32_t command;                 /* The last command to remove it. */
+	uint32_t first_epoch, last_epoch; /* When it first had a file, and when it last lost one. */
 	char path[];
 };
 
@@ -76,7 +78,7 @@ static struct removal *find_removal(const struct map *removals, uint64_t hash, c
 }
 
 /* Returns false if there is no memory. */
-static bool note_removal(struct volume *volume, const struct dir_entry *entry, uint32_t command)
+static bool record_removal(struct volume *volume, const struct dir_entry *entry, uint32_t command)
 {
 	struct map *removals = &volume->attribution.removals;
 	uint32_t epoch = (uint32_t)volume->row.epoch;
@@ -109,7 +111,7 @@ void attribution_set_removal(struct volume *volume, struct dir_entry *entry, uin
 		return;
 	next_stamp(volume, command);
 	struct running_command *running = find_running(volume, command);
-	if (!note_removal(volume, entry, command) && running)
+	if (!record_removal(volume, entry, command) && running)
 		running->lacks_a_removal = true;
 	entry->path_epoch = (uint32_t)volume->row.epoch;
 }
@@ -162,7 +164,8 @@ static void add_if_own(struct volume *volume, struct dir_entry *entry, size_t pa
 	buffer_append(search->paths, "", 1);
 }
 
-/* A path that has a file again belongs to whoever has put that there. */
+/* Appends the paths that a command removed. One that has a file again belongs to whoever put that
+ * file there. */
 static int add_removed(struct volume *volume, uint32_t command, struct buffer *paths,
                        struct error *err)
 {
@@ -203,11 +206,11 @@ static int describe_changes(struct volume *volume, const struct running_command 
 {
 	const struct attribution *attribution = &volume->attribution;
 	const struct checkpoint_base *base = &command->base;
-	uint32_t others_turn = attribution->last.command == command->number
-	                               ? attribution->last_other_sequence
-	                               : attribution->last.sequence;
+	uint32_t others_sequence = attribution->last.sequence;
+	if (attribution->last.command == command->number)
+		others_sequence = attribution->last_other_sequence;
 	changes->base = base->number;
-	changes->is_shared = others_turn > base->sequence;
+	changes->is_shared = others_sequence > base->sequence;
 	changes->is_whole_epoch =
 		!changes->is_shared && !base->records_lag && base->epoch == volume->row.epoch - 1;
 	if (changes->is_whole_epoch || attribution->last.sequence == base->sequence)

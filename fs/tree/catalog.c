@@ -10,106 +10,110 @@
 #include "fs/base/lock.h"
 #include "fs/base/map.h"
 
-struct item {
+struct catalog_item {
 	struct map_link link, token_link;
 	struct catalog_entry entry;
 };
 
 /* The items of one tenant, or all of them. */
-struct shelf {
+struct tenant_index {
 	struct map_link link;
-	struct buffer items; /* of struct item *, by volume */
-	struct item *latest;
+	struct buffer items; /* struct catalog_item *, sorted by volume. */
+	struct catalog_item *latest;
 };
 
 struct catalog {
 	MUTEX(RANK_CATALOG) lock;
 	uint64_t seed;
 	struct map by_name, by_token;
-	struct shelf all;
-	struct map shelves; /* by tenant */
+	struct tenant_index all;
+	struct map by_tenant; /* struct tenant_index */
 	int64_t changed_at;
 };
 
-static size_t shelf_count(const struct shelf *shelf)
+static size_t index_count(const struct tenant_index *index)
 {
-	return BUFFER_COUNT(&shelf->items, struct item *);
+	return BUFFER_COUNT(&index->items, struct catalog_item *);
 }
 
-static struct item *item_at(const struct shelf *shelf, size_t at)
+static struct catalog_item *item_at(const struct tenant_index *index, size_t at)
 {
-	return at < shelf_count(shelf) ? BUFFER_ITEMS(&shelf->items, struct item *)[at] : NULL;
+	if (at >= index_count(index))
+		return NULL;
+	return BUFFER_ITEMS(&index->items, struct catalog_item *)[at];
 }
 
-/* The first item with this volume or a later one. */
-static size_t search(const struct shelf *shelf, int64_t volume)
+/* The position of the first item with this volume or a later one. */
+static size_t lower_bound(const struct tenant_index *index, int64_t volume)
 {
-	return LOWER_BOUND(at, shelf_count(shelf), item_at(shelf, at)->entry.volume < volume);
+	return LOWER_BOUND(at, index_count(index), item_at(index, at)->entry.volume < volume);
 }
 
-static void consider_latest(struct shelf *shelf, struct item *item)
+static void consider_latest(struct tenant_index *index, struct catalog_item *item)
 {
 	const struct catalog_entry *entry = &item->entry;
-	if (!entry->is_trial && (!shelf->latest || !entry->is_foreign ||
-	                         entry->created_at > shelf->latest->entry.created_at))
-		shelf->latest = item;
+	if (!entry->is_trial && (!index->latest || !entry->is_foreign ||
+	                         entry->created_at > index->latest->entry.created_at))
+		index->latest = item;
 }
 
-static bool shelf_add(struct shelf *shelf, struct item *item)
+static bool index_add(struct tenant_index *index, struct catalog_item *item)
 {
-	if (!buffer_splice(&shelf->items, search(shelf, item->entry.volume) * sizeof(struct item *),
-	                   0, &item, sizeof(struct item *)))
+	if (!buffer_splice(&index->items,
+	                   lower_bound(index, item->entry.volume) * sizeof(struct catalog_item *),
+	                   0, &item, sizeof(struct catalog_item *)))
 		return false;
-	consider_latest(shelf, item);
+	consider_latest(index, item);
 	return true;
 }
 
-static void shelf_remove(struct shelf *shelf, const struct item *item)
+static void index_remove(struct tenant_index *index, const struct catalog_item *item)
 {
-	buffer_splice(&shelf->items, search(shelf, item->entry.volume) * sizeof(struct item *),
-	              sizeof(struct item *), NULL, 0);
-	if (shelf->latest != item)
+	buffer_splice(&index->items,
+	              lower_bound(index, item->entry.volume) * sizeof(struct catalog_item *),
+	              sizeof(struct catalog_item *), NULL, 0);
+	if (index->latest != item)
 		return;
-	size_t from = shelf_count(shelf);
+	size_t from = index_count(index);
 	while (from > 0 &&
-	       (item_at(shelf, --from)->entry.is_foreign || item_at(shelf, from)->entry.is_trial))
+	       (item_at(index, --from)->entry.is_foreign || item_at(index, from)->entry.is_trial))
 		;
-	for (shelf->latest = NULL; from < shelf_count(shelf); from++)
-		consider_latest(shelf, item_at(shelf, from));
+	for (index->latest = NULL; from < index_count(index); from++)
+		consider_latest(index, item_at(index, from));
 }
 
-static void shelf_free(struct map_link *link)
+static void index_free(struct map_link *link)
 {
-	struct shelf *shelf = CONTAINER_OF(link, struct shelf, link);
-	buffer_free(&shelf->items);
-	free(shelf);
+	struct tenant_index *index = CONTAINER_OF(link, struct tenant_index, link);
+	buffer_free(&index->items);
+	free(index);
 }
 
 /* NULL for a tenant that never had an item. */
-static struct shelf *shelf_of(struct catalog *catalog, int64_t tenant)
+static struct tenant_index *index_of(struct catalog *catalog, int64_t tenant)
 {
 	if (tenant == ANY_TENANT)
 		return &catalog->all;
-	struct map_link *link = map_find(&catalog->shelves, (uint64_t)tenant);
-	return link ? CONTAINER_OF(link, struct shelf, link) : NULL;
+	struct map_link *link = map_find(&catalog->by_tenant, (uint64_t)tenant);
+	return link ? CONTAINER_OF(link, struct tenant_index, link) : NULL;
 }
 
-static bool shelve(struct catalog *catalog, struct item *item)
+static bool add_to_indexes(struct catalog *catalog, struct catalog_item *item)
 {
-	struct shelf *shelf = shelf_of(catalog, item->entry.tenant);
-	if (!shelf) {
-		shelf = calloc(1, sizeof(*shelf));
-		if (!shelf)
+	struct tenant_index *index = index_of(catalog, item->entry.tenant);
+	if (!index) {
+		index = calloc(1, sizeof(*index));
+		if (!index)
 			return false;
-		map_add(&catalog->shelves, &shelf->link, (uint64_t)item->entry.tenant);
+		map_add(&catalog->by_tenant, &index->link, (uint64_t)item->entry.tenant);
 	}
-	return buffer_reserve(&catalog->all.items, sizeof(struct item *)) &&
-	       shelf_add(shelf, item) && shelf_add(&catalog->all, item);
+	return buffer_reserve(&catalog->all.items, sizeof(struct catalog_item *)) &&
+	       index_add(index, item) && index_add(&catalog->all, item);
 }
 
-static struct item *with_volume(const struct catalog *catalog, int64_t volume)
+static struct catalog_item *find_by_volume(const struct catalog *catalog, int64_t volume)
 {
-	struct item *item = item_at(&catalog->all, search(&catalog->all, volume));
+	struct catalog_item *item = item_at(&catalog->all, lower_bound(&catalog->all, volume));
 	return item && item->entry.volume == volume ? item : NULL;
 }
 
@@ -118,27 +122,28 @@ static uint64_t name_hash(const struct catalog *catalog, const char *name)
 	return XXH3_64bits_withSeed(name, strlen(name), catalog->seed);
 }
 
-static struct item *with_name(const struct catalog *catalog, const char *name)
+static struct catalog_item *find_by_name(const struct catalog *catalog, const char *name)
 {
 	struct map_link *link = map_find(&catalog->by_name, name_hash(catalog, name));
-	while (link && strcmp(CONTAINER_OF(link, struct item, link)->entry.name, name) != 0)
+	while (link && strcmp(CONTAINER_OF(link, struct catalog_item, link)->entry.name, name) != 0)
 		link = map_find_next(link);
-	return link ? CONTAINER_OF(link, struct item, link) : NULL;
+	return link ? CONTAINER_OF(link, struct catalog_item, link) : NULL;
 }
 
-static struct item *with_token(const struct catalog *catalog, const char *token)
+static struct catalog_item *find_by_token(const struct catalog *catalog, const char *token)
 {
 	struct map_link *link = map_find(&catalog->by_token, name_hash(catalog, token));
-	while (link && strcmp(CONTAINER_OF(link, struct item, token_link)->entry.token, token) != 0)
+	while (link &&
+	       strcmp(CONTAINER_OF(link, struct catalog_item, token_link)->entry.token, token) != 0)
 		link = map_find_next(link);
-	return link ? CONTAINER_OF(link, struct item, token_link) : NULL;
+	return link ? CONTAINER_OF(link, struct catalog_item, token_link) : NULL;
 }
 
-static void leave_link(struct map_link *link)
+static void ignore_link(struct map_link *link)
 {
 }
 
-static bool copy_out(const struct item *item, struct catalog_entry *out_entry)
+static bool copy_out(const struct catalog_item *item, struct catalog_entry *out_entry)
 {
 	if (item)
 		*out_entry = item->entry;
@@ -159,9 +164,9 @@ void catalog_free(struct catalog *catalog)
 {
 	if (!catalog)
 		return;
-	map_drain(&catalog->by_token, leave_link);
+	map_drain(&catalog->by_token, ignore_link);
 	map_drain(&catalog->by_name, map_free_link);
-	map_drain(&catalog->shelves, shelf_free);
+	map_drain(&catalog->by_tenant, index_free);
 	buffer_free(&catalog->all.items);
 	free(catalog);
 }
@@ -169,12 +174,12 @@ void catalog_free(struct catalog *catalog)
 int catalog_add(struct catalog *catalog, const struct catalog_entry *entry)
 {
 	HOLD(&catalog->lock);
-	if (with_name(catalog, entry->name))
+	if (find_by_name(catalog, entry->name))
 		return -EEXIST;
-	struct item *item = malloc(sizeof(*item));
+	struct catalog_item *item = malloc(sizeof(*item));
 	if (item)
 		item->entry = *entry;
-	if (!item || !shelve(catalog, item)) {
+	if (!item || !add_to_indexes(catalog, item)) {
 		free(item);
 		return -ENOMEM;
 	}
@@ -189,7 +194,7 @@ void catalog_finish(struct catalog *catalog, int64_t volume, int64_t finished_at
                     uint64_t bytes)
 {
 	HOLD(&catalog->lock);
-	struct item *item = with_volume(catalog, volume);
+	struct catalog_item *item = find_by_volume(catalog, volume);
 	if (!item)
 		return;
 	item->entry.finished_at = finished_at;
@@ -200,7 +205,7 @@ void catalog_finish(struct catalog *catalog, int64_t volume, int64_t finished_at
 void catalog_rename(struct catalog *catalog, int64_t volume, const char *free_name)
 {
 	HOLD(&catalog->lock);
-	struct item *item = with_volume(catalog, volume);
+	struct catalog_item *item = find_by_volume(catalog, volume);
 	if (!item)
 		return;
 	map_remove(&catalog->by_name, &item->link);
@@ -212,11 +217,11 @@ void catalog_rename(struct catalog *catalog, int64_t volume, const char *free_na
 void catalog_remove(struct catalog *catalog, int64_t volume)
 {
 	HOLD(&catalog->lock);
-	struct item *item = with_volume(catalog, volume);
+	struct catalog_item *item = find_by_volume(catalog, volume);
 	if (!item)
 		return;
-	shelf_remove(&catalog->all, item);
-	shelf_remove(shelf_of(catalog, item->entry.tenant), item);
+	index_remove(&catalog->all, item);
+	index_remove(index_of(catalog, item->entry.tenant), item);
 	map_remove(&catalog->by_name, &item->link);
 	if (*item->entry.token)
 		map_remove(&catalog->by_token, &item->token_link);
@@ -227,35 +232,35 @@ void catalog_remove(struct catalog *catalog, int64_t volume)
 bool catalog_find(struct catalog *catalog, const char *name, struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	return copy_out(with_name(catalog, name), out_entry);
+	return copy_out(find_by_name(catalog, name), out_entry);
 }
 
 bool catalog_find_token(struct catalog *catalog, const char *token, struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	return copy_out(with_token(catalog, token), out_entry);
+	return copy_out(find_by_token(catalog, token), out_entry);
 }
 
 bool catalog_get(struct catalog *catalog, int64_t volume, struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	return copy_out(with_volume(catalog, volume), out_entry);
+	return copy_out(find_by_volume(catalog, volume), out_entry);
 }
 
 bool catalog_after(struct catalog *catalog, int64_t tenant, int64_t volume,
                    struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	const struct shelf *shelf = shelf_of(catalog, tenant);
-	return shelf && copy_out(item_at(shelf, search(shelf, volume + 1)), out_entry);
+	const struct tenant_index *index = index_of(catalog, tenant);
+	return index && copy_out(item_at(index, lower_bound(index, volume + 1)), out_entry);
 }
 
 bool catalog_before(struct catalog *catalog, int64_t tenant, int64_t volume,
                     struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	const struct shelf *shelf = shelf_of(catalog, tenant);
-	return shelf && copy_out(item_at(shelf, search(shelf, volume) - 1), out_entry);
+	const struct tenant_index *index = index_of(catalog, tenant);
+	return index && copy_out(item_at(index, lower_bound(index, volume) - 1), out_entry);
 }
 
 bool catalog_next(struct catalog *catalog, int64_t after_volume, struct catalog_entry *out_entry)
@@ -266,8 +271,8 @@ bool catalog_next(struct catalog *catalog, int64_t after_volume, struct catalog_
 bool catalog_latest(struct catalog *catalog, int64_t tenant, struct catalog_entry *out_entry)
 {
 	HOLD(&catalog->lock);
-	const struct shelf *shelf = shelf_of(catalog, tenant);
-	return shelf && copy_out(shelf->latest, out_entry);
+	const struct tenant_index *index = index_of(catalog, tenant);
+	return index && copy_out(index->latest, out_entry);
 }
 
 size_t catalog_count(struct catalog *catalog)

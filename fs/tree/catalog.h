@@ -1,5 +1,5 @@
-/* catalog.h - the names and volumes of all jobs, or of all spaces, in memory, so that they list
- * without the store.
+/* catalog.h - the names and volumes of all jobs, or of all spaces. A catalog is in memory, so
+ * listing it doesn't read the store.
  *
  * Ownership: catalog_new() hands you the catalog, or NULL for no memory; catalog_free() takes NULL.
  * Locking:   any thread may call.
@@ -16,21 +16,23 @@ enum {
 };
 
 struct catalog_entry {
-	/* Of its artifacts, and the job's own number: a later job has a higher one. */
+	/* The volume of the job's artifacts. It also numbers the job: a later job has a higher
+	 * one. */
 	int64_t volume;
-	int64_t logs;
+	int64_t logs; /* The volume of the job's logs. */
 	int64_t created_at;
-	int64_t finished_at; /* 0 until its record is final */
+	int64_t finished_at; /* 0 until the job's record is final. */
 	char name[ID_MAX + 1];
-	char token[2 * TOKEN_BYTES + 1]; /* of a job: a second name, which nobody can guess */
+	char token[2 * TOKEN_BYTES + 1]; /* A job's second name, which nobody can guess. */
 	int64_t tenant;
-	bool is_trial; /* it only tries a policy, so it is never the latest */
+	bool is_trial; /* The job only tries a policy, so it is never the latest. */
 
-	/* Another host ran it, so its volume says only when it came here. */
+	/* Another host ran the job, so its volume's number only says when it was imported. */
 	bool is_foreign;
-	int64_t retention; /* how long that host keeps its jobs; 0 for ever */
+	int64_t retention; /* How long that host keeps its jobs; 0 for ever. */
 
-	/* Of a job that has finished: its status, by its owner's numbering, and its files' size. */
+	/* Set once the job has finished: its status, as the catalog's user numbers them, and the
+	 * size of its files. */
 	unsigned status;
 	uint64_t bytes;
 };
@@ -53,7 +55,7 @@ bool catalog_get(struct catalog *catalog, int64_t volume, struct catalog_entry *
 bool catalog_next(struct catalog *catalog, int64_t after_volume, struct catalog_entry *out_entry);
 bool catalog_latest(struct catalog *catalog, int64_t tenant, struct catalog_entry *out_entry);
 
-/* The neighbours of a volume among the jobs of one tenant, or of ANY_TENANT. */
+/* The next job after, or before, a volume, among the jobs of one tenant or of ANY_TENANT. */
 bool catalog_after(struct catalog *catalog, int64_t tenant, int64_t volume,
                    struct catalog_entry *out_entry);
 bool catalog_before(struct catalog *catalog, int64_t tenant, int64_t volume,

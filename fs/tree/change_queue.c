@@ -4,53 +4,55 @@
 #include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
-/* With the settler's delay and a commit, an event follows a close well within 100 ms. */
+/* With the flusher's delay and a commit, an event follows a close well within 100 ms. */
 #define DUE_AFTER (30 * MILLISECOND)
-/* News that are due in one tick are taken together. */
+/* Changes that are due in the same tick are taken together. */
 #define TICK (10 * MILLISECOND)
 
 enum {
-	BULLETIN_ITEMS = 512,
-	/* A flurry is over a thousand names a second, as when an archive is unpacked. Past its
-	 * first files the rest wait for its end: publishing beside it would halve its speed on a
-	 * small machine, and often for files that are about to be removed. */
-	FLURRY_NAMES = 50,
-	FLURRY_PUBLISHED_MAX = 1000,
+	BATCH_ITEMS_MAX = 512,
+	/* A burst is over a thousand names a second, as when an archive is unpacked. After its
+	 * first files, the rest wait for its end. Publishing during a burst would halve its speed
+	 * on a small machine, often for files that are about to be removed. */
+	BURST_NAMES = 50,
+	BURST_PUBLISHED_MAX = 1000,
 };
 
-#define FLURRY_WINDOW (FLURRY_NAMES * MILLISECOND)
+#define BURST_WINDOW (BURST_NAMES * MILLISECOND)
 
-/* By number, since what it names may be gone by the time it is taken. */
-struct item {
+/* A change names its node or entry by number, since that may be gone when the change is taken. */
+struct change_item {
 	int64_t due;
-	uint64_t ino;   /* a node, or an entry's directory; 0 for neither */
-	uint64_t entry; /* 0 for a node */
+	/* The node, or the entry's directory. 0 for an item that only forces a batch. */
+	uint64_t ino;
+	uint64_t entry; /* The entry's id, or 0 for a node. */
 	uint64_t cost;
 };
 
-static size_t waiting(const struct change_queue *news)
+static size_t waiting_count(const struct change_queue *queue)
 {
-	return BUFFER_COUNT(&news->items, struct item) - news->skipped;
+	return BUFFER_COUNT(&queue->items, struct change_item) - queue->skipped;
 }
 
-static const struct item *first_waiting(const struct change_queue *news)
+static const struct change_item *first_waiting(const struct change_queue *queue)
 {
-	return &BUFFER_ITEMS(&news->items, struct item)[news->skipped];
+	return &BUFFER_ITEMS(&queue->items, struct change_item)[queue->skipped];
 }
 
-static bool note(struct volume *volume, uint64_t ino, uint64_t entry, uint64_t cost)
+static bool add_item(struct volume *volume, uint64_t ino, uint64_t entry, uint64_t cost)
 {
-	struct change_queue *news = &volume->change_queue;
-	if (waiting(news) == 0)
-		pthread_cond_signal(&news->added_cond);
-	struct item item = { (clock_steady() + DUE_AFTER) / TICK * TICK + TICK, ino, entry, cost };
-	if (buffer_append(&news->items, &item, sizeof(item))) {
-		news->noted++;
-		news->pending_bytes += cost;
+	struct change_queue *queue = &volume->change_queue;
+	if (waiting_count(queue) == 0)
+		pthread_cond_signal(&queue->added_cond);
+	struct change_item item = { (clock_steady() + DUE_AFTER) / TICK * TICK + TICK, ino, entry,
+		                    cost };
+	if (buffer_append(&queue->items, &item, sizeof(item))) {
+		queue->added++;
+		queue->pending_bytes += cost;
 		return true;
 	}
-	news->items.failed = false;
-	news->everything = true;
+	queue->items.failed = false;
+	queue->everything = true;
 	return false;
 }
 
@@ -60,12 +62,12 @@ static bool can_have_record(const struct volume *volume, const struct node *node
 	       (S_ISREG(node->row.mode) || S_ISLNK(node->row.mode));
 }
 
-/* One with no record is ignored, or its entries are still news. */
+/* A node with no record needn't be queued: it is ignored, or its entries are still queued. */
 void change_queue_add_node(struct volume *volume, struct node *node)
 {
 	ASSERT_HELD(&volume->lock);
 	if (node->recorded && !node->in_change_queue && can_have_record(volume, node))
-		node->in_change_queue = note(volume, node->row.ino, 0, 0);
+		node->in_change_queue = add_item(volume, node->row.ino, 0, 0);
 }
 
 void change_queue_add_entry(struct volume *volume, struct dir_entry *entry)
@@ -73,28 +75,28 @@ void change_queue_add_entry(struct volume *volume, struct dir_entry *entry)
 	ASSERT_HELD(&volume->lock);
 	if (!entry->in_change_queue && can_have_record(volume, entry->node))
 		entry->in_change_queue =
-			note(volume, entry->parent->row.ino, entry->id,
-		             quota_record_cost(quota_name_cost(entry->parent, entry->name)));
+			add_item(volume, entry->parent->row.ino, entry->id,
+		                 quota_record_cost(quota_name_cost(entry->parent, entry->name)));
 }
 
 void change_queue_count_name(struct volume *volume)
 {
 	struct burst *burst = &volume->change_queue.burst;
-	if (++burst->names % FLURRY_NAMES != 0)
+	if (++burst->names % BURST_NAMES != 0)
 		return;
 	int64_t now = clock_steady();
 	if (now > burst->ends_at)
 		burst->published = 0;
-	if (now - burst->counted_at < FLURRY_WINDOW)
-		burst->ends_at = now + FLURRY_WINDOW;
+	if (now - burst->counted_at < BURST_WINDOW)
+		burst->ends_at = now + BURST_WINDOW;
 	burst->counted_at = now;
 }
 
 bool change_queue_is_drained(const struct volume *volume)
 {
 	ASSERT_HELD(&volume->lock);
-	const struct change_queue *news = &volume->change_queue;
-	return news->published == news->noted && !news->everything && !news->in_progress;
+	const struct change_queue *queue = &volume->change_queue;
+	return queue->published == queue->added && !queue->everything && !queue->in_progress;
 }
 
 void change_queue_open(struct volume *volume)
@@ -105,13 +107,13 @@ void change_queue_open(struct volume *volume)
 
 bool change_queue_throttle(struct volume *volume, struct completion then)
 {
-	struct change_queue *news = &volume->change_queue;
+	struct change_queue *queue = &volume->change_queue;
 	uint64_t most = store_backlog_max(volume->tree->store);
 	HOLD(&volume->lock);
-	news->held.failed = false;
-	pthread_cond_signal(&news->added_cond);
-	return news->has_reader && news->pending_bytes > most &&
-	       buffer_append(&news->held, &then, sizeof(then));
+	queue->held.failed = false;
+	pthread_cond_signal(&queue->added_cond);
+	return queue->has_reader && queue->pending_bytes > most &&
+	       buffer_append(&queue->held, &then, sizeof(then));
 }
 
 static void release_held(struct volume *volume)
@@ -134,110 +136,110 @@ void change_queue_close(struct volume *volume)
 	release_held(volume);
 }
 
-static int64_t next_due(const struct change_queue *news)
+static int64_t next_due(const struct change_queue *queue)
 {
-	if (news->everything || news->wanted > news->published)
+	if (queue->everything || queue->wanted > queue->published)
 		return 0;
-	if (waiting(news) == 0)
+	if (waiting_count(queue) == 0)
 		return NEVER;
-	bool defers = news->burst.published >= FLURRY_PUBLISHED_MAX && news->held.size == 0;
-	return MAX(first_waiting(news)->due, defers ? news->burst.ends_at : 0);
+	bool defers = queue->burst.published >= BURST_PUBLISHED_MAX && queue->held.size == 0;
+	return MAX(first_waiting(queue)->due, defers ? queue->burst.ends_at : 0);
 }
 
-static bool await_due(struct volume *volume)
+static bool wait_until_due(struct volume *volume)
 {
 	HOLD(&volume->lock);
-	struct change_queue *news = &volume->change_queue;
-	while (news->has_reader && next_due(news) > clock_steady())
-		cond_wait_until(&news->added_cond, &volume->lock, next_due(news));
-	return news->has_reader;
+	struct change_queue *queue = &volume->change_queue;
+	while (queue->has_reader && next_due(queue) > clock_steady())
+		cond_wait_until(&queue->added_cond, &volume->lock, next_due(queue));
+	return queue->has_reader;
 }
 
-static void take_item(struct volume *volume, const struct item *item,
-                      struct change_batch *change_batch)
+static void take_item(struct volume *volume, const struct change_item *item,
+                      struct change_batch *batch)
 {
 	struct node *node = node_cached(volume, item->ino);
 	struct dir_entry *entry = node && item->entry ? directory_find_id(node, item->entry) : NULL;
-	change_batch->cost += item->cost;
+	batch->cost += item->cost;
 	if (entry) {
 		entry->in_change_queue = false;
-		entry_path(entry, &change_batch->paths);
-		buffer_append(&change_batch->paths, "", 1);
+		entry_path(entry, &batch->paths);
+		buffer_append(&batch->paths, "", 1);
 	} else if (item->ino && !item->entry) {
 		if (node)
 			node->in_change_queue = false;
-		buffer_append(&change_batch->inos, &item->ino, sizeof(item->ino));
+		buffer_append(&batch->inos, &item->ino, sizeof(item->ino));
 	}
 }
 
-static void note_walked(struct volume *volume, struct dir_entry *entry, size_t path_size,
-                        void *unused)
+static void add_walked_entry(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                             void *unused)
 {
 	change_queue_add_entry(volume, entry);
 }
 
-/* Whoever waits for these news must wait for what they turn into. What can't be read keeps the
- * records that it has. */
-static void note_everything(struct volume *volume)
+/* Turns `everything` into an item for each entry. A thread that waits for the queue must wait for
+ * these items too. A directory that can't be read keeps the records that it has. */
+static void add_every_entry(struct volume *volume)
 {
 	struct node *root;
 	if (directory_get(volume, ROOT_INO, &root, NULL) == 0)
-		IGNORE_RESULT(directory_walk(volume, root, note_walked, NULL, NULL));
+		IGNORE_RESULT(directory_walk(volume, root, add_walked_entry, NULL, NULL));
 	volume->change_queue.everything = false;
-	volume->change_queue.wanted = volume->change_queue.noted;
+	volume->change_queue.wanted = volume->change_queue.added;
 }
 
 bool change_queue_take(struct volume *volume, struct change_batch *out_batch)
 {
-	if (!await_due(volume))
+	if (!wait_until_due(volume))
 		return false;
 	mutex_lock(&volume->publish_lock);
 	HOLD(&volume->lock);
-	struct change_queue *news = &volume->change_queue;
-	assert(!news->in_progress &&
-	       news->published + waiting(news) == news->noted); /* Invariant 5. */
+	struct change_queue *queue = &volume->change_queue;
+	assert(!queue->in_progress &&
+	       queue->published + waiting_count(queue) == queue->added); /* Invariant 5. */
 	*out_batch = (struct change_batch){ .volume = volume->row,
-		                            .everything = news->everything,
-		                            .count = news->published };
-	if (news->everything)
-		note_everything(volume);
+		                            .everything = queue->everything,
+		                            .count = queue->published };
+	if (queue->everything)
+		add_every_entry(volume);
 	int64_t now = clock_steady();
-	for (int taken = 0; taken < BULLETIN_ITEMS && waiting(news) > 0; taken++) {
-		if (first_waiting(news)->due > now && out_batch->count >= news->wanted)
+	for (int taken = 0; taken < BATCH_ITEMS_MAX && waiting_count(queue) > 0; taken++) {
+		if (first_waiting(queue)->due > now && out_batch->count >= queue->wanted)
 			break;
-		take_item(volume, first_waiting(news), out_batch);
-		news->skipped++;
+		take_item(volume, first_waiting(queue), out_batch);
+		queue->skipped++;
 		out_batch->count++;
 	}
-	if (news->skipped >= waiting(news)) {
-		buffer_consume(&news->items, news->skipped * sizeof(struct item));
-		buffer_shrink(&news->items);
-		news->skipped = 0;
+	if (queue->skipped >= waiting_count(queue)) {
+		buffer_consume(&queue->items, queue->skipped * sizeof(struct change_item));
+		buffer_shrink(&queue->items);
+		queue->skipped = 0;
 	}
-	news->in_progress = true;
+	queue->in_progress = true;
 	return true;
 }
 
-void change_queue_mark_published(struct volume *volume, struct change_batch *change_batch,
+void change_queue_mark_published(struct volume *volume, struct change_batch *batch,
                                  uint64_t replaced_bytes)
 {
 	mutex_unlock(&volume->publish_lock);
 	mutex_lock(&volume->lock);
-	struct change_queue *news = &volume->change_queue;
-	assert(news->in_progress &&
-	       change_batch->count + waiting(news) == news->noted); /* Invariant 5. */
-	news->published = change_batch->count;
-	news->everything |= change_batch->paths.failed || change_batch->inos.failed;
-	news->in_progress = false;
-	news->pending_bytes -= change_batch->cost;
-	news->burst.published += change_batch->paths_examined;
+	struct change_queue *queue = &volume->change_queue;
+	assert(queue->in_progress &&
+	       batch->count + waiting_count(queue) == queue->added); /* Invariant 5. */
+	queue->published = batch->count;
+	queue->everything |= batch->paths.failed || batch->inos.failed;
+	queue->in_progress = false;
+	queue->pending_bytes -= batch->cost;
+	queue->burst.published += batch->paths_examined;
 	history_charge_bytes(volume, replaced_bytes);
 	if (!volume->row.exact && change_queue_is_drained(volume))
 		volume_mark_changed(volume);
 	mutex_unlock(&volume->lock);
 	release_held(volume);
-	buffer_free(&change_batch->paths);
-	buffer_free(&change_batch->inos);
+	buffer_free(&batch->paths);
+	buffer_free(&batch->inos);
 }
 
 void change_queue_add_all(struct volume *volume)
@@ -246,29 +248,30 @@ void change_queue_add_all(struct volume *volume)
 	volume->change_queue.everything = true;
 }
 
-/* Writing makes no news by itself, or a large file would be committed all the time. */
-void volume_wait_published(struct volume *volume, bool prod, int64_t deadline)
+/* A write queues no change by itself, or a large file would be committed all the time. So the
+ * unfinalized files are queued here. */
+void volume_wait_published(struct volume *volume, bool force, int64_t deadline)
 {
 	HOLD(&volume->lock);
-	struct change_queue *news = &volume->change_queue;
-	if (!news->has_reader)
+	struct change_queue *queue = &volume->change_queue;
+	if (!queue->has_reader)
 		return;
 	LIST_EACH (link, &volume->unfinalized)
 		change_queue_add_node(volume,
 		                      CONTAINER_OF(link, struct file, unfinalized_link)->node);
-	if (prod || news->everything)
-		note(volume, 0, 0, 0);
-	bool doubted = news->everything;
-	uint64_t goal = news->wanted = news->noted;
-	if (news->published < goal)
-		pthread_cond_signal(&news->added_cond);
-	while (news->has_reader && news->published < (doubted ? news->wanted : goal) &&
-	       cond_wait_until(&news->published_cond, &volume->lock, deadline))
+	if (force || queue->everything)
+		add_item(volume, 0, 0, 0);
+	bool checks_everything = queue->everything;
+	uint64_t goal = queue->wanted = queue->added;
+	if (queue->published < goal)
+		pthread_cond_signal(&queue->added_cond);
+	while (queue->has_reader && queue->published < (checks_everything ? queue->wanted : goal) &&
+	       cond_wait_until(&queue->published_cond, &volume->lock, deadline))
 		;
 }
 
-static int sight(struct volume *volume, const struct node *node, struct file_snapshot *out_snapshot,
-                 struct error *err)
+static int snapshot_node(struct volume *volume, const struct node *node,
+                         struct file_snapshot *out_snapshot, struct error *err)
 {
 	const struct inode_row *row = &node->row;
 	*out_snapshot = (struct file_snapshot){
@@ -297,7 +300,7 @@ int volume_snapshot_path(struct volume *volume, const char *path,
 	if (rc < 0 || !entry)
 		return rc;
 	entry->node->recorded = true;
-	return sight(volume, entry->node, out_snapshot, err);
+	return snapshot_node(volume, entry->node, out_snapshot, err);
 }
 
 int volume_snapshot_inode(struct volume *volume, uint64_t ino, struct file_snapshot *out_snapshot,
@@ -306,7 +309,7 @@ int volume_snapshot_inode(struct volume *volume, uint64_t ino, struct file_snaps
 	HOLD(&volume->lock);
 	struct node *node;
 	int rc = node_get(volume, ino, &node, err);
-	return rc < 0 ? rc : sight(volume, node, out_snapshot, err);
+	return rc < 0 ? rc : snapshot_node(volume, node, out_snapshot, err);
 }
 
 void file_snapshot_free(struct file_snapshot *snapshot)

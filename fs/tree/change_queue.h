@@ -1,9 +1,10 @@
-/* change_queue.h - which of a job's paths may no longer be as their records say.
+/* change_queue.h - the queue of a job's paths and inodes whose records may be out of date.
  *
- * News wait a moment before they are due, so that a file which is renamed into place, or removed at
- * once, is looked at only where it ends up.
+ * A change waits a moment before it is due, so that a file which is renamed into place, or removed
+ * at once, is examined only where it ends up.
  *
- * Locking: one thread reads a volume's news. Any thread may make the other calls.
+ * Locking: one thread, the reader, takes changes and marks them published. Any thread may make the
+ * other calls.
  */
 #pragma once
 
@@ -11,53 +12,55 @@
 
 #include "fs/tree/tree.h"
 
-/* Between these two the volume has a reader. The second ends every wait for news, or for them to
- * be published. */
+/* Between these two calls the queue has a reader. Closing ends every wait for a change, or for its
+ * publication. */
 void change_queue_open(struct volume *volume);
 void change_queue_close(struct volume *volume);
 
-/* Start it zeroed. */
+/* Changes that were taken from the queue together. Start it zeroed. */
+/* Its epoch can't end until the batch is published. */
 struct change_batch {
-	struct volume_row volume; /* whose epoch stays until the bulletin is published */
-	struct buffer paths;      /* of files and links that are new there, each with its NUL */
-	struct buffer inos;       /* of those that have changed, moved or gone (uint64_t) */
-	bool everything;          /* any other record may be wrong too */
-	uint64_t paths_examined;  /* for the reader to set: how many paths it turned into */
-	uint64_t cost;
-	uint64_t count; /* of all news up to its last */
+	struct volume_row volume;
+	struct buffer paths;     /* New paths of files and links, each with its NUL. */
+	struct buffer inos;      /* Files and links that have changed, moved or gone (uint64_t). */
+	bool everything;         /* Any other record may be wrong too. */
+	uint64_t paths_examined; /* The reader sets this to the number of paths that it examined. */
+	uint64_t cost;           /* The batch's share of the queue's pending bytes. */
+	uint64_t count;          /* How many changes were ever queued, up to this batch's last. */
 };
 
-/* Waits for news that are due, and takes a few hundred. False once they have ended. */
+/* Waits for changes that are due, and takes a few hundred. False once the queue is closed. */
 bool change_queue_take(struct volume *volume, struct change_batch *out_batch);
 
-/* Says that its records were submitted, and what they replaced of earlier epochs. Frees it. */
-void change_queue_mark_published(struct volume *volume, struct change_batch *change_batch,
+/* Call this once the batch's records are submitted. `replaced_bytes` is the size of the records of
+ * earlier epochs that they replaced. Frees the batch. */
+void change_queue_mark_published(struct volume *volume, struct change_batch *batch,
                                  uint64_t replaced_bytes);
 
-/* Records that are still to be made aren't counted against the store's room, so they must stay few.
- * If they aren't, this returns true, and completes once some more are made. */
+/* Records that are yet to be made aren't counted against the store's capacity, so they must stay
+ * few. If there are too many, this returns true, and calls `then` once some more have been made. */
 bool change_queue_throttle(struct volume *volume, struct completion then);
 
-/* Makes every path news. */
+/* Queues every path. */
 void change_queue_add_all(struct volume *volume);
 
 /* Waits, until a steady deadline, for the next commit to hold the records of all changes so far.
- * With `prod` the reader gets a bulletin even if there are none. */
-void volume_wait_published(struct volume *volume, bool prod, int64_t deadline);
+ * With `force` the reader gets a batch even if nothing has changed. */
+void volume_wait_published(struct volume *volume, bool force, int64_t deadline);
 
-/* What is at a path now. */
+/* The state of a file at one moment. */
 struct file_snapshot {
 	uint64_t ino;
-	mode_t mode; /* 0 for nothing */
+	mode_t mode; /* 0 if there is nothing at the path. */
 	uint64_t size;
 	bool finalized, incomplete;
 	int64_t tenant, blob, author, changed_at;
-	struct buffer target; /* of a link */
-	struct buffer pins;   /* of `blob` */
+	struct buffer target; /* A link's target. */
+	struct buffer pins;   /* Keeps `blob` from being collected. */
 	struct store *store;
 };
 
-/* Each starts with a zeroed sighting. A path is relative and clean, and no link is followed. */
+/* Each takes a zeroed snapshot. A path is relative and clean, and no link is followed. */
 MUST_CHECK int volume_snapshot_path(struct volume *volume, const char *path,
                                     struct file_snapshot *out_snapshot, struct error *err);
 MUST_CHECK int volume_snapshot_inode(struct volume *volume, uint64_t ino,
@@ -66,5 +69,5 @@ void file_snapshot_free(struct file_snapshot *snapshot);
 
 #define AUTO_FILE_SNAPSHOT CLEANUP(file_snapshot_free)
 
-/* Whether the root has this name, as far as it was read. Nothing in an unread root has changed. */
+/* Whether the root has this name in memory. If the root isn't loaded, nothing in it has changed. */
 bool volume_root_has_cached_name(struct volume *volume, const char *name);

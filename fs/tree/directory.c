@@ -6,7 +6,7 @@
 
 #include "fs/tree/internal.h"
 
-/* Entries' ids start above ROOT_INO, so these are free. */
+/* The listing positions of "." and "..". Entries' ids start above ROOT_INO, so these are free. */
 enum {
 	DOT_POSITION = 1,
 	DOT_DOT_POSITION = 2
@@ -22,8 +22,8 @@ static struct dir_slot *slot_at(const struct directory *directory, size_t at)
 	return &BUFFER_ITEMS(&directory->slots, struct dir_slot)[at];
 }
 
-/* The first slot with this id or a higher one. */
-static size_t search(const struct directory *directory, uint64_t id)
+/* The position of the first slot with this id or a higher one. */
+static size_t lower_bound(const struct directory *directory, uint64_t id)
 {
 	return LOWER_BOUND(at, slot_count(directory), slot_at(directory, at)->id < id);
 }
@@ -47,19 +47,19 @@ struct dir_entry *directory_find(struct volume *volume, const struct node *paren
 
 struct dir_entry *directory_find_id(const struct node *parent, uint64_t id)
 {
-	size_t at = search(parent->directory, id);
+	size_t at = lower_bound(parent->directory, id);
 	const struct dir_slot *slot =
 		at < slot_count(parent->directory) ? slot_at(parent->directory, at) : NULL;
 	return slot && slot->id == id ? slot->entry : NULL;
 }
 
-/* Reserves its slot too, so that inserting it can't fail. */
+/* Reserves the entry's slot too, so that entry_insert() can't fail. */
 struct dir_entry *entry_new(struct node *parent, const char *name)
 {
 	size_t size = strlen(name) + 1;
-	struct dir_entry *entry = buffer_reserve(&parent->directory->slots, sizeof(struct dir_slot))
-	                                  ? calloc(1, sizeof(*entry) + size)
-	                                  : NULL;
+	if (!buffer_reserve(&parent->directory->slots, sizeof(struct dir_slot)))
+		return NULL;
+	struct dir_entry *entry = calloc(1, sizeof(*entry) + size);
 	if (!entry)
 		return NULL;
 	entry->parent = parent;
@@ -99,17 +99,17 @@ void entry_remove(struct volume *volume, struct dir_entry *entry)
 {
 	ASSERT_HELD(&volume->lock);
 	struct directory *directory = entry->parent->directory;
-	slot_at(directory, search(directory, entry->id))->entry = NULL;
+	slot_at(directory, lower_bound(directory, entry->id))->entry = NULL;
 	if (--directory->count < slot_count(directory) / 2)
 		drop_empty_slots(directory);
 	map_remove(&volume->entries, &entry->link);
 	free(entry);
 }
 
-/* Rows may be damaged, or another host's. With a directory in two places a walk might never end,
- * and a link that is wrong about its place could be shown leading out of the volume. */
-static bool is_in_place(struct volume *volume, const struct entry_row *row,
-                        const struct inode_row *inode)
+/* Rows may be damaged, or come from another host. With a directory in two places a walk might never
+ * end, and a link with a wrong parent could be shown leading out of the volume. */
+static bool fits_in_tree(struct volume *volume, const struct entry_row *row,
+                         const struct inode_row *inode)
 {
 	if (S_ISLNK(inode->mode))
 		return inode->parent == 0 || inode->parent == row->parent;
@@ -120,20 +120,20 @@ static bool is_in_place(struct volume *volume, const struct entry_row *row,
 	       !(known && known->directory->entry);
 }
 
-struct loader {
+struct dir_loader {
 	struct volume *volume;
-	size_t path_size; /* of the directory */
+	size_t path_size; /* The size of the directory's path. */
 };
 
 static int load_entry(void *context, const struct entry_row *row, const struct inode_row *inode,
                       struct error *err)
 {
-	const struct loader *loader = context;
+	const struct dir_loader *loader = context;
 	struct volume *volume = loader->volume;
 	struct node *parent = node_cached(volume, row->parent);
-	if (directory_find(volume, parent, row->name)) /* from a load that failed halfway */
+	if (directory_find(volume, parent, row->name)) /* An earlier load failed halfway. */
 		return 0;
-	if (!is_in_place(volume, row, inode) ||
+	if (!fits_in_tree(volume, row, inode) ||
 	    loader->path_size + strlen(row->name) > VOLUME_PATH_MAX)
 		return error_msg(err, EIO, "the store is damaged: '%s' doesn't fit in its tree",
 		                 row->name);
@@ -150,11 +150,10 @@ static int load_entry(void *context, const struct entry_row *row, const struct i
 static int load_entries(struct volume *volume, const struct node *node, struct error *err)
 {
 	struct store *store = volume->tree->store;
-	int rc =
-		volume->discarded
-			? -ESTALE
-			: inode_rows_in(store, volume->row.id, node->row.ino, load_entry,
-	                                &(struct loader){ volume, directory_path_size(node) }, err);
+	if (volume->discarded)
+		return error_msg(err, ESTALE, "it was removed");
+	struct dir_loader loader = { volume, directory_path_size(node) };
+	int rc = inode_rows_in(store, volume->row.id, node->row.ino, load_entry, &loader, err);
 	if (rc == 0 && node->directory->count == 0)
 		rc = volume_row_get(store, volume->row.id, &(struct volume_row){ 0 }, err);
 	return rc == -ESTALE ? error_msg(err, ESTALE, "it was removed") : rc;
@@ -231,15 +230,15 @@ void entry_path(const struct dir_entry *entry, struct buffer *out)
 int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit, void *context,
                    struct error *err)
 {
-	struct pending {
+	struct pending_dir {
 		uint64_t ino;
 		size_t path_size;
 	};
 	AUTO_BUFFER struct buffer queue = { 0 };
-	buffer_append(&queue, &(struct pending){ top->row.ino, 0 }, sizeof(struct pending));
+	buffer_append(&queue, &(struct pending_dir){ top->row.ino, 0 }, sizeof(struct pending_dir));
 
-	for (size_t next = 0; next < BUFFER_COUNT(&queue, struct pending); next++) {
-		struct pending here = BUFFER_ITEMS(&queue, struct pending)[next];
+	for (size_t next = 0; next < BUFFER_COUNT(&queue, struct pending_dir); next++) {
+		struct pending_dir here = BUFFER_ITEMS(&queue, struct pending_dir)[next];
 		struct node *node;
 		int rc = directory_get(volume, here.ino, &node, err);
 		if (rc < 0)
@@ -251,15 +250,16 @@ int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit
 			size_t size = here.path_size + strlen(entry->name);
 			visit(volume, entry, size, context);
 			if (S_ISDIR(entry->node->row.mode))
-				buffer_append(&queue,
-				              &(struct pending){ entry->node->row.ino, size + 1 },
-				              sizeof(struct pending));
+				buffer_append(
+					&queue,
+					&(struct pending_dir){ entry->node->row.ino, size + 1 },
+					sizeof(struct pending_dir));
 		}
 	}
 	return queue.failed ? error_oom(err) : 0;
 }
 
-/* Opening a FIFO of a finished job would wait for ever for its writer. */
+/* A frozen volume hides special files: opening a FIFO there would wait for ever for a writer. */
 static bool is_shown(const struct volume *volume, const struct dir_entry *entry)
 {
 	mode_t mode = entry ? entry->node->row.mode : 0;
@@ -290,7 +290,7 @@ static bool list_dots(const struct node *node, uint64_t after, dir_visitor *visi
 	       (after >= DOT_DOT_POSITION || visit(context, "..", &parent, DOT_DOT_POSITION));
 }
 
-int volume_list(struct volume *volume, uint64_t ino, struct dir_cursor *listing, dir_visitor *visit,
+int volume_list(struct volume *volume, uint64_t ino, struct dir_cursor *cursor, dir_visitor *visit,
                 void *context, struct error *err)
 {
 	HOLD(&volume->lock);
@@ -298,14 +298,14 @@ int volume_list(struct volume *volume, uint64_t ino, struct dir_cursor *listing,
 	int rc = directory_get(volume, ino, &node, err);
 	if (rc < 0)
 		return rc;
-	if (listing->after == 0 || listing->before == 0)
-		listing->before = volume->row.next_id;
-	if (!list_dots(node, listing->after, visit, context))
+	if (cursor->after == 0 || cursor->before == 0)
+		cursor->before = volume->row.next_id;
+	if (!list_dots(node, cursor->after, visit, context))
 		return 0;
 
 	const struct directory *directory = node->directory;
-	size_t end = search(directory, listing->before);
-	for (size_t at = search(directory, listing->after + 1); at < end; at++) {
+	size_t end = lower_bound(directory, cursor->before);
+	for (size_t at = lower_bound(directory, cursor->after + 1); at < end; at++) {
 		struct dir_entry *entry = slot_at(directory, at)->entry;
 		if (!is_shown(volume, entry))
 			continue;
@@ -313,7 +313,7 @@ int volume_list(struct volume *volume, uint64_t ino, struct dir_cursor *listing,
 		node_stat(volume, entry->node, &stat);
 		if (!visit(context, entry->name, &stat, entry->id))
 			break;
-		entry->node->lookups += listing->counts_lookups;
+		entry->node->lookups += cursor->counts_lookups;
 	}
 	return 0;
 }

@@ -1,5 +1,6 @@
-/* Which rows have changed, and handing them to a commit. A node that changes a thousand times
- * between two commits is written once, and one that lives and dies between them never. */
+/* Tracks which rows have changed, and hands them to a commit. A node that changes a thousand times
+ * between two commits is written once, and one that is made and removed between them is never
+ * written. */
 #include "fs/base/log.h"
 #include "fs/store/content/content.h"
 #include "fs/tree/internal.h"

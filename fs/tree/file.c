@@ -1,4 +1,4 @@
-/* A regular file in use, on its way from written to sealed to settled. */
+/* A regular file in use, on its way from written to sealed to finalized. */
 #include <stdlib.h>
 
 #include "fs/base/clock.h"
@@ -8,12 +8,12 @@
 /* With the 200 ms for which a commit gathers changes, this leaves the disk 200 ms of the second
  * within which a write to an open file is durable. */
 #define SEAL_OPEN_AFTER (600 * MILLISECOND)
-/* A file that is opened again or removed at once is spared the work. */
-#define SETTLE_CLOSED_AFTER (20 * MILLISECOND)
-/* From this size, an append is worth remembering the running hash for. */
-#define REMEMBER_FROM MIB
+/* This delay saves the work for a file that is opened again or removed at once. */
+#define FINALIZE_CLOSED_AFTER (20 * MILLISECOND)
+/* From this size on, a closed file keeps its running hash in memory, for an append. */
+#define KEEP_HASH_FROM MIB
 
-/* What all files may hold in memory, and those of one volume. */
+/* How much all files may hold in memory, and how much those of one volume may. */
 #define BUFFERED_MAX (64 * MIB)
 #define SHARE_MAX (32 * MIB)
 
@@ -62,9 +62,10 @@ bool volume_has_memory_pressure(const struct volume *volume, bool hard)
 	ASSERT_HELD(&volume->lock);
 	size_t volumes = volume->tree->buffering;
 	size_t share = MIN(SHARE_MAX, BUFFERED_MAX / MAX(volumes, 1));
-	return hard ? volume->buffered > SHARE_MAX ||
-	                       (volume->buffered > share && volume->tree->buffered > BUFFERED_MAX)
-	            : volume->buffered > SHARE_MAX / 2;
+	if (!hard)
+		return volume->buffered > SHARE_MAX / 2;
+	return volume->buffered > SHARE_MAX ||
+	       (volume->buffered > share && volume->tree->buffered > BUFFERED_MAX);
 }
 
 void file_note_staged(struct file *file)
@@ -92,8 +93,8 @@ void file_put(struct file *file)
 	assert(!file->unsealed || !list_empty(&file->unfinalized_link) || volume->finalize_failed);
 	if (--file->refs > 0)
 		return;
-	bool remember = file->written && node->row.size >= REMEMBER_FROM && !volume->frozen;
-	if (list_empty(&file->unfinalized_link) && !remember)
+	bool keeps_hash = file->written && node->row.size >= KEEP_HASH_FROM && !volume->frozen;
+	if (list_empty(&file->unfinalized_link) && !keeps_hash)
 		file_free(file);
 	node_end_if_unused(volume, node);
 }
@@ -116,21 +117,27 @@ static void schedule(struct file *file, int64_t delay)
 	file->due = MIN(file->due, due);
 }
 
+static enum file_state current_state(const struct file *file)
+{
+	if (file->writers > 0 || file->unsealed)
+		return FILE_WRITING;
+	return file->hashed ? FILE_FINALIZED : FILE_CLOSED;
+}
+
 void file_update_state(struct file *file)
 {
 	ASSERT_HELD(&file->volume->lock);
 	struct node *node = file->node;
-	enum file_state state = file->writers > 0 || file->unsealed ? FILE_WRITING
-	                        : file->hashed                      ? FILE_FINALIZED
-	                                                            : FILE_CLOSED;
+	enum file_state state = current_state(file);
 	if (state != node->row.state) {
 		node->row.state = state;
 		node_mark_dirty(file->volume, node);
 		change_queue_add_node(file->volume, node);
 	}
+	/* A closed file waits about as long as hashing it takes, which an edit would waste. */
 	if (file->unsealed)
-		schedule(file, file->writers > 0 ? SEAL_OPEN_AFTER : SETTLE_CLOSED_AFTER);
-	else if (state == FILE_CLOSED) /* about as long as the hashing that an edit would waste */
+		schedule(file, file->writers > 0 ? SEAL_OPEN_AFTER : FINALIZE_CLOSED_AFTER);
+	else if (state == FILE_CLOSED)
 		schedule(file, MIN(SECOND, (int64_t)node->row.size));
 	else
 		list_remove(&file->unfinalized_link);
@@ -164,7 +171,7 @@ void file_note_content(struct file *file, bool modified)
 	}
 }
 
-static void publish(struct file *file, struct seal_result *sealed)
+static void set_blob(struct file *file, struct seal_result *sealed)
 {
 	ASSERT_HELD(&file->lock); /* Invariant 2. */
 	struct volume *volume = file->volume;
@@ -184,14 +191,15 @@ static void publish(struct file *file, struct seal_result *sealed)
 	file_update_state(file);
 }
 
-/* Seals the file if it has changed, and with `settle` goes on with hashing one that hasn't. */
-static int advance(struct file *file, bool settle, struct error *err)
+/* Seals the file if it has changed. With `may_hash`, it also goes on hashing a closed file that
+ * hasn't. */
+static int seal_or_hash(struct file *file, bool may_hash, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
 	mutex_lock(&file->volume->lock);
 	bool unsealed = file->unsealed, closed = file->writers == 0;
 	mutex_unlock(&file->volume->lock);
-	if (!unsealed && !(settle && closed && !file->hashed))
+	if (!unsealed && !(may_hash && closed && !file->hashed))
 		return 0;
 
 	int rc = file_load(file, err);
@@ -202,18 +210,18 @@ static int advance(struct file *file, bool settle, struct error *err)
 	struct seal_result sealed;
 	rc = content_seal(file->content, closed, &sealed, err);
 	if (rc == 0)
-		publish(file, &sealed);
+		set_blob(file, &sealed);
 	return rc;
 }
 
 int file_seal(struct file *file, struct error *err)
 {
-	return advance(file, false, err);
+	return seal_or_hash(file, false, err);
 }
 
 int file_flush_step(struct file *file, struct error *err)
 {
-	return advance(file, true, err);
+	return seal_or_hash(file, true, err);
 }
 
 int file_resize(struct file *file, uint64_t size, pid_t pid, struct error *err)
@@ -222,17 +230,17 @@ int file_resize(struct file *file, uint64_t size, pid_t pid, struct error *err)
 	struct node *node = file->node;
 	HOLD_FAIR(&file->lock);
 	int rc = file_load(file, err);
+	if (rc < 0)
+		return rc;
 	HOLD(&volume->lock);
-	if (rc == 0)
-		rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = quota_admit_bytes(volume, node, size, 0, err);
-	if (rc == 0)
-		rc = content_truncate(file->content, size, err);
+	rc = volume_check_writable(volume, err) ?: quota_admit_bytes(volume, node, size, 0, err);
+	if (rc < 0)
+		return rc;
+	rc = content_truncate(file->content, size, err);
 	if (rc < 0)
 		return rc;
 	file->command = volume_command_of(volume, pid);
-	/* Nothing is left of what was cut off. */
+	/* An empty file has nothing left of an interrupted write. */
 	if (size == 0 && !volume_is_interrupted(volume, file->command)) {
 		volume_forget_recorded(volume, node->row.ino);
 		node_set_incomplete(volume, node, false);

@@ -1,4 +1,5 @@
-/* A job's volume that starts as another is. Like a space, it is read from the store as needed. */
+/* Forks: a job's volume that starts as a copy of another. Like a space, it is read from the store
+ * as needed. */
 #include <inttypes.h>
 
 #include "fs/base/cleanup.h"
@@ -25,11 +26,13 @@ static int get_source(struct tree *tree, int64_t id, struct quotas quotas,
                       struct volume_row *out_row, struct error *err)
 {
 	int rc = volume_row_get(tree->store, id, out_row, err);
-	return rc == -ESTALE ? error_msg(err, ENOENT, "it was removed") : rc ?: check_fit(out_row, quotas, err);
+	if (rc == -ESTALE)
+		return error_msg(err, ENOENT, "it was removed");
+	return rc ?: check_fit(out_row, quotas, err);
 }
 
-/* What was open at a checkpoint is as it would be after a crash. */
-static int take_up(struct volume *volume, bool exact, struct error *err)
+/* Files that were open at the checkpoint are treated as after a crash. */
+static int recover_fork(struct volume *volume, bool exact, struct error *err)
 {
 	mutex_lock(&volume->lock);
 	volume->partial = true;
@@ -61,12 +64,13 @@ int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct 
 	row.history_bytes = 0;
 	row.quotas = quotas;
 	rc = tree_take_volume_id(tree, &row.id, err);
-	if (rc == 0)
-		rc = fork_row_put_now(tree->store, &row, source, err);
+	if (rc < 0)
+		return rc;
+	rc = fork_row_put_now(tree->store, &row, source, err);
 	if (rc < 0)
 		return rc;
 	AUTO_VOLUME struct volume *volume = tree_add_volume(tree, &row);
-	rc = volume ? take_up(volume, row.exact, err) : error_oom(err);
+	rc = volume ? recover_fork(volume, row.exact, err) : error_oom(err);
 	if (rc == 0)
 		*out_volume = TAKE(volume);
 	return rc;

@@ -7,14 +7,15 @@ static void freeze_node(struct volume *volume, struct node *node, struct buffer 
 	if (node->row.nlink > 0 && node_frozen_mode(node) != node->row.mode)
 		buffer_append(out_changed, &node->row.ino, sizeof(node->row.ino));
 	if (S_ISREG(node->row.mode) && node->file) {
-		node->file->refs++; /* so that what it only remembers is let go */
+		/* file_put() then frees a file that is kept only for its running hash. */
+		node->file->refs++;
 		file_put(node->file);
 	} else {
 		node_end_if_unused(volume, node);
 	}
 }
 
-static struct file *first_unsettled(struct volume *volume)
+static struct file *first_unfinalized(struct volume *volume)
 {
 	HOLD(&volume->lock);
 	if (list_empty(&volume->unfinalized))
@@ -24,8 +25,8 @@ static struct file *first_unsettled(struct volume *volume)
 	return file;
 }
 
-/* Such a file stays `pending`, with the last content that could be sealed. */
-static void give_up(struct file *file)
+/* A file that can't be finalized stays `pending`, with the last content that could be sealed. */
+static void abandon_file(struct file *file)
 {
 	HOLD(&file->volume->lock);
 	file->volume->finalize_failed = true;
@@ -33,14 +34,14 @@ static void give_up(struct file *file)
 	list_remove(&file->unfinalized_link);
 }
 
-static int settle_all(struct volume *volume, struct error *err)
+static int finalize_all(struct volume *volume, struct error *err)
 {
 	int result = 0;
-	for (struct file *file; (file = first_unsettled(volume));) {
+	for (struct file *file; (file = first_unfinalized(volume));) {
 		store_drain(volume->tree->store);
 		int rc = file_flush_step(file, result == 0 ? err : NULL);
 		if (rc < 0)
-			give_up(file);
+			abandon_file(file);
 		result = result ?: rc;
 		file_release(file);
 	}
@@ -62,7 +63,7 @@ int volume_freeze(struct volume *volume, struct buffer *out_changed, struct erro
 	}
 	assert(volume->partial || quota_totals_match_nodes(volume)); /* Invariant 4. */
 	mutex_unlock(&volume->lock);
-	return settle_all(volume, err);
+	return finalize_all(volume, err);
 }
 
 static int recover_node(struct volume *volume, struct node *node, struct error *err)
@@ -75,7 +76,7 @@ static int recover_node(struct volume *volume, struct node *node, struct error *
 		return rc;
 	if (node->row.state == FILE_WRITING)
 		node_set_incomplete(volume, node, true);
-	if (file_load(file, NULL) == 0) /* the stored size may be newer than the blob */
+	if (file_load(file, NULL) == 0) /* The stored size may be newer than the blob. */
 		file_note_content(file, false);
 	file_update_state(file);
 	file_put(file);
@@ -93,8 +94,9 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 	HOLD(&volume->lock);
 	struct node *root;
 	int rc = directory_get(volume, ROOT_INO, &root, err);
-	if (rc == 0)
-		rc = directory_walk(volume, root, ignore_entry, NULL, err);
+	if (rc < 0)
+		return rc;
+	rc = directory_walk(volume, root, ignore_entry, NULL, err);
 	if (rc < 0)
 		return rc;
 	volume->row.bytes = volume->row.files = volume->row.file_names =
@@ -113,28 +115,32 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 int volume_recover(struct volume *volume, struct error *err)
 {
 	int rc = load_for_recovery(volume, err);
-	return rc < 0 || volume->row.kind == VOLUME_SPACE ? rc : settle_all(volume, err);
+	return rc < 0 || volume->row.kind == VOLUME_SPACE ? rc : finalize_all(volume, err);
 }
 
-static int load_unsettled(struct volume *volume, struct error *err)
+static int load_unfinalized(struct volume *volume, struct error *err)
 {
 	AUTO_BUFFER struct buffer inos = { 0 };
 	int rc = inode_rows_unfinalized(volume->tree->store, volume->row.id, &inos, err);
+	if (rc < 0)
+		return rc;
 	HOLD(&volume->lock);
 	BUFFER_EACH (uint64_t, ino, &inos) {
 		struct node *node = NULL;
-		rc = rc ?: node_get(volume, *ino, &node, err) ?: recover_node(volume, node, err);
+		rc = node_get(volume, *ino, &node, err) ?: recover_node(volume, node, err);
+		if (rc < 0)
+			return rc;
 	}
-	return rc;
+	return 0;
 }
 
 int volume_recover_files(struct volume *volume, struct error *err)
 {
-	return load_unsettled(volume, err) ?: settle_all(volume, err);
+	return load_unfinalized(volume, err) ?: finalize_all(volume, err);
 }
 
-static int take_unsettled(struct volume *volume, bool only_unsealed, struct buffer *out_files,
-                          struct error *err)
+static int take_unfinalized(struct volume *volume, bool only_unsealed, struct buffer *out_files,
+                            struct error *err)
 {
 	HOLD(&volume->lock);
 	LIST_EACH (link, &volume->unfinalized) {
@@ -146,20 +152,20 @@ static int take_unsettled(struct volume *volume, bool only_unsealed, struct buff
 	return out_files->failed ? error_oom(err) : 0;
 }
 
-static bool awaits_hash(struct file *file)
+static bool needs_hash(struct file *file)
 {
 	HOLD(&file->volume->lock);
 	return file->node->row.state == FILE_CLOSED && file->node->row.nlink > 0;
 }
 
-static int bring_to_rest(struct volume *volume, bool hash, struct error *err)
+static int seal_files(struct volume *volume, bool hash, struct error *err)
 {
 	AUTO_BUFFER struct buffer files = { 0 };
-	int result = take_unsettled(volume, !hash, &files, err);
+	int result = take_unfinalized(volume, !hash, &files, err);
 	BUFFER_EACH (struct file *, file, &files) {
 		store_drain(volume->tree->store);
 		int rc = file_seal(*file, result == 0 ? err : NULL);
-		while (rc == 0 && hash && awaits_hash(*file)) {
+		while (rc == 0 && hash && needs_hash(*file)) {
 			store_drain(volume->tree->store);
 			rc = file_flush_step(*file, result == 0 ? err : NULL);
 		}
@@ -171,10 +177,10 @@ static int bring_to_rest(struct volume *volume, bool hash, struct error *err)
 
 int volume_seal(struct volume *volume, struct error *err)
 {
-	return bring_to_rest(volume, false, err);
+	return seal_files(volume, false, err);
 }
 
 int volume_finalize_files(struct volume *volume, struct error *err)
 {
-	return bring_to_rest(volume, true, err);
+	return seal_files(volume, true, err);
 }

@@ -27,12 +27,11 @@ int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
 	HOLD(&volume->lock);
 	if (volume->handles >= HANDLES_MAX)
 		return error_msg(err, ENFILE, "the job has %d files open", HANDLES_MAX);
-	struct node *node;
 	int rc = writes ? volume_check_writable(volume, err) : 0;
-	if (rc == 0)
-		rc = node_get(volume, ino, &node, err);
-	if (rc == 0)
-		rc = file_get(volume, node, &handle->file, err);
+	if (rc != 0)
+		return rc;
+	struct node *node;
+	rc = node_get(volume, ino, &node, err) ?: file_get(volume, node, &handle->file, err);
 	if (rc != 0)
 		return rc;
 
@@ -55,7 +54,7 @@ void handle_close(struct handle *handle)
 	struct file *file = handle->file;
 	AUTO_VOLUME struct volume *volume = file->volume;
 	HOLD(&volume->lock);
-	if (!list_empty(&handle->writer_link)) /* freezing dismisses the writers */
+	if (!list_empty(&handle->writer_link)) /* Freezing has already removed every writer. */
 		writer_remove(handle);
 	volume->handles--;
 	count_handle(file, -1);
@@ -68,25 +67,28 @@ bool handle_was_incomplete(const struct handle *handle)
 	return handle->was_incomplete;
 }
 
-static int read_here(struct file *file, uint64_t offset, void *out, size_t size,
-                     struct fetch_set *fetch_set, struct error *err)
+static int read_local(struct file *file, uint64_t offset, void *out, size_t size,
+                      struct fetch_set *fetch_set, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
-	return file_load(file, err)
-	               ?: content_read_local(file->content, offset, out, size, fetch_set, err);
+	int rc = file_load(file, err);
+	return rc ?: content_read_local(file->content, offset, out, size, fetch_set, err);
 }
 
-/* The file isn't locked meanwhile, so what is here of it can be read. */
+/* The file isn't locked during a fetch, so others can read its local parts. */
 int handle_read_until(struct handle *handle, uint64_t offset, void *out, size_t size,
                       int64_t deadline, struct error *err)
 {
 	struct store *store = handle->file->volume->tree->store;
 	AUTO_FETCH_SET struct fetch_set fetch_set = { 0 };
-	int rc;
-	while ((rc = read_here(handle->file, offset, out, size, &fetch_set, err)) == -EAGAIN &&
-	       deadline != 0 && (rc = fetch_set_fetch(store, &fetch_set, deadline, err)) == 0)
-		;
-	return rc;
+	for (;;) {
+		int rc = read_local(handle->file, offset, out, size, &fetch_set, err);
+		if (rc != -EAGAIN || deadline == 0)
+			return rc;
+		rc = fetch_set_fetch(store, &fetch_set, deadline, err);
+		if (rc != 0)
+			return rc;
+	}
 }
 
 int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, struct error *err)
@@ -94,21 +96,24 @@ int handle_read(struct handle *handle, uint64_t offset, void *out, size_t size, 
 	return handle_read_until(handle, offset, out, size, clock_steady() + FETCH_TIMEOUT, err);
 }
 
-enum followup {
-	NOTHING,
-	DIGEST,
-	DIGEST_ALL
+/* How much of a file's buffer to cut into chunks after a write. */
+enum after_write {
+	FLUSH_NONE,
+	FLUSH_CHUNKS,
+	FLUSH_ALL
 };
 
-/* Returns an enum followup, which unless it is NOTHING comes with references to the file and its
- * volume: the handle may be closed as soon as the write has completed. */
+/* Returns an enum after_write, or an error. Unless the result is FLUSH_NONE or an error, it takes
+ * references to the file and its volume, since the handle may be closed as soon as the write has
+ * completed. */
 static int accept_write(struct handle *handle, uint64_t offset, const void *data, size_t size)
 {
 	ASSERT_HELD(&handle->file->lock);
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
 	int rc = file_load(file, NULL);
-	/* Only after a digest has failed, which must not let the buffer grow without end. */
+	/* A flush is still needed only if the last one failed. The buffer mustn't grow without
+	 * end. */
 	if (rc == 0 && content_needs_flush(file->content))
 		rc = content_flush_chunks(file->content, false, NULL);
 
@@ -127,15 +132,15 @@ static int accept_write(struct handle *handle, uint64_t offset, const void *data
 	writer_note_write(handle);
 	file_note_content(file, true);
 
-	bool pressed = volume_has_memory_pressure(volume, true);
-	if (!pressed && !content_needs_flush(file->content))
-		return NOTHING;
+	bool has_pressure = volume_has_memory_pressure(volume, true);
+	if (!has_pressure && !content_needs_flush(file->content))
+		return FLUSH_NONE;
 	file->refs++;
 	volume_ref(volume);
-	return pressed ? DIGEST_ALL : DIGEST;
+	return has_pressure ? FLUSH_ALL : FLUSH_CHUNKS;
 }
 
-static void digest(struct file *file, bool all)
+static void flush_buffer(struct file *file, bool all)
 {
 	struct error err;
 	if (content_flush_chunks(file->content, all, &err) < 0)
@@ -153,7 +158,7 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 
 	fair_lock(&file->lock);
 	int rc = accept_write(handle, offset, data, size);
-	if (rc <= NOTHING) {
+	if (rc <= FLUSH_NONE) {
 		mutex_unlock(&file->lock);
 		then.call(then.argument, rc < 0 ? rc : (int)size);
 		return;
@@ -164,7 +169,7 @@ void handle_write(struct handle *handle, uint64_t offset, const void *data, size
 	bool held_back = store_congested(store);
 	if (!held_back)
 		then.call(then.argument, (int)size);
-	digest(file, rc == DIGEST_ALL);
+	flush_buffer(file, rc == FLUSH_ALL);
 	mutex_unlock(&file->lock);
 
 	AUTO_VOLUME struct volume *volume = file->volume;
@@ -178,8 +183,8 @@ int handle_seal(struct handle *handle, struct error *err)
 	return file_seal(handle->file, err);
 }
 
-/* Returns 1 if it has yet to be hashed. */
-static int await_last_close(struct file *file, int64_t deadline, struct error *err)
+/* Returns 1 if the file has yet to be hashed. */
+static int wait_for_last_close(struct file *file, int64_t deadline, struct error *err)
 {
 	struct volume *volume = file->volume;
 	HOLD(&volume->lock);
@@ -193,7 +198,7 @@ int handle_finalize(struct handle *handle, int64_t deadline, struct error *err)
 {
 	struct file *file = handle->file;
 	int rc = 0;
-	while (rc == 0 && (rc = await_last_close(file, deadline, err)) > 0) {
+	while (rc == 0 && (rc = wait_for_last_close(file, deadline, err)) > 0) {
 		store_drain(file->volume->tree->store);
 		rc = file_flush_step(file, err);
 	}
@@ -204,26 +209,31 @@ int handle_link(struct handle *handle, uint64_t directory, const char *name, str
 {
 	struct volume *volume = handle->file->volume;
 	struct node *node = handle->file->node, *parent;
-	struct dir_entry *taken;
+	struct dir_entry *existing;
 	HOLD(&volume->lock);
-	int rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &taken, err);
-	if (rc < 0 || taken || node->row.nlink > 0)
-		return rc ?: error_set(err, EEXIST, "link '%s'", name);
-	rc = volume_check_writable(volume, err)
-	             ?: quota_admit_names(volume, 0, (int64_t)quota_name_cost(parent, name), err);
-	struct dir_entry *entry = rc == 0 ? entry_new(parent, name) : NULL;
+	int rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &existing, err);
+	if (rc < 0)
+		return rc;
+	if (existing || node->row.nlink > 0)
+		return error_set(err, EEXIST, "link '%s'", name);
+	int64_t cost = (int64_t)quota_name_cost(parent, name);
+	rc = volume_check_writable(volume, err) ?: quota_admit_names(volume, 0, cost, err);
+	if (rc < 0)
+		return rc;
+	struct dir_entry *entry = entry_new(parent, name);
 	if (!entry)
-		return rc ?: error_oom(err);
-	entry->in_change_queue = true; /* and so never noted */
+		return error_oom(err);
+	entry->in_change_queue = true; /* So that it is never queued. */
 	node->row.parent = directory;
-	/* It is whole, though marked as cut off if the memory limit killed anyone meanwhile. */
+	/* The file is complete, but was marked incomplete if the memory limit killed any process
+	 * meanwhile. */
 	node_set_incomplete(volume, node, false);
 	node_set_links(volume, node, 1);
 	name_add(volume, entry, node, 0);
 	return 0;
 }
 
-struct sync {
+struct pending_sync {
 	struct volume *volume;
 	struct completion then;
 };
@@ -236,11 +246,11 @@ static void note_failed_sync(struct volume *volume, const struct error *why)
 
 static void end_sync(void *argument, int result)
 {
-	AUTO_FREE struct sync *sync = argument;
+	AUTO_FREE struct pending_sync *sync = argument;
 	AUTO_VOLUME struct volume *volume = sync->volume;
 	struct error why;
 	if (result < 0) {
-		if (store_fault(volume->tree->store, &why) == 0) /* it has passed since */
+		if (store_fault(volume->tree->store, &why) == 0) /* The fault has cleared since. */
 			error_describe(&why, -result, true, "the store couldn't be written");
 		note_failed_sync(volume, &why);
 	}
@@ -249,12 +259,12 @@ static void end_sync(void *argument, int result)
 
 void volume_sync(struct volume *volume, struct completion then)
 {
-	struct sync *sync = malloc(sizeof(*sync));
+	struct pending_sync *sync = malloc(sizeof(*sync));
 	if (!sync) {
 		then.call(then.argument, -ENOMEM);
 		return;
 	}
-	*sync = (struct sync){ volume_ref(volume), then };
+	*sync = (struct pending_sync){ volume_ref(volume), then };
 	store_sync_then(volume->tree->store, (struct completion){ end_sync, sync });
 }
 

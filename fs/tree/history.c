@@ -1,6 +1,7 @@
-/* What a command replaces is charged to the checkpoint before it, since it is free again once that
- * and all older ones are gone. What the job started with is charged to checkpoint 0 instead, which
- * can then outlast the others: it is what a patch of the whole job is made against. */
+/* What a command replaces is charged to the checkpoint before the command, since those bytes are
+ * freed once that checkpoint and all older ones are gone. What the job started with is charged to
+ * checkpoint 0 instead. That one can then outlast the others, as the base of a patch of the whole
+ * job. */
 #include "fs/tree/history.h"
 
 #include <stdlib.h>
@@ -10,28 +11,30 @@
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/internal.h"
 
-/* About what the rows of an inode take, and those of a run of bytes between two holes. */
+/* About the size of the rows of an inode, and of the rows of a run of bytes between two holes. */
 enum {
 	ROW_BYTES = 128,
 	RUN_BYTES = 192
 };
 
-struct checkpoint {
+struct kept_checkpoint {
 	uint32_t number;
 	int64_t volume;
 	uint64_t bytes;
-	uint64_t original_bytes; /* that it is the last to show; its own once number 0 is gone */
+	/* Bytes that the job started with and that this checkpoint is the last to show. They are
+	 * added to `bytes` once checkpoint 0 is dropped. */
+	uint64_t original_bytes;
 };
 
 struct history {
 	struct volume *volume;
 	uint64_t max_bytes;
-	struct checkpoint original; /* number 0; with no volume if there is none */
-	struct buffer later;        /* the others, oldest first */
+	struct kept_checkpoint original; /* Checkpoint 0. Its volume is 0 if there is none. */
+	struct buffer later;             /* The other checkpoints, oldest first. */
 	uint64_t later_bytes;
 };
 
-static void keep(struct volume *volume, uint64_t bytes, uint32_t since)
+static void charge_replaced(struct volume *volume, uint64_t bytes, uint32_t since)
 {
 	struct replaced_bytes *replaced = &volume->replaced;
 	if (since <= replaced->original_epoch)
@@ -51,8 +54,9 @@ void history_charge_row(struct volume *volume, struct node *node)
 	ASSERT_HELD(&volume->lock);
 	const struct inode_row *row = &node->row;
 	if (node->row_epoch != volume->row.epoch && row->ino < volume->row.first_id)
-		keep(volume, ROW_BYTES + row->xattrs_size + (row->target ? row->size : 0),
-		     node->row_epoch);
+		charge_replaced(volume,
+		                ROW_BYTES + row->xattrs_size + (row->target ? row->size : 0),
+		                node->row_epoch);
 	node->row_epoch = (uint32_t)volume->row.epoch;
 }
 
@@ -69,7 +73,7 @@ void history_charge_blob(struct volume *volume, struct node *node)
 {
 	ASSERT_HELD(&volume->lock);
 	if (node->blob_epoch != volume->row.epoch && node->row.ino < volume->row.first_id)
-		keep(volume, node->blob_bytes, node->blob_epoch);
+		charge_replaced(volume, node->blob_bytes, node->blob_epoch);
 	node->blob_epoch = (uint32_t)volume->row.epoch;
 }
 
@@ -90,10 +94,10 @@ void history_free(struct history *history)
 
 static size_t later_count(const struct history *history)
 {
-	return BUFFER_COUNT(&history->later, struct checkpoint);
+	return BUFFER_COUNT(&history->later, struct kept_checkpoint);
 }
 
-static void note_total(struct history *history)
+static void update_total(struct history *history)
 {
 	uint64_t total = history->original.bytes + history->later_bytes;
 	if (total != history->volume->row.history_bytes)
@@ -101,15 +105,15 @@ static void note_total(struct history *history)
 	history->volume->row.history_bytes = total;
 }
 
-static void charge(struct history *history)
+static void charge_checkpoints(struct history *history)
 {
 	ASSERT_HELD(&history->volume->lock);
 	struct replaced_bytes *replaced = &history->volume->replaced;
 	size_t count = later_count(history);
 	history->original.bytes += replaced->original_bytes;
 	if (count > 0) {
-		struct checkpoint *newest =
-			BUFFER_ITEMS(&history->later, struct checkpoint) + count - 1;
+		struct kept_checkpoint *newest =
+			BUFFER_ITEMS(&history->later, struct kept_checkpoint) + count - 1;
 		newest->bytes += replaced->bytes;
 		newest->original_bytes += replaced->original_bytes;
 		history->later_bytes += replaced->bytes;
@@ -117,12 +121,12 @@ static void charge(struct history *history)
 		history->original.bytes += replaced->bytes;
 	}
 	replaced->bytes = replaced->original_bytes = 0;
-	note_total(history);
+	update_total(history);
 }
 
-/* The kernel may tell us only later that it has let go of a file that was removed. That one is gone
- * from the epoch that ends all the same, and goes on in the next as if it were new. */
-static void bury_nameless(struct volume *volume)
+/* The kernel may forget a removed file only later. Such a file is still dropped from the epoch that
+ * ends, and restore_unlinked_rows() adds it to the next as if it were new. */
+static void drop_unlinked_rows(struct volume *volume)
 {
 	LIST_EACH (link, &volume->unlinked_nodes) {
 		struct node *node = CONTAINER_OF(link, struct node, unlinked_link);
@@ -131,7 +135,7 @@ static void bury_nameless(struct volume *volume)
 	}
 }
 
-static void revive_nameless(struct volume *volume)
+static void restore_unlinked_rows(struct volume *volume)
 {
 	LIST_EACH (link, &volume->unlinked_nodes) {
 		struct node *node = CONTAINER_OF(link, struct node, unlinked_link);
@@ -151,25 +155,25 @@ static int end_epoch(struct history *history, uint32_t number, int64_t id,
 		return rc;
 	attribution_note_checkpoint(volume, number);
 	volume_take_rows(volume, &volume->taken);
-	bury_nameless(volume);
-	charge(history);
-	struct volume_row view = volume->row;
-	view.id = id;
-	view.kind = VOLUME_CHECKPOINT;
-	view.history_bytes = 0;
-	checkpoint_volume_row_put(&volume->taken, &view, volume->row.id);
+	drop_unlinked_rows(volume);
+	charge_checkpoints(history);
+	struct volume_row frozen_volume = volume->row;
+	frozen_volume.id = id;
+	frozen_volume.kind = VOLUME_CHECKPOINT;
+	frozen_volume.history_bytes = 0;
+	checkpoint_volume_row_put(&volume->taken, &frozen_volume, volume->row.id);
 	if (number == 0)
 		volume->replaced.original_epoch = volume->row.epoch;
 	volume->row.epoch++;
 	volume->row.first_id = volume->row.next_id;
-	revive_nameless(volume);
+	restore_unlinked_rows(volume);
 	volume_mark_changed(volume);
 	return 0;
 }
 
-/* Apart from the view, so that it is committed no earlier than the epoch's records. Returns the
- * bytes that the command's paths take. */
-static size_t put_rows(struct volume *volume, const struct checkpoint *checkpoint,
+/* Submits the checkpoint's row apart from its volume's, so that it is committed no earlier than the
+ * epoch's records. Returns the size of the command's stored paths. */
+static size_t put_rows(struct volume *volume, const struct kept_checkpoint *checkpoint,
                        const struct command_changes *changes)
 {
 	struct batch batch = { 0 };
@@ -188,7 +192,7 @@ static size_t put_rows(struct volume *volume, const struct checkpoint *checkpoin
 int history_add(struct history *history, uint32_t number, struct command_changes *out_changes,
                 struct error *err)
 {
-	struct checkpoint checkpoint = { number };
+	struct kept_checkpoint checkpoint = { number };
 	if (!buffer_reserve(&history->later, sizeof(checkpoint)))
 		return error_oom(err);
 	int rc = tree_take_volume_id(history->volume->tree, &checkpoint.volume, err);
@@ -206,73 +210,75 @@ int history_add(struct history *history, uint32_t number, struct command_changes
 	return 0;
 }
 
-static void forget_original(struct history *history)
+static void drop_original(struct history *history)
 {
-	history->original = (struct checkpoint){ 0 };
+	history->original = (struct kept_checkpoint){ 0 };
 	history->volume->replaced.original_epoch = -1;
-	BUFFER_EACH (struct checkpoint, later, &history->later) {
+	BUFFER_EACH (struct kept_checkpoint, later, &history->later) {
 		later->bytes += later->original_bytes;
 		history->later_bytes += later->original_bytes;
 	}
 }
 
-/* The newest always stays: while the job runs it costs nothing yet. Once the job has ended even
- * that one may cost too much, if processes went on writing after it. */
-static bool choose_victim(struct history *history, struct checkpoint *out_victim)
+/* While the job runs, the newest checkpoint always stays, as it costs nothing yet. Once the job has
+ * ended even the newest may cost too much, if processes went on writing after it. */
+static bool choose_checkpoint_to_drop(struct history *history, struct kept_checkpoint *out_dropped)
 {
 	struct volume *volume = history->volume;
 	HOLD(&volume->lock);
 	if (volume->frozen || later_count(history) > 0)
-		charge(history);
+		charge_checkpoints(history);
 	if (volume->row.history_bytes <= history->max_bytes &&
 	    later_count(history) <= CHECKPOINTS_MAX)
 		return false;
 	if (history->original.bytes > history->max_bytes) {
-		*out_victim = history->original;
-		forget_original(history);
+		*out_dropped = history->original;
+		drop_original(history);
 	} else if (later_count(history) > (volume->frozen ? 0 : 1)) {
-		*out_victim = BUFFER_ITEMS(&history->later, struct checkpoint)[0];
-		buffer_consume(&history->later, sizeof(struct checkpoint));
-		history->later_bytes -= out_victim->bytes;
+		*out_dropped = BUFFER_ITEMS(&history->later, struct kept_checkpoint)[0];
+		buffer_consume(&history->later, sizeof(struct kept_checkpoint));
+		history->later_bytes -= out_dropped->bytes;
 	} else {
 		return false;
 	}
-	note_total(history);
+	update_total(history);
 	return true;
 }
 
-static bool doom_if_lent(struct volume *view)
+static bool defer_discard_if_used(struct volume *frozen_volume)
 {
-	HOLD(&view->lock);
-	return view->discard_when_unused = view->users > 0;
+	HOLD(&frozen_volume->lock);
+	return frozen_volume->discard_when_unused = frozen_volume->users > 0;
 }
 
-/* The row is dropped where it was put, to follow that, and in the snapshot, so that no commit has
- * it without its view. */
-static void drop_rows(struct volume *volume, const struct checkpoint *victim, bool with_view)
+/* Drops the checkpoint's row twice: in a submitted batch, to come after the put in put_rows(), and
+ * with the volume's dirty rows, so that no commit has the row without the checkpoint's volume. */
+static void drop_rows(struct volume *volume, const struct kept_checkpoint *dropped,
+                      bool with_volume_row)
 {
 	struct batch batch = { 0 };
-	checkpoint_row_drop(&batch, volume_id(volume), victim->number);
+	checkpoint_row_drop(&batch, volume_id(volume), dropped->number);
 	store_submit(volume->tree->store, &batch);
 	HOLD(&volume->lock);
-	checkpoint_row_drop(&volume->taken, volume_id(volume), victim->number);
-	if (with_view)
-		volume_row_drop(&volume->taken, victim->volume);
+	checkpoint_row_drop(&volume->taken, volume_id(volume), dropped->number);
+	if (with_volume_row)
+		volume_row_drop(&volume->taken, dropped->volume);
 	volume_mark_changed(volume);
 }
 
 bool history_trim(struct history *history, uint32_t *out_number)
 {
-	struct checkpoint victim;
-	if (!choose_victim(history, &victim))
+	struct kept_checkpoint dropped;
+	if (!choose_checkpoint_to_drop(history, &dropped))
 		return false;
-	/* Loaded if it was committed, since others find it in the store until the next commit. */
-	AUTO_VOLUME struct volume *view = NULL;
-	IGNORE_RESULT(volume_get(history->volume->tree, victim.volume, &view, NULL));
-	drop_rows(history->volume, &victim, !view);
-	if (view && !doom_if_lent(view))
-		volume_discard(view);
-	*out_number = victim.number;
+	/* Load the checkpoint's volume if it was committed, since until the next commit other
+	 * threads would find it in the store. */
+	AUTO_VOLUME struct volume *frozen_volume = NULL;
+	IGNORE_RESULT(volume_get(history->volume->tree, dropped.volume, &frozen_volume, NULL));
+	drop_rows(history->volume, &dropped, !frozen_volume);
+	if (frozen_volume && !defer_discard_if_used(frozen_volume))
+		volume_discard(frozen_volume);
+	*out_number = dropped.number;
 	return true;
 }
 
@@ -281,12 +287,14 @@ int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *ou
 {
 	struct checkpoint_row row = { 0 }, newest = { 0 };
 	int rc = checkpoint_row_from(tree->store, job, number, &row, err);
+	if (rc < 0)
+		return rc;
 	bool found = rc > 0 && row.number == number;
-	if (rc >= 0 && (found ? row.volume != 0 : number == 0)) {
+	if (found ? row.volume != 0 : number == 0) {
 		*out_volume = found ? row.volume : 0;
 		return 0;
 	}
-	rc = rc < 0 ? rc : checkpoint_row_newest(tree->store, job, &newest, err);
+	rc = checkpoint_row_newest(tree->store, job, &newest, err);
 	if (rc < 0)
 		return rc;
 	if (!found && number > newest.number)

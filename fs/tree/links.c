@@ -1,3 +1,6 @@
+/* Symbolic links. A job chooses its links' targets, and the host's kernel follows them with the
+ * reader's rights. So a reader outside the sandboxes is shown a target that can't leave the volume,
+ * however the job changes the tree meanwhile. */
 #include "fs/tree/links.h"
 
 #include <limits.h>
@@ -9,31 +12,32 @@
 #include "fs/tree/internal.h"
 
 /* Nothing can be made in /proc, so a path below this never exists. */
-#define NOWHERE "/proc/outside-the-job"
+#define NONEXISTENT_DIR "/proc/outside-the-job"
 
-/* As in the kernel. */
+/* The kernel's limit for following links. */
 enum {
 	FOLLOWS_MAX = 40
 };
 
-struct walk {
+/* The state of resolving a path as a sandbox would. */
+struct link_walk {
 	struct volume *volume;
-	const char *home;       /* the volume's path in a sandbox */
-	struct node *directory; /* NULL for one above the volume, */
-	size_t above;           /* whose path is this much of `home` */
-	struct node *found;     /* what `rest` names, if it is one name that exists; or NULL */
-	struct buffer rest;     /* of the path, from `directory` */
+	const char *root_path;  /* The path of the volume's root in a sandbox. */
+	struct node *directory; /* The current directory, or NULL while that is above the volume. */
+	size_t above;       /* Above the volume: the current path is this much of `root_path`. */
+	struct node *found; /* What `rest` names, if it is one name that exists. Otherwise NULL. */
+	struct buffer rest; /* What is left of the path, from `directory`. */
 	unsigned follows;
 	bool followed_jobs_link;
 };
 
-static void walk_free(struct walk *walk)
+static void walk_free(struct link_walk *walk)
 {
 	buffer_free(&walk->rest);
 }
 
-/* Replaces the first `size` bytes of what is left by a link's target. */
-static int follow(struct walk *walk, size_t size, const char *target, struct error *err)
+/* Replaces the first `size` bytes of `rest` by a link's target. */
+static int follow(struct link_walk *walk, size_t size, const char *target, struct error *err)
 {
 	if (walk->follows++ > FOLLOWS_MAX)
 		return error_msg(err, ELOOP, "too many levels of symbolic links");
@@ -44,7 +48,7 @@ static int follow(struct walk *walk, size_t size, const char *target, struct err
 	return buffer_splice(&walk->rest, 0, size, target, strlen(target)) ? 1 : error_oom(err);
 }
 
-static int enter(struct walk *walk, size_t size, uint64_t ino, struct error *err)
+static int enter(struct link_walk *walk, size_t size, uint64_t ino, struct error *err)
 {
 	buffer_consume(&walk->rest, size);
 	walk->directory = NULL;
@@ -52,52 +56,54 @@ static int enter(struct walk *walk, size_t size, uint64_t ino, struct error *err
 	return rc < 0 ? rc : 1;
 }
 
-static int leaves(struct error *err)
+static int error_outside(struct error *err)
 {
 	return error_msg(err, EXDEV, "it leads out of the job's artifacts");
 }
 
-static int climb_above(struct walk *walk, size_t size, struct error *err)
+static int step_above_root(struct link_walk *walk, size_t size, struct error *err)
 {
-	const char *slash =
-		memrchr(walk->home, '/', walk->directory ? strlen(walk->home) : walk->above);
-	walk->above = slash ? (size_t)(slash - walk->home) : 0;
+	const char *slash = memrchr(walk->root_path, '/',
+	                            walk->directory ? strlen(walk->root_path) : walk->above);
+	walk->above = slash ? (size_t)(slash - walk->root_path) : 0;
 	return enter(walk, size, 0, err);
 }
 
-/* Above the volume, the only way that is known is the one back into it. */
-static int descend_to_home(struct walk *walk, const char *name, struct error *err)
+/* Above the volume, the only known path is the one back into it. */
+static int step_toward_root(struct link_walk *walk, const char *name, struct error *err)
 {
 	if (walk->above == 0 && walk->volume->row.is_home)
-		walk->home = strcmp(name, "home") == 0 ? HOME_USER_DIR : ARTIFACTS_PATH;
-	const char *next = walk->home + walk->above + 1;
+		walk->root_path = strcmp(name, "home") == 0 ? HOME_USER_DIR : ARTIFACTS_PATH;
+	const char *next = walk->root_path + walk->above + 1;
 	size_t size = strlen(name);
 	if (strcspn(next, "/") != size || strncmp(next, name, size) != 0)
-		return leaves(err);
+		return error_outside(err);
 	walk->above += size + 1;
 	return enter(walk, size, next[size] ? 0 : ROOT_INO, err);
 }
 
 /* Returns 1 while there is more to walk. */
-static int step(struct walk *walk, struct error *err)
+static int step(struct link_walk *walk, struct error *err)
 {
 	buffer_consume(&walk->rest, strspn(buffer_text(&walk->rest), "/"));
 	size_t size = strcspn(buffer_text(&walk->rest), "/");
 	struct node *here = walk->directory;
 	if (size == 0 || size > NAME_MAX) {
 		walk->found = size == 0 ? here : NULL;
-		return here ? 0 : leaves(err);
+		return here ? 0 : error_outside(err);
 	}
 	char name[NAME_MAX + 1];
 	*(char *)mempcpy(name, walk->rest.data, size) = '\0';
 
 	if (strcmp(name, ".") == 0)
 		return enter(walk, size, here ? here->row.ino : 0, err);
-	if (strcmp(name, "..") == 0)
-		return here && here->row.ino != ROOT_INO ? enter(walk, size, here->row.parent, err)
-		                                         : climb_above(walk, size, err);
+	if (strcmp(name, "..") == 0) {
+		if (here && here->row.ino != ROOT_INO)
+			return enter(walk, size, here->row.parent, err);
+		return step_above_root(walk, size, err);
+	}
 	if (!here)
-		return descend_to_home(walk, name, err);
+		return step_toward_root(walk, name, err);
 
 	struct dir_entry *entry = directory_find(walk->volume, here, name);
 	struct node *node = entry ? entry->node : NULL;
@@ -112,7 +118,8 @@ static int step(struct walk *walk, struct error *err)
 }
 
 /* Goes as far as directories and links lead. Directory 0 is the sandbox's "/". */
-static int walk_from(struct walk *walk, uint64_t directory, const char *path, struct error *err)
+static int walk_from(struct link_walk *walk, uint64_t directory, const char *path,
+                     struct error *err)
 {
 	int rc = enter(walk, 0, directory, err);
 	if (rc > 0)
@@ -131,7 +138,7 @@ void volume_make_home(struct volume *volume)
 int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino, struct error *err)
 {
 	HOLD(&volume->lock);
-	CLEANUP(walk_free) struct walk walk = { volume, ARTIFACTS_PATH };
+	CLEANUP(walk_free) struct link_walk walk = { volume, ARTIFACTS_PATH };
 	int rc = walk_from(&walk, ROOT_INO, path, err);
 	if (rc < 0)
 		return rc;
@@ -159,7 +166,7 @@ int volume_read_link(struct volume *volume, uint64_t ino, struct buffer *out, st
 	return rc;
 }
 
-/* Loads the directories above one, so that it knows its path. Returns how many there are. */
+/* Loads a directory's ancestors, so that its path is known. Returns how many there are. */
 static int load_ancestors(struct volume *volume, uint64_t ino, struct error *err)
 {
 	for (int depth = 0; depth <= VOLUME_PATH_MAX; depth++) {
@@ -205,12 +212,13 @@ bool volume_link_is_plain(struct volume *volume, uint64_t ino)
 
 /* Where a link is, as far as a reader can rely on it. */
 struct link_place {
-	uint64_t directory; /* 0 if it has names in several */
-	bool stays;         /* no job can move it any more */
+	uint64_t directory; /* 0 if the link has names in several directories. */
+	bool is_frozen;     /* No job can move the link any more. */
 	struct volume_roots roots;
 };
 
-/* 1 if the directory has a name for the link. Otherwise it appends the subdirectories' numbers. */
+/* Returns 1 if the directory has a name for the link. Otherwise it appends the inode numbers of the
+ * subdirectories. */
 static int has_name_in(struct volume *volume, uint64_t ino, const struct node *link,
                        struct buffer *out_subdirectories)
 {
@@ -248,22 +256,23 @@ static int least_depth(struct volume *volume, const struct node *link)
 }
 
 /* How many ".." can't lead a reader out of the volume, from a link at this depth. The kernel
- * follows them after it has read the link, from the directory in which it found the link, and a
- * running job can move that directory up meanwhile. But it can never make that directory the root.
- */
+ * follows them after it has read the link, from the directory in which it found the link. A running
+ * job can move that directory up meanwhile, but can never make it the root. */
 static int safe_climb(const struct volume *volume, const struct node *link,
                       const struct link_place *place, int depth)
 {
-	if (place->stays)
+	if (place->is_frozen)
 		return depth;
 	return volume->row.kind == VOLUME_SPACE || link->was_in_root ? 0 : MIN(depth, 1);
 }
 
-/* Appends the way from the link's directory to `to`, if that is `climb` ".." and then only down. */
+/* Appends the path from the link's directory to `to`, if that path is `climb` times ".." and then
+ * only goes down. */
 static bool add_relative_path(struct volume *volume, const struct link_place *place, int climb,
                               const struct node *to, struct buffer *out)
 {
-	/* A job could move a link in a space to where its way down meets one of the host's. */
+	/* In a space, a job could move the link to where that path meets a link that the host
+	 * made. */
 	if (!place->directory || volume->row.kind == VOLUME_SPACE)
 		return false;
 	const struct node *start = node_cached(volume, place->directory);
@@ -287,8 +296,8 @@ struct exit_search {
 	bool found;
 };
 
-static void note_exit(struct volume *volume, struct dir_entry *entry, size_t path_size,
-                      void *context)
+static void check_entry_for_exit(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                                 void *context)
 {
 	struct exit_search *search = context;
 	const struct inode_row *row = &entry->node->row;
@@ -300,15 +309,15 @@ static void note_exit(struct volume *volume, struct dir_entry *entry, size_t pat
 	search->found |= !climbs_safely(row->target, depth);
 }
 
-/* -EXDEV if a link of the host's leads out of the directory. No job's link may lead to such a
- * directory: the job could put that link in place of a part of a path that a reader is following,
- * and the rest of the path would go through the host's link. */
+/* Returns -EXDEV if a link that the host made leads out of the directory. No job's link may lead to
+ * such a directory. The job could put its link in place of one component of a path that a reader is
+ * following, and the rest of the path would then go through the host's link. */
 static int check_no_exit(struct volume *volume, struct node *directory)
 {
 	if (directory->directory->no_exit_at == volume->host_link_changes + 1)
 		return 0;
 	struct exit_search search = { directory };
-	int rc = directory_walk(volume, directory, note_exit, &search, NULL);
+	int rc = directory_walk(volume, directory, check_entry_for_exit, &search, NULL);
 	if (rc < 0 || search.found)
 		return rc ?: -EXDEV;
 	directory->directory->no_exit_at = volume->host_link_changes + 1;
@@ -325,21 +334,21 @@ static int safe_target(struct volume *volume, const struct node *link,
 	int depth = 0;
 	if (place->directory)
 		depth = load_ancestors(volume, place->directory, NULL);
-	else if (place->stays && link->row.nlink > 0 && climbs_safely(target, VOLUME_PATH_MAX))
+	else if (place->is_frozen && link->row.nlink > 0 && climbs_safely(target, VOLUME_PATH_MAX))
 		depth = least_depth(volume, link);
 	if (depth < 0)
 		return depth;
 	int climb = safe_climb(volume, link, place, depth);
-	CLEANUP(walk_free) struct walk walk = { volume, place->roots.inside };
-	int rc = place->directory || target[0] == '/'
-	                 ? walk_from(&walk, place->directory, target, NULL)
-	                 : -EXDEV;
+	CLEANUP(walk_free) struct link_walk walk = { volume, place->roots.inside };
+	int rc = -EXDEV;
+	if (place->directory || target[0] == '/')
+		rc = walk_from(&walk, place->directory, target, NULL);
 	if (rc == 0 && volume->row.kind == VOLUME_SPACE && walk.found == walk.directory)
 		rc = check_no_exit(volume, walk.directory);
 
-	/* But in a space it could go down through one of the host's links, which lead anywhere:
-	 * from here, or from the directory in which the reader found the link before it was moved.
-	 */
+	/* A target that climbs safely can be shown as it is. In a space, though, it could go down
+	 * through one of the host's links, which may lead anywhere: from this directory, or from
+	 * the one in which the reader found the link before it was moved. */
 	if (climbs_safely(target, climb) &&
 	    (volume->row.kind != VOLUME_SPACE || (rc == 0 && !link->changed_directory))) {
 		buffer_printf(out, "%s", target);
@@ -357,8 +366,9 @@ static int safe_target(struct volume *volume, const struct node *link,
 	return out->size < PATH_MAX ? 0 : -ENAMETOOLONG;
 }
 
-/* The old target shows what was meant, but without any "..", which some readers resolve by its
- * spelling alone. */
+/* Appends a safe target or, if there is none, a path that doesn't exist. That path ends with the
+ * written target, to show what was meant, but without any "..", which some readers resolve
+ * lexically. */
 static void outside_target(struct volume *volume, const struct node *link,
                            const struct link_place *place, struct buffer *out)
 {
@@ -369,20 +379,20 @@ static void outside_target(struct volume *volume, const struct node *link,
 		target += strcspn(target, "/") ?: 1;
 	target += strspn(target, "/");
 	buffer_free(out);
-	buffer_printf(out, NOWHERE "/%s",
-	              sizeof(NOWHERE "/") + strlen(target) <= PATH_MAX ? target : "");
+	buffer_printf(out, NONEXISTENT_DIR "/%s",
+	              sizeof(NONEXISTENT_DIR "/") + strlen(target) <= PATH_MAX ? target : "");
 }
 
-/* In "a/../b" it is `a` that decides where the ".." leads, and a job may have made that a link. */
-static bool is_the_hosts_choice(struct volume *volume, const struct node *link,
-                                const struct link_place *place)
+/* Whether the host alone decides where a link leads. In "a/../b" it is `a` that decides where the
+ * ".." leads, and a job may have made `a` a link. */
+static bool is_trusted(struct volume *volume, const struct node *link,
+                       const struct link_place *place)
 {
 	if (!link->row.by_host || climbs_safely(link->row.target, VOLUME_PATH_MAX) ||
 	    !path_has_dotdot(link->row.target))
 		return link->row.by_host;
-	CLEANUP(walk_free)
-	struct walk walk = { volume, link->row.target[0] == '/' ? place->roots.outside
-		                                                : place->roots.inside };
+	const char *root = link->row.target[0] == '/' ? place->roots.outside : place->roots.inside;
+	CLEANUP(walk_free) struct link_walk walk = { volume, root };
 	IGNORE_RESULT(walk_from(&walk, place->directory, link->row.target, NULL));
 	return !walk.followed_jobs_link;
 }
@@ -397,7 +407,7 @@ int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_
 		return rc;
 	struct link_place place = { link->row.nlink > 0 ? link->row.parent : 0, volume->frozen,
 		                    roots };
-	if (is_the_hosts_choice(volume, link, &place))
+	if (is_trusted(volume, link, &place))
 		buffer_printf(out, "%s", link->row.target);
 	else
 		outside_target(volume, link, &place, out);

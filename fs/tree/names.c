@@ -7,22 +7,22 @@
 #include "fs/base/clock.h"
 #include "fs/tree/internal.h"
 
-/* As on ext4. */
+/* The limit of hard links to a file, as on ext4. */
 enum {
 	LINKS_MAX = 65000
 };
 
-int name_find(struct volume *volume, struct dir_name place, struct node **out_parent,
+int name_find(struct volume *volume, struct dir_name where, struct node **out_parent,
               struct dir_entry **out_entry, struct error *err)
 {
-	if (strlen(place.name) > NAME_MAX)
-		return error_set(err, ENAMETOOLONG, "'%.40s...'", place.name);
-	int rc = directory_get(volume, place.directory, out_parent, err);
+	if (strlen(where.name) > NAME_MAX)
+		return error_set(err, ENAMETOOLONG, "'%.40s...'", where.name);
+	int rc = directory_get(volume, where.directory, out_parent, err);
 	if (rc < 0)
 		return rc;
 	if ((*out_parent)->row.nlink == 0)
 		return error_msg(err, ENOENT, "the directory was removed");
-	*out_entry = directory_find(volume, *out_parent, place.name);
+	*out_entry = directory_find(volume, *out_parent, where.name);
 	return 0;
 }
 
@@ -68,53 +68,57 @@ void node_unlink(struct volume *volume, struct node *parent, struct node *node)
 	node_end_if_unused(volume, node);
 }
 
-/* Readies the entry for a new name: of what `creation` makes or, with NULL, of a further link. */
-static int prepare_name(struct volume *volume, struct dir_name place,
-                        const struct node_spec *creation, struct dir_entry **out_entry,
-                        struct error *err)
+/* Checks a new name, and allocates its entry. `spec` is the node to be made, or NULL for a further
+ * hard link. */
+static int prepare_name(struct volume *volume, struct dir_name where, const struct node_spec *spec,
+                        struct dir_entry **out_entry, struct error *err)
 {
 	struct node *parent;
-	struct dir_entry *taken;
-	int rc = name_find(volume, place, &parent, &taken, err);
+	struct dir_entry *existing;
+	int rc = name_find(volume, where, &parent, &existing, err);
 	if (rc < 0)
 		return rc;
-	if (taken)
-		return error_set(err, EEXIST, "'%s'", place.name);
-	uint64_t cost = quota_name_cost(parent, place.name);
-	if (creation && creation->target)
-		cost += strlen(creation->target);
+	if (existing)
+		return error_set(err, EEXIST, "'%s'", where.name);
+	uint64_t cost = quota_name_cost(parent, where.name);
+	if (spec && spec->target)
+		cost += strlen(spec->target);
 	rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = name_check_path(name_path_size(parent, place.name), err);
-	if (rc == 0)
-		rc = quota_admit_names(volume, creation != NULL, (int64_t)cost, err);
-	if (rc == 0)
-		rc = quota_admit_to_store(volume, quota_row_cost(cost), err);
 	if (rc < 0)
 		return rc;
-	*out_entry = entry_new(parent, place.name);
+	rc = name_check_path(name_path_size(parent, where.name), err);
+	if (rc < 0)
+		return rc;
+	rc = quota_admit_names(volume, spec != NULL, (int64_t)cost, err);
+	if (rc < 0)
+		return rc;
+	rc = quota_admit_to_store(volume, quota_row_cost(cost), err);
+	if (rc < 0)
+		return rc;
+	*out_entry = entry_new(parent, where.name);
 	return *out_entry ? 0 : error_oom(err);
 }
 
-static struct inode_row first_row(const struct node *parent, const struct node_spec *creation)
+static struct inode_row new_inode_row(const struct node *parent, const struct node_spec *spec)
 {
 	int64_t now = clock_wall();
 	struct inode_row row = {
 		.parent = parent->row.ino,
-		.mode = creation->mode,
-		.uid = creation->uid,
-		.gid = creation->gid,
-		.nlink = S_ISDIR(creation->mode) ? 2 : 1,
-		.size = creation->target ? strlen(creation->target) : 0,
+		.mode = spec->mode,
+		.uid = spec->uid,
+		.gid = spec->gid,
+		.nlink = S_ISDIR(spec->mode) ? 2 : 1,
+		.size = spec->target ? strlen(spec->target) : 0,
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
-		.state = S_ISREG(creation->mode) ? FILE_WRITING : FILE_FINALIZED,
-		.by_host = creation->requester.is_host,
-		.device = creation->device,
-		.target = (char *)creation->target,
+		.state = S_ISREG(spec->mode) ? FILE_WRITING : FILE_FINALIZED,
+		.by_host = spec->requester.is_host,
+		.device = spec->device,
+		.target = (char *)spec->target,
 	};
-	/* So that a job can edit what the host put there. */
+	/* What the host's root makes in a job's directory goes to the job, so that it can edit
+	 * it. */
 	if (row.uid == 0 && parent->row.uid == JOB_OWNER)
 		row.uid = row.gid = JOB_OWNER;
 	if (parent->row.mode & S_ISGID) {
@@ -141,15 +145,15 @@ static int start_file(struct volume *volume, struct node *node, struct error *er
 }
 
 int volume_make(struct volume *volume, uint64_t directory, const char *name,
-                const struct node_spec *creation, struct stat *out_stat, struct error *err)
+                const struct node_spec *spec, struct stat *out_stat, struct error *err)
 {
 	quota_wait_for_releases(volume, 0);
 	HOLD(&volume->lock);
 	AUTO_FREE struct dir_entry *entry = NULL;
-	int rc = prepare_name(volume, (struct dir_name){ directory, name }, creation, &entry, err);
+	int rc = prepare_name(volume, (struct dir_name){ directory, name }, spec, &entry, err);
 	if (rc < 0)
 		return rc;
-	struct inode_row row = first_row(entry->parent, creation);
+	struct inode_row row = new_inode_row(entry->parent, spec);
 	row.ino = volume->row.next_id++;
 	struct node *node = node_new(volume, &row);
 	if (!node)
@@ -165,7 +169,7 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 	volume->row.name_bytes += row.size;
 	quota_add_node(volume, node);
 	node_mark_dirty(volume, node);
-	name_add(volume, TAKE(entry), node, volume_command_of(volume, creation->requester.pid));
+	name_add(volume, TAKE(entry), node, volume_command_of(volume, spec->requester.pid));
 	node->lookups++;
 	node_stat(volume, node, out_stat);
 	return 0;
@@ -216,8 +220,9 @@ int volume_remove(struct volume *volume, uint64_t directory, const char *name, b
 	struct node *parent;
 	struct dir_entry *entry;
 	int rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &entry, err);
+	if (rc != 0)
+		return rc;
+	rc = name_find(volume, (struct dir_name){ directory, name }, &parent, &entry, err);
 	if (rc != 0)
 		return rc;
 	if (!entry)

@@ -1,4 +1,4 @@
-/* Nodes: their life, from the store or from a creation, and their attributes. */
+/* Nodes: making, loading and freeing them, and their attributes. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -69,7 +69,7 @@ struct node *node_walk(struct volume *volume, struct node *after)
 static int load_node(void *volume, const struct entry_row *entry, const struct inode_row *row,
                      struct error *err)
 {
-	if (row->nlink == 0) /* it has ended, or will, whatever the store says */
+	if (row->nlink == 0) /* An unlinked node is gone or going, though its row is left. */
 		return 0;
 	struct node *node = node_new(volume, row);
 	if (!node)
@@ -122,12 +122,12 @@ void node_touch(struct volume *volume, struct node *node, bool modified)
 	node_mark_dirty(volume, node);
 }
 
-void node_set_incomplete(struct volume *volume, struct node *node, bool cut)
+void node_set_incomplete(struct volume *volume, struct node *node, bool incomplete)
 {
-	if (cut != node->row.incomplete)
+	if (incomplete != node->row.incomplete)
 		change_queue_add_node(volume, node);
 	quota_subtract_node(volume, node);
-	node->row.incomplete = cut;
+	node->row.incomplete = incomplete;
 	quota_add_node(volume, node);
 	node_mark_dirty(volume, node);
 }
@@ -144,7 +144,8 @@ void node_set_links(struct volume *volume, struct node *node, uint32_t nlink)
 	node_touch(volume, node, false);
 }
 
-/* The kernel keeps one mode for all readers, and `jobs/` has already decided who they are. */
+/* Everything in a frozen volume is readable. The kernel keeps one mode for all readers, and the
+ * mode of `jobs/` has already decided who they are. */
 mode_t node_frozen_mode(const struct node *node)
 {
 	return node->row.mode | (S_ISDIR(node->row.mode) ? 0555 : 0444);
@@ -220,12 +221,11 @@ int volume_set_attrs(struct volume *volume, uint64_t ino, const struct attr_chan
                      struct stat *out_stat, struct error *err)
 {
 	int rc = change->size ? resize(volume, ino, *change->size, change->pid, err) : 0;
+	if (rc != 0)
+		return rc;
 	HOLD(&volume->lock);
 	struct node *node;
-	if (rc == 0)
-		rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = node_get(volume, ino, &node, err);
+	rc = volume_check_writable(volume, err) ?: node_get(volume, ino, &node, err);
 	if (rc != 0)
 		return rc;
 

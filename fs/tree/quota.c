@@ -6,8 +6,8 @@
 #include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
-/* Names, link targets and extended attributes take memory and rows but no quota of bytes, and hard
- * links no quota of files. So they have a budget of their own. */
+/* Names, link targets and extended attributes take memory and rows, but don't count in the quota of
+ * bytes, and hard links don't count in the quota of files. So they have a budget of their own. */
 #define NAME_BYTES_BASE (16 * MIB)
 enum {
 	NAME_BYTES_PER_FILE = 400,
@@ -15,7 +15,7 @@ enum {
 	RECORD_BYTES = 400
 };
 
-#define GHOST_BYTES_FREE (256 * MIB)
+#define UNLINKED_BYTES_ALLOWED (256 * MIB)
 
 static bool is_open(const struct node *node)
 {
@@ -70,20 +70,20 @@ uint64_t quota_name_cost(const struct node *parent, const char *name)
 	return ENTRY_BYTES + name_path_size(parent, name);
 }
 
-/* A path is stored exactly, in an index, in an event, and with three bytes for each that isn't
- * UTF-8. */
+/* A record stores its path exactly, in an index, in an event, and with three bytes for each byte
+ * that isn't UTF-8. */
 uint64_t quota_record_cost(uint64_t name_cost)
 {
 	return RECORD_BYTES + 8 * (name_cost - ENTRY_BYTES);
 }
 
-/* With the name's other rows, and all of it passing through the log. */
+/* Includes the name's other rows, and their passage through SQLite's write-ahead log. */
 uint64_t quota_row_cost(uint64_t name_cost)
 {
 	return 16 * name_cost;
 }
 
-static bool is_tight(struct volume *volume, uint64_t bytes)
+static bool is_near_quota(struct volume *volume, uint64_t bytes)
 {
 	HOLD(&volume->lock);
 	const struct volume_row *row = &volume->row;
@@ -93,7 +93,7 @@ static bool is_tight(struct volume *volume, uint64_t bytes)
 void quota_wait_for_releases(struct volume *volume, uint64_t bytes)
 {
 	ASSERT_NOT_HELD(&volume->lock);
-	if (volume->orphans > 0 && is_tight(volume, bytes))
+	if (volume->orphans > 0 && is_near_quota(volume, bytes))
 		volume->tree->hooks.drain_requests();
 }
 
@@ -150,10 +150,10 @@ static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, stru
 	if (end > row->quotas.file_bytes)
 		return refuse(volume, LIMIT_FILE_BYTES, err);
 	uint64_t bytes = row->bytes + (end - size);
-	/* A ghost is gone within microseconds, so it mustn't fail the next write. But O_PATH can
-	 * keep one, so they mustn't be free either. */
+	/* A file that is unlinked and closed is usually gone within microseconds, so it mustn't
+	 * fail the next write. But O_PATH can keep such files, so their total has a limit too. */
 	if (bytes > row->quotas.bytes ||
-	    volume->unlinked_bytes > MAX(row->quotas.bytes, GHOST_BYTES_FREE))
+	    volume->unlinked_bytes > MAX(row->quotas.bytes, UNLINKED_BYTES_ALLOWED))
 		return refuse(volume, LIMIT_BYTES, err);
 	return 0;
 }

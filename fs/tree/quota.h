@@ -11,26 +11,27 @@ enum quota_limit {
 	LIMIT_BYTES = 1 << 0,
 	LIMIT_FILE_BYTES = 1 << 1,
 	LIMIT_FILES = 1 << 2,
-	LIMIT_NAMES = 1 << 3, /* for names, link targets and xattrs; it grows with `files` */
+	LIMIT_NAMES = 1 << 3, /* Names, link targets and xattrs. Grows with the quota of files. */
 	LIMIT_STORE = 1 << 4,
-	LIMIT_STORE_ERROR = 1 << 5, /* no quota: a full or failing disk refused a write or a sync */
+	/* Not a quota: a full or failing disk refused a write or a sync. */
+	LIMIT_STORE_ERROR = 1 << 5,
 };
 
 struct volume_usage {
 	struct quotas quotas;
 	uint64_t bytes, files;
-	uint64_t bytes_written; /* by all writes since it was created */
-	/* The names of regular files, and of those that were cut off. */
+	uint64_t bytes_written; /* By all writes since the volume was created. */
+	/* How many names regular files have, and how many of those belong to incomplete files. */
 	uint64_t file_names, incomplete_names;
-	unsigned limits_reached; /* of enum limit */
-	uint64_t limit_hits;
-	enum quota_limit last; /* to refuse */
+	unsigned limits_reached; /* A mask of enum quota_limit. */
+	uint64_t limit_hits;     /* How many calls were refused. */
+	enum quota_limit last;   /* The limit that refused the latest of them. */
 };
 
 struct volume_usage volume_usage(struct volume *volume);
 
-/* Why the store last refused the volume room; 0 if it never has. */
+/* Gives the store's latest refusal of this volume's writes, as an error. 0 if it never refused. */
 int volume_store_refusal(struct volume *volume, struct error *err);
 
-/* For a space, whose quotas are the settings' of the day. */
+/* For a space, whose quotas follow the current settings. */
 void volume_set_quotas(struct volume *volume, struct quotas quotas);

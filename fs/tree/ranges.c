@@ -5,9 +5,9 @@
 #include "fs/tree/handle.h"
 #include "fs/tree/internal.h"
 
-/* With the file's lock held. It is about to stage what it has buffered, which is better done
- * before the volume is locked. */
-static int load_and_digest(struct file *file, struct error *err)
+/* Stages the file's buffer. The operation that follows would do so anyway, but with the volume
+ * locked. */
+static int load_and_flush(struct file *file, struct error *err)
 {
 	ASSERT_HELD(&file->lock);
 	int rc = file_load(file, err) ?: content_flush_chunks(file->content, true, err);
@@ -48,7 +48,7 @@ int handle_allocate(struct handle *handle, int mode, uint64_t offset, uint64_t s
 		return error_set(err, EOPNOTSUPP, "fallocate");
 	quota_wait_for_releases(file->volume, size);
 	HOLD_FAIR(&file->lock);
-	int rc = mode & ~FALLOC_FL_KEEP_SIZE ? load_and_digest(file, err) : file_load(file, err);
+	int rc = mode & ~FALLOC_FL_KEEP_SIZE ? load_and_flush(file, err) : file_load(file, err);
 	return rc ?: allocate(handle, mode, offset, size, err);
 }
 
@@ -57,8 +57,8 @@ int handle_seek(struct handle *handle, uint64_t offset, bool hole, uint64_t *out
 {
 	struct file *file = handle->file;
 	HOLD_FAIR(&file->lock);
-	return load_and_digest(file, err)
-	               ?: content_seek(file->content, offset, hole, out_offset, err);
+	int rc = load_and_flush(file, err);
+	return rc ?: content_seek(file->content, offset, hole, out_offset, err);
 }
 
 bool handle_may_hide_pages(struct handle *handle)
@@ -69,16 +69,16 @@ bool handle_may_hide_pages(struct handle *handle)
 	       (file->buffered > 0 || file->node->row.allocated < file->node->row.size);
 }
 
-static int take_excerpt(struct file *file, uint64_t offset, uint64_t size,
-                        struct shared_range **out_range, struct error *err)
+static int get_range(struct file *file, uint64_t offset, uint64_t size,
+                     struct shared_range **out_range, struct error *err)
 {
 	HOLD_FAIR(&file->lock);
-	return load_and_digest(file, err)
-	               ?: content_get_range(file->content, offset, size, out_range, err);
+	int rc = load_and_flush(file, err);
+	return rc ?: content_get_range(file->content, offset, size, out_range, err);
 }
 
-static int paste(struct handle *handle, uint64_t offset, struct shared_range *shared_range,
-                 struct error *err)
+static int put_range(struct handle *handle, uint64_t offset, struct shared_range *shared_range,
+                     struct error *err)
 {
 	struct file *file = handle->file;
 	struct volume *volume = file->volume;
@@ -86,10 +86,14 @@ static int paste(struct handle *handle, uint64_t offset, struct shared_range *sh
 		 list_bytes = shared_range_list_bytes(shared_range);
 	quota_wait_for_releases(volume, size);
 	HOLD_FAIR(&file->lock);
-	int rc = load_and_digest(file, err);
+	int rc = load_and_flush(file, err);
+	if (rc < 0)
+		return rc;
 	HOLD(&volume->lock);
-	rc = rc ?: volume_check_writable(volume, err);
-	rc = rc ?: quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
+	rc = volume_check_writable(volume, err);
+	if (rc < 0)
+		return rc;
+	rc = quota_admit_bytes(volume, file->node, offset + size, list_bytes, err);
 	if (rc < 0)
 		return rc;
 	rc = content_put_range(file->content, offset, shared_range, err);
@@ -109,9 +113,9 @@ int handle_copy(struct handle *from, uint64_t from_offset, struct handle *to, ui
                 uint64_t size, struct error *err)
 {
 	struct shared_range *shared_range = NULL;
-	int rc = take_excerpt(from->file, from_offset, size, &shared_range, err);
+	int rc = get_range(from->file, from_offset, size, &shared_range, err);
 	if (rc == 0 && shared_range_size(shared_range) > 0)
-		rc = paste(to, to_offset, shared_range, err);
+		rc = put_range(to, to_offset, shared_range, err);
 	shared_range_free(shared_range);
 	return rc;
 }

@@ -7,10 +7,10 @@
 #include "fs/tree/internal.h"
 
 /* One side of the rename. */
-struct side {
+struct rename_side {
 	struct node *parent;
 	const char *name;
-	struct dir_entry *entry; /* NULL if the name is free */
+	struct dir_entry *entry; /* NULL if the name is free. */
 	size_t path_size;
 	bool by_host;
 	uint32_t command;
@@ -18,8 +18,8 @@ struct side {
 
 /* What lies below a directory that moves: every path there changes. */
 struct subtree {
-	struct buffer entries; /* of struct dir_entry * */
-	uint64_t path_bytes;   /* from there */
+	struct buffer entries; /* struct dir_entry * */
+	uint64_t path_bytes;   /* The total size of their paths from the directory. */
 	size_t longest;
 };
 
@@ -28,8 +28,8 @@ static void subtree_free(struct subtree *subtree)
 	buffer_free(&subtree->entries);
 }
 
-static void survey_entry(struct volume *volume, struct dir_entry *entry, size_t path_size,
-                         void *context)
+static void add_to_subtree(struct volume *volume, struct dir_entry *entry, size_t path_size,
+                           void *context)
 {
 	struct subtree *subtree = context;
 	subtree->longest = MAX(subtree->longest, path_size + 1);
@@ -44,15 +44,16 @@ static bool is_within(const struct node *node, const struct node *ancestor)
 	return node == ancestor;
 }
 
-/* Checks that what `from` names can move to `to`, and adds what that does to the names' bytes. */
-static int plan_move(struct volume *volume, const struct side *from, const struct side *to,
-                     struct subtree *out_below, int64_t *growth, struct error *err)
+/* Checks that `from` can move to `to`. Adds the change in the volume's name bytes to `growth`. */
+static int plan_move(struct volume *volume, const struct rename_side *from,
+                     const struct rename_side *to, struct subtree *out_below, int64_t *growth,
+                     struct error *err)
 {
 	struct node *node = from->entry->node;
 	bool is_directory = S_ISDIR(node->row.mode);
 	if (is_directory && is_within(to->parent, node))
 		return error_msg(err, EINVAL, "a directory can't move into itself");
-	int rc = is_directory ? directory_walk(volume, node, survey_entry, out_below, err) : 0;
+	int rc = is_directory ? directory_walk(volume, node, add_to_subtree, out_below, err) : 0;
 	if (rc < 0 || out_below->entries.failed)
 		return rc ?: error_oom(err);
 
@@ -61,22 +62,23 @@ static int plan_move(struct volume *volume, const struct side *from, const struc
 	rc = name_check_path(to->path_size + out_below->longest, err);
 	if (rc < 0 || count == 0 || volume->row.kind != VOLUME_ARTIFACTS)
 		return rc;
-	/* For the new records, which are committed a few at a time. */
+	/* The new records need room in the store, though they are committed a few at a time. */
 	uint64_t mean = quota_name_cost(to->parent, to->name) + out_below->path_bytes / count;
 	return quota_admit_to_store(volume, count * quota_record_cost(mean), err);
 }
 
-/* Before the move, while the old paths can still be told. */
-static void note_departure(struct volume *volume, const struct side *from,
-                           const struct subtree *below)
+/* Call this before the move, while the entries have their old paths. */
+static void attribute_old_paths(struct volume *volume, const struct rename_side *from,
+                                const struct subtree *below)
 {
 	attribution_set_removal(volume, from->entry, from->command);
 	BUFFER_EACH (struct dir_entry *, entry, &below->entries)
 		attribution_set_removal(volume, *entry, from->command);
 }
 
-static void note_move(struct volume *volume, struct node *node, const struct side *from,
-                      const struct side *to, const struct subtree *below)
+static void update_moved_nodes(struct volume *volume, struct node *node,
+                               const struct rename_side *from, const struct rename_side *to,
+                               const struct subtree *below)
 {
 	bool is_directory = S_ISDIR(node->row.mode);
 	if (is_directory) {
@@ -104,7 +106,7 @@ static void note_move(struct volume *volume, struct node *node, const struct sid
 	}
 }
 
-static void repoint(struct volume *volume, const struct side *side, struct node *node)
+static void repoint(struct volume *volume, const struct rename_side *side, struct node *node)
 {
 	struct dir_entry *entry = side->entry;
 	entry_mark_dropped(volume, entry);
@@ -114,31 +116,33 @@ static void repoint(struct volume *volume, const struct side *side, struct node 
 	node_touch(volume, entry->parent, true);
 }
 
-static int exchange(struct volume *volume, const struct side *one, const struct side *other,
-                    struct error *err)
+static int exchange(struct volume *volume, const struct rename_side *one,
+                    const struct rename_side *other, struct error *err)
 {
 	CLEANUP(subtree_free) struct subtree below_one = { 0 }, below_other = { 0 };
 	int64_t growth = 0;
 	int rc = plan_move(volume, one, other, &below_one, &growth, err);
-	if (rc == 0)
-		rc = plan_move(volume, other, one, &below_other, &growth, err);
-	if (rc == 0)
-		rc = quota_admit_names(volume, 0, growth, err);
+	if (rc < 0)
+		return rc;
+	rc = plan_move(volume, other, one, &below_other, &growth, err);
+	if (rc < 0)
+		return rc;
+	rc = quota_admit_names(volume, 0, growth, err);
 	if (rc < 0)
 		return rc;
 
 	struct node *first = one->entry->node, *second = other->entry->node;
-	note_departure(volume, one, &below_one);
-	note_departure(volume, other, &below_other);
+	attribute_old_paths(volume, one, &below_one);
+	attribute_old_paths(volume, other, &below_other);
 	repoint(volume, one, second);
 	repoint(volume, other, first);
-	note_move(volume, first, one, other, &below_one);
-	note_move(volume, second, other, one, &below_other);
+	update_moved_nodes(volume, first, one, other, &below_one);
+	update_moved_nodes(volume, second, other, one, &below_other);
 	volume->row.name_bytes += (uint64_t)growth;
 	return 0;
 }
 
-static int move(struct volume *volume, const struct side *from, const struct side *to,
+static int move(struct volume *volume, const struct rename_side *from, const struct rename_side *to,
                 struct error *err)
 {
 	struct node *node = from->entry->node, *replaced = to->entry ? to->entry->node : NULL;
@@ -147,45 +151,47 @@ static int move(struct volume *volume, const struct side *from, const struct sid
 	int64_t growth = replaced ? -(int64_t)quota_name_cost(to->parent, to->name) : 0;
 	uint64_t name_bytes = volume->row.name_bytes;
 	int rc = plan_move(volume, from, to, &below, &growth, err);
-	if (rc == 0 && replaced)
-		rc = name_check_removable(volume, replaced, is_directory, err);
-	if (rc == 0)
-		rc = quota_admit_names(volume, 0, growth, err);
+	if (rc < 0)
+		return rc;
+	rc = replaced ? name_check_removable(volume, replaced, is_directory, err) : 0;
+	if (rc < 0)
+		return rc;
+	rc = quota_admit_names(volume, 0, growth, err);
 	if (rc < 0)
 		return rc;
 
 	struct dir_entry *added = replaced ? NULL : entry_new(to->parent, to->name);
 	if (!replaced && !added)
 		return error_oom(err);
-	note_departure(volume, from, &below);
+	attribute_old_paths(volume, from, &below);
 	if (replaced)
 		repoint(volume, to, node);
 	else
 		name_add(volume, added, node, to->command);
 	name_remove(volume, from->entry);
 	volume->row.name_bytes = name_bytes + (uint64_t)growth;
-	note_move(volume, node, from, to, &below);
+	update_moved_nodes(volume, node, from, to, &below);
 	if (replaced)
 		node_unlink(volume, to->parent, replaced);
 	return 0;
 }
 
-static int find_side(struct volume *volume, struct dir_name place, struct side *out_side,
+static int find_side(struct volume *volume, struct dir_name where, struct rename_side *out_side,
                      struct error *err)
 {
-	int rc = name_find(volume, place, &out_side->parent, &out_side->entry, err);
-	out_side->name = place.name;
+	int rc = name_find(volume, where, &out_side->parent, &out_side->entry, err);
+	out_side->name = where.name;
 	if (rc == 0)
-		out_side->path_size = name_path_size(out_side->parent, place.name);
+		out_side->path_size = name_path_size(out_side->parent, where.name);
 	return rc;
 }
 
-/* The file at `from`, if it has unsealed bytes and would replace something. */
+/* Gives a reference to the file at `from`, if it has unsealed bytes and would replace something. */
 static struct file *unsealed_replacement(struct volume *volume, struct dir_name from,
                                          struct dir_name to)
 {
 	HOLD(&volume->lock);
-	struct side source, target;
+	struct rename_side source, target;
 	if (find_side(volume, from, &source, NULL) < 0 ||
 	    find_side(volume, to, &target, NULL) < 0 || !source.entry || !target.entry)
 		return NULL;
@@ -218,17 +224,17 @@ int volume_rename(struct volume *volume, struct dir_name from, struct dir_name t
 	int rc = seal_replacement(volume, from, to, err);
 	if (rc == 0 && flags == RENAME_EXCHANGE)
 		rc = seal_replacement(volume, to, from, err);
+	if (rc != 0)
+		return rc;
 
 	HOLD(&volume->lock);
-	struct side source = { .by_host = requester.is_host,
-		               .command = volume_command_of(volume, requester.pid) };
-	struct side target = source;
-	if (rc == 0)
-		rc = volume_check_writable(volume, err);
-	if (rc == 0)
-		rc = find_side(volume, from, &source, err);
-	if (rc == 0)
-		rc = find_side(volume, to, &target, err);
+	struct rename_side source = { .by_host = requester.is_host,
+		                      .command = volume_command_of(volume, requester.pid) };
+	struct rename_side target = source;
+	rc = volume_check_writable(volume, err);
+	if (rc != 0)
+		return rc;
+	rc = find_side(volume, from, &source, err) ?: find_side(volume, to, &target, err);
 	if (rc != 0)
 		return rc;
 	if (!source.entry || (flags == RENAME_EXCHANGE && !target.entry))
@@ -237,6 +243,7 @@ int volume_rename(struct volume *volume, struct dir_name from, struct dir_name t
 		return error_set(err, EEXIST, "rename to '%s'", to.name);
 	if (target.entry && target.entry->node == source.entry->node)
 		return 0;
-	return flags == RENAME_EXCHANGE ? exchange(volume, &source, &target, err)
-	                                : move(volume, &source, &target, err);
+	if (flags == RENAME_EXCHANGE)
+		return exchange(volume, &source, &target, err);
+	return move(volume, &source, &target, err);
 }

@@ -1,8 +1,8 @@
 #include "fs/tree/spaces.h"
-#include "fs/base/lock.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/base/lock.h"
 #include "fs/base/log.h"
 #include "fs/store/tables/space_rows.h"
 #include "fs/tree/freeze.h"
@@ -10,7 +10,7 @@
 #include "fs/tree/internal.h"
 #include "fs/tree/quota.h"
 
-/* Each stays in memory, and has a quota of its own. */
+/* The number is limited, since each space stays in memory and has a quota of its own. */
 enum {
 	SPACES_MAX = 10000
 };
@@ -18,11 +18,11 @@ enum {
 struct spaces {
 	struct tree *tree;
 	struct quotas quotas;
-	MUTEX(RANK_SPACES) lock; /* for changes of the catalog; taken before a volume's */
+	MUTEX(RANK_SPACES) lock; /* Serializes changes of the catalog. */
 	struct catalog *catalog;
 };
 
-static int enter(struct spaces *spaces, const struct space_row *row, struct error *err)
+static int add_to_catalog(struct spaces *spaces, const struct space_row *row, struct error *err)
 {
 	struct catalog_entry entry = { .volume = row->volume,
 		                       .created_at = row->created_at,
@@ -46,7 +46,7 @@ static int load_space(void *context, const struct space_row *row, struct error *
 		rc = volume_recover(volume, &why);
 	if (rc < 0)
 		log_line("open the space %s: %s", row->name, why.text);
-	return enter(spaces, row, err);
+	return add_to_catalog(spaces, row, err);
 }
 
 int spaces_open(struct tree *tree, struct quotas quotas, struct spaces **out_spaces,
@@ -56,8 +56,9 @@ int spaces_open(struct tree *tree, struct quotas quotas, struct spaces **out_spa
 	if (!spaces)
 		return error_oom(err);
 	*spaces = (struct spaces){ .tree = tree, .quotas = quotas, .catalog = catalog_new() };
-	int rc = spaces->catalog ? space_rows_each(tree->store, load_space, spaces, err)
-	                         : error_oom(err);
+	if (!spaces->catalog)
+		return error_oom(err);
+	int rc = space_rows_each(tree->store, load_space, spaces, err);
 	if (rc < 0) {
 		catalog_free(spaces->catalog);
 		return rc;
@@ -114,8 +115,8 @@ static int check_free(struct spaces *spaces, const char *name, struct error *err
 	return id_check("name for a space", name, err);
 }
 
-static int make(struct spaces *spaces, int64_t tenant, const char *name, mode_t mode,
-                struct volume **out_volume, struct error *err)
+static int make_space(struct spaces *spaces, int64_t tenant, const char *name, mode_t mode,
+                      struct volume **out_volume, struct error *err)
 {
 	struct store *store = spaces->tree->store;
 	if (catalog_count(spaces->catalog) >= SPACES_MAX)
@@ -129,9 +130,10 @@ static int make(struct spaces *spaces, int64_t tenant, const char *name, mode_t 
 		return rc == -EDQUOT ? -ENOSPC : rc;
 
 	struct space_row row = { volume_id(volume), clock_wall(), name, tenant };
-	rc = volume_set_attrs(volume, ROOT_INO, &(struct attr_change){ .mode = &mode },
-	                      &(struct stat){ 0 }, err)
-	             ?: enter(spaces, &row, err);
+	struct stat root;
+	rc = volume_set_attrs(volume, ROOT_INO, &(struct attr_change){ .mode = &mode }, &root, err);
+	if (rc == 0)
+		rc = add_to_catalog(spaces, &row, err);
 	if (rc < 0) {
 		volume_discard(volume);
 		return rc;
@@ -145,11 +147,11 @@ int spaces_make(struct spaces *spaces, const char *name, mode_t mode, struct vol
                 struct error *err)
 {
 	HOLD(&spaces->lock);
-	return make(spaces, DEFAULT_TENANT, name, mode, out_volume, err);
+	return make_space(spaces, DEFAULT_TENANT, name, mode, out_volume, err);
 }
 
-static int find(struct spaces *spaces, const char *name, struct catalog_entry *out_space,
-                struct volume **out_volume, struct error *err)
+static int find_space(struct spaces *spaces, const char *name, struct catalog_entry *out_space,
+                      struct volume **out_volume, struct error *err)
 {
 	if (!catalog_find(spaces->catalog, name, out_space))
 		return error_msg(err, ENOENT, "there is no space '%.100s'", name);
@@ -167,8 +169,8 @@ static int check_empty(struct volume *volume, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *root;
-	return node_get(volume, ROOT_INO, &root, err)
-	               ?: name_check_removable(volume, root, true, err);
+	int rc = node_get(volume, ROOT_INO, &root, err);
+	return rc ?: name_check_removable(volume, root, true, err);
 }
 
 int spaces_remove(struct spaces *spaces, const char *name, struct error *err)
@@ -176,8 +178,10 @@ int spaces_remove(struct spaces *spaces, const char *name, struct error *err)
 	HOLD(&spaces->lock);
 	struct catalog_entry space;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = find(spaces, name, &space, &volume, err) ?: check_unused(volume, err);
-	rc = rc ?: check_empty(volume, err);
+	int rc = find_space(spaces, name, &space, &volume, err);
+	if (rc != 0)
+		return rc;
+	rc = check_unused(volume, err) ?: check_empty(volume, err);
 	if (rc != 0)
 		return rc;
 	catalog_remove(spaces->catalog, space.volume);
@@ -191,8 +195,10 @@ int spaces_rename(struct spaces *spaces, const char *name, const char *new_name,
 	HOLD(&spaces->lock);
 	struct catalog_entry space;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = find(spaces, name, &space, &volume, err) ?: check_free(spaces, new_name, err);
-	rc = rc ?: check_unused(volume, err);
+	int rc = find_space(spaces, name, &space, &volume, err);
+	if (rc != 0)
+		return rc;
+	rc = check_free(spaces, new_name, err) ?: check_unused(volume, err);
 	if (rc != 0)
 		return rc;
 	catalog_rename(spaces->catalog, space.volume, new_name);
@@ -227,10 +233,12 @@ int spaces_acquire(struct spaces *spaces, int64_t tenant, const char *name, bool
 	struct volume *volume = NULL;
 	struct catalog_entry space;
 	int rc = spaces_check_acquirable(spaces, tenant, name, make_if_missing, err);
-	if (rc == 0)
-		rc = catalog_find(spaces->catalog, name, &space)
-		             ? volume_get(spaces->tree, space.volume, &volume, err)
-		             : make(spaces, tenant, name, 0755, &volume, err);
+	if (rc != 0)
+		return rc;
+	if (catalog_find(spaces->catalog, name, &space))
+		rc = volume_get(spaces->tree, space.volume, &volume, err);
+	else
+		rc = make_space(spaces, tenant, name, 0755, &volume, err);
 	if (rc != 0)
 		return rc;
 	HOLD(&volume->lock);

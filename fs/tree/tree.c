@@ -5,8 +5,9 @@
 #include "fs/store/content/content.h"
 #include "fs/tree/internal.h"
 
-/* Idle volumes are kept up to this many nodes, about 35 MiB. One that was used just now is kept
- * anyway, or readers of two large directories would keep loading them in turn. */
+/* Idle volumes are kept in memory up to this many nodes, about 35 MiB. One that was used within
+ * IDLE_AT_LEAST is kept anyway, or readers of two large directories would keep evicting each
+ * other's. */
 enum {
 	IDLE_NODES_MAX = 100000,
 	VOLUME_WEIGHT = 8
@@ -38,18 +39,18 @@ static struct volume *volume_new(struct tree *tree, const struct volume_row *row
 	return volume;
 }
 
-static void end_node(struct map_link *link)
+static void free_node_link(struct map_link *link)
 {
 	node_free(CONTAINER_OF(link, struct node, link));
 }
 
 static void volume_free(struct volume *volume)
 {
-	map_drain(&volume->nodes, end_node);
+	map_drain(&volume->nodes, free_node_link);
 	map_free(&volume->entries);
 	buffer_free(&volume->taken.statements);
 	buffer_free(&volume->interrupted_commands);
-	buffer_free(&volume->noted);
+	buffer_free(&volume->recorded_writers);
 	attribution_free(&volume->attribution);
 	buffer_free(&volume->change_queue.items);
 	buffer_free(&volume->dropped_inodes);
@@ -82,7 +83,7 @@ int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tr
 	return 0;
 }
 
-static void end_volume(struct map_link *link)
+static void free_volume_link(struct map_link *link)
 {
 	volume_free(CONTAINER_OF(link, struct volume, link));
 }
@@ -92,11 +93,12 @@ void tree_close(struct tree *tree)
 	if (!tree)
 		return;
 	flusher_stop(tree);
-	/* For its last snapshot. A failure leaves that with the store, whose closing reports it. */
+	/* Commits the last dirty rows. After a failure the store keeps them, and its closing
+	 * reports it. */
 	IGNORE_RESULT(store_sync(tree->store, NULL));
 	store_set_commit_hook(tree->store, NULL, NULL);
 
-	map_drain(&tree->volumes, end_volume);
+	map_drain(&tree->volumes, free_volume_link);
 	free(tree);
 }
 
@@ -211,8 +213,8 @@ struct volume *volume_ref(struct volume *volume)
 	return volume;
 }
 
-/* Returns a volume for the caller to free, outside the lock. With no reference left, nobody else
- * reads a volume's fields. */
+/* Drops a reference, unless `volume` is NULL. Returns an evicted volume, if any, for the caller to
+ * free outside the lock. Once a volume has no reference, nobody else reads its fields. */
 static struct volume *put_and_evict(struct tree *tree, struct volume *volume)
 {
 	HOLD(&tree->lock);

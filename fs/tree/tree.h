@@ -16,9 +16,9 @@ struct tree;
 struct volume;
 
 struct tree_hooks {
-	/* A program that closes a file isn't made to wait until we have heard of it. So before a
-	 * quota refuses a call for room that an unlinked file may no longer hold, it calls this,
-	 * with no lock held, to have any such news delivered. */
+	/* close() returns before its RELEASE request is served. So before a quota refuses bytes
+	 * that an unlinked file may have freed, the tree calls this, with no lock held, to have
+	 * such requests served. */
 	void (*drain_requests)(void);
 };
 
@@ -32,20 +32,20 @@ MUST_CHECK int volume_create(struct tree *tree, int64_t tenant, enum volume_kind
 MUST_CHECK int volume_get(struct tree *tree, int64_t id, struct volume **out_volume,
                           struct error *err);
 
-/* The same, but NULL unless the volume is in memory. */
+/* As volume_get(), but NULL unless the volume is in memory. */
 struct volume *volume_get_cached(struct tree *tree, int64_t id);
 
-/* A number for a volume whose rows the caller writes itself. */
+/* Allocates an id for a volume whose rows the caller writes itself. */
 MUST_CHECK int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err);
 
-/* Has the next commit delete the volume. Files of it that are open stay readable. */
+/* Makes the next commit delete the volume. Its open files stay readable. */
 void volume_discard(struct volume *volume);
 
-/* Whether so many of its changes wait for a commit, or for their records, that further ones should
- * wait too. Writes are held back by themselves. */
+/* Whether so many of the volume's changes wait for a commit, or for their records, that further
+ * changes should wait too. handle_write() slows writers down by itself. */
 bool volume_should_throttle(const struct volume *volume);
 
-/* Takes NULL, and leaves NULL behind. */
+/* Drops a reference, and sets the pointer to NULL. NULL is fine. */
 void volume_drop(struct volume **volume);
 
 #define AUTO_VOLUME CLEANUP(volume_drop)

@@ -10,7 +10,8 @@ struct tree_snapshot {
 	struct store *store;
 	int64_t tenant;
 	struct buffer items, pins;
-	struct buffer unsealed; /* of size_t: items whose size may be newer than their blob */
+	/* Indexes (size_t) of items whose size may be newer than their blob. */
+	struct buffer unsealed;
 	enum link_targets targets;
 	bool failed;
 };
@@ -67,20 +68,26 @@ static int add_paths(struct volume *volume, const struct buffer *paths,
 	return 0;
 }
 
-static int fill(struct volume *volume, const struct buffer *paths, struct tree_snapshot *snapshot,
-                struct error *err)
+static int add_items(struct volume *volume, const struct buffer *paths,
+                     struct tree_snapshot *snapshot, struct error *err)
 {
 	HOLD(&volume->lock);
+	if (volume->discarded)
+		return error_msg(err, ENOENT, "it was removed");
 	struct node *root;
-	int rc = volume->discarded ? error_msg(err, ENOENT, "it was removed")
-	                           : directory_get(volume, ROOT_INO, &root, err);
-	if (rc == 0)
-		rc = paths ? add_paths(volume, paths, snapshot, err)
-		           : directory_walk(volume, root, add_item, snapshot, err);
-	return rc ?: snapshot->failed || snapshot->unsealed.failed ? error_oom(err) : 0;
+	int rc = directory_get(volume, ROOT_INO, &root, err);
+	if (rc < 0)
+		return rc;
+	if (paths)
+		rc = add_paths(volume, paths, snapshot, err);
+	else
+		rc = directory_walk(volume, root, add_item, snapshot, err);
+	if (rc < 0)
+		return rc;
+	return snapshot->failed || snapshot->unsealed.failed ? error_oom(err) : 0;
 }
 
-/* A blob that can't be opened is left for whoever reads it to find. */
+/* If a blob can't be opened, the error is left for its reader to meet. */
 static void take_sizes_from_blobs(struct tree_snapshot *snapshot)
 {
 	BUFFER_EACH (size_t, index, &snapshot->unsealed) {
@@ -109,7 +116,7 @@ int tree_snapshot_take_paths(struct volume *volume, enum link_targets targets,
 	snapshot->store = volume->tree->store;
 	snapshot->tenant = volume->row.tenant;
 	snapshot->targets = targets;
-	int rc = volume_seal(volume, err) ?: fill(volume, paths, snapshot, err);
+	int rc = volume_seal(volume, err) ?: add_items(volume, paths, snapshot, err);
 	if (rc < 0) {
 		tree_snapshot_free(snapshot);
 		return rc;

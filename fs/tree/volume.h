@@ -22,39 +22,40 @@ MUST_CHECK int volume_lookup(struct volume *volume, uint64_t directory, const ch
 void volume_forget(struct volume *volume, uint64_t ino, uint64_t lookups);
 bool volume_is_frozen(struct volume *volume);
 
-/* Where a listing stands. Set `after` to 0 to start, or to an earlier entry's `position`. Names
- * that are made after the start aren't listed, so renaming what one lists can't go on for ever. */
+/* The position of a listing. Set `after` to 0 to start, or to an earlier entry's `position`. Names
+ * that are made after the start aren't listed, so a program that renames what it lists comes to an
+ * end. */
 struct dir_cursor {
 	uint64_t after, before;
-	bool counts_lookups; /* for each name but "." and ".." that the visitor takes */
+	/* Count a lookup for each name that the visitor takes, but "." and "..". */
+	bool counts_lookups;
 };
 
 /* Returns whether it took the entry; if not, the listing stops. Called with the volume locked. */
 typedef bool dir_visitor(void *context, const char *name, const struct stat *stat,
                          uint64_t position);
 
-MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct dir_cursor *listing,
+MUST_CHECK int volume_list(struct volume *volume, uint64_t directory, struct dir_cursor *cursor,
                            dir_visitor *visit, void *context, struct error *err);
 
 /* Who asks for a change of names. */
 struct requester {
-	pid_t pid; /* or 0 */
-	/* It is known not to be a job. A symbolic link that no job has made or moved is shown as it
-	 * is to every reader. */
+	pid_t pid; /* 0 if there is no process. */
+	/* The requester is known not to be a job. A symbolic link that no job has made or moved is
+	 * shown unchanged to every reader. */
 	bool is_host;
 };
 
 struct node_spec {
-	mode_t mode; /* with the type */
+	mode_t mode; /* Includes the file type. */
 	uint32_t uid, gid;
-	const char *target; /* of a symbolic link */
+	const char *target; /* A symbolic link's target. */
 	struct requester requester;
 	uint32_t device;
 };
 
 MUST_CHECK int volume_make(struct volume *volume, uint64_t directory, const char *name,
-                           const struct node_spec *creation, struct stat *out_stat,
-                           struct error *err);
+                           const struct node_spec *spec, struct stat *out_stat, struct error *err);
 MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directory,
                            const char *name, struct requester requester, struct stat *out_stat,
                            struct error *err);
@@ -76,7 +77,7 @@ struct attr_change {
 	const uint32_t *uid, *gid;
 	const uint64_t *size;
 	const int64_t *atime, *mtime;
-	pid_t pid; /* that asks, or 0 */
+	pid_t pid; /* The process that asks, or 0. */
 };
 
 MUST_CHECK int volume_set_attrs(struct volume *volume, uint64_t ino,

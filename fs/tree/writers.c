@@ -3,15 +3,15 @@
 #include "fs/base/clock.h"
 #include "fs/tree/internal.h"
 
-/* The kernel closes a dead process's files at once. When no handle has been closed
- * for this long, those that are left belong to someone on the host. */
+/* The kernel closes a dead process's files at once. When no handle has been closed for this long,
+ * the remaining ones belong to a process on the host. */
 #define WRITER_TIMEOUT (2 * SECOND)
 
-/* What the witness said holds for this long, since asking it costs a third as much as making a
- * file. No process id is used again so soon. */
-#define TESTIMONY_LASTS (2 * MILLISECOND)
+/* How long an answer of `command_of` is reused, since asking costs a third as much as making a
+ * file. No process id is reused so soon. */
+#define LAST_WRITER_VALID_FOR (2 * MILLISECOND)
 
-struct noted_file {
+struct recorded_writer {
 	uint32_t command;
 	uint64_t ino;
 };
@@ -37,8 +37,8 @@ static uint64_t count_kills(struct volume *volume)
 bool volume_is_interrupted(const struct volume *volume, uint32_t command)
 {
 	ASSERT_HELD(&volume->lock);
-	BUFFER_EACH (uint32_t, cut, &volume->interrupted_commands)
-		if (*cut == command)
+	BUFFER_EACH (uint32_t, interrupted, &volume->interrupted_commands)
+		if (*interrupted == command)
 			return true;
 	return volume->all_interrupted;
 }
@@ -51,7 +51,7 @@ uint32_t volume_command_of(struct volume *volume, pid_t pid)
 	if (!pid || !writer_hooks->command_of)
 		return 0;
 	int64_t now = clock_steady();
-	if (pid != last->pid || now - last->asked_at > TESTIMONY_LASTS) {
+	if (pid != last->pid || now - last->asked_at > LAST_WRITER_VALID_FOR) {
 		*last = (struct last_writer){
 			now, pid, writer_hooks->command_of(writer_hooks->context, pid)
 		};
@@ -69,9 +69,10 @@ void writer_add(struct handle *handle, pid_t pid)
 	handle->kills = volume->kills;
 	list_push(&volume->writers, &handle->writer_link);
 	file->command = handle->command;
-	if (file->command && file->unsealed && !file->node->row.author) /* it has just made it */
+	if (file->command && file->unsealed && !file->node->row.author) /* It just made the file. */
 		file->node->row.author = command_id(volume, file->command);
-	/* The early seal that a new file is given, in case nobody opens it, would cut a stream. */
+	/* A new file is scheduled for an early seal, in case nobody opens it. Cancel that, as it
+	 * would split a stream of writes. */
 	if (file->writers == 0 && file->node->row.size == 0 && !file->written)
 		list_remove(&file->unfinalized_link);
 	file->writers++;
@@ -80,7 +81,7 @@ void writer_add(struct handle *handle, pid_t pid)
 		node_set_incomplete(volume, file->node, true);
 }
 
-/* By the last count, since taking one for each write would cost as much as the write. */
+/* Uses the cached count of kills, since counting for each write would cost as much as the write. */
 void writer_note_write(struct handle *handle)
 {
 	ASSERT_HELD(&handle->file->volume->lock);
@@ -100,7 +101,7 @@ void writer_remove(struct handle *handle)
 	pthread_cond_broadcast(&file->volume->writer_left);
 }
 
-/* NULL unless the writer at `link` is that command's. */
+/* Gives the node of the writer at `link`, or NULL if the writer isn't the command's. */
 static struct node *written_by(struct list *link, uint32_t command)
 {
 	const struct handle *handle = CONTAINER_OF(link, struct handle, writer_link);
@@ -125,41 +126,43 @@ void volume_mark_incomplete(struct volume *volume, uint32_t command)
 			node_set_incomplete(volume, written_by(link, command), true);
 }
 
-static void drop_notes(struct volume *volume, const uint32_t *command, uint64_t ino)
+/* Drops the recorded writers of a command or, if `command` is NULL, of an inode. */
+static void drop_recorded(struct volume *volume, const uint32_t *command, uint64_t ino)
 {
 	size_t kept = 0;
-	BUFFER_EACH (struct noted_file, note, &volume->noted)
-		if (command ? note->command != *command : note->ino != ino)
-			BUFFER_ITEMS(&volume->noted, struct noted_file)[kept++] = *note;
-	volume->noted.size = kept * sizeof(struct noted_file);
+	BUFFER_EACH (struct recorded_writer, writer, &volume->recorded_writers)
+		if (command ? writer->command != *command : writer->ino != ino)
+			BUFFER_ITEMS(&volume->recorded_writers, struct recorded_writer)
+	[kept++] = *writer;
+	volume->recorded_writers.size = kept * sizeof(struct recorded_writer);
 }
 
 void volume_forget_recorded(struct volume *volume, uint64_t ino)
 {
 	ASSERT_HELD(&volume->lock);
-	drop_notes(volume, NULL, ino);
+	drop_recorded(volume, NULL, ino);
 }
 
 void volume_record_writers(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
-	drop_notes(volume, &command, 0);
+	drop_recorded(volume, &command, 0);
 	LIST_EACH (link, &volume->writers) {
 		const struct node *node = written_by(link, command);
 		if (node)
-			buffer_append(&volume->noted,
-			              &(struct noted_file){ command, node->row.ino },
-			              sizeof(struct noted_file));
+			buffer_append(&volume->recorded_writers,
+			              &(struct recorded_writer){ command, node->row.ino },
+			              sizeof(struct recorded_writer));
 	}
 }
 
 void volume_mark_recorded_incomplete(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
-	BUFFER_EACH (struct noted_file, note, &volume->noted)
-		if (note->command == command && node_cached(volume, note->ino))
-			node_set_incomplete(volume, node_cached(volume, note->ino), true);
-	drop_notes(volume, &command, 0);
+	BUFFER_EACH (struct recorded_writer, writer, &volume->recorded_writers)
+		if (writer->command == command && node_cached(volume, writer->ino))
+			node_set_incomplete(volume, node_cached(volume, writer->ino), true);
+	drop_recorded(volume, &command, 0);
 }
 
 static size_t count_writers(struct volume *volume, uint32_t command)
@@ -178,7 +181,7 @@ static bool has_writer(struct volume *volume, uint32_t command)
 	return false;
 }
 
-static void await_writers(struct volume *volume, uint32_t command)
+static void wait_for_writers(struct volume *volume, uint32_t command)
 {
 	struct store *store = volume->tree->store;
 	int64_t deadline = clock_steady() + WRITER_TIMEOUT;
@@ -186,7 +189,8 @@ static void await_writers(struct volume *volume, uint32_t command)
 		if (cond_wait_until(&volume->writer_left, &volume->lock, deadline))
 			continue;
 		size_t now = count_writers(volume, command);
-		/* A mapping's last pages may be held back, with the close behind them. */
+		/* A congested store may hold back a mapping's last pages, and with them the
+		 * close. */
 		if (now >= before && !(store_congested(store) && store_fault(store, NULL) == 0))
 			return;
 		before = now;
@@ -197,9 +201,9 @@ static void await_writers(struct volume *volume, uint32_t command)
 void volume_wait_for_writers(struct volume *volume, uint32_t command)
 {
 	HOLD(&volume->lock);
-	await_writers(volume, command);
-	struct buffer *cut = &volume->interrupted_commands;
-	for (size_t at = 0; at < BUFFER_COUNT(cut, uint32_t); at++)
-		if (BUFFER_ITEMS(cut, uint32_t)[at] == command)
-			buffer_splice(cut, at * sizeof(command), sizeof(command), NULL, 0);
+	wait_for_writers(volume, command);
+	struct buffer *interrupted = &volume->interrupted_commands;
+	for (size_t at = 0; at < BUFFER_COUNT(interrupted, uint32_t); at++)
+		if (BUFFER_ITEMS(interrupted, uint32_t)[at] == command)
+			buffer_splice(interrupted, at * sizeof(command), sizeof(command), NULL, 0);
 }

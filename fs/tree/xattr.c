@@ -10,14 +10,15 @@
 
 #define USER_PREFIX "user."
 
-/* A node has few, so they lie end to end as the store has them. */
+/* One attribute. A node has few, so they lie end to end in the stored form: a name, a NUL, a 32-bit
+ * size and a value. */
 struct xattr {
 	size_t start, end;
 	const char *name, *value;
 	uint32_t size;
 };
 
-/* Reads the one that follows. False at the end, or where the store is damaged. */
+/* Reads the attribute after `xattr`. Returns false at the end, or where the row is damaged. */
 static bool next_xattr(const struct inode_row *row, struct xattr *xattr)
 {
 	size_t start = xattr->end, left = row->xattrs_size - start;
@@ -34,7 +35,7 @@ static bool next_xattr(const struct inode_row *row, struct xattr *xattr)
 	return size <= left - header;
 }
 
-/* If there is none, `out_xattr` is empty and at the end. */
+/* If there is no such attribute, `out_xattr` is an empty range at the end. */
 static bool find_xattr(const struct inode_row *row, const char *name, struct xattr *out_xattr)
 {
 	*out_xattr = (struct xattr){ 0 };
@@ -75,13 +76,15 @@ int volume_list_xattrs(struct volume *volume, uint64_t ino, struct buffer *out_n
 	HOLD(&volume->lock);
 	struct node *node;
 	int rc = node_get(volume, ino, &node, err);
-	for (struct xattr xattr = { 0 }; rc == 0 && next_xattr(&node->row, &xattr);)
+	if (rc != 0)
+		return rc;
+	for (struct xattr xattr = { 0 }; next_xattr(&node->row, &xattr);)
 		buffer_add_string(out_names, xattr.name);
-	return rc ?: out_names->failed ? error_oom(err) : 0;
+	return out_names->failed ? error_oom(err) : 0;
 }
 
-static int replace(struct volume *volume, struct node *node, const struct xattr *old,
-                   const struct xattr *new, struct error *err)
+static int replace_xattr(struct volume *volume, struct node *node, const struct xattr *old,
+                         const struct xattr *new, struct error *err)
 {
 	struct inode_row *row = &node->row;
 	AUTO_BUFFER struct buffer all = { 0 };
@@ -99,9 +102,9 @@ static int replace(struct volume *volume, struct node *node, const struct xattr 
 		return error_msg(err, ENOSPC, "the file has too many extended attributes");
 
 	int64_t growth = (int64_t)all.size - row->xattrs_size;
-	int rc = quota_admit_names(volume, 0, growth, err)
-	                 ?: growth > 0 ? quota_admit_to_store(volume, all.size, err)
-	                               : 0;
+	int rc = quota_admit_names(volume, 0, growth, err);
+	if (rc == 0 && growth > 0)
+		rc = quota_admit_to_store(volume, all.size, err);
 	if (rc < 0)
 		return rc;
 	history_charge_row(volume, node);
@@ -133,5 +136,5 @@ int volume_set_xattr(struct volume *volume, uint64_t ino, const char *name, cons
 	bool exists = find_xattr(&node->row, name, &old);
 	if (exists ? flags & XATTR_CREATE : !value || flags & XATTR_REPLACE)
 		return error_set(err, exists ? EEXIST : ENODATA, "'%s'", name);
-	return replace(volume, node, &old, &new, err);
+	return replace_xattr(volume, node, &old, &new, err);
 }

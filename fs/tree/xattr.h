@@ -1,5 +1,5 @@
-/* xattr.h - extended attributes. Only the namespace "user." is offered: the others would let a
- * job's access lists and capabilities speak to the host.
+/* xattr.h - extended attributes. Only the namespace "user." is supported: through the others, a
+ * job's access control lists and file capabilities would take effect on the host.
  *
  * Locking: any thread may call.
  */
@@ -7,15 +7,15 @@
 
 #include "fs/tree/tree.h"
 
-/* The names and values of one file together, and five bytes for each. */
+/* The limit for one file's names and values together, plus five bytes for each attribute. */
 #define XATTR_BYTES_MAX (128 * KIB)
 
 #define VIRTUAL_XATTR_PREFIX "user.jobfs."
 
-/* Whether this is a name that jobfs gives, and that nobody may set. */
+/* Whether jobfs itself provides this attribute, so that nobody may set it. */
 bool xattr_is_virtual(const char *name);
 
-/* Whether this is a name that a file could have. */
+/* Whether the name is in a supported namespace. */
 bool xattr_is_supported(const char *name);
 
 MUST_CHECK int volume_get_xattr(struct volume *volume, uint64_t ino, const char *name,
@@ -25,6 +25,6 @@ MUST_CHECK int volume_get_xattr(struct volume *volume, uint64_t ino, const char 
 MUST_CHECK int volume_list_xattrs(struct volume *volume, uint64_t ino, struct buffer *out_names,
                                   struct error *err);
 
-/* `flags` are those of setxattr(). A NULL `value` removes it. */
+/* `flags` are those of setxattr(). A NULL `value` removes the attribute. */
 MUST_CHECK int volume_set_xattr(struct volume *volume, uint64_t ino, const char *name,
                                 const void *value, size_t size, int flags, struct error *err);

@@ -1,4 +1,4 @@
-/* Types from bytes, verdicts and manifests. */
+/* Sniffing, classification and manifests. */
 #include "fs/artifact/classify.h"
 #include "fs/artifact/manifest.h"
 #include "fs/artifact/sniffer.h"
@@ -57,7 +57,7 @@ static const char *describe(const struct classify_input *input, struct buffer *t
 	return buffer_text(text);
 }
 
-static void test_verdicts(void **state)
+static void test_classification(void **state)
 {
 	static const char *const allowed[] = { ".png", ".tar.gz", NULL };
 	static const struct {
@@ -200,7 +200,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(test_bytes_give_the_type),
-		cmocka_unit_test(test_verdicts),
+		cmocka_unit_test(test_classification),
 		cmocka_unit_test(test_a_manifest_as_people_save_it),
 		cmocka_unit_test(test_a_wrong_entry_or_field_costs_only_itself),
 		cmocka_unit_test(test_warnings_and_entries_are_limited),
