@@ -154,7 +154,8 @@ struct volume {
 	struct change_queue change_queue;
 	struct replaced_bytes replaced;
 	struct attribution attribution;
-	/* Counts the changes that may have given a new path to a link that the host made. */
+	/* Counts the changes that may have added, moved or removed a link that the host made, or
+	 * turned it into a job's. */
 	uint64_t host_link_changes;
 
 	/* The size of the files that are unlinked and closed, but that the kernel still knows. */
@@ -215,8 +216,10 @@ struct directory {
 	bool loaded;
 	struct buffer slots; /* struct dir_slot, sorted by id. */
 	size_t count;        /* How many slots have an entry. */
-	/* `host_link_changes` + 1 when the directory last passed check_no_exit() in links.c. */
-	uint64_t no_exit_at;
+	/* The result of check_no_exit() in links.c, and `host_link_changes` + 1 as of that check.
+	 */
+	bool has_exit;
+	uint64_t exit_checked_at;
 };
 
 struct file {
@@ -306,6 +309,8 @@ mode_t node_frozen_mode(const struct node *node);
 void node_touch(struct volume *volume, struct node *node, bool modified);
 void node_set_incomplete(struct volume *volume, struct node *node, bool incomplete);
 void node_set_links(struct volume *volume, struct node *node, uint32_t nlink);
+/* Makes a link that the host made count as a job's, once a job has moved it or linked it. */
+void node_clear_by_host(struct volume *volume, struct node *node);
 void node_end_if_unused(struct volume *volume, struct node *node);
 void node_free(struct node *node); /* Frees only its memory, and needs no lock. */
 MUST_CHECK int volume_check_writable(const struct volume *volume, struct error *err);

@@ -291,37 +291,58 @@ static bool add_relative_path(struct volume *volume, const struct link_place *pl
 	return true;
 }
 
-struct exit_search {
-	const struct node *top;
-	bool found;
-};
-
-static void check_entry_for_exit(struct volume *volume, struct dir_entry *entry, size_t path_size,
-                                 void *context)
+/* Returns -EXDEV if a link that the host made in this directory leads out of its ancestor `depth`
+ * levels up. Otherwise it appends the inode numbers of the subdirectories. */
+static int find_exit_in(struct volume *volume, uint64_t ino, int depth,
+                        struct buffer *out_subdirectories)
 {
-	struct exit_search *search = context;
-	const struct inode_row *row = &entry->node->row;
-	if (!S_ISLNK(row->mode) || !row->by_host)
-		return;
-	int depth = 0;
-	for (const struct node *at = entry->parent; at != search->top; depth++)
-		at = at->directory->entry->parent;
-	search->found |= !climbs_safely(row->target, depth);
+	struct node *directory;
+	int rc = directory_get(volume, ino, &directory, NULL);
+	if (rc < 0)
+		return rc;
+	BUFFER_EACH (struct dir_slot, slot, &directory->directory->slots) {
+		if (!slot->entry)
+			continue;
+		const struct inode_row *row = &slot->entry->node->row;
+		if (S_ISLNK(row->mode) && row->by_host && !climbs_safely(row->target, depth))
+			return -EXDEV;
+		if (S_ISDIR(row->mode))
+			buffer_append(out_subdirectories, &row->ino, sizeof(row->ino));
+	}
+	return out_subdirectories->failed ? -ENOMEM : 0;
+}
+
+/* Searches below a directory level by level, and returns -EXDEV at the first exit. */
+static int find_exit(struct volume *volume, const struct node *top)
+{
+	AUTO_BUFFER struct buffer level = { 0 };
+	int rc = find_exit_in(volume, top->row.ino, 0, &level);
+	for (int depth = 1; rc == 0 && level.size > 0; depth++) {
+		AUTO_BUFFER struct buffer directories = level;
+		level = (struct buffer){ 0 };
+		BUFFER_EACH (uint64_t, ino, &directories) {
+			rc = find_exit_in(volume, *ino, depth, &level);
+			if (rc < 0)
+				break;
+		}
+	}
+	return rc;
 }
 
 /* Returns -EXDEV if a link that the host made leads out of the directory. No job's link may lead to
  * such a directory. The job could put its link in place of one component of a path that a reader is
  * following, and the rest of the path would then go through the host's link. */
-static int check_no_exit(struct volume *volume, struct node *directory)
+static int check_no_exit(struct volume *volume, struct node *node)
 {
-	if (directory->directory->no_exit_at == volume->host_link_changes + 1)
-		return 0;
-	struct exit_search search = { directory };
-	int rc = directory_walk(volume, directory, check_entry_for_exit, &search, NULL);
-	if (rc < 0 || search.found)
-		return rc ?: -EXDEV;
-	directory->directory->no_exit_at = volume->host_link_changes + 1;
-	return 0;
+	struct directory *directory = node->directory;
+	if (directory->exit_checked_at != volume->host_link_changes + 1) {
+		int rc = find_exit(volume, node);
+		if (rc < 0 && rc != -EXDEV)
+			return rc;
+		directory->has_exit = rc == -EXDEV;
+		directory->exit_checked_at = volume->host_link_changes + 1;
+	}
+	return directory->has_exit ? -EXDEV : 0;
 }
 
 /* Each target that is given out is safe by itself, whatever the other links say by the time the

@@ -64,6 +64,7 @@ void node_unlink(struct volume *volume, struct node *parent, struct node *node)
 		parent->row.nlink--;
 		node->directory->entry = NULL;
 	}
+	volume->host_link_changes += node->row.by_host;
 	node_set_links(volume, node, is_directory ? 0 : node->row.nlink - 1);
 	node_end_if_unused(volume, node);
 }
@@ -194,7 +195,8 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 
 	if (node->row.parent != directory)
 		node->row.parent = 0;
-	node->row.by_host &= requester.is_host;
+	if (!requester.is_host)
+		node_clear_by_host(volume, node);
 	node_set_links(volume, node, node->row.nlink + 1);
 	name_add(volume, entry, node, volume_command_of(volume, requester.pid));
 	node->lookups++;

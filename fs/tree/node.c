@@ -144,6 +144,15 @@ void node_set_links(struct volume *volume, struct node *node, uint32_t nlink)
 	node_touch(volume, node, false);
 }
 
+void node_clear_by_host(struct volume *volume, struct node *node)
+{
+	if (!node->row.by_host)
+		return;
+	node->row.by_host = false;
+	volume->host_link_changes++;
+	node_mark_dirty(volume, node);
+}
+
 /* Everything in a frozen volume is readable. The kernel keeps one mode for all readers, and the
  * mode of `jobs/` has already decided who they are. */
 mode_t node_frozen_mode(const struct node *node)

@@ -92,17 +92,16 @@ static void update_moved_nodes(struct volume *volume, struct node *node,
 	else if (from->parent != to->parent)
 		node->row.parent = 0;
 	node_touch(volume, node, false);
-	node->row.by_host &= from->by_host;
+	if (!from->by_host)
+		node_clear_by_host(volume, node);
 	volume->host_link_changes += from->by_host && (is_directory || node->row.by_host);
 	BUFFER_EACH (struct dir_entry *, entry, &below->entries) {
 		struct node *moved = (*entry)->node;
 		change_queue_add_node(volume, moved);
 		change_queue_add_entry(volume, *entry);
 		attribution_set_name(volume, *entry, from->command);
-		if (moved->row.by_host && !from->by_host) {
-			moved->row.by_host = false;
-			node_mark_dirty(volume, moved);
-		}
+		if (!from->by_host)
+			node_clear_by_host(volume, moved);
 	}
 }
 
