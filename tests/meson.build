@@ -1,2 +1,3 @@
 subdir('unit')
 subdir('faults')
+subdir('fuzz')
