@@ -224,6 +224,9 @@ def test_usage(either):
 
 
 def test_usage_counts_what_was_cut_off(either):
+    if "JOBFS_TEST_CGROUPS" in os.environ and cgroup_check(either)["status"] != "ok":
+        pytest.skip("an emulated init may need more than LAST_USAGE_TIMEOUT to report the usage")
+
     def work():
         spin(0.3)
         print("ready")
