@@ -6,7 +6,7 @@ tree = declare_dependency(
       'quota.c', 'ranges.c', 'rename.c', 'spaces.c', 'tree.c', 'tree_snapshot.c', 'writers.c',
       'xattr.c',
     ),
-    dependencies: bucket,
+    dependencies: store,
   ),
-  dependencies: bucket,
+  dependencies: store,
 )
