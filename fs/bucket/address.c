@@ -12,7 +12,7 @@ enum {
 	PREFIX_MAX = 512, /* of the 1,024 bytes that a key may have */
 };
 
-static int set(void *field, const char *text, size_t size, struct error *err)
+static int set_field(void *field, const char *text, size_t size, struct error *err)
 {
 	char **string = field;
 	free(*string);
@@ -20,19 +20,21 @@ static int set(void *field, const char *text, size_t size, struct error *err)
 	return *string ? 0 : error_oom(err);
 }
 
-/* The text isn't quoted, since it may have a password in it. */
+/* The error doesn't quote the text, since it may have a password in it. */
 int bucket_address_parse_endpoint(const char *text, void *field, struct error *err)
 {
-	size_t scheme = text_starts_any_case(text, "https://")  ? 8
-	                : text_starts_any_case(text, "http://") ? 7
-	                                                        : 0;
+	size_t scheme = 0;
+	if (text_starts_any_case(text, "https://"))
+		scheme = strlen("https://");
+	else if (text_starts_any_case(text, "http://"))
+		scheme = strlen("http://");
 	size_t size = scheme + strspn(text + scheme, ALPHANUMERIC ".-_:[]");
 	if (scheme == 0 || size == scheme || text[size + strspn(text + size, "/")])
 		return error_msg(
 			err, EINVAL,
 			"must be http:// or https://, a host, and at most a port: the bucket has a "
 			"key of its own, and credentials come from the AWS_* variables");
-	return set(field, text, size, err);
+	return set_field(field, text, size, err);
 }
 
 int bucket_address_parse_word(const char *text, void *field, struct error *err)
@@ -43,7 +45,7 @@ int bucket_address_parse_word(const char *text, void *field, struct error *err)
 		return error_msg(err, EINVAL,
 		                 "'%.100s' must be up to %d letters, digits, '.', '-' and '_'",
 		                 text, WORD_MAX);
-	return set(field, text, size, err);
+	return set_field(field, text, size, err);
 }
 
 int bucket_address_parse_prefix(const char *text, void *field, struct error *err)
@@ -58,7 +60,7 @@ int bucket_address_parse_prefix(const char *text, void *field, struct error *err
 		                 "'%.100s' must be up to %d letters, digits, '.', '-', '_' and "
 		                 "single slashes, with no part that starts with a dot",
 		                 text, PREFIX_MAX);
-	return size > 0 ? set(field, start, size, err) : 0;
+	return size > 0 ? set_field(field, start, size, err) : 0;
 }
 
 void bucket_address_free(struct bucket_address *address)

@@ -3,7 +3,7 @@
 
 #include "fs/base/error.h"
 
-/* Each is made only of what a URL and a signature take as it is. */
+/* Each field has only characters that a URL and a signature take without escaping. */
 struct bucket_address {
 	char *endpoint; /* a URL with no path */
 	char *name;
@@ -11,7 +11,8 @@ struct bucket_address {
 	char *region; /* NULL for the environment's */
 };
 
-/* Each sets the char * at `field`. A word is a bucket's name or a region. */
+/* Each parser checks `text` and sets the char * at `field`. A word is a bucket's name or a region.
+ */
 MUST_CHECK int bucket_address_parse_endpoint(const char *text, void *field, struct error *err);
 MUST_CHECK int bucket_address_parse_word(const char *text, void *field, struct error *err);
 MUST_CHECK int bucket_address_parse_prefix(const char *text, void *field, struct error *err);

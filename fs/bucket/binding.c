@@ -1,5 +1,5 @@
-/* The bucket that a store is bound to. Against any other, the store would drop other hosts' jobs as
- * lost and push its own to whoever reads there, so a change must be confirmed. */
+/* Binding a store to one bucket. Against any other bucket, the store would drop other hosts' jobs
+ * as lost and push its own to whoever reads there, so a change must be confirmed. */
 #include <string.h>
 
 #include "fs/bucket/internal.h"
@@ -22,8 +22,8 @@ static struct bucket_path path_of(const struct bucket_address *address)
 	return path;
 }
 
-/* 1 if the settings name the recorded address. 0 if none is recorded, or only the endpoint differs.
- */
+/* Returns 1 if the settings name the recorded address, and 0 if none is recorded or only the
+ * endpoint differs. */
 static int compare_address(struct remote *remote, struct error *err)
 {
 	const struct bucket_address *address = &remote->settings->address;
@@ -49,12 +49,11 @@ static int check_by_content(struct remote *remote, struct error *err)
 	                      &pushed, err);
 	if (rc < 0 || pushed.size == 0)
 		return rc;
+	struct remote_job_row known;
 	CLEANUP(job_listing_free) struct job_listing listing = { 0 };
 	rc = job_listing_read(remote->bucket, 0, &listing, err);
 	BUFFER_EACH (struct job_key, job_key, &listing.job_keys)
-		rc = rc
-		             ?: remote_job_row_get(remote->store, &job_key->uid,
-		                                   &(struct remote_job_row){ 0 }, err);
+		rc = rc ?: remote_job_row_get(remote->store, &job_key->uid, &known, err);
 	if (rc != 0)
 		return MIN(rc, 0);
 	const struct bucket_address *address = &remote->settings->address;

@@ -27,31 +27,39 @@ struct bucket {
 	_Atomic bool is_interrupted;
 	_Atomic int64_t clock_offset; /* from our steady clock to the server's */
 
-	MUTEX(RANK_BUCKET) lock; /* for the last two */
+	MUTEX(RANK_BUCKET) lock; /* Guards the fields below. */
 	CURL *idle[IDLE_CONNECTIONS];
 	size_t idle_count;
 };
 
-struct request {
+struct bucket_request {
 	const char *method, *key, *query;
 	const void *bytes; /* of a PUT */
-	size_t size;       /* of those, or the most that the answer may have */
+	size_t size;       /* of `bytes`, or the most that the response may have */
 	const char *range;
 	int64_t deadline;
 };
 
-struct answer {
+struct bucket_response {
 	struct bucket *bucket;
 	CURL *curl;
 	size_t limit;
 	long status;
 	struct buffer body;
-	char code[64], message[256]; /* S3's, of an error */
+	char code[64], message[256]; /* from the body of an S3 error */
 };
+
+static const char *region_of(const struct bucket_address *address)
+{
+	if (address->region)
+		return address->region;
+	const char *region = env_value("AWS_REGION") ?: env_value("AWS_DEFAULT_REGION");
+	return region ?: "us-east-1";
+}
 
 int bucket_open(const struct bucket_address *address, struct bucket **out_bucket, struct error *err)
 {
-	const char *region = address->region ?: env_value("AWS_REGION") ?: env_value("AWS_DEFAULT_REGION") ?: "us-east-1";
+	const char *region = region_of(address);
 	AUTO_FREE struct bucket *bucket = calloc(1, sizeof(*bucket));
 	if (!bucket || asprintf(&bucket->signing, "aws:amz:%s:s3", region) < 0)
 		return error_oom(err);
@@ -101,33 +109,34 @@ const char *bucket_full_key(const struct bucket *bucket, const char *key, struct
 	return buffer_text(out);
 }
 
-static CURL *borrow_connection(struct bucket *bucket)
+static CURL *acquire_connection(struct bucket *bucket)
 {
 	HOLD(&bucket->lock);
 	return bucket->idle_count > 0 ? bucket->idle[--bucket->idle_count] : curl_easy_init();
 }
 
-static void answer_free(struct answer *answer)
+static void response_free(struct bucket_response *response)
 {
-	struct bucket *bucket = answer->bucket;
-	buffer_free(&answer->body);
-	if (!answer->curl)
+	struct bucket *bucket = response->bucket;
+	buffer_free(&response->body);
+	if (!response->curl)
 		return;
-	curl_easy_reset(answer->curl);
+	curl_easy_reset(response->curl);
 	HOLD(&bucket->lock);
 	if (bucket->idle_count < IDLE_CONNECTIONS)
-		bucket->idle[bucket->idle_count++] = answer->curl;
+		bucket->idle[bucket->idle_count++] = response->curl;
 	else
-		curl_easy_cleanup(answer->curl);
+		curl_easy_cleanup(response->curl);
 }
 
 static size_t on_body(const char *bytes, size_t one, size_t size, void *argument)
 {
-	struct answer *answer = argument;
-	curl_easy_getinfo(answer->curl, CURLINFO_RESPONSE_CODE, &answer->status);
-	size_t limit = answer->status / 100 == 2 ? answer->limit : ERROR_BYTES_MAX;
-	return answer->body.size + size <= limit && buffer_append(&answer->body, bytes, size) ? size
-	                                                                                      : 0;
+	struct bucket_response *response = argument;
+	curl_easy_getinfo(response->curl, CURLINFO_RESPONSE_CODE, &response->status);
+	size_t limit = response->status / 100 == 2 ? response->limit : ERROR_BYTES_MAX;
+	if (response->body.size + size > limit)
+		return 0;
+	return buffer_append(&response->body, bytes, size) ? size : 0;
 }
 
 static int on_progress(void *bucket, curl_off_t to_get, curl_off_t got, curl_off_t to_send,
@@ -144,14 +153,14 @@ static void free_headers(struct curl_slist **headers)
 static bool add_header(struct curl_slist **headers, const char *name, const char *value)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
-	struct curl_slist *longer = buffer_printf(&line, "%s: %s", name, value)
-	                                    ? curl_slist_append(*headers, line.data)
-	                                    : NULL;
+	if (!buffer_printf(&line, "%s: %s", name, value))
+		return false;
+	struct curl_slist *longer = curl_slist_append(*headers, line.data);
 	*headers = longer ?: *headers;
 	return longer;
 }
 
-static bool make_headers(const struct bucket *bucket, const struct request *request,
+static bool make_headers(const struct bucket *bucket, const struct bucket_request *request,
                          struct curl_slist **headers)
 {
 	unsigned char hash[SHA256_DIGEST_LENGTH];
@@ -164,10 +173,10 @@ static bool make_headers(const struct bucket *bucket, const struct request *requ
 	         add_header(headers, "Content-Type", "application/octet-stream")));
 }
 
-static void set_connection(struct answer *answer, int64_t deadline)
+static void set_connection(struct bucket_response *response, int64_t deadline)
 {
-	const struct bucket *bucket = answer->bucket;
-	CURL *curl = answer->curl;
+	const struct bucket *bucket = response->bucket;
+	CURL *curl = response->curl;
 	curl_easy_setopt(curl, CURLOPT_AWS_SIGV4, bucket->signing);
 	curl_easy_setopt(curl, CURLOPT_USERNAME, bucket->key_id);
 	curl_easy_setopt(curl, CURLOPT_PASSWORD, bucket->secret);
@@ -184,24 +193,24 @@ static void set_connection(struct answer *answer, int64_t deadline)
 		curl_easy_setopt(curl, CURLOPT_TIMEOUT_MS,
 		                 (long)MAX(clock_poll_timeout(deadline), 1));
 	curl_easy_setopt(curl, CURLOPT_WRITEFUNCTION, on_body);
-	curl_easy_setopt(curl, CURLOPT_WRITEDATA, answer);
+	curl_easy_setopt(curl, CURLOPT_WRITEDATA, response);
 	curl_easy_setopt(curl, CURLOPT_NOPROGRESS, 0L);
 	curl_easy_setopt(curl, CURLOPT_XFERINFOFUNCTION, on_progress);
 	curl_easy_setopt(curl, CURLOPT_XFERINFODATA, bucket);
 }
 
-static bool set_request(struct answer *answer, const struct request *request,
+static bool set_request(struct bucket_response *response, const struct bucket_request *request,
                         const struct curl_slist *headers)
 {
-	const struct bucket_address *address = answer->bucket->address;
-	CURL *curl = answer->curl;
+	const struct bucket_address *address = response->bucket->address;
+	CURL *curl = response->curl;
 	AUTO_BUFFER struct buffer url = { 0 };
 	buffer_printf(&url, "%s/%s%s", address->endpoint, address->name,
 	              request->query ? "?" : "/");
 	if (request->query)
 		buffer_printf(&url, "%s", request->query);
 	else
-		bucket_full_key(answer->bucket, request->key, &url);
+		bucket_full_key(response->bucket, request->key, &url);
 	curl_easy_setopt(curl, CURLOPT_HTTPHEADER, headers);
 	curl_easy_setopt(curl, CURLOPT_CUSTOMREQUEST, request->method);
 	curl_easy_setopt(curl, CURLOPT_NOBODY, (long)(strcmp(request->method, "HEAD") == 0));
@@ -211,96 +220,98 @@ static bool set_request(struct answer *answer, const struct request *request,
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDSIZE_LARGE, (curl_off_t)request->size);
 		curl_easy_setopt(curl, CURLOPT_POSTFIELDS, request->bytes);
 	}
-	answer->limit = request->method[0] == 'G' ? request->size : ERROR_BYTES_MAX;
+	response->limit = request->method[0] == 'G' ? request->size : ERROR_BYTES_MAX;
 	return !url.failed && curl_easy_setopt(curl, CURLOPT_URL, url.data) == CURLE_OK;
 }
 
-static void note_time(struct answer *answer)
+static void update_clock_offset(struct bucket_response *response)
 {
 	struct curl_header *date;
-	time_t time =
-		curl_easy_header(answer->curl, "Date", 0, CURLH_HEADER, -1, &date) == CURLHE_OK
-			? curl_getdate(date->value, NULL)
-			: -1;
+	if (curl_easy_header(response->curl, "Date", 0, CURLH_HEADER, -1, &date) != CURLHE_OK)
+		return;
+	time_t time = curl_getdate(date->value, NULL);
 	if (time > 0 && time < INT64_MAX / 2 / SECOND)
-		answer->bucket->clock_offset = time * SECOND - clock_steady();
+		response->bucket->clock_offset = time * SECOND - clock_steady();
 }
 
-/* The rest of an error may quote the request, with its token. */
-static int take_error(void *context, const char *path, const char *text, struct error *err)
+/* Keeps only the code and the message, since the rest of an error may quote the request with its
+ * token. */
+static int parse_error_element(void *context, const char *path, const char *text, struct error *err)
 {
-	struct answer *answer = context;
+	struct bucket_response *response = context;
 	if (strcmp(path, "/Error/Code") == 0)
-		(void)snprintf(answer->code, sizeof(answer->code), "%s", text);
+		(void)snprintf(response->code, sizeof(response->code), "%s", text);
 	if (strcmp(path, "/Error/Message") == 0)
-		(void)snprintf(answer->message, sizeof(answer->message), "%s", text);
+		(void)snprintf(response->message, sizeof(response->message), "%s", text);
 	return 0;
 }
 
-static bool may_pass(const struct answer *answer)
+static bool is_transient(const struct bucket_response *response)
 {
-	long status = answer->status;
+	long status = response->status;
 	return (status >= 500 && status != 501) || status == 408 || status == 409 ||
-	       status == 429 || strcmp(answer->code, "RequestTimeout") == 0;
+	       status == 429 || strcmp(response->code, "RequestTimeout") == 0;
 }
 
-/* -EAGAIN for what may pass. */
-static int judge(struct answer *answer, const struct request *request, struct error *err)
+/* Turns the response's status into an errno, which is -EAGAIN for a transient failure. */
+static int check_response(struct bucket_response *response, const struct bucket_request *request,
+                          struct error *err)
 {
-	long status = answer->status;
+	long status = response->status;
 	if (status / 100 == 2 || (status == 412 && request->bytes))
 		return 0;
-	IGNORE_RESULT(xml_read(&answer->body, take_error, answer, NULL));
+	IGNORE_RESULT(xml_read(&response->body, parse_error_element, response, NULL));
 	bool is_of_object =
-		request->key && !request->bytes && strcmp(answer->code, "NoSuchBucket") != 0;
+		request->key && !request->bytes && strcmp(response->code, "NoSuchBucket") != 0;
 	if (status == 404 && is_of_object)
 		return error_msg(err, ENOENT, "the bucket has no '%s'", request->key);
 	if (status == 416)
 		return error_msg(err, EBADMSG, "the bucket's '%s' is too short", request->key);
-	bool is_barred = is_of_object && request->method[0] == 'G' &&
-	                 (strcmp(answer->code, "AccessDenied") == 0 ||
-	                  strcmp(answer->code, "InvalidObjectState") == 0);
-	return error_msg(err,
-	                 may_pass(answer) ? EAGAIN
-	                 : is_barred      ? EACCES
-	                                  : EHOSTUNREACH,
+	bool is_denied = is_of_object && request->method[0] == 'G' &&
+	                 (strcmp(response->code, "AccessDenied") == 0 ||
+	                  strcmp(response->code, "InvalidObjectState") == 0);
+	int code = is_denied ? EACCES : EHOSTUNREACH;
+	return error_msg(err, is_transient(response) ? EAGAIN : code,
 	                 "the bucket answered %s %s with %ld%s%s%s%s", request->method,
-	                 request->key ?: "of a listing", status, *answer->code ? " " : "",
-	                 answer->code, *answer->message ? ": " : "", answer->message);
+	                 request->key ?: "of a listing", status, *response->code ? " " : "",
+	                 response->code, *response->message ? ": " : "", response->message);
 }
 
-static int try_once(struct bucket *bucket, const struct request *request,
+static int try_once(struct bucket *bucket, const struct bucket_request *request,
                     const struct curl_slist *headers, struct buffer *out, struct error *err)
 {
 	char why[CURL_ERROR_SIZE] = "";
-	CLEANUP(answer_free) struct answer answer = { bucket, borrow_connection(bucket) };
-	if (!answer.curl || !set_request(&answer, request, headers))
+	CLEANUP(response_free)
+	struct bucket_response response = { bucket, acquire_connection(bucket) };
+	if (!response.curl || !set_request(&response, request, headers))
 		return error_oom(err);
-	set_connection(&answer, request->deadline);
-	curl_easy_setopt(answer.curl, CURLOPT_ERRORBUFFER, why);
-	CURLcode code =
-		bucket->is_interrupted ? CURLE_ABORTED_BY_CALLBACK : curl_easy_perform(answer.curl);
-	curl_easy_getinfo(answer.curl, CURLINFO_RESPONSE_CODE, &answer.status);
-	note_time(&answer);
+	set_connection(&response, request->deadline);
+	curl_easy_setopt(response.curl, CURLOPT_ERRORBUFFER, why);
+	CURLcode code = bucket->is_interrupted ? CURLE_ABORTED_BY_CALLBACK
+	                                       : curl_easy_perform(response.curl);
+	curl_easy_getinfo(response.curl, CURLINFO_RESPONSE_CODE, &response.status);
+	update_clock_offset(&response);
 	if (code == CURLE_ABORTED_BY_CALLBACK)
 		return bucket_check_cancelled(bucket, err);
-	if (answer.body.failed)
+	if (response.body.failed)
 		return error_oom(err);
-	bool is_cut = code == CURLE_WRITE_ERROR;
-	if (code != CURLE_OK && !is_cut)
+	bool is_truncated = code == CURLE_WRITE_ERROR;
+	if (code != CURLE_OK && !is_truncated)
 		return error_msg(err, code == CURLE_OPERATION_TIMEDOUT ? EHOSTUNREACH : EAGAIN,
 		                 "the bucket can't be reached: %s",
 		                 *why ? why : curl_easy_strerror(code));
-	int rc = judge(&answer, request, err);
-	if (rc == 0 && (is_cut || (request->range && answer.body.size != request->size)))
+	int rc = check_response(&response, request, err);
+	if (rc < 0)
+		return rc;
+	if (is_truncated || (request->range && response.body.size != request->size))
 		return error_msg(err, EBADMSG, "the bucket's '%s' has the wrong size",
 		                 request->key ?: "listing");
-	if (rc == 0 && out && !buffer_append(out, answer.body.data, answer.body.size))
+	if (out && !buffer_append(out, response.body.data, response.body.size))
 		return error_oom(err);
-	return rc;
+	return 0;
 }
 
-static int perform(struct bucket *bucket, const struct request *request, struct buffer *out,
+static int perform(struct bucket *bucket, const struct bucket_request *request, struct buffer *out,
                    struct error *err)
 {
 	if (!bucket->key_id || !bucket->secret)
@@ -326,15 +337,16 @@ static int perform(struct bucket *bucket, const struct request *request, struct 
 int bucket_put(struct bucket *bucket, const char *key, const void *bytes, size_t size,
                struct error *err)
 {
-	struct request request = { "PUT", key, .bytes = bytes ?: "", .size = size,
-		                   .deadline = NEVER };
+	struct bucket_request request = { "PUT", key, .bytes = bytes ?: "", .size = size,
+		                          .deadline = NEVER };
 	return perform(bucket, &request, NULL, err);
 }
 
 int bucket_get(struct bucket *bucket, const char *key, size_t limit, struct buffer *out,
                struct error *err)
 {
-	return perform(bucket, &(struct request){ "GET", key, .size = limit, .deadline = NEVER },
+	return perform(bucket,
+	               &(struct bucket_request){ "GET", key, .size = limit, .deadline = NEVER },
 	               out, err);
 }
 
@@ -343,25 +355,30 @@ int bucket_get_range(struct bucket *bucket, const char *key, uint64_t offset, si
 {
 	char range[48];
 	(void)snprintf(range, sizeof(range), "%" PRIu64 "-%" PRIu64, offset, offset + size - 1);
-	struct request request = { "GET", key, .size = size, .range = range, .deadline = deadline };
+	struct bucket_request request = { "GET", key, .size = size, .range = range,
+		                          .deadline = deadline };
 	return perform(bucket, &request, out, err);
 }
 
 int bucket_query(struct bucket *bucket, const char *query, size_t limit, struct buffer *out,
                  struct error *err)
 {
-	struct request request = { "GET", .query = query, .size = limit, .deadline = NEVER };
+	struct bucket_request request = { "GET", .query = query, .size = limit, .deadline = NEVER };
 	return perform(bucket, &request, out, err);
 }
 
 int bucket_has(struct bucket *bucket, const char *key, struct error *err)
 {
-	int rc = perform(bucket, &(struct request){ "HEAD", key, .deadline = NEVER }, NULL, err);
-	return rc == -ENOENT ? 0 : rc ?: 1;
+	int rc = perform(bucket, &(struct bucket_request){ "HEAD", key, .deadline = NEVER }, NULL,
+	                 err);
+	if (rc == -ENOENT)
+		return 0;
+	return rc ?: 1;
 }
 
 int bucket_delete(struct bucket *bucket, const char *key, struct error *err)
 {
-	int rc = perform(bucket, &(struct request){ "DELETE", key, .deadline = NEVER }, NULL, err);
+	int rc = perform(bucket, &(struct bucket_request){ "DELETE", key, .deadline = NEVER }, NULL,
+	                 err);
 	return rc == -ENOENT ? 0 : rc;
 }

@@ -1,6 +1,6 @@
 /* bucket.h - the five requests that we make of an S3 bucket. Keys are below its prefix.
  *
- * A request that fails in a way that may pass is made three times. -EHOSTUNREACH is any failure
+ * A request that fails in a transient way is made three times. -EHOSTUNREACH is any failure
  * that isn't about one object: the network, the server, or our credentials.
  *
  * Ownership: bucket_open() hands you the bucket and bucket_close() ends it; NULL is fine. It
@@ -21,36 +21,36 @@ void bucket_close(struct bucket *bucket);
 /* From now on every request fails with -ECANCELED, those under way within a second. */
 void bucket_interrupt(struct bucket *bucket);
 
-/* -ECANCELED once it was, for long work between two requests. */
+/* Fails with -ECANCELED after bucket_interrupt(). It is for long work between two requests. */
 MUST_CHECK int bucket_check_cancelled(struct bucket *bucket, struct error *err);
 
-/* Seconds since 1970 by the server's clock, which is the one that all hosts share. Ours stands in
- * until it has answered. */
+/* Returns seconds since 1970 by the server's clock, which is the one that all hosts share. Our own
+ * clock stands in until the server has answered. */
 int64_t bucket_time(struct bucket *bucket);
 
-/* Never replaces an object. One that is there is a success, since no key has two meanings. The
- * server checks the bytes against the signed SHA-256. */
+/* Writes an object, but never replaces one. Finding the key taken is a success, since no key has
+ * two meanings. The server checks the bytes against the signed SHA-256. */
 MUST_CHECK int bucket_put(struct bucket *bucket, const char *key, const void *bytes, size_t size,
                           struct error *err);
 
-/* Of a GET: the object is missing, is longer than the limit or lacks the range, or is barred to us.
- */
+/* Whether a GET failed because of its one object: the object is missing, is longer than the limit,
+ * lacks the range, or is denied to us. */
 static inline bool bucket_is_object_error(int rc)
 {
 	return rc == -ENOENT || rc == -EBADMSG || rc == -EACCES;
 }
 
-/* These two append to `out`. `deadline` is steady, and may be NEVER. */
+/* Both GETs append to `out`. `deadline` is steady, and may be NEVER. */
 MUST_CHECK int bucket_get(struct bucket *bucket, const char *key, size_t limit, struct buffer *out,
                           struct error *err);
 MUST_CHECK int bucket_get_range(struct bucket *bucket, const char *key, uint64_t offset,
                                 size_t size, int64_t deadline, struct buffer *out,
                                 struct error *err);
 
-/* 1 or 0. */
+/* Returns 1 if the object exists, and 0 if not. */
 MUST_CHECK int bucket_has(struct bucket *bucket, const char *key, struct error *err);
 
-/* One that isn't there is a success. */
+/* Deleting an object that doesn't exist is a success. */
 MUST_CHECK int bucket_delete(struct bucket *bucket, const char *key, struct error *err);
 
 struct bucket_item {
@@ -66,7 +66,7 @@ typedef int bucket_visitor(void *context, const struct bucket_item *item, struct
 MUST_CHECK int bucket_list(struct bucket *bucket, const char *folder, const char *after,
                            bucket_visitor *visit, void *context, struct error *err);
 
-/* What bucket.c, bucket_list.c and bucket_xml.c share. */
+/* The rest is private to bucket.c, bucket_list.c and bucket_xml.c. */
 
 /* bucket.c. `query` is sorted and escaped, since libcurl 7.88 signs it as it is. */
 MUST_CHECK int bucket_query(struct bucket *bucket, const char *query, size_t limit,

@@ -16,7 +16,7 @@ enum {
 
 #define RESULT "/ListBucketResult"
 
-struct lister {
+struct bucket_lister {
 	bucket_visitor *visit;
 	void *context;
 	struct buffer folder, last; /* whole keys */
@@ -26,7 +26,7 @@ struct lister {
 	bool has_end, is_truncated; /* of the page */
 };
 
-static void lister_free(struct lister *lister)
+static void lister_free(struct bucket_lister *lister)
 {
 	buffer_free(&lister->folder);
 	buffer_free(&lister->last);
@@ -40,7 +40,7 @@ static int set_text(struct buffer *buffer, const char *text, struct error *err)
 	return text && buffer_printf(buffer, "%s", text) ? 0 : error_oom(err);
 }
 
-static int take_key(struct lister *lister, const char *escaped, struct error *err)
+static int parse_key(struct bucket_lister *lister, const char *escaped, struct error *err)
 {
 	char *key = curl_easy_unescape(NULL, escaped, 0, NULL);
 	int rc = set_text(&lister->key, key, err);
@@ -54,7 +54,7 @@ static int64_t parse_time(const char *text)
 	return strptime(text, "%Y-%m-%dT%H:%M:%S", &parts) ? timegm(&parts) : 0;
 }
 
-static int end_item(struct lister *lister, struct error *err)
+static int end_item(struct bucket_lister *lister, struct error *err)
 {
 	const char *key = buffer_text(&lister->key);
 	struct bucket_item item = lister->item;
@@ -62,7 +62,8 @@ static int end_item(struct lister *lister, struct error *err)
 	if (!text_starts(key, lister->folder.data) || item.written_at <= 0)
 		return error_msg(err, EBADMSG, "it has listed '%.200s' wrongly", key);
 	item.name = key + lister->folder.size;
-	/* Not ours. It may have been sorted by other bytes than it is spelled with here. */
+	/* Skips a key that isn't ours. It may have been sorted by other bytes than it is spelled
+	 * with here. */
 	if (!*item.name || item.name[strspn(item.name, "0123456789abcdefghijklmnopqrstuvwxyz.-")])
 		return 0;
 	if (strcmp(key, buffer_text(&lister->last)) <= 0)
@@ -70,11 +71,11 @@ static int end_item(struct lister *lister, struct error *err)
 	return set_text(&lister->last, key, err) ?: lister->visit(lister->context, &item, err);
 }
 
-static int take_element(void *context, const char *path, const char *text, struct error *err)
+static int parse_element(void *context, const char *path, const char *text, struct error *err)
 {
-	struct lister *lister = context;
+	struct bucket_lister *lister = context;
 	if (strcmp(path, RESULT "/Contents/Key") == 0)
-		return take_key(lister, text, err);
+		return parse_key(lister, text, err);
 	if (strcmp(path, RESULT "/Contents") == 0)
 		return end_item(lister, err);
 	if (strcmp(path, RESULT "/NextContinuationToken") == 0)
@@ -98,7 +99,8 @@ static void add_parameter(struct buffer *query, const char *name, const char *va
 	curl_free(escaped);
 }
 
-static int read_page(struct bucket *bucket, struct lister *lister, struct error *err)
+/* Returns 1 if another page follows. */
+static int read_page(struct bucket *bucket, struct bucket_lister *lister, struct error *err)
 {
 	AUTO_BUFFER struct buffer query = { 0 }, page = { 0 }, token = lister->token;
 	lister->token = (struct buffer){ 0 };
@@ -113,11 +115,11 @@ static int read_page(struct bucket *bucket, struct lister *lister, struct error 
 		return error_oom(err);
 
 	lister->has_end = false;
-	int rc = bucket_query(bucket, query.data, PAGE_BYTES_MAX, &page, err)
-	                 ?: xml_read(&page, take_element, lister, err);
-	bool goes_on =
+	int rc = bucket_query(bucket, query.data, PAGE_BYTES_MAX, &page, err);
+	rc = rc ?: xml_read(&page, parse_element, lister, err);
+	bool has_next_page =
 		lister->token.size > 0 && strcmp(lister->token.data, buffer_text(&token)) != 0;
-	if (rc == 0 && (!lister->has_end || (lister->is_truncated && !goes_on)))
+	if (rc == 0 && (!lister->has_end || (lister->is_truncated && !has_next_page)))
 		return error_msg(err, EBADMSG, "its listing has no end");
 	return rc ?: lister->is_truncated;
 }
@@ -125,7 +127,7 @@ static int read_page(struct bucket *bucket, struct lister *lister, struct error 
 int bucket_list(struct bucket *bucket, const char *folder, const char *after, bucket_visitor *visit,
                 void *context, struct error *err)
 {
-	CLEANUP(lister_free) struct lister lister = { visit, context };
+	CLEANUP(lister_free) struct bucket_lister lister = { visit, context };
 	if (!buffer_printf(&lister.last, "%s%s", bucket_full_key(bucket, folder, &lister.folder),
 	                   after) ||
 	    lister.folder.failed)

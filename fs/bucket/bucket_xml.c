@@ -1,14 +1,14 @@
-/* The little of XML that S3's answers use. */
+/* Parsing the small part of XML that S3's responses use. */
 #include <expat.h>
 #include <string.h>
 
 #include "fs/bucket/bucket.h"
 
-/* Far above S3's own. */
+/* Limits that are far above what S3 sends. */
 #define PATH_BYTES_MAX KIB
 #define TEXT_BYTES_MAX (16 * KIB)
 
-struct reader {
+struct xml_reader {
 	XML_Parser parser;
 	struct buffer path, text;
 	xml_visitor *visit;
@@ -17,7 +17,7 @@ struct reader {
 	int result;
 };
 
-static void check_size(struct reader *reader)
+static void check_size(struct xml_reader *reader)
 {
 	if (reader->path.size > PATH_BYTES_MAX || reader->text.size > TEXT_BYTES_MAX ||
 	    reader->path.failed || reader->text.failed)
@@ -26,7 +26,7 @@ static void check_size(struct reader *reader)
 
 static void on_start(void *argument, const char *name, const char **attributes)
 {
-	struct reader *reader = argument;
+	struct xml_reader *reader = argument;
 	buffer_printf(&reader->path, "/%s", name);
 	buffer_consume(&reader->text, reader->text.size);
 	check_size(reader);
@@ -34,14 +34,14 @@ static void on_start(void *argument, const char *name, const char **attributes)
 
 static void on_text(void *argument, const char *text, int size)
 {
-	struct reader *reader = argument;
+	struct xml_reader *reader = argument;
 	buffer_append(&reader->text, text, (size_t)size);
 	check_size(reader);
 }
 
 static void on_end(void *argument, const char *name)
 {
-	struct reader *reader = argument;
+	struct xml_reader *reader = argument;
 	if (reader->result == 0)
 		reader->result = reader->visit(reader->context, buffer_text(&reader->path),
 		                               buffer_text(&reader->text), reader->err);
@@ -52,17 +52,17 @@ static void on_end(void *argument, const char *name)
 	buffer_consume(&reader->text, reader->text.size);
 }
 
-/* With it would come entities, which can grow without end. */
+/* Refuses a DOCTYPE, since it would bring entities, which can grow without end. */
 static void on_doctype(void *argument, const char *name, const char *system, const char *public,
                        int has_subset)
 {
-	XML_StopParser(((struct reader *)argument)->parser, XML_FALSE);
+	XML_StopParser(((struct xml_reader *)argument)->parser, XML_FALSE);
 }
 
 int xml_read(const struct buffer *document, xml_visitor *visit, void *context, struct error *err)
 {
-	struct reader reader = { XML_ParserCreate(NULL), .visit = visit, .context = context,
-		                 .err = err };
+	struct xml_reader reader = { XML_ParserCreate(NULL), .visit = visit, .context = context,
+		                     .err = err };
 	if (!reader.parser)
 		return error_oom(err);
 	XML_SetUserData(reader.parser, &reader);

@@ -1,3 +1,4 @@
+/* The fetch cache in cache.db, which internal.h describes. */
 #include "fs/bucket/internal.h"
 
 #include <sys/stat.h>
@@ -8,7 +9,8 @@
 #include "fs/store/capacity.h"
 #include "fs/store/internal.h"
 
-/* Readers wait meanwhile, and the mount's threads are among them. */
+/* The most that one call shrinks the cache by. Readers wait meanwhile, and the mount's threads are
+ * among them. */
 #define SHRINK_STEP (4 * MIB)
 
 enum {
@@ -60,13 +62,14 @@ void fetch_cache_free(struct fetch_cache *cache)
 	free(cache);
 }
 
-uint64_t cache_bytes(const struct fetch_cache *cache)
+uint64_t fetch_cache_bytes(const struct fetch_cache *cache)
 {
 	return cache->bytes;
 }
 
 static int open_file(struct fetch_cache *cache, struct error *err)
 {
+	ASSERT_HELD(&cache->lock);
 	if (cache->db)
 		return 0;
 	(void)mknod(cache->path, S_IFREG | 0600, 0); /* SQLite would make it readable by all */
@@ -75,7 +78,7 @@ static int open_file(struct fetch_cache *cache, struct error *err)
 
 static void discard(struct fetch_cache *cache, const struct error *why)
 {
-	log_line("the cache is begun anew: %s", why->text);
+	log_line("discarding cache.db: %s", why->text);
 	db_close(TAKE(cache->db));
 	unlink(cache->path);
 	measure(cache);
@@ -107,19 +110,19 @@ bool fetch_cache_get(struct fetch_cache *cache, struct remote_place_row *place)
 	return place->chunk.data;
 }
 
-struct addition {
+struct cache_addition {
 	const struct remote_place_row *places;
 	size_t count;
 	uint64_t limit;
 };
 
-static int make_room(struct db *db, uint64_t most, struct error *err)
+static int make_room(struct db *db, uint64_t max_bytes, struct error *err)
 {
 	for (;;) {
 		int64_t pages = 0, free_pages = 0;
-		int rc = db_integer(db, "PRAGMA page_count", NULL, &pages, err)
-		                 ?: db_integer(db, "PRAGMA freelist_count", NULL, &free_pages, err);
-		if (rc < 0 || (uint64_t)(pages - free_pages) * PAGE_BYTES <= most)
+		int rc = db_integer(db, "PRAGMA page_count", NULL, &pages, err);
+		rc = rc ?: db_integer(db, "PRAGMA freelist_count", NULL, &free_pages, err);
+		if (rc < 0 || (uint64_t)(pages - free_pages) * PAGE_BYTES <= max_bytes)
 			return rc;
 		rc = db_run(db, "DELETE FROM chunk WHERE rowid = (SELECT min(rowid) FROM chunk)",
 		            NULL, err);
@@ -128,28 +131,30 @@ static int make_room(struct db *db, uint64_t most, struct error *err)
 	}
 }
 
-/* Room is made before each, so that it takes the pages that were freed and none has to move. */
-static int add(struct db *db, void *context, struct error *err)
+/* Room is made before each chunk, so that it takes the pages that were freed and no page has to
+ * move. */
+static int add_chunks(struct db *db, void *context, struct error *err)
 {
-	const struct addition *addition = context;
+	const struct cache_addition *addition = context;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < addition->count; i++) {
 		const struct remote_place_row *place = &addition->places[i];
 		const struct bytes *data = place->chunk.data;
 		if (!data || data->size + ROW_BYTES > addition->limit)
 			continue;
-		rc = make_room(db, addition->limit - data->size - ROW_BYTES, err)
-		             ?: db_run(db, "INSERT OR REPLACE INTO chunk VALUES (?, ?, ?, ?)",
-		                       DB_ARGS(db_int(place->chunk.tenant),
-		                               db_bytes(place->sha256, SHA256_BYTES),
-		                               db_int(place->chunk.codec),
-		                               db_bytes(data->data, data->size)),
-		                       err);
+		rc = make_room(db, addition->limit - data->size - ROW_BYTES, err);
+		if (rc < 0)
+			return rc;
+		rc = db_run(db, "INSERT OR REPLACE INTO chunk VALUES (?, ?, ?, ?)",
+		            DB_ARGS(db_int(place->chunk.tenant),
+		                    db_bytes(place->sha256, SHA256_BYTES),
+		                    db_int(place->chunk.codec), db_bytes(data->data, data->size)),
+		            err);
 	}
 	return rc ?: make_room(db, addition->limit, err);
 }
 
-/* It never takes more than half of the room that jobs have left. */
+/* The cache never takes more than half of the room that jobs have left. */
 bool fetch_cache_put(struct fetch_cache *cache, const struct remote_place_row *places, size_t count,
                      uint64_t limit)
 {
@@ -157,10 +162,12 @@ bool fetch_cache_put(struct fetch_cache *cache, const struct remote_place_row *p
 	HOLD_FAIR(&cache->lock);
 	uint64_t before = cache->bytes;
 	limit = MIN(limit, (before + store_usage(cache->store).available) / 2);
-	struct addition addition = { places, count, MAX(limit, before - MIN(before, SHRINK_STEP)) };
+	struct cache_addition addition = { places, count,
+		                           MAX(limit, before - MIN(before, SHRINK_STEP)) };
 	if (count == 0 && before <= limit)
 		return false;
-	if (open_file(cache, &err) < 0 || db_transaction(cache->db, add, &addition, &err) < 0)
+	if (open_file(cache, &err) < 0 ||
+	    db_transaction(cache->db, add_chunks, &addition, &err) < 0)
 		discard(cache, &err);
 	measure(cache);
 	return cache->bytes > limit && cache->bytes < before;

@@ -1,8 +1,10 @@
-/* Evicting: dropping the bytes of chunks that only pushed jobs have, the longest held first.
+/* The evictor: it drops the local bytes of chunks that only pushed jobs have, the longest held
+ * first.
  *
- * Counts of references don't say whose they are, so each round finds what all else needs. What
- * gains a reference meanwhile has been pinned, and pins outlast the round; only a fork pins
- * nothing, and `evicting` keeps those out. */
+ * Reference counts don't say whose the references are, so each round finds the chunks that
+ * everything else needs. A chunk that gains a reference meanwhile has been pinned, and pins outlast
+ * the round. Only a fork pins nothing, and `evict_lock` keeps forks out.
+ */
 #include "fs/bucket/internal.h"
 #include "fs/bucket/periodic_task.h"
 #include "fs/bucket/reachable.h"
@@ -29,8 +31,8 @@ static int find_needed(struct store *store, struct reachable *out_needed, struct
 		DB_ARGS(db_int(store->restored_upto)), out_needed, err);
 }
 
-static int choose(struct remote *remote, const struct reachable *needed, uint64_t budget,
-                  struct buffer *out_chunks, struct error *err)
+static int choose_victims(struct remote *remote, const struct reachable *needed, uint64_t budget,
+                          struct buffer *out_chunks, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	uint64_t kept = 0;
@@ -54,9 +56,9 @@ static int choose(struct remote *remote, const struct reachable *needed, uint64_
 static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, struct error *err)
 {
 	struct batch batch = { 0 };
-	struct buffer doomed = { 0 };
+	struct buffer claimed = { 0 };
 	for (size_t i = 0; i < count; i++) {
-		if (!pins_claim_for_delete(store->pins, chunks[i], &doomed))
+		if (!pins_claim_for_delete(store->pins, chunks[i], &claimed))
 			continue;
 		const struct db_value *chunk = DB_ARGS(db_int(chunks[i]));
 		batch_add(&batch,
@@ -66,7 +68,7 @@ static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, 
 		batch_add(&batch, "DELETE FROM remote_held WHERE chunk = ?", chunk);
 	}
 	int rc = batch_commit_now(store, &batch, err);
-	pins_release(store->pins, &doomed);
+	pins_release(store->pins, &claimed);
 	collector_wake(store->collector);
 	return rc;
 }
@@ -75,8 +77,8 @@ static int evict(struct remote *remote, uint64_t budget, struct error *err)
 {
 	AUTO_REACHABLE struct reachable needed = { 0 };
 	AUTO_BUFFER struct buffer chunks = { 0 };
-	int rc = find_needed(remote->store, &needed, err)
-	                 ?: choose(remote, &needed, budget, &chunks, err);
+	int rc = find_needed(remote->store, &needed, err);
+	rc = rc ?: choose_victims(remote, &needed, budget, &chunks, err);
 	size_t count = BUFFER_COUNT(&chunks, int64_t);
 	for (size_t at = 0; rc == 0 && at < count; at += CHUNKS_AT_ONCE)
 		rc = drop_bytes(remote->store, BUFFER_ITEMS(&chunks, int64_t) + at,
@@ -84,7 +86,7 @@ static int evict(struct remote *remote, uint64_t budget, struct error *err)
 	return rc;
 }
 
-int evict_round(void *context, bool thorough, struct error *err)
+int evict_round(void *context, bool is_awaited, struct error *err)
 {
 	struct remote *remote = context;
 	uint64_t all = remote->settings->cache_bytes, held = 0;
@@ -95,8 +97,9 @@ int evict_round(void *context, bool thorough, struct error *err)
 	while (fetch_cache_put(remote->cache, NULL, 0, remote_cache_limit(remote, held)) &&
 	       bucket_check_cancelled(remote->bucket, NULL) == 0)
 		;
-	/* As the cache does, it leaves jobs half of the room that there would be without it. */
-	uint64_t budget = MIN(all - MIN(cache_bytes(remote->cache), all),
+	/* Like the cache, the held chunks leave jobs half of the room that there would be without
+	 * them. */
+	uint64_t budget = MIN(all - MIN(fetch_cache_bytes(remote->cache), all),
 	                      (held + store_usage(remote->store).available) / 2);
 	if (held <= budget || !remote->has_full_listing ||
 	    pthread_rwlock_trywrlock(&remote->evict_lock) != 0)
@@ -112,6 +115,6 @@ void evict_if_short(void *context)
 {
 	struct remote *remote = context;
 	if (store_usage(remote->store).available <
-	    MAX(remote->held_bytes, cache_bytes(remote->cache)))
+	    MAX(remote->held_bytes, fetch_cache_bytes(remote->cache)))
 		periodic_task_wake(remote->evictor);
 }

@@ -1,5 +1,5 @@
-/* Fetching chunks from the bucket: those that lie side by side with one request, and each only once
- * however many want it. */
+/* Fetching chunks from the bucket. Chunks that lie side by side take one request, and each is
+ * fetched only once however many readers want it. */
 #include <inttypes.h>
 #include <openssl/sha.h>
 
@@ -8,22 +8,23 @@
 #include "fs/bucket/periodic_task.h"
 #include "fs/store/content/chunk.h"
 
-/* Fetching so many bytes that aren't wanted is quicker than a second request. */
+/* Fetching a gap of this many unwanted bytes is quicker than a second request. */
 #define GAP_MAX (32 * KIB)
 #define RANGE_MIN (256 * KIB)
 #define RANGE_MAX (16 * MIB)
 
-struct flight {
+/* The chunks that one thread is fetching. */
+struct inflight_fetch {
 	struct list link;
 	struct buffer ids; /* of int64_t */
 };
 
-struct fetch {
+struct chunk_fetch {
 	struct remote *remote;
 	struct fetch_set *fetch_set;
 	int64_t deadline;
-	struct buffer places; /* of struct remote_place_row, by pack and offset */
-	struct error fault;   /* the first of a needed chunk; code 0 for none */
+	struct buffer places;     /* of struct remote_place_row, by pack and offset */
+	struct error first_error; /* of a needed chunk; code 0 for none */
 };
 
 struct bytes *fetch_from_cache(void *context, int64_t chunk)
@@ -48,22 +49,21 @@ static void free_places(struct buffer *places)
 static int compare_places(const void *one, const void *other)
 {
 	const struct remote_place_row *a = one, *b = other;
-	return pack_name_compare(&a->pack, &b->pack)
-	               ?: (a->offset > b->offset) - (a->offset < b->offset);
+	int order = pack_name_compare(&a->pack, &b->pack);
+	return order ?: (a->offset > b->offset) - (a->offset < b->offset);
 }
 
 /* Only a needed chunk is looked for in a second place. */
-static int find_places(struct fetch *fetch, const struct buffer *ids, int64_t skipped,
+static int find_places(struct chunk_fetch *fetch, const struct buffer *ids, int64_t skipped,
                        struct error *err)
 {
 	free_places(&fetch->places);
 	BUFFER_EACH (int64_t, id, ids) {
 		const struct fetch_item *chunk = fetch_set_find(fetch->fetch_set, *id);
 		struct remote_place_row place;
-		int rc = skipped == 0 || fetch_item_is_missing(chunk)
-		                 ? remote_place_row_get(fetch->remote->store, *id, skipped, &place,
-		                                        err)
-		                 : 0;
+		if (skipped > 0 && !fetch_item_is_missing(chunk))
+			continue;
+		int rc = remote_place_row_get(fetch->remote->store, *id, skipped, &place, err);
 		if (rc < 0)
 			return rc;
 		if (rc > 0 && !buffer_append(&fetch->places, &place, sizeof(place)))
@@ -73,21 +73,23 @@ static int find_places(struct fetch *fetch, const struct buffer *ids, int64_t sk
 	return 0;
 }
 
-static void note_fault(struct fetch *fetch, const struct remote_place_row *place,
-                       const struct error *why)
+static void record_error(struct chunk_fetch *fetch, const struct remote_place_row *place,
+                         const struct error *why)
 {
-	if (!fetch->fault.code && fetch_set_find(fetch->fetch_set, place->chunk.id)->is_needed)
-		fetch->fault = *why;
+	if (!fetch->first_error.code &&
+	    fetch_set_find(fetch->fetch_set, place->chunk.id)->is_needed)
+		fetch->first_error = *why;
 }
 
-static int take_chunk(struct fetch *fetch, struct remote_place_row *place, const void *stored,
-                      struct error *err)
+static int decode_chunk(struct chunk_fetch *fetch, struct remote_place_row *place,
+                        const void *stored, struct error *err)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
 	unsigned char hash[SHA256_BYTES];
 	place->chunk.data = bytes_new(stored, place->chunk.stored_size);
-	int rc = place->chunk.data ? chunk_decode(fetch->remote->store, &place->chunk, &plain, err)
-	                           : error_oom(err);
+	if (!place->chunk.data)
+		return error_oom(err);
+	int rc = chunk_decode(fetch->remote->store, &place->chunk, &plain, err);
 	if (rc == 0 && plain &&
 	    memcmp(SHA256(plain->data, plain->size, hash), place->sha256, SHA256_BYTES) == 0) {
 		struct fetch_item *chunk = fetch_set_find(fetch->fetch_set, place->chunk.id);
@@ -108,7 +110,8 @@ static uint64_t end_of(const struct remote_place_row *place)
 	return place->offset + place->chunk.stored_size;
 }
 
-/* Of those from `first` on, how many one request gets, and where it ends. */
+/* Returns how many of the places from `first` on one request gets, and gives the offset where it
+ * ends. */
 static size_t measure_run(const struct remote_place_row *first, size_t most, uint64_t most_bytes,
                           uint64_t *out_end)
 {
@@ -123,7 +126,8 @@ static size_t measure_run(const struct remote_place_row *first, size_t most, uin
 	return count;
 }
 
-static bool has_needed(const struct fetch *fetch, const struct remote_place_row *run, size_t count)
+static bool has_needed(const struct chunk_fetch *fetch, const struct remote_place_row *run,
+                       size_t count)
 {
 	for (size_t i = 0; i < count; i++)
 		if (fetch_set_find(fetch->fetch_set, run[i].chunk.id)->is_needed)
@@ -131,10 +135,10 @@ static bool has_needed(const struct fetch *fetch, const struct remote_place_row 
 	return false;
 }
 
-/* What is wrong with one object is noted, since a chunk may be in another too. Reading ahead is
- * worth no request of its own. */
-static int fetch_run(struct fetch *fetch, struct remote_place_row *run, size_t count, uint64_t end,
-                     struct error *err)
+/* An error of one object is only recorded, since a chunk may be in another object too. A run that
+ * is only read ahead is worth no request of its own. */
+static int fetch_run(struct chunk_fetch *fetch, struct remote_place_row *run, size_t count,
+                     uint64_t end, struct error *err)
 {
 	if (!has_needed(fetch, run, count))
 		return 0;
@@ -147,13 +151,13 @@ static int fetch_run(struct fetch *fetch, struct remote_place_row *run, size_t c
 	if (rc < 0 && !bucket_is_object_error(rc))
 		return error_msg(err, -rc, "%s", why.text);
 	for (size_t i = 0; i < count; i++)
-		if (rc < 0 || take_chunk(fetch, &run[i], bytes.data + (run[i].offset - run->offset),
-		                         &why) < 0)
-			note_fault(fetch, &run[i], &why);
+		if (rc < 0 || decode_chunk(fetch, &run[i],
+		                           bytes.data + (run[i].offset - run->offset), &why) < 0)
+			record_error(fetch, &run[i], &why);
 	return 0;
 }
 
-static void keep_in_caches(struct fetch *fetch)
+static void keep_in_caches(struct chunk_fetch *fetch)
 {
 	struct remote *remote = fetch->remote;
 	uint64_t all = remote->settings->cache_bytes, held = MIN(remote->held_bytes, all);
@@ -164,19 +168,20 @@ static void keep_in_caches(struct fetch *fetch)
 	fetch_cache_put(remote->cache, BUFFER_ITEMS(&fetch->places, struct remote_place_row),
 	                BUFFER_COUNT(&fetch->places, struct remote_place_row),
 	                remote_cache_limit(remote, held));
-	if (cache_bytes(remote->cache) + held > all)
+	if (fetch_cache_bytes(remote->cache) + held > all)
 		periodic_task_wake(remote->evictor);
 }
 
-/* What came in a second lately, so that reading ahead on a slow link doesn't use up a read's time.
- */
-static uint64_t range_max(const struct fetch *fetch)
+/* The largest request: what lately came in a second, so that reading ahead on a slow link doesn't
+ * use up a read's time. */
+static uint64_t range_max(const struct chunk_fetch *fetch)
 {
-	return fetch->deadline == NEVER ? RANGE_MAX
-	                                : MIN(MAX(fetch->remote->fetch_rate, RANGE_MIN), RANGE_MAX);
+	if (fetch->deadline == NEVER)
+		return RANGE_MAX;
+	return MIN(MAX(fetch->remote->fetch_rate, RANGE_MIN), RANGE_MAX);
 }
 
-static int fetch_places(struct fetch *fetch, struct error *err)
+static int fetch_places(struct chunk_fetch *fetch, struct error *err)
 {
 	struct remote_place_row *places = BUFFER_ITEMS(&fetch->places, struct remote_place_row);
 	size_t count = BUFFER_COUNT(&fetch->places, struct remote_place_row);
@@ -197,21 +202,25 @@ static bool has_all(const struct fetch_set *fetch_set, const struct buffer *ids)
 	return true;
 }
 
-static int fetch_ids(struct remote *remote, struct fetch_set *fetch_set, const struct buffer *ids,
-                     int64_t deadline, bool caches, struct error *err)
+/* For a needed chunk that has no place left to try. */
+static int error_no_place(const struct chunk_fetch *fetch, struct error *err)
 {
-	struct fetch fetch = { remote, fetch_set, deadline };
+	if (fetch->first_error.code)
+		return error_msg(err, EIO, "%s", fetch->first_error.text);
+	return error_msg(err, EIO, "the store is damaged: a chunk has lost its bytes");
+}
+
+static int fetch_ids(struct remote *remote, struct fetch_set *fetch_set, const struct buffer *ids,
+                     int64_t deadline, bool fills_caches, struct error *err)
+{
+	struct chunk_fetch fetch = { remote, fetch_set, deadline };
 	int rc = 0;
 	for (int64_t skipped = 0; rc == 0 && !has_all(fetch_set, ids); skipped++) {
 		rc = find_places(&fetch, ids, skipped, err);
 		if (rc == 0 && fetch.places.size == 0)
-			rc = error_msg(
-				err, EIO, "%s",
-				fetch.fault.code
-					? fetch.fault.text
-					: "the store is damaged: a chunk has lost its bytes");
+			rc = error_no_place(&fetch, err);
 		rc = rc ?: fetch_places(&fetch, err);
-		if (caches)
+		if (fills_caches)
 			keep_in_caches(&fetch);
 	}
 	free_places(&fetch.places);
@@ -226,30 +235,31 @@ int fetch_uncached(struct remote *remote, struct fetch_set *fetch_set, struct er
 	return ids.failed ? error_oom(err) : fetch_ids(remote, fetch_set, &ids, NEVER, false, err);
 }
 
-static bool is_in_flight(struct remote *remote, int64_t chunk)
+static bool is_inflight(struct remote *remote, int64_t chunk)
 {
+	ASSERT_HELD(&remote->lock);
 	LIST_EACH (link, &remote->inflight)
-		BUFFER_EACH (int64_t, id, &CONTAINER_OF(link, struct flight, link)->ids)
+		BUFFER_EACH (int64_t, id, &CONTAINER_OF(link, struct inflight_fetch, link)->ids)
 			if (*id == chunk)
 				return true;
 	return false;
 }
 
-/* Returns 1 with a flight of the chunks that nobody else is fetching. If someone is fetching the
- * first that is needed, it waits for them and returns 0. */
-static int take_off(struct remote *remote, const struct fetch_set *fetch_set, struct flight *flight,
-                    int64_t deadline, struct error *err)
+/* Returns 1 after registering in `inflight` the chunks that no other thread is fetching. If another
+ * is fetching the first missing chunk, it waits for that thread and returns 0. */
+static int begin_inflight(struct remote *remote, const struct fetch_set *fetch_set,
+                          struct inflight_fetch *inflight, int64_t deadline, struct error *err)
 {
 	int64_t first = fetch_set_first_missing(fetch_set)->id;
 	HOLD(&remote->lock);
-	if (!is_in_flight(remote, first)) {
+	if (!is_inflight(remote, first)) {
 		BUFFER_EACH (struct fetch_item, chunk, &fetch_set->chunks)
-			if (!chunk->plain && !is_in_flight(remote, chunk->id))
-				buffer_append(&flight->ids, &chunk->id, sizeof(chunk->id));
-		list_push(&remote->inflight, &flight->link);
+			if (!chunk->plain && !is_inflight(remote, chunk->id))
+				buffer_append(&inflight->ids, &chunk->id, sizeof(chunk->id));
+		list_push(&remote->inflight, &inflight->link);
 		return 1;
 	}
-	while (is_in_flight(remote, first))
+	while (is_inflight(remote, first))
 		if (!cond_wait_until(&remote->fetch_done, &remote->lock, deadline))
 			return error_msg(err, ETIMEDOUT, "the bucket didn't answer in time");
 	return 0;
@@ -258,16 +268,18 @@ static int take_off(struct remote *remote, const struct fetch_set *fetch_set, st
 int fetch_missing(void *context, struct fetch_set *fetch_set, int64_t deadline, struct error *err)
 {
 	struct remote *remote = context;
-	struct flight flight = { 0 };
-	list_init(&flight.link);
-	int rc = take_off(remote, fetch_set, &flight, deadline, err);
+	struct inflight_fetch inflight = { 0 };
+	list_init(&inflight.link);
+	int rc = begin_inflight(remote, fetch_set, &inflight, deadline, err);
 	if (rc <= 0)
 		return rc;
-	rc = flight.ids.failed ? error_oom(err)
-	                       : fetch_ids(remote, fetch_set, &flight.ids, deadline, true, err);
+	if (inflight.ids.failed)
+		rc = error_oom(err);
+	else
+		rc = fetch_ids(remote, fetch_set, &inflight.ids, deadline, true, err);
 	HOLD(&remote->lock);
-	list_remove(&flight.link);
-	buffer_free(&flight.ids);
+	list_remove(&inflight.link);
+	buffer_free(&inflight.ids);
 	pthread_cond_broadcast(&remote->fetch_done);
 	return rc;
 }

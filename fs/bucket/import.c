@@ -11,7 +11,7 @@
 #include "fs/store/internal.h"
 #include "fs/store/tables/tenant_rows.h"
 
-/* Of one transaction, which an fsync may have to wait for. */
+/* The limits of one transaction, which an fsync may have to wait for. */
 #define SLICE_TIME (20 * MILLISECOND)
 #define SLICE_ROOM (2 * MIB)
 enum {
@@ -25,8 +25,8 @@ int import_batch(struct job_import *in, struct batch *batch, struct error *err)
 	return rc;
 }
 
-/* It is written anew, since readers rely on a line's being ASCII and starting with its id and type.
- */
+/* The event is serialized anew, since readers rely on a line's being ASCII and starting with its id
+ * and type. */
 static int add_event(struct job_import *in, const char *line, size_t size, struct buffer *lines,
                      struct error *err)
 {
@@ -43,9 +43,9 @@ static int add_event(struct job_import *in, const char *line, size_t size, struc
 	                                    "time", time, "name", name, "data", data);
 	if (strcmp(in->remote_name.data, in->job.name) != 0)
 		in->remote->hooks.rename_event(event, in->remote_name.data, in->job.name);
-	return buffer_append_json(lines, event, EVENT_JSON) && buffer_append(lines, "\n", 1)
-	               ? 0
-	               : error_oom(err);
+	if (!buffer_append_json(lines, event, EVENT_JSON) || !buffer_append(lines, "\n", 1))
+		return error_oom(err);
+	return 0;
 }
 
 static int import_events(struct job_import *in, const struct db_value *values, struct error *err)
@@ -65,7 +65,7 @@ static int import_events(struct job_import *in, const struct db_value *values, s
 	return import_batch(in, &batch, err);
 }
 
-/* Only for a checkpoint that the job has, with which the row is deleted. */
+/* Adds the row only for a checkpoint that the job has, since it is deleted with that checkpoint. */
 static int import_command_paths(struct job_import *in, const struct db_value *values,
                                 struct error *err)
 {
@@ -108,34 +108,46 @@ static int add_job(struct job_import *in, struct error *err)
 	return import_batch(in, &batch, err);
 }
 
+/* Imports the index's next row or, after the last, adds the job's own. */
+static int import_next(struct job_import *in, struct error *err)
+{
+	struct index_row row;
+	int rc = index_next(&in->reader, &row, err);
+	if (rc < 0)
+		return rc;
+	if (rc > 0)
+		return import_row(in, &row, err);
+	in->reached = INDEX_KINDS;
+	return add_job(in, err);
+}
+
 static int import_rows(struct db *db, void *context, struct error *err)
 {
 	struct job_import *in = context;
-	struct index_row row;
-	int rc = 0;
+	int64_t until = clock_steady() + SLICE_TIME;
 	in->db = db;
-	for (int64_t until = clock_steady() + SLICE_TIME;
-	     rc == 0 && in->reached < INDEX_KINDS && clock_steady() < until;) {
-		rc = index_next(&in->reader, &row, err);
-		if (rc == 0)
-			in->reached = INDEX_KINDS;
-		rc = rc > 0 ? import_row(in, &row, err) : rc ?: add_job(in, err);
+	while (in->reached < INDEX_KINDS && clock_steady() < until) {
+		int rc = import_next(in, err);
+		if (rc != 0)
+			return rc;
 	}
-	return rc ?: ref_deltas_write(&in->ref_deltas, OBJECT_LIST, db, err) ?: ref_deltas_write(&in->ref_deltas, OBJECT_CHUNK, db, err);
+	int rc = ref_deltas_write(&in->ref_deltas, OBJECT_LIST, db, err);
+	return rc ?: ref_deltas_write(&in->ref_deltas, OBJECT_CHUNK, db, err);
 }
 
-/* On a full disk the committer would try it a second time. */
+/* On a full disk the committer runs this again, but a slice that has failed can't be repeated. */
 static int import_slice(struct db *db, void *context, struct error *err)
 {
 	struct job_import *in = context;
-	int rc = in->has_failed ? error_msg(err, ENOSPC, "the disk is full")
-	                        : db_transaction(db, import_rows, in, err);
+	if (in->has_failed)
+		return error_msg(err, ENOSPC, "the disk is full");
+	int rc = db_transaction(db, import_rows, in, err);
 	in->has_failed = rc < 0;
 	return rc;
 }
 
-/* The index's own bytes don't last. */
-static int keep_job(struct job_import *in, const struct db_value *values, struct error *err)
+/* Copies the job's row with its strings, since the index's own bytes don't last. */
+static int copy_job_row(struct job_import *in, const struct db_value *values, struct error *err)
 {
 	struct job_row *job = &in->job;
 	const char **strings[] = {
@@ -146,10 +158,10 @@ static int keep_job(struct job_import *in, const struct db_value *values, struct
 		[JOB_COMMAND] = &job->command, [JOB_LABELS] = &job->labels,
 		[JOB_USAGE] = &job->usage,     [JOB_POLICY] = &job->policy,
 	};
+	const struct db_value *exit_code = &values[JOB_EXIT_CODE];
 	*job = (struct job_row){
-		.exit_code = values[JOB_EXIT_CODE].type == DB_NULL
-		                     ? -1
-		                     : (int)MIN(values[JOB_EXIT_CODE].number, UINT8_MAX),
+		.exit_code =
+			exit_code->type == DB_NULL ? -1 : (int)MIN(exit_code->number, UINT8_MAX),
 		.created_at = values[JOB_CREATED_AT].number,
 		.finished_at = values[JOB_FINISHED_AT].number,
 		.is_pushed = true,
@@ -165,10 +177,8 @@ static int keep_job(struct job_import *in, const struct db_value *values, struct
 		*strings[i] = in->strings.data + in->strings.size;
 		buffer_append(&in->strings, values[i].bytes, (size_t)values[i].number + 1);
 	}
-	return strcmp(global_job_id_make(values[JOB_TOKEN].bytes, job->finished_at).text,
-	              in->job_key->uid.text) == 0
-	               ? 0
-	               : error_index(err, "another job");
+	struct global_job_id uid = global_job_id_make(values[JOB_TOKEN].bytes, job->finished_at);
+	return strcmp(uid.text, in->job_key->uid.text) == 0 ? 0 : error_index(err, "another job");
 }
 
 static int read_job(struct job_import *in, const struct buffer *index, struct error *err)
@@ -181,7 +191,7 @@ static int read_job(struct job_import *in, const struct buffer *index, struct er
 	int rc = index_next(&in->reader, &row, err);
 	if (rc <= 0 || row.kind != INDEX_JOB)
 		return rc < 0 ? rc : error_index(err, "no job");
-	return keep_job(in, row.values, err);
+	return copy_job_row(in, row.values, err);
 }
 
 /* Other hosts' records mustn't take the room that this one's jobs need. */
@@ -194,14 +204,24 @@ static int check_room(struct store *store, struct error *err)
 	return store_admit(store, SLICE_ROOM, err);
 }
 
+static int allocate_ids(struct job_import *in, struct error *err)
+{
+	const struct remote_hooks *hooks = &in->remote->hooks;
+	int rc = tenant_row_add_now(in->remote->store, in->job.tenant, &in->job.tenant_id, err);
+	if (rc != 0)
+		return rc;
+	rc = hooks->allocate_volume_id(hooks->context, &in->job.volume, err);
+	return rc ?: hooks->allocate_volume_id(hooks->context, &in->job.logs, err);
+}
+
 static int make_rows(struct job_import *in, struct error *err)
 {
 	struct store *store = in->remote->store;
-	const struct remote_hooks *host = &in->remote->hooks;
-	int rc = tenant_row_add_now(store, in->job.tenant, &in->job.tenant_id, err);
-	rc = rc ?: host->allocate_volume_id(host->context, &in->job.volume, err) ?: host->allocate_volume_id(host->context, &in->job.logs, err);
-	while (rc == 0 && in->reached < INDEX_KINDS)
-		rc = bucket_check_cancelled(in->remote->bucket, err) ?: check_room(store, err) ?: committer_run(store->committer, import_slice, in, err);
+	int rc = allocate_ids(in, err);
+	while (rc == 0 && in->reached < INDEX_KINDS) {
+		rc = bucket_check_cancelled(in->remote->bucket, err) ?: check_room(store, err);
+		rc = rc ?: committer_run(store->committer, import_slice, in, err);
+	}
 	if (rc < 0) {
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.volume, NULL));
 		IGNORE_RESULT(volume_row_drop_now(store, in->job.logs, NULL));
@@ -210,7 +230,7 @@ static int make_rows(struct job_import *in, struct error *err)
 	return rc;
 }
 
-static void inbound_free(struct job_import *in)
+static void job_import_free(struct job_import *in)
 {
 	index_reader_free(&in->reader);
 	buffer_free(&in->strings);
@@ -225,19 +245,20 @@ static void inbound_free(struct job_import *in)
 int import_job(struct remote *remote, const struct job_key *job_key,
                const struct job_manifest *manifest, const struct buffer *index, struct error *err)
 {
-	const struct remote_hooks *host = &remote->hooks;
-	CLEANUP(inbound_free)
+	const struct remote_hooks *hooks = &remote->hooks;
+	CLEANUP(job_import_free)
 	struct job_import in = { remote, job_key, manifest,
 		                 .reader.packed = { index->data, index->size } };
 	AUTO_BUFFER struct buffer name = { 0 };
-	int rc = read_job(&in, index, err)
-	                 ?: host->begin_import(host->context, &in.job, job_key->uid.text, &name,
-	                                       err);
+	int rc = read_job(&in, index, err);
+	if (rc < 0)
+		return rc;
+	rc = hooks->begin_import(hooks->context, &in.job, job_key->uid.text, &name, err);
 	if (rc < 0)
 		return rc;
 	in.job.name = name.data;
 	rc = make_rows(&in, err);
-	int admitted =
-		host->finish_import(host->context, rc == 0 ? &in.job : NULL, rc == 0 ? err : NULL);
-	return rc ?: admitted;
+	int finished = hooks->finish_import(hooks->context, rc == 0 ? &in.job : NULL,
+	                                    rc == 0 ? err : NULL);
+	return rc ?: finished;
 }

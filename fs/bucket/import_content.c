@@ -1,4 +1,4 @@
-/* An index's chunks and lists. The chunks get rows with no bytes. */
+/* Importing an index's chunks and lists. The chunks get rows with no bytes. */
 #include <endian.h>
 
 #include "fs/bucket/import.h"
@@ -11,24 +11,24 @@
 /* The most that S3 takes in one PUT. */
 #define OFFSET_MAX ((int64_t)(5 * GIB))
 
-const struct id_mapping *id_mapping_find(const struct buffer *aliases, int64_t remote_id)
+const struct id_mapping *id_mapping_find(const struct buffer *mappings, int64_t remote_id)
 {
-	const struct id_mapping *all = BUFFER_ITEMS(aliases, struct id_mapping);
-	size_t count = BUFFER_COUNT(aliases, struct id_mapping);
+	const struct id_mapping *all = BUFFER_ITEMS(mappings, struct id_mapping);
+	size_t count = BUFFER_COUNT(mappings, struct id_mapping);
 	size_t found = LOWER_BOUND(at, count, all[at].remote_id < remote_id);
 	return found < count && all[found].remote_id == remote_id ? &all[found] : NULL;
 }
 
-int id_mapping_add(struct buffer *aliases, const struct id_mapping *alias, struct error *err)
+int id_mapping_add(struct buffer *mappings, const struct id_mapping *mapping, struct error *err)
 {
-	size_t count = BUFFER_COUNT(aliases, struct id_mapping);
-	if (alias->remote_id <=
-	    (count > 0 ? BUFFER_ITEMS(aliases, struct id_mapping)[count - 1].remote_id : 0))
+	size_t count = BUFFER_COUNT(mappings, struct id_mapping);
+	if (mapping->remote_id <=
+	    (count > 0 ? BUFFER_ITEMS(mappings, struct id_mapping)[count - 1].remote_id : 0))
 		return error_index(err, "ids out of order");
-	return buffer_append(aliases, alias, sizeof(*alias)) ? 0 : error_oom(err);
+	return buffer_append(mappings, mapping, sizeof(*mapping)) ? 0 : error_oom(err);
 }
 
-/* Jobs that name the same bytes of a pack share a row, which may be one that has them here. */
+/* Jobs that name the same bytes of a pack share a chunk row, whose bytes may be local. */
 static int find_same(struct job_import *in, const struct remote_place_row *place, int64_t *out_id,
                      struct error *err)
 {
@@ -91,11 +91,11 @@ int import_chunk(struct job_import *in, const struct db_value *values, struct er
 	int rc = find_same(in, &place, &place.chunk.id, err);
 	if (rc == 0 && !place.chunk.id)
 		rc = add_absent(in, &place, err);
-	return rc
-	               ?: id_mapping_add(&in->chunks,
-	                                 &(struct id_mapping){ values[INDEX_CHUNK_ID].number,
-	                                                       place.chunk.id, place.chunk.size },
-	                                 err);
+	if (rc < 0)
+		return rc;
+	struct id_mapping mapping = { values[INDEX_CHUNK_ID].number, place.chunk.id,
+		                      place.chunk.size };
+	return id_mapping_add(&in->chunks, &mapping, err);
 }
 
 static struct list_item decode_item(const char *bytes)
@@ -108,8 +108,9 @@ static struct list_item decode_item(const char *bytes)
 		                   (int64_t)le64toh(id) };
 }
 
-/* Gives it our id, and returns where it ends; 0 if it doesn't fit in the list after `from`. */
-static uint64_t fit_item(const struct job_import *in, const struct object *list,
+/* Gives the item its local id. Returns where the item ends, or 0 if it doesn't fit in the list
+ * after `from`. */
+static uint64_t map_item(const struct job_import *in, const struct object *list,
                          struct list_item *item, uint64_t from)
 {
 	const struct id_mapping *named =
@@ -118,19 +119,16 @@ static uint64_t fit_item(const struct job_import *in, const struct object *list,
 		return 0;
 	item->id = named->local_id;
 	uint64_t start = item->start;
-	if (list->depth == 0)
-		return (uint64_t)item->skip + item->size <= named->size &&
-		                       start + item->size <= list->size
-		               ? start + item->size
-		               : 0;
-	return named->depth == 0 && item->size == named->allocated &&
-	                       start * SPAN_BYTES < list->size
-	               ? start + 1
-	               : 0;
+	if (list->depth == 0) {
+		bool is_in_chunk = (uint64_t)item->skip + item->size <= named->size;
+		return is_in_chunk && start + item->size <= list->size ? start + item->size : 0;
+	}
+	bool is_span = named->depth == 0 && item->size == named->allocated;
+	return is_span && start * SPAN_BYTES < list->size ? start + 1 : 0;
 }
 
-static int take_items(const struct job_import *in, const struct object *list,
-                      const struct db_value *encoded, struct buffer *out_items, struct error *err)
+static int decode_items(const struct job_import *in, const struct object *list,
+                        const struct db_value *encoded, struct buffer *out_items, struct error *err)
 {
 	uint64_t end = 0;
 	if (encoded->number % INDEX_ITEM_BYTES ||
@@ -138,7 +136,7 @@ static int take_items(const struct job_import *in, const struct object *list,
 		return error_index(err, "a malformed list");
 	for (int64_t at = 0; at < encoded->number; at += INDEX_ITEM_BYTES) {
 		struct list_item item = decode_item((const char *)encoded->bytes + at);
-		end = fit_item(in, list, &item, end);
+		end = map_item(in, list, &item, end);
 		if (end == 0)
 			return error_index(err, "a list whose parts don't fit");
 		buffer_append(out_items, &item, sizeof(item));
@@ -158,12 +156,15 @@ int import_list(struct job_import *in, const struct db_value *values, struct err
 	};
 	if (values[LIST_SHA256].bytes)
 		memcpy(list.hash, values[LIST_SHA256].bytes, SHA256_BYTES);
-	int rc = take_items(in, &list, &values[LIST_ITEMS], &items, err);
-	if (rc == 0 && staging_take_id(in->remote->store->staging, &in->pins, &list.id) < 0)
-		rc = error_oom(err);
-	struct id_mapping alias = { values[LIST_ID].number, list.id, list.size,
-		                    .depth = list.depth };
+	int rc = decode_items(in, &list, &values[LIST_ITEMS], &items, err);
+	if (rc < 0)
+		return rc;
+	if (staging_take_id(in->remote->store->staging, &in->pins, &list.id) < 0)
+		return error_oom(err);
+	struct id_mapping mapping = { values[LIST_ID].number, list.id, list.size,
+		                      .depth = list.depth };
 	BUFFER_EACH (struct list_item, item, &items)
-		alias.allocated += item->size;
-	return rc ?: list_insert_items(in->db, &list, &items, &in->ref_deltas, err) ?: id_mapping_add(&in->lists, &alias, err);
+		mapping.allocated += item->size;
+	rc = list_insert_items(in->db, &list, &items, &in->ref_deltas, err);
+	return rc ?: id_mapping_add(&in->lists, &mapping, err);
 }

@@ -1,5 +1,5 @@
-/* An index's volumes, and their rows. Whoever owned a file there, it is the jobs' user's here, and
- * no link counts as the host's. */
+/* Importing an index's volumes and their rows. Whoever owned a file on the other host, it is the
+ * jobs' user's here, and no link counts as made by the host. */
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -10,7 +10,8 @@
 #include "fs/store/tables/history_rows.h"
 #include "fs/store/tables/record_rows.h"
 
-/* A job that starts from this one goes on counting from these. */
+/* A job that starts from the imported one goes on counting from its numbers, so they have limits.
+ */
 #define NEXT_ID_MAX ((int64_t)1 << (INO_BITS - 1))
 #define EPOCH_MAX ((int64_t)INT32_MAX)
 #define TOTAL_MAX (INT64_MAX / 4)
@@ -27,9 +28,9 @@ static uint64_t as_total(const struct db_value *value)
 	return (uint64_t)MIN(value->number, TOTAL_MAX);
 }
 
-/* Its totals are another host's word, so it isn't `exact`: a job that starts from it counts again.
- */
-static struct volume_row read_shape(const struct job_import *in, const struct db_value *values)
+/* The volume's totals come from another host, so it isn't `exact`: a job that starts from it counts
+ * again. */
+static struct volume_row read_volume(const struct job_import *in, const struct db_value *values)
 {
 	const struct db_value *rest = &values[INDEX_VOLUME_REST];
 	return (struct volume_row){
@@ -52,7 +53,7 @@ static struct volume_row read_shape(const struct job_import *in, const struct db
 static int add_checkpoint(struct job_import *in, struct volume_row *view,
                           const struct db_value *values, struct error *err)
 {
-	const struct remote_hooks *host = &in->remote->hooks;
+	const struct remote_hooks *hooks = &in->remote->hooks;
 	struct checkpoint_row checkpoint = { in->job.volume,
 		                             (uint32_t)values[INDEX_VOLUME_NUMBER].number,
 		                             (uint32_t)values[INDEX_VOLUME_PREVIOUS].number };
@@ -61,7 +62,7 @@ static int add_checkpoint(struct job_import *in, struct volume_row *view,
 	    values[INDEX_VOLUME_NUMBER].number > UINT32_MAX)
 		return error_index(err, "a malformed checkpoint");
 	struct batch batch = { 0 };
-	int rc = is_dropped ? 0 : host->allocate_volume_id(host->context, &view->id, err);
+	int rc = is_dropped ? 0 : hooks->allocate_volume_id(hooks->context, &view->id, err);
 	if (rc < 0)
 		return rc;
 	view->next_id = in->volumes[0].next_id;
@@ -74,9 +75,11 @@ static int add_checkpoint(struct job_import *in, struct volume_row *view,
 
 int import_volume(struct job_import *in, const struct db_value *values, struct error *err)
 {
-	struct volume_row volume = read_shape(in, values);
+	struct volume_row volume = read_volume(in, values);
 	size_t at = in->volume_count++;
-	int64_t kind = at == 0 ? VOLUME_ARTIFACTS : at == 1 ? VOLUME_LOGS : VOLUME_CHECKPOINT;
+	int64_t kind = VOLUME_CHECKPOINT;
+	if (at < 2)
+		kind = at == 0 ? VOLUME_ARTIFACTS : VOLUME_LOGS;
 	if (values[INDEX_VOLUME_KIND].number != kind || at >= VOLUMES_MAX ||
 	    volume.epoch > EPOCH_MAX || volume.next_id > NEXT_ID_MAX)
 		return error_index(err, "a malformed volume");
@@ -93,11 +96,12 @@ int import_command(struct job_import *in, const struct db_value *values, struct 
 {
 	int64_t id = in->job.volume << 32 |
 	             (int64_t)(BUFFER_COUNT(&in->commands, struct id_mapping) + 1);
-	return id_mapping_add(&in->commands, &(struct id_mapping){ values[COMMAND_ID].number, id },
-	                      err)
-	               ?: db_run(in->db, "INSERT INTO command VALUES (?, ?, ?)",
-	                         DB_ARGS(db_int(in->job.volume), db_int(id), values[COMMAND_TEXT]),
-	                         err);
+	struct id_mapping mapping = { values[COMMAND_ID].number, id };
+	int rc = id_mapping_add(&in->commands, &mapping, err);
+	if (rc < 0)
+		return rc;
+	return db_run(in->db, "INSERT INTO command VALUES (?, ?, ?)",
+	              DB_ARGS(db_int(in->job.volume), db_int(id), values[COMMAND_TEXT]), err);
 }
 
 static int64_t author_of(const struct job_import *in, const struct db_value *value)
@@ -106,7 +110,8 @@ static int64_t author_of(const struct job_import *in, const struct db_value *val
 	return command ? command->local_id : 0;
 }
 
-/* The row's volume as of its epoch, with a `first_id` by which dropping anything buries it. */
+/* Gives the row's volume as of the row's epoch, with a `first_id` that makes every drop write a
+ * tombstone. Returns whether the epoch is valid. */
 static bool find_volume(const struct job_import *in, const struct db_value *values,
                         struct volume_row *out_volume)
 {
@@ -135,7 +140,7 @@ static bool is_type_for(const struct volume_row *volume, const struct inode_row 
 	       S_ISCHR(mode) || S_ISBLK(mode);
 }
 
-/* Sizes follow from the content. */
+/* An inode's sizes are taken from its content. */
 static struct inode_row read_inode(const struct job_import *in, const struct db_value *values,
                                    const struct id_mapping *blob)
 {
@@ -234,7 +239,7 @@ static bool is_path(const char *path)
 	return true;
 }
 
-/* Such a word goes into headers as it is. */
+/* A record's status, kind and type go into HTTP headers without escaping. */
 static bool is_word(const char *text)
 {
 	static const char allowed[] =
@@ -242,7 +247,7 @@ static bool is_word(const char *text)
 	return text && *text && strlen(text) <= WORD_MAX && !text[strspn(text, allowed)];
 }
 
-static bool is_sound_record(const struct record_row *record, const struct db_value *values)
+static bool is_valid_record(const struct record_row *record, const struct db_value *values)
 {
 	AUTO_JSON json_t *sources = json_loads(record->sources ?: "{}", 0, NULL);
 	int64_t text_bytes = values[RECORD_TITLE].number + values[RECORD_CAPTION].number +
@@ -283,7 +288,7 @@ int import_record(struct job_import *in, const struct db_value *values, struct e
 	struct volume_row volume;
 	struct record_row record = read_record(in, values);
 	if (!find_volume(in, values, &volume) || !is_path(record.path) ||
-	    !is_sound_record(&record, values))
+	    !is_valid_record(&record, values))
 		return error_index(err, "a malformed record");
 	AUTO_BUFFER struct buffer shown = { 0 };
 	struct batch batch = { 0 };

@@ -6,13 +6,13 @@
 #include "fs/base/text.h"
 #include "fs/bucket/objects.h"
 
-/* The largest is a command of 16 MiB, escaped, in its event. */
+/* The largest row is an event with a command of 16 MiB, escaped. */
 #define ROW_BYTES_MAX (128 * MIB)
-/* Some three million files. */
+/* Enough for some three million files. */
 #define PLAIN_BYTES_MAX (4 * GIB)
 #define STEP (256 * KIB)
 
-enum tag {
+enum value_tag {
 	TAG_NULL,
 	TAG_INTEGER,
 	TAG_BYTES
@@ -59,9 +59,11 @@ static void compress(struct index_writer *writer, ZSTD_EndDirective mode)
 
 static void put_value(struct buffer *out, const struct db_value *value)
 {
-	unsigned char tag = value->type == DB_NULL      ? TAG_NULL
-	                    : value->type == DB_INTEGER ? TAG_INTEGER
-	                                                : TAG_BYTES;
+	unsigned char tag = TAG_BYTES;
+	if (value->type == DB_NULL)
+		tag = TAG_NULL;
+	else if (value->type == DB_INTEGER)
+		tag = TAG_INTEGER;
 	buffer_append(out, &tag, 1);
 	if (tag == TAG_INTEGER)
 		buffer_append(out, &(uint64_t){ htole64((uint64_t)value->number) },
@@ -107,7 +109,8 @@ void index_writer_free(struct index_writer *writer)
 	buffer_free(&writer->packed);
 }
 
-/* Returns whether so many bytes are there now. */
+/* Decompresses until `wanted` bytes are unread. Returns 1 if they are, and 0 if the index ended
+ * first. */
 static int fill(struct index_reader *reader, size_t wanted, struct error *err)
 {
 	struct buffer *plain = &reader->plain;
@@ -133,11 +136,11 @@ static int fill(struct index_reader *reader, size_t wanted, struct error *err)
 	return plain->size >= wanted;
 }
 
-struct cursor {
+struct index_cursor {
 	const char *next, *end;
 };
 
-static bool take(struct cursor *cursor, void *out, size_t size)
+static bool take(struct index_cursor *cursor, void *out, size_t size)
 {
 	if ((size_t)(cursor->end - cursor->next) < size)
 		return false;
@@ -146,7 +149,7 @@ static bool take(struct cursor *cursor, void *out, size_t size)
 	return true;
 }
 
-static bool take_integer(struct cursor *cursor, char type, struct db_value *value)
+static bool take_integer(struct index_cursor *cursor, char type, struct db_value *value)
 {
 	uint64_t bits = 0;
 	if (!take(cursor, &bits, sizeof(bits)))
@@ -156,7 +159,7 @@ static bool take_integer(struct cursor *cursor, char type, struct db_value *valu
 	       (value->number >= 0 && (type == 'n' || (type == 'f' && value->number <= 1)));
 }
 
-static bool take_bytes(struct cursor *cursor, char type, struct db_value *value)
+static bool take_bytes(struct index_cursor *cursor, char type, struct db_value *value)
 {
 	uint32_t size = 0;
 	if (!take(cursor, &size, sizeof(size)))
@@ -171,19 +174,21 @@ static bool take_bytes(struct cursor *cursor, char type, struct db_value *value)
 	       (strlen(bytes) == size && (type == 's' || (type == 't' && text_is_utf8(bytes))));
 }
 
-static bool take_value(struct cursor *cursor, char letter, struct db_value *value)
+static bool take_value(struct index_cursor *cursor, char letter, struct db_value *value)
 {
 	char type = (char)(letter | 0x20);
 	unsigned char tag = 0;
 	*value = (struct db_value){ DB_NULL };
 	if (!take(cursor, &tag, 1))
 		return false;
-	return tag == TAG_NULL      ? letter != type
-	       : tag == TAG_INTEGER ? take_integer(cursor, type, value)
-	                            : tag == TAG_BYTES && take_bytes(cursor, type, value);
+	if (tag == TAG_NULL)
+		return letter != type;
+	if (tag == TAG_INTEGER)
+		return take_integer(cursor, type, value);
+	return tag == TAG_BYTES && take_bytes(cursor, type, value);
 }
 
-static bool take_row(struct cursor *cursor, struct index_row *row)
+static bool take_row(struct index_cursor *cursor, struct index_row *row)
 {
 	unsigned char kind = 0;
 	if (!take(cursor, &kind, 1) || kind == 0 || kind >= INDEX_KINDS)
@@ -210,7 +215,7 @@ int index_next(struct index_reader *reader, struct index_row *out_row, struct er
 	if (rc < 0)
 		return rc;
 	const char *start = reader->plain.data + reader->next;
-	if (rc == 0 || !take_row(&(struct cursor){ start, start + size }, out_row))
+	if (rc == 0 || !take_row(&(struct index_cursor){ start, start + size }, out_row))
 		return error_index(err, "a malformed row");
 	reader->next += size;
 	return 1;

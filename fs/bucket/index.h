@@ -14,7 +14,7 @@
 #include "fs/base/buffer.h"
 #include "fs/store/db.h"
 
-/* The values of each are the enum of its name below. */
+/* The kinds of rows. The enums below list each kind's values. */
 enum index_kind {
 	INDEX_JOB = 1,
 	INDEX_VOLUME, /* the artifacts, the logs, and each checkpoint in the order of time */
@@ -48,8 +48,8 @@ enum {
 	JOB_POLICY,
 };
 
-/* The first is as in the table `volume`. A checkpoint 0 that was dropped has a null epoch. The
- * rest, from `bytes` to `is_home`, are that table's too. */
+/* A volume's kind, and its values from `bytes` to `is_home` at INDEX_VOLUME_REST, are the columns
+ * of the table `volume`. A checkpoint 0 that was dropped has a null epoch. */
 enum {
 	INDEX_VOLUME_KIND,
 	INDEX_VOLUME_NUMBER,
@@ -59,7 +59,7 @@ enum {
 	INDEX_VOLUME_REST,
 };
 
-/* Its pack is by its place in the notice. */
+/* A chunk's pack is a position in the manifest's list of packs. */
 enum {
 	INDEX_CHUNK_ID,
 	INDEX_CHUNK_SHA256,
@@ -71,7 +71,7 @@ enum {
 	INDEX_CHUNK_OFFSET,
 };
 
-/* Each item is its start, size and skip in four bytes each, and its id in eight. */
+/* Each item of a list is its start, size and skip in four bytes each, and its id in eight. */
 enum {
 	LIST_ID,
 	LIST_DEPTH,
@@ -88,7 +88,8 @@ enum {
 	COMMAND_TEXT,
 };
 
-/* The next four start with these: whether the row is of the logs, and two columns of its table. */
+/* Rows of inodes, xattrs, entries and records start with these values: whether the row belongs to
+ * the logs' volume, and two columns of its table. */
 enum {
 	ROW_IN_LOGS,
 	ROW_EPOCH,
@@ -144,7 +145,7 @@ enum {
 	INDEX_VALUES_MAX = 24
 };
 
-/* Start it zeroed. A failure shows at the end. */
+/* Start a writer zeroed. A failure shows in index_finish(). */
 struct index_writer {
 	ZSTD_CCtx *compressor;
 	struct buffer plain, packed;
@@ -153,21 +154,22 @@ struct index_writer {
 };
 
 void index_put(struct index_writer *writer, enum index_kind kind, const struct db_value *values);
-MUST_CHECK int index_finish(struct index_writer *writer, struct error *err); /* leaves `packed` */
+/* The index is then in writer->packed. */
+MUST_CHECK int index_finish(struct index_writer *writer, struct error *err);
 void index_writer_free(struct index_writer *writer);
 
-/* Start it zeroed, but for `packed`. */
+/* Start a reader zeroed, but for `packed`. */
 struct index_reader {
 	ZSTD_inBuffer packed;
 	ZSTD_DCtx *decompressor;
 	struct buffer plain;
-	size_t next; /* in that */
+	size_t next; /* the offset of the next row in `plain` */
 	uint64_t plain_bytes;
 	bool has_ended;
 };
 
-/* Its values have the types that its kind asks for, and end with DB_END. Text is UTF-8, and a null
- * has the number 0. They last until the next call. */
+/* A row's values have the types that its kind asks for, and end with DB_END. Text is UTF-8, and a
+ * null has the number 0. The values last until the next index_next(). */
 struct index_row {
 	enum index_kind kind;
 	struct db_value values[INDEX_VALUES_MAX];

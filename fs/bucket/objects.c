@@ -14,8 +14,8 @@
 #define JOB_MANIFEST_END ".json"
 #define TOMBSTONE_END ".removed"
 #define JOB_MANIFEST_BYTES_MAX (JOB_MANIFEST_PACKS_MAX * (sizeof(struct pack_name) + 3) + KIB)
-/* 56 bytes of memory each. */
-#define POSTS_MAX 50000000
+/* Each key of a listing takes 56 bytes of memory. */
+#define JOB_KEYS_MAX 50000000
 #define UNTIL_MAX 9999999999
 #define STAMP_MAX 9999999999999
 
@@ -29,7 +29,8 @@ static int64_t as_stamp(int64_t time)
 	return MIN(MAX(time, 0), STAMP_MAX);
 }
 
-/* What follows so many digits, a hyphen and so many hex digits, or NULL. */
+/* Returns what follows `digits` digits, a hyphen and `hex_digits` hex digits, or NULL if the text
+ * doesn't start so. */
 static const char *after_name(const char *text, size_t digits, size_t hex_digits)
 {
 	bool fits = strspn(text, "0123456789") == digits && text[digits] == '-' &&
@@ -47,9 +48,9 @@ struct pack_name pack_name_new(int64_t until)
 
 bool pack_name_parse(const char *text, struct pack_name *out_name)
 {
-	const char *end =
-		text ? after_name(text, UNTIL_DIGITS, sizeof(out_name->text) - UNTIL_DIGITS - 2)
-		     : NULL;
+	if (!text)
+		return false;
+	const char *end = after_name(text, UNTIL_DIGITS, sizeof(out_name->text) - UNTIL_DIGITS - 2);
 	if (!end || *end)
 		return false;
 	memcpy(out_name->text, text, sizeof(out_name->text));
@@ -73,7 +74,7 @@ struct object_key pack_key(const char *folder, const struct pack_name *name)
 	return key;
 }
 
-/* Not the token itself, which is a secret, since keys appear in logs. */
+/* The id is a hash, since the token is a secret and keys appear in logs. */
 struct global_job_id global_job_id_make(const char *token, int64_t finished_at)
 {
 	char text[96];
@@ -94,7 +95,7 @@ struct object_key job_key_format(const struct job_key *job_key)
 	return key;
 }
 
-static int add_post(void *context, const struct bucket_item *item, struct error *err)
+static int add_job_key(void *context, const struct bucket_item *item, struct error *err)
 {
 	struct job_listing *listing = context;
 	struct job_key job_key = { .written_at = item->written_at };
@@ -102,8 +103,8 @@ static int add_post(void *context, const struct bucket_item *item, struct error 
 	job_key.is_tombstone = end && strcmp(end, TOMBSTONE_END) == 0;
 	if (!end || (!job_key.is_tombstone && strcmp(end, JOB_MANIFEST_END) != 0))
 		return 0;
-	if (BUFFER_COUNT(&listing->job_keys, struct job_key) == POSTS_MAX)
-		return error_msg(err, EBADMSG, "it has more than %d jobs", POSTS_MAX);
+	if (BUFFER_COUNT(&listing->job_keys, struct job_key) == JOB_KEYS_MAX)
+		return error_msg(err, EBADMSG, "it has more than %d jobs", JOB_KEYS_MAX);
 	job_key.stamp = strtoll(item->name, NULL, 10);
 	memcpy(job_key.uid.text, item->name + STAMP_DIGITS + 1, sizeof(job_key.uid.text) - 1);
 	bool added = buffer_append(&listing->job_keys, &job_key, sizeof(job_key)) &&
@@ -121,7 +122,9 @@ static int compare_uids(const void *one, const void *other)
 static int compare_keys(const void *one, const void *other)
 {
 	const struct job_key *a = one, *b = other;
-	return (a->stamp > b->stamp) - (a->stamp < b->stamp) ?: compare_uids(a, b) ?: a->is_tombstone - b->is_tombstone;
+	if (a->stamp != b->stamp)
+		return a->stamp < b->stamp ? -1 : 1;
+	return compare_uids(a, b) ?: a->is_tombstone - b->is_tombstone;
 }
 
 int job_listing_read(struct bucket *bucket, int64_t since, struct job_listing *out_listing,
@@ -130,7 +133,7 @@ int job_listing_read(struct bucket *bucket, int64_t since, struct job_listing *o
 	char after[24] = "";
 	if (since > 0)
 		(void)snprintf(after, sizeof(after), STAMP, as_stamp(since * STAMPS_A_SECOND));
-	int rc = bucket_list(bucket, JOBS, after, add_post, out_listing, err);
+	int rc = bucket_list(bucket, JOBS, after, add_job_key, out_listing, err);
 	BUFFER_SORT(&out_listing->tombstones, struct job_key, compare_uids);
 	return rc;
 }
@@ -174,7 +177,7 @@ int job_manifest_put(struct bucket *bucket, const struct job_key *job_key, const
 	return bucket_put(bucket, job_key_format(job_key).text, text.data, text.size, err);
 }
 
-static bool take_notice(json_t *json, struct job_manifest *manifest)
+static bool parse_manifest(json_t *json, struct job_manifest *manifest)
 {
 	AUTO_BUFFER struct buffer hash = { 0 };
 	json_int_t retention = 0, bytes = 0;
@@ -212,7 +215,7 @@ int job_manifest_get(struct bucket *bucket, const struct job_key *job_key,
 		return error_msg(err, EBADMSG,
 		                 "the bucket's '%s' is from a newer jobfs: upgrade this one",
 		                 key.text);
-	if (format < 1 || !take_notice(json, out_manifest))
+	if (format < 1 || !parse_manifest(json, out_manifest))
 		return error_msg(err, EBADMSG, "the bucket's '%s' is malformed", key.text);
 	return out_manifest->packs.failed ? error_oom(err) : 0;
 }

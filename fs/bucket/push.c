@@ -1,8 +1,9 @@
-/* The pusher: it posts a tombstone for each job that was removed, and a notice for each that has
+/* The pusher: it writes a tombstone for each job that was removed, and a manifest for each that has
  * finished.
  *
- * A sweep first condemns a pack and then looks for notices that name it; a push first posts its
- * notice and then looks whether its packs are condemned. So one of the two sees the other. */
+ * A sweep first condemns a pack and then looks for manifests that name it. A push first writes its
+ * manifest and then looks whether its packs are condemned. So one of the two sees the other.
+ */
 #include <openssl/sha.h>
 
 #include "fs/base/parallel.h"
@@ -11,11 +12,12 @@
 #include "fs/bucket/push.h"
 #include "fs/store/reader_pool.h"
 
-#define SHELVED_FOR (60 * SECOND)
+#define DEFER_FOR (60 * SECOND)
 enum {
-	/* Each sends again what the last found condemned, in packs that can't be yet. */
+	/* Each attempt sends again what the last found condemned, in packs too young to be
+	 * condemned. */
 	ATTEMPTS_MAX = 3,
-	/* By which two of the bucket's own clocks may differ. */
+	/* How much two of the bucket's own clocks may differ. */
 	SKEW_SECONDS = 60,
 	TOMBSTONES_AT_ONCE = 256,
 };
@@ -27,53 +29,60 @@ struct push {
 	struct job_key job_key; /* with a stamp of 0 until it has had one */
 };
 
-struct check {
+struct pack_check {
 	struct remote *remote;
 	const struct pack_name *packs;
 	bool trusts_young; /* a pack that can't be condemned yet is known to be there */
 	_Atomic bool has_doubts;
 };
 
-/* In this order, since a sweep deletes the pack before what condemns it. */
+/* Looks for the pack's mark in condemned/ first, since a sweep deletes the pack before the mark. */
 static int check_pack(void *context, size_t index, struct error *err)
 {
-	struct check *check = context;
+	struct pack_check *check = context;
 	struct bucket *bucket = check->remote->bucket;
 	const struct pack_name *pack = &check->packs[index];
 	bool is_young = bucket_time(bucket) + SKEW_SECONDS < pack_name_until(pack);
 	if (is_young && check->trusts_young)
 		return 0;
 	int is_condemned = is_young ? 0 : bucket_has(bucket, pack_key(CONDEMNED, pack).text, err);
-	int is_sound = is_condemned ? MIN(is_condemned, 0)
-	                            : bucket_has(bucket, pack_key(PACKS, pack).text, err);
-	if (is_sound != 0)
-		return MIN(is_sound, 0);
+	if (is_condemned < 0)
+		return is_condemned;
+	int is_usable = is_condemned ? 0 : bucket_has(bucket, pack_key(PACKS, pack).text, err);
+	if (is_usable != 0)
+		return MIN(is_usable, 0);
 	check->has_doubts = true;
 	return remote_use_rows_mark_doubted(check->remote->store, pack, err);
 }
 
-/* -EAGAIN if one can't be relied on, which the next attempt then won't. */
+/* Fails with -EAGAIN if a pack can't be relied on. The next attempt then avoids that pack. */
 static int check_packs(struct remote *remote, const struct buffer *packs, bool trusts_young,
                        struct error *err)
 {
-	struct check check = { remote, BUFFER_ITEMS(packs, struct pack_name), trusts_young };
+	struct pack_check check = { remote, BUFFER_ITEMS(packs, struct pack_name), trusts_young };
 	int rc = parallel_each(BUFFER_COUNT(packs, struct pack_name), REQUESTS_AT_ONCE, check_pack,
 	                       &check, err);
-	return rc == 0 && check.has_doubts
-	               ? error_msg(err, EAGAIN, "its packs keep being deleted from the bucket")
-	               : rc;
+	if (rc == 0 && check.has_doubts)
+		return error_msg(err, EAGAIN, "its packs keep being deleted from the bucket");
+	return rc;
 }
 
-static int settle(struct push *push, const struct job_manifest *manifest, bool trusts_young,
-                  struct error *err)
+static int delete_manifest(struct push *push, struct error *err)
+{
+	return bucket_delete(push->remote->bucket, job_key_format(&push->job_key).text, err);
+}
+
+/* Once the manifest is in the bucket: marks the job as pushed if all its packs are still usable,
+ * and otherwise deletes the manifest and fails with -EAGAIN. */
+static int confirm_push(struct push *push, const struct job_manifest *manifest, bool trusts_young,
+                        struct error *err)
 {
 	struct remote *remote = push->remote;
 	int rc = check_packs(remote, &manifest->packs, trusts_young, err);
+	if (rc == -EAGAIN)
+		return delete_manifest(push, err) ?: -EAGAIN;
 	if (rc < 0)
-		return rc == -EAGAIN ? bucket_delete(remote->bucket,
-		                                     job_key_format(&push->job_key).text, err)
-		                               ?: rc
-		                     : rc;
+		return rc;
 	struct batch batch = { 0 };
 	batch_add(&batch, "DELETE FROM remote_use WHERE job = ?", DB_ARGS(db_int(push->job)));
 	BUFFER_EACH (struct pack_name, pack, &manifest->packs)
@@ -82,17 +91,19 @@ static int settle(struct push *push, const struct job_manifest *manifest, bool t
 	return batch_commit_now(remote->store, &batch, err);
 }
 
-/* A notice may have arrived without our hearing of it. -EAGAIN if the job is still to be pushed. */
+/* Resumes an earlier push, whose manifest may have arrived although we got no response. Fails with
+ * -EAGAIN if the job is still to be pushed. */
 static int resume(struct push *push, struct error *err)
 {
+	if (!push->job_key.stamp)
+		return -EAGAIN;
 	CLEANUP(job_manifest_free) struct job_manifest manifest = { 0 };
-	int rc = push->job_key.stamp
-	                 ? job_manifest_get(push->remote->bucket, &push->job_key, &manifest, err)
-	                 : -ENOENT;
+	int rc = job_manifest_get(push->remote->bucket, &push->job_key, &manifest, err);
 	if (rc == -EBADMSG)
-		rc = bucket_delete(push->remote->bucket, job_key_format(&push->job_key).text, err)
-		             ?: -ENOENT;
-	return rc == -ENOENT ? -EAGAIN : rc ?: settle(push, &manifest, false, err);
+		return delete_manifest(push, err) ?: -EAGAIN;
+	if (rc == -ENOENT)
+		return -EAGAIN;
+	return rc ?: confirm_push(push, &manifest, false, err);
 }
 
 static int send_index(const struct job_push *job_push, struct job_manifest *manifest,
@@ -120,8 +131,8 @@ static int64_t next_stamp(struct remote *remote, int64_t after)
 	return MAX(remote->last_stamp, after + 1);
 }
 
-/* From here on, removing the job leaves a tombstone to be posted. If it is still there, then so was
- * all that the index was made of. */
+/* Records the manifest's key. From then on, removing the job leaves a tombstone to be written. If
+ * the job still exists, then so did all that its index was made of. */
 static int take_stamp(struct push *push, struct error *err)
 {
 	struct store *store = push->remote->store;
@@ -134,24 +145,33 @@ static int take_stamp(struct push *push, struct error *err)
 	          " ON CONFLICT (job) DO UPDATE SET stamp = ?3",
 	          DB_ARGS(db_int(push->job), db_text(push->job_key.uid.text),
 	                  db_int(push->job_key.stamp)));
-	int rc = batch_commit_now(store, &batch, err)
-	                 ?: remote_job_row_get(store, &push->job_key.uid, &row, err);
-	return rc < 0 ? rc : row.job == push->job ? 0 : error_msg(err, ENOENT, "it was removed");
+	int rc = batch_commit_now(store, &batch, err);
+	rc = rc ?: remote_job_row_get(store, &push->job_key.uid, &row, err);
+	if (rc < 0)
+		return rc;
+	return row.job == push->job ? 0 : error_msg(err, ENOENT, "it was removed");
 }
 
-static int attempt(struct push *push, struct error *err)
+static int try_push(struct push *push, struct error *err)
 {
 	struct remote *remote = push->remote;
 	CLEANUP(job_push_free) struct job_push job_push = { remote, push->job, push->logs };
 	CLEANUP(job_manifest_free)
 	struct job_manifest manifest = { .retention = remote->settings->retention };
 	int rc = job_push_scan(&job_push, err) ?: job_push_upload_chunks(&job_push, err);
-	rc = rc ?: check_packs(remote, &job_push.reused, false, err);
-	rc = rc ?: send_index(&job_push, &manifest, err) ?: take_stamp(push, err);
-	return rc ?: job_manifest_put(remote->bucket, &push->job_key, push->name, &manifest, err) ?: settle(push, &manifest, true, err);
+	if (rc < 0)
+		return rc;
+	rc = check_packs(remote, &job_push.reused, false, err);
+	if (rc < 0)
+		return rc;
+	rc = send_index(&job_push, &manifest, err) ?: take_stamp(push, err);
+	if (rc < 0)
+		return rc;
+	rc = job_manifest_put(remote->bucket, &push->job_key, push->name, &manifest, err);
+	return rc ?: confirm_push(push, &manifest, true, err);
 }
 
-/* 1 if the job still waits. */
+/* Reads the job's row. Returns 1 if the job still waits to be pushed. */
 static int find_job(struct push *push, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
@@ -179,7 +199,7 @@ static int push_job(struct remote *remote, int64_t job, struct error *err)
 		return MIN(rc, 0);
 	rc = resume(&push, err);
 	for (int attempts = 0; rc == -EAGAIN && attempts < ATTEMPTS_MAX; attempts++)
-		rc = attempt(&push, err);
+		rc = try_push(&push, err);
 	if (rc < 0)
 		return find_job(&push, NULL) == 0 ? 0 : error_wrap(err, rc, "job %s", push.name);
 	remote->progress_count++;
@@ -188,23 +208,23 @@ static int push_job(struct remote *remote, int64_t job, struct error *err)
 	return 0;
 }
 
-struct burial {
+struct tombstone_batch {
 	struct remote *remote;
 	struct job_key job_keys[TOMBSTONES_AT_ONCE];
 	size_t count;
 };
 
-/* A tombstone sorts after its notice, so no listing that has the one lacks the other. */
-static int find_removals(struct burial *burial, struct error *err)
+/* A tombstone sorts after its manifest, so no listing has the manifest and lacks the tombstone. */
+static int find_removals(struct tombstone_batch *tombstones, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(burial->remote->store, &query,
+	int rc = store_query_first(tombstones->remote->store, &query,
 	                           "SELECT uid, stamp FROM remote_removal WHERE NOT is_sent", NULL,
 	                           err);
-	for (burial->count = 0; rc > 0 && burial->count < TOMBSTONES_AT_ONCE;
+	for (tombstones->count = 0; rc > 0 && tombstones->count < TOMBSTONES_AT_ONCE;
 	     rc = db_next(query.row, err)) {
-		struct job_key *job_key = &burial->job_keys[burial->count++];
-		*job_key = (struct job_key){ next_stamp(burial->remote,
+		struct job_key *job_key = &tombstones->job_keys[tombstones->count++];
+		*job_key = (struct job_key){ next_stamp(tombstones->remote,
 			                                sqlite3_column_int64(query.row, 1)),
 			                     .is_tombstone = true };
 		(void)snprintf(job_key->uid.text, sizeof(job_key->uid.text), "%s",
@@ -213,25 +233,26 @@ static int find_removals(struct burial *burial, struct error *err)
 	return MIN(rc, 0);
 }
 
-static int post_tombstone(void *context, size_t index, struct error *err)
+static int put_tombstone(void *context, size_t index, struct error *err)
 {
-	struct burial *burial = context;
-	return bucket_put(burial->remote->bucket, job_key_format(&burial->job_keys[index]).text,
-	                  NULL, 0, err);
+	struct tombstone_batch *tombstones = context;
+	return bucket_put(tombstones->remote->bucket,
+	                  job_key_format(&tombstones->job_keys[index]).text, NULL, 0, err);
 }
 
-static int post_tombstones(struct remote *remote, struct error *err)
+static int put_tombstones(struct remote *remote, struct error *err)
 {
-	struct burial burial = { remote };
+	struct tombstone_batch tombstones = { remote };
 	int rc = 0;
-	while (rc == 0 && (rc = find_removals(&burial, err)) == 0 && burial.count > 0) {
+	while (rc == 0 && (rc = find_removals(&tombstones, err)) == 0 && tombstones.count > 0) {
 		struct batch batch = { 0 };
-		rc = parallel_each(burial.count, REQUESTS_AT_ONCE, post_tombstone, &burial, err);
+		rc = parallel_each(tombstones.count, REQUESTS_AT_ONCE, put_tombstone, &tombstones,
+		                   err);
 		if (rc < 0)
 			break;
-		for (size_t i = 0; i < burial.count; i++)
+		for (size_t i = 0; i < tombstones.count; i++)
 			batch_add(&batch, "UPDATE remote_removal SET is_sent = 1 WHERE uid = ?",
-			          DB_ARGS(db_text(burial.job_keys[i].uid.text)));
+			          DB_ARGS(db_text(tombstones.job_keys[i].uid.text)));
 		sweep_schedule(remote, &batch);
 		rc = batch_commit_now(remote->store, &batch, err);
 		remote->progress_count++;
@@ -239,8 +260,8 @@ static int post_tombstones(struct remote *remote, struct error *err)
 	return rc;
 }
 
-/* One job that can't be pushed, for damage say, keeps no other waiting. */
-static int push_or_shelve(struct remote *remote, int64_t job, struct error *err)
+/* A job that can't be pushed, for damage say, is deferred so that it keeps no other waiting. */
+static int push_or_defer(struct remote *remote, int64_t job, struct error *err)
 {
 	if (ids_contain(&remote->deferred_jobs, job))
 		return 0;
@@ -253,21 +274,22 @@ static int push_or_shelve(struct remote *remote, int64_t job, struct error *err)
 	return 0;
 }
 
-int push_round(void *context, bool thorough, struct error *err)
+int push_round(void *context, bool is_awaited, struct error *err)
 {
 	struct remote *remote = context;
 	AUTO_BUFFER struct buffer jobs = { 0 };
-	if (thorough || clock_steady() > remote->deferred_until) {
+	if (is_awaited || clock_steady() > remote->deferred_until) {
 		buffer_free(&remote->deferred_jobs);
-		remote->deferred_until = clock_steady() + SHELVED_FOR;
+		remote->deferred_until = clock_steady() + DEFER_FOR;
 	}
-	int rc = binding_check(remote, err) ?: post_tombstones(remote, err)
-	                 ?: rows_collect(remote->store,
-	                                 "SELECT volume FROM job WHERE NOT pushed AND finished_at",
-	                                 NULL, &jobs, err);
+	int rc = binding_check(remote, err) ?: put_tombstones(remote, err);
+	if (rc < 0)
+		return rc;
+	rc = rows_collect(remote->store, "SELECT volume FROM job WHERE NOT pushed AND finished_at",
+	                  NULL, &jobs, err);
 	BUFFER_EACH (int64_t, job, &jobs)
-		rc = rc ?: push_or_shelve(remote, *job, err);
-	return rc == 0 && remote->deferred_jobs.size > 0
-	               ? error_msg(err, EIO, "%s", remote->deferred_error.text)
-	               : rc;
+		rc = rc ?: push_or_defer(remote, *job, err);
+	if (rc == 0 && remote->deferred_jobs.size > 0)
+		return error_msg(err, EIO, "%s", remote->deferred_error.text);
+	return rc;
 }

@@ -7,7 +7,7 @@
 #include "fs/store/reader_pool.h"
 #include "fs/store/tables/event_rows.h"
 
-/* First the epoch at which the row is replaced, and then the index's values. */
+/* Selects first the epoch at which the row is replaced, and then the index's values. */
 #define SELECT_VERSIONS(table, same, columns)                                                      \
 	"SELECT (SELECT min((SELECT min(epoch) FROM " table                                        \
 	" n WHERE n.volume = m.source AND " same                                                   \
@@ -29,7 +29,7 @@ static const char *const versions[INDEX_KINDS] = {
 		" caption, inline, created_at, author, sources, told, offered"),
 };
 
-typedef void row_visitor(void *context, enum index_kind kind, const struct db_value *values);
+typedef void version_visitor(void *context, enum index_kind kind, const struct db_value *values);
 
 static void read_values(sqlite3_stmt *row, int first, struct db_value *values)
 {
@@ -47,6 +47,7 @@ static void read_values(sqlite3_stmt *row, int first, struct db_value *values)
 	*values = (struct db_value){ DB_END };
 }
 
+/* Whether the job, or one of its checkpoints, shows this version of a row. */
 static bool is_shown(const struct job_push *job_push, sqlite3_stmt *row)
 {
 	const int64_t *epochs = BUFFER_ITEMS(&job_push->epochs, int64_t);
@@ -57,8 +58,8 @@ static bool is_shown(const struct job_push *job_push, sqlite3_stmt *row)
 	       (first < count && epochs[first] < sqlite3_column_int64(row, 0));
 }
 
-static int visit_versions(const struct job_push *job_push, enum index_kind kind, row_visitor *visit,
-                          void *context, struct error *err)
+static int visit_versions(const struct job_push *job_push, enum index_kind kind,
+                          version_visitor *visit, void *context, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	struct db_value values[INDEX_VALUES_MAX];
@@ -73,18 +74,18 @@ static int visit_versions(const struct job_push *job_push, enum index_kind kind,
 	return rc;
 }
 
-static void note_id(struct buffer *ids, const struct db_value *value)
+static void add_id(struct buffer *ids, const struct db_value *value)
 {
 	if (value->number)
 		buffer_append(ids, &value->number, sizeof(int64_t));
 }
 
-static void note_references(void *context, enum index_kind kind, const struct db_value *values)
+static void add_references(void *context, enum index_kind kind, const struct db_value *values)
 {
 	struct job_push *job_push = context;
-	note_id(&job_push->authors, &values[kind == INDEX_INODE ? INODE_AUTHOR : RECORD_AUTHOR]);
+	add_id(&job_push->authors, &values[kind == INDEX_INODE ? INODE_AUTHOR : RECORD_AUTHOR]);
 	if (kind == INDEX_INODE)
-		note_id(&job_push->reachable.lists, &values[INODE_BLOB]);
+		add_id(&job_push->reachable.lists, &values[INODE_BLOB]);
 }
 
 int job_push_scan(struct job_push *job_push, struct error *err)
@@ -95,13 +96,16 @@ int job_push_scan(struct job_push *job_push, struct error *err)
 	                      "c.volume WHERE job = ?",
 	                      DB_ARGS(db_int(job_push->job)), &job_push->epochs, err);
 	ids_sort_unique(&job_push->epochs);
-	rc = rc ?: visit_versions(job_push, INDEX_INODE, note_references, job_push, err);
-	rc = rc ?: visit_versions(job_push, INDEX_RECORD, note_references, job_push, err);
+	if (rc < 0)
+		return rc;
+	rc = visit_versions(job_push, INDEX_INODE, add_references, job_push, err);
+	rc = rc ?: visit_versions(job_push, INDEX_RECORD, add_references, job_push, err);
 	ids_sort_unique(&job_push->authors);
-	return rc
-	               ?: job_push->authors.failed
-	                  ? error_oom(err)
-	                  : reachable_query(store, NULL, NULL, &job_push->reachable, err);
+	if (rc < 0)
+		return rc;
+	if (job_push->authors.failed)
+		return error_oom(err);
+	return reachable_query(store, NULL, NULL, &job_push->reachable, err);
 }
 
 void job_push_free(struct job_push *job_push)
@@ -148,18 +152,19 @@ static int put_job(const struct job_push *job_push, struct index_writer *writer,
 		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
 		" WHERE j.volume = ?",
 		job, err);
-	rc = rc
-	             ?: put_selected(store, writer, INDEX_VOLUME,
-	                             "SELECT kind, NULL, NULL, " INDEX_VOLUME_COLUMNS
-	                             " FROM volume WHERE id IN (?, ?) ORDER BY kind",
-	                             DB_ARGS(db_int(job_push->job), db_int(job_push->logs)), err);
-	return rc
-	               ?: put_selected(store, writer, INDEX_VOLUME,
-	                               "SELECT 3, number, previous, " INDEX_VOLUME_COLUMNS
-	                               " FROM checkpoint c"
-	                               " LEFT JOIN volume v ON v.id = c.volume WHERE job = ? ORDER "
-	                               "BY c.volume",
-	                               job, err);
+	if (rc < 0)
+		return rc;
+	rc = put_selected(store, writer, INDEX_VOLUME,
+	                  "SELECT kind, NULL, NULL, " INDEX_VOLUME_COLUMNS
+	                  " FROM volume WHERE id IN (?, ?) ORDER BY kind",
+	                  DB_ARGS(db_int(job_push->job), db_int(job_push->logs)), err);
+	if (rc < 0)
+		return rc;
+	return put_selected(store, writer, INDEX_VOLUME,
+	                    "SELECT 3, number, previous, " INDEX_VOLUME_COLUMNS " FROM checkpoint c"
+	                    " LEFT JOIN volume v ON v.id = c.volume WHERE job = ? ORDER "
+	                    "BY c.volume",
+	                    job, err);
 }
 
 static void put_chunks(const struct job_push *job_push, struct index_writer *writer)
@@ -210,27 +215,37 @@ static int put_events(struct store *store, struct index_writer *writer, int64_t 
 	}
 }
 
+static int put_command(const struct job_push *job_push, struct index_writer *writer, int64_t id,
+                       struct error *err)
+{
+	return put_selected(
+		job_push->remote->store, writer, INDEX_COMMAND,
+		"SELECT id, text FROM layer l CROSS JOIN command c ON c.volume = l.source"
+		" AND c.id = ?2 WHERE l.volume = ?1 LIMIT 1",
+		DB_ARGS(db_int(job_push->job), db_int(id)), err);
+}
+
 int job_push_write_index(const struct job_push *job_push, struct index_writer *writer,
                          struct error *err)
 {
 	struct store *store = job_push->remote->store;
 	int rc = put_job(job_push, writer, err);
+	if (rc < 0)
+		return rc;
 	put_chunks(job_push, writer);
 	BUFFER_EACH (int64_t, list, &job_push->reachable.lists)
 		rc = rc ?: put_list(store, writer, *list, err);
 	BUFFER_EACH (int64_t, author, &job_push->authors)
-		rc = rc
-		             ?: put_selected(store, writer, INDEX_COMMAND,
-		                             "SELECT id, text FROM layer l CROSS JOIN command c ON "
-		                             "c.volume = l.source"
-		                             " AND c.id = ?2 WHERE l.volume = ?1 LIMIT 1",
-		                             DB_ARGS(db_int(job_push->job), db_int(*author)), err);
+		rc = rc ?: put_command(job_push, writer, *author, err);
 	for (enum index_kind kind = INDEX_INODE; kind <= INDEX_RECORD; kind++)
 		rc = rc ?: visit_versions(job_push, kind, put_row, writer, err);
-	rc = rc ?: put_events(store, writer, job_push->job, err);
-	if (rc == 0)
-		rc = put_selected(store, writer, INDEX_COMMAND_PATHS,
-		                  "SELECT number, hashes FROM command_paths WHERE job = ?",
-		                  DB_ARGS(db_int(job_push->job)), err);
+	if (rc < 0)
+		return rc;
+	rc = put_events(store, writer, job_push->job, err);
+	if (rc < 0)
+		return rc;
+	rc = put_selected(store, writer, INDEX_COMMAND_PATHS,
+	                  "SELECT number, hashes FROM command_paths WHERE job = ?",
+	                  DB_ARGS(db_int(job_push->job)), err);
 	return rc ?: index_finish(writer, err);
 }

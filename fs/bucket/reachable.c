@@ -3,8 +3,8 @@
 #include "fs/store/content/blob.h"
 #include "fs/store/reader_pool.h"
 
-/* Versions of a file repeat most ids, so they are thinned out on the way. */
-#define THIN_FROM MIB
+/* Versions of a file repeat most ids, so duplicates are removed on the way. */
+#define DEDUPLICATE_FROM MIB
 
 static int compare_ids(const void *one, const void *other)
 {
@@ -38,11 +38,12 @@ static int add_blobs(struct db *db, const char *sql, const struct db_value *args
 	return rc;
 }
 
-/* `found` is by the depth of the list that names them. */
+/* Appends the ids that the lists name to found[0] if they are chunks, and to found[1] if they are
+ * lists. */
 static int follow_lists(struct db *db, struct buffer *lists, struct buffer *const found[2],
                         struct error *err)
 {
-	size_t thinned[2] = { 0 };
+	size_t unique_bytes[2] = { 0 };
 	ids_sort_unique(lists);
 	BUFFER_EACH (int64_t, id, lists) {
 		AUTO_BUFFER struct buffer items = { 0 };
@@ -51,11 +52,31 @@ static int follow_lists(struct db *db, struct buffer *lists, struct buffer *cons
 			return depth;
 		BUFFER_EACH (struct list_item, item, &items)
 			buffer_append(found[depth], &item->id, sizeof(item->id));
-		if (found[depth]->size > 2 * thinned[depth] + THIN_FROM) {
+		if (found[depth]->size > 2 * unique_bytes[depth] + DEDUPLICATE_FROM) {
 			ids_sort_unique(found[depth]);
-			thinned[depth] = found[depth]->size;
+			unique_bytes[depth] = found[depth]->size;
 		}
 	}
+	return 0;
+}
+
+static int find_reachable(struct db *db, const char *sql, const struct db_value *args,
+                          struct reachable *reachable, struct error *err)
+{
+	AUTO_BUFFER struct buffer spans = { 0 }, deeper = { 0 };
+	int rc = sql ? add_blobs(db, sql, args, &reachable->lists, err) : 0;
+	if (rc < 0)
+		return rc;
+	rc = follow_lists(db, &reachable->lists, (struct buffer *[]){ &reachable->chunks, &spans },
+	                  err);
+	if (rc < 0)
+		return rc;
+	rc = follow_lists(db, &spans, (struct buffer *[]){ &reachable->chunks, &deeper }, err);
+	if (rc < 0)
+		return rc;
+	buffer_append(&reachable->lists, spans.data, spans.size);
+	if (reachable->lists.failed || reachable->chunks.failed || spans.failed)
+		return error_oom(err);
 	return 0;
 }
 
@@ -63,27 +84,15 @@ int reachable_query(struct store *store, const char *sql, const struct db_value 
                     struct reachable *reachable, struct error *err)
 {
 	AUTO_STORE_READER struct store_reader *reader = NULL;
-	AUTO_BUFFER struct buffer spans = { 0 }, deeper = { 0 };
 	int rc = store_reader_acquire(store, &reader, err);
 	if (rc != 0)
 		return rc;
 	rc = db_script(reader->db, "BEGIN", err);
-	if (rc == 0 && sql)
-		rc = add_blobs(reader->db, sql, args, &reachable->lists, err);
-	if (rc == 0)
-		rc = follow_lists(reader->db, &reachable->lists,
-		                  (struct buffer *[]){ &reachable->chunks, &spans }, err);
-	if (rc == 0)
-		rc = follow_lists(reader->db, &spans,
-		                  (struct buffer *[]){ &reachable->chunks, &deeper }, err);
+	rc = rc ?: find_reachable(reader->db, sql, args, reachable, err);
 	db_roll_back(reader->db);
-	buffer_append(&reachable->lists, spans.data, spans.size);
 	ids_sort_unique(&reachable->lists);
 	ids_sort_unique(&reachable->chunks);
-	return rc
-	               ?: reachable->lists.failed || reachable->chunks.failed || spans.failed
-	                  ? error_oom(err)
-	                  : 0;
+	return rc;
 }
 
 void reachable_free(struct reachable *reachable)

@@ -5,13 +5,13 @@
 #include "fs/store/db.h"
 #include "fs/store/store.h"
 
-/* Both are of int64_t, each once and in rising order. Start it zeroed. */
+/* Both buffers hold int64_t ids, each once and in rising order. Start it zeroed. */
 struct reachable {
 	struct buffer lists, chunks;
 };
 
-/* Of the blobs that the caller has put in `lists`, and those that `sql` selects unless it is NULL.
- */
+/* Finds all that is reachable from the blobs that the caller has put in `lists`, and from those
+ * that `sql` selects unless it is NULL. */
 MUST_CHECK int reachable_query(struct store *store, const char *sql, const struct db_value *args,
                                struct reachable *reachable, struct error *err);
 void reachable_free(struct reachable *reachable);

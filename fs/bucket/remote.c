@@ -1,22 +1,24 @@
-/* A remote's life, and waiting for its threads. */
+/* Opening and closing a remote, and waiting for its tasks. */
 #include "fs/bucket/internal.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/bucket/periodic_task.h"
 
 #define LIST_EVERY (10 * SECOND)
-/* What a space or a running job kept from eviction is let go with no word to us. */
+/* The evictor runs periodically too, since nothing wakes it when a space or a running job lets go
+ * of chunks. */
 #define EVICT_EVERY (60 * SECOND)
 #define SYNC_TIMEOUT (30 * SECOND)
 #define SYNC_PAUSE SECOND
-#define TELL_EVERY (100 * MILLISECOND)
+#define REPORT_EVERY (100 * MILLISECOND)
 enum {
-	/* Its round reads every list that isn't pushed, so it gets a tenth of the time at most. */
+	/* The evictor's round reads every list that isn't pushed, so it gets a tenth of the time at
+	 * most. */
 	EVICTOR_REST = 9
 };
 
 int remote_open(struct store *store, const char *store_path, const struct remote_settings *settings,
-                const struct remote_hooks *host, struct remote **out_remote, struct error *err)
+                const struct remote_hooks *hooks, struct remote **out_remote, struct error *err)
 {
 	struct remote *remote = calloc(1, sizeof(*remote));
 	if (!remote)
@@ -24,7 +26,7 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 	*remote = (struct remote){
 		.store = store,
 		.settings = settings,
-		.hooks = *host,
+		.hooks = *hooks,
 		.fetcher = { remote, fetch_from_cache, fetch_missing, evict_if_short },
 		.cache = fetch_cache_new(store, store_path),
 		.pusher = periodic_task_new("push", push_round, remote, NEVER, 0),
@@ -35,10 +37,12 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 		.held_bytes = settings->cache_bytes,
 	};
 	list_init(&remote->inflight);
-	int rc = remote->cache && remote->pusher && remote->follower && remote->evictor &&
-	                         remote->sweeper
-	                 ? bucket_open(&settings->address, &remote->bucket, err)
-	                 : error_oom(err);
+	if (!remote->cache || !remote->pusher || !remote->follower || !remote->evictor ||
+	    !remote->sweeper) {
+		remote_close(remote);
+		return error_oom(err);
+	}
+	int rc = bucket_open(&settings->address, &remote->bucket, err);
 	if (rc < 0) {
 		remote_close(remote);
 		return rc;
@@ -50,7 +54,14 @@ int remote_open(struct store *store, const char *store_path, const struct remote
 
 int remote_start(struct remote *remote, struct error *err)
 {
-	return periodic_task_start(remote->pusher, err) ?: periodic_task_start(remote->follower, err) ?: periodic_task_start(remote->evictor, err) ?: periodic_task_start(remote->sweeper, err);
+	struct periodic_task *tasks[] = { remote->pusher, remote->follower, remote->evictor,
+		                          remote->sweeper };
+	for (size_t i = 0; i < ARRAY_SIZE(tasks); i++) {
+		int rc = periodic_task_start(tasks[i], err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
 }
 
 void remote_stop(struct remote *remote)
@@ -96,34 +107,36 @@ struct sync_wait {
 	int64_t advanced_at;
 };
 
-static int keep_waiting(struct sync_wait *waiter, struct periodic_task *task, const char *step,
+static int keep_waiting(struct sync_wait *wait, struct periodic_task *task, const char *step,
                         struct error *err)
 {
 	struct error cause;
-	if (waiter->progress_count != waiter->remote->progress_count) {
-		waiter->progress_count = waiter->remote->progress_count;
-		waiter->advanced_at = clock_steady();
+	if (wait->progress_count != wait->remote->progress_count) {
+		wait->progress_count = wait->remote->progress_count;
+		wait->advanced_at = clock_steady();
 	}
 	int fault = periodic_task_last_error(task, &cause);
-	if (clock_steady() >= waiter->deadline)
+	if (clock_steady() >= wait->deadline)
 		return error_msg(err, ETIMEDOUT, "the time ran out while %s%s%s", step,
 		                 fault ? ": " : "", fault ? cause.text : "");
-	if (fault && waiter->deadline == NEVER &&
-	    clock_steady() - waiter->advanced_at > SYNC_TIMEOUT)
+	if (fault && wait->deadline == NEVER && clock_steady() - wait->advanced_at > SYNC_TIMEOUT)
 		return error_msg(err, -fault, "gave up %s, which goes on in the background: %s",
 		                 step, cause.text);
-	return progress_report(waiter->progress, step, waiter->progress_count, 0, err);
+	return progress_report(wait->progress, step, wait->progress_count, 0, err);
 }
 
-static int see_through(struct sync_wait *waiter, struct periodic_task *task, const char *step,
-                       struct error *err)
+/* Has the task run a round and waits for its result, asking again while the bucket can't be
+ * reached. */
+static int run_to_end(struct sync_wait *wait, struct periodic_task *task, const char *step,
+                      struct error *err)
 {
-	waiter->advanced_at = clock_steady();
+	wait->advanced_at = clock_steady();
 	uint64_t ticket = periodic_task_request_run(task);
 	for (int64_t ask_at = NEVER;;) {
-		/* A ticket that is never given only passes the time. */
+		/* During the pause, waiting for a ticket that is never given only passes the time.
+		 */
 		int rc = periodic_task_wait(task, ask_at == NEVER ? ticket : UINT64_MAX,
-		                            clock_steady() + TELL_EVERY, err);
+		                            clock_steady() + REPORT_EVERY, err);
 		if (rc <= 0 && rc != -EHOSTUNREACH)
 			return rc;
 		if (rc < 0)
@@ -132,7 +145,7 @@ static int see_through(struct sync_wait *waiter, struct periodic_task *task, con
 			ticket = periodic_task_request_run(task);
 			ask_at = NEVER;
 		}
-		rc = keep_waiting(waiter, task, step, err);
+		rc = keep_waiting(wait, task, step, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -142,20 +155,25 @@ static int see_through(struct sync_wait *waiter, struct periodic_task *task, con
 int remote_sync(struct remote *remote, int64_t deadline, const struct progress *progress,
                 struct error *err)
 {
-	struct sync_wait waiter = { remote, progress, deadline };
+	struct sync_wait wait = { remote, progress, deadline };
 	struct error cause;
-	int listed = see_through(&waiter, remote->follower, "listing the bucket's jobs", &cause);
+	int listed = run_to_end(&wait, remote->follower, "listing the bucket's jobs", &cause);
 	/* A store that is too full for others' jobs can still push its own, and then evict them. */
-	int rc = listed < 0 && listed != -ENOSPC && listed != -EDQUOT ? 0 : see_through(&waiter, remote->pusher, "pushing jobs", err) ?: see_through(&waiter, remote->evictor, "evicting", err);
-	return rc == 0 && listed < 0 ? error_msg(err, -listed, "%s", cause.text) : rc;
+	if (listed == 0 || listed == -ENOSPC || listed == -EDQUOT) {
+		int rc = run_to_end(&wait, remote->pusher, "pushing jobs", err);
+		rc = rc ?: run_to_end(&wait, remote->evictor, "evicting", err);
+		if (rc < 0)
+			return rc;
+	}
+	return listed < 0 ? error_msg(err, -listed, "%s", cause.text) : 0;
 }
 
 int remote_status(struct remote *remote, struct remote_status *out_status, struct error *err)
 {
-	struct remote_status status = { .cached_bytes = cache_bytes(remote->cache) };
+	struct remote_status status = { .cached_bytes = fetch_cache_bytes(remote->cache) };
 	uint64_t held = 0;
-	int rc = remote_rows_count_waiting(remote->store, &status, err)
-	                 ?: remote_held_rows_measure(remote->store, &held, err);
+	int rc = remote_rows_count_waiting(remote->store, &status, err);
+	rc = rc ?: remote_held_rows_measure(remote->store, &held, err);
 	if (rc < 0)
 		return rc;
 	status.cached_bytes += held;

@@ -1,8 +1,8 @@
 /* remote.h - an S3 bucket behind the store, which other hosts share.
  *
  * Its threads push the jobs that have finished, list those of other hosts, evict what the bucket
- * holds, and sweep it. Another host's job has its rows here and its chunks there: see haul.h for
- * reading.
+ * holds, and sweep it. Another host's job has its rows here and its chunks there: see
+ * fs/store/content/fetch_set.h for reading.
  *
  * Ownership: remote_open() hands you the remote and remote_close() ends it, before the store and
  *            after every reader; NULL is fine. It borrows the settings.
@@ -25,17 +25,19 @@ struct remote_settings {
 	int64_t retention; /* of this host's jobs; 0 for ever */
 };
 
-/* What the remote needs of whoever owns the jobs. Its threads call these with no lock held, but for
- * `number_volume` and `rename_event`, which the committer calls and which mustn't wait. */
+/* What the remote needs of whoever owns the jobs. The remote's threads call these with no lock
+ * held, except that the committer calls `allocate_volume_id` and `rename_event`, which mustn't
+ * wait. */
 struct remote_hooks {
 	void *context;
 	bool (*is_pushable)(void *context, int64_t job);
-	void (*on_changed)(void *context, int64_t job); /* whether it is pushed */
+	void (*on_changed)(void *context, int64_t job); /* the job's `is_pushed` has changed */
 	int (*allocate_volume_id)(void *context, int64_t *out_id, struct error *err);
 
-	/* Another host's job is vetted, and gets a name that stays free until `admit`, which has
-	 * NULL if nothing came of it. If its token is taken, it gets the spare one. One comes at a
-	 * time. -EBADMSG refuses it, and -EEXIST says that it is here. */
+	/* `begin_import` checks another host's job, and gives it a name that stays free until
+	 * `finish_import`, whose job is NULL if the import failed. If the job's token is taken, it
+	 * gets the spare one. Jobs are imported one at a time. -EBADMSG refuses the job, and
+	 * -EEXIST says that it is already here. */
 	int (*begin_import)(void *context, struct job_row *job, const char *spare_token,
 	                    struct buffer *out_name, struct error *err);
 	void (*rename_event)(json_t *event, const char *from, const char *to);
@@ -45,13 +47,13 @@ struct remote_hooks {
 	int (*remove)(void *context, int64_t job, struct error *err);
 };
 
-/* Between the two, files can be read, and the host isn't called yet. */
+/* Between remote_open() and remote_start(), files can be read, and no hook is called yet. */
 MUST_CHECK int remote_open(struct store *store, const char *store_path,
-                           const struct remote_settings *settings, const struct remote_hooks *host,
+                           const struct remote_settings *settings, const struct remote_hooks *hooks,
                            struct remote **out_remote, struct error *err);
 MUST_CHECK int remote_start(struct remote *remote, struct error *err);
 
-/* Ends its threads, and fails all that waits for the bucket. It may be called twice. */
+/* Ends the remote's threads, and fails all that waits for the bucket. It may be called twice. */
 void remote_stop(struct remote *remote);
 void remote_close(struct remote *remote);
 
@@ -72,8 +74,8 @@ struct remote_status {
 	uint64_t waiting_jobs, waiting_bytes, waiting_removals;
 	uint64_t cached_bytes;
 	int64_t listed_at;     /* 0 for not yet */
-	uint64_t refused_jobs; /* of the bucket's, which aren't shown */
-	struct error refusal;  /* the last of those */
+	uint64_t refused_jobs; /* jobs of the bucket that aren't shown */
+	struct error refusal;  /* why the last of those was refused */
 	struct error fault;    /* code 0 if all works */
 };
 
@@ -81,7 +83,8 @@ MUST_CHECK int remote_status(struct remote *remote, struct remote_status *out_st
                              struct error *err);
 
 /* Fetches all that a volume shows, and keeps it from eviction until remote_end_restore(), which is
- * due only after a success. Both take NULL, with which the first only checks that nothing lacks. */
+ * due only after a success. Both take a NULL remote, with which remote_restore() only checks that
+ * nothing is missing. */
 MUST_CHECK int remote_restore(struct store *store, struct remote *remote, int64_t volume,
                               struct error *err);
 void remote_end_restore(struct remote *remote);

@@ -1,4 +1,5 @@
-/* Restoring: giving chunks their bytes back, for what must be whole without the bucket. */
+/* Restoring: fetching chunks and storing them locally again, for what must be whole without the
+ * bucket. */
 #include "fs/base/parallel.h"
 #include "fs/base/units.h"
 #include "fs/bucket/internal.h"
@@ -11,49 +12,50 @@
 #include "fs/store/internal.h"
 
 enum {
-	/* In one haul: 8 MiB on average, and 24 at most. */
+	/* In one batch: 8 MiB on average, and 24 at most. */
 	CHUNKS_AT_ONCE = 64,
-	HAULS_AT_ONCE = 4,
+	BATCHES_AT_ONCE = 4,
 };
 
 #define SELECT_BLOBS "SELECT DISTINCT blob FROM latest_inode WHERE blob AND nlink AND viewer "
 
-struct restore {
+struct chunk_restore {
 	struct remote *remote;
 	struct buffer absent; /* of int64_t */
 };
 
-struct arrival {
+struct fetched_chunks {
 	struct object chunks[CHUNKS_AT_ONCE];
 	size_t count;
-	struct buffer large; /* of struct bytes *, borrowed from those */
+	struct buffer large; /* of struct bytes *, borrowed from `chunks` */
 	uint64_t bytes;
 };
 
-static void arrival_free(struct arrival *arrival)
+static void fetched_chunks_free(struct fetched_chunks *fetched)
 {
-	for (size_t i = 0; i < arrival->count; i++)
-		object_clear(&arrival->chunks[i]);
-	buffer_free(&arrival->large);
+	for (size_t i = 0; i < fetched->count; i++)
+		object_clear(&fetched->chunks[i]);
+	buffer_free(&fetched->large);
 }
 
-static int encode(struct store *store, const struct fetch_set *fetch_set, struct arrival *arrival,
-                  struct error *err)
+static int encode(struct store *store, const struct fetch_set *fetch_set,
+                  struct fetched_chunks *fetched, struct error *err)
 {
-	BUFFER_EACH (struct fetch_item, hauled, &fetch_set->chunks) {
-		struct object *chunk = &arrival->chunks[arrival->count++];
-		*chunk = (struct object){ .id = hauled->id, .size = hauled->plain->size };
-		int rc = chunk_encode(store, chunk, hauled->plain->data, err);
+	BUFFER_EACH (struct fetch_item, item, &fetch_set->chunks) {
+		struct object *chunk = &fetched->chunks[fetched->count++];
+		*chunk = (struct object){ .id = item->id, .size = item->plain->size };
+		int rc = chunk_encode(store, chunk, item->plain->data, err);
 		if (rc < 0)
 			return rc;
-		arrival->bytes += chunk->stored_size;
+		fetched->bytes += chunk->stored_size;
 		if (chunk->stored_size > INLINE_MAX)
-			buffer_append(&arrival->large, &chunk->data, sizeof(struct bytes *));
+			buffer_append(&fetched->large, &chunk->data, sizeof(struct bytes *));
 	}
-	return arrival->large.failed ? error_oom(err) : store_admit(store, 2 * arrival->bytes, err);
+	return fetched->large.failed ? error_oom(err) : store_admit(store, 2 * fetched->bytes, err);
 }
 
-/* Another restore may have been quicker. */
+/* The row changes only if the chunk is still absent, since another restore may have been quicker.
+ */
 static void add_rows(struct batch *batch, const struct object *chunk, const char *came_from)
 {
 	batch_add(batch,
@@ -70,18 +72,18 @@ static void add_rows(struct batch *batch, const struct object *chunk, const char
 	remote_held_row_put(batch, chunk->id);
 }
 
-static int put_back(struct store *store, const struct fetch_set *fetch_set, struct arrival *arrival,
-                    struct error *err)
+static int store_fetched(struct store *store, const struct fetch_set *fetch_set,
+                         struct fetched_chunks *fetched, struct error *err)
 {
 	int64_t pack = 0, offset = 0;
-	int rc = arrival->large.size > 0
-	                 ? packer_append(store->packer, &arrival->large, &pack, &offset, err)
-	                 : 0;
+	int rc = 0;
+	if (fetched->large.size > 0)
+		rc = packer_append(store->packer, &fetched->large, &pack, &offset, err);
 	if (rc < 0)
 		return rc;
 	struct batch batch = { 0 };
-	for (size_t i = 0; i < arrival->count; i++) {
-		struct object *chunk = &arrival->chunks[i];
+	for (size_t i = 0; i < fetched->count; i++) {
+		struct object *chunk = &fetched->chunks[i];
 		if (chunk->stored_size > INLINE_MAX) {
 			chunk->pack = pack;
 			chunk->pack_offset = offset;
@@ -95,21 +97,21 @@ static int put_back(struct store *store, const struct fetch_set *fetch_set, stru
 
 static int restore_some(void *context, size_t index, struct error *err)
 {
-	struct restore *restore = context;
+	struct chunk_restore *restore = context;
 	struct store *store = restore->remote->store;
 	AUTO_FETCH_SET struct fetch_set fetch_set = { 0 };
 	size_t end = MIN((index + 1) * CHUNKS_AT_ONCE, BUFFER_COUNT(&restore->absent, int64_t));
 	for (size_t at = index * CHUNKS_AT_ONCE; at < end; at++)
 		if (!fetch_set_add(&fetch_set, BUFFER_ITEMS(&restore->absent, int64_t)[at], true))
 			return error_oom(err);
-	CLEANUP(arrival_free) struct arrival arrival = { 0 };
-	int rc = fetch_uncached(restore->remote, &fetch_set, err)
-	                 ?: encode(store, &fetch_set, &arrival, err);
+	CLEANUP(fetched_chunks_free) struct fetched_chunks fetched = { 0 };
+	int rc = fetch_uncached(restore->remote, &fetch_set, err);
+	rc = rc ?: encode(store, &fetch_set, &fetched, err);
 	if (rc < 0)
 		return rc;
-	/* Until it has their rows, the collector would take the pack for garbage. */
+	/* Until the chunks have their rows, the collector would take their pack for garbage. */
 	collector_pause(store->collector);
-	rc = put_back(store, &fetch_set, &arrival, err);
+	rc = store_fetched(store, &fetch_set, &fetched, err);
 	collector_resume(store->collector);
 	return rc;
 }
@@ -119,46 +121,56 @@ static int find_absent(struct store *store, const char *sql, int64_t volume,
 {
 	AUTO_REACHABLE struct reachable reachable = { 0 };
 	int rc = reachable_query(store, sql, DB_ARGS(db_int(volume)), &reachable, err);
+	if (rc < 0)
+		return rc;
 	uint64_t bytes = 0;
 	BUFFER_EACH (int64_t, id, &reachable.chunks) {
+		rc = chunk_is_local(store, *id, err);
+		if (rc > 0)
+			continue;
 		struct object chunk = { 0 };
-		if (rc >= 0 && (rc = chunk_is_local(store, *id, err)) == 0 &&
-		    (rc = chunk_describe(store, *id, &chunk, err)) == 0)
-			buffer_append(out_absent, id, sizeof(*id));
+		rc = rc ?: chunk_describe(store, *id, &chunk, err);
+		if (rc < 0)
+			return rc;
+		buffer_append(out_absent, id, sizeof(*id));
 		bytes += chunk.stored_size;
 	}
-	if (rc >= 0 && bytes > store_usage(store).available)
+	if (bytes > store_usage(store).available)
 		return error_msg(err, ENOSPC,
 		                 "the store has no room for the %s that only its bucket has",
 		                 size_format(bytes).text);
-	return rc < 0 ? rc : out_absent->failed ? error_oom(err) : 0;
+	return out_absent->failed ? error_oom(err) : 0;
 }
 
 static int restore_blobs(struct store *store, struct remote *remote, const char *sql,
                          int64_t volume, struct error *err)
 {
-	struct restore restore = { remote };
+	struct chunk_restore restore = { remote };
 	int rc = find_absent(store, sql, volume, &restore.absent, err);
-	size_t hauls =
+	size_t batches =
 		(BUFFER_COUNT(&restore.absent, int64_t) + CHUNKS_AT_ONCE - 1) / CHUNKS_AT_ONCE;
-	if (rc == 0 && hauls > 0)
-		rc = remote ? parallel_each(hauls, HAULS_AT_ONCE, restore_some, &restore, err)
-		            : error_no_remote(err);
+	if (rc == 0 && batches > 0) {
+		if (remote)
+			rc = parallel_each(batches, BATCHES_AT_ONCE, restore_some, &restore, err);
+		else
+			rc = error_no_remote(err);
+	}
 	buffer_free(&restore.absent);
-	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
+	/* The store's cap is no quota of the job's. */
+	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc;
 }
 
 /* Only a job that has been pushed can lack anything, so other forks still cost nothing. */
 int remote_restore(struct store *store, struct remote *remote, int64_t volume, struct error *err)
 {
-	AUTO_BUFFER struct buffer posted = { 0 };
+	AUTO_BUFFER struct buffer remote_jobs = { 0 };
 	if (remote)
 		pthread_rwlock_rdlock(&remote->evict_lock);
 	int rc = rows_collect(store,
 	                      "SELECT job FROM remote_job WHERE job = ifnull((SELECT job FROM "
 	                      "checkpoint WHERE volume = ?1), ?1)",
-	                      DB_ARGS(db_int(volume)), &posted, err);
-	if (rc == 0 && posted.size > 0)
+	                      DB_ARGS(db_int(volume)), &remote_jobs, err);
+	if (rc == 0 && remote_jobs.size > 0)
 		rc = restore_blobs(store, remote, SELECT_BLOBS "= ?", volume, err);
 	if (rc < 0)
 		remote_end_restore(remote);

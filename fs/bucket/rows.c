@@ -20,10 +20,11 @@ static int commit_batch(struct db *db, void *batch, struct error *err)
 
 int batch_commit_now(struct store *store, struct batch *batch, struct error *err)
 {
-	int rc = batch->statements.failed ? error_oom(err)
-	         : batch->statements.size
-	                 ? committer_run(store->committer, commit_batch, batch, err)
-	                 : 0;
+	int rc = 0;
+	if (batch->statements.failed)
+		rc = error_oom(err);
+	else if (batch->statements.size > 0)
+		rc = committer_run(store->committer, commit_batch, batch, err);
 	buffer_free(&batch->statements);
 	return rc;
 }
@@ -146,21 +147,21 @@ int remote_held_rows_measure(struct store *store, uint64_t *out_bytes, struct er
 	return MIN(rc, 0);
 }
 
-#define SELECT_POSTED                                                                              \
+#define SELECT_REMOTE_JOB                                                                          \
 	"SELECT uid, stamp, job, is_own, is_withdrawn FROM remote_job r CROSS JOIN job j "         \
 	"ON j.volume = r.job"
 
-static struct remote_job_row read_posted(sqlite3_stmt *row)
+static struct remote_job_row read_remote_job(sqlite3_stmt *row)
 {
-	struct remote_job_row posted = {
+	struct remote_job_row job = {
 		.job_key.stamp = sqlite3_column_int64(row, 1),
 		.job = sqlite3_column_int64(row, 2),
 		.is_own = sqlite3_column_int(row, 3),
 		.is_withdrawn = sqlite3_column_int(row, 4),
 	};
-	(void)snprintf(posted.job_key.uid.text, sizeof(posted.job_key.uid.text), "%s",
+	(void)snprintf(job.job_key.uid.text, sizeof(job.job_key.uid.text), "%s",
 	               db_column_text(row, 0) ?: "");
-	return posted;
+	return job;
 }
 
 int remote_job_row_get(struct store *store, const struct global_job_id *uid,
@@ -168,12 +169,12 @@ int remote_job_row_get(struct store *store, const struct global_job_id *uid,
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	int rc = store_query_first(store, &query,
-	                           SELECT_POSTED
+	                           SELECT_REMOTE_JOB
 	                           " WHERE uid = ?1 UNION ALL SELECT uid, stamp, 0, 0, "
 	                           "1 FROM remote_removal WHERE uid = ?1",
 	                           DB_ARGS(db_text(uid->text)), err);
 	if (rc > 0)
-		*out_row = read_posted(query.row);
+		*out_row = read_remote_job(query.row);
 	return rc;
 }
 
@@ -181,12 +182,12 @@ int remote_job_rows_missing(struct store *store, const struct job_listing *listi
                             struct buffer *out_rows, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(store, &query,
-	                           SELECT_POSTED " WHERE pushed AND NOT is_withdrawn", NULL, err);
+	int rc = store_query_first(
+		store, &query, SELECT_REMOTE_JOB " WHERE pushed AND NOT is_withdrawn", NULL, err);
 	for (; rc > 0; rc = db_next(query.row, err)) {
-		struct remote_job_row posted = read_posted(query.row);
-		if (!job_listing_has_manifest(listing, &posted.job_key))
-			buffer_append(out_rows, &posted, sizeof(posted));
+		struct remote_job_row job = read_remote_job(query.row);
+		if (!job_listing_has_manifest(listing, &job.job_key))
+			buffer_append(out_rows, &job, sizeof(job));
 	}
 	return rc ?: out_rows->failed ? error_oom(err) : 0;
 }

@@ -1,6 +1,8 @@
-/* Sweeping: deleting the packs that no notice names. push.c has the other half of the argument.
+/* Sweeping: deleting the packs that no manifest names. push.c explains why a sweep and a push can't
+ * miss each other.
  *
- * A removed job's notice stays for the grace, and keeps its packs for whoever is still reading it.
+ * A removed job's manifest stays for the grace, and keeps its packs for whoever is still reading
+ * the job.
  */
 #include "fs/base/parallel.h"
 #include "fs/bucket/internal.h"
@@ -11,16 +13,17 @@ enum {
 	TOMBSTONE_SECONDS = 90 * 24 * 3600
 };
 
-enum claim {
+/* Why a pack must stay. */
+enum pack_claim {
 	CLAIM_NONE,
-	CLAIM_PASSING, /* it is young, or only removed jobs have it */
-	CLAIM_LASTING,
+	CLAIM_TEMPORARY, /* the pack is young, or only removed jobs have it */
+	CLAIM_PERMANENT,
 };
 
 struct found_pack {
 	struct pack_name name;
 	uint64_t bytes;
-	enum claim claim;
+	enum pack_claim claim;
 };
 
 struct sweep {
@@ -40,9 +43,9 @@ static void sweep_free(struct sweep *sweep)
 static int add_pack(void *packs, const struct bucket_item *item, struct error *err)
 {
 	struct found_pack pack = { .bytes = item->bytes };
-	return !pack_name_parse(item->name, &pack.name) || buffer_append(packs, &pack, sizeof(pack))
-	               ? 0
-	               : error_oom(err);
+	if (!pack_name_parse(item->name, &pack.name))
+		return 0;
+	return buffer_append(packs, &pack, sizeof(pack)) ? 0 : error_oom(err);
 }
 
 static struct found_pack *find_pack(const struct sweep *sweep, const char *name)
@@ -50,16 +53,17 @@ static struct found_pack *find_pack(const struct sweep *sweep, const char *name)
 	return BUFFER_FIND(&sweep->packs, struct found_pack, name, pack_name_compare);
 }
 
-static void lay_claim(struct sweep *sweep, const char *name, enum claim claim)
+static void raise_claim(struct sweep *sweep, const char *name, enum pack_claim claim)
 {
 	struct found_pack *pack = find_pack(sweep, name);
 	if (pack)
 		pack->claim = MAX(pack->claim, claim);
 }
 
-/* 1 if this store has the notice's packs, which spares a request for each job. */
-static int claim_as_known(struct sweep *sweep, const struct job_key *job_key, enum claim claim,
-                          struct error *err)
+/* Claims a manifest's packs from this store's rows, which spares a request for each job. Returns 1
+ * if the store has those rows. */
+static int claim_from_rows(struct sweep *sweep, const struct job_key *job_key,
+                           enum pack_claim claim, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	int rc = store_query_first(
@@ -69,20 +73,20 @@ static int claim_as_known(struct sweep *sweep, const struct job_key *job_key, en
 		DB_ARGS(db_text(job_key->uid.text), db_int(job_key->stamp)), err);
 	bool is_known = rc > 0;
 	for (; rc > 0; rc = db_next(query.row, err))
-		lay_claim(sweep, db_column_text(query.row, 0) ?: "", claim);
+		raise_claim(sweep, db_column_text(query.row, 0) ?: "", claim);
 	return rc ?: is_known;
 }
 
-static int claim_for(struct sweep *sweep, const struct job_key *job_key, enum claim claim,
-                     struct error *err)
+static int claim_packs_of(struct sweep *sweep, const struct job_key *job_key, enum pack_claim claim,
+                          struct error *err)
 {
 	CLEANUP(job_manifest_free) struct job_manifest manifest = { 0 };
-	int rc = claim_as_known(sweep, job_key, claim, err)
-	                 ?: job_manifest_get(sweep->remote->bucket, job_key, &manifest, err);
+	int rc = claim_from_rows(sweep, job_key, claim, err);
+	rc = rc ?: job_manifest_get(sweep->remote->bucket, job_key, &manifest, err);
 	if (rc == -EBADMSG)
 		return error_wrap(err, rc, "nothing is deleted while a job's packs are unknown");
 	BUFFER_EACH (struct pack_name, pack, &manifest.packs)
-		lay_claim(sweep, pack->text, claim);
+		raise_claim(sweep, pack->text, claim);
 	return rc == -ENOENT ? 0 : MIN(rc, 0);
 }
 
@@ -105,9 +109,8 @@ static int request_each(struct sweep *sweep, int (*request)(void *, size_t, stru
                         struct error *err)
 {
 	size_t count = BUFFER_COUNT(&sweep->keys, struct object_key);
-	int rc = sweep->keys.failed
-	                 ? error_oom(err)
-	                 : progress_report(sweep->progress, "sweeping the bucket", 0, 0, err);
+	int rc = sweep->keys.failed ? error_oom(err) : 0;
+	rc = rc ?: progress_report(sweep->progress, "sweeping the bucket", 0, 0, err);
 	rc = rc ?: parallel_each(count, REQUESTS_AT_ONCE, request, sweep, err);
 	buffer_free(&sweep->keys);
 	return rc;
@@ -123,8 +126,8 @@ static bool is_older(const struct sweep *sweep, const struct job_key *tombstone,
 	return tombstone->written_at + seconds < bucket_time(sweep->remote->bucket);
 }
 
-/* Notices whose grace is over are deleted, and so before their packs and before their tombstones.
- */
+/* Lists the manifests, and claims their packs. Manifests whose grace is over are deleted here, and
+ * so before their packs and before their tombstones. */
 static int read_claims(struct sweep *sweep, struct error *err)
 {
 	CLEANUP(job_listing_free) struct job_listing listing = { 0 };
@@ -135,12 +138,13 @@ static int read_claims(struct sweep *sweep, struct error *err)
 			job_listing_find_tombstone(&listing, &job_key->uid);
 		if (rc < 0 || job_key->is_tombstone)
 			continue;
-		if (tombstone && is_older(sweep, tombstone, grace))
+		if (tombstone && is_older(sweep, tombstone, grace)) {
 			add_key(sweep, job_key_format(job_key));
-		else
-			rc = progress_report(sweep->progress, "listing the bucket", 0, 0, err)
-			             ?: claim_for(sweep, job_key,
-			                          tombstone ? CLAIM_PASSING : CLAIM_LASTING, err);
+			continue;
+		}
+		enum pack_claim claim = tombstone ? CLAIM_TEMPORARY : CLAIM_PERMANENT;
+		rc = progress_report(sweep->progress, "listing the bucket", 0, 0, err);
+		rc = rc ?: claim_packs_of(sweep, job_key, claim, err);
 	}
 	rc = rc ?: request_each(sweep, delete_one, err);
 	BUFFER_EACH (struct job_key, tombstone, &listing.tombstones)
@@ -150,7 +154,7 @@ static int read_claims(struct sweep *sweep, struct error *err)
 	return rc ?: request_each(sweep, delete_one, err);
 }
 
-/* Returns how many there are. */
+/* Adds a key in `folder` for each unclaimed pack, and returns how many there are. */
 static size_t add_unclaimed(struct sweep *sweep, const char *folder)
 {
 	BUFFER_EACH (struct found_pack, pack, &sweep->packs)
@@ -160,7 +164,7 @@ static size_t add_unclaimed(struct sweep *sweep, const char *folder)
 }
 
 /* A condemned pack that turns out to be claimed stays condemned, since another sweep may be about
- * to act on that. It only keeps later pushes from relying on it. */
+ * to act on the mark. The mark only keeps later pushes from relying on the pack. */
 static int delete_unclaimed(struct sweep *sweep, struct error *err)
 {
 	if (add_unclaimed(sweep, CONDEMNED) == 0)
@@ -174,18 +178,20 @@ static int delete_unclaimed(struct sweep *sweep, struct error *err)
 	return rc ?: request_each(sweep, delete_one, err);
 }
 
-/* What condemns a pack is listed before the packs, so one that has none has outlived it. */
+/* The marks in condemned/ are listed before the packs, so a mark that has no pack has outlived it.
+ */
 static int list_packs(struct sweep *sweep, struct error *err)
 {
 	struct bucket *bucket = sweep->remote->bucket;
 	AUTO_BUFFER struct buffer condemned = { 0 };
-	int rc = bucket_list(bucket, CONDEMNED, "", add_pack, &condemned, err)
-	                 ?: bucket_list(bucket, PACKS, "", add_pack, &sweep->packs, err);
+	int rc = bucket_list(bucket, CONDEMNED, "", add_pack, &condemned, err);
+	rc = rc ?: bucket_list(bucket, PACKS, "", add_pack, &sweep->packs, err);
 	if (rc < 0)
 		return rc;
-	BUFFER_EACH (struct found_pack, pack, &sweep->packs)
-		pack->claim = pack_name_until(&pack->name) < bucket_time(bucket) ? CLAIM_NONE
-		                                                                 : CLAIM_PASSING;
+	BUFFER_EACH (struct found_pack, pack, &sweep->packs) {
+		bool is_young = pack_name_until(&pack->name) >= bucket_time(bucket);
+		pack->claim = is_young ? CLAIM_TEMPORARY : CLAIM_NONE;
+	}
 	BUFFER_EACH (struct found_pack, pack, &condemned)
 		if (!find_pack(sweep, pack->name.text))
 			add_key(sweep, pack_key(CONDEMNED, &pack->name));
@@ -198,8 +204,9 @@ void sweep_schedule(struct remote *remote, struct batch *batch)
 	          DB_ARGS(db_int(bucket_time(remote->bucket) + remote_grace(remote) + 2)));
 }
 
-/* Removals that were posted meanwhile may have seen the plan that this ends. */
-static int plan_next(struct remote *remote, bool is_wanted, struct error *err)
+/* Clears the schedule of the sweep that has run. Tombstones that were written meanwhile may have
+ * relied on that schedule, so the caller then wants another sweep. */
+static int schedule_next(struct remote *remote, bool is_wanted, struct error *err)
 {
 	struct batch batch = { 0 };
 	batch_add(&batch, "DELETE FROM remote_sweep WHERE due_at <= ?",
@@ -215,26 +222,29 @@ int remote_sweep(struct remote *remote, const struct progress *progress,
 	CLEANUP(sweep_free) struct sweep sweep = { remote, progress };
 	uint64_t progress_count = remote->progress_count;
 	int rc = binding_check(remote, err) ?: list_packs(&sweep, err);
-	rc = rc ?: read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
+	if (rc < 0)
+		return rc;
+	rc = read_claims(&sweep, err) ?: delete_unclaimed(&sweep, err);
 	if (rc < 0)
 		return rc;
 	BUFFER_EACH (struct found_pack, pack, &sweep.packs) {
 		sweep.result.freed_bytes += pack->claim == CLAIM_NONE ? pack->bytes : 0;
-		sweep.result.waiting_bytes += pack->claim == CLAIM_PASSING ? pack->bytes : 0;
+		sweep.result.waiting_bytes += pack->claim == CLAIM_TEMPORARY ? pack->bytes : 0;
 	}
 	*out_result = sweep.result;
-	return plan_next(remote,
-	                 sweep.result.waiting_bytes > 0 || progress_count != remote->progress_count,
-	                 err);
+	return schedule_next(
+		remote, sweep.result.waiting_bytes > 0 || progress_count != remote->progress_count,
+		err);
 }
 
-static int go_on(void *bucket, const char *step, uint64_t done, uint64_t total, struct error *err)
+static int check_not_cancelled(void *bucket, const char *step, uint64_t done, uint64_t total,
+                               struct error *err)
 {
 	return bucket_check_cancelled(bucket, err);
 }
 
 /* A failure is tried again after the grace, since each try lists the whole bucket. */
-int sweep_round(void *context, bool thorough, struct error *err)
+int sweep_round(void *context, bool is_awaited, struct error *err)
 {
 	struct remote *remote = context;
 	AUTO_BUFFER struct buffer due = { 0 };
@@ -242,9 +252,9 @@ int sweep_round(void *context, bool thorough, struct error *err)
 	                      DB_ARGS(db_int(bucket_time(remote->bucket))), &due, err);
 	if (rc < 0 || due.size == 0 || !remote->has_full_listing)
 		return rc;
-	rc = remote_sweep(remote, &(struct progress){ go_on, remote->bucket },
+	rc = remote_sweep(remote, &(struct progress){ check_not_cancelled, remote->bucket },
 	                  &(struct sweep_result){ 0 }, err);
 	if (rc < 0 && rc != -ECANCELED)
-		IGNORE_RESULT(plan_next(remote, true, NULL));
+		IGNORE_RESULT(schedule_next(remote, true, NULL));
 	return rc;
 }

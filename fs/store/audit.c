@@ -1,4 +1,4 @@
-/* Questions about the store as a whole: how large it is, and whether its index holds together. */
+/* Measuring the whole store, and checking that jobs.db is consistent. See maintenance.h. */
 #include <xxhash.h>
 
 #include "fs/store/content/blob.h"
@@ -61,8 +61,9 @@ static int subtract_items(struct db *db, uint64_t *balance, struct error *err)
 	return rc;
 }
 
-/* Each id has a random weight. Counts add it and references take it off, so a sum of zero shows,
- * in no memory, that every count is right and that no reference dangles. */
+/* Each id has a pseudo-random weight. Reference counts add the weight and references subtract it.
+ * So a sum of zero shows, in constant memory, that every count is right and no reference dangles.
+ */
 static int check_references(struct db *db, struct error *err)
 {
 	AUTO_RESET sqlite3_stmt *row = NULL;
@@ -74,8 +75,7 @@ static int check_references(struct db *db, struct error *err)
 	for (; rc > 0; rc = db_next(row, err))
 		balance += weight_of(sqlite3_column_int64(row, 0)) *
 		           (uint64_t)sqlite3_column_int64(row, 1);
-	if (rc == 0)
-		rc = subtract_items(db, &balance, err);
+	rc = rc ?: subtract_items(db, &balance, err);
 	if (rc == 0 && balance != 0)
 		return error_msg(err, EIO,
 		                 "jobs.db is damaged: its counts of references are wrong");
@@ -92,7 +92,10 @@ int store_check_index(struct store *store, struct error *err)
 	int rc = store_reader_acquire(store, &reader, err);
 	if (rc != 0)
 		return rc;
-	rc = db_script(reader->db, "BEGIN", err) ?: check_pages(reader->db, err) ?: check_references(reader->db, err);
+	rc = db_script(reader->db, "BEGIN", err);
+	if (rc < 0)
+		return rc;
+	rc = check_pages(reader->db, err) ?: check_references(reader->db, err);
 	db_roll_back(reader->db);
 	return rc;
 }

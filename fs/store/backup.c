@@ -1,4 +1,5 @@
-/* A copy of the store as of one commit, read from its own files with no room needed for it. */
+/* store_backup(): a copy of the store as of one commit, read straight from the store's files so
+ * that it needs no free disk space. */
 #include <inttypes.h>
 #include <sys/stat.h>
 
@@ -25,8 +26,9 @@ struct backup {
 	char block[BLOCK_BYTES];
 };
 
-/* With the log empty the file is the whole database, and no checkpoint may change it for as long
- * as a reader that began then is open. On the committer's thread, so nothing comes in between. */
+/* Once the log is empty the file is the whole database, and no checkpoint may change the file while
+ * a read transaction that began then is open. This runs on the committer's thread, so no commit
+ * comes between the two steps. */
 static int freeze_file(struct db *writer, void *reader, struct error *err)
 {
 	return db_checkpoint(writer, err) ?: db_script(reader, "BEGIN; SELECT 1 FROM tenant", err);
@@ -34,28 +36,30 @@ static int freeze_file(struct db *writer, void *reader, struct error *err)
 
 static int freeze(struct backup *backup, struct error *err)
 {
-	int rc = -EBUSY;
-	for (int tries = 0; rc == -EBUSY && tries < FREEZE_TRIES; tries++) {
-		rc = progress_report(backup->progress, "waiting for readers", 0, 0, err);
+	for (int tries = 0; tries < FREEZE_TRIES; tries++) {
+		int rc = progress_report(backup->progress, "waiting for readers", 0, 0, err);
 		if (rc == 0)
 			rc = committer_run(backup->store->committer, freeze_file, backup->reader,
 			                   err);
+		if (rc != -EBUSY)
+			return rc;
 	}
-	return rc == -EBUSY ? error_msg(err, EBUSY,
-	                                "a reader has kept a transaction open on jobs.db: try "
-	                                "again when it has ended")
-	                    : rc;
+	return error_msg(
+		err, EBUSY,
+		"a reader has kept a transaction open on jobs.db: try again when it has ended");
 }
 
-static int pass_on(struct backup *backup, size_t size, struct error *err)
+static int write_block(struct backup *backup, size_t size, struct error *err)
 {
 	backup->done += size;
-	return backup->sink->write(backup->sink->context, backup->block, size, err)
-	               ?: progress_report(backup->progress, "copying", backup->done,
-	                                  MAX(backup->done, backup->total), err);
+	int rc = backup->sink->write(backup->sink->context, backup->block, size, err);
+	if (rc != 0)
+		return rc;
+	return progress_report(backup->progress, "copying", backup->done,
+	                       MAX(backup->done, backup->total), err);
 }
 
-/* Through SQLite's own descriptor, as closing another would drop this process's locks. */
+/* Reads through SQLite's own descriptor, since closing another would drop this process's locks. */
 static int copy_database(struct backup *backup, struct error *err)
 {
 	sqlite3_file *file = NULL;
@@ -66,9 +70,9 @@ static int copy_database(struct backup *backup, struct error *err)
 	int rc = backup->sink->begin(backup->sink->context, "jobs.db", (uint64_t)size, err);
 	for (int64_t offset = 0; rc == 0 && offset < size; offset += BLOCK_BYTES) {
 		int part = (int)MIN(size - offset, BLOCK_BYTES);
-		rc = file->pMethods->xRead(file, backup->block, part, offset) == SQLITE_OK
-		             ? pass_on(backup, (size_t)part, err)
-		             : error_set(err, EIO, "read '%s'", backup->store->db_path);
+		if (file->pMethods->xRead(file, backup->block, part, offset) != SQLITE_OK)
+			return error_set(err, EIO, "read '%s'", backup->store->db_path);
+		rc = write_block(backup, (size_t)part, err);
 	}
 	return rc;
 }
@@ -97,8 +101,9 @@ static int copy_pack(struct backup *backup, int64_t pack, struct error *err)
 	rc = backup->sink->begin(backup->sink->context, name, (uint64_t)file.st_size, err);
 	for (ssize_t got = 0, left = file.st_size; rc == 0 && left > 0; left -= got) {
 		got = read(fd, backup->block, (size_t)MIN(left, BLOCK_BYTES));
-		rc = got > 0 ? pass_on(backup, (size_t)got, err)
-		             : error_set(err, got ? errno : EIO, "read '%s'", name);
+		if (got <= 0)
+			return error_set(err, got ? errno : EIO, "read '%s'", name);
+		rc = write_block(backup, (size_t)got, err);
 	}
 	return rc;
 }
@@ -129,7 +134,7 @@ int store_backup(struct store *store, const struct backup_sink *sink,
 	collector_resume_above(store->collector,
 	                       count > 0 ? BUFFER_ITEMS(&packs, int64_t)[count - 1] : 0);
 
-	/* If a full disk refuses that, the next start does it. */
+	/* If a full disk refuses the renewal, the next start does it. */
 	IGNORE_RESULT(committer_run(store->committer, instance_renew, store, NULL));
 	rc = rc ?: copy_database(&backup, err);
 	db_roll_back(db_reader->db);

@@ -9,7 +9,8 @@ enum {
 	ARGS_MAX = 24
 };
 
-/* A statement is its SQL's address, then each value followed by its bytes, then DB_END. */
+/* A statement is encoded as the address of its SQL, then each value followed by its bytes, then a
+ * DB_END value. */
 
 static bool has_bytes(const struct db_value *value)
 {

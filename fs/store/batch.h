@@ -1,7 +1,9 @@
-/* batch.h - statements that were written down to be run in a later transaction.
+/* batch.h - SQL statements that are recorded now, to be run in a later transaction.
  *
- * A snapshot can then be taken quickly under its owner's locks, and a commit that fails can be
- * run again. A zeroed batch is empty. One thread at a time.
+ * The commit hook can then collect changed rows quickly under their owner's locks, and a commit
+ * that fails can be run again. A zeroed batch is empty.
+ *
+ * Locking:   one thread at a time.
  */
 #pragma once
 
@@ -9,15 +11,15 @@
 #include "fs/store/db.h"
 
 struct batch {
-	struct buffer
-		statements; /* once this has failed a change is lost, so the batch never runs */
-	struct buffer pins; /* to release once it is committed */
+	/* Once this buffer has failed, a change is lost, so the batch never runs. */
+	struct buffer statements;
+	struct buffer pins; /* released once the batch is committed */
 };
 
-/* As db_run(), but later. The arguments are copied. */
+/* Records a statement for db_run(). The arguments are copied. */
 void batch_add(struct batch *batch, const char *sql, const struct db_value *args);
 
-/* Says that a change couldn't be written down, so that the rest is never committed without it. */
+/* Marks that a change couldn't be recorded, so that the rest is never committed without it. */
 void batch_set_failed(struct batch *batch);
 
 /* Takes the pins, and releases them when the batch is committed. */

@@ -15,9 +15,9 @@
 #include "fs/store/gc/gc.h"
 #include "fs/store/internal.h"
 
-/* Long enough that a short-lived file never reaches the disk, and well within the second in which
- * a closed file is to be durable. */
-#define GATHER_FOR (200 * MILLISECOND)
+/* From a change to its commit: long enough that a short-lived file never reaches the disk, and well
+ * within the second in which a closed file is to be durable. */
+#define COMMIT_DELAY (200 * MILLISECOND)
 #define RETRY_AFTER SECOND
 
 /* A call of committer_run() that waits for the thread. */
@@ -33,22 +33,23 @@ struct committer {
 	struct store *store;
 	struct worker worker;
 
-	MUTEX(RANK_COMMIT_HOOK) hook_lock; /* held while the function is set or runs */
+	MUTEX(RANK_COMMIT_HOOK) hook_lock; /* Held while the hook is set or runs. */
 	void (*hook)(void *context, struct batch *);
 	void *hook_context;
 
-	MUTEX(RANK_COMMITTER) lock; /* for the next group */
+	MUTEX(RANK_COMMITTER) lock; /* Guards the next commit's group: the fields below. */
 	struct batch added;
 	struct list waiters, tasks;
 	int64_t commit_at;
 	uint64_t groups, committed; /* how many were taken, and the last that succeeded */
 
-	/* The thread's own: what it has taken and not yet committed. */
+	/* Only the committer's thread uses the rest: what it has taken and not yet committed. */
 	struct batch batch;
 	struct list chunks, lists;
-	struct buffer claimed;
-	int64_t reap_at;  /* 0 while the reaper is in the middle of its work */
-	bool reaps_again; /* it may have gone by what a commit has since left unused */
+	struct buffer claimed; /* pins of the lists that this transaction deletes */
+	int64_t reap_at;       /* 0 while the reaper is in the middle of its work */
+	/* A commit came while the reaper worked, and may have left garbage behind it. */
+	bool reaps_again;
 	struct reaper reaper;
 };
 
@@ -77,10 +78,10 @@ static int write_all(struct db *db, void *context, struct error *err)
 		if (rc < 0)
 			return rc;
 	}
-	return batch_run(&committer->batch, db, err)
-	               ?: list_empty(&committer->lists)
-	                  ? 0
-	                  : reap_replaced(committer->store, &ref_deltas, &committer->claimed, err);
+	int rc = batch_run(&committer->batch, db, err);
+	if (rc != 0 || list_empty(&committer->lists))
+		return rc;
+	return reap_replaced(committer->store, &ref_deltas, &committer->claimed, err);
 }
 
 static bool has_work(const struct committer *committer)
@@ -97,7 +98,7 @@ static void run_commit_hook(struct committer *committer)
 		committer->hook(committer->hook_context, &committer->batch);
 }
 
-static void forget_committed(struct committer *committer)
+static void finish_commit(struct committer *committer)
 {
 	struct store *store = committer->store;
 	capacity_measure_database(store->capacity, store->writer);
@@ -107,7 +108,7 @@ static void forget_committed(struct committer *committer)
 	buffer_free(&committer->batch.statements);
 	pins_release(store->pins, &committer->batch.pins);
 	committer->reaps_again |= committer->reap_at == 0;
-	committer->reap_at = MIN(committer->reap_at, clock_steady() + GATHER_FOR);
+	committer->reap_at = MIN(committer->reap_at, clock_steady() + COMMIT_DELAY);
 }
 
 static int try_commit(struct db *db, void *context, struct error *err)
@@ -118,7 +119,7 @@ static int try_commit(struct db *db, void *context, struct error *err)
 	return rc;
 }
 
-struct retry {
+struct db_retry {
 	struct store *store;
 	db_work *work;
 	void *context;
@@ -127,7 +128,7 @@ struct retry {
 /* Emptying the log gives its blocks back too, since jobs.db has set aside room for its pages. */
 static int retry_work(void *context, struct error *err)
 {
-	const struct retry *retry = context;
+	const struct db_retry *retry = context;
 	struct store *store = retry->store;
 	IGNORE_RESULT(db_checkpoint(store->writer, NULL));
 	int rc = retry->work(store->writer, retry->context, err);
@@ -135,7 +136,7 @@ static int retry_work(void *context, struct error *err)
 	return rc;
 }
 
-/* The snapshot comes first, so that every list which it names is among those taken. */
+/* The hook runs first, so that every list which its rows name is among those taken from staging. */
 static int commit(struct committer *committer)
 {
 	struct store *store = committer->store;
@@ -148,20 +149,23 @@ static int commit(struct committer *committer)
 	struct error err;
 	int rc = try_commit(store->writer, committer, &err);
 	if (rc == -ENOSPC)
-		rc = capacity_spend_write_reserve(store->capacity, retry_work,
-		                                  &(struct retry){ store, try_commit, committer },
-		                                  &err);
+		rc = capacity_spend_write_reserve(
+			store->capacity, retry_work,
+			&(struct db_retry){ store, try_commit, committer }, &err);
 	capacity_set_fault(store->capacity, FAULT_DATABASE, rc < 0 ? &err : NULL);
 	if (rc < 0) {
 		staging_commit_failed(store->staging);
 		return rc == -ENOSPC ? rc : -EIO;
 	}
-	forget_committed(committer);
+	finish_commit(committer);
 	return 0;
 }
 
+/* Commits all that has gathered, and completes its waiters. Like reap() and run_next_task(), it
+ * drops the lock while it works. */
 static void commit_group(struct committer *committer)
 {
+	ASSERT_HELD(&committer->lock);
 	struct list waiters;
 	list_init(&waiters);
 	list_splice(&waiters, &committer->waiters);
@@ -180,9 +184,10 @@ static void commit_group(struct committer *committer)
 		committer->committed = committer->groups;
 }
 
-static int work_on_full_disk(struct store *store, db_work *work, void *context, struct error *err)
+/* Runs `work`, and runs it again after giving up each reserve while the disk is full. */
+static int run_with_reserves(struct store *store, db_work *work, void *context, struct error *err)
 {
-	struct retry retry = { store, work, context };
+	struct db_retry retry = { store, work, context };
 	int rc = work(store->writer, context, err);
 	if (rc != -ENOSPC) {
 		capacity_measure_database(store->capacity, store->writer);
@@ -190,9 +195,9 @@ static int work_on_full_disk(struct store *store, db_work *work, void *context, 
 	}
 	capacity_release_reserve(store->capacity);
 	rc = retry_work(&retry, err);
-	return rc == -ENOSPC
-	               ? capacity_spend_write_reserve(store->capacity, retry_work, &retry, err)
-	               : rc;
+	if (rc != -ENOSPC)
+		return rc;
+	return capacity_spend_write_reserve(store->capacity, retry_work, &retry, err);
 }
 
 static int reap_step(struct db *db, void *context, struct error *err)
@@ -202,7 +207,7 @@ static int reap_step(struct db *db, void *context, struct error *err)
 	committer->reap_at = rc > 0 ? 0 : NEVER;
 	if (rc == 0 && committer->reaps_again) {
 		committer->reaps_again = false;
-		committer->reap_at = clock_steady() + GATHER_FOR;
+		committer->reap_at = clock_steady() + COMMIT_DELAY;
 	}
 	return rc;
 }
@@ -211,7 +216,7 @@ static void reap(struct committer *committer)
 {
 	struct error err;
 	mutex_unlock(&committer->lock);
-	if (work_on_full_disk(committer->store, reap_step, committer, &err) < 0)
+	if (run_with_reserves(committer->store, reap_step, committer, &err) < 0)
 		log_line("collect garbage: %s", err.text);
 	mutex_lock(&committer->lock);
 	capacity_trim_write_reserve(committer->store->capacity, committer->commit_at == NEVER);
@@ -224,7 +229,7 @@ static void run_next_task(struct committer *committer)
 		return;
 	struct committer_task *task = CONTAINER_OF(link, struct committer_task, link);
 	mutex_unlock(&committer->lock);
-	int rc = work_on_full_disk(committer->store, task->work, task->context, task->err);
+	int rc = run_with_reserves(committer->store, task->work, task->context, task->err);
 	task->then.call(task->then.argument, rc);
 	mutex_lock(&committer->lock);
 }
@@ -249,7 +254,7 @@ int committer_start(struct store *store, struct committer **out_committer, struc
 		return error_oom(err);
 	committer->store = store;
 	committer->commit_at = NEVER;
-	committer->reap_at = clock_steady() + GATHER_FOR;
+	committer->reap_at = clock_steady() + COMMIT_DELAY;
 	list_init(&committer->waiters);
 	list_init(&committer->tasks);
 	list_init(&committer->chunks);
@@ -275,7 +280,7 @@ void committer_add(struct committer *committer, const char *sql, const struct db
 {
 	HOLD(&committer->lock);
 	batch_add(&committer->added, sql, args);
-	schedule(committer, clock_steady() + GATHER_FOR);
+	schedule(committer, clock_steady() + COMMIT_DELAY);
 }
 
 void committer_commit_soon(struct committer *committer)
@@ -286,6 +291,7 @@ void committer_commit_soon(struct committer *committer)
 
 int committer_run(struct committer *committer, db_work *work, void *context, struct error *err)
 {
+	assert(!pthread_equal(pthread_self(), committer->worker.thread));
 	struct latch latch;
 	struct committer_task task = {
 		.work = work, .context = context, .err = err, .then = latch_arm(&latch)
@@ -298,34 +304,35 @@ int committer_run(struct committer *committer, db_work *work, void *context, str
 	return latch_wait(&latch);
 }
 
-struct deletion {
+struct row_deletion {
 	const char *sql;
 	int64_t id;
 };
 
 static int run_deletion(struct db *db, void *context, struct error *err)
 {
-	const struct deletion *deletion = context;
+	const struct row_deletion *deletion = context;
 	return db_run(db, deletion->sql, DB_ARGS(db_int(deletion->id)), err);
 }
 
-/* A failing commit may hold the very row, and would bring it back. */
+/* The statement also goes into the next commit, since a failing commit may hold the very row and
+ * would bring it back. */
 int committer_delete_now(struct committer *committer, const char *sql, int64_t id,
                          struct error *err)
 {
-	int rc = committer_run(committer, run_deletion, &(struct deletion){ sql, id }, err);
+	int rc = committer_run(committer, run_deletion, &(struct row_deletion){ sql, id }, err);
 	if (rc == 0)
 		committer_add(committer, sql, DB_ARGS(db_int(id)));
 	return rc;
 }
 
-/* Reaping that is under way may have gone by rows that are garbage now, so it is done twice. */
+/* A pass that is under way may have passed rows that are garbage by now, so this waits for two. */
 int committer_reap(struct committer *committer, const struct progress *progress, struct error *err)
 {
 	int rc = 0;
 	for (uint64_t steps = 0, times = 0; rc >= 0 && times < 2; steps++) {
-		rc = progress_report(progress, "deleting unused rows", steps, 0, err)
-		             ?: committer_run(committer, reap_step, committer, err);
+		rc = progress_report(progress, "deleting unused rows", steps, 0, err);
+		rc = rc ?: committer_run(committer, reap_step, committer, err);
 		times += rc == 0;
 	}
 	return MIN(rc, 0);
@@ -342,7 +349,7 @@ void store_set_commit_hook(struct store *store, void (*hook)(void *context, stru
 void store_changed(struct store *store)
 {
 	HOLD(&store->committer->lock);
-	schedule(store->committer, clock_steady() + GATHER_FOR);
+	schedule(store->committer, clock_steady() + COMMIT_DELAY);
 }
 
 uint64_t store_submit(struct store *store, struct batch *batch)
@@ -350,7 +357,7 @@ uint64_t store_submit(struct store *store, struct batch *batch)
 	struct committer *committer = store->committer;
 	HOLD(&committer->lock);
 	batch_move(&committer->added, batch);
-	schedule(committer, clock_steady() + GATHER_FOR);
+	schedule(committer, clock_steady() + COMMIT_DELAY);
 	return committer->groups + 1;
 }
 
@@ -378,7 +385,7 @@ int store_sync(struct store *store, struct error *err)
 	struct latch latch;
 	store_sync_then(store, latch_arm(&latch));
 	int rc = latch_wait(&latch);
-	if (rc < 0 && store_fault(store, err) == 0) /* it has passed since */
+	if (rc < 0 && store_fault(store, err) == 0) /* the fault has cleared since */
 		return error_set(err, -rc, "the store couldn't be written");
 	return rc;
 }

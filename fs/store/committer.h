@@ -1,4 +1,9 @@
-/* committer.h - the thread that writes jobs.db, in one transaction for all that has gathered. */
+/* committer.h - the thread that writes jobs.db, with one transaction for all changes that have
+ * gathered.
+ *
+ * Ownership: committer_stop() ends the thread and frees the committer, without a last commit.
+ * Locking:   any thread may call. The functions that wait mustn't run on the committer's thread.
+ */
 #pragma once
 
 #include "fs/store/db.h"
@@ -10,7 +15,7 @@ MUST_CHECK int committer_start(struct store *store, struct committer **out_commi
                                struct error *err);
 void committer_stop(struct committer *committer);
 
-/* Has the next commit run this statement. That commit's snapshot is taken later than this call. */
+/* Adds a statement to the next commit. That commit runs its hook later than this call. */
 void committer_add(struct committer *committer, const char *sql, const struct db_value *args);
 
 /* Starts a commit without the usual wait for more. */
@@ -18,11 +23,12 @@ void committer_commit_soon(struct committer *committer);
 
 /* Runs `work` with the writing connection, on the committer's thread and outside any transaction,
  * and waits for it. It doesn't depend on commits, which may be failing. If the disk is full, the
- * reserves of room.h are spent, and `work` is run again after each. */
+ * reserves of capacity.h are spent, and `work` is run again after each. */
 MUST_CHECK int committer_run(struct committer *committer, db_work *work, void *context,
                              struct error *err);
 
-/* Runs a statement with one argument that way, and in order with the commits too. */
+/* Runs a statement with one argument as committer_run() does, and again in order with the commits.
+ */
 MUST_CHECK int committer_delete_now(struct committer *committer, const char *sql, int64_t id,
                                     struct error *err);
 

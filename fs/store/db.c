@@ -5,10 +5,10 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/map.h"
 
-/* Our own connections never wait for each other; this is for another program's. */
 enum {
+	/* Our own connections never wait for each other; this is for another program's. */
 	BUSY_MILLISECONDS = 3000,
-	/* Every fsync waits meanwhile. */
+	/* Short, since every fsync waits during a checkpoint. */
 	CHECKPOINT_MILLISECONDS = 50,
 };
 
@@ -17,7 +17,7 @@ struct db {
 	struct map statements;
 };
 
-struct statement {
+struct db_statement {
 	struct map_link link;
 	sqlite3_stmt *prepared;
 };
@@ -41,10 +41,9 @@ static int errno_of(sqlite3 *handle, int result)
 		return cause ? cause : EIO;
 	case SQLITE_IOERR:
 		/* SQLite keeps no errno when it can't extend the log's index. */
-		return sqlite3_extended_errcode(handle) == SQLITE_IOERR_SHMSIZE ||
-		                       cause == ENOSPC || cause == EDQUOT || cause == EFBIG
-		               ? ENOSPC
-		               : EIO;
+		if (sqlite3_extended_errcode(handle) == SQLITE_IOERR_SHMSIZE)
+			return ENOSPC;
+		return cause == ENOSPC || cause == EDQUOT || cause == EFBIG ? ENOSPC : EIO;
 	default:
 		return EIO;
 	}
@@ -97,7 +96,7 @@ int db_open(const char *path, int flags, const char *setup, struct db **out_db, 
 
 static void end_statement(struct map_link *link)
 {
-	sqlite3_finalize(CONTAINER_OF(link, struct statement, link)->prepared);
+	sqlite3_finalize(CONTAINER_OF(link, struct db_statement, link)->prepared);
 	free(link);
 }
 
@@ -125,7 +124,7 @@ static int prepare(struct db *db, const char *sql, sqlite3_stmt **out_prepared, 
 {
 	struct map_link *link = map_find(&db->statements, (uintptr_t)sql);
 	if (!link) {
-		AUTO_FREE struct statement *fresh = malloc(sizeof(*fresh));
+		AUTO_FREE struct db_statement *fresh = malloc(sizeof(*fresh));
 		if (!fresh)
 			return error_oom(err);
 		int result = sqlite3_prepare_v3(db->handle, sql, -1, SQLITE_PREPARE_PERSISTENT,
@@ -135,7 +134,7 @@ static int prepare(struct db *db, const char *sql, sqlite3_stmt **out_prepared, 
 		link = &TAKE(fresh)->link;
 		map_add(&db->statements, link, (uintptr_t)sql);
 	}
-	*out_prepared = CONTAINER_OF(link, struct statement, link)->prepared;
+	*out_prepared = CONTAINER_OF(link, struct db_statement, link)->prepared;
 	return 0;
 }
 
@@ -205,10 +204,8 @@ void db_roll_back(struct db *db)
 int db_transaction(struct db *db, db_work *body, void *context, struct error *err)
 {
 	int rc = db_run(db, "BEGIN IMMEDIATE", NULL, err);
-	if (rc == 0)
-		rc = body(db, context, err);
-	if (rc == 0)
-		rc = db_run(db, "COMMIT", NULL, err);
+	rc = rc ?: body(db, context, err);
+	rc = rc ?: db_run(db, "COMMIT", NULL, err);
 	if (rc < 0)
 		db_roll_back(db);
 	return rc;

@@ -37,13 +37,13 @@ static inline struct db_value db_count(uint64_t number)
 	return db_int((int64_t)number);
 }
 
-/* For a row id, where 0 stands for NULL. */
+/* Binds a row id, where 0 stands for NULL. */
 static inline struct db_value db_id(int64_t id)
 {
 	return (struct db_value){ id ? DB_INTEGER : DB_NULL, id, NULL };
 }
 
-/* For these two a NULL pointer is SQL's NULL. */
+/* db_bytes(), db_text() and db_name() bind a NULL pointer as SQL's NULL. */
 static inline struct db_value db_bytes(const void *bytes, size_t size)
 {
 	return (struct db_value){ bytes ? DB_BYTES : DB_NULL, (int64_t)size, bytes };
@@ -61,19 +61,19 @@ sqlite3 *db_handle(struct db *db);
 /* Runs any number of statements that take no arguments. */
 MUST_CHECK int db_script(struct db *db, const char *script, struct error *err);
 
-/* Below, `sql` is a string literal, since its address is the statement's name; `args` is from
- * DB_ARGS(), or NULL. */
+/* In the functions below, `sql` must be a string literal, since its address is the key of the
+ * prepared statement. `args` is from DB_ARGS(), or NULL. */
 
 /* Runs a statement and ignores its rows. */
 MUST_CHECK int db_run(struct db *db, const char *sql, const struct db_value *args,
                       struct error *err);
 
-/* These two return 1 with a row to read from the statement, and 0 when there is none. */
+/* db_first() and db_next() return 1 with a row to read from the statement, and 0 for none. */
 MUST_CHECK int db_first(struct db *db, const char *sql, const struct db_value *args,
                         sqlite3_stmt **out_row, struct error *err);
 MUST_CHECK int db_next(sqlite3_stmt *row, struct error *err);
 
-/* The first column of the first row; 0 if there is none. */
+/* Gives the first column of the first row, or 0 if there is no row. */
 MUST_CHECK int db_integer(struct db *db, const char *sql, const struct db_value *args,
                           int64_t *out_number, struct error *err);
 
@@ -85,8 +85,8 @@ MUST_CHECK int db_transaction(struct db *db, db_work *body, void *context, struc
 /* Ends the transaction, if there is one, without committing it. */
 void db_roll_back(struct db *db);
 
-/* Has the disk set aside `bytes` for the file, so that the log can be moved into it even when
- * something else has filled the disk. If the disk won't, that is no worse than not asking. */
+/* Preallocates `bytes` for the file, so that the log can be moved into it even when something else
+ * has filled the disk. A failure is ignored, being no worse than not asking. */
 void db_preallocate(struct db *db, int64_t bytes);
 
 /* Moves the log into the file and empties it. -EBUSY if a reader is in the way for a moment. */

@@ -1,3 +1,4 @@
+/* Telling a copy of a store from the store itself, by the file `instance`. See internal.h. */
 #include "fs/store/internal.h"
 
 #include <fcntl.h>
@@ -14,7 +15,7 @@
 #define INSTANCE "instance"
 #define NEXT_INSTANCE "instance.new"
 
-/* 0 if the file is missing or its file system keeps no birth times. */
+/* Returns 0 if the file is missing or its file system keeps no birth times. */
 static int64_t birth_time(const struct store *store, const char *name)
 {
 	struct statx file;
@@ -23,8 +24,9 @@ static int64_t birth_time(const struct store *store, const char *name)
 	return file.stx_btime.tv_sec * SECOND + file.stx_btime.tv_nsec;
 }
 
-/* Its birth time, or else a mix of its inode number and what tells apart the files that have had
- * that number; 0 if it is missing. A rename or a chown changes none of them. */
+/* Identifies a file by its birth time, or else by a mix of its inode number and what tells apart
+ * the files that have had that number. A rename or a chown changes none of these. Returns 0 if the
+ * file is missing. */
 static int64_t file_id(const struct store *store, const char *name)
 {
 	struct stat file;
@@ -34,8 +36,8 @@ static int64_t file_id(const struct store *store, const char *name)
 	AUTO_CLOSE int fd = openat(store->dir_fd, name, O_RDONLY | O_NONBLOCK | O_CLOEXEC);
 	(void)ioctl(fd, FS_IOC_GETVERSION, generation); /* NFS has none */
 	uint64_t modified = (uint64_t)file.st_mtim.tv_sec * SECOND + (uint64_t)file.st_mtim.tv_nsec;
-	return birth_time(store, name)
-	               ?: (int64_t)(file.st_ino ^ (uint64_t)generation[0] << 32 ^ modified);
+	int64_t born = birth_time(store, name);
+	return born ?: (int64_t)(file.st_ino ^ (uint64_t)generation[0] << 32 ^ modified);
 }
 
 /* Ends a renewal: the next file replaces the old one if jobs.db has recorded it. */
@@ -72,7 +74,8 @@ int instance_renew(struct db *db, void *context, struct error *err)
 	return renew(store, store->restored_upto, err);
 }
 
-/* 1 or 0. Format 1 recorded no file, but a copy of its jobs.db is younger than every job in it. */
+/* Returns 1 if the store is a copy, and 0 if not. Format 1 recorded no file, but a copy of its
+ * jobs.db is younger than every job in it. */
 static int is_copy(struct store *store, struct error *err)
 {
 	int64_t recorded = 0, newest_job = 0;
@@ -90,7 +93,8 @@ int instance_open(struct store *store, struct error *err)
 {
 	int64_t upto = 0;
 	int rc = is_copy(store, err);
-	/* Only up to a job that is still here, since higher numbers may be given out again. */
+	/* The mark is the number of a job that still exists, since higher numbers may be given out
+	 * again. */
 	if (rc >= 0)
 		rc = db_integer(store->writer,
 		                "SELECT max(volume) FROM job WHERE volume <="

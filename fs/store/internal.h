@@ -1,4 +1,4 @@
-/* internal.h - the parts of a store, for this folder only.
+/* internal.h - the parts of a store, for this folder and fs/bucket only.
  *
  * New content passes through them in this order:
  *
@@ -10,7 +10,8 @@
  *    staging first and in jobs.db second.
  * 3. All that memory refers to is reachable from a committed inode or from a pinned id.
  * 4. A row is deleted only when no row refers to it and its id isn't pinned.
- * 5. Only the committer's thread writes jobs.db, and only who has the packer's turn writes packs.
+ * 5. Only the committer's thread writes jobs.db, and packs are written only under the packer's
+ *    append lock.
  * 6. A pack is removed only when no row points into it, and none can come to.
  */
 #pragma once
@@ -36,23 +37,22 @@ struct store {
 	_Atomic int64_t restored_upto; /* as in the table `instance` */
 };
 
-/* Opening jobs.db for writing: its format version, and its tables on first use. */
-
-/* Refuses, and leaves exactly as it is, a file that isn't ours or has a newer format. */
+/* Opens jobs.db for writing, and creates or migrates its tables. A file that isn't ours or has a
+ * newer format is refused, and left exactly as it is. */
 MUST_CHECK int schema_open(const char *path, struct db **out_db, struct error *err);
 
-/* The same verdict as far as the file's header gives it. Not while this process has the file
- * open: closing any descriptor of a file drops the process's locks on it. */
+/* Makes the checks of schema_open() that the file's header allows. Don't call it while this process
+ * has the file open: closing any descriptor of a file drops the process's locks on it. */
 MUST_CHECK int schema_check(const char *path, struct error *err);
 
 /* Telling a copy of a store, such as a restored backup, from the store itself.
  *
  * jobs.db records the birth time of the empty file `instance`, which no copy can preserve. That
  * file is replaced at every start and after every backup, so an older jobs.db that is put back into
- * the same directory doesn't match it either. upkeep.h says what follows for a copy's jobs.
+ * the same directory doesn't match it either. maintenance.h says what follows for a copy's jobs.
  */
 
-/* Sets the store's `restored_upto`, and renews the file. Before the committer starts. */
+/* Sets the store's `restored_upto`, and renews the file. Call it before the committer starts. */
 MUST_CHECK int instance_open(struct store *store, struct error *err);
 
 /* Replaces the file and records the new one. `context` is the store. A failure or a crash leaves

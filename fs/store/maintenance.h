@@ -6,8 +6,8 @@
 
 #include "fs/store/store.h"
 
-/* Told often how far the work has got. A negative result ends the work, and is its result.
- * `step` is a few words such as "rewriting packs"; `total` is 0 if it isn't known. */
+/* Receives frequent reports of how far the work has got. A negative result ends the work, and is
+ * its result. `step` is a few words such as "rewriting packs"; `total` is 0 if it isn't known. */
 struct progress {
 	int (*report)(void *context, const char *step, uint64_t done, uint64_t total,
 	              struct error *err);
@@ -20,13 +20,13 @@ static inline int progress_report(const struct progress *progress, const char *s
 	return progress->report(progress->context, step, done, total, err);
 }
 
-/* As of the last commit. */
+/* The store's sizes as of the last commit. */
 struct store_sizes {
 	uint64_t logical;    /* the sizes of all files */
-	uint64_t allocated;  /* without their holes */
-	uint64_t history;    /* and, beside those, what only checkpoints hold */
-	uint64_t unique;     /* both, with shared chunks counted once */
-	uint64_t compressed; /* as those are stored */
+	uint64_t allocated;  /* `logical` without the holes */
+	uint64_t history;    /* what only checkpoints hold */
+	uint64_t unique;     /* `allocated` and `history`, with shared chunks counted once */
+	uint64_t compressed; /* `unique` after compression */
 	uint64_t on_disk;    /* with rows, logs and garbage */
 };
 
@@ -41,7 +41,7 @@ MUST_CHECK int store_collect(struct store *store, const struct progress *progres
  * which follow come from the files. -EIO for damage. */
 MUST_CHECK int store_check_index(struct store *store, struct error *err);
 
-/* 1 if some of its content is only in a bucket, and so would be in no copy. */
+/* Returns 1 if some of the store's content is only in a bucket, and so would be in no backup. */
 MUST_CHECK int store_needs_bucket(struct store *store, struct error *err);
 
 /* A restored job is one that the store had when it was first opened as a copy. The copy may be all
@@ -52,7 +52,7 @@ MUST_CHECK int store_count_restored_jobs(struct store *store, uint64_t *out_coun
                                          struct error *err);
 MUST_CHECK int store_confirm_restore(struct store *store, struct error *err);
 
-/* Takes the files of a copy, one after another. */
+/* Receives the files of a backup, one after another. */
 struct backup_sink {
 	/* `name` is "jobs.db", which comes first, or "packs/" and a file's name. */
 	int (*begin)(void *context, const char *name, uint64_t size, struct error *err);

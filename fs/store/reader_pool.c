@@ -10,8 +10,9 @@ enum {
 	IDLE_MAX = 12
 };
 
-/* To open one costs a hundred queries. So with that many lent, a thread first waits for one to come
- * back. Not for ever, since a borrower may be waiting for us. */
+/* Opening a reader costs as much as a hundred queries. So with IDLE_MAX readers in use, a thread
+ * first waits this long for one to be released. It doesn't wait for ever, since their users may be
+ * waiting for it. */
 #define RETURN_TIMEOUT (50 * MILLISECOND)
 
 struct reader_pool {
@@ -20,7 +21,7 @@ struct reader_pool {
 	pthread_cond_t returned;
 	struct list idle;
 	size_t idle_count;
-	_Atomic size_t count; /* lent or idle */
+	_Atomic size_t count; /* in use or idle */
 };
 
 static void store_reader_free(struct store_reader *reader)
@@ -43,11 +44,12 @@ static int store_reader_new(struct reader_pool *pool, struct store_reader **out_
 	pool->count++;
 	reader->compressor = ZSTD_createCCtx();
 	reader->decompressor = ZSTD_createDCtx();
-	int rc = !reader->compressor || !reader->decompressor
-	                 ? error_oom(err)
-	                 : db_open(pool->db_path, SQLITE_OPEN_READONLY,
-	                           "PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY",
-	                           &reader->db, err);
+	if (!reader->compressor || !reader->decompressor) {
+		store_reader_free(reader);
+		return error_oom(err);
+	}
+	int rc = db_open(pool->db_path, SQLITE_OPEN_READONLY,
+	                 "PRAGMA cache_size = -1024; PRAGMA temp_store = MEMORY", &reader->db, err);
 	if (rc < 0) {
 		store_reader_free(reader);
 		return rc;
@@ -81,7 +83,7 @@ void reader_pool_free(struct reader_pool *pool)
 	free(pool);
 }
 
-/* The one returned last, whose caches are warmest. */
+/* Takes the reader that was released last, whose caches are warmest. */
 static struct store_reader *take_idle(struct reader_pool *pool)
 {
 	HOLD(&pool->lock);
@@ -128,8 +130,8 @@ void store_reader_release(struct store_reader **reader)
 int store_query_first(struct store *store, struct store_query *query, const char *sql,
                       const struct db_value *args, struct error *err)
 {
-	return store_reader_acquire(store, &query->reader, err)
-	               ?: db_first(query->reader->db, sql, args, &query->row, err);
+	int rc = store_reader_acquire(store, &query->reader, err);
+	return rc ?: db_first(query->reader->db, sql, args, &query->row, err);
 }
 
 void store_query_end(struct store_query *query)

@@ -1,7 +1,8 @@
-/* reader_pool.h - what a thread borrows to read the store: a connection and zstd's contexts.
+/* reader_pool.h - what a thread needs to read the store: a connection and zstd's contexts.
  *
- * They are costly to make and needed only for a moment, so threads share a pool of them.
- * Locking: any thread may borrow; a workbench is its borrower's alone until it is returned.
+ * Readers are costly to make and needed only for a moment, so threads share a pool of them.
+ *
+ * Locking:   any thread may acquire a reader, which is that thread's alone until it is released.
  */
 #pragma once
 
@@ -17,7 +18,7 @@ struct store_reader {
 	struct db *db; /* read-only; each statement sees the last commit */
 	ZSTD_CCtx *compressor;
 	ZSTD_DCtx *decompressor;
-	bool last_was_random; /* the chunk that it last tried to compress */
+	bool last_was_random; /* the last chunk that it tried to compress didn't shrink */
 	struct reader_pool *pool;
 	struct list link;
 };
@@ -31,16 +32,16 @@ MUST_CHECK int store_reader_acquire(struct store *store, struct store_reader **o
                                     struct error *err);
 void store_reader_release(struct store_reader **reader);
 
-/* Declare it before the statements that use it, so that they are reset first. */
+/* Declare the reader before the statements that use it, so that they are reset first. */
 #define AUTO_STORE_READER CLEANUP(store_reader_release)
 
-/* One statement on a workbench of its own. Start it zeroed. */
+/* One statement on a reader of its own. Start it zeroed. */
 struct store_query {
 	struct store_reader *reader;
 	sqlite3_stmt *row;
 };
 
-/* As db_first(). */
+/* Acquires a reader for the query, and then works as db_first(). */
 MUST_CHECK int store_query_first(struct store *store, struct store_query *query, const char *sql,
                                  const struct db_value *args, struct error *err);
 void store_query_end(struct store_query *query);

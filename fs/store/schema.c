@@ -1,3 +1,4 @@
+/* Opening jobs.db for writing: checking its format, and creating or migrating its tables. */
 #include "fs/store/internal.h"
 
 #include <endian.h>
@@ -28,7 +29,7 @@ static const char writer_setup[] = "PRAGMA secure_delete = OFF;"
 				   "PRAGMA journal_mode = WAL;";
 
 /* The start of every SQLite file; numbers are big-endian. */
-struct file_header {
+struct sqlite_header {
 	char magic[16];
 	uint32_t unread[11];
 	uint32_t user_version;
@@ -54,7 +55,7 @@ int schema_check(const char *path, struct error *err)
 	AUTO_CLOSE int fd = open(path, O_RDONLY | O_CLOEXEC | O_NONBLOCK);
 	if (fd < 0)
 		return errno == ENOENT ? 0 : error_set(err, errno, "open '%s'", path);
-	struct file_header header = { 0 };
+	struct sqlite_header header = { 0 };
 	ssize_t got = pread(fd, &header, sizeof(header), 0);
 	if (got < 0)
 		return error_set(err, errno, "read '%s'", path);
@@ -67,7 +68,7 @@ int schema_check(const char *path, struct error *err)
 }
 
 /* Makes the tables of a new store, or migrates those of format 1. */
-static int reach_format(struct db *db, void *old_format, struct error *err)
+static int upgrade_format(struct db *db, void *old_format, struct error *err)
 {
 	char stamp[100];
 	(void)snprintf(stamp, sizeof(stamp), "PRAGMA application_id = %d; PRAGMA user_version = %d",
@@ -82,18 +83,21 @@ static int read_format(struct db *db, const char *path, int64_t *out_format, str
 	int64_t application = 0, objects = 0;
 	sqlite3_db_config(db_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 1, NULL);
 	int rc = db_integer(db, "PRAGMA user_version", NULL, out_format, err);
-	if (rc == 0)
-		rc = db_integer(db, "PRAGMA application_id", NULL, &application, err);
+	if (rc < 0)
+		return rc;
+	rc = db_integer(db, "PRAGMA application_id", NULL, &application, err);
 	if (rc == 0 && *out_format == 0)
 		rc = db_integer(db, "SELECT count(*) FROM sqlite_schema", NULL, &objects, err);
-	if (rc == 0)
-		rc = check_format(path, objects > 0 ? -1 : application, *out_format, err);
-	if (rc == 0)
-		sqlite3_db_config(db_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
-	return rc;
+	if (rc < 0)
+		return rc;
+	rc = check_format(path, objects > 0 ? -1 : application, *out_format, err);
+	if (rc < 0)
+		return rc;
+	sqlite3_db_config(db_handle(db), SQLITE_DBCONFIG_NO_CKPT_ON_CLOSE, 0, NULL);
+	return 0;
 }
 
-/* SQLite would make it readable by all, and gives the files beside it the same mode. */
+/* SQLite would create the file readable by all, and gives the files beside it the same mode. */
 static int create_private(const char *path, struct error *err)
 {
 	if (mknod(path, S_IFREG | 0600, 0) < 0 && errno != EEXIST)
@@ -101,23 +105,30 @@ static int create_private(const char *path, struct error *err)
 	return 0;
 }
 
-int schema_open(const char *path, struct db **out_db, struct error *err)
+static int set_up_writer(struct db *db, const char *path, struct error *err)
 {
-	struct db *db = NULL;
 	int64_t format = 0;
-	int rc = schema_check(path, err);
-	if (rc == 0)
-		rc = create_private(path, err);
-	if (rc == 0)
-		rc = db_open(path, SQLITE_OPEN_READWRITE, "", &db, err);
-	if (rc == 0)
-		rc = read_format(db, path, &format, err);
+	int rc = read_format(db, path, &format, err);
 	if (rc == 0 && format == 0)
 		rc = db_script(db, "PRAGMA auto_vacuum = INCREMENTAL", err);
-	if (rc == 0)
-		rc = db_script(db, writer_setup, err);
-	if (rc == 0 && format < STORE_FORMAT)
-		rc = db_transaction(db, reach_format, &format, err);
+	if (rc < 0)
+		return rc;
+	rc = db_script(db, writer_setup, err);
+	if (rc < 0 || format >= STORE_FORMAT)
+		return rc;
+	return db_transaction(db, upgrade_format, &format, err);
+}
+
+int schema_open(const char *path, struct db **out_db, struct error *err)
+{
+	int rc = schema_check(path, err) ?: create_private(path, err);
+	if (rc < 0)
+		return rc;
+	struct db *db = NULL;
+	rc = db_open(path, SQLITE_OPEN_READWRITE, "", &db, err);
+	if (rc < 0)
+		return rc;
+	rc = set_up_writer(db, path, err);
 	if (rc < 0) {
 		db_close(db);
 		return rc;

@@ -1,7 +1,7 @@
 -- jobs.db. Only the views `jobs` and `artifacts` are an interface; docs/store.md explains the rest.
 -- Times are nanoseconds since 1970. Chunks and lists take their ids from one sequence.
 
--- At most one row, by which a copy of the store knows that it is one: see instance.h.
+-- At most one row, by which a copy of the store knows that it is one: see internal.h.
 CREATE TABLE instance (
     id            INTEGER PRIMARY KEY,
     file_id       INTEGER NOT NULL,         -- identifies the file `instance` beside jobs.db
@@ -78,11 +78,11 @@ CREATE TABLE list (
     tenant INTEGER NOT NULL,
     depth  INTEGER NOT NULL,
     size   INTEGER NOT NULL,
-    sha256 BLOB,                            -- of a blob that has settled
+    sha256 BLOB,                            -- of a finalized blob
     type   TEXT,                            -- what its bytes are, once they were examined
     refs   INTEGER NOT NULL DEFAULT 0,      -- inodes and lists that name it
     items  BLOB NOT NULL,
-    is_hearsay INTEGER NOT NULL             -- its sha256 is only another host's word
+    is_hearsay INTEGER NOT NULL             -- its sha256 is from another host, and unverified
 );
 CREATE INDEX list_by_hash ON list (substr(sha256, 1, 8)) WHERE sha256 IS NOT NULL;
 CREATE INDEX list_unused ON list (id) WHERE refs = 0;
@@ -103,7 +103,7 @@ CREATE TABLE volume (
     files          INTEGER NOT NULL,
     name_bytes     INTEGER NOT NULL,
     file_names     INTEGER NOT NULL,        -- of regular files
-    cut_names      INTEGER NOT NULL,        -- of those that were cut off
+    cut_names      INTEGER NOT NULL,        -- of those that are incomplete
     history_bytes  INTEGER NOT NULL,        -- that only its checkpoints hold
     max_bytes      INTEGER NOT NULL,
     max_file_bytes INTEGER NOT NULL,
@@ -165,8 +165,8 @@ CREATE TABLE inode (
     mtime     INTEGER,
     ctime     INTEGER,
     blob      INTEGER,
-    state     INTEGER,                      -- 0 settled, 1 being written, 2 closed, not yet hashed
-    cut       INTEGER,                      -- jobfs cut its writer off
+    state     INTEGER,                      -- 0 finalized, 1 being written, 2 closed, not yet hashed
+    cut       INTEGER,                      -- incomplete: jobfs cut its writer off
     target    BLOB,                         -- of a symbolic link
     by_host   INTEGER,                      -- no job has made or moved the link
     device    INTEGER,
@@ -208,7 +208,7 @@ CREATE TABLE entry (
     PRIMARY KEY (volume, parent, id, epoch)
 ) WITHOUT ROWID;
 
--- What was last made known of a path in a job's artifacts. It follows the tree by a moment.
+-- What was last published about a path in a job's artifacts. It follows the tree by a moment.
 CREATE TABLE record (
     volume     INTEGER NOT NULL,
     path       BLOB NOT NULL,
@@ -290,7 +290,7 @@ CREATE TABLE remote_address (
     path     TEXT NOT NULL                  -- BUCKET/PREFIX
 );
 
--- A job whose notice is in the bucket, or may be. The notice's key is its stamp and uid.
+-- A job whose manifest is in the bucket, or may be. The manifest's key is its stamp and uid.
 CREATE TABLE remote_job (
     job          INTEGER PRIMARY KEY,
     uid          TEXT NOT NULL UNIQUE,
@@ -301,14 +301,14 @@ CREATE TABLE remote_job (
 );
 CREATE INDEX remote_job_withdrawn ON remote_job (job) WHERE is_withdrawn;
 
--- One that was removed here, until its tombstone has been posted and then listed.
+-- A job that was removed here, until its tombstone has been written and then listed.
 CREATE TABLE remote_removal (
     uid     TEXT PRIMARY KEY,
     stamp   INTEGER NOT NULL,
     is_sent INTEGER NOT NULL DEFAULT 0
 ) WITHOUT ROWID;
 
--- The bucket's packs that a job's notice names, or that were sent for it so far.
+-- The bucket's packs that a job's manifest names, or that were sent for it so far.
 CREATE TABLE remote_use (
     pack       TEXT NOT NULL,
     job        INTEGER NOT NULL,

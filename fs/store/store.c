@@ -43,32 +43,59 @@ static int check_not_lost(const struct store *store, const char *path, struct er
 
 static int open_database(struct store *store, const char *path, struct error *err)
 {
-	int rc = check_not_lost(store, path, err)
-	                 ?: schema_open(store->db_path, &store->writer, err);
+	int rc = check_not_lost(store, path, err);
+	rc = rc ?: schema_open(store->db_path, &store->writer, err);
 	if (rc == -ENOSPC && capacity_release_reserve(store->capacity))
 		rc = schema_open(store->db_path, &store->writer, err);
 	return rc;
 }
 
+static int open_files(struct store *store, const char *path, uint64_t max_bytes, struct error *err)
+{
+	store->dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	if (store->dir_fd < 0)
+		return error_set(err, errno, "open '%s'", path);
+	int rc = name_database(path, &store->db_path, err);
+	if (rc < 0)
+		return rc;
+	rc = capacity_open(path, max_bytes, &store->capacity, err);
+	if (rc < 0)
+		return rc;
+	rc = open_database(store, path, err) ?: instance_open(store, err);
+	if (rc < 0)
+		return rc;
+	int64_t last_pack = 0;
+	rc = db_integer(store->writer, "SELECT max(id) FROM pack", NULL, &last_pack, err);
+	return rc ?: packs_open(path, last_pack, store->capacity, &store->packs, err);
+}
+
+static int start_threads(struct store *store, struct error *err)
+{
+	int rc = packer_start(store, &store->packer, err);
+	if (rc < 0)
+		return rc;
+	rc = collector_start(store, &store->collector, err);
+	if (rc < 0)
+		return rc;
+	rc = committer_start(store, &store->committer, err);
+	if (rc < 0) {
+		collector_stop(store->collector);
+		return rc;
+	}
+	collector_wake(store->collector); /* A crash may have left garbage. */
+	return 0;
+}
+
 static int open_parts(struct store *store, const char *path, uint64_t max_bytes, struct error *err)
 {
-	int64_t last_id = 0, last_pack = 0;
-	store->dir_fd = open(path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	int rc = store->dir_fd < 0 ? error_set(err, errno, "open '%s'", path)
-	                           : name_database(path, &store->db_path, err);
-	if (rc == 0)
-		rc = capacity_open(path, max_bytes, &store->capacity, err);
-	if (rc == 0)
-		rc = open_database(store, path, err) ?: instance_open(store, err);
-	if (rc == 0)
-		rc = db_integer(store->writer,
-		                "SELECT max((SELECT ifnull(max(id), 0) FROM chunk),"
-		                "           (SELECT ifnull(max(id), 0) FROM list))",
-		                NULL, &last_id, err);
-	if (rc == 0)
-		rc = db_integer(store->writer, "SELECT max(id) FROM pack", NULL, &last_pack, err);
-	if (rc == 0)
-		rc = packs_open(path, last_pack, store->capacity, &store->packs, err);
+	int rc = open_files(store, path, max_bytes, err);
+	if (rc < 0)
+		return rc;
+	int64_t last_id = 0;
+	rc = db_integer(store->writer,
+	                "SELECT max((SELECT ifnull(max(id), 0) FROM chunk),"
+	                "           (SELECT ifnull(max(id), 0) FROM list))",
+	                NULL, &last_id, err);
 	if (rc < 0)
 		return rc;
 
@@ -81,12 +108,7 @@ static int open_parts(struct store *store, const char *path, uint64_t max_bytes,
 		return error_oom(err);
 	capacity_restore_reserve(store->capacity);
 	capacity_create_write_reserve(store->capacity);
-	rc = packer_start(store, &store->packer, err) ?: collector_start(store, &store->collector, err) ?: committer_start(store, &store->committer, err);
-	if (rc == 0) /* for what a crash left */
-		collector_wake(store->collector);
-	else
-		collector_stop(store->collector);
-	return rc;
+	return start_threads(store, err);
 }
 
 static void free_parts(struct store *store)
@@ -132,39 +154,39 @@ int store_close(struct store *store, struct error *err)
 	return rc;
 }
 
-int store_probe(const char *path, uint64_t *out_room, struct error *err)
+int store_probe(const char *path, uint64_t *out_available, struct error *err)
 {
 	AUTO_FREE char *db_path = NULL;
 	struct store store = { 0 };
-	int rc = name_database(path, &db_path, err);
+	int rc = name_database(path, &db_path, err) ?: schema_check(db_path, err);
+	if (rc < 0)
+		return rc;
+	rc = capacity_open(path, INT64_MAX, &store.capacity, err);
+	if (rc < 0)
+		return rc;
+	rc = store_check_room(&store, 0, err);
 	if (rc == 0)
-		rc = schema_check(db_path, err);
-	if (rc == 0)
-		rc = capacity_open(path, INT64_MAX, &store.capacity, err);
-	if (rc == 0)
-		rc = store_check_room(&store, 0, err);
-	if (rc == 0)
-		*out_room = store_usage(&store).available;
+		*out_available = store_usage(&store).available;
 	capacity_close(store.capacity);
 	return rc;
 }
 
-struct flush {
+struct store_flush {
 	struct store *store;
 	struct completion then;
 };
 
 static void sync_drained(void *argument, int result)
 {
-	AUTO_FREE struct flush *flush = argument;
+	AUTO_FREE struct store_flush *flush = argument;
 	store_sync_then(flush->store, flush->then);
 }
 
 void store_flush_then(struct store *store, struct completion then)
 {
-	struct flush *flush = malloc(sizeof(*flush));
+	struct store_flush *flush = malloc(sizeof(*flush));
 	if (flush) {
-		*flush = (struct flush){ store, then };
+		*flush = (struct store_flush){ store, then };
 		store_drain_then(store, (struct completion){ sync_drained, flush }, 0);
 	} else {
 		store_sync_then(store, then);

@@ -51,7 +51,7 @@ static void fill_random(struct fixture *f, unsigned char *bytes, size_t size, un
 		bytes[i] = (unsigned char)next_random(f, alphabet);
 }
 
-static void snapshot(void *context, struct batch *batch)
+static void commit_hook(void *context, struct batch *batch)
 {
 	struct fixture *f = context;
 	HOLD(&f->lock);
@@ -62,7 +62,7 @@ static void snapshot(void *context, struct batch *batch)
 static void open_store(struct fixture *f)
 {
 	OK(store_open(f->path, INT64_MAX, &f->store, &err));
-	store_set_commit_hook(f->store, snapshot, f);
+	store_set_commit_hook(f->store, commit_hook, f);
 	OK(content_open(f->store, DEFAULT_TENANT, f->inode.blob, &f->content, &err));
 }
 

@@ -26,12 +26,12 @@ static void put_number(struct buffer *out, uint64_t number)
 	buffer_append(out, digits, count);
 }
 
-struct cursor {
+struct list_cursor {
 	const unsigned char *next, *end;
 	bool overrun;
 };
 
-static uint64_t get_number(struct cursor *cursor)
+static uint64_t get_number(struct list_cursor *cursor)
 {
 	uint64_t number = 0;
 	for (unsigned shift = 0; shift < 64 && cursor->next < cursor->end; shift += 7) {
@@ -78,7 +78,7 @@ static struct bytes *encode(const struct object *list, const struct buffer *item
 static int decode(const struct object *list, struct buffer *out_items, struct error *err)
 {
 	const unsigned char *encoded = list->data->data;
-	struct cursor cursor = { encoded, encoded + list->data->size, false };
+	struct list_cursor cursor = { encoded, encoded + list->data->size, false };
 	uint64_t end = 0, id = 0;
 	for (uint64_t left = get_number(&cursor); left > 0 && !cursor.overrun; left--) {
 		struct list_item item = { .start = (uint32_t)(end + get_number(&cursor)) };
@@ -165,20 +165,21 @@ int list_get(struct store *store, int64_t id, struct object *out_list, struct bu
 int list_read_items(struct db *db, int64_t id, struct buffer *out_items, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
-	return select_list(db, id, &list, err) ?: decode(&list, out_items, err) ?: list.depth > 0;
+	int rc = select_list(db, id, &list, err) ?: decode(&list, out_items, err);
+	return rc < 0 ? rc : list.depth > 0;
 }
 
-int blob_describe(struct store *store, int64_t blob, struct blob_info *out_facts, struct error *err)
+int blob_describe(struct store *store, int64_t blob, struct blob_info *out_info, struct error *err)
 {
 	AUTO_OBJECT struct object list = { 0 };
-	*out_facts = (struct blob_info){ 0 };
+	*out_info = (struct blob_info){ 0 };
 	if (blob == 0) {
-		out_facts->hashed = SHA256((const unsigned char *)"", 0, out_facts->sha256);
+		out_info->hashed = SHA256((const unsigned char *)"", 0, out_info->sha256);
 		return 0;
 	}
 	if (staging_get(store->staging, blob, &list)) {
-		out_facts->hashed = list.hashed;
-		memcpy(out_facts->sha256, list.hash, SHA256_BYTES);
+		out_info->hashed = list.hashed;
+		memcpy(out_info->sha256, list.hash, SHA256_BYTES);
 		return 0;
 	}
 	AUTO_QUERY struct store_query query = { 0 };
@@ -186,10 +187,10 @@ int blob_describe(struct store *store, int64_t blob, struct blob_info *out_facts
 	                           DB_ARGS(db_int(blob)), err);
 	if (rc <= 0)
 		return rc ?: list_missing(blob, err);
-	out_facts->hashed = sqlite3_column_bytes(query.row, 0) == SHA256_BYTES;
-	if (out_facts->hashed)
-		memcpy(out_facts->sha256, sqlite3_column_blob(query.row, 0), SHA256_BYTES);
-	(void)snprintf(out_facts->type, sizeof(out_facts->type), "%s",
+	out_info->hashed = sqlite3_column_bytes(query.row, 0) == SHA256_BYTES;
+	if (out_info->hashed)
+		memcpy(out_info->sha256, sqlite3_column_blob(query.row, 0), SHA256_BYTES);
+	(void)snprintf(out_info->type, sizeof(out_info->type), "%s",
 	               db_column_text(query.row, 1) ?: "");
 	return 0;
 }
@@ -222,9 +223,10 @@ static int count_references(const struct object *list, int step, struct ref_delt
 {
 	AUTO_BUFFER struct buffer items = { 0 };
 	int rc = decode(list, &items, err);
+	if (rc == -EIO) /* What a damaged list named is unknown, and so is kept. */
+		return 0;
 	if (rc < 0)
-		return rc == -EIO ? 0
-		                  : rc; /* what a damaged list named is unknown, and so is kept */
+		return rc;
 	BUFFER_EACH (struct list_item, item, &items)
 		ref_deltas_add(ref_deltas, list->depth == 0 ? OBJECT_CHUNK : OBJECT_LIST, item->id,
 		               step);
@@ -258,8 +260,8 @@ int list_delete(struct db *writer, int64_t id, struct ref_deltas *ref_deltas, st
 {
 	AUTO_OBJECT struct object list = { 0 };
 	int rc = select_list(writer, id, &list, err);
-	if (rc == 0)
-		rc = count_references(&list, -1, ref_deltas, err);
-	return rc < 0 ? rc
-	              : db_run(writer, "DELETE FROM list WHERE id = ?", DB_ARGS(db_int(id)), err);
+	if (rc < 0)
+		return rc;
+	rc = count_references(&list, -1, ref_deltas, err);
+	return rc ?: db_run(writer, "DELETE FROM list WHERE id = ?", DB_ARGS(db_int(id)), err);
 }

@@ -3,7 +3,8 @@
  * A list of depth 0 holds the extents of one span. A list of depth 1 holds such lists, one for
  * each span that has any. A blob is a list that stands for a whole file. Lists never change.
  *
- * Locking: any thread may call. Ids that are read must be safe from the reaper (see internal.h).
+ * Locking: any thread may call. Ids that are read must be safe from the reaper (see the invariants
+ * in fs/store/internal.h).
  */
 #pragma once
 
@@ -36,14 +37,14 @@ MUST_CHECK int list_put(struct store *store, struct object *list, const struct b
 MUST_CHECK int list_get(struct store *store, int64_t id, struct object *out_list,
                         struct buffer *out_items, struct error *err);
 
-/* Appends the items of a list that has its row, and returns its depth. */
+/* Appends the items of a committed list, and returns its depth. */
 MUST_CHECK int list_read_items(struct db *db, int64_t id, struct buffer *out_items,
                                struct error *err);
 
-/* Pins the tenant's blob with the hash and size of `like`; 0 if there is none. */
+/* Finds and pins the tenant's blob with the hash and size of `like`. Returns its id, or 0. */
 int64_t blob_find(struct store *store, const struct object *like, struct buffer *pins);
 
-/* These write rows, and add to the tally what the list refers to. */
+/* These three insert or delete a list's row, and record its references in `ref_deltas`. */
 MUST_CHECK int list_insert(struct db *writer, const struct object *list,
                            struct ref_deltas *ref_deltas, struct error *err);
 MUST_CHECK int list_insert_items(struct db *writer, const struct object *list,

@@ -1,4 +1,4 @@
-/* bytes.h - a counted, unchanging run of bytes that threads can share. */
+/* bytes.h - a reference-counted, immutable run of bytes that threads can share. */
 #pragma once
 
 #include <stdatomic.h>
@@ -13,7 +13,7 @@ struct bytes {
 	unsigned char data[];
 };
 
-/* A copy of `data`, or room to fill if that is NULL. Returns NULL for no memory. */
+/* Copies `data` or, if it is NULL, leaves the bytes to be filled. Returns NULL for no memory. */
 static inline struct bytes *bytes_new(const void *data, size_t size)
 {
 	struct bytes *bytes = malloc(sizeof(*bytes) + size);
@@ -26,7 +26,7 @@ static inline struct bytes *bytes_new(const void *data, size_t size)
 	return bytes;
 }
 
-/* These two take NULL. */
+/* bytes_ref() and bytes_drop() accept NULL bytes. */
 static inline struct bytes *bytes_ref(struct bytes *bytes)
 {
 	if (bytes)

@@ -16,7 +16,8 @@ enum {
 	/* Compression runs while a writer waits, so speed counts for more than the last 5%. */
 	ZSTD_LEVEL = 1,
 	SAMPLE_BYTES = 4096,
-	/* Reads don't end where chunks do, so the next one needs the same chunk. 24 MiB at most. */
+	/* Reads don't end where chunks do, so the next read needs the same chunk. The slots hold 24
+	 * MiB at most. */
 	CACHE_SLOTS = 64,
 	/* How often to search again after losing a race to store the same bytes. Someone who makes
 	 * collisions on purpose only gets copies. */
@@ -120,10 +121,10 @@ static int decode(struct store_reader *reader, const struct object *chunk, struc
 		compressed ? bytes_new(NULL, chunk->size) : bytes_ref(chunk->data);
 	if (!plain)
 		return error_oom(err);
-	size_t size = compressed
-	                      ? ZSTD_decompressDCtx(reader->decompressor, plain->data, plain->size,
-	                                            chunk->data->data, chunk->data->size)
-	                      : plain->size;
+	size_t size = plain->size;
+	if (compressed)
+		size = ZSTD_decompressDCtx(reader->decompressor, plain->data, plain->size,
+		                           chunk->data->data, chunk->data->size);
 	if (size != chunk->size ||
 	    memcmp(hash_of(plain->data, size).digest, chunk->hash, XXH3_BYTES) != 0)
 		return damaged(chunk->id, "doesn't match its hash", err);
@@ -146,16 +147,18 @@ static int load_stored(struct store *store, struct store_reader *reader, int64_t
                        struct object *chunk, struct error *err)
 {
 	for (int64_t tried = 0;; tried = chunk->pack) {
-		int rc = staging_get(store->staging, id, chunk)
-		                 ? 0
-		                 : select_chunk(reader->db, id, chunk, err);
+		int rc = 0;
+		if (!staging_get(store->staging, id, chunk))
+			rc = select_chunk(reader->db, id, chunk, err);
 		if (rc != 0 || chunk->data)
 			return rc;
 		if (!chunk->pack)
 			return explain_absence(reader->db, id, err);
 		rc = packs_read(store->packs, chunk, &chunk->data, err);
-		if (chunk->data || chunk->pack == tried)
-			return chunk->data ? 0 : rc ?: -EIO;
+		if (chunk->data)
+			return 0;
+		if (chunk->pack == tried)
+			return rc ?: -EIO;
 	}
 }
 
@@ -163,8 +166,8 @@ static int load(struct store *store, struct store_reader *reader, int64_t id,
                 struct bytes **out_plain, struct error *err)
 {
 	AUTO_OBJECT struct object chunk = { 0 };
-	return load_stored(store, reader, id, &chunk, err)
-	               ?: decode(reader, &chunk, out_plain, err);
+	int rc = load_stored(store, reader, id, &chunk, err);
+	return rc ?: decode(reader, &chunk, out_plain, err);
 }
 
 int chunk_load(struct store *store, int64_t id, struct bytes **out_plain, struct error *err)
@@ -177,7 +180,11 @@ int chunk_load_stored(struct store *store, int64_t id, struct object *chunk,
                       struct bytes **out_plain, struct error *err)
 {
 	AUTO_STORE_READER struct store_reader *reader = NULL;
-	return store_reader_acquire(store, &reader, err) ?: load_stored(store, reader, id, chunk, err) ?: decode(reader, chunk, out_plain, err);
+	int rc = store_reader_acquire(store, &reader, err);
+	if (rc != 0)
+		return rc;
+	rc = load_stored(store, reader, id, chunk, err);
+	return rc ?: decode(reader, chunk, out_plain, err);
 }
 
 int chunk_decode(struct store *store, const struct object *chunk, struct bytes **out_plain,
@@ -190,8 +197,8 @@ int chunk_decode(struct store *store, const struct object *chunk, struct bytes *
 int chunk_describe(struct store *store, int64_t id, struct object *out_chunk, struct error *err)
 {
 	AUTO_STORE_READER struct store_reader *reader = NULL;
-	int rc = store_reader_acquire(store, &reader, err)
-	                 ?: select_chunk(reader->db, id, out_chunk, err);
+	int rc = store_reader_acquire(store, &reader, err);
+	rc = rc ?: select_chunk(reader->db, id, out_chunk, err);
 	object_clear(out_chunk);
 	return rc;
 }
@@ -230,7 +237,8 @@ int chunk_get(struct store *store, int64_t id, struct bytes **out_plain, struct 
 	return 0;
 }
 
-/* The newest, since a chunk is stored again only when its elder turned out wrong. */
+/* Finds the newest chunk with this hash, since a chunk is stored again only when the older one
+ * turned out wrong. */
 static int find_candidate(struct store *store, struct db *db, const struct object *chunk,
                           int64_t *out_id, struct error *err)
 {
@@ -246,8 +254,8 @@ static int find_candidate(struct store *store, struct db *db, const struct objec
 
 /* XXH3 can be made to collide and disks decay, so only the stored bytes themselves, not even the
  * cache's, prove a match. */
-static bool adopt(struct store *store, struct store_reader *reader, int64_t id, const void *data,
-                  size_t size, struct buffer *pins)
+static bool pin_if_equal(struct store *store, struct store_reader *reader, int64_t id,
+                         const void *data, size_t size, struct buffer *pins)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
 	return pins_add(store->pins, id, pins) == 0 && load(store, reader, id, &plain, NULL) == 0 &&
@@ -262,7 +270,8 @@ static size_t compress(struct store_reader *reader, void *out, const void *data,
 	return ZSTD_isError(result) ? 0 : result;
 }
 
-/* After a chunk that wouldn't shrink, such as one of a video, samples speak for the next. */
+/* After a chunk that wouldn't shrink, such as one of a video, two samples decide whether the next
+ * is worth compressing. */
 static bool looks_random(struct store_reader *reader, void *scratch, const char *data, size_t size)
 {
 	return reader->last_was_random && size >= CHUNK_MIN &&
@@ -273,19 +282,19 @@ static bool looks_random(struct store_reader *reader, void *scratch, const char 
 static int encode(struct store_reader *reader, struct object *chunk, const void *data,
                   struct error *err)
 {
-	AUTO_BYTES struct bytes *room = bytes_new(NULL, chunk->size);
-	if (!room)
+	AUTO_BYTES struct bytes *scratch = bytes_new(NULL, chunk->size);
+	if (!scratch)
 		return error_oom(err);
-	size_t size = looks_random(reader, room->data, data, chunk->size)
-	                      ? 0
-	                      : compress(reader, room->data, data, chunk->size);
+	size_t size = 0;
+	if (!looks_random(reader, scratch->data, data, chunk->size))
+		size = compress(reader, scratch->data, data, chunk->size);
 	reader->last_was_random = size == 0;
 	chunk->codec = size == 0 ? CODEC_PLAIN : CODEC_ZSTD;
 	if (size == 0) {
-		memcpy(room->data, data, chunk->size);
-		chunk->data = TAKE(room);
+		memcpy(scratch->data, data, chunk->size);
+		chunk->data = TAKE(scratch);
 	} else {
-		chunk->data = bytes_new(room->data, size);
+		chunk->data = bytes_new(scratch->data, size);
 		if (!chunk->data)
 			return error_oom(err);
 	}
@@ -306,24 +315,27 @@ int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size
 	memcpy(chunk.hash, hash_of(data, size).digest, XXH3_BYTES);
 	AUTO_STORE_READER struct store_reader *reader = NULL;
 	int rc = store_reader_acquire(store, &reader, err);
+	if (rc != 0)
+		return rc;
 
-	for (int search = 1; rc == 0 && !chunk.id; search++) {
+	for (int search = 1; !chunk.id; search++) {
 		uint64_t generation = staging_generation(store->staging);
 		int64_t candidate = 0;
 		rc = find_candidate(store, reader->db, &chunk, &candidate, err);
-		if (rc == 0 && candidate && adopt(store, reader, candidate, data, size, pins)) {
+		if (rc < 0)
+			return rc;
+		if (candidate && pin_if_equal(store, reader, candidate, data, size, pins)) {
 			*out_id = candidate;
 			return 0;
 		}
-		if (rc == 0 && !chunk.data)
-			rc = encode(reader, &chunk, data, err);
-		if (rc == 0 &&
-		    staging_add(store->staging, &chunk, search < SEARCHES_MAX ? &generation : NULL,
-		                pins) == -ENOMEM)
-			rc = error_oom(err);
+		rc = chunk.data ? 0 : encode(reader, &chunk, data, err);
+		if (rc < 0)
+			return rc;
+		rc = staging_add(store->staging, &chunk, search < SEARCHES_MAX ? &generation : NULL,
+		                 pins);
+		if (rc == -ENOMEM)
+			return error_oom(err);
 	}
-	if (rc < 0)
-		return rc;
 	if (staging_wants_commit(store->staging))
 		committer_commit_soon(store->committer);
 	*out_id = chunk.id;

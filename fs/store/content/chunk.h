@@ -1,6 +1,7 @@
-/* chunk.h - storing a run of bytes once, and getting it back checked.
+/* chunk.h - cutting content into chunks, storing each once, and reading it back checked.
  *
- * Locking: any thread may call. Ids that are read must be safe from the reaper (see internal.h).
+ * Locking:   any thread may call. Ids that are read must be safe from the reaper (see the
+ *            invariants in fs/store/internal.h).
  */
 #pragma once
 
@@ -12,7 +13,7 @@
 
 struct chunk_cache;
 
-/* NULL for no memory. */
+/* Makes the cache of decoded chunks. Returns NULL for no memory. */
 struct chunk_cache *chunk_cache_new(void);
 void chunk_cache_clear(struct chunk_cache *cache);
 void chunk_cache_free(struct chunk_cache *cache);
@@ -21,34 +22,37 @@ void chunk_cache_free(struct chunk_cache *cache);
 MUST_CHECK int chunk_put(struct store *store, int64_t tenant, const void *data, size_t size,
                          struct buffer *pins, int64_t *out_id, struct error *err);
 
-/* The bytes that were put, -ENODATA if only the bucket has them, or -EIO. */
+/* Gives a chunk's plain bytes, through the cache. -ENODATA if only the bucket has them, and -EIO
+ * for damage. */
 MUST_CHECK int chunk_get(struct store *store, int64_t id, struct bytes **out_plain,
                          struct error *err);
 
-/* The same, with no look into the cache and no trace in it. */
+/* As chunk_get(), but neither reads nor fills the cache. */
 MUST_CHECK int chunk_load(struct store *store, int64_t id, struct bytes **out_plain,
                           struct error *err);
 
-/* The same, and fills `chunk` with its row and its bytes as stored, for the caller to clear. */
+/* As chunk_load(), and also fills `chunk` with the row and the stored bytes, for the caller to
+ * clear. */
 MUST_CHECK int chunk_load_stored(struct store *store, int64_t id, struct object *chunk,
                                  struct bytes **out_plain, struct error *err);
 
-/* Only its row, and of that only whether its bytes are here: 1 or 0. */
+/* chunk_describe() gives a chunk's row without its bytes. chunk_is_local() returns 1 if this store
+ * has the bytes, and 0 if not. */
 MUST_CHECK int chunk_describe(struct store *store, int64_t id, struct object *out_chunk,
                               struct error *err);
 MUST_CHECK int chunk_is_local(struct store *store, int64_t id, struct error *err);
 
-/* The latter in SQL, of the row `c`. */
+/* chunk_is_local() as an SQL condition on the chunk row `c`. */
 #define CHUNK_IS_LOCAL "(c.pack IS NOT NULL OR EXISTS (SELECT 1 FROM inline_chunk WHERE id = c.id))"
 
-/* From plain bytes to a chunk's `data`, `codec` and `stored_size`; and back, checked by its hash.
- */
+/* chunk_encode() sets a chunk's `data`, `codec` and `stored_size` from plain bytes. chunk_decode()
+ * reverses that, and checks the result against the chunk's hash. */
 MUST_CHECK int chunk_encode(struct store *store, struct object *chunk, const void *data,
                             struct error *err);
 MUST_CHECK int chunk_decode(struct store *store, const struct object *chunk,
                             struct bytes **out_plain, struct error *err);
 
-/* The cache by itself. The first gives a reference, or NULL. */
+/* Direct use of the cache. chunk_cache_get() returns a reference, or NULL. */
 struct bytes *chunk_cache_get(struct store *store, int64_t id);
 void chunk_cache_put(struct store *store, int64_t id, struct bytes *plain);
 
@@ -62,9 +66,10 @@ MUST_CHECK int chunk_insert(struct db *writer, const struct object *chunk, struc
  * with old.
  */
 
-/* The mean is 128 KiB. */
+/* The mean size of a chunk is 128 KiB. */
 #define CHUNK_MIN (64 * KIB)
 #define CHUNK_MAX (384 * KIB)
 
-/* The size of the first chunk. If `size` is below CHUNK_MAX, more bytes could move the cut. */
+/* Returns the size of the first chunk. If `size` is below CHUNK_MAX, more bytes could move the cut.
+ */
 size_t chunker_cut(const unsigned char *data, size_t size);

@@ -1,3 +1,4 @@
+/* Content-defined chunking: chunker_cut(), which chunk.h describes. */
 #include "fs/store/content/chunk.h"
 
 #include <pthread.h>

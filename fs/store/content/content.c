@@ -6,11 +6,12 @@
 #include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
 
-/* A file's buffer is digested from this size, and emptied if scattered writes keep it this full. */
-#define DIGEST_FROM MIB
+/* A file's buffer is cut into chunks from this size on, and emptied if scattered writes keep it
+ * this full. */
+#define FLUSH_FROM MIB
 #define RANGES_MAX 1024
 
-static void update_room(struct content *content)
+static void update_pending_bytes(struct content *content)
 {
 	capacity_add_pending(content->store->capacity,
 	                     (int64_t)content->dirty.bytes - (int64_t)content->pending_bytes);
@@ -40,7 +41,7 @@ void content_close(struct content *content)
 	if (!content)
 		return;
 	dirty_truncate(&content->dirty, 0);
-	update_room(content);
+	update_pending_bytes(content);
 	extent_map_close(content->extent_map);
 	bytes_drop(&content->held);
 	pins_release(content->store->pins, &content->pins);
@@ -70,7 +71,7 @@ int content_write(struct content *content, uint64_t offset, const void *data, si
 		return 0;
 	if (!dirty_write(&content->dirty, offset, data, size))
 		return error_oom(err);
-	update_room(content);
+	update_pending_bytes(content);
 	content_invalidate_hash(content, offset);
 	content->size = MAX(content->size, offset + size);
 	return 0;
@@ -78,13 +79,13 @@ int content_write(struct content *content, uint64_t offset, const void *data, si
 
 int content_truncate(struct content *content, uint64_t size, struct error *err)
 {
-	int rc = size < content->size
-	                 ? extent_map_punch(content->extent_map, size, CONTENT_SIZE_MAX, err)
-	                 : 0;
+	int rc = 0;
+	if (size < content->size)
+		rc = extent_map_punch(content->extent_map, size, CONTENT_SIZE_MAX, err);
 	if (rc < 0)
 		return rc;
 	dirty_truncate(&content->dirty, size);
-	update_room(content);
+	update_pending_bytes(content);
 	content_invalidate_hash(content, size);
 	content->size = size;
 	return 0;
@@ -93,26 +94,27 @@ int content_truncate(struct content *content, uint64_t size, struct error *err)
 static int store_chunk(struct content *content, uint64_t offset, const unsigned char *data,
                        size_t size, struct error *err)
 {
-	struct chunk_extent piece = { .start = offset, .size = (uint32_t)size };
+	struct chunk_extent extent = { .start = offset, .size = (uint32_t)size };
 	int rc = chunk_put(content->store, content->tenant, data, size, &content->pins,
-	                   &piece.chunk, err);
-	if (rc == 0)
-		rc = extent_map_put(content->extent_map, piece, err);
+	                   &extent.chunk, err);
+	if (rc < 0)
+		return rc;
+	rc = extent_map_put(content->extent_map, extent, err);
 	if (rc == 0 && offset + size == content->size)
-		content->tail_extent = piece;
+		content->tail_extent = extent;
 	return rc;
 }
 
-/* Cuts chunks from it for as long as it has `least` bytes. What stays isn't hashed, so that a
- * writer may still go back to it at no cost. */
-static int cut_range(struct content *content, const struct dirty_range *range, size_t least,
+/* Cuts chunks from the range for as long as it has `min_size` bytes left. What stays isn't hashed,
+ * so that a writer may still go back to it at no cost. */
+static int cut_range(struct content *content, const struct dirty_range *range, size_t min_size,
                      size_t *out_done, struct error *err)
 {
 	size_t done = 0, all = range->bytes.size;
 	struct hashing hashing;
-	hashing_begin(&hashing, content, range, all - MIN(all, least));
+	hashing_begin(&hashing, content, range, all - MIN(all, min_size));
 	int rc = 0;
-	while (rc == 0 && all - done >= least) {
+	while (rc == 0 && all - done >= min_size) {
 		const unsigned char *data = (unsigned char *)range->bytes.data + done;
 		size_t size = chunker_cut(data, all - done);
 		rc = store_chunk(content, range->start + done, data, size, err);
@@ -124,31 +126,32 @@ static int cut_range(struct content *content, const struct dirty_range *range, s
 	return rc;
 }
 
-static int cut_ranges(struct content *content, size_t least, struct error *err)
+static int cut_ranges(struct content *content, size_t min_size, struct error *err)
 {
 	int rc = 0;
 	for (size_t at = 0; rc == 0 && at < dirty_count(&content->dirty);) {
 		size_t done;
-		rc = cut_range(content, dirty_range_at(&content->dirty, at), least, &done, err);
+		rc = cut_range(content, dirty_range_at(&content->dirty, at), min_size, &done, err);
 		at += dirty_consume(&content->dirty, at, done);
 	}
-	update_room(content);
+	update_pending_bytes(content);
 	return rc;
 }
 
-/* The run of pieces that starts at or after *offset, up to a real hole or `limit`. */
+/* Finds the run of extents that starts at or after *offset, and ends at `limit` or at a hole of at
+ * least HOLE_MIN. Returns 1, or 0 if there is none. */
 static int find_run(struct content *content, uint64_t *offset, uint64_t limit, uint64_t *out_end,
                     struct error *err)
 {
-	struct chunk_extent piece;
-	int rc = extent_map_next(content->extent_map, *offset, &piece, err);
-	if (rc <= 0 || piece.start >= limit)
+	struct chunk_extent extent;
+	int rc = extent_map_next(content->extent_map, *offset, &extent, err);
+	if (rc <= 0 || extent.start >= limit)
 		return MIN(rc, 0);
-	*offset = piece.start;
+	*offset = extent.start;
 	do {
-		*out_end = piece.start + piece.size;
-		rc = extent_map_next(content->extent_map, *out_end, &piece, err);
-	} while (rc > 0 && piece.start < MIN(limit, *out_end + HOLE_MIN));
+		*out_end = extent.start + extent.size;
+		rc = extent_map_next(content->extent_map, *out_end, &extent, err);
+	} while (rc > 0 && extent.start < MIN(limit, *out_end + HOLE_MIN));
 	return rc < 0 ? rc : 1;
 }
 
@@ -159,8 +162,10 @@ int content_defragment_span(struct content *content, uint64_t start, struct erro
 	int rc;
 	while ((rc = find_run(content, &offset, start + SPAN_BYTES, &end, err)) > 0) {
 		AUTO_FREE void *bytes = malloc(end - offset);
-		rc = bytes ? content_read(content, offset, bytes, end - offset, err)
-		           : error_oom(err);
+		if (bytes)
+			rc = content_read(content, offset, bytes, end - offset, err);
+		else
+			rc = error_oom(err);
 		if (rc < 0)
 			break;
 		if (!dirty_write(&content->dirty, offset, bytes, end - offset))
@@ -173,34 +178,34 @@ int content_defragment_span(struct content *content, uint64_t start, struct erro
 	return rc;
 }
 
-/* A seal cuts wherever a stream has got to. Putting that chunk back in front of what followed makes
- * the cuts depend on the bytes alone. Only a long sequel is worth writing it twice, and since the
- * file is right either way, a failure is no error. */
-static void take_up_loose_end(struct content *content)
+/* A seal cuts a chunk wherever a stream has got to. Putting that chunk's bytes back in front of the
+ * buffer makes the cuts depend on the bytes alone. Writing them twice pays only when much follows.
+ * The file is right either way, so a failure is no error. */
+static void rebuffer_tail(struct content *content)
 {
-	struct chunk_extent loose = content->tail_extent;
-	if (!loose.size || dirty_count(&content->dirty) != 1)
+	struct chunk_extent tail = content->tail_extent;
+	if (!tail.size || dirty_count(&content->dirty) != 1)
 		return;
 	content->tail_extent.size = 0;
 	bool has_holes = content_allocated(content) < content->size;
-	if (dirty_range_at(&content->dirty, 0)->start != loose.start + loose.size || has_holes ||
-	    store_admit(content->store, loose.size, NULL) < 0)
+	if (dirty_range_at(&content->dirty, 0)->start != tail.start + tail.size || has_holes ||
+	    store_admit(content->store, tail.size, NULL) < 0)
 		return;
-	AUTO_FREE void *bytes = malloc(loose.size);
-	if (bytes && content_read(content, loose.start, bytes, loose.size, NULL) > 0 &&
-	    dirty_write(&content->dirty, loose.start, bytes, loose.size))
-		update_room(content);
+	AUTO_FREE void *bytes = malloc(tail.size);
+	if (bytes && content_read(content, tail.start, bytes, tail.size, NULL) > 0 &&
+	    dirty_write(&content->dirty, tail.start, bytes, tail.size))
+		update_pending_bytes(content);
 }
 
 bool content_needs_flush(const struct content *content)
 {
-	return content->dirty.bytes >= DIGEST_FROM || dirty_count(&content->dirty) >= RANGES_MAX;
+	return content->dirty.bytes >= FLUSH_FROM || dirty_count(&content->dirty) >= RANGES_MAX;
 }
 
 int content_flush_chunks(struct content *content, bool all, struct error *err)
 {
-	if (content->dirty.bytes >= DIGEST_FROM)
-		take_up_loose_end(content);
+	if (content->dirty.bytes >= FLUSH_FROM)
+		rebuffer_tail(content);
 	int rc = all ? 0 : cut_ranges(content, CHUNK_MAX, err);
 	if (rc == 0 && (all || content_needs_flush(content)))
 		rc = cut_ranges(content, 1, err);

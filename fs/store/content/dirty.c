@@ -7,13 +7,14 @@ static uint64_t end_of(const struct dirty_range *range)
 	return range->start + range->bytes.size;
 }
 
-/* The first range that reaches `offset` or lies beyond it. */
+/* Returns the index of the first range that reaches `offset` or lies beyond it. */
 static size_t search(const struct dirty *dirty, uint64_t offset)
 {
 	return LOWER_BOUND(at, dirty_count(dirty), end_of(dirty_range_at(dirty, at)) < offset);
 }
 
-/* Puts `count` ranges in the place of those from `first` up to `last`; room is reserved. */
+/* Replaces the ranges from `first` up to `last` with `count` others. The caller has reserved room.
+ */
 static void replace(struct dirty *dirty, size_t first, size_t last, const struct dirty_range *with,
                     size_t count)
 {

@@ -27,7 +27,7 @@ static inline struct dirty_range *dirty_range_at(const struct dirty *dirty, size
 	return &BUFFER_ITEMS(&dirty->ranges, struct dirty_range)[at];
 }
 
-/* False, with nothing changed, for no memory. */
+/* Returns false, with nothing changed, for no memory. */
 MUST_CHECK bool dirty_write(struct dirty *dirty, uint64_t offset, const void *data, size_t size);
 
 /* Copies whatever is dirty within [offset, offset + size) to its place in `out`. */
@@ -36,5 +36,5 @@ void dirty_overlay(const struct dirty *dirty, uint64_t offset, void *out, size_t
 /* Drops the first `size` bytes of a range. Returns whether any of it is left. */
 bool dirty_consume(struct dirty *dirty, size_t at, size_t size);
 
-/* Drops all from `size` on. */
+/* Drops every byte from the offset `size` on. */
 void dirty_truncate(struct dirty *dirty, uint64_t size);

@@ -7,45 +7,45 @@ enum {
 	/* Unchanged spans whose extents are kept in memory. */
 	RECENT_SPANS = 8,
 	/* Twice what a span of 4 KiB pages, each written by itself, comes to. */
-	SHATTERED_EXTENTS = 2048,
+	SPAN_EXTENTS_MAX = 2048,
 };
 
 /* Each span is stored, changed or both: `list` is 0 from a change until the next save, and the
  * extents are in memory at least that long. */
-struct span {
+struct extent_span {
 	uint32_t number;
 	uint32_t bytes;
 	int64_t list;
 	struct buffer extents; /* of struct list_item; without data if they aren't loaded */
-	bool untidy;
+	bool is_fragmented;
 };
 
 struct extent_map {
 	struct store *store;
 	struct buffer spans; /* in order */
 	uint64_t allocated;
-	size_t untidy_count;
-	bool shattered; /* some span may be */
+	size_t fragmented_count;
+	bool may_exceed_max; /* some span may have more than SPAN_EXTENTS_MAX extents */
 	uint32_t recent[RECENT_SPANS];
 	size_t loads;
 };
 
 static size_t span_count(const struct extent_map *extent_map)
 {
-	return BUFFER_COUNT(&extent_map->spans, struct span);
+	return BUFFER_COUNT(&extent_map->spans, struct extent_span);
 }
 
-static struct span *span_at(const struct extent_map *extent_map, size_t at)
+static struct extent_span *span_at(const struct extent_map *extent_map, size_t at)
 {
-	return &BUFFER_ITEMS(&extent_map->spans, struct span)[at];
+	return &BUFFER_ITEMS(&extent_map->spans, struct extent_span)[at];
 }
 
-static size_t extent_count(const struct span *span)
+static size_t extent_count(const struct extent_span *span)
 {
 	return BUFFER_COUNT(&span->extents, struct list_item);
 }
 
-static struct list_item *extent_at(const struct span *span, size_t at)
+static struct list_item *extent_at(const struct extent_span *span, size_t at)
 {
 	return &BUFFER_ITEMS(&span->extents, struct list_item)[at];
 }
@@ -56,7 +56,7 @@ static size_t search_spans(const struct extent_map *extent_map, uint64_t number)
 	return LOWER_BOUND(at, span_count(extent_map), span_at(extent_map, at)->number < number);
 }
 
-static struct span *find_span(const struct extent_map *extent_map, uint64_t number)
+static struct extent_span *find_span(const struct extent_map *extent_map, uint64_t number)
 {
 	size_t at = search_spans(extent_map, number);
 	bool found = at < span_count(extent_map) && span_at(extent_map, at)->number == number;
@@ -64,23 +64,24 @@ static struct span *find_span(const struct extent_map *extent_map, uint64_t numb
 }
 
 /* The first extent that ends after `offset`. */
-static size_t search_extents(const struct span *span, uint32_t offset)
+static size_t search_extents(const struct extent_span *span, uint32_t offset)
 {
 	return LOWER_BOUND(at, extent_count(span),
 	                   extent_at(span, at)->start + extent_at(span, at)->size <= offset);
 }
 
-static void note_recent(struct extent_map *extent_map, const struct span *span)
+/* Keeps this span's extents in memory, and frees those of the least recently loaded stored span. */
+static void mark_recent(struct extent_map *extent_map, const struct extent_span *span)
 {
 	uint32_t *slot = &extent_map->recent[extent_map->loads++ % RECENT_SPANS];
-	struct span *oldest =
+	struct extent_span *oldest =
 		extent_map->loads > RECENT_SPANS ? find_span(extent_map, *slot) : NULL;
 	if (oldest && oldest != span && oldest->list)
 		buffer_free(&oldest->extents);
 	*slot = span->number;
 }
 
-static int load_span(struct extent_map *extent_map, struct span *span, struct error *err)
+static int load_span(struct extent_map *extent_map, struct extent_span *span, struct error *err)
 {
 	if (span->extents.data || !span->list)
 		return 0;
@@ -89,17 +90,19 @@ static int load_span(struct extent_map *extent_map, struct span *span, struct er
 	if (rc < 0)
 		buffer_free(&span->extents);
 	else
-		note_recent(extent_map, span);
+		mark_recent(extent_map, span);
 	return rc;
 }
 
-static void set_untidy(struct extent_map *extent_map, struct span *span, bool untidy)
+static void set_fragmented(struct extent_map *extent_map, struct extent_span *span,
+                           bool is_fragmented)
 {
-	extent_map->untidy_count = extent_map->untidy_count - span->untidy + untidy;
-	span->untidy = untidy;
+	extent_map->fragmented_count =
+		extent_map->fragmented_count - span->is_fragmented + is_fragmented;
+	span->is_fragmented = is_fragmented;
 }
 
-static void set_bytes(struct extent_map *extent_map, struct span *span, uint32_t bytes)
+static void set_bytes(struct extent_map *extent_map, struct extent_span *span, uint32_t bytes)
 {
 	extent_map->allocated = extent_map->allocated - span->bytes + bytes;
 	span->bytes = bytes;
@@ -109,25 +112,28 @@ static void remove_spans(struct extent_map *extent_map, size_t first, size_t las
 {
 	for (size_t at = first; at < last; at++) {
 		set_bytes(extent_map, span_at(extent_map, at), 0);
-		set_untidy(extent_map, span_at(extent_map, at), false);
+		set_fragmented(extent_map, span_at(extent_map, at), false);
 		buffer_free(&span_at(extent_map, at)->extents);
 	}
-	buffer_splice(&extent_map->spans, first * sizeof(struct span),
-	              (last - first) * sizeof(struct span), NULL, 0);
+	buffer_splice(&extent_map->spans, first * sizeof(struct extent_span),
+	              (last - first) * sizeof(struct extent_span), NULL, 0);
 }
 
-static int adopt_items(struct extent_map *extent_map, int depth, struct buffer *items,
-                       struct error *err)
+static int load_items(struct extent_map *extent_map, int depth, struct buffer *items,
+                      struct error *err)
 {
 	for (size_t i = 0; i < BUFFER_COUNT(items, struct list_item); i++) {
 		const struct list_item *item = &BUFFER_ITEMS(items, struct list_item)[i];
-		struct span span = { .number = item->start, .bytes = item->size, .list = item->id };
+		struct extent_span span = { .number = item->start,
+			                    .bytes = item->size,
+			                    .list = item->id };
 		if (depth > 0)
 			buffer_append(&extent_map->spans, &span, sizeof(span));
 		extent_map->allocated += item->size;
 	}
 	if (depth == 0 && items->size > 0) {
-		struct span only = { .bytes = (uint32_t)extent_map->allocated, .extents = *items };
+		struct extent_span only = { .bytes = (uint32_t)extent_map->allocated,
+			                    .extents = *items };
 		if (buffer_append(&extent_map->spans, &only, sizeof(only)))
 			*items = (struct buffer){ 0 };
 	}
@@ -145,7 +151,7 @@ int extent_map_open(struct store *store, int64_t blob, struct object *out_blob,
 	struct object list = { 0 };
 	int rc = blob ? list_get(store, blob, &list, &items, err) : 0;
 	if (rc == 0)
-		rc = adopt_items(extent_map, list.depth, &items, err);
+		rc = load_items(extent_map, list.depth, &items, err);
 	if (rc < 0) {
 		extent_map_close(extent_map);
 		return rc;
@@ -169,12 +175,12 @@ uint64_t extent_map_allocated(const struct extent_map *extent_map)
 	return extent_map->allocated;
 }
 
-int extent_map_next(struct extent_map *extent_map, uint64_t offset, struct chunk_extent *out_piece,
+int extent_map_next(struct extent_map *extent_map, uint64_t offset, struct chunk_extent *out_extent,
                     struct error *err)
 {
 	for (size_t at = search_spans(extent_map, offset / SPAN_BYTES); at < span_count(extent_map);
 	     at++) {
-		struct span *span = span_at(extent_map, at);
+		struct extent_span *span = span_at(extent_map, at);
 		int rc = load_span(extent_map, span, err);
 		if (rc < 0)
 			return rc;
@@ -185,7 +191,7 @@ int extent_map_next(struct extent_map *extent_map, uint64_t offset, struct chunk
 			continue;
 		const struct list_item *extent = extent_at(span, found);
 		uint32_t passed = within > extent->start ? within - extent->start : 0;
-		*out_piece =
+		*out_extent =
 			(struct chunk_extent){ base + extent->start + passed, extent->size - passed,
 			                       extent->skip + passed, extent->id };
 		return 1;
@@ -195,16 +201,17 @@ int extent_map_next(struct extent_map *extent_map, uint64_t offset, struct chunk
 
 /* A chunk stays whole while any of it is in use. That is cheap in a large file and could be a
  * thousand times the size of a small one. */
-static void judge_tidiness(struct extent_map *extent_map, struct span *span, bool clipped)
+static void check_fragmentation(struct extent_map *extent_map, struct extent_span *span,
+                                bool clipped)
 {
 	size_t count = extent_count(span);
 	if (count > 2 + span->bytes / (CHUNK_MIN / 2) || (clipped && span->bytes < MIB))
-		set_untidy(extent_map, span, true);
-	extent_map->shattered |= count > SHATTERED_EXTENTS;
+		set_fragmented(extent_map, span, true);
+	extent_map->may_exceed_max |= count > SPAN_EXTENTS_MAX;
 }
 
 /* Puts `with` into a loaded span; an id of 0 makes a hole. */
-static int edit_span(struct extent_map *extent_map, struct span *span, struct list_item with,
+static int edit_span(struct extent_map *extent_map, struct extent_span *span, struct list_item with,
                      struct error *err)
 {
 	uint32_t end = with.start + with.size, covered = 0;
@@ -233,7 +240,7 @@ static int edit_span(struct extent_map *extent_map, struct span *span, struct li
 		return error_oom(err);
 	span->list = 0;
 	set_bytes(extent_map, span, span->bytes - covered + (with.id ? with.size : 0));
-	judge_tidiness(extent_map, span, count > (with.id ? 1 : 0));
+	check_fragmentation(extent_map, span, count > (with.id ? 1 : 0));
 	return 0;
 }
 
@@ -241,11 +248,11 @@ static int put_in_span(struct extent_map *extent_map, uint64_t number, struct li
                        struct error *err)
 {
 	size_t at = search_spans(extent_map, number);
-	struct span fresh = { .number = (uint32_t)number };
+	struct extent_span fresh = { .number = (uint32_t)number };
 	if (!find_span(extent_map, number) &&
 	    !buffer_splice(&extent_map->spans, at * sizeof(fresh), 0, &fresh, sizeof(fresh)))
 		return error_oom(err);
-	struct span *span = span_at(extent_map, at);
+	struct extent_span *span = span_at(extent_map, at);
 	int rc = load_span(extent_map, span, err);
 	if (rc == 0)
 		rc = edit_span(extent_map, span, with, err);
@@ -254,16 +261,16 @@ static int put_in_span(struct extent_map *extent_map, uint64_t number, struct li
 	return rc;
 }
 
-int extent_map_put(struct extent_map *extent_map, struct chunk_extent piece, struct error *err)
+int extent_map_put(struct extent_map *extent_map, struct chunk_extent extent, struct error *err)
 {
 	int rc = 0;
-	while (rc == 0 && piece.size > 0) {
-		uint32_t start = piece.start % SPAN_BYTES;
-		uint32_t size = (uint32_t)MIN(piece.size, SPAN_BYTES - start);
-		rc = put_in_span(extent_map, piece.start / SPAN_BYTES,
-		                 (struct list_item){ start, size, piece.skip, piece.chunk }, err);
-		piece = (struct chunk_extent){ piece.start + size, piece.size - size,
-			                       piece.skip + size, piece.chunk };
+	while (rc == 0 && extent.size > 0) {
+		uint32_t start = extent.start % SPAN_BYTES;
+		uint32_t size = (uint32_t)MIN(extent.size, SPAN_BYTES - start);
+		rc = put_in_span(extent_map, extent.start / SPAN_BYTES,
+		                 (struct list_item){ start, size, extent.skip, extent.chunk }, err);
+		extent = (struct chunk_extent){ extent.start + size, extent.size - size,
+			                        extent.skip + size, extent.chunk };
 	}
 	return rc;
 }
@@ -276,7 +283,7 @@ static int punch_part(struct extent_map *extent_map, uint64_t start, uint64_t en
 		(struct chunk_extent){ .start = start, .size = (uint32_t)(end - start) }, err);
 }
 
-/* Whole spans go without being loaded. */
+/* Whole spans are removed without being loaded. */
 int extent_map_punch(struct extent_map *extent_map, uint64_t start, uint64_t end, struct error *err)
 {
 	uint64_t first = (start + SPAN_BYTES - 1) / SPAN_BYTES, last = end / SPAN_BYTES;
@@ -289,36 +296,38 @@ int extent_map_punch(struct extent_map *extent_map, uint64_t start, uint64_t end
 	return punch_part(extent_map, last * SPAN_BYTES, end, err);
 }
 
-bool extent_map_find_fragmented(struct extent_map *extent_map, bool shattered, uint64_t *out_start)
+bool extent_map_find_fragmented(struct extent_map *extent_map, bool only_severe,
+                                uint64_t *out_start)
 {
-	if (shattered ? !extent_map->shattered : extent_map->untidy_count == 0)
+	if (only_severe ? !extent_map->may_exceed_max : extent_map->fragmented_count == 0)
 		return false;
 	for (size_t at = 0; at < span_count(extent_map); at++) {
-		struct span *span = span_at(extent_map, at);
-		if (span->untidy && (!shattered || extent_count(span) > SHATTERED_EXTENTS)) {
+		struct extent_span *span = span_at(extent_map, at);
+		if (span->is_fragmented &&
+		    (!only_severe || extent_count(span) > SPAN_EXTENTS_MAX)) {
 			*out_start = span->number * SPAN_BYTES;
 			return true;
 		}
 	}
-	extent_map->shattered = false;
+	extent_map->may_exceed_max = false;
 	return false;
 }
 
 void extent_map_mark_defragmented(struct extent_map *extent_map, uint64_t start)
 {
-	struct span *span = find_span(extent_map, start / SPAN_BYTES);
+	struct extent_span *span = find_span(extent_map, start / SPAN_BYTES);
 	if (span)
-		set_untidy(extent_map, span, false);
+		set_fragmented(extent_map, span, false);
 }
 
-static int save_span(struct extent_map *extent_map, struct span *span, int64_t tenant,
+static int save_span(struct extent_map *extent_map, struct extent_span *span, int64_t tenant,
                      struct buffer *pins, struct error *err)
 {
 	struct object list = { .tenant = tenant, .size = SPAN_BYTES };
 	int rc = list_put(extent_map->store, &list, &span->extents, pins, err);
 	if (rc == 0) {
 		span->list = list.id;
-		note_recent(extent_map, span);
+		mark_recent(extent_map, span);
 	}
 	return rc;
 }
@@ -327,8 +336,8 @@ static int save_span(struct extent_map *extent_map, struct span *span, int64_t t
 static int save_flat(struct extent_map *extent_map, struct object *blob, struct buffer *pins,
                      struct error *err)
 {
-	struct span empty = { 0 },
-		    *span = span_count(extent_map) > 0 ? span_at(extent_map, 0) : &empty;
+	struct extent_span empty = { 0 },
+			   *span = span_count(extent_map) > 0 ? span_at(extent_map, 0) : &empty;
 	int rc = load_span(extent_map, span, err);
 	if (rc < 0)
 		return rc;
@@ -345,7 +354,7 @@ int extent_map_save(struct extent_map *extent_map, struct object *blob, struct b
 
 	AUTO_BUFFER struct buffer items = { 0 };
 	for (size_t at = 0; at < span_count(extent_map); at++) {
-		struct span *span = span_at(extent_map, at);
+		struct extent_span *span = span_at(extent_map, at);
 		int rc = span->list ? 0 : save_span(extent_map, span, blob->tenant, pins, err);
 		if (rc < 0)
 			return rc;

@@ -1,4 +1,4 @@
-/* internal.h - what content.c, reading.c, seal.c and excerpt.c share. */
+/* internal.h - what content.c, ranges.c, read.c and seal.c share. */
 #pragma once
 
 #include <openssl/evp.h>
@@ -22,8 +22,8 @@ struct content {
 	int64_t tenant;
 	uint64_t size;
 	struct extent_map *extent_map;
-	struct dirty dirty;              /* newer than the layout */
-	size_t pending_bytes;            /* the dirty bytes that the room knows of */
+	struct dirty dirty;              /* newer than the extent map */
+	size_t pending_bytes;            /* the dirty bytes that the capacity has counted */
 	struct chunk_extent tail_extent; /* was cut where the file then ended; size 0 for none */
 	struct buffer pins;              /* of all that was put since the last seal */
 
@@ -35,7 +35,7 @@ struct content {
 	int64_t held_id; /* the chunk that a stream has got to */
 	struct bytes *held;
 
-	/* The reads that have followed one another, by which it reads ahead in the bucket. */
+	/* The current run of sequential reads, which sets how far to read ahead in the bucket. */
 	uint64_t run_end, run_bytes;
 	bool is_local_only; /* it fetches nothing */
 };
@@ -46,12 +46,17 @@ MUST_CHECK int content_defragment_span(struct content *content, uint64_t start, 
 /* seal.c */
 void content_set_known_hash(struct content *content, const struct object *blob);
 bool content_hash_is_known(const struct content *content);
-void content_invalidate_hash(struct content *content, uint64_t offset); /* where it has changed */
+/* The bytes from `offset` on have changed. */
+void content_invalidate_hash(struct content *content, uint64_t offset);
 
-/* SHA-256 takes as long as all else that is done to a chunk, so a long range gets a thread for it.
- * From begin to end, the range must stay as it is, and `sha256` and `hashed` are that thread's.
- * Each call takes the hash up to the range's first `size` bytes, if it has come as far as the
- * range. Where that fails, settling reads the bytes again. */
+/* Hashes a dirty range while it is cut into chunks. SHA-256 takes as long as all else that is done
+ * to a chunk, so a long range gets a thread for it.
+ *
+ * From hashing_begin() to hashing_end() the range must stay as it is, and the content's `sha256`
+ * and `hashed` belong to that thread. Each call advances the hash over the range's first `size`
+ * bytes, provided that the hash has reached the range. Where that fails, finalizing reads the bytes
+ * again.
+ */
 struct hashing {
 	struct content *content;
 	const struct dirty_range *range;

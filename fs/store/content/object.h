@@ -26,14 +26,14 @@ struct object {
 	uint64_t size;                    /* of the content that it stands for */
 	struct bytes *data;               /* a list's items; a chunk as stored, or NULL if packed */
 
-	int depth;          /* of a list */
-	bool is_unverified; /* its hash is only another host's word, and so vouches for no other
-	                     * blob
-	                     */
+	/* Only for a list. */
+	int depth;
+	bool is_unverified; /* its hash is from another host, so no other blob may rely on it */
 
-	enum codec codec; /* of a chunk, as are the rest */
+	/* Only for a chunk. */
+	enum codec codec;
 	size_t stored_size;
-	int64_t pack; /* 0 unless it is in one */
+	int64_t pack; /* 0 unless it is in a pack */
 	int64_t pack_offset;
 };
 

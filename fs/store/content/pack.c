@@ -10,12 +10,14 @@
 #include "fs/store/capacity.h"
 #include "fs/store/db.h"
 
-/* The disk then works while we fill pages, and the commit's sync has little left to wait for. */
+/* Write-back starts after this many bytes. The disk then works while we fill pages, and the
+ * commit's sync has little left to wait for. */
 #define WRITE_BACK_EVERY ((int64_t)(2 * MIB))
 
+/* An append of this size is dropped from the page cache. */
 #define BULK_FROM (4 * MIB)
 
-/* Packs that are kept open. Pack n uses slot n % SLOTS. */
+/* How many packs are kept open. Pack n uses slot n % SLOTS. */
 enum {
 	SLOTS = 32
 };
@@ -29,7 +31,7 @@ static const char pack_setup[] = "PRAGMA page_size = 16384;"
 				 "PRAGMA synchronous = FULL;"
 				 "PRAGMA journal_mode = TRUNCATE;";
 
-struct slot {
+struct pack_slot {
 	FAIR_MUTEX(RANK_PACKS) lock;
 	int64_t pack;
 	struct db *db;
@@ -38,14 +40,14 @@ struct slot {
 struct packs {
 	char *path;
 	struct capacity *capacity;
-	struct slot slots[SLOTS];
+	struct pack_slot slots[SLOTS];
 
-	/* The appending thread's own. */
+	/* Only the holder of the packer's append lock uses the fields below. */
 	int64_t newest;
 	int64_t newest_file_bytes;
 };
 
-struct append {
+struct pack_append {
 	const struct buffer *stored;
 	int64_t offset;
 	int fd; /* of the pack, only to advise the kernel */
@@ -71,7 +73,7 @@ static int64_t file_bytes(const struct packs *packs, int64_t pack)
 }
 
 /* A journal with anything in it must stay: the next open undoes a cut-off append with it. */
-static void close_slot(struct packs *packs, struct slot *slot)
+static void close_slot(struct packs *packs, struct pack_slot *slot)
 {
 	if (!slot->db)
 		return;
@@ -82,9 +84,10 @@ static void close_slot(struct packs *packs, struct slot *slot)
 		unlink(journal.text);
 }
 
-static int open_slot(struct packs *packs, struct slot *slot, int64_t pack, int flags,
+static int open_slot(struct packs *packs, struct pack_slot *slot, int64_t pack, int flags,
                      struct error *err)
 {
+	ASSERT_HELD(&slot->lock);
 	if (slot->db && slot->pack == pack)
 		return 0;
 	close_slot(packs, slot);
@@ -109,7 +112,7 @@ int packs_list(struct packs *packs, struct buffer *out_files, struct error *err)
 	return out_files->failed ? error_oom(err) : 0;
 }
 
-static int survey(struct packs *packs, struct error *err)
+static int scan_directory(struct packs *packs, struct error *err)
 {
 	AUTO_BUFFER struct buffer files = { 0 };
 	int64_t total = 0;
@@ -122,7 +125,7 @@ static int survey(struct packs *packs, struct error *err)
 	return rc;
 }
 
-/* Once in a store's life, so this is also where the store's own name is made durable. */
+/* The directory is made once in a store's life, so this also makes the store's own name durable. */
 static int make_directory(const char *path, struct error *err)
 {
 	if (mkdir(path, 0700) < 0)
@@ -143,7 +146,7 @@ int packs_open(const char *store_path, int64_t last_indexed, struct capacity *ca
 		return error_oom(err);
 	packs->capacity = capacity;
 	packs->newest = last_indexed;
-	int rc = make_directory(packs->path, err) ?: survey(packs, err);
+	int rc = make_directory(packs->path, err) ?: scan_directory(packs, err);
 	if (rc < 0) {
 		free(packs->path);
 		return rc;
@@ -167,45 +170,46 @@ void packs_close(struct packs *packs)
 
 static int insert_chunks(struct db *db, void *context, struct error *err)
 {
-	struct append *append = context;
+	struct pack_append *append = context;
 	int rc = db_run(db,
 	                "CREATE TABLE IF NOT EXISTS chunk"
 	                " (offset INTEGER PRIMARY KEY, data BLOB NOT NULL)",
 	                NULL, err);
-	if (rc == 0)
-		rc = db_integer(
-			db, "SELECT offset + length(data) FROM chunk ORDER BY offset DESC LIMIT 1",
-			NULL, &append->offset, err);
+	if (rc < 0)
+		return rc;
+	rc = db_integer(db, "SELECT offset + length(data) FROM chunk ORDER BY offset DESC LIMIT 1",
+	                NULL, &append->offset, err);
+	if (rc < 0)
+		return rc;
 	int64_t offset = append->offset, started = offset;
 	BUFFER_EACH (struct bytes *, stored, append->stored) {
-		rc = rc
-		             ?: db_run(db, "INSERT INTO chunk VALUES (?, ?)",
-		                       DB_ARGS(db_int(offset),
-		                               db_bytes((*stored)->data, (*stored)->size)),
-		                       err);
+		rc = db_run(db, "INSERT INTO chunk VALUES (?, ?)",
+		            DB_ARGS(db_int(offset), db_bytes((*stored)->data, (*stored)->size)),
+		            err);
+		if (rc < 0)
+			return rc;
 		offset += (int64_t)(*stored)->size;
 		if (offset - started >= WRITE_BACK_EVERY) {
 			sync_file_range(append->fd, 0, 0, SYNC_FILE_RANGE_WRITE);
 			started = offset;
 		}
 	}
-	return rc;
+	return 0;
 }
 
-static int append_to_newest(struct packs *packs, struct append *append, struct error *err)
+static int append_to_newest(struct packs *packs, struct pack_append *append, struct error *err)
 {
-	struct slot *slot = &packs->slots[packs->newest % SLOTS];
+	struct pack_slot *slot = &packs->slots[packs->newest % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	int rc = open_slot(packs, slot, packs->newest, SQLITE_OPEN_CREATE, err);
-	/* Closing it drops SQLite's locks on the file, of which there are none by then. */
+	/* Closing `fd` drops SQLite's locks on the file, of which there are none by then. */
 	AUTO_CLOSE int fd = append->fd =
 		open(path_of(packs, packs->newest, "").text, O_RDONLY | O_CLOEXEC);
 	if (rc == 0)
 		rc = db_transaction(slot->db, insert_chunks, append, err);
 	if (rc < 0)
 		close_slot(packs, slot);
-	/* Opening it again undoes the part that was written, which the next try needs the room of.
-	 */
+	/* Opening the pack again undoes the partial write, whose room the next try needs. */
 	if (rc == -ENOSPC)
 		IGNORE_RESULT(open_slot(packs, slot, packs->newest, 0, NULL));
 	/* The kernel caches these bytes as pages of the mount too. A stream would fill memory
@@ -236,10 +240,10 @@ int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_
 	if (packs->newest_file_bytes > 0 &&
 	    (uint64_t)packs->newest_file_bytes + adding > capacity_pack_max(packs->capacity))
 		packs_end_appending(packs, packs->newest);
-	struct append append = { .stored = stored, .is_bulk = adding >= BULK_FROM };
+	struct pack_append append = { .stored = stored, .is_bulk = adding >= BULK_FROM };
 	int rc = append_to_newest(packs, &append, err);
-	if (rc == -EIO &&
-	    packs->newest_file_bytes > 0) /* one damaged file mustn't stop the store */
+	/* One damaged file mustn't stop the store. */
+	if (rc == -EIO && packs->newest_file_bytes > 0)
 		packs_end_appending(packs, packs->newest);
 	if (rc < 0)
 		return rc;
@@ -248,7 +252,8 @@ int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_
 	return 0;
 }
 
-/* Straight into our buffer, where a SELECT would gather the pages in one of SQLite's first. */
+/* Reads straight into our buffer, where a SELECT would first gather the pages in one of SQLite's.
+ */
 static int read_row(struct db *db, int64_t offset, struct bytes *stored)
 {
 	sqlite3_blob *blob = NULL;
@@ -265,7 +270,7 @@ int packs_read(struct packs *packs, const struct object *chunk, struct bytes **o
 	AUTO_BYTES struct bytes *stored = bytes_new(NULL, chunk->stored_size);
 	if (!stored)
 		return error_oom(err);
-	struct slot *slot = &packs->slots[(uint64_t)chunk->pack % SLOTS];
+	struct pack_slot *slot = &packs->slots[(uint64_t)chunk->pack % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	int rc = open_slot(packs, slot, chunk->pack, 0, err);
 	if (rc < 0)
@@ -281,17 +286,17 @@ int packs_read(struct packs *packs, const struct object *chunk, struct bytes **o
 
 void packs_drop_caches(struct packs *packs)
 {
-	for (struct slot *slot = packs->slots; slot < packs->slots + SLOTS; slot++) {
+	for (struct pack_slot *slot = packs->slots; slot < packs->slots + SLOTS; slot++) {
 		HOLD_FAIR(&slot->lock);
 		close_slot(packs, slot);
 	}
 }
 
-/* Opening it as a database first undoes an append that a crash cut off. One that is damaged is
+/* Opening the pack as a database first undoes an append that a crash cut off. A damaged pack is
  * given as it is, since the rest of the store is then all the more worth copying. */
 int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error *err)
 {
-	struct slot *slot = &packs->slots[pack % SLOTS];
+	struct pack_slot *slot = &packs->slots[pack % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	int rc = open_slot(packs, slot, pack, 0, err);
 	if (rc < 0 && rc != -EIO)
@@ -300,10 +305,10 @@ int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error
 	return *out_fd < 0 ? error_set(err, errno, "open '%s'", path_of(packs, pack, "").text) : 0;
 }
 
-/* The journal goes first, or a later pack with this number could take it for its own. */
+/* The journal is removed first, or a later pack with this number could take it for its own. */
 int packs_remove(struct packs *packs, int64_t pack, struct error *err)
 {
-	struct slot *slot = &packs->slots[pack % SLOTS];
+	struct pack_slot *slot = &packs->slots[pack % SLOTS];
 	HOLD_FAIR(&slot->lock);
 	if (slot->pack == pack)
 		close_slot(packs, slot);

@@ -1,4 +1,5 @@
-/* pack.h - the files packs/<n>.db, each a table of stored chunks keyed by their offset.
+/* pack.h - the files packs/<n>.db, each a table of stored chunks keyed by their offset, and the
+ * packer, which writes them.
  *
  * Only the newest pack is appended to. It has a rollback journal, not a WAL, because appending
  * then writes each byte once.
@@ -32,7 +33,8 @@ void packs_close(struct packs *packs);
 MUST_CHECK int packs_append(struct packs *packs, const struct buffer *stored, int64_t *out_pack,
                             int64_t *out_offset, struct error *err);
 
-/* If this is the newest pack, the next append starts another. By whoever may append. */
+/* If `pack` is the newest, makes the next append start another. Only the appending thread may call.
+ */
 void packs_end_appending(struct packs *packs, int64_t pack);
 
 /* Reads the chunk as stored, unchecked. */
@@ -44,24 +46,26 @@ struct pack_file {
 	int64_t id, bytes;
 };
 
-/* Appends a struct pack_file for each. */
+/* Appends a struct pack_file for each pack. */
 MUST_CHECK int packs_list(struct packs *packs, struct buffer *out_files, struct error *err);
 
-/* These two are for a pack that is no longer appended to. The file is whole, and needs no journal.
- */
+/* packs_open_file() and packs_remove() are for a pack that is no longer appended to. The opened
+ * file is whole, and needs no journal. */
 MUST_CHECK int packs_open_file(struct packs *packs, int64_t pack, int *out_fd, struct error *err);
 MUST_CHECK int packs_remove(struct packs *packs, int64_t pack, struct error *err);
 
-/* The thread that moves large chunks from staging into packs, and the turn to append.
+/* The packer: the thread that moves large chunks from staging into packs, and the lock under which
+ * anyone appends to a pack.
  *
- * Locking: any thread may call that is free to wait.
+ * Locking:   any thread may call that is free to wait.
  */
 
 struct packer;
 
 MUST_CHECK int packer_start(struct store *store, struct packer **out_packer, struct error *err);
 
-/* Chunks that no list needs may be left unwritten. NULL is fine. */
+/* Ends the thread and frees the packer. Chunks that no list needs may be left unwritten. NULL is
+ * fine. */
 void packer_stop(struct packer *packer);
 
 /* Makes the thread ask staging for work. It doesn't wait, and any lock may be held. */
@@ -71,5 +75,6 @@ void packer_wake(struct packer *packer);
 MUST_CHECK int packer_append(struct packer *packer, const struct buffer *stored, int64_t *out_pack,
                              int64_t *out_offset, struct error *err);
 
-/* Afterwards the pack never changes, and staging knows of all that is in it. */
+/* Ends appending to the pack. Afterwards it never changes, and staging knows of all that is in it.
+ */
 void packer_close_pack(struct packer *packer, int64_t pack);

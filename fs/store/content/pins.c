@@ -13,10 +13,10 @@ struct pin_table {
 	struct buffer deferred;
 };
 
-struct pin {
+struct pin_entry {
 	struct map_link link;
 	size_t count;
-	bool doomed;
+	bool is_claimed; /* for deletion, so nobody else may pin it */
 };
 
 struct pin_table *pin_table_new(void)
@@ -31,25 +31,25 @@ void pin_table_free(struct pin_table *table)
 	free(table);
 }
 
-static struct pin *find(struct pin_table *table, int64_t id)
+static struct pin_entry *find(struct pin_table *table, int64_t id)
 {
 	struct map_link *link = map_find(&table->pins, (uint64_t)id);
-	return link ? CONTAINER_OF(link, struct pin, link) : NULL;
+	return link ? CONTAINER_OF(link, struct pin_entry, link) : NULL;
 }
 
-static int add(struct pin_table *table, int64_t id, bool doom, struct buffer *pins)
+static int add(struct pin_table *table, int64_t id, bool claim, struct buffer *pins)
 {
 	if (!buffer_reserve(pins, sizeof(id)))
 		return -ENOMEM;
 	HOLD(&table->lock);
-	struct pin *pin = find(table, id);
-	if (pin && (doom || pin->doomed))
+	struct pin_entry *pin = find(table, id);
+	if (pin && (claim || pin->is_claimed))
 		return -ENOENT;
 	if (!pin) {
 		pin = calloc(1, sizeof(*pin));
 		if (!pin)
 			return -ENOMEM;
-		pin->doomed = doom;
+		pin->is_claimed = claim;
 		map_add(&table->pins, &pin->link, (uint64_t)id);
 	}
 	pin->count++;
@@ -62,9 +62,9 @@ int pins_add(struct pin_table *table, int64_t id, struct buffer *pins)
 	return add(table, id, false, pins);
 }
 
-bool pins_claim_for_delete(struct pin_table *table, int64_t id, struct buffer *doomed)
+bool pins_claim_for_delete(struct pin_table *table, int64_t id, struct buffer *claimed)
 {
-	return add(table, id, true, doomed) == 0;
+	return add(table, id, true, claimed) == 0;
 }
 
 void pins_release(struct pin_table *table, struct buffer *pins)
@@ -73,7 +73,8 @@ void pins_release(struct pin_table *table, struct buffer *pins)
 	if (table->defers)
 		pins_move(&table->deferred, pins);
 	for (size_t i = 0; i < BUFFER_COUNT(pins, int64_t); i++) {
-		struct pin *pin = find(table, BUFFER_ITEMS(pins, int64_t)[i]);
+		struct pin_entry *pin = find(table, BUFFER_ITEMS(pins, int64_t)[i]);
+		assert(pin && pin->count > 0);
 		if (--pin->count == 0) {
 			map_remove(&table->pins, &pin->link);
 			free(pin);

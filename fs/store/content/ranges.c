@@ -1,27 +1,27 @@
-/* What can be done to content by its layout alone: finding holes, making them, and copying. Each
- * first turns the buffered bytes into chunks, so that the layout is the whole truth. */
+/* Operations on content's extents alone: finding holes, making them, and copying by reference. Each
+ * first turns the buffered bytes into chunks, so that the extent map is complete. */
 #include "fs/base/cleanup.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
 
-/* Of one excerpt: a few milliseconds of work. */
-#define EXCERPT_BYTES_MAX GIB
+/* The limits of one shared range, which keep it to a few milliseconds of work. */
+#define RANGE_BYTES_MAX GIB
 enum {
-	EXCERPT_PIECES_MAX = 16384
+	RANGE_EXTENTS_MAX = 16384
 };
 
-/* A piece keeps its whole chunk alive and takes an item in a list, and no quota counts either. So
- * for less than this, or for pieces smaller than this on average, the bytes are better copied. */
+/* An extent keeps its whole chunk alive and takes an item in a list, and no quota counts either. So
+ * a range below SHARE_FROM, or with extents below EXTENT_BYTES_MIN on average, is better copied. */
 #define SHARE_FROM (512 * KIB)
-#define PIECES_FROM (2 * KIB)
+#define EXTENT_BYTES_MIN (2 * KIB)
 
 struct shared_range {
 	struct store *store;
 	int64_t tenant;
 	uint64_t offset, size, allocated;
-	struct buffer pieces, pins;
-	struct known_hash source; /* if all of the source's is known */
+	struct buffer extents, pins;
+	struct known_hash source; /* valid if the whole source file's hash is known */
 };
 
 int content_seek(struct content *content, uint64_t offset, bool hole, uint64_t *out_offset,
@@ -29,18 +29,18 @@ int content_seek(struct content *content, uint64_t offset, bool hole, uint64_t *
 {
 	if (offset >= content->size)
 		return error_set(err, ENXIO, "seek");
-	struct chunk_extent piece = { 0 };
-	int rc = content_flush_chunks(content, true, err)
-	                 ?: extent_map_next(content->extent_map, offset, &piece, err);
+	struct chunk_extent extent = { 0 };
+	int rc = content_flush_chunks(content, true, err);
+	rc = rc ?: extent_map_next(content->extent_map, offset, &extent, err);
 	if (hole && extent_map_allocated(content->extent_map) == content->size)
 		offset = content->size;
-	while (hole && rc > 0 && piece.start == offset) {
-		offset += piece.size;
-		rc = extent_map_next(content->extent_map, offset, &piece, err);
+	while (hole && rc > 0 && extent.start == offset) {
+		offset += extent.size;
+		rc = extent_map_next(content->extent_map, offset, &extent, err);
 	}
 	if (rc < 0 || (!hole && rc == 0))
 		return rc ?: error_set(err, ENXIO, "seek");
-	*out_offset = hole ? offset : piece.start;
+	*out_offset = hole ? offset : extent.start;
 	return 0;
 }
 
@@ -50,33 +50,35 @@ int content_punch(struct content *content, uint64_t offset, uint64_t size, struc
 		return 0;
 	int rc = content_flush_chunks(content, true, err);
 	content_invalidate_hash(content, offset);
-	return rc
-	               ?: extent_map_punch(content->extent_map, offset,
-	                                   MIN(offset + size, content->size), err);
+	if (rc < 0)
+		return rc;
+	return extent_map_punch(content->extent_map, offset, MIN(offset + size, content->size),
+	                        err);
 }
 
-static int gather(struct content *content, struct shared_range *shared_range, struct error *err)
+static int collect_extents(struct content *content, struct shared_range *shared_range,
+                           struct error *err)
 {
 	uint64_t end = shared_range->offset + shared_range->size;
 	for (uint64_t at = shared_range->offset; at < end;) {
-		if (BUFFER_COUNT(&shared_range->pieces, struct chunk_extent) ==
-		    EXCERPT_PIECES_MAX) {
+		if (BUFFER_COUNT(&shared_range->extents, struct chunk_extent) ==
+		    RANGE_EXTENTS_MAX) {
 			shared_range->size = at - shared_range->offset;
 			return 0;
 		}
-		struct chunk_extent piece;
-		int rc = extent_map_next(content->extent_map, at, &piece, err);
-		if (rc <= 0 || piece.start >= end)
+		struct chunk_extent extent;
+		int rc = extent_map_next(content->extent_map, at, &extent, err);
+		if (rc <= 0 || extent.start >= end)
 			return MIN(rc, 0);
-		piece.size = (uint32_t)MIN(piece.size, end - piece.start);
-		/* What is written to must be whole without the bucket. */
-		if (pins_add(content->store->pins, piece.chunk, &shared_range->pins) < 0 ||
-		    chunk_is_local(content->store, piece.chunk, NULL) <= 0)
+		extent.size = (uint32_t)MIN(extent.size, end - extent.start);
+		/* A file that is written to must be whole without the bucket. */
+		if (pins_add(content->store->pins, extent.chunk, &shared_range->pins) < 0 ||
+		    chunk_is_local(content->store, extent.chunk, NULL) <= 0)
 			return error_set(err, EXDEV, "share content");
-		if (!buffer_append(&shared_range->pieces, &piece, sizeof(piece)))
+		if (!buffer_append(&shared_range->extents, &extent, sizeof(extent)))
 			return error_oom(err);
-		shared_range->allocated += piece.size;
-		at = piece.start + piece.size;
+		shared_range->allocated += extent.size;
+		at = extent.start + extent.size;
 	}
 	return 0;
 }
@@ -89,10 +91,11 @@ int content_get_range(struct content *content, uint64_t offset, uint64_t size,
 		return error_oom(err);
 	uint64_t left = content->size - MIN(offset, content->size);
 	*shared_range = (struct shared_range){ content->store, content->tenant, offset,
-		                               MIN(MIN(size, left), EXCERPT_BYTES_MAX) };
+		                               MIN(MIN(size, left), RANGE_BYTES_MAX) };
 	if (content_hash_is_known(content))
 		shared_range->source = content->known;
-	int rc = content_flush_chunks(content, true, err) ?: gather(content, shared_range, err);
+	int rc = content_flush_chunks(content, true, err);
+	rc = rc ?: collect_extents(content, shared_range, err);
 	if (rc < 0) {
 		shared_range_free(shared_range);
 		return rc;
@@ -108,7 +111,7 @@ uint64_t shared_range_size(const struct shared_range *shared_range)
 
 size_t shared_range_list_bytes(const struct shared_range *shared_range)
 {
-	return shared_range->pieces.size;
+	return shared_range->extents.size;
 }
 
 void shared_range_free(struct shared_range *shared_range)
@@ -116,7 +119,7 @@ void shared_range_free(struct shared_range *shared_range)
 	if (!shared_range)
 		return;
 	pins_release(shared_range->store->pins, &shared_range->pins);
-	buffer_free(&shared_range->pieces);
+	buffer_free(&shared_range->extents);
 	free(shared_range);
 }
 
@@ -134,17 +137,18 @@ static void inherit_hash(struct content *content, uint64_t offset,
 	}
 }
 
-/* A copy of all of a settled file becomes that file's own blob. */
+/* A whole copy of a finalized file is shared even if it is small, since it becomes that file's own
+ * blob. */
 static bool is_worth_sharing(const struct content *content, uint64_t offset,
                              const struct shared_range *shared_range)
 {
-	size_t pieces = BUFFER_COUNT(&shared_range->pieces, struct chunk_extent);
+	size_t extents = BUFFER_COUNT(&shared_range->extents, struct chunk_extent);
 	bool whole = shared_range->source.valid &&
 	             shared_range->size == shared_range->source.size && offset == 0 &&
 	             content->size <= shared_range->size;
-	return shared_range->allocated >= pieces * PIECES_FROM
-	               ? whole || pieces == 0 || shared_range->allocated >= SHARE_FROM
-	               : whole && pieces == 1;
+	if (shared_range->allocated < extents * EXTENT_BYTES_MIN)
+		return whole && extents == 1;
+	return whole || extents == 0 || shared_range->allocated >= SHARE_FROM;
 }
 
 int content_put_range(struct content *content, uint64_t offset, struct shared_range *shared_range,
@@ -159,12 +163,13 @@ int content_put_range(struct content *content, uint64_t offset, struct shared_ra
 	pins_move(&content->pins, &shared_range->pins);
 	content_invalidate_hash(content, offset);
 	content->size = MAX(content->size, offset + shared_range->size);
-	BUFFER_EACH (struct chunk_extent, piece, &shared_range->pieces) {
-		struct chunk_extent moved = *piece;
-		moved.start = piece->start - shared_range->offset + offset;
-		rc = rc ?: extent_map_put(content->extent_map, moved, err);
+	BUFFER_EACH (struct chunk_extent, extent, &shared_range->extents) {
+		struct chunk_extent moved = *extent;
+		moved.start = extent->start - shared_range->offset + offset;
+		rc = extent_map_put(content->extent_map, moved, err);
+		if (rc < 0)
+			return rc;
 	}
-	if (rc == 0)
-		inherit_hash(content, offset, shared_range);
-	return rc;
+	inherit_hash(content, offset, shared_range);
+	return 0;
 }

@@ -1,11 +1,11 @@
-/* Content's SHA-256, and making blobs of it. */
+/* Computing content's SHA-256, and sealing content into a blob. */
 #include "fs/base/cleanup.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/content/internal.h"
 #include "fs/store/internal.h"
 
-/* Hashed in one step. */
-#define SETTLE_STEP (8 * MIB)
+/* The bytes that one step of finalizing or verifying hashes. */
+#define HASH_STEP (8 * MIB)
 
 /* Hashing fewer bytes takes little longer than starting a thread. */
 #define THREAD_FROM (256 * KIB)
@@ -100,7 +100,7 @@ static int hash_some(struct content *content, struct error *err)
 	AUTO_FREE void *block = malloc(block_size);
 	if (!block)
 		return error_oom(err);
-	uint64_t end = MIN(content->size, content->hashed + SETTLE_STEP);
+	uint64_t end = MIN(content->size, content->hashed + HASH_STEP);
 	int rc = 0;
 	while (rc == 0 && content->hashed < end) {
 		rc = content_read(content, content->hashed, block, block_size, err);
@@ -110,7 +110,7 @@ static int hash_some(struct content *content, struct error *err)
 	return rc;
 }
 
-static bool is_settled(struct content *content)
+static bool is_finalized(struct content *content)
 {
 	return (content->hashed == content->size || content_hash_is_known(content)) &&
 	       !extent_map_find_fragmented(content->extent_map, false, &(uint64_t){ 0 });
@@ -123,33 +123,33 @@ int content_finalize_step(struct content *content, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (extent_map_find_fragmented(content->extent_map, false, &start)) {
-		/* Tidying is optional, and needs room until the old chunks are collected. */
+		/* Defragmenting is optional, and needs room until the old chunks are collected. */
 		if (store_admit(content->store, SPAN_BYTES, NULL) == 0)
 			rc = content_defragment_span(content, start, err);
 		else
 			extent_map_mark_defragmented(content->extent_map, start);
-	} else if (!is_settled(content)) {
+	} else if (!is_finalized(content)) {
 		rc = hash_some(content, err);
 	}
-	return rc < 0 ? rc : !is_settled(content);
+	return rc < 0 ? rc : !is_finalized(content);
 }
 
-/* Pinned first, or it could be evicted just as we come to need it. */
-static bool is_readable(struct content *content, const struct chunk_extent *piece)
+/* The chunk is pinned first, or it could be evicted just as we come to need it. */
+static bool is_readable(struct content *content, const struct chunk_extent *extent)
 {
 	AUTO_BYTES struct bytes *plain = NULL;
-	return pins_add(content->store->pins, piece->chunk, &content->pins) == 0 &&
-	       chunk_load(content->store, piece->chunk, &plain, NULL) == 0 &&
-	       (uint64_t)piece->skip + piece->size <= plain->size;
+	return pins_add(content->store->pins, extent->chunk, &content->pins) == 0 &&
+	       chunk_load(content->store, extent->chunk, &plain, NULL) == 0 &&
+	       (uint64_t)extent->skip + extent->size <= plain->size;
 }
 
-/* Our own chunks were just compared or hashed. Any other chunk of the twin must be read before we
- * give up good bytes for it. */
-static bool is_sound(struct content *content, struct extent_map *twin)
+/* Our own chunks were just compared or hashed. Any other chunk of the duplicate must be read before
+ * we give up good bytes for it. */
+static bool is_intact(struct content *content, struct extent_map *duplicate)
 {
 	struct chunk_extent theirs, ours;
 	int rc;
-	for (uint64_t at = 0; (rc = extent_map_next(twin, at, &theirs, NULL)) > 0;
+	for (uint64_t at = 0; (rc = extent_map_next(duplicate, at, &theirs, NULL)) > 0;
 	     at = theirs.start + theirs.size) {
 		bool shared = extent_map_next(content->extent_map, theirs.start, &ours, NULL) > 0 &&
 		              ours.chunk == theirs.chunk;
@@ -159,46 +159,49 @@ static bool is_sound(struct content *content, struct extent_map *twin)
 	return rc == 0;
 }
 
-/* Holes must match too, or a file could gain or lose them by being equal to another. */
-static bool adopt_twin(struct content *content, struct object *blob)
+/* Switches the content to the tenant's existing blob with the same hash, if there is one. Holes
+ * must match too, or a file could gain or lose them by being equal to another. */
+static bool share_duplicate(struct content *content, struct object *blob)
 {
 	int64_t id = blob_find(content->store, blob, &content->pins);
-	struct extent_map *twin = NULL;
+	struct extent_map *duplicate = NULL;
 	struct object found;
-	if (!id || extent_map_open(content->store, id, &found, &twin, NULL) < 0)
+	if (!id || extent_map_open(content->store, id, &found, &duplicate, NULL) < 0)
 		return false;
-	if (extent_map_allocated(twin) != extent_map_allocated(content->extent_map) ||
-	    !is_sound(content, twin)) {
-		extent_map_close(twin);
+	if (extent_map_allocated(duplicate) != extent_map_allocated(content->extent_map) ||
+	    !is_intact(content, duplicate)) {
+		extent_map_close(duplicate);
 		return false;
 	}
 	extent_map_close(content->extent_map);
-	content->extent_map = twin;
+	content->extent_map = duplicate;
 	blob->id = id;
 	return true;
 }
 
-int content_seal(struct content *content, bool final, struct seal_result *out_sealed,
+int content_seal(struct content *content, bool final, struct seal_result *out_result,
                  struct error *err)
 {
 	int rc = content_flush_chunks(content, true, err);
+	if (rc < 0)
+		return rc;
 	struct object blob = {
 		.kind = OBJECT_LIST,
 		.tenant = content->tenant,
 		.size = content->size,
-		.hashed = final && is_settled(content),
+		.hashed = final && is_finalized(content),
 	};
 	if (blob.hashed && content_hash_is_known(content))
 		memcpy(blob.hash, content->known.sha256, SHA256_BYTES);
-	else if (rc == 0 && blob.hashed)
+	else if (blob.hashed)
 		rc = finish_hash(content, blob.hash, err);
-	if (rc == 0 && !(blob.hashed && adopt_twin(content, &blob)))
+	if (rc == 0 && !(blob.hashed && share_duplicate(content, &blob)))
 		rc = extent_map_save(content->extent_map, &blob, &content->pins, err);
 	if (rc < 0)
 		return rc;
 	if (blob.hashed)
 		content_set_known_hash(content, &blob);
-	*out_sealed = (struct seal_result){ blob.id, blob.hashed, content->pins };
+	*out_result = (struct seal_result){ blob.id, blob.hashed, content->pins };
 	content->pins = (struct buffer){ 0 };
 	return 0;
 }

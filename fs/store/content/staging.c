@@ -23,7 +23,7 @@ enum {
 struct staging {
 	struct store *store;
 	size_t batch_min, batch_max;
-	MUTEX(RANK_STAGING) lock; /* for all below */
+	MUTEX(RANK_STAGING) lock; /* Guards the fields below. */
 	pthread_cond_t pack_done;
 	struct map by_id, by_hash;
 	int64_t last_id;
@@ -32,10 +32,11 @@ struct staging {
 	struct list for_pack, chunks, lists; /* not yet taken; each in the order of arrival */
 	size_t for_pack_bytes, for_commit_bytes;
 	_Atomic size_t held_bytes; /* of all staged objects, taken or not */
-	struct list writers;       /* held back until fewer are held */
+	struct list writers;       /* completions of the writers that wait for held_bytes to fall */
 
 	int64_t required_id, packed_id; /* chunks are packed in the order of their ids */
-	size_t in_packs; /* staged chunks that are, which leave in the order that they came */
+	/* Staged chunks that are in a pack; they leave in the order that they came. */
+	size_t in_packs;
 	int64_t first_pack, last_pack;
 	uint64_t pack_failures;
 	bool retry_now; /* a commit waits, so the packer is to retry a failed batch at once */
@@ -52,7 +53,7 @@ static size_t held_by(const struct object *object)
 }
 
 /* What goes into jobs.db passes through its log, and takes room there too. */
-static int64_t promised_for(const struct object *object)
+static int64_t pending_bytes_of(const struct object *object)
 {
 	return (int64_t)(awaits_pack(object) ? held_by(object) : 2 * held_by(object)) + ROW_BYTES;
 }
@@ -66,11 +67,12 @@ static uint64_t hash_key(const struct object *object)
 
 static struct staged *find_id(struct staging *staging, int64_t id)
 {
+	ASSERT_HELD(&staging->lock);
 	struct map_link *link = map_find(&staging->by_id, (uint64_t)id);
 	return link ? CONTAINER_OF(link, struct staged, by_id) : NULL;
 }
 
-static int64_t find_twin(struct staging *staging, const struct object *like)
+static int64_t find_duplicate(struct staging *staging, const struct object *like)
 {
 	struct map_link *link = map_find(&staging->by_hash, hash_key(like));
 	for (; link; link = map_find_next(link)) {
@@ -86,7 +88,7 @@ static int64_t find_twin(struct staging *staging, const struct object *like)
 static void account(struct staging *staging, const struct object *object, int sign)
 {
 	staging->held_bytes += (size_t)sign * held_by(object);
-	capacity_add_pending(staging->store->capacity, sign * promised_for(object));
+	capacity_add_pending(staging->store->capacity, sign * pending_bytes_of(object));
 }
 
 static void discard(struct staging *staging, struct staged *staged)
@@ -140,6 +142,7 @@ uint64_t staging_generation(struct staging *staging)
 
 static void enqueue(struct staging *staging, struct staged *staged)
 {
+	ASSERT_HELD(&staging->lock);
 	const struct object *object = &staged->object;
 	list_init(&staged->queue);
 	if (awaits_pack(object)) {
@@ -158,7 +161,7 @@ int staging_add(struct staging *staging, struct object *object, const uint64_t *
                 struct buffer *pins)
 {
 	HOLD(&staging->lock);
-	if (generation && (*generation != staging->generation || find_twin(staging, object)))
+	if (generation && (*generation != staging->generation || find_duplicate(staging, object)))
 		return -EAGAIN;
 	struct staged *staged = malloc(sizeof(*staged));
 	if (!staged || pins_add(staging->store->pins, staging->last_id + 1, pins) < 0) {
@@ -207,7 +210,7 @@ bool staging_get(struct staging *staging, int64_t id, struct object *out_object)
 int64_t staging_find(struct staging *staging, const struct object *like)
 {
 	HOLD(&staging->lock);
-	return find_twin(staging, like);
+	return find_duplicate(staging, like);
 }
 
 bool staging_uses_pack(struct staging *staging, int64_t pack)
@@ -221,7 +224,7 @@ bool store_congested(struct store *store)
 	return store->staging->held_bytes > CONGESTED_BYTES;
 }
 
-static bool hold_back(struct store *store, struct completion then, int result)
+static bool queue_writer(struct store *store, struct completion then, int result)
 {
 	HOLD(&store->staging->lock);
 	return store_congested(store) && store_fault(store, NULL) == 0 &&
@@ -230,7 +233,7 @@ static bool hold_back(struct store *store, struct completion then, int result)
 
 void store_drain_then(struct store *store, struct completion then, int result)
 {
-	if (!hold_back(store, then, result))
+	if (!queue_writer(store, then, result))
 		then.call(then.argument, result);
 }
 
@@ -241,9 +244,11 @@ void store_drain(struct store *store)
 	latch_wait(&latch);
 }
 
-/* Their bytes were accepted, so even after a failure they succeed: the next write is refused. */
+/* Completes the writers that were held back. Their bytes were accepted, so they succeed even after
+ * a failure: the next write is refused. */
 static void release_writers(struct staging *staging, bool failed)
 {
+	ASSERT_NOT_HELD(&staging->lock);
 	struct list writers;
 	list_init(&writers);
 	mutex_lock(&staging->lock);
@@ -275,8 +280,8 @@ static bool take_pack_batch(struct staging *staging, struct list *out_chunks)
 bool staging_take_for_pack(struct staging *staging, struct list *chunks, bool is_retry_due)
 {
 	HOLD(&staging->lock);
-	bool has_work = list_empty(chunks) ? take_pack_batch(staging, chunks)
-	                                   : is_retry_due || staging->retry_now;
+	bool is_retry = !list_empty(chunks), may_retry = is_retry_due || staging->retry_now;
+	bool has_work = is_retry ? may_retry : take_pack_batch(staging, chunks);
 	if (has_work)
 		staging->retry_now = false;
 	return has_work;
@@ -293,6 +298,7 @@ void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, 
 		chunk->pack = pack;
 		chunk->pack_offset = offset;
 		offset += (int64_t)chunk->stored_size;
+		assert(chunk->id > staging->packed_id);
 		staging->packed_id = chunk->id;
 		if (staging->in_packs++ == 0)
 			staging->first_pack = pack;

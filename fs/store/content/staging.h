@@ -1,7 +1,7 @@
 /* staging.h - chunks and lists on their way to the disk.
  *
  * A large chunk waits for the packer and then for the committer; a small one or a list only for
- * the committer. See internal.h for the invariants.
+ * the committer. See fs/store/internal.h for the invariants.
  *
  * Locking: any thread may call. Nothing is called back under staging's lock.
  */
@@ -21,7 +21,8 @@ struct staging;
 
 struct staged {
 	struct object object;
-	struct list queue; /* whoever took the object from staging may walk this, and read it */
+	/* Whoever took the object from staging may walk this list, and read the object. */
+	struct list queue;
 	struct map_link by_id, by_hash;
 };
 
@@ -32,18 +33,19 @@ void staging_free(struct staging *staging);
 /* A count that changes whenever objects leave for jobs.db. */
 uint64_t staging_generation(struct staging *staging);
 
-/* Gives the object an id and pins it. -EAGAIN if `generation` isn't NULL and the caller may have
- * missed a twin: one was staged, or objects have left, since it read that and searched. */
+/* Stages the object, gives it an id and pins it. If `generation` isn't NULL, returns -EAGAIN when
+ * the caller may have missed a duplicate: one was staged, or objects have left for jobs.db, since
+ * the caller read the generation and searched. */
 MUST_CHECK int staging_add(struct staging *staging, struct object *object,
                            const uint64_t *generation, struct buffer *pins);
 
-/* A pinned id for a row that the caller writes itself. -ENOMEM is its only failure. */
+/* Gives a new, pinned id for a row that the caller writes itself. It fails only with -ENOMEM. */
 MUST_CHECK int staging_take_id(struct staging *staging, struct buffer *pins, int64_t *out_id);
 
 /* Says that a list which names this chunk is about to be added. */
 void staging_require(struct staging *staging, int64_t chunk);
 
-/* A copy to clear, if the object is staged. */
+/* If the object is staged, gives a copy of it, for the caller to clear. */
 bool staging_get(struct staging *staging, int64_t id, struct object *out_object);
 
 /* The id of a staged object with the same kind, tenant, hash and size; 0 if there is none. */
@@ -60,9 +62,10 @@ bool staging_take_for_pack(struct staging *staging, struct list *chunks, bool is
 void staging_packed(struct staging *staging, struct list *chunks, int64_t pack, int64_t offset);
 void staging_pack_failed(struct staging *staging);
 
-/* For the committer: whether it should hurry, and what it commits. Waits for the packer to write
- * what the lists name, and returns false if that failed. Objects stay with the caller until
- * staging_committed(), or staging_commit_failed() lets waiting writers go on. */
+/* For the committer. staging_wants_commit() says that so much has gathered that a commit should
+ * start at once. staging_take_for_commit() waits for the packer to write the chunks that the lists
+ * name, and returns false if that failed. The objects stay with the caller until
+ * staging_committed(). After a failure, staging_commit_failed() lets waiting writers go on. */
 bool staging_wants_commit(struct staging *staging);
 bool staging_take_for_commit(struct staging *staging, struct list *chunks, struct list *lists);
 void staging_committed(struct staging *staging, struct list *objects);

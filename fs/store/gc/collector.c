@@ -1,3 +1,4 @@
+/* The collector: the thread that compacts packs and shrinks jobs.db. See gc.h. */
 #include "fs/store/gc/gc.h"
 
 #include "fs/base/cleanup.h"
@@ -10,13 +11,13 @@
 
 /* From a wake-up to the round, so that one round serves many deletions. */
 #define WAKE_DELAY SECOND
-#define LAST_ROUND (2 * SECOND)
+#define LAST_ROUND_TIMEOUT (2 * SECOND)
 /* A database that overwrites its pages uses this many free ones again within a moment. */
 enum {
 	FREE_PAGES_KEPT = 1024
 };
 #define PAGES_AT_ONCE "512"
-#define PAGES_CRAMPED "16"
+#define PAGES_ON_FULL_DISK "16"
 
 struct collector {
 	struct store *store;
@@ -37,7 +38,7 @@ static int shrink_some(struct db *db, void *context, struct error *err)
 	/* Pages pass through the log as they move, which on a full disk holds few. */
 	rc = db_run(db, "PRAGMA incremental_vacuum(" PAGES_AT_ONCE ")", NULL, err);
 	if (rc == -ENOSPC)
-		rc = db_run(db, "PRAGMA incremental_vacuum(" PAGES_CRAMPED ")", NULL, err);
+		rc = db_run(db, "PRAGMA incremental_vacuum(" PAGES_ON_FULL_DISK ")", NULL, err);
 	return rc ?: 1;
 }
 
@@ -58,19 +59,22 @@ static int shrink_database(struct store *store, int64_t kept, const struct progr
 			rc = committer_run(store->committer, shrink_some, &kept, err);
 	}
 	/* The file itself shrinks only when the log is moved into it. */
-	return rc == 0 && (kept == 0 || steps > 1)
-	               ? committer_run(store->committer, empty_log, NULL, err)
-	               : rc;
+	if (rc == 0 && (kept == 0 || steps > 1))
+		return committer_run(store->committer, empty_log, NULL, err);
+	return rc;
 }
 
-/* Each part goes on after the other has failed, since it may free the room that was lacking. */
+/* Shrinking runs even after compacting has failed, since it may free the room that compacting
+ * lacked. */
 static int collect(struct store *store, bool thorough, int64_t free_pages_kept,
                    const struct progress *progress, struct error *err)
 {
 	HOLD(&store->collector->round_lock);
 	int rc = compact_packs(store, store->collector->spared, thorough, progress, err);
 	int next = shrink_database(store, free_pages_kept, progress, rc < 0 ? NULL : err);
-	return rc == -ENOSPC && next == 0 ? compact_packs(store, store->collector->spared, thorough, progress, err) : rc ?: next;
+	if (rc == -ENOSPC && next == 0)
+		return compact_packs(store, store->collector->spared, thorough, progress, err);
+	return rc ?: next;
 }
 
 int store_collect(struct store *store, const struct progress *progress, struct error *err)
@@ -78,8 +82,8 @@ int store_collect(struct store *store, const struct progress *progress, struct e
 	/* While commits fail, what they would have made garbage can wait for the next collection.
 	 */
 	IGNORE_RESULT(store_sync(store, NULL));
-	return committer_reap(store->committer, progress, err)
-	               ?: collect(store, true, 0, progress, err);
+	int rc = committer_reap(store->committer, progress, err);
+	return rc ?: collect(store, true, 0, progress, err);
 }
 
 static int check_deadline(void *deadline, const char *step, uint64_t done, uint64_t total,
@@ -91,9 +95,10 @@ static int check_deadline(void *deadline, const char *step, uint64_t done, uint6
 void collector_finish(struct collector *collector)
 {
 	struct store *store = collector->store;
-	struct progress progress = { check_deadline, &(int64_t){ clock_steady() + LAST_ROUND } };
-	IGNORE_RESULT(committer_reap(store->committer, &progress, NULL)
-	                      ?: collect(store, false, 0, &progress, NULL));
+	struct progress progress = { check_deadline,
+		                     &(int64_t){ clock_steady() + LAST_ROUND_TIMEOUT } };
+	if (committer_reap(store->committer, &progress, NULL) == 0)
+		IGNORE_RESULT(collect(store, false, 0, &progress, NULL));
 }
 
 static int check_not_stopping(void *context, const char *step, uint64_t done, uint64_t total,
@@ -157,6 +162,7 @@ void collector_resume(struct collector *collector)
 
 void collector_resume_above(struct collector *collector, int64_t last_pack)
 {
+	ASSERT_HELD(&collector->round_lock);
 	collector->backups++;
 	collector->spared = MAX(collector->spared, last_pack);
 	mutex_unlock(&collector->round_lock);

@@ -1,3 +1,4 @@
+/* Compacting packs: compact_packs(), which gc.h describes. */
 #include "fs/store/gc/gc.h"
 
 #include "fs/store/committer.h"
@@ -6,16 +7,16 @@
 #include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
-/* Moved with one append, which writers wait for. */
+/* The bytes that one append moves. Writers wait for that append. */
 #define MOVE_AT_ONCE (8 * MIB)
 
-struct move {
+struct chunk_move {
 	int64_t from, to, offset;
 	struct buffer ids;    /* of int64_t */
 	struct buffer stored; /* of struct bytes * */
 };
 
-static void move_clear(struct move *move)
+static void move_clear(struct chunk_move *move)
 {
 	BUFFER_EACH (struct bytes *, stored, &move->stored)
 		bytes_drop(stored);
@@ -23,8 +24,8 @@ static void move_clear(struct move *move)
 	buffer_free(&move->ids);
 }
 
-/* Unchecked, so that damage moves along and is still found. */
-static int read_live_chunks(struct store *store, struct move *move, struct error *err)
+/* The chunks aren't verified, so that damage moves along and is still found later. */
+static int read_live_chunks(struct store *store, struct chunk_move *move, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	int rc = store_query_first(
@@ -51,7 +52,7 @@ static int read_live_chunks(struct store *store, struct move *move, struct error
 
 static int update_rows(struct db *db, void *context, struct error *err)
 {
-	const struct move *move = context;
+	const struct chunk_move *move = context;
 	int64_t offset = move->offset;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < BUFFER_COUNT(&move->ids, int64_t); i++) {
@@ -77,22 +78,24 @@ static int forget_empty_packs(struct db *db, void *unused, struct error *err)
 		NULL, err);
 }
 
-/* Once it is closed and staging has nothing in it, no further row can come to point into it. */
+/* Moves the pack's live chunks away, and deletes it. Once the pack is closed and staging has
+ * nothing in it, no further row can come to point into it. */
 static int remove_pack(struct store *store, int64_t pack, struct error *err)
 {
 	packer_close_pack(store->packer, pack);
 	if (staging_uses_pack(store->staging, pack))
 		return 0;
 	for (;;) {
-		CLEANUP(move_clear) struct move move = { .from = pack };
+		CLEANUP(move_clear) struct chunk_move move = { .from = pack };
 		int rc = read_live_chunks(store, &move, err);
-		if (rc == 0 && move.ids.size == 0)
+		if (rc < 0)
+			return rc;
+		if (move.ids.size == 0)
 			return packs_remove(store->packs, pack, err);
-		if (rc == 0)
-			rc = packer_append(store->packer, &move.stored, &move.to, &move.offset,
-			                   err);
-		if (rc == 0)
-			rc = committer_run(store->committer, commit_move, &move, err);
+		rc = packer_append(store->packer, &move.stored, &move.to, &move.offset, err);
+		if (rc < 0)
+			return rc;
+		rc = committer_run(store->committer, commit_move, &move, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -110,8 +113,8 @@ static int is_wasteful(struct store *store, const struct pack_file *file, bool o
 		DB_ARGS(db_int(file->id)), err);
 	if (rc <= 0)
 		return rc ?: 1;
-	/* What a crash left at its end never had rows, and shows only in the file's size, which a
-	 * pack's own pages add at most a quarter to. */
+	/* What a crash left at the pack's end never had rows, and shows only in the file's size, to
+	 * which a pack's own pages add at most a quarter. */
 	int64_t live = sqlite3_column_int64(query.row, 1);
 	int64_t garbage =
 		MAX(sqlite3_column_int64(query.row, 0), file->bytes * 3 / 4 - (int64_t)(64 * KIB)) -
@@ -142,7 +145,7 @@ int compact_packs(struct store *store, int64_t spared, bool thorough,
 		}
 		result = result ?: rc;
 	}
-	return result
-	               ?: removed ? committer_run(store->committer, forget_empty_packs, NULL, err)
-	                          : 0;
+	if (result != 0 || !removed)
+		return result;
+	return committer_run(store->committer, forget_empty_packs, NULL, err);
 }

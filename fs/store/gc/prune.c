@@ -1,17 +1,21 @@
-/* A removed volume first loses its layers, which leaves their sources stale. A stale volume that no
- * layer names is then deleted whole, and any other is searched for rows that none shows. */
+/* Pruning: deleting removed volumes, and the versioned rows that no layer shows any more.
+ *
+ * A removed volume first loses its layers, which leaves their sources stale. A stale volume that no
+ * layer names is then deleted whole, and any other is searched for rows that no layer shows.
+ */
 #include "fs/store/gc/gc.h"
 
 #include <stdio.h>
 
-struct step {
+struct prune_step {
 	struct pruner *pruner;
 	int64_t limit;
 };
 
-/* Runs the statements in turn, with the volume and the rows that are left, until none are. */
+/* Runs the statements in turn until the step's limit is used up. Each takes the volume and the
+ * number of rows that it may still change. */
 static int run_within_limit(struct db *db, const char *const *statements, int64_t volume,
-                            struct step *step, struct error *err)
+                            struct prune_step *step, struct error *err)
 {
 	for (; *statements && step->limit > 0; statements++) {
 		int rc = db_run(db, *statements, DB_ARGS(db_int(volume), db_int(step->limit)), err);
@@ -26,7 +30,7 @@ static int run_within_limit(struct db *db, const char *const *statements, int64_
 	"DELETE FROM " table " WHERE " owner " = ?1 AND (" key ") IN"                              \
 	" (SELECT " key " FROM " table " WHERE " owner " = ?1 LIMIT ?2)"
 
-static const char *const retirement[] = {
+static const char *const detach_statements[] = {
 	"UPDATE volume SET dead = 1 WHERE id IN (SELECT v.id FROM checkpoint c"
 	" CROSS JOIN volume v ON v.id = c.volume WHERE c.job = ?1 AND NOT v.dead LIMIT ?2)",
 	DELETE_SOME("checkpoint", "job", "number"),
@@ -34,7 +38,7 @@ static const char *const retirement[] = {
 	NULL,
 };
 
-/* These go together, whatever the limit. */
+/* The two statements run together, whatever the limit. */
 static int drop_layers(struct db *db, int64_t volume, struct error *err)
 {
 	const struct db_value *args = DB_ARGS(db_int(volume));
@@ -45,7 +49,7 @@ static int drop_layers(struct db *db, int64_t volume, struct error *err)
 	return rc ?: db_run(db, "DELETE FROM layer WHERE volume = ?", args, err);
 }
 
-static const char *const deletion[] = {
+static const char *const delete_statements[] = {
 	DELETE_SOME("record", "volume", "path"),
 	DELETE_SOME("entry", "volume", "parent, id"),
 	DELETE_SOME("xattrs", "volume", "ino"),
@@ -69,15 +73,15 @@ static const char *const deletion[] = {
 	" WHERE n.volume = ?1 AND " same " AND n.epoch > r.epoch))"
 
 /* Of a removed job, forks keep only what they haven't all replaced. What is replaced in a fork's
- * eldest checkpoint is in its later ones too, so those needn't be asked. */
-#define WITH_ELDEST                                                                                \
-	"WITH eldest AS MATERIALIZED (SELECT l.volume, l.upto, min(own.upto) FROM layer l"         \
+ * oldest checkpoint is in its later ones too, so those needn't be asked. */
+#define WITH_OLDEST                                                                                \
+	"WITH oldest AS MATERIALIZED (SELECT l.volume, l.upto, min(own.upto) FROM layer l"         \
 	" CROSS JOIN layer own ON own.volume = l.volume"                                           \
 	" AND own.source = (SELECT max(source) FROM layer WHERE volume = l.volume)"                \
 	" WHERE l.source = ?1 GROUP BY own.source, l.upto) "
 #define IS_REPLACED_IN_FORKS(table, same)                                                          \
 	"(SELECT dead FROM volume WHERE id = ?1) AND NOT gone"                                     \
-	" AND NOT EXISTS (SELECT 1 FROM eldest l WHERE l.upto >= r.epoch"                          \
+	" AND NOT EXISTS (SELECT 1 FROM oldest l WHERE l.upto >= r.epoch"                          \
 	" AND NOT EXISTS (SELECT 1 FROM layer m CROSS JOIN " table " n ON n.volume = m.source"     \
 	" AND " same " AND n.epoch > r.epoch AND n.epoch <= m.upto WHERE m.volume = l.volume))"
 
@@ -90,11 +94,11 @@ static const char *const deletion[] = {
 #define VERSIONED(table, key, same)                                                                \
 	{                                                                                          \
 		FIND_LAST(table, key), DELETE_IN_RANGE(table, key) IS_IN_NO_LAYER(table, same),    \
-			WITH_ELDEST DELETE_IN_RANGE(table, key) IS_REPLACED_IN_FORKS(table, same), \
+			WITH_OLDEST DELETE_IN_RANGE(table, key) IS_REPLACED_IN_FORKS(table, same), \
 			DELETE_IN_RANGE(table, key) HIDES_NOTHING(table, same)                     \
 	}
 
-static const struct versioned {
+static const struct versioned_table {
 	const char *find_last, *delete_hidden, *delete_replaced, *delete_tombstones;
 } tables[] = {
 	VERSIONED("inode", "ino", "n.ino = r.ino"),
@@ -109,7 +113,7 @@ static struct db_value position_of(const struct pruner *pruner)
 	return pruner->after_path[0] ? db_name(pruner->after_path) : db_int(pruner->after);
 }
 
-/* Moves on by `limit` rows, or to the next table. */
+/* Advances the position by `limit` rows, or to the next table. */
 static int advance(struct db *db, const struct pruner *from, int64_t limit, struct pruner *to,
                    struct error *err)
 {
@@ -129,7 +133,7 @@ static int advance(struct db *db, const struct pruner *from, int64_t limit, stru
 	return 0;
 }
 
-static int search_some(struct db *db, struct step *step, struct error *err)
+static int search_some(struct db *db, struct prune_step *step, struct error *err)
 {
 	struct pruner *pruner = step->pruner, from = *pruner;
 	if (from.table == ARRAY_SIZE(tables)) {
@@ -143,9 +147,12 @@ static int search_some(struct db *db, struct step *step, struct error *err)
 	step->limit = 0;
 	const struct db_value *args =
 		DB_ARGS(db_int(from.volume), position_of(&from), position_of(pruner));
-	return db_run(db, tables[from.table].delete_hidden, args, err)
-	               ?: db_run(db, tables[from.table].delete_replaced, args, err)
-	               ?: db_run(db, tables[from.table].delete_tombstones, args, err);
+	const struct versioned_table *table = &tables[from.table];
+	rc = db_run(db, table->delete_hidden, args, err);
+	if (rc < 0)
+		return rc;
+	rc = db_run(db, table->delete_replaced, args, err);
+	return rc ?: db_run(db, table->delete_tombstones, args, err);
 }
 
 /* Volumes take turns, since one may go stale again as fast as it is searched. */
@@ -173,7 +180,7 @@ static int find_work(struct db *db, struct pruner *pruner, int64_t *out_dead, st
 	return rc ?: *out_dead || pruner->stale;
 }
 
-static int clear_stale(struct db *db, struct step *step, struct error *err)
+static int clear_stale(struct db *db, struct prune_step *step, struct error *err)
 {
 	int64_t volume = step->pruner->volume, shown = 0;
 	int rc = db_integer(db, "SELECT 1 FROM layer WHERE source = ?", DB_ARGS(db_int(volume)),
@@ -181,27 +188,29 @@ static int clear_stale(struct db *db, struct step *step, struct error *err)
 	if (rc < 0 || shown)
 		return rc ?: search_some(db, step, err);
 	step->pruner->stale = 0;
-	return run_within_limit(db, deletion, volume, step, err);
+	return run_within_limit(db, delete_statements, volume, step, err);
 }
 
-static int retire(struct db *db, int64_t volume, struct step *step, struct error *err)
+static int detach_volume(struct db *db, int64_t volume, struct prune_step *step, struct error *err)
 {
-	int rc = run_within_limit(db, retirement, volume, step, err);
+	int rc = run_within_limit(db, detach_statements, volume, step, err);
 	return rc == 0 && step->limit-- > 0 ? drop_layers(db, volume, err) : rc;
 }
 
-static int work(struct db *db, void *context, struct error *err)
+static int prune_rows(struct db *db, void *context, struct error *err)
 {
-	struct step *step = context;
+	struct prune_step *step = context;
 	int64_t dead = 0;
 	int rc = 0;
 	while (rc == 0 && step->limit > 0 && (rc = find_work(db, step->pruner, &dead, err)) > 0)
-		rc = dead ? retire(db, dead, step, err) : clear_stale(db, step, err);
+		rc = dead ? detach_volume(db, dead, step, err) : clear_stale(db, step, err);
 	return rc;
 }
 
 int prune_some(struct db *writer, struct pruner *pruner, int64_t limit, struct error *err)
 {
 	int rc = find_work(writer, pruner, &(int64_t){ 0 }, err);
-	return rc <= 0 ? rc : db_transaction(writer, work, &(struct step){ pruner, limit }, err) ?: 1;
+	if (rc <= 0)
+		return rc;
+	return db_transaction(writer, prune_rows, &(struct prune_step){ pruner, limit }, err) ?: 1;
 }

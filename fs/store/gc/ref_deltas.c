@@ -1,17 +1,18 @@
 #include "fs/store/gc/ref_deltas.h"
 
-struct step {
+struct ref_delta {
 	int64_t id, step;
 };
 
 void ref_deltas_add(struct ref_deltas *ref_deltas, enum object_kind kind, int64_t id, int step)
 {
-	buffer_append(&ref_deltas->steps[kind], &(struct step){ id, step }, sizeof(struct step));
+	buffer_append(&ref_deltas->steps[kind], &(struct ref_delta){ id, step },
+	              sizeof(struct ref_delta));
 }
 
 static int compare_ids(const void *left, const void *right)
 {
-	const struct step *a = left, *b = right;
+	const struct ref_delta *a = left, *b = right;
 	return (a->id > b->id) - (a->id < b->id);
 }
 
@@ -24,8 +25,8 @@ int ref_deltas_write(struct ref_deltas *ref_deltas, enum object_kind kind, struc
 	ref_deltas->steps[kind] = (struct buffer){ 0 };
 	if (taken.failed)
 		return error_oom(err);
-	struct step *steps = BUFFER_ITEMS(&taken, struct step);
-	size_t count = BUFFER_COUNT(&taken, struct step);
+	struct ref_delta *steps = BUFFER_ITEMS(&taken, struct ref_delta);
+	size_t count = BUFFER_COUNT(&taken, struct ref_delta);
 	if (count > 1)
 		qsort(steps, count, sizeof(*steps), compare_ids);
 

@@ -1,9 +1,9 @@
-/* ref_deltas.h - changes to the counts of references, summed before they are written.
+/* ref_deltas.h - changes to reference counts, summed before they are written.
  *
- * A file's new list names nearly the same rows as the one that it replaces. Counting both in one
- * tally leaves only the difference to write, so a sync costs what changed.
+ * A file's new list names nearly the same rows as the one that it replaces. Summing both leaves
+ * only the difference to write, so a sync costs what changed.
  *
- * A zeroed tally is empty. On the committer's thread, within one transaction.
+ * A zeroed set is empty. It is used on the committer's thread, within one transaction.
  */
 #pragma once
 

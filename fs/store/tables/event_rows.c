@@ -3,25 +3,26 @@
 #include "fs/base/cleanup.h"
 #include "fs/store/reader_pool.h"
 
-/* A line or two have too little in common. */
+/* Shorter runs aren't compressed, since a line or two have too little in common. */
 #define COMPRESS_FROM (2 * KIB)
-/* Far above any run that is written, against a damaged row. */
+/* A guard against a damaged row, far above any run that is written. */
 #define RUN_BYTES_MAX (256 * MIB)
 
 void event_rows_put(struct batch *batch, int64_t job, const struct buffer *lines,
                     struct event_position end)
 {
 	AUTO_FREE void *packed = lines->size >= COMPRESS_FROM ? malloc(lines->size) : NULL;
-	size_t size =
-		packed ? ZSTD_compress(packed, lines->size - 1, lines->data, lines->size, 1) : 0;
+	size_t size = 0;
+	if (packed)
+		size = ZSTD_compress(packed, lines->size - 1, lines->data, lines->size, 1);
+	bool is_packed = packed && !ZSTD_isError(size);
 	batch_add(batch, "INSERT OR REPLACE INTO events VALUES (?, ?, ?, ?, ?)",
 	          DB_ARGS(db_int(job), db_count(end.id), db_count(end.offset - lines->size),
 	                  db_count(end.offset),
-	                  packed && !ZSTD_isError(size) ? db_bytes(packed, size)
-	                                                : db_bytes(lines->data, lines->size)));
+	                  is_packed ? db_bytes(packed, size) : db_bytes(lines->data, lines->size)));
 }
 
-static struct event_position read_mark(sqlite3_stmt *row)
+static struct event_position read_position(sqlite3_stmt *row)
 {
 	return (struct event_position){ db_column_count(row, 0), db_column_count(row, 1) };
 }
@@ -35,7 +36,7 @@ int event_rows_end(struct store *store, int64_t job, struct event_position *out_
 		"SELECT last_id, stop FROM events WHERE job = ? ORDER BY last_id DESC",
 		DB_ARGS(db_int(job)), err);
 	if (rc >= 0)
-		*out_end = rc > 0 ? read_mark(query.row) : (struct event_position){ 0 };
+		*out_end = rc > 0 ? read_position(query.row) : (struct event_position){ 0 };
 	return MIN(rc, 0);
 }
 
@@ -67,6 +68,6 @@ int event_rows_past_id(struct store *store, int64_t job, uint64_t id, struct buf
 	                           DB_ARGS(db_int(job), db_count(MIN(id, INT64_MAX))), err);
 	if (rc <= 0)
 		return rc;
-	*out_end = read_mark(query.row);
+	*out_end = read_position(query.row);
 	return unpack(&query, out, err) ?: 1;
 }

@@ -4,8 +4,8 @@
 #include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
-/* Every read looks in every layer. So a fork that would have more takes over the rows of all but
- * the oldest few, which costs what its line has changed since those. */
+/* Every read looks in every layer. So a fork that would have more than LAYERS_MAX copies the rows
+ * of all but the oldest LAYERS_KEPT, which costs what its ancestors have changed since those. */
 enum {
 	LAYERS_MAX = 8,
 	LAYERS_KEPT = 4
@@ -117,24 +117,25 @@ int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, st
 	return rc ?: out_blobs->failed ? error_oom(err) : 0;
 }
 
-/* Of the fork ?1. A volume's id is higher than those of the volumes that it came from. */
+/* The layers of the fork ?1 beyond its oldest ?2. A volume's id is higher than those of the volumes
+ * that it came from. */
 #define NEWER_LAYERS                                                                               \
 	"(SELECT source FROM layer WHERE volume = ?1 AND source != ?1 ORDER BY source LIMIT -1 "   \
 	"OFFSET ?2)"
-#define TAKE_OVER(table, columns)                                                                  \
+#define COPY_ROWS(table, columns)                                                                  \
 	"INSERT INTO " table " SELECT ?1, " columns " FROM latest_" table                          \
 	" WHERE viewer = ?1 AND volume IN " NEWER_LAYERS
 
 static int merge_layers(struct db *db, int64_t fork, struct error *err)
 {
 	static const char *const steps[] = {
-		TAKE_OVER(
+		COPY_ROWS(
 			"inode",
 			"ino, epoch, gone, parent, mode, uid, gid, nlink, size, allocated,"
 			" atime, mtime, ctime, blob, state, cut, target, by_host, device, author"),
-		TAKE_OVER("xattrs", "ino, epoch, gone, data"),
-		TAKE_OVER("entry", "parent, id, epoch, gone, name, ino"),
-		TAKE_OVER("record",
+		COPY_ROWS("xattrs", "ino, epoch, gone, data"),
+		COPY_ROWS("entry", "parent, id, epoch, gone, name, ino"),
+		COPY_ROWS("record",
 		          "path, epoch, gone, shown, key, ino, mode, size, sha256, status, kind,"
 		          " mime_type, title, caption, inline, created_at, author, sources, told, "
 		          "offered"),
@@ -150,18 +151,18 @@ static int merge_layers(struct db *db, int64_t fork, struct error *err)
 	return rc;
 }
 
-struct forking {
+struct fork_args {
 	const struct volume_row *fork;
 	int64_t source;
 };
 
 static int insert_fork(struct db *db, void *context, struct error *err)
 {
-	const struct forking *forking = context;
-	struct volume_row view = *forking->fork;
-	view.epoch--; /* until its first snapshot, it is its source's last */
+	const struct fork_args *fork_args = context;
+	struct volume_row view = *fork_args->fork;
+	view.epoch--; /* until its first commit, it is in its source's last epoch */
 	struct batch batch = { 0 };
-	checkpoint_volume_row_put(&batch, &view, forking->source);
+	checkpoint_volume_row_put(&batch, &view, fork_args->source);
 	int rc = batch_run(&batch, db, err);
 	buffer_free(&batch.statements);
 	if (rc < 0)
@@ -180,5 +181,6 @@ static int commit_fork(struct db *db, void *context, struct error *err)
 int fork_row_put_now(struct store *store, const struct volume_row *fork, int64_t source,
                      struct error *err)
 {
-	return committer_run(store->committer, commit_fork, &(struct forking){ fork, source }, err);
+	return committer_run(store->committer, commit_fork, &(struct fork_args){ fork, source },
+	                     err);
 }

@@ -7,7 +7,7 @@
 #include "fs/store/tables/tree_rows.h"
 
 enum {
-	CHECKPOINTS_MAX = 10000 /* of a job; past it the oldest go */
+	CHECKPOINTS_MAX = 10000 /* for each job; past it the oldest are dropped */
 };
 
 /* Added to a command's number, this is the number of a checkpoint that was taken as the command
@@ -21,15 +21,16 @@ struct checkpoint_row {
 	int64_t volume;    /* 0: it is number 0, and was dropped */
 };
 
-/* Adds a volume that shows the job's as of `view->epoch`. It must be committed no later than any
- * row of a later epoch, which would otherwise replace its rows for good. */
+/* Adds a volume that shows the job's volume as of `view->epoch`. It must be committed no later than
+ * any row of a later epoch, which would otherwise replace its rows for good. */
 void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t job);
 
 void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkpoint);
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number);
 
-/* These return 1 with a row, and 0 if there is none: the job's first from `number` on, its last in
- * time, and the one that is this volume. The first two leave out those with CHECKPOINT_AT_START. */
+/* These three return 1 with a row, and 0 if there is none. They find the job's first checkpoint
+ * from `number` on, its newest checkpoint, and the checkpoint that has this volume. The first two
+ * leave out checkpoints with CHECKPOINT_AT_START. */
 MUST_CHECK int checkpoint_row_from(struct store *store, int64_t job, int64_t number,
                                    struct checkpoint_row *out_row, struct error *err);
 MUST_CHECK int checkpoint_row_newest(struct store *store, int64_t job,
@@ -37,12 +38,13 @@ MUST_CHECK int checkpoint_row_newest(struct store *store, int64_t job,
 MUST_CHECK int checkpoint_row_of(struct store *store, int64_t volume,
                                  struct checkpoint_row *out_row, struct error *err);
 
-/* As checkpoint_row_from(), and with those. */
+/* As checkpoint_row_from(), including checkpoints with CHECKPOINT_AT_START. */
 MUST_CHECK int checkpoint_row_any_from(struct store *store, int64_t job, int64_t number,
                                        struct checkpoint_row *out_row, struct error *err);
 
-/* The hashes of the paths that belong to a command during which others changed files. They go with
- * its checkpoint. The second returns 1 if the command has such a list, which may be empty. */
+/* The hashes of the paths that belong to a command during which others changed files. They are
+ * deleted with its checkpoint. command_paths_get() returns 1 if the command has such a list, which
+ * may be empty. */
 void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
                        const struct buffer *hashes);
 MUST_CHECK int command_paths_get(struct store *store, int64_t job, uint32_t number,

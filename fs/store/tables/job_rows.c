@@ -42,6 +42,7 @@ void job_rows_drop_trials(struct store *store)
 
 static struct job_row read_job(sqlite3_stmt *row)
 {
+	bool has_exit_code = sqlite3_column_type(row, 8) != SQLITE_NULL;
 	return (struct job_row){
 		.volume = sqlite3_column_int64(row, 0),
 		.logs = sqlite3_column_int64(row, 1),
@@ -51,9 +52,7 @@ static struct job_row read_job(sqlite3_stmt *row)
 		.status = db_column_text(row, 5),
 		.end_reason = db_column_text(row, 6),
 		.error = db_column_text(row, 7),
-		.exit_code = sqlite3_column_type(row, 8) == SQLITE_NULL
-		                     ? -1
-		                     : sqlite3_column_int(row, 8),
+		.exit_code = has_exit_code ? sqlite3_column_int(row, 8) : -1,
 		.created_at = sqlite3_column_int64(row, 9),
 		.finished_at = sqlite3_column_int64(row, 10),
 		.policy_hash = db_column_text(row, 11),

@@ -19,11 +19,12 @@ struct job_row {
 	const char *policy_hash;
 	const char *command, *labels, *usage, *policy; /* JSON; the last may be NULL */
 
-	/* Its volume's, and so only read. */
+	/* These come from the job's volume, and are ignored when the row is written. */
 	int64_t tenant_id;
 	uint64_t bytes;
 
-	/* Only read too: whether another host ran it, and for how long that keeps its jobs. */
+	/* These are ignored likewise: whether another host ran the job, and for how long that host
+	 * keeps its jobs. */
 	bool is_foreign;
 	int64_t retention;
 };
@@ -31,16 +32,17 @@ struct job_row {
 /* A negative result ends the walk, and is its result. */
 typedef int job_visitor(void *context, const struct job_row *job, struct error *err);
 
-/* Goes into the next commit, which holds the job's volumes as they are now or later. */
+/* Puts the row into the next commit, which holds the job's volumes as they are now or later. */
 void job_row_put(struct store *store, const struct job_row *job);
 void job_row_add(struct batch *batch, const struct job_row *job); /* for store_submit() */
 
-/* At once and durably, even while commits are failing for lack of room. It waits. */
+/* Deletes the row at once and durably, even while commits are failing for lack of room. It waits.
+ */
 MUST_CHECK int job_row_drop_now(struct store *store, int64_t volume, struct error *err);
 
 /* Has the next commit delete every trial job. */
 void job_rows_drop_trials(struct store *store);
 
-/* The jobs whose volume is from `first` to `last`, oldest first. */
+/* Visits the jobs whose volume is from `first` to `last`, oldest first. */
 MUST_CHECK int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor *visit,
                              void *context, struct error *err);

@@ -163,8 +163,8 @@ int command_row_get(struct store *store, int64_t volume, int64_t id, struct buff
 		DB_ARGS(db_int(volume), db_int(id)), err);
 	if (rc <= 0)
 		return rc;
-	return buffer_printf(out_text, "%s", db_column_text(query.row, 0) ?: "") ? 0
-	                                                                         : error_oom(err);
+	const char *text = db_column_text(query.row, 0) ?: "";
+	return buffer_printf(out_text, "%s", text) ? 0 : error_oom(err);
 }
 
 #define SELECT_ARTIFACTS                                                                           \
@@ -215,10 +215,11 @@ static int find_page_end(struct store *store, const struct artifact_walk *walk,
 		" WHERE volume = source AND path > ?2)) FROM layer WHERE volume = ?1",
 		DB_ARGS(db_int(walk->job), db_name(buffer_text(cursor)), db_count(walk->stride)),
 		err);
-	const char *end =
-		rc > 0 ? db_column_text(query.row, 0) ?: db_column_text(query.row, 1) : NULL;
+	if (rc <= 0)
+		return rc;
+	const char *end = db_column_text(query.row, 0) ?: db_column_text(query.row, 1);
 	if (!end)
-		return MIN(rc, 0);
+		return 0;
 	return buffer_append(out_end, end, strlen(end)) ? 1 : error_oom(err);
 }
 
@@ -230,15 +231,15 @@ int artifact_rows_next(struct store *store, const struct artifact_walk *walk, st
 	int rc = find_page_end(store, walk, &after, cursor, err);
 	if (rc <= 0)
 		return rc;
-	return visit_artifacts(
-		       store,
-		       SELECT_ARTIFACTS
-		       " WHERE viewer = ? AND exact_path > ? AND exact_path <= ?"
-		       " AND (?4 IS NULL OR path GLOB ?4 OR title GLOB ?4) ORDER BY exact_path",
-		       DB_ARGS(db_int(walk->job), db_name(buffer_text(&after)),
-	                       db_name(cursor->data), db_text(walk->glob)),
-		       visit, context, err)
-	               ?: 1;
+	rc = visit_artifacts(
+		store,
+		SELECT_ARTIFACTS
+		" WHERE viewer = ? AND exact_path > ? AND exact_path <= ?"
+		" AND (?4 IS NULL OR path GLOB ?4 OR title GLOB ?4) ORDER BY exact_path",
+		DB_ARGS(db_int(walk->job), db_name(buffer_text(&after)), db_name(cursor->data),
+	                db_text(walk->glob)),
+		visit, context, err);
+	return rc ?: 1;
 }
 
 int artifact_row_get(struct store *store, int64_t job, const char *artifact_id, uint64_t key,

@@ -30,7 +30,7 @@ void record_row_put(struct batch *batch, const struct volume_row *volume,
 void record_row_drop(struct batch *batch, const struct volume_row *volume, const char *path,
                      bool hides);
 
-/* Start it zeroed. */
+/* A record that owns its strings. Start it zeroed. */
 struct stored_record {
 	bool exists;
 	int64_t epoch;         /* in which it was written or dropped; 0 if never */
@@ -48,13 +48,14 @@ void stored_record_free(struct stored_record *record);
 
 #define AUTO_RECORD CLEANUP(stored_record_free)
 
-/* Appends the paths, each with its NUL, that have a record of this inode, or with 0 of any. */
+/* Appends the paths, each with its NUL, that have a record of the inode `ino`, or of any inode if
+ * `ino` is 0. */
 MUST_CHECK int record_paths(struct store *store, int64_t volume, uint64_t ino,
                             struct buffer *out_paths, struct error *err);
 
 void command_row_put(struct store *store, int64_t volume, int64_t id, const char *text);
 
-/* Appends nothing if there is none. */
+/* Appends the command's text, or nothing if there is no such command. */
 MUST_CHECK int command_row_get(struct store *store, int64_t volume, int64_t id,
                                struct buffer *out_text, struct error *err);
 
@@ -79,18 +80,18 @@ struct artifact_walk {
 	const char *glob; /* as SQL's, for a path or a title; may be NULL */
 };
 
-/* Those among the job's next paths, after the one in `cursor`, which starts empty. Returns 0 at the
- * end. */
+/* Visits the artifacts among the job's next paths after the one in `cursor`, which starts empty.
+ * Returns 1, or 0 at the end. */
 MUST_CHECK int artifact_rows_next(struct store *store, const struct artifact_walk *walk,
                                   struct buffer *cursor, artifact_visitor *visit, void *context,
                                   struct error *err);
 
-/* The job's artifact with this id, which ends in `key`, if there is one. */
+/* Visits the job's artifact with this id, which ends in `key`, if there is one. */
 MUST_CHECK int artifact_row_get(struct store *store, int64_t job, const char *artifact_id,
                                 uint64_t key, artifact_visitor *visit, void *context,
                                 struct error *err);
 
-/* One artifact of an inode in a job or a checkpoint, if there is any. It has only its id, type,
- * hash and status. */
+/* Visits one artifact of an inode in a job or a checkpoint, if there is any. The row has only its
+ * id, type, hash and status. */
 MUST_CHECK int artifact_row_of_inode(struct store *store, int64_t volume, uint64_t ino,
                                      artifact_visitor *visit, void *context, struct error *err);

@@ -13,7 +13,7 @@ struct space_row {
 	int64_t tenant; /* its volume's */
 };
 
-/* These two go into the next commit, which holds the volume as it is now or later. */
+/* Both changes go into the next commit, which holds the volume as it is now or later. */
 void space_row_put(struct store *store, const struct space_row *space);
 void space_row_drop(struct store *store, int64_t volume);
 

@@ -35,10 +35,10 @@ int tenant_row_add_now(struct store *store, const char *name, int64_t *out_id, s
 struct new_key {
 	const struct key_row *row;
 	const unsigned char *hash;
-	struct key_purge room;
+	struct key_purge purge;
 };
 
-static int forget_keys(struct db *db, int64_t dead_before, int64_t *out_left, struct error *err)
+static int purge_keys(struct db *db, int64_t dead_before, int64_t *out_left, struct error *err)
 {
 	int rc = db_run(db, "DELETE FROM key WHERE expires_at < ?1 OR revoked_at < ?1",
 	                DB_ARGS(db_int(dead_before)), err);
@@ -50,14 +50,15 @@ static int insert_key(struct db *db, void *context, struct error *err)
 	const struct new_key *key = context;
 	const struct key_row *row = key->row;
 	int64_t count = 0;
-	int rc = forget_keys(db, key->room.dead_before, &count, err);
-	if (rc == 0 && count >= key->room.most)
-		rc = forget_keys(db, row->created_at, &count, err);
-	if (rc == 0 && count >= key->room.most)
-		rc = error_msg(err, EDQUOT, "a store may have %" PRId64 " keys: revoke one",
-		               key->room.most);
-	if (rc == 0)
-		rc = insert_tenant(db, (char *)row->tenant, err);
+	int rc = purge_keys(db, key->purge.dead_before, &count, err);
+	if (rc == 0 && count >= key->purge.most)
+		rc = purge_keys(db, row->created_at, &count, err);
+	if (rc < 0)
+		return rc;
+	if (count >= key->purge.most)
+		return error_msg(err, EDQUOT, "a store may have %" PRId64 " keys: revoke one",
+		                 key->purge.most);
+	rc = insert_tenant(db, (char *)row->tenant, err);
 	if (rc < 0)
 		return rc;
 	return db_run(db,
@@ -76,10 +77,10 @@ static int add_key(struct db *db, void *key, struct error *err)
 }
 
 int key_row_add_now(struct store *store, const struct key_row *key,
-                    const unsigned char hash[KEY_HASH_BYTES], struct key_purge room,
+                    const unsigned char hash[KEY_HASH_BYTES], struct key_purge purge,
                     struct error *err)
 {
-	return committer_run(store->committer, add_key, &(struct new_key){ key, hash, room }, err);
+	return committer_run(store->committer, add_key, &(struct new_key){ key, hash, purge }, err);
 }
 
 static int revoke_key(struct db *db, void *context, struct error *err)
@@ -125,10 +126,12 @@ int key_rows_each(struct store *store, const unsigned char *hash, key_visitor *v
                   struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
-	int rc =
-		hash ? store_query_first(store, &query, SELECT_KEYS " WHERE sha256 = ?",
-	                                 DB_ARGS(db_bytes(hash, KEY_HASH_BYTES)), err)
-		     : store_query_first(store, &query, SELECT_KEYS " ORDER BY k.rowid", NULL, err);
+	int rc;
+	if (hash)
+		rc = store_query_first(store, &query, SELECT_KEYS " WHERE sha256 = ?",
+		                       DB_ARGS(db_bytes(hash, KEY_HASH_BYTES)), err);
+	else
+		rc = store_query_first(store, &query, SELECT_KEYS " ORDER BY k.rowid", NULL, err);
 	return visit_keys(&query, rc, visit, context, err);
 }
 

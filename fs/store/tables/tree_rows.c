@@ -21,7 +21,8 @@ static struct db_value db_owner(uint32_t id)
 	return db_int(id == JOB_OWNER ? -1 : (int64_t)id);
 }
 
-/* Otherwise no earlier epoch has a row that a tombstone would have to hide. */
+/* Whether the id dates from an earlier epoch. If not, no earlier row exists that a tombstone would
+ * have to hide. */
 static bool is_from_earlier(const struct volume_row *volume, uint64_t id)
 {
 	return id < volume->first_id;
@@ -97,7 +98,7 @@ void inode_row_put_xattrs(struct batch *batch, const struct volume_row *volume,
 	                  db_bytes(inode->xattrs, inode->xattrs_size)));
 }
 
-#define BURY_INODES "INSERT INTO inode (volume, ino, epoch, gone) "
+#define INSERT_TOMBSTONES "INSERT INTO inode (volume, ino, epoch, gone) "
 #define IF_IT_HAS_A_ROW                                                                            \
 	" ON CONFLICT DO UPDATE SET (gone, nlink, blob, state) = (1, NULL, NULL, NULL)"
 
@@ -105,7 +106,7 @@ void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64
 {
 	batch_add(batch,
 	          is_from_earlier(volume, ino)
-	                  ? BURY_INODES "VALUES (?, ?, ?, 1)" IF_IT_HAS_A_ROW
+	                  ? INSERT_TOMBSTONES "VALUES (?, ?, ?, 1)" IF_IT_HAS_A_ROW
 	                  : "DELETE FROM inode WHERE volume = ? AND ino = ? AND epoch = ?",
 	          DB_ARGS(db_int(volume->id), db_count(ino), db_int(volume->epoch)));
 }
@@ -118,8 +119,8 @@ void inode_rows_drop_unlinked(struct batch *batch, const struct volume_row *volu
 	          " WHERE viewer = ?1 AND nlink = 0",
 	          args);
 	batch_add(batch,
-	          BURY_INODES "SELECT ?1, ino, ?2, 1 FROM latest_inode"
-	                      " WHERE viewer = ?1 AND nlink = 0" IF_IT_HAS_A_ROW,
+	          INSERT_TOMBSTONES "SELECT ?1, ino, ?2, 1 FROM latest_inode"
+	                            " WHERE viewer = ?1 AND nlink = 0" IF_IT_HAS_A_ROW,
 	          args);
 	batch_add(batch, "UPDATE volume SET stale = stale + 1 WHERE id = ? AND changes() > 0",
 	          DB_ARGS(db_int(volume->id)));
@@ -149,8 +150,9 @@ int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err)
 {
 	AUTO_STORE_READER struct store_reader *reader = NULL;
 	int rc = store_reader_acquire(store, &reader, err);
-	return rc < 0 ? rc
-	              : db_integer(reader->db, "SELECT max(id) FROM volume", NULL, out_id, err);
+	if (rc != 0)
+		return rc;
+	return db_integer(reader->db, "SELECT max(id) FROM volume", NULL, out_id, err);
 }
 
 int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error *err)

@@ -1,8 +1,7 @@
 /* tree_rows.h - volumes, inodes and entries as jobs.db holds them.
  *
- * The put and drop calls add to a commit's snapshot, and the get and each calls read what was last
- * committed, so whoever changes a row keeps it in memory until then. schema.sql explains the
- * fields.
+ * The put and drop calls add to a commit's batch, and the other calls read what was last committed,
+ * so whoever changes a row keeps it in memory until then. schema.sql explains the fields.
  *
  * Ownership: rows and their strings are borrowed for the call, both ways.
  * Locking:   any thread may read.
@@ -19,7 +18,8 @@ enum {
 	/* Lower numbers are left for whoever shows the volume. */
 	ROOT_INO = 16,
 	INO_BITS = 36,
-	/* From the volume's root. Twice PATH_MAX, since programs reach deeper by relative paths. */
+	/* The longest path from a volume's root. It is twice PATH_MAX, since programs reach deeper
+	 * by relative paths. */
 	VOLUME_PATH_MAX = 8191,
 };
 
@@ -46,9 +46,7 @@ struct volume_row {
 };
 
 enum file_state {
-	FILE_FINALIZED, /* its blob is its content, and is hashed; also whatever isn't a regular
-	                 * file
-	                 */
+	FILE_FINALIZED, /* its blob is its content, and is hashed; or it is no regular file */
 	FILE_WRITING,   /* its blob is content that it once had */
 	FILE_CLOSED,    /* its blob is its content */
 };
@@ -74,7 +72,7 @@ struct entry_row {
 void volume_row_put(struct batch *batch, const struct volume_row *volume);
 void inode_row_put(struct batch *batch, const struct volume_row *volume,
                    const struct inode_row *inode);
-/* With none, it drops them. */
+/* Writes the inode's extended attributes, or drops their row if it has none. */
 void inode_row_put_xattrs(struct batch *batch, const struct volume_row *volume,
                           const struct inode_row *inode);
 void inode_row_drop(struct batch *batch, const struct volume_row *volume, uint64_t ino);
@@ -83,7 +81,7 @@ void entry_row_put(struct batch *batch, const struct volume_row *volume,
 void entry_row_drop(struct batch *batch, const struct volume_row *volume,
                     const struct entry_row *entry);
 
-/* What is in it, and its checkpoints, are then deleted in the background. */
+/* Marks a volume as removed. Its rows and its checkpoints are then deleted in the background. */
 void volume_row_drop(struct batch *batch, int64_t volume);
 
 /* Drops the inodes that were unlinked and still open when a daemon died. */
@@ -93,7 +91,7 @@ void inode_rows_drop_unlinked(struct batch *batch, const struct volume_row *volu
  * It waits. */
 MUST_CHECK int volume_row_drop_now(struct store *store, int64_t volume, struct error *err);
 
-/* Has the next commit drop those up to `last_id` that a crash left with no owner. */
+/* Has the next commit drop the volumes up to `last_id` that a crash left with no owner. */
 void volume_rows_drop_unowned(struct store *store, int64_t last_id);
 
 MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct error *err);
@@ -101,11 +99,11 @@ MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct e
 /* Whether a daemon that died would have left files to recover: 1 or 0. */
 MUST_CHECK int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error *err);
 
-/* Appends the number (uint64_t) of each file that has a name and hasn't settled. */
+/* Appends the inode number (uint64_t) of each file that has a name and isn't finalized. */
 MUST_CHECK int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
                                       struct error *err);
 
-/* -ESTALE if there is none. */
+/* Fails with -ESTALE if there is no such volume. */
 MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
                               struct error *err);
 
@@ -113,7 +111,8 @@ MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row
 typedef int inode_visitor(void *context, const struct entry_row *entry,
                           const struct inode_row *inode, struct error *err);
 
-/* The one inode, if it exists; a directory's entries by id. */
+/* inode_row_get() visits one inode, if it exists. inode_rows_in() visits a directory's entries in
+ * the order of their ids. */
 MUST_CHECK int inode_row_get(struct store *store, int64_t volume, uint64_t ino,
                              inode_visitor *visit, void *context, struct error *err);
 MUST_CHECK int inode_rows_in(struct store *store, int64_t volume, uint64_t directory,
