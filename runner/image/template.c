@@ -27,7 +27,7 @@ int templates_find(const struct templates *templates, const char *name,
 	                 name, templates->count ? buffer_text(&known) : "none");
 }
 
-static int converse(struct wire *wire, json_t *request, int cancel_fd, json_t **out_answer,
+static int exchange(struct wire *wire, json_t *request, int cancel_fd, json_t **out_answer,
                     struct wire_fds *out_fds, struct error *err)
 {
 	struct pollfd waits[] = {
@@ -47,17 +47,17 @@ static int converse(struct wire *wire, json_t *request, int cancel_fd, json_t **
 	return failure ? wire_to_error(failure, err) : rc;
 }
 
-/* A template's path may lie on our own mount, so even looking at it is another process's work.
+/* A template's path may lie on our own mount, so even a stat() of it is left to jobfs-unpacker.
  * `out_answer` and `out_fds` start empty, and are the caller's after a failure too. */
-static int ask_unpacker(json_t *request, int cancel_fd, json_t **out_answer,
-                        struct wire_fds *out_fds, struct error *err)
+static int call_unpacker(json_t *request, int cancel_fd, json_t **out_answer,
+                         struct wire_fds *out_fds, struct error *err)
 {
 	AUTO_CHILD struct child unpacker = { 0 };
 	int rc = child_start(UNPACKER_PROGRAM, SOCK_STREAM, &unpacker, err);
 	if (rc < 0)
 		return rc;
 	struct wire wire = { .fd = unpacker.socket, .accepts_fds = true };
-	rc = converse(&wire, request, cancel_fd, out_answer, out_fds, err);
+	rc = exchange(&wire, request, cancel_fd, out_answer, out_fds, err);
 	wire_free(&wire);
 	return rc;
 }
@@ -73,7 +73,7 @@ int template_root(const struct job_template *template, const char *store_path, i
 	                                      "rootfs", wire_from_bytes(template->rootfs));
 	AUTO_JSON json_t *answer = NULL;
 	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
-	int rc = ask_unpacker(request, cancel_fd, &answer, &fds, err);
+	int rc = call_unpacker(request, cancel_fd, &answer, &fds, err);
 	if (rc < 0)
 		return rc == -ECANCELED ? rc : error_wrap(err, rc, "template '%s'", template->name);
 	char *path = wire_to_bytes(json_object_get(answer, "path"));
@@ -103,7 +103,7 @@ int templates_collect(const struct templates *templates, const char *store_path,
 	AUTO_JSON json_t *request =
 		json_pack("{s:o, s:O}", "store", wire_from_bytes(store_path), "keep", keep);
 	AUTO_JSON json_t *answer = NULL;
-	int rc = ask_unpacker(request, -1, &answer, NULL, err);
+	int rc = call_unpacker(request, -1, &answer, NULL, err);
 	return rc < 0 ? error_wrap(err, rc, "collect unpacked templates") : 0;
 }
 

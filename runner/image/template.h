@@ -11,7 +11,7 @@ struct job_template {
 	char *name;
 	char *rootfs;          /* absolute: a directory or a tarball; NULL for the host's */
 	struct policy *policy; /* NULL for the default; also the base of a job's own */
-	bool has_own_policy;   /* and not just one that shows its root */
+	bool has_own_policy;   /* false if `policy` only shows the template's root */
 	struct grant *inputs;  /* of GRANT_TEMPLATE */
 	size_t input_count;
 	char **secrets; /* VAR@HOST[,HOST], NULL-terminated; or NULL */
@@ -22,14 +22,14 @@ struct templates {
 	size_t count;
 };
 
-/* -ENOENT lists the names that there are. */
+/* Finds a template by name. The text of an -ENOENT lists the names that exist. */
 MUST_CHECK int templates_find(const struct templates *templates, const char *name,
                               const struct job_template **out_template, struct error *err);
 
-/* What clients ask for unless they are told otherwise, so it needs no entry in the settings. */
+/* The template that clients ask for by default, so it needs no entry in the settings. */
 #define DEFAULT_TEMPLATE_NAME "base"
 
-/* `name`, or NULL for that one if it has no entry. */
+/* Returns `name`, or NULL if it is DEFAULT_TEMPLATE_NAME and the settings have no such template. */
 const char *templates_effective_name(const struct templates *templates, const char *name);
 
 /* A template's root while a job uses it. */
@@ -40,12 +40,12 @@ struct template_root {
 
 #define TEMPLATE_ROOT_NONE ((struct template_root){ .lease = -1 })
 
-/* A tarball is unpacked when it is first used and after each change, which takes a while:
- * -ECANCELED as soon as cancel_fd is readable. */
+/* Gives the directory of a template's root. A tarball is unpacked when it is first used and after
+ * each change, which takes a while: -ECANCELED as soon as cancel_fd is readable. */
 MUST_CHECK int template_root(const struct job_template *template, const char *store_path,
                              int cancel_fd, struct template_root *out_root, struct error *err);
 
-/* Once the sandbox is gone. Leaves TEMPLATE_ROOT_NONE. */
+/* Call it once the sandbox is gone. Leaves `root` as TEMPLATE_ROOT_NONE. */
 void template_release(struct template_root *root);
 
 /* Removes what was unpacked and is neither in use nor the present content of a template. */

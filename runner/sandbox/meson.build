@@ -4,10 +4,9 @@ sandbox_common = declare_dependency(
   link_with: static_library('sandbox_common',
     files(
       'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
-      'common/diagnose.c', 'common/identity.c', 'common/landlock.c',
-      'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/privileges.c',
-      'common/protocol.c', 'common/seccomp_filter.c',
-      'common/seccomp_syscalls.c', 'common/self_check.c',
+      'common/diagnose.c', 'common/identity.c', 'common/landlock.c', 'common/mountinfo.c',
+      'common/namespaces.c', 'common/overlay.c', 'common/privileges.c', 'common/protocol.c',
+      'common/seccomp_filter.c', 'common/seccomp_syscalls.c', 'common/self_check.c',
       'common/spec.c',
     ),
     dependencies: [job_spec, libseccomp],

@@ -246,7 +246,7 @@ static void a_file_is_read_as_the_job_sees_it(void **state)
 	await_exit(bench, running.number, 0);
 	AUTO_RUNNING struct running busy = start(bench, "setsid sleep 600 & echo ready; read");
 	expect(busy.output, "ready");
-	sandbox_kill(bench->sandbox, 0); /* which is to spare the reader */
+	sandbox_kill(bench->sandbox, 0); /* which must not kill the fileops process */
 
 	struct error err;
 	uint64_t size;

@@ -16,40 +16,41 @@
 #define REMOVAL_TIMEOUT SECOND
 
 enum {
-	/* Init, and the builder and the reader of copies, which may not have gone yet. The exact
-	 * limit is RLIMIT_NPROC, which doesn't count those two. */
+	/* Room for init, and for the builder and the copy reader, which may not have exited yet.
+	 * The exact limit is RLIMIT_NPROC, which doesn't count those two. */
 	SPARE_PIDS = 3,
 	PIDS_MAX = 1 << 22,              /* the most that pids.max takes */
 	MICROSECONDS_PER_MILLICPU = 100, /* in the period of 100 ms that a new cgroup has */
 };
 
 /* The job's cgroup for one controller. */
-struct view {
+struct cgroup_dir {
 	int dir; /* -1 if there is none */
 	bool v2;
 };
 
-static struct view view_of(const struct cgroup *cgroup, enum cgroup_controller controller)
+static struct cgroup_dir find_dir(const struct cgroup *cgroup, enum cgroup_controller controller)
 {
 	for (size_t i = 0; i < cgroup->count; i++)
 		if (cgroup->cgroup_root->parts[i].controllers & controller)
-			return (struct view){ cgroup->dirs[i],
-				              cgroup->cgroup_root->parts[i].version == 2 };
-	return (struct view){ -1 };
+			return (struct cgroup_dir){ cgroup->dirs[i],
+				                    cgroup->cgroup_root->parts[i].version == 2 };
+	return (struct cgroup_dir){ -1 };
 }
 
-static const char *memory_file(struct view view)
+static const char *memory_file(struct cgroup_dir where)
 {
-	return view.v2 ? "memory.max" : "memory.limit_in_bytes";
+	return where.v2 ? "memory.max" : "memory.limit_in_bytes";
 }
 
-static const char *cpu_file(struct view view)
+static const char *cpu_file(struct cgroup_dir where)
 {
-	return view.v2 ? "cpu.max" : "cpu.cfs_quota_us";
+	return where.v2 ? "cpu.max" : "cpu.cfs_quota_us";
 }
 
-static int require(const struct cgroup_root *cgroup_root, enum cgroup_controller controller,
-                   const char *name, struct error *err)
+static int require_controller(const struct cgroup_root *cgroup_root,
+                              enum cgroup_controller controller, const char *name,
+                              struct error *err)
 {
 	if (cgroup_root_find(cgroup_root, controller))
 		return 0;
@@ -68,29 +69,33 @@ static int check_limits(const struct cgroup_root *cgroup_root, const struct poli
 		                 "policy's limits.memory to %s or more",
 		                 size_format(policy->memory_bytes).text,
 		                 size_format(SANDBOX_MEMORY_MIN).text);
-	int rc = policy->memory_bytes ? require(cgroup_root, CONTROLLER_MEMORY, "memory", err) : 0;
-	return rc == 0 && policy->millicpus ? require(cgroup_root, CONTROLLER_CPU, "cpus", err)
-	                                    : rc;
+	int rc = policy->memory_bytes
+	                 ? require_controller(cgroup_root, CONTROLLER_MEMORY, "memory", err)
+	                 : 0;
+	if (rc < 0 || !policy->millicpus)
+		return rc;
+	return require_controller(cgroup_root, CONTROLLER_CPU, "cpus", err);
 }
 
-/* Swap would be a way round the limit. Its files are missing where the kernel doesn't count it. */
-static int limit_memory(struct view view, uint64_t bytes, struct error *err)
+/* Also forbids swap, which would be a way round the limit. The swap files are missing where the
+ * kernel doesn't account for swap. */
+static int limit_memory(struct cgroup_dir where, uint64_t bytes, struct error *err)
 {
-	int rc = cgroupfs_write(view.dir, memory_file(view), "%" PRIu64, bytes);
+	int rc = cgroupfs_write(where.dir, memory_file(where), "%" PRIu64, bytes);
 	if (rc < 0)
 		return error_set(err, -rc, "set the limit on memory");
-	rc = view.v2 ? cgroupfs_write(view.dir, "memory.swap.max", "0")
-	             : cgroupfs_write(view.dir, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes);
+	rc = where.v2 ? cgroupfs_write(where.dir, "memory.swap.max", "0")
+	              : cgroupfs_write(where.dir, "memory.memsw.limit_in_bytes", "%" PRIu64, bytes);
 	if (rc == -ENOENT)
-		rc = view.v2 ? 0 : cgroupfs_write(view.dir, "memory.swappiness", "0");
+		rc = where.v2 ? 0 : cgroupfs_write(where.dir, "memory.swappiness", "0");
 	return rc < 0 ? error_set(err, -rc, "keep the job out of swap") : 0;
 }
 
-static int limit_cpu(struct view view, uint64_t millicpus, struct error *err)
+static int limit_cpu(struct cgroup_dir where, uint64_t millicpus, struct error *err)
 {
-	int rc = cgroupfs_write(view.dir, cpu_file(view), "%" PRIu64,
+	int rc = cgroupfs_write(where.dir, cpu_file(where), "%" PRIu64,
 	                        millicpus * MICROSECONDS_PER_MILLICPU);
-	if (rc == -EINVAL && !view.v2)
+	if (rc == -EINVAL && !where.v2)
 		return error_msg(err, EINVAL,
 		                 "the daemon's own cgroup has fewer than %s CPUs: lower --cpus or "
 		                 "the policy's limits.cpus",
@@ -100,27 +105,28 @@ static int limit_cpu(struct view view, uint64_t millicpus, struct error *err)
 
 static int set_limits(const struct cgroup *cgroup, const struct policy *policy, struct error *err)
 {
-	struct view pids = view_of(cgroup, CONTROLLER_PIDS);
+	struct cgroup_dir pids = find_dir(cgroup, CONTROLLER_PIDS);
 	uint64_t most = MIN(sandbox_pid_limit(policy) + SPARE_PIDS, PIDS_MAX);
 	int rc = pids.dir < 0 ? 0 : cgroupfs_write(pids.dir, "pids.max", "%" PRIu64, most);
 	if (rc < 0)
 		return error_set(err, -rc, "set the limit on processes");
 	if (policy->memory_bytes)
-		rc = limit_memory(view_of(cgroup, CONTROLLER_MEMORY), policy->memory_bytes, err);
+		rc = limit_memory(find_dir(cgroup, CONTROLLER_MEMORY), policy->memory_bytes, err);
 	if (rc == 0 && policy->millicpus)
-		rc = limit_cpu(view_of(cgroup, CONTROLLER_CPU), policy->millicpus, err);
+		rc = limit_cpu(find_dir(cgroup, CONTROLLER_CPU), policy->millicpus, err);
 	return rc;
 }
 
 static int add_part(struct cgroup *cgroup, struct error *err)
 {
 	int parent = cgroup->cgroup_root->parts[cgroup->count].dir;
-	if (mkdirat(parent, cgroup->name, 0755) < 0)
-		return errno == ENOENT || errno == ENODEV
-		               ? error_msg(err, ENOENT,
-		                           "something has removed the daemon's cgroup: run 'jobfs "
-		                           "stop' and try again")
-		               : error_set(err, errno, "make the job's cgroup");
+	int rc = mkdirat(parent, cgroup->name, 0755);
+	if (rc < 0 && (errno == ENOENT || errno == ENODEV))
+		return error_msg(err, ENOENT,
+		                 "something has removed the daemon's cgroup: run 'jobfs stop' and "
+		                 "try again");
+	if (rc < 0)
+		return error_set(err, errno, "make the job's cgroup");
 	int dir = openat(parent, cgroup->name, O_PATH | O_CLOEXEC);
 	cgroup->dirs[cgroup->count++] = dir;
 	return dir < 0 ? error_set(err, errno, "open the job's cgroup") : 0;
@@ -129,7 +135,7 @@ static int add_part(struct cgroup *cgroup, struct error *err)
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, const char *job_id,
                   const struct policy *policy, struct error *err)
 {
-	static atomic_uint serial; /* an id can come again while its last cgroup is stuck */
+	static atomic_uint serial; /* a job id can be reused while its old cgroup is stuck */
 	*cgroup = (struct cgroup){ cgroup_root, .oom_file = -1 };
 	(void)snprintf(cgroup->name, sizeof(cgroup->name), "%u-%s", ++serial, job_id);
 	int rc = check_limits(cgroup_root, policy, err);
@@ -137,7 +143,7 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, 
 		rc = add_part(cgroup, err);
 	if (rc < 0)
 		return rc;
-	struct view memory = view_of(cgroup, CONTROLLER_MEMORY);
+	struct cgroup_dir memory = find_dir(cgroup, CONTROLLER_MEMORY);
 	if (memory.dir >= 0)
 		cgroup->oom_file =
 			openat(memory.dir, memory.v2 ? "memory.events" : "memory.oom_control",
@@ -145,25 +151,25 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, 
 	return set_limits(cgroup, policy, err);
 }
 
-/* To move a process through cgroup.procs waits for the whole machine, 10 ms or more. Neither a
- * thread that moves itself through v1's `tasks` nor a fork into v2's directory does. */
+/* Moving a process through cgroup.procs waits for every CPU, 10 ms or more. So this opens v1's
+ * `tasks`, through which a thread moves itself, and v2's directory, which clone3() forks into. */
 int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgroup_fds, struct error *err)
 {
 	for (size_t i = 0; i < cgroup->count; i++) {
-		int door = cgroup->cgroup_root->parts[i].version == 2
-		                   ? openat(cgroup->dirs[i], ".", O_RDONLY | O_CLOEXEC)
-		                   : openat(cgroup->dirs[i], "tasks", O_WRONLY | O_CLOEXEC);
-		if (door < 0)
+		int fd = cgroup->cgroup_root->parts[i].version == 2
+		                 ? openat(cgroup->dirs[i], ".", O_RDONLY | O_CLOEXEC)
+		                 : openat(cgroup->dirs[i], "tasks", O_WRONLY | O_CLOEXEC);
+		if (fd < 0)
 			return error_set(err, errno, "open the job's cgroup");
-		cgroup_fds->fd[cgroup_fds->count++] = door;
+		cgroup_fds->fd[cgroup_fds->count++] = fd;
 	}
 	return 0;
 }
 
-static bool is_directory(int door)
+static bool is_directory(int fd)
 {
 	struct stat status;
-	return fstat(door, &status) == 0 && S_ISDIR(status.st_mode);
+	return fstat(fd, &status) == 0 && S_ISDIR(status.st_mode);
 }
 
 pid_t cgroup_fork(const struct wire_fds *cgroup_fds)
@@ -183,27 +189,29 @@ pid_t cgroup_fork(const struct wire_fds *cgroup_fds)
 int cgroup_join(const struct wire_fds *cgroup_fds, struct error *err)
 {
 	for (size_t i = 0; i < cgroup_fds->count; i++) {
-		int door = cgroup_fds->fd[i], rc = 0;
-		if (!is_directory(door))
-			rc = io_write_all(door, "0", 1);
-		else if (cgroupfs_read(door, "cgroup.procs", NULL, &(uint64_t){ 0 }) < 0)
-			rc = cgroupfs_write(door, "cgroup.procs", "0");
+		int fd = cgroup_fds->fd[i], rc = 0;
+		if (!is_directory(fd))
+			rc = io_write_all(fd, "0", 1);
+		else if (cgroupfs_read(fd, "cgroup.procs", NULL, &(uint64_t){ 0 }) < 0)
+			rc = cgroupfs_write(fd, "cgroup.procs", "0");
 		if (rc < 0)
 			return error_set(err, -rc, "enter the job's cgroup");
 	}
 	return 0;
 }
 
-static uint64_t read_or(struct view view, const char *file, const char *key, uint64_t otherwise)
+static uint64_t read_or(struct cgroup_dir where, const char *file, const char *key,
+                        uint64_t fallback)
 {
 	uint64_t value;
-	return view.dir >= 0 && cgroupfs_read(view.dir, file, key, &value) == 0 ? value : otherwise;
+	return where.dir >= 0 && cgroupfs_read(where.dir, file, key, &value) == 0 ? value
+	                                                                          : fallback;
 }
 
 struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup)
 {
-	struct view memory = view_of(cgroup, CONTROLLER_MEMORY),
-		    cpu = view_of(cgroup, CONTROLLER_CPU);
+	struct cgroup_dir memory = find_dir(cgroup, CONTROLLER_MEMORY),
+			  cpu = find_dir(cgroup, CONTROLLER_CPU);
 	struct cgroup_limits limits = {
 		.memory_bytes = read_or(memory, memory_file(memory), NULL, 0),
 		.millicpus = read_or(cpu, cpu_file(cpu), NULL, 0) / MICROSECONDS_PER_MILLICPU,
@@ -221,8 +229,8 @@ struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup)
 
 void cgroup_read_usage(const struct cgroup *cgroup, struct sandbox_usage *usage)
 {
-	struct view memory = view_of(cgroup, CONTROLLER_MEMORY),
-		    cpu = view_of(cgroup, CONTROLLER_CPU_TIME);
+	struct cgroup_dir memory = find_dir(cgroup, CONTROLLER_MEMORY),
+			  cpu = find_dir(cgroup, CONTROLLER_CPU_TIME);
 	usage->peak_memory =
 		read_or(memory, memory.v2 ? "memory.peak" : "memory.max_usage_in_bytes", NULL,
 	                usage->peak_memory);
@@ -234,14 +242,14 @@ void cgroup_read_usage(const struct cgroup *cgroup, struct sandbox_usage *usage)
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
 {
 	uint64_t kills;
-	return cgroup->count > 0 && cgroupfs_reread(cgroup->oom_file, "oom_kill", &kills) == 0
-	               ? kills
-	               : 0;
+	if (cgroup->count == 0 || cgroupfs_reread(cgroup->oom_file, "oom_kill", &kills) < 0)
+		return 0;
+	return kills;
 }
 
 void cgroup_unthrottle(const struct cgroup *cgroup)
 {
-	struct view cpu = view_of(cgroup, CONTROLLER_CPU);
+	struct cgroup_dir cpu = find_dir(cgroup, CONTROLLER_CPU);
 	if (cpu.dir >= 0)
 		IGNORE_RESULT(cgroupfs_write(cpu.dir, cpu_file(cpu), "%s", cpu.v2 ? "max" : "-1"));
 }

@@ -1,7 +1,8 @@
-/* cgroup.h - one job's cgroup, in each part of its daemon's estate: its limits and its counters.
+/* cgroup.h - one job's cgroup, with its limits and counters. It has a directory in each part of the
+ * daemon's cgroup root (cgroup_root.h).
  *
  * Ownership: cgroup_create() fills one in and cgroup_remove() ends it, after a failure too.
- * Locking:   between those two any thread may call, and nothing waits for a process.
+ * Locking:   between those two calls any thread may call, and nothing waits for a process.
  */
 #pragma once
 
@@ -11,23 +12,23 @@
 #include "runner/sandbox/common/cgroup_root.h"
 #include "runner/sandbox/common/spec.h"
 
-/* A zeroed one has no part. */
+/* A zeroed cgroup is valid, and has no directories. */
 struct cgroup {
 	const struct cgroup_root *cgroup_root;
 	char name[ID_MAX + 24];
 	size_t count;
-	int dirs[HIERARCHIES_MAX]; /* by the estate's parts */
-	int oom_file;              /* kept open, since each file that the job closes has it read */
+	int dirs[HIERARCHIES_MAX]; /* in the order of the root's parts */
+	int oom_file;              /* kept open: read for each file that the job closes */
 };
 
-/* As the kernel holds them now; each 0 for none. */
+/* The limits as the kernel reports them; each is 0 if there is none. */
 struct cgroup_limits {
 	uint64_t memory_bytes, millicpus;
 	int version;    /* the highest in use */
 	bool populated; /* every part has a process */
 };
 
-/* Refuses a limit of the policy that the estate can't enforce. */
+/* Fails if the policy has a limit for which the cgroup root has no controller. */
 MUST_CHECK int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root,
                              const char *job_id, const struct policy *policy, struct error *err);
 
@@ -41,12 +42,12 @@ MUST_CHECK int cgroup_join(const struct wire_fds *cgroup_fds, struct error *err)
 
 struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup);
 
-/* Leaves alone a field that no part counts. */
+/* Overwrites each field of `usage` that a controller counts, and leaves the others. */
 void cgroup_read_usage(const struct cgroup *cgroup, struct sandbox_usage *usage);
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup);
 
-/* Lifts the limit on CPU, which killed processes need to end. */
+/* Lifts the limit on CPU, because even a killed process needs CPU time to exit. */
 void cgroup_unthrottle(const struct cgroup *cgroup);
 
-/* False if a part stays, as one does that still holds a process after a second. */
+/* False if a directory can't be removed, as when it still has a process after a second. */
 bool cgroup_remove(struct cgroup *cgroup);

@@ -16,16 +16,17 @@
 #define DAEMON_LEAF "jobfs-daemon"
 #define SUBTREE "cgroup.subtree_control"
 
-struct name {
+struct cgroup_root_name {
 	char text[48];
 };
 
-/* A pid means something only in its namespace. For 0, this is what all names here start with. */
-static struct name name_for(pid_t daemon)
+/* The name of a daemon's cgroup root. It includes the pid namespace, outside which a pid means
+ * nothing. For pid 0, this gives the prefix that all names of this namespace share. */
+static struct cgroup_root_name name_for(pid_t daemon)
 {
 	struct stat namespace = { 0 };
 	stat("/proc/self/ns/pid", &namespace);
-	struct name name;
+	struct cgroup_root_name name;
 	(void)snprintf(name.text, sizeof(name.text), "jobfs-%ju-%.0d", (uintmax_t) namespace.st_ino,
 	               daemon);
 	return name;
@@ -52,7 +53,7 @@ static void close_listing(DIR **listing)
 }
 
 /* The kernel removes no cgroup that holds a process. */
-static bool remove_estate(int parent, const char *name)
+static bool remove_root(int parent, const char *name)
 {
 	CLEANUP(close_listing) DIR *jobs = open_listing(parent, name);
 	for (const struct dirent *job; jobs && (job = readdir(jobs));)
@@ -61,7 +62,7 @@ static bool remove_estate(int parent, const char *name)
 	return unlinkat(parent, name, AT_REMOVEDIR) == 0 || errno == ENOENT;
 }
 
-/* One with this process's pid is from an earlier process that had it. */
+/* This process's own pid counts as dead: such a root is from an earlier process with that pid. */
 static bool is_dead(pid_t pid)
 {
 	AUTO_CLOSE int process = pidfd_open(pid, 0);
@@ -72,7 +73,7 @@ static bool is_dead(pid_t pid)
 
 static bool sweep_directory(const char *path, pid_t daemon)
 {
-	struct name prefix = name_for(0);
+	struct cgroup_root_name prefix = name_for(0);
 	bool clear = true;
 	CLEANUP(close_listing) DIR *listing = open_listing(AT_FDCWD, path);
 	for (const struct dirent *item; listing && (item = readdir(listing));) {
@@ -82,7 +83,7 @@ static bool sweep_directory(const char *path, pid_t daemon)
 		    status.st_uid != geteuid())
 			continue;
 		pid_t owner = (pid_t)strtol(item->d_name + strlen(prefix.text), NULL, 10);
-		bool removed = is_dead(owner) && remove_estate(dirfd(listing), item->d_name);
+		bool removed = is_dead(owner) && remove_root(dirfd(listing), item->d_name);
 		clear &= removed || owner != daemon;
 	}
 	return clear;
@@ -107,7 +108,7 @@ static int switch_controllers(int dir, const char *sign, unsigned controllers)
 	                      cgroupfs_names(&list, controllers & CONTROLLERS_LIMITING, sign, " "));
 }
 
-/* To move a process takes the right to write this file where its two cgroups meet. */
+/* Moving a process needs write access to cgroup.procs in the common ancestor of its two cgroups. */
 static bool may_use(int dir)
 {
 	return faccessat(dir, ".", W_OK, AT_EACCESS) == 0 &&
@@ -123,14 +124,14 @@ static bool is_alone_in(int dir)
 	       strcmp(buffer_text(&members), own) == 0;
 }
 
-static void give_back(int own, unsigned controllers)
+static void leave_leaf(int own, unsigned controllers)
 {
 	IGNORE_RESULT(switch_controllers(own, "-", controllers));
 	IGNORE_RESULT(cgroupfs_write(own, "cgroup.procs", "0"));
 	unlinkat(own, DAEMON_LEAF, AT_REMOVEDIR);
 }
 
-static bool claim(const struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
+static bool move_to_leaf(const struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
 	AUTO_CLOSE int own = open_directory(AT_FDCWD, hierarchy->path);
 	unsigned controllers = cgroupfs_controllers(own, "cgroup.controllers");
@@ -139,7 +140,7 @@ static bool claim(const struct cgroup_hierarchy *hierarchy, struct cgroup_root_p
 		return false;
 	if (cgroupfs_write(own, DAEMON_LEAF "/cgroup.procs", "0") < 0 ||
 	    switch_controllers(own, "+", controllers) < 0) {
-		give_back(own, controllers);
+		leave_leaf(own, controllers);
 		return false;
 	}
 	part->controllers = part->enabled_controllers = controllers;
@@ -155,9 +156,9 @@ static bool is_limited(int dir)
 	       cgroupfs_read(dir, "cpu.max", NULL, &unused) == 0;
 }
 
-/* A cgroup hands down no more than its parent does, so the nearest with the most is the last that
- * adds one. */
-static void find_above(struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
+/* Finds the nearest usable ancestor with the most controllers enabled. A cgroup enables no more
+ * than its parent does, so on the way up that is the last one that adds a controller. */
+static void find_usable_ancestor(struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
 	bool limited;
 	do {
@@ -172,8 +173,8 @@ static void find_above(struct cgroup_hierarchy *hierarchy, struct cgroup_root_pa
 	} while (!limited && cgroupfs_move_to_parent(hierarchy));
 }
 
-/* Each job may be within its own limits and all of them still too much for the host. */
-static void leave_room_for_host(const struct cgroup_root_part *part)
+/* Limits all jobs together, which could exhaust the host even if each is within its own limits. */
+static void limit_all_jobs(const struct cgroup_root_part *part)
 {
 	struct sysinfo machine;
 	uint64_t pids, threads;
@@ -192,9 +193,9 @@ static void close_part(struct cgroup_root_part *part)
 {
 	close_fd(&part->dir);
 	if (part->parent >= 0)
-		remove_estate(part->parent, name_for(getpid()).text);
+		remove_root(part->parent, name_for(getpid()).text);
 	if (part->enabled_controllers)
-		give_back(part->parent, part->enabled_controllers);
+		leave_leaf(part->parent, part->enabled_controllers);
 	close_fd(&part->parent);
 }
 
@@ -203,10 +204,10 @@ static bool open_part(struct cgroup_hierarchy *hierarchy, struct cgroup_root_par
 	*part = (struct cgroup_root_part){ hierarchy->version, hierarchy->controllers, -1, -1 };
 	if (part->version == 1)
 		part->parent = open_directory(AT_FDCWD, hierarchy->path);
-	else if (!claim(hierarchy, part))
-		find_above(hierarchy, part);
+	else if (!move_to_leaf(hierarchy, part))
+		find_usable_ancestor(hierarchy, part);
 
-	struct name name = name_for(getpid());
+	struct cgroup_root_name name = name_for(getpid());
 	if (part->parent >= 0 && mkdirat(part->parent, name.text, 0755) == 0)
 		part->dir = open_directory(part->parent, name.text);
 	if (part->dir < 0 ||
@@ -216,7 +217,7 @@ static bool open_part(struct cgroup_hierarchy *hierarchy, struct cgroup_root_par
 	}
 	if (part->version == 2)
 		part->controllers |= CONTROLLER_CPU_TIME;
-	leave_room_for_host(part);
+	limit_all_jobs(part);
 	return true;
 }
 

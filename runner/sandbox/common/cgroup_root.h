@@ -1,15 +1,16 @@
-/* cgroup_root.h - the cgroup that holds those of all a daemon's jobs, in each hierarchy that it may
- * use.
+/* cgroup_root.h - the parent cgroup of all a daemon's jobs. It has one part in each hierarchy that
+ * the daemon may use.
  *
  * Under v1 it is a child of the daemon's own cgroup. Under v2 a cgroup with a process in it can't
- * hand controllers down. So a daemon that has its cgroup to itself moves into a leaf of it, and one
- * that shares it uses the nearest above that hands them down already, unless that would free jobs
- * of a limit on memory or CPU. No cgroup that another process is in is ever changed.
+ * enable controllers for its children. So a daemon that is alone in its cgroup moves into a leaf of
+ * it. A daemon that shares its cgroup uses the nearest ancestor that has them enabled already,
+ * unless that would free jobs of a limit on memory or CPU. No cgroup that another process is in is
+ * ever changed.
  *
- * It is named for the daemon's pid, which is how one that a crash has left is known.
+ * Its name has the daemon's pid, by which a root that a crash has left is recognized.
  *
  * Ownership: cgroup_root_open() fills one in and cgroup_root_close() ends it.
- * Locking:   between those two it doesn't change, so any thread may read it.
+ * Locking:   between those two calls it doesn't change, so any thread may read it.
  */
 #pragma once
 
@@ -21,8 +22,8 @@ struct cgroup_root_part {
 	int version;
 	unsigned controllers;
 	int parent, dir;
-	unsigned enabled_controllers; /* those that the daemon turned on in `parent`, having left it
-	                               */
+	/* The controllers that the daemon enabled in `parent`, after moving itself to a leaf. */
+	unsigned enabled_controllers;
 };
 
 struct cgroup_root {
@@ -30,18 +31,19 @@ struct cgroup_root {
 	struct cgroup_root_part parts[HIERARCHIES_MAX];
 };
 
-/* Takes what is to be had, which may be nothing. Call it before the process has children. */
+/* Creates every part that it can, which may be none. Call it before the process has children. */
 void cgroup_root_open(struct cgroup_root *cgroup_root);
 
-/* Once it has none again. */
+/* Call it once the process has no children left. */
 void cgroup_root_close(struct cgroup_root *cgroup_root);
 
 /* NULL if no part has the controller. */
 const struct cgroup_root_part *cgroup_root_find(const struct cgroup_root *cgroup_root,
                                                 enum cgroup_controller controller);
 
-/* Says that these controllers are missing, and how to get them. Returns -EOPNOTSUPP. */
+/* Describes the lack of these controllers, and how to get them. Returns -EOPNOTSUPP. */
 int cgroup_root_missing_error(unsigned missing, struct error *err);
 
-/* Removes what dead daemons of this user have left. True if none of `daemon`'s remains. */
+/* Removes the cgroup roots that this user's dead daemons have left. True if the daemon with pid
+ * `daemon` has none left. */
 bool cgroup_root_sweep(pid_t daemon);

@@ -14,7 +14,7 @@
 
 #define FILE_BYTES_MAX (64 * KIB)
 
-/* By the bits of enum controller. */
+/* In the order of the bits of enum cgroup_controller. */
 static const char *const names[] = { "memory", "pids", "cpu", "cpuacct" };
 
 static unsigned parse_controllers(const char *list)
@@ -42,7 +42,7 @@ const char *cgroupfs_names(struct buffer *out, unsigned controllers, const char 
 	return buffer_text(out);
 }
 
-/* The file system is asked what it is, since another mount may cover this one. */
+/* Checks the file system's type with statfs(), since another mount may cover this one. */
 static bool find_in_mount(const struct mount_record *mount, const char *cgroup,
                           struct cgroup_hierarchy *hierarchy)
 {
@@ -60,7 +60,7 @@ static bool find_in_mount(const struct mount_record *mount, const char *cgroup,
 	       found.f_type == (v2 ? CGROUP2_SUPER_MAGIC : CGROUP_SUPER_MAGIC);
 }
 
-/* id:controllers:path */
+/* Parses a line of /proc/self/cgroup: id:controllers:path. */
 static bool locate_line(char *line, const struct mountinfo *mounts,
                         struct cgroup_hierarchy *hierarchy)
 {

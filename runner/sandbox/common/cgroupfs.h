@@ -25,25 +25,25 @@ struct cgroup_hierarchy {
 	int version;
 	unsigned controllers;      /* 0 for v2, where they differ from cgroup to cgroup */
 	char path[PATH_MAX];       /* the directory of this process's cgroup */
-	size_t mount_point_length; /* the length of the part that is the mount point */
+	size_t mount_point_length; /* how much of `path` is the mount point */
 };
 
-/* Returns how many of them are mounted and of use. */
+/* Fills in the hierarchies that are mounted and have a controller of use, and returns how many. */
 size_t cgroupfs_locate(struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX]);
 
 /* Moves `path` to the parent. False at the top. */
 bool cgroupfs_move_to_parent(struct cgroup_hierarchy *hierarchy);
 
-/* Appends their names, each after `prefix` and with `separator` between them. */
+/* Appends the controllers' names, each after `prefix` and with `separator` between them. */
 const char *cgroupfs_names(struct buffer *out, unsigned controllers, const char *prefix,
                            const char *separator);
 
-/* Those that a file such as cgroup.controllers lists. */
+/* The controllers that a file such as cgroup.controllers lists. */
 unsigned cgroupfs_controllers(int dir, const char *file);
 
 /* The number at the start of a file or, unless `key` is NULL, after that word at the start of a
  * line. -ENODATA where there is none, as for "max". */
 MUST_CHECK int cgroupfs_read(int dir, const char *file, const char *key, uint64_t *out_value);
-MUST_CHECK int cgroupfs_reread(int fd, const char *key, uint64_t *out_value); /* of an open one */
+MUST_CHECK int cgroupfs_reread(int fd, const char *key, uint64_t *out_value); /* the same, by fd */
 
 MUST_CHECK int cgroupfs_write(int dir, const char *file, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -10,18 +10,18 @@
 #include "fs/base/cleanup.h"
 #include "runner/sandbox/common/procfs.h"
 
-#define MARK_LABEL "\nMax file locks"
+#define TAG_LABEL "\nMax file locks"
 
 int command_tag_set(uint32_t number)
 {
 	return setrlimit(COMMAND_TAG_RESOURCE, &(struct rlimit){ number, number });
 }
 
-static uint32_t read_mark(int dir, const char *limits_path)
+static uint32_t read_tag(int dir, const char *limits_path)
 {
 	char text[2048];
-	const char *line = strstr(procfs_read(dir, limits_path, text, sizeof(text)), MARK_LABEL);
-	uint64_t value = line ? strtoull(line + strlen(MARK_LABEL), NULL, 10) : 0;
+	const char *line = strstr(procfs_read(dir, limits_path, text, sizeof(text)), TAG_LABEL);
+	uint64_t value = line ? strtoull(line + strlen(TAG_LABEL), NULL, 10) : 0;
 	return value <= UINT32_MAX ? (uint32_t)value : 0;
 }
 
@@ -29,17 +29,17 @@ uint32_t command_tag_get(pid_t pid)
 {
 	char path[32];
 	(void)snprintf(path, sizeof(path), "/proc/%d/limits", pid);
-	return read_mark(AT_FDCWD, path);
+	return read_tag(AT_FDCWD, path);
 }
 
-static int visit_if_marked(int proc, const char *name, const struct command_tag_walk *walk)
+static int visit_if_tagged(int proc, const char *name, const struct command_tag_walk *walk)
 {
 	if (!isdigit((unsigned char)*name) || strcmp(name, "1") == 0)
 		return 0;
 	AUTO_CLOSE int process = openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	uint32_t mark = read_mark(process, "limits");
-	if (mark == 0 || mark == COMMAND_TAG_INIT ||
-	    (walk->number != COMMAND_TAG_ANY && mark != walk->number))
+	uint32_t tag = read_tag(process, "limits");
+	if (tag == 0 || tag == COMMAND_TAG_INIT ||
+	    (walk->number != COMMAND_TAG_ANY && tag != walk->number))
 		return 0;
 	walk->visit(walk->context, process, (pid_t)strtol(name, NULL, 10));
 	return 1;
@@ -57,7 +57,7 @@ int command_tag_walk(int proc, const struct command_tag_walk *walk)
 	while ((size = getdents64(list, items, sizeof(items))) > 0) {
 		for (ssize_t at = 0; at < size;) {
 			const struct dirent64 *item = (const void *)(items + at);
-			found += visit_if_marked(proc, item->d_name, walk);
+			found += visit_if_tagged(proc, item->d_name, walk);
 			at += item->d_reclen;
 		}
 	}

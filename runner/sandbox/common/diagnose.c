@@ -1,3 +1,5 @@
+/* diagnose.c - explaining why the kernel refused a step of building a sandbox (see
+ * namespaces.h). */
 #include "runner/sandbox/common/namespaces.h"
 
 #include <fcntl.h>
@@ -16,7 +18,7 @@ static const char *const namespace_limits[] = {
 	"max_cgroup_namespaces", "max_ipc_namespaces", "max_uts_namespaces",
 };
 
-/* -1 where this kernel has no such setting. */
+/* Reads a sysctl; -1 if this kernel has no such setting. */
 static long sysctl_value(const char *group, const char *name)
 {
 	char path[128];
@@ -32,8 +34,8 @@ static bool is_refusal(int code)
 	return code == EPERM || code == EACCES || code == ENOSYS;
 }
 
-/* Names what refuses a thing that the kernel itself would allow. */
-static int blame_confinement(int code, const char *action, struct error *err)
+/* For an action that the kernel itself would allow: names the confinement that refused it. */
+static int explain_confinement(int code, const char *action, struct error *err)
 {
 	if (sysctl_value("kernel", "apparmor_restrict_unprivileged_userns") == 1)
 		return error_msg(
@@ -55,7 +57,7 @@ static int blame_confinement(int code, const char *action, struct error *err)
 	                 action);
 }
 
-static int blame_limit(struct error *err)
+static int explain_limit(struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(namespace_limits); i++) {
 		const char *name = namespace_limits[i];
@@ -74,7 +76,7 @@ static int blame_limit(struct error *err)
 int diagnose_clone(int code, struct error *err)
 {
 	if (code == ENOSPC)
-		return blame_limit(err);
+		return explain_limit(err);
 	if (code == EINVAL)
 		return error_msg(err, code,
 		                 "this kernel lacks a kind of namespace: boot one with "
@@ -89,7 +91,7 @@ int diagnose_clone(int code, struct error *err)
 
 int diagnose_setup(int code, const char *action, struct error *err)
 {
-	return is_refusal(code) ? blame_confinement(code, action, err)
+	return is_refusal(code) ? explain_confinement(code, action, err)
 	                        : error_set(err, code, "%s", action);
 }
 

@@ -8,7 +8,7 @@
  *    programs}
  *
  *   address, port  where it asked to go, as inet_ntop() writes it and never IPv4-mapped. They are
- *                  left out for a client that dialled the proxy itself.
+ *                  left out for a client that connected to the proxy itself.
  *   programs       a wire vector: the executable that connected, its ancestors' from the nearest,
  *                  and then each literal path of the policy's `binaries` that leads to one
  *                  of those. It is empty where init couldn't tell.

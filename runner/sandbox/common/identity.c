@@ -97,8 +97,8 @@ static int death_signal(void)
 	return signal;
 }
 
-/* The effective ids and not just the file system ids, or capabilities such as CAP_SYS_PTRACE
- * would stay in force. */
+/* Changes the effective ids and not just the file system ids, or capabilities such as
+ * CAP_SYS_PTRACE would stay in force. */
 int identity_assume_caller(const struct caller *caller, struct error *err)
 {
 	int signal = death_signal();
@@ -122,7 +122,7 @@ int identity_restore(struct error *err)
 	return 0;
 }
 
-int identity_borrow_to_mount(const struct caller *caller, struct error *err)
+int identity_assume_to_mount(const struct caller *caller, struct error *err)
 {
 	int rc = identity_assume_caller(caller, err);
 	if (rc == 0 && limit_capabilities(UINT64_MAX, (uint64_t)1 << CAP_SYS_ADMIN) < 0)
@@ -137,8 +137,8 @@ struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]
 	return (struct caller){ user.uid, user.gid, groups, user.group_count };
 }
 
-/* This comes before the user namespace is made, because the kernel charges what is used inside
- * one (inotify watches, pending signals) to its maker, and a job must not use up root's share. */
+/* This comes before the user namespace is made, because the kernel charges what is used inside one
+ * (inotify watches, pending signals) to its creator, and a job must not use up root's share. */
 int identity_become(struct job_user user, struct error *err)
 {
 	if (!identity_is_root())

@@ -15,8 +15,8 @@ bool identity_is_root(void);
 
 MUST_CHECK int identity_job_user(struct job_user *out_user, struct error *err);
 
-/* An id map is one to one, so under root a job needs a group to stand for each of its caller's.
- * They own nothing on the host, and count only in a mapped bind. */
+/* Under root, gives the job one group id for each supplementary group of its caller, since an id
+ * map is one to one. These ids own nothing on the host, and count only in an id-mapped bind. */
 void identity_add_groups(struct job_user *user, const struct caller *caller);
 
 /* Acts with the caller's rights and no more, until identity_restore(). Without root that means
@@ -24,8 +24,8 @@ void identity_add_groups(struct job_user *user, const struct caller *caller);
 MUST_CHECK int identity_assume_caller(const struct caller *caller, struct error *err);
 MUST_CHECK int identity_restore(struct error *err);
 
-/* For root: identity_assume_caller(), but it may still mount. */
-MUST_CHECK int identity_borrow_to_mount(const struct caller *caller, struct error *err);
+/* For a root daemon: as identity_assume_caller(), but keeps the capability to mount. */
+MUST_CHECK int identity_assume_to_mount(const struct caller *caller, struct error *err);
 
 /* The ids that a job of root's daemon has on the host. The result points into `groups`. */
 struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]);
@@ -33,5 +33,5 @@ struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]
 /* Leaves root for good, keeping just the right to create namespaces. Does nothing without root. */
 MUST_CHECK int identity_become(struct job_user user, struct error *err);
 
-/* Empties every capability set, and sees to it that no exec can fill one again. */
+/* Empties every capability set, and ensures that no exec can fill one again. */
 MUST_CHECK int identity_drop_privileges(struct error *err);

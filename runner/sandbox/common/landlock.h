@@ -1,5 +1,5 @@
-/* landlock.h - a second fence around the sandbox's files, which holds even if a mount is wrong or
- * a descriptor of the host finds its way in.
+/* landlock.h - a second layer of access control on the sandbox's files, which holds even if a mount
+ * is wrong or a descriptor of the host leaks in.
  *
  * Ownership: a ruleset is a descriptor, and the caller closes it.
  */
@@ -15,7 +15,7 @@ enum landlock_use {
 
 struct landlock {
 	int ruleset;
-	uint64_t rights; /* those that this kernel can withhold */
+	uint64_t rights; /* the rights that this kernel can restrict */
 };
 
 /* The kernel's ABI version, or a failure that says how to get a usable one. */

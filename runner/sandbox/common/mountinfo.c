@@ -36,7 +36,7 @@ static bool split(char *text, char **fields, size_t count)
 	return true;
 }
 
-/* id parent major:minor root point options [tags...] - type source options */
+/* Parses: id parent major:minor root point options [tags...] - type source options */
 static bool parse_line(char *line, struct mount_record *record)
 {
 	char *dash = strstr(line, " - ");

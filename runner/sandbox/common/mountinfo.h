@@ -19,7 +19,7 @@ struct mount_record {
 
 struct mountinfo {
 	struct buffer text;
-	struct buffer records; /* in the kernel's order: a mount follows the one that it covers */
+	struct buffer records; /* of struct mount_record; each follows the mount that it covers */
 };
 
 MUST_CHECK int mountinfo_read(struct mountinfo *table, struct error *err);

@@ -62,8 +62,9 @@ int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t
 	if (users.failed || groups.failed)
 		return -ENOMEM;
 	int rc = write_process_file(process, "setgroups", "deny");
-	if (rc == 0)
-		rc = write_process_file(process, "uid_map", buffer_text(&users));
+	if (rc < 0)
+		return rc;
+	rc = write_process_file(process, "uid_map", buffer_text(&users));
 	return rc < 0 ? rc : write_process_file(process, "gid_map", buffer_text(&groups));
 }
 

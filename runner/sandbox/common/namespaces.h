@@ -13,14 +13,14 @@
 /* As fork(), with more CLONE_* flags. */
 pid_t namespaces_fork(unsigned long flags);
 
-/* Checks that root has the powers of root, which containers take away. Passes without root. */
+/* Checks that root may mount, which containers often forbid. Passes without root. */
 MUST_CHECK int namespaces_check_root(struct error *err);
 
 /* Becomes `user` and forks pid 1 of new namespaces. Returns as fork() does, or a negative errno. */
 MUST_CHECK int namespaces_create(struct job_user user, unsigned long more_flags, struct error *err);
 
-/* In that child: shows `user` as uid and gid, parts its mounts from the host's, names the host
- * and brings loopback up. The child keeps its capabilities in the namespaces. */
+/* In the child of namespaces_create(): maps `user` to uid and gid, makes its mounts private, sets
+ * the host name and brings loopback up. The child keeps its capabilities in the namespaces. */
 MUST_CHECK int namespaces_set_up(struct job_user user, uid_t uid, gid_t gid, struct error *err);
 
 /* Under AI_ADDRCONFIG, glibc looks up no name for a family whose only address is 127.0.0.1 or ::1.
@@ -35,7 +35,7 @@ MUST_CHECK int namespaces_mount_proc(const char *path, struct error *err);
 MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids,
                                   size_t gid_count, struct job_user outside);
 
-/* Turns the kernel's bare refusal of a namespace into its cause and fix.
+/* diagnose.c - explaining the kernel's bare refusal of a namespace, with its cause and fix.
  *
  * Each function describes the failure with errno `code` and returns -code. They read the host's
  * /proc, so they are of use only before pivot_root.
@@ -44,7 +44,7 @@ MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, const gid_t *g
 /* Creating the namespaces failed. */
 int diagnose_clone(int code, struct error *err);
 
-/* They were created, but `action`, which needs a capability inside them, failed. */
+/* The namespaces were created, but `action`, which needs a capability inside them, failed. */
 int diagnose_setup(int code, const char *action, struct error *err);
 
 /* Mounting a new /proc failed. */

@@ -3,8 +3,8 @@
  * An overlay has inodes of its own. The kernel finds a Unix socket's listener and a FIFO's pipe by
  * inode, so those that are seen through an overlay are not the host's.
  *
- * These are as system calls: they return a descriptor that the caller closes, or 0, and on failure
- * -1 with errno set.
+ * These behave like system calls: they return a descriptor that the caller closes, or 0, and on
+ * failure -1 with errno set.
  */
 #pragma once
 
@@ -20,6 +20,7 @@ enum {
  * the credentials that this process has now. */
 int overlay_create(int directory, int empty);
 
-/* An overlay remembers what each name led to, or that it led nowhere, whatever the host does since.
- * This makes it forget every name that is not in use. Calls for one overlay must not overlap. */
+/* An overlay caches what each name led to, or that it led nowhere, whatever the host has done
+ * since. This drops every cached name that is not in use; setup/remount.h deals with the rest.
+ * Calls for one overlay must not overlap. */
 int overlay_refresh(int context);

@@ -1,4 +1,4 @@
-/* procfs.h - small questions for /proc, asked without allocating. */
+/* procfs.h - reading small files of /proc, without allocating. */
 #pragma once
 
 #include <fcntl.h>

@@ -3,12 +3,12 @@
  * The daemon asks the launcher, which has this socket as LAUNCHER_FD:
  *
  *   (on start)                                  {} or {error}
- *   {op: "guard", path?}                        {} or {error}
- *   {op: "create"}, the doors of its cgroup     {}, which says only that it was received
+ *   {op: "abort_mount", path?}                  {} or {error}
+ *   {op: "create"}, its cgroup's descriptors    {}, which says only that it was received
  *    and a sandbox's socket
  *   {op: "remount"} and the descriptors of      {}, likewise, or {error}
  *    enum remount_fd
- *   {op: "stop"}                                it ends, taking the daemon to be in good order
+ *   {op: "stop"}                                no answer: it exits, and aborts no mount
  *
  * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
@@ -18,9 +18,9 @@
  *                                               overlay; {event: "namespace"} and the mount
  *                                               namespace, if a grant has an overlay; {event:
  *                                               "copying"} before a step with no time limit;
- *                                               then {error, reason_code}, or {event:
- *                                               "ready", warnings, reduced, evidence} with its
- *                                               /proc and /dev/pts
+ *                                               then {error, reason_code}, or {event: "ready",
+ *                                               warnings, reduced, self_check} with its /proc
+ *                                               and /dev/pts
  *   {op: "start"}, stdio and a file of {number, {event: "started", number, pid} if it could fork,
  *    job_id, argv, env, workdir?, terminal,     and some time later {event: "exited", number, code,
  *    as_root}                                   others_alive, usage}

@@ -17,9 +17,10 @@
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/procfs.h"
 
-/* As a fourth argument of connect(), which has three. It is no secret: a job that passes it only
- * connects within its own namespace. Its halves are alike, since BPF reads one at a time. */
-#define UNWATCHED 0x6a6f62666a6f6266UL
+/* Passed as a fourth argument of connect(), which has three, this skips the notification. It is no
+ * secret: a job that passes it only connects within its own namespace. Its halves are equal, since
+ * BPF reads one at a time. */
+#define SKIP_NOTIFICATION 0x6a6f62666a6f6266UL
 
 enum {
 	BINARY_TREE = 2, /* as SCMP_FLTATR_CTL_OPTIMIZE: loads four times as fast as a list */
@@ -46,13 +47,14 @@ static const struct {
 	{ SCMP_SYS(ioprio_set), 0, IOPRIO_WHO_USER },
 };
 
-/* Every other kind of namespace needs a capability, which only this one would give. */
+/* The calls that can make a user namespace. Every other kind of namespace needs a capability, which
+ * only a user namespace would give. */
 static const int namespace_calls[] = { SCMP_SYS(clone), SCMP_SYS(unshare) };
 
 static const int socket_calls[] = { SCMP_SYS(socket), SCMP_SYS(socketpair) };
 
-/* The network namespace confines these. It doesn't confine vsock or Bluetooth, and the rest are
- * kernel code that no job needs. */
+/* The network namespace confines these families. It doesn't confine vsock or Bluetooth, and the
+ * rest are kernel code that no job needs. */
 static bool family_allowed(unsigned family)
 {
 	return family == AF_UNIX || family == AF_INET || family == AF_INET6 || family == AF_NETLINK;
@@ -97,18 +99,20 @@ static int add_argument_rules(scmp_filter_ctx context)
 	return rc;
 }
 
-static int add_mark_rules(scmp_filter_ctx context)
+static int add_tag_rules(scmp_filter_ctx context)
 {
 	int rc =
 		refuse_if(context, SCMP_SYS(setrlimit), EPERM, int_equals(0, COMMAND_TAG_RESOURCE));
-	if (rc == 0)
-		rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(pidfd_getfd), 0);
-	if (rc == 0)
-		rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), 0);
-	return rc
-	               ?: seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
-	                                   int_equals(1, COMMAND_TAG_RESOURCE),
-	                                   SCMP_A2(SCMP_CMP_NE, 0));
+	if (rc < 0)
+		return rc;
+	rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(pidfd_getfd), 0);
+	if (rc < 0)
+		return rc;
+	rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), 0);
+	if (rc < 0)
+		return rc;
+	return seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
+	                        int_equals(1, COMMAND_TAG_RESOURCE), SCMP_A2(SCMP_CMP_NE, 0));
 }
 
 static int add_names(scmp_filter_ctx context, const char *names, uint32_t action)
@@ -150,17 +154,20 @@ static int export_program(scmp_filter_ctx context, struct buffer *program)
 	return 0;
 }
 
-static int compile(uint32_t otherwise, int (*add_rules)(scmp_filter_ctx), struct buffer *program)
+static int set_attributes(scmp_filter_ctx context)
 {
-	scmp_filter_ctx context = seccomp_init(otherwise);
-	if (!context)
-		return -ENOSYS;
 	/* Another architecture's calls, such as i386's on x86-64, have other numbers. */
 	int rc = seccomp_attr_set(context, SCMP_FLTATR_ACT_BADARCH, SCMP_ACT_KILL_PROCESS);
-	if (rc == 0)
-		rc = seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
-	if (rc == 0)
-		rc = add_rules(context);
+	return rc ?: seccomp_attr_set(context, SCMP_FLTATR_CTL_OPTIMIZE, BINARY_TREE);
+}
+
+static int compile(uint32_t default_action, int (*add_rules)(scmp_filter_ctx),
+                   struct buffer *program)
+{
+	scmp_filter_ctx context = seccomp_init(default_action);
+	if (!context)
+		return -ENOSYS;
+	int rc = set_attributes(context) ?: add_rules(context);
 	if (rc == 0)
 		rc = export_program(context, program);
 	seccomp_release(context);
@@ -178,15 +185,17 @@ static int explain(int code, const char *action, struct error *err)
 	                 action, strerror_r(code, scratch, sizeof(scratch)));
 }
 
-/* ENOSYS and not EPERM for the unknown, or glibc would not fall back from a call that is newer
- * than the lists. */
+/* Unknown calls fail with ENOSYS and not EPERM, or glibc would not fall back from a call that is
+ * newer than the lists. */
 int seccomp_filter_compile(struct seccomp_filter *filter, struct error *err)
 {
 	int rc = compile(SCMP_ACT_ERRNO(ENOSYS), add_name_rules, &filter->by_name);
-	if (rc == 0)
-		rc = compile(SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument);
-	if (rc == 0)
-		rc = compile(SCMP_ACT_ALLOW, add_mark_rules, &filter->for_command_tag);
+	if (rc < 0)
+		return explain(-rc, "compiled", err);
+	rc = compile(SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument);
+	if (rc < 0)
+		return explain(-rc, "compiled", err);
+	rc = compile(SCMP_ACT_ALLOW, add_tag_rules, &filter->for_command_tag);
 	return rc < 0 ? explain(-rc, "compiled", err) : 0;
 }
 
@@ -211,15 +220,15 @@ int seccomp_filter_protect_tag(const struct seccomp_filter *filter)
 	return (int)load(&filter->for_command_tag);
 }
 
-/* The other programs have seen to the architecture. A call that init has taken up is no longer
- * interrupted by signals, or it would be made twice. */
+/* The other BPF programs check the architecture. WAIT_KILLABLE_RECV keeps signals from interrupting
+ * a call that init has received, which would otherwise be made twice. */
 int seccomp_filter_notify_connects(int *out_notifications, struct error *err)
 {
 	struct sock_filter program[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_connect, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)UNWATCHED, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)SKIP_NOTIFICATION, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
 	};
@@ -239,7 +248,7 @@ int seccomp_filter_notify_connects(int *out_notifications, struct error *err)
 
 int seccomp_filter_connect_direct(int socket, const struct sockaddr *address, socklen_t size)
 {
-	return (int)syscall(SYS_connect, socket, address, size, UNWATCHED);
+	return (int)syscall(SYS_connect, socket, address, size, SKIP_NOTIFICATION);
 }
 
 void seccomp_filter_free(struct seccomp_filter *filter)

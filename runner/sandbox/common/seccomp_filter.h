@@ -24,25 +24,26 @@ MUST_CHECK int seccomp_filter_compile(struct seccomp_filter *filter, struct erro
 /* Confines this thread and its future children. Needs no_new_privs. */
 MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, struct error *err);
 
-/* Adds to that: none of them can change a process's mark (see mark.h), or take another's
- * descriptor or join a namespace as init does. -1 and errno on failure. */
+/* For a command, on top of seccomp_filter_load(): forbids changing a process's tag (command_tag.h),
+ * and the pidfd_getfd() and setns() that init needs. -1 and errno on failure. */
 MUST_CHECK int seccomp_filter_protect_tag(const struct seccomp_filter *filter);
 
-/* Adds as well: each connect() waits for an answer on the descriptor, as in seccomp_unotify(2). */
+/* Loads one more filter, under which each connect() waits for an answer on the descriptor, as in
+ * seccomp_unotify(2). */
 MUST_CHECK int seccomp_filter_notify_connects(int *out_notifications, struct error *err);
 
-/* A connect() that doesn't, for the process that answers. */
+/* A connect() that bypasses that filter, for the process that answers the notifications. */
 MUST_CHECK int seccomp_filter_connect_direct(int socket, const struct sockaddr *address,
                                              socklen_t size);
 
 void seccomp_filter_free(struct seccomp_filter *filter);
 
-/* The system calls that a job may make, and those that it is told it may not.
+/* seccomp_syscalls.c - the system calls that a job may make, and those that are denied.
  *
  * Each is a list of names with a space between them. A call in neither list fails with ENOSYS.
  */
 
-/* Some are narrowed by their arguments: see filter.c. */
+/* Some of these are restricted by their arguments: see seccomp_filter.c. */
 extern const char seccomp_syscalls_allowed[];
 
 /* These fail with EPERM, as they would for any user without privilege. */

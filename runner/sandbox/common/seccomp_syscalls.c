@@ -1,3 +1,4 @@
+/* seccomp_syscalls.c - the lists of allowed and denied system calls (see seccomp_filter.h). */
 #include "runner/sandbox/common/seccomp_filter.h"
 
 /* Left out on purpose, so that libraries fall back on older calls: clone3, whose flags lie in

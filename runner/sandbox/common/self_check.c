@@ -44,7 +44,7 @@ static json_t *namespaces(void)
 	return TAKE(found);
 }
 
-/* Those in any of the five sets; all, if that can't be told. */
+/* The capabilities in any of the five sets; all of them if /proc can't be read. */
 static uint64_t capabilities(void)
 {
 	static const char *const sets[] = { "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:",
@@ -59,22 +59,23 @@ static uint64_t capabilities(void)
 	return held;
 }
 
-/* One harmless call for each of the two programs. Unfiltered, they give EINVAL and success. */
-static bool seccomp_bites(void)
+/* Makes one harmless call for each of the two BPF programs. Unfiltered, the first gives EINVAL and
+ * the second succeeds. */
+static bool seccomp_is_enforced(void)
 {
 	struct rlimit unused;
 	return syscall(SYS_clone3, NULL, 0L) < 0 && errno == ENOSYS &&
 	       prlimit(getpid(), RLIMIT_CORE, NULL, &unused) < 0 && errno == EPERM;
 }
 
-static bool landlock_bites(int canary)
+static bool landlock_is_enforced(int canary)
 {
 	struct fd_path path = fd_path(canary);
 	AUTO_CLOSE int fd = open(path.text, O_RDONLY | O_CLOEXEC);
 	return fd < 0 && errno == EACCES && access(path.text, R_OK) == 0;
 }
 
-/* Besides init. */
+/* How many tasks the job may have, not counting init. */
 static json_int_t pids_allowed(void)
 {
 	struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
@@ -97,9 +98,9 @@ json_t *self_check_run(const char *policy_hash, int canary, int landlock_abi, bo
 	                 "capabilities", (json_int_t)capabilities(),
 	                 "no_new_privs", prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) == 1,
 	                 "traceable", prctl(PR_GET_DUMPABLE) != 0,
-	                 "seccomp", seccomp_bites(),
+	                 "seccomp", seccomp_is_enforced(),
 	                 "landlock_abi", landlock_abi,
-	                 "landlock", landlock_bites(canary),
+	                 "landlock", landlock_is_enforced(canary),
 	                 "read_only_root", (root.f_flag & ST_RDONLY) != 0,
 	                 "isolated", isolated,
 	                 "pids", pids_allowed(),

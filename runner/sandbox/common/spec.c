@@ -78,9 +78,10 @@ static bool decode_mounts(const json_t *message, struct sandbox_spec *spec)
 	struct grant *grants = NULL;
 	struct sandbox_space *spaces = NULL;
 	int rc = grant_list_decode(json_object_get(message, "grants"), &grants, &spec->grant_count,
-	                           NULL)
-	                 ?: space_list_decode(json_object_get(message, "spaces"), &spaces,
-	                                      &spec->space_count, NULL);
+	                           NULL);
+	if (rc == 0)
+		rc = space_list_decode(json_object_get(message, "spaces"), &spaces,
+		                       &spec->space_count, NULL);
 	spec->grants = grants;
 	spec->spaces = spaces;
 	return rc == 0;

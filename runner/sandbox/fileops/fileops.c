@@ -35,10 +35,10 @@ static int serve_request(struct fileops *fileops, struct wire_fds *fds, struct e
 	for (size_t i = 0; i < ARRAY_SIZE(requests); i++)
 		if (strcmp(json_get_text_or_empty(request, "op"), requests[i].op) == 0)
 			return requests[i].serve(fileops, request, err);
-	return error_msg(err, EPROTO, "a clerk has no such request");
+	return error_msg(err, EPROTO, "fileops has no such request");
 }
 
-static _Noreturn void run(int socket, int remount_result, bool has_home_layout)
+static _Noreturn void serve_requests(int socket, int remount_result, bool has_home_layout)
 {
 	struct error err;
 	struct wire_fds fds = { 0 };
@@ -67,7 +67,7 @@ void fileops_start(int socket, int remount_result, bool has_home_layout)
 {
 	pid_t pid = fork();
 	if (pid == 0)
-		run(socket, remount_result, has_home_layout);
+		serve_requests(socket, remount_result, has_home_layout);
 	if (pid > 0)
 		return;
 	struct error err;

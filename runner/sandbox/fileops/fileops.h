@@ -1,11 +1,12 @@
 /* fileops.h - a process that init forks to work on files for the daemon, with the job's rights.
  *
  * So the daemon resolves no path that a job controls and never touches its own mount, and init
- * waits for no file. The job can stop or kill a clerk, but can't trace it or reach its descriptors.
+ * waits for no file. The job can stop or kill a fileops process, but can't trace it or reach its
+ * descriptors.
  *
- * A clerk has a socket of its own (see wire.h), and ends when that closes. Paths and names are wire
- * bytes, and a path is absolute. Any answer may be {error} instead, after which it ends. It goes
- * into no part of /proc, where it would find a copy of init.
+ * Each has a socket of its own (see wire.h), and ends when that closes. Paths and names are wire
+ * bytes, and a path is absolute. Any answer may be {error} instead, after which it ends. It refuses
+ * every path in /proc, where /proc/self would show a copy of init.
  *
  * To replace a file whole:
  *
@@ -35,7 +36,7 @@
 
 #include <stdbool.h>
 
-/* A file's tags are its extended attributes that start so. */
+/* A file's tags are its extended attributes with this prefix. */
 #define FILE_XATTR_PREFIX "user.e2b."
 
 enum file_event {

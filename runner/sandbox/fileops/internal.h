@@ -1,4 +1,4 @@
-/* internal.h - a clerk, for this folder only. It is a process with one thread and one errand. */
+/* internal.h - the state of a fileops process, which has one thread and works on one path. */
 #pragma once
 
 #include <fts.h>
@@ -8,49 +8,51 @@
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/fileops/fileops.h"
 
-/* The names that a file has on its way into place. The mark at the end is for a watcher. */
+/* A file's temporary name while it is uploaded. The suffix tells a watch that the file replaces
+ * none. */
 #define TEMP_NAME_PREFIX ".jobfs-upload-"
 #define TEMP_NAME_SUFFIX_NEW '+'
 
 struct temp_name {
-	char name[40]; /* which the job can't foresee */
+	char name[40]; /* random, so that the job can't predict it */
 };
 
-/* Its working directory is the one that the path has led to so far. */
+/* The state of replacing a file. The process's working directory is the one that the path has led
+ * to so far. */
 struct replacement {
 	bool allow_any_path;
-	const char *name; /* the last of the path */
+	const char *name; /* the path's last component */
 	struct temp_name temp_name;
 	char current_dir[PATH_MAX];
-	unsigned created_dirs; /* directories: this one and those above it */
-	int temp_dir_fd; /* the directory in which a file outside the artifacts has that name; or -1
-	                  */
+	unsigned created_dirs; /* how many were made: the working directory and those above it */
+	int temp_dir_fd;       /* where a file outside the artifacts has `temp_name`; or -1 */
 };
 
 struct fileops {
 	struct wire daemon;
 	bool has_home_layout;
-	char *path; /* of its first request */
+	char *path; /* from the first request */
 	const struct wire_fds *fds;
-	int file; /* that it has opened */
+	int file; /* the file being read or written; or -1 */
 	struct replacement replacement;
 };
 
 typedef int fileops_handler(struct fileops *fileops, const json_t *request, struct error *err);
 
-/* clerk.c. Consumes the message. */
+/* fileops.c. Consumes the message. */
 MUST_CHECK int fileops_reply(struct fileops *fileops, json_t *message, struct error *err);
 
-/* reach.c */
-MUST_CHECK int fileops_open(const char *path, int flags,
-                            struct error *err); /* gives a descriptor */
+/* path.c */
+
+/* Gives a descriptor. Refuses anything in /proc. */
+MUST_CHECK int fileops_open(const char *path, int flags, struct error *err);
 bool fileops_is_procfs(const struct stat *file);
 json_t *fileops_describe(const char *path, const struct stat *file); /* NULL for no memory */
 MUST_CHECK int fileops_stat(const char *path, json_t **out_entry, struct error *err);
 MUST_CHECK int fileops_reply_entry(struct fileops *fileops, const char *path, struct error *err);
 
-/* Goes through what is below a directory, parents first and by name, `depth` levels down. It
- * follows no link but those of `path`. A negative result of `visit` ends it. */
+/* Visits what is below a directory, parents first and by name, `depth` levels down. It follows no
+ * link but those of `path`. A negative result of `visit` ends it. */
 typedef int fileops_visitor(void *context, const char *path, const struct stat *file,
                             struct error *err);
 MUST_CHECK int fileops_walk(const char *path, uint64_t depth, fileops_visitor *visit, void *context,
@@ -62,13 +64,14 @@ bool temp_name_matches(const char *name);
 fileops_handler fileops_handle_stage, fileops_handle_prepare, fileops_handle_place;
 void replacement_undo(struct replacement *work);
 
-/* browse.c */
+/* read.c */
 fileops_handler fileops_handle_stat, fileops_handle_list, fileops_handle_open, fileops_handle_send;
 
-/* change.c */
+/* modify.c */
 fileops_handler fileops_handle_mkdir, fileops_handle_move, fileops_handle_remove;
 
-/* transfer.c. The second is for two mounts, and touches neither end until it has a whole copy. */
+/* recursive.c. fileops_move_by_copy() moves between two mounts, and changes neither the source nor
+ * the target until it has a whole copy. */
 MUST_CHECK int fileops_remove_tree(const char *path, struct error *err);
 MUST_CHECK int fileops_move_by_copy(const char *from, const char *to, struct error *err);
 

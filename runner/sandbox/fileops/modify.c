@@ -1,4 +1,4 @@
-/* Making, moving and removing names. */
+/* modify.c - the requests mkdir, move and remove. */
 #include <fcntl.h>
 #include <string.h>
 
@@ -6,12 +6,12 @@
 #include "fs/base/path.h"
 #include "runner/sandbox/fileops/internal.h"
 
-static int refuse(int code, struct error *err)
+static int fail(int code, struct error *err)
 {
 	return error_msg(err, code, "%s", strerror(code));
 }
 
-/* The caller checks the buffer. */
+/* The caller checks `out` for a failed allocation. */
 static const char *parent_of(const char *path, struct buffer *out)
 {
 	path_resolve_lexically(out, path);
@@ -23,7 +23,9 @@ static int make_parents(const char *path, struct error *err)
 {
 	AUTO_BUFFER struct buffer parent = { 0 };
 	int rc = path_make_directories(parent_of(path, &parent), 0777, NULL);
-	return parent.failed ? error_oom(err) : rc < 0 ? refuse(-rc, err) : 0;
+	if (parent.failed)
+		return error_oom(err);
+	return rc < 0 ? fail(-rc, err) : 0;
 }
 
 int fileops_handle_mkdir(struct fileops *fileops, const json_t *request, struct error *err)
@@ -31,34 +33,35 @@ int fileops_handle_mkdir(struct fileops *fileops, const json_t *request, struct 
 	struct stat found;
 	int rc = make_parents(fileops->path, err);
 	if (rc == 0 && mkdir(fileops->path, 0777) < 0)
-		rc = refuse(errno, err);
+		rc = fail(errno, err);
 	if (rc == -EEXIST && (stat(fileops->path, &found) < 0 || !S_ISDIR(found.st_mode)))
 		return error_msg(err, EINVAL, "there is a file of that name");
 	return rc ?: fileops_reply_entry(fileops, fileops->path, err);
 }
 
-/* Asked first, so that what can't go keeps all that is in it. */
-static int check_can_go(const char *path, struct error *err)
+/* Checked before a move or removal starts, so that a directory that can't go keeps its content. */
+static int check_removable(const char *path, struct error *err)
 {
 	struct statx found;
 	AUTO_BUFFER struct buffer parent = { 0 };
 	if (statx(AT_FDCWD, path, AT_SYMLINK_NOFOLLOW, 0, &found) < 0)
-		return refuse(errno, err);
+		return fail(errno, err);
 	if (found.stx_attributes & STATX_ATTR_MOUNT_ROOT)
 		return error_msg(err, EBUSY,
 		                 "it is a fixed part of the sandbox: name what is in it");
-	return access(parent_of(path, &parent), W_OK) < 0 ? refuse(errno, err) : 0;
+	return access(parent_of(path, &parent), W_OK) < 0 ? fail(errno, err) : 0;
 }
 
-/* The two names of the artifacts are two mounts, and a link may lead to either. Between them a
- * rename would become a copy, which takes a file for another than itself. */
-static int on_one_mount(const struct fileops *fileops, const char *path, struct buffer *out,
-                        struct error *err)
+/* Resolves `path` so that a file of the artifacts is named under ARTIFACTS_PATH. The artifacts' two
+ * paths are two mounts, and a link may lead to either. A rename between them would become a copy,
+ * which would not notice that source and target are one file. */
+static int resolve_to_one_mount(const struct fileops *fileops, const char *path, struct buffer *out,
+                                struct error *err)
 {
 	AUTO_BUFFER struct buffer parent = { 0 };
 	AUTO_FREE char *real = realpath(parent_of(path, &parent), NULL);
 	if (!real)
-		return refuse(errno, err);
+		return fail(errno, err);
 	path_resolve_lexically(out, real);
 	path_resolve_lexically(out, basename(path));
 	if (fileops->has_home_layout)
@@ -66,23 +69,34 @@ static int on_one_mount(const struct fileops *fileops, const char *path, struct 
 	return out->failed || parent.failed ? error_oom(err) : 0;
 }
 
+static int move(const struct fileops *fileops, const char *to, struct error *err)
+{
+	AUTO_BUFFER struct buffer source = { 0 }, target = { 0 };
+	int rc = resolve_to_one_mount(fileops, fileops->path, &source, err);
+	if (rc < 0)
+		return rc;
+	rc = resolve_to_one_mount(fileops, to, &target, err);
+	if (rc < 0 || rename(source.data, target.data) == 0)
+		return rc;
+	if (errno != EXDEV)
+		return fail(errno, err);
+	return fileops_move_by_copy(source.data, target.data, err);
+}
+
 int fileops_handle_move(struct fileops *fileops, const json_t *request, struct error *err)
 {
 	AUTO_FREE char *to = wire_to_bytes(json_object_get(request, "to"));
-	AUTO_BUFFER struct buffer source = { 0 }, target = { 0 };
-	int rc = to ? check_can_go(fileops->path, err) ?: make_parents(to, err) : error_oom(err);
-	if (rc == 0)
-		rc = on_one_mount(fileops, fileops->path, &source, err)
-		             ?: on_one_mount(fileops, to, &target, err);
-	if (rc == 0 && rename(source.data, target.data) < 0)
-		rc = errno == EXDEV ? fileops_move_by_copy(source.data, target.data, err)
-		                    : refuse(errno, err);
-	return rc ?: fileops_reply_entry(fileops, to, err);
+	if (!to)
+		return error_oom(err);
+	int rc = check_removable(fileops->path, err) ?: make_parents(to, err);
+	if (rc < 0)
+		return rc;
+	return move(fileops, to, err) ?: fileops_reply_entry(fileops, to, err);
 }
 
 int fileops_handle_remove(struct fileops *fileops, const json_t *request, struct error *err)
 {
-	int rc = check_can_go(fileops->path, err);
+	int rc = check_removable(fileops->path, err);
 	if (rc == 0)
 		rc = fileops_remove_tree(fileops->path, err);
 	else if (rc == -ENOENT || rc == -ENOTDIR)

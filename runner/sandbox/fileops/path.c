@@ -1,4 +1,4 @@
-/* Opening, describing and walking through files, short of /proc. */
+/* path.c - opening, describing and walking files, anywhere but in /proc. */
 #include <fcntl.h>
 #include <linux/openat2.h>
 #include <string.h>
@@ -20,7 +20,7 @@ bool fileops_is_procfs(const struct stat *file)
 	return file->st_dev == proc.st_dev;
 }
 
-/* Its own /proc/self/fd and the like lead out of /proc again, so no such link is followed. */
+/* Follows no magic link: /proc/self/fd and the like would lead out of /proc again. */
 int fileops_open(const char *path, int flags, struct error *err)
 {
 	struct open_how how = { (unsigned)(flags | O_CLOEXEC), .resolve = RESOLVE_NO_MAGICLINKS };
@@ -33,17 +33,18 @@ int fileops_open(const char *path, int flags, struct error *err)
 	return take_fd(&fd);
 }
 
-/* Where it leads in the end or, if that is nowhere, what it spells. */
+/* A symlink's final target or, if it dangles, its text as an absolute path. */
 static json_t *describe_target(const char *path)
 {
 	char text[PATH_MAX] = "";
 	AUTO_CLOSE int end = fileops_open(path, O_PATH, NULL);
 	if (readlink(end < 0 ? path : fd_path(end).text, text, sizeof(text) - 1) < 0)
 		return NULL;
-	AUTO_BUFFER struct buffer place = { 0 };
-	bool is_made = path_resolve_lexically(&place, path) &&
-	               path_resolve_lexically(&place, "..") && path_resolve_lexically(&place, text);
-	return is_made ? wire_from_bytes(place.data) : NULL;
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	bool is_made = path_resolve_lexically(&resolved, path) &&
+	               path_resolve_lexically(&resolved, "..") &&
+	               path_resolve_lexically(&resolved, text);
+	return is_made ? wire_from_bytes(resolved.data) : NULL;
 }
 
 static json_t *describe_tags(const char *path)
@@ -94,8 +95,8 @@ int fileops_stat(const char *path, json_t **out_entry, struct error *err)
 int fileops_reply_entry(struct fileops *fileops, const char *path, struct error *err)
 {
 	json_t *entry = NULL;
-	return fileops_stat(path, &entry, err)
-	               ?: fileops_reply(fileops, json_pack("{s:[o]}", "entries", entry), err);
+	int rc = fileops_stat(path, &entry, err);
+	return rc ?: fileops_reply(fileops, json_pack("{s:[o]}", "entries", entry), err);
 }
 
 static int compare_names(const FTSENT **left, const FTSENT **right)
@@ -103,8 +104,8 @@ static int compare_names(const FTSENT **left, const FTSENT **right)
 	return strcmp((*left)->fts_name, (*right)->fts_name);
 }
 
-/* A directory that can't be read is met twice, and what has just gone has no status. */
-static bool is_found(const FTSENT *item)
+/* fts reports an unreadable directory twice, and has no status for a file that has just gone. */
+static bool should_visit(const FTSENT *item)
 {
 	return item->fts_level > 0 && item->fts_info != FTS_DP && item->fts_info != FTS_DNR &&
 	       item->fts_info != FTS_NS && item->fts_info != FTS_ERR;
@@ -132,7 +133,7 @@ int fileops_walk(const char *path, uint64_t depth, fileops_visitor *visit, void 
 		if (item->fts_info == FTS_NS && item->fts_errno == ENAMETOOLONG)
 			rc = error_msg(err, ENAMETOOLONG, "a path below it has more than %d bytes",
 			               PATH_MAX - 1);
-		else if (is_found(item))
+		else if (should_visit(item))
 			rc = visit(context, item->fts_path, item->fts_statp, err);
 	}
 	if (rc >= 0 && errno)

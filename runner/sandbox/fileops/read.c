@@ -1,4 +1,4 @@
-/* Looking at files, and reading one. */
+/* read.c - the requests that change nothing: stat, list, open and send. */
 #include <fcntl.h>
 
 #include "fs/base/cleanup.h"
@@ -6,13 +6,13 @@
 #include "fs/base/json.h"
 #include "runner/sandbox/fileops/internal.h"
 
-#define BLOCK (256 * KIB)
+#define BLOCK_BYTES (256 * KIB)
 
 enum {
 	BATCH = 16 /* entries, which fit in a message even with the largest tags */
 };
 
-struct listing {
+struct fileops_listing {
 	struct fileops *fileops;
 	json_t *entries;
 };
@@ -22,7 +22,7 @@ int fileops_handle_stat(struct fileops *fileops, const json_t *request, struct e
 	return fileops_reply_entry(fileops, fileops->path, err);
 }
 
-static int send_entries(struct listing *listing, bool more, struct error *err)
+static int send_entries(struct fileops_listing *listing, bool more, struct error *err)
 {
 	int rc = fileops_reply(listing->fileops,
 	                       json_pack("{s:O, s:b}", "entries", listing->entries, "more", more),
@@ -33,7 +33,7 @@ static int send_entries(struct listing *listing, bool more, struct error *err)
 
 static int add_entry(void *context, const char *path, const struct stat *file, struct error *err)
 {
-	struct listing *listing = context;
+	struct fileops_listing *listing = context;
 	if (json_array_append_new(listing->entries, fileops_describe(path, file)) < 0)
 		return error_oom(err);
 	return json_array_size(listing->entries) < BATCH ? 0 : send_entries(listing, true, err);
@@ -42,10 +42,10 @@ static int add_entry(void *context, const char *path, const struct stat *file, s
 int fileops_handle_list(struct fileops *fileops, const json_t *request, struct error *err)
 {
 	AUTO_JSON json_t *entries = json_array();
-	struct listing listing = { fileops, entries };
-	return fileops_walk(fileops->path, (uint64_t)json_get_integer(request, "depth"), add_entry,
-	                    &listing, err)
-	               ?: send_entries(&listing, false, err);
+	struct fileops_listing listing = { fileops, entries };
+	uint64_t depth = (uint64_t)json_get_integer(request, "depth");
+	int rc = fileops_walk(fileops->path, depth, add_entry, &listing, err);
+	return rc ?: send_entries(&listing, false, err);
 }
 
 int fileops_handle_open(struct fileops *fileops, const json_t *request, struct error *err)
@@ -62,12 +62,12 @@ int fileops_handle_open(struct fileops *fileops, const json_t *request, struct e
 
 int fileops_handle_send(struct fileops *fileops, const json_t *request, struct error *err)
 {
-	AUTO_FREE char *block = malloc(BLOCK);
+	AUTO_FREE char *block = malloc(BLOCK_BYTES);
 	if (!block || fileops->fds->count != 1)
 		return error_oom(err);
 	for (off_t at = json_get_integer(request, "start"), end = json_get_integer(request, "end");
 	     at < end;) {
-		ssize_t got = pread(fileops->file, block, MIN((size_t)(end - at), BLOCK), at);
+		ssize_t got = pread(fileops->file, block, MIN((size_t)(end - at), BLOCK_BYTES), at);
 		if (got == 0)
 			return error_msg(err, EBUSY, "it became shorter meanwhile");
 		int rc = got < 0 ? -errno : io_write_all(fileops->fds->fd[0], block, (size_t)got);

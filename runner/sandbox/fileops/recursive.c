@@ -1,4 +1,4 @@
-/* Work on whole trees: removing one, and moving one by way of a copy. */
+/* recursive.c - removing a tree, and moving one by copying it. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/sendfile.h>
@@ -8,10 +8,10 @@
 #include "fs/base/path.h"
 #include "runner/sandbox/fileops/internal.h"
 
-/* Gives 0, or -1 with errno. A directory is met before and after what is in it. */
-typedef int item_worker(const void *context, const FTSENT *item);
+/* Returns 0, or -1 with errno. A directory is visited before and after its content. */
+typedef int item_visitor(const void *context, const FTSENT *item);
 
-static int each_item(const char *top, const char *verb, item_worker *work, const void *context,
+static int each_item(const char *top, const char *verb, item_visitor *visit, const void *context,
                      struct error *err)
 {
 	FTS *walk = fts_open((char *[]){ (char *)top, NULL }, FTS_PHYSICAL | FTS_XDEV, NULL);
@@ -19,7 +19,7 @@ static int each_item(const char *top, const char *verb, item_worker *work, const
 		return error_oom(err);
 	int rc = 0;
 	for (const FTSENT *item; rc == 0 && (errno = 0, item = fts_read(walk));)
-		if (work(context, item) < 0)
+		if (visit(context, item) < 0)
 			rc = error_set(err, item->fts_errno ?: errno, "%s '%s'", verb,
 			               item->fts_path);
 	if (rc == 0 && errno)
@@ -42,7 +42,7 @@ int fileops_remove_tree(const char *path, struct error *err)
 	return each_item(path, "remove", remove_item, NULL, err);
 }
 
-/* As far as the other side takes them, which scratch doesn't before Linux 6.6. */
+/* Copies the xattrs that the target accepts. Scratch accepts none before Linux 6.6. */
 static void copy_attributes(int from, int to)
 {
 	static char names[XATTR_LIST_MAX], value[XATTR_SIZE_MAX];
@@ -54,12 +54,12 @@ static void copy_attributes(int from, int to)
 	}
 }
 
-static int copy_file(const FTSENT *item, const char *place)
+static int copy_file(const FTSENT *item, const char *destination)
 {
 	AUTO_CLOSE int from =
 		fileops_open(item->fts_accpath, O_RDONLY | O_NOFOLLOW | O_NONBLOCK, NULL);
 	AUTO_CLOSE int to =
-		from < 0 ? -1 : open(place, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
+		from < 0 ? -1 : open(destination, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0600);
 	ssize_t sent = to < 0 ? -1 : 1;
 	while (sent > 0)
 		sent = sendfile(to, from, NULL, GIB);
@@ -71,44 +71,45 @@ static int copy_file(const FTSENT *item, const char *place)
 	return close(take_fd(&to));
 }
 
-static int copy_content(const FTSENT *item, const char *place)
+static int copy_content(const FTSENT *item, const char *destination)
 {
 	char target[PATH_MAX] = "";
 	switch (item->fts_info) {
 	case FTS_DP:
 		return 0;
 	case FTS_F:
-		return copy_file(item, place);
+		return copy_file(item, destination);
 	case FTS_SL:
-		return readlink(item->fts_accpath, target, sizeof(target) - 1) < 0
-		               ? -1
-		               : symlink(target, place);
+		if (readlink(item->fts_accpath, target, sizeof(target) - 1) < 0)
+			return -1;
+		return symlink(target, destination);
 	case FTS_DEFAULT:
-		return mknod(place, item->fts_statp->st_mode, 0);
+		return mknod(destination, item->fts_statp->st_mode, 0);
 	default:
 		return -1;
 	}
 }
 
-struct copy {
-	size_t top_size; /* of the source's path */
-	const char *place;
+struct tree_copy {
+	size_t top_size; /* the length of the source's path */
+	const char *destination;
 };
 
 static int copy_item(const void *context, const FTSENT *item)
 {
-	const struct copy *copy = context;
+	const struct tree_copy *copy = context;
 	const struct stat *old = item->fts_statp;
-	AUTO_BUFFER struct buffer place = { 0 };
-	if (!buffer_printf(&place, "%s%s", copy->place, item->fts_path + copy->top_size))
+	AUTO_BUFFER struct buffer destination = { 0 };
+	if (!buffer_printf(&destination, "%s%s", copy->destination,
+	                   item->fts_path + copy->top_size))
 		return -1;
 	if (item->fts_info == FTS_D)
-		return mkdir(place.data, S_IRWXU);
-	if (copy_content(item, place.data) < 0 ||
-	    (!S_ISLNK(old->st_mode) && chmod(place.data, old->st_mode & ALLPERMS) < 0))
+		return mkdir(destination.data, S_IRWXU);
+	if (copy_content(item, destination.data) < 0 ||
+	    (!S_ISLNK(old->st_mode) && chmod(destination.data, old->st_mode & ALLPERMS) < 0))
 		return -1;
-	return utimensat(AT_FDCWD, place.data, (struct timespec[]){ old->st_atim, old->st_mtim },
-	                 AT_SYMLINK_NOFOLLOW);
+	return utimensat(AT_FDCWD, destination.data,
+	                 (struct timespec[]){ old->st_atim, old->st_mtim }, AT_SYMLINK_NOFOLLOW);
 }
 
 /* Whether `path`, or a directory above it, is the file `from` under some other name. */
@@ -134,8 +135,8 @@ int fileops_move_by_copy(const char *from, const char *to, struct error *err)
 	if (!path_resolve_lexically(&temp_name, to) || !path_resolve_lexically(&temp_name, "..") ||
 	    !path_resolve_lexically(&temp_name, temp_name_generate(access(to, F_OK) < 0).name))
 		return error_oom(err);
-	int rc = each_item(from, "copy", copy_item, &(struct copy){ strlen(from), temp_name.data },
-	                   err);
+	int rc = each_item(from, "copy", copy_item,
+	                   &(struct tree_copy){ strlen(from), temp_name.data }, err);
 	if (rc == 0 && rename(temp_name.data, to) < 0)
 		rc = error_set(err, errno, "put it at '%s'", to);
 	if (rc < 0) {

@@ -1,4 +1,4 @@
-/* Replacing a file whole. */
+/* replace.c - the requests stage, prepare and place, which replace a file atomically. */
 #include <fcntl.h>
 #include <string.h>
 #include <sys/xattr.h>
@@ -10,7 +10,7 @@
 #include "fs/base/text.h"
 #include "runner/sandbox/fileops/internal.h"
 
-#define BLOCK MIB
+#define BLOCK_BYTES MIB
 
 /* As in the kernel. */
 enum {
@@ -39,79 +39,81 @@ static bool is_in_artifacts(const struct fileops *fileops)
 	       (fileops->has_home_layout && path_within(here, HOME_USER_DIR));
 }
 
-static int check_place(struct fileops *fileops, struct error *err)
+static int check_directory(struct fileops *fileops, struct error *err)
 {
-	struct replacement *work = &fileops->replacement;
-	if (!getcwd(work->current_dir, sizeof(work->current_dir)))
+	struct replacement *replacement = &fileops->replacement;
+	if (!getcwd(replacement->current_dir, sizeof(replacement->current_dir)))
 		return error_set(err, errno == ERANGE ? ENAMETOOLONG : errno, "find its directory");
-	if (!work->allow_any_path && !is_in_artifacts(fileops))
+	if (!replacement->allow_any_path && !is_in_artifacts(fileops))
 		return error_msg(err, EPERM, "a link leads it out of " ARTIFACTS_PATH);
-	if (path_within(work->current_dir, "/proc"))
+	if (path_within(replacement->current_dir, "/proc"))
 		return error_msg(err, EPERM, "only a command can use /proc");
 	return 0;
 }
 
-/* Returns 1 if it is missing and wasn't to be made. */
-static int enter(struct fileops *fileops, const char *name, bool makes, struct error *err)
+/* Enters the directory `name`, making it if `create` is set. Returns 1 if it is missing
+ * otherwise. */
+static int enter(struct fileops *fileops, const char *name, bool create, struct error *err)
 {
-	struct replacement *work = &fileops->replacement;
+	struct replacement *replacement = &fileops->replacement;
 	if (chdir(name) == 0) {
-		work->created_dirs = 0;
+		replacement->created_dirs = 0;
 		return 0;
 	}
 	if (errno != ENOENT)
 		return error_set(err, errno, "enter '%s'", name);
-	int rc = check_place(fileops, err);
-	if (rc < 0 || !makes)
+	int rc = check_directory(fileops, err);
+	if (rc < 0 || !create)
 		return rc ?: 1;
 	bool is_ours = mkdir(name, 0777) == 0;
 	if ((!is_ours && errno != EEXIST) || chdir(name) < 0)
 		return error_set(err, errno, "make the directory '%s'", name);
-	work->created_dirs = is_ours ? work->created_dirs + 1 : 0;
+	replacement->created_dirs = is_ours ? replacement->created_dirs + 1 : 0;
 	return 0;
 }
 
-/* Goes to the file's directory, or else returns 1 in the last one on the way that there is. */
-static int descend(struct fileops *fileops, bool makes, struct error *err)
+/* Enters the file's directory. Returns 1, in the deepest directory that exists, if one is
+ * missing. */
+static int descend(struct fileops *fileops, bool create, struct error *err)
 {
 	fileops->replacement.name = basename(fileops->path);
 	AUTO_FREE char *way =
 		strndup(fileops->path, (size_t)(fileops->replacement.name - fileops->path));
 	int rc = way ? enter(fileops, "/", false, err) : error_oom(err);
 	for (char *rest = way, *name; rc == 0 && (name = strtok_r(NULL, "/", &rest));)
-		rc = enter(fileops, name, makes, err);
-	return rc ?: check_place(fileops, err);
+		rc = enter(fileops, name, create, err);
+	return rc ?: check_directory(fileops, err);
 }
 
-/* The same, once the path is that of the file which a last link leads to. */
+/* As descend(), after following any symlinks at the end of the path. */
 static int descend_through_links(struct fileops *fileops, struct error *err)
 {
-	const struct replacement *work = &fileops->replacement;
+	const struct replacement *replacement = &fileops->replacement;
 	for (int follows = 0; follows < FOLLOWS_MAX; follows++) {
 		char target[PATH_MAX] = "";
 		int way = descend(fileops, false, err);
-		if (way != 0 || !work->allow_any_path ||
-		    readlink(work->name, target, sizeof(target) - 1) < 0)
+		if (way != 0 || !replacement->allow_any_path ||
+		    readlink(replacement->name, target, sizeof(target) - 1) < 0)
 			return way;
 		free(TAKE(fileops->path));
-		if (asprintf(&fileops->path, "%s/%s", *target == '/' ? "" : work->current_dir,
-		             target) < 0)
+		if (asprintf(&fileops->path, "%s/%s",
+		             *target == '/' ? "" : replacement->current_dir, target) < 0)
 			return error_oom(err);
 	}
 	return error_set(err, ELOOP, "follow it");
 }
 
-void replacement_undo(struct replacement *work)
+void replacement_undo(struct replacement *replacement)
 {
-	if (work->temp_dir_fd >= 0)
-		unlinkat(work->temp_dir_fd, work->temp_name.name, 0);
-	for (; work->created_dirs > 0; work->created_dirs--)
-		if (!getcwd(work->current_dir, sizeof(work->current_dir)) || chdir("..") < 0 ||
-		    rmdir(basename(work->current_dir)) < 0)
+	if (replacement->temp_dir_fd >= 0)
+		unlinkat(replacement->temp_dir_fd, replacement->temp_name.name, 0);
+	for (; replacement->created_dirs > 0; replacement->created_dirs--)
+		if (!getcwd(replacement->current_dir, sizeof(replacement->current_dir)) ||
+		    chdir("..") < 0 || rmdir(basename(replacement->current_dir)) < 0)
 			return;
 }
 
-/* A script that is replaced stays one that can be run. */
+/* Copies the old file's mode, so that a replaced script stays executable. */
 static int inherit_mode(const char *name, int file, struct error *err)
 {
 	struct stat old;
@@ -141,29 +143,41 @@ static int set_tags(int file, const json_t *tags, struct error *err)
 	return 0;
 }
 
+/* Among the artifacts the file is unlinked at once (see fileops.h). -1 and errno on failure. */
+static int open_temp_file(struct fileops *fileops)
+{
+	struct replacement *replacement = &fileops->replacement;
+	const char *name = replacement->temp_name.name;
+	fileops->file = open(name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
+	if (fileops->file < 0)
+		return -1;
+	if (is_in_artifacts(fileops))
+		return unlink(name);
+	replacement->temp_dir_fd = open(".", O_PATH | O_CLOEXEC);
+	return replacement->temp_dir_fd < 0 ? -1 : 0;
+}
+
 static int make_file(struct fileops *fileops, const json_t *tags, struct error *err)
 {
-	struct replacement *work = &fileops->replacement;
+	struct replacement *replacement = &fileops->replacement;
 	int way = descend_through_links(fileops, err);
 	if (way < 0)
 		return way;
-	work->temp_name = temp_name_generate(false);
-	fileops->file = open(work->temp_name.name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, 0666);
-	if (fileops->file < 0 ||
-	    (is_in_artifacts(fileops) ? unlink(work->temp_name.name)
-	                              : (work->temp_dir_fd = open(".", O_PATH | O_CLOEXEC))) < 0)
-		return error_set(err, errno, "make a file in '%s'", work->current_dir);
-	return set_tags(fileops->file, tags, err)
-	               ?: way == 0 ? inherit_mode(work->name, fileops->file, err)
-	                           : 0;
+	replacement->temp_name = temp_name_generate(false);
+	if (open_temp_file(fileops) < 0)
+		return error_set(err, errno, "make a file in '%s'", replacement->current_dir);
+	int rc = set_tags(fileops->file, tags, err);
+	if (rc < 0 || way != 0)
+		return rc;
+	return inherit_mode(replacement->name, fileops->file, err);
 }
 
 static int fill(int file, int pipe, struct error *err)
 {
-	AUTO_FREE char *block = malloc(BLOCK);
+	AUTO_FREE char *block = malloc(BLOCK_BYTES);
 	if (!block)
 		return error_oom(err);
-	for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(pipe, block, BLOCK))) != 0;) {
+	for (ssize_t got; (got = TEMP_FAILURE_RETRY(read(pipe, block, BLOCK_BYTES))) != 0;) {
 		int rc = got < 0 ? -errno : io_write_all(file, block, (size_t)got);
 		if (rc < 0)
 			return error_set(err, -rc, "write");
@@ -175,45 +189,53 @@ int fileops_handle_stage(struct fileops *fileops, const json_t *request, struct 
 {
 	struct stat made;
 	fileops->replacement.allow_any_path = json_get_flag(request, "anywhere");
-	int rc = fileops->fds->count == 1
-	                 ? make_file(fileops, json_object_get(request, "tags"), err)
-	                 : error_oom(err);
-	if (rc < 0 || fstat(fileops->file, &made) < 0)
-		return rc ?: error_set(err, errno, "look at the new file");
+	if (fileops->fds->count != 1)
+		return error_oom(err);
+	int rc = make_file(fileops, json_object_get(request, "tags"), err);
+	if (rc < 0)
+		return rc;
+	if (fstat(fileops->file, &made) < 0)
+		return error_set(err, errno, "look at the new file");
 	json_t *inode =
 		fileops->replacement.temp_dir_fd < 0 ? json_integer((json_int_t)made.st_ino) : NULL;
 	rc = fileops_reply(fileops, json_pack("{s:o*}", "inode", inode), err);
-	rc = rc ?: fill(fileops->file, fileops->fds->fd[0], err);
-	if (rc == 0 && close(take_fd(&fileops->file)) < 0)
+	if (rc < 0)
+		return rc;
+	rc = fill(fileops->file, fileops->fds->fd[0], err);
+	if (rc < 0)
+		return rc;
+	if (close(take_fd(&fileops->file)) < 0)
 		return error_set(err, errno, "write");
-	return rc ?: fileops_reply(fileops, json_object(), err);
+	return fileops_reply(fileops, json_object(), err);
 }
 
-static int bring_here(struct replacement *work, const struct temp_name *temp_name,
-                      struct error *err)
+static int move_temp_file_here(struct replacement *replacement, const struct temp_name *temp_name,
+                               struct error *err)
 {
 	AUTO_CLOSE int here = open(".", O_PATH | O_CLOEXEC);
-	if (here < 0 ||
-	    renameat(work->temp_dir_fd, work->temp_name.name, here, temp_name->name) < 0)
+	if (here < 0 || renameat(replacement->temp_dir_fd, replacement->temp_name.name, here,
+	                         temp_name->name) < 0)
 		return error_set(err, errno, "move it to its directory");
-	close_fd(&work->temp_dir_fd);
-	work->temp_dir_fd = take_fd(&here);
+	close_fd(&replacement->temp_dir_fd);
+	replacement->temp_dir_fd = take_fd(&here);
 	return 0;
 }
 
-/* The name is a new one, since the kernel remembers that the first is free. */
+/* Chooses a second temporary name, since the kernel has cached that the first doesn't exist. */
 int fileops_handle_prepare(struct fileops *fileops, const json_t *request, struct error *err)
 {
-	struct replacement *work = &fileops->replacement;
+	struct replacement *replacement = &fileops->replacement;
 	struct stat directory, old;
 	int rc = descend(fileops, true, err);
-	if (rc < 0 || stat(".", &directory) < 0)
-		return rc ?: error_set(err, errno, "look at its directory");
-	struct temp_name temp_name = temp_name_generate(lstat(work->name, &old) < 0);
-	rc = work->temp_dir_fd < 0 ? 0 : bring_here(work, &temp_name, err);
 	if (rc < 0)
 		return rc;
-	work->temp_name = temp_name;
+	if (stat(".", &directory) < 0)
+		return error_set(err, errno, "look at its directory");
+	struct temp_name temp_name = temp_name_generate(lstat(replacement->name, &old) < 0);
+	rc = replacement->temp_dir_fd < 0 ? 0 : move_temp_file_here(replacement, &temp_name, err);
+	if (rc < 0)
+		return rc;
+	replacement->temp_name = temp_name;
 	return fileops_reply(fileops,
 	                     json_pack("{s:I, s:s}", "inode", (json_int_t)directory.st_ino, "name",
 	                               temp_name.name),
@@ -222,17 +244,18 @@ int fileops_handle_prepare(struct fileops *fileops, const json_t *request, struc
 
 int fileops_handle_place(struct fileops *fileops, const json_t *request, struct error *err)
 {
-	struct replacement *work = &fileops->replacement;
-	const char *temp_name = work->temp_name.name;
-	bool is_new = renameat2(AT_FDCWD, temp_name, AT_FDCWD, work->name, RENAME_NOREPLACE) == 0;
-	if (!is_new && (errno != EEXIST || rename(temp_name, work->name) < 0)) {
+	struct replacement *replacement = &fileops->replacement;
+	const char *temp_name = replacement->temp_name.name;
+	bool is_new =
+		renameat2(AT_FDCWD, temp_name, AT_FDCWD, replacement->name, RENAME_NOREPLACE) == 0;
+	if (!is_new && (errno != EEXIST || rename(temp_name, replacement->name) < 0)) {
 		int rc = error_set(err, errno, "put it in place");
 		unlink(temp_name);
 		return rc;
 	}
-	work->created_dirs = 0;
+	replacement->created_dirs = 0;
 	AUTO_BUFFER struct buffer path = { 0 };
-	buffer_printf(&path, "%s/%s", work->current_dir, work->name);
+	buffer_printf(&path, "%s/%s", replacement->current_dir, replacement->name);
 	if (fileops->has_home_layout)
 		path_map_home_to_artifacts(&path);
 	if (path.failed)

@@ -1,3 +1,4 @@
+/* attestation.c - comparing a sandbox's self-check and limits with its policy (see internal.h). */
 #include "runner/sandbox/host/internal.h"
 
 #include <string.h>
@@ -45,53 +46,54 @@ static bool is_own_namespace(const struct attestation *attestation, const char *
 	return inside != 0 && (uint64_t)inside != self_check_namespace(kind);
 }
 
-static bool holds_policy(const struct attestation *it)
+static bool policy_matches(const struct attestation *attestation)
 {
-	return strcmp(json_get_text_or_empty(it->self_check, "policy_hash"),
-	              it->spec->policy->hash) == 0;
+	return strcmp(json_get_text_or_empty(attestation->self_check, "policy_hash"),
+	              attestation->spec->policy->hash) == 0;
 }
 
-static bool holds_namespaces(const struct attestation *it)
+static bool namespaces_are_new(const struct attestation *attestation)
 {
 	for (size_t i = 0; i < NAMESPACE_KINDS; i++)
-		if (!is_own_namespace(it, self_check_namespace_kinds[i]))
+		if (!is_own_namespace(attestation, self_check_namespace_kinds[i]))
 			return false;
 	return true;
 }
 
-static bool holds_identity(const struct attestation *it)
+static bool identity_matches(const struct attestation *attestation)
 {
-	return number(it, "uid") == it->spec->policy->uid &&
-	       number(it, "gid") == it->spec->policy->gid;
+	return number(attestation, "uid") == attestation->spec->policy->uid &&
+	       number(attestation, "gid") == attestation->spec->policy->gid;
 }
 
-static bool holds_privileges(const struct attestation *it)
+static bool is_unprivileged(const struct attestation *attestation)
 {
-	return number(it, "capabilities") == 0 && flag(it, "no_new_privs") &&
-	       !flag(it, "traceable");
+	return number(attestation, "capabilities") == 0 && flag(attestation, "no_new_privs") &&
+	       !flag(attestation, "traceable");
 }
 
-static bool holds_root(const struct attestation *it)
+static bool root_is_read_only(const struct attestation *attestation)
 {
-	return flag(it, "read_only_root");
+	return flag(attestation, "read_only_root");
 }
 
-static bool holds_isolation(const struct attestation *it)
+static bool grants_are_isolated(const struct attestation *attestation)
 {
-	return flag(it, "isolated");
+	return flag(attestation, "isolated");
 }
 
-static bool holds_seccomp(const struct attestation *it)
+static bool seccomp_is_enforced(const struct attestation *attestation)
 {
-	return flag(it, "seccomp");
+	return flag(attestation, "seccomp");
 }
 
-/* best_effort excuses a Landlock that is missing and was warned of, not one that is feigned. */
-static bool holds_landlock(const struct attestation *it)
+/* best_effort excuses a Landlock that is missing and was warned of, but not one that reported
+ * success and has no effect. */
+static bool landlock_is_enforced(const struct attestation *attestation)
 {
-	if (number(it, "landlock_abi") == 0)
-		return it->spec->policy->best_effort && it->reduced;
-	return flag(it, "landlock");
+	if (number(attestation, "landlock_abi") == 0)
+		return attestation->spec->policy->best_effort && attestation->reduced;
+	return flag(attestation, "landlock");
 }
 
 /* A limit may be tighter than was asked: the kernel rounds, and the daemon has its own. */
@@ -100,39 +102,41 @@ static bool is_within(uint64_t applied, uint64_t asked)
 	return asked == 0 || (applied > 0 && applied <= asked);
 }
 
-static bool holds_limits(const struct attestation *it)
+static bool limits_are_applied(const struct attestation *attestation)
 {
-	const struct policy *policy = it->spec->policy;
+	const struct policy *policy = attestation->spec->policy;
 	uint64_t page = (uint64_t)getpagesize();
-	bool boundless = policy->memory_bytes > INT64_MAX - MIB;
-	return it->limits.populated && is_within(number(it, "pids"), sandbox_pid_limit(policy)) &&
-	       is_within(number(it, "scratch"), roundup(policy->scratch_bytes, page)) &&
-	       (boundless || is_within(it->limits.memory_bytes, policy->memory_bytes)) &&
-	       is_within(it->limits.millicpus, policy->millicpus);
+	bool unlimited = policy->memory_bytes > INT64_MAX - MIB;
+	return attestation->limits.populated &&
+	       is_within(number(attestation, "pids"), sandbox_pid_limit(policy)) &&
+	       is_within(number(attestation, "scratch"), roundup(policy->scratch_bytes, page)) &&
+	       (unlimited || is_within(attestation->limits.memory_bytes, policy->memory_bytes)) &&
+	       is_within(attestation->limits.millicpus, policy->millicpus);
 }
 
 static const struct {
-	bool (*holds)(const struct attestation *it);
+	bool (*passes)(const struct attestation *attestation);
 	const char *reason_code;
 	const char *fault;
 } checks[] = {
-	{ holds_policy, "policy_mismatch", "it was built from another policy" },
-	{ holds_namespaces, "namespace_mismatch", "it shares a namespace with the host" },
-	{ holds_identity, "identity_mismatch",
+	{ policy_matches, "policy_mismatch", "it was built from another policy" },
+	{ namespaces_are_new, "namespace_mismatch", "it shares a namespace with the host" },
+	{ identity_matches, "identity_mismatch",
 	  "its user or group is not that of the policy's process section" },
-	{ holds_privileges, "privilege_mismatch", "it has a privilege, or could gain one" },
-	{ holds_root, "root_mismatch", "its root is writable" },
-	{ holds_isolation, "root_mismatch", "it shows a directory of the host without an overlay" },
-	{ holds_seccomp, "seccomp_mismatch",
+	{ is_unprivileged, "privilege_mismatch", "it has a privilege, or could gain one" },
+	{ root_is_read_only, "root_mismatch", "its root is writable" },
+	{ grants_are_isolated, "root_mismatch",
+	  "it shows a directory of the host without an overlay" },
+	{ seccomp_is_enforced, "seccomp_mismatch",
 	  "its seccomp filter lets through what it should refuse" },
-	{ holds_landlock, "landlock_mismatch", "Landlock lets it open a file of the host" },
-	{ holds_limits, "limit_mismatch", "one of its limits is not in force" },
+	{ landlock_is_enforced, "landlock_mismatch", "Landlock lets it open a file of the host" },
+	{ limits_are_applied, "limit_mismatch", "one of its limits is not in force" },
 };
 
 int attestation_verify(struct attestation *attestation, struct error *err)
 {
 	for (size_t i = 0; i < ARRAY_SIZE(checks); i++) {
-		if (checks[i].holds(attestation))
+		if (checks[i].passes(attestation))
 			continue;
 		int rc = error_msg(
 			err, EPERM,
@@ -145,11 +149,11 @@ int attestation_verify(struct attestation *attestation, struct error *err)
 	return 0;
 }
 
-static json_t *describe_namespaces(const struct attestation *it)
+static json_t *describe_namespaces(const struct attestation *attestation)
 {
 	AUTO_JSON json_t *kinds = json_array();
 	for (size_t i = 0; i < NAMESPACE_KINDS; i++)
-		if (is_own_namespace(it, self_check_namespace_kinds[i]) &&
+		if (is_own_namespace(attestation, self_check_namespace_kinds[i]) &&
 		    json_array_append_new(kinds, json_string(self_check_namespace_kinds[i])) < 0)
 			return NULL;
 	return TAKE(kinds);
@@ -161,31 +165,31 @@ static json_t *integer_or_null(uint64_t value)
 }
 
 /* clang-format off */
-static json_t *describe_limits(const struct attestation *it)
+static json_t *describe_limits(const struct attestation *attestation)
 {
-	uint64_t millicpus = it->limits.millicpus;
+	uint64_t millicpus = attestation->limits.millicpus;
 	return json_pack("{s:o, s:o, s:o, s:o, s:o}",
-	                 "memory", integer_or_null(it->limits.memory_bytes),
+	                 "memory", integer_or_null(attestation->limits.memory_bytes),
 	                 "cpus", millicpus ? json_real((double)millicpus / 1000) : json_null(),
-	                 "pids", integer_or_null(number(it, "pids")),
-	                 "scratch", integer_or_null(number(it, "scratch")),
-	                 "cgroup_version", integer_or_null((uint64_t)it->limits.version));
+	                 "pids", integer_or_null(number(attestation, "pids")),
+	                 "scratch", integer_or_null(number(attestation, "scratch")),
+	                 "cgroup_version", integer_or_null((uint64_t)attestation->limits.version));
 }
 
-static json_t *describe_applied(const struct attestation *it)
+static json_t *describe_applied(const struct attestation *attestation)
 {
-	uint64_t abi = flag(it, "landlock") ? number(it, "landlock_abi") : 0;
+	uint64_t abi = flag(attestation, "landlock") ? number(attestation, "landlock_abi") : 0;
 	return json_pack("{s:o, s:I, s:I, s:I, s:b, s:b, s:b, s:o, s:b, s:o}",
-	                 "namespaces", describe_namespaces(it),
-	                 "uid", (json_int_t)number(it, "uid"),
-	                 "gid", (json_int_t)number(it, "gid"),
-	                 "capabilities", (json_int_t)number(it, "capabilities"),
-	                 "no_new_privs", flag(it, "no_new_privs"),
-	                 "read_only_root", flag(it, "read_only_root"),
-	                 "seccomp", flag(it, "seccomp"),
+	                 "namespaces", describe_namespaces(attestation),
+	                 "uid", (json_int_t)number(attestation, "uid"),
+	                 "gid", (json_int_t)number(attestation, "gid"),
+	                 "capabilities", (json_int_t)number(attestation, "capabilities"),
+	                 "no_new_privs", flag(attestation, "no_new_privs"),
+	                 "read_only_root", flag(attestation, "read_only_root"),
+	                 "seccomp", flag(attestation, "seccomp"),
 	                 "landlock_abi", integer_or_null(abi),
-	                 "unix_sockets_guarded", flag(it, "isolated"),
-	                 "limits", describe_limits(it));
+	                 "unix_sockets_guarded", flag(attestation, "isolated"),
+	                 "limits", describe_limits(attestation));
 }
 
 json_t *attestation_describe(const struct attestation *attestation)

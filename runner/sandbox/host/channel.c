@@ -46,7 +46,7 @@ int channel_write_json(const json_t *json, int *out_file, struct error *err)
 	return text ? channel_write_text(text, out_file, err) : error_oom(err);
 }
 
-static void keep_exit(struct sandbox *sandbox, const json_t *message)
+static void record_exit(struct sandbox *sandbox, const json_t *message)
 {
 	sandbox->others_alive = json_get_flag(message, "others_alive");
 	if (sandbox->exit_count < sandbox->running)
@@ -57,7 +57,7 @@ static void keep_exit(struct sandbox *sandbox, const json_t *message)
 		};
 }
 
-static void keep_start(struct sandbox *sandbox, const json_t *message)
+static void record_start(struct sandbox *sandbox, const json_t *message)
 {
 	if (sandbox->start_count < ARRAY_SIZE(sandbox->starts))
 		sandbox->starts[sandbox->start_count++] = (struct sandbox_start){
@@ -66,7 +66,7 @@ static void keep_start(struct sandbox *sandbox, const json_t *message)
 		};
 }
 
-static void keep_usage(struct sandbox *sandbox, const json_t *usage)
+static void record_usage(struct sandbox *sandbox, const json_t *usage)
 {
 	sandbox->reaped_cpu_time = json_get_integer(usage, "cpu_time");
 	sandbox->reaped_peak_memory = (uint64_t)json_get_integer(usage, "peak_memory");
@@ -92,12 +92,12 @@ int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_mess
 	} else if (message_is_event(message, "namespace") && fds.count == 1) {
 		sandbox->overlays.namespace = take_fd(&fds.fd[0]);
 	} else if (message_is_event(message, "started")) {
-		keep_start(sandbox, message);
+		record_start(sandbox, message);
 	} else if (message_is_event(message, "exited")) {
-		keep_exit(sandbox, message);
+		record_exit(sandbox, message);
 	}
 	if (json_object_get(message, "usage"))
-		keep_usage(sandbox, json_object_get(message, "usage"));
+		record_usage(sandbox, json_object_get(message, "usage"));
 	if (rc == 0)
 		*out_message = TAKE(message);
 	return rc;
@@ -123,8 +123,9 @@ int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline, 
 	for (;;) {
 		AUTO_JSON json_t *message = NULL;
 		int rc = await_input(sandbox, deadline, cancel_fd, err);
-		if (rc == 0)
-			rc = channel_receive(sandbox, deadline, &message, err);
+		if (rc < 0)
+			return rc;
+		rc = channel_receive(sandbox, deadline, &message, err);
 		if (rc < 0)
 			return rc;
 		if (message_is_event(message, event) || json_object_get(message, "error")) {

@@ -67,45 +67,68 @@ bool sandbox_wait_writable(const struct sandbox *sandbox, int64_t deadline)
 	return TEMP_FAILURE_RETRY(poll(&room, 1, clock_poll_timeout(deadline))) != 0;
 }
 
+/* `terminal` is the slave of the command's terminal, or -1. */
+static int send_start(struct sandbox *sandbox, const struct sandbox_command *command, int terminal,
+                      int file, struct error *err)
+{
+	AUTO_CLOSE int remount_result = -1;
+	int rc = overlays_update(sandbox, &remount_result, err);
+	if (rc < 0)
+		return rc;
+	struct wire_fds fds = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(command->stdio); i++)
+		fds.fd[fds.count++] = terminal >= 0 ? terminal : command->stdio[i];
+	fds.fd[fds.count++] = file;
+	if (remount_result >= 0)
+		fds.fd[fds.count++] = remount_result;
+	return channel_send(sandbox, json_pack("{s:s}", "op", "start"), &fds, err);
+}
+
+static int start_command(struct sandbox *sandbox, const struct sandbox_command *command,
+                         int *out_terminal, struct error *err)
+{
+	int rc = check_command(sandbox, command, err);
+	if (rc < 0)
+		return rc;
+	AUTO_CLOSE int master = -1, slave = -1, file = -1;
+	rc = write_command(sandbox, command, &file, err);
+	if (rc < 0)
+		return rc;
+	if (command->rows > 0) {
+		rc = terminal_open(sandbox->terminals, sandbox->user, command->rows,
+		                   command->columns, &master, &slave, err);
+		if (rc < 0)
+			return rc;
+	}
+	rc = send_start(sandbox, command, slave, file, err);
+	if (rc < 0)
+		return rc;
+	sandbox->running++;
+	*out_terminal = take_fd(&master);
+	return 0;
+}
+
 int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command, int *out_terminal,
                   struct error *err)
 {
 	*out_terminal = -1;
-	AUTO_CLOSE int master = -1, slave = -1, file = -1, remount_result = -1;
-	int rc =
-		check_command(sandbox, command, err) ?: write_command(sandbox, command, &file, err);
-	if (rc == 0 && command->rows > 0)
-		rc = terminal_open(sandbox->terminals, sandbox->user, command->rows,
-		                   command->columns, &master, &slave, err);
-	if (rc == 0)
-		rc = overlays_update(sandbox, &remount_result, err);
-
-	struct wire_fds fds = { 0 };
-	for (size_t i = 0; i < ARRAY_SIZE(command->stdio); i++)
-		fds.fd[fds.count++] = slave >= 0 ? slave : command->stdio[i];
-	fds.fd[fds.count++] = file;
-	if (remount_result >= 0)
-		fds.fd[fds.count++] = remount_result;
-	if (rc == 0)
-		rc = channel_send(sandbox, json_pack("{s:s}", "op", "start"), &fds, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "start the command");
-	sandbox->running++;
-	*out_terminal = take_fd(&master);
-	return 0;
+	int rc = start_command(sandbox, command, out_terminal, err);
+	return rc < 0 ? error_wrap(err, rc, "start the command") : 0;
 }
 
 int sandbox_connect(struct sandbox *sandbox, const struct sandbox_network *network,
                     int64_t deadline, int cancel_fd, struct error *err)
 {
 	AUTO_CLOSE int bundle = -1;
-	AUTO_JSON json_t *answer = NULL;
 	int rc = channel_write_text(network->ca_bundle, &bundle, err);
-	if (rc == 0)
-		rc = channel_send(sandbox, json_pack("{s:s}", "op", "connect"),
-		                  &(struct wire_fds){ { network->proxy, bundle }, 2 }, err);
-	if (rc == 0)
-		rc = channel_await(sandbox, "connected", deadline, cancel_fd, &answer, err);
+	if (rc < 0)
+		return rc;
+	rc = channel_send(sandbox, json_pack("{s:s}", "op", "connect"),
+	                  &(struct wire_fds){ { network->proxy, bundle }, 2 }, err);
+	if (rc < 0)
+		return rc;
+	AUTO_JSON json_t *answer = NULL;
+	rc = channel_await(sandbox, "connected", deadline, cancel_fd, &answer, err);
 	return rc ?: message_to_error(answer, err);
 }
 
@@ -113,9 +136,10 @@ int sandbox_set_binaries(struct sandbox *sandbox, const json_t *paths, struct er
 {
 	AUTO_CLOSE int file = -1;
 	int rc = channel_write_json(paths, &file, err);
-	return rc
-	               ?: channel_send(sandbox, json_pack("{s:s}", "op", "binaries"),
-	                               &(struct wire_fds){ { file }, 1 }, err);
+	if (rc < 0)
+		return rc;
+	return channel_send(sandbox, json_pack("{s:s}", "op", "binaries"),
+	                    &(struct wire_fds){ { file }, 1 }, err);
 }
 
 int sandbox_check_exit(struct sandbox *sandbox, struct sandbox_exit *out_exit, struct error *err)
@@ -152,8 +176,9 @@ void sandbox_signal(struct sandbox *sandbox, uint32_t number, int signal)
 	channel_send(sandbox, request, NULL, NULL);
 }
 
-/* Init sees it through, but a job can keep init from a CPU for seconds, so the first round is ours.
- * Init is told before that, or it would take the command's death for an ordinary exit. */
+/* Init repeats the kill until every process is gone, but a job can starve init of CPU for seconds,
+ * so the daemon does the first round. Init gets the request first, or it would take the command's
+ * death for an ordinary exit. */
 void sandbox_kill(struct sandbox *sandbox, uint32_t number)
 {
 	json_t *request = json_pack("{s:s, s:I}", "op", "kill", "number", (json_int_t)number);
@@ -173,8 +198,8 @@ void sandbox_resume(struct sandbox *sandbox)
 
 uint32_t sandbox_command_of(struct sandbox *sandbox, pid_t pid)
 {
-	uint32_t mark = command_tag_get(pid);
-	return mark == COMMAND_TAG_INIT ? 0 : mark;
+	uint32_t tag = command_tag_get(pid);
+	return tag == COMMAND_TAG_INIT ? 0 : tag;
 }
 
 bool sandbox_is_init(pid_t pid)
@@ -231,7 +256,7 @@ int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket,
 static int open_file(struct wire *fileops, const char *path, int64_t deadline, json_int_t *out_size,
                      struct error *err)
 {
-	/* A process that couldn't be forked has left the reason, so a failure to send is not it. */
+	/* If init couldn't fork, the send fails but the reason is waiting on the socket. */
 	IGNORE_RESULT(wire_send(
 		fileops, json_pack("{s:s, s:o}", "op", "open", "path", wire_from_bytes(path)), NULL,
 		NULL));
@@ -274,8 +299,10 @@ static int read_file(struct sandbox *sandbox, const char *path, int64_t deadline
 		return rc;
 	CLEANUP(wire_free) struct wire fileops = { socket };
 	json_int_t size = 0;
-	rc = open_file(&fileops, path, deadline, &size, err)
-	             ?: request_content(&fileops, size, out_pipe, err);
+	rc = open_file(&fileops, path, deadline, &size, err);
+	if (rc < 0)
+		return rc;
+	rc = request_content(&fileops, size, out_pipe, err);
 	if (rc == 0)
 		*out_size = (uint64_t)size;
 	return rc;
@@ -288,8 +315,9 @@ int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadlin
 	return rc < 0 ? error_wrap(err, rc, "read '%s' in the sandbox", path) : 0;
 }
 
-/* Listeners come first in such a file, some 25 to a read, and an address is its bytes as numbers.
- * Of an IPv6 one the last four are given, which is all of a mapped IPv4 address. */
+/* Searches the start of /proc/net/tcp or tcp6. Listeners come first there, some 25 to a read, and
+ * an address is its bytes printed as hex words. Of an IPv6 address this gives the last four bytes,
+ * which is all of a mapped IPv4 address. */
 static bool find_in_table(struct sandbox *sandbox, bool v6, uint16_t port, uint32_t *out_address)
 {
 	char text[4 * KIB], wanted[64];

@@ -1,9 +1,9 @@
-/* internal.h - the daemon's side of a sandbox: channel.c speaks to it, lifetime.c makes and ends
- * it, and sandbox.c runs its commands.
+/* internal.h - the daemon's side of a sandbox: channel.c exchanges messages with it, lifecycle.c
+ * creates and destroys it, commands.c runs its commands, and overlays.c keeps its grants current.
  *
- * 1. Only the sandbox's own thread receives. Any may send, holding `sending`.
+ * 1. Only the sandbox's own thread receives. Any thread may send, holding `send_lock`.
  * 2. The descriptors and the cgroup don't change between sandbox_create() and sandbox_destroy().
- * 3. Nothing waits for init without a deadline, since a job can keep it from a CPU.
+ * 3. Nothing waits for init without a deadline, since a job can starve init of CPU.
  */
 #pragma once
 
@@ -47,20 +47,21 @@ struct sandbox {
 	uint64_t pid_namespace;
 	json_int_t ping_serial;
 
-	/* Of the processes that init has reaped, which is all there is without a cgroup. */
+	/* The usage of the processes that init has reaped, which is all that is known without a
+	 * cgroup. */
 	_Atomic int64_t reaped_cpu_time;
 	_Atomic uint64_t reaped_peak_memory;
 
-	_Atomic bool others_alive; /* at the last exit */
+	_Atomic bool others_alive; /* as reported with the last command's exit */
 	_Atomic size_t running;    /* commands whose exit the caller has yet to take */
 	size_t exit_count;
 	struct sandbox_exit exits[SANDBOX_COMMANDS_MAX];
 	size_t start_count;
 	struct sandbox_start starts[SANDBOX_COMMANDS_MAX];
-	struct buffer stopped; /* see pause.h */
+	struct buffer stopped; /* of pid_t: the processes that pause_all() has stopped */
 };
 
-/* Consumes `request`. A sandbox that can't be told, or was told half, is killed. */
+/* Consumes `request`. If it can't be sent whole, the sandbox is killed. */
 int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds *fds,
                  struct error *err);
 
@@ -82,15 +83,16 @@ MUST_CHECK int overlays_update(struct sandbox *sandbox, int *out_result, struct 
 
 void overlays_free(struct sandbox_overlays *overlays);
 
-/* Gives the next message, having kept what comes unasked: descriptors, exits and usage. */
+/* Gives the next message, after recording any descriptors, start, exit or usage in it. */
 MUST_CHECK int channel_receive(struct sandbox *sandbox, int64_t deadline, json_t **out_message,
                                struct error *err);
 
-/* Gives the next message that is `event` or a report of failure, unless cancel_fd is readable. */
+/* Gives the next message that is `event` or reports a failure. -ECANCELED as soon as cancel_fd is
+ * readable. */
 MUST_CHECK int channel_await(struct sandbox *sandbox, const char *event, int64_t deadline,
                              int cancel_fd, json_t **out_message, struct error *err);
 
-/* The daemon's judgement of whether a sandbox is what its policy asks for.
+/* attestation.c - the daemon's check of whether a sandbox is what its policy asks for.
  *
  * Ownership: start one with `spec`, fill in the rest as it is learned, and end it with
  *            attestation_free(). The spec is borrowed.
@@ -98,7 +100,7 @@ MUST_CHECK int channel_await(struct sandbox *sandbox, const char *event, int64_t
 
 struct attestation {
 	const struct sandbox_spec *spec;
-	json_t *self_check; /* from init (evidence.h); NULL if it never got that far */
+	json_t *self_check; /* from init (self_check.h); NULL if it never got that far */
 	struct cgroup_limits limits;
 	bool reduced;         /* best_effort has left something out */
 	char reason_code[48]; /* "" until something fails */
@@ -110,7 +112,7 @@ int attestation_set_reason(struct attestation *attestation, int rc, const char *
 /* Before anything is built: whether the operator lets this policy run. */
 MUST_CHECK int attestation_check_policy(struct attestation *attestation, struct error *err);
 
-/* Compares the evidence and the limits with the policy. */
+/* Compares the self-check and the cgroup's limits with the policy. */
 MUST_CHECK int attestation_verify(struct attestation *attestation, struct error *err);
 
 /* The data of the event sandbox.attestation. NULL for no memory. */
@@ -118,27 +120,29 @@ json_t *attestation_describe(const struct attestation *attestation);
 
 void attestation_free(struct attestation *attestation);
 
-/* Stopping all of a sandbox's commands from outside, so that they don't notice.
+/* pause.c - stopping all of a sandbox's commands from outside, so that they don't notice.
  *
- * It is done with signals, since a cgroup isn't always to be had, and would freeze init too. A
- * parent that saw its child stop would act on it, as a shell does by taking back the terminal. So
- * parents stop before their children, and go on after them. What the job itself has stopped stays
- * so. This saves work and is no guard: a process can have a timer send it SIGCONT.
+ * It uses signals, since a cgroup isn't always available, and would freeze init too. A parent that
+ * saw its child stop would act on it, as a shell does by taking back the terminal. So parents stop
+ * before their children, and resume after them. What the job itself has stopped stays stopped.
+ * Pausing saves CPU and is no security boundary: a process can have a timer send it SIGCONT.
  *
- * Ownership: `stopped` starts zeroed and belongs to these two; buffer_free() ends it too.
+ * Ownership: `stopped` starts zeroed and belongs to these two functions; buffer_free() ends it too.
  */
 
-/* `proc` is the sandbox's /proc. After a failure, as at the steady deadline, all run again. */
+/* `proc` is the sandbox's /proc. After a failure, as when the steady deadline passes, every process
+ * is running again. */
 MUST_CHECK int pause_all(int proc, struct buffer *stopped, int64_t deadline, struct error *err);
 void pause_resume_all(int proc, struct buffer *stopped);
 
-/* A new terminal among a sandbox's own, so that no job holds one of the host's. */
+/* terminal.c - opening a terminal in the sandbox's own devpts, so that no job holds the host's. */
 
 /* `devpts` is the sandbox's /dev/pts. The caller closes both ends. */
 MUST_CHECK int terminal_open(int devpts, struct job_user owner, uint16_t rows, uint16_t columns,
                              int *out_master, int *out_slave, struct error *err);
 
-/* Sends "create" or "remount" (protocol.h) to the launcher, which is restarted if it has died. */
+/* launcher_client.c. Sends "create" or "remount" (protocol.h) to the launcher, which is restarted
+ * if it has died. */
 MUST_CHECK int launcher_request(struct launcher *launcher, const char *op,
                                 const struct wire_fds *fds, struct error *err);
 

@@ -32,7 +32,7 @@ struct launcher {
 	char *mount;
 };
 
-struct birth {
+struct spawn_request {
 	const char *program;
 	int socket;
 	sem_t done; /* posted once the rest is set */
@@ -70,29 +70,29 @@ static int spawn(const char *program, int socket, pid_t *out_pid)
 
 /* The launcher learns of the daemon's death by PDEATHSIG, which the kernel sends when the
  * *thread* that spawned it ends. So it gets a thread that lives exactly as long as it does. */
-static void *be_parent(void *argument)
+static void *run_parent_thread(void *argument)
 {
-	struct birth *birth = argument;
+	struct spawn_request *request = argument;
 	pid_t pid = 0;
-	int code = spawn(birth->program, birth->socket, &pid);
-	birth->code = code;
-	birth->pid = pid;
-	sem_post(&birth->done);
+	int code = spawn(request->program, request->socket, &pid);
+	request->code = code;
+	request->pid = pid;
+	sem_post(&request->done);
 	if (code == 0)
 		TEMP_FAILURE_RETRY(waitpid(pid, NULL, 0));
 	return NULL;
 }
 
-static int start_parent(pthread_t *out_thread, struct birth *birth)
+static int start_parent_thread(pthread_t *out_thread, struct spawn_request *request)
 {
-	/* The daemon's signals are not this thread's business. */
+	/* This thread must not receive the daemon's signals. */
 	sigset_t all;
 	sigfillset(&all);
 	pthread_attr_t attributes;
 	pthread_attr_init(&attributes);
 	int code = pthread_attr_setsigmask_np(&attributes, &all);
 	if (code == 0)
-		code = pthread_create(out_thread, &attributes, be_parent, birth);
+		code = pthread_create(out_thread, &attributes, run_parent_thread, request);
 	pthread_attr_destroy(&attributes);
 	return code;
 }
@@ -114,18 +114,18 @@ static int await_answer(struct launcher *launcher, struct error *err)
 	if (rc == -ETIMEDOUT) /* its socket is open, so the pid is still its own */
 		kill(launcher->pid, SIGKILL);
 	if (rc < 0) {
-		/* A late answer would pass for that of the next request. */
+		/* A late answer would be mistaken for that of the next request. */
 		end_process(launcher);
 		return error_wrap(err, rc, "wait for " LAUNCHER_PROGRAM);
 	}
 	return message_to_error(answer, err);
 }
 
-static int send_guard(struct launcher *launcher, const char *path, struct error *err)
+static int send_abort_mount(struct launcher *launcher, const char *path, struct error *err)
 {
 	json_t *request =
-		path ? json_pack("{s:s, s:o}", "op", "guard", "path", wire_from_bytes(path))
-		     : json_pack("{s:s}", "op", "guard");
+		path ? json_pack("{s:s, s:o}", "op", "abort_mount", "path", wire_from_bytes(path))
+		     : json_pack("{s:s}", "op", "abort_mount");
 	int rc = wire_send(&launcher->wire, request, NULL, err);
 	if (rc < 0)
 		return rc;
@@ -133,7 +133,7 @@ static int send_guard(struct launcher *launcher, const char *path, struct error 
 	struct error cause;
 	rc = await_answer(launcher, &cause);
 	if (rc == -EOPNOTSUPP) {
-		/* No refusal: jobs are as safe as ever, and a crash seldom needs the guard. */
+		/* Not fatal: jobs are as safe as ever, and a crash seldom needs the abort. */
 		log_line("%s", cause.text);
 		return 0;
 	}
@@ -148,16 +148,16 @@ static int spawn_process(struct launcher *launcher, struct error *err)
 	AUTO_CLOSE int ours = pair[0];
 	AUTO_CLOSE int theirs = pair[1];
 
-	struct birth birth = { .program = launcher->program, .socket = theirs };
-	sem_init(&birth.done, 0, 0);
-	int code = start_parent(&launcher->parent, &birth);
+	struct spawn_request request = { .program = launcher->program, .socket = theirs };
+	sem_init(&request.done, 0, 0);
+	int code = start_parent_thread(&launcher->parent, &request);
 	if (code == 0) {
-		TEMP_FAILURE_RETRY(sem_wait(&birth.done));
-		code = birth.code;
-		launcher->pid = birth.pid;
+		TEMP_FAILURE_RETRY(sem_wait(&request.done));
+		code = request.code;
+		launcher->pid = request.pid;
 		launcher->wire.fd = take_fd(&ours);
 	}
-	sem_destroy(&birth.done);
+	sem_destroy(&request.done);
 	return code ? error_set(err, code, "start '%s'", launcher->program) : 0;
 }
 
@@ -165,6 +165,14 @@ static bool process_alive(const struct launcher *launcher)
 {
 	struct pollfd hangup = { .fd = launcher->wire.fd, .events = POLLRDHUP };
 	return hangup.fd >= 0 && poll(&hangup, 1, 0) <= 0;
+}
+
+static int start_process(struct launcher *launcher, struct error *err)
+{
+	int rc = spawn_process(launcher, err) ?: await_answer(launcher, err);
+	if (rc < 0 || !launcher->mount)
+		return rc;
+	return send_abort_mount(launcher, launcher->mount, err);
 }
 
 static int ensure_process(struct launcher *launcher, struct error *err)
@@ -175,14 +183,20 @@ static int ensure_process(struct launcher *launcher, struct error *err)
 		log_line(LAUNCHER_PROGRAM " has died, and its sandboxes with it; starting another");
 	end_process(launcher);
 
-	int rc = spawn_process(launcher, err);
-	if (rc == 0)
-		rc = await_answer(launcher, err);
-	if (rc == 0 && launcher->mount)
-		rc = send_guard(launcher, launcher->mount, err);
+	int rc = start_process(launcher, err);
 	if (rc < 0)
 		end_process(launcher);
 	return rc;
+}
+
+static int prepare(struct launcher *launcher, struct error *err)
+{
+	cgroup_root_open(&launcher->cgroup_root);
+	int rc = identity_job_user(&launcher->user, err);
+	if (rc < 0)
+		return rc;
+	rc = path_of_program(LAUNCHER_PROGRAM, &launcher->program, err);
+	return rc ?: ensure_process(launcher, err);
 }
 
 int launcher_start(struct launcher **out_launcher, struct error *err)
@@ -191,13 +205,7 @@ int launcher_start(struct launcher **out_launcher, struct error *err)
 	if (!launcher)
 		return error_oom(err);
 	*launcher = (struct launcher){ .wire.fd = -1 };
-
-	cgroup_root_open(&launcher->cgroup_root);
-	int rc = identity_job_user(&launcher->user, err);
-	if (rc == 0)
-		rc = path_of_program(LAUNCHER_PROGRAM, &launcher->program, err);
-	if (rc == 0)
-		rc = ensure_process(launcher, err);
+	int rc = prepare(launcher, err);
 	if (rc < 0) {
 		launcher_stop(launcher);
 		return rc;
@@ -239,9 +247,7 @@ int launcher_set_abort_mount(struct launcher *launcher, const char *path, struct
 	if (path && !copy)
 		return error_oom(err);
 
-	int rc = ensure_process(launcher, err);
-	if (rc == 0)
-		rc = send_guard(launcher, path, err);
+	int rc = ensure_process(launcher, err) ?: send_abort_mount(launcher, path, err);
 	if (rc == 0)
 		launcher->mount = TAKE(copy);
 	return rc;

@@ -1,11 +1,12 @@
 /* launcher_client.h - the daemon's end of jobfs-launcher, the small process that sandboxes are
  * cloned from.
  *
- * The launcher has one thread and holds no descriptor of the store or of /dev/fuse. It outlives
- * the daemon just long enough to kill every sandbox and abort the FUSE connection.
+ * The launcher has one thread and holds no descriptor of the store or of /dev/fuse. It outlives the
+ * daemon just long enough to kill every sandbox and abort the FUSE connection.
  *
  * Ownership: launcher_start() hands you the launcher and launcher_stop() ends it; NULL is fine.
- * Locking:   call those two on the main thread, with no sandbox left; the rest on any thread.
+ * Locking:   call launcher_start() and launcher_stop() on the main thread, with no sandbox left;
+ *            the rest on any thread.
  */
 #pragma once
 

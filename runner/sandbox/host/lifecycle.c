@@ -17,7 +17,7 @@
 
 /* How long a failed creation, and the end of a job, wait for killed processes. One that sleeps in a
  * hung file system may never end, but it will run no further. */
-#define ABANDON_TIMEOUT SECOND
+#define UNFINISHED_TIMEOUT SECOND
 #define END_TIMEOUT (10 * SECOND)
 
 /* A killed init that takes longer than this to end may be waiting behind the job for a CPU. */
@@ -46,7 +46,7 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 {
 	if (sandbox->proc < 0)
 		return error_set(err, EMFILE, "take the sandbox's descriptors");
-	attestation->self_check = json_incref(json_object_get(ready, "evidence"));
+	attestation->self_check = json_incref(json_object_get(ready, "self_check"));
 	attestation->reduced = json_get_flag(ready, "reduced");
 	attestation->limits = cgroup_read_limits(&sandbox->cgroup);
 	sandbox->pid_namespace = (uint64_t)json_get_integer(
@@ -60,7 +60,7 @@ static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *att
 {
 	json_t *spec = sandbox_spec_encode(attestation->spec);
 	overlays_keep_spec(&sandbox->overlays, spec, attestation->spec->store);
-	/* A peer that has gone already may have said why, so that isn't the failure to report. */
+	/* A builder that has exited already may have left its reason, which is the better error. */
 	int rc = wire_send(&sandbox->wire, spec, NULL, err);
 	if (rc < 0 && rc != -EPIPE && rc != -ECONNRESET)
 		return rc;
@@ -84,9 +84,10 @@ static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *att
 				"memory ran out while the sandbox was built, and what is copied to "
 				"scratch counts: raise --memory or the policy's limits.memory"),
 			"out_of_memory");
-	if (rc == 0)
-		rc = attestation_set_reason(attestation, message_to_error(answer, err),
-		                            json_get_text_or_empty(answer, "reason_code"));
+	if (rc < 0)
+		return rc;
+	rc = attestation_set_reason(attestation, message_to_error(answer, err),
+	                            json_get_text_or_empty(answer, "reason_code"));
 	return rc ?: accept_ready(sandbox, answer, attestation, err);
 }
 
@@ -113,10 +114,11 @@ static bool kill_process(struct sandbox *sandbox, int64_t deadline)
 	return ended;
 }
 
-/* A process may be yet to announce itself, so this goes on until none holds the socket. */
-static void abandon(struct sandbox *sandbox)
+/* Kills a sandbox that failed to build. A process may not have sent its pidfd yet, so this goes on
+ * until none holds the socket. */
+static void kill_unfinished(struct sandbox *sandbox)
 {
-	int64_t deadline = clock_steady() + ABANDON_TIMEOUT;
+	int64_t deadline = clock_steady() + UNFINISHED_TIMEOUT;
 	shutdown(sandbox->wire.fd, SHUT_WR);
 	for (;;) {
 		kill_process(sandbox, deadline);
@@ -147,7 +149,7 @@ static int create(struct sandbox *sandbox, struct launcher *launcher, int cancel
 		return rc;
 	rc = build(sandbox, cancel_fd, attestation, err);
 	if (rc < 0)
-		abandon(sandbox);
+		kill_unfinished(sandbox);
 	return rc;
 }
 
@@ -181,7 +183,8 @@ int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, i
 	return rc;
 }
 
-/* What dies with init is counted nowhere but in a cgroup. Without one, init reaps it first. */
+/* Only a cgroup counts the usage of processes that die with init. Without one, init is asked to
+ * kill and reap them first. */
 static void collect_last_usage(struct sandbox *sandbox)
 {
 	const struct cgroup_root *cgroup_root = sandbox->cgroup.cgroup_root;

@@ -88,9 +88,9 @@ static int prepare_remount(struct sandbox_overlays *overlays, struct error *err)
 		if (rc < 0)
 			return rc;
 	}
-	return overlays->sender >= 0
-	               ? 0
-	               : make_socket_pair(&overlays->receiver.fd, &overlays->sender, err);
+	if (overlays->sender >= 0)
+		return 0;
+	return make_socket_pair(&overlays->receiver.fd, &overlays->sender, err);
 }
 
 static int start_remount(struct sandbox *sandbox, int *out_result, struct error *err)

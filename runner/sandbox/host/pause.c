@@ -1,3 +1,4 @@
+/* pause.c - stopping and resuming all of a sandbox's commands with signals (see internal.h). */
 #include "runner/sandbox/host/internal.h"
 
 #include <fcntl.h>
@@ -14,16 +15,16 @@
 #define STATE_LABEL "\nState:\t"
 #define PARENT_LABEL "\nPPid:\t"
 
-struct sighting {
+struct process_status {
 	char state; /* as ps shows it; 0 if it is gone */
 	pid_t parent;
 };
 
-struct round {
+struct pause_pass {
 	int proc;
 	struct buffer *stopped; /* of pid_t, in the order of stopping */
-	struct buffer sorted;   /* the same as the round began, to search */
-	size_t restless;        /* processes that may still run their own code */
+	struct buffer sorted;   /* a sorted copy of `stopped` from the pass's start */
+	size_t running;         /* processes that may still run their own code */
 };
 
 static int open_process(int proc, pid_t pid)
@@ -33,15 +34,15 @@ static int open_process(int proc, pid_t pid)
 	return openat(proc, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 }
 
-static struct sighting sight(int process)
+static struct process_status read_status(int process)
 {
 	char text[512];
 	procfs_read(process, "status", text, sizeof(text));
 	const char *state = strstr(text, STATE_LABEL), *parent = strstr(text, PARENT_LABEL);
 	if (!state || !parent)
-		return (struct sighting){ 0 };
-	return (struct sighting){ state[strlen(STATE_LABEL)],
-		                  (pid_t)strtol(parent + strlen(PARENT_LABEL), NULL, 10) };
+		return (struct process_status){ 0 };
+	return (struct process_status){ state[strlen(STATE_LABEL)],
+		                        (pid_t)strtol(parent + strlen(PARENT_LABEL), NULL, 10) };
 }
 
 static int compare_pids(const void *left, const void *right)
@@ -49,52 +50,50 @@ static int compare_pids(const void *left, const void *right)
 	return *(const pid_t *)left - *(const pid_t *)right;
 }
 
-static bool was_told(const struct round *round, pid_t pid)
+static bool was_signalled(const struct pause_pass *pass, pid_t pid)
 {
-	return BUFFER_FIND(&round->sorted, pid_t, &pid, compare_pids);
+	return BUFFER_FIND(&pass->sorted, pid_t, &pid, compare_pids);
 }
 
-/* One that waits in the kernel, as for a vfork() child, stops before it comes out. A zombie may
- * have other threads. */
-static bool is_still(const struct round *round, pid_t pid, char state)
+/* Whether the process can run no code of its own. One that waits in the kernel, as for a vfork()
+ * child, stops before it returns if it was sent SIGSTOP. A zombie may have other threads. */
+static bool is_stopped(const struct pause_pass *pass, pid_t pid, char state)
 {
-	return strchr("Tt", state) || (strchr("DZ", state) && was_told(round, pid));
+	return strchr("Tt", state) || (strchr("DZ", state) && was_signalled(pass, pid));
 }
 
-static bool has_still_parent(const struct round *round, struct sighting child)
+static bool has_stopped_parent(const struct pause_pass *pass, struct process_status child)
 {
 	if (child.parent <= INIT_PID)
 		return true;
-	AUTO_CLOSE int parent = open_process(round->proc, child.parent);
-	return is_still(round, child.parent, sight(parent).state);
+	AUTO_CLOSE int parent = open_process(pass->proc, child.parent);
+	return is_stopped(pass, child.parent, read_status(parent).state);
 }
 
 static void stop_process(void *context, int process, pid_t pid)
 {
-	struct round *round = context;
-	struct sighting seen = sight(process);
-	if (is_still(round, pid, seen.state))
+	struct pause_pass *pass = context;
+	struct process_status status = read_status(process);
+	if (is_stopped(pass, pid, status.state))
 		return;
-	round->restless++;
-	if (has_still_parent(round, seen) &&
-	    (was_told(round, pid) || buffer_append(round->stopped, &pid, sizeof(pid))))
+	pass->running++;
+	if (has_stopped_parent(pass, status) &&
+	    (was_signalled(pass, pid) || buffer_append(pass->stopped, &pid, sizeof(pid))))
 		pidfd_send_signal(process, SIGSTOP, NULL, 0);
 }
 
-/* Returns how many were restless. */
+/* One pass over the processes. Returns how many may still be running. */
 static int stop_some(int proc, struct buffer *stopped, struct error *err)
 {
-	struct round round = { proc, stopped };
-	buffer_append(&round.sorted, buffer_text(stopped), stopped->size);
-	BUFFER_SORT(&round.sorted, pid_t, compare_pids);
-	int rc = round.sorted.failed
-	                 ? -ENOMEM
-	                 : command_tag_walk(proc, &(struct command_tag_walk){
-							  COMMAND_TAG_ANY, stop_process, &round });
-	buffer_free(&round.sorted);
+	struct pause_pass pass = { proc, stopped };
+	buffer_append(&pass.sorted, buffer_text(stopped), stopped->size);
+	BUFFER_SORT(&pass.sorted, pid_t, compare_pids);
+	struct command_tag_walk walk = { COMMAND_TAG_ANY, stop_process, &pass };
+	int rc = pass.sorted.failed ? -ENOMEM : command_tag_walk(proc, &walk);
+	buffer_free(&pass.sorted);
 	if (rc < 0 || stopped->failed)
 		return error_set(err, rc < 0 ? -rc : ENOMEM, "stop the sandbox's processes");
-	return (int)round.restless;
+	return (int)pass.running;
 }
 
 int pause_all(int proc, struct buffer *stopped, int64_t deadline, struct error *err)

@@ -51,26 +51,25 @@ static int try_in_child(int (*trial)(struct error *), struct error *err)
 	return rc;
 }
 
-/* Docker's filter keeps this call from a container that has all else. Past a filter, the kernel
- * finds no such path. */
+/* Docker's seccomp filter refuses pivot_root even to a container that has every other right. If no
+ * filter intervenes, the empty path gives ENOENT. */
 static int try_pivot(struct error *report)
 {
-	return syscall(SYS_pivot_root, "", "") < 0 && errno != ENOENT
-	               ? diagnose_setup(errno, "move into the sandbox's root", report)
-	               : 0;
+	if (syscall(SYS_pivot_root, "", "") < 0 && errno != ENOENT)
+		return diagnose_setup(errno, "move into the sandbox's root", report);
+	return 0;
 }
 
 /* Runs `trial` as init would, in new namespaces. */
 static int try_in_namespaces(int (*trial)(struct error *), struct error *report)
 {
 	struct job_user user;
-	int rc = identity_job_user(&user, report);
-	if (rc == 0)
-		rc = namespaces_check_root(report);
-	if (rc == 0)
-		rc = namespaces_create(user, 0, report);
-	if (rc != 0)
-		return rc < 0 ? rc : await_trial(rc, report);
+	int rc = identity_job_user(&user, report) ?: namespaces_check_root(report);
+	if (rc < 0)
+		return rc;
+	int pid = namespaces_create(user, 0, report);
+	if (pid != 0)
+		return pid < 0 ? pid : await_trial(pid, report);
 
 	return namespaces_set_up(user, PROBE_ID, PROBE_ID, report) ?: trial(report);
 }
@@ -88,9 +87,7 @@ static int try_namespaces(struct error *report)
 int probe_namespaces(struct buffer *detail, struct error *err)
 {
 	struct job_user user;
-	int rc = identity_job_user(&user, err);
-	if (rc == 0)
-		rc = try_in_child(try_namespaces, err);
+	int rc = identity_job_user(&user, err) ?: try_in_child(try_namespaces, err);
 	if (rc == 0)
 		buffer_printf(detail,
 		              "user, mount, pid, net, ipc, uts and cgroup; jobs run as uid %u",
@@ -98,8 +95,8 @@ int probe_namespaces(struct buffer *detail, struct error *err)
 	return rc;
 }
 
-/* Of /usr, which the default policy shows. If it has a mount below it, a user namespace may make
- * neither a plain bind nor an overlay of it, and a tmpfs stands in. */
+/* Tries an overlay of /usr, which the default policy shows. If /usr has a mount below it, a user
+ * namespace may make neither a plain bind nor an overlay of it, and an empty directory is used. */
 static int try_overlay_of_usr(struct error *report)
 {
 	if (mount("probe", "/dev", "tmpfs", 0, NULL) < 0 || mkdir("/dev/usr", 0755) < 0 ||
@@ -143,11 +140,10 @@ static int forbid_new_privileges(struct error *report)
 static int try_landlock(struct error *report)
 {
 	struct landlock landlock;
-	int rc = landlock_abi(report);
-	if (rc > 0)
-		rc = landlock_begin(rc, &landlock, report);
-	if (rc == 0)
-		rc = forbid_new_privileges(report);
+	int abi = landlock_abi(report);
+	if (abi < 0)
+		return abi;
+	int rc = landlock_begin(abi, &landlock, report) ?: forbid_new_privileges(report);
 	return rc < 0 ? rc : landlock_enforce(&landlock, report);
 }
 
@@ -162,9 +158,7 @@ int probe_landlock(struct buffer *detail, struct error *err)
 static int try_seccomp(struct error *report)
 {
 	CLEANUP(seccomp_filter_free) struct seccomp_filter filter = { 0 };
-	int rc = seccomp_filter_compile(&filter, report);
-	if (rc == 0)
-		rc = forbid_new_privileges(report);
+	int rc = seccomp_filter_compile(&filter, report) ?: forbid_new_privileges(report);
 	return rc < 0 ? rc : seccomp_filter_load(&filter, report);
 }
 

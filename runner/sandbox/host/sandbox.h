@@ -22,7 +22,7 @@ struct sandbox_command {
 	uint32_t number;        /* from 1, and rising */
 	const char *workdir;    /* absolute, and made if need be; NULL for the sandbox's */
 	uint16_t rows, columns; /* of a terminal of its own; 0 for none */
-	bool as_root;           /* in a residence: see pretence.h */
+	bool as_root;           /* with a home layout only: see init/fake_root.c */
 };
 
 struct sandbox_start {
@@ -44,14 +44,14 @@ MUST_CHECK int sandbox_create(struct launcher *launcher, const struct sandbox_sp
                               int cancel_fd, struct sandbox **out_sandbox, json_t **out_attestation,
                               struct error *err);
 
-/* What the caller should be told, a line each, NULL-terminated. */
+/* Warnings for the job's caller, a line each, NULL-terminated. */
 const char *const *sandbox_warnings(const struct sandbox *sandbox);
 
 /* The inode number of /proc/PID/ns/pid for every process in the sandbox. */
 uint64_t sandbox_pid_namespace(const struct sandbox *sandbox);
 
-/* False if init is still behind with its requests at the deadline. Start no command then: the room
- * that is left is for signals and kills, which must not wait. */
+/* Waits for room on init's socket. False if init is still behind with its requests at the deadline.
+ * Start no command then: the remaining room is for signals and kills, which must not wait. */
 bool sandbox_wait_writable(const struct sandbox *sandbox, int64_t deadline);
 
 /* Starts a command beside any that run, without waiting for the sandbox. One that can't be forked
@@ -66,8 +66,9 @@ struct sandbox_network {
 	const char *ca_bundle; /* PEM: all that the job's clients are to trust */
 };
 
-/* Once. Gives network to the commands that start afterwards. It waits for init until a steady
- * deadline or until cancel_fd is readable; init will then still do it, before any later command. */
+/* Call it at most once. Gives network to the commands that start afterwards. It waits for init
+ * until a steady deadline or until cancel_fd is readable; init will then still do it, before any
+ * later command. */
 MUST_CHECK int sandbox_connect(struct sandbox *sandbox, const struct sandbox_network *network,
                                int64_t deadline, int cancel_fd, struct error *err);
 
@@ -75,13 +76,15 @@ MUST_CHECK int sandbox_connect(struct sandbox *sandbox, const struct sandbox_net
 MUST_CHECK int sandbox_set_binaries(struct sandbox *sandbox, const json_t *paths,
                                     struct error *err);
 
-/* Never waits: 1 for each command that has ended, then 0, and negative if init was lost. Call it
- * until 0 before each poll() on sandbox_fd(), which is readable when it is worth calling again. */
+/* Takes one command's exit, and never waits. Returns 1 for each command that has ended, then 0, and
+ * negative if init was lost. Call it until 0 before each poll() on sandbox_fd(), which is readable
+ * when it is worth calling again. */
 MUST_CHECK int sandbox_check_exit(struct sandbox *sandbox, struct sandbox_exit *out_exit,
                                   struct error *err);
 int sandbox_fd(const struct sandbox *sandbox);
 
-/* One of the commands that were found to have a process, which is known before their exit is. */
+/* Takes the pid of one command that init has forked; false if none is pending. A command's start is
+ * always reported before its exit. */
 bool sandbox_take_start(struct sandbox *sandbox, struct sandbox_start *out_start);
 
 /* While the sandbox has processes, this lets them see what the host has changed in their
@@ -94,11 +97,12 @@ void sandbox_signal(struct sandbox *sandbox, uint32_t number, int signal);
 
 /* Kills the command with all that it started, and no other command's processes. It doesn't wait:
  * the command's exit is reported once they are all gone, or after two seconds if the kernel holds
- * one up. Of a command whose exit was reported already, it kills what is left. For 0 it
- * does so to every command, after which the sandbox is good for reading files but not for more. */
+ * one up. Of a command whose exit was reported already, it kills what is left. Number 0 kills every
+ * command, after which the sandbox is good for reading files but not for more. */
 void sandbox_kill(struct sandbox *sandbox, uint32_t number);
 
-/* Stops every command's processes, and lets go those that it has stopped. See pause.h. */
+/* sandbox_pause() stops every command's processes, and sandbox_resume() continues those that it
+ * stopped. internal.h has the details. */
 MUST_CHECK int sandbox_pause(struct sandbox *sandbox, int64_t deadline, struct error *err);
 void sandbox_resume(struct sandbox *sandbox);
 
@@ -110,26 +114,28 @@ uint32_t sandbox_command_of(struct sandbox *sandbox, pid_t pid);
 uint64_t sandbox_oom_kills(struct sandbox *sandbox);
 struct sandbox_usage sandbox_usage(struct sandbox *sandbox);
 
-/* Whether it is some sandbox's init or works on a file for one. A rootless daemon may not look at
- * the namespaces of those. Any thread may call, with any lock held. */
+/* Whether the process is some sandbox's init, or a fileops process. A rootless daemon may not look
+ * at the namespaces of those. Any thread may call, with any lock held. */
 bool sandbox_is_init(pid_t pid);
 
-/* Any thread may call this too. Gives the bytes of a regular file as the job's commands see it,
- * through a pipe that the caller closes, having waited for its size until a steady deadline. The
- * pipe ends early if the file shrinks, can't be read, or the job kills the process that reads it.
- */
+/* Any thread may call. Has a fileops process read a regular file as the job's commands see it.
+ * Gives its bytes through a pipe that the caller closes, having waited for its size until a steady
+ * deadline. The pipe ends early if the file shrinks, can't be read, or the job kills the process
+ * that reads it. */
 MUST_CHECK int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadline,
                                  int *out_pipe, uint64_t *out_size, struct error *err);
 
-/* Gives the socket of a new clerk (see clerk.h), without waiting for it. -EAGAIN while init is
- * behind with its requests. */
+/* Gives the socket of a new fileops process (see fileops.h), without waiting for it. -EAGAIN while
+ * init is behind with its requests. */
 MUST_CHECK int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err);
 
-/* Likewise one on which a message brings an unconnected TCP socket of the sandbox's network. */
+/* Gives a socket on which a message will bring an unconnected TCP socket of the sandbox's network.
+ * -EAGAIN as for sandbox_start_fileops(). */
 MUST_CHECK int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket,
                                       struct error *err);
 
-/* Whether something in it listens on that port, and at which IPv4 address, in network order. */
+/* Whether a process of the sandbox listens on the port, and at which IPv4 address, in network
+ * order. */
 bool sandbox_find_listener(struct sandbox *sandbox, uint16_t port, uint32_t *out_address);
 
 /* Has init make one request of the mount, and waits for that until a steady deadline. On true,

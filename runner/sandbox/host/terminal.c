@@ -1,3 +1,4 @@
+/* terminal.c - opening a command's pseudo-terminal (see internal.h). */
 #include "runner/sandbox/host/internal.h"
 
 #include <fcntl.h>
@@ -8,7 +9,7 @@
 
 #define OPEN_FLAGS (O_RDWR | O_NOCTTY | O_CLOEXEC)
 
-/* So that a backspace takes a whole character, as the job's LANG promises. */
+/* Sets IUTF8, so that a backspace erases a whole character, as the job's LANG promises. */
 static int use_utf8(int slave)
 {
 	struct termios modes;

@@ -21,7 +21,7 @@
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1," SANDBOX_HOSTNAME
 
-static void complain(int fd, const char *action, const char *name, const char *reason)
+static void print_failure(int fd, const char *action, const char *name, const char *reason)
 {
 	AUTO_BUFFER struct buffer safe = { 0 };
 	dprintf(fd, "jobfs: can't %s '%.1000s': %s\n", action, text_for_terminal(&safe, name),
@@ -30,11 +30,12 @@ static void complain(int fd, const char *action, const char *name, const char *r
 
 static _Noreturn void fail(int status, const char *action, const char *name, const char *reason)
 {
-	complain(STDERR_FILENO, action, name, reason);
+	print_failure(STDERR_FILENO, action, name, reason);
 	_exit(status);
 }
 
-/* By system call, since glibc won't touch its own two signals, which posix_spawn() left ignored. */
+/* Uses the raw system call, since glibc won't reset its own two signals, which posix_spawn() left
+ * ignored. */
 static int reset_signals(void)
 {
 	static const unsigned long default_action[8]; /* all zeros in any architecture's layout */
@@ -46,7 +47,7 @@ static int reset_signals(void)
 }
 
 /* Init keeps 0, 1 and 2 open, so none of `stdio` is one of them. */
-static int take_descriptors(const int stdio[3])
+static int set_standard_descriptors(const int stdio[3])
 {
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
 		if (dup2(stdio[fd], fd) < 0)
@@ -86,17 +87,17 @@ static int set_network_variables(void)
 	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
 
-static int set_resident_variables(bool as_root)
+static int set_home_variables(bool as_root)
 {
 	static const char *const names[] = { "USER", "LOGNAME", NULL };
 	const char *path = as_root ? DEFAULT_PATH : HOME_USER_DIR "/.local/bin:" DEFAULT_PATH;
-	int rc = set_each(names, as_root ? "root" : HOME_USER_NAME);
-	if (rc == 0)
-		rc = setenv("HOME", as_root ? ROOT_HOME : HOME_USER_DIR, true);
-	return rc ?: setenv("PATH", path, true);
+	if (set_each(names, as_root ? "root" : HOME_USER_NAME) < 0 ||
+	    setenv("HOME", as_root ? ROOT_HOME : HOME_USER_DIR, true) < 0)
+		return -1;
+	return setenv("PATH", path, true);
 }
 
-/* In this process's own environment, because that is where execvp() looks for PATH. */
+/* Sets this process's own environment, because that is where execvp() looks for PATH. */
 static int set_environment(const struct sandbox_spec *spec, const struct init_command *command)
 {
 	const char *const clean[][2] = {
@@ -106,18 +107,21 @@ static int set_environment(const struct sandbox_spec *spec, const struct init_co
 		{ "JOBFS_JOB_ID", command->job_id },
 		{ "JOBFS_ARTIFACTS", ARTIFACTS_PATH },
 	};
-	int rc = clearenv();
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(clean); i++)
-		rc = setenv(clean[i][0], clean[i][1], true);
-	if (rc == 0 && spec->has_home_layout)
-		rc = set_resident_variables(command->as_root);
-	if (rc == 0 && command->terminal)
-		rc = setenv("TERM", "xterm", true);
-	if (rc == 0 && command->networked)
-		rc = set_network_variables();
-	for (char **addition = command->env; rc == 0 && *addition; addition++)
-		rc = putenv(*addition);
-	return rc;
+	if (clearenv() != 0)
+		return -1;
+	for (size_t i = 0; i < ARRAY_SIZE(clean); i++)
+		if (setenv(clean[i][0], clean[i][1], true) < 0)
+			return -1;
+	if (spec->has_home_layout && set_home_variables(command->as_root) < 0)
+		return -1;
+	if (command->terminal && setenv("TERM", "xterm", true) < 0)
+		return -1;
+	if (command->networked && set_network_variables() < 0)
+		return -1;
+	for (char **addition = command->env; *addition; addition++)
+		if (putenv(*addition) != 0)
+			return -1;
+	return 0;
 }
 
 static _Noreturn void execute(char **argv)
@@ -133,9 +137,9 @@ static _Noreturn void execute(char **argv)
 }
 
 /* When memory runs out, the kernel is to pick a command's process before init or anything of the
- * host's. A process may say so only while it is dumpable, which exec would make it anyway, and only
- * if the policy leaves /proc writable. */
-static void volunteer_for_oom(void)
+ * host's. A process may set its oom_score_adj only while it is dumpable, which exec would make it
+ * anyway, and only if the policy leaves /proc writable. */
+static void raise_oom_score(void)
 {
 	static const char highest[] = "1000";
 	prctl(PR_SET_DUMPABLE, 1L);
@@ -187,7 +191,7 @@ static _Noreturn void run(const struct exec_context *exec_context,
 	const struct sandbox_spec *spec = exec_context->spec;
 	struct error err;
 	struct buffer safe = { 0 };
-	if (take_descriptors(command->stdio) < 0)
+	if (set_standard_descriptors(command->stdio) < 0)
 		_exit(EXIT_CANNOT_RUN);
 	if (command->as_root && fake_root_enter(exec_context->fake_root, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], err.text);
@@ -198,7 +202,7 @@ static _Noreturn void run(const struct exec_context *exec_context,
 	    set_environment(spec, command) != 0)
 		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));
 	await_remount(command->remount_result);
-	volunteer_for_oom(); /* from here on the job can trace this process */
+	raise_oom_score(); /* from here on the job can trace this process */
 
 	if (command_enter_workdir(command->workdir ?: spec->workdir, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], text_for_terminal(&safe, err.text));
@@ -217,6 +221,6 @@ pid_t command_spawn(const struct exec_context *exec_context, const struct init_c
 		errno == EAGAIN ? "the job has as many processes as limits.pids (--pids) allows"
 				: strerror(errno);
 	fcntl(command->stdio[STDERR_FILENO], F_SETFL, O_NONBLOCK); /* a job can stop a terminal */
-	complain(command->stdio[STDERR_FILENO], "run", command->argv[0], reason);
+	print_failure(command->stdio[STDERR_FILENO], "run", command->argv[0], reason);
 	return -1;
 }

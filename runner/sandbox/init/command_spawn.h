@@ -1,4 +1,4 @@
-/* command_spawn.h - starting a job's command, in a state that owes nothing to the daemon's. */
+/* command_spawn.h - starting a job's command, which inherits no state from the daemon. */
 #pragma once
 
 #include "runner/sandbox/common/seccomp_filter.h"
@@ -17,7 +17,7 @@ struct init_command {
 	char *workdir;
 	const int *stdio;
 	int remount_result; /* a socket for message_await_remount(), or -1 */
-	bool terminal;      /* which `stdio` then is, and which becomes its controlling one */
+	bool terminal;      /* `stdio` is a terminal, to become the controlling one */
 	bool networked, as_root;
 };
 
@@ -28,15 +28,16 @@ struct exec_context {
 	int fake_root; /* from fake_root_prepare() */
 };
 
-/* Forks it as the leader of a new session, with its mark. Every failure is told on its stderr: -1
- * is returned for one before the fork, and after that it exits with 126 or 127. */
+/* Forks the command as the leader of a new session, with its tag (command_tag.h). Every failure is
+ * reported on the command's stderr. One before the fork returns -1; after it, the child exits with
+ * 126 or 127. */
 MUST_CHECK pid_t command_spawn(const struct exec_context *exec_context,
                                const struct init_command *command);
 
 /* Changes directory. A missing one is made, which works only where the job may write. */
 MUST_CHECK int command_enter_workdir(const char *workdir, struct error *err);
 
-/* Letting a command see itself as root, which gains it nothing.
+/* fake_root.c - letting a command see itself as root, which gives it no privilege.
  *
  * It joins a user namespace below the sandbox's, in which the job's user is 0, and has no
  * capability there either. No job may make such a namespace, so init makes this one before it is
@@ -45,7 +46,7 @@ MUST_CHECK int command_enter_workdir(const char *workdir, struct error *err);
  * For a process with one thread.
  */
 
-/* In init: a descriptor of that namespace, or -1 if the host allows none. */
+/* In init: makes the namespace and gives its descriptor, or -1 if the host allows none. */
 int fake_root_prepare(const struct policy *policy);
 
 /* In a command, before its own filter is loaded. */

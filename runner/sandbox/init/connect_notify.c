@@ -18,14 +18,14 @@
 #include "runner/sandbox/common/seccomp_filter.h"
 
 /* A connection that hasn't reached the listener by then never will. */
-#define EXPECTED_TIMEOUT (10 * SECOND)
+#define PENDING_TIMEOUT (10 * SECOND)
 
 enum {
 	DNS_PORT = 53,
-	EXPECTED_MAX = 1024, /* below the listener's backlog, so that our connections find room */
-	ACCEPTS_A_ROUND = 8,
+	PENDING_MAX = 1024, /* below the listener's backlog, so that our connections find room */
+	ACCEPTS_PER_ROUND = 8,
 	CONNECT_TIMEOUT_MICROSECONDS = 2000,
-	GO_ON = 1, /* an answer, beside 0 and a negative errno: the job makes the call itself */
+	CONTINUE_CALL = 1, /* a result besides 0 and -errno: the job makes the call itself */
 };
 
 enum {
@@ -34,28 +34,31 @@ enum {
 	WAIT_PROXY,
 };
 
-union address {
+union connect_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
 	struct sockaddr_in6 v6;
 };
 
-struct expected {
+/* A connection that was redirected to the listener, and the packet that will go with it. */
+struct pending_connection {
 	struct sockaddr_in source;
 	int64_t since;
 	json_t *packet;
 };
 
-static union address loopback(uint16_t port)
+static union connect_address loopback(uint16_t port)
 {
-	return (union address){ .v4 = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } } };
+	return (union connect_address){
+		.v4 = { AF_INET, htons(port), { htonl(INADDR_LOOPBACK) } }
+	};
 }
 
-static union address unmapped(union address address)
+static union connect_address unmapped(union connect_address address)
 {
 	if (address.any.sa_family != AF_INET6 || !IN6_IS_ADDR_V4MAPPED(&address.v6.sin6_addr))
 		return address;
-	return (union address){
+	return (union connect_address){
 		.v4 = { AF_INET, address.v6.sin6_port, { address.v6.sin6_addr.s6_addr32[3] } }
 	};
 }
@@ -69,7 +72,7 @@ int connect_notify_bind(struct connect_notify *connect_notify, struct error *err
 		.notifications = -1,
 		.proxy = -1,
 	};
-	union address egress = loopback(EGRESS_PORT), dns = loopback(DNS_PORT);
+	union connect_address egress = loopback(EGRESS_PORT), dns = loopback(DNS_PORT);
 	if (connect_notify->listener < 0 || connect_notify->resolver < 0 ||
 	    bind(connect_notify->listener, &egress.any, sizeof(egress)) < 0 ||
 	    bind(connect_notify->resolver, &dns.any, sizeof(dns)) < 0 ||
@@ -102,7 +105,7 @@ static void interrupt(int signal)
 {
 }
 
-/* The signal is blocked but for connect_briefly(), so a job that sends it disturbs nothing. */
+/* SIGALRM is blocked except in connect_with_timeout(), so a job that sends it disturbs nothing. */
 static int mask_alarm(int how)
 {
 	sigset_t alarm;
@@ -115,7 +118,7 @@ static int open_ports(struct connect_notify *connect_notify, struct error *err)
 {
 	AUTO_JSON json_t *packet = json_pack("{s:s}", "socket", "dns");
 	const struct sockaddr nowhere = { AF_UNSPEC };
-	if (listen(connect_notify->listener, 2 * EXPECTED_MAX) < 0 ||
+	if (listen(connect_notify->listener, 2 * PENDING_MAX) < 0 ||
 	    seccomp_filter_connect_direct(connect_notify->resolver, &nowhere, sizeof(nowhere)) < 0)
 		return error_set(err, errno, "open the sandbox's ports");
 	int rc = send_packet(connect_notify->proxy, packet, connect_notify->resolver);
@@ -123,8 +126,8 @@ static int open_ports(struct connect_notify *connect_notify, struct error *err)
 	return rc < 0 ? error_set(err, -rc, "give " EGRESS_PROGRAM " the sandbox's DNS port") : 0;
 }
 
-/* From here on, each connection is refused at once. */
-static void lose_proxy(struct connect_notify *connect_notify)
+/* Closes the proxy's socket and the ports, so that every later connection is refused at once. */
+static void close_proxy(struct connect_notify *connect_notify)
 {
 	close_fd(&connect_notify->proxy);
 	close_fd(&connect_notify->listener);
@@ -142,13 +145,13 @@ int connect_notify_start(struct connect_notify *connect_notify, int proxy, struc
 	connect_notify->proxy = fcntl(proxy, F_DUPFD_CLOEXEC, 0);
 	rc = open_ports(connect_notify, err);
 	if (rc < 0)
-		lose_proxy(connect_notify);
+		close_proxy(connect_notify);
 	return rc;
 }
 
-static bool read_destination(const struct seccomp_notif *call, union address *out_address)
+static bool read_destination(const struct seccomp_notif *call, union connect_address *out_address)
 {
-	union address address = { 0 };
+	union connect_address address = { 0 };
 	socklen_t given = (socklen_t)call->data.args[2];
 	if (given > sizeof(struct sockaddr_storage))
 		return false;
@@ -164,13 +167,13 @@ static bool read_destination(const struct seccomp_notif *call, union address *ou
 	return address.any.sa_family == AF_INET && size >= sizeof(address.v4);
 }
 
-static bool is_listener(const union address *address)
+static bool is_listener(const union connect_address *address)
 {
 	return address->any.sa_family == AF_INET && address->v4.sin_port == htons(EGRESS_PORT) &&
 	       address->v4.sin_addr.s_addr == htonl(INADDR_LOOPBACK);
 }
 
-static bool is_local(const union address *address)
+static bool is_local(const union connect_address *address)
 {
 	if (address->any.sa_family == AF_INET6)
 		return IN6_IS_ADDR_LOOPBACK(&address->v6.sin6_addr) ||
@@ -180,8 +183,9 @@ static bool is_local(const union address *address)
 	return host >> IN_CLASSA_NSHIFT == IN_LOOPBACKNET || host == INADDR_ANY;
 }
 
-/* -1 unless it is a TCP socket of that family, and has no connection yet. */
-static int take_socket(int proc, const struct seccomp_notif *call, int family)
+/* Duplicates the calling process's socket. -1 unless it is an unconnected TCP socket of that
+ * family. */
+static int duplicate_socket(int proc, const struct seccomp_notif *call, int family)
 {
 	AUTO_CLOSE int process = pidfd_open(ancestry_process(proc, (pid_t)call->pid), 0);
 	AUTO_CLOSE int socket = pidfd_getfd(process, (int)call->data.args[0], 0);
@@ -194,11 +198,11 @@ static int take_socket(int proc, const struct seccomp_notif *call, int family)
 	return domain == family && info.tcpi_state == TCP_CLOSE ? take_fd(&socket) : -1;
 }
 
-/* On loopback a connection is made within the call, but the socket is the job's, and the job can
- * make it block and lose its packets. O_NONBLOCK is the job's to change too, hence the timer. */
-static int connect_briefly(int socket, int family)
+/* Connects the job's socket to the listener. On loopback that completes within the call, but the
+ * job can make its socket block and lose packets. It can clear O_NONBLOCK too, hence the timer. */
+static int connect_with_timeout(int socket, int family)
 {
-	union address listener = loopback(EGRESS_PORT);
+	union connect_address listener = loopback(EGRESS_PORT);
 	if (family == AF_INET6) {
 		listener.v6 =
 			(struct sockaddr_in6){ AF_INET6, htons(EGRESS_PORT),
@@ -209,15 +213,16 @@ static int connect_briefly(int socket, int family)
 	const struct timeval timeout = { .tv_usec = CONNECT_TIMEOUT_MICROSECONDS };
 	setitimer(ITIMER_REAL, &(struct itimerval){ timeout, timeout }, NULL);
 	mask_alarm(SIG_UNBLOCK);
-	int rc = seccomp_filter_connect_direct(socket, &listener.any, sizeof(listener)) < 0 ? -errno
-	                                                                                    : 0;
+	int rc = 0;
+	if (seccomp_filter_connect_direct(socket, &listener.any, sizeof(listener)) < 0)
+		rc = -errno;
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	mask_alarm(SIG_BLOCK);
 	return rc;
 }
 
 /* Consumes `programs`. `destination` is NULL for a client of the proxy itself. */
-static json_t *describe_client(const union address *destination, json_t *programs)
+static json_t *describe_client(const union connect_address *destination, json_t *programs)
 {
 	if (!destination)
 		return json_pack("{s:s, s:o}", "socket", "client", "programs", programs);
@@ -230,61 +235,64 @@ static json_t *describe_client(const union address *destination, json_t *program
 	                 ntohs(destination->v4.sin_port), "programs", programs);
 }
 
-static json_t *remove_expected(struct connect_notify *connect_notify, size_t index)
+static json_t *remove_pending(struct connect_notify *connect_notify, size_t index)
 {
 	json_t *packet =
-		BUFFER_ITEMS(&connect_notify->pending_connections, struct expected)[index].packet;
-	buffer_splice(&connect_notify->pending_connections, index * sizeof(struct expected),
-	              sizeof(struct expected), "", 0);
+		BUFFER_ITEMS(&connect_notify->pending, struct pending_connection)[index].packet;
+	buffer_splice(&connect_notify->pending, index * sizeof(struct pending_connection),
+	              sizeof(struct pending_connection), "", 0);
 	return packet;
 }
 
-/* NULL if no connection is expected from there. */
-static json_t *claim_expected(struct connect_notify *connect_notify,
-                              const struct sockaddr_in *source)
+/* Removes the pending connection from `source` and gives its packet; NULL if there is none. */
+static json_t *take_pending(struct connect_notify *connect_notify, const struct sockaddr_in *source)
 {
-	const struct expected *items =
-		BUFFER_ITEMS(&connect_notify->pending_connections, struct expected);
-	for (size_t i = 0; i < BUFFER_COUNT(&connect_notify->pending_connections, struct expected);
+	const struct pending_connection *items =
+		BUFFER_ITEMS(&connect_notify->pending, struct pending_connection);
+	for (size_t i = 0; i < BUFFER_COUNT(&connect_notify->pending, struct pending_connection);
 	     i++)
 		if (items[i].source.sin_port == source->sin_port &&
 		    items[i].source.sin_addr.s_addr == source->sin_addr.s_addr)
-			return remove_expected(connect_notify, i);
+			return remove_pending(connect_notify, i);
 	return NULL;
 }
 
-static bool make_room(struct connect_notify *connect_notify)
+static bool reserve_pending(struct connect_notify *connect_notify)
 {
-	struct buffer *expected = &connect_notify->pending_connections;
-	while (expected->size > 0 && !connect_notify->congested &&
-	       BUFFER_ITEMS(expected, struct expected)->since < clock_steady() - EXPECTED_TIMEOUT)
-		json_decref(remove_expected(connect_notify, 0));
-	expected->failed = false; /* memory may have been freed since */
-	return BUFFER_COUNT(expected, struct expected) < EXPECTED_MAX &&
-	       buffer_reserve(expected, sizeof(struct expected));
+	struct buffer *pending = &connect_notify->pending;
+	while (pending->size > 0 && !connect_notify->congested &&
+	       BUFFER_ITEMS(pending, struct pending_connection)->since <
+	               clock_steady() - PENDING_TIMEOUT)
+		json_decref(remove_pending(connect_notify, 0));
+	pending->failed = false; /* memory may have been freed since */
+	return BUFFER_COUNT(pending, struct pending_connection) < PENDING_MAX &&
+	       buffer_reserve(pending, sizeof(struct pending_connection));
 }
 
-static void expect(struct connect_notify *connect_notify, int socket, json_t *packet)
+static void add_pending(struct connect_notify *connect_notify, int socket, json_t *packet)
 {
-	union address source = { 0 };
+	union connect_address source = { 0 };
 	getsockname(socket, &source.any, &(socklen_t){ sizeof(source) });
-	struct expected expected = { unmapped(source).v4, clock_steady(), json_incref(packet) };
-	json_decref(claim_expected(connect_notify, &expected.source));
-	buffer_append(&connect_notify->pending_connections, &expected, sizeof(expected));
+	struct pending_connection pending = { unmapped(source).v4, clock_steady(),
+		                              json_incref(packet) };
+	json_decref(take_pending(connect_notify, &pending.source));
+	buffer_append(&connect_notify->pending, &pending, sizeof(pending));
 }
 
-static int divert(struct connect_notify *connect_notify, int proc, const struct seccomp_notif *call)
+/* Returns the result for the job's connect(), or CONTINUE_CALL. */
+static int redirect(struct connect_notify *connect_notify, int proc,
+                    const struct seccomp_notif *call)
 {
-	union address asked;
+	union connect_address asked;
 	if (!read_destination(call, &asked))
-		return GO_ON;
-	union address destination = unmapped(asked);
+		return CONTINUE_CALL;
+	union connect_address destination = unmapped(asked);
 	if (is_local(&destination) && !is_listener(&destination))
-		return GO_ON;
-	AUTO_CLOSE int socket = take_socket(proc, call, asked.any.sa_family);
+		return CONTINUE_CALL;
+	AUTO_CLOSE int socket = duplicate_socket(proc, call, asked.any.sa_family);
 	if (socket < 0)
-		return GO_ON;
-	if (connect_notify->proxy < 0 || !make_room(connect_notify))
+		return CONTINUE_CALL;
+	if (connect_notify->proxy < 0 || !reserve_pending(connect_notify))
 		return -ECONNREFUSED;
 	AUTO_JSON json_t *packet = describe_client(
 		is_listener(&destination) ? NULL : &destination,
@@ -294,41 +302,42 @@ static int divert(struct connect_notify *connect_notify, int proc, const struct 
 	    ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
 		return -ENOMEM;
 
-	int rc = connect_briefly(socket, asked.any.sa_family);
+	int rc = connect_with_timeout(socket, asked.any.sa_family);
 	if (rc == 0 || rc == -EINPROGRESS || rc == -EINTR)
-		expect(connect_notify, socket, packet);
+		add_pending(connect_notify, socket, packet);
 	/* On a socket that is connecting, connect() ignores its address and waits. */
-	return rc == -EINTR ? GO_ON : rc;
+	return rc == -EINTR ? CONTINUE_CALL : rc;
 }
 
-static void answer_call(struct connect_notify *connect_notify, int proc)
+static void answer_notification(struct connect_notify *connect_notify, int proc)
 {
 	struct seccomp_notif call = { 0 };
 	if (ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
 		return;
-	int rc = divert(connect_notify, proc, &call);
+	int rc = redirect(connect_notify, proc, &call);
 	struct seccomp_notif_resp answer = {
 		.id = call.id,
 		.error = MIN(rc, 0),
-		.flags = rc == GO_ON ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
+		.flags = rc == CONTINUE_CALL ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
 	};
 	ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
 }
 
-/* False if there is none to hand over, or the proxy has no room for it. */
-static bool hand_over(struct connect_notify *connect_notify)
+/* Accepts one connection and sends it to the proxy. False if none is waiting, or the proxy has no
+ * room for it. */
+static bool hand_off_connection(struct connect_notify *connect_notify)
 {
 	connect_notify->congested =
 		poll(&(struct pollfd){ connect_notify->proxy, POLLOUT }, 1, 0) == 0;
 	if (connect_notify->congested)
 		return false;
-	union address source = { 0 };
+	union connect_address source = { 0 };
 	AUTO_CLOSE int client = accept4(connect_notify->listener, &source.any,
 	                                &(socklen_t){ sizeof(source) }, SOCK_CLOEXEC);
 	if (client < 0)
 		return false;
 	AUTO_JSON json_t *packet =
-		claim_expected(connect_notify, &source.v4) ?: describe_client(NULL, json_array());
+		take_pending(connect_notify, &source.v4) ?: describe_client(NULL, json_array());
 	return send_packet(connect_notify->proxy, packet, client) == 0;
 }
 
@@ -346,10 +355,10 @@ void connect_notify_serve(struct connect_notify *connect_notify, int proc,
                           const struct pollfd waits[CONNECT_NOTIFY_POLLFDS])
 {
 	if (waits[WAIT_PROXY].revents & (POLLHUP | POLLERR))
-		lose_proxy(connect_notify);
+		close_proxy(connect_notify);
 	if (waits[WAIT_NOTIFICATIONS].revents & POLLIN)
-		answer_call(connect_notify, proc);
+		answer_notification(connect_notify, proc);
 	bool more = waits[WAIT_LISTENER].revents || waits[WAIT_PROXY].revents;
-	for (int i = 0; more && connect_notify->proxy >= 0 && i < ACCEPTS_A_ROUND; i++)
-		more = hand_over(connect_notify);
+	for (int i = 0; more && connect_notify->proxy >= 0 && i < ACCEPTS_PER_ROUND; i++)
+		more = hand_off_connection(connect_notify);
 }

@@ -4,19 +4,19 @@
  * The sandbox has only loopback. When a command connects a TCP socket to any other address, init
  * connects that socket to a listener of its own instead, and sends the accepted end to the proxy,
  * with where it was meant to go and whose it is (see handoff.h). Every other connect() goes on as
- * it was asked for. Nothing here has to be proof against a job that changes an argument after it
- * was read: the namespace has no way out, and the proxy judges each address.
+ * it was asked for. Nothing here has to be safe against a job that changes an argument after it was
+ * read: the namespace has no way out, and the proxy checks each address.
  *
  * Ownership: all lasts as long as init.
  */
 #pragma once
 
+#include <jansson.h>
 #include <poll.h>
+#include <sys/types.h>
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
-#include <jansson.h>
-#include <sys/types.h>
 
 enum {
 	CONNECT_NOTIFY_POLLFDS = 3
@@ -24,18 +24,20 @@ enum {
 
 struct connect_notify {
 	int listener, resolver;
-	int notifications; /* -1 until it has started */
-	int proxy;         /* likewise, and again once the proxy has gone */
+	int notifications; /* -1 until connect_notify_start() */
+	int proxy;         /* -1 until then, and again once the proxy has gone */
 	bool congested;    /* the proxy is behind, so connections stay with the listener */
 	char **binaries;   /* the policy's literal paths */
-	struct buffer
-		pending_connections; /* the connections that it has made, and not yet accepted */
+	/* The connections that init has made to `listener`, and not yet accepted. */
+	struct buffer pending;
 };
 
-/* Binds its two ports, which takes a capability. Both refuse all comers until it starts. */
+/* Binds the proxy's port and the DNS port, which takes a capability. Both refuse every client until
+ * connect_notify_start(). */
 MUST_CHECK int connect_notify_bind(struct connect_notify *connect_notify, struct error *err);
 
-/* Once. Serves the processes that are forked from now on. It copies the descriptor. */
+/* Call it once. Intercepts the connect() of every process that is forked afterwards. It duplicates
+ * `proxy`. */
 MUST_CHECK int connect_notify_start(struct connect_notify *connect_notify, int proxy,
                                     struct error *err);
 
@@ -44,13 +46,14 @@ static inline bool connect_notify_has_started(const struct connect_notify *conne
 	return connect_notify->notifications >= 0;
 }
 
-/* What to poll() for, and then one round of work, which is short however much there is to do. */
+/* The first fills in what to poll() for. The second does one round of work, which is short however
+ * much is waiting. */
 void connect_notify_fill_pollfds(const struct connect_notify *connect_notify,
                                  struct pollfd waits[CONNECT_NOTIFY_POLLFDS]);
 void connect_notify_serve(struct connect_notify *connect_notify, int proc,
                           const struct pollfd waits[CONNECT_NOTIFY_POLLFDS]);
 
-/* Which programs a process of the sandbox runs and descends from, as init sees them. */
+/* ancestry.c - which programs a process of the sandbox runs and descends from. */
 
 /* The process that a thread belongs to; 0 if it is gone. `proc` is the sandbox's /proc. */
 pid_t ancestry_process(int proc, pid_t thread);

@@ -1,3 +1,4 @@
+/* fake_root.c - a nested user namespace in which the job's user is 0 (see command_spawn.h). */
 #include "runner/sandbox/init/command_spawn.h"
 
 #include <fcntl.h>
@@ -12,8 +13,9 @@
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/namespaces.h"
 
-/* Its maker's limit on tasks is the one on those in a namespace and above it together. */
-static bool make_namespace(const struct policy *policy, int place)
+/* Leaves the new namespace's descriptor at `target_fd`. The creator's RLIMIT_NPROC becomes the
+ * limit on the tasks in the namespace and its parent together, so it is set first. */
+static bool make_namespace(const struct policy *policy, int target_fd)
 {
 	rlim_t tasks = sandbox_task_limit(policy);
 	struct rlimit limit = { 0 };
@@ -25,19 +27,19 @@ static bool make_namespace(const struct policy *policy, int place)
 	                       (struct job_user){ policy->uid, policy->gid }) < 0)
 		return false;
 	AUTO_CLOSE int namespace = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
-	return dup3(namespace, place, O_CLOEXEC) == place;
+	return dup3(namespace, target_fd, O_CLOEXEC) == target_fd;
 }
 
-/* A child makes it, and leaves it among the descriptors that the two share. */
+/* A child makes the namespace, and leaves it in the descriptor table that the two share. */
 int fake_root_prepare(const struct policy *policy)
 {
-	AUTO_CLOSE int place = open("/", O_PATH | O_CLOEXEC);
-	pid_t maker = place < 0 ? -1 : namespaces_fork(CLONE_FILES);
-	if (maker == 0)
-		_exit(!make_namespace(policy, place));
-	if (maker > 0)
-		waitpid(maker, NULL, 0); /* which gives no status while SIGCHLD is ignored */
-	return ioctl(place, NS_GET_NSTYPE) == CLONE_NEWUSER ? take_fd(&place) : -1;
+	AUTO_CLOSE int target_fd = open("/", O_PATH | O_CLOEXEC);
+	pid_t child = target_fd < 0 ? -1 : namespaces_fork(CLONE_FILES);
+	if (child == 0)
+		_exit(!make_namespace(policy, target_fd));
+	if (child > 0)
+		waitpid(child, NULL, 0); /* which gives no status while SIGCHLD is ignored */
+	return ioctl(target_fd, NS_GET_NSTYPE) == CLONE_NEWUSER ? take_fd(&target_fd) : -1;
 }
 
 int fake_root_enter(int namespace, struct error *err)

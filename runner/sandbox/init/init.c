@@ -28,11 +28,12 @@ enum {
 	EXIT_SIGNALLED = 128,
 };
 
-struct ward {
+/* A command that runs, or that is being killed. */
+struct init_child {
 	uint32_t number;
 	pid_t leader; /* 0 once it has ended with `code` */
 	int code;
-	bool owes_exit;
+	bool exit_pending;     /* its "exited" event has yet to be sent */
 	int64_t kill_deadline; /* 0 unless it is being killed */
 };
 
@@ -49,28 +50,29 @@ int init_prepare(struct init *init, struct error *err)
 	return 0;
 }
 
-static int tell(struct init *init, json_t *message)
+static int send_message(struct init *init, json_t *message)
 {
 	return wire_send(init->daemon, message, NULL, NULL);
 }
 
-static uint32_t number_in(const json_t *request)
+static uint32_t command_number(const json_t *request)
 {
 	return (uint32_t)json_get_integer(request, "number");
 }
 
-static struct ward *find_ward(struct init *init, uint32_t number)
+static struct init_child *find_child(struct init *init, uint32_t number)
 {
-	BUFFER_EACH (struct ward, ward, &init->children)
-		if (ward->number == number)
-			return ward;
+	BUFFER_EACH (struct init_child, child, &init->children)
+		if (child->number == number)
+			return child;
 	return NULL;
 }
 
-static struct ward *add_ward(struct init *init, uint32_t number)
+static struct init_child *add_child(struct init *init, uint32_t number)
 {
-	struct ward ward = { number };
-	return buffer_append(&init->children, &ward, sizeof(ward)) ? find_ward(init, number) : NULL;
+	struct init_child child = { number };
+	return buffer_append(&init->children, &child, sizeof(child)) ? find_child(init, number)
+	                                                             : NULL;
 }
 
 static void free_command(struct init_command *command)
@@ -82,59 +84,60 @@ static void free_command(struct init_command *command)
 
 static int serve_start(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	AUTO_JSON json_t *order = fds->count >= 4 ? message_load_file(fds->fd[3]) : NULL;
-	const json_t *workdir = json_object_get(order, "workdir");
+	AUTO_JSON json_t *message = fds->count >= 4 ? message_load_file(fds->fd[3]) : NULL;
+	const json_t *workdir = json_object_get(message, "workdir");
 	CLEANUP(free_command)
 	struct init_command command = {
-		.job_id = json_get_text_or_empty(order, "job_id"),
-		.number = number_in(order),
-		.argv = wire_to_vector(json_object_get(order, "argv")),
-		.env = wire_to_vector(json_object_get(order, "env")),
+		.job_id = json_get_text_or_empty(message, "job_id"),
+		.number = command_number(message),
+		.argv = wire_to_vector(json_object_get(message, "argv")),
+		.env = wire_to_vector(json_object_get(message, "env")),
 		.workdir = wire_to_bytes(workdir),
 		.stdio = fds->fd,
 		.remount_result = fds->count == 5 ? fds->fd[4] : -1,
-		.terminal = json_get_flag(order, "terminal"),
-		.as_root = json_get_flag(order, "as_root"),
+		.terminal = json_get_flag(message, "terminal"),
+		.as_root = json_get_flag(message, "as_root"),
 		.networked = connect_notify_has_started(init->connect_notify),
 	};
-	struct ward *ward = add_ward(init, command.number);
-	if (!ward || !command.argv || !command.env || (workdir && !command.workdir))
+	struct init_child *child = add_child(init, command.number);
+	if (!child || !command.argv || !command.env || (workdir && !command.workdir))
 		return -ENOMEM;
 	pid_t pid = command_spawn(&init->exec_context, &command);
-	*ward = (struct ward){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN, .owes_exit = true };
+	*child = (struct init_child){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN,
+		                      .exit_pending = true };
 	if (pid < 0)
 		return 0;
-	return tell(init, json_pack("{s:s, s:I, s:i}", "event", "started", "number",
-	                            (json_int_t)command.number, "pid", pid));
+	return send_message(init, json_pack("{s:s, s:I, s:i}", "event", "started", "number",
+	                                    (json_int_t)command.number, "pid", pid));
 }
 
 static int serve_signal(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	const struct ward *ward = find_ward(init, number_in(request));
+	const struct init_child *child = find_child(init, command_number(request));
 	int signal = (int)json_get_integer(request, "signal");
 	/* A command that was only just forked leads no group yet. */
-	if (ward && ward->leader && kill(-ward->leader, signal) < 0)
-		kill(ward->leader, signal);
+	if (child && child->leader && kill(-child->leader, signal) < 0)
+		kill(child->leader, signal);
 	return 0;
 }
 
-static void doom(struct ward *ward)
+static void start_killing(struct init_child *child)
 {
-	ward->kill_deadline = ward->kill_deadline ?: clock_steady() + KILL_TIMEOUT;
-	if (ward->leader) { /* which may have no mark yet */
-		kill(ward->leader, SIGKILL);
-		ward->code = EXIT_SIGNALLED + SIGKILL;
+	child->kill_deadline = child->kill_deadline ?: clock_steady() + KILL_TIMEOUT;
+	if (child->leader) { /* which may have no tag yet */
+		kill(child->leader, SIGKILL);
+		child->code = EXIT_SIGNALLED + SIGKILL;
 	}
 }
 
 static int serve_kill(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	uint32_t number = number_in(request);
-	if (!find_ward(init, number) && !add_ward(init, number))
+	uint32_t number = command_number(request);
+	if (!find_child(init, number) && !add_child(init, number))
 		return -ENOMEM;
-	BUFFER_EACH (struct ward, ward, &init->children)
-		if (number == COMMAND_TAG_ANY || ward->number == number)
-			doom(ward);
+	BUFFER_EACH (struct init_child, child, &init->children)
+		if (number == COMMAND_TAG_ANY || child->number == number)
+			start_killing(child);
 	return 0;
 }
 
@@ -175,10 +178,11 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 	struct error err;
 	if (fds->count != 2)
 		return -EBADMSG;
-	int rc = fill_ca_bundle(init, fds->fd[1], &err)
-	                 ?: connect_notify_start(init->connect_notify, fds->fd[0], &err);
-	return tell(init,
-	            rc < 0 ? message_from_error(&err) : json_pack("{s:s}", "event", "connected"));
+	int rc = fill_ca_bundle(init, fds->fd[1], &err);
+	if (rc == 0)
+		rc = connect_notify_start(init->connect_notify, fds->fd[0], &err);
+	return send_message(init, rc < 0 ? message_from_error(&err)
+	                                 : json_pack("{s:s}", "event", "connected"));
 }
 
 static int serve_binaries(struct init *init, const json_t *request, const struct wire_fds *fds)
@@ -194,8 +198,9 @@ static int serve_ping(struct init *init, const json_t *request, const struct wir
 {
 	struct statfs unused;
 	bool reached = statfs(ARTIFACTS_PATH, &unused) == 0;
-	return tell(init, json_pack("{s:s, s:O, s:b}", "event", "pong", "serial",
-	                            json_object_get(request, "serial"), "reached", reached));
+	return send_message(init,
+	                    json_pack("{s:s, s:O, s:b}", "event", "pong", "serial",
+	                              json_object_get(request, "serial"), "reached", reached));
 }
 
 static json_t *describe_usage(void)
@@ -214,8 +219,9 @@ static int serve_end(struct init *init, const json_t *request, const struct wire
 	kill(-1, SIGKILL);
 	while (waitpid(-1, NULL, __WALL) > 0)
 		continue;
-	return tell(init, json_pack("{s:s, s:o}", "event", "ended", "usage", describe_usage()))
-	               ?: -ESHUTDOWN;
+	int rc = send_message(init,
+	                      json_pack("{s:s, s:o}", "event", "ended", "usage", describe_usage()));
+	return rc ?: -ESHUTDOWN;
 }
 
 static const struct {
@@ -227,7 +233,7 @@ static const struct {
 	{ "binaries", serve_binaries }, { "fileops", serve_fileops }, { "socket", serve_socket },
 };
 
-/* -ETIMEDOUT if there is none. */
+/* Serves one request. -ETIMEDOUT if none is waiting. */
 static int serve_request(struct init *init)
 {
 	AUTO_JSON json_t *request = NULL;
@@ -249,18 +255,18 @@ static int serve_requests(struct init *init)
 	return rc == -ETIMEDOUT ? 0 : rc;
 }
 
-static void note_end(struct init *init, pid_t pid, int status)
+static void record_exit(struct init *init, pid_t pid, int status)
 {
-	BUFFER_EACH (struct ward, ward, &init->children) {
-		if (ward->leader != pid)
+	BUFFER_EACH (struct init_child, child, &init->children) {
+		if (child->leader != pid)
 			continue;
-		ward->leader = 0;
-		ward->code =
+		child->leader = 0;
+		child->code =
 			WIFEXITED(status) ? WEXITSTATUS(status) : EXIT_SIGNALLED + WTERMSIG(status);
 	}
 }
 
-/* Returns whether it stopped short, so that a flood of orphans can't keep it for ever. */
+/* Reaps one batch, so that a flood of orphans can't keep init here. True if more may be waiting. */
 static bool reap(struct init *init)
 {
 	enum {
@@ -273,8 +279,8 @@ static bool reap(struct init *init)
 		pid_t pid = waitpid(-1, &status, WNOHANG | __WALL);
 		if (pid <= 0)
 			return false;
-		if (!WIFSTOPPED(status)) /* as one is that asked its parent to trace it */
-			note_end(init, pid, status);
+		if (!WIFSTOPPED(status)) /* a child stops after PTRACE_TRACEME */
+			record_exit(init, pid, status);
 	}
 	return true;
 }
@@ -286,47 +292,50 @@ static bool has_children(void)
 	return waitid(P_ALL, 0, &unused, WEXITED | WNOHANG | WNOWAIT | __WALL) == 0;
 }
 
-/* Each of a command's processes is or descends from a child of init that has its mark, and that
- * one stays in /proc until init reaps it. So a round that finds nothing has missed nothing. */
-static bool is_over(struct init *init, const struct ward *ward)
+/* Whether the command has ended; for one that is being killed, this also kills what is left. Each
+ * of its processes is or descends from a child of init that has its tag, and that child stays in
+ * /proc until init reaps it. So a pass that finds nothing has missed nothing. */
+static bool has_ended(struct init *init, const struct init_child *child)
 {
-	if (!ward->kill_deadline)
-		return !ward->leader;
-	bool gone = command_tag_kill(init->proc, ward->number) == 0 && !ward->leader;
-	return gone || clock_steady() >= ward->kill_deadline;
+	if (!child->kill_deadline)
+		return !child->leader;
+	bool gone = command_tag_kill(init->proc, child->number) == 0 && !child->leader;
+	return gone || clock_steady() >= child->kill_deadline;
 }
 
-static int report_exit(struct init *init, const struct ward *ward)
+static int report_exit(struct init *init, const struct init_child *child)
 {
-	return tell(init, json_pack("{s:s, s:I, s:i, s:b, s:o}", "event", "exited", "number",
-	                            (json_int_t)ward->number, "code", ward->code, "others_alive",
-	                            has_children(), "usage", describe_usage()));
+	return send_message(init,
+	                    json_pack("{s:s, s:I, s:i, s:b, s:o}", "event", "exited", "number",
+	                              (json_int_t)child->number, "code", child->code,
+	                              "others_alive", has_children(), "usage", describe_usage()));
 }
 
-static int dismiss_wards(struct init *init)
+static int remove_ended_children(struct init *init)
 {
 	int rc = 0;
 	size_t kept = 0;
-	BUFFER_EACH (struct ward, ward, &init->children) {
-		if (!is_over(init, ward))
-			BUFFER_ITEMS(&init->children, struct ward)[kept++] = *ward;
-		else if (rc == 0 && ward->owes_exit)
-			rc = report_exit(init, ward);
+	BUFFER_EACH (struct init_child, child, &init->children) {
+		if (!has_ended(init, child))
+			BUFFER_ITEMS(&init->children, struct init_child)[kept++] = *child;
+		else if (rc == 0 && child->exit_pending)
+			rc = report_exit(init, child);
 	}
-	init->children.size = kept * sizeof(struct ward);
+	init->children.size = kept * sizeof(struct init_child);
 	return rc;
 }
 
 static int poll_timeout(const struct init *init)
 {
-	BUFFER_EACH (const struct ward, ward, &init->children)
-		if (ward->kill_deadline)
+	BUFFER_EACH (const struct init_child, child, &init->children)
+		if (child->kill_deadline)
 			return KILL_RETRY_MILLISECONDS;
 	return -1;
 }
 
-/* Requests come between reaping and reporting: the daemon sends "kill" before it kills. They
- * also come before each round of the broker's, so that no flood of connections delays them. */
+/* Requests are served between reaping and reporting, because the daemon sends "kill" before it
+ * kills. They also come before each round of connect_notify, so that no flood of connections delays
+ * them. */
 void init_serve(struct init *init)
 {
 	struct pollfd waits[CONNECT_NOTIFY_POLLFDS + 2] = {
@@ -335,7 +344,7 @@ void init_serve(struct init *init)
 	};
 	for (;;) {
 		bool more = reap(init);
-		if (serve_requests(init) < 0 || dismiss_wards(init) < 0)
+		if (serve_requests(init) < 0 || remove_ended_children(init) < 0)
 			return;
 		connect_notify_serve(init->connect_notify, init->proc, waits);
 		connect_notify_fill_pollfds(init->connect_notify, waits);

@@ -1,9 +1,9 @@
 /* init.h - pid 1 of a sandbox: starts commands, signals and kills them, and reaps what they leave.
  *
  * Init is confined exactly as the job is. The job can't signal it, since the kernel drops what a
- * pid 1 has no handler for (the broker's one does nothing), nor trace it or reach its socket, since
- * it isn't dumpable. It opens no path that the job could make it wait for. When it ends, the kernel
- * kills every other process of the sandbox.
+ * pid 1 has no handler for (connect_notify's SIGALRM handler does nothing), nor trace it or reach
+ * its socket, since it isn't dumpable. It opens no path that the job could make it wait for. When
+ * it ends, the kernel kills every other process of the sandbox.
  */
 #pragma once
 
@@ -11,7 +11,8 @@
 #include "runner/sandbox/init/command_spawn.h"
 #include "runner/sandbox/init/connect_notify.h"
 
-/* Start one with its first group, which is borrowed for good. */
+/* Initialize the first four fields, which init borrows for its lifetime; init_prepare() sets the
+ * rest. */
 struct init {
 	struct wire *daemon;
 	struct exec_context exec_context;
@@ -20,7 +21,7 @@ struct init {
 
 	int child_ended; /* a signalfd */
 	int proc;
-	struct buffer children; /* the commands that run, or that are being killed */
+	struct buffer children; /* of struct init_child */
 };
 
 MUST_CHECK int init_prepare(struct init *init, struct error *err);

@@ -22,7 +22,7 @@ static int open_abort_file(int fusectl, const struct mount_record *mount)
 	return fusectl < 0 ? -1 : openat(fusectl, name, O_WRONLY | O_CLOEXEC);
 }
 
-/* Attached nowhere, so no one else sees it. Only root may do this. */
+/* Mounts a fusectl that is attached nowhere, so no one else sees it. Only root may do this. */
 static int mount_own_fusectl(void)
 {
 	AUTO_CLOSE int context = fsopen("fusectl", FSOPEN_CLOEXEC);
@@ -42,23 +42,23 @@ int fuse_abort_open(const char *mount_point, int *out_abort_fd, struct error *er
 		return error_msg(err, ENOENT, "'%s' is not a FUSE mount point", mount_point);
 
 	AUTO_CLOSE int shared = open(FUSECTL, O_PATH | O_CLOEXEC);
-	int guard = open_abort_file(shared, mount);
-	if (guard < 0) {
+	int abort_fd = open_abort_file(shared, mount);
+	if (abort_fd < 0) {
 		AUTO_CLOSE int own = mount_own_fusectl();
-		guard = open_abort_file(own, mount);
+		abort_fd = open_abort_file(own, mount);
 	}
-	if (guard < 0)
+	if (abort_fd < 0)
 		return error_msg(
 			err, EOPNOTSUPP,
 			"fusectl isn't mounted, so a crash of the daemon could leave users "
 			"of '%s' hanging: run 'sudo mount -t fusectl none " FUSECTL "'",
 			mount_point);
-	*out_abort_fd = guard;
+	*out_abort_fd = abort_fd;
 	return 0;
 }
 
-void fuse_abort_trigger(int guard)
+void fuse_abort_trigger(int abort_fd)
 {
 	/* Any byte will do, and there is no one left to tell of a failure. */
-	TEMP_FAILURE_RETRY(write(guard, "1", 1));
+	TEMP_FAILURE_RETRY(write(abort_fd, "1", 1));
 }

@@ -25,20 +25,21 @@
 
 #define SWEEP_TIMEOUT (10 * SECOND)
 
-struct server {
+struct launcher_server {
 	struct wire daemon;
 	pid_t daemon_pid;
-	bool dismissed;   /* by a daemon that is stopping in good order */
-	int daemon_death; /* a signalfd */
-	int guard;
+	bool stop_requested; /* the daemon is stopping in good order */
+	int daemon_death;    /* a signalfd */
+	int abort_fd;
 	struct launcher_state launcher_state;
 };
 
-/* Neither an end of file nor a pidfd can be relied on: both wait for the daemon's last thread,
- * which may be stuck until the connection is aborted. */
-static int watch_daemon(struct server *server, struct error *err)
+/* Learns of the daemon's death by PDEATHSIG. Neither an end of file nor a pidfd would do: both wait
+ * for the daemon's last thread, which may be stuck until the FUSE connection is aborted. */
+static int watch_daemon(struct launcher_server *server, struct error *err)
 {
-	/* A SIGTERM that is meant for all of jobfs is the daemon's to act on, in its own order. */
+	/* Block every signal: a SIGTERM to all of jobfs is for the daemon, which stops things in
+	 * order. */
 	sigset_t all, death;
 	sigfillset(&all);
 	sigemptyset(&death);
@@ -50,7 +51,7 @@ static int watch_daemon(struct server *server, struct error *err)
 	return 0;
 }
 
-static int prepare(struct server *server, struct error *err)
+static int prepare(struct launcher_server *server, struct error *err)
 {
 	umask(022);
 	(void)signal(SIGCHLD, SIG_IGN); /* has the kernel reap; the daemon watches by pidfd */
@@ -58,34 +59,35 @@ static int prepare(struct server *server, struct error *err)
 	if (server->launcher_state.launcher < 0)
 		return error_set(err, errno, "open a pidfd, which needs Linux 6.1 or later");
 	int rc = watch_daemon(server, err);
-	if (rc == 0)
-		rc = identity_job_user(&server->launcher_state.user, err);
+	if (rc < 0)
+		return rc;
+	rc = identity_job_user(&server->launcher_state.user, err);
 	return rc < 0 ? rc : seccomp_filter_compile(&server->launcher_state.filter, err);
 }
 
-static int answer(struct wire *wire, int rc, const struct error *err)
+static int reply(struct wire *wire, int rc, const struct error *err)
 {
 	return wire_send(wire, rc < 0 ? message_from_error(err) : json_object(), NULL, NULL);
 }
 
-static int serve_guard(struct server *server, const json_t *request)
+static int serve_abort_mount(struct launcher_server *server, const json_t *request)
 {
-	close_fd(&server->guard);
+	close_fd(&server->abort_fd);
 	struct error err;
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(request, "path"));
-	int rc = path ? fuse_abort_open(path, &server->guard, &err) : 0;
-	return answer(&server->daemon, rc, &err);
+	int rc = path ? fuse_abort_open(path, &server->abort_fd, &err) : 0;
+	return reply(&server->daemon, rc, &err);
 }
 
 /* In a child: closes what only the launcher itself may hold. */
-static void close_server_fds(struct server *server)
+static void close_server_fds(struct launcher_server *server)
 {
 	close_fd(&server->daemon.fd);
 	close_fd(&server->daemon_death);
-	close_fd(&server->guard);
+	close_fd(&server->abort_fd);
 }
 
-static int serve_remount(struct server *server, const struct wire_fds *fds)
+static int serve_remount(struct launcher_server *server, const struct wire_fds *fds)
 {
 	struct error err;
 	pid_t pid = fork();
@@ -94,13 +96,13 @@ static int serve_remount(struct server *server, const struct wire_fds *fds)
 		remount_run(server->launcher_state.user, fds);
 	}
 	int rc = pid < 0 ? error_set(&err, errno, "fork a process to check the job's inputs") : 0;
-	return answer(&server->daemon, rc, &err);
+	return reply(&server->daemon, rc, &err);
 }
 
-static int serve_create(struct server *server, struct wire_fds *cgroup_fds)
+static int serve_create(struct launcher_server *server, struct wire_fds *cgroup_fds)
 {
 	AUTO_CLOSE int socket = cgroup_fds->fd[--cgroup_fds->count];
-	int rc = answer(&server->daemon, 0, NULL);
+	int rc = reply(&server->daemon, 0, NULL);
 	if (rc < 0)
 		return rc;
 	pid_t pid = cgroup_fork(cgroup_fds);
@@ -111,13 +113,13 @@ static int serve_create(struct server *server, struct wire_fds *cgroup_fds)
 	if (pid < 0) {
 		struct error err;
 		rc = error_set(&err, errno, "fork a process for the sandbox");
-		answer(&(struct wire){ .fd = socket }, rc, &err);
+		reply(&(struct wire){ .fd = socket }, rc, &err);
 	}
 	return 0;
 }
 
 /* Fails only when the daemon is gone, or going. */
-static int serve_one(struct server *server)
+static int serve_one(struct launcher_server *server)
 {
 	struct pollfd waits[] = {
 		{ .fd = server->daemon_death, .events = POLLIN },
@@ -135,17 +137,18 @@ static int serve_one(struct server *server)
 		return rc == -ETIMEDOUT ? 0 : rc;
 
 	const char *op = json_get_text_or_empty(request, "op");
-	if (strcmp(op, "guard") == 0)
-		return serve_guard(server, request);
+	if (strcmp(op, "abort_mount") == 0)
+		return serve_abort_mount(server, request);
 	if (strcmp(op, "create") == 0 && fds.count > 0)
 		return serve_create(server, &fds);
 	if (strcmp(op, "remount") == 0 && fds.count == REMOUNT_FD_COUNT)
 		return serve_remount(server, &fds);
-	server->dismissed = strcmp(op, "stop") == 0;
-	return server->dismissed ? -ESHUTDOWN : -EBADMSG;
+	server->stop_requested = strcmp(op, "stop") == 0;
+	return server->stop_requested ? -ESHUTDOWN : -EBADMSG;
 }
 
-/* The sandboxes end only with this process, so their cgroups are left to one that outlives it. */
+/* Removes a dead daemon's cgroups. The sandboxes end only when this process does, so any cgroups
+ * that are still in use are left to a child that outlives it. */
 static void sweep_later(pid_t daemon)
 {
 	if (cgroup_root_sweep(daemon) || fork() != 0)
@@ -166,20 +169,20 @@ int main(void)
 		return 2;
 	}
 
-	struct server server = {
+	struct launcher_server server = {
 		.daemon = { LAUNCHER_FD, .accepts_fds = true },
 		.daemon_pid = getppid(),
-		.guard = -1,
+		.abort_fd = -1,
 	};
 	struct error err;
 	int rc = prepare(&server, &err);
-	if (answer(&server.daemon, rc, &err) == 0 && rc == 0)
+	if (reply(&server.daemon, rc, &err) == 0 && rc == 0)
 		while (serve_one(&server) == 0)
 			continue;
 
-	if (!server.dismissed && server.guard >= 0)
-		fuse_abort_trigger(server.guard);
-	if (!server.dismissed && rc == 0)
+	if (!server.stop_requested && server.abort_fd >= 0)
+		fuse_abort_trigger(server.abort_fd);
+	if (!server.stop_requested && rc == 0)
 		sweep_later(server.daemon_pid);
 	seccomp_filter_free(&server.launcher_state.filter);
 	wire_free(&server.daemon);

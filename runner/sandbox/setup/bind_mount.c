@@ -15,10 +15,10 @@ enum {
 
 /* The kernel can keep a walk within a root, but can't create a dangling link's destination. So the
  * links are followed here, as text, and the kernel is only given paths that have none. */
-struct walk {
+struct target_walk {
 	int root;
-	struct buffer *place; /* what has been walked */
-	char rest[PATH_MAX];  /* what hasn't */
+	struct buffer *resolved; /* the part that has been walked */
+	char rest[PATH_MAX];     /* the part that remains */
 	unsigned links;
 };
 
@@ -63,22 +63,22 @@ bool bind_is_mount_root(int fd)
 	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
 }
 
-static int open_place(const struct walk *walk)
+static int open_resolved(const struct target_walk *walk)
 {
-	const char *relative = walk->place->size ? walk->place->data + 1 : ".";
-	if (walk->place->failed)
+	const char *relative = walk->resolved->size ? walk->resolved->data + 1 : ".";
+	if (walk->resolved->failed)
 		return fail(ENOMEM);
 	return bind_open_path(walk->root, relative, RESOLVE_NO_SYMLINKS);
 }
 
-static void truncate_place(struct walk *walk, size_t size)
+static void truncate_resolved(struct target_walk *walk, size_t size)
 {
-	walk->place->size = size;
-	if (walk->place->data)
-		walk->place->data[size] = '\0';
+	walk->resolved->size = size;
+	if (walk->resolved->data)
+		walk->resolved->data[size] = '\0';
 }
 
-static int follow(struct walk *walk, const char *link)
+static int follow(struct target_walk *walk, const char *link)
 {
 	char joined[PATH_MAX];
 	if (++walk->links > LINKS_MAX)
@@ -87,21 +87,21 @@ static int follow(struct walk *walk, const char *link)
 		return fail(ENAMETOOLONG);
 	memcpy(walk->rest, joined, strlen(joined) + 1);
 	if (link[0] == '/')
-		truncate_place(walk, 0);
+		truncate_resolved(walk, 0);
 	return 0;
 }
 
-static int step(struct walk *walk, const char *name, bool is_file)
+static int step(struct target_walk *walk, const char *name, bool is_file)
 {
 	if (strcmp(name, ".") == 0)
 		return 0;
 	if (strcmp(name, "..") == 0) {
-		const char *place = buffer_text(walk->place), *slash = strrchr(place, '/');
-		truncate_place(walk, slash ? (size_t)(slash - place) : 0);
+		const char *resolved = buffer_text(walk->resolved), *slash = strrchr(resolved, '/');
+		truncate_resolved(walk, slash ? (size_t)(slash - resolved) : 0);
 		return 0;
 	}
 
-	AUTO_CLOSE int dir = open_place(walk);
+	AUTO_CLOSE int dir = open_resolved(walk);
 	if (dir < 0)
 		return -1;
 	char link[PATH_MAX];
@@ -116,11 +116,11 @@ static int step(struct walk *walk, const char *name, bool is_file)
 	} else if (errno != EINVAL) {
 		return -1;
 	}
-	return buffer_printf(walk->place, "/%s", name) ? 0 : fail(ENOMEM);
+	return buffer_printf(walk->resolved, "/%s", name) ? 0 : fail(ENOMEM);
 }
 
 /* Moves the first name of `rest` into `name`. */
-static int next_name(struct walk *walk, char name[NAME_MAX + 1])
+static int next_name(struct target_walk *walk, char name[NAME_MAX + 1])
 {
 	const char *start = walk->rest + strspn(walk->rest, "/");
 	size_t size = strcspn(start, "/");
@@ -132,9 +132,9 @@ static int next_name(struct walk *walk, char name[NAME_MAX + 1])
 	return 0;
 }
 
-int bind_open_target(int root, const char *path, bool is_file, struct buffer *place)
+int bind_open_target(int root, const char *path, bool is_file, struct buffer *resolved)
 {
-	struct walk walk = { .root = root, .place = place };
+	struct target_walk walk = { .root = root, .resolved = resolved };
 	if (snprintf(walk.rest, sizeof(walk.rest), "%s", path) >= (int)sizeof(walk.rest))
 		return fail(ENAMETOOLONG);
 	while (walk.rest[0]) {
@@ -142,13 +142,13 @@ int bind_open_target(int root, const char *path, bool is_file, struct buffer *pl
 		if (next_name(&walk, name) < 0 || step(&walk, name, is_file && !walk.rest[0]) < 0)
 			return -1;
 	}
-	AUTO_CLOSE int fd = open_place(&walk);
+	AUTO_CLOSE int fd = open_resolved(&walk);
 	struct stat found;
 	if (fd < 0 || fstat(fd, &found) < 0)
 		return -1;
 	if (S_ISDIR(found.st_mode) == is_file)
 		return fail(is_file ? EISDIR : ENOTDIR);
-	if (place->size == 0 && !buffer_printf(place, "/"))
+	if (resolved->size == 0 && !buffer_printf(resolved, "/"))
 		return fail(ENOMEM);
 	return take_fd(&fd);
 }

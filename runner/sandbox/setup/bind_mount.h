@@ -1,7 +1,7 @@
 /* bind_mount.h - making binds, and the places to attach them, by descriptor.
  *
- * These are as system calls: they return a descriptor that the caller closes, or 0, and on failure
- * -1 with errno set.
+ * These behave like system calls: they return a descriptor that the caller closes, or 0, and on
+ * failure -1 with errno set.
  */
 #pragma once
 
@@ -24,6 +24,6 @@ int bind_attach(int tree, int mount_point);
 bool bind_is_mount_root(int fd);
 
 /* Opens `path` as if `root` were "/", creating what is missing: directories, and at the end an
- * empty file if `is_file`. No link leads out of `root`. Appends the path that it came to, which has
- * no links, to the empty `place`. */
-int bind_open_target(int root, const char *path, bool is_file, struct buffer *place);
+ * empty file if `is_file`. No link leads out of `root`. Appends the resolved path, which has no
+ * links, to the empty `resolved`. */
+int bind_open_target(int root, const char *path, bool is_file, struct buffer *resolved);

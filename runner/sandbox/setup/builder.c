@@ -31,23 +31,24 @@ enum {
 	JOB_OPEN_FILES = 1024, /* the soft limit, which programs that use select() rely on */
 };
 
-struct build {
+struct sandbox_build {
 	const struct launcher_state *launcher_state;
 	struct wire daemon;
 	bool root_daemon;
 	const struct sandbox_spec *spec;
-	struct mount_plan layout;
+	struct mount_plan plan;
 	struct copies copies;
 	struct wire_fds *cgroup_fds;
-	int canary, fake_root;
+	int canary;       /* from self_check_open_canary() */
+	int fake_root;    /* from fake_root_prepare() */
 	int landlock_abi; /* 0 if none was applied */
 	struct connect_notify connect_notify;
 	struct init init;
 };
 
-typedef int build_step(struct build *build, struct error *err);
+typedef int build_step(struct sandbox_build *build, struct error *err);
 
-static int die_with_launcher(struct build *build, struct error *err)
+static int die_with_launcher(struct sandbox_build *build, struct error *err)
 {
 	struct pollfd ended = { .fd = build->launcher_state->launcher, .events = POLLIN };
 	if (prctl(PR_SET_PDEATHSIG, SIGKILL) < 0 || poll(&ended, 1, 0) != 0)
@@ -56,7 +57,7 @@ static int die_with_launcher(struct build *build, struct error *err)
 }
 
 /* Comes before anything that can block, so that the daemon can always kill what is stuck. */
-static int announce_process(struct build *build, struct error *err)
+static int send_pidfd(struct sandbox_build *build, struct error *err)
 {
 	AUTO_CLOSE int self = pidfd_open(getpid(), 0);
 	if (self < 0)
@@ -65,21 +66,21 @@ static int announce_process(struct build *build, struct error *err)
 	                 &(struct wire_fds){ { self }, 1 }, err);
 }
 
-static int read_spec(struct build *build, struct error *err)
+static int read_spec(struct sandbox_build *build, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
 	int rc = wire_receive(&build->daemon, NEVER, &message, NULL, err);
 	return rc < 0 ? rc : sandbox_spec_decode(message, &build->spec, err);
 }
 
-static int join_cgroup(struct build *build, struct error *err)
+static int join_cgroup(struct sandbox_build *build, struct error *err)
 {
 	int rc = cgroup_join(build->cgroup_fds, err);
 	wire_fds_close(build->cgroup_fds);
 	return rc;
 }
 
-static int open_canary(struct build *build, struct error *err)
+static int open_canary(struct sandbox_build *build, struct error *err)
 {
 	build->canary = self_check_open_canary(err);
 	return MIN(build->canary, 0);
@@ -95,30 +96,30 @@ static int set_limit(int resource, rlim_t soft, rlim_t hard)
 	return setrlimit(resource, &limit);
 }
 
-static int plan(struct build *build, struct error *err)
+static int build_plan(struct sandbox_build *build, struct error *err)
 {
-	/* Each entry of the layout will hold a descriptor. */
+	/* Each entry of the plan will hold a descriptor. */
 	if (set_limit(RLIMIT_NOFILE, RLIM_INFINITY, RLIM_INFINITY) < 0)
 		return error_set(err, errno, "raise the limit on open files");
-	build->layout.spec = build->spec;
-	build->layout.user = build->launcher_state->user;
-	identity_add_groups(&build->layout.user, &build->spec->caller);
-	return mount_plan_build(&build->layout, err);
+	build->plan.spec = build->spec;
+	build->plan.user = build->launcher_state->user;
+	identity_add_groups(&build->plan.user, &build->spec->caller);
+	return mount_plan_build(&build->plan, err);
 }
 
-static int start_copies(struct build *build, struct error *err)
+static int start_copies(struct sandbox_build *build, struct error *err)
 {
-	return copies_start(&build->copies, &build->layout, err);
+	return copies_start(&build->copies, &build->plan, err);
 }
 
-static int open_sources(struct build *build, struct error *err)
+static int open_sources(struct sandbox_build *build, struct error *err)
 {
-	int rc = sources_open(&build->layout, err) ?: isolate_sources(&build->layout, err);
-	return rc ?: isolate_send_overlays(&build->layout, &build->daemon, err);
+	int rc = sources_open(&build->plan, err) ?: isolate_sources(&build->plan, err);
+	return rc ?: isolate_send_overlays(&build->plan, &build->daemon, err);
 }
 
-/* Root must take its binds while it is still root... */
-static int open_sources_as_root(struct build *build, struct error *err)
+/* A root daemon must make its binds while it is still root. */
+static int open_sources_as_root(struct sandbox_build *build, struct error *err)
 {
 	if (!build->root_daemon)
 		return 0;
@@ -126,46 +127,46 @@ static int open_sources_as_root(struct build *build, struct error *err)
 	return rc < 0 ? rc : open_sources(build, err);
 }
 
-/* ...and anyone else may take them only in a mount namespace of their own. */
-static int open_sources_rootless(struct build *build, struct error *err)
+/* A rootless daemon may make binds only in a mount namespace of its own. */
+static int open_sources_rootless(struct sandbox_build *build, struct error *err)
 {
 	return build->root_daemon ? 0 : open_sources(build, err);
 }
 
 /* Returns only in init, which becomes a child of the launcher. */
-static int clone_init(struct build *build, struct error *err)
+static int clone_init(struct sandbox_build *build, struct error *err)
 {
-	int pid = namespaces_create(build->layout.user, CLONE_PARENT, err);
+	int pid = namespaces_create(build->plan.user, CLONE_PARENT, err);
 	if (pid > 0)
 		_exit(0);
 	return pid;
 }
 
-static int set_up_namespaces(struct build *build, struct error *err)
+static int set_up_namespaces(struct sandbox_build *build, struct error *err)
 {
 	const struct policy *policy = build->spec->policy;
 	return namespaces_set_up(build->launcher_state->user, policy->uid, policy->gid, err);
 }
 
-static int prepare_network(struct build *build, struct error *err)
+static int prepare_network(struct sandbox_build *build, struct error *err)
 {
 	if (build->spec->networked)
 		namespaces_add_addresses();
 	return connect_notify_bind(&build->connect_notify, err);
 }
 
-static bool has_overlaid_grant(const struct mount_plan *layout)
+static bool has_overlaid_grant(const struct mount_plan *plan)
 {
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (entry->grant && entry->host_device)
 			return true;
 	return false;
 }
 
 /* For remounts (remount.h). Init isn't dumpable, so a rootless daemon can't open it itself. */
-static int send_namespace(struct build *build, struct error *err)
+static int send_namespace(struct sandbox_build *build, struct error *err)
 {
-	if (!has_overlaid_grant(&build->layout))
+	if (!has_overlaid_grant(&build->plan))
 		return 0;
 	AUTO_CLOSE int namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
 	if (namespace < 0)
@@ -174,13 +175,13 @@ static int send_namespace(struct build *build, struct error *err)
 	                 &(struct wire_fds){ { namespace }, 1 }, err);
 }
 
-static int enter_root(struct build *build, struct error *err)
+static int enter_root(struct sandbox_build *build, struct error *err)
 {
-	return rootfs_enter(&build->layout, err);
+	return rootfs_enter(&build->plan, err);
 }
 
 /* The launcher's standard descriptors are the host's /dev/null, and would pin the host's /dev. */
-static int leave_launcher_session(struct build *build, struct error *err)
+static int leave_launcher_session(struct sandbox_build *build, struct error *err)
 {
 	AUTO_CLOSE int null = open("/dev/null", O_RDWR | O_CLOEXEC);
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
@@ -189,39 +190,41 @@ static int leave_launcher_session(struct build *build, struct error *err)
 	return setsid() < 0 ? error_set(err, errno, "start a session") : 0;
 }
 
-static int prepare_pretence(struct build *build, struct error *err)
+static int prepare_fake_root(struct sandbox_build *build, struct error *err)
 {
 	build->fake_root =
 		build->spec->has_home_layout ? fake_root_prepare(build->spec->policy) : -1;
 	return 0;
 }
 
-static int drop_privileges(struct build *build, struct error *err)
+static int drop_privileges(struct sandbox_build *build, struct error *err)
 {
 	return identity_drop_privileges(err);
 }
 
-/* A limit can only be lowered, so this leaves room for any command's mark. */
-static int mark_init(struct build *build, struct error *err)
+/* A limit can only be lowered, so init takes the highest tag, which leaves room for any
+ * command's. */
+static int tag_init(struct sandbox_build *build, struct error *err)
 {
 	if (set_limit(COMMAND_TAG_RESOURCE, COMMAND_TAG_INIT, COMMAND_TAG_INIT) < 0)
-		return error_set(err, errno, "mark the sandbox's init");
+		return error_set(err, errno, "tag the sandbox's init");
 	return 0;
 }
 
-static int make_copies(struct build *build, struct error *err)
+static int make_copies(struct sandbox_build *build, struct error *err)
 {
 	if (!sandbox_spec_has_copies(build->spec))
 		return 0;
 	int rc = wire_send(&build->daemon, json_pack("{s:s}", "event", "copying"), NULL, err);
-	return rc ?: copies_make(&build->copies, &build->layout, err);
+	return rc ?: copies_make(&build->copies, &build->plan, err);
 }
 
-/* Landlock's rules only add, so one part that is listed as read_only shuts the whole of `path`. */
-static int allow_unless_listed(const struct landlock *landlock, const struct mount_plan *layout,
+/* Allows writing to `path`. Landlock's rules can only add rights, so if the policy lists any part
+ * of it as read_only, the whole stays closed. */
+static int allow_unless_listed(const struct landlock *landlock, const struct mount_plan *plan,
                                const char *path, struct error *err)
 {
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (entry->kind == MOUNT_ENTRY_EXPECTED_READ_ONLY &&
 		    path_within(entry->target, path))
 			return 0;
@@ -229,19 +232,21 @@ static int allow_unless_listed(const struct landlock *landlock, const struct mou
 }
 
 /* All that the root shows is meant to be read, so only writing needs a rule for each place. */
-static int add_landlock_rules(const struct landlock *landlock, const struct mount_plan *layout,
+static int add_landlock_rules(const struct landlock *landlock, const struct mount_plan *plan,
                               struct error *err)
 {
 	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
-	if (rc == 0)
-		rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
-	if (rc == 0)
-		rc = allow_unless_listed(landlock, layout, "/proc", err);
-	MOUNT_PLAN_EACH (entry, layout) {
+	if (rc < 0)
+		return rc;
+	rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
+	if (rc < 0)
+		return rc;
+	rc = allow_unless_listed(landlock, plan, "/proc", err);
+	MOUNT_PLAN_EACH (entry, plan) {
 		if (rc < 0 || !entry->resolved_target)
 			continue;
 		if (entry->kind == MOUNT_ENTRY_DEVICE)
-			rc = allow_unless_listed(landlock, layout, entry->resolved_target, err);
+			rc = allow_unless_listed(landlock, plan, entry->resolved_target, err);
 		else if (mount_entry_is_writable(entry))
 			rc = landlock_allow(landlock, entry->resolved_target, LANDLOCK_READ_WRITE,
 			                    err);
@@ -249,16 +254,16 @@ static int add_landlock_rules(const struct landlock *landlock, const struct moun
 	return rc;
 }
 
-static int apply_landlock(struct build *build, struct error *err)
+static int apply_landlock(struct sandbox_build *build, struct error *err)
 {
 	int abi = landlock_abi(err);
 	if (abi < 0)
-		return mount_plan_degrade(&build->layout, abi, err);
+		return mount_plan_degrade(&build->plan, abi, err);
 	struct landlock landlock;
 	int rc = landlock_begin(abi, &landlock, err);
 	if (rc < 0)
 		return rc;
-	rc = add_landlock_rules(&landlock, &build->layout, err);
+	rc = add_landlock_rules(&landlock, &build->plan, err);
 	if (rc == 0)
 		rc = landlock_enforce(&landlock, err);
 	close_fd(&landlock.ruleset);
@@ -266,26 +271,27 @@ static int apply_landlock(struct build *build, struct error *err)
 	return rc;
 }
 
-static int apply_seccomp(struct build *build, struct error *err)
+static int apply_seccomp(struct sandbox_build *build, struct error *err)
 {
 	return seccomp_filter_load(&build->launcher_state->filter, err);
 }
 
 /* By now init has exactly the job's rights, so what it can reach the job can. */
-static int check_view(struct build *build, struct error *err)
+static int check_view(struct sandbox_build *build, struct error *err)
 {
-	return rootfs_check(&build->layout, err);
+	return rootfs_check(&build->plan, err);
 }
 
-static int prepare_workdir(struct build *build, struct error *err)
+static int prepare_workdir(struct sandbox_build *build, struct error *err)
 {
 	int rc = command_enter_workdir(build->spec->workdir, err);
-	return rc == 0 && chdir("/") < 0 ? error_set(err, errno, "leave the working directory")
-	                                 : rc;
+	if (rc == 0 && chdir("/") < 0)
+		return error_set(err, errno, "leave the working directory");
+	return rc;
 }
 
 /* The kernel counts tasks for each user namespace, so RLIMIT_NPROC is this sandbox's alone. */
-static int set_job_limits(struct build *build, struct error *err)
+static int set_job_limits(struct sandbox_build *build, struct error *err)
 {
 	rlim_t tasks = sandbox_task_limit(build->spec->policy);
 	if (set_limit(RLIMIT_CORE, 0, 0) < 0 || set_limit(RLIMIT_NPROC, tasks, tasks) < 0 ||
@@ -294,61 +300,61 @@ static int set_job_limits(struct build *build, struct error *err)
 	return 0;
 }
 
-static int become_init(struct build *build, struct error *err)
+static int become_init(struct sandbox_build *build, struct error *err)
 {
-	mount_plan_close(&build->layout);
+	mount_plan_close(&build->plan);
 	close(build->launcher_state->launcher);
 	build->init = (struct init){
 		.daemon = &build->daemon,
 		.exec_context = { build->spec, &build->launcher_state->filter, build->fake_root },
-		.ca_bundle = build->layout.ca_bundle,
+		.ca_bundle = build->plan.ca_bundle,
 		.connect_notify = &build->connect_notify,
 	};
 	return init_prepare(&build->init, err);
 }
 
-static int report_ready(struct build *build, struct error *err)
+static int report_ready(struct sandbox_build *build, struct error *err)
 {
-	json_t *warnings = build->layout.warnings ? build->layout.warnings : json_array();
+	json_t *warnings = build->plan.warnings ? build->plan.warnings : json_array();
 	json_t *self_check = self_check_run(build->spec->policy->hash, build->canary,
-	                                    build->landlock_abi, isolate_verify(&build->layout));
+	                                    build->landlock_abi, isolate_verify(&build->plan));
 	close_fd(&build->canary);
 	AUTO_CLOSE int terminals = open("/dev/pts", O_PATH | O_CLOEXEC);
 	if (terminals < 0)
 		return error_set(err, errno, "open /dev/pts");
 	return wire_send(&build->daemon,
 	                 json_pack("{s:s, s:o, s:b, s:o}", "event", "ready", "warnings", warnings,
-	                           "reduced", build->layout.reduced, "evidence", self_check),
+	                           "reduced", build->plan.reduced, "self_check", self_check),
 	                 &(struct wire_fds){ { build->init.proc, terminals }, 2 }, err);
 }
 
 static const struct {
 	build_step *run;
-	const char *reason_code; /* for the attestation, where its failure says more than that */
+	const char *reason_code; /* the attestation's, if not the general "setup_failed" */
 } steps[] = {
 	/* In the builder */
 	{ die_with_launcher },
-	{ announce_process },
+	{ send_pidfd },
 	{ join_cgroup, "limit_unavailable" },
 	{ read_spec },
 	{ open_canary },
-	{ plan, "path_unavailable" },
+	{ build_plan, "path_unavailable" },
 	{ start_copies, "copy_failed" },
 	{ open_sources_as_root, "path_unavailable" },
 	{ clone_init, "namespaces_unavailable" },
 	/* In init, with every capability over the new namespaces */
 	{ die_with_launcher },
-	{ announce_process },
+	{ send_pidfd },
 	{ set_up_namespaces, "namespaces_unavailable" },
 	{ prepare_network, "namespaces_unavailable" },
 	{ open_sources_rootless, "path_unavailable" },
 	{ send_namespace },
 	{ enter_root, "path_unavailable" },
 	{ leave_launcher_session },
-	{ prepare_pretence },
+	{ prepare_fake_root },
 	{ drop_privileges },
-	/* In init, with none */
-	{ mark_init },
+	/* In init, with no capabilities */
+	{ tag_init },
 	{ make_copies, "copy_failed" },
 	{ apply_landlock, "landlock_unavailable" },
 	{ apply_seccomp, "seccomp_unavailable" },
@@ -359,7 +365,8 @@ static const struct {
 	{ report_ready },
 };
 
-static _Noreturn void give_up(struct build *build, const char *reason_code, const struct error *err)
+static _Noreturn void report_failure(struct sandbox_build *build, const char *reason_code,
+                                     const struct error *err)
 {
 	json_t *report =
 		json_pack("{s:o, s:s*}", "error", wire_from_error(err), "reason_code", reason_code);
@@ -369,7 +376,7 @@ static _Noreturn void give_up(struct build *build, const char *reason_code, cons
 void builder_run(const struct launcher_state *launcher_state, int socket,
                  struct wire_fds *cgroup_fds)
 {
-	struct build build = {
+	struct sandbox_build build = {
 		.launcher_state = launcher_state,
 		.daemon = { .fd = socket, .accepts_fds = true },
 		.root_daemon = identity_is_root(),
@@ -378,7 +385,7 @@ void builder_run(const struct launcher_state *launcher_state, int socket,
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		struct error err;
 		if (steps[i].run(&build, &err) < 0)
-			give_up(&build, steps[i].reason_code, &err);
+			report_failure(&build, steps[i].reason_code, &err);
 	}
 	init_serve(&build.init);
 	_exit(0);

@@ -17,6 +17,6 @@ struct launcher_state {
 	struct seccomp_filter filter;
 };
 
-/* Enters the cgroup behind `doors`, and reports to the daemon on `socket` as protocol.h says. */
+/* Joins the cgroup of `cgroup_fds`, and reports to the daemon on `socket` as protocol.h says. */
 _Noreturn void builder_run(const struct launcher_state *launcher_state, int socket,
                            struct wire_fds *cgroup_fds);

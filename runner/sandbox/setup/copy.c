@@ -22,12 +22,12 @@ enum {
 	WARNINGS_MAX = 10 /* for each copy */
 };
 
-struct writer {
+struct copy_writer {
 	struct wire *reader;
-	struct mount_plan *layout;
+	struct mount_plan *plan;
 	const struct grant *grant;
-	enum mount_entry_kind place; /* in which the copy goes */
-	struct buffer path;  /* of the item in hand below the target: empty, or from a slash on */
+	enum mount_entry_kind destination; /* of the entry that the copy goes into */
+	struct buffer path;  /* of the current item below the target: empty, or starting with '/' */
 	json_t *first_names; /* the `path` of each file that has several names, by its id */
 	char *block;
 	size_t warnings;
@@ -35,16 +35,16 @@ struct writer {
 };
 
 /* What the reader sent, and where it goes. */
-struct item {
+struct received_item {
 	json_t *message;
 	struct wire_fds fds;
 	int directory;
 	const char *name;
 };
 
-int copies_start(struct copies *copies, const struct mount_plan *layout, struct error *err)
+int copies_start(struct copies *copies, const struct mount_plan *plan, struct error *err)
 {
-	if (!sandbox_spec_has_copies(layout->spec))
+	if (!sandbox_spec_has_copies(plan->spec))
 		return 0;
 	int pair[2], keepalive_fd[2];
 	if (socketpair(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0, pair) < 0 ||
@@ -59,7 +59,7 @@ int copies_start(struct copies *copies, const struct mount_plan *layout, struct 
 		if (dup2(socket, STDOUT_FILENO) < 0 || dup2(watched, STDIN_FILENO) < 0 ||
 		    close_range(STDERR_FILENO + 1, ~0U, 0) < 0)
 			_exit(1);
-		copy_reader_run(layout, STDOUT_FILENO);
+		copy_reader_run(plan, STDOUT_FILENO);
 	}
 	/* The reader is in no namespace of init's, and may be stuck on a source when init ends. It
 	 * may also have sent all and gone by now. */
@@ -69,13 +69,13 @@ int copies_start(struct copies *copies, const struct mount_plan *layout, struct 
 	return 0;
 }
 
-static const char *explain(const struct writer *writer, int code)
+static const char *explain(const struct copy_writer *writer, int code)
 {
-	bool in_space = writer->place == MOUNT_ENTRY_SPACE;
+	bool in_space = writer->destination == MOUNT_ENTRY_SPACE;
 	if (code == EDQUOT && !in_space)
 		return "it doesn't fit in the job's quota: raise --max-bytes, --max-file-bytes or "
 		       "--max-files, or show it read-only with --input";
-	if (code == ENOSPC && writer->place == MOUNT_ENTRY_SCRATCH)
+	if (code == ENOSPC && writer->destination == MOUNT_ENTRY_SCRATCH)
 		return "it doesn't fit in scratch: raise --scratch, or copy it to " ARTIFACTS_PATH;
 	if (code == EEXIST && in_space)
 		return "that exists, and a copy replaces nothing in a space";
@@ -87,7 +87,7 @@ static const char *explain(const struct writer *writer, int code)
 	return strerror(code);
 }
 
-static int fail(const struct writer *writer, int code)
+static int fail(const struct copy_writer *writer, int code)
 {
 	const char *path = buffer_text(&writer->path);
 	return error_msg(writer->err, code, "can't copy '%.200s%.200s' to '%.200s%.200s': %s",
@@ -95,46 +95,48 @@ static int fail(const struct writer *writer, int code)
 	                 explain(writer, code));
 }
 
-static int warn(struct writer *writer, const char *what, const char *reason)
+static int warn(struct copy_writer *writer, const char *what, const char *reason)
 {
 	if (++writer->warnings > WARNINGS_MAX)
 		return 0;
 	char text[1024];
 	(void)snprintf(text, sizeof(text), "'%.400s%.400s' %s: %s", writer->grant->source,
 	               buffer_text(&writer->path), what, reason);
-	return mount_plan_warn(writer->layout, text, writer->err);
+	return mount_plan_warn(writer->plan, text, writer->err);
 }
 
-static json_int_t number_of(const struct item *item, const char *key)
+static json_int_t number_of(const struct received_item *item, const char *key)
 {
 	return json_get_integer(item->message, key);
 }
 
-static mode_t mode_of(const struct item *item)
+static mode_t mode_of(const struct received_item *item)
 {
 	return (mode_t)number_of(item, "mode") & KEPT_MODE_BITS;
 }
 
-struct times {
+struct copy_times {
 	struct timespec both[2];
 };
 
-static struct times times_of(const struct item *item)
+static struct copy_times times_of(const struct received_item *item)
 {
-	return (struct times){ { { .tv_nsec = UTIME_OMIT },
-		                 { number_of(item, "seconds"), number_of(item, "nanoseconds") } } };
+	return (struct copy_times){ { { .tv_nsec = UTIME_OMIT },
+		                      { number_of(item, "seconds"),
+		                        number_of(item, "nanoseconds") } } };
 }
 
-/* After a call that failed: whether it is worth another try. What it removes came from another
- * copy or from a checkpoint, and so is still there; a file in a space may be the only one. */
-static bool make_way(const struct writer *writer, const struct item *item)
+/* After a failed create: removes the name that was in the way, and returns whether to retry. That
+ * file came from another copy or from a checkpoint, so it isn't lost. A file in a space may be the
+ * only copy, and stays. */
+static bool remove_existing(const struct copy_writer *writer, const struct received_item *item)
 {
-	return errno == EEXIST && writer->place != MOUNT_ENTRY_SPACE &&
+	return errno == EEXIST && writer->destination != MOUNT_ENTRY_SPACE &&
 	       unlinkat(item->directory, item->name, 0) == 0;
 }
 
-/* Returns how far it came, which is short of `end` if the source has shrunk. */
-static off_t copy_range(const struct writer *writer, int from, int to, off_t at, off_t end)
+/* Returns the offset reached, which is short of `end` if the source has shrunk; -1 on failure. */
+static off_t copy_range(const struct copy_writer *writer, int from, int to, off_t at, off_t end)
 {
 	while (at < end) {
 		ssize_t size =
@@ -150,8 +152,8 @@ static off_t copy_range(const struct writer *writer, int from, int to, off_t at,
 	return at;
 }
 
-/* No more than `size` bytes, however fast the source grows. Holes stay holes. */
-static int copy_content(const struct writer *writer, int from, int to, off_t size)
+/* Copies at most `size` bytes, however fast the source grows. Holes stay holes. */
+static int copy_content(const struct copy_writer *writer, int from, int to, off_t size)
 {
 	for (off_t at = 0; at < size;) {
 		off_t start = lseek(from, at, SEEK_DATA);
@@ -170,7 +172,7 @@ static int copy_content(const struct writer *writer, int from, int to, off_t siz
 	return 0;
 }
 
-static bool has_changed(const struct item *item)
+static bool has_changed(const struct received_item *item)
 {
 	struct stat now;
 	struct timespec then = times_of(item).both[1];
@@ -179,8 +181,10 @@ static bool has_changed(const struct item *item)
 	        now.st_mtim.tv_nsec != then.tv_nsec);
 }
 
-/* Where this fails, as past PATH_MAX, the name gets a file of its own. */
-static bool link_to_first_name(const struct writer *writer, const struct item *item, const char *id)
+/* Makes a hard link to the file's first copy. If that fails, as past PATH_MAX, the caller makes a
+ * separate file. */
+static bool link_to_first_name(const struct copy_writer *writer, const struct received_item *item,
+                               const char *id)
 {
 	AUTO_FREE char *path = wire_to_bytes(json_object_get(writer->first_names, id));
 	AUTO_BUFFER struct buffer first = { 0 };
@@ -188,7 +192,7 @@ static bool link_to_first_name(const struct writer *writer, const struct item *i
 	       linkat(AT_FDCWD, first.data, item->directory, item->name, 0) == 0;
 }
 
-static int write_file(struct writer *writer, const struct item *item)
+static int write_file(struct copy_writer *writer, const struct received_item *item)
 {
 	const char *id = json_get_text(item->message, "id");
 	if (id && link_to_first_name(writer, item, id))
@@ -198,7 +202,7 @@ static int write_file(struct writer *writer, const struct item *item)
 
 	int flags = O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC;
 	AUTO_CLOSE int fd = openat(item->directory, item->name, flags, mode_of(item));
-	if (fd < 0 && make_way(writer, item))
+	if (fd < 0 && remove_existing(writer, item))
 		fd = openat(item->directory, item->name, flags, mode_of(item));
 	if (fd < 0 || copy_content(writer, item->fds.fd[0], fd, number_of(item, "size")) < 0 ||
 	    futimens(fd, times_of(item).both) < 0 || close(take_fd(&fd)) < 0)
@@ -211,13 +215,13 @@ static int write_file(struct writer *writer, const struct item *item)
 	                         : 0;
 }
 
-static int write_link(const struct writer *writer, const struct item *item)
+static int write_link(const struct copy_writer *writer, const struct received_item *item)
 {
 	AUTO_FREE char *target = wire_to_bytes(json_object_get(item->message, "target"));
 	if (!target)
 		return error_oom(writer->err);
 	int rc = symlinkat(target, item->directory, item->name);
-	if (rc < 0 && make_way(writer, item))
+	if (rc < 0 && remove_existing(writer, item))
 		rc = symlinkat(target, item->directory, item->name);
 	if (rc < 0 ||
 	    utimensat(item->directory, item->name, times_of(item).both, AT_SYMLINK_NOFOLLOW) < 0)
@@ -230,11 +234,11 @@ static int open_directory(int parent, const char *name)
 	return openat(parent, name, O_RDONLY | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC);
 }
 
-static int write_next(struct writer *writer, int directory, const char *name);
+static int write_next(struct copy_writer *writer, int directory, const char *name);
 
-/* One that is there already keeps its files and its mode. */
+/* A directory that exists already keeps its files and its mode. */
 /* NOLINTNEXTLINE(misc-no-recursion): up to COPY_DEPTH_MAX. */
-static int write_directory(struct writer *writer, const struct item *item)
+static int write_directory(struct copy_writer *writer, const struct received_item *item)
 {
 	mode_t mode = mode_of(item), filling = mode | S_IRWXU;
 	bool is_new = mkdirat(item->directory, item->name, filling) == 0;
@@ -254,7 +258,7 @@ static int write_directory(struct writer *writer, const struct item *item)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int write_item(struct writer *writer, const struct item *item)
+static int write_item(struct copy_writer *writer, const struct received_item *item)
 {
 	const char *type = json_get_text_or_empty(item->message, "type");
 	if (strcmp(type, "file") == 0)
@@ -267,7 +271,7 @@ static int write_item(struct writer *writer, const struct item *item)
 	            json_get_text_or_empty(item->message, "reason"));
 }
 
-static void free_item(struct item *item)
+static void free_item(struct received_item *item)
 {
 	json_decref(item->message);
 	wire_fds_close(&item->fds);
@@ -275,16 +279,17 @@ static void free_item(struct item *item)
 
 /* Writes the next item as `name`, or with NULL under its own. 1 if there was one, 0 at an end. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int write_next(struct writer *writer, int directory, const char *name)
+static int write_next(struct copy_writer *writer, int directory, const char *name)
 {
-	CLEANUP(free_item) struct item item = { .directory = directory, .name = name };
+	CLEANUP(free_item) struct received_item item = { .directory = directory, .name = name };
 	int rc = wire_receive(writer->reader, NEVER, &item.message, &item.fds, writer->err);
 	if (rc == -ECONNRESET)
 		return error_msg(writer->err, EIO,
 		                 "can't copy '%s': the process that read it was killed",
 		                 writer->grant->source);
-	if (rc == 0)
-		rc = message_to_error(item.message, writer->err);
+	if (rc < 0)
+		return rc;
+	rc = message_to_error(item.message, writer->err);
 	if (rc < 0 || strcmp(json_get_text_or_empty(item.message, "type"), "end") == 0)
 		return rc;
 	if (name)
@@ -300,8 +305,9 @@ static int write_next(struct writer *writer, int directory, const char *name)
 	return rc < 0 ? rc : 1;
 }
 
-/* Makes what is missing, and follows no link: one from a checkpoint might lead into a space. */
-static int write_at_target(struct writer *writer)
+/* Makes the missing parent directories, and follows no link: one from a checkpoint might lead into
+ * a space. */
+static int write_at_target(struct copy_writer *writer)
 {
 	AUTO_FREE char *path = strdup(writer->grant->target);
 	if (!path)
@@ -316,24 +322,25 @@ static int write_at_target(struct writer *writer)
 	return directory < 0 ? fail(writer, errno) : write_next(writer, directory, name);
 }
 
-static int find_place(struct writer *writer)
+static int check_destination(struct copy_writer *writer)
 {
 	const char *target = writer->grant->target;
 	AUTO_BUFFER struct buffer plain = { 0 };
 	if (!path_resolve_lexically(&plain, target))
 		return error_oom(writer->err);
-	const struct mount_entry *place = mount_plan_find_covering(writer->layout, target);
-	if (strcmp(plain.data, target) != 0 || !place || !mount_entry_is_writable(place))
+	const struct mount_entry *destination = mount_plan_find_covering(writer->plan, target);
+	if (strcmp(plain.data, target) != 0 || !destination ||
+	    !mount_entry_is_writable(destination))
 		return fail(writer, EROFS);
-	writer->place = place->kind;
+	writer->destination = destination->kind;
 	return 0;
 }
 
-static int make_copy(struct writer *writer)
+static int make_copy(struct copy_writer *writer)
 {
 	AUTO_FREE char *block = writer->block = malloc(BLOCK_BYTES);
 	AUTO_JSON json_t *first_names = writer->first_names = json_object();
-	int rc = block && first_names ? find_place(writer) : error_oom(writer->err);
+	int rc = block && first_names ? check_destination(writer) : error_oom(writer->err);
 	if (rc == 0)
 		rc = write_at_target(writer);
 	buffer_free(&writer->path);
@@ -343,20 +350,20 @@ static int make_copy(struct writer *writer)
 	(void)snprintf(text, sizeof(text),
 	               "%zu more files of '%.400s' were left out or may be torn",
 	               writer->warnings - WARNINGS_MAX, writer->grant->source);
-	return mount_plan_warn(writer->layout, text, writer->err);
+	return mount_plan_warn(writer->plan, text, writer->err);
 }
 
-int copies_make(struct copies *copies, struct mount_plan *layout, struct error *err)
+int copies_make(struct copies *copies, struct mount_plan *plan, struct error *err)
 {
 	if (!copies->started)
 		return 0;
 	int rc = 0;
 	mode_t mask = umask(0);
-	for (size_t i = 0; rc == 0 && i < layout->spec->grant_count; i++) {
-		const struct grant *grant = &layout->spec->grants[i];
+	for (size_t i = 0; rc == 0 && i < plan->spec->grant_count; i++) {
+		const struct grant *grant = &plan->spec->grants[i];
 		if (grant->kind == GRANT_COPY)
 			rc = make_copy(
-				&(struct writer){ &copies->reader, layout, grant, .err = err });
+				&(struct copy_writer){ &copies->reader, plan, grant, .err = err });
 	}
 	umask(mask);
 	close_fd(&copies->keepalive_fd);

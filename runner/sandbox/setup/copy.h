@@ -1,7 +1,7 @@
 /* copy.h - the writable copies that a job starts with.
  *
- * No one process has the rights for both ends. A reader with the caller's walks the sources on the
- * host (copy_reader.h), and init, with the job's, writes what it is sent.
+ * No one process has the rights for both ends. A reader with the caller's rights walks the sources
+ * on the host (copy_reader.c), and init, with the job's rights, writes what it is sent.
  *
  * Ownership: copies_start() fills a zeroed `copies`, and copies_make() ends it.
  */
@@ -17,14 +17,14 @@ struct copies {
 };
 
 /* In the builder, while it still has the daemon's rights. */
-MUST_CHECK int copies_start(struct copies *copies, const struct mount_plan *layout,
+MUST_CHECK int copies_start(struct copies *copies, const struct mount_plan *plan,
                             struct error *err);
 
 /* In init, inside the sandbox's root and without privileges, but before Landlock. It takes as long
  * as the sources are large. */
-MUST_CHECK int copies_make(struct copies *copies, struct mount_plan *layout, struct error *err);
+MUST_CHECK int copies_make(struct copies *copies, struct mount_plan *plan, struct error *err);
 
-/* The process that reads the sources of a job's copies with its caller's rights.
+/* copy_reader.c - the process that reads the sources of a job's copies with its caller's rights.
  *
  * It opens each name relative to its directory and follows no link, so whatever is renamed or
  * replaced meanwhile, it stays in the tree. For each copy it sends one item (see wire.h):
@@ -41,4 +41,4 @@ enum {
 	COPY_DEPTH_MAX = 256 /* directories in one another; each holds a descriptor at both ends */
 };
 
-_Noreturn void copy_reader_run(const struct mount_plan *layout, int socket);
+_Noreturn void copy_reader_run(const struct mount_plan *plan, int socket);

@@ -1,3 +1,4 @@
+/* copy_reader.c - the process that reads the sources of a job's copies (see copy.h). */
 #include "runner/sandbox/setup/copy.h"
 
 #include <dirent.h>
@@ -12,34 +13,34 @@
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/setup/sources.h"
 
-struct reader {
+struct copy_reader {
 	struct wire *init;
 	const struct mount_entry *source;
-	struct buffer path; /* of the item in hand below the source: empty, or from a slash on */
+	struct buffer path; /* of the current item below the source: empty, or starting with '/' */
 	unsigned depth;
 	struct error *err;
 };
 
-struct item {
+struct source_item {
 	const char *name;
 	int fd; /* O_PATH, so that opening it has touched no device or FIFO */
 	struct stat status;
 };
 
-static int fail(const struct reader *reader, int code)
+static int fail(const struct copy_reader *reader, int code)
 {
 	return error_set(reader->err, code, "can't copy '%.300s%.600s'", reader->source->source,
 	                 buffer_text(&reader->path));
 }
 
-static int reopen(const struct item *item)
+static int reopen(const struct source_item *item)
 {
 	return open(fd_path(item->fd).text, O_RDONLY | O_CLOEXEC);
 }
 
 /* Consumes `details`. */
-static int send_item(const struct reader *reader, const char *type, const struct item *item,
-                     json_t *details, const struct wire_fds *fds)
+static int send_item(const struct copy_reader *reader, const char *type,
+                     const struct source_item *item, json_t *details, const struct wire_fds *fds)
 {
 	const struct stat *status = &item->status;
 	AUTO_JSON json_t *message = json_pack("{s:s, s:o, s:i, s:I, s:i}", "type", type, "name",
@@ -51,17 +52,19 @@ static int send_item(const struct reader *reader, const char *type, const struct
 	return wire_send(reader->init, TAKE(message), fds, reader->err);
 }
 
-static int send_omission(const struct reader *reader, const struct item *item, const char *reason)
+static int send_omission(const struct copy_reader *reader, const struct source_item *item,
+                         const char *reason)
 {
 	return send_item(reader, "omission", item, json_pack("{s:s}", "reason", reason), NULL);
 }
 
-static int send_file(const struct reader *reader, const struct item *item)
+static int send_file(const struct copy_reader *reader, const struct source_item *item)
 {
 	AUTO_CLOSE int fd = reopen(item);
 	if (fd < 0)
 		return fail(reader, errno);
-	/* With its ctime, since a new file may get the number of one that was just removed. */
+	/* The id includes the ctime, since a new file may reuse the inode number of a removed
+	 * one. */
 	const struct stat *status = &item->status;
 	char id[96];
 	(void)snprintf(id, sizeof(id), "%jx %jx %jx %lx", (uintmax_t)status->st_dev,
@@ -72,7 +75,7 @@ static int send_file(const struct reader *reader, const struct item *item)
 	return send_item(reader, "file", item, details, &(struct wire_fds){ { fd }, 1 });
 }
 
-static int send_link(const struct reader *reader, const struct item *item)
+static int send_link(const struct copy_reader *reader, const struct source_item *item)
 {
 	char target[PATH_MAX] = "";
 	if (readlinkat(item->fd, "", target, sizeof(target) - 1) < 0)
@@ -81,7 +84,7 @@ static int send_link(const struct reader *reader, const struct item *item)
 	                 json_pack("{s:o}", "target", wire_from_bytes(target)), NULL);
 }
 
-static bool is_hidden(const struct reader *reader)
+static bool is_hidden(const struct copy_reader *reader)
 {
 	BUFFER_EACH (char *, mask, &reader->source->masks)
 		if (strcmp(*mask, reader->path.data + 1) == 0)
@@ -89,12 +92,12 @@ static bool is_hidden(const struct reader *reader)
 	return false;
 }
 
-static int send_any(struct reader *reader, struct item *item);
+static int send_any(struct copy_reader *reader, struct source_item *item);
 
 /* NOLINTNEXTLINE(misc-no-recursion): up to COPY_DEPTH_MAX. */
-static int send_child(struct reader *reader, int directory, const char *name)
+static int send_child(struct copy_reader *reader, int directory, const char *name)
 {
-	struct item item = { .name = name };
+	struct source_item item = { .name = name };
 	if (is_hidden(reader))
 		return send_omission(reader, &item, "no job may see it");
 	AUTO_CLOSE int fd = item.fd = openat(directory, name, O_PATH | O_NOFOLLOW | O_CLOEXEC);
@@ -104,7 +107,7 @@ static int send_child(struct reader *reader, int directory, const char *name)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int send_children(struct reader *reader, DIR *directory)
+static int send_children(struct copy_reader *reader, DIR *directory)
 {
 	for (size_t size = reader->path.size;;) {
 		errno = 0;
@@ -123,7 +126,7 @@ static int send_children(struct reader *reader, DIR *directory)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int send_directory(struct reader *reader, const struct item *item)
+static int send_directory(struct copy_reader *reader, const struct source_item *item)
 {
 	if (reader->depth > COPY_DEPTH_MAX)
 		return error_msg(reader->err, ELOOP,
@@ -141,13 +144,13 @@ static int send_directory(struct reader *reader, const struct item *item)
 		rc = send_children(reader, directory);
 	reader->depth--;
 	closedir(directory);
-	return rc < 0 ? rc
-	              : wire_send(reader->init, json_pack("{s:s}", "type", "end"), NULL,
-	                          reader->err);
+	if (rc < 0)
+		return rc;
+	return wire_send(reader->init, json_pack("{s:s}", "type", "end"), NULL, reader->err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int send_any(struct reader *reader, struct item *item)
+static int send_any(struct copy_reader *reader, struct source_item *item)
 {
 	if (fstat(item->fd, &item->status) < 0)
 		return fail(reader, errno);
@@ -167,31 +170,32 @@ static int send_any(struct reader *reader, struct item *item)
 	}
 }
 
-static int send_source(struct wire *init, const struct mount_plan *layout,
-                       const struct grant *grant, struct error *err)
+static int send_source(struct wire *init, const struct mount_plan *plan, const struct grant *grant,
+                       struct error *err)
 {
 	struct mount_entry source = { .kind = MOUNT_ENTRY_GRANT,
 		                      .source = grant->source,
 		                      .grant = grant };
 	AUTO_CLOSE int fd = -1;
-	int rc = sources_open_for_reading(layout, &source, &fd, err);
-	if (rc == 0)
-		rc = identity_assume_caller(&layout->spec->caller, err);
+	int rc = sources_open_for_reading(plan, &source, &fd, err);
 	if (rc < 0)
 		return rc;
-	struct reader reader = { .init = init, .source = &source, .err = err };
-	rc = send_any(&reader, &(struct item){ .name = "", .fd = fd });
+	rc = identity_assume_caller(&plan->spec->caller, err);
+	if (rc < 0)
+		return rc;
+	struct copy_reader reader = { .init = init, .source = &source, .err = err };
+	rc = send_any(&reader, &(struct source_item){ .name = "", .fd = fd });
 	buffer_free(&reader.path);
 	return rc < 0 ? rc : identity_restore(err);
 }
 
-void copy_reader_run(const struct mount_plan *layout, int socket)
+void copy_reader_run(const struct mount_plan *plan, int socket)
 {
 	struct wire init = { .fd = socket };
-	for (size_t i = 0; i < layout->spec->grant_count; i++) {
-		const struct grant *grant = &layout->spec->grants[i];
+	for (size_t i = 0; i < plan->spec->grant_count; i++) {
+		const struct grant *grant = &plan->spec->grants[i];
 		struct error err;
-		if (grant->kind == GRANT_COPY && send_source(&init, layout, grant, &err) < 0) {
+		if (grant->kind == GRANT_COPY && send_source(&init, plan, grant, &err) < 0) {
 			IGNORE_RESULT(wire_send(&init, message_from_error(&err), NULL, NULL));
 			_exit(1);
 		}

@@ -1,3 +1,4 @@
+/* hidden_paths.c - the host paths that no job may see (see sources.h). */
 #include "runner/sandbox/setup/sources.h"
 
 #include <fnmatch.h>
@@ -9,20 +10,20 @@
 
 #define MOUNT_TYPE "fuse.jobfs"
 
-enum secret {
-	SECRET_STORE,
-	SECRET_MOUNT,
-	SECRET_PROC,
+enum hidden_kind {
+	HIDDEN_STORE,
+	HIDDEN_MOUNT,
+	HIDDEN_PROC,
 };
 
 static const char *const refusals[] = {
-	[SECRET_STORE] = "it is part of the store, which no job may see",
-	[SECRET_MOUNT] = "of a jobfs mount, only jobs/ID/artifacts can be an input",
-	[SECRET_PROC] = "it is part of the host's /proc, which no job may see",
+	[HIDDEN_STORE] = "it is part of the store, which no job may see",
+	[HIDDEN_MOUNT] = "of a jobfs mount, only jobs/ID/artifacts can be an input",
+	[HIDDEN_PROC] = "it is part of the host's /proc, which no job may see",
 };
 
-struct place {
-	enum secret secret;
+struct hidden_path {
+	enum hidden_kind kind;
 	char *path;
 	char *root; /* for a bind of a part of a mount: which part */
 };
@@ -44,13 +45,14 @@ static char *translate(const char *path, const char *from, const char *to)
 	return result;
 }
 
-static void add(struct hidden_paths *hidden, enum secret secret, const char *path, const char *root)
+static void add(struct hidden_paths *hidden, enum hidden_kind kind, const char *path,
+                const char *root)
 {
-	struct place place = { secret, path ? strdup(path) : NULL, strdup(root) };
-	hidden->paths.failed |= !place.path || !place.root;
-	if (!buffer_append(&hidden->paths, &place, sizeof(place))) {
-		free(place.path);
-		free(place.root);
+	struct hidden_path item = { kind, path ? strdup(path) : NULL, strdup(root) };
+	hidden->paths.failed |= !item.path || !item.root;
+	if (!buffer_append(&hidden->paths, &item, sizeof(item))) {
+		free(item.path);
+		free(item.root);
 	}
 }
 
@@ -58,20 +60,20 @@ static void add(struct hidden_paths *hidden, enum secret secret, const char *pat
 static void add_store_aliases(struct hidden_paths *hidden, const struct mountinfo *mounts,
                               const char *store)
 {
-	const struct mount_record *home = mountinfo_find(mounts, store);
-	if (!home)
+	const struct mount_record *store_mount = mountinfo_find(mounts, store);
+	if (!store_mount)
 		return;
-	AUTO_FREE char *inner = translate(store, home->point, home->root);
+	AUTO_FREE char *inner = translate(store, store_mount->point, store_mount->root);
 	hidden->paths.failed |= !inner;
 	MOUNTINFO_EACH (mount, mounts) {
-		if (!inner || mount == home || mount->major != home->major ||
-		    mount->minor != home->minor)
+		if (!inner || mount == store_mount || mount->major != store_mount->major ||
+		    mount->minor != store_mount->minor)
 			continue;
 		if (path_within(inner, mount->root)) {
 			AUTO_FREE char *alias = translate(inner, mount->root, mount->point);
-			add(hidden, SECRET_STORE, alias, "/");
+			add(hidden, HIDDEN_STORE, alias, "/");
 		} else if (path_within(mount->root, inner)) {
-			add(hidden, SECRET_STORE, mount->point, "/");
+			add(hidden, HIDDEN_STORE, mount->point, "/");
 		}
 	}
 }
@@ -85,43 +87,44 @@ int hidden_paths_find(struct hidden_paths *hidden, const struct sandbox_spec *sp
 		return rc;
 
 	hidden->mount = spec->mount;
-	add(hidden, SECRET_STORE, spec->store, "/");
-	add(hidden, SECRET_MOUNT, spec->mount, "/");
+	add(hidden, HIDDEN_STORE, spec->store, "/");
+	add(hidden, HIDDEN_MOUNT, spec->mount, "/");
 	add_store_aliases(hidden, &mounts, spec->store);
 	MOUNTINFO_EACH (mount, &mounts) {
 		if (strcmp(mount->type, MOUNT_TYPE) == 0 && strcmp(mount->point, spec->mount) != 0)
-			add(hidden, SECRET_MOUNT, mount->point, mount->root);
+			add(hidden, HIDDEN_MOUNT, mount->point, mount->root);
 		else if (strcmp(mount->type, "proc") == 0)
-			add(hidden, SECRET_PROC, mount->point, "/");
+			add(hidden, HIDDEN_PROC, mount->point, "/");
 	}
 	return hidden->paths.failed ? error_oom(err) : 0;
 }
 
 void hidden_paths_free(struct hidden_paths *hidden)
 {
-	BUFFER_EACH (struct place, place, &hidden->paths) {
-		free(place->path);
-		free(place->root);
+	BUFFER_EACH (struct hidden_path, item, &hidden->paths) {
+		free(item->path);
+		free(item->root);
 	}
 	buffer_free(&hidden->paths);
 }
 
-/* The deepest one, since a mount point may lie in a store. */
-static const struct place *place_holding(const struct hidden_paths *hidden, const char *path)
+/* The deepest hidden path that contains `path`: a mount point may lie in a store. */
+static const struct hidden_path *find_containing(const struct hidden_paths *hidden,
+                                                 const char *path)
 {
-	const struct place *found = NULL;
-	BUFFER_EACH (const struct place, place, &hidden->paths)
-		if (path_within(path, place->path) &&
-		    (!found || path_within(place->path, found->path)))
-			found = place;
+	const struct hidden_path *found = NULL;
+	BUFFER_EACH (const struct hidden_path, item, &hidden->paths)
+		if (path_within(path, item->path) &&
+		    (!found || path_within(item->path, found->path)))
+			found = item;
 	return found;
 }
 
-static bool is_artifact(const struct place *place, const char *path)
+static bool is_artifact(const struct hidden_path *item, const char *path)
 {
-	if (place->secret != SECRET_MOUNT)
+	if (item->kind != HIDDEN_MOUNT)
 		return false;
-	AUTO_FREE char *inner = translate(path, place->path, place->root);
+	AUTO_FREE char *inner = translate(path, item->path, item->root);
 	return inner && fnmatch("/jobs/*/artifacts", inner, FNM_PATHNAME | FNM_LEADING_DIR) == 0;
 }
 
@@ -129,21 +132,21 @@ int hidden_paths_check(const struct hidden_paths *hidden, struct mount_entry *en
                        const char *path, struct error *err)
 {
 	bool granted = entry->kind == MOUNT_ENTRY_GRANT;
-	const struct place *holder = place_holding(hidden, path);
-	if (holder)
-		return granted && is_artifact(holder, path)
-		               ? 0
-		               : error_msg(err, EACCES, "%s", refusals[holder->secret]);
+	const struct hidden_path *container = find_containing(hidden, path);
+	if (container && granted && is_artifact(container, path))
+		return 0;
+	if (container)
+		return error_msg(err, EACCES, "%s", refusals[container->kind]);
 	if (granted && path_within(hidden->mount, path))
 		return error_msg(err, ELOOP,
 		                 "it contains the mount point '%s': grant a directory below it, or "
 		                 "move the mount with 'jobfs mount DIR'",
 		                 hidden->mount);
 
-	BUFFER_EACH (const struct place, place, &hidden->paths) {
-		if (!path_within(place->path, path))
+	BUFFER_EACH (const struct hidden_path, item, &hidden->paths) {
+		if (!path_within(item->path, path))
 			continue;
-		char *mask = strdup(below(place->path, path) + 1);
+		char *mask = strdup(below(item->path, path) + 1);
 		if (!mask || !buffer_append(&entry->masks, &mask, sizeof(mask)))
 			return error_oom(err);
 	}

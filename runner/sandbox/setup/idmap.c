@@ -1,3 +1,4 @@
+/* idmap.c - id-mapped binds, which show a job its caller's files as its own (see sources.h). */
 #include "runner/sandbox/setup/sources.h"
 
 #include <fcntl.h>
@@ -42,7 +43,8 @@ static int map_and_open(pid_t holder, const struct idmap *map)
 	return open(path, O_RDONLY | O_CLOEXEC);
 }
 
-/* A namespace can only be made with a process in it. That one waits for a pipe to close. */
+/* A user namespace can only be made with a process in it, so a child stays in it until a pipe
+ * closes. */
 static int make_namespace(const struct idmap *map)
 {
 	int ends[2];

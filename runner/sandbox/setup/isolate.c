@@ -19,7 +19,7 @@
 #include "runner/sandbox/setup/sources.h"
 #include "runner/sandbox/setup/subvolumes.h"
 
-/* In a tmpfs at STAGE_PATH, which the stage covers later. */
+/* These lie in a tmpfs at STAGE_PATH, which tmpfs_enter() covers later. */
 #define EMPTY_LAYER STAGE_PATH "/empty"
 #define CLOSED_DIRECTORY STAGE_PATH "/closed-directory"
 #define CLOSED_FILE STAGE_PATH "/closed-file"
@@ -39,7 +39,7 @@ static const char *const plain_types[] = {
 };
 
 struct isolation {
-	struct mount_plan *layout;
+	struct mount_plan *plan;
 	struct mountinfo mounts;
 	int empty;       /* EMPTY_LAYER */
 	int store_empty; /* STORE_EMPTY_LAYER, or -1 */
@@ -47,29 +47,29 @@ struct isolation {
 	size_t rebuilt_names;
 
 	struct mount_entry *entry; /* the one that is being isolated */
-	size_t top_size;           /* of the path at which its bind is attached */
+	size_t top_size;           /* the length of the path at which its bind is attached */
 };
 
 /* A file or directory in an entry's bind. */
-struct node {
+struct source_node {
 	int fd; /* O_PATH */
 	const char *path;
 	mode_t mode;
 	const struct mount_record *mount;
 };
 
-static int open_view(struct isolation *it, const struct node *node, int *out_tree,
+static int open_view(struct isolation *state, const struct source_node *node, int *out_tree,
                      struct error *err);
 
-/* It asks no server: that of a FUSE or NFS mount may have hung. */
-static int inspect(const struct isolation *it, struct node *node, struct error *err)
+/* Fills in the node's mode and mount, without asking a FUSE or NFS server, which may have hung. */
+static int inspect(const struct isolation *state, struct source_node *node, struct error *err)
 {
 	struct statx status;
 	if (node->fd < 0 || statx(node->fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC,
 	                          STATX_TYPE | STATX_MNT_ID, &status) < 0)
 		return error_set(err, errno, "examine it");
 	node->mode = status.stx_mode;
-	node->mount = mountinfo_find_id(&it->mounts, status.stx_mnt_id);
+	node->mount = mountinfo_find_id(&state->mounts, status.stx_mnt_id);
 	return node->mount ? 0 : error_msg(err, ESTALE, "its mount is not listed");
 }
 
@@ -82,82 +82,84 @@ static bool is_plain(const struct mount_record *mount)
 }
 
 /* The rest of `path` below the entry's source: empty, or starting with a slash. */
-static const char *below_source(const struct isolation *it, const char *path)
+static const char *below_source(const struct isolation *state, const char *path)
 {
-	return path + it->top_size;
+	return path + state->top_size;
 }
 
-static bool is_masked(const struct isolation *it, const char *path)
+static bool is_masked(const struct isolation *state, const char *path)
 {
-	BUFFER_EACH (char *, mask, &it->entry->masks)
-		if (path_within(below_source(it, path) + 1, *mask))
+	BUFFER_EACH (char *, mask, &state->entry->masks)
+		if (path_within(below_source(state, path) + 1, *mask))
 			return true;
 	return false;
 }
 
-static int fail_at(const struct isolation *it, const char *path, int code, const char *action,
+static int fail_at(const struct isolation *state, const char *path, int code, const char *action,
                    struct error *err)
 {
-	return error_set(err, code, "%s '%s%s'", action, it->entry->source, below_source(it, path));
+	return error_set(err, code, "%s '%s%s'", action, state->entry->source,
+	                 below_source(state, path));
 }
 
-/* Takes the rights that an access to `mount` must have besides the job's own (invariant 2). End
- * them with return_rights(). */
-static int borrow_rights(const struct isolation *it, const struct mount_record *mount,
+/* Assumes the rights that an access to `mount` must have besides the job's own (invariant 2). End
+ * them with restore_rights(). */
+static int assume_rights(const struct isolation *state, const struct mount_record *mount,
                          struct error *err)
 {
 	if (!identity_is_root())
 		return 0;
-	const struct caller *caller = &it->layout->spec->caller;
-	const struct grant *grant = it->entry->grant;
+	const struct caller *caller = &state->plan->spec->caller;
+	const struct grant *grant = state->entry->grant;
 	if (caller->uid != 0 && !mountinfo_has_flag(mount, "idmapped") &&
 	    !(grant && grant->kind == GRANT_TEMPLATE))
-		return identity_borrow_to_mount(caller, err);
+		return identity_assume_to_mount(caller, err);
 	gid_t groups[JOB_GROUPS_MAX];
-	struct caller job = identity_of_job(it->layout->user, groups);
-	return identity_borrow_to_mount(&job, err);
+	struct caller job = identity_of_job(state->plan->user, groups);
+	return identity_assume_to_mount(&job, err);
 }
 
-static int return_rights(struct error *err)
+static int restore_rights(struct error *err)
 {
 	return identity_is_root() ? identity_restore(err) : 0;
 }
 
-static bool has_mask_below(const struct isolation *it, const struct node *node)
+static bool has_mask_below(const struct isolation *state, const struct source_node *node)
 {
-	const char *rest = below_source(it, node->path);
-	BUFFER_EACH (char *, mask, &it->entry->masks)
+	const char *rest = below_source(state, node->path);
+	BUFFER_EACH (char *, mask, &state->entry->masks)
 		if (!*rest || path_within(*mask, rest + 1))
 			return true;
 	return false;
 }
 
-/* With both layers on one file system the job sees the host's inode numbers, and the kernel logs
- * nothing. A layer may not lie in another, as the store does in a directory that has it masked. */
-static int choose_empty_layer(const struct isolation *it, const struct node *node)
+/* Prefers the store's empty directory: with both layers on one file system the job sees the host's
+ * inode numbers, and the kernel logs nothing. A layer may not lie in another, as the store does in
+ * a directory that has it masked. */
+static int choose_empty_layer(const struct isolation *state, const struct source_node *node)
 {
-	const struct mount_record *store = it->store_mount, *mount = node->mount;
+	const struct mount_record *store = state->store_mount, *mount = node->mount;
 	bool fits = store && store->major == mount->major && store->minor == mount->minor &&
-	            !has_mask_below(it, node);
-	return fits ? it->store_empty : it->empty;
+	            !has_mask_below(state, node);
+	return fits ? state->store_empty : state->empty;
 }
 
-static int open_overlay(struct isolation *it, const struct node *node, int *out_tree,
+static int open_overlay(struct isolation *state, const struct source_node *node, int *out_tree,
                         struct error *err)
 {
-	struct buffer *overlays = &it->layout->overlays;
+	struct buffer *overlays = &state->plan->overlays;
 	if (BUFFER_COUNT(overlays, int) == OVERLAYS_MAX)
 		return error_msg(
 			err, E2BIG,
 			"a job's directories, and the mounts and subvolumes in them, may take %d "
 			"overlays: grant fewer, or ones with fewer mounts below them",
 			OVERLAYS_MAX);
-	int rc = borrow_rights(it, node->mount, err);
+	int rc = assume_rights(state, node->mount, err);
 	if (rc < 0)
 		return rc;
-	AUTO_CLOSE int context = overlay_create(node->fd, choose_empty_layer(it, node));
+	AUTO_CLOSE int context = overlay_create(node->fd, choose_empty_layer(state, node));
 	int code = errno;
-	rc = return_rights(err);
+	rc = restore_rights(err);
 	if (rc < 0)
 		return rc;
 	if (context < 0)
@@ -166,7 +168,7 @@ static int open_overlay(struct isolation *it, const struct node *node, int *out_
 	unsigned no_exec = mountinfo_has_flag(node->mount, "noexec") ? MOUNT_ATTR_NOEXEC : 0;
 	*out_tree = fsmount(context, FSMOUNT_CLOEXEC, BIND_READ_ONLY | no_exec);
 	if (*out_tree < 0)
-		return fail_at(it, node->path, errno, "mount an overlay of", err);
+		return fail_at(state, node->path, errno, "mount an overlay of", err);
 	if (!buffer_append(overlays, &context, sizeof(context)))
 		return error_oom(err);
 	take_fd(&context);
@@ -186,46 +188,47 @@ static bool is_limit(int rc)
 	return rc == -E2BIG || rc == -ENOMEM || rc == -EMFILE || rc == -ENFILE || rc == -ENOSPC;
 }
 
-/* For a described failure to show something below the entry's source. The job can do without it,
- * unless a limit was reached. What it couldn't have read anyway needs no warning. */
-static int leave_out(const struct isolation *it, const char *path, int rc, struct error *err)
+/* Handles the failure in `err` to show something below the entry's source. The job can do without
+ * it, unless a limit was reached. What it couldn't have read anyway needs no warning. */
+static int skip_submount(const struct isolation *state, const char *path, int rc, struct error *err)
 {
 	if (is_limit(rc))
 		return rc;
 	if (rc == -EACCES)
 		return 0;
-	error_prepend(err, "the job can't open '%s%s'", it->entry->source, below_source(it, path));
-	return mount_plan_warn(it->layout, err->text, err);
+	error_prepend(err, "the job can't open '%s%s'", state->entry->source,
+	              below_source(state, path));
+	return mount_plan_warn(state->plan, err->text, err);
 }
 
 /* Shows `path`, which lies below `parent`, at the same place below the attached mount `view`. */
 /* NOLINTNEXTLINE(misc-no-recursion): each level has a longer path, which PATH_MAX bounds */
-static int attach_view(struct isolation *it, const struct node *parent, const char *path, int view,
-                       struct error *err)
+static int attach_view(struct isolation *state, const struct source_node *parent, const char *path,
+                       int view, struct error *err)
 {
 	const char *relative = path + strlen(parent->path) + 1;
-	AUTO_CLOSE int place = bind_open_path(view, relative, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int mount_point = bind_open_path(view, relative, RESOLVE_NO_SYMLINKS);
 	struct stat status;
-	if (place < 0 || fstat(place, &status) < 0) {
+	if (mount_point < 0 || fstat(mount_point, &status) < 0) {
 		bool unreachable = errno == EACCES || errno == ENOENT;
-		return unreachable ? 0 : fail_at(it, path, errno, "find the mount point", err);
+		return unreachable ? 0 : fail_at(state, path, errno, "find the mount point", err);
 	}
 
 	AUTO_CLOSE int fd = bind_open_path(parent->fd, relative, RESOLVE_NO_SYMLINKS), tree = -1;
-	struct node node = { fd, path };
-	int rc = inspect(it, &node, err) ?: open_view(it, &node, &tree, err);
+	struct source_node node = { fd, path };
+	int rc = inspect(state, &node, err) ?: open_view(state, &node, &tree, err);
 	if (rc < 0) {
 		close_fd(&tree);
-		rc = leave_out(it, path, rc, err);
+		rc = skip_submount(state, path, rc, err);
 		if (rc == 0)
 			rc = open_closed(S_ISDIR(status.st_mode), &tree, err);
 	}
-	if (rc == 0 && bind_attach(tree, place) < 0)
-		rc = fail_at(it, path, errno, "mount", err);
+	if (rc == 0 && bind_attach(tree, mount_point) < 0)
+		rc = fail_at(state, path, errno, "mount", err);
 	return rc;
 }
 
-static bool is_submount(const struct mount_record *mount, const struct node *node)
+static bool is_submount(const struct mount_record *mount, const struct source_node *node)
 {
 	return mount->parent == node->mount->id && path_within(mount->point, node->path) &&
 	       strcmp(mount->point, node->path) != 0;
@@ -239,10 +242,10 @@ static void free_paths(struct buffer *paths)
 }
 
 /* Lists the paths below the node that need a view of their own: mounts and btrfs subvolumes. */
-static int find_parts(const struct isolation *it, const struct node *node, struct buffer *parts,
-                      struct error *err)
+static int find_parts(const struct isolation *state, const struct source_node *node,
+                      struct buffer *parts, struct error *err)
 {
-	MOUNTINFO_EACH (mount, &it->mounts) {
+	MOUNTINFO_EACH (mount, &state->mounts) {
 		if (!is_submount(mount, node))
 			continue;
 		char *path = strdup(mount->point);
@@ -274,24 +277,24 @@ static int open_new_directory(void)
 
 /* Attaches `base`, which shows the node's own file system, and the node's parts on it. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int attach_parts(struct isolation *it, const struct node *node, const struct buffer *parts,
-                        int base, struct error *err)
+static int attach_parts(struct isolation *state, const struct source_node *node,
+                        const struct buffer *parts, int base, struct error *err)
 {
-	AUTO_CLOSE int place = open_new_directory();
-	if (place < 0 || bind_attach(base, place) < 0)
-		return fail_at(it, node->path, errno, "mount", err);
+	AUTO_CLOSE int mount_point = open_new_directory();
+	if (mount_point < 0 || bind_attach(base, mount_point) < 0)
+		return fail_at(state, node->path, errno, "mount", err);
 	int rc = 0;
 	BUFFER_EACH (char *, part, parts)
-		if (rc == 0 && !is_masked(it, *part) && !is_in_other_part(parts, part))
-			rc = attach_view(it, node, *part, base, err);
+		if (rc == 0 && !is_masked(state, *part) && !is_in_other_part(parts, part))
+			rc = attach_view(state, node, *part, base, err);
 	return rc;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int rebuild_name(struct isolation *it, const struct node *parent, const char *name,
+static int rebuild_name(struct isolation *state, const struct source_node *parent, const char *name,
                         int directory, struct error *err)
 {
-	if (++it->rebuilt_names > REBUILT_NAMES_MAX)
+	if (++state->rebuilt_names > REBUILT_NAMES_MAX)
 		return error_msg(
 			err, E2BIG,
 			"without root, the directories on the way to the mounts in a grant "
@@ -300,10 +303,11 @@ static int rebuild_name(struct isolation *it, const struct node *parent, const c
 	AUTO_BUFFER struct buffer path = { 0 }, link = { 0 };
 	if (!buffer_printf(&path, "%s/%s", parent->path, name) || !buffer_reserve(&link, PATH_MAX))
 		return error_oom(err);
-	if (is_masked(it, path.data))
-		return mkdirat(directory, name, 0555) < 0
-		               ? fail_at(it, path.data, errno, "hide", err)
-		               : 0;
+	if (is_masked(state, path.data)) {
+		if (mkdirat(directory, name, 0555) < 0)
+			return fail_at(state, path.data, errno, "hide", err);
+		return 0;
+	}
 	/* Another user's FUSE mount won't tell its type. */
 	struct statx status = { .stx_mode = S_IFDIR };
 	if (statx(parent->fd, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT | AT_STATX_DONT_SYNC,
@@ -314,25 +318,25 @@ static int rebuild_name(struct isolation *it, const struct node *parent, const c
 	if (S_ISLNK(status.stx_mode)) {
 		ssize_t size = readlinkat(parent->fd, name, link.data, PATH_MAX - 1);
 		link.data[MAX(size, 0)] = '\0';
-		return size < 0 || symlinkat(link.data, directory, name) < 0
-		               ? fail_at(it, path.data, errno, "copy the link", err)
-		               : 0;
+		if (size < 0 || symlinkat(link.data, directory, name) < 0)
+			return fail_at(state, path.data, errno, "copy the link", err);
+		return 0;
 	}
 	if (S_ISDIR(status.stx_mode) ? mkdirat(directory, name, 0)
 	                             : mknodat(directory, name, S_IFREG, 0))
-		return fail_at(it, path.data, errno, "make a mount point for", err);
-	return attach_view(it, parent, path.data, directory, err);
+		return fail_at(state, path.data, errno, "make a mount point for", err);
+	return attach_view(state, parent, path.data, directory, err);
 }
 
-static int open_listing(const struct isolation *it, const struct node *node, DIR **out_listing,
-                        struct error *err)
+static int open_listing(const struct isolation *state, const struct source_node *node,
+                        DIR **out_listing, struct error *err)
 {
-	int rc = borrow_rights(it, node->mount, err);
+	int rc = assume_rights(state, node->mount, err);
 	if (rc < 0)
 		return rc;
 	AUTO_CLOSE int fd = openat(node->fd, ".", O_RDONLY | O_CLOEXEC);
 	int code = errno;
-	rc = return_rights(err);
+	rc = restore_rights(err);
 	if (rc < 0)
 		return rc;
 	if (fd < 0 && code == EACCES && faccessat(node->fd, "", X_OK, AT_EMPTY_PATH) == 0)
@@ -342,41 +346,41 @@ static int open_listing(const struct isolation *it, const struct node *node, DIR
 			"in it that the job needs");
 	*out_listing = fd < 0 ? NULL : fdopendir(fd);
 	if (!*out_listing)
-		return fail_at(it, node->path, fd < 0 ? code : errno, "list", err);
+		return fail_at(state, node->path, fd < 0 ? code : errno, "list", err);
 	take_fd(&fd);
 	return 0;
 }
 
-/* Invariant 3. */
+/* Rebuilds a directory in memory, from the names that it has at present (invariant 3). */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int rebuild_directory(struct isolation *it, const struct node *node, int *out_directory,
-                             struct error *err)
+static int rebuild_directory(struct isolation *state, const struct source_node *node,
+                             int *out_directory, struct error *err)
 {
 	*out_directory = open_new_directory();
 	if (*out_directory < 0)
-		return fail_at(it, node->path, errno, "make a directory for", err);
+		return fail_at(state, node->path, errno, "make a directory for", err);
 	DIR *listing = NULL;
-	int rc = open_listing(it, node, &listing, err);
+	int rc = open_listing(state, node, &listing, err);
 	if (rc < 0)
 		return rc;
 	for (const struct dirent *item; rc == 0 && (errno = 0, item = readdir(listing));)
 		if (path_is_name(item->d_name))
-			rc = rebuild_name(it, node, item->d_name, *out_directory, err);
+			rc = rebuild_name(state, node, item->d_name, *out_directory, err);
 	if (rc == 0 && errno != 0)
-		rc = fail_at(it, node->path, errno, "list", err);
+		rc = fail_at(state, node->path, errno, "list", err);
 	closedir(listing);
 	return rc;
 }
 
-static int open_bind(const struct isolation *it, const struct node *node, int fd, int *out_tree,
-                     struct error *err)
+static int open_bind(const struct isolation *state, const struct source_node *node, int fd,
+                     int *out_tree, struct error *err)
 {
 	*out_tree = bind_open(fd, "", BIND_READ_ONLY);
-	return *out_tree < 0 ? fail_at(it, node->path, errno, "bind", err) : 0;
+	return *out_tree < 0 ? fail_at(state, node->path, errno, "bind", err) : 0;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int open_view_with_parts(struct isolation *it, const struct node *node,
+static int open_view_with_parts(struct isolation *state, const struct source_node *node,
                                 const struct buffer *parts, int *out_tree, struct error *err)
 {
 	/* EINVAL if that would uncover what a mount of a more privileged namespace covers. */
@@ -384,67 +388,67 @@ static int open_view_with_parts(struct isolation *it, const struct node *node,
 		open_tree(node->fd, "", OPEN_TREE_CLONE | OPEN_TREE_CLOEXEC | AT_EMPTY_PATH);
 	int rc = 0;
 	if (base < 0 && errno == EINVAL) {
-		rc = rebuild_directory(it, node, &base, err);
+		rc = rebuild_directory(state, node, &base, err);
 	} else if (base < 0) {
-		rc = fail_at(it, node->path, errno, "bind", err);
+		rc = fail_at(state, node->path, errno, "bind", err);
 	} else {
 		if (!is_plain(node->mount)) {
 			close_fd(&base);
-			rc = open_overlay(it, node, &base, err);
+			rc = open_overlay(state, node, &base, err);
 		}
-		rc = rc ?: attach_parts(it, node, parts, base, err);
+		rc = rc ?: attach_parts(state, node, parts, base, err);
 	}
-	return rc ?: open_bind(it, node, base, out_tree, err);
+	return rc ?: open_bind(state, node, base, out_tree, err);
 }
 
 /* Gives a detached tree that shows the node and all below it. The caller closes `out_tree`, after a
  * failure too. */
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int open_view(struct isolation *it, const struct node *node, int *out_tree,
+static int open_view(struct isolation *state, const struct source_node *node, int *out_tree,
                      struct error *err)
 {
 	if (S_ISSOCK(node->mode) || S_ISFIFO(node->mode))
 		return open_closed(false, out_tree, err);
 	CLEANUP(free_paths) struct buffer parts = { 0 };
-	int rc = find_parts(it, node, &parts, err);
+	int rc = find_parts(state, node, &parts, err);
 	if (rc < 0)
 		return rc;
 	if (parts.size > 0)
-		return open_view_with_parts(it, node, &parts, out_tree, err);
+		return open_view_with_parts(state, node, &parts, out_tree, err);
 	if (!S_ISDIR(node->mode) || is_plain(node->mount))
-		return open_bind(it, node, node->fd, out_tree, err);
-	return open_overlay(it, node, out_tree, err);
+		return open_bind(state, node, node->fd, out_tree, err);
+	return open_overlay(state, node, out_tree, err);
 }
 
-static bool needs_isolation(const struct mount_plan *layout, const struct mount_entry *entry)
+static bool needs_isolation(const struct mount_plan *plan, const struct mount_entry *entry)
 {
 	return !entry->skipped && entry->tree >= 0 && !entry->is_file &&
-	       sources_may_hold_sockets(layout->spec, entry);
+	       sources_may_hold_sockets(plan->spec, entry);
 }
 
 struct source_path {
 	char text[48];
 };
 
-static struct source_path source_path(const struct mount_plan *layout,
+static struct source_path source_path(const struct mount_plan *plan,
                                       const struct mount_entry *entry)
 {
 	struct source_path path;
 	(void)snprintf(path.text, sizeof(path.text), SOURCE_FORMAT,
-	               (size_t)(entry - BUFFER_ITEMS(&layout->entries, struct mount_entry)));
+	               (size_t)(entry - BUFFER_ITEMS(&plan->entries, struct mount_entry)));
 	return path;
 }
 
-static int isolate_entry(struct isolation *it, struct mount_entry *entry, struct error *err)
+static int isolate_entry(struct isolation *state, struct mount_entry *entry, struct error *err)
 {
-	struct source_path path = source_path(it->layout, entry);
-	it->entry = entry;
-	it->top_size = strlen(path.text);
+	struct source_path path = source_path(state->plan, entry);
+	state->entry = entry;
+	state->top_size = strlen(path.text);
 	AUTO_CLOSE int source = take_fd(&entry->tree), tree = -1;
-	struct node node = { source, path.text };
-	int rc = inspect(it, &node, err) ?: open_view(it, &node, &tree, err);
+	struct source_node node = { source, path.text };
+	int rc = inspect(state, &node, err) ?: open_view(state, &node, &tree, err);
 	if (rc < 0)
-		return sources_blame(entry, rc, err);
+		return sources_wrap_error(entry, rc, err);
 	entry->tree = take_fd(&tree);
 	if (!is_plain(node.mount))
 		entry->host_device = makedev(node.mount->major, node.mount->minor);
@@ -453,15 +457,14 @@ static int isolate_entry(struct isolation *it, struct mount_entry *entry, struct
 
 /* The directories of a template and of a policy's "/" are optional only in that the job may be
  * unable to read them. One of the host's that overlayfs refuses is like a mount below a grant. */
-static int skip_entry(struct mount_plan *layout, struct mount_entry *entry, int rc,
-                      struct error *err)
+static int skip_entry(struct mount_plan *plan, struct mount_entry *entry, int rc, struct error *err)
 {
 	if (entry->need != NEED_OPTIONAL || rc == -EACCES)
-		return mount_plan_skip(layout, entry, rc, err);
-	if (layout->spec->rootfs || is_limit(rc))
+		return mount_plan_skip(plan, entry, rc, err);
+	if (plan->spec->rootfs || is_limit(rc))
 		return rc;
 	entry->skipped = true;
-	return mount_plan_warn(layout, err->text, err);
+	return mount_plan_warn(plan, err->text, err);
 }
 
 static int make_work_area(struct error *err)
@@ -478,72 +481,81 @@ static int make_work_area(struct error *err)
 }
 
 /* Linux 6.1 takes no detached mount as a layer, and mountinfo lists none. */
-static int attach_source(const struct mount_plan *layout, const struct mount_entry *entry,
+static int attach_source(const struct mount_plan *plan, const struct mount_entry *entry,
                          struct error *err)
 {
-	struct source_path path = source_path(layout, entry);
+	struct source_path path = source_path(plan, entry);
 	if (mkdir(path.text, 0755) < 0 ||
 	    move_mount(entry->tree, "", AT_FDCWD, path.text, MOVE_MOUNT_F_EMPTY_PATH) < 0)
 		return error_set(err, errno, "mount '%s'", entry->source);
 	return 0;
 }
 
-/* The store's is only the better choice, so a disk with no room for it is no failure. */
-static int open_empty_layers(struct isolation *it, struct error *err)
+/* The store's empty layer is only an optimization, so a failure to make it is ignored. */
+static int open_empty_layers(struct isolation *state, struct error *err)
 {
-	AUTO_CLOSE int store = open(it->layout->spec->store, O_PATH | O_CLOEXEC);
+	AUTO_CLOSE int store = open(state->plan->spec->store, O_PATH | O_CLOEXEC);
 	mkdirat(store, STORE_EMPTY_LAYER, 0555);
-	it->store_empty = bind_open_path(store, STORE_EMPTY_LAYER, RESOLVE_NO_SYMLINKS);
-	struct node node = { it->store_empty };
-	if (inspect(it, &node, NULL) == 0 && S_ISDIR(node.mode))
-		it->store_mount = node.mount;
-	it->empty = open(EMPTY_LAYER, O_PATH | O_CLOEXEC);
-	return it->empty < 0 ? error_set(err, errno, "open an empty directory") : 0;
+	state->store_empty = bind_open_path(store, STORE_EMPTY_LAYER, RESOLVE_NO_SYMLINKS);
+	struct source_node node = { state->store_empty };
+	if (inspect(state, &node, NULL) == 0 && S_ISDIR(node.mode))
+		state->store_mount = node.mount;
+	state->empty = open(EMPTY_LAYER, O_PATH | O_CLOEXEC);
+	return state->empty < 0 ? error_set(err, errno, "open an empty directory") : 0;
 }
 
-int isolate_sources(struct mount_plan *layout, struct error *err)
+static int isolate_entries(struct isolation *state, struct error *err)
 {
-	size_t count = 0;
-	MOUNT_PLAN_EACH (entry, layout)
-		count += needs_isolation(layout, entry);
-	if (count == 0)
-		return 0;
-
-	struct isolation it = { .layout = layout, .empty = -1, .store_empty = -1 };
+	struct mount_plan *plan = state->plan;
 	int rc = make_work_area(err);
-	MOUNT_PLAN_EACH (entry, layout)
-		if (rc == 0 && needs_isolation(layout, entry))
-			rc = attach_source(layout, entry, err);
-	rc = rc ?: mountinfo_read(&it.mounts, err) ?: open_empty_layers(&it, err);
-	MOUNT_PLAN_EACH (entry, layout) {
-		if (rc < 0 || !needs_isolation(layout, entry))
+	MOUNT_PLAN_EACH (entry, plan)
+		if (rc == 0 && needs_isolation(plan, entry))
+			rc = attach_source(plan, entry, err);
+	if (rc < 0)
+		return rc;
+	rc = mountinfo_read(&state->mounts, err) ?: open_empty_layers(state, err);
+	MOUNT_PLAN_EACH (entry, plan) {
+		if (rc < 0 || !needs_isolation(plan, entry))
 			continue;
-		rc = isolate_entry(&it, entry, err);
+		rc = isolate_entry(state, entry, err);
 		if (rc < 0)
-			rc = skip_entry(layout, entry, rc, err);
+			rc = skip_entry(plan, entry, rc, err);
 	}
-	close_fd(&it.empty);
-	close_fd(&it.store_empty);
-	mountinfo_free(&it.mounts);
 	return rc;
 }
 
-int isolate_send_overlays(struct mount_plan *layout, struct wire *daemon, struct error *err)
+int isolate_sources(struct mount_plan *plan, struct error *err)
+{
+	size_t count = 0;
+	MOUNT_PLAN_EACH (entry, plan)
+		count += needs_isolation(plan, entry);
+	if (count == 0)
+		return 0;
+
+	struct isolation state = { .plan = plan, .empty = -1, .store_empty = -1 };
+	int rc = isolate_entries(&state, err);
+	close_fd(&state.empty);
+	close_fd(&state.store_empty);
+	mountinfo_free(&state.mounts);
+	return rc;
+}
+
+int isolate_send_overlays(struct mount_plan *plan, struct wire *daemon, struct error *err)
 {
 	int rc = 0;
-	BUFFER_EACH (int, context, &layout->overlays) {
+	BUFFER_EACH (int, context, &plan->overlays) {
 		if (rc == 0)
 			rc = wire_send(daemon, json_pack("{s:s}", "event", "overlay"),
 			               &(struct wire_fds){ { *context }, 1 }, err);
 		close_fd(context);
 	}
-	buffer_free(&layout->overlays);
+	buffer_free(&plan->overlays);
 	return rc;
 }
 
-bool isolate_verify(const struct mount_plan *layout)
+bool isolate_verify(const struct mount_plan *plan)
 {
-	MOUNT_PLAN_EACH (entry, layout) {
+	MOUNT_PLAN_EACH (entry, plan) {
 		struct stat status;
 		if (entry->host_device && entry->resolved_target &&
 		    stat(entry->resolved_target, &status) == 0 &&

@@ -15,14 +15,14 @@
 #include "fs/base/wire.h"
 #include "runner/sandbox/setup/mount_plan.h"
 
-/* After sources_open(), with the same rights. It replaces entries' trees and fills the layout's
+/* After sources_open(), with the same rights. It replaces entries' trees and fills the plan's
  * `overlays`. Root's builder moves to a mount namespace of its own. */
-MUST_CHECK int isolate_sources(struct mount_plan *layout, struct error *err);
+MUST_CHECK int isolate_sources(struct mount_plan *plan, struct error *err);
 
 /* Hands the plan's `overlays` to the daemon, which keeps the capability that a refresh takes. */
-MUST_CHECK int isolate_send_overlays(struct mount_plan *layout, struct wire *daemon,
+MUST_CHECK int isolate_send_overlays(struct mount_plan *plan, struct wire *daemon,
                                      struct error *err);
 
 /* In the finished root: whether the kernel shows another file system than the host's at each place
  * that needs one. */
-bool isolate_verify(const struct mount_plan *layout);
+bool isolate_verify(const struct mount_plan *plan);

@@ -1,15 +1,15 @@
-/* mount_plan.h - what a sandbox's file system is made of: a list of entries, each a thing at a
- * path.
+/* mount_plan.h - what a sandbox's file system is made of: a list of entries, each a mount,
+ * directory or link at a path.
  *
- * plan.h lists the entries, sources.h takes hold of what they show of the host, isolate.h lays
- * overlays on that, and rootfs.h puts them in place. Those four need a non-NULL `err`, whose text
- * may become a warning.
+ * mount_plan_build() lists the entries, sources.h opens what they show of the host, isolate.h lays
+ * overlays on that, and rootfs.h mounts them. Those four need a non-NULL `err`, whose text may
+ * become a warning.
  *
- * From the plan until the sources are open, the working directory is the root that the policy's
- * paths are in: the host's or a template's. Unlike a descriptor, it follows a process into a new
- * mount namespace.
+ * From mount_plan_build() until the sources are open, the working directory is the root that the
+ * policy's paths are in: the host's or a template's. Unlike a descriptor, it follows a process into
+ * a new mount namespace.
  *
- * Ownership: memory lasts as long as the process; mount_plan_close() ends the descriptors.
+ * Ownership: memory lasts as long as the process; mount_plan_close() closes the descriptors.
  */
 #pragma once
 
@@ -20,47 +20,46 @@
 
 /* Of two entries at one path, the later kind lies on top. */
 enum mount_entry_kind {
-	MOUNT_ENTRY_DIRECTORY, /* an empty one */
+	MOUNT_ENTRY_DIRECTORY, /* an empty directory */
 	MOUNT_ENTRY_LINK,      /* `source` is its content */
 	MOUNT_ENTRY_DEVICE,    /* the host's node `source` */
 	MOUNT_ENTRY_SYSTEM,    /* the host's `source`, which the daemon chose, read-only */
-	MOUNT_ENTRY_POLICY,    /* likewise, but the policy chose it */
+	MOUNT_ENTRY_POLICY,    /* the host's `source`, which the policy chose, read-only */
 	MOUNT_ENTRY_SCRATCH,   /* a private, writable directory */
 	MOUNT_ENTRY_TEXT,      /* a read-only file that holds `source` */
-	MOUNT_ENTRY_CA_BUNDLE, /* what is at CA_BUNDLE_PATH, once more */
+	MOUNT_ENTRY_CA_BUNDLE, /* a second bind of CA_BUNDLE_PATH */
 	MOUNT_ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
 	MOUNT_ENTRY_ARTIFACTS, /* the host's `source`, writable */
-	MOUNT_ENTRY_SPACE,     /* likewise */
+	MOUNT_ENTRY_SPACE,     /* a space at the host's `source`, writable */
 	MOUNT_ENTRY_READ_ONLY_SPACE,
-	MOUNT_ENTRY_EXPECTED, /* a policy's path that another entry has to supply, such as /dev/null
-	                       */
-	MOUNT_ENTRY_EXPECTED_READ_ONLY, /* likewise, and which the job must not write to */
+	MOUNT_ENTRY_EXPECTED, /* a policy's path that another entry must supply, as /dev/null */
+	MOUNT_ENTRY_EXPECTED_READ_ONLY, /* as EXPECTED, and the job must not write to it */
 };
 
 /* What it means if an entry's path turns out to be unusable. */
 enum mount_entry_need {
 	NEED_ALWAYS,   /* the job is refused */
 	NEED_LISTED,   /* the policy lists it: hard_requirement refuses, best_effort warns */
-	NEED_OPTIONAL, /* nothing */
+	NEED_OPTIONAL, /* the entry is skipped silently */
 };
 
 struct mount_entry {
 	enum mount_entry_kind kind;
 	enum mount_entry_need need;
 	const char *name;   /* its path in the sandbox as the user wrote it, for messages */
-	const char *target; /* the same, past the links of a merged /usr */
+	const char *target; /* `name` with the links of a merged /usr resolved */
 	const char *source;
 	const struct grant *grant;
 	bool skipped;
 
 	/* From sources_open() */
 	int tree;            /* a detached bind of the source */
-	int content;         /* or the file itself, to be copied */
-	bool is_file;        /* and not a directory */
+	int content;         /* instead of `tree`: the open file, to be copied into scratch */
+	bool is_file;        /* the source is not a directory */
 	struct buffer masks; /* of char *: what to hide, relative to the tree */
 
 	/* From isolate_sources() */
-	dev_t host_device; /* which `tree` must not be on; 0 if it may be the host's own */
+	dev_t host_device; /* the device that `tree` must not be on; 0 for any */
 
 	/* From rootfs_enter() */
 	char *resolved_target; /* the target with every link resolved */
@@ -73,71 +72,72 @@ struct mount_plan {
 	struct buffer entries;
 	struct buffer overlays; /* of int: their contexts (overlay.h), until the daemon has them */
 	json_t *warnings;       /* an array for wire_to_vector(); NULL while there are none */
-	bool reduced;           /* one of them is of something that the policy asks for */
+	bool reduced;           /* a warning is about something that the policy asks for */
 	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_BUNDLE_PATH */
 };
 
-#define MOUNT_PLAN_EACH(item, layout) BUFFER_EACH (struct mount_entry, item, &(layout)->entries)
+#define MOUNT_PLAN_EACH(item, plan) BUFFER_EACH (struct mount_entry, item, &(plan)->entries)
 
 /* Copies the strings; `source` may be NULL. The entry is valid until the next is added. Without
  * memory this returns NULL and sets entries.failed, so that one check serves a whole plan. */
-struct mount_entry *mount_plan_add(struct mount_plan *layout, enum mount_entry_kind kind,
+struct mount_entry *mount_plan_add(struct mount_plan *plan, enum mount_entry_kind kind,
                                    enum mount_entry_need need, const char *target,
                                    const char *source);
 
 /* Adds the root's `path` at the same path, as a link if it is one, and only if it exists. */
-void mount_plan_add_host(struct mount_plan *layout, enum mount_entry_kind kind, const char *path);
+void mount_plan_add_host(struct mount_plan *plan, enum mount_entry_kind kind, const char *path);
 
 /* The deepest entry that mounts something at or above `path`; NULL if there is none. */
-const struct mount_entry *mount_plan_find_covering(const struct mount_plan *layout,
-                                                   const char *path);
+const struct mount_entry *mount_plan_find_covering(const struct mount_plan *plan, const char *path);
 
 bool mount_entry_is_writable(const struct mount_entry *entry);
 
-/* Whether it shows a directory of the mount, which the daemon chose: the artifacts or a space. */
+/* Whether the entry shows a directory of the mount, which the daemon chose: the artifacts or a
+ * space. */
 bool mount_entry_is_stored(const struct mount_entry *entry);
 
 /* Whether `path` is a part of the artifacts, by either name. */
-bool mount_plan_in_artifacts(const struct mount_plan *layout, const char *path);
+bool mount_plan_in_artifacts(const struct mount_plan *plan, const char *path);
 
-/* Whether nothing may be put at `path`: "/", or a part of those, /spaces, /proc or /dev. */
-bool mount_plan_is_reserved(const struct mount_plan *layout, const char *path);
+/* Whether nothing may be put at `path`: "/", or a part of the artifacts, /spaces, /proc or /dev. */
+bool mount_plan_is_reserved(const struct mount_plan *plan, const char *path);
 
 /* Adds a line to `warnings`, without counting the sandbox as `reduced`. */
-MUST_CHECK int mount_plan_warn(struct mount_plan *layout, const char *text, struct error *err);
+MUST_CHECK int mount_plan_warn(struct mount_plan *plan, const char *text, struct error *err);
 
-/* For a described failure to do what the policy asks. Under best_effort it becomes a warning and
- * 0 is returned; otherwise `rc`. */
-MUST_CHECK int mount_plan_degrade(struct mount_plan *layout, int rc, struct error *err);
+/* Handles the failure in `err` to do what the policy asks. Under best_effort it becomes a warning
+ * and 0 is returned; otherwise `rc`. */
+MUST_CHECK int mount_plan_degrade(struct mount_plan *plan, int rc, struct error *err);
 
-/* For a described failure to use an entry's path: 0 if its need lets the entry be skipped. */
-MUST_CHECK int mount_plan_skip(struct mount_plan *layout, struct mount_entry *entry, int rc,
+/* Handles the failure in `err` to use an entry's path. Returns 0 if its need lets the entry be
+ * skipped. */
+MUST_CHECK int mount_plan_skip(struct mount_plan *plan, struct mount_entry *entry, int rc,
                                struct error *err);
 
-void mount_plan_close(struct mount_plan *layout);
+void mount_plan_close(struct mount_plan *plan);
 
-/* From a spec to the entries of its layout, in the order in which to place them.
+/* mount_plan_build.c - from a spec to its entries, in the order in which to mount them.
  *
- * Looks at the root's / and /etc and, to unfold it (unfold.h), at the places where entries go.
- * It opens no source that a caller named.
+ * It looks at the root's / and /etc and, for expand_dirs.c, at the paths where entries go. It opens
+ * no source that a caller named.
  */
 
-MUST_CHECK int mount_plan_build(struct mount_plan *layout, struct error *err);
+MUST_CHECK int mount_plan_build(struct mount_plan *plan, struct error *err);
 
-/* The sandbox's /etc: what ordinary programs need of it, whatever the policy lists. */
+/* etc.c - what ordinary programs need in the sandbox's /etc, whatever the policy lists. */
 
 /* Call it after adding the policy's entries and the grants, which may show some of /etc already. */
-void mount_plan_add_etc(struct mount_plan *layout);
+void mount_plan_add_etc(struct mount_plan *plan);
 
-/* Making room for mount points in a template's root, which is read-only.
+/* expand_dirs.c - making room for mount points in a template's root, which is read-only.
  *
- * A directory of it that lacks a name that the layout needs, such as /etc/passwd or the path of a
+ * A directory of it that lacks a name that the plan needs, such as /etc/passwd or the path of a
  * --ro, is replaced by one of the sandbox's own that shows each thing in it.
  */
 
 enum {
-	EXPAND_DIR_NAMES_MAX = 2048 /* of one directory: each costs a mount */
+	EXPAND_DIR_NAMES_MAX = 2048 /* in one directory: each costs a mount */
 };
 
 /* The last step of a plan. */
-MUST_CHECK int mount_plan_expand_dirs(struct mount_plan *layout, struct error *err);
+MUST_CHECK int mount_plan_expand_dirs(struct mount_plan *plan, struct error *err);

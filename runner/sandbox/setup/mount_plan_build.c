@@ -1,3 +1,4 @@
+/* mount_plan_build.c - from a spec to the entries of its mount plan (see mount_plan.h). */
 #include "runner/sandbox/setup/mount_plan.h"
 
 #include <dirent.h>
@@ -12,7 +13,7 @@ static const struct {
 	enum mount_entry_kind kind;
 	const char *target;
 	const char *source;
-} always[] = {
+} fixed_entries[] = {
 	{ MOUNT_ENTRY_SCRATCH, HOME_PATH },
 	{ MOUNT_ENTRY_SCRATCH, "/tmp" },
 	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
@@ -34,17 +35,17 @@ static const struct {
 
 static const char *const merged_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
 
-static void plan_fixtures(struct mount_plan *layout)
+static void plan_fixed_entries(struct mount_plan *plan)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(always); i++)
-		mount_plan_add(layout, always[i].kind, NEED_ALWAYS, always[i].target,
-		               always[i].source);
-	mount_plan_add(layout, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, ARTIFACTS_PATH,
-	               layout->spec->artifacts);
-	if (layout->spec->has_home_layout) {
-		mount_plan_add(layout, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, HOME_USER_DIR,
-		               layout->spec->artifacts);
-		mount_plan_add(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, ROOT_HOME, NULL);
+	for (size_t i = 0; i < ARRAY_SIZE(fixed_entries); i++)
+		mount_plan_add(plan, fixed_entries[i].kind, NEED_ALWAYS, fixed_entries[i].target,
+		               fixed_entries[i].source);
+	mount_plan_add(plan, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, ARTIFACTS_PATH,
+	               plan->spec->artifacts);
+	if (plan->spec->has_home_layout) {
+		mount_plan_add(plan, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, HOME_USER_DIR,
+		               plan->spec->artifacts);
+		mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, ROOT_HOME, NULL);
 	}
 
 	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
@@ -52,26 +53,26 @@ static void plan_fixtures(struct mount_plan *layout)
 		const char *path = merged_usr[i];
 		if (readlink(path + 1, link, sizeof(link) - 1) > 0 &&
 		    text_starts(link + (link[0] == '/'), "usr/"))
-			mount_plan_add(layout, MOUNT_ENTRY_LINK, NEED_ALWAYS, path, link);
+			mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_ALWAYS, path, link);
 	}
 }
 
-static const struct mount_entry *find(const struct mount_plan *layout, enum mount_entry_kind kind,
+static const struct mount_entry *find(const struct mount_plan *plan, enum mount_entry_kind kind,
                                       const char *target)
 {
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (entry->kind == kind && strcmp(entry->target, target) == 0)
 			return entry;
 	return NULL;
 }
 
-/* Spells `path` plainly, and /lib/x as /usr/lib/x, so that comparing two such paths tells which
- * lies in which. */
-static const char *simplify(const struct mount_plan *layout, const char *path, struct buffer *out)
+/* Normalizes `path`, and /lib/x as /usr/lib/x, so that comparing two such paths tells which lies in
+ * which. */
+static const char *simplify(const struct mount_plan *plan, const char *path, struct buffer *out)
 {
 	path_resolve_lexically(out, path);
 	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
-		const struct mount_entry *link = find(layout, MOUNT_ENTRY_LINK, merged_usr[i]);
+		const struct mount_entry *link = find(plan, MOUNT_ENTRY_LINK, merged_usr[i]);
 		if (link && link->need == NEED_ALWAYS &&
 		    path_within(buffer_text(out), link->target)) {
 			const char *real = link->source + (link->source[0] == '/');
@@ -82,29 +83,29 @@ static const char *simplify(const struct mount_plan *layout, const char *path, s
 }
 
 /* Adds an entry for a path that a user wrote. */
-static struct mount_entry *add_named(struct mount_plan *layout, enum mount_entry_kind kind,
+static struct mount_entry *add_named(struct mount_plan *plan, enum mount_entry_kind kind,
                                      enum mount_entry_need need, const char *name,
                                      const char *source)
 {
 	AUTO_BUFFER struct buffer target = { 0 };
-	simplify(layout, name, &target);
-	layout->entries.failed |= target.failed;
-	struct mount_entry *entry =
-		mount_plan_add(layout, kind, need, buffer_text(&target), source);
+	simplify(plan, name, &target);
+	plan->entries.failed |= target.failed;
+	struct mount_entry *entry = mount_plan_add(plan, kind, need, buffer_text(&target), source);
 	if (entry)
 		entry->name = name;
 	return entry;
 }
 
 /* Whether the sandbox has its own `path`, whatever the host has there. */
-static bool is_provided(const struct mount_plan *layout, const char *path)
+static bool is_provided(const struct mount_plan *plan, const char *path)
 {
-	return mount_plan_is_reserved(layout, path) || path_within(path, INPUTS_PATH) ||
-	       find(layout, MOUNT_ENTRY_SCRATCH, path);
+	return mount_plan_is_reserved(plan, path) || path_within(path, INPUTS_PATH) ||
+	       find(plan, MOUNT_ENTRY_SCRATCH, path);
 }
 
-/* The root stays ours, so that mount points can be made in it, and gets each of the host's. */
-static int plan_host_root(struct mount_plan *layout, struct error *err)
+/* For a policy that lists "/". The root stays the sandbox's own, so that mount points can be made
+ * in it, and gets an entry for each name in the host's. */
+static int plan_host_root(struct mount_plan *plan, struct error *err)
 {
 	DIR *root = opendir(".");
 	if (!root)
@@ -115,8 +116,8 @@ static int plan_host_root(struct mount_plan *layout, struct error *err)
 		char path[NAME_MAX + 2];
 		(void)snprintf(path, sizeof(path), "/%s", item->d_name);
 		if (strcmp(path, "/.") != 0 && strcmp(path, "/..") != 0 &&
-		    !is_provided(layout, path) && !find(layout, MOUNT_ENTRY_LINK, path))
-			mount_plan_add_host(layout, MOUNT_ENTRY_POLICY, path);
+		    !is_provided(plan, path) && !find(plan, MOUNT_ENTRY_LINK, path))
+			mount_plan_add_host(plan, MOUNT_ENTRY_POLICY, path);
 	}
 	closedir(root);
 	if (count > EXPAND_DIR_NAMES_MAX)
@@ -125,16 +126,15 @@ static int plan_host_root(struct mount_plan *layout, struct error *err)
 	return 0;
 }
 
-static void plan_read_write(struct mount_plan *layout)
+static void plan_read_write(struct mount_plan *plan)
 {
-	for (char **path = layout->spec->policy->read_write; *path; path++) {
-		if (mount_plan_in_artifacts(layout, *path) ||
-		    find(layout, MOUNT_ENTRY_SCRATCH, *path))
+	for (char **path = plan->spec->policy->read_write; *path; path++) {
+		if (mount_plan_in_artifacts(plan, *path) || find(plan, MOUNT_ENTRY_SCRATCH, *path))
 			continue;
-		enum mount_entry_kind kind = mount_plan_is_reserved(layout, *path)
+		enum mount_entry_kind kind = mount_plan_is_reserved(plan, *path)
 		                                     ? MOUNT_ENTRY_EXPECTED
 		                                     : MOUNT_ENTRY_SCRATCH;
-		add_named(layout, kind, NEED_LISTED, *path, NULL);
+		add_named(plan, kind, NEED_LISTED, *path, NULL);
 	}
 }
 
@@ -145,57 +145,57 @@ static bool lists_part_of(char *const *paths, const char *directory)
 	return *paths != NULL;
 }
 
-/* Of the sandbox's own paths, inputs are read-only anyway, plan_space() answers for the spaces, and
+/* Of the sandbox's own paths, inputs are read-only anyway, plan_space() checks the spaces, and
  * Landlock can shut a device or the whole of /proc. The rest are there to be written to. */
-static bool can_be_read_only(const struct mount_plan *layout, const char *path)
+static bool can_be_read_only(const struct mount_plan *plan, const char *path)
 {
 	if (path_within(path, "/proc"))
-		return !lists_part_of(layout->spec->policy->read_write, "/proc");
+		return !lists_part_of(plan->spec->policy->read_write, "/proc");
 	return path_within(path, INPUTS_PATH) || path_within(path, SPACES_PATH) ||
-	       find(layout, MOUNT_ENTRY_DEVICE, path);
+	       find(plan, MOUNT_ENTRY_DEVICE, path);
 }
 
-static int plan_own_read_only(struct mount_plan *layout, const char *path, struct error *err)
+static int plan_own_read_only(struct mount_plan *plan, const char *path, struct error *err)
 {
-	if (can_be_read_only(layout, path)) {
-		add_named(layout, MOUNT_ENTRY_EXPECTED_READ_ONLY, NEED_LISTED, path, NULL);
+	if (can_be_read_only(plan, path)) {
+		add_named(plan, MOUNT_ENTRY_EXPECTED_READ_ONLY, NEED_LISTED, path, NULL);
 		return 0;
 	}
 	int rc = error_msg(err, EEXIST,
 	                   "the policy lists '%s' as read_only, but the sandbox never shows the "
 	                   "host's there, and can't make its own read-only: take it off the list",
 	                   path);
-	return mount_plan_degrade(layout, rc, err);
+	return mount_plan_degrade(plan, rc, err);
 }
 
-static int plan_read_only(struct mount_plan *layout, struct error *err)
+static int plan_read_only(struct mount_plan *plan, struct error *err)
 {
 	int rc = 0;
-	for (char **path = layout->spec->policy->read_only; rc == 0 && *path; path++) {
+	for (char **path = plan->spec->policy->read_only; rc == 0 && *path; path++) {
 		if (strcmp(*path, "/") == 0)
-			rc = plan_host_root(layout, err);
-		else if (is_provided(layout, *path))
-			rc = plan_own_read_only(layout, *path, err);
+			rc = plan_host_root(plan, err);
+		else if (is_provided(plan, *path))
+			rc = plan_own_read_only(plan, *path, err);
 		else
-			add_named(layout, MOUNT_ENTRY_POLICY, NEED_LISTED, *path, *path);
+			add_named(plan, MOUNT_ENTRY_POLICY, NEED_LISTED, *path, *path);
 	}
 	return rc;
 }
 
-static void plan_grants(struct mount_plan *layout)
+static void plan_grants(struct mount_plan *plan)
 {
-	for (size_t i = 0; i < layout->spec->grant_count; i++) {
-		const struct grant *grant = &layout->spec->grants[i];
+	for (size_t i = 0; i < plan->spec->grant_count; i++) {
+		const struct grant *grant = &plan->spec->grants[i];
 		if (grant->kind == GRANT_COPY)
 			continue;
-		struct mount_entry *entry = add_named(layout, MOUNT_ENTRY_GRANT, NEED_ALWAYS,
+		struct mount_entry *entry = add_named(plan, MOUNT_ENTRY_GRANT, NEED_ALWAYS,
 		                                      grant->target, grant->source);
 		if (entry)
 			entry->grant = grant;
 	}
 }
 
-/* Whether one of the paths names the directory, a part of it, or all the spaces. */
+/* The first of `paths` that names the directory, a part of it, or all the spaces; or NULL. */
 static const char *find_overlap(char *const *paths, const char *directory)
 {
 	for (; *paths; paths++)
@@ -205,17 +205,16 @@ static const char *find_overlap(char *const *paths, const char *directory)
 }
 
 /* A policy may list a space, but can't change what the job may do in it, and mustn't seem to. */
-static int plan_space(struct mount_plan *layout, const struct sandbox_space *space,
-                      struct error *err)
+static int plan_space(struct mount_plan *plan, const struct sandbox_space *space, struct error *err)
 {
 	AUTO_BUFFER struct buffer source = { 0 }, target = { 0 };
-	if (!buffer_printf(&source, "%s/spaces/%s", layout->spec->mount, space->name) ||
+	if (!buffer_printf(&source, "%s/spaces/%s", plan->spec->mount, space->name) ||
 	    !buffer_printf(&target, SPACES_PATH "/%s", space->name))
 		return error_oom(err);
-	mount_plan_add(layout, space->read_only ? MOUNT_ENTRY_READ_ONLY_SPACE : MOUNT_ENTRY_SPACE,
+	mount_plan_add(plan, space->read_only ? MOUNT_ENTRY_READ_ONLY_SPACE : MOUNT_ENTRY_SPACE,
 	               NEED_ALWAYS, target.data, source.data);
 
-	const struct policy *policy = layout->spec->policy;
+	const struct policy *policy = plan->spec->policy;
 	const char *contrary = find_overlap(
 		space->read_only ? policy->read_write : policy->read_only, target.data);
 	if (!contrary)
@@ -225,19 +224,20 @@ static int plan_space(struct mount_plan *layout, const struct sandbox_space *spa
 	                   "policy, or use --space %s%s",
 	                   contrary, space->read_only ? "read_write" : "read_only", space->name,
 	                   space->read_only ? "" : ":ro");
-	return mount_plan_degrade(layout, rc, err);
+	return mount_plan_degrade(plan, rc, err);
 }
 
-/* A link counts, since scratch at its end would hide what is shown there. */
-static bool is_shown(const struct mount_plan *layout, const char *path)
+/* Whether the sandbox has anything at `path`. A link counts, since scratch at its end would hide
+ * what is shown there. */
+static bool is_shown(const struct mount_plan *plan, const char *path)
 {
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (path_within(path, entry->target))
 			return true;
-	return is_provided(layout, path);
+	return is_provided(plan, path);
 }
 
-static int warn_of_scratch(struct mount_plan *layout, const char *what, const char *path,
+static int warn_of_scratch(struct mount_plan *plan, const char *what, const char *path,
                            const char *advice, struct error *err)
 {
 	AUTO_BUFFER struct buffer warning = { 0 };
@@ -245,35 +245,34 @@ static int warn_of_scratch(struct mount_plan *layout, const char *what, const ch
 	              "%s '%s' is new scratch, and what the job writes there is discarded: "
 	              "only " ARTIFACTS_PATH " is kept%s",
 	              what, path, advice);
-	return warning.failed ? error_oom(err) : mount_plan_warn(layout, warning.data, err);
+	return warning.failed ? error_oom(err) : mount_plan_warn(plan, warning.data, err);
 }
 
 /* A copy that goes where the sandbox has nothing gets scratch. That is at its parent if it can be,
  * since the copy may be a file. */
-static int plan_copy(struct mount_plan *layout, const char *target, struct error *err)
+static int plan_copy(struct mount_plan *plan, const char *target, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (is_shown(layout, simplify(layout, target, &path)))
+	if (is_shown(plan, simplify(plan, target, &path)))
 		return 0;
 	path_resolve_lexically(&path, "..");
-	layout->entries.failed |= path.failed;
+	plan->entries.failed |= path.failed;
 	const char *parent = buffer_text(&path);
-	mount_plan_add(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS,
-	               is_shown(layout, parent) ? target : parent, NULL);
-	return warn_of_scratch(layout, "the copy", target, "", err);
+	mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS,
+	               is_shown(plan, parent) ? target : parent, NULL);
+	return warn_of_scratch(plan, "the copy", target, "", err);
 }
 
 /* include_workdir makes scratch only where the sandbox has nothing, so that it hides nothing. That
  * is also where a mistyped /artifacts or a forgotten --ro leads. */
-static int plan_workdir(struct mount_plan *layout, struct error *err)
+static int plan_workdir(struct mount_plan *plan, struct error *err)
 {
-	const char *workdir = layout->spec->workdir;
+	const char *workdir = plan->spec->workdir;
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (!layout->spec->policy->include_workdir ||
-	    is_shown(layout, simplify(layout, workdir, &path)))
+	if (!plan->spec->policy->include_workdir || is_shown(plan, simplify(plan, workdir, &path)))
 		return 0;
-	add_named(layout, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
-	return warn_of_scratch(layout, "the working directory", workdir,
+	add_named(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
+	return warn_of_scratch(plan, "the working directory", workdir,
 	                       ", and --ro shows a directory of the host", err);
 }
 
@@ -297,32 +296,44 @@ static int compare_entries(const void *left, const void *right)
 	return a->kind != b->kind ? (int)a->kind - (int)b->kind : strcmp(a->target, b->target);
 }
 
-int mount_plan_build(struct mount_plan *layout, struct error *err)
+static int plan_spaces(struct mount_plan *plan, struct error *err)
 {
-	const char *root = layout->spec->rootfs ?: "/";
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < plan->spec->space_count; i++)
+		rc = plan_space(plan, &plan->spec->spaces[i], err);
+	return rc;
+}
+
+static int plan_copies(struct mount_plan *plan, struct error *err)
+{
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < plan->spec->grant_count; i++)
+		if (plan->spec->grants[i].kind == GRANT_COPY)
+			rc = plan_copy(plan, plan->spec->grants[i].target, err);
+	return rc;
+}
+
+int mount_plan_build(struct mount_plan *plan, struct error *err)
+{
+	const char *root = plan->spec->rootfs ?: "/";
 	if (chdir(root) < 0)
 		return error_set(err, errno, "enter the root file system '%s'", root);
-	plan_fixtures(layout);
-	plan_read_write(layout);
-	int rc = plan_read_only(layout, err);
-	for (size_t i = 0; rc == 0 && i < layout->spec->space_count; i++)
-		rc = plan_space(layout, &layout->spec->spaces[i], err);
+	plan_fixed_entries(plan);
+	plan_read_write(plan);
+	int rc = plan_read_only(plan, err) ?: plan_spaces(plan, err);
 	if (rc < 0)
 		return rc;
-	plan_grants(layout);
-	mount_plan_add_etc(layout);
-	for (size_t i = 0; rc == 0 && i < layout->spec->grant_count; i++)
-		if (layout->spec->grants[i].kind == GRANT_COPY)
-			rc = plan_copy(layout, layout->spec->grants[i].target, err);
-	if (rc == 0)
-		rc = plan_workdir(layout, err);
-	if (rc == 0)
-		rc = mount_plan_expand_dirs(layout, err);
+	plan_grants(plan);
+	mount_plan_add_etc(plan);
+	rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
+	if (rc < 0)
+		return rc;
+	rc = mount_plan_expand_dirs(plan, err);
 	if (rc < 0)
 		return rc;
 
-	if (layout->entries.failed)
+	if (plan->entries.failed)
 		return error_oom(err);
-	BUFFER_SORT(&layout->entries, struct mount_entry, compare_entries);
+	BUFFER_SORT(&plan->entries, struct mount_entry, compare_entries);
 	return 0;
 }

@@ -22,7 +22,7 @@
 #include "runner/sandbox/setup/sources.h"
 
 /* Entries of the plan that are not being remounted are marked as skipped. */
-struct remount {
+struct remount_state {
 	const int *fds;
 	bool root_daemon;
 	int root;        /* the sandbox's */
@@ -31,7 +31,7 @@ struct remount {
 	json_t *pinned;
 };
 
-static int enter_user_namespace(const struct remount *remount, struct error *err)
+static int enter_user_namespace(const struct remount_state *remount, struct error *err)
 {
 	AUTO_CLOSE int namespace = ioctl(remount->fds[REMOUNT_FD_NAMESPACE], NS_GET_USERNS);
 	if (namespace < 0 || setns(namespace, CLONE_NEWUSER) < 0)
@@ -46,21 +46,30 @@ static int unshare_mounts(struct error *err)
 	return 0;
 }
 
+/* For looking at the job's files: root's capabilities don't apply to a file whose owner or group
+ * isn't mapped. End it with identity_restore(). */
+static int assume_job(const struct remount_state *remount, struct error *err)
+{
+	gid_t groups[JOB_GROUPS_MAX];
+	struct caller job = identity_of_job(remount->plan.user, groups);
+	return identity_assume_caller(&job, err);
+}
+
 /* The topmost mount at a path of the sandbox; -1 if nothing is mounted there. */
-static int open_mount(const struct remount *remount, const char *path, uint64_t resolve)
+static int open_mount(const struct remount_state *remount, const char *path, uint64_t resolve)
 {
 	AUTO_CLOSE int fd = bind_open_path(remount->root, path,
 	                                   RESOLVE_IN_ROOT | RESOLVE_NO_MAGICLINKS | resolve);
 	return fd >= 0 && bind_is_mount_root(fd) ? take_fd(&fd) : -1;
 }
 
-static int open_view(const struct remount *remount, const struct mount_entry *entry)
+static int open_view(const struct remount_state *remount, const struct mount_entry *entry)
 {
 	return open_mount(remount, entry->resolved_target, RESOLVE_NO_SYMLINKS);
 }
 
 /* A job can move a mount point that lies in its scratch, and leave a link to any other. */
-static void resolve_target(const struct remount *remount, struct mount_entry *entry)
+static void resolve_target(const struct remount_state *remount, struct mount_entry *entry)
 {
 	char path[PATH_MAX] = "";
 	AUTO_CLOSE int fd = open_mount(remount, entry->target, 0);
@@ -69,7 +78,7 @@ static void resolve_target(const struct remount *remount, struct mount_entry *en
 		entry->resolved_target = strdup(path);
 }
 
-static int read_plan(struct remount *remount, struct error *err)
+static int read_plan(struct remount_state *remount, struct error *err)
 {
 	struct rlimit files;
 	getrlimit(RLIMIT_NOFILE, &files);
@@ -84,20 +93,29 @@ static int read_plan(struct remount *remount, struct error *err)
 	return mount_plan_build(plan, err);
 }
 
-static int join_if_rootless(struct remount *remount, struct error *err)
+static int join_if_rootless(struct remount_state *remount, struct error *err)
 {
 	return remount->root_daemon ? 0 : enter_user_namespace(remount, err);
 }
 
-static int select_pinned(struct remount *remount, struct error *err)
+static int resolve_targets(struct remount_state *remount, struct error *err)
 {
 	struct mount_plan *plan = &remount->plan;
 	remount->root = openat(remount->fds[REMOUNT_FD_PROC], "..", O_PATH | O_CLOEXEC);
 	if (remount->root < 0)
 		return error_set(err, errno, "open the sandbox's root");
+	int rc = assume_job(remount, err);
+	if (rc < 0)
+		return rc;
 	MOUNT_PLAN_EACH (entry, plan)
 		if (entry->kind > MOUNT_ENTRY_DEVICE && entry->kind < MOUNT_ENTRY_EXPECTED)
 			resolve_target(remount, entry);
+	return identity_restore(err);
+}
+
+static int select_pinned(struct remount_state *remount, struct error *err)
+{
+	struct mount_plan *plan = &remount->plan;
 	remount->pinned = pinned_find(remount->fds[REMOUNT_FD_PROC], plan);
 	if (!remount->pinned)
 		return error_oom(err);
@@ -106,8 +124,8 @@ static int select_pinned(struct remount *remount, struct error *err)
 	return 0;
 }
 
-/* Or two commands that start together would each mount the grant. */
-static int lock_sandbox(struct remount *remount, struct error *err)
+/* Serializes remounts, or two commands that start together would each mount the grant. */
+static int lock_sandbox(struct remount_state *remount, struct error *err)
 {
 	struct flock whole = { .l_type = F_WRLCK };
 	if (fcntl(remount->fds[REMOUNT_FD_SPEC], F_SETLKW, &whole) < 0)
@@ -116,7 +134,7 @@ static int lock_sandbox(struct remount *remount, struct error *err)
 }
 
 /* A grant that the host has moved or replaced as a whole is skipped, and stays as it is. */
-static int open_sources(struct remount *remount, struct error *err)
+static int open_sources(struct remount_state *remount, struct error *err)
 {
 	int rc = remount->root_daemon ? 0 : unshare_mounts(err);
 	if (rc < 0)
@@ -129,12 +147,9 @@ static int open_sources(struct remount *remount, struct error *err)
 	return rc;
 }
 
-/* With the job's ids, since root's capabilities don't apply to a file whose owner isn't mapped. */
-static int select_stale(struct remount *remount, struct error *err)
+static int select_stale(struct remount_state *remount, struct error *err)
 {
-	gid_t groups[JOB_GROUPS_MAX];
-	struct caller job = identity_of_job(remount->plan.user, groups);
-	int rc = identity_assume_caller(&job, err);
+	int rc = assume_job(remount, err);
 	if (rc < 0)
 		return rc;
 	MOUNT_PLAN_EACH (entry, &remount->plan) {
@@ -148,7 +163,7 @@ static int select_stale(struct remount *remount, struct error *err)
 }
 
 /* The old mask follows a store that is moved. A new one would be put where the store used to be. */
-static int check_store(struct remount *remount, struct error *err)
+static int check_store(struct remount_state *remount, struct error *err)
 {
 	struct stat store;
 	if (stat(remount->plan.spec->store, &store) < 0 ||
@@ -158,13 +173,13 @@ static int check_store(struct remount *remount, struct error *err)
 	return 0;
 }
 
-static int isolate(struct remount *remount, struct error *err)
+static int isolate(struct remount_state *remount, struct error *err)
 {
 	return isolate_sources(&remount->plan, err);
 }
 
 /* Takes the rights that init had when it placed the entries. */
-static int join_if_root(struct remount *remount, struct error *err)
+static int join_if_root(struct remount_state *remount, struct error *err)
 {
 	if (!remount->root_daemon)
 		return 0;
@@ -199,7 +214,7 @@ static int enter_mounts(int namespace, struct error *err)
 
 /* Binds what the sandbox has at `child` into the new tree of `parent`, unless the host has removed
  * the mount point. The kernel clones and attaches only within the current namespace. */
-static int carry_over(const struct remount *remount, const struct mount_entry *child,
+static int carry_over(const struct remount_state *remount, const struct mount_entry *child,
                       const struct mount_entry *parent, int own_namespace, struct error *err)
 {
 	const char *relative = child->resolved_target + strlen(parent->resolved_target) + 1;
@@ -216,8 +231,8 @@ static int carry_over(const struct remount *remount, const struct mount_entry *c
 	return 0;
 }
 
-static int replace_entry(struct remount *remount, struct mount_entry *entry, int own_namespace,
-                         struct error *err)
+static int replace_entry(struct remount_state *remount, struct mount_entry *entry,
+                         int own_namespace, struct error *err)
 {
 	int rc = rootfs_stage_entry(entry, err);
 	if (rc < 0)
@@ -236,7 +251,7 @@ static int replace_entry(struct remount *remount, struct mount_entry *entry, int
 	return enter_mounts(own_namespace, err);
 }
 
-static int replace_entries(struct remount *remount, struct error *err)
+static int replace_entries(struct remount_state *remount, struct error *err)
 {
 	AUTO_CLOSE int own_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
 	if (own_namespace < 0)
@@ -248,16 +263,29 @@ static int replace_entries(struct remount *remount, struct error *err)
 	return rc;
 }
 
-/* Before the overlays are in use, so that none goes without refreshes. */
-static int send_overlays(struct remount *remount, struct error *err)
+/* Runs before the overlays are in use, so that none goes without refreshes. */
+static int send_overlays(struct remount_state *remount, struct error *err)
 {
 	struct wire daemon = { remount->fds[REMOUNT_FD_OVERLAYS] };
 	return isolate_send_overlays(&remount->plan, &daemon, err);
 }
 
-static int (*const steps[])(struct remount *remount, struct error *err) = {
-	read_plan,   join_if_rootless, select_pinned, lock_sandbox, open_sources,    select_stale,
-	check_store, isolate,          send_overlays, join_if_root, replace_entries,
+/* They stop as soon as no entry is left to remount. */
+static int (*const steps[])(struct remount_state *remount, struct error *err) = {
+	/* Finding what is stale */
+	read_plan,
+	join_if_rootless,
+	resolve_targets,
+	select_pinned,
+	lock_sandbox,
+	open_sources,
+	select_stale,
+	/* Mounting it again */
+	check_store,
+	isolate,
+	send_overlays,
+	join_if_root,
+	replace_entries,
 };
 
 static bool has_work(const struct mount_plan *plan)
@@ -281,7 +309,7 @@ static void set_time_limit(void)
 
 void remount_run(struct job_user user, const struct wire_fds *fds)
 {
-	struct remount remount = { fds->fd, identity_is_root(), .plan.user = user };
+	struct remount_state remount = { fds->fd, identity_is_root(), .plan.user = user };
 	struct wire waiter = { fds->fd[REMOUNT_FD_RESULT] };
 	struct error err;
 	int rc = 0;

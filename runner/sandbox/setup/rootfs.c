@@ -32,87 +32,91 @@ static int make_link(int root, const struct mount_entry *entry, struct error *er
 	AUTO_FREE char *parent = strdup(entry->target);
 	if (!parent)
 		return error_oom(err);
-	AUTO_BUFFER struct buffer place = { 0 };
-	AUTO_CLOSE int dir = bind_open_target(root, dirname(parent), false, &place);
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	AUTO_CLOSE int dir = bind_open_target(root, dirname(parent), false, &resolved);
 	if (dir < 0 || symlinkat(entry->source, dir, strrchr(entry->target, '/') + 1) < 0)
 		return error_set(err, errno, "make the link '%s'", entry->target);
 	return 0;
 }
 
 /* Whether a user chose where the entry goes. */
-static bool is_chosen(const struct mount_entry *entry)
+static bool is_placed_by_user(const struct mount_entry *entry)
 {
 	return entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY ||
 	       (entry->kind == MOUNT_ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
 }
 
 /* Links can lead two grants of one file to one place, as a --ro's typed and real paths do. */
-static bool is_there_already(const struct mount_plan *layout, const struct mount_entry *entry,
-                             const char *place)
+static bool is_already_mounted(const struct mount_plan *plan, const struct mount_entry *entry,
+                               const char *resolved)
 {
-	MOUNT_PLAN_EACH (other, layout)
+	MOUNT_PLAN_EACH (other, plan)
 		if (entry->grant && other->grant && other->resolved_target &&
-		    strcmp(other->resolved_target, place) == 0 &&
+		    strcmp(other->resolved_target, resolved) == 0 &&
 		    strcmp(other->source, entry->source) == 0)
 			return true;
 	return false;
 }
 
-static bool is_as_on_host(const struct mount_entry *entry, const char *place)
+static bool is_at_host_path(const struct mount_entry *entry, const char *resolved)
 {
-	return entry->grant && strcmp(entry->source, place) == 0;
+	return entry->grant && strcmp(entry->source, resolved) == 0;
 }
 
-/* `other` lies at or below the `place` where `entry` is to go. */
-static int check_cover(const struct mount_entry *entry, const char *place,
+/* Checks whether `entry`, mounted at `resolved`, may cover `other`, which lies at or below it. */
+static int check_cover(const struct mount_entry *entry, const char *resolved,
                        const struct mount_entry *other, struct error *err)
 {
 	bool is_scratch = entry->kind == MOUNT_ENTRY_SCRATCH;
 	if (other->kind == MOUNT_ENTRY_SCRATCH &&
-	    !(is_scratch && strcmp(other->resolved_target, place) == 0))
+	    !(is_scratch && strcmp(other->resolved_target, resolved) == 0))
 		return error_msg(err, EEXIST,
 		                 "it would cover the job's private scratch '%s': name a path below "
 		                 "it, or use --input",
 		                 other->name);
 	bool still_shown =
-		is_as_on_host(entry, place) && is_as_on_host(other, other->resolved_target);
+		is_at_host_path(entry, resolved) && is_at_host_path(other, other->resolved_target);
 	bool listed = other->kind == MOUNT_ENTRY_POLICY && other->need == NEED_LISTED;
 	if ((other->grant && !still_shown) || (listed && is_scratch))
 		return error_msg(err, EEXIST, "it would cover '%s'", other->name);
 	return 0;
 }
 
-/* Only now can this be told, because a link in one entry may lead another anywhere. */
-static int check_place(const struct mount_plan *layout, const struct mount_entry *entry,
-                       const char *place, struct error *err)
+/* Checks where a user's entry lands. That is known only while mounting, because a link in one entry
+ * may lead another anywhere. */
+static int check_mount_point(const struct mount_plan *plan, const struct mount_entry *entry,
+                             const char *resolved, struct error *err)
 {
-	if (!is_chosen(entry))
+	if (!is_placed_by_user(entry))
 		return 0;
-	if (mount_plan_is_reserved(layout, place) ||
-	    (entry->kind != MOUNT_ENTRY_GRANT && path_within(place, INPUTS_PATH)))
+	if (mount_plan_is_reserved(plan, resolved) ||
+	    (entry->kind != MOUNT_ENTRY_GRANT && path_within(resolved, INPUTS_PATH)))
 		return error_msg(err, EEXIST,
 		                 "'%s' is the sandbox's own, as are all of " ARTIFACTS_PATH
 		                 ", " SPACES_PATH
 		                 ", /proc and /dev; --input puts a path under " INPUTS_PATH,
-		                 place);
+		                 resolved);
 	int rc = 0;
-	MOUNT_PLAN_EACH (other, layout)
-		if (rc == 0 && other->resolved_target && path_within(other->resolved_target, place))
-			rc = check_cover(entry, place, other, err);
+	MOUNT_PLAN_EACH (other, plan)
+		if (rc == 0 && other->resolved_target &&
+		    path_within(other->resolved_target, resolved))
+			rc = check_cover(entry, resolved, other, err);
 	return rc;
 }
 
-/* Marks the entry as skipped, and opens nothing, if its place shows it already. */
-static int open_place(const struct mount_plan *layout, int root, struct mount_entry *entry,
-                      int *out_fd, struct error *err)
+/* Opens the entry's mount point. If the same source is mounted there already, it marks the entry as
+ * skipped and opens nothing. */
+static int open_mount_point(const struct mount_plan *plan, int root, struct mount_entry *entry,
+                            int *out_fd, struct error *err)
 {
-	AUTO_BUFFER struct buffer place = { 0 };
-	AUTO_CLOSE int fd = bind_open_target(root, entry->target, entry->is_file, &place);
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	AUTO_CLOSE int fd = bind_open_target(root, entry->target, entry->is_file, &resolved);
 	int code = errno;
-	entry->skipped = fd >= 0 && is_there_already(layout, entry, buffer_text(&place));
+	entry->skipped = fd >= 0 && is_already_mounted(plan, entry, buffer_text(&resolved));
 	if (entry->skipped)
 		return 0;
-	int rc = check_place(layout, entry, fd < 0 ? entry->target : buffer_text(&place), err);
+	int rc = check_mount_point(plan, entry, fd < 0 ? entry->target : buffer_text(&resolved),
+	                           err);
 	if (rc == 0 && fd < 0 && code == ENOENT)
 		rc = error_msg(err, code, "it lies in a read-only directory that has no such name");
 	else if (rc == 0 && fd < 0)
@@ -120,12 +124,13 @@ static int open_place(const struct mount_plan *layout, int root, struct mount_en
 	if (rc < 0)
 		return error_wrap(err, rc, "can't put '%s' in the sandbox", entry->name);
 
-	entry->resolved_target = buffer_take(&place);
+	entry->resolved_target = buffer_take(&resolved);
 	*out_fd = take_fd(&fd);
 	return 0;
 }
 
-/* What init can't reach, the job can't: they are one user, and init has capabilities besides. */
+/* Covers the entry's hidden paths. One that init can't reach needs no mask: the job is the same
+ * user, without init's capabilities. */
 static int mask_hidden(const struct mount_entry *entry, struct error *err)
 {
 	BUFFER_EACH (char *, mask, &entry->masks) {
@@ -137,17 +142,18 @@ static int mask_hidden(const struct mount_entry *entry, struct error *err)
 	return 0;
 }
 
-static int place_entry(struct mount_plan *layout, int root, struct mount_entry *entry,
+static int place_entry(struct mount_plan *plan, int root, struct mount_entry *entry,
                        struct error *err)
 {
 	int rc = tmpfs_create_entry(entry, err);
 	if (rc < 0)
 		return rc;
 	AUTO_CLOSE int mount_point = -1;
-	rc = entry->kind == MOUNT_ENTRY_LINK ? make_link(root, entry, err)
-	                                     : open_place(layout, root, entry, &mount_point, err);
+	rc = entry->kind == MOUNT_ENTRY_LINK
+	             ? make_link(root, entry, err)
+	             : open_mount_point(plan, root, entry, &mount_point, err);
 	if (rc < 0)
-		return mount_plan_skip(layout, entry, rc, err);
+		return mount_plan_skip(plan, entry, rc, err);
 	if (entry->skipped)
 		return 0;
 	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
@@ -164,13 +170,13 @@ int rootfs_stage_entry(struct mount_entry *entry, struct error *err)
 	return mask_hidden(entry, err);
 }
 
-static int place_entries(struct mount_plan *layout, struct error *err)
+static int place_entries(struct mount_plan *plan, struct error *err)
 {
 	AUTO_CLOSE int root = open(TMPFS_NEW_ROOT, O_PATH | O_CLOEXEC);
 	int rc = root < 0 ? error_set(err, errno, "open the sandbox's root") : 0;
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
-			rc = place_entry(layout, root, entry, err);
+			rc = place_entry(plan, root, entry, err);
 	return rc;
 }
 
@@ -197,8 +203,9 @@ static int mount_kernel_views(struct error *err)
 	if (mount("devpts", IN_ROOT("/dev/pts"), "devpts", flags, DEVPTS_OPTIONS) < 0)
 		return error_set(err, errno, "mount /dev/pts");
 	int rc = namespaces_mount_proc(IN_ROOT("/proc"), err);
-	if (rc == 0)
-		rc = protect(proc_read_only, ARRAY_SIZE(proc_read_only), make_read_only, err);
+	if (rc < 0)
+		return rc;
+	rc = protect(proc_read_only, ARRAY_SIZE(proc_read_only), make_read_only, err);
 	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), tmpfs_mask, err);
 }
 
@@ -213,13 +220,12 @@ static int pivot(struct error *err)
 	return 0;
 }
 
-int rootfs_enter(struct mount_plan *layout, struct error *err)
+int rootfs_enter(struct mount_plan *plan, struct error *err)
 {
-	int rc = tmpfs_enter(layout->spec->policy->scratch_bytes, &layout->ca_bundle, err);
-	if (rc == 0)
-		rc = place_entries(layout, err);
-	if (rc == 0)
-		rc = mount_kernel_views(err);
+	int rc = tmpfs_enter(plan->spec->policy->scratch_bytes, &plan->ca_bundle, err);
+	if (rc < 0)
+		return rc;
+	rc = place_entries(plan, err) ?: mount_kernel_views(err);
 	return rc < 0 ? rc : pivot(err);
 }
 
@@ -252,21 +258,21 @@ static int check_readable(const struct mount_entry *entry, struct error *err)
 		entry->source);
 }
 
-static int check_entry(struct mount_plan *layout, struct mount_entry *entry, struct error *err)
+static int check_entry(struct mount_plan *plan, struct mount_entry *entry, struct error *err)
 {
 	int rc = 0;
 	if (entry->kind >= MOUNT_ENTRY_EXPECTED)
 		rc = check_expected(entry, err);
 	else if (entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY)
 		rc = check_readable(entry, err);
-	return rc < 0 ? mount_plan_skip(layout, entry, rc, err) : 0;
+	return rc < 0 ? mount_plan_skip(plan, entry, rc, err) : 0;
 }
 
-int rootfs_check(struct mount_plan *layout, struct error *err)
+int rootfs_check(struct mount_plan *plan, struct error *err)
 {
 	int rc = 0;
-	MOUNT_PLAN_EACH (entry, layout)
+	MOUNT_PLAN_EACH (entry, plan)
 		if (rc == 0 && !entry->skipped)
-			rc = check_entry(layout, entry, err);
+			rc = check_entry(plan, entry, err);
 	return rc;
 }

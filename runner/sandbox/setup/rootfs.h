@@ -1,24 +1,25 @@
-/* rootfs.h - assembling a layout into a root file system, and moving into it. */
+/* rootfs.h - assembling a mount plan into a root file system, and moving into it. */
 #pragma once
 
 #include "runner/sandbox/setup/mount_plan.h"
 
-/* For init, after sources_open(). On success nothing of the host is mounted but the layout's own
+/* For init, after sources_open(). On success nothing of the host is mounted but the plan's own
  * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
-MUST_CHECK int rootfs_enter(struct mount_plan *layout, struct error *err);
+MUST_CHECK int rootfs_enter(struct mount_plan *plan, struct error *err);
 
 /* For a remount, after tmpfs_enter(): attaches the entry's `tree` in the stage, and masks what is
  * hidden in it. */
 MUST_CHECK int rootfs_stage_entry(struct mount_entry *entry, struct error *err);
 
 /* Checks, with the calling process's rights, that the job has what it was promised. */
-MUST_CHECK int rootfs_check(struct mount_plan *layout, struct error *err);
+MUST_CHECK int rootfs_check(struct mount_plan *plan, struct error *err);
 
-/* The memory file systems from which a sandbox's own files and directories are bound.
+/* tmpfs.c - the memory file systems from which a sandbox's own files and directories are bound.
  *
- * One tmpfs holds the new root and the files that we write; another, of the policy's size, all
- * scratch. They are mounted in the old root, and outlive it only through their binds.
- * Entering the stage changes the working directory, which the other calls rely on.
+ * They are mounted at STAGE_PATH in the old root, which is called the stage, and outlive it only
+ * through their binds. One tmpfs holds the new root and the generated files; another, of the
+ * policy's size, holds all scratch. tmpfs_enter() changes the working directory to the stage, which
+ * the other calls rely on.
  */
 
 /* Any directory would do that every host has and that is no longer needed: the devices are open. */

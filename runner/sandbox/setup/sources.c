@@ -11,15 +11,15 @@
 #include "runner/sandbox/common/procfs.h"
 #include "runner/sandbox/setup/bind_mount.h"
 
-struct opener {
-	const struct mount_plan *layout;
+struct source_opener {
+	const struct mount_plan *plan;
 	const struct caller *caller;
 	struct hidden_paths hidden;
 	struct idmap idmap;
 };
 
 /* A resolved path. */
-struct source {
+struct resolved_source {
 	int fd; /* O_PATH */
 	struct stat status;
 };
@@ -41,19 +41,20 @@ static int bare_error(int code, struct error *err)
 	return error_msg(err, code, "%s", strerror(code));
 }
 
-/* Whether its source is in the working directory, which no link may then lead out of. */
-static bool is_of_root(const struct mount_entry *entry)
+/* Whether the entry's source lies in the host's or the template's root. That is the working
+ * directory, which no link may then lead out of. */
+static bool is_in_root(const struct mount_entry *entry)
 {
 	return entry->kind == MOUNT_ENTRY_SYSTEM || entry->kind == MOUNT_ENTRY_POLICY;
 }
 
-/* Whether the client has seen the file, and told us which it is. */
+/* Whether the client has sent the device and inode number that it found at the source. */
 static bool is_identified(const struct mount_entry *entry)
 {
 	return entry->grant && entry->grant->kind <= GRANT_COPY;
 }
 
-static int blame_view(const char *found, struct error *err)
+static int fail_not_same_file(const char *found, struct error *err)
 {
 	return error_msg(
 		err, ESTALE,
@@ -62,20 +63,21 @@ static int blame_view(const char *found, struct error *err)
 		found);
 }
 
-static int resolve(const struct mount_entry *entry, struct source *source, struct error *err)
+static int resolve(const struct mount_entry *entry, struct resolved_source *source,
+                   struct error *err)
 {
 	source->fd =
 		bind_open_path(AT_FDCWD, entry->source,
-	                       RESOLVE_NO_MAGICLINKS | (is_of_root(entry) ? RESOLVE_IN_ROOT : 0));
+	                       RESOLVE_NO_MAGICLINKS | (is_in_root(entry) ? RESOLVE_IN_ROOT : 0));
 	if (source->fd < 0 && errno == ENOENT && is_identified(entry))
-		return blame_view("no such file", err);
+		return fail_not_same_file("no such file", err);
 	if (source->fd < 0 || fstat(source->fd, &source->status) < 0)
 		return bare_error(errno, err);
 	return 0;
 }
 
-static int resolve_as_caller(const struct opener *opener, const struct mount_entry *entry,
-                             struct source *source, struct error *err)
+static int resolve_as_caller(const struct source_opener *opener, const struct mount_entry *entry,
+                             struct resolved_source *source, struct error *err)
 {
 	int rc = identity_assume_caller(opener->caller, err);
 	if (rc < 0)
@@ -89,19 +91,24 @@ static int resolve_as_caller(const struct opener *opener, const struct mount_ent
 	return returned < 0 ? returned : rc;
 }
 
+static const char *special_file_type(mode_t mode)
+{
+	if (S_ISSOCK(mode))
+		return "socket";
+	return S_ISFIFO(mode) ? "FIFO" : "device";
+}
+
 static int check_identity(const struct mount_entry *entry, const struct stat *status,
                           struct error *err)
 {
 	const struct grant *grant = entry->grant;
 	if (is_identified(entry) &&
 	    (grant->device != status->st_dev || grant->inode != status->st_ino))
-		return blame_view("another file", err);
+		return fail_not_same_file("another file", err);
 	if (!S_ISREG(status->st_mode) && !S_ISDIR(status->st_mode))
 		return error_msg(err, EINVAL,
 		                 "it is a %s, and a job can be given only files and directories",
-		                 S_ISSOCK(status->st_mode)   ? "socket"
-		                 : S_ISFIFO(status->st_mode) ? "FIFO"
-		                                             : "device");
+		                 special_file_type(status->st_mode));
 	return 0;
 }
 
@@ -117,11 +124,11 @@ bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct moun
 {
 	if (entry->kind == MOUNT_ENTRY_GRANT)
 		return entry->grant->kind != GRANT_JOB;
-	return spec->rootfs ? is_of_root(entry) && !is_unpacked(spec)
+	return spec->rootfs ? is_in_root(entry) && !is_unpacked(spec)
 	                    : entry->kind == MOUNT_ENTRY_POLICY;
 }
 
-static int check_hidden(const struct opener *opener, struct mount_entry *entry, int fd,
+static int check_hidden(const struct source_opener *opener, struct mount_entry *entry, int fd,
                         struct error *err)
 {
 	char path[PATH_MAX];
@@ -129,7 +136,7 @@ static int check_hidden(const struct opener *opener, struct mount_entry *entry, 
 	if (size < 0)
 		return error_set(err, errno, "find its real path");
 	path[size] = '\0';
-	if (is_of_root(entry) && is_unpacked(opener->layout->spec))
+	if (is_in_root(entry) && is_unpacked(opener->plan->spec))
 		return 0;
 	return hidden_paths_check(&opener->hidden, entry, path, err);
 }
@@ -144,7 +151,7 @@ static bool caller_in_group(const struct caller *caller, gid_t group)
 
 /* Chooses whom the job's own uid and gid stand for. Root may read anything, so for root they are
  * the source's, and a template's inputs are root's choice. */
-static bool map_owner(struct opener *opener, const struct mount_entry *entry,
+static bool map_owner(struct source_opener *opener, const struct mount_entry *entry,
                       const struct stat *status)
 {
 	const struct caller *caller = opener->caller;
@@ -154,7 +161,7 @@ static bool map_owner(struct opener *opener, const struct mount_entry *entry,
 	return idmap_apply(&opener->idmap, entry->tree, uid, gid);
 }
 
-static int open_for_copy(const struct opener *opener, struct mount_entry *entry, int fd,
+static int open_for_copy(const struct source_opener *opener, struct mount_entry *entry, int fd,
                          struct error *err)
 {
 	close_fd(&entry->tree);
@@ -170,28 +177,29 @@ static int open_for_copy(const struct opener *opener, struct mount_entry *entry,
 
 /* Under root the job is not its caller. A directory that can't be mapped stays a plain bind, and
  * rootfs_check() finds out whether the job can read that. */
-static int lend_to_job(struct opener *opener, struct mount_entry *entry,
-                       const struct source *source, struct error *err)
+static int grant_access(struct source_opener *opener, struct mount_entry *entry,
+                        const struct resolved_source *source, struct error *err)
 {
 	const struct stat *status = &source->status;
-	if (status->st_uid == opener->layout->user.uid || map_owner(opener, entry, status))
+	if (status->st_uid == opener->plan->user.uid || map_owner(opener, entry, status))
 		return 0;
 	if (entry->is_file && !(status->st_mode & S_IROTH))
 		return open_for_copy(opener, entry, source->fd, err);
 	return 0;
 }
 
-/* Not the paths of root's own policy: listing /etc must not make the job own its secrets. */
-static bool is_lent(const struct opener *opener, const struct mount_entry *entry)
+/* Whether the job takes its caller's place as the source's owner. That excludes the paths of root's
+ * own policy: listing /etc must not make the job own its secrets. */
+static bool needs_idmap(const struct source_opener *opener, const struct mount_entry *entry)
 {
 	if (!identity_is_root())
 		return false;
 	if (entry->grant)
 		return entry->grant->kind != GRANT_JOB;
-	return named_by_caller(opener->layout->spec, entry) && opener->caller->uid != 0;
+	return named_by_caller(opener->plan->spec, entry) && opener->caller->uid != 0;
 }
 
-static uint64_t restrictions(const struct mount_entry *entry)
+static uint64_t mount_attributes(const struct mount_entry *entry)
 {
 	if (mount_entry_is_writable(entry))
 		return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
@@ -201,8 +209,8 @@ static uint64_t restrictions(const struct mount_entry *entry)
 	return BIND_READ_ONLY;
 }
 
-static int take(struct opener *opener, struct mount_entry *entry, const struct source *source,
-                struct error *err)
+static int bind_source(struct source_opener *opener, struct mount_entry *entry,
+                       const struct resolved_source *source, struct error *err)
 {
 	if (entry->kind != MOUNT_ENTRY_DEVICE && !mount_entry_is_stored(entry) &&
 	    !is_granted_as(entry, GRANT_JOB)) {
@@ -213,29 +221,29 @@ static int take(struct opener *opener, struct mount_entry *entry, const struct s
 			return rc;
 	}
 	entry->is_file = !S_ISDIR(source->status.st_mode);
-	entry->tree = bind_open(source->fd, "", restrictions(entry));
+	entry->tree = bind_open(source->fd, "", mount_attributes(entry));
 	if (entry->tree < 0)
 		return error_set(err, errno, "bind it");
-	return is_lent(opener, entry) ? lend_to_job(opener, entry, source, err) : 0;
+	return needs_idmap(opener, entry) ? grant_access(opener, entry, source, err) : 0;
 }
 
-int sources_blame(const struct mount_entry *entry, int rc, struct error *err)
+int sources_wrap_error(const struct mount_entry *entry, int rc, struct error *err)
 {
 	return error_wrap(err, rc, "can't use %s'%s'",
 	                  entry->kind == MOUNT_ENTRY_POLICY ? "the policy's path " : "",
 	                  entry->source);
 }
 
-static int open_entry(struct opener *opener, struct mount_entry *entry, struct error *err)
+static int open_entry(struct source_opener *opener, struct mount_entry *entry, struct error *err)
 {
-	struct source source = { .fd = -1 };
-	int rc = named_by_caller(opener->layout->spec, entry)
-	                 ? resolve_as_caller(opener, entry, &source, err)
-	                 : resolve(entry, &source, err);
+	struct resolved_source source = { .fd = -1 };
+	bool as_caller = named_by_caller(opener->plan->spec, entry);
+	int rc = as_caller ? resolve_as_caller(opener, entry, &source, err)
+	                   : resolve(entry, &source, err);
 	if (rc == 0)
-		rc = take(opener, entry, &source, err);
+		rc = bind_source(opener, entry, &source, err);
 	close_fd(&source.fd);
-	return rc < 0 ? sources_blame(entry, rc, err) : 0;
+	return rc < 0 ? sources_wrap_error(entry, rc, err) : 0;
 }
 
 static bool has_source(const struct mount_entry *entry)
@@ -245,25 +253,26 @@ static bool has_source(const struct mount_entry *entry)
 	       mount_entry_is_stored(entry);
 }
 
-/* Not even best_effort lets this pass: the paths are fine, and the daemon is the wrong one. */
-static int check_caller(const struct mount_plan *layout, const struct mount_entry *entry,
+/* A rootless daemon can't open paths for another user. Not even best_effort excuses that: the paths
+ * are fine, and the daemon is the wrong one. */
+static int check_caller(const struct mount_plan *plan, const struct mount_entry *entry,
                         struct error *err)
 {
-	uid_t caller = layout->spec->caller.uid;
-	if (identity_is_root() || caller == layout->user.uid ||
-	    !named_by_caller(layout->spec, entry))
+	uid_t caller = plan->spec->caller.uid;
+	if (identity_is_root() || caller == plan->user.uid || !named_by_caller(plan->spec, entry))
 		return 0;
 	return error_msg(err, EPERM,
 	                 "can't use '%s': the daemon runs as user %u, so it can't "
 	                 "open paths with the rights of user %u: use a store of "
 	                 "your own, or a daemon that runs as root",
-	                 entry->source, layout->user.uid, caller);
+	                 entry->source, plan->user.uid, caller);
 }
 
-/* Or each of its directories would be skipped without a word. */
-static int check_root(const struct opener *opener, struct error *err)
+/* Refuses a template's root that is hidden, since each of its directories would otherwise be
+ * skipped without a warning. */
+static int check_root(const struct source_opener *opener, struct error *err)
 {
-	const struct sandbox_spec *spec = opener->layout->spec;
+	const struct sandbox_spec *spec = opener->plan->spec;
 	if (!spec->rootfs || is_unpacked(spec))
 		return 0;
 	int rc = hidden_paths_check(&opener->hidden, &(struct mount_entry){ MOUNT_ENTRY_POLICY },
@@ -272,48 +281,59 @@ static int check_root(const struct opener *opener, struct error *err)
 	              : 0;
 }
 
-int sources_open(struct mount_plan *layout, struct error *err)
+static int open_entries(struct source_opener *opener, struct mount_plan *plan, struct error *err)
 {
-	struct opener opener = {
-		.layout = layout,
-		.caller = &layout->spec->caller,
-		.idmap = { .user = layout->user, .caller = &layout->spec->caller, .namespace = -1 },
-	};
-	int rc = 0;
-	MOUNT_PLAN_EACH (entry, layout)
-		if (rc == 0)
-			rc = check_caller(layout, entry, err);
-	if (rc == 0)
-		rc = hidden_paths_find(&opener.hidden, layout->spec, err);
-	if (rc == 0)
-		rc = check_root(&opener, err);
-	MOUNT_PLAN_EACH (entry, layout) {
+	MOUNT_PLAN_EACH (entry, plan) {
+		int rc = check_caller(plan, entry, err);
+		if (rc < 0)
+			return rc;
+	}
+	int rc = hidden_paths_find(&opener->hidden, plan->spec, err) ?: check_root(opener, err);
+	MOUNT_PLAN_EACH (entry, plan) {
 		if (rc < 0 || entry->skipped || !has_source(entry))
 			continue;
-		rc = open_entry(&opener, entry, err);
+		rc = open_entry(opener, entry, err);
 		if (rc < 0)
-			rc = mount_plan_skip(layout, entry, rc, err);
+			rc = mount_plan_skip(plan, entry, rc, err);
 	}
+	return rc;
+}
+
+int sources_open(struct mount_plan *plan, struct error *err)
+{
+	struct source_opener opener = {
+		.plan = plan,
+		.caller = &plan->spec->caller,
+		.idmap = { .user = plan->user, .caller = &plan->spec->caller, .namespace = -1 },
+	};
+	int rc = open_entries(&opener, plan, err);
 	hidden_paths_free(&opener.hidden);
 	idmap_free(&opener.idmap);
 	return rc;
 }
 
-int sources_open_for_reading(const struct mount_plan *layout, struct mount_entry *entry,
-                             int *out_fd, struct error *err)
+static int resolve_and_check(struct source_opener *opener, struct mount_entry *entry,
+                             struct resolved_source *source, struct error *err)
 {
-	int rc = check_caller(layout, entry, err);
+	int rc = hidden_paths_find(&opener->hidden, opener->plan->spec, err);
 	if (rc < 0)
 		return rc;
-	struct opener opener = { .layout = layout, .caller = &layout->spec->caller };
-	struct source source = { .fd = -1 };
-	rc = hidden_paths_find(&opener.hidden, layout->spec, err);
-	if (rc == 0)
-		rc = resolve_as_caller(&opener, entry, &source, err);
-	if (rc == 0)
-		rc = check_identity(entry, &source.status, err);
-	if (rc == 0)
-		rc = check_hidden(&opener, entry, source.fd, err);
+	rc = resolve_as_caller(opener, entry, source, err);
+	if (rc < 0)
+		return rc;
+	rc = check_identity(entry, &source->status, err);
+	return rc ?: check_hidden(opener, entry, source->fd, err);
+}
+
+int sources_open_for_reading(const struct mount_plan *plan, struct mount_entry *entry, int *out_fd,
+                             struct error *err)
+{
+	int rc = check_caller(plan, entry, err);
+	if (rc < 0)
+		return rc;
+	struct source_opener opener = { .plan = plan, .caller = &plan->spec->caller };
+	struct resolved_source source = { .fd = -1 };
+	rc = resolve_and_check(&opener, entry, &source, err);
 	if (rc == 0)
 		*out_fd = take_fd(&source.fd);
 	close_fd(&source.fd);

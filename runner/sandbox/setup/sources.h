@@ -1,7 +1,7 @@
-/* sources.h - taking hold of the host's files that a layout shows.
+/* sources.h - opening and binding the host's files that a mount plan shows.
  *
- * 1. A path is resolved once, with the rights of whoever named it. Every check, and the bind, is
- *    of the descriptor that this gave, so a path that changes meanwhile changes nothing.
+ * 1. A path is resolved once, with the rights of whoever named it. Every check, and the bind, is of
+ *    the descriptor that this gave, so a path that changes meanwhile changes nothing.
  * 2. Each bind is read-only (but for the artifacts and writable spaces), nosuid and private before
  *    it is attached.
  */
@@ -11,20 +11,20 @@
 #include "runner/sandbox/setup/mount_plan.h"
 
 /* Needs CAP_SYS_ADMIN over the current mount namespace, which must still show the host. */
-MUST_CHECK int sources_open(struct mount_plan *layout, struct error *err);
+MUST_CHECK int sources_open(struct mount_plan *plan, struct error *err);
 
 /* Whether a directory that the entry shows may have a socket or FIFO of the host in it. */
 bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct mount_entry *entry);
 
-/* Puts the entry's source in front of a described failure, and returns `rc`. */
-int sources_blame(const struct mount_entry *entry, int rc, struct error *err);
+/* Prefixes the failure in `err` with the entry's source, and returns `rc`. */
+int sources_wrap_error(const struct mount_entry *entry, int rc, struct error *err);
 
 /* Resolves and checks the source of an entry that is not to be bound, and fills its `masks`.
  * `out_fd` is O_PATH. */
-MUST_CHECK int sources_open_for_reading(const struct mount_plan *layout, struct mount_entry *entry,
+MUST_CHECK int sources_open_for_reading(const struct mount_plan *plan, struct mount_entry *entry,
                                         int *out_fd, struct error *err);
 
-/* The host paths that no job may see, whatever is granted.
+/* hidden_paths.c - the host paths that no job may see, whatever is granted.
  *
  * They are the store (with the control socket), under every name that a bind mount gives it; every
  * jobfs mount, of any daemon; and the host's /proc. Paths given here are canonical.
@@ -46,7 +46,7 @@ void hidden_paths_free(struct hidden_paths *hidden);
 MUST_CHECK int hidden_paths_check(const struct hidden_paths *hidden, struct mount_entry *entry,
                                   const char *path, struct error *err);
 
-/* Showing a job its caller's files as its own, which only root can do.
+/* idmap.c - showing a job its caller's files as its own, which only root can do.
  *
  * Ownership: start one with `user`, `caller` and a `namespace` of -1; end it with idmap_free().
  */

@@ -1,3 +1,4 @@
+/* tmpfs.c - the memory file systems behind a sandbox's own files (see rootfs.h). */
 #include "runner/sandbox/setup/rootfs.h"
 
 #include <fcntl.h>
@@ -30,7 +31,8 @@ static int mount_scratch(uint64_t bytes)
 	return mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, options);
 }
 
-/* Before the root is a mount of its own, which a file open in it would keep writable. */
+/* Opens the bundle before the root becomes a mount of its own. A file that was opened for writing
+ * through that mount would keep it from being made read-only. */
 static int open_ca_bundle(int *out_fd)
 {
 	*out_fd = open(TMPFS_NEW_ROOT CA_BUNDLE_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
@@ -91,7 +93,7 @@ static int copy_file(int to, int from)
 	return futimens(to, (struct timespec[]){ status.st_atim, status.st_mtim });
 }
 
-/* Into scratch, whose size then limits the copy's. */
+/* Copies the source into scratch, whose size then limits the copy's. */
 static int stage_copy(struct mount_entry *entry, struct error *err)
 {
 	char path[] = SCRATCH "/XXXXXX";
