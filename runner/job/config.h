@@ -1,6 +1,6 @@
 /* config.h - the settings that all jobs of a store share, and the places that follow from them.
  *
- * `struct jobs` stands for those jobs. runner/service/jobs.h makes and ends it.
+ * `struct jobs` stands for those jobs. runner/service/jobs.h creates and closes it.
  *
  * Locking: any thread may call.
  */
@@ -21,26 +21,32 @@ struct jobs_config {
 	const char *store_path; /* canonical, and locked by the caller */
 	const struct policy *default_policy;
 	const struct operator_network *operator_network;
-	struct job_limits ceilings; /* on what a policy or a request may ask for; 0 for none */
+	/* The most that a policy or a request may ask for; 0 for no ceiling. */
+	struct job_limits ceilings;
 	uint64_t store_bytes, log_bytes, running_max;
-	uint64_t tenant_running_max; /* 0 for the usual limit, which spares the default tenant */
-	uint64_t history_bytes;      /* of each job's checkpoints */
+	/* Jobs that one tenant may run at once. 0 selects the usual limit, from which the default
+	 * tenant is exempt. */
+	uint64_t tenant_running_max;
+	uint64_t history_bytes; /* the quota of each job's checkpoints */
 	struct quotas space_quotas;
 	const struct templates *templates;
 	const char *const *ignore; /* the names of artifacts.ignore; NULL-terminated */
 	bool require_hard_landlock;
-	gid_t reader_group;                   /* who else may read the mount; -1 for nobody */
-	const char *jobs_path;                /* where else to show jobs/; may be NULL */
+	/* A group that may also read the mount; -1 for none. */
+	gid_t reader_group;
+	const char *jobs_path;                /* a second place to show jobs/; may be NULL */
 	int64_t retention;                    /* how long a finished job is kept; 0 for ever */
 	const struct remote_settings *remote; /* NULL for no bucket */
-	void (*on_unmounted)(void);           /* by someone else; called on any thread */
+	/* Called, on any thread, when another process unmounts the store. */
+	void (*on_unmounted)(void);
 };
 
-/* The mount point, to free; NULL for no memory. */
+/* Returns the mount point, which the caller frees; NULL for no memory. */
 char *jobs_mount_path(struct jobs *jobs);
 
-/* Where a user finds a job's artifacts, likewise. */
+/* Returns the path at which a user finds a job's artifacts, which the caller frees; NULL for no
+ * memory. */
 char *jobs_artifacts_path(struct jobs *jobs, const char *name);
 
-/* Takes the store's path out of a failure's text, for a caller from outside the host. */
+/* Replaces the store's path in an error's text, for a caller from outside the host. */
 void jobs_redact_store_path(const struct jobs *jobs, struct error *err);

@@ -1,3 +1,4 @@
+/* context.c - the paths and the state of the mount that all jobs share. */
 #include "runner/job/context.h"
 
 #include <inttypes.h>
@@ -35,7 +36,7 @@ char *jobs_artifacts_path(struct jobs *jobs, const char *name)
 	return buffer_take(&path);
 }
 
-/* The mount may move between the two looks at its path, and the old place is then unmounted. */
+/* The mount may move between the two reads of its path, and the old place is then unmounted. */
 int jobs_check_mounted(struct jobs *jobs, struct error *err)
 {
 	AUTO_FREE char *path = jobs_mount_path(jobs);

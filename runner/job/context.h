@@ -1,6 +1,7 @@
 /* context.h - what all jobs of a store share, for runner/job and runner/service only.
  *
- * Ownership: the service fills it in before the first job starts, and empties it after the last.
+ * Ownership: the service fills in `struct jobs` before the first job starts, and empties it after
+ *            the last.
  * Locking:   only `registry` and `mount` change in between.
  */
 #pragma once
@@ -23,13 +24,14 @@ struct jobs {
 	struct job_registry registry;
 
 	/* The mount is replaced only while no job runs, so a running job uses it with no lock. Any
-	 * other thread holds `mount_lock` while it reads the mount's paths. */
+	 * other thread holds `mount_lock` while it reads the mount's paths. mount_write_back() uses
+	 * the mount only for a volume with a file open for writing, which also prevents a move. */
 	MUTEX(RANK_JOBS_MOUNT) mount_lock;
 	struct mount *_Atomic mount;
 };
 
-/* For a running job: the path of any job's artifacts or checkpoint in the mount, to free. NULL for
- * no memory. */
+/* Returns the path in the mount of any job's artifacts or checkpoint, which the caller frees; NULL
+ * for no memory. It takes no lock, so call it only on behalf of a running job. */
 char *jobs_revision_path(struct jobs *jobs, const char *name, int64_t checkpoint);
 
 /* -ENOTCONN if someone has unmounted the store. */

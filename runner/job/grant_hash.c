@@ -1,5 +1,5 @@
 /* grant_hash.c - whether a job was granted exactly what another specification would be. MCP asks
- * before it takes up a sandbox that it didn't make.
+ * before it reuses a sandbox that it didn't create.
  *
  * Fields are compared as they are encoded, so a new field is compared without a change here. The
  * exceptions are marked FIELD_NOT_A_GRANT, or FIELD_RESOLVED: those count by the policy's hash, or
@@ -15,27 +15,27 @@
 
 /* Adds either the copies or the other grants. A read-only grant counts as the inode that its path
  * named at the time, so a file that has replaced it since doesn't match. */
-static void add_grants(struct buffer *words, const struct job_spec *spec, bool copies)
+static void add_grants(struct buffer *out, const struct job_spec *spec, bool copies)
 {
 	for (size_t i = 0; i < spec->grant_count; i++) {
 		const struct grant *grant = &spec->grants[i];
 		if ((grant->kind == GRANT_COPY) != copies)
 			continue;
-		buffer_add_string(words, grant->source);
-		buffer_add_string(words, grant->target);
+		buffer_add_string(out, grant->source);
+		buffer_add_string(out, grant->target);
 		if (!copies)
-			buffer_append(words, (uint64_t[]){ grant->device, grant->inode },
+			buffer_append(out, (uint64_t[]){ grant->device, grant->inode },
 			              sizeof(uint64_t[2]));
 	}
-	buffer_add_string(words, "");
+	buffer_add_string(out, "");
 }
 
-static void add_input_jobs(struct buffer *words, const struct job_plan *plan)
+static void add_input_jobs(struct buffer *out, const struct job_plan *plan)
 {
 	for (size_t i = 0; i < plan->input_count; i++) {
 		const struct planned_input *input = &plan->inputs[i];
-		buffer_add_string(words, input->target);
-		buffer_append(words, &input->revision.volume, sizeof(input->revision.volume));
+		buffer_add_string(out, input->target);
+		buffer_append(out, &input->revision.volume, sizeof(input->revision.volume));
 	}
 }
 

@@ -31,7 +31,8 @@ struct job {
 
 	_Atomic size_t refs;
 	MUTEX(RANK_JOB) lock;
-	pthread_cond_t changed; /* Its phase, or the state of one of its commands. */
+	/* Broadcast when the job's phase, or the state of one of its commands, changes. */
+	pthread_cond_t changed;
 
 	struct job_registration registration;
 	struct job_state state;
@@ -43,12 +44,12 @@ struct job {
 	struct job_record record;
 };
 
-/* job.c. A new job has one reference, and is NULL for no memory. */
+/* job.c. job_new() returns a job with one reference, or NULL for no memory. */
 struct job *job_new(struct jobs *jobs);
 struct job *job_ref(struct job *job);     /* Returns its argument. */
 void job_release_inputs(struct job *job); /* Releases its spaces and other jobs' files. */
 
 /* redact.c. For a job from outside the host, these keep the host's paths out of an error's text. */
 void job_redact_store_path(const struct job *job, struct error *err);
-/* As job_fail(), by the job's thread, for a sandbox that couldn't be built. */
+/* Calls job_fail() for a sandbox that couldn't be built. Only the job's thread may call. */
 void job_fail_setup(struct job *job, const struct error *cause);

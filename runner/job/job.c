@@ -1,4 +1,4 @@
-/* A job's memory, and what never changes about the job. */
+/* job.c - a job's allocation and references, and the properties that never change. */
 #include <sys/eventfd.h>
 
 #include "fs/base/cleanup.h"

@@ -11,7 +11,7 @@
 #include "fs/tree/history.h"
 #include "fs/tree/links.h"
 #include "runner/egress/protocol.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
 
 char *workdir_resolve(const char *base, const char *wanted)
 {
@@ -169,7 +169,7 @@ static int resolve_secrets(struct job_plan *plan, struct error *err)
 	return rc ?: plan_field_error(plan, "env", add_placeholders(plan, err), err);
 }
 
-static bool is_taken(const struct job_plan *plan, const char *target)
+static bool is_target_taken(const struct job_plan *plan, const char *target)
 {
 	for (size_t i = 0; i < plan->spec.grant_count; i++)
 		if (strcmp(plan->spec.grants[i].target, target) == 0)
@@ -183,8 +183,8 @@ static bool is_taken(const struct job_plan *plan, const char *target)
 	return false;
 }
 
-static int name_input(const struct job_plan *plan, const char *name, char **out_target,
-                      struct error *err)
+static int make_input_target(const struct job_plan *plan, const char *name, char **out_target,
+                             struct error *err)
 {
 	if (!path_is_name(name))
 		return error_msg(err, EINVAL, "'%.300s' isn't a name of 1 to %d bytes with no '/'",
@@ -192,7 +192,7 @@ static int name_input(const struct job_plan *plan, const char *name, char **out_
 	AUTO_FREE char *target = workdir_resolve(INPUTS_PATH, name);
 	if (!target)
 		return error_oom(err);
-	if (is_taken(plan, target))
+	if (is_target_taken(plan, target))
 		return error_msg(err, EEXIST, "two inputs would both be '%s': name one as JOB:NAME",
 		                 target);
 	*out_target = TAKE(target);
@@ -201,7 +201,7 @@ static int name_input(const struct job_plan *plan, const char *name, char **out_
 
 /* The tenant among whose jobs a name is looked up. A caller on the host may name any tenant's job,
  * but "latest" never gives a job the files of another tenant. */
-static int64_t viewer_of(const struct job_plan *plan, const char *revision)
+static int64_t lookup_tenant(const struct job_plan *plan, const char *revision)
 {
 	size_t size = strcspn(revision, "@");
 	bool is_latest = size == strlen("latest") && strncmp(revision, "latest", size) == 0;
@@ -213,14 +213,14 @@ static int acquire_input(struct jobs *jobs, const char *revision, const char *na
                          struct job_plan *plan, struct error *err)
 {
 	struct planned_input input = { 0 };
-	int rc = jobs_find_fixed_revision(jobs, viewer_of(plan, revision), revision,
+	int rc = jobs_find_fixed_revision(jobs, lookup_tenant(plan, revision), revision,
 	                                  &input.revision, err);
 	if (rc < 0)
 		return rc;
 	if (!input.revision.volume)
 		return error_msg(err, ENOENT, "it has no files until a command of it has finished");
 	AUTO_FREE char *target = NULL;
-	rc = name_input(plan, name ?: input.revision.job.name, &target, err)
+	rc = make_input_target(plan, name ?: input.revision.job.name, &target, err)
 	             ?: volume_acquire(jobs->tree, input.revision.volume, &input.volume, err);
 	if (rc < 0)
 		return rc;
@@ -252,7 +252,7 @@ static int resolve_origin(struct jobs *jobs, struct job_plan *plan, struct error
 	if (!name)
 		return 0;
 	struct revision revision;
-	int rc = jobs_find_fixed_revision(jobs, viewer_of(plan, name), name, &revision, err);
+	int rc = jobs_find_fixed_revision(jobs, lookup_tenant(plan, name), name, &revision, err);
 	/* A fork shares its origin's content, which can't be shared between tenants. */
 	if (rc == 0 && revision.job.tenant != plan->tenant_id)
 		rc = error_msg(err, EXDEV,

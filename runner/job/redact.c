@@ -1,5 +1,5 @@
-/* What a caller from outside the host is told of a failure. It can do nothing about the host's
- * paths and environment, so they go to the daemon's log. */
+/* redact.c - errors as a caller from outside the host sees them. Such a caller can do nothing about
+ * the host's paths and environment, so those go only to the daemon's log. */
 #include <string.h>
 
 #include "fs/base/json.h"
@@ -22,17 +22,17 @@ void job_redact_store_path(const struct job *job, struct error *err)
 		jobs_redact_store_path(job->jobs, err);
 }
 
-/* Any step may quote a path, so none of the text is kept. */
+/* Any step of the setup may quote a path, so a remote caller gets none of the cause's text. */
 void job_fail_setup(struct job *job, const struct error *cause)
 {
-	struct error told = *cause;
+	struct error shown = *cause;
 	if (job->plan.is_remote && cause->code != ECANCELED) {
 		const char *code = json_get_text(job->network.attestation, "reason_code");
 		log_line("job %s was refused: %s", job->entry.name, cause->text);
 		error_describe(
-			&told, cause->code, false,
+			&shown, cause->code, false,
 			"the job's sandbox couldn't be built (%s): the daemon's log says why",
 			code ?: "setup_failed");
 	}
-	job_fail(job, END_REFUSED, &told);
+	job_fail(job, END_REFUSED, &shown);
 }

@@ -1,3 +1,4 @@
+/* registry.c - the lists of live and active jobs, and the count of their threads. */
 #include "runner/job/registry.h"
 
 #include "runner/job/internal.h"
@@ -44,7 +45,7 @@ struct job *registry_find(struct job_registry *registry, int64_t volume)
 	return NULL;
 }
 
-/* `best` may be NULL. */
+/* Returns whichever of `best` and `job` has the lower volume above `after`. `best` may be NULL. */
 static struct job *choose_next(struct job *best, struct job *job, int64_t after)
 {
 	int64_t volume = job->entry.volume;

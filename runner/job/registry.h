@@ -28,7 +28,7 @@ struct job_registration {
 	struct list live_link, active_link;
 	size_t threads;
 	bool is_running;        /* From its admission until it has finished. */
-	uint64_t pid_namespace; /* Of its sandbox; 0 while it has none. */
+	uint64_t pid_namespace; /* The inode of the sandbox's pid namespace, or 0. */
 };
 
 void registry_init(struct job_registry *registry);
@@ -37,7 +37,8 @@ void registry_init(struct job_registry *registry);
 void registry_add(struct job *job);
 void registry_mark_finished(struct job *job);
 
-/* Ends the job's being live, unless that has ended. The caller must hold a reference of its own. */
+/* Takes the job off the live list, if it is there, and drops the registry's reference. The caller
+ * must hold a reference of its own. */
 void registry_remove(struct job *job);
 
 /* The live job with this volume of artifacts, or NULL. */
@@ -48,14 +49,14 @@ struct job *registry_find(struct job_registry *registry, int64_t volume);
 struct job *registry_next_live(struct job_registry *registry, int64_t after);
 struct job *registry_next_active(struct job_registry *registry, int64_t after);
 
-/* Of one tenant, or of ANY_TENANT. */
+/* Counts the running jobs of one tenant, or of ANY_TENANT. */
 size_t registry_count_running(struct job_registry *registry, int64_t tenant);
 
 void registry_set_pid_namespace(struct job *job, uint64_t pid_namespace);
 bool registry_has_pid_namespace(struct job_registry *registry, uint64_t pid_namespace);
 
-/* Starts a thread that holds a reference to the job. Its last call is job_leave_thread(), with no
- * lock held, after which the job and the service may be gone. */
+/* Starts a thread that holds a reference to the job. The thread's last call is job_leave_thread(),
+ * with no lock held, after which the job and the service may be gone. */
 MUST_CHECK int job_start_thread(struct job *job, void *(*run)(void *), void *argument,
                                 struct error *err);
 void job_leave_thread(struct job *job);

@@ -1,4 +1,5 @@
-/* From a request to a job that has its thread. */
+/* admission.c - checks a request against the limits, and turns it into a registered job with a
+ * thread. */
 #include <string.h>
 #include <time.h>
 
@@ -15,8 +16,7 @@ enum {
 	USUAL_TENANT_RUNNING_MAX = 64
 };
 
-/* Undoes all that a failed admission did. */
-static void abandon(struct job *job)
+static void undo_admission(struct job *job)
 {
 	job_log_close(&job->files.log_writers[0]);
 	job_log_close(&job->files.log_writers[1]);
@@ -30,9 +30,9 @@ static void abandon(struct job *job)
 	job_release(job);
 }
 
-static char *dump(json_t *resource_usage)
+static char *dump_json(json_t *owned_value)
 {
-	AUTO_JSON json_t *value = resource_usage;
+	AUTO_JSON json_t *value = owned_value;
 	return json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
@@ -41,10 +41,11 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 	text_random(job->record.nonce, sizeof(job->record.nonce));
 	text_random(job->entry.token, sizeof(job->entry.token));
 	job->deadlines.lifetime = job->plan.spec.lifetime;
-	job->record.command = dump(record_argv(request->command ? request->command->argv : NULL));
+	job->record.command =
+		dump_json(record_argv(request->command ? request->command->argv : NULL));
 	job->record.labels = job->plan.spec.labels ? json_dumps(job->plan.spec.labels, JSON_COMPACT)
 	                                           : strdup("{}");
-	job->record.policy = dump(policy_describe(job->plan.policy));
+	job->record.policy = dump_json(policy_describe(job->plan.policy));
 	job->record.row = (struct job_row){
 		.name = job->entry.name,
 		.nonce = job->record.nonce,
@@ -59,8 +60,7 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 		.policy = job->record.policy,
 		.is_trial = job->plan.spec.is_trial,
 	};
-	return !job->record.command || !job->record.labels || !job->record.policy ? error_oom(err)
-	                                                                          : 0;
+	return job->record.command && job->record.labels && job->record.policy ? 0 : error_oom(err);
 }
 
 static int check_sources_remain(struct jobs *jobs, const struct job_plan *plan, struct error *err)
@@ -72,11 +72,13 @@ static int check_sources_remain(struct jobs *jobs, const struct job_plan *plan, 
 	return remain ? 0 : error_msg(err, ENOENT, "it was removed, or an input was");
 }
 
-/* Fetching may take minutes, for which no removal is held up. */
+/* Called with `remove_lock` held. Fetching from the bucket may take minutes, so the lock is
+ * released for that, and the sources are checked again afterwards. */
 static int fork_origin(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	const struct job_plan *plan = &job->plan;
+	ASSERT_HELD(&service_of(jobs)->remove_lock);
 	mutex_unlock(&service_of(jobs)->remove_lock);
 	int rc = volume_check_forkable(jobs->tree, plan->origin, plan_quotas(plan), err)
 	                 ?: remote_restore(jobs->store, jobs->remote, plan->origin, err);
@@ -90,7 +92,7 @@ static int fork_origin(struct job *job, struct error *err)
 	return rc;
 }
 
-/* All that may take a while, or wait for the store. */
+/* The part of admission that may be slow, or wait for the store. */
 static int prepare(struct job *job, const struct job_request *request, struct error *err)
 {
 	if (job->state.wake_fd < 0 || job->state.cancel_fd < 0)
@@ -133,7 +135,7 @@ static int check_name(const struct job *job, struct error *err)
 	                 job->plan.is_remote ? "it out" : "out --id");
 }
 
-static int check_share(struct jobs *jobs, const struct job_plan *plan, struct error *err)
+static int check_tenant_limit(struct jobs *jobs, const struct job_plan *plan, struct error *err)
 {
 	uint64_t usual = plan->tenant_id == DEFAULT_TENANT ? UINT64_MAX : USUAL_TENANT_RUNNING_MAX;
 	size_t running = registry_count_running(&jobs->registry, plan->tenant_id);
@@ -145,13 +147,14 @@ static int check_share(struct jobs *jobs, const struct job_plan *plan, struct er
 	                 running, plan->spec.tenant);
 }
 
-static int check_room(const struct job *job, struct error *err)
+static int check_admissible(const struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
+	ASSERT_HELD(&service_of(jobs)->admission_lock);
 	if (service_of(jobs)->stopping)
 		return error_msg(err, ESHUTDOWN, "the daemon is stopping: try again");
 	int rc = plan_field_error(&job->plan, "id", check_name(job, err), err)
-	                 ?: check_share(jobs, &job->plan, err);
+	                 ?: check_tenant_limit(jobs, &job->plan, err);
 	if (rc < 0)
 		return rc;
 	size_t running = registry_count_running(&jobs->registry, ANY_TENANT);
@@ -163,8 +166,8 @@ static int check_room(const struct job *job, struct error *err)
 	return jobs_check_store(jobs, err);
 }
 
-/* All are checked first, so that a refusal for one doesn't leave another made. */
-static int borrow_spaces(struct job *job, struct error *err)
+/* All spaces are checked first, so that refusing one doesn't leave another newly created. */
+static int acquire_spaces(struct job *job, struct error *err)
 {
 	const struct job_plan *plan = &job->plan;
 	struct spaces *spaces = job->jobs->spaces;
@@ -178,23 +181,32 @@ static int borrow_spaces(struct job *job, struct error *err)
 	return rc;
 }
 
+static int make_logs(struct job *job, struct error *err)
+{
+	struct job_files *files = &job->files;
+	struct quotas quotas = { INT64_MAX, job->jobs->config.log_bytes,
+		                 ARRAY_SIZE(files->log_writers) };
+	int rc = volume_create(job->jobs->tree, job->entry.tenant, VOLUME_LOGS, quotas,
+	                       &files->logs, err);
+	if (rc < 0)
+		return rc;
+	rc = job_log_open(&files->log_writers[0], files->logs, "stdout", err);
+	if (rc < 0)
+		return rc;
+	return job_log_open(&files->log_writers[1], files->logs, "stderr", err);
+}
+
 static int make_volumes(struct job *job, struct error *err)
 {
 	struct jobs *jobs = job->jobs;
 	int64_t tenant = job->entry.tenant = job->plan.tenant_id;
-	struct quotas log_quotas = { INT64_MAX, jobs->config.log_bytes,
-		                     ARRAY_SIZE(job->files.log_writers) };
 	int rc = 0;
 	if (!job->files.artifacts) /* A fork has them already. */
 		rc = volume_create(jobs->tree, tenant, VOLUME_ARTIFACTS, plan_quotas(&job->plan),
 		                   &job->files.artifacts, err);
-	if (rc == 0)
-		rc = volume_create(jobs->tree, tenant, VOLUME_LOGS, log_quotas, &job->files.logs,
-		                   err);
-	if (rc == 0)
-		rc = job_log_open(&job->files.log_writers[0], job->files.logs, "stdout", err);
-	if (rc == 0)
-		rc = job_log_open(&job->files.log_writers[1], job->files.logs, "stderr", err);
+	if (rc < 0)
+		return rc;
+	rc = make_logs(job, err);
 	if (rc < 0)
 		return rc;
 	if (job->plan.spec.has_home_layout)
@@ -205,8 +217,9 @@ static int make_volumes(struct job *job, struct error *err)
 	return job->event_log ? 0 : error_oom(err);
 }
 
-/* Others who find the job, and its own thread, wait for its lock until it has its first command. */
-static int launch(struct job *job, struct job_command *command, struct error *err)
+/* Makes the job visible and starts its thread. That thread, and any other that finds the job, waits
+ * for the job's lock, and so sees the job only once it has its first command. */
+static int publish_and_start(struct job *job, struct job_command *command, struct error *err)
 {
 	HOLD(&job->lock);
 	registry_add(job);
@@ -229,7 +242,8 @@ static int launch(struct job *job, struct job_command *command, struct error *er
 	return 0;
 }
 
-/* In one hold of the lock, so that jobs' numbers, times and generated ids are all in one order. */
+/* Holds the admission lock throughout, so that jobs' volume numbers, creation times and generated
+ * ids are all in the same order. */
 static int register_job(struct job *job, const char *id, struct job_command *command,
                         struct error *err)
 {
@@ -241,13 +255,13 @@ static int register_job(struct job *job, const char *id, struct job_command *com
 	else
 		generate_id(service, &job->entry);
 
-	int rc = check_room(job, err);
+	int rc = check_admissible(job, err);
 	if (rc < 0)
 		return rc;
-	rc = plan_field_error(&job->plan, "spaces", borrow_spaces(job, err), err);
+	rc = plan_field_error(&job->plan, "spaces", acquire_spaces(job, err), err);
 	if (rc < 0)
 		return rc;
-	return make_volumes(job, err) ?: launch(job, command, err);
+	return make_volumes(job, err) ?: publish_and_start(job, command, err);
 }
 
 static int admit(struct job *job, const struct job_request *request, struct job_command **command,
@@ -272,7 +286,7 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 	struct job *job = job_new(jobs);
 	if (!job)
 		return error_oom(err);
-	/* Until it is enrolled, `rm` couldn't tell that it uses them. */
+	/* Until the job is registered, a removal couldn't tell that the job uses other jobs. */
 	bool uses_others = request->spec->from || request->spec->input_jobs;
 	struct job_command *command = NULL;
 	if (uses_others)
@@ -284,7 +298,7 @@ int job_start(struct jobs *jobs, const struct job_request *request, struct job *
 		if (err)
 			job_redact_store_path(job, err);
 		command_release(command);
-		abandon(job);
+		undo_admission(job);
 		return rc;
 	}
 	*out_job = job;

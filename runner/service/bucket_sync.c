@@ -1,4 +1,5 @@
-/* The service's side of a bucket: which jobs go there, and how other hosts' jobs join ours. */
+/* bucket_sync.c - the service's side of the bucket: which jobs are pushed, and how other hosts'
+ * jobs are imported. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -8,7 +9,8 @@
 #include "runner/service/internal.h"
 #include "runner/service/maintenance.h"
 
-/* Of a nonce, which tell two jobs of one id apart. */
+/* An imported job whose id is taken gets a suffix of this many digits of its nonce. Each count is
+ * tried in turn. */
 static const size_t suffix_digits[] = { 6, (size_t)2 * JOB_NONCE_BYTES };
 
 static bool is_pushable(void *context, int64_t volume)
@@ -24,7 +26,7 @@ static void on_changed(void *context, int64_t volume)
 	mount_refresh_record(jobs->mount, volume);
 }
 
-static int number_volume(void *context, int64_t *out_id, struct error *err)
+static int take_volume_id(void *context, int64_t *out_id, struct error *err)
 {
 	return tree_take_volume_id(((struct jobs *)context)->tree, out_id, err);
 }
@@ -45,12 +47,12 @@ static bool holds_strings(const char *text, json_type type)
 	AUTO_JSON json_t *all = json_loads(text, 0, NULL);
 	const char *key;
 	json_t *value;
-	bool does = all && json_typeof(all) == type;
+	bool all_strings = all && json_typeof(all) == type;
 	json_object_foreach (all, key, value)
-		does &= json_is_string(value);
+		all_strings &= json_is_string(value);
 	for (size_t i = 0; i < json_array_size(all); i++)
-		does &= json_is_string(json_array_get(all, i));
-	return does;
+		all_strings &= json_is_string(json_array_get(all, i));
+	return all_strings;
 }
 
 static bool is_final_record(const struct job_row *job)
@@ -64,33 +66,34 @@ static bool is_final_record(const struct job_row *job)
 	       is_json(job->policy ?: "{}", JSON_OBJECT);
 }
 
-static bool is_free(struct jobs *jobs, const char *name)
+static bool is_name_free(struct jobs *jobs, const char *name)
 {
 	return !jobs_find_named(jobs, name, &(struct catalog_entry){ 0 });
 }
 
-/* A token can be taken if a store was restored from a backup: by this very job, or by one that
- * began as this did and ended otherwise. */
-static int expect(void *context, struct job_row *job, const char *spare_token,
-                  struct buffer *out_name, struct error *err)
+/* Chooses a free id and token for a job that is about to be imported, and reserves the id. The
+ * token can be taken if a store was restored from a backup: by this very job, or by one that began
+ * as the same job and ended differently. */
+static int reserve_import(void *context, struct job_row *job, const char *spare_token,
+                          struct buffer *out_name, struct error *err)
 {
-	struct catalog_entry twin;
+	struct catalog_entry existing;
 	struct jobs *jobs = context;
 	if (!is_final_record(job))
 		return error_msg(err, EBADMSG, "its record is malformed");
 	HOLD(&service_of(jobs)->admission_lock);
-	if (jobs_find_named(jobs, job->token, &twin)) {
-		if (twin.finished_at == job->finished_at || !is_free(jobs, spare_token))
+	if (jobs_find_named(jobs, job->token, &existing)) {
+		if (existing.finished_at == job->finished_at || !is_name_free(jobs, spare_token))
 			return error_msg(err, EEXIST, "it is here already");
 		job->token = spare_token;
 	}
 	char name[ID_MAX + 1];
 	(void)snprintf(name, sizeof(name), "%s", job->name);
-	for (size_t i = 0; i < ARRAY_SIZE(suffix_digits) && !is_free(jobs, name); i++)
+	for (size_t i = 0; i < ARRAY_SIZE(suffix_digits) && !is_name_free(jobs, name); i++)
 		(void)snprintf(name, sizeof(name), "%.*s.%.*s",
 		               (int)(ID_MAX - 1 - suffix_digits[i]), job->name,
 		               (int)suffix_digits[i], job->nonce);
-	if (!is_free(jobs, name))
+	if (!is_name_free(jobs, name))
 		return error_msg(err, EBADMSG, "its id '%s' is taken", name);
 	if (!buffer_printf(out_name, "%s", name))
 		return error_oom(err);
@@ -112,7 +115,9 @@ static void rename_event(json_t *event, const char *from, const char *to)
 			json_object_set_new(data, urls[i], json_sprintf(ARTIFACT_URL, to, id));
 }
 
-static int admit(void *context, const struct job_row *job, struct error *err)
+/* Adds the imported job to the catalog, and releases its reserved id. `job` is NULL if the import
+ * failed. */
+static int finish_import(void *context, const struct job_row *job, struct error *err)
 {
 	struct jobs *jobs = context;
 	struct catalog_entry entry = job ? record_entry(job) : (struct catalog_entry){ 0 };
@@ -133,20 +138,19 @@ static int remove_job(void *context, int64_t volume, struct error *err)
 
 int bucket_sync_open(struct jobs *jobs, struct error *err)
 {
-	struct remote_hooks host = { jobs,   is_pushable,  on_changed, number_volume,
-		                     expect, rename_event, admit,      remove_job };
+	struct remote_hooks hooks = { jobs,           is_pushable,  on_changed,    take_volume_id,
+		                      reserve_import, rename_event, finish_import, remove_job };
 	const struct remote_settings *settings = jobs->config.remote;
-	return settings ? remote_open(jobs->store, jobs->config.store_path, settings, &host,
+	return settings ? remote_open(jobs->store, jobs->config.store_path, settings, &hooks,
 	                              &jobs->remote, err)
 	                : 0;
 }
 
 static int check_has_bucket(const struct jobs *jobs, struct error *err)
 {
-	return jobs->remote
-	               ? 0
-	               : error_msg(err, ENOTSUP,
-	                           "this store has no bucket: set 'remote' in its config.yaml");
+	if (jobs->remote)
+		return 0;
+	return error_msg(err, ENOTSUP, "this store has no bucket: set 'remote' in its config.yaml");
 }
 
 int jobs_confirm_bucket(struct jobs *jobs, struct error *err)

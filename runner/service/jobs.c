@@ -1,12 +1,15 @@
+/* jobs.c - opening, serving, stopping and closing the job service. */
 #include "runner/service/jobs.h"
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/mountpoint.h"
-#include "runner/job/internal.h"
+#include "fs/store/tables/job_rows.h"
+#include "runner/job/lifecycle/internal.h"
 #include "runner/service/internal.h"
 
-/* So that a job isn't started only to find that it can't log its first line. */
-#define ROOM_TO_START (16 * KIB)
+/* The free space that a new job needs, so that it isn't started only to find that it can't log its
+ * first line. */
+#define MIN_FREE_BYTES (16 * KIB)
 
 int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct error *err)
 {
@@ -25,40 +28,52 @@ int jobs_open(const struct jobs_config *config, struct jobs **out_jobs, struct e
 	return rc;
 }
 
+static int load_store(struct jobs *jobs, struct error *err)
+{
+	int rc = tree_open(jobs->store, (struct tree_hooks){ mount_drain_requests }, &jobs->tree,
+	                   err);
+	if (rc < 0)
+		return rc;
+	rc = jobs_load(jobs, err);
+	if (rc < 0)
+		return rc;
+	rc = spaces_open(jobs->tree, jobs->config.space_quotas, &jobs->spaces, err);
+	if (rc < 0)
+		return rc;
+	return bucket_sync_open(jobs, err);
+}
+
+static int start_serving(struct jobs *jobs, const char *point, struct error *err)
+{
+	int rc = launcher_start(&jobs->launcher, err) ?: jobs_mount(jobs, point, err);
+	if (rc < 0)
+		return rc;
+	rc = jobs->remote ? remote_start(jobs->remote, err) : 0;
+	if (rc < 0)
+		return rc;
+	return retention_start(jobs, err);
+}
+
 int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 {
-	const char *store_path = jobs->config.store_path;
-	struct tree_hooks hooks = { mount_drain_requests };
 	AUTO_FREE char *point = NULL;
 	jobs->catalog = catalog_new();
 	jobs->sniffer = sniffer_new();
 	int rc = jobs->catalog && jobs->sniffer ? 0 : error_oom(err);
 	if (rc == 0)
-		rc = mountpoint_prepare(store_path, path, NULL, &point, err);
+		rc = mountpoint_prepare(jobs->config.store_path, path, NULL, &point, err);
 	job_rows_drop_trials(jobs->store); /* before tree_open() drops the volumes of no job */
-	if (rc == 0)
-		rc = tree_open(jobs->store, hooks, &jobs->tree, err);
-	if (rc == 0)
-		rc = jobs_load(jobs, err);
-	if (rc == 0)
-		rc = spaces_open(jobs->tree, jobs->config.space_quotas, &jobs->spaces, err);
-	if (rc == 0)
-		rc = bucket_sync_open(jobs, err);
-	if (rc == 0)
-		rc = launcher_start(&jobs->launcher, err);
-	if (rc == 0)
-		rc = jobs_mount(jobs, point, err);
-	if (rc == 0 && jobs->remote)
-		rc = remote_start(jobs->remote, err);
-	return rc ?: retention_start(jobs, err);
+	if (rc < 0)
+		return rc;
+	return load_store(jobs, err) ?: start_serving(jobs, point, err);
 }
 
 int jobs_check_store(struct jobs *jobs, struct error *err)
 {
-	/* The store is hidden from jobs by its path. */
+	/* Sandboxes hide the store by its path, so the store must still be there. */
 	int rc = store_check_path(jobs->store, jobs->config.store_path, err)
-	                 ?: store_check_room(jobs->store, ROOM_TO_START, err);
-	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* no quota of the job's */
+	                 ?: store_check_room(jobs->store, MIN_FREE_BYTES, err);
+	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* It isn't the job's quota. */
 }
 
 struct jobs_status jobs_status(struct jobs *jobs)
@@ -86,7 +101,7 @@ void jobs_end_all(struct jobs *jobs)
 	stop_admitting(service_of(jobs));
 	int64_t after = 0;
 	for (struct job *job; (job = registry_next_active(&jobs->registry, after));) {
-		after = job->entry.volume;
+		after = job_entry(job)->volume;
 		job_request_end(job, END_STOPPED);
 		job_release(job);
 	}
@@ -111,12 +126,12 @@ int jobs_close(struct jobs *jobs, struct error *err)
 		registry_remove(job);
 		job_release(job);
 	}
-	int sealed = spaces_close(jobs->spaces, err);
+	int spaces_rc = spaces_close(jobs->spaces, err);
 	tree_close(jobs->tree);
 	remote_close(jobs->remote);
 	sniffer_free(jobs->sniffer);
 	catalog_free(jobs->catalog);
 	int rc = store_close(jobs->store, err);
 	free(service_of(jobs));
-	return rc ?: sealed;
+	return rc ?: spaces_rc;
 }

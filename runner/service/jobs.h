@@ -36,7 +36,7 @@ struct jobs_status {
 	uint64_t store_bytes;
 	bool commits_fail;
 	/* Why no job can start: -ENOTCONN if the store was unmounted, else as jobs_check_store().
-	 * Code 0 if one can. */
+	 * The code is 0 if a job can start. */
 	struct error store_fault;
 };
 
@@ -45,7 +45,7 @@ struct jobs_status jobs_status(struct jobs *jobs);
 /* Refuses new jobs from now on, ends those that run, and waits until they have finished. */
 void jobs_end_all(struct jobs *jobs);
 
-/* That, and it then stops using the bucket. */
+/* As jobs_end_all(), and then stops using the bucket. */
 void jobs_stop(struct jobs *jobs);
 
 /* Unmounts and commits. It ends the service even if that fails. */

@@ -2,7 +2,7 @@
  *
  * The store has only a key's SHA-256, which is enough since a key is 256 random bits.
  *
- * Locking: any thread may call that is free to wait.
+ * Locking: any thread may call, and calls may block.
  */
 #pragma once
 
@@ -16,36 +16,36 @@ enum {
 };
 
 struct api_key {
-	char id[KEY_ID_SIZE]; /* no secret */
+	char id[KEY_ID_SIZE]; /* not secret */
 	char tenant[ID_MAX + 1];
 	int64_t expires_at; /* by the wall clock; or NEVER */
 	bool is_sign_in;
 };
 
 struct api_key_params {
-	const char *tenant; /* which is made if it is new */
+	const char *tenant; /* created if it is new */
 	int64_t lifetime;   /* 0 for ever */
-	const char *note;   /* what it is for; may be NULL */
-	bool is_sign_in;    /* it was made for one browser, and ends when that signs out */
+	const char *note;   /* what the key is for; may be NULL */
+	bool is_sign_in;    /* made for one browser, and ends when that browser signs out */
 };
 
-/* Durably. It makes room by forgetting keys that died a month ago or, with as many as a store may
- * have, all dead ones; -EDQUOT if that doesn't help. */
-MUST_CHECK int jobs_create_key(struct jobs *jobs, const struct api_key_params *order,
+/* Creates a key durably. It makes room by deleting keys that expired or were revoked a month ago
+ * or, if the store has as many keys as it may, all such keys; -EDQUOT if that doesn't help. */
+MUST_CHECK int jobs_create_key(struct jobs *jobs, const struct api_key_params *params,
                                struct api_key *out_key, char out_secret[KEY_SECRET_SIZE],
                                struct error *err);
 
-/* Cheap enough for every request. -EKEYREJECTED, -EKEYEXPIRED or -EKEYREVOKED for one that is of no
- * use, with a text for whoever presented it. */
+/* Looks up a key by its secret, cheaply enough for every request. An unusable key gives
+ * -EKEYREJECTED, -EKEYEXPIRED or -EKEYREVOKED, with a text for whoever presented it. */
 MUST_CHECK int jobs_check_key(struct jobs *jobs, const char *secret, struct api_key *out_key,
                               struct error *err);
 
-/* The same, for one who has shown in another way that the key is theirs. */
+/* As jobs_check_key(), for a caller who has proved in another way that the key is theirs. */
 MUST_CHECK int jobs_check_key_id(struct jobs *jobs, const char *id, struct api_key *out_key,
                                  struct error *err);
 
-/* Durably. -ENOENT if there is no such key, dead or alive. Cutting off what is in progress with it
- * is up to the front end. */
+/* Revokes a key durably. -ENOENT if there is no such key, usable or not. Ending the requests in
+ * progress with the key is up to the front end. */
 MUST_CHECK int jobs_revoke_key(struct jobs *jobs, const char *key_id, struct error *err);
 
 /* Emits {key_id, tenant, note, created_at, expires_at, revoked_at, status}, oldest first. */

@@ -1,3 +1,4 @@
+/* listen_address.c - checks of a listener's address and TLS certificate. */
 #include "runner/service/settings.h"
 
 #include <openssl/pem.h>

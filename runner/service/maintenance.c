@@ -1,3 +1,4 @@
+/* maintenance.c - removing jobs, and measuring, collecting, flushing and backing up the store. */
 #include "runner/service/maintenance.h"
 
 #include "fs/base/wire.h"
@@ -24,16 +25,17 @@ static enum job_phase phase_of(struct job *job)
 static bool has_input_from(struct job *job, int64_t volume)
 {
 	struct jobs *jobs = job->jobs;
+	ASSERT_HELD(&service_of(jobs)->admission_lock);
 	for (size_t i = 0; i < job->plan.input_count; i++)
 		if (job->plan.inputs[i].revision.job.volume == volume)
 			return true;
 	for (size_t i = 0; i < job->plan.spec.grant_count; i++) {
 		const struct grant *grant = &job->plan.spec.grants[i];
-		bool ours = path_within(grant->source, mount_path(jobs->mount)) ||
-		            (jobs->config.jobs_path &&
-		             path_within(grant->source, jobs->config.jobs_path));
+		bool is_in_mount = path_within(grant->source, mount_path(jobs->mount)) ||
+		                   (jobs->config.jobs_path &&
+		                    path_within(grant->source, jobs->config.jobs_path));
 		bool in_use = grant->kind != GRANT_COPY || phase_of(job) == PHASE_BUILDING;
-		if (ours && in_use && job_of_file(jobs, grant->inode) == volume)
+		if (is_in_mount && in_use && job_of_file(jobs, grant->inode) == volume)
 			return true;
 	}
 	return false;
@@ -65,7 +67,7 @@ static int check_unused(struct jobs *jobs, const struct catalog_entry *entry, st
 	}
 }
 
-static void forget(struct jobs *jobs, const struct catalog_entry *entry)
+static void unregister_job(struct jobs *jobs, const struct catalog_entry *entry)
 {
 	HOLD(&service_of(jobs)->admission_lock);
 	catalog_remove(jobs->catalog, entry->volume);
@@ -75,7 +77,7 @@ static void forget(struct jobs *jobs, const struct catalog_entry *entry)
 		registry_remove(job);
 }
 
-/* A volume that can't be dropped now is at the next start, since it then has no job. */
+/* A volume that can't be dropped now is dropped at the next start, since it then has no job. */
 static void drop_volume(struct jobs *jobs, int64_t id)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
@@ -85,7 +87,7 @@ static void drop_volume(struct jobs *jobs, int64_t id)
 		IGNORE_RESULT(volume_row_drop_now(jobs->store, id, NULL));
 }
 
-/* The store drops them with their job, but those in memory may have files open. */
+/* The store drops checkpoints with their job, but those in memory may have files open. */
 static void discard_checkpoints(struct jobs *jobs, int64_t job)
 {
 	struct checkpoint_row row;
@@ -100,14 +102,15 @@ static void discard_checkpoints(struct jobs *jobs, int64_t job)
 
 int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err)
 {
-	HOLD(&service_of(jobs)->remove_lock); /* or the second of two could forget a new job of the
-	                                         same name */
+	/* Without the lock, the second of two removals could unregister a new job of the same
+	 * name. */
+	HOLD(&service_of(jobs)->remove_lock);
 	if (!catalog_get(jobs->catalog, job->volume, &(struct catalog_entry){ 0 }))
 		return error_msg(err, ENOENT, "the job '%s' is gone", job->name);
 	int rc = check_unused(jobs, job, err) ?: job_row_drop_now(jobs->store, job->volume, err);
 	if (rc < 0)
 		return rc;
-	forget(jobs, job);
+	unregister_job(jobs, job);
 	discard_checkpoints(jobs, job->volume);
 	drop_volume(jobs, job->volume);
 	drop_volume(jobs, job->logs);
@@ -119,9 +122,9 @@ static int measure_one(struct jobs *jobs, const char *kind, const struct catalog
                        record_emitter *emit, void *context, struct error *err)
 {
 	struct volume_row files, logs = { 0 };
-	int rc = volume_row_get(jobs->store, entry->volume, &files, err)
-	                 ?: entry->logs ? volume_row_get(jobs->store, entry->logs, &logs, err)
-	                                : 0;
+	int rc = volume_row_get(jobs->store, entry->volume, &files, err);
+	if (rc == 0 && entry->logs)
+		rc = volume_row_get(jobs->store, entry->logs, &logs, err);
 	if (rc != 0)
 		return rc == -ESTALE ? 0 : rc; /* made or removed just now */
 	AUTO_JSON json_t *record = json_pack(
@@ -181,8 +184,8 @@ int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **ou
 	return *out_result ? 0 : error_oom(err);
 }
 
-/* So that the next commit has what was written a moment ago. It goes on after a failure, and
- * returns the first. */
+/* Seals the catalog's unfinished volumes, so that the next commit has what was written a moment
+ * ago. It goes on after a failure, and returns the first. */
 static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct error *err)
 {
 	int result = 0;

@@ -2,7 +2,7 @@
  * jobs.
  *
  * Ownership: JSON that is handed out is the caller's.
- * Locking:   any thread may call that is free to wait.
+ * Locking:   any thread may call, and calls may block.
  */
 #pragma once
 
@@ -11,8 +11,8 @@
 #include "runner/job/records/query.h"
 #include "runner/service/jobs.h"
 
-/* Durably removes a job that has finished and is no running job's input. Files of it that are open
- * stay readable. */
+/* Durably removes a job that has finished and is no running job's input. Its open files stay
+ * readable. */
 MUST_CHECK int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err);
 
 /* Emits {job_id or space, logical_bytes, files, history_bytes} for each job and space, and gives
@@ -28,8 +28,8 @@ MUST_CHECK int jobs_collect(struct jobs *jobs, const struct progress *progress, 
 /* Reads every file and checks it against its hashes. Emits {job_id or space, path, path_hex?,
  * error} for each that is damaged: `path` starts with "artifacts/", "logs/" or "checkpoints/N/" in
  * a job, and is null if the tree itself can't be read. Damage to the index is {error} alone. Gives
- * {ok, files, bytes, remote_files}. The last counts those that weren't read to their end, since
- * only the bucket has that and `fetches` was false. */
+ * {ok, files, bytes, remote_files}. remote_files counts the files that weren't read to their end,
+ * because only the bucket has their content and `fetches` was false. */
 MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress,
                            record_emitter *emit, void *context, json_t **out_result,
                            struct error *err);
@@ -38,7 +38,8 @@ MUST_CHECK int jobs_verify(struct jobs *jobs, bool fetches, const struct progres
  * commit does, since waiting wouldn't help a file that is too damaged to be sealed. */
 MUST_CHECK int jobs_flush(struct jobs *jobs, struct error *err);
 
-/* A store that opens by itself, in which the jobs that run now were interrupted. */
+/* Writes a complete store that can be opened by itself. Jobs that are running appear in it as
+ * interrupted. */
 MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
                            const struct progress *progress, struct error *err);
 
@@ -46,10 +47,7 @@ MUST_CHECK int jobs_backup(struct jobs *jobs, const struct backup_sink *sink,
 MUST_CHECK int jobs_count_restored(struct jobs *jobs, uint64_t *out_count, struct error *err);
 MUST_CHECK int jobs_confirm_restore(struct jobs *jobs, struct error *err);
 
-/* The store's bucket, for those who wait for it or ask about it.
- *
- * Locking: any thread may call that is free to wait.
- */
+/* bucket_sync.c: waiting for the store's bucket, and asking about it. */
 
 /* As remote_sync(). */
 MUST_CHECK int jobs_sync(struct jobs *jobs, int64_t deadline, const struct progress *progress,

@@ -1,4 +1,4 @@
-/* The service's mount: starting it, moving it, and telling it who is asking. */
+/* mount.c - starting and moving the service's mount, and telling it whether a caller is a job. */
 #include <string.h>
 #include <sys/stat.h>
 
@@ -8,9 +8,9 @@
 #include "runner/job/records/internal.h"
 #include "runner/service/internal.h"
 
-/* Reading this link takes none of the locks that a process may hold while it waits for us. A
- * caller in a pid namespace that isn't below ours has pid 0, and is no job. */
-static enum caller_kind identify(void *context, pid_t pid)
+/* Reading /proc/PID/ns/pid takes none of the locks that a process may hold while it waits for the
+ * mount. A caller in a pid namespace that isn't below ours has pid 0, and is no job. */
+static enum caller_kind identify_caller(void *context, pid_t pid)
 {
 	struct jobs *jobs = context;
 	char path[64];
@@ -48,7 +48,7 @@ static int start_mount(struct jobs *jobs, const char *path, struct mount **out_m
 		.job_gid = user.gid,
 		.context = jobs,
 		.write_virtual_file = jobs_write_virtual_file,
-		.identify = identify,
+		.identify = identify_caller,
 		.on_lost = on_lost,
 	};
 	struct mount *mount = NULL;
@@ -73,7 +73,7 @@ static void stop_mount(struct jobs *jobs, struct mount *mount)
 }
 
 /* Points mount.jobs_path at this mount, or with NULL at none. */
-static int point_alias(struct jobs *jobs, const struct mount *mount, struct error *err)
+static int set_alias(struct jobs *jobs, const struct mount *mount, struct error *err)
 {
 	const char *path = jobs->config.jobs_path;
 	if (service_of(jobs)->has_jobs_alias)
@@ -101,12 +101,12 @@ int jobs_mount(struct jobs *jobs, const char *point, struct error *err)
 	if (rc < 0)
 		return rc;
 	swap_mount(jobs, mount);
-	return point_alias(jobs, mount, err);
+	return set_alias(jobs, mount, err);
 }
 
 void jobs_unmount(struct jobs *jobs)
 {
-	IGNORE_RESULT(point_alias(jobs, NULL, NULL));
+	IGNORE_RESULT(set_alias(jobs, NULL, NULL));
 	stop_mount(jobs, swap_mount(jobs, NULL));
 }
 
@@ -124,7 +124,7 @@ static int replace_mount(struct jobs *jobs, const char *point, struct error *err
 		return rc;
 	stop_mount(jobs, swap_mount(jobs, new));
 	spaces_forget_lookups(jobs->spaces);
-	return point_alias(jobs, new, err);
+	return set_alias(jobs, new, err);
 }
 
 int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err)

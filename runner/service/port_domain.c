@@ -1,3 +1,4 @@
+/* port_domain.c - parses the port_domain setting, and the host names of jobs' ports. */
 #include "runner/service/port_domain.h"
 
 #include <ctype.h>
@@ -11,10 +12,10 @@
 #define DIGITS "0123456789"
 
 enum {
-	LABEL_ROOM = sizeof("65535-.") + 2 * (size_t)TOKEN_BYTES
+	PORT_LABEL_SIZE = sizeof("65535-.") + 2 * (size_t)TOKEN_BYTES
 };
 
-/* Of NAME[:PORT]. */
+/* Normalizes the NAME of NAME[:PORT]. */
 static int read_name(const char *authority, char out_name[HOST_SIZE], struct error *err)
 {
 	char name[HOST_SIZE + 1];
@@ -31,18 +32,24 @@ static int read_port(const char *text, uint16_t *out_port)
 	return port <= UINT16_MAX && (!*end || strcmp(end, "/") == 0) ? 0 : -EINVAL;
 }
 
+/* Returns "" for none. */
+static const char *read_scheme(const char *text)
+{
+	if (text_starts_any_case(text, "https://"))
+		return "https";
+	return text_starts_any_case(text, "http://") ? "http" : "";
+}
+
 int port_domain_parse(const char *text, struct port_domain *out_domain, struct error *err)
 {
 	struct port_domain domain = { 0 };
-	const char *scheme = text_starts_any_case(text, "https://")  ? "https"
-	                     : text_starts_any_case(text, "http://") ? "http"
-	                                                             : "";
+	const char *scheme = read_scheme(text);
 	const char *authority = text + (*scheme ? strlen(scheme) + strlen("://") : 0);
 	const char *rest = authority + strcspn(authority, ":/");
 	if (read_name(authority, domain.name, NULL) < 0 || (*rest && !*scheme) ||
 	    read_port(rest, &domain.port) < 0 ||
 	    host_address(domain.name, &(struct in6_addr){ 0 }) ||
-	    strlen(domain.name) + LABEL_ROOM > HOST_SIZE)
+	    strlen(domain.name) + PORT_LABEL_SIZE > HOST_SIZE)
 		return error_msg(err, EINVAL,
 		                 "'%.100s' is neither a name such as sandboxes.example, nor a URL "
 		                 "such as https://sandboxes.example:8443",
@@ -83,8 +90,10 @@ bool port_name_parse(const struct port_domain *domain, const char *host, struct 
 static const char *last_two_labels(const char *name)
 {
 	const char *last = strrchr(name, '.');
-	const char *before = last ? memrchr(name, '.', (size_t)(last - name)) : NULL;
-	return before ? before + 1 : last ? name : NULL;
+	if (!last)
+		return NULL;
+	const char *before = memrchr(name, '.', (size_t)(last - name));
+	return before ? before + 1 : name;
 }
 
 /* No cookie can be for a whole top-level domain. Without the list of public suffixes, this errs on

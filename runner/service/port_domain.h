@@ -1,5 +1,4 @@
-/* port_domain.h - PORT-TOKEN.DOMAIN, the host name of a port of a job. No call has a side effect.
- */
+/* port_domain.h - PORT-TOKEN.DOMAIN, the host name of a job's port. No call has a side effect. */
 #pragma once
 
 #include "fs/tree/catalog.h"
@@ -8,18 +7,19 @@
 /* The setting port_domain. */
 struct port_domain {
 	char name[HOST_SIZE];
-	/* As clients reach it through a proxy. Without a scheme both are the listener's. */
+	/* The scheme and port by which clients reach the daemon through a proxy. With no scheme,
+	 * both are the listener's. */
 	char scheme[sizeof("https")];
 	uint16_t port; /* 0 for the scheme's own */
 };
 
 #define DEFAULT_PORT_DOMAIN "localhost"
 
-/* NAME, or http[s]://NAME[:PORT]. */
+/* Parses NAME, or http[s]://NAME[:PORT]. */
 MUST_CHECK int port_domain_parse(const char *text, struct port_domain *out_domain,
                                  struct error *err);
 
-/* What the URL of every port has. */
+/* The parts that the URLs of all ports have in common. */
 struct port_origin {
 	const char *scheme;
 	char authority[HOST_SIZE + sizeof(":65535")]; /* after the first label and its dot */
@@ -33,7 +33,8 @@ struct port_name {
 	char token[2 * TOKEN_BYTES + 1]; /* "" if it has the wrong form */
 };
 
-/* Whether a Host header, which may be NULL, names a port, rightly or not. */
+/* Whether a Host header, which may be NULL, has the form of a port's name, even if with a wrong
+ * number or token. */
 bool port_name_parse(const struct port_domain *domain, const char *host,
                      struct port_name *out_name);
 

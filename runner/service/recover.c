@@ -1,4 +1,4 @@
-/* Reading the jobs at start, and finishing those that a dead daemon left running. */
+/* recover.c - reading the jobs at start, and finishing those that a dead daemon left running. */
 #include <inttypes.h>
 #include <string.h>
 
@@ -13,13 +13,13 @@
 #include "runner/job/records/internal.h"
 #include "runner/service/internal.h"
 
-struct loader {
+struct job_loader {
 	struct jobs *jobs;
 	struct buffer volumes; /* of struct volume *, to keep in memory until they are committed */
 };
 
 /* Damage to one job mustn't keep the others from being served. */
-static struct volume *recover_volume(struct loader *loader, const char *job, int64_t id)
+static struct volume *recover_volume(struct job_loader *loader, const char *job, int64_t id)
 {
 	struct error err;
 	struct volume *volume = NULL;
@@ -33,7 +33,8 @@ static struct volume *recover_volume(struct loader *loader, const char *job, int
 	return volume;
 }
 
-/* Without its network rules, which an earlier release may have accepted and this one refuses. */
+/* Parses the policy without its network rules, which an earlier release may have accepted and this
+ * one refuses. */
 static int parse_stored_policy(const struct jobs *jobs, const char *stored,
                                struct policy **out_policy, struct error *err)
 {
@@ -69,7 +70,7 @@ static int publish_files(struct jobs *jobs, const struct job_row *row, struct vo
 	return rc;
 }
 
-static void recover_job(struct loader *loader, const struct job_row *stored,
+static void recover_job(struct job_loader *loader, const struct job_row *stored,
                         struct catalog_entry *entry)
 {
 	struct jobs *jobs = loader->jobs;
@@ -99,7 +100,7 @@ static void recover_job(struct loader *loader, const struct job_row *stored,
 
 static int load_job(void *context, const struct job_row *row, struct error *err)
 {
-	struct loader *loader = context;
+	struct job_loader *loader = context;
 	if (row->is_trial) /* jobs_serve() is deleting it */
 		return 0;
 	struct catalog_entry entry = record_entry(row);
@@ -119,7 +120,7 @@ static void log_restored_jobs(struct jobs *jobs)
 
 int jobs_load(struct jobs *jobs, struct error *err)
 {
-	struct loader loader = { jobs };
+	struct job_loader loader = { jobs };
 	int rc = job_rows_each(jobs->store, 0, INT64_MAX, load_job, &loader, err);
 	/* On a full disk the files can still be read, and the store tries again by itself. The
 	 * volumes then stay in memory, where they are newer, until the tree is closed. */

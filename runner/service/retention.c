@@ -1,15 +1,18 @@
-/* The thread that removes jobs once they have been finished for as long as the settings say. */
+/* retention.c - the thread that removes jobs once they have been finished for as long as the
+ * settings say. */
 #include "fs/base/clock.h"
 #include "fs/base/log.h"
 #include "runner/service/internal.h"
 #include "runner/service/maintenance.h"
 
-/* It looks this often at least, since the clock may be set or the machine asleep. */
-#define LOOK_EVERY (60 * SECOND)
-#define REST_AT_LEAST (200 * MILLISECOND)
+/* The thread checks at least this often, since the clock may be set or the machine suspended. */
+#define INTERVAL_MAX (60 * SECOND)
+#define INTERVAL_MIN (200 * MILLISECOND)
 
-/* 0 for ever, or for now. One host's short retention mustn't cost another its jobs. */
-static int64_t kept_for_how_long(const struct catalog_entry *job, int64_t retention)
+/* Returns how long a finished job is kept, or 0 if it is unfinished or kept for ever. The longer of
+ * this host's retention and the job's own applies, so that one host's short retention doesn't cost
+ * another its jobs. */
+static int64_t retention_of(const struct catalog_entry *job, int64_t retention)
 {
 	if (!job->finished_at || (job->is_foreign && !job->retention))
 		return 0;
@@ -20,11 +23,11 @@ static int64_t kept_for_how_long(const struct catalog_entry *job, int64_t retent
 static int64_t remove_expired(void *context)
 {
 	struct jobs *jobs = context;
-	int64_t retention = jobs->config.retention, next = MIN(retention, LOOK_EVERY);
+	int64_t retention = jobs->config.retention, next = MIN(retention, INTERVAL_MAX);
 	for (struct catalog_entry job = { 0 }; catalog_next(jobs->catalog, job.volume, &job);) {
 		int64_t kept_for = store_is_restored_job(jobs->store, job.volume)
 		                           ? 0
-		                           : kept_for_how_long(&job, retention);
+		                           : retention_of(&job, retention);
 		int64_t left = kept_for ? job.finished_at + kept_for - clock_wall() : next;
 		struct error err;
 		if (left > 0)
@@ -35,7 +38,7 @@ static int64_t remove_expired(void *context)
 		         err.code != EBUSY)
 			log_line("remove the expired job %s: %s", job.name, err.text);
 	}
-	return clock_steady() + MAX(next, REST_AT_LEAST);
+	return clock_steady() + MAX(next, INTERVAL_MIN);
 }
 
 int retention_start(struct jobs *jobs, struct error *err)

@@ -1,3 +1,4 @@
+/* settings.c - the keys of config.yaml, their parsers and their defaults. */
 #include "runner/service/settings.h"
 
 #include <fcntl.h>

@@ -1,4 +1,4 @@
-/* Reading every file of every job and space, and naming those that are damaged. */
+/* verify.c - reading every file of every job and space, and naming those that are damaged. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -6,11 +6,11 @@
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/store/tables/history_rows.h"
-#include "runner/service/internal.h"
+#include "runner/job/context.h"
 #include "runner/service/maintenance.h"
 
-/* A sound blob is read once, if it is large enough to be worth remembering. */
-#define REMEMBER_FROM (256 * KIB)
+/* An intact blob of at least this size is remembered, so that it is read only once. */
+#define CACHED_BLOB_BYTES_MIN (256 * KIB)
 
 struct verifier {
 	struct jobs *jobs;
@@ -18,17 +18,17 @@ struct verifier {
 	record_emitter *emit;
 	void *context;
 	bool fetches;
-	struct map sound;    /* of bare links, by blob */
-	struct map suspects; /* likewise: those that only checkpoints hold, and that failed */
+	struct map intact;   /* blobs that passed, as bare links keyed by id */
+	struct map suspects; /* blobs that failed and that only checkpoints hold, likewise */
 	uint64_t files, bytes, total_bytes, remote_files;
 	bool damaged;
 
-	/* Where it is. */
+	/* What is being verified, for reports. */
 	const char *kind, *name, *folder;
 };
 
-static int report(struct verifier *verifier, const char *path, const struct error *why,
-                  struct error *err)
+static int report_damage(struct verifier *verifier, const char *path, const struct error *why,
+                         struct error *err)
 {
 	AUTO_BUFFER struct buffer exact = { 0 }, text = { 0 }, hex = { 0 }, error = { 0 };
 	if (path && buffer_printf(&exact, "%s%s", verifier->folder, path) &&
@@ -44,13 +44,13 @@ static int report(struct verifier *verifier, const char *path, const struct erro
 	return record ? verifier->emit(verifier->context, record, err) : error_oom(err);
 }
 
-static int tell_progress(struct verifier *verifier, struct error *err)
+static int report_progress(struct verifier *verifier, struct error *err)
 {
 	return progress_report(verifier->progress, "reading files", verifier->bytes,
 	                       MAX(verifier->bytes, verifier->total_bytes), err);
 }
 
-static bool remember(struct map *map, int64_t blob)
+static bool add_blob(struct map *map, int64_t blob)
 {
 	struct map_link *link = malloc(sizeof(*link));
 	if (link)
@@ -59,25 +59,25 @@ static bool remember(struct map *map, int64_t blob)
 }
 
 /* Closes the content. Damage is described in `why`, whose code is otherwise left at 0. */
-static int read_through(struct verifier *verifier, struct content *content, int64_t blob,
-                        struct error *why, struct error *err)
+static int verify_content(struct verifier *verifier, struct content *content, int64_t blob,
+                          struct error *why, struct error *err)
 {
 	uint64_t before = verifier->bytes;
 	struct error fault;
-	int rc = 0, found = 1;
+	int rc = 0, step = 1;
 	if (!verifier->fetches)
 		content_set_local_only(content);
-	while (found > 0 && (rc = tell_progress(verifier, err)) == 0) {
-		found = content_verify_step(content, &fault);
+	while (step > 0 && (rc = report_progress(verifier, err)) == 0) {
+		step = content_verify_step(content, &fault);
 		verifier->bytes = before + content_verified_bytes(content);
 	}
-	if (found == -EHOSTUNREACH) /* which says nothing of any file */
+	if (step == -EHOSTUNREACH) /* An unreachable bucket says nothing of any file. */
 		rc = error_msg(err, EHOSTUNREACH, "%s", fault.text);
-	verifier->remote_files += found == -ENODATA;
-	if (found < 0 && found != -ENODATA)
+	verifier->remote_files += step == -ENODATA;
+	if (step < 0 && step != -ENODATA)
 		*why = fault;
-	if (found == 0 && content_size(content) >= REMEMBER_FROM)
-		remember(&verifier->sound, blob);
+	if (step == 0 && content_size(content) >= CACHED_BLOB_BYTES_MIN)
+		add_blob(&verifier->intact, blob);
 	content_close(content);
 	return rc;
 }
@@ -89,21 +89,23 @@ static int verify_file(struct verifier *verifier, struct tree_snapshot *snapshot
 	struct content *content = NULL;
 	uint64_t before = verifier->bytes;
 	int rc = 0;
-	if (!map_find(&verifier->sound, (uint64_t)item->blob) &&
+	if (!map_find(&verifier->intact, (uint64_t)item->blob) &&
 	    tree_snapshot_open(snapshot, item, &content, &why) == 0) {
 		if (content_size(content) != item->size)
 			error_describe(&why, EIO, false,
 			               "the store is damaged: its size isn't its content's");
-		rc = read_through(verifier, content, item->blob, &why, err);
+		rc = verify_content(verifier, content, item->blob, &why, err);
 	}
 	verifier->files++;
 	verifier->bytes = before + item->size;
-	return rc ?: why.code ? report(verifier, item->path, &why, err) : 0;
+	if (rc != 0 || !why.code)
+		return rc;
+	return report_damage(verifier, item->path, &why, err);
 }
 
 /* Of a checkpoint only the suspects are read, and each under the first name that it is found by. */
-static bool is_due(struct verifier *verifier, const struct volume *volume,
-                   const struct tree_snapshot_item *item)
+static bool should_verify(struct verifier *verifier, const struct volume *volume,
+                          const struct tree_snapshot_item *item)
 {
 	if (!S_ISREG(item->mode) || volume_kind(volume) != VOLUME_CHECKPOINT)
 		return S_ISREG(item->mode);
@@ -120,16 +122,16 @@ static int verify_volume(struct verifier *verifier, struct catalog *catalog, int
 	struct tree_snapshot *snapshot = NULL;
 	AUTO_VOLUME struct volume *volume = NULL;
 	verifier->folder = folder;
-	int taken = volume_get(verifier->jobs->tree, id, &volume, &why)
-	                    ?: tree_snapshot_take(volume, LINKS_AS_WRITTEN, &snapshot, &why);
-	if (taken != 0) {
+	int snapshot_rc = volume_get(verifier->jobs->tree, id, &volume, &why)
+	                          ?: tree_snapshot_take(volume, LINKS_AS_WRITTEN, &snapshot, &why);
+	if (snapshot_rc != 0) {
 		bool removed = !catalog_get(catalog, owner, &(struct catalog_entry){ 0 }) ||
-		               (taken == -ESTALE && verifier->suspects.count > 0);
-		return removed ? 0 : report(verifier, NULL, &why, err);
+		               (snapshot_rc == -ESTALE && verifier->suspects.count > 0);
+		return removed ? 0 : report_damage(verifier, NULL, &why, err);
 	}
-	int rc = tell_progress(verifier, err);
+	int rc = report_progress(verifier, err);
 	for (size_t i = 0; rc == 0 && i < tree_snapshot_count(snapshot); i++)
-		if (is_due(verifier, volume, tree_snapshot_at(snapshot, i)))
+		if (should_verify(verifier, volume, tree_snapshot_at(snapshot, i)))
 			rc = verify_file(verifier, snapshot, tree_snapshot_at(snapshot, i), err);
 	tree_snapshot_free(snapshot);
 	return rc;
@@ -143,21 +145,21 @@ static int find_suspects(struct verifier *verifier, int64_t job, struct error *e
 	struct error why;
 	int rc = volume_row_get(store, job, &row, &why) ?: history_blobs(store, job, &blobs, &why);
 	if (rc != 0)
-		return rc == -ESTALE ? 0 : report(verifier, NULL, &why, err);
+		return rc == -ESTALE ? 0 : report_damage(verifier, NULL, &why, err);
 	BUFFER_EACH (int64_t, blob, &blobs) {
 		struct content *content = NULL;
 		why.code = 0;
-		if (!map_find(&verifier->sound, (uint64_t)*blob) &&
+		if (!map_find(&verifier->intact, (uint64_t)*blob) &&
 		    content_open(store, row.tenant, *blob, &content, &why) == 0)
-			rc = read_through(verifier, content, *blob, &why, err);
-		if (rc < 0 || (why.code && !remember(&verifier->suspects, *blob)))
+			rc = verify_content(verifier, content, *blob, &why, err);
+		if (rc < 0 || (why.code && !add_blob(&verifier->suspects, *blob)))
 			return rc ?: error_oom(err);
 	}
 	return 0;
 }
 
-/* Checkpoints share most of their files, so their content is read by itself, and they are walked
- * only to name what failed. What none of them has was collected meanwhile. */
+/* Checkpoints share most of their files, so their content is read blob by blob, and they are walked
+ * only to name what failed. A suspect that no checkpoint has was collected meanwhile. */
 static int verify_history(struct verifier *verifier, int64_t job, struct error *err)
 {
 	struct jobs *jobs = verifier->jobs;
@@ -206,7 +208,7 @@ static int verify_index(struct verifier *verifier, struct error *err)
 	struct store_sizes sizes;
 	int rc = progress_report(verifier->progress, "checking the index", 0, 0, err);
 	if (rc == 0 && store_check_index(store, &why) < 0)
-		rc = report(verifier, NULL, &why, err);
+		rc = report_damage(verifier, NULL, &why, err);
 	if (store_measure(store, &sizes, NULL) == 0)
 		verifier->total_bytes = sizes.logical + sizes.history;
 	return rc;
@@ -222,7 +224,7 @@ int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress
 		rc = verify_catalog(&verifier, jobs->catalog, "job_id", err);
 	if (rc == 0)
 		rc = verify_catalog(&verifier, spaces_catalog(jobs->spaces), "space", err);
-	map_drain(&verifier.sound, map_free_link);
+	map_drain(&verifier.intact, map_free_link);
 	if (rc < 0)
 		return rc;
 	*out_result = json_pack("{s:b, s:I, s:I, s:I}", "ok", !verifier.damaged, "files",

@@ -1,3 +1,4 @@
+/* changes.c - finds checkpoints by name, and compares the files of two trees. */
 #include "runner/job/files/changes.h"
 
 #include <string.h>
@@ -10,7 +11,8 @@
 #include "runner/job/context.h"
 #include "runner/job/records/internal.h"
 
-/* Checkpoints are read from the last commit, which may not have that of a job's seed yet. */
+/* Checkpoints are read from the last commit, which may not yet have the checkpoint of the files
+ * that a job started with. */
 static int find_checkpoint(struct jobs *jobs, struct revision *revision, int64_t number,
                            struct error *err)
 {
@@ -47,7 +49,8 @@ static int find_revision(struct jobs *jobs, int64_t tenant, const char *name,
 	return rc;
 }
 
-/* A job whose first command hasn't ended has number 0. */
+/* Moves the revision to its job's newest checkpoint, which is number 0 until the first command has
+ * ended. */
 static int move_to_newest(struct jobs *jobs, struct revision *revision, struct error *err)
 {
 	struct checkpoint_row newest = { 0 };
@@ -70,20 +73,23 @@ int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name
 }
 
 /* Two trees, and which of the paths that differ between them count. */
-struct comparison {
+struct revision_comparison {
 	struct revision before, after;
 	bool with_ignored;
-	const struct buffer *paths; /* to look at, each with its NUL; NULL for all */
-	bool only_own_paths;        /* of a command during which others changed files */
-	struct buffer own_paths;    /* their hashes */
+	/* The paths to compare, each with its NUL; NULL for all. */
+	const struct buffer *paths;
+	/* Others changed files while the command ran, so only the command's own paths count. */
+	bool only_own_paths;
+	struct buffer own_paths; /* the hashes of those paths */
 };
 
-static void comparison_free(struct comparison *comparison)
+static void comparison_free(struct revision_comparison *comparison)
 {
 	buffer_free(&comparison->own_paths);
 }
 
-/* For a job whose first command hasn't ended: that command may have started after uploads. */
+/* For a job whose first command hasn't ended. Files may have been uploaded before that command
+ * started, so this moves the revision to the checkpoint of its start, if there is one. */
 static int move_to_first_start(struct jobs *jobs, struct revision *revision, struct error *err)
 {
 	struct checkpoint_row row;
@@ -94,9 +100,11 @@ static int move_to_first_start(struct jobs *jobs, struct revision *revision, str
 	return MIN(rc, 0);
 }
 
-/* Moves `after` to a command's checkpoint, and `before` to that command's base. The files of a
- * command that was never wrapped up, as in a job that a crash ended, are the job's own. */
-static int find_command(struct jobs *jobs, struct comparison *comparison, struct error *err)
+/* Moves `after` to a command's checkpoint, and `before` to that command's base. If the command
+ * never got a checkpoint, as in a job that a crash ended, `after` stays at the job's current
+ * files. */
+static int select_command_revisions(struct jobs *jobs, struct revision_comparison *comparison,
+                                    struct error *err)
 {
 	struct revision *before = &comparison->before, *after = &comparison->after;
 	struct revision newest = *after;
@@ -121,16 +129,17 @@ static int find_command(struct jobs *jobs, struct comparison *comparison, struct
 	return MIN(rc, 0);
 }
 
-static int by_path(const void *one, const void *other)
+static int compare_item_paths(const void *one, const void *other)
 {
 	return strcmp((*(const struct tree_snapshot_item *const *)one)->path,
 	              (*(const struct tree_snapshot_item *const *)other)->path);
 }
 
-/* Gives its files and links by path, and then NULL. */
-static int take_side(struct jobs *jobs, const struct revision *revision, const struct buffer *paths,
-                     struct tree_snapshot **out_snapshot, struct buffer *out_items,
-                     struct error *err)
+/* Snapshots the revision, and lists its files and links in `out_items`, sorted by path and ending
+ * in NULL. */
+static int list_sorted_items(struct jobs *jobs, const struct revision *revision,
+                             const struct buffer *paths, struct tree_snapshot **out_snapshot,
+                             struct buffer *out_items, struct error *err)
 {
 	AUTO_VOLUME struct volume *volume = NULL;
 	const struct tree_snapshot_item *item;
@@ -149,7 +158,8 @@ static int take_side(struct jobs *jobs, const struct revision *revision, const s
 	item = NULL;
 	if (!buffer_append(out_items, &item, sizeof(void *)))
 		return error_oom(err);
-	qsort(out_items->data, BUFFER_COUNT(out_items, void *) - 1, sizeof(void *), by_path);
+	qsort(out_items->data, BUFFER_COUNT(out_items, void *) - 1, sizeof(void *),
+	      compare_item_paths);
 	return 0;
 }
 
@@ -158,6 +168,7 @@ static void close_content(struct content **content)
 	content_close(*content);
 }
 
+/* Returns 1 if the two files, which are of one size, differ in content, else 0. */
 static int compare_bytes(const struct changes *changes, const struct file_change *pair,
                          struct error *err)
 {
@@ -174,9 +185,10 @@ static int compare_bytes(const struct changes *changes, const struct file_change
 	return MIN(rc, 0);
 }
 
-/* 1 or 0. A file that was open has no hash yet, and two blobs may hold the same bytes. */
-static int differs(struct jobs *jobs, const struct changes *changes, const struct file_change *pair,
-                   struct error *err)
+/* Returns 1 if the two sides differ, else 0. A file that was open has no hash yet, and two blobs
+ * may hold the same bytes. */
+static int file_differs(struct jobs *jobs, const struct changes *changes,
+                        const struct file_change *pair, struct error *err)
 {
 	const struct tree_snapshot_item *before = pair->before, *after = pair->after;
 	if (!before || !after || before->mode != after->mode)
@@ -194,19 +206,29 @@ static int differs(struct jobs *jobs, const struct changes *changes, const struc
 	                                : compare_bytes(changes, pair, err);
 }
 
-static int merge(struct jobs *jobs, const struct tree_snapshot_item *const *before,
-                 const struct tree_snapshot_item *const *after, const struct comparison *comparison,
-                 struct changes *changes, struct error *err)
+/* Orders the heads of two sorted lists, where the end of a list comes last. */
+static int compare_heads(const struct tree_snapshot_item *const *before,
+                         const struct tree_snapshot_item *const *after)
+{
+	if (!*before)
+		return 1;
+	return *after ? compare_item_paths(before, after) : -1;
+}
+
+static int collect_changes(struct jobs *jobs, const struct tree_snapshot_item *const *before,
+                           const struct tree_snapshot_item *const *after,
+                           const struct revision_comparison *comparison, struct changes *changes,
+                           struct error *err)
 {
 	AUTO_BUFFER struct buffer items = { 0 };
 	while (*before || *after) {
-		int order = !*before ? 1 : !*after ? -1 : by_path(before, after);
+		int order = compare_heads(before, after);
 		const char *path = (order <= 0 ? *before : *after)->path;
 		struct file_change pair = { order <= 0 ? *before++ : NULL,
 			                    order >= 0 ? *after++ : NULL };
 		if (comparison->only_own_paths && !path_hashes_have(&comparison->own_paths, path))
 			continue;
-		int rc = differs(jobs, changes, &pair, err);
+		int rc = file_differs(jobs, changes, &pair, err);
 		if (rc < 0)
 			return rc;
 		if (rc > 0 && !comparison->with_ignored &&
@@ -220,29 +242,33 @@ static int merge(struct jobs *jobs, const struct tree_snapshot_item *const *befo
 	return 0;
 }
 
-static int compare(struct jobs *jobs, const struct comparison *comparison, struct changes *changes,
-                   struct error *err)
+static int compare_revisions(struct jobs *jobs, const struct revision_comparison *comparison,
+                             struct changes *changes, struct error *err)
 {
 	AUTO_BUFFER struct buffer old = { 0 }, new = { 0 };
-	int rc =
-		take_side(jobs, &comparison->before, comparison->paths, &changes->before, &old, err)
-			?: take_side(jobs, &comparison->after, comparison->paths, &changes->after,
-	                             &new, err);
-	return rc ?: merge(jobs, (void *)old.data, (void *)new.data, comparison, changes, err);
+	const struct buffer *paths = comparison->paths;
+	int rc = list_sorted_items(jobs, &comparison->before, paths, &changes->before, &old, err);
+	if (rc < 0)
+		return rc;
+	rc = list_sorted_items(jobs, &comparison->after, paths, &changes->after, &new, err);
+	if (rc < 0)
+		return rc;
+	return collect_changes(jobs, (void *)old.data, (void *)new.data, comparison, changes, err);
 }
 
 int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_ignored,
                  struct changes **out_changes, struct error *err)
 {
-	CLEANUP(comparison_free) struct comparison comparison = { .with_ignored = with_ignored };
+	CLEANUP(comparison_free)
+	struct revision_comparison comparison = { .with_ignored = with_ignored };
 	int rc = find_revision(jobs, ANY_TENANT, to ?: from, &comparison.after, err);
 	if (rc == 0)
 		rc = to ? find_revision(jobs, ANY_TENANT, from, &comparison.before, err)
-		        : find_command(jobs, &comparison, err);
+		        : select_command_revisions(jobs, &comparison, err);
 	if (rc != 0)
 		return rc;
 	struct changes *changes = calloc(1, sizeof(*changes));
-	rc = changes ? compare(jobs, &comparison, changes, err) : error_oom(err);
+	rc = changes ? compare_revisions(jobs, &comparison, changes, err) : error_oom(err);
 	if (rc == 0)
 		*out_changes = TAKE(changes);
 	changes_free(changes);
@@ -253,7 +279,7 @@ int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_
 static int compare_paths(struct jobs *jobs, const struct catalog_entry *job, uint32_t command,
                          const struct buffer *paths, struct changes *changes, struct error *err)
 {
-	struct comparison comparison = { { *job }, { *job }, .paths = paths };
+	struct revision_comparison comparison = { { *job }, { *job }, .paths = paths };
 	int rc = store_sync(jobs->store, err);
 	if (rc < 0)
 		return rc;
@@ -261,7 +287,7 @@ static int compare_paths(struct jobs *jobs, const struct catalog_entry *job, uin
 	if (rc < 0 && rc != -ENOENT)
 		return rc;
 	rc = checkpoint_find(jobs->tree, job->volume, command, &comparison.after.volume, err);
-	return rc < 0 ? rc : compare(jobs, &comparison, changes, err);
+	return rc < 0 ? rc : compare_revisions(jobs, &comparison, changes, err);
 }
 
 int jobs_count_changes(struct jobs *jobs, const struct catalog_entry *job, uint32_t command,

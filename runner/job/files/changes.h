@@ -1,7 +1,8 @@
 /* changes.h - checkpoints by name, and what differs between two of them.
  *
  * Ownership: jobs_compare() hands you the changes and changes_free() ends them; NULL is fine.
- * Locking:   any thread may call that is free to wait; one at a time for each set of changes.
+ * Locking:   any thread may call, and calls may block. One thread at a time may use each set of
+ *            changes.
  */
 #pragma once
 
@@ -17,29 +18,29 @@ enum {
 struct revision {
 	struct catalog_entry job;
 	int64_t checkpoint;
-	int64_t volume; /* 0 if it is the nothing that a job started with */
+	int64_t volume; /* 0 for the empty tree that a job started with */
 };
 
-/* From "JOB" or "JOB@N", where JOB may be "latest", among the jobs of a tenant or of ANY_TENANT.
- * It can't change any more: of a job that runs, this is its newest checkpoint. */
+/* Resolves "JOB" or "JOB@N", where JOB may be "latest", among the jobs of a tenant or of
+ * ANY_TENANT. The result can't change any more: a running job resolves to its newest checkpoint. */
 MUST_CHECK int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name,
                                         struct revision *out_revision, struct error *err);
 
 /* A regular file or a link that was added, removed, or changed in content, type or mode. */
 struct file_change {
-	const struct tree_snapshot_item *before,
-		*after; /* one may be NULL; a target is as written */
+	/* One of the two may be NULL. A link's target is as it was written. */
+	const struct tree_snapshot_item *before, *after;
 };
 
 struct changes {
-	struct tree_snapshot *before, *after; /* to open the items with; NULL for nothing */
-	struct file_change *items;            /* by path */
+	struct tree_snapshot *before, *after; /* to open the items with; NULL for an empty tree */
+	struct file_change *items;            /* sorted by path */
 	size_t count;
-	size_t ignored; /* further ones, left out for lying below a name of artifacts.ignore */
+	size_t ignored; /* changes left out for lying below a name of artifacts.ignore */
 };
 
-/* With a NULL `to`, `from` names a command, by default the job's last, and these are the
- * changes that belong to it (see fs/tree/attribution.h). */
+/* Gives the changes between two revisions. With a NULL `to`, `from` names a command, by default the
+ * job's last, and the changes are those that belong to that command (see fs/tree/attribution.h). */
 MUST_CHECK int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_ignored,
                             struct changes **out_changes, struct error *err);
 void changes_free(struct changes *changes);

@@ -1,8 +1,10 @@
+/* download.c - pins a file's current content, and finds its hash and type. */
 #include "runner/job/files/download.h"
 
 #include <string.h>
 
 #include "fs/artifact/classify.h"
+#include "fs/artifact/record.h"
 #include "fs/base/cleanup.h"
 #include "fs/base/text.h"
 #include "fs/store/content/content.h"
@@ -10,11 +12,12 @@
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
 #include "fs/tree/volume.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/job.h"
 
 struct download {
-	struct download_info facts;
-	struct file_snapshot file; /* which pins the blob */
+	struct download_info info;
+	struct file_snapshot file; /* pins the blob */
 	struct content *content;
 	bool is_rejected;
 	char path[];
@@ -31,7 +34,7 @@ void download_close(struct download *download)
 
 const struct download_info *download_info(const struct download *download)
 {
-	return &download->facts;
+	return &download->info;
 }
 
 int download_read(struct download *download, uint64_t offset, void *out, size_t size,
@@ -41,8 +44,8 @@ int download_read(struct download *download, uint64_t offset, void *out, size_t 
 }
 
 /* The handle is closed at once, or a slow reader would keep a removed file in the job's quota. */
-static int sight(struct jobs *jobs, struct volume *volume, const char *path,
-                 struct file_snapshot *out_file, struct error *err)
+static int snapshot_path(struct jobs *jobs, struct volume *volume, const char *path,
+                         struct file_snapshot *out_file, struct error *err)
 {
 	uint64_t ino = 0;
 	struct stat found = { 0 };
@@ -54,13 +57,17 @@ static int sight(struct jobs *jobs, struct volume *volume, const char *path,
 		return S_ISDIR(found.st_mode) ? error_msg(err, EISDIR, "it is a directory")
 		                              : error_msg(err, EINVAL, "it is not a regular file");
 	struct handle *handle = NULL;
-	rc = handle_open(volume, ino, false, &handle, err) ?: mount_write_back(jobs->mount, volume, ino, err) ?: handle_seal(handle, err);
-	rc = rc ?: volume_snapshot_inode(volume, ino, out_file, err);
+	rc = handle_open(volume, ino, false, &handle, err);
+	if (rc < 0)
+		return rc;
+	rc = mount_write_back(jobs->mount, volume, ino, err) ?: handle_seal(handle, err);
+	if (rc == 0)
+		rc = volume_snapshot_inode(volume, ino, out_file, err);
 	handle_close(handle);
 	return rc;
 }
 
-static int measure(struct download *download, struct error *err)
+static int open_content(struct download *download, struct error *err)
 {
 	const struct file_snapshot *file = &download->file;
 	struct blob_info blob = { 0 };
@@ -70,10 +77,10 @@ static int measure(struct download *download, struct error *err)
 	if (rc < 0)
 		return rc;
 	content_set_streaming(download->content);
-	download->facts.size = content_size(download->content);
+	download->info.size = content_size(download->content);
 	AUTO_BUFFER struct buffer hex = { 0 };
 	if (blob.hashed && text_hex(&hex, blob.sha256, sizeof(blob.sha256)) && !hex.failed)
-		memcpy(download->facts.sha256, hex.data, sizeof(download->facts.sha256));
+		memcpy(download->info.sha256, hex.data, sizeof(download->info.sha256));
 	return 0;
 }
 
@@ -83,10 +90,12 @@ static int download_open(struct jobs *jobs, int64_t id, const char *path,
 	AUTO_DOWNLOAD struct download *download = calloc(1, sizeof(*download) + strlen(path) + 1);
 	if (!download)
 		return error_oom(err);
-	download->facts.path = memcpy(download->path, path, strlen(path) + 1);
+	download->info.path = memcpy(download->path, path, strlen(path) + 1);
 	AUTO_VOLUME struct volume *volume = NULL;
 	int rc = volume_get(jobs->tree, id, &volume, err);
-	rc = rc ?: sight(jobs, volume, path, &download->file, err) ?: measure(download, err);
+	if (rc < 0)
+		return rc;
+	rc = snapshot_path(jobs, volume, path, &download->file, err) ?: open_content(download, err);
 	if (rc == 0)
 		*out_download = TAKE(download);
 	return rc;
@@ -94,44 +103,44 @@ static int download_open(struct jobs *jobs, int64_t id, const char *path,
 
 static void set_type(struct download *download, const char *mime_type, bool is_rejected)
 {
-	struct mime_type *type = &download->facts.type;
+	struct mime_type *type = &download->info.type;
 	download->is_rejected = is_rejected;
 	(void)snprintf(type->text, sizeof(type->text), "%s",
 	               is_rejected ? MIME_UNKNOWN : mime_type);
 }
 
-/* A record follows its file by a moment, so it may be one of other bytes. */
-static int adopt_record(void *context, const struct artifact_row *row, struct error *err)
+/* A record is written a moment after its file, so its type counts only if the hashes match. */
+static int take_type_from_row(void *context, const struct artifact_row *row, struct error *err)
 {
 	struct download *download = context;
-	if (*download->facts.sha256 && strcmp(row->sha256 ?: "", download->facts.sha256) == 0)
+	if (*download->info.sha256 && strcmp(row->sha256 ?: "", download->info.sha256) == 0)
 		set_type(download, row->mime_type, strcmp(row->status, STATUS_REJECTED) == 0);
 	return 0;
 }
 
 /* A path with no record of its own may lead through a link to a file that has one. */
-static int consult_records(struct jobs *jobs, int64_t volume, struct download *download,
-                           struct error *err)
+static int find_type_in_records(struct jobs *jobs, int64_t volume, struct download *download,
+                                struct error *err)
 {
 	AUTO_RECORD struct stored_record stored = { 0 };
 	int rc = record_row_get(jobs->store, volume, download->path, INT64_MAX, &stored, err);
 	if (rc < 0)
 		return rc;
 	if (!stored.exists || !stored.row.status)
-		return artifact_row_of_inode(jobs->store, volume, download->file.ino, adopt_record,
-		                             download, err);
+		return artifact_row_of_inode(jobs->store, volume, download->file.ino,
+		                             take_type_from_row, download, err);
 	AUTO_BUFFER struct buffer hex = { 0 };
 	struct artifact_row row = {
 		.sha256 = text_hex(&hex, stored.row.sha256, sizeof(stored.row.sha256)),
 		.mime_type = stored.row.mime_type,
 		.status = stored.row.status,
 	};
-	return adopt_record(download, &row, err);
+	return take_type_from_row(download, &row, err);
 }
 
-/* As the publisher does, or would if the file weren't ignored. */
-static int examine(struct jobs *jobs, const struct job *live, struct download *download,
-                   struct error *err)
+/* Finds the type as the publisher does, or would if the file weren't ignored. */
+static int sniff_type(struct jobs *jobs, const struct job *live, struct download *download,
+                      struct error *err)
 {
 	char start[SNIFF_BYTES];
 	struct mime_type sniffed;
@@ -145,23 +154,24 @@ static int examine(struct jobs *jobs, const struct job *live, struct download *d
 		                        .incomplete = download->file.incomplete ||
 		                                      !download->file.finalized };
 	if (live && !artifact_is_ignored(jobs->config.ignore, download->path))
-		input.allow_extensions = (const char *const *)live->plan.policy->allow_extensions;
+		input.allow_extensions =
+			(const char *const *)job_first_policy(live)->allow_extensions;
 	struct classification classification;
 	classify_file(&input, &classification);
 	set_type(download, classification.mime_type, classification.reason_code);
 	return 0;
 }
 
-/* The job is taken first: if it has finished by then, its records are final. */
+/* The job is looked up first: if it has finished by then, its records are final. */
 int jobs_download_file(struct jobs *jobs, const struct catalog_entry *job, const char *path,
                        struct download **out_download, struct error *err)
 {
 	struct job *live = job_get(jobs, job);
 	AUTO_DOWNLOAD struct download *download = NULL;
 	int rc = download_open(jobs, job->volume, path, &download, err);
-	rc = rc ?: consult_records(jobs, job->volume, download, err);
-	if (rc == 0 && !*download->facts.type.text)
-		rc = examine(jobs, live, download, err);
+	rc = rc ?: find_type_in_records(jobs, job->volume, download, err);
+	if (rc == 0 && !*download->info.type.text)
+		rc = sniff_type(jobs, live, download, err);
 	job_release(live);
 	if (rc != 0)
 		return error_wrap(err, rc, "'%.300s' of job %s", path, job->name);
@@ -174,7 +184,7 @@ static int copy_path(void *path, const struct artifact_row *row, struct error *e
 	return buffer_printf(path, "%s", row->exact_path ?: row->path) ? 0 : error_oom(err);
 }
 
-/* Whoever knows an id has it from a record that was committed. */
+/* No commit is needed: whoever knows an id has it from a committed record. */
 int jobs_download_artifact(struct jobs *jobs, const struct catalog_entry *job,
                            const char *artifact_id, struct download **out_download,
                            struct error *err)

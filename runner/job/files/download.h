@@ -2,7 +2,7 @@
  * exactly those bytes. Nothing that happens to the file or to its job later changes them.
  *
  * Ownership: jobs_download_*() hand you the download and download_close() ends it; NULL is fine.
- * Locking:   one thread at a time for each download, and one that is free to wait.
+ * Locking:   one thread at a time for each download, and calls may block.
  */
 #pragma once
 
@@ -15,15 +15,15 @@ struct download_info {
 	const char *path; /* as it was asked for, or the artifact's exact one */
 	uint64_t size;
 	char sha256[65];       /* "" while the file is being written or hashed */
-	struct mime_type type; /* MIME_UNKNOWN for one that is rejected as an artifact */
+	struct mime_type type; /* MIME_UNKNOWN for a file that is rejected as an artifact */
 };
 
-/* Links are followed only within the job. One that leads out of it is -ENOENT. */
+/* Links are followed only within the job. A link that leads out of it is -ENOENT. */
 MUST_CHECK int jobs_download_file(struct jobs *jobs, const struct catalog_entry *job,
                                   const char *path, struct download **out_download,
                                   struct error *err);
 
-/* Bytes that are rejected are -ENOENT, even before their record says so. */
+/* Gives -ENOENT for a file that is rejected as an artifact, even before its record says so. */
 MUST_CHECK int jobs_download_artifact(struct jobs *jobs, const struct catalog_entry *job,
                                       const char *artifact_id, struct download **out_download,
                                       struct error *err);

@@ -1,20 +1,22 @@
 /* export.h - the part of a job's artifacts that an export takes, and the reading of its files.
  *
- * Ownership: start one zeroed but for `progress`, and end it with export_selection_free().
- * Locking:   one thread at a time, and one that is free to wait.
+ * Ownership: start with a selection that is zeroed except for `progress`, and end it with
+ *            export_selection_free().
+ * Locking:   one thread at a time, and calls may block.
  */
 #pragma once
+
+#include <locale.h>
+#include <stdbool.h>
 
 #include "fs/store/maintenance.h"
 #include "fs/tree/tree_snapshot.h"
 #include "runner/job/records/query.h"
-#include <locale.h>
-#include <stdbool.h>
 
 /* How much of a file an export reads or writes at a time. */
 #define EXPORT_BLOCK_SIZE (256 * KIB)
 
-/* The job's artifacts as they are now. */
+/* Takes a snapshot of the job's artifacts as they are now. */
 MUST_CHECK int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_entry *job,
                                        struct tree_snapshot **out_snapshot, struct error *err);
 
@@ -22,8 +24,8 @@ MUST_CHECK int jobs_snapshot_artifacts(struct jobs *jobs, const struct catalog_e
 struct export_entry {
 	const struct tree_snapshot_item *item;
 	mode_t mode; /* the item's, without set-id bits */
-	const struct export_entry
-		*hard_link_target; /* an earlier name of the same regular file, or NULL */
+		     /* An earlier name of the same regular file, or NULL. */
+	const struct export_entry *hard_link_target;
 };
 
 struct export_selection {
@@ -35,15 +37,15 @@ struct export_selection {
 	char *block;
 };
 
-/* Takes what the NULL-terminated `globs` cover and the directories above that; with no globs,
- * everything. A glob that covers nothing is a failure. Without `hard_links`, each name of a file is
- * an original. */
+/* Selects what the NULL-terminated `globs` match, and the directories above it; with no globs,
+ * everything. A glob that matches nothing is a failure. Without `hard_links`, each name of a file
+ * is exported with its content. */
 MUST_CHECK int export_selection_init(struct export_selection *selection, struct jobs *jobs,
                                      const struct catalog_entry *job, char *const *globs,
                                      bool hard_links, struct error *err);
 void export_selection_free(struct export_selection *selection);
 
-/* Whether it is a regular file's first name. */
+/* Whether the entry is a regular file's first name. */
 bool export_entry_has_content(const struct export_entry *entry);
 
 /* A stretch of a file between its holes. */
@@ -51,7 +53,8 @@ struct export_extent {
 	uint64_t offset, size;
 };
 
-/* A member's content while it is read. Start one zeroed, and end it with export_reader_close(). */
+/* An entry's content while it is read. Start with a zeroed reader, and end it with
+ * export_reader_close(). */
 struct export_reader {
 	struct export_selection *selection;
 	const struct export_entry *entry;
@@ -59,25 +62,22 @@ struct export_reader {
 	struct buffer extents; /* in order */
 };
 
-MUST_CHECK int export_reader_open(struct export_reader *reading, struct export_selection *selection,
+MUST_CHECK int export_reader_open(struct export_reader *reader, struct export_selection *selection,
                                   const struct export_entry *entry, struct error *err);
-void export_reader_close(struct export_reader *reading);
+void export_reader_close(struct export_reader *reader);
 
 typedef int export_block_fn(void *context, uint64_t offset, const void *bytes, size_t size,
                             struct error *err);
 
-/* Hands `take` the bytes of the extents, a block at a time, and reports the progress. */
-MUST_CHECK int export_reader_copy(struct export_reader *reading, export_block_fn *take,
+/* Hands `on_block` the bytes of the extents, a block at a time, and reports the progress. */
+MUST_CHECK int export_reader_copy(struct export_reader *reader, export_block_fn *on_block,
                                   void *context, struct error *err);
 
 /* Reports that the work has got this far into the file. */
-MUST_CHECK int export_reader_report_progress(const struct export_reader *reading, uint64_t offset,
+MUST_CHECK int export_reader_report_progress(const struct export_reader *reader, uint64_t offset,
                                              struct error *err);
 
-/* A selection as a tar or zip archive, written by libarchive.
- *
- * Locking: any thread may call that is free to wait.
- */
+/* export_archive.c: a selection as a tar or zip archive, written by libarchive. */
 
 struct export_format;
 
@@ -89,18 +89,21 @@ struct export_archive_params {
 	const struct export_format *format;
 	uid_t uid; /* of every entry */
 	gid_t gid;
-	locale_t utf8; /* the thread's, which is changed meanwhile and then set to this again */
+	/* The calling thread's locale. The writer switches away from it for some names, and
+	 * back. */
+	locale_t utf8;
 
-	/* Gets the archive in order; after a failure, nothing that would end it. */
+	/* Receives the archive in order. After a failure it gets nothing that would make the
+	 * archive look complete. */
 	export_block_fn *write_block;
 	void *context;
 };
 
 MUST_CHECK int export_archive_write(struct export_selection *selection,
-                                    const struct export_archive_params *order, struct error *err);
+                                    const struct export_archive_params *params, struct error *err);
 
-/* The patterns of `export --include`, which are much like those of a .gitignore. */
+/* export_glob.c: the patterns of `export --include`, which are much like those of a .gitignore. */
 
-/* Whether the glob matches `path`, which is relative to the artifacts, or a directory above it.
- * A glob that has no slash, but for one at its end, matches at any depth. */
+/* Whether the glob matches `path`, which is relative to the artifacts, or a directory above it. A
+ * glob that has no slash, except for one at its end, matches at any depth. */
 bool export_glob_matches(const char *glob, const char *path);

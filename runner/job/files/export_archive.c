@@ -1,3 +1,4 @@
+/* export_archive.c - writes a selection as a tar or zip archive, with libarchive. */
 #include "runner/job/files/export.h"
 
 #include <archive.h>
@@ -20,11 +21,11 @@ static const struct export_format {
 };
 
 struct archiver {
-	const struct export_archive_params *order;
+	const struct export_archive_params *params;
 	struct archive *archive;
 	struct archive_entry *entry;
-	char *zeros;      /* a block of them */
-	uint64_t written; /* of the archive */
+	char *zeros;      /* one block of zeros */
+	uint64_t written; /* bytes of the archive so far */
 	int rc;           /* the first failure, which `err` describes */
 	struct error *err;
 };
@@ -32,7 +33,7 @@ struct archiver {
 /* A regular file on its way into the archive. */
 struct archive_copy {
 	struct archiver *archiver;
-	struct export_reader reading;
+	struct export_reader reader;
 	uint64_t offset;
 };
 
@@ -50,20 +51,21 @@ bool export_format_has_hard_links(const struct export_format *format)
 }
 
 /* libarchive leaks its compressor after a write that fails, so it is never told of one. */
-static la_ssize_t emit(struct archive *archive, void *context, const void *bytes, size_t size)
+static la_ssize_t on_archive_write(struct archive *archive, void *context, const void *bytes,
+                                   size_t size)
 {
 	struct archiver *archiver = context;
-	const struct export_archive_params *order = archiver->order;
+	const struct export_archive_params *params = archiver->params;
 	if (archiver->rc == 0)
-		archiver->rc = order->write_block(order->context, archiver->written, bytes, size,
-		                                  archiver->err);
+		archiver->rc = params->write_block(params->context, archiver->written, bytes, size,
+		                                   archiver->err);
 	archiver->written += size;
 	return (la_ssize_t)size;
 }
 
-/* The outcome of a call of libarchive that returned `status`. Even a warning fails, since it would
- * mean that something was changed or left out. */
-static int check(struct archiver *archiver, la_ssize_t status)
+/* Turns a status from libarchive into an error code. Even a warning fails, since it would mean that
+ * something was changed or left out. */
+static int check_status(struct archiver *archiver, la_ssize_t status)
 {
 	if (archiver->rc == 0 && status < ARCHIVE_OK)
 		return error_msg(archiver->err, EIO, "write the archive: %s",
@@ -81,38 +83,52 @@ static bool all_names_are_utf8(const struct export_selection *selection)
 	return true;
 }
 
-static int begin(struct archiver *archiver, const struct export_selection *selection)
+/* Returns libarchive's status. */
+static int open_archive(struct archiver *archiver)
 {
 	struct archive *archive = archiver->archive;
-	const struct export_format *format = archiver->order->format;
-	int status = format->is_tar ? archive_write_set_format_pax(archive)
-	                            : archive_write_set_format_zip(archive);
-	/* Not always, because GNU tar warns of the keyword that marks such names. */
-	if (status == ARCHIVE_OK && format->is_tar && !all_names_are_utf8(selection))
-		status = archive_write_set_format_option(archive, "pax", "hdrcharset", "BINARY");
-	return check(archiver,
-	             status ?: format->add_filter(archive)
-	                     ?: archive_write_set_bytes_per_block(archive, EXPORT_BLOCK_SIZE)
-	                     ?: archive_write_set_bytes_in_last_block(archive, 1)
-	                     ?: archive_write_open2(archive, archiver, NULL, emit, NULL, NULL));
+	int status = archiver->params->format->add_filter(archive);
+	if (status != ARCHIVE_OK)
+		return status;
+	status = archive_write_set_bytes_per_block(archive, EXPORT_BLOCK_SIZE);
+	if (status != ARCHIVE_OK)
+		return status;
+	status = archive_write_set_bytes_in_last_block(archive, 1);
+	if (status != ARCHIVE_OK)
+		return status;
+	return archive_write_open2(archive, archiver, NULL, on_archive_write, NULL, NULL);
 }
 
-/* Windows takes a backslash in a zip for a separator, so some would lead out of the folder. */
-static bool climbs_on_windows(const char *path, const char *at)
+static int begin_archive(struct archiver *archiver, const struct export_selection *selection)
+{
+	struct archive *archive = archiver->archive;
+	const struct export_format *format = archiver->params->format;
+	int status = format->is_tar ? archive_write_set_format_pax(archive)
+	                            : archive_write_set_format_zip(archive);
+	/* Set only when it is needed, because GNU tar warns of the keyword that marks such
+	 * names. */
+	if (status == ARCHIVE_OK && format->is_tar && !all_names_are_utf8(selection))
+		status = archive_write_set_format_option(archive, "pax", "hdrcharset", "BINARY");
+	return check_status(archiver, status ?: open_archive(archiver));
+}
+
+/* Windows takes a backslash in a zip for a separator, so some names would lead out of the
+ * folder. */
+static bool escapes_on_windows(const char *path, const char *at)
 {
 	return *at == '\\' && (at == path || strncmp(at + 1, "..", 2) == 0 ||
 	                       (at - path >= 2 && strncmp(at - 2, "..", 2) == 0));
 }
 
-static void name_entry(struct archiver *archiver, const char *path)
+static void set_entry_name(struct archiver *archiver, const char *path)
 {
-	if (archiver->order->format->is_tar || !strchr(path, '\\')) {
+	if (archiver->params->format->is_tar || !strchr(path, '\\')) {
 		archive_entry_copy_pathname(archiver->entry, path);
 		return;
 	}
 	AUTO_BUFFER struct buffer name = { 0 };
 	for (const char *at = path; *at; at++)
-		if (climbs_on_windows(path, at))
+		if (escapes_on_windows(path, at))
 			buffer_printf(&name, "%%5C");
 		else
 			buffer_append(&name, at, 1);
@@ -121,15 +137,15 @@ static void name_entry(struct archiver *archiver, const char *path)
 	archive_entry_copy_pathname(archiver->entry, buffer_text(&name));
 }
 
-static void describe(struct archiver *archiver, const struct export_entry *member)
+static void describe_entry(struct archiver *archiver, const struct export_entry *member)
 {
 	const struct tree_snapshot_item *item = member->item;
 	struct archive_entry *entry = archive_entry_clear(archiver->entry);
 	struct timespec atime = clock_timespec(item->atime), mtime = clock_timespec(item->mtime);
-	name_entry(archiver, item->path);
+	set_entry_name(archiver, item->path);
 	archive_entry_set_mode(entry, member->mode);
-	archive_entry_set_uid(entry, archiver->order->uid);
-	archive_entry_set_gid(entry, archiver->order->gid);
+	archive_entry_set_uid(entry, archiver->params->uid);
+	archive_entry_set_gid(entry, archiver->params->gid);
 	archive_entry_set_atime(entry, atime.tv_sec, atime.tv_nsec);
 	archive_entry_set_mtime(entry, mtime.tv_sec, mtime.tv_nsec);
 	archive_entry_set_size(entry,
@@ -154,16 +170,17 @@ static void describe_holes(struct archive_entry *entry, const struct buffer *ext
 /* A zip says of each name whether it is UTF-8, and libarchive goes by the thread's locale. */
 static int write_header(struct archiver *archiver, const struct export_entry *member)
 {
-	uselocale(text_is_utf8(member->item->path) ? archiver->order->utf8 : LC_GLOBAL_LOCALE);
+	uselocale(text_is_utf8(member->item->path) ? archiver->params->utf8 : LC_GLOBAL_LOCALE);
 	int status = archive_write_header(archiver->archive, archiver->entry);
-	uselocale(archiver->order->utf8);
-	return check(archiver, status);
+	uselocale(archiver->params->utf8);
+	return check_status(archiver, status);
 }
 
 static int write_data(struct archive_copy *copy, const void *bytes, size_t size)
 {
 	copy->offset += size;
-	return check(copy->archiver, archive_write_data(copy->archiver->archive, bytes, size));
+	return check_status(copy->archiver,
+	                    archive_write_data(copy->archiver->archive, bytes, size));
 }
 
 /* libarchive wants the zeros of a hole even where it leaves them out. */
@@ -173,7 +190,7 @@ static int write_hole(struct archive_copy *copy, uint64_t end, struct error *err
 	while (rc == 0 && copy->offset < end)
 		rc = write_data(copy, copy->archiver->zeros,
 		                MIN(EXPORT_BLOCK_SIZE, end - copy->offset))
-		             ?: export_reader_report_progress(&copy->reading, copy->offset, err);
+		             ?: export_reader_report_progress(&copy->reader, copy->offset, err);
 	return rc;
 }
 
@@ -183,52 +200,60 @@ static int write_block(void *copy, uint64_t offset, const void *bytes, size_t si
 	return write_hole(copy, offset, err) ?: write_data(copy, bytes, size);
 }
 
+static int write_file(struct archive_copy *copy, const struct export_entry *member,
+                      struct error *err)
+{
+	describe_holes(copy->archiver->entry, &copy->reader.extents);
+	int rc = write_header(copy->archiver, member);
+	if (rc < 0)
+		return rc;
+	rc = export_reader_copy(&copy->reader, write_block, copy, err);
+	if (rc < 0)
+		return rc;
+	return write_hole(copy, member->item->size, err);
+}
+
 static int add_member(struct archiver *archiver, struct export_selection *selection,
                       const struct export_entry *member, struct error *err)
 {
-	describe(archiver, member);
+	describe_entry(archiver, member);
 	if (!export_entry_has_content(member))
 		return write_header(archiver, member);
 
 	struct archive_copy copy = { archiver };
-	int rc = export_reader_open(&copy.reading, selection, member, err);
-	if (rc == 0) {
-		describe_holes(archiver->entry, &copy.reading.extents);
-		rc = write_header(archiver, member);
-	}
+	int rc = export_reader_open(&copy.reader, selection, member, err);
 	if (rc == 0)
-		rc = export_reader_copy(&copy.reading, write_block, &copy, err);
-	if (rc == 0)
-		rc = write_hole(&copy, member->item->size, err);
-	export_reader_close(&copy.reading);
+		rc = write_file(&copy, member, err);
+	export_reader_close(&copy.reader);
 	return rc;
 }
 
-/* Only closing frees all, but it would first pad a tar's unfinished file to its full size. */
-static int end(struct archiver *archiver, int rc)
+/* Only closing frees all of libarchive's memory, but closing would first pad a tar's unfinished
+ * file to its full size. */
+static int end_archive(struct archiver *archiver, int rc)
 {
 	archiver->rc = rc;
-	if (rc < 0 && archiver->order->format->is_tar)
+	if (rc < 0 && archiver->params->format->is_tar)
 		archive_write_fail(archiver->archive);
-	return check(archiver, archive_write_close(archiver->archive));
+	return check_status(archiver, archive_write_close(archiver->archive));
 }
 
 static int write_all(struct archiver *archiver, struct export_selection *selection,
                      struct error *err)
 {
-	int rc = begin(archiver, selection);
+	int rc = begin_archive(archiver, selection);
 	if (rc < 0)
 		return rc;
 	for (size_t i = 0; rc == 0 && i < selection->count; i++)
 		rc = add_member(archiver, selection, &selection->entries[i], err);
-	return end(archiver, rc);
+	return end_archive(archiver, rc);
 }
 
 int export_archive_write(struct export_selection *selection,
-                         const struct export_archive_params *order, struct error *err)
+                         const struct export_archive_params *params, struct error *err)
 {
 	AUTO_FREE char *zeros = calloc(1, EXPORT_BLOCK_SIZE);
-	struct archiver archiver = { order, archive_write_new(), archive_entry_new(), zeros,
+	struct archiver archiver = { params, archive_write_new(), archive_entry_new(), zeros,
 		                     .err = err };
 	int rc = archiver.archive && archiver.entry && zeros ? write_all(&archiver, selection, err)
 	                                                     : error_oom(err);

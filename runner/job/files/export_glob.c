@@ -1,3 +1,4 @@
+/* export_glob.c - matches paths against the patterns of `export --include`. */
 #include "runner/job/files/export.h"
 
 #include <fnmatch.h>
@@ -20,12 +21,12 @@ static bool is_name(const char *name, const char *word)
 	return strcspn(name, "/") == size && strncmp(name, word, size) == 0;
 }
 
-static bool copy_name(char *out, size_t room, const char *name)
+static bool copy_name(char *out, size_t capacity, const char *name)
 {
 	size_t size = strcspn(name, "/");
-	if (size < room)
+	if (size < capacity)
 		*(char *)mempcpy(out, name, size) = '\0';
-	return size < room;
+	return size < capacity;
 }
 
 /* A name such as "plot[1].png" also matches itself, so that it can be pasted. */

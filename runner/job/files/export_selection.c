@@ -1,3 +1,5 @@
+/* export_selection.c - chooses the entries of an export, and reads their content around its
+ * holes. */
 #include "runner/job/files/export.h"
 
 #include <string.h>
@@ -12,21 +14,23 @@
 #define TAR_BLOCK ((uint64_t)512)
 
 /* What is known of an item while the choice is made. */
-struct candidate {
+struct export_candidate {
 	const struct tree_snapshot_item *item;
 	bool chosen;
-	struct map_link link; /* by inode, if it is the first chosen name of a file with several */
+	/* In the map by inode, if this is the first chosen name of a file that has several. */
+	struct map_link link;
 	const struct export_entry *entry;
 };
 
 static int compare_paths(const void *left, const void *right)
 {
-	const struct candidate *a = left, *b = right;
+	const struct export_candidate *a = left, *b = right;
 	return strcmp(a->item->path, b->item->path);
 }
 
-/* Its path is the start of its child's, so it sorts earlier. NULL at the top. */
-static struct candidate *find_parent(struct candidate *all, const struct candidate *child)
+/* Returns NULL at the top. A parent's path is a prefix of its child's, so it sorts earlier. */
+static struct export_candidate *find_parent(struct export_candidate *all,
+                                            const struct export_candidate *child)
 {
 	const char *path = child->item->path, *slash = strrchr(path, '/');
 	if (!slash)
@@ -36,8 +40,8 @@ static struct candidate *find_parent(struct candidate *all, const struct candida
 	       LOWER_BOUND(at, (size_t)(child - all), strncmp(all[at].item->path, path, size) < 0);
 }
 
-static int choose(const struct export_selection *selection, struct candidate *all, const char *glob,
-                  struct error *err)
+static int choose_by_glob(const struct export_selection *selection, struct export_candidate *all,
+                          const char *glob, struct error *err)
 {
 	bool matched = false;
 	for (size_t i = 0; i < tree_snapshot_count(selection->snapshot); i++) {
@@ -47,7 +51,8 @@ static int choose(const struct export_selection *selection, struct candidate *al
 		if (!export_glob_matches(glob, all[i].item->path))
 			continue;
 		matched = true;
-		for (struct candidate *it = &all[i]; it && !it->chosen; it = find_parent(all, it))
+		for (struct export_candidate *it = &all[i]; it && !it->chosen;
+		     it = find_parent(all, it))
 			it->chosen = true;
 	}
 	return matched ? 0
@@ -55,20 +60,23 @@ static int choose(const struct export_selection *selection, struct candidate *al
 	                           glob);
 }
 
-/* The earlier name of the same file; or NULL, and then later names will find this one. */
-static const struct export_entry *find_original(struct map *by_inode, struct candidate *candidate)
+/* Returns the earlier name of the same file. If there is none, returns NULL and records this name
+ * for later ones to find. */
+static const struct export_entry *find_first_name(struct map *by_inode,
+                                                  struct export_candidate *candidate)
 {
 	const struct tree_snapshot_item *item = candidate->item;
 	if (!S_ISREG(item->mode) || item->nlink < 2)
 		return NULL;
 	struct map_link *first = map_find(by_inode, item->ino);
 	if (first)
-		return CONTAINER_OF(first, struct candidate, link)->entry;
+		return CONTAINER_OF(first, struct export_candidate, link)->entry;
 	map_add(by_inode, &candidate->link, item->ino);
 	return NULL;
 }
 
-static void admit_chosen(struct export_selection *selection, struct candidate *all, bool hard_links)
+static void add_chosen_entries(struct export_selection *selection, struct export_candidate *all,
+                               bool hard_links)
 {
 	CLEANUP(map_free) struct map by_inode = { 0 };
 	for (size_t i = 0; i < tree_snapshot_count(selection->snapshot); i++) {
@@ -79,7 +87,7 @@ static void admit_chosen(struct export_selection *selection, struct candidate *a
 		*entry = (struct export_entry){
 			.item = all[i].item,
 			.mode = all[i].item->mode & ~(mode_t)(S_ISUID | S_ISGID),
-			.hard_link_target = hard_links ? find_original(&by_inode, &all[i]) : NULL,
+			.hard_link_target = hard_links ? find_first_name(&by_inode, &all[i]) : NULL,
 		};
 		if (export_entry_has_content(entry))
 			selection->total += entry->item->size;
@@ -94,19 +102,20 @@ int export_selection_init(struct export_selection *selection, struct jobs *jobs,
 	if (rc < 0)
 		return rc;
 	size_t count = tree_snapshot_count(selection->snapshot);
-	AUTO_FREE struct candidate *all = calloc(count + 1, sizeof(*all));
+	AUTO_FREE struct export_candidate *all = calloc(count + 1, sizeof(*all));
 	selection->entries = calloc(count + 1, sizeof(*selection->entries));
 	selection->block = malloc(EXPORT_BLOCK_SIZE);
 	if (!all || !selection->entries || !selection->block)
 		return error_oom(err);
 	for (size_t i = 0; i < count; i++)
-		all[i] = (struct candidate){ tree_snapshot_at(selection->snapshot, i), !globs[0] };
+		all[i] = (struct export_candidate){ tree_snapshot_at(selection->snapshot, i),
+			                            !globs[0] };
 	qsort(all, count, sizeof(*all), compare_paths);
 
 	for (; rc == 0 && *globs; globs++)
-		rc = choose(selection, all, *globs, err);
+		rc = choose_by_glob(selection, all, *globs, err);
 	if (rc == 0)
-		admit_chosen(selection, all, hard_links);
+		add_chosen_entries(selection, all, hard_links);
 	return rc;
 }
 
@@ -122,12 +131,12 @@ bool export_entry_has_content(const struct export_entry *entry)
 	return S_ISREG(entry->mode) && !entry->hard_link_target;
 }
 
-static int unreadable(const struct export_entry *entry, int rc, struct error *err)
+static int wrap_read_error(const struct export_entry *entry, int rc, struct error *err)
 {
 	return error_wrap(err, rc, "can't export '%.500s'", entry->item->path);
 }
 
-static int map_content(struct content *content, struct buffer *out, struct error *err)
+static int list_extents(struct content *content, struct buffer *out, struct error *err)
 {
 	for (uint64_t start = 0, end = 0; end < content_size(content);) {
 		int rc = content_seek(content, end, false, &start, err);
@@ -146,45 +155,46 @@ static int map_content(struct content *content, struct buffer *out, struct error
 	return 0;
 }
 
-int export_reader_open(struct export_reader *reading, struct export_selection *selection,
+int export_reader_open(struct export_reader *reader, struct export_selection *selection,
                        const struct export_entry *entry, struct error *err)
 {
-	*reading = (struct export_reader){ selection, entry };
-	int rc = tree_snapshot_open(selection->snapshot, entry->item, &reading->content, err);
+	*reader = (struct export_reader){ selection, entry };
+	int rc = tree_snapshot_open(selection->snapshot, entry->item, &reader->content, err);
 	if (rc == 0)
-		rc = map_content(reading->content, &reading->extents, err);
-	return rc < 0 ? unreadable(entry, rc, err) : export_reader_report_progress(reading, 0, err);
+		rc = list_extents(reader->content, &reader->extents, err);
+	return rc < 0 ? wrap_read_error(entry, rc, err)
+	              : export_reader_report_progress(reader, 0, err);
 }
 
-void export_reader_close(struct export_reader *reading)
+void export_reader_close(struct export_reader *reader)
 {
-	if (reading->entry)
-		reading->selection->done += reading->entry->item->size;
-	content_close(reading->content);
-	buffer_free(&reading->extents);
+	if (reader->entry)
+		reader->selection->done += reader->entry->item->size;
+	content_close(reader->content);
+	buffer_free(&reader->extents);
 }
 
-int export_reader_report_progress(const struct export_reader *reading, uint64_t offset,
+int export_reader_report_progress(const struct export_reader *reader, uint64_t offset,
                                   struct error *err)
 {
-	const struct export_selection *selection = reading->selection;
+	const struct export_selection *selection = reader->selection;
 	return progress_report(&selection->progress, "exporting", selection->done + offset,
 	                       selection->total, err);
 }
 
-int export_reader_copy(struct export_reader *reading, export_block_fn *take, void *context,
+int export_reader_copy(struct export_reader *reader, export_block_fn *on_block, void *context,
                        struct error *err)
 {
-	char *block = reading->selection->block;
-	BUFFER_EACH (const struct export_extent, extent, &reading->extents) {
+	char *block = reader->selection->block;
+	BUFFER_EACH (const struct export_extent, extent, &reader->extents) {
 		uint64_t end = extent->offset + extent->size;
 		for (uint64_t offset = extent->offset; offset < end; offset += EXPORT_BLOCK_SIZE) {
 			size_t size = MIN(EXPORT_BLOCK_SIZE, end - offset);
-			int rc = content_read(reading->content, offset, block, size, err);
+			int rc = content_read(reader->content, offset, block, size, err);
 			if (rc < 0)
-				return unreadable(reading->entry, rc, err);
-			rc = take(context, offset, block, size, err)
-			             ?: export_reader_report_progress(reading, offset + size, err);
+				return wrap_read_error(reader->entry, rc, err);
+			rc = on_block(context, offset, block, size, err)
+			             ?: export_reader_report_progress(reader, offset + size, err);
 			if (rc < 0)
 				return rc;
 		}

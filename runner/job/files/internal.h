@@ -14,12 +14,12 @@ struct job_files {
 
 	struct publisher *publisher; /* Set before the job runs, and ended as it is finalized. */
 
-	MUTEX(RANK_JOB_CHECKPOINT)
-	checkpoint_lock; /* Serializes the checkpoints that end commands. */
+	/* Serializes the checkpoints that end commands. */
+	MUTEX(RANK_JOB_CHECKPOINT) checkpoint_lock;
 	/* A failure in a checkpoint that had no commit of its own; code 0 for none. */
 	struct error store_fault;
 
-	MUTEX(RANK_JOB_HISTORY)
-	history_lock; /* Guards `history`. No file is hashed with it held. */
+	/* Guards `history`. No file is hashed with it held. */
+	MUTEX(RANK_JOB_HISTORY) history_lock;
 	struct history *history;
 };

@@ -1,10 +1,11 @@
-/* sandbox_path.h - the files of a sandbox that runs, by their paths in it and with its rights.
+/* sandbox_path.h - the files of a running sandbox, by their paths in it and with its rights.
  *
- * Writing one is in upload.h. Paths are absolute and canonical in spelling, and none leads into
+ * upload.h writes such a file. Paths are absolute and canonical in spelling, and none leads into
  * /proc. Each call gives -ESRCH once the job is ending, and -EBUSY while it is paused.
  *
- * Ownership: what a visitor gets is borrowed. Close an outflow or a watch; NULL is fine.
- * Locking:   any thread may call that is free to wait; one at a time for each outflow or watch.
+ * Ownership: what a visitor gets is borrowed. Close each file_reader and file_watch; NULL is fine.
+ * Locking:   any thread may call, and calls may block. One thread at a time may use each reader or
+ *            watch.
  */
 #pragma once
 
@@ -27,7 +28,7 @@ struct file_stat {
 	mode_t mode;
 	uint64_t size;
 	int64_t modified;
-	bool is_own, is_own_group; /* the job's user's */
+	bool is_own, is_own_group; /* whether the owner, and the group, are the job user's */
 	const char *target;        /* of a link: the absolute path that it leads to; or NULL */
 	const json_t *xattrs;      /* an object of wire bytes; or NULL */
 };
@@ -40,33 +41,35 @@ struct file_stat_visitor {
 MUST_CHECK int sandbox_path_stat(const struct sandbox_path *sandbox_path,
                                  struct file_stat_visitor visitor, struct error *err);
 
-/* Parents first, and by name. */
+/* Visits parents before their children, and siblings in order of name. */
 MUST_CHECK int sandbox_path_list(const struct sandbox_path *sandbox_path, uint32_t depth,
                                  struct file_stat_visitor visitor, struct error *err);
 
-/* These two make missing parents, and tell of the result. The first gives -EEXIST if there is such
- * a directory. */
+/* Both create missing parents, and pass the resulting entry to the visitor. sandbox_path_mkdir()
+ * gives -EEXIST if the directory exists. */
 MUST_CHECK int sandbox_path_mkdir(const struct sandbox_path *sandbox_path,
                                   struct file_stat_visitor visitor, struct error *err);
 MUST_CHECK int sandbox_path_move(const struct sandbox_path *sandbox_path, const char *to,
                                  struct file_stat_visitor visitor, struct error *err);
 
-/* With all that is in it. Finding nothing is no failure. */
+/* Removes a file, or a directory with its content. A missing path is no failure. */
 MUST_CHECK int sandbox_path_remove(const struct sandbox_path *sandbox_path, struct error *err);
 
-/* A regular file on its way out. */
+/* Reads a regular file: open it, set the range once, and read until file_reader_read() returns 0 at
+ * the range's end. */
 struct file_reader;
 
 MUST_CHECK int file_reader_open(const struct sandbox_path *sandbox_path,
                                 struct file_reader **out_reader, uint64_t *out_size,
                                 struct error *err);
-MUST_CHECK int file_reader_set_range(struct file_reader *file_reader, uint64_t start, uint64_t end,
-                                     struct error *err); /* once */
-MUST_CHECK ssize_t file_reader_read(struct file_reader *file_reader, void *bytes, size_t size,
-                                    struct error *err); /* 0 after those */
-void file_reader_close(struct file_reader *file_reader);
+MUST_CHECK int file_reader_set_range(struct file_reader *reader, uint64_t start, uint64_t end,
+                                     struct error *err);
+MUST_CHECK ssize_t file_reader_read(struct file_reader *reader, void *bytes, size_t size,
+                                    struct error *err);
+void file_reader_close(struct file_reader *reader);
 
-/* It doesn't keep its job from idling. What isn't taken waits in the kernel, up to a limit. */
+/* Watches a directory. A watch doesn't keep its job from being idle. Events that aren't read wait
+ * in the kernel, up to a limit. */
 struct file_watch;
 
 struct file_watch_params {
@@ -81,11 +84,11 @@ struct file_event_visitor {
 };
 
 MUST_CHECK int file_watch_open(const struct sandbox_path *sandbox_path,
-                               struct file_watch_params order, struct file_watch **out_watch,
+                               struct file_watch_params params, struct file_watch **out_watch,
                                struct error *err);
 
-/* Never waits: 1 for a change, and then 0. Call it until 0 before each poll() on file_watch_fd().
- */
+/* Never blocks. Returns 1 after visiting a change, or 0 if none is waiting. Call it until it
+ * returns 0 before each poll() on file_watch_fd(). */
 MUST_CHECK int file_watch_next(struct file_watch *watch, struct file_event_visitor visitor,
                                struct error *err);
 int file_watch_fd(const struct file_watch *watch);

@@ -1,4 +1,5 @@
-/* Building a job's sandbox, with all that watches it, and taking it down again. */
+/* build.c - building a job's sandbox, with its publisher and proxy, and tearing the sandbox
+ * down. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
@@ -51,8 +52,8 @@ static bool list_grants(struct job *job, struct buffer *grants)
 	return !grants->failed;
 }
 
-/* But for its grants and the path of its artifacts. */
-static struct sandbox_spec spec_of(const struct job *job)
+/* The sandbox's specification, except for its grants and the path of its artifacts. */
+static struct sandbox_spec base_sandbox_spec(const struct job *job)
 {
 	const struct jobs *jobs = job->jobs;
 	const struct job_plan *plan = &job->plan;
@@ -80,7 +81,7 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 	AUTO_FREE char *artifacts = jobs_revision_path(jobs, job->entry.name, NO_CHECKPOINT);
 	if (!artifacts || !list_grants(job, &grants))
 		return error_oom(err);
-	struct sandbox_spec spec = spec_of(job);
+	struct sandbox_spec spec = base_sandbox_spec(job);
 	spec.grants = BUFFER_ITEMS(&grants, struct grant);
 	spec.grant_count = BUFFER_COUNT(&grants, struct grant);
 	spec.artifacts = artifacts;
@@ -97,7 +98,7 @@ static uint32_t command_of(void *sandbox, pid_t pid)
 	return sandbox_command_of(sandbox, pid);
 }
 
-static uint64_t count_kills(void *sandbox)
+static uint64_t count_oom_kills(void *sandbox)
 {
 	return sandbox_oom_kills(sandbox);
 }
@@ -108,11 +109,11 @@ static int read_source(void *sandbox, const char *path, int64_t deadline, int *o
 	return sandbox_read_file(sandbox, path, deadline, out_pipe, out_size, err);
 }
 
-static void adopt(struct job *job, struct sandbox *sandbox)
+static void attach_sandbox(struct job *job, struct sandbox *sandbox)
 {
 	job->sandbox.was_built = true;
 	volume_set_writer_hooks(job->files.artifacts,
-	                        &(struct writer_hooks){ sandbox, command_of, count_kills });
+	                        &(struct writer_hooks){ sandbox, command_of, count_oom_kills });
 	publisher_set_reader(job->files.publisher, &(struct source_reader){ sandbox, read_source });
 	json_t *warnings = wire_from_vector(sandbox_warnings(sandbox));
 	job_add_secret_warnings(job, warnings);
@@ -123,7 +124,7 @@ static void adopt(struct job *job, struct sandbox *sandbox)
 	job->sandbox.warnings = warnings;
 }
 
-static void announce_running(struct job *job)
+static void enter_running(struct job *job)
 {
 	HOLD(&job->lock);
 	job->record.row.status = "running";
@@ -136,39 +137,45 @@ static void announce_running(struct job *job)
 int job_build(struct job *job, struct error *err)
 {
 	const struct job_template *template = job->plan.template;
-	struct sandbox *sandbox = NULL;
 	int rc = start_publishing(job, err);
-	if (rc == 0 && template)
-		rc = template_root(template, job->jobs->config.store_path, job->state.cancel_fd,
-		                   &job->sandbox.root, err);
-	if (rc == 0)
-		rc = create_sandbox(job, &sandbox, err);
 	if (rc < 0)
 		return rc;
-	adopt(job, sandbox);
-	rc = job_connect(job, sandbox, err);
+	if (template) {
+		rc = template_root(template, job->jobs->config.store_path, job->state.cancel_fd,
+		                   &job->sandbox.root, err);
+		if (rc < 0)
+			return rc;
+	}
+	struct sandbox *sandbox = NULL;
+	rc = create_sandbox(job, &sandbox, err);
 	if (rc < 0)
+		return rc;
+	attach_sandbox(job, sandbox);
+	rc = job_connect(job, sandbox, err);
+	if (rc < 0) {
 		job_fail_setup(job, err);
-	else if (job->plan.seeded)
-		rc = job_checkpoint_seed(job, err);
+		return rc;
+	}
+	rc = job->plan.seeded ? job_checkpoint_seed(job, err) : 0;
 	if (rc == 0)
-		announce_running(job);
+		enter_running(job);
 	return rc;
 }
 
-static struct sandbox *disown(struct job *job)
+static struct sandbox *detach_sandbox(struct job *job)
 {
 	publisher_set_reader(job->files.publisher, NULL);
 	volume_set_writer_hooks(job->files.artifacts, NULL);
 	HOLD(&job->sandbox.lock);
 	HOLD(&job->lock);
-	job_get_usage(job); /* for readers, until the final figures are in */
+	/* Caches the usage for readers, until the sandbox's final figures are known. */
+	job_get_usage(job);
 	return TAKE(job->sandbox.handle);
 }
 
 void job_teardown(struct job *job)
 {
-	job->sandbox.exit_report = sandbox_destroy(disown(job));
+	job->sandbox.exit_report = sandbox_destroy(detach_sandbox(job));
 	job_disconnect(job);
 	HOLD(&job->lock);
 	job->record.resource_usage.usage = job->sandbox.exit_report.usage;

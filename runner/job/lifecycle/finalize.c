@@ -1,5 +1,6 @@
-/* The finalizer. The job's processes are gone and its commands wrapped up: its files are frozen,
- * hashed and committed together with its final record, which is its last event. */
+/* finalize.c - the last step of a job, once its processes are gone and its commands have their
+ * checkpoints. The job's files are frozen, hashed and committed together with its final record,
+ * which is also its last event. */
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
@@ -9,7 +10,7 @@
 #include "fs/tree/quota.h"
 #include "runner/job/internal.h"
 
-static void fail_by_store(struct job_outcome *outcome, const struct error *cause)
+static void set_store_error(struct job_outcome *outcome, const struct error *cause)
 {
 	outcome->end_reason = END_STORE_ERROR;
 	outcome->error = *cause;
@@ -28,31 +29,33 @@ static void store_files(struct job *job, struct job_outcome *outcome)
 {
 	struct error err;
 	if (job->files.store_fault.code)
-		fail_by_store(outcome, &job->files.store_fault);
+		set_store_error(outcome, &job->files.store_fault);
 	job_log_close(&job->files.log_writers[0]);
 	job_log_close(&job->files.log_writers[1]);
 	if (freeze(job, job->files.logs, &err) < 0)
-		fail_by_store(outcome, &err);
+		set_store_error(outcome, &err);
 	if (freeze(job, job->files.artifacts, &err) < 0)
-		fail_by_store(outcome, &err);
+		set_store_error(outcome, &err);
 	if (job->files.publisher && publisher_flush(job->files.publisher, &err) < 0)
-		fail_by_store(outcome, &err);
+		set_store_error(outcome, &err);
 	publisher_stop(TAKE(job->files.publisher));
 	if (job->files.history)
 		job_trim_history(job);
 	history_free(TAKE(job->files.history));
 	if (job_check_stored(job, &job->record.limit_hits, &err) < 0)
-		fail_by_store(outcome, &err);
+		set_store_error(outcome, &err);
 }
 
-/* Its reasons are constant codes, since the text of a failure could quote a secret. */
-static void tell_cleanup(struct job *job, bool begun)
+/* The event's reasons are constant codes, since the text of a failure could quote a secret. */
+static void emit_cleanup_event(struct job *job, bool is_start)
 {
 	if (!job->sandbox.was_built)
 		return;
 	enum end_reason end_reason = job_end_reason(job);
-	const char *const *faults = begun ? NULL : job->sandbox.exit_report.faults;
-	const char *status = begun ? "started" : *faults ? "failed" : "succeeded";
+	const char *const *faults = is_start ? NULL : job->sandbox.exit_report.faults;
+	const char *status = "started";
+	if (!is_start)
+		status = *faults ? "failed" : "succeeded";
 	event_log_add(job->event_log, "sandbox.cleanup",
 	              json_pack("{s:s, s:b, s:s, s:s, s:o}", "status", status, "interrupted",
 	                        end_reason == END_CANCELLED || end_reason == END_STOPPED ||
@@ -61,6 +64,7 @@ static void tell_cleanup(struct job *job, bool begun)
 	                        record_argv(faults)));
 }
 
+/* Replaces `record.error` without the job's lock: no reader sees it before enter_finished(). */
 static void put_final_row(struct job *job, struct job_outcome *outcome, struct job_row *row)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -85,14 +89,15 @@ static struct job_row begin_commit(struct job *job)
 	return row;
 }
 
-/* The store keeps what it couldn't commit, and the job then stays in memory to show it. */
-static void publish(struct job *job, const struct job_outcome *outcome, const struct job_row *row,
-                    json_t *notes, bool durable)
+/* A job whose final record isn't `durable` stays live, so that readers see that record while the
+ * store retries the commit. */
+static void enter_finished(struct job *job, const struct job_outcome *outcome,
+                           const struct job_row *row, json_t *limit_hints, bool durable)
 {
 	HOLD(&job->lock);
 	job->record.row = *row;
 	job->state.outcome = *outcome;
-	job->record.limit_hints = notes;
+	job->record.limit_hints = limit_hints;
 	registry_mark_finished(job);
 	job_enter_phase(job, PHASE_FINISHED);
 	if (!durable)
@@ -106,21 +111,22 @@ void job_finalize(struct job *job)
 {
 	struct error err;
 	assert(job->commands.busy == 0 && job->commands.logging == 0 && !job->sandbox.handle);
-	struct job_outcome outcome = job->state.outcome; /* which no longer changes */
-	tell_cleanup(job, true);
+	/* The outcome can't change once the job has ended and is past PHASE_BUILDING. */
+	struct job_outcome outcome = job->state.outcome;
+	emit_cleanup_event(job, true);
 	template_release(&job->sandbox.root);
 	store_files(job, &outcome);
-	json_t *notes = limit_hints_build(job, &job->record.limit_hits, outcome.end_reason);
+	json_t *limit_hints = limit_hints_build(job, &job->record.limit_hits, outcome.end_reason);
 	job_release_inputs(job);
-	tell_cleanup(job, false);
+	emit_cleanup_event(job, false);
 
 	struct job_row row = begin_commit(job);
 	put_final_row(job, &outcome, &row);
 	bool durable = store_sync(job->jobs->store, &err) == 0;
 	if (!durable && outcome.end_reason != END_STORE_ERROR) {
-		fail_by_store(&outcome, &err);
+		set_store_error(&outcome, &err);
 		put_final_row(job, &outcome, &row);
 	}
-	publish(job, &outcome, &row, notes, durable);
+	enter_finished(job, &outcome, &row, limit_hints, durable);
 	remote_wake(job->jobs->remote);
 }

@@ -1,3 +1,4 @@
+/* follower.c - an eventfd for each caller that waits for a job's stage, events or logs. */
 #include "runner/job/lifecycle/follower.h"
 
 #include <sys/eventfd.h>
@@ -61,16 +62,17 @@ enum job_stage follower_check(struct follower *follower)
 		return STAGE_FINISHED;
 	eventfd_read(follower->fd, &(eventfd_t){ 0 });
 	HOLD(&job->lock);
-	return job->state.phase == PHASE_FINISHED ? STAGE_FINISHED
-	       : job->state.ran                   ? STAGE_RUNNING
-	                                          : STAGE_SUBMITTED;
+	if (job->state.phase == PHASE_FINISHED)
+		return STAGE_FINISHED;
+	return job->state.ran ? STAGE_RUNNING : STAGE_SUBMITTED;
 }
 
-void followers_wake(struct job *job, enum follow_mode news)
+void followers_wake(struct job *job, enum follow_mode changed)
 {
+	ASSERT_HELD(&job->lock);
 	LIST_EACH (link, &job->state.followers) {
 		const struct follower *follower = CONTAINER_OF(link, struct follower, link);
-		if (news == FOLLOW_STAGE || news == follower->interest)
+		if (changed == FOLLOW_STAGE || changed == follower->interest)
 			eventfd_write(follower->fd, 1);
 	}
 }

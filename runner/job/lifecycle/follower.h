@@ -1,4 +1,4 @@
-/* follower.h - waiting for a job to move on, in a way that can be polled beside other things.
+/* follower.h - waiting for a job's progress, through a descriptor that can be polled.
  *
  *	do {
  *		stage = follower_check(follower);
@@ -6,7 +6,7 @@
  *	} while (stage != STAGE_FINISHED && poll(... follower_fd(follower) ...));
  *
  * Ownership: follower_new() hands you the follower and follower_free() ends it; NULL is fine. It
- *            borrows the job, which may be the NULL of job_get().
+ *            borrows the job. A NULL job, as from job_get(), counts as finished.
  * Locking:   one thread at a time for each follower.
  */
 #pragma once
@@ -32,6 +32,6 @@ MUST_CHECK int follower_new(struct job *job, enum follow_mode interest,
                             struct follower **out_follower, struct error *err);
 void follower_free(struct follower *follower);
 
-/* Readable when there is news since the last check. */
+/* The descriptor is readable when something has changed since the last follower_check(). */
 int follower_fd(const struct follower *follower);
 enum job_stage follower_check(struct follower *follower);

@@ -9,7 +9,7 @@ enum job_phase {
 	PHASE_BUILDING,
 	PHASE_RUNNING,
 	PHASE_QUIESCED,   /* No process is left, nor a file that one had open. */
-	PHASE_COMMITTING, /* The last event is out, so readers wait for the record to match it. */
+	PHASE_COMMITTING, /* The last event is emitted, so readers wait for the final record. */
 	PHASE_FINISHED,
 };
 
@@ -49,11 +49,11 @@ struct job_state {
 
 /* The job's lock guards these. Deadlines are NEVER until the job runs. */
 struct job_deadlines {
-	int64_t lifetime;                            /* As it was last set; 0 for none. */
+	int64_t lifetime;                            /* The last duration set; 0 for none. */
 	int64_t lifetime_deadline, timeout_deadline; /* Steady times. */
 	int64_t wall_deadline; /* The earlier of those two, by the wall clock. */
 	int64_t idle_since;    /* The steady time of the last activity. */
-	size_t fileops_calls;  /* In progress. They keep the job from being idle. */
+	size_t fileops_calls;  /* Calls in progress, which keep the job from being idle. */
 };
 
 /* All that a job knows of one sandbox. */
@@ -61,7 +61,7 @@ struct job_sandbox {
 	MUTEX(RANK_JOB_SANDBOX) lock; /* Held for one exchange with the sandbox's init. */
 	/* NULL while there is no sandbox. It changes with this lock and the job's both held. */
 	struct sandbox *handle;
-	json_t *warnings; /* From building it. The job's lock guards them. */
+	json_t *warnings; /* From building the sandbox. The job's lock guards them. */
 
 	/* Only the job's thread uses these. */
 	struct template_root root;
@@ -71,7 +71,7 @@ struct job_sandbox {
 
 /* state.c. Call these two with the job locked. */
 void job_enter_phase(struct job *job, enum job_phase phase);
-bool job_end(struct job *job, enum end_reason why); /* True if this is now why the job ends. */
+bool job_end(struct job *job, enum end_reason why); /* True if `why` became the reason. */
 
 /* state.c. These lock the job. */
 void job_fail(struct job *job, enum end_reason why, const struct error *cause);
@@ -84,12 +84,14 @@ void job_start_lifetime(struct job *job); /* As the job starts to run. */
 MUST_CHECK int job_check_unpaused(const struct job *job, struct error *err);
 void followers_wake(struct job *job, enum follow_mode changed);
 
-/* sandbox_lock.c. The first gives NULL, and takes no lock, once the job is ending. */
+/* sandbox_lock.c. job_lock_sandbox() returns NULL, with no lock held, if the job is ending or has
+ * no sandbox yet. */
 struct sandbox *job_lock_sandbox(struct job *job);
 void job_unlock_sandbox(struct job *job);
 bool job_barrier(struct job *job); /* With the sandbox locked. */
 
-/* supervise.c has the job's thread, which calls the others: build.c's two, and finalize.c's. */
+/* job_run(), in supervise.c, is the job's thread. Only that thread calls the other three, which are
+ * in build.c and finalize.c. */
 void *job_run(void *argument);
 MUST_CHECK int job_build(struct job *job, struct error *err);
 void job_teardown(struct job *job);

@@ -1,11 +1,11 @@
-/* lifetime.h - how long a job that runs has left, and pausing it.
+/* lifetime.h - how long a running job has left, and pausing it.
  *
- * A lifetime ends a job as its policy's timeout does, but it can be changed. It only ever comes on
- * top of that timeout, which runs on through a pause.
+ * A lifetime ends a job as its policy's timeout does, but a lifetime can be changed. It never
+ * extends the timeout, which keeps running during a pause.
  *
  * Each call gives -ESRCH once the job is ending.
  *
- * Locking: any thread may call that is free to wait, which only the last two do.
+ * Locking: any thread may call. Only jobs_pause() and jobs_resume() block.
  */
 #pragma once
 
@@ -17,25 +17,26 @@
 
 struct job_lifetime {
 	bool is_paused;
-	int64_t ends_at; /* by the wall clock, of its lifetime or its timeout; or NEVER */
+	/* When the job's lifetime or its timeout ends it, by the wall clock; or NEVER. */
+	int64_t ends_at;
 };
 
 MUST_CHECK int jobs_get_lifetime(struct jobs *jobs, const struct catalog_entry *job,
                                  struct job_lifetime *out_lifetime, struct error *err);
 
-/* These count from now. The first gives -EBUSY while it is paused, and the second never shortens
- * it. */
+/* Both count the lifetime from now. jobs_set_lifetime() gives -EBUSY while the job is paused, and
+ * jobs_extend_lifetime() never shortens a lifetime. */
 MUST_CHECK int jobs_set_lifetime(struct jobs *jobs, const struct catalog_entry *job,
                                  int64_t lifetime, struct error *err);
 MUST_CHECK int jobs_extend_lifetime(struct jobs *jobs, const struct catalog_entry *job,
                                     int64_t lifetime, struct error *err);
 
-/* Returns once its processes stand still and what they have written is durable. It then has that
- * lifetime and doesn't idle, and a new command or upload gives -EBUSY. -EALREADY if it is
- * paused. */
+/* Returns once the job's processes are stopped and what they have written is durable. The paused
+ * job has the given lifetime and no idle timeout, and a new command or upload gives -EBUSY.
+ * -EALREADY if the job is already paused. */
 MUST_CHECK int jobs_pause(struct jobs *jobs, const struct catalog_entry *job, int64_t lifetime,
                           struct error *err);
 
-/* It goes on, with that lifetime. -EALREADY, and no change, if it isn't paused. */
+/* Resumes the job with the given lifetime. -EALREADY, and no change, if the job isn't paused. */
 MUST_CHECK int jobs_resume(struct jobs *jobs, const struct catalog_entry *job, int64_t lifetime,
                            struct error *err);

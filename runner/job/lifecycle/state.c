@@ -1,4 +1,4 @@
-/* A job's phases, and who may end it. */
+/* state.c - a job's phases, and which request to end it wins. */
 #include <sys/eventfd.h>
 
 #include "fs/tree/writers.h"
@@ -23,7 +23,7 @@ void job_await_phase(struct job *job, enum job_phase phase)
 		cond_wait(&job->changed, &job->lock);
 }
 
-/* `finish` lets the sandbox be built first, so until then it yields to whatever stops that. */
+/* END_FINISHED lets the sandbox be built first, so until then any other reason replaces it. */
 bool job_end(struct job *job, enum end_reason why)
 {
 	ASSERT_HELD(&job->lock);
@@ -35,7 +35,7 @@ bool job_end(struct job *job, enum end_reason why)
 		job->state.outcome.end_reason = why;
 	if (wins && why == END_CANCELLED)
 		event_log_add(job->event_log, "job.cancellation_requested", json_object());
-	if (wins && interrupts && building) /* a copy may be half made */
+	if (wins && interrupts && building) /* A copy into the artifacts may be half done. */
 		volume_mark_incomplete(job->files.artifacts, ALL_COMMANDS);
 	if (interrupts)
 		eventfd_write(job->state.cancel_fd, 1);

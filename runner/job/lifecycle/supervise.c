@@ -1,4 +1,5 @@
-/* A job's thread: it builds the sandbox, watches it until the job is to end, and ends it. */
+/* supervise.c - a job's thread, which builds the sandbox, watches it until the job is to end, and
+ * ends it. */
 #include <sys/eventfd.h>
 
 #include "fs/base/cleanup.h"
@@ -9,6 +10,7 @@
 
 static struct job_command *find_command(struct job *job, uint32_t number)
 {
+	ASSERT_HELD(&job->lock);
 	LIST_EACH (link, &job->commands.list) {
 		struct job_command *command = CONTAINER_OF(link, struct job_command, link);
 		if (command->status.number == number)
@@ -29,8 +31,8 @@ static void deliver_starts(struct job *job)
 	}
 }
 
-/* In one hold of the lock, so that a command that ends its job finds the job ending. Returns
- * whether that is so and it has left no process. */
+/* Holds the lock throughout, so that a command that ends its job finds the job already ending.
+ * Returns true if this exit ends the job and leaves no process. */
 static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 {
 	HOLD(&job->lock);
@@ -42,14 +44,14 @@ static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 	eventfd_write(command->wake_fd, 1);
 	if (!command->ends_job)
 		return false;
-	bool starved = exit->code != 0 && job_get_usage(job).oom_kills > 0;
-	if (!job_end(job, starved ? END_OUT_OF_MEMORY : END_EXITED))
+	bool out_of_memory = exit->code != 0 && job_get_usage(job).oom_kills > 0;
+	if (!job_end(job, out_of_memory ? END_OUT_OF_MEMORY : END_EXITED))
 		return false;
 	job->state.outcome.exit_code = exit->code;
 	return !exit->others_alive && job->record.resource_usage.commands == 1;
 }
 
-static void lose_sandbox(struct job *job, const struct error *cause)
+static void on_sandbox_lost(struct job *job, const struct error *cause)
 {
 	HOLD(&job->lock);
 	if (!job_end(job, job_get_usage(job).oom_kills > 0 ? END_OUT_OF_MEMORY : END_SANDBOX_LOST))
@@ -58,39 +60,40 @@ static void lose_sandbox(struct job *job, const struct error *cause)
 	job->state.outcome.error = *cause;
 }
 
-/* With the sandbox held. Returns whether the job has ended with no process left. */
+/* Returns whether the job has ended with no process left. */
 static bool collect_exits(struct job *job)
 {
+	ASSERT_HELD(&job->sandbox.lock);
 	struct error err;
 	struct sandbox_exit exit;
-	bool empty = false;
+	bool is_empty = false;
 	int rc;
 	while ((rc = sandbox_check_exit(job->sandbox.handle, &exit, &err)) > 0) {
 		deliver_starts(job);
-		empty |= deliver_exit(job, &exit);
+		is_empty |= deliver_exit(job, &exit);
 	}
 	deliver_starts(job);
 	if (rc < 0)
-		lose_sandbox(job, &err);
-	return empty;
+		on_sandbox_lost(job, &err);
+	return is_empty;
 }
 
-static void time_out(struct job *job, enum end_reason why, const char *words, int64_t duration)
+static void time_out(struct job *job, enum end_reason why, const char *message, int64_t duration)
 {
 	if (job_end(job, why))
-		error_describe(&job->state.outcome.error, ETIMEDOUT, false, "%s %s", words,
+		error_describe(&job->state.outcome.error, ETIMEDOUT, false, "%s %s", message,
 		               duration_format(duration).text);
 }
 
-/* Ends the job if it is due, and otherwise says when it may be. 0 once it is ending. */
-static int64_t check_clocks(struct job *job)
+/* Ends the job if a deadline has passed. Returns the next deadline, or 0 once the job is ending. */
+static int64_t check_deadlines(struct job *job)
 {
 	const struct policy *policy = job->plan.policy;
 	HOLD(&job->lock);
-	bool idles = policy->idle_timeout > 0 && job->commands.busy == 0 &&
-	             job->deadlines.fileops_calls == 0 && !job->record.row.is_paused;
+	bool is_idle = policy->idle_timeout > 0 && job->commands.busy == 0 &&
+	               job->deadlines.fileops_calls == 0 && !job->record.row.is_paused;
 	int64_t due = MIN(job->deadlines.timeout_deadline, job->deadlines.lifetime_deadline);
-	int64_t idle_due = idles ? job->deadlines.idle_since + policy->idle_timeout : NEVER;
+	int64_t idle_due = is_idle ? job->deadlines.idle_since + policy->idle_timeout : NEVER;
 	if (clock_steady() >= job->deadlines.timeout_deadline)
 		time_out(job, END_TIMEOUT, "timed out after", policy->timeout);
 	else if (clock_steady() >= due)
@@ -100,27 +103,27 @@ static int64_t check_clocks(struct job *job)
 	return job->state.outcome.end_reason == END_NONE ? MIN(due, idle_due) : 0;
 }
 
-/* Returns once the job is ending: whether no process is left. */
-static bool watch(struct job *job)
+/* Returns once the job is ending: true if no process is left. */
+static bool watch_sandbox(struct job *job)
 {
 	for (;;) {
 		eventfd_read(job->state.wake_fd, &(eventfd_t){ 0 });
 		mutex_lock(&job->sandbox.lock);
-		bool empty = collect_exits(job);
+		bool is_empty = collect_exits(job);
 		int64_t refresh_due = sandbox_refresh_if_due(job->sandbox.handle);
 		mutex_unlock(&job->sandbox.lock);
-		int64_t deadline = check_clocks(job);
+		int64_t deadline = check_deadlines(job);
 		if (deadline == 0)
-			return empty;
+			return is_empty;
 		struct pollfd waits[] = { { job->state.wake_fd, POLLIN },
 			                  { sandbox_fd(job->sandbox.handle), POLLIN } };
 		poll(waits, ARRAY_SIZE(waits), clock_poll_timeout(MIN(deadline, refresh_due)));
 	}
 }
 
-/* A program that ends by itself just closes its files. Those that are open when we end it are cut
- * off. */
-static void cut_off(struct job *job)
+/* A program that exits by itself just closes its files. Files that are open when the daemon kills
+ * it are incomplete. */
+static void mark_open_files_incomplete(struct job *job)
 {
 	HOLD(&job->sandbox.lock);
 	job_barrier(job);
@@ -134,12 +137,13 @@ static void kill_commands(struct job *job)
 	sandbox_kill(job->sandbox.handle, ALL_COMMANDS);
 }
 
-/* A manifest may name sources that go with the sandbox. Only a job that ends in its own time waits
- * for their hashes, and the work stops first. A failure comes again in the finalizer's flush. */
-static void read_sources(struct job *job, bool empty)
+/* A manifest may name source files that vanish with the sandbox. Only a job that exited or was
+ * finished waits for their hashes, and its processes are killed first. A failure here recurs in
+ * job_finalize()'s flush. */
+static void hash_manifest_sources(struct job *job, bool is_empty)
 {
 	enum end_reason end_reason = job_end_reason(job);
-	if (!empty)
+	if (!is_empty)
 		kill_commands(job);
 	if (end_reason != END_EXITED && end_reason != END_FINISHED)
 		return;
@@ -147,14 +151,14 @@ static void read_sources(struct job *job, bool empty)
 	IGNORE_RESULT(publisher_flush(job->files.publisher, NULL));
 }
 
-static void end_sandbox(struct job *job, bool empty)
+static void end_sandbox(struct job *job, bool is_empty)
 {
-	if (empty)
+	if (is_empty)
 		volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
 	else
-		cut_off(job);
+		mark_open_files_incomplete(job);
 	if (publisher_wants_reader(job->files.publisher))
-		read_sources(job, empty);
+		hash_manifest_sources(job, is_empty);
 	job_teardown(job);
 }
 
@@ -172,8 +176,8 @@ void *job_run(void *argument)
 	struct jobs *jobs = job->jobs;
 	struct error err;
 	pthread_setname_np(pthread_self(), "job");
-	job->record.limit_hits =
-		job_get_limit_hits(job); /* which also waits until its admission is over */
+	/* This call locks the job, and so also waits until its admission is over. */
+	job->record.limit_hits = job_get_limit_hits(job);
 	mount_refresh_lists(jobs->mount);
 
 	int rc = job_build(job, &err);
@@ -182,7 +186,7 @@ void *job_run(void *argument)
 	else if (rc < 0)
 		job_fail_setup(job, &err);
 	if (job->sandbox.was_built)
-		end_sandbox(job, watch(job));
+		end_sandbox(job, watch_sandbox(job));
 	volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
 	await_commands(job);
 	job_finalize(job);

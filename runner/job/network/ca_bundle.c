@@ -1,3 +1,4 @@
+/* ca_bundle.c - the certificates that a job and its egress proxy trust. */
 #include "runner/job/network/egress.h"
 
 #include <fcntl.h>
@@ -10,7 +11,7 @@
 #define END "-----END CERTIFICATE-----"
 #define FILE_BYTES_MAX (4 * MIB)
 
-/* Debian's and Fedora's. */
+/* The system's bundle on Debian and on Fedora. */
 static const char *const system_files[] = { "/etc/ssl/certs/ca-certificates.crt",
 	                                    "/etc/pki/tls/certs/ca-bundle.crt" };
 

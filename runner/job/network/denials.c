@@ -1,3 +1,4 @@
+/* denials.c - sanitizes the proxy's reports, groups them by kind, and emits their events. */
 #include "runner/job/network/denials.h"
 
 #include <string.h>
@@ -6,7 +7,6 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
-#include "runner/job/context.h"
 #include "runner/job/records/internal.h"
 
 enum {
@@ -23,15 +23,15 @@ static const struct {
 static const struct {
 	const char *key;
 	size_t bytes_max;
-	bool optional; /* left out of an event, and not null, where it is missing */
-} texts[] = {
+	bool optional; /* If missing, it is left out of the event instead of being null. */
+} text_fields[] = {
 	{ "host", 256 },       { "binary", 512 },     { "method", 32 },
 	{ "path", 1024 },      { "rule", 128 },       { "reason", 512 },
 	{ "cause", 32, true }, { "call", 256, true }, { "tool", 256, true },
 };
 
-/* NULL where there is none. */
-static json_t *clean_text(const json_t *message, const char *key, size_t bytes_max)
+/* Returns NULL if the message has no such text. */
+static json_t *sanitize_text(const json_t *message, const char *key, size_t bytes_max)
 {
 	AUTO_FREE char *bytes = wire_to_bytes(json_object_get(message, key));
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -42,23 +42,23 @@ static json_t *clean_text(const json_t *message, const char *key, size_t bytes_m
 	return json_string(text_as_utf8(&text, bytes));
 }
 
-static json_t *clean(const json_t *message)
+static json_t *sanitize(const json_t *message)
 {
 	json_int_t port = json_get_integer(message, "port");
 	json_t *data = json_pack("{s:n, s:o}", "host", "port",
 	                         port > 0 && port <= UINT16_MAX ? json_integer(port) : json_null());
-	for (size_t i = 0; i < ARRAY_SIZE(texts); i++) {
-		json_t *text = clean_text(message, texts[i].key, texts[i].bytes_max);
-		if (text || !texts[i].optional)
-			json_object_set_new(data, texts[i].key, text ?: json_null());
+	for (size_t i = 0; i < ARRAY_SIZE(text_fields); i++) {
+		json_t *text = sanitize_text(message, text_fields[i].key, text_fields[i].bytes_max);
+		if (text || !text_fields[i].optional)
+			json_object_set_new(data, text_fields[i].key, text ?: json_null());
 	}
 	return data;
 }
 
-/* Consumes `data`. NULL for no memory. */
-static json_t *find_kind(json_t *kinds, json_t *resource_usage, size_t kinds_max)
+/* Consumes `owned_data`. Returns NULL if a new kind would exceed `kinds_max`, or for no memory. */
+static json_t *find_or_add_kind(json_t *kinds, json_t *owned_data, size_t kinds_max)
 {
-	AUTO_JSON json_t *data = resource_usage;
+	AUTO_JSON json_t *data = owned_data;
 	AUTO_FREE char *key = json_dumps(data, JSON_COMPACT);
 	if (!json_object_get(kinds, key) && json_object_size(kinds) < kinds_max)
 		json_object_set_new(
@@ -67,14 +67,14 @@ static json_t *find_kind(json_t *kinds, json_t *resource_usage, size_t kinds_max
 	return json_object_get(kinds, key);
 }
 
-static json_t *describe_the_rest(void)
+static json_t *overflow_kind(void)
 {
 	AUTO_JSON json_t *message = json_pack(
 		"{s:o}", "reason",
 		json_sprintf(
 			"a job's events tell %d kinds of these apart, and this counts the rest",
 			DENIAL_KINDS_MAX));
-	return clean(message);
+	return sanitize(message);
 }
 
 static bool is_power_of_ten(json_int_t count)
@@ -84,7 +84,7 @@ static bool is_power_of_ten(json_int_t count)
 	return count == 1;
 }
 
-static void tell(struct denials *denials, enum denial_type type, const json_t *kind)
+static void emit_event(struct denials *denials, enum denial_type type, const json_t *kind)
 {
 	json_t *data = json_copy(json_object_get(kind, "data"));
 	json_object_set_new(data, "count", json_integer(json_get_integer(kind, "count")));
@@ -94,13 +94,13 @@ static void tell(struct denials *denials, enum denial_type type, const json_t *k
 void denials_add(struct denials *denials, enum denial_type type, const json_t *message)
 {
 	json_t *kinds = denials->kinds[type] = denials->kinds[type] ?: json_object();
-	json_t *kind = find_kind(kinds, clean(message), DENIAL_KINDS_MAX)
-	                       ?: find_kind(kinds, describe_the_rest(), SIZE_MAX);
+	json_t *kind = find_or_add_kind(kinds, sanitize(message), DENIAL_KINDS_MAX)
+	                       ?: find_or_add_kind(kinds, overflow_kind(), SIZE_MAX);
 	json_int_t count = json_get_integer(kind, "count") + 1;
 	json_integer_set(json_object_get(kind, "count"), count);
 	json_integer_set(json_object_get(kind, "latest"), (json_int_t)++denials->totals[type]);
 	if (kind && is_power_of_ten(count))
-		tell(denials, type, kind);
+		emit_event(denials, type, kind);
 }
 
 void denials_flush(struct denials *denials)
@@ -110,30 +110,30 @@ void denials_flush(struct denials *denials)
 	for (enum denial_type type = 0; type < DENIAL_TYPES; type++)
 		json_object_foreach (denials->kinds[type], key, kind)
 			if (!is_power_of_ten(json_get_integer(kind, "count")))
-				tell(denials, type, kind);
+				emit_event(denials, type, kind);
 }
 
-/*   GET api.example.com:443/v1/x: the reason */
-static void note_example(json_t *notes, const json_t *data)
+/* Adds a line such as "GET api.example.com:443/v1/x: the reason". */
+static void add_example_hint(json_t *hints, const json_t *data)
 {
 	const char *method = json_get_text_or_empty(data, "method"),
 		   *host = json_get_text_or_empty(data, "host");
 	char port[24] = "";
 	if (json_get_integer(data, "port"))
 		(void)snprintf(port, sizeof(port), ":%lld", json_get_integer(data, "port"));
-	limit_hints_add(notes, "  %s%s%s%s%.120s%s%s", method, *method ? " " : "", host, port,
+	limit_hints_add(hints, "  %s%s%s%s%.120s%s%s", method, *method ? " " : "", host, port,
 	                json_get_text_or_empty(data, "path"), *host ? ": " : "",
 	                json_get_text_or_empty(data, "reason"));
 }
 
 void denials_add_hints(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
-                       const char *job_id, json_t *notes)
+                       const char *job_id, json_t *hints)
 {
 	for (enum denial_type type = 0; type < DENIAL_TYPES; type++) {
 		unsigned long long count = denials->totals[type] - before[type];
 		if (count == 0)
 			continue;
-		limit_hints_add(notes, "network: %s %llu attempt%s: see `jobfs policy suggest %s`",
+		limit_hints_add(hints, "network: %s %llu attempt%s: see `jobfs policy suggest %s`",
 		                types[type].verb, count, count == 1 ? "" : "s", job_id);
 		const char *key;
 		const json_t *kind;
@@ -141,9 +141,9 @@ void denials_add_hints(const struct denials *denials, const uint64_t before[DENI
 		json_object_foreach (denials->kinds[type], key, kind)
 			if ((uint64_t)json_get_integer(kind, "latest") > before[type] &&
 			    shown++ < EXAMPLES_MAX)
-				note_example(notes, json_object_get(kind, "data"));
+				add_example_hint(hints, json_object_get(kind, "data"));
 		if (shown > EXAMPLES_MAX)
-			limit_hints_add(notes, "  and more in `jobfs events %s`", job_id);
+			limit_hints_add(hints, "  and more in `jobfs events %s`", job_id);
 	}
 }
 

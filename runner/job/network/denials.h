@@ -1,10 +1,12 @@
 /* denials.h - what a job's egress proxy has denied or audited, as events and as counts.
  *
- * The first of a kind is an event at once, with a `count` of 1. Its repeats add one when the count
- * reaches 10, 100, 1000 and so on, and one when the job ends. Past DENIAL_KINDS_MAX kinds of either
- * type, all further ones are counted as one kind that names no host.
+ * Reports with the same fields are of one kind. The first of a kind is an event at once, with a
+ * `count` of 1. Repeats add an event when the count reaches 10, 100, 1000 and so on, and one when
+ * the job ends. Past DENIAL_KINDS_MAX kinds of either type, all further ones are counted as one
+ * kind that names no host.
  *
- * Ownership: start one with its journal, which it borrows, and end it with denials_free().
+ * Ownership: start with a zeroed struct and set `event_log`, which is borrowed. End it with
+ *            denials_free().
  * Locking:   one thread at a time.
  */
 #pragma once
@@ -23,18 +25,19 @@ enum denial_type {
 
 struct denials {
 	struct event_log *event_log;
-	json_t *kinds[DENIAL_TYPES]; /* by their texts: {data, count, latest}; NULL for none */
+	/* Maps a kind's fields, as JSON text, to {data, count, latest}; NULL while empty. */
+	json_t *kinds[DENIAL_TYPES];
 	uint64_t totals[DENIAL_TYPES];
 };
 
 /* `message` is the proxy's, and may hold anything. */
 void denials_add(struct denials *denials, enum denial_type type, const json_t *message);
 
-/* Gives the last counts their events. */
+/* Emits an event for each kind whose final count has had none. */
 void denials_flush(struct denials *denials);
 
-/* Adds a few lines for a summary, about what has come since the totals were `before`. */
+/* Adds a few lines for a summary, about the reports since the totals were `before`. */
 void denials_add_hints(const struct denials *denials, const uint64_t before[DENIAL_TYPES],
-                       const char *job_id, json_t *notes);
+                       const char *job_id, json_t *hints);
 
 void denials_free(struct denials *denials);

@@ -1,5 +1,5 @@
+/* egress.c - starts a job's egress proxy, sends it requests, and receives its reports. */
 #include "runner/job/network/egress.h"
-#include "fs/base/lock.h"
 
 #include <signal.h>
 #include <string.h>
@@ -9,8 +9,8 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
+#include "fs/base/lock.h"
 #include "runner/egress/protocol.h"
-#include "runner/job/context.h"
 #include "runner/job/records/internal.h"
 #include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/protocol.h"
@@ -19,7 +19,7 @@
 #define LOST_TEXT "the job's egress proxy was lost, and the job has had no network since"
 
 enum {
-	HEARING_MAX = 1024, /* messages at a time: more than the socket holds */
+	RECEIVE_BATCH_MAX = 1024, /* messages at a time: more than the socket holds */
 	ANSWER_RETRY_MILLISECONDS = 5,
 };
 
@@ -27,38 +27,40 @@ struct egress {
 	struct child child;
 	struct wire wire;
 	int cancel_fd;
-	pthread_t listener;
-	bool listens; /* that thread runs */
+	pthread_t receiver;
+	bool has_receiver; /* the receiver thread was started */
 
-	FAIR_MUTEX(RANK_JOB_EGRESS) lock; /* to receive, and for all below */
+	FAIR_MUTEX(RANK_JOB_EGRESS) lock; /* Held to receive; guards the fields below. */
 	struct denials denials;
 	json_t *answer; /* the last message that was no denial */
-	bool deaf;      /* nothing more is received */
+	bool closed;    /* nothing more is received */
 	bool lost;
 };
 
-/* Locked. The process is ours until it is reaped, so its pid can't be another's. */
-static void lose(struct egress *egress)
+/* The proxy is our child until it is reaped, so its pid can't have been reused. */
+static void mark_lost(struct egress *egress)
 {
-	if (egress->deaf)
+	ASSERT_HELD(&egress->lock);
+	if (egress->closed)
 		return;
-	egress->deaf = egress->lost = true;
+	egress->closed = egress->lost = true;
 	kill(egress->child.pid, SIGKILL);
-	if (egress->listens)
+	if (egress->has_receiver)
 		event_log_add(egress->denials.event_log, "network.lost",
 		              json_pack("{s:s}", "reason", LOST_TEXT));
 }
 
-/* Locked. Returns whether it has heard all that there is. */
-static bool hear(struct egress *egress)
+/* Returns whether the socket is drained. */
+static bool receive_messages(struct egress *egress)
 {
-	for (int i = 0; i < HEARING_MAX && !egress->deaf; i++) {
+	ASSERT_HELD(&egress->lock);
+	for (int i = 0; i < RECEIVE_BATCH_MAX && !egress->closed; i++) {
 		AUTO_JSON json_t *message = NULL;
 		int rc = wire_receive(&egress->wire, 0, &message, NULL, NULL);
 		if (rc == -ETIMEDOUT)
 			return true;
 		if (rc < 0) {
-			lose(egress);
+			mark_lost(egress);
 		} else if (message_is_event(message, "denied")) {
 			denials_add(&egress->denials, DENIAL_DENIED, message);
 		} else if (message_is_event(message, "audit")) {
@@ -71,56 +73,57 @@ static bool hear(struct egress *egress)
 	return false;
 }
 
-static void *listen_to_proxy(void *argument)
+static void *run_receiver(void *argument)
 {
 	struct egress *egress = argument;
 	pthread_setname_np(pthread_self(), "egress");
 	for (int timeout = 0;;) {
 		poll(&(struct pollfd){ egress->wire.fd, POLLIN }, 1, timeout);
 		HOLD_FAIR(&egress->lock);
-		timeout = hear(egress) ? -1 : 0;
-		if (egress->deaf)
+		timeout = receive_messages(egress) ? -1 : 0;
+		if (egress->closed)
 			return NULL;
 	}
 }
 
-/* -EAGAIN if it is yet to come. */
-static int take_answer(struct egress *egress, bool overdue, json_t **out_answer, struct error *err)
+/* -EAGAIN if the answer hasn't arrived yet. */
+static int take_answer(struct egress *egress, bool give_up, json_t **out_answer, struct error *err)
 {
 	HOLD_FAIR(&egress->lock);
-	hear(egress);
+	receive_messages(egress);
 	if (egress->answer) {
 		*out_answer = TAKE(egress->answer);
 		return 0;
 	}
-	if (overdue)
-		lose(egress);
-	if (egress->deaf)
+	if (give_up)
+		mark_lost(egress);
+	if (egress->closed)
 		return error_msg(err, ECONNRESET, "%s",
-		                 egress->listens ? LOST_TEXT : "it ended, or gave no answer");
+		                 egress->has_receiver ? LOST_TEXT : "it ended, or gave no answer");
 	return -EAGAIN;
 }
 
-/* Consumes `request`. The listener may read the answer first, so the socket is no sure sign of it.
- * A proxy that may or may not have done as it was asked is given up. */
-static int ask(struct egress *egress, json_t *request, const struct wire_fds *fds,
-               json_t **out_answer, struct error *err)
+/* Sends a request, which it consumes, and waits for the answer. The receiver thread may read the
+ * answer first, so polling the socket isn't enough. A proxy that may or may not have carried out
+ * the request is marked lost. */
+static int call_proxy(struct egress *egress, json_t *request, const struct wire_fds *fds,
+                      json_t **out_answer, struct error *err)
 {
 	if (!request)
 		return error_oom(err);
 	int64_t deadline = clock_steady() + ANSWER_TIMEOUT;
-	bool hopeless = wire_send(&egress->wire, request, fds, NULL) < 0;
+	bool give_up = wire_send(&egress->wire, request, fds, NULL) < 0;
 	int rc;
-	while ((rc = take_answer(egress, hopeless, out_answer, err)) == -EAGAIN) {
+	while ((rc = take_answer(egress, give_up, out_answer, err)) == -EAGAIN) {
 		struct pollfd waits[] = { { egress->cancel_fd, POLLIN },
 			                  { egress->wire.fd, POLLIN } };
 		poll(waits, ARRAY_SIZE(waits), ANSWER_RETRY_MILLISECONDS);
-		hopeless = waits[0].revents || clock_steady() >= deadline;
+		give_up = waits[0].revents || clock_steady() >= deadline;
 	}
 	return rc ?: message_to_error(*out_answer, err);
 }
 
-/* As curl does, the lower case wins. */
+/* The daemon's own proxy variables. As in curl, the lower-case name wins. */
 static json_t *describe_upstream(void)
 {
 	static const char *const names[][2] = {
@@ -157,20 +160,20 @@ static json_t *or_empty(json_t *object)
 static json_t *describe_start(const struct egress_config *config, const char *roots)
 {
 	/* clang-format off */
-	json_t *start = json_pack("{s:s, s:o, s:o, s:s, s:o, s:o}",
-	                          "op", "start",
-	                          "policy", or_empty(config->network),
-	                          "hosts", or_empty(config->operator_network->hosts),
-	                          "ca_roots", roots,
-	                          "upstream", describe_upstream(),
-	                          "secrets", list_secrets(config->secrets));
+	json_t *request = json_pack("{s:s, s:o, s:o, s:s, s:o, s:o}",
+	                            "op", "start",
+	                            "policy", or_empty(config->network),
+	                            "hosts", or_empty(config->operator_network->hosts),
+	                            "ca_roots", roots,
+	                            "upstream", describe_upstream(),
+	                            "secrets", list_secrets(config->secrets));
 	/* clang-format on */
 	if (config->user.uid != geteuid() &&
-	    json_object_set_new(start, "user",
+	    json_object_set_new(request, "user",
 	                        json_pack("[I, I]", (json_int_t)config->user.uid,
 	                                  (json_int_t)config->user.gid)) < 0)
-		json_decref(TAKE(start));
-	return start;
+		json_decref(TAKE(request));
+	return request;
 }
 
 static int spawn(struct egress *egress, struct error *err)
@@ -185,16 +188,16 @@ static int spawn(struct egress *egress, struct error *err)
 	return 0;
 }
 
-static int start(struct egress *egress, const struct egress_config *config, int handoff,
-                 struct buffer *bundle, struct error *err)
+static int start_proxy(struct egress *egress, const struct egress_config *config, int handoff,
+                       struct buffer *bundle, struct error *err)
 {
 	AUTO_JSON json_t *ready = NULL;
 	int rc = spawn(egress, err);
 	ca_bundle_add_system(bundle);
 	ca_bundle_add(bundle, config->operator_network->ca_text ?: "");
 	if (rc == 0)
-		rc = ask(egress, describe_start(config, buffer_text(bundle)),
-		         &(struct wire_fds){ { handoff }, 1 }, &ready, err);
+		rc = call_proxy(egress, describe_start(config, buffer_text(bundle)),
+		                &(struct wire_fds){ { handoff }, 1 }, &ready, err);
 	if (rc < 0)
 		return rc;
 	if (ca_bundle_add(bundle, json_get_text_or_empty(ready, "ca")) != 1)
@@ -202,8 +205,8 @@ static int start(struct egress *egress, const struct egress_config *config, int 
 	if (bundle->failed)
 		return error_oom(err);
 	HOLD_FAIR(&egress->lock);
-	int code = pthread_create(&egress->listener, NULL, listen_to_proxy, egress);
-	egress->listens = code == 0;
+	int code = pthread_create(&egress->receiver, NULL, run_receiver, egress);
+	egress->has_receiver = code == 0;
 	return code ? error_set(err, code, "start a thread") : 0;
 }
 
@@ -213,27 +216,28 @@ int egress_start(const struct egress_config *config, struct egress **out_egress,
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
 		return error_set(err, errno, "make a socket for " EGRESS_PROGRAM);
-	AUTO_CLOSE int inits = pair[0], proxys = pair[1];
+	AUTO_CLOSE int init_end = pair[0], proxy_end = pair[1];
 	struct egress *egress = calloc(1, sizeof(*egress));
 	if (!egress)
 		return error_oom(err);
 	egress->cancel_fd = config->cancel_fd;
 	egress->denials.event_log = config->event_log;
-	int rc = start(egress, config, proxys, bundle, err);
+	int rc = start_proxy(egress, config, proxy_end, bundle, err);
 	if (rc < 0) {
 		egress_free(egress);
 		return error_wrap(err, rc, "start " EGRESS_PROGRAM);
 	}
 	*out_egress = egress;
-	*out_handoff = take_fd(&inits);
+	*out_handoff = take_fd(&init_end);
 	return 0;
 }
 
 int egress_set_policy(struct egress *egress, json_t *network, struct error *err)
 {
 	AUTO_JSON json_t *answer = NULL;
-	return ask(egress, json_pack("{s:s, s:o}", "op", "policy", "policy", or_empty(network)),
-	           NULL, &answer, err);
+	return call_proxy(egress,
+	                  json_pack("{s:s, s:o}", "op", "policy", "policy", or_empty(network)),
+	                  NULL, &answer, err);
 }
 
 void egress_drain_reports(struct egress *egress)
@@ -241,7 +245,7 @@ void egress_drain_reports(struct egress *egress)
 	if (!egress)
 		return;
 	HOLD_FAIR(&egress->lock);
-	hear(egress);
+	receive_messages(egress);
 }
 
 void egress_totals(struct egress *egress, uint64_t out_totals[DENIAL_TYPES])
@@ -253,22 +257,22 @@ void egress_totals(struct egress *egress, uint64_t out_totals[DENIAL_TYPES])
 }
 
 void egress_add_hints(struct egress *egress, const uint64_t before[DENIAL_TYPES],
-                      const char *job_id, json_t *notes)
+                      const char *job_id, json_t *hints)
 {
 	if (!egress)
 		return;
 	HOLD_FAIR(&egress->lock);
-	denials_add_hints(&egress->denials, before, job_id, notes);
+	denials_add_hints(&egress->denials, before, job_id, hints);
 	if (egress->lost)
-		limit_hints_add(notes, "network: " LOST_TEXT);
+		limit_hints_add(hints, "network: " LOST_TEXT);
 }
 
-static void stop_hearing(struct egress *egress)
+static void stop_receiving(struct egress *egress)
 {
 	HOLD_FAIR(&egress->lock);
-	if (egress->listens)
-		hear(egress);
-	egress->deaf = true;
+	if (egress->has_receiver)
+		receive_messages(egress);
+	egress->closed = true;
 	denials_flush(&egress->denials);
 }
 
@@ -276,10 +280,10 @@ void egress_stop(struct egress *egress)
 {
 	if (!egress || egress->child.pid == 0)
 		return;
-	stop_hearing(egress);
+	stop_receiving(egress);
 	shutdown(egress->wire.fd, SHUT_RDWR);
-	if (egress->listens)
-		pthread_join(egress->listener, NULL);
+	if (egress->has_receiver)
+		pthread_join(egress->receiver, NULL);
 	child_end(&egress->child);
 }
 

@@ -6,8 +6,9 @@
 #include "runner/job/network/egress.h"
 
 struct job_network {
-	/* Serializes changes of a running job's policy. The next three fields then change with this
-	 * lock and the job's both held. */
+	/* Serializes changes of a running job's policy. While the job is being built, only its
+	 * thread sets the next three fields. After that they change with this lock and the job's
+	 * both held. */
 	MUTEX(RANK_JOB_POLICY) policy_lock;
 	json_t *attestation;           /* The latest. */
 	struct policy *current_policy; /* NULL while the policy of the job's plan is in force. */

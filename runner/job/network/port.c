@@ -1,3 +1,4 @@
+/* port.c - connects to a job's server, with a socket that the sandbox's init creates. */
 #include "runner/job/network/port.h"
 
 #include <inttypes.h>
@@ -11,17 +12,17 @@
 #include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/protocol.h"
 
-/* With a server whose backlog is full, or an init that the job starves. */
+/* Bounds the wait for a server whose backlog is full, or for an init that the job starves. */
 #define CONNECT_TIMEOUT (30 * SECOND)
-#define NOTE_EVERY (50 * MILLISECOND)
+#define ACTIVITY_INTERVAL (50 * MILLISECOND)
 
 struct port {
 	struct job *job;
 	int socket;
-	int64_t noted_at;
+	int64_t last_activity;
 };
 
-union address {
+union port_address {
 	struct sockaddr any;
 	struct sockaddr_in v4;
 	struct sockaddr_in6 v6;
@@ -47,31 +48,31 @@ static int error_ended(struct error *err)
 	return error_msg(err, ESRCH, "the job has ended");
 }
 
-static int await(const struct port_params *order, int fd, short events, struct error *err)
+static int wait_for_fd(const struct port_params *params, int fd, short events, struct error *err)
 {
-	int rc = order->waiter.await(order->waiter.context, &(struct pollfd){ fd, events }, 1,
-	                             clock_steady() + CONNECT_TIMEOUT, err);
+	int rc = params->waiter.await(params->waiter.context, &(struct pollfd){ fd, events }, 1,
+	                              clock_steady() + CONNECT_TIMEOUT, err);
 	if (rc == 0)
 		return error_msg(err, ETIMEDOUT, "port %u took no connection within %s",
-		                 order->number, duration_format(CONNECT_TIMEOUT).text);
+		                 params->number, duration_format(CONNECT_TIMEOUT).text);
 	return MIN(rc, 0);
 }
 
-static int fetch_socket(struct port *port, const struct port_params *order, int family,
+static int fetch_socket(struct port *port, const struct port_params *params, int family,
                         struct error *err)
 {
-	AUTO_CLOSE int aside = -1;
+	AUTO_CLOSE int reply_fd = -1;
 	struct sandbox *sandbox = job_lock_sandbox(port->job);
 	if (!sandbox)
 		return error_ended(err);
-	int rc = sandbox_request_socket(sandbox, family, &aside, err);
+	int rc = sandbox_request_socket(sandbox, family, &reply_fd, err);
 	job_unlock_sandbox(port->job);
 
-	CLEANUP(wire_free) struct wire init = { aside, .accepts_fds = true };
+	CLEANUP(wire_free) struct wire init = { reply_fd, .accepts_fds = true };
 	AUTO_JSON json_t *answer = NULL;
 	CLEANUP(wire_fds_close) struct wire_fds fds = { 0 };
 	while (rc == 0 && (rc = wire_receive(&init, 0, &answer, &fds, err)) == -ETIMEDOUT)
-		rc = await(order, aside, POLLIN, err);
+		rc = wait_for_fd(params, reply_fd, POLLIN, err);
 	rc = rc ?: message_to_error(answer, err);
 	if (rc < 0)
 		return rc == -ECONNRESET ? error_ended(err) : rc;
@@ -82,19 +83,19 @@ static int fetch_socket(struct port *port, const struct port_params *order, int 
 	return 0;
 }
 
-static int dial(struct port *port, const struct port_params *order, union address address,
-                struct error *err)
+static int connect_to(struct port *port, const struct port_params *params,
+                      union port_address address, struct error *err)
 {
-	int rc = fetch_socket(port, order, address.any.sa_family, err), code = 0;
+	int rc = fetch_socket(port, params, address.any.sa_family, err), code = 0;
 	if (rc == 0 && connect(port->socket, &address.any, sizeof(address)) < 0)
 		code = errno;
 	if (code == EINPROGRESS) {
-		rc = await(order, port->socket, POLLOUT, err);
+		rc = wait_for_fd(params, port->socket, POLLOUT, err);
 		getsockopt(port->socket, SOL_SOCKET, SO_ERROR, &code, &(socklen_t){ sizeof(code) });
 	}
 	if (rc == -EAFNOSUPPORT || (rc == 0 && code))
 		return error_msg(err, ECONNREFUSED, "nothing listens on port %u of the sandbox",
-		                 order->number);
+		                 params->number);
 	return rc;
 }
 
@@ -114,21 +115,25 @@ bool port_has_listener(struct jobs *jobs, const struct catalog_entry *entry, uin
 	return job && find_listener(job, number, &(struct in_addr){ 0 });
 }
 
-static int reach_server(struct port *port, const struct port_params *order, struct error *err)
+static int connect_to_server(struct port *port, const struct port_params *params, struct error *err)
 {
-	union address v4 = { .v4 = { AF_INET, htons(order->number), { htonl(INADDR_LOOPBACK) } } };
-	union address v6 = { .v6 = { AF_INET6, htons(order->number), 0, IN6ADDR_LOOPBACK_INIT } };
-	int rc = dial(port, order, v4, err);
+	union port_address v4 = {
+		.v4 = { AF_INET, htons(params->number), { htonl(INADDR_LOOPBACK) } }
+	};
+	union port_address v6 = { .v6 = { AF_INET6, htons(params->number), 0,
+		                          IN6ADDR_LOOPBACK_INIT } };
+	int rc = connect_to(port, params, v4, err);
 	if (rc == -ECONNREFUSED)
-		rc = dial(port, order, v6, err);
-	if (rc == -ECONNREFUSED && find_listener(port->job, order->number, &v4.v4.sin_addr))
-		rc = dial(port, order, v4, err);
+		rc = connect_to(port, params, v6, err);
+	if (rc == -ECONNREFUSED && find_listener(port->job, params->number, &v4.v4.sin_addr))
+		rc = connect_to(port, params, v4, err);
 	if (rc == 0)
 		setsockopt(port->socket, IPPROTO_TCP, TCP_NODELAY, &(int){ 1 }, sizeof(int));
 	return rc;
 }
 
-static int admit(struct job *job, struct error *err)
+/* Counts the connection even if it fails, since port_close() always subtracts it. */
+static int count_connection(struct job *job, struct error *err)
 {
 	HOLD(&job->lock);
 	job->deadlines.idle_since = clock_steady();
@@ -142,16 +147,20 @@ static int admit(struct job *job, struct error *err)
 	               : 0;
 }
 
-int port_open(struct jobs *jobs, const struct port_params *order, struct port **out_port,
+int port_open(struct jobs *jobs, const struct port_params *params, struct port **out_port,
               struct error *err)
 {
-	AUTO_JOB struct job *job = job_get(jobs, order->job);
-	int rc = job ? port_check(order->number, err) : error_ended(err);
-	struct port *port = rc == 0 ? malloc(sizeof(*port)) : NULL;
+	AUTO_JOB struct job *job = job_get(jobs, params->job);
+	if (!job)
+		return error_ended(err);
+	int rc = port_check(params->number, err);
+	if (rc < 0)
+		return rc;
+	struct port *port = malloc(sizeof(*port));
 	if (!port)
-		return rc ?: error_oom(err);
+		return error_oom(err);
 	*port = (struct port){ TAKE(job), -1 };
-	rc = admit(port->job, err) ?: reach_server(port, order, err);
+	rc = count_connection(port->job, err) ?: connect_to_server(port, params, err);
 	if (rc < 0)
 		port_close(port);
 	else
@@ -179,8 +188,8 @@ int port_socket(const struct port *port)
 void port_record_activity(struct port *port)
 {
 	int64_t now = clock_steady();
-	if (now - port->noted_at < NOTE_EVERY)
+	if (now - port->last_activity < ACTIVITY_INTERVAL)
 		return;
 	HOLD(&port->job->lock);
-	port->job->deadlines.idle_since = port->noted_at = now;
+	port->job->deadlines.idle_since = port->last_activity = now;
 }

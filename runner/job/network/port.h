@@ -1,9 +1,9 @@
 /* port.h - a connection from the daemon to a server in a job's sandbox.
  *
- * Its socket belongs to the sandbox's own network, so it opens no way out.
+ * The socket belongs to the sandbox's own network, so it opens no way out.
  *
  * Ownership: port_open() hands you the connection and port_close() ends it; NULL is fine.
- * Locking:   one thread at a time for each, and for port_open() one that is free to wait.
+ * Locking:   one thread at a time for each connection. port_open() blocks.
  */
 #pragma once
 
@@ -11,12 +11,12 @@
 #include "runner/job/records/query.h"
 
 enum {
-	PORT_CONNECTIONS_MAX = 256 /* of one job */
+	PORT_CONNECTIONS_MAX = 256 /* for each job */
 };
 
 struct port;
 
-/* Whether a job's own server can have that number. */
+/* Fails unless a job's server can listen on that port. */
 MUST_CHECK int port_check(uint64_t number, struct error *err);
 
 bool port_has_listener(struct jobs *jobs, const struct catalog_entry *job, uint16_t number);
@@ -29,11 +29,11 @@ struct port_params {
 
 /* -ECONNREFUSED if nothing listens, -ESRCH once the job is ending, -EBUSY while it is paused and
  * -EAGAIN past the limit. */
-MUST_CHECK int port_open(struct jobs *jobs, const struct port_params *order, struct port **out_port,
-                         struct error *err);
+MUST_CHECK int port_open(struct jobs *jobs, const struct port_params *params,
+                         struct port **out_port, struct error *err);
 void port_close(struct port *port);
 
-int port_socket(const struct port *port); /* which doesn't block */
+int port_socket(const struct port *port); /* The socket is non-blocking. */
 
-/* Bytes have passed, so the job wasn't idle. It is cheap. */
+/* Records that bytes have passed, which keeps the job from being idle. It is cheap. */
 void port_record_activity(struct port *port);

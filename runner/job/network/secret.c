@@ -1,3 +1,4 @@
+/* secret.c - parses and checks secrets and the hosts that they are bound to. */
 #include "runner/job/network/secret.h"
 
 #include <ctype.h>

@@ -1,7 +1,8 @@
 /* secret.h - a job's secrets on their way to its egress proxy, which alone gets their values.
  *
- * A set of them is a JSON object that has, by name, the `secrets` of runner/egress/protocol.h.
- * No failure quotes a value, or what may be one that was typed in the wrong place.
+ * A set of secrets is a JSON object that maps each name to one of the `secrets` of
+ * runner/egress/protocol.h. No failure quotes a value, or text that may be a value that was typed
+ * in the wrong place.
  */
 #pragma once
 
@@ -16,7 +17,7 @@ struct job_secret {
 
 MUST_CHECK int secret_check_binding(const char *binding, struct error *err);
 
-/* One that the set has already gets more hosts. */
+/* Adds a secret to the set. If the set already has that name, only the hosts are added. */
 MUST_CHECK int secret_add(json_t *set, const struct job_secret *secret, struct error *err);
 
 /* Adds a template's `bindings`, which may be NULL, with values from this process's environment.

@@ -1,3 +1,4 @@
+/* artifacts.c - a job's artifact records, with the path of each on this host. */
 #include "runner/job/records/query.h"
 
 #include <string.h>
@@ -26,7 +27,7 @@ int jobs_add_host_path(struct jobs *jobs, json_t *record, struct error *err)
 	return rc;
 }
 
-struct record_sink {
+struct host_path_sink {
 	struct jobs *jobs;
 	record_emitter *emit;
 	void *context;
@@ -34,7 +35,7 @@ struct record_sink {
 
 static int emit_with_host_path(void *context, json_t *record, struct error *err)
 {
-	const struct record_sink *sink = context;
+	const struct host_path_sink *sink = context;
 	return jobs_add_host_path(sink->jobs, record, err)
 	               ?: sink->emit(sink->context, record, err);
 }
@@ -44,7 +45,7 @@ int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry *job, reco
 {
 	jobs_commit_if_live(jobs, job);
 	return artifacts_list(jobs->store, job->volume, emit_with_host_path,
-	                      &(struct record_sink){ jobs, emit, context }, err);
+	                      &(struct host_path_sink){ jobs, emit, context }, err);
 }
 
 int jobs_page_artifacts(struct jobs *jobs, const struct catalog_entry *job,
@@ -53,7 +54,7 @@ int jobs_page_artifacts(struct jobs *jobs, const struct catalog_entry *job,
 {
 	jobs_commit_if_live(jobs, job);
 	return artifacts_list_page(jobs->store, job->volume, page, emit_with_host_path,
-	                           &(struct record_sink){ jobs, emit, context }, err);
+	                           &(struct host_path_sink){ jobs, emit, context }, err);
 }
 
 int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,

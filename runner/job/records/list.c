@@ -1,5 +1,5 @@
-/* Listing and counting jobs. The catalog says which are a tenant's and how each ended, so only a
- * label or a search makes the store read a job that isn't then listed. */
+/* list.c - listing and counting jobs. The catalog knows each job's tenant and final status, so only
+ * a filter on labels or a search reads rows from the store that aren't then listed. */
 #include <locale.h>
 #include <string.h>
 #include <wchar.h>
@@ -10,7 +10,9 @@
 #include "fs/base/wire.h"
 #include "fs/store/tables/tenant_rows.h"
 #include "fs/tree/quota.h"
-#include "runner/job/internal.h"
+#include "runner/job/context.h"
+#include "runner/job/records/internal.h"
+#include "runner/job/records/query.h"
 #include "runner/job/statuses.h"
 
 const char *const job_statuses[JOB_STATUSES] = { JOB_STATUS_NAMES };
@@ -23,21 +25,21 @@ unsigned job_status_number(const char *status)
 	return number;
 }
 
-struct sieve {
+struct job_matcher {
 	struct jobs *jobs;
 	const struct job_filter *filter;
 	int64_t tenant;
-	locale_t utf8; /* these two are set if there is a search */
+	locale_t utf8; /* `utf8` and `search` are set only if the filter has a search. */
 	wchar_t *search;
 };
 
-/* UTF-8 in lower case, to free; NULL if it is something else, or for no memory. */
-static wchar_t *fold(const char *text, locale_t utf8)
+/* Returns the text in lower case, to free; NULL if it isn't UTF-8, or for no memory. */
+static wchar_t *fold_case(const char *text, locale_t utf8)
 {
-	size_t room = strlen(text) + 1;
-	AUTO_FREE wchar_t *wide = calloc(room, sizeof(wchar_t));
+	size_t capacity = strlen(text) + 1;
+	AUTO_FREE wchar_t *wide = calloc(capacity, sizeof(wchar_t));
 	locale_t before = uselocale(utf8);
-	size_t count = wide ? mbstowcs(wide, text, room) : SIZE_MAX;
+	size_t count = wide ? mbstowcs(wide, text, capacity) : SIZE_MAX;
 	uselocale(before);
 	if (count == SIZE_MAX)
 		return NULL;
@@ -46,43 +48,45 @@ static wchar_t *fold(const char *text, locale_t utf8)
 	return TAKE(wide);
 }
 
-static void sieve_free(struct sieve *sieve)
+static void matcher_free(struct job_matcher *matcher)
 {
-	if (sieve->utf8)
-		freelocale(sieve->utf8);
-	free(sieve->search);
+	if (matcher->utf8)
+		freelocale(matcher->utf8);
+	free(matcher->search);
 }
 
-static int sieve_prepare(struct sieve *sieve, struct error *err)
+static int matcher_init(struct job_matcher *matcher, struct error *err)
 {
-	const struct job_filter *filter = sieve->filter;
+	const struct job_filter *filter = matcher->filter;
 	if (filter->search && *filter->search) {
 		if (strlen(filter->search) > JOB_SEARCH_MAX)
 			return error_msg(err, EINVAL, "a search may have %d bytes", JOB_SEARCH_MAX);
-		sieve->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-		if (!sieve->utf8)
+		matcher->utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
+		if (!matcher->utf8)
 			return error_set(err, errno, "load the locale C.UTF-8");
-		sieve->search = fold(filter->search, sieve->utf8);
-		if (!sieve->search)
+		matcher->search = fold_case(filter->search, matcher->utf8);
+		if (!matcher->search)
 			return error_msg(err, EILSEQ, "the search is not valid UTF-8");
 	}
-	sieve->tenant = ANY_TENANT;
-	return filter->tenant
-	               ? tenant_row_find(sieve->jobs->store, filter->tenant, &sieve->tenant, err)
-	               : 0;
+	matcher->tenant = ANY_TENANT;
+	return filter->tenant ? tenant_row_find(matcher->jobs->store, filter->tenant,
+	                                        &matcher->tenant, err)
+	                      : 0;
 }
 
-static bool passes_status(const struct sieve *sieve, const char *status)
+static bool passes_status(const struct job_matcher *matcher, const char *status)
 {
-	const json_t *wanted = sieve->filter->statuses;
+	const json_t *wanted = matcher->filter->statuses;
 	for (size_t i = 0; i < json_array_size(wanted); i++)
 		if (strcmp(json_string_value(json_array_get(wanted, i)) ?: "", status) == 0)
 			return true;
 	return json_array_size(wanted) == 0;
 }
 
-/* In a line each for its id, its labels as K=V, and its command as it would be typed. */
-static bool has_search(const struct sieve *sieve, const struct job_row *row, json_t *labels)
+/* Searches a text that has a line for the job's id, one for each label as K=V, and one for its
+ * command as it would be typed. */
+static bool passes_search(const struct job_matcher *matcher, const struct job_row *row,
+                          json_t *labels)
 {
 	AUTO_JSON json_t *command = json_loads(row->command, 0, NULL);
 	AUTO_BUFFER struct buffer text = { 0 };
@@ -93,33 +97,34 @@ static bool has_search(const struct sieve *sieve, const struct job_row *row, jso
 		buffer_printf(&text, "%s=%s\n", key, json_string_value(value) ?: "");
 	for (size_t i = 0; i < json_array_size(command); i++)
 		buffer_printf(&text, "%s ", json_string_value(json_array_get(command, i)) ?: "");
-	AUTO_FREE wchar_t *folded = fold(buffer_text(&text), sieve->utf8);
-	return folded && wcsstr(folded, sieve->search);
+	AUTO_FREE wchar_t *folded = fold_case(buffer_text(&text), matcher->utf8);
+	return folded && wcsstr(folded, matcher->search);
 }
 
-static bool passes_texts(const void *context, const struct job_row *row)
+static bool passes_labels_and_search(const void *context, const struct job_row *row)
 {
-	const struct sieve *sieve = context;
-	if (json_object_size(sieve->filter->labels) == 0 && !sieve->search)
+	const struct job_matcher *matcher = context;
+	if (json_object_size(matcher->filter->labels) == 0 && !matcher->search)
 		return true;
 	AUTO_JSON json_t *labels = json_loads(row->labels, 0, NULL);
 	const char *key;
 	const json_t *wanted;
-	json_object_foreach ((json_t *)sieve->filter->labels, key, wanted)
+	json_object_foreach ((json_t *)matcher->filter->labels, key, wanted)
 		if (!json_equal(json_object_get(labels, key), wanted))
 			return false;
-	return !sieve->search || has_search(sieve, row, labels);
+	return !matcher->search || passes_search(matcher, row, labels);
 }
 
 /* Leaves *out_record NULL for a job that doesn't pass, or is gone. */
-static int sift(const struct sieve *sieve, const struct catalog_entry *job, json_t **out_record,
-                struct error *err)
+static int describe_if_matching(const struct job_matcher *matcher, const struct catalog_entry *job,
+                                json_t **out_record, struct error *err)
 {
-	if (job->finished_at && !passes_status(sieve, job_statuses[job->status]))
+	if (job->finished_at && !passes_status(matcher, job_statuses[job->status]))
 		return 0;
 	AUTO_JSON json_t *record = NULL;
-	int rc = jobs_describe_if(sieve->jobs, job, passes_texts, sieve, &record, err);
-	if (record && passes_status(sieve, json_get_text(record, "status")))
+	int rc = jobs_describe_if(matcher->jobs, job, passes_labels_and_search, matcher, &record,
+	                          err);
+	if (record && passes_status(matcher, json_get_text(record, "status")))
 		*out_record = TAKE(record);
 	return rc;
 }
@@ -127,12 +132,14 @@ static int sift(const struct sieve *sieve, const struct catalog_entry *job, json
 int jobs_list(struct jobs *jobs, const struct job_filter *filter, record_emitter *emit,
               void *context, struct error *err)
 {
-	CLEANUP(sieve_free) struct sieve sieve = { jobs, filter };
-	int rc = sieve_prepare(&sieve, err);
+	CLEANUP(matcher_free) struct job_matcher matcher = { jobs, filter };
+	int rc = matcher_init(&matcher, err);
 	for (struct catalog_entry job = { 0 };
-	     rc == 0 && catalog_after(jobs->catalog, sieve.tenant, job.volume, &job);) {
+	     rc == 0 && catalog_after(jobs->catalog, matcher.tenant, job.volume, &job);) {
 		AUTO_JSON json_t *record = NULL;
-		rc = sift(&sieve, &job, &record, err) ?: record ? emit(context, record, err) : 0;
+		rc = describe_if_matching(&matcher, &job, &record, err);
+		if (rc == 0 && record)
+			rc = emit(context, record, err);
 	}
 	return rc;
 }
@@ -141,13 +148,13 @@ int jobs_list(struct jobs *jobs, const struct job_filter *filter, record_emitter
 int jobs_list_page(struct jobs *jobs, const struct job_filter *filter, size_t limit,
                    uint64_t *cursor, record_emitter *emit, void *context, struct error *err)
 {
-	CLEANUP(sieve_free) struct sieve sieve = { jobs, filter };
+	CLEANUP(matcher_free) struct job_matcher matcher = { jobs, filter };
 	int64_t last = (int64_t)MIN(*cursor ?: UINT64_MAX, (uint64_t)INT64_MAX);
-	int rc = sieve_prepare(&sieve, err);
+	int rc = matcher_init(&matcher, err);
 	for (struct catalog_entry job = { .volume = last };
-	     rc == 0 && catalog_before(jobs->catalog, sieve.tenant, job.volume, &job);) {
+	     rc == 0 && catalog_before(jobs->catalog, matcher.tenant, job.volume, &job);) {
 		AUTO_JSON json_t *record = NULL;
-		rc = sift(&sieve, &job, &record, err);
+		rc = describe_if_matching(&matcher, &job, &record, err);
 		if (!record)
 			continue;
 		if (limit-- == 0) {
@@ -163,14 +170,12 @@ int jobs_list_page(struct jobs *jobs, const struct job_filter *filter, size_t li
 }
 
 /* Fills in what the catalog learns only when a job has finished. */
-static bool bring_up_to_date(struct jobs *jobs, struct catalog_entry *entry)
+static bool refresh_entry(struct jobs *jobs, struct catalog_entry *entry)
 {
 	AUTO_JOB struct job *job = job_get(jobs, entry);
 	if (!job)
 		return catalog_get(jobs->catalog, entry->volume, entry);
-	HOLD(&job->lock);
-	entry->status = job_status_number(job->record.row.status);
-	entry->bytes = volume_usage(job->files.artifacts).bytes;
+	job_update_entry(job, entry);
 	return true;
 }
 
@@ -184,7 +189,7 @@ int jobs_count(struct jobs *jobs, const char *tenant, struct job_counts *out_cou
 	*out_counts = (struct job_counts){ 0 };
 	for (struct catalog_entry job = { 0 };
 	     catalog_after(jobs->catalog, id, job.volume, &job);) {
-		if (job.finished_at || bring_up_to_date(jobs, &job)) {
+		if (job.finished_at || refresh_entry(jobs, &job)) {
 			out_counts->by_status[job.status]++;
 			out_counts->bytes += job.bytes;
 		}

@@ -1,6 +1,7 @@
-/* The record of a job that is in memory. */
+/* live_record.c - the record of a job that is in memory. */
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
+#include "fs/tree/quota.h"
 #include "runner/job/internal.h"
 
 int job_set_labels(struct job *job, const json_t *labels, struct error *err)
@@ -41,6 +42,13 @@ json_t *job_describe(struct job *job)
 		row.finished_at ? NULL : record_usage(job->files.artifacts, &row, &resource_usage);
 	row.usage = usage ?: row.usage;
 	return record_describe(&row);
+}
+
+void job_update_entry(struct job *job, struct catalog_entry *entry)
+{
+	HOLD(&job->lock);
+	entry->status = job_status_number(job->record.row.status);
+	entry->bytes = volume_usage(job->files.artifacts).bytes;
 }
 
 json_t *job_warnings(struct job *job)

@@ -1,3 +1,4 @@
+/* query.c - finding a job by name, and reading its record, files, logs and events. */
 #include "runner/job/records/query.h"
 
 #include <string.h>
@@ -56,24 +57,24 @@ int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
 	               ?: jobs_find_for_tenant_id(jobs, id, name, out_job, err);
 }
 
-struct description {
+struct describe_request {
 	job_predicate *passes;
 	const void *context;
 	json_t *record;
 };
 
-/* A job that isn't live and hasn't finished was recovered, and a full disk keeps us from saying so
- * in its row. */
+/* A job that isn't live and hasn't finished was recovered, but a full disk has kept its row from
+ * being updated. */
 static int describe_stored(void *context, const struct job_row *stored, struct error *err)
 {
-	struct description *description = context;
-	if (description->passes && !description->passes(description->context, stored))
+	struct describe_request *request = context;
+	if (request->passes && !request->passes(request->context, stored))
 		return 0;
 	struct job_row row = *stored;
 	if (!row.finished_at)
 		record_set_outcome(&row, &(struct job_outcome){ END_DAEMON_LOST });
-	description->record = record_describe(&row);
-	return description->record ? 0 : error_oom(err);
+	request->record = record_describe(&row);
+	return request->record ? 0 : error_oom(err);
 }
 
 static char *copy_labels(struct job *job)
@@ -82,32 +83,32 @@ static char *copy_labels(struct job *job)
 	return strdup(job->record.labels);
 }
 
-static int describe_live(struct description *description, struct job *job, struct error *err)
+static int describe_live(struct describe_request *request, struct job *job, struct error *err)
 {
 	AUTO_FREE char *labels = copy_labels(job);
 	if (!labels)
 		return error_oom(err);
-	struct job_row fixed = { .name = job->entry.name,
-		                 .command = job->record.command,
-		                 .labels = labels };
-	if (description->passes && !description->passes(description->context, &fixed))
+	struct job_row partial = { .name = job->entry.name,
+		                   .command = job->record.command,
+		                   .labels = labels };
+	if (request->passes && !request->passes(request->context, &partial))
 		return 0;
-	description->record = job_describe(job);
-	return description->record ? 0 : error_oom(err);
+	request->record = job_describe(job);
+	return request->record ? 0 : error_oom(err);
 }
 
 int jobs_describe_if(struct jobs *jobs, const struct catalog_entry *job, job_predicate *passes,
                      const void *context, json_t **out_record, struct error *err)
 {
-	struct description description = { passes, context };
+	struct describe_request request = { passes, context };
 	AUTO_JOB struct job *live = job_get(jobs, job);
-	int rc = live ? describe_live(&description, live, err)
+	int rc = live ? describe_live(&request, live, err)
 	              : job_rows_each(jobs->store, job->volume, job->volume, describe_stored,
-	                              &description, err);
+	                              &request, err);
 	if (rc == 0)
-		*out_record = description.record;
+		*out_record = request.record;
 	else
-		json_decref(description.record);
+		json_decref(request.record);
 	return rc;
 }
 
@@ -119,7 +120,7 @@ int jobs_describe(struct jobs *jobs, const struct catalog_entry *job, json_t **o
 	                               : rc;
 }
 
-/* Records are read from the last commit, so bring that up to date with a job that isn't done. */
+/* Records are read from the last commit, so this commits if the job hasn't finished. */
 void jobs_commit_if_live(struct jobs *jobs, const struct catalog_entry *job)
 {
 	AUTO_VOLUME struct volume *volume =
@@ -136,23 +137,33 @@ static int open_path(struct jobs *jobs, int64_t id, const char *path, struct han
 	AUTO_VOLUME struct volume *volume = NULL;
 	uint64_t ino = 0;
 	int rc = volume_get(jobs->tree, id, &volume, err);
-	if (rc == 0)
-		rc = volume_resolve(volume, path, &ino, err);
-	rc = rc ?: mount_write_back(jobs->mount, volume, ino, err);
+	if (rc < 0)
+		return rc;
+	rc = volume_resolve(volume, path, &ino, err);
+	if (rc < 0)
+		return rc;
+	rc = mount_write_back(jobs->mount, volume, ino, err);
 	return rc < 0 ? rc : handle_open(volume, ino, false, out_handle, err);
+}
+
+static int open_artifact_id(struct jobs *jobs, const struct catalog_entry *job, const char *id,
+                            struct handle **out_handle, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+	jobs_commit_if_live(jobs, job);
+	int rc = artifact_find_path(jobs->store, job->volume, id, &path, err);
+	if (rc != 0)
+		return rc;
+	/* With no such artifact, `err` still describes the caller's failed lookup of the path. */
+	return path ? open_path(jobs, job->volume, path, out_handle, err) : -ENOENT;
 }
 
 int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry *job, const char *path,
                        struct handle **out_handle, struct error *err)
 {
 	int rc = open_path(jobs, job->volume, path, out_handle, err);
-	AUTO_FREE char *named = NULL;
-	if (rc == -ENOENT && text_starts(path, "art_")) {
-		jobs_commit_if_live(jobs, job);
-		rc = artifact_find_path(jobs->store, job->volume, path, &named, err)
-		             ?: named ? open_path(jobs, job->volume, named, out_handle, err)
-		                      : rc;
-	}
+	if (rc == -ENOENT && text_starts(path, "art_"))
+		rc = open_artifact_id(jobs, job, path, out_handle, err);
 	return rc < 0 ? error_wrap(err, rc, "'%.300s' of job %s", path, job->name) : 0;
 }
 
@@ -202,18 +213,18 @@ int jobs_read_events(struct jobs *jobs, const struct catalog_entry *job, uint64_
 	}
 }
 
-struct array_writer {
+struct record_array_writer {
 	FILE *out;
-	bool begun;
+	bool has_elements;
 };
 
 static int write_element(void *context, json_t *record, struct error *err)
 {
-	struct array_writer *writer = context;
-	if (fputs(writer->begun ? ",\n" : "\n", writer->out) < 0 ||
+	struct record_array_writer *writer = context;
+	if (fputs(writer->has_elements ? ",\n" : "\n", writer->out) < 0 ||
 	    json_dumpf(record, writer->out, RECORD_JSON) < 0)
 		return error_set(err, EIO, "write artifacts.json");
-	writer->begun = true;
+	writer->has_elements = true;
 	return 0;
 }
 
@@ -227,7 +238,7 @@ int jobs_write_virtual_file(void *jobs, int64_t volume, enum virtual_file which,
 	if (which == VIRTUAL_FILE_ARTIFACTS) {
 		(void)fprintf(out, "{\"job_id\": \"%s\", \"artifacts\": [", job.name);
 		int rc = jobs_list_artifacts(jobs, &job, write_element,
-		                             &(struct array_writer){ out }, err);
+		                             &(struct record_array_writer){ out }, err);
 		(void)fputs("\n]}\n", out);
 		return rc;
 	}

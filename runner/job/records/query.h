@@ -1,7 +1,7 @@
 /* query.h - reading jobs, running or finished. A `name` is a job's id, its token or "latest".
  *
  * Ownership: JSON that is handed out is the caller's.
- * Locking:   any thread may call that is free to wait.
+ * Locking:   any thread may call, and calls may block.
  */
 #pragma once
 
@@ -12,11 +12,11 @@
 MUST_CHECK int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job,
                          struct error *err);
 
-/* By its token alone, which is proof that the caller may know of it. */
+/* Finds a job by its token alone, which is proof that the caller may know of the job. */
 bool jobs_find_token(struct jobs *jobs, const char *token, struct catalog_entry *out_job);
 
-/* As jobs_find() for one tenant, to whom another's job is one that doesn't exist, and "latest"
- * its own. */
+/* As jobs_find(), among one tenant's jobs: another tenant's job doesn't exist, and "latest" is this
+ * tenant's latest. */
 MUST_CHECK int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
                              struct catalog_entry *out_job, struct error *err);
 
@@ -35,29 +35,29 @@ struct job_counts {
 	uint64_t bytes;                   /* the logical size of their files */
 };
 
-/* Of one tenant's jobs as they are now, from memory. */
+/* Counts one tenant's jobs as they are now, from memory. */
 MUST_CHECK int jobs_count(struct jobs *jobs, const char *tenant, struct job_counts *out_counts,
                           struct error *err);
 
-/* Each may be NULL. */
+/* Each field may be NULL. */
 struct job_filter {
 	const json_t *labels;   /* an object, all of which a job must have */
-	const json_t *statuses; /* an array, of which it must have one */
+	const json_t *statuses; /* an array, of which a job must have one */
 	const char *tenant;
-	const char *search; /* in its id, its labels or its command, in any letter case */
+	const char *search; /* text in a job's id, labels or command, in any letter case */
 };
 
-/* Oldest first. */
+/* Emits the records of the jobs that pass the filter, oldest first. */
 MUST_CHECK int jobs_list(struct jobs *jobs, const struct job_filter *filter, record_emitter *emit,
                          void *context, struct error *err);
 
-/* Newest first, and at most `limit`. *cursor is 0 for the first page, and is set to that of the
- * next, or to 0 after the last. */
+/* Emits at most `limit` records, newest first. *cursor is 0 for the first page, and is set to that
+ * of the next, or to 0 after the last. */
 MUST_CHECK int jobs_list_page(struct jobs *jobs, const struct job_filter *filter, size_t limit,
                               uint64_t *cursor, record_emitter *emit, void *context,
                               struct error *err);
 
-/* Where readers on this host find the jobs' directories, to free. */
+/* Gives the path at which readers on this host find the jobs' directories, to free. */
 MUST_CHECK int jobs_host_directory(struct jobs *jobs, char **out_path, struct error *err);
 
 /* Adds `host_path` to a record from the store, which may be NULL. The records and events that the
@@ -70,16 +70,18 @@ MUST_CHECK int jobs_list_artifacts(struct jobs *jobs, const struct catalog_entry
 /* Takes whole lines of JSON. A negative result ends the reading, and is its result. */
 typedef int line_emitter(void *context, const void *lines, size_t size, struct error *err);
 
-/* The events with an id above *after, which is moved on. Each is durable. See also follower.h. */
+/* Emits the events with an id above *after, and advances *after. Each event is durable. See also
+ * lifecycle/follower.h. */
 MUST_CHECK int jobs_read_events(struct jobs *jobs, const struct catalog_entry *job, uint64_t *after,
                                 line_emitter *emit, void *context, struct error *err);
 
-/* The steps of that, for a reader that paces itself. The first makes what has happened so far
- * readable, unless the store is failing; the other two see only the last commit. */
+/* The steps of jobs_read_events(), for a reader that paces itself. jobs_commit_if_possible() makes
+ * all events so far readable, unless the store is failing; the other two see only the last
+ * commit. */
 void jobs_commit_if_possible(struct jobs *jobs);
 MUST_CHECK int jobs_last_event(struct jobs *jobs, const struct catalog_entry *job, uint64_t *out_id,
                                struct error *err);
-/* Appends the next few lines. 0 at the end. */
+/* Appends the next few lines to `out`. Returns 0 at the end. */
 MUST_CHECK int jobs_read_event_batch(struct jobs *jobs, const struct catalog_entry *job,
                                      uint64_t *after, struct buffer *out, struct error *err);
 
@@ -91,17 +93,12 @@ MUST_CHECK int jobs_open_artifact(struct jobs *jobs, const struct catalog_entry 
 MUST_CHECK int jobs_open_log(struct jobs *jobs, const struct catalog_entry *job, const char *stream,
                              struct handle **out_handle, struct error *err);
 
-/* A job's artifact records, a page or one at a time. They are up to date with a job
- * that runs, and durable.
- *
- * Locking: any thread may call that is free to wait.
- */
-
+/* These two read a job's artifact records, a page or one at a time. The records are durable, and up
+ * to date even for a running job. */
 MUST_CHECK int jobs_page_artifacts(struct jobs *jobs, const struct catalog_entry *job,
                                    struct artifact_page *page, record_emitter *emit, void *context,
                                    struct error *err);
 
-/* The record is yours. */
 MUST_CHECK int jobs_describe_artifact(struct jobs *jobs, const struct catalog_entry *job,
                                       const char *artifact_id, json_t **out_record,
                                       struct error *err);

@@ -1,4 +1,4 @@
-/* A job's record, as it is stored and as it is shown. */
+/* record.c - a job's record, as it is stored and as it is shown. */
 #include <string.h>
 
 #include "fs/base/clock.h"
@@ -6,7 +6,6 @@
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "fs/tree/quota.h"
-#include "runner/job/context.h"
 #include "runner/job/records/internal.h"
 
 enum {
@@ -19,7 +18,7 @@ static const struct {
 	const char *status; /* NULL: by the exit code */
 	int exit_code;
 	const char *error; /* NULL: the outcome's own, if it has one */
-} endings[] = {
+} end_reasons[] = {
 	[END_EXITED] = { "exited", NULL, COMMANDS_EXIT_CODE },
 	[END_FINISHED] = { "finished", "success", 0 },
 	[END_TIMEOUT] = { "timeout", "failure", EXIT_TIMEOUT },
@@ -37,28 +36,29 @@ static const struct {
 
 int outcome_exit_code(const struct job_outcome *outcome)
 {
-	int code = endings[outcome->end_reason].exit_code;
+	int code = end_reasons[outcome->end_reason].exit_code;
 	return code == COMMANDS_EXIT_CODE ? outcome->exit_code : code;
 }
 
 const char *outcome_reason(const struct job_outcome *outcome)
 {
-	return endings[outcome->end_reason].reason;
+	return end_reasons[outcome->end_reason].reason;
 }
 
-/* NULL if there is none. */
+/* Returns NULL if the outcome has no error. */
 static const char *outcome_error(const struct job_outcome *outcome)
 {
-	return endings[outcome->end_reason].error
-	               ?: outcome->error.code ? outcome->error.text
-	                                      : NULL;
+	const char *fixed = end_reasons[outcome->end_reason].error;
+	if (fixed)
+		return fixed;
+	return outcome->error.code ? outcome->error.text : NULL;
 }
 
 void record_set_outcome(struct job_row *row, const struct job_outcome *outcome)
 {
 	row->end_reason = outcome_reason(outcome);
 	row->exit_code = outcome_exit_code(outcome);
-	row->status = endings[outcome->end_reason].status
+	row->status = end_reasons[outcome->end_reason].status
 	                      ?: (row->exit_code == 0 ? "success" : "failure");
 	row->error = outcome_error(outcome);
 	row->is_paused = false;
@@ -66,10 +66,10 @@ void record_set_outcome(struct job_row *row, const struct job_outcome *outcome)
 
 bool record_is_valid_end(const char *status, const char *reason)
 {
-	for (size_t i = END_NONE + 1; i < ARRAY_SIZE(endings); i++)
-		if (strcmp(endings[i].reason, reason) == 0 &&
-		    (strcmp(status, endings[i].status ?: "success") == 0 ||
-		     strcmp(status, endings[i].status ?: "failure") == 0))
+	for (size_t i = END_NONE + 1; i < ARRAY_SIZE(end_reasons); i++)
+		if (strcmp(end_reasons[i].reason, reason) == 0 &&
+		    (strcmp(status, end_reasons[i].status ?: "success") == 0 ||
+		     strcmp(status, end_reasons[i].status ?: "failure") == 0))
 			return true;
 	return false;
 }
@@ -116,7 +116,8 @@ static double in_seconds(int64_t duration)
 	return (double)milliseconds / 1000;
 }
 
-static json_t *describe_consumption(const struct job_usage *resource_usage, uint64_t bytes_written)
+static json_t *describe_resource_usage(const struct job_usage *resource_usage,
+                                       uint64_t bytes_written)
 {
 	if (!resource_usage)
 		return json_pack("{s:n, s:n, s:n, s:n, s:n}", "commands", "cpu_seconds",
@@ -138,8 +139,8 @@ char *record_usage(struct volume *artifacts, const struct job_row *row,
 		(json_int_t)usage.incomplete_names, "seconds",
 		in_seconds((row->finished_at ?: clock_wall()) - row->created_at), "quotas_reached",
 		limits_reached(usage.limits_reached));
-	if (json_object_update_new(json,
-	                           describe_consumption(resource_usage, usage.bytes_written)) < 0)
+	if (json_object_update_new(
+		    json, describe_resource_usage(resource_usage, usage.bytes_written)) < 0)
 		return NULL;
 	return json_dumps(json, JSON_COMPACT | RECORD_JSON);
 }
