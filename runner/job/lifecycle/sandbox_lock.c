@@ -13,7 +13,7 @@
 struct sandbox *job_lock_sandbox(struct job *job)
 {
 	mutex_lock(&job->sandbox.lock);
-	if (job_end_reason(job) == END_NONE)
+	if (job->sandbox.handle && job_end_reason(job) == END_NONE)
 		return job->sandbox.handle;
 	mutex_unlock(&job->sandbox.lock);
 	return NULL;
