@@ -64,7 +64,7 @@ programs_dir = get_option('libexecdir') / 'jobfs'
 program = {'install': true, 'install_dir': programs_dir}
 executable('jobfs', client_sources, dependencies: [job_spec, report], kwargs: program)
 jobfsd = executable('jobfsd', daemon_sources, dependencies: daemon_dependencies, kwargs: program)
-executable('jobfs-mcp', mcp_sources, dependencies: encoding, kwargs: program)
+executable('jobfs-mcp', mcp_sources, dependencies: [encoding, job_spec], kwargs: program)
 executable('jobfs-egress', egress_sources, dependencies: egress, kwargs: program)
 executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependencies, kwargs: program)
 launcher = executable('jobfs-launcher', launcher_sources, dependencies: sandbox_common, kwargs: program)

@@ -9,7 +9,6 @@
 #include "fs/base/lock.h"
 #include "fs/base/path.h"
 #include "fs/base/text.h"
-#include "runner/sandbox/common/spec.h"
 #include "tools/mcp/tool_result.h"
 
 #define CONVERSATION_LABEL "mcp.conversation"
@@ -65,16 +64,15 @@ json_t *binding_describe_sandbox(const json_t *sandbox)
  * model may have chosen its template, or gone on from an earlier sandbox. */
 static json_t *hash_start(const struct mcp_server *server)
 {
+	const struct job_spec *spec = &server->spec;
 	AUTO_JSON json_t *parts =
-		json_pack("[O?, O?]", json_object_get(server->job_options, "from"),
-	                  json_object_get(server->job_options, "template"));
-	const json_t *grants = json_object_get(server->job_options, "grants");
-	for (size_t i = 0; i < json_array_size(grants); i++) {
-		const json_t *grant = json_array_get(grants, i);
-		if (mcp_integer_or(grant, "kind", 0) == GRANT_COPY &&
-		    json_array_append_new(parts,
-		                          json_pack("[O, O]", json_object_get(grant, "source"),
-		                                    json_object_get(grant, "target"))) < 0)
+		json_pack("[o?, o?]", spec->from ? wire_from_bytes(spec->from) : NULL,
+	                  spec->template ? wire_from_bytes(spec->template) : NULL);
+	for (size_t i = 0; i < spec->grant_count; i++) {
+		const struct grant *grant = &spec->grants[i];
+		if (grant->kind == GRANT_COPY &&
+		    json_array_append_new(parts, json_pack("[o, o]", wire_from_bytes(grant->source),
+		                                           wire_from_bytes(grant->target))) < 0)
 			return NULL;
 	}
 	AUTO_BUFFER struct buffer text = { 0 }, hex = { 0 };
@@ -96,7 +94,7 @@ json_t *binding_labels(const struct mcp_server *server)
 
 static const char *tenant_of(const struct mcp_server *server)
 {
-	return json_get_text(server->job_options, "tenant") ?: "default";
+	return server->spec.tenant ?: "default";
 }
 
 static bool is_ours(const struct mcp_server *server, const json_t *record)
@@ -168,7 +166,7 @@ int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *m
 		return error_msg(err, EPERM,
 		                 "it was made with another --from, --copy or --template than this "
 		                 "server was started with");
-	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->job_options,
+	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->options,
 	                                           "same_start", !its_start)) < 0)
 		json_decref(TAKE(more));
 	AUTO_JSON json_t *sandbox = NULL;

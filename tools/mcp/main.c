@@ -24,10 +24,13 @@ static int open_workspace(struct mcp_server *server, const json_t *name, struct 
 /* The daemon is asked first, so that whoever set this up learns at once of a store that is shut. */
 static int prepare(struct mcp_server *server, struct error *err)
 {
-	json_t *options = server->job_options = json_loadfd(MCP_OPTIONS_FD, 0, NULL);
+	json_t *options = server->options = json_loadfd(MCP_OPTIONS_FD, 0, NULL);
 	if (!options)
 		return error_msg(err, EINVAL, MCP_PROGRAM " is started by `jobfs mcp`");
 	close(MCP_OPTIONS_FD);
+	int rc = job_spec_decode(options, SET_BY_HOST, &server->spec, err);
+	if (rc < 0)
+		return rc;
 	server->prefix = json_get_text_or_empty(options, "prefix");
 	static char unnamed[33]; /* a conversation that no other server is in */
 	text_random(unnamed, sizeof(unnamed));
@@ -36,9 +39,10 @@ static int prepare(struct mcp_server *server, struct error *err)
 	server->tool_registry = tool_registry_load(server->prefix);
 	if (!server->tool_registry)
 		return error_oom(err);
-	return open_workspace(server, json_object_get(options, "workspace"), err)
-	               ?: request_make(server->store, json_pack("{s:s}", "op", "status"), NULL,
-	                               NULL, err);
+	rc = open_workspace(server, json_object_get(options, "workspace"), err);
+	if (rc < 0)
+		return rc;
+	return request_make(server->store, json_pack("{s:s}", "op", "status"), NULL, NULL, err);
 }
 
 int main(int argc, char **argv)

@@ -50,44 +50,48 @@ static int give_sandbox(const json_t *sandbox, json_t *more, json_t **out_result
 	return tool_result_set_structured(facts, out_result, err);
 }
 
-/* The earlier sandbox has those, and may have changed them. */
-static void drop_kept_copies(json_t *grants)
+static bool is_copy_into_artifacts(const struct grant *grant)
 {
-	for (size_t i = json_array_size(grants); i-- > 0;) {
-		const json_t *grant = json_array_get(grants, i);
-		if (mcp_integer_or(grant, "kind", 0) == GRANT_COPY &&
-		    path_within(json_get_text_or_empty(grant, "target"), ARTIFACTS_PATH))
-			json_array_remove(grants, i);
-	}
+	return grant->kind == GRANT_COPY && path_within(grant->target, ARTIFACTS_PATH);
 }
 
-/* It goes on with the files and the template of `earlier`, unless that is NULL. */
-static json_t *request_to_run(const struct tool_call *call, const json_t *earlier)
+/* Returns the `run` request for a new sandbox. If `earlier` isn't NULL, the new sandbox starts with
+ * its files and its template, and gets no copies into /artifacts: `earlier` has them already, and
+ * may have changed them. */
+static json_t *run_request(const struct tool_call *call, const json_t *earlier)
 {
-	const json_t *its_labels = json_object_get(json_object_get(earlier, "job"), "labels");
+	const struct mcp_server *server = call->server;
+	const json_t *earlier_labels = json_object_get(json_object_get(earlier, "job"), "labels");
 	const char *template = tool_call_string_argument(call, "template")
-	                               ?: json_get_text(its_labels, TEMPLATE_LABEL);
-	AUTO_JSON json_t *request = json_deep_copy(call->server->job_options);
-	AUTO_JSON json_t *labels =
-		json_deep_copy(json_object_get(request, "labels")) ?: json_object();
-	if (earlier)
-		drop_kept_copies(json_object_get(request, "grants"));
+	                               ?: json_get_text(earlier_labels, TEMPLATE_LABEL);
+	struct job_spec spec = server->spec; /* a shallow copy, which owns nothing */
+	AUTO_JSON json_t *labels = json_deep_copy(spec.labels) ?: json_object();
 	if (template)
 		json_object_set_new(labels, TEMPLATE_LABEL, json_string(template));
-	if (json_object_update_new(labels, binding_labels(call->server)) < 0 ||
-	    json_object_update_new(request, json_pack("{s:s, s:I, s:O, s:s*, s:s*}", "op", "run",
-	                                              "lifetime", lifetime_of(call), "labels",
-	                                              labels, "chosen_template", template, "from",
-	                                              json_get_text(earlier, "token"))) < 0)
+	AUTO_BUFFER struct buffer grants = { 0 };
+	for (size_t i = 0; i < spec.grant_count; i++)
+		if (!earlier || !is_copy_into_artifacts(&spec.grants[i]))
+			buffer_append(&grants, &spec.grants[i], sizeof(struct grant));
+	if (grants.failed || json_object_update_new(labels, binding_labels(server)) < 0)
 		return NULL;
-	return TAKE(request);
+
+	spec.labels = labels;
+	spec.grants = BUFFER_ITEMS(&grants, struct grant);
+	spec.grant_count = BUFFER_COUNT(&grants, struct grant);
+	spec.lifetime = lifetime_of(call);
+	spec.from = (char *)json_get_text(earlier, "token") ?: spec.from;
+	AUTO_JSON json_t *request = json_pack(
+		"{s:s, s:s*, s:O*}", "op", "run", "chosen_template", template, "allowed_templates",
+		json_object_get(server->options, "allowed_templates"));
+	return json_object_update_new(request, job_spec_encode(&spec, 0)) < 0 ? NULL
+	                                                                      : TAKE(request);
 }
 
 static int make(struct tool_call *call, const json_t *earlier, json_t **out_sandbox,
                 struct error *err)
 {
 	AUTO_JSON json_t *made = NULL;
-	int rc = tool_call_request(call, request_to_run(call, earlier), NULL, &made, err);
+	int rc = tool_call_request(call, run_request(call, earlier), NULL, &made, err);
 	if (rc == -EAGAIN)
 		return error_wrap(err, rc, "end a sandbox with %ssandbox_kill, or try later",
 		                  call->server->prefix);

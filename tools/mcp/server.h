@@ -10,6 +10,7 @@
 #include "fs/base/lock.h"
 #include "fs/base/wire.h"
 #include "fs/tree/catalog.h"
+#include "runner/spec/job_spec.h"
 
 /* A sandbox that the tools may work in. */
 struct sandbox_binding {
@@ -22,8 +23,9 @@ struct mcp_server {
 	const char *store, *prefix;
 	const char *conversation;
 	bool has_named_conversation; /* by --conversation */
-	json_t *job_options;         /* the fields of a `run` */
-	int workspace;               /* -1 for none */
+	json_t *options;             /* as mcp_protocol.h describes them */
+	struct job_spec spec; /* decoded from `options`: what each new sandbox is asked to be */
+	int workspace;        /* -1 for none */
 	char *workspace_path;
 	json_t *tool_registry; /* see catalog.h */
 
