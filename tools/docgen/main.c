@@ -97,7 +97,7 @@ static json_t *limit_schema(const struct limit_def *limit)
 	return json_pack("{s:[s, s, s]}", "type", "integer", "string", "null");
 }
 
-/* `max_length` is that of each value, or NULL for any. */
+/* Returns the schema of an object of strings. `max_length` limits each value, and may be NULL. */
 static json_t *string_map_schema(size_t max_items, json_t *max_length)
 {
 	return json_pack("{s:[s, s], s:{s:[s, s], s:o*}, s:I}", "type", "object", "null",
@@ -131,7 +131,7 @@ static json_t *field_schema(const struct spec_field *field)
 	return NULL;
 }
 
-/* Consumes `schema`. */
+/* Adds the property `key` to the document's schema named `owner`. Consumes `schema`. */
 static int add_property(json_t *document, const char *owner, const char *key, json_t *schema,
                         const char *description)
 {
@@ -146,10 +146,10 @@ static int add_property(json_t *document, const char *owner, const char *key, js
 
 static int print_openapi(const char *path)
 {
-	json_error_t why;
-	AUTO_JSON json_t *document = json_load_file(path, JSON_REJECT_DUPLICATES, &why);
+	json_error_t parse_error;
+	AUTO_JSON json_t *document = json_load_file(path, JSON_REJECT_DUPLICATES, &parse_error);
 	if (!document) {
-		(void)fprintf(stderr, "%s:%d: %s\n", path, why.line, why.text);
+		(void)fprintf(stderr, "%s:%d: %s\n", path, parse_error.line, parse_error.text);
 		return -1;
 	}
 	EACH_SPEC_FIELD (field)

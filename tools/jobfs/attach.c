@@ -12,8 +12,8 @@ enum {
 	INTERRUPTED_DRAIN_SECONDS = 2
 };
 
-static int submit(const struct invocation *call, json_t *request, char **argv, struct wire *wire,
-                  struct error *err)
+static int send_request(const struct invocation *call, json_t *request, char **argv,
+                        struct wire *wire, struct error *err)
 {
 	json_t *command = wire_from_vector((const char *const *)argv);
 	if (json_object_set_new(request, "command", command) < 0 ||
@@ -43,7 +43,8 @@ static void *exit_later(void *exit_code)
 	_exit((int)(intptr_t)exit_code);
 }
 
-/* Whoever killed the command through us expects us to end too, even if nobody reads our output. */
+/* Makes this process exit soon even if nobody reads its output. A caller that killed the command by
+ * signalling us expects us to end too. */
 static void limit_drain(int exit_code)
 {
 	pthread_t thread;
@@ -53,7 +54,7 @@ static void limit_drain(int exit_code)
 }
 
 static int await_result(struct wire *wire, struct pumps *pumps, json_t **result,
-                        enum signal_cause *out_how, struct error *err)
+                        enum signal_cause *out_cause, struct error *err)
 {
 	struct signal_forwarder *forwarder = NULL;
 	int rc = signals_forward(wire, &forwarder, err);
@@ -62,8 +63,8 @@ static int await_result(struct wire *wire, struct pumps *pumps, json_t **result,
 	rc = request_await(wire,
 	                   &(struct reply_handlers){ .streams = start_pumps, .context = pumps },
 	                   result, err);
-	*out_how = signals_stop(forwarder, exit_code_of(*result));
-	if (*out_how != SIGNAL_CAUSE_NONE)
+	*out_cause = signals_stop(forwarder, exit_code_of(*result));
+	if (*out_cause != SIGNAL_CAUSE_NONE)
 		limit_drain(exit_code_of(*result));
 	if (rc == -ECONNRESET)
 		return error_msg(
@@ -76,7 +77,7 @@ static int await_result(struct wire *wire, struct pumps *pumps, json_t **result,
 int attach_run_command(const struct invocation *call, json_t *request, char **argv,
                        json_t **out_result, struct error *err)
 {
-	/* A reader that leaves is the command's concern; we stay to report how it ended. */
+	/* If our reader leaves, the command gets SIGPIPE. We stay to report how it ended. */
 	(void)signal(SIGPIPE, SIG_IGN);
 	AUTO_JSON json_t *owned = request, *result = NULL;
 	struct pumps *pumps = pumps_new();
@@ -84,12 +85,13 @@ int attach_run_command(const struct invocation *call, json_t *request, char **ar
 		return error_oom(err);
 
 	struct wire wire = { .fd = -1 };
-	enum signal_cause how = SIGNAL_CAUSE_NONE;
-	int rc = submit(call, owned, argv, &wire, err)
-	                 ?: await_result(&wire, pumps, &result, &how, err);
+	enum signal_cause cause = SIGNAL_CAUSE_NONE;
+	int rc = send_request(call, owned, argv, &wire, err);
+	if (rc == 0)
+		rc = await_result(&wire, pumps, &result, &cause, err);
 	connect_close(&wire);
-	int drained = pumps_finish(pumps, rc < 0 || summary_has_output(result, call->quiet),
-	                           rc < 0 ? NULL : err);
+	int drain_rc = pumps_finish(pumps, rc < 0 || summary_has_output(result, call->quiet),
+	                            rc < 0 ? NULL : err);
 	if (rc < 0)
 		return rc;
 	const json_t *command = json_object_get(result, "command");
@@ -100,11 +102,11 @@ int attach_run_command(const struct invocation *call, json_t *request, char **ar
 
 	summary_print_command(result, call->quiet);
 	/* A shell that got the same Ctrl-C ends its loop or script only if we die of it. */
-	if (how == SIGNAL_CAUSE_CTRL_C)
+	if (cause == SIGNAL_CAUSE_CTRL_C)
 		(void)raise(SIGINT);
-	if (drained == 0 && exit_code_of(result) == 0 && json_get_flag(command, "output_cut"))
+	if (drain_rc == 0 && exit_code_of(result) == 0 && json_get_flag(command, "output_cut"))
 		return error_msg(
 			err, EPIPE,
 			"the job was ended before all of its output was read: see 'jobfs logs'");
-	return drained ?: exit_code_of(result);
+	return drain_rc ?: exit_code_of(result);
 }

@@ -1,21 +1,22 @@
-/* attach.h - standing in for a command that runs in a job: its streams, signals and status. */
+/* attach.h - attaches this process to a command in a job: its streams, signals and exit status. */
 #pragma once
 
 #include "fs/base/error.h"
 #include "fs/base/wire.h"
 #include "tools/jobfs/command.h"
 
-/* Sends a `run` or an `exec`, which it consumes, with `argv` as its command. Returns the exit
- * status for a command's `run`. If that is 0 for a detached command, out_result has the result. */
+/* Sends a `run` or `exec` request, which it consumes, with `argv` as its command. Returns the exit
+ * status for jobfs, or a negative errno. For a detached command it returns 0 and sets *out_result.
+ */
 MUST_CHECK int attach_run_command(const struct invocation *call, json_t *request, char **argv,
                                   json_t **out_result, struct error *err);
 
-/* Copying between our own stdio and the daemon's pipes.
+/* pump.c: copies between our stdio and the daemon's pipes.
  *
  * Our stdio is shared with the shell, so it is never made non-blocking. Instead each stream of a
- * job has a thread, which may block without holding up the others.
+ * job has a thread, a pump, which may block without holding up the others.
  *
- * Ownership: pumps_new() hands you the pumps, or NULL, and pumps_finish() ends them.
+ * Ownership: pumps_new() returns the pumps, or NULL, and pumps_finish() frees them.
  */
 
 struct pumps;
@@ -25,26 +26,28 @@ MUST_CHECK int pump_copy(int pipe, int stdio_fd, struct error *err);
 
 struct pumps *pumps_new(void);
 
-/* Takes those of the job's stdin, stdout and stderr that aren't -1. SIGPIPE must be ignored. */
+/* Starts a pump for each of the job's stdin, stdout and stderr that isn't -1, and takes its
+ * descriptor. SIGPIPE must be ignored. */
 MUST_CHECK int pumps_start(struct pumps *pumps, int pipes[3], struct error *err);
 
-/* Waits until the job's output has ended and is written. A reader that left early is no failure.
- * With `end_line`, ends the job's last line on stderr, so that ours can follow. Our terminal is
- * restored before that (see terminal.h). */
+/* Waits until the job's output has ended and is written, and restores our terminal. A reader that
+ * left early is no failure. With `end_line`, it then ends the job's unfinished last line on stderr,
+ * so that our own message can follow. */
 MUST_CHECK int pumps_finish(struct pumps *pumps, bool end_line, struct error *err);
 
-/* Passing SIGINT, SIGTERM, SIGHUP and SIGQUIT on to a command, and our window's size.
+/* signals.c: forwards SIGINT, SIGTERM, SIGHUP, SIGQUIT and our window's size to a command.
  *
- * A thread of its own does it, so that it works however our output is blocked. The first SIGINT
- * or SIGTERM goes to the command, the second kills it, and the third ends this process.
+ * Forwarding has its own thread, so that it works while our output is blocked. The first SIGINT or
+ * SIGTERM goes to the command, the second kills the command, and the third ends this process.
  *
- * Ownership: signals_forward() hands you the forwarder and signals_stop() ends it.
- * Locking:   in between, only the forwarder sends on the wire.
+ * Ownership: signals_forward() returns the forwarder, and signals_stop() frees it.
+ * Locking:   between those calls, only the forwarder sends on the wire.
  */
 
 struct signal_forwarder;
 
-/* Call it before any other thread is started. A signal that is ignored stays so. */
+/* Starts forwarding. Call it before any other thread is started. An ignored signal stays ignored.
+ */
 MUST_CHECK int signals_forward(struct wire *wire, struct signal_forwarder **out_forwarder,
                                struct error *err);
 
@@ -54,29 +57,29 @@ enum signal_cause {
 	SIGNAL_CAUSE_CTRL_C
 };
 
-/* Gives the signals their usual effect back. Says whether one of them is why the job ended with
- * this exit code. */
+/* Stops forwarding and unblocks the signals. Returns whether a forwarded signal explains the
+ * command's exit code. */
 enum signal_cause signals_stop(struct signal_forwarder *forwarder, int exit_code);
 
-/* Our own terminal, while a command has one of its own.
+/* terminal.c: our own terminal, while the command has a terminal in its sandbox.
  *
- * Locking: any thread may call. A process has one terminal, so this state is the process's.
+ * Locking:   any thread may call. A process has one terminal, so the state is global.
  */
 
-/* {rows, columns, term?}; the first two are 0 if we have no terminal. NULL for no memory. */
+/* Returns {rows, columns, term?}, or NULL for no memory. The size is 0 if we have no terminal. */
 json_t *terminal_describe(void);
 
-/* If stdin is a terminal, has it pass every key on unchanged, Ctrl-C too, until it is restored. */
+/* If stdin is a terminal, makes it pass on every key, Ctrl-C too, until terminal_restore(). */
 void terminal_make_raw(void);
 void terminal_restore(void);
 
-/* What is said on stderr once a job or a command has ended. */
+/* summary.c: the summary on stderr after a job or a command has ended. */
 
-/* Each takes a request's result. When quiet, only a failure of jobfs itself is told. */
+/* Each takes a request's result. With `quiet`, only a failure of jobfs itself is printed. */
 void summary_print_job(const json_t *result, bool quiet);
 void summary_print_command(const json_t *result, bool quiet);
 
-/* Of a job's record or a result's `command`; 125 if it has none. */
+/* Returns the exit code in a job's record or in a result's `command`, or 125 if there is none. */
 int summary_exit_code(const json_t *record);
 
 /* Whether summary_print_command() would print anything. */

@@ -6,7 +6,7 @@
 
 enum {
 	EXIT_USAGE = 2,
-	EXIT_JOBFS_FAILED = 125, /* of a command that otherwise exits as its job does */
+	EXIT_JOBFS_FAILED = 125, /* for a command that otherwise exits as its job does */
 };
 
 /* A parsed command line. Its strings point into argv. */
@@ -18,7 +18,7 @@ struct invocation {
 	char **operands;      /* NULL-terminated */
 };
 
-/* An empty row ends a table. */
+/* One option. An empty row ends a table of options. */
 struct option_spec {
 	const char *name;  /* "--timeout" */
 	const char *value; /* its placeholder in the help; NULL if it takes none */
@@ -35,13 +35,14 @@ struct cli_command {
 	const char *summary;
 	const struct option_spec *options; /* may be NULL */
 	bool takes_job_options;            /* the flags of runner/spec */
-	size_t min_operands, max_operands; /* operands */
-	bool supports_json;                /* takes --json */
-	bool takes_job_id;                 /* its first operand is a job's id */
-	bool wraps_command;                /* options end at the first operand that is no job */
-	bool exits_as_job;                 /* so its own failures exit with 125 */
+	size_t min_operands, max_operands;
+	bool supports_json; /* takes --json */
+	bool takes_job_id;  /* its first operand is a job's id */
+	bool wraps_command; /* options end at the first operand that is no job */
+	bool exits_as_job;  /* exits as its job does, and with 125 if jobfs fails */
 
-	/* In the place of `run`: NULL-terminated. Each has this name and a word of its own. */
+	/* A group has this NULL-terminated list instead of `run`. A subcommand's name is the
+	 * group's name and one more word. */
 	const struct cli_command *const *subcommands;
 
 	/* Returns the exit status, or a negative errno for main() to report. */
@@ -54,14 +55,16 @@ extern const struct cli_command cmd_run, cmd_create, cmd_exec, cmd_finish, cmd_c
 	cmd_report, cmd_policy, cmd_policy_set, cmd_key, cmd_serve, cmd_port, cmd_mcp, cmd_sync,
 	cmd_confirm;
 
-/* The group of all those, and the two that only other programs call. */
+/* cmd_jobfs is the group of all commands above. Only other programs call the other two. */
 extern const struct cli_command cmd_jobfs, cmd_fstab, cmd_complete;
 
 /* What `ls --status` takes, NULL-terminated. */
 extern const char *const job_statuses[];
 
-/* The last word of its name, and the subcommand of `group` that has this one, or NULL. */
+/* Returns the last word of the command's name. */
 const char *cli_command_word(const struct cli_command *command);
+
+/* Returns the subcommand of `group` whose name ends with `word`, or NULL. */
 const struct cli_command *cli_command_find(const struct cli_command *group, const char *word);
 
 /* The tables of options that apply to one command; some may be NULL. */
@@ -73,27 +76,29 @@ struct option_scope options_scope(const struct cli_command *command);
 /* The option that `word` starts with, before any '=', or NULL. */
 const struct option_spec *options_find(const struct cli_command *command, const char *word);
 
-/* For an `apply`: the request's array or object under `key`, which `make` makes on first use.
- * jansson's calls fail cleanly on NULL. */
+/* Returns the request's array or object under `key`, which `make` creates on first use. The result
+ * needs no check, since jansson's calls fail cleanly on NULL. */
 json_t *option_collection(struct invocation *call, const char *key, json_t *(*make)(void));
 
-/* An `apply` that adds the value, as wire bytes, to an array. */
+/* The functions from here to option_tenant() are values for an option's `apply`. */
+
+/* Appends the value, as wire bytes, to the array under `key`. */
 MUST_CHECK int option_append(struct invocation *call, const char *key, const char *value,
                              struct error *err);
 
-/* Two that set `key`: to true, and to the value as wire bytes. */
+/* option_flag() sets `key` to true, and option_bytes() to the value as wire bytes. */
 MUST_CHECK int option_flag(struct invocation *call, const char *key, const char *value,
                            struct error *err);
 MUST_CHECK int option_bytes(struct invocation *call, const char *key, const char *value,
                             struct error *err);
 
-/* One that sets `quiet`, and one that adds NAME=VALUE to an object of labels. */
+/* option_quiet() sets `quiet`. option_label() adds NAME=VALUE to the labels under `key`. */
 MUST_CHECK int option_quiet(struct invocation *call, const char *key, const char *value,
                             struct error *err);
 MUST_CHECK int option_label(struct invocation *call, const char *key, const char *pair,
                             struct error *err);
 
-/* Two that set `key`: to a duration in nanoseconds, and to a tenant's name. */
+/* option_duration() sets `key` to nanoseconds, and option_tenant() to a valid tenant name. */
 MUST_CHECK int option_duration(struct invocation *call, const char *key, const char *value,
                                struct error *err);
 MUST_CHECK int option_tenant(struct invocation *call, const char *key, const char *name,
@@ -103,13 +108,13 @@ MUST_CHECK int option_tenant(struct invocation *call, const char *key, const cha
 MUST_CHECK int option_set_json(struct invocation *call, const char *key, json_t *value,
                                struct error *err);
 
-/* What the options have gathered, with the `op`, and the `job` if the command names one. */
+/* Builds a request from the parsed options, `op` and `job`, which may be NULL. */
 json_t *invocation_request(const struct invocation *call, const char *op, const char *job);
 
-/* Reads the options before the command's name. The operands are that name and all after it. */
+/* Parses the options before the command's name. That name and all after it become the operands. */
 MUST_CHECK int options_parse_global(char **args, struct invocation *call, struct error *err);
 
-/* Reads what follows the name, moving the operands to the front of `args`. */
+/* Parses what follows the command's name, moving the operands to the front of `args`. */
 MUST_CHECK int options_parse(const struct cli_command *command, char **args,
                              struct invocation *call, struct error *err);
 

@@ -31,7 +31,7 @@ void display_seconds(struct buffer *out, const json_t *value, const json_t *reco
 	              duration_format((int64_t)(json_number_value(value) * SECOND)).text);
 }
 
-/* In the reader's time zone, as ls(1) shows times. */
+/* Shows a time in the local time zone, as ls(1) does. */
 void display_time(struct buffer *out, const json_t *value, const json_t *record)
 {
 	struct tm parts = { 0 };
@@ -61,7 +61,9 @@ void display_command(struct buffer *out, const json_t *value, const json_t *reco
 	for (size_t i = 0; i < json_array_size(value); i++) {
 		const char *word = json_string_value(json_array_get(value, i)) ?: "";
 		bool plain = *word && !strpbrk(word, " \t\n'\"\\$&|;<>()*?");
-		const char *quote = plain ? "" : strchr(word, '\'') ? "\"" : "'";
+		const char *quote = "";
+		if (!plain)
+			quote = strchr(word, '\'') ? "\"" : "'";
 		buffer_printf(out, "%s%s", i > 0 ? " " : "", quote);
 		text_for_terminal(out, word);
 		buffer_printf(out, "%s", quote);

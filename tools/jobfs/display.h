@@ -1,4 +1,4 @@
-/* display.h - the values of a record as people read them, safe for a terminal. */
+/* display.h - formats the values of a record for people, and safely for a terminal. */
 #pragma once
 
 #include "fs/base/wire.h"
@@ -6,19 +6,19 @@
 /* Appends `value`, which is never NULL or null, to `out`. `record` is the object that holds it. */
 typedef void display_format_fn(struct buffer *out, const json_t *value, const json_t *record);
 
-/* An empty row ends a table. */
+/* One labelled value, or one column. An empty row ends a list of fields. */
 struct display_field {
 	const char *title;
 	const char *key;
 	display_format_fn *format;
-	const char *parent_key; /* the key of the inner object that holds it, if any */
+	const char *parent_key; /* the key of the inner object that has `key`, if any */
 	bool align_right;
 };
 
 display_format_fn display_plain; /* a string or a whole number */
 display_format_fn display_size, display_seconds, display_time, display_labels;
 display_format_fn display_command, display_command_start;
-display_format_fn display_path; /* an artifact's, by its exact bytes */
+display_format_fn display_path; /* an artifact's path, from its exact bytes */
 
 /* Appends the field's text, which is nothing if the record has no such value. */
 void display_field_text(struct buffer *out, const struct display_field *field,
@@ -28,12 +28,12 @@ void display_field_text(struct buffer *out, const struct display_field *field,
 MUST_CHECK int display_print_fields(const struct display_field *fields, const json_t *record,
                                     struct error *err);
 
-/* Records as aligned columns on stdout, in bounded memory.
+/* table.c: prints records as aligned columns on stdout, in bounded memory.
  *
- * Rows are held back a batch at a time to measure them, so a later batch may be wider. Widths are
- * counted in bytes: keep what may not be ASCII for the last column.
+ * Rows are buffered a batch at a time to measure them, so a later batch may be wider. Widths are
+ * counted in bytes, so only the last column should have text that may not be ASCII.
  *
- * Ownership: start one as { .columns = fields }, and release it with table_free().
+ * Ownership: start a table as { .columns = fields }, and free it with table_free().
  */
 
 enum {
@@ -47,10 +47,10 @@ struct table {
 	bool has_titles;
 };
 
-/* `context` is the table, so that this can receive a request's rows. */
+/* Adds a row. `context` is the table, so that this function can be a request's row handler. */
 MUST_CHECK int table_add(void *context, const json_t *record, struct error *err);
 
-/* Prints what is held back; for a table without rows, its titles. */
+/* Prints the buffered rows. A table without rows prints its titles. */
 MUST_CHECK int table_flush(struct table *table, struct error *err);
 
 void table_free(struct table *table);

@@ -1,3 +1,4 @@
+/* grants.c - turns --input, --ro and --copy into grants, with the caller's rights. */
 #include "tools/jobfs/job_options.h"
 
 #include <fcntl.h>
@@ -25,7 +26,8 @@ static int find_source(const char *path, struct grant_source *source, struct err
 	return 0;
 }
 
-/* The sandbox would find a clash too, but only once the job had taken its id. */
+/* Adds a grant unless it is a repeat. The sandbox would detect two grants with one target too, but
+ * only after the job had taken its id. */
 static int add_grant(struct job_spec *spec, enum grant_kind kind, const struct grant_source *source,
                      const char *target, struct error *err)
 {
@@ -45,25 +47,27 @@ static int add_grant(struct job_spec *spec, enum grant_kind kind, const struct g
 	return grant_list_add(&spec->grants, &spec->grant_count, &grant, err);
 }
 
-/* Either half may hold colons, so the path is the longest start that exists. Returns its size. */
-static size_t measure_path(char *argument)
+/* Returns the length of PATH in PATH[:REST]. Both parts may contain colons, so PATH is the longest
+ * prefix that exists. */
+static size_t path_length(char *argument)
 {
 	size_t whole = strlen(argument);
 	for (size_t size = whole; size > 0; size--) {
-		char held = argument[size];
-		if (held != ':' && held != '\0')
+		char saved = argument[size];
+		if (saved != ':' && saved != '\0')
 			continue;
 		struct stat status;
 		argument[size] = '\0';
 		bool exists = lstat(argument, &status) == 0;
-		argument[size] = held;
+		argument[size] = saved;
 		if (exists)
 			return size;
 	}
 	return whole;
 }
 
-/* The last component as typed, so that a link keeps its name. "." and ".." have none to keep. */
+/* Returns the path's last component as typed, so that a symlink keeps its name. For "." and ".." it
+ * returns the last component of the canonical path. */
 static const char *default_name(char *path, const struct grant_source *source)
 {
 	for (size_t size = strlen(path); size > 0 && path[size - 1] == '/'; size--)
@@ -71,37 +75,37 @@ static const char *default_name(char *path, const struct grant_source *source)
 	return path_is_name(basename(path)) ? basename(path) : basename(source->path);
 }
 
-/* The two halves of PATH[:REST]. */
-struct halves {
+/* A parsed PATH[:REST]. */
+struct path_argument {
 	struct grant_source source;
 	const char *rest;        /* NULL if there is no colon */
-	char name[NAME_MAX + 1]; /* of the source; empty for "/" */
+	char name[NAME_MAX + 1]; /* the source's default name; empty for "/" */
 };
 
-static int split_argument(const char *argument, struct halves *halves, struct error *err)
+static int split_argument(const char *argument, struct path_argument *parsed, struct error *err)
 {
 	AUTO_FREE char *path = strdup(argument);
 	if (!path)
 		return error_oom(err);
-	size_t size = measure_path(path);
+	size_t size = path_length(path);
 	path[size] = '\0';
-	int rc = find_source(path, &halves->source, err);
+	int rc = find_source(path, &parsed->source, err);
 	if (rc < 0)
 		return rc;
-	halves->rest = argument[size] ? argument + size + 1 : NULL;
-	(void)snprintf(halves->name, sizeof(halves->name), "%s",
-	               default_name(path, &halves->source));
+	parsed->rest = argument[size] ? argument + size + 1 : NULL;
+	(void)snprintf(parsed->name, sizeof(parsed->name), "%s",
+	               default_name(path, &parsed->source));
 	return 0;
 }
 
 int grants_add_input(struct job_spec *spec, const char *argument, struct error *err)
 {
-	struct halves halves;
-	int rc = split_argument(argument, &halves, err);
+	struct path_argument parsed;
+	int rc = split_argument(argument, &parsed, err);
 	if (rc < 0)
 		return rc;
 
-	const char *name = halves.rest ?: halves.name;
+	const char *name = parsed.rest ?: parsed.name;
 	if (!path_is_name(name))
 		return error_msg(
 			err, EINVAL,
@@ -109,36 +113,37 @@ int grants_add_input(struct job_spec *spec, const char *argument, struct error *
 			argument, NAME_MAX);
 	char target[sizeof("/inputs/") + NAME_MAX];
 	(void)snprintf(target, sizeof(target), "/inputs/%s", name);
-	return add_grant(spec, GRANT_INPUT, &halves.source, target, err);
+	return add_grant(spec, GRANT_INPUT, &parsed.source, target, err);
 }
 
-/* Whether a file is to go into `dest`, which `place` spells plainly, and not to take its name. */
-static bool names_directory(const char *dest, const char *place)
+/* Whether `dest` names a directory to copy a file into, and not the copy itself. `resolved` is
+ * `dest` as a normalized absolute path. */
+static bool names_directory(const char *dest, const char *resolved)
 {
-	return !path_is_name(basename(dest)) || strcmp(place, "/artifacts") == 0 ||
-	       strcmp(place, "/sandbox") == 0 || strcmp(place, "/tmp") == 0;
+	return !path_is_name(basename(dest)) || strcmp(resolved, "/artifacts") == 0 ||
+	       strcmp(resolved, "/sandbox") == 0 || strcmp(resolved, "/tmp") == 0;
 }
 
 int grants_add_copy(struct job_spec *spec, const char *argument, struct error *err)
 {
-	struct halves halves;
-	int rc = split_argument(argument, &halves, err);
+	struct path_argument parsed;
+	int rc = split_argument(argument, &parsed, err);
 	if (rc < 0)
 		return rc;
-	const char *dest = halves.rest;
-	if (!*(dest ?: halves.name))
+	const char *dest = parsed.rest;
+	if (!*(dest ?: parsed.name))
 		return error_msg(err, EINVAL,
 		                 "'%.300s' needs a path in the sandbox, as in PATH:/artifacts/NAME",
 		                 argument);
 
 	AUTO_BUFFER struct buffer target = { 0 };
 	path_resolve_lexically(&target, "/artifacts");
-	path_resolve_lexically(&target, dest ?: halves.name);
-	if (dest && S_ISREG(halves.source.status.st_mode) &&
+	path_resolve_lexically(&target, dest ?: parsed.name);
+	if (dest && S_ISREG(parsed.source.status.st_mode) &&
 	    names_directory(dest, buffer_text(&target)))
-		path_resolve_lexically(&target, halves.name);
+		path_resolve_lexically(&target, parsed.name);
 	return target.failed ? error_oom(err)
-	                     : add_grant(spec, GRANT_COPY, &halves.source, target.data, err);
+	                     : add_grant(spec, GRANT_COPY, &parsed.source, target.data, err);
 }
 
 int grants_add_read_only(struct job_spec *spec, const char *path, struct error *err)
@@ -154,15 +159,15 @@ int grants_add_read_only(struct job_spec *spec, const char *path, struct error *
 
 	AUTO_BUFFER struct buffer typed = { 0 };
 	if (*path != '/') {
-		AUTO_FREE char *here = get_current_dir_name(); /* $PWD, with its links */
-		if (!here)
+		AUTO_FREE char *cwd = get_current_dir_name(); /* $PWD, with its links */
+		if (!cwd)
 			return error_set(err, errno, "find the working directory");
-		path_resolve_lexically(&typed, here);
+		path_resolve_lexically(&typed, cwd);
 	}
 	if (!path_resolve_lexically(&typed, path))
 		return error_oom(err);
 
-	/* After a link, ".." can make the spelling name another place. */
+	/* After a symlink, ".." can make the typed path name another file. */
 	char resolved[PATH_MAX];
 	bool same = realpath(buffer_text(&typed), resolved) && strcmp(resolved, source.path) == 0;
 	return same ? add_grant(spec, GRANT_INPUT, &source, buffer_text(&typed), err) : 0;

@@ -48,8 +48,10 @@ static int add_secret(struct job_spec *spec, const char *binding, struct error *
 			"the variable to be lent to '%.100s' is not set: export it, and give "
 			"its name without a '$'",
 			binding + size + 1);
-	return vector_append(&spec->secrets, binding, err)
-	               ?: vector_append(&spec->secret_values, value, err);
+	int rc = vector_append(&spec->secrets, binding, err);
+	if (rc < 0)
+		return rc;
+	return vector_append(&spec->secret_values, value, err);
 }
 
 /* The flags that only the client can resolve. */

@@ -6,7 +6,7 @@
 
 #include "tools/jobfs/command.h"
 
-/* Built on first use, so only the main thread may call it. */
+/* Returns the table of job options. It is built on first use, so only the main thread may call. */
 const struct option_spec *job_options(void);
 extern const struct option_spec exec_options[];
 

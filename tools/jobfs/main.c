@@ -23,7 +23,7 @@ static void print_help(void)
 	       "and 'jobfs --version' prints the version.\n");
 }
 
-/* mount(8) gives a store's path, a directory and -o. */
+/* Whether mount(8) called us: it passes a store's path, a directory and -o. */
 static bool is_from_mount(char **words)
 {
 	return words[0][0] == '/' && words[1] && words[2] && strcmp(words[2], "-o") == 0;
@@ -33,10 +33,10 @@ static int find_command(const char *name, const struct cli_command **out_command
 {
 	*out_command = strcmp(name, cmd_complete.name) == 0 ? &cmd_complete
 	                                                    : cli_command_find(&cmd_jobfs, name);
-	return *out_command
-	               ? 0
-	               : error_msg(err, EINVAL,
-	                           "this version has no command '%.100s': see 'jobfs help'", name);
+	if (!*out_command)
+		return error_msg(err, EINVAL,
+		                 "this version has no command '%.100s': see 'jobfs help'", name);
+	return 0;
 }
 
 static int parse_subcommand(char **words, struct invocation *call,
@@ -54,10 +54,11 @@ static int parse_subcommand(char **words, struct invocation *call,
 	                 group->name, group->name);
 }
 
-/* Leaves *command NULL where the line asks for the general help or the version. It is set before
- * the command's own options are read, since it decides the exit status of a mistake in them. */
-static int parse(char **args, struct invocation *call, const struct cli_command **command,
-                 struct error *err)
+/* Leaves *command NULL if the arguments ask for the general help or the version. *command is set
+ * before the command's own options are parsed, since it decides the exit status for a bad option.
+ */
+static int parse_arguments(char **args, struct invocation *call, const struct cli_command **command,
+                           struct error *err)
 {
 	int rc = options_parse_global(args, call, err);
 	if (rc < 0 || call->version)
@@ -79,8 +80,8 @@ static int parse(char **args, struct invocation *call, const struct cli_command 
 	return rc < 0 ? rc : options_parse(*command, words + 1, call, err);
 }
 
-static int perform(const struct cli_command *command, const struct invocation *call,
-                   struct error *err)
+static int run_command(const struct cli_command *command, const struct invocation *call,
+                       struct error *err)
 {
 	int status = 0;
 	if (call->version)
@@ -94,7 +95,8 @@ static int perform(const struct cli_command *command, const struct invocation *c
 	return status < 0 ? status : output_flush(err) ?: status;
 }
 
-/* A closed descriptor's number would go to our socket or a job's pipe, and output after it. */
+/* Opens /dev/null on closed stdio descriptors. Otherwise our socket or a job's pipe would get such
+ * a number, and our output would go there. */
 static int fill_closed_stdio(struct error *err)
 {
 	for (int fd = 0; fd <= STDERR_FILENO; fd++)
@@ -103,7 +105,7 @@ static int fill_closed_stdio(struct error *err)
 	return 0;
 }
 
-static int fail(const struct cli_command *command, int status, const struct error *err)
+static int report_failure(const struct cli_command *command, int status, const struct error *err)
 {
 	output_message("%s", err->text);
 	return command && command->exits_as_job ? EXIT_JOBFS_FAILED : status;
@@ -119,13 +121,13 @@ int main(int argc, char **argv)
 {
 	struct error err;
 	if (fill_closed_stdio(&err) < 0)
-		return fail(NULL, EXIT_JOBFS_FAILED, &err);
+		return report_failure(NULL, EXIT_JOBFS_FAILED, &err);
 
 	CLEANUP(invocation_free) struct invocation call = { .request = json_object() };
 	const struct cli_command *command = NULL;
-	if (parse(argv + (argc > 0), &call, &command, &err) < 0)
-		return fail(command, EXIT_USAGE, &err);
-	int status = perform(command, &call, &err);
+	if (parse_arguments(argv + (argc > 0), &call, &command, &err) < 0)
+		return report_failure(command, EXIT_USAGE, &err);
+	int status = run_command(command, &call, &err);
 	interrupt_reraise();
-	return status < 0 ? fail(command, EXIT_FAILURE, &err) : status;
+	return status < 0 ? report_failure(command, EXIT_FAILURE, &err) : status;
 }

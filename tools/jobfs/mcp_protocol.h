@@ -1,9 +1,9 @@
-/* mcp_protocol.h - how `jobfs mcp` starts the server, which is apart so that `jobfs` needn't load
- * libcrypto.
+/* mcp_protocol.h - how `jobfs mcp` starts the server, which is a separate program so that `jobfs`
+ * needn't load libcrypto.
  *
- * Its one argument, if any, is the store. MCP_OPTIONS_FD is a file with the fields of a `run` (see
- * protocol.h) and workspace (bytes), conversation and prefix. They aren't arguments, since secrets
- * are among them.
+ * The server's one argument, if any, is the store. MCP_OPTIONS_FD is a file with one JSON object:
+ * an encoded job specification (see job_spec.h), plus workspace (wire bytes), conversation, prefix
+ * and allowed_templates. These aren't arguments, since they include secrets.
  */
 #pragma once
 

@@ -1,5 +1,5 @@
-/* options.c - the command line. Unlike getopt_long() it takes no abbreviations, which a later
- * option would break. */
+/* options.c - parses the command line. Unlike getopt_long(), the parser accepts no abbreviations,
+ * which a new option could make ambiguous. */
 #include <stdio.h>
 #include <string.h>
 
@@ -39,8 +39,10 @@ int option_set_json(struct invocation *call, const char *key, json_t *value, str
 int option_duration(struct invocation *call, const char *key, const char *value, struct error *err)
 {
 	int64_t duration = 0;
-	return duration_parse(value, &duration, err)
-	               ?: option_set_json(call, key, json_integer(duration), err);
+	int rc = duration_parse(value, &duration, err);
+	if (rc < 0)
+		return rc;
+	return option_set_json(call, key, json_integer(duration), err);
 }
 
 int option_label(struct invocation *call, const char *key, const char *pair, struct error *err)
@@ -50,8 +52,10 @@ int option_label(struct invocation *call, const char *key, const char *pair, str
 
 int option_tenant(struct invocation *call, const char *key, const char *name, struct error *err)
 {
-	return id_check("tenant name", name, err)
-	               ?: option_set_json(call, key, json_string(name), err);
+	int rc = id_check("tenant name", name, err);
+	if (rc < 0)
+		return rc;
+	return option_set_json(call, key, json_string(name), err);
 }
 
 int option_quiet(struct invocation *call, const char *key, const char *value, struct error *err)
@@ -93,7 +97,7 @@ static const struct option_spec common_options[] = {
 	{ 0 },
 };
 
-static const struct option_spec report_options[] = {
+static const struct option_spec json_options[] = {
 	{ "--json", NULL, "print JSON", set_json },
 	{ 0 },
 };
@@ -102,11 +106,11 @@ struct option_scope options_scope(const struct cli_command *command)
 {
 	return (struct option_scope){
 		{ command->options, command->takes_job_options ? job_options() : NULL,
-		  command->supports_json ? report_options : NULL, common_options }
+		  command->supports_json ? json_options : NULL, common_options }
 	};
 }
 
-static bool is_spelled(const char *name, const char *word, size_t size)
+static bool name_equals(const char *name, const char *word, size_t size)
 {
 	return name && strlen(name) == size && strncmp(name, word, size) == 0;
 }
@@ -117,14 +121,15 @@ const struct option_spec *options_find(const struct cli_command *command, const 
 	size_t size = strcspn(word, "=");
 	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
 		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
-			if (is_spelled(row->name, word, size) || is_spelled(row->alias, word, size))
+			if (name_equals(row->name, word, size) ||
+			    name_equals(row->alias, word, size))
 				return row;
 	return NULL;
 }
 
-/* Returns how many words of `args` the option took. */
-static int take_option(const struct cli_command *command, char **args, struct invocation *call,
-                       struct error *err)
+/* Applies the option at args[0], and returns how many words it took. */
+static int parse_option(const struct cli_command *command, char **args, struct invocation *call,
+                        struct error *err)
 {
 	size_t size = strcspn(args[0], "=");
 	const struct option_spec *option = options_find(command, args[0]);
@@ -136,7 +141,9 @@ static int take_option(const struct cli_command *command, char **args, struct in
 	bool joined = args[0][size] == '=';
 	if (joined && !option->value)
 		return error_msg(err, EINVAL, "%s takes no value", option->name);
-	const char *value = joined ? args[0] + size + 1 : option->value ? args[1] : NULL;
+	const char *value = NULL;
+	if (option->value)
+		value = joined ? args[0] + size + 1 : args[1];
 	if (option->value && (!value || !*value || (!joined && strcmp(value, "--") == 0)))
 		return error_msg(err, EINVAL, "%s needs a value: %s %s", option->name, option->name,
 		                 option->value);
@@ -146,9 +153,9 @@ static int take_option(const struct cli_command *command, char **args, struct in
 	return option->value && !joined ? 2 : 1;
 }
 
-/* Returns the number of operands. */
-static int separate(const struct cli_command *command, char **args, struct invocation *call,
-                    struct error *err)
+/* Applies the options, moves the operands to the front of `args`, and returns their number. */
+static int parse_words(const struct cli_command *command, char **args, struct invocation *call,
+                       struct error *err)
 {
 	int count = 0;
 	bool options_ended = false;
@@ -160,7 +167,7 @@ static int separate(const struct cli_command *command, char **args, struct invoc
 		} else if (strcmp(*next, "--") == 0) {
 			options_ended = true;
 		} else {
-			taken = take_option(command, next, call, err);
+			taken = parse_option(command, next, call, err);
 		}
 		if (taken < 0)
 			return taken;
@@ -173,22 +180,21 @@ static int separate(const struct cli_command *command, char **args, struct invoc
 
 int options_parse_global(char **args, struct invocation *call, struct error *err)
 {
-	int count = separate(&cmd_jobfs, args, call, err);
+	int count = parse_words(&cmd_jobfs, args, call, err);
 	return MIN(count, 0);
 }
 
 int options_parse(const struct cli_command *command, char **args, struct invocation *call,
                   struct error *err)
 {
-	int count = separate(command, args, call, err);
+	int count = parse_words(command, args, call, err);
 	if (count < 0 || call->help)
 		return MIN(count, 0);
+	bool lacks_command = command->wraps_command && count >= command->takes_job_id;
 	if ((size_t)count < command->min_operands)
 		return error_msg(err, EINVAL, "%s is missing: use 'jobfs %s %s'",
-		                 command->wraps_command && count >= command->takes_job_id
-		                         ? "the command"
-		                         : "an argument",
-		                 command->name, command->operands);
+		                 lacks_command ? "the command" : "an argument", command->name,
+		                 command->operands);
 	if ((size_t)count > command->max_operands)
 		return error_msg(err, EINVAL, "unexpected argument '%.100s': see 'jobfs %s --help'",
 		                 args[command->max_operands], command->name);

@@ -1,3 +1,4 @@
+/* pump.c - copies between our stdio and a job's pipes, with a thread for each. See attach.h. */
 #include "tools/jobfs/attach.h"
 
 #include <poll.h>
@@ -17,7 +18,7 @@ enum {
 struct pump {
 	int stdio_fd;
 	int pipe;
-	bool watchful; /* notices that its reader has left even while there is nothing to write */
+	bool watches_reader; /* stops when its reader leaves, even while idle */
 	pthread_t thread;
 	int rc;
 	bool mid_line;
@@ -36,7 +37,7 @@ static bool is_in_background(int fd)
 	return foreground > 0 && foreground != getpgrp();
 }
 
-/* As read(), with a negative errno. -EPIPE once `watched`, which may be -1, has no reader. */
+/* Like read(), but returns a negative errno: -EPIPE once `watched` (or -1) has no reader. */
 static ssize_t read_some(int from, int watched, char *block)
 {
 	for (;;) {
@@ -49,7 +50,7 @@ static ssize_t read_some(int from, int watched, char *block)
 		int code = errno;
 		if (got >= 0)
 			return got;
-		/* With SIGTTIN blocked, a terminal's EIO means that it is someone else's turn. */
+		/* With SIGTTIN blocked, a terminal gives EIO while we are in the background. */
 		if (code == EIO && is_in_background(from))
 			poll(NULL, 0, BACKGROUND_PAUSE_MS);
 		else if (code != EAGAIN && code != EINTR)
@@ -61,7 +62,7 @@ static int copy(struct pump *pump, int from, int to)
 {
 	for (;;) {
 		char block[BLOCK_BYTES];
-		ssize_t got = read_some(from, pump->watchful ? to : -1, block);
+		ssize_t got = read_some(from, pump->watches_reader ? to : -1, block);
 		if (got <= 0)
 			return (int)got;
 		int rc = io_write_all(to, block, (size_t)got);
@@ -81,11 +82,11 @@ static void *pump_output(void *argument)
 {
 	struct pump *pump = argument;
 	pump->rc = copy(pump, pump->pipe, pump->stdio_fd);
-	close_fd(&pump->pipe); /* if that was early, the command gets its SIGPIPE */
+	close_fd(&pump->pipe); /* after an early end, the command gets SIGPIPE */
 	return NULL;
 }
 
-/* Nobody waits for this thread, whose read may never return. So it owns its pump. */
+/* Nobody joins this thread, since its read may never return. So the thread owns its pump. */
 static void *pump_input(void *argument)
 {
 	AUTO_FREE struct pump *pump = argument;
@@ -107,7 +108,7 @@ static int start_input(int *pipe)
 	struct pump *pump = malloc(sizeof(*pump));
 	if (!pump)
 		return ENOMEM;
-	*pump = (struct pump){ STDIN_FILENO, *pipe, .watchful = true };
+	*pump = (struct pump){ STDIN_FILENO, *pipe, .watches_reader = true };
 	pthread_t thread;
 	int code = pthread_create(&thread, NULL, pump_input, pump);
 	if (code != 0) {
@@ -121,7 +122,7 @@ static int start_input(int *pipe)
 static int start_output(struct pumps *pumps, int stdio_fd, int *pipe)
 {
 	struct pump *pump = &pumps->output[pumps->started];
-	*pump = (struct pump){ stdio_fd, *pipe, .watchful = true };
+	*pump = (struct pump){ stdio_fd, *pipe, .watches_reader = true };
 	int code = pthread_create(&pump->thread, NULL, pump_output, pump);
 	if (code == 0) {
 		*pipe = -1;

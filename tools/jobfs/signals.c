@@ -1,3 +1,4 @@
+/* signals.c - forwards our signals and window size to a command. See attach.h. */
 #include "tools/jobfs/attach.h"
 
 #include <poll.h>
@@ -9,7 +10,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 
-#define ECHO_WINDOW (50 * MILLISECOND)
+#define DUPLICATE_WINDOW (50 * MILLISECOND)
 
 struct signal_forwarder {
 	struct wire *wire;
@@ -17,22 +18,23 @@ struct signal_forwarder {
 	int signal_fd, stop_fd;
 	pthread_t thread;
 	unsigned interrupts;
-	bool from_terminal; /* a SIGINT was */
+	bool from_terminal; /* a SIGINT came from Ctrl-C */
 	int64_t interrupted_at;
 };
 
-/* timeout(1) signals its child and then the process group that it leads. That is one request. */
-static bool is_echo(const struct signal_forwarder *forwarder, const struct signalfd_siginfo *info)
+/* timeout(1) signals its child and then its own process group. The pair counts as one signal. */
+static bool is_duplicate(const struct signal_forwarder *forwarder,
+                         const struct signalfd_siginfo *info)
 {
 	return forwarder->interrupts > 0 && (pid_t)info->ssi_pid == getpgrp() &&
-	       clock_steady() - forwarder->interrupted_at < ECHO_WINDOW;
+	       clock_steady() - forwarder->interrupted_at < DUPLICATE_WINDOW;
 }
 
 static void forward(struct signal_forwarder *forwarder, const struct signalfd_siginfo *info)
 {
 	int number = (int)info->ssi_signo;
 	bool interrupts = number == SIGINT || number == SIGTERM;
-	if (interrupts && is_echo(forwarder, info))
+	if (interrupts && is_duplicate(forwarder, info))
 		return;
 	forwarder->from_terminal |= number == SIGINT && info->ssi_code == SI_KERNEL;
 	if (interrupts) {
@@ -48,7 +50,8 @@ static void forward(struct signal_forwarder *forwarder, const struct signalfd_si
 	bool cancel = interrupts && forwarder->interrupts > 1;
 	json_t *message =
 		cancel ? json_pack("{s:b}", "kill", true) : json_pack("{s:i}", "signal", number);
-	/* A failure means that the daemon has hung up, which the receiving side finds out too. */
+	/* A failed send means that the daemon has hung up, which the receiving thread notices too.
+	 */
 	if (wire_send(forwarder->wire, message, NULL, NULL) == 0)
 		sigaddset(&forwarder->sent, cancel ? SIGKILL : number);
 }
@@ -70,7 +73,7 @@ static void *forward_until_stopped(void *argument)
 	return NULL;
 }
 
-static void release(struct signal_forwarder *forwarder)
+static void forwarder_free(struct signal_forwarder *forwarder)
 {
 	pthread_sigmask(SIG_UNBLOCK, &forwarder->caught, NULL);
 	close_fd(&forwarder->signal_fd);
@@ -96,12 +99,11 @@ int signals_forward(struct wire *wire, struct signal_forwarder **out_forwarder, 
 	pthread_sigmask(SIG_BLOCK, &forwarder->caught, NULL);
 	forwarder->signal_fd = signalfd(-1, &forwarder->caught, SFD_CLOEXEC | SFD_NONBLOCK);
 	forwarder->stop_fd = eventfd(0, EFD_CLOEXEC);
-	int code = forwarder->signal_fd < 0 || forwarder->stop_fd < 0
-	                   ? errno
-	                   : pthread_create(&forwarder->thread, NULL, forward_until_stopped,
-	                                    forwarder);
+	int code = errno;
+	if (forwarder->signal_fd >= 0 && forwarder->stop_fd >= 0)
+		code = pthread_create(&forwarder->thread, NULL, forward_until_stopped, forwarder);
 	if (code != 0) {
-		release(forwarder);
+		forwarder_free(forwarder);
 		return error_set(err, code, "watch for signals");
 	}
 	*out_forwarder = forwarder;
@@ -112,10 +114,9 @@ enum signal_cause signals_stop(struct signal_forwarder *forwarder, int exit_code
 {
 	eventfd_write(forwarder->stop_fd, 1);
 	pthread_join(forwarder->thread, NULL);
-	enum signal_cause how = sigismember(&forwarder->sent, exit_code - 128) != 1
-	                                ? SIGNAL_CAUSE_NONE
-	                        : forwarder->from_terminal ? SIGNAL_CAUSE_CTRL_C
-	                                                   : SIGNAL_CAUSE_SIGNAL;
-	release(forwarder);
-	return how;
+	enum signal_cause cause = SIGNAL_CAUSE_NONE;
+	if (sigismember(&forwarder->sent, exit_code - 128) == 1)
+		cause = forwarder->from_terminal ? SIGNAL_CAUSE_CTRL_C : SIGNAL_CAUSE_SIGNAL;
+	forwarder_free(forwarder);
+	return cause;
 }

@@ -1,3 +1,4 @@
+/* summary.c - prints the summary of an ended job or command. See attach.h. */
 #include "tools/jobfs/attach.h"
 
 #include <string.h>
@@ -14,7 +15,7 @@ static bool ended_by(const json_t *job, const char *reason)
 	return strcmp(json_get_text_or_empty(job, "end_reason"), reason) == 0;
 }
 
-/* job demo: success (exit 0), 2 files, 1.5 KiB, 310ms */
+/* Prints a line such as "job demo: success (exit 0), 2 files, 1.5 KiB, 310ms". */
 static void print_outcome(const json_t *job)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
@@ -37,9 +38,9 @@ static void print_outcome(const json_t *job)
 	output_message("%s", buffer_text(&line));
 }
 
-static void print_notes(const json_t *holder)
+static void print_notes(const json_t *object)
 {
-	const json_t *notes = json_object_get(holder, "notes");
+	const json_t *notes = json_object_get(object, "notes");
 	for (size_t i = 0; i < json_array_size(notes); i++)
 		output_message_bytes(json_array_get(notes, i));
 }
@@ -62,7 +63,7 @@ void summary_print_job(const json_t *result, bool quiet)
 	const json_t *job = json_object_get(result, "job");
 	if (summary_exit_code(job) == EXIT_JOBFS_FAILED && *json_get_text_or_empty(job, "error"))
 		output_message("%s", json_get_text_or_empty(job, "error"));
-	if (quiet || ended_by(job, "refused")) /* then nothing ran, and there is no more to tell */
+	if (quiet || ended_by(job, "refused")) /* a refused job ran nothing */
 		return;
 	print_outcome(job);
 	print_notes(result);

@@ -1,3 +1,4 @@
+/* table.c - prints records as aligned columns. See display.h. */
 #include "tools/jobfs/display.h"
 
 #include <stdio.h>
@@ -7,8 +8,8 @@
 
 #define BATCH_BYTES (256 * KIB)
 
-/* A NULL record stands for the titles. */
-static void hold_row(struct table *table, const json_t *record)
+/* Buffers one row. A NULL record stands for the titles. */
+static void buffer_row(struct table *table, const json_t *record)
 {
 	struct buffer *cells = &table->cells;
 	for (size_t i = 0; table->columns[i].title; i++) {
@@ -24,24 +25,24 @@ static void hold_row(struct table *table, const json_t *record)
 	}
 }
 
-static void hold_titles(struct table *table)
+static void buffer_titles(struct table *table)
 {
 	if (!table->has_titles)
-		hold_row(table, NULL);
+		buffer_row(table, NULL);
 	table->has_titles = true;
 }
 
 int table_add(void *context, const json_t *record, struct error *err)
 {
 	struct table *table = context;
-	hold_titles(table);
-	hold_row(table, record);
+	buffer_titles(table);
+	buffer_row(table, record);
 	return table->cells.size < BATCH_BYTES ? 0 : table_flush(table, err);
 }
 
 int table_flush(struct table *table, struct error *err)
 {
-	hold_titles(table);
+	buffer_titles(table);
 	if (table->cells.failed)
 		return error_oom(err);
 	for (size_t at = 0, i = 0; at < table->cells.size;) {

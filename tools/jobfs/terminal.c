@@ -1,3 +1,4 @@
+/* terminal.c - the size and raw mode of our own terminal. See attach.h. */
 #include "tools/jobfs/attach.h"
 
 #include <stdatomic.h>

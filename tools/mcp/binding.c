@@ -16,7 +16,7 @@
 #define START_LABEL "mcp.start"
 
 enum {
-	CHOICES_MAX = 20 /* that a failure lists */
+	CHOICES_MAX = 20 /* sandboxes listed by binding_ambiguous_error() */
 };
 
 static json_t *request_about(const char *job, const char *op, json_t *more)
@@ -40,9 +40,9 @@ int binding_query_sandbox(struct tool_call *call, const char *job, json_t *more,
 
 const char *binding_sandbox_state(const json_t *sandbox)
 {
-	return !json_get_flag(sandbox, "runs")                            ? "ended"
-	       : json_get_flag(json_object_get(sandbox, "job"), "paused") ? "paused"
-	                                                                  : "running";
+	if (!json_get_flag(sandbox, "runs"))
+		return "ended";
+	return json_get_flag(json_object_get(sandbox, "job"), "paused") ? "paused" : "running";
 }
 
 json_t *binding_describe_sandbox(const json_t *sandbox)
@@ -60,9 +60,9 @@ json_t *binding_describe_sandbox(const json_t *sandbox)
 	/* clang-format on */
 }
 
-/* A hash of the server's --from, --template and --copy. The job can't tell what those were: the
- * model may have chosen its template, or gone on from an earlier sandbox. */
-static json_t *hash_start(const struct mcp_server *server)
+/* Hashes the server's --from, --template and --copy. The job's record can't show those options,
+ * since the model may have chosen the template, or continued from an earlier sandbox. */
+static json_t *hash_start_options(const struct mcp_server *server)
 {
 	const struct job_spec *spec = &server->spec;
 	AUTO_JSON json_t *parts =
@@ -84,12 +84,12 @@ static json_t *hash_start(const struct mcp_server *server)
 	return hex.failed ? NULL : json_string(hex.data);
 }
 
-/* The time is to the nanosecond and of one width, so that the later of two is the greater text. */
+/* The time is in nanoseconds and of fixed width, so that times compare as strings. */
 json_t *binding_labels(const struct mcp_server *server)
 {
 	return json_pack("{s:s, s:o, s:o}", CONVERSATION_LABEL, server->conversation, BOUND_LABEL,
 	                 json_sprintf("%019jd", (intmax_t)clock_wall()), START_LABEL,
-	                 hash_start(server));
+	                 hash_start_options(server));
 }
 
 static const char *tenant_of(const struct mcp_server *server)
@@ -97,23 +97,23 @@ static const char *tenant_of(const struct mcp_server *server)
 	return server->spec.tenant ?: "default";
 }
 
-static bool is_ours(const struct mcp_server *server, const json_t *record)
+static bool is_in_conversation(const struct mcp_server *server, const json_t *record)
 {
 	const char *label = json_get_text(json_object_get(record, "labels"), CONVERSATION_LABEL);
 	return label && strcmp(label, server->conversation) == 0 &&
 	       strcmp(json_get_text_or_empty(record, "tenant"), tenant_of(server)) == 0;
 }
 
-/* With the server's lock held. */
 static struct sandbox_binding *find_binding(struct mcp_server *server, const char *token)
 {
+	ASSERT_HELD(&server->lock);
 	BUFFER_EACH (struct sandbox_binding, binding, &server->bindings)
 		if (strcmp(binding->token, token) == 0)
 			return binding;
 	return NULL;
 }
 
-/* False if the server hasn't used that sandbox yet. */
+/* Copies the binding of a token. Returns false if the server hasn't used that sandbox yet. */
 static bool get_binding(struct mcp_server *server, const char *token,
                         struct sandbox_binding *out_binding)
 {
@@ -138,7 +138,7 @@ int binding_find_sandbox(struct tool_call *call, const char *id, json_t **out_sa
 	int rc = id_check("sandboxId", id, NULL) < 0 || strcmp(id, "latest") == 0
 	                 ? -ENOENT
 	                 : binding_query_sandbox(call, id, json_object(), &found, err);
-	if (rc == 0 && (is_ours(call->server, json_object_get(found, "job")) ||
+	if (rc == 0 && (is_in_conversation(call->server, json_object_get(found, "job")) ||
 	                strcmp(json_get_text_or_empty(found, "token"), id) == 0))
 		*out_sandbox = TAKE(found);
 	else if (rc == 0 || rc == -ENOENT)
@@ -149,7 +149,7 @@ int binding_find_sandbox(struct tool_call *call, const char *id, json_t **out_sa
 	return rc;
 }
 
-/* What an ended job was granted is no longer known, so it has to be this conversation's. */
+/* The grants of an ended job can't be compared, so such a job must be this conversation's. */
 int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *more,
                           json_t **out_sandbox, struct error *err)
 {
@@ -158,16 +158,16 @@ int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *m
 	if (was_used(server, found))
 		return binding_query_sandbox(call, token, more, out_sandbox, err);
 	const json_t *record = json_object_get(found, "job");
-	AUTO_JSON json_t *start = hash_start(server);
-	bool is_own = is_ours(server, record);
-	const json_t *its_start =
+	AUTO_JSON json_t *start = hash_start_options(server);
+	bool is_own = is_in_conversation(server, record);
+	const json_t *job_start =
 		is_own ? json_object_get(json_object_get(record, "labels"), START_LABEL) : NULL;
-	if (its_start && json_get_flag(found, "runs") && !json_equal(its_start, start))
+	if (job_start && json_get_flag(found, "runs") && !json_equal(job_start, start))
 		return error_msg(err, EPERM,
 		                 "it was made with another --from, --copy or --template than this "
 		                 "server was started with");
 	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->options,
-	                                           "same_start", !its_start)) < 0)
+	                                           "same_start", !job_start)) < 0)
 		json_decref(TAKE(more));
 	AUTO_JSON json_t *sandbox = NULL;
 	int rc = binding_query_sandbox(call, token, more, &sandbox, err);
@@ -182,18 +182,16 @@ int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *m
 	return rc;
 }
 
-/* Of [when it was bound, id], the latest first. */
-static int add_job(void *pairs, const json_t *record, struct error *err)
+/* Inserts [time of binding, job id] into `pairs`, which is sorted with the latest first. */
+static int insert_job(void *pairs, const json_t *record, struct error *err)
 {
 	const char *bound = json_get_text_or_empty(json_object_get(record, "labels"), BOUND_LABEL);
 	size_t at = 0;
 	while (at < json_array_size(pairs) &&
 	       strcmp(json_string_value(json_array_get(json_array_get(pairs, at), 0)), bound) > 0)
 		at++;
-	return json_array_insert_new(
-		       pairs, at, json_pack("[s, s]", bound, json_get_text(record, "job_id"))) < 0
-	               ? error_oom(err)
-	               : 0;
+	json_t *pair = json_pack("[s, s]", bound, json_get_text(record, "job_id"));
+	return json_array_insert_new(pairs, at, pair) < 0 ? error_oom(err) : 0;
 }
 
 int binding_list(struct tool_call *call, bool only_running, json_t *ids, struct error *err)
@@ -205,12 +203,13 @@ int binding_list(struct tool_call *call, bool only_running, json_t *ids, struct 
 	                  "labels", CONVERSATION_LABEL, server->conversation, "statuses",
 	                  only_running ? json_pack("[s]", "running") : NULL);
 	int rc = tool_call_request(
-		call, request, &(struct reply_handlers){ add_job, .context = pairs }, NULL, err);
-	for (size_t i = 0; rc == 0 && i < json_array_size(pairs); i++)
-		rc = json_array_append(ids, json_array_get(json_array_get(pairs, i), 1)) < 0
-		             ? error_oom(err)
-		             : 0;
-	return rc;
+		call, request, &(struct reply_handlers){ insert_job, .context = pairs }, NULL, err);
+	if (rc < 0)
+		return rc;
+	for (size_t i = 0; i < json_array_size(pairs); i++)
+		if (json_array_append(ids, json_array_get(json_array_get(pairs, i), 1)) < 0)
+			return error_oom(err);
+	return 0;
 }
 
 static int ignore_row(void *context, const json_t *row, struct error *err)
@@ -218,7 +217,7 @@ static int ignore_row(void *context, const json_t *row, struct error *err)
 	return 0;
 }
 
-/* Makes it the sandbox of this call alone. */
+/* Binds the sandbox to this call alone, and records that the server has used it. */
 static int use_sandbox(struct tool_call *call, const json_t *sandbox, struct error *err)
 {
 	struct mcp_server *server = call->server;
@@ -233,9 +232,9 @@ static int use_sandbox(struct tool_call *call, const json_t *sandbox, struct err
 	struct sandbox_binding *known = find_binding(server, binding->token);
 	if (known)
 		known->has_bash = binding->has_bash;
-	return known || buffer_append(&server->bindings, binding, sizeof(*binding))
-	               ? 0
-	               : error_oom(err);
+	else if (!buffer_append(&server->bindings, binding, sizeof(*binding)))
+		return error_oom(err);
+	return 0;
 }
 
 int binding_set(struct tool_call *call, const json_t *sandbox, const char *replaced,
@@ -253,8 +252,8 @@ int binding_set(struct tool_call *call, const json_t *sandbox, const char *repla
 	return 0;
 }
 
-/* Copies the newest of the server's sandboxes, and returns how many. One that has ended counts, or
- * its conversation would go on in another's without being told. */
+/* Copies the newest of the server's sandboxes, and returns how many. An ended sandbox counts too,
+ * or its conversation would silently continue in another conversation's sandbox. */
 static size_t list_choices(struct mcp_server *server, struct sandbox_binding choices[CHOICES_MAX])
 {
 	HOLD(&server->lock);
@@ -304,8 +303,8 @@ static int error_paused(const struct tool_call *call, const char *token, struct 
 	                 token, call->server->prefix);
 }
 
-/* Gives 1 if the conversation had one, even if that has ended since. */
-static int adopt(struct tool_call *call, struct error *err)
+/* Binds the conversation's most recent sandbox. Returns 1 if there is one, even an ended one. */
+static int bind_previous(struct tool_call *call, struct error *err)
 {
 	struct mcp_server *server = call->server;
 	AUTO_JSON json_t *ids = json_array();
@@ -314,8 +313,9 @@ static int adopt(struct tool_call *call, struct error *err)
 	int rc = binding_list(call, false, ids, err);
 	if (rc < 0 || json_array_size(ids) == 0)
 		return rc;
-	rc = binding_find_sandbox(call, json_string_value(json_array_get(ids, 0)), &found, err)
-	             ?: binding_check_sandbox(call, found, json_object(), &sandbox, err);
+	rc = binding_find_sandbox(call, json_string_value(json_array_get(ids, 0)), &found, err);
+	if (rc == 0)
+		rc = binding_check_sandbox(call, found, json_object(), &sandbox, err);
 	if (rc < 0)
 		return error_wrap(err, rc,
 		                  "call %ssandbox_create, since the conversation's earlier sandbox "
@@ -345,7 +345,7 @@ int binding_require(struct tool_call *call, struct error *err)
 	const char *id = tool_call_string_argument(call, "sandboxId");
 	if (id)
 		return use_named(call, id, err);
-	int rc = *call->binding.token ? 1 : adopt(call, err);
+	int rc = *call->binding.token ? 1 : bind_previous(call, err);
 	if (rc == 0)
 		return error_msg(err, ENOENT,
 		                 "there is no sandbox yet: call %ssandbox_create first",
@@ -353,11 +353,11 @@ int binding_require(struct tool_call *call, struct error *err)
 	return MIN(rc, 0);
 }
 
-static const char *how_it_ended(const char *reason)
+static const char *describe_end_reason(const char *reason)
 {
-	return strstr(reason, "timeout")         ? "has expired"
-	       : strcmp(reason, "finished") == 0 ? "was killed"
-	                                         : "has ended";
+	if (strstr(reason, "timeout"))
+		return "has expired";
+	return strcmp(reason, "finished") == 0 ? "was killed" : "has ended";
 }
 
 int binding_explain_failure(struct tool_call *call, int rc, struct error *err)
@@ -384,5 +384,5 @@ int binding_explain_failure(struct tool_call *call, int rc, struct error *err)
 	                 "the sandbox %s %s (%s). Its files in /artifacts are kept, and can still "
 	                 "be listed, read and downloaded. To go on with them, call "
 	                 "%ssandbox_create with that sandboxId",
-	                 token, how_it_ended(reason), reason, prefix);
+	                 token, describe_end_reason(reason), reason, prefix);
 }

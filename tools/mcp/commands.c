@@ -21,8 +21,8 @@ enum {
 
 static const char *const stream_names[] = { "stdout", "stderr" };
 
-/* Takes the rows that the daemon sends when the command starts and while it runs. Progress keeps a
- * client that waits only while there is some from giving up. */
+/* Handles the rows that the daemon sends when the command starts and while it runs. Progress
+ * notifications keep a client from timing out. */
 static int report_progress(void *context, const json_t *row, struct error *err)
 {
 	struct tool_call *call = context;
@@ -51,9 +51,10 @@ static int describe_gap(struct tool_call *call, const json_t *command, size_t st
 {
 	buffer_printf(out, "\n[%ju bytes are left out; send long output to a file. ",
 	              (uintmax_t)left_out);
-	if (json_get_flag(command, "log_cut"))
-		return buffer_printf(out, "The job's log couldn't keep them.]\n") ? 0
-		                                                                  : error_oom(err);
+	if (json_get_flag(command, "log_cut")) {
+		buffer_printf(out, "The job's log couldn't keep them.]\n");
+		return out->failed ? error_oom(err) : 0;
+	}
 	AUTO_BUFFER struct buffer job = { 0 };
 	int rc = file_ref_job_path(call, &job, err);
 	json_int_t start =
@@ -128,13 +129,14 @@ static int describe_start(struct tool_call *call, const json_t *command, json_t 
 		return error_msg(
 			err, ESRCH,
 			"it got no process: the sandbox may have as many as it is allowed");
-	return file_ref_job_path(call, &job, err)
-	               ?: tool_result_set_structured(
-				  json_pack("{s:I, s:o, s:o}", "pid",
-	                                    mcp_integer_or(command, "pid", 0), "stdoutLog",
-	                                    describe_log(job.data, command, 0), "stderrLog",
-	                                    describe_log(job.data, command, 1)),
-				  out_result, err);
+	int rc = file_ref_job_path(call, &job, err);
+	if (rc < 0)
+		return rc;
+	return tool_result_set_structured(json_pack("{s:I, s:o, s:o}", "pid",
+	                                            mcp_integer_or(command, "pid", 0), "stdoutLog",
+	                                            describe_log(job.data, command, 0), "stderrLog",
+	                                            describe_log(job.data, command, 1)),
+	                                  out_result, err);
 }
 
 /* Runs a script, and gives the daemon's result. Consumes `more`, the request's other fields. */
@@ -165,9 +167,8 @@ int tool_commands_run(struct tool_call *call, json_t **out_result, struct error 
 		                 "and run that",
 		                 (size_t)COMMAND_MAX);
 	AUTO_FILE_REF struct file_ref cwd = { 0 };
-	int rc = tool_call_string_argument(call, "cwd")
-	                 ? file_ref_resolve(call, tool_call_string_argument(call, "cwd"), &cwd, err)
-	                 : 0;
+	const char *cwd_argument = tool_call_string_argument(call, "cwd");
+	int rc = cwd_argument ? file_ref_resolve(call, cwd_argument, &cwd, err) : 0;
 	if (rc < 0)
 		return error_wrap(err, rc, "cwd");
 	bool in_background = json_get_flag(call->arguments, "background");
@@ -182,9 +183,9 @@ int tool_commands_run(struct tool_call *call, json_t **out_result, struct error 
 	rc = execute(call, script, more, &done, err);
 	if (rc < 0)
 		return rc;
-	return in_background
-	               ? describe_start(call, json_object_get(done, "command"), out_result, err)
-	               : describe_end(call, done, out_result, err);
+	if (in_background)
+		return describe_start(call, json_object_get(done, "command"), out_result, err);
+	return describe_end(call, done, out_result, err);
 }
 
 /* Falls back on kill(1), since the process may be one that a command has left behind. */

@@ -1,5 +1,8 @@
-/* The tool that copies a file to the host: only below the workspace, under no hidden name, which
- * other programs would take for their settings, and over no file of the user's. */
+/* download.c - the tool that copies a file to the host.
+ *
+ * It writes only below the workspace, never replaces a file of the user's, and refuses hidden
+ * names, which other programs would read as their settings.
+ */
 #include <fcntl.h>
 #include <limits.h>
 #include <linux/openat2.h>
@@ -20,7 +23,7 @@
 /* A sparse file costs its job nothing, and would fill the workspace's disk. */
 #define DOWNLOAD_MAX (16 * GIB)
 
-/* In the server's `downloads`. */
+/* An item of the server's `downloads`. */
 struct saved_file {
 	struct stat status;
 	struct sandbox_binding source;
@@ -30,7 +33,7 @@ struct workspace_download {
 	struct mcp_server *server;
 	const struct tool_call *call;
 	struct buffer path; /* on the host */
-	char *below;        /* its part below the workspace */
+	char *below;        /* the part of `path` below the workspace */
 	int directory;
 	struct atomic_file atomic_file;
 	uint64_t size;
@@ -53,16 +56,17 @@ static int open_below(int directory, const char *path)
 static int choose_path(struct workspace_download *download, const char *wanted, const char *name,
                        struct error *err)
 {
-	const char *top = download->server->workspace_path;
+	const char *workspace = download->server->workspace_path;
 	struct buffer *path = &download->path;
 	if (strlen(wanted) >= PATH_MAX)
 		return error_msg(err, ENAMETOOLONG, "may have %d bytes", PATH_MAX - 1);
-	if (!path_resolve_lexically(path, top) || !path_resolve_lexically(path, wanted))
+	if (!path_resolve_lexically(path, workspace) || !path_resolve_lexically(path, wanted))
 		return error_oom(err);
-	if (!path_within(path->data, top))
+	if (!path_within(path->data, workspace))
 		return error_msg(err, EPERM,
-		                 "must lie in the workspace, %s: give a path relative to it", top);
-	size_t start = strlen(top) + (top[1] != '\0');
+		                 "must lie in the workspace, %s: give a path relative to it",
+		                 workspace);
+	size_t start = strlen(workspace) + (workspace[1] != '\0');
 	AUTO_CLOSE int directory = open_below(download->server->workspace,
 	                                      path->size > start ? path->data + start : ".");
 	if ((directory >= 0 || wanted[strlen(wanted) - 1] == '/') &&
@@ -78,60 +82,61 @@ static int choose_path(struct workspace_download *download, const char *wanted, 
 
 static int enter_directories(struct workspace_download *download, struct error *err)
 {
-	AUTO_FREE char *way =
+	AUTO_FREE char *parents =
 		strndup(download->below, (size_t)(basename(download->path.data) - download->below));
 	download->directory = open_below(download->server->workspace, ".");
-	if (!way || download->directory < 0)
+	if (!parents || download->directory < 0)
 		return error_set(err, errno, "open the workspace");
-	for (char *rest = way, *name; (name = strtok_r(NULL, "/", &rest));) {
-		AUTO_CLOSE int above = take_fd(&download->directory);
-		if ((mkdirat(above, name, 0777) < 0 && errno != EEXIST) ||
-		    (download->directory = open_below(above, name)) < 0)
-			return errno == ELOOP
-			               ? error_msg(err, ELOOP,
-			                           "'%s' is a link, which isn't followed", name)
-			               : error_set(err, errno, "enter '%s'", name);
+	for (char *rest = parents, *name; (name = strtok_r(NULL, "/", &rest));) {
+		AUTO_CLOSE int parent = take_fd(&download->directory);
+		if (mkdirat(parent, name, 0777) == 0 || errno == EEXIST)
+			download->directory = open_below(parent, name);
+		if (download->directory < 0 && errno == ELOOP)
+			return error_msg(err, ELOOP, "'%s' is a link, which isn't followed", name);
+		if (download->directory < 0)
+			return error_set(err, errno, "enter '%s'", name);
 	}
 	return 0;
 }
 
-static bool is_same(const struct stat *one, const struct stat *other)
+static bool is_same_file(const struct stat *one, const struct stat *other)
 {
 	return one->st_dev == other->st_dev && one->st_ino == other->st_ino &&
 	       one->st_size == other->st_size &&
 	       memcmp(&one->st_mtim, &other->st_mtim, sizeof(one->st_mtim)) == 0;
 }
 
-/* 1 if one of ours is there, as we left it, and it can't be another conversation's. */
-static int check_place(struct workspace_download *download, struct error *err)
+/* Returns 0 if the destination is free, and 1 if it may be replaced: this server saved it, it is
+ * unchanged since, and it can't be another conversation's. */
+static int check_destination(struct workspace_download *download, struct error *err)
 {
 	struct stat found;
 	if (fstatat(download->directory, basename(download->path.data), &found,
 	            AT_SYMLINK_NOFOLLOW) < 0)
 		return errno == ENOENT ? 0 : error_set(err, errno, "look at it");
 	HOLD(&download->server->lock);
-	BUFFER_EACH (const struct saved_file, ours, &download->server->downloads)
-		if (is_same(&ours->status, &found) &&
+	BUFFER_EACH (const struct saved_file, saved, &download->server->downloads)
+		if (is_same_file(&saved->status, &found) &&
 		    (!tool_call_is_stateless(download->call) ||
-		     strcmp(ours->source.token, download->call->binding.token) == 0))
+		     strcmp(saved->source.token, download->call->binding.token) == 0))
 			return 1;
 	return error_msg(err, EEXIST,
 	                 "'%s' is there already, and isn't yours to replace: choose another name",
 	                 download->below);
 }
 
-static int open_draft(struct workspace_download *download, struct error *err)
+static int open_destination(struct workspace_download *download, struct error *err)
 {
-	int rc = enter_directories(download, err) ?: check_place(download, err);
+	int rc = enter_directories(download, err) ?: check_destination(download, err);
 	return rc < 0 ? error_wrap(err, rc, "destination")
 	              : atomic_file_create(&download->atomic_file, download->directory, 0666, err);
 }
 
-/* Nothing is made in the workspace for a file that can't be read. */
+/* Opens the destination with the first bytes, so that an unreadable source creates nothing. */
 static int save_bytes(void *context, const char *bytes, size_t size, struct error *err)
 {
 	struct workspace_download *download = context;
-	int rc = download->atomic_file.fd < 0 ? open_draft(download, err) : 0;
+	int rc = download->atomic_file.fd < 0 ? open_destination(download, err) : 0;
 	if (rc < 0)
 		return rc;
 	if ((download->size += size) > DOWNLOAD_MAX)
@@ -141,19 +146,22 @@ static int save_bytes(void *context, const char *bytes, size_t size, struct erro
 	return rc < 0 ? error_set(err, -rc, "write '%s'", download->path.data) : 1;
 }
 
-static int publish(struct workspace_download *download, struct error *err)
+static int commit_download(struct workspace_download *download, struct error *err)
 {
 	const char *name = basename(download->path.data);
-	struct saved_file made = { .source = download->call->binding };
-	int rc = download->atomic_file.fd < 0 ? open_draft(download, err) : 0;
-	rc = rc ?: check_place(download, err);
-	if (rc < 0 || fstat(download->atomic_file.fd, &made.status) < 0)
-		return rc < 0 ? rc : error_set(err, errno, "look at the new file");
-	rc = rc ? atomic_file_replace(&download->atomic_file, name, err)
-	        : atomic_file_commit(&download->atomic_file, name, true, err);
+	struct saved_file saved = { .source = download->call->binding };
+	int rc = download->atomic_file.fd < 0 ? open_destination(download, err) : 0;
+	rc = rc ?: check_destination(download, err);
+	if (rc < 0)
+		return rc;
+	bool replaces = rc > 0;
+	if (fstat(download->atomic_file.fd, &saved.status) < 0)
+		return error_set(err, errno, "look at the new file");
+	rc = replaces ? atomic_file_replace(&download->atomic_file, name, err)
+	              : atomic_file_commit(&download->atomic_file, name, true, err);
 	HOLD(&download->server->lock);
 	if (rc == 0)
-		buffer_append(&download->server->downloads, &made, sizeof(made));
+		buffer_append(&download->server->downloads, &saved, sizeof(saved));
 	return rc;
 }
 
@@ -176,8 +184,10 @@ int tool_files_download(struct tool_call *call, json_t **out_result, struct erro
 	                 basename(source.path.data), err);
 	if (rc < 0)
 		return error_wrap(err, rc, "destination");
-	rc = file_ref_read(call, &source, 0, (struct byte_consumer){ save_bytes, &download }, err)
-	             ?: publish(&download, err);
+	rc = file_ref_read(call, &source, 0, (struct byte_consumer){ save_bytes, &download }, err);
+	if (rc < 0)
+		return rc;
+	rc = commit_download(&download, err);
 	if (rc < 0)
 		return rc;
 	return tool_result_set_structured(json_pack("{s:o, s:I}", "hostPath",

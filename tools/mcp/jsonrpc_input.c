@@ -1,3 +1,4 @@
+/* jsonrpc_input.c - reads lines from stdin in bounded memory. See jsonrpc.h. */
 #include "tools/mcp/jsonrpc.h"
 
 #include <stdio.h>
@@ -13,11 +14,11 @@ static void line_clear(struct jsonrpc_line *line)
 	*line = (struct jsonrpc_line){ 0 };
 }
 
-static void take_byte(struct jsonrpc_line *line, char byte)
+static void add_byte(struct jsonrpc_line *line, char byte)
 {
-	int64_t before = line->scan.depth;
+	int64_t depth_before = line->scan.depth;
 	json_scan_step(&line->scan, byte);
-	if (MIN(before, line->scan.depth) <= 1 && line->outline.size < OUTLINE_MAX)
+	if (MIN(depth_before, line->scan.depth) <= 1 && line->outline.size < OUTLINE_MAX)
 		buffer_append(&line->outline, &byte, 1);
 	if (++line->size <= JSONRPC_MESSAGE_MAX)
 		buffer_append(&line->text, &byte, 1);
@@ -32,7 +33,7 @@ bool jsonrpc_line_read(struct jsonrpc_line *line)
 	for (int byte = 0; byte != EOF;) {
 		line_clear(line);
 		while ((byte = getc_unlocked(stdin)) != EOF && byte != '\n')
-			take_byte(line, (char)byte);
+			add_byte(line, (char)byte);
 		if (strspn(buffer_text(&line->text), " \t\r") < line->size)
 			return true;
 	}

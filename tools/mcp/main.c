@@ -21,8 +21,9 @@ static int open_workspace(struct mcp_server *server, const json_t *name, struct 
 	               : 0;
 }
 
-/* The daemon is asked first, so that whoever set this up learns at once of a store that is shut. */
-static int prepare(struct mcp_server *server, struct error *err)
+/* Reads the options. Also contacts the daemon, so that a store that can't be used is reported at
+ * startup. */
+static int init_server(struct mcp_server *server, struct error *err)
 {
 	json_t *options = server->options = json_loadfd(MCP_OPTIONS_FD, 0, NULL);
 	if (!options)
@@ -32,10 +33,10 @@ static int prepare(struct mcp_server *server, struct error *err)
 	if (rc < 0)
 		return rc;
 	server->prefix = json_get_text_or_empty(options, "prefix");
-	static char unnamed[33]; /* a conversation that no other server is in */
-	text_random(unnamed, sizeof(unnamed));
-	server->conversation = json_get_text(options, "conversation") ?: unnamed;
-	server->has_named_conversation = server->conversation != unnamed;
+	static char random_id[33]; /* a conversation id that no other server has */
+	text_random(random_id, sizeof(random_id));
+	server->conversation = json_get_text(options, "conversation") ?: random_id;
+	server->has_named_conversation = server->conversation != random_id;
 	server->tool_registry = tool_registry_load(server->prefix);
 	if (!server->tool_registry)
 		return error_oom(err);
@@ -52,7 +53,7 @@ int main(int argc, char **argv)
 	server.store = argc > 1 ? argv[1] : NULL;
 	list_init(&server.calls);
 	(void)signal(SIGPIPE, SIG_IGN);
-	if (prepare(&server, &err) < 0) {
+	if (init_server(&server, &err) < 0) {
 		output_message("%s", err.text);
 		return EXIT_FAILURE;
 	}

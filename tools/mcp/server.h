@@ -1,6 +1,7 @@
-/* server.h - what the threads of the MCP server share.
+/* server.h - the state that the threads of the MCP server share.
  *
- * One thread reads the requests, and each call of a tool has its own. Locks don't nest.
+ * Locking:   one thread reads the requests, and each tool call has its own thread. The members
+ *            before the locks are constant after startup. No thread holds both locks.
  */
 #pragma once
 
@@ -16,29 +17,30 @@
 struct sandbox_binding {
 	char token[2 * TOKEN_BYTES + 1]; /* "" for none */
 	bool has_bash;
-	bool is_replaced; /* it has ended, and another has gone on with its files */
+	bool is_replaced; /* it has ended, and a new sandbox started with its files */
 };
 
 struct mcp_server {
 	const char *store, *prefix;
 	const char *conversation;
-	bool has_named_conversation; /* by --conversation */
+	bool has_named_conversation; /* --conversation was given */
 	json_t *options;             /* as mcp_protocol.h describes them */
 	struct job_spec spec; /* decoded from `options`: what each new sandbox is asked to be */
-	int workspace;        /* -1 for none */
+	int workspace;        /* the directory of --workspace, or -1 */
 	char *workspace_path;
-	json_t *tool_registry; /* see catalog.h */
+	json_t *tool_registry; /* see tool_registry.h */
 
-	MUTEX(RANK_MCP_STDOUT) stdout_lock; /* to stdout */
+	MUTEX(RANK_MCP_STDOUT) stdout_lock; /* serializes writes to stdout */
 
-	MUTEX(RANK_MCP_SERVER) lock; /* for all below */
+	MUTEX(RANK_MCP_SERVER) lock; /* guards all members below */
 	pthread_cond_t changed;
-	struct list calls; /* in progress, oldest first */
+	struct list calls; /* the tool calls in progress, oldest first */
 	size_t call_count;
 	struct sandbox_binding binding; /* for the calls that name no sandbox */
-	struct buffer
-		bindings; /* each that it has made, attached to or let a call name, oldest first */
-	struct buffer downloads; /* for download.c: the files that it has made in the workspace */
+	/* A struct sandbox_binding for each sandbox that the server has created or attached to, or
+	 * has let a call name. Oldest first. */
+	struct buffer bindings;
+	struct buffer downloads; /* the files that download.c has saved in the workspace */
 };
 
 static inline json_int_t mcp_integer_or(const json_t *object, const char *key, json_int_t absent)

@@ -11,13 +11,14 @@
 #include "tools/mcp/tool_result.h"
 
 #define TURN_TIMEOUT (2 * SECOND)
-#define LAST_TIMEOUT (2 * SECOND)
+#define SHUTDOWN_TIMEOUT (2 * SECOND)
 
 #define CALL_OF(each) CONTAINER_OF(each, struct tool_call, link)
 
-/* With the lock held: until when it has to wait for those before it, or 0. */
-static int64_t wait_of(const struct tool_call *call, int64_t deadline)
+/* Returns the time until which the call must wait for earlier calls, or 0. */
+static int64_t turn_deadline(const struct tool_call *call, int64_t deadline)
 {
+	ASSERT_HELD(&call->server->lock);
 	int64_t until = 0;
 	LIST_EACH (each, &call->server->calls) {
 		const struct tool_call *earlier = CALL_OF(each);
@@ -34,7 +35,7 @@ static void await_turn(struct tool_call *call)
 	struct mcp_server *server = call->server;
 	int64_t deadline = clock_steady() + TURN_TIMEOUT;
 	HOLD(&server->lock);
-	for (int64_t until; (until = wait_of(call, deadline)) > clock_steady();)
+	for (int64_t until; (until = turn_deadline(call, deadline)) > clock_steady();)
 		cond_wait_until(&server->changed, &server->lock, until);
 	call->binding = server->binding;
 }
@@ -57,8 +58,8 @@ bool tool_call_is_stateless(const struct tool_call *call)
 	return call->origin.has_request_version && !call->server->has_named_conversation;
 }
 
-/* False if it was cancelled. */
-static bool set_daemon(struct tool_call *call, int fd)
+/* Records the connection that a cancellation shuts down. False if the call is cancelled already. */
+static bool set_daemon_fd(struct tool_call *call, int fd)
 {
 	HOLD(&call->server->lock);
 	call->daemon_fd = fd;
@@ -66,17 +67,17 @@ static bool set_daemon(struct tool_call *call, int fd)
 }
 
 int tool_call_request(struct tool_call *call, json_t *request,
-                      const struct reply_handlers *receiver, json_t **out_result, struct error *err)
+                      const struct reply_handlers *handlers, json_t **out_result, struct error *err)
 {
 	AUTO_JSON json_t *unsent = request;
 	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
 	int rc = connect_to_daemon(call->server->store, CONNECT_AUTOSTART, &wire, err);
 	if (rc < 0)
 		return rc;
-	rc = set_daemon(call, wire.fd) ? wire_send(&wire, TAKE(unsent), NULL, err)
-	                               : error_msg(err, ECANCELED, "the call was cancelled");
-	rc = rc ?: request_await(&wire, receiver, out_result, err);
-	set_daemon(call, -1);
+	rc = set_daemon_fd(call, wire.fd) ? wire_send(&wire, TAKE(unsent), NULL, err)
+	                                  : error_msg(err, ECANCELED, "the call was cancelled");
+	rc = rc ?: request_await(&wire, handlers, out_result, err);
+	set_daemon_fd(call, -1);
 	return rc;
 }
 
@@ -86,7 +87,7 @@ const char *tool_call_string_argument(const struct tool_call *call, const char *
 	return text && *text ? text : NULL;
 }
 
-static int perform(struct tool_call *call, json_t **out_result, struct error *err)
+static int run_tool(struct tool_call *call, json_t **out_result, struct error *err)
 {
 	tool_handler *handle = call->tool.handle;
 	int rc = tool_registry_check_arguments(&call->tool, call->arguments, err);
@@ -101,9 +102,9 @@ static int perform(struct tool_call *call, json_t **out_result, struct error *er
 	return rc ?: binding_explain_failure(call, handle(call, out_result, err), err);
 }
 
-/* With the lock held. */
 static void call_free(struct tool_call *call)
 {
+	ASSERT_HELD(&call->server->lock);
 	list_remove(&call->link);
 	call->server->call_count--;
 	pthread_cond_broadcast(&call->server->changed);
@@ -112,13 +113,13 @@ static void call_free(struct tool_call *call)
 	free(call);
 }
 
-static void *run(void *argument)
+static void *call_thread(void *argument)
 {
 	struct tool_call *call = argument;
 	struct mcp_server *server = call->server;
 	struct error err;
 	json_t *result = NULL;
-	if (perform(call, &result, &err) < 0)
+	if (run_tool(call, &result, &err) < 0)
 		result = tool_result_error(err.text);
 	tool_call_yield(call);
 	if (!tool_call_is_cancelled(call))
@@ -130,8 +131,9 @@ static void *run(void *argument)
 	return NULL;
 }
 
-static struct tool_call *find(struct mcp_server *server, const json_t *id)
+static struct tool_call *find_call(struct mcp_server *server, const json_t *id)
 {
+	ASSERT_HELD(&server->lock);
 	LIST_EACH (each, &server->calls)
 		if (json_equal(CALL_OF(each)->origin.id, id) && !CALL_OF(each)->is_cancelled)
 			return CALL_OF(each);
@@ -162,15 +164,16 @@ int tool_call_start(struct mcp_server *server, const struct jsonrpc_origin *orig
 	list_push(&server->calls, &call->link);
 	server->call_count++;
 	pthread_t thread;
-	int code = pthread_create(&thread, NULL, run, call);
+	int code = pthread_create(&thread, NULL, call_thread, call);
 	if (code == 0)
 		return -pthread_detach(thread);
 	call_free(call);
 	return error_set(err, code, "start a thread");
 }
 
-static void cancel(struct tool_call *call)
+static void cancel_call(struct tool_call *call)
 {
+	ASSERT_HELD(&call->server->lock);
 	call->is_cancelled = true;
 	if (call->daemon_fd >= 0)
 		shutdown(call->daemon_fd, SHUT_RDWR);
@@ -180,19 +183,19 @@ static void cancel(struct tool_call *call)
 void tool_call_cancel(struct mcp_server *server, const json_t *id)
 {
 	HOLD(&server->lock);
-	struct tool_call *call = find(server, id);
+	struct tool_call *call = find_call(server, id);
 	if (call)
-		cancel(call);
+		cancel_call(call);
 }
 
 void tool_call_finish_all(struct mcp_server *server)
 {
-	int64_t deadline = clock_steady() + LAST_TIMEOUT;
+	int64_t deadline = clock_steady() + SHUTDOWN_TIMEOUT;
 	HOLD(&server->lock);
 	while (server->call_count > 0 && cond_wait_until(&server->changed, &server->lock, deadline))
 		continue;
 	LIST_EACH (each, &server->calls)
-		cancel(CALL_OF(each));
+		cancel_call(CALL_OF(each));
 	while (server->call_count > 0)
 		cond_wait(&server->changed, &server->lock);
 }

@@ -31,15 +31,15 @@ json_t *tool_registry_load(const char *prefix)
 	for (const char *byte = tools_json; *byte; byte++)
 		buffer_append(&text, *byte == '@' ? prefix : byte,
 		              *byte == '@' ? strlen(prefix) : 1);
-	AUTO_JSON json_t *catalog = text.failed ? NULL : json_loads(text.data, 0, NULL);
-	const json_t *tools = json_object_get(catalog, "tools");
+	AUTO_JSON json_t *registry = text.failed ? NULL : json_loads(text.data, 0, NULL);
+	const json_t *tools = json_object_get(registry, "tools");
 	for (size_t i = 0; i < json_array_size(tools); i++) {
 		const json_t *schema = json_object_get(json_array_get(tools, i), "inputSchema");
 		if (json_object_update_missing(json_object_get(schema, "properties"),
-		                               json_object_get(catalog, "sharedProperties")) < 0)
+		                               json_object_get(registry, "sharedProperties")) < 0)
 			return NULL;
 	}
-	return TAKE(catalog);
+	return TAKE(registry);
 }
 
 static tool_handler *handler_of(const char *name)
@@ -57,13 +57,13 @@ int tool_registry_find(const struct mcp_server *server, const char *name, struct
 	const json_t *tools = json_object_get(server->tool_registry, "tools");
 	for (size_t i = 0; i < json_array_size(tools); i++) {
 		const json_t *tool = json_array_get(tools, i);
-		const char *own = json_get_text(tool, "name");
-		if (strcmp(own, name) == 0) {
+		const char *tool_name = json_get_text(tool, "name");
+		if (strcmp(tool_name, name) == 0) {
 			*out_tool = (struct mcp_tool){ json_object_get(tool, "inputSchema"),
 				                       handler_of(name + strlen(server->prefix)) };
 			return 0;
 		}
-		buffer_printf(&names, "%s%s", i ? ", " : "", own);
+		buffer_printf(&names, "%s%s", i ? ", " : "", tool_name);
 	}
 	return error_msg(err, ENOENT, "there is no tool '%.100s': use one of %s", name,
 	                 buffer_text(&names));
@@ -71,14 +71,14 @@ int tool_registry_find(const struct mcp_server *server, const char *name, struct
 
 static int check_integer(const json_t *schema, const json_t *value, struct error *err)
 {
-	json_int_t least = mcp_integer_or(schema, "minimum", 0),
-		   most = mcp_integer_or(schema, "maximum", 0);
+	json_int_t minimum = mcp_integer_or(schema, "minimum", 0),
+		   maximum = mcp_integer_or(schema, "maximum", 0);
 	double number = json_number_value(value);
-	if (json_is_number(value) && number >= (double)least && number <= (double)most &&
+	if (json_is_number(value) && number >= (double)minimum && number <= (double)maximum &&
 	    number == (double)(json_int_t)number)
 		return 0;
-	return error_msg(err, EINVAL, "must be a whole number from %lld to %lld%s", least, most,
-	                 json_is_string(value) ? ", not a string" : "");
+	return error_msg(err, EINVAL, "must be a whole number from %lld to %lld%s", minimum,
+	                 maximum, json_is_string(value) ? ", not a string" : "");
 }
 
 static int check_value(const json_t *schema, const char *name, const json_t *value,

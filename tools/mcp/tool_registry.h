@@ -9,7 +9,7 @@
 
 struct tool_call;
 
-/* Gives a result, or fails with what the model is to be told. */
+/* Sets *out_result, or fails with an error whose text the model gets. */
 typedef int tool_handler(struct tool_call *call, json_t **out_result, struct error *err);
 
 struct mcp_tool {
@@ -21,7 +21,8 @@ json_t *tool_registry_load(const char *prefix); /* NULL for no memory */
 MUST_CHECK int tool_registry_find(const struct mcp_server *server, const char *name,
                                   struct mcp_tool *out_tool, struct error *err);
 
-/* Holds them against the schema. A null is as good as none, and no text but content has a NUL. */
+/* Checks the arguments against the tool's schema. A null counts as absent, and no string but
+ * `content` may contain a NUL. */
 MUST_CHECK int tool_registry_check_arguments(const struct mcp_tool *tool, const json_t *arguments,
                                              struct error *err);
 

@@ -72,11 +72,11 @@ int tool_result_set(json_t *result, json_t **out_result, struct error *err)
 	return result ? 0 : error_oom(err);
 }
 
-int tool_result_set_structured(json_t *facts, json_t **out_result, struct error *err)
+int tool_result_set_structured(json_t *fields, json_t **out_result, struct error *err)
 {
-	AUTO_FREE char *text = json_dumps(facts, JSON_COMPACT | JSON_REAL_PRECISION(15));
+	AUTO_FREE char *text = json_dumps(fields, JSON_COMPACT | JSON_REAL_PRECISION(15));
 	return tool_result_set(json_pack("{s:[o], s:o}", "content",
 	                                 tool_result_text(json_string(text)), "structuredContent",
-	                                 facts),
+	                                 fields),
 	                       out_result, err);
 }

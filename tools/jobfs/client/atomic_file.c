@@ -14,16 +14,16 @@ enum {
 int atomic_file_create(struct atomic_file *atomic_file, int dir, mode_t mode, struct error *err)
 {
 	uint64_t random;
-	AUTO_CLOSE int own = fcntl(dir, F_DUPFD_CLOEXEC, 0);
-	if (own < 0 || getrandom(&random, sizeof(random), 0) < 0)
+	AUTO_CLOSE int dir_copy = fcntl(dir, F_DUPFD_CLOEXEC, 0);
+	if (dir_copy < 0 || getrandom(&random, sizeof(random), 0) < 0)
 		return error_set(err, errno, "create");
 	(void)snprintf(atomic_file->name, sizeof(atomic_file->name), ".jobfs-partial-%016" PRIx64,
 	               random);
 	atomic_file->fd =
-		openat(own, atomic_file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
+		openat(dir_copy, atomic_file->name, O_WRONLY | O_CREAT | O_EXCL | O_CLOEXEC, mode);
 	if (atomic_file->fd < 0)
 		return error_set(err, errno, "create");
-	atomic_file->dir = take_fd(&own);
+	atomic_file->dir = take_fd(&dir_copy);
 	return 0;
 }
 
@@ -46,8 +46,9 @@ int atomic_file_receive(struct atomic_file *atomic_file, const struct reply_bloc
 	return 0;
 }
 
-/* NFS has no RENAME_NOREPLACE, and FAT has no links. Neither way replaces a file. */
-static int give_name(const struct atomic_file *atomic_file, const char *name)
+/* Renames without replacing a file, in one of two ways: NFS has no RENAME_NOREPLACE, and FAT has no
+ * hard links. */
+static int rename_no_replace(const struct atomic_file *atomic_file, const char *name)
 {
 	if (renameat2(atomic_file->dir, atomic_file->name, atomic_file->dir, name,
 	              RENAME_NOREPLACE) == 0)
@@ -63,7 +64,7 @@ int atomic_file_commit(struct atomic_file *atomic_file, const char *name, bool d
 {
 	if ((durably && fsync(atomic_file->fd) < 0) || close(take_fd(&atomic_file->fd)) < 0)
 		return error_set(err, errno, "write");
-	if (give_name(atomic_file, name) < 0)
+	if (rename_no_replace(atomic_file, name) < 0)
 		return error_set(err, errno, "create");
 	close_fd(&atomic_file->dir);
 	return 0;

@@ -1,10 +1,10 @@
-/* atomic_file.h - a file that gets its name only once it is whole.
+/* atomic_file.h - a file that gets its name only once it is complete.
  *
- * Until then it is ".jobfs-partial-" and some digits, in the same directory.
+ * Until then it is named ".jobfs-partial-" and some digits, in the same directory. Errors don't
+ * name the file, so the caller should.
  *
- * Ownership: start one as ATOMIC_FILE_INIT. atomic_file_discard() removes it unless it was
- * published, and leaves ATOMIC_FILE_INIT behind, as atomic_file_commit() does. Errors don't name
- * the file, which the caller knows better.
+ * Ownership: start one as ATOMIC_FILE_INIT. atomic_file_discard() removes the file unless it was
+ *            committed. Discarding and committing both leave the struct ready for reuse.
  */
 #pragma once
 
@@ -19,18 +19,18 @@ struct atomic_file {
 
 #define ATOMIC_FILE_INIT ((struct atomic_file){ .dir = -1, .fd = -1 })
 
-/* The umask applies to `mode`. It keeps its own descriptor of the directory. */
+/* Creates the temporary file. The umask applies to `mode`, and `dir` is duplicated. */
 MUST_CHECK int atomic_file_create(struct atomic_file *atomic_file, int dir, mode_t mode,
                                   struct error *err);
 
-/* Moves the block's bytes from their pipe to their offset. */
+/* Copies the block's bytes from its pipe to its offset in the file. */
 MUST_CHECK int atomic_file_receive(struct atomic_file *atomic_file, const struct reply_block *block,
                                    struct error *err);
 
-/* With `durably`, the bytes reach the disk before the name is given. -EEXIST if that is taken. */
+/* Renames the file to `name`; -EEXIST if that exists. With `durably`, syncs the file first. */
 MUST_CHECK int atomic_file_commit(struct atomic_file *atomic_file, const char *name, bool durably,
                                   struct error *err);
-/* The same, durably, in the place of a file that the caller knows to be its own. */
+/* Like a durable commit, but replaces a file, which the caller must know to be its own. */
 MUST_CHECK int atomic_file_replace(struct atomic_file *atomic_file, const char *name,
                                    struct error *err);
 void atomic_file_discard(struct atomic_file *atomic_file);

@@ -14,7 +14,7 @@
 #include "runner/api/control/protocol.h"
 
 #define LOCK_TIMEOUT (10 * SECOND)
-#define SERVICE_TIMEOUT (3 * SECOND) /* for a restart, up to where the new daemon listens */
+#define SERVICE_TIMEOUT (3 * SECOND) /* until a restarted daemon listens */
 #define RETRY_PAUSE (4 * MILLISECOND)
 enum {
 	/* A daemon may be stopped between its start and our request, but hardly again and again. */
@@ -23,10 +23,10 @@ enum {
 
 struct store_dir {
 	char *path; /* canonical */
-	int fd;     /* O_PATH, which takes no right to list it */
+	int fd;     /* O_PATH, which needs no read permission */
 };
 
-/* What one attempt found, unless it failed. */
+/* The outcome of one attempt to connect or to start the daemon. A failure is a negative errno. */
 enum connect_outcome {
 	STOPPED,
 	CONNECTED,
@@ -70,7 +70,7 @@ void connect_close(struct wire *wire)
 	close_fd(&wire->fd);
 }
 
-static int await_greeting(struct wire *wire, enum connect_mode purpose, struct error *err)
+static int await_greeting(struct wire *wire, enum connect_mode mode, struct error *err)
 {
 	AUTO_JSON json_t *greeting = NULL;
 	int rc = wire_receive(wire, NEVER, &greeting, NULL, err);
@@ -79,7 +79,7 @@ static int await_greeting(struct wire *wire, enum connect_mode purpose, struct e
 	const json_t *refusal = json_object_get(greeting, "error");
 	if (refusal)
 		return wire_to_error(refusal, err);
-	if (purpose != CONNECT_FOR_STOP &&
+	if (mode != CONNECT_FOR_STOP &&
 	    json_get_integer(greeting, "protocol") != CONTROL_PROTOCOL_VERSION)
 		return error_msg(
 			err, EPROTO,
@@ -88,7 +88,7 @@ static int await_greeting(struct wire *wire, enum connect_mode purpose, struct e
 	return CONNECTED;
 }
 
-static int try_connect(const struct store_dir *store, enum connect_mode purpose, struct wire *wire,
+static int try_connect(const struct store_dir *store, enum connect_mode mode, struct wire *wire,
                        struct error *err)
 {
 	*wire = (struct wire){ .fd = socket(AF_UNIX, SOCK_STREAM | SOCK_CLOEXEC, 0),
@@ -98,7 +98,7 @@ static int try_connect(const struct store_dir *store, enum connect_mode purpose,
 	struct sockaddr_un address = control_address(store->fd);
 	int rc = NO_ANSWER;
 	if (connect(wire->fd, (struct sockaddr *)&address, sizeof(address)) == 0)
-		rc = await_greeting(wire, purpose, err);
+		rc = await_greeting(wire, mode, err);
 	else if (errno == EACCES)
 		rc = location_explain_access_denied(store->path, err);
 	else if (errno != ENOENT && errno != ECONNREFUSED)
@@ -108,8 +108,9 @@ static int try_connect(const struct store_dir *store, enum connect_mode purpose,
 	return rc;
 }
 
-/* A daemon of another user, root too, would leave files that the owner can't use. */
-static int check_may_serve(const struct store_dir *store, struct error *err)
+/* Only the store's owner may start its daemon. Any other user's daemon, root's too, would leave
+ * files that the owner can't use. */
+static int check_may_start(const struct store_dir *store, struct error *err)
 {
 	struct stat status;
 	if (fstat(store->fd, &status) < 0)
@@ -131,49 +132,50 @@ static bool has_socket(const struct store_dir *store)
 	return faccessat(store->fd, CONTROL_SOCKET, F_OK, 0) == 0;
 }
 
-static int try_start(const struct store_dir *store, enum connect_mode purpose, struct error *err)
+static int try_start(const struct store_dir *store, enum connect_mode mode, struct error *err)
 {
-	int rc = check_may_serve(store, err);
+	int rc = check_may_start(store, err);
 	if (rc < 0)
-		return purpose == CONNECT_FOR_STOP && !has_socket(store) ? STOPPED : rc;
+		return mode == CONNECT_FOR_STOP && !has_socket(store) ? STOPPED : rc;
 	AUTO_CLOSE int lock = openat(store->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
 	if (lock < 0 || flock(lock, LOCK_EX | LOCK_NB) < 0)
 		return errno == EWOULDBLOCK
 		               ? LOCKED
 		               : error_set(err, errno, "lock the store '%s'", store->path);
 	/* Only with the lock is it certain that no daemon is still committing. */
-	if (purpose == CONNECT_FOR_STOP && !has_socket(store))
+	if (mode == CONNECT_FOR_STOP && !has_socket(store))
 		return STOPPED;
 	return connect_spawn_daemon(store->path, take_fd(&lock), err) ?: STARTED;
 }
 
-/* The store's lock is left alone: a service that found it taken would fail to start. */
-static int await_service(const struct store_dir *store, enum connect_mode purpose,
-                         struct wire *wire, struct error *err)
+/* Waits for the store's service to listen. Doesn't take the store's lock, since the service would
+ * then fail to start. */
+static int await_service(const struct store_dir *store, enum connect_mode mode, struct wire *wire,
+                         struct error *err)
 {
 	for (int64_t deadline = clock_steady() + SERVICE_TIMEOUT; clock_steady() < deadline;) {
-		if (purpose == CONNECT_FOR_STOP && !has_socket(store))
+		if (mode == CONNECT_FOR_STOP && !has_socket(store))
 			return STOPPED;
 		nanosleep(&(struct timespec){ .tv_nsec = RETRY_PAUSE }, NULL);
-		int rc = try_connect(store, purpose, wire, err);
+		int rc = try_connect(store, mode, wire, err);
 		if (rc != NO_ANSWER)
 			return rc;
 	}
-	return purpose == CONNECT_FOR_STOP ? STOPPED : location_explain_no_daemon(store->path, err);
+	return mode == CONNECT_FOR_STOP ? STOPPED : location_explain_no_daemon(store->path, err);
 }
 
-static int keep_trying(const struct store_dir *store, enum connect_mode purpose, struct wire *wire,
-                       struct error *err)
+static int connect_with_retries(const struct store_dir *store, enum connect_mode mode,
+                                struct wire *wire, struct error *err)
 {
 	int64_t deadline = clock_steady() + LOCK_TIMEOUT;
 	for (int starts = 0; starts < STARTS_MAX;) {
-		int rc = try_connect(store, purpose, wire, err);
-		if (rc == NO_ANSWER && purpose == CONNECT_IF_RUNNING)
+		int rc = try_connect(store, mode, wire, err);
+		if (rc == NO_ANSWER && mode == CONNECT_IF_RUNNING)
 			return STOPPED;
 		if (rc == NO_ANSWER && location_has_service(store->path))
-			return await_service(store, purpose, wire, err);
+			return await_service(store, mode, wire, err);
 		if (rc == NO_ANSWER)
-			rc = try_start(store, purpose, err);
+			rc = try_start(store, mode, err);
 		if (rc == STARTED) {
 			starts++;
 			deadline = clock_steady() + LOCK_TIMEOUT;
@@ -192,15 +194,15 @@ static int keep_trying(const struct store_dir *store, enum connect_mode purpose,
 	                 DAEMON_LOG);
 }
 
-int connect_to_daemon(const char *option, enum connect_mode purpose, struct wire *out_wire,
+int connect_to_daemon(const char *option, enum connect_mode mode, struct wire *out_wire,
                       struct error *err)
 {
 	CLEANUP(close_store) struct store_dir store = { .fd = -1 };
-	int rc = open_store(option, purpose == CONNECT_AUTOSTART, &store, err);
+	int rc = open_store(option, mode == CONNECT_AUTOSTART, &store, err);
 	if (rc < 0)
-		return rc == -ENOENT && purpose != CONNECT_AUTOSTART ? STOPPED : rc;
+		return rc == -ENOENT && mode != CONNECT_AUTOSTART ? STOPPED : rc;
 	struct wire wire = { .fd = -1 };
-	rc = keep_trying(&store, purpose, &wire, err);
+	rc = connect_with_retries(&store, mode, &wire, err);
 	if (rc == CONNECTED)
 		*out_wire = wire;
 	return rc;

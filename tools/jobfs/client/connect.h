@@ -1,4 +1,4 @@
-/* connect.h - from the --store option to a connection with that store's daemon. */
+/* connect.h - connects to a store's daemon, and starts the daemon if needed. */
 #pragma once
 
 #include "fs/base/error.h"
@@ -11,15 +11,16 @@ enum connect_mode {
 	                       version */
 };
 
-/* 1 with a wire on which the daemon has greeted us, or, but for CONNECT_AUTOSTART, 0 if none is
- * running. End the wire with connect_close(), which also takes one whose fd is -1. */
-MUST_CHECK int connect_to_daemon(const char *option, enum connect_mode purpose,
-                                 struct wire *out_wire, struct error *err);
+/* `option` is the value of --store, or NULL. Returns 1 with a wire on which the daemon has greeted
+ * us. Returns 0 if no daemon is running, which CONNECT_AUTOSTART never does. Close the wire with
+ * connect_close(), which also accepts a wire whose fd is -1. */
+MUST_CHECK int connect_to_daemon(const char *option, enum connect_mode mode, struct wire *out_wire,
+                                 struct error *err);
 void connect_close(struct wire *wire);
 
 #define AUTO_DISCONNECT CLEANUP(connect_close)
 
-/* Starting jobfsd, as protocol.h describes. */
+/* spawn.c: starts jobfsd, as runner/api/control/protocol.h describes. */
 
 /* Hands the store's locked directory to a new daemon, and waits until that serves or has failed.
  * Takes lock_fd. The child allocates between fork and exec, which glibc allows beside threads. */

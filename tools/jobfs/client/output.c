@@ -23,7 +23,7 @@ void output_message(const char *format, ...)
 	text_for_terminal(&line, text);
 	buffer_append(&line, "\n", 1);
 	if (io_write_all(STDERR_FILENO, line.data, line.size) < 0)
-		return; /* there is nowhere left to tell */
+		return; /* there is nowhere to report the failure */
 }
 
 void output_message_bytes(const json_t *bytes)

@@ -3,30 +3,31 @@
 
 #include "fs/base/wire.h"
 
-/* One line on stderr, "jobfs: ...", safe for a terminal whatever it quotes. */
+/* Prints "jobfs: ..." as one line on stderr, escaped for a terminal. */
 void output_message(const char *format, ...) PRINTF_LIKE(1, 2);
 
-/* The same for a string that wire_from_bytes() made. */
+/* Like output_message(), for a string that wire_from_bytes() made. */
 void output_message_bytes(const json_t *bytes);
 
-/* A line on stdout: exact for a script, and safe for a terminal. */
+/* Prints a line on stdout: escaped if stdout is a terminal, and otherwise exact. */
 void output_path(const char *path);
 
-/* JSON in ASCII, which is safe for a terminal: a whole document, or one line without its end. */
+/* Each prints JSON in ASCII, which is safe for a terminal. output_json() prints an indented
+ * document, and output_json_inline() one line without a newline. */
 void output_json(const json_t *value);
 void output_json_inline(const json_t *value);
 
-/* Whether all that was printed to stdout so far was written. The first doesn't flush. */
+/* Each fails if any write to stdout has failed. output_check() doesn't flush. */
 MUST_CHECK int output_check(struct error *err);
 MUST_CHECK int output_flush(struct error *err);
 
-/* The daemon's progress as one line on stderr, if that is a terminal.
+/* progress_line.c: shows the daemon's progress as one line on stderr, if stderr is a terminal.
  *
  * Ownership: start one zeroed, and call progress_line_clear() before anything else is printed.
  */
 
 struct progress_line {
-	int width; /* of what it shows now */
+	int width; /* of the text on the screen */
 };
 
 /* `progress` is {step, done, total}. */

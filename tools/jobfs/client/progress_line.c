@@ -1,3 +1,4 @@
+/* progress_line.c - shows the daemon's progress on a terminal. See output.h. */
 #include "tools/jobfs/client/output.h"
 
 #include <stdio.h>
@@ -6,7 +7,7 @@
 #include "fs/base/json.h"
 #include "fs/base/text.h"
 
-/* With spaces and no escape sequences, which any terminal understands. */
+/* Overwrites the line with spaces, not escape sequences, so that any terminal can show it. */
 void progress_line_draw(struct progress_line *progress_line, const json_t *progress)
 {
 	if (!isatty(STDERR_FILENO))

@@ -1,3 +1,4 @@
+/* spawn.c - starts jobfsd as a detached process, and waits until it is ready. See connect.h. */
 #include "tools/jobfs/client/connect.h"
 
 #include <fcntl.h>
@@ -15,11 +16,12 @@
 #include "fs/base/wire.h"
 #include "runner/api/control/protocol.h"
 
-/* The daemon outlives this command, so it must keep nothing of it: a pipe that it held would
- * never end, and a working directory could never be unmounted. *ready_fd stays valid throughout. */
+/* Drops what the daemon inherited from this command, which it outlives: an inherited pipe would
+ * never reach its end, and the working directory could never be unmounted. *ready_fd stays valid
+ * throughout. */
 static int detach(int lock_fd, int *ready_fd, struct error *err)
 {
-	/* First out of the way, since each may have the number that the other needs. */
+	/* Move both descriptors up first, since each may have the number that the other needs. */
 	int lock = fcntl(lock_fd, F_DUPFD, DAEMON_READY_FD + 1);
 	int ready = fcntl(*ready_fd, F_DUPFD, DAEMON_READY_FD + 1);
 	int null = open("/dev/null", O_RDWR);
@@ -46,13 +48,14 @@ static int detach(int lock_fd, int *ready_fd, struct error *err)
 	return 0;
 }
 
-/* The limits of whoever happens to come first mustn't bind the store and every later job, so they
- * are lifted as far as this user may. Two of them would sooner or later end the daemon. */
-static int shed_limits(struct error *err)
+/* Lifts the resource limits as far as this user may, so that the first client's limits don't bind
+ * the store and every later job. Fails if a limit on file size or CPU time stays, since either
+ * would eventually kill the daemon. */
+static int lift_limits(struct error *err)
 {
 	static const struct {
 		int resource;
-		const char *fatal; /* its flag of ulimit */
+		const char *fatal_flag; /* the limit's ulimit flag, if it would kill the daemon */
 	} limits[] = {
 		{ RLIMIT_FSIZE, "-f" }, { RLIMIT_CPU, "-t" }, { RLIMIT_AS }, { RLIMIT_DATA }
 	};
@@ -60,12 +63,12 @@ static int shed_limits(struct error *err)
 		struct rlimit limit = { RLIM_INFINITY, RLIM_INFINITY };
 		if (setrlimit(limits[i].resource, &limit) == 0)
 			continue;
-		if (limits[i].fatal)
+		if (limits[i].fatal_flag)
 			return error_msg(err, EPERM,
 			                 "it would keep this shell's `ulimit %s`: run "
 			                 "`jobfs status` first in a shell without that, or run "
 			                 "jobfsd yourself",
-			                 limits[i].fatal);
+			                 limits[i].fatal_flag);
 		if (getrlimit(limits[i].resource, &limit) == 0)
 			setrlimit(limits[i].resource,
 			          &(struct rlimit){ limit.rlim_max, limit.rlim_max });
@@ -87,8 +90,9 @@ static int exec_daemon(const char *store_path, int lock_fd, int *ready_fd, struc
 
 	AUTO_FREE char *program = NULL;
 	int rc = path_of_program("jobfsd", &program, err);
-	if (rc == 0)
-		rc = detach(lock_fd, ready_fd, err) ?: shed_limits(err);
+	if (rc < 0)
+		return rc;
+	rc = detach(lock_fd, ready_fd, err) ?: lift_limits(err);
 	if (rc < 0)
 		return rc;
 	execl(program, program, "--store", store_path, "--on-demand", NULL);
@@ -105,7 +109,7 @@ static _Noreturn void run_child(const char *store_path, int lock_fd, int ready_f
 	_exit(-wire_send(&ready, json_pack("{s:o}", "error", wire_from_error(&err)), NULL, NULL));
 }
 
-/* With no time limit: recovering a large store after a crash takes as long as it takes. */
+/* Waits without a timeout, since recovering a large store after a crash can take any time. */
 static int await_ready(const char *store_path, int ready_fd, struct error *err)
 {
 	CLEANUP(wire_free) struct wire wire = { .fd = ready_fd };

@@ -21,24 +21,26 @@
 #define INDEX "jobs.db"
 #define PACKS "packs"
 #define SETTINGS "config.yaml"
-/* Under its own name it would make the copy mount itself where the original is mounted. */
+/* The settings are saved under another name, or the backup would mount itself where the original is
+ * mounted. */
 #define SAVED_SETTINGS SETTINGS ".saved"
 
 struct backup_writer {
 	const char *path;
 	int root, packs;
-	bool made_root;
+	bool created_root;
 	struct atomic_file index, pack;
-	char *pack_name;    /* of that draft */
-	struct buffer made; /* the files to remove after a failure, each with its NUL */
+	char *pack_name;       /* the final name of `pack` */
+	struct buffer created; /* the files to remove after a failure, each with its NUL */
 };
 
-static int blame(const struct backup_writer *backup, int rc, struct error *err)
+static int wrap_error(const struct backup_writer *backup, int rc, struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "can't back up to '%.800s'", backup->path) : 0;
 }
 
-/* Of the directory, or of the one that it will be made in. NULL with errno set. */
+/* Returns the canonical path of the directory, or of its parent if it doesn't exist yet. Returns
+ * NULL with errno set on failure. */
 static char *find_real_path(const char *path)
 {
 	char *real = realpath(path, NULL);
@@ -48,7 +50,8 @@ static char *find_real_path(const char *path)
 	return copy ? realpath(dirname(copy), NULL) : NULL;
 }
 
-static int check_place(const char *path, const char *store, const char *mount, struct error *err)
+static int check_destination(const char *path, const char *store, const char *mount,
+                             struct error *err)
 {
 	AUTO_FREE char *real = find_real_path(path);
 	if (!real)
@@ -78,8 +81,8 @@ static int check_empty(const char *path, struct error *err)
 
 static int open_directories(struct backup_writer *backup, struct error *err)
 {
-	backup->made_root = mkdir(backup->path, STORE_MODE) == 0;
-	if (!backup->made_root && errno != EEXIST)
+	backup->created_root = mkdir(backup->path, STORE_MODE) == 0;
+	if (!backup->created_root && errno != EEXIST)
 		return error_set(err, errno, "create");
 	int rc = check_empty(backup->path, err);
 	if (rc < 0)
@@ -91,32 +94,34 @@ static int open_directories(struct backup_writer *backup, struct error *err)
 	return backup->packs < 0 ? error_set(err, errno, "create " PACKS) : 0;
 }
 
-/* The stream comes first, and only to one who may make a backup. */
-static int begin(void *context, int pipes[3], struct error *err)
+/* Creates the backup's directories. The daemon sends the stream first, and only to a caller who may
+ * make a backup. */
+static int begin_backup(void *context, int pipes[3], struct error *err)
 {
 	struct backup_writer *backup = context;
-	int rc = open_directories(backup, err)
-	                 ?: atomic_file_create(&backup->index, backup->root, 0600, err);
-	return blame(backup, rc, err);
+	int rc = open_directories(backup, err);
+	if (rc == 0)
+		rc = atomic_file_create(&backup->index, backup->root, 0600, err);
+	return wrap_error(backup, rc, err);
 }
 
-/* `path` is relative to the backup, and lies in the draft's directory. */
-static int publish(struct backup_writer *backup, struct atomic_file *atomic_file, const char *path,
-                   struct error *err)
+/* Commits a file. `path` is relative to the backup, and lies in the atomic file's directory. */
+static int commit_file(struct backup_writer *backup, struct atomic_file *atomic_file,
+                       const char *path, struct error *err)
 {
 	const char *slash = strrchr(path, '/');
-	if (!buffer_reserve(&backup->made, strlen(path) + 1))
+	if (!buffer_reserve(&backup->created, strlen(path) + 1))
 		return error_oom(err);
 	int rc = atomic_file_commit(atomic_file, slash ? slash + 1 : path, true, err);
 	if (rc == 0)
-		buffer_add_string(&backup->made, path);
+		buffer_add_string(&backup->created, path);
 	return rc;
 }
 
 static int finish_pack(struct backup_writer *backup, struct error *err)
 {
 	AUTO_FREE char *name = TAKE(backup->pack_name);
-	return name ? publish(backup, &backup->pack, name, err) : 0;
+	return name ? commit_file(backup, &backup->pack, name, err) : 0;
 }
 
 static int begin_file(void *context, const json_t *row, struct error *err)
@@ -125,10 +130,11 @@ static int begin_file(void *context, const json_t *row, struct error *err)
 	const char *name = json_get_text_or_empty(row, "name");
 	if (strcmp(name, INDEX) == 0)
 		return 0;
-	int rc = finish_pack(backup, err)
-	                 ?: atomic_file_create(&backup->pack, backup->packs, 0600, err);
+	int rc = finish_pack(backup, err);
+	if (rc == 0)
+		rc = atomic_file_create(&backup->pack, backup->packs, 0600, err);
 	if (rc < 0)
-		return blame(backup, rc, err);
+		return wrap_error(backup, rc, err);
 	backup->pack_name = strdup(name);
 	return backup->pack_name ? 0 : error_oom(err);
 }
@@ -137,7 +143,7 @@ static int write_block(void *context, const struct reply_block *block, struct er
 {
 	struct backup_writer *backup = context;
 	struct atomic_file *atomic_file = block->file == 0 ? &backup->index : &backup->pack;
-	return blame(backup, atomic_file_receive(atomic_file, block, err), err);
+	return wrap_error(backup, atomic_file_receive(atomic_file, block, err), err);
 }
 
 static int save_settings(struct backup_writer *backup, const char *store, struct error *err)
@@ -154,35 +160,40 @@ static int save_settings(struct backup_writer *backup, const char *store, struct
 		return rc;
 	rc = io_write_all(atomic_file.fd, text.data, text.size);
 	return rc < 0 ? error_set(err, -rc, "write")
-	              : publish(backup, &atomic_file, SAVED_SETTINGS, err);
+	              : commit_file(backup, &atomic_file, SAVED_SETTINGS, err);
 }
 
-static int finish(struct backup_writer *backup, const char *store, struct error *err)
+static int finish_backup(struct backup_writer *backup, const char *store, struct error *err)
 {
 	int rc = finish_pack(backup, err) ?: save_settings(backup, store, err);
-	if (rc == 0 && fchmod(backup->root, STORE_MODE) < 0)
-		rc = error_set(err, errno, "set its mode");
-	if (rc == 0)
-		rc = atomic_file_sync_directory(backup->root, PACKS, err)
-		             ?: atomic_file_sync_directory(backup->root, ".", err);
-	if (rc == 0)
-		rc = interrupt_check(err) ?: publish(backup, &backup->index, INDEX, err);
-	if (rc == 0)
-		rc = atomic_file_sync_directory(backup->root, ".", err);
-	if (rc == 0 && backup->made_root)
-		rc = atomic_file_sync_directory(backup->root, "..", err);
-	return rc;
+	if (rc < 0)
+		return rc;
+	if (fchmod(backup->root, STORE_MODE) < 0)
+		return error_set(err, errno, "set its mode");
+	rc = atomic_file_sync_directory(backup->root, PACKS, err);
+	if (rc < 0)
+		return rc;
+	rc = atomic_file_sync_directory(backup->root, ".", err);
+	if (rc < 0)
+		return rc;
+	rc = interrupt_check(err) ?: commit_file(backup, &backup->index, INDEX, err);
+	if (rc < 0)
+		return rc;
+	rc = atomic_file_sync_directory(backup->root, ".", err);
+	if (rc < 0 || !backup->created_root)
+		return rc;
+	return atomic_file_sync_directory(backup->root, "..", err);
 }
 
-static void undo(struct backup_writer *backup)
+static void remove_created(struct backup_writer *backup)
 {
 	atomic_file_discard(&backup->index);
 	atomic_file_discard(&backup->pack);
-	for (size_t at = 0; at < backup->made.size; at += strlen(backup->made.data + at) + 1)
-		unlinkat(backup->root, backup->made.data + at, 0);
+	for (size_t at = 0; at < backup->created.size; at += strlen(backup->created.data + at) + 1)
+		unlinkat(backup->root, backup->created.data + at, 0);
 	if (backup->packs >= 0)
 		unlinkat(backup->root, PACKS, AT_REMOVEDIR);
-	if (backup->made_root)
+	if (backup->created_root)
 		rmdir(backup->path);
 }
 
@@ -191,7 +202,7 @@ static void backup_free(struct backup_writer *backup)
 	close_fd(&backup->root);
 	close_fd(&backup->packs);
 	free(backup->pack_name);
-	buffer_free(&backup->made);
+	buffer_free(&backup->created);
 }
 
 static int back_up(const struct invocation *call, struct error *err)
@@ -209,17 +220,17 @@ static int back_up(const struct invocation *call, struct error *err)
 	CLEANUP(backup_free)
 	struct backup_writer backup = { call->operands[0], -1, -1, .index = ATOMIC_FILE_INIT,
 		                        .pack = ATOMIC_FILE_INIT };
-	struct reply_handlers receiver = {
-		.row = begin_file, .streams = begin, .block = write_block, .context = &backup
+	struct reply_handlers handlers = {
+		.row = begin_file, .streams = begin_backup, .block = write_block, .context = &backup
 	};
-	rc = blame(&backup, check_place(backup.path, store, mount, err), err);
+	rc = wrap_error(&backup, check_destination(backup.path, store, mount, err), err);
 	if (rc == 0)
 		rc = request_make_interruptible(call->store, json_pack("{s:s}", "op", "backup"),
-		                                &receiver, NULL, err);
+		                                &handlers, NULL, err);
 	if (rc == 0)
-		rc = blame(&backup, finish(&backup, store, err), err);
+		rc = wrap_error(&backup, finish_backup(&backup, store, err), err);
 	if (rc < 0)
-		undo(&backup);
+		remove_created(&backup);
 	return rc;
 }
 

@@ -18,53 +18,54 @@ enum {
 	TIMEOUT_SECONDS = 2
 };
 
-/* What the words before the last have settled. */
-struct position {
+/* The parser's state after all words but the last. */
+struct completion_state {
 	const struct cli_command *command;
-	const struct option_spec *awaited; /* the option that lacks its value */
+	const struct option_spec *pending_option; /* the option that lacks its value */
 	const char *store;
 	size_t operands;
 	bool options_ended, wants_policy;
-	const char *typed;
+	const char *typed; /* the word to complete */
 };
 
-static void offer(const struct position *at, const char *word, const char *meaning)
+static void offer(const struct completion_state *state, const char *word, const char *meaning)
 {
-	if (word && text_starts(word, at->typed))
+	if (word && text_starts(word, state->typed))
 		printf("%s\t%s\n", word, meaning ?: "");
 }
 
-static void take_value(struct position *at, const struct option_spec *option, const char *value)
+static void record_store(struct completion_state *state, const struct option_spec *option,
+                         const char *value)
 {
 	if (option && strcmp(option->name, "--store") == 0)
-		at->store = value;
+		state->store = value;
 }
 
-static void pass_option(struct position *at, const char *word)
+static void scan_option(struct completion_state *state, const char *word)
 {
 	const char *equals = strchr(word, '=');
-	const struct option_spec *option = options_find(at->command, word);
+	const struct option_spec *option = options_find(state->command, word);
 	if (equals)
-		take_value(at, option, equals + 1);
+		record_store(state, option, equals + 1);
 	else if (option && option->value)
-		at->awaited = option;
+		state->pending_option = option;
 }
 
-static void pass_word(struct position *at, const char *word)
+static void scan_word(struct completion_state *state, const char *word)
 {
-	const struct cli_command *command = at->command;
-	if (at->awaited) {
-		take_value(at, TAKE(at->awaited), word);
-	} else if (!at->options_ended && strcmp(word, "--") == 0) {
-		at->options_ended = true;
-	} else if (!at->options_ended && word[0] == '-' && word[1]) {
-		pass_option(at, word);
+	const struct cli_command *command = state->command;
+	if (state->pending_option) {
+		record_store(state, TAKE(state->pending_option), word);
+	} else if (!state->options_ended && strcmp(word, "--") == 0) {
+		state->options_ended = true;
+	} else if (!state->options_ended && word[0] == '-' && word[1]) {
+		scan_option(state, word);
 	} else if (command->subcommands) {
-		at->command = cli_command_find(command, word) ?: command;
+		state->command = cli_command_find(command, word) ?: command;
 	} else {
-		at->options_ended |=
-			command->wraps_command && at->operands >= command->takes_job_id;
-		at->operands++;
+		state->options_ended |=
+			command->wraps_command && state->operands >= command->takes_job_id;
+		state->operands++;
 	}
 }
 
@@ -74,57 +75,60 @@ static int offer_job(void *context, const json_t *job, struct error *err)
 	return 0;
 }
 
-/* A key that is pressed makes no store and starts no daemon, and one that hangs doesn't hang the
- * shell. */
-static void offer_jobs(struct position *at)
+/* Offers the jobs' ids. Completion must not create a store or start a daemon, and a hung daemon
+ * must not hang the shell. */
+static void offer_jobs(struct completion_state *state)
 {
-	offer(at, "latest", "the newest job");
+	offer(state, "latest", "the newest job");
 	(void)fflush(stdout);
 	alarm(TIMEOUT_SECONDS);
 	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
-	if (connect_to_daemon(at->store, CONNECT_IF_RUNNING, &wire, NULL) > 0 &&
+	if (connect_to_daemon(state->store, CONNECT_IF_RUNNING, &wire, NULL) > 0 &&
 	    wire_send(&wire, json_pack("{s:s}", "op", "jobs"), NULL, NULL) == 0)
 		IGNORE_RESULT(request_await(
-			&wire, &(struct reply_handlers){ .row = offer_job, .context = at }, NULL,
+			&wire, &(struct reply_handlers){ .row = offer_job, .context = state }, NULL,
 			NULL));
 }
 
-/* By the placeholder that the help has for it. */
-static void complete_value(struct position *at, const char *placeholder)
+/* Completes a value according to its placeholder in the help. */
+static void complete_value(struct completion_state *state, const char *placeholder)
 {
 	bool is_file = text_starts(placeholder, "FILE") || text_starts(placeholder, "PATH") ||
 	               text_starts(placeholder, "DEST");
-	puts(is_file ? "files" : text_starts(placeholder, "DIR") ? "directories" : "nothing");
+	if (is_file)
+		puts("files");
+	else
+		puts(text_starts(placeholder, "DIR") ? "directories" : "nothing");
 	if (text_starts(placeholder, "JOB"))
-		offer_jobs(at);
+		offer_jobs(state);
 	for (size_t i = 0; text_starts(placeholder, "STATUS") && job_statuses[i]; i++)
-		offer(at, job_statuses[i], NULL);
-	bool is_policy = strcmp(placeholder, "FILE") == 0 && at->wants_policy;
+		offer(state, job_statuses[i], NULL);
+	bool is_policy = strcmp(placeholder, "FILE") == 0 && state->wants_policy;
 	for (const char *const *name = (const char *const[]){ BUILTIN_NAMES, NULL };
 	     is_policy && *name; name++)
-		offer(at, *name, "a built-in policy");
+		offer(state, *name, "a built-in policy");
 }
 
-static void complete_value_of(struct position *at, const struct option_spec *option)
+static void complete_value_of(struct completion_state *state, const struct option_spec *option)
 {
-	at->wants_policy = option && strcmp(option->name, "--policy") == 0;
-	complete_value(at, option && option->value ? option->value : "");
+	state->wants_policy = option && strcmp(option->name, "--policy") == 0;
+	complete_value(state, option && option->value ? option->value : "");
 }
 
-static void complete_option(struct position *at)
+static void complete_option(struct completion_state *state)
 {
-	const char *equals = strchr(at->typed, '=');
+	const char *equals = strchr(state->typed, '=');
 	if (equals) {
-		const struct option_spec *option = options_find(at->command, at->typed);
-		at->typed = equals + 1;
-		complete_value_of(at, option);
+		const struct option_spec *option = options_find(state->command, state->typed);
+		state->typed = equals + 1;
+		complete_value_of(state, option);
 		return;
 	}
 	puts("nothing");
-	struct option_scope scope = options_scope(at->command);
+	struct option_scope scope = options_scope(state->command);
 	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)
 		for (const struct option_spec *row = scope.tables[i]; row && row->name; row++)
-			offer(at, row->name, row->help);
+			offer(state, row->name, row->help);
 }
 
 static const char *operand_placeholder(const struct cli_command *command, size_t index)
@@ -135,42 +139,42 @@ static const char *operand_placeholder(const struct cli_command *command, size_t
 	return rest + (*rest == '[');
 }
 
-static void complete_operand(struct position *at)
+static void complete_operand(struct completion_state *state)
 {
-	const struct cli_command *command = at->command;
-	const char *placeholder = operand_placeholder(command, at->operands);
-	at->wants_policy = text_starts(command->name, "policy ");
-	if (command->wraps_command && at->operands >= command->takes_job_id)
-		puts(at->operands == command->takes_job_id ? "commands" : "files");
-	else if (at->operands >= command->max_operands || strcmp(placeholder, "PATH") == 0)
+	const struct cli_command *command = state->command;
+	const char *placeholder = operand_placeholder(command, state->operands);
+	state->wants_policy = text_starts(command->name, "policy ");
+	if (command->wraps_command && state->operands >= command->takes_job_id)
+		puts(state->operands == command->takes_job_id ? "commands" : "files");
+	else if (state->operands >= command->max_operands || strcmp(placeholder, "PATH") == 0)
 		puts("nothing"); /* an operand of that name is in the job, not on the host */
 	else
-		complete_value(at, placeholder);
+		complete_value(state, placeholder);
 }
 
-static void complete_name(const struct position *at)
+static void complete_name(const struct completion_state *state)
 {
 	puts("nothing");
-	for (const struct cli_command *const *row = at->command->subcommands; *row; row++)
-		offer(at, cli_command_word(*row), (*row)->summary);
+	for (const struct cli_command *const *row = state->command->subcommands; *row; row++)
+		offer(state, cli_command_word(*row), (*row)->summary);
 }
 
 static int complete(const struct invocation *call, struct error *err)
 {
-	struct position at = { .command = &cmd_jobfs, .store = call->store };
+	struct completion_state state = { .command = &cmd_jobfs, .store = call->store };
 	char **word = call->operands;
 	for (; word[1]; word++)
-		pass_word(&at, *word);
-	at.typed = *word;
+		scan_word(&state, *word);
+	state.typed = *word;
 
-	if (at.awaited)
-		complete_value_of(&at, at.awaited);
-	else if (!at.options_ended && at.typed[0] == '-')
-		complete_option(&at);
-	else if (at.command->subcommands)
-		complete_name(&at);
+	if (state.pending_option)
+		complete_value_of(&state, state.pending_option);
+	else if (!state.options_ended && state.typed[0] == '-')
+		complete_option(&state);
+	else if (state.command->subcommands)
+		complete_name(&state);
 	else
-		complete_operand(&at);
+		complete_operand(&state);
 	return 0;
 }
 

@@ -45,7 +45,7 @@ static const struct display_field status_fields[] = {
 	{ 0 },
 };
 
-/* Its paths come as bytes, and readers of JSON expect text. */
+/* Prints a result as JSON, after converting its paths from wire bytes to text. */
 static int print_result(json_t *result, struct error *err)
 {
 	static const char *const paths[] = { "mount", "store" };
@@ -71,7 +71,7 @@ static int status(const struct invocation *call, struct error *err)
 	                  : display_print_fields(status_fields, result, err);
 }
 
-static int ask_mount(const struct invocation *call, json_t **out_result, struct error *err)
+static int request_mount(const struct invocation *call, json_t **out_result, struct error *err)
 {
 	const char *dir = call->operands[0];
 	if (!dir)
@@ -88,7 +88,7 @@ static int ask_mount(const struct invocation *call, json_t **out_result, struct 
 static int mount(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	int rc = ask_mount(call, &result, err);
+	int rc = request_mount(call, &result, err);
 	if (rc < 0)
 		return rc;
 	if (call->json)
@@ -106,13 +106,15 @@ static int stop(const struct invocation *call, struct error *err)
 	return request_stop_daemon(call->store, json_get_flag(call->request, "force"), err);
 }
 
-/* The checks need the daemon's libraries, and must work where no daemon can start. */
+/* Executes `jobfsd --doctor`: the checks need the daemon's libraries, and must work where no daemon
+ * can start. */
 static int doctor(const struct invocation *call, struct error *err)
 {
 	AUTO_FREE char *program = NULL, *store = NULL;
 	int rc = path_of_program("jobfsd", &program, err);
-	if (rc == 0)
-		rc = location_of_store(call->store, &store, err);
+	if (rc < 0)
+		return rc;
+	rc = location_of_store(call->store, &store, err);
 	if (rc < 0)
 		return rc;
 	execl(program, program, "--doctor", "--store", store, call->json ? "--json" : NULL, NULL);

@@ -11,7 +11,7 @@
 
 struct difference {
 	struct buffer files; /* of struct changed_file */
-	bool cut_short;
+	bool is_truncated;   /* the daemon's pipe ended early */
 };
 
 static void difference_free(struct difference *difference)
@@ -41,20 +41,22 @@ static int print_patch(void *context, int pipes[3], struct error *err)
 	int rc = diff_print_patch(BUFFER_ITEMS(&difference->files, struct changed_file),
 	                          BUFFER_COUNT(&difference->files, struct changed_file),
 	                          pipes[STDOUT_FILENO], err);
-	difference->cut_short = rc == -ENODATA;
-	return difference->cut_short ? 0 : rc;
+	difference->is_truncated = rc == -ENODATA;
+	return difference->is_truncated ? 0 : rc;
 }
 
-static const char *verb_of(struct patch_modes modes)
+static const char *change_name(struct patch_modes modes)
 {
-	return !modes.before ? "added" : modes.after ? "changed" : "removed";
+	if (!modes.before)
+		return "added";
+	return modes.after ? "changed" : "removed";
 }
 
 static void print_line(const struct changed_file *file)
 {
 	AUTO_BUFFER struct buffer shown = { 0 };
 	uint32_t before = file->modes.before, after = file->modes.after;
-	printf("%-9s%s", verb_of(file->modes), text_for_terminal(&shown, file->path));
+	printf("%-9s%s", change_name(file->modes), text_for_terminal(&shown, file->path));
 	if (before && after && S_ISLNK(before) != S_ISLNK(after))
 		printf("  (now a %s)", S_ISLNK(after) ? "link" : "file");
 	else if (before && after && before != after)
@@ -67,14 +69,15 @@ static int print_json(const struct difference *difference, struct error *err)
 	AUTO_JSON json_t *lists = json_pack("{s:[], s:[], s:[]}", "added", "changed", "removed");
 	BUFFER_EACH (const struct changed_file, file, &difference->files) {
 		json_t *path = text_to_json(file->path);
-		if (json_array_append_new(json_object_get(lists, verb_of(file->modes)), path) < 0)
+		if (json_array_append_new(json_object_get(lists, change_name(file->modes)), path) <
+		    0)
 			return error_oom(err);
 	}
 	output_json(lists);
 	return 0;
 }
 
-static void tell_of(const json_t *result, const char *key, const char *where)
+static void report_left_out(const json_t *result, const char *key, const char *where)
 {
 	json_int_t count = json_get_integer(result, key);
 	if (count > 0)
@@ -101,10 +104,10 @@ static int diff(const struct invocation *call, struct error *err)
 		return EXIT_USAGE;
 	}
 	CLEANUP(difference_free) struct difference difference = { 0 };
-	struct reply_handlers receiver = { add_file, print_patch, .context = &difference };
+	struct reply_handlers handlers = { add_file, print_patch, .context = &difference };
 	AUTO_JSON json_t *result = NULL;
-	int rc = request_make(call->store, make_request(call), &receiver, &result, err);
-	if (rc < 0 || difference.cut_short)
+	int rc = request_make(call->store, make_request(call), &handlers, &result, err);
+	if (rc < 0 || difference.is_truncated)
 		return rc ?: error_unexpected_reply(err);
 	if (call->json)
 		return print_json(&difference, err);
@@ -112,8 +115,9 @@ static int diff(const struct invocation *call, struct error *err)
 		BUFFER_EACH (const struct changed_file, file, &difference.files)
 			print_line(file);
 	rc = output_flush(err);
-	tell_of(result, "outside", "outside the directory of --relative");
-	tell_of(result, "ignored", "below a name in artifacts.ignore, which --all includes");
+	report_left_out(result, "outside", "outside the directory of --relative");
+	report_left_out(result, "ignored",
+	                "below a name in artifacts.ignore, which --all includes");
 	return rc;
 }
 

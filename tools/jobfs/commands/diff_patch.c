@@ -1,3 +1,4 @@
+/* diff_patch.c - prints a diff as a patch, by passing each file's two versions to jobfs-patch. */
 #include "tools/jobfs/commands/internal.h"
 
 #include <string.h>
@@ -10,7 +11,7 @@
 #include "fs/base/units.h"
 #include "tools/jobfs/client/output.h"
 
-/* Whether a path goes on with this name, in any spelling that Windows would take for it. */
+/* Whether the path's first component is `name`, in any spelling that Windows treats as equal. */
 static bool starts_with_name(const char *path, const char *name)
 {
 	size_t size = strlen(name);
@@ -18,7 +19,7 @@ static bool starts_with_name(const char *path, const char *name)
 	       strchr("/\\:", path[size + strspn(path + size, ". ")]);
 }
 
-static bool is_gits_own(const struct changed_file *file)
+static bool is_reserved_by_git(const struct changed_file *file)
 {
 	bool is_link = S_ISLNK(file->modes.after);
 	for (const char *rest = file->path; *rest; rest += strspn(rest, "/\\")) {
@@ -30,7 +31,7 @@ static bool is_gits_own(const struct changed_file *file)
 	return false;
 }
 
-/* A terminal gets text only. What is saved or piped is exact. */
+/* Prints part of the patch: escaped for a terminal, and otherwise exact. */
 static int print_part(struct buffer *part, struct error *err)
 {
 	if (!isatty(STDOUT_FILENO)) {
@@ -48,7 +49,7 @@ static int print_part(struct buffer *part, struct error *err)
 	return output_check(err);
 }
 
-/* With a `socket` of -1 it is dropped. */
+/* Passes one version of a file from the daemon to jobfs-patch, or drops it if `socket` is -1. */
 static int relay_version(int versions, int socket, struct error *err)
 {
 	AUTO_BUFFER struct buffer bytes = { 0 };
@@ -63,13 +64,26 @@ static int relay_versions(int versions, int socket, struct error *err)
 	return relay_version(versions, socket, err) ?: relay_version(versions, socket, err);
 }
 
+/* Sends one file to jobfs-patch, and receives its part of the patch. */
+static int compare_file(const struct changed_file *file, int versions, int socket,
+                        struct buffer *part, struct error *err)
+{
+	int rc = frame_send(socket, &file->modes, sizeof(file->modes), err);
+	if (rc < 0)
+		return rc;
+	rc = frame_send(socket, file->path, strlen(file->path), err);
+	if (rc < 0)
+		return rc;
+	rc = relay_versions(versions, socket, err);
+	if (rc < 0)
+		return rc;
+	return frame_receive(socket, PATCH_MEMORY_MAX, part, err);
+}
+
 static int print_file(const struct changed_file *file, int versions, int socket, struct error *err)
 {
 	AUTO_BUFFER struct buffer part = { 0 };
-	int rc = frame_send(socket, &file->modes, sizeof(file->modes), err);
-	rc = rc ?: frame_send(socket, file->path, strlen(file->path), err);
-	rc = rc ?: relay_versions(versions, socket, err);
-	rc = rc ?: frame_receive(socket, PATCH_MEMORY_MAX, &part, err);
+	int rc = compare_file(file, versions, socket, &part, err);
 	if (rc == -ECONNRESET)
 		return error_msg(err, EIO,
 		                 "'%.300s': " PATCH_PROGRAM " ended while it compared this file, "
@@ -86,7 +100,7 @@ int diff_print_patch(const struct changed_file *files, size_t count, int version
 	size_t left_out = 0;
 	const char *example = NULL;
 	for (size_t i = 0; rc == 0 && i < count; i++) {
-		if (is_gits_own(&files[i])) {
+		if (is_reserved_by_git(&files[i])) {
 			left_out++;
 			example = example ?: files[i].path;
 			rc = relay_versions(versions, -1, err);

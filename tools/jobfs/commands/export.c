@@ -10,12 +10,12 @@
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/commands/internal.h"
 
-/* The first that matches counts. A row without a format is refused: whoever types such a name
- * doesn't want a directory. */
+/* The first matching row applies. A name whose row has no format is refused, since it asks for an
+ * unsupported archive and not for a directory. */
 static const struct archive_suffix {
 	const char *pattern;
 	const char *format;
-} endings[] = {
+} suffixes[] = {
 	{ "*.tar", "tar" },
 	{ "*.tar.zst", "tar.zst" },
 	{ "*.tzst", "tar.zst" },
@@ -31,16 +31,16 @@ struct archive_download {
 	struct atomic_file atomic_file;
 };
 
-/* NULL for a directory. */
-static const struct archive_suffix *find_ending(const char *path)
+/* Returns NULL if the path names a directory. */
+static const struct archive_suffix *find_suffix(const char *path)
 {
-	for (size_t i = 0; i < ARRAY_SIZE(endings); i++)
-		if (fnmatch(endings[i].pattern, path, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
-			return &endings[i];
+	for (size_t i = 0; i < ARRAY_SIZE(suffixes); i++)
+		if (fnmatch(suffixes[i].pattern, path, FNM_CASEFOLD | FNM_EXTMATCH) == 0)
+			return &suffixes[i];
 	return NULL;
 }
 
-static int blame(const struct archive_download *download, int rc, struct error *err)
+static int wrap_error(const struct archive_download *download, int rc, struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "'%.800s'", download->path) : 0;
 }
@@ -58,26 +58,26 @@ static int begin_archive(void *context, int pipes[3], struct error *err)
 		parent ? open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
 	int rc = dir < 0 ? error_set(err, errno, "create")
 	                 : atomic_file_create(&download->atomic_file, dir, DEFFILEMODE, err);
-	return blame(download, rc, err);
+	return wrap_error(download, rc, err);
 }
 
 static int write_archive(void *context, const struct reply_block *block, struct error *err)
 {
 	struct archive_download *download = context;
-	return blame(download, atomic_file_receive(&download->atomic_file, block, err), err);
+	return wrap_error(download, atomic_file_receive(&download->atomic_file, block, err), err);
 }
 
 static int download_archive(const char *store, json_t *request, const char *path, struct error *err)
 {
 	struct archive_download download = { path, ATOMIC_FILE_INIT };
-	struct reply_handlers receiver = { .streams = begin_archive,
+	struct reply_handlers handlers = { .streams = begin_archive,
 		                           .block = write_archive,
 		                           .context = &download };
-	int rc = request_make_interruptible(store, request, &receiver, NULL, err);
+	int rc = request_make_interruptible(store, request, &handlers, NULL, err);
 	if (rc == 0)
-		rc = blame(&download,
-		           atomic_file_commit(&download.atomic_file, basename(path), true, err),
-		           err);
+		rc = wrap_error(
+			&download,
+			atomic_file_commit(&download.atomic_file, basename(path), true, err), err);
 	atomic_file_discard(&download.atomic_file);
 	return rc;
 }
@@ -85,8 +85,8 @@ static int download_archive(const char *store, json_t *request, const char *path
 static int export(const struct invocation *call, struct error *err)
 {
 	const char *path = call->operands[1];
-	const struct archive_suffix *ending = find_ending(path);
-	if (ending && !ending->format) {
+	const struct archive_suffix *suffix = find_suffix(path);
+	if (suffix && !suffix->format) {
 		output_message(
 			"can't export to '%s': name a .tar, .tar.gz, .tar.zst or .zip, or end a "
 			"directory's name with '/'",
@@ -96,8 +96,8 @@ static int export(const struct invocation *call, struct error *err)
 	json_t *globs = json_incref(json_object_get(call->request, "include")) ?: json_array();
 	json_t *request =
 		json_pack("{s:s, s:s, s:o, s:s*}", "op", "export", "job", call->operands[0],
-	                  "include", globs, "format", ending ? ending->format : NULL);
-	return ending ? download_archive(call->store, request, path, err)
+	                  "include", globs, "format", suffix ? suffix->format : NULL);
+	return suffix ? download_archive(call->store, request, path, err)
 	              : export_to_directory(call->store, request, path, err);
 }
 

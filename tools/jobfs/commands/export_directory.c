@@ -1,3 +1,4 @@
+/* export_directory.c - exports a job to a directory. internal.h lists the guarantees. */
 #include "tools/jobfs/commands/internal.h"
 
 #include <fcntl.h>
@@ -14,21 +15,21 @@
 
 struct unpack_entry {
 	char *path, *target;
-	const char *name; /* the last of `path` */
+	const char *name; /* the last component of `path` */
 	mode_t mode;
 	struct timespec times[2];
 	off_t size;
 	size_t original; /* the index of the file's first name, which may be its own */
-	bool existed, made;
+	bool existed, created;
 };
 
 struct unpacking {
 	const char *directory;
 	int root;
-	bool made_root;
+	bool created_root;
 	struct buffer entries;
 	size_t next;                    /* the entries before this one are in place */
-	struct atomic_file atomic_file; /* of that one, once it has bytes */
+	struct atomic_file atomic_file; /* the file of entry `next`, once it has bytes */
 };
 
 static struct unpack_entry *entry_at(const struct unpacking *unpacking, size_t index)
@@ -41,14 +42,14 @@ static size_t entry_count(const struct unpacking *unpacking)
 	return BUFFER_COUNT(&unpacking->entries, struct unpack_entry);
 }
 
-static int blame(const struct unpacking *unpacking, const struct unpack_entry *entry, int rc,
-                 struct error *err)
+static int wrap_error(const struct unpacking *unpacking, const struct unpack_entry *entry, int rc,
+                      struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "'%.300s/%.500s'", unpacking->directory, entry->path)
 	              : 0;
 }
 
-/* Opens the directory at the first `size` bytes of `path`, in pieces that the kernel takes. */
+/* Opens the directory at the first `size` bytes of `path`, in steps of less than PATH_MAX. */
 static int open_beneath(int root, const char *path, size_t size, int flags)
 {
 	struct open_how how = { .resolve = RESOLVE_BENEATH | RESOLVE_NO_SYMLINKS };
@@ -115,20 +116,23 @@ static int check_clash(const struct unpacking *unpacking, struct unpack_entry *e
 	return error_msg(err, EEXIST, "it already exists, so nothing was exported");
 }
 
-/* The stream comes after the last entry. */
-static int prepare(void *context, int pipes[3], struct error *err)
+/* Opens the directory and checks for clashes. The daemon sends the stream after the last entry. */
+static int open_destination(void *context, int pipes[3], struct error *err)
 {
 	struct unpacking *unpacking = context;
-	unpacking->made_root = mkdir(unpacking->directory, ACCESSPERMS) == 0;
-	if (unpacking->made_root || errno == EEXIST)
+	unpacking->created_root = mkdir(unpacking->directory, ACCESSPERMS) == 0;
+	if (unpacking->created_root || errno == EEXIST)
 		unpacking->root = open(unpacking->directory, O_PATH | O_DIRECTORY | O_CLOEXEC);
 	if (unpacking->root < 0)
 		return error_set(err, errno, "can't export to '%s'", unpacking->directory);
-	int rc = 0;
-	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries)
-		if (rc == 0 && !unpacking->made_root)
-			rc = blame(unpacking, entry, check_clash(unpacking, entry, err), err);
-	return rc;
+	if (unpacking->created_root)
+		return 0;
+	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries) {
+		int rc = check_clash(unpacking, entry, err);
+		if (rc < 0)
+			return wrap_error(unpacking, entry, rc, err);
+	}
+	return 0;
 }
 
 static int set_mode_and_times(int fd, const struct unpack_entry *entry, struct error *err)
@@ -152,13 +156,15 @@ static int finish_file(struct unpacking *unpacking, struct unpack_entry *entry, 
 {
 	struct atomic_file *atomic_file = &unpacking->atomic_file;
 	int rc = begin_file(unpacking, entry, err);
-	if (rc == 0 && ftruncate(atomic_file->fd, entry->size) < 0) /* it may end in a hole */
-		rc = error_set(err, errno, "write");
-	if (rc == 0)
-		rc = set_mode_and_times(atomic_file->fd, entry, err);
-	if (rc == 0)
-		rc = atomic_file_commit(atomic_file, entry->name, false, err);
-	entry->made = rc == 0;
+	if (rc < 0)
+		return rc;
+	if (ftruncate(atomic_file->fd, entry->size) < 0) /* the file may end in a hole */
+		return error_set(err, errno, "write");
+	rc = set_mode_and_times(atomic_file->fd, entry, err);
+	if (rc < 0)
+		return rc;
+	rc = atomic_file_commit(atomic_file, entry->name, false, err);
+	entry->created = rc == 0;
 	return rc;
 }
 
@@ -170,24 +176,33 @@ static int make_hard_link(const struct unpacking *unpacking, const struct unpack
 	return from < 0 ? -1 : linkat(from, original->name, parent, entry->name, 0);
 }
 
-/* For all but a file's first name. A directory stays private and writable until it is full. */
-static int make_name(const struct unpacking *unpacking, struct unpack_entry *entry,
-                     struct error *err)
+/* A directory stays private and writable until it is full. Returns -1 with errno set. */
+static int create_in_parent(const struct unpacking *unpacking, const struct unpack_entry *entry,
+                            int parent)
+{
+	if (S_ISDIR(entry->mode))
+		return mkdirat(parent, entry->name, 0700);
+	if (S_ISLNK(entry->mode))
+		return symlinkat(entry->target, parent, entry->name);
+	return make_hard_link(unpacking, entry, parent);
+}
+
+/* Creates a directory, a symlink or a hard link: any entry but a file's first name. */
+static int create_entry(const struct unpacking *unpacking, struct unpack_entry *entry,
+                        struct error *err)
 {
 	AUTO_CLOSE int parent = open_parent(unpacking, entry);
-	if (parent < 0 || (S_ISDIR(entry->mode)   ? mkdirat(parent, entry->name, 0700)
-	                   : S_ISLNK(entry->mode) ? symlinkat(entry->target, parent, entry->name)
-	                                          : make_hard_link(unpacking, entry, parent)) < 0)
+	if (parent < 0 || create_in_parent(unpacking, entry, parent) < 0)
 		return error_set(err, errno, "create");
-	entry->made = true;
+	entry->created = true;
 	if (S_ISLNK(entry->mode) &&
 	    utimensat(parent, entry->name, entry->times, AT_SYMLINK_NOFOLLOW) < 0)
 		return error_set(err, errno, "set its times");
 	return 0;
 }
 
-/* Puts the entries before `end` in place, for none of which more bytes will come. */
-static int advance(struct unpacking *unpacking, size_t end, struct error *err)
+/* Completes the entries before `end`, which will get no more bytes. */
+static int complete_entries(struct unpacking *unpacking, size_t end, struct error *err)
 {
 	for (; unpacking->next < end; unpacking->next++) {
 		struct unpack_entry *entry = entry_at(unpacking, unpacking->next);
@@ -195,9 +210,9 @@ static int advance(struct unpacking *unpacking, size_t end, struct error *err)
 		int rc = interrupt_check(err);
 		if (rc == 0 && !entry->existed)
 			rc = is_file ? finish_file(unpacking, entry, err)
-			             : make_name(unpacking, entry, err);
+			             : create_entry(unpacking, entry, err);
 		if (rc < 0)
-			return blame(unpacking, entry, rc, err);
+			return wrap_error(unpacking, entry, rc, err);
 	}
 	return 0;
 }
@@ -207,16 +222,18 @@ static int write_block(void *context, const struct reply_block *block, struct er
 	struct unpacking *unpacking = context;
 	if (block->file < unpacking->next || block->file >= entry_count(unpacking))
 		return error_unexpected_reply(err);
-	int rc = advance(unpacking, block->file, err);
+	int rc = complete_entries(unpacking, block->file, err);
 	if (rc < 0)
 		return rc;
 	const struct unpack_entry *entry = entry_at(unpacking, block->file);
-	rc = begin_file(unpacking, entry, err)
-	             ?: atomic_file_receive(&unpacking->atomic_file, block, err);
-	return blame(unpacking, entry, rc, err);
+	rc = begin_file(unpacking, entry, err);
+	if (rc == 0)
+		rc = atomic_file_receive(&unpacking->atomic_file, block, err);
+	return wrap_error(unpacking, entry, rc, err);
 }
 
-/* A link that leads nowhere in the job could lead out through one that was there before. */
+/* Fails if a new symlink leads out of the directory. A link that dangles in the job could do so
+ * through a link that was in the directory before. */
 static int check_links(const struct unpacking *unpacking, struct error *err)
 {
 	BUFFER_EACH (struct unpack_entry, entry, &unpacking->entries) {
@@ -226,40 +243,52 @@ static int check_links(const struct unpacking *unpacking, struct error *err)
 		AUTO_CLOSE int fd =
 			(int)syscall(SYS_openat2, unpacking->root, entry->path, &how, sizeof(how));
 		if (fd < 0 && errno == EXDEV)
-			return blame(unpacking, entry,
-			             error_msg(err, EXDEV,
-			                       "it would lead out through a link that was there, "
-			                       "so nothing was exported"),
-			             err);
+			return wrap_error(
+				unpacking, entry,
+				error_msg(err, EXDEV,
+			                  "it would lead out through a link that was there, "
+			                  "so nothing was exported"),
+				err);
 	}
 	return 0;
 }
 
-/* The deepest first, since a mode may shut us out of all below. */
+/* Sets the directories' modes and times, deepest first, since a mode may deny us all below it. */
 static int finish_directories(const struct unpacking *unpacking, struct error *err)
 {
 	int rc = 0;
 	for (size_t i = entry_count(unpacking); rc == 0 && i-- > 0;) {
 		const struct unpack_entry *entry = entry_at(unpacking, i);
-		if (!entry->made || !S_ISDIR(entry->mode))
+		if (!entry->created || !S_ISDIR(entry->mode))
 			continue;
 		AUTO_CLOSE int fd =
 			open_beneath(unpacking->root, entry->path, strlen(entry->path), O_RDONLY);
-		rc = blame(unpacking, entry, set_mode_and_times(fd, entry, err), err);
+		rc = wrap_error(unpacking, entry, set_mode_and_times(fd, entry, err), err);
 	}
 	return rc;
 }
 
-static void undo(struct unpacking *unpacking)
+static int finish_export(struct unpacking *unpacking, struct error *err)
+{
+	int rc = complete_entries(unpacking, entry_count(unpacking), err);
+	if (rc < 0)
+		return rc;
+	rc = unpacking->created_root ? 0 : check_links(unpacking, err);
+	if (rc < 0)
+		return rc;
+	return finish_directories(unpacking, err);
+}
+
+static void remove_created(struct unpacking *unpacking)
 {
 	atomic_file_discard(&unpacking->atomic_file);
 	for (size_t i = entry_count(unpacking); i-- > 0;) {
 		const struct unpack_entry *entry = entry_at(unpacking, i);
-		AUTO_CLOSE int parent = entry->made ? open_parent(unpacking, entry) : -1;
+		AUTO_CLOSE int parent = entry->created ? open_parent(unpacking, entry) : -1;
 		if (parent >= 0)
 			unlinkat(parent, entry->name, S_ISDIR(entry->mode) ? AT_REMOVEDIR : 0);
 	}
-	if (unpacking->made_root)
+	if (unpacking->created_root)
 		rmdir(unpacking->directory);
 }
 
@@ -280,17 +309,14 @@ int export_to_directory(const char *store, json_t *request, const char *director
 	struct unpacking unpacking = { .directory = directory,
 		                       .root = -1,
 		                       .atomic_file = ATOMIC_FILE_INIT };
-	struct reply_handlers receiver = {
-		.row = add_entry, .streams = prepare, .block = write_block, .context = &unpacking
-	};
-	int rc = request_make_interruptible(store, request, &receiver, NULL, err);
+	struct reply_handlers handlers = { .row = add_entry,
+		                           .streams = open_destination,
+		                           .block = write_block,
+		                           .context = &unpacking };
+	int rc = request_make_interruptible(store, request, &handlers, NULL, err);
 	if (rc == 0)
-		rc = advance(&unpacking, entry_count(&unpacking), err);
-	if (rc == 0 && !unpacking.made_root)
-		rc = check_links(&unpacking, err);
-	if (rc == 0)
-		rc = finish_directories(&unpacking, err);
+		rc = finish_export(&unpacking, err);
 	if (rc < 0)
-		undo(&unpacking);
+		remove_created(&unpacking);
 	return rc;
 }

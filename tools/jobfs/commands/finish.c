@@ -8,9 +8,10 @@
 #include "tools/jobfs/client/request.h"
 #include "tools/jobfs/command.h"
 
-/* `judge` gives the exit status by the job's record. */
-static int see_out(const struct invocation *call, const char *op, int (*judge)(const json_t *job),
-                   struct error *err)
+/* Makes the request `op`, and prints the job's summary. `exit_status` maps the job's record to our
+ * exit status. */
+static int request_and_summarize(const struct invocation *call, const char *op,
+                                 int (*exit_status)(const json_t *job), struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	int rc = request_make(call->store, invocation_request(call, op, call->operands[0]), NULL,
@@ -21,37 +22,37 @@ static int see_out(const struct invocation *call, const char *op, int (*judge)(c
 	if (call->json)
 		output_json(job);
 	summary_print_job(result, call->quiet || call->json);
-	return judge(job);
+	return exit_status(job);
 }
 
-static bool says(const json_t *job, const char *key, const char *word)
+static bool field_equals(const json_t *job, const char *key, const char *word)
 {
 	return strcmp(json_get_text_or_empty(job, key), word) == 0;
 }
 
-static int by_success(const json_t *job)
+static int exit_by_success(const json_t *job)
 {
-	return says(job, "status", "success") ? EXIT_SUCCESS : EXIT_FAILURE;
+	return field_equals(job, "status", "success") ? EXIT_SUCCESS : EXIT_FAILURE;
 }
 
-static int by_files_kept(const json_t *job)
+static int exit_by_files_kept(const json_t *job)
 {
-	return says(job, "end_reason", "store_error") ? EXIT_FAILURE : EXIT_SUCCESS;
+	return field_equals(job, "end_reason", "store_error") ? EXIT_FAILURE : EXIT_SUCCESS;
 }
 
 static int finish_job(const struct invocation *call, struct error *err)
 {
-	return see_out(call, "finish", by_success, err);
+	return request_and_summarize(call, "finish", exit_by_success, err);
 }
 
 static int cancel_job(const struct invocation *call, struct error *err)
 {
-	return see_out(call, "cancel", by_files_kept, err);
+	return request_and_summarize(call, "cancel", exit_by_files_kept, err);
 }
 
 static int await_job(const struct invocation *call, struct error *err)
 {
-	return see_out(call, "wait", summary_exit_code, err);
+	return request_and_summarize(call, "wait", summary_exit_code, err);
 }
 
 static const struct option_spec end_options[] = {

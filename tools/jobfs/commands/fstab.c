@@ -8,8 +8,8 @@
 #include "tools/jobfs/client/request.h"
 #include "tools/jobfs/command.h"
 
-/* None of these asks for more or less than the mount is. mount.fuse adds `dev` and `suid` of its
- * own accord, so they say nothing of what the line wants. */
+/* Whether a mount option can be ignored, because it asks for nothing that the mount lacks.
+ * mount.fuse adds `dev` and `suid` by itself, so those two say nothing about the fstab line. */
 static bool is_harmless(const char *option)
 {
 	static const char *const harmless[] = {
@@ -43,8 +43,9 @@ static int mount_at(const char *store, const char *path, struct error *err)
 	return request_make(store, request, NULL, NULL, err);
 }
 
-/* A daemon outlives umount(8) for a moment, and for as long as a job or a bind holds the mount. */
-static int replace_daemon(const char *store, struct error *err)
+/* Stops the daemon of an unmounted store. A daemon outlives umount(8) for a moment, and for as long
+ * as a job or a bind holds the mount. */
+static int stop_unmounted_daemon(const char *store, struct error *err)
 {
 	AUTO_JSON json_t *status = NULL;
 	int rc = request_make(store, json_pack("{s:s}", "op", "status"), NULL, &status, err);
@@ -64,7 +65,7 @@ static int mount_store(const struct invocation *call, struct error *err)
 	AUTO_FREE char *path = NULL;
 	int rc = location_absolute(call->operands[1], &path, err) ?: mount_at(store, path, err);
 	if ((rc == -ENOTCONN || rc == -ECONNRESET) && !location_has_service(store))
-		rc = replace_daemon(store, err) ?: mount_at(store, path, err);
+		rc = stop_unmounted_daemon(store, err) ?: mount_at(store, path, err);
 	return rc;
 }
 

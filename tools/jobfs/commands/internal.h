@@ -1,4 +1,4 @@
-/* internal.h - printing the daemon's answer to `diff` as a patch, by way of jobfs-patch. */
+/* internal.h - the parts of `jobfs diff` and `jobfs export` that have their own files. */
 #pragma once
 
 #include "fs/base/error.h"
@@ -10,12 +10,13 @@ struct changed_file {
 	struct patch_modes modes;
 };
 
-/* `versions` is the daemon's pipe. -ENODATA if it ends early, of which the daemon tells the cause.
- * A path that would have git refuse the whole patch is left out, with a warning. */
+/* diff_patch.c: prints the files as a patch. `versions` is the daemon's pipe with their content.
+ * -ENODATA if that pipe ends early, in which case the daemon's reply has the cause. A path that
+ * would make git refuse the whole patch is left out, with a warning. */
 MUST_CHECK int diff_print_patch(const struct changed_file *files, size_t count, int versions,
                                 struct error *err);
 
-/* An export to a directory: making the entries that the daemon lists.
+/* export_directory.c: creates the entries that the daemon lists.
  *
  * 1. Nothing is made until every entry is known to clash with nothing.
  * 2. Below the directory no link is followed and no name is replaced, so that a change made
@@ -24,6 +25,6 @@ MUST_CHECK int diff_print_patch(const struct changed_file *files, size_t count, 
  * 4. After a failure, all that was made is removed again.
  */
 
-/* Makes the `export` request, which it consumes, of the daemon of `store`. */
+/* Sends the `export` request, which it consumes, to the daemon of `store`, and writes the files. */
 MUST_CHECK int export_to_directory(const char *store, json_t *request, const char *directory,
                                    struct error *err);

@@ -46,11 +46,11 @@ static int list(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *listing = json_pack("{s:[]}", "keys");
 	CLEANUP(table_free) struct table table = { .columns = key_columns };
-	struct reply_handlers receiver = { .row = table_add, .context = &table };
+	struct reply_handlers handlers = { .row = table_add, .context = &table };
 	if (call->json)
-		receiver = (struct reply_handlers){ request_append_row,
+		handlers = (struct reply_handlers){ request_append_row,
 			                            .context = json_object_get(listing, "keys") };
-	int rc = request_make(call->store, invocation_request(call, "keys", NULL), &receiver, NULL,
+	int rc = request_make(call->store, invocation_request(call, "keys", NULL), &handlers, NULL,
 	                      err);
 	if (rc < 0 || !call->json)
 		return rc ?: table_flush(&table, err);

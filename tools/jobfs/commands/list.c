@@ -63,9 +63,11 @@ static int list_as_table(const struct invocation *call, struct error *err)
 	const char *job = call->operands[0];
 	CLEANUP(table_free)
 	struct table table = { .columns = job ? artifact_columns : job_columns };
-	struct reply_handlers receiver = { .row = table_add, .context = &table };
-	return request_make(call->store, listing_request(call), &receiver, NULL, err)
-	               ?: table_flush(&table, err);
+	struct reply_handlers handlers = { .row = table_add, .context = &table };
+	int rc = request_make(call->store, listing_request(call), &handlers, NULL, err);
+	if (rc < 0)
+		return rc;
+	return table_flush(&table, err);
 }
 
 struct json_listing {
@@ -73,7 +75,8 @@ struct json_listing {
 	bool begun;
 };
 
-/* Put off until the first row or the result, either of which tells the id behind `latest`. */
+/* Prints the document's opening. Call it with the first row or the result, either of which has the
+ * id that `latest` stands for. */
 static void begin_json(struct json_listing *listing, const json_t *record)
 {
 	if (listing->of_artifacts) {
@@ -102,9 +105,9 @@ static int list_as_json(const struct invocation *call, struct error *err)
 {
 	const char *job = call->operands[0];
 	struct json_listing listing = { .of_artifacts = job != NULL };
-	struct reply_handlers receiver = { .row = print_json_row, .context = &listing };
+	struct reply_handlers handlers = { .row = print_json_row, .context = &listing };
 	AUTO_JSON json_t *result = NULL;
-	int rc = request_make(call->store, listing_request(call), &receiver, &result, err);
+	int rc = request_make(call->store, listing_request(call), &handlers, &result, err);
 	if (rc < 0)
 		return rc;
 	if (listing.begun)

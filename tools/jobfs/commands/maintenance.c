@@ -1,5 +1,4 @@
-/* maintenance.c - the commands that look after the store: rm, du, gc, verify, sync and confirm.
- */
+/* maintenance.c - the commands that maintain the store: rm, du, gc, verify, sync and confirm. */
 #include <stdio.h>
 
 #include "fs/base/json.h"
@@ -21,8 +20,8 @@ static void display_space(struct buffer *out, const json_t *value, const json_t 
 	display_plain(out, value, record);
 }
 
-/* Where a record's job or space is in the mount. */
-static void display_place(struct buffer *out, const json_t *value, const json_t *record)
+/* Shows the path of a record's job or space in the mount. */
+static void display_mount_path(struct buffer *out, const json_t *value, const json_t *record)
 {
 	display_field_text(out, &(struct display_field){ .key = "job_id", .format = display_job },
 	                   record);
@@ -34,7 +33,7 @@ static const struct display_field usage_columns[] = {
 	{ "SIZE", "logical_bytes", display_size, .align_right = true },
 	{ "FILES", "files", display_plain, .align_right = true },
 	{ "HISTORY", "history_bytes", display_size, .align_right = true },
-	{ "JOB OR SPACE", "logical_bytes", display_place },
+	{ "JOB OR SPACE", "logical_bytes", display_mount_path },
 	{ 0 },
 };
 
@@ -61,24 +60,25 @@ static int remove_jobs(const struct invocation *call, struct error *err)
 	AUTO_JSON json_t *result = NULL;
 	json_t *request = json_pack("{s:s, s:o}", "op", "remove", "jobs",
 	                            wire_from_vector((const char *const *)call->operands));
-	return request_make_interruptible(call->store, request, NULL, &result, err)
-	               ?: json_get_integer(result, "failed") > 0;
+	int rc = request_make_interruptible(call->store, request, NULL, &result, err);
+	return rc ?: json_get_integer(result, "failed") > 0;
 }
 
-static int sort_usage_row(void *lists, const json_t *row, struct error *err)
+static int add_usage_row(void *lists, const json_t *row, struct error *err)
 {
 	return request_append_row(
 		json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"), row,
 		err);
 }
 
-/* Prints the result together with `lists`, which the receiver fills and this consumes. */
+/* Makes the request `op`, and prints its result merged with `lists`. The handlers fill `lists`, and
+ * this function consumes it. */
 static int report_as_json(const struct invocation *call, const char *op, json_t *lists,
-                          const struct reply_handlers *receiver, json_t **result, struct error *err)
+                          const struct reply_handlers *handlers, json_t **result, struct error *err)
 {
 	AUTO_JSON json_t *owned = lists;
 	int rc = request_make_interruptible(call->store, invocation_request(call, op, NULL),
-	                                    receiver, result, err);
+	                                    handlers, result, err);
 	if (rc < 0)
 		return rc;
 	if (json_object_update(*result, owned) < 0)
@@ -87,40 +87,44 @@ static int report_as_json(const struct invocation *call, const char *op, json_t 
 	return 0;
 }
 
-static int measure(const struct invocation *call, struct error *err)
+static int show_usage(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *totals = NULL;
 	if (call->json) {
 		json_t *lists = json_pack("{s:[], s:[]}", "jobs", "spaces");
-		struct reply_handlers receiver = { .row = sort_usage_row, .context = lists };
-		return report_as_json(call, "measure", lists, &receiver, &totals, err);
+		struct reply_handlers handlers = { .row = add_usage_row, .context = lists };
+		return report_as_json(call, "measure", lists, &handlers, &totals, err);
 	}
 	CLEANUP(table_free) struct table table = { .columns = usage_columns };
-	struct reply_handlers receiver = { .row = table_add, .context = &table };
-	int rc = request_make(call->store, invocation_request(call, "measure", NULL), &receiver,
-	                      &totals, err)
-	                 ?: table_flush(&table, err);
+	struct reply_handlers handlers = { .row = table_add, .context = &table };
+	int rc = request_make(call->store, invocation_request(call, "measure", NULL), &handlers,
+	                      &totals, err);
+	if (rc < 0)
+		return rc;
+	rc = table_flush(&table, err);
 	if (rc < 0)
 		return rc;
 	printf("\n");
 	return display_print_fields(usage_totals, totals, err);
 }
 
-static int collect(const struct invocation *call, struct error *err)
+static int collect_garbage(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	if (call->json)
 		return report_as_json(call, "collect", json_object(), NULL, &result, err);
-	return request_make_interruptible(call->store, invocation_request(call, "collect", NULL),
-	                                  NULL, &result, err)
-	               ?: display_print_fields(collection_fields, result, err);
+	int rc = request_make_interruptible(call->store, invocation_request(call, "collect", NULL),
+	                                    NULL, &result, err);
+	if (rc < 0)
+		return rc;
+	return display_print_fields(collection_fields, result, err);
 }
 
-/* jobs/ID/artifacts/PATH: what is wrong */
+/* Prints a line of the form "jobs/ID/artifacts/PATH: what is wrong". */
 static int print_damage(void *context, const json_t *row, struct error *err)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
-	display_place(&line, NULL, row);
+	display_mount_path(&line, NULL, row);
 	if (json_is_string(json_object_get(row, "path")))
 		buffer_printf(&line, "/");
 	display_field_text(&line, &(struct display_field){ .key = "path", .format = display_path },
@@ -132,7 +136,7 @@ static int print_damage(void *context, const json_t *row, struct error *err)
 	return output_flush(err);
 }
 
-static int verify_aloud(const struct invocation *call, json_t **result, struct error *err)
+static int verify_as_text(const struct invocation *call, json_t **result, struct error *err)
 {
 	int rc = request_make_interruptible(call->store, invocation_request(call, "verify", NULL),
 	                                    &(struct reply_handlers){ .row = print_damage }, result,
@@ -155,15 +159,16 @@ static int verify_aloud(const struct invocation *call, json_t **result, struct e
 static int verify_as_json(const struct invocation *call, json_t **result, struct error *err)
 {
 	json_t *lists = json_pack("{s:[]}", "damage");
-	struct reply_handlers receiver = { .row = request_append_row,
+	struct reply_handlers handlers = { .row = request_append_row,
 		                           .context = json_object_get(lists, "damage") };
-	return report_as_json(call, "verify", lists, &receiver, result, err);
+	return report_as_json(call, "verify", lists, &handlers, result, err);
 }
 
 static int verify(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	int rc = call->json ? verify_as_json(call, &result, err) : verify_aloud(call, &result, err);
+	int rc = call->json ? verify_as_json(call, &result, err)
+	                    : verify_as_text(call, &result, err);
 	return rc ?: !json_get_flag(result, "ok");
 }
 
@@ -230,7 +235,7 @@ const struct cli_command cmd_du = {
 	.operands = "",
 	.summary = "Show the size of each job and space, and of the store",
 	.supports_json = true,
-	.run = measure,
+	.run = show_usage,
 };
 
 const struct cli_command cmd_gc = {
@@ -238,7 +243,7 @@ const struct cli_command cmd_gc = {
 	.operands = "",
 	.summary = "Give the disk back the space that no file uses",
 	.supports_json = true,
-	.run = collect,
+	.run = collect_garbage,
 };
 
 const struct cli_command cmd_verify = {

@@ -1,4 +1,4 @@
-/* mcp.c - `jobfs mcp`, which reads its options and hands over to jobfs-mcp. */
+/* mcp.c - `jobfs mcp`, which parses its options and executes jobfs-mcp. */
 #include <string.h>
 #include <sys/mman.h>
 

@@ -10,35 +10,38 @@
 
 #define OPENER "xdg-open"
 
-/* By the job's id, so that the window doesn't move on with `latest`. */
+/* Builds the path of the artifacts from the job's id, so that the window doesn't follow `latest`.
+ */
 static int find_artifacts(const struct invocation *call, struct buffer *out, struct error *err)
 {
-	AUTO_JSON json_t *job = NULL, *place = NULL;
+	AUTO_JSON json_t *job = NULL, *mount_result = NULL;
 	json_t *request =
 		json_pack("{s:s, s:s}", "op", "show", "job", call->operands[0] ?: "latest");
 	int rc = request_make(call->store, request, NULL, &job, err);
-	if (rc == 0)
-		rc = request_make(call->store, json_pack("{s:s}", "op", "mount"), NULL, &place,
-		                  err);
 	if (rc < 0)
 		return rc;
-	AUTO_FREE char *mount = wire_to_bytes(json_object_get(place, "mount"));
+	rc = request_make(call->store, json_pack("{s:s}", "op", "mount"), NULL, &mount_result, err);
+	if (rc < 0)
+		return rc;
+	AUTO_FREE char *mount = wire_to_bytes(json_object_get(mount_result, "mount"));
 	const char *id = json_get_text(job, "job_id");
 	if (!mount || !id)
 		return error_unexpected_reply(err);
 	return buffer_printf(out, "%s/jobs/%s/artifacts", mount, id) ? 0 : error_oom(err);
 }
 
-/* Our stdout is the path alone, and a file manager that outlives us mustn't hold a pipe open. */
+/* Starts the opener with its stdout on our stderr. Our stdout must carry only the path, and a file
+ * manager that outlives us mustn't hold that pipe open. */
 static int start_opener(char *path, pid_t *out_pid)
 {
 	posix_spawn_file_actions_t actions;
 	int code = posix_spawn_file_actions_init(&actions);
 	if (code != 0)
 		return code;
-	code = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO)
-	               ?: posix_spawnp(out_pid, OPENER, &actions, NULL,
-	                               (char *[]){ OPENER, path, NULL }, environ);
+	code = posix_spawn_file_actions_adddup2(&actions, STDERR_FILENO, STDOUT_FILENO);
+	if (code == 0)
+		code = posix_spawnp(out_pid, OPENER, &actions, NULL,
+		                    (char *[]){ OPENER, path, NULL }, environ);
 	posix_spawn_file_actions_destroy(&actions);
 	return code;
 }

@@ -1,4 +1,4 @@
-/* policy.c - `policy`, and those of its commands that only give advice. */
+/* policy.c - `jobfs policy check`, `suggest` and `set`. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -30,7 +30,7 @@ static int print_lines(const json_t *result, const char *key, void (*print)(cons
 	return output_flush(err);
 }
 
-/* `job` may be NULL. */
+/* Makes a request that carries a policy. `job` may be NULL. */
 static int request_with_policy(const struct invocation *call, const char *op, const char *job,
                                const struct policy_source *policy, json_t **out_result,
                                struct error *err)
@@ -40,27 +40,34 @@ static int request_with_policy(const struct invocation *call, const char *op, co
 	return request_make(call->store, request, NULL, out_result, err);
 }
 
-static int check(const struct invocation *call, struct error *err)
+static int check_policy(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	CLEANUP(policy_source_free) struct policy_source policy = { 0 };
-	int rc = policy_source_read(call->operands[0], &policy, err)
-	                 ?: request_with_policy(call, "explain", NULL, &policy, &result, err);
-	if (rc == 0)
-		rc = print_lines(result, "text", print_line, err)
-		             ?: print_lines(result, "warnings", print_warning, err);
+	int rc = policy_source_read(call->operands[0], &policy, err);
+	if (rc < 0)
+		return rc;
+	rc = request_with_policy(call, "explain", NULL, &policy, &result, err);
+	if (rc < 0)
+		return rc;
+	rc = print_lines(result, "text", print_line, err);
+	if (rc < 0)
+		return rc;
+	rc = print_lines(result, "warnings", print_warning, err);
 	if (rc < 0)
 		return rc;
 	rc = request_with_policy(call, "try_policy", NULL, &policy, NULL, err);
 	return rc < 0 ? error_wrap(err, rc, "try it in a job") : 0;
 }
 
-static int suggest(const struct invocation *call, struct error *err)
+static int suggest_policy(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
-	return request_make(call->store, invocation_request(call, "suggest", call->operands[0]),
-	                    NULL, &result, err)
-	               ?: print_lines(result, "text", print_line, err);
+	int rc = request_make(call->store, invocation_request(call, "suggest", call->operands[0]),
+	                      NULL, &result, err);
+	if (rc < 0)
+		return rc;
+	return print_lines(result, "text", print_line, err);
 }
 
 static const struct cli_command cmd_policy_check = {
@@ -69,7 +76,7 @@ static const struct cli_command cmd_policy_check = {
 	.summary = "Explain a policy, warn of broad grants, and try it",
 	.min_operands = 1,
 	.max_operands = 1,
-	.run = check,
+	.run = check_policy,
 };
 
 static const struct cli_command cmd_policy_suggest = {
@@ -79,7 +86,7 @@ static const struct cli_command cmd_policy_suggest = {
 	.min_operands = 1,
 	.max_operands = 1,
 	.takes_job_id = true,
-	.run = suggest,
+	.run = suggest_policy,
 };
 
 static const struct cli_command *const subcommands[] = {
@@ -96,15 +103,14 @@ const struct cli_command cmd_policy = {
 	.subcommands = subcommands,
 };
 
-/* `jobfs policy set`, which replaces a running job's network rules. */
-
-static int set(const struct invocation *call, struct error *err)
+static int set_policy(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	CLEANUP(policy_source_free) struct policy_source policy = { 0 };
-	int rc = policy_source_read(call->operands[1], &policy, err)
-	                 ?: request_with_policy(call, "set_policy", call->operands[0], &policy,
-	                                        &result, err);
+	int rc = policy_source_read(call->operands[1], &policy, err);
+	if (rc == 0)
+		rc = request_with_policy(call, "set_policy", call->operands[0], &policy, &result,
+		                         err);
 	if (rc == 0 && call->json)
 		output_json(result);
 	return rc;
@@ -118,5 +124,5 @@ const struct cli_command cmd_policy_set = {
 	.max_operands = 2,
 	.supports_json = true,
 	.takes_job_id = true,
-	.run = set,
+	.run = set_policy,
 };

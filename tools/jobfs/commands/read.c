@@ -15,25 +15,26 @@ static int copy_stream(void *stdio_fd, int pipes[3], struct error *err)
 	return pump_copy(pipes[STDOUT_FILENO], *(int *)stdio_fd, err);
 }
 
-static int fetch(const struct invocation *call, json_t *request, int stdio_fd, struct error *err)
+static int print_stream(const struct invocation *call, json_t *request, int stdio_fd,
+                        struct error *err)
 {
-	struct reply_handlers receiver = { .streams = copy_stream, .context = &stdio_fd };
-	return request_make(call->store, request, &receiver, NULL, err);
+	struct reply_handlers handlers = { .streams = copy_stream, .context = &stdio_fd };
+	return request_make(call->store, request, &handlers, NULL, err);
 }
 
 static int cat(const struct invocation *call, struct error *err)
 {
 	json_t *request = json_pack("{s:s, s:s, s:o}", "op", "cat", "job", call->operands[0],
 	                            "path", wire_from_bytes(call->operands[1]));
-	return fetch(call, request, STDOUT_FILENO, err);
+	return print_stream(call, request, STDOUT_FILENO, err);
 }
 
-static int fetch_log(const struct invocation *call, const char *stream, int stdio_fd,
+static int print_log(const struct invocation *call, const char *stream, int stdio_fd,
                      struct error *err)
 {
 	json_t *request = json_pack("{s:s, s:s, s:s}", "op", "log", "job", call->operands[0],
 	                            "stream", stream);
-	return fetch(call, request, stdio_fd, err);
+	return print_stream(call, request, stdio_fd, err);
 }
 
 static int start_pumps(void *pumps, int pipes[3], struct error *err)
@@ -51,8 +52,8 @@ static int follow(const struct invocation *call, const char *op, struct error *e
 	int rc = request_make(call->store, invocation_request(call, op, call->operands[0]),
 	                      &(struct reply_handlers){ .streams = start_pumps, .context = pumps },
 	                      NULL, err);
-	int drained = pumps_finish(pumps, rc < 0, rc < 0 ? NULL : err);
-	return rc ?: drained;
+	int drain_rc = pumps_finish(pumps, rc < 0, rc < 0 ? NULL : err);
+	return rc ?: drain_rc;
 }
 
 static int events(const struct invocation *call, struct error *err)
@@ -66,9 +67,11 @@ static int logs(const struct invocation *call, struct error *err)
 		return follow(call, "log", err);
 	const char *only = json_get_text(call->request, "stream");
 	if (only)
-		return fetch_log(call, only, STDOUT_FILENO, err);
-	return fetch_log(call, "stdout", STDOUT_FILENO, err)
-	               ?: fetch_log(call, "stderr", STDERR_FILENO, err);
+		return print_log(call, only, STDOUT_FILENO, err);
+	int rc = print_log(call, "stdout", STDOUT_FILENO, err);
+	if (rc < 0)
+		return rc;
+	return print_log(call, "stderr", STDERR_FILENO, err);
 }
 
 static int choose_stream(struct invocation *call, const char *stream, const char *value,
@@ -89,8 +92,10 @@ static const struct option_spec logs_options[] = {
 static int set_after(struct invocation *call, const char *key, const char *value, struct error *err)
 {
 	uint64_t id = 0;
-	return count_parse(value, &id, err)
-	               ?: option_set_json(call, key, json_integer((json_int_t)id), err);
+	int rc = count_parse(value, &id, err);
+	if (rc < 0)
+		return rc;
+	return option_set_json(call, key, json_integer((json_int_t)id), err);
 }
 
 static const struct option_spec events_options[] = {

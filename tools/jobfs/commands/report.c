@@ -1,7 +1,7 @@
-/* report.c - `jobfs report`: a job's Markdown with its figures, as files that stand alone.
+/* report.c - `jobfs report`: writes a job's Markdown and its figures as files that stand alone.
  *
- * jobfs-markdown reads the text, and can reach nothing. This side decides what each reference
- * gets, and writes the files.
+ * jobfs-markdown parses the text, and has access to nothing else. This process resolves each
+ * reference, and writes the files.
  */
 #include <string.h>
 
@@ -44,8 +44,10 @@ static int find_report(struct report_state *report, const char *job, const char 
 	buffer_printf(&target, ARTIFACT_SCHEME);
 	text_as_utf8(&target, path);
 	CLEANUP(report_lookup_free) struct report_lookup lookup = { "" };
-	int rc = report_lookup_add_target(&lookup, buffer_text(&target), err)
-	                 ?: attachments_load_lookup(&lookup, report->store, job, err);
+	int rc = report_lookup_add_target(&lookup, buffer_text(&target), err);
+	if (rc < 0)
+		return rc;
+	rc = attachments_load_lookup(&lookup, report->store, job, err);
 	if (rc < 0)
 		return rc;
 	const json_t *record = NULL;
@@ -73,29 +75,31 @@ static int append_bytes(void *buffer, const void *bytes, size_t size, struct err
 	return buffer_append(buffer, bytes, size) ? 0 : error_oom(err);
 }
 
-static int blame_text(const struct report_state *report, int rc, struct error *err)
+static int wrap_error(const struct report_state *report, int rc, struct error *err)
 {
 	return rc < 0 ? error_wrap(err, rc, "'%.300s'",
 	                           json_get_text_or_empty(report->record, "path"))
 	              : 0;
 }
 
-static int parse(struct report_state *report, struct error *err)
+static int parse_markdown(struct report_state *report, struct error *err)
 {
 	AUTO_BUFFER struct buffer bytes = { 0 };
 	int rc = report_renderer_check_size(attachments_record_size(report->record), err);
-	rc = rc
-	             ?: attachments_fetch_artifact(report->store, report->record, append_bytes,
-	                                           &bytes, err);
-	rc = rc ?: report_renderer_parse(&report->renderer, &bytes, err);
+	if (rc < 0)
+		return rc;
+	rc = attachments_fetch_artifact(report->store, report->record, append_bytes, &bytes, err);
+	if (rc < 0)
+		return rc;
+	rc = report_renderer_parse(&report->renderer, &bytes, err);
 	if (rc == 0 && report->renderer.had_invalid_utf8)
 		output_message("'%s' has bytes that aren't UTF-8, which are shown as U+FFFD",
 		               json_get_text_or_empty(report->record, "path"));
-	return blame_text(report, rc, err);
+	return rc;
 }
 
-static int give_up(struct report_state *report, const json_t *reference, const char *reason,
-                   json_t **out_answer, struct error *err)
+static int add_unresolved(struct report_state *report, const json_t *reference, const char *reason,
+                          json_t **out_answer, struct error *err)
 {
 	const char *target = json_get_text_or_empty(reference, "target");
 	json_t *row = json_pack("{s:s, s:O, s:o}", "reference", target, "line",
@@ -104,8 +108,8 @@ static int give_up(struct report_state *report, const json_t *reference, const c
 	return json_array_append_new(report->unresolved, row) < 0 ? error_oom(err) : 0;
 }
 
-static int answer(struct report_state *report, const struct report_lookup *lookup,
-                  const json_t *reference, struct error *err)
+static int resolve_reference(struct report_state *report, const struct report_lookup *lookup,
+                             const json_t *reference, struct error *err)
 {
 	AUTO_JSON json_t *result = NULL;
 	const json_t *record = NULL;
@@ -115,11 +119,12 @@ static int answer(struct report_state *report, const struct report_lookup *looku
 		rc = attachments_add(&report->attachments, record,
 		                     json_get_flag(reference, "is_image"), &result, err);
 	if (!record || rc == -E2BIG)
-		rc = give_up(report, reference, err->text, &result, err);
+		rc = add_unresolved(report, reference, err->text, &result, err);
 	return rc == 0 && json_array_append(report->answers, result) < 0 ? error_oom(err) : rc;
 }
 
-static int resolve(struct report_state *report, const json_t *references, struct error *err)
+static int resolve_references(struct report_state *report, const json_t *references,
+                              struct error *err)
 {
 	CLEANUP(report_lookup_free)
 	struct report_lookup lookup = { json_get_text_or_empty(report->record, "path") };
@@ -127,7 +132,7 @@ static int resolve(struct report_state *report, const json_t *references, struct
 	int rc = report_lookup_add_targets(&lookup, references, err);
 	rc = rc ?: attachments_load_lookup(&lookup, report->store, job, err);
 	for (size_t i = 0; rc == 0 && i < json_array_size(references); i++)
-		rc = answer(report, &lookup, json_array_get(references, i), err);
+		rc = resolve_reference(report, &lookup, json_array_get(references, i), err);
 	return rc;
 }
 
@@ -143,15 +148,33 @@ static int render(struct report_state *report, struct error *err)
 	struct report_renderer *renderer = &report->renderer;
 	int rc = report_renderer_finish(renderer, report->answers, err);
 	if (rc < 0)
-		return blame_text(report, rc, err);
+		return wrap_error(report, rc, err);
 	const char *title = buffer_text(&renderer->title);
 	struct report_page page = { *title ? title
 		                           : json_get_text_or_empty(report->record, "filename"),
 		                    renderer->html.data, report->answers, report->output_dir.dir };
-	return output_dir_add(&report->output_dir, report->markdown_name.data, write_buffer,
-	                      &renderer->markdown, err)
-	               ?: output_dir_add(&report->output_dir, report->html_name.data,
-	                                 report_page_write, &page, err);
+	rc = output_dir_add(&report->output_dir, report->markdown_name.data, write_buffer,
+	                    &renderer->markdown, err);
+	if (rc < 0)
+		return rc;
+	return output_dir_add(&report->output_dir, report->html_name.data, report_page_write, &page,
+	                      err);
+}
+
+static int write_files(struct report_state *report, const char *directory, struct error *err)
+{
+	int rc = choose_names(report, err);
+	if (rc < 0)
+		return rc;
+	rc = parse_markdown(report, err);
+	if (rc < 0)
+		return wrap_error(report, rc, err);
+	rc = output_dir_open(&report->output_dir, directory, err);
+	if (rc < 0)
+		return rc;
+	report->attachments =
+		(struct attachments){ report->store, &report->output_dir, report->folder.data };
+	return resolve_references(report, report->renderer.references, err) ?: render(report, err);
 }
 
 static const char *path_of(const struct report_state *report, const char *name, struct buffer *out)
@@ -212,13 +235,9 @@ static int write_report(const struct invocation *call, struct error *err)
 		                       .output_dir = OUTPUT_DIR_INIT, .answers = json_array(),
 		                       .unresolved = json_array() };
 	int rc = find_report(&report, call->operands[0], call->operands[1], err);
-	rc = rc ?: choose_names(&report, err);
-	rc = rc ?: parse(&report, err);
-	rc = rc ?: output_dir_open(&report.output_dir, out, err);
-	report.attachments =
-		(struct attachments){ call->store, &report.output_dir, report.folder.data };
-	rc = rc ?: resolve(&report, report.renderer.references, err);
-	rc = rc ?: render(&report, err);
+	if (rc < 0)
+		return rc;
+	rc = write_files(&report, out, err);
 	if (rc < 0)
 		return rc;
 	report.output_dir.keep = true;

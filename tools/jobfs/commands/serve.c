@@ -1,4 +1,4 @@
-/* serve.c - `jobfs serve` and `port`, which turn the daemon's HTTP listener on or off. */
+/* serve.c - `jobfs serve`, which turns the daemon's HTTP listener on or off, and `jobfs port`. */
 #include <fcntl.h>
 
 #include "fs/base/io.h"
@@ -12,8 +12,10 @@
 static int option_pem(struct invocation *call, const char *key, const char *path, struct error *err)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
-	return io_read_file(AT_FDCWD, path, MIB, &text, err)
-	               ?: option_bytes(call, key, buffer_text(&text), err);
+	int rc = io_read_file(AT_FDCWD, path, MIB, &text, err);
+	if (rc < 0)
+		return rc;
+	return option_bytes(call, key, buffer_text(&text), err);
 }
 
 static const struct option_spec options[] = {
@@ -26,7 +28,7 @@ static const struct option_spec options[] = {
 	{ 0 },
 };
 
-static const char *find_misuse(const struct invocation *call)
+static const char *find_usage_error(const struct invocation *call)
 {
 	const json_t *given = call->request;
 	if (json_object_get(given, "off") && (call->operands[0] || json_object_size(given) > 1))
@@ -38,9 +40,9 @@ static const char *find_misuse(const struct invocation *call)
 
 static int serve(const struct invocation *call, struct error *err)
 {
-	const char *misuse = find_misuse(call);
-	if (misuse) {
-		output_message("%s", misuse);
+	const char *usage_error = find_usage_error(call);
+	if (usage_error) {
+		output_message("%s", usage_error);
 		return EXIT_USAGE;
 	}
 	json_t *request = invocation_request(call, "serve", NULL);

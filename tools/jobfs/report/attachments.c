@@ -19,13 +19,13 @@
 #define EMBEDDED_DOWNLOAD_MAX (8 * MIB)
 
 enum {
-	NAME_BYTES_MAX = 200 /* which leaves room for a number or an ending */
+	NAME_BYTES_MAX = 200 /* leaves room for a number or an extension */
 };
 
 struct attachment_fetch {
 	const char *store;
 	const json_t *record;
-	attachment_data_fn *take;
+	attachment_data_fn *consume;
 	void *context;
 	uint64_t size;
 };
@@ -48,25 +48,25 @@ static int read_stream(void *context, int pipes[3], struct error *err)
 		fetch->size += (uint64_t)got;
 		if (fetch->size > attachments_record_size(fetch->record))
 			return error_changed(err);
-		rc = fetch->take(fetch->context, bytes, (size_t)got, err);
+		rc = fetch->consume(fetch->context, bytes, (size_t)got, err);
 		if (rc < 0)
 			return rc;
 	}
 }
 
-int attachments_fetch_artifact(const char *store, const json_t *record, attachment_data_fn *take,
+int attachments_fetch_artifact(const char *store, const json_t *record, attachment_data_fn *consume,
                                void *context, struct error *err)
 {
-	/* `cat` would prefer a file whose name is this id, so the path it is. */
+	/* Ask by path, not by id: `cat` would prefer a file that is named like the id. */
 	AUTO_BUFFER struct buffer exact = { 0 };
 	const char *hex = json_get_text_or_empty(record, "path_hex");
 	const char *path = *hex ? text_unhex(&exact, hex) : json_get_text_or_empty(record, "path");
-	struct attachment_fetch fetch = { store, record, take, context };
-	struct reply_handlers receiver = { .streams = read_stream, .context = &fetch };
+	struct attachment_fetch fetch = { store, record, consume, context };
+	struct reply_handlers handlers = { .streams = read_stream, .context = &fetch };
 	json_t *request = json_pack("{s:s, s:s, s:o}", "op", "cat", "job",
 	                            json_get_text_or_empty(record, "job_id"), "path",
 	                            wire_from_bytes(path ?: ""));
-	int rc = request_make_interruptible(store, request, &receiver, NULL, err);
+	int rc = request_make_interruptible(store, request, &handlers, NULL, err);
 	if (rc == 0 && fetch.size != attachments_record_size(record))
 		return error_changed(err);
 	if (rc == 0 && strcmp(json_get_text_or_empty(record, "status"), "incomplete") == 0)
@@ -89,7 +89,8 @@ const char *attachments_safe_name(struct buffer *out, const char *name)
 	return buffer_text(out);
 }
 
-/* The second chart.png is 2+chart.png, which no plain name can be. */
+/* Picks a unique name for a copy. The second chart.png becomes 2+chart.png, which can't clash,
+ * since a safe name has no '+'. */
 static int choose_name(struct attachments *attachments, const json_t *record, struct buffer *out,
                        struct error *err)
 {
@@ -115,13 +116,13 @@ static int write_bytes(void *fd, const void *bytes, size_t size, struct error *e
 	return rc < 0 ? error_set(err, -rc, "write") : 0;
 }
 
-static int fill_copy(void *context, int fd, struct error *err)
+static int write_copy(void *context, int fd, struct error *err)
 {
 	const struct attachment_fetch *source = context;
 	return attachments_fetch_artifact(source->store, source->record, write_bytes, &fd, err);
 }
 
-static int copy(struct attachments *attachments, const json_t *record, struct error *err)
+static int copy_artifact(struct attachments *attachments, const json_t *record, struct error *err)
 {
 	if (attachments_record_size(record) > COPIED_MAX - attachments->copied)
 		return error_msg(err, E2BIG,
@@ -132,22 +133,25 @@ static int copy(struct attachments *attachments, const json_t *record, struct er
 	attachments->files = attachments->files ?: json_object();
 	attachments->name_counts = attachments->name_counts ?: json_object();
 	AUTO_BUFFER struct buffer name = { 0 };
-	int rc = choose_name(attachments, record, &name, err)
-	                 ?: output_dir_add(attachments->output_dir, name.data, fill_copy,
-	                                   &(struct attachment_fetch){ attachments->store, record },
-	                                   err);
-	if (rc == 0 &&
-	    json_object_set_new(attachments->files, json_get_text_or_empty(record, "artifact_id"),
-	                        json_string(name.data)) < 0)
+	int rc = choose_name(attachments, record, &name, err);
+	if (rc < 0)
+		return rc;
+	struct attachment_fetch source = { attachments->store, record };
+	rc = output_dir_add(attachments->output_dir, name.data, write_copy, &source, err);
+	if (rc < 0)
+		return rc;
+	const char *id = json_get_text_or_empty(record, "artifact_id");
+	if (json_object_set_new(attachments->files, id, json_string(name.data)) < 0)
 		return error_oom(err);
-	return rc;
+	return 0;
 }
 
 int attachments_add(struct attachments *attachments, const json_t *record, bool is_image,
                     json_t **out_answer, struct error *err)
 {
 	const char *id = json_get_text_or_empty(record, "artifact_id");
-	int rc = json_object_get(attachments->files, id) ? 0 : copy(attachments, record, err);
+	bool is_copied = json_object_get(attachments->files, id);
+	int rc = is_copied ? 0 : copy_artifact(attachments, record, err);
 	if (rc < 0)
 		return rc;
 	uint64_t size = attachments_record_size(record);
@@ -184,7 +188,7 @@ int attachments_load_lookup(struct report_lookup *lookup, const char *store, con
 {
 	if (json_object_size(lookup->wanted) == 0)
 		return 0;
-	struct reply_handlers receiver = { .row = report_lookup_add_record, .context = lookup };
+	struct reply_handlers handlers = { .row = report_lookup_add_record, .context = lookup };
 	return request_make(store, json_pack("{s:s, s:s}", "op", "artifacts", "job", job),
-	                    &receiver, NULL, err);
+	                    &handlers, NULL, err);
 }

@@ -1,7 +1,7 @@
-/* attachments.h - the artifacts that go with a report: their copies, and how each is shown.
+/* attachments.h - copies the artifacts that a report refers to, and decides how each is shown.
  *
- * Ownership: start it zeroed but for the first three members, which it borrows, and end it with
- *            attachments_free().
+ * Ownership: start the struct zeroed but for its first three members, which it borrows, and free it
+ *            with attachments_free().
  */
 #pragma once
 
@@ -12,45 +12,46 @@
 struct attachments {
 	const char *store;
 	struct output_dir *output_dir;
-	const char *folder;  /* in the bundle */
-	json_t *files;       /* from an artifact's id to the name of its copy in the bundle */
-	json_t *name_counts; /* from a name in lower case to how many wanted it */
+	const char *folder;  /* for the copies, in the output directory */
+	json_t *files;       /* from an artifact's id to its copy's path in output_dir */
+	json_t *name_counts; /* from a lower-case name to how many copies wanted it */
 	uint64_t copied, embedded;
 };
 
 void attachments_free(struct attachments *attachments);
 
-/* Copies the artifact, unless that was done, and gives the answer that a struct report_page takes.
- * -E2BIG says that there is no room for this one, which harms no other. */
+/* Copies the artifact once, and returns its item for the `answers` of a struct report_page. -E2BIG
+ * means that this artifact doesn't fit; others may still be added. */
 MUST_CHECK int attachments_add(struct attachments *attachments, const json_t *record, bool is_image,
                                json_t **out_answer, struct error *err);
 
-/* Hands an artifact's bytes to `take`, a part at a time. It fails unless they are as many as its
- * record says. */
+/* Passes an artifact's bytes to `consume` in parts. Fails if their size differs from the record's.
+ */
 typedef int attachment_data_fn(void *context, const void *bytes, size_t size, struct error *err);
 MUST_CHECK int attachments_fetch_artifact(const char *store, const json_t *record,
-                                          attachment_data_fn *take, void *context,
+                                          attachment_data_fn *consume, void *context,
                                           struct error *err);
 
-/* Appends a name that means nothing to a shell, a URL or any file system, and hides no file. */
+/* Appends `name` in a form that has no special meaning to a shell, a URL or any file system, and
+ * isn't a hidden name. */
 const char *attachments_safe_name(struct buffer *out, const char *name);
 
 uint64_t attachments_record_size(const json_t *record);
 
-/* A report's HTML file: the body from jobfs-markdown, with its files inside. */
+/* page.c: writes a report's HTML file, which is the body from jobfs-markdown with files embedded.
+ */
 
 struct report_page {
 	const char *title, *body;
-	/* As in runner/report/markdown_protocol.h. One that is embedded also has `mime_type`, and
-	 * `file`, the name of its copy in `dir`. */
+	/* The answers of runner/report/markdown_protocol.h. An embedded file's answer also has
+	 * `mime_type`, and `file`, the name of its copy in `dir`. */
 	const json_t *answers;
 	int dir;
 };
 
-/* A output_dir_write_fn, of a struct report_page. */
+/* An output_dir_write_fn whose context is a struct report_page. */
 MUST_CHECK int report_page_write(void *page, int fd, struct error *err);
 
-/* A report's references, looked up in the records that the daemon lists. */
-
+/* Resolves the lookup's references against the job's artifact records. */
 MUST_CHECK int attachments_load_lookup(struct report_lookup *lookup, const char *store,
                                        const char *job, struct error *err);

@@ -34,31 +34,32 @@ void output_dir_close(struct output_dir *output_dir)
 	buffer_free(&output_dir->created_names);
 }
 
-static void note_made(struct output_dir *output_dir, const char *name)
+static void record_created(struct output_dir *output_dir, const char *name)
 {
 	buffer_add_string(&output_dir->created_names, name);
 }
 
-static FILE *open_plain(int dir, const char *name)
+static FILE *open_regular(int dir, const char *name)
 {
 	AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC);
 	struct stat found;
-	FILE *file = fd >= 0 && fstat(fd, &found) == 0 && S_ISREG(found.st_mode) ? fdopen(fd, "r")
-	                                                                         : NULL;
+	if (fd < 0 || fstat(fd, &found) < 0 || !S_ISREG(found.st_mode))
+		return NULL;
+	FILE *file = fdopen(fd, "r");
 	if (file)
 		take_fd(&fd);
 	return file;
 }
 
-static bool are_same(int dir, const char *one_name, const char *other_name)
+static bool have_same_content(int dir, const char *one_name, const char *other_name)
 {
-	AUTO_FCLOSE FILE *one = open_plain(dir, one_name);
-	AUTO_FCLOSE FILE *other = open_plain(dir, other_name);
+	AUTO_FCLOSE FILE *one = open_regular(dir, one_name);
+	AUTO_FCLOSE FILE *other = open_regular(dir, other_name);
 	while (one && other) {
-		char these[BUFSIZ], those[BUFSIZ];
-		size_t size = fread(these, 1, sizeof(these), one);
-		if (fread(those, 1, sizeof(those), other) != size ||
-		    memcmp(these, those, size) != 0)
+		char one_bytes[BUFSIZ], other_bytes[BUFSIZ];
+		size_t size = fread(one_bytes, 1, sizeof(one_bytes), one);
+		if (fread(other_bytes, 1, sizeof(other_bytes), other) != size ||
+		    memcmp(one_bytes, other_bytes, size) != 0)
 			return false;
 		if (size == 0)
 			return !ferror(one) && !ferror(other);
@@ -66,28 +67,28 @@ static bool are_same(int dir, const char *one_name, const char *other_name)
 	return false;
 }
 
-static int publish(struct output_dir *output_dir, struct atomic_file *atomic_file, const char *name,
-                   struct error *err)
+static int commit_file(struct output_dir *output_dir, struct atomic_file *atomic_file,
+                       const char *name, struct error *err)
 {
 	int rc = atomic_file_commit(atomic_file, basename(name), false, err);
 	if (rc == 0)
-		note_made(output_dir, name);
+		record_created(output_dir, name);
 	if (rc != -EEXIST)
 		return rc;
-	if (are_same(atomic_file->dir, atomic_file->name, basename(name)))
+	if (have_same_content(atomic_file->dir, atomic_file->name, basename(name)))
 		return 0;
 	return error_msg(err, EEXIST, "it already exists and differs, so nothing was written");
 }
 
-static int add(struct output_dir *output_dir, const char *name, output_dir_write_fn *fill,
-               void *context, struct error *err)
+static int add_file(struct output_dir *output_dir, const char *name, output_dir_write_fn *fill,
+                    void *context, struct error *err)
 {
 	const char *slash = strchr(name, '/');
 	AUTO_FREE char *folder = slash ? strndup(name, (size_t)(slash - name)) : strdup(".");
 	if (!folder)
 		return error_oom(err);
 	if (slash && mkdirat(output_dir->dir, folder, ACCESSPERMS) == 0)
-		note_made(output_dir, folder);
+		record_created(output_dir, folder);
 	else if (slash && errno != EEXIST)
 		return error_set(err, errno, "make its directory");
 	AUTO_CLOSE int dir =
@@ -97,13 +98,15 @@ static int add(struct output_dir *output_dir, const char *name, output_dir_write
 
 	CLEANUP(atomic_file_discard) struct atomic_file atomic_file = ATOMIC_FILE_INIT;
 	int rc = interrupt_check(err) ?: atomic_file_create(&atomic_file, dir, DEFFILEMODE, err);
-	rc = rc ?: fill(context, atomic_file.fd, err);
-	return rc ?: publish(output_dir, &atomic_file, name, err);
+	if (rc < 0)
+		return rc;
+	rc = fill(context, atomic_file.fd, err);
+	return rc ?: commit_file(output_dir, &atomic_file, name, err);
 }
 
 int output_dir_add(struct output_dir *output_dir, const char *name, output_dir_write_fn *fill,
                    void *context, struct error *err)
 {
-	int rc = add(output_dir, name, fill, context, err);
+	int rc = add_file(output_dir, name, fill, context, err);
 	return rc < 0 ? error_wrap(err, rc, "'%.500s/%s'", output_dir->path, name) : 0;
 }

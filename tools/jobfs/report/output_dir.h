@@ -13,18 +13,19 @@
 struct output_dir {
 	const char *path;
 	int dir;
-	struct buffer created_names; /* names from `dir`, each with its NUL */
+	struct buffer created_names; /* paths relative to `dir`, each with its NUL */
 	bool created_dir, keep;
 };
 
 #define OUTPUT_DIR_INIT ((struct output_dir){ .dir = -1 })
 
-/* Makes the directory if it is missing. It borrows the path. */
+/* Opens the directory, creating it if it is missing. Borrows `path`. */
 MUST_CHECK int output_dir_open(struct output_dir *output_dir, const char *path, struct error *err);
 void output_dir_close(struct output_dir *output_dir);
 
 typedef int output_dir_write_fn(void *context, int fd, struct error *err);
 
-/* `name` may lie one directory down, which is made. A link is never followed. */
+/* Creates a file, which `fill` writes. `name` may be in one subdirectory, which is created.
+ * Symlinks are never followed. */
 MUST_CHECK int output_dir_add(struct output_dir *output_dir, const char *name,
                               output_dir_write_fn *fill, void *context, struct error *err);

@@ -1,3 +1,4 @@
+/* page.c - writes a report's HTML file, with its figures and downloads embedded as data: URLs. */
 #include "tools/jobfs/report/attachments.h"
 
 #include <fcntl.h>
@@ -12,7 +13,7 @@
 #define FIGURE " src=\"" EMBED_SCHEME
 #define DOWNLOAD " href=\"" EMBED_SCHEME
 
-/* The policy comes first and from this process, so it holds whatever the body is. */
+/* The Content-Security-Policy comes first and from this process, so it holds for any body. */
 static const char head[] =
 	"<!DOCTYPE html>\n<html>\n<head>\n<meta charset=\"utf-8\">\n"
 	"<meta http-equiv=\"Content-Security-Policy\" content=\"default-src 'none'; img-src data:; "
@@ -66,8 +67,8 @@ static void put_base64(FILE *out, FILE *in)
 	}
 }
 
-/* All of the attribute but its last quote. A link saves its file and never shows it, since that
- * could be a page with scripts. */
+/* Writes the src or href attribute of an embedded file, except its closing quote. A link downloads
+ * its file and never shows it, since the file could be a page with scripts. */
 static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figure,
                          struct error *err)
 {
@@ -85,7 +86,8 @@ static int put_attribute(FILE *out, int dir, const json_t *answer, bool is_figur
 	return ferror(in) ? error_set(err, errno, "read '%s'", file) : 0;
 }
 
-/* Quotes in a report's text are escaped, so only a real attribute looks like this. */
+/* Writes the body, embedding a file at each FIGURE or DOWNLOAD. Quotes in a report's text are
+ * escaped, so only a real attribute can match. */
 static int put_body(FILE *out, const struct report_page *page, struct error *err)
 {
 	for (const char *at = page->body; *at;) {
@@ -108,11 +110,11 @@ static int put_body(FILE *out, const struct report_page *page, struct error *err
 int report_page_write(void *context, int fd, struct error *err)
 {
 	const struct report_page *page = context;
-	AUTO_CLOSE int own = fcntl(fd, F_DUPFD_CLOEXEC, 0);
-	AUTO_FCLOSE FILE *out = own < 0 ? NULL : fdopen(own, "w");
+	AUTO_CLOSE int fd_copy = fcntl(fd, F_DUPFD_CLOEXEC, 0);
+	AUTO_FCLOSE FILE *out = fd_copy < 0 ? NULL : fdopen(fd_copy, "w");
 	if (!out)
 		return error_set(err, errno, "write");
-	take_fd(&own);
+	take_fd(&fd_copy);
 	(void)fprintf(out, "%s<title>", head);
 	put_text(out, page->title);
 	(void)fputs("</title>\n</head>\n<body>\n", out);
