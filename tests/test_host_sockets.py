@@ -203,7 +203,8 @@ def test_a_running_program_comes_to_see_what_the_host_changes(jobfs, changing, b
 
 def hold(job, command):
     """Runs the command in a shell that stays, and then runs each line that it is sent."""
-    return job.start(f'{command}; echo ready; while read line; do eval "$line"; done').expect("ready")
+    script = f'{command}; echo ready; while read line; do eval "$line"; done'
+    return job.start(script).expect("ready")
 
 
 def overlays(job):
@@ -316,14 +317,15 @@ def btrfs(tmp):
 def test_btrfs_subvolumes_keep_their_files_apart(either_daemon, btrfs, serve):
     host("cd disk; mkdir -p data/old; btrfs subvolume create beside; cd data;"
          "btrfs subvolume create a; echo a > a/file; btrfs subvolume snapshot a old/b;"
-         "echo b > old/b/file; btrfs subvolume create a/inner; mkdir a/mounted")
+         "btrfs subvolume snapshot a old/a; echo b > old/b/file;"
+         "btrfs subvolume create a/inner; mkdir a/mounted")
     mount_tmpfs("disk/data/a/mounted")
     for place in "a/inner", "a/mounted":
         serve(f"disk/data/{place}")
     job = either_daemon.create(input="disk/data", workdir="/inputs/data")
-    assert "< a\n---\n> b\n" in job.exec("diff -r a old/b", status=1).out
+    assert "< a\n---\n> b\n" in job.exec("diff -r old/a old/b", status=1).out
     assert job.exec("find . -name file | sort").out.split() == [
-        "./a/file", "./a/inner/file", "./a/mounted/file", "./old/b/file"]
+        "./a/file", "./a/inner/file", "./a/mounted/file", "./old/a/file", "./old/b/file"]
     for place in "a/inner", "a/mounted":
         assert_only_files_pass(job, f"/inputs/data/{place}", f"disk/data/{place}")
 
