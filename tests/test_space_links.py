@@ -59,3 +59,25 @@ def test_a_link_that_moves_after_it_was_found_does_not_lead_to_the_hosts(jobfs, 
             read(space / "top/sub" / os.readlink("", dir_fd=link))
     finally:
         os.close(link)
+
+
+@pytest.mark.parametrize("by_job", [False, True])
+@pytest.mark.parametrize("change", [
+    "rm top/sub/hosts", "touch new; mv -T new top/sub/hosts", "mv top/sub/hosts .", "mv top/sub ."])
+def test_a_link_to_a_directory_works_once_the_way_out_is_gone(jobfs, space, change, by_job):
+    jobfs.run("cd /spaces/s; ln -s top link", space="s")
+    assert not (space / "link").exists()
+    if by_job:
+        jobfs.run(f"cd /spaces/s; {change}", space="s")
+    else:
+        host(change, cwd=space)
+    assert (space / "link").is_dir()
+
+
+@pytest.mark.parametrize("change", ["ln -P top/sub/hosts again", "mv top/sub top/moved"])
+def test_a_link_to_a_directory_works_once_the_way_out_is_the_jobs(jobfs, space, change):
+    jobfs.run("cd /spaces/s; ln -s top link", space="s")
+    assert not (space / "link").exists()
+    jobfs.run(f"cd /spaces/s; {change}", space="s")
+    assert (space / "link").is_dir()
+    assert not list((space / "link").glob("*/hosts/secret"))
