@@ -5,10 +5,12 @@ JOBFS_TEST_JOBS=1000 makes the long run.
 
 import collections
 import concurrent.futures
+import json
 import os
 import random
 import re
 import signal
+import socket
 import time
 from pathlib import Path
 
@@ -182,3 +184,14 @@ def test_commands_wait_for_the_sandbox_and_start_in_order(jobfs, stalled):
     stalled.resume()
     assert (first.wait().out, second.wait().out) == ("first\n", "second\n")
     assert data_of(job.events, "command.started")[0] == {"number": 1, "argv": ["echo", "first"]}
+
+
+def test_a_port_that_is_probed_before_the_sandbox_exists_does_not_hang_the_job(api, stalled):
+    starter = stalled("run", "cat", "held")
+    with socket.socket(socket.AF_UNIX) as control:  # as MCP's get_port_url
+        control.connect(str(api.jobfs.store / "control.sock"))
+        request = {"op": "port", "job": "slow", "port": 8000, "probe": True}
+        control.sendall(json.dumps(request).encode() + b"\n")
+        assert '"listening":false' in control.makefile().read()
+    stalled.resume()
+    assert starter.wait().out == "text"
