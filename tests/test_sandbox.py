@@ -237,7 +237,6 @@ def test_a_mount_below_an_input_is_read_only_too(jobfs, tmp, tmpfs):
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/sandbox", "/dev/shm"])
-@pytest.mark.kernel
 def test_scratch_is_private_capped_and_not_kept(jobfs, place):
     policy = write("policy.yaml", "version: 1\nlimits: {scratch: 4MiB}\n")
     assert host(python(fill, "big", 8 * MIB)).json == [8 * MIB, None]
