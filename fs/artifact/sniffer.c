@@ -78,11 +78,12 @@ static int start_process(struct child *process, struct error *err)
 	int rc = child_start(PROGRAM, SOCK_SEQPACKET, process, err);
 	if (rc < 0)
 		return rc;
-	char greeting[512] = "it ended without a word";
-	if (receive(process, greeting, sizeof(greeting)) && strcmp(greeting, SNIFFER_READY) == 0)
+	char first_message[512] = "it ended without a word";
+	if (receive(process, first_message, sizeof(first_message)) &&
+	    strcmp(first_message, SNIFFER_READY) == 0)
 		return 0;
 	child_end(process);
-	return error_msg(err, EIO, "start " PROGRAM ": %s", greeting);
+	return error_msg(err, EIO, "start " PROGRAM ": %s", first_message);
 }
 
 static bool is_mime_type(const char *text)

@@ -61,8 +61,8 @@ static void write_back_files(struct mount *mount, struct work *work)
 	sem_post(task->done);
 }
 
-/* A work queue does this, because mount_stop() keeps the FUSE threads until the queues are
- * empty. */
+/* The write-back runs on a work queue. It needs the FUSE threads, and mount_stop() keeps those
+ * until the queues are empty. */
 int mount_write_back(struct mount *mount, struct volume *volume, uint64_t ino, struct error *err)
 {
 	AUTO_BUFFER struct buffer ids = { 0 };
