@@ -1,4 +1,5 @@
-/* protocol.h - what jobfs and jobfsd say to each other. It is private, and changes with PROTOCOL.
+/* protocol.h - what jobfs and jobfsd say to each other. It is private, and a change to it
+ * raises CONTROL_PROTOCOL_VERSION.
  *
  * Starting. Whoever holds flock() on the store's directory owns the store. A client that finds no
  * daemon takes that lock and hands it on: `jobfsd --store DIR --on-demand` finds the locked

@@ -6,9 +6,9 @@
 #include "fs/base/lock.h"
 
 #define TIMEOUT (10 * SECOND)
-#define CHECK_INTERVAL                                                                             \
-	(100 * MILLISECOND) /* How often to check that the client is still there.                  \
-	                     */
+
+/* How often to check that the client is still there. */
+#define CHECK_INTERVAL (100 * MILLISECOND)
 
 static int check_free_slot(const struct limiter *limiter, const char *tenant, struct error *err)
 {
