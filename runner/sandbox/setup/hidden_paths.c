@@ -89,7 +89,11 @@ int hidden_paths_find(struct hidden_paths *hidden, const struct sandbox_spec *sp
 	hidden->mount = spec->mount;
 	add(hidden, HIDDEN_STORE, spec->store, "/");
 	add(hidden, HIDDEN_MOUNT, spec->mount, "/");
-	add_store_aliases(hidden, &mounts, spec->store);
+	/* The host may have moved the store, or a parent of it, and left a link. */
+	AUTO_FREE char *real_store = realpath(spec->store, NULL);
+	if (real_store && strcmp(real_store, spec->store) != 0)
+		add(hidden, HIDDEN_STORE, real_store, "/");
+	add_store_aliases(hidden, &mounts, real_store ?: spec->store);
 	MOUNTINFO_EACH (mount, &mounts) {
 		if (strcmp(mount->type, MOUNT_TYPE) == 0 && strcmp(mount->point, spec->mount) != 0)
 			add(hidden, HIDDEN_MOUNT, mount->point, mount->root);

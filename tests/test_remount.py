@@ -1,0 +1,26 @@
+"""Mounting a stale grant again changes nothing else in what a job sees."""
+
+import os
+
+from harness import host, write
+from test_host_sockets import hold
+
+
+def scratch_at(path):
+    return write("p.yaml", f"version: 1\nfilesystem_policy: {{read_write: [{path}]}}\n")
+
+
+def test_a_store_stays_hidden_when_a_link_leads_to_its_new_place(jobfs, tmp):
+    write("project/file", "old")
+    inner = jobfs.other(store=tmp / "project/store")
+    job = inner.create(input="project")
+    hold(job, "exec 3</inputs/project/file")
+    host("mv project moved; ln -s moved project")
+    try:
+        os.rename(write("moved/next", "new\n"), "moved/file")
+        show = "cd /inputs/project; cat file; ls -A store"
+        result = job.exec(show)
+        assert (result.out, result.err) == ("new\n", "")
+        assert inner.create(input="moved:project").exec(show).out == "new\n"
+    finally:
+        host("rm project; mv moved project")
