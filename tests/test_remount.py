@@ -24,3 +24,11 @@ def test_a_store_stays_hidden_when_a_link_leads_to_its_new_place(jobfs, tmp):
         assert inner.create(input="moved:project").exec(show).out == "new\n"
     finally:
         host("rm project; mv moved project")
+
+
+def test_a_link_in_scratch_does_not_move_a_grant(jobfs, tmp):
+    write("place/data/granted")
+    job = jobfs.create(ro="place/data", policy=scratch_at(tmp))
+    job.exec(f"cd {tmp} && mv place old && mkdir place && ln -s /tmp place/data")
+    hold(job, "exec 3>/tmp/own")
+    assert job.exec("ls /tmp").out == "own\n"

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 #include <sys/syscall.h>
 
 #include "fs/base/cleanup.h"
@@ -61,6 +63,12 @@ bool bind_is_mount_root(int fd)
 	struct statx status;
 	return statx(fd, "", AT_EMPTY_PATH | AT_STATX_DONT_SYNC, 0, &status) == 0 &&
 	       (status.stx_attributes & STATX_ATTR_MOUNT_ROOT);
+}
+
+bool bind_is_in_overlay(int fd)
+{
+	struct statfs status;
+	return fstatfs(fd, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
 }
 
 static int open_resolved(const struct target_walk *walk)

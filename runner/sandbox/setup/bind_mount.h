@@ -23,6 +23,9 @@ int bind_attach(int tree, int mount_point);
 /* Whether something is mounted at `fd`. This asks no FUSE or NFS server. */
 bool bind_is_mount_root(int fd);
 
+/* False for a mask, a rebuilt directory and a plain bind, none of which caches the host's names. */
+bool bind_is_in_overlay(int fd);
+
 /* Opens `path` as if `root` were "/", creating what is missing: directories, and at the end an
  * empty file if `is_file`. No link leads out of `root`. Appends the resolved path, which has no
  * links, to the empty `resolved`. */

@@ -3,10 +3,8 @@
 #include <dirent.h>
 #include <fcntl.h>
 #include <limits.h>
-#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
-#include <sys/statfs.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
@@ -112,13 +110,6 @@ bool pinned_has_entry(json_t *pinned, const struct mount_plan *plan,
 	return false;
 }
 
-/* False for a mask, a rebuilt directory and a plain bind, none of which caches the host's names. */
-static bool is_in_overlay(int fd)
-{
-	struct statfs status;
-	return fstatfs(fd, &status) == 0 && status.f_type == OVERLAYFS_SUPER_MAGIC;
-}
-
 static bool same_time(struct timespec a, struct timespec b)
 {
 	return a.tv_sec == b.tv_sec && a.tv_nsec == b.tv_nsec;
@@ -136,7 +127,7 @@ static bool is_other_file(int view, int host)
 	bool same_directory = S_ISDIR(seen.st_mode) && seen.st_nlink == actual.st_nlink &&
 	                      same_time(seen.st_ctim, actual.st_ctim) &&
 	                      same_time(seen.st_mtim, actual.st_mtim);
-	return !same_directory && is_in_overlay(view);
+	return !same_directory && bind_is_in_overlay(view);
 }
 
 /* A sum of FNV-1a hashes, so that the order of the names doesn't count. */
@@ -159,7 +150,7 @@ static uint64_t hash_names(int dir)
 /* An overlay's root merges two layers, and all who have it open share one cached listing. */
 static bool has_stale_listing(int view, int host)
 {
-	return bind_is_mount_root(view) && is_in_overlay(view) &&
+	return bind_is_mount_root(view) && bind_is_in_overlay(view) &&
 	       hash_names(view) != hash_names(host);
 }
 

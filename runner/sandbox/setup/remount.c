@@ -147,6 +147,13 @@ static int open_sources(struct remount_state *remount, struct error *err)
 	return rc;
 }
 
+/* A link that the job made can lead a grant's target to any mount, and only an overlay has the
+ * inode number by which pinned_is_stale() knows the grant. */
+static bool may_cover(const struct mount_entry *entry, int view)
+{
+	return strcmp(entry->resolved_target, entry->target) == 0 || bind_is_in_overlay(view);
+}
+
 static int select_stale(struct remount_state *remount, struct error *err)
 {
 	int rc = assume_job(remount, err);
@@ -156,7 +163,7 @@ static int select_stale(struct remount_state *remount, struct error *err)
 		if (entry->skipped)
 			continue;
 		AUTO_CLOSE int view = open_view(remount, entry);
-		entry->skipped = view < 0 || entry->is_file ||
+		entry->skipped = view < 0 || entry->is_file || !may_cover(entry, view) ||
 		                 !pinned_is_stale(remount->pinned, &remount->plan, entry, view);
 	}
 	return identity_restore(err);
