@@ -32,3 +32,16 @@ def test_a_link_in_scratch_does_not_move_a_grant(jobfs, tmp):
     job.exec(f"cd {tmp} && mv place old && mkdir place && ln -s /tmp place/data")
     hold(job, "exec 3>/tmp/own")
     assert job.exec("ls /tmp").out == "own\n"
+
+
+def test_scratch_in_a_grant_outlasts_the_hosts_directory(jobfs, tmp):
+    write("project/file", "old")
+    os.mkdir("project/build")
+    policy = scratch_at(tmp / "project/build")
+    job = jobfs.create(ro="project", policy=policy, workdir=tmp / "project")
+    hold(job, "exec 3<file; echo kept > build/own")
+    host("rmdir project/build; echo new > project/next; mv project/next project/file")
+    result = job.exec("cat build/own")
+    assert result.out == "kept\n" and "which holds the job's scratch" in result.err
+    os.mkdir("project/build")
+    assert job.exec("cat file build/own").out == "new\nkept\n"

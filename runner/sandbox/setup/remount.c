@@ -213,6 +213,39 @@ static bool is_child(const struct mount_plan *plan, const struct mount_entry *in
 	return true;
 }
 
+static int open_new_mount_point(const struct mount_entry *child, const struct mount_entry *parent)
+{
+	const char *relative = child->resolved_target + strlen(parent->resolved_target) + 1;
+	return bind_open_path(parent->tree, relative, RESOLVE_NO_SYMLINKS);
+}
+
+/* Refuses to cover files that the job wrote, if the new tree has no place for them. */
+static int check_scratch_in(const struct mount_plan *plan, const struct mount_entry *entry,
+                            struct error *err)
+{
+	MOUNT_PLAN_EACH (child, plan) {
+		if (!mount_entry_is_writable(child) || !is_child(plan, child, entry))
+			continue;
+		AUTO_CLOSE int mount_point = open_new_mount_point(child, entry);
+		struct stat status;
+		if (mount_point < 0 || fstat(mount_point, &status) < 0 || !S_ISDIR(status.st_mode))
+			return error_msg(err, ESTALE,
+			                 "the host has no directory '%s', which holds the job's "
+			                 "scratch: make it again",
+			                 child->name);
+	}
+	return 0;
+}
+
+static int check_scratch(struct remount_state *remount, struct error *err)
+{
+	int rc = assume_job(remount, err);
+	MOUNT_PLAN_EACH (entry, &remount->plan)
+		if (rc == 0 && !entry->skipped)
+			rc = check_scratch_in(&remount->plan, entry, err);
+	return rc ?: identity_restore(err);
+}
+
 static int enter_mounts(int namespace, struct error *err)
 {
 	return setns(namespace, CLONE_NEWNS) < 0 ? error_set(err, errno, "enter a mount namespace")
@@ -220,15 +253,17 @@ static int enter_mounts(int namespace, struct error *err)
 }
 
 /* Binds what the sandbox has at `child` into the new tree of `parent`, unless the host has removed
- * the mount point. The kernel clones and attaches only within the current namespace. */
+ * the mount point of a read-only child. The kernel clones and attaches only within the current
+ * namespace. */
 static int carry_over(const struct remount_state *remount, const struct mount_entry *child,
                       const struct mount_entry *parent, int own_namespace, struct error *err)
 {
-	const char *relative = child->resolved_target + strlen(parent->resolved_target) + 1;
-	AUTO_CLOSE int mount_point = bind_open_path(parent->tree, relative, RESOLVE_NO_SYMLINKS);
+	AUTO_CLOSE int mount_point = open_new_mount_point(child, parent);
+	if (mount_point < 0 && !mount_entry_is_writable(child))
+		return 0;
 	AUTO_CLOSE int view = open_view(remount, child);
 	if (mount_point < 0 || view < 0)
-		return 0;
+		return error_msg(err, ESTALE, "'%s' has just been moved", child->name);
 	int rc = enter_mounts(remount->fds[REMOUNT_FD_NAMESPACE], err);
 	if (rc < 0)
 		return rc;
@@ -289,6 +324,7 @@ static int (*const steps[])(struct remount_state *remount, struct error *err) = 
 	select_stale,
 	/* Mounting it again */
 	check_store,
+	check_scratch,
 	isolate,
 	send_overlays,
 	join_if_root,
