@@ -1,7 +1,7 @@
 /* template.h - the operator's named root file systems, each with a default policy and inputs.
  *
  * Ownership: templates belong to the settings, and never change.
- * Locking:   any thread may call that is free to wait.
+ * Locking:   any thread may call, but unpacking and collecting block.
  */
 #pragma once
 

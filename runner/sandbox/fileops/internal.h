@@ -62,7 +62,7 @@ MUST_CHECK int fileops_walk(const char *path, uint64_t depth, fileops_visitor *v
 struct temp_name temp_name_generate(bool is_new);
 bool temp_name_matches(const char *name);
 fileops_handler fileops_handle_stage, fileops_handle_prepare, fileops_handle_place;
-void replacement_undo(struct replacement *work);
+void replacement_undo(struct replacement *replacement);
 
 /* read.c */
 fileops_handler fileops_handle_stat, fileops_handle_list, fileops_handle_open, fileops_handle_send;

@@ -7,7 +7,7 @@
  * it was asked for. Nothing here has to be safe against a job that changes an argument after it was
  * read: the namespace has no way out, and the proxy checks each address.
  *
- * Ownership: all lasts as long as init.
+ * Ownership: the state and its descriptors last as long as init.
  */
 #pragma once
 
