@@ -50,7 +50,9 @@ static int choose_victims(struct remote *remote, const struct reachable *needed,
 			buffer_append(out_chunks, &chunk, sizeof(chunk));
 	}
 	remote->held_bytes = kept;
-	return rc ?: out_chunks->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_chunks->failed ? error_oom(err) : 0;
 }
 
 static int drop_bytes(struct store *store, const int64_t *chunks, size_t count, struct error *err)

@@ -37,7 +37,9 @@ int rows_collect(struct store *store, const char *sql, const struct db_value *ar
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_ids, &(int64_t){ sqlite3_column_int64(query.row, 0) },
 		              sizeof(int64_t));
-	return rc ?: out_ids->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_ids->failed ? error_oom(err) : 0;
 }
 
 #define SELECT_PLACE                                                                               \
@@ -189,7 +191,9 @@ int remote_job_rows_missing(struct store *store, const struct job_listing *listi
 		if (!job_listing_has_manifest(listing, &job.job_key))
 			buffer_append(out_rows, &job, sizeof(job));
 	}
-	return rc ?: out_rows->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_rows->failed ? error_oom(err) : 0;
 }
 
 int remote_rows_count_waiting(struct store *store, struct remote_status *status, struct error *err)

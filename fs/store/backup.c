@@ -85,7 +85,9 @@ static int list_packs(struct backup *backup, struct buffer *out_packs, struct er
 	for (; rc > 0; rc = db_next(row, err))
 		buffer_append(out_packs, &(int64_t){ sqlite3_column_int64(row, 0) },
 		              sizeof(int64_t));
-	return rc ?: out_packs->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_packs->failed ? error_oom(err) : 0;
 }
 
 static int copy_pack(struct backup *backup, int64_t pack, struct error *err)

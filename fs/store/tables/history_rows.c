@@ -114,7 +114,9 @@ int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, st
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_blobs, &(int64_t){ sqlite3_column_int64(query.row, 0) },
 		              sizeof(int64_t));
-	return rc ?: out_blobs->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_blobs->failed ? error_oom(err) : 0;
 }
 
 /* The layers of the fork ?1 beyond its oldest ?2. A volume's id is higher than those of the volumes

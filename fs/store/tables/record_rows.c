@@ -143,7 +143,9 @@ int record_paths(struct store *store, int64_t volume, uint64_t ino, struct buffe
 		const char *path = db_column_text(query.row, 0) ?: "";
 		buffer_add_string(out_paths, path);
 	}
-	return rc ?: out_paths->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_paths->failed ? error_oom(err) : 0;
 }
 
 void command_row_put(struct store *store, int64_t volume, int64_t id, const char *text)

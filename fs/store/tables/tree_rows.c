@@ -179,7 +179,9 @@ int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *o
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_inos, &(uint64_t){ db_column_count(query.row, 0) },
 		              sizeof(uint64_t));
-	return rc ?: out_inos->failed ? error_oom(err) : 0;
+	if (rc < 0)
+		return rc;
+	return out_inos->failed ? error_oom(err) : 0;
 }
 
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
