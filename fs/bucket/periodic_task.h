@@ -30,7 +30,7 @@ void periodic_task_wake(struct periodic_task *task);
 uint64_t periodic_task_request_run(struct periodic_task *task);
 
 /* Waits for the ticket's round until a steady deadline. Returns the round's result, or 1 if it
- * hasn't ended by then. */
+ * hasn't ended by then. -ECANCELED if the task was stopped first. */
 MUST_CHECK int periodic_task_wait(struct periodic_task *task, uint64_t ticket, int64_t deadline,
                                   struct error *err);
 

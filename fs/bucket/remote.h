@@ -21,7 +21,7 @@ struct remote;
 struct remote_settings {
 	struct bucket_address address; /* with a NULL endpoint for none */
 	uint64_t cache_bytes;
-	int64_t grace;     /* for which the bucket keeps what nobody refers to */
+	int64_t grace;     /* how long the bucket keeps what nobody refers to */
 	int64_t retention; /* of this host's jobs; 0 for ever */
 };
 
@@ -60,13 +60,13 @@ void remote_close(struct remote *remote);
 /* Says that a job has finished or was removed, durably. It takes NULL, and doesn't wait. */
 void remote_wake(struct remote *remote);
 
-/* A store uses no other bucket than the one that it has listed before. This accepts the one that
- * the settings name. */
+/* A store refuses any bucket but the one that it has listed before. This binds the store to the
+ * bucket that the settings name. */
 MUST_CHECK int remote_confirm_address(struct remote *remote, struct error *err);
 
-/* Returns once the jobs that have finished or were removed by now are so in the bucket, and the
- * bucket's jobs are here. With a steady deadline of NEVER it gives up on a bucket that has failed
- * for half a minute. */
+/* Returns once every job that has finished by now is pushed, every removal has its tombstone in
+ * the bucket, and the bucket's jobs are imported. With a steady deadline of NEVER it gives up on a
+ * bucket that has failed for half a minute. */
 MUST_CHECK int remote_sync(struct remote *remote, int64_t deadline, const struct progress *progress,
                            struct error *err);
 

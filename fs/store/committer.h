@@ -2,7 +2,9 @@
  * gathered.
  *
  * Ownership: committer_stop() ends the thread and frees the committer, without a last commit.
- * Locking:   any thread may call. The functions that wait mustn't run on the committer's thread.
+ * Locking:   any thread may call. The functions that wait mustn't run on the committer's thread,
+ *            nor under a lock that the commit hook takes, such as a volume's. Ranks don't check
+ *            that, since they order mutexes and not waits.
  */
 #pragma once
 

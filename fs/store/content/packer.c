@@ -32,7 +32,9 @@ static int try_append(void *context, struct error *err)
 	return packs_append(append->packs, append->stored, &append->pack, &append->offset, err);
 }
 
-/* Writes the chunks and hands them back to staging. After a failure they stay on the list. */
+/* Writes the chunks and hands them back to staging. After a failure they stay on the list.
+ * Staging completes the held-back writers here, so their completions run under the append lock and
+ * may take only locks of a higher rank. */
 static void pack_staged(struct packer *packer, struct list *chunks)
 {
 	struct store *store = packer->store;

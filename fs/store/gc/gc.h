@@ -35,7 +35,8 @@ void collector_finish(struct collector *collector);
 void collector_wake(struct collector *collector);
 
 /* collector_pause() waits for the round that is under way. No pack is then removed until the same
- * thread resumes the collector. */
+ * thread resumes the collector. A round waits for the committer, so the rule of committer.h about
+ * locks holds here too. */
 void collector_pause(struct collector *collector);
 void collector_resume(struct collector *collector);
 
@@ -70,7 +71,7 @@ MUST_CHECK int prune_some(struct db *writer, struct pruner *pruner, int64_t limi
 struct reaper {
 	struct pruner pruner;
 	int64_t after_list, after_chunk;
-	unsigned passes;   /* since it last rested */
+	unsigned passes;   /* since the reaper was last idle */
 	bool left_unused;  /* this pass has deleted lists */
 	bool is_disk_full; /* the disk is full, so a transaction must be tiny */
 };
