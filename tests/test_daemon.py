@@ -197,7 +197,6 @@ def test_jobs_leave_no_descriptor_or_process_in_the_daemon(jobfs):
     before = held()
     for _ in range(20):
         jobfs.run("echo x > a")
-    jobfs.run("true", workdir="/tmp")  # takes the place of a sandbox built ahead
     wait_until(lambda: held() < before + 10, "the daemon has let go of its jobs")
 
 
