@@ -211,20 +211,22 @@ def test_a_job_cannot_pose_as_its_init(jobfs):
 
 
 def test_usage(either):
-    def work():
+    def work(seconds):
         hog(40)
-        spin(0.3)
+        spin(seconds)
         write("a", b"x" * 1000)
 
-    usage = either.run(work).record["usage"]
+    # Starting a sandbox takes an emulator a second of CPU, so the work outlasts a whole idle job.
+    seconds = either.run("true").record["usage"]["cpu_seconds"] + 0.3
+    usage = either.run(python(work, seconds)).record["usage"]
     idle = either.run("true").record["usage"]
-    assert usage["cpu_seconds"] >= 0.3 and usage["cpu_seconds"] > idle["cpu_seconds"]
+    assert seconds <= usage["cpu_seconds"] <= os.cpu_count() * usage["seconds"]
     assert usage["peak_memory_bytes"] >= 40 * MIB > idle["peak_memory_bytes"] > 0
     assert usage["bytes_written"] == 1000
 
 
-def test_usage_counts_what_was_cut_off(either):
-    if "JOBFS_TEST_CGROUPS" in os.environ and cgroup_check(either)["status"] != "ok":
+def test_usage_counts_what_was_cut_off(either, request):
+    if "JOBFS_TEST_CGROUPS" in os.environ and request.node.callspec.id == "unlimited":
         pytest.skip("an emulated init may need more than LAST_USAGE_TIMEOUT to report the usage")
 
     def work():

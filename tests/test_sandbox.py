@@ -72,7 +72,6 @@ def test_the_store_and_other_jobs_are_out_of_reach(jobfs, denial):
 
 
 @pytest.mark.parametrize("grant", ["ro", "policy"])
-@pytest.mark.kernel
 def test_a_store_inside_a_granted_directory_stays_hidden(jobfs, tmp, grant):
     shared = tmp / "shared"
     write(shared / "visible", "x")
