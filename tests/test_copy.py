@@ -247,12 +247,15 @@ def stuck(jobfs):
     holder.expect("wanted")
     own_namespace = os.readlink("/proc/self/ns/pid")
 
-    def readers():
-        found = [pid for pid, name in machine.descendants().items() if name == "jobfs-launcher"]
-        return [pid for pid in found if os.access(f"/proc/{pid}/fd", os.R_OK)
-                and os.readlink(f"/proc/{pid}/ns/pid") == own_namespace
-                and os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:")]
-    [reader] = readers()
+    def is_reader(pid):
+        try:
+            return (os.readlink(f"/proc/{pid}/ns/pid") == own_namespace
+                    and os.readlink(f"/proc/{pid}/fd/0").startswith("pipe:"))
+        except (FileNotFoundError, PermissionError):  # the builder as it exits, or init
+            return False
+
+    [reader] = [pid for pid, name in machine.descendants().items()
+                if name == "jobfs-launcher" and is_reader(pid)]
     yield job, holder, reader
     holder.wait()
 
