@@ -22,7 +22,8 @@
 
 /* A killed init that takes longer than this to end may be waiting behind the job for a CPU. */
 #define INIT_TIMEOUT (20 * MILLISECOND)
-#define LAST_USAGE_TIMEOUT (100 * MILLISECOND)
+/* For init to report what its processes used. A cancel has a second in all. */
+#define LAST_USAGE_TIMEOUT (300 * MILLISECOND)
 
 static int connect_builder(struct sandbox *sandbox, struct launcher *launcher, struct error *err)
 {
