@@ -361,7 +361,7 @@ static void request_eviction(struct store *store)
 		store->fetcher->request_eviction(store->fetcher->context);
 }
 
-int store_check_room(struct store *store, uint64_t bytes, struct error *err)
+int store_check_capacity(struct store *store, uint64_t bytes, struct error *err)
 {
 	request_eviction(store);
 	HOLD(&store->capacity->lock);

@@ -164,7 +164,7 @@ int store_probe(const char *path, uint64_t *out_available, struct error *err)
 	rc = capacity_open(path, INT64_MAX, &store.capacity, err);
 	if (rc < 0)
 		return rc;
-	rc = store_check_room(&store, 0, err);
+	rc = store_check_capacity(&store, 0, err);
 	if (rc == 0)
 		*out_available = store_usage(&store).available;
 	capacity_close(store.capacity);

@@ -64,10 +64,10 @@ void store_flush_then(struct store *store, struct completion then);
 
 /* Checks that `bytes` more can be stored. Fails with -EDQUOT at the store's cap, -ENOSPC on a full
  * disk, or the error that commits are failing with. */
-MUST_CHECK int store_check_room(struct store *store, uint64_t bytes, struct error *err);
+MUST_CHECK int store_check_capacity(struct store *store, uint64_t bytes, struct error *err);
 
-/* As store_check_room(), for bytes that are about to be written: it also reserves disk space for
- * them. */
+/* As store_check_capacity(), for bytes that are about to be written: it also reserves disk space
+ * for them. */
 MUST_CHECK int store_admit(struct store *store, uint64_t bytes, struct error *err);
 
 /* Rows aren't counted until they are committed. A caller that has this many bytes of rows waiting

@@ -129,7 +129,7 @@ static int walk_from(struct link_walk *walk, uint64_t directory, const char *pat
 	return rc;
 }
 
-void volume_make_home(struct volume *volume)
+void volume_set_home(struct volume *volume)
 {
 	HOLD(&volume->lock);
 	volume->row.is_home = true;

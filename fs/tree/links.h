@@ -8,7 +8,7 @@
 #include "fs/tree/tree.h"
 
 /* Makes HOME_USER_DIR lead into the volume too, and likewise in its checkpoints and forks. */
-void volume_make_home(struct volume *volume);
+void volume_set_home(struct volume *volume);
 
 /* The absolute paths of a volume's root. */
 struct volume_roots {

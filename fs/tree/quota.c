@@ -186,7 +186,7 @@ struct volume_usage volume_usage(struct volume *volume)
 	};
 }
 
-int volume_store_refusal(struct volume *volume, struct error *err)
+int volume_last_store_error(struct volume *volume, struct error *err)
 {
 	HOLD(&volume->lock);
 	if (!(volume->limits_reached & (LIMIT_STORE | LIMIT_STORE_ERROR)))

@@ -31,7 +31,7 @@ struct volume_usage {
 struct volume_usage volume_usage(struct volume *volume);
 
 /* Gives the store's latest refusal of this volume's writes, as an error. 0 if it never refused. */
-int volume_store_refusal(struct volume *volume, struct error *err);
+int volume_last_store_error(struct volume *volume, struct error *err);
 
 /* For a space, whose quotas follow the current settings. */
 void volume_set_quotas(struct volume *volume, struct quotas quotas);

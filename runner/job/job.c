@@ -77,7 +77,7 @@ const struct catalog_entry *job_entry(const struct job *job)
 	return &job->entry;
 }
 
-const struct policy *job_first_policy(const struct job *job)
+const struct policy *job_initial_policy(const struct job *job)
 {
 	return job->plan.policy;
 }

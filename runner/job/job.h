@@ -53,7 +53,7 @@ static inline void job_cleanup(struct job **job)
 /* The job's catalog entry, policy and template as of its admission. Each result is valid for as
  * long as the reference to the job. */
 const struct catalog_entry *job_entry(const struct job *job);
-const struct policy *job_first_policy(const struct job *job);
+const struct policy *job_initial_policy(const struct job *job);
 const char *job_template_name(const struct job *job); /* NULL for none */
 bool job_has_home_layout(const struct job *job);
 bool job_has_private_ports(const struct job *job);

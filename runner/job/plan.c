@@ -298,7 +298,8 @@ int plan_resolve(struct jobs *jobs, const struct job_request *request, struct jo
 struct quotas plan_quotas(const struct job_plan *plan)
 {
 	const struct policy *policy = plan->policy;
-	return (struct quotas){ policy->max_bytes, policy->max_file_bytes, policy->max_files };
+	return (struct quotas){ policy->limits.max_bytes, policy->limits.max_file_bytes,
+		                policy->limits.max_files };
 }
 
 void plan_release_inputs(struct job_plan *plan)

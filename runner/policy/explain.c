@@ -19,16 +19,17 @@ static void explain_files(const struct policy *policy, struct buffer *text, stru
 	buffer_printf(text, "Files\n  It may read %s", *policy->read_only ? "" : "no path");
 	add_list(text, policy->read_only);
 	buffer_printf(text, " of the host, and its inputs.\n  It may write %s in ",
-	              size_format(policy->max_bytes).text);
-	buffer_printf(text, "%" PRIu64 " files to /artifacts", policy->max_files);
-	if (policy->max_file_bytes < policy->max_bytes)
-		buffer_printf(text, ", %s each", size_format(policy->max_file_bytes).text);
+	              size_format(policy->limits.max_bytes).text);
+	buffer_printf(text, "%" PRIu64 " files to /artifacts", policy->limits.max_files);
+	if (policy->limits.max_file_bytes < policy->limits.max_bytes)
+		buffer_printf(text, ", %s each", size_format(policy->limits.max_file_bytes).text);
 	if (policy->allow_extensions) {
 		buffer_printf(text, "; only these are served: ");
 		add_list(text, policy->allow_extensions);
 	}
 	buffer_printf(text, ".\n  It has %s of scratch, which is discarded, in $HOME, /tmp%s",
-	              size_format(policy->scratch_bytes).text, *policy->read_write ? ", " : "");
+	              size_format(policy->limits.scratch_bytes).text,
+	              *policy->read_write ? ", " : "");
 	add_list(text, policy->read_write);
 	buffer_printf(text, ".\n");
 	if (*policy->read_only && strcmp(*policy->read_only, "/") == 0)

@@ -173,10 +173,11 @@ static const struct schema_key process_keys[] = {
 #define PARSE_COUNT schema_count
 #define PARSE_CPUS schema_cpus
 #define PARSE_DURATION schema_duration
-#define ARTIFACTS_KEY_IN_ARTIFACTS(member, key, parser) { key, FIELD(member), .parse = (parser) },
+#define ARTIFACTS_KEY_IN_ARTIFACTS(member, key, parser)                                            \
+	{ key, FIELD(limits.member), .parse = (parser) },
 #define ARTIFACTS_KEY_IN_LIMITS(member, key, parser)
 #define LIMITS_KEY_IN_ARTIFACTS(member, key, parser)
-#define LIMITS_KEY_IN_LIMITS(member, key, parser) { key, FIELD(member), .parse = (parser) },
+#define LIMITS_KEY_IN_LIMITS(member, key, parser) { key, FIELD(limits.member), .parse = (parser) },
 #define ARTIFACTS_KEY(member, key, unit, section, ...)                                             \
 	ARTIFACTS_KEY_IN_##section(member, key, PARSE_##unit)
 #define LIMITS_KEY(member, key, unit, section, ...)                                                \
@@ -330,7 +331,7 @@ int policy_with_network(const struct policy *policy, json_t *entries, struct pol
 int policy_choose(const char *name, const char *text, const struct policy *defaults,
                   struct policy **out_policy, struct error *err)
 {
-	static const struct policy unlimited = { .max_file_bytes = INT64_MAX };
+	static const struct policy unlimited = { .limits.max_file_bytes = INT64_MAX };
 	static const struct {
 		const char *name, *text;
 	} builtins[] = {

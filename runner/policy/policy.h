@@ -25,13 +25,7 @@ struct policy {
 
 	char **allow_extensions; /* NULL for any; else a list in lower case, each with its dot */
 
-	/* The limits of limit.h: all together, and each by its name, as in policy->max_bytes. */
-	union {
-		struct job_limits limits;
-		struct {
-			JOB_LIMIT_TABLE(LIMIT_MEMBER)
-		};
-	};
+	struct job_limits limits;
 
 	json_t *network; /* network_policies in one spelling, for network_load(); NULL for none */
 

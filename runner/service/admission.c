@@ -210,7 +210,7 @@ static int make_volumes(struct job *job, struct error *err)
 	if (rc < 0)
 		return rc;
 	if (job->plan.spec.has_home_layout)
-		volume_make_home(job->files.artifacts);
+		volume_set_home(job->files.artifacts);
 	job->record.row.volume = job->entry.volume = volume_id(job->files.artifacts);
 	job->record.row.logs = job->entry.logs = volume_id(job->files.logs);
 	job->event_log = event_log_new(jobs->store, job->entry.volume);

@@ -72,7 +72,7 @@ int jobs_check_store(struct jobs *jobs, struct error *err)
 {
 	/* Sandboxes hide the store by its path, so the store must still be there. */
 	int rc = store_check_path(jobs->store, jobs->config.store_path, err)
-	                 ?: store_check_room(jobs->store, MIN_FREE_BYTES, err);
+	                 ?: store_check_capacity(jobs->store, MIN_FREE_BYTES, err);
 	return rc == -EDQUOT ? error_recode(err, ENOSPC) : rc; /* It isn't the job's quota. */
 }
 

@@ -8,7 +8,7 @@ sniffer_beside = custom_target(input: sniffer, output: 'jobfs-sniffer', command:
 unit_tests = {
   'artifact': {'uses': [artifact], 'sources': sniffer_beside},
   'base': {'uses': [base]},
-  'content': {'uses': [bucket]},
+  'content': {'uses': [store]},
   'egress': {'uses': [egress]},
   'open_file': {'uses': [mount]},
   'patterns': {'uses': [rules]},

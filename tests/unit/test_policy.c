@@ -57,11 +57,11 @@ static void the_default_is_strict(void **state)
 	assert_false(policy->best_effort);
 	assert_int_equal(policy->uid, 1000);
 	assert_int_equal(policy->gid, 1000);
-	assert_int_equal(policy->max_bytes, 10 * GIB);
-	assert_int_equal(policy->max_file_bytes, INT64_MAX);
-	assert_int_equal(policy->max_files, 200000);
-	assert_int_equal(policy->scratch_bytes, 2 * GIB);
-	assert_int_equal(policy->timeout, 0);
+	assert_int_equal(policy->limits.max_bytes, 10 * GIB);
+	assert_int_equal(policy->limits.max_file_bytes, INT64_MAX);
+	assert_int_equal(policy->limits.max_files, 200000);
+	assert_int_equal(policy->limits.scratch_bytes, 2 * GIB);
+	assert_int_equal(policy->limits.timeout, 0);
 	/* Stored jobs carry this hash, so it changes only when the policy does. */
 	assert_string_equal(policy->hash,
 	                    "5f8dfa8c76483b8c9d131a3651b960a115d35ec5dc6d64f437ca0f0bef493b5e");
@@ -93,11 +93,11 @@ static void every_field_is_read(void **state)
 	assert_true(policy->best_effort);
 	assert_int_equal(policy->uid, 4294967294);
 	assert_int_equal(policy->gid, 7);
-	assert_int_equal(policy->max_bytes, 50000000);
-	assert_int_equal(policy->max_file_bytes, KIB);
-	assert_int_equal(policy->max_files, 3);
-	assert_int_equal(policy->scratch_bytes, 1536 * KIB);
-	assert_int_equal(policy->timeout, 300 * SECOND);
+	assert_int_equal(policy->limits.max_bytes, 50000000);
+	assert_int_equal(policy->limits.max_file_bytes, KIB);
+	assert_int_equal(policy->limits.max_files, 3);
+	assert_int_equal(policy->limits.scratch_bytes, 1536 * KIB);
+	assert_int_equal(policy->limits.timeout, 300 * SECOND);
 }
 
 static void what_is_left_out_is_inherited(void **state)
@@ -107,7 +107,7 @@ static void what_is_left_out_is_inherited(void **state)
 	AUTO_POLICY struct policy *plain = parse(operator_network, V1 "limits: {scratch: 1M}");
 	assert_true(plain->inherits_read_only);
 	assert_paths(plain->read_only, "/opt /usr");
-	assert_int_equal(plain->timeout, 9 * SECOND);
+	assert_int_equal(plain->limits.timeout, 9 * SECOND);
 
 	AUTO_POLICY struct policy *others =
 		parse(operator_network,

@@ -84,7 +84,7 @@ static void every_key_is_read(void **state)
 	assert_string_equal(settings.jobs_path, "/jobs");
 	assert_int_equal(settings.mount_group, 33);
 	assert_int_equal(settings.control_group, 4242);
-	assert_true(settings.default_policy && settings.default_policy->max_files == 12);
+	assert_true(settings.default_policy && settings.default_policy->limits.max_files == 12);
 	assert_int_equal(settings.ceilings.max_bytes, KIB);
 	assert_int_equal(settings.ceilings.max_file_bytes, 2 * KIB);
 	assert_int_equal(settings.ceilings.max_files, 3);
@@ -157,7 +157,7 @@ static void templates_build_on_the_default_policy_wherever_it_stands(void **stat
 	assert_string_equal(items[1].rootfs, "/images/a.tar");
 	for (size_t i = 1; i <= 3; i++) {
 		assert_string_equal(items[i].policy->read_only[0], "/");
-		assert_int_equal(items[i].policy->max_files, i < 3 ? 12 : 200000);
+		assert_int_equal(items[i].policy->limits.max_files, i < 3 ? 12 : 200000);
 	}
 	assert_string_equal(items[4].name, "empty");
 }

@@ -11,12 +11,12 @@
 
 static const char every_field[] =
 	"{\"id\": \"a\", \"policy\": {\"name\": \"p\", \"text\": \"version: 1\"}, \"template\": "
-        "\"t\","
+	"\"t\","
 	" \"grants\": [{\"source\": \"/\\u00ff\", \"target\": \"/b\", \"device\": 1, \"inode\": -2,"
 	" \"kind\": 1}], \"input_jobs\": [\"j@1:n\"], \"from\": \"j\", \"spaces\": [\"s\", "
-        "\"r:ro\"],"
+	"\"r:ro\"],"
 	" \"env\": [\"A=hidden\"], \"secrets\": [\"T@example.test\"], \"secret_values\": "
-        "[\"hidden\"],"
+	"[\"hidden\"],"
 	" \"labels\": {\"k\": \"v\"}, \"tenant\": \"x\", \"workdir\": \"d\", \"tty\": true,"
 	" \"limits\": {\"pids\": 5, \"timeout\": 0}, \"lifetime\": 7, \"trial\": true,"
 	" \"home_layout\": true, \"offline\": true, \"private_ports\": true}";

@@ -23,7 +23,7 @@ enum {
 static bool find_job(struct http_call *call, const char *tenant, const char *id,
                      struct catalog_entry *out_job)
 {
-	return jobs_find_for(call->jobs, tenant, id, out_job, NULL) == 0 &&
+	return jobs_find_for_tenant(call->jobs, tenant, id, out_job, NULL) == 0 &&
 	       strcmp(out_job->token, id) == 0;
 }
 

@@ -15,10 +15,10 @@
 static json_t *describe_size(const struct policy *policy)
 {
 	uint64_t memory = (uint64_t)get_phys_pages() * (uint64_t)getpagesize();
-	json_int_t cpus = (json_int_t)(policy->millicpus + 999) / 1000;
+	json_int_t cpus = (json_int_t)(policy->limits.millicpus + 999) / 1000;
 	return json_pack("{s:I, s:I, s:I}", "cpuCount", cpus ?: get_nprocs(), "memoryMB",
-	                 (json_int_t)((policy->memory_bytes ?: memory) / MIB), "diskSizeMB",
-	                 (json_int_t)(policy->max_bytes / MIB));
+	                 (json_int_t)((policy->limits.memory_bytes ?: memory) / MIB), "diskSizeMB",
+	                 (json_int_t)(policy->limits.max_bytes / MIB));
 }
 
 int e2b_register_sandbox(struct http_call *call, struct job *job,
@@ -42,7 +42,7 @@ int e2b_register_sandbox(struct http_call *call, struct job *job,
 	                 "network", "allowPublicTraffic", !job_has_private_ports(job),
 	                 "startedAt", time_format(entry->created_at).text);
 	/* clang-format on */
-	if (json_object_update_new(info, describe_size(job_first_policy(job))) < 0)
+	if (json_object_update_new(info, describe_size(job_initial_policy(job))) < 0)
 		return error_oom(err);
 	return sandboxes_add(e2b_of(call)->sandboxes, call->key.tenant,
 	                     &(struct e2b_sandbox){ *entry, info },

@@ -120,5 +120,5 @@ int access_authorize(struct http_request_state *request_state, struct error *err
 		return error_msg(err, EINVAL,
 		                 "Last-Event-ID: resume a stream by its job's id, since 'latest' "
 		                 "may stand for another job by now");
-	return jobs_find_for(call->jobs, call->key.tenant, id, &call->job, err);
+	return jobs_find_for_tenant(call->jobs, call->key.tenant, id, &call->job, err);
 }

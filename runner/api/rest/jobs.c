@@ -23,7 +23,7 @@ enum {
 int rest_check_job_exists(const struct http_call *call, struct error *err)
 {
 	struct catalog_entry now;
-	if (jobs_find_for(call->jobs, call->key.tenant, call->job.name, &now, NULL) < 0 ||
+	if (jobs_find_for_tenant(call->jobs, call->key.tenant, call->job.name, &now, NULL) < 0 ||
 	    now.volume != call->job.volume)
 		return error_msg(err, ENOENT, "the job '%s' was deleted", call->job.name);
 	return 0;

@@ -53,7 +53,7 @@ static int check_volume(struct volume *volume, uint64_t limit_hits, bool shared,
 	struct volume_usage usage = volume_usage(volume);
 	unsigned limits = shared || limit_hits > 0 ? usage.last : usage.limits_reached;
 	return usage.limit_hits != limit_hits && limits & LIMIT_STORE_ERROR
-	               ? volume_store_refusal(volume, err)
+	               ? volume_last_store_error(volume, err)
 	               : 0;
 }
 

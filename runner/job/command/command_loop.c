@@ -69,7 +69,7 @@ static void forward_signals(struct job_command *command, uint64_t signals)
 	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return;
-	job_barrier(job);
+	job_wait_for_releases(job);
 	volume_record_writers(job->files.artifacts, command->status.number);
 	command->forwarded |= signals;
 	for (int signal = 1; signal <= SIGNAL_MAX; signal++)
@@ -90,7 +90,7 @@ static void kill_for(struct job_command *command, enum end_reason why)
 	struct sandbox *sandbox = job_lock_sandbox(job);
 	if (!sandbox)
 		return;
-	job_barrier(job);
+	job_wait_for_releases(job);
 	volume_mark_incomplete(job->files.artifacts, command->status.number);
 	sandbox_kill(sandbox, command->status.number);
 	job_unlock_sandbox(job);
@@ -153,7 +153,7 @@ static bool wait_for_closes(struct job *job)
 	for (int tries = 0; !passed && tries < BARRIER_TRIES; tries++) {
 		if (!job_lock_sandbox(job))
 			return false;
-		passed = job_barrier(job);
+		passed = job_wait_for_releases(job);
 		job_unlock_sandbox(job);
 	}
 	return true;

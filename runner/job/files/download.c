@@ -155,7 +155,7 @@ static int sniff_type(struct jobs *jobs, const struct job *live, struct download
 		                                      !download->file.finalized };
 	if (live && !artifact_is_ignored(jobs->config.ignore, download->path))
 		input.allow_extensions =
-			(const char *const *)job_first_policy(live)->allow_extensions;
+			(const char *const *)job_initial_policy(live)->allow_extensions;
 	struct classification classification;
 	classify_file(&input, &classification);
 	set_type(download, classification.mime_type, classification.reason_code);

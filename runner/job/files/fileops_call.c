@@ -68,7 +68,7 @@ int fileops_call_finish(struct fileops_call *call, int rc, struct error *err)
 	if (rc == -EDQUOT && usage.last && usage.last < LIMIT_STORE)
 		return fileops_call_quota_error(usage.last, usage.quotas, err);
 	if (rc == -EDQUOT || rc == -ENOSPC)
-		return volume_store_refusal(job->files.artifacts, err) ?: rc;
+		return volume_last_store_error(job->files.artifacts, err) ?: rc;
 	return rc;
 }
 

@@ -88,7 +88,7 @@ void followers_wake(struct job *job, enum follow_mode changed);
  * no sandbox yet. */
 struct sandbox *job_lock_sandbox(struct job *job);
 void job_unlock_sandbox(struct job *job);
-bool job_barrier(struct job *job); /* With the sandbox locked. */
+bool job_wait_for_releases(struct job *job); /* With the sandbox locked. */
 
 /* job_run(), in supervise.c, is the job's thread. Only that thread calls the other three, which are
  * in build.c and finalize.c. */

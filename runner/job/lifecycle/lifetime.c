@@ -39,7 +39,7 @@ static void set_lifetime(struct job *job, int64_t lifetime)
 
 void job_start_lifetime(struct job *job)
 {
-	job->deadlines.timeout_deadline = deadline_after(job->plan.policy->timeout);
+	job->deadlines.timeout_deadline = deadline_after(job->plan.policy->limits.timeout);
 	set_lifetime(job, job->deadlines.lifetime);
 }
 

@@ -30,7 +30,7 @@ void job_unlock_sandbox(struct job *job)
 /* Waits until the mount has processed the RELEASE of every file that was closed before this call,
  * and returns false if it couldn't. The kernel queues a RELEASE only once that file's readahead is
  * answered, hence the second round. */
-bool job_barrier(struct job *job)
+bool job_wait_for_releases(struct job *job)
 {
 	ASSERT_HELD(&job->sandbox.lock);
 	int64_t deadline = clock_steady() + BARRIER_TIMEOUT;

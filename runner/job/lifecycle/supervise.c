@@ -90,16 +90,17 @@ static int64_t check_deadlines(struct job *job)
 {
 	const struct policy *policy = job->plan.policy;
 	HOLD(&job->lock);
-	bool is_idle = policy->idle_timeout > 0 && job->commands.busy == 0 &&
+	bool is_idle = policy->limits.idle_timeout > 0 && job->commands.busy == 0 &&
 	               job->deadlines.fileops_calls == 0 && !job->record.row.is_paused;
 	int64_t due = MIN(job->deadlines.timeout_deadline, job->deadlines.lifetime_deadline);
-	int64_t idle_due = is_idle ? job->deadlines.idle_since + policy->idle_timeout : NEVER;
+	int64_t idle_due =
+		is_idle ? job->deadlines.idle_since + policy->limits.idle_timeout : NEVER;
 	if (clock_steady() >= job->deadlines.timeout_deadline)
-		time_out(job, END_TIMEOUT, "timed out after", policy->timeout);
+		time_out(job, END_TIMEOUT, "timed out after", policy->limits.timeout);
 	else if (clock_steady() >= due)
 		time_out(job, END_TIMEOUT, "outlived its lifetime of", job->deadlines.lifetime);
 	else if (clock_steady() >= idle_due)
-		time_out(job, END_IDLE, "no command ran for", policy->idle_timeout);
+		time_out(job, END_IDLE, "no command ran for", policy->limits.idle_timeout);
 	return job->state.outcome.end_reason == END_NONE ? MIN(due, idle_due) : 0;
 }
 
@@ -126,7 +127,7 @@ static bool watch_sandbox(struct job *job)
 static void mark_open_files_incomplete(struct job *job)
 {
 	HOLD(&job->sandbox.lock);
-	job_barrier(job);
+	job_wait_for_releases(job);
 	volume_mark_incomplete(job->files.artifacts, ALL_COMMANDS);
 	collect_exits(job);
 }

@@ -78,7 +78,7 @@ static void add_space_hints(json_t *hints, struct job *job, const struct limit_h
 		if (space->read_only || usage.limit_hits == before->spaces[i])
 			continue;
 		if (usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR) &&
-		    volume_store_refusal(job->files.spaces[i], &why) < 0)
+		    volume_last_store_error(job->files.spaces[i], &why) < 0)
 			limit_hints_add(hints, "the space %s: %s", space->name, why.text);
 		else
 			limit_hints_add(hints,
@@ -90,7 +90,7 @@ static void add_space_hints(json_t *hints, struct job *job, const struct limit_h
 
 static void add_memory_hint(json_t *hints, const struct job *job, uint64_t kills)
 {
-	uint64_t limit = job->plan.policy->memory_bytes;
+	uint64_t limit = job->plan.policy->limits.memory_bytes;
 	bool at_ceiling = limit && limit == job->jobs->config.ceilings.memory_bytes;
 	limit_hints_add(
 		hints,
@@ -117,8 +117,8 @@ json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
 	struct error why;
 	bool logs_refused = now.logs != before->logs;
 	if (end_reason != END_STORE_ERROR &&
-	    ((reached & LIMIT_STORE && volume_store_refusal(job->files.artifacts, &why) < 0) ||
-	     (logs_refused && volume_store_refusal(job->files.logs, &why) < 0)))
+	    ((reached & LIMIT_STORE && volume_last_store_error(job->files.artifacts, &why) < 0) ||
+	     (logs_refused && volume_last_store_error(job->files.logs, &why) < 0)))
 		limit_hints_add(hints, "%s", why.text);
 	if (logs_refused && volume_usage(job->files.logs).limits_reached & LIMIT_FILE_BYTES)
 		limit_hints_add(hints,

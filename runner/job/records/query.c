@@ -49,8 +49,8 @@ int jobs_find(struct jobs *jobs, const char *name, struct catalog_entry *out_job
 	return error_msg(err, ENOENT, "there is no job '%.100s': `jobfs ls` lists them", name);
 }
 
-int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
-                  struct catalog_entry *out_job, struct error *err)
+int jobs_find_for_tenant(struct jobs *jobs, const char *tenant, const char *name,
+                         struct catalog_entry *out_job, struct error *err)
 {
 	int64_t id = NO_TENANT;
 	return tenant_row_find(jobs->store, tenant, &id, err)

@@ -17,8 +17,8 @@ bool jobs_find_token(struct jobs *jobs, const char *token, struct catalog_entry 
 
 /* As jobs_find(), among one tenant's jobs: another tenant's job doesn't exist, and "latest" is this
  * tenant's latest. */
-MUST_CHECK int jobs_find_for(struct jobs *jobs, const char *tenant, const char *name,
-                             struct catalog_entry *out_job, struct error *err);
+MUST_CHECK int jobs_find_for_tenant(struct jobs *jobs, const char *tenant, const char *name,
+                                    struct catalog_entry *out_job, struct error *err);
 
 MUST_CHECK int jobs_describe(struct jobs *jobs, const struct catalog_entry *job,
                              json_t **out_record, struct error *err);

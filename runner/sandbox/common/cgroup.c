@@ -63,16 +63,16 @@ static int require_controller(const struct cgroup_root *cgroup_root,
 static int check_limits(const struct cgroup_root *cgroup_root, const struct policy *policy,
                         struct error *err)
 {
-	if (policy->memory_bytes && policy->memory_bytes < SANDBOX_MEMORY_MIN)
+	if (policy->limits.memory_bytes && policy->limits.memory_bytes < SANDBOX_MEMORY_MIN)
 		return error_msg(err, ERANGE,
 		                 "no command can run in %s of memory: raise --memory or the "
 		                 "policy's limits.memory to %s or more",
-		                 size_format(policy->memory_bytes).text,
+		                 size_format(policy->limits.memory_bytes).text,
 		                 size_format(SANDBOX_MEMORY_MIN).text);
-	int rc = policy->memory_bytes
+	int rc = policy->limits.memory_bytes
 	                 ? require_controller(cgroup_root, CONTROLLER_MEMORY, "memory", err)
 	                 : 0;
-	if (rc < 0 || !policy->millicpus)
+	if (rc < 0 || !policy->limits.millicpus)
 		return rc;
 	return require_controller(cgroup_root, CONTROLLER_CPU, "cpus", err);
 }
@@ -110,10 +110,11 @@ static int set_limits(const struct cgroup *cgroup, const struct policy *policy, 
 	int rc = pids.dir < 0 ? 0 : cgroupfs_write(pids.dir, "pids.max", "%" PRIu64, most);
 	if (rc < 0)
 		return error_set(err, -rc, "set the limit on processes");
-	if (policy->memory_bytes)
-		rc = limit_memory(find_dir(cgroup, CONTROLLER_MEMORY), policy->memory_bytes, err);
-	if (rc == 0 && policy->millicpus)
-		rc = limit_cpu(find_dir(cgroup, CONTROLLER_CPU), policy->millicpus, err);
+	if (policy->limits.memory_bytes)
+		rc = limit_memory(find_dir(cgroup, CONTROLLER_MEMORY), policy->limits.memory_bytes,
+		                  err);
+	if (rc == 0 && policy->limits.millicpus)
+		rc = limit_cpu(find_dir(cgroup, CONTROLLER_CPU), policy->limits.millicpus, err);
 	return rc;
 }
 

@@ -66,7 +66,7 @@ static inline bool sandbox_spec_has_copies(const struct sandbox_spec *spec)
 /* How many processes and threads a sandbox's commands may have. */
 static inline uint64_t sandbox_pid_limit(const struct policy *policy)
 {
-	return policy->pids ?: SANDBOX_PIDS_DEFAULT;
+	return policy->limits.pids ?: SANDBOX_PIDS_DEFAULT;
 }
 
 static inline uint64_t sandbox_task_limit(const struct policy *policy)

@@ -106,12 +106,14 @@ static bool limits_are_applied(const struct attestation *attestation)
 {
 	const struct policy *policy = attestation->spec->policy;
 	uint64_t page = (uint64_t)getpagesize();
-	bool unlimited = policy->memory_bytes > INT64_MAX - MIB;
+	bool unlimited = policy->limits.memory_bytes > INT64_MAX - MIB;
 	return attestation->limits.populated &&
 	       is_within(number(attestation, "pids"), sandbox_pid_limit(policy)) &&
-	       is_within(number(attestation, "scratch"), roundup(policy->scratch_bytes, page)) &&
-	       (unlimited || is_within(attestation->limits.memory_bytes, policy->memory_bytes)) &&
-	       is_within(attestation->limits.millicpus, policy->millicpus);
+	       is_within(number(attestation, "scratch"),
+	                 roundup(policy->limits.scratch_bytes, page)) &&
+	       (unlimited ||
+	        is_within(attestation->limits.memory_bytes, policy->limits.memory_bytes)) &&
+	       is_within(attestation->limits.millicpus, policy->limits.millicpus);
 }
 
 static const struct {

@@ -222,7 +222,7 @@ static int pivot(struct error *err)
 
 int rootfs_enter(struct mount_plan *plan, struct error *err)
 {
-	int rc = tmpfs_enter(plan->spec->policy->scratch_bytes, &plan->ca_bundle, err);
+	int rc = tmpfs_enter(plan->spec->policy->limits.scratch_bytes, &plan->ca_bundle, err);
 	if (rc < 0)
 		return rc;
 	rc = place_entries(plan, err) ?: mount_kernel_views(err);
