@@ -134,6 +134,7 @@ static void publisher_free(struct publisher *publisher)
 	json_decref(publisher->missing_sources);
 	stored_record_free(&publisher->inherited_manifest);
 	manifest_free(publisher->manifest);
+	buffer_free(&publisher->paths);
 	record_cache_free(publisher->record_cache);
 	free(publisher);
 }

@@ -162,10 +162,12 @@ int binding_check_sandbox(struct tool_call *call, const json_t *found, json_t *m
 	bool is_own = is_in_conversation(server, record);
 	const json_t *job_start =
 		is_own ? json_object_get(json_object_get(record, "labels"), START_LABEL) : NULL;
-	if (job_start && json_get_flag(found, "runs") && !json_equal(job_start, start))
+	if (job_start && json_get_flag(found, "runs") && !json_equal(job_start, start)) {
+		json_decref(more);
 		return error_msg(err, EPERM,
 		                 "it was made with another --from, --copy or --template than this "
 		                 "server was started with");
+	}
 	if (json_object_update_new(more, json_pack("{s:O, s:b}", "like", server->options,
 	                                           "same_start", !job_start)) < 0)
 		json_decref(TAKE(more));
