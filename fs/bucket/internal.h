@@ -103,11 +103,11 @@ MUST_CHECK int restore_job(struct remote *remote, int64_t job, struct error *err
 /* sweep.c: schedules a sweep for when the grace has passed, unless one is scheduled. */
 void sweep_schedule(struct remote *remote, struct batch *batch);
 
-/* fetch.c and evict.c: the functions of the remote's struct fetcher. */
-struct bytes *fetch_from_cache(void *remote, int64_t chunk);
-MUST_CHECK int fetch_missing(void *remote, struct fetch_set *fetch_set, int64_t deadline,
+/* fetch.c and evict.c: the functions of the remote's struct fetcher. `context` is the remote. */
+struct bytes *fetch_from_cache(void *context, int64_t chunk);
+MUST_CHECK int fetch_missing(void *context, struct fetch_set *fetch_set, int64_t deadline,
                              struct error *err);
-void evict_if_short(void *remote);
+void evict_if_short(void *context);
 
 /* cache.c: the file cache.db, which keeps fetched chunks and drops the oldest first.
  *

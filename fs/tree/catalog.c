@@ -51,6 +51,7 @@ static size_t lower_bound(const struct tenant_index *index, int64_t volume)
 
 static void consider_latest(struct tenant_index *index, struct catalog_item *item)
 {
+	assert(index);
 	const struct catalog_entry *entry = &item->entry;
 	if (!entry->is_trial && (!index->latest || !entry->is_foreign ||
 	                         entry->created_at > index->latest->entry.created_at))

@@ -364,6 +364,7 @@ static int safe_target(struct volume *volume, const struct node *link,
 	int rc = -EXDEV;
 	if (place->directory || target[0] == '/')
 		rc = walk_from(&walk, place->directory, target, NULL);
+	assert(rc != 0 || walk.directory); /* A walk that ends above the root fails. */
 	if (rc == 0 && volume->row.kind == VOLUME_SPACE && walk.found == walk.directory)
 		rc = check_no_exit(volume, walk.directory);
 

@@ -350,7 +350,7 @@ bool http_message_may_be_request(const char *bytes, size_t size)
 		bytes++;
 	const char *line_end = memchr(bytes, '\n', size);
 	size_t line_size = line_end ? (size_t)(line_end - bytes) + 1 : size;
-	return http_message_feed(&message, bytes, line_size, NULL, NULL) > 0 &&
+	return line_size > 0 && feed_head(&message, bytes, line_size, NULL) > 0 &&
 	       (!line_end || message.parser.http_major == 1);
 }
 

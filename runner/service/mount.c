@@ -134,7 +134,7 @@ int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err)
 	AUTO_FREE char *point = NULL;
 	int rc = jobs_check_mounted(jobs, err)
 	                 ?: mountpoint_prepare(jobs->config.store_path, path, current, &point, err);
-	if (rc < 0 || strcmp(point, current) == 0)
+	if (rc != 0 || strcmp(point, current) == 0)
 		return rc;
 	if (registry_count_running(&jobs->registry, ANY_TENANT) > 0)
 		return error_msg(err, EBUSY, "the mount can't move while a job is running");

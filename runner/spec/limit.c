@@ -14,7 +14,7 @@
 	  offsetof(struct job_limits, member),                                                     \
 	  LIMIT_UNIT_##unit,                                                                       \
 	  LIMIT_SECTION_##section,                                                                 \
-	  HAS_##ceiling,                                                                           \
+	  .has_ceiling = HAS_##ceiling,                                                            \
 	  __VA_ARGS__ },
 
 const struct limit_def limit_defs[JOB_LIMIT_COUNT] = { JOB_LIMIT_TABLE(LIMIT_DEF) };

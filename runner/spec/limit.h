@@ -101,7 +101,6 @@ struct limit_def {
 	size_t offset; /* in struct job_limits */
 	enum limit_unit unit;
 	enum limit_section section; /* of a policy file */
-	bool has_ceiling;           /* limits.KEY in config.yaml caps the limit */
 
 	const char *flag, *help;
 	const char *description; /* sentences for the man pages and OpenAPI */
@@ -112,9 +111,11 @@ struct limit_def {
 	uint64_t implicit;  /* what is enforced while the value is 0 */
 
 	/* These three keep what earlier releases did. A new row sets none of them. */
-	bool is_always_hashed;     /* the policy's hash has the limit even if it is 0 */
 	const char *hash_label;    /* the limit's name in that hash, if it isn't `key` */
+	bool is_always_hashed;     /* the policy's hash has the limit even if it is 0 */
 	bool is_top_level_in_http; /* the field is beside "limits", not in it */
+
+	bool has_ceiling; /* limits.KEY in config.yaml caps the limit */
 };
 
 extern const struct limit_def limit_defs[JOB_LIMIT_COUNT];

@@ -38,10 +38,10 @@ __attribute__((constructor)) static void map_assertion_log(void)
 void __assert_fail(const char *condition, const char *file, unsigned line, const char *function)
 {
 	char text[ASSERTION_LOG_BYTES];
-	snprintf(text, sizeof(text), "%s: %s:%u: %s: Assertion `%s' failed.\n",
-	         program_invocation_short_name, file, line, function, condition);
+	(void)snprintf(text, sizeof(text), "%s: %s:%u: %s: Assertion `%s' failed.\n",
+	               program_invocation_short_name, file, line, function, condition);
 	if (assertion_log != MAP_FAILED && !assertion_log[0])
-		snprintf(assertion_log, ASSERTION_LOG_BYTES, "%s", text);
-	fputs(text, stderr);
+		(void)snprintf(assertion_log, ASSERTION_LOG_BYTES, "%s", text);
+	(void)fputs(text, stderr);
 	abort();
 }

@@ -91,9 +91,10 @@ int hidden_paths_find(struct hidden_paths *hidden, const struct sandbox_spec *sp
 	add(hidden, HIDDEN_MOUNT, spec->mount, "/");
 	/* The host may have moved the store, or a parent of it, and left a link. */
 	AUTO_FREE char *real_store = realpath(spec->store, NULL);
-	if (real_store && strcmp(real_store, spec->store) != 0)
+	bool has_moved = real_store && strcmp(real_store, spec->store) != 0;
+	if (has_moved)
 		add(hidden, HIDDEN_STORE, real_store, "/");
-	add_store_aliases(hidden, &mounts, real_store ?: spec->store);
+	add_store_aliases(hidden, &mounts, has_moved ? real_store : spec->store);
 	MOUNTINFO_EACH (mount, &mounts) {
 		if (strcmp(mount->type, MOUNT_TYPE) == 0 && strcmp(mount->point, spec->mount) != 0)
 			add(hidden, HIDDEN_MOUNT, mount->point, mount->root);

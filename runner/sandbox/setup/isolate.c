@@ -361,7 +361,7 @@ static int rebuild_directory(struct isolation *state, const struct source_node *
 		return fail_at(state, node->path, errno, "make a directory for", err);
 	DIR *listing = NULL;
 	int rc = open_listing(state, node, &listing, err);
-	if (rc < 0)
+	if (!listing)
 		return rc;
 	for (const struct dirent *item; rc == 0 && (errno = 0, item = readdir(listing));)
 		if (path_is_name(item->d_name))
