@@ -175,12 +175,18 @@ int http_connection_authenticate(struct http_connection *connection, struct jobs
 	return 0;
 }
 
-void http_connection_end_request(struct http_connection *connection, unsigned status)
+void http_connection_count_reply(struct http_connection *connection, unsigned status)
 {
 	struct http_connections *connections = connection->connections;
 	HOLD(&connections->lock);
 	if (status >= 100 && status / 100 <= ARRAY_SIZE(connections->stats.replies))
 		connections->stats.replies[status / 100 - 1]++;
+}
+
+void http_connection_end_request(struct http_connection *connection)
+{
+	struct http_connections *connections = connection->connections;
+	HOLD(&connections->lock);
 	if (is_authenticated(connection) && --connections->authenticated_count == 0)
 		pthread_cond_signal(&connections->became_idle);
 	connection->key = (struct api_key){ 0 };

@@ -38,8 +38,9 @@ MUST_CHECK int http_connection_authenticate(struct http_connection *connection, 
                                             http_key_check_fn *check, const char *text,
                                             struct api_key *out_key, struct error *err);
 
-/* Ends the connection's request. `status` is the reply's, or 0 if there was no reply. */
-void http_connection_end_request(struct http_connection *connection, unsigned status);
+/* Call it before the reply is sent, so that a client who has the reply finds it counted. */
+void http_connection_count_reply(struct http_connection *connection, unsigned status);
+void http_connection_end_request(struct http_connection *connection);
 
 /* Marks a connection that leaves HTTP and may be silent from then on. Shutdown waits for the
  * matching http_connections_end_upgrade(). */

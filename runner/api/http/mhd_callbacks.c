@@ -164,7 +164,7 @@ void mhd_on_completed(void *server, struct MHD_Connection *connection, void **co
 		return;
 	close_sink(request_state);
 	reply_discard(request_state);
-	http_connection_end_request(request_state->connection, request_state->status);
+	http_connection_end_request(request_state->connection);
 	json_decref((json_t *)request_state->call.body);
 	buffer_free(&request_state->parameters);
 	buffer_free(&request_state->query);

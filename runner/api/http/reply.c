@@ -184,6 +184,7 @@ enum MHD_Result reply_send(struct http_request_state *request_state)
 {
 	if (!request_state->reply || !add_headers(request_state))
 		return MHD_NO;
+	http_connection_count_reply(request_state->connection, request_state->status);
 	return MHD_queue_response(request_state->mhd_connection, request_state->status,
 	                          request_state->reply);
 }

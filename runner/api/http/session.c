@@ -92,7 +92,7 @@ static int revoke_own_key(struct http_request_state *request_state, struct error
 	if (rc < 0)
 		return rc;
 	/* Untie this connection from the key first, or it would be disconnected with the others. */
-	http_connection_end_request(request_state->connection, 0);
+	http_connection_end_request(request_state->connection);
 	http_connections_disconnect_key(request_state->server->connections, id);
 	return 0;
 }
