@@ -291,9 +291,11 @@ def test_reads_rm_and_gc_work_on_a_disk_with_no_byte_left(jobfs, tmpfs, daemon):
     small = jobfs.other(store=disk / "store")
     kept = job_with(small, a=(300 * KIB, 1))
     gone = job_with(small, big=(8 * MIB, 2), **{f"f{n}": (4 * KIB, n) for n in range(500)})
-    if daemon == "stopped":
-        small("stop")
+    small("stop")  # or the daemon could yet give back the write reserve of those 8 MiB
+    if daemon == "running":
+        small("status")
     assert fill(disk / "filler", 40 * MIB, 4 * KIB)[1] == "ENOSPC"
+    time.sleep(0.03)  # a daemon trusts its last look at the disk for 20 ms
 
     assert read(kept.files / "a") == noise(300 * KIB, 1)
     small.refuses("full")
