@@ -489,3 +489,11 @@ def test_bad_options_are_refused_at_once(jobfs):
         (["--conversation", "a" * 2000], 2, "1024"),
     ]:
         jobfs("mcp", *options, status=status).complains(words)
+
+
+def test_a_server_exits_cleanly_while_the_thread_of_a_call_ends(jobfs):
+    with Model(jobfs, "--conversation", "a") as model:
+        model("create")
+    for _ in range(50):
+        with Model(jobfs, "--conversation", "a") as model:
+            model("list")

@@ -2,6 +2,7 @@
 #include <fcntl.h>
 #include <getopt.h>
 #include <malloc.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <sys/resource.h>
 #include <sys/stat.h>
@@ -279,6 +280,8 @@ int main(int argc, char **argv)
 	if (options.help)
 		return fputs(usage, stdout) < 0 ? EXIT_FAILURE : EXIT_SUCCESS;
 
+	/* OpenSSL's cleanup at exit would free what a detached thread frees as it ends. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	AUTO_FREE char *store = NULL;
 	struct error err;
 	if (location_of_own_store(options.store, &store, &err) < 0) {

@@ -1,5 +1,6 @@
 /* main.c - jobfs-mcp, which `jobfs mcp` becomes (see tools/jobfs/mcp_protocol.h). */
 #include <fcntl.h>
+#include <openssl/crypto.h>
 #include <signal.h>
 #include <string.h>
 
@@ -53,6 +54,8 @@ int main(int argc, char **argv)
 	server.store = argc > 1 ? argv[1] : NULL;
 	list_init(&server.calls);
 	(void)signal(SIGPIPE, SIG_IGN);
+	/* OpenSSL's cleanup at exit would free what a detached thread frees as it ends. */
+	OPENSSL_init_crypto(OPENSSL_INIT_NO_ATEXIT, NULL);
 	if (init_server(&server, &err) < 0) {
 		output_message("%s", err.text);
 		return EXIT_FAILURE;
