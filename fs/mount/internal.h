@@ -175,6 +175,10 @@ uint32_t owner_to_store(uint32_t id, uint32_t job_id);
 /* Gives a reference to a node's volume. If the node is virtual, the volume is gone, or `to_change`
  * is set and the mount may not change the node, it replies with the error and gives NULL. */
 struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change);
+/* As request_volume() for reading, and also gives what entry_of() needs of the node. If the node
+ * can't be read, it replies with the error and gives NULL. */
+struct volume *request_stat(fuse_req_t request, fuse_ino_t id, struct stat *out_stat,
+                            bool *out_frozen);
 
 /* A reply to READDIR or READDIRPLUS that is being filled. */
 struct readdir_reply {
@@ -227,8 +231,8 @@ void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t s
 
 /* view.c */
 bool view_includes_mode(mode_t mode);
+/* As entry_of(), for a node in the view. */
 struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
-                                      /* As entry_of(), for a node in the view. */
                                       const struct stat *stat, bool frozen);
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void view_lookup_root(fuse_req_t request, int64_t job);

@@ -176,17 +176,11 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		virtual_node_getattr(request, id);
 		return;
 	}
-	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	struct stat stat;
+	bool frozen;
+	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
 	if (!volume)
 		return;
-	struct error err;
-	struct stat stat;
-	bool frozen = volume_is_frozen(volume);
-	int rc = volume_stat(volume, ino_of(id), &stat, &err);
-	if (rc < 0) {
-		reply_status(request, rc, &err);
-		return;
-	}
 	const struct mount *mount = mount_of(request);
 	struct fuse_entry_param entry;
 	if (in_view(id))

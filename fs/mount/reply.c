@@ -25,6 +25,21 @@ struct volume *request_volume(fuse_req_t request, fuse_ino_t id, bool to_change)
 	return NULL;
 }
 
+struct volume *request_stat(fuse_req_t request, fuse_ino_t id, struct stat *out_stat,
+                            bool *out_frozen)
+{
+	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	if (!volume)
+		return NULL;
+	struct error err;
+	*out_frozen = volume_is_frozen(volume);
+	int rc = volume_stat(volume, ino_of(id), out_stat, &err);
+	if (rc == 0)
+		return TAKE(volume);
+	reply_status(request, rc, &err);
+	return NULL;
+}
+
 uint32_t owner_to_store(uint32_t id, uint32_t job_id)
 {
 	return id == job_id ? JOB_OWNER : id;

@@ -124,17 +124,12 @@ void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 
 void view_lookup_root(fuse_req_t request, int64_t job)
 {
-	AUTO_VOLUME struct volume *volume = request_volume(request, node_id(job, ROOT_INO), false);
-	if (!volume)
-		return;
-	struct error err;
 	struct stat stat;
-	bool frozen = volume_is_frozen(volume);
-	int rc = volume_stat(volume, ROOT_INO, &stat, &err);
-	if (rc == 0)
+	bool frozen;
+	AUTO_VOLUME struct volume *volume =
+		request_stat(request, node_id(job, ROOT_INO), &stat, &frozen);
+	if (volume)
 		reply_directory(request, volume, &stat, frozen);
-	else
-		reply_status(request, rc, &err);
 }
 
 void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id)

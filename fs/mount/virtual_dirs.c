@@ -119,17 +119,11 @@ static bool is_virtual_file(fuse_ino_t id)
 /* A checkpoint may be dropped, so the kernel may not cache its name. */
 static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 {
-	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
+	struct stat stat;
+	bool frozen;
+	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
 	if (!volume)
 		return;
-	struct error err;
-	struct stat stat;
-	bool frozen = volume_is_frozen(volume);
-	int rc = volume_stat(volume, ROOT_INO, &stat, &err);
-	if (rc < 0) {
-		reply_status(request, rc, &err);
-		return;
-	}
 	struct fuse_entry_param entry = entry_of(mount_of(request), volume, &stat, frozen);
 	if (volume_kind(volume) == VOLUME_CHECKPOINT)
 		entry.entry_timeout = 0;
