@@ -42,3 +42,12 @@ int io_read_file(int dir_fd, const char *path, size_t limit, struct buffer *out,
 	return error_msg(err, EFBIG, "'%s' is larger than the limit of %s", path,
 	                 size_format(limit).text);
 }
+
+DIR *io_open_listing(int at, const char *path)
+{
+	AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+	if (listing)
+		take_fd(&fd);
+	return listing;
+}

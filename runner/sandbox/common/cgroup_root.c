@@ -37,15 +37,6 @@ static int open_directory(int at, const char *path)
 	return openat(at, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
 }
 
-static DIR *open_listing(int at, const char *path)
-{
-	AUTO_CLOSE int fd = openat(at, path, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	if (listing)
-		take_fd(&fd);
-	return listing;
-}
-
 static void close_listing(DIR **listing)
 {
 	if (*listing)
@@ -55,7 +46,7 @@ static void close_listing(DIR **listing)
 /* The kernel removes no cgroup that holds a process. */
 static bool remove_root(int parent, const char *name)
 {
-	CLEANUP(close_listing) DIR *jobs = open_listing(parent, name);
+	CLEANUP(close_listing) DIR *jobs = io_open_listing(parent, name);
 	for (const struct dirent *job; jobs && (job = readdir(jobs));)
 		if (job->d_type == DT_DIR && *job->d_name != '.')
 			unlinkat(dirfd(jobs), job->d_name, AT_REMOVEDIR);
@@ -75,7 +66,7 @@ static bool sweep_directory(const char *path, pid_t daemon)
 {
 	struct cgroup_root_name prefix = name_for(0);
 	bool clear = true;
-	CLEANUP(close_listing) DIR *listing = open_listing(AT_FDCWD, path);
+	CLEANUP(close_listing) DIR *listing = io_open_listing(AT_FDCWD, path);
 	for (const struct dirent *item; listing && (item = readdir(listing));) {
 		struct stat status;
 		if (!text_starts(item->d_name, prefix.text) ||

@@ -7,6 +7,7 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/io.h"
 #include "runner/sandbox/setup/bind_mount.h"
 
 static int open_in_root(const char *path)
@@ -56,11 +57,9 @@ static int expand_toward(struct mount_plan *plan, const char *target, struct err
 	if (fd < 0 || fstat(fd, &status) < 0 || !may_expand(cover, &status))
 		return 0;
 
-	AUTO_CLOSE int listing = openat(fd, ".", O_RDONLY | O_CLOEXEC);
-	DIR *directory = listing < 0 ? NULL : fdopendir(listing);
+	DIR *directory = io_open_listing(fd, ".");
 	if (!directory)
 		return error_set(err, errno, "list the template's '%s'", cover->target);
-	take_fd(&listing);
 	cover->kind = MOUNT_ENTRY_DIRECTORY;
 	int rc = add_children(plan, directory, cover->target, err);
 	closedir(directory);

@@ -51,18 +51,9 @@ static void add_link(struct pinned_scan *scan, int dir, const char *name, bool i
 		add_path(scan, path, is_open);
 }
 
-static DIR *open_listing(int dir, const char *name)
-{
-	AUTO_CLOSE int fd = openat(dir, name, O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-	DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-	if (listing)
-		take_fd(&fd);
-	return listing;
-}
-
 static void add_descriptors(struct pinned_scan *scan, int process)
 {
-	DIR *listing = open_listing(process, "fd");
+	DIR *listing = io_open_listing(process, "fd");
 	if (!listing)
 		return;
 	for (const struct dirent *item; (item = readdir(listing));)
@@ -133,7 +124,7 @@ static bool is_other_file(int view, int host)
 /* A sum of FNV-1a hashes, so that the order of the names doesn't count. */
 static uint64_t hash_names(int dir)
 {
-	DIR *listing = open_listing(dir, ".");
+	DIR *listing = io_open_listing(dir, ".");
 	if (!listing)
 		return 0;
 	uint64_t sum = 0;
