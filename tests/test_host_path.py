@@ -83,24 +83,6 @@ def test_a_file_that_is_open_or_mapped_in_the_view_has_no_stale_pages(jobfs, cha
             assert mapping[:] == content[:4] and os.pread(file.fileno(), 9, 0) == content
 
 
-def test_a_file_that_keeps_being_replaced_always_opens_whole(jobfs):
-    def keep_replacing():
-        os.replace(write("next", b"a" * 50_000, mode=0o600), "file")
-        print("ready")
-        while not select.select([0], [], [], 0)[0]:
-            for version in (b"b" * 70_000, b"a" * 50_000):
-                os.replace(write("next", version, mode=0o600), "file")
-
-    job = jobfs.start(keep_replacing).expect("ready")
-    file, last, changes = job.dir / "files/file", None, 0
-    while changes < 200:
-        version = read(file)
-        assert version in (b"a" * 50_000, b"b" * 70_000)
-        changes += version != last
-        last = version
-    job.send().wait()
-
-
 def test_a_directory_that_has_moved_opens_while_others_are_being_renamed(jobfs):
     def keep_renaming():
         write("a/file", "")

@@ -12,7 +12,7 @@ from pathlib import Path
 
 import pytest
 
-from harness import MIB, fails_with, host, machine, noise, read, sha256, snapshot, write
+from harness import MIB, fails_with, host, machine, noise, python, read, sha256, snapshot, write
 
 IN_MODIFY, IN_CLOSE_WRITE, IN_MOVED_TO, IN_CREATE, IN_DELETE = 0x2, 0x8, 0x80, 0x100, 0x200
 
@@ -160,16 +160,17 @@ def test_cat_stays_within_the_job(jobfs, tmp, path):
     jobfs("cat", job.id, path.format(secret=secret), status=(1, 2)).complains()
 
 
-def test_a_reader_that_races_a_replacement_gets_one_whole_version(jobfs):
-    def keep_replacing():
-        os.replace(write("next", b"a" * 50_000), "file")
+@pytest.mark.parametrize("directory, mode", [("artifacts", None), ("files", 0o600)])
+def test_a_reader_that_races_a_replacement_gets_one_whole_version(jobfs, directory, mode):
+    def keep_replacing(mode):
+        os.replace(write("next", b"a" * 50_000, mode=mode), "file")
         print("ready")
         while not select.select([0], [], [], 0)[0]:
             for version in (b"b" * 70_000, b"a" * 50_000):
-                os.replace(write("next", version), "file")
+                os.replace(write("next", version, mode=mode), "file")
 
-    job = jobfs.start(keep_replacing).expect("ready")
-    file, last, changes = job.files / "file", None, 0
+    job = jobfs.start(python(keep_replacing, mode)).expect("ready")
+    file, last, changes = job.dir / directory / "file", None, 0
     while changes < 200:
         version = read(file)
         assert version in (b"a" * 50_000, b"b" * 70_000)
