@@ -1,9 +1,11 @@
+subdir('layers')
 image = declare_dependency(
   link_with: static_library('image',
     files(
-      'template.c',
+      'template.c', 'template_root.c',
     ),
-    dependencies: [policy, sandbox_common],
+    layers_sources,
+    dependencies: [policy, sandbox_common, tree],
   ),
-  dependencies: [policy, sandbox_common],
+  dependencies: [policy, sandbox_common, tree],
 )

@@ -1,7 +1,7 @@
 /* template.h - the operator's named root file systems, each with a default policy and inputs.
  *
  * Ownership: templates belong to the settings, and never change.
- * Locking:   any thread may call, but unpacking and collecting block.
+ * Locking:   any thread may call.
  */
 #pragma once
 
@@ -31,23 +31,3 @@ MUST_CHECK int templates_find(const struct templates *templates, const char *nam
 
 /* Returns `name`, or NULL if it is DEFAULT_TEMPLATE_NAME and the settings have no such template. */
 const char *templates_effective_name(const struct templates *templates, const char *name);
-
-/* A template's root while a job uses it. */
-struct template_root {
-	char *path; /* the `rootfs` of a sandbox_spec */
-	int lease;  /* keeps an unpacked tarball from being collected */
-};
-
-#define TEMPLATE_ROOT_NONE ((struct template_root){ .lease = -1 })
-
-/* Gives the directory of a template's root. A tarball is unpacked when it is first used and after
- * each change, which takes a while: -ECANCELED as soon as cancel_fd is readable. */
-MUST_CHECK int template_root(const struct job_template *template, const char *store_path,
-                             int cancel_fd, struct template_root *out_root, struct error *err);
-
-/* Call it once the sandbox is gone. Leaves `root` as TEMPLATE_ROOT_NONE. */
-void template_release(struct template_root *root);
-
-/* Removes what was unpacked and is neither in use nor the present content of a template. */
-MUST_CHECK int templates_collect(const struct templates *templates, const char *store_path,
-                                 struct error *err);

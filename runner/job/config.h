@@ -10,7 +10,7 @@
 
 #include "fs/bucket/remote.h"
 #include "fs/store/tables/tree_rows.h"
-#include "runner/image/template.h"
+#include "runner/image/template_root.h"
 #include "runner/policy/operator_network.h"
 
 #define DEFAULT_TENANT_NAME "default"
