@@ -21,6 +21,9 @@ enum lock_rank {
 	/* Jobs, across work that waits for a sandbox, the mount or the store. */
 	RANK_JOB_REMOVAL,
 	RANK_JOB_ADMISSION,
+	RANK_TEMPLATE_IMPORT,
+	RANK_IMAGE_CHANGE,
+	RANK_LAYER_MOUNT,
 	RANK_JOB_POLICY,
 	RANK_JOB_CHECKPOINT,
 	RANK_JOB_HISTORY,
@@ -40,6 +43,7 @@ enum lock_rank {
 	RANK_JOB,
 	RANK_JOB_REGISTRY,
 	RANK_JOBS_MOUNT,
+	RANK_IMAGES,
 	RANK_PUBLISHER,
 	RANK_EVENT_LOG,
 	RANK_SNIFFER,
@@ -69,6 +73,7 @@ enum lock_rank {
 	RANK_READER_POOL,
 
 	/* The mount, which completions call from below. */
+	RANK_ROOT_EXPORTS,
 	RANK_MOUNT,
 	RANK_WORK_QUEUE,
 	RANK_POLLER,

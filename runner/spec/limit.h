@@ -22,6 +22,8 @@ enum {
 /* Less memory doesn't hold init and a shell. */
 #define SANDBOX_MEMORY_MIN (4 * MIB)
 
+#define ROOT_BYTES_DEFAULT (10 * GIB)
+
 /* A row is X(member, key, unit, section of a policy file, ceiling, more of struct limit_def).
  * Policy hashes are stored with jobs and follow the order of the rows, so a new row goes last. */
 /* clang-format off */
@@ -66,7 +68,12 @@ enum {
 	X(idle_timeout, "idle_timeout", DURATION, LIMITS, NO_CEILING,                              \
 	  .flag = "--idle-timeout", .help = "end it when no command has run for this long",        \
 	  .description = "Ends the job once no command has run for this long.",                    \
-	  .explanation = "The job ends after %s without a command.")
+	  .explanation = "The job ends after %s without a command.")                                 \
+	X(root_bytes, "root_bytes", SIZE, LIMITS, CEILING,                                         \
+	  .flag = "--root-bytes", .help = "limit what it writes to a writable root",               \
+	  .description = "A quota on what the job adds to a writable root, or changes there.",     \
+	  .explanation = "They may write %s to a writable root.",                                  \
+	  .implicit = ROOT_BYTES_DEFAULT)
 /* clang-format on */
 
 enum limit_unit {
