@@ -15,6 +15,14 @@ struct job_template {
 	struct grant *inputs;  /* of GRANT_TEMPLATE */
 	size_t input_count;
 	char **secrets; /* VAR@HOST[,HOST], NULL-terminated; or NULL */
+
+	/* These are as in struct job_spec. A request can't change the first three. */
+	char *image, *user;
+	enum spec_choice writable_root;
+	char *artifacts_dir;
+	char **env;
+
+	char **tenants; /* who may use it, NULL-terminated; NULL for every tenant */
 };
 
 struct templates {
@@ -25,6 +33,11 @@ struct templates {
 /* Finds a template by name. The text of an -ENOENT lists the names that exist. */
 MUST_CHECK int templates_find(const struct templates *templates, const char *name,
                               const struct job_template **out_template, struct error *err);
+
+/* As templates_find(), among the templates that a tenant may use. */
+MUST_CHECK int templates_find_for(const struct templates *templates, const char *tenant,
+                                  const char *name, const struct job_template **out_template,
+                                  struct error *err);
 
 /* The template that clients ask for by default, so it needs no entry in the settings. */
 #define DEFAULT_TEMPLATE_NAME "base"

@@ -31,7 +31,7 @@ struct jobs_config {
 	struct quotas space_quotas;
 	const struct templates *templates;
 	const char *const *ignore; /* the names of artifacts.ignore; NULL-terminated */
-	bool require_hard_landlock;
+	bool require_hard_landlock, allow_sudo;
 	/* A group that may also read the mount; -1 for none. */
 	gid_t reader_group;
 	const char *jobs_path;                /* a second place to show jobs/; may be NULL */

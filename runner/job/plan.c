@@ -86,9 +86,9 @@ static int resolve_policy(const struct jobs_config *config, struct job_plan *pla
                           struct error *err)
 {
 	const struct job_spec *spec = &plan->spec;
-	int rc = spec->template
-	                 ? templates_find(config->templates, spec->template, &plan->template, err)
-	                 : 0;
+	int rc = spec->template ? templates_find_for(config->templates, spec->tenant,
+	                                             spec->template, &plan->template, err)
+	                        : 0;
 	if (rc < 0)
 		return rc;
 	const struct policy *base = plan_base_policy(config, plan);

@@ -40,7 +40,7 @@ static int parse_group(const char *text, void *field, struct error *err)
 }
 
 /* Refuses 0, which could mean "for ever" or "not at all": the wrong guess would remove jobs. */
-static int parse_period(const char *text, void *field, struct error *err)
+int settings_parse_period(const char *text, void *field, struct error *err)
 {
 	int rc = schema_duration(text, field, err);
 	if (rc == 0 && *(int64_t *)field == 0)
@@ -50,7 +50,7 @@ static int parse_period(const char *text, void *field, struct error *err)
 
 static int parse_retention(const char *text, void *field, struct error *err)
 {
-	int rc = parse_period(text, field, err);
+	int rc = settings_parse_period(text, field, err);
 	return rc == -ERANGE ? rc : duration_parse_explicit(text, field, err);
 }
 
@@ -140,10 +140,6 @@ static const struct schema_key control_keys[] = {
 };
 
 /* CEILING_KEY turns a row of the table of limits into a key, if that limit has a ceiling. */
-#define PARSE_SIZE schema_size
-#define PARSE_COUNT schema_count
-#define PARSE_CPUS schema_cpus
-#define PARSE_DURATION parse_period
 #define KEY_IF_CEILING(member, key, parser) { key, FIELD(ceilings.member), .parse = (parser) },
 #define KEY_IF_NO_CEILING(member, key, parser)
 #define CEILING_KEY(member, key, unit, section, ceiling, ...)                                      \
@@ -199,6 +195,7 @@ static const struct schema_key settings_keys[] = {
 	{ "retention", FIELD(retention), .parse = parse_retention },
 	{ "artifacts", .keys = artifacts_keys },
 	{ "require_hard_landlock", FIELD(require_hard_landlock), .parse = schema_bool },
+	{ "allow_sudo", FIELD(allow_sudo), .parse = schema_bool },
 	{ "templates", .keys = settings_template_keys, .begin_named = settings_begin_template,
 	  .finish = settings_finish_template },
 	{ "listen", FIELD(listen), .parse = parse_listen },
@@ -220,6 +217,7 @@ static const struct settings defaults = {
 	.space_bytes = 10 * GIB,
 	.history_bytes = 10 * GIB,
 	.jobs = 256,
+	.allow_sudo = true,
 	.remote = { .cache_bytes = 20 * GIB, .grace = SECOND * 24 * 3600 },
 };
 

@@ -32,6 +32,7 @@ struct settings {
 	struct templates templates;
 	char **ignore; /* never NULL: the names of artifacts.ignore, NULL-terminated */
 	bool require_hard_landlock;
+	bool allow_sudo; /* false keeps no_new_privs on for every job */
 
 	struct job_limits ceilings; /* on what a policy or a request may ask for; 0 for none */
 

@@ -7,7 +7,10 @@
 
 /* The template that is being read, as the file spells it. */
 struct template_builder {
-	char *name, *rootfs, *policy, **inputs, **secrets;
+	struct job_template values; /* the keys that need no further work */
+	char *policy, **inputs;
+	json_t *env;
+	struct job_limits limits; /* 0 for those of its policy */
 };
 
 struct settings_builder {
@@ -16,7 +19,14 @@ struct settings_builder {
 	struct template_builder template;
 };
 
+/* The parser of each unit in the table of limits. */
+#define PARSE_SIZE schema_size
+#define PARSE_COUNT schema_count
+#define PARSE_CPUS schema_cpus
+#define PARSE_DURATION settings_parse_period
+
 /* settings.c */
+int settings_parse_period(const char *text, void *field, struct error *err);
 int settings_parse_text(const char *text, void *field, struct error *err);
 
 /* settings_templates.c */

@@ -139,13 +139,101 @@ static int add_template_inputs(char *const *texts, struct job_template *template
 	return 0;
 }
 
+static int parse_choice(const char *text, void *field, struct error *err)
+{
+	bool is_yes = false;
+	int rc = schema_bool(text, &is_yes, err);
+	*(enum spec_choice *)field = is_yes ? CHOICE_YES : CHOICE_NO;
+	return rc;
+}
+
+static int parse_user(const char *text, void *field, struct error *err)
+{
+	return user_check(text, err) ?: settings_parse_text(text, field, err);
+}
+
+static int parse_artifacts_dir(const char *text, void *field, struct error *err)
+{
+	return artifacts_dir_parse(text, field, err);
+}
+
+static int parse_tenant(const char *text, void *field, struct error *err)
+{
+	return id_check("tenant name", text, err) ?: settings_parse_text(text, field, err);
+}
+
+static int parse_value(const char *text, json_t **out_value, struct error *err)
+{
+	*out_value = json_string(text);
+	return *out_value ? 0 : error_oom(err);
+}
+
+static int parse_variable_name(const char *text, json_t **out_value, struct error *err)
+{
+	if (!*text || strchr(text, '='))
+		return error_msg(err, EINVAL, "'%.100s' isn't a variable's name: write NAME: VALUE",
+		                 text);
+	return parse_value(text, out_value, err);
+}
+
+static int add_template_env(json_t *env, struct job_template *template, struct error *err)
+{
+	const char *name;
+	const json_t *value;
+	json_object_foreach (env, name, value) {
+		AUTO_BUFFER struct buffer pair = { 0 };
+		if (!buffer_printf(&pair, "%s=%s", name, json_string_value(value) ?: ""))
+			return error_oom(err);
+		int rc = vector_append(&template->env, pair.data, err);
+		if (rc < 0)
+			return rc;
+	}
+	return 0;
+}
+
+/* A template's limits replace those of its policy. */
+static int apply_template_limits(const struct settings_builder *builder,
+                                 struct job_template *template, struct error *err)
+{
+	const struct policy *base = template->policy ?: builder->settings.default_policy;
+	struct limit_overrides overrides = { 0 };
+	bool has_any = false;
+	EACH_LIMIT (limit) {
+		uint64_t value = limit_get(&builder->template.limits, limit);
+		int rc = value ? limit_override(&overrides, limit, value, err) : 0;
+		if (rc < 0)
+			return error_wrap(err, rc, "limits: %s", limit->key);
+		has_any |= value != 0;
+	}
+	if (!has_any)
+		return 0;
+	struct job_limits limits =
+		job_limits_resolve(&base->limits, &overrides, &(struct job_limits){ 0 });
+	struct policy *policy = NULL;
+	int rc = policy_with_limits(base, &limits, &policy, err);
+	if (rc == 0)
+		replace_policy(&template->policy, policy);
+	template->has_own_policy = true;
+	return rc;
+}
+
+static int check_template_root(const struct job_template *template, struct error *err)
+{
+	if (template->rootfs && template->image)
+		return error_msg(err, EINVAL, "choose 'rootfs' or 'image', not both");
+	if (template->rootfs && template->writable_root == CHOICE_YES)
+		return error_msg(err, EINVAL,
+		                 "a 'rootfs' is read-only: for 'writable_root', make it an 'image' "
+		                 "with `jobfs image import`");
+	return 0;
+}
+
 void settings_free_template_builder(struct template_builder *template)
 {
-	free(template->name);
-	free(template->rootfs);
+	settings_free_template(&template->values);
 	free(template->policy);
 	wire_vector_free(template->inputs);
-	wire_vector_free(template->secrets);
+	json_decref(template->env);
 	*template = (struct template_builder){ 0 };
 }
 
@@ -154,7 +242,7 @@ int settings_begin_template(const char *name, void *target, struct error *err)
 	struct settings_builder *builder = target;
 	settings_free_template_builder(&builder->template);
 	int rc = id_check("template name", name, err);
-	return rc < 0 ? rc : settings_parse_text(name, &builder->template.name, err);
+	return rc < 0 ? rc : settings_parse_text(name, &builder->template.values.name, err);
 }
 
 int settings_finish_template(void *target, struct error *err)
@@ -167,22 +255,40 @@ int settings_finish_template(void *target, struct error *err)
 		return error_oom(err);
 	templates->items = items;
 	struct job_template *template = &items[templates->count++];
-	*template = (struct job_template){ .name = TAKE(builder->template.name),
-		                           .secrets = TAKE(builder->template.secrets),
-		                           .has_own_policy = builder->template.policy != NULL };
-	if (builder->template.rootfs && strcmp(builder->template.rootfs, "/") != 0)
-		template->rootfs = TAKE(builder->template.rootfs);
-	int rc = add_template_inputs(builder->template.inputs, template, err);
-	return rc < 0 ? rc : resolve_template_policy(builder, template, err);
+	*template = builder->template.values;
+	builder->template.values = (struct job_template){ 0 };
+	template->has_own_policy = builder->template.policy != NULL;
+	if (template->rootfs && strcmp(template->rootfs, "/") == 0)
+		free(TAKE(template->rootfs));
+	int rc = check_template_root(template, err)
+	                 ?: add_template_env(builder->template.env, template, err);
+	if (rc < 0)
+		return rc;
+	rc = add_template_inputs(builder->template.inputs, template, err)
+	             ?: resolve_template_policy(builder, template, err);
+	return rc < 0 ? rc : apply_template_limits(builder, template, err);
 }
 
+#define FIELD(name) offsetof(struct settings_builder, template.name)
+#define LIMIT_KEY(member, key, unit, ...) { key, FIELD(limits.member), .parse = PARSE_##unit },
+
+static const struct schema_key limits_keys[] = { JOB_LIMIT_TABLE(LIMIT_KEY){ 0 } };
+
+static const struct shape value_shape = { .parse = parse_value, .commas = COMMAS_ANYWHERE };
+static const struct shape env_shape = { .named = &value_shape, .parse_name = parse_variable_name };
+
 const struct schema_key settings_template_keys[] = {
-	{ "rootfs", offsetof(struct settings_builder, template.rootfs), .parse = schema_path },
-	{ "policy", offsetof(struct settings_builder, template.policy),
-	  .parse = settings_parse_text },
-	{ "inputs", offsetof(struct settings_builder, template.inputs), .parse_item = check_input },
-	{ "secrets", offsetof(struct settings_builder, template.secrets),
-	  .parse_item = check_secret, .commas = COMMAS_ANYWHERE },
+	{ "image", FIELD(values.image), .parse = settings_parse_text },
+	{ "rootfs", FIELD(values.rootfs), .parse = schema_path },
+	{ "writable_root", FIELD(values.writable_root), .parse = parse_choice },
+	{ "user", FIELD(values.user), .parse = parse_user },
+	{ "artifacts_dir", FIELD(values.artifacts_dir), .parse = parse_artifacts_dir },
+	{ "policy", FIELD(policy), .parse = settings_parse_text },
+	{ "limits", .keys = limits_keys },
+	{ "inputs", FIELD(inputs), .parse_item = check_input },
+	{ "env", FIELD(env), .shape = &env_shape },
+	{ "secrets", FIELD(values.secrets), .parse_item = check_secret, .commas = COMMAS_ANYWHERE },
+	{ "tenants", FIELD(values.tenants), .parse_item = parse_tenant },
 	{ 0 },
 };
 
@@ -195,4 +301,9 @@ void settings_free_template(struct job_template *template)
 		free_grant(&template->inputs[i]);
 	free(template->inputs);
 	wire_vector_free(template->secrets);
+	free(template->image);
+	free(template->user);
+	free(template->artifacts_dir);
+	wire_vector_free(template->env);
+	wire_vector_free(template->tenants);
 }

@@ -38,6 +38,38 @@ static int decode_bool(struct job_spec *spec, const struct spec_field *field, co
 const struct field_type field_type_bool = { HTTP_FORM_BOOLEAN, parse_bool, encode_bool,
 	                                    decode_bool };
 
+/* Choices */
+
+static int parse_choice(struct job_spec *spec, const struct spec_field *field, const char *flag,
+                        struct error *err)
+{
+	enum spec_choice *choice = &MEMBER(enum spec_choice, spec, field);
+	enum spec_choice wanted = strcmp(flag, field->flags[0].name) == 0 ? CHOICE_YES : CHOICE_NO;
+	if (*choice != CHOICE_UNSET && *choice != wanted)
+		return error_msg(err, EINVAL, "choose %s or %s, not both", field->flags[0].name,
+		                 field->flags[1].name);
+	*choice = wanted;
+	return 0;
+}
+
+static json_t *encode_choice(const struct job_spec *spec, const struct spec_field *field)
+{
+	enum spec_choice choice = MEMBER(enum spec_choice, spec, field);
+	return choice == CHOICE_UNSET ? json_null() : json_boolean(choice == CHOICE_YES);
+}
+
+static int decode_choice(struct job_spec *spec, const struct spec_field *field, const json_t *value,
+                         struct error *err)
+{
+	if (!json_is_boolean(value))
+		return error_malformed(err);
+	MEMBER(enum spec_choice, spec, field) = json_is_true(value) ? CHOICE_YES : CHOICE_NO;
+	return 0;
+}
+
+const struct field_type field_type_choice = { HTTP_FORM_BOOLEAN, parse_choice, encode_choice,
+	                                      decode_choice };
+
 /* Durations */
 
 static int parse_duration(struct job_spec *spec, const struct spec_field *field, const char *word,
@@ -98,11 +130,21 @@ static int decode_string(struct job_spec *spec, const struct spec_field *field, 
                          struct error *err)
 {
 	AUTO_FREE char *word = wire_to_bytes(value);
-	return word ? parse_string(spec, field, word, err) : error_malformed(err);
+	return word ? field->type->parse(spec, field, word, err) : error_malformed(err);
 }
 
 const struct field_type field_type_string = { HTTP_FORM_STRING, parse_string, encode_string,
 	                                      decode_string, free_string };
+
+static int parse_artifacts_dir(struct job_spec *spec, const struct spec_field *field,
+                               const char *word, struct error *err)
+{
+	AUTO_FREE char *path = NULL;
+	return artifacts_dir_parse(word, &path, err) ?: parse_string(spec, field, path, err);
+}
+
+const struct field_type field_type_artifacts_dir = { HTTP_FORM_STRING, parse_artifacts_dir,
+	                                             encode_string, decode_string, free_string };
 
 /* Lists of strings */
 

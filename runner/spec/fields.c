@@ -38,6 +38,32 @@ const struct spec_field spec_fields[] = {
 	               "A root file system, policy and inputs from *jobfs-config*(5)." } },
 	  .http_description = "One of the operator's" },
 
+	{ "image", &field_type_string, AT(image), SET_BY_HTTP,
+	  .flags = { { "--image", "NAME", "run on this image, with a writable root",
+	               "The job's root, which is writable and kept. The image's *Env*, *User* and "
+	               "*WorkingDir* apply, and with no command its *Entrypoint* and *Cmd*." } },
+	  .http_description = "The job's root: one of the tenant's images, or a shared one" },
+
+	{ "writable_root", &field_type_choice, AT(writable_root), SET_BY_HTTP,
+	  .flags = { { "--writable-root", NULL, "keep what it writes to /, without an image too",
+	               "Lets a job with no image write to _/_, and keeps that. The host's _/usr_ "
+	               "stays read-only." },
+	             { "--read-only-root", NULL, "don't let it change its image",
+	               "Makes the image's root read-only." } },
+	  .http_description = "Whether the root is writable and kept; by default, if it is an image" },
+
+	{ "user", &field_type_string, AT(user), SET_BY_HTTP, .check = user_check,
+	  .flags = { { "--user", "NAME_OR_UID", "run as this user of the image",
+	               "A name or a uid, and perhaps _:GROUP_. By default the image's *User*, or "
+	               "root. *sandbox* always exists." } },
+	  .http_description = "NAME or UID, and perhaps :GROUP; by default the image's" },
+
+	{ "artifacts_dir", &field_type_artifacts_dir, AT(artifacts_dir), SET_BY_HTTP,
+	  .flags = { { "--artifacts-dir", "PATH", "show the artifacts there too, and start there",
+	               "Shows the artifacts at this path too, and makes it the working directory. "
+	               "What the image has there is checkpoint 0." } },
+	  .http_description = "A second path of the artifacts, and the working directory" },
+
 	{ "grants", &field_type_grants, 0, SET_BY_HOST, FIELD_RESOLVED,
 	  .flags = { { "--input", "PATH[:NAME]",
 	               "show a file or directory at /inputs/NAME, read-only",
@@ -113,6 +139,7 @@ const struct spec_field spec_fields[] = {
 
 	/* For E2B's sandboxes. */
 	{ "home_layout", &field_type_bool, AT(has_home_layout), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
+	{ "fake_root", &field_type_bool, AT(has_fake_root), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "offline", &field_type_bool, AT(is_offline), SET_BY_DAEMON, FIELD_RESOLVED },
 	{ "private_ports", &field_type_bool, AT(has_private_ports), SET_BY_DAEMON },
 
@@ -163,9 +190,9 @@ int job_spec_apply_flag(struct job_spec *spec, const char *flag, const char *val
                         struct error *err)
 {
 	EACH_SPEC_FIELD (field)
-		if (field->type->parse && count_flags(field) == 1 &&
-		    strcmp(field->flags[0].name, flag) == 0)
-			return field->type->parse(spec, field, value, err);
+		for (size_t i = 0; field->type->parse && i < count_flags(field); i++)
+			if (strcmp(field->flags[i].name, flag) == 0)
+				return field->type->parse(spec, field, value ?: flag, err);
 	EACH_LIMIT (limit) {
 		uint64_t number = 0;
 		if (strcmp(limit->flag, flag) == 0)

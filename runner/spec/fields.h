@@ -28,8 +28,8 @@ enum field_http_form {
 struct field_type {
 	enum field_http_form http_form;
 
-	/* Sets the field from a flag's value, or adds one item to a list. NULL if only the client
-	 * can resolve the field's flags. */
+	/* Sets the field from a flag's value, or adds one item to a list. For a flag that takes no
+	 * value, `word` is the flag. NULL if only the client can resolve the field's flags. */
 	int (*parse)(struct job_spec *spec, const struct spec_field *field, const char *word,
 	             struct error *err);
 
@@ -42,10 +42,12 @@ struct field_type {
 
 /* Types for the member at a field's `offset`. */
 extern const struct field_type field_type_bool;     /* bool */
+extern const struct field_type field_type_choice;   /* enum spec_choice; two flags: yes, then no */
 extern const struct field_type field_type_string;   /* char * */
 extern const struct field_type field_type_duration; /* int64_t nanoseconds */
 extern const struct field_type field_type_strings;  /* char ** */
 extern const struct field_type field_type_env;      /* char **, and an object over HTTP */
+extern const struct field_type field_type_artifacts_dir; /* char *, made canonical */
 
 /* Types of one field each, which ignore `offset`. */
 extern const struct field_type field_type_labels, field_type_policy, field_type_limits,

@@ -3,6 +3,7 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/path.h"
 #include "fs/base/wire.h"
 #include "runner/spec/fields.h"
 
@@ -71,6 +72,37 @@ int pair_check(const char *pair, struct error *err)
 {
 	if (*pair == '=' || !strchr(pair, '='))
 		return error_msg(err, EINVAL, "'%.100s' is not of the form NAME=VALUE", pair);
+	return 0;
+}
+
+int user_check(const char *user, struct error *err)
+{
+	if (!*user || strlen(user) > USER_TEXT_MAX)
+		return error_msg(err, EINVAL, "needs a name or a uid, of at most %d bytes",
+		                 USER_TEXT_MAX);
+	return 0;
+}
+
+int artifacts_dir_parse(const char *path, char **out_path, struct error *err)
+{
+	static const char *const reserved[] = { ARTIFACTS_PATH, SPACES_PATH, "/inputs", "/proc",
+		                                "/dev" };
+	if (*path != '/' || strlen(path) > ARTIFACTS_DIR_MAX)
+		return error_msg(err, EINVAL,
+		                 "'%.100s' isn't an absolute path of at most %d bytes, such as "
+		                 "/workspace",
+		                 path, ARTIFACTS_DIR_MAX);
+	AUTO_BUFFER struct buffer clean = { 0 };
+	if (!path_resolve_lexically(&clean, path))
+		return error_oom(err);
+	bool is_reserved = strcmp(clean.data, "/") == 0;
+	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
+		is_reserved |= path_within(clean.data, reserved[i]);
+	if (is_reserved && strcmp(clean.data, ARTIFACTS_PATH) != 0)
+		return error_msg(err, EINVAL,
+		                 "'%.100s' is the sandbox's own: choose a path such as /workspace",
+		                 path);
+	*out_path = buffer_take(&clean);
 	return 0;
 }
 

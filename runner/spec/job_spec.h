@@ -12,6 +12,8 @@
 
 enum {
 	SANDBOX_VARIABLES_MAX = 4096, /* in a command's `env`; each is compared with the others */
+	USER_TEXT_MAX = 256,          /* bytes of NAME:GROUP */
+	ARTIFACTS_DIR_MAX = 1024,
 	LABELS_MAX = 64,
 	LABEL_KEY_MAX = 128,
 	LABEL_VALUE_MAX = 4096,
@@ -21,6 +23,13 @@ enum {
 struct policy_source {
 	char *name; /* the file's name, for errors; NULL if no policy is named */
 	char *text; /* NULL if `name` is that of a built-in policy */
+};
+
+/* A yes or no that may be left open. */
+enum spec_choice {
+	CHOICE_UNSET,
+	CHOICE_YES,
+	CHOICE_NO,
 };
 
 /* Each pointer may be NULL. Each char ** is NULL-terminated, and NULL if it would be empty. */
@@ -36,6 +45,14 @@ struct job_spec {
 	struct limit_overrides limits;
 	bool is_offline;        /* of its policy's network the job gets only platform egress */
 	bool has_private_ports; /* a port's URL isn't enough to open the port */
+
+	char *image;
+	enum spec_choice writable_root; /* by default, whether the job has an image */
+	char *user;                     /* NAME|UID[:GROUP|GID] */
+	char *artifacts_dir;            /* a second path of the artifacts; absolute and canonical */
+
+	/* Without an image or a writable root, a command may still run as a root with no power. */
+	bool has_fake_root;
 
 	char *from;        /* JOB or JOB@N, whose files the job starts with */
 	char **input_jobs; /* JOB[@N][:NAME], shown at /inputs/NAME; NAME is by default the id */
@@ -93,6 +110,13 @@ MUST_CHECK int labels_check(const json_t *labels, struct error *err);
 
 /* Checks that a word has the form NAME=VALUE. */
 MUST_CHECK int pair_check(const char *pair, struct error *err);
+
+/* Checks the length of a user, which only the job's root can resolve. */
+MUST_CHECK int user_check(const char *user, struct error *err);
+
+/* Gives the canonical form of a path at which the artifacts may be shown, which the caller frees.
+ */
+MUST_CHECK int artifacts_dir_parse(const char *path, char **out_path, struct error *err);
 
 /* How many words a NULL-terminated vector has. The vector may be NULL. */
 size_t vector_count(const char *const *vector);

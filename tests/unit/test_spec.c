@@ -19,7 +19,8 @@ static const char every_field[] =
 	"[\"hidden\"],"
 	" \"labels\": {\"k\": \"v\"}, \"tenant\": \"x\", \"workdir\": \"d\", \"tty\": true,"
 	" \"limits\": {\"pids\": 5, \"timeout\": 0}, \"lifetime\": 7, \"trial\": true,"
-	" \"home_layout\": true, \"offline\": true, \"private_ports\": true}";
+	" \"home_layout\": true, \"fake_root\": true, \"image\": \"i\", \"writable_root\": false,"
+	" \"user\": \"u\", \"artifacts_dir\": \"/w\", \"offline\": true, \"private_ports\": true}";
 
 static void every_field_survives_encoding(void **state)
 {
@@ -82,6 +83,11 @@ static void a_bad_value_is_refused_by_its_field(void **state)
 		"{\"id\": \"latest\"}",
 		"{\"tenant\": \"../a\"}",
 		"{\"env\": [\"A\"]}",
+		"{\"user\": \"\"}",
+		"{\"writable_root\": 1}",
+		"{\"artifacts_dir\": \"work\"}",
+		"{\"artifacts_dir\": \"/a/..\"}",
+		"{\"artifacts_dir\": \"/proc/1\"}",
 		"{\"spaces\": [\"a\", \"a:ro\"]}",
 		"{\"limits\": {\"pids\": 0}}",
 		"{\"limits\": {\"timeout\": -1}}",

@@ -135,6 +135,7 @@ static int open_jobs(struct daemon *daemon, struct error *err)
 		.templates = &settings->templates,
 		.ignore = (const char *const *)settings->ignore,
 		.require_hard_landlock = settings->require_hard_landlock,
+		.allow_sudo = settings->allow_sudo,
 		.reader_group = settings->mount_group,
 		.jobs_path = settings->jobs_path,
 		.retention = settings->retention,

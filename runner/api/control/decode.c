@@ -109,7 +109,8 @@ int decode_template_choice(const json_t *message, const char *name,
 	int rc = templates_find(templates, name, &chosen, err);
 	if (rc < 0)
 		return rc;
-	bool grants = chosen->has_own_policy || chosen->input_count > 0 || chosen->secrets;
+	bool grants =
+		chosen->has_own_policy || chosen->input_count > 0 || chosen->secrets || chosen->env;
 	if ((own || grants) && !is_listed(json_object_get(message, "allowed_templates"), name))
 		return error_msg(err, EPERM,
 		                 "the template '%s' would change what the sandbox is granted, and "

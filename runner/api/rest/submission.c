@@ -175,11 +175,13 @@ static int read_policy(const struct settings *settings, const char *path,
 	return source->name && source->text ? 0 : error_oom(err);
 }
 
-static int check_template(const struct settings *settings, const char *name, struct error *err)
+static int check_template(const struct settings *settings, const struct job_spec *spec,
+                          struct error *err)
 {
 	const struct job_template *template;
 	struct error why;
-	if (templates_find(&settings->templates, name, &template, &why) < 0)
+	if (templates_find_for(&settings->templates, spec->tenant, spec->template, &template,
+	                       &why) < 0)
 		return error_msg(err, EINVAL, "template: %s", why.text);
 	return 0;
 }
@@ -193,7 +195,7 @@ int submission_read(const struct http_call *call, struct job_spec *spec, char **
 	int rc = spec->tenant ? json_fields_read(call->body, reader.fields, &reader, err)
 	                      : error_oom(err);
 	if (rc == 0 && spec->template)
-		rc = check_template(call->settings, spec->template, err);
+		rc = check_template(call->settings, spec, err);
 	if (rc == 0 && reader.policy_path)
 		rc = read_policy(call->settings, reader.policy_path, &spec->policy, err);
 	if (rc < 0)
