@@ -42,6 +42,7 @@ struct mount_config {
 	gid_t reader_group; /* A group that may enter the mount, or -1 for none. */
 	uid_t job_uid;      /* The ids that stand for JOB_OWNER. */
 	gid_t job_gid;
+	uint32_t id_range; /* The host's id for a sandbox's id 0, or 0 if sandboxes have one id. */
 
 	void *context;
 	/* Writes one of a job's JSON files. It runs on a work queue, and may wait. */
@@ -64,6 +65,30 @@ const char *mount_path(const struct mount *mount);
 
 /* Where readers on the host find `jobs/`. */
 const char *mount_jobs_path(const struct mount *mount);
+
+/* The parts of one job's root, at paths that only the daemon's user can reach. */
+struct root_export;
+
+struct root_export_config {
+	const int64_t *layers; /* The volumes of frozen layers, top first. There may be none. */
+	size_t layer_count;
+	struct volume *root; /* The job's live root, or NULL. Only one export at a time has it. */
+	uint32_t uid, gid;   /* The job's user in its sandbox, whose files show the job's ids. */
+};
+
+/* The layers are served by a second, read-only mount, which their first export starts. So this may
+ * wait: hold no lock of RANK_LAYER_MOUNT or after. The export keeps references to the volumes. */
+MUST_CHECK int mount_export_root(struct mount *mount, const struct root_export_config *config,
+                                 struct root_export **out_export, struct error *err);
+
+/* The host path of each layer's tree, top first and ended by NULL; or NULL if there is no layer. */
+const char *const *root_export_layers(const struct root_export *export);
+
+/* The host path of the directory that holds upper/ and work/, or NULL if there is no root. */
+const char *root_export_writable(const struct root_export *export);
+
+/* Call once the sandbox has gone, and before mount_stop(). NULL is fine. */
+void root_export_end(struct root_export *export);
 
 /* The volume of a file that has this st_ino in the mount. */
 int64_t mount_volume_of(uint64_t st_ino);
