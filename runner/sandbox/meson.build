@@ -3,6 +3,7 @@ libseccomp = dependency('libseccomp')
 sandbox_common = declare_dependency(
   link_with: static_library('sandbox_common',
     files(
+      'common/accounts.c',
       'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
       'common/diagnose.c', 'common/identity.c', 'common/landlock.c', 'common/mountinfo.c',
       'common/namespaces.c', 'common/overlay.c', 'common/privileges.c', 'common/protocol.c',
