@@ -13,6 +13,7 @@
 A command is a shell script, a list of arguments, or a Python function (see source.py). Whatever
 runs one checks its exit status, which is 0 unless `status=` says otherwise. Each test starts in
 an empty directory, `tmp`, and conftest.py fails it if it hangs or leaves anything behind.
+images.py has container images for jobs to run on.
 """
 
 import pytest
