@@ -22,6 +22,7 @@ enum {
 struct policy_builder {
 	struct policy policy;
 	const struct policy *defaults;
+	bool is_builtin;
 };
 
 static size_t count_items(char *const *list)
@@ -78,6 +79,8 @@ static int complete_paths(void *target, struct error *err)
 	struct policy_builder *builder = target;
 	struct policy *policy = &builder->policy;
 	policy->inherits_read_only = !policy->read_only;
+	if (policy->read_only)
+		policy->limits_paths = !builder->is_builtin;
 	if (!complete_list(&policy->read_only, builder->defaults->read_only) ||
 	    !complete_list(&policy->read_write, builder->defaults->read_write))
 		return error_oom(err);
@@ -131,6 +134,13 @@ static int parse_identity(const char *text, void *field, struct error *err)
 	return 0;
 }
 
+static int parse_user(const char *text, void *field, struct error *err)
+{
+	struct policy_builder *builder = field;
+	builder->policy.names_user = !builder->is_builtin;
+	return parse_identity(text, &builder->policy.uid, err);
+}
+
 /* Accepts csv, .csv and *.CSV, and stores each as .csv. */
 static int parse_extension(const char *text, void *field, struct error *err)
 {
@@ -162,7 +172,7 @@ static const struct schema_key landlock_keys[] = {
 };
 
 static const struct schema_key process_keys[] = {
-	{ "run_as_user", FIELD(uid), .parse = parse_identity },
+	{ "run_as_user", .parse = parse_user },
 	{ "run_as_group", FIELD(gid), .parse = parse_identity },
 	{ 0 },
 };
@@ -298,14 +308,28 @@ static int builder_finish(struct policy_builder *builder, int rc, struct policy 
 	return 0;
 }
 
+static int builder_read(struct policy_builder *builder, const char *name, const char *text,
+                        size_t size, struct policy **out_policy, struct error *err)
+{
+	int rc = schema_read(name, text, size, policy_keys, builder, err);
+	if (rc == 0 && !builder->policy.read_only) /* the file has no filesystem_policy */
+		rc = complete_paths(builder, err);
+	return builder_finish(builder, rc, out_policy, err);
+}
+
 int policy_parse(const char *name, const char *text, size_t size, const struct policy *defaults,
                  struct policy **out_policy, struct error *err)
 {
 	struct policy_builder builder = builder_start(defaults);
-	int rc = schema_read(name, text, size, policy_keys, &builder, err);
-	if (rc == 0 && !builder.policy.read_only) /* the file has no filesystem_policy */
-		rc = complete_paths(&builder, err);
-	return builder_finish(&builder, rc, out_policy, err);
+	return builder_read(&builder, name, text, size, out_policy, err);
+}
+
+static int parse_builtin(const char *name, const char *text, const struct policy *defaults,
+                         struct policy **out_policy, struct error *err)
+{
+	struct policy_builder builder = builder_start(defaults);
+	builder.is_builtin = true;
+	return builder_read(&builder, name, text, strlen(text), out_policy, err);
 }
 
 int policy_with_limits(const struct policy *policy, const struct job_limits *limits,
@@ -347,8 +371,8 @@ int policy_choose(const char *name, const char *text, const struct policy *defau
 		size_t size = strlen(builtins[i].name);
 		if (strncmp(name, builtins[i].name, size) == 0 &&
 		    (!name[size] || strcmp(name + size, ".yaml") == 0))
-			return policy_parse(name, builtins[i].text, strlen(builtins[i].text),
-			                    i == 0 ? &unlimited : defaults, out_policy, err);
+			return parse_builtin(name, builtins[i].text, i == 0 ? &unlimited : defaults,
+			                     out_policy, err);
 		buffer_printf(&names, "%s%s", i ? ", " : "", builtins[i].name);
 	}
 	return error_msg(err, ENOENT,

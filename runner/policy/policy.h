@@ -23,6 +23,11 @@ struct policy {
 	bool inherits_read_only; /* `read_only` came from the defaults, not from the file */
 	uint32_t uid, gid;       /* as seen inside the sandbox; never 0 */
 
+	/* Whether a file, and not a ready policy, chose a value, here or in the defaults. Only such
+	 * a choice overrides an image's own. Neither flag is hashed. */
+	bool limits_paths; /* `read_only` */
+	bool names_user;   /* `uid` */
+
 	char **allow_extensions; /* NULL for any; else a list in lower case, each with its dot */
 
 	struct job_limits limits;

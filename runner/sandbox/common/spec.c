@@ -13,12 +13,13 @@ struct decoded_sandbox_spec {
 static json_t *encode_policy(const struct policy *policy)
 {
 	/* clang-format off */
-	return json_pack("{s:o, s:o, s:b, s:b, s:b, s:I, s:I, s:o, s:s}",
+	return json_pack("{s:o, s:o, s:b, s:b, s:b, s:b, s:I, s:I, s:o, s:s}",
 	                 "read_only", wire_from_vector((const char *const *)policy->read_only),
 	                 "read_write", wire_from_vector((const char *const *)policy->read_write),
 	                 "include_workdir", policy->include_workdir,
 	                 "best_effort", policy->best_effort,
 	                 "inherits_read_only", policy->inherits_read_only,
+	                 "limits_paths", policy->limits_paths,
 	                 "uid", (json_int_t)policy->uid,
 	                 "gid", (json_int_t)policy->gid,
 	                 "limits", job_limits_encode(&policy->limits),
@@ -42,6 +43,7 @@ static bool decode_policy(const json_t *object, struct policy *policy)
 		.include_workdir = json_get_flag(object, "include_workdir"),
 		.best_effort = json_get_flag(object, "best_effort"),
 		.inherits_read_only = json_get_flag(object, "inherits_read_only"),
+		.limits_paths = json_get_flag(object, "limits_paths"),
 		.uid = (uint32_t)json_get_integer(object, "uid"),
 		.gid = (uint32_t)json_get_integer(object, "gid"),
 		.limits = job_limits_decode(limits),
@@ -87,15 +89,45 @@ static bool decode_mounts(const json_t *message, struct sandbox_spec *spec)
 	return rc == 0;
 }
 
+static json_t *encode_optional(const char *path)
+{
+	return path ? wire_from_bytes(path) : json_null();
+}
+
+/* A path that can't be decoded must not be read as none, which may mean the host's root. */
+static bool decode_optional(const json_t *message, const char *key, const char **out_path)
+{
+	const json_t *value = json_object_get(message, key);
+	*out_path = wire_to_bytes(value);
+	return *out_path || json_is_null(value);
+}
+
+static bool decode_root(const json_t *message, struct sandbox_spec *spec)
+{
+	const json_t *layers = json_object_get(message, "layers");
+	spec->layers = json_is_array(layers) ? (const char *const *)wire_to_vector(layers) : NULL;
+	return (spec->layers || json_is_null(layers)) &&
+	       decode_optional(message, "rootfs", &spec->rootfs) &&
+	       decode_optional(message, "writable_root", &spec->writable_root) &&
+	       decode_optional(message, "artifacts_dir", &spec->artifacts_dir);
+}
+
 json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 {
+	struct sandbox_account user = spec->user;
+	if (!user.name[0])
+		user = account_default(spec->policy->uid, spec->policy->gid);
 	/* clang-format off */
-	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, s:o*}",
+	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, "
+	                 "s:o, s:o, s:o, s:o, s:o}",
 	                 "policy", encode_policy(spec->policy),
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
 	                 "has_home_layout", spec->has_home_layout,
+	                 "has_fake_root", spec->has_fake_root,
+	                 "allow_sudo", spec->allow_sudo,
+	                 "user", account_encode(&user),
 	                 "caller", encode_caller(&spec->caller),
 	                 "grants", grant_list_encode(spec->grants, spec->grant_count),
 	                 "spaces", space_list_encode(spec->spaces, spec->space_count),
@@ -103,7 +135,10 @@ json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 	                 "artifacts", wire_from_bytes(spec->artifacts),
 	                 "mount", wire_from_bytes(spec->mount),
 	                 "store", wire_from_bytes(spec->store),
-	                 "rootfs", spec->rootfs ? wire_from_bytes(spec->rootfs) : NULL);
+	                 "artifacts_dir", encode_optional(spec->artifacts_dir),
+	                 "rootfs", encode_optional(spec->rootfs),
+	                 "layers", spec->layers ? wire_from_vector(spec->layers) : json_null(),
+	                 "writable_root", encode_optional(spec->writable_root));
 	/* clang-format on */
 }
 
@@ -123,12 +158,14 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
 		.store = wire_to_bytes(json_object_get(message, "store")),
-		.rootfs = wire_to_bytes(json_object_get(message, "rootfs")),
+		.has_fake_root = json_get_flag(message, "has_fake_root"),
+		.allow_sudo = json_get_flag(message, "allow_sudo"),
 	};
 	if (!spec->workdir || !spec->artifacts || !spec->mount || !spec->store ||
 	    !decode_policy(json_object_get(message, "policy"), &decoded->policy) ||
 	    !decode_caller(json_object_get(message, "caller"), &spec->caller) ||
-	    !decode_mounts(message, spec))
+	    !account_decode(json_object_get(message, "user"), &spec->user) ||
+	    !decode_root(message, spec) || !decode_mounts(message, spec))
 		return error_msg(err, EBADMSG, "the sandbox's description is malformed");
 	*out_spec = spec;
 	return 0;

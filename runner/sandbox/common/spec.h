@@ -11,6 +11,7 @@
 
 #include "fs/base/path.h"
 #include "runner/policy/policy.h"
+#include "runner/sandbox/common/accounts.h"
 #include "runner/spec/job_spec.h"
 
 #define INPUTS_PATH "/inputs"
@@ -53,7 +54,23 @@ struct sandbox_spec {
 	const char *artifacts; /* the host path of the job's directory of the mount */
 	const char *mount;     /* canonical; hidden from the job, whatever is granted */
 	const char *store;     /* canonical, and hidden like `mount` */
+
+	const char *artifacts_dir; /* canonical: where the artifacts are shown too; or NULL */
+
+	/* Host paths from the mount. With either, the root is an overlay, and `rootfs` is NULL. */
+	const char *const *layers; /* the image's trees, top first and ended by NULL; or NULL */
+	const char *writable_root; /* the directory that holds upper/ and work/; or NULL */
+
+	struct sandbox_account user; /* whom commands run as, unless they name another user */
+	bool has_fake_root; /* without an overlay, a command may run as a root that has no powers */
+	bool allow_sudo;    /* the operator lets a job with an overlay gain its root's rights */
 };
+
+/* Whether the job has an image or a writable root. */
+static inline bool sandbox_spec_has_overlay(const struct sandbox_spec *spec)
+{
+	return spec->layers || spec->writable_root;
+}
 
 static inline bool sandbox_spec_has_copies(const struct sandbox_spec *spec)
 {
