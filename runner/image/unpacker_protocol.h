@@ -50,21 +50,17 @@ enum stream_kind {
 	STREAM_DIRECTORY,
 	STREAM_FILE,      /* of `size` bytes; what no DATA covers is a hole */
 	STREAM_SYMLINK,   /* to `target`, which is any text but "" */
-	STREAM_HARD_LINK, /* to the path `target`, in this layer or a lower one; it has no metadata
-	                   */
+	STREAM_HARD_LINK, /* to the path `target`, of any layer so far; it has no metadata */
 	STREAM_FIFO,
 	STREAM_DEVICE,   /* is left out, but still replaces what is at `path` */
 	STREAM_WHITEOUT, /* removes what lower layers have at `path`, and nothing of this layer */
 	STREAM_OPAQUE,   /* as a WHITEOUT of each name in the directory `path` */
 
-	STREAM_XATTR,  /* `path` is its name, in "user." but not "user.overlay."; `bytes` its value
-	                */
-	STREAM_DATA,   /* `bytes` at `offset`, which ascends and stays within the file's size */
-	STREAM_CONFIG, /* `bytes` is an OCI configuration, a JSON object; a flat source gets one too
-	                */
-	STREAM_LAYER,  /* starts a layer */
-	STREAM_PROGRESS, /* `offset` of the source's `size` bytes are read; `size` is 0 if unknown
-	                  */
+	STREAM_XATTR,    /* of a DIRECTORY or a FILE: `path` is its name, and `bytes` its value */
+	STREAM_DATA,     /* `bytes` at `offset`, which ascends and stays within the file's size */
+	STREAM_CONFIG,   /* `bytes` is an OCI configuration; a flat source gets a minimal one */
+	STREAM_LAYER,    /* starts a layer */
+	STREAM_PROGRESS, /* `offset` of the source's `size` bytes are read; 0 is an unknown size */
 	STREAM_WARNING,  /* `bytes` is a line for the user */
 	STREAM_FAILURE,  /* `bytes` is the reason; stream_read() returns it as an error */
 	STREAM_END,
@@ -88,6 +84,10 @@ static inline bool stream_is_entry(enum stream_kind kind)
 {
 	return kind <= STREAM_OPAQUE;
 }
+
+/* Whether an XATTR may have this name and size: one of "user." that Linux allows, and that means
+ * nothing to overlayfs or to our mount. */
+bool stream_keeps_xattr(const char *name, size_t value_size);
 
 /* Readers and writers borrow their descriptor, and serve one thread at a time. */
 
