@@ -1,5 +1,7 @@
 #include "runner/sandbox/common/spec.h"
 
+#include <string.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
@@ -118,13 +120,14 @@ json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 	if (!user.name[0])
 		user = account_default(spec->policy->uid, spec->policy->gid);
 	/* clang-format off */
-	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, s:o, "
-	                 "s:o, s:o, s:o, s:o, s:o}",
+	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, "
+	                 "s:o, s:o, s:o, s:o, s:o, s:o}",
 	                 "policy", encode_policy(spec->policy),
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
 	                 "has_home_layout", spec->has_home_layout,
+	                 "is_rootfs_layer", spec->is_rootfs_layer,
 	                 "has_fake_root", spec->has_fake_root,
 	                 "allow_sudo", spec->allow_sudo,
 	                 "user", account_encode(&user),
@@ -158,6 +161,7 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
 		.store = wire_to_bytes(json_object_get(message, "store")),
+		.is_rootfs_layer = json_get_flag(message, "is_rootfs_layer"),
 		.has_fake_root = json_get_flag(message, "has_fake_root"),
 		.allow_sudo = json_get_flag(message, "allow_sudo"),
 	};
@@ -167,6 +171,13 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 	    !account_decode(json_object_get(message, "user"), &spec->user) ||
 	    !decode_root(message, spec) || !decode_mounts(message, spec))
 		return error_msg(err, EBADMSG, "the sandbox's description is malformed");
+	if (spec->has_home_layout) {
+		spec->artifacts_dir = "/home/user";
+		spec->has_fake_root = true;
+		strcpy(spec->user.name, "user");
+		strcpy(spec->user.home, spec->artifacts_dir);
+		strcpy(spec->user.shell, "/bin/bash");
+	}
 	*out_spec = spec;
 	return 0;
 }

@@ -18,6 +18,15 @@
 #define HOME_PATH "/sandbox"
 #define CA_BUNDLE_PATH "/.ca-bundle.pem" /* empty until the job has network */
 
+/* The variables that a job with network gets: its proxy, the hosts that need none, and
+ * CA_BUNDLE_PATH. */
+#define PROXY_VARIABLES "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"
+#define NO_PROXY_VARIABLES "no_proxy", "NO_PROXY"
+#define CA_BUNDLE_VARIABLES                                                                        \
+	"SSL_CERT_FILE", "CURL_CA_BUNDLE", "REQUESTS_CA_BUNDLE", "GIT_SSL_CAINFO",                 \
+		"NODE_EXTRA_CA_CERTS", "DENO_CERT", "PIP_CERT", "AWS_CA_BUNDLE",                   \
+		"CARGO_HTTP_CAINFO", "npm_config_cafile"
+
 enum {
 	SANDBOX_COMMANDS_MAX = 256 /* running at once */
 };
@@ -42,6 +51,7 @@ struct sandbox_spec {
 	const struct policy *policy; /* the effective one */
 	bool require_hard_landlock;  /* the operator refuses best_effort */
 	const char *rootfs;          /* the directory that the policy's paths show; NULL for "/" */
+	bool is_rootfs_layer; /* `rootfs` is from the mount: the layer of a template's tarball */
 	bool operator_policy; /* the policy's paths are the operator's choice, not the caller's */
 	bool networked;       /* the daemon calls sandbox_connect() right away */
 	bool has_home_layout; /* the artifacts are shown at HOME_USER_DIR */
@@ -96,6 +106,7 @@ struct job_user {
 	uid_t uid;
 	gid_t gid;
 	size_t group_count; /* supplementary groups, whose ids follow `gid` */
+	uint32_t id_range;  /* with a real root, every other id n is id_range + n; otherwise 0 */
 };
 
 /* What a sandbox's processes have used. Without a cgroup it counts only those that have ended, and

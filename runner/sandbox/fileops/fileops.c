@@ -38,13 +38,13 @@ static int serve_request(struct fileops *fileops, struct wire_fds *fds, struct e
 	return error_msg(err, EPROTO, "fileops has no such request");
 }
 
-static _Noreturn void serve_requests(int socket, int remount_result, bool has_home_layout)
+void fileops_serve(int socket, int remount_result, const struct sandbox_spec *spec)
 {
 	struct error err;
 	struct wire_fds fds = { 0 };
 	struct fileops fileops = {
 		.daemon = { .fd = STDIN_FILENO, .accepts_fds = true },
-		.has_home_layout = has_home_layout,
+		.artifacts_dir = spec->artifacts_dir,
 		.fds = &fds,
 		.file = -1,
 		.replacement.temp_dir_fd = -1,
@@ -67,7 +67,9 @@ void fileops_start(int socket, int remount_result, bool has_home_layout)
 {
 	pid_t pid = fork();
 	if (pid == 0)
-		serve_requests(socket, remount_result, has_home_layout);
+		fileops_serve(socket, remount_result,
+		              &(struct sandbox_spec){
+				      .artifacts_dir = has_home_layout ? "/home/user" : NULL });
 	if (pid > 0)
 		return;
 	struct error err;

@@ -34,6 +34,8 @@
  */
 #pragma once
 
+#include "runner/sandbox/common/spec.h"
+
 #include <stdbool.h>
 
 /* A file's tags are its extended attributes with this prefix. */
@@ -50,3 +52,7 @@ enum file_event {
 /* In init: leaves the work to a child, so it never waits. `remount_result` is a socket for
  * message_await_remount(), or -1. */
 void fileops_start(int socket, int remount_result, bool has_home_layout);
+
+/* In a child of init, with the rights that the work is to have. It takes both descriptors as
+ * fileops_start() does. */
+_Noreturn void fileops_serve(int socket, int remount_result, const struct sandbox_spec *spec);

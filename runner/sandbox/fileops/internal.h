@@ -30,8 +30,8 @@ struct replacement {
 
 struct fileops {
 	struct wire daemon;
-	bool has_home_layout;
-	char *path; /* from the first request */
+	const char *artifacts_dir; /* the second path of the artifacts, or NULL */
+	char *path;                /* from the first request */
 	const struct wire_fds *fds;
 	int file; /* the file being read or written; or -1 */
 	struct replacement replacement;
@@ -50,6 +50,9 @@ bool fileops_is_procfs(const struct stat *file);
 json_t *fileops_describe(const char *path, const struct stat *file); /* NULL for no memory */
 MUST_CHECK int fileops_stat(const char *path, json_t **out_entry, struct error *err);
 MUST_CHECK int fileops_reply_entry(struct fileops *fileops, const char *path, struct error *err);
+
+/* Rewrites a canonical path under `artifacts_dir` as the same path under ARTIFACTS_PATH. */
+void fileops_map_to_artifacts(const struct fileops *fileops, struct buffer *path);
 
 /* Visits what is below a directory, parents first and by name, `depth` levels down. It follows no
  * link but those of `path`. A negative result of `visit` ends it. */

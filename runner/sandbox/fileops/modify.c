@@ -64,8 +64,7 @@ static int resolve_to_one_mount(const struct fileops *fileops, const char *path,
 		return fail(errno, err);
 	path_resolve_lexically(out, real);
 	path_resolve_lexically(out, basename(path));
-	if (fileops->has_home_layout)
-		path_map_home_to_artifacts(out);
+	fileops_map_to_artifacts(fileops, out);
 	return out->failed || parent.failed ? error_oom(err) : 0;
 }
 

@@ -36,7 +36,7 @@ static bool is_in_artifacts(const struct fileops *fileops)
 {
 	const char *here = fileops->replacement.current_dir;
 	return path_within(here, ARTIFACTS_PATH) ||
-	       (fileops->has_home_layout && path_within(here, HOME_USER_DIR));
+	       (fileops->artifacts_dir && path_within(here, fileops->artifacts_dir));
 }
 
 static int check_directory(struct fileops *fileops, struct error *err)
@@ -256,8 +256,7 @@ int fileops_handle_place(struct fileops *fileops, const json_t *request, struct 
 	replacement->created_dirs = 0;
 	AUTO_BUFFER struct buffer path = { 0 };
 	buffer_printf(&path, "%s/%s", replacement->current_dir, replacement->name);
-	if (fileops->has_home_layout)
-		path_map_home_to_artifacts(&path);
+	fileops_map_to_artifacts(fileops, &path);
 	if (path.failed)
 		return error_oom(err);
 	return fileops_reply(

@@ -103,13 +103,13 @@ static int fail_at(const struct isolation *state, const char *path, int code, co
 }
 
 /* Assumes the rights that an access to `mount` must have besides the job's own (invariant 2). End
- * them with restore_rights(). */
+ * them with identity_restore(). */
 static int assume_rights(const struct isolation *state, const struct mount_record *mount,
                          struct error *err)
 {
-	if (!identity_is_root())
-		return 0;
 	const struct caller *caller = &state->plan->spec->caller;
+	if (!identity_is_root())
+		return identity_assume_to_mount(caller, err);
 	const struct grant *grant = state->entry->grant;
 	if (caller->uid != 0 && !mountinfo_has_flag(mount, "idmapped") &&
 	    !(grant && grant->kind == GRANT_TEMPLATE))
@@ -117,11 +117,6 @@ static int assume_rights(const struct isolation *state, const struct mount_recor
 	gid_t groups[JOB_GROUPS_MAX];
 	struct caller job = identity_of_job(state->plan->user, groups);
 	return identity_assume_to_mount(&job, err);
-}
-
-static int restore_rights(struct error *err)
-{
-	return identity_is_root() ? identity_restore(err) : 0;
 }
 
 static bool has_mask_below(const struct isolation *state, const struct source_node *node)
@@ -159,7 +154,7 @@ static int open_overlay(struct isolation *state, const struct source_node *node,
 		return rc;
 	AUTO_CLOSE int context = overlay_create(node->fd, choose_empty_layer(state, node));
 	int code = errno;
-	rc = restore_rights(err);
+	rc = identity_restore(err);
 	if (rc < 0)
 		return rc;
 	if (context < 0)
@@ -336,7 +331,7 @@ static int open_listing(const struct isolation *state, const struct source_node 
 		return rc;
 	AUTO_CLOSE int fd = openat(node->fd, ".", O_RDONLY | O_CLOEXEC);
 	int code = errno;
-	rc = restore_rights(err);
+	rc = identity_restore(err);
 	if (rc < 0)
 		return rc;
 	if (fd < 0 && code == EACCES && faccessat(node->fd, "", X_OK, AT_EMPTY_PATH) == 0)
@@ -379,6 +374,22 @@ static int open_bind(const struct isolation *state, const struct source_node *no
 	return *out_tree < 0 ? fail_at(state, node->path, errno, "bind", err) : 0;
 }
 
+/* Unlike an overlay, a bind checks only the rights of the process that uses it, and a job's root
+ * can change its groups and override a mode. So the check of invariant 2 is made here, once. */
+static int open_plain_view(const struct isolation *state, const struct source_node *node,
+                           int *out_tree, struct error *err)
+{
+	int rc = assume_rights(state, node->mount, err);
+	if (rc < 0)
+		return rc;
+	bool is_closed =
+		faccessat(node->fd, "", R_OK, AT_EMPTY_PATH | AT_EACCESS) < 0 && errno == EACCES;
+	rc = identity_restore(err);
+	if (rc == 0 && is_closed)
+		rc = fail_at(state, node->path, EACCES, "read", err);
+	return rc ?: open_bind(state, node, node->fd, out_tree, err);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion) */
 static int open_view_with_parts(struct isolation *state, const struct source_node *node,
                                 const struct buffer *parts, int *out_tree, struct error *err)
@@ -416,7 +427,7 @@ static int open_view(struct isolation *state, const struct source_node *node, in
 	if (parts.size > 0)
 		return open_view_with_parts(state, node, &parts, out_tree, err);
 	if (!S_ISDIR(node->mode) || is_plain(node->mount))
-		return open_bind(state, node, node->fd, out_tree, err);
+		return open_plain_view(state, node, out_tree, err);
 	return open_overlay(state, node, out_tree, err);
 }
 

@@ -114,6 +114,8 @@ static int check_identity(const struct mount_entry *entry, const struct stat *st
 
 static bool is_unpacked(const struct sandbox_spec *spec)
 {
+	if (spec->is_rootfs_layer)
+		return true;
 	return spec->rootfs && path_within(spec->rootfs, spec->store) &&
 	       path_within(spec->rootfs + strlen(spec->store), "/" ROOTFS_CACHE);
 }

@@ -1,0 +1,5 @@
+setup_sources = files(
+  'bind_mount.c', 'builder.c', 'copy.c', 'copy_reader.c', 'etc.c', 'expand_dirs.c',
+  'hidden_paths.c', 'idmap.c', 'isolate.c', 'landlock_rules.c', 'mount_plan.c',
+  'mount_plan_build.c', 'pinned.c', 'remount.c', 'rootfs.c', 'sources.c', 'subvolumes.c', 'tmpfs.c',
+)
