@@ -2,7 +2,6 @@
 
 import base64
 import contextlib
-import ctypes
 import os
 import re
 import socket
@@ -17,7 +16,6 @@ from harness import host, machine, python, write
 from harness.mocks import Authority, Response, samples
 from harness.mocks.servers import HttpServer
 
-CLONE_NEWNET = 0x40000000
 PUBLIC, PRIVATE, LINK_LOCAL = "203.0.113.7", "10.1.2.3", "169.254.7.7"
 
 
@@ -119,7 +117,6 @@ class Netns:
         self.asked = []
         listed = re.search(r"^nameserver\s+([\d.]+)\s", Path("/etc/resolv.conf").read_text(), re.M)
         resolver = listed[1] if listed else "127.0.0.1"
-        host(["busybox", "ip", "link", "set", "lo", "up"])
         for address in {PUBLIC, PRIVATE, LINK_LOCAL, resolver} - {"127.0.0.1"}:
             host(["busybox", "ip", "address", "add", f"{address}/32", "dev", "lo"])
         self.socket = stack.enter_context(socket.socket(type=socket.SOCK_DGRAM))
@@ -155,12 +152,8 @@ class Netns:
 @pytest.fixture
 def netns(network, monkeypatch):
     """Moves this thread, and so the daemon and the mocks that it starts, into a Netns."""
-    libc = ctypes.CDLL(None, use_errno=True)
     create_server = socket.create_server
-    with contextlib.ExitStack() as stack:
-        home = stack.enter_context(open("/proc/thread-self/ns/net"))
-        assert libc.unshare(CLONE_NEWNET) == 0, os.strerror(ctypes.get_errno())
-        stack.callback(libc.setns, home.fileno(), CLONE_NEWNET)
+    with machine.loopback_only(), contextlib.ExitStack() as stack:
         monkeypatch.setattr(socket, "create_server", lambda _, **options: create_server(
             ("0.0.0.0", 0), **options))
         network.configure()

@@ -10,6 +10,7 @@ import threading
 from pathlib import Path
 
 PR_SET_CHILD_SUBREAPER = 36
+CLONE_NEWNET = 0x40000000
 CRASHES = {signal.SIGABRT, signal.SIGBUS, signal.SIGFPE, signal.SIGILL, signal.SIGSEGV}
 
 
@@ -75,6 +76,20 @@ def mount_points():
 def unmount(point):
     tool = ["umount", "--lazy", "--no-canonicalize"] if os.getuid() == 0 else ["fusermount3", "-uz"]
     subprocess.run([*tool, point], timeout=20, check=False)
+
+
+@contextlib.contextmanager
+def loopback_only():
+    """Moves this thread, and so all that it starts, into a new network namespace. For root."""
+    libc = ctypes.CDLL(None, use_errno=True)
+    with open("/proc/thread-self/ns/net") as home:
+        if libc.unshare(CLONE_NEWNET) != 0:
+            raise OSError(ctypes.get_errno(), "unshare")
+        try:
+            subprocess.run(["busybox", "ip", "link", "set", "lo", "up"], check=True)
+            yield
+        finally:
+            libc.setns(home.fileno(), CLONE_NEWNET)
 
 
 @contextlib.contextmanager

@@ -20,9 +20,10 @@ class Network:
         """The one that network.ca_file names."""
         return Authority(self.jobfs.tmp)
 
-    def serve(self, name="api.example.test", respond=samples, tls=True):
-        """An HTTP server. `tls` may be a context, such as another authority's or name's."""
-        return self._add(HttpServer(name, respond, self._context(name, tls)))
+    def serve(self, name="api.example.test", respond=samples, tls=True, port=0):
+        """An HTTP server. `tls` may be a context, such as another authority's or name's.
+        A fixed port needs machine.loopback_only()."""
+        return self._add(HttpServer(name, respond, self._context(name, tls), port))
 
     def listen(self, name="db.example.test", talk=echo_bytes, tls=False):
         """A server of any other protocol."""

@@ -44,9 +44,9 @@ class Response:
 class Server:
     """Calls `talk(sock, reader)` for each connection, inside TLS if it has a context."""
 
-    def __init__(self, name, talk, context=None):
+    def __init__(self, name, talk, context=None, port=0):
         self.name, self.talk, self.context = name, talk, context
-        self.listener = socket.create_server(("127.0.0.1", 0), backlog=1024)
+        self.listener = socket.create_server(("127.0.0.1", port), backlog=1024)
         self.port = self.listener.getsockname()[1]
         self.connections = 0  # accepted so far
         self.open = set()  # the sockets that are still being served
@@ -96,8 +96,8 @@ class Server:
 class HttpServer(Server):
     """Answers with `respond(request)`: a Response, or just its body. Keeps connections alive."""
 
-    def __init__(self, name, respond, context=None):
-        super().__init__(name, self._serve_requests, context)
+    def __init__(self, name, respond, context=None, port=0):
+        super().__init__(name, self._serve_requests, context, port)
         self.respond = respond
         self.requests = []  # each is here from when its head has arrived
         self.url = f"{'https' if context else 'http'}://{name}:{self.port}"
