@@ -121,8 +121,8 @@ static bool hash_source(struct publisher *publisher, const char *path, struct bl
 	struct volume *volume = publisher->config.volume;
 	AUTO_FILE_SNAPSHOT struct file_snapshot file = { 0 };
 	uint64_t ino = 0;
-	bool may_be_in_volume =
-		path_within(path, ARTIFACTS_PATH) || path_within(path, HOME_USER_DIR);
+	bool may_be_in_volume = path_within(path, ARTIFACTS_PATH) ||
+	                        path_within(path, volume_artifacts_dir(volume) ?: ARTIFACTS_PATH);
 	int rc = may_be_in_volume ? volume_resolve(volume, path, &ino, NULL) : -EXDEV;
 	if (rc == -EXDEV)
 		return hash_outside(publisher, path, info->sha256);

@@ -92,9 +92,14 @@ int id_check(const char *what, const char *id, struct error *err)
 	                 id, what, ID_MAX);
 }
 
+void path_map_to_artifacts(struct buffer *path, const char *artifacts_dir)
+{
+	if (artifacts_dir && path_within(buffer_text(path), artifacts_dir))
+		buffer_splice(path, 0, strlen(artifacts_dir), ARTIFACTS_PATH,
+		              strlen(ARTIFACTS_PATH));
+}
+
 void path_map_home_to_artifacts(struct buffer *path)
 {
-	if (path_within(buffer_text(path), HOME_USER_DIR))
-		buffer_splice(path, 0, strlen(HOME_USER_DIR), ARTIFACTS_PATH,
-		              strlen(ARTIFACTS_PATH));
+	path_map_to_artifacts(path, HOME_USER_DIR);
 }

@@ -36,6 +36,15 @@ MUST_CHECK int id_check(const char *what, const char *id, struct error *err);
 #define ARTIFACTS_PATH "/artifacts"
 #define SPACES_PATH "/spaces"
 
+/* The longest `artifacts_dir`: a second path at which a sandbox sees its artifacts. */
+enum {
+	ARTIFACTS_DIR_BYTES_MAX = 255
+};
+
+/* Rewrites a canonical path under `artifacts_dir`, which may be NULL, as the same path under
+ * ARTIFACTS_PATH. */
+void path_map_to_artifacts(struct buffer *path, const char *artifacts_dir);
+
 /* A sandbox with the home layout sees its artifacts here too. */
 #define HOME_USER_DIR "/home/user"
 

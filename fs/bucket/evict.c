@@ -24,7 +24,8 @@ static int find_needed(struct store *store, struct reachable *out_needed, struct
 		store,
 		"SELECT blob FROM volume v CROSS JOIN layer l ON l.volume = v.id"
 		" CROSS JOIN inode i ON i.volume = l.source AND i.epoch <= l.upto"
-		" WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND v.id NOT IN (WITH safe AS"
+		" WHERE NOT dead AND kind NOT IN (3, 5) AND blob IS NOT NULL"
+		" AND v.id NOT IN (WITH safe AS"
 		" (SELECT volume, logs FROM remote_job r CROSS JOIN job j ON j.volume = r.job"
 		" WHERE pushed AND NOT is_withdrawn AND volume > ?)"
 		" SELECT volume FROM safe UNION ALL SELECT logs FROM safe)",

@@ -151,12 +151,20 @@ static int copy_job_row(struct job_import *in, const struct db_value *values, st
 {
 	struct job_row *job = &in->job;
 	const char **strings[] = {
-		[JOB_NAME] = &job->name,       [JOB_NONCE] = &job->nonce,
-		[JOB_TOKEN] = &job->token,     [JOB_TENANT] = &job->tenant,
-		[JOB_STATUS] = &job->status,   [JOB_END_REASON] = &job->end_reason,
-		[JOB_ERROR] = &job->error,     [JOB_POLICY_HASH] = &job->policy_hash,
-		[JOB_COMMAND] = &job->command, [JOB_LABELS] = &job->labels,
-		[JOB_USAGE] = &job->usage,     [JOB_POLICY] = &job->policy,
+		[JOB_NAME] = &job->name,
+		[JOB_NONCE] = &job->nonce,
+		[JOB_TOKEN] = &job->token,
+		[JOB_TENANT] = &job->tenant,
+		[JOB_STATUS] = &job->status,
+		[JOB_END_REASON] = &job->end_reason,
+		[JOB_ERROR] = &job->error,
+		[JOB_POLICY_HASH] = &job->policy_hash,
+		[JOB_COMMAND] = &job->command,
+		[JOB_LABELS] = &job->labels,
+		[JOB_USAGE] = &job->usage,
+		[JOB_POLICY] = &job->policy,
+		[JOB_IMAGE_NAME] = &job->image_name,
+		[JOB_TEMPLATE_NAME] = &job->template_name,
 	};
 	const struct db_value *exit_code = &values[JOB_EXIT_CODE];
 	*job = (struct job_row){

@@ -46,8 +46,33 @@ static struct volume_row read_volume(const struct job_import *in, const struct d
 		.history_bytes = as_total(&rest[5]),
 		.quotas = { (uint64_t)rest[6].number, (uint64_t)rest[7].number,
 		            (uint64_t)rest[8].number },
-		.is_home = rest[9].number,
 	};
+}
+
+static bool is_path(const char *path)
+{
+	if (strlen(path) > VOLUME_PATH_MAX)
+		return false;
+	char copy[VOLUME_PATH_MAX + 1];
+	memcpy(copy, path, strlen(path) + 1);
+	for (char *rest = copy; rest;)
+		if (!path_is_name(strsep(&rest, "/")))
+			return false;
+	return true;
+}
+
+/* Returns whether the volume's `artifacts_dir` is none, or a canonical path below "/". */
+static bool read_artifacts_dir(const struct db_value *values, struct volume_row *volume)
+{
+	const char *path = values[INDEX_VOLUME_ARTIFACTS_DIR].bytes;
+	if (values[INDEX_VOLUME_IS_HOME].number)
+		path = "/home/user";
+	if (!path)
+		return true;
+	if (path[0] != '/' || strlen(path) > ARTIFACTS_DIR_BYTES_MAX || !is_path(path + 1))
+		return false;
+	memcpy(volume->artifacts_dir, path, strlen(path) + 1);
+	return true;
 }
 
 static int add_checkpoint(struct job_import *in, struct volume_row *view,
@@ -81,7 +106,8 @@ int import_volume(struct job_import *in, const struct db_value *values, struct e
 	if (at < 2)
 		kind = at == 0 ? VOLUME_ARTIFACTS : VOLUME_LOGS;
 	if (values[INDEX_VOLUME_KIND].number != kind || at >= VOLUMES_MAX ||
-	    volume.epoch > EPOCH_MAX || volume.next_id > NEXT_ID_MAX)
+	    volume.epoch > EPOCH_MAX || volume.next_id > NEXT_ID_MAX ||
+	    !read_artifacts_dir(values, &volume))
 		return error_index(err, "a malformed volume");
 	if (kind == VOLUME_CHECKPOINT)
 		return add_checkpoint(in, &volume, values, err);
@@ -225,18 +251,6 @@ int import_entry(struct job_import *in, const struct db_value *values, struct er
 	else
 		entry_row_put(&batch, &volume, &entry);
 	return import_batch(in, &batch, err);
-}
-
-static bool is_path(const char *path)
-{
-	if (strlen(path) > VOLUME_PATH_MAX)
-		return false;
-	char copy[VOLUME_PATH_MAX + 1];
-	memcpy(copy, path, strlen(path) + 1);
-	for (char *rest = copy; rest;)
-		if (!path_is_name(strsep(&rest, "/")))
-			return false;
-	return true;
 }
 
 /* A record's status, kind and type go into HTTP headers without escaping. */

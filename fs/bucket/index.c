@@ -19,10 +19,11 @@ enum value_tag {
 };
 
 /* A letter for each value, in upper case if it may be null: an (i)nteger, a (n)atural number, a
- * (f)lag, (t)ext, a (s)tring of any bytes but zero, (b)ytes, and a SHA-256 (h)ash. */
+ * (f)lag, (t)ext, a (s)tring of any bytes but zero, (b)ytes, and a SHA-256 (h)ash. The values after
+ * a bar are missing in format 1, and are then null. */
 static const char *const types[INDEX_KINDS] = {
-	[INDEX_JOB] = "ttttttTNnnttttT",
-	[INDEX_VOLUME] = "nNNNNNNNNNNNNNF",
+	[INDEX_JOB] = "ttttttTNnnttttT|TT",
+	[INDEX_VOLUME] = "nNNNNNNNNNNNNNF|T",
 	[INDEX_CHUNK] = "nhbnfnnn",
 	[INDEX_LIST] = "nfnHb",
 	[INDEX_COMMAND] = "nt",
@@ -195,9 +196,15 @@ static bool take_row(struct index_cursor *cursor, struct index_row *row)
 		return false;
 	row->kind = kind;
 	struct db_value *value = row->values;
-	for (const char *letter = types[kind]; *letter; letter++)
-		if (!take_value(cursor, *letter, value++))
+	bool has_ended = false;
+	for (const char *letter = types[kind]; *letter; letter++) {
+		if (*letter == '|')
+			has_ended = cursor->next == cursor->end;
+		else if (has_ended)
+			*value++ = (struct db_value){ DB_NULL };
+		else if (!take_value(cursor, *letter, value++))
 			return false;
+	}
 	*value = (struct db_value){ DB_END };
 	return cursor->next == cursor->end;
 }

@@ -46,9 +46,11 @@ enum {
 	JOB_LABELS,
 	JOB_USAGE,
 	JOB_POLICY,
+	JOB_IMAGE_NAME,
+	JOB_TEMPLATE_NAME,
 };
 
-/* A volume's kind, and its values from `bytes` to `is_home` at INDEX_VOLUME_REST, are the columns
+/* A volume's kind, and its values from `bytes` to `max_files` at INDEX_VOLUME_REST, are the columns
  * of the table `volume`. A checkpoint 0 that was dropped has a null epoch. */
 enum {
 	INDEX_VOLUME_KIND,
@@ -57,6 +59,8 @@ enum {
 	INDEX_VOLUME_EPOCH,
 	INDEX_VOLUME_NEXT_ID,
 	INDEX_VOLUME_REST,
+	INDEX_VOLUME_IS_HOME = INDEX_VOLUME_REST + 9, /* format 1's way to say "/home/user" */
+	INDEX_VOLUME_ARTIFACTS_DIR,
 };
 
 /* A chunk's pack is a position in the manifest's list of packs. */

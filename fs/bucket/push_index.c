@@ -138,7 +138,7 @@ static int put_selected(struct store *store, struct index_writer *writer, enum i
 
 #define INDEX_VOLUME_COLUMNS                                                                       \
 	"epoch, next_id, bytes, files, name_bytes, file_names, cut_names, history_bytes,"          \
-	" max_bytes, max_file_bytes, max_files, is_home"
+	" max_bytes, max_file_bytes, max_files, NULL, artifacts_dir"
 
 static int put_job(const struct job_push *job_push, struct index_writer *writer, struct error *err)
 {
@@ -148,7 +148,8 @@ static int put_job(const struct job_push *job_push, struct index_writer *writer,
 		store, writer, INDEX_JOB,
 		"SELECT j.name, nonce, token, t.name, status, end_reason, error, exit_code, "
 		"created_at,"
-		" finished_at, policy_hash, command, labels, usage, policy FROM job j"
+		" finished_at, policy_hash, command, labels, usage, policy, image_name, template"
+		" FROM job j"
 		" CROSS JOIN volume v ON v.id = j.volume CROSS JOIN tenant t ON t.id = v.tenant"
 		" WHERE j.volume = ?",
 		job, err);

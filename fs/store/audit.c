@@ -15,7 +15,7 @@ int store_measure(struct store *store, struct store_sizes *out_sizes, struct err
 		store, &query,
 		"SELECT * FROM (SELECT total(size), total(allocated) FROM volume v"
 		"  CROSS JOIN latest_inode i ON i.viewer = v.id"
-		"  WHERE NOT dead AND kind != 3 AND blob IS NOT NULL AND nlink > 0),"
+		"  WHERE NOT dead AND kind NOT IN (3, 5) AND blob IS NOT NULL AND nlink > 0),"
 		" (SELECT total(history_bytes) FROM volume WHERE NOT dead),"
 		" (SELECT total(size), total(stored_size) FROM chunk WHERE refs > 0)",
 		NULL, err);

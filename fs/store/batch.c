@@ -6,7 +6,7 @@
 #include "fs/store/content/pins.h"
 
 enum {
-	ARGS_MAX = 24
+	ARGS_MAX = 32
 };
 
 /* A statement is encoded as the address of its SQL, then each value followed by its bytes, then a

@@ -15,6 +15,7 @@ enum {
 struct db {
 	sqlite3 *handle;
 	struct map statements;
+	bool skips_syncs; /* db_transaction_unsynced() has yet to turn them on again */
 };
 
 struct db_statement {
@@ -201,9 +202,16 @@ void db_roll_back(struct db *db)
 		sqlite3_exec(db->handle, "ROLLBACK", NULL, NULL, NULL);
 }
 
+static int resume_syncs(struct db *db, struct error *err)
+{
+	int rc = db->skips_syncs ? db_script(db, "PRAGMA synchronous = FULL", err) : 0;
+	db->skips_syncs = rc < 0;
+	return rc;
+}
+
 int db_transaction(struct db *db, db_work *body, void *context, struct error *err)
 {
-	int rc = db_run(db, "BEGIN IMMEDIATE", NULL, err);
+	int rc = resume_syncs(db, err) ?: db_run(db, "BEGIN IMMEDIATE", NULL, err);
 	rc = rc ?: body(db, context, err);
 	rc = rc ?: db_run(db, "COMMIT", NULL, err);
 	if (rc < 0)
@@ -222,6 +230,15 @@ int db_checkpoint(struct db *db, struct error *err)
 }
 
 /* SQLite takes the hint only with a chunk size, to which it also rounds the file. */
+int db_transaction_unsynced(struct db *db, db_work *body, void *context, struct error *err)
+{
+	int rc = resume_syncs(db, err) ?: db_script(db, "PRAGMA synchronous = NORMAL", err);
+	rc = rc ?: db_transaction(db, body, context, err);
+	db->skips_syncs = true;
+	IGNORE_RESULT(resume_syncs(db, NULL));
+	return rc;
+}
+
 void db_preallocate(struct db *db, int64_t bytes)
 {
 	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){ 4096 });

@@ -82,6 +82,12 @@ typedef int db_work(struct db *db, void *context, struct error *err);
 /* Runs `body` in a write transaction, which commits if it returns 0 and is undone otherwise. */
 MUST_CHECK int db_transaction(struct db *db, db_work *body, void *context, struct error *err);
 
+/* As db_transaction(), but it doesn't wait for the disk. It is for a connection with a log and
+ * `synchronous = FULL`. A power cut may undo the transaction, until
+ * a later one has committed. */
+MUST_CHECK int db_transaction_unsynced(struct db *db, db_work *body, void *context,
+                                       struct error *err);
+
 /* Ends the transaction, if there is one, without committing it. */
 void db_roll_back(struct db *db);
 

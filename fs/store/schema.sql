@@ -92,7 +92,8 @@ CREATE INDEX list_unused ON list (id) WHERE refs = 0;
 CREATE TABLE volume (
     id             INTEGER PRIMARY KEY,
     tenant         INTEGER NOT NULL,
-    kind           INTEGER NOT NULL,        -- 0 a job's artifacts, 1 its logs, 2 a space, 3 a checkpoint
+    kind           INTEGER NOT NULL,        -- 0 a job's artifacts, 1 its logs, 2 a space, 3 a checkpoint,
+                                            -- 4 a job's root, 5 its checkpoint, 6 an image's layer
     dead           INTEGER NOT NULL DEFAULT 0,  -- 1 removed; 2 and left only for others' layers
     stale          INTEGER NOT NULL DEFAULT 0,  -- not 0: it may have rows that no layer shows
     epoch          INTEGER NOT NULL,
@@ -108,7 +109,7 @@ CREATE TABLE volume (
     max_bytes      INTEGER NOT NULL,
     max_file_bytes INTEGER NOT NULL,
     max_files      INTEGER NOT NULL,
-    is_home        INTEGER NOT NULL         -- its links may name it as /home/user too
+    artifacts_dir  TEXT                     -- where else its sandbox shows it, which links may name
 );
 CREATE INDEX volume_dead ON volume (id) WHERE dead = 1;
 CREATE INDEX volume_stale ON volume (id) WHERE stale;
@@ -124,7 +125,7 @@ CREATE TABLE layer (
 ) WITHOUT ROWID;
 CREATE INDEX layer_by_source ON layer (source, upto);
 
-CREATE TRIGGER volume_added AFTER INSERT ON volume WHEN new.kind != 3 BEGIN
+CREATE TRIGGER volume_added AFTER INSERT ON volume WHEN new.kind NOT IN (3, 5) BEGIN
     INSERT INTO layer VALUES (new.id, new.id, 1 << 62);
 END;
 
@@ -134,6 +135,7 @@ CREATE TABLE checkpoint (
                                             -- taken as that command started
     volume   INTEGER UNIQUE,                -- NULL: number 0 was dropped; with no row it is empty
     previous INTEGER NOT NULL,              -- the checkpoint at which its command started
+    root     INTEGER,                       -- the volume that shows the job's root, if it has one
     PRIMARY KEY (job, number)
 ) WITHOUT ROWID;
 
@@ -156,7 +158,8 @@ CREATE TABLE inode (
     gone      INTEGER NOT NULL DEFAULT 0,
     parent    INTEGER,                      -- the directory that holds it; 0 after a hard link
     mode      INTEGER,
-    uid       INTEGER,                      -- -1: the jobs' user, whoever that is on this host
+    uid       INTEGER,                      -- -1: the job's user, whoever that is; 0xfffe0000 + N:
+                                            -- a sandbox's id N, which in kinds 4 to 6 is just N
     gid       INTEGER,
     nlink     INTEGER,                      -- 0: unlinked and still open
     size      INTEGER,
@@ -174,6 +177,7 @@ CREATE TABLE inode (
     PRIMARY KEY (volume, ino, epoch)
 ) WITHOUT ROWID;
 CREATE INDEX inode_unsettled ON inode (volume) WHERE state != 0 OR nlink = 0;
+CREATE INDEX inode_sandbox_owned ON inode (volume) WHERE uid >> 16 = 0xfffe OR gid >> 16 = 0xfffe;
 
 -- An inode's extended attributes, apart because they are large and change far less often.
 CREATE TABLE xattrs (
@@ -273,9 +277,38 @@ CREATE TABLE job (
     policy      TEXT,
     paused      INTEGER NOT NULL DEFAULT 0,
     pushed      INTEGER NOT NULL DEFAULT 0,
-    is_trial    INTEGER NOT NULL DEFAULT 0  -- made by `policy check`; deleted at the next start
+    is_trial    INTEGER NOT NULL DEFAULT 0, -- made by `policy check`; deleted at the next start
+    root        INTEGER,                    -- the volume of its changes to its root
+    image       INTEGER,
+    image_name  TEXT,                       -- as the job asked for it; it may have changed since
+    template    TEXT,
+    user_id     INTEGER NOT NULL DEFAULT 1000,  -- in the sandbox
+    group_id    INTEGER NOT NULL DEFAULT 1000
 );
 CREATE INDEX job_waiting ON job (volume) WHERE NOT pushed;
+CREATE INDEX job_by_image ON job (image) WHERE image IS NOT NULL;
+
+-- A root file system: a list of volumes that overlayfs merges. They are no rows of the table `layer`.
+CREATE TABLE image (
+    id         INTEGER PRIMARY KEY,
+    tenant     INTEGER NOT NULL,
+    name       TEXT,                        -- NULL: it lasts only while a job or a template uses it
+    source     TEXT,                        -- of a template's root: which version of which file
+    is_shared  INTEGER NOT NULL,            -- every tenant may start from it
+    created_at INTEGER NOT NULL,
+    config     TEXT NOT NULL,               -- JSON: its OCI configuration
+    UNIQUE (tenant, name)
+);
+
+CREATE TABLE image_layer (
+    image    INTEGER NOT NULL,
+    position INTEGER NOT NULL,              -- 0 is the top
+    volume   INTEGER NOT NULL,              -- other images may have it too
+    PRIMARY KEY (image, position)
+) WITHOUT ROWID;
+CREATE TRIGGER image_removed AFTER DELETE ON image BEGIN
+    DELETE FROM image_layer WHERE image = old.id;
+END;
 
 CREATE TABLE space (
     volume     INTEGER PRIMARY KEY,
@@ -399,7 +432,7 @@ CREATE VIEW jobs AS SELECT
     strftime('%Y-%m-%dT%H:%M:%fZ', created_at / 1000000 / 1000.0, 'unixepoch') AS created_at,
     strftime('%Y-%m-%dT%H:%M:%fZ', finished_at / 1000000 / 1000.0, 'unixepoch') AS finished_at,
     exit_code, end_reason, t.name AS tenant, labels, policy_hash, command, usage, paused, pushed,
-    policy
+    policy, image_name AS image, template
 FROM job j
 JOIN volume v ON v.id = j.volume
 JOIN tenant t ON t.id = v.tenant;

@@ -20,6 +20,7 @@ struct catalog_entry {
 	 * one. */
 	int64_t volume;
 	int64_t logs; /* The volume of the job's logs. */
+	int64_t root; /* The volume of its changes to its root, or 0. */
 	int64_t created_at;
 	int64_t finished_at; /* 0 until the job's record is final. */
 	char name[ID_MAX + 1];

@@ -52,7 +52,7 @@ void volume_wait_published(struct volume *volume, bool force, int64_t deadline);
 struct file_snapshot {
 	uint64_t ino;
 	mode_t mode; /* 0 if there is nothing at the path. */
-	uint64_t size;
+	uint64_t size, allocated;
 	bool finalized, incomplete;
 	int64_t tenant, blob, author, changed_at;
 	struct buffer target; /* A link's target. */
@@ -60,7 +60,8 @@ struct file_snapshot {
 	struct store *store;
 };
 
-/* Each takes a zeroed snapshot. A path is relative and clean, and no link is followed. */
+/* Each takes a zeroed snapshot. A path is clean and relative to volume_top(), and no link is
+ * followed. */
 MUST_CHECK int volume_snapshot_path(struct volume *volume, const char *path,
                                     struct file_snapshot *out_snapshot, struct error *err);
 MUST_CHECK int volume_snapshot_inode(struct volume *volume, uint64_t ino,

@@ -180,7 +180,7 @@ int directory_find_path(struct volume *volume, const char *path, struct dir_entr
 {
 	char name[NAME_MAX + 1];
 	*out_entry = NULL;
-	for (uint64_t ino = ROOT_INO;; path++) {
+	for (uint64_t ino = volume_top(volume);; path++) {
 		struct node *directory;
 		int rc = directory_get(volume, ino, &directory, err);
 		size_t size = strcspn(path, "/");
@@ -197,10 +197,16 @@ int directory_find_path(struct volume *volume, const char *path, struct dir_entr
 	}
 }
 
+/* The last name in a directory's path, or NULL if the path is empty. */
+static const struct dir_entry *last_name(const struct node *node)
+{
+	return node->directory->is_top ? NULL : node->directory->entry;
+}
+
 size_t directory_path_size(const struct node *node)
 {
 	size_t size = 0;
-	for (const struct dir_entry *entry; (entry = node->directory->entry); node = entry->parent)
+	for (const struct dir_entry *entry; (entry = last_name(node)); node = entry->parent)
 		size += strlen(entry->name) + 1;
 	return size;
 }
@@ -213,8 +219,7 @@ void directory_path(const struct node *node, struct buffer *out)
 	out->size += size;
 	char *end = out->data + out->size;
 	*end = '\0';
-	for (const struct dir_entry *entry; (entry = node->directory->entry);
-	     node = entry->parent) {
+	for (const struct dir_entry *entry; (entry = last_name(node)); node = entry->parent) {
 		*--end = '/';
 		end -= strlen(entry->name);
 		memcpy(end, entry->name, strlen(entry->name)); /* NOLINT: the middle of a string */
@@ -263,7 +268,8 @@ int directory_walk(struct volume *volume, struct node *top, entry_visitor *visit
 static bool is_shown(const struct volume *volume, const struct dir_entry *entry)
 {
 	mode_t mode = entry ? entry->node->row.mode : 0;
-	return entry && (!volume->frozen || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
+	return entry &&
+	       (!volume_is_for_readers(volume) || S_ISREG(mode) || S_ISDIR(mode) || S_ISLNK(mode));
 }
 
 int volume_lookup(struct volume *volume, uint64_t directory, const char *name,

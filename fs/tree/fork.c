@@ -1,4 +1,4 @@
-/* Forks: a job's volume that starts as a copy of another. Like a space, it is read from the store
+/* Forks: a volume that starts as a copy of another. Like a space, it is read from the store
  * as needed. */
 #include <inttypes.h>
 
@@ -11,6 +11,13 @@
 
 static int check_fit(const struct volume_row *source, struct quotas quotas, struct error *err)
 {
+	if (volume_kind_is_root_layer(source->kind) &&
+	    (source->bytes > quotas.bytes || source->files > quotas.files))
+		return error_msg(err, EDQUOT,
+		                 "its root has %s in %" PRIu64
+		                 " files, which is more than root_bytes (%s) allows",
+		                 size_format(source->bytes).text, source->files,
+		                 size_format(quotas.bytes).text);
 	if (source->bytes > quotas.bytes)
 		return error_msg(err, EDQUOT, "its %s are more than the quota max_bytes (%s)",
 		                 size_format(source->bytes).text, size_format(quotas.bytes).text);
@@ -51,14 +58,18 @@ int volume_check_forkable(struct tree *tree, int64_t source, struct quotas quota
 	return get_source(tree, source, quotas, &row, err);
 }
 
-int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct volume **out_volume,
-                struct error *err)
+static int fork_volume(struct tree *tree, int64_t source, struct quotas quotas, bool is_for_image,
+                       struct volume **out_volume, struct error *err)
 {
 	struct volume_row row;
 	int rc = get_source(tree, source, quotas, &row, err);
 	if (rc < 0)
 		return rc;
-	row.kind = VOLUME_ARTIFACTS;
+	assert(!is_for_image || volume_kind_is_root_layer(row.kind));
+	if (is_for_image)
+		row.kind = VOLUME_LAYER;
+	else
+		row.kind = volume_kind_is_root_layer(row.kind) ? VOLUME_ROOT : VOLUME_ARTIFACTS;
 	row.epoch++;
 	row.first_id = row.next_id;
 	row.history_bytes = 0;
@@ -74,4 +85,45 @@ int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct 
 	if (rc == 0)
 		*out_volume = TAKE(volume);
 	return rc;
+}
+
+int volume_fork(struct tree *tree, int64_t source, struct quotas quotas, struct volume **out_volume,
+                struct error *err)
+{
+	return fork_volume(tree, source, quotas, false, out_volume, err);
+}
+
+int volume_fork_layer(struct tree *tree, int64_t source, struct volume **out_volume,
+                      struct error *err)
+{
+	return fork_volume(tree, source, (struct quotas){ INT64_MAX, INT64_MAX, INT64_MAX }, true,
+	                   out_volume, err);
+}
+
+/* Returns whether the owner has changed. */
+static bool reset_owner(uint32_t *owner, bool only_root)
+{
+	if (only_root ? *owner != SANDBOX_OWNER(0) : !is_sandbox_owner(*owner))
+		return false;
+	*owner = JOB_OWNER;
+	return true;
+}
+
+int volume_reset_owners(struct volume *artifacts, bool only_root, struct error *err)
+{
+	AUTO_BUFFER struct buffer inos = { 0 };
+	int rc = inode_rows_sandbox_owned(artifacts->tree->store, artifacts->row.id, &inos, err);
+	if (rc < 0)
+		return rc;
+	HOLD(&artifacts->lock);
+	BUFFER_EACH (uint64_t, ino, &inos) {
+		struct node *node;
+		rc = node_get(artifacts, *ino, &node, err);
+		if (rc != 0)
+			return rc;
+		bool has_new_user = reset_owner(&node->row.uid, only_root);
+		if (reset_owner(&node->row.gid, only_root) || has_new_user)
+			node_mark_dirty(artifacts, node);
+	}
+	return 0;
 }

@@ -4,7 +4,7 @@
 
 static void freeze_node(struct volume *volume, struct node *node, struct buffer *out_changed)
 {
-	if (node->row.nlink > 0 && node_frozen_mode(node) != node->row.mode)
+	if (node->row.nlink > 0 && node_shown_mode(volume, node) != node->row.mode)
 		buffer_append(out_changed, &node->row.ino, sizeof(node->row.ino));
 	if (S_ISREG(node->row.mode) && node->file) {
 		/* file_put() then frees a file that is kept only for its running hash. */
@@ -101,7 +101,7 @@ static int load_for_recovery(struct volume *volume, struct error *err)
 		return rc;
 	volume->row.bytes = volume->row.files = volume->row.file_names =
 		volume->row.incomplete_names = 0;
-	volume->change_queue.everything = true;
+	volume->change_queue.everything = !volume_kind_is_root_layer(volume->row.kind);
 	volume->drop_unlinked = true;
 	volume_mark_changed(volume);
 	for (struct node *node = node_walk(volume, NULL); node && rc == 0;

@@ -11,6 +11,10 @@
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/internal.h"
 
+#undef history_new
+#undef checkpoint_find
+#undef checkpoint_find_base
+
 /* About the size of the rows of an inode, and of the rows of a run of bytes between two holes. */
 enum {
 	ROW_BYTES = 128,
@@ -19,7 +23,7 @@ enum {
 
 struct kept_checkpoint {
 	uint32_t number;
-	int64_t volume;
+	struct checkpoint_volumes volumes;
 	uint64_t bytes;
 	/* Bytes that the job started with and that this checkpoint is the last to show. They are
 	 * added to `bytes` once checkpoint 0 is dropped. */
@@ -27,9 +31,10 @@ struct kept_checkpoint {
 };
 
 struct history {
-	struct volume *volume;
+	struct volume *artifacts; /* Its row has the bytes of the root's history too. */
+	struct volume *root;
 	uint64_t max_bytes;
-	struct kept_checkpoint original; /* Checkpoint 0. Its volume is 0 if there is none. */
+	struct kept_checkpoint original; /* Checkpoint 0. Its volumes are 0 if there is none. */
 	struct buffer later;             /* The other checkpoints, oldest first. */
 	uint64_t later_bytes;
 };
@@ -77,11 +82,11 @@ void history_charge_blob(struct volume *volume, struct node *node)
 	node->blob_epoch = (uint32_t)volume->row.epoch;
 }
 
-struct history *history_new(struct volume *artifacts, uint64_t max_bytes)
+struct history *history_new(struct volume *artifacts, struct volume *root, uint64_t max_bytes)
 {
 	struct history *history = calloc(1, sizeof(*history));
 	if (history)
-		*history = (struct history){ artifacts, max_bytes };
+		*history = (struct history){ artifacts, root, max_bytes };
 	return history;
 }
 
@@ -97,18 +102,38 @@ static size_t later_count(const struct history *history)
 	return BUFFER_COUNT(&history->later, struct kept_checkpoint);
 }
 
+/* Locks both volumes, so that a checkpoint has them as of one moment. This alone holds two volumes'
+ * locks, and takes the root's at a rank of its own. */
+static struct history *lock_volumes(struct history *history)
+{
+	if (history->root)
+		lock_acquire(&history->root->lock.mutex, NULL, RANK_FILE);
+	mutex_lock(&history->artifacts->lock);
+	return history;
+}
+
+static void unlock_volumes(struct history **history)
+{
+	mutex_unlock(&(*history)->artifacts->lock);
+	if ((*history)->root)
+		mutex_unlock(&(*history)->root->lock);
+}
+
+#define HOLD_VOLUMES(each)                                                                         \
+	CLEANUP(unlock_volumes) __attribute__((unused)) struct history *locked = lock_volumes(each)
+
 static void update_total(struct history *history)
 {
 	uint64_t total = history->original.bytes + history->later_bytes;
-	if (total != history->volume->row.history_bytes)
-		volume_mark_changed(history->volume);
-	history->volume->row.history_bytes = total;
+	if (total != history->artifacts->row.history_bytes)
+		volume_mark_changed(history->artifacts);
+	history->artifacts->row.history_bytes = total;
 }
 
-static void charge_checkpoints(struct history *history)
+static void charge_checkpoints_for(struct history *history, struct volume *volume)
 {
-	ASSERT_HELD(&history->volume->lock);
-	struct replaced_bytes *replaced = &history->volume->replaced;
+	ASSERT_HELD(&volume->lock);
+	struct replaced_bytes *replaced = &volume->replaced;
 	size_t count = later_count(history);
 	history->original.bytes += replaced->original_bytes;
 	if (count > 0) {
@@ -117,10 +142,17 @@ static void charge_checkpoints(struct history *history)
 		newest->bytes += replaced->bytes;
 		newest->original_bytes += replaced->original_bytes;
 		history->later_bytes += replaced->bytes;
-	} else if (history->original.volume) {
+	} else if (history->original.volumes.artifacts) {
 		history->original.bytes += replaced->bytes;
 	}
 	replaced->bytes = replaced->original_bytes = 0;
+}
+
+static void charge_checkpoints(struct history *history)
+{
+	charge_checkpoints_for(history, history->artifacts);
+	if (history->root)
+		charge_checkpoints_for(history, history->root);
 	update_total(history);
 }
 
@@ -144,22 +176,15 @@ static void restore_unlinked_rows(struct volume *volume)
 	}
 }
 
-static int end_epoch(struct history *history, uint32_t number, int64_t id,
-                     struct command_changes *out_changes, struct error *err)
+/* Leaves the volume `id` to show the epoch that ends. */
+static void end_epoch(struct volume *volume, uint32_t number, int64_t id, enum volume_kind kind)
 {
-	struct volume *volume = history->volume;
-	HOLD(&volume->publish_lock);
-	HOLD(&volume->lock);
-	int rc = out_changes ? attribution_end_command(volume, number, out_changes, err) : 0;
-	if (rc < 0)
-		return rc;
 	attribution_note_checkpoint(volume, number);
 	volume_take_rows(volume, &volume->taken);
 	drop_unlinked_rows(volume);
-	charge_checkpoints(history);
 	struct volume_row frozen_volume = volume->row;
 	frozen_volume.id = id;
-	frozen_volume.kind = VOLUME_CHECKPOINT;
+	frozen_volume.kind = kind;
 	frozen_volume.history_bytes = 0;
 	checkpoint_volume_row_put(&volume->taken, &frozen_volume, volume->row.id);
 	if (number == 0)
@@ -168,6 +193,22 @@ static int end_epoch(struct history *history, uint32_t number, int64_t id,
 	volume->row.first_id = volume->row.next_id;
 	restore_unlinked_rows(volume);
 	volume_mark_changed(volume);
+}
+
+static int end_epochs(struct history *history, const struct kept_checkpoint *checkpoint,
+                      struct command_changes *out_changes, struct error *err)
+{
+	struct volume *artifacts = history->artifacts;
+	uint32_t number = checkpoint->number;
+	HOLD(&artifacts->publish_lock);
+	HOLD_VOLUMES(history);
+	int rc = out_changes ? attribution_end_command(artifacts, number, out_changes, err) : 0;
+	if (rc < 0)
+		return rc;
+	end_epoch(artifacts, number, checkpoint->volumes.artifacts, VOLUME_CHECKPOINT);
+	if (history->root)
+		end_epoch(history->root, number, checkpoint->volumes.root, VOLUME_ROOT_CHECKPOINT);
+	charge_checkpoints(history);
 	return 0;
 }
 
@@ -180,7 +221,8 @@ static size_t put_rows(struct volume *volume, const struct kept_checkpoint *chec
 	AUTO_BUFFER struct buffer hashes = { 0 };
 	checkpoint_row_put(&batch, &(struct checkpoint_row){ volume_id(volume), checkpoint->number,
 	                                                     changes ? changes->base : 0,
-	                                                     checkpoint->volume });
+	                                                     checkpoint->volumes.artifacts,
+	                                                     checkpoint->volumes.root });
 	if (changes && changes->is_shared) {
 		path_hashes_make(&changes->paths, &hashes);
 		command_paths_put(&batch, volume_id(volume), checkpoint->number, &hashes);
@@ -195,13 +237,16 @@ int history_add(struct history *history, uint32_t number, struct command_changes
 	struct kept_checkpoint checkpoint = { number };
 	if (!buffer_reserve(&history->later, sizeof(checkpoint)))
 		return error_oom(err);
-	int rc = tree_take_volume_id(history->volume->tree, &checkpoint.volume, err);
+	struct tree *tree = history->artifacts->tree;
+	int rc = tree_take_volume_id(tree, &checkpoint.volumes.artifacts, err);
+	if (rc == 0 && history->root)
+		rc = tree_take_volume_id(tree, &checkpoint.volumes.root, err);
 	if (rc < 0)
 		return rc;
-	rc = end_epoch(history, number, checkpoint.volume, out_changes, err);
+	rc = end_epochs(history, &checkpoint, out_changes, err);
 	if (rc < 0)
 		return rc;
-	checkpoint.bytes = put_rows(history->volume, &checkpoint, out_changes);
+	checkpoint.bytes = put_rows(history->artifacts, &checkpoint, out_changes);
 	history->later_bytes += checkpoint.bytes;
 	if (number == 0)
 		history->original = checkpoint;
@@ -213,7 +258,9 @@ int history_add(struct history *history, uint32_t number, struct command_changes
 static void drop_original(struct history *history)
 {
 	history->original = (struct kept_checkpoint){ 0 };
-	history->volume->replaced.original_epoch = -1;
+	history->artifacts->replaced.original_epoch = -1;
+	if (history->root)
+		history->root->replaced.original_epoch = -1;
 	BUFFER_EACH (struct kept_checkpoint, later, &history->later) {
 		later->bytes += later->original_bytes;
 		history->later_bytes += later->original_bytes;
@@ -224,8 +271,8 @@ static void drop_original(struct history *history)
  * ended even the newest may cost too much, if processes went on writing after it. */
 static bool choose_checkpoint_to_drop(struct history *history, struct kept_checkpoint *out_dropped)
 {
-	struct volume *volume = history->volume;
-	HOLD(&volume->lock);
+	struct volume *volume = history->artifacts;
+	HOLD_VOLUMES(history);
 	if (volume->frozen || later_count(history) > 0)
 		charge_checkpoints(history);
 	if (volume->row.history_bytes <= history->max_bytes &&
@@ -251,19 +298,22 @@ static bool defer_discard_if_used(struct volume *frozen_volume)
 	return frozen_volume->discard_when_unused = frozen_volume->users > 0;
 }
 
-/* Drops the checkpoint's row twice: in a submitted batch, to come after the put in put_rows(), and
- * with the volume's dirty rows, so that no commit has the row without the checkpoint's volume. */
-static void drop_rows(struct volume *volume, const struct kept_checkpoint *dropped,
-                      bool with_volume_row)
+/* Drops what a checkpoint has of one of the job's volumes. The checkpoint's row goes with that
+ * volume's dirty rows, so that no commit has the row without the volumes that it names. */
+static void drop_view(struct history *history, uint32_t number, struct volume *source, int64_t id)
 {
-	struct batch batch = { 0 };
-	checkpoint_row_drop(&batch, volume_id(volume), dropped->number);
-	store_submit(volume->tree->store, &batch);
-	HOLD(&volume->lock);
-	checkpoint_row_drop(&volume->taken, volume_id(volume), dropped->number);
-	if (with_volume_row)
-		volume_row_drop(&volume->taken, dropped->volume);
-	volume_mark_changed(volume);
+	/* Load the view if it was committed, since until the next commit other threads would find
+	 * it in the store. */
+	AUTO_VOLUME struct volume *view = NULL;
+	IGNORE_RESULT(volume_get(source->tree, id, &view, NULL));
+	mutex_lock(&source->lock);
+	checkpoint_row_drop(&source->taken, volume_id(history->artifacts), number);
+	if (!view)
+		volume_row_drop(&source->taken, id);
+	volume_mark_changed(source);
+	mutex_unlock(&source->lock);
+	if (view && !defer_discard_if_used(view))
+		volume_discard(view);
 }
 
 bool history_trim(struct history *history, uint32_t *out_number)
@@ -271,19 +321,19 @@ bool history_trim(struct history *history, uint32_t *out_number)
 	struct kept_checkpoint dropped;
 	if (!choose_checkpoint_to_drop(history, &dropped))
 		return false;
-	/* Load the checkpoint's volume if it was committed, since until the next commit other
-	 * threads would find it in the store. */
-	AUTO_VOLUME struct volume *frozen_volume = NULL;
-	IGNORE_RESULT(volume_get(history->volume->tree, dropped.volume, &frozen_volume, NULL));
-	drop_rows(history->volume, &dropped, !frozen_volume);
-	if (frozen_volume && !defer_discard_if_used(frozen_volume))
-		volume_discard(frozen_volume);
+	/* The row is dropped in a submitted batch too, to come after the put in put_rows(). */
+	struct batch batch = { 0 };
+	checkpoint_row_drop(&batch, volume_id(history->artifacts), dropped.number);
+	store_submit(history->artifacts->tree->store, &batch);
+	drop_view(history, dropped.number, history->artifacts, dropped.volumes.artifacts);
+	if (history->root)
+		drop_view(history, dropped.number, history->root, dropped.volumes.root);
 	*out_number = dropped.number;
 	return true;
 }
 
-int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *out_volume,
-                    struct error *err)
+int checkpoint_find(struct tree *tree, int64_t job, uint32_t number,
+                    struct checkpoint_volumes *out_volumes, struct error *err)
 {
 	struct checkpoint_row row = { 0 }, newest = { 0 };
 	int rc = checkpoint_row_from(tree->store, job, number, &row, err);
@@ -291,7 +341,8 @@ int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *ou
 		return rc;
 	bool found = rc > 0 && row.number == number;
 	if (found ? row.volume != 0 : number == 0) {
-		*out_volume = found ? row.volume : 0;
+		*out_volumes =
+			(struct checkpoint_volumes){ found ? row.volume : 0, found ? row.root : 0 };
 		return 0;
 	}
 	rc = checkpoint_row_newest(tree->store, job, &newest, err);
@@ -307,8 +358,8 @@ int checkpoint_find(struct tree *tree, int64_t job, uint32_t number, int64_t *ou
 		number);
 }
 
-int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64_t *out_volume,
-                         struct error *err)
+int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command,
+                         struct checkpoint_volumes *out_volumes, struct error *err)
 {
 	struct checkpoint_row row = { 0 };
 	int rc = checkpoint_row_from(tree->store, job, command, &row, err);
@@ -316,7 +367,7 @@ int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64
 		return rc;
 	uint32_t base = row.previous;
 	if (!(base & CHECKPOINT_AT_START))
-		return checkpoint_find(tree, job, base, out_volume, err);
+		return checkpoint_find(tree, job, base, out_volumes, err);
 	rc = checkpoint_row_any_from(tree->store, job, base, &row, err);
 	if (rc < 0)
 		return rc;
@@ -325,7 +376,7 @@ int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command, int64
 		                 "the files as command %u found them were dropped to stay within "
 		                 "limits.history_bytes",
 		                 command);
-	*out_volume = row.volume;
+	*out_volumes = (struct checkpoint_volumes){ row.volume, row.root };
 	return 0;
 }
 

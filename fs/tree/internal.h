@@ -182,7 +182,7 @@ struct node {
 	bool xattrs_changed; /* Its xattrs have changed since a commit collected them. */
 	bool in_change_queue;
 	bool recorded;          /* A record may name it. */
-	bool was_in_root;       /* It may have had a name in the root before it was moved. */
+	bool was_in_top;        /* It may have had a name in volume_top() before it was moved. */
 	bool changed_directory; /* It has moved to another directory since it was loaded. */
 	/* The epochs in which the row and the blob were last replaced; 0 if not since loading. */
 	uint32_t row_epoch, blob_epoch;
@@ -214,6 +214,7 @@ struct directory {
 	/* The directory's own name. NULL for the root, or while its parent isn't loaded. */
 	struct dir_entry *entry;
 	bool loaded;
+	bool is_top;         /* It is volume_top(). */
 	struct buffer slots; /* struct dir_slot, sorted by id. */
 	size_t count;        /* How many slots have an entry. */
 	/* The result of check_no_exit() in links.c, and `host_link_changes` + 1 as of that check.
@@ -305,7 +306,9 @@ MUST_CHECK int node_get(struct volume *volume, uint64_t ino, struct node **out_n
                         struct error *err);
 struct node *node_walk(struct volume *volume, struct node *after);
 void node_stat(const struct volume *volume, const struct node *node, struct stat *out_stat);
-mode_t node_frozen_mode(const struct node *node);
+/* Whether the volume shows every file as readable, and hides special files. */
+bool volume_is_for_readers(const struct volume *volume);
+mode_t node_shown_mode(const struct volume *volume, const struct node *node);
 void node_touch(struct volume *volume, struct node *node, bool modified);
 void node_set_incomplete(struct volume *volume, struct node *node, bool incomplete);
 void node_set_links(struct volume *volume, struct node *node, uint32_t nlink);
@@ -321,11 +324,12 @@ MUST_CHECK int directory_get(struct volume *volume, uint64_t ino, struct node **
                              struct error *err);
 struct dir_entry *directory_find(struct volume *volume, const struct node *parent,
                                  const char *name);
-/* The path is relative to the root and clean, and no link is followed. Gives NULL for none. */
+/* The path is clean and relative to volume_top(), and no link is followed. Gives NULL for none. */
 MUST_CHECK int directory_find_path(struct volume *volume, const char *path,
                                    struct dir_entry **out_entry, struct error *err);
 struct dir_entry *directory_find_id(const struct node *parent, uint64_t id);
-/* Counts a '/' at the end, unless the path is "". */
+/* The paths that these give are relative to volume_top(). A directory's ends with a '/', unless it
+ * is "". */
 size_t directory_path_size(const struct node *node);
 void directory_path(const struct node *node, struct buffer *out);
 /* NULL for no memory. */
@@ -350,6 +354,11 @@ MUST_CHECK int name_check_removable(struct volume *volume, struct node *node, bo
 size_t name_path_size(const struct node *parent, const char *name);
 MUST_CHECK int name_check_path(size_t path_size, struct error *err);
 void name_add(struct volume *volume, struct dir_entry *entry, struct node *node, uint32_t command);
+/* Makes the node for a new entry, which name_add() then takes. The caller has checked the quotas.
+ */
+MUST_CHECK int name_make_node(struct volume *volume, struct node *parent,
+                              const struct node_spec *spec, struct node **out_node,
+                              struct error *err);
 void name_remove(struct volume *volume, struct dir_entry *entry);
 void node_unlink(struct volume *volume, struct node *parent, struct node *node);
 
@@ -364,8 +373,12 @@ uint64_t quota_row_cost(uint64_t name_cost); /* An upper bound for the bytes on 
 MUST_CHECK int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *err);
 void quota_note_store_error(struct volume *volume, const struct error *why);
 void quota_wait_for_releases(struct volume *volume, uint64_t bytes); /* Hold no lock. */
+/* Whether such a node, and a name for it, is admitted whatever the quotas and the store's room. */
+bool quota_is_exempt(const struct volume *volume, mode_t mode, uint32_t device);
 MUST_CHECK int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
                                  struct error *err);
+MUST_CHECK int quota_admit_growth(struct volume *volume, uint64_t size, uint64_t end,
+                                  struct error *err);
 MUST_CHECK int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end,
                                  size_t written, struct error *err);
 

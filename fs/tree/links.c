@@ -4,6 +4,7 @@
 #include "fs/tree/links.h"
 
 #include <limits.h>
+#include <stdio.h>
 #include <string.h>
 #include <xxhash.h>
 
@@ -36,24 +37,28 @@ static void walk_free(struct link_walk *walk)
 	buffer_free(&walk->rest);
 }
 
+static int enter(struct link_walk *walk, size_t size, uint64_t ino, struct error *err)
+{
+	buffer_consume(&walk->rest, size);
+	walk->directory = NULL;
+	/* Nothing is above a root layer. */
+	if (!ino && volume_kind_is_root_layer(walk->volume->row.kind))
+		ino = LAYER_TOP_INO;
+	int rc = ino ? directory_get(walk->volume, ino, &walk->directory, err) : 0;
+	return rc < 0 ? rc : 1;
+}
+
 /* Replaces the first `size` bytes of `rest` by a link's target. */
 static int follow(struct link_walk *walk, size_t size, const char *target, struct error *err)
 {
 	if (walk->follows++ > FOLLOWS_MAX)
 		return error_msg(err, ELOOP, "too many levels of symbolic links");
-	if (target[0] == '/') {
-		walk->directory = NULL;
-		walk->above = 0;
-	}
-	return buffer_splice(&walk->rest, 0, size, target, strlen(target)) ? 1 : error_oom(err);
-}
-
-static int enter(struct link_walk *walk, size_t size, uint64_t ino, struct error *err)
-{
-	buffer_consume(&walk->rest, size);
-	walk->directory = NULL;
-	int rc = ino ? directory_get(walk->volume, ino, &walk->directory, err) : 0;
-	return rc < 0 ? rc : 1;
+	if (!buffer_splice(&walk->rest, 0, size, target, strlen(target)))
+		return error_oom(err);
+	if (target[0] != '/')
+		return 1;
+	walk->above = 0;
+	return enter(walk, 0, 0, err);
 }
 
 static int error_outside(struct error *err)
@@ -72,8 +77,10 @@ static int step_above_root(struct link_walk *walk, size_t size, struct error *er
 /* Above the volume, the only known path is the one back into it. */
 static int step_toward_root(struct link_walk *walk, const char *name, struct error *err)
 {
-	if (walk->above == 0 && walk->volume->row.is_home)
-		walk->root_path = strcmp(name, "home") == 0 ? HOME_USER_DIR : ARTIFACTS_PATH;
+	const char *artifacts_dir = volume_artifacts_dir(walk->volume);
+	if (walk->above == 0 && artifacts_dir)
+		walk->root_path =
+			strcmp(name, &ARTIFACTS_PATH[1]) == 0 ? ARTIFACTS_PATH : artifacts_dir;
 	const char *next = walk->root_path + walk->above + 1;
 	size_t size = strlen(name);
 	if (strcspn(next, "/") != size || strncmp(next, name, size) != 0)
@@ -98,7 +105,7 @@ static int step(struct link_walk *walk, struct error *err)
 	if (strcmp(name, ".") == 0)
 		return enter(walk, size, here ? here->row.ino : 0, err);
 	if (strcmp(name, "..") == 0) {
-		if (here && here->row.ino != ROOT_INO)
+		if (here && !here->directory->is_top)
 			return enter(walk, size, here->row.parent, err);
 		return step_above_root(walk, size, err);
 	}
@@ -129,17 +136,24 @@ static int walk_from(struct link_walk *walk, uint64_t directory, const char *pat
 	return rc;
 }
 
-void volume_set_home(struct volume *volume)
+void volume_set_artifacts_dir(struct volume *volume, const char *path)
 {
 	HOLD(&volume->lock);
-	volume->row.is_home = true;
+	(void)snprintf(volume->row.artifacts_dir, sizeof(volume->row.artifacts_dir), "%s",
+	               path ?: "");
+	volume_mark_changed(volume);
+}
+
+const char *volume_artifacts_dir(const struct volume *volume)
+{
+	return *volume->row.artifacts_dir ? volume->row.artifacts_dir : NULL;
 }
 
 int volume_resolve(struct volume *volume, const char *path, uint64_t *out_ino, struct error *err)
 {
 	HOLD(&volume->lock);
 	CLEANUP(walk_free) struct link_walk walk = { volume, ARTIFACTS_PATH };
-	int rc = walk_from(&walk, ROOT_INO, path, err);
+	int rc = walk_from(&walk, volume_top(volume), path, err);
 	if (rc < 0)
 		return rc;
 	if (!walk.found)
@@ -172,8 +186,10 @@ static int load_ancestors(struct volume *volume, uint64_t ino, struct error *err
 	for (int depth = 0; depth <= VOLUME_PATH_MAX; depth++) {
 		struct node *node;
 		int rc = directory_get(volume, ino, &node, err);
-		if (rc < 0 || ino == ROOT_INO)
+		if (rc < 0 || node->directory->is_top)
 			return rc < 0 ? rc : depth;
+		if (ino == ROOT_INO) /* It is in overlayfs's work directory. */
+			return error_outside(err);
 		ino = node->row.parent;
 	}
 	return error_msg(err, EIO, "the store is damaged: a directory is its own ancestor");
@@ -241,7 +257,7 @@ static int has_name_in(struct volume *volume, uint64_t ino, const struct node *l
 static int least_depth(struct volume *volume, const struct node *link)
 {
 	AUTO_BUFFER struct buffer level = { 0 };
-	buffer_append(&level, &(uint64_t){ ROOT_INO }, sizeof(uint64_t));
+	buffer_append(&level, &(uint64_t){ volume_top(volume) }, sizeof(uint64_t));
 	int depth = 0;
 	for (; level.size > 0 && !climbs_safely(link->row.target, depth); depth++) {
 		AUTO_BUFFER struct buffer directories = level;
@@ -263,7 +279,7 @@ static int safe_climb(const struct volume *volume, const struct node *link,
 {
 	if (place->is_frozen)
 		return depth;
-	return volume->row.kind == VOLUME_SPACE || link->was_in_root ? 0 : MIN(depth, 1);
+	return volume->row.kind == VOLUME_SPACE || link->was_in_top ? 0 : MIN(depth, 1);
 }
 
 /* Appends the path from the link's directory to `to`, if that path is `climb` times ".." and then

@@ -7,10 +7,14 @@
 #include "fs/base/path.h"
 #include "fs/tree/tree.h"
 
-/* Makes HOME_USER_DIR lead into the volume too, and likewise in its checkpoints and forks. */
-void volume_set_home(struct volume *volume);
+/* Makes a second path lead into a job's artifacts, and likewise in their checkpoints and forks. It
+ * is canonical, has at most ARTIFACTS_DIR_BYTES_MAX bytes, and is neither "/" nor within
+ * ARTIFACTS_PATH. NULL is none. Call it before another thread has the volume. */
+void volume_set_artifacts_dir(struct volume *volume, const char *path);
+const char *volume_artifacts_dir(const struct volume *volume); /* It lasts as the volume does. */
+#define volume_set_home(volume) volume_set_artifacts_dir(volume, HOME_USER_DIR)
 
-/* The absolute paths of a volume's root. */
+/* The absolute paths of volume_top(). For a root layer, `inside` is "/". */
 struct volume_roots {
 	const char *inside;  /* In a sandbox, and so in the links that a job makes. */
 	const char *outside; /* For the reader. */

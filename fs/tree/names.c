@@ -5,6 +5,8 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
+#include "fs/store/content/content.h"
+#include "fs/tree/change_queue.h"
 #include "fs/tree/internal.h"
 
 /* The limit of hard links to a file, as on ext4. */
@@ -69,10 +71,22 @@ void node_unlink(struct volume *volume, struct node *parent, struct node *node)
 	node_end_if_unused(volume, node);
 }
 
-/* Checks a new name, and allocates its entry. `spec` is the node to be made, or NULL for a further
- * hard link. */
+/* `spec` is the node to be made, or NULL for a further hard link. */
+static int admit_name(struct volume *volume, const struct node *parent, const char *name,
+                      const struct node_spec *spec, struct error *err)
+{
+	uint64_t cost = quota_name_cost(parent, name);
+	if (spec && spec->target)
+		cost += strlen(spec->target);
+	int rc = quota_admit_names(volume, spec != NULL, (int64_t)cost, err);
+	if (rc == 0 && spec && spec->content)
+		rc = quota_admit_growth(volume, 0, spec->content->size, err);
+	return rc ?: quota_admit_to_store(volume, quota_row_cost(cost), err);
+}
+
+/* Checks a new name, and allocates its entry. */
 static int prepare_name(struct volume *volume, struct dir_name where, const struct node_spec *spec,
-                        struct dir_entry **out_entry, struct error *err)
+                        bool is_exempt, struct dir_entry **out_entry, struct error *err)
 {
 	struct node *parent;
 	struct dir_entry *existing;
@@ -81,26 +95,22 @@ static int prepare_name(struct volume *volume, struct dir_name where, const stru
 		return rc;
 	if (existing)
 		return error_set(err, EEXIST, "'%s'", where.name);
-	uint64_t cost = quota_name_cost(parent, where.name);
-	if (spec && spec->target)
-		cost += strlen(spec->target);
 	rc = volume_check_writable(volume, err);
 	if (rc < 0)
 		return rc;
 	rc = name_check_path(name_path_size(parent, where.name), err);
 	if (rc < 0)
 		return rc;
-	rc = quota_admit_names(volume, spec != NULL, (int64_t)cost, err);
-	if (rc < 0)
-		return rc;
-	rc = quota_admit_to_store(volume, quota_row_cost(cost), err);
+	rc = is_exempt ? quota_admit_names(volume, 0, 0, err)
+	               : admit_name(volume, parent, where.name, spec, err);
 	if (rc < 0)
 		return rc;
 	*out_entry = entry_new(parent, where.name);
 	return *out_entry ? 0 : error_oom(err);
 }
 
-static struct inode_row new_inode_row(const struct node *parent, const struct node_spec *spec)
+static struct inode_row new_inode_row(const struct volume *volume, const struct node *parent,
+                                      const struct node_spec *spec)
 {
 	int64_t now = clock_wall();
 	struct inode_row row = {
@@ -118,11 +128,17 @@ static struct inode_row new_inode_row(const struct node *parent, const struct no
 		.device = spec->device,
 		.target = (char *)spec->target,
 	};
+	if (spec->content) {
+		row.blob = spec->content->blob;
+		row.size = spec->content->size;
+		row.allocated = spec->content->allocated;
+		row.state = spec->content->finalized ? FILE_FINALIZED : FILE_CLOSED;
+	}
 	/* What the host's root makes in a job's directory goes to the job, so that it can edit
 	 * it. */
 	if (row.uid == 0 && parent->row.uid == JOB_OWNER)
 		row.uid = row.gid = JOB_OWNER;
-	if (parent->row.mode & S_ISGID) {
+	if (parent->row.mode & S_ISGID && volume->row.kind != VOLUME_LAYER) {
 		row.gid = parent->row.gid;
 		row.mode |= S_ISDIR(row.mode) ? S_ISGID : 0;
 	}
@@ -139,37 +155,54 @@ static int start_file(struct volume *volume, struct node *node, struct error *er
 		node_free(node);
 		return rc;
 	}
-	file->unsealed = true;
+	file->unsealed = node->row.state == FILE_WRITING;
 	file_update_state(file);
 	file_put(file);
+	return 0;
+}
+
+int name_make_node(struct volume *volume, struct node *parent, const struct node_spec *spec,
+                   struct node **out_node, struct error *err)
+{
+	struct inode_row row = new_inode_row(volume, parent, spec);
+	int rc = blob_pin(volume->tree->store, row.blob, &volume->pins, err);
+	if (rc < 0)
+		return rc;
+	row.ino = volume->row.next_id++;
+	struct node *node = node_new(volume, &row);
+	if (!node)
+		return error_oom(err);
+	rc = row.state == FILE_FINALIZED ? 0 : start_file(volume, node, err);
+	if (rc < 0)
+		return rc;
+
+	if (S_ISDIR(row.mode)) {
+		node->directory->loaded = true;
+		parent->row.nlink++;
+	}
+	volume->row.name_bytes += row.target ? row.size : 0;
+	quota_add_node(volume, node);
+	node_mark_dirty(volume, node);
+	*out_node = node;
 	return 0;
 }
 
 int volume_make(struct volume *volume, uint64_t directory, const char *name,
                 const struct node_spec *spec, struct stat *out_stat, struct error *err)
 {
+	if (spec->content && spec->content->tenant != volume->row.tenant)
+		return error_msg(err, EXDEV, "'%s' can't share another tenant's content", name);
 	quota_wait_for_releases(volume, 0);
 	HOLD(&volume->lock);
 	AUTO_FREE struct dir_entry *entry = NULL;
-	int rc = prepare_name(volume, (struct dir_name){ directory, name }, spec, &entry, err);
+	int rc = prepare_name(volume, (struct dir_name){ directory, name }, spec,
+	                      quota_is_exempt(volume, spec->mode, spec->device), &entry, err);
 	if (rc < 0)
 		return rc;
-	struct inode_row row = new_inode_row(entry->parent, spec);
-	row.ino = volume->row.next_id++;
-	struct node *node = node_new(volume, &row);
-	if (!node)
-		return error_oom(err);
-	rc = S_ISREG(row.mode) ? start_file(volume, node, err) : 0;
-	if (rc < 0)
+	struct node *node;
+	rc = name_make_node(volume, entry->parent, spec, &node, err);
+	if (rc != 0)
 		return rc;
-
-	if (S_ISDIR(row.mode)) {
-		node->directory->loaded = true;
-		entry->parent->row.nlink++;
-	}
-	volume->row.name_bytes += row.size;
-	quota_add_node(volume, node);
-	node_mark_dirty(volume, node);
 	name_add(volume, TAKE(entry), node, volume_command_of(volume, spec->requester.pid));
 	node->lookups++;
 	node_stat(volume, node, out_stat);
@@ -189,7 +222,8 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
 		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
 	struct dir_entry *entry;
-	rc = prepare_name(volume, (struct dir_name){ directory, name }, NULL, &entry, err);
+	rc = prepare_name(volume, (struct dir_name){ directory, name }, NULL,
+	                  quota_is_exempt(volume, node->row.mode, node->row.device), &entry, err);
 	if (rc < 0)
 		return rc;
 

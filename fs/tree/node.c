@@ -25,6 +25,7 @@ struct node *node_new(struct volume *volume, const struct inode_row *row)
 		node->directory = calloc(1, sizeof(*node->directory));
 		if (!node->directory)
 			return NULL;
+		node->directory->is_top = row->ino == volume_top(volume);
 	}
 	node->row = *row;
 	node->row.target = TAKE(target);
@@ -153,10 +154,17 @@ void node_clear_by_host(struct volume *volume, struct node *node)
 	node_mark_dirty(volume, node);
 }
 
-/* Everything in a frozen volume is readable. The kernel keeps one mode for all readers, and the
- * mode of `jobs/` has already decided who they are. */
-mode_t node_frozen_mode(const struct node *node)
+bool volume_is_for_readers(const struct volume *volume)
 {
+	return volume->frozen && !volume_kind_is_root_layer(volume->row.kind);
+}
+
+/* The kernel keeps one mode for all readers, and the
+ * mode of `jobs/` has already decided who they are. */
+mode_t node_shown_mode(const struct volume *volume, const struct node *node)
+{
+	if (!volume_is_for_readers(volume))
+		return node->row.mode;
 	return node->row.mode | (S_ISDIR(node->row.mode) ? 0555 : 0444);
 }
 
@@ -166,7 +174,7 @@ void node_stat(const struct volume *volume, const struct node *node, struct stat
 	const struct inode_row *row = &node->row;
 	*out_stat = (struct stat){
 		.st_ino = row->ino,
-		.st_mode = volume->frozen ? node_frozen_mode(node) : row->mode,
+		.st_mode = node_shown_mode(volume, node),
 		.st_nlink = row->nlink,
 		.st_uid = row->uid,
 		.st_gid = row->gid,

@@ -15,6 +15,12 @@ enum {
 	RECORD_BYTES = 400
 };
 
+/* A root has as many files as ext4 would give a disk of its size. */
+#define ROOT_BYTES_PER_FILE (16 * KIB)
+enum {
+	ROOT_FILES_MIN = 10000
+};
+
 #define UNLINKED_BYTES_ALLOWED (256 * MIB)
 
 static bool is_open(const struct node *node)
@@ -124,6 +130,13 @@ int quota_admit_to_store(struct volume *volume, uint64_t bytes, struct error *er
 	return error_msg(err, rc == -EDQUOT ? ENOSPC : -rc, "%s", why.text);
 }
 
+/* Overlayfs makes a whiteout to delete a file of the image, which must work in a full root too. A
+ * job can't make one otherwise, so the image's size limits their number. */
+bool quota_is_exempt(const struct volume *volume, mode_t mode, uint32_t device)
+{
+	return volume->row.kind == VOLUME_ROOT && S_ISCHR(mode) && device == 0;
+}
+
 int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes, struct error *err)
 {
 	ASSERT_HELD(&volume->lock);
@@ -140,7 +153,7 @@ int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
 	return 0;
 }
 
-static int admit_growth(struct volume *volume, uint64_t size, uint64_t end, struct error *err)
+int quota_admit_growth(struct volume *volume, uint64_t size, uint64_t end, struct error *err)
 {
 	const struct volume_row *row = &volume->row;
 	if (end <= size)
@@ -162,7 +175,7 @@ int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, si
                       struct error *err)
 {
 	ASSERT_HELD(&volume->lock);
-	int rc = admit_growth(volume, node->row.size, end, err);
+	int rc = quota_admit_growth(volume, node->row.size, end, err);
 	if (rc == 0 && written > 0)
 		rc = quota_admit_to_store(volume, written, err);
 	if (rc < 0)
@@ -192,6 +205,12 @@ int volume_last_store_error(struct volume *volume, struct error *err)
 	if (!(volume->limits_reached & (LIMIT_STORE | LIMIT_STORE_ERROR)))
 		return 0;
 	return error_msg(err, ENOSPC, "%s", volume->store_refusal ?: "the store had no room");
+}
+
+struct quotas quotas_of_root(uint64_t bytes)
+{
+	return (struct quotas){ bytes, bytes,
+		                MAX(bytes / ROOT_BYTES_PER_FILE, (uint64_t)ROOT_FILES_MIN) };
 }
 
 void volume_set_quotas(struct volume *volume, struct quotas quotas)

@@ -35,3 +35,7 @@ int volume_last_store_error(struct volume *volume, struct error *err);
 
 /* For a space, whose quotas follow the current settings. */
 void volume_set_quotas(struct volume *volume, struct quotas quotas);
+
+/* The quotas of a job's root with this `root_bytes`: a file for each 16 KiB, and at least 10,000.
+ * Whiteouts are never refused, so that a job can delete files from a full root. */
+struct quotas quotas_of_root(uint64_t bytes);

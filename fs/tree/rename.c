@@ -14,6 +14,7 @@ struct rename_side {
 	size_t path_size;
 	bool by_host;
 	uint32_t command;
+	bool leaves_whiteout; /* Only for the source. */
 };
 
 /* What lies below a directory that moves: every path there changes. */
@@ -85,7 +86,7 @@ static void update_moved_nodes(struct volume *volume, struct node *node,
 		from->parent->row.nlink--;
 		to->parent->row.nlink++;
 	}
-	node->was_in_root |= node->row.parent == ROOT_INO || node->row.parent == 0;
+	node->was_in_top |= node->row.parent == volume_top(volume) || node->row.parent == 0;
 	node->changed_directory |= node->row.parent != to->parent->row.ino;
 	if (is_directory || node->row.nlink == 1)
 		node->row.parent = to->parent->row.ino;
@@ -155,19 +156,32 @@ static int move(struct volume *volume, const struct rename_side *from, const str
 	rc = replaced ? name_check_removable(volume, replaced, is_directory, err) : 0;
 	if (rc < 0)
 		return rc;
-	rc = quota_admit_names(volume, 0, growth, err);
+	bool is_exempt = quota_is_exempt(volume, node->row.mode, node->row.device);
+	rc = quota_admit_names(volume, 0, is_exempt ? 0 : growth, err);
 	if (rc < 0)
 		return rc;
 
-	struct dir_entry *added = replaced ? NULL : entry_new(to->parent, to->name);
+	AUTO_FREE struct dir_entry *added = replaced ? NULL : entry_new(to->parent, to->name);
 	if (!replaced && !added)
 		return error_oom(err);
+	struct node *whiteout = NULL;
+	if (from->leaves_whiteout)
+		rc = name_make_node(volume, from->parent, &(struct node_spec){ S_IFCHR }, &whiteout,
+		                    err);
+	if (rc < 0)
+		return rc;
+
 	attribute_old_paths(volume, from, &below);
 	if (replaced)
 		repoint(volume, to, node);
 	else
-		name_add(volume, added, node, to->command);
-	name_remove(volume, from->entry);
+		name_add(volume, TAKE(added), node, to->command);
+	if (whiteout) {
+		growth += (int64_t)quota_name_cost(from->parent, from->name);
+		repoint(volume, from, whiteout);
+	} else {
+		name_remove(volume, from->entry);
+	}
 	volume->row.name_bytes = name_bytes + (uint64_t)growth;
 	update_moved_nodes(volume, node, from, to, &below);
 	if (replaced)
@@ -218,7 +232,9 @@ static int seal_replacement(struct volume *volume, struct dir_name from, struct 
 int volume_rename(struct volume *volume, struct dir_name from, struct dir_name to, unsigned flags,
                   struct requester requester, struct error *err)
 {
-	if (flags != 0 && flags != RENAME_NOREPLACE && flags != RENAME_EXCHANGE)
+	unsigned allowed =
+		RENAME_NOREPLACE | (volume->row.kind == VOLUME_ROOT ? RENAME_WHITEOUT : 0);
+	if (flags & ~allowed && flags != RENAME_EXCHANGE)
 		return error_set(err, EINVAL, "rename with flags %#x", flags);
 	int rc = seal_replacement(volume, from, to, err);
 	if (rc == 0 && flags == RENAME_EXCHANGE)
@@ -230,6 +246,7 @@ int volume_rename(struct volume *volume, struct dir_name from, struct dir_name t
 	struct rename_side source = { .by_host = requester.is_host,
 		                      .command = volume_command_of(volume, requester.pid) };
 	struct rename_side target = source;
+	source.leaves_whiteout = flags & RENAME_WHITEOUT;
 	rc = volume_check_writable(volume, err);
 	if (rc != 0)
 		return rc;
@@ -238,7 +255,7 @@ int volume_rename(struct volume *volume, struct dir_name from, struct dir_name t
 		return rc;
 	if (!source.entry || (flags == RENAME_EXCHANGE && !target.entry))
 		return error_set(err, ENOENT, "rename '%s'", from.name);
-	if (flags == RENAME_NOREPLACE && target.entry)
+	if (flags & RENAME_NOREPLACE && target.entry)
 		return error_set(err, EEXIST, "rename to '%s'", to.name);
 	if (target.entry && target.entry->node == source.entry->node)
 		return 0;

@@ -122,12 +122,13 @@ struct volume *tree_add_volume(struct tree *tree, const struct volume_row *row)
 static int add_root(struct volume *volume, struct error *err)
 {
 	int64_t now = clock_wall();
+	uint32_t owner = volume_kind_is_root_layer(volume->row.kind) ? 0 : JOB_OWNER;
 	struct inode_row row = {
 		.ino = ROOT_INO,
 		.parent = ROOT_INO,
 		.mode = S_IFDIR | 0755,
-		.uid = JOB_OWNER,
-		.gid = JOB_OWNER,
+		.uid = owner,
+		.gid = owner,
 		.nlink = 2,
 		.atime = now,
 		.mtime = now,
@@ -140,6 +141,19 @@ static int add_root(struct volume *volume, struct error *err)
 	root->directory->loaded = true;
 	node_mark_dirty(volume, root);
 	return 0;
+}
+
+static int add_layer_directories(struct volume *volume, struct error *err)
+{
+	const struct node_spec spec = { S_IFDIR | 0755 };
+	struct stat made;
+	int rc = volume_make(volume, ROOT_INO, LAYER_UPPER_NAME, &spec, &made, err);
+	assert(rc < 0 || made.st_ino == LAYER_TOP_INO);
+	if (rc == 0 && volume->row.kind == VOLUME_ROOT)
+		rc = volume_make(volume, ROOT_INO, LAYER_WORK_NAME, &spec, &made, err);
+	if (rc < 0)
+		volume_discard(volume);
+	return rc;
 }
 
 int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind, struct quotas quotas,
@@ -155,6 +169,8 @@ int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind, stru
 		return rc;
 	AUTO_VOLUME struct volume *volume = tree_add_volume(tree, &row);
 	rc = volume ? add_root(volume, err) : error_oom(err);
+	if (rc == 0 && volume_kind_is_root_layer(kind))
+		rc = add_layer_directories(volume, err);
 	if (rc == 0)
 		*out_volume = TAKE(volume);
 	return rc;
@@ -256,4 +272,14 @@ int64_t volume_id(const struct volume *volume)
 enum volume_kind volume_kind(const struct volume *volume)
 {
 	return volume->row.kind;
+}
+
+int64_t volume_tenant(const struct volume *volume)
+{
+	return volume->row.tenant;
+}
+
+uint64_t volume_top(const struct volume *volume)
+{
+	return volume_kind_is_root_layer(volume->row.kind) ? LAYER_TOP_INO : ROOT_INO;
 }

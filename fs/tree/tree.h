@@ -26,7 +26,9 @@ MUST_CHECK int tree_open(struct store *store, struct tree_hooks hooks, struct tr
                          struct error *err);
 void tree_close(struct tree *tree);
 
-/* Each of these two gives a reference, to be dropped. */
+/* Each of these two gives a reference, to be dropped. A new root or layer has its empty directories
+ * (see tree_rows.h), which belong to 0:0. A new layer is writable, and stays in memory, until
+ * volume_freeze() or volume_discard(); the next start drops it unless an image has it. */
 MUST_CHECK int volume_create(struct tree *tree, int64_t tenant, enum volume_kind kind,
                              struct quotas quotas, struct volume **out_volume, struct error *err);
 MUST_CHECK int volume_get(struct tree *tree, int64_t id, struct volume **out_volume,
@@ -52,3 +54,8 @@ void volume_drop(struct volume **volume);
 
 int64_t volume_id(const struct volume *volume);
 enum volume_kind volume_kind(const struct volume *volume);
+int64_t volume_tenant(const struct volume *volume);
+
+/* The directory that holds the volume's files, and that its paths start from: LAYER_TOP_INO for a
+ * root layer, and otherwise ROOT_INO. */
+uint64_t volume_top(const struct volume *volume);

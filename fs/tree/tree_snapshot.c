@@ -75,7 +75,7 @@ static int add_items(struct volume *volume, const struct buffer *paths,
 	if (volume->discarded)
 		return error_msg(err, ENOENT, "it was removed");
 	struct node *root;
-	int rc = directory_get(volume, ROOT_INO, &root, err);
+	int rc = directory_get(volume, volume_top(volume), &root, err);
 	if (rc < 0)
 		return rc;
 	if (paths)

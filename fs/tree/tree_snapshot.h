@@ -15,7 +15,7 @@ struct tree_snapshot;
 
 /* A directory, a regular file or a symbolic link. */
 struct tree_snapshot_item {
-	char *path;   /* The exact bytes, relative to the root. */
+	char *path;   /* The exact bytes, relative to volume_top(). */
 	uint64_t ino; /* The same for each name of a file. */
 	mode_t mode;  /* As it was set, even in a frozen volume. */
 	uint32_t nlink;

@@ -14,7 +14,7 @@
 #include "fs/tree/tree.h"
 
 /* In a `struct stat`, st_ino is the number within the volume, and an owner may be JOB_OWNER.
- * A frozen volume shows every file as readable, and shows no FIFO or socket. */
+ * A frozen volume, unless it is a root layer, shows every file as readable and no special file. */
 MUST_CHECK int volume_stat(struct volume *volume, uint64_t ino, struct stat *out_stat,
                            struct error *err);
 MUST_CHECK int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
@@ -46,14 +46,21 @@ struct requester {
 	bool is_host;
 };
 
+struct file_snapshot;
+
 struct node_spec {
 	mode_t mode; /* Includes the file type. */
 	uint32_t uid, gid;
 	const char *target; /* A symbolic link's target. */
 	struct requester requester;
 	uint32_t device;
+	/* If not NULL, a regular file starts with the content of this file of a frozen volume (see
+	 * change_queue.h), without a copy. The quotas count it. -EXDEV if it is another tenant's.
+	 */
+	const struct file_snapshot *content;
 };
 
+/* A new node takes the group of a set-gid directory, except in an image's layer. */
 MUST_CHECK int volume_make(struct volume *volume, uint64_t directory, const char *name,
                            const struct node_spec *spec, struct stat *out_stat, struct error *err);
 MUST_CHECK int volume_link(struct volume *volume, uint64_t ino, uint64_t directory,
@@ -67,7 +74,7 @@ struct dir_name {
 	const char *name;
 };
 
-/* `flags` are those of renameat2(). */
+/* `flags` are those of renameat2(). Only a job's root takes RENAME_WHITEOUT. */
 MUST_CHECK int volume_rename(struct volume *volume, struct dir_name from, struct dir_name to,
                              unsigned flags, struct requester requester, struct error *err);
 

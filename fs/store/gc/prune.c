@@ -33,6 +33,8 @@ static int run_within_limit(struct db *db, const char *const *statements, int64_
 static const char *const detach_statements[] = {
 	"UPDATE volume SET dead = 1 WHERE id IN (SELECT v.id FROM checkpoint c"
 	" CROSS JOIN volume v ON v.id = c.volume WHERE c.job = ?1 AND NOT v.dead LIMIT ?2)",
+	"UPDATE volume SET dead = 1 WHERE id IN (SELECT v.id FROM checkpoint c"
+	" CROSS JOIN volume v ON v.id = c.root WHERE c.job = ?1 AND NOT v.dead LIMIT ?2)",
 	DELETE_SOME("checkpoint", "job", "number"),
 	DELETE_SOME("events", "job", "last_id"),
 	NULL,

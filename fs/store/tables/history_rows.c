@@ -11,30 +11,32 @@ enum {
 	LAYERS_KEPT = 4
 };
 
-void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t job)
+void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t source)
 {
 	volume_row_put(batch, view);
 	batch_add(batch,
 	          "INSERT INTO layer SELECT ?, source, min(upto, ?) FROM layer WHERE volume = ?",
-	          DB_ARGS(db_int(view->id), db_int(view->epoch), db_int(job)));
+	          DB_ARGS(db_int(view->id), db_int(view->epoch), db_int(source)));
 }
 
 void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkpoint)
 {
-	batch_add(batch, "INSERT OR REPLACE INTO checkpoint VALUES (?, ?, ?, ?)",
+	batch_add(batch, "INSERT OR REPLACE INTO checkpoint VALUES (?, ?, ?, ?, ?)",
 	          DB_ARGS(db_int(checkpoint->job), db_int(checkpoint->number),
-	                  db_id(checkpoint->volume), db_int(checkpoint->previous)));
+	                  db_id(checkpoint->volume), db_int(checkpoint->previous),
+	                  db_id(checkpoint->root)));
 }
 
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number)
 {
 	batch_add(batch,
-	          number == 0 ? "UPDATE checkpoint SET volume = NULL WHERE job = ? AND number = ?"
+	          number == 0 ? "UPDATE checkpoint SET (volume, root) = (NULL, NULL) WHERE job = ? "
+	                        "AND number = ?"
 	                      : "DELETE FROM checkpoint WHERE job = ? AND number = ?",
 	          DB_ARGS(db_int(job), db_int(number)));
 }
 
-#define SELECT_CHECKPOINT "SELECT job, number, previous, volume FROM checkpoint WHERE "
+#define SELECT_CHECKPOINT "SELECT job, number, previous, volume, root FROM checkpoint WHERE "
 
 static int find_checkpoint(struct store *store, const char *sql, const struct db_value *args,
                            struct checkpoint_row *out_row, struct error *err)
@@ -45,7 +47,8 @@ static int find_checkpoint(struct store *store, const char *sql, const struct db
 		*out_row = (struct checkpoint_row){ sqlite3_column_int64(query.row, 0),
 			                            (uint32_t)db_column_count(query.row, 1),
 			                            (uint32_t)db_column_count(query.row, 2),
-			                            sqlite3_column_int64(query.row, 3) };
+			                            sqlite3_column_int64(query.row, 3),
+			                            sqlite3_column_int64(query.row, 4) };
 	return rc;
 }
 
@@ -102,7 +105,7 @@ int command_paths_get(struct store *store, int64_t job, uint32_t number, struct 
 	return buffer_append(out_hashes, hashes ?: "", size) ? 1 : error_oom(err);
 }
 
-int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, struct error *err)
+int history_blobs(struct store *store, int64_t volume, struct buffer *out_blobs, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
 	int rc = store_query_first(
@@ -110,7 +113,7 @@ int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs, st
 		"SELECT blob FROM layer l CROSS JOIN inode i ON i.volume = l.source"
 		" WHERE l.volume = ?1 AND i.epoch <= l.upto AND blob IS NOT NULL"
 		" EXCEPT SELECT blob FROM latest_inode WHERE viewer = ?1",
-		DB_ARGS(db_int(job)), err);
+		DB_ARGS(db_int(volume)), err);
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_blobs, &(int64_t){ sqlite3_column_int64(query.row, 0) },
 		              sizeof(int64_t));
@@ -177,7 +180,7 @@ static int insert_fork(struct db *db, void *context, struct error *err)
 
 static int commit_fork(struct db *db, void *context, struct error *err)
 {
-	return db_transaction(db, insert_fork, context, err);
+	return db_transaction_unsynced(db, insert_fork, context, err);
 }
 
 int fork_row_put_now(struct store *store, const struct volume_row *fork, int64_t source,

@@ -19,11 +19,12 @@ struct checkpoint_row {
 	uint32_t number;
 	uint32_t previous; /* the checkpoint from which its command's changes are counted */
 	int64_t volume;    /* 0: it is number 0, and was dropped */
+	int64_t root;      /* the volume that shows the job's root, or 0 */
 };
 
-/* Adds a volume that shows the job's volume as of `view->epoch`. It must be committed no later than
- * any row of a later epoch, which would otherwise replace its rows for good. */
-void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t job);
+/* Adds a volume that shows the volume `source` as of `view->epoch`. It must be committed no later
+ * than any row of a later epoch, which would otherwise replace its rows for good. */
+void checkpoint_volume_row_put(struct batch *batch, const struct volume_row *view, int64_t source);
 
 void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkpoint);
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number);
@@ -50,10 +51,11 @@ void command_paths_put(struct batch *batch, int64_t job, uint32_t number,
 MUST_CHECK int command_paths_get(struct store *store, int64_t job, uint32_t number,
                                  struct buffer *out_hashes, struct error *err);
 
-/* Appends, as int64_t, the blobs that the job's checkpoints may hold and its files don't. */
-MUST_CHECK int history_blobs(struct store *store, int64_t job, struct buffer *out_blobs,
+/* Appends, as int64_t, the blobs that a volume's checkpoints may hold and its files don't. */
+MUST_CHECK int history_blobs(struct store *store, int64_t volume, struct buffer *out_blobs,
                              struct error *err);
 
-/* Adds a volume that starts with what `source` shows, at once and durably. It waits. */
+/* Adds a volume that starts with what `source` shows, at once. It is durable with the next commit,
+ * which can be the first to name it. It waits. */
 MUST_CHECK int fork_row_put_now(struct store *store, const struct volume_row *fork, int64_t source,
                                 struct error *err);

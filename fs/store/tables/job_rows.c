@@ -11,15 +11,19 @@ void job_row_add(struct batch *batch, const struct job_row *job)
 		batch,
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" token, paused, pushed, is_trial)"
-		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?)",
+		" token, paused, pushed, is_trial, root, image, image_name, template, user_id, "
+	        "group_id)"
+		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
+		"?)",
 		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
 	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
 	                db_text(job->error), exit_code, db_int(job->created_at),
 	                db_id(job->finished_at), db_text(job->policy_hash), db_text(job->command),
 	                db_text(job->labels), db_text(job->usage), db_text(job->policy),
 	                db_text(job->token), db_int(job->is_paused), db_int(job->is_pushed),
-	                db_int(job->is_trial)));
+	                db_int(job->is_trial), db_id(job->root), db_id(job->image),
+	                db_text(job->image_name), db_text(job->template_name), db_int(job->uid),
+	                db_int(job->gid)));
 }
 
 void job_row_put(struct store *store, const struct job_row *job)
@@ -68,6 +72,13 @@ static struct job_row read_job(sqlite3_stmt *row)
 		.is_foreign = sqlite3_column_int(row, 21),
 		.retention = sqlite3_column_int64(row, 22),
 		.is_trial = sqlite3_column_int(row, 23),
+		.root = sqlite3_column_int64(row, 24),
+		.image = sqlite3_column_int64(row, 25),
+		.image_name = db_column_text(row, 26),
+		.template_name = db_column_text(row, 27),
+		.uid = (uint32_t)db_column_count(row, 28),
+		.gid = (uint32_t)db_column_count(row, 29),
+		.artifacts_dir = db_column_text(row, 30),
 	};
 }
 
@@ -79,7 +90,8 @@ int job_rows_each(struct store *store, int64_t first, int64_t last, job_visitor 
 		store, &query,
 		"SELECT j.volume, logs, j.name, nonce, t.name, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention, is_trial"
+		" v.tenant, v.bytes, token, paused, pushed, NOT is_own, retention, is_trial,"
+		" root, image, image_name, template, user_id, group_id, artifacts_dir"
 		" FROM job j CROSS JOIN volume v ON v.id = j.volume"
 		" CROSS JOIN tenant t ON t.id = v.tenant"
 		" LEFT JOIN remote_job r ON r.job = j.volume WHERE j.volume BETWEEN ? AND ? ORDER "

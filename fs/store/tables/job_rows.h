@@ -18,10 +18,16 @@ struct job_row {
 	bool is_trial; /* it only tries a policy, and isn't kept */
 	const char *policy_hash;
 	const char *command, *labels, *usage, *policy; /* JSON; the last may be NULL */
+	/* The volume of its changes to its root, and its image. Each is 0 for none, as it is in a
+	 * job that came from the bucket. */
+	int64_t root, image;
+	const char *image_name, *template_name; /* may be NULL */
+	uint32_t uid, gid;                      /* of its user, in the sandbox */
 
 	/* These come from the job's volume, and are ignored when the row is written. */
 	int64_t tenant_id;
 	uint64_t bytes;
+	const char *artifacts_dir; /* may be NULL */
 
 	/* These are ignored likewise: whether another host ran the job, and for how long that host
 	 * keeps its jobs. */

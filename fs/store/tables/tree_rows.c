@@ -1,6 +1,7 @@
 #include "fs/store/tables/tree_rows.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "fs/store/committer.h"
 #include "fs/store/internal.h"
@@ -34,7 +35,7 @@ void volume_row_put(struct batch *batch, const struct volume_row *volume)
 	          "INSERT INTO volume VALUES (?1, ?2, ?3, 0, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11,"
 	          " ?12, ?13, ?14, ?15, ?16, ?17) ON CONFLICT DO UPDATE SET (epoch, first_id,"
 	          " next_id, exact, bytes, files, name_bytes, file_names, cut_names, history_bytes,"
-	          " is_home) = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?17)",
+	          " artifacts_dir) = (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?17)",
 	          DB_ARGS(db_int(volume->id), db_int(volume->tenant), db_int(volume->kind),
 	                  db_int(volume->epoch), db_count(volume->first_id),
 	                  db_count(volume->next_id), db_int(volume->exact), db_count(volume->bytes),
@@ -42,7 +43,7 @@ void volume_row_put(struct batch *batch, const struct volume_row *volume)
 	                  db_count(volume->file_names), db_count(volume->incomplete_names),
 	                  db_count(volume->history_bytes), db_count(volume->quotas.bytes),
 	                  db_count(volume->quotas.file_bytes), db_count(volume->quotas.files),
-	                  db_int(volume->is_home)));
+	                  db_text(*volume->artifacts_dir ? volume->artifacts_dir : NULL)));
 }
 
 #define DROP_VOLUME "UPDATE volume SET dead = 1 WHERE id = ? AND NOT dead"
@@ -63,7 +64,9 @@ void volume_rows_drop_unowned(struct store *store, int64_t last_id)
 		store->committer,
 		"UPDATE volume SET dead = 1 WHERE id <= ? AND NOT dead AND id NOT IN"
 		" (SELECT volume FROM job UNION SELECT logs FROM job UNION SELECT volume FROM space"
-		" UNION SELECT volume FROM checkpoint WHERE volume IS NOT NULL)",
+		" UNION SELECT root FROM job WHERE root UNION SELECT volume FROM image_layer"
+		" UNION SELECT volume FROM checkpoint WHERE volume"
+		" UNION SELECT root FROM checkpoint WHERE root)",
 		DB_ARGS(db_int(last_id)));
 }
 
@@ -164,24 +167,39 @@ int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error
 	                         DB_ARGS(db_int(volume)), err);
 }
 
-int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
-                           struct error *err)
+static int collect_inos(struct store *store, const char *sql, int64_t volume,
+                        struct buffer *out_inos, struct error *err)
 {
 	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(
-		store, &query,
-		"SELECT ino FROM latest_inode WHERE viewer = ?1 AND +state != 0 AND "
-		"nlink > 0 AND ino IN"
-		" (SELECT ino FROM layer l CROSS JOIN inode i INDEXED BY "
-		"inode_unsettled ON i.volume = l.source"
-		" WHERE l.volume = ?1 AND (state != 0 OR nlink = 0))",
-		DB_ARGS(db_int(volume)), err);
+	int rc = store_query_first(store, &query, sql, DB_ARGS(db_int(volume)), err);
 	for (; rc > 0; rc = db_next(query.row, err))
 		buffer_append(out_inos, &(uint64_t){ db_column_count(query.row, 0) },
 		              sizeof(uint64_t));
 	if (rc < 0)
 		return rc;
 	return out_inos->failed ? error_oom(err) : 0;
+}
+
+/* Selects the named inodes of the volume ?1 that meet the condition of a partial index. */
+#define SELECT_INOS(index, condition)                                                              \
+	"SELECT ino FROM latest_inode WHERE viewer = ?1 AND +(" condition ") AND nlink > 0"        \
+	" AND ino IN (SELECT ino FROM layer l CROSS JOIN inode i INDEXED BY " index                \
+	" ON i.volume = l.source WHERE l.volume = ?1 AND (" condition "))"
+
+int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
+                           struct error *err)
+{
+	return collect_inos(store, SELECT_INOS("inode_unsettled", "state != 0 OR nlink = 0"),
+	                    volume, out_inos, err);
+}
+
+int inode_rows_sandbox_owned(struct store *store, int64_t volume, struct buffer *out_inos,
+                             struct error *err)
+{
+	return collect_inos(
+		store,
+		SELECT_INOS("inode_sandbox_owned", "uid >> 16 = 0xfffe OR gid >> 16 = 0xfffe"),
+		volume, out_inos, err);
 }
 
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
@@ -192,7 +210,7 @@ int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volum
 		store, &query,
 		"SELECT tenant, kind, epoch, first_id, next_id, exact, bytes, files, name_bytes,"
 		" file_names, cut_names, history_bytes, max_bytes, max_file_bytes, max_files,"
-		" is_home FROM volume WHERE id = ? AND NOT dead",
+		" artifacts_dir FROM volume WHERE id = ? AND NOT dead",
 		DB_ARGS(db_int(id)), err);
 	if (rc <= 0)
 		return rc < 0 ? rc : error_msg(err, ESTALE, "the store has no volume %" PRId64, id);
@@ -212,8 +230,9 @@ int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volum
 		.history_bytes = db_column_count(query.row, 11),
 		.quotas = { db_column_count(query.row, 12), db_column_count(query.row, 13),
 		            db_column_count(query.row, 14) },
-		.is_home = db_column_count(query.row, 15),
 	};
+	(void)snprintf(out_volume->artifacts_dir, sizeof(out_volume->artifacts_dir), "%s",
+	               db_column_text(query.row, 15) ?: "");
 	return 0;
 }
 

@@ -8,15 +8,31 @@
  */
 #pragma once
 
+#include "fs/base/path.h"
 #include "fs/store/batch.h"
 #include "fs/store/store.h"
 
-/* Stands for the jobs' user or group, whose number differs between hosts. */
+/* In artifacts and spaces, an owner is a uid or gid of the host, or JOB_OWNER, which stands for the
+ * job's own user or group, or SANDBOX_OWNER() of any other id in a sandbox. A volume that is a root
+ * layer has plain ids of the sandbox. */
 #define JOB_OWNER UINT32_MAX
+#define SANDBOX_IDS 65536U
+#define SANDBOX_OWNER(id) (0xfffe0000U + (id))
+
+static inline bool is_sandbox_owner(uint32_t owner)
+{
+	return owner - SANDBOX_OWNER(0) < SANDBOX_IDS;
+}
+
+static inline uint32_t sandbox_id_of(uint32_t sandbox_owner)
+{
+	return sandbox_owner - SANDBOX_OWNER(0);
+}
 
 enum {
 	/* Lower numbers are left for whoever shows the volume. */
 	ROOT_INO = 16,
+	LAYER_TOP_INO = ROOT_INO + 1, /* The directory LAYER_UPPER_NAME. */
 	INO_BITS = 36,
 	/* The longest path from a volume's root. It is twice PATH_MAX, since programs reach deeper
 	 * by relative paths. */
@@ -28,7 +44,22 @@ enum volume_kind {
 	VOLUME_LOGS,
 	VOLUME_SPACE,
 	VOLUME_CHECKPOINT,
+	VOLUME_ROOT, /* A job's changes to its root. */
+	VOLUME_ROOT_CHECKPOINT,
+	VOLUME_LAYER, /* A layer of an image. */
 };
+
+/* A root layer is a volume whose directory LAYER_UPPER_NAME is a layer for overlayfs with
+ * `userxattr`: a whiteout is a character device 0:0, and an opaque directory has an attribute. It
+ * has no records, and shows exact modes and all types of file even when it is frozen. A job's root
+ * also has overlayfs's LAYER_WORK_NAME, which is no part of the layer. */
+static inline bool volume_kind_is_root_layer(enum volume_kind kind)
+{
+	return kind == VOLUME_ROOT || kind == VOLUME_ROOT_CHECKPOINT || kind == VOLUME_LAYER;
+}
+
+#define LAYER_UPPER_NAME "upper"
+#define LAYER_WORK_NAME "work"
 
 struct quotas {
 	uint64_t bytes, file_bytes, files;
@@ -42,7 +73,7 @@ struct volume_row {
 	bool exact;
 	uint64_t bytes, files, name_bytes, file_names, incomplete_names, history_bytes;
 	struct quotas quotas;
-	bool is_home;
+	char artifacts_dir[ARTIFACTS_DIR_BYTES_MAX + 1]; /* "" for none */
 };
 
 enum file_state {
@@ -102,6 +133,10 @@ MUST_CHECK int volume_row_has_unfinalized(struct store *store, int64_t volume, s
 /* Appends the inode number (uint64_t) of each file that has a name and isn't finalized. */
 MUST_CHECK int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
                                       struct error *err);
+
+/* Appends the inode number (uint64_t) of each node whose user or group is a SANDBOX_OWNER(). */
+MUST_CHECK int inode_rows_sandbox_owned(struct store *store, int64_t volume,
+                                        struct buffer *out_inos, struct error *err);
 
 /* Fails with -ESTALE if there is no such volume. */
 MUST_CHECK int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
