@@ -30,7 +30,7 @@ struct image_info {
 	const char *source; /* Identifies the version of a template's tarball; else NULL. */
 	int64_t created_at;
 	struct layer_stack stack;
-	const json_t *oci_config; /* The whole configuration; {} if it came with none. */
+	const json_t *oci_config; /* The configuration, without `rootfs` and `history`. */
 	struct image_config config;
 	uint64_t bytes, files; /* The totals of its layers. */
 };
@@ -38,6 +38,8 @@ struct image_info {
 MUST_CHECK int images_open(struct store *store, struct tree *tree, struct images **out_images,
                            struct error *err);
 void images_close(struct images *images);
+struct store *images_store(struct images *images);
+struct tree *images_tree(struct images *images);
 
 /* Checks a name such as "tools", "debian:12" or "registry.example/a/b:1". Every call that takes a
  * name checks it, and takes "NAME:latest" as "NAME". */
@@ -51,6 +53,9 @@ MUST_CHECK int images_get(struct images *images, int64_t id, struct image **out_
 
 /* Gives a reference to the tenant's image with this `source`, or NULL. */
 struct image *images_find_source(struct images *images, int64_t tenant, const char *source);
+
+/* Gives a reference to the image with the lowest id above `after`, named or not; or NULL. */
+struct image *images_next(struct images *images, int64_t after);
 
 /* Both take NULL. image_release() sets the pointer to NULL. */
 struct image *image_ref(struct image *image);
@@ -106,6 +111,6 @@ MUST_CHECK int images_share(struct images *images, int64_t tenant, const char *n
                             struct error *err);
 
 /* Deletes, with the next commit, the nameless images that nothing uses. Call it once jobs have been
- * removed; it doesn't wait for the store. Templates' images go only `with_templates`, as one that
- * no job has used since the daemon started may still be current. */
+ * removed. It waits only while commits are failing. Templates' images go only `with_templates`, as
+ * one that no job has used since the daemon started may still be current. */
 MUST_CHECK int images_collect(struct images *images, bool with_templates, struct error *err);
