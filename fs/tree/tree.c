@@ -102,6 +102,11 @@ void tree_close(struct tree *tree)
 	free(tree);
 }
 
+struct store *tree_store(const struct tree *tree)
+{
+	return tree->store;
+}
+
 int tree_take_volume_id(struct tree *tree, int64_t *out_id, struct error *err)
 {
 	HOLD(&tree->lock);

@@ -25,6 +25,7 @@ struct tree_hooks {
 MUST_CHECK int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
                          struct error *err);
 void tree_close(struct tree *tree);
+struct store *tree_store(const struct tree *tree);
 
 /* Each of these two gives a reference, to be dropped. A new root or layer has its empty directories
  * (see tree_rows.h), which belong to 0:0. A new layer is writable, and stays in memory, until

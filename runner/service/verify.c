@@ -1,4 +1,5 @@
-/* verify.c - reading every file of every job and space, and naming those that are damaged. */
+/* verify.c - reading every file of every job, space and image, and naming those that are damaged.
+ */
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -107,7 +108,8 @@ static int verify_file(struct verifier *verifier, struct tree_snapshot *snapshot
 static bool should_verify(struct verifier *verifier, const struct volume *volume,
                           const struct tree_snapshot_item *item)
 {
-	if (!S_ISREG(item->mode) || volume_kind(volume) != VOLUME_CHECKPOINT)
+	enum volume_kind kind = volume_kind(volume);
+	if (!S_ISREG(item->mode) || (kind != VOLUME_CHECKPOINT && kind != VOLUME_ROOT_CHECKPOINT))
 		return S_ISREG(item->mode);
 	AUTO_FREE struct map_link *link = map_find(&verifier->suspects, (uint64_t)item->blob);
 	if (link)
@@ -137,13 +139,14 @@ static int verify_volume(struct verifier *verifier, struct catalog *catalog, int
 	return rc;
 }
 
-static int find_suspects(struct verifier *verifier, int64_t job, struct error *err)
+static int find_suspects(struct verifier *verifier, int64_t volume, struct error *err)
 {
 	struct store *store = verifier->jobs->store;
 	AUTO_BUFFER struct buffer blobs = { 0 };
 	struct volume_row row;
 	struct error why;
-	int rc = volume_row_get(store, job, &row, &why) ?: history_blobs(store, job, &blobs, &why);
+	int rc = volume_row_get(store, volume, &row, &why)
+	                 ?: history_blobs(store, volume, &blobs, &why);
 	if (rc != 0)
 		return rc == -ESTALE ? 0 : report_damage(verifier, NULL, &why, err);
 	BUFFER_EACH (int64_t, blob, &blobs) {
@@ -160,26 +163,40 @@ static int find_suspects(struct verifier *verifier, int64_t job, struct error *e
 
 /* Checkpoints share most of their files, so their content is read blob by blob, and they are walked
  * only to name what failed. A suspect that no checkpoint has was collected meanwhile. */
-static int verify_history(struct verifier *verifier, int64_t job, struct error *err)
+static int verify_history(struct verifier *verifier, const struct catalog_entry *job,
+                          bool is_of_root, struct error *err)
 {
 	struct jobs *jobs = verifier->jobs;
 	struct checkpoint_row row = { 0 };
-	int rc = find_suspects(verifier, job, err);
+	int rc = find_suspects(verifier, is_of_root ? job->root : job->volume, err);
 	for (int64_t next = 0; rc == 0 && verifier->suspects.count > 0;
 	     next = (int64_t)row.number + 1) {
-		char folder[sizeof("checkpoints/before-4294967295/")];
-		rc = checkpoint_row_any_from(jobs->store, job, next, &row, err);
+		char folder[sizeof("root-checkpoints/before-4294967295/")];
+		rc = checkpoint_row_any_from(jobs->store, job->volume, next, &row, err);
 		if (rc <= 0)
 			break;
-		(void)snprintf(folder, sizeof(folder), "checkpoints/%s%u/",
+		(void)snprintf(folder, sizeof(folder), "%scheckpoints/%s%u/",
+		               is_of_root ? "root-" : "",
 		               row.number & CHECKPOINT_AT_START ? "before-" : "",
 		               row.number & ~CHECKPOINT_AT_START);
-		rc = row.volume
-		             ? verify_volume(verifier, jobs->catalog, job, row.volume, folder, err)
-		             : 0;
+		int64_t view = is_of_root ? row.root : row.volume;
+		rc = view ? verify_volume(verifier, jobs->catalog, job->volume, view, folder, err)
+		          : 0;
 	}
 	map_drain(&verifier->suspects, map_free_link);
 	return rc;
+}
+
+static int verify_job(struct verifier *verifier, const struct catalog_entry *job, struct error *err)
+{
+	struct catalog *catalog = verifier->jobs->catalog;
+	int rc = verify_volume(verifier, catalog, job->volume, job->volume, "artifacts/", err);
+	rc = rc ?: verify_volume(verifier, catalog, job->volume, job->logs, "logs/", err);
+	rc = rc ?: verify_history(verifier, job, false, err);
+	if (rc < 0 || !job->root)
+		return rc;
+	rc = verify_volume(verifier, catalog, job->volume, job->root, "root/", err);
+	return rc ?: verify_history(verifier, job, true, err);
 }
 
 static int verify_catalog(struct verifier *verifier, struct catalog *catalog, const char *kind,
@@ -190,12 +207,10 @@ static int verify_catalog(struct verifier *verifier, struct catalog *catalog, co
 	     rc == 0 && catalog_next(catalog, entry.volume, &entry);) {
 		verifier->kind = kind;
 		verifier->name = entry.name;
-		rc = verify_volume(verifier, catalog, entry.volume, entry.volume,
-		                   entry.logs ? "artifacts/" : "", err);
-		if (rc == 0 && entry.logs)
-			rc = verify_volume(verifier, catalog, entry.volume, entry.logs, "logs/",
-			                   err)
-			             ?: verify_history(verifier, entry.volume, err);
+		if (entry.logs)
+			rc = verify_job(verifier, &entry, err);
+		else
+			rc = verify_volume(verifier, catalog, entry.volume, entry.volume, "", err);
 		verifier->name = NULL;
 	}
 	return rc;
