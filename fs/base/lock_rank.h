@@ -52,6 +52,7 @@ enum lock_rank {
 	RANK_SPACES,
 	RANK_COMMIT_HOOK,
 	RANK_FILE,
+	RANK_CHECKPOINT_ROOT, /* A root's volume, while its job's artifacts are locked too. */
 	RANK_VOLUME,
 	RANK_FLUSHER,
 	RANK_TREE,
