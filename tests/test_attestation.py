@@ -50,8 +50,8 @@ def test_it_reports_what_the_command_then_finds(jobfs):
         "status": "succeeded", "provider": "jobfs", "sandbox": job.id, "policy_version": 1,
         "policy_hash": job.record["policy_hash"], "assurance": "strict", "reason_code": None,
         "namespaces": ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"], "uid": 77, "gid": 88,
-        "capabilities": 0, "no_new_privs": True, "read_only_root": True, "seccomp": True,
-        "landlock_abi": landlock_abi(), "unix_sockets_guarded": True,
+        "root": "none", "capabilities": 0, "no_new_privs": True, "read_only_root": True,
+        "seccomp": True, "landlock_abi": landlock_abi(), "unix_sockets_guarded": True,
     }
     kinds = [event["type"] for event in events(job)]
     assert kinds.index("sandbox.attestation") < kinds.index("command.started")

@@ -3,12 +3,11 @@ libseccomp = dependency('libseccomp')
 sandbox_common = declare_dependency(
   link_with: static_library('sandbox_common',
     files(
-      'common/accounts.c',
-      'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c', 'common/command_tag.c',
-      'common/diagnose.c', 'common/identity.c', 'common/landlock.c', 'common/mountinfo.c',
-      'common/namespaces.c', 'common/overlay.c', 'common/privileges.c', 'common/protocol.c',
-      'common/seccomp_filter.c', 'common/seccomp_syscalls.c', 'common/self_check.c',
-      'common/spec.c',
+      'common/accounts.c', 'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c',
+      'common/command_tag.c', 'common/diagnose.c', 'common/identity.c', 'common/landlock.c',
+      'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/privileges.c',
+      'common/protocol.c', 'common/rights.c', 'common/seccomp_filter.c',
+      'common/seccomp_syscalls.c', 'common/self_check.c', 'common/spec.c',
     ),
     dependencies: [job_spec, libseccomp],
   ),
@@ -26,14 +25,12 @@ sandbox = declare_dependency(
   dependencies: sandbox_common,
 )
 
-launcher_sources = files(
+subdir('setup')
+
+launcher_sources = setup_sources + files(
   'fileops/fileops.c', 'fileops/modify.c', 'fileops/path.c', 'fileops/read.c',
   'fileops/recursive.c', 'fileops/replace.c', 'fileops/watch.c',
-  'init/ancestry.c', 'init/command_spawn.c', 'init/connect_notify.c', 'init/fake_root.c',
-  'init/init.c',
-  'setup/bind_mount.c', 'setup/builder.c', 'setup/copy.c', 'setup/copy_reader.c', 'setup/etc.c',
-  'setup/expand_dirs.c', 'setup/hidden_paths.c', 'setup/idmap.c', 'setup/isolate.c',
-  'setup/mount_plan.c', 'setup/mount_plan_build.c', 'setup/pinned.c', 'setup/remount.c',
-  'setup/rootfs.c', 'setup/sources.c', 'setup/subvolumes.c', 'setup/tmpfs.c',
+  'init/ancestry.c', 'init/command_spawn.c', 'init/connect_notify.c', 'init/init.c',
+  'init/switch_user.c',
   'launcher/fuse_abort.c', 'launcher/main.c',
 )

@@ -103,13 +103,18 @@ static int limit_cpu(struct cgroup_dir where, uint64_t millicpus, struct error *
 	return rc < 0 ? error_set(err, -rc, "set the limit on CPUs") : 0;
 }
 
+int cgroup_limit_tasks(const struct cgroup *cgroup, uint64_t tasks, struct error *err)
+{
+	int dir = find_dir(cgroup, CONTROLLER_PIDS).dir;
+	int rc = dir < 0 ? 0 : cgroupfs_write(dir, "pids.max", "%" PRIu64, MIN(tasks, PIDS_MAX));
+	return rc < 0 ? error_set(err, -rc, "set the limit on processes") : 0;
+}
+
 static int set_limits(const struct cgroup *cgroup, const struct policy *policy, struct error *err)
 {
-	struct cgroup_dir pids = find_dir(cgroup, CONTROLLER_PIDS);
-	uint64_t most = MIN(sandbox_pid_limit(policy) + SPARE_PIDS, PIDS_MAX);
-	int rc = pids.dir < 0 ? 0 : cgroupfs_write(pids.dir, "pids.max", "%" PRIu64, most);
+	int rc = cgroup_limit_tasks(cgroup, sandbox_pid_limit(policy) + SPARE_PIDS, err);
 	if (rc < 0)
-		return error_set(err, -rc, "set the limit on processes");
+		return rc;
 	if (policy->limits.memory_bytes)
 		rc = limit_memory(find_dir(cgroup, CONTROLLER_MEMORY), policy->limits.memory_bytes,
 		                  err);
@@ -216,6 +221,7 @@ struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup)
 	struct cgroup_limits limits = {
 		.memory_bytes = read_or(memory, memory_file(memory), NULL, 0),
 		.millicpus = read_or(cpu, cpu_file(cpu), NULL, 0) / MICROSECONDS_PER_MILLICPU,
+		.tasks = read_or(find_dir(cgroup, CONTROLLER_PIDS), "pids.max", NULL, 0),
 		.populated = true,
 	};
 	if (limits.memory_bytes > INT64_MAX - MIB) /* v1's way to say "max" */

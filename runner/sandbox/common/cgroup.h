@@ -23,7 +23,7 @@ struct cgroup {
 
 /* The limits as the kernel reports them; each is 0 if there is none. */
 struct cgroup_limits {
-	uint64_t memory_bytes, millicpus;
+	uint64_t memory_bytes, millicpus, tasks;
 	int version;    /* the highest in use */
 	bool populated; /* every part has a process */
 };
@@ -39,6 +39,10 @@ MUST_CHECK int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgr
 /* As fork(), in a process with one thread. The child is in the cgroup after cgroup_join(). */
 pid_t cgroup_fork(const struct wire_fds *cgroup_fds);
 MUST_CHECK int cgroup_join(const struct wire_fds *cgroup_fds, struct error *err);
+
+/* Once the sandbox is built: makes the limit on processes exact, for a job whose users RLIMIT_NPROC
+ * counts apart. */
+MUST_CHECK int cgroup_limit_tasks(const struct cgroup *cgroup, uint64_t tasks, struct error *err);
 
 struct cgroup_limits cgroup_read_limits(const struct cgroup *cgroup);
 

@@ -19,7 +19,7 @@
 #define COMMAND_TAG_INIT UINT32_MAX /* of init, and of what it forks for the daemon */
 #define COMMAND_TAG_ANY 0           /* matches every command's tag */
 
-/* Tags this process; seccomp_filter_protect_tag() then makes that permanent. -1 and errno on
+/* Tags this process; seccomp_filter_load_for_command() then makes that permanent. -1 and errno on
  * failure. */
 MUST_CHECK int command_tag_set(uint32_t number);
 

@@ -2,8 +2,6 @@
 
 #include <fcntl.h>
 #include <grp.h>
-#include <linux/capability.h>
-#include <linux/securebits.h>
 #include <sys/prctl.h>
 #include <sys/syscall.h>
 
@@ -27,7 +25,7 @@ bool identity_is_root(void)
 	return getuid() == 0;
 }
 
-static bool id_exists(const char *map_path, uint32_t id)
+static bool ids_exist(const char *map_path, uint32_t id, uint32_t count)
 {
 	AUTO_BUFFER struct buffer map = { 0 };
 	if (io_read_file(AT_FDCWD, map_path, ID_MAP_BYTES_MAX, &map, NULL) < 0 || !map.data)
@@ -38,9 +36,15 @@ static bool id_exists(const char *map_path, uint32_t id)
 			range[i] = strtoull(next, &next, 10);
 		if (range[2] == 0)
 			return false;
-		if (id >= range[0] && id - range[0] < range[2])
+		if (id >= range[0] && id - range[0] + count <= range[2])
 			return true;
 	}
+}
+
+static bool users_and_groups_exist(uint32_t id, uint32_t count)
+{
+	return ids_exist("/proc/self/uid_map", id, count) &&
+	       ids_exist("/proc/self/gid_map", id, count);
 }
 
 int identity_job_user(struct job_user *out_user, struct error *err)
@@ -51,7 +55,7 @@ int identity_job_user(struct job_user *out_user, struct error *err)
 	}
 	for (size_t i = 0; i < ARRAY_SIZE(job_ids); i++) {
 		uint32_t id = job_ids[i];
-		if (id_exists("/proc/self/uid_map", id) && id_exists("/proc/self/gid_map", id)) {
+		if (users_and_groups_exist(id, 1)) {
 			*out_user = (struct job_user){ id, id };
 			return 0;
 		}
@@ -59,6 +63,21 @@ int identity_job_user(struct job_user *out_user, struct error *err)
 	return error_msg(err, EINVAL,
 	                 "jobfs runs as root of a user namespace that has no id to spare for "
 	                 "jobs: map 65536 ids into it, or run jobfs as an ordinary user");
+}
+
+/* RLIMIT_NPROC counts each uid apart, so only a cgroup limits the processes of many users. */
+int identity_id_range(const struct cgroup_root *cgroup_root, uint32_t *out_range, struct error *err)
+{
+	if (!identity_is_root())
+		return error_msg(err, EPERM, "the daemon isn't root's");
+	if (!cgroup_root_find(cgroup_root, CONTROLLER_PIDS))
+		return error_msg(err, EOPNOTSUPP, "there is no pids cgroup");
+	if (!users_and_groups_exist(ID_RANGE_START, ACCOUNT_IDS))
+		return error_msg(err, EINVAL,
+		                 "the daemon's user namespace lacks the %d ids from %d",
+		                 ACCOUNT_IDS, ID_RANGE_START);
+	*out_range = ID_RANGE_START;
+	return 0;
 }
 
 void identity_add_groups(struct job_user *user, const struct caller *caller)
@@ -69,13 +88,12 @@ void identity_add_groups(struct job_user *user, const struct caller *caller)
 	for (size_t i = 0; i < caller->group_count; i++)
 		count += caller->groups[i] != caller->gid;
 	count = MIN(count, user->gid < NOGROUP_ID ? NOGROUP_ID - 1 - user->gid : JOB_GROUPS_MAX);
-	while (count > 0 && !id_exists("/proc/self/gid_map", user->gid + count))
+	while (count > 0 && !ids_exist("/proc/self/gid_map", user->gid + count, 1))
 		count--;
 	user->group_count = count;
 }
 
-/* Keeps only the capabilities in `permitted`, and uses only those of them in `effective`. */
-static int limit_capabilities(uint64_t permitted, uint64_t effective)
+int identity_limit_capabilities(uint64_t permitted, uint64_t effective)
 {
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
@@ -105,7 +123,7 @@ int identity_assume_caller(const struct caller *caller, struct error *err)
 	bool failed = identity_is_root()
 	                      ? setgroups(caller->group_count, caller->groups) < 0 ||
 	                                setegid(caller->gid) < 0 || seteuid(caller->uid) < 0
-	                      : limit_capabilities(UINT64_MAX, 0) < 0;
+	                      : identity_limit_capabilities(UINT64_MAX, 0) < 0;
 	if (failed || prctl(PR_SET_PDEATHSIG, signal) < 0)
 		return error_set(err, errno, "take the rights of user %u", caller->uid);
 	return 0;
@@ -116,7 +134,7 @@ int identity_restore(struct error *err)
 	int signal = death_signal();
 	bool failed = identity_is_root()
 	                      ? seteuid(0) < 0 || setegid(getgid()) < 0 || setgroups(0, NULL) < 0
-	                      : limit_capabilities(UINT64_MAX, UINT64_MAX) < 0;
+	                      : identity_limit_capabilities(UINT64_MAX, UINT64_MAX) < 0;
 	if (failed || prctl(PR_SET_PDEATHSIG, signal) < 0)
 		return error_set(err, errno, "take back the daemon's rights");
 	return 0;
@@ -125,7 +143,7 @@ int identity_restore(struct error *err)
 int identity_assume_to_mount(const struct caller *caller, struct error *err)
 {
 	int rc = identity_assume_caller(caller, err);
-	if (rc == 0 && limit_capabilities(UINT64_MAX, (uint64_t)1 << CAP_SYS_ADMIN) < 0)
+	if (rc == 0 && identity_limit_capabilities(UINT64_MAX, CAPABILITY(SYS_ADMIN)) < 0)
 		rc = error_set(err, errno, "keep the right to mount as user %u", caller->uid);
 	return rc;
 }
@@ -143,33 +161,15 @@ int identity_become(struct job_user user, struct error *err)
 {
 	if (!identity_is_root())
 		return 0;
-	uint64_t admin = (uint64_t)1 << CAP_SYS_ADMIN;
+	uint64_t kept = CAPABILITY(SYS_ADMIN);
+	if (user.id_range) /* the maps of a process that isn't dumpable belong to root */
+		kept |= CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE);
 	gid_t groups[JOB_GROUPS_MAX];
 	struct caller job = identity_of_job(user, groups);
 	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(job.group_count, job.groups) < 0 ||
 	    setresgid(user.gid, user.gid, user.gid) < 0 ||
-	    setresuid(user.uid, user.uid, user.uid) < 0 || limit_capabilities(admin, admin) < 0)
+	    setresuid(user.uid, user.uid, user.uid) < 0 ||
+	    identity_limit_capabilities(kept, kept) < 0)
 		return error_set(err, errno, "become the jobs' user %u", user.uid);
-	return 0;
-}
-
-int identity_drop_privileges(struct error *err)
-{
-	unsigned long locks = SECBIT_NOROOT | SECBIT_NOROOT_LOCKED | SECBIT_NO_CAP_AMBIENT_RAISE |
-	                      SECBIT_NO_CAP_AMBIENT_RAISE_LOCKED;
-	if (prctl(PR_SET_SECUREBITS, locks) < 0)
-		return error_set(err, errno, "lock the secure bits");
-
-	/* EINVAL comes after the last capability that this kernel knows. */
-	for (unsigned long capability = 0; prctl(PR_CAPBSET_DROP, capability) == 0;)
-		capability++;
-	if (errno != EINVAL)
-		return error_set(err, errno, "empty the capability bounding set");
-
-	/* The ambient set can hold only what is permitted, so this empties it too. */
-	if (limit_capabilities(0, 0) < 0)
-		return error_set(err, errno, "drop capabilities");
-	if (prctl(PR_SET_NO_NEW_PRIVS, 1L, 0L, 0L, 0L) < 0)
-		return error_set(err, errno, "set no_new_privs");
 	return 0;
 }

@@ -26,5 +26,5 @@ MUST_CHECK int landlock_begin(int abi, struct landlock *out_landlock, struct err
 MUST_CHECK int landlock_allow(const struct landlock *landlock, const char *path,
                               enum landlock_use use, struct error *err);
 
-/* Confines this thread and its future children. Needs no_new_privs. */
+/* Confines this thread and its future children. Needs no_new_privs or CAP_SYS_ADMIN. */
 MUST_CHECK int landlock_enforce(const struct landlock *landlock, struct error *err);

@@ -2,6 +2,7 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
+#include <grp.h>
 #include <linux/ipv6.h>
 #include <net/if.h>
 #include <sched.h>
@@ -35,21 +36,20 @@ int namespaces_check_root(struct error *err)
 	return context < 0 ? diagnose_root(errno, err) : 0;
 }
 
-int namespaces_create(struct job_user user, unsigned long more_flags, struct error *err)
-{
-	int rc = identity_become(user, err);
-	if (rc < 0)
-		return rc;
-	pid_t pid = namespaces_fork(ALL_NAMESPACES | more_flags);
-	return pid < 0 ? diagnose_clone(errno, err) : pid;
-}
-
 static int write_process_file(const char *process, const char *name, const char *text)
 {
 	char path[64];
 	(void)snprintf(path, sizeof(path), "/proc/%s/%s", process, name);
 	AUTO_CLOSE int fd = open(path, O_WRONLY | O_CLOEXEC);
 	return fd < 0 ? -errno : io_write_all(fd, text, strlen(text));
+}
+
+static int write_maps(const char *process, const struct buffer *users, const struct buffer *groups)
+{
+	if (users->failed || groups->failed)
+		return -ENOMEM;
+	return write_process_file(process, "uid_map", buffer_text(users))
+	               ?: write_process_file(process, "gid_map", buffer_text(groups));
 }
 
 int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t gid_count,
@@ -59,23 +59,94 @@ int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t
 	buffer_printf(&users, "%u %u 1\n", uid, outside.uid);
 	for (size_t i = 0; i < gid_count; i++)
 		buffer_printf(&groups, "%u %zu 1\n", gids[i], outside.gid + i);
-	if (users.failed || groups.failed)
-		return -ENOMEM;
-	int rc = write_process_file(process, "setgroups", "deny");
-	if (rc < 0)
-		return rc;
-	rc = write_process_file(process, "uid_map", buffer_text(&users));
-	return rc < 0 ? rc : write_process_file(process, "gid_map", buffer_text(&groups));
+	return write_process_file(process, "setgroups", "deny")
+	               ?: write_maps(process, &users, &groups);
 }
 
-/* A process may open its own maps only while it is dumpable. After this it never is again, which
- * keeps the job from tracing init or reaching its descriptors and memory through /proc. */
-static int map_own_ids(struct job_user user, uid_t uid, gid_t gid)
+static void add_extent(struct buffer *map, uint32_t first, uint32_t first_outside, uint32_t count)
 {
+	if (count > 0)
+		buffer_printf(map, "%u %u %u\n", first, first_outside, count);
+}
+
+/* Maps `own` to `own_outside`, and every other id of the sandbox into the range. */
+static void add_range(struct buffer *map, uint32_t own, uint32_t own_outside, uint32_t id_range)
+{
+	add_extent(map, 0, id_range, MIN(own, ACCOUNT_IDS));
+	add_extent(map, own, own_outside, 1);
+	if (own < ACCOUNT_IDS)
+		add_extent(map, own + 1, id_range + own + 1, ACCOUNT_IDS - own - 1);
+}
+
+/* The gid that the sandbox sees for the first of a job_user's supplementary groups. */
+static gid_t first_extra_group(const struct sandbox_account *job)
+{
+	return MAX(job->gid + 1, ACCOUNT_IDS);
+}
+
+static int map_id_range(pid_t child, struct job_user user, const struct sandbox_account *account)
+{
+	char process[16];
+	(void)snprintf(process, sizeof(process), "%d", child);
+	AUTO_BUFFER struct buffer users = { 0 }, groups = { 0 };
+	add_range(&users, account->uid, user.uid, user.id_range);
+	add_range(&groups, account->gid, user.gid, user.id_range);
+	add_extent(&groups, first_extra_group(account), user.gid + 1, user.group_count);
+	return write_maps(process, &users, &groups);
+}
+
+/* Only a process outside may map more than one id. It tells the child how that went. */
+static int fork_with_id_range(struct job_user user, const struct sandbox_account *account,
+                              unsigned long flags, struct error *err)
+{
+	int ends[2];
+	if (pipe2(ends, O_CLOEXEC) < 0)
+		return error_set(err, errno, "make a pipe");
+	AUTO_CLOSE int read_end = ends[0], write_end = ends[1];
+	pid_t pid = namespaces_fork(flags);
+	if (pid < 0)
+		return diagnose_clone(errno, err);
+	int rc = pid > 0 ? map_id_range(pid, user, account) : 0;
+	if (pid > 0) {
+		IGNORE_RESULT(io_write_all(write_end, &rc, sizeof(rc)));
+		return pid;
+	}
+	close_fd(&write_end);
+	if (read(read_end, &rc, sizeof(rc)) != sizeof(rc))
+		rc = -ESRCH;
+	return rc < 0 ? diagnose_setup(-rc, "map the sandbox's users", err) : 0;
+}
+
+int namespaces_create(struct job_user user, const struct sandbox_account *account,
+                      unsigned long more_flags, struct error *err)
+{
+	int rc = identity_become(user, err);
+	if (rc < 0)
+		return rc;
+	if (user.id_range)
+		return fork_with_id_range(user, account, ALL_NAMESPACES | more_flags, err);
+	pid_t pid = namespaces_fork(ALL_NAMESPACES | more_flags);
+	return pid < 0 ? diagnose_clone(errno, err) : pid;
+}
+
+int namespaces_set_groups(struct job_user user, const struct sandbox_account *job,
+                          const struct sandbox_account *account)
+{
+	gid_t groups[ACCOUNT_GROUPS_MAX + JOB_GROUPS_MAX];
+	memcpy(groups, account->groups, account->group_count * sizeof(gid_t));
+	for (size_t i = 0; i < user.group_count; i++)
+		groups[account->group_count + i] = first_extra_group(job) + i;
+	return setgroups(account->group_count + user.group_count, groups);
+}
+
+/* A process may open its own maps only while it is dumpable. */
+static int take_account(struct job_user user, const struct sandbox_account *account)
+{
+	if (user.id_range)
+		return namespaces_set_groups(user, account, account) < 0 ? -errno : 0;
 	if (prctl(PR_SET_DUMPABLE, 1L) < 0)
 		return -errno;
-	int rc = namespaces_map_ids("self", uid, &gid, 1, user);
-	return prctl(PR_SET_DUMPABLE, 0L) < 0 ? -errno : rc;
+	return namespaces_map_ids("self", account->uid, &account->gid, 1, user);
 }
 
 static int raise_loopback(void)
@@ -85,10 +156,15 @@ static int raise_loopback(void)
 	return fd < 0 ? -1 : ioctl(fd, SIOCSIFFLAGS, &request);
 }
 
-int namespaces_set_up(struct job_user user, uid_t uid, gid_t gid, struct error *err)
+/* The process is never dumpable again, which keeps the job from tracing init or reaching its
+ * descriptors and memory through /proc. */
+int namespaces_set_up(struct job_user user, const struct sandbox_account *account,
+                      struct error *err)
 {
 	static const char no_domain[] = "(none)";
-	int rc = map_own_ids(user, uid, gid);
+	int rc = take_account(user, account);
+	if (prctl(PR_SET_DUMPABLE, 0L) < 0)
+		rc = -errno;
 	if (rc < 0)
 		return diagnose_setup(-rc, "map the sandbox's user", err);
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
@@ -113,6 +189,12 @@ void namespaces_add_addresses(void)
 		                        .ifr6_ifindex = (int)if_nametoindex("lo") };
 	inet_pton(AF_INET6, "fe80::1", &link_local.ifr6_addr);
 	ioctl(v6, SIOCSIFADDR, &link_local);
+}
+
+/* /proc/sys/net shows the settings of the opener's network namespace. */
+void namespaces_allow_low_ports(void)
+{
+	write_process_file("sys", "net/ipv4/ip_unprivileged_port_start", "0");
 }
 
 int namespaces_mount_proc(const char *path, struct error *err)

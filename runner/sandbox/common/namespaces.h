@@ -16,12 +16,24 @@ pid_t namespaces_fork(unsigned long flags);
 /* Checks that root may mount, which containers often forbid. Passes without root. */
 MUST_CHECK int namespaces_check_root(struct error *err);
 
-/* Becomes `user` and forks pid 1 of new namespaces. Returns as fork() does, or a negative errno. */
-MUST_CHECK int namespaces_create(struct job_user user, unsigned long more_flags, struct error *err);
+/* Becomes `user` and forks pid 1 of new namespaces. Returns as fork() does, or a negative errno,
+ * which the child may get too. With an `id_range`, the parent writes the child's maps. */
+MUST_CHECK int namespaces_create(struct job_user user, const struct sandbox_account *account,
+                                 unsigned long more_flags, struct error *err);
 
-/* In the child of namespaces_create(): maps `user` to uid and gid, makes its mounts private, sets
- * the host name and brings loopback up. The child keeps its capabilities in the namespaces. */
-MUST_CHECK int namespaces_set_up(struct job_user user, uid_t uid, gid_t gid, struct error *err);
+/* In the child of namespaces_create(): makes `user` the `account` and its mounts private, sets the
+ * host name and brings loopback up. The child keeps its capabilities in the namespaces. */
+MUST_CHECK int namespaces_set_up(struct job_user user, const struct sandbox_account *account,
+                                 struct error *err);
+
+/* With an `id_range`, in the namespaces that were made for `job`: takes the groups of `account`,
+ * and those of `user`, which inputs need. -1 and errno on failure. */
+MUST_CHECK int namespaces_set_groups(struct job_user user, const struct sandbox_account *job,
+                                     const struct sandbox_account *account);
+
+/* Lets any user of the network namespace bind any port, unless the host's /proc/sys is read-only.
+ */
+void namespaces_allow_low_ports(void);
 
 /* Under AI_ADDRCONFIG, glibc looks up no name for a family whose only address is 127.0.0.1 or ::1.
  * This gives loopback a second one of each family that the kernel has. */

@@ -13,7 +13,7 @@
  * Nothing of a job passes through the launcher, whose memory every later sandbox starts with.
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
  *
- *   the spec (spec.h)                           {event: "process"} and a pidfd, from each of the
+ *   the spec (spec.h), with id_range added      {event: "process"} and a pidfd, from each of the
  *                                               two; {event: "overlay"} and its context, for each
  *                                               overlay; {event: "namespace"} and the mount
  *                                               namespace, if a grant has an overlay; {event:
@@ -22,8 +22,8 @@
  *                                               warnings, reduced, self_check} with its /proc
  *                                               and /dev/pts
  *   {op: "start"}, stdio and a file of {number, {event: "started", number, pid} if it could fork,
- *    job_id, argv, env, workdir?, terminal,     and some time later {event: "exited", number, code,
- *    as_root}                                   others_alive, usage}
+ *    job_id, argv, env, image_env, workdir?,    and some time later {event: "exited", number, code,
+ *    terminal, user?}                           others_alive, usage}
  *   {op: "signal", number, signal}              no answer
  *   {op: "kill", number}                        no answer
  *   {op: "fileops"} and a socket                on that socket, as fileops.h says

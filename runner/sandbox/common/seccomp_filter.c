@@ -48,7 +48,7 @@ static const struct {
 };
 
 /* The calls that can make a user namespace. Every other kind of namespace needs a capability, which
- * only a user namespace would give. */
+ * no command has outside a user namespace of its own. */
 static const int namespace_calls[] = { SCMP_SYS(clone), SCMP_SYS(unshare) };
 
 static const int socket_calls[] = { SCMP_SYS(socket), SCMP_SYS(socketpair) };
@@ -85,21 +85,32 @@ static int refuse_families(scmp_filter_ctx context, int call)
 	                        SCMP_A2(SCMP_CMP_NE, NETLINK_ROUTE));
 }
 
-static int add_argument_rules(scmp_filter_ctx context)
+static int add_namespace_rules(scmp_filter_ctx context)
+{
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(namespace_calls); i++)
+		rc = refuse_if(context, namespace_calls[i], EPERM,
+		               SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
+	return rc;
+}
+
+static int add_nesting_rules(scmp_filter_ctx context)
 {
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(refused_values); i++)
 		rc = refuse_if(context, refused_values[i].call, EPERM,
 		               int_equals(refused_values[i].argument, refused_values[i].value));
-	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(namespace_calls); i++)
-		rc = refuse_if(context, namespace_calls[i], EPERM,
-		               SCMP_A0(SCMP_CMP_MASKED_EQ, CLONE_NEWUSER, CLONE_NEWUSER));
 	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(socket_calls); i++)
 		rc = refuse_families(context, socket_calls[i]);
 	return rc;
 }
 
-static int add_tag_rules(scmp_filter_ctx context)
+static int add_argument_rules(scmp_filter_ctx context)
+{
+	return add_nesting_rules(context) ?: add_namespace_rules(context);
+}
+
+static int add_command_rules(scmp_filter_ctx context)
 {
 	int rc =
 		refuse_if(context, SCMP_SYS(setrlimit), EPERM, int_equals(0, COMMAND_TAG_RESOURCE));
@@ -108,7 +119,7 @@ static int add_tag_rules(scmp_filter_ctx context)
 	rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(ENOSYS), SCMP_SYS(pidfd_getfd), 0);
 	if (rc < 0)
 		return rc;
-	rc = seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(setns), 0);
+	rc = add_namespace_rules(context);
 	if (rc < 0)
 		return rc;
 	return seccomp_rule_add(context, SCMP_ACT_ERRNO(EPERM), SCMP_SYS(prlimit64), 2,
@@ -134,6 +145,11 @@ static int add_name_rules(scmp_filter_ctx context)
 {
 	int rc = add_names(context, seccomp_syscalls_allowed, SCMP_ACT_ALLOW);
 	return rc < 0 ? rc : add_names(context, seccomp_syscalls_denied, SCMP_ACT_ERRNO(EPERM));
+}
+
+static int add_faked_rules(scmp_filter_ctx context)
+{
+	return add_names(context, seccomp_syscalls_faked, SCMP_ACT_ERRNO(0));
 }
 
 /* libseccomp 2.5 exports only to a descriptor. */
@@ -189,13 +205,20 @@ static int explain(int code, const char *action, struct error *err)
  * newer than the lists. */
 int seccomp_filter_compile(struct seccomp_filter *filter, struct error *err)
 {
-	int rc = compile(SCMP_ACT_ERRNO(ENOSYS), add_name_rules, &filter->by_name);
-	if (rc < 0)
-		return explain(-rc, "compiled", err);
-	rc = compile(SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument);
-	if (rc < 0)
-		return explain(-rc, "compiled", err);
-	rc = compile(SCMP_ACT_ALLOW, add_tag_rules, &filter->for_command_tag);
+	const struct {
+		uint32_t default_action;
+		int (*add_rules)(scmp_filter_ctx);
+		struct buffer *program;
+	} parts[] = {
+		{ SCMP_ACT_ERRNO(ENOSYS), add_name_rules, &filter->by_name },
+		{ SCMP_ACT_ALLOW, add_argument_rules, &filter->by_argument },
+		{ SCMP_ACT_ALLOW, add_nesting_rules, &filter->by_argument_nesting },
+		{ SCMP_ACT_ALLOW, add_command_rules, &filter->for_command },
+		{ SCMP_ACT_ALLOW, add_faked_rules, &filter->for_faked_root },
+	};
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(parts); i++)
+		rc = compile(parts[i].default_action, parts[i].add_rules, parts[i].program);
 	return rc < 0 ? explain(-rc, "compiled", err) : 0;
 }
 
@@ -208,16 +231,20 @@ static long load(const struct buffer *program)
 	return syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, 0, &header);
 }
 
-int seccomp_filter_load(const struct seccomp_filter *filter, struct error *err)
+int seccomp_filter_load(const struct seccomp_filter *filter, bool nests_users, struct error *err)
 {
-	if (load(&filter->by_name) < 0 || load(&filter->by_argument) < 0)
+	if (load(&filter->by_name) < 0 ||
+	    load(nests_users ? &filter->by_argument_nesting : &filter->by_argument) < 0)
 		return explain(errno, "loaded", err);
 	return 0;
 }
 
-int seccomp_filter_protect_tag(const struct seccomp_filter *filter)
+int seccomp_filter_load_for_command(const struct seccomp_filter *filter, bool is_faked_root,
+                                    struct error *err)
 {
-	return (int)load(&filter->for_command_tag);
+	if (load(&filter->for_command) < 0 || (is_faked_root && load(&filter->for_faked_root) < 0))
+		return explain(errno, "loaded", err);
+	return 0;
 }
 
 /* The other BPF programs check the architecture. WAIT_KILLABLE_RECV keeps signals from interrupting
@@ -253,7 +280,9 @@ int seccomp_filter_connect_direct(int socket, const struct sockaddr *address, so
 
 void seccomp_filter_free(struct seccomp_filter *filter)
 {
-	buffer_free(&filter->for_command_tag);
 	buffer_free(&filter->by_name);
 	buffer_free(&filter->by_argument);
+	buffer_free(&filter->by_argument_nesting);
+	buffer_free(&filter->for_command);
+	buffer_free(&filter->for_faked_root);
 }

@@ -16,17 +16,23 @@
 struct seccomp_filter {
 	struct buffer by_name;
 	struct buffer by_argument;
-	struct buffer for_command_tag;
+	struct buffer by_argument_nesting; /* `by_argument`, but for the rule on user namespaces */
+	struct buffer for_command;
+	struct buffer for_faked_root;
 };
 
 MUST_CHECK int seccomp_filter_compile(struct seccomp_filter *filter, struct error *err);
 
-/* Confines this thread and its future children. Needs no_new_privs. */
-MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, struct error *err);
+/* Confines this thread and its future children. Every load needs no_new_privs or CAP_SYS_ADMIN.
+ * With `nests_users`, user namespaces are refused only by the next function. */
+MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, bool nests_users,
+                                   struct error *err);
 
 /* For a command, on top of seccomp_filter_load(): forbids changing a process's tag (command_tag.h),
- * and the pidfd_getfd() and setns() that init needs. -1 and errno on failure. */
-MUST_CHECK int seccomp_filter_protect_tag(const struct seccomp_filter *filter);
+ * and what only init needs. For a faked root, calls that change an owner, a user or capabilities
+ * then succeed and do nothing. */
+MUST_CHECK int seccomp_filter_load_for_command(const struct seccomp_filter *filter,
+                                               bool is_faked_root, struct error *err);
 
 /* Loads one more filter, under which each connect() waits for an answer on the descriptor, as in
  * seccomp_unotify(2). */
@@ -48,3 +54,6 @@ extern const char seccomp_syscalls_allowed[];
 
 /* These fail with EPERM, as they would for any user without privilege. */
 extern const char seccomp_syscalls_denied[];
+
+/* For a faked root, these return 0 and do nothing. */
+extern const char seccomp_syscalls_faked[];

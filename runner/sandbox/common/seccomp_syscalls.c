@@ -31,14 +31,14 @@ const char seccomp_syscalls_allowed[] =
 	"setrlimit prlimit64 getrusage times "
 	/* Debuggers and sanitizers, which reach only the job's own processes */
 	"ptrace process_vm_readv process_vm_writev "
-	/* Init alone: see seccomp_filter_protect_tag() */
-	"pidfd_getfd setns "
+	/* Init alone: see seccomp_filter_load_for_command() */
+	"pidfd_getfd "
 	/* Scheduling */
 	"sched_yield sched_getaffinity sched_setaffinity sched_getparam sched_setparam "
 	"sched_getscheduler sched_setscheduler sched_getattr sched_setattr sched_get_priority_max "
 	"sched_get_priority_min sched_rr_get_interval getpriority setpriority ioprio_get "
 	"ioprio_set getcpu "
-	/* Identity, of which there is only one to choose from */
+	/* Identity, among the sandbox's own ids */
 	"getuid geteuid getresuid getgid getegid getresgid getgroups setuid setreuid setresuid "
 	"setfsuid setgid setregid setresgid setfsgid setgroups capget capset "
 	/* Signals */
@@ -65,4 +65,8 @@ const char seccomp_syscalls_denied[] =
 	"fsmount fspick open_by_handle_at add_key request_key keyctl bpf perf_event_open "
 	"userfaultfd fanotify_init syslog sethostname setdomainname settimeofday clock_settime "
 	"init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff "
-	"acct";
+	"acct setns";
+
+const char seccomp_syscalls_faked[] = "chown fchown lchown fchownat setuid setreuid setresuid "
+                                      "setgid setregid setresgid setgroups "
+				      "capset";

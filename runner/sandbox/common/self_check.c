@@ -44,19 +44,26 @@ static json_t *namespaces(void)
 	return TAKE(found);
 }
 
-/* The capabilities in any of the five sets; all of them if /proc can't be read. */
-static uint64_t capabilities(void)
+/* One set of capabilities in /proc/self/status; all of them if it is missing. */
+static json_int_t capability_set(const struct buffer *status, const char *label)
 {
-	static const char *const sets[] = { "\nCapInh:", "\nCapPrm:", "\nCapEff:", "\nCapBnd:",
-		                            "\nCapAmb:" };
-	AUTO_BUFFER struct buffer status = { 0 };
-	IGNORE_RESULT(io_read_file(AT_FDCWD, "/proc/self/status", MIB, &status, NULL));
-	uint64_t held = 0;
-	for (size_t i = 0; i < ARRAY_SIZE(sets); i++) {
-		const char *line = strstr(buffer_text(&status), sets[i]);
-		held |= line ? strtoull(line + strlen(sets[i]), NULL, 16) : UINT64_MAX;
-	}
-	return held;
+	const char *line = strstr(buffer_text(status), label);
+	return (json_int_t)(line ? strtoull(line + strlen(label), NULL, 16) : UINT64_MAX);
+}
+
+/* How many uids the sandbox has. */
+static json_int_t count_ids(void)
+{
+	char map[256];
+	procfs_read(AT_FDCWD, "/proc/self/uid_map", map, sizeof(map));
+	uint64_t total = 0, count;
+	char *next = map;
+	do {
+		for (int column = 0; column < 3; column++) /* the third is the count */
+			count = strtoull(next, &next, 10);
+		total += count;
+	} while (count > 0);
+	return (json_int_t)total;
 }
 
 /* Makes one harmless call for each of the two BPF programs. Unfiltered, the first gives EINVAL and
@@ -89,13 +96,21 @@ json_t *self_check_run(const char *policy_hash, int canary, int landlock_abi, bo
 	statvfs("/", &root);
 	statvfs(HOME_PATH, &scratch);
 	uint64_t scratch_bytes = scratch.f_blocks * scratch.f_frsize;
+	AUTO_BUFFER struct buffer status = { 0 };
+	IGNORE_RESULT(io_read_file(AT_FDCWD, "/proc/self/status", MIB, &status, NULL));
+	/* The effective and ambient sets are parts of these two. */
+	json_int_t held =
+		capability_set(&status, "\nCapPrm:") | capability_set(&status, "\nCapInh:");
 	/* clang-format off */
-	return json_pack("{s:s, s:o, s:I, s:I, s:I, s:b, s:b, s:b, s:i, s:b, s:b, s:b, s:I, s:I}",
+	return json_pack("{s:s, s:o, s:I, s:I, s:I, s:I, s:I, s:b, s:b, s:b, s:i, s:b, s:b, s:b, "
+	                 "s:I, s:I}",
 	                 "policy_hash", policy_hash,
 	                 "namespaces", namespaces(),
 	                 "uid", (json_int_t)geteuid(),
 	                 "gid", (json_int_t)getegid(),
-	                 "capabilities", (json_int_t)capabilities(),
+	                 "ids", count_ids(),
+	                 "capabilities", capability_set(&status, "\nCapBnd:"),
+	                 "init_capabilities", held,
 	                 "no_new_privs", prctl(PR_GET_NO_NEW_PRIVS, 0L, 0L, 0L, 0L) == 1,
 	                 "traceable", prctl(PR_GET_DUMPABLE) != 0,
 	                 "seccomp", seccomp_is_enforced(),

@@ -60,21 +60,37 @@ static bool namespaces_are_new(const struct attestation *attestation)
 	return true;
 }
 
-static bool identity_matches(const struct attestation *attestation)
+static bool has_real_root(const struct attestation *attestation)
 {
-	return number(attestation, "uid") == attestation->spec->policy->uid &&
-	       number(attestation, "gid") == attestation->spec->policy->gid;
+	return attestation->rights.root_kind == ROOT_KIND_REAL;
 }
 
-static bool is_unprivileged(const struct attestation *attestation)
+static bool identity_matches(const struct attestation *attestation)
 {
-	return number(attestation, "capabilities") == 0 && flag(attestation, "no_new_privs") &&
+	const struct sandbox_account *user = &attestation->spec->user;
+	struct sandbox_account by_policy =
+		account_default(attestation->spec->policy->uid, attestation->spec->policy->gid);
+	if (!user->name[0])
+		user = &by_policy;
+	uint64_t ids = has_real_root(attestation) ? ACCOUNT_IDS + (user->uid >= ACCOUNT_IDS) : 1;
+	return number(attestation, "uid") == user->uid && number(attestation, "gid") == user->gid &&
+	       number(attestation, "ids") == ids;
+}
+
+static bool privileges_match(const struct attestation *attestation)
+{
+	const struct sandbox_rights *rights = &attestation->rights;
+	return number(attestation, "capabilities") == rights->of_root &&
+	       number(attestation, "init_capabilities") == rights_kept_by_init(rights) &&
+	       (rights->allows_sudo || flag(attestation, "no_new_privs")) &&
 	       !flag(attestation, "traceable");
 }
 
 static bool root_is_read_only(const struct attestation *attestation)
 {
-	return flag(attestation, "read_only_root");
+	const struct sandbox_spec *spec = attestation->spec;
+	return (spec->writable_root && !spec->policy->limits_paths) ||
+	       flag(attestation, "read_only_root");
 }
 
 static bool grants_are_isolated(const struct attestation *attestation)
@@ -109,6 +125,8 @@ static bool limits_are_applied(const struct attestation *attestation)
 	bool unlimited = policy->limits.memory_bytes > INT64_MAX - MIB;
 	return attestation->limits.populated &&
 	       is_within(number(attestation, "pids"), sandbox_pid_limit(policy)) &&
+	       (!has_real_root(attestation) ||
+	        is_within(attestation->limits.tasks, sandbox_task_limit(policy))) &&
 	       is_within(number(attestation, "scratch"),
 	                 roundup(policy->limits.scratch_bytes, page)) &&
 	       (unlimited ||
@@ -123,9 +141,9 @@ static const struct {
 } checks[] = {
 	{ policy_matches, "policy_mismatch", "it was built from another policy" },
 	{ namespaces_are_new, "namespace_mismatch", "it shares a namespace with the host" },
-	{ identity_matches, "identity_mismatch",
-	  "its user or group is not that of the policy's process section" },
-	{ is_unprivileged, "privilege_mismatch", "it has a privilege, or could gain one" },
+	{ identity_matches, "identity_mismatch", "its users or groups are not the ones asked for" },
+	{ privileges_match, "privilege_mismatch",
+	  "it has a privilege that it shouldn't, or could gain one" },
 	{ root_is_read_only, "root_mismatch", "its root is writable" },
 	{ grants_are_isolated, "root_mismatch",
 	  "it shows a directory of the host without an overlay" },
@@ -181,10 +199,11 @@ static json_t *describe_limits(const struct attestation *attestation)
 static json_t *describe_applied(const struct attestation *attestation)
 {
 	uint64_t abi = flag(attestation, "landlock") ? number(attestation, "landlock_abi") : 0;
-	return json_pack("{s:o, s:I, s:I, s:I, s:b, s:b, s:b, s:o, s:b, s:o}",
+	return json_pack("{s:o, s:I, s:I, s:s, s:I, s:b, s:b, s:b, s:o, s:b, s:o}",
 	                 "namespaces", describe_namespaces(attestation),
 	                 "uid", (json_int_t)number(attestation, "uid"),
 	                 "gid", (json_int_t)number(attestation, "gid"),
+	                 "root", rights_root_name(attestation->rights.root_kind),
 	                 "capabilities", (json_int_t)number(attestation, "capabilities"),
 	                 "no_new_privs", flag(attestation, "no_new_privs"),
 	                 "read_only_root", flag(attestation, "read_only_root"),

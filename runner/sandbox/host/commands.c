@@ -41,15 +41,17 @@ static int check_command(const struct sandbox *sandbox, const struct sandbox_com
 
 static json_t *encode_command(const struct sandbox *sandbox, const struct sandbox_command *command)
 {
+	const char *user = command->as_root ? "root" : command->user;
 	/* clang-format off */
-	return json_pack("{s:s, s:I, s:o, s:o, s:o*, s:b, s:b}",
+	return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o*, s:b, s:o*}",
 	                 "job_id", sandbox->job_id,
 	                 "number", (json_int_t)command->number,
 	                 "argv", wire_from_vector(command->argv),
 	                 "env", wire_from_vector(command->env),
+	                 "image_env", wire_from_vector(command->image_env),
 	                 "workdir", command->workdir ? wire_from_bytes(command->workdir) : NULL,
 	                 "terminal", command->rows > 0,
-	                 "as_root", command->as_root);
+	                 "user", user ? wire_from_bytes(user) : NULL);
 	/* clang-format on */
 }
 

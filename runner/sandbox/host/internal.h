@@ -14,6 +14,7 @@
 #include "fs/base/lock.h"
 #include "runner/sandbox/common/cgroup.h"
 #include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/common/rights.h"
 #include "runner/sandbox/host/launcher_client.h"
 #include "runner/sandbox/host/sandbox.h"
 
@@ -94,12 +95,13 @@ MUST_CHECK int channel_await(struct sandbox *sandbox, const char *event, int64_t
 
 /* attestation.c - the daemon's check of whether a sandbox is what its policy asks for.
  *
- * Ownership: start one with `spec`, fill in the rest as it is learned, and end it with
+ * Ownership: start one with `spec` and `rights`, fill in the rest as it is learned, and end it with
  *            attestation_free(). The spec is borrowed.
  */
 
 struct attestation {
 	const struct sandbox_spec *spec;
+	struct sandbox_rights rights;
 	json_t *self_check; /* from init (self_check.h); NULL if it never got that far */
 	struct cgroup_limits limits;
 	bool reduced;         /* best_effort has left something out */

@@ -195,6 +195,7 @@ static int prepare(struct launcher *launcher, struct error *err)
 	int rc = identity_job_user(&launcher->user, err);
 	if (rc < 0)
 		return rc;
+	IGNORE_RESULT(identity_id_range(&launcher->cgroup_root, &launcher->user.id_range, NULL));
 	rc = path_of_program(LAUNCHER_PROGRAM, &launcher->program, err);
 	return rc ?: ensure_process(launcher, err);
 }

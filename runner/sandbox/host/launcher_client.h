@@ -19,6 +19,7 @@ struct launcher;
 MUST_CHECK int launcher_start(struct launcher **out_launcher, struct error *err);
 void launcher_stop(struct launcher *launcher);
 
+/* Its `id_range` is the one that a job with an image or a writable root gets. */
 struct job_user launcher_job_user(const struct launcher *launcher);
 
 /* Names the mount whose connection is to be aborted if the daemon dies; NULL for none. */

@@ -49,6 +49,12 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 		return error_set(err, EMFILE, "take the sandbox's descriptors");
 	attestation->self_check = json_incref(json_object_get(ready, "self_check"));
 	attestation->reduced = json_get_flag(ready, "reduced");
+	if (attestation->rights.root_kind == ROOT_KIND_REAL) {
+		uint64_t tasks = sandbox_task_limit(attestation->spec->policy);
+		int rc = cgroup_limit_tasks(&sandbox->cgroup, tasks, err);
+		if (rc < 0)
+			return attestation_set_reason(attestation, rc, "limit_unavailable");
+	}
 	attestation->limits = cgroup_read_limits(&sandbox->cgroup);
 	sandbox->pid_namespace = (uint64_t)json_get_integer(
 		json_object_get(attestation->self_check, "namespaces"), "pid");
@@ -60,6 +66,7 @@ static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *att
                  struct error *err)
 {
 	json_t *spec = sandbox_spec_encode(attestation->spec);
+	json_object_set_new(spec, "id_range", json_integer(sandbox->user.id_range));
 	overlays_keep_spec(&sandbox->overlays, spec, attestation->spec->store);
 	/* A builder that has exited already may have left its reason, which is the better error. */
 	int rc = wire_send(&sandbox->wire, spec, NULL, err);
@@ -172,7 +179,10 @@ static struct sandbox *sandbox_new(const char *job_id, struct launcher *launcher
 int sandbox_create(struct launcher *launcher, const struct sandbox_spec *spec, int cancel_fd,
                    struct sandbox **out_sandbox, json_t **out_attestation, struct error *err)
 {
-	CLEANUP(attestation_free) struct attestation attestation = { spec };
+	CLEANUP(attestation_free)
+	struct attestation attestation = {
+		spec, rights_of_sandbox(spec, launcher_job_user(launcher).id_range)
+	};
 	struct sandbox *sandbox = sandbox_new(spec->job_id, launcher);
 	int rc = sandbox ? create(sandbox, launcher, cancel_fd, &attestation, err) : error_oom(err);
 	attestation_set_reason(&attestation, rc, "setup_failed");

@@ -16,10 +16,6 @@
 #include "runner/sandbox/common/overlay.h"
 #include "runner/sandbox/common/seccomp_filter.h"
 
-enum {
-	PROBE_ID = 1000 /* any uid and gid but root's will do inside */
-};
-
 /* Waits for a child that has described its failure, if any, in the shared `report`. */
 static int await_trial(pid_t pid, struct error *report)
 {
@@ -61,17 +57,19 @@ static int try_pivot(struct error *report)
 }
 
 /* Runs `trial` as init would, in new namespaces. */
-static int try_in_namespaces(int (*trial)(struct error *), struct error *report)
+static int try_in_namespaces(int (*trial)(struct error *), uint32_t id_range, struct error *report)
 {
 	struct job_user user;
 	int rc = identity_job_user(&user, report) ?: namespaces_check_root(report);
 	if (rc < 0)
 		return rc;
-	int pid = namespaces_create(user, 0, report);
+	user.id_range = id_range;
+	struct sandbox_account account = account_default(ACCOUNT_SANDBOX_ID, ACCOUNT_SANDBOX_ID);
+	int pid = namespaces_create(user, &account, 0, report);
 	if (pid != 0)
 		return pid < 0 ? pid : await_trial(pid, report);
 
-	return namespaces_set_up(user, PROBE_ID, PROBE_ID, report) ?: trial(report);
+	return namespaces_set_up(user, &account, report) ?: trial(report);
 }
 
 static int try_root(struct error *report)
@@ -81,7 +79,7 @@ static int try_root(struct error *report)
 
 static int try_namespaces(struct error *report)
 {
-	return try_in_namespaces(try_root, report);
+	return try_in_namespaces(try_root, 0, report);
 }
 
 int probe_namespaces(struct buffer *detail, struct error *err)
@@ -118,7 +116,7 @@ static int try_overlay_of_usr(struct error *report)
 
 static int try_overlay(struct error *report)
 {
-	return try_in_namespaces(try_overlay_of_usr, report);
+	return try_in_namespaces(try_overlay_of_usr, 0, report);
 }
 
 int probe_overlay(struct buffer *detail, struct error *err)
@@ -159,7 +157,7 @@ static int try_seccomp(struct error *report)
 {
 	CLEANUP(seccomp_filter_free) struct seccomp_filter filter = { 0 };
 	int rc = seccomp_filter_compile(&filter, report) ?: forbid_new_privileges(report);
-	return rc < 0 ? rc : seccomp_filter_load(&filter, report);
+	return rc < 0 ? rc : seccomp_filter_load(&filter, false, report);
 }
 
 int probe_seccomp(struct buffer *detail, struct error *err)
@@ -167,6 +165,38 @@ int probe_seccomp(struct buffer *detail, struct error *err)
 	int rc = try_in_child(try_seccomp, err);
 	if (rc == 0)
 		buffer_printf(detail, "the system call filter loads");
+	return rc;
+}
+
+static int find_id_range(uint32_t *out_range, struct error *err)
+{
+	CLEANUP(cgroup_root_close) struct cgroup_root cgroup_root;
+	cgroup_root_open(&cgroup_root);
+	return identity_id_range(&cgroup_root, out_range, err);
+}
+
+static int try_becoming_root(struct error *report)
+{
+	return setresuid(0, 0, 0) < 0 ? diagnose_setup(errno, "become its root", report) : 0;
+}
+
+static int try_id_range(struct error *report)
+{
+	return try_in_namespaces(try_becoming_root, ID_RANGE_START, report);
+}
+
+int probe_root(struct buffer *detail, struct error *err)
+{
+	struct error reason;
+	uint32_t id_range = 0;
+	if (find_id_range(&id_range, &reason) < 0) {
+		buffer_printf(detail, "faked in a job with an image, since %s", reason.text);
+		return 0;
+	}
+	int rc = try_in_child(try_id_range, err);
+	if (rc == 0)
+		buffer_printf(detail, "real in a job with an image, on the %d ids from %u",
+		              ACCOUNT_IDS, id_range);
 	return rc;
 }
 

@@ -15,6 +15,9 @@ MUST_CHECK int probe_overlay(struct buffer *detail, struct error *err);
 MUST_CHECK int probe_landlock(struct buffer *detail, struct error *err);
 MUST_CHECK int probe_seccomp(struct buffer *detail, struct error *err);
 
+/* Which kind of root a job with an image gets, and why if it is faked. */
+MUST_CHECK int probe_root(struct buffer *detail, struct error *err);
+
 /* Makes cgroups as a daemon would, and removes them. Jobs run without cgroups, so a failure here is
  * only a warning. */
 MUST_CHECK int probe_cgroups(struct buffer *detail, struct error *err);

@@ -18,6 +18,8 @@ struct sandbox;
 struct sandbox_command {
 	const char *const *argv;
 	const char *const *env; /* K=V, added to the clean environment and overriding it */
+	/* K=V, or NULL. These override neither `env` nor the variables of jobfs and its proxy. */
+	const char *const *image_env;
 	int stdio[3];           /* pipes; unused with a terminal */
 	uint32_t number;        /* from 1, and rising */
 	const char *workdir;    /* absolute, and made if need be; NULL for the sandbox's */

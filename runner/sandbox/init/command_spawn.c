@@ -65,75 +65,87 @@ static int set_each(const char *const *names, const char *value)
 
 static int set_network_variables(void)
 {
-	static const char *const proxy[] = { "http_proxy", "HTTP_PROXY", "https_proxy",
-		                             "HTTPS_PROXY", NULL };
-	static const char *const direct[] = { "no_proxy", "NO_PROXY", NULL };
-	static const char *const trust[] = {
-		"SSL_CERT_FILE",
-		"CURL_CA_BUNDLE",
-		"REQUESTS_CA_BUNDLE",
-		"GIT_SSL_CAINFO",
-		"NODE_EXTRA_CA_CERTS",
-		"DENO_CERT",
-		"PIP_CERT",
-		"AWS_CA_BUNDLE",
-		"CARGO_HTTP_CAINFO",
-		"npm_config_cafile",
-		NULL,
-	};
+	static const char *const proxy[] = { PROXY_VARIABLES, NULL };
+	static const char *const direct[] = { NO_PROXY_VARIABLES, NULL };
+	static const char *const trust[] = { CA_BUNDLE_VARIABLES, NULL };
 	char url[32];
 	(void)snprintf(url, sizeof(url), "http://127.0.0.1:%d", EGRESS_PORT);
 	int rc = set_each(proxy, url) ?: set_each(direct, OWN_HOSTS);
 	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
 
-static int set_home_variables(bool as_root)
+/* E2B's users expect what pip installs for them to be found. */
+static int set_account_variables(const struct sandbox_spec *spec,
+                                 const struct sandbox_account *account)
 {
 	static const char *const names[] = { "USER", "LOGNAME", NULL };
-	const char *path = as_root ? DEFAULT_PATH : HOME_USER_DIR "/.local/bin:" DEFAULT_PATH;
-	if (set_each(names, as_root ? "root" : HOME_USER_NAME) < 0 ||
-	    setenv("HOME", as_root ? ROOT_HOME : HOME_USER_DIR, true) < 0)
+	if (set_each(names, account->name) < 0 || setenv("SHELL", account->shell, true) < 0)
 		return -1;
+	if (!spec->has_fake_root || account->uid == 0)
+		return 0;
+	char path[ACCOUNT_PATH_MAX + sizeof("/.local/bin:" DEFAULT_PATH)];
+	(void)snprintf(path, sizeof(path), "%s/.local/bin:" DEFAULT_PATH, account->home);
 	return setenv("PATH", path, true);
 }
 
-/* Sets this process's own environment, because that is where execvp() looks for PATH. */
-static int set_environment(const struct sandbox_spec *spec, const struct init_command *command)
+static int put_each(char **variables)
 {
-	const char *const clean[][2] = {
-		{ "PATH", DEFAULT_PATH },
-		{ "HOME", HOME_PATH },
-		{ "LANG", "C.UTF-8" },
-		{ "JOBFS_JOB_ID", command->job_id },
-		{ "JOBFS_ARTIFACTS", ARTIFACTS_PATH },
-	};
-	if (clearenv() != 0)
+	int rc = 0;
+	for (; rc == 0 && *variables; variables++)
+		rc = putenv(*variables);
+	return rc;
+}
+
+/* Sets this process's own environment, because that is where execvp() looks for PATH. */
+static int set_environment(const struct sandbox_spec *spec, const struct sandbox_account *account,
+                           const struct init_command *command)
+{
+	if (clearenv() != 0 || setenv("PATH", DEFAULT_PATH, true) < 0 ||
+	    setenv("HOME", account->home, true) < 0 || setenv("LANG", "C.UTF-8", true) < 0)
 		return -1;
-	for (size_t i = 0; i < ARRAY_SIZE(clean); i++)
-		if (setenv(clean[i][0], clean[i][1], true) < 0)
-			return -1;
-	if (spec->has_home_layout && set_home_variables(command->as_root) < 0)
+	bool has_users = spec->has_fake_root || sandbox_spec_has_overlay(spec);
+	if (has_users && set_account_variables(spec, account) < 0)
 		return -1;
 	if (command->terminal && setenv("TERM", "xterm", true) < 0)
 		return -1;
+	if (put_each(command->image_env) != 0 ||
+	    setenv("JOBFS_JOB_ID", command->job_id, true) < 0 ||
+	    setenv("JOBFS_ARTIFACTS", ARTIFACTS_PATH, true) < 0)
+		return -1;
 	if (command->networked && set_network_variables() < 0)
 		return -1;
-	for (char **addition = command->env; *addition; addition++)
-		if (putenv(*addition) != 0)
-			return -1;
-	return 0;
+	return put_each(command->env);
 }
 
-static _Noreturn void execute(char **argv)
+static const char *explain_not_found(const struct sandbox_spec *spec, const char *program)
+{
+	bool exists = strchr(program, '/') && access(program, F_OK) == 0;
+	if (!spec->layers && exists)
+		return "its interpreter was not found in the sandbox (--ro PATH adds a host path)";
+	if (!spec->layers)
+		return "command not found in the sandbox (--ro PATH adds a host path)";
+	if (exists)
+		return "its interpreter was not found in the image (it may need a shell or a C "
+		       "library "
+		       "that the image lacks)";
+	if (strcmp(basename(program), "sh") == 0 || strcmp(basename(program), "bash") == 0)
+		return "the image has no such shell (run a program directly, or choose an image "
+		       "that "
+		       "has one)";
+	return "command not found in the image (install it, or choose an image that has it)";
+}
+
+/* execvp() gives a file of an unknown format to /bin/sh, so ENOEXEC means that this is one too. */
+static _Noreturn void execute(const struct sandbox_spec *spec, char **argv)
 {
 	execvp(argv[0], argv);
+	if (errno == ENOEXEC)
+		fail(EXIT_CANNOT_RUN, "run", argv[0],
+		     "the job's programs are for another architecture (choose an image for this "
+		     "machine's)");
 	if (errno != ENOENT)
 		fail(EXIT_CANNOT_RUN, "run", argv[0], strerror(errno));
-	if (strchr(argv[0], '/') && access(argv[0], F_OK) == 0)
-		fail(EXIT_NOT_FOUND, "run", argv[0],
-		     "its interpreter was not found in the sandbox (--ro PATH adds a host path)");
-	fail(EXIT_NOT_FOUND, "run", argv[0],
-	     "command not found in the sandbox (--ro PATH adds a host path)");
+	fail(EXIT_NOT_FOUND, "run", argv[0], explain_not_found(spec, argv[0]));
 }
 
 /* When memory runs out, the kernel is to pick a command's process before init or anything of the
@@ -165,13 +177,17 @@ int command_enter_workdir(const char *workdir, struct error *err)
 	return 0;
 }
 
-/* Closes every descriptor but the standard ones and `kept`, which may be -1. */
-static int close_other_descriptors(int kept)
+/* Closes every descriptor but the standard ones and two more, either of which may be -1. */
+static int close_other_descriptors(int one, int other)
 {
+	const int kept[] = { MIN(one, other), MAX(one, other) };
 	int first = STDERR_FILENO + 1;
-	if (kept > first && close_range(first, kept - 1, 0) < 0)
-		return -1;
-	return close_range(MAX(first, kept + 1), ~0U, 0);
+	for (size_t i = 0; i < ARRAY_SIZE(kept); i++) {
+		if (kept[i] > first && close_range(first, kept[i] - 1, 0) < 0)
+			return -1;
+		first = MAX(first, kept[i] + 1);
+	}
+	return close_range(first, ~0U, 0);
 }
 
 /* The command runs even if the remount failed, as it may not need the stale names. */
@@ -193,20 +209,29 @@ static _Noreturn void run(const struct exec_context *exec_context,
 	struct buffer safe = { 0 };
 	if (set_standard_descriptors(command->stdio) < 0)
 		_exit(EXIT_CANNOT_RUN);
-	if (command->as_root && fake_root_enter(exec_context->fake_root, &err) < 0)
-		fail(EXIT_CANNOT_RUN, "run", command->argv[0], err.text);
-	if (close_other_descriptors(command->remount_result) < 0 ||
-	    command_tag_set(command->number) < 0 ||
-	    seccomp_filter_protect_tag(exec_context->filter) < 0 || setsid() < 0 ||
-	    (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || reset_signals() < 0 ||
-	    set_environment(spec, command) != 0)
+	if (close_other_descriptors(command->remount_result, exec_context->own_proc) < 0 ||
+	    command_tag_set(command->number) < 0 || setsid() < 0 ||
+	    (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || reset_signals() < 0)
 		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));
 	await_remount(command->remount_result);
+
+	struct sandbox_account account;
+	if (switch_user_look_up(exec_context, command->user, &account, &err) < 0 ||
+	    switch_user(exec_context, &account, &err) < 0)
+		fail(EXIT_CANNOT_RUN, "run", command->argv[0], text_for_terminal(&safe, err.text));
+	if (set_environment(spec, &account, command) != 0)
+		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));
 	raise_oom_score(); /* from here on the job can trace this process */
 
 	if (command_enter_workdir(command->workdir ?: spec->workdir, &err) < 0)
 		fail(EXIT_CANNOT_RUN, "run", command->argv[0], text_for_terminal(&safe, err.text));
-	execute(command->argv);
+	execute(spec, command->argv);
+}
+
+const char *command_fork_failure(int code)
+{
+	return code == EAGAIN ? "the job has as many processes as limits.pids (--pids) allows"
+	                      : strerror(code);
 }
 
 pid_t command_spawn(const struct exec_context *exec_context, const struct init_command *command)
@@ -217,9 +242,7 @@ pid_t command_spawn(const struct exec_context *exec_context, const struct init_c
 	if (pid > 0)
 		return pid;
 
-	const char *reason =
-		errno == EAGAIN ? "the job has as many processes as limits.pids (--pids) allows"
-				: strerror(errno);
+	const char *reason = command_fork_failure(errno);
 	fcntl(command->stdio[STDERR_FILENO], F_SETFL, O_NONBLOCK); /* a job can stop a terminal */
 	print_failure(command->stdio[STDERR_FILENO], "run", command->argv[0], reason);
 	return -1;

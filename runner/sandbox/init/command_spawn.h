@@ -1,6 +1,7 @@
 /* command_spawn.h - starting a job's command, which inherits no state from the daemon. */
 #pragma once
 
+#include "runner/sandbox/common/rights.h"
 #include "runner/sandbox/common/seccomp_filter.h"
 #include "runner/sandbox/common/spec.h"
 
@@ -13,19 +14,21 @@ enum {
 struct init_command {
 	const char *job_id;
 	uint32_t number;
-	char **argv, **env;
-	char *workdir;
+	char **argv, **env, **image_env;
+	char *workdir, *user;
 	const int *stdio;
 	int remount_result; /* a socket for message_await_remount(), or -1 */
 	bool terminal;      /* `stdio` is a terminal, to become the controlling one */
-	bool networked, as_root;
+	bool networked;
 };
 
 /* What all of a sandbox's commands have in common. */
 struct exec_context {
 	const struct sandbox_spec *spec;
 	const struct seccomp_filter *filter;
-	int fake_root; /* from fake_root_prepare() */
+	struct job_user user;
+	struct sandbox_rights rights;
+	int own_proc; /* from switch_user_open_proc() if the rights nest users; otherwise -1 */
 };
 
 /* Forks the command as the leader of a new session, with its tag (command_tag.h). Every failure is
@@ -34,20 +37,30 @@ struct exec_context {
 MUST_CHECK pid_t command_spawn(const struct exec_context *exec_context,
                                const struct init_command *command);
 
+/* Why fork() failed with that errno, in words for the job's caller. */
+const char *command_fork_failure(int code);
+
 /* Changes directory. A missing one is made, which works only where the job may write. */
 MUST_CHECK int command_enter_workdir(const char *workdir, struct error *err);
 
-/* fake_root.c - letting a command see itself as root, which gives it no privilege.
+/* switch_user.c - giving a command its user and its own seccomp filter.
  *
- * It joins a user namespace below the sandbox's, in which the job's user is 0, and has no
- * capability there either. No job may make such a namespace, so init makes this one before it is
- * confined, and no command can join another.
+ * With a real root, the command changes its ids. A sandbox with one id has no other to change to,
+ * so there the command makes a user namespace below the sandbox's, in which that id is the user's.
+ * The filter then keeps it from making another.
  *
  * For a process with one thread.
  */
 
-/* In init: makes the namespace and gives its descriptor, or -1 if the host allows none. */
-int fake_root_prepare(const struct policy *policy);
+/* In init, while the host's /proc is in view: gives a /proc that is mounted nowhere. Maps are
+ * written through it, since a policy can make the sandbox's own /proc read-only. */
+MUST_CHECK int switch_user_open_proc(struct error *err);
 
-/* In a command, before its own filter is loaded. */
-MUST_CHECK int fake_root_enter(int namespace, struct error *err);
+/* In a command: finds `user` in the job's files as they are at present. NULL is the job's user. */
+MUST_CHECK int switch_user_look_up(const struct exec_context *context, const char *user,
+                                   struct sandbox_account *out_account, struct error *err);
+
+/* In a command, which is left with none of init's rights and without `own_proc`. It may become
+ * dumpable, so close every other descriptor of init first. */
+MUST_CHECK int switch_user(const struct exec_context *context,
+                           const struct sandbox_account *account, struct error *err);

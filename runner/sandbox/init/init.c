@@ -79,28 +79,33 @@ static void free_command(struct init_command *command)
 {
 	wire_vector_free(command->argv);
 	wire_vector_free(command->env);
+	wire_vector_free(command->image_env);
 	free(command->workdir);
+	free(command->user);
 }
 
 static int serve_start(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	AUTO_JSON json_t *message = fds->count >= 4 ? message_load_file(fds->fd[3]) : NULL;
 	const json_t *workdir = json_object_get(message, "workdir");
+	const json_t *user = json_object_get(message, "user");
 	CLEANUP(free_command)
 	struct init_command command = {
 		.job_id = json_get_text_or_empty(message, "job_id"),
 		.number = command_number(message),
 		.argv = wire_to_vector(json_object_get(message, "argv")),
 		.env = wire_to_vector(json_object_get(message, "env")),
+		.image_env = wire_to_vector(json_object_get(message, "image_env")),
 		.workdir = wire_to_bytes(workdir),
+		.user = wire_to_bytes(user),
 		.stdio = fds->fd,
 		.remount_result = fds->count == 5 ? fds->fd[4] : -1,
 		.terminal = json_get_flag(message, "terminal"),
-		.as_root = json_get_flag(message, "as_root"),
 		.networked = connect_notify_has_started(init->connect_notify),
 	};
 	struct init_child *child = add_child(init, command.number);
-	if (!child || !command.argv || !command.env || (workdir && !command.workdir))
+	if (!child || !command.argv || !command.env || !command.image_env ||
+	    (workdir && !command.workdir) || (user && !command.user))
 		return -ENOMEM;
 	pid_t pid = command_spawn(&init->exec_context, &command);
 	*child = (struct init_child){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN,
@@ -141,11 +146,24 @@ static int serve_kill(struct init *init, const json_t *request, const struct wir
 	return 0;
 }
 
+/* The work is left to a child, so that init waits for no file. It is no more dumpable than init. */
 static int serve_fileops(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
-	if (fds->count >= 1)
-		fileops_start(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1,
-		              init->exec_context.spec->has_home_layout);
+	if (fds->count == 0)
+		return 0;
+	struct error err;
+	pid_t pid = fork();
+	if (pid > 0)
+		return 0;
+	if (pid < 0)
+		error_describe(&err, errno, false, "%s", command_fork_failure(errno));
+	else if (rights_leave_init(&init->exec_context.rights, &err) == 0)
+		fileops_serve(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1,
+		              init->exec_context.spec);
+	IGNORE_RESULT(
+		wire_send(&(struct wire){ fds->fd[0] }, message_from_error(&err), NULL, NULL));
+	if (pid == 0)
+		_exit(1);
 	return 0;
 }
 

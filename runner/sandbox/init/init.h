@@ -1,9 +1,11 @@
 /* init.h - pid 1 of a sandbox: starts commands, signals and kills them, and reaps what they leave.
  *
- * Init is confined exactly as the job is. The job can't signal it, since the kernel drops what a
- * pid 1 has no handler for (connect_notify's SIGALRM handler does nothing), nor trace it or reach
- * its socket, since it isn't dumpable. It opens no path that the job could make it wait for. When
- * it ends, the kernel kills every other process of the sandbox.
+ * Init is confined as the job is, but for what rights.h lets it keep. Not even the job's root can
+ * signal it, since the kernel drops what a pid 1 has no handler for (connect_notify's SIGALRM
+ * handler does nothing), nor trace it or reach its socket, since it isn't dumpable. It opens no
+ * path that the job could make it wait for. It and its fileops processes run and load nothing from
+ * the job's root, so they must call nothing that uses NSS, iconv, a locale or a time zone. When
+ * init ends, the kernel kills every other process of the sandbox.
  */
 #pragma once
 

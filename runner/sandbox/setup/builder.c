@@ -10,19 +10,21 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/path.h"
 #include "runner/sandbox/common/cgroup.h"
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/landlock.h"
 #include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/common/procfs.h"
 #include "runner/sandbox/common/protocol.h"
+#include "runner/sandbox/common/rights.h"
 #include "runner/sandbox/common/self_check.h"
 #include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/init/command_spawn.h"
 #include "runner/sandbox/init/init.h"
 #include "runner/sandbox/setup/copy.h"
 #include "runner/sandbox/setup/isolate.h"
+#include "runner/sandbox/setup/landlock_rules.h"
 #include "runner/sandbox/setup/mount_plan.h"
 #include "runner/sandbox/setup/rootfs.h"
 #include "runner/sandbox/setup/sources.h"
@@ -36,11 +38,12 @@ struct sandbox_build {
 	struct wire daemon;
 	bool root_daemon;
 	const struct sandbox_spec *spec;
+	struct sandbox_rights rights;
 	struct mount_plan plan;
 	struct copies copies;
 	struct wire_fds *cgroup_fds;
 	int canary;       /* from self_check_open_canary() */
-	int fake_root;    /* from fake_root_prepare() */
+	int own_proc;     /* from switch_user_open_proc(), or -1 */
 	int landlock_abi; /* 0 if none was applied */
 	struct connect_notify connect_notify;
 	struct init init;
@@ -70,7 +73,15 @@ static int read_spec(struct sandbox_build *build, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
 	int rc = wire_receive(&build->daemon, NEVER, &message, NULL, err);
-	return rc < 0 ? rc : sandbox_spec_decode(message, &build->spec, err);
+	if (rc == 0)
+		rc = sandbox_spec_decode(message, &build->spec, err);
+	if (rc < 0)
+		return rc;
+	uint32_t id_range = (uint32_t)json_get_integer(message, "id_range");
+	build->rights = rights_of_sandbox(build->spec, id_range);
+	build->plan.user = build->launcher_state->user;
+	build->plan.user.id_range = build->rights.root_kind == ROOT_KIND_REAL ? id_range : 0;
+	return 0;
 }
 
 static int join_cgroup(struct sandbox_build *build, struct error *err)
@@ -102,7 +113,6 @@ static int build_plan(struct sandbox_build *build, struct error *err)
 	if (set_limit(RLIMIT_NOFILE, RLIM_INFINITY, RLIM_INFINITY) < 0)
 		return error_set(err, errno, "raise the limit on open files");
 	build->plan.spec = build->spec;
-	build->plan.user = build->launcher_state->user;
 	identity_add_groups(&build->plan.user, &build->spec->caller);
 	return mount_plan_build(&build->plan, err);
 }
@@ -136,7 +146,7 @@ static int open_sources_rootless(struct sandbox_build *build, struct error *err)
 /* Returns only in init, which becomes a child of the launcher. */
 static int clone_init(struct sandbox_build *build, struct error *err)
 {
-	int pid = namespaces_create(build->plan.user, CLONE_PARENT, err);
+	int pid = namespaces_create(build->plan.user, &build->spec->user, CLONE_PARENT, err);
 	if (pid > 0)
 		_exit(0);
 	return pid;
@@ -144,14 +154,15 @@ static int clone_init(struct sandbox_build *build, struct error *err)
 
 static int set_up_namespaces(struct sandbox_build *build, struct error *err)
 {
-	const struct policy *policy = build->spec->policy;
-	return namespaces_set_up(build->launcher_state->user, policy->uid, policy->gid, err);
+	return namespaces_set_up(build->plan.user, &build->spec->user, err);
 }
 
 static int prepare_network(struct sandbox_build *build, struct error *err)
 {
 	if (build->spec->networked)
 		namespaces_add_addresses();
+	if (sandbox_spec_has_overlay(build->spec))
+		namespaces_allow_low_ports();
 	return connect_notify_bind(&build->connect_notify, err);
 }
 
@@ -175,6 +186,14 @@ static int send_namespace(struct sandbox_build *build, struct error *err)
 	                 &(struct wire_fds){ { namespace }, 1 }, err);
 }
 
+static int open_own_proc(struct sandbox_build *build, struct error *err)
+{
+	if (!build->rights.nests_users)
+		return 0;
+	build->own_proc = switch_user_open_proc(err);
+	return MIN(build->own_proc, 0);
+}
+
 static int enter_root(struct sandbox_build *build, struct error *err)
 {
 	return rootfs_enter(&build->plan, err);
@@ -190,16 +209,11 @@ static int leave_launcher_session(struct sandbox_build *build, struct error *err
 	return setsid() < 0 ? error_set(err, errno, "start a session") : 0;
 }
 
-static int prepare_fake_root(struct sandbox_build *build, struct error *err)
-{
-	build->fake_root =
-		build->spec->has_home_layout ? fake_root_prepare(build->spec->policy) : -1;
-	return 0;
-}
-
 static int drop_privileges(struct sandbox_build *build, struct error *err)
 {
-	return identity_drop_privileges(err);
+	const struct sandbox_rights *rights = &build->rights;
+	return rights_confine(rights, rights_kept_by_init(rights),
+	                      rights->of_init | rights->of_user, err);
 }
 
 /* A limit can only be lowered, so init takes the highest tag, which leaves room for any
@@ -219,41 +233,6 @@ static int make_copies(struct sandbox_build *build, struct error *err)
 	return rc ?: copies_make(&build->copies, &build->plan, err);
 }
 
-/* Allows writing to `path`. Landlock's rules can only add rights, so if the policy lists any part
- * of it as read_only, the whole stays closed. */
-static int allow_unless_listed(const struct landlock *landlock, const struct mount_plan *plan,
-                               const char *path, struct error *err)
-{
-	MOUNT_PLAN_EACH (entry, plan)
-		if (entry->kind == MOUNT_ENTRY_EXPECTED_READ_ONLY &&
-		    path_within(entry->target, path))
-			return 0;
-	return landlock_allow(landlock, path, LANDLOCK_WRITE, err);
-}
-
-/* All that the root shows is meant to be read, so only writing needs a rule for each place. */
-static int add_landlock_rules(const struct landlock *landlock, const struct mount_plan *plan,
-                              struct error *err)
-{
-	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
-	if (rc < 0)
-		return rc;
-	rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
-	if (rc < 0)
-		return rc;
-	rc = allow_unless_listed(landlock, plan, "/proc", err);
-	MOUNT_PLAN_EACH (entry, plan) {
-		if (rc < 0 || !entry->resolved_target)
-			continue;
-		if (entry->kind == MOUNT_ENTRY_DEVICE)
-			rc = allow_unless_listed(landlock, plan, entry->resolved_target, err);
-		else if (mount_entry_is_writable(entry))
-			rc = landlock_allow(landlock, entry->resolved_target, LANDLOCK_READ_WRITE,
-			                    err);
-	}
-	return rc;
-}
-
 static int apply_landlock(struct sandbox_build *build, struct error *err)
 {
 	int abi = landlock_abi(err);
@@ -263,7 +242,9 @@ static int apply_landlock(struct sandbox_build *build, struct error *err)
 	int rc = landlock_begin(abi, &landlock, err);
 	if (rc < 0)
 		return rc;
-	rc = add_landlock_rules(&landlock, &build->plan, err);
+	rc = landlock_rules_add(&landlock, &build->plan, err);
+	if (rc == 0 && build->own_proc >= 0)
+		rc = landlock_allow(&landlock, fd_path(build->own_proc).text, LANDLOCK_WRITE, err);
 	if (rc == 0)
 		rc = landlock_enforce(&landlock, err);
 	close_fd(&landlock.ruleset);
@@ -273,10 +254,10 @@ static int apply_landlock(struct sandbox_build *build, struct error *err)
 
 static int apply_seccomp(struct sandbox_build *build, struct error *err)
 {
-	return seccomp_filter_load(&build->launcher_state->filter, err);
+	return seccomp_filter_load(&build->launcher_state->filter, build->rights.nests_users, err);
 }
 
-/* By now init has exactly the job's rights, so what it can reach the job can. */
+/* By now init has the job's rights to files, so what it can reach the job can. */
 static int check_view(struct sandbox_build *build, struct error *err)
 {
 	return rootfs_check(&build->plan, err);
@@ -290,7 +271,8 @@ static int prepare_workdir(struct sandbox_build *build, struct error *err)
 	return rc;
 }
 
-/* The kernel counts tasks for each user namespace, so RLIMIT_NPROC is this sandbox's alone. */
+/* The kernel counts tasks for each user of each user namespace, so RLIMIT_NPROC is this sandbox's
+ * alone. A job with many users is held by its cgroup. */
 static int set_job_limits(struct sandbox_build *build, struct error *err)
 {
 	rlim_t tasks = sandbox_task_limit(build->spec->policy);
@@ -306,7 +288,8 @@ static int become_init(struct sandbox_build *build, struct error *err)
 	close(build->launcher_state->launcher);
 	build->init = (struct init){
 		.daemon = &build->daemon,
-		.exec_context = { build->spec, &build->launcher_state->filter, build->fake_root },
+		.exec_context = { build->spec, &build->launcher_state->filter, build->plan.user,
+		                  build->rights, build->own_proc },
 		.ca_bundle = build->plan.ca_bundle,
 		.connect_notify = &build->connect_notify,
 	};
@@ -349,11 +332,11 @@ static const struct {
 	{ prepare_network, "namespaces_unavailable" },
 	{ open_sources_rootless, "path_unavailable" },
 	{ send_namespace },
+	{ open_own_proc, "namespaces_unavailable" },
 	{ enter_root, "path_unavailable" },
 	{ leave_launcher_session },
-	{ prepare_fake_root },
 	{ drop_privileges },
-	/* In init, with no capabilities */
+	/* In init, with only the capabilities of rights.h */
 	{ tag_init },
 	{ make_copies, "copy_failed" },
 	{ apply_landlock, "landlock_unavailable" },
@@ -381,6 +364,7 @@ void builder_run(const struct launcher_state *launcher_state, int socket,
 		.daemon = { .fd = socket, .accepts_fds = true },
 		.root_daemon = identity_is_root(),
 		.cgroup_fds = cgroup_fds,
+		.own_proc = -1,
 	};
 	for (size_t i = 0; i < ARRAY_SIZE(steps); i++) {
 		struct error err;
