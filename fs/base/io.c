@@ -1,6 +1,7 @@
 #include "fs/base/io.h"
 
 #include <fcntl.h>
+#include <ftw.h>
 #include <poll.h>
 
 #include "fs/base/cleanup.h"
@@ -50,4 +51,18 @@ DIR *io_open_listing(int at, const char *path)
 	if (listing)
 		take_fd(&fd);
 	return listing;
+}
+
+static int remove_one(const char *path, const struct stat *status, int type, struct FTW *walk)
+{
+	return remove(path);
+}
+
+int io_remove_tree(const char *path, struct error *err)
+{
+	const int open_directories = 16;
+	if (nftw(path, remove_one, open_directories, FTW_DEPTH | FTW_PHYS | FTW_MOUNT) < 0 &&
+	    errno != ENOENT)
+		return error_set(err, errno, "remove '%s'", path);
+	return 0;
 }

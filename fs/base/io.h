@@ -1,4 +1,4 @@
-/* io.h - whole reads and writes on blocking descriptors, and opening a directory to list. */
+/* io.h - whole reads and writes on blocking descriptors, and listing or removing a directory. */
 #pragma once
 
 #include <dirent.h>
@@ -15,3 +15,6 @@ MUST_CHECK int io_read_file(int dir_fd, const char *path, size_t limit, struct b
 
 /* As opendir(), with a `path` that is relative to the directory `at`. The caller closes it. */
 DIR *io_open_listing(int at, const char *path);
+
+/* As `rm -rf`: it follows no link, enters no other file system, and takes a missing path. */
+MUST_CHECK int io_remove_tree(const char *path, struct error *err);

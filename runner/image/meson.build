@@ -2,7 +2,8 @@ subdir('layers')
 image = declare_dependency(
   link_with: static_library('image',
     files(
-      'template.c', 'template_root.c',
+      'export.c', 'import.c', 'layer_writer.c', 'template.c', 'template_root.c',
+      'unpacker_protocol.c',
     ),
     layers_sources,
     dependencies: [policy, sandbox_common, tree],
