@@ -1,6 +1,7 @@
 /* Requests about open files and directories. FLUSH isn't served: it doesn't mean the last close,
  * and each error was already reported by the write that met it. The kernel handles file locks. */
 #include <fcntl.h>
+#include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
@@ -63,19 +64,25 @@ static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, m
 		return;
 	struct error err;
 	struct stat stat;
-	struct node_spec spec = request_node_spec(request, S_IFREG | (mode & ALLPERMS));
-	int rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
+	struct node_spec spec = request_node_spec(request, volume, S_IFREG | (mode & ALLPERMS));
+	bool has_name = strcmp(name, TMPFILE_NAME) != 0;
+	int rc;
+	if (has_name)
+		rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
+	else
+		rc = tmpfile_make(volume, &spec, &stat, &err);
 	if (rc < 0) {
 		reply_status(request, rc, &err);
 		return;
 	}
 
-	struct fuse_entry_param entry = entry_of(mount, volume, &stat, false);
+	struct fuse_entry_param entry = request_entry(request, volume, &stat, false);
 	rc = open_regular_file(request, volume, entry.ino, info, &err);
 	if (rc < 0) {
 		/* Remove the file again. The kernel takes the name for free, and holds the
 		 * directory's lock. */
-		if (!volume_remove(volume, ino_of(parent), name, false, spec.requester, NULL))
+		if (!has_name ||
+		    !volume_remove(volume, ino_of(parent), name, false, spec.requester, NULL))
 			volume_forget(volume, stat.st_ino, 1);
 		reply_status(request, rc, &err);
 	} else if (fuse_reply_create(request, &entry, info) < 0) {
@@ -198,7 +205,7 @@ static bool add_view_entry(void *context, const char *name, const struct stat *s
 		.attr = { .st_ino = node_id(volume_id(listing->volume), stat->st_ino),
 		          .st_mode = stat->st_mode },
 	};
-	return !view_includes_mode(stat->st_mode) ||
+	return !view_includes(listing->volume, stat->st_mode) ||
 	       readdir_reply_add(listing->reply, name, &entry, position);
 }
 

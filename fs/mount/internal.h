@@ -6,6 +6,9 @@
  * A node id is a volume's id and an inode number, so it needs no table and never changes. Inode
  * numbers below ROOT_INO are virtual nodes: the directories and files around the volumes. An id
  * with VIEW_BIT names the same file or directory in the read-only view (see view.c).
+ *
+ * Images' layers have a connection of their own, with other node ids (see layers.c). It is a second
+ * `struct mount`, which has only threads and exports.
  */
 #pragma once
 
@@ -24,12 +27,19 @@
 /* Marks a node id in the view. No volume's id is large enough to set this bit. */
 #define VIEW_BIT ((fuse_ino_t)1 << 63)
 
+/* The unlisted directory in which sandboxes are given their writable roots. */
+#define ROOTS_NAME ".roots"
+
+/* What the kernel calls a file that is opened with O_TMPFILE. */
+#define TMPFILE_NAME "/"
+
 enum virtual_ino {
 	/* These have volume 0 in their node id. */
 	VIRTUAL_ROOT = FUSE_ROOT_ID,
 	VIRTUAL_JOBS,
 	VIRTUAL_LATEST,
 	VIRTUAL_SPACES,
+	VIRTUAL_ROOTS, /* The directory ROOTS_NAME. */
 	/* These have the volume of a job's artifacts. */
 	VIRTUAL_JOB,
 	VIRTUAL_JOB_JSON,
@@ -115,7 +125,15 @@ struct open_file_table {
 	struct open_file *blocks[OPEN_FILE_BLOCKS_MAX];
 };
 
+/* The volumes that a connection shows to overlayfs (see exports.c). */
+struct export_table {
+	MUTEX(RANK_ROOT_EXPORTS) lock; /* Guards the fields below, and each export. */
+	struct map by_volume, by_number;
+	uint32_t last_number;
+};
+
 struct mount {
+	bool serves_layers;
 	struct mount_config config; /* Owns its copies of `path` and `store_path`. */
 	uid_t uid;                  /* The owner of the virtual nodes. */
 	gid_t gid;
@@ -125,6 +143,10 @@ struct mount {
 	char *jobs_path; /* The path of `jobs/` that readers are given. */
 	struct workqueue queues[QUEUES];
 	struct list event_indexes; /* Only the thread of QUEUE_EVENTS uses these. */
+	struct export_table exports;
+
+	MUTEX(RANK_LAYER_MOUNT) layers_lock;
+	struct mount *layers; /* NULL until a layer is exported. */
 
 	MUTEX(RANK_MOUNT) lock;  /* Guards the fields below. */
 	pthread_cond_t answered; /* Signalled when `deferred` falls to 0. */
@@ -136,6 +158,42 @@ static inline struct mount *mount_of(fuse_req_t request)
 {
 	return fuse_req_userdata(request);
 }
+
+/* mount.c: gives the mount of the layers, which the first call starts. */
+MUST_CHECK int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err);
+
+/* exports.c */
+
+/* A volume as it is shown to the jobs of one user. */
+struct exported_volume {
+	int64_t volume;
+	struct sandbox_owner user;
+	uint32_t number; /* Stands for the volume in a layer's node ids. */
+};
+
+/* Each returns whether there is such an export. Finding one by its name counts a lookup. */
+bool export_find_name(struct mount *mount, const char *name, struct exported_volume *out_export);
+bool export_find_number(struct mount *mount, uint32_t number, struct exported_volume *out_export);
+bool export_find_volume(struct mount *mount, int64_t volume, struct exported_volume *out_export);
+void export_forget(struct mount *mount, uint32_t number, uint64_t lookups);
+void exports_free(struct mount *mount);
+
+/* owners.c */
+
+/* These turn a stored uid and gid into the host's. The first is for a root or a layer. */
+void owners_show_to_user(const struct mount_config *config, struct sandbox_owner user,
+                         struct stat *stat);
+void owners_show(struct mount *mount, struct volume *volume, struct stat *stat);
+/* Whether jobs are shown different owners for this file, given its stored attributes. */
+bool owners_vary(const struct mount *mount, struct volume *volume, const struct stat *stat);
+/* As owners_show(), for a file whose owners vary. Hold no volume's lock. */
+void owners_show_to_caller(fuse_req_t request, struct stat *stat);
+
+struct owner_ids {
+	uint32_t uid, gid;
+};
+
+struct owner_ids owners_to_store(struct mount *mount, struct volume *volume, uid_t uid, gid_t gid);
 
 /* open_file.c */
 void open_files_init(struct mount *mount);
@@ -155,9 +213,12 @@ struct handle *request_handle(fuse_req_t request, const struct fuse_file_info *i
 /* reply.c */
 /* Replies with a result: 0 or a negative errno. Logs `err` for EIO, which means damage. */
 void reply_status(fuse_req_t request, int rc, const struct error *err);
-/* For these two, read `frozen` from the volume before reading `stat`. */
-struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
+/* For these three, read `frozen` from the volume before reading `stat`. Only entry_of() may be
+ * called with the volume locked, and it gives the owners that the host is shown. */
+struct fuse_entry_param entry_of(struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen);
+struct fuse_entry_param request_entry(fuse_req_t request, struct volume *volume,
+                                      const struct stat *stat, bool frozen);
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen);
 
 /* Closes the open file if the reply doesn't reach the kernel. */
@@ -169,8 +230,9 @@ void mount_begin_deferral(struct mount *mount);
 void mount_end_deferral(struct mount *mount);
 /* Gives a completion that replies to the request with its result. */
 struct completion defer_status(fuse_req_t request);
-/* Turns a uid or gid into the stored form, in which the jobs' own is JOB_OWNER. */
-uint32_t owner_to_store(uint32_t id, uint32_t job_id);
+/* Answers GETXATTR or LISTXATTR, whose `size` is 0 to ask how large the value is. */
+void reply_xattr(fuse_req_t request, int rc, const struct buffer *bytes, size_t size,
+                 const struct error *err);
 
 /* Gives a reference to a node's volume. If the node is virtual, the volume is gone, or `to_change`
  * is set and the mount may not change the node, it replies with the error and gives NULL. */
@@ -195,7 +257,16 @@ bool readdir_reply_add(struct readdir_reply *reply, const char *name,
 
 /* names.c */
 enum caller_kind request_caller(fuse_req_t request);
-struct node_spec request_node_spec(fuse_req_t request, mode_t mode);
+struct node_spec request_node_spec(fuse_req_t request, struct volume *volume, mode_t mode);
+
+/* tmpfile.c */
+/* Makes a TMPFILE request into a CREATE of TMPFILE_NAME, and leaves any other as it is. */
+void tmpfile_rewrite_request(const struct fuse_buf *request);
+/* As volume_make() and volume_link(), for a file that has no name. */
+MUST_CHECK int tmpfile_make(struct volume *volume, const struct node_spec *spec,
+                            struct stat *out_stat, struct error *err);
+MUST_CHECK int tmpfile_link(struct volume *volume, uint64_t ino, struct dir_name where,
+                            struct stat *out_stat, struct error *err);
 
 /* virtual_dirs.c */
 MUST_CHECK int virtual_node_entry(struct mount *mount, fuse_ino_t id,
@@ -230,12 +301,12 @@ void events_file_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *
 void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t size);
 
 /* view.c */
-bool view_includes_mode(mode_t mode);
+bool view_includes(const struct volume *volume, mode_t mode);
 /* As entry_of(), for a node in the view. */
-struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
+struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume,
                                       const struct stat *stat, bool frozen);
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
-void view_lookup_root(fuse_req_t request, int64_t job);
+void view_lookup_top(fuse_req_t request, fuse_ino_t id);
 void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id);
 void view_reply_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info);
 
@@ -306,6 +377,7 @@ void loop_stop(struct mount *mount);
 
 /* Each fills in the operations that it serves. */
 void names_operations(struct fuse_lowlevel_ops *operations);
+void layers_operations(struct fuse_lowlevel_ops *operations);
 void files_operations(struct fuse_lowlevel_ops *operations);
 void ranges_operations(struct fuse_lowlevel_ops *operations);
 void xattrs_operations(struct fuse_lowlevel_ops *operations);

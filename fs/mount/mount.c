@@ -35,16 +35,21 @@ static void on_log(enum fuse_log_level level, const char *format, va_list args)
 static int new_session(struct mount *mount, struct error *err)
 {
 	struct fuse_lowlevel_ops operations = { .init = on_init };
-	names_operations(&operations);
-	files_operations(&operations);
-	ranges_operations(&operations);
-	xattrs_operations(&operations);
+	if (mount->serves_layers) {
+		layers_operations(&operations);
+	} else {
+		names_operations(&operations);
+		files_operations(&operations);
+		ranges_operations(&operations);
+		xattrs_operations(&operations);
+	}
 
 	/* Under root, jobs are another user. Without allow_other, FUSE keeps other users out. */
 	bool shared = geteuid() == 0 || mount->config.reader_group != (gid_t)-1;
-	AUTO_FREE char *options = strdup(shared ? "allow_other" : "rw");
+	AUTO_FREE char *options = strdup(mount->serves_layers ? "ro" : "rw");
 	AUTO_BUFFER struct buffer source = { 0 };
 	if (!options || !buffer_printf(&source, "fsname=%s", mount->config.store_path) ||
+	    (shared && fuse_opt_add_opt(&options, "allow_other") < 0) ||
 	    fuse_opt_add_opt(&options, FIXED_OPTIONS) < 0 ||
 	    fuse_opt_add_opt_escaped(&options, source.data) < 0)
 		return error_oom(err);
@@ -90,17 +95,48 @@ static int start_serving(struct mount *mount, struct error *err)
 	int rc = new_session(mount, err);
 	if (rc < 0)
 		return rc;
-	rc = workqueues_start(mount, err);
+	rc = mount->serves_layers ? 0 : workqueues_start(mount, err);
 	if (rc < 0)
 		return rc;
 	return mount_session(mount, err) ?: loop_start(mount, err);
 }
 
-int mount_start(const struct mount_config *config, struct mount **out_mount, struct error *err)
+static void wait_for_deferred(struct mount *mount)
+{
+	HOLD(&mount->lock);
+	while (mount->deferred > 0)
+		cond_wait(&mount->answered, &mount->lock);
+}
+
+static void stop(struct mount *mount)
+{
+	if (!mount)
+		return;
+	workqueues_stop(mount); /* First, since their work may wait for the FUSE threads. */
+	loop_stop(mount);
+	wait_for_deferred(mount);
+	events_file_free_indexes(mount);
+	if (mount->session && fuse_session_fd(mount->session) >= 0)
+		fuse_session_unmount(mount->session);
+	if (mount->session)
+		fuse_session_destroy(mount->session);
+	if (mount->serves_layers && mount->config.path)
+		rmdir(mount->config.path);
+	open_files_free(mount);
+	exports_free(mount);
+	free(mount->jobs_path);
+	free((char *)mount->config.path);
+	free((char *)mount->config.store_path);
+	free(mount);
+}
+
+static int start(const struct mount_config *config, bool serves_layers, struct mount **out_mount,
+                 struct error *err)
 {
 	struct mount *mount = calloc(1, sizeof(*mount));
 	if (!mount)
 		return error_oom(err);
+	mount->serves_layers = serves_layers;
 	mount->config = *config;
 	mount->config.path = strdup(config->path);
 	mount->config.store_path = strdup(config->store_path);
@@ -116,37 +152,46 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 
 	int rc = start_serving(mount, err);
 	if (rc < 0) {
-		mount_stop(mount);
+		stop(mount);
 		return rc;
 	}
 	*out_mount = mount;
 	return 0;
 }
 
-static void wait_for_deferred(struct mount *mount)
+int mount_start(const struct mount_config *config, struct mount **out_mount, struct error *err)
 {
-	HOLD(&mount->lock);
-	while (mount->deferred > 0)
-		cond_wait(&mount->answered, &mount->lock);
+	return start(config, false, out_mount, err);
+}
+
+static int start_layers(struct mount *mount, struct error *err)
+{
+	AUTO_FREE char *point = NULL;
+	int rc = mountpoint_prepare_layers(mount->config.store_path, mount->config.path, &point,
+	                                   err);
+	if (rc != 0)
+		return rc;
+	struct mount_config config = mount->config;
+	config.path = point;
+	config.reader_group = (gid_t)-1;
+	return start(&config, true, &mount->layers, err);
+}
+
+int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err)
+{
+	HOLD(&mount->layers_lock);
+	int rc = mount->layers ? 0 : start_layers(mount, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "mount the images' layers");
+	*out_layers = mount->layers;
+	return 0;
 }
 
 void mount_stop(struct mount *mount)
 {
-	if (!mount)
-		return;
-	workqueues_stop(mount); /* First, since their work may wait for the FUSE threads. */
-	loop_stop(mount);
-	wait_for_deferred(mount);
-	events_file_free_indexes(mount);
-	if (mount->session && fuse_session_fd(mount->session) >= 0)
-		fuse_session_unmount(mount->session);
-	if (mount->session)
-		fuse_session_destroy(mount->session);
-	open_files_free(mount);
-	free(mount->jobs_path);
-	free((char *)mount->config.path);
-	free((char *)mount->config.store_path);
-	free(mount);
+	if (mount)
+		stop(mount->layers);
+	stop(mount);
 }
 
 int64_t mount_volume_of(uint64_t st_ino)

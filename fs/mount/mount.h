@@ -1,6 +1,6 @@
-/* mount.h - the store's one FUSE mount.
+/* mount.h - the store's FUSE mount.
  *
- *   jobs/<id>/{artifacts/, checkpoints/<n>/, logs/, job.json, artifacts.json, events.jsonl}
+ *   jobs/<id>/{artifacts/, checkpoints/<n>/, logs/, root/, job.json, artifacts.json, events.jsonl}
  *   jobs/<id>/{files/, <artifact id>}    the read-only view, which isn't listed
  *   spaces/<name>/   latest
  *
@@ -31,6 +31,12 @@ enum caller_kind {
 	CALLER_UNKNOWN
 };
 
+/* A job's user, by its ids in the sandbox. On the host it has the jobs' uid and gid. */
+struct sandbox_owner {
+	uint32_t uid, gid;
+	bool has_id_range; /* The sandbox has other ids too. */
+};
+
 struct mount_config {
 	const char *path;       /* The mount point, from mountpoint_prepare(). */
 	const char *store_path; /* Shown as the mount's source. */
@@ -49,8 +55,8 @@ struct mount_config {
 	int (*write_virtual_file)(void *context, int64_t job, enum virtual_file which, FILE *out,
 	                          struct error *err);
 	/* Says whether a process is in a sandbox. Such a process sees symbolic links as they were
-	 * written, and the links that it makes aren't trusted. */
-	enum caller_kind (*identify)(void *context, pid_t pid);
+	 * written, and the links that it makes aren't trusted. CALLER_JOB sets `*out_user`. */
+	enum caller_kind (*identify)(void *context, pid_t pid, struct sandbox_owner *out_user);
 	/* Called when another process has unmounted the mount. */
 	void (*on_lost)(void *context);
 };
@@ -77,7 +83,8 @@ struct root_export_config {
 };
 
 /* The layers are served by a second, read-only mount, which their first export starts. So this may
- * wait: hold no lock of RANK_LAYER_MOUNT or after. The export keeps references to the volumes. */
+ * wait: hold no lock of RANK_LAYER_MOUNT or after. The caller keeps the volumes from being removed
+ * until the export has ended. */
 MUST_CHECK int mount_export_root(struct mount *mount, const struct root_export_config *config,
                                  struct root_export **out_export, struct error *err);
 

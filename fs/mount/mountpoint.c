@@ -2,6 +2,7 @@
 
 #include <dirent.h>
 #include <fcntl.h>
+#include <fnmatch.h>
 #include <inttypes.h>
 #include <mntent.h>
 #include <spawn.h>
@@ -16,6 +17,7 @@
 #include "fs/base/path.h"
 
 #define FUSERMOUNT "/usr/bin/fusermount3"
+#define LAYERS_SUFFIX ".layers"
 
 /* Appends the mount point of each jobfs mount, of one store or of any, with a NUL after it. */
 static int list_mounts(const char *store_path, struct buffer *out_points, struct error *err)
@@ -90,10 +92,14 @@ int mountpoint_clear_dead(const char *store_path, struct error *err)
 {
 	AUTO_BUFFER struct buffer points = { 0 };
 	int rc = list_mounts(store_path, &points, err);
-	EACH_POINT (point, points)
-		if (rc == 0 && statfs(point, &(struct statfs){ 0 }) < 0 &&
-		    (errno == ENOTCONN || errno == ECONNABORTED))
-			rc = unmount(point, err);
+	EACH_POINT (point, points) {
+		if (rc < 0 || statfs(point, &(struct statfs){ 0 }) == 0 ||
+		    (errno != ENOTCONN && errno != ECONNABORTED))
+			continue;
+		rc = unmount(point, err);
+		if (fnmatch("*" LAYERS_SUFFIX, point, 0) == 0)
+			rmdir(point);
+	}
 	return rc;
 }
 
@@ -221,6 +227,27 @@ int mountpoint_prepare(const char *store_path, const char *wanted, const char *c
 	if (rc == 0)
 		*out_path = buffer_take(&path);
 	return rc;
+}
+
+/* The runtime directory is no good if the store is mounted on it or above it. */
+static bool has_usable_base(const char *mount_path)
+{
+	AUTO_BUFFER struct buffer text = { 0 }, base = { 0 };
+	return resolve_path(default_base(&text), mount_path, &base, NULL) == 0 &&
+	       !path_within(base.data, mount_path) && make_default_base(NULL) == 0;
+}
+
+int mountpoint_prepare_layers(const char *store_path, const char *mount_path, char **out_path,
+                              struct error *err)
+{
+	AUTO_BUFFER struct buffer path = { 0 };
+	if (has_usable_base(mount_path))
+		default_path(store_path, &path);
+	else
+		buffer_printf(&path, "%s", mount_path);
+	if (!buffer_printf(&path, LAYERS_SUFFIX))
+		return error_oom(err);
+	return mountpoint_prepare(store_path, path.data, mount_path, out_path, err);
 }
 
 void mountpoint_remove_dir(const char *store_path, const char *path)

@@ -75,16 +75,15 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, true);
 	if (!volume)
 		return;
-	const struct mount_config *config = &mount_of(request)->config;
-	uint32_t uid = owner_to_store(attr->st_uid, config->job_uid);
-	uint32_t gid = owner_to_store(attr->st_gid, config->job_gid);
+	struct owner_ids owner =
+		owners_to_store(mount_of(request), volume, attr->st_uid, attr->st_gid);
 	uint64_t size = (uint64_t)attr->st_size;
 	int64_t atime = time_to_store(attr->st_atim, set & FUSE_SET_ATTR_ATIME_NOW);
 	int64_t mtime = time_to_store(attr->st_mtim, set & FUSE_SET_ATTR_MTIME_NOW);
 	struct attr_change change = {
 		.mode = set & FUSE_SET_ATTR_MODE ? &attr->st_mode : NULL,
-		.uid = set & FUSE_SET_ATTR_UID ? &uid : NULL,
-		.gid = set & FUSE_SET_ATTR_GID ? &gid : NULL,
+		.uid = set & FUSE_SET_ATTR_UID ? &owner.uid : NULL,
+		.gid = set & FUSE_SET_ATTR_GID ? &owner.gid : NULL,
 		.size = set & FUSE_SET_ATTR_SIZE ? &size : NULL,
 		.atime = set & FUSE_SET_ATTR_ATIME ? &atime : NULL,
 		.mtime = set & FUSE_SET_ATTR_MTIME ? &mtime : NULL,
@@ -97,7 +96,7 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 		reply_change(&(struct change_reply){
 			.request = request,
 			.id = id,
-			.entry = entry_of(mount_of(request), volume, &stat, false) });
+			.entry = request_entry(request, volume, &stat, false) });
 	else
 		reply_status(request, rc, &err);
 }
@@ -105,7 +104,8 @@ static void on_setattr(fuse_req_t request, fuse_ino_t id, struct stat *attr, int
 enum caller_kind request_caller(fuse_req_t request)
 {
 	const struct mount_config *config = &mount_of(request)->config;
-	return config->identify(config->context, fuse_req_ctx(request)->pid);
+	return config->identify(config->context, fuse_req_ctx(request)->pid,
+	                        &(struct sandbox_owner){ 0 });
 }
 
 /* Only a space has links that the host made, so elsewhere the caller isn't identified. */
@@ -117,11 +117,24 @@ static struct requester requester_of(fuse_req_t request, struct volume *volume)
 	};
 }
 
-/* Appends the path at which the host sees a volume's root. */
-static int find_root(const struct mount_config *config, const struct volume *volume,
-                     struct buffer *out, struct error *err)
+/* A job's root is made just after its artifacts, so the search seldom takes a second step. */
+static int find_root_view(const struct mount_config *config, int64_t root, struct buffer *out,
+                          struct error *err)
+{
+	struct catalog_entry job = { .volume = root };
+	while (job.root != root)
+		if (!catalog_before(config->catalog, ANY_TENANT, job.volume, &job))
+			return -ESTALE;
+	return buffer_printf(out, "%s/jobs/%s/root", config->path, job.name) ? 0 : error_oom(err);
+}
+
+/* Appends the path at which the host sees the top of a volume. */
+static int find_top(const struct mount_config *config, const struct volume *volume,
+                    struct buffer *out, struct error *err)
 {
 	enum volume_kind kind = volume_kind(volume);
+	if (kind == VOLUME_ROOT)
+		return find_root_view(config, volume_id(volume), out, err);
 	struct checkpoint_row checkpoint = { .job = volume_id(volume) };
 	struct catalog_entry owner;
 	int rc = 0;
@@ -142,20 +155,30 @@ static int find_root(const struct mount_config *config, const struct volume *vol
 	return out->failed ? error_oom(err) : 0;
 }
 
-static int read_link(fuse_req_t request, struct volume *volume, uint64_t ino, struct buffer *out,
+static bool shows_written_target(fuse_req_t request, struct volume *volume, fuse_ino_t id)
+{
+	if (volume_kind(volume) == VOLUME_ROOT)
+		return !in_view(id);
+	return request_caller(request) == CALLER_JOB;
+}
+
+static int read_link(fuse_req_t request, struct volume *volume, fuse_ino_t id, struct buffer *out,
                      struct error *err)
 {
 	const struct mount_config *config = &mount_of(request)->config;
-	if (request_caller(request) == CALLER_JOB)
+	uint64_t ino = ino_of(id);
+	if (shows_written_target(request, volume, id))
 		return volume_read_link(volume, ino, out, err);
 
 	AUTO_BUFFER struct buffer root = { 0 };
-	int rc = find_root(config, volume, &root, err);
+	int rc = find_top(config, volume, &root, err);
 	if (rc < 0)
 		return rc;
 	struct volume_roots roots = { .inside = ARTIFACTS_PATH, .outside = root.data };
 	if (volume_kind(volume) == VOLUME_SPACE)
 		roots.inside = root.data + strlen(config->path);
+	if (volume_kind(volume) == VOLUME_ROOT)
+		roots.inside = "/";
 	return volume_read_link_outside(volume, ino, roots, out, err);
 }
 
@@ -165,8 +188,8 @@ static void set_link_size(fuse_req_t request, struct volume *volume, struct fuse
 {
 	AUTO_BUFFER struct buffer target = { 0 };
 	if (volume_link_is_plain(volume, ino_of(entry->ino)))
-		entry->attr_timeout = CACHE_FOREVER;
-	else if (read_link(request, volume, ino_of(entry->ino), &target, NULL) == 0)
+		entry->attr_timeout = entry->entry_timeout;
+	else if (read_link(request, volume, entry->ino, &target, NULL) == 0)
 		entry->attr.st_size = (off_t)target.size;
 }
 
@@ -181,12 +204,11 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
 	if (!volume)
 		return;
-	const struct mount *mount = mount_of(request);
 	struct fuse_entry_param entry;
 	if (in_view(id))
-		entry = view_entry_of(mount, volume, &stat, frozen);
+		entry = view_entry_of(mount_of(request), volume, &stat, frozen);
 	else
-		entry = entry_of(mount, volume, &stat, frozen);
+		entry = request_entry(request, volume, &stat, frozen);
 	if (S_ISLNK(stat.st_mode))
 		set_link_size(request, volume, &entry);
 	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
@@ -203,31 +225,34 @@ static void on_readlink(fuse_req_t request, fuse_ino_t id)
 		return;
 	struct error err;
 	AUTO_BUFFER struct buffer target = { 0 };
-	int rc = read_link(request, volume, ino_of(id), &target, &err);
+	int rc = read_link(request, volume, id, &target, &err);
 	if (rc == 0)
 		fuse_reply_readlink(request, buffer_text(&target));
 	else
 		reply_status(request, rc, &err);
 }
 
-struct node_spec request_node_spec(fuse_req_t request, mode_t mode)
+struct node_spec request_node_spec(fuse_req_t request, struct volume *volume, mode_t mode)
 {
-	const struct mount_config *config = &mount_of(request)->config;
 	const struct fuse_ctx *caller = fuse_req_ctx(request);
-	return (struct node_spec){ mode, owner_to_store(caller->uid, config->job_uid),
-		                   owner_to_store(caller->gid, config->job_gid),
-		                   .requester.pid = caller->pid };
+	struct owner_ids owner =
+		owners_to_store(mount_of(request), volume, caller->uid, caller->gid);
+	return (struct node_spec){ mode, owner.uid, owner.gid, .requester.pid = caller->pid };
 }
 
-static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name,
-                      struct node_spec spec)
+/* `target` is NULL except for a symbolic link, and `device` is 0 except for a device. */
+static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
+                      const char *target, uint32_t device)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
 	struct error err;
 	struct stat stat;
-	if (spec.target)
+	struct node_spec spec = request_node_spec(request, volume, mode);
+	spec.target = target;
+	spec.device = device;
+	if (target)
 		spec.requester = requester_of(request, volume);
 	int rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
 	if (rc == 0)
@@ -236,13 +261,13 @@ static void make_node(fuse_req_t request, fuse_ino_t parent, const char *name,
 		reply_status(request, rc, &err);
 }
 
-/* Only the host's root can make a device, and with `nodev` nobody can open it. */
+/* Only the host's root can make a device other than a whiteout, and with `nodev` nobody can open
+ * it. */
 static void on_mknod(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                      dev_t device)
 {
-	struct node_spec spec = request_node_spec(request, mode);
-	spec.device = S_ISCHR(mode) || S_ISBLK(mode) ? (uint32_t)device : 0;
-	make_node(request, parent, name, spec);
+	bool is_device = S_ISCHR(mode) || S_ISBLK(mode);
+	make_node(request, parent, name, mode, NULL, is_device ? (uint32_t)device : 0);
 }
 
 static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode)
@@ -250,15 +275,12 @@ static void on_mkdir(fuse_req_t request, fuse_ino_t parent, const char *name, mo
 	if (parent == VIRTUAL_SPACES)
 		virtual_dir_make_space(request, name, mode);
 	else
-		make_node(request, parent, name,
-		          request_node_spec(request, S_IFDIR | (mode & ALLPERMS)));
+		make_node(request, parent, name, S_IFDIR | (mode & ALLPERMS), NULL, 0);
 }
 
 static void on_symlink(fuse_req_t request, const char *target, fuse_ino_t parent, const char *name)
 {
-	struct node_spec spec = request_node_spec(request, S_IFLNK | ACCESSPERMS);
-	spec.target = target;
-	make_node(request, parent, name, spec);
+	make_node(request, parent, name, S_IFLNK | ACCESSPERMS, target, 0);
 }
 
 static bool in_same_volume(fuse_ino_t id, fuse_ino_t directory)
@@ -277,6 +299,10 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 	if (in_same_volume(id, parent))
 		rc = volume_link(volume, ino_of(id), ino_of(parent), name,
 		                 requester_of(request, volume), &stat, &err);
+	/* The kernel asks to link a file that has no name only if it was opened with O_TMPFILE. */
+	if (rc == -ENOENT && volume_kind(volume) == VOLUME_ROOT)
+		rc = tmpfile_link(volume, ino_of(id), (struct dir_name){ ino_of(parent), name },
+		                  &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else

@@ -40,12 +40,18 @@ struct volume *request_stat(fuse_req_t request, fuse_ino_t id, struct stat *out_
 	return NULL;
 }
 
-uint32_t owner_to_store(uint32_t id, uint32_t job_id)
+void reply_xattr(fuse_req_t request, int rc, const struct buffer *bytes, size_t size,
+                 const struct error *err)
 {
-	return id == job_id ? JOB_OWNER : id;
+	if (rc < 0 || (size > 0 && bytes->size > size))
+		reply_status(request, rc ?: -ERANGE, err);
+	else if (size == 0)
+		fuse_reply_xattr(request, bytes->size);
+	else
+		fuse_reply_buf(request, bytes->data, bytes->size);
 }
 
-struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volume,
+struct fuse_entry_param entry_of(struct mount *mount, struct volume *volume,
                                  const struct stat *stat, bool frozen)
 {
 	/* Logs grow without a request, and FIFOs and sockets vanish when their job ends. */
@@ -53,17 +59,31 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
 	/* A link's size depends on the target that a caller is shown. Only GETATTR gives it. */
 	bool varies = S_ISLNK(stat->st_mode);
 	bool vanishes = S_ISFIFO(stat->st_mode) || S_ISSOCK(stat->st_mode);
+	/* Only overlayfs reads a root, which is shown exactly as it is. */
+	bool is_exact = volume_kind(volume) == VOLUME_ROOT;
 	struct fuse_entry_param entry = {
 		.ino = node_id(volume_id(volume), stat->st_ino),
 		.attr = *stat,
-		.attr_timeout = grows || varies ? 0 : CACHE_FOREVER,
-		.entry_timeout = vanishes ? 0 : CACHE_FOREVER,
+		.attr_timeout = (grows || varies) && !is_exact ? 0 : CACHE_FOREVER,
+		.entry_timeout = vanishes && !is_exact ? 0 : CACHE_FOREVER,
 	};
 	entry.attr.st_ino = entry.ino;
-	if (stat->st_uid == JOB_OWNER)
-		entry.attr.st_uid = mount->config.job_uid;
-	if (stat->st_gid == JOB_OWNER)
-		entry.attr.st_gid = mount->config.job_gid;
+	owners_show(mount, volume, &entry.attr);
+	/* chmod() and unlink() check the owner that the last lookup gave, without asking again. */
+	if (owners_vary(mount, volume, stat))
+		entry.attr_timeout = entry.entry_timeout = 0;
+	return entry;
+}
+
+struct fuse_entry_param request_entry(fuse_req_t request, struct volume *volume,
+                                      const struct stat *stat, bool frozen)
+{
+	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
+	if (owners_vary(mount_of(request), volume, stat)) {
+		entry.attr.st_uid = stat->st_uid;
+		entry.attr.st_gid = stat->st_gid;
+		owners_show_to_caller(request, &entry.attr);
+	}
 	return entry;
 }
 
@@ -71,7 +91,7 @@ struct fuse_entry_param entry_of(const struct mount *mount, struct volume *volum
  * doesn't. */
 void reply_entry(fuse_req_t request, struct volume *volume, const struct stat *stat, bool frozen)
 {
-	struct fuse_entry_param entry = entry_of(mount_of(request), volume, stat, frozen);
+	struct fuse_entry_param entry = request_entry(request, volume, stat, frozen);
 	if (fuse_reply_entry(request, &entry) < 0)
 		volume_forget(volume, stat->st_ino, 1);
 }

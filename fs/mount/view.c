@@ -6,6 +6,9 @@
  * the kernel may cache none of their names and attributes. page_cache.c takes care of their pages.
  * Symbolic links, FIFOs and sockets are left out, so a path here leads nowhere else and never
  * blocks.
+ *
+ * `jobs/ID/root/` is such a view of a job's root. It shows symbolic links, with the targets that a
+ * reader of the artifacts would get, and no whiteouts.
  */
 #include <string.h>
 
@@ -20,18 +23,26 @@
  * store for as long as the kernel keeps the stale name. */
 #define PIN_FOR (250 * MILLISECOND)
 
-bool view_includes_mode(mode_t mode)
+bool view_includes(const struct volume *volume, mode_t mode)
 {
-	return S_ISREG(mode) || S_ISDIR(mode);
+	return S_ISREG(mode) || S_ISDIR(mode) ||
+	       (S_ISLNK(mode) && volume_kind(volume) == VOLUME_ROOT);
 }
 
-struct fuse_entry_param view_entry_of(const struct mount *mount, struct volume *volume,
+struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume,
                                       const struct stat *stat, bool frozen)
 {
 	struct fuse_entry_param entry = entry_of(mount, volume, stat, frozen);
 	entry.ino |= VIEW_BIT;
 	entry.attr.st_mode |= S_ISDIR(stat->st_mode) ? 0555 : 0444;
 	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOREVER : 0;
+	if (volume_kind(volume) == VOLUME_ROOT) {
+		entry.attr.st_mode &= ~(mode_t)(S_ISUID | S_ISGID);
+		entry.attr.st_uid = mount->config.job_uid;
+		entry.attr.st_gid = mount->config.job_gid;
+	}
+	if (S_ISLNK(stat->st_mode)) /* Only GETATTR gives the size of the target that is shown. */
+		entry.attr_timeout = 0;
 	return entry;
 }
 
@@ -72,8 +83,8 @@ static void reply_directory(fuse_req_t request, struct volume *volume, const str
 		reply_status(request, rc, &err);
 }
 
-/* Follows a clean relative path, without following links. Counts a lookup only if the result is a
- * regular file. */
+/* Follows a clean relative path, without following links. Counts a lookup unless the result is a
+ * directory. */
 static int walk_path(struct volume *volume, uint64_t directory, const char *path,
                      struct stat *out_stat, struct error *err)
 {
@@ -84,16 +95,18 @@ static int walk_path(struct volume *volume, uint64_t directory, const char *path
 		int rc = volume_lookup(volume, directory, strsep(&rest, "/"), out_stat, err);
 		if (rc < 0)
 			return rc;
-		if (rest || !S_ISREG(out_stat->st_mode))
+		bool is_directory = S_ISDIR(out_stat->st_mode);
+		bool is_shown = rest ? is_directory : view_includes(volume, out_stat->st_mode);
+		if (is_directory || !is_shown)
 			volume_forget(volume, out_stat->st_ino, 1);
-		if (rest ? !S_ISDIR(out_stat->st_mode) : !view_includes_mode(out_stat->st_mode))
+		if (!is_shown)
 			return -ENOENT;
 	}
 	return 0;
 }
 
-/* A finished job's file is already read-only and readable, so the view gives its ordinary node, and
- * shares that node's page cache. */
+/* A finished job's artifact is already read-only and readable, so the view gives its ordinary node,
+ * and shares that node's page cache. */
 static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, bool only_file)
 {
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, false);
@@ -107,7 +120,7 @@ static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, boo
 		reply_status(request, rc ?: -ENOENT, &err);
 	} else if (S_ISDIR(stat.st_mode)) {
 		reply_directory(request, volume, &stat, frozen);
-	} else if (frozen) {
+	} else if (frozen && volume_kind(volume) != VOLUME_ROOT) {
 		reply_entry(request, volume, &stat, frozen);
 	} else {
 		struct mount *mount = mount_of(request);
@@ -122,12 +135,11 @@ void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	look_up(request, parent, name, false);
 }
 
-void view_lookup_root(fuse_req_t request, int64_t job)
+void view_lookup_top(fuse_req_t request, fuse_ino_t id)
 {
 	struct stat stat;
 	bool frozen;
-	AUTO_VOLUME struct volume *volume =
-		request_stat(request, node_id(job, ROOT_INO), &stat, &frozen);
+	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
 	if (volume)
 		reply_directory(request, volume, &stat, frozen);
 }

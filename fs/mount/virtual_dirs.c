@@ -19,7 +19,7 @@ struct virtual_child {
 	const char *name;
 	mode_t type;
 	uint8_t ino;
-	bool in_logs;
+	enum volume_kind volume; /* Which of the job's volumes holds it. */
 };
 
 static const struct virtual_child root_children[] = {
@@ -35,13 +35,17 @@ static const struct virtual_child job_children[] = {
 	{ "checkpoints", S_IFDIR, VIRTUAL_CHECKPOINTS },
 	{ "events.jsonl", S_IFREG, VIRTUAL_EVENTS },
 	{ "job.json", S_IFREG, VIRTUAL_JOB_JSON },
-	{ "logs", S_IFDIR, ROOT_INO, true },
+	{ "logs", S_IFDIR, ROOT_INO, VOLUME_LOGS },
+	{ "root", S_IFDIR, LAYER_TOP_INO, VOLUME_ROOT },
 	{ 0 },
 };
 
+/* Returns 0 for the root of a job that has none. */
 static fuse_ino_t child_id(const struct virtual_child *child, const struct catalog_entry *job)
 {
-	return node_id(child->in_logs ? job->logs : job->volume, child->ino);
+	if (child->volume == VOLUME_ROOT)
+		return job->root ? node_id(job->root, child->ino) | VIEW_BIT : 0;
+	return node_id(child->volume == VOLUME_LOGS ? job->logs : job->volume, child->ino);
 }
 
 /* A link count of 1 tells `find` that it doesn't count subdirectories. */
@@ -90,6 +94,8 @@ int virtual_node_entry(struct mount *mount, fuse_ino_t id, struct fuse_entry_par
 		*out_entry =
 			make_entry(mount, id, private_mode | (id == VIRTUAL_SPACES ? S_IWUSR : 0),
 		                   catalog_changed_at(catalog_of(mount, id)), true);
+	} else if (id == VIRTUAL_ROOTS) {
+		*out_entry = make_entry(mount, id, S_IFDIR | 0500, mount->started_at, true);
 	} else if (id == VIRTUAL_LATEST) {
 		if (!catalog_latest(catalog, ANY_TENANT, &job))
 			return -ENOENT;
@@ -116,7 +122,7 @@ static bool is_virtual_file(fuse_ino_t id)
 	       ino_of(id) == VIRTUAL_EVENTS;
 }
 
-/* A checkpoint may be dropped, so the kernel may not cache its name. */
+/* A checkpoint may be dropped and an export may end, so the kernel may not cache their names. */
 static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 {
 	struct stat stat;
@@ -124,8 +130,8 @@ static void reply_volume_root(fuse_req_t request, fuse_ino_t id)
 	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
 	if (!volume)
 		return;
-	struct fuse_entry_param entry = entry_of(mount_of(request), volume, &stat, frozen);
-	if (volume_kind(volume) == VOLUME_CHECKPOINT)
+	struct fuse_entry_param entry = request_entry(request, volume, &stat, frozen);
+	if (volume_kind(volume) == VOLUME_CHECKPOINT || volume_kind(volume) == VOLUME_ROOT)
 		entry.entry_timeout = 0;
 	fuse_reply_entry(request, &entry);
 }
@@ -146,6 +152,11 @@ static fuse_ino_t find_checkpoint(struct mount *mount, int64_t job, const char *
 static fuse_ino_t find_child(struct mount *mount, fuse_ino_t parent, const char *name)
 {
 	struct catalog_entry job = { 0 };
+	struct exported_volume root;
+	if (parent == VIRTUAL_ROOT && strcmp(name, ROOTS_NAME) == 0)
+		return VIRTUAL_ROOTS;
+	if (parent == VIRTUAL_ROOTS)
+		return export_find_name(mount, name, &root) ? node_id(root.volume, ROOT_INO) : 0;
 	if (parent == VIRTUAL_JOBS && catalog_find_token(mount->config.catalog, name, &job))
 		return node_id(job.volume, VIRTUAL_TOKEN);
 	if (parent == VIRTUAL_JOBS || parent == VIRTUAL_SPACES) {
@@ -171,7 +182,9 @@ void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 	fuse_ino_t id = find_child(mount_of(request), parent, name);
 	bool in_job = ino_of(parent) == VIRTUAL_JOB;
 	if (in_job && strcmp(name, VIEW_NAME) == 0)
-		view_lookup_root(request, volume_of(parent));
+		view_lookup_top(request, node_id(volume_of(parent), ROOT_INO));
+	else if (in_view(id))
+		view_lookup_top(request, id);
 	else if (in_job && text_starts(name, "art_"))
 		view_lookup_artifact(request, volume_of(parent), name);
 	else if (!is_virtual_node(id))
@@ -259,10 +272,12 @@ static void list_children(struct mount *mount, const struct virtual_child *child
 		const struct virtual_child *child = &children[at];
 		uint64_t position = at + 1 + DOTS;
 		struct catalog_entry latest;
-		bool absent = child->ino == VIRTUAL_LATEST &&
-		              !catalog_latest(mount->config.catalog, ANY_TENANT, &latest);
-		if (position > after && !absent &&
-		    !add_name(reply, child->name, child_id(child, job), child->type, position))
+		fuse_ino_t id = child_id(child, job) & ~VIEW_BIT;
+		if (id == VIRTUAL_LATEST &&
+		    !catalog_latest(mount->config.catalog, ANY_TENANT, &latest))
+			continue;
+		if (position > after && id &&
+		    !add_name(reply, child->name, id, child->type, position))
 			return;
 	}
 }
@@ -303,7 +318,7 @@ int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after,
 		return list_checkpoints(mount, job.volume, MAX(after, DOTS), reply);
 	if (id == VIRTUAL_JOBS || id == VIRTUAL_SPACES)
 		list_catalog(mount, id, MAX(after, DOTS), reply);
-	else
+	else if (id != VIRTUAL_ROOTS)
 		list_children(mount, job.volume ? job_children : root_children, &job, after, reply);
 	return 0;
 }

@@ -1,16 +1,27 @@
 /* Requests about extended attributes. */
+#include <string.h>
+
+#include "fs/base/text.h"
 #include "fs/mount/internal.h"
 
-/* A size of 0 asks how large the value is. */
-static void reply_bytes(fuse_req_t request, int rc, const struct buffer *bytes, size_t size,
-                        const struct error *err)
+#define OVERLAY_XATTR_PREFIX "user.overlay."
+
+static bool is_hidden(const struct volume *volume, fuse_ino_t id, const char *name)
 {
-	if (rc < 0 || (size > 0 && bytes->size > size))
-		reply_status(request, rc ?: -ERANGE, err);
-	else if (size == 0)
-		fuse_reply_xattr(request, bytes->size);
-	else
-		fuse_reply_buf(request, bytes->data, bytes->size);
+	if (volume_kind(volume) != VOLUME_ROOT)
+		return false;
+	return xattr_is_virtual(name) || (in_view(id) && text_starts(name, OVERLAY_XATTR_PREFIX));
+}
+
+static void remove_hidden(const struct volume *volume, fuse_ino_t id, struct buffer *names)
+{
+	for (size_t at = 0; at < names->size;) {
+		size_t size = strlen(names->data + at) + 1;
+		if (is_hidden(volume, id, names->data + at))
+			buffer_splice(names, at, size, NULL, 0);
+		else
+			at += size;
+	}
 }
 
 /* Replies EOPNOTSUPP and never ENOSYS, after which the kernel would stop sending GETXATTR. */
@@ -26,11 +37,13 @@ static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, siz
 	if (!volume)
 		return;
 	int rc;
-	if (xattr_is_virtual(name))
+	if (is_hidden(volume, id, name))
+		rc = -ENODATA;
+	else if (xattr_is_virtual(name))
 		rc = virtual_xattr_get(mount_of(request), volume, ino_of(id), name, &value, &err);
 	else
 		rc = volume_get_xattr(volume, ino_of(id), name, &value, &err);
-	reply_bytes(request, rc, &value, size, &err);
+	reply_xattr(request, rc, &value, size, &err);
 }
 
 /* A job isn't shown the virtual attributes, which its `cp -a` and `rsync -X` would try to copy. */
@@ -39,16 +52,18 @@ static void on_listxattr(fuse_req_t request, fuse_ino_t id, size_t size)
 	struct error err;
 	AUTO_BUFFER struct buffer names = { 0 };
 	if (is_virtual_node(id)) {
-		reply_bytes(request, 0, &names, size, NULL);
+		reply_xattr(request, 0, &names, size, NULL);
 		return;
 	}
 	AUTO_VOLUME struct volume *volume = request_volume(request, id, false);
 	if (!volume)
 		return;
 	int rc = volume_list_xattrs(volume, ino_of(id), &names, &err);
-	if (rc == 0 && request_caller(request) != CALLER_JOB)
+	if (volume_kind(volume) == VOLUME_ROOT)
+		remove_hidden(volume, id, &names);
+	else if (rc == 0 && request_caller(request) != CALLER_JOB)
 		rc = virtual_xattrs_list(mount_of(request), volume, ino_of(id), &names, &err);
-	reply_bytes(request, rc, &names, size, &err);
+	reply_xattr(request, rc, &names, size, &err);
 }
 
 static void on_setxattr(fuse_req_t request, fuse_ino_t id, const char *name, const char *value,

@@ -84,16 +84,24 @@ size_t registry_count_running(struct job_registry *registry, int64_t tenant)
 
 void registry_set_pid_namespace(struct job *job, uint64_t pid_namespace)
 {
+	const struct job_row *row = &job->record.row;
 	HOLD(&job->jobs->registry.lock);
 	job->registration.pid_namespace = pid_namespace;
+	job->registration.user =
+		(struct sandbox_owner){ row->uid, row->gid, row->root || row->image_name };
 }
 
-bool registry_has_pid_namespace(struct job_registry *registry, uint64_t pid_namespace)
+bool registry_find_user(struct job_registry *registry, uint64_t pid_namespace,
+                        struct sandbox_owner *out_user)
 {
 	HOLD(&registry->lock);
-	LIST_EACH (link, &registry->active)
-		if (ACTIVE_JOB(link)->registration.pid_namespace == pid_namespace)
-			return true;
+	LIST_EACH (link, &registry->active) {
+		const struct job *job = ACTIVE_JOB(link);
+		if (job->registration.pid_namespace != pid_namespace)
+			continue;
+		*out_user = job->registration.user;
+		return true;
+	}
 	return false;
 }
 

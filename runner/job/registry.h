@@ -13,6 +13,7 @@
 #include "fs/base/error.h"
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
+#include "fs/mount/mount.h"
 
 struct job;
 
@@ -29,6 +30,7 @@ struct job_registration {
 	size_t threads;
 	bool is_running;        /* From its admission until it has finished. */
 	uint64_t pid_namespace; /* The inode of the sandbox's pid namespace, or 0. */
+	struct sandbox_owner user;
 };
 
 void registry_init(struct job_registry *registry);
@@ -52,8 +54,12 @@ struct job *registry_next_active(struct job_registry *registry, int64_t after);
 /* Counts the running jobs of one tenant, or of ANY_TENANT. */
 size_t registry_count_running(struct job_registry *registry, int64_t tenant);
 
+/* Also notes the job's user. */
 void registry_set_pid_namespace(struct job *job, uint64_t pid_namespace);
-bool registry_has_pid_namespace(struct job_registry *registry, uint64_t pid_namespace);
+
+/* Returns whether a job's sandbox has this pid namespace, and then gives the job's user. */
+bool registry_find_user(struct job_registry *registry, uint64_t pid_namespace,
+                        struct sandbox_owner *out_user);
 
 /* Starts a thread that holds a reference to the job. The thread's last call is job_leave_thread(),
  * with no lock held, after which the job and the service may be gone. */

@@ -10,18 +10,19 @@
 
 /* Reading /proc/PID/ns/pid takes none of the locks that a process may hold while it waits for the
  * mount. A caller in a pid namespace that isn't below ours has pid 0, and is no job. */
-static enum caller_kind identify_caller(void *context, pid_t pid)
+static enum caller_kind identify_caller(void *context, pid_t pid, struct sandbox_owner *out_user)
 {
 	struct jobs *jobs = context;
 	char path[64];
 	struct stat namespace;
 	(void)snprintf(path, sizeof(path), "/proc/%d/ns/pid", pid);
+	*out_user = (struct sandbox_owner){ 0 };
 	if (pid == 0)
 		return CALLER_HOST;
 	if (stat(path, &namespace) < 0)
 		return sandbox_is_init(pid) ? CALLER_JOB : CALLER_UNKNOWN;
-	return registry_has_pid_namespace(&jobs->registry, namespace.st_ino) ? CALLER_JOB
-	                                                                     : CALLER_HOST;
+	bool is_job = registry_find_user(&jobs->registry, namespace.st_ino, out_user);
+	return is_job ? CALLER_JOB : CALLER_HOST;
 }
 
 static void on_lost(void *context)
@@ -46,6 +47,7 @@ static int start_mount(struct jobs *jobs, const char *path, struct mount **out_m
 		.reader_group = jobs->config.reader_group,
 		.job_uid = user.uid,
 		.job_gid = user.gid,
+		.id_range = user.id_range,
 		.context = jobs,
 		.write_virtual_file = jobs_write_virtual_file,
 		.identify = identify_caller,
