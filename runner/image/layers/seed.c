@@ -1,9 +1,12 @@
 /* seed.c - filling a job's artifacts from a directory of its image. */
 #include <inttypes.h>
+#include <string.h>
 
 #include "fs/base/units.h"
 #include "fs/tree/quota.h"
 #include "runner/image/layers/copy.h"
+#include "runner/image/layers/walk.h"
+#include "runner/sandbox/common/accounts.h"
 
 static void give_to_job(const void *unused, struct stat *stat)
 {
@@ -50,4 +53,60 @@ int layers_seed(const struct layer_stack *stack, const char *path, struct volume
 	if (rc == -EDQUOT)
 		return explain_quota(artifacts, path, err);
 	return rc ?: volume_usage(artifacts).files > 0;
+}
+
+/* `wanted` has the bits of "others", such as S_IROTH. */
+static bool is_permitted(const struct sandbox_account *user, const struct stat *stat, mode_t wanted)
+{
+	bool is_member = stat->st_gid == user->gid;
+	for (size_t i = 0; i < user->group_count; i++)
+		is_member |= stat->st_gid == user->groups[i];
+	mode_t granted = is_member ? stat->st_mode >> 3 : stat->st_mode;
+	return user->uid == 0 || stat->st_uid == user->uid || (granted & wanted) == wanted;
+}
+
+struct read_check {
+	const struct sandbox_account *reader;
+	const char *top;
+};
+
+static int check_item(void *context, const struct walk_item *item, struct error *err)
+{
+	const struct read_check *check = context;
+	const struct stat *stat = &item->after->stat;
+	mode_t wanted = S_ISDIR(stat->st_mode) ? S_IROTH | S_IXOTH : S_IROTH;
+	if (S_ISLNK(stat->st_mode) || is_permitted(check->reader, stat, wanted))
+		return 0;
+	return error_msg(err, EACCES, "the user '%s' may not read '%.300s%s%.300s' in the image",
+	                 check->reader->name, check->top, item->depth > 0 ? "/" : "", item->path);
+}
+
+int layers_check_readable(const struct layer_stack *stack, const char *path,
+                          const struct sandbox_account *reader, struct error *err)
+{
+	AUTO_MERGED_ROOT struct merged_node root = { 0 };
+	AUTO_BUFFER struct buffer steps = { 0 }, resolved = { 0 };
+	int rc = merged_root_open(stack, &root, err)
+	                 ?: merged_resolve(&root, path, true, &steps, err);
+	if (rc != 0)
+		return rc;
+	BUFFER_EACH (const struct path_step, step, &steps) {
+		if (*step->name && !buffer_printf(&resolved, "/%s", step->name))
+			return error_oom(err);
+		if (merged_is_directory(&step->node) &&
+		    !is_permitted(reader, &step->node.stat, S_IXOTH))
+			return error_msg(err, EACCES,
+			                 "the user '%s' may not enter '%.300s' in the image",
+			                 reader->name, resolved.data ?: "/");
+	}
+	if (strcmp(buffer_text(&resolved), path) != 0)
+		return error_msg(err, EACCES,
+		                 "'%.300s' leads through a symbolic link in the image: name "
+		                 "'%.300s' instead",
+		                 path, resolved.data ?: "/");
+	const struct merged_node *top = merged_last_step(&steps);
+	if (top->count == 0)
+		return 0;
+	return merged_walk(&(struct merged_node){ 0 }, top, check_item,
+	                   &(struct read_check){ reader, path }, err);
 }

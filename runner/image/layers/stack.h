@@ -39,6 +39,13 @@ MUST_CHECK int layers_read_file(const struct layer_stack *stack, const char *pat
 MUST_CHECK int layers_seed(const struct layer_stack *stack, const char *path,
                            struct volume *artifacts, struct error *err);
 
+struct sandbox_account;
+
+/* Checks that layers_seed() would show `reader` nothing new: -EACCES if the canonical `path` leads
+ * through a symbolic link, or if the reader couldn't reach it and read all that it holds. */
+MUST_CHECK int layers_check_readable(const struct layer_stack *stack, const char *path,
+                                     const struct sandbox_account *reader, struct error *err);
+
 /* A directory, a regular file, a symbolic link or a FIFO. */
 struct layer_entry {
 	const char *path; /* The exact bytes, with no leading slash; "" for the top. */
