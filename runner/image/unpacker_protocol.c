@@ -5,7 +5,6 @@
 #include <string.h>
 #include <unistd.h>
 
-#include "fs/base/io.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 
@@ -25,11 +24,31 @@ static uint64_t payload_limit(uint32_t kind)
 	return (kind == STREAM_CONFIG ? STREAM_CONFIG_BYTES_MAX : STREAM_DATA_BYTES_MAX) + 2;
 }
 
+static int wait_for(int fd, short events, int cancel_fd, struct error *err)
+{
+	struct pollfd waits[] = {
+		{ .fd = cancel_fd, .events = POLLIN },
+		{ .fd = fd, .events = events },
+	};
+	if (TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) < 0)
+		return error_set(err, errno, "wait for the image's stream");
+	return waits[0].revents ? error_msg(err, ECANCELED, "it was cancelled") : 0;
+}
+
 static int flush(struct stream_writer *writer, struct error *err)
 {
-	int rc = io_write_all(writer->fd, writer->pending.data, writer->pending.size);
-	buffer_consume(&writer->pending, writer->pending.size);
-	return rc < 0 ? error_set(err, -rc, "send the image") : 0;
+	struct buffer *pending = &writer->pending;
+	int rc = 0;
+	size_t done = 0;
+	while (done < pending->size &&
+	       (rc = wait_for(writer->fd, POLLOUT, writer->cancel_fd, err)) == 0) {
+		ssize_t written = write(writer->fd, pending->data + done, pending->size - done);
+		if (written < 0 && errno != EAGAIN && errno != EINTR)
+			return error_set(err, errno, "send the image");
+		done += (size_t)MAX(written, 0);
+	}
+	buffer_consume(pending, done);
+	return rc;
 }
 
 static int write_record(struct stream_writer *writer, const struct stream_record *record,
@@ -89,14 +108,9 @@ static int refill(struct stream_reader *reader, struct error *err)
 	reader->consumed = 0;
 	if (!buffer_reserve(&reader->input, BATCH_BYTES))
 		return error_oom(err);
-	struct pollfd waits[] = {
-		{ .fd = reader->cancel_fd, .events = POLLIN },
-		{ .fd = reader->fd, .events = POLLIN },
-	};
-	if (TEMP_FAILURE_RETRY(poll(waits, ARRAY_SIZE(waits), -1)) < 0)
-		return error_set(err, errno, "wait for the image");
-	if (waits[0].revents)
-		return error_msg(err, ECANCELED, "it was cancelled");
+	int rc = wait_for(reader->fd, POLLIN, reader->cancel_fd, err);
+	if (rc < 0)
+		return rc;
 	ssize_t got = read(reader->fd, reader->input.data, BATCH_BYTES);
 	if (got < 0 && (errno == EAGAIN || errno == EINTR))
 		return 0;

@@ -2,7 +2,8 @@
  * an image travels between it and the daemon.
  *
  * The unpacker is a child (see child.h) with its parent's rights. It serves one request and ends,
- * and may be killed at any moment. Requests are messages of wire.h, with paths encoded by
+ * and may be killed at any moment, as it is when the thread that started it ends. Requests are
+ * messages of wire.h, with paths encoded by
  * wire_from_bytes(). `tmpdir` is where it may keep an unnamed file, if it must read something
  * twice. `stream` is a pipe or a socket.
  *
@@ -18,7 +19,8 @@
  *
  *   {export: NAME, tmpdir}         with the descriptors [stream, archive]
  *       Reads an image from `stream`, writes an OCI archive to the empty file or the pipe
- *       `archive`, and replies {} or {error}. The archive is whole only after {}.
+ *       `archive`, and replies {} or {error}. The archive is whole only after {}. A HARD_LINK
+ *       must repeat its file's metadata here, since podman and Docker apply them.
  *
  * A stream is CONFIG, then one or more layers from the lowest up, then END. A layer is LAYER and
  * its entries. An entry is followed by its XATTRs, and a FILE then by its DATA. PROGRESS and
@@ -50,7 +52,7 @@ enum stream_kind {
 	STREAM_DIRECTORY,
 	STREAM_FILE,      /* of `size` bytes; what no DATA covers is a hole */
 	STREAM_SYMLINK,   /* to `target`, which is any text but "" */
-	STREAM_HARD_LINK, /* to the path `target`, of any layer so far; it has no metadata */
+	STREAM_HARD_LINK, /* to the path `target`, of any layer so far, whose metadata stay */
 	STREAM_FIFO,
 	STREAM_DEVICE,   /* is left out, but still replaces what is at `path` */
 	STREAM_WHITEOUT, /* removes what lower layers have at `path`, and nothing of this layer */
@@ -89,11 +91,12 @@ static inline bool stream_is_entry(enum stream_kind kind)
  * nothing to overlayfs or to our mount. */
 bool stream_keeps_xattr(const char *name, size_t value_size);
 
-/* Readers and writers borrow their descriptor, and serve one thread at a time. */
+/* Readers and writers borrow their descriptors, and serve one thread at a time. Initialize either
+ * as { .fd = fd, .cancel_fd = a descriptor or -1 }; the rest is private. They return -ECANCELED
+ * once `cancel_fd` is readable or hung up, for which a writer's `fd` must be non-blocking. */
 
-/* Initialize a writer as { .fd = fd }. */
 struct stream_writer {
-	int fd;
+	int fd, cancel_fd;
 	struct buffer pending;
 };
 
@@ -103,7 +106,6 @@ MUST_CHECK int stream_write(struct stream_writer *writer, const struct stream_re
                             struct error *err);
 void stream_writer_free(struct stream_writer *writer);
 
-/* Initialize a reader as { .fd = fd, .cancel_fd = a descriptor or -1 }. The rest is private. */
 struct stream_reader {
 	int fd, cancel_fd;
 	struct buffer input, payload;
@@ -115,8 +117,7 @@ struct stream_reader {
 
 /* Gives the next record, whose pointers last until the next call. The writer is not trusted: this
  * checks the order, the limits and the rules above, all but the JSON of CONFIG. Returns -EPROTO or
- * -EFBIG if they are broken, -EINVAL for FAILURE, -EPIPE if the stream stops before END, and
- * -ECANCELED once `cancel_fd` is readable or hung up. */
+ * -EFBIG if they are broken, -EINVAL for FAILURE, and -EPIPE if it stops before END. */
 MUST_CHECK int stream_read(struct stream_reader *reader, struct stream_record *out_record,
                            struct error *err);
 void stream_reader_free(struct stream_reader *reader);

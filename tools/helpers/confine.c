@@ -4,11 +4,19 @@
 #include <string.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <unistd.h>
 
 #include "fs/base/frame.h"
 #include "runner/sandbox/common/privileges.h"
+
+/* The call that fills libc's struct stat from a descriptor, and takes no path. */
+#ifdef SYS_fstat64
+#define SYS_FSTAT SYS_fstat64
+#else
+#define SYS_FSTAT SYS_fstat
+#endif
 
 static const int allowed_calls[] = {
 	SCMP_SYS(read),         SCMP_SYS(write),
@@ -22,6 +30,7 @@ static const int allowed_calls[] = {
 	SCMP_SYS(getpid),       SCMP_SYS(clock_gettime),
 	SCMP_SYS(exit_group),   SCMP_SYS(sigaltstack),
 	SCMP_SYS(rt_sigreturn), SCMP_SYS(restart_syscall),
+	SCMP_SYS(pread64),      SYS_FSTAT,
 };
 
 static int drop_privileges(uint64_t memory, struct error *err)
@@ -51,9 +60,14 @@ void confine_cpu_time(unsigned seconds)
 	setitimer(ITIMER_PROF, &(struct itimerval){ .it_value.tv_sec = seconds }, NULL);
 }
 
+int confine_fstat(int fd, struct stat *out_status)
+{
+	return (int)syscall(SYS_FSTAT, fd, out_status);
+}
+
 /* The death signal is set after dropping root, which would clear it. If the parent died before
- * that, sending it the report of readiness fails. */
-static int confine_to_parent_lifetime(uint64_t memory, struct error *err)
+ * that, the next write to it fails. */
+int confine_to_parent_lifetime(uint64_t memory, struct error *err)
 {
 	int rc = drop_privileges(memory, err);
 	if (rc < 0)

@@ -20,7 +20,18 @@ markdown_sources = files(
 )
 markdown_dependencies = [confined, dependency('libcmark-gfm')]
 
-unpacker_sources = files(
-  'unpacker/cache.c', 'unpacker/extract.c', 'unpacker/main.c', 'unpacker/parse.c',
+unpacker_uses = [confined, crypto, dependency('libarchive'), dependency('zlib')]
+unpacker = declare_dependency(
+  link_with: static_library('unpacker',
+    files(
+      'unpacker/blob_reader.c', 'unpacker/digest.c', 'unpacker/directory.c', 'unpacker/export.c',
+      'unpacker/import.c', 'unpacker/layer_writer.c', 'unpacker/manifest.c', 'unpacker/members.c',
+      'unpacker/sender.c', 'unpacker/spool.c', 'unpacker/tar.c',
+      '../../runner/image/unpacker_protocol.c',
+    ),
+    dependencies: unpacker_uses,
+  ),
+  dependencies: unpacker_uses,
 )
-unpacker_dependencies = [confined, dependency('libarchive'), dependency('libxxhash')]
+unpacker_sources = files('unpacker/cache.c', 'unpacker/extract.c', 'unpacker/main.c', 'unpacker/parse.c')
+unpacker_dependencies = [unpacker, dependency('libxxhash')]
