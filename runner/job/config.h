@@ -10,6 +10,7 @@
 
 #include "fs/bucket/remote.h"
 #include "fs/store/tables/tree_rows.h"
+#include "runner/image/layers/images.h"
 #include "runner/image/template_root.h"
 #include "runner/policy/operator_network.h"
 
@@ -40,6 +41,8 @@ struct jobs_config {
 	/* Called, on any thread, when another process unmounts the store. */
 	void (*on_unmounted)(void);
 };
+
+struct images *jobs_images(struct jobs *jobs);
 
 /* Returns the mount point, which the caller frees; NULL for no memory. */
 char *jobs_mount_path(struct jobs *jobs);

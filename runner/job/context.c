@@ -55,3 +55,8 @@ void jobs_commit_if_possible(struct jobs *jobs)
 {
 	IGNORE_RESULT(store_sync(jobs->store, NULL));
 }
+
+struct images *jobs_images(struct jobs *jobs)
+{
+	return jobs->images;
+}

@@ -18,6 +18,8 @@ struct jobs {
 	struct tree *tree;
 	struct catalog *catalog;
 	struct spaces *spaces;
+	struct images *images;
+	struct template_roots template_roots;
 	struct launcher *launcher;
 	struct sniffer *sniffer;
 	struct remote *remote; /* NULL for no bucket. */

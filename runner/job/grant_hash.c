@@ -50,6 +50,7 @@ int plan_hash_grants(struct job_plan *plan, struct error *err)
 	add_input_jobs(&grants, plan);
 
 	buffer_append(&seed, &plan->origin, sizeof(plan->origin));
+	buffer_append(&seed, &plan->root.origin.volume, sizeof(plan->root.origin.volume));
 	add_grants(&seed, &plan->spec, true);
 
 	if (grants.failed || seed.failed)

@@ -48,6 +48,7 @@ struct job {
 struct job *job_new(struct jobs *jobs);
 struct job *job_ref(struct job *job);     /* Returns its argument. */
 void job_release_inputs(struct job *job); /* Releases its spaces and other jobs' files. */
+struct volume *job_writable_root(const struct job *job); /* NULL for none. */
 
 /* redact.c. For a job from outside the host, these keep the host's paths out of an error's text. */
 void job_redact_store_path(const struct job *job, struct error *err);

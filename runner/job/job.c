@@ -32,6 +32,11 @@ void job_release_inputs(struct job *job)
 	plan_release_inputs(&job->plan);
 }
 
+struct volume *job_writable_root(const struct job *job)
+{
+	return job->plan.root.is_writable ? job->files.root : NULL;
+}
+
 static void job_free(struct job *job)
 {
 	close_fd(&job->state.wake_fd);
@@ -40,6 +45,7 @@ static void job_free(struct job *job)
 	event_log_free(job->event_log);
 	volume_drop(&job->files.artifacts);
 	volume_drop(&job->files.logs);
+	volume_drop(&job->files.root);
 	plan_free(&job->plan);
 	policy_free(job->network.current_policy);
 	json_decref(job->network.attestation);
@@ -90,6 +96,16 @@ const char *job_template_name(const struct job *job)
 bool job_has_home_layout(const struct job *job)
 {
 	return job->plan.spec.has_home_layout;
+}
+
+const struct sandbox_account *job_account(const struct job *job)
+{
+	return &job->plan.account;
+}
+
+const char *job_artifacts_dir(const struct job *job)
+{
+	return job->plan.root.artifacts_dir;
 }
 
 bool job_has_private_ports(const struct job *job)

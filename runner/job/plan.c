@@ -69,11 +69,7 @@ static int fill_defaults(struct job_plan *plan, struct error *err)
 	struct job_spec *spec = &plan->spec;
 	if (!spec->tenant)
 		spec->tenant = strdup(DEFAULT_TENANT_NAME);
-	plan->workdir = workdir_resolve(spec->has_home_layout ? HOME_USER_DIR : ARTIFACTS_PATH,
-	                                spec->workdir);
-	for (size_t i = 0; i < spec->grant_count; i++)
-		plan->seeded |= spec->grants[i].kind == GRANT_COPY;
-	return spec->tenant && plan->workdir ? 0 : error_oom(err);
+	return spec->tenant ? 0 : error_oom(err);
 }
 
 const struct policy *plan_base_policy(const struct jobs_config *config, const struct job_plan *plan)
@@ -259,11 +255,12 @@ static int resolve_origin(struct jobs *jobs, struct job_plan *plan, struct error
 		               "it isn't a job of the tenant '%s', and tenants share no content: "
 		               "give its --tenant, or use --input-job",
 		               plan->spec.tenant);
+	if (rc == 0)
+		rc = revision_root_get(jobs, &revision, &plan->root.origin, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "start from '%.100s'", name);
 	plan->origin = revision.volume;
 	plan->origin_job = revision.job.volume;
-	plan->seeded |= revision.volume != 0;
 	return 0;
 }
 
@@ -292,7 +289,8 @@ int plan_resolve(struct jobs *jobs, const struct job_request *request, struct jo
 	rc = resolve_policy(&jobs->config, plan, err) ?: resolve_secrets(plan, err);
 	if (rc < 0)
 		return rc;
-	return resolve_other_jobs(jobs, plan, err) ?: plan_hash_grants(plan, err);
+	rc = resolve_other_jobs(jobs, plan, err) ?: plan_resolve_root(jobs, plan, err);
+	return rc < 0 ? rc : plan_hash_grants(plan, err);
 }
 
 struct quotas plan_quotas(const struct job_plan *plan)
@@ -317,6 +315,9 @@ void plan_free(struct job_plan *plan)
 	wire_vector_free(plan->placeholders);
 	json_decref(plan->secrets);
 	free(plan->workdir);
+	image_release(&plan->root.image);
+	free(plan->root.image_name);
+	revision_root_free(&plan->root.origin);
 	policy_free(plan->policy);
 	free((gid_t *)plan->caller.groups);
 	job_spec_free(&plan->spec);

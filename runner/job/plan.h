@@ -1,5 +1,5 @@
 /* plan.h - a job's specification, and what the daemon resolved it to: the template, the effective
- * policy, the secrets and the other jobs that it names.
+ * policy, the root, the secrets and the other jobs that it names.
  *
  * Ownership: start with a zeroed plan, and end it with plan_free() whether or not plan_resolve()
  *            succeeded. It holds references to its inputs' volumes until plan_release_inputs().
@@ -8,7 +8,7 @@
  */
 #pragma once
 
-#include "runner/job/files/changes.h"
+#include "runner/job/files/revision_root.h"
 #include "runner/job/job.h"
 
 /* One of the specification's input_jobs. */
@@ -16,6 +16,16 @@ struct planned_input {
 	struct revision revision;
 	struct volume *volume;
 	char *target; /* /inputs/NAME */
+};
+
+/* What the job's root is made of. With no image, no origin and no writing, it is the host's or the
+ * template's. */
+struct planned_root {
+	struct image *image;         /* a reference; may be NULL */
+	char *image_name;            /* NULL for no image */
+	struct revision_root origin; /* of the job that this one starts from */
+	bool is_writable;
+	const char *artifacts_dir; /* NULL for none */
 };
 
 struct job_plan {
@@ -29,12 +39,14 @@ struct job_plan {
 	bool operator_policy;                /* the operator chose that policy's paths */
 	char *workdir;                       /* absolute */
 
+	struct planned_root root;
+	struct sandbox_account account; /* whom the job runs as */
+
 	json_t *secrets;     /* as in secret.h */
 	char **placeholders; /* a NAME=VALUE for each secret, for every command; may be NULL */
 
 	int64_t origin;     /* the volume that the job starts from; 0 for none */
 	int64_t origin_job; /* the job that owns that volume */
-	bool seeded;        /* the job may have files before its first command */
 	struct planned_input *inputs;
 	size_t input_count;
 
@@ -47,6 +59,19 @@ MUST_CHECK int plan_resolve(struct jobs *jobs, const struct job_request *request
                             struct job_plan *plan, struct error *err);
 void plan_release_inputs(struct job_plan *plan);
 void plan_free(struct job_plan *plan);
+
+/* plan_root.c. The first is a step of plan_resolve(), once the origin is known. */
+MUST_CHECK int plan_resolve_root(struct jobs *jobs, struct job_plan *plan, struct error *err);
+bool plan_has_overlay(const struct job_plan *plan); /* An image, or a root layer of its own. */
+struct layer_stack plan_stack(struct jobs *jobs, const struct job_plan *plan); /* At its start. */
+struct quotas plan_root_quotas(const struct job_plan *plan);
+
+/* Checks that a command may run as `user`, and gives it again, or NULL for the job's own user. */
+MUST_CHECK int plan_choose_user(const struct job_plan *plan, const char *user,
+                                const char **out_user, struct error *err);
+
+/* Gives the image's Entrypoint and Cmd, for wire_vector_free(). */
+MUST_CHECK int plan_image_command(const struct job_plan *plan, char ***out_argv, struct error *err);
 
 /* The last step of plan_resolve(), in grant_hash.c: sets grant_hash and seed_hash. */
 MUST_CHECK int plan_hash_grants(struct job_plan *plan, struct error *err);

@@ -44,14 +44,15 @@ static const char *decode_url_path(const char *text, struct buffer *out)
 
 /* Adds the key of `path`, taken from the directory of the artifact `beside`, unless it leads out of
  * the artifacts. */
-static void add_path(struct buffer *keys, const char *beside, const char *path)
+static void add_path(const struct report_lookup *lookup, struct buffer *keys, const char *beside,
+                     const char *path)
 {
 	AUTO_BUFFER struct buffer resolved = { 0 };
 	path_resolve_lexically(&resolved, ARTIFACTS_PATH);
 	path_resolve_lexically(&resolved, beside);
 	path_resolve_lexically(&resolved, *beside ? ".." : ".");
 	keys->failed |= !path_resolve_lexically(&resolved, path);
-	path_map_home_to_artifacts(&resolved);
+	path_map_to_artifacts(&resolved, json_get_text(lookup->job, "artifacts_dir"));
 	if (path_within(buffer_text(&resolved), ARTIFACTS_PATH))
 		buffer_add_string(keys, resolved.data);
 }
@@ -73,8 +74,8 @@ static void list_keys(const struct report_lookup *lookup, const char *target, st
 	AUTO_BUFFER struct buffer decoded = { 0 };
 	const char *spellings[] = { path, decode_url_path(path, &decoded) };
 	for (size_t i = 0; i < ARRAY_SIZE(spellings); i++) {
-		add_path(keys, name ? "" : lookup->base, spellings[i]);
-		add_path(keys, name ? lookup->base : "", spellings[i]);
+		add_path(lookup, keys, name ? "" : lookup->base, spellings[i]);
+		add_path(lookup, keys, name ? lookup->base : "", spellings[i]);
 		if (name && !strchr(spellings[i], '/'))
 			buffer_add_string(keys, spellings[i]);
 	}

@@ -2,17 +2,17 @@
  *
  * Only the job's records are consulted, so nothing else can be named.
  *
- * Ownership: a lookup starts zeroed but for `base`, and report_lookup_free() frees it with the
- *            records that it has found.
- * Locking:   only one thread may use a lookup.
+ * Ownership: a lookup starts zeroed but for `base` and `job`, and report_lookup_free() frees it
+ * with the records that it has found. Locking:   only one thread may use a lookup.
  */
 #pragma once
 
 #include "fs/base/wire.h"
 
 struct report_lookup {
-	const char *base; /* the report's path, which relative targets start from; "" for none */
-	json_t *wanted;   /* {each wanted id, /artifacts/path or name: its record, or null} */
+	const char *base;  /* the report's path, which relative targets start from; "" for none */
+	const json_t *job; /* the job's record, whose `artifacts_dir` leads to the artifacts too */
+	json_t *wanted;    /* {each wanted id, /artifacts/path or name: its record, or null} */
 	json_t *ambiguous_names; /* {a wanted name that several artifacts have: another record} */
 };
 

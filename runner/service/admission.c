@@ -6,7 +6,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
+#include "fs/base/units.h"
 #include "fs/base/wire.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/history.h"
 #include "fs/tree/links.h"
 #include "runner/job/internal.h"
@@ -27,6 +29,8 @@ static void undo_admission(struct job *job)
 		volume_discard(job->files.artifacts);
 	if (job->files.logs)
 		volume_discard(job->files.logs);
+	if (job->files.root)
+		volume_discard(job->files.root);
 	job_release(job);
 }
 
@@ -36,13 +40,14 @@ static char *dump_json(json_t *owned_value)
 	return json_dumps(value, JSON_COMPACT | JSON_REAL_PRECISION(15));
 }
 
-static int fill_row(struct job *job, const struct job_request *request, struct error *err)
+static int fill_row(struct job *job, const struct job_command *command, struct error *err)
 {
+	const struct planned_root *root = &job->plan.root;
 	text_random(job->record.nonce, sizeof(job->record.nonce));
 	text_random(job->entry.token, sizeof(job->entry.token));
 	job->deadlines.lifetime = job->plan.spec.lifetime;
 	job->record.command =
-		dump_json(record_argv(request->command ? request->command->argv : NULL));
+		dump_json(record_argv(command ? (const char *const *)command->argv : NULL));
 	job->record.labels = job->plan.spec.labels ? json_dumps(job->plan.spec.labels, JSON_COMPACT)
 	                                           : strdup("{}");
 	job->record.policy = dump_json(policy_describe(job->plan.policy));
@@ -59,6 +64,12 @@ static int fill_row(struct job *job, const struct job_request *request, struct e
 		.usage = "{}",
 		.policy = job->record.policy,
 		.is_trial = job->plan.spec.is_trial,
+		.image = root->image ? image_info(root->image)->id : 0,
+		.image_name = root->image_name,
+		.template_name = job_template_name(job),
+		.artifacts_dir = root->artifacts_dir ?: root->origin.artifacts_dir,
+		.uid = job->plan.account.uid,
+		.gid = job->plan.account.gid,
 	};
 	return job->record.command && job->record.labels && job->record.policy ? 0 : error_oom(err);
 }
@@ -89,19 +100,42 @@ static int fork_origin(struct job *job, struct error *err)
 	             ?: volume_fork(jobs->tree, plan->origin, plan_quotas(plan),
 	                            &job->files.artifacts, err);
 	remote_end_restore(jobs->remote);
-	return rc;
+	if (rc < 0)
+		return rc;
+	bool is_real_root = plan_has_overlay(plan) && plan->account.uid == 0 &&
+	                    launcher_job_user(jobs->launcher).id_range;
+	return volume_reset_owners(job->files.artifacts, is_real_root, err);
+}
+
+/* A root that the job may not change is frozen at once, and so is held to no quota. */
+static int fork_root(struct job *job, struct error *err)
+{
+	const struct job_plan *plan = &job->plan;
+	struct quotas quotas = plan->root.is_writable
+	                               ? plan_root_quotas(plan)
+	                               : (struct quotas){ INT64_MAX, INT64_MAX, INT64_MAX };
+	int rc = volume_fork(job->jobs->tree, plan->root.origin.volume, quotas, &job->files.root,
+	                     err);
+	if (rc == -EDQUOT)
+		return error_msg(err, EFBIG, "its root doesn't fit the quota root_bytes (%s)%s",
+		                 size_format(quotas.bytes).text,
+		                 plan->is_remote ? "" : ": raise it with --root-bytes");
+	if (rc < 0 || plan->root.is_writable)
+		return rc;
+	AUTO_BUFFER struct buffer changed = { 0 };
+	return volume_freeze(job->files.root, &changed, err);
 }
 
 /* The part of admission that may be slow, or wait for the store. */
-static int prepare(struct job *job, const struct job_request *request, struct error *err)
+static int fork_volumes(struct job *job, struct error *err)
 {
-	if (job->state.wake_fd < 0 || job->state.cancel_fd < 0)
-		return error_set(err, errno, "make the job's descriptors");
-	struct job_plan *plan = &job->plan;
-	int rc = plan_resolve(job->jobs, request, plan, err) ?: fill_row(job, request, err);
-	if (rc < 0 || !plan->origin)
-		return rc;
-	rc = fork_origin(job, err);
+	const struct job_plan *plan = &job->plan;
+	job->files.is_seeded = plan->origin != 0;
+	if (!plan->origin)
+		return 0;
+	int rc = fork_origin(job, err);
+	if (rc == 0 && plan->root.origin.volume)
+		rc = fork_root(job, err);
 	if (rc == -EDQUOT && !plan->is_remote)
 		error_prepend(err, "raise --max-bytes or --max-files to start from '%.100s'",
 		              plan->spec.from);
@@ -204,13 +238,17 @@ static int make_volumes(struct job *job, struct error *err)
 	if (!job->files.artifacts) /* A fork has them already. */
 		rc = volume_create(jobs->tree, tenant, VOLUME_ARTIFACTS, plan_quotas(&job->plan),
 		                   &job->files.artifacts, err);
+	if (rc == 0 && job->plan.root.is_writable && !job->files.root)
+		rc = volume_create(jobs->tree, tenant, VOLUME_ROOT, plan_root_quotas(&job->plan),
+		                   &job->files.root, err);
 	if (rc < 0)
 		return rc;
 	rc = make_logs(job, err);
 	if (rc < 0)
 		return rc;
-	if (job->plan.spec.has_home_layout)
-		volume_set_home(job->files.artifacts);
+	volume_set_artifacts_dir(job->files.artifacts, job->record.row.artifacts_dir);
+	if (job->files.root)
+		job->record.row.root = job->entry.root = volume_id(job->files.root);
 	job->record.row.volume = job->entry.volume = volume_id(job->files.artifacts);
 	job->record.row.logs = job->entry.logs = volume_id(job->files.logs);
 	job->event_log = event_log_new(jobs->store, job->entry.volume);
@@ -267,9 +305,14 @@ static int register_job(struct job *job, const char *id, struct job_command *com
 static int admit(struct job *job, const struct job_request *request, struct job_command **command,
                  struct error *err)
 {
-	int rc = prepare(job, request, err);
+	if (job->state.wake_fd < 0 || job->state.cancel_fd < 0)
+		return error_set(err, errno, "make the job's descriptors");
+	int rc = plan_resolve(job->jobs, request, &job->plan, err);
 	if (rc == 0 && request->command)
 		rc = command_new(job, request->command, command, err);
+	if (rc < 0)
+		return rc;
+	rc = fill_row(job, *command, err) ?: fork_volumes(job, err);
 	if (rc < 0)
 		return rc;
 	if (*command) {

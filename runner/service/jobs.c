@@ -34,9 +34,11 @@ static int load_store(struct jobs *jobs, struct error *err)
 	                   err);
 	if (rc < 0)
 		return rc;
-	rc = jobs_load(jobs, err);
+	rc = images_open(jobs->store, jobs->tree, &jobs->images, err) ?: jobs_load(jobs, err);
 	if (rc < 0)
 		return rc;
+	jobs->template_roots = (struct template_roots){ jobs->images, jobs->config.templates };
+	IGNORE_RESULT(images_collect(jobs->images, false, NULL)); /* `gc` tries again. */
 	rc = spaces_open(jobs->tree, jobs->config.space_quotas, &jobs->spaces, err);
 	if (rc < 0)
 		return rc;
@@ -127,6 +129,7 @@ int jobs_close(struct jobs *jobs, struct error *err)
 		job_release(job);
 	}
 	int spaces_rc = spaces_close(jobs->spaces, err);
+	images_close(jobs->images);
 	tree_close(jobs->tree);
 	remote_close(jobs->remote);
 	sniffer_free(jobs->sniffer);

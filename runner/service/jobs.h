@@ -24,6 +24,11 @@ MUST_CHECK int jobs_serve(struct jobs *jobs, const char *path, struct error *err
 MUST_CHECK int job_start(struct jobs *jobs, const struct job_request *request, struct job **out_job,
                          struct job_command **out_command, struct error *err);
 
+/* Saves the root of "JOB" or "JOB@N", a job of `tenant` or of ANY_TENANT, as an image of that job's
+ * tenant. A running job's root is that of its newest checkpoint. Gives a reference. */
+MUST_CHECK int jobs_commit(struct jobs *jobs, int64_t tenant, const char *revision_name,
+                           const char *name, struct image **out_image, struct error *err);
+
 /* Moves the mount, unless a job is running. */
 MUST_CHECK int jobs_move_mount(struct jobs *jobs, const char *path, struct error *err);
 

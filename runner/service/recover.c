@@ -78,13 +78,14 @@ static void recover_job(struct job_loader *loader, const struct job_row *stored,
 	struct event_log *event_log = NULL;
 	struct error err;
 	recover_volume(loader, row.name, row.logs);
+	struct volume *root = row.root ? recover_volume(loader, row.name, row.root) : NULL;
 	struct volume *artifacts = recover_volume(loader, row.name, row.volume);
 	if (event_log_resume(jobs->store, row.volume, &event_log, &err) < 0 ||
 	    (artifacts && publish_files(jobs, &row, artifacts, event_log, &err) < 0))
 		log_line("recover job %s: %s", row.name, err.text);
 
 	row.finished_at = clock_wall();
-	AUTO_FREE char *usage = artifacts ? record_usage(artifacts, &row, NULL) : NULL;
+	AUTO_FREE char *usage = artifacts ? record_usage(artifacts, root, &row, NULL) : NULL;
 	row.usage = usage ?: "{}";
 	record_set_outcome(&row, &(struct job_outcome){ END_DAEMON_LOST });
 	if (event_log)

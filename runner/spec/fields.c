@@ -140,6 +140,7 @@ const struct spec_field spec_fields[] = {
 	/* For E2B's sandboxes. */
 	{ "home_layout", &field_type_bool, AT(has_home_layout), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "fake_root", &field_type_bool, AT(has_fake_root), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
+	{ "login", &field_type_string, AT(login), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "offline", &field_type_bool, AT(is_offline), SET_BY_DAEMON, FIELD_RESOLVED },
 	{ "private_ports", &field_type_bool, AT(has_private_ports), SET_BY_DAEMON },
 

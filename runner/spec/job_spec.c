@@ -154,3 +154,19 @@ int vector_append(char ***vector, const char *word, struct error *err)
 	grown[count + 1] = NULL;
 	return grown[count] ? 0 : error_oom(err);
 }
+
+char **vector_join(const char *const *const *vectors, size_t count)
+{
+	size_t total = 0, used = 0;
+	for (size_t i = 0; i < count; i++)
+		total += vector_count(vectors[i]);
+	char **joined = calloc(total + 1, sizeof(char *));
+	for (size_t i = 0; joined && i < count; i++) {
+		for (const char *const *word = vectors[i]; joined && word && *word; word++) {
+			joined[used] = strdup(*word);
+			if (!joined[used++])
+				wire_vector_free(TAKE(joined));
+		}
+	}
+	return joined;
+}

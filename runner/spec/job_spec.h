@@ -13,7 +13,6 @@
 enum {
 	SANDBOX_VARIABLES_MAX = 4096, /* in a command's `env`; each is compared with the others */
 	USER_TEXT_MAX = 256,          /* bytes of NAME:GROUP */
-	ARTIFACTS_DIR_MAX = 1024,
 	LABELS_MAX = 64,
 	LABEL_KEY_MAX = 128,
 	LABEL_VALUE_MAX = 4096,
@@ -53,6 +52,7 @@ struct job_spec {
 
 	/* Without an image or a writable root, a command may still run as a root with no power. */
 	bool has_fake_root;
+	char *login; /* a name for the policy's user, whose home is then `artifacts_dir` */
 
 	char *from;        /* JOB or JOB@N, whose files the job starts with */
 	char **input_jobs; /* JOB[@N][:NAME], shown at /inputs/NAME; NAME is by default the id */
@@ -123,3 +123,6 @@ size_t vector_count(const char *const *vector);
 
 /* Appends a copy of `word` to a vector for wire_vector_free(), which may be NULL so far. */
 MUST_CHECK int vector_append(char ***vector, const char *word, struct error *err);
+
+/* Returns a copy of the vectors joined end to end, or NULL for no memory. Each may be NULL. */
+char **vector_join(const char *const *const *vectors, size_t count);

@@ -20,7 +20,8 @@ static const char every_field[] =
 	" \"labels\": {\"k\": \"v\"}, \"tenant\": \"x\", \"workdir\": \"d\", \"tty\": true,"
 	" \"limits\": {\"pids\": 5, \"timeout\": 0}, \"lifetime\": 7, \"trial\": true,"
 	" \"home_layout\": true, \"fake_root\": true, \"image\": \"i\", \"writable_root\": false,"
-	" \"user\": \"u\", \"artifacts_dir\": \"/w\", \"offline\": true, \"private_ports\": true}";
+	" \"user\": \"u\", \"login\": \"l\", \"artifacts_dir\": \"/w\", \"offline\": true, "
+        "\"private_ports\": true}";
 
 static void every_field_survives_encoding(void **state)
 {

@@ -95,6 +95,7 @@ const struct option_spec exec_options[] = {
 	{ "--env", "NAME=VALUE", "set a variable, beside the job's", add_variable, "env" },
 	{ "--workdir", "DIR", "start in this directory, not in the job's", option_bytes,
 	  "workdir" },
+	{ "--user", "NAME_OR_UID", "run as this user, not as the job's", option_bytes, "user" },
 	{ "--timeout", "DURATION", "kill the command after 90s, 5m, 2h...", option_duration,
 	  "timeout" },
 	{ "--tty", NULL, "give it a terminal", option_flag, "tty", "-t" },

@@ -49,13 +49,15 @@ json_t *binding_describe_sandbox(const json_t *sandbox)
 {
 	const json_t *job = json_object_get(sandbox, "job");
 	/* clang-format off */
-	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:o}",
+	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:s*, s:s*, s:o}",
 	                 "sandboxId", json_get_text(sandbox, "token"),
 	                 "jobId", json_get_text(job, "job_id"),
 	                 "state", binding_sandbox_state(sandbox),
 	                 "createdAt", json_get_text(job, "created_at"),
 	                 "expiresAt", json_get_text(sandbox, "ends_at"),
 	                 "endReason", json_get_text(job, "end_reason"),
+	                 "image", json_get_text(job, "image"),
+	                 "artifactsDir", json_get_text(job, "artifacts_dir"),
 	                 "artifactsHostPath", tool_result_string_from_wire(json_object_get(sandbox, "artifacts_path")));
 	/* clang-format on */
 }
@@ -227,6 +229,8 @@ static int use_sandbox(struct tool_call *call, const json_t *sandbox, struct err
 	*binding = (struct sandbox_binding){ 0 };
 	(void)snprintf(binding->token, sizeof(binding->token), "%s",
 	               json_get_text_or_empty(sandbox, "token"));
+	(void)snprintf(binding->artifacts_dir, sizeof(binding->artifacts_dir), "%s",
+	               json_get_text_or_empty(json_object_get(sandbox, "job"), "artifacts_dir"));
 	json_t *request = binding_request(call, "look", json_pack("{s:s}", "path", "/bin/bash"));
 	binding->has_bash = tool_call_request(call, request, &(struct reply_handlers){ ignore_row },
 	                                      NULL, NULL) != -ENOENT;

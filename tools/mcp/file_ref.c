@@ -76,7 +76,9 @@ int file_ref_resolve(struct tool_call *call, const char *path, struct file_ref *
 	if (!path_resolve_lexically(&source->path, ARTIFACTS_PATH) ||
 	    !path_resolve_lexically(&source->path, path ?: "."))
 		return error_oom(err);
+	const char *artifacts_dir = call->binding.artifacts_dir;
 	int rc = map_host_path(call, source, err);
+	path_map_to_artifacts(&source->path, *artifacts_dir ? artifacts_dir : NULL);
 	if (path_within(source->path.data, ARTIFACTS_PATH))
 		source->artifact_path = source->path.size > strlen(ARTIFACTS_PATH)
 		                                ? source->path.data + strlen(ARTIFACTS_PATH "/")

@@ -51,9 +51,11 @@ static int set_sandbox_result(const json_t *sandbox, json_t *more, json_t **out_
 	return tool_result_set_structured(fields, out_result, err);
 }
 
-static bool is_copy_into_artifacts(const struct grant *grant)
+static bool is_copy_into_artifacts(const struct grant *grant, const json_t *sandbox)
 {
-	return grant->kind == GRANT_COPY && path_within(grant->target, ARTIFACTS_PATH);
+	const char *other = json_get_text(json_object_get(sandbox, "job"), "artifacts_dir");
+	return grant->kind == GRANT_COPY && (path_within(grant->target, ARTIFACTS_PATH) ||
+	                                     (other && path_within(grant->target, other)));
 }
 
 /* Returns the `run` request for a new sandbox. If `earlier` isn't NULL, the new sandbox starts with
@@ -72,7 +74,7 @@ static json_t *run_request(const struct tool_call *call, const json_t *earlier)
 		json_object_set_new(labels, TEMPLATE_LABEL, json_string(template));
 	AUTO_BUFFER struct buffer grants = { 0 };
 	for (size_t i = 0; i < spec.grant_count; i++)
-		if (!earlier || !is_copy_into_artifacts(&spec.grants[i]))
+		if (!earlier || !is_copy_into_artifacts(&spec.grants[i], earlier))
 			buffer_append(&grants, &spec.grants[i], sizeof(struct grant));
 	if (grants.failed || json_object_update_new(labels, binding_labels(server)) < 0)
 		return NULL;

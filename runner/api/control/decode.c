@@ -12,6 +12,7 @@ void decoded_request_free(struct decoded_request *decoded)
 	wire_vector_free(decoded->argv);
 	wire_vector_free(decoded->env);
 	free(decoded->workdir);
+	free(decoded->user);
 	free(decoded->term);
 }
 
@@ -61,6 +62,9 @@ int decode_command(const json_t *message, struct decoded_request *decoded, struc
 		return rc;
 	rc = decode_vector(message, "env", &decoded->env, err)
 	             ?: decode_bytes(message, "workdir", &decoded->workdir, err);
+	if (rc == 0)
+		rc = decode_bytes(message, "user", &decoded->user, err);
+	decoded->command.user = decoded->user;
 	decoded->command.env = (const char *const *)decoded->env;
 	decoded->command.workdir = decoded->workdir;
 	/* The timeout is capped so that adding it to a time can't overflow. */

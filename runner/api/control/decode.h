@@ -16,7 +16,7 @@ struct decoded_request {
 	/* What `job` and `command` point to. */
 	struct job_spec spec;
 	char **argv, **env;
-	char *workdir, *term;
+	char *workdir, *user, *term;
 };
 
 /* Decodes a `run` into `job`, and an `exec` into `command`. */

@@ -9,13 +9,14 @@
 #include "fs/tree/links.h"
 #include "runner/api/control/patch_protocol.h"
 #include "runner/api/control/reply_stream.h"
-#include "runner/job/files/changes.h"
+#include "runner/job/files/revision_root.h"
 
 struct diff_state {
 	struct reply_stream reply_stream;
 	struct changes *changes;
-	struct buffer top;    /* The directory that paths are relative to: "" or "a/b/". */
+	struct buffer top;    /* The directory that paths are relative to: "", "a/b/" or "/a/". */
 	struct buffer chosen; /* A struct file_change for each change below `top`. */
+	size_t ignored, outside; /* How many changes were left out. */
 };
 
 static void diff_state_free(struct diff_state *diff)
@@ -69,12 +70,9 @@ static bool has_top(const struct tree_snapshot *snapshot, const struct buffer *t
 	return false;
 }
 
-static int compare(struct diff_state *diff, const json_t *request, struct error *err)
+static int compare(struct diff_state *diff, const json_t *request, const char *from, const char *to,
+                   struct error *err)
 {
-	AUTO_FREE char *from = wire_to_bytes(json_object_get(request, "from"));
-	AUTO_FREE char *to = wire_to_bytes(json_object_get(request, "to"));
-	if (!from || (!to && json_object_get(request, "to")))
-		return error_malformed_request(err, "from or to");
 	struct buffer *top = &diff->top;
 	int rc = read_top(request, top, err);
 	if (rc < 0)
@@ -97,19 +95,59 @@ static int compare(struct diff_state *diff, const json_t *request, struct error 
 	return 0;
 }
 
+/* A mode is 0 for a side that has no such file. */
+static int send_row(struct diff_state *diff, const char *path, mode_t before, mode_t after,
+                    struct error *err)
+{
+	AUTO_JSON json_t *row = json_pack("{s:o, s:i, s:i}", "path", wire_from_bytes(path),
+	                                  "before", (int)before, "after", (int)after);
+	return control_send_row(diff->reply_stream.connection, row, err);
+}
+
 static int send_rows(struct diff_state *diff, struct error *err)
 {
 	BUFFER_EACH (const struct file_change, change, &diff->chosen) {
-		AUTO_JSON json_t *row =
-			json_pack("{s:o, s:i, s:i}", "path",
-		                  wire_from_bytes(path_of(change) + diff->top.size), "before",
-		                  change->before ? (int)change->before->mode : 0, "after",
-		                  change->after ? (int)change->after->mode : 0);
-		int rc = control_send_row(diff->reply_stream.connection, row, err);
+		int rc = send_row(diff, path_of(change) + diff->top.size,
+		                  change->before ? change->before->mode : 0,
+		                  change->after ? change->after->mode : 0, err);
 		if (rc < 0)
 			return rc;
 	}
 	return 0;
+}
+
+/* As among the artifacts, directories don't count. */
+static mode_t file_mode(const struct layer_entry *entry)
+{
+	return entry && !S_ISDIR(entry->stat.st_mode) ? entry->stat.st_mode : 0;
+}
+
+static int send_root_change(void *context, const struct layer_entry *before,
+                            const struct layer_entry *after, struct error *err)
+{
+	struct diff_state *diff = context;
+	AUTO_BUFFER struct buffer path = { 0 };
+	if (!file_mode(before) && !file_mode(after))
+		return 0;
+	if (!buffer_printf(&path, "/%s", (after ?: before)->path))
+		return error_oom(err);
+	if (strncmp(path.data, buffer_text(&diff->top), diff->top.size) == 0)
+		return send_row(diff, path.data + diff->top.size, file_mode(before),
+		                file_mode(after), err);
+	diff->outside++;
+	return 0;
+}
+
+static int send_root_changes(struct diff_state *diff, const json_t *request, const char *from,
+                             const char *to, struct error *err)
+{
+	AUTO_FREE char *given = wire_to_bytes(json_object_get(request, "relative"));
+	if (given && !path_resolve_lexically(&diff->top, given))
+		return error_oom(err);
+	if (diff->top.size > 1 && !buffer_printf(&diff->top, "/"))
+		return error_oom(err);
+	return jobs_compare_roots(diff->reply_stream.connection->service->jobs, from, to,
+	                          send_root_change, diff, err);
 }
 
 static int check_for_patch(struct diff_state *diff, const struct file_change *change,
@@ -239,18 +277,30 @@ static int send_versions(struct diff_state *diff, struct error *err)
 	return 0;
 }
 
+static int send_changes(struct diff_state *diff, const json_t *request, const char *from,
+                        const char *to, struct error *err)
+{
+	int rc = compare(diff, request, from, to, err) ?: send_rows(diff, err);
+	if (rc < 0)
+		return rc;
+	diff->ignored = diff->changes->ignored;
+	diff->outside = diff->changes->count - BUFFER_COUNT(&diff->chosen, struct file_change);
+	return json_get_flag(request, "patch") ? send_versions(diff, err) : 0;
+}
+
 int control_handle_diff(struct control_connection *connection, const json_t *request,
                         json_t **out_result, struct error *err)
 {
+	AUTO_FREE char *from = wire_to_bytes(json_object_get(request, "from"));
+	AUTO_FREE char *to = wire_to_bytes(json_object_get(request, "to"));
+	if (!from || (!to && json_object_get(request, "to")))
+		return error_malformed_request(err, "from or to");
 	CLEANUP(diff_state_free) struct diff_state diff = { reply_stream_init(connection) };
-	int rc = compare(&diff, request, err) ?: send_rows(&diff, err);
-	if (rc == 0 && json_get_flag(request, "patch"))
-		rc = send_versions(&diff, err);
+	int rc = json_get_flag(request, "root") ? send_root_changes(&diff, request, from, to, err)
+	                                        : send_changes(&diff, request, from, to, err);
 	if (rc < 0)
 		return rc;
-	const struct changes *changes = diff.changes;
-	size_t outside = changes->count - BUFFER_COUNT(&diff.chosen, struct file_change);
-	return control_set_result(json_pack("{s:I, s:I}", "ignored", (json_int_t)changes->ignored,
-	                                    "outside", (json_int_t)outside),
+	return control_set_result(json_pack("{s:I, s:I}", "ignored", (json_int_t)diff.ignored,
+	                                    "outside", (json_int_t)diff.outside),
 	                          out_result, err);
 }

@@ -28,6 +28,7 @@ static const struct json_field fields[] = {
 	{ "timeout", AT(request.timeout), json_field_duration },
 	{ "env", AT(env), json_field_env },
 	{ "workdir", AT(request.workdir), json_field_text },
+	{ "user", AT(request.user), json_field_text },
 	{ "detach", AT(request.detached), json_field_flag },
 	{ 0 },
 };

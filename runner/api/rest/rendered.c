@@ -60,8 +60,12 @@ static int resolve(struct http_call *call, const char *path, struct report_rende
                    json_t *unresolved, struct error *err)
 {
 	const json_t *references = renderer->references;
-	CLEANUP(report_lookup_free) struct report_lookup lookup = { path };
-	int rc = report_lookup_add_targets(&lookup, references, err);
+	AUTO_JSON json_t *job = NULL;
+	int rc = jobs_describe(call->jobs, &call->job, &job, err);
+	if (rc < 0)
+		return rc;
+	CLEANUP(report_lookup_free) struct report_lookup lookup = { path, job };
+	rc = report_lookup_add_targets(&lookup, references, err);
 	if (rc == 0 && json_object_size(lookup.wanted) > 0)
 		rc = jobs_list_artifacts(call->jobs, &call->job, add_record, &lookup, err);
 	AUTO_JSON json_t *answers = json_array();

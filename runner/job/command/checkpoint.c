@@ -16,12 +16,24 @@ void job_trim_history(struct job *job)
 			              json_pack("{s:I}", "number", (json_int_t)number));
 }
 
+/* Makes the next checkpoint hold all that was written to the root. */
+static int seal_root(struct job *job, bool with_hashes, struct error *err)
+{
+	struct volume *root = job_writable_root(job);
+	if (!root)
+		return 0;
+	int rc = mount_write_back(job->jobs->mount, root, ALL_FILES, err);
+	if (rc < 0)
+		return rc;
+	return with_hashes ? volume_finalize_files(root, err) : volume_seal(root, err);
+}
+
 int job_checkpoint_seed(struct job *job, struct error *err)
 {
 	volume_wait_for_writers(job->files.artifacts,
 	                        ALL_COMMANDS); /* Init has closed the files that it copied. */
-	return publisher_flush(job->files.publisher, err)
-	               ?: history_add(job->files.history, 0, NULL, err);
+	int rc = publisher_flush(job->files.publisher, err) ?: seal_root(job, true, err);
+	return rc < 0 ? rc : history_add(job->files.history, 0, NULL, err);
 }
 
 static bool runs_other_commands(const struct job_command *command)
@@ -40,6 +52,8 @@ void command_checkpoint_start(struct job_command *command)
 		return;
 	int rc = runs_other_commands(command) ? volume_seal(job->files.artifacts, NULL)
 	                                      : publisher_flush(job->files.publisher, NULL);
+	if (rc == 0)
+		rc = seal_root(job, false, NULL);
 	HOLD(&job->files.history_lock);
 	if (rc == 0)
 		IGNORE_RESULT(history_add(job->files.history,
@@ -62,6 +76,8 @@ int job_check_stored(struct job *job, const struct limit_hits *before, struct er
 {
 	int rc = check_volume(job->files.artifacts, before->artifacts, false, err)
 	                 ?: check_volume(job->files.logs, before->logs, false, err);
+	if (rc == 0 && job->files.root)
+		rc = check_volume(job->files.root, before->root, false, err);
 	for (size_t i = 0; i < job->plan.spec.space_count; i++) {
 		if (job->plan.spec.spaces[i].read_only)
 			continue;
@@ -96,7 +112,7 @@ static void take_checkpoint(struct job_command *command, bool last)
 	struct job *job = command->job;
 	struct error err;
 	HOLD(&job->files.checkpoint_lock);
-	int rc = publisher_flush(job->files.publisher, &err);
+	int rc = publisher_flush(job->files.publisher, &err) ?: seal_root(job, true, &err);
 	HOLD(&job->files.history_lock);
 	struct change_counts counts = publisher_counts(job->files.publisher);
 	struct command_changes changes = { 0 };

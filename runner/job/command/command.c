@@ -24,25 +24,24 @@ static void command_free(struct job_command *command)
 	wire_vector_free(command->env);
 	json_decref(command->limit_hints);
 	free(command->workdir);
+	free(command->user);
 	free(command);
 }
 
-/* Returns a copy of the vectors joined end to end, or NULL for no memory. Each vector may be
- * NULL. */
-static char **join_vectors(const char *const *const *vectors, size_t count)
+static int copy_argv_and_user(struct job_command *command, const struct job_plan *plan,
+                              const struct command_request *request, struct error *err)
 {
-	size_t total = 0, used = 0;
-	for (size_t i = 0; i < count; i++)
-		total += vector_count(vectors[i]);
-	char **joined = calloc(total + 1, sizeof(char *));
-	for (size_t i = 0; joined && i < count; i++) {
-		for (const char *const *word = vectors[i]; joined && word && *word; word++) {
-			joined[used] = strdup(*word);
-			if (!joined[used++])
-				wire_vector_free(TAKE(joined));
-		}
-	}
-	return joined;
+	const char *user = NULL;
+	int rc = plan_field_error(plan, "user", plan_choose_user(plan, request->user, &user, err),
+	                          err);
+	if (rc < 0)
+		return rc;
+	if (user && !(command->user = strdup(user)))
+		return error_oom(err);
+	if (vector_count(request->argv) == 0)
+		return plan_image_command(plan, &command->argv, err);
+	command->argv = vector_join(&request->argv, 1);
+	return command->argv ? 0 : error_oom(err);
 }
 
 static int copy_request(struct job_command *command, const struct job_plan *plan,
@@ -51,24 +50,23 @@ static int copy_request(struct job_command *command, const struct job_plan *plan
 	AUTO_BUFFER struct buffer term = { 0 };
 	if (command->terminal && request->term)
 		buffer_printf(&term, "TERM=%s", request->term);
+	char **of_template = plan->template ? plan->template->env : NULL;
 	const char *const *layers[] = { (const char *[]){ term.data, NULL },
+		                        (const char *const *)of_template,
 		                        (const char *const *)plan->spec.env,
 		                        (const char *const *)plan->placeholders, request->env };
-	command->env = join_vectors(layers, ARRAY_SIZE(layers));
-	command->argv = join_vectors(&request->argv, 1);
+	command->env = vector_join(layers, ARRAY_SIZE(layers));
 	if (request->workdir)
 		command->workdir = workdir_resolve(plan->workdir, request->workdir);
 	command->annotation = json_deep_copy(request->annotation);
 	if ((request->annotation && !command->annotation) || term.failed || !command->env ||
-	    !command->argv || (request->workdir && !command->workdir))
+	    (request->workdir && !command->workdir))
 		return error_oom(err);
-	if (!command->argv[0])
-		return error_msg(err, EINVAL, "there is no command to run");
 	size_t variables = vector_count((const char *const *)command->env);
 	if (variables > SANDBOX_VARIABLES_MAX)
 		return error_msg(err, E2BIG, "a command may have %d environment variables, not %zu",
 		                 SANDBOX_VARIABLES_MAX, variables);
-	return 0;
+	return copy_argv_and_user(command, plan, request, err);
 }
 
 static int open_stdio(struct job_command *command, struct job *job,

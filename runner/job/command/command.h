@@ -25,13 +25,14 @@ struct terminal_size {
 struct command_subscriber;
 
 struct command_request {
-	const char *const *argv;
-	const char *const *env; /* K=V, overriding the job's; may be NULL. */
-	const char *workdir;    /* In the sandbox, or relative to the job's; may be NULL. */
-	int64_t timeout;        /* 0 for none. */
-	bool detached;          /* No input, and the output goes to the logs alone. */
-	bool awaits_output;     /* The end waits a moment for output from children. */
-	bool as_root;           /* Only in a job with the home layout. */
+	const char *const *argv; /* If empty, the Entrypoint and Cmd of the job's image. */
+	const char *const *env;  /* K=V, overriding the job's; may be NULL. */
+	const char *workdir;     /* In the sandbox, or relative to the job's; may be NULL. */
+	const char *user;        /* NAME|UID[:GROUP]; NULL for the job's. */
+	int64_t timeout;         /* 0 for none. */
+	bool detached;           /* No input, and the output goes to the logs alone. */
+	bool awaits_output;      /* The end waits a moment for output from children. */
+	bool as_root;            /* Only in a job with the home layout. */
 	bool terminal;
 	struct terminal_size window; /* `window` and `term` apply only to a terminal. */
 	const char *term;            /* For $TERM; may be NULL. */

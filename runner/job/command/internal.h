@@ -23,7 +23,7 @@ struct job_command {
 	/* These don't change once the command is registered. */
 	struct job *job; /* A reference. */
 	char **argv, **env;
-	char *workdir;
+	char *workdir, *user; /* Each may be NULL. */
 	int64_t timeout;
 	bool terminal, as_root, awaits_output;
 	bool first;         /* The job was made for this command. */

@@ -84,6 +84,7 @@ static struct terminal_size record_start(struct job_command *command)
 static int start(struct job_command *command, struct sandbox *sandbox, struct error *err)
 {
 	struct job *job = command->job;
+	const struct image *image = job->plan.root.image;
 	struct terminal_size window = record_start(command);
 	struct sandbox_command params = {
 		.argv = (const char *const *)command->argv,
@@ -92,6 +93,8 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 		.workdir = command->workdir,
 		.rows = window.rows,
 		.columns = window.columns,
+		.user = command->user,
+		.image_env = image ? image_info(image)->config.env : NULL,
 		.as_root = command->as_root,
 	};
 	memcpy(params.stdio, console_command_stdio(command->console), sizeof(params.stdio));

@@ -19,13 +19,15 @@ static int find_checkpoint(struct jobs *jobs, struct revision *revision, int64_t
 	if (!revision->job.finished_at)
 		jobs_commit_if_possible(jobs);
 	revision->checkpoint = number;
-	int rc = checkpoint_find(jobs->tree, revision->job.volume, (uint32_t)number,
-	                         &revision->volume, err);
+	struct checkpoint_volumes volumes = { 0 };
+	int rc = checkpoint_find(jobs->tree, revision->job.volume, (uint32_t)number, &volumes, err);
+	revision->volume = volumes.artifacts;
+	revision->root = checkpoint_root(&revision->job, volumes);
 	return rc < 0 ? error_wrap(err, rc, "job %s", revision->job.name) : 0;
 }
 
-static int find_revision(struct jobs *jobs, int64_t tenant, const char *name,
-                         struct revision *out_revision, struct error *err)
+int jobs_find_revision(struct jobs *jobs, int64_t tenant, const char *name,
+                       struct revision *out_revision, struct error *err)
 {
 	const char *at = strchrnul(name, '@');
 	AUTO_FREE char *id = strndup(name, (size_t)(at - name));
@@ -42,6 +44,7 @@ static int find_revision(struct jobs *jobs, int64_t tenant, const char *name,
 	                 ? jobs_find(jobs, id, &revision.job, err)
 	                 : jobs_find_for_tenant_id(jobs, tenant, id, &revision.job, err);
 	revision.volume = revision.job.volume;
+	revision.root = revision.job.root;
 	if (rc == 0 && *at)
 		rc = find_checkpoint(jobs, &revision, (int64_t)number, err);
 	if (rc == 0)
@@ -64,7 +67,7 @@ int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name
                              struct revision *out_revision, struct error *err)
 {
 	struct revision revision;
-	int rc = find_revision(jobs, tenant, name, &revision, err);
+	int rc = jobs_find_revision(jobs, tenant, name, &revision, err);
 	if (rc == 0 && revision.checkpoint == NO_CHECKPOINT && !revision.job.finished_at)
 		rc = move_to_newest(jobs, &revision, err);
 	if (rc == 0)
@@ -121,9 +124,11 @@ static int select_command_revisions(struct jobs *jobs, struct revision_compariso
 
 	int64_t job = after->job.volume;
 	uint32_t number = (uint32_t)after->checkpoint;
-	rc = checkpoint_find_base(jobs->tree, job, number, &before->volume, err);
+	struct checkpoint_volumes base;
+	rc = checkpoint_find_base(jobs->tree, job, number, &base, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "job %s", after->job.name);
+	before->volume = base.artifacts;
 	rc = command_paths_get(jobs->store, job, number, &comparison->own_paths, err);
 	comparison->only_own_paths = rc > 0;
 	return MIN(rc, 0);
@@ -261,9 +266,9 @@ int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_
 {
 	CLEANUP(comparison_free)
 	struct revision_comparison comparison = { .with_ignored = with_ignored };
-	int rc = find_revision(jobs, ANY_TENANT, to ?: from, &comparison.after, err);
+	int rc = jobs_find_revision(jobs, ANY_TENANT, to ?: from, &comparison.after, err);
 	if (rc == 0)
-		rc = to ? find_revision(jobs, ANY_TENANT, from, &comparison.before, err)
+		rc = to ? jobs_find_revision(jobs, ANY_TENANT, from, &comparison.before, err)
 		        : select_command_revisions(jobs, &comparison, err);
 	if (rc != 0)
 		return rc;
@@ -279,14 +284,17 @@ int jobs_compare(struct jobs *jobs, const char *from, const char *to, bool with_
 static int compare_paths(struct jobs *jobs, const struct catalog_entry *job, uint32_t command,
                          const struct buffer *paths, struct changes *changes, struct error *err)
 {
-	struct revision_comparison comparison = { { *job }, { *job }, .paths = paths };
+	struct checkpoint_volumes before = { 0 }, after = { 0 };
 	int rc = store_sync(jobs->store, err);
 	if (rc < 0)
 		return rc;
-	rc = checkpoint_find_base(jobs->tree, job->volume, command, &comparison.before.volume, err);
+	rc = checkpoint_find_base(jobs->tree, job->volume, command, &before, err);
 	if (rc < 0 && rc != -ENOENT)
 		return rc;
-	rc = checkpoint_find(jobs->tree, job->volume, command, &comparison.after.volume, err);
+	rc = checkpoint_find(jobs->tree, job->volume, command, &after, err);
+	struct revision_comparison comparison = { { *job, .volume = before.artifacts },
+		                                  { *job, .volume = after.artifacts },
+		                                  .paths = paths };
 	return rc < 0 ? rc : compare_revisions(jobs, &comparison, changes, err);
 }
 

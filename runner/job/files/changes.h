@@ -7,6 +7,7 @@
 #pragma once
 
 #include "fs/artifact/publisher.h"
+#include "fs/tree/history.h"
 #include "fs/tree/tree_snapshot.h"
 #include "runner/job/records/query.h"
 
@@ -19,10 +20,24 @@ struct revision {
 	struct catalog_entry job;
 	int64_t checkpoint;
 	int64_t volume; /* 0 for the empty tree that a job started with */
+	int64_t root;   /* the changes to its root; 0 for none */
 };
 
 /* Resolves "JOB" or "JOB@N", where JOB may be "latest", among the jobs of a tenant or of
- * ANY_TENANT. The result can't change any more: a running job resolves to its newest checkpoint. */
+ * ANY_TENANT. */
+MUST_CHECK int jobs_find_revision(struct jobs *jobs, int64_t tenant, const char *name,
+                                  struct revision *out_revision, struct error *err);
+
+/* The root of one of the job's checkpoints. A root that can't change is in none, but is the job's
+ * own throughout. */
+static inline int64_t checkpoint_root(const struct catalog_entry *job,
+                                      struct checkpoint_volumes volumes)
+{
+	return volumes.root ?: (volumes.artifacts ? job->root : 0);
+}
+
+/* As jobs_find_revision(), but the result can't change any more: a running job resolves to its
+ * newest checkpoint. */
 MUST_CHECK int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name,
                                         struct revision *out_revision, struct error *err);
 

@@ -9,9 +9,11 @@
 struct job_files {
 	/* These are set at admission. */
 	struct volume *artifacts, *logs;
+	struct volume *root;                       /* The changes to its root; NULL for none. */
 	struct volume *spaces[SANDBOX_SPACES_MAX]; /* Acquired; as many as the job's plan has. */
 	struct job_log log_writers[2];             /* Of stdout and stderr. */
 
+	bool is_seeded; /* The job may have files before its first command. Set before it runs. */
 	struct publisher *publisher; /* Set before the job runs, and ended as it is finalized. */
 
 	/* Serializes the checkpoints that end commands. */

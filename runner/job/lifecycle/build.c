@@ -21,7 +21,8 @@ static int start_publishing(struct job *job, struct error *err)
 		.ignore = jobs->config.ignore,
 		.allow_extensions = (const char *const *)job->plan.policy->allow_extensions,
 	};
-	job->files.history = history_new(job->files.artifacts, jobs->config.history_bytes);
+	job->files.history = history_new(job->files.artifacts, job_writable_root(job),
+	                                 jobs->config.history_bytes);
 	return job->files.history ? publisher_start(&config, &job->files.publisher, err)
 	                          : error_oom(err);
 }
@@ -52,7 +53,7 @@ static bool list_grants(struct job *job, struct buffer *grants)
 	return !grants->failed;
 }
 
-/* The sandbox's specification, except for its grants and the path of its artifacts. */
+/* The sandbox's specification, except for its grants and the paths of its artifacts and root. */
 static struct sandbox_spec base_sandbox_spec(const struct job *job)
 {
 	const struct jobs *jobs = job->jobs;
@@ -61,7 +62,6 @@ static struct sandbox_spec base_sandbox_spec(const struct job *job)
 		.job_id = job->entry.name,
 		.policy = plan->policy,
 		.require_hard_landlock = jobs->config.require_hard_landlock,
-		.rootfs = job->sandbox.root.path,
 		.operator_policy = plan->operator_policy,
 		.networked = plan->policy->network != NULL,
 		.has_home_layout = plan->spec.has_home_layout,
@@ -71,6 +71,10 @@ static struct sandbox_spec base_sandbox_spec(const struct job *job)
 		.workdir = plan->workdir,
 		.mount = mount_path(jobs->mount),
 		.store = jobs->config.store_path,
+		.artifacts_dir = plan->root.artifacts_dir,
+		.user = plan->account,
+		.has_fake_root = plan->spec.has_fake_root,
+		.allow_sudo = jobs->config.allow_sudo,
 	};
 }
 
@@ -85,8 +89,12 @@ static int create_sandbox(struct job *job, struct sandbox **out_sandbox, struct 
 	spec.grants = BUFFER_ITEMS(&grants, struct grant);
 	spec.grant_count = BUFFER_COUNT(&grants, struct grant);
 	spec.artifacts = artifacts;
-	int rc = sandbox_create(jobs->launcher, &spec, job->state.cancel_fd, out_sandbox,
-	                        &job->network.attestation, err);
+	job->files.is_seeded |= sandbox_spec_has_copies(&spec);
+	int rc = job_prepare_root(job, &spec, err);
+	if (rc < 0)
+		return rc;
+	rc = sandbox_create(jobs->launcher, &spec, job->state.cancel_fd, out_sandbox,
+	                    &job->network.attestation, err);
 	if (job->network.attestation)
 		event_log_add(job->event_log, "sandbox.attestation",
 		              json_incref(job->network.attestation));
@@ -136,16 +144,9 @@ static void enter_running(struct job *job)
 
 int job_build(struct job *job, struct error *err)
 {
-	const struct job_template *template = job->plan.template;
 	int rc = start_publishing(job, err);
 	if (rc < 0)
 		return rc;
-	if (template) {
-		rc = template_root(template, job->jobs->config.store_path, job->state.cancel_fd,
-		                   &job->sandbox.root, err);
-		if (rc < 0)
-			return rc;
-	}
 	struct sandbox *sandbox = NULL;
 	rc = create_sandbox(job, &sandbox, err);
 	if (rc < 0)
@@ -156,7 +157,7 @@ int job_build(struct job *job, struct error *err)
 		job_fail_setup(job, err);
 		return rc;
 	}
-	rc = job->plan.seeded ? job_checkpoint_seed(job, err) : 0;
+	rc = job->files.is_seeded ? job_checkpoint_seed(job, err) : 0;
 	if (rc == 0)
 		enter_running(job);
 	return rc;

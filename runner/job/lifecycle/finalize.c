@@ -36,6 +36,8 @@ static void store_files(struct job *job, struct job_outcome *outcome)
 		set_store_error(outcome, &err);
 	if (freeze(job, job->files.artifacts, &err) < 0)
 		set_store_error(outcome, &err);
+	if (job_writable_root(job) && freeze(job, job->files.root, &err) < 0)
+		set_store_error(outcome, &err);
 	if (job->files.publisher && publisher_flush(job->files.publisher, &err) < 0)
 		set_store_error(outcome, &err);
 	publisher_stop(TAKE(job->files.publisher));
@@ -84,7 +86,8 @@ static struct job_row begin_commit(struct job *job)
 	job_enter_phase(job, PHASE_COMMITTING);
 	struct job_row row = job->record.row;
 	row.finished_at = clock_wall();
-	job->record.usage = record_usage(job->files.artifacts, &row, &job->record.resource_usage);
+	job->record.usage = record_usage(job->files.artifacts, job->files.root, &row,
+	                                 &job->record.resource_usage);
 	row.usage = job->record.usage ?: "{}";
 	return row;
 }
@@ -114,7 +117,7 @@ void job_finalize(struct job *job)
 	/* The outcome can't change once the job has ended and is past PHASE_BUILDING. */
 	struct job_outcome outcome = job->state.outcome;
 	emit_cleanup_event(job, true);
-	template_release(&job->sandbox.root);
+	job_release_root(job);
 	store_files(job, &outcome);
 	json_t *limit_hints = limit_hints_build(job, &job->record.limit_hits, outcome.end_reason);
 	job_release_inputs(job);

@@ -65,6 +65,7 @@ struct job_sandbox {
 
 	/* Only the job's thread uses these. */
 	struct template_root root;
+	struct root_export *root_export;
 	struct sandbox_exit_report exit_report;
 	bool was_built;
 };
@@ -89,6 +90,10 @@ void followers_wake(struct job *job, enum follow_mode changed);
 struct sandbox *job_lock_sandbox(struct job *job);
 void job_unlock_sandbox(struct job *job);
 bool job_wait_for_releases(struct job *job); /* With the sandbox locked. */
+
+/* build_root.c, for the job's thread. The first fills in the specification's paths of the root. */
+MUST_CHECK int job_prepare_root(struct job *job, struct sandbox_spec *spec, struct error *err);
+void job_release_root(struct job *job); /* Once the sandbox has gone. */
 
 /* job_run(), in supervise.c, is the job's thread. Only that thread calls the other three, which are
  * in build.c and finalize.c. */

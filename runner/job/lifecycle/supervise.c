@@ -189,6 +189,8 @@ void *job_run(void *argument)
 	if (job->sandbox.was_built)
 		end_sandbox(job, watch_sandbox(job));
 	volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
+	if (job_writable_root(job))
+		volume_wait_for_writers(job->files.root, ALL_COMMANDS);
 	await_commands(job);
 	job_finalize(job);
 	job_leave_thread(job);

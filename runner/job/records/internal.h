@@ -24,7 +24,7 @@ enum {
 
 /* How often a job had met its limits when it, or one of its commands, began. */
 struct limit_hits {
-	uint64_t artifacts, logs, oom_kills;
+	uint64_t artifacts, logs, root, oom_kills;
 	unsigned limits_reached;
 	uint64_t spaces[SANDBOX_SPACES_MAX];
 	uint64_t network[DENIAL_TYPES];
@@ -66,8 +66,8 @@ json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
 int outcome_exit_code(const struct job_outcome *outcome);
 const char *outcome_reason(const struct job_outcome *outcome);
 void record_set_outcome(struct job_row *row, const struct job_outcome *outcome);
-/* `resource_usage` is NULL if a crash has lost it. */
-char *record_usage(struct volume *artifacts, const struct job_row *row,
+/* `root` may be NULL. `resource_usage` is NULL if a crash has lost it. */
+char *record_usage(struct volume *artifacts, struct volume *root, const struct job_row *row,
                    const struct job_usage *resource_usage);
 bool record_is_valid_end(const char *status, const char *reason);
 struct catalog_entry record_entry(const struct job_row *row);

@@ -15,6 +15,8 @@ struct limit_hits job_get_limit_hits(struct job *job)
 		                   .limits_reached = usage.limits_reached };
 	for (size_t i = 0; i < job->plan.spec.space_count; i++)
 		hits.spaces[i] = volume_usage(job->files.spaces[i]).limit_hits;
+	if (job->files.root)
+		hits.root = volume_usage(job->files.root).limit_hits;
 	egress_totals(job_egress(job), hits.network);
 	HOLD(&job->lock);
 	hits.oom_kills = job_get_usage(job).oom_kills;
@@ -60,6 +62,20 @@ static void add_quota_hints(json_t *hints, struct job *job, unsigned reached)
 	if (reached & LIMIT_NAMES)
 		add_quota_hint(hints, "max_files", "--max-files", "its room for paths and links",
 		               quotas.files == ceilings->max_files);
+}
+
+static void add_root_hint(json_t *hints, struct job *job, enum end_reason end_reason)
+{
+	struct volume_usage usage = volume_usage(job->files.root);
+	struct error why;
+	if (!(usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR)))
+		add_quota_hint(hints, "root_bytes", "--root-bytes",
+		               usage.last == LIMIT_BYTES ? size_format(usage.quotas.bytes).text
+		                                         : "its room for files",
+		               usage.quotas.bytes == job->jobs->config.ceilings.root_bytes);
+	else if (end_reason != END_STORE_ERROR &&
+	         volume_last_store_error(job->files.root, &why) < 0)
+		limit_hints_add(hints, "its root: %s", why.text);
 }
 
 static const char *space_limit_key(unsigned limit)
@@ -109,6 +125,8 @@ json_t *limit_hints_build(struct job *job, const struct limit_hits *before,
 	if (now.artifacts != before->artifacts)
 		reached |= volume_usage(job->files.artifacts).last;
 	add_quota_hints(hints, job, reached);
+	if (now.root != before->root)
+		add_root_hint(hints, job, end_reason);
 	add_space_hints(hints, job, before);
 	if (now.oom_kills > before->oom_kills)
 		add_memory_hint(hints, job, now.oom_kills - before->oom_kills);

@@ -38,8 +38,10 @@ json_t *job_describe(struct job *job)
 		cond_wait(&job->changed, &job->lock);
 	struct job_row row = job->record.row;
 	struct job_usage resource_usage = job_get_usage(job);
-	AUTO_FREE char *usage =
-		row.finished_at ? NULL : record_usage(job->files.artifacts, &row, &resource_usage);
+	AUTO_FREE char *usage = row.finished_at
+	                                ? NULL
+	                                : record_usage(job->files.artifacts, job->files.root, &row,
+	                                               &resource_usage);
 	row.usage = usage ?: row.usage;
 	return record_describe(&row);
 }

@@ -2,6 +2,7 @@
 #include <string.h>
 
 #include "fs/base/clock.h"
+#include "fs/base/json.h"
 #include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "fs/base/wire.h"
@@ -79,6 +80,7 @@ struct catalog_entry record_entry(const struct job_row *row)
 	struct catalog_entry entry = {
 		.volume = row->volume,
 		.logs = row->logs,
+		.root = row->root,
 		.created_at = row->created_at,
 		.finished_at = row->finished_at,
 		.tenant = row->tenant_id,
@@ -92,8 +94,9 @@ struct catalog_entry record_entry(const struct job_row *row)
 	return entry;
 }
 
-static json_t *limits_reached(unsigned reached)
+static json_t *limits_reached(unsigned reached, unsigned by_root)
 {
+	reached |= by_root & LIMIT_STORE;
 	static const struct {
 		unsigned limits;
 		const char *name;
@@ -107,6 +110,8 @@ static json_t *limits_reached(unsigned reached)
 	for (size_t i = 0; i < ARRAY_SIZE(names); i++)
 		if (reached & names[i].limits)
 			json_array_append_new(array, json_string(names[i].name));
+	if (by_root & ~(unsigned)(LIMIT_STORE | LIMIT_STORE_ERROR))
+		json_array_append_new(array, json_string("root_bytes"));
 	return array;
 }
 
@@ -129,16 +134,18 @@ static json_t *describe_resource_usage(const struct job_usage *resource_usage,
 		(json_int_t)bytes_written, "oom_kills", (json_int_t)resource_usage->oom_kills);
 }
 
-char *record_usage(struct volume *artifacts, const struct job_row *row,
+char *record_usage(struct volume *artifacts, struct volume *root, const struct job_row *row,
                    const struct job_usage *resource_usage)
 {
 	struct volume_usage usage = volume_usage(artifacts);
+	struct volume_usage of_root = root ? volume_usage(root) : (struct volume_usage){ 0 };
 	AUTO_JSON json_t *json = json_pack(
-		"{s:I, s:I, s:I, s:I, s:f, s:o}", "files", (json_int_t)usage.files, "bytes",
+		"{s:I, s:I, s:I, s:I, s:f, s:o, s:o*}", "files", (json_int_t)usage.files, "bytes",
 		(json_int_t)usage.bytes, "artifacts", (json_int_t)usage.file_names, "incomplete",
 		(json_int_t)usage.incomplete_names, "seconds",
 		in_seconds((row->finished_at ?: clock_wall()) - row->created_at), "quotas_reached",
-		limits_reached(usage.limits_reached));
+		limits_reached(usage.limits_reached, of_root.limits_reached), "root_bytes",
+		root ? json_integer((json_int_t)of_root.bytes) : NULL);
 	if (json_object_update_new(
 		    json, describe_resource_usage(resource_usage, usage.bytes_written)) < 0)
 		return NULL;
@@ -149,7 +156,7 @@ json_t *record_describe(const struct job_row *row)
 {
 	return json_pack(
 		"{s:s, s:s, s:s?, s:s, s:s?, s:o, s:s?, s:s, s:o?, s:s, s:o?, s:o?, s:b, "
-		"s:b, s:o?}",
+		"s:b, s:o?, s:s?, s:s?, s:o?}",
 		"job_id", row->name, "status", row->status, "error", row->error, "created_at",
 		time_format(row->created_at).text, "finished_at",
 		row->finished_at ? time_format(row->finished_at).text : NULL, "exit_code",
@@ -157,7 +164,9 @@ json_t *record_describe(const struct job_row *row)
 		row->end_reason, "tenant", row->tenant, "labels", json_loads(row->labels, 0, NULL),
 		"policy_hash", row->policy_hash, "command", json_loads(row->command, 0, NULL),
 		"usage", json_loads(row->usage, 0, NULL), "paused", row->is_paused, "pushed",
-		row->is_pushed, "policy", row->policy ? json_loads(row->policy, 0, NULL) : NULL);
+		row->is_pushed, "policy", row->policy ? json_loads(row->policy, 0, NULL) : NULL,
+		"image", row->image_name, "template", row->template_name, "artifacts_dir",
+		row->artifacts_dir ? text_to_json(row->artifacts_dir) : NULL);
 }
 
 json_t *record_argv(const char *const *argv)

@@ -103,6 +103,11 @@ static int diff(const struct invocation *call, struct error *err)
 		output_message("choose --patch or --json, not both");
 		return EXIT_USAGE;
 	}
+	if (as_patch && json_object_get(call->request, "root")) {
+		output_message("choose --patch or --root, not both: --artifacts-dir makes a "
+		               "directory of the image artifacts, which a patch covers");
+		return EXIT_USAGE;
+	}
 	CLEANUP(difference_free) struct difference difference = { 0 };
 	struct reply_handlers handlers = { add_file, print_patch, .context = &difference };
 	AUTO_JSON json_t *result = NULL;
@@ -125,6 +130,8 @@ static const struct option_spec diff_options[] = {
 	{ "--patch", NULL, "print a patch for `git apply`", option_flag, "patch" },
 	{ "--relative", "DIR", "take only what is below DIR, with paths from there", option_bytes,
 	  "relative" },
+	{ "--root", NULL, "list changes to the root; for JOB alone, all since its image",
+	  option_flag, "root" },
 	{ "--all", NULL, "include what is below the names in artifacts.ignore", option_flag,
 	  "all" },
 	{ 0 },

@@ -11,12 +11,13 @@
 #include "fs/base/text.h"
 #include "runner/report/renderer.h"
 #include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 #include "tools/jobfs/command.h"
 #include "tools/jobfs/report/attachments.h"
 
 struct report_state {
 	const char *store;
-	json_t *record;
+	json_t *job, *record;
 	struct buffer markdown_name, html_name, folder;
 	struct report_renderer renderer;
 	struct output_dir output_dir;
@@ -32,6 +33,7 @@ static void report_free(struct report_state *report)
 	buffer_free(&report->markdown_name);
 	buffer_free(&report->html_name);
 	buffer_free(&report->folder);
+	json_decref(report->job);
 	json_decref(report->record);
 	json_decref(report->answers);
 	json_decref(report->unresolved);
@@ -43,8 +45,13 @@ static int find_report(struct report_state *report, const char *job, const char 
 	AUTO_BUFFER struct buffer target = { 0 };
 	buffer_printf(&target, ARTIFACT_SCHEME);
 	text_as_utf8(&target, path);
-	CLEANUP(report_lookup_free) struct report_lookup lookup = { "" };
-	int rc = report_lookup_add_target(&lookup, buffer_text(&target), err);
+	int rc = request_make(report->store, json_pack("{s:s, s:s}", "op", "show", "job", job),
+	                      NULL, &report->job, err);
+	if (rc < 0)
+		return rc;
+	job = json_get_text_or_empty(report->job, "job_id"); /* "latest" may move on meanwhile */
+	CLEANUP(report_lookup_free) struct report_lookup lookup = { "", report->job };
+	rc = report_lookup_add_target(&lookup, buffer_text(&target), err);
 	if (rc < 0)
 		return rc;
 	rc = attachments_load_lookup(&lookup, report->store, job, err);
@@ -127,7 +134,8 @@ static int resolve_references(struct report_state *report, const json_t *referen
                               struct error *err)
 {
 	CLEANUP(report_lookup_free)
-	struct report_lookup lookup = { json_get_text_or_empty(report->record, "path") };
+	struct report_lookup lookup = { json_get_text_or_empty(report->record, "path"),
+		                        report->job };
 	const char *job = json_get_text_or_empty(report->record, "job_id");
 	int rc = report_lookup_add_targets(&lookup, references, err);
 	rc = rc ?: attachments_load_lookup(&lookup, report->store, job, err);

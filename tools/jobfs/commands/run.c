@@ -14,6 +14,10 @@ static void print_id(const json_t *result)
 
 static int run(const struct invocation *call, struct error *err)
 {
+	const struct job_spec *spec = &call->spec;
+	bool may_have_image = spec->image || spec->template || spec->from;
+	if (!call->operands[0] && !may_have_image)
+		return error_msg(err, EINVAL, "the command is missing: use 'jobfs run -- CMD...'");
 	AUTO_JSON json_t *detached = NULL;
 	int status = attach_run_command(call, invocation_request(call, "run", NULL), call->operands,
 	                                &detached, err);
@@ -64,7 +68,6 @@ const struct cli_command cmd_run = {
 	.summary = "Run a command in a sandbox and keep its files",
 	.options = run_options,
 	.takes_job_options = true,
-	.min_operands = 1,
 	.max_operands = SIZE_MAX,
 	.wraps_command = true,
 	.exits_as_job = true,
