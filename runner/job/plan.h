@@ -65,6 +65,7 @@ MUST_CHECK int plan_resolve_root(struct jobs *jobs, struct job_plan *plan, struc
 bool plan_has_overlay(const struct job_plan *plan); /* An image, or a root layer of its own. */
 struct layer_stack plan_stack(struct jobs *jobs, const struct job_plan *plan); /* At its start. */
 struct quotas plan_root_quotas(const struct job_plan *plan);
+bool plan_requests_artifacts_dir(const struct job_plan *plan); /* It isn't the operator's choice. */
 
 /* Checks that a command may run as `user`, and gives it again, or NULL for the job's own user. */
 MUST_CHECK int plan_choose_user(const struct job_plan *plan, const char *user,

@@ -3,15 +3,9 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/wire.h"
+#include "fs/tree/quota.h"
 #include "runner/job/context.h"
 #include "runner/job/plan.h"
-
-/* The root may hold one file for this many bytes of its quota, as a new ext4 disk does. */
-#define ROOT_BYTES_PER_FILE (16 * KIB)
-
-enum {
-	ROOT_FILES_MIN = 10000
-};
 
 static const struct job_template no_template;
 
@@ -68,6 +62,11 @@ static bool names_image(const char *name, const struct revision_root *root)
 static int check_origin(const struct job_plan *plan, const char *image, struct error *err)
 {
 	const struct revision_root *origin = &plan->root.origin;
+	if (origin->is_elsewhere && !image && !template_of(plan)->rootfs)
+		return error_msg(err, EXDEV,
+		                 "start from '%.100s': its root stayed on the host that ran it, so "
+		                 "name the image to use with its artifacts",
+		                 plan->spec.from);
 	if (!has_root(origin) ||
 	    (!template_of(plan)->rootfs && (!image || names_image(image, origin))))
 		return 0;
@@ -109,9 +108,7 @@ struct layer_stack plan_stack(struct jobs *jobs, const struct job_plan *plan)
 
 struct quotas plan_root_quotas(const struct job_plan *plan)
 {
-	uint64_t bytes = plan->policy->limits.root_bytes ?: ROOT_BYTES_DEFAULT;
-	return (struct quotas){ bytes, INT64_MAX,
-		                MAX(bytes / ROOT_BYTES_PER_FILE, ROOT_FILES_MIN) };
+	return quotas_of_root(plan->policy->limits.root_bytes ?: ROOT_BYTES_DEFAULT);
 }
 
 static int read_accounts_file(const struct layer_stack *stack, const char *path, struct buffer *out,
@@ -195,6 +192,38 @@ static int resolve_account(struct jobs *jobs, struct job_plan *plan, struct erro
 	return rc < 0 ? error_wrap(err, rc, "the image's User") : 0;
 }
 
+static bool is_below_any(const char *path, char *const *directories)
+{
+	while (*directories && !path_within(path, *directories))
+		directories++;
+	return *directories != NULL;
+}
+
+/* The artifacts start with what the image has at their directory, so a request mustn't name one
+ * that its policy hides. */
+static int check_artifacts_dir(struct jobs *jobs, const struct job_plan *plan, struct error *err)
+{
+	const struct policy *policy = plan->policy;
+	const char *path = plan->root.artifacts_dir;
+	struct layer_stack stack = plan_stack(jobs, plan);
+	if (!plan_requests_artifacts_dir(plan) || !policy->limits_paths ||
+	    is_below_any(path, policy->read_only) || is_below_any(path, policy->read_write) ||
+	    layers_stat(&stack, path, &(struct stat){ 0 }, NULL) == -ENOENT)
+		return 0;
+	return error_msg(
+		err, EPERM,
+		"the policy doesn't show the image's '%.200s', so the artifacts can't start "
+		"with it: add it to the policy's read_write",
+		path);
+}
+
+bool plan_requests_artifacts_dir(const struct job_plan *plan)
+{
+	const char *path = plan->root.artifacts_dir;
+	return path && plan->spec.artifacts_dir && !plan->spec.login &&
+	       strcmp(path, template_of(plan)->artifacts_dir ?: "") != 0;
+}
+
 static void choose_artifacts_dir(struct job_plan *plan)
 {
 	const char *path = plan->spec.artifacts_dir ?: template_of(plan)->artifacts_dir;
@@ -224,6 +253,9 @@ int plan_resolve_root(struct jobs *jobs, struct job_plan *plan, struct error *er
 	enum spec_choice writable = template_of(plan)->writable_root ?: plan->spec.writable_root;
 	root->is_writable = writable ? writable == CHOICE_YES : plan_has_overlay(plan);
 	choose_artifacts_dir(plan);
+	rc = plan_field_error(plan, "artifacts_dir", check_artifacts_dir(jobs, plan, err), err);
+	if (rc < 0)
+		return rc;
 	return plan_field_error(plan, "user", resolve_account(jobs, plan, err), err)
 	               ?: resolve_workdir(plan, err);
 }

@@ -33,5 +33,13 @@ int jobs_commit(struct jobs *jobs, int64_t tenant, const char *revision_name, co
 		.uid = root.uid,
 		.gid = root.gid,
 	};
-	return images_commit(jobs->images, &commit, out_image, err);
+	if (!commit.artifacts_dir)
+		return images_commit(jobs->images, &commit, out_image, err);
+	/* A layer is never evicted, so it must start with all of its bytes in the store. */
+	rc = remote_restore(jobs->store, jobs->remote, commit.artifacts, err);
+	if (rc < 0)
+		return rc;
+	rc = images_commit(jobs->images, &commit, out_image, err);
+	remote_end_restore(jobs->remote);
+	return rc;
 }

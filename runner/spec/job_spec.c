@@ -87,11 +87,11 @@ int artifacts_dir_parse(const char *path, char **out_path, struct error *err)
 {
 	static const char *const reserved[] = { ARTIFACTS_PATH, SPACES_PATH, "/inputs", "/proc",
 		                                "/dev" };
-	if (*path != '/' || strlen(path) > ARTIFACTS_DIR_MAX)
+	if (*path != '/' || strlen(path) > ARTIFACTS_DIR_BYTES_MAX)
 		return error_msg(err, EINVAL,
 		                 "'%.100s' isn't an absolute path of at most %d bytes, such as "
 		                 "/workspace",
-		                 path, ARTIFACTS_DIR_MAX);
+		                 path, ARTIFACTS_DIR_BYTES_MAX);
 	AUTO_BUFFER struct buffer clean = { 0 };
 	if (!path_resolve_lexically(&clean, path))
 		return error_oom(err);

@@ -15,8 +15,8 @@
 
 /* A sandbox that the tools may work in. */
 struct sandbox_binding {
-	char token[2 * TOKEN_BYTES + 1];           /* "" for none */
-	char artifacts_dir[ARTIFACTS_DIR_MAX + 1]; /* "" for none */
+	char token[2 * TOKEN_BYTES + 1];                 /* "" for none */
+	char artifacts_dir[ARTIFACTS_DIR_BYTES_MAX + 1]; /* "" for none */
 	bool has_bash;
 	bool is_replaced; /* it has ended, and a new sandbox started with its files */
 };

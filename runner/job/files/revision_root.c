@@ -21,6 +21,7 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	reader->was_found = true;
 	root->uid = row->uid;
 	root->gid = row->gid;
+	root->is_elsewhere = row->image_name && !row->image;
 	if (row->artifacts_dir && !(root->artifacts_dir = strdup(row->artifacts_dir)))
 		return error_oom(err);
 	if (!row->image)

@@ -14,6 +14,7 @@ struct revision_root {
 	int64_t volume;      /* the job's changes; 0 for none */
 	char *artifacts_dir; /* may be NULL */
 	uint32_t uid, gid;   /* of the job's user */
+	bool is_elsewhere;   /* the job had an image, but came from the bucket without it */
 };
 
 MUST_CHECK int revision_root_get(struct jobs *jobs, const struct revision *revision,
