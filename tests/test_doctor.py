@@ -31,6 +31,7 @@ def assert_same_words(jobfs, staged, name, *words):
 def test_a_healthy_machine(jobfs):
     found = checks(jobfs("doctor", "--json"))
     assert found.pop("cgroups")["status"] in ("ok", "warning")
+    assert found.pop("root")["status"] in ("ok", "warning")
     assert {name: check["status"] for name, check in found.items()} == dict.fromkeys(
         ["fuse", "namespaces", "overlayfs", "landlock", "seccomp", "store"], "ok")
     text = jobfs("doctor").out

@@ -21,9 +21,13 @@ static const struct machine_check {
 	int (*probe)(struct buffer *detail, struct error *err);
 	bool optional;
 } machine_checks[] = {
-	{ "fuse", mountpoint_probe_fuse }, { "namespaces", probe_namespaces },
-	{ "overlayfs", probe_overlay },    { "landlock", probe_landlock },
-	{ "seccomp", probe_seccomp },      { "cgroups", probe_cgroups, .optional = true },
+	{ "fuse", mountpoint_probe_fuse },
+	{ "namespaces", probe_namespaces },
+	{ "overlayfs", probe_overlay },
+	{ "landlock", probe_landlock },
+	{ "seccomp", probe_seccomp },
+	{ "cgroups", probe_cgroups, .optional = true },
+	{ "root", probe_root, .optional = true },
 };
 
 static int probe_new_store(const char *path, struct buffer *detail, struct error *err)
