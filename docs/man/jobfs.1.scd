@@ -36,8 +36,8 @@ prints the version.
 
 *exec* _JOB_ [_OPTIONS_] *--* _CMD_...
 	Runs a command in that job's sandbox, and leaves a checkpoint. It takes
-	*--env*, *--workdir*, *--timeout*, *--tty*, *--detach* and *--quiet*, which
-	are about this command alone.
+	*--env*, *--workdir*, *--user*, *--timeout*, *--tty*, *--detach* and
+	*--quiet*, which are about this command alone.
 
 *finish* _JOB_, *cancel* _JOB_
 	End a job, as a success or as interrupted. It keeps its files.
@@ -72,15 +72,45 @@ caller's rights.
 *open* [_JOB_]
 	Shows its files in the desktop's file manager.
 
-*diff* _JOB_[@_N_] [_JOB_[@_N_]] [*--patch*] [*--relative* _DIR_] [*--all*]
+*diff* _JOB_[@_N_] [_JOB_[@_N_]] [*--patch*] [*--relative* _DIR_] [*--all*] [*--root*]
 	Shows what a command changed, or how two checkpoints differ. *--all*
-	includes ignored directories such as _.git_.
+	includes ignored directories such as _.git_. *--root* lists the changes to
+	the root, and not those to the artifacts.
 
 *export* _JOB_ _DEST_ [*--include* _GLOB_]
 	Copies a job's files to a directory, a .tar, a .tar.zst or a .zip.
 
 *report* _JOB_ _PATH_ *--out* _DIR_
 	Renders a job's Markdown, with its figures, as a page.
+
+# IMAGES
+
+All but *share* and *commit* take *--tenant* _NAME_. *import*, *pull* and
+*commit* end with a summary on stderr, unless given *--quiet*.
+
+*image import* _SOURCE_ _NAME_ [*--ref* _NAME_]
+	Imports an OCI layout, an OCI or Docker archive, a flat tar or a directory;
+	*-* is stdin. *--ref* chooses among several images in _SOURCE_.
+
+*image pull* _REF_ [_NAME_]
+	Fetches an image with *skopeo*(1), under your rights and logins, into
+	*$TMPDIR* or _/var/tmp_, and imports it.
+
+*image ls*, *image show* _IMAGE_
+	List the images, and show one's size and configuration.
+
+*image rm* _IMAGE_...
+	Removes images. The jobs that use one keep it.
+
+*image share* _IMAGE_ [*--off*]
+	Lets every tenant start from an image of the tenant *default*, or ends that.
+
+*image export* _IMAGE_ _FILE_
+	Writes an OCI archive to a new file; *-* is stdout.
+
+*commit* _JOB_[@_N_] _NAME_
+	Saves a job's root as an image, with its artifacts if it has an
+	*--artifacts-dir*.
 
 # POLICIES
 

@@ -68,8 +68,11 @@ static int send_data(struct image_export *export, const struct layer_entry *entr
 	return rc;
 }
 
-static enum stream_kind kind_of(mode_t mode)
+static enum stream_kind kind_of(const struct layer_entry *entry)
 {
+	mode_t mode = entry->stat.st_mode;
+	if (entry->first_path)
+		return STREAM_HARD_LINK;
 	if (S_ISDIR(mode))
 		return STREAM_DIRECTORY;
 	if (S_ISLNK(mode))
@@ -82,25 +85,24 @@ static int send_node(struct image_export *export, const struct layer_entry *entr
 {
 	const struct stat *stat = &entry->stat;
 	struct stream_record record = {
-		.kind = kind_of(stat->st_mode),
+		.kind = kind_of(entry),
 		.path = entry->path,
-		.target = entry->target,
+		.target = entry->first_path ?: entry->target,
 		.mode = stat->st_mode & ALLPERMS,
 		.uid = stat->st_uid,
 		.gid = stat->st_gid,
 		.mtime = stat->st_mtim.tv_sec * SECOND + stat->st_mtim.tv_nsec,
-		.size = S_ISREG(stat->st_mode) ? (uint64_t)stat->st_size : 0,
+		.size = kind_of(entry) == STREAM_FILE ? (uint64_t)stat->st_size : 0,
 	};
-	int rc = stream_write(&export->writer, &record, err) ?: send_xattrs(export, entry, err);
+	int rc = stream_write(&export->writer, &record, err);
+	if (rc == 0 && (record.kind == STREAM_FILE || record.kind == STREAM_DIRECTORY))
+		rc = send_xattrs(export, entry, err);
 	return rc < 0 || record.size == 0 ? rc : send_data(export, entry, err);
 }
 
 static int send_entry(void *context, const struct layer_entry *entry, struct error *err)
 {
-	struct image_export *export = context;
-	struct stream_record link = { STREAM_HARD_LINK, entry->path, entry->first_path };
-	int rc = entry->first_path ? stream_write(&export->writer, &link, err)
-	                           : send_node(export, entry, err);
+	int rc = send_node(context, entry, err);
 	return rc < 0 ? error_wrap(err, rc, "at '%.200s'", entry->path) : 0;
 }
 
@@ -121,7 +123,7 @@ int image_export(const struct image *image, const struct image_transfer *transfe
 	const struct image_info *info = image_info(image);
 	AUTO_FREE char *block = malloc(STREAM_DATA_BYTES_MAX);
 	struct image_export export = {
-		.writer = { .fd = transfer->stream },
+		.writer = { .fd = transfer->stream, .cancel_fd = transfer->cancel_fd },
 		.progress = &transfer->progress,
 		.total = info->bytes,
 		.block = block,

@@ -53,7 +53,7 @@ extern const struct cli_command cmd_run, cmd_create, cmd_exec, cmd_finish, cmd_c
 	cmd_events, cmd_ls, cmd_show, cmd_cat, cmd_logs, cmd_open, cmd_export, cmd_rm, cmd_du,
 	cmd_gc, cmd_verify, cmd_backup, cmd_mount, cmd_status, cmd_stop, cmd_doctor, cmd_diff,
 	cmd_report, cmd_policy, cmd_policy_set, cmd_key, cmd_serve, cmd_port, cmd_mcp, cmd_sync,
-	cmd_confirm;
+	cmd_confirm, cmd_image, cmd_commit;
 
 /* cmd_jobfs is the group of all commands above. Only other programs call the other two. */
 extern const struct cli_command cmd_jobfs, cmd_fstab, cmd_complete;

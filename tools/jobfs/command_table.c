@@ -16,11 +16,11 @@ static const struct option_spec options[] = {
 };
 
 static const struct cli_command *const commands[] = {
-	&cmd_run,     &cmd_create, &cmd_exec,   &cmd_finish, &cmd_cancel, &cmd_wait,   &cmd_ls,
-	&cmd_show,    &cmd_cat,    &cmd_logs,   &cmd_events, &cmd_open,   &cmd_diff,   &cmd_export,
-	&cmd_report,  &cmd_rm,     &cmd_du,     &cmd_gc,     &cmd_verify, &cmd_backup, &cmd_sync,
-	&cmd_confirm, &cmd_mount,  &cmd_status, &cmd_stop,   &cmd_doctor, &cmd_policy, &cmd_serve,
-	&cmd_key,     &cmd_port,   &cmd_mcp,    NULL,
+	&cmd_run,    &cmd_create, &cmd_exec,    &cmd_finish, &cmd_cancel, &cmd_wait, &cmd_ls,
+	&cmd_show,   &cmd_cat,    &cmd_logs,    &cmd_events, &cmd_open,   &cmd_diff, &cmd_export,
+	&cmd_report, &cmd_image,  &cmd_commit,  &cmd_rm,     &cmd_du,     &cmd_gc,   &cmd_verify,
+	&cmd_backup, &cmd_sync,   &cmd_confirm, &cmd_mount,  &cmd_status, &cmd_stop, &cmd_doctor,
+	&cmd_policy, &cmd_serve,  &cmd_key,     &cmd_port,   &cmd_mcp,    NULL,
 };
 
 const struct cli_command cmd_jobfs = {

@@ -2,6 +2,7 @@
 #pragma once
 
 #include "fs/base/wire.h"
+#include "tools/jobfs/command.h"
 
 /* Appends `value`, which is never NULL or null, to `out`. `record` is the object that holds it. */
 typedef void display_format_fn(struct buffer *out, const json_t *value, const json_t *record);
@@ -54,3 +55,7 @@ MUST_CHECK int table_add(void *context, const json_t *record, struct error *err)
 MUST_CHECK int table_flush(struct table *table, struct error *err);
 
 void table_free(struct table *table);
+
+/* Makes the request `op`, and prints its rows as a table, or with --json as {op: [row, ...]}. */
+MUST_CHECK int table_print_listing(const struct invocation *call, const char *op,
+                                   const struct display_field *columns, struct error *err);

@@ -213,9 +213,12 @@ void options_print_help(const struct cli_command *command)
 {
 	printf("Usage: jobfs %s [OPTIONS]%s%s\n\n%s.\n\n", command->name,
 	       *command->operands ? " " : "", command->operands, command->summary);
+	int width = 0;
 	for (const struct cli_command *const *row = command->subcommands; row && *row; row++)
-		printf("  %-15s%-12s%s\n%s", (*row)->name, (*row)->operands, (*row)->summary,
-		       row[1] ? "" : "\n");
+		width = MAX(width, (int)strlen((*row)->operands));
+	for (const struct cli_command *const *row = command->subcommands; row && *row; row++)
+		printf("  %-15s%-*s%s\n%s", (*row)->name, width + 2, (*row)->operands,
+		       (*row)->summary, row[1] ? "" : "\n");
 	printf("Options:\n");
 	struct option_scope scope = options_scope(command);
 	for (size_t i = 0; i < ARRAY_SIZE(scope.tables); i++)

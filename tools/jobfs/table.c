@@ -5,6 +5,7 @@
 #include <string.h>
 
 #include "tools/jobfs/client/output.h"
+#include "tools/jobfs/client/request.h"
 
 #define BATCH_BYTES (256 * KIB)
 
@@ -63,4 +64,21 @@ int table_flush(struct table *table, struct error *err)
 void table_free(struct table *table)
 {
 	buffer_free(&table->cells);
+}
+
+int table_print_listing(const struct invocation *call, const char *op,
+                        const struct display_field *columns, struct error *err)
+{
+	AUTO_JSON json_t *listing = json_pack("{s:[]}", op);
+	CLEANUP(table_free) struct table table = { .columns = columns };
+	struct reply_handlers handlers = { .row = table_add, .context = &table };
+	if (call->json)
+		handlers = (struct reply_handlers){ request_append_row,
+			                            .context = json_object_get(listing, op) };
+	int rc =
+		request_make(call->store, invocation_request(call, op, NULL), &handlers, NULL, err);
+	if (rc < 0 || !call->json)
+		return rc ?: table_flush(&table, err);
+	output_json(listing);
+	return 0;
 }

@@ -64,7 +64,10 @@ control_handler control_handle_status, control_handle_mount, control_handle_stop
 	control_handle_create_key, control_handle_keys, control_handle_revoke_key,
 	control_handle_serve, control_handle_port, control_handle_sandbox, control_handle_kill,
 	control_handle_put, control_handle_fetch, control_handle_list_files,
-	control_handle_try_policy, control_handle_confirm_restore, control_handle_confirm_bucket;
+	control_handle_try_policy, control_handle_confirm_restore, control_handle_confirm_bucket,
+	control_handle_import_image, control_handle_export_image, control_handle_images,
+	control_handle_show_image, control_handle_remove_image, control_handle_share_image,
+	control_handle_commit;
 
 /* Sets a handler's result. A NULL `result` means that memory ran out. */
 MUST_CHECK int control_set_result(json_t *result, json_t **out_result, struct error *err);

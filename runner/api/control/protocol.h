@@ -69,6 +69,17 @@
  *
  * `set_policy` takes job and policy, and gives {job_id, policy_version, policy_hash}.
  *
+ * These take an image's name (bytes) and optionally a tenant, and carry the image in the records of
+ * runner/image/unpacker_protocol.h:
+ *
+ * | import_image |              | streams [stdin]; result: the image
+ * | export_image |              | streams [stdout]; result {}
+ * | show_image   |              | result: the image
+ * | share_image  | off?         | result: the image
+ * | remove_image |              | result {}
+ * | images       | no name      | a row for each image; result {}
+ * | commit       | from (bytes) | result: the image, which is of the job's tenant
+ *
  * `create_key` takes tenant, and optionally lifetime (nanoseconds) and note (bytes), and gives
  * {key, key_id, tenant, expires_at}. `keys` sends a row for each, and `revoke_key` takes key_id
  * (bytes).
@@ -109,7 +120,7 @@
 #define SERVICE_MARKER_FILE "service"
 
 enum {
-	CONTROL_PROTOCOL_VERSION = 9,
+	CONTROL_PROTOCOL_VERSION = 10,
 	/* Members of control.group must reach the socket, but not list or lock the store. */
 	STORE_MODE = 0711,
 	DAEMON_LOCK_FD = 3,

@@ -28,7 +28,7 @@ static int wait_writable(const struct reply_stream *reply_stream, int fd, int ti
 	struct pollfd waits[] = { { fd, POLLOUT },
 		                  { reply_stream->connection->service->closing_fd, POLLIN } };
 	if (poll(waits, ARRAY_SIZE(waits), timeout) > 0 && waits[1].revents)
-		return error_msg(err, ESHUTDOWN, "the daemon was stopped before it had finished");
+		return error_daemon_stopped(err);
 	return waits[0].revents;
 }
 
@@ -57,16 +57,28 @@ struct progress reply_stream_progress(struct reply_stream *reply_stream)
 	return (struct progress){ report, reply_stream };
 }
 
-int reply_stream_open_named(struct reply_stream *reply_stream, const char *name, struct error *err)
+/* `our_end` is an index into the result of pipe(). */
+static int open_pipe(struct reply_stream *reply_stream, const char *name, int our_end,
+                     struct error *err)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
 		return error_set(err, errno, "make a pipe");
-	AUTO_CLOSE int reader = ends[0];
-	reply_stream->pipe = ends[1];
+	AUTO_CLOSE int theirs = ends[1 - our_end];
+	reply_stream->pipe = ends[our_end];
 	fcntl(reply_stream->pipe, F_SETFL, O_NONBLOCK);
 	return wire_send(&reply_stream->connection->wire, json_pack("{s:[s]}", "streams", name),
-	                 &(struct wire_fds){ { reader }, 1 }, err);
+	                 &(struct wire_fds){ { theirs }, 1 }, err);
+}
+
+int reply_stream_open_named(struct reply_stream *reply_stream, const char *name, struct error *err)
+{
+	return open_pipe(reply_stream, name, 1, err);
+}
+
+int reply_stream_open_input(struct reply_stream *reply_stream, struct error *err)
+{
+	return open_pipe(reply_stream, "stdin", 0, err);
 }
 
 int reply_stream_open(struct reply_stream *reply_stream, struct error *err)

@@ -12,7 +12,9 @@
 #include "runner/api/control/connection.h"
 #include "runner/job/files/export.h"
 
-/* How much of a file is read and sent at a time. */
+#define error_daemon_stopped(err)                                                                  \
+	error_msg(err, ESHUTDOWN, "the daemon was stopped before it had finished")
+
 struct reply_stream {
 	struct control_connection *connection;
 	int pipe;             /* -1 until reply_stream_open() */
@@ -34,6 +36,9 @@ struct progress reply_stream_progress(struct reply_stream *reply_stream);
 MUST_CHECK int reply_stream_open(struct reply_stream *reply_stream, struct error *err);
 MUST_CHECK int reply_stream_open_named(struct reply_stream *reply_stream, const char *name,
                                        struct error *err);
+
+/* Hands the client a pipe as "stdin". The caller reads `pipe`, which doesn't block. */
+MUST_CHECK int reply_stream_open_input(struct reply_stream *reply_stream, struct error *err);
 
 /* Writes to the pipe. Fails with -EPIPE if the client has closed it. */
 MUST_CHECK int reply_stream_write(struct reply_stream *reply_stream, const void *bytes, size_t size,

@@ -1,5 +1,4 @@
 /* request_files.c - the requests about a running sandbox's files, by their paths in the sandbox. */
-#include <fcntl.h>
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
@@ -37,25 +36,13 @@ static int read_requested_path(struct control_connection *connection, const json
 	                     : error_oom(err);
 }
 
-/* Hands the client a pipe as "stdin", and returns the reading end. */
-static int open_input(struct control_connection *connection, struct error *err)
-{
-	int ends[2];
-	if (pipe2(ends, O_CLOEXEC) < 0)
-		return error_set(err, errno, "make a pipe");
-	AUTO_CLOSE int ours = ends[0], theirs = ends[1];
-	fcntl(ours, F_SETFL, O_NONBLOCK);
-	return wire_send(&connection->wire, json_pack("{s:[s]}", "streams", "stdin"),
-	                 &(struct wire_fds){ { theirs }, 1 }, err)
-	               ?: take_fd(&ours);
-}
-
 static int receive_file(struct control_connection *connection, struct requested_path *target,
                         struct upload *upload, uint64_t size, struct error *err)
 {
 	const struct waiter *waiter = &target->sandbox_path.waiter;
-	AUTO_CLOSE int input = open_input(connection, err);
-	int rc = input;
+	AUTO_REPLY_STREAM struct reply_stream reply_stream = reply_stream_init(connection);
+	int rc = reply_stream_open_input(&reply_stream, err);
+	int input = reply_stream.pipe;
 	while (rc >= 0 && size > 0) {
 		ssize_t got = read(input, target->block, MIN(size, EXPORT_BLOCK_SIZE));
 		if (got == 0)

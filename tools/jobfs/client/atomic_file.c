@@ -2,7 +2,9 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <string.h>
 #include <sys/random.h>
+#include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
@@ -25,6 +27,18 @@ int atomic_file_create(struct atomic_file *atomic_file, int dir, mode_t mode, st
 		return error_set(err, errno, "create");
 	atomic_file->dir = take_fd(&dir_copy);
 	return 0;
+}
+
+int atomic_file_create_for(struct atomic_file *atomic_file, const char *path, struct error *err)
+{
+	struct stat found;
+	if (lstat(path, &found) == 0)
+		return error_msg(err, EEXIST, "it already exists, so nothing was exported");
+	AUTO_FREE char *parent = strndup(path, (size_t)(basename(path) - path));
+	AUTO_CLOSE int dir =
+		parent ? open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
+	return dir < 0 ? error_set(err, errno, "create")
+	               : atomic_file_create(atomic_file, dir, DEFFILEMODE, err);
 }
 
 int atomic_file_receive(struct atomic_file *atomic_file, const struct reply_block *block,

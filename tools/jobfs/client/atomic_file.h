@@ -23,6 +23,10 @@ struct atomic_file {
 MUST_CHECK int atomic_file_create(struct atomic_file *atomic_file, int dir, mode_t mode,
                                   struct error *err);
 
+/* As atomic_file_create(), in the directory of an export's `path`; -EEXIST if that path exists. */
+MUST_CHECK int atomic_file_create_for(struct atomic_file *atomic_file, const char *path,
+                                      struct error *err);
+
 /* Copies the block's bytes from its pipe to its offset in the file. */
 MUST_CHECK int atomic_file_receive(struct atomic_file *atomic_file, const struct reply_block *block,
                                    struct error *err);

@@ -75,18 +75,24 @@ static int offer_job(void *context, const json_t *job, struct error *err)
 	return 0;
 }
 
-/* Offers the jobs' ids. Completion must not create a store or start a daemon, and a hung daemon
- * must not hang the shell. */
-static void offer_jobs(struct completion_state *state)
+static int offer_image(void *context, const json_t *image, struct error *err)
 {
-	offer(state, "latest", "the newest job");
+	offer(context, json_get_text(image, "name"), json_get_text(image, "tenant"));
+	return 0;
+}
+
+/* Offers the rows of the listing `op`. Completion must not create a store or start a daemon, and a
+ * hung daemon must not hang the shell. */
+static void offer_listing(struct completion_state *state, const char *op,
+                          int (*offer_row)(void *context, const json_t *row, struct error *err))
+{
 	(void)fflush(stdout);
 	alarm(TIMEOUT_SECONDS);
 	AUTO_DISCONNECT struct wire wire = { .fd = -1 };
 	if (connect_to_daemon(state->store, CONNECT_IF_RUNNING, &wire, NULL) > 0 &&
-	    wire_send(&wire, json_pack("{s:s}", "op", "jobs"), NULL, NULL) == 0)
+	    wire_send(&wire, json_pack("{s:s}", "op", op), NULL, NULL) == 0)
 		IGNORE_RESULT(request_await(
-			&wire, &(struct reply_handlers){ .row = offer_job, .context = state }, NULL,
+			&wire, &(struct reply_handlers){ .row = offer_row, .context = state }, NULL,
 			NULL));
 }
 
@@ -94,13 +100,17 @@ static void offer_jobs(struct completion_state *state)
 static void complete_value(struct completion_state *state, const char *placeholder)
 {
 	bool is_file = text_starts(placeholder, "FILE") || text_starts(placeholder, "PATH") ||
-	               text_starts(placeholder, "DEST");
+	               text_starts(placeholder, "DEST") || text_starts(placeholder, "SOURCE");
 	if (is_file)
 		puts("files");
 	else
 		puts(text_starts(placeholder, "DIR") ? "directories" : "nothing");
-	if (text_starts(placeholder, "JOB"))
-		offer_jobs(state);
+	if (text_starts(placeholder, "JOB")) {
+		offer(state, "latest", "the newest job");
+		offer_listing(state, "jobs", offer_job);
+	}
+	if (text_starts(placeholder, "IMAGE"))
+		offer_listing(state, "images", offer_image);
 	for (size_t i = 0; text_starts(placeholder, "STATUS") && job_statuses[i]; i++)
 		offer(state, job_statuses[i], NULL);
 	bool is_policy = strcmp(placeholder, "FILE") == 0 && state->wants_policy;
@@ -112,7 +122,10 @@ static void complete_value(struct completion_state *state, const char *placehold
 static void complete_value_of(struct completion_state *state, const struct option_spec *option)
 {
 	state->wants_policy = option && strcmp(option->name, "--policy") == 0;
-	complete_value(state, option && option->value ? option->value : "");
+	if (option && strcmp(option->name, "--image") == 0)
+		complete_value(state, "IMAGE");
+	else
+		complete_value(state, option && option->value ? option->value : "");
 }
 
 static void complete_option(struct completion_state *state)

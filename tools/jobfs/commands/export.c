@@ -1,10 +1,7 @@
 /* export.c - `jobfs export`: choosing what DEST is, and receiving an archive. */
-#include <fcntl.h>
 #include <fnmatch.h>
 #include <string.h>
-#include <sys/stat.h>
 
-#include "fs/base/cleanup.h"
 #include "tools/jobfs/client/atomic_file.h"
 #include "tools/jobfs/client/output.h"
 #include "tools/jobfs/command.h"
@@ -48,17 +45,8 @@ static int wrap_error(const struct archive_download *download, int rc, struct er
 static int begin_archive(void *context, int pipes[3], struct error *err)
 {
 	struct archive_download *download = context;
-	const char *path = download->path;
-	struct stat found;
-	if (lstat(path, &found) == 0)
-		return error_msg(err, EEXIST,
-		                 "'%.800s': it already exists, so nothing was exported", path);
-	AUTO_FREE char *parent = strndup(path, (size_t)(basename(path) - path));
-	AUTO_CLOSE int dir =
-		parent ? open(*parent ? parent : ".", O_PATH | O_DIRECTORY | O_CLOEXEC) : -1;
-	int rc = dir < 0 ? error_set(err, errno, "create")
-	                 : atomic_file_create(&download->atomic_file, dir, DEFFILEMODE, err);
-	return wrap_error(download, rc, err);
+	return wrap_error(download,
+	                  atomic_file_create_for(&download->atomic_file, download->path, err), err);
 }
 
 static int write_archive(void *context, const struct reply_block *block, struct error *err)

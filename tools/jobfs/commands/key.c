@@ -44,18 +44,7 @@ static const struct display_field key_columns[] = {
 
 static int list(const struct invocation *call, struct error *err)
 {
-	AUTO_JSON json_t *listing = json_pack("{s:[]}", "keys");
-	CLEANUP(table_free) struct table table = { .columns = key_columns };
-	struct reply_handlers handlers = { .row = table_add, .context = &table };
-	if (call->json)
-		handlers = (struct reply_handlers){ request_append_row,
-			                            .context = json_object_get(listing, "keys") };
-	int rc = request_make(call->store, invocation_request(call, "keys", NULL), &handlers, NULL,
-	                      err);
-	if (rc < 0 || !call->json)
-		return rc ?: table_flush(&table, err);
-	output_json(listing);
-	return 0;
+	return table_print_listing(call, "keys", key_columns, err);
 }
 
 static int revoke_key(const struct invocation *call, struct error *err)
