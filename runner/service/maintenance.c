@@ -87,16 +87,21 @@ static void drop_volume(struct jobs *jobs, int64_t id)
 		IGNORE_RESULT(volume_row_drop_now(jobs->store, id, NULL));
 }
 
+static void discard_if_cached(struct jobs *jobs, int64_t id)
+{
+	AUTO_VOLUME struct volume *volume = volume_get_cached(jobs->tree, id);
+	if (volume)
+		volume_discard(volume);
+}
+
 /* The store drops checkpoints with their job, but those in memory may have files open. */
 static void discard_checkpoints(struct jobs *jobs, int64_t job)
 {
 	struct checkpoint_row row;
 	for (int64_t next = 0; checkpoint_row_from(jobs->store, job, next, &row, NULL) > 0;
 	     next = (int64_t)row.number + 1) {
-		AUTO_VOLUME struct volume *volume =
-			row.volume ? volume_get_cached(jobs->tree, row.volume) : NULL;
-		if (volume)
-			volume_discard(volume);
+		discard_if_cached(jobs, row.volume);
+		discard_if_cached(jobs, row.root);
 	}
 }
 
@@ -114,6 +119,9 @@ int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error
 	discard_checkpoints(jobs, job->volume);
 	drop_volume(jobs, job->volume);
 	drop_volume(jobs, job->logs);
+	if (job->root)
+		drop_volume(jobs, job->root);
+	IGNORE_RESULT(images_collect(jobs->images, false, NULL)); /* `gc` tries again. */
 	remote_wake(jobs->remote);
 	return 0;
 }
@@ -121,17 +129,40 @@ int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error
 static int measure_one(struct jobs *jobs, const char *kind, const struct catalog_entry *entry,
                        record_emitter *emit, void *context, struct error *err)
 {
-	struct volume_row files, logs = { 0 };
+	struct volume_row files, logs = { 0 }, root = { 0 };
 	int rc = volume_row_get(jobs->store, entry->volume, &files, err);
 	if (rc == 0 && entry->logs)
 		rc = volume_row_get(jobs->store, entry->logs, &logs, err);
+	if (rc == 0 && entry->root)
+		rc = volume_row_get(jobs->store, entry->root, &root, err);
 	if (rc != 0)
 		return rc == -ESTALE ? 0 : rc; /* made or removed just now */
 	AUTO_JSON json_t *record = json_pack(
 		"{s:s, s:I, s:I, s:I}", kind, entry->name, "logical_bytes",
-		(json_int_t)files.bytes + (json_int_t)logs.bytes, "files", (json_int_t)files.files,
-		"history_bytes", (json_int_t)files.history_bytes);
+		(json_int_t)files.bytes + (json_int_t)logs.bytes + (json_int_t)root.bytes, "files",
+		(json_int_t)files.files + (json_int_t)root.files, "history_bytes",
+		(json_int_t)files.history_bytes + (json_int_t)root.history_bytes);
 	return record ? emit(context, record, err) : error_oom(err);
+}
+
+static int measure_images(struct jobs *jobs, record_emitter *emit, void *context, struct error *err)
+{
+	for (int64_t after = 0;;) {
+		AUTO_IMAGE struct image *image = images_next(jobs->images, after);
+		if (!image)
+			return 0;
+		const struct image_info *info = image_info(image);
+		AUTO_JSON json_t *about = image_describe(image, false);
+		AUTO_JSON json_t *record =
+			json_pack("{s:O, s:I, s:O, s:I, s:I}", "image",
+		                  json_object_get(about, "name"), "image_id", (json_int_t)info->id,
+		                  "tenant", json_object_get(about, "tenant"), "logical_bytes",
+		                  (json_int_t)info->bytes, "files", (json_int_t)info->files);
+		int rc = record ? emit(context, record, err) : error_oom(err);
+		if (rc < 0)
+			return rc;
+		after = info->id;
+	}
 }
 
 int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context, json_t **out_totals,
@@ -146,6 +177,7 @@ int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context, json_t 
 	for (struct catalog_entry space = { 0 };
 	     rc == 0 && catalog_next(spaces_catalog(jobs->spaces), space.volume, &space);)
 		rc = measure_one(jobs, "space", &space, emit, context, err);
+	rc = rc ?: measure_images(jobs, emit, context, err);
 	if (rc != 0)
 		return rc;
 	uint64_t held = sizes.logical + sizes.history;
@@ -164,9 +196,8 @@ int jobs_collect(struct jobs *jobs, const struct progress *progress, json_t **ou
                  struct error *err)
 {
 	uint64_t before = store_usage(jobs->store).on_disk;
-	int rc = store_collect(jobs->store, progress, err);
-	if (rc == 0)
-		rc = templates_collect(jobs->config.templates, jobs->config.store_path, err);
+	int rc = template_roots_collect(&jobs->template_roots, err)
+	                 ?: store_collect(jobs->store, progress, err);
 	if (rc < 0)
 		return rc;
 	uint64_t after = store_usage(jobs->store).on_disk;
@@ -190,7 +221,7 @@ static int seal_writable(struct jobs *jobs, struct catalog *catalog, struct erro
 {
 	int result = 0;
 	for (struct catalog_entry entry = { 0 }; catalog_next(catalog, entry.volume, &entry);) {
-		const int64_t ids[] = { entry.volume, entry.logs };
+		const int64_t ids[] = { entry.volume, entry.logs, entry.root };
 		for (size_t i = 0; !entry.finished_at && i < ARRAY_SIZE(ids); i++) {
 			AUTO_VOLUME struct volume *volume = volume_get_cached(jobs->tree, ids[i]);
 			if (!volume)

@@ -15,9 +15,10 @@
  * readable. */
 MUST_CHECK int jobs_remove(struct jobs *jobs, const struct catalog_entry *job, struct error *err);
 
-/* Emits {job_id or space, logical_bytes, files, history_bytes} for each job and space, and gives
- * {logical_bytes, history_bytes, stored_bytes, saved_bytes, saved_by_sharing_bytes,
- * saved_by_compression_bytes, hole_bytes}. */
+/* Emits {job_id or space, logical_bytes, files, history_bytes} for each job and space, then
+ * {image, image_id, tenant, logical_bytes, files} for each image, and gives {logical_bytes,
+ * history_bytes, stored_bytes, saved_bytes, saved_by_sharing_bytes, saved_by_compression_bytes,
+ * hole_bytes}. */
 MUST_CHECK int jobs_measure(struct jobs *jobs, record_emitter *emit, void *context,
                             json_t **out_totals, struct error *err);
 

@@ -1,4 +1,5 @@
-/* internal.h - the routes about jobs. docs/http.md and openapi.json say what each answers. */
+/* internal.h - the routes about jobs and images. docs/http.md and openapi.json say what each
+ * answers. */
 #pragma once
 
 #include "fs/base/buffer.h"
@@ -15,6 +16,9 @@ http_handler rest_submit, rest_finish, rest_cancel, rest_delete, rest_exec;
 
 /* events.c and event_stream.c */
 http_handler rest_list_events, rest_stream_events;
+
+/* images.c */
+http_handler rest_list_images, rest_show_image, rest_delete_image, rest_commit;
 
 /* metadata.c */
 http_handler rest_metrics, rest_openapi;

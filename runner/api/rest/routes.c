@@ -27,5 +27,10 @@ const struct http_route rest_routes[] = {
 	{ "PUT", "/v1/jobs/{id}/files/{path}", rest_put_file, BODY_STREAM },
 	{ "GET", "/v1/jobs/{id}/archive.zip", rest_zip },
 	{ "GET", "/v1/jobs/{id}/logs/{name}", rest_get_log },
+
+	{ "POST", "/v1/jobs/{id}/commit", rest_commit, BODY_JSON },
+	{ "GET", "/v1/images", rest_list_images },
+	{ "GET", "/v1/images/{path}", rest_show_image },
+	{ "DELETE", "/v1/images/{path}", rest_delete_image },
 	{ 0 },
 };

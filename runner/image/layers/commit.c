@@ -104,7 +104,7 @@ static int make_path(const struct copy_target *target, const struct buffer *step
                      uint64_t *out_ino, struct error *err)
 {
 	uint64_t ino = LAYER_TOP_INO;
-	BUFFER_EACH (const struct path_step, step, steps) {
+	BUFFER_EACH (const struct merged_step, step, steps) {
 		struct stat made = { .st_ino = ino };
 		int rc = *step->name
 		                 ? volume_make(target->volume, ino, step->name,
@@ -164,7 +164,7 @@ static int add_artifacts(struct layer_list *list, const struct image_commit *com
 	                 ?: merged_resolve(&root, commit->artifacts_dir, true, &steps, err);
 	if (rc < 0)
 		return rc;
-	if (BUFFER_COUNT(&steps, struct path_step) == 1)
+	if (BUFFER_COUNT(&steps, struct merged_step) == 1)
 		return error_msg(
 			err, EINVAL,
 			"'%.300s' is a link to / in the image, so the artifacts would replace "

@@ -110,7 +110,7 @@ static int follow_link(struct resolver *resolver, struct merged_part link, struc
 	if (target.size == 0)
 		return error_set(err, ENOENT, "follow");
 	if (target.data[0] == '/')
-		resolver->steps->size = sizeof(struct path_step);
+		resolver->steps->size = sizeof(struct merged_step);
 	if (!buffer_splice(&resolver->path, 0, resolver->done, target.data, target.size))
 		return error_oom(err);
 	resolver->done = 0;
@@ -124,7 +124,7 @@ static int take_step(struct resolver *resolver, struct error *err)
 	const struct merged_node *here = merged_last_step(steps);
 	if (here->count > 0 && !merged_is_directory(here))
 		return error_set(err, ENOTDIR, "find");
-	struct path_step step = { 0 };
+	struct merged_step step = { 0 };
 	resolver->done += strspn(resolver->path.data + resolver->done, "/");
 	size_t size = strcspn(resolver->path.data + resolver->done, "/");
 	if (size > NAME_MAX)
@@ -143,7 +143,7 @@ static int take_step(struct resolver *resolver, struct error *err)
 		return follow_link(resolver, step.node.parts[0], err);
 	if (step.node.count == 0 && !resolver->may_be_missing)
 		return error_set(err, ENOENT, "find");
-	if (BUFFER_COUNT(steps, struct path_step) > VOLUME_PATH_MAX / 2)
+	if (BUFFER_COUNT(steps, struct merged_step) > VOLUME_PATH_MAX / 2)
 		return error_set(err, ENAMETOOLONG, "find");
 	return buffer_append(steps, &step, sizeof(step)) ? 0 : error_oom(err);
 }
@@ -152,7 +152,8 @@ int merged_resolve(const struct merged_node *root, const char *path, bool may_be
                    struct buffer *out_steps, struct error *err)
 {
 	struct resolver resolver = { out_steps, .may_be_missing = may_be_missing };
-	buffer_append(out_steps, &(struct path_step){ .node = *root }, sizeof(struct path_step));
+	buffer_append(out_steps, &(struct merged_step){ .node = *root },
+	              sizeof(struct merged_step));
 	buffer_printf(&resolver.path, "%s", path);
 	int rc = out_steps->failed || resolver.path.failed ? error_oom(err) : 0;
 	while (rc == 0 && resolver.done < resolver.path.size)

@@ -55,7 +55,7 @@ void merged_root_close(struct merged_node *root);
 MUST_CHECK int merged_lookup(const struct merged_node *directory, const char *name,
                              struct merged_node *out_node, struct error *err);
 
-struct path_step {
+struct merged_step {
 	char name[NAME_MAX + 1];
 	struct merged_node node;
 };
@@ -69,6 +69,6 @@ MUST_CHECK int merged_resolve(const struct merged_node *root, const char *path, 
 /* The node at which the steps end. */
 static inline const struct merged_node *merged_last_step(const struct buffer *steps)
 {
-	return &BUFFER_ITEMS(steps, struct path_step)[BUFFER_COUNT(steps, struct path_step) - 1]
+	return &BUFFER_ITEMS(steps, struct merged_step)[BUFFER_COUNT(steps, struct merged_step) - 1]
 	                .node;
 }

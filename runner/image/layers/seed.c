@@ -90,7 +90,7 @@ int layers_check_readable(const struct layer_stack *stack, const char *path,
 	                 ?: merged_resolve(&root, path, true, &steps, err);
 	if (rc != 0)
 		return rc;
-	BUFFER_EACH (const struct path_step, step, &steps) {
+	BUFFER_EACH (const struct merged_step, step, &steps) {
 		if (*step->name && !buffer_printf(&resolved, "/%s", step->name))
 			return error_oom(err);
 		if (merged_is_directory(&step->node) &&

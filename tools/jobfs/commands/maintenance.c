@@ -1,5 +1,6 @@
 /* maintenance.c - the commands that maintain the store: rm, du, gc, verify, sync and confirm. */
 #include <stdio.h>
+#include <string.h>
 
 #include "fs/base/json.h"
 #include "fs/base/units.h"
@@ -20,9 +21,22 @@ static void display_space(struct buffer *out, const json_t *value, const json_t 
 	display_plain(out, value, record);
 }
 
-/* Shows the path of a record's job or space in the mount. */
-static void display_mount_path(struct buffer *out, const json_t *value, const json_t *record)
+static void display_image(struct buffer *out, const json_t *id, const json_t *record)
 {
+	const json_t *name = json_object_get(record, "image");
+	buffer_printf(out, json_is_string(name) ? "image " : "unnamed image ");
+	display_plain(out, json_is_string(name) ? name : id, record);
+	if (strcmp(json_get_text(record, "tenant") ?: "default", "default") == 0)
+		return;
+	buffer_printf(out, " of ");
+	display_plain(out, json_object_get(record, "tenant"), record);
+}
+
+/* Shows a record's image, or the path of its job or space in the mount. */
+static void display_owner(struct buffer *out, const json_t *value, const json_t *record)
+{
+	display_field_text(
+		out, &(struct display_field){ .key = "image_id", .format = display_image }, record);
 	display_field_text(out, &(struct display_field){ .key = "job_id", .format = display_job },
 	                   record);
 	display_field_text(out, &(struct display_field){ .key = "space", .format = display_space },
@@ -33,7 +47,7 @@ static const struct display_field usage_columns[] = {
 	{ "SIZE", "logical_bytes", display_size, .align_right = true },
 	{ "FILES", "files", display_plain, .align_right = true },
 	{ "HISTORY", "history_bytes", display_size, .align_right = true },
-	{ "JOB OR SPACE", "logical_bytes", display_mount_path },
+	{ "JOB, SPACE OR IMAGE", "logical_bytes", display_owner },
 	{ 0 },
 };
 
@@ -66,9 +80,10 @@ static int remove_jobs(const struct invocation *call, struct error *err)
 
 static int add_usage_row(void *lists, const json_t *row, struct error *err)
 {
-	return request_append_row(
-		json_object_get(lists, json_object_get(row, "space") ? "spaces" : "jobs"), row,
-		err);
+	const char *list = json_object_get(row, "space") ? "spaces" : "jobs";
+	if (json_object_get(row, "image_id"))
+		list = "images";
+	return request_append_row(json_object_get(lists, list), row, err);
 }
 
 /* Makes the request `op`, and prints its result merged with `lists`. The handlers fill `lists`, and
@@ -91,7 +106,7 @@ static int show_usage(const struct invocation *call, struct error *err)
 {
 	AUTO_JSON json_t *totals = NULL;
 	if (call->json) {
-		json_t *lists = json_pack("{s:[], s:[]}", "jobs", "spaces");
+		json_t *lists = json_pack("{s:[], s:[], s:[]}", "jobs", "spaces", "images");
 		struct reply_handlers handlers = { .row = add_usage_row, .context = lists };
 		return report_as_json(call, "measure", lists, &handlers, &totals, err);
 	}
@@ -120,13 +135,14 @@ static int collect_garbage(const struct invocation *call, struct error *err)
 	return display_print_fields(collection_fields, result, err);
 }
 
-/* Prints a line of the form "jobs/ID/artifacts/PATH: what is wrong". */
+/* Prints a line of the form "jobs/ID/artifacts/PATH: what is wrong", or "image NAME: /PATH: ...".
+ */
 static int print_damage(void *context, const json_t *row, struct error *err)
 {
 	AUTO_BUFFER struct buffer line = { 0 };
-	display_mount_path(&line, NULL, row);
+	display_owner(&line, NULL, row);
 	if (json_is_string(json_object_get(row, "path")))
-		buffer_printf(&line, "/");
+		buffer_printf(&line, json_object_get(row, "image_id") ? ": /" : "/");
 	display_field_text(&line, &(struct display_field){ .key = "path", .format = display_path },
 	                   row);
 	buffer_printf(&line, "%s: ", line.size > 0 ? "" : "jobs.db");
@@ -233,7 +249,7 @@ const struct cli_command cmd_rm = {
 const struct cli_command cmd_du = {
 	.name = "du",
 	.operands = "",
-	.summary = "Show the size of each job and space, and of the store",
+	.summary = "Show the size of each job, space and image, and of the store",
 	.supports_json = true,
 	.run = show_usage,
 };
