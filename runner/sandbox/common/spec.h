@@ -18,6 +18,9 @@
 #define HOME_PATH "/sandbox"
 #define CA_BUNDLE_PATH "/.ca-bundle.pem" /* empty until the job has network */
 
+/* In an image, the value of SYSTEM_WGETRC. GNU Wget takes no CA bundle from a variable. */
+#define WGETRC_PATH "/etc/jobfs.wgetrc"
+
 /* The variables that a job with network gets: its proxy, the hosts that need none, and
  * CA_BUNDLE_PATH. */
 #define PROXY_VARIABLES "http_proxy", "HTTP_PROXY", "https_proxy", "HTTPS_PROXY"
@@ -80,6 +83,12 @@ struct sandbox_spec {
 static inline bool sandbox_spec_has_overlay(const struct sandbox_spec *spec)
 {
 	return spec->layers || spec->writable_root;
+}
+
+/* A policy file with a read_only list leaves only its read_write paths writable. */
+static inline bool sandbox_spec_is_root_writable(const struct sandbox_spec *spec)
+{
+	return spec->writable_root && !spec->policy->limits_paths;
 }
 
 static inline bool sandbox_spec_has_copies(const struct sandbox_spec *spec)

@@ -61,20 +61,3 @@ void fileops_serve(int socket, int remount_result, const struct sandbox_spec *sp
 	replacement_undo(&fileops.replacement);
 	_exit(fileops_reply(&fileops, message_from_error(&err), NULL) < 0);
 }
-
-/* The child is no more dumpable than init. */
-void fileops_start(int socket, int remount_result, bool has_home_layout)
-{
-	pid_t pid = fork();
-	if (pid == 0)
-		fileops_serve(socket, remount_result,
-		              &(struct sandbox_spec){
-				      .artifacts_dir = has_home_layout ? "/home/user" : NULL });
-	if (pid > 0)
-		return;
-	struct error err;
-	error_describe(&err, errno, errno != EAGAIN, "%s",
-	               errno == EAGAIN ? "the job has as many processes as limits.pids allows"
-	                               : "start a process in the sandbox");
-	IGNORE_RESULT(wire_send(&(struct wire){ socket }, message_from_error(&err), NULL, NULL));
-}

@@ -49,10 +49,6 @@ enum file_event {
 	FILE_EVENT_ATTRIB, /* its mode, times or attributes */
 };
 
-/* In init: leaves the work to a child, so it never waits. `remount_result` is a socket for
+/* In a child of init, with the rights that the work is to have. `remount_result` is a socket for
  * message_await_remount(), or -1. */
-void fileops_start(int socket, int remount_result, bool has_home_layout);
-
-/* In a child of init, with the rights that the work is to have. It takes both descriptors as
- * fileops_start() does. */
 _Noreturn void fileops_serve(int socket, int remount_result, const struct sandbox_spec *spec);

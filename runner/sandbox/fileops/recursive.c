@@ -103,10 +103,20 @@ static int copy_item(const void *context, const FTSENT *item)
 	if (!buffer_printf(&destination, "%s%s", copy->destination,
 	                   item->fts_path + copy->top_size))
 		return -1;
+	if (item->fts_info == FTS_D && item->fts_level > 0 &&
+	    old->st_dev != item->fts_parent->fts_statp->st_dev) {
+		errno = EBUSY; /* a mount point, whose content the walk would leave out */
+		return -1;
+	}
 	if (item->fts_info == FTS_D)
 		return mkdir(destination.data, S_IRWXU);
-	if (copy_content(item, destination.data) < 0 ||
-	    (!S_ISLNK(old->st_mode) && chmod(destination.data, old->st_mode & ALLPERMS) < 0))
+	if (copy_content(item, destination.data) < 0)
+		return -1;
+	/* As in mv, a set-id bit goes if the owner can't be kept. */
+	mode_t kept = lchown(destination.data, old->st_uid, old->st_gid) == 0
+	                      ? ALLPERMS
+	                      : ACCESSPERMS | S_ISVTX;
+	if (!S_ISLNK(old->st_mode) && chmod(destination.data, old->st_mode & kept) < 0)
 		return -1;
 	return utimensat(AT_FDCWD, destination.data,
 	                 (struct timespec[]){ old->st_atim, old->st_mtim }, AT_SYMLINK_NOFOLLOW);

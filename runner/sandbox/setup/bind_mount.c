@@ -22,6 +22,7 @@ struct target_walk {
 	struct buffer *resolved; /* the part that has been walked */
 	char rest[PATH_MAX];     /* the part that remains */
 	unsigned links;
+	bool creates; /* what is missing */
 };
 
 static int fail(int code)
@@ -73,7 +74,7 @@ bool bind_is_in_overlay(int fd)
 
 static int open_resolved(const struct target_walk *walk)
 {
-	const char *relative = walk->resolved->size ? walk->resolved->data + 1 : ".";
+	const char *relative = walk->resolved->size > 1 ? walk->resolved->data + 1 : ".";
 	if (walk->resolved->failed)
 		return fail(ENOMEM);
 	return bind_open_path(walk->root, relative, RESOLVE_NO_SYMLINKS);
@@ -99,6 +100,11 @@ static int follow(struct target_walk *walk, const char *link)
 	return 0;
 }
 
+static int append_name(struct target_walk *walk, const char *name)
+{
+	return buffer_printf(walk->resolved, "/%s", name) ? 0 : fail(ENOMEM);
+}
+
 static int step(struct target_walk *walk, const char *name, bool is_file)
 {
 	if (strcmp(name, ".") == 0)
@@ -111,20 +117,19 @@ static int step(struct target_walk *walk, const char *name, bool is_file)
 
 	AUTO_CLOSE int dir = open_resolved(walk);
 	if (dir < 0)
-		return -1;
+		return errno == ENOENT && !walk->creates ? append_name(walk, name) : -1;
 	char link[PATH_MAX];
 	ssize_t size = readlinkat(dir, name, link, sizeof(link) - 1);
 	if (size >= 0) {
 		link[size] = '\0';
 		return follow(walk, link);
 	}
-	if (errno == ENOENT) {
-		if (is_file ? mknodat(dir, name, S_IFREG | 0444, 0) : mkdirat(dir, name, 0755))
-			return errno == EROFS ? fail(ENOENT) : -1;
-	} else if (errno != EINVAL) {
+	if (errno != ENOENT && errno != EINVAL)
 		return -1;
-	}
-	return buffer_printf(walk->resolved, "/%s", name) ? 0 : fail(ENOMEM);
+	if (errno == ENOENT && walk->creates &&
+	    (is_file ? mknodat(dir, name, S_IFREG | 0444, 0) : mkdirat(dir, name, 0755)))
+		return errno == EROFS ? fail(ENOENT) : -1;
+	return append_name(walk, name);
 }
 
 /* Moves the first name of `rest` into `name`. */
@@ -140,23 +145,31 @@ static int next_name(struct target_walk *walk, char name[NAME_MAX + 1])
 	return 0;
 }
 
-int bind_open_target(int root, const char *path, bool is_file, struct buffer *resolved)
+static int walk_path(struct target_walk *walk, const char *path, bool is_file)
 {
-	struct target_walk walk = { .root = root, .resolved = resolved };
-	if (snprintf(walk.rest, sizeof(walk.rest), "%s", path) >= (int)sizeof(walk.rest))
+	if (snprintf(walk->rest, sizeof(walk->rest), "%s", path) >= (int)sizeof(walk->rest))
 		return fail(ENAMETOOLONG);
-	while (walk.rest[0]) {
+	while (walk->rest[0]) {
 		char name[NAME_MAX + 1];
-		if (next_name(&walk, name) < 0 || step(&walk, name, is_file && !walk.rest[0]) < 0)
+		if (next_name(walk, name) < 0 || step(walk, name, is_file && !walk->rest[0]) < 0)
 			return -1;
 	}
-	AUTO_CLOSE int fd = open_resolved(&walk);
+	return walk->resolved->size ? 0 : append_name(walk, "");
+}
+
+int bind_open_target(int root, const char *path, bool is_file, struct buffer *resolved)
+{
+	struct target_walk walk = { .root = root, .resolved = resolved, .creates = true };
+	AUTO_CLOSE int fd = walk_path(&walk, path, is_file) < 0 ? -1 : open_resolved(&walk);
 	struct stat found;
 	if (fd < 0 || fstat(fd, &found) < 0)
 		return -1;
 	if (S_ISDIR(found.st_mode) == is_file)
 		return fail(is_file ? EISDIR : ENOTDIR);
-	if (resolved->size == 0 && !buffer_printf(resolved, "/"))
-		return fail(ENOMEM);
 	return take_fd(&fd);
+}
+
+int bind_resolve_target(int root, const char *path, struct buffer *resolved)
+{
+	return walk_path(&(struct target_walk){ .root = root, .resolved = resolved }, path, false);
 }

@@ -30,3 +30,6 @@ bool bind_is_in_overlay(int fd);
  * empty file if `is_file`. No link leads out of `root`. Appends the resolved path, which has no
  * links, to the empty `resolved`. */
 int bind_open_target(int root, const char *path, bool is_file, struct buffer *resolved);
+
+/* Resolves `path` as bind_open_target() would, but creates nothing. */
+int bind_resolve_target(int root, const char *path, struct buffer *resolved);

@@ -72,6 +72,11 @@ int copies_start(struct copies *copies, const struct mount_plan *plan, struct er
 static const char *explain(const struct copy_writer *writer, int code)
 {
 	bool in_space = writer->destination == MOUNT_ENTRY_SPACE;
+	if (code == EDQUOT && writer->destination == MOUNT_ENTRY_KEPT)
+		return "it doesn't fit in the job's root: raise --root-bytes";
+	if (code == EACCES && writer->destination == MOUNT_ENTRY_KEPT)
+		return "the job's user may not write there: choose a path that it owns, a new "
+		       "--workdir, or --user root";
 	if (code == EDQUOT && !in_space)
 		return "it doesn't fit in the job's quota: raise --max-bytes, --max-file-bytes or "
 		       "--max-files, or show it read-only with --input";
@@ -329,10 +334,11 @@ static int check_destination(struct copy_writer *writer)
 	if (!path_resolve_lexically(&plain, target))
 		return error_oom(writer->err);
 	const struct mount_entry *destination = mount_plan_find_covering(writer->plan, target);
-	if (strcmp(plain.data, target) != 0 || !destination ||
-	    !mount_entry_is_writable(destination))
+	bool is_writable = destination ? mount_entry_is_writable(destination)
+	                               : sandbox_spec_is_root_writable(writer->plan->spec);
+	if (strcmp(plain.data, target) != 0 || !is_writable)
 		return fail(writer, EROFS);
-	writer->destination = destination->kind;
+	writer->destination = destination ? destination->kind : MOUNT_ENTRY_KEPT;
 	return 0;
 }
 

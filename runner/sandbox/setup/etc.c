@@ -38,16 +38,14 @@ static const char *const host_patterns[] = {
 	"/etc/python3*",
 };
 
-static const struct {
-	const char *path;
-	const char *text;
-} fixed_files[] = {
-	{ "/etc/hostname", SANDBOX_HOSTNAME "\n" },
-	/* git won't commit until the host has a name with a dot, to make an address of. */
-	{ "/etc/hosts", "127.0.0.1 localhost\n"
-	                "::1 localhost ip6-localhost\n" SANDBOX_ADDRESS " " SANDBOX_HOSTNAME
-	                ".localdomain " SANDBOX_HOSTNAME "\n" },
-	{ "/etc/nsswitch.conf", "passwd: files\ngroup: files\nhosts: files dns\n" },
+/* git won't commit until the host has a name with a dot, to make an address of. */
+static const char hosts[] = "127.0.0.1 localhost\n"
+			    "::1 localhost ip6-localhost\n" SANDBOX_ADDRESS " " SANDBOX_HOSTNAME
+			    ".localdomain " SANDBOX_HOSTNAME "\n";
+
+static const char *const kept_by_sudo[] = {
+	PROXY_VARIABLES, NO_PROXY_VARIABLES, CA_BUNDLE_VARIABLES,
+	"SYSTEM_WGETRC", "JOBFS_JOB_ID",     "JOBFS_ARTIFACTS",
 };
 
 static void add_unless_shown(struct mount_plan *plan, const char *relative)
@@ -69,43 +67,68 @@ static void plan_host_files(struct mount_plan *plan)
 	}
 }
 
-/* Optional, because a granted /etc is read-only and may lack a file to lay one of these over. */
-static void add_text(struct mount_plan *plan, const char *path, const char *text)
+void mount_plan_add_text(struct mount_plan *plan, const char *path, const char *text, mode_t mode)
 {
-	mount_plan_add(plan, MOUNT_ENTRY_TEXT, NEED_OPTIONAL, path, text);
+	struct mount_entry *entry =
+		mount_plan_add(plan, MOUNT_ENTRY_TEXT, NEED_OPTIONAL, path, text);
+	if (entry)
+		entry->mode = mode;
 }
 
-/* Every owner but the job's user shows as 65534. */
-static void plan_accounts(struct mount_plan *plan)
+/* The file is there before sudo is installed, and belongs to no package, so dpkg asks nothing about
+ * it. Of sudo's rules the last that matches holds, hence the name. */
+static void plan_sudoers(struct mount_plan *plan)
 {
-	const struct policy *policy = plan->spec->policy;
-	AUTO_BUFFER struct buffer users = { 0 };
-	AUTO_BUFFER struct buffer groups = { 0 };
-	bool has_home_layout = plan->spec->has_home_layout;
-	const char *name = has_home_layout ? HOME_USER_NAME : "sandbox";
-	buffer_printf(&users,
-	              "root:x:0:0:root:" ROOT_HOME ":%s\n"
-	              "%s:x:%u:%u:%s:%s\n"
-	              "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n",
-	              has_home_layout ? "/bin/bash" : "/usr/sbin/nologin", name, policy->uid,
-	              policy->gid, name,
-	              has_home_layout ? HOME_USER_DIR ":/bin/bash" : HOME_PATH ":/bin/sh");
-	buffer_printf(&groups, "root:x:0:\n%s:x:%u:\nnogroup:x:65534:\n", name, policy->gid);
-	plan->entries.failed |= users.failed || groups.failed;
-	add_text(plan, "/etc/passwd", buffer_text(&users));
-	add_text(plan, "/etc/group", buffer_text(&groups));
+	AUTO_BUFFER struct buffer text = { 0 };
+	for (size_t i = 0; i < ARRAY_SIZE(kept_by_sudo); i++)
+		buffer_printf(&text, "Defaults env_keep += %s\n", kept_by_sudo[i]);
+	if (plan->spec->allow_sudo)
+		buffer_printf(&text, "#%u, #%u ALL=(ALL:ALL) NOPASSWD: ALL\n", plan->spec->user.uid,
+		              ACCOUNT_SANDBOX_ID);
+	plan->entries.failed |= text.failed;
+	mount_plan_add_text(plan, "/etc/sudoers.d/zz-jobfs", buffer_text(&text), 0440);
+}
+
+/* With one id, apt can't become _apt to download. */
+static void plan_apt(struct mount_plan *plan)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	buffer_printf(&text, "Acquire::https::CAInfo \"" CA_BUNDLE_PATH "\";\n%s",
+	              plan->user.id_range ? "" : "APT::Sandbox::User \"root\";\n");
+	plan->entries.failed |= text.failed;
+	mount_plan_add_text(plan, "/etc/apt/apt.conf.d/99jobfs", buffer_text(&text), 0644);
+}
+
+/* Apt and Wget read only the system's bundle, which installing ca-certificates replaces. So they
+ * get settings that name the job's. */
+static void plan_image_settings(struct mount_plan *plan)
+{
+	plan_sudoers(plan);
+	if (mount_plan_root_has("/etc/apt"))
+		plan_apt(plan);
+	if (plan->spec->networked)
+		mount_plan_add_text(plan, WGETRC_PATH, "ca_certificate = " CA_BUNDLE_PATH "\n",
+		                    0644);
 }
 
 void mount_plan_add_etc(struct mount_plan *plan)
 {
-	plan_host_files(plan);
-	plan_accounts(plan);
-	for (size_t i = 0; i < ARRAY_SIZE(fixed_files); i++)
-		add_text(plan, fixed_files[i].path, fixed_files[i].text);
+	const struct sandbox_spec *spec = plan->spec;
+	bool is_whole_image = spec->layers && mount_plan_shows_overlay(plan);
+	if (!is_whole_image) {
+		plan_host_files(plan);
+		mount_plan_add_text(plan, "/etc/nsswitch.conf",
+		                    "passwd: files\ngroup: files\nhosts: files dns\n", 0644);
+	}
+	if (spec->layers)
+		plan_image_settings(plan);
+	mount_plan_add_accounts(plan);
+	mount_plan_add_text(plan, "/etc/hostname", SANDBOX_HOSTNAME "\n", 0644);
+	mount_plan_add_text(plan, "/etc/hosts", hosts, 0644);
 	/* Resolvers assume 127.0.0.1 without the file, so an offline job is spared the mount. */
-	if (plan->spec->networked || mount_plan_find_covering(plan, "/etc/resolv.conf"))
-		add_text(plan, "/etc/resolv.conf", "nameserver 127.0.0.1\n");
-	if (plan->spec->networked)
+	if (spec->networked || is_whole_image || mount_plan_find_covering(plan, "/etc/resolv.conf"))
+		mount_plan_add_text(plan, "/etc/resolv.conf", "nameserver 127.0.0.1\n", 0644);
+	if (spec->networked)
 		mount_plan_add(plan, MOUNT_ENTRY_CA_BUNDLE, NEED_OPTIONAL,
 		               "/etc/ssl/certs/ca-certificates.crt", NULL);
 	mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");

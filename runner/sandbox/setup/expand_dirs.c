@@ -68,16 +68,16 @@ static int expand_toward(struct mount_plan *plan, const char *target, struct err
 
 static bool needs_mount_point(const struct mount_entry *entry)
 {
-	if (entry->kind != MOUNT_ENTRY_SCRATCH && entry->kind != MOUNT_ENTRY_TEXT &&
-	    entry->kind != MOUNT_ENTRY_GRANT && entry->kind != MOUNT_ENTRY_ARTIFACTS)
+	if (entry->kind != MOUNT_ENTRY_SCRATCH && entry->kind != MOUNT_ENTRY_KEPT &&
+	    entry->kind != MOUNT_ENTRY_TEXT && entry->kind != MOUNT_ENTRY_GRANT &&
+	    entry->kind != MOUNT_ENTRY_ARTIFACTS)
 		return false;
-	AUTO_CLOSE int fd = bind_open_path(AT_FDCWD, entry->target, RESOLVE_IN_ROOT);
-	return fd < 0;
+	return !mount_plan_root_has(entry->target);
 }
 
 int mount_plan_expand_dirs(struct mount_plan *plan, struct error *err)
 {
-	bool may_lack_mount_points = plan->spec->rootfs || plan->spec->has_home_layout;
+	bool may_lack_mount_points = plan->spec->rootfs || plan->spec->artifacts_dir;
 	size_t count = may_lack_mount_points ? BUFFER_COUNT(&plan->entries, struct mount_entry) : 0;
 	for (size_t i = 0; i < count; i++) {
 		const struct mount_entry *entry =

@@ -12,11 +12,15 @@ static int allow_unless_listed(const struct landlock *landlock, const struct mou
 	return landlock_allow(landlock, path, LANDLOCK_WRITE, err);
 }
 
-/* All that the root shows is meant to be read, so only writing needs a rule for each place. */
+/* All that the root shows is meant to be read, so only writing needs a rule for each place. A
+ * rule covers all below it, so under a writable root only their mounts keep the inputs read-only.
+ */
 int landlock_rules_add(const struct landlock *landlock, const struct mount_plan *plan,
                        struct error *err)
 {
-	int rc = landlock_allow(landlock, "/", LANDLOCK_READ, err);
+	bool is_writable = sandbox_spec_is_root_writable(plan->spec);
+	int rc = landlock_allow(landlock, "/", is_writable ? LANDLOCK_READ_WRITE : LANDLOCK_READ,
+	                        err);
 	if (rc < 0)
 		return rc;
 	rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);

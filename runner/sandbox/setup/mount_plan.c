@@ -43,12 +43,18 @@ void mount_plan_add_host(struct mount_plan *plan, enum mount_entry_kind kind, co
 	}
 }
 
+bool mount_plan_root_has(const char *path)
+{
+	AUTO_CLOSE int fd = bind_open_path(AT_FDCWD, path, RESOLVE_IN_ROOT);
+	return fd >= 0;
+}
+
 const struct mount_entry *mount_plan_find_covering(const struct mount_plan *plan, const char *path)
 {
 	const struct mount_entry *found = NULL;
 	MOUNT_PLAN_EACH (entry, plan) {
 		bool mounts = entry->kind > MOUNT_ENTRY_LINK && entry->kind < MOUNT_ENTRY_EXPECTED;
-		if (mounts && path_within(path, entry->target) &&
+		if (mounts && !entry->skipped && path_within(path, entry->target) &&
 		    (!found || path_within(entry->target, found->target)))
 			found = entry;
 	}
@@ -57,8 +63,8 @@ const struct mount_entry *mount_plan_find_covering(const struct mount_plan *plan
 
 bool mount_entry_is_writable(const struct mount_entry *entry)
 {
-	return entry->kind == MOUNT_ENTRY_SCRATCH || entry->kind == MOUNT_ENTRY_ARTIFACTS ||
-	       entry->kind == MOUNT_ENTRY_SPACE;
+	return entry->kind == MOUNT_ENTRY_SCRATCH || entry->kind == MOUNT_ENTRY_KEPT ||
+	       entry->kind == MOUNT_ENTRY_ARTIFACTS || entry->kind == MOUNT_ENTRY_SPACE;
 }
 
 bool mount_entry_is_stored(const struct mount_entry *entry)
@@ -67,10 +73,26 @@ bool mount_entry_is_stored(const struct mount_entry *entry)
 	       entry->kind == MOUNT_ENTRY_READ_ONLY_SPACE;
 }
 
+/* A policy's lists are sorted, so "/" comes first. */
+bool mount_plan_shows_overlay(const struct mount_plan *plan)
+{
+	const struct policy *policy = plan->spec->policy;
+	if (!policy->limits_paths)
+		return sandbox_spec_has_overlay(plan->spec);
+	return plan->spec->layers && *policy->read_only && strcmp(*policy->read_only, "/") == 0;
+}
+
+bool mount_plan_binds_overlay(const struct mount_plan *plan, const struct mount_entry *entry)
+{
+	if (entry->kind == MOUNT_ENTRY_SYSTEM || entry->kind == MOUNT_ENTRY_POLICY)
+		return plan->spec->layers != NULL;
+	return entry->kind == MOUNT_ENTRY_KEPT;
+}
+
 bool mount_plan_in_artifacts(const struct mount_plan *plan, const char *path)
 {
-	return path_within(path, ARTIFACTS_PATH) ||
-	       (plan->spec->has_home_layout && path_within(path, HOME_USER_DIR));
+	const char *second = plan->spec->artifacts_dir;
+	return path_within(path, ARTIFACTS_PATH) || (second && path_within(path, second));
 }
 
 bool mount_plan_is_reserved(const struct mount_plan *plan, const char *path)

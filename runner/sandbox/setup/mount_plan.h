@@ -7,7 +7,8 @@
  *
  * From mount_plan_build() until the sources are open, the working directory is the root that the
  * policy's paths are in: the host's or a template's. Unlike a descriptor, it follows a process into
- * a new mount namespace.
+ * a new mount namespace. An image can be looked at only by init, so mount_plan_add_image() adds the
+ * entries that depend on one later.
  *
  * Ownership: memory lasts as long as the process; mount_plan_close() closes the descriptors.
  */
@@ -20,13 +21,17 @@
 
 /* Of two entries at one path, the later kind lies on top. */
 enum mount_entry_kind {
+	MOUNT_ENTRY_LAYER,     /* the host's `source`; `target` is its name in the stage */
+	MOUNT_ENTRY_UPPER,     /* likewise, the directory that holds upper/ and work/ */
 	MOUNT_ENTRY_DIRECTORY, /* an empty directory */
 	MOUNT_ENTRY_LINK,      /* `source` is its content */
+	MOUNT_ENTRY_TMPFS,     /* a read-only directory in memory, for other entries to go in */
 	MOUNT_ENTRY_DEVICE,    /* the host's node `source` */
-	MOUNT_ENTRY_SYSTEM,    /* the host's `source`, which the daemon chose, read-only */
-	MOUNT_ENTRY_POLICY,    /* the host's `source`, which the policy chose, read-only */
+	MOUNT_ENTRY_SYSTEM,    /* the root's `source`, which the daemon chose, read-only */
+	MOUNT_ENTRY_POLICY,    /* the root's `source`, which the policy chose, read-only */
 	MOUNT_ENTRY_SCRATCH,   /* a private, writable directory */
-	MOUNT_ENTRY_TEXT,      /* a read-only file that holds `source` */
+	MOUNT_ENTRY_KEPT,      /* a directory of the writable root */
+	MOUNT_ENTRY_TEXT,      /* a file that holds `source` */
 	MOUNT_ENTRY_CA_BUNDLE, /* a second bind of CA_BUNDLE_PATH */
 	MOUNT_ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
 	MOUNT_ENTRY_ARTIFACTS, /* the host's `source`, writable */
@@ -50,7 +55,9 @@ struct mount_entry {
 	const char *target; /* `name` with the links of a merged /usr resolved */
 	const char *source;
 	const struct grant *grant;
-	bool skipped;
+	mode_t mode;   /* of a text in the overlay; 0 for that of the file which it replaces */
+	bool is_fixed; /* a path of the sandbox's own, which no link may lead elsewhere */
+	bool skipped;  /* nothing is mounted for it */
 
 	/* From sources_open() */
 	int tree;            /* a detached bind of the source */
@@ -87,6 +94,9 @@ struct mount_entry *mount_plan_add(struct mount_plan *plan, enum mount_entry_kin
 /* Adds the root's `path` at the same path, as a link if it is one, and only if it exists. */
 void mount_plan_add_host(struct mount_plan *plan, enum mount_entry_kind kind, const char *path);
 
+/* Whether the root has anything at `path`. */
+bool mount_plan_root_has(const char *path);
+
 /* The deepest entry that mounts something at or above `path`; NULL if there is none. */
 const struct mount_entry *mount_plan_find_covering(const struct mount_plan *plan, const char *path);
 
@@ -95,6 +105,12 @@ bool mount_entry_is_writable(const struct mount_entry *entry);
 /* Whether the entry shows a directory of the mount, which the daemon chose: the artifacts or a
  * space. */
 bool mount_entry_is_stored(const struct mount_entry *entry);
+
+/* Whether "/" is the overlay (root_overlay.h). If not, the job sees at most binds of its parts. */
+bool mount_plan_shows_overlay(const struct mount_plan *plan);
+
+/* Whether the entry is such a bind. */
+bool mount_plan_binds_overlay(const struct mount_plan *plan, const struct mount_entry *entry);
 
 /* Whether `path` is a part of the artifacts, by either name. */
 bool mount_plan_in_artifacts(const struct mount_plan *plan, const char *path);
@@ -124,10 +140,23 @@ void mount_plan_close(struct mount_plan *plan);
 
 MUST_CHECK int mount_plan_build(struct mount_plan *plan, struct error *err);
 
+/* Completes the plan of a job with an image, whose root is the working directory. */
+MUST_CHECK int mount_plan_add_image(struct mount_plan *plan, struct error *err);
+
+/* The name in the stage of MOUNT_ENTRY_UPPER. That of a layer is its index. */
+#define MOUNT_PLAN_UPPER_NAME "writable"
+
 /* etc.c - what ordinary programs need in the sandbox's /etc, whatever the policy lists. */
 
 /* Call it after adding the policy's entries and the grants, which may show some of /etc already. */
 void mount_plan_add_etc(struct mount_plan *plan);
+
+/* Adds a text. It is optional, since a granted /etc is read-only and may lack a file to cover. */
+void mount_plan_add_text(struct mount_plan *plan, const char *path, const char *text, mode_t mode);
+
+/* etc_accounts.c - the sandbox's /etc/passwd and /etc/group. */
+
+void mount_plan_add_accounts(struct mount_plan *plan);
 
 /* expand_dirs.c - making room for mount points in a template's root, which is read-only.
  *

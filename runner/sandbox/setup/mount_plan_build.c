@@ -9,11 +9,13 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 
-static const struct {
+struct fixed_entry {
 	enum mount_entry_kind kind;
 	const char *target;
 	const char *source;
-} fixed_entries[] = {
+};
+
+static const struct fixed_entry fixed_entries[] = {
 	{ MOUNT_ENTRY_SCRATCH, HOME_PATH },
 	{ MOUNT_ENTRY_SCRATCH, "/tmp" },
 	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
@@ -33,21 +35,64 @@ static const struct {
 	{ MOUNT_ENTRY_LINK, "/dev/stderr", "/proc/self/fd/2" },
 };
 
+/* What a root in memory has in itself, and an overlay needs mounts for. */
+static const struct fixed_entry fixed_on_overlay[] = {
+	{ MOUNT_ENTRY_TMPFS, "/dev" },
+	{ MOUNT_ENTRY_TMPFS, INPUTS_PATH },
+	{ MOUNT_ENTRY_TMPFS, SPACES_PATH },
+	{ MOUNT_ENTRY_CA_BUNDLE, CA_BUNDLE_PATH },
+};
+
 static const char *const merged_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
+
+static void add_fixed(struct mount_plan *plan, struct fixed_entry fixed)
+{
+	struct mount_entry *entry =
+		mount_plan_add(plan, fixed.kind, NEED_ALWAYS, fixed.target, fixed.source);
+	if (entry)
+		entry->is_fixed = true;
+}
 
 static void plan_fixed_entries(struct mount_plan *plan)
 {
+	const struct sandbox_spec *spec = plan->spec;
 	for (size_t i = 0; i < ARRAY_SIZE(fixed_entries); i++)
-		mount_plan_add(plan, fixed_entries[i].kind, NEED_ALWAYS, fixed_entries[i].target,
-		               fixed_entries[i].source);
-	mount_plan_add(plan, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, ARTIFACTS_PATH,
-	               plan->spec->artifacts);
-	if (plan->spec->has_home_layout) {
-		mount_plan_add(plan, MOUNT_ENTRY_ARTIFACTS, NEED_ALWAYS, HOME_USER_DIR,
-		               plan->spec->artifacts);
-		mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, ROOT_HOME, NULL);
-	}
+		add_fixed(plan, fixed_entries[i]);
+	for (size_t i = 0; mount_plan_shows_overlay(plan) && i < ARRAY_SIZE(fixed_on_overlay); i++)
+		add_fixed(plan, fixed_on_overlay[i]);
+	add_fixed(plan,
+	          (struct fixed_entry){ MOUNT_ENTRY_ARTIFACTS, ARTIFACTS_PATH, spec->artifacts });
+	if (spec->artifacts_dir)
+		add_fixed(plan, (struct fixed_entry){ MOUNT_ENTRY_ARTIFACTS, spec->artifacts_dir,
+		                                      spec->artifacts });
+}
 
+/* An image has its own home for root. */
+static void plan_root_home(struct mount_plan *plan)
+{
+	if (plan->spec->layers || mount_plan_in_artifacts(plan, ACCOUNT_ROOT_HOME))
+		return;
+	if (sandbox_spec_is_root_writable(plan->spec))
+		mount_plan_add(plan, MOUNT_ENTRY_KEPT, NEED_OPTIONAL, ACCOUNT_ROOT_HOME, NULL);
+	else if (plan->spec->has_fake_root)
+		mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, ACCOUNT_ROOT_HOME, NULL);
+}
+
+static void plan_layers(struct mount_plan *plan)
+{
+	const struct sandbox_spec *spec = plan->spec;
+	for (size_t i = 0; spec->layers && spec->layers[i]; i++) {
+		char name[24];
+		(void)snprintf(name, sizeof(name), "%zu", i);
+		mount_plan_add(plan, MOUNT_ENTRY_LAYER, NEED_ALWAYS, name, spec->layers[i]);
+	}
+	if (spec->writable_root)
+		mount_plan_add(plan, MOUNT_ENTRY_UPPER, NEED_ALWAYS, MOUNT_PLAN_UPPER_NAME,
+		               spec->writable_root);
+}
+
+static void plan_merged_usr(struct mount_plan *plan)
+{
 	for (size_t i = 0; i < ARRAY_SIZE(merged_usr); i++) {
 		char link[16] = "";
 		const char *path = merged_usr[i];
@@ -128,12 +173,13 @@ static int plan_host_root(struct mount_plan *plan, struct error *err)
 
 static void plan_read_write(struct mount_plan *plan)
 {
+	enum mount_entry_kind writable =
+		plan->spec->writable_root ? MOUNT_ENTRY_KEPT : MOUNT_ENTRY_SCRATCH;
 	for (char **path = plan->spec->policy->read_write; *path; path++) {
 		if (mount_plan_in_artifacts(plan, *path) || find(plan, MOUNT_ENTRY_SCRATCH, *path))
 			continue;
-		enum mount_entry_kind kind = mount_plan_is_reserved(plan, *path)
-		                                     ? MOUNT_ENTRY_EXPECTED
-		                                     : MOUNT_ENTRY_SCRATCH;
+		enum mount_entry_kind kind =
+			mount_plan_is_reserved(plan, *path) ? MOUNT_ENTRY_EXPECTED : writable;
 		add_named(plan, kind, NEED_LISTED, *path, NULL);
 	}
 }
@@ -168,12 +214,15 @@ static int plan_own_read_only(struct mount_plan *plan, const char *path, struct 
 	return mount_plan_degrade(plan, rc, err);
 }
 
+/* A ready policy's list is meant for the host's root, and an image is shown whole in its place. */
 static int plan_read_only(struct mount_plan *plan, struct error *err)
 {
+	if (plan->spec->layers && !plan->spec->policy->limits_paths)
+		return 0;
 	int rc = 0;
 	for (char **path = plan->spec->policy->read_only; rc == 0 && *path; path++) {
 		if (strcmp(*path, "/") == 0)
-			rc = plan_host_root(plan, err);
+			rc = plan->spec->layers ? 0 : plan_host_root(plan, err);
 		else if (is_provided(plan, *path))
 			rc = plan_own_read_only(plan, *path, err);
 		else
@@ -211,8 +260,9 @@ static int plan_space(struct mount_plan *plan, const struct sandbox_space *space
 	if (!buffer_printf(&source, "%s/spaces/%s", plan->spec->mount, space->name) ||
 	    !buffer_printf(&target, SPACES_PATH "/%s", space->name))
 		return error_oom(err);
-	mount_plan_add(plan, space->read_only ? MOUNT_ENTRY_READ_ONLY_SPACE : MOUNT_ENTRY_SPACE,
-	               NEED_ALWAYS, target.data, source.data);
+	enum mount_entry_kind kind =
+		space->read_only ? MOUNT_ENTRY_READ_ONLY_SPACE : MOUNT_ENTRY_SPACE;
+	add_fixed(plan, (struct fixed_entry){ kind, target.data, source.data });
 
 	const struct policy *policy = plan->spec->policy;
 	const char *contrary = find_overlap(
@@ -234,7 +284,8 @@ static bool is_shown(const struct mount_plan *plan, const char *path)
 	MOUNT_PLAN_EACH (entry, plan)
 		if (path_within(path, entry->target))
 			return true;
-	return is_provided(plan, path);
+	return is_provided(plan, path) ||
+	       (plan->spec->layers && mount_plan_shows_overlay(plan) && mount_plan_root_has(path));
 }
 
 static int warn_of_scratch(struct mount_plan *plan, const char *what, const char *path,
@@ -258,8 +309,10 @@ static int plan_copy(struct mount_plan *plan, const char *target, struct error *
 	path_resolve_lexically(&path, "..");
 	plan->entries.failed |= path.failed;
 	const char *parent = buffer_text(&path);
-	mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS,
-	               is_shown(plan, parent) ? target : parent, NULL);
+	bool is_at_top = strcmp(parent, "/") == 0;
+	if (!is_at_top && is_shown(plan, parent))
+		return 0;
+	mount_plan_add(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, is_at_top ? target : parent, NULL);
 	return warn_of_scratch(plan, "the copy", target, "", err);
 }
 
@@ -269,7 +322,13 @@ static int plan_workdir(struct mount_plan *plan, struct error *err)
 {
 	const char *workdir = plan->spec->workdir;
 	AUTO_BUFFER struct buffer path = { 0 };
-	if (!plan->spec->policy->include_workdir || is_shown(plan, simplify(plan, workdir, &path)))
+	if (is_shown(plan, simplify(plan, workdir, &path)))
+		return 0;
+	if (sandbox_spec_is_root_writable(plan->spec)) {
+		add_named(plan, MOUNT_ENTRY_KEPT, NEED_OPTIONAL, workdir, NULL);
+		return 0;
+	}
+	if (!plan->spec->policy->include_workdir)
 		return 0;
 	add_named(plan, MOUNT_ENTRY_SCRATCH, NEED_ALWAYS, workdir, NULL);
 	return warn_of_scratch(plan, "the working directory", workdir,
@@ -306,6 +365,8 @@ static int plan_spaces(struct mount_plan *plan, struct error *err)
 
 static int plan_copies(struct mount_plan *plan, struct error *err)
 {
+	if (sandbox_spec_is_root_writable(plan->spec))
+		return 0;
 	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < plan->spec->grant_count; i++)
 		if (plan->spec->grants[i].kind == GRANT_COPY)
@@ -313,27 +374,73 @@ static int plan_copies(struct mount_plan *plan, struct error *err)
 	return rc;
 }
 
+static int warn_if_nothing_is_kept(struct mount_plan *plan, struct error *err)
+{
+	if (!plan->spec->writable_root || sandbox_spec_is_root_writable(plan->spec))
+		return 0;
+	MOUNT_PLAN_EACH (entry, plan)
+		if (entry->kind == MOUNT_ENTRY_KEPT)
+			return 0;
+	return mount_plan_warn(plan,
+	                       "the root is read-only, because the policy has a read_only list: "
+	                       "put the paths that the job may change in its read_write list",
+	                       err);
+}
+
+/* Adds what depends on the root's content, and on all the other entries. */
+static int plan_rest(struct mount_plan *plan, struct error *err)
+{
+	mount_plan_add_etc(plan);
+	return plan_copies(plan, err) ?: plan_workdir(plan, err);
+}
+
+static int sort_entries(struct mount_plan *plan, struct error *err)
+{
+	if (plan->entries.failed)
+		return error_oom(err);
+	BUFFER_SORT(&plan->entries, struct mount_entry, compare_entries);
+	return 0;
+}
+
 int mount_plan_build(struct mount_plan *plan, struct error *err)
 {
 	const char *root = plan->spec->rootfs ?: "/";
 	if (chdir(root) < 0)
 		return error_set(err, errno, "enter the root file system '%s'", root);
+	plan_layers(plan);
 	plan_fixed_entries(plan);
+	plan_root_home(plan);
+	if (!plan->spec->layers)
+		plan_merged_usr(plan);
 	plan_read_write(plan);
 	int rc = plan_read_only(plan, err) ?: plan_spaces(plan, err);
 	if (rc < 0)
 		return rc;
 	plan_grants(plan);
-	mount_plan_add_etc(plan);
-	rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
-	if (rc < 0)
-		return rc;
-	rc = mount_plan_expand_dirs(plan, err);
-	if (rc < 0)
-		return rc;
+	rc = warn_if_nothing_is_kept(plan, err);
+	if (rc == 0 && !plan->spec->layers)
+		rc = plan_rest(plan, err) ?: mount_plan_expand_dirs(plan, err);
+	return rc ?: sort_entries(plan, err);
+}
 
-	if (plan->entries.failed)
-		return error_oom(err);
-	BUFFER_SORT(&plan->entries, struct mount_entry, compare_entries);
-	return 0;
+/* Applies the links of a merged /usr to the paths that were added before them. */
+static void simplify_targets(struct mount_plan *plan)
+{
+	MOUNT_PLAN_EACH (entry, plan) {
+		if (entry->kind <= MOUNT_ENTRY_LINK || entry->is_fixed)
+			continue;
+		AUTO_BUFFER struct buffer target = { 0 };
+		simplify(plan, entry->target, &target);
+		plan->entries.failed |= target.failed;
+		entry->target = buffer_take(&target) ?: entry->target;
+	}
+}
+
+int mount_plan_add_image(struct mount_plan *plan, struct error *err)
+{
+	if (!mount_plan_shows_overlay(plan)) {
+		plan_merged_usr(plan);
+		simplify_targets(plan);
+	}
+	return plan_rest(plan, err) ?: sort_entries(plan, err);
 }

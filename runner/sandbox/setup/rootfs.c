@@ -9,13 +9,14 @@
 #include "fs/base/path.h"
 #include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/setup/bind_mount.h"
+#include "runner/sandbox/setup/root_overlay.h"
 
 /* Terminals come from one pool for the whole host. */
 #define DEVPTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=64"
 
 #define IN_ROOT(path) TMPFS_NEW_ROOT path
 
-/* The job is not root, so most of these are shut to it already. */
+/* The job is not the host's root, so most of these are shut to it already. */
 static const char *const proc_read_only[] = {
 	IN_ROOT("/proc/sys"),
 	IN_ROOT("/proc/sysrq-trigger"),
@@ -43,6 +44,7 @@ static int make_link(int root, const struct mount_entry *entry, struct error *er
 static bool is_placed_by_user(const struct mount_entry *entry)
 {
 	return entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY ||
+	       entry->kind == MOUNT_ENTRY_KEPT ||
 	       (entry->kind == MOUNT_ENTRY_SCRATCH && strcmp(entry->target, "/dev/shm") != 0);
 }
 
@@ -77,7 +79,7 @@ static int check_cover(const struct mount_entry *entry, const char *resolved,
 	bool still_shown =
 		is_at_host_path(entry, resolved) && is_at_host_path(other, other->resolved_target);
 	bool listed = other->kind == MOUNT_ENTRY_POLICY && other->need == NEED_LISTED;
-	if ((other->grant && !still_shown) || (listed && is_scratch))
+	if ((other->grant && !still_shown) || (listed && mount_entry_is_writable(entry)))
 		return error_msg(err, EEXIST, "it would cover '%s'", other->name);
 	return 0;
 }
@@ -87,7 +89,8 @@ static int check_cover(const struct mount_entry *entry, const char *resolved,
 static int check_mount_point(const struct mount_plan *plan, const struct mount_entry *entry,
                              const char *resolved, struct error *err)
 {
-	if (!is_placed_by_user(entry))
+	if (!is_placed_by_user(entry) &&
+	    (entry->is_fixed || !mount_plan_is_reserved(plan, resolved)))
 		return 0;
 	if (mount_plan_is_reserved(plan, resolved) ||
 	    (entry->kind != MOUNT_ENTRY_GRANT && path_within(resolved, INPUTS_PATH)))
@@ -104,23 +107,51 @@ static int check_mount_point(const struct mount_plan *plan, const struct mount_e
 	return rc;
 }
 
+/* The daemon and init know a fixed entry by its path. */
+static int check_no_link(int root, const struct mount_entry *entry, struct error *err)
+{
+	AUTO_CLOSE int fd =
+		bind_open_path(root, entry->target, RESOLVE_IN_ROOT | RESOLVE_NO_SYMLINKS);
+	if (fd >= 0 || errno != ELOOP)
+		return 0;
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	if (bind_resolve_target(root, entry->target, &resolved) < 0)
+		return error_set(err, errno, "put '%s' in the sandbox", entry->name);
+	return error_msg(
+		err, ELOOP,
+		"can't put '%s' in the sandbox: a link in the job's root leads it to '%s': "
+		"choose a path with no link in it",
+		entry->name, resolved.data);
+}
+
+static const char *explain_mount_point(int code)
+{
+	if (code == ENOENT)
+		return "it lies in a read-only directory that has no such name";
+	if (code == ENOTDIR)
+		return "a file is in the way: choose another path";
+	if (code == EISDIR)
+		return "a directory is in the way: choose another path";
+	return strerror(code);
+}
+
 /* Opens the entry's mount point. If the same source is mounted there already, it marks the entry as
  * skipped and opens nothing. */
 static int open_mount_point(const struct mount_plan *plan, int root, struct mount_entry *entry,
                             int *out_fd, struct error *err)
 {
+	int rc = entry->is_fixed ? check_no_link(root, entry, err) : 0;
+	if (rc < 0)
+		return rc;
 	AUTO_BUFFER struct buffer resolved = { 0 };
 	AUTO_CLOSE int fd = bind_open_target(root, entry->target, entry->is_file, &resolved);
 	int code = errno;
 	entry->skipped = fd >= 0 && is_already_mounted(plan, entry, buffer_text(&resolved));
 	if (entry->skipped)
 		return 0;
-	int rc = check_mount_point(plan, entry, fd < 0 ? entry->target : buffer_text(&resolved),
-	                           err);
-	if (rc == 0 && fd < 0 && code == ENOENT)
-		rc = error_msg(err, code, "it lies in a read-only directory that has no such name");
-	else if (rc == 0 && fd < 0)
-		rc = error_msg(err, code, "%s", strerror(code));
+	rc = check_mount_point(plan, entry, fd < 0 ? entry->target : buffer_text(&resolved), err);
+	if (rc == 0 && fd < 0)
+		rc = error_msg(err, code, "%s", explain_mount_point(code));
 	if (rc < 0)
 		return error_wrap(err, rc, "can't put '%s' in the sandbox", entry->name);
 
@@ -142,22 +173,35 @@ static int mask_hidden(const struct mount_entry *entry, struct error *err)
 	return 0;
 }
 
+/* HOME_PATH is the home of "sandbox", and a job's real root can write there whoever owns it. */
+static void share_home(const struct mount_plan *plan, const struct mount_entry *entry)
+{
+	if (plan->user.id_range && plan->spec->user.uid == 0 && entry->is_fixed &&
+	    strcmp(entry->target, HOME_PATH) == 0)
+		IGNORE_RESULT(fchownat(entry->tree, "", ACCOUNT_SANDBOX_ID, ACCOUNT_SANDBOX_ID,
+		                       AT_EMPTY_PATH));
+}
+
 static int place_entry(struct mount_plan *plan, int root, struct mount_entry *entry,
                        struct error *err)
 {
 	int rc = tmpfs_create_entry(entry, err);
 	if (rc < 0)
 		return rc;
+	if (mount_plan_binds_overlay(plan, entry))
+		rc = root_overlay_open_entry(plan, entry, err);
 	AUTO_CLOSE int mount_point = -1;
-	rc = entry->kind == MOUNT_ENTRY_LINK
-	             ? make_link(root, entry, err)
-	             : open_mount_point(plan, root, entry, &mount_point, err);
+	if (rc == 0)
+		rc = entry->kind == MOUNT_ENTRY_LINK
+		             ? make_link(root, entry, err)
+		             : open_mount_point(plan, root, entry, &mount_point, err);
 	if (rc < 0)
 		return mount_plan_skip(plan, entry, rc, err);
 	if (entry->skipped)
 		return 0;
 	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
 		return error_set(err, errno, "mount '%s' in the sandbox", entry->name);
+	share_home(plan, entry);
 	return mask_hidden(entry, err);
 }
 
@@ -209,13 +253,30 @@ static int mount_kernel_views(struct error *err)
 	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), tmpfs_mask, err);
 }
 
+/* Changes the one mount, and none below it. */
+static int set_read_only(int dir, const char *path)
+{
+	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
+	return mount_setattr(dir, path, AT_EMPTY_PATH, &read_only, sizeof(read_only));
+}
+
+/* The mounts that mount points were made in stay writable until here. */
+static int end_writing(const struct mount_plan *plan, struct error *err)
+{
+	MOUNT_PLAN_EACH (entry, plan)
+		if (entry->kind == MOUNT_ENTRY_TMPFS && set_read_only(entry->tree, "") < 0)
+			return error_set(err, errno, "protect '%s'", entry->name);
+	if (!sandbox_spec_is_root_writable(plan->spec) &&
+	    set_read_only(AT_FDCWD, TMPFS_NEW_ROOT) < 0)
+		return error_set(err, errno, "protect the sandbox's root");
+	return 0;
+}
+
 /* pivot_root(".", ".") stacks the old root on the new one, from where it can be detached. */
 static int pivot(struct error *err)
 {
-	struct mount_attr read_only = { .attr_set = MOUNT_ATTR_RDONLY };
-	if (chdir(TMPFS_NEW_ROOT) < 0 ||
-	    mount_setattr(AT_FDCWD, ".", 0, &read_only, sizeof(read_only)) < 0 ||
-	    syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
+	if (chdir(TMPFS_NEW_ROOT) < 0 || syscall(SYS_pivot_root, ".", ".") < 0 ||
+	    umount2(".", MNT_DETACH) < 0 || chdir("/") < 0)
 		return diagnose_setup(errno, "move into the sandbox's root", err);
 	return 0;
 }
@@ -223,10 +284,14 @@ static int pivot(struct error *err)
 int rootfs_enter(struct mount_plan *plan, struct error *err)
 {
 	int rc = tmpfs_enter(plan->spec->policy->limits.scratch_bytes, &plan->ca_bundle, err);
+	if (rc == 0 && sandbox_spec_has_overlay(plan->spec))
+		rc = root_overlay_mount(plan, err);
 	if (rc < 0)
 		return rc;
 	rc = place_entries(plan, err) ?: mount_kernel_views(err);
-	return rc < 0 ? rc : pivot(err);
+	if (rc < 0)
+		return rc;
+	return end_writing(plan, err) ?: pivot(err);
 }
 
 static int check_expected(const struct mount_entry *entry, struct error *err)
@@ -264,7 +329,7 @@ static int check_entry(struct mount_plan *plan, struct mount_entry *entry, struc
 	if (entry->kind >= MOUNT_ENTRY_EXPECTED)
 		rc = check_expected(entry, err);
 	else if (entry->kind == MOUNT_ENTRY_GRANT || entry->kind == MOUNT_ENTRY_POLICY)
-		rc = check_readable(entry, err);
+		rc = mount_plan_binds_overlay(plan, entry) ? 0 : check_readable(entry, err);
 	return rc < 0 ? mount_plan_skip(plan, entry, rc, err) : 0;
 }
 

@@ -4,7 +4,8 @@
 #include "runner/sandbox/setup/mount_plan.h"
 
 /* For init, after sources_open(). On success nothing of the host is mounted but the plan's own
- * binds, and only the artifacts, scratch and the spaces given for writing are writable. */
+ * binds, and only the artifacts, scratch, the spaces given for writing and what the policy allows
+ * of a writable root are writable. */
 MUST_CHECK int rootfs_enter(struct mount_plan *plan, struct error *err);
 
 /* For a remount, after tmpfs_enter(): attaches the entry's `tree` in the stage, and masks what is
@@ -28,9 +29,11 @@ MUST_CHECK int rootfs_check(struct mount_plan *plan, struct error *err);
 /* The new root: a mount point, relative to the stage. */
 #define TMPFS_NEW_ROOT "root"
 
+#define TMPFS_EMPTY_DIRECTORY "empty"
+
 MUST_CHECK int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err);
 
-/* Gives a text, a copy or a scratch directory its `tree`. Leaves other entries alone. */
+/* Gives a text, a copy or a directory in memory its `tree`. Leaves other entries alone. */
 MUST_CHECK int tmpfs_create_entry(struct mount_entry *entry, struct error *err);
 
 /* Covers `mount_point` with an empty, read-only directory or file. As a system call: 0 or -1. */

@@ -32,7 +32,7 @@ static bool is_granted_as(const struct mount_entry *entry, enum grant_kind kind)
 static bool named_by_caller(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	return is_granted_as(entry, GRANT_INPUT) || is_granted_as(entry, GRANT_COPY) ||
-	       (entry->kind == MOUNT_ENTRY_POLICY && !spec->operator_policy &&
+	       (entry->kind == MOUNT_ENTRY_POLICY && !spec->layers && !spec->operator_policy &&
 	        !spec->policy->inherits_read_only);
 }
 
@@ -203,7 +203,7 @@ static bool needs_idmap(const struct source_opener *opener, const struct mount_e
 
 static uint64_t mount_attributes(const struct mount_entry *entry)
 {
-	if (mount_entry_is_writable(entry))
+	if (mount_entry_is_writable(entry) || entry->kind == MOUNT_ENTRY_UPPER)
 		return MOUNT_ATTR_NOSUID | MOUNT_ATTR_NODEV;
 	/* A device can still be written to; read-only guards the node's mode and times. */
 	if (entry->kind == MOUNT_ENTRY_DEVICE)
@@ -211,11 +211,17 @@ static uint64_t mount_attributes(const struct mount_entry *entry)
 	return BIND_READ_ONLY;
 }
 
+/* Whether the source is a directory of the mount, which the daemon chose. */
+static bool is_from_mount(const struct mount_entry *entry)
+{
+	return entry->kind == MOUNT_ENTRY_LAYER || entry->kind == MOUNT_ENTRY_UPPER ||
+	       mount_entry_is_stored(entry) || is_granted_as(entry, GRANT_JOB);
+}
+
 static int bind_source(struct source_opener *opener, struct mount_entry *entry,
                        const struct resolved_source *source, struct error *err)
 {
-	if (entry->kind != MOUNT_ENTRY_DEVICE && !mount_entry_is_stored(entry) &&
-	    !is_granted_as(entry, GRANT_JOB)) {
+	if (entry->kind != MOUNT_ENTRY_DEVICE && !is_from_mount(entry)) {
 		int rc = check_identity(entry, &source->status, err);
 		if (rc == 0)
 			rc = check_hidden(opener, entry, source->fd, err);
@@ -248,11 +254,12 @@ static int open_entry(struct source_opener *opener, struct mount_entry *entry, s
 	return rc < 0 ? sources_wrap_error(entry, rc, err) : 0;
 }
 
-static bool has_source(const struct mount_entry *entry)
+static bool has_host_source(const struct mount_plan *plan, const struct mount_entry *entry)
 {
-	return entry->kind == MOUNT_ENTRY_DEVICE || entry->kind == MOUNT_ENTRY_SYSTEM ||
-	       entry->kind == MOUNT_ENTRY_POLICY || entry->kind == MOUNT_ENTRY_GRANT ||
-	       mount_entry_is_stored(entry);
+	if (is_in_root(entry))
+		return !plan->spec->layers;
+	return entry->kind == MOUNT_ENTRY_DEVICE || entry->kind == MOUNT_ENTRY_GRANT ||
+	       is_from_mount(entry);
 }
 
 /* A rootless daemon can't open paths for another user. Not even best_effort excuses that: the paths
@@ -292,7 +299,7 @@ static int open_entries(struct source_opener *opener, struct mount_plan *plan, s
 	}
 	int rc = hidden_paths_find(&opener->hidden, plan->spec, err) ?: check_root(opener, err);
 	MOUNT_PLAN_EACH (entry, plan) {
-		if (rc < 0 || entry->skipped || !has_source(entry))
+		if (rc < 0 || entry->skipped || !has_host_source(plan, entry))
 			continue;
 		rc = open_entry(opener, entry, err);
 		if (rc < 0)

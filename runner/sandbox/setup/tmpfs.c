@@ -13,7 +13,7 @@
 #include "runner/sandbox/setup/bind_mount.h"
 
 #define SCRATCH "scratch"
-#define EMPTY_DIRECTORY "empty"
+#define CA_BUNDLE "ca-bundle"
 #define EMPTY_FILE "blank"
 
 /* An inode costs the kernel about 1 KiB that tmpfs doesn't count, so their number is capped too:
@@ -35,8 +35,8 @@ static int mount_scratch(uint64_t bytes)
  * through that mount would keep it from being made read-only. */
 static int open_ca_bundle(int *out_fd)
 {
-	*out_fd = open(TMPFS_NEW_ROOT CA_BUNDLE_PATH, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-	return *out_fd;
+	*out_fd = open(CA_BUNDLE, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
+	return *out_fd < 0 ? -1 : link(CA_BUNDLE, TMPFS_NEW_ROOT CA_BUNDLE_PATH);
 }
 
 int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
@@ -46,7 +46,7 @@ int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
 	if (chdir(STAGE_PATH) < 0 || mkdir(TMPFS_NEW_ROOT, 0755) < 0 ||
 	    open_ca_bundle(out_ca_bundle) < 0 ||
 	    mount(TMPFS_NEW_ROOT, TMPFS_NEW_ROOT, NULL, MS_BIND, NULL) < 0 ||
-	    mkdir(EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
+	    mkdir(TMPFS_EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
 		return error_set(err, errno, "make the sandbox's root");
 	if (mount_scratch(scratch_bytes) < 0)
 		return error_set(err, errno, "make the sandbox's scratch");
@@ -62,6 +62,14 @@ static int stage_scratch(struct mount_entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "make scratch for '%s'", entry->name) : 0;
 }
 
+static int stage_directory(struct mount_entry *entry, struct error *err)
+{
+	char path[] = "XXXXXX";
+	if (mkdtemp(path) && chmod(path, 0755) == 0)
+		entry->tree = bind_open(AT_FDCWD, path, 0);
+	return entry->tree < 0 ? error_set(err, errno, "make '%s'", entry->name) : 0;
+}
+
 static int stage_text(struct mount_entry *entry, struct error *err)
 {
 	char path[] = "XXXXXX";
@@ -75,7 +83,7 @@ static int stage_text(struct mount_entry *entry, struct error *err)
 
 static int stage_ca_bundle(struct mount_entry *entry, struct error *err)
 {
-	entry->tree = bind_open(AT_FDCWD, TMPFS_NEW_ROOT CA_BUNDLE_PATH, BIND_READ_ONLY);
+	entry->tree = bind_open(AT_FDCWD, CA_BUNDLE, BIND_READ_ONLY);
 	entry->is_file = true;
 	return entry->tree < 0 ? error_set(err, errno, "make '%s'", entry->name) : 0;
 }
@@ -113,6 +121,8 @@ int tmpfs_create_entry(struct mount_entry *entry, struct error *err)
 {
 	if (entry->kind == MOUNT_ENTRY_SCRATCH)
 		return stage_scratch(entry, err);
+	if (entry->kind == MOUNT_ENTRY_TMPFS)
+		return stage_directory(entry, err);
 	if (entry->kind == MOUNT_ENTRY_TEXT)
 		return stage_text(entry, err);
 	if (entry->kind == MOUNT_ENTRY_CA_BUNDLE)
@@ -129,6 +139,6 @@ int tmpfs_mask(int mount_point)
 	                     &status) == 0 &&
 	               !S_ISDIR(status.stx_mode);
 	AUTO_CLOSE int tree =
-		bind_open(AT_FDCWD, is_file ? EMPTY_FILE : EMPTY_DIRECTORY, BIND_READ_ONLY);
+		bind_open(AT_FDCWD, is_file ? EMPTY_FILE : TMPFS_EMPTY_DIRECTORY, BIND_READ_ONLY);
 	return tree < 0 ? -1 : bind_attach(tree, mount_point);
 }

@@ -1,0 +1,160 @@
+#include "runner/sandbox/setup/root_overlay.h"
+
+#include <fcntl.h>
+#include <string.h>
+#include <sys/stat.h>
+#include <sys/statvfs.h>
+
+#include "fs/base/cleanup.h"
+#include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/setup/bind_mount.h"
+#include "runner/sandbox/setup/rootfs.h"
+#include "runner/sandbox/setup/sources.h"
+
+/* Paths in the stage. The job sees the layers' in its mount table, so they tell nothing of the
+ * host.
+ */
+#define OWN_LAYER "own"
+#define PREVIEW "preview"
+#define MERGED "merged"
+#define UPPER MOUNT_PLAN_UPPER_NAME "/upper"
+#define WORK MOUNT_PLAN_UPPER_NAME "/work"
+
+static int open_new_directory(const char *path)
+{
+	return mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
+}
+
+/* Linux 6.1 takes no detached mount as a layer. */
+static int attach_layers(struct mount_plan *plan, struct error *err)
+{
+	MOUNT_PLAN_EACH (entry, plan) {
+		if (entry->kind > MOUNT_ENTRY_UPPER)
+			continue;
+		AUTO_CLOSE int mount_point = open_new_directory(entry->target);
+		if (mount_point < 0 || bind_attach(entry->tree, mount_point) < 0)
+			return error_set(err, errno, "mount a layer of the job's root");
+		entry->skipped = true;
+	}
+	return 0;
+}
+
+/* Mounts the image's layers below the layer `top`, and gives the overlay's root. `rest` follows
+ * them in the options. Without xino, a file would be on another device than its directory. */
+static int mount_overlay(const struct sandbox_spec *spec, const char *path, const char *top,
+                         const char *rest, struct error *err)
+{
+	AUTO_BUFFER struct buffer options = { 0 };
+	buffer_printf(&options, "userxattr,index=off,xino=on,lowerdir=%s", top);
+	for (size_t i = 0; spec->layers && spec->layers[i]; i++)
+		buffer_printf(&options, "%s%zu", *top || i > 0 ? ":" : "", i);
+	if (!buffer_printf(&options, "%s", rest))
+		return error_oom(err);
+	unsigned long flags = MS_NODEV | MS_NOATIME | (spec->allow_sudo ? 0 : MS_NOSUID);
+	if (mkdir(path, 0755) < 0 || mount("overlay", path, "overlay", flags, options.data) < 0)
+		return diagnose_setup(errno, "mount the overlay of the job's root", err);
+	int root = open(path, O_PATH | O_CLOEXEC);
+	return root < 0 ? error_set(err, errno, "open the job's root") : root;
+}
+
+static int plan_image(struct mount_plan *plan, int preview, struct error *err)
+{
+	if (fchdir(preview) < 0)
+		return error_set(err, errno, "enter the job's image");
+	int rc = mount_plan_add_image(plan, err);
+	if (rc == 0 && chdir(STAGE_PATH) < 0)
+		return error_set(err, errno, "leave the job's image");
+	return rc;
+}
+
+/* The preview has an empty layer, since overlayfs wants two. It goes when the stage does. */
+static int make_own_layer(struct mount_plan *plan, struct error *err)
+{
+	const struct sandbox_spec *spec = plan->spec;
+	AUTO_CLOSE int layer = open_new_directory(OWN_LAYER);
+	if (layer < 0)
+		return error_set(err, errno, "make the sandbox's own layer");
+	AUTO_CLOSE int preview = mount_overlay(spec, PREVIEW, spec->writable_root ? UPPER : "",
+	                                       ":" TMPFS_EMPTY_DIRECTORY, err);
+	if (preview < 0)
+		return preview;
+	int rc = spec->layers ? plan_image(plan, preview, err) : 0;
+	return rc ?: own_layer_write(plan, layer, preview, err);
+}
+
+/* If it can't use its work directory, overlayfs mounts itself read-only and reports no error. */
+static int prepare_for_writing(const struct sandbox_spec *spec, int root, struct error *err)
+{
+	struct statvfs mount;
+	struct stat top;
+	if (fstatvfs(root, &mount) < 0 || fstat(root, &top) < 0)
+		return error_set(err, errno, "examine the job's root");
+	if (mount.f_flag & ST_RDONLY)
+		return error_msg(err, EROFS,
+		                 "the job's root can't be written to: raise --root-bytes, or free "
+		                 "space in the store");
+	if (!spec->layers && (top.st_uid != spec->user.uid || top.st_gid != spec->user.gid) &&
+	    fchownat(root, "", spec->user.uid, spec->user.gid, AT_EMPTY_PATH) < 0)
+		return error_set(err, errno, "give the job's root to its user");
+	return 0;
+}
+
+int root_overlay_mount(struct mount_plan *plan, struct error *err)
+{
+	const struct sandbox_spec *spec = plan->spec;
+	int rc = attach_layers(plan, err) ?: make_own_layer(plan, err);
+	if (rc < 0)
+		return rc;
+	const char *upper = spec->writable_root ? ",upperdir=" UPPER ",workdir=" WORK : "";
+	AUTO_CLOSE int root = mount_overlay(spec, MERGED, OWN_LAYER, upper, err);
+	if (root < 0)
+		return root;
+	rc = spec->writable_root ? prepare_for_writing(spec, root, err) : 0;
+	if (rc == 0 && mount_plan_shows_overlay(plan) &&
+	    mount(MERGED, TMPFS_NEW_ROOT, NULL, MS_BIND, NULL) < 0)
+		return error_set(err, errno, "mount the job's root");
+	return rc;
+}
+
+/* A link to "/" would make all that the policy leaves out writable. */
+static int open_kept(const struct mount_plan *plan, int root, struct mount_entry *entry,
+                     struct error *err)
+{
+	AUTO_BUFFER struct buffer resolved = { 0 }, created = { 0 };
+	if (bind_resolve_target(root, entry->name, &resolved) == 0 &&
+	    mount_plan_is_reserved(plan, resolved.data))
+		return error_msg(
+			err, EEXIST,
+			"can't use the policy's path '%s': a link in the job's root leads it "
+			"to '%s', which is the sandbox's own",
+			entry->name, resolved.data);
+	AUTO_CLOSE int source = bind_open_target(root, entry->name, false, &created);
+	entry->tree = source < 0 ? -1 : bind_open(source, "", 0);
+	return entry->tree < 0 ? error_set(err, errno, "use the policy's path '%s'", entry->name)
+	                       : 0;
+}
+
+static int open_read_only(int root, struct mount_entry *entry, struct error *err)
+{
+	AUTO_CLOSE int source = bind_open_path(root, entry->source, RESOLVE_IN_ROOT);
+	struct stat status;
+	if (source >= 0 && fstat(source, &status) == 0) {
+		entry->is_file = !S_ISDIR(status.st_mode);
+		entry->tree = bind_open(source, "", MOUNT_ATTR_RDONLY);
+	}
+	if (entry->tree >= 0)
+		return 0;
+	int rc = error_msg(err, errno, "%s",
+	                   errno == ENOENT ? "the image has no such file" : strerror(errno));
+	return sources_wrap_error(entry, rc, err);
+}
+
+int root_overlay_open_entry(const struct mount_plan *plan, struct mount_entry *entry,
+                            struct error *err)
+{
+	AUTO_CLOSE int root = open(MERGED, O_PATH | O_CLOEXEC);
+	if (root < 0)
+		return error_set(err, errno, "open the job's root");
+	return entry->kind == MOUNT_ENTRY_KEPT ? open_kept(plan, root, entry, err)
+	                                       : open_read_only(root, entry, err);
+}
