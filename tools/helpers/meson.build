@@ -25,7 +25,7 @@ unpacker = declare_dependency(
   link_with: static_library('unpacker',
     files(
       'unpacker/blob_reader.c', 'unpacker/digest.c', 'unpacker/directory.c', 'unpacker/export.c',
-      'unpacker/import.c', 'unpacker/layer_writer.c', 'unpacker/manifest.c', 'unpacker/members.c',
+      'unpacker/import.c', 'unpacker/tar_writer.c', 'unpacker/manifest.c', 'unpacker/members.c',
       'unpacker/sender.c', 'unpacker/spool.c', 'unpacker/tar.c',
       '../../runner/image/unpacker_protocol.c',
     ),

@@ -8,8 +8,8 @@
 #include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
-#include "tools/helpers/unpacker/layer_writer.h"
 #include "tools/helpers/unpacker/platform.h"
+#include "tools/helpers/unpacker/tar_writer.h"
 
 #define MEDIA_TYPE "application/vnd.oci.image."
 
@@ -30,11 +30,11 @@ static void end_export(struct oci_export *export)
 	buffer_free(&export->layers);
 }
 
-static int end_layer(struct oci_export *export, struct layer_writer **writer)
+static int end_layer(struct oci_export *export, struct tar_writer **writer)
 {
 	struct source_blob layer;
-	int rc = layer_writer_finish(*writer, &layer);
-	layer_writer_free(writer);
+	int rc = tar_writer_finish(*writer, &layer);
+	tar_writer_free(writer);
 	if (rc == 0 && !buffer_append(&export->layers, &layer, sizeof(layer)))
 		return error_oom(export->err);
 	return rc;
@@ -43,7 +43,7 @@ static int end_layer(struct oci_export *export, struct layer_writer **writer)
 static int read_image(struct oci_export *export, int stream, struct spool_file *spool)
 {
 	CLEANUP(stream_reader_free) struct stream_reader reader = { .fd = stream, .cancel_fd = -1 };
-	CLEANUP(layer_writer_free) struct layer_writer *writer = NULL;
+	CLEANUP(tar_writer_free) struct tar_writer *writer = NULL;
 	struct stream_record record;
 	int rc;
 	while ((rc = stream_read(&reader, &record, export->err)) == 0) {
@@ -53,9 +53,9 @@ static int read_image(struct oci_export *export, int stream, struct spool_file *
 			export->config = json_loadb(record.bytes, record.length, 0, NULL);
 		else if (record.kind == STREAM_LAYER)
 			rc = (writer ? end_layer(export, &writer) : 0)
-			             ?: layer_writer_open(spool, &writer, export->err);
+			             ?: tar_writer_open(spool, &writer, export->err);
 		else if (record.kind != STREAM_PROGRESS && record.kind != STREAM_WARNING)
-			rc = layer_writer_add(writer, &record);
+			rc = tar_writer_add(writer, &record);
 		if (rc < 0)
 			break;
 	}

@@ -1,4 +1,4 @@
-#include "tools/helpers/unpacker/layer_writer.h"
+#include "tools/helpers/unpacker/tar_writer.h"
 
 #include <archive.h>
 #include <archive_entry.h>
@@ -10,7 +10,7 @@
 #include "tools/helpers/unpacker/tar.h"
 
 /* `tar` writes to `gzip`, which writes to the spool, and the bytes are hashed at both steps. */
-struct layer_writer {
+struct tar_writer {
 	struct archive *tar, *gzip;
 	EVP_MD_CTX *plain_hash, *stored_hash;
 	struct spool_file *spool;
@@ -25,7 +25,7 @@ struct layer_writer {
 static la_ssize_t write_stored(struct archive *archive, void *context, const void *bytes,
                                size_t size)
 {
-	struct layer_writer *writer = context;
+	struct tar_writer *writer = context;
 	if (writer->spool_rc == 0)
 		writer->spool_rc = spool_append(writer->spool, bytes, size, writer->err);
 	if (writer->spool_rc < 0 || !EVP_DigestUpdate(writer->stored_hash, bytes, size))
@@ -36,13 +36,13 @@ static la_ssize_t write_stored(struct archive *archive, void *context, const voi
 static la_ssize_t write_plain(struct archive *archive, void *context, const void *bytes,
                               size_t size)
 {
-	struct layer_writer *writer = context;
+	struct tar_writer *writer = context;
 	if (!EVP_DigestUpdate(writer->plain_hash, bytes, size))
 		return ARCHIVE_FATAL;
 	return archive_write_data(writer->gzip, bytes, size);
 }
 
-static int writing_failed(const struct layer_writer *writer)
+static int writing_failed(const struct tar_writer *writer)
 {
 	const char *reason =
 		archive_error_string(writer->gzip) ?: archive_error_string(writer->tar);
@@ -52,7 +52,7 @@ static int writing_failed(const struct layer_writer *writer)
 }
 
 /* Level 1 is three times as fast as gzip's default, for a tenth more bytes. */
-static bool start_gzip(struct layer_writer *writer)
+static bool start_gzip(struct tar_writer *writer)
 {
 	struct archive *gzip = writer->gzip;
 	archive_entry_set_filetype(writer->entry, AE_IFREG);
@@ -65,7 +65,7 @@ static bool start_gzip(struct layer_writer *writer)
 }
 
 /* Names keep their bytes, and attributes get the only keyword that Go's archive/tar reads. */
-static bool start_tar(struct layer_writer *writer)
+static bool start_tar(struct tar_writer *writer)
 {
 	struct archive *tar = writer->tar;
 	return archive_write_set_format_pax(tar) == ARCHIVE_OK &&
@@ -75,12 +75,12 @@ static bool start_tar(struct layer_writer *writer)
 	       archive_write_open(tar, writer, NULL, write_plain, NULL) == ARCHIVE_OK;
 }
 
-int layer_writer_open(struct spool_file *spool, struct layer_writer **out_writer, struct error *err)
+int tar_writer_open(struct spool_file *spool, struct tar_writer **out_writer, struct error *err)
 {
-	CLEANUP(layer_writer_free) struct layer_writer *writer = malloc(sizeof(*writer));
+	CLEANUP(tar_writer_free) struct tar_writer *writer = malloc(sizeof(*writer));
 	if (!writer)
 		return error_oom(err);
-	*writer = (struct layer_writer){
+	*writer = (struct tar_writer){
 		.tar = archive_write_new(),
 		.gzip = archive_write_new(),
 		.plain_hash = oci_digest_start(NULL),
@@ -100,7 +100,7 @@ int layer_writer_open(struct spool_file *spool, struct layer_writer **out_writer
 }
 
 /* libarchive fills what the file before lacks with zeros. */
-static int write_due_header(struct layer_writer *writer)
+static int write_due_header(struct tar_writer *writer)
 {
 	if (!writer->is_header_due)
 		return 0;
@@ -111,7 +111,7 @@ static int write_due_header(struct layer_writer *writer)
 	               : writing_failed(writer);
 }
 
-static int name_entry(struct layer_writer *writer, const struct stream_record *record)
+static int name_entry(struct tar_writer *writer, const struct stream_record *record)
 {
 	const char *path = record->path, *slash = strrchr(path, '/');
 	const char *base = slash ? slash + 1 : path;
@@ -134,7 +134,7 @@ static int name_entry(struct layer_writer *writer, const struct stream_record *r
 	return 0;
 }
 
-static int start_entry(struct layer_writer *writer, const struct stream_record *record)
+static int start_entry(struct tar_writer *writer, const struct stream_record *record)
 {
 	static const unsigned types[STREAM_OPAQUE + 1] = {
 		[STREAM_DIRECTORY] = AE_IFDIR,
@@ -155,7 +155,7 @@ static int start_entry(struct layer_writer *writer, const struct stream_record *
 	return name_entry(writer, record);
 }
 
-static int write_bytes(struct layer_writer *writer, const void *bytes, size_t size)
+static int write_bytes(struct tar_writer *writer, const void *bytes, size_t size)
 {
 	writer->offset += size;
 	return archive_write_data(writer->tar, bytes, size) == (la_ssize_t)size
@@ -163,7 +163,7 @@ static int write_bytes(struct layer_writer *writer, const void *bytes, size_t si
 	               : writing_failed(writer);
 }
 
-static int write_data(struct layer_writer *writer, const struct stream_record *data)
+static int write_data(struct tar_writer *writer, const struct stream_record *data)
 {
 	static const char zeros[16 * KIB];
 	int rc = 0;
@@ -172,7 +172,7 @@ static int write_data(struct layer_writer *writer, const struct stream_record *d
 	return rc ?: write_bytes(writer, data->bytes, data->length);
 }
 
-int layer_writer_add(struct layer_writer *writer, const struct stream_record *record)
+int tar_writer_add(struct tar_writer *writer, const struct stream_record *record)
 {
 	if (record->kind == STREAM_XATTR) {
 		archive_entry_xattr_add_entry(writer->entry, record->path, record->bytes,
@@ -186,7 +186,7 @@ int layer_writer_add(struct layer_writer *writer, const struct stream_record *re
 	                                   : start_entry(writer, record);
 }
 
-int layer_writer_finish(struct layer_writer *writer, struct source_blob *out_blob)
+int tar_writer_finish(struct tar_writer *writer, struct source_blob *out_blob)
 {
 	int rc = write_due_header(writer);
 	if (rc < 0)
@@ -203,7 +203,7 @@ int layer_writer_finish(struct layer_writer *writer, struct source_blob *out_blo
 	return 0;
 }
 
-void layer_writer_free(struct layer_writer **writer)
+void tar_writer_free(struct tar_writer **writer)
 {
 	if (!*writer)
 		return;
