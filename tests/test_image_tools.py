@@ -23,7 +23,8 @@ LISTING = f"""
     done"""
 
 LAYERS = [
-    [*busybox(), *map(directory, ["t", "t/real", "t/opaque", "t/opaque/sub", "t/gone", "t/was_dir"]),
+    [*busybox(),
+     *map(directory, ["t", "t/real", "t/opaque", "t/opaque/sub", "t/gone", "t/was_dir"]),
      directory("t/shared", 0o3775, gid=50), directory("t/mode", 0o700),
      file("t/setuid", "s", 0o4755, uid=1234, gid=50), file("t/large", noise(700_000)),
      file("t/first", "linked"), hard_link("t/second", "t/first"), hard_link("t/third", "t/first"),

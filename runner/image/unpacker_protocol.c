@@ -79,8 +79,8 @@ static int write_record(struct stream_writer *writer, const struct stream_record
 	return is_urgent || writer->pending.size >= BATCH_BYTES ? flush(writer, err) : 0;
 }
 
-int stream_write(struct stream_writer *writer, const struct stream_record *record,
-                 struct error *err)
+int image_stream_write(struct stream_writer *writer, const struct stream_record *record,
+                       struct error *err)
 {
 	if (record->kind != STREAM_DATA)
 		return write_record(writer, record, err);
@@ -293,7 +293,8 @@ static int check_record(struct stream_reader *reader, const struct stream_record
 	}
 }
 
-int stream_read(struct stream_reader *reader, struct stream_record *out_record, struct error *err)
+int image_stream_read(struct stream_reader *reader, struct stream_record *out_record,
+                      struct error *err)
 {
 	struct stream_record record;
 	int rc = decode(reader, &record, err) ?: check_record(reader, &record, err);

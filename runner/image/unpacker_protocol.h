@@ -64,7 +64,7 @@ enum stream_kind {
 	STREAM_LAYER,    /* starts a layer */
 	STREAM_PROGRESS, /* `offset` of the source's `size` bytes are read; 0 is an unknown size */
 	STREAM_WARNING,  /* `bytes` is a line for the user */
-	STREAM_FAILURE,  /* `bytes` is the reason; stream_read() returns it as an error */
+	STREAM_FAILURE,  /* `bytes` is the reason; image_stream_read() returns it as an error */
 	STREAM_END,
 };
 
@@ -102,8 +102,8 @@ struct stream_writer {
 
 /* Buffers the record, and flushes after PROGRESS, FAILURE and END. It cuts DATA of any length into
  * records that fit. -EPIPE if the reader has gone, provided that SIGPIPE is ignored. */
-MUST_CHECK int stream_write(struct stream_writer *writer, const struct stream_record *record,
-                            struct error *err);
+MUST_CHECK int image_stream_write(struct stream_writer *writer, const struct stream_record *record,
+                                  struct error *err);
 void stream_writer_free(struct stream_writer *writer);
 
 struct stream_reader {
@@ -118,6 +118,9 @@ struct stream_reader {
 /* Gives the next record, whose pointers last until the next call. The writer is not trusted: this
  * checks the order, the limits and the rules above, all but the JSON of CONFIG. Returns -EPROTO or
  * -EFBIG if they are broken, -EINVAL for FAILURE, and -EPIPE if it stops before END. */
-MUST_CHECK int stream_read(struct stream_reader *reader, struct stream_record *out_record,
-                           struct error *err);
+MUST_CHECK int image_stream_read(struct stream_reader *reader, struct stream_record *out_record,
+                                 struct error *err);
 void stream_reader_free(struct stream_reader *reader);
+
+#define stream_read image_stream_read
+#define stream_write image_stream_write

@@ -23,7 +23,7 @@ static int read_stream(int fd, struct error *err)
 	struct stream_record record;
 	uint64_t size = 0, end = 0;
 	int rc;
-	while ((rc = stream_read(&reader, &record, err)) == 0 && record.kind != STREAM_END) {
+	while ((rc = image_stream_read(&reader, &record, err)) == 0 && record.kind != STREAM_END) {
 		REQUIRE(record.bytes[record.length] == '\0');
 		if (stream_is_entry(record.kind)) {
 			check_path(record.path);

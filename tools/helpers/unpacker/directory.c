@@ -86,7 +86,7 @@ static int send_data(struct directory_walk *walk, int fd, uint64_t size, struct 
 		data.length = MIN(size - data.offset, sizeof(walk->block));
 		int rc = file_range_read(&file, data.offset, walk->block, data.length, err);
 		if (rc == 0)
-			rc = stream_write(&walk->sender->writer, &data, err)
+			rc = image_stream_write(&walk->sender->writer, &data, err)
 			             ?: sender_progress(walk->sender, data.offset, err);
 		if (rc < 0)
 			return rc;

@@ -46,7 +46,7 @@ static int read_image(struct oci_export *export, int stream, struct spool_file *
 	CLEANUP(tar_writer_free) struct tar_writer *writer = NULL;
 	struct stream_record record;
 	int rc;
-	while ((rc = stream_read(&reader, &record, export->err)) == 0) {
+	while ((rc = image_stream_read(&reader, &record, export->err)) == 0) {
 		if (record.kind == STREAM_END)
 			return end_layer(export, &writer);
 		if (record.kind == STREAM_CONFIG)

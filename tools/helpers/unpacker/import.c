@@ -29,11 +29,11 @@ static int send_layers(struct image_sender *sender, const struct chosen_image *i
 	struct stream_record config = { STREAM_CONFIG, .bytes = image->config.data,
 		                        .length = image->config.size };
 	struct stream_record start = { STREAM_LAYER };
-	int rc = stream_write(&sender->writer, &config, err);
+	int rc = image_stream_write(&sender->writer, &config, err);
 	if (rc == 0 && count == 0)
-		return stream_write(&sender->writer, &start, err);
+		return image_stream_write(&sender->writer, &start, err);
 	for (size_t i = 0; rc == 0 && i < count; i++) {
-		rc = stream_write(&sender->writer, &start, err)
+		rc = image_stream_write(&sender->writer, &start, err)
 		             ?: tar_send(sender, &layers[i], TAR_LAYER, err);
 		if (rc < 0)
 			error_prepend(err, "layer %zu of %zu", i + 1, count);

@@ -38,14 +38,14 @@ int sender_progress(struct image_sender *sender, uint64_t position, struct error
 		.offset = sender->done + position,
 		.size = sender->total,
 	};
-	return stream_write(&sender->writer, &progress, err);
+	return image_stream_write(&sender->writer, &progress, err);
 }
 
 static int send_text(struct image_sender *sender, enum stream_kind kind, const char *text,
                      struct error *err)
 {
 	struct stream_record record = { .kind = kind, .bytes = text, .length = strlen(text) };
-	return stream_write(&sender->writer, &record, err);
+	return image_stream_write(&sender->writer, &record, err);
 }
 
 int sender_start_flat(struct image_sender *sender, struct error *err)
@@ -62,7 +62,7 @@ int sender_entry(struct image_sender *sender, const struct stream_record *entry,
 		sender_omit(sender, OMITTED_DEVICE, entry->path);
 	uint64_t size = MIN(entry->size, STREAM_BYTES_MAX) + STREAM_ENTRY_BYTES;
 	return allowance_charge(&sender->entries, size, err)
-	               ?: stream_write(&sender->writer, entry, err);
+	               ?: image_stream_write(&sender->writer, entry, err);
 }
 
 int sender_xattr(struct image_sender *sender, const char *path, const char *name, const void *value,
@@ -74,7 +74,7 @@ int sender_xattr(struct image_sender *sender, const char *path, const char *name
 		return 0;
 	struct stream_record xattr = { STREAM_XATTR, name, .bytes = value, .length = size };
 	return allowance_charge(&sender->entries, size + STREAM_ENTRY_BYTES, err)
-	               ?: stream_write(&sender->writer, &xattr, err);
+	               ?: image_stream_write(&sender->writer, &xattr, err);
 }
 
 void sender_omit(struct image_sender *sender, enum omission kind, const char *path)

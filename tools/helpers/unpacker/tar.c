@@ -228,7 +228,7 @@ static int send_data(struct tar_reader *tar, uint64_t file_size, struct error *e
 		struct stream_record data = { STREAM_DATA, .offset = (uint64_t)offset,
 			                      .bytes = bytes, .length = size };
 		tar->is_file_whole = data.offset + size == file_size;
-		int rc = stream_write(&tar->sender->writer, &data, err)
+		int rc = image_stream_write(&tar->sender->writer, &data, err)
 		                 ?: sender_progress(tar->sender, blob_reader_position(tar->blob),
 		                                    err);
 		if (rc < 0)

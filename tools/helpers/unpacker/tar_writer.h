@@ -10,7 +10,7 @@ struct tar_writer;
 MUST_CHECK int tar_writer_open(struct spool_file *spool, struct tar_writer **out_writer,
                                struct error *err);
 
-/* Takes an entry, an XATTR or DATA, as stream_read() gave it. */
+/* Takes an entry, an XATTR or DATA, as image_stream_read() gave it. */
 MUST_CHECK int tar_writer_add(struct tar_writer *writer, const struct stream_record *record);
 
 MUST_CHECK int tar_writer_finish(struct tar_writer *writer, struct source_blob *out_blob);
