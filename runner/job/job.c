@@ -16,7 +16,6 @@ struct job *job_new(struct jobs *jobs)
 		.state.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.state.cancel_fd = eventfd(0, EFD_CLOEXEC),
 		.deadlines = { 0, NEVER, NEVER, NEVER },
-		.sandbox.root = TEMPLATE_ROOT_NONE,
 	};
 	list_init(&job->registration.live_link);
 	list_init(&job->registration.active_link);
@@ -96,6 +95,11 @@ const char *job_template_name(const struct job *job)
 bool job_has_home_layout(const struct job *job)
 {
 	return job->plan.spec.has_home_layout;
+}
+
+bool job_has_root_user(const struct job *job)
+{
+	return plan_has_overlay(&job->plan) || job->plan.spec.has_fake_root;
 }
 
 const struct sandbox_account *job_account(const struct job *job)

@@ -64,6 +64,7 @@ int jobs_serve(struct jobs *jobs, const char *path, struct error *err)
 	int rc = jobs->catalog && jobs->sniffer ? 0 : error_oom(err);
 	if (rc == 0)
 		rc = mountpoint_prepare(jobs->config.store_path, path, NULL, &point, err);
+	template_roots_remove_cache(jobs->config.store_path);
 	job_rows_drop_trials(jobs->store); /* before tree_open() drops the volumes of no job */
 	if (rc < 0)
 		return rc;

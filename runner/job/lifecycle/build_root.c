@@ -17,15 +17,18 @@ static bool wants_seed(const struct job *job)
 
 static int seed_artifacts(struct job *job, struct error *err)
 {
-	const char *path = job->plan.root.artifacts_dir;
-	struct layer_stack stack = plan_stack(job->jobs, &job->plan);
+	const struct job_plan *plan = &job->plan;
+	const char *path = plan->root.artifacts_dir;
+	struct layer_stack stack = plan_stack(job->jobs, plan);
 	stack.root = job->entry.root;
-	int rc = layers_seed(&stack, path, job->files.artifacts, err);
+	/* The job's user will own the files, which mustn't get round what the operator chose. */
+	bool is_restricted = plan->policy->limits_paths || (plan->template && plan->template->user);
+	int rc = is_restricted && plan_requests_artifacts_dir(plan)
+	                 ? layers_check_readable(&stack, path, &plan->account, err)
+	                 : 0;
+	if (rc == 0)
+		rc = layers_seed(&stack, path, job->files.artifacts, err);
 	job->files.is_seeded |= rc > 0;
-	if (rc == -EDQUOT)
-		return error_wrap(err, rc,
-		                  "raise --max-bytes or --max-files to make '%.200s' the artifacts",
-		                  path);
 	return rc < 0 ? error_wrap(err, rc, "make '%.200s' the artifacts", path) : 0;
 }
 
@@ -50,15 +53,27 @@ static int export_root(struct job *job, const struct image *image, struct error 
 	return mount_export_root(job->jobs->mount, &config, &job->sandbox.root_export, err);
 }
 
+static int prepare_template_root(struct job *job, struct sandbox_spec *spec, struct error *err)
+{
+	struct template_root *root = &job->sandbox.template_root;
+	int rc = template_root_get(&job->jobs->template_roots, job->plan.template,
+	                           job->state.cancel_fd, root, err);
+	spec->rootfs = root->path;
+	if (rc < 0 || !root->image)
+		return rc;
+	rc = export_root(job, root->image, err);
+	if (rc < 0)
+		return rc;
+	spec->rootfs = root_export_layers(job->sandbox.root_export)[0];
+	spec->is_rootfs_layer = true;
+	return 0;
+}
+
 int job_prepare_root(struct job *job, struct sandbox_spec *spec, struct error *err)
 {
 	const struct job_plan *plan = &job->plan;
-	if (plan->template && plan->template->rootfs) {
-		int rc = template_root(plan->template, job->jobs->config.store_path,
-		                       job->state.cancel_fd, &job->sandbox.root, err);
-		spec->rootfs = job->sandbox.root.path;
-		return rc;
-	}
+	if (plan->template && plan->template->rootfs)
+		return prepare_template_root(job, spec, err);
 	if (!plan_has_overlay(plan))
 		return 0;
 	int rc = wants_seed(job) ? seed_artifacts(job, err) : 0;
@@ -74,5 +89,5 @@ int job_prepare_root(struct job *job, struct sandbox_spec *spec, struct error *e
 void job_release_root(struct job *job)
 {
 	root_export_end(TAKE(job->sandbox.root_export));
-	template_release(&job->sandbox.root);
+	template_root_release(&job->sandbox.template_root);
 }

@@ -64,7 +64,7 @@ struct job_sandbox {
 	json_t *warnings; /* From building the sandbox. The job's lock guards them. */
 
 	/* Only the job's thread uses these. */
-	struct template_root root;
+	struct template_root template_root;
 	struct root_export *root_export;
 	struct sandbox_exit_report exit_report;
 	bool was_built;
