@@ -1,6 +1,7 @@
 """What `image import` reads, and what it refuses: formats, platforms, digests and limits."""
 
 import gzip
+import io
 import json
 import os
 import socket
@@ -21,8 +22,7 @@ def imported(jobfs, source, *options, **popen):
     """Imports a source, and returns the entries of its export: name -> (TarInfo, content)."""
     __tracebackhide__ = True
     jobfs("image", "import", *options, source, "it", **popen)
-    jobfs("image", "export", "it", "exported.tar")
-    with tarfile.open("exported.tar") as archive:
+    with tarfile.open(fileobj=io.BytesIO(jobfs("image", "export", "it", "-").stdout)) as archive:
         [image] = json.load(archive.extractfile("manifest.json"))
         with tarfile.open(fileobj=archive.extractfile(image["Layers"][0])) as layer:
             return {info.name: (info, layer.extractfile(info).read() if info.isreg() else None)
@@ -100,7 +100,8 @@ def test_layers_as_other_programs_write_them(jobfs):
     in_members = gzip.compress(tar[:700]) + gzip.compress(tar[700:]) + bytes(100)
     skippable_frame = b"\x50\x2a\x4d\x18\x04\x00\x00\x00meta"
     for blob in in_members, compress(tar, "zstd") + skippable_frame:
-        layout = edited(lambda it, manifest, _: manifest.update(layers=[it.blob("layer", blob)]))
+        layout = edited(
+            lambda it, manifest, _: manifest.update(layers=[it.blob("layer.v1.tar", blob)]))
         assert contents(jobfs, layout.write_archive("it.tar")) == {"which": b"one"}
     unpadded = tar[:512 + len("one")]
     layout = layout_of(b"", unpadded, bytes(1024))
@@ -126,7 +127,10 @@ def test_the_image_for_this_machine_is_chosen(jobfs):
     unlabelled = layout.image(TWO, architecture="sparc")
     del unlabelled["platform"]
     signature = layout.blob("manifest.v1+json", {"config": layout.blob("empty", {}), "layers": []})
-    choices = [attestation, absent, unlabelled, signature, newer, ours]
+    cosigned = layout.blob("manifest.v1+json", {"config": layout.blob("config.v1+json", {}),
+                                                "layers": [layout.blob("signing+json", {})]})
+    unknown = layout.blob("xml", b"<x/>")
+    choices = [attestation, absent, unlabelled, signature, cosigned, unknown, newer, ours]
     layout.add(layout.index(layout.index(*choices)))
     assert contents(jobfs, layout.write_archive("it.tar")) == {"which": b"one"}
     layout.manifests.clear()

@@ -149,13 +149,26 @@ static int consider(struct image_search *search, json_t *manifest, json_t *confi
 	                 buffer_text(&search->names));
 }
 
+/* Whether a descriptor's media type has that part, or is left out. OCI's and Docker's types differ
+ * only around these parts. */
+static bool has_type(const json_t *descriptor, const char *part)
+{
+	return strstr(json_get_text(descriptor, "mediaType") ?: part, part);
+}
+
 /* Signatures, attestations and other artifacts have manifests too. */
 static bool is_image_manifest(const json_t *manifest)
 {
-	const char *type = json_get_text(json_object_get(manifest, "config"), "mediaType");
+	const json_t *config = json_object_get(manifest, "config");
 	return !json_object_get(manifest, "artifactType") &&
-	       (!type || strcmp(type, "application/vnd.oci.image.config.v1+json") == 0 ||
-	        strcmp(type, "application/vnd.docker.container.image.v1+json") == 0);
+	       (has_type(config, ".image.config.") || has_type(config, ".container.image.")) &&
+	       has_type(json_array_get(json_object_get(manifest, "layers"), 0), ".tar");
+}
+
+/* An index may list blobs of any type, which a reader must pass over. */
+static bool may_lead_to_image(const json_t *descriptor)
+{
+	return has_type(descriptor, ".manifest.") || has_type(descriptor, ".index.");
 }
 
 static int search_manifest(struct image_search *search, json_t *manifest)
@@ -260,7 +273,7 @@ static int search_index(struct image_search *search, const json_t *descriptors, 
 		const json_t *descriptor = json_array_get(descriptors, i % count);
 		const json_t *platform = json_object_get(descriptor, "platform");
 		if (is_baseline(platform) != (i < count) || !fits_machine(search, platform) ||
-		    annotation(descriptor, "vnd.docker.reference.type"))
+		    !may_lead_to_image(descriptor))
 			continue;
 		AUTO_BUFFER struct buffer bytes = { 0 };
 		AUTO_JSON json_t *document = NULL;
