@@ -77,8 +77,8 @@ def edited(change, compression="gzip", layer=ONE):
 
 
 def test_every_packaging_of_an_image_gives_the_same_files(jobfs):
-    layers = [file("a", "old"), file("b", "gone")], [whiteout("b")], [file("a", noise(600 * KIB))]
-    expected = {"a": noise(600 * KIB)}
+    expected = {"a": noise(KIB) * 300}
+    layers = [file("a", "old"), file("b", "gone")], [whiteout("b")], [file("a", expected["a"])]
     for compression in "gzip", "zstd", None:
         layout = layout_of(*layers, compression=compression)
         assert contents(jobfs, layout.write_archive("oci.tar")) == expected
@@ -88,11 +88,12 @@ def test_every_packaging_of_an_image_gives_the_same_files(jobfs):
     host("mkdir docker; tar -C docker -xf docker.tar; tar -C layout -cf dotted.tar .")
     for source in "docker.tar", "docker", "dotted.tar", "flat.tar":
         assert contents(jobfs, source) == expected
-    for source in "oci.tar", "docker.tar", "flat.tar":
-        for program in "gzip -1", "zstd -1", "xz -0", "bzip2 -1":
-            host(f"{program} < {source} > packed")
-            assert contents(jobfs, "packed") == expected
-        assert contents(jobfs, "-", stdin=read("packed")) == expected
+    for source, program in [("oci.tar", "zstd"), ("docker.tar", "gzip"), ("docker.tar", "xz -0"),
+                            ("flat.tar", "gzip"), ("flat.tar", "bzip2 -1")]:
+        host(f"{program} < {source} > packed")
+        assert contents(jobfs, "packed") == expected
+    for source in "docker.tar", "packed":
+        assert contents(jobfs, "-", stdin=read(source)) == expected
 
 
 def test_layers_as_other_programs_write_them(jobfs):

@@ -156,12 +156,14 @@ static bool has_type(const json_t *descriptor, const char *part)
 	return strstr(json_get_text(descriptor, "mediaType") ?: part, part);
 }
 
-/* Signatures, attestations and other artifacts have manifests too. */
+/* Signatures, attestations and other artifacts have manifests too. Some old Docker images give
+ * their configuration the type application/octet-stream. */
 static bool is_image_manifest(const json_t *manifest)
 {
 	const json_t *config = json_object_get(manifest, "config");
 	return !json_object_get(manifest, "artifactType") &&
-	       (has_type(config, ".image.config.") || has_type(config, ".container.image.")) &&
+	       (has_type(config, ".image.config.") || has_type(config, ".container.image.") ||
+	        has_type(config, "/octet-stream")) &&
 	       has_type(json_array_get(json_object_get(manifest, "layers"), 0), ".tar");
 }
 
