@@ -9,6 +9,8 @@ import re
 import jsonschema
 import pytest
 
+from harness.images import import_busybox, sh
+
 PREFIXES = "/v1/jobs/{id}", "/v1/jobs/async/job/{id}"
 OWN_KEY = object()
 
@@ -37,6 +39,10 @@ REQUESTS = [
     ("GET /v1/jobs/{id}/logs/{name}", None),
     ("GET /v1/jobs/{id}/policy", None),
     ("GET /v1/jobs/{id}/commands/{number}/changes", None),
+    ("POST /v1/jobs/{id}/commit", {"name": "a.md", "checkpoint": 1}),
+    ("GET /v1/images", None),
+    ("GET /v1/images/{path}", None),
+    ("DELETE /v1/images/{path}", None),
     ("POST /v1/jobs/{id}/finish", None),
     ("POST /v1/jobs/{id}/cancel", None),
     ("GET /v1/jobs/{id}/events", None),
@@ -96,8 +102,8 @@ def description(api):
 
 def requests(jobfs, api, prefix):
     """A new job, and REQUESTS about it as (route, method, path, body)."""
-    job = jobfs.create(label="a=b")
-    job.exec("echo '# Title ![](gone.png)' > a.md; touch $'\\377'; echo private")
+    job = jobfs.create(label="a=b", image=import_busybox(jobfs))
+    job.exec(sh("echo '# Title ![](gone.png)' > a.md; touch $(printf '\\377'); echo private"))
     values = {"id": job.id, "path": "a.md", "number": 1, "last_event_id": 1,
               "artifact_id": job.artifacts["a.md"]["artifact_id"]}
     asset = re.search(r"assets/([\w.-]+)", api.get("/").text)[1]
@@ -125,7 +131,7 @@ def test_no_route_opens_without_a_live_key_of_the_jobs_tenant(jobfs, api, descri
                 if route == "POST /v1/session":
                     body = {"key": client.key or ""}
                 if client is other:
-                    status = 404 if "{id}" in route else None
+                    status = 404 if "{id}" in route or "{path}" in route else None
                 else:
                     is_open = description.is_public(route) and route != "POST /v1/session"
                     status = None if is_open else 401

@@ -137,11 +137,11 @@ static int measure_one(struct jobs *jobs, const char *kind, const struct catalog
 		rc = volume_row_get(jobs->store, entry->root, &root, err);
 	if (rc != 0)
 		return rc == -ESTALE ? 0 : rc; /* made or removed just now */
-	AUTO_JSON json_t *record = json_pack(
-		"{s:s, s:I, s:I, s:I}", kind, entry->name, "logical_bytes",
-		(json_int_t)files.bytes + (json_int_t)logs.bytes + (json_int_t)root.bytes, "files",
-		(json_int_t)files.files + (json_int_t)root.files, "history_bytes",
-		(json_int_t)files.history_bytes + (json_int_t)root.history_bytes);
+	AUTO_JSON json_t *record =
+		json_pack("{s:s, s:I, s:I, s:I}", kind, entry->name, "logical_bytes",
+	                  (json_int_t)files.bytes + (json_int_t)logs.bytes + (json_int_t)root.bytes,
+	                  "files", (json_int_t)files.files, "history_bytes",
+	                  (json_int_t)files.history_bytes + (json_int_t)root.history_bytes);
 	return record ? emit(context, record, err) : error_oom(err);
 }
 

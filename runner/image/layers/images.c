@@ -31,7 +31,7 @@ static void add_up_layers(struct image_info *info)
 			continue;
 		struct volume_usage usage = volume_usage(layer);
 		info->bytes += usage.bytes;
-		info->files += usage.files;
+		info->files += usage.files - 1; /* The top is no file of the image. */
 	}
 }
 
