@@ -70,8 +70,9 @@ static void add_root_hint(json_t *hints, struct job *job, enum end_reason end_re
 	struct error why;
 	if (!(usage.last & (LIMIT_STORE | LIMIT_STORE_ERROR)))
 		add_quota_hint(hints, "root_bytes", "--root-bytes",
-		               usage.last == LIMIT_BYTES ? size_format(usage.quotas.bytes).text
-		                                         : "its room for files",
+		               usage.last & (LIMIT_BYTES | LIMIT_FILE_BYTES)
+		                       ? size_format(usage.quotas.bytes).text
+		                       : "its room for files",
 		               usage.quotas.bytes == job->jobs->config.ceilings.root_bytes);
 	else if (end_reason != END_STORE_ERROR &&
 	         volume_last_store_error(job->files.root, &why) < 0)
