@@ -140,14 +140,14 @@ def test_a_checkout_in_the_image_gives_a_patch(jobfs):
     assert jobfs.run(show, image="fixed").out == "link\nmain.py\nhello\n"
     jobfs("commit", job.id + "@0", "before")
     assert jobfs.run(show, image="before").out == "gone\nlink\nmain.py\nhelo\n"
-    jobfs.refuses("--max-files", "/testbed", image=image, artifacts_dir="/testbed", max_files=1)
+    jobfs.refuses("max_files", "/testbed", image=image, artifacts_dir="/testbed", max_files=1)
 
 
 def test_a_report_links_by_the_artifacts_dir(jobfs):
     job = jobfs.run("echo a > a.txt; echo '[a](/work/a.txt) [b](/home/user/a.txt)' > r.md",
                     artifacts_dir="/work")
-    unresolved = jobfs("report", job.id, "/work/r.md", "out", "--json").json["unresolved"]
-    assert [each["reference"] for each in unresolved] == ["/home/user/a.txt"]
+    report = jobfs("report", job.id, "/work/r.md", "--out", "out", "--json", status=None).json
+    assert [each["reference"] for each in report["unresolved"]] == ["/home/user/a.txt"]
 
 
 def test_a_commit_holds_no_variable_or_secret(jobfs):

@@ -29,7 +29,9 @@ static int seed_artifacts(struct job *job, struct error *err)
 	if (rc == 0)
 		rc = layers_seed(&stack, path, job->files.artifacts, err);
 	job->files.is_seeded |= rc > 0;
-	return rc < 0 ? error_wrap(err, rc, "make '%.200s' the artifacts", path) : 0;
+	if (rc < 0 && rc != -EDQUOT)
+		return error_wrap(err, rc, "start the artifacts with '%.200s'", path);
+	return MIN(rc, 0);
 }
 
 /* A root that isn't writable is frozen, and lies on the image as one more layer. */
