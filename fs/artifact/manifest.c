@@ -28,6 +28,7 @@ struct manifest_parser {
 	struct manifest *manifest;
 	manifest_warning_fn *warn;
 	void *context;
+	const char *artifacts_dir;
 	const char *subject; /* The path that warnings are about. */
 	size_t number;       /* The number of the current entry, from 1. */
 	size_t warnings;
@@ -97,7 +98,7 @@ static const char *absolute_path(struct manifest_parser *parser, const json_t *p
 	path_resolve_lexically(&place, ARTIFACTS_PATH);
 	path_resolve_lexically(&place, json_string_value(path));
 	if (is_artifact)
-		path_map_home_to_artifacts(&place);
+		path_map_to_artifacts(&place, parser->artifacts_dir);
 	buffer_shrink(&place);
 	return own(parser, buffer_take(&place));
 }
@@ -289,8 +290,9 @@ static void warn_of_replacement(size_t line, manifest_warning_fn *warn, void *co
 	warn(context, MANIFEST_NAME, "manifest_character_replaced", reason);
 }
 
-int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn, void *context,
-                   struct manifest **out_manifest, struct error *err)
+int manifest_parse(const char *text, size_t size, const char *artifacts_dir,
+                   manifest_warning_fn *warn, void *context, struct manifest **out_manifest,
+                   struct error *err)
 {
 	AUTO_JSON json_t *document = NULL;
 	size_t replaced_line = 0;
@@ -303,7 +305,8 @@ int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn, voi
 	if (replaced_line > 0)
 		warn_of_replacement(replaced_line, warn, context);
 
-	struct manifest_parser parser = { calloc(1, sizeof(struct manifest)), warn, context };
+	struct manifest_parser parser = { calloc(1, sizeof(struct manifest)), warn, context,
+		                          artifacts_dir };
 	if (!parser.manifest)
 		return error_oom(err);
 	parser.manifest->index = json_object();

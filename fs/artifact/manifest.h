@@ -34,9 +34,11 @@ typedef void manifest_warning_fn(void *context, const char *path, const char *re
 bool manifest_count_warning(size_t *count, manifest_warning_fn *warn, void *context);
 
 /* A wrong entry or field is left out, with a warning. After a hundred warnings, a last one says
- * that there are more. -EINVAL says why the whole manifest is unusable. */
-MUST_CHECK int manifest_parse(const char *text, size_t size, manifest_warning_fn *warn,
-                              void *context, struct manifest **out_manifest, struct error *err);
+ * that there are more. -EINVAL says why the whole manifest is unusable. An entry's path may be
+ * under `artifacts_dir` too, unless that is NULL. */
+MUST_CHECK int manifest_parse(const char *text, size_t size, const char *artifacts_dir,
+                              manifest_warning_fn *warn, void *context,
+                              struct manifest **out_manifest, struct error *err);
 void manifest_free(struct manifest *manifest);
 
 size_t manifest_count(const struct manifest *manifest);

@@ -6,6 +6,7 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "fs/store/content/content.h"
+#include "fs/tree/links.h"
 
 static void queue_entries(struct publisher *publisher)
 {
@@ -66,7 +67,9 @@ static int load(struct publisher *publisher, const struct file_snapshot *file, s
 	if (rc < 0)
 		return rc;
 	publisher->manifest_blob = file->blob;
-	if (manifest_parse(buffer_text(&text), text.size, warn, publisher, &manifest, &why) == 0)
+	if (manifest_parse(buffer_text(&text), text.size,
+	                   volume_artifacts_dir(publisher->config.volume), warn, publisher,
+	                   &manifest, &why) == 0)
 		return set_manifest(publisher, manifest, inherited, err);
 	warn(publisher, MANIFEST_NAME, "manifest_invalid", text_as_utf8(&reason, why.text));
 	return 0;

@@ -98,8 +98,3 @@ void path_map_to_artifacts(struct buffer *path, const char *artifacts_dir)
 		buffer_splice(path, 0, strlen(artifacts_dir), ARTIFACTS_PATH,
 		              strlen(ARTIFACTS_PATH));
 }
-
-void path_map_home_to_artifacts(struct buffer *path)
-{
-	path_map_to_artifacts(path, HOME_USER_DIR);
-}

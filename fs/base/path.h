@@ -47,6 +47,3 @@ void path_map_to_artifacts(struct buffer *path, const char *artifacts_dir);
 
 /* A sandbox with the home layout sees its artifacts here too. */
 #define HOME_USER_DIR "/home/user"
-
-/* Rewrites a canonical path under HOME_USER_DIR as the same path under ARTIFACTS_PATH. */
-void path_map_home_to_artifacts(struct buffer *path);

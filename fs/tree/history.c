@@ -11,10 +11,6 @@
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/internal.h"
 
-#undef history_new
-#undef checkpoint_find
-#undef checkpoint_find_base
-
 /* About the size of the rows of an inode, and of the rows of a run of bytes between two holes. */
 enum {
 	ROW_BYTES = 128,
@@ -107,7 +103,7 @@ static size_t later_count(const struct history *history)
 static struct history *lock_volumes(struct history *history)
 {
 	if (history->root)
-		lock_acquire(&history->root->lock.mutex, NULL, RANK_FILE);
+		lock_acquire(&history->root->lock.mutex, NULL, RANK_CHECKPOINT_ROOT);
 	mutex_lock(&history->artifacts->lock);
 	return history;
 }

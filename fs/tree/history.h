@@ -19,9 +19,6 @@ struct history;
 
 /* `root` is NULL for a job that has none. */
 struct history *history_new(struct volume *artifacts, struct volume *root, uint64_t max_bytes);
-#define HISTORY_NEW_PICK(a, b, c, name, ...) name
-#define HISTORY_NEW_2(a, b) (history_new)(a, NULL, b)
-#define history_new(...) HISTORY_NEW_PICK(__VA_ARGS__, (history_new), HISTORY_NEW_2, 0)(__VA_ARGS__)
 void history_free(struct history *history);
 
 /* Saves the volumes' current state as checkpoint `number`, as of the next commit. Number 0 is what
@@ -49,17 +46,6 @@ MUST_CHECK int checkpoint_find(struct tree *tree, int64_t job, uint32_t number,
 /* As checkpoint_find(), for the checkpoint from which a command's changes are counted. */
 MUST_CHECK int checkpoint_find_base(struct tree *tree, int64_t job, uint32_t command,
                                     struct checkpoint_volumes *out_volumes, struct error *err);
-
-#define CHECKPOINT_FIND(find, tree, job, number, out, err)                                         \
-	({                                                                                         \
-		struct checkpoint_volumes found_ = { 0 };                                          \
-		int rc_ = (find)(tree, job, number, &found_, err);                                 \
-		if (rc_ == 0)                                                                      \
-			__builtin_memcpy(out, &found_, sizeof(*(out)));                            \
-		rc_;                                                                               \
-	})
-#define checkpoint_find(...) CHECKPOINT_FIND(checkpoint_find, __VA_ARGS__)
-#define checkpoint_find_base(...) CHECKPOINT_FIND(checkpoint_find_base, __VA_ARGS__)
 
 /* Makes a writable volume that starts with the files and artifact records of a checkpoint or of a
  * finished job, and outlives its source. The fork of a root, or of its checkpoint, is a root.

@@ -12,7 +12,6 @@
  * ARTIFACTS_PATH. NULL is none. Call it before another thread has the volume. */
 void volume_set_artifacts_dir(struct volume *volume, const char *path);
 const char *volume_artifacts_dir(const struct volume *volume); /* It lasts as the volume does. */
-#define volume_set_home(volume) volume_set_artifacts_dir(volume, HOME_USER_DIR)
 
 /* The absolute paths of volume_top(). For a root layer, `inside` is "/". */
 struct volume_roots {

@@ -7,7 +7,9 @@
 #include "fs/base/text.h"
 #include "fs/base/wire.h"
 #include "fs/store/tables/history_rows.h"
+#include "runner/image/layers/images.h"
 #include "runner/job/context.h"
+#include "runner/service/jobs.h"
 #include "runner/service/maintenance.h"
 
 /* An intact blob of at least this size is remembered, so that it is read only once. */
@@ -21,11 +23,12 @@ struct verifier {
 	bool fetches;
 	struct map intact;   /* blobs that passed, as bare links keyed by id */
 	struct map suspects; /* blobs that failed and that only checkpoints hold, likewise */
-	uint64_t files, bytes, total_bytes, remote_files;
-	bool damaged;
+	struct map layers;   /* images' layers that passed, likewise */
+	uint64_t faults, files, bytes, total_bytes, remote_files;
 
-	/* What is being verified, for reports. */
-	const char *kind, *name, *folder;
+	/* What is being verified, for reports: the fields that name it, or NULL for the index. */
+	json_t *subject;
+	const char *folder;
 };
 
 static int report_damage(struct verifier *verifier, const char *path, const struct error *why,
@@ -36,13 +39,14 @@ static int report_damage(struct verifier *verifier, const char *path, const stru
 	    strcmp(text_as_utf8(&text, exact.data), exact.data) != 0)
 		text_hex(&hex, exact.data, exact.size);
 	text_as_utf8(&error, why->text);
-	AUTO_JSON json_t *record =
-		verifier->kind
-			? json_pack("{s:s, s:s?, s:s*, s:s}", verifier->kind, verifier->name,
-	                            "path", text.data, "path_hex", hex.data, "error", error.data)
-			: json_pack("{s:s}", "error", error.data);
-	verifier->damaged = true;
-	return record ? verifier->emit(verifier->context, record, err) : error_oom(err);
+	AUTO_JSON json_t *record = verifier->subject ? json_copy(verifier->subject) : json_object();
+	json_t *fault = verifier->subject ? json_pack("{s:s?, s:s*, s:s}", "path", text.data,
+	                                              "path_hex", hex.data, "error", error.data)
+	                                  : json_pack("{s:s}", "error", error.data);
+	verifier->faults++;
+	if (json_object_update_new(record, fault) < 0)
+		return error_oom(err);
+	return verifier->emit(verifier->context, record, err);
 }
 
 static int report_progress(struct verifier *verifier, struct error *err)
@@ -51,11 +55,11 @@ static int report_progress(struct verifier *verifier, struct error *err)
 	                       MAX(verifier->bytes, verifier->total_bytes), err);
 }
 
-static bool add_blob(struct map *map, int64_t blob)
+static bool add_id(struct map *map, int64_t id)
 {
 	struct map_link *link = malloc(sizeof(*link));
 	if (link)
-		map_add(map, link, (uint64_t)blob);
+		map_add(map, link, (uint64_t)id);
 	return link;
 }
 
@@ -78,7 +82,7 @@ static int verify_content(struct verifier *verifier, struct content *content, in
 	if (step < 0 && step != -ENODATA)
 		*why = fault;
 	if (step == 0 && content_size(content) >= CACHED_BLOB_BYTES_MIN)
-		add_blob(&verifier->intact, blob);
+		add_id(&verifier->intact, blob);
 	content_close(content);
 	return rc;
 }
@@ -117,6 +121,7 @@ static bool should_verify(struct verifier *verifier, const struct volume *volume
 	return link;
 }
 
+/* `catalog` is NULL for a volume that can't be removed meanwhile. */
 static int verify_volume(struct verifier *verifier, struct catalog *catalog, int64_t owner,
                          int64_t id, const char *folder, struct error *err)
 {
@@ -127,8 +132,9 @@ static int verify_volume(struct verifier *verifier, struct catalog *catalog, int
 	int snapshot_rc = volume_get(verifier->jobs->tree, id, &volume, &why)
 	                          ?: tree_snapshot_take(volume, LINKS_AS_WRITTEN, &snapshot, &why);
 	if (snapshot_rc != 0) {
-		bool removed = !catalog_get(catalog, owner, &(struct catalog_entry){ 0 }) ||
-		               (snapshot_rc == -ESTALE && verifier->suspects.count > 0);
+		bool removed =
+			(catalog && !catalog_get(catalog, owner, &(struct catalog_entry){ 0 })) ||
+			(snapshot_rc == -ESTALE && verifier->suspects.count > 0);
 		return removed ? 0 : report_damage(verifier, NULL, &why, err);
 	}
 	int rc = report_progress(verifier, err);
@@ -155,7 +161,7 @@ static int find_suspects(struct verifier *verifier, int64_t volume, struct error
 		if (!map_find(&verifier->intact, (uint64_t)*blob) &&
 		    content_open(store, row.tenant, *blob, &content, &why) == 0)
 			rc = verify_content(verifier, content, *blob, &why, err);
-		if (rc < 0 || (why.code && !add_blob(&verifier->suspects, *blob)))
+		if (rc < 0 || (why.code && !add_id(&verifier->suspects, *blob)))
 			return rc ?: error_oom(err);
 	}
 	return 0;
@@ -205,15 +211,55 @@ static int verify_catalog(struct verifier *verifier, struct catalog *catalog, co
 	int rc = 0;
 	for (struct catalog_entry entry = { 0 };
 	     rc == 0 && catalog_next(catalog, entry.volume, &entry);) {
-		verifier->kind = kind;
-		verifier->name = entry.name;
+		AUTO_JSON json_t *subject = json_pack("{s:s}", kind, entry.name);
+		if (!subject)
+			return error_oom(err);
+		verifier->subject = subject;
 		if (entry.logs)
 			rc = verify_job(verifier, &entry, err);
 		else
 			rc = verify_volume(verifier, catalog, entry.volume, entry.volume, "", err);
-		verifier->name = NULL;
+		verifier->subject = NULL;
 	}
 	return rc;
+}
+
+/* Images share layers. An intact one is read once, and a damaged one is reported for each image. */
+static int verify_layer(struct verifier *verifier, int64_t layer, struct error *err)
+{
+	if (map_find(&verifier->layers, (uint64_t)layer))
+		return 0;
+	uint64_t faults = verifier->faults;
+	int rc = verify_volume(verifier, NULL, 0, layer, "", err);
+	if (verifier->faults == faults)
+		add_id(&verifier->layers, layer);
+	return rc;
+}
+
+static int verify_image(struct verifier *verifier, struct image *image, struct error *err)
+{
+	const struct layer_stack *stack = &image_info(image)->stack;
+	AUTO_JSON json_t *record = image_describe(image, false);
+	AUTO_JSON json_t *subject = json_pack(
+		"{s:O, s:O, s:O}", "image", json_object_get(record, "name"), "image_id",
+		json_object_get(record, "id"), "tenant", json_object_get(record, "tenant"));
+	int rc = subject ? 0 : error_oom(err);
+	verifier->subject = subject;
+	for (size_t i = 0; rc == 0 && i < stack->count; i++)
+		rc = verify_layer(verifier, stack->layers[i], err);
+	verifier->subject = NULL;
+	return rc;
+}
+
+static int verify_images(struct verifier *verifier, struct error *err)
+{
+	for (int64_t after = 0;;) {
+		AUTO_IMAGE struct image *image = images_next(jobs_images(verifier->jobs), after);
+		int rc = image ? verify_image(verifier, image, err) : 0;
+		if (!image || rc < 0)
+			return rc;
+		after = image_info(image)->id;
+	}
 }
 
 static int verify_index(struct verifier *verifier, struct error *err)
@@ -239,10 +285,13 @@ int jobs_verify(struct jobs *jobs, bool fetches, const struct progress *progress
 		rc = verify_catalog(&verifier, jobs->catalog, "job_id", err);
 	if (rc == 0)
 		rc = verify_catalog(&verifier, spaces_catalog(jobs->spaces), "space", err);
+	if (rc == 0)
+		rc = verify_images(&verifier, err);
 	map_drain(&verifier.intact, map_free_link);
+	map_drain(&verifier.layers, map_free_link);
 	if (rc < 0)
 		return rc;
-	*out_result = json_pack("{s:b, s:I, s:I, s:I}", "ok", !verifier.damaged, "files",
+	*out_result = json_pack("{s:b, s:I, s:I, s:I}", "ok", verifier.faults == 0, "files",
 	                        (json_int_t)verifier.files, "bytes", (json_int_t)verifier.bytes,
 	                        "remote_files", (json_int_t)verifier.remote_files);
 	return *out_result ? 0 : error_oom(err);

@@ -22,7 +22,7 @@ void fuzz_manifest(const char *data, size_t size)
 {
 	struct manifest *manifest = NULL;
 	struct error err;
-	int rc = manifest_parse(data, size, check_warning, NULL, &manifest, &err);
+	int rc = manifest_parse(data, size, "/home/user", check_warning, NULL, &manifest, &err);
 	REQUIRE(rc == 0 || rc == -EINVAL);
 	for (size_t i = 0; i < manifest_count(manifest); i++) {
 		const struct manifest_entry *entry = manifest_at(manifest, i);

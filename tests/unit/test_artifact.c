@@ -104,7 +104,8 @@ static struct manifest *parse(const char *text, struct buffer *warnings)
 {
 	struct error err;
 	struct manifest *manifest = NULL;
-	assert_succeeded(manifest_parse(text, strlen(text), note, warnings, &manifest, &err), &err);
+	assert_succeeded(manifest_parse(text, strlen(text), NULL, note, warnings, &manifest, &err),
+	                 &err);
 	return manifest;
 }
 
@@ -167,7 +168,7 @@ static void refuse(const char *text, size_t size, const char *words)
 {
 	struct error err;
 	struct manifest *manifest;
-	assert_refused(manifest_parse(text, size, note, NULL, &manifest, &err), &err, words);
+	assert_refused(manifest_parse(text, size, NULL, note, NULL, &manifest, &err), &err, words);
 }
 
 static void test_warnings_and_entries_are_limited(void **state)
