@@ -3,8 +3,10 @@
 A failure here is a broken promise. Fix the product, and leave tests/released as it is.
 """
 
+import itertools
 import json
 import re
+import shutil
 from pathlib import Path
 
 import pytest
@@ -12,6 +14,7 @@ import pytest
 from harness import STAGE, host, read
 from harness.api import Api
 from harness.bucket import sync
+from harness.faults import Fault, FaultyDaemon
 from released import survey
 
 RELEASED = STAGE / "tests/released"
@@ -85,13 +88,47 @@ def test_all_that_was_offered_to_programs_still_is(bucket):
     assert sorted(pinned - survey.list_interface(bucket.host())) == []
 
 
+def describe_schema(jobfs):
+    jobfs("ls")
+    texts = jobfs.sql("select replace(sql, char(10), ' ') from sqlite_schema "
+                      "where type != 'table' order by name")
+    return jobfs.sql("pragma user_version") + texts + jobfs.sql(
+        "select s.type, s.name, c.* from sqlite_schema s "
+        "left join pragma_table_info(s.name) c order by s.name, cid")
+
+
 @each_release
 def test_its_store_is_migrated_to_the_tables_of_a_new_one(jobfs, tmp, archive):
-    def describe_schema(each):
-        each("ls")
-        return each.sql("pragma user_version") + each.sql(
-            "select s.type, s.name, c.* from sqlite_schema s "
-            "left join pragma_table_info(s.name) c order by s.name, cid")
-
     unpack(archive)
     assert describe_schema(jobfs) == describe_schema(jobfs.other(store=tmp / "new"))
+
+
+@each_release
+def test_a_migration_keeps_the_second_path_of_a_jobs_artifacts(jobfs, archive):
+    unpack(archive)
+    jobfs.sql("update volume set is_home = 1 where id = "
+              "(select volume from job where name = 'kinds')")
+    assert jobfs.job("kinds").record["artifacts_dir"] == "/home/user"
+    assert jobfs.sql("select count(*) from volume where artifacts_dir = ''") == ["0"]
+
+
+@pytest.mark.rootless_only
+@pytest.mark.parametrize("call, stride", [("sync", 1), ("write", 17)])
+@each_release
+def test_a_migration_survives_a_power_cut_at_any_point(jobfs, tmp, archive, call, stride):
+    expected = unpack(archive)["jobs"]["kinds"]
+    original = jobfs.store.rename(tmp / "original")
+    schema, formats = describe_schema(jobfs), set()
+    for at in itertools.count(1, stride):
+        jobfs("stop")
+        shutil.rmtree(jobfs.store)
+        shutil.copytree(original, jobfs.store)
+        daemon = FaultyDaemon(jobfs, Fault(call, at, seed=at))
+        daemon.cut_power()
+        shutil.copytree(jobfs.store, tmp / f"cut{at}", ignore=shutil.ignore_patterns("*.sock"))
+        formats.add(host(["sqlite3", tmp / f"cut{at}/jobs.db", "pragma user_version"]).out)
+        assert describe_schema(jobfs) == schema
+        assert_still_has(survey.describe_job(jobfs.job("kinds")), expected)
+        if "2\n" in formats:
+            break
+    assert formats == {"1\n", "2\n"}

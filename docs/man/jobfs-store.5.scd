@@ -11,8 +11,8 @@ user and on another host. It keeps the jobs that it came with, whatever
 retention or the bucket says, until *jobfs confirm restore*.
 
 _jobs.db_
-	SQLite: jobs, trees, records, events, and small contents. Other programs may
-	read its views *jobs* and *artifacts* at any time, and must not write to it.
+	SQLite: jobs, images, trees, records, events, and small contents. Other programs
+	may read its views *jobs* and *artifacts* at any time, and must not write to it.
 	Its *user_version* is the store's format; a newer one is refused.
 
 _packs/_
@@ -27,7 +27,7 @@ _service_
 _instance_
 	An empty file, by whose birth time a copy knows that it is one.
 
-_control.sock_, _daemon.log_, _reserve_, _cache.db_, _rootfs-cache/_, _empty/_
+_control.sock_, _daemon.log_, _reserve_, _cache.db_, _empty/_
 	The daemon's own, and made anew if they are missing.
 
 # THE MOUNT
@@ -41,6 +41,9 @@ _jobs/ID/files/_
 
 _jobs/ID/checkpoints/N/_
 	Its files after command N.
+
+_jobs/ID/root/_
+	What a job with a writable root has added to it or changed there, read-only.
 
 _jobs/ID/job.json_, _artifacts.json_, _events.jsonl_
 	As *jobfs show --json*, *jobfs ls --json* and *jobfs events* print them.
