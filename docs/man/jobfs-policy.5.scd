@@ -17,10 +17,13 @@ Below, *limits.memory* is the key *memory* within *limits*.
 
 *filesystem_policy.read_only*
 	Host paths that the job may read. The default is _/usr_, which a list of
-	your own needs too.
+	your own needs too. With an image they are paths in it, and a job sees the
+	whole image unless a file has this list. The list also makes a writable root
+	read-only, but for the *read_write* paths.
 
 *filesystem_policy.read_write*
-	Private scratch directories. They are never the host's.
+	Private scratch directories. They are never the host's. With a writable root
+	they are directories of that root, and are kept.
 
 *filesystem_policy.include_workdir*
 	Whether a working directory that the sandbox lacks becomes scratch.

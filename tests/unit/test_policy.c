@@ -67,6 +67,25 @@ static void the_default_is_strict(void **state)
 	                    "5f8dfa8c76483b8c9d131a3651b960a115d35ec5dc6d64f437ca0f0bef493b5e");
 }
 
+static void only_a_file_overrides_an_images_choices(void **state)
+{
+	const struct policy *defaults = *state;
+	assert_false(defaults->limits_paths || defaults->names_user);
+	AUTO_POLICY struct policy *other =
+		parse(defaults, "version: 1\nfilesystem_policy: {read_write: [/app]}");
+	assert_false(other->limits_paths || other->names_user);
+
+	AUTO_POLICY struct policy *file =
+		parse(defaults, "version: 1\nfilesystem_policy: {read_only: [/usr]}\n"
+	                        "process: {run_as_user: sandbox}");
+	AUTO_POLICY struct policy *ready = NULL;
+	AUTO_POLICY struct policy *limited = NULL;
+	assert_int_equal(policy_choose("offline", NULL, file, &ready, NULL), 0);
+	assert_int_equal(policy_with_limits(ready, &ready->limits, &limited, NULL), 0);
+	assert_true(limited->limits_paths && limited->names_user);
+	assert_string_equal(file->hash, defaults->hash);
+}
+
 static void an_unknown_name_lists_the_known(void **state)
 {
 	struct error err;
@@ -341,6 +360,7 @@ int main(void)
 {
 	const struct CMUnitTest tests[] = {
 		cmocka_unit_test(the_default_is_strict),
+		cmocka_unit_test(only_a_file_overrides_an_images_choices),
 		cmocka_unit_test(an_unknown_name_lists_the_known),
 		cmocka_unit_test(every_field_is_read),
 		cmocka_unit_test(what_is_left_out_is_inherited),

@@ -40,6 +40,7 @@ static int set_up(void **state)
 		.policy = bench->policy,
 		.operator_policy = true,
 		.caller = { getuid(), getgid() },
+		.user = account_default(ACCOUNT_SANDBOX_ID, ACCOUNT_SANDBOX_ID),
 		.workdir = "/tmp",
 		.artifacts = bench->artifacts,
 		.mount = "/nonexistent/mount",

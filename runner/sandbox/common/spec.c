@@ -116,9 +116,6 @@ static bool decode_root(const json_t *message, struct sandbox_spec *spec)
 
 json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 {
-	struct sandbox_account user = spec->user;
-	if (!user.name[0])
-		user = account_default(spec->policy->uid, spec->policy->gid);
 	/* clang-format off */
 	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, "
 	                 "s:o, s:o, s:o, s:o, s:o, s:o}",
@@ -130,7 +127,7 @@ json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 	                 "is_rootfs_layer", spec->is_rootfs_layer,
 	                 "has_fake_root", spec->has_fake_root,
 	                 "allow_sudo", spec->allow_sudo,
-	                 "user", account_encode(&user),
+	                 "user", account_encode(&spec->user),
 	                 "caller", encode_caller(&spec->caller),
 	                 "grants", grant_list_encode(spec->grants, spec->grant_count),
 	                 "spaces", space_list_encode(spec->spaces, spec->space_count),

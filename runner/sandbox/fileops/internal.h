@@ -51,9 +51,6 @@ json_t *fileops_describe(const char *path, const struct stat *file); /* NULL for
 MUST_CHECK int fileops_stat(const char *path, json_t **out_entry, struct error *err);
 MUST_CHECK int fileops_reply_entry(struct fileops *fileops, const char *path, struct error *err);
 
-/* Rewrites a canonical path under `artifacts_dir` as the same path under ARTIFACTS_PATH. */
-void fileops_map_to_artifacts(const struct fileops *fileops, struct buffer *path);
-
 /* Visits what is below a directory, parents first and by name, `depth` levels down. It follows no
  * link but those of `path`. A negative result of `visit` ends it. */
 typedef int fileops_visitor(void *context, const char *path, const struct stat *file,

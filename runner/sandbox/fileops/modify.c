@@ -64,7 +64,7 @@ static int resolve_to_one_mount(const struct fileops *fileops, const char *path,
 		return fail(errno, err);
 	path_resolve_lexically(out, real);
 	path_resolve_lexically(out, basename(path));
-	fileops_map_to_artifacts(fileops, out);
+	path_map_to_artifacts(out, fileops->artifacts_dir);
 	return out->failed || parent.failed ? error_oom(err) : 0;
 }
 

@@ -99,13 +99,6 @@ int fileops_reply_entry(struct fileops *fileops, const char *path, struct error 
 	return rc ?: fileops_reply(fileops, json_pack("{s:[o]}", "entries", entry), err);
 }
 
-void fileops_map_to_artifacts(const struct fileops *fileops, struct buffer *path)
-{
-	const char *dir = fileops->artifacts_dir;
-	if (dir && path_within(buffer_text(path), dir))
-		buffer_splice(path, 0, strlen(dir), ARTIFACTS_PATH, strlen(ARTIFACTS_PATH));
-}
-
 static int compare_names(const FTSENT **left, const FTSENT **right)
 {
 	return strcmp((*left)->fts_name, (*right)->fts_name);

@@ -256,7 +256,7 @@ int fileops_handle_place(struct fileops *fileops, const json_t *request, struct 
 	replacement->created_dirs = 0;
 	AUTO_BUFFER struct buffer path = { 0 };
 	buffer_printf(&path, "%s/%s", replacement->current_dir, replacement->name);
-	fileops_map_to_artifacts(fileops, &path);
+	path_map_to_artifacts(&path, fileops->artifacts_dir);
 	if (path.failed)
 		return error_oom(err);
 	return fileops_reply(

@@ -84,11 +84,14 @@ static int make_item(const struct layer_directory *parent, const char *name, str
 	return set_attributes(parent, name, item) ?: set_times(parent->own, ".", &before);
 }
 
-static int descend(struct layer_directory *directory, const char *name)
+/* Enters `name`, and makes it first, unless that would cover a file of the preview. */
+static int descend(struct layer_directory *directory, const char *name, struct layer_item item)
 {
 	int flags = O_PATH | O_DIRECTORY | O_NOFOLLOW | O_CLOEXEC;
 	CLEANUP(close_directory) struct layer_directory parent = *directory;
-	directory->preview = openat(parent.preview, name, flags);
+	*directory = (struct layer_directory){ -1, openat(parent.preview, name, flags) };
+	if ((directory->preview < 0 && errno == ENOTDIR) || make_item(&parent, name, item) < 0)
+		return -1;
 	directory->own = openat(parent.own, name, flags);
 	return directory->own < 0 ? -1 : 0;
 }
@@ -110,8 +113,7 @@ static int make_path(const struct sandbox_spec *spec, const struct layer_directo
 	struct layer_directory directory = { dup(top->own), dup(top->preview) };
 	char *rest = NULL, *name = strtok_r(path, "/", &rest);
 	for (char *next; name && (next = strtok_r(NULL, "/", &rest)); name = next)
-		if (make_item(&directory, name, new_directory(spec)) < 0 ||
-		    descend(&directory, name) < 0)
+		if (descend(&directory, name, new_directory(spec)) < 0)
 			return -1;
 	return name ? make_item(&directory, name, item) : 0;
 }

@@ -173,13 +173,18 @@ static int mask_hidden(const struct mount_entry *entry, struct error *err)
 	return 0;
 }
 
-/* HOME_PATH is the home of "sandbox", and a job's real root can write there whoever owns it. */
-static void share_home(const struct mount_plan *plan, const struct mount_entry *entry)
+/* With a real root, the sandbox's own directories get their usual owners. HOME_PATH stays with a
+ * job's user that couldn't write there otherwise. */
+static int set_owner(const struct mount_plan *plan, const struct mount_entry *entry)
 {
-	if (plan->user.id_range && plan->spec->user.uid == 0 && entry->is_fixed &&
-	    strcmp(entry->target, HOME_PATH) == 0)
-		IGNORE_RESULT(fchownat(entry->tree, "", ACCOUNT_SANDBOX_ID, ACCOUNT_SANDBOX_ID,
-		                       AT_EMPTY_PATH));
+	bool is_in_memory = entry->kind == MOUNT_ENTRY_SCRATCH || entry->kind == MOUNT_ENTRY_TMPFS;
+	if (!plan->user.id_range || !entry->is_fixed || !is_in_memory)
+		return 0;
+	if (strcmp(entry->target, HOME_PATH) != 0)
+		return fchownat(entry->tree, "", 0, 0, AT_EMPTY_PATH);
+	if (plan->spec->user.uid != 0)
+		return 0;
+	return fchownat(entry->tree, "", ACCOUNT_SANDBOX_ID, ACCOUNT_SANDBOX_ID, AT_EMPTY_PATH);
 }
 
 static int place_entry(struct mount_plan *plan, int root, struct mount_entry *entry,
@@ -199,9 +204,9 @@ static int place_entry(struct mount_plan *plan, int root, struct mount_entry *en
 		return mount_plan_skip(plan, entry, rc, err);
 	if (entry->skipped)
 		return 0;
-	if (entry->tree >= 0 && bind_attach(entry->tree, mount_point) < 0)
+	if (entry->tree >= 0 &&
+	    (set_owner(plan, entry) < 0 || bind_attach(entry->tree, mount_point) < 0))
 		return error_set(err, errno, "mount '%s' in the sandbox", entry->name);
-	share_home(plan, entry);
 	return mask_hidden(entry, err);
 }
 
