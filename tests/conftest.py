@@ -1,6 +1,7 @@
 """Gives each test a directory and a store, and fails it if it hangs or leaves anything behind."""
 
 import contextlib
+import functools
 import os
 import re
 import shutil
@@ -26,13 +27,14 @@ TEST_SECONDS = 120
 RUN_ONCE = {f"test_{name}.py" for name in """
     artifacts bad_input bucket bucket_faults bucket_input bucket_upkeep clients commands crashes
     diff docs e2b e2b_wire export following full_store history http_files http_jobs http_routes
-    input_jobs listener manifests mcp model names network_policy notepad page pipeline ports
-    power_cuts proxy quotas races real_work released reports restore secrets settings shells
+    image_formats input_jobs listener manifests mcp model names network_policy notepad page pipeline
+    ports power_cuts proxy quotas races real_work released reports restore secrets settings shells
     store story templates tenants terminal types upkeep upstream""".split()}
 
 # These feed the parsers malformed input.
 ALWAYS_SANITIZED = {f"test_{name}.py" for name in """
-    bad_input bucket_input e2b_wire http_routes listener manifests proxy types""".split()}
+    bad_input bucket_input e2b_wire http_routes image_formats listener manifests proxy
+    types""".split()}
 
 # All that LeakSanitizer's tracer says if the process is killed while it is being checked.
 KILLED_IN_LEAK_CHECK = re.compile(r"==\d+==Unable to get registers from thread \d+\.\n")
@@ -144,6 +146,17 @@ def jobfs(tmp):
     faults += {report for each in first.instances for report in each.sanitizer_reports()}
     if faults:
         pytest.fail("\n".join(faults), pytrace=False)
+
+
+@pytest.fixture(params=["user", "root"])
+def job_user(request, monkeypatch):
+    """Runs a test twice. The second time, each of its jobs is the root of a writable root: a real
+    one under root's daemon, and otherwise a faked one."""
+    if request.param == "root":
+        for name in ("start", "create"):
+            monkeypatch.setattr(Jobfs, name, functools.partialmethod(
+                getattr(Jobfs, name), writable_root=True, user="root"))
+    return request.param
 
 
 @pytest.fixture
