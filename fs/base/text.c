@@ -30,6 +30,12 @@ static size_t decode(const char *bytes, wchar_t *out_char)
 	return size <= 4 && *out_char <= 0x10ffff ? size : 0;
 }
 
+/* Only a conversion has libc load the converter, which the locale's files name. */
+void text_load_locale(void)
+{
+	decode("\xc2\xa0", &(wchar_t){ 0 });
+}
+
 static bool is_harmless(wchar_t c)
 {
 	if (c < 0x80)

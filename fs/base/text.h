@@ -6,6 +6,10 @@
 
 #include "fs/base/buffer.h"
 
+/* The first text that isn't ASCII loads the locale C.UTF-8. This loads it at once, for a process
+ * that is about to enter a root which it doesn't trust. */
+void text_load_locale(void);
+
 /* Escapes text for display. Printable UTF-8 is kept. Control characters, those that reorder text,
  * and bytes that aren't UTF-8 become \n, \t or \xNN, so the result is one line that does nothing to
  * a terminal. */

@@ -4,8 +4,8 @@
  * signal it, since the kernel drops what a pid 1 has no handler for (connect_notify's SIGALRM
  * handler does nothing), nor trace it or reach its socket, since it isn't dumpable. It opens no
  * path that the job could make it wait for. It and its fileops processes run and load nothing from
- * the job's root, so they must call nothing that uses NSS, iconv, a locale or a time zone. When
- * init ends, the kernel kills every other process of the sandbox.
+ * the job's root, so they must call nothing that uses NSS, iconv, a time zone or another locale
+ * than text.h's. When init ends, the kernel kills every other process of the sandbox.
  */
 #pragma once
 

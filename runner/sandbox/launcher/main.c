@@ -16,6 +16,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/json.h"
+#include "fs/base/text.h"
 #include "runner/sandbox/common/cgroup.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/protocol.h"
@@ -54,6 +55,7 @@ static int watch_daemon(struct launcher_server *server, struct error *err)
 static int prepare(struct launcher_server *server, struct error *err)
 {
 	umask(022);
+	text_load_locale();
 	(void)signal(SIGCHLD, SIG_IGN); /* has the kernel reap; the daemon watches by pidfd */
 	server->launcher_state.launcher = pidfd_open(getpid(), 0);
 	if (server->launcher_state.launcher < 0)
