@@ -6,6 +6,7 @@
 #include "runner/api/e2b/e2b.h"
 #include "runner/api/e2b/internal.h"
 #include "runner/api/e2b/sandboxes.h"
+#include "runner/api/e2b/user.h"
 #include "runner/api/http/call.h"
 
 enum {
@@ -81,9 +82,11 @@ static int make_sandbox(struct http_call *call, struct e2b_create_params *params
 		templates_effective_name(&call->settings->templates, params->template);
 	spec->tenant = strdup(call->key.tenant);
 	spec->template = template ? strdup(template) : NULL;
-	if (!spec->tenant || (template && !spec->template))
+	spec->login = strdup(E2B_USER_NAME);
+	spec->artifacts_dir = strdup(E2B_USER_HOME);
+	if (!spec->tenant || !spec->login || !spec->artifacts_dir || (template && !spec->template))
 		return error_oom(err);
-	spec->has_home_layout = true;
+	spec->has_fake_root = true;
 	spec->is_offline = !params->has_internet;
 	spec->has_private_ports = !params->has_public_ports;
 

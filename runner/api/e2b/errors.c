@@ -2,6 +2,7 @@
 #include "fs/base/path.h"
 #include "runner/api/e2b/connectrpc.h"
 #include "runner/api/e2b/internal.h"
+#include "runner/api/e2b/user.h"
 #include "runner/job/lifecycle/lifetime.h"
 
 enum {
@@ -78,7 +79,7 @@ static struct http_error map_error(struct http_call *call, const struct error *f
 		IGNORE_RESULT(e2b_error_not_found(call, call->job.token, &call->job, &explained));
 	else if (failure->code == EROFS)
 		error_describe(&explained, EROFS, false,
-		               "%s: write under " HOME_USER_DIR
+		               "%s: write under " E2B_USER_HOME
 		               " or /tmp, or list the place as read_write in the template's policy",
 		               failure->text);
 	unsigned status = is_gone ? NOT_RUNNING : status_of(failure->code);

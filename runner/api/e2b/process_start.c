@@ -75,7 +75,7 @@ static int set_user_and_workdir(struct http_call *call, struct e2b_start_request
 	/* EPERM comes from places like /proc, which only the command can look at. */
 	if (rc < 0 && rc != -EPERM)
 		return rc;
-	start->command.as_root = start->where.user->is_root;
+	start->command.user = start->where.user->account;
 	start->command.workdir = start->where.sandbox_path.path;
 	return 0;
 }

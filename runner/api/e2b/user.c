@@ -7,16 +7,15 @@
 #include "fs/base/path.h"
 #include "fs/base/text.h"
 #include "runner/job/job.h"
+#include "runner/sandbox/common/accounts.h"
 
 #define BASIC "Basic "
 
-static const struct e2b_user users[] = {
-	{ HOME_USER_NAME, HOME_USER_DIR },
-	{ "root", ROOT_HOME, true },
-};
+static const struct e2b_user root_user = { "root", ACCOUNT_ROOT_HOME, "root" };
+static const struct e2b_user default_user = { E2B_USER_NAME, E2B_USER_HOME };
 
-/* The only user of a job that wasn't made through E2B's API. */
-static const struct e2b_user plain_job_user = { "sandbox", ARTIFACTS_PATH };
+/* The default user of a job that has no artifacts at E2B_USER_HOME. */
+static const struct e2b_user plain_job_user = { ACCOUNT_SANDBOX_NAME, ARTIFACTS_PATH };
 
 static int name_in_header(struct http_call *call, struct buffer *name, struct error *err)
 {
@@ -42,23 +41,23 @@ int e2b_user_from_call(struct http_call *call, const struct e2b_user **out_user,
 		return rc;
 	name = name ?: buffer_text(&decoded);
 	AUTO_JOB struct job *job = job_get(call->jobs, &call->job);
-	if (job && !job_has_home_layout(job)) {
-		*out_user = &plain_job_user;
-		return !*name || strcmp(name, HOME_USER_NAME) == 0
-		               ? 0
-		               : http_call_fail(call, 401, err,
-		                                "a job that wasn't made through E2B's API has only "
-		                                "the default user");
+	if (!*name || strcmp(name, E2B_USER_NAME) == 0) {
+		bool has_home = !job || strcmp(job_artifacts_dir(job) ?: "", E2B_USER_HOME) == 0;
+		*out_user = has_home ? &default_user : &plain_job_user;
+		return 0;
 	}
-	for (size_t i = 0; i < ARRAY_SIZE(users); i++) {
-		if (!*name || strcmp(name, users[i].name) == 0) {
-			*out_user = &users[i];
-			return 0;
-		}
-	}
-	return http_call_fail(
-		call, 401, err,
-		"there is no user '%.100s': a sandbox has '" HOME_USER_NAME "' and 'root'", name);
+	if (job && !job_has_root_user(job))
+		return http_call_fail(
+			call, 401, err,
+			"a job that wasn't made through E2B's API, and has no image or "
+			"writable root, has only the default user");
+	if (strcmp(name, root_user.name) != 0)
+		return http_call_fail(call, 401, err,
+		                      "there is no user '%.100s': a sandbox has '" E2B_USER_NAME
+		                      "' and 'root'",
+		                      name);
+	*out_user = &root_user;
+	return 0;
 }
 
 int e2b_user_resolve_path(const struct e2b_user *user, const char *path, struct buffer *out,
@@ -80,7 +79,8 @@ int e2b_user_path_resolve(struct http_call *call, const char *path, struct e2b_u
 	int rc = e2b_user_from_call(call, &where->user, err)
 	                 ?: e2b_user_resolve_path(where->user, path, &where->path, err);
 	where->sandbox_path = (struct sandbox_path){ call->jobs, &call->job, where->path.data,
-		                                     http_call_waiter(call) };
+		                                     http_call_waiter(call),
+		                                     rc < 0 ? NULL : where->user->account };
 	return rc;
 }
 

@@ -5,9 +5,12 @@
 #include "runner/api/http/call.h"
 #include "runner/job/files/sandbox_path.h"
 
+#define E2B_USER_NAME "user"
+#define E2B_USER_HOME "/home/user" /* the artifacts_dir of every sandbox that the API makes */
+
 struct e2b_user {
 	const char *name, *home;
-	bool is_root;
+	const char *account; /* as a command names its user: NULL for the job's own */
 };
 
 /* Reads the user from Basic authorization or ?username=. The default is `user`, and an unknown name

@@ -148,7 +148,8 @@ static int check_unpaused(struct job *job, struct error *err)
 }
 
 int fileops_call_begin(struct fileops_call *call, struct jobs *jobs,
-                       const struct catalog_entry *entry, struct waiter waiter, struct error *err)
+                       const struct catalog_entry *entry, const char *user, struct waiter waiter,
+                       struct error *err)
 {
 	*call = (struct fileops_call){ job_get(jobs, entry), waiter, .fileops_wire = { -1 } };
 	if (!call->job)
@@ -160,7 +161,7 @@ int fileops_call_begin(struct fileops_call *call, struct jobs *jobs,
 	rc = check_unpaused(call->job, err);
 	if (rc < 0)
 		return rc;
-	return sandbox_start_fileops(call->job->sandbox.handle, &call->fileops_wire.fd, err);
+	return sandbox_start_fileops(call->job->sandbox.handle, user, &call->fileops_wire.fd, err);
 }
 
 void fileops_call_end(struct fileops_call *call)

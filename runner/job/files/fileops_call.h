@@ -22,10 +22,11 @@ struct fileops_call {
 	struct wire fileops_wire;
 };
 
-/* Waits for a sandbox that is being built, and returns with it locked. */
+/* Waits for a sandbox that is being built, and returns with it locked. `user` is NULL for the
+ * job's. */
 MUST_CHECK int fileops_call_begin(struct fileops_call *call, struct jobs *jobs,
-                                  const struct catalog_entry *entry, struct waiter waiter,
-                                  struct error *err);
+                                  const struct catalog_entry *entry, const char *user,
+                                  struct waiter waiter, struct error *err);
 void fileops_call_end(struct fileops_call *call);
 
 /* The job can't end while its sandbox is locked. Waiting for an answer unlocks the sandbox if the

@@ -58,7 +58,7 @@ static int begin_request(struct fileops_call *call, const struct sandbox_path *s
                          json_t *owned_request, json_t **out_answer, struct error *err)
 {
 	AUTO_JSON json_t *request = owned_request;
-	int rc = fileops_call_begin(call, sandbox_path->jobs, sandbox_path->job,
+	int rc = fileops_call_begin(call, sandbox_path->jobs, sandbox_path->job, sandbox_path->user,
 	                            sandbox_path->waiter, err);
 	fileops_call_unlock_sandbox(call);
 	if (rc == 0 &&

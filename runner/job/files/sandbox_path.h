@@ -21,6 +21,7 @@ struct sandbox_path {
 	const struct catalog_entry *job;
 	const char *path;
 	struct waiter waiter;
+	const char *user; /* whose rights apply; NULL for the job's user */
 };
 
 struct file_stat {
@@ -28,7 +29,7 @@ struct file_stat {
 	mode_t mode;
 	uint64_t size;
 	int64_t modified;
-	bool is_own, is_own_group; /* whether the owner, and the group, are the job user's */
+	bool is_own, is_own_group; /* whether the owner, and the group, are the call's user's */
 	const char *target;        /* of a link: the absolute path that it leads to; or NULL */
 	const json_t *xattrs;      /* an object of wire bytes; or NULL */
 };

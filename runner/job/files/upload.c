@@ -98,7 +98,9 @@ int upload_begin(struct jobs *jobs, const struct catalog_entry *entry,
 	*upload = (struct upload){ .pipe = -1 };
 	memcpy(upload->path, params->path, size);
 	int rc = params->allow_any_path ? 0 : check_path(params->path, err);
-	rc = rc ?: fileops_call_begin(&upload->call, jobs, entry, params->waiter, err);
+	rc = rc
+	             ?: fileops_call_begin(&upload->call, jobs, entry, params->user, params->waiter,
+	                                   err);
 	rc = finish_step(upload, rc ?: create_temporary(upload, params, err), err);
 	if (rc < 0)
 		upload_close(upload);

@@ -28,6 +28,7 @@ struct upload_params {
 	/* An object of strings (see runner/sandbox/fileops/fileops.h); may be NULL. */
 	const json_t *xattrs;
 	struct waiter waiter;
+	const char *user; /* whose rights apply; NULL for the job's user */
 };
 
 /* Waits for a sandbox that is being built. upload_begin(), upload_write() and upload_finish() give

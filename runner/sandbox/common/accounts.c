@@ -7,6 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/json.h"
+#include "fs/base/units.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/common/procfs.h"
 
@@ -240,6 +241,9 @@ static int read_account_file(const char *path, struct buffer *text, struct error
 	if (file < 0 || fstat(file, &status) < 0 || !S_ISREG(status.st_mode))
 		return 0;
 	int rc = io_read_file(AT_FDCWD, fd_path(file).text, ACCOUNT_FILE_BYTES_MAX, text, NULL);
+	if (rc == -EFBIG)
+		return error_msg(err, EFBIG, "the job's %s is over %s: shorten it", path,
+		                 size_format(ACCOUNT_FILE_BYTES_MAX).text);
 	return rc < 0 ? error_set(err, -rc, "read the job's %s", path) : 0;
 }
 

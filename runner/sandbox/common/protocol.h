@@ -26,7 +26,7 @@
  *    terminal, user?}                           others_alive, usage}
  *   {op: "signal", number, signal}              no answer
  *   {op: "kill", number}                        no answer
- *   {op: "fileops"} and a socket                on that socket, as fileops.h says
+ *   {op: "fileops", user?} and a socket         on that socket, as fileops.h says
  *   {op: "socket", family} and a socket         on that socket, {} with a new TCP one, or {error}
  *   {op: "connect"}, the proxy's handoff socket {event: "connected"} or {error}
  *    and a file of certificates

@@ -88,10 +88,3 @@ int rights_confine(const struct sandbox_rights *rights, uint64_t permitted, uint
 		return error_set(err, errno, "set no_new_privs");
 	return 0;
 }
-
-int rights_leave_init(const struct sandbox_rights *rights, struct error *err)
-{
-	if (identity_limit_capabilities(rights->of_user, rights->of_user) < 0)
-		return error_set(err, errno, "drop init's capabilities");
-	return 0;
-}

@@ -34,6 +34,3 @@ uint64_t rights_kept_by_init(const struct sandbox_rights *rights);
  * than the rights allow, and keeps only `permitted`, of which it uses `effective`. */
 MUST_CHECK int rights_confine(const struct sandbox_rights *rights, uint64_t permitted,
                               uint64_t effective, struct error *err);
-
-/* In a child of init: keeps only the rights of the job's user. */
-MUST_CHECK int rights_leave_init(const struct sandbox_rights *rights, struct error *err);

@@ -68,10 +68,6 @@ static bool has_real_root(const struct attestation *attestation)
 static bool identity_matches(const struct attestation *attestation)
 {
 	const struct sandbox_account *user = &attestation->spec->user;
-	struct sandbox_account by_policy =
-		account_default(attestation->spec->policy->uid, attestation->spec->policy->gid);
-	if (!user->name[0])
-		user = &by_policy;
 	uint64_t ids = has_real_root(attestation) ? ACCOUNT_IDS + (user->uid >= ACCOUNT_IDS) : 1;
 	return number(attestation, "uid") == user->uid && number(attestation, "gid") == user->gid &&
 	       number(attestation, "ids") == ids;
@@ -88,8 +84,7 @@ static bool privileges_match(const struct attestation *attestation)
 
 static bool root_is_read_only(const struct attestation *attestation)
 {
-	const struct sandbox_spec *spec = attestation->spec;
-	return (spec->writable_root && !spec->policy->limits_paths) ||
+	return sandbox_spec_is_root_writable(attestation->spec) ||
 	       flag(attestation, "read_only_root");
 }
 

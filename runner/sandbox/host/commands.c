@@ -239,14 +239,15 @@ static int send_with_socket(struct sandbox *sandbox, json_t *consumed, int extra
 	return rc;
 }
 
-int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err)
+int sandbox_start_fileops(struct sandbox *sandbox, const char *user, int *out_socket,
+                          struct error *err)
 {
 	AUTO_CLOSE int remount_result = -1;
 	int rc = overlays_update(sandbox, &remount_result, err);
 	if (rc < 0)
 		return rc;
-	return send_with_socket(sandbox, json_pack("{s:s}", "op", "fileops"), remount_result,
-	                        out_socket, err);
+	json_t *request = json_pack("{s:s, s:s*}", "op", "fileops", "user", user);
+	return send_with_socket(sandbox, request, remount_result, out_socket, err);
 }
 
 int sandbox_request_socket(struct sandbox *sandbox, int family, int *out_socket, struct error *err)
@@ -296,7 +297,7 @@ static int read_file(struct sandbox *sandbox, const char *path, int64_t deadline
 	if (!sandbox_wait_writable(sandbox, deadline))
 		return error_msg(err, ETIMEDOUT, "no answer came in time");
 	AUTO_CLOSE int socket = -1;
-	int rc = sandbox_start_fileops(sandbox, &socket, err);
+	int rc = sandbox_start_fileops(sandbox, NULL, &socket, err);
 	if (rc < 0)
 		return rc;
 	CLEANUP(wire_free) struct wire fileops = { socket };

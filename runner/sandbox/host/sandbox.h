@@ -128,9 +128,11 @@ bool sandbox_is_init(pid_t pid);
 MUST_CHECK int sandbox_read_file(struct sandbox *sandbox, const char *path, int64_t deadline,
                                  int *out_pipe, uint64_t *out_size, struct error *err);
 
-/* Gives the socket of a new fileops process (see fileops.h), without waiting for it. -EAGAIN while
- * init is behind with its requests. */
-MUST_CHECK int sandbox_start_fileops(struct sandbox *sandbox, int *out_socket, struct error *err);
+/* Gives the socket of a new fileops process (see fileops.h), without waiting for it. With a real
+ * root it has the rights of `user`, which is as for a command. -EAGAIN while init is behind with
+ * its requests. */
+MUST_CHECK int sandbox_start_fileops(struct sandbox *sandbox, const char *user, int *out_socket,
+                                     struct error *err);
 
 /* Gives a socket on which a message will bring an unconnected TCP socket of the sandbox's network.
  * -EAGAIN as for sandbox_start_fileops(). */

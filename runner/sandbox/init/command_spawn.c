@@ -63,7 +63,7 @@ static int set_each(const char *const *names, const char *value)
 	return rc;
 }
 
-static int set_network_variables(void)
+static int set_network_variables(const struct sandbox_spec *spec)
 {
 	static const char *const proxy[] = { PROXY_VARIABLES, NULL };
 	static const char *const direct[] = { NO_PROXY_VARIABLES, NULL };
@@ -71,6 +71,8 @@ static int set_network_variables(void)
 	char url[32];
 	(void)snprintf(url, sizeof(url), "http://127.0.0.1:%d", EGRESS_PORT);
 	int rc = set_each(proxy, url) ?: set_each(direct, OWN_HOSTS);
+	if (rc == 0 && spec->layers) /* Wget reads none of `trust` */
+		rc = setenv("SYSTEM_WGETRC", WGETRC_PATH, true);
 	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
 
@@ -112,7 +114,7 @@ static int set_environment(const struct sandbox_spec *spec, const struct sandbox
 	    setenv("JOBFS_JOB_ID", command->job_id, true) < 0 ||
 	    setenv("JOBFS_ARTIFACTS", ARTIFACTS_PATH, true) < 0)
 		return -1;
-	if (command->networked && set_network_variables() < 0)
+	if (command->networked && set_network_variables(spec) < 0)
 		return -1;
 	return put_each(command->env);
 }

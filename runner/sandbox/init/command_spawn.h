@@ -60,6 +60,11 @@ MUST_CHECK int switch_user_open_proc(struct error *err);
 MUST_CHECK int switch_user_look_up(const struct exec_context *context, const char *user,
                                    struct sandbox_account *out_account, struct error *err);
 
+/* In a fileops process, which is left with none of init's rights. With one id, every `user` is the
+ * job's. */
+MUST_CHECK int switch_user_for_files(const struct exec_context *context, const char *user,
+                                     struct error *err);
+
 /* In a command, which is left with none of init's rights and without `own_proc`. It may become
  * dumpable, so close every other descriptor of init first. */
 MUST_CHECK int switch_user(const struct exec_context *context,

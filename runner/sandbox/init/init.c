@@ -157,7 +157,8 @@ static int serve_fileops(struct init *init, const json_t *request, const struct 
 		return 0;
 	if (pid < 0)
 		error_describe(&err, errno, false, "%s", command_fork_failure(errno));
-	else if (rights_leave_init(&init->exec_context.rights, &err) == 0)
+	else if (switch_user_for_files(&init->exec_context, json_get_text(request, "user"), &err) ==
+	         0)
 		fileops_serve(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1,
 		              init->exec_context.spec);
 	IGNORE_RESULT(

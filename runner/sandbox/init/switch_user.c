@@ -36,25 +36,46 @@ static int load_filters(const struct exec_context *context, const struct sandbox
 	return seccomp_filter_load_for_command(context->filter, is_faked, err);
 }
 
-/* The command gets its pipes or its terminal too, or it could not open /dev/stdout. */
+static int leave_init(const struct exec_context *context, struct error *err)
+{
+	if (identity_limit_capabilities(context->rights.of_user, context->rights.of_user) < 0)
+		return error_set(err, errno, "drop init's capabilities");
+	return 0;
+}
+
+static int use_all_capabilities(struct error *err)
+{
+	if (identity_limit_capabilities(UINT64_MAX, UINT64_MAX) < 0)
+		return error_set(err, errno, "use init's capabilities");
+	return 0;
+}
+
+/* A change of ids can make a process dumpable. Until that is undone, its capabilities keep the job
+ * from tracing it. */
 static int set_ids(const struct exec_context *context, const struct sandbox_account *account,
                    struct error *err)
 {
 	uid_t uid = account->uid;
 	gid_t gid = account->gid;
-	if (identity_limit_capabilities(UINT64_MAX, UINT64_MAX) < 0)
+	uint64_t kept = capabilities_of(context, account);
+	if (prctl(PR_SET_KEEPCAPS, 1L) < 0 ||
+	    namespaces_set_groups(context->user, &context->spec->user, account) < 0 ||
+	    setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
+	    prctl(PR_SET_DUMPABLE, 0L) < 0 || identity_limit_capabilities(kept, kept) < 0)
 		return error_set(err, errno, "become the user '%s'", account->name);
-	int rc = load_filters(context, account, err);
+	return 0;
+}
+
+/* The user gets the command's pipes or terminal too, or it could not open /dev/stdout. */
+static int become_user(const struct exec_context *context, const struct sandbox_account *account,
+                       struct error *err)
+{
+	int rc = use_all_capabilities(err) ?: load_filters(context, account, err);
 	if (rc < 0)
 		return rc;
 	for (int fd = STDIN_FILENO; fd <= STDERR_FILENO; fd++)
-		IGNORE_RESULT(fchown(fd, uid, gid));
-	uint64_t kept = capabilities_of(context, account);
-	if (namespaces_set_groups(context->user, &context->spec->user, account) < 0 ||
-	    setresgid(gid, gid, gid) < 0 || setresuid(uid, uid, uid) < 0 ||
-	    identity_limit_capabilities(kept, kept) < 0)
-		return error_set(err, errno, "become the user '%s'", account->name);
-	return 0;
+		IGNORE_RESULT(fchown(fd, account->uid, account->gid));
+	return set_ids(context, account, err);
 }
 
 /* Waits for the end of `wait_end`, and maps the parent's ids. Its exit code is an errno. */
@@ -64,7 +85,7 @@ static _Noreturn void write_parents_maps(const struct exec_context *context,
 	char byte, process[48];
 	(void)snprintf(process, sizeof(process), "self/fd/%d/%d", context->own_proc, getppid());
 	const struct sandbox_account *job = &context->spec->user;
-	if (read(wait_end, &byte, 1) < 0 || identity_limit_capabilities(UINT64_MAX, UINT64_MAX) < 0)
+	if (read(wait_end, &byte, 1) < 0 || use_all_capabilities(NULL) < 0)
 		_exit(errno);
 	_exit(-namespaces_map_ids(process, account->uid, &account->gid, 1,
 	                          (struct job_user){ job->uid, job->gid }));
@@ -118,11 +139,10 @@ int switch_user(const struct exec_context *context, const struct sandbox_account
 {
 	const struct sandbox_account *job = &context->spec->user;
 	if (context->rights.root_kind == ROOT_KIND_REAL)
-		return set_ids(context, account, err);
+		return become_user(context, account, err);
 	if (account->uid == job->uid && account->gid == job->gid) {
 		close(context->own_proc);
-		return rights_leave_init(&context->rights, err)
-		               ?: load_filters(context, account, err);
+		return leave_init(context, err) ?: load_filters(context, account, err);
 	}
 	if (context->rights.nests_users)
 		return nest_user(context, account, err);
@@ -142,4 +162,13 @@ int switch_user_look_up(const struct exec_context *context, const char *user,
 	if (identity_limit_capabilities(UINT64_MAX, context->rights.of_user) < 0)
 		return error_set(err, errno, "set init's capabilities aside");
 	return account_look_up(user, out_account, err);
+}
+
+int switch_user_for_files(const struct exec_context *context, const char *user, struct error *err)
+{
+	if (!user || context->rights.root_kind != ROOT_KIND_REAL)
+		return leave_init(context, err);
+	struct sandbox_account account;
+	int rc = switch_user_look_up(context, user, &account, err) ?: use_all_capabilities(err);
+	return rc ?: set_ids(context, &account, err);
 }

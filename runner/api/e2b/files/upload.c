@@ -57,8 +57,12 @@ static int begin_file(struct e2b_upload_request *request, const char *name, uint
 	                                    text_to_json(path.data), "type", "file", "metadata",
 	                                    metadata)) < 0)
 		return error_oom(err);
-	struct upload_params params = { path.data, size, .allow_any_path = true, .xattrs = metadata,
-		                        .waiter = http_call_waiter(call) };
+	struct upload_params params = { path.data,
+		                        size,
+		                        .allow_any_path = true,
+		                        .xattrs = metadata,
+		                        .waiter = http_call_waiter(call),
+		                        .user = request->user->account };
 	return upload_begin(call->jobs, &call->job, &params, &request->upload, err);
 }
 
