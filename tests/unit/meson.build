@@ -6,6 +6,7 @@ sniffer_beside = custom_target(input: sniffer, output: 'jobfs-sniffer', command:
 
 # test_NAME.c, with the dependencies and the further sources that it needs.
 unit_tests = {
+  'accounts': {'uses': [sandbox_common]},
   'artifact': {'uses': [artifact], 'sources': sniffer_beside},
   'base': {'uses': [base]},
   'content': {'uses': [store]},
