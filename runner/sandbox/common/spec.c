@@ -117,14 +117,15 @@ static bool decode_root(const json_t *message, struct sandbox_spec *spec)
 json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, s:o, "
-	                 "s:o, s:o, s:o, s:o, s:o, s:o}",
+	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, "
+	                 "s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
 	                 "policy", encode_policy(spec->policy),
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
 	                 "has_home_layout", spec->has_home_layout,
 	                 "is_rootfs_layer", spec->is_rootfs_layer,
+	                 "has_image", spec->has_image,
 	                 "has_fake_root", spec->has_fake_root,
 	                 "allow_sudo", spec->allow_sudo,
 	                 "user", account_encode(&spec->user),
@@ -159,6 +160,7 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
 		.store = wire_to_bytes(json_object_get(message, "store")),
 		.is_rootfs_layer = json_get_flag(message, "is_rootfs_layer"),
+		.has_image = json_get_flag(message, "has_image"),
 		.has_fake_root = json_get_flag(message, "has_fake_root"),
 		.allow_sudo = json_get_flag(message, "allow_sudo"),
 	};

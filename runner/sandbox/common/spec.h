@@ -71,8 +71,10 @@ struct sandbox_spec {
 	const char *artifacts_dir; /* canonical: where the artifacts are shown too; or NULL */
 
 	/* Host paths from the mount. With either, the root is an overlay, and `rootfs` is NULL. */
-	const char *const *layers; /* the image's trees, top first and ended by NULL; or NULL */
+	const char *const *layers; /* the frozen trees, top first and ended by NULL; or NULL */
 	const char *writable_root; /* the directory that holds upper/ and work/; or NULL */
+	bool has_image; /* if not, a layer has just a job's changes, and the policy's paths are the
+	                   host's */
 
 	struct sandbox_account user; /* whom commands run as, unless they name another user */
 	bool has_fake_root; /* without an overlay, a command may run as a root that has no powers */

@@ -8,8 +8,12 @@
 
 #include "runner/sandbox/common/namespaces.h"
 
-/* Shown from the host's or the template's root, where it has them. None is a place for credentials,
- * which rules out the likes of gitconfig, pip.conf, npmrc, maven and ssl/private. */
+enum {
+	PATTERN_MATCHES_MAX = 64 /* each costs a mount, and an image chooses how many there are */
+};
+
+/* Shown from the host's root, a template's or an image's, where it has them. None is a place for
+ * credentials, which rules out the likes of gitconfig, pip.conf, npmrc, maven and ssl/private. */
 static const char *const host_patterns[] = {
 	/* Finding programs and libraries */
 	"/etc/alternatives",
@@ -61,7 +65,7 @@ static void plan_host_files(struct mount_plan *plan)
 	for (size_t i = 0; i < ARRAY_SIZE(host_patterns); i++) {
 		glob_t found = { 0 };
 		if (glob(host_patterns[i] + 1, GLOB_NOSORT | GLOB_NOMAGIC, NULL, &found) == 0)
-			for (size_t j = 0; j < found.gl_pathc; j++)
+			for (size_t j = 0; j < MIN(found.gl_pathc, PATTERN_MATCHES_MAX); j++)
 				add_unless_shown(plan, found.gl_pathv[j]);
 		globfree(&found);
 	}

@@ -1,4 +1,7 @@
-/* own_layer.c - writing the sandbox's own layer (see root_overlay.h). */
+/* own_layer.c - writing the sandbox's own layer (see root_overlay.h).
+ *
+ * A function that has no `err` returns 0, or -1 with errno set.
+ */
 #include "runner/sandbox/setup/root_overlay.h"
 
 #include <fcntl.h>
@@ -29,8 +32,6 @@ static void close_directory(struct layer_directory *directory)
 	close_fd(&directory->own);
 	close_fd(&directory->preview);
 }
-
-/* As system calls, these return 0, or -1 with errno. */
 
 static int create(int directory, const char *name, const struct layer_item *item)
 {
@@ -125,8 +126,7 @@ static bool is_held(const struct mount_entry *entry)
 	       (entry->kind == MOUNT_ENTRY_CA_BUNDLE && !entry->is_fixed);
 }
 
-/* The system's CA bundle is a link, so that a job that replaces it keeps no copy of the job's CA.
- */
+/* The system's CA bundle is a link, so that no copy-up brings the job's CA into the upper. */
 static struct layer_item describe_item(const struct sandbox_spec *spec,
                                        const struct mount_entry *entry)
 {

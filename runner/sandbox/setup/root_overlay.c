@@ -11,9 +11,7 @@
 #include "runner/sandbox/setup/rootfs.h"
 #include "runner/sandbox/setup/sources.h"
 
-/* Paths in the stage. The job sees the layers' in its mount table, so they tell nothing of the
- * host.
- */
+/* Paths in the stage. They are relative, since the job's mount table shows those of the layers. */
 #define OWN_LAYER "own"
 #define PREVIEW "preview"
 #define MERGED "merged"
@@ -40,12 +38,12 @@ static int attach_layers(struct mount_plan *plan, struct error *err)
 }
 
 /* Mounts the image's layers below the layer `top`, and gives the overlay's root. `rest` follows
- * them in the options. Without xino, a file would be on another device than its directory. */
+ * them in the options. */
 static int mount_overlay(const struct sandbox_spec *spec, const char *path, const char *top,
                          const char *rest, struct error *err)
 {
 	AUTO_BUFFER struct buffer options = { 0 };
-	buffer_printf(&options, "userxattr,index=off,xino=on,lowerdir=%s", top);
+	buffer_printf(&options, "userxattr,index=off,lowerdir=%s", top);
 	for (size_t i = 0; spec->layers && spec->layers[i]; i++)
 		buffer_printf(&options, "%s%zu", *top || i > 0 ? ":" : "", i);
 	if (!buffer_printf(&options, "%s", rest))
@@ -75,7 +73,7 @@ static int make_own_layer(struct mount_plan *plan, struct error *err)
 	if (layer < 0)
 		return error_set(err, errno, "make the sandbox's own layer");
 	AUTO_CLOSE int preview = mount_overlay(spec, PREVIEW, spec->writable_root ? UPPER : "",
-	                                       ":" TMPFS_EMPTY_DIRECTORY, err);
+	                                       ":" TMPFS_EMPTY_DIRECTORY ",xino=off", err);
 	if (preview < 0)
 		return preview;
 	int rc = spec->layers ? plan_image(plan, preview, err) : 0;
@@ -105,8 +103,10 @@ int root_overlay_mount(struct mount_plan *plan, struct error *err)
 	int rc = attach_layers(plan, err) ?: make_own_layer(plan, err);
 	if (rc < 0)
 		return rc;
-	const char *upper = spec->writable_root ? ",upperdir=" UPPER ",workdir=" WORK : "";
-	AUTO_CLOSE int root = mount_overlay(spec, MERGED, OWN_LAYER, upper, err);
+	/* Without xino, a file would be on another device than its directory. */
+	const char *rest =
+		spec->writable_root ? ",xino=on,upperdir=" UPPER ",workdir=" WORK : ",xino=on";
+	AUTO_CLOSE int root = mount_overlay(spec, MERGED, OWN_LAYER, rest, err);
 	if (root < 0)
 		return root;
 	rc = spec->writable_root ? prepare_for_writing(spec, root, err) : 0;
