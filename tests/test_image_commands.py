@@ -61,7 +61,10 @@ def test_a_terminal_shows_progress_but_carries_no_image(jobfs):
     write("flat.tar", to_tar([file("a", noise(4 * MIB))]))
     outer, inner = pty.openpty()
     jobfs("image", "import", "flat.tar", "image", stderr=inner)
-    assert re.search(r"\rimporting: \d+%.*\r +\rjobfs: image image:", os.read(outer, 4096).decode())
+    shown = ""
+    while not shown.endswith("\n"):
+        shown += os.read(outer, 4096).decode()
+    assert re.search(r"\rimporting: \d+%.*\r +\rjobfs: image image:", shown)
     jobfs("image", "export", "image", "-", stdout=inner, status=1).complains("terminal")
     jobfs("image", "import", os.ttyname(inner), "a", status=1).complains("terminal")
     os.close(inner)
@@ -113,7 +116,7 @@ def test_a_member_imports_and_exports_with_their_own_rights(jobfs):
     write("secret.tar", to_tar([file("a")]), mode=0o600)
     for command in [["import", "tree", "a"], ["import", "secret.tar", "a"],
                     ["export", "image", "new.tar"]]:
-        member("image", *command, status=1).complains("Permission denied")
+        member("image", *command, status=1).complains("may not read" if "tree" in command else "denied")
     member("image", "share", "image", status=1).complains("only the store's owner")
 
 

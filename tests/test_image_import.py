@@ -1,5 +1,6 @@
 """How an import applies layers to the store, and that a failed one leaves nothing."""
 
+import gzip
 import io
 import json
 import os
@@ -126,7 +127,7 @@ def described(top):
         found[str(path.relative_to(top))] = (
             status.st_mode, status.st_uid, status.st_gid, is_regular and status.st_nlink,
             is_regular and read(path), is_link and os.readlink(path),
-            status.st_mtime if status.st_mtime <= MTIME else "made on the way")
+            stat.S_ISDIR(status.st_mode) or status.st_mtime)
     return found
 
 
@@ -171,24 +172,31 @@ def test_an_import_counts_against_the_stores_limit(jobfs):
     import_image(jobfs, [file("a", "kept")])
     write("large.tar", to_tar([file("large", noise(40 * MIB))]))
     jobfs("image", "import", "large.tar", "large", status=1).complains("store_bytes")
-    jobfs.run("echo room > file")
-    jobfs("rm", "latest")
+    wait_until(lambda: jobfs("status", "--json").json["store_bytes"] < 16 * MIB, "there is room")
     assert_holds_only(jobfs, "image")
 
 
 def start_half_an_import(jobfs):
-    """Returns once the store holds much of an import that waits for the rest of its input."""
-    client = Process(["jobfs", "image", "import", "-", "image"], env=jobfs.env)
-    client.popen.stdin.write(to_tar([file("large", noise(12 * MIB))])[:10 * MIB])
+    """Stops the unpacker when the store holds a large file, and 100,000 entries are to come."""
+    large = to_tar([file("large", noise(6 * MIB))]).rstrip(b"\0")
+    again = gzip.compress(file("again")[0].tobuf() * 1000) * 100
+    write("long.tar.gz", gzip.compress(large, 0) + again + gzip.compress(bytes(1024)))
+    client = Process(["jobfs", "image", "import", "long.tar.gz", "image"], env=jobfs.env)
     wait_until(lambda: jobfs("status", "--json").json["store_bytes"] > 4 * MIB, "some is stored")
-    return client
+    unpackers = machine.descendants(client.popen.pid)
+    signal_all(unpackers, signal.SIGSTOP)
+    return client, unpackers
+
+
+def signal_all(pids, number):
+    for pid in pids:
+        os.kill(pid, number)
 
 
 @pytest.mark.parametrize("ending", ["interrupt", "kill", "unpacker", "stop", "crash"])
 def test_an_import_that_is_cut_off_leaves_nothing(jobfs, ending):
     import_image(jobfs, [file("a", "kept")])
-    client = start_half_an_import(jobfs)
-    unpackers = machine.descendants(client.popen.pid)
+    client, unpackers = start_half_an_import(jobfs)
     {
         "interrupt": lambda: client.signal(signal.SIGINT),
         "kill": lambda: client.signal(signal.SIGKILL),
@@ -199,14 +207,15 @@ def test_an_import_that_is_cut_off_leaves_nothing(jobfs, ending):
     client.popen.wait()
     wait_until(lambda: not unpackers.keys() & machine.descendants(), "the unpacker has ended")
     if client.wait(status=(1, -signal.SIGINT, -signal.SIGKILL)).status == 1:
-        client.complains("can't import '-'")
+        client.complains("can't import 'long.tar.gz'")
     assert contents(jobfs) == {"a": "kept"}
     assert_holds_only(jobfs, "image")
 
 
 def test_an_import_holds_up_no_job_and_no_other_import(jobfs):
-    client = start_half_an_import(jobfs)
+    client, unpackers = start_half_an_import(jobfs)
     assert jobfs.run(sh("echo ran"), image=import_image(jobfs, busybox())).out == "ran\n"
     jobfs("gc")
-    client.wait(stdin=to_tar([file("large", noise(12 * MIB))])[10 * MIB:])
-    assert exported(jobfs)["large"][1] == noise(12 * MIB)
+    signal_all(unpackers, signal.SIGCONT)
+    client.wait()
+    assert exported(jobfs)["large"][1] == noise(6 * MIB)

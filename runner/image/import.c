@@ -77,9 +77,7 @@ static int apply_to_layer(struct import *import, struct stream_record *record, s
 		rc = error_msg(err, EFBIG,
 		               "the image has too many files, or their names and extended "
 		               "attributes are too long");
-	if (rc == 0 || rc == -ENOSPC) /* A full store is no fault of the entry. */
-		return rc;
-	return error_wrap(err, rc, "at '%.200s'", buffer_text(&import->path));
+	return rc < 0 ? error_wrap(err, rc, "at '%.200s'", buffer_text(&import->path)) : 0;
 }
 
 static int apply_record(struct import *import, struct stream_record *record, struct error *err)
