@@ -146,8 +146,8 @@ def test_random_layers_give_the_tree_that_umoci_gives(jobfs, tmp):
 
 def assert_holds_only(jobfs, name):
     assert [image["name"] for image in jobfs("image", "ls", "--json").json["images"]] == [name]
+    wait_until(lambda: jobfs("du", "--json").json["logical_bytes"] == len("kept"), "the rest is gone")
     jobfs("gc")
-    assert jobfs("du", "--json").json["logical_bytes"] == len("kept")
     assert jobfs.stored_bytes() < 2 * MIB
 
 
@@ -177,9 +177,9 @@ def test_an_import_counts_against_the_stores_limit(jobfs):
 
 
 def start_half_an_import(jobfs):
-    """Stops the unpacker when the store holds a large file, and 100,000 entries are to come."""
+    """Stops the unpacker when the store holds a large file, and 50,000 entries are to come."""
     large = to_tar([file("large", noise(6 * MIB))]).rstrip(b"\0")
-    again = gzip.compress(file("again")[0].tobuf() * 1000) * 100
+    again = gzip.compress(file("again")[0].tobuf() * 1000) * 50
     write("long.tar.gz", gzip.compress(large, 0) + again + gzip.compress(bytes(1024)))
     client = Process(["jobfs", "image", "import", "long.tar.gz", "image"], env=jobfs.env)
     wait_until(lambda: jobfs("status", "--json").json["store_bytes"] > 4 * MIB, "some is stored")

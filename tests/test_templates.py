@@ -1,12 +1,11 @@
 """Templates: a root file system from a directory or a tarball, with a policy and inputs."""
 
-import fcntl
 import gzip
 import io
 import os
 import re
 import shutil
-import stat
+import signal
 import tarfile
 
 import pytest
@@ -73,7 +72,9 @@ def sh(script):
 
 
 def cached(jobfs):
-    return sorted((jobfs.store / "rootfs-cache").glob("*"))
+    """The ids of the images that tarballs became, once what was deleted is committed."""
+    jobfs("du")
+    return jobfs.sql("SELECT id FROM image WHERE source NOT NULL ORDER BY id")
 
 
 def test_a_job_sees_the_templates_root_and_nothing_of_the_hosts(jobfs, either):
@@ -183,13 +184,12 @@ def test_what_a_tarball_keeps_and_what_it_loses(jobfs, pack, format):
          *(entry(f"names/{name}") for name in names), format=format)
     job = jobfs.run(sh("cd /x; cat absolute hard shut/twice; stat -c %Y absolute"), template="t")
     assert job.out == "1231234567890\n"
-    [root] = cached(jobfs)
-    assert {path: stat.filemode(os.lstat(root / "x" / path).st_mode)
-            for path in snapshot(root / "x")} == {
+    listed = jobfs.run(sh("cd /x; find * | xargs stat -c '%n %A'"), template="t").out
+    assert dict(map(str.split, listed.splitlines())) == {
         "absolute": "-rw-r--r--", "setuid": "-rwxr-xr-x", "hard": "-rwxr-xr-x",
         "shut": "drwxr-xr-x", "shut/twice": "-rw-r--r--"}
-    assert os.stat(root / "x/absolute").st_uid == os.getuid()
-    assert sorted(os.listdir(root / "names")) == sorted(names)
+    job = jobfs.run(sh('printf "%s\\n" /names/*'), template="t")
+    assert sorted(os.fsdecode(job.stdout).split()) == sorted(f"/names/{name}" for name in names)
 
 
 def test_a_hostile_tarball_touches_nothing_outside_and_leaves_nothing(jobfs, tmp, pack):
@@ -238,11 +238,11 @@ def test_a_file_that_is_no_root_file_system(jobfs, pack):
 
 
 @pytest.mark.root_only
-def test_unpacking_leaves_room_on_the_stores_disk(jobfs, tmp, pack, tmpfs):
-    pack(entry("large", content=bytes(20 * MIB)))
-    small = jobfs.other(store=tmpfs("270M") / "store")
+def test_a_tarball_that_the_stores_disk_has_no_room_for(jobfs, tmp, pack, tmpfs):
+    pack(entry("large", content=noise(40 * MIB)))
+    small = jobfs.other(store=tmpfs("40M") / "store")
     small.configure(read(jobfs.store / "config.yaml"))
-    small.refuses("has room for only", template="t")
+    small.refuses("template 't'", "disk", template="t")
     assert cached(small) == []
 
 
@@ -253,9 +253,9 @@ def test_jobs_that_start_together_share_one_unpacking(jobfs, pack):
     [out] = {job.wait().out for job in jobs}
     jobfs("stop")
     assert out.startswith("1000\n")
-    [root] = cached(jobfs)
-    write(root / "many/marker")
-    assert jobfs.run(sh("ls /many | wc -l"), template="t").out == "1001\n"
+    [image] = cached(jobfs)
+    assert jobfs.run(sh("ls /many | wc -l"), template="t").out == "1000\n"
+    assert cached(jobfs) == [image] and jobfs("image", "ls", "--json").json["images"] == []
 
 
 def test_a_new_tarball_is_for_new_jobs_and_the_old_root_goes_when_it_is_unused(jobfs, pack):
@@ -264,11 +264,12 @@ def test_a_new_tarball_is_for_new_jobs_and_the_old_root_goes_when_it_is_unused(j
     for version in "23":
         pack(entry("v/n", content=version.encode()))
         assert jobfs.run(sh("cat /v/n"), template="t").out == version
+    [_, newest] = cached(jobfs)
     jobfs("gc")
     assert len(cached(jobfs)) == 2
     assert old.send().wait().out == "1"
     jobfs("gc")
-    assert [read(root / "v/n") for root in cached(jobfs)] == [b"3"]
+    assert cached(jobfs) == [newest]
     jobfs("stop")
     jobfs.configure("")
     jobfs("gc")
@@ -279,24 +280,41 @@ def unpackers():
     return [pid for pid, name in machine.descendants().items() if name == "jobfs-unpacker"]
 
 
-def test_a_cancel_does_not_wait_for_the_unpacker(jobfs, pack):
-    pack()
-    os.mkdir(jobfs.store / "rootfs-cache")
-    cache = os.open(jobfs.store / "rootfs-cache", os.O_RDONLY)
-    fcntl.flock(cache, fcntl.LOCK_EX)
+def start_unpacking(jobfs, pack):
+    """Starts a job, and stops its unpacker when the store holds a part of the tarball."""
+    pack(entry("large", content=noise(6 * MIB)), entry("last"))
+    tar = read("image.tar")
+    last = tar.index(b"last\0\0\0\0", 6 * MIB)
+    write("image.tar", tar[:last] + tar[last:last + 512] * 50000 + bytes(1024))
+    jobfs("status")
     job = jobfs.start(sh("true"), template="t")
-    wait_until(unpackers, "the unpacker waits")
-    jobfs("cancel", job.id)
-    assert job.wait(status=None).ending == ("interrupted", "cancelled") and not unpackers()
-    os.close(cache)
+    wait_until(lambda: jobfs("status", "--json").json["store_bytes"] > 4 * MIB, "some is stored")
+    for pid in unpackers():
+        os.kill(pid, signal.SIGSTOP)
+    return job
+
+
+def test_a_cancel_does_not_wait_for_the_unpacker(jobfs, pack):
+    first = start_unpacking(jobfs, pack)
+    second = jobfs.start(sh("true"), template="t")
+    wait_until(lambda: second.id in jobfs.job_ids, "a second job waits for the first")
+    for job in [second, first]:
+        jobfs("cancel", job.id)
+        assert job.wait(status=None).ending == ("interrupted", "cancelled")
+    assert not unpackers() and cached(jobfs) == []
 
 
 def test_a_crash_while_unpacking_leaves_no_half_root(jobfs, pack):
-    pack(*(entry(f"many/{number}") for number in range(5000)))
-    jobfs("status")
-    job = jobfs.start(sh("true"), template="t")
-    wait_until(lambda: list(jobfs.store.glob("rootfs-cache/*/many")), "it is being unpacked")
+    job = start_unpacking(jobfs, pack)
     jobfs.crash()
     job.wait(status=None)
-    assert jobfs.run(sh("ls /many | wc -l"), template="t").out == "5000\n"
-    assert len(cached(jobfs)) == 1
+    assert cached(jobfs) == []
+    assert jobfs.run(sh("ls /last; wc -c < /large"), template="t").out == f"/last\n{6 * MIB}\n"
+
+
+def test_the_directory_of_unpacked_tarballs_is_deleted(jobfs, tmp):
+    write(tmp / "outside/kept")
+    write(jobfs.store / "rootfs-cache/root/bin/sh")
+    os.symlink(tmp / "outside", jobfs.store / "rootfs-cache/root/link")
+    jobfs("status")
+    assert not (jobfs.store / "rootfs-cache").exists() and os.listdir("outside") == ["kept"]

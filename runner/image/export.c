@@ -22,7 +22,7 @@ static int send_config(struct image_export *export, const json_t *config, struct
 	if (!text)
 		return error_oom(err);
 	struct stream_record record = { STREAM_CONFIG, .bytes = text, .length = strlen(text) };
-	return stream_write(&export->writer, &record, err);
+	return image_stream_write(&export->writer, &record, err);
 }
 
 static int send_xattrs(struct image_export *export, const struct layer_entry *entry,
@@ -35,7 +35,7 @@ static int send_xattrs(struct image_export *export, const struct layer_entry *en
 		rc = volume_get_xattr(entry->volume, entry->stat.st_ino, name, &value, err);
 		struct stream_record record = { STREAM_XATTR, name, .bytes = buffer_text(&value),
 			                        .length = value.size };
-		rc = rc ?: stream_write(&export->writer, &record, err);
+		rc = rc ?: image_stream_write(&export->writer, &record, err);
 	}
 	return rc;
 }
@@ -50,7 +50,7 @@ static int send_blocks(struct image_export *export, struct handle *file, struct 
 			                      .length = (size_t)got };
 		offset += data.length;
 		export->done += data.length;
-		int rc = stream_write(&export->writer, &data, err)
+		int rc = image_stream_write(&export->writer, &data, err)
 		                 ?: progress_report(export->progress, "exporting", export->done,
 		                                    export->total, err);
 		if (rc < 0)
@@ -94,7 +94,7 @@ static int send_node(struct image_export *export, const struct layer_entry *entr
 		.mtime = stat->st_mtim.tv_sec * SECOND + stat->st_mtim.tv_nsec,
 		.size = kind_of(entry) == STREAM_FILE ? (uint64_t)stat->st_size : 0,
 	};
-	int rc = stream_write(&export->writer, &record, err);
+	int rc = image_stream_write(&export->writer, &record, err);
 	if (rc == 0 && (record.kind == STREAM_FILE || record.kind == STREAM_DIRECTORY))
 		rc = send_xattrs(export, entry, err);
 	return rc < 0 || record.size == 0 ? rc : send_data(export, entry, err);
@@ -109,12 +109,13 @@ static int send_entry(void *context, const struct layer_entry *entry, struct err
 static int send_image(struct image_export *export, const struct image_info *info, struct error *err)
 {
 	int rc = send_config(export, info->oci_config, err)
-	                 ?: stream_write(&export->writer, &(struct stream_record){ STREAM_LAYER },
-	                                 err);
+	                 ?: image_stream_write(&export->writer,
+	                                       &(struct stream_record){ STREAM_LAYER }, err);
 	if (rc < 0)
 		return rc;
 	return layers_walk(&info->stack, send_entry, export, err)
-	               ?: stream_write(&export->writer, &(struct stream_record){ STREAM_END }, err);
+	               ?: image_stream_write(&export->writer, &(struct stream_record){ STREAM_END },
+	                                     err);
 }
 
 int image_export(const struct image *image, const struct image_transfer *transfer,

@@ -103,7 +103,8 @@ static int apply_stream(struct import *import, struct error *err)
 	struct stream_reader reader = { import->transfer->stream, import->transfer->cancel_fd };
 	struct stream_record record;
 	do {
-		int rc = stream_read(&reader, &record, err) ?: apply_record(import, &record, err);
+		int rc = image_stream_read(&reader, &record, err)
+		                 ?: apply_record(import, &record, err);
 		if (rc < 0)
 			return rc;
 	} while (record.kind != STREAM_END);

@@ -22,7 +22,7 @@ void layer_writer_close(struct layer_writer **writer);
 
 #define AUTO_LAYER_WRITER CLEANUP(layer_writer_close)
 
-/* Takes a LAYER, an entry, an XATTR, a DATA or the END, as stream_read() has checked it. */
+/* Takes a LAYER, an entry, an XATTR, a DATA or the END, as image_stream_read() has checked it. */
 MUST_CHECK int layer_writer_apply(struct layer_writer *writer, const struct stream_record *record,
                                   struct error *err);
 

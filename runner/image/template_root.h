@@ -21,7 +21,6 @@ struct template_roots {
 struct template_root {
 	char *path;          /* A directory. */
 	struct image *image; /* A tarball's image, which has one layer. */
-	int lease;           /* Only for template_root(). */
 };
 
 /* A tarball is imported when it is first used and after each change, which takes a while:
@@ -38,17 +37,3 @@ MUST_CHECK int template_roots_collect(struct template_roots *roots, struct error
 
 /* Deletes the directory into which a store of format 1 unpacked tarballs, and logs a failure. */
 void template_roots_remove_cache(const char *store_path);
-
-#define TEMPLATE_ROOT_NONE ((struct template_root){ .lease = -1 })
-
-/* Gives the directory of a template's root. A tarball is unpacked when it is first used and after
- * each change, which takes a while: -ECANCELED as soon as cancel_fd is readable. */
-MUST_CHECK int template_root(const struct job_template *template, const char *store_path,
-                             int cancel_fd, struct template_root *out_root, struct error *err);
-
-/* Call it once the sandbox is gone. Leaves `root` as TEMPLATE_ROOT_NONE. */
-void template_release(struct template_root *root);
-
-/* Removes what was unpacked and is neither in use nor the present content of a template. */
-MUST_CHECK int templates_collect(const struct templates *templates, const char *store_path,
-                                 struct error *err);
