@@ -26,7 +26,8 @@ def test_an_image_is_listed_shown_replaced_and_removed(jobfs):
     image = jobfs("image", "import", "--json", "-", "other:1", stdin=read("a.tar")).json
     assert image == jobfs("image", "show", "--json", "other:1").json
     assert (image["size_bytes"], image["config"]["User"]) == (5, "app")
-    assert re.fullmatch(r"IMAGE .*\nother:1 +default +no .* 5 B\ntools .*\n", jobfs("image", "ls").out)
+    table = jobfs("image", "ls").out
+    assert re.fullmatch(r"IMAGE .*\nother:1 +default +no .* 5 B\ntools .*\n", table)
     shown = jobfs("image", "show", "tools").out
     assert "sh -c 'a b'" in shown and "note=\\x1b[2J" in shown
 
@@ -116,7 +117,8 @@ def test_a_member_imports_and_exports_with_their_own_rights(jobfs):
     write("secret.tar", to_tar([file("a")]), mode=0o600)
     for command in [["import", "tree", "a"], ["import", "secret.tar", "a"],
                     ["export", "image", "new.tar"]]:
-        member("image", *command, status=1).complains("may not read" if "tree" in command else "denied")
+        reason = "may not read" if "tree" in command else "Permission denied"
+        member("image", *command, status=1).complains(reason)
     member("image", "share", "image", status=1).complains("only the store's owner")
 
 
@@ -188,7 +190,8 @@ def test_only_a_registry_on_loopback_may_lack_a_certificate(jobfs, fake_skopeo, 
         ("127.0.0.1.registry.example/a", False), ("localhost.registry.example/a", False),
         ("localhost/a", True), ("127.0.0.2:5000/a", True), ("[::1]:5000/a", True),
     ]:
-        called = jobfs("image", "pull", reference, "a", status=1).complains(f" docker://{reference} ")
+        called = jobfs("image", "pull", reference, "a", status=1)
+        called.complains(f" docker://{reference} ")
         assert ("tls-verify=false" in called.err) == is_local
 
 

@@ -5,6 +5,7 @@ import io
 import json
 import os
 import random
+import re
 import signal
 import stat
 import tarfile
@@ -26,8 +27,8 @@ def exported(jobfs, name="image"):
         [manifest] = json.load(archive.extractfile("index.json"))["manifests"]
         [layer] = json.load(blob(manifest))["layers"]
         with tarfile.open(fileobj=blob(layer)) as tar:
-            return {os.path.normpath(info.name): (info, info.isreg() and tar.extractfile(info).read())
-                    for info in tar}
+            return {os.path.normpath(info.name):
+                    (info, info.isreg() and tar.extractfile(info).read()) for info in tar}
 
 
 def contents(jobfs):
@@ -43,7 +44,8 @@ def test_a_whiteout_removes_only_what_lower_layers_made(jobfs):
         whiteout("gone"), whiteout("tree"), whiteout("missing/too"), whiteout("kept/file"),
         file("own", "new"), whiteout("own"),
         file("both/sub/new", "new"), hard_link("both/link", "kept"), whiteout("both"),
-        file("shut/before", "new"), directory("shut/sub"), opaque("shut"), file("shut/after", "new"),
+        file("shut/before", "new"), directory("shut/sub"), opaque("shut"),
+        file("shut/after", "new"),
     ]
     import_image(jobfs, lower, upper)
     assert sorted(exported(jobfs)) == [
@@ -75,7 +77,7 @@ def test_a_directory_has_the_metadata_of_its_last_entry(jobfs):
         directory("b", 0o1777, uid=5, mtime=5, xattrs={"user.new": "2"}),
     ])
     found = {path: (info.mode, info.uid, info.gid, info.mtime,
-                    [key[len("SCHILY.xattr."):] for key in info.pax_headers if "SCHILY.xattr" in key])
+                    re.findall(r"SCHILY.xattr.(\S+)", " ".join(info.pax_headers)))
              for path, (info, _) in exported(jobfs).items()}
     assert found["a"] == (0o2770, 0, 50, MTIME, ["user.old"])
     assert found["a/own"] == (0o644, 0, 7, MTIME, [])
@@ -146,7 +148,7 @@ def test_random_layers_give_the_tree_that_umoci_gives(jobfs, tmp):
 
 def assert_holds_only(jobfs, name):
     assert [image["name"] for image in jobfs("image", "ls", "--json").json["images"]] == [name]
-    wait_until(lambda: jobfs("du", "--json").json["logical_bytes"] == len("kept"), "the rest is gone")
+    wait_until(lambda: jobfs("du", "--json").json["logical_bytes"] == len("kept"), "the rest goes")
     jobfs("gc")
     assert jobfs.stored_bytes() < 2 * MIB
 
@@ -158,6 +160,7 @@ def test_an_entry_that_cannot_be_applied_fails_the_import(jobfs):
         ("link a directory", directory("d"), hard_link("bad", "d")),
         ("more than 40 symbolic links", symlink("bad", "bad"), file("bad/a")),
         ("deeper than 256", symlink("bad", "d/" * 256), file("bad/a")),
+        ("more than 1024 names", symlink("bad", "d/../" * 600), file("bad/bad/a")),
         ("more than 255 bytes", symlink("bad", "n" * 256), file("bad/a")),
         ("too many extended", file("bad", xattrs={f"user.{n}": "x" * 60000 for n in range(3)})),
     ]:

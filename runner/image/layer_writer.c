@@ -16,6 +16,7 @@
 
 enum {
 	LINKS_FOLLOWED_MAX = 40, /* as in Linux */
+	LOOKUPS_MAX = 1024,      /* for one path, so that long targets can't make an entry slow */
 };
 
 /* One name of a resolved path. */
@@ -49,6 +50,7 @@ struct layer_writer {
 
 	/* The path that was resolved last. The first step is the top, and steps[depth] its end. */
 	size_t depth;
+	unsigned links_followed, lookups;
 	struct path_step steps[STREAM_DEPTH_MAX + 1];
 };
 
@@ -142,6 +144,9 @@ static int add_step(struct layer_writer *writer, const char *name, size_t size, 
 		                 parent->name);
 	if (writer->depth == STREAM_DEPTH_MAX)
 		return error_msg(err, ELOOP, "it is nested deeper than %d", STREAM_DEPTH_MAX);
+	if (++writer->lookups > LOOKUPS_MAX)
+		return error_msg(err, ELOOP, "its symbolic links lead through more than %d names",
+		                 LOOKUPS_MAX);
 	if (size > NAME_MAX)
 		return error_set(err, ENAMETOOLONG, "a name has more than %d bytes", NAME_MAX);
 	struct path_step *step = &writer->steps[++writer->depth];
@@ -150,25 +155,24 @@ static int add_step(struct layer_writer *writer, const char *name, size_t size, 
 }
 
 /* Adds the steps of `path`. It follows the last name too if `follows_last`. */
-static int walk(struct layer_writer *writer, const char *path, bool follows_last, unsigned *links,
+static int walk(struct layer_writer *writer, const char *path, bool follows_last,
                 struct error *err);
 
 /* Replaces the last step, a symbolic link, with the steps of its target. */
 /* NOLINTNEXTLINE(misc-no-recursion): LINKS_FOLLOWED_MAX bounds it. */
-static int follow_link(struct layer_writer *writer, unsigned *links, struct error *err)
+static int follow_link(struct layer_writer *writer, struct error *err)
 {
-	if (++*links > LINKS_FOLLOWED_MAX)
+	if (++writer->links_followed > LINKS_FOLLOWED_MAX)
 		return error_msg(err, ELOOP, "it leads through more than %d symbolic links",
 		                 LINKS_FOLLOWED_MAX);
 	AUTO_BUFFER struct buffer target = { 0 };
 	uint64_t ino = writer->steps[writer->depth--].stat.st_ino;
 	return volume_read_link(writer->layer, ino, &target, err)
-	               ?: walk(writer, buffer_text(&target), true, links, err);
+	               ?: walk(writer, buffer_text(&target), true, err);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion) */
-static int walk(struct layer_writer *writer, const char *path, bool follows_last, unsigned *links,
-                struct error *err)
+static int walk(struct layer_writer *writer, const char *path, bool follows_last, struct error *err)
 {
 	if (*path == '/')
 		writer->depth = 0;
@@ -181,7 +185,7 @@ static int walk(struct layer_writer *writer, const char *path, bool follows_last
 		int rc = add_step(writer, path, size, err);
 		bool follows = !writer->is_strict && (path[size] || follows_last);
 		if (rc == 0 && follows && S_ISLNK(writer->steps[writer->depth].stat.st_mode))
-			rc = follow_link(writer, links, err);
+			rc = follow_link(writer, err);
 		if (rc < 0)
 			return rc;
 	}
@@ -193,9 +197,9 @@ static int resolve(struct layer_writer *writer, const char *path, bool follows_l
                    struct error *err)
 {
 	writer->depth = 0;
-	unsigned links = 0;
+	writer->links_followed = writer->lookups = 0;
 	return volume_stat(writer->layer, LAYER_TOP_INO, &writer->steps[0].stat, err)
-	               ?: walk(writer, path, follows_last, &links, err);
+	               ?: walk(writer, path, follows_last, err);
 }
 
 static int set_mtime(struct layer_writer *writer, uint64_t ino, int64_t mtime, struct error *err)
