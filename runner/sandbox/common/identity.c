@@ -20,9 +20,17 @@ enum {
 /* The kernel allows a map 340 lines of 33 bytes. */
 #define ID_MAP_BYTES_MAX (16 * KIB)
 
+/* In a sandbox's user namespace getuid() gives the job's user, which may be 0 under any daemon. */
+static bool is_daemons_root;
+
+__attribute__((constructor)) static void note_starting_user(void)
+{
+	is_daemons_root = getuid() == 0;
+}
+
 bool identity_is_root(void)
 {
-	return getuid() == 0;
+	return is_daemons_root;
 }
 
 static bool ids_exist(const char *map_path, uint32_t id, uint32_t count)
@@ -171,5 +179,6 @@ int identity_become(struct job_user user, struct error *err)
 	    setresuid(user.uid, user.uid, user.uid) < 0 ||
 	    identity_limit_capabilities(kept, kept) < 0)
 		return error_set(err, errno, "become the jobs' user %u", user.uid);
+	is_daemons_root = false;
 	return 0;
 }
