@@ -64,6 +64,7 @@ def test_a_members_own_private_file_can_be_an_input(member):
 @pytest.mark.parametrize("closed", ["data", "data/secret"])
 @pytest.mark.parametrize("granted", ["data", "data/secret"])
 @pytest.mark.parametrize("grant", ["input", "ro", "policy"])
+@pytest.mark.usefixtures("job_user")
 def test_a_member_cannot_read_roots_file_through_a_job(jobfs, member, tmp, grant, granted, closed):
     secret = write(tmp / "data/secret", "classified")
     os.chmod(closed, 0o700)
@@ -98,6 +99,7 @@ def test_a_member_cannot_mount_over_roots_directory(jobfs, member, tmp):
     ("jobfs-member:root", 0o700, True), ("root:jobfs-stranger", 0o705, True),
 ])
 @pytest.mark.parametrize("top", ["root", "jobfs-control"])
+@pytest.mark.usefixtures("job_user")
 def test_below_a_granted_path_a_job_reads_what_its_caller_can(member, tmp, top, owner, mode,
                                                               readable):
     file = write(tmp / "data/below/file", "content")
@@ -119,6 +121,7 @@ def test_a_caller_with_more_groups_than_can_be_mapped(jobfs, member):
     assert job.out == "content"
 
 
+@pytest.mark.usefixtures("job_user")
 def test_roots_policy_does_not_make_a_job_the_owner_of_roots_files(jobfs, tmp):
     secret = write(tmp / "data/secret", mode=0o600)
     policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {tmp}/data]}}\n"
@@ -140,6 +143,7 @@ def test_inherited_paths_stay_the_operators_choice(jobfs, member, tmp):
 
 
 @pytest.mark.parametrize("granted", ["data/unmapped", "data"])
+@pytest.mark.usefixtures("job_user")
 def test_where_owners_cannot_be_mapped_a_job_reads_no_more_than_its_caller(member, tmp, granted):
     os.makedirs("data/unmapped")
     host("timeout 30 mount -t ramfs -o mode=755 ramfs data/unmapped")

@@ -21,7 +21,7 @@ def succeeds(call, *arguments):
     try:
         call(*arguments)
     except OSError as error:
-        assert error.errno in (errno.EACCES, errno.ECONNREFUSED, errno.ENXIO), error
+        assert error.errno in (errno.EACCES, errno.ECONNREFUSED, errno.ENXIO, errno.EROFS), error
         return False
     return True
 
@@ -87,6 +87,7 @@ def mount_tmpfs(path, options="mode=755"):
 
 
 @pytest.mark.parametrize("grant", ["input", "ro", "policy", "template"])
+@pytest.mark.usefixtures("job_user")
 def test_each_kind_of_grant(jobfs, tmp, serve, grant):
     serve("data/deep")
     jobfs.configure(f"templates: {{t: {{inputs: [{tmp}/data]}}}}\n")
@@ -124,6 +125,7 @@ def listen_in_artifacts():
         signal.pause()
 
 
+@pytest.mark.usefixtures("job_user")
 def test_another_jobs_files(jobfs):
     other = jobfs.create()
     other.exec("echo content > file")
@@ -155,6 +157,7 @@ def test_a_jobs_own_sockets_and_fifos_work(jobfs):
         assert job.exec(python(use_own_endpoints, place)).json == EVERYTHING, place
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_socket_that_appears_later(jobfs, serve):
     os.mkdir("data")
     job = jobfs.create(input="data")
@@ -265,6 +268,7 @@ def test_a_command_sees_past_another_jobs_file_that_is_open(jobfs):
         assert job.exec("cat /inputs/live/out/file").out == text
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_grant_that_is_mounted_again_keeps_its_masks_and_scratch(jobfs, tmp):
     write("project/file", "old")
     os.mkdir("project/build")
@@ -330,6 +334,7 @@ def test_btrfs_subvolumes_keep_their_files_apart(either_daemon, btrfs, serve):
         assert_only_files_pass(job, f"/inputs/data/{place}", f"disk/data/{place}")
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_store_stays_hidden_when_the_host_moves_it(jobfs, tmp):
     write("project/a/main.py")
     inner = jobfs.other(store=tmp / "project/a/store")
@@ -343,6 +348,7 @@ def test_a_store_stays_hidden_when_the_host_moves_it(jobfs, tmp):
 
 
 @pytest.mark.root_only
+@pytest.mark.usefixtures("job_user")
 def test_mounts_below_a_grant(either_daemon, serve):
     places = ["data", "data/beside", "data/way", "data/way/a b", "data/way/a b/in/nested"]
     for place in places[3:]:
@@ -357,6 +363,7 @@ def test_mounts_below_a_grant(either_daemon, serve):
 
 
 @pytest.mark.root_only
+@pytest.mark.usefixtures("job_user")
 def test_a_socket_that_is_itself_mounted_below_a_grant(either_daemon, serve):
     serve("elsewhere")
     for name in os.listdir("elsewhere"):

@@ -1,4 +1,4 @@
-"""Root in a job with an image or a writable root: what it can do, and that it gains nothing outside.
+"""Root in a job with an image or a writable root: what it can do, and that it gains nothing else.
 
 The tests that take the fixture `job_user` run the other confinement tests again as this root.
 """

@@ -96,6 +96,7 @@ def test_the_machine_is_as_it_was_meant_to_be(jobfs):
         assert check["detail"] == "memory (v2), pids (v2), cpu (v2)"
 
 
+@pytest.mark.usefixtures("job_user")
 def test_memory(limited):
     assert limited.run(python(hog, 8), memory=f"{LIMIT}M").json == 8 * MIB
     job = limited.run(python(hog, 2 * LIMIT), status=137, memory=f"{LIMIT}M")
@@ -124,6 +125,7 @@ def test_a_job_outlives_a_command_that_ran_out_of_memory(limited):
     limited("finish", "j")
 
 
+@pytest.mark.usefixtures("job_user")
 def test_scratch_counts_as_memory(limited):
     job = limited.run(f"head -c {2 * LIMIT}M /dev/zero > /tmp/big", status=137, memory=f"{LIMIT}M")
     assert job.ending == ("failure", "out_of_memory")
@@ -147,6 +149,7 @@ def test_a_fraction_of_a_cpu_is_a_number_in_the_record_which_is_a_policy_again(l
     assert again.record["policy_hash"] == record["policy_hash"]
 
 
+@pytest.mark.usefixtures("job_user")
 def test_cpus(limited):
     """A busy machine can only make it slower. It may start with one period's share in hand."""
     job = limited.run(python(spin, 0.2), cpus="0.25")
@@ -164,6 +167,7 @@ def test_a_limit_that_cannot_be_enforced_is_refused(unlimited, limit, value):
     unlimited.refuses(f"limits.{limit}", policy=write("p.yaml", policy))
 
 
+@pytest.mark.usefixtures("job_user")
 def test_pids_are_exact_and_each_jobs_own(either):
     full = either.start("for _ in 1 2 3 4; do sleep 600 & done; echo ready; read", pids="5")
     full.expect("ready")
@@ -174,6 +178,7 @@ def test_pids_are_exact_and_each_jobs_own(either):
     full.send().wait()
 
 
+@pytest.mark.usefixtures("job_user")
 def test_there_is_a_limit_on_pids_that_nobody_asked_for_and_the_job_cannot_raise(either):
     job = either.run("ulimit -Hu; ulimit -u 5000", status=1)
     assert int(job.out) <= 4097 and "not permitted" in job.err
@@ -198,6 +203,7 @@ def test_a_fork_bomb_ends_with_its_timeout_and_leaves_other_jobs(either):
     either("finish", "j")
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_job_cannot_pose_as_its_init(jobfs):
     def reach(pid):
         seize, libc = 0x4206, ctypes.CDLL(None)

@@ -196,6 +196,7 @@ def test_a_connection_that_never_completes_holds_up_no_other(jobfs, network):
     stuck.wait(137)
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_job_without_network_has_no_trace_of_one(jobfs):
     job = jobfs.create()
     assert not [name for name in environment(job) if "PROXY" in name.upper() or "CERT" in name]
@@ -204,6 +205,7 @@ def test_a_job_without_network_has_no_trace_of_one(jobfs):
     assert proxies() == []
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_job_gets_only_the_certificates_of_the_operators_file(jobfs, network):
     api = network.serve()
     root = network.authority.file.read_text()
@@ -269,6 +271,7 @@ def test_repeats_are_counted_and_kinds_are_capped(jobfs, network):
     assert "denied 1143 attempts" in job.err and len(job.err.splitlines()) < 10
 
 
+@pytest.mark.usefixtures("job_user")
 def test_a_proxy_that_dies_lets_nothing_through_and_takes_no_file(jobfs, network):
     api = network.serve()
     policy = network.policy(api.endpoint())

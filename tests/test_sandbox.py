@@ -27,7 +27,7 @@ def attempt(action, *arguments):
 
 
 @pytest.fixture
-def denial(jobfs):
+def denial(jobfs, job_user):
     """The error that an action gets in a job. The job goes first, as the action may use it up."""
     def run(action, *arguments, **options):
         command = python(attempt, action, *arguments)
@@ -48,9 +48,10 @@ def call(name, *arguments):
 
 
 @pytest.mark.kernel
-def test_host_files_are_out_of_reach(denial, tmp):
+def test_host_files_are_out_of_reach(jobfs, denial, tmp):
     assert denial(read, write(tmp / "secret", "x")) in HIDDEN
-    assert denial(write, tmp / "planted") in HIDDEN + READ_ONLY
+    jobfs.run(python(attempt, write, tmp / "planted"))  # which a writable root keeps to itself
+    assert not (tmp / "planted").exists()
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/dev/shm"])
@@ -72,6 +73,7 @@ def test_the_store_and_other_jobs_are_out_of_reach(jobfs, denial):
 
 
 @pytest.mark.parametrize("grant", ["ro", "policy"])
+@pytest.mark.usefixtures("job_user")
 def test_a_store_inside_a_granted_directory_stays_hidden(jobfs, tmp, grant):
     shared = tmp / "shared"
     write(shared / "visible", "x")
@@ -98,6 +100,7 @@ def test_an_abstract_socket_of_the_host_is_out_of_reach(denial, tmp):
 
 
 @pytest.mark.kernel
+@pytest.mark.usefixtures("job_user")
 def test_the_only_network_is_a_loopback_of_its_own(jobfs):
     def talk_to_itself():
         with socket.create_server(("127.0.0.1", 0)) as server:
@@ -128,6 +131,7 @@ def test_the_hosts_shared_memory_is_out_of_reach(denial):
 
 
 @pytest.mark.kernel
+@pytest.mark.usefixtures("job_user")
 def test_every_namespace_is_its_own(jobfs):
     kinds = ["user", "mnt", "pid", "net", "ipc", "uts", "cgroup"]
     command = ["readlink", *(f"/proc/self/ns/{kind}" for kind in kinds)]
@@ -177,6 +181,7 @@ def test_the_environment_starts_clean(jobfs):
                      "MODE": "a=b c", "EMPTY": ""}
 
 
+@pytest.mark.usefixtures("job_user")
 def test_no_process_in_the_sandbox_shows_the_hosts_environment(jobfs):
     jobfs.env["API_TOKEN"] = "hunter2"
     assert "hunter2" in jobfs.host("cat /proc/self/environ").out
@@ -184,6 +189,7 @@ def test_no_process_in_the_sandbox_shows_the_hosts_environment(jobfs):
     assert "JOBFS_JOB_ID" in found and "hunter2" not in found
 
 
+@pytest.mark.usefixtures("job_user")
 def test_no_descriptor_is_inherited(jobfs):
     command = ["ls", "/proc/self/fd"]  # ls itself opens 3
     with open(write("secret")) as file:
@@ -211,6 +217,7 @@ def test_the_system_is_read_only_and_shows_nothing_private(jobfs):
     "mv file renamed", "mkdir directory", "touch -d 2001-01-01 file",
 ])
 @pytest.mark.parametrize("grant", ["input", "ro"])
+@pytest.mark.usefixtures("job_user")
 def test_what_is_granted_cannot_be_changed(jobfs, tmp, grant, change):
     write(tmp / "data/file", "original", mode=0o666)
     (tmp / "data").chmod(0o777)
@@ -225,6 +232,7 @@ def test_what_is_granted_cannot_be_changed(jobfs, tmp, grant, change):
 
 @pytest.mark.root_only
 @pytest.mark.kernel
+@pytest.mark.usefixtures("job_user")
 def test_a_mount_below_an_input_is_read_only_too(jobfs, tmp, tmpfs):
     disk = tmpfs("1M")
     disk.chmod(0o777)
@@ -236,6 +244,7 @@ def test_a_mount_below_an_input_is_read_only_too(jobfs, tmp, tmpfs):
 
 
 @pytest.mark.parametrize("place", ["/tmp", "/sandbox", "/dev/shm"])
+@pytest.mark.usefixtures("job_user")
 def test_scratch_is_private_capped_and_not_kept(jobfs, place):
     policy = write("policy.yaml", "version: 1\nlimits: {scratch: 4MiB}\n")
     assert host(python(fill, "big", 8 * MIB)).json == [8 * MIB, None]
@@ -255,16 +264,18 @@ def test_init_reaps_orphans(jobfs):
 
 
 @pytest.mark.kernel
+@pytest.mark.usefixtures("job_user")
 def test_the_job_cannot_end_its_init(jobfs):
     job = jobfs.run("kill -KILL 1 || true; kill -STOP 1 || true; echo alive > file")
     assert job.statuses == {"file": "available"}
 
 
 @pytest.mark.parametrize("change, init", [
-    ("renice -n 5", "-p 1"), ("renice -n 5", "-g 1"), ("renice -n 5", "-u sandbox"),
-    ("ionice -c 3", "-p 1"), ("ionice -c 3", "-P 1"), ("ionice -c 3", "-u 1000"),
+    ("renice -n 5", "-p 1"), ("renice -n 5", "-g 1"), ("renice -n 5", "-u $UID"),
+    ("ionice -c 3", "-p 1"), ("ionice -c 3", "-P 1"), ("ionice -c 3", "-u $UID"),
     ("chrt --idle", "-p 0 1"), ("prlimit --nofile=64", "-p 1"),
 ])
+@pytest.mark.usefixtures("job_user")
 def test_the_job_can_slow_itself_but_not_its_init(jobfs, change, init):
     itself = "-p 0 $$" if change.startswith("chrt") else "-p $$"
     job = jobfs.run(f"{change} {itself}; echo slowed; {change} {init}", status=1)
