@@ -85,7 +85,7 @@ caller's rights.
 
 # IMAGES
 
-All but *share* and *commit* take *--tenant* _NAME_. *import*, *pull* and
+Each *image* command but *share* takes *--tenant* _NAME_. *import*, *pull* and
 *commit* end with a summary on stderr, unless given *--quiet*.
 
 *image import* _SOURCE_ _NAME_ [*--ref* _NAME_]
