@@ -98,6 +98,7 @@ def test_a_writable_root_needs_no_image(jobfs):
                     writable_root=True)
     assert root_diff(jobfs, job.id)["added"] == ["/workspace/a"]
     assert jobfs.run("cat /workspace/a; echo b > /workspace/a", **{"from": job.id}).out == "a\n"
+    jobfs.run("cat /workspace/a && ! touch /b", read_only_root=True, **{"from": job.id})
     jobfs.refuses("its own root", image=import_busybox(jobfs), **{"from": job.id})
 
 
@@ -185,6 +186,20 @@ def test_a_template_sets_the_root_and_a_request_cant_change_it(jobfs):
     jobfs.refuses("'image'", template="fixed", image=import_image(jobfs, [file("a")]))
     jobfs.refuses("'user'", template="fixed", user="root")
     jobfs.refuses("'writable_root'", template="fixed", read_only_root=True)
+
+
+def test_the_artifacts_dir_shows_nothing_that_the_operator_hides(jobfs):
+    jobfs.configure(TEMPLATES)
+    image = import_busybox(jobfs, directory("srv"), file("srv/key", "private", 0o600),
+                           directory("opt"), file("opt/a", "public"), symlink("usr/to-opt", "/opt"))
+    jobfs.refuses("/srv/key", template="fixed", artifacts_dir="/srv")
+    assert jobfs.run(sh("cat a"), template="fixed", artifacts_dir="/opt").out == "public"
+
+    policy = write("usr.yaml", "version: 1\nfilesystem_policy: {read_only: [/usr], "
+                               "read_write: [/tmp]}\n")
+    jobfs.refuses("policy", "/opt", image=image, policy=policy, artifacts_dir="/opt")
+    jobfs.refuses("link", image=image, policy=policy, artifacts_dir="/usr/to-opt")
+    jobfs.run(sh("test $PWD = /new"), image=image, policy=policy, artifacts_dir="/new")
 
 
 def test_a_template_can_be_for_some_tenants(jobfs):

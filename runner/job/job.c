@@ -92,11 +92,6 @@ const char *job_template_name(const struct job *job)
 	return job->plan.template ? job->plan.template->name : NULL;
 }
 
-bool job_has_home_layout(const struct job *job)
-{
-	return job->plan.spec.has_home_layout;
-}
-
 bool job_has_root_user(const struct job *job)
 {
 	return plan_has_overlay(&job->plan) || job->plan.spec.has_fake_root;

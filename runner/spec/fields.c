@@ -138,7 +138,6 @@ const struct spec_field spec_fields[] = {
 	{ "trial", &field_type_bool, AT(is_trial), SET_BY_HOST, FIELD_NOT_A_GRANT },
 
 	/* For E2B's sandboxes. */
-	{ "home_layout", &field_type_bool, AT(has_home_layout), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "fake_root", &field_type_bool, AT(has_fake_root), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "login", &field_type_string, AT(login), SET_BY_DAEMON, FIELD_NOT_A_GRANT },
 	{ "offline", &field_type_bool, AT(is_offline), SET_BY_DAEMON, FIELD_RESOLVED },

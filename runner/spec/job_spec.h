@@ -60,7 +60,6 @@ struct job_spec {
 	size_t grant_count;
 	struct sandbox_space *spaces; /* a missing space is made, unless it is read-only */
 	size_t space_count;
-	bool has_home_layout; /* the artifacts are the home of "user", who may act as root */
 
 	char **env;           /* NAME=VALUE, for every command */
 	char **secrets;       /* VAR@HOST[,HOST] */

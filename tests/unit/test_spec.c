@@ -19,9 +19,9 @@ static const char every_field[] =
 	"[\"hidden\"],"
 	" \"labels\": {\"k\": \"v\"}, \"tenant\": \"x\", \"workdir\": \"d\", \"tty\": true,"
 	" \"limits\": {\"pids\": 5, \"timeout\": 0}, \"lifetime\": 7, \"trial\": true,"
-	" \"home_layout\": true, \"fake_root\": true, \"image\": \"i\", \"writable_root\": false,"
+	" \"fake_root\": true, \"image\": \"i\", \"writable_root\": false,"
 	" \"user\": \"u\", \"login\": \"l\", \"artifacts_dir\": \"/w\", \"offline\": true, "
-        "\"private_ports\": true}";
+	"\"private_ports\": true}";
 
 static void every_field_survives_encoding(void **state)
 {
@@ -71,7 +71,7 @@ static void a_caller_sets_only_its_own_fields(void **state)
 		assert_int_equal(decode_one(host_only[i], SET_BY_HOST), 0);
 		assert_int_equal(decode_one(host_only[i], SET_BY_HTTP), -EPERM);
 	}
-	assert_int_equal(decode_one("home_layout", SET_BY_HOST), -EPERM);
+	assert_int_equal(decode_one("fake_root", SET_BY_HOST), -EPERM);
 	assert_int_equal(decode_one("workdir", SET_BY_HTTP), 0);
 	EACH_SPEC_FIELD (field)
 		assert_true(field->setter != SET_BY_HTTP ||

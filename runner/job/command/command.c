@@ -101,7 +101,6 @@ int command_new(struct job *job, const struct command_request *request,
 	*command = (struct job_command){
 		.timeout = request->timeout,
 		.terminal = request->terminal || job->plan.spec.terminal,
-		.as_root = request->as_root,
 		.awaits_output = request->awaits_output,
 		.wake_fd = eventfd(0, EFD_CLOEXEC | EFD_NONBLOCK),
 		.refs = 1,

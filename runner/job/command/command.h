@@ -32,7 +32,6 @@ struct command_request {
 	int64_t timeout;         /* 0 for none. */
 	bool detached;           /* No input, and the output goes to the logs alone. */
 	bool awaits_output;      /* The end waits a moment for output from children. */
-	bool as_root;            /* Only in a job with the home layout. */
 	bool terminal;
 	struct terminal_size window; /* `window` and `term` apply only to a terminal. */
 	const char *term;            /* For $TERM; may be NULL. */

@@ -25,7 +25,7 @@ struct job_command {
 	char **argv, **env;
 	char *workdir, *user; /* Each may be NULL. */
 	int64_t timeout;
-	bool terminal, as_root, awaits_output;
+	bool terminal, awaits_output;
 	bool first;         /* The job was made for this command. */
 	bool ends_job;      /* The job ends with this command. */
 	int wake_fd;        /* An eventfd that wakes the command's thread. */

@@ -95,7 +95,6 @@ static int start(struct job_command *command, struct sandbox *sandbox, struct er
 		.columns = window.columns,
 		.user = command->user,
 		.image_env = image ? image_info(image)->config.env : NULL,
-		.as_root = command->as_root,
 	};
 	memcpy(params.stdio, console_command_stdio(command->console), sizeof(params.stdio));
 	command->limit_hits = job_get_limit_hits(job);
