@@ -185,7 +185,7 @@ def test_root_can_mount_nothing_and_reach_no_device_or_namespace(real):
         }
         return {name: attempt(action) for name, action in actions.items()}
 
-    results = real.run(try_all, image=import_debian(real)).json
+    results = real.run(try_all, **AS_ROOT).json
     assert len(results) == 18 and set(results.values()) <= {"EPERM", "EACCES", "EROFS"}, results
 
 
@@ -291,11 +291,14 @@ def test_the_launcher_calls_nothing_that_uses_nss_or_loads_a_library(jobfs):
 
 @pytest.mark.root_only
 def test_e2bs_calls_act_as_the_user_that_they_name(real):
-    real.configure("templates: {base: {writable_root: true}}\n")
-    box = Control(Api.serve(real)).create()
-    box.job.exec("mkdir -m 700 /closed", user="root")
+    real.configure("templates: {base: {image: busybox}}\n")
+    control = Control(Api.serve(real))
+    import_busybox(real, Env=["PATH=/bin"])
+    box = control.create()
+    box.job.exec(sh("mkdir -m 700 /closed"), user="root")
     box("POST", "/files?path=/closed/file&username=root", b"content",
         {"Content-Type": "application/octet-stream"})
     assert box("GET", "/files?path=/closed/file&username=root").body == b"content"
     box("GET", "/files?path=/closed/file", status=403)
-    assert box.run("id -un; stat -c %U /closed") == "user\nroot\n"
+    assert box.run("id -un; stat -c %U /closed; echo $PATH").split() == [
+        "user", "root", "/home/user/.local/bin:/bin"]

@@ -76,18 +76,18 @@ static int set_network_variables(const struct sandbox_spec *spec)
 	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
 
-/* E2B's users expect what pip installs for them to be found. */
-static int set_account_variables(const struct sandbox_spec *spec,
-                                 const struct sandbox_account *account)
+static int set_account_variables(const struct sandbox_account *account)
 {
 	static const char *const names[] = { "USER", "LOGNAME", NULL };
-	if (set_each(names, account->name) < 0 || setenv("SHELL", account->shell, true) < 0)
-		return -1;
-	if (!spec->has_fake_root || account->uid == 0)
-		return 0;
-	char path[ACCOUNT_PATH_MAX + sizeof("/.local/bin:" DEFAULT_PATH)];
-	(void)snprintf(path, sizeof(path), "%s/.local/bin:" DEFAULT_PATH, account->home);
-	return setenv("PATH", path, true);
+	return set_each(names, account->name) ?: setenv("SHELL", account->shell, true);
+}
+
+/* E2B's users expect what pip installs for them to be found. */
+static int add_home_to_path(const struct sandbox_account *account)
+{
+	AUTO_BUFFER struct buffer path = { 0 };
+	buffer_printf(&path, "%s/.local/bin:%s", account->home, getenv("PATH") ?: DEFAULT_PATH);
+	return path.failed ? -1 : setenv("PATH", path.data, true);
 }
 
 static int put_each(char **variables)
@@ -106,13 +106,15 @@ static int set_environment(const struct sandbox_spec *spec, const struct sandbox
 	    setenv("HOME", account->home, true) < 0 || setenv("LANG", "C.UTF-8", true) < 0)
 		return -1;
 	bool has_users = spec->has_fake_root || sandbox_spec_has_overlay(spec);
-	if (has_users && set_account_variables(spec, account) < 0)
+	if (has_users && set_account_variables(account) < 0)
 		return -1;
 	if (command->terminal && setenv("TERM", "xterm", true) < 0)
 		return -1;
 	if (put_each(command->image_env) != 0 ||
 	    setenv("JOBFS_JOB_ID", command->job_id, true) < 0 ||
 	    setenv("JOBFS_ARTIFACTS", ARTIFACTS_PATH, true) < 0)
+		return -1;
+	if (spec->has_fake_root && account->uid != 0 && add_home_to_path(account) < 0)
 		return -1;
 	if (command->networked && set_network_variables(spec) < 0)
 		return -1;
