@@ -52,6 +52,36 @@ def test_a_checkpoint_copies_no_row_of_the_root_and_a_commit_neither(jobfs):
     assert count_rows() == before
 
 
+def test_a_file_that_is_open_and_deleted_is_no_part_of_a_checkpoint(jobfs):
+    job = jobfs.create(image=import_busybox(jobfs), workdir="/artifacts")
+    job.exec(sh("""
+        seq 20000 | tee /deleted > deleted; echo kept > /kept
+        exec 3< /deleted 4< deleted; rm /deleted deleted
+        sleep 100 > /dev/null 2>&1 &
+    """))
+    assert jobfs.sql("select bytes, exact from volume where kind in (3, 5) order by id")[-2:] == [
+        "0|1", "5|1"]
+    fork = jobfs.run(["cat", "/kept"], root_bytes="64K", max_bytes="64K", **{"from": job.id})
+    assert fork.out == "kept\n"
+
+
+def test_a_checkpoint_has_the_root_and_the_artifacts_as_of_one_moment(jobfs):
+    job = jobfs.create(image=import_busybox(jobfs), workdir="/artifacts")
+    job.exec(sh("""
+        mkdir /first
+        for n in $(seq 3000); do true > /first/$n; true > $n; done > /dev/null 2>&1 &
+    """))
+    for _ in range(5):
+        job.exec(["true"])
+    job.cancel()
+    for number in range(2, 7):
+        counter = jobfs.run(sh("ls /first | wc -l; ls /artifacts | wc -l"),
+                            **{"from": f"{job.id}@{number}"})
+        in_root, in_artifacts = map(int, counter.out.split())
+        assert in_root - in_artifacts in (0, 1)
+    assert in_root > 0
+
+
 def test_what_a_root_replaces_counts_against_the_history(jobfs):
     jobfs.configure("limits: {history_bytes: 250KiB}")
     job = jobfs.create(image=import_busybox(jobfs), input=write_inputs(5, 100 * KIB))

@@ -182,6 +182,9 @@ static void end_epoch(struct volume *volume, uint32_t number, int64_t id, enum v
 	frozen_volume.id = id;
 	frozen_volume.kind = kind;
 	frozen_volume.history_bytes = 0;
+	/* It shows no unlinked file, so a fork needn't count its files again. */
+	quota_subtract_orphans(volume, &frozen_volume);
+	frozen_volume.exact = !volume->finalize_failed && change_queue_is_drained(volume);
 	checkpoint_volume_row_put(&volume->taken, &frozen_volume, volume->row.id);
 	if (number == 0)
 		volume->replaced.original_epoch = volume->row.epoch;

@@ -1,8 +1,8 @@
 /* internal.h - volumes, nodes, directories and files in memory, for this folder only.
  *
  * Locks are taken in this order: a volume's `publish_lock`, a file's lock, its volume's, the
- * tree's, then the store's. Unless its comment says otherwise, a function here needs the volume's
- * lock held.
+ * tree's, then the store's. A checkpoint alone locks two volumes: a root, then its artifacts.
+ * Unless its comment says otherwise, a function here needs the volume's lock held.
  *
  * A file is sealed when its blob holds all that was written, and finalized when it also has no
  * writer and the blob is hashed. Assertions cite these invariants by number:
@@ -365,6 +365,8 @@ void node_unlink(struct volume *volume, struct node *parent, struct node *node);
 /* quota.c */
 void quota_add_node(struct volume *volume, const struct node *node);
 void quota_subtract_node(struct volume *volume, const struct node *node);
+/* Takes the files that are unlinked and open out of a copy of the volume's row. */
+void quota_subtract_orphans(struct volume *volume, struct volume_row *totals);
 /* Counts all nodes again, for an assertion. It suits only a volume that is wholly in memory. */
 bool quota_totals_match_nodes(struct volume *volume);
 uint64_t quota_name_cost(const struct node *parent, const char *name);

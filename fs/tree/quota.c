@@ -58,6 +58,18 @@ void quota_subtract_node(struct volume *volume, const struct node *node)
 	account(volume, node, -1);
 }
 
+void quota_subtract_orphans(struct volume *volume, struct volume_row *totals)
+{
+	ASSERT_HELD(&volume->lock);
+	LIST_EACH (link, &volume->unlinked_nodes) {
+		const struct node *node = CONTAINER_OF(link, struct node, unlinked_link);
+		if (!is_open(node))
+			continue;
+		totals->bytes -= node->row.size;
+		totals->files--;
+	}
+}
+
 bool quota_totals_match_nodes(struct volume *volume)
 {
 	uint64_t bytes = 0, files = 0;
