@@ -8,6 +8,7 @@
 #include "fs/base/parallel.h"
 #include "fs/bucket/import.h"
 #include "fs/bucket/periodic_task.h"
+#include "fs/store/reader_pool.h"
 
 #define FULL_LISTING_EVERY (SECOND * 6 * 3600)
 /* A larger index waits for its turn, so that only one is in memory. */

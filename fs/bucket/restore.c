@@ -10,6 +10,7 @@
 #include "fs/store/content/staging.h"
 #include "fs/store/gc/gc.h"
 #include "fs/store/internal.h"
+#include "fs/store/reader_pool.h"
 
 enum {
 	/* In one batch: 8 MiB on average, and 24 at most. */

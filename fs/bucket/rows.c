@@ -3,44 +3,9 @@
 #include <inttypes.h>
 
 #include "fs/bucket/remote.h"
-#include "fs/store/committer.h"
 #include "fs/store/content/chunk.h"
 #include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
-
-static int run_batch(struct db *db, void *batch, struct error *err)
-{
-	return batch_run(batch, db, err);
-}
-
-static int commit_batch(struct db *db, void *batch, struct error *err)
-{
-	return db_transaction(db, run_batch, batch, err);
-}
-
-int batch_commit_now(struct store *store, struct batch *batch, struct error *err)
-{
-	int rc = 0;
-	if (batch->statements.failed)
-		rc = error_oom(err);
-	else if (batch->statements.size > 0)
-		rc = committer_run(store->committer, commit_batch, batch, err);
-	buffer_free(&batch->statements);
-	return rc;
-}
-
-int rows_collect(struct store *store, const char *sql, const struct db_value *args,
-                 struct buffer *out_ids, struct error *err)
-{
-	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(store, &query, sql, args, err);
-	for (; rc > 0; rc = db_next(query.row, err))
-		buffer_append(out_ids, &(int64_t){ sqlite3_column_int64(query.row, 0) },
-		              sizeof(int64_t));
-	if (rc < 0)
-		return rc;
-	return out_ids->failed ? error_oom(err) : 0;
-}
 
 #define SELECT_PLACE                                                                               \
 	"SELECT c.id, tenant, size, p.codec, p.stored_size, offset, xxh3, sha256, p.pack"          \

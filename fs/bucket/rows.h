@@ -11,13 +11,6 @@
 
 struct remote_status;
 
-/* Runs the batch in a transaction of its own, and empties it. */
-MUST_CHECK int batch_commit_now(struct store *store, struct batch *batch, struct error *err);
-
-/* Appends the first column of each row, as int64_t. */
-MUST_CHECK int rows_collect(struct store *store, const char *sql, const struct db_value *args,
-                            struct buffer *out_ids, struct error *err);
-
 /* Where the bucket has a chunk. `chunk` is as it is stored there. */
 struct remote_place_row {
 	struct object chunk;

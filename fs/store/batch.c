@@ -3,7 +3,9 @@
 #include <assert.h>
 #include <string.h>
 
+#include "fs/store/committer.h"
 #include "fs/store/content/pins.h"
+#include "fs/store/internal.h"
 
 enum {
 	ARGS_MAX = 32
@@ -75,5 +77,26 @@ int batch_run(const struct batch *batch, struct db *db, struct error *err)
 		next = read_args(next + sizeof(sql), args);
 		rc = db_run(db, sql, args, err);
 	}
+	return rc;
+}
+
+static int run_batch(struct db *db, void *batch, struct error *err)
+{
+	return batch_run(batch, db, err);
+}
+
+static int commit_batch(struct db *db, void *batch, struct error *err)
+{
+	return db_transaction(db, run_batch, batch, err);
+}
+
+int batch_commit_now(struct store *store, struct batch *batch, struct error *err)
+{
+	int rc = 0;
+	if (batch->statements.failed)
+		rc = error_oom(err);
+	else if (batch->statements.size > 0)
+		rc = committer_run(store->committer, commit_batch, batch, err);
+	buffer_free(&batch->statements);
 	return rc;
 }

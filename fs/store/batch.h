@@ -10,6 +10,8 @@
 #include "fs/base/buffer.h"
 #include "fs/store/db.h"
 
+struct store;
+
 struct batch {
 	/* Once this buffer has failed, a change is lost, so the batch never runs. */
 	struct buffer statements;
@@ -29,3 +31,7 @@ void batch_take_pins(struct batch *batch, struct buffer *pins);
 void batch_move(struct batch *to, struct batch *from);
 
 MUST_CHECK int batch_run(const struct batch *batch, struct db *db, struct error *err);
+
+/* Runs the batch in a transaction of its own, durably, even while commits are failing, and
+ * empties it. It waits as committer_run() does. */
+MUST_CHECK int batch_commit_now(struct store *store, struct batch *batch, struct error *err);

@@ -139,3 +139,16 @@ void store_query_end(struct store_query *query)
 	db_reset(&query->row);
 	store_reader_release(&query->reader);
 }
+
+int rows_collect(struct store *store, const char *sql, const struct db_value *args,
+                 struct buffer *out_ids, struct error *err)
+{
+	AUTO_QUERY struct store_query query = { 0 };
+	int rc = store_query_first(store, &query, sql, args, err);
+	for (; rc > 0; rc = db_next(query.row, err))
+		buffer_append(out_ids, &(int64_t){ sqlite3_column_int64(query.row, 0) },
+		              sizeof(int64_t));
+	if (rc < 0)
+		return rc;
+	return out_ids->failed ? error_oom(err) : 0;
+}

@@ -8,6 +8,7 @@
 
 #include <zstd.h>
 
+#include "fs/base/buffer.h"
 #include "fs/base/list.h"
 #include "fs/store/db.h"
 
@@ -47,3 +48,7 @@ MUST_CHECK int store_query_first(struct store *store, struct store_query *query,
 void store_query_end(struct store_query *query);
 
 #define AUTO_QUERY CLEANUP(store_query_end)
+
+/* Appends the first column of each row, as int64_t. */
+MUST_CHECK int rows_collect(struct store *store, const char *sql, const struct db_value *args,
+                            struct buffer *out_ids, struct error *err);

@@ -107,19 +107,11 @@ int command_paths_get(struct store *store, int64_t job, uint32_t number, struct 
 
 int history_blobs(struct store *store, int64_t volume, struct buffer *out_blobs, struct error *err)
 {
-	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(
-		store, &query,
-		"SELECT blob FROM layer l CROSS JOIN inode i ON i.volume = l.source"
-		" WHERE l.volume = ?1 AND i.epoch <= l.upto AND blob IS NOT NULL"
-		" EXCEPT SELECT blob FROM latest_inode WHERE viewer = ?1",
-		DB_ARGS(db_int(volume)), err);
-	for (; rc > 0; rc = db_next(query.row, err))
-		buffer_append(out_blobs, &(int64_t){ sqlite3_column_int64(query.row, 0) },
-		              sizeof(int64_t));
-	if (rc < 0)
-		return rc;
-	return out_blobs->failed ? error_oom(err) : 0;
+	return rows_collect(store,
+	                    "SELECT blob FROM layer l CROSS JOIN inode i ON i.volume = l.source"
+	                    " WHERE l.volume = ?1 AND i.epoch <= l.upto AND blob IS NOT NULL"
+	                    " EXCEPT SELECT blob FROM latest_inode WHERE viewer = ?1",
+	                    DB_ARGS(db_int(volume)), out_blobs, err);
 }
 
 /* The layers of the fork ?1 beyond its oldest ?2. A volume's id is higher than those of the volumes

@@ -42,35 +42,11 @@ void image_row_drop(struct batch *batch, int64_t id)
 	batch_add(batch, "DELETE FROM image WHERE id = ?", DB_ARGS(db_int(id)));
 }
 
-static int run_batch(struct db *db, void *batch, struct error *err)
-{
-	return batch_run(batch, db, err);
-}
-
-static int run_transaction(struct db *db, void *batch, struct error *err)
-{
-	return db_transaction(db, run_batch, batch, err);
-}
-
 int image_row_drop_now(struct store *store, int64_t id, struct error *err)
 {
 	struct batch batch = { 0 };
 	image_row_drop(&batch, id);
-	int rc = committer_run(store->committer, run_transaction, &batch, err);
-	buffer_free(&batch.statements);
-	return rc;
-}
-
-/* Appends the first column (int64_t) of each row. */
-static int read_ids(struct store *store, const char *sql, const struct db_value *args,
-                    struct buffer *out_ids, struct error *err)
-{
-	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(store, &query, sql, args, err);
-	for (; rc > 0; rc = db_next(query.row, err))
-		buffer_append(out_ids, &(int64_t){ sqlite3_column_int64(query.row, 0) },
-		              sizeof(int64_t));
-	return out_ids->failed ? error_oom(err) : rc;
+	return batch_commit_now(store, &batch, err);
 }
 
 static int visit_row(struct store *store, sqlite3_stmt *row, image_visitor *visit, void *context,
@@ -84,8 +60,9 @@ static int visit_row(struct store *store, sqlite3_stmt *row, image_visitor *visi
 		                   .created_at = sqlite3_column_int64(row, 5),
 		                   .config = db_column_text(row, 6) };
 	AUTO_BUFFER struct buffer layers = { 0 };
-	int rc = read_ids(store, "SELECT volume FROM image_layer WHERE image = ? ORDER BY position",
-	                  DB_ARGS(db_int(image.id)), &layers, err);
+	int rc = rows_collect(store,
+	                      "SELECT volume FROM image_layer WHERE image = ? ORDER BY position",
+	                      DB_ARGS(db_int(image.id)), &layers, err);
 	image.layers = BUFFER_ITEMS(&layers, int64_t);
 	image.layer_count = BUFFER_COUNT(&layers, int64_t);
 	return rc ?: visit(context, &image, err);
@@ -108,10 +85,10 @@ int image_rows_each(struct store *store, image_visitor *visit, void *context, st
 
 int image_rows_unused(struct store *store, struct buffer *out_ids, struct error *err)
 {
-	return read_ids(store,
-	                "SELECT id FROM image i WHERE name IS NULL"
-	                " AND NOT EXISTS (SELECT 1 FROM job WHERE image = i.id)",
-	                NULL, out_ids, err);
+	return rows_collect(store,
+	                    "SELECT id FROM image i WHERE name IS NULL"
+	                    " AND NOT EXISTS (SELECT 1 FROM job WHERE image = i.id)",
+	                    NULL, out_ids, err);
 }
 
 int image_tenant_name(struct store *store, int64_t tenant, struct buffer *out_name,

@@ -167,19 +167,6 @@ int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error
 	                         DB_ARGS(db_int(volume)), err);
 }
 
-static int collect_inos(struct store *store, const char *sql, int64_t volume,
-                        struct buffer *out_inos, struct error *err)
-{
-	AUTO_QUERY struct store_query query = { 0 };
-	int rc = store_query_first(store, &query, sql, DB_ARGS(db_int(volume)), err);
-	for (; rc > 0; rc = db_next(query.row, err))
-		buffer_append(out_inos, &(uint64_t){ db_column_count(query.row, 0) },
-		              sizeof(uint64_t));
-	if (rc < 0)
-		return rc;
-	return out_inos->failed ? error_oom(err) : 0;
-}
-
 /* Selects the named inodes of the volume ?1 that meet the condition of a partial index. */
 #define SELECT_INOS(index, condition)                                                              \
 	"SELECT ino FROM latest_inode WHERE viewer = ?1 AND +(" condition ") AND nlink > 0"        \
@@ -189,17 +176,17 @@ static int collect_inos(struct store *store, const char *sql, int64_t volume,
 int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
                            struct error *err)
 {
-	return collect_inos(store, SELECT_INOS("inode_unsettled", "state != 0 OR nlink = 0"),
-	                    volume, out_inos, err);
+	return rows_collect(store, SELECT_INOS("inode_unsettled", "state != 0 OR nlink = 0"),
+	                    DB_ARGS(db_int(volume)), out_inos, err);
 }
 
 int inode_rows_sandbox_owned(struct store *store, int64_t volume, struct buffer *out_inos,
                              struct error *err)
 {
-	return collect_inos(
+	return rows_collect(
 		store,
 		SELECT_INOS("inode_sandbox_owned", "uid >> 16 = 0xfffe OR gid >> 16 = 0xfffe"),
-		volume, out_inos, err);
+		DB_ARGS(db_int(volume)), out_inos, err);
 }
 
 int volume_row_get(struct store *store, int64_t id, struct volume_row *out_volume,
