@@ -1,6 +1,6 @@
 """The daemon is killed at random moments under load, and keeps what it had acknowledged.
 
-The suite kills it 7 times, and `tests/run -o faults=all` 280 times. The seed fixes the calls and
+The suite kills it 9 times, and `tests/run -o faults=all` 360 times. The seed fixes the calls and
 the delays, but not how the processes interleave.
 """
 
@@ -16,7 +16,8 @@ import pytest
 from harness import KIB, MIB, fill, noise, python, read, sha256, snapshot, write
 from harness.faults import is_long_run
 from harness.history import History
-from harness.writers import HostWriter, JobWriter, check_store
+from harness.image_writer import ImageWriter
+from harness.writers import HostWriter, JobWriter, RootWriter, check_store
 
 KILLS_PER_STORE = 5
 NAMES = "abcd"
@@ -92,7 +93,7 @@ class Script:
 
 
 class Load:
-    """Two jobs at a time, a third and the host in a space, and rm and gc beside them."""
+    """Two jobs in artifacts, one in its root, one and the host in a space, and rm and gc."""
 
     def __init__(self, jobfs):
         self.jobfs = jobfs
@@ -104,6 +105,9 @@ class Load:
 
     def job(self):
         return JobWriter(self.jobfs, f"job{next(self.numbers)}")
+
+    def job_in_root(self):
+        return RootWriter(self.jobfs, f"job{next(self.numbers)}")
 
     def job_in_space(self):
         return JobWriter(self.jobfs, f"job{next(self.numbers)}", space="shared")
@@ -132,7 +136,8 @@ class Load:
 
     def run_until_killed(self, rng):
         self.killing.clear()
-        kinds = [(self.job, 15), (self.job, 150), (self.job_in_space, 100), (self.host, 200)]
+        kinds = [(self.job, 15), (self.job, 150), (self.job_in_root, 60),
+                 (self.job_in_space, 100), (self.host, 200)]
         with ThreadPoolExecutor(len(kinds) + 1) as pool:
             tasks = [pool.submit(self.keep_writing, *kind, random.Random(rng.random()))
                      for kind in kinds]
@@ -224,6 +229,35 @@ def test_kills_among_checkpoints_and_forks_leave_each_whole(jobfs, seed):
         jobfs("rm", job_id)
     jobfs("gc")
     assert jobfs.sql("select count(*) from volume union select count(*) from chunk") == ["0"]
+
+
+def keep_changing_images(writer, numbers, rng, killing):
+    while not killing.is_set():
+        name, job_id = rng.choice(NAMES), f"maker{next(numbers)}"
+        bases = [base for base, contents in writer.allowed.items() if None not in contents]
+        choices = [(writer.add, name)]
+        if bases:
+            choices += 4 * [(writer.commit, job_id, rng.choice(bases), name)]
+            choices += [(writer.remove, rng.choice(bases))]
+        choices += [(writer.remove_job, it) for it in writer.returned]
+        action, *arguments = rng.choice(choices)
+        assert action(*arguments) or killing.is_set(), (action.__name__, arguments)
+
+
+def test_kills_among_imports_and_commits_leave_each_image_whole(jobfs, seed):
+    rng, writer, numbers = random.Random(seed), ImageWriter(jobfs), itertools.count()
+    assert writer.add("a")
+    for _ in range(2):
+        killing = threading.Event()
+        with ThreadPoolExecutor(1) as pool:
+            changing = pool.submit(keep_changing_images, writer, numbers,
+                                   random.Random(rng.random()), killing)
+            time.sleep(rng.uniform(0.1, 1))
+            killing.set()
+            jobfs.crash()
+        changing.result()
+        writer.check()
+    writer.check_that_nothing_else_is_left()
 
 
 @pytest.mark.parametrize("files, complaint", [

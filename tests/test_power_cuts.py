@@ -1,11 +1,13 @@
-"""One small workload on a simulated disk, with a power cut or an error at each call in turn.
+"""Small workloads on a simulated disk, with a power cut or an error at each call in turn.
 
 A test takes every STRIDE-th call, from its own first one, until the workload ends untouched. The
 suite cuts the power at every sync, but fails only every 47th write and every 7th sync.
-`tests/run -o faults=all` fails them all, and cuts the power with 5 seeds.
+With images it takes every IMAGE_STRIDE-th call for both.
+`tests/run -o faults=all` takes them all, and cuts the power with 5 seeds.
 """
 
 import contextlib
+import dataclasses
 import errno
 import itertools
 import shutil
@@ -15,13 +17,15 @@ import pytest
 
 from harness import KIB, wait_until
 from harness.faults import Fault, FaultyDaemon, is_long_run
-from harness.writers import DISK_ERRORS, HostWriter, JobWriter, check_store
+from harness.image_writer import ImageWriter
+from harness.writers import DISK_ERRORS, HostWriter, JobWriter, RootWriter, check_store
 
 # The store does the same for root, and this is the half that everyone can run.
 pytestmark = pytest.mark.rootless_only
 
 # Odd, since the log is written in pairs of a header and a page.
 STRIDE = {"write": 47, "sync": 7}
+IMAGE_STRIDE = {"write": 211, "sync": 9}
 ERRORS = list(itertools.product(STRIDE, DISK_ERRORS, ["once", "for good"]))
 
 KEPT = [
@@ -42,6 +46,12 @@ def pytest_generate_tests(metafunc):
     long_run = is_long_run(metafunc.config)
     if "seed" in metafunc.fixturenames:
         metafunc.parametrize("seed", range(5 if long_run else 1))
+    if "image_fault" in metafunc.fixturenames:
+        kinds = [("sync", 0), ("sync", errno.EIO), ("write", errno.ENOSPC)]
+        metafunc.parametrize("image_fault", [
+            Fault(call, first, error) for index, (call, error) in enumerate(kinds)
+            for first in range(1, IMAGE_STRIDE[call] + 1) if long_run or first == 1 + 3 * index],
+            ids=lambda fault: f"{fault.call}-{fault.errno}-{fault.at}")
     if "duration" in metafunc.fixturenames:
         # In the suite, each kind of error starts at another call.
         metafunc.parametrize("call, error, duration, first", [
@@ -163,6 +173,33 @@ def test_a_failed_call_is_reported_and_loses_nothing(jobfs, call, error, duratio
     count = sweep(lambda fault: fail_call(jobfs, fault), faults)
     record_property(f"{call} {error} {duration}", count)
     assert count >= 3
+
+
+def work_with_images(jobfs, fault):
+    jobfs("stop")
+    shutil.rmtree(jobfs.store, ignore_errors=True)
+    daemon, images, writers = FaultyDaemon(jobfs, fault), ImageWriter(jobfs), []
+
+    def write_in_root():
+        writers.append(RootWriter(jobfs, "root"))
+        return writers[0].write(KEPT)
+
+    finished = (daemon.status and images.add("base") and images.commit("first", "base", "tools")
+                and images.commit("second", "tools", "tools") and images.remove("base")
+                and images.remove_job("first") and write_in_root()
+                and jobfs("gc", status=(0, 1)).status == 0)
+    assert finished or daemon.triggered
+    daemon.cut_power()
+    images.check()
+    check_store(jobfs, writers)
+    images.check_that_nothing_else_is_left()
+    return daemon.triggered
+
+
+def test_a_fault_among_imports_and_commits_leaves_each_image_whole(jobfs, image_fault):
+    faults = (dataclasses.replace(image_fault, at=at, seed=at)
+              for at in itertools.count(image_fault.at, IMAGE_STRIDE[image_fault.call]))
+    assert sweep(lambda fault: work_with_images(jobfs, fault), faults) >= 3
 
 
 @pytest.mark.parametrize("error", DISK_ERRORS)

@@ -104,10 +104,13 @@ class HostWriter(Writer):
 class JobWriter(Writer):
     """Writes among its artifacts or, with `space`, in a directory of that space."""
 
+    INSIDE, OUTSIDE, OPTIONS = "/artifacts", "artifacts", {}
+
     def __init__(self, jobfs, job_id, space=None):
-        inside = f"/spaces/{space}/{job_id}" if space else "/artifacts"
-        place = f"spaces/{space}/{job_id}" if space else f"jobs/{job_id}/artifacts"
-        job = jobfs.start(_command(inside), id=job_id, space=[space] if space else [])
+        inside = f"/spaces/{space}/{job_id}" if space else self.INSIDE
+        place = f"spaces/{space}/{job_id}" if space else f"jobs/{job_id}/{self.OUTSIDE}"
+        job = jobfs.start(_command(inside), id=job_id, space=[space] if space else [],
+                          **self.OPTIONS)
         super().__init__(job, place)
         self.id, self.space = job_id, space
         self.removal = None  # "asked" or "done"
@@ -130,7 +133,7 @@ class JobWriter(Writer):
         if self.space:
             self.history.check(mount / self.place)
         elif record:
-            self._check_artifacts(record, mount)
+            self._check_files(record, mount)
 
     def _check_ending(self, record, mount):
         ending = record["status"], record["end_reason"]
@@ -141,11 +144,20 @@ class JobWriter(Writer):
         else:
             assert ending in [("interrupted", "daemon_lost"), ("failure", "store_error")], record
 
-    def _check_artifacts(self, record, mount):
+    def _check_files(self, record, mount):
         listed = json.loads(read(mount / "jobs" / self.id / "artifacts.json"))["artifacts"]
         self.history.check(mount / self.place, {it["path"]: it for it in listed})
         if record["status"] == "success":
             assert {it["status"] for it in listed} <= {"available"}
+
+
+class RootWriter(JobWriter):
+    """Writes in a directory of its writable root, and so through overlayfs."""
+
+    INSIDE, OUTSIDE, OPTIONS = "/work", "root/work", {"writable_root": True}
+
+    def _check_files(self, record, mount):
+        self.history.check(mount / self.place)
 
 
 def check_store(jobfs, writers):
