@@ -217,7 +217,9 @@ int handle_link(struct handle *handle, uint64_t directory, const char *name, str
 	if (existing || node->row.nlink > 0)
 		return error_set(err, EEXIST, "link '%s'", name);
 	int64_t cost = (int64_t)quota_name_cost(parent, name);
-	rc = volume_check_writable(volume, err) ?: quota_admit_names(volume, 0, cost, err);
+	rc = volume_check_writable(volume, err)
+	             ?: name_check_path(name_path_size(parent, name), err);
+	rc = rc ?: quota_admit_names(volume, 0, cost, err);
 	if (rc < 0)
 		return rc;
 	struct dir_entry *entry = entry_new(parent, name);

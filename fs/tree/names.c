@@ -219,7 +219,9 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 		return rc;
 	if (S_ISDIR(node->row.mode))
 		return error_set(err, EPERM, "link a directory");
-	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
+	/* In a job's root, a file that was opened with O_TMPFILE gets its first name here. */
+	bool is_gone = node->row.nlink == 0 && volume->row.kind != VOLUME_ROOT;
+	if (is_gone || node->row.nlink >= LINKS_MAX)
 		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
 	struct dir_entry *entry;
 	rc = prepare_name(volume, (struct dir_name){ directory, name }, NULL,
@@ -227,7 +229,9 @@ int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const c
 	if (rc < 0)
 		return rc;
 
-	if (node->row.parent != directory)
+	if (node->row.nlink == 0)
+		node->row.parent = directory;
+	else if (node->row.parent != directory)
 		node->row.parent = 0;
 	if (!requester.is_host)
 		node_clear_by_host(volume, node);
