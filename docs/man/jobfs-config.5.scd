@@ -46,8 +46,13 @@ error that gives its line. Below, *mount.path* is the key *path* within *mount*.
 *require_hard_landlock*
 	*true* refuses policies that accept a weaker sandbox.
 
+*allow_sudo*
+	*false* keeps *sudo* and set-id programs from gaining anything in any job.
+
 *templates*
-	By name, each with a *rootfs*, a *policy*, *inputs* and *secrets*.
+	By name, each with an *image* or a *rootfs*, *writable_root*, *user*,
+	*artifacts_dir*, a *policy*, *limits*, *inputs*, *env*, *secrets*, and the
+	*tenants* that may use it.
 
 *platform_egress*
 	Network entries that are added to every job's policy.
