@@ -98,6 +98,7 @@ function findings(data) {
     Assurance: badge(data.assurance),
     Namespaces: finding(data.namespaces),
     'User and group': 'uid' in data && `${data.uid}, ${data.gid}`,
+    Root: data.root,
     Capabilities: finding(data.capabilities),
     'No new privileges': finding(data.no_new_privs),
     'Read-only root': finding(data.read_only_root),
