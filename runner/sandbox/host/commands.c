@@ -41,7 +41,6 @@ static int check_command(const struct sandbox *sandbox, const struct sandbox_com
 
 static json_t *encode_command(const struct sandbox *sandbox, const struct sandbox_command *command)
 {
-	const char *user = command->as_root ? "root" : command->user;
 	/* clang-format off */
 	return json_pack("{s:s, s:I, s:o, s:o, s:o, s:o*, s:b, s:o*}",
 	                 "job_id", sandbox->job_id,
@@ -51,7 +50,7 @@ static json_t *encode_command(const struct sandbox *sandbox, const struct sandbo
 	                 "image_env", wire_from_vector(command->image_env),
 	                 "workdir", command->workdir ? wire_from_bytes(command->workdir) : NULL,
 	                 "terminal", command->rows > 0,
-	                 "user", user ? wire_from_bytes(user) : NULL);
+	                 "user", command->user ? wire_from_bytes(command->user) : NULL);
 	/* clang-format on */
 }
 

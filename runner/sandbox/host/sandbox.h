@@ -25,7 +25,6 @@ struct sandbox_command {
 	const char *workdir;    /* absolute, and made if need be; NULL for the sandbox's */
 	uint16_t rows, columns; /* of a terminal of its own; 0 for none */
 	const char *user;       /* as account_resolve() takes it; NULL for the sandbox's */
-	bool as_root;           /* with a home layout only: see init/fake_root.c */
 };
 
 struct sandbox_start {

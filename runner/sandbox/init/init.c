@@ -146,25 +146,34 @@ static int serve_kill(struct init *init, const json_t *request, const struct wir
 	return 0;
 }
 
+static void report_failure(int socket, const struct error *err)
+{
+	IGNORE_RESULT(wire_send(&(struct wire){ socket }, message_from_error(err), NULL, NULL));
+}
+
+static _Noreturn void run_fileops(const struct exec_context *context, const char *user,
+                                  const struct wire_fds *fds)
+{
+	struct error err;
+	if (switch_user_for_files(context, user, &err) == 0)
+		fileops_serve(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1, context->spec);
+	report_failure(fds->fd[0], &err);
+	_exit(1);
+}
+
 /* The work is left to a child, so that init waits for no file. It is no more dumpable than init. */
 static int serve_fileops(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	if (fds->count == 0)
 		return 0;
-	struct error err;
 	pid_t pid = fork();
-	if (pid > 0)
-		return 0;
-	if (pid < 0)
-		error_describe(&err, errno, false, "%s", command_fork_failure(errno));
-	else if (switch_user_for_files(&init->exec_context, json_get_text(request, "user"), &err) ==
-	         0)
-		fileops_serve(fds->fd[0], fds->count == 2 ? fds->fd[1] : -1,
-		              init->exec_context.spec);
-	IGNORE_RESULT(
-		wire_send(&(struct wire){ fds->fd[0] }, message_from_error(&err), NULL, NULL));
 	if (pid == 0)
-		_exit(1);
+		run_fileops(&init->exec_context, json_get_text(request, "user"), fds);
+	if (pid < 0) {
+		struct error err;
+		error_describe(&err, errno, false, "%s", command_fork_failure(errno));
+		report_failure(fds->fd[0], &err);
+	}
 	return 0;
 }
 
