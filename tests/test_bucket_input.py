@@ -46,6 +46,8 @@ REFUSED = {
     "running": change(JOB, 5, b"running"), "unfinished": change(JOB, 10, 0),
     "labels": change(JOB, 13, b'{"a": 1}'), "not-utf8": change(JOB, 7, b"\xff"),
     "next-id": change(VOLUME, 5, 1 << 40), "epoch": change(INODE, 2, 1 << 20),
+    "relative-dir": change(VOLUME, 16, b"work"), "top-dir": change(VOLUME, 16, b"/"),
+    "dots-dir": change(VOLUME, 16, b"/a/../b"), "long-dir": change(VOLUME, 16, b"/a" * 128),
     "pack": change(CHUNK, 7, 99), "chunk-size": change(CHUNK, 4, 1 << 30),
     "item": change(LIST, 5, struct.pack("<IIIq", 0, 1, 0, 1 << 50)),
     "root-link": change(INODE, 6, 0o120777, ROOT), "blob": change(INODE, 11, 1 << 50),
@@ -73,6 +75,26 @@ def test_a_malformed_job_is_refused_whole_and_the_rest_are_shown(bucket, forger)
     web("gc", status=1)
     assert web("verify", "--remote")
     assert web.sql("select count(*) from volume") == ["8"]
+
+
+def test_a_job_of_format_1_keeps_its_home_and_an_images_name_stays_text(bucket, forger):
+    def to_format_1(rows):
+        del rows[0][-2:]
+        for row in rows:
+            if row[0] == VOLUME:
+                row[-2:] = [1]
+
+    def name_with_escapes(rows):
+        rows[0][-2:] = 2 * [b"\x1b[2Jname"]
+
+    forger.post("old", to_format_1)
+    forger.post("odd", name_with_escapes)
+    web = bucket.host()
+    sync(web)
+    assert web.job("old").record["artifacts_dir"] == "/home/user"
+    assert web.job("odd").record["image"] == "\x1b[2Jname"
+    assert "\x1b" not in web("show", "odd").out + web("ls").out
+    assert "\x1b" not in web.run("true", status=(0, 125), **{"from": "odd"}).err
 
 
 def test_a_false_tree_leads_nowhere(bucket, forger):

@@ -1,5 +1,6 @@
 """How the store keeps roots and images: quotas, history, removal, damage and the bucket."""
 
+import json
 import os
 
 import pytest
@@ -177,3 +178,15 @@ def test_a_fork_gives_its_user_the_artifacts_that_it_could_not_edit(jobfs, user,
     assert fork.out.split() == owners.split()
     jobfs("stop")
     assert os.stat(job.files / "b").st_uid == before.st_uid
+
+
+def test_a_manifest_and_links_may_name_the_artifacts_dir(jobfs):
+    manifest = {"artifacts": [{"path": "/a/b/out", "title": "Out", "source_files": ["/a/b/link"]},
+                              {"path": "/home/user/in", "title": "In"}]}
+    job = jobfs.run(sh(f"echo in > in; ln -s /a/b/in link; echo out > out; "
+                       f"echo '{json.dumps(manifest)}' > manifest.json"),
+                    image=import_busybox(jobfs), artifacts_dir="/a/b")
+    out = job.artifacts["out"]
+    assert (out["title"], job.artifacts["in"]["title"]) == ("Out", None)
+    assert out["provenance"]["input_file_hashes"] == {"/a/b/link": sha256(b"in\n")}
+    assert read(job.files / "link") == read(job.dir / "checkpoints/1/link") == b"in\n"
