@@ -44,6 +44,3 @@ enum {
 /* Rewrites a canonical path under `artifacts_dir`, which may be NULL, as the same path under
  * ARTIFACTS_PATH. */
 void path_map_to_artifacts(struct buffer *path, const char *artifacts_dir);
-
-/* A sandbox with the home layout sees its artifacts here too. */
-#define HOME_USER_DIR "/home/user"
