@@ -1,11 +1,12 @@
 """What overlayfs is given: the mount of images' layers, and a job's root on the store's mount."""
 
 import errno
+import mmap
 import os
 
 import pytest
 
-from harness import MIB, fails_with, machine, noise, sha256
+from harness import MIB, fails_with, machine, noise, python, sha256
 from harness.images import directory, file, hard_link, import_busybox, import_debian, sh, symlink
 
 
@@ -56,6 +57,18 @@ def test_a_crash_leaves_no_reader_hanging_and_no_mount(jobfs, new_mounts):
     reader.wait(None)
     assert jobfs.run(sh("echo again"), image=image).out == "again\n"
     assert len(new_mounts()) == 1
+
+
+def test_jobs_outlast_its_unmounting(jobfs, new_mounts):
+    image = import_busybox(jobfs)
+    daemon = jobfs.pid
+    first = jobfs.create(image=image)
+    machine.unmount(*new_mounts())
+    second = jobfs.create(image=image)
+    assert first.exec(sh("cat /etc/os-release")).out == "ID=busybox\n"
+    first.finish()
+    assert second.exec(sh("cat /etc/os-release")).out == "ID=busybox\n"
+    assert jobfs.pid == daemon
 
 
 def test_images_work_after_the_mount_has_moved(jobfs, tmp, new_mounts):
@@ -110,7 +123,48 @@ def test_a_root_has_what_programs_expect_of_a_disk(jobfs):
     jobfs.run(program, image=import_debian(jobfs), root_bytes="64MiB")
 
 
-def test_a_file_with_no_name_is_still_refused_in_the_artifacts(jobfs):
+@pytest.mark.kernel
+def test_pages_that_are_still_mapped_are_in_a_checkpoint(jobfs):
+    def keep_mapped():
+        with open("/mapped", "w+b") as target:
+            target.truncate(4)
+            pages = mmap.mmap(target.fileno(), 4)
+        pages[:] = b"kept"
+        print("ready")
+        input()
+
+    job = jobfs.create(writable_root=True)
+    writer = job.start(keep_mapped)
+    writer.expect("ready")
+    job.exec("true")
+    assert jobfs.run("cat /mapped", **{"from": job.id}).out == "kept"
+    writer.send()
+    writer.wait()
+
+
+def test_a_file_with_no_name_can_be_given_one_in_a_root(jobfs):
+    def link_new_file(name):
+        unnamed = os.open(".", os.O_TMPFILE | os.O_WRONLY)
+        os.write(unnamed, b"whole")
+        assert os.fstat(unnamed).st_nlink == 0
+        os.link(f"/proc/self/fd/{unnamed}", name, dst_dir_fd=os.open(".", os.O_PATH))
+
+    def program(link_new_file):
+        os.chdir("/")
+        link_new_file("named")
+        for _ in range(32):
+            os.mkdir("d" * 250)
+            os.chdir("d" * 250)
+        with fails_with(errno.ENAMETOOLONG):
+            link_new_file("f" * 250)
+
+    if tuple(map(int, os.uname().release.split(".")[:2])) < (6, 10):
+        pytest.skip("overlayfs has O_TMPFILE from Linux 6.10")
+    job = jobfs.run(python(program, link_new_file), writable_root=True)
+    assert (job.dir / "root/named").read_text() == "whole"
+
+
+def test_a_file_with_no_name_is_refused_in_the_artifacts(jobfs):
     def program():
         with fails_with(errno.EOPNOTSUPP):
             os.open("/artifacts", os.O_TMPFILE | os.O_WRONLY)

@@ -146,7 +146,9 @@ struct mount {
 	struct export_table exports;
 
 	MUTEX(RANK_LAYER_MOUNT) layers_lock;
-	struct mount *layers; /* NULL until a layer is exported. */
+	/* NULL until a layer is exported. In a mount of layers, it is the one that this replaced
+	 * after someone had unmounted it, and that sandboxes may still use. */
+	struct mount *layers;
 
 	MUTEX(RANK_MOUNT) lock;  /* Guards the fields below. */
 	pthread_cond_t answered; /* Signalled when `deferred` falls to 0. */
@@ -159,7 +161,7 @@ static inline struct mount *mount_of(fuse_req_t request)
 	return fuse_req_userdata(request);
 }
 
-/* mount.c: gives the mount of the layers, which the first call starts. */
+/* mount.c: gives the mount of the layers, which it starts if there is none. */
 MUST_CHECK int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err);
 
 /* exports.c */

@@ -110,8 +110,6 @@ static void wait_for_deferred(struct mount *mount)
 
 static void stop(struct mount *mount)
 {
-	if (!mount)
-		return;
 	workqueues_stop(mount); /* First, since their work may wait for the FUSE threads. */
 	loop_stop(mount);
 	wait_for_deferred(mount);
@@ -164,6 +162,12 @@ int mount_start(const struct mount_config *config, struct mount **out_mount, str
 	return start(config, false, out_mount, err);
 }
 
+/* The next export starts another mount. */
+static void on_layers_lost(void *context)
+{
+	log_line("the images' layers were unmounted by someone else");
+}
+
 static int start_layers(struct mount *mount, struct error *err)
 {
 	AUTO_FREE char *point = NULL;
@@ -174,13 +178,22 @@ static int start_layers(struct mount *mount, struct error *err)
 	struct mount_config config = mount->config;
 	config.path = point;
 	config.reader_group = (gid_t)-1;
-	return start(&config, true, &mount->layers, err);
+	config.on_lost = on_layers_lost;
+	struct mount *layers = NULL;
+	rc = start(&config, true, &layers, err);
+	if (rc != 0)
+		return rc;
+	layers->layers = mount->layers;
+	mount->layers = layers;
+	return 0;
 }
 
 int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err)
 {
 	HOLD(&mount->layers_lock);
-	int rc = mount->layers ? 0 : start_layers(mount, err);
+	bool is_mounted = mount->layers && mountpoint_is_mounted(mount->config.store_path,
+	                                                         mount->layers->config.path);
+	int rc = is_mounted ? 0 : start_layers(mount, err);
 	if (rc < 0)
 		return error_wrap(err, rc, "mount the images' layers");
 	*out_layers = mount->layers;
@@ -189,9 +202,11 @@ int mount_get_layers(struct mount *mount, struct mount **out_layers, struct erro
 
 void mount_stop(struct mount *mount)
 {
-	if (mount)
-		stop(mount->layers);
-	stop(mount);
+	while (mount) {
+		struct mount *layers = mount->layers;
+		stop(mount);
+		mount = layers;
+	}
 }
 
 int64_t mount_volume_of(uint64_t st_ino)
