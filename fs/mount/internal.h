@@ -264,10 +264,8 @@ struct node_spec request_node_spec(fuse_req_t request, struct volume *volume, mo
 /* tmpfile.c */
 /* Makes a TMPFILE request into a CREATE of TMPFILE_NAME, and leaves any other as it is. */
 void tmpfile_rewrite_request(const struct fuse_buf *request);
-/* As volume_make() and volume_link(), for a file that has no name. */
+/* As volume_make(), for a file that has no name. */
 MUST_CHECK int tmpfile_make(struct volume *volume, const struct node_spec *spec,
-                            struct stat *out_stat, struct error *err);
-MUST_CHECK int tmpfile_link(struct volume *volume, uint64_t ino, struct dir_name where,
                             struct stat *out_stat, struct error *err);
 
 /* virtual_dirs.c */

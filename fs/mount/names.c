@@ -299,10 +299,6 @@ static void on_link(fuse_req_t request, fuse_ino_t id, fuse_ino_t parent, const 
 	if (in_same_volume(id, parent))
 		rc = volume_link(volume, ino_of(id), ino_of(parent), name,
 		                 requester_of(request, volume), &stat, &err);
-	/* The kernel asks to link a file that has no name only if it was opened with O_TMPFILE. */
-	if (rc == -ENOENT && volume_kind(volume) == VOLUME_ROOT)
-		rc = tmpfile_link(volume, ino_of(id), (struct dir_name){ ino_of(parent), name },
-		                  &stat, &err);
 	if (rc == 0)
 		reply_entry(request, volume, &stat, false);
 	else

@@ -7,7 +7,6 @@
 #include <linux/fuse.h>
 
 #include "fs/mount/internal.h"
-#include "fs/tree/handle.h"
 
 void tmpfile_rewrite_request(const struct fuse_buf *request)
 {
@@ -29,14 +28,4 @@ int tmpfile_make(struct volume *volume, const struct node_spec *spec, struct sta
 	(void)snprintf(name, sizeof(name), "%" PRIx64, random);
 	return volume_make(volume, ROOT_INO, name, spec, out_stat, err)
 	               ?: volume_remove(volume, ROOT_INO, name, false, spec->requester, err);
-}
-
-int tmpfile_link(struct volume *volume, uint64_t ino, struct dir_name where, struct stat *out_stat,
-                 struct error *err)
-{
-	struct handle *handle = NULL;
-	int rc = handle_open(volume, ino, false, &handle, err)
-	                 ?: handle_link(handle, where.directory, where.name, err);
-	handle_close(handle);
-	return rc ?: volume_lookup(volume, where.directory, where.name, out_stat, err);
 }
