@@ -2,10 +2,12 @@
 
 import json
 import os
+import re
+import shutil
 
 import pytest
 
-from harness import read, write
+from harness import host, read, write
 from harness.api import Api
 from harness.e2b import Control
 from harness.images import (GROUP, MTIME, PASSWD, busybox, directory, file, import_busybox,
@@ -195,6 +197,27 @@ def test_a_read_only_root_has_scratch_where_the_job_must_write(jobfs):
     assert writable(job, "/", "/etc", "/home", ".", "/var/cache", "/work") == [
         ".", "/var/cache", "/work"]
     jobfs.refuses("can't write there", image=image, read_only_root=True, copy="src/a:/etc/a")
+
+
+def test_a_root_without_an_image_can_be_taken_read_only(jobfs):
+    parent = jobfs.run("mkdir /work; echo kept > /work/file", writable_root=True)
+    job = jobfs.create(read_only_root=True, workdir="/work", **{"from": parent.id})
+    assert job.exec("cat file").out == "kept\n" and writable(job, "/", ".") == []
+
+
+def test_wget_trusts_the_proxy_once_the_systems_bundle_is_replaced(jobfs, network):
+    server = network.serve()
+    if not shutil.which("wget"):
+        pytest.skip("needs GNU Wget")
+    libraries = re.findall(r"/\S+", host(["ldd", shutil.which("wget")]).out)
+    image = import_busybox(jobfs, file("gnu-wget", read(shutil.which("wget")), 0o755),
+                           *(file(path[1:], read(path), 0o755) for path in libraries))
+    job = jobfs.run(sh("cd /etc/ssl/certs; touch new; mv new ca-certificates.crt; "
+                       f"/gnu-wget -qO- {server.url}; "
+                       f"! env -u SYSTEM_WGETRC /gnu-wget {server.url}"),
+                    image=image,
+                    policy=network.policy(server.endpoint(protocol="rest", access="read-only")))
+    assert job.out == "hello\n" and "not trusted" in job.err
 
 
 def test_a_copy_into_the_root_is_kept(jobfs):

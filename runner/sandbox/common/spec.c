@@ -1,7 +1,5 @@
 #include "runner/sandbox/common/spec.h"
 
-#include <string.h>
-
 #include "fs/base/cleanup.h"
 #include "fs/base/json.h"
 #include "fs/base/wire.h"
@@ -117,13 +115,12 @@ static bool decode_root(const json_t *message, struct sandbox_spec *spec)
 json_t *sandbox_spec_encode(const struct sandbox_spec *spec)
 {
 	/* clang-format off */
-	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, "
+	return json_pack("{s:o, s:b, s:b, s:b, s:b, s:b, s:b, s:b, s:o, s:o, s:o, s:o, s:o, "
 	                 "s:o, s:o, s:o, s:o, s:o, s:o, s:o}",
 	                 "policy", encode_policy(spec->policy),
 	                 "require_hard_landlock", spec->require_hard_landlock,
 	                 "operator_policy", spec->operator_policy,
 	                 "networked", spec->networked,
-	                 "has_home_layout", spec->has_home_layout,
 	                 "is_rootfs_layer", spec->is_rootfs_layer,
 	                 "has_image", spec->has_image,
 	                 "has_fake_root", spec->has_fake_root,
@@ -154,7 +151,6 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 		.require_hard_landlock = json_get_flag(message, "require_hard_landlock"),
 		.operator_policy = json_get_flag(message, "operator_policy"),
 		.networked = json_get_flag(message, "networked"),
-		.has_home_layout = json_get_flag(message, "has_home_layout"),
 		.workdir = wire_to_bytes(json_object_get(message, "workdir")),
 		.artifacts = wire_to_bytes(json_object_get(message, "artifacts")),
 		.mount = wire_to_bytes(json_object_get(message, "mount")),
@@ -170,13 +166,6 @@ int sandbox_spec_decode(json_t *message, const struct sandbox_spec **out_spec, s
 	    !account_decode(json_object_get(message, "user"), &spec->user) ||
 	    !decode_root(message, spec) || !decode_mounts(message, spec))
 		return error_msg(err, EBADMSG, "the sandbox's description is malformed");
-	if (spec->has_home_layout) {
-		spec->artifacts_dir = "/home/user";
-		spec->has_fake_root = true;
-		strcpy(spec->user.name, "user");
-		strcpy(spec->user.home, spec->artifacts_dir);
-		strcpy(spec->user.shell, "/bin/bash");
-	}
 	*out_spec = spec;
 	return 0;
 }

@@ -37,10 +37,6 @@ enum {
 /* The one directory of the store in which a job's `rootfs` may lie. */
 #define ROOTFS_CACHE "rootfs-cache"
 
-/* With the home layout, commands run as root or as this user, whose home is HOME_USER_DIR. */
-#define HOME_USER_NAME "user"
-#define ROOT_HOME "/root"
-
 /* Who asked for the job, as the kernel reports it. Host paths are resolved with these rights. */
 struct caller {
 	uid_t uid;
@@ -57,7 +53,6 @@ struct sandbox_spec {
 	bool is_rootfs_layer; /* `rootfs` is from the mount: the layer of a template's tarball */
 	bool operator_policy; /* the policy's paths are the operator's choice, not the caller's */
 	bool networked;       /* the daemon calls sandbox_connect() right away */
-	bool has_home_layout; /* the artifacts are shown at HOME_USER_DIR */
 	struct caller caller;
 	const struct grant *grants;
 	size_t grant_count;
@@ -73,8 +68,7 @@ struct sandbox_spec {
 	/* Host paths from the mount. With either, the root is an overlay, and `rootfs` is NULL. */
 	const char *const *layers; /* the frozen trees, top first and ended by NULL; or NULL */
 	const char *writable_root; /* the directory that holds upper/ and work/; or NULL */
-	bool has_image; /* if not, a layer has just a job's changes, and the policy's paths are the
-	                   host's */
+	bool has_image; /* if not, the one layer that there may be has only a job's changes */
 
 	struct sandbox_account user; /* whom commands run as, unless they name another user */
 	bool has_fake_root; /* without an overlay, a command may run as a root that has no powers */

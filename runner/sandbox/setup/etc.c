@@ -118,13 +118,13 @@ static void plan_image_settings(struct mount_plan *plan)
 void mount_plan_add_etc(struct mount_plan *plan)
 {
 	const struct sandbox_spec *spec = plan->spec;
-	bool is_whole_image = spec->layers && mount_plan_shows_overlay(plan);
+	bool is_whole_image = spec->has_image && mount_plan_shows_overlay(plan);
 	if (!is_whole_image) {
 		plan_host_files(plan);
 		mount_plan_add_text(plan, "/etc/nsswitch.conf",
 		                    "passwd: files\ngroup: files\nhosts: files dns\n", 0644);
 	}
-	if (spec->layers)
+	if (spec->has_image)
 		plan_image_settings(plan);
 	mount_plan_add_accounts(plan);
 	mount_plan_add_text(plan, "/etc/hostname", SANDBOX_HOSTNAME "\n", 0644);

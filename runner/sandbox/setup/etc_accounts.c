@@ -131,7 +131,7 @@ static void plan_without_image(struct mount_plan *plan)
 
 void mount_plan_add_accounts(struct mount_plan *plan)
 {
-	if (plan->spec->layers)
+	if (plan->spec->has_image)
 		plan_from_image(plan);
 	else
 		plan_without_image(plan);

@@ -79,13 +79,13 @@ bool mount_plan_shows_overlay(const struct mount_plan *plan)
 	const struct policy *policy = plan->spec->policy;
 	if (!policy->limits_paths)
 		return sandbox_spec_has_overlay(plan->spec);
-	return plan->spec->layers && *policy->read_only && strcmp(*policy->read_only, "/") == 0;
+	return plan->spec->has_image && *policy->read_only && strcmp(*policy->read_only, "/") == 0;
 }
 
 bool mount_plan_binds_overlay(const struct mount_plan *plan, const struct mount_entry *entry)
 {
 	if (entry->kind == MOUNT_ENTRY_SYSTEM || entry->kind == MOUNT_ENTRY_POLICY)
-		return plan->spec->layers != NULL;
+		return plan->spec->has_image;
 	return entry->kind == MOUNT_ENTRY_KEPT;
 }
 

@@ -7,7 +7,7 @@
  *
  * From mount_plan_build() until the sources are open, the working directory is the root that the
  * policy's paths are in: the host's or a template's. Unlike a descriptor, it follows a process into
- * a new mount namespace. An image can be looked at only by init, so mount_plan_add_image() adds the
+ * a new mount namespace. Only init can look at an overlay, so mount_plan_complete() adds the
  * entries that depend on one later.
  *
  * Ownership: memory lasts as long as the process; mount_plan_close() closes the descriptors.
@@ -140,8 +140,9 @@ void mount_plan_close(struct mount_plan *plan);
 
 MUST_CHECK int mount_plan_build(struct mount_plan *plan, struct error *err);
 
-/* Completes the plan of a job with an image, whose root is the working directory. */
-MUST_CHECK int mount_plan_add_image(struct mount_plan *plan, struct error *err);
+/* For a job with an overlay, while the preview of that (root_overlay.h) is the working directory.
+ */
+MUST_CHECK int mount_plan_complete(struct mount_plan *plan, struct error *err);
 
 /* The name in the stage of MOUNT_ENTRY_UPPER. That of a layer is its index. */
 #define MOUNT_PLAN_UPPER_NAME "writable"

@@ -70,7 +70,7 @@ static void plan_fixed_entries(struct mount_plan *plan)
 /* An image has its own home for root. */
 static void plan_root_home(struct mount_plan *plan)
 {
-	if (plan->spec->layers || mount_plan_in_artifacts(plan, ACCOUNT_ROOT_HOME))
+	if (plan->spec->has_image || mount_plan_in_artifacts(plan, ACCOUNT_ROOT_HOME))
 		return;
 	if (sandbox_spec_is_root_writable(plan->spec))
 		mount_plan_add(plan, MOUNT_ENTRY_KEPT, NEED_OPTIONAL, ACCOUNT_ROOT_HOME, NULL);
@@ -217,12 +217,12 @@ static int plan_own_read_only(struct mount_plan *plan, const char *path, struct 
 /* A ready policy's list is meant for the host's root, and an image is shown whole in its place. */
 static int plan_read_only(struct mount_plan *plan, struct error *err)
 {
-	if (plan->spec->layers && !plan->spec->policy->limits_paths)
+	if (plan->spec->has_image && !plan->spec->policy->limits_paths)
 		return 0;
 	int rc = 0;
 	for (char **path = plan->spec->policy->read_only; rc == 0 && *path; path++) {
 		if (strcmp(*path, "/") == 0)
-			rc = plan->spec->layers ? 0 : plan_host_root(plan, err);
+			rc = plan->spec->has_image ? 0 : plan_host_root(plan, err);
 		else if (is_provided(plan, *path))
 			rc = plan_own_read_only(plan, *path, err);
 		else
@@ -285,7 +285,7 @@ static bool is_shown(const struct mount_plan *plan, const char *path)
 		if (path_within(path, entry->target))
 			return true;
 	return is_provided(plan, path) ||
-	       (plan->spec->layers && mount_plan_shows_overlay(plan) && mount_plan_root_has(path));
+	       (mount_plan_shows_overlay(plan) && mount_plan_root_has(path));
 }
 
 static int warn_of_scratch(struct mount_plan *plan, const char *what, const char *path,
@@ -387,13 +387,6 @@ static int warn_if_nothing_is_kept(struct mount_plan *plan, struct error *err)
 	                       err);
 }
 
-/* Adds what depends on the root's content, and on all the other entries. */
-static int plan_rest(struct mount_plan *plan, struct error *err)
-{
-	mount_plan_add_etc(plan);
-	return plan_copies(plan, err) ?: plan_workdir(plan, err);
-}
-
 static int sort_entries(struct mount_plan *plan, struct error *err)
 {
 	if (plan->entries.failed)
@@ -410,16 +403,19 @@ int mount_plan_build(struct mount_plan *plan, struct error *err)
 	plan_layers(plan);
 	plan_fixed_entries(plan);
 	plan_root_home(plan);
-	if (!plan->spec->layers)
+	if (!plan->spec->has_image)
 		plan_merged_usr(plan);
 	plan_read_write(plan);
 	int rc = plan_read_only(plan, err) ?: plan_spaces(plan, err);
 	if (rc < 0)
 		return rc;
 	plan_grants(plan);
-	rc = warn_if_nothing_is_kept(plan, err);
-	if (rc == 0 && !plan->spec->layers)
-		rc = plan_rest(plan, err) ?: mount_plan_expand_dirs(plan, err);
+	if (!plan->spec->has_image)
+		mount_plan_add_etc(plan);
+	if (!sandbox_spec_has_overlay(plan->spec))
+		rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
+	if (rc == 0 && !plan->spec->has_image)
+		rc = mount_plan_expand_dirs(plan, err);
 	return rc ?: sort_entries(plan, err);
 }
 
@@ -436,11 +432,16 @@ static void simplify_targets(struct mount_plan *plan)
 	}
 }
 
-int mount_plan_add_image(struct mount_plan *plan, struct error *err)
+int mount_plan_complete(struct mount_plan *plan, struct error *err)
 {
-	if (!mount_plan_shows_overlay(plan)) {
+	if (plan->spec->has_image && !mount_plan_shows_overlay(plan)) {
 		plan_merged_usr(plan);
 		simplify_targets(plan);
 	}
-	return plan_rest(plan, err) ?: sort_entries(plan, err);
+	if (plan->spec->has_image)
+		mount_plan_add_etc(plan);
+	int rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
+	if (rc < 0)
+		return rc;
+	return warn_if_nothing_is_kept(plan, err) ?: sort_entries(plan, err);
 }

@@ -100,7 +100,7 @@ static int descend(struct layer_directory *directory, const char *name, struct l
 /* Without an image the whole root is the user's. */
 static struct layer_item new_directory(const struct sandbox_spec *spec)
 {
-	if (spec->layers)
+	if (spec->has_image)
 		return (struct layer_item){ S_IFDIR | 0755, .inherits = true };
 	return (struct layer_item){ S_IFDIR | 0755, spec->user.uid, spec->user.gid,
 		                    .inherits = true };

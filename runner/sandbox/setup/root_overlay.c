@@ -55,13 +55,13 @@ static int mount_overlay(const struct sandbox_spec *spec, const char *path, cons
 	return root < 0 ? error_set(err, errno, "open the job's root") : root;
 }
 
-static int plan_image(struct mount_plan *plan, int preview, struct error *err)
+static int complete_plan(struct mount_plan *plan, int preview, struct error *err)
 {
 	if (fchdir(preview) < 0)
-		return error_set(err, errno, "enter the job's image");
-	int rc = mount_plan_add_image(plan, err);
+		return error_set(err, errno, "enter the job's root");
+	int rc = mount_plan_complete(plan, err);
 	if (rc == 0 && chdir(STAGE_PATH) < 0)
-		return error_set(err, errno, "leave the job's image");
+		return error_set(err, errno, "leave the job's root");
 	return rc;
 }
 
@@ -76,8 +76,7 @@ static int make_own_layer(struct mount_plan *plan, struct error *err)
 	                                       ":" TMPFS_EMPTY_DIRECTORY ",xino=off", err);
 	if (preview < 0)
 		return preview;
-	int rc = spec->layers ? plan_image(plan, preview, err) : 0;
-	return rc ?: own_layer_write(plan, layer, preview, err);
+	return complete_plan(plan, preview, err) ?: own_layer_write(plan, layer, preview, err);
 }
 
 /* If it can't use its work directory, overlayfs mounts itself read-only and reports no error. */
@@ -91,7 +90,7 @@ static int prepare_for_writing(const struct sandbox_spec *spec, int root, struct
 		return error_msg(err, EROFS,
 		                 "the job's root can't be written to: raise --root-bytes, or free "
 		                 "space in the store");
-	if (!spec->layers && (top.st_uid != spec->user.uid || top.st_gid != spec->user.gid) &&
+	if (!spec->has_image && (top.st_uid != spec->user.uid || top.st_gid != spec->user.gid) &&
 	    fchownat(root, "", spec->user.uid, spec->user.gid, AT_EMPTY_PATH) < 0)
 		return error_set(err, errno, "give the job's root to its user");
 	return 0;

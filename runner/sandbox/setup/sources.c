@@ -32,7 +32,7 @@ static bool is_granted_as(const struct mount_entry *entry, enum grant_kind kind)
 static bool named_by_caller(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	return is_granted_as(entry, GRANT_INPUT) || is_granted_as(entry, GRANT_COPY) ||
-	       (entry->kind == MOUNT_ENTRY_POLICY && !spec->layers && !spec->operator_policy &&
+	       (entry->kind == MOUNT_ENTRY_POLICY && !spec->has_image && !spec->operator_policy &&
 	        !spec->policy->inherits_read_only);
 }
 
@@ -112,21 +112,13 @@ static int check_identity(const struct mount_entry *entry, const struct stat *st
 	return 0;
 }
 
-static bool is_unpacked(const struct sandbox_spec *spec)
-{
-	if (spec->is_rootfs_layer)
-		return true;
-	return spec->rootfs && path_within(spec->rootfs, spec->store) &&
-	       path_within(spec->rootfs + strlen(spec->store), "/" ROOTFS_CACHE);
-}
-
-/* A checkpoint, a finished job and an unpacked template show none. The host's parts of /etc are no
+/* A checkpoint, a finished job and a template's tarball show none. The host's parts of /etc are no
  * grant, but a fixed list of directories of settings. */
 bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	if (entry->kind == MOUNT_ENTRY_GRANT)
 		return entry->grant->kind != GRANT_JOB;
-	return spec->rootfs ? is_in_root(entry) && !is_unpacked(spec)
+	return spec->rootfs ? is_in_root(entry) && !spec->is_rootfs_layer
 	                    : entry->kind == MOUNT_ENTRY_POLICY;
 }
 
@@ -138,7 +130,7 @@ static int check_hidden(const struct source_opener *opener, struct mount_entry *
 	if (size < 0)
 		return error_set(err, errno, "find its real path");
 	path[size] = '\0';
-	if (is_in_root(entry) && is_unpacked(opener->plan->spec))
+	if (is_in_root(entry) && opener->plan->spec->is_rootfs_layer)
 		return 0;
 	return hidden_paths_check(&opener->hidden, entry, path, err);
 }
@@ -257,7 +249,7 @@ static int open_entry(struct source_opener *opener, struct mount_entry *entry, s
 static bool has_host_source(const struct mount_plan *plan, const struct mount_entry *entry)
 {
 	if (is_in_root(entry))
-		return !plan->spec->layers;
+		return !plan->spec->has_image;
 	return entry->kind == MOUNT_ENTRY_DEVICE || entry->kind == MOUNT_ENTRY_GRANT ||
 	       is_from_mount(entry);
 }
@@ -282,7 +274,7 @@ static int check_caller(const struct mount_plan *plan, const struct mount_entry 
 static int check_root(const struct source_opener *opener, struct error *err)
 {
 	const struct sandbox_spec *spec = opener->plan->spec;
-	if (!spec->rootfs || is_unpacked(spec))
+	if (!spec->rootfs || spec->is_rootfs_layer)
 		return 0;
 	int rc = hidden_paths_check(&opener->hidden, &(struct mount_entry){ MOUNT_ENTRY_POLICY },
 	                            spec->rootfs, err);
