@@ -70,7 +70,7 @@ CREATE VIEW jobs AS SELECT
     strftime('%Y-%m-%dT%H:%M:%fZ', created_at / 1000000 / 1000.0, 'unixepoch') AS created_at,
     strftime('%Y-%m-%dT%H:%M:%fZ', finished_at / 1000000 / 1000.0, 'unixepoch') AS finished_at,
     exit_code, end_reason, t.name AS tenant, labels, policy_hash, command, usage, paused, pushed,
-    policy, image_name AS image, template
+    policy, image_name AS image, template, artifacts_dir
 FROM job j
 JOIN volume v ON v.id = j.volume
 JOIN tenant t ON t.id = v.tenant;
