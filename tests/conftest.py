@@ -27,13 +27,14 @@ TEST_SECONDS = 120
 RUN_ONCE = {f"test_{name}.py" for name in """
     artifacts bad_input bucket bucket_faults bucket_input bucket_upkeep clients commands crashes
     diff docs e2b e2b_wire export following full_store history http_files http_jobs http_routes
-    image_formats input_jobs listener manifests mcp model names network_policy notepad page pipeline
-    ports power_cuts proxy quotas races real_work released reports restore secrets settings shells
-    store story templates tenants terminal types upkeep upstream""".split()}
+    image_commands image_formats image_import input_jobs listener manifests mcp model names
+    network_policy notepad page pipeline ports power_cuts proxy quotas races real_work released
+    reports restore secrets settings shells store story templates tenants terminal types upkeep
+    upstream""".split()}
 
 # These feed the parsers malformed input.
 ALWAYS_SANITIZED = {f"test_{name}.py" for name in """
-    bad_input bucket_input e2b_wire http_routes image_formats listener manifests proxy
+    bad_input bucket_input e2b_wire http_routes image_formats image_import listener manifests proxy
     types""".split()}
 
 # All that LeakSanitizer's tracer says if the process is killed while it is being checked.
