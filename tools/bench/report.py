@@ -37,7 +37,7 @@ class Result:
     ratio: float | None
     others: Mapping[str, Figure]
     target: float | None
-    met: bool | None  # None where the work was scaled down, so that the target doesn't apply
+    met: bool | None  # None where the work was scaled down, or the peer can't run here
 
     @staticmethod
     def of(row: Row, samples: Sequence[Sample], judge: bool) -> "Result":
@@ -47,8 +47,9 @@ class Result:
         ratio = ours.median / theirs.median if theirs else None
         others = {name: Figure.of([sample.others[name] for sample in samples])
                   for name in samples[0].others}
-        met = ((ours.median if ratio is None else ratio) <= row.target
-               if judge and row.target is not None else None)
+        judged = ratio if row.peer else ours.median
+        met = (judged <= row.target
+               if judge and judged is not None and row.target is not None else None)
         return Result(row.name, row.work, row.unit, row.peer, ours, theirs, ratio, others,
                       row.target, met)
 

@@ -16,6 +16,8 @@ from pathlib import Path
 
 MIB = 1 << 20
 COMMAND_SECONDS = 900  # only a hung mount takes this long
+# What a sandbox leaves to do after its command, either side does then and not in the other's time.
+PAUSE_SECONDS = 0.03
 
 Word = str | Path
 
@@ -34,6 +36,11 @@ def seconds(*argv: Word) -> float:
     elapsed = time.perf_counter() - started
     signal.alarm(0)
     return elapsed
+
+
+def milliseconds_after_pause(*argv: Word) -> float:
+    time.sleep(PAUSE_SECONDS)
+    return 1000 * seconds(*argv)
 
 
 def median_printed(*argv: Word) -> float:

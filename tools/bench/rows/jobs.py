@@ -7,17 +7,9 @@ import time
 from collections.abc import Iterator
 from pathlib import Path
 
-from rig import Rig, run, seconds
+from rig import Rig, milliseconds_after_pause, run, seconds
 from row import Sample, row
 from workloads import BUBBLEWRAP, create
-
-# What a sandbox leaves to do after its command, either side does then and not in the other's time.
-PAUSE_SECONDS = 0.03
-
-
-def milliseconds_after_pause(*argv: str | Path) -> float:
-    time.sleep(PAUSE_SECONDS)
-    return 1000 * seconds(*argv)
 
 
 def starts(rig: Rig, rounds: int, ours: list[str], theirs: list[str]) -> Iterator[Sample]:
