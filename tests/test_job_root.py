@@ -93,6 +93,8 @@ def test_any_user_may_bind_a_low_port_unless_the_job_has_no_root_of_its_own(jobf
 
 
 def test_a_missing_program_is_explained(jobfs):
+    first = jobfs.run("mkdir /app", writable_root=True)
+    assert "--ro PATH" in jobfs.run(["jq9"], 127, read_only_root=True, **{"from": first.id}).err
     image = import_busybox(jobfs, file("script", "#!/bin/perl\n", 0o755))
     job = jobfs.create(image=image)
     job.exec(["jq"], 127).complains("not found in the image", "install it")

@@ -71,7 +71,7 @@ static int set_network_variables(const struct sandbox_spec *spec)
 	char url[32];
 	(void)snprintf(url, sizeof(url), "http://127.0.0.1:%d", EGRESS_PORT);
 	int rc = set_each(proxy, url) ?: set_each(direct, OWN_HOSTS);
-	if (rc == 0 && spec->layers) /* Wget reads none of `trust` */
+	if (rc == 0 && spec->has_image) /* Wget reads none of `trust` */
 		rc = setenv("SYSTEM_WGETRC", WGETRC_PATH, true);
 	return rc ?: set_each(trust, CA_BUNDLE_PATH);
 }
@@ -124,18 +124,16 @@ static int set_environment(const struct sandbox_spec *spec, const struct sandbox
 static const char *explain_not_found(const struct sandbox_spec *spec, const char *program)
 {
 	bool exists = strchr(program, '/') && access(program, F_OK) == 0;
-	if (!spec->layers && exists)
+	if (!spec->has_image && exists)
 		return "its interpreter was not found in the sandbox (--ro PATH adds a host path)";
-	if (!spec->layers)
+	if (!spec->has_image)
 		return "command not found in the sandbox (--ro PATH adds a host path)";
 	if (exists)
 		return "its interpreter was not found in the image (it may need a shell or a C "
-		       "library "
-		       "that the image lacks)";
+		       "library that the image lacks)";
 	if (strcmp(basename(program), "sh") == 0 || strcmp(basename(program), "bash") == 0)
 		return "the image has no such shell (run a program directly, or choose an image "
-		       "that "
-		       "has one)";
+		       "that has one)";
 	return "command not found in the image (install it, or choose an image that has it)";
 }
 
