@@ -304,3 +304,17 @@ def test_e2bs_calls_act_as_the_user_that_they_name(real):
     box("GET", "/files?path=/closed/file", status=403)
     assert box.run("id -un; stat -c %U /closed; echo $PATH").split() == [
         "user", "root", "/home/user/.local/bin:/bin"]
+
+
+def test_e2bs_calls_cannot_name_root_where_the_template_sets_another_user(jobfs):
+    jobfs.configure("templates: {base: {image: busybox, user: app}}\n")
+    control = Control(Api.serve(jobfs))
+    import_busybox(jobfs)
+    box = control.create()
+    box("GET", "/files?path=/etc/passwd")
+    for method, path, body in [("GET", "/files?path=/etc/passwd&", None),
+                               ("POST", "/files?path=/etc/planted&", b"content"),
+                               ("POST", "/filesystem.Filesystem/Remove?", {"path": "/etc/group"})]:
+        headers = {"Content-Type": "application/octet-stream"} if body == b"content" else {}
+        reply = box(method, f"{path}username=root", body, headers, status=401)
+        assert "template 'base'" in reply.json["message"]

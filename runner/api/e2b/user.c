@@ -29,6 +29,21 @@ static int name_in_header(struct http_call *call, struct buffer *name, struct er
 	return name->failed ? error_oom(err) : 0;
 }
 
+/* A call on files starts no command, so nothing else holds it to the template's user. */
+static int check_template_allows_root(struct http_call *call, const struct job *job,
+                                      struct error *err)
+{
+	const char *name = job ? job_template_name(job) : NULL;
+	if (!name || job_account(job)->uid == 0)
+		return 0;
+	const struct job_template *template = NULL;
+	int rc = templates_find(&call->settings->templates, name, &template, err);
+	if (rc < 0 || !template->user)
+		return rc;
+	return http_call_fail(call, 401, err,
+	                      "the template '%s' sets 'user', so a call can't name 'root'", name);
+}
+
 /* The query wins over the header, since the query is what a signature covers. */
 int e2b_user_from_call(struct http_call *call, const struct e2b_user **out_user, struct error *err)
 {
@@ -57,7 +72,7 @@ int e2b_user_from_call(struct http_call *call, const struct e2b_user **out_user,
 		                      "' and 'root'",
 		                      name);
 	*out_user = &root_user;
-	return 0;
+	return check_template_allows_root(call, job, err);
 }
 
 int e2b_user_resolve_path(const struct e2b_user *user, const char *path, struct buffer *out,
