@@ -149,6 +149,16 @@ def test_sudo_useradd_and_chown_work(real):
 
 
 @pytest.mark.root_only
+def test_root_stops_a_service_that_runs_as_another_user(real):
+    real.run("""
+        start-stop-daemon --start --background --make-pidfile --pidfile /run/s.pid \\
+            --chuid daemon --exec /bin/sleep -- 600
+        until start-stop-daemon --status --pidfile /run/s.pid --name sleep; do sleep 0.05; done
+        start-stop-daemon --stop --retry 30 --pidfile /run/s.pid
+    """, image=import_debian(real))
+
+
+@pytest.mark.root_only
 def test_the_operator_can_forbid_sudo(real):
     image = import_debian(real)
     real.configure("allow_sudo: false\n")
@@ -318,3 +328,17 @@ def test_e2bs_calls_cannot_name_root_where_the_template_sets_another_user(jobfs)
         headers = {"Content-Type": "application/octet-stream"} if body == b"content" else {}
         reply = box(method, f"{path}username=root", body, headers, status=401)
         assert "template 'base'" in reply.json["message"]
+
+
+def test_no_child_of_init_keeps_inits_capabilities(jobfs):
+    jobfs.configure("templates: {base: {image: busybox}, admin: {image: busybox, user: root}}\n")
+    control = Control(Api.serve(jobfs))
+    import_busybox(jobfs)
+    for template in "base", "admin":
+        box = control.create(templateID=template)
+        for user in "user", "root":  # a watch's file helper stays
+            box.files(f"CreateWatcher?username={user}", {"path": "/tmp"})
+        of_root = attestation(box.job)["capabilities"]
+        lines = box.job.exec(sh("exec grep CapPrm /proc/[0-9]*/status"), user="root").out
+        _, *children = [int(line.split()[1], 16) for line in lines.splitlines()]
+        assert len(children) == 3 and set(children) <= {0, of_root}, lines

@@ -5,7 +5,8 @@
 
 #include "runner/sandbox/common/identity.h"
 
-/* dpkg and useradd need the first six. A server that runs its workers as another user needs KILL.
+/* dpkg and useradd need the first six. Without KILL, root could not stop a service that runs as
+ * its own user, and sudo could pass no signal to another user's command.
  * SETFCAP is left out: a file with a capability outside this set could not be executed. */
 #define REAL_ROOT_CAPABILITIES                                                                     \
 	(CAPABILITY(CHOWN) | CAPABILITY(DAC_OVERRIDE) | CAPABILITY(FOWNER) | CAPABILITY(FSETID) |  \

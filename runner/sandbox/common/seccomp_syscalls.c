@@ -67,6 +67,6 @@ const char seccomp_syscalls_denied[] =
 	"init_module finit_module delete_module kexec_load kexec_file_load reboot swapon swapoff "
 	"acct setns";
 
-const char seccomp_syscalls_faked[] = "chown fchown lchown fchownat setuid setreuid setresuid "
-                                      "setgid setregid setresgid setgroups "
-				      "capset";
+const char seccomp_syscalls_faked[] =
+	"chown fchown lchown fchownat setuid setreuid setresuid setgid setregid setresgid "
+	"setgroups capset";
