@@ -3,9 +3,8 @@
  *
  * The unpacker is a child (see child.h) with its parent's rights. It serves one request and ends,
  * and may be killed at any moment, as it is when the thread that started it ends. Requests are
- * messages of wire.h, with paths encoded by
- * wire_from_bytes(). `tmpdir` is where it may keep an unnamed file, if it must read something
- * twice. `stream` is a pipe or a socket.
+ * messages of wire.h, with paths encoded by wire_from_bytes(). `tmpdir` is where it may keep an
+ * unnamed file, if it must read something twice. `stream` is a pipe or a socket.
  *
  *   {import: true, tmpdir, ref?}   with the descriptors [source, stream]
  *       Writes the image to `stream`, and sends no reply. `source` is a directory, a file or a
@@ -121,6 +120,3 @@ struct stream_reader {
 MUST_CHECK int image_stream_read(struct stream_reader *reader, struct stream_record *out_record,
                                  struct error *err);
 void stream_reader_free(struct stream_reader *reader);
-
-#define stream_read image_stream_read
-#define stream_write image_stream_write

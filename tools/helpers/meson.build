@@ -33,5 +33,5 @@ unpacker = declare_dependency(
   ),
   dependencies: unpacker_uses,
 )
-unpacker_sources = files('unpacker/cache.c', 'unpacker/extract.c', 'unpacker/main.c', 'unpacker/parse.c')
-unpacker_dependencies = [unpacker, dependency('libxxhash')]
+unpacker_sources = files('unpacker/main.c')
+unpacker_dependencies = [unpacker]
