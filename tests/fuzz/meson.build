@@ -1,5 +1,6 @@
 fuzz_sources = files(
-  'base.c', 'bucket.c', 'egress.c', 'http.c', 'image.c', 'manifest.c', 'policy.c', 'targets.c',
+  'account.c', 'base.c', 'bucket.c', 'egress.c', 'http.c', 'image.c', 'manifest.c', 'policy.c',
+  'targets.c',
 )
 fuzz_uses = [daemon_dependencies, egress, unpacker]
 fuzz_targets = static_library('fuzz_targets', fuzz_sources, dependencies: fuzz_uses)

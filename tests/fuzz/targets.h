@@ -14,8 +14,9 @@
 
 /* clang-format off */
 #define FUZZ_TARGETS(X) \
-	X(client_hello) X(dns) X(http_message) X(image) X(image_stream) X(index) X(json) \
-	X(manifest) X(multipart) X(pattern) X(policy) X(range) X(target) X(units) X(wire) X(xml)
+	X(account) X(client_hello) X(dns) X(http_message) X(image) X(image_stream) X(index) \
+	X(json) X(manifest) X(multipart) X(pattern) X(policy) X(range) X(target) X(units) \
+	X(wire) X(xml)
 /* clang-format on */
 
 typedef void fuzz_target_fn(const char *data, size_t size);
