@@ -7,6 +7,7 @@ import pytest
 from harness import host, write
 from harness.images import PATH, directory, file, import_busybox, import_image, sh, symlink
 from harness.mcp import Model
+from harness.ports import Port
 
 NO_CHANGES = {"added": [], "changed": [], "removed": []}
 
@@ -149,6 +150,13 @@ def test_a_report_links_by_the_artifacts_dir(jobfs):
                     artifacts_dir="/work")
     report = jobfs("report", job.id, "/work/r.md", "--out", "out", "--json", status=None).json
     assert [each["reference"] for each in report["unresolved"]] == ["/home/user/a.txt"]
+
+
+def test_a_server_on_a_low_port_has_a_url(jobfs, api):
+    job = jobfs.create(image=import_busybox(jobfs, directory("srv"), file("srv/index.html", "hi")))
+    job.exec(["busybox", "httpd", "-p", "80", "-h", "/srv"])
+    url = jobfs("port", job.id, "8000").out.strip().replace("//8000-", "//80-")
+    assert Port(api, url).await_server().get("/").body == b"hi"
 
 
 def test_a_commit_holds_no_variable_or_secret(jobfs):
