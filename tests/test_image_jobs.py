@@ -178,6 +178,7 @@ templates:
     artifacts_dir: /work
     env: {A: template, B: "a, b"}
     limits: {root_bytes: 3MiB}
+  as-app: {image: busybox, user: app}
   private: {image: busybox, tenants: [acme]}
 """
 
@@ -209,12 +210,16 @@ def test_the_artifacts_dir_shows_nothing_that_the_operator_hides(jobfs):
     jobfs.refuses("link", image=image, policy=policy, artifacts_dir="/usr/to-opt")
     jobfs.run(sh("test $PWD = /new"), image=image, policy=policy, artifacts_dir="/new")
 
+    empty = {"from": jobfs.run("true", artifacts_dir="/srv").id + "@0"}
+    jobfs.refuses("/srv/key", template="as-app", **empty)
+    jobfs.refuses("policy", "/srv", image=image, policy=policy, **empty)
+
 
 def test_a_template_can_be_for_some_tenants(jobfs):
     jobfs.configure(TEMPLATES)
     jobfs("image", "share", import_busybox(jobfs))
     jobfs.run(sh("true"), template="private", tenant="acme")
-    jobfs.refuses("no template 'private'", "found fixed under", template="private")
+    jobfs.refuses("no template 'private'", "found fixed, as-app under", template="private")
 
 
 @pytest.mark.parametrize("text, words", [

@@ -220,7 +220,8 @@ static int check_artifacts_dir(struct jobs *jobs, const struct job_plan *plan, s
 bool plan_requests_artifacts_dir(const struct job_plan *plan)
 {
 	const char *path = plan->root.artifacts_dir;
-	return path && plan->spec.artifacts_dir && !plan->spec.login &&
+	/* A path that comes with another job's files is never seeded. */
+	return path && (plan->spec.artifacts_dir || !plan->origin) && !plan->spec.login &&
 	       strcmp(path, template_of(plan)->artifacts_dir ?: "") != 0;
 }
 
