@@ -143,6 +143,8 @@ def test_a_checkout_in_the_image_gives_a_patch(jobfs):
     jobfs("commit", job.id + "@0", "before")
     assert jobfs.run(show, image="before").out == "gone\nlink\nmain.py\nhelo\n"
     jobfs.refuses("max_files", "/testbed", image=image, artifacts_dir="/testbed", max_files=1)
+    jobfs("commit", "latest", "partial", status=1).complains("was refused", "/testbed")
+    jobfs.refuses("was refused", "/testbed", **{"from": "latest"})
 
 
 def test_a_report_links_by_the_artifacts_dir(jobfs):

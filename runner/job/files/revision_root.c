@@ -11,7 +11,7 @@
 struct root_reader {
 	struct jobs *jobs;
 	struct revision_root *root;
-	bool was_found;
+	bool wants_whole, was_found;
 };
 
 static int read_row(void *context, const struct job_row *row, struct error *err)
@@ -19,6 +19,14 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	struct root_reader *reader = context;
 	struct revision_root *root = reader->root;
 	reader->was_found = true;
+	/* Seeding may have failed part of the way. */
+	if (reader->wants_whole && row->artifacts_dir && (row->image || row->root) &&
+	    strcmp(row->end_reason ?: "", "refused") == 0)
+		return error_msg(
+			err, EINVAL,
+			"the job '%s' was refused, so it may have just a part of '%.200s': "
+			"use a job that ran",
+			row->name, row->artifacts_dir);
 	root->uid = row->uid;
 	root->gid = row->gid;
 	root->is_elsewhere = row->image_name && !row->image;
@@ -31,16 +39,22 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	                        : error_oom(err);
 }
 
-int revision_root_get(struct jobs *jobs, const struct revision *revision,
-                      struct revision_root *root, struct error *err)
+static int read_root(struct jobs *jobs, const struct revision *revision, bool wants_whole,
+                     struct revision_root *root, struct error *err)
 {
-	struct root_reader reader = { jobs, root };
+	struct root_reader reader = { jobs, root, wants_whole };
 	int64_t job = revision->job.volume;
 	root->volume = revision->root;
 	int rc = job_rows_each(jobs->store, job, job, read_row, &reader, err);
 	if (rc == 0 && !reader.was_found)
 		return error_msg(err, ENOENT, "the job '%s' was removed", revision->job.name);
 	return rc;
+}
+
+int revision_root_get(struct jobs *jobs, const struct revision *revision,
+                      struct revision_root *root, struct error *err)
+{
+	return read_root(jobs, revision, revision->checkpoint == NO_CHECKPOINT, root, err);
 }
 
 void revision_root_free(struct revision_root *root)
@@ -82,7 +96,7 @@ static int find_root(struct jobs *jobs, const char *name, struct revision *revis
 	                 ?: seal_root(jobs, revision, err);
 	if (rc < 0)
 		return rc;
-	rc = revision_root_get(jobs, revision, root, err);
+	rc = read_root(jobs, revision, false, root, err);
 	if (rc < 0 || root->image || revision->job.root)
 		return rc;
 	return error_msg(err, ENOENT,

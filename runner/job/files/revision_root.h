@@ -17,6 +17,7 @@ struct revision_root {
 	bool is_elsewhere;   /* the job had an image, but came from the bucket without it */
 };
 
+/* For a job or an image to start from, so it fails if the artifacts may be just partly seeded. */
 MUST_CHECK int revision_root_get(struct jobs *jobs, const struct revision *revision,
                                  struct revision_root *root, struct error *err);
 void revision_root_free(struct revision_root *root);
