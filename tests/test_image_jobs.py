@@ -147,6 +147,15 @@ def test_a_checkout_in_the_image_gives_a_patch(jobfs):
     jobfs.refuses("was refused", "/testbed", **{"from": "latest"})
 
 
+def test_a_fork_that_leaves_the_artifacts_dir_commits_its_root_there(jobfs):
+    image = import_busybox(jobfs, directory("app"))
+    first = jobfs.run(sh("touch artifact"), image=image, artifacts_dir="/app")
+    fork = jobfs.run(sh("touch /app/own"), artifacts_dir="/artifacts", **{"from": first.id})
+    assert fork.record["artifacts_dir"] is None
+    jobfs("commit", fork.id, "saved")
+    assert jobfs.run(sh("ls /app"), image="saved").out == "own\n"
+
+
 def test_a_report_links_by_the_artifacts_dir(jobfs):
     job = jobfs.run("echo a > a.txt; echo '[a](/work/a.txt) [b](/home/user/a.txt)' > r.md",
                     artifacts_dir="/work")

@@ -43,6 +43,9 @@ static char *dump_json(json_t *owned_value)
 static int fill_row(struct job *job, const struct job_command *command, struct error *err)
 {
 	const struct planned_root *root = &job->plan.root;
+	/* Links in the origin's files may name its directory. On an overlay, that path is the
+	 * root's, and a commit must keep what the job has there. */
+	const char *linked_dir = plan_has_overlay(&job->plan) ? NULL : root->origin.artifacts_dir;
 	text_random(job->record.nonce, sizeof(job->record.nonce));
 	text_random(job->entry.token, sizeof(job->entry.token));
 	job->deadlines.lifetime = job->plan.spec.lifetime;
@@ -67,7 +70,7 @@ static int fill_row(struct job *job, const struct job_command *command, struct e
 		.image = root->image ? image_info(root->image)->id : 0,
 		.image_name = root->image_name,
 		.template_name = job_template_name(job),
-		.artifacts_dir = root->artifacts_dir ?: root->origin.artifacts_dir,
+		.artifacts_dir = root->artifacts_dir ?: linked_dir,
 		.uid = job->plan.account.uid,
 		.gid = job->plan.account.gid,
 	};
