@@ -233,6 +233,23 @@ def test_a_template_can_be_for_some_tenants(jobfs):
     jobfs.refuses("no template 'private'", "found fixed, as-app under", template="private")
 
 
+def test_a_tenant_cant_put_another_root_under_a_template(jobfs):
+    jobfs.configure(TEMPLATES)
+    jobfs("image", "share", import_busybox(jobfs))
+    acme, show = {"tenant": "acme"}, sh("cat /etc/own 2>/dev/null || true")
+    changed = jobfs.run(sh("echo own > /etc/own"), image="busybox", **acme)
+    jobfs("commit", changed.id, "busybox")
+    assert jobfs.run(show, template="private", **acme).out == ""
+    on_own = jobfs.run(show, image="busybox", **acme)
+    assert on_own.out == "own\n"
+    jobfs.refuses("template 'private'", template="private", **acme, **{"from": on_own.id})
+
+    jobfs.refuses("template 'as-app'", template="as-app", **acme, **{"from": changed.id})
+    assert jobfs.run(show, template="private", **acme, **{"from": changed.id}).out == "own\n"
+    own = jobfs.run(show, template="as-app", **acme)
+    jobfs.run(show, template="as-app", **acme, **{"from": own.id})
+
+
 @pytest.mark.parametrize("text, words", [
     ("{image: a, rootfs: /srv/a}", ["not both"]),
     ("{rootfs: /srv/a, writable_root: true}", ["read-only"]),

@@ -7,6 +7,9 @@
 #include "runner/job/context.h"
 #include "runner/job/plan.h"
 
+/* No tenant has this number, so a search under it finds only shared images. */
+#define SHARED_IMAGES_ONLY INT64_MAX
+
 static const struct job_template no_template;
 
 static const struct job_template *template_of(const struct job_plan *plan)
@@ -77,6 +80,38 @@ static int check_origin(const struct job_plan *plan, const char *image, struct e
 	return plan_field_error(plan, "from", rc, err);
 }
 
+/* A shared image comes first, as a tenant can commit one of the same name. */
+static int find_template_image(struct jobs *jobs, const struct job_plan *plan,
+                               struct image **out_image, struct error *err)
+{
+	const char *name = plan->template->image;
+	if (images_find(jobs->images, SHARED_IMAGES_ONLY, name, out_image, NULL) == 0)
+		return 0;
+	return images_find(jobs->images, plan->tenant_id, name, out_image, err);
+}
+
+/* A root from outside the template must be one that a job of the template could have made. */
+static int check_origin_for_template(struct jobs *jobs, const struct job_plan *plan,
+                                     struct error *err)
+{
+	const struct job_template *template = template_of(plan);
+	const struct revision_root *origin = &plan->root.origin;
+	if (!plan->template || !differ(template->name, origin->template ?: ""))
+		return 0;
+	AUTO_IMAGE struct image *image = NULL;
+	int rc = template->image ? find_template_image(jobs, plan, &image, err) : 0;
+	if (rc < 0)
+		return rc;
+	bool limits_changes = template->user || template->writable_root == CHOICE_NO;
+	if ((!image || image == origin->image) && !(limits_changes && origin->volume))
+		return 0;
+	return error_msg(err, EPERM,
+	                 "start from '%.100s': it brings a root that the template '%s' doesn't "
+	                 "allow, so start from a job of that template, or take just its artifacts "
+	                 "as an input job",
+	                 plan->spec.from, template->name);
+}
+
 static int resolve_image(struct jobs *jobs, struct job_plan *plan, struct error *err)
 {
 	struct planned_root *root = &plan->root;
@@ -85,10 +120,15 @@ static int resolve_image(struct jobs *jobs, struct job_plan *plan, struct error 
 	if (rc < 0)
 		return rc;
 	if (has_root(&root->origin)) {
+		rc = check_origin_for_template(jobs, plan, err);
+		if (rc < 0)
+			return plan_field_error(plan, "from", rc, err);
 		root->image = image_ref(root->origin.image);
 		name = root->origin.image_name;
 	} else if (name) {
-		rc = images_find(jobs->images, plan->tenant_id, name, &root->image, err);
+		rc = template_of(plan)->image
+		             ? find_template_image(jobs, plan, &root->image, err)
+		             : images_find(jobs->images, plan->tenant_id, name, &root->image, err);
 		if (rc < 0)
 			return plan_field_error(plan, "image", rc, err);
 		name = image_info(root->image)->name ?: name;

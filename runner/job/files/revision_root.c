@@ -32,6 +32,8 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	root->is_elsewhere = row->image_name && !row->image;
 	if (row->artifacts_dir && !(root->artifacts_dir = strdup(row->artifacts_dir)))
 		return error_oom(err);
+	if (row->template_name && !(root->template = strdup(row->template_name)))
+		return error_oom(err);
 	if (!row->image)
 		return 0;
 	root->image_name = strdup(row->image_name ?: "");
@@ -62,6 +64,7 @@ void revision_root_free(struct revision_root *root)
 	image_release(&root->image);
 	free(root->image_name);
 	free(root->artifacts_dir);
+	free(root->template);
 	*root = (struct revision_root){ 0 };
 }
 

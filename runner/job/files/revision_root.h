@@ -13,6 +13,7 @@ struct revision_root {
 	char *image_name;    /* as the job named it; NULL for none */
 	int64_t volume;      /* the job's changes; 0 for none */
 	char *artifacts_dir; /* may be NULL */
+	char *template;      /* the name of the job's; may be NULL */
 	uint32_t uid, gid;   /* of the job's user */
 	bool is_elsewhere;   /* the job had an image, but came from the bucket without it */
 };
