@@ -156,6 +156,14 @@ def test_a_fork_that_leaves_the_artifacts_dir_commits_its_root_there(jobfs):
     assert jobfs.run(sh("ls /app"), image="saved").out == "own\n"
 
 
+def test_every_command_takes_a_path_in_the_artifacts_dir(jobfs):
+    job = jobfs.run("mkdir src; echo a > src/a; echo b > b", artifacts_dir="/work")
+    assert jobfs("cat", job.id, "/work/src/a").out == "a\n"
+    assert jobfs("diff", "--json", "--relative", "/work/src", job.id).json["added"] == ["a"]
+    jobfs("export", job.id, "out", "--include", "/work/src/*")
+    assert (os.listdir("out"), os.listdir("out/src")) == (["src"], ["a"])
+
+
 def test_a_report_links_by_the_artifacts_dir(jobfs):
     job = jobfs.run("echo a > a.txt; echo '[a](/work/a.txt) [b](/home/user/a.txt)' > r.md",
                     artifacts_dir="/work")

@@ -40,13 +40,19 @@ static bool keeps_bytes(const struct file_change *change)
 	       before->blob == after->blob;
 }
 
-static int read_top(const json_t *request, struct buffer *top, struct error *err)
+static int read_top(struct jobs *jobs, const json_t *request, const char *revision_name,
+                    struct buffer *top, struct error *err)
 {
 	AUTO_FREE char *given = wire_to_bytes(json_object_get(request, "relative"));
 	AUTO_BUFFER struct buffer resolved = { 0 };
 	path_resolve_lexically(&resolved, ARTIFACTS_PATH);
 	if (!path_resolve_lexically(&resolved, given ?: ""))
 		return error_oom(err);
+	struct revision revision;
+	int rc = jobs_find_revision(jobs, ANY_TENANT, revision_name, &revision, err)
+	                 ?: jobs_map_to_artifacts(jobs, &revision.job, &resolved, err);
+	if (rc < 0)
+		return rc;
 	if (!path_within(resolved.data, ARTIFACTS_PATH))
 		return error_msg(err, EINVAL, "--relative: '%.300s' is outside %s", given,
 		                 ARTIFACTS_PATH);
@@ -74,11 +80,11 @@ static int compare(struct diff_state *diff, const json_t *request, const char *f
                    struct error *err)
 {
 	struct buffer *top = &diff->top;
-	int rc = read_top(request, top, err);
+	struct jobs *jobs = diff->reply_stream.connection->service->jobs;
+	int rc = read_top(jobs, request, to ?: from, top, err);
 	if (rc < 0)
 		return rc;
-	rc = jobs_compare(diff->reply_stream.connection->service->jobs, from, to,
-	                  json_get_flag(request, "all"), &diff->changes, err);
+	rc = jobs_compare(jobs, from, to, json_get_flag(request, "all"), &diff->changes, err);
 	if (rc < 0)
 		return rc;
 	if (top->size > 0 && !has_top(diff->changes->before, top) &&

@@ -8,6 +8,7 @@
 #include "fs/base/units.h"
 #include "fs/store/tables/history_rows.h"
 #include "fs/tree/history.h"
+#include "fs/tree/links.h"
 #include "runner/job/context.h"
 #include "runner/job/records/internal.h"
 
@@ -61,6 +62,17 @@ static int move_to_newest(struct jobs *jobs, struct revision *revision, struct e
 		jobs_commit_if_possible(jobs);
 	int rc = checkpoint_row_newest(jobs->store, revision->job.volume, &newest, err);
 	return rc < 0 ? rc : find_checkpoint(jobs, revision, newest.number, err);
+}
+
+int jobs_map_to_artifacts(struct jobs *jobs, const struct catalog_entry *job, struct buffer *path,
+                          struct error *err)
+{
+	AUTO_VOLUME struct volume *volume = NULL;
+	int rc = volume_get(jobs->tree, job->volume, &volume, err);
+	if (rc < 0)
+		return error_wrap(err, rc, "job %s", job->name);
+	path_map_to_artifacts(path, volume_artifacts_dir(volume));
+	return path->failed ? error_oom(err) : 0;
 }
 
 int jobs_find_fixed_revision(struct jobs *jobs, int64_t tenant, const char *name,

@@ -28,6 +28,10 @@ struct revision {
 MUST_CHECK int jobs_find_revision(struct jobs *jobs, int64_t tenant, const char *name,
                                   struct revision *out_revision, struct error *err);
 
+/* As path_map_to_artifacts(), with the job's artifacts_dir. */
+MUST_CHECK int jobs_map_to_artifacts(struct jobs *jobs, const struct catalog_entry *job,
+                                     struct buffer *path, struct error *err);
+
 /* The root of one of the job's checkpoints. A root that can't change is in none, but is the job's
  * own throughout. */
 static inline int64_t checkpoint_root(const struct catalog_entry *job,

@@ -8,6 +8,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/map.h"
 #include "runner/job/context.h"
+#include "runner/job/files/changes.h"
 
 /* GNU tar reads each extent of a sparse file from the start of a block of this size, and libarchive
  * writes them with no gaps. The two agree only if extents are whole blocks. */
@@ -112,8 +113,12 @@ int export_selection_init(struct export_selection *selection, struct jobs *jobs,
 			                            !globs[0] };
 	qsort(all, count, sizeof(*all), compare_paths);
 
-	for (; rc == 0 && *globs; globs++)
-		rc = choose_by_glob(selection, all, *globs, err);
+	for (; rc == 0 && *globs; globs++) {
+		AUTO_BUFFER struct buffer glob = { 0 };
+		buffer_printf(&glob, "%s", *globs);
+		rc = jobs_map_to_artifacts(jobs, job, &glob, err)
+		             ?: choose_by_glob(selection, all, buffer_text(&glob), err);
+	}
 	if (rc == 0)
 		add_chosen_entries(selection, all, hard_links);
 	return rc;
