@@ -42,6 +42,7 @@ def test_bad_requests_name_the_cause(jobfs):
     jobfs.refuses("nobody-here", image=image, user="nobody-here")
     jobfs.refuses("User", "ghost", image=import_busybox(jobfs, name="other", User="ghost"))
     jobfs.refuses("root", "image", user="root")
+    jobfs.refuses("sandbox:root", "image", user="sandbox:root")
     jobfs.refuses("/a-file", image=image, artifacts_dir="/a-file")
     jobfs.refuses("absolute", artifacts_dir="work")
     jobfs.refuses("sandbox's own", artifacts_dir="/proc/x")
@@ -51,7 +52,9 @@ def test_bad_requests_name_the_cause(jobfs):
 
     plain = jobfs.create()
     plain.exec("true", user="sandbox")
-    plain.exec("true", 125, user="root").complains("only user", "image")
+    plain.exec("true", user="1000:1000")
+    for user in "root", "1000:0":
+        plain.exec("true", 125, user=user).complains("only user", "image")
     jobfs("diff", "--root", plain.id, status=1).complains("no root", "--image")
     jobfs("commit", plain.id, "x", status=1).complains("no image")
 

@@ -178,7 +178,8 @@ static bool is_own_user(const struct job_plan *plan, const char *user)
 	struct sandbox_account named;
 	return strcmp(user, plan->account.name) == 0 ||
 	       (account_resolve(NULL, NULL, user, &named, NULL) == 0 &&
-	        named.uid == plan->account.uid);
+	        named.uid == plan->account.uid &&
+	        (!strchr(user, ':') || named.gid == plan->account.gid));
 }
 
 int plan_choose_user(const struct job_plan *plan, const char *user, const char **out_user,
