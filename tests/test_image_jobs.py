@@ -45,7 +45,8 @@ def test_bad_requests_name_the_cause(jobfs):
     jobfs.refuses("sandbox:root", "image", user="sandbox:root")
     jobfs.refuses("/a-file", image=image, artifacts_dir="/a-file")
     jobfs.refuses("absolute", artifacts_dir="work")
-    jobfs.refuses("sandbox's own", artifacts_dir="/proc/x")
+    for path in "/proc/x", "/", "/tmp", "/sandbox", "/etc":
+        jobfs.refuses("sandbox's own", "such as /workspace", image=image, artifacts_dir=path)
     jobfs.refuses("not both", image=image, writable_root=True, read_only_root=True)
     jobfs("run", "--image", image, status=125).complains("Entrypoint", "command")
     jobfs("run", status=125).complains("command is missing")

@@ -95,7 +95,9 @@ int artifacts_dir_parse(const char *path, char **out_path, struct error *err)
 	AUTO_BUFFER struct buffer clean = { 0 };
 	if (!path_resolve_lexically(&clean, path))
 		return error_oom(err);
-	bool is_reserved = strcmp(clean.data, "/") == 0;
+	/* A directory below these is fine. */
+	bool is_reserved = strcmp(clean.data, "/") == 0 || strcmp(clean.data, "/tmp") == 0 ||
+	                   strcmp(clean.data, "/sandbox") == 0 || strcmp(clean.data, "/etc") == 0;
 	for (size_t i = 0; i < ARRAY_SIZE(reserved); i++)
 		is_reserved |= path_within(clean.data, reserved[i]);
 	if (is_reserved && strcmp(clean.data, ARTIFACTS_PATH) != 0)
