@@ -11,6 +11,7 @@ from selenium.webdriver import Keys
 
 from harness import KIB, STAGE, write
 from harness.browser import Page, chromium
+from harness.images import import_busybox
 from harness.ports import SITE, Port, start_site
 
 NAMES, STATUS = ".card .name", ".job-heading .badge"
@@ -143,6 +144,11 @@ def test_cards_follow_what_events_report_and_what_they_do_not(jobfs, page):
     page.shows("[data-action=Cancel], dialog[open]", [])
     assert job.ending == ("interrupted", "cancelled")
     writer.wait(status=None)
+
+
+def test_the_page_names_the_jobs_image(jobfs, page):
+    job = jobfs.create(image=import_busybox(jobfs))
+    page.open(f"#/jobs/{job.id}").shows("[data-key=Image] dd", ["busybox"])
 
 
 def test_latest_stays_the_job_that_it_was(jobfs, page):

@@ -14,6 +14,7 @@ interface Job {
   finished_at: string | null;
   labels: Record<string, string>;
   command: string[];
+  image: string | null;
   policy: { network_policies?: object } | null;
   policy_hash: string | null;
   /** Empty if the job's files are damaged. */

@@ -109,6 +109,7 @@ function figures(job) {
   const { seconds, bytes, cpu_seconds: cpu, peak_memory_bytes: memory } = job.usage;
   return facts({
     Started: moment(job.created_at),
+    Image: job.image && untrusted(job.image),
     Duration: seconds !== undefined && duration(seconds),
     Size: bytes !== undefined && size(bytes),
     CPU: cpu ? duration(cpu) : null,
