@@ -285,6 +285,14 @@ def test_the_api_takes_the_same_fields(jobfs, api):
     api.as_tenant("other").post("/v1/jobs", {"image": "busybox"}, status="4xx").complains("image")
 
 
+def test_the_api_says_why_seeding_failed(jobfs, api):
+    image = import_busybox(jobfs, directory("app"), file("app/a"), file("app/b"))
+    for path, cause in ("/app", "max_files"), ("/app/a", "/app/a"):
+        body = {"image": image, "artifacts_dir": path, "limits": {"max_files": 1}}
+        api.post("/v1/jobs", body, status=None)
+        assert cause in jobfs("show", "--json", "latest").json["error"]
+
+
 def test_a_model_works_in_the_artifacts_dir_of_an_image(jobfs):
     image = import_busybox(jobfs, directory("app"), file("app/a.txt", "seed\n"))
     with Model(jobfs, "--image", image, "--artifacts-dir", "/app") as model:

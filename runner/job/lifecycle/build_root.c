@@ -29,9 +29,15 @@ static int seed_artifacts(struct job *job, struct error *err)
 	if (rc == 0)
 		rc = layers_seed(&stack, path, job->files.artifacts, err);
 	job->files.is_seeded |= rc > 0;
-	if (rc < 0 && rc != -EDQUOT)
-		return error_wrap(err, rc, "start the artifacts with '%.200s'", path);
-	return MIN(rc, 0);
+	if (rc >= 0)
+		return 0;
+	if (rc != -EDQUOT)
+		error_prepend(err, "start the artifacts with '%.200s'", path);
+	/* Unlike the rest of the setup, this names no path of the host but the store's, so a remote
+	 * caller may read it. */
+	job_redact_store_path(job, err);
+	job_fail(job, END_REFUSED, err);
+	return rc;
 }
 
 /* A root that isn't writable is frozen, and lies on the image as one more layer. */
