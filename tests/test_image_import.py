@@ -170,6 +170,20 @@ def test_an_entry_that_cannot_be_applied_fails_the_import(jobfs):
     assert_holds_only(jobfs, "image")
 
 
+def test_metadata_is_limited_with_what_is_replaced_and_what_is_only_implied(jobfs):
+    def packed(*entries):
+        return gzip.compress(b"".join(info.tobuf(tarfile.PAX_FORMAT) for info, _ in entries))
+    # The filler leaves 1 MiB of the limit, which the three kinds below pass only together.
+    attributes = {"user.a": "x" * 65018, "user.b": "x" * 65529}
+    filler = packed(directory("d", xattrs=attributes)) * 8216
+    write("a.tar.gz", filler + packed(
+        *(symlink("link", "t" * 3500) for _ in range(100)),
+        *(hard_link(f"hard{number}", "link") for number in range(700)),
+        *(file(f"deep{number}/" + "d/" * 250 + "file") for number in range(4)),
+    ) + gzip.compress(bytes(1024)))
+    jobfs("image", "import", "a.tar.gz", "image", status=1).complains("at 'deep", "1 GiB of meta")
+
+
 def test_an_import_counts_against_the_stores_limit(jobfs):
     jobfs.configure("limits: {store_bytes: 32MiB}\n")
     import_image(jobfs, [file("a", "kept")])

@@ -73,10 +73,6 @@ static int apply_to_layer(struct import *import, struct stream_record *record, s
 		map_owner(import, record);
 	}
 	int rc = layer_writer_apply(import->writer, record, err);
-	if (rc == -EDQUOT)
-		rc = error_msg(err, EFBIG,
-		               "the image has too many files, or their names and extended "
-		               "attributes are too long");
 	return rc < 0 ? error_wrap(err, rc, "at '%.200s'", buffer_text(&import->path)) : 0;
 }
 

@@ -7,6 +7,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/map.h"
+#include "fs/base/units.h"
 #include "fs/store/completion.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
@@ -18,6 +19,11 @@ enum {
 	LINKS_FOLLOWED_MAX = 40, /* as in Linux */
 	LOOKUPS_MAX = 1024,      /* for one path, so that long targets can't make an entry slow */
 };
+
+/* The layer is in memory until it is whole. All that is ever added counts, even if a later entry
+ * removes it, so that this bounds the time too. */
+#define METADATA_BYTES_MAX GIB
+#define NAME_OVERHEAD_BYTES 512 /* about what a node and its entry take */
 
 /* One name of a resolved path. */
 struct path_step {
@@ -36,6 +42,7 @@ struct touched_name {
 struct layer_writer {
 	struct volume *layer;
 	bool is_strict;
+	uint64_t metadata_bytes;
 
 	/* Inode numbers only grow, so those up to `last_older_ino` are of earlier tar files. */
 	uint64_t last_ino, last_older_ino;
@@ -63,7 +70,7 @@ int layer_writer_open(struct tree *tree, int64_t tenant, bool is_strict,
 	writer->is_strict = is_strict;
 	writer->last_ino = LAYER_TOP_INO;
 	arc4random_buf(&writer->touched_seed, sizeof(writer->touched_seed));
-	struct quotas quotas = { INT64_MAX, INT64_MAX, STREAM_ENTRIES_MAX };
+	struct quotas quotas = { INT64_MAX, INT64_MAX, INT64_MAX };
 	int rc = volume_create(tree, tenant, VOLUME_LAYER, quotas, &writer->layer, err);
 	if (rc == 0)
 		*out_writer = TAKE(writer);
@@ -80,6 +87,17 @@ void layer_writer_close(struct layer_writer **writer)
 		volume_discard(ending->layer);
 	volume_drop(&ending->layer);
 	map_drain(&ending->touched, map_free_link);
+}
+
+static int charge_metadata(struct layer_writer *writer, size_t size, struct error *err)
+{
+	writer->metadata_bytes += size;
+	if (writer->metadata_bytes <= METADATA_BYTES_MAX)
+		return 0;
+	return error_msg(err, EFBIG,
+	                 "the image has more than %s of metadata, or about 2 million files and "
+	                 "directories: leave some out",
+	                 size_format(METADATA_BYTES_MAX).text);
 }
 
 static void start_tar(struct layer_writer *writer)
@@ -114,6 +132,9 @@ static int touch(struct layer_writer *writer, uint64_t directory, const char *na
 	if (is_touched(writer, directory, name, ino))
 		return 0;
 	size_t size = strlen(name) + 1;
+	int rc = charge_metadata(writer, sizeof(struct touched_name) + size, err);
+	if (rc < 0)
+		return rc;
 	struct touched_name *touched = malloc(sizeof(*touched) + size);
 	if (!touched)
 		return error_oom(err);
@@ -274,9 +295,9 @@ static int make_step(struct layer_writer *writer, struct path_step *step,
                      const struct node_spec *spec, struct error *err)
 {
 	const struct stat *parent = &step[-1].stat;
-	int rc = clear_step(writer, step, err)
-	                 ?: volume_make(writer->layer, parent->st_ino, step->name, spec,
-	                                &step->stat, err);
+	size_t size = NAME_OVERHEAD_BYTES + strlen(step->name) + strlen(spec->target ?: "");
+	int rc = charge_metadata(writer, size, err) ?: clear_step(writer, step, err);
+	rc = rc ?: volume_make(writer->layer, parent->st_ino, step->name, spec, &step->stat, err);
 	if (rc < 0)
 		return rc;
 	writer->last_ino = step->stat.st_ino;
@@ -366,6 +387,14 @@ static int add_node(struct layer_writer *writer, const struct stream_record *nod
 	return handle_open(writer->layer, writer->ino, true, &writer->file, err);
 }
 
+static int add_xattr(struct layer_writer *writer, const struct stream_record *xattr,
+                     struct error *err)
+{
+	return charge_metadata(writer, strlen(xattr->path) + xattr->length, err)
+	               ?: volume_set_xattr(writer->layer, writer->ino, xattr->path, xattr->bytes,
+	                                   xattr->length, 0, err);
+}
+
 static int write_data(struct layer_writer *writer, const struct stream_record *data,
                       struct error *err)
 {
@@ -393,8 +422,9 @@ static int link_step(struct layer_writer *writer, struct path_step *step, uint64
                      struct error *err)
 {
 	const struct stat *parent = &step[-1].stat;
-	int rc = volume_link(writer->layer, ino, parent->st_ino, step->name,
-	                     (struct requester){ 0 }, &step->stat, err);
+	int rc = charge_metadata(writer, NAME_OVERHEAD_BYTES + strlen(step->name), err)
+	                 ?: volume_link(writer->layer, ino, parent->st_ino, step->name,
+	                                (struct requester){ 0 }, &step->stat, err);
 	if (rc < 0)
 		return rc;
 	volume_forget(writer->layer, ino, 1);
@@ -469,8 +499,7 @@ int layer_writer_apply(struct layer_writer *writer, const struct stream_record *
                        struct error *err)
 {
 	if (record->kind == STREAM_XATTR)
-		return volume_set_xattr(writer->layer, writer->ino, record->path, record->bytes,
-		                        record->length, 0, err);
+		return add_xattr(writer, record, err);
 	if (record->kind == STREAM_DATA)
 		return write_data(writer, record, err);
 	if (record->kind == STREAM_LAYER)
