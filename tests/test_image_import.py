@@ -82,6 +82,7 @@ def test_a_directory_has_the_metadata_of_its_last_entry(jobfs):
     assert found["a"] == (0o2770, 0, 50, MTIME, ["user.old"])
     assert found["a/own"] == (0o644, 0, 7, MTIME, [])
     assert found["a/sub"] == (0o700, 0, 0, MTIME, [])
+    assert found["a/new"][:3] == (0o2755, 0, 50)
     assert found["b"] == (0o1777, 5, 0, 5, ["user.new"])
 
 
@@ -112,7 +113,7 @@ def random_layers(seed):
             yield from rng.choice([
                 [file(path, str(rng.random()), rng.choice([0o600, 0o4755]), **fields)],
                 [file(path, "linked"), hard_link(f"link{rng.randrange(3)}", path)],
-                [directory(rng.choice([folder(), path]), rng.choice([0o700, 0o1777]), **fields)],
+                [directory(rng.choice([folder(), path]), rng.choice([0o700, 0o3777]), **fields)],
                 [symlink(folder(), rng.choice(["/e1", "../e2", "e3/e4", "/"]), **fields)],
                 [entry(path, tarfile.FIFOTYPE, mode=0o640, **fields)],
                 [whiteout(rng.choice([folder(), path]))],

@@ -305,6 +305,16 @@ static int make_step(struct layer_writer *writer, struct path_step *step,
 	return restore_mtime(writer, parent, err);
 }
 
+/* A directory that has no entry of its own inherits from a set-gid parent, as with mkdir(2). */
+static int make_implied_directory(struct layer_writer *writer, struct path_step *step,
+                                  struct error *err)
+{
+	const struct stat *parent = &step[-1].stat;
+	mode_t set_gid = parent->st_mode & S_ISGID;
+	struct node_spec spec = { S_IFDIR | 0755 | set_gid, .gid = set_gid ? parent->st_gid : 0 };
+	return make_step(writer, step, &spec, err);
+}
+
 /* Makes the first `count` steps below the top directories that the current tar file has touched. */
 static int make_directories(struct layer_writer *writer, size_t count, struct error *err)
 {
@@ -315,7 +325,7 @@ static int make_directories(struct layer_writer *writer, size_t count, struct er
 			rc = touch(writer, step[-1].stat.st_ino, step->name, step->stat.st_ino,
 			           err);
 		else
-			rc = make_step(writer, step, &(struct node_spec){ S_IFDIR | 0755 }, err);
+			rc = make_implied_directory(writer, step, err);
 	}
 	return rc;
 }
@@ -374,7 +384,7 @@ static int add_node(struct layer_writer *writer, const struct stream_record *nod
 	if (rc < 0)
 		return rc;
 
-	/* volume_make() lets a node inherit from a set-gid directory, so all is set afterwards. */
+	/* These are set afterwards, as a directory may have been there already. */
 	struct attr_change change = { &mode, &node->uid, &node->gid, .atime = &node->mtime,
 		                      .mtime = &node->mtime };
 	writer->ino = writer->steps[writer->depth].stat.st_ino;
