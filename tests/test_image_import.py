@@ -130,8 +130,17 @@ def described(top):
         found[str(path.relative_to(top))] = (
             status.st_mode, status.st_uid, status.st_gid, is_regular and status.st_nlink,
             is_regular and read(path), is_link and os.readlink(path),
-            stat.S_ISDIR(status.st_mode) or status.st_mtime)
+            status.st_mtime)
     return found
+
+
+def assert_same_trees(found, expected, seed):
+    """umoci leaves the time of unpacking on a directory that has no entry, on the parent of such a
+    one, and on one that a whiteout of an ancestor thins out. Those times aren't compared."""
+    assert found.keys() == expected.keys(), seed
+    for path, fields in expected.items():
+        count = -1 if stat.S_ISDIR(fields[0]) and fields[-1] > MTIME else None
+        assert found[path][:count] == fields[:count], (seed, path)
 
 
 @pytest.mark.root_only
@@ -144,7 +153,7 @@ def test_random_layers_give_the_tree_that_umoci_gives(jobfs, tmp):
         host(f"umask 022; umoci raw unpack --image given{seed} expected{seed};"
              f"mkdir back{seed}; tar -C back{seed} -xf {seed}.tar;"
              f"umoci raw unpack --image back{seed}:$(umoci ls --layout back{seed}) found{seed}")
-        assert described(tmp / f"found{seed}") == described(tmp / f"expected{seed}"), seed
+        assert_same_trees(described(tmp / f"found{seed}"), described(tmp / f"expected{seed}"), seed)
 
 
 def assert_holds_only(jobfs, name):
