@@ -194,6 +194,29 @@ def test_metadata_is_limited_with_what_is_replaced_and_what_is_only_implied(jobf
     jobfs("image", "import", "a.tar.gz", "image", status=1).complains("at 'deep", "1 GiB of meta")
 
 
+def test_a_configuration_that_would_take_much_memory_is_refused(jobfs):
+    for reason, config in [
+        ("more than 65536 values", {"Volumes": [{}] * 40000}),
+        ("more than 32 deep", {"Volumes": json.loads("[" * 40 + "]" * 40)}),
+        ("Cmd has more than 1024 strings", {"Cmd": [""] * 1025}),
+    ]:
+        layout_of([file("a")], **config).write_archive("a.tar")
+        jobfs("image", "import", "a.tar", "image", status=1).complains(reason)
+
+
+def test_commits_share_their_configuration_in_memory_after_a_restart(jobfs):
+    def memory_after_restart():
+        jobfs("stop")
+        status = read(f"/proc/{jobfs('status', '--json').json['pid']}/status").decode()
+        return int(re.search(r"RssAnon:\s+(\d+)", status)[1]) * 1024
+    ports = {f"{port}/udp": {} for port in range(10000, 40000)}
+    job = jobfs.run(sh("true"), image=import_image(jobfs, busybox(), ExposedPorts=ports))
+    before = memory_after_restart()
+    for number in range(10):
+        jobfs("commit", job.id, f"commit{number}")
+    assert memory_after_restart() < before + 40 * MIB  # Ten copies take 90 MiB.
+
+
 def test_an_import_counts_against_the_stores_limit(jobfs):
     jobfs.configure("limits: {store_bytes: 32MiB}\n")
     import_image(jobfs, [file("a", "kept")])

@@ -2,6 +2,7 @@
 #include "runner/image/transfer.h"
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json_scan.h"
 #include "fs/base/wire.h"
 #include "runner/image/layer_writer.h"
 
@@ -32,6 +33,12 @@ static int warn(const struct image_transfer *transfer, const char *text, struct 
 /* Checks the configuration at once, so that a bad one doesn't wait for the layers. */
 static int read_config(struct import *import, const struct stream_record *record, struct error *err)
 {
+	struct json_scan scan = { 0 };
+	for (size_t i = 0; i < record->length; i++)
+		json_scan_step(&scan, record->bytes[i]);
+	int rc = json_scan_check(&scan, "its configuration", err);
+	if (rc < 0)
+		return rc;
 	json_error_t why;
 	import->config = json_loadb(record->bytes, record->length, 0, &why);
 	if (!json_is_object(import->config))

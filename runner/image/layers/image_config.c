@@ -4,6 +4,10 @@
 
 #include "fs/base/cleanup.h"
 
+enum {
+	LIST_ITEMS_MAX = 1024
+};
+
 static int refuse(const char *key, const char *wanted, struct error *err)
 {
 	return error_msg(err, EINVAL, "the image's configuration is invalid: %s must be %s", key,
@@ -41,6 +45,9 @@ static int read_list(const json_t *config, const char *key, const char ***out_li
 	const json_t *value = member_of(config, key);
 	if (value && !json_is_array(value))
 		return refuse(key, "a list of strings", err);
+	if (json_array_size(value) > LIST_ITEMS_MAX)
+		return error_msg(err, EFBIG, "the image's %s has more than %d strings", key,
+		                 LIST_ITEMS_MAX);
 	AUTO_FREE const char **list = calloc(json_array_size(value) + 1, sizeof(*list));
 	if (!list)
 		return error_oom(err);

@@ -67,12 +67,27 @@ static int image_new(struct images *images, const struct image_row *row, const j
 	return 0;
 }
 
+struct image_loader {
+	struct images *images;
+	json_t *configs; /* By their text, so that an image and its commits share one. */
+};
+
+/* Returns NULL if the text isn't JSON. The loader keeps the reference. */
+static const json_t *load_config(struct image_loader *loader, const char *text)
+{
+	if (!json_object_get(loader->configs, text))
+		json_object_set_new_nocheck(loader->configs, text,
+		                            json_loads(text, JSON_ALLOW_NUL, NULL));
+	return json_object_get(loader->configs, text);
+}
+
 /* A damaged row costs only its own image. */
 static int load_image(void *context, const struct image_row *row, struct error *err)
 {
-	struct images *images = context;
+	struct image_loader *loader = context;
+	struct images *images = loader->images;
 	images->last_id = row->id;
-	AUTO_JSON json_t *config = json_loads(row->config ?: "", JSON_ALLOW_NUL, NULL);
+	const json_t *config = load_config(loader, row->config ?: "");
 	if (!config || row->layer_count == 0 || row->layer_count > IMAGE_LAYERS_MAX) {
 		log_line("the image %" PRId64 " is damaged, and can't be used", row->id);
 		return 0;
@@ -94,7 +109,9 @@ int images_open(struct store *store, struct tree *tree, struct images **out_imag
 		return error_oom(err);
 	images->store = store;
 	images->tree = tree;
-	int rc = image_rows_each(store, load_image, images, err);
+	AUTO_JSON json_t *configs = json_object();
+	struct image_loader loader = { images, configs };
+	int rc = configs ? image_rows_each(store, load_image, &loader, err) : error_oom(err);
 	if (rc < 0) {
 		images_close(images);
 		return error_wrap(err, rc, "read the images");
