@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from harness import MIB, host, noise, sha256
+from harness import MIB, host, noise, read, sha256, write
 from harness.faults import Fault, FaultyDaemon
 from harness.images import file, import_busybox, import_image, sh
 
@@ -63,6 +63,20 @@ def test_du_has_a_line_for_each_image_and_counts_a_root_with_its_job(jobfs):
         each["logical_bytes"] for each in report["images"] + report["jobs"])
     assert re.search(r"2 MiB +1 +- +image registry.example/data:1 of acme\n.* unnamed image 2\n",
                      jobfs("du").out)
+
+
+def test_verify_names_the_image_and_the_path_of_a_damaged_file(jobfs):
+    job = jobfs.run(sh("true"), image=import_busybox(jobfs, file("a\x1bb", DATA)))
+    jobfs("commit", job.id, "saved")
+    jobfs("image", "rm", "busybox")
+    import_image(jobfs, [file("etc/data", DATA)], name="data:1", tenant="acme")
+    jobfs("stop")
+    for pack in (jobfs.store / "packs").iterdir():
+        write(pack, read(pack).replace(DATA[500_000:500_008], bytes(8)))
+    lines = jobfs("verify", status=1).out.splitlines()
+    assert [line.split(": ")[:2] for line in lines[:-1]] == [
+        ["unnamed image 1", "/a\\x1bb"], ["image saved", "/a\\x1bb"],
+        ["image data:1 of acme", "/etc/data"]]
 
 
 def test_a_backup_has_images_and_what_a_running_job_wrote_to_its_root(jobfs, tmp):
