@@ -20,8 +20,6 @@ MUST_CHECK int layer_writer_open(struct tree *tree, int64_t tenant, bool is_stri
                                  struct layer_writer **out_writer, struct error *err);
 void layer_writer_close(struct layer_writer **writer);
 
-#define AUTO_LAYER_WRITER CLEANUP(layer_writer_close)
-
 /* Takes a LAYER, an entry, an XATTR, a DATA or the END, as image_stream_read() has checked it. */
 MUST_CHECK int layer_writer_apply(struct layer_writer *writer, const struct stream_record *record,
                                   struct error *err);

@@ -342,8 +342,8 @@ int images_put(struct images *images, struct image_row row, const json_t *oci_co
 	row.created_at = clock_wall();
 	int rc = store_check_capacity(images->store, strlen(config), err)
 	                 ?: add_image(images, &row, oci_config, out_image, err);
-	if (rc ==
-	    0) /* An image that lost its name and is left here goes with the next collection. */
+	/* If this fails, the image that lost its name goes with the next collection. */
+	if (rc == 0)
 		IGNORE_RESULT(images_collect(images, false, NULL));
 	return rc;
 }

@@ -61,7 +61,7 @@ struct merged_step {
 };
 
 /* Follows a path, and the links in it, without leaving the root. `out_steps` gets a struct
- * path_step for the root, with the name "", and for each component of the result. With
+ * merged_step for the root, with the name "", and for each component of the result. With
  * `may_be_missing`, the last steps may have zeroed nodes. */
 MUST_CHECK int merged_resolve(const struct merged_node *root, const char *path, bool may_be_missing,
                               struct buffer *out_steps, struct error *err);
