@@ -1,6 +1,7 @@
 """`jobs/ID/root/`: what a job changed in its root, as a reader on the host sees it."""
 
 import errno
+import functools
 import os
 import stat
 from pathlib import Path
@@ -83,6 +84,33 @@ def test_no_link_leads_out(after):
         assert (links / name).is_symlink() and not (links / name).exists()
     for link in links.iterdir():
         assert link.lstat().st_size == len(os.readlink(link))
+
+
+@pytest.mark.kernel
+def test_no_link_leads_out_of_a_directory_that_has_moved_under_its_reader(jobfs):
+    def read_links(directory):
+        opener = functools.partial(os.open, dir_fd=directory)
+        for name in "out", "sub/out", "twice":
+            with fails_with(errno.ENOENT):
+                open(name, opener=opener)
+        with open("in", opener=opener) as inside:
+            assert inside.read() == "inside\n"
+
+    job = jobfs.create(image=import_busybox(jobfs))
+    job.exec(sh("""
+        mkdir -p /d/sub; cd /d; echo inside > /f; ln -s ../../f in
+        ln -s ../../job.json out; ln -s ../../../job.json sub/out
+        ln -s ../../job.json twice; ln twice sub/twice"""))
+    entered = os.open(job.dir / "root/d", os.O_RDONLY)
+    try:
+        job.exec(sh("mkdir /deeper; mv /d /deeper"))
+        read_links(entered)
+        job.finish()
+        read_links(entered)
+        assert os.readlink(job.dir / "root/deeper/d/in") == "../../f"
+        read_links(entered)
+    finally:
+        os.close(entered)
 
 
 def test_a_copy_of_a_finished_root_has_links_that_work(jobfs):

@@ -12,7 +12,7 @@
 
 /* A job that starts from the imported one goes on counting from its numbers, so they have limits.
  */
-#define NEXT_ID_MAX ((int64_t)1 << (INO_BITS - 1))
+#define NEXT_ID_MAX ((int64_t)INO_LIMIT / 2)
 #define EPOCH_MAX ((int64_t)INT32_MAX)
 #define TOTAL_MAX (INT64_MAX / 4)
 

@@ -27,6 +27,9 @@
 /* Marks a node id in the view. No volume's id is large enough to set this bit. */
 #define VIEW_BIT ((fuse_ino_t)1 << 63)
 
+/* Marks a node of a root's view that was reached only through the frozen tree (see view.c). */
+#define FROZEN_BIT ((fuse_ino_t)INO_LIMIT)
+
 /* The unlisted directory in which sandboxes are given their writable roots. */
 #define ROOTS_NAME ".roots"
 
@@ -61,7 +64,7 @@ static inline int64_t volume_of(fuse_ino_t id)
 
 static inline uint64_t ino_of(fuse_ino_t id)
 {
-	return id & (((uint64_t)1 << INO_BITS) - 1);
+	return id & (INO_LIMIT - 1);
 }
 
 static inline bool is_virtual_node(fuse_ino_t id)
@@ -302,8 +305,8 @@ void events_file_read(fuse_req_t request, int64_t job, uint64_t offset, size_t s
 
 /* view.c */
 bool view_includes(const struct volume *volume, mode_t mode);
-/* As entry_of(), for a node in the view. */
-struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume,
+/* As entry_of(), for a node in the view. `id` is that node's or its directory's. */
+struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume, fuse_ino_t id,
                                       const struct stat *stat, bool frozen);
 void view_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
 void view_lookup_top(fuse_req_t request, fuse_ino_t id);

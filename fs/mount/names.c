@@ -179,7 +179,8 @@ static int read_link(fuse_req_t request, struct volume *volume, fuse_ino_t id, s
 		roots.inside = root.data + strlen(config->path);
 	if (volume_kind(volume) == VOLUME_ROOT)
 		roots.inside = "/";
-	return volume_read_link_outside(volume, ino, roots, out, err);
+	bool is_stale = in_view(id) && !(id & FROZEN_BIT);
+	return volume_read_link_outside(volume, ino, roots, is_stale, out, err);
 }
 
 /* Archivers read only `st_size` bytes of a link's target. The kernel has one cache for all callers,
@@ -206,7 +207,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		return;
 	struct fuse_entry_param entry;
 	if (in_view(id))
-		entry = view_entry_of(mount_of(request), volume, &stat, frozen);
+		entry = view_entry_of(mount_of(request), volume, id, &stat, frozen);
 	else
 		entry = request_entry(request, volume, &stat, frozen);
 	if (S_ISLNK(stat.st_mode))

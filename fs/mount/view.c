@@ -8,7 +8,10 @@
  * blocks.
  *
  * `jobs/ID/root/` is such a view of a job's root. It shows symbolic links, with the targets that a
- * reader of the artifacts would get, and no whiteouts.
+ * reader of the artifacts would get, and no whiteouts. The kernel doesn't learn that a job has
+ * moved a directory, so a reader who entered it earlier still has it at its old depth, from which a
+ * link's ".." could lead out. Once the root is frozen, the view therefore starts from a new top,
+ * and only the nodes below that one have FROZEN_BIT.
  */
 #include <string.h>
 
@@ -29,11 +32,11 @@ bool view_includes(const struct volume *volume, mode_t mode)
 	       (S_ISLNK(mode) && volume_kind(volume) == VOLUME_ROOT);
 }
 
-struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume,
+struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume, fuse_ino_t id,
                                       const struct stat *stat, bool frozen)
 {
 	struct fuse_entry_param entry = entry_of(mount, volume, stat, frozen);
-	entry.ino |= VIEW_BIT;
+	entry.ino |= VIEW_BIT | (id & FROZEN_BIT);
 	entry.attr.st_mode |= S_ISDIR(stat->st_mode) ? 0555 : 0444;
 	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOREVER : 0;
 	if (volume_kind(volume) == VOLUME_ROOT) {
@@ -69,11 +72,11 @@ static void unpin_later(struct mount *mount, struct volume *volume, uint64_t ino
 
 /* The kernel fails a lookup with ESTALE if it must move a directory's dentry to another parent
  * while any rename is in progress. With a new generation it makes a new dentry instead. */
-static void reply_directory(fuse_req_t request, struct volume *volume, const struct stat *stat,
-                            bool frozen)
+static void reply_directory(fuse_req_t request, struct volume *volume, fuse_ino_t id,
+                            const struct stat *stat, bool frozen)
 {
 	struct error err;
-	struct fuse_entry_param entry = view_entry_of(mount_of(request), volume, stat, frozen);
+	struct fuse_entry_param entry = view_entry_of(mount_of(request), volume, id, stat, frozen);
 	uint32_t generation = 0;
 	int rc = volume_hash_ancestors(volume, stat->st_ino, &generation, &err);
 	entry.generation = generation;
@@ -119,12 +122,12 @@ static void look_up(fuse_req_t request, fuse_ino_t parent, const char *path, boo
 	if (rc < 0 || (only_file && !S_ISREG(stat.st_mode))) {
 		reply_status(request, rc ?: -ENOENT, &err);
 	} else if (S_ISDIR(stat.st_mode)) {
-		reply_directory(request, volume, &stat, frozen);
+		reply_directory(request, volume, parent, &stat, frozen);
 	} else if (frozen && volume_kind(volume) != VOLUME_ROOT) {
 		reply_entry(request, volume, &stat, frozen);
 	} else {
 		struct mount *mount = mount_of(request);
-		struct fuse_entry_param entry = view_entry_of(mount, volume, &stat, frozen);
+		struct fuse_entry_param entry = view_entry_of(mount, volume, parent, &stat, frozen);
 		fuse_reply_entry(request, &entry);
 		unpin_later(mount, TAKE(volume), stat.st_ino);
 	}
@@ -140,8 +143,11 @@ void view_lookup_top(fuse_req_t request, fuse_ino_t id)
 	struct stat stat;
 	bool frozen;
 	AUTO_VOLUME struct volume *volume = request_stat(request, id, &stat, &frozen);
-	if (volume)
-		reply_directory(request, volume, &stat, frozen);
+	if (!volume)
+		return;
+	if (frozen && volume_kind(volume) == VOLUME_ROOT)
+		id |= FROZEN_BIT;
+	reply_directory(request, volume, id, &stat, frozen);
 }
 
 void view_lookup_artifact(fuse_req_t request, int64_t job, const char *artifact_id)

@@ -436,15 +436,15 @@ static bool is_trusted(struct volume *volume, const struct node *link,
 }
 
 int volume_read_link_outside(struct volume *volume, uint64_t ino, struct volume_roots roots,
-                             struct buffer *out, struct error *err)
+                             bool is_stale, struct buffer *out, struct error *err)
 {
 	HOLD(&volume->lock);
 	struct node *link;
 	int rc = get_link(volume, ino, &link, err);
 	if (rc != 0)
 		return rc;
-	struct link_place place = { link->row.nlink > 0 ? link->row.parent : 0, volume->frozen,
-		                    roots };
+	struct link_place place = { link->row.nlink > 0 ? link->row.parent : 0,
+		                    volume->frozen && !is_stale, roots };
 	if (is_trusted(volume, link, &place))
 		buffer_printf(out, "%s", link->row.target);
 	else

@@ -27,10 +27,11 @@ MUST_CHECK int volume_read_link(struct volume *volume, uint64_t ino, struct buff
 bool volume_link_is_plain(struct volume *volume, uint64_t ino);
 
 /* Gives a target for a reader outside the sandboxes. A link that the host made is unchanged. Any
- * other leads to where it does in a sandbox if that is in the volume, and otherwise nowhere. */
+ * other leads to where it does in a sandbox if that is in the volume, and otherwise nowhere.
+ * `is_stale` says that the reader may have the link's directory at a place that it has left. */
 MUST_CHECK int volume_read_link_outside(struct volume *volume, uint64_t ino,
-                                        struct volume_roots roots, struct buffer *out,
-                                        struct error *err);
+                                        struct volume_roots roots, bool is_stale,
+                                        struct buffer *out, struct error *err);
 
 /* Hashes the inode numbers of a directory's ancestors. The hash changes when the directory, or an
  * ancestor, moves to another directory. */

@@ -157,7 +157,7 @@ int quota_admit_names(struct volume *volume, uint64_t files, int64_t name_bytes,
 		NAME_BYTES_BASE + MIN(row->quotas.files, UINT32_MAX) * NAME_BYTES_PER_FILE;
 	if (files > 0 && row->files + files > row->quotas.files)
 		return refuse(volume, LIMIT_FILES, err);
-	if (row->next_id + 2 >= (uint64_t)1 << INO_BITS)
+	if (row->next_id + 2 >= INO_LIMIT)
 		return error_msg(err, ENOSPC,
 		                 "the volume has had all the files that it can number");
 	if (name_bytes > 0 && row->name_bytes + (uint64_t)name_bytes > budget)

@@ -39,6 +39,9 @@ enum {
 	VOLUME_PATH_MAX = 8191,
 };
 
+/* Inode numbers are below this. The last of INO_BITS is left for whoever shows the volume. */
+#define INO_LIMIT ((uint64_t)1 << (INO_BITS - 1))
+
 enum volume_kind {
 	VOLUME_ARTIFACTS,
 	VOLUME_LOGS,
