@@ -104,6 +104,21 @@ def test_a_layer_is_read_exactly(jobfs):
 
 
 @pytest.mark.kernel
+def test_a_root_is_one_device_in_a_store_that_has_had_many_volumes(jobfs):
+    jobfs.run("true")
+    jobfs("stop")
+    jobfs.sql("create temp table old as select * from volume limit 1; "
+              "update old set id = 1 << 26, dead = 1; insert into volume select * from old")
+    first = jobfs.run(sh("touch /committed"), image=import_busybox(jobfs))
+    jobfs("commit", first.id, "second")
+    script = "touch /new; stat -c '%d %i' / /new /committed /etc/hosts /etc/os-release"
+    job = jobfs.run(sh(script), image="second")
+    devices, inodes = zip(*map(str.split, job.out.splitlines()))
+    assert len(set(devices)) == 1 and len(set(inodes)) == 5
+    assert (job.dir / "root").stat().st_ino != (first.dir / "root").stat().st_ino
+
+
+@pytest.mark.kernel
 def test_a_root_has_what_programs_expect_of_a_disk(jobfs):
     def program():
         os.chdir("/opt")

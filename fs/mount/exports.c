@@ -12,8 +12,9 @@
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
 
-/* Numbers take the place of volumes' ids in node ids. */
-#define NUMBER_MAX (((uint32_t)1 << (63 - INO_BITS)) - 1)
+/* Numbers take the place of volumes' ids in a layer's node ids and st_ino. Overlayfs's `xino` needs
+ * the top three bits of the latter. */
+#define NUMBER_MAX (((uint32_t)1 << (61 - INO_BITS)) - 1)
 
 enum {
 	EXPORT_NAME_SIZE = 40

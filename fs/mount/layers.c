@@ -46,7 +46,7 @@ static struct fuse_entry_param layer_entry(const struct layer_request *layer,
 		.attr_timeout = CACHE_FOREVER,
 		.entry_timeout = CACHE_FOREVER,
 	};
-	entry.attr.st_ino = node_id(layer->export.volume, stat->st_ino);
+	entry.attr.st_ino = entry.ino;
 	owners_show_to_user(&mount_of(layer->request)->config, layer->export.user, &entry.attr);
 	return entry;
 }

@@ -67,7 +67,8 @@ struct fuse_entry_param entry_of(struct mount *mount, struct volume *volume,
 		.attr_timeout = (grows || varies) && !is_exact ? 0 : CACHE_FOREVER,
 		.entry_timeout = vanishes && !is_exact ? 0 : CACHE_FOREVER,
 	};
-	entry.attr.st_ino = entry.ino;
+	/* Overlayfs's `xino` needs the top bits of st_ino, which a volume's id could reach. */
+	entry.attr.st_ino = is_exact ? stat->st_ino : entry.ino;
 	owners_show(mount, volume, &entry.attr);
 	/* chmod() and unlink() check the owner that the last lookup gave, without asking again. */
 	if (owners_vary(mount, volume, stat))

@@ -36,6 +36,7 @@ struct fuse_entry_param view_entry_of(struct mount *mount, struct volume *volume
                                       const struct stat *stat, bool frozen)
 {
 	struct fuse_entry_param entry = entry_of(mount, volume, stat, frozen);
+	entry.attr.st_ino = entry.ino;
 	entry.ino |= VIEW_BIT | (id & FROZEN_BIT);
 	entry.attr.st_mode |= S_ISDIR(stat->st_mode) ? 0555 : 0444;
 	entry.attr_timeout = entry.entry_timeout = frozen ? CACHE_FOREVER : 0;
