@@ -126,8 +126,8 @@ static struct export_slot *add_entry(struct export_table *table, int64_t volume,
 	return entry;
 }
 
-/* The kernel only warns when an upper directory is mounted twice, and the files are then damaged.
- */
+/* A root has one export at a time: the kernel only warns when an upper directory is mounted twice,
+ * and the files are then damaged. */
 static int acquire(struct mount *mount, int64_t volume, struct sandbox_owner user,
                    struct export_slot **out_entry, struct error *err)
 {

@@ -229,7 +229,6 @@ int db_checkpoint(struct db *db, struct error *err)
 	return rc;
 }
 
-/* SQLite takes the hint only with a chunk size, to which it also rounds the file. */
 int db_transaction_unsynced(struct db *db, db_work *body, void *context, struct error *err)
 {
 	int rc = resume_syncs(db, err) ?: db_script(db, "PRAGMA synchronous = NORMAL", err);
@@ -239,6 +238,7 @@ int db_transaction_unsynced(struct db *db, db_work *body, void *context, struct 
 	return rc;
 }
 
+/* SQLite takes the hint only with a chunk size, to which it also rounds the file. */
 void db_preallocate(struct db *db, int64_t bytes)
 {
 	sqlite3_file_control(db->handle, "main", SQLITE_FCNTL_CHUNK_SIZE, &(int){ 4096 });

@@ -159,8 +159,8 @@ bool volume_is_for_readers(const struct volume *volume)
 	return volume->frozen && !volume_kind_is_root_layer(volume->row.kind);
 }
 
-/* The kernel keeps one mode for all readers, and the
- * mode of `jobs/` has already decided who they are. */
+/* In a volume for readers everything is readable. The kernel keeps one mode for all readers, and
+ * the mode of `jobs/` has already decided who they are. */
 mode_t node_shown_mode(const struct volume *volume, const struct node *node)
 {
 	if (!volume_is_for_readers(volume))

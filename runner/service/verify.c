@@ -1,5 +1,4 @@
-/* verify.c - reading every file of every job, space and image, and naming those that are damaged.
- */
+/* verify.c - reading every file of every job, space and image, and naming the damaged ones. */
 #include <string.h>
 
 #include "fs/base/cleanup.h"

@@ -30,8 +30,8 @@ void checkpoint_row_put(struct batch *batch, const struct checkpoint_row *checkp
 void checkpoint_row_drop(struct batch *batch, int64_t job, uint32_t number)
 {
 	batch_add(batch,
-	          number == 0 ? "UPDATE checkpoint SET (volume, root) = (NULL, NULL) WHERE job = ? "
-	                        "AND number = ?"
+	          number == 0 ? "UPDATE checkpoint SET (volume, root) = (NULL, NULL)"
+	                        " WHERE job = ? AND number = ?"
 	                      : "DELETE FROM checkpoint WHERE job = ? AND number = ?",
 	          DB_ARGS(db_int(job), db_int(number)));
 }

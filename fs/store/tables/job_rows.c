@@ -11,10 +11,9 @@ void job_row_add(struct batch *batch, const struct job_row *job)
 		batch,
 		"INSERT OR REPLACE INTO job (volume, logs, name, nonce, status, end_reason, error,"
 		" exit_code, created_at, finished_at, policy_hash, command, labels, usage, policy,"
-		" token, paused, pushed, is_trial, root, image, image_name, template, user_id, "
-	        "group_id)"
-		" VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, "
-		"?)",
+		" token, paused, pushed, is_trial, root, image, image_name, template, user_id,"
+		" group_id) VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?, ?,"
+		" ?, ?, ?, ?)",
 		DB_ARGS(db_int(job->volume), db_int(job->logs), db_text(job->name),
 	                db_text(job->nonce), db_text(job->status), db_text(job->end_reason),
 	                db_text(job->error), exit_code, db_int(job->created_at),
