@@ -23,6 +23,7 @@ def write_inputs(count, size):
     return "in"
 
 
+@pytest.mark.kernel
 @pytest.mark.parametrize("fill", ["cat /dev/zero > /full", "seq 10001 | xargs touch"])
 def test_files_can_be_deleted_from_a_full_root(jobfs, fill):
     image = import_busybox(jobfs, directory("data"), file("data/old", "old"),
@@ -53,6 +54,7 @@ def test_a_checkpoint_copies_no_row_of_the_root_and_a_commit_neither(jobfs):
     assert count_rows() == before
 
 
+@pytest.mark.kernel
 def test_a_file_that_is_open_and_deleted_is_no_part_of_a_checkpoint(jobfs):
     job = jobfs.create(image=import_busybox(jobfs), workdir="/artifacts")
     job.exec(sh("""

@@ -33,6 +33,7 @@ def test_only_a_job_with_a_root_has_the_view(jobfs):
     assert os.listdir(rooted.dir / "root") == []
 
 
+@pytest.mark.kernel
 def test_it_shows_changes_and_nothing_of_overlayfs(after):
     view = after("""
         echo new > /opt/new; echo more >> /etc/os-release; rm /usr/bin/vi
