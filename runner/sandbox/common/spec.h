@@ -34,9 +34,6 @@ enum {
 	SANDBOX_COMMANDS_MAX = 256 /* running at once */
 };
 
-/* The one directory of the store in which a job's `rootfs` may lie. */
-#define ROOTFS_CACHE "rootfs-cache"
-
 /* Who asked for the job, as the kernel reports it. Host paths are resolved with these rights. */
 struct caller {
 	uid_t uid;
