@@ -50,8 +50,11 @@ int control_handle_port(struct control_connection *connection, const json_t *req
 	struct catalog_entry job;
 	struct http_address listener = { 0 };
 	json_int_t number = json_get_integer(request, "port");
-	int rc = port_check((uint64_t)number, err)
-	                 ?: control_find_job(connection, request, &job, err);
+	int rc = control_find_job(connection, request, &job, err);
+	if (rc < 0)
+		return rc;
+	AUTO_JOB struct job *running = job_get(connection->service->jobs, &job);
+	rc = port_check(running, (uint64_t)number, err);
 	if (rc == 0 && jobs_get_lifetime(connection->service->jobs, &job,
 	                                 &(struct job_lifetime){ 0 }, NULL) < 0)
 		return error_msg(err, ESRCH, "the job '%s' has ended, and its ports with it",

@@ -28,7 +28,7 @@ union port_address {
 	struct sockaddr_in6 v6;
 };
 
-int port_check_for(const struct job *job, uint64_t number, struct error *err)
+int port_check(const struct job *job, uint64_t number, struct error *err)
 {
 	if (number == EGRESS_PORT)
 		return error_msg(err, EINVAL, "port %d is the sandbox's own proxy's: use another",
@@ -42,11 +42,6 @@ int port_check_for(const struct job *job, uint64_t number, struct error *err)
 		                 "from %d up, not on %" PRIu64,
 		                 IPPORT_RESERVED, number);
 	return 0;
-}
-
-int port_check(uint64_t number, struct error *err)
-{
-	return port_check_for(&(struct job){ 0 }, number, err);
 }
 
 static int error_ended(struct error *err)
@@ -159,7 +154,7 @@ int port_open(struct jobs *jobs, const struct port_params *params, struct port *
 	AUTO_JOB struct job *job = job_get(jobs, params->job);
 	if (!job)
 		return error_ended(err);
-	int rc = port_check_for(job, params->number, err);
+	int rc = port_check(job, params->number, err);
 	if (rc < 0)
 		return rc;
 	struct port *port = malloc(sizeof(*port));

@@ -17,10 +17,7 @@ enum {
 struct port;
 
 /* Fails unless the job's server can listen on that port. `job` is NULL for one that has ended. */
-MUST_CHECK int port_check_for(const struct job *job, uint64_t number, struct error *err);
-
-/* As port_check_for(), for a job with no image or writable root. */
-MUST_CHECK int port_check(uint64_t number, struct error *err);
+MUST_CHECK int port_check(const struct job *job, uint64_t number, struct error *err);
 
 bool port_has_listener(struct jobs *jobs, const struct catalog_entry *job, uint16_t number);
 
