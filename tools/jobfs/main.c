@@ -16,7 +16,7 @@ static void print_help(void)
 	       "Runs a command in a sandbox, and keeps the files that it writes to /artifacts.\n\n"
 	       "Commands:\n");
 	for (const struct cli_command *const *row = cmd_jobfs.subcommands; *row; row++)
-		printf("  %-7s%-*s%s\n", (*row)->name, width + 1, (*row)->operands,
+		printf("  %-8s%-*s%s\n", (*row)->name, width + 1, (*row)->operands,
 		       (*row)->summary);
 	printf("\nJOB is a job's id, or 'latest'. "
 	       "'jobfs COMMAND --help' lists a command's options,\n"

@@ -38,6 +38,9 @@ static const struct display_field job_fields[] = {
 	{ "command", "command", display_command },
 	{ "labels", "labels", display_labels },
 	{ "tenant", "tenant", display_plain },
+	{ "template", "template", display_plain },
+	{ "image", "image", display_plain },
+	{ "artifacts at", "artifacts_dir", display_plain },
 	{ "created", "created_at", display_time },
 	{ "finished", "finished_at", display_time },
 	{ "duration", "seconds", display_seconds, "usage" },
@@ -48,6 +51,7 @@ static const struct display_field job_fields[] = {
 	{ "files", "artifacts", display_plain, "usage" },
 	{ "incomplete", "incomplete", display_plain, "usage" },
 	{ "size", "bytes", display_size, "usage" },
+	{ "root size", "root_bytes", display_size, "usage" },
 	{ "policy hash", "policy_hash", display_plain },
 	{ 0 },
 };
