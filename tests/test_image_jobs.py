@@ -147,8 +147,8 @@ def test_a_checkout_in_the_image_gives_a_patch(jobfs):
     jobfs("commit", job.id + "@0", "before")
     assert jobfs.run(show, image="before").out == "gone\nlink\nmain.py\nhelo\n"
     jobfs.refuses("max_files", "/testbed", image=image, artifacts_dir="/testbed", max_files=1)
-    jobfs("commit", "latest", "partial", status=1).complains("was refused", "/testbed")
-    jobfs.refuses("was refused", "/testbed", **{"from": "latest"})
+    jobfs("commit", "latest", "partial", status=1).complains("never ran", "/testbed")
+    jobfs.refuses("never ran", "/testbed", **{"from": "latest"})
 
 
 def test_a_fork_that_leaves_the_artifacts_dir_commits_its_root_there(jobfs):
@@ -178,8 +178,7 @@ def test_a_report_links_by_the_artifacts_dir(jobfs):
 def test_a_server_on_a_low_port_has_a_url(jobfs, api):
     job = jobfs.create(image=import_busybox(jobfs, directory("srv"), file("srv/index.html", "hi")))
     job.exec(["busybox", "httpd", "-p", "80", "-h", "/srv"])
-    url = jobfs("port", job.id, "8000").out.strip().replace("//8000-", "//80-")
-    assert Port(api, url).await_server().get("/").body == b"hi"
+    assert Port.of(api, job, 80).await_server().get("/").body == b"hi"
 
 
 def test_a_commit_holds_no_variable_or_secret(jobfs):

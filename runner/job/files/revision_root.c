@@ -11,7 +11,7 @@
 struct root_reader {
 	struct jobs *jobs;
 	struct revision_root *root;
-	bool wants_whole, was_found;
+	bool was_found;
 };
 
 static int read_row(void *context, const struct job_row *row, struct error *err)
@@ -19,14 +19,6 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	struct root_reader *reader = context;
 	struct revision_root *root = reader->root;
 	reader->was_found = true;
-	/* Seeding may have failed part of the way. */
-	if (reader->wants_whole && row->artifacts_dir && (row->image || row->root) &&
-	    strcmp(row->end_reason ?: "", "refused") == 0)
-		return error_msg(
-			err, EINVAL,
-			"the job '%s' was refused, so it may have just a part of '%.200s': "
-			"use a job that ran",
-			row->name, row->artifacts_dir);
 	root->uid = row->uid;
 	root->gid = row->gid;
 	root->is_elsewhere = row->image_name && !row->image;
@@ -41,10 +33,10 @@ static int read_row(void *context, const struct job_row *row, struct error *err)
 	                        : error_oom(err);
 }
 
-static int read_root(struct jobs *jobs, const struct revision *revision, bool wants_whole,
-                     struct revision_root *root, struct error *err)
+static int read_root(struct jobs *jobs, const struct revision *revision, struct revision_root *root,
+                     struct error *err)
 {
-	struct root_reader reader = { jobs, root, wants_whole };
+	struct root_reader reader = { jobs, root };
 	int64_t job = revision->job.volume;
 	root->volume = revision->root;
 	int rc = job_rows_each(jobs->store, job, job, read_row, &reader, err);
@@ -56,7 +48,20 @@ static int read_root(struct jobs *jobs, const struct revision *revision, bool wa
 int revision_root_get(struct jobs *jobs, const struct revision *revision,
                       struct revision_root *root, struct error *err)
 {
-	return read_root(jobs, revision, revision->checkpoint == NO_CHECKPOINT, root, err);
+	int rc = read_root(jobs, revision, root, err);
+	if (rc < 0 || revision->checkpoint != NO_CHECKPOINT || !root->artifacts_dir ||
+	    (!root->image && !root->volume))
+		return rc;
+	/* Such a job takes checkpoint 0 once it is seeded. -ENOENT means that it was dropped. */
+	struct checkpoint_volumes first = { 0 };
+	rc = checkpoint_find(jobs->tree, revision->job.volume, 0, &first, err);
+	if (rc < 0 || first.artifacts)
+		return rc == -ENOENT ? 0 : rc;
+	return error_msg(
+		err, EINVAL,
+		"the job '%s' never ran, so it may have just a part of '%.200s': use a job "
+		"that did",
+		revision->job.name, root->artifacts_dir);
 }
 
 void revision_root_free(struct revision_root *root)
@@ -99,7 +104,7 @@ static int find_root(struct jobs *jobs, const char *name, struct revision *revis
 	                 ?: seal_root(jobs, revision, err);
 	if (rc < 0)
 		return rc;
-	rc = read_root(jobs, revision, false, root, err);
+	rc = read_root(jobs, revision, root, err);
 	if (rc < 0 || root->image || revision->job.root)
 		return rc;
 	return error_msg(err, ENOENT,

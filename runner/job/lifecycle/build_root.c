@@ -28,7 +28,7 @@ static int seed_artifacts(struct job *job, struct error *err)
 	                 : 0;
 	if (rc == 0)
 		rc = layers_seed(&stack, path, job->files.artifacts, err);
-	job->files.is_seeded |= rc > 0;
+	job->files.is_seeded = true;
 	if (rc >= 0)
 		return 0;
 	if (rc != -EDQUOT)
