@@ -232,7 +232,7 @@ static int authenticate(struct http_call *call, struct error *err)
 	int rc = job && job_has_private_ports(job) ? e2b_find_traffic_key(call, key_id, err) : 0;
 	if (rc < 0)
 		return rc;
-	rc = port_check_for(job, name.number, err);
+	rc = port_check(job, name.number, err);
 	if (rc < 0)
 		return rc;
 	(void)snprintf(text, sizeof(text), "%s:%s", key_id, name.token);
