@@ -140,12 +140,25 @@ def test_the_image_for_this_machine_is_chosen(jobfs):
     assert contents(jobfs, layout.write_archive("it.tar")) == {"which": b"one"}
 
     layout.manifests.clear()
-    layout.add(layout.index(attestation, absent, unlabelled))
+    layout.add(layout.index(attestation, layout.image(TWO, architecture="mips"), unlabelled))
     refused(jobfs, layout, "for linux/mips, linux/sparc,", f"--platform linux/{ARCHITECTURE}")
     refused(jobfs, docker_archive(docker_entries(ONE, architecture="mips")), "linux/mips")
     refused(jobfs, edited(lambda _, __, config: config.update(os="windows")), "for windows/")
     layout.manifests.clear()
     refused(jobfs, layout.add(signature), "no container image")
+
+
+def test_an_index_that_lists_more_platforms_than_were_saved(jobfs):
+    layout = Layout()
+    ours, newer, mips, sparc = layout.image(ONE), layout.image(TWO), *(
+        layout.image(ONE, architecture=name) for name in ["mips", "sparc"])
+    newer["platform"]["variant"] = "v3"
+    layout.add(layout.index(ours, newer, mips, sparc))
+    del layout.files[blob_name(ours)], layout.files[blob_name(mips)]
+    assert contents(jobfs, layout.write_archive("it.tar")) == {"which": b"two"}
+    del layout.files[blob_name(newer)]
+    for source in layout, layout.write_directory("layout"):
+        refused(jobfs, source, "built for linux/sparc, but", f"--platform linux/{ARCHITECTURE}")
 
 
 def test_ref_chooses_among_several_images(jobfs):

@@ -93,6 +93,15 @@ static const char *blob_name(const struct image_search *search, const struct blo
 	return search->has_bare_blobs ? strrchr(path->text, '/') + 1 : path->text;
 }
 
+static bool has_blob(const struct image_search *search, const json_t *descriptor)
+{
+	struct oci_digest digest;
+	if (oci_digest_parse(json_get_text(descriptor, "digest"), &digest, NULL) < 0)
+		return true; /* load_blob() reports it */
+	struct blob_path path = oci_digest_path(&digest);
+	return members_has(search->members, blob_name(search, &path));
+}
+
 static int check_size(struct image_search *search, const json_t *descriptor, uint64_t size)
 {
 	uint64_t expected = json_get_count(descriptor, "size");
@@ -274,8 +283,10 @@ static int search_index(struct image_search *search, const json_t *descriptors, 
 	for (size_t i = 0; i < 2 * count && !(is_found && (depth > 0 || i == count)); i++) {
 		const json_t *descriptor = json_array_get(descriptors, i % count);
 		const json_t *platform = json_object_get(descriptor, "platform");
-		if (is_baseline(platform) != (i < count) || !fits_machine(search, platform) ||
-		    !may_lead_to_image(descriptor))
+		if (is_baseline(platform) != (i < count) || !may_lead_to_image(descriptor))
+			continue;
+		/* `docker save` lists all of an image's platforms, but has only the pulled ones. */
+		if ((depth > 0 && !has_blob(search, descriptor)) || !fits_machine(search, platform))
 			continue;
 		AUTO_BUFFER struct buffer bytes = { 0 };
 		AUTO_JSON json_t *document = NULL;
@@ -363,12 +374,6 @@ static int find_layers(struct image_search *search, struct buffer *layers)
 	return layers->failed ? error_oom(search->err) : 0;
 }
 
-static bool has_member(struct image_search *search, const char *name)
-{
-	struct file_range range;
-	return members_find(search->members, name, &range, NULL) != -ENOENT;
-}
-
 /* Returns 1 after searching manifest.json, or 0 if there is none that describes an image: a root
  * file system may have a file of that name too. */
 static int search_manifest_file(struct image_search *search)
@@ -377,13 +382,13 @@ static int search_manifest_file(struct image_search *search)
 	AUTO_JSON json_t *selected = NULL;
 	int rc = load_top_document(search, "manifest.json", &document);
 	if (rc < 0)
-		return rc != -ENOENT && has_member(search, "repositories") ? rc : 0;
+		return rc != -ENOENT && members_has(search->members, "repositories") ? rc : 0;
 	if (json_object_get(json_array_get(document, 0), "Config")) {
 		rc = select_by_ref(search, document, &selected)
 		             ?: search_docker_list(search, selected);
 		return rc < 0 ? rc : 1;
 	}
-	if (!json_object_get(document, "schemaVersion") || !has_member(search, "version"))
+	if (!json_object_get(document, "schemaVersion") || !members_has(search->members, "version"))
 		return 0;
 	search->has_bare_blobs = true;
 	rc = search_manifest(search, document);
@@ -393,7 +398,7 @@ static int search_manifest_file(struct image_search *search)
 /* Docker writes both an index and its own list, and only the index has every platform. */
 static int search_members(struct image_search *search)
 {
-	if (!has_member(search, "oci-layout"))
+	if (!members_has(search->members, "oci-layout"))
 		return search_manifest_file(search);
 	AUTO_JSON json_t *index = NULL;
 	AUTO_JSON json_t *selected = NULL;

@@ -183,6 +183,14 @@ static int find_in_directory(struct image_members *members, const char *name,
 	return 0;
 }
 
+bool members_has(const struct image_members *members, const char *name)
+{
+	if (members->directory < 0)
+		return find_in_tar(members, name, &(struct file_range){ 0 }, NULL) == 0;
+	struct stat status;
+	return fstatat(members->directory, name, &status, 0) == 0 && S_ISREG(status.st_mode);
+}
+
 int members_find(struct image_members *members, const char *name, struct file_range *out_range,
                  struct error *err)
 {

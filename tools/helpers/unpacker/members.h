@@ -25,6 +25,9 @@ enum {
 MUST_CHECK int members_index(struct image_members *members, const struct file_range *tar,
                              struct error *err);
 
+/* Whether a regular file has that name, which must be clean. */
+bool members_has(const struct image_members *members, const char *name);
+
 /* Finds a regular file, and follows links. -ENOENT if there is none. */
 MUST_CHECK int members_find(struct image_members *members, const char *name,
                             struct file_range *out_range, struct error *err);
