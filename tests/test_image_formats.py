@@ -148,6 +148,11 @@ def test_the_image_for_this_machine_is_chosen(jobfs):
     refused(jobfs, layout.add(signature), "no container image")
 
 
+def test_an_architecture_may_have_the_name_that_uname_gives(jobfs):
+    layout = layout_of(ONE, architecture=os.uname().machine)
+    assert contents(jobfs, layout.write_archive("it.tar")) == {"which": b"one"}
+
+
 def test_an_index_that_lists_more_platforms_than_were_saved(jobfs):
     layout = Layout()
     ours, newer, mips, sparc = layout.image(ONE), layout.image(TWO), *(

@@ -130,8 +130,9 @@ static bool fits_machine(struct image_search *search, const json_t *platform)
 {
 	const char *os = json_get_text_or_empty(platform, "os");
 	const char *architecture = json_get_text_or_empty(platform, "architecture");
-	if ((!*os || strcmp(os, "linux") == 0) &&
-	    (!*architecture || strcmp(architecture, PLATFORM_ARCHITECTURE) == 0))
+	bool has_our_cpu = !*architecture || strcmp(architecture, PLATFORM_ARCHITECTURE) == 0 ||
+	                   strcmp(architecture, PLATFORM_MACHINE) == 0;
+	if (has_our_cpu && (!*os || strcmp(os, "linux") == 0))
 		return true;
 	AUTO_BUFFER struct buffer name = { 0 };
 	if (strcmp(os, "unknown") != 0 && buffer_printf(&name, "%s/%s", os, architecture))

@@ -1,10 +1,12 @@
-/* platform.h - OCI's name for this machine's architecture. */
+/* platform.h - OCI's name for this machine's architecture, and uname's, which some images have. */
 #pragma once
 
 #if defined(__x86_64__)
 #define PLATFORM_ARCHITECTURE "amd64"
+#define PLATFORM_MACHINE "x86_64"
 #elif defined(__aarch64__)
 #define PLATFORM_ARCHITECTURE "arm64"
+#define PLATFORM_MACHINE "aarch64"
 #elif defined(__powerpc64__) && defined(__LITTLE_ENDIAN__)
 #define PLATFORM_ARCHITECTURE "ppc64le"
 #elif defined(__s390x__)
@@ -17,4 +19,8 @@
 #define PLATFORM_ARCHITECTURE "386"
 #else
 #error "add OCI's name for this architecture"
+#endif
+
+#ifndef PLATFORM_MACHINE
+#define PLATFORM_MACHINE PLATFORM_ARCHITECTURE
 #endif
