@@ -8,8 +8,8 @@ import pytest
 
 from harness import host, noise, write
 from harness.images import (
-    busybox, directory, entry, file, hard_link, import_image, layout_of, opaque, sh, symlink,
-    to_tar, whiteout)
+    Layout, busybox, directory, entry, file, hard_link, import_image, layout_of, opaque, sh,
+    symlink, to_tar, whiteout)
 
 IS_ROOT = os.getuid() == 0
 
@@ -115,6 +115,17 @@ def test_images_that_buildah_and_skopeo_wrote(jobfs, tmp):
     for source in "layout", "zstd.tar", "docker.tar", "plain":
         jobfs("image", "import", source, "it")
         assert in_job(jobfs, "it") == expected, source
+
+
+def test_all_platforms_of_an_image_as_skopeo_copies_them(jobfs):
+    layout = Layout()
+    layout.add(layout.index(layout.image([file("other")], architecture="mips"),
+                            layout.image(busybox(), [file("which", "ours")])))
+    layout.write_directory("layout")
+    for transport, source in ("dir", "plain"), ("oci-archive", "oci.tar"):
+        host(f"skopeo copy --all oci:layout {transport}:{source}")
+        jobfs("image", "import", source, "it")
+        assert jobfs.run(sh("cat /which"), image="it").out == "ours"
 
 
 @pytest.fixture

@@ -23,7 +23,7 @@ enum {
 struct image_search {
 	struct image_members *members;
 	const char *ref;
-	bool has_bare_blobs; /* they lie at the top, named by their hex digits */
+	bool has_bare_blobs; /* as in skopeo's `dir:`: at the top, named by their hex digits */
 	uint64_t documents, bytes;
 	struct buffer names;     /* of all images, for an error */
 	struct buffer platforms; /* of the images that were passed over, for an error */
@@ -88,9 +88,34 @@ static int load_top_document(struct image_search *search, const char *name, json
 	return load_document(search, name, &(struct oci_digest){ 0 }, &bytes, out_value);
 }
 
-static const char *blob_name(const struct image_search *search, const struct blob_path *path)
+/* Whether a descriptor's media type has that part, or is left out. OCI's and Docker's types differ
+ * only around these parts. */
+static bool has_type(const json_t *descriptor, const char *part)
 {
-	return search->has_bare_blobs ? strrchr(path->text, '/') + 1 : path->text;
+	return strstr(json_get_text(descriptor, "mediaType") ?: part, part);
+}
+
+/* An index may list blobs of any type, which a reader must pass over. */
+static bool may_lead_to_image(const json_t *descriptor)
+{
+	return has_type(descriptor, ".manifest.") || has_type(descriptor, ".index.");
+}
+
+struct blob_name {
+	char text[sizeof(struct blob_path) + sizeof(".manifest.json")];
+};
+
+static struct blob_name blob_name(const struct image_search *search, const json_t *descriptor,
+                                  const struct oci_digest *digest)
+{
+	struct blob_path path = oci_digest_path(digest);
+	struct blob_name name;
+	if (search->has_bare_blobs)
+		(void)snprintf(name.text, sizeof(name.text), "%s%s", strrchr(path.text, '/') + 1,
+		               may_lead_to_image(descriptor) ? ".manifest.json" : "");
+	else
+		(void)snprintf(name.text, sizeof(name.text), "%s", path.text);
+	return name;
 }
 
 static bool has_blob(const struct image_search *search, const json_t *descriptor)
@@ -98,8 +123,7 @@ static bool has_blob(const struct image_search *search, const json_t *descriptor
 	struct oci_digest digest;
 	if (oci_digest_parse(json_get_text(descriptor, "digest"), &digest, NULL) < 0)
 		return true; /* load_blob() reports it */
-	struct blob_path path = oci_digest_path(&digest);
-	return members_has(search->members, blob_name(search, &path));
+	return members_has(search->members, blob_name(search, descriptor, &digest).text);
 }
 
 static int check_size(struct image_search *search, const json_t *descriptor, uint64_t size)
@@ -120,8 +144,8 @@ static int load_blob(struct image_search *search, const json_t *descriptor, stru
 	int rc = oci_digest_parse(json_get_text(descriptor, "digest"), &digest, search->err);
 	if (rc < 0)
 		return rc;
-	struct blob_path path = oci_digest_path(&digest);
-	return load_document(search, blob_name(search, &path), &digest, bytes, out_value)
+	struct blob_name name = blob_name(search, descriptor, &digest);
+	return load_document(search, name.text, &digest, bytes, out_value)
 	               ?: check_size(search, descriptor, bytes->size);
 }
 
@@ -159,13 +183,6 @@ static int consider(struct image_search *search, json_t *manifest, json_t *confi
 	                 buffer_text(&search->names));
 }
 
-/* Whether a descriptor's media type has that part, or is left out. OCI's and Docker's types differ
- * only around these parts. */
-static bool has_type(const json_t *descriptor, const char *part)
-{
-	return strstr(json_get_text(descriptor, "mediaType") ?: part, part);
-}
-
 /* Signatures, attestations and other artifacts have manifests too. Some old Docker images give
  * their configuration the type application/octet-stream. */
 static bool is_image_manifest(const json_t *manifest)
@@ -175,12 +192,6 @@ static bool is_image_manifest(const json_t *manifest)
 	       (has_type(config, ".image.config.") || has_type(config, ".container.image.") ||
 	        has_type(config, "/octet-stream")) &&
 	       has_type(json_array_get(json_object_get(manifest, "layers"), 0), ".tar");
-}
-
-/* An index may list blobs of any type, which a reader must pass over. */
-static bool may_lead_to_image(const json_t *descriptor)
-{
-	return has_type(descriptor, ".manifest.") || has_type(descriptor, ".index.");
 }
 
 static int search_manifest(struct image_search *search, json_t *manifest)
@@ -343,8 +354,8 @@ static int find_layer(struct image_search *search, const json_t *item, struct so
 	int rc = oci_digest_parse(json_get_text(item, "digest"), &layer->digest, search->err);
 	if (rc < 0)
 		return rc;
-	struct blob_path path = oci_digest_path(&layer->digest);
-	return members_find(search->members, blob_name(search, &path), &layer->range, search->err)
+	struct blob_name name = blob_name(search, item, &layer->digest);
+	return members_find(search->members, name.text, &layer->range, search->err)
 	               ?: check_size(search, item, layer->range.size);
 }
 
@@ -392,7 +403,8 @@ static int search_manifest_file(struct image_search *search)
 	if (!json_object_get(document, "schemaVersion") || !members_has(search->members, "version"))
 		return 0;
 	search->has_bare_blobs = true;
-	rc = search_manifest(search, document);
+	const json_t *platforms = json_object_get(document, "manifests");
+	rc = platforms ? search_index(search, platforms, 1) : search_manifest(search, document);
 	return rc < 0 ? rc : 1;
 }
 
