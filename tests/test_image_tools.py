@@ -149,6 +149,20 @@ def test_podman_unpacks_an_export_to_the_tree_that_a_job_sees(jobfs, podman):
     assert as_docker["config"]["User"] == "app"
 
 
+@pytest.mark.root_only
+def test_podman_loads_an_export_whatever_its_name(jobfs, podman):
+    kept = ["a__b/c--d:V_1.", "Registry.example:5000/a:1"]
+    for name in [*kept, "Tools", "Team/a", "a_", "a..b", "a:b:c", "a@b", "a:" + "t" * 129,
+                 "n" * 255]:
+        import_image(jobfs, [file("name", name)], name=name)
+        jobfs("image", "export", name, "named.tar")
+        loaded = host([*podman, "load", "-i", "named.tar"]).out
+        assert name in loaded or name not in kept
+        [listed] = host("tar -xOf named.tar manifest.json").json
+        assert listed["RepoTags"] == [name] * (name in kept)
+        os.remove("named.tar")
+
+
 @pytest.mark.kernel
 @pytest.mark.root_only
 @pytest.mark.skipif(not os.path.exists("/sys/fs/cgroup/cgroup.controllers"),

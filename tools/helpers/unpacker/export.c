@@ -2,6 +2,7 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <regex.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -180,7 +181,32 @@ static json_t *make_index(const struct source_blob *manifest, const char *name)
 	                 MEDIA_TYPE "index.v1+json", "manifests", descriptor);
 }
 
-/* What `docker load` reads. Docker wants a tag in every name, and no capital before it. */
+/* The grammar of a name with a tag. Docker and podman load no archive that has another in it. */
+#define HOST_PART "[a-zA-Z0-9]([a-zA-Z0-9-]*[a-zA-Z0-9])?"
+#define HOST HOST_PART "((\\." HOST_PART ")+(:[0-9]+)?|:[0-9]+)"
+#define PATH_PART "[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
+#define DOCKER_NAME "^(" HOST "/)?" PATH_PART "(/" PATH_PART ")*:[a-zA-Z0-9_][a-zA-Z0-9_.-]*$"
+
+enum {
+	DOCKER_TAG_MAX = 128,
+	DOCKER_REPOSITORY_MAX = 237, /* 255, less the prefix that a short name gets */
+};
+
+/* Returns NULL for a name that Docker doesn't take. */
+static json_t *make_docker_name(const char *name)
+{
+	const char *tag = strchrnul(strrchr(name, '/') ?: name, ':');
+	AUTO_JSON json_t *tagged = json_sprintf("%s%s", name, *tag ? "" : ":latest");
+	regex_t grammar;
+	if (!tagged || tag - name > DOCKER_REPOSITORY_MAX || strlen(tag) > DOCKER_TAG_MAX + 1 ||
+	    regcomp(&grammar, DOCKER_NAME, REG_EXTENDED | REG_NOSUB) != 0)
+		return NULL;
+	bool is_valid = regexec(&grammar, json_string_value(tagged), 0, NULL, 0) == 0;
+	regfree(&grammar);
+	return is_valid ? TAKE(tagged) : NULL;
+}
+
+/* What `docker load` reads. */
 static json_t *make_docker_list(const struct oci_export *export, const struct source_blob *config,
                                 const char *name)
 {
@@ -189,11 +215,8 @@ static json_t *make_docker_list(const struct oci_export *export, const struct so
 		if (json_array_append_new(layers,
 		                          json_string(oci_digest_path(&layer->digest).text)) < 0)
 			return NULL;
-	const char *tag = strchrnul(strrchr(name, '/') ?: name, ':');
-	bool is_valid = name + strcspn(name, "@ABCDEFGHIJKLMNOPQRSTUVWXYZ") >= tag;
-	json_t *tagged = is_valid ? json_sprintf("%s%s", name, *tag ? "" : ":latest") : NULL;
 	return json_pack("[{s:s, s:[o*], s:O}]", "Config", oci_digest_path(&config->digest).text,
-	                 "RepoTags", tagged, "Layers", layers);
+	                 "RepoTags", make_docker_name(name), "Layers", layers);
 }
 
 static int add_blobs(struct oci_export *export, struct source_blob *out_config,
