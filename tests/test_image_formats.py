@@ -241,6 +241,7 @@ def test_a_file_that_is_damaged_or_no_image(jobfs):
 
 def test_the_limits_of_an_image(jobfs):
     giant, _ = file("zeros", size=1 << 40)
+    os.truncate(write("root/lastlog"), 1 << 40)
     deep = Layout()
     descriptor = deep.image(ONE)
     for _ in range(9):
@@ -250,6 +251,7 @@ def test_the_limits_of_an_image(jobfs):
     for source, reason in [
         (layout_of(giant.tobuf() + bytes(KIB)), "the limit for one of its size"),
         (gzip.compress(giant.tobuf() + bytes(KIB)), "the limit for one of its size"),
+        ("root", "the limit for any image"),
         (layout_of(*[b""] * 501), "more than 500 layers"),
         (deep.add(descriptor), "nested deeper than 8"), (wide, "more than 1000 manifests"),
         (layout_of(ONE, Env=["A=" + "a" * 4 * MIB]), "larger than 4"),

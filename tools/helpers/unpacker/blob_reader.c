@@ -6,6 +6,7 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/units.h"
+#include "runner/image/unpacker_protocol.h"
 #include "tools/helpers/confine.h"
 
 enum {
@@ -47,13 +48,19 @@ int file_range_read(const struct file_range *range, uint64_t offset, void *bytes
 
 int allowance_charge(struct allowance *allowance, uint64_t size, struct error *err)
 {
-	if (size > allowance->limit - allowance->used)
+	if (size <= allowance->limit - allowance->used) {
+		allowance->used += size;
+		return 0;
+	}
+	if (allowance->limit == STREAM_BYTES_MAX)
 		return error_msg(err, EFBIG,
-		                 "it unpacks to more than %s, the limit for one of its size: "
-		                 "unpack it yourself, and name the directory",
-		                 size_format(allowance->limit).text);
-	allowance->used += size;
-	return 0;
+		                 "it unpacks to more than %s, the limit for any image: "
+		                 "leave out its largest files, sparse ones too",
+		                 size_format(STREAM_BYTES_MAX).text);
+	return error_msg(err, EFBIG,
+	                 "it unpacks to more than %s, the limit for one of its size: "
+	                 "unpack it yourself, and name the directory",
+	                 size_format(allowance->limit).text);
 }
 
 /* Fills `stored`, and returns the number of bytes. */
