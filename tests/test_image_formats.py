@@ -338,18 +338,17 @@ def test_a_directory_with_a_file_that_the_caller_may_not_read(jobfs):
 
 
 @pytest.mark.root_only
-def test_a_mount_in_a_directory_is_left_out(jobfs, tmp, tmpfs):
-    mounted = tmpfs("1M")
-    write(mounted / "file")
-    source = tmp / "root"
-    write(source / "kept")
-    os.mkdir(source / "proc")
-    host(["timeout", "20", "mount", "--bind", mounted, source / "proc"])
+@pytest.mark.parametrize("is_directory", [True, False], ids=["directory", "file"])
+def test_a_mount_in_a_directory_is_left_out(jobfs, tmp, is_directory):
+    for parent in "host", "root":
+        write(f"{parent}/point/file" if is_directory else f"{parent}/point")
+    write("root/kept")
+    host(["timeout", "20", "mount", "--bind", tmp / "host/point", tmp / "root/point"])
     try:
-        assert "is left out: '/proc'" in jobfs("image", "import", source, "it").err
-        assert sorted(imported(jobfs, source)) == ["kept", "proc"]
+        assert "is left out: '/point'" in jobfs("image", "import", "root", "it").err
+        assert sorted(imported(jobfs, "root")) == ["kept"] + ["point"] * is_directory
     finally:
-        host(["timeout", "20", "umount", source / "proc"])
+        host(["timeout", "20", "umount", tmp / "root/point"])
 
 
 def test_only_a_pipe_or_a_compressed_archive_needs_a_temporary_copy(jobfs, tmp):

@@ -146,14 +146,15 @@ static int send_entry(struct directory_walk *walk, int parent, const char *name,
 	if (statx(parent, name, AT_SYMLINK_NOFOLLOW | AT_NO_AUTOMOUNT, STATX_BASIC_STATS, &status) <
 	    0)
 		return error_set(err, errno, "examine it");
+	bool is_directory = S_ISDIR(status.stx_mode);
+	if (walk->path.size > 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT) {
+		sender_omit(walk->sender, OMITTED_MOUNT, walk->path.data);
+		int rc = is_directory ? send_header(walk, parent, name, &status, err) : 0;
+		return MIN(rc, 0);
+	}
 	int rc = send_header(walk, parent, name, &status, err);
 	if (rc <= 0)
 		return rc;
-	bool is_directory = S_ISDIR(status.stx_mode);
-	if (is_directory && walk->path.size > 0 && status.stx_attributes & STATX_ATTR_MOUNT_ROOT) {
-		sender_omit(walk->sender, OMITTED_MOUNT, walk->path.data);
-		return 0;
-	}
 	AUTO_CLOSE int fd =
 		openat(parent, name, O_RDONLY | O_NOFOLLOW | O_NONBLOCK | O_NOCTTY | O_CLOEXEC);
 	struct stat opened;
