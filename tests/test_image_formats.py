@@ -86,7 +86,8 @@ def test_every_packaging_of_an_image_gives_the_same_files(jobfs):
     write("docker.tar", docker_archive(docker_entries(*layers, layers[0], *layers[1:])))
     write("flat.tar", to_tar(layers[2]))
     host("mkdir docker; tar -C docker -xf docker.tar; tar -C layout -cf dotted.tar .")
-    for source in "docker.tar", "docker", "dotted.tar", "flat.tar":
+    host("rm layout/oci-layout; tar -C layout -cf unmarked.tar .")
+    for source in "docker.tar", "docker", "dotted.tar", "flat.tar", "layout", "unmarked.tar":
         assert contents(jobfs, source) == expected
     for source, program in [("oci.tar", "zstd"), ("docker.tar", "gzip"), ("docker.tar", "xz -0"),
                             ("flat.tar", "gzip"), ("flat.tar", "bzip2 -1")]:
@@ -313,6 +314,7 @@ def test_a_directory(jobfs, tmp):
         tar.extractall("root")
     write("root/x/setuid", "1", mode=0o4750)
     write("root/manifest.json", '{"name": "of a web page"}')
+    write("root/index.json", '{"manifests": []}')
     os.link("root/x/setuid", "root/x/twin")
     os.utime("root/x/setuid", ns=(0, 1234567890_500000000))
     os.symlink(tmp / "secret", "root/x/link")

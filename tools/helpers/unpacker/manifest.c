@@ -408,17 +408,19 @@ static int search_manifest_file(struct image_search *search)
 	return rc < 0 ? rc : 1;
 }
 
-/* Docker writes both an index and its own list, and only the index has every platform. */
+/* Docker writes both an index and its own list, and only the index has every platform. A layout
+ * may lack the file oci-layout, and a root file system may have an index.json of another kind. */
 static int search_members(struct image_search *search)
 {
-	if (!members_has(search->members, "oci-layout"))
-		return search_manifest_file(search);
 	AUTO_JSON json_t *index = NULL;
 	AUTO_JSON json_t *selected = NULL;
 	int rc = load_top_document(search, "index.json", &index);
+	json_t *descriptors = json_object_get(index, "manifests");
+	bool is_index = descriptors && json_object_get(index, "schemaVersion");
+	if (!is_index && !members_has(search->members, "oci-layout"))
+		return search_manifest_file(search);
 	if (rc < 0)
 		return rc;
-	json_t *descriptors = json_object_get(index, "manifests");
 	if (json_array_size(descriptors) == 0)
 		rc = search_manifest_file(search);
 	else
