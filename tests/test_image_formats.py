@@ -219,10 +219,31 @@ def test_a_manifest_that_does_not_fit_its_image(jobfs):
         (docker_archive((item, [config, file(item["Layers"][0], to_tar(TWO))])), "diff_id"),
         (docker_archive((item, [file(item["Config"], "{}")])), "digest", item["Config"]),
         (docker_archive((item, [config, symlink(item["Layers"][0], "layer.tar")])), "has no file"),
-        (to_tar([config]), "no index.json or manifest.json"),
         (to_tar([file("oci-layout"), file("index.json", "{")]), "'index.json' is not JSON"),
     ]:
         refused(jobfs, source, *words)
+
+
+def test_the_files_of_an_image_are_not_taken_for_a_root(jobfs):
+    _, entries = docker_entries(ONE)
+    layout_of(ONE).write_directory("outer/inner")
+    write("damaged.tar", to_tar([*entries, file("manifest.json", "[{")]))
+    host("""tar -C outer -czf outer.tgz inner; mkdir cut; cp -r outer/inner/blobs cut
+            tar -C cut -cf cut.tar .; mkdir damaged; tar -C damaged -xf damaged.tar""")
+    for source in "outer", "outer.tgz":
+        refused(jobfs, source, "in the directory 'inner'")
+    for source in "cut", "cut.tar", "damaged", "damaged.tar", to_tar(entries[:1]):
+        refused(jobfs, source, "no valid index.json or manifest.json")
+    write("outer/server")
+    assert "inner/index.json" in contents(jobfs, "outer")
+
+
+def test_a_root_that_was_packed_with_its_directory_gets_a_warning(jobfs):
+    host("mkdir -p outer/root/bin outer/root/etc; tar -C outer -cf root.tar root")
+    for source in "outer", "root.tar":
+        assert "all its files are in '/root'" in jobfs("image", "import", source, "it").err
+    write("outer/rootless")
+    assert "all its files" not in jobfs("image", "import", "outer", "it").err
 
 
 def test_a_file_that_is_damaged_or_no_image(jobfs):

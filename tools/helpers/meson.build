@@ -25,8 +25,8 @@ unpacker = declare_dependency(
   link_with: static_library('unpacker',
     files(
       'unpacker/blob_reader.c', 'unpacker/digest.c', 'unpacker/directory.c', 'unpacker/export.c',
-      'unpacker/import.c', 'unpacker/tar_writer.c', 'unpacker/manifest.c', 'unpacker/members.c',
-      'unpacker/sender.c', 'unpacker/spool.c', 'unpacker/tar.c',
+      'unpacker/import.c', 'unpacker/manifest.c', 'unpacker/members.c', 'unpacker/root_shape.c',
+      'unpacker/sender.c', 'unpacker/spool.c', 'unpacker/tar.c', 'unpacker/tar_writer.c',
       '../../runner/image/unpacker_protocol.c',
     ),
     dependencies: unpacker_uses,

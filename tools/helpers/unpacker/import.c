@@ -62,7 +62,7 @@ static int send_directory(struct image_sender *sender, const struct import_sourc
 	if (rc > 0)
 		return source->confine(err) ?: send_layers(sender, &image, err);
 	sender_expect(sender, 0, STREAM_BYTES_MAX);
-	return start_flat(sender, source, err) ?: directory_send(sender, source->fd, err);
+	return start_flat(sender, source, err) ?: directory_send(sender, source->fd, err) ?: sender_end_flat(sender, err);
 }
 
 static int decompress(struct image_sender *sender, const struct source_blob *blob,
@@ -88,15 +88,11 @@ static int send_archive(struct image_sender *sender, const struct file_range *ta
 	AUTO_MEMBERS struct image_members members = { .directory = -1 };
 	AUTO_CHOSEN struct chosen_image image = { 0 };
 	int rc = members_index(&members, tar, err) ?: manifest_choose(&members, ref, &image, err);
-	if (members.is_cut && (rc != 0 || members.has_only_blobs))
+	if (members.is_cut && rc != 0)
 		return error_msg(err, EFBIG,
 		                 "the archive has more than %d entries: "
 		                 "unpack it, and name the directory",
 		                 MEMBERS_MAX);
-	if (rc == 0 && members.has_only_blobs)
-		return error_msg(
-			err, EINVAL,
-			"it has an image's layers, but no index.json or manifest.json" FETCH_AGAIN);
 	return rc <= 0 ? rc : send_layers(sender, &image, err) ?: 1;
 }
 
@@ -119,7 +115,7 @@ static int send_file(struct image_sender *sender, const struct import_source *so
 	if (rc != 0)
 		return MIN(rc, 0);
 	sender_expect(sender, file->size, IMAGE_BYTES_ALWAYS_ALLOWED);
-	return start_flat(sender, source, err) ?: tar_send(sender, &blob, TAR_FLAT, err);
+	return start_flat(sender, source, err) ?: tar_send(sender, &blob, TAR_FLAT, err) ?: sender_end_flat(sender, err);
 }
 
 static int copy_pipe(struct image_sender *sender, int pipe, struct spool_file *copy,

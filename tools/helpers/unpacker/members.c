@@ -7,14 +7,12 @@
 #include <sys/stat.h>
 
 #include "fs/base/cleanup.h"
-#include "fs/base/text.h"
 #include "fs/base/units.h"
 #include "tools/helpers/unpacker/tar.h"
 
 enum {
 	LINKS_MAX = 8,
 	MEMBER_NAME_MAX = 512, /* a blob's name has at most 141 bytes */
-	SHA256_DIGITS = 64,
 };
 
 struct tar_member {
@@ -63,13 +61,6 @@ static bool resolve_link(struct archive_entry *entry, const char *name, struct b
 	       tar_clean_path(out, joined.data);
 }
 
-static bool is_named_after_digest(const char *name)
-{
-	return text_starts(name, "blobs/sha") ||
-	       strspn(name, "0123456789abcdef") == SHA256_DIGITS ||
-	       strcmp(name, "repositories") == 0;
-}
-
 static int add_member(struct image_members *members, struct archive_entry *entry,
                       struct file_range range, struct error *err)
 {
@@ -82,7 +73,6 @@ static int add_member(struct image_members *members, struct archive_entry *entry
 	    (is_link && !resolve_link(entry, name.data, &target)) ||
 	    !buffer_reserve(&members->index, sizeof(struct tar_member)))
 		return error_oom(err);
-	members->has_only_blobs &= is_named_after_digest(name.data);
 	if (name.size > MEMBER_NAME_MAX || target.size > MEMBER_NAME_MAX)
 		return 0;
 	if (archive_entry_sparse_count(entry) > 0)
@@ -133,10 +123,8 @@ int members_index(struct image_members *members, const struct file_range *tar, s
 	if (!archive)
 		return error_oom(err);
 	archive_read_support_format_tar(archive);
-	members->has_only_blobs = true;
 	int rc = scan_headers(members, archive, tar, err);
 	archive_read_free(archive);
-	members->has_only_blobs &= members->index.size > 0;
 	BUFFER_SORT(&members->index, struct tar_member, compare_members);
 	return rc;
 }

@@ -14,7 +14,6 @@ struct image_members {
 	struct buffer opened; /* descriptors of the directory's files */
 	struct buffer index;  /* of the tar file, sorted by name */
 	bool is_cut;          /* the tar file has more entries than MEMBERS_MAX */
-	bool has_only_blobs;  /* each of its files is named after a digest */
 };
 
 enum {

@@ -56,8 +56,23 @@ int sender_start_flat(struct image_sender *sender, struct error *err)
 	               ?: send_text(sender, STREAM_LAYER, "", err);
 }
 
+int sender_end_flat(struct image_sender *sender, struct error *err)
+{
+	int rc = root_shape_check(&sender->shape, err);
+	const char *wrapper = root_shape_wrapper(&sender->shape);
+	if (rc < 0 || !wrapper)
+		return rc;
+	AUTO_BUFFER struct buffer text = { 0 };
+	buffer_printf(
+		&text,
+		"all its files are in '/%s': if that is the root, import that directory itself",
+		wrapper);
+	return send_text(sender, STREAM_WARNING, buffer_text(&text), err);
+}
+
 int sender_entry(struct image_sender *sender, const struct stream_record *entry, struct error *err)
 {
+	root_shape_add(&sender->shape, entry);
 	if (entry->kind == STREAM_DEVICE)
 		sender_omit(sender, OMITTED_DEVICE, entry->path);
 	uint64_t size = MIN(entry->size, STREAM_BYTES_MAX) + STREAM_ENTRY_BYTES;

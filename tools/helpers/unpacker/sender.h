@@ -3,6 +3,7 @@
 
 #include "runner/image/unpacker_protocol.h"
 #include "tools/helpers/unpacker/blob_reader.h"
+#include "tools/helpers/unpacker/root_shape.h"
 
 /* What an image can't hold. */
 enum omission {
@@ -20,6 +21,7 @@ struct image_sender {
 	uint64_t total;                /* of the source's bytes, or 0 if unknown */
 	uint64_t done;                 /* of those, the bytes before the current blob or file */
 	int64_t next_report;
+	struct root_shape shape;
 	struct omission_count {
 		uint64_t count;
 		char first[200];
@@ -34,6 +36,9 @@ MUST_CHECK int sender_progress(struct image_sender *sender, uint64_t position, s
 
 /* Sends CONFIG for a source that has none, and starts its only layer. */
 MUST_CHECK int sender_start_flat(struct image_sender *sender, struct error *err);
+
+/* Fails or warns if what was sent since then doesn't look like a root. */
+MUST_CHECK int sender_end_flat(struct image_sender *sender, struct error *err);
 
 /* Counts an entry against the limit and sends it. */
 MUST_CHECK int sender_entry(struct image_sender *sender, const struct stream_record *entry,
