@@ -104,6 +104,30 @@ def test_a_layer_is_read_exactly(jobfs):
 
 
 @pytest.mark.kernel
+def test_extended_attributes_are_kept_above_a_layer_that_has_none(jobfs, new_mounts):
+    def change():
+        os.setxattr("/etc/debian_version", "user.note", b"kept")
+        os.system("rm -r /etc/skel; mkdir /etc/skel")
+
+    def check():
+        assert os.getxattr("/etc/debian_version", "user.note") == b"kept"
+        assert os.listdir("/etc/skel") == []
+        with fails_with(errno.EOPNOTSUPP):
+            os.getxattr("/etc/issue", "user.note")
+
+    first = jobfs.run(change, image=import_debian(jobfs))
+    assert len(new_mounts()) == 1
+    jobfs("commit", first.id, "second")
+    jobfs.run(check, image="second")
+    jobfs.run(check, read_only_root=True, **{"from": first.id})
+    points = new_mounts()
+    assert len(points) == 2
+    jobfs.crash()
+    jobfs.run("true")
+    assert new_mounts() == [] and not any(point.exists() for point in points)
+
+
+@pytest.mark.kernel
 def test_a_root_is_one_device_in_a_store_that_has_had_many_volumes(jobfs):
     jobfs.run("true")
     jobfs("stop")

@@ -1,5 +1,5 @@
 /* The volumes that are shown to overlayfs: jobs' roots in ROOTS_NAME of the mount, and layers at
- * the top of their own mount. Neither directory lists its names, each of which holds a secret, and
+ * the top of their own mounts. Neither directory lists its names, each of which holds a secret, and
  * only the daemon's user may enter them.
  *
  * Jobs with the same user share the export of a layer. It outlasts them for as long as the kernel
@@ -13,8 +13,8 @@
 #include "fs/mount/internal.h"
 
 /* Numbers take the place of volumes' ids in a layer's node ids and st_ino. Overlayfs's `xino` needs
- * the top three bits of the latter. */
-#define NUMBER_MAX (((uint32_t)1 << (61 - INO_BITS)) - 1)
+ * the top four bits of the latter. */
+#define NUMBER_MAX (((uint32_t)1 << (60 - INO_BITS)) - 1)
 
 enum {
 	EXPORT_NAME_SIZE = 40
@@ -22,6 +22,7 @@ enum {
 
 struct export_slot {
 	struct map_link volume_link, number_link;
+	struct mount *mount;
 	struct exported_volume shown;
 	char name[EXPORT_NAME_SIZE]; /* The volume's id, a hyphen and the secret. */
 	size_t users;
@@ -29,7 +30,7 @@ struct export_slot {
 };
 
 struct root_export {
-	struct mount *mount, *layers_mount;
+	struct mount *mounts[MOUNT_KINDS]; /* NULL for one that it doesn't need. */
 	struct export_slot *root;
 	char *root_path;
 	struct buffer layers;      /* struct export_slot * */
@@ -55,7 +56,7 @@ bool export_find_name(struct mount *mount, const char *name, struct exported_vol
 		struct export_slot *entry = entry_at(link);
 		if (entry->users == 0 || strcmp(entry->name, name) != 0)
 			continue;
-		entry->lookups += mount->serves_layers;
+		entry->lookups += serves_layers(mount);
 		*out_export = entry->shown;
 		return true;
 	}
@@ -135,7 +136,7 @@ static int acquire(struct mount *mount, int64_t volume, struct sandbox_owner use
 	struct export_slot *entry = NULL;
 	struct map_link *link = map_find(&mount->exports.by_volume, (uint64_t)volume);
 	for (; link; link = map_find_next(link)) {
-		if (!mount->serves_layers)
+		if (!serves_layers(mount))
 			return error_msg(err, EBUSY, "the job's root is in use by another sandbox");
 		if (entry_at(link)->shown.user.uid == user.uid &&
 		    entry_at(link)->shown.user.gid == user.gid)
@@ -144,24 +145,43 @@ static int acquire(struct mount *mount, int64_t volume, struct sandbox_owner use
 	entry = entry ?: add_entry(&mount->exports, volume, user);
 	if (!entry)
 		return error_oom(err);
+	entry->mount = mount;
 	entry->users++;
 	*out_entry = entry;
 	return 0;
 }
 
-static void release(struct mount *mount, struct export_slot *entry)
+static void release(struct export_slot *entry)
 {
+	struct mount *mount = entry->mount;
 	HOLD(&mount->exports.lock);
 	entry->users--;
 	remove_if_unused(&mount->exports, entry);
 }
 
+static int get_mount_for(struct root_export *export, int64_t layer, struct mount **out_mount,
+                         struct error *err)
+{
+	struct mount *store_mount = export->mounts[MOUNT_OF_STORE];
+	int rc = volume_row_had_xattrs(store_mount->config.store, layer, err);
+	if (rc < 0)
+		return rc;
+	enum mount_kind kind = rc > 0 ? MOUNT_OF_XATTR_LAYERS : MOUNT_OF_LAYERS;
+	rc = export->mounts[kind] ? 0
+	                          : mount_get_layers(store_mount, kind, &export->mounts[kind], err);
+	*out_mount = export->mounts[kind];
+	return rc;
+}
+
 static int add_layer(struct root_export *export, int64_t layer, struct sandbox_owner user,
                      struct error *err)
 {
-	struct mount *mount = export->layers_mount;
+	struct mount *mount = NULL;
+	int rc = get_mount_for(export, layer, &mount, err);
+	if (rc != 0)
+		return rc;
 	AUTO_VOLUME struct volume *volume = NULL;
-	int rc = volume_get(mount->config.tree, layer, &volume, err);
+	rc = volume_get(mount->config.tree, layer, &volume, err);
 	if (rc != 0)
 		return rc;
 	if (!volume_is_frozen(volume))
@@ -171,7 +191,7 @@ static int add_layer(struct root_export *export, int64_t layer, struct sandbox_o
 	if (rc != 0)
 		return rc;
 	if (!buffer_append(&export->layers, &entry, sizeof(struct export_slot *))) {
-		release(mount, entry);
+		release(entry);
 		return error_oom(err);
 	}
 
@@ -186,7 +206,7 @@ static int add_layer(struct root_export *export, int64_t layer, struct sandbox_o
 static int add_layers(struct root_export *export, const struct root_export_config *config,
                       struct sandbox_owner user, struct error *err)
 {
-	int rc = mount_get_layers(export->mount, &export->layers_mount, err);
+	int rc = 0;
 	for (size_t i = 0; rc == 0 && i < config->layer_count; i++)
 		rc = add_layer(export, config->layers[i], user, err);
 	if (rc == 0 && !buffer_append(&export->layer_paths, &(char *){ NULL }, sizeof(char *)))
@@ -197,12 +217,12 @@ static int add_layers(struct root_export *export, const struct root_export_confi
 static int add_root(struct root_export *export, const struct volume *root,
                     struct sandbox_owner user, struct error *err)
 {
-	int rc = acquire(export->mount, volume_id(root), user, &export->root, err);
+	struct mount *mount = export->mounts[MOUNT_OF_STORE];
+	int rc = acquire(mount, volume_id(root), user, &export->root, err);
 	if (rc != 0)
 		return rc;
 	struct buffer path = { 0 };
-	buffer_printf(&path, "%s/" ROOTS_NAME "/%s", export->mount->config.path,
-	              export->root->name);
+	buffer_printf(&path, "%s/" ROOTS_NAME "/%s", mount->config.path, export->root->name);
 	export->root_path = buffer_take(&path);
 	return export->root_path ? 0 : error_oom(err);
 }
@@ -213,7 +233,7 @@ int mount_export_root(struct mount *mount, const struct root_export_config *conf
 	struct root_export *export = calloc(1, sizeof(*export));
 	if (!export)
 		return error_oom(err);
-	export->mount = mount;
+	export->mounts[MOUNT_OF_STORE] = mount;
 	/* With one id every user is shown the same, and what it makes is stored as root's. */
 	struct sandbox_owner user = { 0 };
 	if (mount->config.id_range)
@@ -256,7 +276,7 @@ static void release_root(struct mount *mount, struct export_slot *entry)
 {
 	struct ended_root ended = { .work.run = forget_root };
 	memcpy(ended.name, entry->name, sizeof(ended.name));
-	release(mount, entry);
+	release(entry);
 	IGNORE_RESULT(work_add_copy(mount, QUEUE_INVALIDATE, &ended.work, sizeof(ended)));
 }
 
@@ -265,9 +285,9 @@ void root_export_end(struct root_export *export)
 	if (!export)
 		return;
 	if (export->root)
-		release_root(export->mount, export->root);
+		release_root(export->mounts[MOUNT_OF_STORE], export->root);
 	BUFFER_EACH (struct export_slot *, entry, &export->layers)
-		release(export->layers_mount, *entry);
+		release(*entry);
 	BUFFER_EACH (char *, path, &export->layer_paths)
 		free(*path);
 	buffer_free(&export->layers);

@@ -7,8 +7,8 @@
  * numbers below ROOT_INO are virtual nodes: the directories and files around the volumes. An id
  * with VIEW_BIT names the same file or directory in the read-only view (see view.c).
  *
- * Images' layers have a connection of their own, with other node ids (see layers.c). It is a second
- * `struct mount`, which has only threads and exports.
+ * Images' layers have connections of their own, with other node ids (see layers.c). Each is a
+ * `struct mount` that has only threads and exports.
  */
 #pragma once
 
@@ -135,8 +135,15 @@ struct export_table {
 	uint32_t last_number;
 };
 
+enum mount_kind {
+	MOUNT_OF_STORE,
+	MOUNT_OF_LAYERS, /* Only for layers that have no extended attributes. */
+	MOUNT_OF_XATTR_LAYERS,
+	MOUNT_KINDS
+};
+
 struct mount {
-	bool serves_layers;
+	enum mount_kind kind;
 	struct mount_config config; /* Owns its copies of `path` and `store_path`. */
 	uid_t uid;                  /* The owner of the virtual nodes. */
 	gid_t gid;
@@ -149,9 +156,9 @@ struct mount {
 	struct export_table exports;
 
 	MUTEX(RANK_LAYER_MOUNT) layers_lock;
-	/* NULL until a layer is exported. In a mount of layers, it is the one that this replaced
-	 * after someone had unmounted it, and that sandboxes may still use. */
-	struct mount *layers;
+	/* The mounts of layers, newest first. One that someone has unmounted stays in the list,
+	 * since sandboxes may still use it. */
+	struct mount *next;
 
 	MUTEX(RANK_MOUNT) lock;  /* Guards the fields below. */
 	pthread_cond_t answered; /* Signalled when `deferred` falls to 0. */
@@ -164,8 +171,14 @@ static inline struct mount *mount_of(fuse_req_t request)
 	return fuse_req_userdata(request);
 }
 
-/* mount.c: gives the mount of the layers, which it starts if there is none. */
-MUST_CHECK int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err);
+static inline bool serves_layers(const struct mount *mount)
+{
+	return mount->kind != MOUNT_OF_STORE;
+}
+
+/* mount.c: gives a mount of layers, which it starts if there is none of that kind. */
+MUST_CHECK int mount_get_layers(struct mount *mount, enum mount_kind kind,
+                                struct mount **out_layers, struct error *err);
 
 /* exports.c */
 

@@ -1,12 +1,16 @@
-/* The read-only mount of images' layers, which only overlayfs and templates' binds use.
+/* The read-only mounts of images' layers, which only overlayfs and templates' binds use.
  *
  * A layer never changes, so the kernel caches all of it for good, links too. OPEN and OPENDIR are
  * answered with ENOSYS, after which the kernel sends neither again on this connection: using a file
  * that it has cached takes no request at all. A READ then comes with no file handle.
  *
+ * The kernel caches no extended attribute, and overlayfs asks for some whenever a job first uses a
+ * file. So the layers that have none share a connection on which GETXATTR too is answered with
+ * ENOSYS, and the others have a second one.
+ *
  * A node id is the number of an export and an inode number, since the owners that are shown depend
- * on the export. No thread of the daemon ever waits for this connection, so it ends with the daemon
- * once the launcher has aborted the other one.
+ * on the export. No thread of the daemon ever waits for these connections, so they end with the
+ * daemon once the launcher has aborted the store's.
  */
 #include "fs/base/cleanup.h"
 #include "fs/mount/internal.h"
@@ -222,13 +226,14 @@ static void on_readdirplus(fuse_req_t request, fuse_ino_t id, size_t size, off_t
 	list_directory(request, id, size, offset, true);
 }
 
-/* Replies EOPNOTSUPP and never ENOSYS, after which the kernel would stop sending GETXATTR. */
 static void on_getxattr(fuse_req_t request, fuse_ino_t id, const char *name, size_t size)
 {
 	AUTO_LAYER_REQUEST struct layer_request layer = { request };
 	AUTO_BUFFER struct buffer value = { 0 };
 	int rc = -EOPNOTSUPP;
-	if (id != FUSE_ROOT_ID && xattr_is_supported(name))
+	if (mount_of(request)->kind == MOUNT_OF_LAYERS)
+		rc = -ENOSYS;
+	else if (id != FUSE_ROOT_ID && xattr_is_supported(name))
 		rc = find_layer(&layer, id)
 		             ?: volume_get_xattr(layer.volume, ino_of(id), name, &value,
 		                                 &layer.err);

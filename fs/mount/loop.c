@@ -44,7 +44,7 @@ static int serve_one(struct fuse_thread *thread, struct fuse_buf *request)
 		return size == -EAGAIN || size == -EINTR ? 0 : -ENOTCONN;
 	poller_note_request(mount->loop->poller, thread, request);
 	tmpfile_rewrite_request(request);
-	if (mount->serves_layers || !throttle_request(mount, request))
+	if (serves_layers(mount) || !throttle_request(mount, request))
 		fuse_session_process_buf(mount->session, request);
 	return 1;
 }

@@ -35,7 +35,7 @@ static void on_log(enum fuse_log_level level, const char *format, va_list args)
 static int new_session(struct mount *mount, struct error *err)
 {
 	struct fuse_lowlevel_ops operations = { .init = on_init };
-	if (mount->serves_layers) {
+	if (serves_layers(mount)) {
 		layers_operations(&operations);
 	} else {
 		names_operations(&operations);
@@ -46,7 +46,7 @@ static int new_session(struct mount *mount, struct error *err)
 
 	/* Under root, jobs are another user. Without allow_other, FUSE keeps other users out. */
 	bool shared = geteuid() == 0 || mount->config.reader_group != (gid_t)-1;
-	AUTO_FREE char *options = strdup(mount->serves_layers ? "ro" : "rw");
+	AUTO_FREE char *options = strdup(serves_layers(mount) ? "ro" : "rw");
 	AUTO_BUFFER struct buffer source = { 0 };
 	if (!options || !buffer_printf(&source, "fsname=%s", mount->config.store_path) ||
 	    (shared && fuse_opt_add_opt(&options, "allow_other") < 0) ||
@@ -95,7 +95,7 @@ static int start_serving(struct mount *mount, struct error *err)
 	int rc = new_session(mount, err);
 	if (rc < 0)
 		return rc;
-	rc = mount->serves_layers ? 0 : workqueues_start(mount, err);
+	rc = serves_layers(mount) ? 0 : workqueues_start(mount, err);
 	if (rc < 0)
 		return rc;
 	return mount_session(mount, err) ?: loop_start(mount, err);
@@ -118,7 +118,7 @@ static void stop(struct mount *mount)
 		fuse_session_unmount(mount->session);
 	if (mount->session)
 		fuse_session_destroy(mount->session);
-	if (mount->serves_layers && mount->config.path)
+	if (serves_layers(mount) && mount->config.path)
 		rmdir(mount->config.path);
 	open_files_free(mount);
 	exports_free(mount);
@@ -128,13 +128,13 @@ static void stop(struct mount *mount)
 	free(mount);
 }
 
-static int start(const struct mount_config *config, bool serves_layers, struct mount **out_mount,
+static int start(const struct mount_config *config, enum mount_kind kind, struct mount **out_mount,
                  struct error *err)
 {
 	struct mount *mount = calloc(1, sizeof(*mount));
 	if (!mount)
 		return error_oom(err);
-	mount->serves_layers = serves_layers;
+	mount->kind = kind;
 	mount->config = *config;
 	mount->config.path = strdup(config->path);
 	mount->config.store_path = strdup(config->store_path);
@@ -159,7 +159,7 @@ static int start(const struct mount_config *config, bool serves_layers, struct m
 
 int mount_start(const struct mount_config *config, struct mount **out_mount, struct error *err)
 {
-	return start(config, false, out_mount, err);
+	return start(config, MOUNT_OF_STORE, out_mount, err);
 }
 
 /* The next export starts another mount. */
@@ -168,10 +168,12 @@ static void on_layers_lost(void *context)
 	log_line("the images' layers were unmounted by someone else");
 }
 
-static int start_layers(struct mount *mount, struct error *err)
+static int start_layers(struct mount *mount, enum mount_kind kind, struct mount **out_layers,
+                        struct error *err)
 {
 	AUTO_FREE char *point = NULL;
-	int rc = mountpoint_prepare_layers(mount->config.store_path, mount->config.path, &point,
+	int rc = mountpoint_prepare_layers(mount->config.store_path, mount->config.path,
+	                                   kind == MOUNT_OF_XATTR_LAYERS ? ".xattr" : "", &point,
 	                                   err);
 	if (rc != 0)
 		return rc;
@@ -180,32 +182,35 @@ static int start_layers(struct mount *mount, struct error *err)
 	config.reader_group = (gid_t)-1;
 	config.on_lost = on_layers_lost;
 	struct mount *layers = NULL;
-	rc = start(&config, true, &layers, err);
+	rc = start(&config, kind, &layers, err);
 	if (rc != 0)
 		return rc;
-	layers->layers = mount->layers;
-	mount->layers = layers;
+	layers->next = mount->next;
+	*out_layers = mount->next = layers;
 	return 0;
 }
 
-int mount_get_layers(struct mount *mount, struct mount **out_layers, struct error *err)
+int mount_get_layers(struct mount *mount, enum mount_kind kind, struct mount **out_layers,
+                     struct error *err)
 {
 	HOLD(&mount->layers_lock);
-	bool is_mounted = mount->layers && mountpoint_is_mounted(mount->config.store_path,
-	                                                         mount->layers->config.path);
-	int rc = is_mounted ? 0 : start_layers(mount, err);
-	if (rc < 0)
-		return error_wrap(err, rc, "mount the images' layers");
-	*out_layers = mount->layers;
-	return 0;
+	struct mount *layers = mount->next;
+	while (layers && layers->kind != kind)
+		layers = layers->next;
+	if (layers && mountpoint_is_mounted(mount->config.store_path, layers->config.path)) {
+		*out_layers = layers;
+		return 0;
+	}
+	int rc = start_layers(mount, kind, out_layers, err);
+	return rc < 0 ? error_wrap(err, rc, "mount the images' layers") : 0;
 }
 
 void mount_stop(struct mount *mount)
 {
 	while (mount) {
-		struct mount *layers = mount->layers;
+		struct mount *next = mount->next;
 		stop(mount);
-		mount = layers;
+		mount = next;
 	}
 }
 

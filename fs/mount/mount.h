@@ -82,7 +82,7 @@ struct root_export_config {
 	uint32_t uid, gid;   /* The job's user in its sandbox, whose files show the job's ids. */
 };
 
-/* The layers are served by a second, read-only mount, which their first export starts. So this may
+/* The layers are served by read-only mounts, which an export starts as needed. So this may
  * wait: hold no lock of RANK_LAYER_MOUNT or after. The caller keeps the volumes from being removed
  * until the export has ended. */
 MUST_CHECK int mount_export_root(struct mount *mount, const struct root_export_config *config,

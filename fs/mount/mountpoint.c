@@ -237,15 +237,15 @@ static bool has_usable_base(const char *mount_path)
 	       !path_within(base.data, mount_path) && make_default_base(NULL) == 0;
 }
 
-int mountpoint_prepare_layers(const char *store_path, const char *mount_path, char **out_path,
-                              struct error *err)
+int mountpoint_prepare_layers(const char *store_path, const char *mount_path, const char *tag,
+                              char **out_path, struct error *err)
 {
 	AUTO_BUFFER struct buffer path = { 0 };
 	if (has_usable_base(mount_path))
 		default_path(store_path, &path);
 	else
 		buffer_printf(&path, "%s", mount_path);
-	if (!buffer_printf(&path, LAYERS_SUFFIX))
+	if (!buffer_printf(&path, "%s" LAYERS_SUFFIX, tag))
 		return error_oom(err);
 	return mountpoint_prepare(store_path, path.data, mount_path, out_path, err);
 }

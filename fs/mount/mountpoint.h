@@ -13,10 +13,10 @@
 MUST_CHECK int mountpoint_prepare(const char *store_path, const char *wanted, const char *current,
                                   char **out_path, struct error *err);
 
-/* As mountpoint_prepare(), for the mount of the layers, while the store is mounted on `mount_path`.
- * The caller removes the directory after unmounting it. */
+/* As mountpoint_prepare(), for a mount of layers, while the store is mounted on `mount_path`.
+ * `tag` becomes part of the name. The caller removes the directory after unmounting it. */
 MUST_CHECK int mountpoint_prepare_layers(const char *store_path, const char *mount_path,
-                                         char **out_path, struct error *err);
+                                         const char *tag, char **out_path, struct error *err);
 
 /* Removes `path` if it is the store's default mount point, and otherwise does nothing. */
 void mountpoint_remove_dir(const char *store_path, const char *path);

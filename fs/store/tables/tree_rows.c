@@ -167,6 +167,15 @@ int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error
 	                         DB_ARGS(db_int(volume)), err);
 }
 
+int volume_row_had_xattrs(struct store *store, int64_t volume, struct error *err)
+{
+	AUTO_QUERY struct store_query query = { 0 };
+	return store_query_first(store, &query,
+	                         "SELECT 1 FROM layer l CROSS JOIN xattrs x ON x.volume = l.source"
+	                         " WHERE l.volume = ?",
+	                         DB_ARGS(db_int(volume)), err);
+}
+
 /* Selects the named inodes of the volume ?1 that meet the condition of a partial index. */
 #define SELECT_INOS(index, condition)                                                              \
 	"SELECT ino FROM latest_inode WHERE viewer = ?1 AND +(" condition ") AND nlink > 0"        \

@@ -133,6 +133,9 @@ MUST_CHECK int volume_row_last_id(struct store *store, int64_t *out_id, struct e
 /* Whether a daemon that died would have left files to recover: 1 or 0. */
 MUST_CHECK int volume_row_has_unfinalized(struct store *store, int64_t volume, struct error *err);
 
+/* Whether any committed row gives or once gave a file of the volume extended attributes: 1 or 0. */
+MUST_CHECK int volume_row_had_xattrs(struct store *store, int64_t volume, struct error *err);
+
 /* Appends the inode number (uint64_t) of each file that has a name and isn't finalized. */
 MUST_CHECK int inode_rows_unfinalized(struct store *store, int64_t volume, struct buffer *out_inos,
                                       struct error *err);
