@@ -2,10 +2,11 @@
 
 import json
 import os
+import re
 
 import pytest
 
-from harness import KIB, MIB, noise, read, sha256, write
+from harness import KIB, MIB, SANITIZED, noise, read, sha256, wait_until, write
 from harness.bucket import sync
 from harness.images import directory, file, import_busybox, sh
 
@@ -115,6 +116,17 @@ def test_removing_jobs_and_images_in_any_order_leaves_nothing(jobfs, order):
         assert reader.out == expected
         jobfs("rm", job.id, reader.id)
     assert_store_is_empty(jobfs)
+
+
+@pytest.mark.rootless_only
+@pytest.mark.skipif(SANITIZED, reason="a sanitizer has its own allocator")
+def test_an_idle_daemon_gives_back_the_memory_of_a_large_image(jobfs):
+    def memory(field):
+        return int(re.search(rf"{field}:\s+(\d+)", read(status).decode())[1])
+
+    import_busybox(jobfs, *(file(f"{number // 1000}/{number}") for number in range(101_000)))
+    status = f"/proc/{jobfs.pid}/status"
+    wait_until(lambda: memory("RssAnon") < memory("VmHWM") / 2, "the memory is given back")
 
 
 def test_verify_names_damage_in_roots_their_checkpoints_and_images(jobfs):

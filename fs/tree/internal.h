@@ -23,6 +23,7 @@
 #include "fs/base/list.h"
 #include "fs/base/lock.h"
 #include "fs/base/map.h"
+#include "fs/base/worker.h"
 #include "fs/tree/attribution.h"
 #include "fs/tree/volume.h"
 #include "fs/tree/writers.h"
@@ -32,6 +33,7 @@ struct tree {
 	struct tree_hooks hooks;
 	uint64_t name_seed; /* Secret, so that a job can't choose names whose hashes collide. */
 	struct flusher *flusher;
+	struct worker unloader;    /* Frees idle volumes. */
 	_Atomic size_t buffered;  /* Bytes that all files hold in memory. */
 	_Atomic size_t buffering; /* How many volumes have such bytes. */
 

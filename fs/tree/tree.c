@@ -1,5 +1,7 @@
 #include "fs/tree/tree.h"
 
+#include <malloc.h>
+
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/store/content/content.h"
@@ -58,48 +60,6 @@ static void volume_free(struct volume *volume)
 	blob_unpin_all(volume->tree->store, &volume->pins);
 	free(volume->store_refusal);
 	free(volume);
-}
-
-int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
-              struct error *err)
-{
-	AUTO_FREE struct tree *tree = calloc(1, sizeof(*tree));
-	if (!tree)
-		return error_oom(err);
-	tree->store = store;
-	tree->hooks = hooks;
-	list_init(&tree->changed);
-	list_init(&tree->idle);
-	arc4random_buf(&tree->name_seed, sizeof(tree->name_seed));
-
-	int rc = volume_row_last_id(store, &tree->last_id, err);
-	if (rc == 0)
-		rc = flusher_start(tree, err);
-	if (rc < 0)
-		return rc;
-	store_set_commit_hook(store, tree_collect_dirty_rows, tree);
-	volume_rows_drop_unowned(store, tree->last_id);
-	*out_tree = TAKE(tree);
-	return 0;
-}
-
-static void free_volume_link(struct map_link *link)
-{
-	volume_free(CONTAINER_OF(link, struct volume, link));
-}
-
-void tree_close(struct tree *tree)
-{
-	if (!tree)
-		return;
-	flusher_stop(tree);
-	/* Commits the last dirty rows. After a failure the store keeps them, and its closing
-	 * reports it. */
-	IGNORE_RESULT(store_sync(tree->store, NULL));
-	store_set_commit_hook(tree->store, NULL, NULL);
-
-	map_drain(&tree->volumes, free_volume_link);
-	free(tree);
 }
 
 struct store *tree_store(const struct tree *tree)
@@ -234,23 +194,44 @@ struct volume *volume_ref(struct volume *volume)
 	return volume;
 }
 
-/* Drops a reference, unless `volume` is NULL. Returns an evicted volume, if any, for the caller to
- * free outside the lock. Once a volume has no reference, nobody else reads its fields. */
-static struct volume *put_and_evict(struct tree *tree, struct volume *volume)
+/* The steady time at which the oldest idle volume is to be evicted, or NEVER. */
+static int64_t eviction_due(struct tree *tree)
+{
+	ASSERT_HELD(&tree->lock);
+	if (tree->idle_weight <= IDLE_NODES_MAX)
+		return NEVER;
+	return CONTAINER_OF(tree->idle.next, struct volume, idle_link)->idle_since + IDLE_AT_LEAST;
+}
+
+/* Once a volume has no reference, nobody else reads its fields. */
+static void put_volume(struct volume *volume)
+{
+	struct tree *tree = volume->tree;
+	HOLD(&tree->lock);
+	if (--volume->refs > 0 || !volume->frozen)
+		return;
+	volume->idle_weight = volume->nodes.count + VOLUME_WEIGHT;
+	volume->idle_since = clock_steady();
+	tree->idle_weight += volume->idle_weight;
+	list_push(&tree->idle, &volume->idle_link);
+	if (tree->idle_weight > IDLE_NODES_MAX)
+		worker_wake_at(&tree->unloader, eviction_due(tree));
+}
+
+void volume_drop(struct volume **volume)
+{
+	if (*volume)
+		put_volume(TAKE(*volume));
+}
+
+/* Returns a volume for the caller to free outside the lock, or NULL if none is due yet. */
+static struct volume *evict_oldest(struct tree *tree, int64_t *out_due)
 {
 	HOLD(&tree->lock);
-	int64_t now = clock_steady();
-	if (volume && --volume->refs == 0 && volume->frozen) {
-		volume->idle_weight = volume->nodes.count + VOLUME_WEIGHT;
-		volume->idle_since = now;
-		tree->idle_weight += volume->idle_weight;
-		list_push(&tree->idle, &volume->idle_link);
-	}
-	if (tree->idle_weight <= IDLE_NODES_MAX)
+	*out_due = eviction_due(tree);
+	if (*out_due > clock_steady())
 		return NULL;
 	struct volume *oldest = CONTAINER_OF(tree->idle.next, struct volume, idle_link);
-	if (now - oldest->idle_since < IDLE_AT_LEAST)
-		return NULL;
 	/* Invariant 1: a volume with changes holds a reference, and so is never idle. */
 	assert(!oldest->changed && list_empty(&oldest->dirty_nodes) &&
 	       list_empty(&oldest->dirty_entries));
@@ -259,14 +240,65 @@ static struct volume *put_and_evict(struct tree *tree, struct volume *volume)
 	return oldest;
 }
 
-void volume_drop(struct volume **volume)
+/* free() gives the system back only the top of the heap, and an import's nodes lie all over it. */
+static int64_t evict_idle_volumes(void *tree)
 {
-	if (!*volume)
+	int64_t due;
+	size_t nodes = 0;
+	for (struct volume *volume; (volume = evict_oldest(tree, &due));) {
+		nodes += volume->nodes.count;
+		volume_free(volume);
+	}
+	if (nodes > IDLE_NODES_MAX)
+		malloc_trim(0);
+	return due;
+}
+
+int tree_open(struct store *store, struct tree_hooks hooks, struct tree **out_tree,
+              struct error *err)
+{
+	AUTO_FREE struct tree *tree = calloc(1, sizeof(*tree));
+	if (!tree)
+		return error_oom(err);
+	tree->store = store;
+	tree->hooks = hooks;
+	list_init(&tree->changed);
+	list_init(&tree->idle);
+	arc4random_buf(&tree->name_seed, sizeof(tree->name_seed));
+
+	int rc = volume_row_last_id(store, &tree->last_id, err);
+	if (rc == 0)
+		rc = worker_start(&tree->unloader, "unloader", evict_idle_volumes, tree, err);
+	if (rc == 0)
+		rc = flusher_start(tree, err);
+	if (rc < 0) {
+		worker_stop(&tree->unloader);
+		return rc;
+	}
+	store_set_commit_hook(store, tree_collect_dirty_rows, tree);
+	volume_rows_drop_unowned(store, tree->last_id);
+	*out_tree = TAKE(tree);
+	return 0;
+}
+
+static void free_volume_link(struct map_link *link)
+{
+	volume_free(CONTAINER_OF(link, struct volume, link));
+}
+
+void tree_close(struct tree *tree)
+{
+	if (!tree)
 		return;
-	struct tree *tree = (*volume)->tree;
-	for (struct volume *old = put_and_evict(tree, TAKE(*volume)); old;
-	     old = put_and_evict(tree, NULL))
-		volume_free(old);
+	flusher_stop(tree);
+	worker_stop(&tree->unloader);
+	/* Commits the last dirty rows. After a failure the store keeps them, and its closing
+	 * reports it. */
+	IGNORE_RESULT(store_sync(tree->store, NULL));
+	store_set_commit_hook(tree->store, NULL, NULL);
+
+	map_drain(&tree->volumes, free_volume_link);
+	free(tree);
 }
 
 int64_t volume_id(const struct volume *volume)
