@@ -342,3 +342,17 @@ def test_no_child_of_init_keeps_inits_capabilities(jobfs):
         lines = box.job.exec(sh("exec grep CapPrm /proc/[0-9]*/status"), user="root").out
         _, *children = [int(line.split()[1], 16) for line in lines.splitlines()]
         assert len(children) == 3 and set(children) <= {0, of_root}, lines
+
+
+@pytest.mark.root_only
+def test_e2b_names_each_files_owner_and_group(real):
+    real.configure("templates: {base: {image: busybox}}\n")
+    control = Control(Api.serve(real))
+    import_busybox(real)
+    box = control.create()
+    box.job.exec(sh("mkdir /d; cd /d; touch a b c d; chown app:staff a; chown 7:8 b;"
+                    " chown 1000:1000 c"), user="root")
+    for user in "user", "root":
+        entries = box.files(f"ListDir?username={user}", {"path": "/d"})["entries"]
+        assert [f"{it['owner']}:{it['group']}" for it in entries] == [
+            "app:staff", "7:8", "user:user", "root:root"]

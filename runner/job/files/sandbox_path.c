@@ -34,8 +34,8 @@ static struct file_stat parse_file_stat(const json_t *entry)
 		.mode = (mode_t)json_get_integer(entry, "mode"),
 		.size = (uint64_t)json_get_integer(entry, "size"),
 		.modified = json_get_integer(entry, "modified"),
-		.is_own = json_get_flag(entry, "is_own"),
-		.is_own_group = json_get_flag(entry, "is_own_group"),
+		.owner = json_get_text(entry, "owner"),
+		.group = json_get_text(entry, "group"),
 		.target = wire_to_bytes(json_object_get(entry, "target")),
 		.xattrs = json_object_get(entry, "tags"),
 	};

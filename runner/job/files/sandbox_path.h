@@ -29,7 +29,7 @@ struct file_stat {
 	mode_t mode;
 	uint64_t size;
 	int64_t modified;
-	bool is_own, is_own_group; /* whether the owner, and the group, are the call's user's */
+	const char *owner, *group; /* NULL for those of the call's user */
 	const char *target;        /* of a link: the absolute path that it leads to; or NULL */
 	const json_t *xattrs;      /* an object of wire bytes; or NULL */
 };

@@ -255,6 +255,23 @@ int account_look_up(const char *user, struct sandbox_account *out_account, struc
 	return rc ?: account_resolve(users.data, groups.data, user, out_account, err);
 }
 
+json_t *account_read_names(const char *path)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	json_t *names = json_object();
+	if (read_account_file(path, &text, NULL) < 0)
+		return names;
+	struct account_entry entry;
+	for (struct account_text rest = whole(text.data); next_entry(&rest, &entry);) {
+		char id[16], name[ACCOUNT_NAME_MAX + 1];
+		(void)snprintf(id, sizeof(id), "%u", entry.id);
+		if (entry.id < ACCOUNT_IDS && !json_object_get(names, id) &&
+		    set_field(name, sizeof(name), entry.fields[ENTRY_NAME]))
+			json_object_set_new(names, id, text_to_json(name));
+	}
+	return names;
+}
+
 json_t *account_encode(const struct sandbox_account *account)
 {
 	AUTO_JSON json_t *groups = json_array();

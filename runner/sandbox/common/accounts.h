@@ -48,6 +48,10 @@ MUST_CHECK int account_resolve(const char *passwd_text, const char *group_text, 
 MUST_CHECK int account_look_up(const char *user, struct sandbox_account *out_account,
                                struct error *err);
 
+/* The name of each id in a passwd or group file of the calling process's root, under the id in
+ * decimal. A file that can't be read has none. NULL if out of memory. */
+json_t *account_read_names(const char *path);
+
 /* NULL if out of memory. */
 json_t *account_encode(const struct sandbox_account *account);
 

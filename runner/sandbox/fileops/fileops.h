@@ -21,7 +21,8 @@
  * since libfuse 3.14 has no O_TMPFILE and the kernel links no other file that has lost its name.
  * Unless it may go `anywhere`, the path must lead to the artifacts, and a last link is replaced.
  *
- * The rest, where an entry is {path, mode, size, modified, is_own, is_own_group, target?, tags?}:
+ * The rest, where an entry is {path, mode, size, modified, owner?, group?, target?, tags?}, and
+ * names no owner or group that is the process's own:
  *
  *   {op: "stat", path}          {entries: [entry]}
  *   {op: "list", path, depth}   {entries, more}, until there are no more

@@ -65,18 +65,31 @@ static json_t *describe_tags(const char *path)
 	return tags;
 }
 
+/* The name that `ls` shows. `names` holds those of `account_file`, which is read once. */
+static json_t *describe_id(uint32_t id, const char *account_file, json_t **names)
+{
+	char number[16];
+	(void)snprintf(number, sizeof(number), "%u", id);
+	*names = *names ?: account_read_names(account_file);
+	return json_incref(json_object_get(*names, number)) ?: json_string(number);
+}
+
 json_t *fileops_describe(const char *path, const struct stat *file)
 {
+	static json_t *users, *groups;
+	bool is_own = file->st_uid == getuid(), is_own_group = file->st_gid == getgid();
+	json_t *owner = is_own ? NULL : describe_id(file->st_uid, "/etc/passwd", &users);
+	json_t *group = is_own_group ? NULL : describe_id(file->st_gid, "/etc/group", &groups);
 	bool is_link = S_ISLNK(file->st_mode);
 	time_t seconds = MIN(MAX(file->st_mtim.tv_sec, 0), NEVER / SECOND - 1);
 	/* clang-format off */
-	return json_pack("{s:o, s:i, s:I, s:I, s:b, s:b, s:o*, s:o*}",
+	return json_pack("{s:o, s:i, s:I, s:I, s:o*, s:o*, s:o*, s:o*}",
 	                 "path", wire_from_bytes(path),
 	                 "mode", (int)file->st_mode,
 	                 "size", (json_int_t)file->st_size,
 	                 "modified", (json_int_t)seconds * SECOND + file->st_mtim.tv_nsec,
-	                 "is_own", file->st_uid == getuid(),
-	                 "is_own_group", file->st_gid == getgid(),
+	                 "owner", owner,
+	                 "group", group,
 	                 "target", is_link ? describe_target(path) : NULL,
 	                 "tags", is_link ? NULL : describe_tags(path));
 	/* clang-format on */

@@ -50,8 +50,8 @@ json_t *e2b_describe_file(const struct e2b_user *user, const struct file_stat *f
 	                 "size", (json_int_t)file->size,
 	                 "mode", (int)(file->mode & ACCESSPERMS),
 	                 "permissions", describe_permissions(file->mode),
-	                 "owner", file->is_own ? user->name : "nobody",
-	                 "group", file->is_own_group ? user->name : "nogroup",
+	                 "owner", file->owner ?: user->name,
+	                 "group", file->group ?: user->name,
 	                 "modifiedTime", time_format(file->modified).text,
 	                 "symlinkTarget", file->target ? text_to_json(file->target) : NULL,
 	                 "metadata", describe_metadata(file->xattrs));
