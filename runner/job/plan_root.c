@@ -133,7 +133,7 @@ static int resolve_image(struct jobs *jobs, struct job_plan *plan, struct error 
 			return plan_field_error(plan, "image", rc, err);
 		name = image_info(root->image)->name ?: name;
 	}
-	return !root->image || (root->image_name = strdup(name)) ? 0 : error_oom(err);
+	return !name || (root->image_name = strdup(name)) ? 0 : error_oom(err);
 }
 
 bool plan_has_overlay(const struct job_plan *plan)

@@ -108,8 +108,8 @@ static bool implied_id(struct account_text name, uint32_t *out_id)
 /* Leaves the field as it is if the text is empty. False if the text doesn't fit. */
 static bool set_field(char *field, size_t size, struct account_text text)
 {
-	if (text.size > 0)
-		(void)snprintf(field, size, "%.*s", (int)MIN(text.size, size), text.start);
+	if (text.size > 0 && text.size < size)
+		*(char *)mempcpy(field, text.start, text.size) = '\0';
 	return text.size < size;
 }
 
