@@ -76,7 +76,6 @@ def test_a_package_is_installed_committed_and_used(own_ports, jobfs, network, de
     jobfs.run(["jq", "--version"], status=127, image=debian)
 
 
-@pytest.mark.kernel
 def test_sudo_installs_packages_that_add_users_and_set_id_bits(jobfs, network, debian):
     service = build_package("service", {"usr/bin/greet": "echo hello"}, ADDS_A_SERVICE)
     mirror = network.serve("mirror.test", apt_repository(

@@ -72,8 +72,20 @@ helpers_are_found() {
 	as alice jobfs report helped a.md --out report >/dev/null
 	as alice jobfs mcp <<<'{"jsonrpc": "2.0", "id": 1, "method": "ping"}' | grep -q result
 	as alice jobfs rm helped 2>/dev/null
+	images_work alice
 	as alice jobfs stop
 	rm -r ~alice/report
+}
+
+# images_work USER
+images_work() {
+	step "an image is imported, changed and committed, as $1"
+	as "$1" sh -c 'mkdir -p image/bin && cp /bin/busybox image/bin && ln -s busybox image/bin/sh'
+	as "$1" jobfs image import -q image base >/dev/null
+	as "$1" jobfs run -q --image base -- sh -c 'echo kept > /note && chown 12:34 /note'
+	as "$1" jobfs commit -q latest changed >/dev/null
+	prints $'0\nkept' as "$1" jobfs run -q --image changed -- sh -c 'id -u; cat /note'
+	as "$1" rm -r image
 }
 
 # examples_run PREFIX
@@ -110,6 +122,7 @@ backend_works() {
 	as www-data jobfs run -q --id web --input "$upload" -- sh -c 'umask 077; head -1 /inputs/* > head'
 	prints "$(head -1 "$upload")" as www-data cat /jobs/web/artifacts/head
 	refused 'Permission denied' as www-data touch /jobs/web/artifacts/head
+	images_work www-data
 	prints /var/lib/jobfs status_of www-data store
 	daemons_are 1 || fail "a client started a daemon"
 	[[ ! -e /var/www/.local ]] || fail "a client made a store"
