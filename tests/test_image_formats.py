@@ -318,6 +318,27 @@ def test_only_a_users_own_attributes_are_kept_and_no_device(jobfs):
             for name in "df"] == [{"SCHILY.xattr.user.kept": value} for value in "12"]
 
 
+def test_attributes_keep_their_names_through_an_export(jobfs):
+    """The long name needs a pax record too, and the values take records' sizes past 100 bytes."""
+    xattrs = {"user.a b": "", "user.100%": "\0=\n", "user.%41": "x", "user.é": "y" * 1000,
+              **{f"user.{size}": "z" * size for size in range(70, 80)}}
+    long = "n" * 200
+    layout = layout_of([file("a", "odd size"), directory("d", xattrs=xattrs),
+                        file("f", "one", xattrs=xattrs), file(long, "two", xattrs=xattrs)])
+    jobfs("image", "import", layout.write_archive("it.tar"), "first")
+    jobfs("image", "export", "first", "out.tar")
+    found = imported(jobfs, "out.tar")
+    assert [found[name][1] for name in ["a", "f", long]] == [b"odd size", b"one", b"two"]
+    for name in "d", "f", long:
+        assert {key.removeprefix("SCHILY.xattr."): value
+                for key, value in found[name][0].pax_headers.items() if "xattr" in key} == xattrs
+
+    layer = [file("f")]
+    layer[0][0].pax_headers = {"LIBARCHIVE.xattr.user.a%3Db": "eA"}
+    jobfs("image", "import", layout_of(layer).write_archive("equals.tar"), "equals")
+    jobfs("image", "export", "equals", "no.tar", status=1).complains("'user.a=b' of '/f'")
+
+
 def test_sparse_files(jobfs):
     os.mkdir("root")
     with open("root/holes", "wb") as holes:

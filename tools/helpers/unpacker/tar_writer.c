@@ -2,12 +2,23 @@
 
 #include <archive.h>
 #include <archive_entry.h>
+#include <stdio.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/text.h"
 #include "tools/helpers/unpacker/tar.h"
+
+/* The layout of a tar header. */
+enum {
+	HEADER_SIZE = 512,
+	SIZE_OFFSET = 124,
+	SIZE_DIGITS = 11,
+	CHECKSUM_OFFSET = 148,
+	CHECKSUM_SIZE = 8,
+	TYPE_OFFSET = 156,
+};
 
 /* `tar` writes to `gzip`, which writes to the spool, and the bytes are hashed at both steps. */
 struct tar_writer {
@@ -16,8 +27,10 @@ struct tar_writer {
 	struct spool_file *spool;
 	uint64_t start; /* of the layer in the spool */
 	struct archive_entry *entry;
-	bool is_header_due; /* `entry` still waits for its attributes */
-	uint64_t offset;    /* of the next byte of its file */
+	bool is_header_due;   /* `entry` still waits for its attributes */
+	struct buffer xattrs; /* those, as pax records */
+	struct buffer *held;  /* if set, it takes what `tar` writes */
+	uint64_t offset;      /* of the next byte of its file */
 	int spool_rc;
 	struct error *err;
 };
@@ -37,6 +50,8 @@ static la_ssize_t write_plain(struct archive *archive, void *context, const void
                               size_t size)
 {
 	struct tar_writer *writer = context;
+	if (writer->held)
+		return buffer_append(writer->held, bytes, size) ? (la_ssize_t)size : ARCHIVE_FATAL;
 	if (!EVP_DigestUpdate(writer->plain_hash, bytes, size))
 		return ARCHIVE_FATAL;
 	return archive_write_data(writer->gzip, bytes, size);
@@ -64,14 +79,13 @@ static bool start_gzip(struct tar_writer *writer)
 	       archive_write_header(gzip, writer->entry) == ARCHIVE_OK;
 }
 
-/* Names keep their bytes, and attributes get the only keyword that Go's archive/tar reads. */
+/* Names keep their bytes, and each header is passed on as soon as it is written. */
 static bool start_tar(struct tar_writer *writer)
 {
 	struct archive *tar = writer->tar;
 	return archive_write_set_format_pax(tar) == ARCHIVE_OK &&
-	       archive_write_set_options(tar, "hdrcharset=BINARY,xattrheader=SCHILY") ==
-	               ARCHIVE_OK &&
-	       archive_write_set_bytes_in_last_block(tar, 1) == ARCHIVE_OK &&
+	       archive_write_set_options(tar, "hdrcharset=BINARY") == ARCHIVE_OK &&
+	       archive_write_set_bytes_per_block(tar, 0) == ARCHIVE_OK &&
 	       archive_write_open(tar, writer, NULL, write_plain, NULL) == ARCHIVE_OK;
 }
 
@@ -99,6 +113,63 @@ int tar_writer_open(struct spool_file *spool, struct tar_writer **out_writer, st
 	return 0;
 }
 
+/* libarchive percent-encodes the names of attributes in the only records that Go's archive/tar
+ * reads, and neither of them decodes those. So the records are made here. */
+static int add_xattr(struct tar_writer *writer, const struct stream_record *xattr)
+{
+	if (strchr(xattr->path, '='))
+		return error_msg(writer->err, EINVAL,
+		                 "a layer can't hold the attribute '%.100s' of '/%.200s', since "
+		                 "its name has '=': remove it in a job, and commit that",
+		                 xattr->path, archive_entry_pathname(writer->entry));
+	/* A record starts with its size, which counts its own digits. */
+	size_t rest = strlen(" SCHILY.xattr.=\n") + strlen(xattr->path) + xattr->length;
+	size_t size = rest;
+	while (size < rest + (size_t)snprintf(NULL, 0, "%zu", size))
+		size++;
+	buffer_printf(&writer->xattrs, "%zu SCHILY.xattr.%s=", size, xattr->path);
+	buffer_append(&writer->xattrs, xattr->bytes, xattr->length);
+	return buffer_append(&writer->xattrs, "\n", 1) ? 0 : error_oom(writer->err);
+}
+
+/* Turns a copy of any header into that of `size` bytes of pax records. */
+static void make_pax_header(char *header, size_t size)
+{
+	header[TYPE_OFFSET] = 'x';
+	(void)snprintf(header + SIZE_OFFSET, SIZE_DIGITS + 1, "%0*o", SIZE_DIGITS, (unsigned)size);
+	memset(header + CHECKSUM_OFFSET, ' ', CHECKSUM_SIZE);
+	unsigned sum = 0;
+	for (size_t i = 0; i < HEADER_SIZE; i++)
+		sum += (unsigned char)header[i];
+	(void)snprintf(header + CHECKSUM_OFFSET, CHECKSUM_SIZE, "%06o", sum);
+}
+
+/* libarchive writes the entry's header last, after pax records of its own if it needs any. The
+ * attributes must join those, since Go reads only one set. */
+static int write_header_with_xattrs(struct tar_writer *writer)
+{
+	static const char padding[HEADER_SIZE];
+	AUTO_BUFFER struct buffer held = { 0 };
+	AUTO_BUFFER struct buffer out = { 0 };
+	writer->held = &held;
+	int status = archive_write_header(writer->tar, writer->entry);
+	writer->held = NULL;
+	if (status != ARCHIVE_OK || held.size < HEADER_SIZE)
+		return writing_failed(writer);
+	size_t own_size = held.size > HEADER_SIZE ? strtoul(held.data + SIZE_OFFSET, NULL, 8) : 0;
+	size_t size = own_size + writer->xattrs.size;
+	buffer_append(&out, held.data, HEADER_SIZE + own_size);
+	buffer_append(&out, writer->xattrs.data, writer->xattrs.size);
+	buffer_append(&out, padding, -size % HEADER_SIZE);
+	if (!buffer_append(&out, held.data + held.size - HEADER_SIZE, HEADER_SIZE))
+		return error_oom(writer->err);
+	make_pax_header(out.data, size);
+	buffer_free(&writer->xattrs);
+	return write_plain(writer->tar, writer, out.data, out.size) == (la_ssize_t)out.size
+	               ? 0
+	               : writing_failed(writer);
+}
+
 /* libarchive fills what the file before lacks with zeros. */
 static int write_due_header(struct tar_writer *writer)
 {
@@ -106,6 +177,10 @@ static int write_due_header(struct tar_writer *writer)
 		return 0;
 	writer->is_header_due = false;
 	writer->offset = 0;
+	if (archive_write_finish_entry(writer->tar) != ARCHIVE_OK)
+		return writing_failed(writer);
+	if (writer->xattrs.size > 0)
+		return write_header_with_xattrs(writer);
 	return archive_write_header(writer->tar, writer->entry) == ARCHIVE_OK
 	               ? 0
 	               : writing_failed(writer);
@@ -174,11 +249,8 @@ static int write_data(struct tar_writer *writer, const struct stream_record *dat
 
 int tar_writer_add(struct tar_writer *writer, const struct stream_record *record)
 {
-	if (record->kind == STREAM_XATTR) {
-		archive_entry_xattr_add_entry(writer->entry, record->path, record->bytes,
-		                              record->length);
-		return 0;
-	}
+	if (record->kind == STREAM_XATTR)
+		return add_xattr(writer, record);
 	int rc = write_due_header(writer);
 	if (rc < 0)
 		return rc;
@@ -212,6 +284,7 @@ void tar_writer_free(struct tar_writer **writer)
 	archive_write_free((*writer)->tar);
 	archive_write_free((*writer)->gzip);
 	archive_entry_free((*writer)->entry);
+	buffer_free(&(*writer)->xattrs);
 	EVP_MD_CTX_free((*writer)->plain_hash);
 	EVP_MD_CTX_free((*writer)->stored_hash);
 	free(TAKE(*writer));
