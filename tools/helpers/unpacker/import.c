@@ -62,7 +62,8 @@ static int send_directory(struct image_sender *sender, const struct import_sourc
 	if (rc > 0)
 		return source->confine(err) ?: send_layers(sender, &image, err);
 	sender_expect(sender, 0, STREAM_BYTES_MAX);
-	return start_flat(sender, source, err) ?: directory_send(sender, source->fd, err) ?: sender_end_flat(sender, err);
+	rc = start_flat(sender, source, err) ?: directory_send(sender, source->fd, err);
+	return rc ?: sender_end_flat(sender, err);
 }
 
 static int decompress(struct image_sender *sender, const struct source_blob *blob,
@@ -115,7 +116,8 @@ static int send_file(struct image_sender *sender, const struct import_source *so
 	if (rc != 0)
 		return MIN(rc, 0);
 	sender_expect(sender, file->size, IMAGE_BYTES_ALWAYS_ALLOWED);
-	return start_flat(sender, source, err) ?: tar_send(sender, &blob, TAR_FLAT, err) ?: sender_end_flat(sender, err);
+	rc = start_flat(sender, source, err) ?: tar_send(sender, &blob, TAR_FLAT, err);
+	return rc ?: sender_end_flat(sender, err);
 }
 
 static int copy_pipe(struct image_sender *sender, int pipe, struct spool_file *copy,
