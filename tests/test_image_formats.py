@@ -339,6 +339,15 @@ def test_attributes_keep_their_names_through_an_export(jobfs):
     jobfs("image", "export", "equals", "no.tar", status=1).complains("'user.a=b' of '/f'")
 
 
+def test_characters_that_jansson_refuses_are_replaced_in_a_configuration(jobfs):
+    layout = layout_of(ONE, Labels={"a\0": "b\0", "half": "\ud83d", "text": "\\u0000"})
+    assert "U+FFFD" in jobfs("image", "import", layout.write_archive("it.tar"), "it").err
+    jobfs("image", "export", "it", "out.tar")
+    assert "U+FFFD" not in jobfs("image", "import", "out.tar", "again").err
+    assert jobfs("image", "show", "--json", "again").json["config"]["Labels"] == {
+        "a\ufffd": "b\ufffd", "half": "\ufffd", "text": "\\u0000"}
+
+
 def test_sparse_files(jobfs):
     os.mkdir("root")
     with open("root/holes", "wb") as holes:

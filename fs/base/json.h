@@ -53,3 +53,8 @@ bool buffer_append_json(struct buffer *out, const json_t *value, size_t flags);
  *
  * Returns the first line on which a character became U+FFFD, or 0 if none did. */
 size_t json_repair(const char *text, size_t size, struct buffer *out);
+
+/* As json_loadb(), but an escaped NUL or half of a surrogate pair, which JSON allows, becomes
+ * U+FFFD. `out_was_replaced` may be NULL. */
+json_t *json_load_replacing(const char *text, size_t size, bool *out_was_replaced,
+                            json_error_t *out_fault);

@@ -105,3 +105,14 @@ size_t json_repair(const char *text, size_t size, struct buffer *out)
 			scan_outside_string(&scanner);
 	return scanner.first_replaced_line;
 }
+
+json_t *json_load_replacing(const char *text, size_t size, bool *out_was_replaced,
+                            json_error_t *out_fault)
+{
+	AUTO_BUFFER struct buffer repaired = { 0 };
+	/* Those replacements keep the size. A text that grows is invalid, and jansson says why. */
+	bool is_replaced = json_repair(text, size, &repaired) > 0 && repaired.size == size;
+	if (out_was_replaced)
+		*out_was_replaced = is_replaced;
+	return json_loadb(is_replaced ? repaired.data : text, size, 0, out_fault);
+}

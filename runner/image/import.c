@@ -2,6 +2,7 @@
 #include "runner/image/transfer.h"
 
 #include "fs/base/cleanup.h"
+#include "fs/base/json.h"
 #include "fs/base/json_scan.h"
 #include "fs/base/wire.h"
 #include "runner/image/layer_writer.h"
@@ -40,12 +41,17 @@ static int read_config(struct import *import, const struct stream_record *record
 	if (rc < 0)
 		return rc;
 	json_error_t why;
-	import->config = json_loadb(record->bytes, record->length, 0, &why);
+	bool was_replaced;
+	import->config = json_load_replacing(record->bytes, record->length, &was_replaced, &why);
 	if (!json_is_object(import->config))
 		return error_msg(err, EINVAL, "its configuration is not a JSON object: %s",
 		                 import->config ? "it is an array" : why.text);
 	CLEANUP(image_config_free) struct image_config config = { 0 };
-	return image_config_parse(import->config, &config, err);
+	rc = image_config_parse(import->config, &config, err);
+	if (rc < 0 || !was_replaced)
+		return rc;
+	return warn(import->transfer,
+	            "each NUL or lone surrogate in its configuration became U+FFFD", err);
 }
 
 /* An id that no sandbox has becomes nobody's, without the set-id bit that was meant for it. */

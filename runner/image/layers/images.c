@@ -76,8 +76,7 @@ struct image_loader {
 static const json_t *load_config(struct image_loader *loader, const char *text)
 {
 	if (!json_object_get(loader->configs, text))
-		json_object_set_new_nocheck(loader->configs, text,
-		                            json_loads(text, JSON_ALLOW_NUL, NULL));
+		json_object_set_new_nocheck(loader->configs, text, json_loads(text, 0, NULL));
 	return json_object_get(loader->configs, text);
 }
 

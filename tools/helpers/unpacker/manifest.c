@@ -75,7 +75,7 @@ static int load_document(struct image_search *search, const char *name,
 		                 "the digest of '%.200s' is %s, which is wrong" FETCH_AGAIN, name,
 		                 found.text);
 	json_error_t fault;
-	*out_value = json_loadb(bytes->data, bytes->size, 0, &fault);
+	*out_value = json_load_replacing(bytes->data, bytes->size, NULL, &fault);
 	if (!*out_value)
 		return error_msg(search->err, EINVAL, "'%.200s' is not JSON (%s)" FETCH_AGAIN, name,
 		                 fault.text);
