@@ -183,6 +183,19 @@ def test_a_policy_file_can_show_a_whole_image_read_only(jobfs):
                   policy=policy(read_only=["/usr"], read_write=["/all"]))
 
 
+def test_no_link_in_an_image_makes_a_read_only_path_writable(jobfs):
+    image = import_busybox(jobfs, file("srv/conf/file"), symlink("app", "srv"),
+                           symlink("conf", "srv/conf"), symlink("srv/alias", "/srv/conf"))
+    for read_only, read_write in [("/srv", "/app"), ("/srv/conf", "/app"), ("/conf", "/srv"),
+                                  ("/app/conf", "/srv"), ("/app/alias", "/app")]:
+        jobfs.refuses(read_only, read_write, "link", image=image,
+                      policy=policy(read_only=["/usr", read_only], read_write=[read_write]))
+    for read_only, top in ("/app/conf", "/app"), ("/srv/alias", "/srv"):
+        job = jobfs.create(image=image,
+                           policy=policy(read_only=["/usr", read_only], read_write=[top]))
+        assert writable(job, top, f"{top}/conf") == [top]
+
+
 def test_a_policy_files_lists_hold_without_an_image(jobfs):
     job = jobfs.create(writable_root=True, policy=policy(read_only=["/usr"], read_write=["/app"]))
     assert writable(job, "/", "/etc", "/usr", "/app") == ["/app"]

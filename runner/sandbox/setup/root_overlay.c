@@ -6,6 +6,7 @@
 #include <sys/statvfs.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/path.h"
 #include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/setup/bind_mount.h"
 #include "runner/sandbox/setup/rootfs.h"
@@ -115,18 +116,56 @@ int root_overlay_mount(struct mount_plan *plan, struct error *err)
 	return rc;
 }
 
-/* A link to "/" would make all that the policy leaves out writable. */
-static int open_kept(const struct mount_plan *plan, int root, struct mount_entry *entry,
-                     struct error *err)
+/* Whether `kept`, which is the overlay's directory `kept_path`, has the files of `listed` at a
+ * place that the read-only mount of `listed` doesn't cover. */
+static bool exposes(int root, const struct mount_entry *kept, const char *kept_path,
+                    const struct mount_entry *listed)
 {
-	AUTO_BUFFER struct buffer resolved = { 0 }, created = { 0 };
-	if (bind_resolve_target(root, entry->name, &resolved) == 0 &&
-	    mount_plan_is_reserved(plan, resolved.data))
+	AUTO_BUFFER struct buffer path = { 0 };
+	if (bind_resolve_target(root, listed->source, &path) < 0 ||
+	    !path_within(path.data, kept_path))
+		return false;
+	if (!path_within(listed->target, kept->target))
+		return true;
+	return strcmp(kept_path, kept->target) != 0 &&
+	       strcmp(path.data + strlen(kept_path), listed->target + strlen(kept->target)) != 0;
+}
+
+/* A link to "/" would make all that the policy leaves out writable, and another link could do that
+ * to a read_only path. If "/" is the overlay, mounts land where the links lead, and rootfs.c checks
+ * what they cover. */
+static int check_kept(const struct mount_plan *plan, int root, const struct mount_entry *entry,
+                      struct error *err)
+{
+	AUTO_BUFFER struct buffer resolved = { 0 };
+	if (bind_resolve_target(root, entry->name, &resolved) < 0)
+		return error_set(err, errno, "use the policy's path '%s'", entry->name);
+	if (mount_plan_is_reserved(plan, resolved.data))
 		return error_msg(
 			err, EEXIST,
 			"can't use the policy's path '%s': a link in the job's root leads it "
 			"to '%s', which is the sandbox's own",
 			entry->name, resolved.data);
+	if (!plan->spec->has_image || mount_plan_shows_overlay(plan))
+		return 0;
+	MOUNT_PLAN_EACH (listed, plan)
+		if (listed->kind == MOUNT_ENTRY_POLICY &&
+		    exposes(root, entry, resolved.data, listed))
+			return error_msg(
+				err, EEXIST,
+				"can't use the policy's path '%s': through a link in the job's "
+				"root it would make '%s' writable: list paths with no link in them",
+				entry->name, listed->name);
+	return 0;
+}
+
+static int open_kept(const struct mount_plan *plan, int root, struct mount_entry *entry,
+                     struct error *err)
+{
+	int rc = check_kept(plan, root, entry, err);
+	if (rc < 0)
+		return rc;
+	AUTO_BUFFER struct buffer created = { 0 };
 	AUTO_CLOSE int source = bind_open_target(root, entry->name, false, &created);
 	entry->tree = source < 0 ? -1 : bind_open(source, "", 0);
 	return entry->tree < 0 ? error_set(err, errno, "use the policy's path '%s'", entry->name)
