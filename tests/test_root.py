@@ -12,6 +12,7 @@ from harness.api import Api
 from harness.e2b import Control
 from harness.images import (GROUP, MTIME, PASSWD, busybox, directory, file, import_busybox,
                             import_image, sh, symlink, whiteout)
+from harness.mcp import Model
 
 OWN_PATHS = ["artifacts", "dev", "inputs", "proc", "sandbox", "spaces", "tmp", ".ca-bundle.pem"]
 
@@ -272,3 +273,14 @@ def test_the_file_calls_work_on_an_images_files(jobfs):
     box.job.exec(sh("touch /artifacts/file"))
     box.files("Move", {"source": "/home", "destination": "/away"}, status=None)
     box.job.exec(sh("ls /home/app /home/user/file; test ! -e /away"))
+
+
+def test_a_file_that_root_replaces_keeps_its_owner(jobfs):
+    with Model(jobfs, "--image", import_busybox(jobfs)) as model:
+        model("create")
+        for path in "/etc/settings", "/artifacts/settings", "/tmp/settings":
+            show = f"stat -c '%a %u:%g' {path}; cat {path}"
+            before = model.run(f"touch {path}; chmod 640 {path}; chown app:staff {path}; {show}")
+            model("files_write", path=path, content="new")
+            assert model.run(show)["stdout"] == before["stdout"] + "new"
+            assert before["stdout"] == ("640 1234:50\n" if os.getuid() == 0 else "640 0:0\n")

@@ -113,8 +113,9 @@ void replacement_undo(struct replacement *replacement)
 			return;
 }
 
-/* Copies the old file's mode, so that a replaced script stays executable. */
-static int inherit_mode(const char *name, int file, struct error *err)
+/* Copies the old file's mode and owner, so that a replaced script stays executable, and a service
+ * can read its settings after root has replaced them. Only root can give a file away. */
+static int inherit_attributes(const char *name, int file, struct error *err)
 {
 	struct stat old;
 	if (lstat(*name ? name : ".", &old) < 0)
@@ -123,8 +124,14 @@ static int inherit_mode(const char *name, int file, struct error *err)
 		return error_msg(err, EISDIR, "it is a directory");
 	if (!S_ISREG(old.st_mode) && !S_ISLNK(old.st_mode))
 		return error_msg(err, EINVAL, "it is not a regular file");
-	if (S_ISREG(old.st_mode) && fchmod(file, old.st_mode & ACCESSPERMS) < 0)
+	if (S_ISLNK(old.st_mode))
+		return 0;
+	if (fchmod(file, old.st_mode & ACCESSPERMS) < 0)
 		return error_set(err, errno, "set its mode");
+	bool is_own = old.st_uid == geteuid() && old.st_gid == getegid();
+	if (!is_own && fchown(file, old.st_uid, old.st_gid) < 0 && errno != EPERM &&
+	    errno != EINVAL)
+		return error_set(err, errno, "set its owner");
 	return 0;
 }
 
@@ -169,7 +176,7 @@ static int make_file(struct fileops *fileops, const json_t *tags, struct error *
 	int rc = set_tags(fileops->file, tags, err);
 	if (rc < 0 || way != 0)
 		return rc;
-	return inherit_mode(replacement->name, fileops->file, err);
+	return inherit_attributes(replacement->name, fileops->file, err);
 }
 
 static int fill(int file, int pipe, struct error *err)
