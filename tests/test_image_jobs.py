@@ -296,7 +296,8 @@ def test_a_model_works_in_the_artifacts_dir_of_an_image(jobfs):
     image = import_busybox(jobfs, directory("app"), file("app/a.txt", "seed\n"))
     with Model(jobfs, "--image", image, "--artifacts-dir", "/app") as model:
         created = model("create")
-        assert (created["image"], created["artifactsDir"]) == (image, "/app")
+        assert [created[key] for key in ("image", "artifactsDir", "workingDirectory")] == [
+            image, "/app", "/app"]
         assert model.run("cat a.txt; echo more >> a.txt; echo b > /etc/b")["stdout"] == "seed\n"
         model("kill")
         assert "seed\nmore\n" in model.texts("files_read", path="/app/a.txt")[-1]

@@ -102,6 +102,11 @@ const struct sandbox_account *job_account(const struct job *job)
 	return &job->plan.account;
 }
 
+const char *job_workdir(const struct job *job)
+{
+	return job->plan.workdir;
+}
+
 const char *job_artifacts_dir(const struct job *job)
 {
 	return job->plan.root.artifacts_dir;

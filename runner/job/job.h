@@ -57,6 +57,7 @@ const struct policy *job_initial_policy(const struct job *job);
 const char *job_template_name(const struct job *job); /* NULL for none */
 bool job_has_root_user(const struct job *job);        /* A command may run as root. */
 const struct sandbox_account *job_account(const struct job *job);
+const char *job_workdir(const struct job *job);
 const char *job_artifacts_dir(const struct job *job); /* NULL for none */
 bool job_has_private_ports(const struct job *job);
 

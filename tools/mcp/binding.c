@@ -49,7 +49,7 @@ json_t *binding_describe_sandbox(const json_t *sandbox)
 {
 	const json_t *job = json_object_get(sandbox, "job");
 	/* clang-format off */
-	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:s*, s:s*, s:o}",
+	return json_pack("{s:s, s:s, s:s, s:s, s:s*, s:s*, s:s*, s:s*, s:s*, s:o}",
 	                 "sandboxId", json_get_text(sandbox, "token"),
 	                 "jobId", json_get_text(job, "job_id"),
 	                 "state", binding_sandbox_state(sandbox),
@@ -57,6 +57,7 @@ json_t *binding_describe_sandbox(const json_t *sandbox)
 	                 "expiresAt", json_get_text(sandbox, "ends_at"),
 	                 "endReason", json_get_text(job, "end_reason"),
 	                 "image", json_get_text(job, "image"),
+	                 "workingDirectory", json_get_text(sandbox, "workdir"),
 	                 "artifactsDir", json_get_text(job, "artifacts_dir"),
 	                 "artifactsHostPath", tool_result_string_from_wire(json_object_get(sandbox, "artifacts_path")));
 	/* clang-format on */

@@ -75,9 +75,11 @@ int control_handle_sandbox(struct control_connection *connection, const json_t *
 	if (rc != 0)
 		return rc;
 	AUTO_FREE char *path = jobs_artifacts_path(jobs, job.name);
+	AUTO_JOB struct job *live = job_get(jobs, &job);
 	json_t *result = json_pack(
-		"{s:O, s:s, s:b, s:s?, s:o}", "job", record, "token", job.token, "runs", runs,
+		"{s:O, s:s, s:b, s:s?, s:o, s:o*}", "job", record, "token", job.token, "runs", runs,
 		"ends_at", lifetime.ends_at == NEVER ? NULL : time_format(lifetime.ends_at).text,
-		"artifacts_path", path ? wire_from_bytes(path) : NULL);
+		"artifacts_path", path ? wire_from_bytes(path) : NULL, "workdir",
+		live ? text_to_json(job_workdir(live)) : NULL);
 	return control_set_result(result, out_result, err);
 }
