@@ -100,7 +100,7 @@
  * The paths of these requests are absolute, in bytes:
  *
  * | sandbox | job, and optionally like (a     | result {job, token, runs, ends_at?,
- * |         | `run` that a running job must   | artifacts_path (bytes)}
+ * |         | `run` that a running job must   | artifacts_path (bytes), workdir?}
  * |         | match), same_start (see job.h), |
  * |         | lifetime, resume, labels        |
  * | kill    | job, pid                        | result {killed}
