@@ -68,9 +68,13 @@ static bool has_real_root(const struct attestation *attestation)
 static bool identity_matches(const struct attestation *attestation)
 {
 	const struct sandbox_account *user = &attestation->spec->user;
-	uint64_t ids = has_real_root(attestation) ? ACCOUNT_IDS + (user->uid >= ACCOUNT_IDS) : 1;
+	uint64_t ids = number(attestation, "ids");
+	bool names_root = ids == 2 && user->uid != 0; /* see namespaces_create() */
+	bool has_right_ids = has_real_root(attestation)
+	                             ? ids == (uint64_t)ACCOUNT_IDS + (user->uid >= ACCOUNT_IDS)
+	                             : ids == 1 || names_root;
 	return number(attestation, "uid") == user->uid && number(attestation, "gid") == user->gid &&
-	       number(attestation, "ids") == ids;
+	       has_right_ids;
 }
 
 static bool privileges_match(const struct attestation *attestation)
