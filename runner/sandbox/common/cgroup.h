@@ -32,6 +32,22 @@ struct cgroup_limits {
 MUST_CHECK int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root,
                              const char *job_id, const struct policy *policy, struct error *err);
 
+/* Scratch counts as memory, so it is no larger than the limit on that. */
+static inline uint64_t cgroup_scratch_size(const struct policy *policy)
+{
+	return MIN(policy->limits.scratch_bytes, policy->limits.memory_bytes ?: UINT64_MAX);
+}
+
+/* The policy's limit on CPUs, rounded up; 0 for none. */
+static inline uint64_t cgroup_whole_cpus(const struct policy *policy)
+{
+	return howmany(policy->limits.millicpus, 1000);
+}
+
+/* A wire vector with the controller list of each hierarchy in which the job has a cgroup of its
+ * own. NULL if out of memory. */
+json_t *cgroup_hierarchies(const struct cgroup *cgroup);
+
 /* Adds the descriptors that cgroup_fork() needs, for the caller to close. */
 MUST_CHECK int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgroup_fds,
                                struct error *err);
