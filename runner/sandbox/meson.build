@@ -4,7 +4,8 @@ sandbox_common = declare_dependency(
   link_with: static_library('sandbox_common',
     files(
       'common/accounts.c', 'common/cgroup.c', 'common/cgroup_root.c', 'common/cgroupfs.c',
-      'common/command_tag.c', 'common/diagnose.c', 'common/identity.c', 'common/landlock.c',
+      'common/command_tag.c', 'common/diagnose.c', 'common/failure_causes.c',
+      'common/identity.c', 'common/landlock.c',
       'common/mountinfo.c', 'common/namespaces.c', 'common/overlay.c', 'common/privileges.c',
       'common/protocol.c', 'common/rights.c', 'common/seccomp_filter.c',
       'common/seccomp_syscalls.c', 'common/self_check.c', 'common/spec.c',
@@ -25,12 +26,11 @@ sandbox = declare_dependency(
   dependencies: sandbox_common,
 )
 
+subdir('init')
 subdir('setup')
 
-launcher_sources = setup_sources + files(
+launcher_sources = init_sources + setup_sources + files(
   'fileops/fileops.c', 'fileops/modify.c', 'fileops/path.c', 'fileops/read.c',
   'fileops/recursive.c', 'fileops/replace.c', 'fileops/watch.c',
-  'init/ancestry.c', 'init/command_spawn.c', 'init/connect_notify.c', 'init/init.c',
-  'init/switch_user.c',
   'launcher/fuse_abort.c', 'launcher/main.c',
 )

@@ -21,6 +21,7 @@ static const struct fixed_entry fixed_entries[] = {
 	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
 	{ MOUNT_ENTRY_DIRECTORY, INPUTS_PATH },
 	{ MOUNT_ENTRY_DIRECTORY, "/proc" },
+	{ MOUNT_ENTRY_DIRECTORY, "/sys" },
 	{ MOUNT_ENTRY_DIRECTORY, "/dev/pts" },
 	{ MOUNT_ENTRY_DEVICE, "/dev/null", "/dev/null" },
 	{ MOUNT_ENTRY_DEVICE, "/dev/zero", "/dev/zero" },
@@ -38,6 +39,7 @@ static const struct fixed_entry fixed_entries[] = {
 /* What a root in memory has in itself, and an overlay needs mounts for. */
 static const struct fixed_entry fixed_on_overlay[] = {
 	{ MOUNT_ENTRY_TMPFS, "/dev" },
+	{ MOUNT_ENTRY_TMPFS, "/sys" },
 	{ MOUNT_ENTRY_TMPFS, INPUTS_PATH },
 	{ MOUNT_ENTRY_TMPFS, SPACES_PATH },
 	{ MOUNT_ENTRY_CA_BUNDLE, CA_BUNDLE_PATH },
@@ -141,10 +143,13 @@ static struct mount_entry *add_named(struct mount_plan *plan, enum mount_entry_k
 	return entry;
 }
 
-/* Whether the sandbox has its own `path`, whatever the host has there. */
+/* Whether the sandbox has its own `path`, whatever the root has there. Only the host's /sys can
+ * take the place of the sandbox's. */
 static bool is_provided(const struct mount_plan *plan, const char *path)
 {
+	bool is_hosts_root = !plan->spec->rootfs && !plan->spec->has_image;
 	return mount_plan_is_reserved(plan, path) || path_within(path, INPUTS_PATH) ||
+	       (!is_hosts_root && path_within(path, "/sys")) ||
 	       find(plan, MOUNT_ENTRY_SCRATCH, path);
 }
 
@@ -198,7 +203,7 @@ static bool can_be_read_only(const struct mount_plan *plan, const char *path)
 	if (path_within(path, "/proc"))
 		return !lists_part_of(plan->spec->policy->read_write, "/proc");
 	return path_within(path, INPUTS_PATH) || path_within(path, SPACES_PATH) ||
-	       find(plan, MOUNT_ENTRY_DEVICE, path);
+	       path_within(path, "/sys") || find(plan, MOUNT_ENTRY_DEVICE, path);
 }
 
 static int plan_own_read_only(struct mount_plan *plan, const char *path, struct error *err)
