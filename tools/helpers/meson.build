@@ -11,6 +11,9 @@ confined = declare_dependency(
 sniffer_sources = files('sniffer.c')
 sniffer_dependencies = [confined, dependency('libmagic')]
 
+etc_sources = files('etc/main.c', 'etc/shipped.c')
+etc_dependencies = [sandbox_common, crypto]
+
 patch_sources = files('patch.c')
 patch_dependencies = [confined, dependency('libgit2')]
 

@@ -1,6 +1,7 @@
 #include "runner/sandbox/init/command_spawn.h"
 
 #include <fcntl.h>
+#include <limits.h>
 #include <signal.h>
 #include <string.h>
 #include <sys/ioctl.h>
@@ -82,12 +83,36 @@ static int set_account_variables(const struct sandbox_account *account)
 	return set_each(names, account->name) ?: setenv("SHELL", account->shell, true);
 }
 
-/* E2B's users expect what pip installs for them to be found. */
-static int add_home_to_path(const struct sandbox_account *account)
+/* nvm refuses to work with a prefix, and installs into the home anyway. */
+static bool needs_npm_prefix(const char *home)
 {
-	AUTO_BUFFER struct buffer path = { 0 };
-	buffer_printf(&path, "%s/.local/bin:%s", account->home, getenv("PATH") ?: DEFAULT_PATH);
-	return path.failed ? -1 : setenv("PATH", path.data, true);
+	char nvm[PATH_MAX];
+	(void)snprintf(nvm, sizeof(nvm), "%s/.nvm", home);
+	return !getenv("npm_config_prefix") && !getenv("NVM_DIR") && access(nvm, F_OK) < 0 &&
+	       faccessat(AT_FDCWD, "/usr/local", W_OK, AT_EACCESS) < 0;
+}
+
+static bool sets_path(char **variables)
+{
+	while (*variables && !text_starts(*variables, "PATH="))
+		variables++;
+	return *variables != NULL;
+}
+
+/* Lets pip and npm install into ~/.local, and what they put there run by name. Without its
+ * variable, Debian's pip refuses even --user. */
+static int set_install_variables(const struct init_command *command)
+{
+	const char *home = getenv("HOME") ?: "";
+	AUTO_BUFFER struct buffer local = { 0 }, path = { 0 };
+	if (!buffer_printf(&local, "%s/.local", strcmp(home, "/") == 0 ? "" : home) ||
+	    !buffer_printf(&path, "%s/bin:%s", local.data, getenv("PATH") ?: DEFAULT_PATH))
+		return -1;
+	if (needs_npm_prefix(home) && setenv("NPM_CONFIG_PREFIX", local.data, false) < 0)
+		return -1;
+	if (!sets_path(command->env) && setenv("PATH", path.data, true) < 0)
+		return -1;
+	return setenv("PIP_BREAK_SYSTEM_PACKAGES", "1", false);
 }
 
 static int put_each(char **variables)
@@ -105,8 +130,7 @@ static int set_environment(const struct sandbox_spec *spec, const struct sandbox
 	if (clearenv() != 0 || setenv("PATH", DEFAULT_PATH, true) < 0 ||
 	    setenv("HOME", account->home, true) < 0 || setenv("LANG", "C.UTF-8", true) < 0)
 		return -1;
-	bool has_users = spec->has_fake_root || sandbox_spec_has_overlay(spec);
-	if (has_users && set_account_variables(account) < 0)
+	if (set_account_variables(account) < 0)
 		return -1;
 	if (command->terminal && setenv("TERM", "xterm", true) < 0)
 		return -1;
@@ -114,11 +138,9 @@ static int set_environment(const struct sandbox_spec *spec, const struct sandbox
 	    setenv("JOBFS_JOB_ID", command->job_id, true) < 0 ||
 	    setenv("JOBFS_ARTIFACTS", ARTIFACTS_PATH, true) < 0)
 		return -1;
-	if (spec->has_fake_root && account->uid != 0 && add_home_to_path(account) < 0)
-		return -1;
 	if (command->networked && set_network_variables(spec) < 0)
 		return -1;
-	return put_each(command->env);
+	return put_each(command->env) ?: set_install_variables(command);
 }
 
 static const char *explain_not_found(const struct sandbox_spec *spec, const char *program)

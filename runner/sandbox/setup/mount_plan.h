@@ -18,6 +18,7 @@
 
 #include "fs/base/buffer.h"
 #include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/setup/etc_copy.h"
 
 /* Of two entries at one path, the later kind lies on top. */
 enum mount_entry_kind {
@@ -26,6 +27,7 @@ enum mount_entry_kind {
 	MOUNT_ENTRY_DIRECTORY, /* an empty directory */
 	MOUNT_ENTRY_LINK,      /* `source` is its content */
 	MOUNT_ENTRY_TMPFS,     /* a read-only directory in memory, for other entries to go in */
+	MOUNT_ENTRY_ETC,       /* the copy of the host's /etc, whose `tree` comes with the plan */
 	MOUNT_ENTRY_DEVICE,    /* the host's node `source` */
 	MOUNT_ENTRY_SYSTEM,    /* the root's `source`, which the daemon chose, read-only */
 	MOUNT_ENTRY_POLICY,    /* the root's `source`, which the policy chose, read-only */
@@ -55,7 +57,7 @@ struct mount_entry {
 	const char *target; /* `name` with the links of a merged /usr resolved */
 	const char *source;
 	const struct grant *grant;
-	mode_t mode;   /* of a text in the overlay; 0 for that of the file which it replaces */
+	mode_t mode;   /* of a text or a new directory; 0 for that of what it replaces, or 0755 */
 	bool is_fixed; /* a path of the sandbox's own, which no link may lead elsewhere */
 	bool skipped;  /* nothing is mounted for it */
 
@@ -72,10 +74,11 @@ struct mount_entry {
 	char *resolved_target; /* the target with every link resolved */
 };
 
-/* Start one zeroed, with `spec` and `user` set. */
+/* Start one zeroed, with `spec`, `user` and `etc_copy` set. */
 struct mount_plan {
 	const struct sandbox_spec *spec;
 	struct job_user user;
+	const struct etc_copy *etc_copy; /* or NULL; mount_plan_build() closes its socket */
 	struct buffer entries;
 	struct buffer overlays; /* of int: their contexts (overlay.h), until the daemon has them */
 	json_t *warnings;       /* an array for wire_to_vector(); NULL while there are none */
@@ -152,8 +155,15 @@ MUST_CHECK int mount_plan_complete(struct mount_plan *plan, struct error *err);
 /* Call it after adding the policy's entries and the grants, which may show some of /etc already. */
 void mount_plan_add_etc(struct mount_plan *plan);
 
+/* Whether the sandbox has anything at `path`, which lies in that MOUNT_ENTRY_ETC. */
+bool mount_plan_etc_has(const struct mount_entry *etc, const char *path);
+
 /* Adds a text. It is optional, since a granted /etc is read-only and may lack a file to cover. */
 void mount_plan_add_text(struct mount_plan *plan, const char *path, const char *text, mode_t mode);
+
+/* var.c - what ordinary programs need in /var and /run, unless another entry is there. */
+
+void mount_plan_add_var(struct mount_plan *plan);
 
 /* etc_accounts.c - the sandbox's /etc/passwd and /etc/group. */
 

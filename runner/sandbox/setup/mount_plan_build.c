@@ -287,7 +287,8 @@ static int plan_space(struct mount_plan *plan, const struct sandbox_space *space
 static bool is_shown(const struct mount_plan *plan, const char *path)
 {
 	MOUNT_PLAN_EACH (entry, plan)
-		if (path_within(path, entry->target))
+		if (path_within(path, entry->target) &&
+		    (entry->kind != MOUNT_ENTRY_ETC || mount_plan_etc_has(entry, path)))
 			return true;
 	return is_provided(plan, path) ||
 	       (mount_plan_shows_overlay(plan) && mount_plan_root_has(path));
@@ -392,6 +393,12 @@ static int warn_if_nothing_is_kept(struct mount_plan *plan, struct error *err)
 	                       err);
 }
 
+static void plan_system_paths(struct mount_plan *plan)
+{
+	mount_plan_add_etc(plan);
+	mount_plan_add_var(plan);
+}
+
 static int sort_entries(struct mount_plan *plan, struct error *err)
 {
 	if (plan->entries.failed)
@@ -416,7 +423,9 @@ int mount_plan_build(struct mount_plan *plan, struct error *err)
 		return rc;
 	plan_grants(plan);
 	if (!plan->spec->has_image)
-		mount_plan_add_etc(plan);
+		plan_system_paths(plan);
+	if (plan->etc_copy && plan->etc_copy->socket >= 0)
+		close(plan->etc_copy->socket);
 	if (!sandbox_spec_has_overlay(plan->spec))
 		rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
 	if (rc == 0 && !plan->spec->has_image)
@@ -444,7 +453,7 @@ int mount_plan_complete(struct mount_plan *plan, struct error *err)
 		simplify_targets(plan);
 	}
 	if (plan->spec->has_image)
-		mount_plan_add_etc(plan);
+		plan_system_paths(plan);
 	int rc = plan_copies(plan, err) ?: plan_workdir(plan, err);
 	if (rc < 0)
 		return rc;

@@ -97,10 +97,10 @@ static int descend(struct layer_directory *directory, const char *name, struct l
 	return directory->own < 0 ? -1 : 0;
 }
 
-/* Without an image the whole root is the user's. */
+/* Without an image the whole of a writable root is the user's. */
 static struct layer_item new_directory(const struct sandbox_spec *spec)
 {
-	if (spec->has_image)
+	if (spec->has_image || !sandbox_spec_has_overlay(spec))
 		return (struct layer_item){ S_IFDIR | 0755, .inherits = true };
 	return (struct layer_item){ S_IFDIR | 0755, spec->user.uid, spec->user.gid,
 		                    .inherits = true };
@@ -133,7 +133,9 @@ static struct layer_item describe_item(const struct sandbox_spec *spec,
 	struct layer_item item = new_directory(spec);
 	item.content = is_held(entry) ? entry->source : "";
 	item.inherits = entry->kind == MOUNT_ENTRY_TEXT && !entry->mode;
-	if (entry->kind == MOUNT_ENTRY_KEPT) {
+	if (entry->kind == MOUNT_ENTRY_KEPT ||
+	    (entry->kind == MOUNT_ENTRY_DIRECTORY && entry->mode)) {
+		item.mode = S_IFDIR | (entry->mode ?: 0755);
 		item.uid = spec->user.uid;
 		item.gid = spec->user.gid;
 	} else if (entry->kind == MOUNT_ENTRY_LINK) {
@@ -210,5 +212,39 @@ int own_layer_write(struct mount_plan *plan, int layer, int preview, struct erro
 	MOUNT_PLAN_EACH (entry, plan)
 		if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
 			rc = add_entry(plan, &top, entry, err);
+	return rc;
+}
+
+/* Of two entries at one path the layer holds neither, so that their order decides what shows. */
+static int add_etc_entry(const struct mount_plan *plan, const struct mount_entry *etc,
+                         const struct layer_directory *top, struct mount_entry *entry,
+                         struct error *err)
+{
+	AUTO_FREE char *copy = strdup(entry->target);
+	if (!copy)
+		return error_oom(err);
+	const char *parent = dirname(copy);
+	if (mount_plan_find_covering(plan, parent) != etc)
+		return 0;
+	entry->skipped = is_held(entry);
+	if (entry->skipped && mount_plan_find_covering(plan, entry->target) != etc) {
+		entry->skipped = false;
+		return 0;
+	}
+	if (write_entry(plan->spec, top, entry, parent) < 0 && !is_obstacle(errno))
+		return error_set(err, errno, "put '%s' in the sandbox", entry->name);
+	return 0;
+}
+
+int own_layer_write_etc(struct mount_plan *plan, const struct mount_entry *etc, int layer,
+                        struct error *err)
+{
+	const struct layer_directory top = { layer, etc->tree };
+	if (make_item(&top, "etc", new_directory(plan->spec)) < 0)
+		return error_set(err, errno, "make the sandbox's /etc");
+	int rc = 0;
+	MOUNT_PLAN_EACH (entry, plan)
+		if (rc == 0 && !entry->skipped && entry->kind < MOUNT_ENTRY_EXPECTED)
+			rc = add_etc_entry(plan, etc, &top, entry, err);
 	return rc;
 }

@@ -38,6 +38,18 @@ static int attach_layers(struct mount_plan *plan, struct error *err)
 	return 0;
 }
 
+/* Returns 1 if the copy of /etc is a layer. */
+static int attach_etc(struct mount_plan *plan, struct error *err)
+{
+	MOUNT_PLAN_EACH (entry, plan) {
+		if (entry->kind != MOUNT_ENTRY_ETC || !mount_plan_shows_overlay(plan))
+			continue;
+		entry->skipped = true;
+		return etc_overlay_attach_copy(entry, err) ?: 1;
+	}
+	return 0;
+}
+
 /* Mounts the image's layers below the layer `top`, and gives the overlay's root. `rest` follows
  * them in the options. */
 static int mount_overlay(const struct sandbox_spec *spec, const char *path, const char *top,
@@ -67,14 +79,16 @@ static int complete_plan(struct mount_plan *plan, int preview, struct error *err
 }
 
 /* The preview has an empty layer, since overlayfs wants two. It goes when the stage does. */
-static int make_own_layer(struct mount_plan *plan, struct error *err)
+static int make_own_layer(struct mount_plan *plan, bool has_etc, struct error *err)
 {
 	const struct sandbox_spec *spec = plan->spec;
 	AUTO_CLOSE int layer = open_new_directory(OWN_LAYER);
 	if (layer < 0)
 		return error_set(err, errno, "make the sandbox's own layer");
-	AUTO_CLOSE int preview = mount_overlay(spec, PREVIEW, spec->writable_root ? UPPER : "",
-	                                       ":" TMPFS_EMPTY_DIRECTORY ",xino=off", err);
+	const char *rest =
+		has_etc ? ":" ETC_COPY_LAYER ",xino=off" : ":" TMPFS_EMPTY_DIRECTORY ",xino=off";
+	AUTO_CLOSE int preview =
+		mount_overlay(spec, PREVIEW, spec->writable_root ? UPPER : "", rest, err);
 	if (preview < 0)
 		return preview;
 	return complete_plan(plan, preview, err) ?: own_layer_write(plan, layer, preview, err);
@@ -100,12 +114,14 @@ static int prepare_for_writing(const struct sandbox_spec *spec, int root, struct
 int root_overlay_mount(struct mount_plan *plan, struct error *err)
 {
 	const struct sandbox_spec *spec = plan->spec;
-	int rc = attach_layers(plan, err) ?: make_own_layer(plan, err);
+	int has_etc = attach_layers(plan, err) ?: attach_etc(plan, err);
+	int rc = has_etc < 0 ? has_etc : make_own_layer(plan, has_etc, err);
 	if (rc < 0)
 		return rc;
 	/* Without xino, a file would be on another device than its directory. */
-	const char *rest =
-		spec->writable_root ? ",xino=on,upperdir=" UPPER ",workdir=" WORK : ",xino=on";
+	char rest[128];
+	(void)snprintf(rest, sizeof(rest), "%s,xino=on%s", has_etc ? ":" ETC_COPY_LAYER : "",
+	               spec->writable_root ? ",upperdir=" UPPER ",workdir=" WORK : "");
 	AUTO_CLOSE int root = mount_overlay(spec, MERGED, OWN_LAYER, rest, err);
 	if (root < 0)
 		return root;

@@ -1,7 +1,8 @@
 /* root_overlay.h - the overlay that is the root of a job with an image or a writable root.
  *
  * From the top, its layers are the job's upper if it has one, the sandbox's own layer, and the
- * image's. These calls are for init, while the stage (rootfs.h) is its working directory.
+ * image's or else the copy of /etc (etc_copy.h). These calls are for init, while the stage
+ * (rootfs.h) is its working directory.
  *
  * 1. The own layer holds the generated files and every mount point, so the upper, which is kept and
  *    may be committed, gets only what the job writes.
@@ -22,6 +23,17 @@ MUST_CHECK int root_overlay_mount(struct mount_plan *plan, struct error *err);
 MUST_CHECK int root_overlay_open_entry(const struct mount_plan *plan, struct mount_entry *entry,
                                        struct error *err);
 
+/* etc_overlay.c - where the root is no overlay, /etc is one: of an own layer and the copy. So the
+ * sandbox's files in it cost no mounts. */
+
+#define ETC_COPY_LAYER "host-etc" /* in the stage */
+
+MUST_CHECK int etc_overlay_attach_copy(const struct mount_entry *etc, struct error *err);
+
+/* Replaces the `tree` of a MOUNT_ENTRY_ETC, and marks the entries that need no mount as skipped. */
+MUST_CHECK int etc_overlay_open(struct mount_plan *plan, struct mount_entry *etc,
+                                struct error *err);
+
 /* own_layer.c - writing the sandbox's own layer.
  *
  * Overlayfs shows a directory with the owner, mode and times that its top layer gives it. So each
@@ -31,3 +43,7 @@ MUST_CHECK int root_overlay_open_entry(const struct mount_plan *plan, struct mou
 /* `layer` is an empty directory. A mount point that can't be made there is left for rootfs_enter()
  * to make in the overlay, or to refuse. */
 MUST_CHECK int own_layer_write(struct mount_plan *plan, int layer, int preview, struct error *err);
+
+/* Likewise for just the entries in `etc`, whose `tree` is the preview. */
+MUST_CHECK int own_layer_write_etc(struct mount_plan *plan, const struct mount_entry *etc,
+                                   int layer, struct error *err);
