@@ -17,6 +17,7 @@
 #define INPUTS_PATH "/inputs"
 #define HOME_PATH "/sandbox"
 #define CA_BUNDLE_PATH "/.ca-bundle.pem" /* empty until the job has network */
+#define CA_STORES_PATH "/.ca"            /* see ca_files.h */
 
 /* In an image, the value of SYSTEM_WGETRC. GNU Wget takes no CA bundle from a variable. */
 #define WGETRC_PATH "/etc/jobfs.wgetrc"

@@ -117,12 +117,16 @@ static void plan_sudoers(struct mount_plan *plan)
 	mount_plan_add_text(plan, "/etc/sudoers.d/zz-jobfs", buffer_text(&text), 0440);
 }
 
-/* With one id, apt can't become _apt to download. */
+/* With one id, apt can't become _apt to download. A JDK that apt installs gets a link to the job's
+ * store, which Java ignores where it dangles. */
 static void plan_apt(struct mount_plan *plan)
 {
 	AUTO_BUFFER struct buffer text = { 0 };
 	buffer_printf(&text, "Acquire::https::CAInfo \"" CA_BUNDLE_PATH "\";\n%s",
 	              plan->user.id_range ? "" : "APT::Sandbox::User \"root\";\n");
+	buffer_printf(&text, "DPkg::Post-Invoke { \"for d in /usr/lib/jvm/*/lib/security "
+	                     "/usr/lib/jvm/*/jre/lib/security; do ln -s " CA_STORES_PATH
+	                     "/cacerts $d/jssecacerts 2>/dev/null; done; true\"; };\n");
 	plan->entries.failed |= text.failed;
 	mount_plan_add_text(plan, "/etc/apt/apt.conf.d/99jobfs", buffer_text(&text), 0644);
 }
@@ -136,9 +140,7 @@ static void plan_image_settings(struct mount_plan *plan)
 		mount_plan_add_text(plan, "/etc/profile.d/jobfs.sh", profile, 0644);
 	if (mount_plan_root_has("/etc/apt"))
 		plan_apt(plan);
-	if (plan->spec->networked)
-		mount_plan_add_text(plan, WGETRC_PATH, "ca_certificate = " CA_BUNDLE_PATH "\n",
-		                    0644);
+	mount_plan_add_text(plan, WGETRC_PATH, "ca_certificate = " CA_BUNDLE_PATH "\n", 0644);
 }
 
 /* Each sandbox has an id of its own, unless its image has one. */
@@ -176,6 +178,6 @@ void mount_plan_add_etc(struct mount_plan *plan)
 		mount_plan_add_text(plan, "/etc/resolv.conf", "nameserver 127.0.0.1\n", 0644);
 	if (spec->networked)
 		mount_plan_add(plan, MOUNT_ENTRY_CA_BUNDLE, NEED_OPTIONAL,
-		               "/etc/ssl/certs/ca-certificates.crt", NULL);
+		               "/etc/ssl/certs/ca-certificates.crt", CA_BUNDLE_PATH);
 	mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");
 }

@@ -26,7 +26,9 @@ int landlock_rules_add(const struct landlock *landlock, const struct mount_plan 
 	rc = landlock_allow(landlock, "/dev/pts", LANDLOCK_WRITE, err);
 	if (rc < 0)
 		return rc;
-	rc = allow_unless_listed(landlock, plan, "/proc", err);
+	/* Init writes there through a mount that the job doesn't have. */
+	rc = landlock_allow(landlock, CA_STORES_PATH, LANDLOCK_READ_WRITE, err)
+	             ?: allow_unless_listed(landlock, plan, "/proc", err);
 	MOUNT_PLAN_EACH (entry, plan) {
 		if (rc < 0 || !entry->resolved_target)
 			continue;

@@ -34,7 +34,7 @@ enum mount_entry_kind {
 	MOUNT_ENTRY_SCRATCH,   /* a private, writable directory */
 	MOUNT_ENTRY_KEPT,      /* a directory of the writable root */
 	MOUNT_ENTRY_TEXT,      /* a file that holds `source` */
-	MOUNT_ENTRY_CA_BUNDLE, /* a second bind of CA_BUNDLE_PATH */
+	MOUNT_ENTRY_CA_BUNDLE, /* a link to the CA's file `source`, or a bind of it */
 	MOUNT_ENTRY_GRANT,     /* the host's `source`, read-only, as the caller may read it */
 	MOUNT_ENTRY_ARTIFACTS, /* the host's `source`, writable */
 	MOUNT_ENTRY_SPACE,     /* a space at the host's `source`, writable */
@@ -83,7 +83,7 @@ struct mount_plan {
 	struct buffer overlays; /* of int: their contexts (overlay.h), until the daemon has them */
 	json_t *warnings;       /* an array for wire_to_vector(); NULL while there are none */
 	bool reduced;           /* a warning is about something that the policy asks for */
-	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_BUNDLE_PATH */
+	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_STORES_PATH */
 };
 
 #define MOUNT_PLAN_EACH(item, plan) BUFFER_EACH (struct mount_entry, item, &(plan)->entries)
@@ -160,6 +160,11 @@ bool mount_plan_etc_has(const struct mount_entry *etc, const char *path);
 
 /* Adds a text. It is optional, since a granted /etc is read-only and may lack a file to cover. */
 void mount_plan_add_text(struct mount_plan *plan, const char *path, const char *text, mode_t mode);
+
+/* trust_stores.c - leading TLS clients to the job's CA. */
+
+/* Call it after adding the entries of /etc. */
+void mount_plan_add_trust_stores(struct mount_plan *plan);
 
 /* var.c - what ordinary programs need in /var and /run, unless another entry is there. */
 

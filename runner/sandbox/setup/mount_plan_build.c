@@ -13,15 +13,17 @@ struct fixed_entry {
 	enum mount_entry_kind kind;
 	const char *target;
 	const char *source;
+	mode_t mode;
 };
 
 static const struct fixed_entry fixed_entries[] = {
 	{ MOUNT_ENTRY_SCRATCH, HOME_PATH },
-	{ MOUNT_ENTRY_SCRATCH, "/tmp" },
-	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
+	{ MOUNT_ENTRY_SCRATCH, "/tmp", .mode = 01777 },
+	{ MOUNT_ENTRY_SCRATCH, "/dev/shm", .mode = 01777 },
 	{ MOUNT_ENTRY_DIRECTORY, INPUTS_PATH },
 	{ MOUNT_ENTRY_DIRECTORY, "/proc" },
 	{ MOUNT_ENTRY_DIRECTORY, "/sys" },
+	{ MOUNT_ENTRY_DIRECTORY, CA_STORES_PATH },
 	{ MOUNT_ENTRY_DIRECTORY, "/dev/pts" },
 	{ MOUNT_ENTRY_DEVICE, "/dev/null", "/dev/null" },
 	{ MOUNT_ENTRY_DEVICE, "/dev/zero", "/dev/zero" },
@@ -42,7 +44,8 @@ static const struct fixed_entry fixed_on_overlay[] = {
 	{ MOUNT_ENTRY_TMPFS, "/sys" },
 	{ MOUNT_ENTRY_TMPFS, INPUTS_PATH },
 	{ MOUNT_ENTRY_TMPFS, SPACES_PATH },
-	{ MOUNT_ENTRY_CA_BUNDLE, CA_BUNDLE_PATH },
+	{ MOUNT_ENTRY_TMPFS, CA_STORES_PATH },
+	{ MOUNT_ENTRY_CA_BUNDLE, CA_BUNDLE_PATH, CA_BUNDLE_PATH },
 };
 
 static const char *const merged_usr[] = { "/bin", "/sbin", "/lib", "/lib32", "/lib64", "/libx32" };
@@ -51,8 +54,10 @@ static void add_fixed(struct mount_plan *plan, struct fixed_entry fixed)
 {
 	struct mount_entry *entry =
 		mount_plan_add(plan, fixed.kind, NEED_ALWAYS, fixed.target, fixed.source);
-	if (entry)
-		entry->is_fixed = true;
+	if (!entry)
+		return;
+	entry->is_fixed = true;
+	entry->mode = fixed.mode;
 }
 
 static void plan_fixed_entries(struct mount_plan *plan)

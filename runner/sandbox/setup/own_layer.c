@@ -138,11 +138,8 @@ static struct layer_item describe_item(const struct sandbox_spec *spec,
 		item.mode = S_IFDIR | (entry->mode ?: 0755);
 		item.uid = spec->user.uid;
 		item.gid = spec->user.gid;
-	} else if (entry->kind == MOUNT_ENTRY_LINK) {
+	} else if (is_held(entry) && entry->kind != MOUNT_ENTRY_TEXT) {
 		item.mode = S_IFLNK;
-	} else if (entry->kind == MOUNT_ENTRY_CA_BUNDLE && is_held(entry)) {
-		item.mode = S_IFLNK;
-		item.content = CA_BUNDLE_PATH;
 	} else if (entry->is_file || entry->kind == MOUNT_ENTRY_TEXT ||
 	           entry->kind == MOUNT_ENTRY_CA_BUNDLE) {
 		item.mode = S_IFREG | (entry->mode ?: 0644);
