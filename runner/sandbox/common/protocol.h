@@ -23,7 +23,7 @@
  *                                               and /dev/pts
  *   {op: "start"}, stdio and a file of {number, {event: "started", number, pid} if it could fork,
  *    job_id, argv, env, image_env, workdir?,    and some time later {event: "exited", number, code,
- *    terminal, user?}                           others_alive, usage}
+ *    terminal, user?}                           causes, others_alive, usage}
  *   {op: "signal", number, signal}              no answer
  *   {op: "kill", number}                        no answer
  *   {op: "fileops", user?} and a socket         on that socket, as fileops.h says

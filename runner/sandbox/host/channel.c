@@ -53,6 +53,7 @@ static void record_exit(struct sandbox *sandbox, const json_t *message)
 		sandbox->exits[sandbox->exit_count++] = (struct sandbox_exit){
 			.number = (uint32_t)json_get_integer(message, "number"),
 			.code = (int)json_get_integer(message, "code"),
+			.causes = (unsigned)json_get_integer(message, "causes"),
 			.others_alive = sandbox->others_alive,
 		};
 }

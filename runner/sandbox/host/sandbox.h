@@ -35,6 +35,7 @@ struct sandbox_start {
 struct sandbox_exit {
 	uint32_t number;
 	int code;          /* as a shell gives it: 128+N for signal N, 126 and 127 for exec */
+	unsigned causes;   /* bits of enum failure_cause (failure_causes.h), if `code` isn't 0 */
 	bool others_alive; /* the sandbox has other processes than init */
 };
 
@@ -65,7 +66,8 @@ MUST_CHECK int sandbox_start(struct sandbox *sandbox, const struct sandbox_comma
 
 struct sandbox_network {
 	int proxy;             /* init's end of the handoff socket (handoff.h) */
-	const char *ca_bundle; /* PEM: all that the job's clients are to trust */
+	const char *ca_bundle; /* the files of common/ca_files.h */
+	size_t ca_bundle_size;
 };
 
 /* Call it at most once. Gives network to the commands that start afterwards. It waits for init

@@ -4,7 +4,6 @@
 #include <poll.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/sendfile.h>
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
@@ -18,6 +17,7 @@
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/common/spec.h"
 #include "runner/sandbox/fileops/fileops.h"
+#include "runner/sandbox/init/ca_stores.h"
 #include "runner/sandbox/init/command_spawn.h"
 
 /* A killed process runs no further, but a hung file system or a tracer can keep it from going. */
@@ -33,8 +33,9 @@ struct init_child {
 	uint32_t number;
 	pid_t leader; /* 0 once it has ended with `code` */
 	int code;
-	bool exit_pending;     /* its "exited" event has yet to be sent */
-	int64_t kill_deadline; /* 0 unless it is being killed */
+	bool exit_pending;         /* its "exited" event has yet to be sent */
+	int64_t kill_deadline;     /* 0 unless it is being killed */
+	uint64_t earlier_attempts; /* at the network, before the command started */
 };
 
 int init_prepare(struct init *init, struct error *err)
@@ -107,9 +108,12 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 	if (!child || !command.argv || !command.env || !command.image_env ||
 	    (workdir && !command.workdir) || (user && !command.user))
 		return -ENOMEM;
+	uint64_t attempts = 0;
+	if (command.number > 1 && !command.networked)
+		attempts = network_attempts_count(init->network_attempts, init->proc);
 	pid_t pid = command_spawn(&init->exec_context, &command);
 	*child = (struct init_child){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN,
-		                      .exit_pending = true };
+		                      .exit_pending = true, .earlier_attempts = attempts };
 	if (pid < 0)
 		return 0;
 	return send_message(init, json_pack("{s:s, s:I, s:i}", "event", "started", "number",
@@ -192,21 +196,12 @@ static int serve_socket(struct init *init, const json_t *request, const struct w
 	return 0;
 }
 
-static int fill_ca_bundle(struct init *init, int file, struct error *err)
-{
-	off_t size = lseek(file, 0, SEEK_END);
-	if (lseek(init->ca_bundle, 0, SEEK_SET) < 0 ||
-	    sendfile(init->ca_bundle, file, &(off_t){ 0 }, (size_t)size) != size)
-		return error_msg(err, ENOMEM, "the job has no memory left for " CA_BUNDLE_PATH);
-	return 0;
-}
-
 static int serve_connect(struct init *init, const json_t *request, const struct wire_fds *fds)
 {
 	struct error err;
 	if (fds->count != 2)
 		return -EBADMSG;
-	int rc = fill_ca_bundle(init, fds->fd[1], &err);
+	int rc = ca_stores_fill(init->ca_bundle, fds->fd[1], &err);
 	if (rc == 0)
 		rc = connect_notify_start(init->connect_notify, fds->fd[0], &err);
 	return send_message(init, rc < 0 ? message_from_error(&err)
@@ -333,10 +328,14 @@ static bool has_ended(struct init *init, const struct init_child *child)
 
 static int report_exit(struct init *init, const struct init_child *child)
 {
-	return send_message(init,
-	                    json_pack("{s:s, s:I, s:i, s:b, s:o}", "event", "exited", "number",
-	                              (json_int_t)child->number, "code", child->code,
-	                              "others_alive", has_children(), "usage", describe_usage()));
+	unsigned causes = 0;
+	if (child->code != 0)
+		causes = failure_causes_find(init->network_attempts, init->proc,
+		                             child->earlier_attempts);
+	return send_message(init, json_pack("{s:s, s:I, s:i, s:i, s:b, s:o}", "event", "exited",
+	                                    "number", (json_int_t)child->number, "code",
+	                                    child->code, "causes", (int)causes, "others_alive",
+	                                    has_children(), "usage", describe_usage()));
 }
 
 static int remove_ended_children(struct init *init)

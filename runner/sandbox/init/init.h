@@ -10,16 +10,18 @@
 #pragma once
 
 #include "fs/base/wire.h"
+#include "runner/sandbox/common/failure_causes.h"
 #include "runner/sandbox/init/command_spawn.h"
 #include "runner/sandbox/init/connect_notify.h"
 
-/* Initialize the first four fields, which init borrows for its lifetime; init_prepare() sets the
+/* Initialize the first five fields, which init borrows for its lifetime; init_prepare() sets the
  * rest. */
 struct init {
 	struct wire *daemon;
 	struct exec_context exec_context;
 	int ca_bundle;
 	struct connect_notify *connect_notify;
+	struct network_attempts *network_attempts;
 
 	int child_ended; /* a signalfd */
 	int proc;

@@ -46,6 +46,7 @@ struct sandbox_build {
 	int own_proc;     /* from switch_user_open_proc(), or -1 */
 	int landlock_abi; /* 0 if none was applied */
 	struct connect_notify connect_notify;
+	struct network_attempts network_attempts;
 	struct init init;
 };
 
@@ -113,6 +114,7 @@ static int build_plan(struct sandbox_build *build, struct error *err)
 	if (set_limit(RLIMIT_NOFILE, RLIM_INFINITY, RLIM_INFINITY) < 0)
 		return error_set(err, errno, "raise the limit on open files");
 	build->plan.spec = build->spec;
+	build->plan.etc_copy = build->launcher_state->etc_copy;
 	identity_add_groups(&build->plan.user, &build->spec->caller);
 	return mount_plan_build(&build->plan, err);
 }
@@ -163,6 +165,7 @@ static int prepare_network(struct sandbox_build *build, struct error *err)
 		namespaces_add_addresses();
 	if (sandbox_spec_has_overlay(build->spec))
 		namespaces_allow_low_ports();
+	build->network_attempts = network_attempts_watch();
 	return connect_notify_bind(&build->connect_notify, err);
 }
 
@@ -292,6 +295,7 @@ static int become_init(struct sandbox_build *build, struct error *err)
 		                  build->rights, build->own_proc },
 		.ca_bundle = build->plan.ca_bundle,
 		.connect_notify = &build->connect_notify,
+		.network_attempts = &build->network_attempts,
 	};
 	return init_prepare(&build->init, err);
 }

@@ -9,12 +9,14 @@
 #include "fs/base/wire.h"
 #include "runner/sandbox/common/seccomp_filter.h"
 #include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/setup/etc_copy.h"
 
 /* What the launcher prepares once, for every sandbox. */
 struct launcher_state {
 	int launcher; /* its pidfd */
 	struct job_user user;
 	struct seccomp_filter filter;
+	const struct etc_copy *etc_copy;
 };
 
 /* Joins the cgroup of `cgroup_fds`, and reports to the daemon on `socket` as protocol.h says. */

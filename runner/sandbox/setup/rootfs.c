@@ -190,7 +190,8 @@ static int set_owner(const struct mount_plan *plan, const struct mount_entry *en
 static int place_entry(struct mount_plan *plan, int root, struct mount_entry *entry,
                        struct error *err)
 {
-	int rc = tmpfs_create_entry(entry, err);
+	int rc = entry->kind == MOUNT_ENTRY_ETC ? etc_overlay_open(plan, entry, err)
+	                                        : tmpfs_create_entry(entry, plan->ca_bundle, err);
 	if (rc < 0)
 		return rc;
 	if (mount_plan_binds_overlay(plan, entry))

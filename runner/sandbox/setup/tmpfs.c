@@ -57,7 +57,7 @@ static int stage_scratch(struct mount_entry *entry, struct error *err)
 {
 	char path[] = SCRATCH "/XXXXXX";
 	bool shared = strcmp(entry->target, "/tmp") == 0 || strcmp(entry->target, "/dev/shm") == 0;
-	if (mkdtemp(path) && chmod(path, shared ? 01777 : 0755) == 0)
+	if (mkdtemp(path) && chmod(path, shared ? 01777 : entry->mode ?: 0755) == 0)
 		entry->tree = bind_open(AT_FDCWD, path, 0);
 	return entry->tree < 0 ? error_set(err, errno, "make scratch for '%s'", entry->name) : 0;
 }
@@ -117,7 +117,7 @@ static int stage_copy(struct mount_entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "copy '%s'", entry->source) : 0;
 }
 
-int tmpfs_create_entry(struct mount_entry *entry, struct error *err)
+int tmpfs_create_entry(struct mount_entry *entry, int ca_bundle, struct error *err)
 {
 	if (entry->kind == MOUNT_ENTRY_SCRATCH)
 		return stage_scratch(entry, err);
