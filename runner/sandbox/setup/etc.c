@@ -176,8 +176,6 @@ void mount_plan_add_etc(struct mount_plan *plan)
 	/* Resolvers assume 127.0.0.1 without the file, so an offline job is spared the mount. */
 	if (spec->networked || is_whole_image || mount_plan_find_covering(plan, "/etc/resolv.conf"))
 		mount_plan_add_text(plan, "/etc/resolv.conf", "nameserver 127.0.0.1\n", 0644);
-	if (spec->networked)
-		mount_plan_add(plan, MOUNT_ENTRY_CA_BUNDLE, NEED_OPTIONAL,
-		               "/etc/ssl/certs/ca-certificates.crt", CA_BUNDLE_PATH);
 	mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_OPTIONAL, "/etc/mtab", "/proc/self/mounts");
+	mount_plan_add_trust_stores(plan);
 }
