@@ -70,6 +70,7 @@ executable('jobfs-unpacker', unpacker_sources, dependencies: unpacker_dependenci
 launcher = executable('jobfs-launcher', launcher_sources, dependencies: sandbox_common, kwargs: program)
 sniffer = executable('jobfs-sniffer', sniffer_sources, dependencies: sniffer_dependencies, kwargs: program)
 executable('jobfs-patch', patch_sources, dependencies: patch_dependencies, kwargs: program)
+etc_copier = executable('jobfs-etc', etc_sources, dependencies: etc_dependencies, kwargs: program)
 executable('jobfs-markdown', markdown_sources, dependencies: markdown_dependencies, kwargs: program)
 
 subdir('tools/packaging')
