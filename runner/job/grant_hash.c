@@ -51,6 +51,8 @@ int plan_hash_grants(struct job_plan *plan, struct error *err)
 
 	buffer_append(&seed, &plan->origin, sizeof(plan->origin));
 	buffer_append(&seed, &plan->root.origin.volume, sizeof(plan->root.origin.volume));
+	if (plan->root.image && plan->spec.artifacts_dir)
+		buffer_add_string(&seed, plan->spec.artifacts_dir);
 	add_grants(&seed, &plan->spec, true);
 
 	if (grants.failed || seed.failed)

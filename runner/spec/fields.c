@@ -59,6 +59,7 @@ const struct spec_field spec_fields[] = {
 	  .http_description = "NAME or UID, and perhaps :GROUP; by default the image's" },
 
 	{ "artifacts_dir", &field_type_artifacts_dir, AT(artifacts_dir), SET_BY_HTTP,
+	  FIELD_RESOLVED,
 	  .flags = { { "--artifacts-dir", "PATH", "show the artifacts there too, and start there",
 	               "Shows the artifacts at this path too, and makes it the working directory. "
 	               "What the image has there is checkpoint 0." } },
