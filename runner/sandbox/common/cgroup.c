@@ -157,6 +157,21 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, 
 	return set_limits(cgroup, policy, err);
 }
 
+struct cgroup_capacity cgroup_job_capacity(const struct cgroup *cgroup, const struct policy *policy)
+{
+	struct cgroup_capacity own = { policy->limits.memory_bytes,
+		                       howmany(policy->limits.millicpus, 1000) };
+	return cgroup_capacity_min(own, cgroup->cgroup_root->inherited);
+}
+
+json_t *cgroup_hierarchies(const struct cgroup *cgroup)
+{
+	const char *lists[HIERARCHIES_MAX + 1] = { NULL };
+	for (size_t i = 0; i < cgroup->count; i++)
+		lists[i] = cgroup->cgroup_root->parts[i].list.text;
+	return wire_from_vector(lists);
+}
+
 /* Moving a process through cgroup.procs waits for every CPU, 10 ms or more. So this opens v1's
  * `tasks`, through which a thread moves itself, and v2's directory, which clone3() forks into. */
 int cgroup_open_fds(const struct cgroup *cgroup, struct wire_fds *cgroup_fds, struct error *err)
@@ -248,10 +263,11 @@ void cgroup_read_usage(const struct cgroup *cgroup, struct sandbox_usage *usage)
 
 uint64_t cgroup_oom_kills(const struct cgroup *cgroup)
 {
-	uint64_t kills;
-	if (cgroup->count == 0 || cgroupfs_reread(cgroup->oom_file, "oom_kill", &kills) < 0)
+	if (cgroup->count == 0)
 		return 0;
-	return kills;
+	struct cgroupfs_text events = cgroupfs_load(cgroup->oom_file);
+	uint64_t kills;
+	return cgroupfs_find(&events, "oom_kill", &kills) == 0 ? kills : 0;
 }
 
 void cgroup_unthrottle(const struct cgroup *cgroup)

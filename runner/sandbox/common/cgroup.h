@@ -38,11 +38,9 @@ static inline uint64_t cgroup_scratch_size(const struct policy *policy)
 	return MIN(policy->limits.scratch_bytes, policy->limits.memory_bytes ?: UINT64_MAX);
 }
 
-/* The policy's limit on CPUs, rounded up; 0 for none. */
-static inline uint64_t cgroup_whole_cpus(const struct policy *policy)
-{
-	return howmany(policy->limits.millicpus, 1000);
-}
+/* What the job may use, by its policy and by the daemon's own cgroups. */
+struct cgroup_capacity cgroup_job_capacity(const struct cgroup *cgroup,
+                                           const struct policy *policy);
 
 /* A wire vector with the controller list of each hierarchy in which the job has a cgroup of its
  * own. NULL if out of memory. */

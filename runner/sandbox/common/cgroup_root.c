@@ -12,6 +12,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
 #include "fs/base/text.h"
+#include "runner/sandbox/common/procfs.h"
 
 #define DAEMON_LEAF "jobfs-daemon"
 #define SUBTREE "cgroup.subtree_control"
@@ -193,6 +194,7 @@ static void close_part(struct cgroup_root_part *part)
 static bool open_part(struct cgroup_hierarchy *hierarchy, struct cgroup_root_part *part)
 {
 	*part = (struct cgroup_root_part){ hierarchy->version, hierarchy->controllers, -1, -1 };
+	part->list = hierarchy->list;
 	if (part->version == 1)
 		part->parent = open_directory(AT_FDCWD, hierarchy->path);
 	else if (!move_to_leaf(hierarchy, part))
@@ -212,12 +214,60 @@ static bool open_part(struct cgroup_hierarchy *hierarchy, struct cgroup_root_par
 	return true;
 }
 
+static uint64_t smaller_limit(uint64_t a, uint64_t b)
+{
+	return a && b ? MIN(a, b) : a | b;
+}
+
+struct cgroup_capacity cgroup_capacity_min(struct cgroup_capacity a, struct cgroup_capacity b)
+{
+	return (struct cgroup_capacity){ smaller_limit(a.memory_bytes, b.memory_bytes),
+		                         smaller_limit(a.cpus, b.cpus) };
+}
+
+/* The number after `index` others in the file; 0 if there is none, or it is "max" or -1. */
+static uint64_t read_limit(int dir, const char *file, int index)
+{
+	char text[64], *next = text;
+	procfs_read(dir, file, text, sizeof(text));
+	long long value;
+	do
+		value = strtoll(next, &next, 10);
+	while (index-- > 0);
+	return MAX(value, 0);
+}
+
+static struct cgroup_capacity read_capacity(const struct cgroup_hierarchy *hierarchy)
+{
+	AUTO_CLOSE int dir = open_directory(AT_FDCWD, hierarchy->path);
+	bool v2 = hierarchy->version == 2;
+	uint64_t memory = read_limit(dir, v2 ? "memory.max" : "memory.limit_in_bytes", 0);
+	uint64_t quota = read_limit(dir, v2 ? "cpu.max" : "cpu.cfs_quota_us", 0);
+	uint64_t period = read_limit(dir, v2 ? "cpu.max" : "cpu.cfs_period_us", v2);
+	uint64_t cpus = period ? howmany(quota, period) : 0;
+	return (struct cgroup_capacity){
+		memory / getpagesize() < (uint64_t)get_phys_pages() ? memory : 0,
+		cpus < (uint64_t)get_nprocs() ? cpus : 0,
+	};
+}
+
+static struct cgroup_capacity inherit(struct cgroup_capacity capacity,
+                                      struct cgroup_hierarchy hierarchy)
+{
+	do
+		capacity = cgroup_capacity_min(capacity, read_capacity(&hierarchy));
+	while (cgroupfs_move_to_parent(&hierarchy));
+	return capacity;
+}
+
 void cgroup_root_open(struct cgroup_root *cgroup_root)
 {
 	cgroup_root_sweep(0);
 	struct cgroup_hierarchy hierarchies[HIERARCHIES_MAX];
 	size_t count = cgroupfs_locate(hierarchies);
-	cgroup_root->count = 0;
+	*cgroup_root = (struct cgroup_root){ 0 };
+	for (size_t i = 0; i < count; i++)
+		cgroup_root->inherited = inherit(cgroup_root->inherited, hierarchies[i]);
 	for (size_t i = 0; i < count; i++)
 		cgroup_root->count +=
 			open_part(&hierarchies[i], &cgroup_root->parts[cgroup_root->count]);

@@ -24,9 +24,19 @@ struct cgroup_root_part {
 	int parent, dir;
 	/* The controllers that the daemon enabled in `parent`, after moving itself to a leaf. */
 	unsigned enabled_controllers;
+	struct cgroup_controller_list list;
 };
 
+/* How much processes may use. Each is 0 for all that the machine has. */
+struct cgroup_capacity {
+	uint64_t memory_bytes, cpus; /* CPUs are rounded up */
+};
+
+/* The smaller of each. */
+struct cgroup_capacity cgroup_capacity_min(struct cgroup_capacity a, struct cgroup_capacity b);
+
 struct cgroup_root {
+	struct cgroup_capacity inherited; /* from the cgroups that the daemon started in */
 	size_t count;
 	struct cgroup_root_part parts[HIERARCHIES_MAX];
 };

@@ -69,6 +69,7 @@ static bool locate_line(char *line, const struct mountinfo *mounts,
 		return false;
 	hierarchy->version = strcmp(id, "0") == 0 ? 2 : 1;
 	hierarchy->controllers = parse_controllers(list);
+	(void)snprintf(hierarchy->list.text, sizeof(hierarchy->list.text), "%s", list);
 	if (hierarchy->version == 1 && !hierarchy->controllers)
 		return false;
 	MOUNTINFO_EACH (mount, mounts)
@@ -109,16 +110,27 @@ unsigned cgroupfs_controllers(int dir, const char *file)
 int cgroupfs_read(int dir, const char *file, const char *key, uint64_t *out_value)
 {
 	AUTO_CLOSE int fd = openat(dir, file, O_RDONLY | O_CLOEXEC);
-	return fd < 0 ? -errno : cgroupfs_reread(fd, key, out_value);
+	if (fd < 0)
+		return -errno;
+	struct cgroupfs_text text = cgroupfs_load(fd);
+	return cgroupfs_find(&text, key, out_value);
 }
 
-int cgroupfs_reread(int fd, const char *key, uint64_t *out_value)
+struct cgroupfs_text cgroupfs_load(int fd)
 {
-	char text[1024] = "\n", label[32];
-	if (pread(fd, text + 1, sizeof(text) - 2, 0) < 0)
-		return -errno;
+	struct cgroupfs_text file = { .text = "\n" };
+	if (pread(fd, file.text + 1, sizeof(file.text) - 2, 0) < 0)
+		file.code = errno;
+	return file;
+}
+
+int cgroupfs_find(const struct cgroupfs_text *file, const char *key, uint64_t *out_value)
+{
+	if (file->code)
+		return -file->code;
+	char label[32];
 	(void)snprintf(label, sizeof(label), "\n%s%s", key ?: "", key ? " " : "");
-	const char *line = strstr(text, label);
+	const char *line = strstr(file->text, label);
 	if (!line || !isdigit((unsigned char)line[strlen(label)]))
 		return -ENODATA;
 	*out_value = strtoull(line + strlen(label), NULL, 10);

@@ -21,9 +21,15 @@ enum {
 	HIERARCHIES_MAX = 5, /* one of v1 for each controller, and v2 */
 };
 
+/* All of a v1 hierarchy's controllers, as mount(2) takes them; "" for v2. */
+struct cgroup_controller_list {
+	char text[256];
+};
+
 struct cgroup_hierarchy {
 	int version;
-	unsigned controllers;      /* 0 for v2, where they differ from cgroup to cgroup */
+	unsigned controllers; /* 0 for v2, where they differ from cgroup to cgroup */
+	struct cgroup_controller_list list;
 	char path[PATH_MAX];       /* the directory of this process's cgroup */
 	size_t mount_point_length; /* how much of `path` is the mount point */
 };
@@ -44,6 +50,14 @@ unsigned cgroupfs_controllers(int dir, const char *file);
 /* The number at the start of a file or, unless `key` is NULL, after that word at the start of a
  * line. -ENODATA where there is none, as for "max". */
 MUST_CHECK int cgroupfs_read(int dir, const char *file, const char *key, uint64_t *out_value);
-MUST_CHECK int cgroupfs_reread(int fd, const char *key, uint64_t *out_value); /* the same, by fd */
+
+/* The same in two steps, for a file that is open. */
+struct cgroupfs_text {
+	int code;        /* the errno of reading it, or 0 */
+	char text[2048]; /* a newline, and the start of the file */
+};
+struct cgroupfs_text cgroupfs_load(int fd);
+MUST_CHECK int cgroupfs_find(const struct cgroupfs_text *file, const char *key,
+                             uint64_t *out_value);
 
 MUST_CHECK int cgroupfs_write(int dir, const char *file, const char *format, ...) PRINTF_LIKE(3, 4);

@@ -1,6 +1,7 @@
 /* lifecycle.c - making a sandbox, and ending it so that nothing is left. */
 #include <poll.h>
 #include <signal.h>
+#include <stdatomic.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
@@ -62,10 +63,22 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 	return sandbox->warnings ? attestation_verify(attestation, err) : error_oom(err);
 }
 
+static json_t *describe_cgroup(const struct cgroup *cgroup, const struct policy *policy)
+{
+	static atomic_uint next_cpu; /* so that jobs are shown the machine's CPUs in turn */
+	struct cgroup_capacity capacity = cgroup_job_capacity(cgroup, policy);
+	unsigned first_cpu = atomic_fetch_add(&next_cpu, capacity.cpus);
+	return json_pack("{s:o, s:I, s:I, s:I}", "hierarchies", cgroup_hierarchies(cgroup),
+	                 "memory", (json_int_t)MIN(capacity.memory_bytes, INT64_MAX), "cpus",
+	                 (json_int_t)capacity.cpus, "first_cpu", (json_int_t)first_cpu);
+}
+
 static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *attestation,
                  struct error *err)
 {
 	json_t *spec = sandbox_spec_encode(attestation->spec);
+	json_object_set_new(spec, "cgroup",
+	                    describe_cgroup(&sandbox->cgroup, attestation->spec->policy));
 	json_object_set_new(spec, "id_range", json_integer(sandbox->user.id_range));
 	overlays_keep_spec(&sandbox->overlays, spec, attestation->spec->store);
 	/* A builder that has exited already may have left its reason, which is the better error. */

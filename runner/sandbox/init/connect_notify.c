@@ -2,20 +2,17 @@
 
 #include <arpa/inet.h>
 #include <fcntl.h>
-#include <linux/seccomp.h>
 #include <netinet/tcp.h>
 #include <signal.h>
 #include <string.h>
-#include <sys/ioctl.h>
 #include <sys/pidfd.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
-#include <sys/uio.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/wire.h"
 #include "runner/sandbox/common/handoff.h"
-#include "runner/sandbox/common/seccomp_filter.h"
 
 /* A connection that hasn't reached the listener by then never will. */
 #define PENDING_TIMEOUT (10 * SECOND)
@@ -25,11 +22,9 @@ enum {
 	PENDING_MAX = 1024, /* below the listener's backlog, so that our connections find room */
 	ACCEPTS_PER_ROUND = 8,
 	CONNECT_TIMEOUT_MICROSECONDS = 2000,
-	CONTINUE_CALL = 1, /* a result besides 0 and -errno: the job makes the call itself */
 };
 
 enum {
-	WAIT_NOTIFICATIONS,
 	WAIT_LISTENER,
 	WAIT_PROXY,
 };
@@ -69,7 +64,6 @@ int connect_notify_bind(struct connect_notify *connect_notify, struct error *err
 	*connect_notify = (struct connect_notify){
 		.listener = socket(AF_INET, SOCK_STREAM | SOCK_CLOEXEC | SOCK_NONBLOCK, 0),
 		.resolver = socket(AF_INET, SOCK_DGRAM | SOCK_CLOEXEC, 0),
-		.notifications = -1,
 		.proxy = -1,
 	};
 	union connect_address egress = loopback(EGRESS_PORT), dns = loopback(DNS_PORT);
@@ -114,12 +108,17 @@ static int mask_alarm(int how)
 	return sigprocmask(how, &alarm, NULL);
 }
 
+static long connect_directly(int socket, const struct sockaddr *address, socklen_t size)
+{
+	return seccomp_notify_bypass(SYS_connect, socket, (uintptr_t)address, size);
+}
+
 static int open_ports(struct connect_notify *connect_notify, struct error *err)
 {
 	AUTO_JSON json_t *packet = json_pack("{s:s}", "socket", "dns");
 	const struct sockaddr nowhere = { AF_UNSPEC };
 	if (listen(connect_notify->listener, 2 * PENDING_MAX) < 0 ||
-	    seccomp_filter_connect_direct(connect_notify->resolver, &nowhere, sizeof(nowhere)) < 0)
+	    connect_directly(connect_notify->resolver, &nowhere, sizeof(nowhere)) < 0)
 		return error_set(err, errno, "open the sandbox's ports");
 	int rc = send_packet(connect_notify->proxy, packet, connect_notify->resolver);
 	close_fd(&connect_notify->resolver);
@@ -139,27 +138,22 @@ int connect_notify_start(struct connect_notify *connect_notify, int proxy, struc
 	if (mask_alarm(SIG_BLOCK) < 0 ||
 	    sigaction(SIGALRM, &(struct sigaction){ .sa_handler = interrupt }, NULL) < 0)
 		return error_set(err, errno, "prepare init's timer");
-	int rc = seccomp_filter_notify_connects(&connect_notify->notifications, err);
-	if (rc < 0)
-		return rc;
+	connect_notify->started = true;
 	connect_notify->proxy = fcntl(proxy, F_DUPFD_CLOEXEC, 0);
-	rc = open_ports(connect_notify, err);
+	int rc = open_ports(connect_notify, err);
 	if (rc < 0)
 		close_proxy(connect_notify);
 	return rc;
 }
 
-static bool read_destination(const struct seccomp_notif *call, union connect_address *out_address)
+static bool read_destination(const struct notified_call *call, union connect_address *out_address)
 {
 	union connect_address address = { 0 };
-	socklen_t given = (socklen_t)call->data.args[2];
+	socklen_t given = (socklen_t)call->request.data.args[2];
 	if (given > sizeof(struct sockaddr_storage))
 		return false;
 	size_t size = MIN(given, sizeof(address));
-	/* NOLINTNEXTLINE(performance-no-int-to-ptr): an address in the other process */
-	struct iovec theirs = { (void *)(uintptr_t)call->data.args[1], size };
-	if (process_vm_readv((pid_t)call->pid, &(struct iovec){ &address, size }, 1, &theirs, 1,
-	                     0) != (ssize_t)size)
+	if (!seccomp_notify_read(call, 1, &address, size))
 		return false;
 	*out_address = address;
 	if (address.any.sa_family == AF_INET6)
@@ -214,7 +208,7 @@ static int connect_with_timeout(int socket, int family)
 	setitimer(ITIMER_REAL, &(struct itimerval){ timeout, timeout }, NULL);
 	mask_alarm(SIG_UNBLOCK);
 	int rc = 0;
-	if (seccomp_filter_connect_direct(socket, &listener.any, sizeof(listener)) < 0)
+	if (connect_directly(socket, &listener.any, sizeof(listener)) < 0)
 		rc = -errno;
 	setitimer(ITIMER_REAL, &(struct itimerval){ 0 }, NULL);
 	mask_alarm(SIG_BLOCK);
@@ -279,48 +273,31 @@ static void add_pending(struct connect_notify *connect_notify, int socket, json_
 	buffer_append(&connect_notify->pending, &pending, sizeof(pending));
 }
 
-/* Returns the result for the job's connect(), or CONTINUE_CALL. */
-static int redirect(struct connect_notify *connect_notify, int proc,
-                    const struct seccomp_notif *call)
+int64_t connect_notify_answer(struct connect_notify *connect_notify, int proc,
+                              const struct notified_call *call)
 {
 	union connect_address asked;
-	if (!read_destination(call, &asked))
-		return CONTINUE_CALL;
+	if (!connect_notify->started || !read_destination(call, &asked))
+		return SECCOMP_NOTIFY_CONTINUE;
 	union connect_address destination = unmapped(asked);
 	if (is_local(&destination) && !is_listener(&destination))
-		return CONTINUE_CALL;
-	AUTO_CLOSE int socket = duplicate_socket(proc, call, asked.any.sa_family);
+		return SECCOMP_NOTIFY_CONTINUE;
+	AUTO_CLOSE int socket = duplicate_socket(proc, &call->request, asked.any.sa_family);
 	if (socket < 0)
-		return CONTINUE_CALL;
+		return SECCOMP_NOTIFY_CONTINUE;
 	if (connect_notify->proxy < 0 || !reserve_pending(connect_notify))
 		return -ECONNREFUSED;
 	AUTO_JSON json_t *packet = describe_client(
 		is_listener(&destination) ? NULL : &destination,
-		ancestry_programs(proc, (pid_t)call->pid, connect_notify->binaries));
-	/* The caller is still waiting, so its pid has meant the same process throughout. */
-	if (!packet ||
-	    ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_ID_VALID, &call->id) < 0)
+		ancestry_programs(proc, (pid_t)call->request.pid, connect_notify->binaries));
+	if (!packet || !seccomp_notify_is_waiting(call))
 		return -ENOMEM;
 
 	int rc = connect_with_timeout(socket, asked.any.sa_family);
 	if (rc == 0 || rc == -EINPROGRESS || rc == -EINTR)
 		add_pending(connect_notify, socket, packet);
 	/* On a socket that is connecting, connect() ignores its address and waits. */
-	return rc == -EINTR ? CONTINUE_CALL : rc;
-}
-
-static void answer_notification(struct connect_notify *connect_notify, int proc)
-{
-	struct seccomp_notif call = { 0 };
-	if (ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_RECV, &call) < 0)
-		return;
-	int rc = redirect(connect_notify, proc, &call);
-	struct seccomp_notif_resp answer = {
-		.id = call.id,
-		.error = MIN(rc, 0),
-		.flags = rc == CONTINUE_CALL ? SECCOMP_USER_NOTIF_FLAG_CONTINUE : 0,
-	};
-	ioctl(connect_notify->notifications, SECCOMP_IOCTL_NOTIF_SEND, &answer);
+	return rc == -EINTR ? SECCOMP_NOTIFY_CONTINUE : rc;
 }
 
 /* Accepts one connection and sends it to the proxy. False if none is waiting, or the proxy has no
@@ -345,19 +322,16 @@ void connect_notify_fill_pollfds(const struct connect_notify *connect_notify,
                                  struct pollfd waits[CONNECT_NOTIFY_POLLFDS])
 {
 	bool accepts = connect_notify->proxy >= 0 && !connect_notify->congested;
-	waits[WAIT_NOTIFICATIONS] = (struct pollfd){ connect_notify->notifications, POLLIN };
 	waits[WAIT_LISTENER] = (struct pollfd){ accepts ? connect_notify->listener : -1, POLLIN };
 	waits[WAIT_PROXY] =
 		(struct pollfd){ connect_notify->proxy, connect_notify->congested ? POLLOUT : 0 };
 }
 
-void connect_notify_serve(struct connect_notify *connect_notify, int proc,
+void connect_notify_serve(struct connect_notify *connect_notify,
                           const struct pollfd waits[CONNECT_NOTIFY_POLLFDS])
 {
 	if (waits[WAIT_PROXY].revents & (POLLHUP | POLLERR))
 		close_proxy(connect_notify);
-	if (waits[WAIT_NOTIFICATIONS].revents & POLLIN)
-		answer_notification(connect_notify, proc);
 	bool more = waits[WAIT_LISTENER].revents || waits[WAIT_PROXY].revents;
 	for (int i = 0; more && connect_notify->proxy >= 0 && i < ACCEPTS_PER_ROUND; i++)
 		more = hand_off_connection(connect_notify);

@@ -17,17 +17,18 @@
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include "runner/sandbox/init/seccomp_notify.h"
 
 enum {
-	CONNECT_NOTIFY_POLLFDS = 3
+	CONNECT_NOTIFY_POLLFDS = 2
 };
 
 struct connect_notify {
 	int listener, resolver;
-	int notifications; /* -1 until connect_notify_start() */
-	int proxy;         /* -1 until then, and again once the proxy has gone */
-	bool congested;    /* the proxy is behind, so connections stay with the listener */
-	char **binaries;   /* the policy's literal paths */
+	bool started;    /* by connect_notify_start() */
+	int proxy;       /* -1 until then, and again once the proxy has gone */
+	bool congested;  /* the proxy is behind, so connections stay with the listener */
+	char **binaries; /* the policy's literal paths */
 	/* The connections that init has made to `listener`, and not yet accepted. */
 	struct buffer pending;
 };
@@ -36,21 +37,19 @@ struct connect_notify {
  * connect_notify_start(). */
 MUST_CHECK int connect_notify_bind(struct connect_notify *connect_notify, struct error *err);
 
-/* Call it once. Intercepts the connect() of every process that is forked afterwards. It duplicates
- * `proxy`. */
+/* Call it once. It duplicates `proxy`. */
 MUST_CHECK int connect_notify_start(struct connect_notify *connect_notify, int proxy,
                                     struct error *err);
 
-static inline bool connect_notify_has_started(const struct connect_notify *connect_notify)
-{
-	return connect_notify->notifications >= 0;
-}
+/* The result for a job's connect(), to pass to seccomp_notify_answer(). */
+int64_t connect_notify_answer(struct connect_notify *connect_notify, int proc,
+                              const struct notified_call *call);
 
 /* The first fills in what to poll() for. The second does one round of work, which is short however
  * much is waiting. */
 void connect_notify_fill_pollfds(const struct connect_notify *connect_notify,
                                  struct pollfd waits[CONNECT_NOTIFY_POLLFDS]);
-void connect_notify_serve(struct connect_notify *connect_notify, int proc,
+void connect_notify_serve(struct connect_notify *connect_notify,
                           const struct pollfd waits[CONNECT_NOTIFY_POLLFDS]);
 
 /* ancestry.c - which programs a process of the sandbox runs and descends from. */

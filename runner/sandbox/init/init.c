@@ -7,6 +7,7 @@
 #include <sys/signalfd.h>
 #include <sys/socket.h>
 #include <sys/statfs.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
 
@@ -48,6 +49,11 @@ int init_prepare(struct init *init, struct error *err)
 	if (init->child_ended < 0 || init->proc < 0 || sigprocmask(SIG_SETMASK, &child, NULL) < 0 ||
 	    signal(SIGCHLD, SIG_DFL) == SIG_ERR)
 		return error_set(err, errno, "watch the sandbox's processes");
+	/* Where a container has taken the notifications, the job still has the view's files. */
+	init->notifications = -1;
+	unsigned calls = resource_view_calls(init->resource_view);
+	if (calls)
+		IGNORE_RESULT(seccomp_notify_load(calls, &init->notifications, NULL));
 	return 0;
 }
 
@@ -102,7 +108,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 		.stdio = fds->fd,
 		.remount_result = fds->count == 5 ? fds->fd[4] : -1,
 		.terminal = json_get_flag(message, "terminal"),
-		.networked = connect_notify_has_started(init->connect_notify),
+		.networked = init->connect_notify->started,
 	};
 	struct init_child *child = add_child(init, command.number);
 	if (!child || !command.argv || !command.env || !command.image_env ||
@@ -111,6 +117,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 	uint64_t attempts = 0;
 	if (command.number > 1 && !command.networked)
 		attempts = network_attempts_count(init->network_attempts, init->proc);
+	resource_view_refresh(init->resource_view);
 	pid_t pid = command_spawn(&init->exec_context, &command);
 	*child = (struct init_child){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN,
 		                      .exit_pending = true, .earlier_attempts = attempts };
@@ -202,6 +209,8 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 	if (fds->count != 2)
 		return -EBADMSG;
 	int rc = ca_stores_fill(init->ca_bundle, fds->fd[1], &err);
+	if (rc == 0 && init->notifications < 0)
+		rc = seccomp_notify_load(0, &init->notifications, &err);
 	if (rc == 0)
 		rc = connect_notify_start(init->connect_notify, fds->fd[0], &err);
 	return send_message(init, rc < 0 ? message_from_error(&err)
@@ -352,29 +361,56 @@ static int remove_ended_children(struct init *init)
 	return rc;
 }
 
-static int poll_timeout(const struct init *init)
+/* Refreshes the view if that is due, and returns when it next is. */
+static int64_t refresh_view(struct resource_view *view)
+{
+	if (!resource_view_is_used(view) || !has_children())
+		return NEVER;
+	if (clock_steady() >= view->next_refresh)
+		resource_view_refresh(view);
+	return view->next_refresh;
+}
+
+static int poll_timeout(const struct init *init, int64_t deadline)
 {
 	BUFFER_EACH (const struct init_child, child, &init->children)
 		if (child->kill_deadline)
 			return KILL_RETRY_MILLISECONDS;
-	return -1;
+	return clock_poll_timeout(deadline);
+}
+
+static void answer_notification(struct init *init)
+{
+	struct notified_call call;
+	if (!seccomp_notify_receive(init->notifications, &call))
+		return;
+	if (call.request.data.nr == SYS_connect)
+		seccomp_notify_answer(
+			&call, connect_notify_answer(init->connect_notify, init->proc, &call));
+	else
+		seccomp_notify_answer(&call, resource_view_answer(init->resource_view, &call));
 }
 
 /* Requests are served between reaping and reporting, because the daemon sends "kill" before it
- * kills. They also come before each round of connect_notify, so that no flood of connections delays
- * them. */
+ * kills. They also come before each notification and round of connect_notify, so that no flood of
+ * those delays them. */
 void init_serve(struct init *init)
 {
-	struct pollfd waits[CONNECT_NOTIFY_POLLFDS + 2] = {
+	struct pollfd waits[CONNECT_NOTIFY_POLLFDS + 3] = {
 		[CONNECT_NOTIFY_POLLFDS] = { .fd = init->daemon->fd, .events = POLLIN },
 		{ .fd = init->child_ended, .events = POLLIN },
 	};
+	struct pollfd *notified = &waits[ARRAY_SIZE(waits) - 1];
 	for (;;) {
 		bool more = reap(init);
 		if (serve_requests(init) < 0 || remove_ended_children(init) < 0)
 			return;
-		connect_notify_serve(init->connect_notify, init->proc, waits);
+		if (notified->revents & POLLIN)
+			answer_notification(init);
+		*notified = (struct pollfd){ init->notifications, POLLIN };
+		connect_notify_serve(init->connect_notify, waits);
 		connect_notify_fill_pollfds(init->connect_notify, waits);
-		poll(waits, ARRAY_SIZE(waits), more ? 0 : poll_timeout(init));
+		int timeout = poll_timeout(init, refresh_view(init->resource_view));
+		poll(waits, ARRAY_SIZE(waits), more ? 0 : timeout);
 	}
 }

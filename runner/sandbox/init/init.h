@@ -13,8 +13,9 @@
 #include "runner/sandbox/common/failure_causes.h"
 #include "runner/sandbox/init/command_spawn.h"
 #include "runner/sandbox/init/connect_notify.h"
+#include "runner/sandbox/init/resource_view.h"
 
-/* Initialize the first five fields, which init borrows for its lifetime; init_prepare() sets the
+/* Initialize the first six fields, which init borrows for its lifetime; init_prepare() sets the
  * rest. */
 struct init {
 	struct wire *daemon;
@@ -22,9 +23,11 @@ struct init {
 	int ca_bundle;
 	struct connect_notify *connect_notify;
 	struct network_attempts *network_attempts;
+	struct resource_view *resource_view;
 
 	int child_ended; /* a signalfd */
 	int proc;
+	int notifications;      /* the listener of seccomp_notify.h; -1 until the job needs one */
 	struct buffer children; /* of struct init_child */
 };
 

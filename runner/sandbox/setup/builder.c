@@ -42,9 +42,11 @@ struct sandbox_build {
 	struct mount_plan plan;
 	struct copies copies;
 	struct wire_fds *cgroup_fds;
-	int canary;       /* from self_check_open_canary() */
-	int own_proc;     /* from switch_user_open_proc(), or -1 */
-	int landlock_abi; /* 0 if none was applied */
+	int canary;         /* from self_check_open_canary() */
+	int own_proc;       /* from switch_user_open_proc(), or -1 */
+	int landlock_abi;   /* 0 if none was applied */
+	char **hierarchies; /* from cgroup_hierarchies() */
+	struct resource_view resource_view;
 	struct connect_notify connect_notify;
 	struct network_attempts network_attempts;
 	struct init init;
@@ -70,6 +72,16 @@ static int send_pidfd(struct sandbox_build *build, struct error *err)
 	                 &(struct wire_fds){ { self }, 1 }, err);
 }
 
+static int read_cgroup(struct sandbox_build *build, const json_t *cgroup, struct error *err)
+{
+	struct cgroup_capacity capacity = { json_get_integer(cgroup, "memory"),
+		                            json_get_integer(cgroup, "cpus") };
+	resource_view_init(&build->resource_view, capacity,
+	                   (unsigned)json_get_integer(cgroup, "first_cpu"));
+	build->hierarchies = wire_to_vector(json_object_get(cgroup, "hierarchies"));
+	return build->hierarchies ? 0 : error_oom(err);
+}
+
 static int read_spec(struct sandbox_build *build, struct error *err)
 {
 	AUTO_JSON json_t *message = NULL;
@@ -82,7 +94,7 @@ static int read_spec(struct sandbox_build *build, struct error *err)
 	build->rights = rights_of_sandbox(build->spec, id_range);
 	build->plan.user = build->launcher_state->user;
 	build->plan.user.id_range = build->rights.root_kind == ROOT_KIND_REAL ? id_range : 0;
-	return 0;
+	return read_cgroup(build, json_object_get(message, "cgroup"), err);
 }
 
 static int join_cgroup(struct sandbox_build *build, struct error *err)
@@ -199,7 +211,7 @@ static int open_own_proc(struct sandbox_build *build, struct error *err)
 
 static int enter_root(struct sandbox_build *build, struct error *err)
 {
-	return rootfs_enter(&build->plan, err);
+	return rootfs_enter(&build->plan, build->hierarchies, &build->resource_view, err);
 }
 
 /* The launcher's standard descriptors are the host's /dev/null, and would pin the host's /dev. */
@@ -296,6 +308,7 @@ static int become_init(struct sandbox_build *build, struct error *err)
 		.ca_bundle = build->plan.ca_bundle,
 		.connect_notify = &build->connect_notify,
 		.network_attempts = &build->network_attempts,
+		.resource_view = &build->resource_view,
 	};
 	return init_prepare(&build->init, err);
 }

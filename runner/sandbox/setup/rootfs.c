@@ -7,9 +7,11 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
+#include "runner/sandbox/common/cgroup.h"
 #include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/setup/bind_mount.h"
 #include "runner/sandbox/setup/root_overlay.h"
+#include "runner/sandbox/setup/sysfs.h"
 
 /* Terminals come from one pool for the whole host. */
 #define DEVPTS_OPTIONS "newinstance,ptmxmode=0666,mode=0620,max=64"
@@ -259,6 +261,24 @@ static int mount_kernel_views(struct error *err)
 	return rc < 0 ? rc : protect(proc_masked, ARRAY_SIZE(proc_masked), tmpfs_mask, err);
 }
 
+static int cover_with_view(struct resource_view *view, struct error *err)
+{
+	int rc = resource_view_create_files(view, err);
+	for (size_t i = 0; rc == 0 && i < RESOURCE_FILE_COUNT; i++) {
+		if (view->files[i] < 0)
+			continue;
+		const char *path = resource_file_paths[i];
+		char target[64];
+		(void)snprintf(target, sizeof(target), IN_ROOT("%s"), path);
+		AUTO_CLOSE int tree = bind_open(AT_FDCWD, strrchr(path, '/') + 1, BIND_READ_ONLY);
+		if (tree < 0 ||
+		    (move_mount(tree, "", AT_FDCWD, target, MOVE_MOUNT_F_EMPTY_PATH) < 0 &&
+		     errno != ENOENT))
+			rc = error_set(err, errno, "mount the job's %s", path);
+	}
+	return rc;
+}
+
 /* Changes the one mount, and none below it. */
 static int set_read_only(int dir, const char *path)
 {
@@ -287,14 +307,18 @@ static int pivot(struct error *err)
 	return 0;
 }
 
-int rootfs_enter(struct mount_plan *plan, struct error *err)
+int rootfs_enter(struct mount_plan *plan, char *const *hierarchies, struct resource_view *view,
+                 struct error *err)
 {
-	int rc = tmpfs_enter(plan->spec->policy->limits.scratch_bytes, &plan->ca_bundle, err);
+	int rc = tmpfs_enter(cgroup_scratch_size(plan->spec->policy), &plan->ca_bundle, err);
 	if (rc == 0 && sandbox_spec_has_overlay(plan->spec))
 		rc = root_overlay_mount(plan, err);
 	if (rc < 0)
 		return rc;
 	rc = place_entries(plan, err) ?: mount_kernel_views(err);
+	if (rc < 0)
+		return rc;
+	rc = sysfs_mount(plan, hierarchies, view, err) ?: cover_with_view(view, err);
 	if (rc < 0)
 		return rc;
 	return end_writing(plan, err) ?: pivot(err);

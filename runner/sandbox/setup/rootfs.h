@@ -1,12 +1,15 @@
 /* rootfs.h - assembling a mount plan into a root file system, and moving into it. */
 #pragma once
 
+#include "runner/sandbox/init/resource_view.h"
 #include "runner/sandbox/setup/mount_plan.h"
 
 /* For init, after sources_open(). On success nothing of the host is mounted but the plan's own
- * binds, and only the artifacts, scratch, the spaces given for writing and what the policy allows
- * of a writable root are writable. */
-MUST_CHECK int rootfs_enter(struct mount_plan *plan, struct error *err);
+ * binds and those of sysfs.h, and only the artifacts, scratch, the spaces given for writing and
+ * what the policy allows of a writable root are writable. `hierarchies` is for sysfs_mount(), and
+ * the view gets its files. */
+MUST_CHECK int rootfs_enter(struct mount_plan *plan, char *const *hierarchies,
+                            struct resource_view *view, struct error *err);
 
 /* For a remount, after tmpfs_enter(): attaches the entry's `tree` in the stage, and masks what is
  * hidden in it. */
