@@ -49,6 +49,7 @@ static void job_free(struct job *job)
 	policy_free(job->network.current_policy);
 	json_decref(job->network.attestation);
 	json_decref(job->sandbox.warnings);
+	json_decref(job->record.failure_hints);
 	json_decref(job->record.limit_hints);
 	free(job->record.command);
 	free(job->record.labels);

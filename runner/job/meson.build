@@ -6,7 +6,8 @@ job = declare_dependency(
     job_network_sources + files(
       'context.c', 'grant_hash.c', 'job.c', 'registry.c', 'plan.c', 'plan_root.c', 'redact.c',
       'command/checkpoint.c', 'command/command.c', 'command/command_loop.c', 'command/console.c',
-      'command/job_log.c', 'command/output_relay.c', 'command/start.c', 'command/subscriber.c',
+      'command/failure_hints.c', 'command/job_log.c', 'command/output_relay.c', 'command/start.c',
+      'command/subscriber.c',
       'files/changes.c', 'files/download.c', 'files/export_archive.c', 'files/export_glob.c',
       'files/export_selection.c', 'files/fileops_call.c', 'files/revision_root.c',
       'files/sandbox_path.c', 'files/upload.c',

@@ -193,6 +193,22 @@ static void stop_logging(struct job_command *command)
 	pthread_cond_broadcast(&job->changed);
 }
 
+/* The summary of a job that ends with the command it was made for is that command's too. */
+static json_t *build_hints(struct job_command *command, bool last)
+{
+	struct job *job = command->job;
+	json_t *hints = NULL;
+	if (!command->ends_job)
+		hints = limit_hints_build(job, &command->limit_hits, command->outcome.end_reason);
+	AUTO_JSON json_t *of_failure = json_array();
+	command_add_failure_hints(command, of_failure);
+	json_array_extend(hints, of_failure);
+	HOLD(&job->lock);
+	if (command->ends_job || (command->first && last))
+		job->record.failure_hints = json_deep_copy(of_failure);
+	return hints;
+}
+
 /* Returns whether the command ends with its job, whose commit is then its own too. */
 static bool run(struct job_command *command, json_t **out_hints)
 {
@@ -210,9 +226,8 @@ static bool run(struct job_command *command, json_t **out_hints)
 	wake_log_followers(job);
 	if (has_start_event)
 		command_checkpoint_end(command, last);
-	if (has_start_event && !command->ends_job)
-		*out_hints =
-			limit_hints_build(job, &command->limit_hits, command->outcome.end_reason);
+	if (has_start_event)
+		*out_hints = build_hints(command, last);
 	mark_not_busy(job);
 	return last;
 }

@@ -206,6 +206,11 @@ void console_end_output(struct console *console)
 	output_relay_end_output(&console->relays[1]);
 }
 
+const struct buffer *console_output_tail(const struct console *console, size_t stream)
+{
+	return &console->relays[stream].tail;
+}
+
 void console_drain(struct console *console)
 {
 	close_command_stdio(console);

@@ -10,6 +10,7 @@
 
 #include <poll.h>
 
+#include "fs/base/buffer.h"
 #include "runner/job/command/command.h"
 #include "runner/job/command/job_log.h"
 
@@ -48,6 +49,10 @@ bool console_process(struct console *console, const struct pollfd waits[CONSOLE_
 /* Call this at the command's end. The caller's pipes and the subscribers get what was written so
  * far, and only the logs get what follows. */
 void console_end_output(struct console *console);
+
+/* The last 16 KiB or more that the command wrote before its end, borrowed. `stream` is 0 for stdout
+ * and 1 for stderr. */
+const struct buffer *console_output_tail(const struct console *console, size_t stream);
 
 /* Call this at the sandbox's end. It is like console_end_output(), but nothing follows. */
 void console_drain(struct console *console);

@@ -47,7 +47,8 @@ struct job_command {
 	bool resized, kill_requested;
 	bool start_attempted;
 	bool exited;
-	int exit_code; /* As the sandbox gave it. */
+	int exit_code;           /* As the sandbox gave it. */
+	unsigned failure_causes; /* Likewise. */
 	struct command_status status;
 	json_t *limit_hints;
 };
@@ -71,6 +72,9 @@ bool command_start_in_sandbox(struct job_command *command);
 
 /* command_loop.c: a command's thread. */
 void *command_run(void *argument);
+
+/* failure_hints.c, for the command's thread, once its output has ended. */
+void command_add_failure_hints(const struct job_command *command, json_t *hints);
 
 /* checkpoint.c */
 /* Takes a checkpoint if files have changed since the last, so that the command has them as its

@@ -8,6 +8,7 @@
 enum {
 	BLOCK_BYTES = 65536,          /* What a pipe holds. */
 	TERMINAL_BYTES = 1024 * 1024, /* More than a terminal holds, which can't be asked. */
+	TAIL_BYTES = 16384,
 };
 
 struct output_relay output_relay_new(struct job_command *command, size_t stream,
@@ -26,6 +27,18 @@ void output_relay_close(struct output_relay *relay)
 {
 	close_fd(&relay->source);
 	output_relay_drop_reader(relay);
+	buffer_free(&relay->tail);
+}
+
+/* The tail may grow to twice its size, so that short blocks don't each move all of it. */
+static void keep_tail(struct buffer *tail, const char *block, size_t size)
+{
+	size_t kept = MIN(size, TAIL_BYTES);
+	if (tail->size + size > (size_t)2 * TAIL_BYTES)
+		buffer_consume(tail, tail->size - MIN(tail->size, TAIL_BYTES - kept));
+	else
+		kept = size;
+	buffer_append(tail, block + size - kept, kept);
 }
 
 /* Reads and passes on one block, and returns its size. A terminal that no process has open ends
@@ -42,6 +55,7 @@ static int read_block(struct output_relay *relay)
 	job_log_append(relay->log, block, (size_t)got);
 	if (relay->log_only)
 		return (int)got;
+	keep_tail(&relay->tail, block, (size_t)got);
 	subscribers_write(relay->command, relay->stream, block, (size_t)got);
 	if (relay->sink >= 0)
 		buffer_append(&relay->pending, block, (size_t)got);

@@ -26,6 +26,7 @@ struct output_relay {
 	int source, sink;
 	struct job_log *log;
 	struct buffer pending; /* The bytes that the sink has yet to take. */
+	struct buffer tail;    /* The end of what the command has written. */
 	bool log_only;         /* The command has ended, so further output is only logged. */
 	bool reader_closed;    /* The reader closed the sink before the command ended. */
 };

@@ -100,6 +100,7 @@ static void enter_finished(struct job *job, const struct job_outcome *outcome,
 	HOLD(&job->lock);
 	job->record.row = *row;
 	job->state.outcome = *outcome;
+	json_array_extend(limit_hints, job->record.failure_hints);
 	job->record.limit_hints = limit_hints;
 	registry_mark_finished(job);
 	job_enter_phase(job, PHASE_FINISHED);

@@ -41,6 +41,7 @@ static bool deliver_exit(struct job *job, const struct sandbox_exit *exit)
 		return false;
 	command->exited = true;
 	command->exit_code = exit->code;
+	command->failure_causes = exit->causes;
 	eventfd_write(command->wake_fd, 1);
 	if (!command->ends_job)
 		return false;

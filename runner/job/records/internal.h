@@ -47,7 +47,8 @@ struct job_record {
 	struct job_row row;
 	char *labels, *usage, *policy, *error;
 	struct job_usage resource_usage;
-	json_t *limit_hints; /* Set once the job has finished. */
+	json_t *failure_hints; /* Of the command that the job ended with; may be NULL. */
+	json_t *limit_hints;   /* Set once the job has finished. */
 };
 
 /* live_record.c */
