@@ -88,6 +88,16 @@ int identity_id_range(const struct cgroup_root *cgroup_root, uint32_t *out_range
 	return 0;
 }
 
+bool identity_can_show_root(void)
+{
+	static int exists = -1; /* the launcher's children inherit the answer */
+	if (!identity_is_root())
+		return false;
+	if (exists < 0)
+		exists = users_and_groups_exist(0, ID_RANGE_START + 1);
+	return exists;
+}
+
 void identity_add_groups(struct job_user *user, const struct caller *caller)
 {
 	if (!identity_is_root() || caller->uid == 0)
@@ -165,12 +175,12 @@ struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]
 
 /* This comes before the user namespace is made, because the kernel charges what is used inside one
  * (inotify watches, pending signals) to its creator, and a job must not use up root's share. */
-int identity_become(struct job_user user, struct error *err)
+int identity_become_to_map(struct job_user user, bool maps_ids, struct error *err)
 {
 	if (!identity_is_root())
 		return 0;
 	uint64_t kept = CAPABILITY(SYS_ADMIN);
-	if (user.id_range) /* the maps of a process that isn't dumpable belong to root */
+	if (maps_ids) /* the maps of a process that isn't dumpable belong to root */
 		kept |= CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE);
 	gid_t groups[JOB_GROUPS_MAX];
 	struct caller job = identity_of_job(user, groups);
@@ -181,4 +191,9 @@ int identity_become(struct job_user user, struct error *err)
 		return error_set(err, errno, "become the jobs' user %u", user.uid);
 	is_daemons_root = false;
 	return 0;
+}
+
+int identity_become(struct job_user user, struct error *err)
+{
+	return identity_become_to_map(user, false, err);
 }

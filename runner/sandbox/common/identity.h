@@ -26,6 +26,10 @@ MUST_CHECK int identity_job_user(struct job_user *out_user, struct error *err);
 MUST_CHECK int identity_id_range(const struct cgroup_root *cgroup_root, uint32_t *out_range,
                                  struct error *err);
 
+/* Whether a job can see root's files as root's. That takes a root daemon and the id ID_RANGE_START,
+ * which is uid and gid 0 in the sandbox, and the owner of those files in an id-mapped bind. */
+bool identity_can_show_root(void);
+
 /* Under root, gives the job one group id for each supplementary group of its caller, since an id
  * map is one to one. These ids own nothing on the host, and count only in an id-mapped bind. */
 void identity_add_groups(struct job_user *user, const struct caller *caller);
@@ -41,8 +45,9 @@ MUST_CHECK int identity_assume_to_mount(const struct caller *caller, struct erro
 /* The ids that a job of root's daemon has on the host. The result points into `groups`. */
 struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]);
 
-/* Leaves root for good, keeping just the right to create namespaces and, for a user with an
- * `id_range`, to write their maps. Does nothing without root. */
+/* Leaves root for good, keeping just the right to create namespaces and, with `maps_ids`, to write
+ * their maps. Does nothing without root. */
+MUST_CHECK int identity_become_to_map(struct job_user user, bool maps_ids, struct error *err);
 MUST_CHECK int identity_become(struct job_user user, struct error *err);
 
 /* Keeps only the capabilities in `permitted`, and uses only those of them in `effective`. It

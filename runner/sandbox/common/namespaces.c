@@ -44,29 +44,51 @@ static int write_process_file(const char *process, const char *name, const char 
 	return fd < 0 ? -errno : io_write_all(fd, text, strlen(text));
 }
 
-static int write_maps(const char *process, const struct buffer *users, const struct buffer *groups)
+static int write_maps(const struct id_maps *maps, const char *process)
 {
-	if (users->failed || groups->failed)
+	if (maps->users.failed || maps->groups.failed)
 		return -ENOMEM;
-	return write_process_file(process, "uid_map", buffer_text(users))
-	               ?: write_process_file(process, "gid_map", buffer_text(groups));
+	return write_process_file(process, "uid_map", buffer_text(&maps->users))
+	               ?: write_process_file(process, "gid_map", buffer_text(&maps->groups));
 }
 
-int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t gid_count,
-                       struct job_user outside)
+int id_maps_write(const struct id_maps *maps, const char *process)
 {
-	AUTO_BUFFER struct buffer users = { 0 }, groups = { 0 };
-	buffer_printf(&users, "%u %u 1\n", uid, outside.uid);
-	for (size_t i = 0; i < gid_count; i++)
-		buffer_printf(&groups, "%u %zu 1\n", gids[i], outside.gid + i);
-	return write_process_file(process, "setgroups", "deny")
-	               ?: write_maps(process, &users, &groups);
+	return write_process_file(process, "setgroups", "deny") ?: write_maps(maps, process);
+}
+
+void id_maps_free(struct id_maps *maps)
+{
+	buffer_free(&maps->users);
+	buffer_free(&maps->groups);
 }
 
 static void add_extent(struct buffer *map, uint32_t first, uint32_t first_outside, uint32_t count)
 {
 	if (count > 0)
 		buffer_printf(map, "%u %u %u\n", first, first_outside, count);
+}
+
+void id_maps_add(struct id_maps *maps, uid_t uid, const gid_t *gids, size_t gid_count,
+                 struct job_user outside)
+{
+	add_extent(&maps->users, uid, outside.uid, 1);
+	for (size_t i = 0; i < gid_count; i++)
+		add_extent(&maps->groups, gids[i], outside.gid + i, 1);
+}
+
+void id_maps_add_range(struct id_maps *maps, uint32_t first, uint32_t first_outside, uint32_t count)
+{
+	add_extent(&maps->users, first, first_outside, count);
+	add_extent(&maps->groups, first, first_outside, count);
+}
+
+int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids, size_t gid_count,
+                       struct job_user outside)
+{
+	CLEANUP(id_maps_free) struct id_maps maps = { 0 };
+	id_maps_add(&maps, uid, gids, gid_count, outside);
+	return id_maps_write(&maps, process);
 }
 
 /* Maps `own` to `own_outside`, and every other id of the sandbox into the range. */
@@ -84,19 +106,35 @@ static gid_t first_extra_group(const struct sandbox_account *job)
 	return MAX(job->gid + 1, ACCOUNT_IDS);
 }
 
-static int map_id_range(pid_t child, struct job_user user, const struct sandbox_account *account)
+struct mapped_ids namespaces_mapped_ids(struct job_user user, const struct sandbox_account *job,
+                                        const struct sandbox_account *account)
+{
+	if (!user.id_range)
+		return (struct mapped_ids){ { account->uid, account->uid },
+			                    { account->gid, account->gid } };
+	return (struct mapped_ids){ { 0, MAX(job->uid, ACCOUNT_IDS - 1) },
+		                    { 0, first_extra_group(job) + user.group_count - 1 } };
+}
+
+static int map_child(pid_t child, struct job_user user, const struct sandbox_account *account)
 {
 	char process[16];
 	(void)snprintf(process, sizeof(process), "%d", child);
-	AUTO_BUFFER struct buffer users = { 0 }, groups = { 0 };
-	add_range(&users, account->uid, user.uid, user.id_range);
-	add_range(&groups, account->gid, user.gid, user.id_range);
-	add_extent(&groups, first_extra_group(account), user.gid + 1, user.group_count);
-	return write_maps(process, &users, &groups);
+	CLEANUP(id_maps_free) struct id_maps maps = { 0 };
+	if (!user.id_range) {
+		id_maps_add(&maps, account->uid, &account->gid, 1, user);
+		add_extent(&maps.users, 0, ID_RANGE_START, account->uid != 0);
+		add_extent(&maps.groups, 0, ID_RANGE_START, account->gid != 0);
+		return id_maps_write(&maps, process);
+	}
+	add_range(&maps.users, account->uid, user.uid, user.id_range);
+	add_range(&maps.groups, account->gid, user.gid, user.id_range);
+	add_extent(&maps.groups, first_extra_group(account), user.gid + 1, user.group_count);
+	return write_maps(&maps, process);
 }
 
 /* Only a process outside may map more than one id. It tells the child how that went. */
-static int fork_with_id_range(struct job_user user, const struct sandbox_account *account,
+static int fork_and_map_child(struct job_user user, const struct sandbox_account *account,
                               unsigned long flags, struct error *err)
 {
 	int ends[2];
@@ -106,7 +144,7 @@ static int fork_with_id_range(struct job_user user, const struct sandbox_account
 	pid_t pid = namespaces_fork(flags);
 	if (pid < 0)
 		return diagnose_clone(errno, err);
-	int rc = pid > 0 ? map_id_range(pid, user, account) : 0;
+	int rc = pid > 0 ? map_child(pid, user, account) : 0;
 	if (pid > 0) {
 		IGNORE_RESULT(io_write_all(write_end, &rc, sizeof(rc)));
 		return pid;
@@ -117,16 +155,45 @@ static int fork_with_id_range(struct job_user user, const struct sandbox_account
 	return rc < 0 ? diagnose_setup(-rc, "map the sandbox's users", err) : 0;
 }
 
+/* A process may open its own maps only while it is dumpable. */
+static int fork_and_map_self(struct job_user user, const struct sandbox_account *account,
+                             unsigned long flags, struct error *err)
+{
+	pid_t pid = namespaces_fork(flags);
+	if (pid != 0)
+		return pid < 0 ? diagnose_clone(errno, err) : pid;
+	int rc = prctl(PR_SET_DUMPABLE, 1L) < 0
+	                 ? -errno
+	                 : namespaces_map_ids("self", account->uid, &account->gid, 1, user);
+	if (prctl(PR_SET_DUMPABLE, 0L) < 0)
+		rc = -errno;
+	return rc < 0 ? diagnose_setup(-rc, "map the sandbox's user", err) : 0;
+}
+
+static int create(struct job_user user, const struct sandbox_account *account, bool shows_root,
+                  unsigned long flags, struct error *err)
+{
+	bool has_many_ids = user.id_range || shows_root;
+	int rc = identity_become_to_map(user, has_many_ids, err);
+	if (rc < 0)
+		return rc;
+	if (has_many_ids)
+		return fork_and_map_child(user, account, flags, err);
+	return fork_and_map_self(user, account, flags, err);
+}
+
 int namespaces_create(struct job_user user, const struct sandbox_account *account,
                       unsigned long more_flags, struct error *err)
 {
-	int rc = identity_become(user, err);
-	if (rc < 0)
-		return rc;
-	if (user.id_range)
-		return fork_with_id_range(user, account, ALL_NAMESPACES | more_flags, err);
-	pid_t pid = namespaces_fork(ALL_NAMESPACES | more_flags);
-	return pid < 0 ? diagnose_clone(errno, err) : pid;
+	return create(user, account, false, ALL_NAMESPACES | more_flags, err);
+}
+
+/* A faked root could not change a file in its overlay that a second id owns. */
+int namespaces_create_for_job(struct job_user user, const struct sandbox_spec *spec,
+                              struct error *err)
+{
+	bool shows_root = identity_can_show_root() && !sandbox_spec_has_overlay(spec);
+	return create(user, &spec->user, shows_root, ALL_NAMESPACES | CLONE_PARENT, err);
 }
 
 int namespaces_set_groups(struct job_user user, const struct sandbox_account *job,
@@ -137,16 +204,6 @@ int namespaces_set_groups(struct job_user user, const struct sandbox_account *jo
 	for (size_t i = 0; i < user.group_count; i++)
 		groups[account->group_count + i] = first_extra_group(job) + i;
 	return setgroups(account->group_count + user.group_count, groups);
-}
-
-/* A process may open its own maps only while it is dumpable. */
-static int take_account(struct job_user user, const struct sandbox_account *account)
-{
-	if (user.id_range)
-		return namespaces_set_groups(user, account, account) < 0 ? -errno : 0;
-	if (prctl(PR_SET_DUMPABLE, 1L) < 0)
-		return -errno;
-	return namespaces_map_ids("self", account->uid, &account->gid, 1, user);
 }
 
 static int raise_loopback(void)
@@ -162,11 +219,9 @@ int namespaces_set_up(struct job_user user, const struct sandbox_account *accoun
                       struct error *err)
 {
 	static const char no_domain[] = "(none)";
-	int rc = take_account(user, account);
-	if (prctl(PR_SET_DUMPABLE, 0L) < 0)
-		rc = -errno;
-	if (rc < 0)
-		return diagnose_setup(-rc, "map the sandbox's user", err);
+	if ((user.id_range && namespaces_set_groups(user, account, account) < 0) ||
+	    prctl(PR_SET_DUMPABLE, 0L) < 0)
+		return diagnose_setup(errno, "become the sandbox's user", err);
 	if (mount(NULL, "/", NULL, MS_REC | MS_PRIVATE, NULL) < 0)
 		return diagnose_setup(errno, "make the sandbox's mounts private", err);
 	if (sethostname(SANDBOX_HOSTNAME, strlen(SANDBOX_HOSTNAME)) < 0 ||

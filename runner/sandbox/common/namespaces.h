@@ -16,13 +16,18 @@ pid_t namespaces_fork(unsigned long flags);
 /* Checks that root may mount, which containers often forbid. Passes without root. */
 MUST_CHECK int namespaces_check_root(struct error *err);
 
-/* Becomes `user` and forks pid 1 of new namespaces. Returns as fork() does, or a negative errno,
- * which the child may get too. With an `id_range`, the parent writes the child's maps. */
+/* Becomes `user` and forks pid 1 of new namespaces, in which `user` is `account`. Returns as fork()
+ * does, or a negative errno, which the child may get too. */
 MUST_CHECK int namespaces_create(struct job_user user, const struct sandbox_account *account,
                                  unsigned long more_flags, struct error *err);
 
-/* In the child of namespaces_create(): makes `user` the `account` and its mounts private, sets the
- * host name and brings loopback up. The child keeps its capabilities in the namespaces. */
+/* The same for a job, whose init becomes a sibling of the caller. Where identity_can_show_root(), a
+ * job without an overlay also gets uid and gid 0, which none of its processes can take. */
+MUST_CHECK int namespaces_create_for_job(struct job_user user, const struct sandbox_spec *spec,
+                                         struct error *err);
+
+/* In the child of namespaces_create(): takes the groups of `account`, makes the mounts private,
+ * sets the host name and brings loopback up. The child keeps its capabilities in the namespaces. */
 MUST_CHECK int namespaces_set_up(struct job_user user, const struct sandbox_account *account,
                                  struct error *err);
 
@@ -30,6 +35,18 @@ MUST_CHECK int namespaces_set_up(struct job_user user, const struct sandbox_acco
  * and those of `user`, which inputs need. -1 and errno on failure. */
 MUST_CHECK int namespaces_set_groups(struct job_user user, const struct sandbox_account *job,
                                      const struct sandbox_account *account);
+
+struct id_span {
+	uint32_t first, last;
+};
+
+struct mapped_ids {
+	struct id_span uids, gids;
+};
+
+/* The ids that a command of `account` could use, in the namespaces that were made for `job`. */
+struct mapped_ids namespaces_mapped_ids(struct job_user user, const struct sandbox_account *job,
+                                        const struct sandbox_account *account);
 
 /* Lets any user of the network namespace bind any port, unless the host's /proc/sys is read-only.
  */
@@ -46,6 +63,23 @@ MUST_CHECK int namespaces_mount_proc(const char *path, struct error *err);
  * its gid and the ids that follow. 0 or a negative errno. */
 MUST_CHECK int namespaces_map_ids(const char *process, uid_t uid, const gid_t *gids,
                                   size_t gid_count, struct job_user outside);
+
+/* The lines of a user namespace's two maps. Start them zeroed, and end them with id_maps_free(). */
+struct id_maps {
+	struct buffer users, groups;
+};
+
+/* Adds the lines that namespaces_map_ids() writes. */
+void id_maps_add(struct id_maps *maps, uid_t uid, const gid_t *gids, size_t gid_count,
+                 struct job_user outside);
+
+/* Maps `count` uids from `first` to those from `first_outside`, and the same gids. */
+void id_maps_add_range(struct id_maps *maps, uint32_t first, uint32_t first_outside,
+                       uint32_t count);
+
+/* Writes the maps of /proc/<process>, and forbids setgroups() there. 0 or a negative errno. */
+MUST_CHECK int id_maps_write(const struct id_maps *maps, const char *process);
+void id_maps_free(struct id_maps *maps);
 
 /* diagnose.c - explaining the kernel's bare refusal of a namespace, with its cause and fix.
  *

@@ -1,5 +1,6 @@
 #include "runner/sandbox/common/seccomp_filter.h"
 
+#include <assert.h>
 #include <linux/filter.h>
 #include <linux/ioprio.h>
 #include <linux/netlink.h>
@@ -24,6 +25,17 @@
 
 enum {
 	BINARY_TREE = 2, /* as SCMP_FLTATR_CTL_OPTIMIZE: loads four times as fast as a list */
+};
+
+/* The listed calls that libseccomp 2.5.4 may have no name for. From 424 on, x86-64 and arm64 have
+ * the same numbers. */
+static const struct {
+	const char *name;
+	int number;
+} recent_calls[] = {
+	{ "cachestat", 451 },  { "fchmodat2", 452 },  { "map_shadow_stack", 453 },
+	{ "futex_wake", 454 }, { "futex_wait", 455 }, { "futex_requeue", 456 },
+	{ "mseal", 462 },
 };
 
 /* Calls that are refused when an argument has a certain value. */
@@ -126,14 +138,24 @@ static int add_command_rules(scmp_filter_ctx context)
 	                        int_equals(1, COMMAND_TAG_RESOURCE), SCMP_A2(SCMP_CMP_NE, 0));
 }
 
+/* A negative number for a call that this architecture doesn't have. */
+static int resolve_name(const char *name)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(recent_calls); i++)
+		if (strcmp(recent_calls[i].name, name) == 0)
+			return recent_calls[i].number;
+	int number = seccomp_syscall_resolve_name(name);
+	assert(number != __NR_SCMP_ERROR); /* a misspelled name, or one for `recent_calls` */
+	return number;
+}
+
 static int add_names(scmp_filter_ctx context, const char *names, uint32_t action)
 {
 	AUTO_FREE char *copy = strdup(names);
 	if (!copy)
 		return -ENOMEM;
 	for (char *rest = copy, *name; (name = strsep(&rest, " "));) {
-		/* Negative for a call that this architecture or this libseccomp doesn't have. */
-		int call = seccomp_syscall_resolve_name(name);
+		int call = resolve_name(name);
 		int rc = call < 0 ? 0 : seccomp_rule_add(context, action, call, 0);
 		if (rc < 0)
 			return rc;
@@ -239,10 +261,60 @@ int seccomp_filter_load(const struct seccomp_filter *filter, bool nests_users, s
 	return 0;
 }
 
-int seccomp_filter_load_for_command(const struct seccomp_filter *filter, bool is_faked_root,
+/* The calls that take ids, with a letter for each argument: a uid, a gid, or neither. */
+static const struct {
+	uint32_t call;
+	const char *arguments;
+} id_calls[] = {
+#ifdef SYS_chown
+	{ SYS_chown, "-ug" },   { SYS_lchown, "-ug" },
+#endif
+	{ SYS_fchown, "-ug" },  { SYS_fchownat, "--ug" }, { SYS_setuid, "u" },
+	{ SYS_setreuid, "uu" }, { SYS_setresuid, "uuu" }, { SYS_setgid, "g" },
+	{ SYS_setregid, "gg" }, { SYS_setresgid, "ggg" },
+};
+
+/* An id of -1 means "unchanged". The load takes the argument's lower half, as the kernel does. */
+static void append_id_rule(struct buffer *program, uint32_t call, size_t argument,
+                           struct id_span mapped)
+{
+	const struct sock_filter rule[] = {
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, call, 0, 5),
+		BPF_STMT(BPF_LD | BPF_W | BPF_ABS,
+		         offsetof(struct seccomp_data, args) + argument * sizeof(uint64_t)),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, UINT32_MAX, 3, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGT | BPF_K, mapped.last, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JGE | BPF_K, mapped.first, 1, 0),
+		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ERRNO | EPERM),
+	};
+	buffer_append(program, rule, sizeof(rule));
+}
+
+/* These rules differ for each user, and libseccomp would take too long to compile them. They go in
+ * front of a compiled program, which every other call falls through to. */
+static void append_id_rules(struct buffer *program, const struct mapped_ids *ids)
+{
+	for (size_t i = 0; i < ARRAY_SIZE(id_calls); i++) {
+		const char *arguments = id_calls[i].arguments;
+		for (size_t j = 0; arguments[j]; j++)
+			if (arguments[j] != '-')
+				append_id_rule(program, id_calls[i].call, j,
+				               arguments[j] == 'u' ? ids->uids : ids->gids);
+	}
+}
+
+int seccomp_filter_load_for_command(const struct seccomp_filter *filter,
+                                    const struct mapped_ids *ids, bool is_faked_root,
                                     struct error *err)
 {
-	if (load(&filter->for_command) < 0 || (is_faked_root && load(&filter->for_faked_root) < 0))
+	AUTO_BUFFER struct buffer program = { 0 };
+	if (!is_faked_root)
+		append_id_rules(&program, ids);
+	buffer_append(&program, filter->for_command.data, filter->for_command.size);
+	if (program.failed)
+		return error_oom(err);
+	if (load(&program) < 0 || (is_faked_root && load(&filter->for_faked_root) < 0))
 		return explain(errno, "loaded", err);
 	return 0;
 }

@@ -10,6 +10,7 @@
 
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
+#include "runner/sandbox/common/namespaces.h"
 
 /* BPF programs, all of which must pass a call. libseccomp can't say "this call, except with these
  * arguments" in one. */
@@ -29,10 +30,12 @@ MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, bool nes
                                    struct error *err);
 
 /* For a command, on top of seccomp_filter_load(): forbids changing a process's tag (command_tag.h),
- * and what only init needs. For a faked root, calls that change an owner, a user or capabilities
- * then succeed and do nothing. */
+ * and what only init needs. Changing an owner or a user to an id outside `ids` fails with EPERM, as
+ * it does for any user without privilege, where the kernel would say EINVAL. For a faked root,
+ * calls that change an owner, a user or capabilities succeed instead, and do nothing. */
 MUST_CHECK int seccomp_filter_load_for_command(const struct seccomp_filter *filter,
-                                               bool is_faked_root, struct error *err);
+                                               const struct mapped_ids *ids, bool is_faked_root,
+                                               struct error *err);
 
 /* Loads one more filter, under which each connect() waits for an answer on the descriptor, as in
  * seccomp_unotify(2). */

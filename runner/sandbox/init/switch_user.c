@@ -33,7 +33,8 @@ static int load_filters(const struct exec_context *context, const struct sandbox
                         struct error *err)
 {
 	bool is_faked = context->rights.root_kind == ROOT_KIND_FAKED && account->uid == 0;
-	return seccomp_filter_load_for_command(context->filter, is_faked, err);
+	struct mapped_ids ids = namespaces_mapped_ids(context->user, &context->spec->user, account);
+	return seccomp_filter_load_for_command(context->filter, &ids, is_faked, err);
 }
 
 static int leave_init(const struct exec_context *context, struct error *err)

@@ -1,4 +1,4 @@
-/* idmap.c - id-mapped binds, which show a job its caller's files as its own (see sources.h). */
+/* idmap.c - id-mapped binds, which change the owners that a job sees (see sources.h). */
 #include "runner/sandbox/setup/sources.h"
 
 #include <fcntl.h>
@@ -10,12 +10,23 @@
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/namespaces.h"
 
-/* The kernel refuses a map that has an id twice. */
-static size_t add_group(gid_t *gids, size_t count, gid_t gid)
+/* The user namespaces of idmap_show_root() and idmap_give_to_root(), or -1. All jobs use the same
+ * two, since making one takes a fork. */
+static int root_namespace = -1, job_user_namespace = -1;
+
+static bool has_group(const gid_t *gids, size_t count, gid_t gid)
 {
 	for (size_t i = 0; i < count; i++)
 		if (gids[i] == gid)
-			return count;
+			return true;
+	return false;
+}
+
+/* The kernel refuses a map that has an id twice. */
+static size_t add_group(gid_t *gids, size_t count, gid_t gid)
+{
+	if (has_group(gids, count, gid))
+		return count;
 	gids[count] = gid;
 	return count + 1;
 }
@@ -31,21 +42,17 @@ static size_t list_groups(const struct idmap *map, gid_t gids[JOB_GROUPS_MAX + 1
 	return count;
 }
 
-static int map_and_open(pid_t holder, const struct idmap *map)
+static int map_and_open(pid_t holder, const struct id_maps *maps)
 {
 	char process[16], path[48];
 	(void)snprintf(process, sizeof(process), "%d", holder);
 	(void)snprintf(path, sizeof(path), "/proc/%d/ns/user", holder);
-	gid_t gids[JOB_GROUPS_MAX + 1];
-	size_t count = list_groups(map, gids);
-	if (namespaces_map_ids(process, map->uid, gids, count, map->user) < 0)
-		return -1;
-	return open(path, O_RDONLY | O_CLOEXEC);
+	return id_maps_write(maps, process) < 0 ? -1 : open(path, O_RDONLY | O_CLOEXEC);
 }
 
 /* A user namespace can only be made with a process in it, so a child stays in it until a pipe
  * closes. */
-static int make_namespace(const struct idmap *map)
+static int make_namespace(const struct id_maps *maps)
 {
 	int ends[2];
 	if (pipe2(ends, O_CLOEXEC) < 0)
@@ -61,30 +68,76 @@ static int make_namespace(const struct idmap *map)
 	}
 	if (holder < 0)
 		return -1;
-	int namespace = map_and_open(holder, map);
+	int namespace = map_and_open(holder, maps);
 	close_fd(&release_end);
 	waitpid(holder, NULL, 0);
 	return namespace;
 }
 
+static int make_callers_namespace(const struct idmap *map)
+{
+	gid_t gids[JOB_GROUPS_MAX + 1];
+	size_t count = list_groups(map, gids);
+	CLEANUP(id_maps_free) struct id_maps maps = { 0 };
+	id_maps_add(&maps, map->uid, gids, count, map->user);
+	if (map->shows_root && map->uid != 0)
+		buffer_printf(&maps.users, "0 %d 1\n", ID_RANGE_START);
+	if (map->shows_root && !has_group(gids, count, 0))
+		buffer_printf(&maps.groups, "0 %d 1\n", ID_RANGE_START);
+	return make_namespace(&maps);
+}
+
+static bool set_idmap(int tree, int namespace, unsigned flags)
+{
+	struct mount_attr change = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = namespace };
+	return mount_setattr(tree, "", AT_EMPTY_PATH | flags, &change, sizeof(change)) == 0;
+}
+
+/* Beside root's, every id stays as it is, so that an overlay still checks its caller's rights. */
+void idmap_prepare(struct job_user user)
+{
+	if (!identity_can_show_root())
+		return;
+	CLEANUP(id_maps_free) struct id_maps maps = { 0 };
+	id_maps_add_range(&maps, 0, ID_RANGE_START, 1);
+	id_maps_add_range(&maps, 1, 1, ID_RANGE_START - 1);
+	root_namespace = make_namespace(&maps);
+
+	id_maps_free(&maps);
+	id_maps_add(&maps, user.uid, &user.gid, 1,
+	            (struct job_user){ ID_RANGE_START, ID_RANGE_START });
+	job_user_namespace = make_namespace(&maps);
+}
+
+void idmap_show_root(int tree, bool is_recursive)
+{
+	if (root_namespace >= 0 && !(is_recursive && set_idmap(tree, root_namespace, AT_RECURSIVE)))
+		set_idmap(tree, root_namespace, 0);
+}
+
+void idmap_give_to_root(int tree)
+{
+	if (job_user_namespace >= 0)
+		set_idmap(tree, job_user_namespace, 0);
+}
+
 bool idmap_apply(struct idmap *map, int tree, uid_t uid, gid_t gid)
 {
 	if (map->namespace < 0 || map->uid != uid || map->gid != gid) {
-		idmap_free(map);
+		close_fd(&map->namespace);
 		map->uid = uid;
 		map->gid = gid;
-		map->namespace = make_namespace(map);
+		map->namespace = make_callers_namespace(map);
 		if (map->namespace < 0)
 			return false;
 	}
 	/* One mount below that can't be mapped shouldn't cost the job the rest. */
-	struct mount_attr change = { .attr_set = MOUNT_ATTR_IDMAP, .userns_fd = map->namespace };
-	if (mount_setattr(tree, "", AT_EMPTY_PATH | AT_RECURSIVE, &change, sizeof(change)) == 0)
-		return true;
-	return mount_setattr(tree, "", AT_EMPTY_PATH, &change, sizeof(change)) == 0;
+	return set_idmap(tree, map->namespace, AT_RECURSIVE) || set_idmap(tree, map->namespace, 0);
 }
 
 void idmap_free(struct idmap *map)
 {
 	close_fd(&map->namespace);
+	close_fd(&root_namespace);
+	close_fd(&job_user_namespace);
 }

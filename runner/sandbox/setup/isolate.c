@@ -111,8 +111,9 @@ static int assume_rights(const struct isolation *state, const struct mount_recor
 	if (!identity_is_root())
 		return identity_assume_to_mount(caller, err);
 	const struct grant *grant = state->entry->grant;
-	if (caller->uid != 0 && !mountinfo_has_flag(mount, "idmapped") &&
-	    !(grant && grant->kind == GRANT_TEMPLATE))
+	bool maps_caller = sources_maps_caller(state->plan->spec, state->entry) &&
+	                   mountinfo_has_flag(mount, "idmapped");
+	if (caller->uid != 0 && !maps_caller && !(grant && grant->kind == GRANT_TEMPLATE))
 		return identity_assume_to_mount(caller, err);
 	gid_t groups[JOB_GROUPS_MAX];
 	struct caller job = identity_of_job(state->plan->user, groups);

@@ -2,8 +2,10 @@
 
 #include <fcntl.h>
 #include <limits.h>
+#include <linux/magic.h>
 #include <string.h>
 #include <sys/stat.h>
+#include <sys/statfs.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/path.h"
@@ -182,15 +184,39 @@ static int grant_access(struct source_opener *opener, struct mount_entry *entry,
 	return 0;
 }
 
-/* Whether the job takes its caller's place as the source's owner. That excludes the paths of root's
- * own policy: listing /etc must not make the job own its secrets. */
-static bool needs_idmap(const struct source_opener *opener, const struct mount_entry *entry)
+/* This excludes the paths of root's own policy: listing /etc must not make the job own its
+ * secrets. */
+bool sources_maps_caller(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	if (!identity_is_root())
 		return false;
 	if (entry->grant)
 		return entry->grant->kind != GRANT_JOB;
-	return named_by_caller(opener->plan->spec, entry) && opener->caller->uid != 0;
+	return named_by_caller(spec, entry) && spec->caller.uid != 0;
+}
+
+/* Whether isolate.h will lay an overlay on the top of the bind. Of the file systems that get none,
+ * only these two can map owners. */
+static bool gets_overlay(const struct sandbox_spec *spec, const struct mount_entry *entry)
+{
+	struct statfs status;
+	return !entry->is_file && sources_may_hold_sockets(spec, entry) &&
+	       fstatfs(entry->tree, &status) == 0 && status.f_type != MSDOS_SUPER_MAGIC &&
+	       status.f_type != EXFAT_SUPER_MAGIC;
+}
+
+/* A job that can become root would own root's files, so it gets the mapping only under an overlay,
+ * which checks other rights too. A caller in root's group would get what a mode denies that group
+ * and allows others. */
+static void show_root(const struct sandbox_spec *spec, const struct mount_entry *entry)
+{
+	const struct caller *caller = &spec->caller;
+	if (!identity_can_show_root() || !is_in_root(entry) ||
+	    (caller->uid != 0 && (caller->gid == 0 || caller_in_group(caller, 0))))
+		return;
+	bool can_become_root = sandbox_spec_has_overlay(spec);
+	if (!can_become_root || gets_overlay(spec, entry))
+		idmap_show_root(entry->tree, !can_become_root);
 }
 
 static uint64_t mount_attributes(const struct mount_entry *entry)
@@ -224,7 +250,10 @@ static int bind_source(struct source_opener *opener, struct mount_entry *entry,
 	entry->tree = bind_open(source->fd, "", mount_attributes(entry));
 	if (entry->tree < 0)
 		return error_set(err, errno, "bind it");
-	return needs_idmap(opener, entry) ? grant_access(opener, entry, source, err) : 0;
+	if (sources_maps_caller(opener->plan->spec, entry))
+		return grant_access(opener, entry, source, err);
+	show_root(opener->plan->spec, entry);
+	return 0;
 }
 
 int sources_wrap_error(const struct mount_entry *entry, int rc, struct error *err)
@@ -282,6 +311,17 @@ static int check_root(const struct source_opener *opener, struct error *err)
 	              : 0;
 }
 
+/* The copy belongs to the jobs' user, who may edit it in a writable root. */
+static void give_etc_to_root(const struct mount_plan *plan)
+{
+	const struct sandbox_spec *spec = plan->spec;
+	if (sandbox_spec_has_overlay(spec) || spec->user.uid == 0 || spec->user.gid == 0)
+		return;
+	MOUNT_PLAN_EACH (entry, plan)
+		if (entry->kind == MOUNT_ENTRY_ETC && entry->tree >= 0)
+			idmap_give_to_root(entry->tree);
+}
+
 static int open_entries(struct source_opener *opener, struct mount_plan *plan, struct error *err)
 {
 	MOUNT_PLAN_EACH (entry, plan) {
@@ -305,8 +345,13 @@ int sources_open(struct mount_plan *plan, struct error *err)
 	struct source_opener opener = {
 		.plan = plan,
 		.caller = &plan->spec->caller,
-		.idmap = { .user = plan->user, .caller = &plan->spec->caller, .namespace = -1 },
+		.idmap = { .user = plan->user,
+		           .caller = &plan->spec->caller,
+		           .shows_root = identity_can_show_root() &&
+		                         !sandbox_spec_has_overlay(plan->spec),
+		           .namespace = -1 },
 	};
+	give_etc_to_root(plan);
 	int rc = open_entries(&opener, plan, err);
 	hidden_paths_free(&opener.hidden);
 	idmap_free(&opener.idmap);

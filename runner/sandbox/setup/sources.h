@@ -16,6 +16,9 @@ MUST_CHECK int sources_open(struct mount_plan *plan, struct error *err);
 /* Whether a directory that the entry shows may have a socket or FIFO of the host in it. */
 bool sources_may_hold_sockets(const struct sandbox_spec *spec, const struct mount_entry *entry);
 
+/* Whether the job is to take its caller's place as the owner of the entry's source. */
+bool sources_maps_caller(const struct sandbox_spec *spec, const struct mount_entry *entry);
+
 /* Prefixes the failure in `err` with the entry's source, and returns `rc`. */
 int sources_wrap_error(const struct mount_entry *entry, int rc, struct error *err);
 
@@ -46,7 +49,8 @@ void hidden_paths_free(struct hidden_paths *hidden);
 MUST_CHECK int hidden_paths_check(const struct hidden_paths *hidden, struct mount_entry *entry,
                                   const char *path, struct error *err);
 
-/* idmap.c - showing a job its caller's files as its own, which only root can do.
+/* idmap.c - showing a job its caller's files as its own and root's as root's, which only root can
+ * do.
  *
  * Ownership: start one with `user`, `caller` and a `namespace` of -1; end it with idmap_free().
  */
@@ -54,7 +58,8 @@ MUST_CHECK int hidden_paths_check(const struct hidden_paths *hidden, struct moun
 struct idmap {
 	struct job_user user;
 	const struct caller *caller;
-	int namespace; /* a user namespace that maps `uid` and `gid`, kept for the next bind */
+	bool shows_root; /* as idmap_show_root() does, unless the job takes root's place */
+	int namespace;   /* a user namespace that maps `uid` and `gid`, kept for the next bind */
 	uid_t uid;
 	gid_t gid;
 };
@@ -65,4 +70,14 @@ struct idmap {
  * NFS and FUSE. */
 bool idmap_apply(struct idmap *map, int tree, uid_t uid, gid_t gid);
 
+/* Also ends this process's use of what idmap_prepare() made. */
 void idmap_free(struct idmap *map);
+
+/* For the launcher, once. Its children can then call the next two functions. */
+void idmap_prepare(struct job_user user);
+
+/* Makes root's files in a detached bind belong to the sandbox's root, where the file system can. */
+void idmap_show_root(int tree, bool is_recursive);
+
+/* Does the same for the files of the jobs' user. */
+void idmap_give_to_root(int tree);
