@@ -177,8 +177,10 @@ def test_the_environment_starts_clean(jobfs):
     job = jobfs.run(["env"], env=["MODE=a=b c", "EMPTY="])
     found = dict(line.split("=", 1) for line in job.out.splitlines())
     assert found.pop("PATH") != jobfs.env["PATH"] and "UTF-8" in found.pop("LANG")
+    assert os.access(found.pop("SHELL"), os.X_OK)
     assert found == {"HOME": "/sandbox", "JOBFS_ARTIFACTS": "/artifacts", "JOBFS_JOB_ID": job.id,
-                     "MODE": "a=b c", "EMPTY": ""}
+                     "USER": "sandbox", "LOGNAME": "sandbox", "PIP_BREAK_SYSTEM_PACKAGES": "1",
+                     "NPM_CONFIG_PREFIX": "/sandbox/.local", "MODE": "a=b c", "EMPTY": ""}
 
 
 @pytest.mark.usefixtures("job_user")

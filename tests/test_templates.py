@@ -81,7 +81,7 @@ def test_a_job_sees_the_templates_root_and_nothing_of_the_hosts(jobfs, either):
     either()
     job = jobfs.run(sh("cat /etc/os-release /opt/app/data; whoami; ls /usr/bin; echo x > kept;"
                        "echo x > /tmp/x; ! touch /opt/app/data; ! touch /etc/new; ! touch /new;"
-                       "! ls /etc/debian_version; ! ls /var"), template="t")
+                       "! ls /etc/debian_version; ! ls /var/lib"), template="t")
     assert job.out.split() == ["image", "data", "sandbox", "busybox", "sh"]
     assert job.err.count("Read-only") == 3 and job.err.count("No such file") == 2
     assert read(job.files / "kept") == b"x\n"

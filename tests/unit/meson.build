@@ -2,6 +2,7 @@ cmocka = dependency('cmocka', required: false)
 
 # A program looks for these beside itself.
 launcher_beside = custom_target(input: launcher, output: 'jobfs-launcher', command: ['cp', '@INPUT@', '@OUTPUT@'])
+etc_beside = custom_target(input: etc_copier, output: 'jobfs-etc', command: ['cp', '@INPUT@', '@OUTPUT@'])
 sniffer_beside = custom_target(input: sniffer, output: 'jobfs-sniffer', command: ['cp', '@INPUT@', '@OUTPUT@'])
 
 # test_NAME.c, with the dependencies and the further sources that it needs.
@@ -17,7 +18,7 @@ unit_tests = {
   'requests': {'uses': [egress]},
   'routes': {'uses': daemon_dependencies, 'sources': openapi_literal},
   'rules': {'uses': [policy]},
-  'sandbox': {'uses': [sandbox, policy], 'sources': launcher_beside},
+  'sandbox': {'uses': [sandbox, policy], 'sources': [launcher_beside, etc_beside]},
   'spec': {'uses': [job_spec]},
   'settings': {'uses': [service]},
   'poller': {'uses': [mount]},

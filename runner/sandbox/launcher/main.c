@@ -22,6 +22,7 @@
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/launcher/fuse_abort.h"
 #include "runner/sandbox/setup/builder.h"
+#include "runner/sandbox/setup/etc_copy.h"
 #include "runner/sandbox/setup/remount.h"
 
 #define SWEEP_TIMEOUT (10 * SECOND)
@@ -32,6 +33,7 @@ struct launcher_server {
 	bool stop_requested; /* the daemon is stopping in good order */
 	int daemon_death;    /* a signalfd */
 	int abort_fd;
+	struct etc_copy etc_copy;
 	struct launcher_state launcher_state;
 };
 
@@ -64,7 +66,10 @@ static int prepare(struct launcher_server *server, struct error *err)
 	if (rc < 0)
 		return rc;
 	rc = identity_job_user(&server->launcher_state.user, err);
-	return rc < 0 ? rc : seccomp_filter_compile(&server->launcher_state.filter, err);
+	if (rc < 0)
+		return rc;
+	etc_copy_refresh(&server->etc_copy, server->launcher_state.user);
+	return seccomp_filter_compile(&server->launcher_state.filter, err);
 }
 
 static int reply(struct wire *wire, int rc, const struct error *err)
@@ -107,6 +112,7 @@ static int serve_create(struct launcher_server *server, struct wire_fds *cgroup_
 	int rc = reply(&server->daemon, 0, NULL);
 	if (rc < 0)
 		return rc;
+	etc_copy_refresh(&server->etc_copy, server->launcher_state.user);
 	pid_t pid = cgroup_fork(cgroup_fds);
 	if (pid == 0) {
 		close_server_fds(server);
@@ -175,6 +181,8 @@ int main(void)
 		.daemon = { LAUNCHER_FD, .accepts_fds = true },
 		.daemon_pid = getppid(),
 		.abort_fd = -1,
+		.etc_copy.socket = -1,
+		.launcher_state.etc_copy = &server.etc_copy,
 	};
 	struct error err;
 	int rc = prepare(&server, &err);

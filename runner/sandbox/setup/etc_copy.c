@@ -12,7 +12,6 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/wire.h"
 #include "runner/sandbox/common/identity.h"
 #include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/setup/bind_mount.h"
@@ -20,13 +19,31 @@
 #include "runner/sandbox/setup/rootfs.h"
 
 #define COPY_LIMITS "size=256m,nr_inodes=200000"
-#define READY '{' /* the first byte of a message that has the descriptors */
 
 enum {
 	MOUNT_NAMESPACE, /* the order of those descriptors */
 	USER_NAMESPACE,
 	NAMESPACE_COUNT,
 };
+
+/* The text is a NUL if the descriptors come with it. */
+struct copy_message {
+	struct msghdr header;
+	struct iovec part;
+	char text[512];
+	_Alignas(struct cmsghdr) char control[CMSG_SPACE(NAMESPACE_COUNT * sizeof(int))];
+};
+
+static void prepare_message(struct copy_message *message, size_t text_size)
+{
+	*message = (struct copy_message){
+		.header = { .msg_iov = &message->part,
+		            .msg_iovlen = 1,
+		            .msg_control = message->control,
+		            .msg_controllen = sizeof(message->control) },
+		.part = { message->text, text_size },
+	};
+}
 
 static int mount_tmpfs(struct job_user owner, struct error *err)
 {
@@ -65,12 +82,20 @@ static int run_program(int program, struct error *err)
 /* The namespace drops the host's mounts, which it would otherwise keep busy. */
 static int send_namespaces(struct error *err)
 {
-	struct wire_fds fds = { .count = NAMESPACE_COUNT };
-	fds.fd[MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
-	fds.fd[USER_NAMESPACE] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC);
+	const int namespaces[NAMESPACE_COUNT] = {
+		[MOUNT_NAMESPACE] = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC),
+		[USER_NAMESPACE] = open("/proc/self/ns/user", O_RDONLY | O_CLOEXEC),
+	};
 	if (syscall(SYS_pivot_root, ".", ".") < 0 || umount2(".", MNT_DETACH) < 0)
 		return diagnose_setup(errno, "move into the copy", err);
-	return wire_send(&(struct wire){ .fd = STDOUT_FILENO }, json_object(), &fds, err);
+	struct copy_message message;
+	prepare_message(&message, 1);
+	struct cmsghdr *rights = CMSG_FIRSTHDR(&message.header);
+	*rights = (struct cmsghdr){ CMSG_LEN(sizeof(namespaces)), SOL_SOCKET, SCM_RIGHTS };
+	memcpy(CMSG_DATA(rights), namespaces, sizeof(namespaces));
+	if (sendmsg(STDOUT_FILENO, &message.header, MSG_NOSIGNAL) < 0)
+		return error_set(err, errno, "send the copy");
+	return 0;
 }
 
 /* The program is opened first, since the tmpfs may cover it. */
@@ -117,9 +142,9 @@ static uint64_t read_stamp(void)
 
 static bool has_failed(const struct etc_copy *copy)
 {
-	char first = 0;
+	char first;
 	ssize_t size = recv(copy->socket, &first, 1, MSG_PEEK | MSG_DONTWAIT);
-	return size < 0 ? errno != EAGAIN : first != READY;
+	return size < 0 ? errno != EAGAIN : size == 0 || first != '\0';
 }
 
 void etc_copy_refresh(struct etc_copy *copy, struct job_user owner)
@@ -166,17 +191,14 @@ static int bind_in_child(struct bind_request *request)
 int etc_copy_open(const struct etc_copy *copy, struct error *err)
 {
 	struct bind_request request = { .result = -ESRCH };
-	char text[512] = "";
-	_Alignas(struct cmsghdr) char control[CMSG_SPACE(sizeof(request.namespaces))];
-	struct msghdr message = { .msg_iov = &(struct iovec){ text, sizeof(text) - 1 },
-		                  .msg_iovlen = 1,
-		                  .msg_control = control,
-		                  .msg_controllen = sizeof(control) };
-	if (recvmsg(copy->socket, &message, MSG_PEEK | MSG_CMSG_CLOEXEC) < 0)
+	struct copy_message message;
+	prepare_message(&message, sizeof(message.text) - 1);
+	if (recvmsg(copy->socket, &message.header, MSG_PEEK | MSG_CMSG_CLOEXEC) < 0)
 		return error_set(err, errno, "wait for the copy");
-	const struct cmsghdr *header = CMSG_FIRSTHDR(&message);
+	const struct cmsghdr *header = CMSG_FIRSTHDR(&message.header);
 	if (!header || header->cmsg_len != CMSG_LEN(sizeof(request.namespaces)))
-		return error_msg(err, EIO, "%s", *text ? text : "its process has ended");
+		return error_msg(err, EIO, "%s",
+		                 *message.text ? message.text : "its process has ended");
 
 	memcpy(request.namespaces, CMSG_DATA(header), sizeof(request.namespaces));
 	int tree = bind_in_child(&request);
