@@ -126,7 +126,6 @@ def test_what_could_be_read_in_two_ways_is_refused(network):
         (b"GET / RTSP/1.0\r\n\r\n", 400, "valid HTTP"),
         (request("POST /", "X-HTTP-Method-Override: DELETE"), 403, "DELETE"),
         (request("GET /", "X-Original-URL: /admin"), 403, "X-Original-URL"),
-        (b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n", 400, "valid HTTP"),
         (b"SSH-2.0-client\r\n", 400, "valid HTTP"),
         (request("BREW /"), 400, "method"),
         (request("GET /", "X: " + "x" * 64 * KIB), 431, "65536"),

@@ -104,8 +104,51 @@ def test_an_echo_is_masked(jobfs, network):
                               f'"Bearer {HIDDEN}**"']
     assert job.exec(f'curl -fsS -u "me:$TOKEN" {api.url}').out.startswith("Basic " + "*" * 38)
     assert job.exec(f"{CURL} --compressed {BEARER} {api.url}/packed").out.endswith(" 502")
-    job.exec(f"curl -fsS -r 0-9 {BEARER} {api.url}")
-    assert "Range" not in api.requests[-1].headers
+
+
+def serve_ranges(body):
+    """/capped sends at most 100 bytes, /tiny 3, and /chunks doesn't state the length."""
+    def respond(request):
+        if "Range" not in request.headers:
+            return body
+        first, last = request.headers["Range"].removeprefix("bytes=").split("-")
+        start = int(first) if first else max(len(body) - int(last), 0)
+        part = body[start:int(last) + 1 if first and last else None]
+        part = part[:{"/capped": 100, "/tiny": 3}.get(request.path)]
+        if not part:
+            return Response(status=416, headers={"Content-Range": f"bytes */{len(body)}"})
+        headers = {"Content-Range": f"bytes {start}-{start + len(part) - 1}/{len(body)}"}
+        return Response(iter([part[:7], part[7:]]) if request.path == "/chunks" else part,
+                        206, headers)
+    return respond
+
+
+def test_ranges_are_served_and_show_no_piece_of_a_secret(jobfs, network):
+    digits = "".join(f"{number:03} " for number in range(30))
+    shown = HIDDEN + digits + HIDDEN + digits + HIDDEN
+    size = len(shown)
+    api = network.serve(respond=serve_ranges(shown.replace(HIDDEN, VALUE).encode()))
+    job = job_for(jobfs, network, api.endpoint(access="read-only"))
+
+    def fetch(path, *ranges):
+        each = f"-sS {BEARER} -w '|%{{http_code}}|%header{{content-range}}\\n' {api.url}{path} -r "
+        return job.exec("curl " + " --next ".join(each + one for one in ranges)).out.splitlines()
+
+    def part(first, last):
+        return f"{shown[first:last + 1]}|206|bytes {first}-{last}/{size}"
+
+    for path in ("/", "/chunks"):
+        assert fetch(path, *(f"{at}-{at + 2}" for at in range(size - 2))) == [
+            part(at, at + 2) for at in range(size - 2)]
+        assert fetch(path, "150-", "-5", "-9999", f"7-{2 ** 70}", f"{size}-", "9999-") == [
+            part(150, size - 1), part(size - 5, size - 1), part(0, size - 1), part(7, size - 1),
+            f"|416|bytes */{size}", f"|416|bytes */{size}"]
+    assert fetch("/", "0-1,5-6") == [f"{shown}|200|"]
+    margin = len(quote(VALUE, safe="")) - 1
+    assert fetch("/capped", "100-") == [part(100, 199 - 2 * margin)]
+    assert fetch("/tiny", "0-2")[-1] == "|502|"
+    job.exec(f'curl -fsS {BEARER} -r 0-9 -H "If-Range: v1" {api.url}')
+    assert api.requests[-1].headers["If-Range"] == "v1"
 
 
 def test_a_masked_stream_is_not_held_up(jobfs, network):

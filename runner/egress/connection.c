@@ -75,11 +75,11 @@ struct network_verdict connection_make_denial(const char *rule, const char *caus
 	return verdict;
 }
 
-void connection_report(const struct proxy_connection *connection,
-                       const struct proxy_request *request, const struct network_verdict *verdict)
+static void report(const struct proxy_connection *connection, const char *event,
+                   const struct proxy_request *request, const struct network_verdict *verdict)
 {
 	struct denial_report denial = {
-		.audit = verdict->action == NETWORK_AUDIT,
+		.event = event,
 		.host = connection->destination.host,
 		.port = connection->destination.port,
 		.binary = connection->programs ? connection->programs[0] : NULL,
@@ -94,6 +94,19 @@ void connection_report(const struct proxy_connection *connection,
 		denial.path = request->inspected ? request->target.text : request->path.data;
 	}
 	reporter_send_denial(connection->shared_state->services->reporter, &denial);
+}
+
+void connection_report(const struct proxy_connection *connection,
+                       const struct proxy_request *request, const struct network_verdict *verdict)
+{
+	report(connection, verdict->action == NETWORK_AUDIT ? "audit" : "denied", request, verdict);
+}
+
+void connection_report_handshake(const struct proxy_connection *connection, const char *rule,
+                                 const struct error *err)
+{
+	struct network_verdict verdict = connection_make_denial(rule, NULL, err->text);
+	report(connection, "handshake_failed", NULL, &verdict);
 }
 
 static struct network_flow flow_of(const struct proxy_connection *connection)

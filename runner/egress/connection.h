@@ -99,3 +99,7 @@ struct network_verdict connection_make_denial(const char *rule, const char *caus
 /* Reports a denial or an audit verdict to the daemon. `request` may be NULL. */
 void connection_report(const struct proxy_connection *connection,
                        const struct proxy_request *request, const struct network_verdict *verdict);
+
+/* Reports that TLS with the client failed, at an endpoint that the entry `rule` grants. */
+void connection_report_handshake(const struct proxy_connection *connection, const char *rule,
+                                 const struct error *err);

@@ -21,13 +21,15 @@ enum client_protocol {
 	CLIENT_SILENT, /* the client has sent nothing yet */
 	CLIENT_TLS,
 	CLIENT_HTTP,
+	CLIENT_HTTP2,
 	CLIENT_OTHER, /* another protocol, or the client has left */
 };
 
 /* Looks at the client's next bytes, and leaves them in the stream. */
 static enum client_protocol detect_protocol(struct stream *client, int64_t deadline)
 {
-	char bytes[512];
+	static const char http2_preface[] = "PRI * HTTP/2.0\r\n";
+	char bytes[512] = "";
 	ssize_t size = stream_read(client, bytes, sizeof bytes, deadline);
 	if (size == -ETIMEDOUT)
 		return CLIENT_SILENT;
@@ -35,6 +37,8 @@ static enum client_protocol detect_protocol(struct stream *client, int64_t deadl
 		return CLIENT_OTHER;
 	if (bytes[0] == TLS_HANDSHAKE)
 		return CLIENT_TLS;
+	if (memcmp(bytes, http2_preface, strlen(http2_preface)) == 0)
+		return CLIENT_HTTP2;
 	return http_message_may_be_request(bytes, (size_t)size) ? CLIENT_HTTP : CLIENT_OTHER;
 }
 
@@ -48,7 +52,7 @@ static bool read_request_to_refuse(struct proxy_connection *connection,
 	int64_t deadline = clock_steady() + DENIAL_TIMEOUT;
 	if (protocol == CLIENT_SILENT)
 		protocol = detect_protocol(connection->client, deadline);
-	if (protocol == CLIENT_SILENT || protocol == CLIENT_OTHER)
+	if (protocol != CLIENT_TLS && protocol != CLIENT_HTTP)
 		return false;
 	if (protocol == CLIENT_TLS &&
 	    tls_accept(connection->shared_state->services->tls, connection->client,
@@ -148,6 +152,18 @@ static enum next_action serve_requests(struct proxy_connection *connection,
 	return next_action;
 }
 
+static enum next_action serve_inspected(struct proxy_connection *connection,
+                                        const struct destination *tunnel,
+                                        enum client_protocol protocol, const char *rule)
+{
+	if (protocol == CLIENT_SILENT)
+		return NEXT_ACTION_ABORT;
+	if (protocol != CLIENT_HTTP2)
+		return serve_requests(connection, tunnel);
+	respond_http2_denial(connection, rule);
+	return NEXT_ACTION_CLOSE;
+}
+
 /* Checks that the client's TLS server name, if it sent one, is the tunnel's host. */
 static int check_server_name(const struct destination *tunnel, const char *name, struct error *err)
 {
@@ -163,8 +179,12 @@ static enum next_action serve_tls(struct proxy_connection *connection, const cha
 	struct destination tunnel = connection->destination;
 	struct error err;
 	char name[TLS_NAME_SIZE];
-	if (tls_accept(connection->shared_state->services->tls, connection->client, tunnel.host,
-	               clock_steady() + connection->shared_state->idle_timeout, name, &err) < 0)
+	int64_t deadline = clock_steady() + connection->shared_state->idle_timeout;
+	int rc = tls_accept(connection->shared_state->services->tls, connection->client,
+	                    tunnel.host, deadline, name, &err);
+	if (rc == -EPROTO)
+		connection_report_handshake(connection, rule, &err);
+	if (rc < 0)
 		return NEXT_ACTION_ABORT;
 	if (check_server_name(&tunnel, name, &err) < 0) {
 		struct network_verdict verdict =
@@ -172,7 +192,8 @@ static enum next_action serve_tls(struct proxy_connection *connection, const cha
 		return deny_next_request(connection, &verdict, CLIENT_HTTP);
 	}
 	tunnel.tls = true;
-	return serve_requests(connection, &tunnel);
+	return serve_inspected(connection, &tunnel, detect_protocol(connection->client, deadline),
+	                       rule);
 }
 
 /* Relays TLS without decrypting it, unless the ClientHello names another server. */
@@ -238,6 +259,7 @@ static enum next_action serve_uninspected(struct proxy_connection *connection,
 		return relay_tls(connection, rule);
 	case CLIENT_HTTP:
 		return serve_requests(connection, &tunnel);
+	case CLIENT_HTTP2:
 	case CLIENT_OTHER:
 		return relay(connection, NULL);
 	default:
@@ -269,12 +291,11 @@ static enum next_action serve_tunnel(struct proxy_connection *connection,
 		for_secret ? detect_for_secret_host(connection)
 			   : detect_protocol(connection->client,
 	                                     clock_steady() + shared_state->idle_timeout);
-	if (protocol == CLIENT_SILENT)
-		return NEXT_ACTION_ABORT;
-	if (protocol == CLIENT_OTHER && for_secret)
+	if ((protocol == CLIENT_OTHER || protocol == CLIENT_HTTP2) && for_secret)
 		return relay(connection, NULL);
-	return protocol == CLIENT_TLS ? serve_tls(connection, verdict.rule)
-	                              : serve_requests(connection, &tunnel);
+	return protocol == CLIENT_TLS
+	               ? serve_tls(connection, verdict.rule)
+	               : serve_inspected(connection, &tunnel, protocol, verdict.rule);
 }
 
 /* Serves a client that connected to the proxy itself, and names a destination in each request. */

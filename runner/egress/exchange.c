@@ -12,13 +12,15 @@ struct proxy_exchange {
 	struct proxy_request *request;
 	struct http_message response;
 	struct half_relay up, down;
-	bool has_secret; /* the request has one, so the response must be maskable */
-	bool reused;     /* the upstream has served an earlier request */
-	bool received;   /* the upstream has sent something for this request */
-	bool responded;  /* the final response's head is on its way to the client */
-	bool closing;    /* that head says that the connection closes */
-	bool cut_short;  /* the rest of the request isn't waited for */
-	bool watching;   /* the client is watched for EOF after its request */
+	struct byte_range range;
+	struct body_part part; /* `down` points to it if the response is to the widened range */
+	bool has_secret;       /* the request has one, so the response must be maskable */
+	bool reused;           /* the upstream has served an earlier request */
+	bool received;         /* the upstream has sent something for this request */
+	bool responded;        /* the final response's head is on its way to the client */
+	bool closing;          /* that head says that the connection closes */
+	bool cut_short;        /* the rest of the request isn't waited for */
+	bool watching;         /* the client is watched for EOF after its request */
 };
 
 static void exchange_free(struct proxy_exchange *exchange)
@@ -56,15 +58,28 @@ static int check_response(const struct proxy_exchange *exchange, struct error *e
 	return 0;
 }
 
+/* Whether the header describes the body as the upstream sent it, margins included. */
+static bool describes_widened_range(const struct http_field *field)
+{
+	return http_field_is(field, "Content-Range") || http_field_is(field, "Content-Digest") ||
+	       http_field_is(field, "Content-MD5");
+}
+
 static int write_response_head(struct proxy_exchange *exchange, struct error *err)
 {
 	const struct http_message *response = &exchange->response;
 	struct buffer *out = &exchange->down.out;
-	buffer_printf(out, "HTTP/1.1 %u ", response->parser.status_code);
+	const struct body_part *part = exchange->down.part;
+	bool is_past_end = part && part->size == 0;
+	buffer_printf(out, "HTTP/1.1 %u ",
+	              is_past_end ? HTTP_STATUS_RANGE_NOT_SATISFIABLE
+	                          : response->parser.status_code);
 	size_t upstream_text_start = out->size;
-	buffer_printf(out, "%s\r\n", buffer_text(&response->start));
+	buffer_printf(out, "%s\r\n",
+	              is_past_end ? "Range Not Satisfiable" : buffer_text(&response->start));
 	for (struct http_field field = { 0 }; http_message_next_field(response, &field);)
-		if (!http_message_is_hop_by_hop(response, &field))
+		if (!http_message_is_hop_by_hop(response, &field) &&
+		    !(part && describes_widened_range(&field)))
 			http_message_write_field(out, field.name, field.value);
 	if (exchange->down.mask && !out->failed)
 		mask_text(exchange->down.mask, out->data + upstream_text_start,
@@ -74,8 +89,12 @@ static int write_response_head(struct proxy_exchange *exchange, struct error *er
 		buffer_printf(out, "Connection: Upgrade\r\nUpgrade: websocket\r\n");
 	else if (exchange->closing)
 		http_message_write_field(out, "Connection", "close");
-	if (response->framing != FRAMING_CHUNKS || exchange->down.chunks)
+	if (part) {
+		http_message_write_field(out, "Content-Range", part->content_range);
+		http_message_write_framing(out, FRAMING_LENGTH, part->size);
+	} else if (response->framing != FRAMING_CHUNKS || exchange->down.chunks) {
 		http_message_write_framing(out, response->framing, response->length);
+	}
 	return buffer_printf(out, "\r\n") ? 0 : error_oom(err);
 }
 
@@ -94,13 +113,21 @@ static int pass_response_head(struct proxy_exchange *exchange, struct error *err
 		return rc;
 	}
 
+	if (exchange->range.is_set && status == HTTP_STATUS_PARTIAL_CONTENT) {
+		rc = byte_range_find_part(&exchange->range, response, &exchange->part, err);
+		if (rc < 0)
+			return rc;
+		exchange->down.part = &exchange->part;
+	}
+
 	/* A client whose request is refused early may or may not send the rest of its body. */
 	bool ends_by_close = response->framing == FRAMING_CLOSE;
 	exchange->cut_short = !half_relay_done(&exchange->up) &&
 	                      (status >= HTTP_STATUS_MULTIPLE_CHOICES || ends_by_close);
 	exchange->closing = is_http_1_0 || !request_message->keep_alive || ends_by_close ||
 	                    exchange->cut_short || exchange->up.write_closed;
-	exchange->down.chunks = response->framing == FRAMING_CHUNKS && !is_http_1_0;
+	exchange->down.chunks =
+		response->framing == FRAMING_CHUNKS && !is_http_1_0 && !exchange->down.part;
 	exchange->responded = true;
 	return write_response_head(exchange, err);
 }
@@ -293,6 +320,7 @@ enum next_action exchange_run(struct proxy_connection *connection, struct proxy_
 		        .out = *head,
 		        .chunks = request->message.framing == FRAMING_CHUNKS },
 		.down = { .message = &exchange.response },
+		.range = byte_range_of(&request->message, mask),
 		.has_secret = mask_active(mask),
 		.reused = is_reusable(connection->upstream),
 		.watching = true,

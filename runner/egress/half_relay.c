@@ -47,6 +47,16 @@ static void append_piece(struct half_relay *relay, const struct buffer *piece)
 		buffer_append(&relay->out, "\r\n", 2);
 }
 
+/* Drops the bytes of `piece` that lie outside the part. */
+static void keep_part(struct body_part *part, struct buffer *piece)
+{
+	size_t skipped = MIN(part->skip, piece->size);
+	buffer_consume(piece, skipped);
+	piece->size = MIN(part->size, piece->size);
+	part->skip -= skipped;
+	part->size -= piece->size;
+}
+
 static int read_body(struct half_relay *relay, struct error *err)
 {
 	struct http_message *message = relay->message;
@@ -66,6 +76,11 @@ static int read_body(struct half_relay *relay, struct error *err)
 		if (!mask_feed(relay->mask, buffer_text(&piece), piece.size, &masked) ||
 		    (last && !mask_flush(relay->mask, &masked)))
 			return error_oom(err);
+	}
+	if (relay->part) {
+		keep_part(relay->part, &masked);
+		if (message->stage == HTTP_MESSAGE_DONE && relay->part->size > 0)
+			return error_msg(err, EPIPE, "the body is shorter than its Content-Range");
 	}
 	append_piece(relay, relay->mask ? &masked : &piece);
 	if (relay->chunks && message->stage == HTTP_MESSAGE_DONE)

@@ -3,11 +3,12 @@
  * A step never waits, so one thread can keep both directions going, and a half_relay buffers no
  * more than one batch however slow its reader is.
  *
- * Ownership: the streams, the message and the mask are borrowed.
+ * Ownership: the streams, the message, the mask and the part are borrowed.
  * Locking:   only one thread may use a half_relay.
  */
 #pragma once
 
+#include "runner/egress/byte_range.h"
 #include "runner/egress/http_message.h"
 #include "runner/egress/mask.h"
 #include "runner/egress/stream.h"
@@ -17,6 +18,7 @@ struct half_relay {
 	struct http_message *message; /* whose body is relayed; NULL to relay raw bytes */
 	bool chunks;                  /* the body is written in chunks */
 	struct mask *mask;            /* or NULL */
+	struct body_part *part;       /* what is left to pass on of a masked body; NULL for all */
 
 	struct buffer out; /* what is yet to be written; the owner puts a head here */
 	size_t sent;

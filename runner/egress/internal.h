@@ -68,6 +68,10 @@ bool respond_malformed(struct proxy_connection *connection, const struct proxy_r
 bool respond_upstream_failure(struct proxy_connection *connection,
                               const struct proxy_request *request, const struct error *err);
 
+/* Reports that a client which has sent HTTP/2's preface can't be served, and tells it so in
+ * HTTP/2. */
+void respond_http2_denial(struct proxy_connection *connection, const char *rule);
+
 /* Ends the connection so that the last response arrives: closing with bytes unread would reset the
  * connection, and many clients read nothing until they have sent their whole body. */
 void respond_lingering_close(struct proxy_connection *connection);

@@ -11,6 +11,14 @@ bool mask_add(struct mask *mask, const char *form)
 	return !*form || buffer_add_string(&mask->forms, form);
 }
 
+size_t mask_longest_form(const struct mask *mask)
+{
+	size_t longest = 0;
+	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));)
+		longest = MAX(longest, strlen(form));
+	return longest;
+}
+
 /* Overwrites in `shown` each form that begins in the first `starts` bytes of `text`. `shown` is
  * `text` or a copy of it. Returns the offset at which the last such form ends. */
 static size_t hide(const struct mask *mask, const char *text, size_t size, size_t starts,
@@ -54,10 +62,8 @@ static bool may_be_in_form(const struct mask *mask, char byte)
  * secret from which bytes arrive late. */
 static size_t count_undecided(const struct mask *mask, const char *text, size_t size)
 {
-	size_t most = 0, tail = 0;
-	for (const char *form = NULL; (form = buffer_next_string(&mask->forms, form));)
-		most = MAX(most, strlen(form) - 1);
-	while (tail < MIN(most, size) && may_be_in_form(mask, text[size - tail - 1]))
+	size_t longest = mask_longest_form(mask), tail = 0;
+	while (tail + 1 < longest && tail < size && may_be_in_form(mask, text[size - tail - 1]))
 		tail++;
 	return tail;
 }

@@ -25,6 +25,9 @@ static inline bool mask_active(const struct mask *mask)
 	return mask->forms.size > 0;
 }
 
+/* The length of the longest string to hide; 0 if there is none. */
+size_t mask_longest_form(const struct mask *mask);
+
 /* Masks a complete text in place, such as a header's value or a reason phrase. */
 void mask_text(const struct mask *mask, char *bytes, size_t size);
 

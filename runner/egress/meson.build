@@ -36,10 +36,10 @@ egress_uses = [encoding, rules, sandbox_common, http_message, dependency('libssl
 egress = declare_dependency(
   link_with: static_library('egress',
     files(
-      'acceptor.c', 'ca.c', 'client_hello.c', 'confine.c', 'connection.c', 'connections.c',
-      'detect.c', 'dial.c', 'dns.c', 'exchange.c', 'half_relay.c', 'inbound.c', 'mask.c',
-      'reporter.c', 'request.c', 'respond.c', 'secrets.c', 'stream.c', 'tls.c', 'trust_store.c',
-      'upstream_proxy.c',
+      'acceptor.c', 'byte_range.c', 'ca.c', 'client_hello.c', 'confine.c', 'connection.c',
+      'connections.c', 'detect.c', 'dial.c', 'dns.c', 'exchange.c', 'half_relay.c', 'inbound.c',
+      'mask.c', 'reporter.c', 'request.c', 'respond.c', 'secrets.c', 'stream.c', 'tls.c',
+      'trust_store.c', 'upstream_proxy.c',
     ),
     dependencies: egress_uses,
   ),

@@ -7,8 +7,9 @@
  *    handoff socket
  *   {op: "policy", policy}                    {event: "applied"} once what it no longer allows
  *                                             is closed; or {error}
- *   (at any time after "ready")               {event: "denied" or "audit", host, port, binary,
- *                                             method, path, rule, reason, cause, call, tool}
+ *   (at any time after "ready")               {event: "denied", "audit" or "handshake_failed",
+ *                                             host, port, binary, method, path, rule, reason,
+ *                                             cause, call, tool}
  *
  *   policy    the job's network rules with the operator's, in the shape of `network_policies`
  *   hosts     network.hosts, as {name: address}

@@ -41,7 +41,7 @@ static void set_text(json_t *message, const char *key, const char *text, const c
 
 void reporter_send_denial(struct reporter *reporter, const struct denial_report *denial)
 {
-	json_t *message = json_pack("{s:s}", "event", denial->audit ? "audit" : "denied");
+	json_t *message = json_pack("{s:s}", "event", denial->event ?: "denied");
 	set_text(message, "host", denial->host, "");
 	if (denial->port)
 		json_object_set_new(message, "port", json_integer(denial->port));

@@ -18,7 +18,7 @@ void reporter_send_message(struct reporter *reporter, json_t *message);
 
 /* Any string may be NULL or empty, or hold any bytes; long ones are cut. */
 struct denial_report {
-	bool audit; /* the request was let through */
+	const char *event; /* as in protocol.h; NULL for "denied" */
 	const char *host;
 	uint16_t port; /* 0 for the lookup of a name */
 	const char *binary;

@@ -4,6 +4,7 @@
 #include <string.h>
 
 #include "fs/base/text.h"
+#include "runner/egress/byte_range.h"
 
 enum {
 	SWAPPED_HEAD_MAX = 4 * HTTP_MESSAGE_HEAD_MAX, /* a value may be 700 times its placeholder */
@@ -281,6 +282,20 @@ static bool defeats_mask(const struct http_field *field)
 	       http_field_is(field, "If-Range");
 }
 
+/* Writes what a request with a secret has in place of the headers that defeat the mask. */
+static void write_maskable_fields(const struct http_message *message, const struct mask *mask,
+                                  struct buffer *out)
+{
+	http_message_write_field(out, "Accept-Encoding", "identity");
+	struct byte_range range = byte_range_of(message, mask);
+	if (!range.is_set)
+		return;
+	byte_range_write_widened(&range, out);
+	const char *condition = http_message_value(message, "If-Range");
+	if (condition)
+		http_message_write_field(out, "If-Range", condition);
+}
+
 static int write_fields(const struct proxy_request *request, const struct secrets *secrets,
                         struct mask *mask, struct buffer *out, struct error *err)
 {
@@ -304,7 +319,7 @@ static int write_fields(const struct proxy_request *request, const struct secret
 	}
 
 	if (mask_active(mask)) {
-		http_message_write_field(out, "Accept-Encoding", "identity");
+		write_maskable_fields(message, mask, out);
 		return 0;
 	}
 	for (struct http_field field = { 0 }; http_message_next_field(message, &field);)

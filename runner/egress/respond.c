@@ -7,6 +7,17 @@
 #define LINGER_IDLE_TIMEOUT (2 * SECOND)
 #define LINGER_MAX (30 * SECOND)
 
+#define HTTP2_REASON                                                                               \
+	"the client speaks HTTP/2, as gRPC does, and only HTTP/1 can be inspected: grant the "     \
+	"endpoint with 'tls: skip', and no rules or secrets"
+
+/* Two types of frame and an error code, from RFC 9113. */
+enum {
+	HTTP2_SETTINGS = 0x4,
+	HTTP2_GOAWAY = 0x7,
+	HTTP2_HTTP_1_1_REQUIRED = 0xd,
+};
+
 static const char *reason_phrase(llhttp_status_t status)
 {
 	switch (status) {
@@ -106,6 +117,26 @@ bool respond_upstream_failure(struct proxy_connection *connection,
 	                     err->code == ETIMEDOUT ? HTTP_STATUS_GATEWAY_TIMEOUT
 	                                            : HTTP_STATUS_BAD_GATEWAY,
 	                     err->text);
+}
+
+/* A server's first frame must be SETTINGS. GOAWAY's debug data is what gRPC's clients show. */
+void respond_http2_denial(struct proxy_connection *connection, const char *rule)
+{
+	struct network_verdict verdict = connection_make_denial(rule, "http2", HTTP2_REASON);
+	connection_report(connection, NULL, &verdict);
+
+	static const char text[] = "jobfs: " HTTP2_REASON;
+	static const struct {
+		uint8_t settings[9], goaway[9], last_stream[4], error_code[4];
+	} frames = {
+		.settings = { [3] = HTTP2_SETTINGS },
+		.goaway = { [2] = 8 + sizeof(text) - 1, [3] = HTTP2_GOAWAY },
+		.error_code = { [3] = HTTP2_HTTP_1_1_REQUIRED },
+	};
+	AUTO_BUFFER struct buffer out = { 0 };
+	if (buffer_append(&out, &frames, sizeof(frames)) && buffer_printf(&out, "%s", text))
+		IGNORE_RESULT(stream_write(connection->client, out.data, out.size,
+		                           connection->shared_state->idle_timeout));
 }
 
 void respond_lingering_close(struct proxy_connection *connection)

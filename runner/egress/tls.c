@@ -11,6 +11,8 @@
 #define READ_AHEAD (64 * KIB)
 
 static const unsigned char protocols[] = "\x08http/1.1";
+/* A client that can't do without HTTP/2 is given it, so that it can read why it is refused. */
+static const unsigned char client_protocols[] = "\x08http/1.1\x02h2";
 
 struct tls {
 	struct ca *ca;
@@ -29,8 +31,8 @@ static int choose_protocol(SSL *session, const unsigned char **out, unsigned cha
                            const unsigned char *offered, unsigned size, void *unused)
 {
 	unsigned char *chosen;
-	if (SSL_select_next_proto(&chosen, out_size, protocols, sizeof(protocols) - 1, offered,
-	                          size) != OPENSSL_NPN_NEGOTIATED)
+	if (SSL_select_next_proto(&chosen, out_size, client_protocols, sizeof(client_protocols) - 1,
+	                          offered, size) != OPENSSL_NPN_NEGOTIATED)
 		return SSL_TLSEXT_ERR_NOACK;
 	*out = chosen;
 	return SSL_TLSEXT_ERR_OK;
@@ -103,6 +105,14 @@ static int handshake_failed(int rc, const char *peer, struct error *err)
 	              : error_set(err, -rc, "TLS with %s failed", peer);
 }
 
+/* Whether the client ended a handshake in which it had been sent a certificate. OpenSSL's clients
+ * send their alert unencrypted, which under TLS 1.3 looks like a damaged record. */
+static bool is_rejection(const SSL *session, int rc)
+{
+	return SSL_get_certificate(session) && SSL_get_state(session) != TLS_ST_SR_CLNT_HELLO &&
+	       (rc == -EPROTO || rc == -ECONNRESET);
+}
+
 int tls_accept(struct tls *tls, struct stream *client, const char *host, int64_t deadline,
                char out_name[TLS_NAME_SIZE], struct error *err)
 {
@@ -114,6 +124,12 @@ int tls_accept(struct tls *tls, struct stream *client, const char *host, int64_t
 	SSL_set_cert_cb(session, choose_certificate, &handshake);
 	SSL_set_accept_state(session);
 	int rc = stream_start_tls(client, session, deadline);
+	if (is_rejection(session, rc))
+		return error_msg(
+			err, EPROTO,
+			"the client %s the job's certificate: make it trust $SSL_CERT_FILE "
+			"(for Java, /.ca/cacerts), or grant the endpoint with 'tls: skip'",
+			rc == -EPROTO ? "rejected" : "hung up on seeing");
 	if (rc < 0)
 		return handshake_failed(rc, "the client", err);
 	memcpy(out_name, handshake.name, TLS_NAME_SIZE);

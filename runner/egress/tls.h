@@ -1,5 +1,5 @@
 /* tls.h - both ends of an inspected connection: the job's own CA towards the client, and the
- * system's roots towards the upstream. Both offer HTTP/1.1 alone.
+ * system's roots towards the upstream. Only HTTP/1.1 is served.
  *
  * Ownership: a tls, a ca and a trust_store last as long as the process. After a failed handshake a
  *            stream can only be closed.
@@ -28,7 +28,8 @@ const char *tls_ca_pem(const struct tls *tls);
 /* Answers a client's handshake. The certificate is for the server name that the client sent, so
  * that the client can read a refusal. If it sent none, the certificate is for `host`, a name or an
  * address without brackets. `out_name` gets the server name in lower case, or "". The caller must
- * compare it with `host`. */
+ * compare it with `host`. Fails with -EPROTO if the client rejects the certificate or the two have
+ * no version or cipher in common. */
 MUST_CHECK int tls_accept(struct tls *tls, struct stream *client, const char *host,
                           int64_t deadline, char out_name[TLS_NAME_SIZE], struct error *err);
 

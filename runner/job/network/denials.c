@@ -14,10 +14,13 @@ enum {
 };
 
 static const struct {
-	const char *event, *verb;
+	const char *event, *verb, *command; /* the command shows more */
 } types[] = {
-	[DENIAL_DENIED] = { "network.denied", "denied" },
-	[DENIAL_AUDITED] = { "network.audit", "let through, but only by 'enforcement: audit'," },
+	[DENIAL_DENIED] = { "network.denied", "denied", "policy suggest" },
+	[DENIAL_AUDITED] = { "network.audit", "let through, but only by 'enforcement: audit',",
+	                     "policy suggest" },
+	[DENIAL_HANDSHAKE] = { "network.handshake_failed", "the TLS handshake failed in",
+	                       "events" },
 };
 
 static const struct {
@@ -133,8 +136,9 @@ void denials_add_hints(const struct denials *denials, const uint64_t before[DENI
 		unsigned long long count = denials->totals[type] - before[type];
 		if (count == 0)
 			continue;
-		limit_hints_add(hints, "network: %s %llu attempt%s: see `jobfs policy suggest %s`",
-		                types[type].verb, count, count == 1 ? "" : "s", job_id);
+		limit_hints_add(hints, "network: %s %llu attempt%s: see `jobfs %s %s`",
+		                types[type].verb, count, count == 1 ? "" : "s", types[type].command,
+		                job_id);
 		const char *key;
 		const json_t *kind;
 		size_t shown = 0;

@@ -2,7 +2,7 @@
  *
  * Reports with the same fields are of one kind. The first of a kind is an event at once, with a
  * `count` of 1. Repeats add an event when the count reaches 10, 100, 1000 and so on, and one when
- * the job ends. Past DENIAL_KINDS_MAX kinds of either type, all further ones are counted as one
+ * the job ends. Past DENIAL_KINDS_MAX kinds of a type, all further ones are counted as one
  * kind that names no host.
  *
  * Ownership: start with a zeroed struct and set `event_log`, which is borrowed. End it with
@@ -20,6 +20,7 @@ enum {
 enum denial_type {
 	DENIAL_DENIED,
 	DENIAL_AUDITED,
+	DENIAL_HANDSHAKE, /* TLS with a client failed, at an endpoint that is granted */
 	DENIAL_TYPES,
 };
 

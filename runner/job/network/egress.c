@@ -65,6 +65,8 @@ static bool receive_messages(struct egress *egress)
 			denials_add(&egress->denials, DENIAL_DENIED, message);
 		} else if (message_is_event(message, "audit")) {
 			denials_add(&egress->denials, DENIAL_AUDITED, message);
+		} else if (message_is_event(message, "handshake_failed")) {
+			denials_add(&egress->denials, DENIAL_HANDSHAKE, message);
 		} else {
 			json_decref(egress->answer);
 			egress->answer = TAKE(message);

@@ -19,7 +19,7 @@ const LISTING_SHARE = 1 / 20;
 const KEPT_EVENT_TYPES = [
   'job.status', 'job.cancellation_requested', 'sandbox.attestation', 'sandbox.cleanup',
   'command.started', 'command.finished', 'artifact.warning', 'checkpoint.dropped',
-  'network.denied', 'network.audit', 'network.lost',
+  'network.denied', 'network.audit', 'network.handshake_failed', 'network.lost',
 ];
 
 /** @param {{status?: string}} job */

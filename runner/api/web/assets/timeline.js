@@ -30,6 +30,7 @@ const REMARKS = {
   'checkpoint.dropped': (data) => [`Checkpoint ${data.number} was dropped`],
   'network.denied': (data) => [badge('denied'), ' ', destination(data)],
   'network.audit': (data) => [badge('audited'), ' ', destination(data)],
+  'network.handshake_failed': (data) => ['TLS failed with ', destination(data)],
   'network.lost': (data) => ['The network was lost: ', untrusted(data.reason)],
 };
 
