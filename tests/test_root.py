@@ -14,7 +14,8 @@ from harness.images import (GROUP, MTIME, PASSWD, busybox, directory, file, impo
                             import_image, sh, symlink, whiteout)
 from harness.mcp import Model
 
-OWN_PATHS = ["artifacts", "dev", "inputs", "proc", "sandbox", "spaces", "tmp", ".ca-bundle.pem"]
+OWN_PATHS = ["artifacts", "dev", "inputs", "proc", "sandbox", "spaces", "tmp", ".ca",
+             ".ca-bundle.pem"]
 
 
 def kept(job):

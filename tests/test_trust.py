@@ -1,10 +1,12 @@
 """Each kind of client trusts the job's CA, and one that can't be served is told why."""
 
+import os
 import shutil
 
 import pytest
 
-from harness import host, python, write
+from harness import python, read, write
+from harness.images import file, import_busybox
 
 
 def events_of(job, kind):
@@ -56,3 +58,91 @@ def test_an_http2_client_is_told_the_way_round(jobfs, network):
             assert "HTTP/2, as gRPC" in text and "tls: skip" in text
     assert {event["cause"] for event in events_of(job, "network.denied")} == {"http2"}
     assert job.exec(f"curl -fsS --http2 {server.url}").out == "hello\n"
+
+
+FETCH_IN_JAVA = """
+public class Fetch {
+    public static void main(String[] arguments) throws Exception {
+        new java.net.URL(arguments[0]).openStream().transferTo(System.out);
+    }
+}
+"""
+
+
+def needs(*programs):
+    for program in programs:
+        if not shutil.which(program, path="/usr/bin:/bin"):
+            pytest.skip(f"needs {program}")
+
+
+def job_with_network(jobfs, policy, when, **options):
+    if when == "at once":
+        return jobfs.create(policy=policy, **options)
+    job = jobfs.create(**options)
+    jobfs("policy", "set", job.id, policy)
+    return job
+
+
+@pytest.mark.kernel
+@pytest.mark.parametrize("when", ["at once", "later"])
+def test_the_systems_stores_have_the_ca(jobfs, network, when):
+    server, policy = inspected(network)
+    job = job_with_network(jobfs, policy, when, input=network.authority.file)
+    for store in ("--cacert /etc/ssl/certs/ca-certificates.crt --capath /tmp",
+                  "--cacert /inputs/ca.pem --capath /etc/ssl/certs"):
+        assert job.exec(f"env -i curl -fsS {store} {server.url}").out == "hello\n"
+    job.exec("grep -q CACertificates /etc/chromium/policies/managed/jobfs.json")
+    job.exec("! touch /.ca/new && ! tee /.ca/cacerts < /dev/null && ! rm -f /.ca/system.pem")
+
+
+def test_a_job_without_network_has_the_hosts_stores(jobfs):
+    stores = [path for path in ("/etc/ssl/certs/ca-certificates.crt", "/etc/ssl/certs/java/cacerts")
+              if os.path.exists(path)]
+    assert jobfs.run(["cat", *stores]).stdout == b"".join(map(read, stores))
+
+
+def test_java_trusts_the_ca_and_says_nothing_of_it(jobfs, network):
+    needs("java", "keytool")
+    server, policy = inspected(network)
+    job = jobfs.create(policy=policy, input=write("Fetch.java", FETCH_IN_JAVA))
+    result = job.exec(["java", "-XX:TieredStopAtLevel=1", "/inputs/Fetch.java", server.url])
+    assert (result.out, result.err) == ("hello\n", "")
+    count = job.exec("grep -c BEGIN $SSL_CERT_FILE").out.strip()
+    assert f"contains {count} entries" in job.exec("keytool -list -cacerts -storepass changeit").out
+
+
+@pytest.mark.parametrize("store", ["nss", "policy"])
+def test_chromium_trusts_the_ca(jobfs, network, store):
+    needs("chromium")
+    server, policy = inspected(network)
+    other = {"nss": "/etc/chromium/policies/managed/jobfs.json", "policy": "~/.pki"}[store]
+    job = jobfs.run(f"rm -r {other} && chromium --headless --no-sandbox --disable-gpu "
+                    f"--disable-background-networking --dump-dom {server.url}",
+                    policy=policy, writable_root=True)
+    assert "hello" in job.out
+
+
+def test_an_image_is_led_to_the_ca_and_keeps_nothing_of_it(jobfs, network):
+    _, policy = inspected(network)
+    security = "opt/java/openjdk/lib/security"
+    image = import_busybox(jobfs, file(f"{security}/cacerts", "own\n"),
+                           file("etc/pki/tls/certs/ca-bundle.crt"), file("etc/ssl/cert.pem"),
+                           file("etc/firefox/policies/policies.json", "own\n"))
+    check = ["sh", "-ec", f"""
+        cmp /.ca/cacerts /{security}/jssecacerts
+        cmp $SSL_CERT_FILE /etc/pki/tls/certs/ca-bundle.crt
+        cmp $SSL_CERT_FILE /etc/ssl/cert.pem
+        cmp /.ca/pkcs11.txt ~/.pki/nssdb/pkcs11.txt
+        cat /{security}/cacerts /etc/firefox/policies/policies.json
+        touch /{security}/new ~/.pki/nssdb/cert9.db; chown -hR 0 /etc /opt"""]
+    job = jobfs.run(check, image=image, policy=policy)
+    assert job.out == "own\nown\n"
+    assert not any(b"CERTIFICATE" in read(path) for path in (job.dir / "root").rglob("*")
+                   if path.is_file() and not path.is_symlink())
+    jobfs("commit", job.id, "next")
+    assert jobfs.run(check, image="next", policy=policy).out == "own\nown\n"
+
+    later = jobfs.create(image=image)
+    later.exec(["sh", "-c", f"test ! -e /{security}/jssecacerts"])
+    jobfs("policy", "set", later.id, policy)
+    later.exec(["sh", "-c", f"test -s /{security}/jssecacerts && test -s $SYSTEM_WGETRC"])

@@ -10,7 +10,11 @@
 #include <string.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/encoding.h"
 #include "fs/base/lock.h"
+
+/* ca_files.h has a hash of the subject. */
+#define CA_NAME "jobfs egress proxy of one job"
 
 enum {
 	DAYS_BEFORE = 1,   /* the clock may be set back while the job runs */
@@ -27,7 +31,7 @@ struct ca_leaf {
 struct ca {
 	EVP_PKEY *key;
 	X509 *certificate;
-	char *pem;
+	json_t *description;
 	EVP_PKEY *leaf_key; /* one for all hosts */
 
 	MUTEX(RANK_EGRESS_CA) lock; /* guards `leaves` and `oldest` */
@@ -127,6 +131,26 @@ static char *as_pem(X509 *certificate)
 	return pem;
 }
 
+/* Consumes `der`, of which an i2d function returned the `size`. */
+static json_t *as_base64(unsigned char *der, int size)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	if (size > 0)
+		base64_encode(&text, (const char *)der, (size_t)size);
+	OPENSSL_free(der);
+	return text.failed ? NULL : json_string(text.data);
+}
+
+static json_t *describe(X509 *certificate)
+{
+	AUTO_FREE char *pem = as_pem(certificate);
+	unsigned char *subject = NULL, *serial = NULL;
+	int subject_size = i2d_X509_NAME(X509_get_subject_name(certificate), &subject);
+	int serial_size = i2d_ASN1_INTEGER(X509_get_serialNumber(certificate), &serial);
+	return json_pack("{s:o, s:o, s:s}", "ca_subject", as_base64(subject, subject_size),
+	                 "ca_serial", as_base64(serial, serial_size), "ca", pem);
+}
+
 int ca_create(struct ca **out_ca, struct error *err)
 {
 	AUTO_FREE struct ca *ca = malloc(sizeof(*ca));
@@ -138,10 +162,10 @@ int ca_create(struct ca **out_ca, struct error *err)
 		.certificate = X509_new(),
 	};
 	if (ca->key && ca->leaf_key && ca->certificate &&
-	    set_basic_fields(ca->certificate, "jobfs egress proxy of one job", ca->key) &&
+	    set_basic_fields(ca->certificate, CA_NAME, ca->key) &&
 	    sign(ca, ca->certificate, ca_extensions))
-		ca->pem = as_pem(ca->certificate);
-	if (!ca->pem) {
+		ca->description = describe(ca->certificate);
+	if (!ca->description) {
 		EVP_PKEY_free(ca->key);
 		EVP_PKEY_free(ca->leaf_key);
 		X509_free(ca->certificate);
@@ -151,9 +175,9 @@ int ca_create(struct ca **out_ca, struct error *err)
 	return 0;
 }
 
-const char *ca_certificate_pem(const struct ca *ca)
+json_t *ca_description(const struct ca *ca)
 {
-	return ca->pem;
+	return ca->description;
 }
 
 static void leaf_free(struct ca_leaf *leaf)

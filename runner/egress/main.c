@@ -65,9 +65,10 @@ static int start_serving(struct egress_proxy *proxy, struct network *network, in
 	int rc = connections_create(services, network, &proxy->connections, err);
 	if (rc < 0)
 		return rc;
+	json_t *ready = json_pack("{s:s}", "event", "ready");
+	json_object_update(ready, tls_ca_description(services->tls));
 	/* This is sent before the acceptor starts, so that no denial precedes it. */
-	reporter_send_message(services->reporter, json_pack("{s:s, s:s}", "event", "ready", "ca",
-	                                                    tls_ca_pem(services->tls)));
+	reporter_send_message(services->reporter, ready);
 	return acceptor_start(handoff, proxy->connections, services->reporter, network,
 	                      &proxy->acceptor, err);
 }

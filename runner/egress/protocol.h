@@ -2,8 +2,8 @@
  *
  * The daemon starts the proxy as child.h says, and they talk on a wire (wire.h):
  *
- *   {op: "start", policy, hosts, ca_roots,    {event: "ready", ca} once it is confined; or {error}
- *    upstream, secrets, user?} and the
+ *   {op: "start", policy, hosts, ca_roots,    {event: "ready", ca, ca_subject, ca_serial} once
+ *    upstream, secrets, user?} and the        it is confined; or {error}
  *    handoff socket
  *   {op: "policy", policy}                    {event: "applied"} once what it no longer allows
  *                                             is closed; or {error}
@@ -17,7 +17,7 @@
  *   upstream  {http_proxy?, https_proxy?, no_proxy?}, from the daemon's environment
  *   secrets   [{name, value, hosts: [name]}], with `value` as wire bytes and `hosts` in lower case
  *   user      [uid, gid] to become, from a daemon that is root
- *   ca        the PEM certificate of the job's CA
+ *   ca        the PEM certificate of the job's CA; the other two are base64 of its parts' DER
  *   error     as wire_from_error() gives it; after one about "policy", the old rules still hold
  *
  * A denial's texts are wire bytes and `port` is a number; what isn't known is left out, as all but

@@ -93,9 +93,9 @@ int tls_create(const char *pem, struct tls **out_tls, struct error *err)
 	return 0;
 }
 
-const char *tls_ca_pem(const struct tls *tls)
+json_t *tls_ca_description(const struct tls *tls)
 {
-	return ca_certificate_pem(tls->ca);
+	return ca_description(tls->ca);
 }
 
 static int handshake_failed(int rc, const char *peer, struct error *err)

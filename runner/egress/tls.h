@@ -7,6 +7,7 @@
  */
 #pragma once
 
+#include <jansson.h>
 #include <openssl/ssl.h>
 #include <openssl/x509.h>
 
@@ -22,8 +23,8 @@ struct tls;
 /* Makes the job's CA. `pem` has all the certificates that are trusted upstream. */
 MUST_CHECK int tls_create(const char *pem, struct tls **out_tls, struct error *err);
 
-/* The CA's certificate, as PEM. */
-const char *tls_ca_pem(const struct tls *tls);
+/* Borrowed: the fields of protocol.h's "ready" that describe the CA. */
+json_t *tls_ca_description(const struct tls *tls);
 
 /* Answers a client's handshake. The certificate is for the server name that the client sent, so
  * that the client can read a refusal. If it sent none, the certificate is for `host`, a name or an
@@ -52,8 +53,8 @@ struct ca;
 
 MUST_CHECK int ca_create(struct ca **out_ca, struct error *err);
 
-/* The CA's certificate, as PEM. */
-const char *ca_certificate_pem(const struct ca *ca);
+/* As tls_ca_description(). */
+json_t *ca_description(const struct ca *ca);
 
 /* Sets a server-side session's key, and its certificate for `host`, a name or an address. */
 MUST_CHECK bool ca_issue_certificate(struct ca *ca, const char *host, SSL *session);

@@ -312,7 +312,10 @@ static int shake_hands(struct tls *client_tls, const char *host, struct server_e
 
 static int make_authorities(void **state)
 {
-	return tls_create("", &issuer, NULL) ?: tls_create(tls_ca_pem(issuer), &trusting, NULL);
+	return tls_create("", &issuer, NULL)
+	               ?: tls_create(json_string_value(
+					     json_object_get(tls_ca_description(issuer), "ca")),
+	                             &trusting, NULL);
 }
 
 static void a_peer_must_prove_its_name(void **state)

@@ -7,8 +7,7 @@
 #include "fs/base/io.h"
 #include "fs/base/text.h"
 
-#define BEGIN "-----BEGIN CERTIFICATE-----"
-#define END "-----END CERTIFICATE-----"
+#define PEM_END "-----END CERTIFICATE-----"
 #define FILE_BYTES_MAX (4 * MIB)
 
 /* The system's bundle on Debian and on Fedora. */
@@ -18,12 +17,12 @@ static const char *const system_files[] = { "/etc/ssl/certs/ca-certificates.crt"
 size_t ca_bundle_add(struct buffer *bundle, const char *text)
 {
 	size_t count = 0;
-	for (const char *begin; (begin = strstr(text, BEGIN));) {
-		text = strchrnul(begin + strlen(BEGIN), '-');
-		if (!text_starts(text, END))
+	for (const char *begin; (begin = strstr(text, PEM_BEGIN));) {
+		text = strchrnul(begin + strlen(PEM_BEGIN), '-');
+		if (!text_starts(text, PEM_END))
 			continue;
 		buffer_append(bundle, begin, (size_t)(text - begin));
-		buffer_printf(bundle, END "\n");
+		buffer_printf(bundle, PEM_END "\n");
 		count++;
 	}
 	return count;

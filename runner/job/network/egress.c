@@ -11,6 +11,7 @@
 #include "fs/base/json.h"
 #include "fs/base/lock.h"
 #include "runner/egress/protocol.h"
+#include "runner/job/network/ca_stores.h"
 #include "runner/job/records/internal.h"
 #include "runner/sandbox/common/handoff.h"
 #include "runner/sandbox/common/protocol.h"
@@ -191,20 +192,22 @@ static int spawn(struct egress *egress, struct error *err)
 }
 
 static int start_proxy(struct egress *egress, const struct egress_config *config, int handoff,
-                       struct buffer *bundle, struct error *err)
+                       struct buffer *ca_files, struct error *err)
 {
 	AUTO_JSON json_t *ready = NULL;
+	AUTO_BUFFER struct buffer bundle = { 0 };
 	int rc = spawn(egress, err);
-	ca_bundle_add_system(bundle);
-	ca_bundle_add(bundle, config->operator_network->ca_text ?: "");
+	ca_bundle_add_system(&bundle);
+	ca_bundle_add(&bundle, config->operator_network->ca_text ?: "");
 	if (rc == 0)
-		rc = call_proxy(egress, describe_start(config, buffer_text(bundle)),
+		rc = call_proxy(egress, describe_start(config, buffer_text(&bundle)),
 		                &(struct wire_fds){ { handoff }, 1 }, &ready, err);
 	if (rc < 0)
 		return rc;
-	if (ca_bundle_add(bundle, json_get_text_or_empty(ready, "ca")) != 1)
+	if (ca_bundle_add(&bundle, json_get_text_or_empty(ready, "ca")) != 1)
 		return error_msg(err, EBADMSG, "it gave no certificate");
-	if (bundle->failed)
+	ca_stores_encode(ca_files, &bundle, ready);
+	if (ca_files->failed)
 		return error_oom(err);
 	HOLD_FAIR(&egress->lock);
 	int code = pthread_create(&egress->receiver, NULL, run_receiver, egress);
@@ -213,7 +216,7 @@ static int start_proxy(struct egress *egress, const struct egress_config *config
 }
 
 int egress_start(const struct egress_config *config, struct egress **out_egress, int *out_handoff,
-                 struct buffer *bundle, struct error *err)
+                 struct buffer *ca_files, struct error *err)
 {
 	int pair[2];
 	if (socketpair(AF_UNIX, SOCK_SEQPACKET | SOCK_CLOEXEC, 0, pair) < 0)
@@ -224,7 +227,7 @@ int egress_start(const struct egress_config *config, struct egress **out_egress,
 		return error_oom(err);
 	egress->cancel_fd = config->cancel_fd;
 	egress->denials.event_log = config->event_log;
-	int rc = start_proxy(egress, config, proxy_end, bundle, err);
+	int rc = start_proxy(egress, config, proxy_end, ca_files, err);
 	if (rc < 0) {
 		egress_free(egress);
 		return error_wrap(err, rc, "start " EGRESS_PROGRAM);

@@ -29,9 +29,10 @@ struct egress_config {
 	int cancel_fd;
 };
 
-/* Returns once the proxy is ready. `out_handoff` and `bundle` get what sandbox_connect() needs. */
+/* Returns once the proxy is ready. `out_handoff` and `ca_files` get what sandbox_connect() needs.
+ */
 MUST_CHECK int egress_start(const struct egress_config *config, struct egress **out_egress,
-                            int *out_handoff, struct buffer *bundle, struct error *err);
+                            int *out_handoff, struct buffer *ca_files, struct error *err);
 
 /* Replaces the rules with `network`, which may be NULL, and returns once the connections that they
  * don't allow are closed. After a failure either the old rules hold or the proxy is lost. */
@@ -51,6 +52,8 @@ void egress_stop(struct egress *egress);
 void egress_free(struct egress *egress);
 
 /* ca_bundle.c: the certificates that a job and its egress proxy trust, as PEM. */
+
+#define PEM_BEGIN "-----BEGIN CERTIFICATE-----"
 
 /* Appends the certificates in `text`, and nothing else of it. Returns how many. */
 size_t ca_bundle_add(struct buffer *bundle, const char *text);

@@ -17,14 +17,14 @@
 struct pending_proxy {
 	struct egress *egress;
 	int handoff;
-	struct buffer bundle;
+	struct buffer ca_files;
 };
 
 static void pending_proxy_free(struct pending_proxy *proxy)
 {
 	egress_free(proxy->egress);
 	close_fd(&proxy->handoff);
-	buffer_free(&proxy->bundle);
+	buffer_free(&proxy->ca_files);
 }
 
 static int start_proxy(struct job *job, json_t *network, struct pending_proxy *proxy,
@@ -38,7 +38,7 @@ static int start_proxy(struct job *job, json_t *network, struct pending_proxy *p
 		.event_log = job->event_log,
 		.cancel_fd = job->state.cancel_fd,
 	};
-	return egress_start(&config, &proxy->egress, &proxy->handoff, &proxy->bundle, err);
+	return egress_start(&config, &proxy->egress, &proxy->handoff, &proxy->ca_files, err);
 }
 
 /* Sends init the programs that the rules name, and the proxy if `proxy` has one. Call it with the
@@ -50,7 +50,8 @@ static int configure_init(struct job *job, struct sandbox *sandbox, json_t *netw
 	int rc = sandbox_set_binaries(sandbox, binaries, err);
 	if (rc < 0 || !proxy->egress)
 		return rc;
-	struct sandbox_network wanted = { proxy->handoff, buffer_text(&proxy->bundle) };
+	struct sandbox_network wanted = { proxy->handoff, proxy->ca_files.data,
+		                          proxy->ca_files.size };
 	rc = sandbox_connect(sandbox, &wanted, clock_steady() + timeout, job->state.cancel_fd, err);
 	if (rc < 0 && rc != -ETIMEDOUT)
 		return rc;

@@ -1,7 +1,18 @@
-/* ca_stores.h - writing the certificates that a job's clients trust, once it has network. */
+/* ca_stores.h - writing the files of ca_files.h.
+ *
+ * `directory` is CA_STORES_PATH, opened through a writable mount that the job doesn't have.
+ */
 #pragma once
 
 #include "fs/base/error.h"
 
-/* `file` is from the daemon, and `ca_bundle` is the mount plan's. */
-MUST_CHECK int ca_stores_fill(int ca_bundle, int file, struct error *err);
+/* Makes the links that stand for the stores while the job has no network. Returns 0, or -1 with
+ * errno set. */
+MUST_CHECK int ca_stores_link_to_host(int directory);
+
+/* Opens a store for writing. A file stays the same file, since it may be mounted elsewhere, and a
+ * link is replaced. Returns -1 with errno set on failure. */
+MUST_CHECK int ca_stores_open(int directory, const char *name);
+
+/* `file` has what the daemon sent. */
+MUST_CHECK int ca_stores_fill(int directory, int file, struct error *err);

@@ -9,11 +9,12 @@
 
 #include "fs/base/cleanup.h"
 #include "fs/base/io.h"
+#include "runner/sandbox/common/ca_files.h"
 #include "runner/sandbox/common/namespaces.h"
+#include "runner/sandbox/init/ca_stores.h"
 #include "runner/sandbox/setup/bind_mount.h"
 
 #define SCRATCH "scratch"
-#define CA_BUNDLE "ca-bundle"
 #define EMPTY_FILE "blank"
 
 /* An inode costs the kernel about 1 KiB that tmpfs doesn't count, so their number is capped too:
@@ -31,12 +32,15 @@ static int mount_scratch(uint64_t bytes)
 	return mount("scratch", SCRATCH, "tmpfs", MS_NOSUID | MS_NODEV, options);
 }
 
-/* Opens the bundle before the root becomes a mount of its own. A file that was opened for writing
- * through that mount would keep it from being made read-only. */
-static int open_ca_bundle(int *out_fd)
+/* Opens the directory before the root becomes a mount of its own, which is made read-only. */
+static int create_ca_stores(int *out_fd)
 {
-	*out_fd = open(CA_BUNDLE, O_WRONLY | O_CREAT | O_CLOEXEC, 0444);
-	return *out_fd < 0 ? -1 : link(CA_BUNDLE, TMPFS_NEW_ROOT CA_BUNDLE_PATH);
+	static const char path[] = TMPFS_NEW_ROOT CA_STORES_PATH;
+	*out_fd = mkdir(path, 0755) < 0 ? -1 : open(path, O_PATH | O_CLOEXEC);
+	if (*out_fd < 0 || mknodat(*out_fd, CA_FILE_BUNDLE, S_IFREG | 0644, 0) < 0 ||
+	    linkat(*out_fd, CA_FILE_BUNDLE, AT_FDCWD, TMPFS_NEW_ROOT CA_BUNDLE_PATH, 0) < 0)
+		return -1;
+	return ca_stores_link_to_host(*out_fd);
 }
 
 int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
@@ -44,7 +48,7 @@ int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
 	if (mount("sandbox", STAGE_PATH, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
 		return diagnose_setup(errno, "mount a tmpfs", err);
 	if (chdir(STAGE_PATH) < 0 || mkdir(TMPFS_NEW_ROOT, 0755) < 0 ||
-	    open_ca_bundle(out_ca_bundle) < 0 ||
+	    create_ca_stores(out_ca_bundle) < 0 ||
 	    mount(TMPFS_NEW_ROOT, TMPFS_NEW_ROOT, NULL, MS_BIND, NULL) < 0 ||
 	    mkdir(TMPFS_EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
 		return error_set(err, errno, "make the sandbox's root");
@@ -81,10 +85,21 @@ static int stage_text(struct mount_entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "write '%s'", entry->name) : 0;
 }
 
-static int stage_ca_bundle(struct mount_entry *entry, struct error *err)
+/* The store is empty until init fills it. */
+static int stage_ca_store(struct mount_entry *entry, int ca_stores, struct error *err)
 {
-	entry->tree = bind_open(AT_FDCWD, CA_BUNDLE, BIND_READ_ONLY);
+	bool is_bundle = strcmp(entry->source, CA_BUNDLE_PATH) == 0;
+	const char *name = is_bundle ? CA_FILE_BUNDLE : strrchr(entry->source, '/') + 1;
+	AUTO_CLOSE int store = ca_stores_open(ca_stores, name);
+	if (store >= 0)
+		entry->tree = bind_open(store, "", BIND_READ_ONLY);
 	entry->is_file = true;
+	return entry->tree < 0 ? error_set(err, errno, "make '%s'", entry->name) : 0;
+}
+
+static int stage_ca_directory(struct mount_entry *entry, int ca_stores, struct error *err)
+{
+	entry->tree = bind_open(ca_stores, "", 0);
 	return entry->tree < 0 ? error_set(err, errno, "make '%s'", entry->name) : 0;
 }
 
@@ -121,12 +136,14 @@ int tmpfs_create_entry(struct mount_entry *entry, int ca_bundle, struct error *e
 {
 	if (entry->kind == MOUNT_ENTRY_SCRATCH)
 		return stage_scratch(entry, err);
+	if (entry->kind == MOUNT_ENTRY_TMPFS && strcmp(entry->target, CA_STORES_PATH) == 0)
+		return stage_ca_directory(entry, ca_bundle, err);
 	if (entry->kind == MOUNT_ENTRY_TMPFS)
 		return stage_directory(entry, err);
 	if (entry->kind == MOUNT_ENTRY_TEXT)
 		return stage_text(entry, err);
 	if (entry->kind == MOUNT_ENTRY_CA_BUNDLE)
-		return stage_ca_bundle(entry, err);
+		return stage_ca_store(entry, ca_bundle, err);
 	return entry->content >= 0 ? stage_copy(entry, err) : 0;
 }
 
