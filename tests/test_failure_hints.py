@@ -90,7 +90,7 @@ def test_there_is_no_hint_for_a_success_or_for_another_failure(jobfs):
     assert hints(met_all) == []
     for command in [
         "false",
-        "getent hosts localhost jobfs; exit 1",
+        "getent hosts localhost jobfs jobfs.localdomain app.localhost 127.0.0.2 || exit 1",
         "exec < /dev/tcp/127.0.0.1/80",
         send("AF_INET", "127.0.0.1", 8125),
         "mkdir /proc/sys/new",

@@ -6,6 +6,7 @@
 #include <string.h>
 #include <sys/statvfs.h>
 
+#include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/procfs.h"
 #include "runner/sandbox/common/spec.h"
 
@@ -15,12 +16,16 @@ enum {
 	COUNTERS_BYTES_MAX = 2048 /* the counters of IP come first in both files */
 };
 
+static const char *const local_domains[] = { ".localhost", ".localdomain", ".127.in-addr.arpa" };
+
 /* The start of the kernel's answer to a datagram for a closed port, which quotes that datagram. */
 struct port_unreachable {
 	struct iphdr ip;
 	struct icmphdr icmp;
 	struct iphdr quoted_ip;
 	struct udphdr quoted_udp;
+	char dns_header[NS_HFIXEDSZ];
+	char dns_name[NS_MAXCDNAME]; /* labels, each after its length, and then a NUL */
 };
 
 struct network_attempts network_attempts_watch(void)
@@ -30,6 +35,23 @@ struct network_attempts network_attempts_watch(void)
 	};
 }
 
+/* A resolver asks DNS for what /etc/hosts lacks, such as the IPv6 address of the sandbox's name. */
+static bool is_local_name(const char *labels)
+{
+	char name[NS_MAXCDNAME + 1] = "";
+	memcpy(name, labels, NS_MAXCDNAME);
+	for (size_t at = 0, size; at < NS_MAXCDNAME && name[at]; at += size + 1) {
+		size = (unsigned char)name[at];
+		name[at] = '.';
+	}
+	for (size_t i = 0; i < ARRAY_SIZE(local_domains); i++) {
+		const char *found = strstr(name, local_domains[i]);
+		if (found && strcmp(found, local_domains[i]) == 0)
+			return true;
+	}
+	return strcmp(name, "." SANDBOX_HOSTNAME) == 0;
+}
+
 static void count_dns_queries(struct network_attempts *attempts)
 {
 	for (int i = 0; i < ICMP_BATCH; i++) {
@@ -37,7 +59,8 @@ static void count_dns_queries(struct network_attempts *attempts)
 		if (recv(attempts->icmp, &packet, sizeof(packet), 0) < 0)
 			return;
 		attempts->dns_queries += packet.icmp.type == ICMP_DEST_UNREACH &&
-		                         packet.quoted_udp.dest == htons(NS_DEFAULTPORT);
+		                         packet.quoted_udp.dest == htons(NS_DEFAULTPORT) &&
+		                         !is_local_name(packet.dns_name);
 	}
 }
 
