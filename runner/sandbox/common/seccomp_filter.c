@@ -18,11 +18,6 @@
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/procfs.h"
 
-/* Passed as a fourth argument of connect(), which has three, this skips the notification. It is no
- * secret: a job that passes it only connects within its own namespace. Its halves are equal, since
- * BPF reads one at a time. */
-#define SKIP_NOTIFICATION 0x6a6f62666a6f6266UL
-
 enum {
 	BINARY_TREE = 2, /* as SCMP_FLTATR_CTL_OPTIMIZE: loads four times as fast as a list */
 };
@@ -317,37 +312,6 @@ int seccomp_filter_load_for_command(const struct seccomp_filter *filter,
 	if (load(&program) < 0 || (is_faked_root && load(&filter->for_faked_root) < 0))
 		return explain(errno, "loaded", err);
 	return 0;
-}
-
-/* The other BPF programs check the architecture. WAIT_KILLABLE_RECV keeps signals from interrupting
- * a call that init has received, which would otherwise be made twice. */
-int seccomp_filter_notify_connects(int *out_notifications, struct error *err)
-{
-	struct sock_filter program[] = {
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_connect, 0, 3),
-		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)SKIP_NOTIFICATION, 1, 0),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),
-		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW),
-	};
-	long fd = syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER,
-	                  SECCOMP_FILTER_FLAG_NEW_LISTENER | SECCOMP_FILTER_FLAG_WAIT_KILLABLE_RECV,
-	                  &(struct sock_fprog){ ARRAY_SIZE(program), program });
-	if (fd < 0 && errno == EBUSY)
-		return error_msg(
-			err, EBUSY,
-			"a job's network needs seccomp's notifications, which the container "
-			"that jobfs runs in has taken: turn off its interception of system calls");
-	if (fd < 0)
-		return explain(errno, "loaded", err);
-	*out_notifications = (int)fd;
-	return 0;
-}
-
-int seccomp_filter_connect_direct(int socket, const struct sockaddr *address, socklen_t size)
-{
-	return (int)syscall(SYS_connect, socket, address, size, SKIP_NOTIFICATION);
 }
 
 void seccomp_filter_free(struct seccomp_filter *filter)

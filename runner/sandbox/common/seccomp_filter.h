@@ -6,8 +6,6 @@
  */
 #pragma once
 
-#include <sys/socket.h>
-
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
 #include "runner/sandbox/common/namespaces.h"
@@ -36,14 +34,6 @@ MUST_CHECK int seccomp_filter_load(const struct seccomp_filter *filter, bool nes
 MUST_CHECK int seccomp_filter_load_for_command(const struct seccomp_filter *filter,
                                                const struct mapped_ids *ids, bool is_faked_root,
                                                struct error *err);
-
-/* Loads one more filter, under which each connect() waits for an answer on the descriptor, as in
- * seccomp_unotify(2). */
-MUST_CHECK int seccomp_filter_notify_connects(int *out_notifications, struct error *err);
-
-/* A connect() that bypasses that filter, for the process that answers the notifications. */
-MUST_CHECK int seccomp_filter_connect_direct(int socket, const struct sockaddr *address,
-                                             socklen_t size);
 
 void seccomp_filter_free(struct seccomp_filter *filter);
 
