@@ -201,11 +201,3 @@ def test_a_file_with_no_name_can_be_given_one_in_a_root(jobfs):
         pytest.skip("overlayfs has O_TMPFILE from Linux 6.10")
     job = jobfs.run(python(program, link_new_file), writable_root=True)
     assert (job.dir / "root/named").read_text() == "whole"
-
-
-def test_a_file_with_no_name_is_refused_in_the_artifacts(jobfs):
-    def program():
-        with fails_with(errno.EOPNOTSUPP):
-            os.open("/artifacts", os.O_TMPFILE | os.O_WRONLY)
-
-    assert jobfs.run(program, writable_root=True).artifacts == {}

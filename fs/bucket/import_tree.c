@@ -181,6 +181,7 @@ static struct inode_row read_inode(const struct job_import *in, const struct db_
 		.atime = values[INODE_ATIME].number,
 		.mtime = values[INODE_MTIME].number,
 		.ctime = values[INODE_CTIME].number,
+		.btime = values[INODE_BTIME].number,
 		.author = author_of(in, &values[INODE_AUTHOR]),
 		.incomplete = values[INODE_INCOMPLETE].number,
 	};

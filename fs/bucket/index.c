@@ -28,7 +28,7 @@ static const char *const types[INDEX_KINDS] = {
 	[INDEX_LIST] = "nfnHb",
 	[INDEX_COMMAND] = "nt",
 	[INDEX_INODE] = "fnf"
-			"nNNNIIINNFSN",
+			"nNNNIIINNFSN|I",
 	[INDEX_XATTRS] = "fnf"
 			 "nB",
 	[INDEX_ENTRY] = "fnf"

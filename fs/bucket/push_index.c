@@ -19,7 +19,7 @@ static const char *const versions[INDEX_KINDS] = {
 	[INDEX_INODE] = SELECT_VERSIONS(
 		"inode", "n.ino = r.ino",
 		"ino, parent, mode, nlink, atime, mtime, ctime, iif(nlink, blob, NULL),"
-		" state, cut, target, author"),
+		" state, cut, target, author, btime"),
 	[INDEX_XATTRS] = SELECT_VERSIONS("xattrs", "n.ino = r.ino", "ino, data"),
 	[INDEX_ENTRY] = SELECT_VERSIONS("entry", "n.parent = r.parent AND n.id = r.id",
 	                                "parent, id, name, ino"),

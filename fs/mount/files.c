@@ -55,40 +55,71 @@ static void on_open(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *in
 		reply_open(request, info);
 }
 
+/* Closes the new file if the reply doesn't reach the kernel. */
+static void reply_create(fuse_req_t request, struct volume *volume, const struct stat *stat,
+                         const struct fuse_file_info *info)
+{
+	struct mount *mount = mount_of(request);
+	struct fuse_entry_param entry = request_entry(request, volume, stat, false);
+	if (fuse_reply_create(request, &entry, info) < 0) {
+		open_file_close(mount, open_file_find(mount, info->fh));
+		volume_forget(volume, stat->st_ino, 1);
+	}
+}
+
+static void create_unnamed(fuse_req_t request, struct volume *volume, uint64_t directory,
+                           const struct node_spec *spec, struct fuse_file_info *info)
+{
+	struct error err;
+	struct stat stat;
+	struct handle *handle = NULL;
+	int rc = handle_make_unnamed(volume, directory, spec, &stat, &handle, &err);
+	if (rc != 0) {
+		reply_status(request, rc, &err);
+		return;
+	}
+	struct open_file *file =
+		open_file_new(mount_of(request), node_id(volume_id(volume), stat.st_ino), info);
+	if (!file) {
+		handle_close(handle);
+		volume_forget(volume, stat.st_ino, 1);
+		fuse_reply_err(request, ENOMEM);
+		return;
+	}
+	file->handle = handle;
+	info->keep_cache = true;
+	reply_create(request, volume, &stat, info);
+}
+
 static void on_create(fuse_req_t request, fuse_ino_t parent, const char *name, mode_t mode,
                       struct fuse_file_info *info)
 {
-	struct mount *mount = mount_of(request);
 	AUTO_VOLUME struct volume *volume = request_volume(request, parent, true);
 	if (!volume)
 		return;
+	struct node_spec spec = request_node_spec(request, volume, S_IFREG | (mode & ALLPERMS));
+	if (strcmp(name, TMPFILE_NAME) == 0) {
+		create_unnamed(request, volume, ino_of(parent), &spec, info);
+		return;
+	}
 	struct error err;
 	struct stat stat;
-	struct node_spec spec = request_node_spec(request, volume, S_IFREG | (mode & ALLPERMS));
-	bool has_name = strcmp(name, TMPFILE_NAME) != 0;
-	int rc;
-	if (has_name)
-		rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
-	else
-		rc = tmpfile_make(volume, &spec, &stat, &err);
+	int rc = volume_make(volume, ino_of(parent), name, &spec, &stat, &err);
 	if (rc < 0) {
 		reply_status(request, rc, &err);
 		return;
 	}
-
-	struct fuse_entry_param entry = request_entry(request, volume, &stat, false);
-	rc = open_regular_file(request, volume, entry.ino, info, &err);
-	if (rc < 0) {
-		/* Remove the file again. The kernel takes the name for free, and holds the
-		 * directory's lock. */
-		if (!has_name ||
-		    !volume_remove(volume, ino_of(parent), name, false, spec.requester, NULL))
-			volume_forget(volume, stat.st_ino, 1);
-		reply_status(request, rc, &err);
-	} else if (fuse_reply_create(request, &entry, info) < 0) {
-		open_file_close(mount, open_file_find(mount, info->fh));
-		volume_forget(volume, stat.st_ino, 1);
+	rc = open_regular_file(request, volume, node_id(volume_id(volume), stat.st_ino), info,
+	                       &err);
+	if (rc == 0) {
+		reply_create(request, volume, &stat, info);
+		return;
 	}
+	/* Remove the file again. The kernel takes the name for free, and holds the directory's
+	 * lock. */
+	if (volume_remove(volume, ino_of(parent), name, false, spec.requester, NULL) == 0)
+		volume_forget(volume, stat.st_ino, 1);
+	reply_status(request, rc, &err);
 }
 
 static void on_read(fuse_req_t request, fuse_ino_t id, size_t size, off_t offset,

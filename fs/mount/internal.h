@@ -277,18 +277,23 @@ bool readdir_reply_add(struct readdir_reply *reply, const char *name,
 enum caller_kind request_caller(fuse_req_t request);
 struct node_spec request_node_spec(fuse_req_t request, struct volume *volume, mode_t mode);
 
-/* tmpfile.c */
-/* Makes a TMPFILE request into a CREATE of TMPFILE_NAME, and leaves any other as it is. */
-void tmpfile_rewrite_request(const struct fuse_buf *request);
-/* As volume_make(), for a file that has no name. */
-MUST_CHECK int tmpfile_make(struct volume *volume, const struct node_spec *spec,
-                            struct stat *out_stat, struct error *err);
+/* rewrite.c */
+/* Makes TMPFILE into a CREATE of TMPFILE_NAME, and STATX into a GETATTR. Leaves any other request
+ * as it is. */
+void rewrite_request(const struct fuse_buf *request);
+/* Whether a GETATTR was made from a STATX, and so must be answered with reply_statx(). */
+bool getattr_is_statx(const struct fuse_file_info *info);
+void reply_statx(fuse_req_t request, const struct fuse_entry_param *entry, int64_t btime);
+/* Answers either kind of GETATTR, for a node in a volume. */
+void reply_getattr(fuse_req_t request, const struct fuse_file_info *info, struct volume *volume,
+                   const struct fuse_entry_param *entry);
 
 /* virtual_dirs.c */
 MUST_CHECK int virtual_node_entry(struct mount *mount, fuse_ino_t id,
                                   struct fuse_entry_param *out_entry);
 void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name);
-void virtual_node_getattr(fuse_req_t request, fuse_ino_t id);
+int64_t virtual_node_birth_time(struct mount *mount, fuse_ino_t id);
+void virtual_node_getattr(fuse_req_t request, fuse_ino_t id, const struct fuse_file_info *info);
 void virtual_node_readlink(fuse_req_t request, fuse_ino_t id);
 void virtual_dir_make_space(fuse_req_t request, const char *name, mode_t mode);
 MUST_CHECK int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t after,
@@ -298,6 +303,7 @@ MUST_CHECK int virtual_dir_list(struct mount *mount, fuse_ino_t id, uint64_t aft
 enum virtual_file_op {
 	VIRTUAL_FILE_LOOKUP,
 	VIRTUAL_FILE_GETATTR,
+	VIRTUAL_FILE_STATX,
 	VIRTUAL_FILE_OPEN
 };
 

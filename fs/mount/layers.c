@@ -114,7 +114,7 @@ static void on_forget(fuse_req_t request, fuse_ino_t id, uint64_t lookups)
 static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	if (id == FUSE_ROOT_ID) {
-		virtual_node_getattr(request, id);
+		virtual_node_getattr(request, id, info);
 		return;
 	}
 	AUTO_LAYER_REQUEST struct layer_request layer = { request };
@@ -125,7 +125,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		return;
 	}
 	struct fuse_entry_param entry = layer_entry(&layer, &stat);
-	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
+	reply_getattr(request, info, layer.volume, &entry);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)

@@ -43,7 +43,7 @@ static int serve_one(struct fuse_thread *thread, struct fuse_buf *request)
 	if (size <= 0)
 		return size == -EAGAIN || size == -EINTR ? 0 : -ENOTCONN;
 	poller_note_request(mount->loop->poller, thread, request);
-	tmpfile_rewrite_request(request);
+	rewrite_request(request);
 	if (serves_layers(mount) || !throttle_request(mount, request))
 		fuse_session_process_buf(mount->session, request);
 	return 1;

@@ -4,7 +4,7 @@ mount = declare_dependency(
     files(
       'alias.c', 'events_file.c', 'exports.c', 'files.c', 'layers.c', 'loop.c', 'mount.c',
       'mountpoint.c', 'names.c', 'open_file.c', 'owners.c', 'page_cache.c', 'poller.c', 'ranges.c',
-      'remote_read.c', 'reply.c', 'throttle.c', 'tmpfile.c', 'view.c', 'virtual_dirs.c',
+      'remote_read.c', 'reply.c', 'rewrite.c', 'throttle.c', 'view.c', 'virtual_dirs.c',
       'virtual_files.c', 'virtual_xattrs.c', 'workqueue.c', 'xattrs.c',
     ),
     dependencies: [artifact, fuse],

@@ -197,7 +197,7 @@ static void set_link_size(fuse_req_t request, struct volume *volume, struct fuse
 static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info *info)
 {
 	if (is_virtual_node(id)) {
-		virtual_node_getattr(request, id);
+		virtual_node_getattr(request, id, info);
 		return;
 	}
 	struct stat stat;
@@ -212,7 +212,7 @@ static void on_getattr(fuse_req_t request, fuse_ino_t id, struct fuse_file_info 
 		entry = request_entry(request, volume, &stat, frozen);
 	if (S_ISLNK(stat.st_mode))
 		set_link_size(request, volume, &entry);
-	fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
+	reply_getattr(request, info, volume, &entry);
 }
 
 static void on_readlink(fuse_req_t request, fuse_ino_t id)

@@ -197,18 +197,29 @@ void virtual_dir_lookup(fuse_req_t request, fuse_ino_t parent, const char *name)
 		fuse_reply_err(request, ENOENT);
 }
 
-void virtual_node_getattr(fuse_req_t request, fuse_ino_t id)
+int64_t virtual_node_birth_time(struct mount *mount, fuse_ino_t id)
 {
+	struct catalog_entry job;
+	bool is_in_job = catalog_get(mount->config.catalog, volume_of(id), &job);
+	return is_in_job ? job.created_at : mount->started_at;
+}
+
+void virtual_node_getattr(fuse_req_t request, fuse_ino_t id, const struct fuse_file_info *info)
+{
+	bool is_statx = getattr_is_statx(info);
 	if (is_virtual_file(id)) {
-		virtual_file_reply(request, id, VIRTUAL_FILE_GETATTR);
+		virtual_file_reply(request, id,
+		                   is_statx ? VIRTUAL_FILE_STATX : VIRTUAL_FILE_GETATTR);
 		return;
 	}
 	struct fuse_entry_param entry;
 	int rc = virtual_node_entry(mount_of(request), id, &entry);
-	if (rc == 0)
-		fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
-	else
+	if (rc != 0)
 		reply_status(request, rc, NULL);
+	else if (is_statx)
+		reply_statx(request, &entry, virtual_node_birth_time(mount_of(request), id));
+	else
+		fuse_reply_attr(request, &entry.attr, entry.attr_timeout);
 }
 
 void virtual_node_readlink(fuse_req_t request, fuse_ino_t id)

@@ -51,6 +51,8 @@ static int answer_stat(struct mount *mount, const struct virtual_file_task *task
 	entry.attr.st_blocks = (entry.attr.st_size + S_BLKSIZE - 1) / S_BLKSIZE;
 	if (task->kind == VIRTUAL_FILE_LOOKUP)
 		fuse_reply_entry(task->request, &entry);
+	else if (task->kind == VIRTUAL_FILE_STATX)
+		reply_statx(task->request, &entry, virtual_node_birth_time(mount, task->id));
 	else
 		fuse_reply_attr(task->request, &entry.attr, entry.attr_timeout);
 	return 0;

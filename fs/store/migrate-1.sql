@@ -33,6 +33,7 @@ CREATE TRIGGER volume_added AFTER INSERT ON volume WHEN new.kind NOT IN (3, 5) B
 END;
 
 ALTER TABLE checkpoint ADD COLUMN root INTEGER;
+ALTER TABLE inode ADD COLUMN btime INTEGER;
 CREATE INDEX inode_sandbox_owned ON inode (volume) WHERE uid >> 16 = 0xfffe OR gid >> 16 = 0xfffe;
 
 ALTER TABLE job ADD COLUMN root INTEGER;

@@ -174,6 +174,7 @@ CREATE TABLE inode (
     by_host   INTEGER,                      -- no job has made or moved the link
     device    INTEGER,
     author    INTEGER,                      -- the command that last wrote it
+    btime     INTEGER,                      -- its birth; null for a file from format 1
     PRIMARY KEY (volume, ino, epoch)
 ) WITHOUT ROWID;
 CREATE INDEX inode_unsettled ON inode (volume) WHERE state != 0 OR nlink = 0;

@@ -18,20 +18,20 @@ int handle_open(struct volume *volume, uint64_t ino, bool writes, struct handle 
 	return handle_open_for(volume, ino, writes, 0, out_handle, err);
 }
 
-int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
-                    struct handle **out_handle, struct error *err)
+static int check_can_open(const struct volume *volume, bool writes, struct error *err)
+{
+	if (volume->handles >= HANDLES_MAX)
+		return error_msg(err, ENFILE, "the job has %d files open", HANDLES_MAX);
+	return writes ? volume_check_writable(volume, err) : 0;
+}
+
+static int open_node(struct volume *volume, struct node *node, bool writes, pid_t pid,
+                     struct handle **out_handle, struct error *err)
 {
 	AUTO_FREE struct handle *handle = calloc(1, sizeof(*handle));
 	if (!handle)
 		return error_oom(err);
-	HOLD(&volume->lock);
-	if (volume->handles >= HANDLES_MAX)
-		return error_msg(err, ENFILE, "the job has %d files open", HANDLES_MAX);
-	int rc = writes ? volume_check_writable(volume, err) : 0;
-	if (rc != 0)
-		return rc;
-	struct node *node;
-	rc = node_get(volume, ino, &node, err) ?: file_get(volume, node, &handle->file, err);
+	int rc = file_get(volume, node, &handle->file, err);
 	if (rc != 0)
 		return rc;
 
@@ -44,6 +44,43 @@ int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
 	if (writes)
 		writer_add(handle, pid);
 	*out_handle = TAKE(handle);
+	return 0;
+}
+
+int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
+                    struct handle **out_handle, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = check_can_open(volume, writes, err) ?: node_get(volume, ino, &node, err);
+	return rc ?: open_node(volume, node, writes, pid, out_handle, err);
+}
+
+int handle_make_unnamed(struct volume *volume, uint64_t directory, const struct node_spec *spec,
+                        struct stat *out_stat, struct handle **out_handle, struct error *err)
+{
+	quota_wait_for_releases(volume, 0);
+	HOLD(&volume->lock);
+	struct node *parent, *node;
+	int rc =
+		check_can_open(volume, true, err) ?: directory_get(volume, directory, &parent, err);
+	if (rc != 0)
+		return rc;
+	rc = quota_admit_names(volume, 1, 0, err)
+	             ?: quota_admit_to_store(volume, quota_row_cost(quota_name_cost(parent, "")),
+	                                     err);
+	rc = rc ?: name_make_node(volume, parent, spec, &node, err);
+	if (rc != 0)
+		return rc;
+	node->is_linkable = true;
+	node_set_links(volume, node, 0);
+	rc = open_node(volume, node, true, spec->requester.pid, out_handle, err);
+	if (rc != 0) {
+		node_end_if_unused(volume, node);
+		return rc;
+	}
+	node->lookups++;
+	node_stat(volume, node, out_stat);
 	return 0;
 }
 

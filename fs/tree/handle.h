@@ -12,7 +12,7 @@
 #include <sys/types.h>
 
 #include "fs/store/content/fetch_set.h"
-#include "fs/tree/tree.h"
+#include "fs/tree/volume.h"
 
 /* How many handles one volume may have open. */
 enum {
@@ -27,6 +27,12 @@ MUST_CHECK int handle_open(struct volume *volume, uint64_t ino, bool writes,
 /* As handle_open(), for a process, whose command becomes the file's author (see writers.h). */
 MUST_CHECK int handle_open_for(struct volume *volume, uint64_t ino, bool writes, pid_t pid,
                                struct handle **out_handle, struct error *err);
+
+/* As volume_make() and handle_open_for() for writing, for a regular file that has no name, as with
+ * O_TMPFILE. The quotas count it while it is open, and volume_link() can give it a name. */
+MUST_CHECK int handle_make_unnamed(struct volume *volume, uint64_t directory,
+                                   const struct node_spec *spec, struct stat *out_stat,
+                                   struct handle **out_handle, struct error *err);
 void handle_close(struct handle *handle);
 
 /* Whether the file was marked incomplete when it was opened. */
@@ -54,8 +60,8 @@ MUST_CHECK int handle_seal(struct handle *handle, struct error *err);
 /* Waits until a steady deadline for the file's last writer to close it, and then hashes it. */
 MUST_CHECK int handle_finalize(struct handle *handle, int64_t deadline, struct error *err);
 
-/* Gives a name to a complete file that has none, as linkat() does after O_TMPFILE. The name is
- * meant to be renamed at once, so it isn't queued as a change and gets no record. */
+/* Gives a name to a complete file that has none. Unlike a name from volume_link(), it is meant to
+ * be renamed at once, so it isn't queued as a change and gets no record. */
 MUST_CHECK int handle_link(struct handle *handle, uint64_t directory, const char *name,
                            struct error *err);
 

@@ -33,7 +33,7 @@ struct tree {
 	struct tree_hooks hooks;
 	uint64_t name_seed; /* Secret, so that a job can't choose names whose hashes collide. */
 	struct flusher *flusher;
-	struct worker unloader;    /* Frees idle volumes. */
+	struct worker unloader;   /* Frees idle volumes. */
 	_Atomic size_t buffered;  /* Bytes that all files hold in memory. */
 	_Atomic size_t buffering; /* How many volumes have such bytes. */
 
@@ -185,6 +185,7 @@ struct node {
 	bool in_change_queue;
 	bool recorded;          /* A record may name it. */
 	bool was_in_top;        /* It may have had a name in volume_top() before it was moved. */
+	bool is_linkable;       /* It was made without a name, and has had none yet. */
 	bool changed_directory; /* It has moved to another directory since it was loaded. */
 	/* The epochs in which the row and the blob were last replaced; 0 if not since loading. */
 	uint32_t row_epoch, blob_epoch;
@@ -383,6 +384,9 @@ MUST_CHECK int quota_admit_names(struct volume *volume, uint64_t files, int64_t 
                                  struct error *err);
 MUST_CHECK int quota_admit_growth(struct volume *volume, uint64_t size, uint64_t end,
                                   struct error *err);
+/* For a file that is to get its first name. The quotas haven't counted it while it was closed. */
+MUST_CHECK int quota_admit_unnamed(struct volume *volume, const struct node *node,
+                                   struct error *err);
 MUST_CHECK int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end,
                                  size_t written, struct error *err);
 

@@ -123,6 +123,7 @@ static struct inode_row new_inode_row(const struct volume *volume, const struct 
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
+		.btime = spec->btime ?: now,
 		.state = S_ISREG(spec->mode) ? FILE_WRITING : FILE_FINALIZED,
 		.by_host = spec->requester.is_host,
 		.device = spec->device,
@@ -209,20 +210,54 @@ int volume_make(struct volume *volume, uint64_t directory, const char *name,
 	return 0;
 }
 
+/* Gives a reference to the file if it is about to get its first name, and NULL otherwise. */
+static struct file *linkable_file(struct volume *volume, uint64_t ino)
+{
+	HOLD(&volume->lock);
+	struct node *node = node_cached(volume, ino);
+	struct file *file = NULL;
+	if (!node || !node->is_linkable || file_get(volume, node, &file, NULL) < 0)
+		return NULL;
+	file_note_staged(file);
+	return file;
+}
+
+/* Programs name a file last so that nobody sees a part of it. Sealing it now puts its bytes in the
+ * same commit as its name, so that this holds after a crash too. */
+static int seal_linkable(struct volume *volume, uint64_t ino, struct error *err)
+{
+	struct file *file = linkable_file(volume, ino);
+	if (!file)
+		return 0;
+	quota_wait_for_releases(volume, 0);
+	int rc = file_seal(file, err);
+	file_release(file);
+	return rc;
+}
+
+static int check_linkable(struct volume *volume, const struct node *node, const char *name,
+                          struct error *err)
+{
+	if (S_ISDIR(node->row.mode))
+		return error_set(err, EPERM, "link a directory");
+	if (node->is_linkable)
+		return quota_admit_unnamed(volume, node, err);
+	if (node->row.nlink == 0 || node->row.nlink >= LINKS_MAX)
+		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
+	return 0;
+}
+
 int volume_link(struct volume *volume, uint64_t ino, uint64_t directory, const char *name,
                 struct requester requester, struct stat *out_stat, struct error *err)
 {
-	HOLD(&volume->lock);
-	struct node *node;
-	int rc = node_get(volume, ino, &node, err);
+	int rc = seal_linkable(volume, ino, err);
 	if (rc < 0)
 		return rc;
-	if (S_ISDIR(node->row.mode))
-		return error_set(err, EPERM, "link a directory");
-	/* In a job's root, a file that was opened with O_TMPFILE gets its first name here. */
-	bool is_gone = node->row.nlink == 0 && volume->row.kind != VOLUME_ROOT;
-	if (is_gone || node->row.nlink >= LINKS_MAX)
-		return error_set(err, node->row.nlink ? EMLINK : ENOENT, "link '%s'", name);
+	HOLD(&volume->lock);
+	struct node *node;
+	rc = node_get(volume, ino, &node, err) ?: check_linkable(volume, node, name, err);
+	if (rc != 0)
+		return rc;
 	struct dir_entry *entry;
 	rc = prepare_name(volume, (struct dir_name){ directory, name }, NULL,
 	                  quota_is_exempt(volume, node->row.mode, node->row.device), &entry, err);

@@ -137,6 +137,7 @@ void node_set_links(struct volume *volume, struct node *node, uint32_t nlink)
 {
 	quota_subtract_node(volume, node);
 	node->row.nlink = nlink;
+	node->is_linkable = node->is_linkable && nlink == 0;
 	if (nlink == 0)
 		list_push(&volume->unlinked_nodes, &node->unlinked_link);
 	else
@@ -209,6 +210,16 @@ int volume_stat(struct volume *volume, uint64_t ino, struct stat *out_stat, stru
 	int rc = node_get(volume, ino, &node, err);
 	if (rc == 0)
 		node_stat(volume, node, out_stat);
+	return rc;
+}
+
+int volume_birth_time(struct volume *volume, uint64_t ino, int64_t *out_btime, struct error *err)
+{
+	HOLD(&volume->lock);
+	struct node *node;
+	int rc = node_get(volume, ino, &node, err);
+	if (rc == 0)
+		*out_btime = node->row.btime;
 	return rc;
 }
 

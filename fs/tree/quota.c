@@ -183,6 +183,15 @@ int quota_admit_growth(struct volume *volume, uint64_t size, uint64_t end, struc
 	return 0;
 }
 
+int quota_admit_unnamed(struct volume *volume, const struct node *node, struct error *err)
+{
+	quota_subtract_node(volume, node);
+	int rc = quota_admit_names(volume, 1, 0, err)
+	                 ?: quota_admit_growth(volume, 0, node->row.size, err);
+	quota_add_node(volume, node);
+	return rc;
+}
+
 int quota_admit_bytes(struct volume *volume, struct node *node, uint64_t end, size_t written,
                       struct error *err)
 {

@@ -98,6 +98,7 @@ static int add_root(struct volume *volume, struct error *err)
 		.atime = now,
 		.mtime = now,
 		.ctime = now,
+		.btime = now,
 	};
 	HOLD(&volume->lock);
 	struct node *root = node_new(volume, &row);

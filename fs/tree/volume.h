@@ -17,6 +17,8 @@
  * A frozen volume, unless it is a root layer, shows every file as readable and no special file. */
 MUST_CHECK int volume_stat(struct volume *volume, uint64_t ino, struct stat *out_stat,
                            struct error *err);
+MUST_CHECK int volume_birth_time(struct volume *volume, uint64_t ino, int64_t *out_btime,
+                                 struct error *err);
 MUST_CHECK int volume_lookup(struct volume *volume, uint64_t directory, const char *name,
                              struct stat *out_stat, struct error *err);
 void volume_forget(struct volume *volume, uint64_t ino, uint64_t lookups);
@@ -54,6 +56,7 @@ struct node_spec {
 	const char *target; /* A symbolic link's target. */
 	struct requester requester;
 	uint32_t device;
+	int64_t btime; /* Its birth time, or 0 for now. */
 	/* If not NULL, a regular file starts with the content of this file of a frozen volume (see
 	 * change_queue.h), without a copy. The quotas count it. -EXDEV if it is another tenant's.
 	 */

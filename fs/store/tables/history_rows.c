@@ -126,10 +126,10 @@ int history_blobs(struct store *store, int64_t volume, struct buffer *out_blobs,
 static int merge_layers(struct db *db, int64_t fork, struct error *err)
 {
 	static const char *const steps[] = {
-		COPY_ROWS(
-			"inode",
-			"ino, epoch, gone, parent, mode, uid, gid, nlink, size, allocated,"
-			" atime, mtime, ctime, blob, state, cut, target, by_host, device, author"),
+		COPY_ROWS("inode",
+		          "ino, epoch, gone, parent, mode, uid, gid, nlink, size, allocated,"
+		          " atime, mtime, ctime, blob, state, cut, target, by_host, device, author,"
+		          " btime"),
 		COPY_ROWS("xattrs", "ino, epoch, gone, data"),
 		COPY_ROWS("entry", "parent, id, epoch, gone, name, ino"),
 		COPY_ROWS("record",

@@ -7,14 +7,17 @@
 #include "fs/store/internal.h"
 #include "fs/store/reader_pool.h"
 
-/* A file that was being written has the size of the content that it is known to have had. */
+/* A file that was being written has the size of the content that it is known to have had.
+ * Format 1 kept no birth time, but reading never moves `atime`: that is the birth unless it was
+ * set. */
 #define INODE_COLUMNS                                                                              \
 	"i.ino, i.parent, mode, uid, gid, nlink,"                                                  \
 	" iif(state = 1, ifnull((SELECT size FROM list WHERE id = blob), 0), size),"               \
 	" allocated, atime, mtime, ctime, blob, state, cut, target, by_host, device, author,"      \
-	" (SELECT data FROM latest_xattrs x WHERE x.viewer = i.viewer AND x.ino = i.ino)"
+	" (SELECT data FROM latest_xattrs x WHERE x.viewer = i.viewer AND x.ino = i.ino),"         \
+	" ifnull(btime, min(atime, ctime))"
 enum {
-	INODE_COLUMN_COUNT = 19
+	INODE_COLUMN_COUNT = 20
 };
 
 static struct db_value db_owner(uint32_t id)
@@ -76,17 +79,17 @@ void inode_row_put(struct batch *batch, const struct volume_row *volume,
 {
 	batch_add(batch,
 	          "INSERT INTO inode VALUES (?1, ?2, ?3, 0, ?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12,"
-	          " ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20) ON CONFLICT DO UPDATE SET"
+	          " ?13, ?14, ?15, ?16, ?17, ?18, ?19, ?20, ?21) ON CONFLICT DO UPDATE SET"
 	          " (parent, mode, uid, gid, nlink, size, allocated, atime, mtime, ctime, blob,"
-	          " state, cut, by_host, author) ="
-	          " (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?18, ?20)",
+	          " state, cut, by_host, author, btime) ="
+	          " (?4, ?5, ?6, ?7, ?8, ?9, ?10, ?11, ?12, ?13, ?14, ?15, ?16, ?18, ?20, ?21)",
 	          DB_ARGS(db_int(volume->id), db_count(inode->ino), db_int(volume->epoch),
 	                  db_count(inode->parent), db_int(inode->mode), db_owner(inode->uid),
 	                  db_owner(inode->gid), db_int(inode->nlink), db_count(inode->size),
 	                  db_count(inode->allocated), db_int(inode->atime), db_int(inode->mtime),
 	                  db_int(inode->ctime), db_id(inode->blob), db_int(inode->state),
 	                  db_int(inode->incomplete), db_name(inode->target), db_int(inode->by_host),
-	                  db_int(inode->device), db_id(inode->author)));
+	                  db_int(inode->device), db_id(inode->author), db_id(inode->btime)));
 }
 
 void inode_row_put_xattrs(struct batch *batch, const struct volume_row *volume,
@@ -255,6 +258,7 @@ static int visit_row(sqlite3_stmt *row, inode_visitor *visit, void *context, str
 		.author = sqlite3_column_int64(row, 17),
 		.xattrs = (char *)sqlite3_column_blob(row, 18),
 		.xattrs_size = (uint32_t)sqlite3_column_bytes(row, 18),
+		.btime = sqlite3_column_int64(row, 19),
 	};
 	if (sqlite3_column_count(row) == INODE_COLUMN_COUNT)
 		return visit(context, NULL, &inode, err);

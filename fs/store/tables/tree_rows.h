@@ -90,6 +90,7 @@ struct inode_row {
 	uint32_t mode, uid, gid, nlink;
 	uint64_t size, allocated;
 	int64_t atime, mtime, ctime;
+	int64_t btime; /* to write 0 says that it is unknown; reading then gives an estimate */
 	int64_t blob, author;
 	enum file_state state;
 	bool incomplete, by_host;

@@ -159,7 +159,8 @@ static int make_copy(struct volume *volume, struct dir_name where, const struct 
 	struct node_spec spec = { source.mode, .target = source.target.data };
 	if (S_ISREG(source.mode) && !needs_bytes)
 		spec.content = &source;
-	rc = make_node(volume, where, &spec, out_ino, err);
+	rc = volume_birth_time(node->parts[0].volume, node->parts[0].ino, &spec.btime, err)
+	             ?: make_node(volume, where, &spec, out_ino, err);
 	return rc == 0 && needs_bytes ? copy_bytes(node, volume, *out_ino, err) : rc;
 }
 

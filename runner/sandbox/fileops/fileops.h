@@ -18,7 +18,7 @@
  *
  * Among the artifacts the new file has no name, so that nothing is left of it whoever dies. Only
  * then is its inode given, and between the last two requests the daemon gives it the free name,
- * since libfuse 3.14 has no O_TMPFILE and the kernel links no other file that has lost its name.
+ * which, unlike a name from linkat(), gets no record and no event.
  * Unless it may go `anywhere`, the path must lead to the artifacts, and a last link is replaced.
  *
  * The rest, where an entry is {path, mode, size, modified, owner?, group?, target?, tags?}, and
