@@ -24,6 +24,7 @@
 #include "runner/sandbox/setup/builder.h"
 #include "runner/sandbox/setup/etc_copy.h"
 #include "runner/sandbox/setup/remount.h"
+#include "runner/sandbox/setup/sources.h"
 
 #define SWEEP_TIMEOUT (10 * SECOND)
 
@@ -69,6 +70,7 @@ static int prepare(struct launcher_server *server, struct error *err)
 	if (rc < 0)
 		return rc;
 	etc_copy_refresh(&server->etc_copy, server->launcher_state.user);
+	idmap_prepare(server->launcher_state.user);
 	return seccomp_filter_compile(&server->launcher_state.filter, err);
 }
 
