@@ -69,7 +69,7 @@ static bool identity_matches(const struct attestation *attestation)
 {
 	const struct sandbox_account *user = &attestation->spec->user;
 	uint64_t ids = number(attestation, "ids");
-	bool names_root = ids == 2 && user->uid != 0; /* see namespaces_create() */
+	bool names_root = ids == 2 && user->uid != 0; /* see namespaces_create_for_job() */
 	bool has_right_ids = has_real_root(attestation)
 	                             ? ids == (uint64_t)ACCOUNT_IDS + (user->uid >= ACCOUNT_IDS)
 	                             : ids == 1 || names_root;

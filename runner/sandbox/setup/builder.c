@@ -2,7 +2,6 @@
 
 #include <fcntl.h>
 #include <poll.h>
-#include <sched.h>
 #include <signal.h>
 #include <sys/pidfd.h>
 #include <sys/prctl.h>
@@ -160,7 +159,7 @@ static int open_sources_rootless(struct sandbox_build *build, struct error *err)
 /* Returns only in init, which becomes a child of the launcher. */
 static int clone_init(struct sandbox_build *build, struct error *err)
 {
-	int pid = namespaces_create(build->plan.user, &build->spec->user, CLONE_PARENT, err);
+	int pid = namespaces_create_for_job(build->plan.user, build->spec, err);
 	if (pid > 0)
 		_exit(0);
 	return pid;

@@ -176,11 +176,13 @@ static int mask_hidden(const struct mount_entry *entry, struct error *err)
 }
 
 /* With a real root, the sandbox's own directories get their usual owners. HOME_PATH stays with a
- * job's user that couldn't write there otherwise. */
+ * job's user that couldn't write there otherwise, and CA_STORES_PATH with init, which is that user.
+ */
 static int set_owner(const struct mount_plan *plan, const struct mount_entry *entry)
 {
 	bool is_in_memory = entry->kind == MOUNT_ENTRY_SCRATCH || entry->kind == MOUNT_ENTRY_TMPFS;
-	if (!plan->user.id_range || !entry->is_fixed || !is_in_memory)
+	if (!plan->user.id_range || !entry->is_fixed || !is_in_memory ||
+	    strcmp(entry->target, CA_STORES_PATH) == 0)
 		return 0;
 	if (strcmp(entry->target, HOME_PATH) != 0)
 		return fchownat(entry->tree, "", 0, 0, AT_EMPTY_PATH);
