@@ -13,7 +13,7 @@ from harness.images import directory, file, import_busybox, sh
 
 SHIPPED = "# The settings as the package shipped them.\n"
 SECRET = "password = hunter2, which an administrator wrote\n"
-ETC = Path("/etc/opt")
+ETC = Path("/etc/opt/app")
 
 
 def install(name, conffiles=(), templates=(), directories=()):
@@ -39,13 +39,13 @@ def own_host(request, jobfs, tmp):
     """A daemon of either user, on a host whose /etc/opt and package database are the test's.
     tests/run has given this half a mount namespace of its own."""
     host(f"""mkdir -m 1777 stores
-             timeout 30 mount -t tmpfs -o mode=755 tmpfs {ETC}
+             timeout 30 mount -t tmpfs -o mode=755 tmpfs {ETC.parent}; mkdir {ETC}
              timeout 30 mount -t tmpfs -o mode=755 tmpfs /var/lib/dpkg""")
     write("/var/lib/dpkg/status")
-    write("/var/lib/dpkg/info/base.list", f"{ETC}\n")
+    write("/var/lib/dpkg/info/base.list", f"{ETC.parent}\n{ETC}\n")
     yield jobfs.other(tmp / "stores/store", None if request.param == "root" else request.param)
     machine.unmount("/var/lib/dpkg")
-    machine.unmount(ETC)
+    machine.unmount(ETC.parent)
 
 
 def shown(jobfs):
@@ -105,7 +105,8 @@ def test_the_hosts_settings_leave_the_sandboxs_own_alone(jobfs):
     job = jobfs.create(env="PATH=/usr/bin:/opt/mine")
     assert job.exec("cat /etc/bash.bashrc").stdout == read("/etc/bash.bashrc")
     assert job.exec("cat /etc/hostname; bash -lc 'echo $PATH'").out == "jobfs\n/usr/bin:/opt/mine\n"
-    assert "daemon" not in job.exec("cat /etc/passwd /etc/group").out
+    assert "jobfs-user" not in job.exec("cat /etc/passwd /etc/group").out
+    assert job.exec("id -u daemon; getent group mail | cut -d: -f3").out == "1\n8\n"
 
 
 @pytest.mark.kernel
@@ -124,7 +125,7 @@ filesystem_policy:
   read_write: [/etc/app/state, /var/run/app]
 """)
     job = jobfs.run("touch /etc/app/state/a /run/app/a; cat /etc/profile /etc/shells /etc/hosts;"
-                    "! grep daemon /etc/passwd", policy=policy, ro="/etc/hosts")
+                    "grep -q ^sandbox: /etc/passwd", policy=policy, ro="/etc/hosts")
     assert job.stdout == read("/etc/profile") + read("/etc/shells") + read("/etc/hosts")
     assert jobfs.run("cat /etc/pip.conf", copy=f"{write('mine', 'x')}:/etc/pip.conf").out == "x"
     assert jobfs.run("touch a; pwd", workdir="/etc/work").out == "/etc/work\n"

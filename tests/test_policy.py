@@ -192,8 +192,8 @@ def test_a_working_directory_hides_nothing_that_is_shown(jobfs, workdir):
     assert sorted(job.out.splitlines()) == sorted(os.listdir(workdir)) and job.err == ""
 
 
-def test_a_working_directory_that_is_new_scratch_is_warned_of(jobfs, tmp):
-    for workdir in ("/artifact", tmp):
+def test_a_working_directory_that_is_new_scratch_is_warned_of(jobfs):
+    for workdir in ("/artifact", "/home/me/project"):
         job = jobfs.run("touch a", workdir=workdir, quiet=True)
         assert job.complains(f"'{workdir}'", "discarded").artifacts == {}
     listed = paths(read_write=["/build"])

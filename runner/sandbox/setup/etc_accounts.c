@@ -112,6 +112,24 @@ static void plan_from_image(struct mount_plan *plan)
 		mount_plan_add_text(plan, "/etc/group", buffer_text(&files.group), 0);
 }
 
+/* Adds the accounts that are the same on every Debian, such as daemon and mail, which installers
+ * name. A template's root is not asked, as its file could be a link to one that is private. */
+static void add_fixed_accounts(const struct sandbox_spec *spec, const char *path,
+                               struct buffer *file)
+{
+	AUTO_BUFFER struct buffer master = { 0 };
+	if (spec->rootfs ||
+	    io_read_file(AT_FDCWD, path, ACCOUNT_FILE_BYTES_MAX / 2, &master, NULL) < 0)
+		return;
+	char *rest = master.data;
+	for (const char *line; (line = strsep(&rest, "\n"));) {
+		char name[ACCOUNT_NAME_MAX + 1];
+		(void)snprintf(name, sizeof(name), "%.*s", (int)strcspn(line, ":"), line);
+		if (*name && !has_entry(file, NAME_FIELD, name))
+			buffer_printf(file, "%s\n", line);
+	}
+}
+
 /* The host's owners show as 65534. */
 static void plan_without_image(struct mount_plan *plan)
 {
@@ -124,6 +142,8 @@ static void plan_without_image(struct mount_plan *plan)
 	buffer_printf(&files.passwd,
 	              "nobody:x:65534:65534:nobody:/nonexistent:/usr/sbin/nologin\n");
 	buffer_printf(&files.group, "nogroup:x:65534:\n");
+	add_fixed_accounts(spec, "/usr/share/base-passwd/passwd.master", &files.passwd);
+	add_fixed_accounts(spec, "/usr/share/base-passwd/group.master", &files.group);
 	plan->entries.failed |= files.passwd.failed || files.group.failed;
 	mount_plan_add_text(plan, "/etc/passwd", buffer_text(&files.passwd), 0644);
 	mount_plan_add_text(plan, "/etc/group", buffer_text(&files.group), 0644);

@@ -6,6 +6,8 @@
  * 1. a file whose bytes a package shipped, and a directory that a package has;
  * 2. the paths of etc_paths.h, but for a private key;
  * 3. a link that leads to any of these, or to the distribution's part of /usr.
+ *
+ * It adds the links to a job's CA (ca_files.h).
  */
 #include <fcntl.h>
 #include <fnmatch.h>
@@ -20,6 +22,7 @@
 #include "fs/base/io.h"
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
+#include "runner/sandbox/common/ca_files.h"
 #include "runner/sandbox/common/privileges.h"
 #include "runner/sandbox/common/procfs.h"
 #include "runner/sandbox/setup/etc_copy.h"
@@ -168,6 +171,40 @@ static int visit(struct etc_walk *state, FTS *walk, FTSENT *item, struct error *
 	return item->fts_info == FTS_F ? copy_file(state, item->fts_path, err) : 0;
 }
 
+/* A link in the copy may lead to the host's own files, which must not be changed. */
+static bool is_behind_link(const char *path)
+{
+	char parent[PATH_MAX];
+	for (const char *end = path; (end = strchr(end + 1, '/'));) {
+		struct stat status;
+		(void)snprintf(parent, sizeof(parent), "%.*s", (int)(end - path - 1), path + 1);
+		if (lstat(parent, &status) == 0 && !S_ISDIR(status.st_mode))
+			return true;
+	}
+	return false;
+}
+
+/* A store of the host that the link replaces moves aside. One that it lacks gets no link. */
+static int add_ca_link(const struct ca_link *link, struct error *err)
+{
+	if (is_behind_link(link->path) ||
+	    (link->host_path && rename(link->path + 1, link->host_path + 1) < 0))
+		return 0;
+	int rc = make_parent(link->path, err);
+	if (rc == 0 && symlink(link->target, link->path + 1) < 0 && errno != EEXIST)
+		return error_set(err, errno, "make the link '%s'", link->path);
+	return rc;
+}
+
+static int add_ca_links(struct error *err)
+{
+	static const struct ca_link links[] = { CA_LINKS };
+	int rc = 0;
+	for (size_t i = 0; rc == 0 && i < ARRAY_SIZE(links); i++)
+		rc = add_ca_link(&links[i], err);
+	return rc;
+}
+
 static int copy_etc(struct etc_walk *state, struct error *err)
 {
 	FTS *walk = fts_open((char *[]){ "/etc", NULL }, FTS_PHYSICAL | FTS_COMFOLLOW | FTS_NOCHDIR,
@@ -208,7 +245,7 @@ int main(void)
 	struct error err;
 	int rc = take_owners_rights(&err) ?: shipped_read(&state.shipped, &err);
 	if (rc == 0)
-		rc = copy_etc(&state, &err);
+		rc = copy_etc(&state, &err) ?: add_ca_links(&err);
 	if (rc < 0)
 		dprintf(STDOUT_FILENO, "%s", err.text);
 	_exit(rc < 0);
