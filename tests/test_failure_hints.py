@@ -1,4 +1,4 @@
-"""A command that fails on a restriction of the sandbox is told which, and the flag that lifts it."""
+"""A command that fails on a restriction of the sandbox is told which, and the flag for it."""
 
 import pytest
 
