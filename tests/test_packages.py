@@ -110,7 +110,13 @@ def test_sudo_and_the_certificates_are_upgraded_and_keep_nothing_of_the_job(jobf
     first = jobfs.create(image=debian, **options)
     use_mirror(first, mirror)
     authority = first.exec('tail -n 3 "$SSL_CERT_FILE" | head -n 1').out.strip()
+    security = "/usr/lib/jvm/new/lib/security"
+    first.exec(["sudo", "mkdir", "-p", security])
     output_of(first.exec(f"{refresh}; sudo {INSTALL} --reinstall ca-certificates sudo; {refresh}"))
+    fetch = ("from urllib.request import urlopen\n"
+             f"urlopen('{mirror.url}/debian/dists/bookworm/Release')")
+    first.exec(["env", "-i", "python3", "-c", fetch])
+    first.exec(["cmp", "/.ca/cacerts", f"{security}/jssecacerts"])
     jobfs("commit", first.id, "certified")
 
     second = jobfs.create(image="certified", **options)

@@ -227,7 +227,7 @@ def test_wget_trusts_the_proxy_once_the_systems_bundle_is_replaced(jobfs, networ
     libraries = re.findall(r"/\S+", host(["ldd", shutil.which("wget")]).out)
     image = import_busybox(jobfs, file("gnu-wget", read(shutil.which("wget")), 0o755),
                            *(file(path[1:], read(path), 0o755) for path in libraries))
-    job = jobfs.run(sh("cd /etc/ssl/certs; touch new; mv new ca-certificates.crt; "
+    job = jobfs.run(sh("cd /etc/ssl/certs; rm ./*; touch ca-certificates.crt; "
                        f"/gnu-wget -qO- {server.url}; "
                        f"! env -u SYSTEM_WGETRC /gnu-wget {server.url}"),
                     image=image,
