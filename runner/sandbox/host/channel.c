@@ -30,10 +30,10 @@ int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds
 	return sandbox_lost(err);
 }
 
-int channel_write_text(const char *text, int *out_file, struct error *err)
+int channel_write_bytes(const void *bytes, size_t size, int *out_file, struct error *err)
 {
 	AUTO_CLOSE int file = memfd_create("message", MFD_CLOEXEC);
-	int rc = file < 0 ? -errno : io_write_all(file, text, strlen(text));
+	int rc = file < 0 ? -errno : io_write_all(file, bytes, size);
 	if (rc < 0)
 		return error_set(err, -rc, "write a message for the sandbox");
 	*out_file = take_fd(&file);
@@ -43,7 +43,7 @@ int channel_write_text(const char *text, int *out_file, struct error *err)
 int channel_write_json(const json_t *json, int *out_file, struct error *err)
 {
 	AUTO_FREE char *text = json ? json_dumps(json, JSON_COMPACT) : NULL;
-	return text ? channel_write_text(text, out_file, err) : error_oom(err);
+	return text ? channel_write_bytes(text, strlen(text), out_file, err) : error_oom(err);
 }
 
 static void record_exit(struct sandbox *sandbox, const json_t *message)

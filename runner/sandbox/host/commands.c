@@ -2,12 +2,10 @@
 #include <fcntl.h>
 #include <poll.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/socket.h>
 
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
-#include "fs/base/io.h"
 #include "fs/base/json.h"
 #include "runner/sandbox/common/command_tag.h"
 #include "runner/sandbox/common/procfs.h"
@@ -122,11 +120,10 @@ int sandbox_start(struct sandbox *sandbox, const struct sandbox_command *command
 int sandbox_connect(struct sandbox *sandbox, const struct sandbox_network *network,
                     int64_t deadline, int cancel_fd, struct error *err)
 {
-	AUTO_CLOSE int files = memfd_create("ca-files", MFD_CLOEXEC);
-	int rc = files < 0 ? -errno
-	                   : io_write_all(files, network->ca_bundle, network->ca_bundle_size);
+	AUTO_CLOSE int files = -1;
+	int rc = channel_write_bytes(network->ca_bundle, network->ca_bundle_size, &files, err);
 	if (rc < 0)
-		return error_set(err, -rc, "write the job's certificates");
+		return rc;
 	rc = channel_send(sandbox, json_pack("{s:s}", "op", "connect"),
 	                  &(struct wire_fds){ { network->proxy, files }, 2 }, err);
 	if (rc < 0)

@@ -68,7 +68,8 @@ int channel_send(struct sandbox *sandbox, json_t *request, const struct wire_fds
 
 /* Writes into a new memfd, which the caller closes. Large data goes to init in a file, since a full
  * socket would make the daemon wait for init. */
-MUST_CHECK int channel_write_text(const char *text, int *out_file, struct error *err);
+MUST_CHECK int channel_write_bytes(const void *bytes, size_t size, int *out_file,
+                                   struct error *err);
 MUST_CHECK int channel_write_json(const json_t *json, int *out_file, struct error *err);
 
 /* Keeps a reference to the encoded spec for remounts, and notes which directory `store` is. */

@@ -208,7 +208,7 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 	struct error err;
 	if (fds->count != 2)
 		return -EBADMSG;
-	int rc = ca_stores_fill(init->ca_bundle, fds->fd[1], &err);
+	int rc = ca_stores_fill(init->ca_stores, fds->fd[1], &err);
 	if (rc == 0 && init->notifications < 0)
 		rc = seccomp_notify_load(0, &init->notifications, &err);
 	if (rc == 0)

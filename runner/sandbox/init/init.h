@@ -20,7 +20,7 @@
 struct init {
 	struct wire *daemon;
 	struct exec_context exec_context;
-	int ca_bundle;
+	int ca_stores;
 	struct connect_notify *connect_notify;
 	struct network_attempts *network_attempts;
 	struct resource_view *resource_view;

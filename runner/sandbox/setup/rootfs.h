@@ -34,10 +34,11 @@ MUST_CHECK int rootfs_check(struct mount_plan *plan, struct error *err);
 
 #define TMPFS_EMPTY_DIRECTORY "empty"
 
-MUST_CHECK int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err);
+/* `out_ca_stores` is the only way to write CA_STORES_PATH. */
+MUST_CHECK int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_stores, struct error *err);
 
 /* Gives a text, a copy or a directory in memory its `tree`. Leaves other entries alone. */
-MUST_CHECK int tmpfs_create_entry(struct mount_entry *entry, int ca_bundle, struct error *err);
+MUST_CHECK int tmpfs_create_entry(struct mount_entry *entry, int ca_stores, struct error *err);
 
 /* Covers `mount_point` with an empty, read-only directory or file. As a system call: 0 or -1. */
 MUST_CHECK int tmpfs_mask(int mount_point);

@@ -43,12 +43,12 @@ static int create_ca_stores(int *out_fd)
 	return ca_stores_link_to_host(*out_fd);
 }
 
-int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_bundle, struct error *err)
+int tmpfs_enter(uint64_t scratch_bytes, int *out_ca_stores, struct error *err)
 {
 	if (mount("sandbox", STAGE_PATH, "tmpfs", MS_NOSUID | MS_NODEV, "mode=0755") < 0)
 		return diagnose_setup(errno, "mount a tmpfs", err);
 	if (chdir(STAGE_PATH) < 0 || mkdir(TMPFS_NEW_ROOT, 0755) < 0 ||
-	    create_ca_stores(out_ca_bundle) < 0 ||
+	    create_ca_stores(out_ca_stores) < 0 ||
 	    mount(TMPFS_NEW_ROOT, TMPFS_NEW_ROOT, NULL, MS_BIND, NULL) < 0 ||
 	    mkdir(TMPFS_EMPTY_DIRECTORY, 0555) < 0 || mknod(EMPTY_FILE, S_IFREG | 0444, 0) < 0)
 		return error_set(err, errno, "make the sandbox's root");
@@ -132,18 +132,18 @@ static int stage_copy(struct mount_entry *entry, struct error *err)
 	return entry->tree < 0 ? error_set(err, errno, "copy '%s'", entry->source) : 0;
 }
 
-int tmpfs_create_entry(struct mount_entry *entry, int ca_bundle, struct error *err)
+int tmpfs_create_entry(struct mount_entry *entry, int ca_stores, struct error *err)
 {
 	if (entry->kind == MOUNT_ENTRY_SCRATCH)
 		return stage_scratch(entry, err);
 	if (entry->kind == MOUNT_ENTRY_TMPFS && strcmp(entry->target, CA_STORES_PATH) == 0)
-		return stage_ca_directory(entry, ca_bundle, err);
+		return stage_ca_directory(entry, ca_stores, err);
 	if (entry->kind == MOUNT_ENTRY_TMPFS)
 		return stage_directory(entry, err);
 	if (entry->kind == MOUNT_ENTRY_TEXT)
 		return stage_text(entry, err);
 	if (entry->kind == MOUNT_ENTRY_CA_BUNDLE)
-		return stage_ca_store(entry, ca_bundle, err);
+		return stage_ca_store(entry, ca_stores, err);
 	return entry->content >= 0 ? stage_copy(entry, err) : 0;
 }
 
