@@ -160,6 +160,7 @@ def assert_holds_only(jobfs, name):
     assert [image["name"] for image in jobfs("image", "ls", "--json").json["images"]] == [name]
     wait_until(lambda: jobfs("du", "--json").json["logical_bytes"] == len("kept"), "the rest goes")
     jobfs("gc")
+    assert jobfs("du", "--json").json["stored_bytes"] < 2 * MIB  # Stopping would collect again.
     assert jobfs.stored_bytes() < 2 * MIB
 
 

@@ -63,14 +63,22 @@ bool volume_should_throttle(const struct volume *volume)
 	return volume->backlog > most || volume->change_queue.pending_bytes > most;
 }
 
+/* A file that is kept only for its running hash is freed, since nothing else would unpin it. */
+static void pin_if_in_use(struct file *file)
+{
+	if (file->refs == 0 && list_empty(&file->unfinalized_link))
+		file_free(file);
+	else if (blob_pin(file->volume->tree->store, file->node->row.blob, &file->pins, NULL) < 0)
+		log_line("a file that is open in a removed job may become unreadable");
+}
+
 void volume_discard(struct volume *volume)
 {
 	HOLD(&volume->lock);
 	volume->discarded = volume->frozen = true;
 	for (struct node *node = node_walk(volume, NULL); node; node = node_walk(volume, node))
-		if (S_ISREG(node->row.mode) && node->file &&
-		    blob_pin(volume->tree->store, node->row.blob, &node->file->pins, NULL) < 0)
-			log_line("a file that is open in a removed job may become unreadable");
+		if (S_ISREG(node->row.mode) && node->file)
+			pin_if_in_use(node->file);
 	volume_mark_changed(volume);
 }
 

@@ -9,6 +9,7 @@
 #include "fs/base/map.h"
 #include "fs/base/units.h"
 #include "fs/store/completion.h"
+#include "fs/tree/freeze.h"
 #include "fs/tree/handle.h"
 #include "fs/tree/links.h"
 #include "fs/tree/quota.h"
@@ -77,6 +78,15 @@ int layer_writer_open(struct tree *tree, int64_t tenant, bool is_strict,
 	return rc;
 }
 
+/* Until a file is finalized, its chunks are pinned or staged. Leaving that to the flusher would let
+ * a collection that follows at once miss them. */
+static void discard_layer(struct volume *layer)
+{
+	AUTO_BUFFER struct buffer changed = { 0 };
+	IGNORE_RESULT(volume_freeze(layer, &changed, NULL));
+	volume_discard(layer);
+}
+
 void layer_writer_close(struct layer_writer **writer)
 {
 	AUTO_FREE struct layer_writer *ending = TAKE(*writer);
@@ -84,7 +94,7 @@ void layer_writer_close(struct layer_writer **writer)
 		return;
 	handle_close(ending->file);
 	if (ending->layer)
-		volume_discard(ending->layer);
+		discard_layer(ending->layer);
 	volume_drop(&ending->layer);
 	map_drain(&ending->touched, map_free_link);
 }
