@@ -11,8 +11,9 @@ from pathlib import Path
 import pytest
 
 from harness import MIB, SANITIZED, host, python, write
-from harness.images import import_busybox, sh
+from harness.images import directory, import_busybox, sh
 from test_limits import limited, service  # noqa: F401
+from test_templates import make_image
 
 LIMIT = (512 if SANITIZED else 128) * MIB
 CPUS = os.sched_getaffinity(0)
@@ -173,6 +174,15 @@ def test_sys_has_the_processors_and_nothing_that_identifies_the_machine(jobfs):
 def test_a_granted_part_of_sys_shows_beside_the_rest(jobfs):
     policy = write("p.yaml", "version: 1\nfilesystem_policy: {read_only: [/usr, /sys/class/mem]}")
     jobfs.run("ls /sys/class/mem /sys/devices/system/cpu/online", policy=policy)
+
+
+def test_the_empty_sys_of_a_template_or_an_image_hides_nothing(jobfs, tmp):
+    look = sh("ls /sys/devices/system/cpu/online")
+    os.mkdir(make_image(tmp / "root") / "sys")
+    jobfs.configure(f"templates: {{t: {{rootfs: {tmp}/root}}}}\n")
+    jobfs.run(look, template="t")
+    policy = write("p.yaml", "version: 1\nfilesystem_policy: {read_only: [/, /sys]}")
+    jobfs.run(look, image=import_busybox(jobfs, directory("sys")), policy=policy)
 
 
 def test_a_job_with_limits_can_be_given_network_later(jobs, network):
