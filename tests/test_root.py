@@ -15,7 +15,7 @@ from harness.images import (GROUP, MTIME, PASSWD, busybox, directory, file, impo
 from harness.mcp import Model
 
 OWN_PATHS = ["artifacts", "dev", "inputs", "proc", "sandbox", "spaces", "tmp", ".ca",
-             ".ca-bundle.pem"]
+             ".ca-bundle.pem", "sys"]
 
 
 def kept(job):
