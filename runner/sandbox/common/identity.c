@@ -17,6 +17,9 @@ enum {
 	NOGROUP_ID = 65534
 };
 
+/* For writing another process's id maps, which belong to root unless it is dumpable. */
+#define MAPPING_CAPABILITIES (CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE))
+
 /* The kernel allows a map 340 lines of 33 bytes. */
 #define ID_MAP_BYTES_MAX (16 * KIB)
 
@@ -125,6 +128,14 @@ int identity_limit_capabilities(uint64_t permitted, uint64_t effective)
 	return (int)syscall(SYS_capset, &header, sets);
 }
 
+bool identity_can_map_ids(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct sets[_LINUX_CAPABILITY_U32S_3] = { 0 };
+	return syscall(SYS_capget, &header, sets) == 0 &&
+	       (sets[0].effective & MAPPING_CAPABILITIES) == MAPPING_CAPABILITIES;
+}
+
 /* The kernel forgets the parent-death signal whenever a process changes its ids. */
 static int death_signal(void)
 {
@@ -179,9 +190,7 @@ int identity_become_to_map(struct job_user user, bool maps_ids, struct error *er
 {
 	if (!identity_is_root())
 		return 0;
-	uint64_t kept = CAPABILITY(SYS_ADMIN);
-	if (maps_ids) /* the maps of a process that isn't dumpable belong to root */
-		kept |= CAPABILITY(SETUID) | CAPABILITY(SETGID) | CAPABILITY(DAC_OVERRIDE);
+	uint64_t kept = CAPABILITY(SYS_ADMIN) | (maps_ids ? MAPPING_CAPABILITIES : 0);
 	gid_t groups[JOB_GROUPS_MAX];
 	struct caller job = identity_of_job(user, groups);
 	if (prctl(PR_SET_KEEPCAPS, 1) < 0 || setgroups(job.group_count, job.groups) < 0 ||

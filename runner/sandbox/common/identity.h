@@ -50,6 +50,9 @@ struct caller identity_of_job(struct job_user user, gid_t groups[JOB_GROUPS_MAX]
 MUST_CHECK int identity_become_to_map(struct job_user user, bool maps_ids, struct error *err);
 MUST_CHECK int identity_become(struct job_user user, struct error *err);
 
+/* Whether this process can write a child's id maps. A container may have denied root that. */
+bool identity_can_map_ids(void);
+
 /* Keeps only the capabilities in `permitted`, and uses only those of them in `effective`. It
  * empties the inheritable and ambient sets. -1 and errno on failure. */
 MUST_CHECK int identity_limit_capabilities(uint64_t permitted, uint64_t effective);

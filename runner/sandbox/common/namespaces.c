@@ -173,11 +173,10 @@ static int fork_and_map_self(struct job_user user, const struct sandbox_account 
 static int create(struct job_user user, const struct sandbox_account *account, bool shows_root,
                   unsigned long flags, struct error *err)
 {
-	bool has_many_ids = user.id_range || shows_root;
-	int rc = identity_become_to_map(user, has_many_ids, err);
+	int rc = identity_become_to_map(user, user.id_range || shows_root, err);
 	if (rc < 0)
 		return rc;
-	if (has_many_ids)
+	if (user.id_range || (shows_root && identity_can_map_ids()))
 		return fork_and_map_child(user, account, flags, err);
 	return fork_and_map_self(user, account, flags, err);
 }
