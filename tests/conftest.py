@@ -21,7 +21,7 @@ from harness.bucket import Bucket  # noqa: E402
 from harness.mocks import Network  # noqa: E402
 from harness.product import Jobfs, take_failed_assertion  # noqa: E402
 
-TEST_SECONDS = 120
+TEST_SECONDS = int(os.environ.get("JOBFS_TEST_SECONDS", 120))  # raise it on a busy machine
 
 # Who runs the daemon makes little difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """

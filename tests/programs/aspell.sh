@@ -1,0 +1,3 @@
+# shellcheck shell=bash
+# Packages: aspell aspell-en
+echo 'The quick brwon fox' | aspell --lang en list

@@ -1,0 +1,4 @@
+# shellcheck shell=bash
+# Packages: wget
+# Tags: network image
+wget -qO- "$URL"
