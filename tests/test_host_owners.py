@@ -75,7 +75,7 @@ def test_roots_files_show_as_roots_and_stay_private(jobfs, settings, caller):
     jobfs("status")
     client = jobfs if caller == "root" else jobfs.other(user=caller)
     job = client.run(f"""
-        stat -c %U:%G /etc/passwd {directory}/public | uniq
+        stat -c %U:%G {directory} {directory}/public | uniq
         cat {directory}/{{private,group,closed/file}} || true
         echo Include {directory}/public > /tmp/config
         ssh -F /tmp/config -G example.test | grep '^port '""", policy=policy)
@@ -86,7 +86,7 @@ def test_roots_files_show_as_roots_and_stay_private(jobfs, settings, caller):
 def test_the_hosts_programs_and_settings_are_roots(jobfs):
     if host(["stat", "-fc", "%T", "/usr"]).out.strip() in ("overlayfs", "v9fs"):
         pytest.skip("this file system can't map owners")
-    assert jobfs.run("stat -c %U:%G /usr /usr/bin/env /etc | uniq").out == "root:root\n"
+    assert jobfs.run("stat -c %U:%G /usr /usr/bin/env /etc/passwd | uniq").out == "root:root\n"
 
 
 @pytest.mark.root_only
