@@ -16,11 +16,12 @@ SECRET = "password = hunter2, which an administrator wrote\n"
 ETC = Path("/etc/opt/app")
 
 
+def md5(text):
+    return hashlib.md5(text.encode()).hexdigest()
+
+
 def install(name, conffiles=(), templates=(), directories=()):
     """Enters a package in dpkg's database. `conffiles` has the content of each name."""
-    def md5(text):
-        return hashlib.md5(text.encode()).hexdigest()
-
     conffiles, info = dict(conffiles), f"/var/lib/dpkg/info/{name}"
     for path in directories:
         (ETC / path).mkdir()
@@ -36,16 +37,17 @@ def install(name, conffiles=(), templates=(), directories=()):
 
 @pytest.fixture(params=["root", "jobfs-user"])
 def own_host(request, jobfs, tmp):
-    """A daemon of either user, on a host whose /etc/opt and package database are the test's.
-    tests/run has given this half a mount namespace of its own."""
-    host(f"""mkdir -m 1777 stores
-             timeout 30 mount -t tmpfs -o mode=755 tmpfs {ETC.parent}; mkdir {ETC}
-             timeout 30 mount -t tmpfs -o mode=755 tmpfs /var/lib/dpkg""")
+    """A daemon of either user, on a host whose /etc and package database are the test's. tests/run
+    has given this half a mount namespace of its own."""
+    host("""mkdir -m 1777 stores; mkdir -p /var/lib etc/opt/app etc/alternatives
+            cp /etc/{passwd,group,ld.so.cache} etc; cp -d /etc/alternatives/awk etc/alternatives
+            timeout 30 mount --bind etc /etc
+            timeout 30 mount -t tmpfs -o mode=755 tmpfs /var/lib""")
     write("/var/lib/dpkg/status")
     write("/var/lib/dpkg/info/base.list", f"{ETC.parent}\n{ETC}\n")
     yield jobfs.other(tmp / "stores/store", None if request.param == "root" else request.param)
-    machine.unmount("/var/lib/dpkg")
-    machine.unmount(ETC.parent)
+    machine.unmount("/var/lib")
+    machine.unmount("/etc")
 
 
 def shown(jobfs):
@@ -78,6 +80,20 @@ def test_only_what_packages_shipped_is_shown(own_host):
 
 
 @pytest.mark.root_only
+def test_a_generated_file_is_shown_unless_it_may_hold_an_administrators_answers(own_host):
+    files = [("quiet", "generated", SHIPPED), ("quiet", "edited", SHIPPED + "#"),
+             ("asking", "answers", SECRET)]
+    write("/var/lib/ucf/registry", "".join(f"{by} \t {ETC / name}\n" for by, name, _ in files))
+    write("/var/lib/ucf/hashfile", "".join(f"{md5(it)}  {ETC / name}\n" for _, name, it in files))
+    write("/var/lib/dpkg/info/asking:amd64.templates")
+    for _, name, text in files:
+        write(ETC / name, text + "mine" * (name == "edited"))
+    write("/etc/ssl/certs/key.pem", "-----BEGIN PRIVATE KEY-----\n")
+    assert shown(own_host) == {"generated"}
+    own_host.run("test ! -e /etc/ssl/certs/key.pem")
+
+
+@pytest.mark.root_only
 def test_a_new_package_shows_at_once_and_a_later_edit_never(own_host):
     install("first", {"first": SHIPPED})
     running = own_host.create()
@@ -91,7 +107,7 @@ def test_a_new_package_shows_at_once_and_a_later_edit_never(own_host):
 
 @pytest.mark.root_only
 def test_programs_run_where_there_is_no_copy(own_host):
-    check = "awk 'BEGIN { print 1 }'; id -un; ls /etc/ssl/certs/ca-certificates.crt > /dev/null"
+    check = "awk 'BEGIN { print 1 }'; id -un"
     host("rm -r /var/lib/dpkg/info")
     job = own_host.run(check)
     assert job.out == "1\nsandbox\n" and "/var/lib/dpkg/info" in job.err
@@ -109,13 +125,14 @@ def test_the_hosts_settings_leave_the_sandboxs_own_alone(jobfs):
     assert job.exec("id -u daemon; getent group mail | cut -d: -f3").out == "1\n8\n"
 
 
+@pytest.mark.root_only
 @pytest.mark.kernel
-def test_a_writable_root_keeps_its_own_edit_of_a_setting(jobfs):
-    first = jobfs.run("echo mine > /etc/bash.bashrc; rm /etc/services; echo new > /etc/new",
-                      writable_root=True)
-    assert jobfs.run("cat /etc/bash.bashrc /etc/new; test ! -e /etc/services",
-                     **{"from": first.id}).out == "mine\nnew\n"
-    assert jobfs.run("cat /etc/bash.bashrc").stdout == read("/etc/bash.bashrc")
+def test_a_writable_root_keeps_its_own_edit_of_a_setting(own_host):
+    install("app", {"edited": SHIPPED, "removed": SHIPPED})
+    first = own_host.run(f"cd {ETC}; echo mine >> edited; rm removed; echo new > new",
+                         writable_root=True)
+    assert own_host.run(f"cat {ETC}/*", **{"from": first.id}).out == SHIPPED + "mine\nnew\n"
+    assert own_host.run(f"cat {ETC}/*").out == 2 * SHIPPED
 
 
 def test_a_job_can_be_given_more_in_etc_and_var(jobfs):

@@ -11,6 +11,8 @@
 #include "fs/base/wire.h"
 #include "runner/sandbox/setup/etc_copy.h"
 
+#define UCF_PATH "/var/lib/ucf"
+
 enum {
 	MD5_DIGITS = 32
 };
@@ -18,7 +20,8 @@ enum {
 /* Each of these takes a line without its newline, and returns false to end the reading. */
 typedef bool line_reader(json_t *shipped, const char *line, size_t size);
 
-/* What can't be added for lack of memory is not shown. */
+/* The set has MD5 sums, paths, and the names of the packages that ask debconf questions. What can't
+ * be added for lack of memory is not shown. */
 static void add(json_t *shipped, const char *key, size_t size)
 {
 	json_object_setn_new_nocheck(shipped, key, size, json_null());
@@ -46,6 +49,24 @@ static bool read_list_line(json_t *shipped, const char *line, size_t size)
 static bool read_md5sums_line(json_t *shipped, const char *line, size_t size)
 {
 	if (size > MD5_DIGITS)
+		add(shipped, line, MD5_DIGITS);
+	return true;
+}
+
+/* A line of ucf's registry is "PACKAGE PATH". What a package generates may hold the answers to its
+ * debconf questions, so only the files of one that asks none are noted, as " PATH". */
+static bool read_ucf_registry_line(json_t *shipped, const char *line, size_t size)
+{
+	const char *path = strstr(line, " /etc/");
+	if (path && !json_object_getn(shipped, line, strcspn(line, ": \t")))
+		add(shipped, path, strlen(path));
+	return true;
+}
+
+/* A line of ucf's hashfile is "MD5  PATH". */
+static bool read_ucf_hash_line(json_t *shipped, const char *line, size_t size)
+{
+	if (size > MD5_DIGITS && json_object_get(shipped, line + MD5_DIGITS + 1))
 		add(shipped, line, MD5_DIGITS);
 	return true;
 }
@@ -97,8 +118,13 @@ int shipped_read(json_t **out_shipped, struct error *err)
 		if (suffix && strcmp(suffix, ".list") == 0)
 			read_package(dirfd(info), item->d_name, (int)(suffix - item->d_name),
 			             shipped);
+		else if (suffix && strcmp(suffix, ".templates") == 0) /* its debconf questions */
+			add(shipped, item->d_name,
+			    MIN(strcspn(item->d_name, ":"), (size_t)(suffix - item->d_name)));
 	}
 	closedir(info);
+	read_lines(AT_FDCWD, UCF_PATH "/registry", shipped, read_ucf_registry_line);
+	read_lines(AT_FDCWD, UCF_PATH "/hashfile", shipped, read_ucf_hash_line);
 	*out_shipped = TAKE(shipped);
 	return 0;
 }
