@@ -1,6 +1,8 @@
 """The birth time that statx() gives, from Linux 6.6 on."""
 
+import contextlib
 import os
+import re
 import time
 from pathlib import Path
 
@@ -23,6 +25,16 @@ def nanoseconds(text):
 
 def births(directory, names=NAMES):
     return nanoseconds(host(["stat", "-c", "%.9W", *(directory / name for name in names)]).out)
+
+
+def fuse_replies(jobfs):
+    """Each reply is one write by one of the daemon's threads that are called `fuse`."""
+    total = 0
+    for thread in Path(f"/proc/{jobfs.pid}/task").iterdir():
+        with contextlib.suppress(FileNotFoundError, ProcessLookupError):
+            if (thread / "comm").read_text() == "fuse\n":
+                total += int(re.search(r"syscw: (\d+)", (thread / "io").read_text())[1])
+    return total
 
 
 def test_it_is_the_creation_and_lasts(bucket):
@@ -60,6 +72,17 @@ def test_statx_agrees_with_stat_everywhere_in_the_mount(jobfs):
             own.st_ino, f"{own.st_mode:x}", own.st_nlink, own.st_uid, own.st_gid, own.st_size,
             own.st_blocks, own.st_blksize)], path
         assert start < nanoseconds(line.split()[-1])[0] < time.time_ns(), path
+
+
+def test_the_kernel_asks_once_for_each_file(jobfs):
+    count = 100
+    job = jobfs.create(space="shared", writable_root=True)
+    for directory in "/artifacts", "/spaces/shared", "/":
+        files = f"{directory}/{{1..{count}}}"
+        job.exec(f"touch {files}")
+        before = fuse_replies(jobfs)
+        job.exec(f"stat -c %W {files} {files} {files}")
+        assert count <= fuse_replies(jobfs) - before < 2 * count, directory
 
 
 def test_an_image_keeps_it_through_commits_and_merges(jobfs):
