@@ -115,30 +115,33 @@ def test_the_figures_follow_the_jobs_own_use(jobs):
 
 
 @needs_two_cpus
-def test_jobs_are_shown_different_cpus_and_are_pinned_to_none(jobs):
-    def look():
-        allowed = re.search("Cpus_allowed:.*", text_of("/proc/self/status"))[0]
-        return cpus_seen()["affinity"], allowed
+def test_a_job_gets_the_cpus_that_have_the_fewest_jobs(jobs):
+    def cpu_of(job):
+        [cpu] = job.exec(cpus_seen).json["affinity"]
+        return cpu
 
-    first, second = [jobs.run(look, cpus="1").json for _ in range(2)]
-    assert first[0] != second[0]
-    assert first[1] == second[1] and first[1] in text_of("/proc/self/status")
+    taken = [cpu_of(jobs.create(cpus="1")) for _ in range(min(len(CPUS) - 1, 3))]
+    assert len(set(taken)) == len(taken)
+    for _ in range(4):
+        assert jobs.run(cpus_seen, cpus="1").json["affinity"][0] not in taken
 
 
 @needs_two_cpus
-def test_affinity_calls_work_as_usual(jobs):
+def test_a_program_reads_back_the_affinity_that_it_set(jobs):
     def call(cpus):
-        libc = ctypes.CDLL(None, use_errno=True)
-        mask = ctypes.create_string_buffer(128)
-        errors = [libc.sched_getaffinity(*arguments) and ctypes.get_errno()
-                  for arguments in [(0, 128, None), (0, 1, mask), (99999, 128, mask)]]
-        errors.append(libc.sysinfo(None) and ctypes.get_errno())
-        other = min(cpus - os.sched_getaffinity(0))
-        os.sched_setaffinity(0, {other})
-        return errors, os.sched_getaffinity(0) == {other}
+        own = os.sched_getaffinity(0)
+        for wanted in [cpus - own, cpus, own]:
+            os.sched_setaffinity(0, wanted)
+            assert os.sched_getaffinity(0) == wanted
 
-    assert jobs.run(python(call, CPUS), cpus="1").json == [
-        [errno.EFAULT, errno.EINVAL, errno.ESRCH, errno.EFAULT], True]
+    jobs.run(python(call, CPUS), cpus="1")
+
+
+def test_sysinfo_refuses_a_bad_address(jobs):
+    def call():
+        return ctypes.CDLL(None, use_errno=True).sysinfo(None), ctypes.get_errno()
+
+    assert jobs.run(call, memory=str(LIMIT)).json == [-1, errno.EFAULT]
 
 
 def test_limits_above_the_machines_show_the_machine(jobs):

@@ -138,6 +138,49 @@ static int add_part(struct cgroup *cgroup, struct error *err)
 	return dir < 0 ? error_set(err, errno, "open the job's cgroup") : 0;
 }
 
+static atomic_uint jobs_on_cpu[CPU_SETSIZE];
+
+/* Takes one of the candidates that have the fewest jobs. The search starts at random, so that
+ * several daemons don't prefer the same CPUs. */
+static int take_cpu(const cpu_set_t *candidates)
+{
+	int start = (int)arc4random_uniform(CPU_COUNT(candidates));
+	for (;;) {
+		unsigned fewest = UINT_MAX;
+		int best = 0;
+		for (int i = 0; i < CPU_SETSIZE; i++) {
+			int cpu = (start + i) % CPU_SETSIZE;
+			unsigned jobs = jobs_on_cpu[cpu];
+			if (CPU_ISSET(cpu, candidates) && jobs < fewest) {
+				fewest = jobs;
+				best = cpu;
+			}
+		}
+		if (atomic_compare_exchange_strong(&jobs_on_cpu[best], &fewest, fewest + 1))
+			return best;
+	}
+}
+
+static void take_cpus(struct cgroup *cgroup, uint64_t wanted)
+{
+	cpu_set_t candidates;
+	if (!wanted || sched_getaffinity(0, sizeof(candidates), &candidates) < 0)
+		return;
+	for (wanted = MIN(wanted, (uint64_t)CPU_COUNT(&candidates)); wanted > 0; wanted--) {
+		int cpu = take_cpu(&candidates);
+		CPU_CLR(cpu, &candidates);
+		CPU_SET(cpu, &cgroup->cpus);
+	}
+}
+
+static void release_cpus(struct cgroup *cgroup)
+{
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cgroup->cpus))
+			jobs_on_cpu[cpu]--;
+	CPU_ZERO(&cgroup->cpus);
+}
+
 int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, const char *job_id,
                   const struct policy *policy, struct error *err)
 {
@@ -154,6 +197,7 @@ int cgroup_create(struct cgroup *cgroup, const struct cgroup_root *cgroup_root, 
 		cgroup->oom_file =
 			openat(memory.dir, memory.v2 ? "memory.events" : "memory.oom_control",
 		               O_RDONLY | O_CLOEXEC);
+	take_cpus(cgroup, cgroup_job_capacity(cgroup, policy).cpus);
 	return set_limits(cgroup, policy, err);
 }
 
@@ -292,6 +336,7 @@ bool cgroup_remove(struct cgroup *cgroup)
 {
 	int64_t deadline = clock_steady() + REMOVAL_TIMEOUT;
 	bool removed = true;
+	release_cpus(cgroup);
 	if (cgroup->count > 0)
 		close_fd(&cgroup->oom_file);
 	while (cgroup->count > 0) {

@@ -6,6 +6,8 @@
  */
 #pragma once
 
+#include <sched.h>
+
 #include "fs/base/path.h"
 #include "fs/base/wire.h"
 #include "runner/policy/policy.h"
@@ -19,6 +21,7 @@ struct cgroup {
 	size_t count;
 	int dirs[HIERARCHIES_MAX]; /* in the order of the root's parts */
 	int oom_file;              /* kept open: read for each file that the job closes */
+	cpu_set_t cpus; /* where the job starts its commands; empty if it has no limit on CPUs */
 };
 
 /* The limits as the kernel reports them; each is 0 if there is none. */

@@ -14,8 +14,8 @@
  * On a sandbox's own socket the daemon talks to the builder, and then to the init that it cloned:
  *
  *   the spec (spec.h), with id_range and        {event: "process"} and a pidfd, from each of the
- *    cgroup: {hierarchies, memory, cpus,        two; {event: "overlay"} and its context, for each
- *    first_cpu} added                           overlay; {event: "namespace"} and the mount
+ *    cgroup: {hierarchies, memory, cpus}        two; {event: "overlay"} and its context, for each
+ *    added                                      overlay; {event: "namespace"} and the mount
  *                                               namespace, if a grant has an overlay; {event:
  *                                               "copying"} before a step with no time limit;
  *                                               then {error, reason_code}, or {event: "ready",

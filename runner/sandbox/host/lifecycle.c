@@ -1,7 +1,6 @@
 /* lifecycle.c - making a sandbox, and ending it so that nothing is left. */
 #include <poll.h>
 #include <signal.h>
-#include <stdatomic.h>
 #include <sys/pidfd.h>
 #include <sys/socket.h>
 
@@ -65,12 +64,13 @@ static int accept_ready(struct sandbox *sandbox, json_t *ready, struct attestati
 
 static json_t *describe_cgroup(const struct cgroup *cgroup, const struct policy *policy)
 {
-	static atomic_uint next_cpu; /* so that jobs are shown the machine's CPUs in turn */
-	struct cgroup_capacity capacity = cgroup_job_capacity(cgroup, policy);
-	unsigned first_cpu = atomic_fetch_add(&next_cpu, capacity.cpus);
-	return json_pack("{s:o, s:I, s:I, s:I}", "hierarchies", cgroup_hierarchies(cgroup),
-	                 "memory", (json_int_t)MIN(capacity.memory_bytes, INT64_MAX), "cpus",
-	                 (json_int_t)capacity.cpus, "first_cpu", (json_int_t)first_cpu);
+	json_t *cpus = json_array();
+	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
+		if (CPU_ISSET(cpu, &cgroup->cpus))
+			json_array_append_new(cpus, json_integer(cpu));
+	uint64_t memory = cgroup_job_capacity(cgroup, policy).memory_bytes;
+	return json_pack("{s:o, s:I, s:o}", "hierarchies", cgroup_hierarchies(cgroup), "memory",
+	                 (json_int_t)MIN(memory, INT64_MAX), "cpus", cpus);
 }
 
 static int build(struct sandbox *sandbox, int cancel_fd, struct attestation *attestation,

@@ -49,11 +49,14 @@ int init_prepare(struct init *init, struct error *err)
 	if (init->child_ended < 0 || init->proc < 0 || sigprocmask(SIG_SETMASK, &child, NULL) < 0 ||
 	    signal(SIGCHLD, SIG_DFL) == SIG_ERR)
 		return error_set(err, errno, "watch the sandbox's processes");
+	const struct resource_view *view = init->resource_view;
+	if (view->cpu_count) /* commands inherit it */
+		sched_setaffinity(0, sizeof(view->cpus), &view->cpus);
 	/* Where a container has taken the notifications, the job still has the view's files. */
 	init->notifications = -1;
-	unsigned calls = resource_view_calls(init->resource_view);
-	if (calls)
-		IGNORE_RESULT(seccomp_notify_load(calls, &init->notifications, NULL));
+	if (view->memory)
+		IGNORE_RESULT(seccomp_notify_load(SECCOMP_NOTIFY_CONNECT | SECCOMP_NOTIFY_SYSINFO,
+		                                  &init->notifications, NULL));
 	return 0;
 }
 
@@ -210,7 +213,7 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 		return -EBADMSG;
 	int rc = ca_stores_fill(init->ca_stores, fds->fd[1], &err);
 	if (rc == 0 && init->notifications < 0)
-		rc = seccomp_notify_load(0, &init->notifications, &err);
+		rc = seccomp_notify_load(SECCOMP_NOTIFY_CONNECT, &init->notifications, &err);
 	if (rc == 0)
 		rc = connect_notify_start(init->connect_notify, fds->fd[0], &err);
 	return send_message(init, rc < 0 ? message_from_error(&err)

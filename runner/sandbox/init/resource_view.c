@@ -9,6 +9,7 @@
 #include "fs/base/cleanup.h"
 #include "fs/base/clock.h"
 #include "fs/base/io.h"
+#include "runner/sandbox/common/cgroupfs.h"
 #include "runner/sandbox/common/procfs.h"
 
 /* Between refreshes, so that an idle job costs little. */
@@ -40,30 +41,16 @@ static int64_t clock_since_boot(void)
 	return now.tv_sec * SECOND + now.tv_nsec;
 }
 
-static void choose_cpus(struct resource_view *view, uint64_t wanted, unsigned first_cpu)
-{
-	cpu_set_t allowed;
-	if (sched_getaffinity(0, sizeof(allowed), &allowed) < 0)
-		return;
-	unsigned total = CPU_COUNT(&allowed), place = total - first_cpu % total;
-	for (int cpu = 0; cpu < CPU_SETSIZE; cpu++)
-		if (CPU_ISSET(cpu, &allowed) && place++ % total < wanted)
-			CPU_SET(cpu, &view->cpus);
-	view->cpu_count = CPU_COUNT(&view->cpus);
-}
-
-void resource_view_init(struct resource_view *view, struct cgroup_capacity capacity,
-                        unsigned first_cpu)
+void resource_view_init(struct resource_view *view, uint64_t memory, const cpu_set_t *cpus)
 {
 	*view = (struct resource_view){ .memory_usage = -1, .memory_stat = -1, .cpu_usage = -1 };
 	for (size_t i = 0; i < RESOURCE_FILE_COUNT; i++)
 		view->files[i] = -1;
 	struct sysinfo machine;
-	if (capacity.memory_bytes && sysinfo(&machine) == 0)
-		view->memory =
-			MIN(capacity.memory_bytes, (uint64_t)machine.totalram * machine.mem_unit);
-	if (capacity.cpus)
-		choose_cpus(view, capacity.cpus, first_cpu);
+	if (memory && sysinfo(&machine) == 0)
+		view->memory = MIN(memory, (uint64_t)machine.totalram * machine.mem_unit);
+	view->cpus = *cpus;
+	view->cpu_count = CPU_COUNT(cpus);
 	view->refreshed = clock_steady();
 	view->idle_time = clock_since_boot() * view->cpu_count;
 }
@@ -279,46 +266,17 @@ int resource_view_create_files(struct resource_view *view, struct error *err)
 	return rc < 0 ? error_set(err, -rc, "list the job's CPUs") : 0;
 }
 
-unsigned resource_view_calls(const struct resource_view *view)
-{
-	if (view->cpu_count) /* sysinfo() has the load too */
-		return SECCOMP_NOTIFY_SYSINFO | SECCOMP_NOTIFY_AFFINITY;
-	return view->memory ? SECCOMP_NOTIFY_SYSINFO : 0;
-}
-
-static int64_t answer_sysinfo(const struct resource_view *view, const struct notified_call *call)
+int64_t resource_view_answer(const struct resource_view *view, const struct notified_call *call)
 {
 	struct sysinfo info = { 0 };
 	if (seccomp_notify_bypass(SYS_sysinfo, (uintptr_t)&info, 0, 0) < 0)
 		return SECCOMP_NOTIFY_CONTINUE;
-	if (view->memory) {
-		struct memory_figures memory = measure_memory(view);
-		info.totalram = view->memory / info.mem_unit;
-		info.freeram = memory.free / info.mem_unit;
-		info.sharedram = memory.shared / info.mem_unit;
-		info.bufferram = info.totalswap = info.freeswap = 0;
-	}
+	struct memory_figures memory = measure_memory(view);
+	info.totalram = view->memory / info.mem_unit;
+	info.freeram = memory.free / info.mem_unit;
+	info.sharedram = memory.shared / info.mem_unit;
+	info.bufferram = info.totalswap = info.freeswap = 0;
 	for (size_t i = 0; view->cpu_count && i < ARRAY_SIZE(info.loads); i++)
 		info.loads[i] = (unsigned long)(view->loads[i] * (1 << SI_LOAD_SHIFT));
 	return seccomp_notify_write(call, 0, &info, sizeof(info)) ? 0 : SECCOMP_NOTIFY_CONTINUE;
-}
-
-/* The kernel gives every error itself, and answers for a thread that is pinned to other CPUs. */
-static int64_t answer_affinity(const struct resource_view *view, const struct notified_call *call)
-{
-	pid_t thread = (pid_t)call->request.data.args[0] ?: (pid_t)call->request.pid;
-	size_t room = (unsigned)call->request.data.args[1];
-	cpu_set_t mask = { 0 };
-	long size = seccomp_notify_bypass(SYS_sched_getaffinity, thread, MIN(room, sizeof(mask)),
-	                                  (uintptr_t)&mask);
-	CPU_AND(&mask, &mask, &view->cpus);
-	if (size < 0 || CPU_COUNT(&mask) == 0 || !seccomp_notify_write(call, 2, &mask, size))
-		return SECCOMP_NOTIFY_CONTINUE;
-	return size;
-}
-
-int64_t resource_view_answer(const struct resource_view *view, const struct notified_call *call)
-{
-	return call->request.data.nr == SYS_sysinfo ? answer_sysinfo(view, call)
-	                                            : answer_affinity(view, call);
 }

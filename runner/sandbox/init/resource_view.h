@@ -3,10 +3,9 @@
  *
  * Programs size their heaps, buffers and thread pools by what they find in a few files of /proc and
  * /sys, and by sysinfo() and sched_getaffinity(). Init writes files that cover those, keeps them up
- * to date from the job's cgroup, and answers the two calls.
+ * to date from the job's cgroup, and answers sysinfo().
  *
- * A job isn't pinned to the CPUs that it is shown, so it never waits for one while another is idle.
- * They are real CPUs, and differ from job to job, for programs that pin themselves. The list of
+ * The job's affinity really is the CPUs that it is shown, until a program sets another. The list of
  * possible CPUs stays the machine's, since programs size by it what they index by getcpu().
  *
  * Ownership: the view and its descriptors last as long as init.
@@ -15,7 +14,6 @@
 
 #include <sched.h>
 
-#include "runner/sandbox/common/cgroup_root.h"
 #include "runner/sandbox/init/seccomp_notify.h"
 
 enum resource_file {
@@ -49,10 +47,8 @@ struct resource_view {
 	double loads[3];
 };
 
-/* Of the CPUs that this process may use, the job is shown a run that starts at `first_cpu`, modulo
- * their number. */
-void resource_view_init(struct resource_view *view, struct cgroup_capacity capacity,
-                        unsigned first_cpu);
+/* `memory` is 0, and `cpus` empty, where the job has no limit. */
+void resource_view_init(struct resource_view *view, uint64_t memory, const cpu_set_t *cpus);
 
 static inline bool resource_view_is_used(const struct resource_view *view)
 {
@@ -69,6 +65,5 @@ MUST_CHECK int resource_view_create_files(struct resource_view *view, struct err
 /* Rewrites the files whose figures change, and sets `next_refresh`, a steady time. */
 void resource_view_refresh(struct resource_view *view);
 
-/* The calls that resource_view_answer() is for, as enum seccomp_notify_calls. */
-unsigned resource_view_calls(const struct resource_view *view);
+/* The result for a job's sysinfo(), to pass to seccomp_notify_answer(). */
 int64_t resource_view_answer(const struct resource_view *view, const struct notified_call *call);

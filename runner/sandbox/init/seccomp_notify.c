@@ -15,13 +15,12 @@
  * a call that init has received, which would otherwise be made twice. */
 int seccomp_notify_load(unsigned calls, int *out_listener, struct error *err)
 {
-	uint32_t memory = calls & SECCOMP_NOTIFY_SYSINFO ? SYS_sysinfo : SYS_connect;
-	uint32_t cpus = calls & SECCOMP_NOTIFY_AFFINITY ? SYS_sched_getaffinity : SYS_connect;
+	uint32_t first = calls & SECCOMP_NOTIFY_CONNECT ? SYS_connect : SYS_sysinfo;
+	uint32_t second = calls & SECCOMP_NOTIFY_SYSINFO ? SYS_sysinfo : SYS_connect;
 	struct sock_filter program[] = {
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, nr)),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, memory, 2, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, cpus, 1, 0),
-		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, SYS_connect, 0, 3),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, first, 1, 0),
+		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, second, 0, 3),
 		BPF_STMT(BPF_LD | BPF_W | BPF_ABS, offsetof(struct seccomp_data, args[3])),
 		BPF_JUMP(BPF_JMP | BPF_JEQ | BPF_K, (uint32_t)BYPASS, 1, 0),
 		BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_USER_NOTIF),

@@ -13,10 +13,10 @@
 /* A result besides a value and -errno: the job makes the call itself. */
 #define SECCOMP_NOTIFY_CONTINUE INT64_MAX
 
-/* What a filter catches besides connect(). */
+/* What a filter catches. */
 enum seccomp_notify_calls {
-	SECCOMP_NOTIFY_SYSINFO = 1 << 0,
-	SECCOMP_NOTIFY_AFFINITY = 1 << 1, /* sched_getaffinity() */
+	SECCOMP_NOTIFY_CONNECT = 1 << 0,
+	SECCOMP_NOTIFY_SYSINFO = 1 << 1,
 };
 
 /* A call that waits for its answer. */

@@ -73,10 +73,11 @@ static int send_pidfd(struct sandbox_build *build, struct error *err)
 
 static int read_cgroup(struct sandbox_build *build, const json_t *cgroup, struct error *err)
 {
-	struct cgroup_capacity capacity = { json_get_integer(cgroup, "memory"),
-		                            json_get_integer(cgroup, "cpus") };
-	resource_view_init(&build->resource_view, capacity,
-	                   (unsigned)json_get_integer(cgroup, "first_cpu"));
+	const json_t *numbers = json_object_get(cgroup, "cpus");
+	cpu_set_t cpus = { 0 };
+	for (size_t i = 0; i < json_array_size(numbers); i++)
+		CPU_SET(json_integer_value(json_array_get(numbers, i)), &cpus);
+	resource_view_init(&build->resource_view, json_get_integer(cgroup, "memory"), &cpus);
 	build->hierarchies = wire_to_vector(json_object_get(cgroup, "hierarchies"));
 	return build->hierarchies ? 0 : error_oom(err);
 }
