@@ -5,6 +5,8 @@ import errno
 import os
 import re
 import shutil
+import signal
+import socket
 import time
 from pathlib import Path
 
@@ -135,6 +137,31 @@ def test_a_program_reads_back_the_affinity_that_it_set(jobs):
             assert os.sched_getaffinity(0) == wanted
 
     jobs.run(python(call, CPUS), cpus="1")
+
+
+@pytest.mark.kernel
+def test_signals_interrupt_neither_affinity_nor_an_offline_connect(jobs):
+    def call():
+        libc = ctypes.CDLL(None)
+        mask = ctypes.create_string_buffer(128)
+        udp = socket.socket(type=socket.SOCK_DGRAM)
+        address = socket.AF_INET.to_bytes(2, "little") + bytes([0, 9, 127, 0, 0, 1]) + bytes(8)
+        signal.signal(signal.SIGALRM, lambda *_: None)
+        signal.setitimer(signal.ITIMER_REAL, 1e-4, 1e-4)
+        results = {(libc.sched_getaffinity(0, 128, mask), libc.connect(udp.fileno(), address, 16))
+                   for _ in range(20000)}
+        signal.setitimer(signal.ITIMER_REAL, 0)
+        return list(results)
+
+    assert jobs.run(call, memory=str(LIMIT), cpus="1").json == [[0, 0]]
+
+
+@pytest.mark.kernel
+def test_a_process_that_outlives_its_command_still_sees_the_limit(jobs):
+    job = jobs.create(memory=str(LIMIT))
+    job.exec("cd /tmp; mkfifo go out; (read _ < go; getconf _PHYS_PAGES > out) >&- 2>&- &")
+    job.exec("true")
+    assert int(job.exec("cd /tmp; echo > go; cat out").out) * os.sysconf("SC_PAGE_SIZE") == LIMIT
 
 
 def test_sysinfo_refuses_a_bad_address(jobs):

@@ -18,6 +18,7 @@
 #include "runner/sandbox/common/namespaces.h"
 #include "runner/sandbox/common/protocol.h"
 #include "runner/sandbox/common/spec.h"
+#include "runner/sandbox/init/command_listeners.h"
 
 #define DEFAULT_PATH "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 #define OWN_HOSTS "localhost,127.0.0.1,127.0.0.0/8,0.0.0.0,::1," SANDBOX_HOSTNAME
@@ -233,7 +234,8 @@ static _Noreturn void run(const struct exec_context *exec_context,
 	struct buffer safe = { 0 };
 	if (set_standard_descriptors(command->stdio) < 0)
 		_exit(EXIT_CANNOT_RUN);
-	if (close_other_descriptors(command->remount_result, exec_context->own_proc) < 0 ||
+	if (command_listeners_send(command->listener_socket) < 0 ||
+	    close_other_descriptors(command->remount_result, exec_context->own_proc) < 0 ||
 	    command_tag_set(command->number) < 0 || setsid() < 0 ||
 	    (command->terminal && ioctl(STDIN_FILENO, TIOCSCTTY, 0) < 0) || reset_signals() < 0)
 		fail(EXIT_CANNOT_RUN, "prepare to run", command->argv[0], strerror(errno));

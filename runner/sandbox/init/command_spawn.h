@@ -17,8 +17,9 @@ struct init_command {
 	char **argv, **env, **image_env;
 	char *workdir, *user;
 	const int *stdio;
-	int remount_result; /* a socket for message_await_remount(), or -1 */
-	bool terminal;      /* `stdio` is a terminal, to become the controlling one */
+	int remount_result;  /* a socket for message_await_remount(), or -1 */
+	int listener_socket; /* for command_listeners_send() */
+	bool terminal;       /* `stdio` is a terminal, to become the controlling one */
 	bool networked;
 };
 

@@ -277,7 +277,7 @@ int64_t connect_notify_answer(struct connect_notify *connect_notify, int proc,
                               const struct notified_call *call)
 {
 	union connect_address asked;
-	if (!connect_notify->started || !read_destination(call, &asked))
+	if (!read_destination(call, &asked))
 		return SECCOMP_NOTIFY_CONTINUE;
 	union connect_address destination = unmapped(asked);
 	if (is_local(&destination) && !is_listener(&destination))

@@ -52,11 +52,7 @@ int init_prepare(struct init *init, struct error *err)
 	const struct resource_view *view = init->resource_view;
 	if (view->cpu_count) /* commands inherit it */
 		sched_setaffinity(0, sizeof(view->cpus), &view->cpus);
-	/* Where a container has taken the notifications, the job still has the view's files. */
 	init->notifications = -1;
-	if (view->memory)
-		IGNORE_RESULT(seccomp_notify_load(SECCOMP_NOTIFY_CONNECT | SECCOMP_NOTIFY_SYSINFO,
-		                                  &init->notifications, NULL));
 	return 0;
 }
 
@@ -110,6 +106,7 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 		.user = wire_to_bytes(user),
 		.stdio = fds->fd,
 		.remount_result = fds->count == 5 ? fds->fd[4] : -1,
+		.listener_socket = -1,
 		.terminal = json_get_flag(message, "terminal"),
 		.networked = init->connect_notify->started,
 	};
@@ -121,7 +118,10 @@ static int serve_start(struct init *init, const json_t *request, const struct wi
 	if (command.number > 1 && !command.networked)
 		attempts = network_attempts_count(init->network_attempts, init->proc);
 	resource_view_refresh(init->resource_view);
+	if (init->resource_view->memory && init->notifications < 0)
+		command.listener_socket = command_listeners_add(&init->command_listeners);
 	pid_t pid = command_spawn(&init->exec_context, &command);
+	close_fd(&command.listener_socket);
 	*child = (struct init_child){ command.number, MAX(pid, 0), EXIT_CANNOT_RUN,
 		                      .exit_pending = true, .earlier_attempts = attempts };
 	if (pid < 0)
@@ -212,8 +212,11 @@ static int serve_connect(struct init *init, const json_t *request, const struct 
 	if (fds->count != 2)
 		return -EBADMSG;
 	int rc = ca_stores_fill(init->ca_stores, fds->fd[1], &err);
+	unsigned calls = SECCOMP_NOTIFY_CONNECT;
+	if (init->resource_view->memory)
+		calls |= SECCOMP_NOTIFY_SYSINFO;
 	if (rc == 0 && init->notifications < 0)
-		rc = seccomp_notify_load(SECCOMP_NOTIFY_CONNECT, &init->notifications, &err);
+		rc = seccomp_notify_load(calls, &init->notifications, &err);
 	if (rc == 0)
 		rc = connect_notify_start(init->connect_notify, fds->fd[0], &err);
 	return send_message(init, rc < 0 ? message_from_error(&err)
@@ -395,25 +398,34 @@ static void answer_notification(struct init *init)
 }
 
 /* Requests are served between reaping and reporting, because the daemon sends "kill" before it
- * kills. They also come before each notification and round of connect_notify, so that no flood of
- * those delays them. */
+ * kills. They also come after each notification and round of connect_notify, so that no flood of
+ * those delays them. Notifications come first, as a signal can interrupt one until it is received.
+ */
 void init_serve(struct init *init)
 {
-	struct pollfd waits[CONNECT_NOTIFY_POLLFDS + 3] = {
-		[CONNECT_NOTIFY_POLLFDS] = { .fd = init->daemon->fd, .events = POLLIN },
-		{ .fd = init->child_ended, .events = POLLIN },
+	enum {
+		WAIT_DAEMON = CONNECT_NOTIFY_POLLFDS,
+		WAIT_CHILD,
+		WAIT_NOTIFICATION,
+		WAIT_COMMANDS,
 	};
-	struct pollfd *notified = &waits[ARRAY_SIZE(waits) - 1];
+	struct pollfd waits[WAIT_COMMANDS + COMMAND_LISTENERS_MAX];
+	struct command_listeners *listeners = &init->command_listeners;
 	for (;;) {
 		bool more = reap(init);
 		if (serve_requests(init) < 0 || remove_ended_children(init) < 0)
 			return;
-		if (notified->revents & POLLIN)
-			answer_notification(init);
-		*notified = (struct pollfd){ init->notifications, POLLIN };
-		connect_notify_serve(init->connect_notify, waits);
 		connect_notify_fill_pollfds(init->connect_notify, waits);
+		waits[WAIT_DAEMON] = (struct pollfd){ init->daemon->fd, POLLIN };
+		waits[WAIT_CHILD] = (struct pollfd){ init->child_ended, POLLIN };
+		waits[WAIT_NOTIFICATION] = (struct pollfd){ init->notifications, POLLIN };
+		command_listeners_fill_pollfds(listeners, &waits[WAIT_COMMANDS]);
 		int timeout = poll_timeout(init, refresh_view(init->resource_view));
-		poll(waits, ARRAY_SIZE(waits), more ? 0 : timeout);
+		poll(waits, WAIT_COMMANDS + listeners->count, more ? 0 : timeout);
+
+		command_listeners_serve(listeners, &waits[WAIT_COMMANDS], init->resource_view);
+		if (waits[WAIT_NOTIFICATION].revents & POLLIN)
+			answer_notification(init);
+		connect_notify_serve(init->connect_notify, waits);
 	}
 }

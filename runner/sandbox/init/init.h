@@ -11,6 +11,7 @@
 
 #include "fs/base/wire.h"
 #include "runner/sandbox/common/failure_causes.h"
+#include "runner/sandbox/init/command_listeners.h"
 #include "runner/sandbox/init/command_spawn.h"
 #include "runner/sandbox/init/connect_notify.h"
 #include "runner/sandbox/init/resource_view.h"
@@ -27,7 +28,8 @@ struct init {
 
 	int child_ended; /* a signalfd */
 	int proc;
-	int notifications;      /* the listener of seccomp_notify.h; -1 until the job needs one */
+	int notifications; /* the listener of seccomp_notify.h; -1 until the job has network */
+	struct command_listeners command_listeners;
 	struct buffer children; /* of struct init_child */
 };
 

@@ -11,8 +11,15 @@
  * size. Its halves are equal, since BPF reads one at a time. */
 #define BYPASS 0x6a6f62666a6f6266UL
 
+/* Since Linux 6.6. */
+#ifndef SECCOMP_IOCTL_NOTIF_SET_FLAGS
+#define SECCOMP_IOCTL_NOTIF_SET_FLAGS SECCOMP_IOW(4, __u64)
+#define SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP 1UL
+#endif
+
 /* The other BPF programs check the architecture. WAIT_KILLABLE_RECV keeps signals from interrupting
- * a call that init has received, which would otherwise be made twice. */
+ * a call that init has received, which would otherwise be made twice. SYNC_WAKE_UP shortens the
+ * time until then, by running init on the caller's CPU. */
 int seccomp_notify_load(unsigned calls, int *out_listener, struct error *err)
 {
 	uint32_t first = calls & SECCOMP_NOTIFY_CONNECT ? SYS_connect : SYS_sysinfo;
@@ -36,6 +43,7 @@ int seccomp_notify_load(unsigned calls, int *out_listener, struct error *err)
 			"that jobfs runs in has taken: turn off its interception of system calls");
 	if (fd < 0)
 		return error_set(err, errno, "load the seccomp filter for notifications");
+	ioctl((int)fd, SECCOMP_IOCTL_NOTIF_SET_FLAGS, SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP);
 	*out_listener = (int)fd;
 	return 0;
 }

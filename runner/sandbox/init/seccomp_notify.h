@@ -1,8 +1,8 @@
 /* seccomp_notify.h - having init answer some of a job's system calls, as in seccomp_unotify(2).
  *
- * A process can be under only one such filter, so a sandbox's filter must name every call that it
- * may come to need. Init is under it too, and would wait for itself if it made one of those calls
- * without seccomp_notify_bypass(). So it must not call qsort() or sysconf(), which use sysinfo().
+ * A process can be under only one such filter. Once the job has network, init is under one too, and
+ * would wait for itself if it made one of its calls without seccomp_notify_bypass(). So it must not
+ * call qsort() or sysconf(), which use sysinfo().
  */
 #pragma once
 
