@@ -305,7 +305,7 @@ static int become_init(struct sandbox_build *build, struct error *err)
 		.daemon = &build->daemon,
 		.exec_context = { build->spec, &build->launcher_state->filter, build->plan.user,
 		                  build->rights, build->own_proc },
-		.ca_stores = build->plan.ca_bundle,
+		.ca_stores = build->plan.ca_stores,
 		.connect_notify = &build->connect_notify,
 		.network_attempts = &build->network_attempts,
 		.resource_view = &build->resource_view,

@@ -83,7 +83,7 @@ struct mount_plan {
 	struct buffer overlays; /* of int: their contexts (overlay.h), until the daemon has them */
 	json_t *warnings;       /* an array for wire_to_vector(); NULL while there are none */
 	bool reduced;           /* a warning is about something that the policy asks for */
-	int ca_bundle;          /* from rootfs_enter(): the only way to write CA_STORES_PATH */
+	int ca_stores;          /* from rootfs_enter(): the only way to write CA_STORES_PATH */
 };
 
 #define MOUNT_PLAN_EACH(item, plan) BUFFER_EACH (struct mount_entry, item, &(plan)->entries)

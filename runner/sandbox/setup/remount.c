@@ -298,7 +298,7 @@ static int replace_entries(struct remount_state *remount, struct error *err)
 	AUTO_CLOSE int own_namespace = open("/proc/self/ns/mnt", O_RDONLY | O_CLOEXEC);
 	if (own_namespace < 0)
 		return error_set(err, errno, "open a mount namespace");
-	int rc = tmpfs_enter(0, &remount->plan.ca_bundle, err);
+	int rc = tmpfs_enter(0, &remount->plan.ca_stores, err);
 	MOUNT_PLAN_EACH (entry, &remount->plan)
 		if (rc == 0 && !entry->skipped)
 			rc = replace_entry(remount, entry, own_namespace, err);

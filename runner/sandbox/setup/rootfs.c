@@ -195,7 +195,7 @@ static int place_entry(struct mount_plan *plan, int root, struct mount_entry *en
                        struct error *err)
 {
 	int rc = entry->kind == MOUNT_ENTRY_ETC ? etc_overlay_open(plan, entry, err)
-	                                        : tmpfs_create_entry(entry, plan->ca_bundle, err);
+	                                        : tmpfs_create_entry(entry, plan->ca_stores, err);
 	if (rc < 0)
 		return rc;
 	if (mount_plan_binds_overlay(plan, entry))
@@ -312,7 +312,7 @@ static int pivot(struct error *err)
 int rootfs_enter(struct mount_plan *plan, char *const *hierarchies, struct resource_view *view,
                  struct error *err)
 {
-	int rc = tmpfs_enter(cgroup_scratch_size(plan->spec->policy), &plan->ca_bundle, err);
+	int rc = tmpfs_enter(cgroup_scratch_size(plan->spec->policy), &plan->ca_stores, err);
 	if (rc == 0 && sandbox_spec_has_overlay(plan->spec))
 		rc = root_overlay_mount(plan, err);
 	if (rc < 0)
