@@ -164,6 +164,21 @@ def test_a_process_that_outlives_its_command_still_sees_the_limit(jobs):
     assert int(job.exec("cd /tmp; echo > go; cat out").out) * os.sysconf("SC_PAGE_SIZE") == LIMIT
 
 
+def test_sysinfo_is_answered_through_stops_and_in_many_processes(jobs):
+    def call():
+        def ask():
+            os._exit(len({os.sysconf("SC_PHYS_PAGES") for _ in range(2000)}))
+
+        children = [os.fork() or ask() for _ in range(8)]
+        for child in children * 20:
+            os.kill(child, signal.SIGSTOP)
+            os.waitid(os.P_PID, child, os.WSTOPPED | os.WEXITED | os.WNOWAIT)
+            os.kill(child, signal.SIGCONT)
+        return [os.waitstatus_to_exitcode(os.waitpid(child, 0)[1]) for child in children]
+
+    assert jobs.run(call, memory=str(LIMIT), cpus="1").json == [1] * 8
+
+
 def test_sysinfo_refuses_a_bad_address(jobs):
     def call():
         return ctypes.CDLL(None, use_errno=True).sysinfo(None), ctypes.get_errno()
