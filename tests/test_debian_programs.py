@@ -14,6 +14,7 @@ import functools
 import os
 import re
 import tempfile
+import uuid
 from pathlib import Path
 
 import pytest
@@ -106,7 +107,7 @@ def store_of(jobfs, user, parent):
     return jobfs.other(store=parent / "store", user=user)
 
 
-def assert_agrees(task, jobfs, **options):
+def assert_agrees(task, jobfs, prepare="", **options):
     expected = task.outside
     assert expected[0], "the task prints no result"
     with contextlib.closing(Network(jobfs)) as network:
@@ -115,7 +116,7 @@ def assert_agrees(task, jobfs, **options):
         if "network" in task.tags:
             options.update(policy=network.policy(page.endpoint(access="read-only")),
                            env=f"URL={page.url}")
-        job = jobfs.run(task.script, quiet=True, id=task.name, **options)
+        job = jobfs.run(prepare + task.script, quiet=True, id=uuid.uuid4().hex, **options)
     assert job.out == expected[0], job.err
     assert job.err == expected[1]
     assert ("GET /" in page.seen) == ("network" in task.tags)
@@ -126,15 +127,28 @@ def test_in_the_default_sandbox(jobfs, tmp, user, task):
     assert_agrees(task, store_of(jobfs, user, tmp / "own"))
 
 
-@long
-@each_task("image")
-def test_on_an_image(jobfs, user, task):
-    """The import is slow, so the tasks share a store."""
+@pytest.fixture
+def with_image(jobfs, user):
+    """A store that has the image `programs`. The import is slow, so the tests share it."""
     shared = store_of(jobfs, user, STAGE / f"work/programs-{user or 'root'}")
     if not shared.store.exists():
         shared("image", "import", IMAGE_ROOT, "programs")
         shared("stop")
-    assert_agrees(task, shared, image="programs", user="sandbox")
+    return shared
+
+
+@long
+@each_task("image")
+def test_on_an_image(with_image, task):
+    prepare = "export PGHOST=/tmp\n"  # only root may write to Debian's /run
+    assert_agrees(task, with_image, prepare, image="programs", user="sandbox")
+
+
+@long
+def test_java_trusts_the_job_after_its_store_is_rebuilt(with_image):
+    [task] = [task for task in TASKS if task.name == "java"]
+    rebuild = "{ update-ca-certificates --fresh; dpkg-reconfigure ca-certificates-java; } &> log\n"
+    assert_agrees(task, with_image, rebuild, image="programs")
 
 
 GARBAGE = """

@@ -10,4 +10,7 @@ class Fetch {
 }
 END
 mcs fetch.cs
+# Mono reads only its own store.
+mkdir -p ~/.config/.mono/new-certs
+ln -s /etc/ssl/certs ~/.config/.mono/new-certs/Trust
 mono fetch.exe "$URL"

@@ -2,3 +2,4 @@
 # Packages: wget
 # Tags: network image
 wget -qO- "$URL"
+env -i wget -qO- "$URL"
