@@ -151,6 +151,34 @@ def test_ranges_are_served_and_show_no_piece_of_a_secret(jobfs, network):
     assert api.requests[-1].headers["If-Range"] == "v1"
 
 
+def test_a_part_that_is_cut_in_another_way_shows_no_piece_of_a_secret(jobfs, network):
+    body = VALUE.encode() + b" " * 200
+
+    def respond(request):
+        if request.path == "/rows":
+            return Response("rows", 206, {"Content-Range": "0-9/100"})
+        if request.path == "/many":
+            return Response(body[:5], 206, {"Content-Type": "multipart/byteranges; boundary=b"})
+        asked = next(filter(None, map(request.headers.get, ("x-ms-range", "X-Part", "Range"))))
+        first, last = map(int, asked.removeprefix("bytes=").split("-"))
+        return Response(body[first:last + 1], int(request.path[1:]),
+                        {"Content-Range": f"bytes {first}-{last}/{len(body)}"})
+
+    api = network.serve(respond=respond)
+    job = job_for(jobfs, network, api.endpoint(access="read-only"))
+
+    def fetch(path, options=""):
+        return job.exec(f"curl -sS -w '|%{{http_code}}' {BEARER} {options} {api.url}{path}").out
+
+    for status in 200, 206:
+        for header in "Range", "x-ms-range":
+            assert fetch(f"/{status}", f"-H '{header}: bytes=1-3'") == f"***|{status}"
+        for options in "", "-r 1-3":
+            assert fetch(f"/{status}", f"-H 'X-Part: bytes=1-3' {options}").endswith("|502")
+    assert fetch("/many").endswith("|502")
+    assert fetch("/rows") == "rows|206"
+
+
 def test_a_masked_stream_is_not_held_up(jobfs, network):
     received = threading.Event()
 

@@ -6,6 +6,7 @@
 #include <strings.h>
 
 #define UNKNOWN UINT64_MAX
+#define AZURE_RANGE "x-ms-range" /* its servers take Range too, but prefer this */
 
 /* Reads the number at `*text`, or gives UNKNOWN if there is none. Larger numbers than INT64_MAX
  * become that, so that adding a margin can't overflow. */
@@ -36,13 +37,19 @@ static bool take_span(const char **text, const char *unit, uint64_t *out_first, 
 	return true;
 }
 
+bool byte_range_is_in_field(const struct http_field *field)
+{
+	return http_field_is(field, "Range") || http_field_is(field, AZURE_RANGE);
+}
+
 struct byte_range byte_range_of(const struct http_message *request, const struct mask *mask)
 {
-	const char *text = http_message_value(request, "Range");
+	const char *name = http_message_count(request, AZURE_RANGE) > 0 ? AZURE_RANGE : "Range";
+	const char *text = http_message_value(request, name);
 	uint64_t first, last;
 	if (!mask_active(mask) || request->parser.method != HTTP_GET ||
-	    http_message_count(request, "Range") != 1 ||
-	    !take_span(&text, "bytes=", &first, &last) || *text)
+	    http_message_count(request, name) != 1 || !take_span(&text, "bytes=", &first, &last) ||
+	    *text)
 		return (struct byte_range){ 0 };
 	uint64_t margin = mask_longest_form(mask) - 1;
 	if (first != UNKNOWN)
@@ -60,6 +67,14 @@ void byte_range_write_widened(const struct byte_range *range, struct buffer *out
 	if (end != UNKNOWN)
 		buffer_printf(out, "%" PRIu64, MIN(end + range->margin, (uint64_t)INT64_MAX));
 	buffer_printf(out, "\r\n");
+}
+
+bool byte_range_is_in_response(const struct http_message *response)
+{
+	const char *range = http_message_value(response, "Content-Range") ?: "";
+	const char *type = http_message_value(response, "Content-Type") ?: "";
+	return response->parser.status_code < HTTP_STATUS_MULTIPLE_CHOICES &&
+	       (take_word(&range, "bytes") || take_word(&type, "multipart/byteranges"));
 }
 
 /* A response's Content-Range. */
@@ -92,6 +107,10 @@ static void describe_part(struct body_part *part, uint64_t first, uint64_t total
 int byte_range_find_part(const struct byte_range *range, const struct http_message *response,
                          struct body_part *out_part, struct error *err)
 {
+	if (!range->is_set)
+		return error_msg(err, EPROTO,
+		                 "it is partial, so a secret in it couldn't be masked: ask for a "
+		                 "part with GET and one Range");
 	struct content_range sent;
 	if (!parse_content_range(response, &sent))
 		return error_msg(err, EPROTO, "its Content-Range doesn't describe its body");

@@ -58,6 +58,16 @@ static int check_response(const struct proxy_exchange *exchange, struct error *e
 	return 0;
 }
 
+/* A server may cut its response by a header or a parameter that the proxy doesn't know. */
+static bool is_partial_with_secret(const struct proxy_exchange *exchange)
+{
+	const struct http_message *response = &exchange->response;
+	if (exchange->range.is_set && response->parser.status_code == HTTP_STATUS_PARTIAL_CONTENT)
+		return true;
+	return exchange->has_secret && response->stage != HTTP_MESSAGE_DONE &&
+	       byte_range_is_in_response(response);
+}
+
 /* Whether the header describes the body as the upstream sent it, margins included. */
 static bool describes_widened_range(const struct http_field *field)
 {
@@ -113,7 +123,7 @@ static int pass_response_head(struct proxy_exchange *exchange, struct error *err
 		return rc;
 	}
 
-	if (exchange->range.is_set && status == HTTP_STATUS_PARTIAL_CONTENT) {
+	if (is_partial_with_secret(exchange)) {
 		rc = byte_range_find_part(&exchange->range, response, &exchange->part, err);
 		if (rc < 0)
 			return rc;

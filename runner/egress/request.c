@@ -278,7 +278,7 @@ static int write_request_line_and_host(const struct proxy_request *request,
 static bool defeats_mask(const struct http_field *field)
 {
 	return http_field_is(field, "Accept-Encoding") ||
-	       http_field_is(field, "Sec-WebSocket-Extensions") || http_field_is(field, "Range") ||
+	       http_field_is(field, "Sec-WebSocket-Extensions") || byte_range_is_in_field(field) ||
 	       http_field_is(field, "If-Range");
 }
 
