@@ -102,26 +102,39 @@ def test_sudo_installs_packages_that_add_users_and_set_id_bits(jobfs, network, d
     assert later.exec("sudo dpkg --audit").out == ""
 
 
-def test_sudo_and_the_certificates_are_upgraded_and_keep_nothing_of_the_job(jobfs, network, debian):
+def test_sudo_and_the_certificates_are_upgraded_and_each_job_has_its_ca(jobfs, network, debian):
     mirror = network.serve("mirror.test", apt_repository(
         *debs("ca-certificates", "openssl", "sudo")))
     options = {"user": SUDOER, "policy": network.policy(mirror.endpoint(access="read-only"))}
     refresh = "sudo apt-get update --error-on=any"
     first = jobfs.create(image=debian, **options)
     use_mirror(first, mirror)
-    authority = first.exec('tail -n 3 "$SSL_CERT_FILE" | head -n 1').out.strip()
     security = "/usr/lib/jvm/new/lib/security"
     first.exec(["sudo", "mkdir", "-p", security])
     output_of(first.exec(f"{refresh}; sudo {INSTALL} --reinstall ca-certificates sudo; {refresh}"))
-    fetch = ("from urllib.request import urlopen\n"
-             f"urlopen('{mirror.url}/debian/dists/bookworm/Release')")
-    first.exec(["env", "-i", "python3", "-c", fetch])
     first.exec(["cmp", "/.ca/cacerts", f"{security}/jssecacerts"])
-    jobfs("commit", first.id, "certified")
 
-    second = jobfs.create(image="certified", **options)
-    output_of(second.exec(f"{refresh}; sudo {INSTALL} --reinstall ca-certificates; {refresh}"))
-    second.exec(["sudo", "grep", "-rqF", "-e", authority, "/etc", "/usr/local", "/var"], status=1)
+    bundle = "cafile='/etc/ssl/certs/ca-certificates.crt'"
+
+    def check_stores(job, stores=(bundle, "capath='/etc/ssl/certs'")):
+        for store in stores:
+            job.exec(["env", "-i", "python3", "-c",
+                      "import ssl, urllib.request as request\n"
+                      f"request.urlopen('{mirror.url}/debian/dists/bookworm/Release', "
+                      f"context=ssl.create_default_context({store}))"])
+
+    check_stores(first)
+    first.finish()
+    jobfs("commit", first.id, "certified")
+    later = jobfs.create(image="certified", user=SUDOER)
+    later.exec("test -s /etc/ssl/certs/ca-certificates.crt")
+    jobfs("policy", "set", later.id, options["policy"])
+    check_stores(later, [bundle])
+    for job in (jobfs.create(image="certified", **options),
+                jobfs.create(**{"from": first.id}, **options)):
+        check_stores(job)
+        output_of(job.exec("sudo update-ca-certificates"))
+        check_stores(job)
 
 
 def test_pip_installs_with_and_without_sudo(jobfs, network, debian):

@@ -122,6 +122,21 @@ def test_chromium_trusts_the_ca(jobfs, network, store):
     assert "hello" in job.out
 
 
+@pytest.mark.parametrize("when", ["at once", "later"])
+def test_nss_has_the_ca_and_a_database_of_its_own(jobfs, network, when):
+    needs("certutil")
+    job = job_with_network(jobfs, inspected(network)[1], when)
+    job.exec("certutil -d sql:$HOME/.pki/nssdb -N --empty-password")
+    assert "C,," in job.exec("certutil -d sql:$HOME/.pki/nssdb -L -h all").out
+
+
+@pytest.mark.parametrize("when", ["at once", "later"])
+def test_a_home_that_is_the_artifacts_stays_empty(jobfs, network, when):
+    image = import_busybox(jobfs)
+    job = job_with_network(jobfs, inspected(network)[1], when, image=image, artifacts_dir="/root")
+    assert job.exec(["sh", "-c", "echo ~; ls -A ~"]).out == "/root\n"
+
+
 def test_an_image_is_led_to_the_ca_and_keeps_nothing_of_it(jobfs, network):
     _, policy = inspected(network)
     security = "opt/java/openjdk/lib/security"

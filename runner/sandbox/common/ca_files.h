@@ -1,8 +1,8 @@
 /* ca_files.h - the files in CA_STORES_PATH, which hold a job's CA in each form that clients read.
  *
  * The daemon makes them when the job gets its network, and init writes them. The paths at which
- * clients look are links to them. So a root that is kept holds nothing of one job's CA, and a link
- * that was made for a job without network works once it has some.
+ * clients look are links to them. So a link in a root that is kept leads to the next job's CA, and
+ * one that was made for a job without network works once it has some.
  */
 #pragma once
 
@@ -17,6 +17,9 @@
 #define CA_FILE_CHROMIUM "chromium.json" /* an enterprise policy */
 #define CA_FILE_FIREFOX "firefox.json"   /* likewise */
 #define CA_FILE_NSS_MODULES "pkcs11.txt" /* adds the NSS database in CA_STORES_PATH to another */
+
+#define SYSTEM_BUNDLE_PATH "/etc/ssl/certs/ca-certificates.crt"
+#define SYSTEM_CA_PATH "/etc/ssl/certs/jobfs.pem"
 
 /* The daemon sends the files as a series of these, each followed by the file's bytes. */
 struct ca_file_header {
@@ -34,9 +37,9 @@ struct ca_link {
 /* 07a186bb is OpenSSL's hash of the CA's subject, which is the same in every job. */
 /* clang-format off */
 #define CA_LINKS                                                                                   \
-	{ "/etc/ssl/certs/ca-certificates.crt", CA_FILE(CA_FILE_SYSTEM), "/etc/ssl/host.pem" },    \
+	{ SYSTEM_BUNDLE_PATH, CA_FILE(CA_FILE_SYSTEM), "/etc/ssl/host.pem" },                      \
 	{ "/etc/ssl/certs/java/cacerts", CA_FILE(CA_FILE_JAVA), "/etc/ssl/host.cacerts" },         \
-	{ "/etc/ssl/certs/jobfs.pem", CA_FILE(CA_FILE_ALONE) },                                    \
+	{ SYSTEM_CA_PATH, CA_FILE(CA_FILE_ALONE) },                                                \
 	{ "/etc/ssl/certs/07a186bb.0", CA_FILE(CA_FILE_ALONE) },                                   \
 	{ "/etc/chromium/policies/managed/jobfs.json", CA_FILE(CA_FILE_CHROMIUM) },                \
 	{ "/etc/opt/chrome/policies/managed/jobfs.json", CA_FILE(CA_FILE_CHROMIUM) },              \

@@ -1,9 +1,15 @@
 #include "runner/sandbox/init/ca_stores.h"
+#include "fs/base/io.h"
 
 #include <fcntl.h>
+#include <linux/capability.h>
+#include <linux/magic.h>
+#include <linux/openat2.h>
 #include <string.h>
 #include <sys/sendfile.h>
 #include <sys/stat.h>
+#include <sys/syscall.h>
+#include <sys/vfs.h>
 
 #include "fs/base/cleanup.h"
 #include "runner/sandbox/common/ca_files.h"
@@ -27,6 +33,65 @@ int ca_stores_open(int directory, const char *name)
 	return fd;
 }
 
+/* The job may have put a link or a FIFO on the way. */
+static int open_in_job(const char *path, uint64_t flags)
+{
+	struct open_how how = { .flags = flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
+		                .resolve = RESOLVE_NO_SYMLINKS };
+	return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
+}
+
+/* The bundle is root's, and init is the job's user. */
+static int open_system_bundle(void)
+{
+	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
+	struct __user_cap_data_struct usual[_LINUX_CAPABILITY_U32S_3];
+	if (syscall(SYS_capget, &header, usual) < 0)
+		return -1;
+	struct __user_cap_data_struct raised[] = { usual[0], usual[1] };
+	raised[0].effective |= usual[0].permitted & CAP_TO_MASK(CAP_DAC_OVERRIDE);
+	if (syscall(SYS_capset, &header, raised) < 0)
+		return -1;
+	int bundle = open_in_job(SYSTEM_BUNDLE_PATH, O_WRONLY | O_APPEND);
+	if (syscall(SYS_capset, &header, usual) < 0)
+		abort();
+	return bundle;
+}
+
+/* The system's bundle is a file, not the link, in a root that an earlier job has rebuilt it in, and
+ * in an image that started without network. A root that is full or read-only does without. */
+static void append_to_system_bundle(int directory)
+{
+	AUTO_CLOSE int bundle = open_system_bundle();
+	struct stat status;
+	if (bundle < 0 || fstat(bundle, &status) < 0 || !S_ISREG(status.st_mode))
+		return;
+	char text[4096] = "\n";
+	AUTO_CLOSE int ca = openat(directory, CA_FILE_ALONE, O_RDONLY | O_CLOEXEC);
+	ssize_t size = ca < 0 ? -1 : read(ca, text + 1, sizeof(text) - 1);
+	if (size > 0 && io_write_all(bundle, text, (size_t)size + 1) < 0)
+		IGNORE_RESULT(ftruncate(bundle, status.st_size));
+}
+
+/* Leaves alone a home that is kept or another user's, and one that has a database already. */
+static void link_nss_modules(void)
+{
+	AUTO_CLOSE int home = open_in_job(HOME_PATH, O_RDONLY | O_DIRECTORY);
+	struct statfs mount;
+	struct stat status;
+	if (home < 0 || fstatfs(home, &mount) < 0 || mount.f_type != TMPFS_MAGIC ||
+	    fstat(home, &status) < 0 || status.st_uid != getuid() ||
+	    mkdirat(home, ".pki", 0700) < 0)
+		return;
+	AUTO_CLOSE int pki = open_in_job(HOME_PATH "/.pki", O_RDONLY | O_DIRECTORY);
+	if (pki < 0 || mkdirat(pki, "nssdb", 0700) < 0)
+		return;
+	AUTO_CLOSE int database = open_in_job(HOME_PATH "/.pki/nssdb", O_RDONLY | O_DIRECTORY);
+	if (database >= 0)
+		IGNORE_RESULT(
+			symlinkat(CA_FILE(CA_FILE_NSS_MODULES), database, CA_FILE_NSS_MODULES));
+}
+
 int ca_stores_fill(int directory, int file, struct error *err)
 {
 	struct ca_file_header header;
@@ -43,5 +108,7 @@ int ca_stores_fill(int directory, int file, struct error *err)
 	if (unlinkat(directory, CA_FILE_SYSTEM, 0) < 0 ||
 	    symlinkat(CA_FILE_BUNDLE, directory, CA_FILE_SYSTEM) < 0)
 		return error_set(err, errno, "write " CA_FILE(CA_FILE_SYSTEM));
+	append_to_system_bundle(directory);
+	link_nss_modules();
 	return 0;
 }

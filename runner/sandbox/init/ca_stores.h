@@ -14,5 +14,6 @@ MUST_CHECK int ca_stores_link_to_host(int directory);
  * link is replaced. Returns -1 with errno set on failure. */
 MUST_CHECK int ca_stores_open(int directory, const char *name);
 
-/* `file` has what the daemon sent. */
+/* `file` has what the daemon sent. Where it can, this also adds the CA to a system bundle that is
+ * no link, and to NSS in HOME_PATH. */
 MUST_CHECK int ca_stores_fill(int directory, int file, struct error *err);

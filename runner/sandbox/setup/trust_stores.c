@@ -16,6 +16,8 @@
 #include "runner/sandbox/common/ca_files.h"
 #include "runner/sandbox/setup/bind_mount.h"
 
+#define LOCAL_CA_DIRECTORY "/usr/local/share/ca-certificates"
+
 enum {
 	LISTED_NAMES_MAX = 64 /* in a directory of JDKs: an image chooses how many there are */
 };
@@ -92,24 +94,45 @@ static void plan_jdks(struct mount_plan *plan, const struct jdk_place *place)
 	closedir(listing);
 }
 
+/* update-ca-certificates builds its bundle from the local directory, and skips a link that dangles.
+ * ca-certificates-java takes the links that lead there, and those that update-ca-certificates has
+ * changed: it changes this one, because of the "./". */
+static void plan_local_ca(struct mount_plan *plan)
+{
+	mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_OPTIONAL, LOCAL_CA_DIRECTORY "/jobfs.crt",
+	               CA_FILE(CA_FILE_ALONE));
+	if (plan->spec->networked)
+		mount_plan_add(plan, MOUNT_ENTRY_LINK, NEED_OPTIONAL, SYSTEM_CA_PATH,
+		               LOCAL_CA_DIRECTORY "/./jobfs.crt");
+}
+
+/* Whether the job could run update-ca-certificates, if need be after installing it. */
+static bool may_rebuild_stores(const struct mount_plan *plan)
+{
+	const struct sandbox_spec *spec = plan->spec;
+	return spec->has_image && sandbox_spec_is_root_writable(spec) &&
+	       (mount_plan_root_has("/etc/apt") || mount_plan_root_has("/etc/apk") ||
+	        mount_plan_root_has(LOCAL_CA_DIRECTORY));
+}
+
 /* NSS must be able to make its own database beside the link. In an image only root can, since the
- * directories on the way are root's. */
+ * directories on the way are root's. Init makes the link in HOME_PATH. */
 static void plan_nss(struct mount_plan *plan)
 {
 	const struct sandbox_spec *spec = plan->spec;
-	if (strcmp(spec->user.home, HOME_PATH) == 0 ||
-	    (spec->user.uid == 0 && sandbox_spec_is_root_writable(spec)))
+	if (strcmp(spec->user.home, HOME_PATH) != 0 && spec->user.uid == 0 &&
+	    sandbox_spec_is_root_writable(spec))
 		add_link(plan, spec->user.home, "/.pki/nssdb/pkcs11.txt",
 		         CA_FILE(CA_FILE_NSS_MODULES));
 }
 
-static void plan_system_stores(struct mount_plan *plan)
+static void plan_system_stores(struct mount_plan *plan, bool has_local_ca)
 {
 	static const struct ca_link links[] = { CA_LINKS };
 	for (const struct ca_link *link = links; link < links + ARRAY_SIZE(links); link++)
 		if (link->host_path)
 			replace(plan, link);
-		else
+		else if (!has_local_ca || strcmp(link->path, SYSTEM_CA_PATH) != 0)
 			add_link(plan, link->path, "", link->target);
 	for (size_t i = 0; i < ARRAY_SIZE(other_stores); i++)
 		if (mount_plan_root_has(other_stores[i].path))
@@ -123,8 +146,11 @@ void mount_plan_add_trust_stores(struct mount_plan *plan)
 {
 	for (size_t i = 0; plan->spec->has_image && i < ARRAY_SIZE(jdk_places); i++)
 		plan_jdks(plan, &jdk_places[i]);
+	bool has_local_ca = may_rebuild_stores(plan);
+	if (has_local_ca)
+		plan_local_ca(plan);
 	if (!plan->spec->networked)
 		return;
-	plan_system_stores(plan);
+	plan_system_stores(plan, has_local_ca);
 	plan_nss(plan);
 }
