@@ -3,10 +3,12 @@
 import ctypes
 import errno
 import os
+import shutil
 
 import pytest
 
 from harness import host, python, write
+from harness.mcp import Model
 
 
 def try_other_ids(other):
@@ -99,3 +101,35 @@ def test_the_root_of_a_job_gains_none_of_the_hosts_private_files(jobfs, settings
     single.chmod(0o600)
     script = f"cd {directory}; stat -c %u public; cat private group closed/file {single}"
     assert job.exec(script, 1, user="root").out == "0\n"
+
+
+@pytest.mark.root_only
+@pytest.mark.kernel
+@pytest.mark.parametrize("user", ["sandbox", "root"])
+def test_a_job_gains_none_of_roots_files_through_its_callers_groups(jobfs, settings, user):
+    directory, policy = settings
+    for name, mode in ("group", 0o640), ("closed", 0o750):
+        shutil.chown(directory / name, group="jobfs-control")
+        (directory / name).chmod(mode)
+    jobfs("status")
+    jobfs("stop")
+    jobfs.configure(f"control: {{group: jobfs-control}}\ndefault_policy: {policy}\n")
+    jobfs("status")
+    client = jobfs.other(user="jobfs-member")
+    job = client.create(**{"writable_root": True} if user == "root" else {})
+    script = f"cd {directory}; cat public private group closed/file"
+    assert job.exec(script, 1, user=user).out == "Port 2222\n"
+
+
+@pytest.mark.root_only
+def test_init_reads_none_of_roots_private_files_for_a_job(jobfs, settings, tmp):
+    directory, _ = settings
+    single = write(tmp / "single", "secret")
+    single.chmod(0o644)
+    policy = f"version: 1\nfilesystem_policy: {{read_only: [/usr, {directory}, {single}]}}\n"
+    jobfs.configure(f"default_policy: {write(tmp / 'policy.yaml', policy)}\n")
+    with Model(jobfs) as model:
+        model("create")
+        single.chmod(0o600)
+        for path in single, directory / "private", directory / "closed/file":
+            model.fails("files_read", "denied", path=str(path))

@@ -205,9 +205,10 @@ static bool gets_overlay(const struct sandbox_spec *spec, const struct mount_ent
 	       status.f_type != EXFAT_SUPER_MAGIC;
 }
 
-/* A job that can become root would own root's files, so it gets the mapping only under an overlay,
- * which checks other rights too. A caller in root's group would get what a mode denies that group
- * and allows others. */
+/* A job that can become root would own root's files. It gets the mapping only under an overlay that
+ * checks the rights of the jobs' user too, which is so if root is the caller: another caller's
+ * overlay would let it read all that the caller's groups may. A caller in root's group would get
+ * what a mode denies that group and allows others. */
 static void show_root(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	const struct caller *caller = &spec->caller;
@@ -215,7 +216,7 @@ static void show_root(const struct sandbox_spec *spec, const struct mount_entry 
 	    (caller->uid != 0 && (caller->gid == 0 || caller_in_group(caller, 0))))
 		return;
 	bool can_become_root = sandbox_spec_has_overlay(spec);
-	if (!can_become_root || gets_overlay(spec, entry))
+	if (!can_become_root || (caller->uid == 0 && gets_overlay(spec, entry)))
 		idmap_show_root(entry->tree, !can_become_root);
 }
 
