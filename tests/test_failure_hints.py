@@ -94,6 +94,8 @@ def test_there_is_no_hint_for_a_success_or_for_another_failure(jobfs):
         "exec < /dev/tcp/127.0.0.1/80",
         send("AF_INET", "127.0.0.1", 8125),
         "mkdir /proc/sys/new",
+        "echo \"expected 'Read-only file system' for /tmp/case\"; exit 1",
+        "echo 'open /artifacts/db: read-only file system' > log; cat log missing",
     ]:
         assert hints(job.exec(command, 1)) == [], command
 

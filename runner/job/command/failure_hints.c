@@ -26,6 +26,9 @@ static const char *const system_paths[] = { "/etc", "/bin", "/sbin", "/lib", "/l
 /* No flag makes these writable. */
 static const char *const kernel_paths[] = { "/proc", "/sys", "/dev" };
 
+/* Writable unless the policy limits paths, so a line that calls one read-only is just text. */
+static const char *const writable_paths[] = { ARTIFACTS_PATH, HOME_PATH, "/tmp" };
+
 /* Copies the last line of the command's output that has `text`, in any case. stderr goes first. */
 static bool find_line(const struct job_command *command, const char *text, struct buffer *out_line)
 {
@@ -97,7 +100,8 @@ static const char *advise_on_read_only(const struct job_plan *plan, const char *
 		return "the host's files can't be changed: write under /sandbox, or use --image";
 	if (plan->policy->limits_paths)
 		return "list the directory under read_write in the file given to --policy";
-	if (plan->root.is_writable)
+	if (plan->root.is_writable ||
+	    is_within_any(path, writable_paths, ARRAY_SIZE(writable_paths)))
 		return NULL;
 	if (plan->root.image)
 		return "leave out --read-only-root";
