@@ -3,6 +3,7 @@
 import pytest
 
 from harness import images, write
+from harness.mcp import Model
 
 NO_NETWORK = "tried to reach it"
 READ_ONLY = "a write to a read-only place"
@@ -103,3 +104,17 @@ def test_there_is_no_hint_for_a_success_or_for_another_failure(jobfs):
 def test_a_job_with_network_gets_only_its_denials(jobfs):
     job = jobfs.run(send("AF_INET", "192.0.2.1", 123), 1, policy="packages")
     assert NO_NETWORK not in job.err
+
+
+def test_a_timeout_keeps_its_status_and_has_the_hint(jobfs):
+    retry = "until getent hosts example.test; do sleep 0.1; done"
+    for ended in jobfs.run(retry, 124, timeout="1s"), jobfs.create().exec(retry, 124, timeout="1s"):
+        assert NO_NETWORK in ended.err
+
+
+def test_a_model_gets_the_hints_of_failures_only(jobfs):
+    with Model(jobfs) as model:
+        model("create")
+        for command, hint in ("mkdir /usr/app", READ_ONLY), ("getent hosts a.test", NO_NETWORK):
+            assert hint in str(model("commands_run", command=command)["notes"])
+            assert not model("commands_run", command=f"{command}; true").get("notes")

@@ -8,6 +8,9 @@
 #include "fs/tree/writers.h"
 #include "runner/job/internal.h"
 
+/* How long a job that has timed out waits for init to report the commands that it kills. */
+#define CAUSES_TIMEOUT SECOND
+
 static struct job_command *find_command(struct job *job, uint32_t number)
 {
 	ASSERT_HELD(&job->lock);
@@ -139,6 +142,44 @@ static void kill_commands(struct job *job)
 	sandbox_kill(job->sandbox.handle, ALL_COMMANDS);
 }
 
+static size_t count_running_commands(struct job *job)
+{
+	HOLD(&job->lock);
+	size_t count = 0;
+	LIST_EACH (link, &job->commands.list) {
+		const struct job_command *command = CONTAINER_OF(link, struct job_command, link);
+		count += command->status.pid > 0 && !command->exited;
+	}
+	return count;
+}
+
+/* Init finds the causes of a failure as a command exits, so the commands are killed before init is.
+ * Their exits aren't delivered, since their outcome is the job's. */
+static void collect_causes_of_timeout(struct job *job)
+{
+	HOLD(&job->sandbox.lock);
+	struct sandbox *sandbox = job->sandbox.handle;
+	size_t running = count_running_commands(job);
+	sandbox_kill(sandbox, ALL_COMMANDS);
+	for (int64_t deadline = clock_steady() + CAUSES_TIMEOUT; running > 0;) {
+		struct error err;
+		struct sandbox_exit exit;
+		int rc = sandbox_check_exit(sandbox, &exit, &err);
+		if (rc < 0 || clock_steady() >= deadline)
+			return;
+		if (rc == 0) {
+			poll(&(struct pollfd){ sandbox_fd(sandbox), POLLIN }, 1,
+			     clock_poll_timeout(deadline));
+			continue;
+		}
+		running--;
+		HOLD(&job->lock);
+		struct job_command *command = find_command(job, exit.number);
+		if (command)
+			command->failure_causes = exit.causes;
+	}
+}
+
 /* A manifest may name source files that vanish with the sandbox. Only a job that exited or was
  * finished waits for their hashes, and its processes are killed first. A failure here recurs in
  * job_finalize()'s flush. */
@@ -159,6 +200,8 @@ static void end_sandbox(struct job *job, bool is_empty)
 		volume_wait_for_writers(job->files.artifacts, ALL_COMMANDS);
 	else
 		mark_open_files_incomplete(job);
+	if (job_end_reason(job) == END_TIMEOUT)
+		collect_causes_of_timeout(job);
 	if (publisher_wants_reader(job->files.publisher))
 		hash_manifest_sources(job, is_empty);
 	job_teardown(job);
