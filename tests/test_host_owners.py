@@ -133,3 +133,10 @@ def test_init_reads_none_of_roots_private_files_for_a_job(jobfs, settings, tmp):
         single.chmod(0o600)
         for path in single, directory / "private", directory / "closed/file":
             model.fails("files_read", "denied", path=str(path))
+
+
+def test_a_job_that_runs_as_nobody_passes_checks_of_the_owner(jobfs):
+    """Without a root daemon, root's files show as 65534's, and ssh accepts those of its user."""
+    policy = write("policy.yaml", "version: 1\nprocess: {run_as_user: '65534'}\n")
+    script = "echo Include /usr/lib/os-release > /tmp/config; ssh -F /tmp/config -G example.test"
+    assert "Bad configuration option" in jobfs.run(script, 255, policy=policy).err
