@@ -46,15 +46,17 @@ static const char *const withheld[] = { "/etc/profile", "/etc/ssh/ssh_config.d",
 static const char *const shipped_suffixes[] = { ".dpkg-dist", ".ucf-dist" };
 
 struct etc_walk {
-	json_t *shipped;
+	struct shipped shipped;
 	struct buffer links; /* their paths, as a series of strings */
 };
 
 static bool matches(const char *const *patterns, const char *path)
 {
-	while (*patterns && fnmatch(*patterns, path, FNM_PATHNAME | FNM_LEADING_DIR) != 0)
-		patterns++;
-	return *patterns != NULL;
+	for (; *patterns; patterns++) /* fnmatch() is slow, so the plain part is compared first */
+		if (strncmp(*patterns, path, strcspn(*patterns, "*")) == 0 &&
+		    fnmatch(*patterns, path, FNM_PATHNAME | FNM_LEADING_DIR) == 0)
+			return true;
+	return false;
 }
 
 /* Here and below, `path` is the host's, and `path + 1` the copy's. */
@@ -107,8 +109,8 @@ static int try_file(const struct etc_walk *state, const char *source, const char
 		return 0;
 	bool is_listed = matches(listed, path) && !has_private_key(&content);
 	bool may_be_shipped =
-		content.size >= TEMPLATE_BYTES_MIN || shipped_has_path(state->shipped, path);
-	if (!is_listed && !(may_be_shipped && shipped_has_content(state->shipped, &content)))
+		content.size >= TEMPLATE_BYTES_MIN || shipped_has_path(&state->shipped, path);
+	if (!is_listed && !(may_be_shipped && shipped_has_content(&state->shipped, &content)))
 		return 0;
 	return write_file(path, &content, &status, err) ?: 1;
 }
@@ -140,6 +142,8 @@ static int copy_link(const char *path, struct error *err)
 	if (readlink(path, content, sizeof(content) - 1) < 0 ||
 	    !(matches(listed, path) || leads_to_shown(path)))
 		return 0;
+	if (symlink(content, path + 1) == 0)
+		return 0;
 	int rc = make_parent(path, err);
 	if (rc == 0 && symlink(content, path + 1) < 0)
 		return error_set(err, errno, "copy '%s'", path);
@@ -151,7 +155,7 @@ static int enter_directory(const struct etc_walk *state, FTS *walk, FTSENT *item
 {
 	const char *path = item->fts_path;
 	const mode_t open_to_all = S_IROTH | S_IXOTH;
-	bool is_known = item->fts_level == 0 || shipped_has_path(state->shipped, path) ||
+	bool is_known = item->fts_level == 0 || shipped_has_path(&state->shipped, path) ||
 	                matches(listed, path);
 	if ((item->fts_statp->st_mode & open_to_all) != open_to_all ||
 	    item->fts_level > DEPTH_MAX ||

@@ -1,8 +1,11 @@
+/* MD5() needs none of the providers and settings that OpenSSL's newer calls load. */
+#define OPENSSL_SUPPRESS_DEPRECATED
+
 #include "tools/helpers/etc/shipped.h"
 
 #include <fcntl.h>
 #include <limits.h>
-#include <openssl/evp.h>
+#include <openssl/md5.h>
 #include <string.h>
 
 #include "fs/base/cleanup.h"
@@ -18,94 +21,121 @@ enum {
 };
 
 /* Each of these takes a line without its newline, and returns false to end the reading. */
-typedef bool line_reader(json_t *shipped, const char *line, size_t size);
+typedef bool line_reader(struct shipped *shipped, const char *line, size_t size);
 
-/* The set has MD5 sums, paths, and the names of the packages that ask debconf questions. What can't
- * be added for lack of memory is not shown. */
-static void add(json_t *shipped, const char *key, size_t size)
+/* What can't be added for lack of memory is not shown. */
+static void add(struct shipped *shipped, const char *key, size_t size)
 {
-	json_object_setn_new_nocheck(shipped, key, size, json_null());
+	json_object_setn_new_nocheck(shipped->names, key, size, json_null());
+}
+
+static size_t bucket_of(const char *sum)
+{
+	return (size_t)((uint8_t)sum[0] * 61 + (uint8_t)sum[1]) % SUM_BUCKETS;
+}
+
+static void add_sum(struct shipped *shipped, const char *sum)
+{
+	buffer_append(&shipped->sums[bucket_of(sum)], sum, MD5_DIGITS);
 }
 
 /* A line of the field Conffiles is " PATH MD5", and perhaps " obsolete". */
-static bool read_status_line(json_t *shipped, const char *line, size_t size)
+static bool read_status_line(struct shipped *shipped, const char *line, size_t size)
 {
 	if (!text_starts(line, " /etc/"))
 		return true;
 	for (const char *space = line; (space = strchr(space + 1, ' '));)
 		if (strspn(space + 1, "0123456789abcdef") == MD5_DIGITS)
-			add(shipped, space + 1, MD5_DIGITS);
+			add_sum(shipped, space + 1);
 	return true;
 }
 
 /* A list is sorted but for its links, so the long part after /etc is not read. */
-static bool read_list_line(json_t *shipped, const char *line, size_t size)
+static bool read_list_line(struct shipped *shipped, const char *line, size_t size)
 {
 	if (text_starts(line, "/etc/"))
 		add(shipped, line, size);
 	return !text_starts(line, "/usr/");
 }
 
-static bool read_md5sums_line(json_t *shipped, const char *line, size_t size)
+static bool read_md5sums_line(struct shipped *shipped, const char *line, size_t size)
 {
 	if (size > MD5_DIGITS)
-		add(shipped, line, MD5_DIGITS);
+		add_sum(shipped, line);
 	return true;
 }
 
 /* A line of ucf's registry is "PACKAGE PATH". What a package generates may hold the answers to its
  * debconf questions, so only the files of one that asks none are noted, as " PATH". */
-static bool read_ucf_registry_line(json_t *shipped, const char *line, size_t size)
+static bool read_ucf_registry_line(struct shipped *shipped, const char *line, size_t size)
 {
 	const char *path = strstr(line, " /etc/");
-	if (path && !json_object_getn(shipped, line, strcspn(line, ": \t")))
+	if (path && !json_object_getn(shipped->names, line, strcspn(line, ": \t")))
 		add(shipped, path, strlen(path));
 	return true;
 }
 
 /* A line of ucf's hashfile is "MD5  PATH". */
-static bool read_ucf_hash_line(json_t *shipped, const char *line, size_t size)
+static bool read_ucf_hash_line(struct shipped *shipped, const char *line, size_t size)
 {
-	if (size > MD5_DIGITS && json_object_get(shipped, line + MD5_DIGITS + 1))
-		add(shipped, line, MD5_DIGITS);
+	if (size > MD5_DIGITS && json_object_get(shipped->names, line + MD5_DIGITS + 1))
+		add_sum(shipped, line);
 	return true;
 }
 
-static int read_lines(int directory, const char *path, json_t *shipped, line_reader *read_line)
+/* Reads a page at first, which is all that most lists need. A line that doesn't fit in `text` is
+ * read as several. */
+static int read_lines(int directory, const char *path, struct shipped *shipped,
+                      line_reader *read_line)
 {
+	static char text[64 * KIB];
 	AUTO_CLOSE int fd = openat(directory, path, O_RDONLY | O_CLOEXEC);
-	AUTO_FCLOSE FILE *file = fd < 0 ? NULL : fdopen(fd, "r");
-	if (!file)
+	if (fd < 0)
 		return -errno;
-	take_fd(&fd);
-	AUTO_FREE char *line = NULL;
-	size_t capacity = 0;
-	for (ssize_t size; (size = getline(&line, &capacity, file)) > 0;) {
-		size -= line[size - 1] == '\n';
-		line[size] = '\0';
-		if (!read_line(shipped, line, (size_t)size))
-			break;
+	for (size_t kept = 0, room = 4 * KIB;; room = sizeof(text) - kept) {
+		ssize_t size = read(fd, text + kept, room);
+		if (size <= 0)
+			return size < 0 ? -errno : 0;
+		char *line = text, *end = text + kept + size;
+		for (char *stop; (stop = memchr(line, '\n', (size_t)(end - line)));
+		     line = stop + 1) {
+			*stop = '\0';
+			if (!read_line(shipped, line, (size_t)(stop - line)))
+				return 0;
+		}
+		kept = (size_t)(end - line) % sizeof(text);
+		memmove(text, line, kept);
 	}
-	return 0;
 }
 
-/* Only a package that has files in /etc, or a script to put some there, needs its sums read. A file
- * that dpkg has just removed is skipped: its status will change, and the copy be made again. */
-static void read_package(int info, const char *list, int name_size, json_t *shipped)
+/* Only a package that has a script to put files in /etc, or files there, needs its sums read. A
+ * file that dpkg has just removed is skipped: its status will change, and the copy be made again.
+ */
+static void read_info_file(int info, const char *name, struct shipped *shipped)
 {
-	char script[NAME_MAX + 16], sums[NAME_MAX + 16];
-	(void)snprintf(script, sizeof(script), "%.*s.postinst", name_size, list);
-	(void)snprintf(sums, sizeof(sums), "%.*s.md5sums", name_size, list);
-	size_t count = json_object_size(shipped);
-	read_lines(info, list, shipped, read_list_line);
-	if (json_object_size(shipped) > count || faccessat(info, script, F_OK, 0) == 0)
-		read_lines(info, sums, shipped, read_md5sums_line);
+	const char *suffix = strrchr(name, '.') ?: name;
+	int stem = (int)(suffix - name);
+	char other[NAME_MAX + 16];
+	bool needs_sums = strcmp(suffix, ".postinst") == 0;
+	if (strcmp(suffix, ".templates") == 0) /* its debconf questions */
+		add(shipped, name, MIN(strcspn(name, ":"), (size_t)stem));
+	if (strcmp(suffix, ".list") == 0) {
+		size_t count = json_object_size(shipped->names);
+		read_lines(info, name, shipped, read_list_line);
+		(void)snprintf(other, sizeof(other), "%.*s.postinst", stem, name);
+		needs_sums = json_object_size(shipped->names) > count &&
+		             faccessat(info, other, F_OK, 0) < 0;
+	}
+	if (!needs_sums)
+		return;
+	(void)snprintf(other, sizeof(other), "%.*s.md5sums", stem, name);
+	read_lines(info, other, shipped, read_md5sums_line);
 }
 
-int shipped_read(json_t **out_shipped, struct error *err)
+int shipped_read(struct shipped *shipped, struct error *err)
 {
-	AUTO_JSON json_t *shipped = json_object();
-	if (!shipped)
+	shipped->names = json_object();
+	if (!shipped->names)
 		return error_oom(err);
 	int rc = read_lines(AT_FDCWD, DPKG_PATH "/status", shipped, read_status_line);
 	if (rc < 0)
@@ -113,33 +143,27 @@ int shipped_read(json_t **out_shipped, struct error *err)
 	DIR *info = opendir(DPKG_PATH "/info");
 	if (!info)
 		return error_set(err, errno, "list " DPKG_PATH "/info");
-	for (const struct dirent *item; (item = readdir(info));) {
-		const char *suffix = strrchr(item->d_name, '.');
-		if (suffix && strcmp(suffix, ".list") == 0)
-			read_package(dirfd(info), item->d_name, (int)(suffix - item->d_name),
-			             shipped);
-		else if (suffix && strcmp(suffix, ".templates") == 0) /* its debconf questions */
-			add(shipped, item->d_name,
-			    MIN(strcspn(item->d_name, ":"), (size_t)(suffix - item->d_name)));
-	}
+	for (const struct dirent *item; (item = readdir(info));)
+		read_info_file(dirfd(info), item->d_name, shipped);
 	closedir(info);
 	read_lines(AT_FDCWD, UCF_PATH "/registry", shipped, read_ucf_registry_line);
 	read_lines(AT_FDCWD, UCF_PATH "/hashfile", shipped, read_ucf_hash_line);
-	*out_shipped = TAKE(shipped);
 	return 0;
 }
 
-bool shipped_has_path(const json_t *shipped, const char *path)
+bool shipped_has_path(const struct shipped *shipped, const char *path)
 {
-	return json_object_get(shipped, path) != NULL;
+	return json_object_get(shipped->names, path) != NULL;
 }
 
-/* "-fips" gives MD5 also on a host whose OpenSSL prefers its FIPS provider. */
-bool shipped_has_content(const json_t *shipped, const struct buffer *content)
+bool shipped_has_content(const struct shipped *shipped, const struct buffer *content)
 {
-	unsigned char digest[EVP_MAX_MD_SIZE];
+	unsigned char digest[MD5_DIGEST_LENGTH];
+	MD5((const unsigned char *)buffer_text(content), content->size, digest);
 	AUTO_BUFFER struct buffer hex = { 0 };
-	return EVP_Q_digest(NULL, "MD5", "-fips", buffer_text(content), content->size, digest,
-	                    NULL) &&
-	       json_object_get(shipped, text_hex(&hex, digest, MD5_DIGITS / 2));
+	text_hex(&hex, digest, sizeof(digest));
+	if (hex.failed)
+		return false;
+	const struct buffer *bucket = &shipped->sums[bucket_of(hex.data)];
+	return memmem(buffer_text(bucket), bucket->size, hex.data, MD5_DIGITS) != NULL;
 }

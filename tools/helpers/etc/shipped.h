@@ -1,6 +1,6 @@
 /* shipped.h - what dpkg's database says that the host's packages shipped.
  *
- * Ownership: the result of shipped_read() is a set, which json_decref() frees.
+ * Ownership: what shipped_read() allocates lasts until the process exits.
  */
 #pragma once
 
@@ -9,11 +9,21 @@
 #include "fs/base/buffer.h"
 #include "fs/base/error.h"
 
-MUST_CHECK int shipped_read(json_t **out_shipped, struct error *err);
+enum {
+	SUM_BUCKETS = 256
+};
+
+/* Start one with zeros. */
+struct shipped {
+	json_t *names; /* a set of paths, and of the packages that ask debconf questions */
+	struct buffer sums[SUM_BUCKETS]; /* in hex; too many for a JSON object to take quickly */
+};
+
+MUST_CHECK int shipped_read(struct shipped *shipped, struct error *err);
 
 /* Whether a package has this path of /etc, whatever is there at present. */
-bool shipped_has_path(const json_t *shipped, const char *path);
+bool shipped_has_path(const struct shipped *shipped, const char *path);
 
 /* Whether a package shipped these bytes: in /etc, as a file that its scripts may copy there, or
  * through ucf. */
-bool shipped_has_content(const json_t *shipped, const struct buffer *content);
+bool shipped_has_content(const struct shipped *shipped, const struct buffer *content);
