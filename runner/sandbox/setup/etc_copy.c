@@ -126,7 +126,7 @@ static _Noreturn void run_copier(int socket, struct job_user owner)
 /* Changes when dpkg runs, or a tool such as ldconfig or update-ca-certificates. 0 without dpkg. */
 static uint64_t read_stamp(void)
 {
-	static const char *const paths[] = { DPKG_PATH "/status", ETC_LISTED_PATHS,
+	static const char *const paths[] = { (DPKG_PATH "/status"), ETC_LISTED_PATHS,
 		                             ETC_LISTED_IN_COPY };
 	uint64_t stamp = 0;
 	for (size_t i = 0; i < ARRAY_SIZE(paths); i++) {

@@ -13,13 +13,12 @@ struct fixed_entry {
 	enum mount_entry_kind kind;
 	const char *target;
 	const char *source;
-	mode_t mode;
 };
 
 static const struct fixed_entry fixed_entries[] = {
 	{ MOUNT_ENTRY_SCRATCH, HOME_PATH },
-	{ MOUNT_ENTRY_SCRATCH, "/tmp", .mode = 01777 },
-	{ MOUNT_ENTRY_SCRATCH, "/dev/shm", .mode = 01777 },
+	{ MOUNT_ENTRY_SCRATCH, "/tmp" },
+	{ MOUNT_ENTRY_SCRATCH, "/dev/shm" },
 	{ MOUNT_ENTRY_DIRECTORY, INPUTS_PATH },
 	{ MOUNT_ENTRY_DIRECTORY, "/proc" },
 	{ MOUNT_ENTRY_DIRECTORY, "/sys" },
@@ -57,7 +56,8 @@ static void add_fixed(struct mount_plan *plan, struct fixed_entry fixed)
 	if (!entry)
 		return;
 	entry->is_fixed = true;
-	entry->mode = fixed.mode;
+	if (fixed.kind == MOUNT_ENTRY_SCRATCH && strcmp(fixed.target, HOME_PATH) != 0)
+		entry->mode = 01777;
 }
 
 static void plan_fixed_entries(struct mount_plan *plan)
