@@ -2,7 +2,9 @@
 
 import hashlib
 import os
+import pwd
 import re
+import struct
 import zipfile
 from pathlib import Path
 
@@ -91,6 +93,24 @@ def test_a_generated_file_is_shown_unless_it_may_hold_an_administrators_answers(
     write("/etc/ssl/certs/key.pem", "-----BEGIN PRIVATE KEY-----\n")
     assert shown(own_host) == {"generated"}
     own_host.run("test ! -e /etc/ssl/certs/key.pem")
+
+
+@pytest.mark.root_only
+def test_links_and_acls_tell_nothing_private(own_host):
+    install("app", dict.fromkeys(["same", "granted", "denied"], SHIPPED))
+    host(f"""mkdir -m 700 /var/lib/private {ETC}/private; mkdir /var/lib/plan {ETC}/customer
+             for place in /var/lib/private /var/lib/plan {ETC}/private {ETC}/customer; do
+                 ln -s /usr/bin/env $place/env; ln -s $place/env {ETC}/via-${{place//\\//-}}
+             done
+             cd {ETC}; ln -s ../app/same to-same; ln -s to-same twice; ln -s /bin/sh to-bin""")
+    anyone = 0xFFFFFFFF
+    for name, named, other in ("granted", 4, 0), ("denied", 0, 4):
+        users = sorted(pwd.getpwnam(user).pw_uid for user in ("nobody", "jobfs-user"))
+        acl = [(1, 6, anyone), *((2, named, uid) for uid in users), (4, other, anyone),
+               (0x10, 4, anyone), (0x20, other, anyone)]
+        os.setxattr(ETC / name, "system.posix_acl_access",
+                    struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *it) for it in acl))
+    assert shown(own_host) == {"same", "to-same", "twice", "to-bin"}
 
 
 @pytest.mark.root_only

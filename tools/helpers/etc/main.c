@@ -5,7 +5,8 @@
  *
  * 1. a file whose bytes a package shipped, and a directory that a package has;
  * 2. the paths of etc_paths.h, but for a private key;
- * 3. a link that leads to any of these, or to the distribution's part of /usr.
+ * 3. a link in one of these directories that leads to any of these, or to the distribution's part
+ * of /usr.
  *
  * It adds the links to a job's CA (ca_files.h).
  */
@@ -126,28 +127,42 @@ static int copy_file(const struct etc_walk *state, const char *path, struct erro
 	return MIN(rc, 0);
 }
 
-static bool leads_to_shown(const char *path)
+static bool is_distributions(const char *path)
 {
-	char real[PATH_MAX];
-	if (!realpath(path, real))
-		return false;
-	if (path_within(real, "/etc"))
-		return access(real + 1, F_OK) == 0;
-	return path_within(real, "/usr") && !path_within(real, "/usr/local");
+	static const char *const tops[] = { "/usr", "/bin", "/sbin", "/lib*", NULL };
+	return matches(tops, path) && !path_within(path, "/usr/local");
 }
 
+/* Whether the directory that has `path`, which is in /etc, is in the copy. */
+static bool has_parent(const char *path)
+{
+	char parent[PATH_MAX];
+	(void)snprintf(parent, sizeof(parent), "%.*s", (int)(strrchr(path, '/') - path), path);
+	return path_within(parent, "/etc") && access(parent + 1, F_OK) == 0;
+}
+
+/* A link's text may name a private place on its way to a public one, so both ends count. */
+static bool leads_to_shown(const char *path, const char *content)
+{
+	AUTO_BUFFER struct buffer named = { 0 };
+	char real[PATH_MAX];
+	if (!buffer_printf(&named, "%s", path) || !path_resolve_lexically(&named, "..") ||
+	    !path_resolve_lexically(&named, content) ||
+	    !(is_distributions(named.data) || has_parent(named.data)) || !realpath(path, real))
+		return false;
+	return path_within(real, "/etc") ? access(real + 1, F_OK) == 0 : is_distributions(real);
+}
+
+/* A link is left out with its directory, whose name may be an administrator's. */
 static int copy_link(const char *path, struct error *err)
 {
 	char content[PATH_MAX] = "";
 	if (readlink(path, content, sizeof(content) - 1) < 0 ||
-	    !(matches(listed, path) || leads_to_shown(path)))
+	    !(matches(listed, path) || leads_to_shown(path, content)))
 		return 0;
-	if (symlink(content, path + 1) == 0)
-		return 0;
-	int rc = make_parent(path, err);
-	if (rc == 0 && symlink(content, path + 1) < 0)
+	if (symlink(content, path + 1) < 0 && errno != ENOENT)
 		return error_set(err, errno, "copy '%s'", path);
-	return rc;
+	return 0;
 }
 
 /* Any other directory is made once something in it is copied. One that is a mount is not read. */
