@@ -114,6 +114,17 @@ def test_links_and_acls_tell_nothing_private(own_host):
 
 
 @pytest.mark.root_only
+def test_the_listed_paths_show_no_credentials(own_host):
+    for path in "ssl/openssl.cnf", "ssl/certs/site.p12", "ssl/certs/java/notes", "alternatives/a":
+        write("/etc/" + path, SECRET)
+    write("/etc/ssl/certs/ours.pem", "-----BEGIN CERTIFICATE-----\n")
+    own_host.run("grep -rq hunter2 /etc", status=1)
+    job = own_host.run("test -e /etc/ssl/certs/ours.pem && openssl req -x509 -newkey ed25519 "
+                       "-nodes -keyout key -subj /CN=a -text")
+    assert "CA:TRUE" in job.out
+
+
+@pytest.mark.root_only
 def test_a_new_package_shows_at_once_and_a_later_edit_never(own_host):
     install("first", {"first": SHIPPED})
     running = own_host.create()

@@ -4,7 +4,7 @@
  * Of what everyone may read, it copies:
  *
  * 1. a file whose bytes a package shipped, and a directory that a package has;
- * 2. the paths of etc_paths.h, but for a private key;
+ * 2. the paths of etc_paths.h, but for what is_listed() rules out;
  * 3. a link in one of these directories that leads to any of these, or to the distribution's part
  * of /usr.
  *
@@ -30,6 +30,7 @@
 #include "runner/sandbox/setup/etc_paths.h"
 #include "tools/helpers/etc/shipped.h"
 
+#define OPENSSL_CNF_PATH "/etc/ssl/openssl.cnf"
 #define FILE_BYTES_MAX (16 * MIB) /* a larger file is left out */
 
 enum {
@@ -94,10 +95,20 @@ static bool read_public_file(const char *path, struct buffer *content, struct st
 	       io_read_file(AT_FDCWD, fd_path(fd).text, FILE_BYTES_MAX, content, NULL) == 0;
 }
 
-static bool has_private_key(const struct buffer *content)
+static bool contains(const struct buffer *content, const char *text)
 {
-	static const char label[] = "PRIVATE KEY-----";
-	return memmem(buffer_text(content), content->size, label, strlen(label)) != NULL;
+	return memmem(buffer_text(content), content->size, text, strlen(text)) != NULL;
+}
+
+/* Whether a file is shown though no package shipped its bytes. */
+static bool is_listed(const char *path, const struct buffer *content)
+{
+	if (!matches(listed, path) || contains(content, "PRIVATE KEY") ||
+	    path_within(path, "/etc/alternatives") || strcmp(path, OPENSSL_CNF_PATH) == 0)
+		return false;
+	return !path_within(path, "/etc/ssl/certs") || content->size == 0 ||
+	       contains(content, "CERTIFICATE-----") ||
+	       strcmp(path, "/etc/ssl/certs/java/cacerts") == 0;
 }
 
 /* Copies `source` to `path` if a job may see it there. Returns 1 if so. */
@@ -108,12 +119,32 @@ static int try_file(const struct etc_walk *state, const char *source, const char
 	struct stat status;
 	if (!read_public_file(source, &content, &status))
 		return 0;
-	bool is_listed = matches(listed, path) && !has_private_key(&content);
 	bool may_be_shipped =
 		content.size >= TEMPLATE_BYTES_MIN || shipped_has_path(&state->shipped, path);
-	if (!is_listed && !(may_be_shipped && shipped_has_content(&state->shipped, &content)))
+	if (!is_listed(path, &content) &&
+	    !(may_be_shipped && shipped_has_content(&state->shipped, &content)))
 		return 0;
 	return write_file(path, &content, &status, err) ?: 1;
+}
+
+/* An edited openssl.cnf may hold passwords and PINs, and `openssl req` fails without any. */
+static int write_plain_openssl_cnf(struct error *err)
+{
+	AUTO_BUFFER struct buffer text = { 0 };
+	if (!buffer_printf(&text, "# In place of the host's file, which was edited.\n"
+	                          "[req]\n"
+	                          "distinguished_name = req_distinguished_name\n"
+	                          "x509_extensions = v3_ca\n"
+	                          "[req_distinguished_name]\n"
+	                          "commonName = Common Name\n"
+	                          "[v3_req]\n"
+	                          "basicConstraints = CA:FALSE\n"
+	                          "[v3_ca]\n"
+	                          "subjectKeyIdentifier = hash\n"
+	                          "authorityKeyIdentifier = keyid:always,issuer\n"
+	                          "basicConstraints = critical,CA:true\n"))
+		return error_oom(err);
+	return write_file(OPENSSL_CNF_PATH, &text, &(struct stat){ 0 }, err);
 }
 
 static int copy_file(const struct etc_walk *state, const char *path, struct error *err)
@@ -124,6 +155,8 @@ static int copy_file(const struct etc_walk *state, const char *path, struct erro
 		(void)snprintf(source, sizeof(source), "%s%s", path, shipped_suffixes[i]);
 		rc = try_file(state, source, path, err);
 	}
+	if (rc == 0 && strcmp(path, OPENSSL_CNF_PATH) == 0)
+		return write_plain_openssl_cnf(err);
 	return MIN(rc, 0);
 }
 
