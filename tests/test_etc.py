@@ -2,7 +2,6 @@
 
 import hashlib
 import os
-import pwd
 import re
 import struct
 import zipfile
@@ -104,12 +103,13 @@ def test_links_and_acls_tell_nothing_private(own_host):
              done
              cd {ETC}; ln -s ../app/same to-same; ln -s to-same twice; ln -s /bin/sh to-bin""")
     anyone = 0xFFFFFFFF
+    job_uid = int(own_host.run("awk -v me=$(id -u) '$1 == me { print $2 }' /proc/self/uid_map").out)
     for name, named, other in ("granted", 4, 0), ("denied", 0, 4):
-        users = sorted(pwd.getpwnam(user).pw_uid for user in ("nobody", "jobfs-user"))
-        acl = [(1, 6, anyone), *((2, named, uid) for uid in users), (4, other, anyone),
+        acl = [(1, 6, anyone), (2, named, job_uid), (4, other, anyone),
                (0x10, 4, anyone), (0x20, other, anyone)]
         os.setxattr(ETC / name, "system.posix_acl_access",
                     struct.pack("<I", 2) + b"".join(struct.pack("<HHI", *it) for it in acl))
+    install("later")
     assert shown(own_host) == {"same", "to-same", "twice", "to-bin"}
 
 
