@@ -122,6 +122,21 @@ def test_a_job_gains_none_of_roots_files_through_its_callers_groups(jobfs, setti
 
 
 @pytest.mark.root_only
+@pytest.mark.parametrize("group", [0, 4321, 1900019712, 2000000000])
+def test_a_mode_that_shuts_out_a_group_of_the_caller_shuts_out_its_job(jobfs, settings, group):
+    directory, policy = settings
+    os.chown(directory / "group", 0, group)
+    (directory / "group").chmod(0o604)
+    jobfs("status")
+    jobfs("stop")
+    jobfs.configure(f"control: {{group: jobfs-control}}\ndefault_policy: {policy}\n")
+    jobfs("status")
+    member = ["setpriv", "--reuid=jobfs-member", "--regid=jobfs-control", f"--groups={group}"]
+    read = ["jobfs", "run", "--", "cat", directory / "public", directory / "group"]
+    assert jobfs.host([*member, *read], status=1).out == "Port 2222\n"
+
+
+@pytest.mark.root_only
 def test_init_reads_none_of_roots_private_files_for_a_job(jobfs, settings, tmp):
     directory, _ = settings
     single = write(tmp / "single", "secret")

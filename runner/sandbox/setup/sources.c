@@ -205,15 +205,29 @@ static bool gets_overlay(const struct sandbox_spec *spec, const struct mount_ent
 	       status.f_type != EXFAT_SUPER_MAGIC;
 }
 
+/* Whether the mapping of idmap_show_root() leaves the id as it is. */
+static bool keeps_id(uint32_t id)
+{
+	return id > 0 && id < ID_RANGE_START;
+}
+
+/* If not, an overlay would take the caller for "other", and allow what a mode denies only it. */
+static bool keeps_ids_of(const struct caller *caller)
+{
+	for (size_t i = 0; i < caller->group_count; i++)
+		if (!keeps_id(caller->groups[i]))
+			return false;
+	return keeps_id(caller->uid) && keeps_id(caller->gid);
+}
+
 /* A job that can become root would own root's files. It gets the mapping only under an overlay that
  * checks the rights of the jobs' user too, which is so if root is the caller: another caller's
- * overlay would let it read all that the caller's groups may. A caller in root's group would get
- * what a mode denies that group and allows others. */
+ * overlay would let it read all that the caller's groups may. */
 static void show_root(const struct sandbox_spec *spec, const struct mount_entry *entry)
 {
 	const struct caller *caller = &spec->caller;
 	if (!identity_can_show_root() || !is_in_root(entry) ||
-	    (caller->uid != 0 && (caller->gid == 0 || caller_in_group(caller, 0))))
+	    (caller->uid != 0 && !keeps_ids_of(caller)))
 		return;
 	bool can_become_root = sandbox_spec_has_overlay(spec);
 	if (!can_become_root || (caller->uid == 0 && gets_overlay(spec, entry)))
