@@ -179,6 +179,21 @@ def test_a_part_that_is_cut_in_another_way_shows_no_piece_of_a_secret(jobfs, net
     assert fetch("/rows") == "rows|206"
 
 
+def test_a_whole_body_passes_though_it_has_a_content_range(jobfs, network):
+    whole = {"Content-Range": f"bytes 0-{len(VALUE) + 3}/{len(VALUE) + 4}"}
+    api = network.serve(respond=lambda _: Response(f"<<{VALUE}>>", 200, whole))
+    job = job_for(jobfs, network, api.endpoint(access="read-only"))
+    for options in "", "-r 1-3":
+        assert job.exec(f"curl -fsS {BEARER} {options} {api.url}").out == f"<<{'*' * len(VALUE)}>>"
+
+
+def test_an_upload_keeps_the_range_that_it_writes(jobfs, network):
+    api = network.serve()
+    job = job_for(jobfs, network, api.endpoint(access="full"))
+    job.exec(f"curl -fsS {BEARER} -X PUT -d 1234 -H 'x-ms-range: bytes=4-7' {api.url}")
+    assert api.requests[-1].headers.get_all("x-ms-range") == ["bytes=4-7"]
+
+
 def test_a_masked_stream_is_not_held_up(jobfs, network):
     received = threading.Event()
 

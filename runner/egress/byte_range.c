@@ -37,9 +37,11 @@ static bool take_span(const char **text, const char *unit, uint64_t *out_first, 
 	return true;
 }
 
-bool byte_range_is_in_field(const struct http_field *field)
+/* In an upload, Azure's header says where the body is to be written. */
+bool byte_range_is_in_field(const struct http_message *request, const struct http_field *field)
 {
-	return http_field_is(field, "Range") || http_field_is(field, AZURE_RANGE);
+	return http_field_is(field, "Range") ||
+	       (request->parser.method == HTTP_GET && http_field_is(field, AZURE_RANGE));
 }
 
 struct byte_range byte_range_of(const struct http_message *request, const struct mask *mask)
@@ -69,14 +71,6 @@ void byte_range_write_widened(const struct byte_range *range, struct buffer *out
 	buffer_printf(out, "\r\n");
 }
 
-bool byte_range_is_in_response(const struct http_message *response)
-{
-	const char *range = http_message_value(response, "Content-Range") ?: "";
-	const char *type = http_message_value(response, "Content-Type") ?: "";
-	return response->parser.status_code < HTTP_STATUS_MULTIPLE_CHOICES &&
-	       (take_word(&range, "bytes") || take_word(&type, "multipart/byteranges"));
-}
-
 /* A response's Content-Range. */
 struct content_range {
 	uint64_t first, last, total;
@@ -91,6 +85,17 @@ static bool parse_content_range(const struct http_message *response, struct cont
 	return !*text && sent->first <= sent->last && sent->last < sent->total &&
 	       (response->framing != FRAMING_LENGTH ||
 	        response->length == sent->last - sent->first + 1);
+}
+
+bool byte_range_is_in_response(const struct http_message *response)
+{
+	struct content_range sent;
+	if (parse_content_range(response, &sent) && sent.first == 0 && sent.last + 1 == sent.total)
+		return false;
+	const char *range = http_message_value(response, "Content-Range") ?: "";
+	const char *type = http_message_value(response, "Content-Type") ?: "";
+	return response->parser.status_code < HTTP_STATUS_MULTIPLE_CHOICES &&
+	       (take_word(&range, "bytes") || take_word(&type, "multipart/byteranges"));
 }
 
 static void describe_part(struct body_part *part, uint64_t first, uint64_t total)

@@ -25,7 +25,7 @@ struct body_part {
 };
 
 /* Whether a request's header asks for a range. */
-bool byte_range_is_in_field(const struct http_field *field);
+bool byte_range_is_in_field(const struct http_message *request, const struct http_field *field);
 
 /* The result is set only for a GET with one range of bytes and an active mask. */
 struct byte_range byte_range_of(const struct http_message *request, const struct mask *mask);
@@ -33,11 +33,11 @@ struct byte_range byte_range_of(const struct http_message *request, const struct
 /* Appends a Range header for the range and its margins. */
 void byte_range_write_widened(const struct byte_range *range, struct buffer *out);
 
-/* Whether a response says that its body is some of a resource's bytes, even with status 200. */
+/* Whether a response says that its body is only a part of a resource, even with status 200. */
 bool byte_range_is_in_response(const struct http_message *response);
 
-/* Fails with -EPROTO unless the range is set, and the response has
- * the start of the range with its margins. */
+/* Fails with -EPROTO unless the range is set, and the response has the start of the range with its
+ * margins. */
 MUST_CHECK int byte_range_find_part(const struct byte_range *range,
                                     const struct http_message *response, struct body_part *out_part,
                                     struct error *err);

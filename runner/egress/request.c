@@ -275,11 +275,11 @@ static int write_request_line_and_host(const struct proxy_request *request,
 
 /* Whether the header could get a response that is compressed or partial, in which a secret can't be
  * masked. */
-static bool defeats_mask(const struct http_field *field)
+static bool defeats_mask(const struct http_message *message, const struct http_field *field)
 {
 	return http_field_is(field, "Accept-Encoding") ||
-	       http_field_is(field, "Sec-WebSocket-Extensions") || byte_range_is_in_field(field) ||
-	       http_field_is(field, "If-Range");
+	       http_field_is(field, "Sec-WebSocket-Extensions") ||
+	       byte_range_is_in_field(message, field) || http_field_is(field, "If-Range");
 }
 
 /* Writes what a request with a secret has in place of the headers that defeat the mask. */
@@ -302,7 +302,7 @@ static int write_fields(const struct proxy_request *request, const struct secret
 	const struct http_message *message = &request->message;
 	for (struct http_field field = { 0 }; http_message_next_field(message, &field);) {
 		if (http_message_is_hop_by_hop(message, &field) || http_field_is(&field, "Host") ||
-		    defeats_mask(&field) ||
+		    defeats_mask(message, &field) ||
 		    (request->body_buffered && http_field_is(&field, "Expect")))
 			continue;
 		if (!secrets) {
@@ -323,7 +323,7 @@ static int write_fields(const struct proxy_request *request, const struct secret
 		return 0;
 	}
 	for (struct http_field field = { 0 }; http_message_next_field(message, &field);)
-		if (defeats_mask(&field))
+		if (defeats_mask(message, &field))
 			http_message_write_field(out, field.name, field.value);
 	return 0;
 }
