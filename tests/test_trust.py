@@ -6,7 +6,7 @@ import shutil
 import pytest
 
 from harness import python, read, write
-from harness.images import file, import_busybox
+from harness.images import file, import_busybox, sh
 
 
 def events_of(job, kind):
@@ -161,3 +161,35 @@ def test_an_image_is_led_to_the_ca_and_keeps_nothing_of_it(jobfs, network):
     later.exec(["sh", "-c", f"test ! -e /{security}/jssecacerts"])
     jobfs("policy", "set", later.id, policy)
     later.exec(["sh", "-c", f"test -s /{security}/jssecacerts && test -s $SYSTEM_WGETRC"])
+
+
+BUNDLE = "/etc/ssl/certs/ca-certificates.crt"
+
+
+def test_an_images_bundle_is_left_alone_if_it_is_huge(jobfs, network):
+    _, policy = inspected(network)
+    size = 9 << 20
+    job = jobfs.create(image=import_busybox(jobfs, file(BUNDLE[1:], bytes(size))))
+    jobfs("policy", "set", job.id, policy)
+    assert job.exec(["stat", "-c", "%s", BUNDLE]).out == f"{size}\n"
+
+
+def test_a_job_gets_network_whatever_is_at_its_bundles_path(jobfs, network):
+    _, policy = inspected(network)
+    image = import_busybox(jobfs, file(BUNDLE[1:], "own\n"), file("etc/other", "own\n"))
+    is_intact = f"test $(cat {BUNDLE}) = own"
+    fill = "for size in 64k 1k 1; do dd if=/dev/zero bs=$size >> /full || true; done"
+    for options, prepare, check in [
+        ({}, f"rm {BUNDLE}; mkfifo {BUNDLE}", f"test -p {BUNDLE}"),
+        ({}, f"rm {BUNDLE}; mkdir {BUNDLE}", f"rmdir {BUNDLE}"),
+        ({}, f"ln -sf /etc/other {BUNDLE}", is_intact),
+        ({"read_only_root": True}, "true", is_intact),
+        ({"root_bytes": "1M"}, fill, is_intact),
+        ({"root_bytes": "1M"}, f"yes | head -c 3900 | tee {BUNDLE} > /tmp/old; {fill}",
+         f"cmp {BUNDLE} /tmp/old"),
+        ({"root_bytes": "1M"}, f"echo own > {BUNDLE}; {fill}", is_intact),
+    ]:
+        job = jobfs.create(image=image, **options)
+        job.exec(sh(prepare))
+        jobfs("policy", "set", job.id, policy)
+        job.exec(sh(f"test -s $SSL_CERT_FILE; {check}"))

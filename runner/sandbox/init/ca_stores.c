@@ -1,5 +1,4 @@
 #include "runner/sandbox/init/ca_stores.h"
-#include "fs/base/io.h"
 
 #include <fcntl.h>
 #include <linux/capability.h>
@@ -12,7 +11,12 @@
 #include <sys/vfs.h>
 
 #include "fs/base/cleanup.h"
+#include "fs/base/io.h"
 #include "runner/sandbox/common/ca_files.h"
+
+/* Opening an image's file for writing copies all of it, and init serves nothing meanwhile. Debian's
+ * bundle has about 200 KiB. */
+#define SYSTEM_BUNDLE_BYTES_MAX (4 * MIB)
 
 int ca_stores_link_to_host(int directory)
 {
@@ -33,17 +37,21 @@ int ca_stores_open(int directory, const char *name)
 	return fd;
 }
 
-/* The job may have put a link or a FIFO on the way. */
+/* The job may have put a link on the way. */
 static int open_in_job(const char *path, uint64_t flags)
 {
-	struct open_how how = { .flags = flags | O_NONBLOCK | O_NOCTTY | O_CLOEXEC,
-		                .resolve = RESOLVE_NO_SYMLINKS };
+	struct open_how how = { .flags = flags | O_CLOEXEC, .resolve = RESOLVE_NO_SYMLINKS };
 	return (int)syscall(SYS_openat2, AT_FDCWD, path, &how, sizeof(how));
 }
 
-/* The bundle is root's, and init is the job's user. */
+/* The bundle is root's, and init is the job's user. The job may swap in a FIFO at any time. */
 static int open_system_bundle(void)
 {
+	struct stat status;
+	AUTO_CLOSE int path = open_in_job(SYSTEM_BUNDLE_PATH, O_PATH);
+	if (path < 0 || fstat(path, &status) < 0 || !S_ISREG(status.st_mode) ||
+	    (uint64_t)status.st_size > SYSTEM_BUNDLE_BYTES_MAX)
+		return -1;
 	struct __user_cap_header_struct header = { .version = _LINUX_CAPABILITY_VERSION_3 };
 	struct __user_cap_data_struct usual[_LINUX_CAPABILITY_U32S_3];
 	if (syscall(SYS_capget, &header, usual) < 0)
@@ -52,7 +60,7 @@ static int open_system_bundle(void)
 	raised[0].effective |= usual[0].permitted & CAP_TO_MASK(CAP_DAC_OVERRIDE);
 	if (syscall(SYS_capset, &header, raised) < 0)
 		return -1;
-	int bundle = open_in_job(SYSTEM_BUNDLE_PATH, O_WRONLY | O_APPEND);
+	int bundle = open_in_job(SYSTEM_BUNDLE_PATH, O_WRONLY | O_APPEND | O_NONBLOCK | O_NOCTTY);
 	if (syscall(SYS_capset, &header, usual) < 0)
 		abort();
 	return bundle;
