@@ -187,9 +187,11 @@ def test_a_policy_file_can_show_a_whole_image_read_only(jobfs):
 
 def test_no_link_in_an_image_makes_a_read_only_path_writable(jobfs):
     image = import_busybox(jobfs, file("srv/conf/file"), symlink("app", "srv"),
-                           symlink("conf", "srv/conf"), symlink("srv/alias", "/srv/conf"))
+                           symlink("conf", "srv/conf"), symlink("srv/alias", "/srv/conf"),
+                           symlink("srv/detour", "/conf"))
     for read_only, read_write in [("/srv", "/app"), ("/srv/conf", "/app"), ("/conf", "/srv"),
-                                  ("/app/conf", "/srv"), ("/app/alias", "/app")]:
+                                  ("/app/conf", "/srv"), ("/app/alias", "/app"),
+                                  ("/srv/detour", "/srv")]:
         jobfs.refuses(read_only, read_write, "link", image=image,
                       policy=policy(read_only=["/usr", read_only], read_write=[read_write]))
     for read_only, top in ("/app/conf", "/app"), ("/srv/alias", "/srv"):

@@ -203,12 +203,38 @@ static int open_read_only(int root, struct mount_entry *entry, struct error *err
 	return sources_wrap_error(entry, rc, err);
 }
 
+/* A link that passes through a part that the policy leaves out leads the read-only mount to another
+ * place than its files, which a read_write path may show. */
+static int check_read_only(const struct mount_plan *plan, int root, const struct mount_entry *entry,
+                           struct error *err)
+{
+	if (entry->kind != MOUNT_ENTRY_POLICY || mount_plan_shows_overlay(plan))
+		return 0;
+	AUTO_CLOSE int new_root = open(TMPFS_NEW_ROOT, O_PATH | O_CLOEXEC);
+	AUTO_BUFFER struct buffer files = { 0 }, place = { 0 };
+	if (bind_resolve_target(root, entry->source, &files) < 0 ||
+	    bind_resolve_target(new_root, entry->target, &place) < 0 ||
+	    strcmp(files.data, place.data) == 0)
+		return 0;
+	MOUNT_PLAN_EACH (kept, plan)
+		if (kept->kind == MOUNT_ENTRY_KEPT && kept->resolved_target &&
+		    path_within(files.data, kept->resolved_target))
+			return error_msg(
+				err, EEXIST,
+				"can't use the policy's path '%s': through a link in the job's "
+				"root it would stay writable in '%s': list paths with no link in "
+			        "them",
+				entry->name, kept->name);
+	return 0;
+}
+
 int root_overlay_open_entry(const struct mount_plan *plan, struct mount_entry *entry,
                             struct error *err)
 {
 	AUTO_CLOSE int root = open(MERGED, O_PATH | O_CLOEXEC);
 	if (root < 0)
 		return error_set(err, errno, "open the job's root");
-	return entry->kind == MOUNT_ENTRY_KEPT ? open_kept(plan, root, entry, err)
-	                                       : open_read_only(root, entry, err);
+	if (entry->kind == MOUNT_ENTRY_KEPT)
+		return open_kept(plan, root, entry, err);
+	return check_read_only(plan, root, entry, err) ?: open_read_only(root, entry, err);
 }
