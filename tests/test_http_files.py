@@ -366,7 +366,8 @@ def test_an_upload_that_fails_leaves_nothing(jobfs, api):
 
 
 def test_an_upload_waits_for_the_sandbox(jobfs, api):
-    launcher, = [pid for pid, name in machine.descendants().items() if name == "jobfs-launcher"]
+    # The launcher comes before its children, which have its name.
+    launcher = next(pid for pid, name in machine.descendants().items() if name == "jobfs-launcher")
     os.kill(launcher, signal.SIGSTOP)
     with closing(api.connect()) as connection:
         try:

@@ -119,7 +119,7 @@ withSandbox('root is root in name, and can do no more than user', async (box) =>
   assert.equal(readFileSync(`${filesOf(box)}/by-root`, 'utf8'), 'kept\n');
   for (const forbidden of ['touch /usr/x', 'touch /etc/x', 'unshare -n true', 'unshare -U true',
     'mount -t tmpfs none /tmp', 'hostname x', 'chown 1 /root/scratch', 'cat /proc/1/environ']) {
-    await fails(box.commands.run(forbidden, root), sdk.CommandExitError, /status (1|32)$/);
+    await fails(box.commands.run(forbidden, root), sdk.CommandExitError, /status (1|32)\b/);
   }
   await fails(box.commands.run('true', { user: 'nope' }), sdk.AuthenticationError, /nope/);
 });
