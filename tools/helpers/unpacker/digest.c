@@ -16,13 +16,12 @@ static const EVP_MD *find_algorithm(const char *text)
 
 int oci_digest_parse(const char *text, struct oci_digest *out_digest, struct error *err)
 {
-	text = text ?: "";
-	const EVP_MD *algorithm = find_algorithm(text);
+	const EVP_MD *algorithm = text ? find_algorithm(text) : NULL;
 	size_t digits = algorithm ? 2 * (size_t)EVP_MD_get_size(algorithm) : 0;
 	if (!algorithm || strspn(text + PREFIX_SIZE, "0123456789abcdef") != digits ||
 	    text[PREFIX_SIZE + digits])
 		return error_msg(err, EINVAL, "'%.140s' is no sha256 or sha512 digest" FETCH_AGAIN,
-		                 text);
+		                 text ?: "");
 	memcpy(out_digest->text, text, strlen(text) + 1);
 	return 0;
 }
