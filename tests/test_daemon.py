@@ -242,7 +242,8 @@ def test_all_that_the_mount_lists_is_there_while_a_policy_is_tried(jobfs):
     with socket.socket(socket.AF_UNIX) as client:  # as `policy check`, held in the middle
         client.connect(str(jobfs.store / "control.sock"))
         client.sendall(json.dumps({"op": "run", "trial": True}).encode() + b"\n")
-        assert "error" not in json.loads(client.makefile().readline())
+        with client.makefile() as replies:
+            assert any("result" in json.loads(line) for line in replies)
         assert len(os.listdir(jobfs.mount / "jobs")) == 1
         assert sorted(os.listdir(jobfs.mount)) == ["jobs", "spaces"]
     jobfs("run", "--", "true")

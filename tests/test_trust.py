@@ -88,10 +88,13 @@ def job_with_network(jobfs, policy, when, **options):
 def test_the_systems_stores_have_the_ca(jobfs, network, when):
     server, policy = inspected(network)
     job = job_with_network(jobfs, policy, when, input=network.authority.file)
-    for store in ("--cacert /etc/ssl/certs/ca-certificates.crt --capath /tmp",
-                  "--cacert /inputs/ca.pem --capath /etc/ssl/certs"):
+    bundle = "--cacert /etc/ssl/certs/ca-certificates.crt --capath /tmp"
+    stores = [bundle if when == "at once" else "--cacert /.ca-bundle.pem --capath /tmp"]
+    if os.path.exists("/var/lib/dpkg/status"):  # for the copy of /etc, which tests/vm has none of
+        stores += [bundle, "--cacert /inputs/ca.pem --capath /etc/ssl/certs"]
+        job.exec("grep -q CACertificates /etc/chromium/policies/managed/jobfs.json")
+    for store in stores:
         assert job.exec(f"env -i curl -fsS {store} {server.url}").out == "hello\n"
-    job.exec("grep -q CACertificates /etc/chromium/policies/managed/jobfs.json")
     job.exec("! touch /.ca/new && ! tee /.ca/cacerts < /dev/null && ! rm -f /.ca/system.pem")
 
 
