@@ -43,6 +43,10 @@ KILLED_IN_LEAK_CHECK = re.compile(r"==\d+==Unable to get registers from thread \
 MOUNTED_BEFORE = machine.mount_points()  # such as the store that tools/demo leaves
 
 
+def pytest_addoption(parser):
+    parser.addoption("--part", metavar="K/N", help="run the Kth of N parts of the tests, from 0")
+
+
 def pytest_configure():
     machine.adopt_orphans()
     # A shell starts a background job with this ignored, and every child would inherit that.
@@ -75,13 +79,20 @@ def is_for_this_build(item):
     return not (SANITIZED or required_half(item) or item.path.name in RUN_ONCE)
 
 
+def is_in_part(item, part):
+    number, count = map(int, part.split("/"))
+    return name_hash(item) // 6 % count == number  # whatever its half and its third are
+
+
 def pytest_collection_modifyitems(config, items):
     """tools/check saves time with two variables. JOBFS_TEST_ONCE runs each test in its primary half
     only; it is 0, or 1 to swap the halves. JOBFS_TEST_THIRD is 0, 1 or 2: the third of the tests
     that the sanitized build runs in place of the plain one."""
-    for variable, is_selected in [("JOBFS_TEST_ONCE", is_in_primary_half),
-                                  ("JOBFS_TEST_THIRD", is_for_this_build)]:
-        if variable in os.environ:
+    part = config.getoption("part")
+    for applies, is_selected in [("JOBFS_TEST_ONCE" in os.environ, is_in_primary_half),
+                                 ("JOBFS_TEST_THIRD" in os.environ, is_for_this_build),
+                                 (part, lambda item: is_in_part(item, part))]:
+        if applies:
             config.hook.pytest_deselected(items=[item for item in items if not is_selected(item)])
             items[:] = filter(is_selected, items)
 
