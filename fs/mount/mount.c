@@ -92,13 +92,12 @@ static int start_serving(struct mount *mount, struct error *err)
 {
 	if (!mount->config.path || !mount->config.store_path || !mount->jobs_path)
 		return error_oom(err);
-	int rc = new_session(mount, err);
-	if (rc < 0)
-		return rc;
-	rc = serves_layers(mount) ? 0 : workqueues_start(mount, err);
-	if (rc < 0)
-		return rc;
-	return mount_session(mount, err) ?: loop_start(mount, err);
+	/* The threads start last. Without root, libfuse forks to mount and allocates in the child,
+	 * where AddressSanitizer's allocator may be locked by a thread that was just starting. */
+	int rc = new_session(mount, err) ?: mount_session(mount, err);
+	if (rc == 0 && !serves_layers(mount))
+		rc = workqueues_start(mount, err);
+	return rc < 0 ? rc : loop_start(mount, err);
 }
 
 static void wait_for_deferred(struct mount *mount)
