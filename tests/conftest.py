@@ -25,12 +25,13 @@ TEST_SECONDS = int(os.environ.get("JOBFS_TEST_SECONDS", 120))  # raise it on a b
 
 # Who runs the daemon makes little difference to what these test, or they have one half only.
 RUN_ONCE = {f"test_{name}.py" for name in """
-    artifacts bad_input bucket bucket_faults bucket_input bucket_upkeep clients commands crashes
-    diff docs e2b e2b_wire export following full_store history http_files http_jobs http_routes
-    image_commands image_formats image_import input_jobs listener manifests mcp model names
-    network_policy notepad page pipeline ports power_cuts proxy quotas races real_work released
-    reports restore secrets settings shells store story templates tenants terminal types upkeep
-    upstream""".split()}
+    artifacts attribution bad_input birth_times bucket bucket_faults bucket_input
+    bucket_upkeep clients commands costs crashes diff docs e2b e2b_wire endings export
+    file_system following full_store history http_files http_images http_jobs http_routes
+    image_commands image_formats image_import image_upkeep input_jobs listener manifests
+    mcp model names network_policy notepad page pipeline ports power_cuts proxy quotas
+    races real_work released reports restore root_model root_storage secrets settings
+    shells store story templates tenants terminal types unnamed_files upkeep upstream""".split()}
 
 # These feed the parsers malformed input.
 ALWAYS_SANITIZED = {f"test_{name}.py" for name in """

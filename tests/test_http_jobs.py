@@ -100,7 +100,7 @@ BAD_FOR_JOBS = {
     **dict.fromkeys(["input", "inputs", "ro", "copy", "grants", "policy"], [["/etc"]]),
     **dict.fromkeys(["secret", "secrets", "secret_values"], [["HOME@a.example.test"]]),
     "tenant": ["other"],
-    **dict.fromkeys(["trial", "home_layout", "offline", "private_ports"], [True]),
+    **dict.fromkeys(["trial", "fake_root", "login", "offline", "private_ports"], [True]),
 }
 BAD_FOR_COMMANDS = {"workdir": ["", 1, "a\0"], "detach": ["yes", 1], "command": [None]}
 
