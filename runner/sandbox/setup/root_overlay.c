@@ -223,7 +223,7 @@ static int check_read_only(const struct mount_plan *plan, int root, const struct
 				err, EEXIST,
 				"can't use the policy's path '%s': through a link in the job's "
 				"root it would stay writable in '%s': list paths with no link in "
-			        "them",
+				"them",
 				entry->name, kept->name);
 	return 0;
 }
