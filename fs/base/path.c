@@ -20,6 +20,13 @@ static void truncate_path(struct buffer *dir, size_t size)
 		dir->data[size] = '\0';
 }
 
+bool path_within_any(const char *path, const char *const *dirs)
+{
+	while (*dirs && !path_within(path, *dirs))
+		dirs++;
+	return *dirs != NULL;
+}
+
 bool path_is_name(const char *name)
 {
 	return *name && strlen(name) <= NAME_MAX && !strchr(name, '/') && strcmp(name, ".") != 0 &&

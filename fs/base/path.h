@@ -11,6 +11,9 @@ enum {
 /* Whether `path` is `dir` or lies below it. Both are absolute and canonical. */
 bool path_within(const char *path, const char *dir);
 
+/* As path_within(), for any of a NULL-terminated list. */
+bool path_within_any(const char *path, const char *const *dirs);
+
 /* Whether a directory could have an entry of this name, other than "." and "..". */
 bool path_is_name(const char *name);
 

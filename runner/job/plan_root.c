@@ -233,13 +233,6 @@ static int resolve_account(struct jobs *jobs, struct job_plan *plan, struct erro
 	return rc < 0 ? error_wrap(err, rc, "the image's User") : 0;
 }
 
-static bool is_below_any(const char *path, char *const *directories)
-{
-	while (*directories && !path_within(path, *directories))
-		directories++;
-	return *directories != NULL;
-}
-
 /* The artifacts start with what the image has at their directory, so a request mustn't name one
  * that its policy hides. */
 static int check_artifacts_dir(struct jobs *jobs, const struct job_plan *plan, struct error *err)
@@ -248,7 +241,8 @@ static int check_artifacts_dir(struct jobs *jobs, const struct job_plan *plan, s
 	const char *path = plan->root.artifacts_dir;
 	struct layer_stack stack = plan_stack(jobs, plan);
 	if (!plan_requests_artifacts_dir(plan) || !policy->limits_paths ||
-	    is_below_any(path, policy->read_only) || is_below_any(path, policy->read_write) ||
+	    path_within_any(path, (const char *const *)policy->read_only) ||
+	    path_within_any(path, (const char *const *)policy->read_write) ||
 	    layers_stat(&stack, path, &(struct stat){ 0 }, NULL) == -ENOENT)
 		return 0;
 	return error_msg(

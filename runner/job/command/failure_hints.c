@@ -21,13 +21,13 @@
 
 /* Where a job without an image has the host's or its template's files, whatever its policy lists.
  */
-static const char *const system_paths[] = { "/etc", "/bin", "/sbin", "/lib", "/lib64" };
+static const char *const system_paths[] = { "/etc", "/bin", "/sbin", "/lib", "/lib64", NULL };
 
 /* No flag makes these writable. */
-static const char *const kernel_paths[] = { "/proc", "/sys", "/dev" };
+static const char *const kernel_paths[] = { "/proc", "/sys", "/dev", NULL };
 
 /* Writable unless the policy limits paths, so a line that calls one read-only is just text. */
-static const char *const writable_paths[] = { ARTIFACTS_PATH, HOME_PATH, "/tmp" };
+static const char *const writable_paths[] = { ARTIFACTS_PATH, HOME_PATH, "/tmp", NULL };
 
 /* Copies the last line of the command's output that has `text`, in any case. stderr goes first. */
 static bool find_line(const struct job_command *command, const char *text, struct buffer *out_line)
@@ -60,14 +60,6 @@ static const char *cut_last_path(char *line)
 	return path;
 }
 
-static bool is_within_any(const char *path, const char *const *directories, size_t count)
-{
-	for (size_t i = 0; i < count; i++)
-		if (path_within(path, directories[i]))
-			return true;
-	return false;
-}
-
 static bool is_input(const struct job_plan *plan, const char *path)
 {
 	for (size_t i = 0; i < plan->spec.grant_count; i++)
@@ -80,8 +72,7 @@ static bool is_input(const struct job_plan *plan, const char *path)
 static bool is_system_path(const struct job_plan *plan, const char *path)
 {
 	const char *const *listed = (const char *const *)plan->policy->read_only;
-	return is_within_any(path, listed, vector_count(listed)) ||
-	       is_within_any(path, system_paths, ARRAY_SIZE(system_paths));
+	return path_within_any(path, listed) || path_within_any(path, system_paths);
 }
 
 /* `path` is "" if it isn't known. Returns NULL if no flag would help. */
@@ -94,14 +85,13 @@ static const char *advise_on_read_only(const struct job_plan *plan, const char *
 		return "inputs can't be changed: --copy gives the job a copy that can";
 	if (path_within(path, SPACES_PATH))
 		return "a space can be changed if --space names it without :ro";
-	if (is_within_any(path, kernel_paths, ARRAY_SIZE(kernel_paths)))
+	if (path_within_any(path, kernel_paths))
 		return NULL;
 	if (!plan->root.image && is_system_path(plan, path))
 		return "the host's files can't be changed: write under /sandbox, or use --image";
 	if (plan->policy->limits_paths)
 		return "list the directory under read_write in the file given to --policy";
-	if (plan->root.is_writable ||
-	    is_within_any(path, writable_paths, ARRAY_SIZE(writable_paths)))
+	if (plan->root.is_writable || path_within_any(path, writable_paths))
 		return NULL;
 	if (plan->root.image)
 		return "leave out --read-only-root";
